@@ -1,0 +1,30 @@
+# Designated initializers leave members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers $<$<BOOL:${TIDEMARK_WERROR}>:-Werror>)
+
+# One static library per folder, from every source file below it.
+function(tidemark_folder name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_library(tidemark_${name} STATIC ${sources})
+  target_include_directories(tidemark_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(tidemark_${name} ${ARGN})
+endfunction()
+
+# A folder uses only folders listed above it.
+tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads PRIVATE hwy::hwy)
+tidemark_folder(row PUBLIC tidemark_base)
+tidemark_folder(sql PUBLIC tidemark_base PRIVATE ${PG_QUERY_LIBRARY})
+tidemark_folder(source PUBLIC tidemark_row tidemark_sql absl::flat_hash_map PkgConfig::libpq
+                PRIVATE nlohmann_json::nlohmann_json)
+tidemark_folder(encode PUBLIC tidemark_row tidemark_sql PRIVATE absl::flat_hash_map)
+tidemark_folder(sink PUBLIC tidemark_row tidemark_sql PkgConfig::rdkafka
+                PRIVATE PkgConfig::zstd ZLIB::ZLIB absl::strings nlohmann_json::nlohmann_json)
+tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
+tidemark_folder(job PUBLIC tidemark_feed
+                PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(tidemark ${cli_sources})
+target_link_libraries(tidemark PRIVATE tidemark_job CLI11::CLI11)
+target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
+set_target_properties(tidemark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

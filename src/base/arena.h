@@ -1,0 +1,41 @@
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+
+namespace tidemark {
+
+// Keeps copies of short strings at stable addresses, until Clear.
+class Arena {
+ public:
+  std::string_view Copy(std::string_view text) {
+    if (blocks_.empty() || blocks_.back().capacity() - blocks_.back().size() <= text.size()) {
+      blocks_.emplace_back().Room(std::max(text.size(), kBlockBytes));
+    }
+    Bytes& block = blocks_.back();
+    block.Append(text);
+    bytes_ += text.size();
+    return block.view().substr(block.size() - text.size());
+  }
+
+  // Keeps one block for the next use.
+  void Clear() {
+    if (blocks_.empty()) return;
+    blocks_.resize(1);
+    blocks_.front().Clear();
+    bytes_ = 0;
+  }
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  static constexpr size_t kBlockBytes = size_t{64} * 1024;
+
+  std::vector<Bytes> blocks_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+#include <utility>
+
+namespace tidemark {
+
+// A growable run of bytes. Unlike std::string it never zeroes new room, appends inline, and
+// grows with realloc, so that a large one is not held twice.
+class Bytes {
+ public:
+  Bytes() = default;
+  Bytes(Bytes&& other) noexcept { Swap(other); }
+  Bytes& operator=(Bytes&& other) noexcept {
+    Swap(other);
+    return *this;
+  }
+  ~Bytes() { std::free(data_); }
+
+  char* data() { return data_; }
+  size_t size() const { return size_; }
+  size_t capacity() const { return capacity_; }
+  bool empty() const { return size_ == 0; }
+  std::string_view view() const { return {data_, size_}; }
+
+  // Room for `count` more bytes, to be filled and then claimed with Advance.
+  char* Room(size_t count) {
+    if (count >= capacity_ - size_) Grow(count);
+    return data_ + size_;
+  }
+  void Advance(size_t count) { size_ += count; }
+
+  void Append(std::string_view text) {
+    if (text.empty()) return;
+    std::memcpy(Room(text.size()), text.data(), text.size());
+    size_ += text.size();
+  }
+  void Append(char c) {
+    *Room(1) = c;
+    ++size_;
+  }
+
+  void Truncate(size_t size) { size_ = size; }
+  void Clear() { size_ = 0; }
+
+ private:
+  void Grow(size_t count);
+  void Swap(Bytes& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  char* data_ = nullptr;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+}  // namespace tidemark

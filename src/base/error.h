@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+#include <utility>
+
+namespace tidemark {
+
+// Whether trying again can help. Set where the error arises, never guessed from its text.
+enum class Retry : uint8_t { kWithBackoff, kAfterRemedy, kNever };
+
+enum class ErrorKind : uint8_t {
+  kFault,
+  kStopped,     // A stop token ended the wait. Nothing is wrong.
+  kReaderGone,  // The program reading our output has closed it.
+};
+
+// Neither text may hold a secret.
+struct Error {
+  std::string cause;
+  std::string remedy;
+  Retry retry = Retry::kAfterRemedy;
+  ErrorKind kind = ErrorKind::kFault;
+
+  bool stopped() const { return kind == ErrorKind::kStopped; }
+  // The same error, with `context` and a colon before its cause.
+  Error In(std::string_view context) const;
+};
+
+Error Stopped();
+// "<action>: <text of errno_value>", with a remedy for the usual values.
+Error SystemError(std::string_view action, int errno_value);
+
+template <typename T>
+class [[nodiscard]] Result : public tl::expected<T, Error> {
+ public:
+  using tl::expected<T, Error>::expected;
+  Result(Error error) : tl::expected<T, Error>(tl::unexpect, std::move(error)) {}
+};
+
+using Status = Result<void>;
+
+[[noreturn]] void CheckFailed(const char* condition, const char* file, int line);
+
+}  // namespace tidemark
+
+// Aborts on a bug, in release builds too. Bad input returns an Error instead.
+#define TM_CHECK(condition) \
+  ((condition) ? void() : ::tidemark::CheckFailed(#condition, __FILE__, __LINE__))
+
+// Returns the error of a Status or Result from the enclosing function.
+#define TM_TRY(expression)                                                           \
+  do {                                                                               \
+    if (auto tm_tried = (expression); !tm_tried) return std::move(tm_tried).error(); \
+  } while (false)
+
+// As TM_TRY, and otherwise moves the value into `target`, which may be a declaration.
+#define TM_ASSIGN(target, expression) TM_ASSIGN_VIA(TM_JOIN(tm_, __LINE__), target, expression)
+#define TM_ASSIGN_VIA(result, target, expression)  \
+  auto result = (expression);                      \
+  if (!(result)) return std::move(result).error(); \
+  target = *std::move(result)
+#define TM_JOIN(a, b) TM_JOIN_EXPANDED(a, b)
+#define TM_JOIN_EXPANDED(a, b) a##b

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+
+namespace tidemark {
+
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int fd = -1) : fd_(fd) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~FileDescriptor();
+
+  int get() const { return fd_; }
+  bool is_open() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+// A file that appears whole and synced, or not at all. It has no name until Publish; where the
+// file system cannot do that, it has a hidden one that starts with its owner's.
+class StagedFile {
+ public:
+  static Result<StagedFile> Create(const std::string& directory, std::string_view owner);
+  // Removes the hidden files that a killed `owner` left.
+  static void RemoveLeftovers(const std::string& directory, std::string_view owner);
+
+  StagedFile(StagedFile&& other) noexcept = default;
+  ~StagedFile();
+
+  Status Write(std::string_view data);
+  // `path` is on the same file system, in a directory that exists. A file that is there already
+  // is kept as it is, so a name must stand for one content.
+  Status Publish(const std::string& path);
+
+ private:
+  StagedFile(FileDescriptor file, std::string directory, std::string hidden_path);
+
+  FileDescriptor file_;
+  std::string directory_;
+  std::string hidden_path_;  // Empty for a file with no name.
+};
+
+// Creates `path` and its missing parents, durably. `mode` is for `path` itself.
+Status CreateDirectories(const std::string& path, unsigned mode = 0777);
+// Nothing if the file does not exist.
+Result<std::optional<std::string>> ReadFile(const std::string& path);
+// Atomic and durable. The file is readable by its owner alone.
+Status ReplaceFile(const std::string& path, std::string_view contents);
+// Durable. A missing file is no error.
+Status RemoveFile(const std::string& path);
+
+}  // namespace tidemark

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+
+// Logs go to stderr, from any thread. Control characters in a message are printed as escapes.
+namespace tidemark {
+
+enum class LogLevel : uint8_t { kInfo, kWarning };
+
+void Log(LogLevel level, std::string_view message);
+
+template <typename... Args>
+void LogInfo(fmt::format_string<Args...> format, Args&&... args) {
+  Log(LogLevel::kInfo, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void LogWarning(fmt::format_string<Args...> format, Args&&... args) {
+  Log(LogLevel::kWarning, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// Logs the cause and the remedy as one warning.
+void LogWarning(const Error& error);
+
+// Keeps `line` below the log until the next call; an empty one removes it. For terminals only.
+void SetStatusLine(std::string_view line);
+
+// `text` with its control characters, other than line breaks if `keep_lines`, as \xNN.
+std::string Printable(std::string_view text, bool keep_lines = false);
+
+}  // namespace tidemark

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tidemark {
+
+// The whole of `text` as an integer, or nothing.
+template <typename Integer>
+std::optional<Integer> ParseNumber(std::string_view text, int base = 10) {
+  Integer value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, problem] = std::from_chars(text.data(), end, value, base);
+  if (problem != std::errc() || stop != end) return std::nullopt;
+  return value;
+}
+
+// Removes `prefix` if `text` starts with it.
+inline bool ConsumePrefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+bool IsUtf8(std::string_view text);
+// Removes the first character of `text`, which is UTF-8 and not empty.
+uint32_t TakeCodePoint(std::string_view& text);
+std::string Lowercase(std::string_view text);
+std::string Join(const std::vector<std::string>& parts, std::string_view separator);
+// An empty `text` has no parts.
+std::vector<std::string_view> Split(std::string_view text, char separator);
+// `text` between two `quote` characters, with any inside it doubled.
+std::string Enclose(std::string_view text, char quote);
+// At most `bytes_max` bytes of `text`, cut between characters, and "..." if that is not all.
+std::string Abbreviate(std::string_view text, size_t bytes_max);
+// Collapses every run of white space to one space, and trims the ends.
+std::string OneLine(std::string_view text);
+std::string RandomHex(size_t digits);
+
+// The candidate that is fewest edits from `word`, ignoring case. `candidates` is not empty.
+std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates);
+// The nearest candidate, if `word` could be a mistyping of it.
+std::optional<std::string_view> NearMiss(std::string_view word,
+                                         const std::vector<std::string_view>& candidates);
+
+}  // namespace tidemark

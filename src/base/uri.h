@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace tidemark {
+
+// A sink's URI, percent-decoded. A plus sign is itself. Errors never quote a parameter's value.
+struct Uri {
+  std::string scheme;  // Lower case.
+  std::string authority;
+  std::string path;
+  std::map<std::string, std::string, std::less<>> parameters;
+
+  static Result<Uri> Parse(std::string_view text);
+
+  std::optional<std::string> Find(std::string_view name) const;
+  // A parameter that is "true" or "false".
+  Result<bool> Flag(std::string_view name, bool absent) const;
+  // Refuses any parameter that is not `known`. A known name that ends in a dot is a prefix.
+  Status CheckParameters(const std::vector<std::string_view>& known) const;
+};
+
+}  // namespace tidemark

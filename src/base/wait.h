@@ -1,0 +1,34 @@
+#pragma once
+
+#include <stop_token>
+
+#include "base/error.h"
+#include "base/units.h"
+
+// Waits that end at once, with Stopped(), when their token is stopped.
+namespace tidemark {
+
+// Whether `fd` became ready for the poll(2) `events` within `timeout`. A closed peer counts.
+Result<bool> WaitForFd(int fd, short events, Duration timeout, const std::stop_token& stop);
+
+Status Sleep(Duration duration, const std::stop_token& stop);
+
+// A stop source that also stops when `parent` does.
+class ChildStop {
+ public:
+  explicit ChildStop(const std::stop_token& parent) : link_(parent, Forward{source_}) {}
+
+  std::stop_token token() const { return source_.get_token(); }
+  void Stop() { source_.request_stop(); }
+
+ private:
+  struct Forward {
+    std::stop_source source;
+    void operator()() const { source.request_stop(); }
+  };
+
+  std::stop_source source_;
+  std::stop_callback<Forward> link_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,34 @@
+#include "base/log.h"
+#include "cli/foreground.h"
+#include "source/postgres/admin.h"
+
+namespace tidemark::cli {
+namespace {
+
+Result<pg::Findings> Inspect(const Arguments& arguments, const std::stop_token& stop) {
+  TM_ASSIGN(const CreateChangefeed feed, FeedFromFlags(arguments));
+  TM_ASSIGN(const Options options, ResolveOptions(feed.options, SinkClass::kNull));
+  return pg::Check({.source = arguments.source, .targets = feed.targets, .options = options}, stop);
+}
+
+void Print(std::string_view label, const std::vector<Error>& findings) {
+  for (const Error& finding : findings) {
+    fmt::print("{}: {}\n", label, Printable(finding.cause));
+    if (!finding.remedy.empty()) fmt::print("  remedy: {}\n", Printable(finding.remedy));
+  }
+}
+
+}  // namespace
+
+ExitStatus Check(const Arguments& arguments, const std::stop_token& stop) {
+  const auto findings = Inspect(arguments, stop);
+  if (!findings) return Report(findings.error(), kExitRefused);
+  Print("problem", findings->problems);
+  Print("warning", findings->warnings);
+  if (!findings->problems.empty()) return kExitFailed;
+  fmt::print("ok: {}\n", arguments.targets.empty() ? "the server and the role are ready for feeds"
+                                                   : "nothing stands in this feed's way");
+  return kExitOk;
+}
+
+}  // namespace tidemark::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/commands.h"
+#include "job/job.h"
+
+// What the commands that describe or run one feed share.
+namespace tidemark::cli {
+
+// The feed that TARGET... and --with describe.
+Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments);
+
+// Runs one feed from PostgreSQL until it ends. Without `durable` it keeps no state.
+ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
+                           const std::stop_token& stop);
+
+}  // namespace tidemark::cli

@@ -1,0 +1,33 @@
+#include "cli/signals.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+#include "base/file.h"
+#include "base/wait.h"
+
+namespace tidemark::cli {
+
+SignalWatch::SignalWatch() {
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  // A blocked signal would be delivered even under nohup.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  thread_ = std::jthread([this, signals](const std::stop_token& done) {
+    const FileDescriptor pending(signalfd(-1, &signals, SFD_CLOEXEC));
+    Result<bool> signalled = false;
+    while (signalled && !*signalled) {
+      signalled = WaitForFd(pending.get(), POLLIN, std::chrono::hours(1), done);
+    }
+    stop_.request_stop();
+  });
+}
+
+}  // namespace tidemark::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stop_token>
+#include <thread>
+
+namespace tidemark::cli {
+
+// Turns the first SIGINT, SIGTERM or SIGHUP into a stop. Create it before any other thread, so
+// that they all inherit its signal mask.
+class SignalWatch {
+ public:
+  SignalWatch();
+
+  std::stop_token token() const { return stop_.get_token(); }
+
+ private:
+  std::stop_source stop_;
+  std::jthread thread_;
+};
+
+}  // namespace tidemark::cli

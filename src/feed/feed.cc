@@ -1,0 +1,94 @@
+#include "feed/feed.h"
+
+#include <thread>
+#include <variant>
+
+#include "base/wait.h"
+#include "feed/sequencer.h"
+
+namespace tidemark {
+namespace {
+
+// The last item of a feed: how its source ended, or why an event could not be encoded.
+struct End {
+  Status status;
+};
+
+class Feed {
+ public:
+  Feed(const Options& options, const FeedLimits& limits, Source& source,
+       const std::stop_token& stop)
+      : stop_(stop),
+        memory_(limits.buffer_bytes),
+        encoded_(2 * limits.aggregators),
+        working_(stop) {
+    threads_.emplace_back([this, &source] { Read(source); });
+    for (size_t count = 0; count < limits.aggregators; ++count) {
+      threads_.emplace_back([this, &options] { Aggregate(Aggregator(MakeEncoder(options))); });
+    }
+    threads_.emplace_back([this, grace = limits.stop_grace](const std::stop_token& done) {
+      GiveUpAfterStop(grace, done);
+    });
+  }
+  ~Feed() { working_.Stop(); }
+
+  Status Deliver(Frontier& frontier) {
+    const std::stop_token give_up = give_up_.get_token();
+    while (!stop_.stop_requested()) {
+      const auto item = encoded_.Take(frontier.due(), stop_);
+      if (!item) {
+        TM_TRY(frontier.Tick(MonotonicNow(), give_up));
+      } else if (const auto* end = std::get_if<End>(&*item)) {
+        TM_TRY(frontier.Close(end->status.has_value(), give_up));
+        return end->status;
+      } else {
+        TM_TRY(frontier.Deliver(std::get<EncodedEvent>(*item), MonotonicNow(), give_up));
+      }
+    }
+    TM_TRY(frontier.Close(false, give_up));
+    return Stopped();
+  }
+
+ private:
+  using Item = std::variant<EncodedEvent, End>;
+
+  void Read(Source& source) {
+    Status status = source.Run(buffer_, working_.token());
+    encoded_.Put(buffer_.Close(), End{std::move(status)}, working_.token());
+  }
+
+  void Aggregate(Aggregator aggregator) {
+    const std::stop_token stop = working_.token();
+    while (auto buffered = buffer_.Pop(stop)) {
+      const uint64_t sequence = buffered->sequence;
+      auto encoded = aggregator.Encode(*std::move(buffered));
+      encoded_.Put(sequence, encoded ? Item(*std::move(encoded)) : End{encoded.error()}, stop);
+    }
+  }
+
+  void GiveUpAfterStop(Duration grace, const std::stop_token& done) {
+    while (Sleep(std::chrono::hours(1), working_.token())) {
+    }
+    (void)Sleep(grace, done);
+    give_up_.request_stop();
+  }
+
+  const std::stop_token stop_;
+  Monitor memory_;  // Outlives the queues, which hold its bytes.
+  Buffer buffer_{memory_};
+  Sequencer<Item> encoded_;
+  ChildStop working_;                  // Ends the source and the aggregators.
+  std::stop_source give_up_;           // Ends the waits for the sink.
+  std::vector<std::jthread> threads_;  // Last: joined before all that they use is destroyed.
+};
+
+}  // namespace
+
+Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
+               Source& source, Sink& sink, const SaveCheckpoint& save,
+               const std::stop_token& stop) {
+  Frontier frontier(options, from, source, sink, save);
+  return Feed(options, limits, source, stop).Deliver(frontier);
+}
+
+}  // namespace tidemark

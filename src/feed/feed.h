@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <stop_token>
+
+#include "feed/frontier.h"
+
+namespace tidemark {
+
+struct FeedLimits {
+  size_t buffer_bytes = 0;
+  size_t aggregators = 1;
+  Duration stop_grace{};  // How long a stop waits for the sink to take a last checkpoint.
+};
+
+// Runs a prepared source into a started sink, and joins every thread before it returns. Success
+// means that a bounded feed has finished. When the source fails, all that it yielded before is
+// delivered and saved first.
+Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
+               Source& source, Sink& sink, const SaveCheckpoint& save, const std::stop_token& stop);
+
+}  // namespace tidemark

@@ -1,0 +1,85 @@
+#include "feed/frontier.h"
+
+#include <algorithm>
+
+namespace tidemark {
+
+Frontier::Frontier(const Options& options, Checkpoint from, Source& source, Sink& sink,
+                   SaveCheckpoint save)
+    : interval_(options.checkpoint_interval),
+      resolved_interval_(options.resolved),
+      encoder_(MakeEncoder(options)),
+      source_(source),
+      sink_(sink),
+      save_(std::move(save)),
+      spans_(source.Watched()),
+      checkpoint_(std::move(from)) {
+  spans_.Forward({source.Watched(), checkpoint_.frontier});
+  for (const ResolvedSpan& ahead : checkpoint_.ahead) spans_.Forward(ahead);
+  SetSinkLowerBound();
+}
+
+Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop) {
+  if (event.oldest) {
+    // Either would break a promise that a resolved message or a file's name has made.
+    TM_CHECK(!checkpoint_.start.is_zero() && *event.oldest >= checkpoint_.start);
+    TM_CHECK(*event.oldest > checkpoint_.frontier);
+    TM_TRY(sink_.Emit(event.batch, stop));
+  }
+  const Progress& progress = event.progress;
+  if (checkpoint_.start.is_zero()) checkpoint_.start = progress.start;
+  for (const ResolvedSpan& resolved : progress.resolved) spans_.Forward(resolved);
+  for (const auto& [name, value] : progress.state) checkpoint_.source_state[name] = value;
+  if (progress.save_now) return Advance(false, stop);
+  Schedule(progress, now);
+  return Tick(now, stop);
+}
+
+// Sources resolve about once an interval. A timer that fired between two such events would leave
+// every resolved message stale, so checkpoints follow the events, and the timer is a fallback.
+void Frontier::Schedule(const Progress& progress, Instant now) {
+  if (progress.resolved.empty() && progress.state.empty()) return;
+  const Instant allowed = last_checkpoint_ ? *last_checkpoint_ + interval_ : now;
+  const bool on_time = !progress.resolved.empty() && now >= allowed - interval_ / 10;
+  due_ = std::min(due_, on_time ? allowed : std::max(allowed, now) + interval_);
+}
+
+Status Frontier::Tick(Instant now, const std::stop_token& stop) {
+  if (now < due_) return {};
+  last_checkpoint_ = now;
+  return Advance(false, stop);
+}
+
+Status Frontier::Close(bool finished, const std::stop_token& stop) {
+  if (finished || due_ != Instant::max()) TM_TRY(Advance(finished, stop));
+  return sink_.Flush(stop);
+}
+
+// The only place where progress moves. A crash between any two steps loses nothing.
+Status Frontier::Advance(bool always_resolve, const std::stop_token& stop) {
+  TM_TRY(sink_.Flush(stop));
+
+  checkpoint_.frontier = spans_.Frontier();
+  checkpoint_.ahead = spans_.Ahead();
+  TM_TRY(save_(checkpoint_));
+  due_ = Instant::max();
+  SetSinkLowerBound();
+
+  const Timestamp frontier = checkpoint_.frontier;
+  if (resolved_interval_ && frontier > last_resolved_ &&
+      (always_resolve ||
+       Duration(frontier.wall_nanos - last_resolved_.wall_nanos) >= *resolved_interval_)) {
+    TM_TRY(sink_.EmitResolved(frontier, encoder_->EncodeResolved(frontier), stop));
+    last_resolved_ = frontier;
+  }
+
+  source_.Release(checkpoint_);
+  return {};
+}
+
+void Frontier::SetSinkLowerBound() {
+  sink_.SetLowerBound(checkpoint_.frontier.is_zero() ? checkpoint_.start
+                                                     : checkpoint_.frontier.Next());
+}
+
+}  // namespace tidemark

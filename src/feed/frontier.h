@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "encode/encoder.h"
+#include "feed/aggregator.h"
+#include "feed/span_frontier.h"
+#include "sink/sink.h"
+#include "source/source.h"
+
+namespace tidemark {
+
+// Makes a checkpoint durable before it returns.
+using SaveCheckpoint = std::function<Status(const Checkpoint&)>;
+
+// Hands events to the sink, and turns their progress into checkpoints and resolved messages. It
+// reads no clock and starts no thread. After an error, discard it and the sink.
+class Frontier {
+ public:
+  Frontier(const Options& options, Checkpoint from, Source& source, Sink& sink,
+           SaveCheckpoint save);
+
+  // Events come in the order that the source pushed them.
+  Status Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop);
+
+  // When Tick next has work, if no event comes first.
+  Instant due() const { return due_; }
+  Status Tick(Instant now, const std::stop_token& stop);
+
+  // Saves what is delivered. A `finished` feed also gets its last resolved message, however near
+  // that is to the one before.
+  Status Close(bool finished, const std::stop_token& stop);
+
+ private:
+  void Schedule(const Progress& progress, Instant now);
+  Status Advance(bool always_resolve, const std::stop_token& stop);
+  void SetSinkLowerBound();
+
+  const Duration interval_;
+  const std::optional<Duration> resolved_interval_;
+  const std::unique_ptr<Encoder> encoder_;
+  Source& source_;
+  Sink& sink_;
+  const SaveCheckpoint save_;
+
+  SpanFrontier spans_;
+  Checkpoint checkpoint_;  // Its start and source state run ahead of what is saved.
+  Instant due_ = Instant::max();
+  std::optional<Instant> last_checkpoint_;
+  Timestamp last_resolved_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,64 @@
+#include "job/record.h"
+
+#include <fmt/core.h>
+#include <zlib.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+
+namespace tidemark {
+
+// The members' names are the stored format.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timestamp, wall_nanos, logical)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, start, end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResolvedSpan, span, timestamp)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checkpoint, start, frontier, ahead, source_state)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, feed_id, epoch, finished, source, destination,
+                                   targets, fixed_options, checkpoint)
+
+namespace {
+
+constexpr std::string_view kMagic = "tidemark-feed";
+constexpr unsigned kFormatVersion = 1;
+
+std::string ChecksumOf(std::string_view body) {
+  return fmt::format("{:08x}",
+                     crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
+}
+
+Error Damaged() {
+  return {"it is damaged",
+          "restore it from a copy; or drop the feed's slot with tidemark drop --slot, remove the "
+          "state directory, and create the feed again",
+          Retry::kNever};
+}
+
+}  // namespace
+
+std::string SerializeRecord(const JobRecord& record) {
+  const std::string body = nlohmann::json(record).dump() + "\n";
+  return fmt::format("{} {} {}\n{}", kMagic, kFormatVersion, ChecksumOf(body), body);
+}
+
+Result<JobRecord> ParseRecord(std::string_view stored) {
+  const size_t newline = stored.find('\n');
+  const auto header = Split(stored.substr(0, newline), ' ');
+  if (newline == std::string_view::npos || header.size() < 2 || header[0] != kMagic)
+    return Damaged();
+  const unsigned version = ParseNumber<unsigned>(header[1]).value_or(0);
+  if (version > kFormatVersion) {
+    return Error{
+        fmt::format("it has format {}, and this Tidemark reads up to {}", version, kFormatVersion),
+        "use the newer Tidemark that wrote it", Retry::kNever};
+  }
+  const std::string_view body = stored.substr(newline + 1);
+  if (version == 0 || header.size() != 3 || header[2] != ChecksumOf(body)) return Damaged();
+  try {
+    return nlohmann::json::parse(body).get<JobRecord>();
+  } catch (const nlohmann::json::exception&) {
+    return Damaged();
+  }
+}
+
+}  // namespace tidemark

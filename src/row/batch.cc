@@ -1,0 +1,100 @@
+#include "row/batch.h"
+
+#include <cstdint>
+#include <cstring>
+
+namespace tidemark {
+namespace {
+
+// A packed row is this header, its cells, and the cells of `before`. A cell is a 32-bit length
+// and that many bytes, or one of two marks. PostgreSQL keeps a value below 1 GB.
+struct Header {
+  size_t size;
+  const TableVersion* table;
+  const TableVersion* before_table;
+  int64_t wall_nanos;
+  int32_t logical;
+  Operation operation;
+};
+
+constexpr uint32_t kNullMark = UINT32_MAX;
+constexpr uint32_t kUnavailableMark = UINT32_MAX - 1;
+
+size_t PackedSize(std::span<const Cell> cells) {
+  size_t size = cells.size() * sizeof(uint32_t);
+  for (const Cell& cell : cells) size += cell.text.size();
+  return size;
+}
+
+char* Pack(std::span<const Cell> cells, char* out) {
+  for (const Cell& cell : cells) {
+    auto length = static_cast<uint32_t>(cell.text.size());
+    if (cell.state != Cell::State::kText) length = cell.is_null() ? kNullMark : kUnavailableMark;
+    std::memcpy(out, &length, sizeof length);
+    out += sizeof length;
+    if (!cell.text.empty()) std::memcpy(out, cell.text.data(), cell.text.size());
+    out += cell.text.size();
+  }
+  return out;
+}
+
+}  // namespace
+
+void RowBatch::Append(const Row& row) {
+  const Header header{sizeof(Header) + PackedSize(row.cells) + PackedSize(row.before),
+                      row.table,
+                      row.before_table,
+                      row.timestamp.wall_nanos,
+                      row.timestamp.logical,
+                      row.operation};
+  char* out = bytes_.Room(header.size);
+  std::memcpy(out, &header, sizeof header);
+  Pack(row.before, Pack(row.cells, out + sizeof header));
+  bytes_.Advance(header.size);
+}
+
+std::string_view RowBatch::PackedAt(size_t offset) const {
+  const char* start = bytes_.view().data() + offset;
+  size_t size = 0;
+  std::memcpy(&size, start + offsetof(Header, size), sizeof size);
+  return {start, size};
+}
+
+const Row& RowReader::Unpack(std::string_view packed) {
+  Header header{};
+  std::memcpy(&header, packed.data(), sizeof header);
+  const size_t width = header.table->columns.size();
+  const size_t before_width =
+      header.before_table == nullptr ? 0 : header.before_table->columns.size();
+  if (cells_.size() < width + before_width) cells_.resize(width + before_width);
+  const std::span cells(cells_.data(), width + before_width);
+
+  const char* in = packed.data() + sizeof header;
+  for (Cell& cell : cells) {
+    uint32_t length = 0;
+    std::memcpy(&length, in, sizeof length);
+    in += sizeof length;
+    if (length < kUnavailableMark) {
+      cell = Cell::Text({in, length});
+      in += length;
+    } else {
+      cell = length == kNullMark ? Cell{} : Cell::Unavailable();
+    }
+  }
+  row_ = {.operation = header.operation,
+          .timestamp = {header.wall_nanos, header.logical},
+          .table = header.table,
+          .cells = cells.first(width),
+          .before_table = header.before_table,
+          .before = cells.subspan(width)};
+  return row_;
+}
+
+const Row* RowReader::Next(const RowBatch& batch, size_t& offset) {
+  if (offset == batch.size_bytes()) return nullptr;
+  const std::string_view packed = batch.PackedAt(offset);
+  offset += packed.size();
+  return &Unpack(packed);
+}
+
+}  // namespace tidemark

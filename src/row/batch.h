@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "row/row.h"
+
+namespace tidemark {
+
+// Rows packed one after another in a single allocation.
+class RowBatch {
+ public:
+  // Copies `row`, which must not point into this batch.
+  void Append(const Row& row);
+  // Copies a row as PackedAt returned it.
+  void AppendPacked(std::string_view packed) { bytes_.Append(packed); }
+  // The row that was appended when size_bytes() was `offset`. The next starts where it ends.
+  std::string_view PackedAt(size_t offset) const;
+
+  void Reserve(size_t bytes) { bytes_.Room(bytes); }
+  void Clear() { bytes_.Clear(); }
+  bool empty() const { return bytes_.empty(); }
+  size_t size_bytes() const { return bytes_.size(); }
+  size_t capacity_bytes() const { return bytes_.capacity(); }
+
+ private:
+  Bytes bytes_;
+};
+
+// Turns packed rows back into views. It allocates only when a row is wider than any before.
+class RowReader {
+ public:
+  // Valid until the next call, and while the batch is unchanged.
+  const Row& Unpack(std::string_view packed);
+
+  // Unpacks the row at `offset` and moves that past it. Null at the end.
+  const Row* Next(const RowBatch& batch, size_t& offset);
+
+ private:
+  Row row_;
+  std::vector<Cell> cells_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/bytes.h"
+#include "row/row.h"
+
+// Readers for the text that PostgreSQL prints for arrays and composites. A cell that they return
+// points into the literal or into `scratch`, until the next call.
+namespace tidemark {
+
+// Reads `{1,NULL,"a b"}` and `{{1},{2}}`. Bounds, as in `[0:1]={1,2}`, are skipped.
+class ArrayReader {
+ public:
+  enum class Token : uint8_t { kOpen, kElement, kClose, kEnd, kMalformed };
+
+  ArrayReader(std::string_view literal, char delimiter, Bytes& scratch);
+
+  Token Next();
+  const Cell& element() const { return element_; }
+
+ private:
+  std::string_view rest_;
+  char delimiter_;
+  Bytes& scratch_;
+  Cell element_;
+  size_t depth_ = 0;
+  bool opened_ = false;
+};
+
+// Splits `(1,,"a b")` into exactly `fields.size()` cells. False if it holds another number.
+bool SplitComposite(std::string_view literal, std::span<Cell> fields, Bytes& scratch);
+
+}  // namespace tidemark

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "row/type.h"
+
+namespace tidemark {
+
+struct Column {
+  std::string name;
+  uint32_t type_oid = 0;
+  int32_t type_modifier = -1;
+  Type type;
+};
+
+// A table's shape over a stretch of time. It never changes, and its source keeps it at one address
+// for as long as the source exists, so rows point to it and plans are cached by that address.
+struct TableVersion {
+  uint32_t table_id = 0;
+  uint32_t version = 1;
+  std::string topic;  // The same in every version of a table.
+  std::vector<Column> columns;
+  std::vector<size_t> key;  // Positions in `columns`, in key order.
+
+  std::optional<size_t> FindColumn(std::string_view name) const {
+    for (size_t position = 0; position < columns.size(); ++position) {
+      if (columns[position].name == name) return position;
+    }
+    return std::nullopt;
+  }
+};
+
+}  // namespace tidemark

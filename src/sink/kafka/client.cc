@@ -1,0 +1,134 @@
+#include "sink/kafka/client.h"
+
+#include <array>
+#include <span>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace tidemark::kafka {
+namespace {
+
+bool IsRefusal(rd_kafka_resp_err_t code) {
+  return code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL;
+}
+
+// Problems come through the error callback. This passes on warnings about the configuration, and
+// what kafka.debug asks for.
+void OnLog(const rd_kafka_t* /*handle*/, int level, const char* facility, const char* text) {
+  constexpr int kDebugLevel = 7;
+  if (level == kDebugLevel) {
+    LogInfo("librdkafka: {}", text);
+  } else if (std::string_view(facility) == "CONFWARN" &&
+             std::string_view(text).find("enable.gapless.guarantee") == std::string_view::npos) {
+    LogWarning("librdkafka: {}", text);
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Client>> Client::Create(const Properties& properties,
+                                               OnFailedDelivery on_failed_delivery) {
+  std::unique_ptr<Client> client(new Client);
+  client->on_failed_delivery_ = std::move(on_failed_delivery);
+  client->brokers_ = properties.at("bootstrap.servers");
+  client->uses_scram_ = properties.contains("sasl.mechanisms") &&
+                        properties.at("sasl.mechanisms").starts_with("SCRAM");
+
+  Owned<rd_kafka_conf_t, rd_kafka_conf_destroy> conf(rd_kafka_conf_new());
+  std::array<char, 512> reason{};
+  const auto refused = [&] {
+    return Error{fmt::format("librdkafka refuses its settings: {}", reason.data()),
+                 "correct the sink's parameters, or kafka_sink_config"};
+  };
+  for (const auto& [name, value] : properties) {
+    if (rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), reason.data(), reason.size()) !=
+        RD_KAFKA_CONF_OK) {
+      return refused();
+    }
+  }
+  rd_kafka_conf_set_opaque(conf.get(), client.get());
+  rd_kafka_conf_set_log_cb(conf.get(), OnLog);
+  rd_kafka_conf_set_error_cb(conf.get(), [](rd_kafka_t*, int code, const char* text, void* self) {
+    static_cast<Client*>(self)->NoteProblem(static_cast<rd_kafka_resp_err_t>(code), text);
+  });
+  rd_kafka_conf_set_dr_msg_cb(conf.get(),
+                              [](rd_kafka_t*, const rd_kafka_message_t* message, void* self) {
+                                if (message->err != 0)
+                                  static_cast<Client*>(self)->on_failed_delivery_(*message);
+                              });
+  rd_kafka_conf_t* given = conf.release();  // The handle takes it over, if there is one.
+  client->handle_.reset(rd_kafka_new(RD_KAFKA_PRODUCER, given, reason.data(), reason.size()));
+  if (client->handle_ == nullptr) {
+    conf.reset(given);
+    return refused();
+  }
+  return client;
+}
+
+Client::~Client() {
+  if (handle_ == nullptr) return;
+  on_failed_delivery_ = [](const rd_kafka_message_t&) {};
+  rd_kafka_purge(handle(), RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+  Poll(0);
+}
+
+Result<TopicHandle> Client::OpenTopic(const std::string& name) const {
+  TopicHandle topic(rd_kafka_topic_new(handle(), name.c_str(), nullptr));
+  if (topic != nullptr) return topic;
+  return Error{fmt::format("cannot use the Kafka topic {}: {}", name,
+                           rd_kafka_err2str(rd_kafka_last_error())),
+               "correct the sink's parameters"};
+}
+
+Result<std::map<std::string, TopicStatus>> Client::FetchTopics(Duration timeout,
+                                                               const std::stop_token& stop) {
+  constexpr int kAttemptMs = 1000;  // The call cannot be interrupted.
+  const Instant deadline = MonotonicNow() + timeout;
+  const rd_kafka_metadata_t* raw = nullptr;
+  while (rd_kafka_metadata(handle(), 0, nullptr, &raw, kAttemptMs) != 0) {
+    Poll(0);
+    if (stop.stop_requested()) return Stopped();
+    if (IsRefusal(problem_code_) || MonotonicNow() >= deadline) return Unreachable();
+    Poll(10);
+  }
+  const Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> metadata(raw);
+  std::map<std::string, TopicStatus> topics;
+  for (const auto& topic : std::span(metadata->topics, metadata->topic_cnt)) {
+    topics[topic.topic] = {topic.err, topic.partition_cnt};
+  }
+  return topics;
+}
+
+std::string Client::TakeProblem() {
+  problem_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
+  return std::exchange(problem_, "");
+}
+
+void Client::NoteProblem(rd_kafka_resp_err_t code, const char* reason) {
+  if (IsRefusal(problem_code_)) return;
+  if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN && !problem_.empty()) return;
+  problem_code_ = code;
+  problem_ = OneLine(reason);
+}
+
+Error Client::Unreachable() {
+  constexpr int kFirstWithSoundScram = 0x02060100;
+  std::string remedy =
+      "check the address, that the broker is up, and whether it needs tls_enabled or sasl_enabled";
+  if (problem_code_ == RD_KAFKA_RESP_ERR__SSL) {
+    remedy = "check ca_cert, and that the broker's certificate names this host";
+  } else if (problem_code_ == RD_KAFKA_RESP_ERR__AUTHENTICATION) {
+    remedy = "check sasl_user, sasl_password and sasl_mechanism";
+    if (uses_scram_ && rd_kafka_version() < kFirstWithSoundScram) {
+      remedy += fmt::format("; SCRAM with Kafka 4 needs librdkafka 2.6.1 or later, and this is {}",
+                            rd_kafka_version_str());
+    }
+  }
+  const std::string problem = TakeProblem();
+  return {fmt::format("cannot reach Kafka at {}: {}", brokers_,
+                      problem.empty() ? "no broker answered" : problem),
+          remedy, Retry::kWithBackoff};
+}
+
+}  // namespace tidemark::kafka

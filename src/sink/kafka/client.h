@@ -1,0 +1,66 @@
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "sink/kafka/config.h"
+
+namespace tidemark::kafka {
+
+// Owns a librdkafka object, which `kDestroy` frees.
+template <auto kDestroy>
+struct Destroyer {
+  template <typename T>
+  void operator()(T* object) const {
+    kDestroy(object);
+  }
+};
+template <typename T, auto kDestroy>
+using Owned = std::unique_ptr<T, Destroyer<kDestroy>>;
+
+using TopicHandle = Owned<rd_kafka_topic_t, rd_kafka_topic_destroy>;
+
+struct TopicStatus {
+  rd_kafka_resp_err_t error = RD_KAFKA_RESP_ERR_NO_ERROR;
+  int partitions = 0;
+};
+
+// One producer handle. Its callbacks run inside Poll, on the caller's thread.
+class Client {
+ public:
+  using OnFailedDelivery = std::function<void(const rd_kafka_message_t&)>;
+
+  static Result<std::unique_ptr<Client>> Create(const Properties& properties,
+                                                OnFailedDelivery on_failed_delivery = {});
+  ~Client();  // Discards what is not yet delivered.
+
+  rd_kafka_t* handle() const { return handle_.get(); }
+  void Poll(int timeout_ms) { rd_kafka_poll(handle(), timeout_ms); }
+  Result<TopicHandle> OpenTopic(const std::string& name) const;
+
+  // Asks a broker about the topics that are open. Fails if none answers within `timeout`.
+  Result<std::map<std::string, TopicStatus>> FetchTopics(Duration timeout,
+                                                         const std::stop_token& stop);
+
+  // The most telling problem that the connections have had since the last call, or nothing.
+  std::string TakeProblem();
+
+ private:
+  Client() = default;
+  void NoteProblem(rd_kafka_resp_err_t code, const char* reason);
+  Error Unreachable();
+
+  std::string brokers_;
+  bool uses_scram_ = false;
+  OnFailedDelivery on_failed_delivery_;
+  rd_kafka_resp_err_t problem_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
+  std::string problem_;
+  Owned<rd_kafka_t, rd_kafka_destroy> handle_;
+};
+
+}  // namespace tidemark::kafka

@@ -1,0 +1,28 @@
+#include "sink/null_sink.h"
+
+namespace tidemark {
+namespace {
+
+class NullSink final : public Sink {
+ public:
+  std::string Destination() const override { return "null://"; }
+  Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override { return {}; }
+  Status Emit(const MessageBatch& /*batch*/, const std::stop_token& /*stop*/) override {
+    return {};
+  }
+  Status Flush(const std::stop_token& /*stop*/) override { return {}; }
+  Status EmitResolved(Timestamp /*resolved*/, std::string_view /*message*/,
+                      const std::stop_token& /*stop*/) override {
+    return {};
+  }
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Sink>> OpenNullSink(const Uri& uri, const SinkContext& /*context*/,
+                                           const std::stop_token& /*stop*/) {
+  TM_TRY(uri.CheckParameters({}));
+  return std::make_unique<NullSink>();
+}
+
+}  // namespace tidemark

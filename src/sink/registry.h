@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/uri.h"
+#include "sink/sink.h"
+
+namespace tidemark {
+
+// Checks the URI and reaches the sink, within seconds. It changes nothing there.
+using OpenSink = Result<std::unique_ptr<Sink>> (*)(const Uri& uri, const SinkContext& context,
+                                                   const std::stop_token& stop);
+
+struct SinkChoice {
+  Uri uri;
+  SinkClass sink_class = SinkClass::kStdout;
+  OpenSink open = nullptr;
+};
+
+// No URI means stdout.
+Result<SinkChoice> ChooseSink(const std::optional<std::string>& uri);
+
+}  // namespace tidemark

@@ -1,0 +1,109 @@
+#include "sink/stdout_sink.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/file.h"
+#include "base/json_string.h"
+#include "base/wait.h"
+
+namespace tidemark {
+namespace {
+
+class StdoutSink final : public Sink {
+ public:
+  StdoutSink(Envelope envelope, mode_t mode)
+      : value_has_key_(envelope == Envelope::kWrapped || envelope == Envelope::kBare), mode_(mode) {
+    // A write must not block, or it could not be stopped. Opening stdout anew leaves its flags as
+    // they are for the programs that share it.
+    if (S_ISFIFO(mode) || isatty(STDOUT_FILENO) != 0) {
+      reopened_ =
+          FileDescriptor(open("/proc/self/fd/1", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    }
+  }
+
+  std::string Destination() const override { return "stdout"; }
+  Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override { return {}; }
+
+  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+    Bytes lines;
+    lines.Room(batch.bytes.size());
+    for (const Message& message : batch.messages) {
+      if (value_has_key_) {
+        lines.Append(batch.Value(message));
+      } else {
+        lines.Append(R"({"key": )");
+        lines.Append(batch.Key(message));
+        lines.Append(R"(, "topic": )");
+        AppendJsonString(message.table->topic, lines);
+        lines.Append(R"(, "value": )");
+        lines.Append(message.value_size == 0 ? "null" : batch.Value(message));
+        lines.Append('}');
+      }
+      lines.Append('\n');
+    }
+    return Write(lines.view(), stop);
+  }
+
+  Status Flush(const std::stop_token& /*stop*/) override {
+    if (S_ISREG(mode_) && std::exchange(unsynced_, false) && fdatasync(STDOUT_FILENO) != 0) {
+      return Failed(errno);
+    }
+    return {};
+  }
+
+  Status EmitResolved(Timestamp /*resolved*/, std::string_view message,
+                      const std::stop_token& stop) override {
+    return Write(std::string(message) + '\n', stop);
+  }
+
+ private:
+  // Never retried, since the last line may be cut short.
+  static Error Failed(int errno_value) {
+    if (errno_value == EPIPE || errno_value == ECONNRESET) {
+      return {"the program that reads stdout has closed it", "start it and the feed again",
+              Retry::kNever, ErrorKind::kReaderGone};
+    }
+    Error error = SystemError("cannot write to stdout", errno_value);
+    error.retry = Retry::kAfterRemedy;
+    return error;
+  }
+
+  Status Write(std::string_view data, const std::stop_token& stop) {
+    const int fd = reopened_.is_open() ? reopened_.get() : STDOUT_FILENO;
+    unsynced_ = true;
+    while (!data.empty()) {
+      const ssize_t written = S_ISSOCK(mode_) ? send(fd, data.data(), data.size(), MSG_DONTWAIT)
+                                              : write(fd, data.data(), data.size());
+      if (written >= 0) {
+        data.remove_prefix(written);
+      } else if (errno == EAGAIN) {
+        TM_TRY(WaitForFd(fd, POLLOUT, std::chrono::hours(1), stop));
+      } else if (errno != EINTR) {
+        return Failed(errno);
+      }
+    }
+    return {};
+  }
+
+  const bool value_has_key_;
+  const mode_t mode_;
+  FileDescriptor reopened_;
+  bool unsynced_ = false;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Sink>> OpenStdoutSink(const Uri& /*uri*/, const SinkContext& context,
+                                             const std::stop_token& /*stop*/) {
+  struct stat info{};
+  if (fstat(STDOUT_FILENO, &info) != 0) return SystemError("cannot use stdout", errno);
+  return std::make_unique<StdoutSink>(context.options.envelope, info.st_mode);
+}
+
+}  // namespace tidemark

@@ -1,0 +1,49 @@
+#include "sink/storage/file_name.h"
+
+#include <fmt/core.h>
+#include <zlib.h>
+
+#include "sink/topic_name.h"
+
+namespace tidemark {
+namespace {
+
+std::string_view SuffixFor(Compression compression) {
+  if (compression == Compression::kNone) return "";
+  return compression == Compression::kGzip ? ".gz" : ".zst";
+}
+
+// A file's name has 255 bytes. A topic that would not fit ends in a checksum of the whole.
+std::string FitTopic(std::string topic) {
+  constexpr size_t kTopicBytesMax = 160;
+  if (topic.size() <= kTopicBytesMax) return topic;
+  return fmt::format("{}_{:08x}", topic.substr(0, kTopicBytesMax - 9),
+                     crc32_z(0, reinterpret_cast<const Bytef*>(topic.data()), topic.size()));
+}
+
+}  // namespace
+
+FileNamer::FileNamer(PartitionFormat format, std::string topic_prefix, Compression compression,
+                     const SinkRun& run)
+    : format_(format),
+      topic_prefix_(std::move(topic_prefix)),
+      suffix_(SuffixFor(compression)),
+      run_(fmt::format("{:08x}{:.8}", run.epoch, run.feed_id)) {}
+
+std::string FileNamer::NextDataFile(Timestamp lower_bound, const TableVersion& table) {
+  return fmt::format("{}-{}-1-1-{:08x}-{}-{:x}.ndjson{}", Stamped(lower_bound), run_, files_++,
+                     FitTopic(EscapeTopic(topic_prefix_ + table.topic)), table.version, suffix_);
+}
+
+std::string FileNamer::Marker(Timestamp resolved) const { return Stamped(resolved) + ".RESOLVED"; }
+
+std::string FileNamer::Stamped(Timestamp stamp) const {
+  const char* directory = "";
+  if (format_ != PartitionFormat::kFlat) {
+    directory = format_ == PartitionFormat::kDaily ? "%F/" : "%F/%H/";
+  }
+  return fmt::format("{}{}{:09}{:010}", stamp.FormatUtc(directory), stamp.FormatUtc("%Y%m%d%H%M%S"),
+                     stamp.wall_nanos % 1'000'000'000, stamp.logical);
+}
+
+}  // namespace tidemark

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/timestamp.h"
+#include "row/table.h"
+#include "sink/sink.h"
+
+namespace tidemark {
+
+enum class PartitionFormat : uint8_t { kDaily, kHourly, kFlat };
+
+// Names one run's files, relative to the sink's root, so that they sort in the order of writing:
+//   <stamp>-<run>-<node>-<sink>-<seq>-<topic>-<schema>.ndjson   and   <stamp>.RESOLVED
+// `run` starts with the epoch. Were it random, a resumed scan could sort before the one it
+// replaces, whose old rows would then overrule newer deletes.
+class FileNamer {
+ public:
+  FileNamer(PartitionFormat format, std::string topic_prefix, Compression compression,
+            const SinkRun& run);
+
+  // `lower_bound` never falls from call to call.
+  std::string NextDataFile(Timestamp lower_bound, const TableVersion& table);
+  std::string Marker(Timestamp resolved) const;
+
+ private:
+  std::string Stamped(Timestamp stamp) const;
+
+  PartitionFormat format_;
+  std::string topic_prefix_;
+  std::string_view suffix_;
+  std::string run_;
+  uint32_t files_ = 0;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <utility>
+
+#include "base/units.h"
+#include "source/source.h"
+
+namespace tidemark {
+
+// Large enough to make the cost of a hand-over small, and small enough to stay in the cache.
+inline constexpr size_t kBatchBytes = 240 * kKiB;
+
+// Gathers rows into events of about kBatchBytes.
+class BatchWriter {
+ public:
+  BatchWriter(EventWriter& out, std::stop_token stop) : out_(out), stop_(std::move(stop)) {}
+
+  Status Append(const Row& row) {
+    rows_.Append(row);
+    return rows_.size_bytes() < kBatchBytes ? Status() : Flush({});
+  }
+
+  // `progress` holds once every row so far is delivered.
+  Status Flush(Progress progress) {
+    return out_.Push({std::exchange(rows_, {}), std::move(progress)}, stop_);
+  }
+
+ private:
+  EventWriter& out_;
+  std::stop_token stop_;
+  RowBatch rows_;
+};
+
+}  // namespace tidemark

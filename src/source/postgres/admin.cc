@@ -1,0 +1,75 @@
+#include "source/postgres/admin.h"
+
+#include "base/log.h"
+#include "source/postgres/slot.h"
+
+namespace tidemark::pg {
+namespace {
+
+Result<Connection> Connect(const std::string& source, const std::stop_token& stop) {
+  TM_TRY(CheckSourceSyntax(source));
+  return Connection::Open(source, Connection::Mode::kSql, stop);
+}
+
+Status NoteIdleSlots(Connection& connection, std::vector<Error>& warnings) {
+  TM_ASSIGN(const Rows slots, connection.Query(R"(
+      SELECT slot_name, pg_size_pretty(coalesce(pg_current_wal_lsn() - restart_lsn, 0))
+      FROM pg_replication_slots
+      WHERE starts_with(slot_name, $1) AND NOT active AND NOT pg_is_in_recovery() ORDER BY 1)",
+                                               {std::string(kOwnPrefix)}));
+  for (int row = 0; row < slots.size(); ++row) {
+    warnings.push_back({fmt::format("nobody reads the slot {}, which keeps {} of log",
+                                    slots.View(row, 0), slots.View(row, 1)),
+                        fmt::format("resume its feed, or run tidemark drop SOURCE --slot {}",
+                                    slots.View(row, 0))});
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Findings> Check(const Config& config, const std::stop_token& stop) {
+  TM_ASSIGN(Connection connection, Connect(config.source, stop));
+  TM_ASSIGN(Inspection inspection, InspectNewFeed(connection, config));
+  std::vector<Error>& warnings = inspection.findings.warnings;
+  if (config.targets.empty()) {
+    TM_ASSIGN(const auto tables, ListTables(connection));
+    TM_ASSIGN(const auto trees, ReadTrees(connection, tables));
+    const TableRules rules(config, inspection.role, inspection.with_stored_generated);
+    Findings others;
+    for (const auto& [oid, tree] : trees) rules.Inspect(tree, others);
+    warnings.insert(warnings.end(), others.problems.begin(), others.problems.end());
+  }
+  TM_TRY(NoteIdleSlots(connection, warnings));
+  return inspection.findings;
+}
+
+Status DropBySlotName(const std::string& source, const std::string& slot,
+                      const std::stop_token& stop) {
+  if (!slot.starts_with(kOwnPrefix)) {
+    return Error{
+        fmt::format("Tidemark drops only its own slots, whose names start with {}", kOwnPrefix),
+        fmt::format("if you are sure, run SELECT pg_drop_replication_slot({});", QuoteText(slot))};
+  }
+  TM_ASSIGN(Connection connection, Connect(source, stop));
+  TM_ASSIGN(const auto found, ReadSlot(connection, slot));
+  if (found && !found->is_pgoutput_here) {
+    return Error{fmt::format("the slot {} belongs to another database", slot),
+                 "name that database in SOURCE, so that its publication goes too"};
+  }
+  TM_ASSIGN(const bool had_slot, DropSlot(connection, slot, false));
+  if (had_slot) LogInfo("dropped the slot {}", slot);
+  TM_ASSIGN(const bool had_publication, DropPublication(connection, slot));
+  if (had_publication) LogInfo("dropped the publication {}", slot);
+  if (had_slot || had_publication) return {};
+  return Error{fmt::format("there is no slot or publication {}", slot),
+               "tidemark check SOURCE lists the slots that nobody reads"};
+}
+
+Result<std::vector<std::string>> DropOrphans(const std::string& source,
+                                             const std::stop_token& stop) {
+  TM_ASSIGN(Connection connection, Connect(source, stop));
+  return DropOrphanPublications(connection);
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,150 @@
+#include "source/postgres/catalog_watch.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+
+namespace tidemark::pg {
+namespace {
+
+std::string TopicOf(const RelationInfo& table, std::string_view database, const Options& options) {
+  if (options.full_table_name) return fmt::format("{}.{}.{}", database, table.schema, table.name);
+  return table.schema == "public" ? table.name : fmt::format("{}.{}", table.schema, table.name);
+}
+
+}  // namespace
+
+Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
+                                    const Inspection& inspection) {
+  std::vector<Oid> roots;
+  roots.reserve(inspection.trees.size());
+  for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
+  TM_ASSIGN(auto columns, ReadColumns(connection, roots, inspection.with_stored_generated));
+  TM_ASSIGN(const Rows database, connection.Query("SELECT current_database()"));
+
+  FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated};
+  std::set<std::string> topics;
+  for (const auto& [root, leaves] : inspection.trees) {
+    WatchedTable& table = catalog.tables.emplace_back(
+        WatchedTable{.name = root.sql_name,
+                     .partitioned = root.is_partitioned(),
+                     .key_attnums = root.key_attnums,
+                     .shape = {.table_id = root.oid,
+                               .topic = TopicOf(root, database.View(0, 0), config.options)}});
+    for (const CatalogColumn& column : columns[root.oid])
+      table.shape.columns.push_back(column.column);
+    if (!SetKey(table.shape, root.key)) {
+      return Error{fmt::format("{} has just been altered", table.name), "try again"};
+    }
+    if (!topics.insert(table.shape.topic).second) {
+      return Error{fmt::format("two tables would have the topic {}", table.shape.topic),
+                   "add the option full_table_name"};
+    }
+    for (const RelationInfo& leaf : leaves) {
+      table.leaves.push_back({.oid = leaf.oid,
+                              .name = leaf.sql_name,
+                              .needs_scan = config.options.initial_scan != InitialScan::kNo});
+    }
+  }
+  return catalog;
+}
+
+Status CatalogWatch::Poll() {
+  TM_ASSIGN(const auto trees, ReadTrees(connection_, tables_.Roots()));
+  std::vector<Oid> leaves;
+  for (const auto& [root, tree] : trees) {
+    for (const RelationInfo& leaf : tree.leaves) leaves.push_back(leaf.oid);
+  }
+  TM_ASSIGN(auto members, ReadMemberships(connection_, config_.publication(), leaves));
+  TM_ASSIGN(const auto publication, ReadPublication(connection_, config_.publication()));
+  if (!obstacle_ && !(publication && publication->publishes_everything)) {
+    obstacle_ = Unfollowable(fmt::format("the publication {} was {}", config_.publication(),
+                                         publication ? "set to leave out changes" : "dropped"));
+  }
+
+  for (const WatchedTable& table : tables_.catalog().tables) {
+    const auto found = trees.find(table.shape.table_id);
+    if (found == trees.end()) {
+      if (!obstacle_) obstacle_ = Unfollowable(fmt::format("the table {} was dropped", table.name));
+      continue;
+    }
+    const auto& [root, live_leaves] = found->second;
+    if (root.key_attnums == table.key_attnums) tables_.NoteKeyNames(root.oid, root.key);
+    if (!obstacle_) obstacle_ = Compare(table, found->second, members);
+    for (const RelationInfo& leaf : live_leaves) {
+      if (tables_.Find(leaf.oid) == nullptr) TM_TRY(Join(root, leaf, members[leaf.oid]));
+    }
+  }
+  return {};
+}
+
+Status CatalogWatch::NoteRelation(const Relation& relation, uint32_t xid) {
+  if (const WatchedTable* table = tables_.Find(relation.oid)) {
+    if (HasShape(relation, table->shape)) return {};
+    // The new version needs the types, and perhaps the key's new names, from this transaction.
+    TM_TRY(AwaitVisible(connection_, {xid}));
+    return Poll();
+  }
+  if (std::ranges::none_of(tables_.catalog().tables, &WatchedTable::partitioned)) return {};
+  TM_TRY(AwaitVisible(connection_, {xid}));
+  TM_ASSIGN(
+      const Rows watched,
+      connection_.Query("SELECT FROM pg_partition_ancestors($1::oid) WHERE relid = ANY ($2::oid[])",
+                        {std::to_string(relation.oid), OidArray(tables_.Roots())}));
+  return watched.size() > 0 ? Poll() : Status();
+}
+
+std::optional<Error> CatalogWatch::Compare(const WatchedTable& table, const TableTree& tree,
+                                           std::map<Oid, Membership>& members) const {
+  if (tree.root.key_attnums != table.key_attnums) {
+    return Unfollowable(fmt::format("the key or replica identity of {} has changed", table.name));
+  }
+  const TableRules rules(config_, "", tables_.catalog().with_stored_generated);
+  for (const WatchedLeaf& leaf : table.leaves) {
+    const auto live = std::ranges::lower_bound(tree.leaves, leaf.oid, {}, &RelationInfo::oid);
+    if (live == tree.leaves.end() || live->oid != leaf.oid) {
+      return Unfollowable(fmt::format("the partition {} was dropped or detached", leaf.name));
+    }
+    if (const auto problem = rules.IdentityProblem(tree.root, *live)) {
+      return Unfollowable(problem->cause);
+    }
+    if (!live->logged) return Unfollowable(fmt::format("{} was made unlogged", leaf.name));
+    const Membership& member = members[leaf.oid];
+    if (member.id != leaf.membership || member.filtered) {
+      return Unfollowable(
+          fmt::format("{} was taken out of the publication {}", leaf.name, config_.publication()));
+    }
+  }
+  for (const RelationInfo& leaf : tree.leaves) {
+    if (const WatchedTable* holder = tables_.Find(leaf.oid);
+        holder != nullptr && holder != &table) {
+      return Unfollowable(
+          fmt::format("{} has become a partition of {}", leaf.sql_name, table.name));
+    }
+  }
+  return std::nullopt;
+}
+
+Status CatalogWatch::Join(const RelationInfo& root, const RelationInfo& leaf, Membership member) {
+  TM_ASSIGN(const Rows role, connection_.Query("SELECT quote_ident(current_user)"));
+  const TableRules rules(config_, role.Text(0, 0), tables_.catalog().with_stored_generated);
+  std::optional<Error> problem = rules.LeafProblem(root, leaf, true);
+  if (!problem && member.id == 0 && config_.owns_publication()) {
+    if (obstacle_) return {};
+    TM_TRY(Publish(connection_, config_.publication(), {leaf}, false));
+    TM_ASSIGN(auto members, ReadMemberships(connection_, config_.publication(), {leaf.oid}));
+    member = members[leaf.oid];
+  }
+  if (!problem) problem = rules.MembershipProblem(leaf, member);
+  // One that is published joins even so, or the stream would pass its changes by.
+  if (member.id != 0) {
+    LogInfo("the new partition {} joins the feed, with a scan", leaf.sql_name);
+    tables_.AddLeaf(root.oid, {leaf.oid, leaf.sql_name, member.id, true});
+    joined_ = true;
+  }
+  if (problem && !obstacle_) obstacle_ = problem->In("a new partition cannot join the feed");
+  return {};
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "source/postgres/catalog_watch.h"
+#include "source/postgres/clock.h"
+#include "source/postgres/replication.h"
+#include "source/postgres/toast.h"
+#include "source/transaction.h"
+
+namespace tidemark::pg {
+
+// Turns the stream's transactions into events: stamped, merged, complete, and with the position
+// that follows them. It resolves nothing by itself.
+class ChangeReader {
+ public:
+  enum class Outcome : uint8_t {
+    kCommitted,
+    kAtLimit,  // The next transaction commits at or after the limit.
+    kAtEnd,    // The next transaction is at or after end_time. The reader is done.
+  };
+
+  ChangeReader(const Config& config, Position from, ReplicationStream& stream, TableSet& tables,
+               CatalogWatch& watch, Connection& catalog, EventWriter& out);
+
+  // Rows are held back to fill a batch only while more have already arrived.
+  Result<Outcome> ReadTransaction(std::optional<Lsn> limit = std::nullopt);
+
+  // Passes on the rows that are held back, then `progress`. Only between transactions.
+  Status Announce(Progress progress);
+  // Passes on the whole transactions that are held back. Also after an error.
+  Status Flush(Progress progress = {});
+
+  // As of the last commit.
+  Timestamp clock() const { return position_.clock; }
+  // The content of the heartbeat that the last transaction was, or nothing.
+  const std::string& heartbeat() const { return heartbeat_; }
+
+ private:
+  Result<std::string_view> NextMessage();
+  Status OnChange(const Change& change, Timestamp timestamp);
+  Status OnTruncate(const Truncate& truncate) const;
+  Status OnCommit(const Commit& commit);
+  Status RefuseUnavailable() const;
+
+  const Config& config_;
+  ReplicationStream& stream_;
+  TableSet& tables_;
+  CatalogWatch& watch_;
+  EventWriter& out_;
+  const std::stop_token stop_;
+
+  PgoutputDecoder decoder_;
+  CommitClock clock_;
+  Begin open_;
+  std::string heartbeat_;
+  TransactionMerger merger_;
+  std::vector<Cell> new_cells_;
+  std::vector<Cell> old_cells_;
+
+  // What is not yet passed on.
+  RowBatch rows_;
+  SourceState state_;
+  Position position_;
+  bool position_moved_ = false;
+  bool needs_fetch_ = false;
+  std::vector<uint32_t> key_moving_xids_;
+  ToastFetcher fetcher_;
+};
+
+}  // namespace tidemark::pg

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/timestamp.h"
+
+namespace tidemark::pg {
+
+// Gives transactions rising timestamps that depend on the log alone, so that a replay from any
+// checkpoint gives the same ones. Commit times by themselves tie, and sometimes go backwards.
+class CommitClock {
+ public:
+  explicit CommitClock(Timestamp start) : now_(start) {}
+
+  void Begin(int64_t commit_nanos) {
+    commit_nanos_ = commit_nanos;
+    ticked_ = false;
+  }
+  // For a replicated transaction, whose commit time can be anything.
+  void IgnoreCommitTime() { commit_nanos_ = 0; }
+
+  // The open transaction's timestamp. Only its first call moves the clock, so a transaction with
+  // nothing in it, which some versions send and others do not, never does.
+  Timestamp Tick() {
+    if (!ticked_)
+      now_ = commit_nanos_ > now_.wall_nanos ? Timestamp{commit_nanos_, 0} : now_.Next();
+    ticked_ = true;
+    return now_;
+  }
+
+  Timestamp now() const { return now_; }
+
+ private:
+  Timestamp now_;
+  int64_t commit_nanos_ = 0;
+  bool ticked_ = false;
+};
+
+}  // namespace tidemark::pg

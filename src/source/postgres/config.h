@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sql/options.h"
+#include "sql/statement.h"
+
+namespace tidemark::pg {
+
+// Tidemark drops only slots and publications whose names start like this.
+inline constexpr std::string_view kOwnPrefix = "tidemark_";
+inline constexpr std::string_view kTailPrefix = "tidemark_tail_";
+
+struct Config {
+  std::string source;         // For libpq. May hold a password.
+  std::string feed_id;        // 16 hexadecimal digits, saved before the feed creates anything.
+  bool temporary = false;     // The slot ends with its connection, so the feed cannot resume.
+  bool logs_warnings = true;  // About the server and the tables. A retry need not repeat them.
+  std::vector<TableName> targets;
+  Options options;
+  size_t transaction_bytes_max = 0;
+  Duration heartbeat_interval{};
+
+  bool streams() const { return options.initial_scan != InitialScan::kOnly; }
+  bool owns_slot() const { return streams() && options.slot.empty(); }
+  bool owns_publication() const { return streams() && options.publication.empty(); }
+
+  std::string own_name() const {
+    return std::string(temporary ? kTailPrefix : kOwnPrefix) + feed_id;
+  }
+  std::string slot() const { return owns_slot() ? own_name() : options.slot; }
+  std::string publication() const { return owns_publication() ? own_name() : options.publication; }
+};
+
+}  // namespace tidemark::pg

@@ -1,0 +1,189 @@
+#include "source/postgres/inspection.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "source/postgres/slot.h"
+
+namespace tidemark::pg {
+namespace {
+
+// The first minor versions with the fixes of 2025 for lost changes and for slots that move back.
+constexpr std::array kFirstSoundVersions{140019, 150014, 160010, 170006};
+
+Status InspectServer(Connection& connection, const Config& config, Inspection& inspection) {
+  TM_ASSIGN(const Rows server, connection.Query(R"(
+      SELECT current_setting('wal_level'), pg_is_in_recovery(),
+             current_setting('max_replication_slots')::int
+               - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> $1),
+             current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication),
+             rolsuper OR rolreplication OR EXISTS (SELECT FROM pg_roles managed
+               WHERE managed.rolname = 'rds_replication' AND pg_has_role(managed.oid, 'USAGE')),
+             has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database())
+      FROM pg_roles WHERE rolname = current_user)",
+                                                {config.slot()}));
+  auto& [problems, warnings] = inspection.findings;
+  if (server.View(0, 0) != "logical") {
+    problems.push_back({fmt::format("wal_level is {}, and a feed needs logical", server.View(0, 0)),
+                        "ALTER SYSTEM SET wal_level = logical; then restart PostgreSQL"});
+  }
+  if (server.Bool(0, 1)) {
+    problems.push_back(
+        {"this server is a standby, and a feed writes heartbeats", "connect to the primary"});
+  }
+  for (const auto& [free, setting] : {std::pair(server.Int(0, 2), "max_replication_slots"),
+                                      std::pair(server.Int(0, 3), "max_wal_senders")}) {
+    if (free >= 2) continue;
+    (free < 1 ? problems : warnings)
+        .push_back(
+            {fmt::format("{} leaves room for {}; a feed needs one, and a second to resume a scan",
+                         setting, std::max<int64_t>(free, 0)),
+             fmt::format("raise {} and restart PostgreSQL, or drop an unused feed", setting)});
+  }
+  if (!server.Bool(0, 4)) {
+    problems.push_back({fmt::format("{} has no replication rights", inspection.role),
+                        fmt::format("ALTER ROLE {} REPLICATION;", inspection.role)});
+  }
+  if (config.owns_publication() && !server.Bool(0, 5)) {
+    problems.push_back(
+        {fmt::format("{} may not create a publication in this database", inspection.role),
+         fmt::format(
+             "GRANT CREATE ON DATABASE {} TO {}; or name a ready-made one with publication=",
+             server.View(0, 6), inspection.role)});
+  }
+  TM_ASSIGN(const auto settings, InspectSettings(connection));
+  warnings.insert(warnings.end(), settings.begin(), settings.end());
+  return {};
+}
+
+Status FindTargets(Connection& connection, const Config& config, Inspection& inspection) {
+  std::vector<Error>& problems = inspection.findings.problems;
+  std::vector<Oid> roots;
+  for (const TableName& target : config.targets) {
+    const auto oid = FindTable(connection, target);
+    if (!oid && oid.error().retry != Retry::kAfterRemedy) return oid.error();
+    oid ? roots.push_back(*oid) : problems.push_back(oid.error());
+  }
+  TM_ASSIGN(const auto trees, ReadTrees(connection, roots));
+  std::set<Oid> seen;
+  for (const Oid root : roots) {
+    const auto found = trees.find(root);
+    if (found == trees.end())
+      return Error{"a table has just been dropped", "", Retry::kWithBackoff};
+    const TableTree& tree = found->second;
+    bool overlaps = tree.root.is_partitioned() && !seen.insert(root).second;
+    for (const RelationInfo& leaf : tree.leaves) overlaps |= !seen.insert(leaf.oid).second;
+    if (overlaps) {
+      problems.push_back({fmt::format("the rows of {} are named twice", tree.root.sql_name),
+                          "name a table once, and not together with its partitions"});
+    } else {
+      inspection.trees.push_back(tree);
+    }
+  }
+  return {};
+}
+
+Status InspectPublication(Connection& connection, const Config& config, Inspection& inspection) {
+  std::vector<Error>& problems = inspection.findings.problems;
+  const std::string name = QuoteName(config.publication());
+  TM_ASSIGN(const auto publication, ReadPublication(connection, config.publication()));
+  if (!publication) {
+    problems.push_back(
+        {fmt::format("the publication {} does not exist", name),
+         fmt::format("CREATE PUBLICATION {} FOR TABLE ...; or leave the option out", name)});
+    return {};
+  }
+  inspection.with_stored_generated = publication->with_stored_generated;
+  if (!publication->publishes_everything) {
+    problems.push_back(
+        {fmt::format("the publication {} leaves out some kinds of change", name),
+         fmt::format("ALTER PUBLICATION {} SET (publish = 'insert, update, delete, truncate');",
+                     name)});
+  }
+  const TableRules rules(config, inspection.role, inspection.with_stored_generated);
+  for (const TableTree& tree : inspection.trees) {
+    if (publication->via_root && (tree.root.is_partitioned() || tree.root.is_partition)) {
+      problems.push_back(
+          {fmt::format("the publication {} hides the partitions of {}, and so their truncates",
+                       name, tree.root.sql_name),
+           fmt::format("ALTER PUBLICATION {} SET (publish_via_partition_root = false);", name)});
+    }
+    TM_ASSIGN(auto members, ReadMemberships(connection, config.publication(), OidsOf(tree.leaves)));
+    for (const RelationInfo& leaf : tree.leaves) {
+      if (auto problem = rules.MembershipProblem(leaf, members[leaf.oid]))
+        problems.push_back(*problem);
+    }
+  }
+  return {};
+}
+
+Status InspectSlot(Connection& connection, const Config& config, std::vector<Error>& problems) {
+  TM_ASSIGN(const auto slot, ReadSlot(connection, config.slot()));
+  if (!slot || !slot->is_pgoutput_here || slot->lost) {
+    problems.push_back({fmt::format("this database has no usable pgoutput slot {}", config.slot()),
+                        "look in pg_replication_slots, or leave the option out to get a new slot"});
+  } else if (slot->active_pid != 0) {
+    problems.push_back({fmt::format("the slot {} is in use by the server's process {}",
+                                    config.slot(), slot->active_pid),
+                        "stop the program that reads it"});
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<Error>> InspectSettings(Connection& connection) {
+  TM_ASSIGN(const Rows settings, connection.Query(R"(
+      SELECT current_setting('max_slot_wal_keep_size') = '-1',
+             strpos(current_setting('synchronous_standby_names'), '*') > 0)"));
+  std::vector<Error> warnings;
+  if (settings.Bool(0, 0)) {
+    warnings.push_back(
+        {"max_slot_wal_keep_size is unlimited, so a stopped feed can fill the server's disk",
+         "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();"});
+  }
+  if (settings.Bool(0, 1)) {
+    warnings.push_back({"synchronous_standby_names has a *, so commits may wait for this feed",
+                        "list the standbys by name"});
+  }
+  const int version = connection.server_version();
+  for (const int sound : kFirstSoundVersions) {
+    if (version / 10000 == sound / 10000 && version < sound) {
+      warnings.push_back({fmt::format("PostgreSQL {}.{} has known faults in logical decoding",
+                                      version / 10000, version % 10000),
+                          fmt::format("upgrade to {}.{} or later", sound / 10000, sound % 10000)});
+    }
+  }
+  return warnings;
+}
+
+Result<Inspection> InspectNewFeed(Connection& connection, const Config& config) {
+  TM_ASSIGN(const Rows role, connection.Query("SELECT quote_ident(current_user)"));
+  Inspection inspection{.role = role.Text(0, 0),
+                        .with_stored_generated = OwnPublicationHasGenerated(connection)};
+  if (config.streams()) TM_TRY(InspectServer(connection, config, inspection));
+  TM_TRY(FindTargets(connection, config, inspection));
+  std::vector<Error>& problems = inspection.findings.problems;
+  if (!config.options.publication.empty())
+    TM_TRY(InspectPublication(connection, config, inspection));
+  if (!config.options.slot.empty()) TM_TRY(InspectSlot(connection, config, problems));
+
+  const TableRules rules(config, inspection.role, inspection.with_stored_generated);
+  for (const TableTree& tree : inspection.trees) rules.Inspect(tree, inspection.findings);
+
+  // Only a slot that is taken over, with no scan, has changes from before now.
+  const auto& end_time = config.options.end_time;
+  if (end_time && (config.owns_slot() || config.options.initial_scan == InitialScan::kYes)) {
+    TM_ASSIGN(const Timestamp now, connection.ServerTime());
+    if (*end_time <= now) {
+      problems.push_back({fmt::format("end_time {} has passed", end_time->ToReadable()),
+                          "choose a later one, or use initial_scan='only' for the rows of now"});
+    }
+  }
+  return inspection;
+}
+
+}  // namespace tidemark::pg

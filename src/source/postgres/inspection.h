@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "source/postgres/catalog.h"
+#include "source/postgres/config.h"
+#include "source/postgres/publication.h"
+
+// Finds what stands in a feed's way. Nothing here changes the source.
+namespace tidemark::pg {
+
+struct Findings {
+  std::vector<Error> problems;  // Each keeps the feed from starting.
+  std::vector<Error> warnings;
+};
+
+struct Inspection {
+  Findings findings;
+  std::string role;  // Quoted where it has to be, for remedies.
+  bool with_stored_generated = false;
+  std::vector<TableTree> trees;  // Of the targets that exist, in their order.
+};
+
+// Looks at the server, the role, the targets, and a slot or publication that is taken over.
+Result<Inspection> InspectNewFeed(Connection& connection, const Config& config);
+
+// The warnings that hold for a feed that exists, too.
+Result<std::vector<Error>> InspectSettings(Connection& connection);
+
+// Judges tables by their catalog entries.
+class TableRules {
+ public:
+  TableRules(const Config& config, std::string role, bool with_stored_generated)
+      : config_(config), role_(std::move(role)), with_stored_generated_(with_stored_generated) {}
+
+  void Inspect(const TableTree& tree, Findings& findings) const;
+
+  // Why the feed could not key the changes of `leaf`, or why publishing it would do harm.
+  std::optional<Error> IdentityProblem(const RelationInfo& root, const RelationInfo& leaf) const;
+  // That, or why a new leaf cannot be published and read.
+  std::optional<Error> LeafProblem(const RelationInfo& root, const RelationInfo& leaf,
+                                   bool will_scan) const;
+  std::optional<Error> MembershipProblem(const RelationInfo& leaf, const Membership& member) const;
+
+ private:
+  std::optional<Error> ReadProblem(const RelationInfo& relation) const;
+  std::vector<std::string> LeftOut(const RelationInfo& relation) const;
+  bool Fetches(const RelationInfo& leaf) const;
+
+  const Config& config_;
+  std::string role_;
+  bool with_stored_generated_;
+};
+
+}  // namespace tidemark::pg

@@ -1,0 +1,226 @@
+#include "source/postgres/postgres_source.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "source/postgres/follower.h"
+#include "source/postgres/scan.h"
+#include "source/postgres/slot.h"
+
+namespace tidemark::pg {
+namespace {
+
+using Mode = Connection::Mode;
+
+class PostgresSource final : public Source {
+ public:
+  PostgresSource(Config config, ScanProgress& scan_progress)
+      : config_(std::move(config)), scan_progress_(scan_progress) {}
+
+  Result<std::string> Connect(const std::stop_token& stop) override {
+    TM_TRY(CheckSourceSyntax(config_.source));
+    TM_ASSIGN(Connection connection, Connection::Open(config_.source, Mode::kSql, stop));
+    catalog_ = std::make_unique<Connection>(std::move(connection));
+    TM_ASSIGN(const Rows identity, catalog_->Query(R"(
+        SELECT format('database %s of PostgreSQL system %s', oid, system_identifier)
+        FROM pg_database, pg_control_system() WHERE datname = current_database())"));
+    return identity.Text(0, 0);
+  }
+
+  Result<std::vector<std::string>> Prepare(const Checkpoint& from,
+                                           const std::stop_token& stop) override {
+    catalog_->set_stop(stop);
+    from_ = from;
+    if (resumes()) {
+      TM_ASSIGN(described_, GetCatalog(from.source_state));
+      TM_ASSIGN(position_, GetPosition(from.source_state));
+      TM_ASSIGN(const auto warnings, InspectSettings(*catalog_));
+      Warn(warnings);
+    } else {
+      TM_TRY(PrepareNew());
+    }
+    std::vector<std::string> topics;
+    for (const WatchedTable& table : described_.tables) topics.push_back(table.shape.topic);
+    return topics;
+  }
+
+  Span Watched() const override { return NodeSpan(); }
+
+  Status Run(EventWriter& out, const std::stop_token& stop) override {
+    ChildStop running(stop);
+    catalog_->set_stop(running.token());
+    Status status = config_.streams() ? Stream(out, running) : ScanOnly(out, running.token());
+    const std::optional<Error> heartbeat_failure =
+        heartbeat_ ? heartbeat_->failure() : std::nullopt;
+    heartbeat_.reset();
+    if (!status && status.error().stopped() && heartbeat_failure) return *heartbeat_failure;
+    return status;
+  }
+
+  void Release(const Checkpoint& saved) override {
+    if (const auto position = GetPosition(saved.source_state)) confirmation_.Raise(position->lsn);
+  }
+
+  Status Drop(const std::stop_token& stop) override {
+    catalog_->set_stop(stop);
+    if (config_.owns_slot()) {
+      TM_ASSIGN(const bool existed, DropSlot(*catalog_, config_.slot(), true));
+      if (existed && !config_.temporary) LogInfo("dropped the slot {}", config_.slot());
+    } else if (config_.streams()) {
+      LogWarning(
+          "the slot {0} was taken over, so it stays, and keeps the server's log until you "
+          "read it or run SELECT pg_drop_replication_slot('{0}');",
+          config_.slot());
+    }
+    if (config_.owns_publication()) {
+      TM_ASSIGN(const bool existed, DropPublication(*catalog_, config_.publication()));
+      if (existed && !config_.temporary)
+        LogInfo("dropped the publication {}", config_.publication());
+    }
+    return {};
+  }
+
+ private:
+  // A scan with no stream cannot account for what changed in between, so it starts over.
+  bool resumes() const { return !from_.start.is_zero() && config_.streams(); }
+
+  void Warn(const std::vector<Error>& warnings) const {
+    if (config_.logs_warnings)
+      std::ranges::for_each(warnings, [](const Error& w) { LogWarning(w); });
+  }
+
+  Status PrepareNew() {
+    TM_ASSIGN(const Inspection inspection, InspectNewFeed(*catalog_, config_));
+    const auto& [problems, warnings] = inspection.findings;
+    if (!problems.empty()) {
+      Error first = problems.front();
+      if (problems.size() > 1) {
+        first.cause += fmt::format(" (tidemark check lists this and {} more)", problems.size() - 1);
+      }
+      return first;
+    }
+    Warn(warnings);
+    for (const TableTree& tree : inspection.trees) {
+      leaves_.insert(leaves_.end(), tree.leaves.begin(), tree.leaves.end());
+    }
+    TM_ASSIGN(described_, DescribeNewFeed(*catalog_, config_, inspection));
+    return {};
+  }
+
+  Status ScanOnly(EventWriter& out, const std::stop_token& stop) {
+    tables_ = std::make_unique<TableSet>(*catalog_, described_);
+    TM_ASSIGN(const auto scan, Scan::Open(config_, "", *tables_, {}, stop));
+    TM_ASSIGN(const Timestamp now, catalog_->ServerTime());
+    const Timestamp timestamp = std::max({now, from_.start.Next(), from_.frontier.Next()});
+    TM_TRY(out.Push({.progress = {.start = timestamp, .save_now = true}}, stop));
+    TM_TRY(scan->Run(timestamp, out, scan_progress_));
+    return out.Push({.progress = {.resolved = {{NodeSpan(), timestamp}}}}, stop);
+  }
+
+  Status Stream(EventWriter& out, ChildStop& running) {
+    const std::stop_token stop = running.token();
+    TM_ASSIGN(Connection replication, Connection::Open(config_.source, Mode::kReplication, stop));
+    TM_TRY(DropOrphanPublications(*catalog_));
+    std::unique_ptr<Scan> scan;
+    if (resumes()) {
+      tables_ = std::make_unique<TableSet>(*catalog_, described_);
+      confirmation_.Raise(position_.lsn);
+      TM_TRY(CheckSlotReaches(*catalog_, config_.slot(), position_.lsn));
+    } else {
+      TM_ASSIGN(scan, Create(replication, out));
+    }
+
+    heartbeat_ = std::make_unique<Heartbeat>(config_, stop, [&running] { running.Stop(); });
+    if (scan != nullptr) {
+      TM_TRY(scan->Run(from_.start, out, scan_progress_));
+      TM_TRY(Save({}, out));
+      TM_TRY(heartbeat_->BeatNow());
+    }
+
+    TM_ASSIGN(const auto stream,
+              ReplicationStream::Start(std::move(replication), config_.slot(),
+                                       config_.publication(), position_.lsn, confirmation_));
+    // Again, now that nobody else can move the slot.
+    TM_TRY(CheckSlotReaches(*catalog_, config_.slot(), position_.lsn));
+    return Follower({config_, *catalog_, *tables_, *stream, *heartbeat_, out, scan_progress_},
+                    from_, position_)
+        .Run();
+  }
+
+  // Returns the initial scan, if it can use the new slot's own snapshot.
+  Result<std::unique_ptr<Scan>> Create(Connection& replication, EventWriter& out) {
+    TM_TRY(CreatePublication());
+    tables_ = std::make_unique<TableSet>(*catalog_, described_);
+    std::unique_ptr<Scan> scan;
+    if (config_.owns_slot()) {
+      TM_ASSIGN(const NewSlot slot,
+                CreateSlot(replication, *catalog_, config_.slot(), config_.temporary));
+      if (!tables_->LeavesToScan().empty()) {
+        TM_ASSIGN(scan, Scan::Open(config_, slot.snapshot, *tables_, {}, catalog_->stop()));
+      }
+      // Ends the snapshot's export, which would hold back vacuum.
+      TM_ASSIGN(from_.start, replication.ServerTime());
+      position_ = {slot.consistent_point, from_.start};
+    } else {
+      TM_ASSIGN(from_.start, OldestCommitTime(*catalog_, config_.slot(), config_.publication()));
+      TM_ASSIGN(const auto slot, ReadSlot(*catalog_, config_.slot()));
+      position_ = {slot.value_or(SlotInfo{}).confirmed, from_.start};
+    }
+    if (scan != nullptr && config_.options.end_time && *config_.options.end_time <= from_.start) {
+      return Error{"end_time has passed while the feed was being created", "choose a later one"};
+    }
+    Progress created{.start = from_.start};
+    PutPosition(position_, created.state);
+    TM_TRY(Save(std::move(created), out));
+    return scan;
+  }
+
+  // The publication comes before the slot, which cannot read changes from before it existed.
+  Status CreatePublication() {
+    const std::string name = config_.publication();
+    // An attempt that died before its first checkpoint may have left either, and has sent nothing.
+    if (config_.owns_slot()) TM_TRY(DropSlot(*catalog_, config_.slot(), true));
+    if (config_.owns_publication()) {
+      TM_TRY(DropPublication(*catalog_, name));
+      if (config_.temporary) TM_TRY(HoldTailPublication(*catalog_, name));
+      TM_TRY(Publish(*catalog_, name, leaves_, true));
+    }
+    TM_ASSIGN(auto members, ReadMemberships(*catalog_, name, OidsOf(leaves_)));
+    for (WatchedTable& table : described_.tables) {
+      for (WatchedLeaf& leaf : table.leaves) {
+        leaf.membership = members[leaf.oid].id;
+        if (leaf.membership != 0) continue;
+        return Error{fmt::format("{} has just been replaced", leaf.name), "try again"};
+      }
+    }
+    return {};
+  }
+
+  Status Save(Progress progress, EventWriter& out) {
+    tables_->PutChanges(progress.state);
+    progress.save_now = true;
+    return out.Push({.progress = std::move(progress)}, catalog_->stop());
+  }
+
+  const Config config_;
+  ScanProgress& scan_progress_;
+  Confirmation confirmation_;
+  std::unique_ptr<Connection> catalog_;
+
+  // From Prepare.
+  Checkpoint from_;
+  Position position_;
+  FeedCatalog described_;
+  std::vector<RelationInfo> leaves_;  // Of a new feed.
+
+  std::unique_ptr<TableSet> tables_;  // Outlasts Run, since rows point to its versions.
+  std::unique_ptr<Heartbeat> heartbeat_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> MakeSource(Config config, ScanProgress& scan_progress) {
+  return std::make_unique<PostgresSource>(std::move(config), scan_progress);
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "source/postgres/catalog.h"
+
+namespace tidemark::pg {
+
+struct PublicationInfo {
+  bool publishes_everything = false;  // Inserts, updates, deletes and truncates.
+  bool via_root = false;
+  bool with_stored_generated = false;
+};
+
+struct Membership {
+  // The catalog row that publishes the table, or zero. If it changes, there may have been a gap.
+  Oid id = 0;
+  bool filtered = false;  // By a row filter or a column list.
+};
+
+Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
+                                                       const std::string& name);
+Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const std::string& name,
+                                                  const std::vector<Oid>& leaves);
+
+// Whether a publication that we create has stored generated columns. Where it can it must, since
+// a table with REPLICA IDENTITY FULL could not be updated otherwise.
+inline bool OwnPublicationHasGenerated(const Connection& connection) {
+  return connection.server_version() >= 180000;
+}
+
+// Adds `leaves` to our publication, creating that if `create`. It changes nothing if a lock takes
+// too long, or if publishing one of them would make the application's updates fail.
+Status Publish(Connection& connection, const std::string& name,
+               const std::vector<RelationInfo>& leaves, bool create);
+
+// Takes out of our publication every table whose updates fail because it is there. Returns
+// whether there was one.
+Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
+
+// Returns whether it existed.
+Result<bool> DropPublication(Connection& connection, const std::string& name);
+
+// Marks a tail's publication as in use, for as long as `connection` lasts.
+Status HoldTailPublication(Connection& connection, const std::string& name);
+// Drops the tail publications that nobody holds and this role owns, and returns their names.
+Result<std::vector<std::string>> DropOrphanPublications(Connection& connection);
+
+}  // namespace tidemark::pg

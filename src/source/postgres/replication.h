@@ -1,0 +1,75 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "source/postgres/connection.h"
+#include "source/postgres/lsn.h"
+
+namespace tidemark::pg {
+
+// The position that the slot may be confirmed to. It outlasts a stream; any thread may use it.
+class Confirmation {
+ public:
+  void Raise(Lsn lsn);
+  // Returns the position once it is not `known`, or after `timeout` or a stop.
+  Lsn AwaitChange(Lsn known, Duration timeout, const std::stop_token& stop);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any raised_;
+  Lsn lsn_;
+};
+
+// A running START_REPLICATION. One thread reads it. Another, its own, keeps reporting to the
+// server, which would otherwise drop a reader that is held up by its sink or by a scan.
+class ReplicationStream {
+ public:
+  static Result<std::unique_ptr<ReplicationStream>> Start(Connection connection,
+                                                          const std::string& slot,
+                                                          const std::string& publication, Lsn from,
+                                                          Confirmation& confirmation);
+
+  // The next pgoutput message, valid until the next call, or nothing if none has arrived. It
+  // waits only while the stream is behind, and then for 2 ms at most.
+  Result<std::optional<std::string_view>> Next();
+  // Waits until Next may have something.
+  Status Await(Duration timeout);
+
+  // Reads are batched while the transactions that arrive are old.
+  void NoteCommitTime(int64_t commit_nanos);
+
+ private:
+  struct Packet {
+    std::unique_ptr<char, void (*)(void*)> bytes;
+    size_t size = 0;
+  };
+
+  ReplicationStream(Connection connection, Confirmation& confirmation);
+  Status Refill();
+  Status TakeBufferedPackets();
+  Error Ended();
+  Status AnswerKeepalive(std::string_view body);
+  void SetBatching(bool batching);
+  void Report(Duration interval, const std::stop_token& stop);
+  void SendStatus(Lsn flushed);
+
+  Confirmation& confirmation_;
+  std::vector<Packet> packets_;
+  size_t next_packet_ = 0;
+  int64_t sent_nanos_ = 0;  // The server's clock, as it sent the last message.
+  bool batching_ = false;
+  std::optional<Error> warning_;
+
+  std::mutex mutex_;  // For the next two. Taken once a read, not once a message.
+  Connection connection_;
+  Lsn received_;
+  const int socket_;
+  std::jthread reporter_;
+};
+
+}  // namespace tidemark::pg

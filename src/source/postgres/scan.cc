@@ -1,0 +1,206 @@
+#include "source/postgres/scan.h"
+
+#include <libpq-fe.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "source/postgres/copy_text.h"
+
+namespace tidemark::pg {
+namespace {
+
+using namespace std::chrono_literals;
+
+Error Altered(std::string_view table) {
+  return {fmt::format("{} was altered or rewritten during its scan", table), "start the scan again",
+          Retry::kWithBackoff};
+}
+
+// Appends the rows of a running COPY. PQgetlineAsync, unlike PQgetCopyData, does not allocate.
+Result<uint64_t> ReadCopy(Connection& connection, Row row, BatchWriter& out) {
+  constexpr int kReadBytes = 64 * 1024;
+  std::vector<Cell> cells(row.table->columns.size());
+  row.cells = cells;
+  Bytes line;
+  Bytes scratch;
+  for (uint64_t rows = 0;;) {
+    const int size = PQgetlineAsync(connection.get(), line.Room(kReadBytes), kReadBytes);
+    if (size < 0) {
+      TM_TRY(connection.Finish());
+      return rows;
+    }
+    if (size == 0) {
+      TM_TRY(connection.Receive(100ms));
+      continue;
+    }
+    line.Advance(size);
+    if (line.view().back() != '\n') continue;
+    TM_CHECK(SplitCopyLine(line.view(), cells, scratch));
+    TM_TRY(out.Append(row));
+    line.Clear();
+    ++rows;
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Scan>> Scan::Open(const Config& config, const std::string& snapshot,
+                                         TableSet& tables,
+                                         const std::vector<ResolvedSpan>& finished,
+                                         const std::stop_token& stop) {
+  std::unique_ptr<Scan> scan(new Scan(config, tables, stop));
+  TM_TRY(scan->AddConnection(snapshot));
+  TM_TRY(scan->Plan(finished));
+  std::string shared = snapshot;
+  if (shared.empty()) {
+    TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
+    shared = exported.Text(0, 0);
+  }
+  const size_t workers = std::clamp(std::thread::hardware_concurrency(), 2U, 4U);
+  while (scan->connections_.size() < std::min(workers, scan->tasks_.size())) {
+    const Status added = scan->AddConnection(shared);
+    if (added) continue;
+    if (added.error().stopped()) return added.error();
+    LogWarning("scanning with {} connections: {}", scan->connections_.size(), added.error().cause);
+    break;
+  }
+  return scan;
+}
+
+Status Scan::AddConnection(const std::string& snapshot) {
+  TM_ASSIGN(Connection connection,
+            Connection::Open(config_.source, Connection::Mode::kSql, stop_.token()));
+  TM_TRY(connection.Execute(
+      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
+      (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot))));
+  connections_.push_back(std::move(connection));
+  return {};
+}
+
+Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
+  Connection& connection = connections_.front();
+  std::vector<Oid> oids = tables_.LeavesToScan();
+  TM_ASSIGN(const Rows sizes, connection.Query("SELECT leaf, pg_relation_size(leaf) / block, block "
+                                               "FROM unnest($1::oid[]) leaf, "
+                                               "CAST(current_setting('block_size') AS int) block",
+                                               {OidArray(oids)}));
+  TM_ASSIGN(auto trees, ReadTrees(connection, tables_.Roots()));
+  for (int row = 0; row < sizes.size(); ++row) {
+    const Oid oid = sizes.Id(row, 0);
+    const WatchedTable& table = *tables_.Find(oid);
+    const TableTree& tree = trees[table.shape.table_id];
+    const auto relation = std::ranges::find(tree.leaves, oid, &RelationInfo::oid);
+    if (relation == tree.leaves.end() || tree.root.key_attnums != table.key_attnums) {
+      return Altered(table.name);
+    }
+    block_bytes_ = sizes.Int(row, 2);
+    const Heap heap{oid, relation->filenode, sizes.Id(row, 1)};
+    // A row that an update has moved into a finished piece comes through the stream alone. If that
+    // omits a value, only a whole new scan sends it.
+    const bool redo = config_.options.unchanged_values == UnchangedValues::kOmit &&
+                      relation->has_toast && relation->identity != 'f';
+    for (const Piece piece : redo ? PlanPieces(heap, {}) : PlanPieces(heap, finished)) {
+      tasks_.push_back({leaves_.size(), piece});
+    }
+    leaves_.push_back({*relation, tree.root, heap});
+    oids.push_back(tree.root.oid);
+  }
+  TM_ASSIGN(columns_, ReadColumns(connection, oids, tables_.catalog().with_stored_generated));
+  return {};
+}
+
+Status Scan::Run(Timestamp timestamp, EventWriter& out, ScanProgress& progress) {
+  std::vector<Oid> scanned;
+  uint64_t bytes = 0;
+  for (Leaf& leaf : leaves_) {
+    std::vector<Column> columns;
+    for (const CatalogColumn& column : columns_[leaf.root.oid]) columns.push_back(column.column);
+    TM_ASSIGN(leaf.table, tables_.Adopt(leaf.root.oid, std::move(columns), leaf.root.key));
+    scanned.push_back(leaf.heap.oid);
+    bytes += leaf.heap.blocks * block_bytes_;
+  }
+  uint64_t bytes_left = 0;
+  for (const Task& task : tasks_) bytes_left += BytesOf(task);
+  LogInfo("scanning {} of {}", FormatBytes(bytes_left), FormatBytes(bytes));
+  progress.rows = 0;
+  progress.bytes_done = bytes - bytes_left;
+  progress.bytes_total = bytes;
+
+  std::vector<Status> outcomes(connections_.size());
+  {
+    std::vector<std::jthread> workers;
+    workers.reserve(connections_.size());
+    for (size_t worker = 0; worker < connections_.size(); ++worker) {
+      workers.emplace_back([&, worker] {
+        outcomes[worker] = Work(connections_[worker], timestamp, out, progress);
+        if (!outcomes[worker]) stop_.Stop();
+      });
+    }
+  }
+  progress.bytes_total = 0;
+  connections_.clear();
+  for (const Status& outcome : outcomes) {
+    if (!outcome && !outcome.error().stopped()) return outcome.error().In("the scan failed");
+  }
+  if (stop_.token().stop_requested()) return Stopped();
+  LogInfo("scanned {} rows", progress.rows.load());
+  tables_.MarkScanned(scanned);
+  return {};
+}
+
+Status Scan::Work(Connection& connection, Timestamp timestamp, EventWriter& out,
+                  ScanProgress& progress) {
+  BatchWriter writer(out, stop_.token());
+  TM_TRY(connection.Execute("SAVEPOINT unlocked"));
+  for (size_t next = next_task_++; next < tasks_.size(); next = next_task_++) {
+    const Task& task = tasks_[next];
+    const Leaf& leaf = leaves_[task.leaf];
+    TM_ASSIGN(const std::string select, LockAndSelect(connection, leaf));
+    TM_TRY(connection.Execute(
+        fmt::format("COPY ({} WHERE ctid >= '({},0)' AND ctid < '({},0)') TO STDOUT", select,
+                    task.piece.first, task.piece.past)));
+    TM_ASSIGN(const uint64_t rows,
+              ReadCopy(connection,
+                       {.operation = Operation::kScan, .timestamp = timestamp, .table = leaf.table},
+                       writer));
+    TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
+    TM_TRY(writer.Flush({.resolved = {{SpanOf(leaf.heap, task.piece), timestamp}}}));
+    progress.rows += rows;
+    progress.bytes_done += BytesOf(task);
+  }
+  return {};
+}
+
+// Names and files are looked up as they are now, whatever the snapshot. A table that has been
+// rewritten since would scan as empty, and a name may have passed to another column.
+Result<std::string> Scan::LockAndSelect(Connection& connection, const Leaf& leaf) const {
+  const std::string& table = leaf.relation.sql_name;
+  std::vector<std::string> names;
+  for (const Column& column : leaf.table->columns) names.push_back(QuoteName(column.name));
+  std::string select = fmt::format("SELECT {} FROM ONLY {}", Join(names, ", "), table);
+  const auto shape = connection.Query(select + " LIMIT 0");
+  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return Altered(table);
+  if (!shape) return shape.error();
+
+  for (const CatalogColumn& column : columns_.at(leaf.heap.oid)) {
+    const auto field = static_cast<int>(leaf.table->FindColumn(column.column.name).value_or(0));
+    if (PQftable(shape->get(), field) != leaf.heap.oid ||
+        PQftablecol(shape->get(), field) != column.attnum) {
+      return Altered(table);
+    }
+  }
+  TM_ASSIGN(const Rows file, connection.Query("SELECT pg_relation_filenode($1::oid)",
+                                              {std::to_string(leaf.heap.oid)}));
+  if (file.Id(0, 0) != leaf.heap.filenode) return Altered(table);
+  return select;
+}
+
+uint64_t Scan::BytesOf(const Task& task) const {
+  const uint32_t blocks = leaves_[task.leaf].heap.blocks;
+  return (std::min(task.piece.past, blocks) - std::min(task.piece.first, blocks)) * block_bytes_;
+}
+
+}  // namespace tidemark::pg

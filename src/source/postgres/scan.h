@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "base/wait.h"
+#include "source/batch_writer.h"
+#include "source/postgres/catalog.h"
+#include "source/postgres/config.h"
+#include "source/postgres/scan_plan.h"
+#include "source/postgres/table_set.h"
+
+namespace tidemark::pg {
+
+// Reads the leaves that need a scan, in one snapshot, with COPY over several connections. It locks
+// a table only for one piece at a time.
+class Scan {
+ public:
+  // Imports `snapshot`, or takes its own if that is empty. Skips the spans in `finished`.
+  static Result<std::unique_ptr<Scan>> Open(const Config& config, const std::string& snapshot,
+                                            TableSet& tables,
+                                            const std::vector<ResolvedSpan>& finished,
+                                            const std::stop_token& stop);
+
+  // Yields the rows, stamped `timestamp`, resolves each piece, and marks the leaves as scanned.
+  Status Run(Timestamp timestamp, EventWriter& out, ScanProgress& progress);
+
+ private:
+  struct Leaf {
+    RelationInfo relation;
+    RelationInfo root;
+    Heap heap;
+    const TableVersion* table = nullptr;
+  };
+  struct Task {
+    size_t leaf = 0;
+    Piece piece;
+  };
+
+  Scan(const Config& config, TableSet& tables, const std::stop_token& stop)
+      : config_(config), tables_(tables), stop_(stop) {}
+  Status AddConnection(const std::string& snapshot);
+  Status Plan(const std::vector<ResolvedSpan>& finished);
+  Status Work(Connection& connection, Timestamp timestamp, EventWriter& out,
+              ScanProgress& progress);
+  Result<std::string> LockAndSelect(Connection& connection, const Leaf& leaf) const;
+  uint64_t BytesOf(const Task& task) const;
+
+  const Config& config_;
+  TableSet& tables_;
+  ChildStop stop_;
+  std::vector<Connection> connections_;
+  std::vector<Leaf> leaves_;
+  std::map<Oid, std::vector<CatalogColumn>> columns_;
+  uint64_t block_bytes_ = 0;
+  std::vector<Task> tasks_;
+  std::atomic<size_t> next_task_ = 0;
+};
+
+}  // namespace tidemark::pg

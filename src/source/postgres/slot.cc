@@ -1,0 +1,118 @@
+#include "source/postgres/slot.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/wait.h"
+#include "source/postgres/config.h"
+#include "source/postgres/pgoutput.h"
+
+namespace tidemark::pg {
+namespace {
+
+using namespace std::chrono_literals;
+
+Error Gap(std::string cause) {
+  return {std::move(cause) + ", so changes may be missing",
+          "run tidemark drop, then create the feed again with a scan", Retry::kNever};
+}
+
+void LogBlockers(Connection& observer) {
+  const auto rows = observer.Query(R"(
+      SELECT string_agg(blocker, ', ') FROM (
+        SELECT format('pid %s in database %I', pid, datname) FROM pg_stat_activity
+        WHERE backend_xid IS NOT NULL
+        UNION ALL SELECT format('prepared transaction %L', gid) FROM pg_prepared_xacts
+        LIMIT 5) open(blocker))");
+  if (!rows || rows->IsNull(0, 0)) return;
+  LogInfo("a new slot waits for the open writing transactions to end: {}", rows->View(0, 0));
+}
+
+}  // namespace
+
+Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::string& name) {
+  TM_ASSIGN(const Rows rows, connection.Query(R"(
+      SELECT plugin = 'pgoutput' AND database = current_database(), wal_status = 'lost',
+             active_pid, confirmed_flush_lsn
+      FROM pg_replication_slots WHERE slot_name = $1)",
+                                              {name}));
+  if (rows.size() == 0) return std::optional<SlotInfo>();
+  return std::optional(SlotInfo{rows.Bool(0, 0), rows.Bool(0, 1), rows.Int(0, 2),
+                                Lsn::Parse(rows.View(0, 3)).value_or(Lsn{})});
+}
+
+Status CheckSlotReaches(Connection& connection, const std::string& name, Lsn checkpoint) {
+  TM_ASSIGN(const auto slot, ReadSlot(connection, name));
+  if (!slot) return Gap(fmt::format("the slot {} no longer exists", name));
+  if (slot->lost) {
+    return Gap(fmt::format("the slot {} is lost: its log outgrew max_slot_wal_keep_size", name));
+  }
+  if (slot->confirmed > checkpoint) {
+    return Gap(fmt::format("the slot {} is at {}, ahead of the checkpoint at {}", name,
+                           slot->confirmed.ToString(), checkpoint.ToString()));
+  }
+  TM_ASSIGN(const Rows log,
+            connection.Query("SELECT pg_current_wal_insert_lsn() < $1", {checkpoint.ToString()}));
+  if (log.Bool(0, 0)) {
+    return Gap(fmt::format("the server's log ends before the checkpoint at {}, as after a restore",
+                           checkpoint.ToString()));
+  }
+  return {};
+}
+
+Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
+                           bool temporary) {
+  TM_TRY(
+      replication.Send(fmt::format("CREATE_REPLICATION_SLOT {} {}LOGICAL pgoutput EXPORT_SNAPSHOT",
+                                   QuoteName(name), temporary ? "TEMPORARY " : "")));
+  for (Duration patience = 2s;; patience = 30s) {
+    TM_ASSIGN(const bool done, replication.HasResultWithin(patience));
+    if (done) break;
+    LogBlockers(observer);
+  }
+  const auto created = replication.Finish();
+  if (!created) return created.error().In("cannot create a slot");
+  return NewSlot{Lsn::Parse(created->View(0, 1)).value_or(Lsn{}), created->Text(0, 2)};
+}
+
+Result<bool> DropSlot(Connection& connection, const std::string& name, bool evict) {
+  TM_CHECK(name.starts_with(kOwnPrefix));
+  const Instant deadline = MonotonicNow() + (evict ? 10s : 1s);
+  for (bool existed = false;; existed = true) {
+    TM_ASSIGN(const auto slot, ReadSlot(connection, name));
+    if (!slot) return existed;
+    if (slot->active_pid == 0) {
+      const Status dropped = connection.Execute("SELECT pg_drop_replication_slot($1)", {name});
+      if (!dropped && connection.sqlstate() != "42704") return dropped.error();
+      return true;
+    }
+    if (MonotonicNow() >= deadline) {
+      return Error{
+          fmt::format("the slot {} is in use by the server's process {}", name, slot->active_pid),
+          "stop the feed that reads it", Retry::kWithBackoff};
+    }
+    if (evict) {
+      TM_TRY(
+          connection.Execute("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots "
+                             "WHERE slot_name = $1",
+                             {name}));
+    }
+    TM_TRY(Sleep(20ms, connection.stop()));
+  }
+}
+
+Result<Timestamp> OldestCommitTime(Connection& connection, const std::string& slot,
+                                   const std::string& publication) {
+  TM_ASSIGN(const Timestamp now, connection.ServerTime());
+  // The first message is a Begin, with its commit time in bytes 10 to 17.
+  TM_ASSIGN(const Rows first, connection.Query(R"(
+      SELECT ('x' || encode(substr(data, 10, 8), 'hex'))::bit(64)::int8
+      FROM pg_logical_slot_peek_binary_changes($1, NULL, 1, 'proto_version', '1',
+                                               'publication_names', $2)
+      WHERE get_byte(data, 0) = ascii('B') LIMIT 1)",
+                                               {slot, QuoteName(publication)}));
+  if (first.size() == 0) return now;
+  return std::clamp(Timestamp{UnixNanos(first.Int(0, 0)) - 1}, Timestamp{1}, now);
+}
+
+}  // namespace tidemark::pg

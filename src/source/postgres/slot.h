@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "source/postgres/connection.h"
+#include "source/postgres/lsn.h"
+
+namespace tidemark::pg {
+
+struct SlotInfo {
+  bool is_pgoutput_here = false;  // Logical, with pgoutput, and in the connected database.
+  bool lost = false;              // The server has removed log that the slot needs.
+  int64_t active_pid = 0;
+  Lsn confirmed;
+};
+
+Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::string& name);
+
+// Fails unless the slot can still give everything after `checkpoint`. The server would not: asked
+// for an earlier position, it skips ahead in silence.
+Status CheckSlotReaches(Connection& connection, const std::string& name, Lsn checkpoint);
+
+struct NewSlot {
+  Lsn consistent_point;  // The snapshot holds exactly the transactions that commit before it.
+  std::string snapshot;  // Can be imported until the next command on the creating connection.
+};
+
+// Waits for the writing transactions that are open, and logs them through `observer`.
+Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
+                           bool temporary);
+
+// Returns whether it existed. With `evict` it first ends a session that holds the slot, which is
+// for a caller who knows that to be left over from a dead process.
+Result<bool> DropSlot(Connection& connection, const std::string& name, bool evict);
+
+// No later than the commit time of the first transaction that the slot will give, nor than now.
+Result<Timestamp> OldestCommitTime(Connection& connection, const std::string& slot,
+                                   const std::string& publication);
+
+}  // namespace tidemark::pg

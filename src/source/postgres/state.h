@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "source/postgres/connection.h"
+#include "source/postgres/lsn.h"
+#include "source/source.h"
+
+// What the PostgreSQL source keeps in a checkpoint. The state file's version covers it.
+namespace tidemark::pg {
+
+// The end of the last transaction that is delivered, and the clock there.
+struct Position {
+  Lsn lsn;
+  Timestamp clock;
+};
+
+struct WatchedLeaf {
+  Oid oid = 0;
+  std::string name;
+  Oid membership = 0;  // See Membership.
+  bool needs_scan = false;
+};
+
+struct WatchedTable {
+  std::string name;
+  bool partitioned = false;
+  std::vector<std::string> key_attnums;
+  TableVersion shape;  // The latest. Its table_id is the table's OID; its types are not saved.
+  std::vector<WatchedLeaf> leaves;
+};
+
+struct FeedCatalog {
+  bool with_stored_generated = false;
+  std::vector<WatchedTable> tables;
+};
+
+void PutPosition(const Position& position, SourceState& state);
+Result<Position> GetPosition(const SourceState& state);
+void PutCatalog(const FeedCatalog& catalog, SourceState& state);
+Result<FeedCatalog> GetCatalog(const SourceState& state);
+
+// The stream's span, which holds those of the scans.
+inline Span NodeSpan() { return {"0/", "00"}; }
+
+}  // namespace tidemark::pg

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "source/batch_writer.h"
+#include "source/postgres/connection.h"
+
+namespace tidemark::pg {
+
+// Reads from the table the large values that updates have left out of the log. A value may thus be
+// newer than its row. A cell stays unavailable if its row or its column is gone.
+class ToastFetcher {
+ public:
+  explicit ToastFetcher(Connection& connection) : connection_(connection) {}
+
+  // Appends all of `rows` to `out`, in order. It first waits until queries can see the
+  // transactions `xids`, which the stream may be ahead of.
+  Status Complete(const RowBatch& rows, const std::vector<uint32_t>& xids, BatchWriter& out);
+
+ private:
+  // A table version's columns and key, as the live catalog names them.
+  struct Lookup {
+    std::string from_where;  // Empty if the rows cannot be found.
+    std::vector<bool> readable;
+  };
+
+  Result<const Lookup*> LookupFor(const TableVersion& table);
+  Result<Statement> StatementFor(const Row& row);
+
+  Connection& connection_;
+  std::map<const TableVersion*, Lookup> lookups_;
+};
+
+}  // namespace tidemark::pg

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/span.h"
+#include "row/batch.h"
+
+namespace tidemark {
+
+// What a source needs in order to resume, in named entries that only it reads.
+using SourceState = std::map<std::string, std::string>;
+
+// A point that a feed can resume from: the sink holds everything before it.
+struct Checkpoint {
+  Timestamp start;     // No row is older. Zero until the feed has been created at its source.
+  Timestamp frontier;  // Zero until the initial scan is done.
+  std::vector<ResolvedSpan> ahead;  // The spans that are resolved past the frontier.
+  SourceState source_state;
+
+  bool operator==(const Checkpoint&) const = default;
+};
+
+// What holds once the rows of an event, and of all events before it, are delivered.
+struct Progress {
+  std::vector<ResolvedSpan> resolved;
+  SourceState state;      // The entries that have changed.
+  Timestamp start;        // Set in a new feed's first event.
+  bool save_now = false;  // Asks for a checkpoint before any later row goes out.
+};
+
+struct Event {
+  RowBatch rows;
+  Progress progress;
+};
+
+class EventWriter {
+ public:
+  virtual ~EventWriter() = default;
+  // Waits for room. Any thread may call it; events are delivered in the order they get in.
+  virtual Status Push(Event event, const std::stop_token& stop) = 0;
+};
+
+// For display, from another thread.
+struct ScanProgress {
+  std::atomic<uint64_t> bytes_total = 0;  // Zero while there is no scan.
+  std::atomic<uint64_t> bytes_done = 0;
+  std::atomic<uint64_t> rows = 0;
+};
+
+// Yields each key's changes in timestamp order, one for each timestamp, and says when spans are
+// resolved. An object makes one attempt: after an error, make another from the last checkpoint.
+// One thread at a time uses it, Release aside.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  // Connects, and returns a text that tells this database from any other.
+  virtual Result<std::string> Connect(const std::stop_token& stop) = 0;
+
+  // Checks that the feed can start or resume at `from`, and returns its topics. Changes nothing.
+  virtual Result<std::vector<std::string>> Prepare(const Checkpoint& from,
+                                                   const std::stop_token& stop) = 0;
+
+  // All that the feed watches. The frontier is the lowest timestamp over it.
+  virtual Span Watched() const = 0;
+
+  // Yields everything after the prepared checkpoint, first creating what a new feed needs.
+  // Success means that a bounded feed has yielded all it ever will.
+  virtual Status Run(EventWriter& out, const std::stop_token& stop) = 0;
+
+  // `saved` is durable, so the history before it may go. Called from another thread, during or
+  // after Run. It does not wait.
+  virtual void Release(const Checkpoint& saved) = 0;
+
+  // Removes what the feed created at the source. Needs only Connect, and may be repeated.
+  virtual Status Drop(const std::stop_token& stop) = 0;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,164 @@
+#include "sql/lexer.h"
+
+#include <fmt/core.h>
+#include <pg_query.h>
+#include <pg_query/pg_query.pb-c.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace tidemark {
+namespace {
+
+bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
+
+size_t CountCharacters(std::string_view text) {
+  return std::ranges::count_if(text, StartsCharacter);
+}
+
+size_t OffsetOfCharacter(std::string_view text, size_t characters) {
+  size_t offset = 0;
+  for (; offset < text.size(); ++offset) {
+    if (StartsCharacter(text[offset]) && characters-- == 0) break;
+  }
+  return offset;
+}
+
+template <typename Message>
+auto Unpack(const ProtobufCMessageDescriptor& descriptor, const PgQueryProtobuf& packed) {
+  const auto free_message = [](Message* message) {
+    protobuf_c_message_free_unpacked(&message->base, nullptr);
+  };
+  std::unique_ptr<Message, decltype(free_message)> message(
+      reinterpret_cast<Message*>(protobuf_c_message_unpack(
+          &descriptor, nullptr, packed.len, reinterpret_cast<const uint8_t*>(packed.data))));
+  TM_CHECK(message != nullptr);
+  return message;
+}
+
+// The value of a string or a quoted name, in any of PostgreSQL's spellings.
+std::optional<std::string> Unquote(std::string_view quoted) {
+  const PgQueryProtobufParseResult parsed =
+      pg_query_parse_protobuf(fmt::format("SELECT {}", quoted).c_str());
+  std::optional<std::string> value;
+  if (parsed.error == nullptr) {
+    const auto tree =
+        Unpack<PgQuery__ParseResult>(pg_query__parse_result__descriptor, parsed.parse_tree);
+    const PgQuery__Node& node = *tree->stmts[0]->stmt->select_stmt->target_list[0]->res_target->val;
+    value = node.node_case == PG_QUERY__NODE__NODE_A_CONST
+                ? node.a_const->sval->sval
+                : node.column_ref->fields[0]->string->sval;
+  }
+  pg_query_free_protobuf_parse_result(parsed);
+  return value;
+}
+
+Token::Kind KindOf(const PgQuery__ScanToken& token, char first_byte) {
+  switch (token.token) {
+    case PG_QUERY__TOKEN__IDENT:
+      return first_byte == '"' ? Token::Kind::kQuotedName : Token::Kind::kWord;
+    case PG_QUERY__TOKEN__UIDENT:
+      return Token::Kind::kQuotedName;
+    case PG_QUERY__TOKEN__SCONST:
+    case PG_QUERY__TOKEN__USCONST:
+      return Token::Kind::kString;
+    case PG_QUERY__TOKEN__ICONST:
+    case PG_QUERY__TOKEN__FCONST:
+      return Token::Kind::kNumber;
+    default:
+      return token.keyword_kind == PG_QUERY__KEYWORD_KIND__NO_KEYWORD ? Token::Kind::kSymbol
+                                                                      : Token::Kind::kWord;
+  }
+}
+
+Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::string_view sql) {
+  std::vector<Token> tokens;
+  for (size_t index = 0; index < scanned.n_tokens; ++index) {
+    const PgQuery__ScanToken& raw = *scanned.tokens[index];
+    if (raw.token == PG_QUERY__TOKEN__SQL_COMMENT || raw.token == PG_QUERY__TOKEN__C_COMMENT) {
+      continue;
+    }
+    Token token{.kind = KindOf(raw, sql[raw.start]), .start = static_cast<size_t>(raw.start)};
+    // The scanner ends some quoted tokens early, so each is read up to the next one.
+    const size_t next =
+        index + 1 < scanned.n_tokens ? scanned.tokens[index + 1]->start : sql.size();
+    token.end = sql.find_last_not_of(" \t\r\n\f", next - 1) + 1;
+    const std::string_view spelling = sql.substr(token.start, token.end - token.start);
+    if (token.kind == Token::Kind::kString || token.kind == Token::Kind::kQuotedName) {
+      auto value = Unquote(spelling);
+      if (!value) {
+        return PointAt({"a quoted text has a bad escape", "correct the escape"}, sql, token.start,
+                       token.start + 1);
+      }
+      token.text = *std::move(value);
+    } else {
+      token.text = Lowercase(spelling);
+    }
+    tokens.push_back(std::move(token));
+  }
+  const size_t end = tokens.empty() ? 0 : tokens.back().end;
+  tokens.push_back({.start = end, .end = end});
+  return tokens;
+}
+
+Error ScanError(const PgQueryError& problem, std::string_view sql) {
+  // The rest of the message quotes the statement, secrets and all.
+  const std::string_view message = problem.message;
+  const size_t at = OffsetOfCharacter(sql, std::max(problem.cursorpos, 1) - 1);
+  return PointAt({std::string(message.substr(0, message.find(" at or near"))),
+                  "put values such as '10s' in single quotes, and write a quote inside one twice"},
+                 sql, at, at + OffsetOfCharacter(sql.substr(at), 1));
+}
+
+}  // namespace
+
+Result<std::vector<Token>> Tokenize(std::string_view sql) {
+  if (sql.size() > kStatementBytesMax) {
+    return Error{fmt::format("the statement is longer than {}", FormatBytes(kStatementBytesMax)),
+                 "divide its tables between several feeds"};
+  }
+  if (!IsUtf8(sql) || sql.find('\0') != std::string_view::npos) {
+    return Error{"the statement is not UTF-8 text", "save it as UTF-8"};
+  }
+  const PgQueryScanResult scan = pg_query_scan(std::string(sql).c_str());
+  auto tokens =
+      scan.error != nullptr
+          ? ScanError(*scan.error, sql)
+          : Convert(*Unpack<PgQuery__ScanResult>(pg_query__scan_result__descriptor, scan.pbuf),
+                    sql);
+  pg_query_free_scan_result(scan);
+  return tokens;
+}
+
+Error PointAt(Error error, std::string_view sql, size_t start, size_t end) {
+  constexpr size_t kContextCharactersMax = 90;
+  constexpr size_t kMarkedBytesMax = 40;
+  std::string before(sql.substr(0, start));
+  std::string marked(sql.substr(start, end - start));
+  if (const size_t uri = before.find("://"); uri != std::string::npos) {
+    const size_t quote = before.rfind('\'');
+    const bool closed =
+        quote != std::string::npos && quote > uri &&
+        (quote + 1 == before.size() ? marked.empty() : std::isspace(before[quote + 1] & 0xFF) != 0);
+    before.replace(uri + 3, (closed ? quote : before.size()) - (uri + 3), "...");
+    if (!closed) marked = "...";
+  }
+  if (const size_t uri = marked.find("://"); uri != std::string::npos) {
+    marked = marked.substr(0, uri + 3) + "...";
+  }
+  before.erase(0, before.rfind('\n') + 1);
+  std::ranges::replace(before, '\t', ' ');
+  if (const size_t width = CountCharacters(before); width > kContextCharactersMax) {
+    before.replace(0, OffsetOfCharacter(before, width - kContextCharactersMax), "...");
+  }
+  marked = Abbreviate(OneLine(marked), kMarkedBytesMax);
+  error.cause +=
+      fmt::format("\n  {}{}\n  {}{}", before, marked, std::string(CountCharacters(before), ' '),
+                  std::string(std::max<size_t>(CountCharacters(marked), 1), '^'));
+  return error;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace tidemark {
+
+inline constexpr size_t kStatementBytesMax = size_t{4} * 1024 * 1024;
+
+struct Token {
+  enum class Kind : uint8_t { kWord, kQuotedName, kString, kNumber, kSymbol, kEnd };
+
+  Kind kind = Kind::kEnd;
+  std::string text;  // Unquoted. A word is in lower case.
+  size_t start = 0;  // In bytes.
+  size_t end = 0;
+};
+
+// Splits `sql` by PostgreSQL's rules and drops its comments. The last token is kEnd.
+Result<std::vector<Token>> Tokenize(std::string_view sql);
+
+// Adds to `error` the line of `sql` that ends with [start, end), and a mark under that part. A URI
+// on it is hidden from its "://" to the last quote, since it may hold a secret.
+Error PointAt(Error error, std::string_view sql, size_t start, size_t end);
+
+}  // namespace tidemark

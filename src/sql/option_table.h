@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "sql/options.h"
+
+namespace tidemark {
+
+// One row of the table that drives validation, --help and the reference page.
+struct OptionSpec {
+  enum class Value : uint8_t { kNone, kOptional, kRequired };
+
+  std::string_view name;
+  Value value = Value::kNone;
+  std::string_view syntax;  // A placeholder in capitals, or the valid words between bars.
+  std::string_view meaning;
+  std::optional<SinkClass> only_for;
+  // `value` is empty if none was given, and is one of the words if `syntax` lists them.
+  Status (*apply)(const OptionSpec& spec, std::string_view value, Options& options) = nullptr;
+  // Set for an option that is fixed for a feed's life: its value, in a form to compare.
+  std::string (*fixed)(const OptionSpec& spec, const Options& options) = nullptr;
+
+  bool lists_words() const { return !syntax.empty() && syntax.front() >= 'a'; }
+};
+
+std::span<const OptionSpec> OptionTable();
+
+// Options that steer a CockroachDB cluster, and so mean nothing here.
+std::span<const std::string_view> ClusterOnlyOptions();
+// CockroachDB's options, and our own, that this version lacks.
+std::span<const std::string_view> UnbuiltOptions();
+
+}  // namespace tidemark

@@ -1,0 +1,161 @@
+#include "sql/options.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "sql/option_table.h"
+
+namespace tidemark {
+namespace {
+
+using namespace std::chrono_literals;
+using Names = std::set<std::string, std::less<>>;
+
+bool IsIn(std::span<const std::string_view> names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+Result<const OptionSpec*> FindSpec(std::string_view name) {
+  std::vector<std::string_view> valid;
+  for (const OptionSpec& spec : OptionTable()) {
+    if (spec.name == name) return &spec;
+    valid.push_back(spec.name);
+  }
+  if (name == "cursor") {
+    return Error{"cursor does not work on PostgreSQL, which keeps no history from before a slot",
+                 "scan instead, or take over an existing slot with slot= and publication="};
+  }
+  if (IsIn(UnbuiltOptions(), name)) {
+    return Error{fmt::format("this version of Tidemark does not have the option {}", name),
+                 fmt::format("remove it; the nearest valid option is {}", Nearest(name, valid))};
+  }
+  return Error{fmt::format("unknown option {}", Abbreviate(name, 60)),
+               fmt::format("did you mean {}?", Nearest(name, valid))};
+}
+
+Status Apply(const OptionSpec& spec, const OptionSetting& setting, Options& options) {
+  std::string value = setting.value.value_or("");
+  if (spec.value == OptionSpec::Value::kNone && setting.value) {
+    return Error{fmt::format("the option {} takes no value", spec.name),
+                 "write its name alone to turn it on, and leave it out otherwise"};
+  }
+  if (spec.value == OptionSpec::Value::kRequired && value.empty()) {
+    return Error{fmt::format("the option {} needs a value", spec.name),
+                 fmt::format("write {}='{}'", spec.name, spec.syntax)};
+  }
+  if (spec.lists_words() && !value.empty()) {
+    value = Lowercase(value);
+    const auto words = Split(spec.syntax, '|');
+    if (!IsIn(words, value)) {
+      return Error{fmt::format("{} cannot be '{}'; it takes {}", spec.name, Abbreviate(value, 40),
+                               Join({words.begin(), words.end()}, ", ")),
+                   fmt::format("did you mean {}?", Nearest(value, words))};
+    }
+  }
+  if (const Status applied = spec.apply(spec, value, options); !applied) {
+    return applied.error().In(spec.name);
+  }
+  return {};
+}
+
+Error Conflict(std::string_view option, std::string_view other) {
+  return {fmt::format("{} cannot be used with {}", option, other), "remove one of them"};
+}
+
+Status CheckEnvelope(const Options& options, SinkClass sink) {
+  const Envelope envelope = options.envelope;
+  if (options.diff && envelope != Envelope::kWrapped) {
+    return Conflict("diff", "an envelope other than wrapped");
+  }
+  if (options.updated && envelope == Envelope::kKeyOnly) {
+    return Conflict("updated", "envelope=key_only");
+  }
+  if (envelope == Envelope::kWrapped || envelope == Envelope::kBare) return {};
+  const std::string_view name = envelope == Envelope::kRow ? "envelope=row" : "envelope=key_only";
+  if (options.key_in_value) return Conflict("key_in_value", name);
+  if (options.topic_in_value) return Conflict("topic_in_value", name);
+  if (sink == SinkClass::kStorage) {
+    return Error{fmt::format("files hold values alone, so {} would lose keys", name),
+                 "use envelope=wrapped or envelope=bare"};
+  }
+  return {};
+}
+
+Status CheckStartAndEnd(const Options& options, const Names& given) {
+  if (!options.slot.empty() && options.publication.empty()) {
+    return Error{"slot needs publication, since a slot cannot use one that is newer than itself",
+                 "name the publication that the slot was read with"};
+  }
+  if (options.initial_scan != InitialScan::kOnly) return {};
+  for (const char* name : {"end_time", "slot", "publication"}) {
+    if (given.contains(name)) return Conflict(name, "initial_scan='only'");
+  }
+  return {};
+}
+
+void FillDefaults(Options& options, const Names& given, SinkClass sink) {
+  if (!options.slot.empty() && !given.contains("initial_scan")) {
+    options.initial_scan = InitialScan::kNo;
+  }
+  if (!given.contains("min_checkpoint_frequency")) {
+    options.checkpoint_interval = sink == SinkClass::kStorage ? 10s : 1s;
+    if (options.resolved && *options.resolved > 0s) {
+      options.checkpoint_interval = std::min(options.checkpoint_interval, *options.resolved);
+    }
+  }
+  options.checkpoint_interval = std::max<Duration>(options.checkpoint_interval, 10ms);
+  if (options.envelope == Envelope::kWrapped || options.envelope == Envelope::kBare) {
+    options.key_in_value |= sink == SinkClass::kStorage || sink == SinkClass::kStdout;
+    options.topic_in_value |= sink == SinkClass::kStdout;
+  }
+}
+
+}  // namespace
+
+Status CheckOption(const OptionSetting& setting) {
+  if (IsIn(ClusterOnlyOptions(), setting.name)) return {};
+  TM_ASSIGN(const OptionSpec* spec, FindSpec(setting.name));
+  Options unused;
+  return Apply(*spec, setting, unused);
+}
+
+Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink) {
+  Options options;
+  Names given;
+  for (const OptionSetting& setting : settings) {
+    if (IsIn(ClusterOnlyOptions(), setting.name)) {
+      LogWarning("the option {} steers a CockroachDB cluster and has no effect here", setting.name);
+      continue;
+    }
+    TM_ASSIGN(const OptionSpec* spec, FindSpec(setting.name));
+    const std::string name =
+        setting.name.find("initial_scan") == std::string::npos ? setting.name : "initial_scan";
+    if (!given.insert(name).second) {
+      return Error{fmt::format("the option {} is given twice", name), "keep one of them"};
+    }
+    if (spec->only_for && *spec->only_for != sink) {
+      return Error{fmt::format("the option {} is for {} sinks only", name,
+                               *spec->only_for == SinkClass::kKafka ? "Kafka" : "file"),
+                   "remove it, or change the sink"};
+    }
+    TM_TRY(Apply(*spec, setting, options));
+  }
+  TM_TRY(CheckEnvelope(options, sink));
+  TM_TRY(CheckStartAndEnd(options, given));
+  FillDefaults(options, given, sink);
+  return options;
+}
+
+std::map<std::string, std::string> FixedOptions(const Options& options) {
+  std::map<std::string, std::string> fixed;
+  for (const OptionSpec& spec : OptionTable()) {
+    if (spec.fixed == nullptr) continue;
+    std::string value = spec.fixed(spec, options);
+    if (value != spec.fixed(spec, Options{})) fixed.emplace(spec.name, std::move(value));
+  }
+  return fixed;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/timestamp.h"
+#include "base/units.h"
+
+namespace tidemark {
+
+// An enum's order is that of its words in the option table.
+enum class Envelope : uint8_t { kWrapped, kBare, kRow, kKeyOnly };
+enum class InitialScan : uint8_t { kYes, kNo, kOnly };
+enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
+enum class Compression : uint8_t { kNone, kGzip, kZstd };
+
+// What the options need to know about a sink.
+enum class SinkClass : uint8_t { kStdout, kNull, kStorage, kKafka };
+
+// A feed's options, checked, with every default and implied value filled in.
+struct Options {
+  Envelope envelope = Envelope::kWrapped;
+  bool updated = false;
+  bool diff = false;
+  bool key_in_value = false;
+  bool topic_in_value = false;
+  bool full_table_name = false;
+  std::optional<Duration> resolved;
+  Duration checkpoint_interval{};
+  InitialScan initial_scan = InitialScan::kYes;
+  std::optional<Timestamp> end_time;
+  UnchangedValues unchanged_values = UnchangedValues::kFetch;
+  std::string slot;         // Empty: the feed makes its own.
+  std::string publication;  // Likewise.
+  Compression compression = Compression::kNone;
+  std::string kafka_sink_config;
+};
+
+// An option as the user wrote it.
+struct OptionSetting {
+  std::string name;
+  std::optional<std::string> value;
+};
+
+// Checks one setting on its own.
+Status CheckOption(const OptionSetting& setting);
+
+// Checks the settings together and against the sink. Logs a notice for any that has no effect.
+Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink);
+
+// The options that a feed keeps for its whole life, by name, where they differ from the default.
+std::map<std::string, std::string> FixedOptions(const Options& options);
+
+std::string OptionsHelp();
+std::string OptionsMarkdown();
+
+}  // namespace tidemark

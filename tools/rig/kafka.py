@@ -1,0 +1,91 @@
+"""One Apache Kafka broker in KRaft mode, with a plain, a TLS and a SASL listener."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from rig import CACHE, Unavailable, free_port, make_certificate, wait_until
+
+JARS = CACHE / "kafka"
+SASL_USER = "feeder"
+SASL_PASSWORD = "s3cret+&pass"
+
+
+class Kafka:
+    def __init__(self) -> None:
+        if not (JARS / "complete").exists() or not shutil.which("java"):
+            raise Unavailable("Kafka is not installed; ./dev test says why")
+        self.directory = Path(tempfile.mkdtemp(prefix="tidemark-kafka-"))
+        self.ports = {name: free_port() for name in ["PLAINTEXT", "SSL", "SASL_SSL", "CONTROLLER"]}
+        self.address = f"127.0.0.1:{self.ports['PLAINTEXT']}"
+        self.certificate, self.key = make_certificate(self.directory)
+        self.process: subprocess.Popen[bytes] | None = None
+        self._configuration = self.directory / "server.properties"
+
+    def __enter__(self) -> "Kafka":
+        self._configure()
+        scram = f"SCRAM-SHA-256=[name={SASL_USER},password={SASL_PASSWORD}]"
+        formatting = ["format", "-t", "dGlkZW1hcmstdGVzdC1pZA", "--add-scram", scram, "-c"]
+        subprocess.run(
+            self._java("kafka.tools.StorageTool", *formatting), check=True, capture_output=True
+        )
+        self.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.kill()
+        shutil.rmtree(self.directory)
+
+    def start(self) -> None:
+        log = self.directory / "log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(self._java("kafka.Kafka"), stdout=output, stderr=output)
+        self.process = process
+
+        def started() -> bool:
+            if process.poll() is not None:
+                raise RuntimeError(f"Kafka failed: {log.read_text()[-3000:]}")
+            return "Kafka Server started" in log.read_text()
+
+        wait_until(started, "Kafka to start", 120)
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def _java(self, *arguments: str) -> list[str]:
+        quick_start = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        return ["java", *quick_start, "-cp", f"{JARS}/*", *arguments, str(self._configuration)]
+
+    def _configure(self) -> None:
+        keystore = self.directory / "keystore.pem"
+        keystore.write_text(self.key.read_text() + self.certificate.read_text())
+        listeners = ",".join(f"{name}://127.0.0.1:{port}" for name, port in self.ports.items())
+        security = "org.apache.kafka.common.security"
+        self._configuration.write_text(f"""
+            process.roles=broker,controller
+            node.id=1
+            controller.quorum.voters=1@127.0.0.1:{self.ports["CONTROLLER"]}
+            controller.listener.names=CONTROLLER
+            listeners={listeners}
+            log.dirs={self.directory / "data"}
+            num.partitions=3
+            auto.create.topics.enable=false
+            offsets.topic.replication.factor=1
+            offsets.topic.num.partitions=1
+            log.cleaner.dedupe.buffer.size=4194304
+            broker.session.timeout.ms=4000
+            broker.heartbeat.interval.ms=500
+            ssl.keystore.type=PEM
+            ssl.keystore.location={keystore}
+            ssl.truststore.type=PEM
+            ssl.truststore.location={self.certificate}
+            listener.name.ssl.ssl.client.auth=required
+            sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
+            listener.name.sasl_ssl.plain.sasl.jaas.config=\\
+                {security}.plain.PlainLoginModule required user_{SASL_USER}="{SASL_PASSWORD}";
+            listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=\\
+                {security}.scram.ScramLoginModule required;
+        """)

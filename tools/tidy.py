@@ -1,0 +1,55 @@
+"""Runs clang-tidy on every compiled file, and skips those that passed with the same input.
+
+Usage: tidy.py BUILD_DIRECTORY CACHE_DIRECTORY
+"""
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rig import ROOT
+
+TIDY = "clang-tidy-19"
+
+
+def fingerprint(entry: dict[str, str], settings: bytes) -> str:
+    """Covers the flags, the file and all that it includes, wherever the checkout is."""
+    words = shlex.split(entry["command"])
+    flags = words[: words.index("-o")]
+    included = subprocess.check_output([*flags, "-M", entry["file"]], text=True)
+    digest = hashlib.sha256(settings + shlex.join(flags).replace(str(ROOT), "").encode())
+    for path in shlex.split(included.replace("\\\n", " "))[1:]:
+        digest.update(Path(path).read_bytes())
+    return digest.hexdigest()
+
+
+def main() -> int:
+    build, cache = Path(sys.argv[1]), Path(sys.argv[2])
+    cache.mkdir(parents=True, exist_ok=True)
+    settings = subprocess.check_output([TIDY, "--version"])
+    for path in [ROOT / ".clang-tidy", ROOT / "tests/.clang-tidy"]:
+        settings += path.read_bytes()
+
+    def check(entry: dict[str, str]) -> bool:
+        passed = cache / fingerprint(entry, settings)
+        if not passed.exists():
+            command = [TIDY, "--quiet", "-p", str(build), "--extra-arg=-w", entry["file"]]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode == 0:
+                passed.touch()
+            else:
+                print(done.stdout or done.stderr, flush=True)
+        return passed.exists()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = list(pool.map(check, json.loads((build / "compile_commands.json").read_text())))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

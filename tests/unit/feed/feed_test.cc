@@ -1,0 +1,187 @@
+#include "feed/feed.h"
+
+#include <atomic>
+#include <thread>
+
+#include "feed/sequencer.h"
+#include "support/fakes.h"
+#include "support/results.h"
+
+namespace tidemark {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(Buffer, HoldsNoMoreThanItsMonitorAllowsUntilAnEventIsDestroyed) {
+  std::stop_source no_waiting;
+  no_waiting.request_stop();
+  Monitor memory(64 * kKiB);
+  Buffer buffer(memory);
+  const auto push = [&] { return buffer.Push({Inserts(1, 0, 100)}, no_waiting.get_token()); };
+
+  size_t events = 0;
+  while (events < 1000 && push()) ++events;
+  EXPECT_GT(events, 1);
+  EXPECT_LE(events * Inserts(1, 0, 100).capacity_bytes(), 64 * kKiB);
+
+  auto popped = buffer.Pop({});
+  EXPECT_FALSE(push());
+  popped.reset();
+  EXPECT_TRUE(push());
+}
+
+TEST(Buffer, GivesNumberedEventsInOrderAndDrainsAfterClose) {
+  Monitor memory(kMiB);
+  Buffer buffer(memory);
+  for (const int start : {5, 6}) Must(buffer.Push({.progress = Created(start)}, {}));
+  EXPECT_EQ(buffer.Close(), 2);
+  for (const int sequence : {0, 1}) {
+    const BufferedEvent popped = buffer.Pop({}).value();
+    EXPECT_EQ(popped.sequence, sequence);
+    EXPECT_EQ(popped.event.progress.start, Timestamp{5 + sequence});
+  }
+  EXPECT_FALSE(buffer.Pop({}));
+  EXPECT_EQ(memory.used_bytes(), 0);
+}
+
+TEST(Sequencer, HoldsLaterItemsUntilTheNextHasCome) {
+  Sequencer<char> sequencer(2);
+  sequencer.Put(1, 'b', {});
+  EXPECT_EQ(sequencer.Take(Instant(), {}), std::nullopt);
+  sequencer.Put(0, 'a', {});
+  EXPECT_EQ(sequencer.Take(Instant(), {}), 'a');
+  EXPECT_EQ(sequencer.Take(Instant(), {}), 'b');
+}
+
+TEST(Sequencer, AStopDropsAnItemBeyondTheWindow) {
+  Sequencer<char> sequencer(2);
+  std::jthread([&](const std::stop_token& stop) { sequencer.Put(2, 'c', stop); });
+  EXPECT_EQ(sequencer.Take(Instant(), {}), std::nullopt);
+}
+
+TEST(Sequencer, OrdersTheItemsOfManyThreads) {
+  Sequencer<int> sequencer(3);
+  std::atomic<int> next = 0;
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&](const std::stop_token& stop) {
+      for (int item = next++; item < 1000; item = next++) sequencer.Put(item, item, stop);
+    });
+  }
+  for (int item = 0; item < 1000; ++item) ASSERT_EQ(sequencer.Take(Instant::max(), {}), item);
+}
+
+class Feed : public testing::Test {
+ protected:
+  Status Run(FakeSource::Script script) {
+    FakeSource source(journal_, std::move(script));
+    FakeSink sink(journal_);
+    return RunFeed(
+        options_, limits_, {.start = {10}}, source, sink,
+        [&](const Checkpoint& saved) { return journal_.Note("save " + Short(saved.frontier)); },
+        stop_.get_token());
+  }
+
+  // Only a stop or an error ends it.
+  static Status Flood(EventWriter& out, const std::stop_token& stop) {
+    for (int key = 0;; key += 10) TM_TRY(out.Push({Inserts(20, key, 10)}, stop));
+  }
+
+  Options options_{.resolved = 0s, .checkpoint_interval = 1h};
+  FeedLimits limits_{.buffer_bytes = 64 * kKiB, .aggregators = 4, .stop_grace = 1h};
+  Journal journal_;
+  std::stop_source stop_;
+};
+
+TEST_F(Feed, SeveralAggregatorsKeepTheSourcesOrder) {
+  int keys = 0;
+  Must(Run([&](EventWriter& out, const std::stop_token& stop) -> Status {
+    for (int event = 0; event < 300; ++event) {
+      const int count = event % 7 == 0 ? 400 : event % 3;  // Small events overtake large ones.
+      TM_TRY(out.Push({Inserts(20 + event, keys, count), ResolvedTo(20 + event)}, stop));
+      keys += count;
+    }
+    return Status();
+  }));
+  const Texts emitted = journal_.Take({"emit"});
+  ASSERT_EQ(emitted.size(), keys);
+  for (int key = 0; key < keys; ++key)
+    ASSERT_EQ(emitted[key], "emit [" + std::to_string(key) + "]");
+}
+
+TEST_F(Feed, DeliversAndSavesEverythingBeforeASourcesError) {
+  const Error error = ErrorOf(Run([](EventWriter& out, const std::stop_token& stop) -> Status {
+    for (const int at : {20, 30, 40}) TM_TRY(out.Push({Inserts(at, at), ResolvedTo(at)}, stop));
+    return Status(Error{"lost", "", Retry::kWithBackoff});
+  }));
+  EXPECT_EQ(error.cause, "lost");
+  EXPECT_EQ(error.retry, Retry::kWithBackoff);
+  EXPECT_THAT(journal_.Take({"emit", "save"}),
+              ElementsAre("emit [20]", "save 20", "emit [30]", "emit [40]", "save 40"));
+}
+
+TEST_F(Feed, NothingPassesARowThatCannotBeEncoded) {
+  options_.envelope = Envelope::kBare;
+  const TableVersion reserved = MakeTable("t", {"__crdb__"});
+  const Status status = Run([&](EventWriter& out, const std::stop_token& stop) -> Status {
+    RowBatch bad;
+    bad.Append({Operation::kInsert, {30}, &reserved, CellsOf({"1"})});
+    TM_TRY(out.Push({Inserts(20, 1), ResolvedTo(20)}, stop));
+    TM_TRY(out.Push({std::move(bad), ResolvedTo(30)}, stop));
+    TM_TRY(out.Push({Inserts(40, 2), ResolvedTo(40)}, stop));
+    return AwaitStop(stop);
+  });
+  EXPECT_THAT(Said(status), HasSubstr("__crdb__"));
+  EXPECT_THAT(journal_.Take({"emit", "save"}), ElementsAre("emit [1]", "save 20"));
+}
+
+TEST_F(Feed, ASinksErrorEndsABusySource) {
+  journal_.FailAt("emit [500]");
+  EXPECT_EQ(ErrorOf(Run(Flood)).cause, "emit [500] failed");
+  EXPECT_EQ(journal_.Take().back(), "emit [500]");
+}
+
+TEST_F(Feed, AnIdleFeedStillSavesItsLastProgress) {
+  options_.checkpoint_interval = 10ms;
+  journal_.react = [&](const std::string& step, const std::stop_token&) {
+    if (step == "release 30") stop_.request_stop();
+    return Status();
+  };
+  const Status status = Run([](EventWriter& out, const std::stop_token& stop) -> Status {
+    for (const int at : {20, 30}) TM_TRY(out.Push({.progress = ResolvedTo(at)}, stop));
+    return AwaitStop(stop);
+  });
+  EXPECT_TRUE(ErrorOf(status).stopped());
+  EXPECT_THAT(journal_.Take({"save"}), ElementsAre("save 20", "save 30"));
+}
+
+TEST_F(Feed, AStopSavesWhatWasDelivered) {
+  journal_.react = [&](const std::string& step, const std::stop_token& stop) {
+    if (step == "emit [30]") stop_.request_stop();
+    return stop.stop_requested() ? Status(Stopped()) : Status();
+  };
+  const Status status = Run([](EventWriter& out, const std::stop_token& stop) -> Status {
+    for (const int at : {20, 30, 40}) TM_TRY(out.Push({Inserts(at, at), ResolvedTo(at)}, stop));
+    return AwaitStop(stop);
+  });
+  EXPECT_TRUE(ErrorOf(status).stopped());
+  EXPECT_THAT(journal_.Take({"save"}), ElementsAre("save 20", "save 30"));
+}
+
+TEST_F(Feed, AStopGivesUpOnAStalledSinkAndSavesNothing) {
+  limits_.stop_grace = 1ms;
+  journal_.react = [&](const std::string& step, const std::stop_token& stop) {
+    if (step != "flush") return Status();
+    stop_.request_stop();
+    return AwaitStop(stop);
+  };
+  const Status status = Run([](EventWriter& out, const std::stop_token& stop) -> Status {
+    TM_TRY(out.Push({Inserts(15, 1), ResolvedTo(15)}, stop));
+    return Flood(out, stop);
+  });
+  EXPECT_TRUE(ErrorOf(status).stopped());
+  EXPECT_THAT(journal_.Take(), ElementsAre("run", "emit [1]", "flush"));
+}
+
+}  // namespace
+}  // namespace tidemark

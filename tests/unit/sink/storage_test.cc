@@ -1,0 +1,199 @@
+#include <algorithm>
+
+#include "sink/registry.h"
+#include "sink/storage/file_name.h"
+#include "sink/topic_name.h"
+#include "support/property.h"
+#include "support/results.h"
+#include "support/rows.h"
+#include "support/temp_dir.h"
+
+namespace tidemark {
+namespace {
+
+using testing::EndsWith;
+using testing::Pair;
+using testing::StartsWith;
+
+constexpr Timestamp kTime{1780000000250000000};
+const TableVersion kOrders = MakeTable("orders", {"id"});
+const SinkRun kRun{"9c41e07b5a2d36f8", 1, {"orders"}};
+
+TEST(EscapeTopic, FollowsKafkasAlphabet) {
+  EXPECT_EQ(EscapeTopic("9sales.Order-items_2"), "9sales.Order-items_2");
+  EXPECT_EQ(EscapeTopic("a b/é"), "a_u0020_b_u002f__u00e9_");
+  EXPECT_EQ(EscapeTopic("😀"), "_u0001f600_");
+  EXPECT_EQ(EscapeTopic("."), "_u002e_");
+  EXPECT_EQ(EscapeTopic(".."), "_u002e__u002e_");
+  EXPECT_EQ(EscapeTopic("..."), "...");
+}
+
+TEST(EscapeTopic, EscapesTextThatLooksLikeAnEscape) {
+  EXPECT_EQ(EscapeTopic("x_u2F_y"), "x_u005f__u0075__u0032__u0046__u005f_y");
+  for (const char* name : {"_u2_", "_u123456789_", "_u20", "_user_"}) {
+    EXPECT_EQ(EscapeTopic(name), name);
+  }
+}
+
+TEST(FileNamer, WritesTheDocumentedNames) {
+  FileNamer namer(PartitionFormat::kDaily, "", Compression::kNone, kRun);
+  EXPECT_EQ(namer.NextDataFile(kTime, kOrders),
+            "2026-05-28/202605282026402500000000000000000-000000019c41e07b-1-1-00000000-orders-1"
+            ".ndjson");
+  EXPECT_EQ(namer.Marker(kTime), "2026-05-28/202605282026402500000000000000000.RESOLVED");
+  EXPECT_EQ(
+      namer.NextDataFile(kTime.Next(), MakeTable("a/b", {"id"}, 2, 26)),
+      "2026-05-28/202605282026402500000000000000001-000000019c41e07b-1-1-00000001-a_u002f_b-1a"
+      ".ndjson");
+}
+
+TEST(FileNamer, FollowsItsSettings) {
+  EXPECT_THAT(FileNamer(PartitionFormat::kHourly, "p_", Compression::kGzip, kRun)
+                  .NextDataFile(kTime, kOrders),
+              testing::AllOf(StartsWith("2026-05-28/20/2026"), EndsWith("-p_orders-1.ndjson.gz")));
+  EXPECT_THAT(
+      FileNamer(PartitionFormat::kFlat, "", Compression::kZstd, kRun).NextDataFile(kTime, kOrders),
+      testing::AllOf(StartsWith("20260528"), EndsWith(".ndjson.zst")));
+}
+
+TEST(FileNamer, LongTopicsFitAFileNameAndStayApart) {
+  const auto name = [](const std::string& topic) {
+    return FileNamer(PartitionFormat::kFlat, "", Compression::kZstd, kRun)
+        .NextDataFile(kTime, MakeTable(topic, {"id"}, 1, UINT32_MAX));
+  };
+  EXPECT_LE(name(std::string(63, ' ')).size(), 255);
+  EXPECT_NE(name(std::string(62, ' ') + "a"), name(std::string(62, ' ') + "b"));
+}
+
+TEST(FileNamer, NamesSortInTheOrderOfWritingAcrossRestarts) {
+  const TableVersion tables[] = {kOrders, MakeTable("accounts", {"id"}, 2, 17)};
+  ForAll([&] {
+    const auto format = static_cast<PartitionFormat>(Draw(0, 2));
+    Timestamp bound = kTime;
+    Texts names;
+    SinkRun run = kRun;
+    run.epoch = Draw(0, 300);
+    for (int runs = Draw(1, 4); runs > 0; --runs, ++run.epoch) {
+      FileNamer namer(format, "", Compression::kNone, run);
+      for (int steps = Draw(0, 20); steps > 0; --steps) {
+        if (Draw(0, 5) < 5) {
+          names.push_back(namer.NextDataFile(bound, tables[Draw(0, 1)]));
+          continue;
+        }
+        const Timestamp frontier{bound.wall_nanos + Draw(0, 2) * 7'000'750'000'001,
+                                 bound.logical + Draw(0, 12)};
+        names.push_back(namer.Marker(frontier));
+        bound = frontier.Next();
+      }
+    }
+    const auto fall = std::ranges::adjacent_find(names, std::greater_equal());
+    EXPECT_TRUE(fall == names.end()) << fall[0] << " is not before " << fall[1];
+  });
+}
+
+Result<std::unique_ptr<Sink>> Open(const std::string& uri, size_t memory_bytes = 16 * kMiB) {
+  TM_ASSIGN(const SinkChoice choice, ChooseSink(uri));
+  return choice.open(choice.uri, {.memory_bytes = memory_bytes}, {});
+}
+
+class FileSink : public testing::Test {
+ protected:
+  void Start(const std::string& query = "", size_t memory_bytes = 16 * kMiB) {
+    sink_ = Must(Open("file://" + dir_.path() + query, memory_bytes));
+    Must(sink_->Start(kRun, {}));
+    sink_->SetLowerBound(kTime);
+  }
+
+  void Emit(const TableVersion& table, const Texts& values) {
+    MessageBatch batch;
+    for (const std::string& value : values) AddMessage(batch, table, "[1]", value);
+    Must(sink_->Emit(batch, {}));
+  }
+
+  Texts ContentsInNameOrder() const {
+    Texts contents;
+    for (const auto& file : dir_.Read()) contents.push_back(file.second);
+    return contents;
+  }
+
+  const TempDir dir_;
+  std::unique_ptr<Sink> sink_;
+};
+
+TEST_F(FileSink, AFlushPublishesOneFileForEachTopicWithRows) {
+  const TableVersion items = MakeTable("items", {"id"}, 2);
+  Start();
+  Emit(kOrders, {"a"});
+  Emit(items, {"b"});
+  Emit(kOrders, {"c"});
+  EXPECT_THAT(dir_.Read(), IsEmpty());
+  Must(sink_->Flush({}));
+  Must(sink_->Flush({}));
+  EXPECT_THAT(dir_.Read(),
+              testing::UnorderedElementsAre(Pair(EndsWith("-orders-1.ndjson"), "a\nc\n"),
+                                            Pair(EndsWith("-items-1.ndjson"), "b\n")));
+}
+
+TEST_F(FileSink, RotatesAtTheFileSizeBetweenLines) {
+  Start("?file_size=8B");
+  Emit(kOrders, {"one", "two", "a long third", "four"});
+  Must(sink_->Flush({}));
+  EXPECT_THAT(ContentsInNameOrder(), ElementsAre("one\ntwo\n", "a long third\n", "four\n"));
+}
+
+TEST_F(FileSink, ANewTableVersionStartsALaterFile) {
+  const TableVersion altered = MakeTable("orders", {"id", "item"}, 1, 2);
+  Start();
+  Emit(kOrders, {"old"});
+  Emit(altered, {"new"});
+  Must(sink_->Flush({}));
+  EXPECT_THAT(dir_.Read(), ElementsAre(Pair(EndsWith("-orders-1.ndjson"), "old\n"),
+                                       Pair(EndsWith("-orders-2.ndjson"), "new\n")));
+}
+
+TEST_F(FileSink, AMarkerSortsBetweenTheRowsAroundIt) {
+  Start();
+  Emit(kOrders, {"scanned"});
+  Must(sink_->Flush({}));
+  sink_->SetLowerBound(kTime.Next());
+  Must(sink_->EmitResolved(kTime, "resolved", {}));
+  Emit(kOrders, {"changed"});
+  Must(sink_->Flush({}));
+  EXPECT_THAT(ContentsInNameOrder(), ElementsAre("scanned\n", "resolved", "changed\n"));
+  EXPECT_TRUE(dir_.Read().contains("2026-05-28/202605282026402500000000000000000.RESOLVED"));
+}
+
+TEST_F(FileSink, ALargeFileAppearsWholeOrNotAtAll) {
+  const std::string line(300'000, 'x');
+  Start();
+  Emit(kOrders, {line, line, "end"});
+  Must(sink_->Flush({}));
+  Emit(kOrders, {line, line});
+  sink_.reset();
+  EXPECT_TRUE(ContentsInNameOrder() == Texts{line + "\n" + line + "\nend\n"});
+}
+
+TEST_F(FileSink, PublishesEarlyRatherThanExceedItsMemory) {
+  Start("", 100);
+  Emit(kOrders, {std::string(101, 'x')});
+  EXPECT_EQ(dir_.Read().size(), 1);
+}
+
+TEST_F(FileSink, OpeningChangesNothingAndNamesThePlaceOneWay) {
+  const std::string place = Must(Open("file://" + dir_ / "out"))->Destination();
+  EXPECT_EQ(Must(Open("nodelocal://1" + dir_ / "x/../out/?file_size=1MB"))->Destination(), place);
+  EXPECT_NE(Must(Open("file://" + dir_ / "out?partition_format=flat"))->Destination(), place);
+  EXPECT_TRUE(std::filesystem::is_empty(dir_.path()));
+}
+
+TEST_F(FileSink, RefusesBadUris) {
+  const std::string root = "file://" + dir_.path();
+  EXPECT_THAT(Said(Open("file://relative/dir")), HasSubstr("three slashes"));
+  EXPECT_THAT(Said(Open("fiel://" + dir_.path())), HasSubstr("did you mean file://?"));
+  EXPECT_THAT(Said(Open(root + "?filesize=1MB")), HasSubstr("did you mean file_size?"));
+  EXPECT_THAT(Said(Open(root + "?file_size=0")), HasSubstr("is not a size"));
+  EXPECT_THAT(Said(Open(root + "?partition_format=weekly")), HasSubstr("daily, hourly or flat"));
+}
+
+}  // namespace
+}  // namespace tidemark

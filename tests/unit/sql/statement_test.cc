@@ -1,0 +1,163 @@
+#include "sql/statement.h"
+
+#include "sql/lexer.h"
+#include "support/property.h"
+#include "support/results.h"
+
+namespace tidemark {
+namespace {
+
+using Names = std::vector<TableName>;
+
+std::string Refusal(const std::string& sql) { return Said(ParseCreateChangefeed(sql)); }
+
+std::vector<std::string> SettingsOf(const std::string& sql) {
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : Must(ParseCreateChangefeed(sql)).options) {
+    settings.push_back(value ? name + "=" + *value : name);
+  }
+  return settings;
+}
+
+TEST(Statement, ReadsTargetsSinkAndOptions) {
+  const std::string sql =
+      "create changefeed for TABLE Orders, sales.items, TABLE shop.sales.x -- a comment\n"
+      "INTO /* another */ 'kafka://h:9092' WITH diff, envelope = wrapped, resolved='10s';";
+  const CreateChangefeed statement = Must(ParseCreateChangefeed(sql));
+  EXPECT_EQ(statement.targets,
+            (Names{{{"orders"}}, {{"sales", "items"}}, {{"shop", "sales", "x"}}}));
+  EXPECT_EQ(statement.sink_uri, "kafka://h:9092");
+  EXPECT_THAT(SettingsOf(sql), ElementsAre("diff", "envelope=wrapped", "resolved=10s"));
+}
+
+TEST(Statement, ReadsTheOtherSpellings) {
+  EXPECT_EQ(Must(ParseCreateChangefeed("EXPERIMENTAL CHANGEFEED FOR t")).sink_uri, std::nullopt);
+  EXPECT_THAT(SettingsOf("CREATE CHANGEFEED FOR t WITH OPTIONS (diff, end_time = 1780000000)"),
+              ElementsAre("diff", "end_time=1780000000"));
+  EXPECT_EQ(Must(ParseCreateChangefeed("CREATE CHANGEFEED FOR database INTO 'null://'")).targets,
+            Names{{{"database"}}});
+}
+
+TEST(Statement, UnquotesByPostgresRules) {
+  const std::pair<std::string, std::string> cases[] = {{"'it''s'", "it's"},
+                                                       {R"('a\b')", R"(a\b)"},
+                                                       {R"(E'a\tb\'')", "a\tb'"},
+                                                       {"$x$a'b$x$", "a'b"},
+                                                       {R"(U&'\00e9')", "é"},
+                                                       {"'a'\n'b'", "ab"},
+                                                       {"''", ""}};
+  for (const auto& [quoted, value] : cases) {
+    EXPECT_EQ(Must(ParseCreateChangefeed("CREATE CHANGEFEED FOR t INTO " + quoted)).sink_uri,
+              value);
+  }
+  EXPECT_EQ(Must(ParseTableNames(R"("My ""T"""."a.b", "into")")),
+            (Names{{{R"(My "T")", "a.b"}}, {{"into"}}}));
+}
+
+TEST(Statement, AWrittenNameReadsBack) {
+  EXPECT_EQ((TableName{{"sales", "Order 1"}}).ToString(), R"(sales."Order 1")");
+  ForAll([] {
+    TableName name{std::vector<std::string>(Draw(1, 3))};
+    for (std::string& part : name.parts) {
+      part = DrawText({"a", "B", "7", "_", " ", ".", "\"", "'", "é", "--"}, 3) + "z";
+    }
+    EXPECT_EQ(Must(ParseTableNames(name.ToString())), Names{name});
+  });
+}
+
+TEST(Statement, AnErrorPointsAtThePlace) {
+  EXPECT_THAT(Refusal("CREATE CHANGEFEED FOR t WITH diff, updatd, resolved"),
+              HasSubstr("\n  CREATE CHANGEFEED FOR t WITH diff, updatd"
+                        "\n                                     ^^^^^^\n"));
+  EXPECT_THAT(Refusal("CREATE CHANGEFEED\nFOR \"é€\" 42"), HasSubstr("\n  FOR \"é€\" 42"
+                                                                     "\n           ^^\n"));
+  EXPECT_THAT(Refusal("CREATE CHANGEFEED FOR"), HasSubstr("\n  CREATE CHANGEFEED FOR"
+                                                          "\n                       ^\n"));
+}
+
+TEST(Statement, AnErrorSuggestsTheNearestWord) {
+  const std::pair<const char*, std::string> cases[] = {
+      {"CRAETE CHANGEFEED FOR t", "CREATE"},
+      {"CREATE CHANGEFED FOR t", "CHANGEFEED"},
+      {"CREATE CHANGEFEED FOR t INOT 'null://'", "INTO"},
+      {"CREATE CHANGEFEED FOR t INTO 'null://' WTIH diff", "WITH"},
+      {"CREATE CHANGEFEED FOR t WITH resovled", "resolved"},
+      {"CREATE CHANGEFEED FOR t WITH envelope='wraped'", "wrapped"}};
+  for (const auto& [sql, word] : cases) {
+    EXPECT_THAT(Refusal(sql), HasSubstr("did you mean " + word + "?"));
+  }
+}
+
+TEST(Statement, RefusesMalformedText) {
+  for (const char* rest :
+       {"", "t,", "a.b.c.d", "t.", "t INTO", "t INTO x", "t WITH", "t WITH diff,",
+        "t WITH resolved=", "t WITH OPTIONS (diff", "t; SELECT 1", "\"\"", "\"t", "t /* open",
+        "t\xFF", "INTO 'null://'", R"(t INTO U&'\zzzz')"}) {
+    EXPECT_FALSE(ParseCreateChangefeed(std::string("CREATE CHANGEFEED FOR ") + rest)) << rest;
+  }
+  EXPECT_FALSE(ParseCreateChangefeed(""));
+  EXPECT_FALSE(ParseCreateChangefeed(std::string("CREATE CHANGEFEED FOR t") + '\0' + ", u"));
+  EXPECT_THAT(Refusal(std::string(kStatementBytesMax + 1, ' ')), HasSubstr("longer than"));
+}
+
+TEST(Statement, NamesAFeatureThatIsNotBuilt) {
+  for (const char* rest : {"AS SELECT * FROM t", "FOR DATABASE d", "FOR s.*", "FOR t FAMILY f"}) {
+    EXPECT_THAT(Refusal(std::string("CREATE CHANGEFEED ") + rest), HasSubstr("does not have"));
+  }
+}
+
+void ExpectRefusedWithoutSecret(std::initializer_list<const char*> endings) {
+  for (const char* ending : endings) {
+    const auto parsed = ParseCreateChangefeed(std::string("CREATE CHANGEFEED FOR t ") + ending);
+    EXPECT_FALSE(parsed) << ending;
+    EXPECT_THAT(Said(parsed), Not(HasSubstr("hunter2"))) << ending;
+  }
+}
+
+TEST(StatementSecrets, AreHiddenWhenTheErrorIsElsewhere) {
+  ExpectRefusedWithoutSecret(
+      {"INTO 'kafka://h?sasl_password=hunter2' WITH dif", "INTO 'kafka://u:hunter2@h' WTIH diff",
+       "INTO 'kafka://h?p=hunter2' WITH resolved='10s', envelope='x'",
+       "INTO 'kafka://h?p=hunter2' WITH resolved='10s", "INTO 'kafka://h?p=hunter2' WITH",
+       "INTO 'kafka://h?p='\n'hunter2' WITH dif", "INTO $$kafka://h?p=hunter2$$ WITH dif",
+       "INOT 'kafka://h?p=hunter2'", "'kafka://h?p=hunter2'"});
+}
+
+TEST(StatementSecrets, AreHiddenInAnUnquotedOrUnterminatedUri) {
+  ExpectRefusedWithoutSecret({"INTO kafka://u:hunter2@h", "INTO kafka://h?p=hunter2'",
+                              "INTO kafka://h?p=1hunter2 WITH diff", "INTO \"kafka://h?p=hunter2\"",
+                              "INTO 'kafka://h?p=hunter2", "INTO 'kafka://h?p=hunter2 WITH diff",
+                              "INTO 'kafka://h?p=hunter2 WITH resolved='10s'",
+                              R"(INTO E'kafka://h?p=hunter2\u12')",
+                              R"(INTO E'kafka://h?p=hunter2\xff')"});
+}
+
+TEST(StatementSecrets, AreHiddenWhenThePasswordHoldsAQuote) {
+  ExpectRefusedWithoutSecret({"INTO 'kafka://h?p=a'hunter2'", "INTO 'kafka://h?p=hunter2'a'",
+                              "INTO 'kafka://h?p=a'hunter2'b'", "INTO 'kafka://h?p=a'!hunter2'"});
+}
+
+TEST(StatementSecrets, AreHiddenWhenThePasswordHoldsAQuoteAndASpace) {
+  ExpectRefusedWithoutSecret({"INTO 'kafka://h?p=a' hunter2'", "INTO 'kafka://h?p=a' hunter2 'b'"});
+}
+
+TEST(StatementSecrets, AreHiddenWhenTheUriIsInAnOptionsPlace) {
+  ExpectRefusedWithoutSecret({"WITH 'kafka://h?p=hunter2'", "WITH sink='kafka://h?p=hunter2'",
+                              "WITH resolved='kafka://h?p=hunter2'",
+                              "WITH envelope='kafka://h?p=hunter2'"});
+}
+
+TEST(StatementSecrets, AreHiddenWhateverSurroundsThemInThePassword) {
+  ForAll([] {
+    const auto noise = [] {
+      return DrawText({"'", "\"", "a", "1", "$$", "\\", "--", "/*", ";", ",", "&", "é"}, 3);
+    };
+    const std::string quote = DrawBool() ? "'" : "";
+    const std::string sql = "CREATE CHANGEFEED FOR t INTO " + quote + "kafka://h?p=" + noise() +
+                            "hunter2" + noise() + quote + (DrawBool() ? " WITH dif" : "");
+    EXPECT_THAT(Refusal(sql), Not(HasSubstr("hunter2"))) << sql;
+  });
+}
+
+}  // namespace
+}  // namespace tidemark

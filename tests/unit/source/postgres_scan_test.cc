@@ -115,7 +115,7 @@ TEST(PlanPieces, RestartsScanEveryBlockExactlyOnce) {
 TEST(CheckSourceSyntax, AcceptsWhatLibpqReads) {
   for (const char* source :
        {"", "shop", "postgres://", "postgresql://u:p%40%2F@h:5432/shop?sslmode=require",
-        "postgres:///shop?host=/tmp&user=a@b", "host=h password='a b@c://d'"}) {
+        "postgres://?host=/tmp&user=a@b", "host=h password='a b@c://d'"}) {
     EXPECT_EQ(Said(CheckSourceSyntax(source)), "(no error)") << source;
   }
 }

@@ -103,7 +103,8 @@ class Job {
   }
 
   Result<std::unique_ptr<Sink>> OpenSink() {
-    TM_ASSIGN(auto sink, spec_.sink.open(spec_.sink.uri, {spec_.options, spec_.memory.sink_bytes}, stop_));
+    TM_ASSIGN(auto sink,
+              spec_.sink.open(spec_.sink.uri, {spec_.options, spec_.memory.sink_bytes}, stop_));
     TM_TRY(Claim("sink", record_.destination, sink->Destination()));
     return sink;
   }

@@ -100,18 +100,19 @@ void TransactionMerger::Store(Row row) {
   }
   Entry& entry = entries_[std::exchange(found->second, entries_.size())];
   entry.superseded = true;
+  const bool created = entry.created;
   const Row& earlier = CopyOut(entry, replaced_);
   row.before_table = earlier.before_table;
   row.before = earlier.before;
   if (row.operation != Operation::kDelete) {
-    row.operation =
-        earlier.operation == Operation::kInsert ? Operation::kInsert : Operation::kUpdate;
+    row.operation = created ? Operation::kInsert : Operation::kUpdate;
   }
   Log(row);
+  entries_.back().created = created;
 }
 
 void TransactionMerger::Log(const Row& row) {
-  entries_.push_back({.offset = log_.size_bytes()});
+  entries_.push_back({.offset = log_.size_bytes(), .created = row.operation == Operation::kInsert});
   log_.Append(row);
 }
 

@@ -42,6 +42,7 @@ class TransactionMerger {
   struct Entry {
     size_t offset = 0;
     bool superseded = false;
+    bool created = false;  // The key's first change in this transaction was an insert.
   };
 
   void AddUpdate(const Row& change);

@@ -139,10 +139,10 @@ Error PointAt(Error error, std::string_view sql, size_t start, size_t end) {
   std::string before(sql.substr(0, start));
   std::string marked(sql.substr(start, end - start));
   if (const size_t uri = before.find("://"); uri != std::string::npos) {
-    const size_t quote = before.rfind('\'');
-    const bool closed =
-        quote != std::string::npos && quote > uri &&
-        (quote + 1 == before.size() ? marked.empty() : std::isspace(before[quote + 1] & 0xFF) != 0);
+    // A quote in a password looks like the URI's end, so only one before WITH counts as that.
+    const size_t quote = before.find('\'', uri);
+    const std::string after = Lowercase(OneLine(before.substr(std::min(quote, before.size()))));
+    const bool closed = after.starts_with("' with") || (after == "'" && NearMiss(marked, {"with"}));
     before.replace(uri + 3, (closed ? quote : before.size()) - (uri + 3), "...");
     if (!closed) marked = "...";
   }

@@ -25,7 +25,7 @@ struct Token {
 Result<std::vector<Token>> Tokenize(std::string_view sql);
 
 // Adds to `error` the line of `sql` that ends with [start, end), and a mark under that part. A URI
-// on it is hidden from its "://" to the last quote, since it may hold a secret.
+// on it is hidden from its "://" to the quote before WITH, since it may hold a secret.
 Error PointAt(Error error, std::string_view sql, size_t start, size_t end);
 
 }  // namespace tidemark

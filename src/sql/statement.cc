@@ -76,7 +76,11 @@ class Parser {
         setting.value = Advance().text;
       }
       if (const Status valid = CheckOption(setting); !valid) {
-        return PointAt(valid.error(), sql_, name.start, name.end);
+        Error error = valid.error();
+        if (error.cause.find("://") != std::string::npos) {  // It may quote a secret.
+          error = {"this option cannot hold a URI", "put the sink's URI after INTO"};
+        }
+        return PointAt(error, sql_, name.start, name.end);
       }
       options.push_back(std::move(setting));
     } while (Take(","));

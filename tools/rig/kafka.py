@@ -70,6 +70,8 @@ class Kafka:
             controller.quorum.voters=1@127.0.0.1:{self.ports["CONTROLLER"]}
             controller.listener.names=CONTROLLER
             listeners={listeners}
+            listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,\\
+                SSL:SSL,SASL_SSL:SASL_SSL
             log.dirs={self.directory / "data"}
             num.partitions=3
             auto.create.topics.enable=false

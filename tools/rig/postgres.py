@@ -18,7 +18,7 @@ BINARIES = {15: Path("/usr/lib/postgresql/15/bin"), 18: CACHE / "postgresql-18/b
 ACCESS = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
 
 # PostgreSQL refuses to run as root.
-AS_SERVER_USER = "setpriv --reuid=postgres --regid=postgres --clear-groups".split()
+AS_SERVER_USER = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
 
 
 class Postgres:

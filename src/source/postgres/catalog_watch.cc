@@ -51,6 +51,7 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
 }
 
 Status CatalogWatch::Poll() {
+  TM_TRY(connection_.Execute("BEGIN ISOLATION LEVEL REPEATABLE READ"));
   TM_ASSIGN(const auto trees, ReadTrees(connection_, tables_.Roots()));
   std::vector<Oid> leaves;
   for (const auto& [root, tree] : trees) {
@@ -58,6 +59,7 @@ Status CatalogWatch::Poll() {
   }
   TM_ASSIGN(auto members, ReadMemberships(connection_, config_.publication(), leaves));
   TM_ASSIGN(const auto publication, ReadPublication(connection_, config_.publication()));
+  TM_TRY(connection_.Execute("COMMIT"));
   if (!obstacle_ && !(publication && publication->publishes_everything)) {
     obstacle_ = Unfollowable(fmt::format("the publication {} was {}", config_.publication(),
                                          publication ? "set to leave out changes" : "dropped"));

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <libpq-fe.h>
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
@@ -16,29 +15,6 @@ namespace tidemark::pg {
 namespace {
 
 using namespace std::chrono_literals;
-using ConnectionOptions = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
-
-// lc_monetary stays the database's own: under another, money would print as other amounts. With
-// row_security off, a scan fails where a policy would hide rows.
-constexpr const char* kSessionSettings =
-    "SET search_path = pg_catalog; SET DateStyle = ISO; SET TimeZone = UTC;"
-    "SET IntervalStyle = postgres; SET bytea_output = hex; SET extra_float_digits = 3;"
-    "SET client_encoding = UTF8; SET quote_all_identifiers = off; SET row_security = off;"
-    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;"
-    "SET idle_session_timeout = 0; SET default_transaction_read_only = off;"
-    "SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning;"
-    "SET jit = off; SET max_parallel_workers_per_gather = 0; SET synchronous_commit = local";
-
-Duration ConnectTimeout(PGconn* handle) {
-  const ConnectionOptions options(PQconninfo(handle), PQconninfoFree);
-  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
-    if (std::string_view(option->keyword) == "connect_timeout" && option->val != nullptr) {
-      const int seconds = ParseNumber<int>(option->val).value_or(0);
-      return seconds > 0 ? Duration(std::chrono::seconds(seconds)) : 24h;
-    }
-  }
-  return 5s;
-}
 
 // By the SQLSTATE's class: connection, rollback, resources, operator, system.
 bool IsPassing(std::string_view sqlstate) {
@@ -96,59 +72,6 @@ std::vector<std::string> Rows::List(int row, int column) const {
 
 Connection::Connection(pg_conn* handle, std::stop_token stop)
     : handle_(handle, PQfinish), stop_(std::move(stop)) {}
-
-Result<Connection> Connection::Open(const std::string& source, Mode mode, std::stop_token stop) {
-  // The source overrules what stands before it, and is overruled by what follows.
-  const std::array keywords{"fallback_application_name",
-                            "keepalives_idle",
-                            "keepalives_interval",
-                            "tcp_user_timeout",
-                            "dbname",
-                            "replication",
-                            static_cast<const char*>(nullptr)};
-  const std::array values{"tidemark",
-                          "15",
-                          "5",
-                          "60000",
-                          source.c_str(),
-                          mode == Mode::kReplication ? "database" : "false",
-                          static_cast<const char*>(nullptr)};
-  Connection connection(PQconnectStartParams(keywords.data(), values.data(), 1), std::move(stop));
-  TM_CHECK(connection.get() != nullptr);
-  PQsetNoticeReceiver(connection.get(), [](void*, const PGresult*) {}, nullptr);
-  TM_TRY(connection.AwaitConnected());
-  if (connection.server_version() < 140000) {
-    return Error{fmt::format("this is PostgreSQL {}, and Tidemark needs 14 or later",
-                             PQparameterStatus(connection.get(), "server_version")),
-                 "upgrade the server"};
-  }
-  PQsetnonblocking(connection.get(), 1);
-  TM_TRY(connection.Execute(kSessionSettings));
-  if (connection.server_version() >= 170000) {
-    TM_TRY(connection.Execute("SET transaction_timeout = 0"));
-  }
-  return connection;
-}
-
-Status Connection::AwaitConnected() {
-  const Duration timeout = ConnectTimeout(get());
-  bool timed_out = false;
-  for (auto step = PGRES_POLLING_WRITING; PQstatus(get()) != CONNECTION_BAD;
-       step = PQconnectPoll(get())) {
-    if (step == PGRES_POLLING_OK) return {};
-    const short wanted = step == PGRES_POLLING_READING ? POLLIN : POLLOUT;
-    TM_ASSIGN(const bool ready, WaitForFd(PQsocket(get()), wanted, timeout, stop_));
-    if (!ready) {
-      timed_out = true;
-      shutdown(PQsocket(get()), SHUT_RDWR);  // libpq then tries the next host, if there is one.
-    }
-  }
-  // libpq gives no SQLSTATE here, so a wrong password cannot be told from a server that restarts.
-  return Error{
-      fmt::format("cannot connect to PostgreSQL: {}",
-                  timed_out ? "it did not answer in time" : OneLine(PQerrorMessage(get()))),
-      "check SOURCE, the password, and the server's pg_hba.conf", Retry::kWithBackoff};
-}
 
 int Connection::server_version() const { return PQserverVersion(get()); }
 
@@ -257,25 +180,6 @@ Error Connection::ErrorOf(const Rows& result) {
                       detail.empty() ? "" : ": ", OneLine(detail), sqlstate_),
           hint.empty() ? RemedyFor(sqlstate_) : hint,
           IsPassing(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy};
-}
-
-Status CheckSourceSyntax(const std::string& source) {
-  const size_t scheme_end = source.find("://");
-  const bool is_uri = scheme_end != std::string::npos && source.find('=') > scheme_end;
-  if (!is_uri && source.find_first_of("=@") == std::string::npos) return {};  // A database's name.
-  // libpq would take the rest of a password that holds @ or / for a host or a database, and print
-  // it.
-  const std::string_view rest = is_uri ? std::string_view(source).substr(scheme_end + 3) : "";
-  const std::string_view location = rest.substr(0, rest.find('?'));
-  const size_t at = location.rfind('@');
-  const bool misread = at != std::string_view::npos && location.find_first_of("@/") < at;
-  if (misread ||
-      ConnectionOptions(PQconninfoParse(source.c_str(), nullptr), PQconninfoFree) == nullptr) {
-    return Error{"SOURCE is not a valid PostgreSQL URI or connection string",
-                 "write postgres://user:password@host:5432/database or 'host=... dbname=...'; in "
-                 "a URI's password, write @ as %40, / as %2F and % as %25, or set PGPASSWORD"};
-  }
-  return {};
 }
 
 std::string QuoteName(std::string_view name) { return Enclose(name, '"'); }

@@ -53,7 +53,7 @@ class Connection {
   enum class Mode : uint8_t { kSql, kReplication };
 
   // `source` is a libpq URI or connection string.
-  static Result<Connection> Open(const std::string& source, Mode mode, std::stop_token stop);
+  static Result<Connection> Open(const std::string& source, Mode mode, const std::stop_token& stop);
 
   void set_stop(std::stop_token stop) { stop_ = std::move(stop); }
   const std::stop_token& stop() const { return stop_; }
@@ -84,7 +84,7 @@ class Connection {
 
  private:
   Connection(pg_conn* handle, std::stop_token stop);
-  Status AwaitConnected();
+
   Status FlushOutput();
   Result<Rows> NextResult();
   Error ErrorOf(const Rows& result);

@@ -131,7 +131,10 @@ Status ReplicationStream::TakeBufferedPackets() {
 
 Error ReplicationStream::Ended() {
   if (PQstatus(connection_.get()) == CONNECTION_BAD) return connection_.Lost();
-  if (const auto last = connection_.Finish(); !last) return last.error();
+  if (const auto last = connection_.Finish(); !last) {
+    const bool no_publication = connection_.sqlstate() == "42704";
+    return no_publication ? Unfollowable(last.error().cause) : last.error();
+  }
   return {"PostgreSQL has ended the stream, as it does to shut down", "", Retry::kWithBackoff};
 }
 

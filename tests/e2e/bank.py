@@ -1,0 +1,61 @@
+"""A bank whose total never changes, while accounts pay, open, close and change their keys."""
+
+import contextlib
+import random
+import threading
+
+import psycopg
+
+from validator import validate
+
+ACCOUNTS = 20_000
+SCHEMA = f"""
+    CREATE TABLE checking (id int PRIMARY KEY, balance int NOT NULL, note text);
+    CREATE TABLE savings (LIKE checking INCLUDING ALL) PARTITION BY HASH (id);
+    CREATE TABLE savings_0 PARTITION OF savings FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TABLE savings_1 PARTITION OF savings FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+    INSERT INTO checking SELECT i, 100, repeat('c', 300) FROM generate_series(1, {ACCOUNTS}) i;
+    INSERT INTO savings SELECT i, 100, repeat('s', 300) FROM generate_series(1, {ACCOUNTS}) i;
+"""
+DEPOSIT = """INSERT INTO {to} AS t SELECT {b}, amount, 'new' FROM taken
+    ON CONFLICT (id) DO UPDATE SET balance = t.balance + excluded.balance"""
+PAY = "WITH taken AS (UPDATE {of} SET balance = balance - 7 WHERE id = {a} RETURNING 7 amount)"
+CLOSE = "WITH taken AS (DELETE FROM {of} WHERE id = {a} RETURNING balance amount)"
+MOVE = "UPDATE {of} SET id = id + 1000000 WHERE id = {a}"
+STEPS = [PAY + DEPOSIT, CLOSE + DEPOSIT, MOVE, f"{PAY}{DEPOSIT}; {CLOSE}{DEPOSIT}"]
+
+
+class Bank:
+    """Writes from two connections, for as long as it is entered."""
+
+    def __init__(self, db):
+        self.db = db
+        self.commits = 0
+        self._done = threading.Event()
+        self._writers = [threading.Thread(target=self._write, args=[seed]) for seed in range(2)]
+        db.sql(SCHEMA)
+
+    def __enter__(self):
+        for writer in self._writers:
+            writer.start()
+        return self
+
+    def __exit__(self, *error):
+        self._done.set()
+        for writer in self._writers:
+            writer.join()
+
+    def validate(self, output):
+        tables = {name: self.db.table(name, "id") for name in ["checking", "savings"]}
+        validate(output.partitions(), tables, lambda row: row.after["balance"], ACCOUNTS * 200)
+
+    def _write(self, seed):
+        dice = random.Random(seed)
+        while not self._done.wait(0.01):
+            with contextlib.suppress(psycopg.OperationalError), self.db.connect() as connection:
+                while not self._done.wait(0.003):
+                    of, to = dice.sample(["checking", "savings"], 2)
+                    a, b = (dice.randint(1, dice.choice([50, ACCOUNTS])) for _ in range(2))
+                    with contextlib.suppress(psycopg.errors.UniqueViolation):
+                        connection.execute(dice.choice(STEPS).format(of=of, to=to, a=a, b=b))
+                        self.commits += 1

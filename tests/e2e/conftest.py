@@ -1,0 +1,79 @@
+import contextlib
+import os
+
+import pytest
+
+from harness import Database, Tidemark
+from proxy import Proxy
+from rig import Unavailable
+from rig.kafka import Kafka
+from rig.postgres import Postgres
+
+
+def available(make):
+    try:
+        return make()
+    except Unavailable as reason:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(reason))
+
+
+@pytest.fixture(scope="session")
+def shared_postgres():
+    """The shared cluster of a major version, started at its first use."""
+    started = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(version):
+            if version not in started:
+                started[version] = stack.enter_context(
+                    available(lambda: Postgres(version, deadlock_timeout="50ms"))
+                )
+            return started[version]
+
+        yield get
+
+
+@pytest.fixture(params=[15, 18], ids=["pg15", "pg18"])
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def db(shared_postgres, version):
+    """A fresh database, on each major version in turn."""
+    with Database(shared_postgres(version)) as database:
+        yield database
+
+
+@pytest.fixture
+def db15(shared_postgres):
+    """A fresh database, for what does not depend on the version."""
+    with Database(shared_postgres(15)) as database:
+        yield database
+
+
+@pytest.fixture
+def own_db(version):
+    """Makes a database in a cluster that the test may configure, stop and crash."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **settings: Database(
+            stack.enter_context(available(lambda: Postgres(version, **settings)))
+        )
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with available(Kafka) as broker:
+        yield broker
+
+
+@pytest.fixture
+def tidemark(tmp_path):
+    with Tidemark(tmp_path) as program:
+        yield program
+
+
+@pytest.fixture
+def proxy(db):
+    with Proxy(db.server.port) as running:
+        yield running

@@ -1,0 +1,70 @@
+"""A loopback TCP proxy that holds a server's answers back after a number of bytes."""
+
+import contextlib
+import math
+import socket
+import threading
+
+
+class Proxy:
+    def __init__(self, target_port):
+        self._target = ("127.0.0.1", target_port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self._changed = threading.Condition()
+        self._budget = math.inf
+        self._sockets = []
+        self.stalled = False
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.cut()
+
+    def uri(self, db):
+        return db.uri.replace(f":{db.server.port}/", f":{self.port}/")
+
+    def allow(self, budget=math.inf):
+        with self._changed:
+            self._budget, self.stalled = budget, False
+            self._changed.notify_all()
+
+    def cut(self):
+        """Breaks every open connection, and lifts the limit."""
+        with self._changed:
+            for end in self._sockets:
+                with contextlib.suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
+            self._sockets.clear()
+        self.allow()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                server = socket.create_connection(self._target)
+                with self._changed:
+                    self._sockets += [client, server]
+                for way in [(client, server, False), (server, client, True)]:
+                    way[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pump, args=way, daemon=True).start()
+
+    def _pump(self, source, sink, limited):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                if limited:
+                    self._spend(len(data), source)
+                sink.sendall(data)
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def _spend(self, size, source):
+        with self._changed:
+            while source in self._sockets and self._budget < size:
+                self.stalled = True
+                self._changed.wait()
+            self._budget -= size

@@ -1,0 +1,138 @@
+"""DDL that a feed follows, and DDL that stops it with a clear message."""
+
+import pytest
+
+from harness import afters
+from outputs import DATA_FILE, FileOutput, catch_up
+from rig import wait_until
+
+TABLE = "CREATE TABLE t(k int PRIMARY KEY, n int NOT NULL)"
+
+
+def test_rows_keep_the_shape_they_were_written_in(db, tidemark):
+    db.sql(TABLE)
+    output = FileOutput(tidemark.files)
+    command = [
+        "run",
+        db.uri,
+        f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH updated, resolved='20ms'",
+    ]
+    for statements in [
+        [],
+        [
+            "INSERT INTO t VALUES (1, 1)",
+            "ALTER TABLE t ADD zone text; INSERT INTO t VALUES (2, 2, 'z')",
+            "ALTER TABLE t ALTER n DROP NOT NULL; INSERT INTO t VALUES (3, 3, 'z')",
+            "ALTER TABLE t DROP n",
+        ],
+        [
+            "INSERT INTO t VALUES (4, 'z')",
+            "ALTER TABLE t RENAME k TO id; INSERT INTO t VALUES (5, 'z')",
+            "ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (6, 'z')",
+        ],
+    ]:
+        db.sql("SELECT", *statements)
+        feed = tidemark.start(*command).started()
+        catch_up(feed, db, output)
+        assert feed.stop() == 0
+
+    found = [
+        (*DATA_FILE.fullmatch(path.name).group("topic", "schema"), line.split(b', "key"')[0])
+        for path in output.data_files()
+        for line in output.lines(path)
+    ]
+    assert found == [
+        ("t", "1", b'{"after": {"k": 1, "n": 1}'),
+        ("t", "2", b'{"after": {"k": 2, "n": 2, "zone": "z"}'),
+        ("t", "2", b'{"after": {"k": 3, "n": 3, "zone": "z"}'),
+        ("t", "3", b'{"after": {"k": 4, "zone": "z"}'),
+        ("t", "4", b'{"after": {"id": 5, "zone": "z"}'),
+        ("t", "4", b'{"after": {"id": 6, "zone": "z"}'),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ddl", "message"),
+    [
+        ("TRUNCATE t; INSERT INTO t VALUES (2, 2)", "the table public.t was truncated"),
+        ("DROP TABLE t", "the table public.t was dropped"),
+        (f"DROP TABLE t; {TABLE}; INSERT INTO t VALUES (2, 2)", "the table public.t was dropped"),
+        (
+            "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n); "
+            "INSERT INTO t VALUES (2, 2)",
+            "has changed",
+        ),
+        ("ALTER PUBLICATION {0} DROP TABLE t; INSERT INTO t VALUES (2, 2)", "taken out"),
+        (
+            "ALTER PUBLICATION {0} DROP TABLE t; INSERT INTO t VALUES (2, 2); "
+            "ALTER PUBLICATION {0} ADD TABLE t",
+            "taken out",
+        ),
+        ("ALTER PUBLICATION {0} SET (publish = 'insert'); DELETE FROM t", "leave out changes"),
+        ("DROP PUBLICATION {0}; INSERT INTO t VALUES (2, 2)", "publication"),
+    ],
+)
+def test_what_cannot_be_followed_stops_the_feed(db, tidemark, ddl, message):
+    db.sql(TABLE)
+    feed = tidemark.feed(db, "t")
+    db.sql("INSERT INTO t VALUES (1, 1)")
+    feed.catch_up(db)
+    db.sql(ddl.format(*db.publications()))
+    after = db.now()
+    for process in [feed, None]:
+        process = process or tidemark.feed(db, "t")
+        assert process.wait() == 1
+        assert message in process.log
+        assert "tidemark drop" in process.log
+        assert afters(process.rows()) == ([{"k": 1, "n": 1}] if process is feed else [])
+    assert tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] < after
+    tidemark.call("drop", db.uri)
+    assert db.is_untouched()
+
+
+def test_a_backlog_is_delivered_up_to_a_drop(db, tidemark):
+    db.sql(TABLE)
+    tidemark.feed(db, "t", "initial_scan='no'").kill()
+    db.sql("INSERT INTO t VALUES (1, 1)", "DROP TABLE t")
+    feed = tidemark.feed(db, "t", "initial_scan='no'")
+    assert feed.wait() == 1
+    assert afters(feed.rows()) == [{"k": 1, "n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("ddl", "message"),
+    [
+        ("TRUNCATE t_a", "a partition of public.t was truncated"),
+        ("ALTER TABLE t DETACH PARTITION t_a", "public.t_a was dropped or detached"),
+    ],
+)
+def test_rows_that_leave_with_a_partition_stop_the_feed(db, tidemark, ddl, message):
+    db.sql(f"{TABLE} PARTITION BY RANGE (k); CREATE TABLE t_a PARTITION OF t DEFAULT")
+    feed = tidemark.feed(db, "t")
+    db.sql(ddl)
+    assert feed.wait() == 1
+    assert message in feed.log
+
+
+def test_a_partition_without_identity_stays_unpublished_until_mended(db, tidemark):
+    db.sql(f"{TABLE} PARTITION BY RANGE (k)")
+    feed = tidemark.feed(db, "t")
+    db.sql("CREATE TABLE t_a PARTITION OF t DEFAULT; ALTER TABLE t_a REPLICA IDENTITY NOTHING")
+    assert feed.wait() == 1
+    assert "ALTER TABLE public.t_a REPLICA IDENTITY DEFAULT" in feed.log
+    db.sql(
+        "INSERT INTO t VALUES (1, 1); UPDATE t SET n = 2",
+        "ALTER TABLE t_a REPLICA IDENTITY DEFAULT",
+    )
+    assert afters(tidemark.feed(db, "t").catch_up(db)) == [{"k": 1, "n": 2}]
+
+
+@pytest.mark.parametrize("ddl", ["DROP CONSTRAINT t_pkey", "REPLICA IDENTITY NOTHING"])
+def test_a_table_that_loses_its_identity_is_unpublished(db, tidemark, ddl):
+    db.sql(TABLE, "INSERT INTO t VALUES (1, 1)")
+    feed = tidemark.feed(db, "t")
+    feed.catch_up(db)
+    db.sql(f"ALTER TABLE t {ddl}")
+    assert feed.wait() == 1
+    wait_until(lambda: not db.sql("SELECT FROM pg_publication_rel"), "the table to be unpublished")
+    assert db.value("UPDATE t SET n = 2 RETURNING n") == 2

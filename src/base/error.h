@@ -58,9 +58,11 @@ using Status = Result<void>;
 
 // As TM_TRY, and otherwise moves the value into `target`, which may be a declaration.
 #define TM_ASSIGN(target, expression) TM_ASSIGN_VIA(TM_JOIN(tm_, __LINE__), target, expression)
+// NOLINTBEGIN(bugprone-macro-parentheses): these arguments are declarations.
 #define TM_ASSIGN_VIA(result, target, expression)  \
   auto result = (expression);                      \
   if (!(result)) return std::move(result).error(); \
   target = *std::move(result)
+// NOLINTEND(bugprone-macro-parentheses)
 #define TM_JOIN(a, b) TM_JOIN_EXPANDED(a, b)
 #define TM_JOIN_EXPANDED(a, b) a##b

@@ -8,6 +8,8 @@
 // Waits that end at once, with Stopped(), when their token is stopped.
 namespace tidemark {
 
+inline constexpr Duration kForever = std::chrono::years(100);
+
 // Whether `fd` became ready for the poll(2) `events` within `timeout`. A closed peer counts.
 Result<bool> WaitForFd(int fd, short events, Duration timeout, const std::stop_token& stop);
 

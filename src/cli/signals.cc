@@ -22,10 +22,7 @@ SignalWatch::SignalWatch() {
 
   thread_ = std::jthread([this, signals](const std::stop_token& done) {
     const FileDescriptor pending(signalfd(-1, &signals, SFD_CLOEXEC));
-    Result<bool> signalled = false;
-    while (signalled && !*signalled) {
-      signalled = WaitForFd(pending.get(), POLLIN, std::chrono::hours(1), done);
-    }
+    (void)WaitForFd(pending.get(), POLLIN, kForever, done);
     stop_.request_stop();
   });
 }

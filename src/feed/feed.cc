@@ -67,8 +67,7 @@ class Feed {
   }
 
   void GiveUpAfterStop(Duration grace, const std::stop_token& done) {
-    while (Sleep(std::chrono::hours(1), working_.token())) {
-    }
+    (void)Sleep(kForever, working_.token());
     (void)Sleep(grace, done);
     give_up_.request_stop();
   }

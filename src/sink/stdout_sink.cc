@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <climits>
 
 #include "base/file.h"
 #include "base/json_string.h"
@@ -28,7 +30,14 @@ class StdoutSink final : public Sink {
   }
 
   std::string Destination() const override { return "stdout"; }
-  Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override { return {}; }
+  // Ends a line that a crash has cut short, or the first message would be joined to it.
+  Status Start(const SinkRun& /*run*/, const std::stop_token& stop) override {
+    if (!S_ISREG(mode_)) return {};
+    const FileDescriptor file(open("/proc/self/fd/1", O_RDONLY | O_CLOEXEC));
+    char last = '\n';
+    const bool has_last = lseek(file.get(), -1, SEEK_END) >= 0 && read(file.get(), &last, 1) == 1;
+    return has_last && last != '\n' ? Write("\n", stop) : Status();
+  }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     Bytes lines;
@@ -77,13 +86,17 @@ class StdoutSink final : public Sink {
   Status Write(std::string_view data, const std::stop_token& stop) {
     const int fd = reopened_.is_open() ? reopened_.get() : STDOUT_FILENO;
     unsynced_ = true;
+    // Another user's pipe cannot be opened anew, but one that is ready takes PIPE_BUF at once.
+    const bool may_block = S_ISFIFO(mode_) && !reopened_.is_open();
     while (!data.empty()) {
-      const ssize_t written = S_ISSOCK(mode_) ? send(fd, data.data(), data.size(), MSG_DONTWAIT)
-                                              : write(fd, data.data(), data.size());
+      if (may_block) TM_TRY(WaitForFd(fd, POLLOUT, kForever, stop));
+      const size_t size = may_block ? std::min<size_t>(data.size(), PIPE_BUF) : data.size();
+      const ssize_t written = S_ISSOCK(mode_) ? send(fd, data.data(), size, MSG_DONTWAIT)
+                                              : write(fd, data.data(), size);
       if (written >= 0) {
         data.remove_prefix(written);
       } else if (errno == EAGAIN) {
-        TM_TRY(WaitForFd(fd, POLLOUT, std::chrono::hours(1), stop));
+        TM_TRY(WaitForFd(fd, POLLOUT, kForever, stop));
       } else if (errno != EINTR) {
         return Failed(errno);
       }

@@ -104,6 +104,12 @@ Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::stri
   return tokens;
 }
 
+// Where the part of a URI starts that may hold a secret, even if its scheme was forgotten.
+size_t SecretsFrom(std::string_view text) {
+  const size_t at = std::min(text.find("://"), text.find('?'));
+  return at == std::string_view::npos ? at : at + (text[at] == '?' ? 1 : 3);
+}
+
 Error ScanError(const PgQueryError& problem, std::string_view sql) {
   // The rest of the message quotes the statement, secrets and all.
   const std::string_view message = problem.message;
@@ -138,16 +144,16 @@ Error PointAt(Error error, std::string_view sql, size_t start, size_t end) {
   constexpr size_t kMarkedBytesMax = 40;
   std::string before(sql.substr(0, start));
   std::string marked(sql.substr(start, end - start));
-  if (const size_t uri = before.find("://"); uri != std::string::npos) {
+  if (const size_t uri = SecretsFrom(before); uri != std::string::npos) {
     // A quote in a password looks like the URI's end, so only one before WITH counts as that.
     const size_t quote = before.find('\'', uri);
     const std::string after = Lowercase(OneLine(before.substr(std::min(quote, before.size()))));
     const bool closed = after.starts_with("' with") || (after == "'" && NearMiss(marked, {"with"}));
-    before.replace(uri + 3, (closed ? quote : before.size()) - (uri + 3), "...");
+    before.replace(uri, (closed ? quote : before.size()) - uri, "...");
     if (!closed) marked = "...";
   }
-  if (const size_t uri = marked.find("://"); uri != std::string::npos) {
-    marked = marked.substr(0, uri + 3) + "...";
+  if (const size_t uri = SecretsFrom(marked); uri != std::string::npos) {
+    marked = marked.substr(0, uri) + "...";
   }
   before.erase(0, before.rfind('\n') + 1);
   std::ranges::replace(before, '\t', ' ');

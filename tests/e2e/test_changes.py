@@ -235,3 +235,14 @@ def test_envelopes_on_stdout(db15, tidemark, options, expected):
     db15.sql("DELETE FROM t")
     feed.wait_for_rows(2)
     assert feed.lines() == expected
+
+
+def test_fetch_of_values_too_large_for_one_round_trip_by_a_domain_over_an_enum(db15, tidemark):
+    db15.sql(
+        "CREATE TYPE kind AS ENUM ('a'); CREATE DOMAIN label AS kind",
+        "CREATE TABLE t(l label, k int, n int, body text, PRIMARY KEY (l, k))",
+        "INSERT INTO t SELECT 'a', i, 0, repeat(i::text, 3000000) FROM generate_series(1, 9) i",
+    )
+    feed = tidemark.feed(db15, "t", "initial_scan='no'")
+    db15.sql("UPDATE t SET n = 1")
+    assert replay(feed.catch_up(db15)) == db15.table("t", "l, k")

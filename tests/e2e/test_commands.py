@@ -187,3 +187,14 @@ def test_the_demo_shows_a_live_feed():
             assert any(wanted in line for line in demo.stdout)
         demo.terminate()
         assert demo.wait() == 0
+
+
+def test_a_cut_line_on_stdout_is_ended_before_the_next(db15, tidemark):
+    db15.sql(TABLE)
+    path = tidemark.directory / "appended"
+    path.write_text('{"after": {"k"')
+    with path.open("ab") as file:
+        tidemark.call(
+            "run", db15.uri, "CREATE CHANGEFEED FOR t WITH initial_scan_only", stdout=file
+        )
+    assert path.read_text() == '{"after": {"k"\n{"after": {"k": 1}, "key": [1], "topic": "t"}\n'

@@ -4,7 +4,6 @@ import pytest
 
 from harness import afters
 from outputs import DATA_FILE, FileOutput, catch_up
-from rig import wait_until
 
 TABLE = "CREATE TABLE t(k int PRIMARY KEY, n int NOT NULL)"
 
@@ -68,7 +67,12 @@ def test_rows_keep_the_shape_they_were_written_in(db, tidemark):
             "ALTER PUBLICATION {0} ADD TABLE t",
             "taken out",
         ),
-        ("ALTER PUBLICATION {0} SET (publish = 'insert'); DELETE FROM t", "leave out changes"),
+        ("ALTER PUBLICATION {0} SET (publish = 'insert'); DELETE FROM t", "settings of"),
+        (
+            "ALTER PUBLICATION {0} SET (publish = 'insert'); DELETE FROM t; "
+            "ALTER PUBLICATION {0} SET (publish = 'insert, update, delete, truncate')",
+            "settings of",
+        ),
         ("DROP PUBLICATION {0}; INSERT INTO t VALUES (2, 2)", "publication"),
     ],
 )
@@ -104,6 +108,10 @@ def test_a_backlog_is_delivered_up_to_a_drop(db, tidemark):
     [
         ("TRUNCATE t_a", "a partition of public.t was truncated"),
         ("ALTER TABLE t DETACH PARTITION t_a", "public.t_a was dropped or detached"),
+        (
+            "ALTER TABLE t DETACH PARTITION t_a; ALTER TABLE t ATTACH PARTITION t_a DEFAULT",
+            "public.t_a was dropped or detached",
+        ),
     ],
 )
 def test_rows_that_leave_with_a_partition_stop_the_feed(db, tidemark, ddl, message):
@@ -127,12 +135,59 @@ def test_a_partition_without_identity_stays_unpublished_until_mended(db, tidemar
     assert afters(tidemark.feed(db, "t").catch_up(db)) == [{"k": 1, "n": 2}]
 
 
+@pytest.mark.parametrize("then", ["", "INSERT INTO t VALUES (2, 2)"])
 @pytest.mark.parametrize("ddl", ["DROP CONSTRAINT t_pkey", "REPLICA IDENTITY NOTHING"])
-def test_a_table_that_loses_its_identity_is_unpublished(db, tidemark, ddl):
+def test_a_table_that_loses_its_identity_is_unpublished(db, tidemark, ddl, then):
     db.sql(TABLE, "INSERT INTO t VALUES (1, 1)")
-    feed = tidemark.feed(db, "t")
-    feed.catch_up(db)
-    db.sql(f"ALTER TABLE t {ddl}")
+    feed = tidemark.start("run", db.uri, "CREATE CHANGEFEED FOR t").started()
+    feed.wait_for_rows(1)
+    db.sql(f"ALTER TABLE t {ddl}; {then}")
     assert feed.wait() == 1
-    wait_until(lambda: not db.sql("SELECT FROM pg_publication_rel"), "the table to be unpublished")
     assert db.value("UPDATE t SET n = 2 RETURNING n") == 2
+
+
+def test_a_stop_holds_even_if_its_cause_is_undone(db, tidemark):
+    db.sql(TABLE, "CREATE PUBLICATION every FOR ALL TABLES")
+    feed = tidemark.feed(db, "t", "publication=every")
+    db.sql("ALTER TABLE t SET UNLOGGED", "INSERT INTO t VALUES (1, 1)")
+    assert feed.wait() == 1
+    db.sql("ALTER TABLE t SET LOGGED")
+    feed = tidemark.feed(db, "t", "publication=every")
+    assert feed.wait() == 1
+    assert "was made unlogged" in feed.log
+
+
+def test_a_new_owner_of_the_publication_is_no_reason_to_stop(db, tidemark):
+    db.sql(TABLE)
+    role, _ = db.add_role("")
+    feed = tidemark.feed(db, "t")
+    db.sql(f"ALTER PUBLICATION {db.publications()[0]} OWNER TO {role}")
+    db.sql("INSERT INTO t VALUES (1, 1)")
+    assert afters(feed.catch_up(db)) == [{"k": 1, "n": 1}]
+
+
+def test_an_attached_table_brings_its_rows_and_not_its_history(db, tidemark):
+    db.sql(f"{TABLE} PARTITION BY RANGE (k)", "CREATE PUBLICATION every FOR ALL TABLES")
+    tidemark.feed(db, "t", "publication=every").kill()
+    db.sql(
+        "CREATE TABLE staged(k int, n int NOT NULL); INSERT INTO staged VALUES (1, 1)",
+        "TRUNCATE staged; INSERT INTO staged VALUES (2, 2)",
+        "ALTER TABLE staged ADD PRIMARY KEY (k); ALTER TABLE t ATTACH PARTITION staged DEFAULT",
+    )
+    assert afters(tidemark.feed(db, "t", "publication=every").catch_up(db)) == [{"k": 2, "n": 2}]
+
+
+def test_maintenance_is_no_reason_to_stop(db, tidemark):
+    db.sql(f"{TABLE} PARTITION BY RANGE (k); CREATE TABLE t_a PARTITION OF t DEFAULT")
+    feed = tidemark.feed(db, "t")
+    for key, chore in enumerate(
+        [
+            "VACUUM (FREEZE, FULL)",
+            "REINDEX TABLE CONCURRENTLY t",
+            "CREATE INDEX ON t (n); CLUSTER t_a USING t_a_pkey",
+            "ALTER TABLE t_a REPLICA IDENTITY FULL",
+            "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (k)",
+        ]
+    ):
+        db.sql(chore, f"INSERT INTO t VALUES ({key}, 0)")
+        assert len(feed.catch_up(db)) == key + 1

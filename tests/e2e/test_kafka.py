@@ -197,6 +197,7 @@ def test_a_wrong_password_certificate_or_property_is_refused(db15, kafka, tidema
             "check sasl_user",
         ),
         (secured(kafka, output, "SASL_SSL", ca_cert=pem(stranger), **wrong), "check ca_cert"),
+        (f"kafka://{kafka.address}&sasl_password=hunter2", "names brokers alone"),
         (output.uri + "&kafka.lingr.ms=5", "lingr.ms"),
         (output.uri + "&sasl_password=hunter2", "needs sasl_enabled"),
     ]:

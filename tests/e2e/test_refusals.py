@@ -169,6 +169,8 @@ def test_a_source_that_never_answers(db15, tidemark):
         (["run", "dbname=x", "CREATE", "INTO", "kafka://h?sasl_password=hunter2"], "double quotes"),
         (["check", "postgres://u:hunter2%zz@127.0.0.1/x"], "%25"),
         (["check", "password=my hunter2"], "not a valid"),
+        (["run", "x", "CREATE CHANGEFEED FOR t INTO 'h?pw=hunter2' WITH updatd"], "updated?"),
+        (["run", "x", "CREATE CHANGEFEED FOR t INTO 'kafka://h?pw=hunter2' WTIH diff"], "' WTIH"),
     ],
 )
 def test_a_bad_command_line(tidemark, arguments, message):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import replay
+from harness import parse, replay, resolved_of
 from outputs import DATA_FILE, FileOutput, catch_up
 from rig import PROGRAM
 from validator import validate
@@ -132,3 +132,32 @@ def test_the_scan_is_parallel_and_shows_a_bar_on_a_terminal(db, proxy, tmp_path)
     lines = (tmp_path / "rows").read_text().splitlines()
     assert len(lines) == ROWS
     assert len({json.loads(line)["updated"] for line in lines}) == 1
+
+
+@pytest.mark.usefixtures("table")
+def test_a_stalled_scan_gives_way_to_ddl(db, tidemark):
+    statement = "CREATE CHANGEFEED FOR t WITH resolved='20ms'"
+    feed = tidemark.start("run", db.uri, statement, "--max-memory", "8MB", stdout=subprocess.PIPE)
+    holding = (
+        "SELECT FROM pg_stat_activity WHERE query LIKE 'COPY%' AND datname = current_database()"
+    )
+    feed.wait_until(lambda: db.sql(holding), "a piece")
+    db.sql("SET lock_timeout = '30s'; ALTER TABLE t ADD extra int")
+    keys = set()
+    while not resolved_of(value := parse(feed.popen.stdout.readline())):
+        keys.update(value["key"])
+    assert len(keys) == ROWS
+    assert "gave way" in feed.log
+
+
+@pytest.mark.usefixtures("table")
+def test_a_later_scan_has_a_timestamp_of_its_own(db, proxy, tidemark):
+    command = ["run", proxy.uri(db), "CREATE CHANGEFEED FOR t WITH updated, resolved='20ms'"]
+    stall_in_scan(tidemark, proxy, command).kill()
+    proxy.cut()
+    # The snapshot waits for this transaction, which is thus the last before it.
+    with db.connect() as writer, writer.transaction():
+        writer.execute(f"UPDATE t SET s = 'last' WHERE k = {ROWS}")
+        feed = tidemark.start(*command).wait_for_log("waits for the open writing transactions")
+    change, scanned = (row for row in feed.catch_up(db) if row["key"] == [ROWS])
+    assert change["updated"] < scanned["updated"]

@@ -111,7 +111,8 @@ void KeepOrder(Properties& properties) {
   } else {
     properties.emplace("max.in.flight", "1");
   }
-  if (!all_acks) LogWarning("with acks other than ALL, a broker that fails can lose messages");
+  if (!all_acks)
+    LogWarning("with acks other than ALL, a broker that fails can lose or reorder messages");
 }
 
 }  // namespace
@@ -122,10 +123,13 @@ std::string Config::TopicFor(std::string_view table_topic) const {
       .substr(0, kTopicBytesMax);
 }
 
-bool Config::compresses() const { return properties.at("compression.codec") != "none"; }
+bool Config::may_try_oversized() const {
+  return properties.at("compression.codec") != "none" &&
+         properties.at("enable.idempotence") == "true";
+}
 
 Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
-  if (uri.authority.empty() || uri.authority.find('@') != std::string::npos ||
+  if (uri.authority.empty() || uri.authority.find_first_of("@&=;#") != std::string::npos ||
       uri.path.size() > 1) {
     return Error{"a Kafka URI names brokers alone, with no user and no path",
                  "write kafka://host:9092, then parameters such as ?topic_name= or ?sasl_user="};

@@ -19,7 +19,9 @@ struct Config {
 
   // The Kafka topic for a table's topic.
   std::string TopicFor(std::string_view table_topic) const;
-  bool compresses() const;
+  // Whether a message above a topic's limit may be tried: it may shrink, and if the broker still
+  // refuses it, no later one overtakes it.
+  bool may_try_oversized() const;
 };
 
 // Our defaults, overruled by the URI and kafka_sink_config, and those by kafka.NAME parameters.

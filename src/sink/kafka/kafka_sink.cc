@@ -87,7 +87,7 @@ class KafkaSink final : public Sink {
       const Topic*& topic = topic_by_table_[message.table];
       if (topic == nullptr) topic = &topics_.at(config_.TopicFor(message.table->topic));
       const size_t bytes = message.key_size + message.value_size;
-      if (bytes + kFramingBytesMax > topic->info.batch_bytes_max && !config_.compresses()) {
+      if (bytes + kFramingBytesMax > topic->info.batch_bytes_max && !config_.may_try_oversized()) {
         TM_TRY(Flush(stop));
         return TooLarge(topic->name, batch.Key(message), bytes);
       }

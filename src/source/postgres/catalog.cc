@@ -9,10 +9,11 @@ namespace tidemark::pg {
 namespace {
 
 constexpr const char* kTreesQuery = R"(
-  WITH RECURSIVE tree(root, member) AS (
-      SELECT root, root FROM unnest($1::oid[]) root
+  WITH RECURSIVE tree(root, member, attachment) AS (
+      SELECT root, root, '' FROM unnest($1::oid[]) root
     UNION ALL
-      SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = member
+      SELECT root, inhrelid, attachment || '/' || pg_inherits.xmin::text
+      FROM tree JOIN pg_inherits ON inhparent = member
       JOIN pg_class child ON child.oid = inhrelid AND child.relispartition)
   SELECT root, c.oid, nspname, relname, format('%I.%I', nspname, relname), relkind, relreplident,
          relfilenode, key.names, key.attnums, NOT i.indimmediate, relpersistence = 'p',
@@ -21,7 +22,7 @@ constexpr const char* kTreesQuery = R"(
          pg_has_role(relowner, 'USAGE'),
          has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
          relrowsecurity AND row_security_active(c.oid), generated.stored, generated.virtual,
-         relispartition
+         relispartition, attachment
   FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
   LEFT JOIN pg_index i ON indrelid = c.oid
        AND CASE relreplident WHEN 'i' THEN indisreplident AND indislive ELSE indisprimary END,
@@ -47,6 +48,7 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
           .kind = rows.View(row, 5)[0],
           .identity = rows.View(row, 6)[0],
           .filenode = rows.Id(row, 7),
+          .attachment = rows.Text(row, 20),
           .key = rows.List(row, 8),
           .key_attnums = rows.List(row, 9),
           .key_is_deferrable = rows.Bool(row, 10),

@@ -19,6 +19,7 @@ struct RelationInfo {
   char kind = 'r';       // pg_class.relkind
   char identity = 'd';   // pg_class.relreplident
   Oid filenode = 0;
+  std::string attachment;  // Differs once a partition has been detached and attached again.
 
   // The replica identity's index if it names one, and otherwise the primary key.
   std::vector<std::string> key;

@@ -44,6 +44,7 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
     for (const RelationInfo& leaf : leaves) {
       table.leaves.push_back({.oid = leaf.oid,
                               .name = leaf.sql_name,
+                              .attachment = leaf.attachment,
                               .needs_scan = config.options.initial_scan != InitialScan::kNo});
     }
   }
@@ -60,72 +61,77 @@ Status CatalogWatch::Poll() {
   TM_ASSIGN(auto members, ReadMemberships(connection_, config_.publication(), leaves));
   TM_ASSIGN(const auto publication, ReadPublication(connection_, config_.publication()));
   TM_TRY(connection_.Execute("COMMIT"));
-  if (!obstacle_ && !(publication && publication->publishes_everything)) {
-    obstacle_ = Unfollowable(fmt::format("the publication {} was {}", config_.publication(),
-                                         publication ? "set to leave out changes" : "dropped"));
-  }
+  End(tables_.catalog().ended_by);
+  End(Compare(publication));
 
   for (const WatchedTable& table : tables_.catalog().tables) {
     const auto found = trees.find(table.shape.table_id);
     if (found == trees.end()) {
-      if (!obstacle_) obstacle_ = Unfollowable(fmt::format("the table {} was dropped", table.name));
+      End(fmt::format("the table {} was dropped", table.name));
       continue;
     }
     const auto& [root, live_leaves] = found->second;
     if (root.key_attnums == table.key_attnums) tables_.NoteKeyNames(root.oid, root.key);
-    if (!obstacle_) obstacle_ = Compare(table, found->second, members);
+    End(Compare(table, found->second, members));
     for (const RelationInfo& leaf : live_leaves) {
-      if (tables_.Find(leaf.oid) == nullptr) TM_TRY(Join(root, leaf, members[leaf.oid]));
+      if (!obstacle_ && tables_.Find(leaf.oid) == nullptr)
+        TM_TRY(Join(root, leaf, members[leaf.oid]));
     }
   }
   return {};
 }
 
 Status CatalogWatch::NoteRelation(const Relation& relation, uint32_t xid) {
-  if (const WatchedTable* table = tables_.Find(relation.oid)) {
-    if (HasShape(relation, table->shape)) return {};
-    // The new version needs the types, and perhaps the key's new names, from this transaction.
-    TM_TRY(AwaitVisible(connection_, {xid}));
-    return Poll();
-  }
-  if (std::ranges::none_of(tables_.catalog().tables, &WatchedTable::partitioned)) return {};
+  const WatchedTable* table = tables_.Find(relation.oid);
+  if (table == nullptr || HasShape(relation, table->shape)) return {};
+  // The new version needs the types, and perhaps the key's new names, from this transaction.
   TM_TRY(AwaitVisible(connection_, {xid}));
-  TM_ASSIGN(
-      const Rows watched,
-      connection_.Query("SELECT FROM pg_partition_ancestors($1::oid) WHERE relid = ANY ($2::oid[])",
-                        {std::to_string(relation.oid), OidArray(tables_.Roots())}));
-  return watched.size() > 0 ? Poll() : Status();
+  return Poll();
 }
 
-std::optional<Error> CatalogWatch::Compare(const WatchedTable& table, const TableTree& tree,
-                                           std::map<Oid, Membership>& members) const {
+void CatalogWatch::End(const std::string& cause) {
+  if (cause.empty() || obstacle_) return;
+  obstacle_ = Unfollowable(cause);
+  tables_.SetEndedBy(cause);
+}
+
+std::string CatalogWatch::Compare(const std::optional<PublicationInfo>& publication) {
+  const PublicationEdition saved = tables_.catalog().publication;
+  if (!publication) return fmt::format("the publication {} was dropped", config_.publication());
+  if (publication->edition == saved) return "";
+  if (publication->edition.owner == saved.owner || !publication->publishes_everything) {
+    return fmt::format("the settings of the publication {} were changed", config_.publication());
+  }
+  tables_.SetPublication(publication->edition);
+  return "";
+}
+
+std::string CatalogWatch::Compare(const WatchedTable& table, const TableTree& tree,
+                                  std::map<Oid, Membership>& members) const {
   if (tree.root.key_attnums != table.key_attnums) {
-    return Unfollowable(fmt::format("the key or replica identity of {} has changed", table.name));
+    return fmt::format("the key or replica identity of {} has changed", table.name);
   }
   const TableRules rules(config_, "", tables_.catalog().with_stored_generated);
   for (const WatchedLeaf& leaf : table.leaves) {
     const auto live = std::ranges::lower_bound(tree.leaves, leaf.oid, {}, &RelationInfo::oid);
-    if (live == tree.leaves.end() || live->oid != leaf.oid) {
-      return Unfollowable(fmt::format("the partition {} was dropped or detached", leaf.name));
+    if (live == tree.leaves.end() || live->oid != leaf.oid || live->attachment != leaf.attachment) {
+      return fmt::format("the partition {} was dropped or detached", leaf.name);
     }
-    if (const auto problem = rules.IdentityProblem(tree.root, *live)) {
-      return Unfollowable(problem->cause);
-    }
-    if (!live->logged) return Unfollowable(fmt::format("{} was made unlogged", leaf.name));
+    if (const auto problem = rules.IdentityProblem(tree.root, *live)) return problem->cause;
+    if (!live->logged) return fmt::format("{} was made unlogged", leaf.name);
     const Membership& member = members[leaf.oid];
     if (member.id != leaf.membership || member.filtered) {
-      return Unfollowable(
-          fmt::format("{} was taken out of the publication {}", leaf.name, config_.publication()));
+      return fmt::format("{} was taken out of the publication {}", leaf.name,
+                         config_.publication());
     }
   }
   for (const RelationInfo& leaf : tree.leaves) {
     if (const WatchedTable* holder = tables_.Find(leaf.oid);
         holder != nullptr && holder != &table) {
-      return Unfollowable(
-          fmt::format("{} has become a partition of {}", leaf.sql_name, table.name));
+      return fmt::format("{} has become a partition of {}", leaf.sql_name, table.name);
     }
   }
-  return std::nullopt;
+  return "";
 }
 
 Status CatalogWatch::Join(const RelationInfo& root, const RelationInfo& leaf, Membership member) {
@@ -133,19 +139,22 @@ Status CatalogWatch::Join(const RelationInfo& root, const RelationInfo& leaf, Me
   const TableRules rules(config_, role.Text(0, 0), tables_.catalog().with_stored_generated);
   std::optional<Error> problem = rules.LeafProblem(root, leaf, true);
   if (!problem && member.id == 0 && config_.owns_publication()) {
-    if (obstacle_) return {};
     TM_TRY(Publish(connection_, config_.publication(), {leaf}, false));
     TM_ASSIGN(auto members, ReadMemberships(connection_, config_.publication(), {leaf.oid}));
     member = members[leaf.oid];
   }
   if (!problem) problem = rules.MembershipProblem(leaf, member);
-  // One that is published joins even so, or the stream would pass its changes by.
-  if (member.id != 0) {
-    LogInfo("the new partition {} joins the feed, with a scan", leaf.sql_name);
-    tables_.AddLeaf(root.oid, {leaf.oid, leaf.sql_name, member.id, true});
-    joined_ = true;
+  if (problem) {
+    obstacle_ = problem->In("a new partition cannot join the feed");
+    return {};
   }
-  if (problem && !obstacle_) obstacle_ = problem->In("a new partition cannot join the feed");
+  LogInfo("the new partition {} joins the feed, with a scan", leaf.sql_name);
+  tables_.AddLeaf(root.oid, {.oid = leaf.oid,
+                             .name = leaf.sql_name,
+                             .membership = member.id,
+                             .attachment = leaf.attachment,
+                             .needs_scan = true,
+                             .joining = true});
   return {};
 }
 

@@ -20,24 +20,25 @@ class CatalogWatch {
 
   // Publishes new partitions and marks them for a scan. Anything else becomes the obstacle.
   Status Poll();
-  // Polls if transaction `xid` shows a watched table in a new shape, or a new partition of one.
+  // Polls if transaction `xid` shows a watched table in a new shape.
   Status NoteRelation(const Relation& relation, uint32_t xid);
 
   // Why the feed must stop, once it has delivered what came before.
   const std::optional<Error>& obstacle() const { return obstacle_; }
-  // Whether a partition has joined since the last call.
-  bool TakeJoined() { return std::exchange(joined_, false); }
 
  private:
-  std::optional<Error> Compare(const WatchedTable& table, const TableTree& tree,
-                               std::map<Oid, Membership>& members) const;
+  // Ends the feed for good, unless `cause` is empty.
+  void End(const std::string& cause);
+  // Each returns the change that ends the feed, or an empty text.
+  std::string Compare(const std::optional<PublicationInfo>& publication);
+  std::string Compare(const WatchedTable& table, const TableTree& tree,
+                      std::map<Oid, Membership>& members) const;
   Status Join(const RelationInfo& root, const RelationInfo& leaf, Membership member);
 
   Connection& connection_;
   const Config& config_;
   TableSet& tables_;
   std::optional<Error> obstacle_;
-  bool joined_ = false;
 };
 
 }  // namespace tidemark::pg

@@ -121,7 +121,7 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
 
 Status ChangeReader::OnTruncate(const Truncate& truncate) const {
   for (const Oid relation : truncate.relation_oids) {
-    if (const WatchedTable* table = tables_.Find(relation)) {
+    if (const WatchedTable* table = tables_.FindFollowed(relation)) {
       return Unfollowable(fmt::format("{}{} was truncated",
                                       table->partitioned ? "a partition of " : "the table ",
                                       table->name));

@@ -8,6 +8,8 @@ namespace tidemark::pg {
 
 // Gives transactions rising timestamps that depend on the log alone, so that a replay from any
 // checkpoint gives the same ones. Commit times by themselves tie, and sometimes go backwards.
+// The counter goes in twos. That leaves a timestamp between any two transactions for a scan, whose
+// row might otherwise pass for a repeat of the change before it.
 class CommitClock {
  public:
   explicit CommitClock(Timestamp start) : now_(start) {}
@@ -22,8 +24,9 @@ class CommitClock {
   // The open transaction's timestamp. Only its first call moves the clock, so a transaction with
   // nothing in it, which some versions send and others do not, never does.
   Timestamp Tick() {
-    if (!ticked_)
-      now_ = commit_nanos_ > now_.wall_nanos ? Timestamp{commit_nanos_, 0} : now_.Next();
+    if (!ticked_) {
+      now_ = commit_nanos_ > now_.wall_nanos ? Timestamp{commit_nanos_, 0} : now_.Next().Next();
+    }
     ticked_ = true;
     return now_;
   }

@@ -13,7 +13,6 @@
 namespace tidemark::pg {
 namespace {
 
-using namespace std::chrono_literals;
 using ConnectionOptions = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
 using Keywords = std::vector<std::pair<const char*, std::string>>;
 
@@ -60,7 +59,7 @@ Error CannotConnect(std::string_view reason) {
 // False if a host has kept silent for connect_timeout, which libpq leaves to a caller that polls.
 Result<bool> AwaitConnected(PGconn* handle, const std::stop_token& stop) {
   const int seconds = ParseNumber<int>(OptionOf(handle, "connect_timeout")).value_or(5);
-  const Duration timeout = seconds > 0 ? std::chrono::seconds(seconds) : 24h;
+  const Duration timeout = seconds > 0 ? std::chrono::seconds(seconds) : kForever;
   for (auto step = PGRES_POLLING_WRITING; PQstatus(handle) != CONNECTION_BAD;
        step = PQconnectPoll(handle)) {
     if (step == PGRES_POLLING_OK) return true;

@@ -119,9 +119,7 @@ Result<bool> Connection::HasResultWithin(Duration timeout) {
 }
 
 Result<Rows> Connection::NextResult() {
-  for (bool ready = false; !ready;) {
-    TM_ASSIGN(ready, HasResultWithin(1h));
-  }
+  TM_TRY(HasResultWithin(kForever));
   return Rows(PQgetResult(get()));
 }
 
@@ -138,21 +136,27 @@ Result<Rows> Connection::Finish() {
   }
 }
 
-Status Connection::Pipeline(const std::vector<Statement>& statements,
-                            const std::function<Status(const Rows&)>& take) {
+Result<std::vector<Rows>> Connection::Pipeline(const std::vector<Statement>& statements,
+                                               size_t bytes_max) {
+  sqlstate_.clear();
   if (PQenterPipelineMode(get()) == 0) return Lost();
   for (const Statement& statement : statements) {
-    if (SendWithParameters(get(), statement.sql, statement.parameters) == 0) return Lost();
+    if (SendWithParameters(get(), statement.sql, statement.parameters) == 0 ||
+        PQpipelineSync(get()) == 0) {
+      return Lost();
+    }
   }
-  if (PQpipelineSync(get()) == 0) return Lost();
   TM_TRY(FlushOutput());
-  for (size_t taken = 0; taken < statements.size(); ++taken) {
-    TM_ASSIGN(const Rows rows, Finish());
-    TM_TRY(take(rows));
+  std::vector<Rows> results;
+  for (size_t taken = 0, bytes = 0; taken < statements.size(); ++taken) {
+    TM_ASSIGN(Rows rows, Finish());
+    TM_TRY(NextResult());  // The sync.
+    if (bytes > bytes_max) continue;
+    bytes += PQresultMemorySize(rows.get());
+    results.push_back(std::move(rows));
   }
-  TM_TRY(NextResult());  // The sync.
   if (PQexitPipelineMode(get()) == 0) return Lost();
-  return {};
+  return results;
 }
 
 Result<Timestamp> Connection::ServerTime() {

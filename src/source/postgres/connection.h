@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -70,9 +70,9 @@ class Connection {
   Result<bool> HasResultWithin(Duration timeout);
   Result<Rows> Finish();
 
-  // Runs all of `statements` in one round trip, and hands over each result as it arrives.
-  Status Pipeline(const std::vector<Statement>& statements,
-                  const std::function<Status(const Rows&)>& take);
+  // Runs `statements` in one round trip, each as its own transaction. Returns their results up to
+  // the first that passes `bytes_max` in all, and discards the rest.
+  Result<std::vector<Rows>> Pipeline(const std::vector<Statement>& statements, size_t bytes_max);
 
   // Reads what the server has sent, waiting up to `timeout` if that is nothing.
   Status Receive(Duration timeout);

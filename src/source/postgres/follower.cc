@@ -1,6 +1,6 @@
 #include "source/postgres/follower.h"
 
-#include <fmt/core.h>
+#include <algorithm>
 
 #include "base/text.h"
 #include "source/postgres/scan.h"
@@ -44,7 +44,8 @@ Status Follower::Follow() {
     if (!parts_.tables.LeavesToScan().empty()) {
       TM_TRY(ScanBehindStream());
     } else if (may_resolve) {
-      TM_TRY(reader_.Announce({.resolved = {{NodeSpan(), reader_.clock()}}}));
+      TM_TRY(
+          reader_.Announce({.resolved = {{NodeSpan(), std::max(reader_.clock(), scanned_at_)}}}));
     }
     TM_ASSIGN(const Outcome outcome, ReadInterval());
     if (outcome == Outcome::kAtEnd) return Finish();
@@ -60,8 +61,7 @@ Result<ChangeReader::Outcome> Follower::ReadInterval() {
     const auto number = parts_.heartbeat.NumberOf(reader_.heartbeat());
     // Commits from just before the start time was read may still follow, until one of these holds.
     past_start_ |= number || reader_.clock().wall_nanos > from_.start.wall_nanos;
-    if ((number && *number == parts_.heartbeat.latest()) || watch_.TakeJoined() ||
-        MonotonicNow() >= deadline) {
+    if ((number && *number == parts_.heartbeat.latest()) || MonotonicNow() >= deadline) {
       return outcome;
     }
   }
@@ -91,8 +91,10 @@ Status Follower::ScanBehindStream() {
     TM_ASSIGN(outcome, reader_.ReadTransaction(snapshot_point));
     if (outcome == Outcome::kAtEnd) return ScanPastEnd();
   }
-  TM_TRY(reader_.Announce({}));
-  TM_TRY(scan->Run(reader_.clock(), parts_.out, parts_.scan_progress));
+  parts_.tables.MarkJoined(scan->Leaves());
+  TM_TRY(reader_.Announce({.save_now = true}));
+  scanned_at_ = reader_.clock().Next();  // The clock leaves this tick free.
+  TM_TRY(scan->Run(scanned_at_, parts_.catalog, parts_.out, parts_.scan_progress));
   return reader_.Announce({.save_now = true});
 }
 

@@ -39,6 +39,7 @@ class Follower {
   CatalogWatch watch_;
   ChangeReader reader_;
   bool past_start_ = false;
+  Timestamp scanned_at_;
 };
 
 }  // namespace tidemark::pg

@@ -54,6 +54,9 @@ class PostgresSource final : public Source {
         heartbeat_ ? heartbeat_->failure() : std::nullopt;
     heartbeat_.reset();
     if (!status && status.error().stopped() && heartbeat_failure) return *heartbeat_failure;
+    if (!status && !status.error().stopped() && status.error().retry != Retry::kWithBackoff) {
+      LeaveTablesWritable(stop);
+    }
     return status;
   }
 
@@ -89,6 +92,15 @@ class PostgresSource final : public Source {
       std::ranges::for_each(warnings, [](const Error& w) { LogWarning(w); });
   }
 
+  // The feed may have failed on a lost identity before its heartbeat had seen that.
+  void LeaveTablesWritable(const std::stop_token& stop) const {
+    if (!config_.owns_publication()) return;
+    auto connection = Connection::Open(config_.source, Mode::kSql, stop);
+    const auto done =
+        connection ? UnpublishUnsafe(*connection, config_.publication()) : connection.error();
+    if (!done) LogWarning(done.error().In("cannot check the published tables"));
+  }
+
   Status PrepareNew() {
     TM_ASSIGN(const Inspection inspection, InspectNewFeed(*catalog_, config_));
     const auto& [problems, warnings] = inspection.findings;
@@ -113,7 +125,7 @@ class PostgresSource final : public Source {
     TM_ASSIGN(const Timestamp now, catalog_->ServerTime());
     const Timestamp timestamp = std::max({now, from_.start.Next(), from_.frontier.Next()});
     TM_TRY(out.Push({.progress = {.start = timestamp, .save_now = true}}, stop));
-    TM_TRY(scan->Run(timestamp, out, scan_progress_));
+    TM_TRY(scan->Run(timestamp, *catalog_, out, scan_progress_));
     return out.Push({.progress = {.resolved = {{NodeSpan(), timestamp}}}}, stop);
   }
 
@@ -132,7 +144,7 @@ class PostgresSource final : public Source {
 
     heartbeat_ = std::make_unique<Heartbeat>(config_, stop, [&running] { running.Stop(); });
     if (scan != nullptr) {
-      TM_TRY(scan->Run(from_.start, out, scan_progress_));
+      TM_TRY(scan->Run(from_.start, *catalog_, out, scan_progress_));
       TM_TRY(Save({}, out));
       TM_TRY(heartbeat_->BeatNow());
     }
@@ -185,6 +197,8 @@ class PostgresSource final : public Source {
       if (config_.temporary) TM_TRY(HoldTailPublication(*catalog_, name));
       TM_TRY(Publish(*catalog_, name, leaves_, true));
     }
+    TM_ASSIGN(const auto publication, ReadPublication(*catalog_, name));
+    if (publication) described_.publication = publication->edition;
     TM_ASSIGN(auto members, ReadMemberships(*catalog_, name, OidsOf(leaves_)));
     for (WatchedTable& table : described_.tables) {
       for (WatchedLeaf& leaf : table.leaves) {

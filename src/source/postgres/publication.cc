@@ -60,11 +60,12 @@ Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
                                                        const std::string& name) {
   TM_ASSIGN(const Rows rows, connection.Query(R"(
       SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot,
-             to_jsonb(p) ->> 'pubgencols' = 's'
+             to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubowner
       FROM pg_publication p WHERE pubname = $1)",
                                               {name}));
   if (rows.size() == 0) return std::optional<PublicationInfo>();
-  return std::optional(PublicationInfo{rows.Bool(0, 0), rows.Bool(0, 1), rows.Bool(0, 2)});
+  return std::optional(PublicationInfo{
+      rows.Bool(0, 0), rows.Bool(0, 1), rows.Bool(0, 2), {rows.Id(0, 3), rows.Id(0, 4)}});
 }
 
 Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const std::string& name,

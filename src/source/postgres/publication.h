@@ -9,10 +9,20 @@
 
 namespace tidemark::pg {
 
+// A publication's catalog row is written anew when its settings or its owner change. So a change
+// of settings shows even if it was undone before the next look.
+struct PublicationEdition {
+  uint32_t xmin = 0;
+  Oid owner = 0;
+
+  bool operator==(const PublicationEdition&) const = default;
+};
+
 struct PublicationInfo {
   bool publishes_everything = false;  // Inserts, updates, deletes and truncates.
   bool via_root = false;
   bool with_stored_generated = false;
+  PublicationEdition edition;
 };
 
 struct Membership {

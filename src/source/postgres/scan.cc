@@ -76,6 +76,7 @@ Status Scan::AddConnection(const std::string& snapshot) {
   TM_TRY(connection.Execute(
       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
       (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot))));
+  backends_.push_back(PQbackendPID(connection.get()));
   connections_.push_back(std::move(connection));
   return {};
 }
@@ -88,6 +89,12 @@ Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
                                                "CAST(current_setting('block_size') AS int) block",
                                                {OidArray(oids)}));
   TM_ASSIGN(auto trees, ReadTrees(connection, tables_.Roots()));
+  // With no stream to follow, a partition that is newer than the feed's list would never join.
+  for (const auto& [root, tree] : trees) {
+    if (!config_.streams() && tree.leaves.size() != tables_.Find(root)->leaves.size()) {
+      return Altered(tree.root.sql_name);
+    }
+  }
   for (int row = 0; row < sizes.size(); ++row) {
     const Oid oid = sizes.Id(row, 0);
     const WatchedTable& table = *tables_.Find(oid);
@@ -112,14 +119,21 @@ Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
   return {};
 }
 
-Status Scan::Run(Timestamp timestamp, EventWriter& out, ScanProgress& progress) {
-  std::vector<Oid> scanned;
+std::vector<Oid> Scan::Leaves() const {
+  std::vector<Oid> oids;
+  oids.reserve(leaves_.size());
+  for (const Leaf& leaf : leaves_) oids.push_back(leaf.heap.oid);
+  return oids;
+}
+
+Status Scan::Run(Timestamp timestamp, Connection& observer, EventWriter& out,
+                 ScanProgress& progress) {
   uint64_t bytes = 0;
   for (Leaf& leaf : leaves_) {
     std::vector<Column> columns;
     for (const CatalogColumn& column : columns_[leaf.root.oid]) columns.push_back(column.column);
     TM_ASSIGN(leaf.table, tables_.Adopt(leaf.root.oid, std::move(columns), leaf.root.key));
-    scanned.push_back(leaf.heap.oid);
+
     bytes += leaf.heap.blocks * block_bytes_;
   }
   uint64_t bytes_left = 0;
@@ -129,8 +143,12 @@ Status Scan::Run(Timestamp timestamp, EventWriter& out, ScanProgress& progress) 
   progress.bytes_done = bytes - bytes_left;
   progress.bytes_total = bytes;
 
-  std::vector<Status> outcomes(connections_.size());
+  std::vector<Status> outcomes(connections_.size() + 1);
   {
+    const std::jthread watcher([&](const std::stop_token& done) {
+      outcomes.back() = WatchLocks(observer, done);
+      if (!outcomes.back()) stop_.Stop();
+    });
     std::vector<std::jthread> workers;
     workers.reserve(connections_.size());
     for (size_t worker = 0; worker < connections_.size(); ++worker) {
@@ -147,7 +165,7 @@ Status Scan::Run(Timestamp timestamp, EventWriter& out, ScanProgress& progress) 
   }
   if (stop_.token().stop_requested()) return Stopped();
   LogInfo("scanned {} rows", progress.rows.load());
-  tables_.MarkScanned(scanned);
+  tables_.MarkScanned(Leaves());
   return {};
 }
 
@@ -196,6 +214,24 @@ Result<std::string> Scan::LockAndSelect(Connection& connection, const Leaf& leaf
                                               {std::to_string(leaf.heap.oid)}));
   if (file.Id(0, 0) != leaf.heap.filenode) return Altered(table);
   return select;
+}
+
+// A piece that waits for a stalled sink keeps its lock. DDL would wait for that, and all the
+// application's queries would queue behind the DDL.
+Status Scan::WatchLocks(Connection& observer, const std::stop_token& done) const {
+  constexpr int kSecondsMax = 3;
+  for (int seconds = 0; Sleep(1s, done);) {
+    TM_ASSIGN(const Rows waiting,
+              observer.Query("SELECT pid FROM pg_locks WHERE CASE WHEN NOT granted THEN "
+                             "pg_blocking_pids(pid) && $1::int[] END",
+                             {OidArray(backends_)}));
+    seconds = waiting.size() == 0 ? 0 : seconds + 1;
+    if (seconds < kSecondsMax) continue;
+    return Error{
+        fmt::format("it gave way to process {}, which waits for its lock", waiting.View(0, 0)),
+        "start the scan again", Retry::kWithBackoff};
+  }
+  return {};
 }
 
 uint64_t Scan::BytesOf(const Task& task) const {

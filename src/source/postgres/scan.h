@@ -24,7 +24,10 @@ class Scan {
                                             const std::stop_token& stop);
 
   // Yields the rows, stamped `timestamp`, resolves each piece, and marks the leaves as scanned.
-  Status Run(Timestamp timestamp, EventWriter& out, ScanProgress& progress);
+  // It fails, to be retried, if `observer` sees it hold up another session for seconds.
+  Status Run(Timestamp timestamp, Connection& observer, EventWriter& out, ScanProgress& progress);
+
+  std::vector<Oid> Leaves() const;
 
  private:
   struct Leaf {
@@ -45,12 +48,14 @@ class Scan {
   Status Work(Connection& connection, Timestamp timestamp, EventWriter& out,
               ScanProgress& progress);
   Result<std::string> LockAndSelect(Connection& connection, const Leaf& leaf) const;
+  Status WatchLocks(Connection& observer, const std::stop_token& done) const;
   uint64_t BytesOf(const Task& task) const;
 
   const Config& config_;
   TableSet& tables_;
   ChildStop stop_;
   std::vector<Connection> connections_;
+  std::vector<Oid> backends_;  // Their process ids.
   std::vector<Leaf> leaves_;
   std::map<Oid, std::vector<CatalogColumn>> columns_;
   uint64_t block_bytes_ = 0;

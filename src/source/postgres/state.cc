@@ -12,9 +12,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableVersion, table_id, version, topic, colum
 
 namespace pg {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchedLeaf, oid, name, membership, needs_scan)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchedLeaf, oid, name, membership, attachment, needs_scan,
+                                   joining)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchedTable, name, partitioned, key_attnums, shape, leaves)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCatalog, with_stored_generated, tables)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCatalog, with_stored_generated, publication, tables,
+                                   ended_by)
 
 namespace {
 

@@ -5,6 +5,7 @@
 
 #include "source/postgres/connection.h"
 #include "source/postgres/lsn.h"
+#include "source/postgres/publication.h"
 #include "source/source.h"
 
 // What the PostgreSQL source keeps in a checkpoint. The state file's version covers it.
@@ -19,8 +20,12 @@ struct Position {
 struct WatchedLeaf {
   Oid oid = 0;
   std::string name;
-  Oid membership = 0;  // See Membership.
+  Oid membership = 0;      // See Membership.
+  std::string attachment;  // See RelationInfo.
   bool needs_scan = false;
+  // A new partition, before its first scan. The stream may still hold changes from before it
+  // belonged to its table, and no consumer has any of its rows, so its changes are passed by.
+  bool joining = false;
 };
 
 struct WatchedTable {
@@ -33,7 +38,9 @@ struct WatchedTable {
 
 struct FeedCatalog {
   bool with_stored_generated = false;
+  PublicationEdition publication;
   std::vector<WatchedTable> tables;
+  std::string ended_by;  // What the feed could not follow. It stays even if that is undone.
 };
 
 void PutPosition(const Position& position, SourceState& state);

@@ -91,6 +91,13 @@ const WatchedTable* TableSet::Find(Oid relation) const {
   return found == places_.end() ? nullptr : &catalog_.tables[found->second];
 }
 
+const WatchedTable* TableSet::FindFollowed(Oid relation) const {
+  const WatchedTable* table = Find(relation);
+  if (table == nullptr) return nullptr;
+  const auto leaf = std::ranges::find(table->leaves, relation, &WatchedLeaf::oid);
+  return leaf != table->leaves.end() && leaf->joining ? nullptr : table;
+}
+
 Result<const TableVersion*> TableSet::Adopt(Oid root, std::vector<Column> columns,
                                             const std::vector<std::string>& key) {
   TableVersion& shape = Table(root).shape;
@@ -121,7 +128,7 @@ void TableSet::Announce(Relation relation) {
 Result<const Binding*> TableSet::BindingFor(Oid relation) {
   if (const auto found = bindings_.find(relation); found != bindings_.end()) return &found->second;
   Binding binding;
-  if (const WatchedTable* table = Find(relation)) {
+  if (const WatchedTable* table = FindFollowed(relation)) {
     const auto announced = relations_.find(relation);
     if (announced == relations_.end()) {
       return Error{fmt::format("the server sent a change to {} before its columns", table->name),
@@ -152,16 +159,27 @@ Result<Binding> TableSet::Bind(const WatchedTable& table, const Relation& relati
 void TableSet::AddLeaf(Oid root, WatchedLeaf leaf) {
   const size_t place = places_.at(root);
   places_[leaf.oid] = place;
-  bindings_.erase(leaf.oid);
+
   catalog_.tables[place].leaves.push_back(std::move(leaf));
   changed_ = true;
 }
 
-void TableSet::MarkScanned(const std::vector<Oid>& leaves) {
-  const std::set scanned(leaves.begin(), leaves.end());
+void TableSet::Clear(bool WatchedLeaf::* flag, const std::vector<Oid>& leaves) {
+  const std::set chosen(leaves.begin(), leaves.end());
   for (WatchedTable& table : catalog_.tables) {
-    for (WatchedLeaf& leaf : table.leaves) leaf.needs_scan &= !scanned.contains(leaf.oid);
+    for (WatchedLeaf& leaf : table.leaves) leaf.*flag &= !chosen.contains(leaf.oid);
   }
+  for (const Oid leaf : leaves) bindings_.erase(leaf);
+  changed_ = true;
+}
+
+void TableSet::SetPublication(PublicationEdition edition) {
+  catalog_.publication = edition;
+  changed_ = true;
+}
+
+void TableSet::SetEndedBy(const std::string& cause) {
+  catalog_.ended_by = cause;
   changed_ = true;
 }
 

@@ -30,6 +30,8 @@ class TableSet {
   std::vector<Oid> LeavesToScan() const;
   // The table that is or holds `relation`, or null.
   const WatchedTable* Find(Oid relation) const;
+  // As Find, but null for a leaf that is still joining.
+  const WatchedTable* FindFollowed(Oid relation) const;
 
   // The version with these columns, in whatever order: the latest, or a new one.
   Result<const TableVersion*> Adopt(Oid root, std::vector<Column> columns,
@@ -40,7 +42,11 @@ class TableSet {
   Result<const Binding*> BindingFor(Oid relation);
 
   void AddLeaf(Oid root, WatchedLeaf leaf);
-  void MarkScanned(const std::vector<Oid>& leaves);
+  // From here on the leaves' changes count, since a scan is about to send their rows.
+  void MarkJoined(const std::vector<Oid>& leaves) { Clear(&WatchedLeaf::joining, leaves); }
+  void MarkScanned(const std::vector<Oid>& leaves) { Clear(&WatchedLeaf::needs_scan, leaves); }
+  void SetPublication(PublicationEdition edition);
+  void SetEndedBy(const std::string& cause);
   // The key columns' names in the live catalog, which tell a rename from a change of key.
   void NoteKeyNames(Oid root, const std::vector<std::string>& names) { live_keys_[root] = names; }
 
@@ -49,6 +55,7 @@ class TableSet {
 
  private:
   Result<Binding> Bind(const WatchedTable& table, const Relation& relation);
+  void Clear(bool WatchedLeaf::* flag, const std::vector<Oid>& leaves);
   WatchedTable& Table(Oid relation) { return catalog_.tables[places_.at(relation)]; }
 
   FeedCatalog catalog_;

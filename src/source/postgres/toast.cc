@@ -10,10 +10,20 @@
 namespace tidemark::pg {
 namespace {
 
-// Results are taken one at a time, so this bounds only the statements.
-constexpr size_t kStatementsPerRoundTrip = 256;
+constexpr size_t kStatementsMax = 256;
+constexpr size_t kResultBytesMax = 8 * kMiB;
 
 bool IsIncomplete(const Row& row) { return std::ranges::any_of(row.cells, &Cell::is_unavailable); }
+
+void Fill(const std::vector<bool>& readable, const Rows& found, std::span<Cell> cells) {
+  int field = 0;
+  for (size_t position = 0; found.size() == 1 && position < cells.size(); ++position) {
+    if (!cells[position].is_unavailable() || !readable[position]) continue;
+    // It was not null at the row's timestamp, and a later change will say that it is now.
+    if (!found.IsNull(0, field)) cells[position] = Cell::Text(found.View(0, field));
+    ++field;
+  }
+}
 
 }  // namespace
 
@@ -23,47 +33,45 @@ Status ToastFetcher::Complete(const RowBatch& rows, const std::vector<uint32_t>&
   lookups_.clear();  // Names may have changed.
   RowReader reader;
   std::vector<Cell> cells;
-  size_t asked = 0;
-  size_t written = 0;
-  const auto write_through_next_incomplete = [&](const Rows& found) -> Status {
-    while (const Row* next = reader.Next(rows, written)) {
-      if (!IsIncomplete(*next)) {
-        TM_TRY(out.Append(*next));
-        continue;
+  std::vector<Rows> found;
+  size_t used = 0;
+  for (size_t offset = 0, start = 0; const Row *next = reader.Next(rows, offset); start = offset) {
+    Row row = *next;
+    if (IsIncomplete(row)) {
+      if (used == found.size()) {
+        TM_ASSIGN(found, Fetch(rows, start));
+        used = 0;
       }
-      Row row = *next;
       cells.assign(row.cells.begin(), row.cells.end());
-      const Lookup& lookup = lookups_.at(row.table);
-      for (int field = 0, position = 0; found.size() == 1 && position < std::ssize(cells);
-           ++position) {
-        if (!cells[position].is_unavailable() || !lookup.readable[position]) continue;
-        // It was not null at the row's timestamp, and a later change will say that it is now.
-        if (!found.IsNull(0, field)) cells[position] = Cell::Text(found.View(0, field));
-        ++field;
-      }
+      Fill(lookups_.at(row.table).readable, found[used++], cells);
       row.cells = cells;
-      return out.Append(row);
     }
-    return {};
-  };
-
-  while (asked < rows.size_bytes()) {
-    std::vector<Statement> statements;
-    while (statements.size() < kStatementsPerRoundTrip) {
-      const Row* row = reader.Next(rows, asked);
-      if (row == nullptr) break;
-      if (!IsIncomplete(*row)) continue;
-      TM_ASSIGN(statements.emplace_back(), StatementFor(*row));
-    }
-    if (Status done = connection_.Pipeline(statements, write_through_next_incomplete); !done) {
-      // Class 42 is what DDL between the look-up and the read gives. Rights are no passing matter.
-      const std::string& sqlstate = connection_.sqlstate();
-      if (sqlstate.starts_with("42") && sqlstate != "42501")
-        done.error().retry = Retry::kWithBackoff;
-      return done.error().In("cannot fetch an unchanged value");
-    }
+    TM_TRY(out.Append(row));
   }
-  return write_through_next_incomplete(Rows());
+  return {};
+}
+
+// All results are read before any row goes on, so that a stalled sink never prolongs a lock.
+Result<std::vector<Rows>> ToastFetcher::Fetch(const RowBatch& rows, size_t offset) {
+  RowReader reader;
+  std::vector<Statement> statements;
+  while (const Row* row = statements.size() < statements_ ? reader.Next(rows, offset) : nullptr) {
+    if (!IsIncomplete(*row)) continue;
+    TM_ASSIGN(statements.emplace_back(), StatementFor(*row));
+  }
+  auto found = connection_.Pipeline(statements, kResultBytesMax);
+  if (found) {
+    statements_ = found->size() < statements.size() ? found->size()
+                                                    : std::min(statements_ * 2, kStatementsMax);
+    return found;
+  }
+  Error error = found.error().In("cannot fetch an unchanged value");
+  if (connection_.sqlstate() == "42P01" || connection_.sqlstate() == "42703") {
+    error.retry = Retry::kWithBackoff;  // DDL came between the look-up and the read.
+  } else if (error.retry == Retry::kAfterRemedy) {
+    error.remedy = "mend that, or resume with unchanged_values='omit'";
+  }
+  return error;
 }
 
 Result<Statement> ToastFetcher::StatementFor(const Row& row) {
@@ -84,7 +92,8 @@ Result<Statement> ToastFetcher::StatementFor(const Row& row) {
 
 Result<const ToastFetcher::Lookup*> ToastFetcher::LookupFor(const TableVersion& table) {
   if (const auto found = lookups_.find(&table); found != lookups_.end()) return &found->second;
-  // A key is compared with its index's own operator, which may be an extension's.
+  // A key is compared with its index's own operator, which may be an extension's, and as its base
+  // type, since a domain over an enum has no operators.
   TM_ASSIGN(const Rows live, connection_.Query(R"(
       SELECT attname, atttypid, CASE relkind WHEN 'r' THEN 'ONLY ' ELSE '' END || c.oid::regclass,
              coalesce((SELECT oprnamespace::regnamespace::text
@@ -93,7 +102,10 @@ Result<const ToastFetcher::Lookup*> ToastFetcher::LookupFor(const TableVersion& 
                        WHERE indrelid = c.oid AND (indisprimary OR indisreplident) AND number = attnum
                          AND o.oid = class AND amopfamily = opcfamily AND op.oid = amopopr
                          AND oprname = '=' LIMIT 1), 'pg_catalog'),
-             format_type(atttypid, -1)
+             (WITH RECURSIVE line(type, base) AS (
+                  SELECT oid, typbasetype FROM pg_type WHERE oid = atttypid
+                  UNION ALL SELECT oid, typbasetype FROM line JOIN pg_type ON oid = base)
+              SELECT format_type(type, -1) FROM line WHERE base = 0)
       FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
       WHERE c.oid = $1 AND attnum > 0 AND NOT attisdropped)",
                                                {std::to_string(table.table_id)}));
@@ -105,9 +117,9 @@ Result<const ToastFetcher::Lookup*> ToastFetcher::LookupFor(const TableVersion& 
     if (!position || table.columns[*position].type_oid != live.Id(row, 1)) continue;
     lookup.readable[*position] = true;
     if (const auto part = std::ranges::find(table.key, *position); part != table.key.end()) {
-      conditions.push_back(fmt::format("{} OPERATOR({}.=) ${}::{}", QuoteName(live.View(row, 0)),
-                                       live.View(row, 3), part - table.key.begin() + 1,
-                                       live.View(row, 4)));
+      conditions.push_back(fmt::format("{0}::{3} OPERATOR({1}.=) ${2}::{3}",
+                                       QuoteName(live.View(row, 0)), live.View(row, 3),
+                                       part - table.key.begin() + 1, live.View(row, 4)));
     }
   }
   if (conditions.size() == table.key.size()) {

@@ -26,10 +26,13 @@ class ToastFetcher {
   };
 
   Result<const Lookup*> LookupFor(const TableVersion& table);
+  // The values of some of the incomplete rows from `offset` on, at least the first.
+  Result<std::vector<Rows>> Fetch(const RowBatch& rows, size_t offset);
   Result<Statement> StatementFor(const Row& row);
 
   Connection& connection_;
   std::map<const TableVersion*, Lookup> lookups_;
+  size_t statements_ = 8;  // For each round trip. It follows the size of the values.
 };
 
 }  // namespace tidemark::pg

@@ -32,12 +32,12 @@ using Readings = std::vector<Timestamp>;
 
 TEST(CommitClock, CountsThroughTiesAndBackwardTimes) {
   EXPECT_EQ(Play({100}, {{100}, {200, 3}, {200}, {150}, {201}}),
-            (Readings{{100, 1}, {200, 0}, {200, 1}, {200, 2}, {201, 0}}));
+            (Readings{{100, 2}, {200, 0}, {200, 2}, {200, 4}, {201, 0}}));
 }
 
 TEST(CommitClock, IgnoresTheTimeOfAReplicatedTransaction) {
   EXPECT_EQ(Play({100}, {{.commit_nanos = 9999, .has_origin = true}, {200}}),
-            (Readings{{100, 1}, {200, 0}}));
+            (Readings{{100, 2}, {200, 0}}));
 }
 
 TEST(CommitClock, AnEmptyTransactionDoesNotMoveIt) {

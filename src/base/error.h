@@ -25,6 +25,8 @@ struct Error {
   ErrorKind kind = ErrorKind::kFault;
 
   bool stopped() const { return kind == ErrorKind::kStopped; }
+  // A fault that will not pass by itself.
+  bool lasting() const { return !stopped() && retry != Retry::kWithBackoff; }
   // The same error, with `context` and a colon before its cause.
   Error In(std::string_view context) const;
 };

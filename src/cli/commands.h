@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace tidemark::cli {
 
-enum ExitStatus : int {
+enum ExitStatus : uint8_t {
   kExitOk = 0,       // Finished, or an endless feed was stopped by a signal.
   kExitFailed = 1,   // The feed failed, or a bounded one was interrupted.
   kExitRefused = 2,  // Nothing was started.

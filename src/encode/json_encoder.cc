@@ -73,7 +73,7 @@ class JsonEncoder final : public Encoder {
   }
 
   std::string EncodeResolved(Timestamp resolved) override {
-    const std::string object = fmt::format(R"({{"resolved":"{}"}})", resolved.ToString());
+    std::string object = fmt::format(R"({{"resolved":"{}"}})", resolved.ToString());
     if (options_.envelope == Envelope::kWrapped) return object;
     return fmt::format(R"({{"{}":{}}})", kMetadataName, object);
   }

@@ -36,7 +36,7 @@ std::string Describe(const std::vector<TableName>& targets) {
 std::string Describe(const std::map<std::string, std::string>& options) {
   std::vector<std::string> settings;
   settings.reserve(options.size());
-  for (const auto& [name, value] : options) settings.push_back(name + "=" + value);
+  for (const auto& [name, value] : options) settings.push_back(fmt::format("{}={}", name, value));
   return "(" + Join(settings, ", ") + ")";
 }
 

@@ -35,7 +35,8 @@ class StdoutSink final : public Sink {
     if (!S_ISREG(mode_)) return {};
     const FileDescriptor file(open("/proc/self/fd/1", O_RDONLY | O_CLOEXEC));
     char last = '\n';
-    const bool has_last = lseek(file.get(), -1, SEEK_END) >= 0 && read(file.get(), &last, 1) == 1;
+    const bool has_last =
+        file.is_open() && lseek(file.get(), -1, SEEK_END) >= 0 && read(file.get(), &last, 1) == 1;
     return has_last && last != '\n' ? Write("\n", stop) : Status();
   }
 

@@ -26,9 +26,7 @@ Follower::Follower(const Parts& parts, const Checkpoint& from, Position position
 
 Status Follower::Run() {
   Status status = Follow();
-  if (status || status.error().stopped()) return status;
-  if (status.error().retry == Retry::kWithBackoff) return status;
-  TM_TRY(reader_.Flush());
+  if (!status && status.error().lasting()) TM_TRY(reader_.Flush());
   return status;
 }
 
@@ -36,10 +34,9 @@ Status Follower::Follow() {
   for (bool may_resolve = false;; may_resolve = past_start_) {
     TM_TRY(watch_.Poll());
     if (const std::optional<Error> obstacle = watch_.obstacle()) {
-      const Status delivered = DeliverUpToNow();
-      if (!delivered && delivered.error().retry == Retry::kWithBackoff) return delivered;
-      if (!delivered && delivered.error().stopped()) return delivered;
-      return *obstacle;
+      Status delivered = DeliverUpToNow();
+      if (delivered || delivered.error().lasting()) return *obstacle;
+      return delivered;
     }
     if (!parts_.tables.LeavesToScan().empty()) {
       TM_TRY(ScanBehindStream());

@@ -54,9 +54,7 @@ class PostgresSource final : public Source {
         heartbeat_ ? heartbeat_->failure() : std::nullopt;
     heartbeat_.reset();
     if (!status && status.error().stopped() && heartbeat_failure) return *heartbeat_failure;
-    if (!status && !status.error().stopped() && status.error().retry != Retry::kWithBackoff) {
-      LeaveTablesWritable(stop);
-    }
+    if (!status && status.error().lasting()) LeaveTablesWritable(stop);
     return status;
   }
 

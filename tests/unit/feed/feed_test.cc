@@ -55,7 +55,9 @@ TEST(Sequencer, HoldsLaterItemsUntilTheNextHasCome) {
 
 TEST(Sequencer, AStopDropsAnItemBeyondTheWindow) {
   Sequencer<char> sequencer(2);
-  std::jthread([&](const std::stop_token& stop) { sequencer.Put(2, 'c', stop); });
+  {
+    const std::jthread putter([&](const std::stop_token& stop) { sequencer.Put(2, 'c', stop); });
+  }
   EXPECT_EQ(sequencer.Take(Instant(), {}), std::nullopt);
 }
 

@@ -168,7 +168,7 @@ class PostgresSource final : public Source {
       if (!tables_->LeavesToScan().empty()) {
         TM_ASSIGN(scan, Scan::Open(config_, slot.snapshot, *tables_, {}, catalog_->stop()));
       }
-      // Ends the snapshot's export, which would hold back vacuum.
+      // Asked on this connection, since that also ends the export, which holds back vacuum.
       TM_ASSIGN(from_.start, replication.ServerTime());
       position_ = {slot.consistent_point, from_.start};
     } else {

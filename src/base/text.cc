@@ -42,8 +42,9 @@ bool IsUtf8(std::string_view text) {
       if ((text[at] & 0xC0) != 0x80) return false;
     }
     const uint32_t code = TakeCodePoint(text);
-    if (code < kLeastOfLength[length] || code > 0x10FFFF || code >> 11 == 0xD800 >> 11)
+    if (code < kLeastOfLength[length] || code > 0x10FFFF || code >> 11 == 0xD800 >> 11) {
       return false;
+    }
   }
   return true;
 }

@@ -77,8 +77,9 @@ Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments) {
       option.name = Lowercase(OneLine(setting.substr(0, equals)));
       if (equals == std::string_view::npos) continue;
       std::string_view value = setting.substr(equals + 1);
-      if (value.size() >= 2 && value.ends_with('\'') && ConsumePrefix(value, "'"))
+      if (value.size() >= 2 && value.ends_with('\'') && ConsumePrefix(value, "'")) {
         value.remove_suffix(1);
+      }
       option.value = value;
     }
   }

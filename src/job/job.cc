@@ -42,8 +42,9 @@ std::string Describe(const std::map<std::string, std::string>& options) {
 
 // Sets a part of a new feed's identity, or checks it against the saved one.
 Status Claim(std::string_view what, std::string& saved, const std::string& given) {
-  if (!IsUtf8(given))
+  if (!IsUtf8(given)) {
     return Error{fmt::format("the feed's {} is not valid UTF-8", what), "correct it"};
+  }
   if (saved.empty()) saved = given;
   if (saved != given) return AnotherFeed(what, saved, given);
   return {};

@@ -44,8 +44,9 @@ std::string SerializeRecord(const JobRecord& record) {
 Result<JobRecord> ParseRecord(std::string_view stored) {
   const size_t newline = stored.find('\n');
   const auto header = Split(stored.substr(0, newline), ' ');
-  if (newline == std::string_view::npos || header.size() < 2 || header[0] != kMagic)
+  if (newline == std::string_view::npos || header.size() < 2 || header[0] != kMagic) {
     return Damaged();
+  }
   const unsigned version = ParseNumber<unsigned>(header[1]).value_or(0);
   if (version > kFormatVersion) {
     return Error{

@@ -186,7 +186,7 @@ def test_resolved_comes_when_idle_and_keeps_its_distance(db, tidemark):
 
 def test_end_time_is_exclusive_and_the_feed_cleans_up(db, tidemark):
     db.sql("CREATE TABLE t(k int PRIMARY KEY); INSERT INTO t VALUES (1)")
-    end = int(db.now()) + 3_000_000_000
+    end = int(db.now()) + 6_000_000_000
     options = f"end_time='{end}'"
     feed = tidemark.feed(db, "t", options)
     db.sql("INSERT INTO t VALUES (2)")

@@ -1,6 +1,8 @@
 """Throwaway servers on loopback, for the tests, the demo and the benchmark."""
 
+import contextlib
 import os
+import random
 import socket
 import subprocess
 import time
@@ -20,9 +22,12 @@ class Unavailable(Exception):
 
 
 def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
+    """Below the range for outgoing connections, which could take it while its server restarts."""
+    while True:
+        port = random.randrange(12000, 32000)
+        with socket.socket() as listener, contextlib.suppress(OSError):
+            listener.bind(("127.0.0.1", port))
+            return port
 
 
 def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:

@@ -54,8 +54,9 @@ Result<std::unique_ptr<Client>> Client::Create(const Properties& properties,
   });
   rd_kafka_conf_set_dr_msg_cb(conf.get(),
                               [](rd_kafka_t*, const rd_kafka_message_t* message, void* self) {
-                                if (message->err != 0)
+                                if (message->err != 0) {
                                   static_cast<Client*>(self)->on_failed_delivery_(*message);
+                                }
                               });
   rd_kafka_conf_t* given = conf.release();  // The handle takes it over, if there is one.
   client->handle_.reset(rd_kafka_new(RD_KAFKA_PRODUCER, given, reason.data(), reason.size()));

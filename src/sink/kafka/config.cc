@@ -111,8 +111,9 @@ void KeepOrder(Properties& properties) {
   } else {
     properties.emplace("max.in.flight", "1");
   }
-  if (!all_acks)
+  if (!all_acks) {
     LogWarning("with acks other than ALL, a broker that fails can lose or reorder messages");
+  }
 }
 
 }  // namespace

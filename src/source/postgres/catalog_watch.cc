@@ -32,8 +32,9 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
                      .key_attnums = root.key_attnums,
                      .shape = {.table_id = root.oid,
                                .topic = TopicOf(root, database.View(0, 0), config.options)}});
-    for (const CatalogColumn& column : columns[root.oid])
+    for (const CatalogColumn& column : columns[root.oid]) {
       table.shape.columns.push_back(column.column);
+    }
     if (!SetKey(table.shape, root.key)) {
       return Error{fmt::format("{} has just been altered", table.name), "try again"};
     }
@@ -74,8 +75,9 @@ Status CatalogWatch::Poll() {
     if (root.key_attnums == table.key_attnums) tables_.NoteKeyNames(root.oid, root.key);
     End(Compare(table, found->second, members));
     for (const RelationInfo& leaf : live_leaves) {
-      if (!obstacle_ && tables_.Find(leaf.oid) == nullptr)
+      if (!obstacle_ && tables_.Find(leaf.oid) == nullptr) {
         TM_TRY(Join(root, leaf, members[leaf.oid]));
+      }
     }
   }
   return {};

@@ -61,8 +61,9 @@ Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(std::optional<Lsn> l
     TM_ASSIGN(PgoutputMessage message, decoder_.Decode(bytes));
     if (Ticks(message)) {
       const Timestamp timestamp = clock_.Tick();
-      if (config_.options.end_time && timestamp >= *config_.options.end_time)
+      if (config_.options.end_time && timestamp >= *config_.options.end_time) {
         return Outcome::kAtEnd;
+      }
       if (const auto* change = std::get_if<Change>(&message)) {
         TM_TRY(OnChange(*change, timestamp));
       } else if (const auto* truncate = std::get_if<Truncate>(&message)) {
@@ -158,8 +159,9 @@ Status ChangeReader::RefuseUnavailable() const {
     const auto cell = std::ranges::find_if(row.cells, &Cell::is_unavailable);
     if (cell == row.cells.end()) return {};
     std::vector<std::string> key;
-    for (const size_t position : row.table->key)
+    for (const size_t position : row.table->key) {
       key.push_back(Abbreviate(row.cells[position].text, 100));
+    }
     return Error{
         fmt::format("an update of {} at key ({}) left the unchanged column {} out of the log",
                     row.table->topic, Join(key, ", "),

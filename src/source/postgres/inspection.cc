@@ -71,8 +71,9 @@ Status FindTargets(Connection& connection, const Config& config, Inspection& ins
   std::set<Oid> seen;
   for (const Oid root : roots) {
     const auto found = trees.find(root);
-    if (found == trees.end())
+    if (found == trees.end()) {
       return Error{"a table has just been dropped", "", Retry::kWithBackoff};
+    }
     const TableTree& tree = found->second;
     bool overlaps = tree.root.is_partitioned() && !seen.insert(root).second;
     for (const RelationInfo& leaf : tree.leaves) overlaps |= !seen.insert(leaf.oid).second;
@@ -113,8 +114,9 @@ Status InspectPublication(Connection& connection, const Config& config, Inspecti
     }
     TM_ASSIGN(auto members, ReadMemberships(connection, config.publication(), OidsOf(tree.leaves)));
     for (const RelationInfo& leaf : tree.leaves) {
-      if (auto problem = rules.MembershipProblem(leaf, members[leaf.oid]))
+      if (auto problem = rules.MembershipProblem(leaf, members[leaf.oid])) {
         problems.push_back(*problem);
+      }
     }
   }
   return {};
@@ -167,8 +169,9 @@ Result<Inspection> InspectNewFeed(Connection& connection, const Config& config) 
   if (config.streams()) TM_TRY(InspectServer(connection, config, inspection));
   TM_TRY(FindTargets(connection, config, inspection));
   std::vector<Error>& problems = inspection.findings.problems;
-  if (!config.options.publication.empty())
+  if (!config.options.publication.empty()) {
     TM_TRY(InspectPublication(connection, config, inspection));
+  }
   if (!config.options.slot.empty()) TM_TRY(InspectSlot(connection, config, problems));
 
   const TableRules rules(config, inspection.role, inspection.with_stored_generated);

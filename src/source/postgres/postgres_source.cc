@@ -75,8 +75,9 @@ class PostgresSource final : public Source {
     }
     if (config_.owns_publication()) {
       TM_ASSIGN(const bool existed, DropPublication(*catalog_, config_.publication()));
-      if (existed && !config_.temporary)
+      if (existed && !config_.temporary) {
         LogInfo("dropped the publication {}", config_.publication());
+      }
     }
     return {};
   }
@@ -86,8 +87,8 @@ class PostgresSource final : public Source {
   bool resumes() const { return !from_.start.is_zero() && config_.streams(); }
 
   void Warn(const std::vector<Error>& warnings) const {
-    if (config_.logs_warnings)
-      std::ranges::for_each(warnings, [](const Error& w) { LogWarning(w); });
+    if (!config_.logs_warnings) return;
+    for (const Error& warning : warnings) LogWarning(warning);
   }
 
   // The feed may have failed on a lost identity before its heartbeat had seen that.

@@ -175,8 +175,9 @@ void ReplicationStream::SendStatus(Lsn flushed) {
                                        htobe64(PostgresMicros(Timestamp::Now().wall_nanos))};
   std::array<char, 1 + sizeof fields + 1> packet{'r'};
   std::memcpy(&packet[1], fields.data(), sizeof fields);
-  if (PQputCopyData(connection_.get(), packet.data(), packet.size()) == 1)
+  if (PQputCopyData(connection_.get(), packet.data(), packet.size()) == 1) {
     PQflush(connection_.get());
+  }
 }
 
 }  // namespace tidemark::pg

@@ -3,7 +3,7 @@
 #include <thread>
 #include <variant>
 
-#include "base/wait.h"
+#include "base/grace_stop.h"
 #include "feed/sequencer.h"
 
 namespace tidemark {
@@ -21,19 +21,17 @@ class Feed {
       : stop_(stop),
         memory_(limits.buffer_bytes),
         encoded_(2 * limits.aggregators),
-        working_(stop) {
+        working_(stop),
+        give_up_(stop, limits.stop_grace) {
     threads_.emplace_back([this, &source] { Read(source); });
     for (size_t count = 0; count < limits.aggregators; ++count) {
       threads_.emplace_back([this, &options] { Aggregate(Aggregator(MakeEncoder(options))); });
     }
-    threads_.emplace_back([this, grace = limits.stop_grace](const std::stop_token& done) {
-      GiveUpAfterStop(grace, done);
-    });
   }
   ~Feed() { working_.Stop(); }
 
   Status Deliver(Frontier& frontier) {
-    const std::stop_token give_up = give_up_.get_token();
+    const std::stop_token give_up = give_up_.token();
     while (!stop_.stop_requested()) {
       const auto item = encoded_.Take(frontier.due(), stop_);
       if (!item) {
@@ -66,18 +64,12 @@ class Feed {
     }
   }
 
-  void GiveUpAfterStop(Duration grace, const std::stop_token& done) {
-    (void)Sleep(kForever, working_.token());
-    (void)Sleep(grace, done);
-    give_up_.request_stop();
-  }
-
   const std::stop_token stop_;
   Monitor memory_;  // Outlives the queues, which hold its bytes.
   Buffer buffer_{memory_};
   Sequencer<Item> encoded_;
   ChildStop working_;                  // Ends the source and the aggregators.
-  std::stop_source give_up_;           // Ends the waits for the sink.
+  GraceStop give_up_;                  // Ends the waits for the sink.
   std::vector<std::jthread> threads_;  // Last: joined before all that they use is destroyed.
 };
 

@@ -4,6 +4,7 @@
 #include <random>
 #include <thread>
 
+#include "base/grace_stop.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
@@ -170,15 +171,9 @@ class Job {
     return {};
   }
 
-  // This must go on after a stop, though not for long.
   Status CleanUp(bool forget) {
-    std::stop_source give_up;
-    const std::jthread timer([&](const std::stop_token& done) {
-      while (!stop_.stop_requested() && Sleep(100ms, done)) {
-      }
-      if (Sleep(kStopGrace, done)) give_up.request_stop();
-    });
-    Status dropped = DropAtSource(record_, spec_.make_source, give_up.get_token());
+    const GraceStop give_up(stop_, kStopGrace);
+    Status dropped = DropAtSource(record_, spec_.make_source, give_up.token());
     if (dropped) return forget ? state_.Remove() : Status();
     return Error{"cannot remove the feed's slot and publication: " + dropped.error().cause,
                  spec_.resumable ? "run tidemark drop" : "run tidemark drop --orphans"};

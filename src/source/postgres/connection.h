@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -84,7 +83,6 @@ class Connection {
 
  private:
   Connection(pg_conn* handle, std::stop_token stop);
-
   Status FlushOutput();
   Result<Rows> NextResult();
   Error ErrorOf(const Rows& result);

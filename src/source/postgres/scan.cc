@@ -133,7 +133,6 @@ Status Scan::Run(Timestamp timestamp, Connection& observer, EventWriter& out,
     std::vector<Column> columns;
     for (const CatalogColumn& column : columns_[leaf.root.oid]) columns.push_back(column.column);
     TM_ASSIGN(leaf.table, tables_.Adopt(leaf.root.oid, std::move(columns), leaf.root.key));
-
     bytes += leaf.heap.blocks * block_bytes_;
   }
   uint64_t bytes_left = 0;

@@ -159,7 +159,6 @@ Result<Binding> TableSet::Bind(const WatchedTable& table, const Relation& relati
 void TableSet::AddLeaf(Oid root, WatchedLeaf leaf) {
   const size_t place = places_.at(root);
   places_[leaf.oid] = place;
-
   catalog_.tables[place].leaves.push_back(std::move(leaf));
   changed_ = true;
 }

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stop_token>
+#include <thread>
+
+#include "base/wait.h"
+
+namespace tidemark {
+
+// For work that goes on after a stop, though not for long: its token stops `grace` after `parent`.
+class GraceStop {
+ public:
+  GraceStop(const std::stop_token& parent, Duration grace)
+      : timer_([this, parent, grace](const std::stop_token& done) {
+          ChildStop either(parent);
+          const std::stop_callback link(done, [&either] { either.Stop(); });
+          (void)Sleep(kForever, either.token());
+          if (Sleep(grace, done)) source_.request_stop();
+        }) {}
+
+  std::stop_token token() const { return source_.get_token(); }
+
+ private:
+  std::stop_source source_;
+  std::jthread timer_;
+};
+
+}  // namespace tidemark

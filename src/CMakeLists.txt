@@ -13,8 +13,12 @@ endfunction()
 # A folder uses only folders listed above it.
 tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads PRIVATE hwy::hwy)
 tidemark_folder(row PUBLIC tidemark_base)
-tidemark_folder(sql PUBLIC tidemark_base PRIVATE ${PG_QUERY_LIBRARY})
-tidemark_folder(source PUBLIC tidemark_row tidemark_sql absl::flat_hash_map PkgConfig::libpq
+tidemark_folder(sql PUBLIC tidemark_row
+                PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time
+                        absl::inlined_vector nlohmann_json::nlohmann_json)
+tidemark_folder(store PUBLIC tidemark_sql
+                PRIVATE PkgConfig::rocksdb absl::flat_hash_set)
+tidemark_folder(source PUBLIC tidemark_store absl::flat_hash_map PkgConfig::libpq
                 PRIVATE nlohmann_json::nlohmann_json)
 tidemark_folder(encode PUBLIC tidemark_row tidemark_sql PRIVATE absl::flat_hash_map)
 tidemark_folder(sink PUBLIC tidemark_row tidemark_sql PkgConfig::rdkafka
@@ -23,8 +27,19 @@ tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
 tidemark_folder(job PUBLIC tidemark_feed
                 PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
 
+tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL absl::strings)
+target_compile_definitions(tidemark_server PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
+
+# What C++ programs link. It shows them only include/.
+tidemark_folder(api PRIVATE tidemark_server)
+target_include_directories(tidemark_api PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(tidemark_api PROPERTIES EXCLUDE_FROM_ALL ON INTERFACE_INCLUDE_DIRECTORIES
+                                              ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(tidemark_api PUBLIC cxx_std_20)
+add_library(tidemark::tidemark ALIAS tidemark_api)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tidemark ${cli_sources})
-target_link_libraries(tidemark PRIVATE tidemark_job CLI11::CLI11)
+target_link_libraries(tidemark PRIVATE tidemark_server CLI11::CLI11)
 target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
 set_target_properties(tidemark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -9,7 +9,7 @@
 namespace tidemark {
 
 Error Error::In(std::string_view context) const {
-  return {fmt::format("{}: {}", context, cause), remedy, retry, kind};
+  return {fmt::format("{}: {}", context, cause), remedy, retry, kind, sqlstate};
 }
 
 Error Stopped() { return {"stopped", "", Retry::kNever, ErrorKind::kStopped}; }

@@ -23,6 +23,7 @@ struct Error {
   std::string remedy;
   Retry retry = Retry::kAfterRemedy;
   ErrorKind kind = ErrorKind::kFault;
+  std::string_view sqlstate = {};  // For a SQL client. One of the constants in sql/sqlstate.h.
 
   bool stopped() const { return kind == ErrorKind::kStopped; }
   // A fault that will not pass by itself.

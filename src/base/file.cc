@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -100,6 +101,16 @@ Status CreateDirectories(const std::string& path, unsigned mode) {
     return Cannot("create the directory", path);
   }
   return SyncParent(path);
+}
+
+Result<FileDescriptor> LockStateDirectory(const std::string& path) {
+  TM_TRY(CreateDirectories(path, 0700));
+  FileDescriptor directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (directory.is_open() && flock(directory.get(), LOCK_EX | LOCK_NB) == 0) return directory;
+  const int cause = errno;
+  if (cause != EWOULDBLOCK) return SystemError("cannot open the state directory " + path, cause);
+  return Error{"another process is using the state directory " + path,
+               "stop it first, or give this one its own --state"};
 }
 
 Result<std::optional<std::string>> ReadFile(const std::string& path) {

@@ -52,6 +52,8 @@ class StagedFile {
 
 // Creates `path` and its missing parents, durably. `mode` is for `path` itself.
 Status CreateDirectories(const std::string& path, unsigned mode = 0777);
+// Creates `path` with mode 0700 if it is missing, and locks it until the descriptor is closed.
+Result<FileDescriptor> LockStateDirectory(const std::string& path);
 // Nothing if the file does not exist.
 Result<std::optional<std::string>> ReadFile(const std::string& path);
 // Atomic and durable. The file is readable by its owner alone.

@@ -19,12 +19,17 @@ void Print(std::string_view lines, const std::string_view* new_status) {
   (void)std::fwrite(output.data(), 1, output.size(), stderr);
 }
 
+thread_local std::string log_context;
+
 }  // namespace
 
+void SetLogContext(std::string_view context) { log_context = fmt::format("{}: ", context); }
+
 void Log(LogLevel level, std::string_view message) {
-  Print(fmt::format("{} {}{}\n", Timestamp::Now().FormatUtc("%FT%TZ"),
-                    level == LogLevel::kWarning ? "warning: " : "", Printable(message)),
-        nullptr);
+  Print(
+      fmt::format("{} {}{}{}\n", Timestamp::Now().FormatUtc("%FT%TZ"),
+                  level == LogLevel::kWarning ? "warning: " : "", log_context, Printable(message)),
+      nullptr);
 }
 
 void LogWarning(const Error& error) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -27,6 +28,9 @@ void LogWarning(fmt::format_string<Args...> format, Args&&... args) {
 
 // Logs the cause and the remedy as one warning.
 void LogWarning(const Error& error);
+
+// Puts `context` before each later message of this thread.
+void SetLogContext(std::string_view context);
 
 // Keeps `line` below the log until the next call; an empty one removes it. For terminals only.
 void SetStatusLine(std::string_view line);

@@ -21,6 +21,15 @@ Result<Reservation> Monitor::Reserve(size_t bytes, const std::stop_token& stop) 
   return Reservation(this, bytes);
 }
 
+bool Monitor::TryGrow(Reservation& reservation, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (used_bytes_ + bytes > limit_bytes_) return false;
+  used_bytes_ += bytes;
+  reservation.monitor_ = this;
+  reservation.bytes_ += bytes;
+  return true;
+}
+
 size_t Monitor::used_bytes() const {
   const std::lock_guard lock(mutex_);
   return used_bytes_;

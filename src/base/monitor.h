@@ -24,6 +24,8 @@ class Reservation {
   }
   ~Reservation();
 
+  size_t bytes() const { return bytes_; }
+
  private:
   friend class Monitor;
   Reservation(Monitor* monitor, size_t bytes) : monitor_(monitor), bytes_(bytes) {}
@@ -40,7 +42,10 @@ class Monitor {
 
   // Waits for room. A request above the limit passes once it is alone.
   Result<Reservation> Reserve(size_t bytes, const std::stop_token& stop);
+  // Adds `bytes` to `reservation` if they fit now.
+  bool TryGrow(Reservation& reservation, size_t bytes);
   size_t used_bytes() const;
+  size_t limit_bytes() const { return limit_bytes_; }
 
  private:
   friend class Reservation;

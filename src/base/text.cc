@@ -37,6 +37,10 @@ bool IsUtf8(std::string_view text) {
   constexpr std::array<uint32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
   while (!text.empty()) {
     const int length = std::countl_one(static_cast<uint8_t>(text.front()));
+    if (length == 0) {
+      text.remove_prefix(1);
+      continue;
+    }
     if (length == 1 || length > 4 || length > std::ssize(text)) return false;
     for (int at = 1; at < length; ++at) {
       if ((text[at] & 0xC0) != 0x80) return false;
@@ -47,6 +51,26 @@ bool IsUtf8(std::string_view text) {
     }
   }
   return true;
+}
+
+size_t CountCharacters(std::string_view text) {
+  return std::ranges::count_if(text, StartsCharacter);
+}
+
+size_t OffsetOfCharacter(std::string_view text, size_t characters) {
+  size_t offset = 0;
+  for (; offset < text.size(); ++offset) {
+    if (StartsCharacter(text[offset]) && characters-- == 0) break;
+  }
+  return offset;
+}
+
+void AppendCodePoint(uint32_t code, std::string& out) {
+  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  out += static_cast<char>(trailing == 0 ? code : 0xFF80U >> trailing | code >> 6 * trailing);
+  for (int left = trailing; left > 0; --left) {
+    out += static_cast<char>(0x80 | (code >> 6 * (left - 1) & 0x3F));
+  }
 }
 
 uint32_t TakeCodePoint(std::string_view& text) {
@@ -97,7 +121,7 @@ std::string Enclose(std::string_view text, char quote) {
 
 std::string Abbreviate(std::string_view text, size_t bytes_max) {
   if (text.size() <= bytes_max) return std::string(text);
-  while (bytes_max > 0 && (text[bytes_max] & 0xC0) == 0x80) --bytes_max;
+  while (bytes_max > 0 && !StartsCharacter(text[bytes_max])) --bytes_max;
   return std::string(text.substr(0, bytes_max)) + "...";
 }
 
@@ -114,6 +138,31 @@ std::string OneLine(std::string_view text) {
     line += c;
   }
   return line;
+}
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\n\r\f\v";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+void AppendHex(std::string_view bytes, std::string& out) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  for (const char byte : bytes) {
+    out += kDigits[byte >> 4 & 0xF];
+    out += kDigits[byte & 0xF];
+  }
+}
+
+std::optional<std::string> ParseHex(std::string_view digits) {
+  if (digits.size() % 2 != 0) return std::nullopt;
+  std::string bytes;
+  for (; !digits.empty(); digits.remove_prefix(2)) {
+    const auto byte = ParseNumber<uint8_t>(digits.substr(0, 2), 16);
+    if (!byte) return std::nullopt;
+    bytes += static_cast<char>(*byte);
+  }
+  return bytes;
 }
 
 std::string RandomHex(size_t digits) {

@@ -27,7 +27,14 @@ inline bool ConsumePrefix(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
+inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+inline bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
+
 bool IsUtf8(std::string_view text);
+size_t CountCharacters(std::string_view text);
+// Where the character after the first `characters` starts, or the size of `text`.
+size_t OffsetOfCharacter(std::string_view text, size_t characters);
+void AppendCodePoint(uint32_t code, std::string& out);
 // Removes the first character of `text`, which is UTF-8 and not empty.
 uint32_t TakeCodePoint(std::string_view& text);
 std::string Lowercase(std::string_view text);
@@ -40,6 +47,10 @@ std::string Enclose(std::string_view text, char quote);
 std::string Abbreviate(std::string_view text, size_t bytes_max);
 // Collapses every run of white space to one space, and trims the ends.
 std::string OneLine(std::string_view text);
+std::string_view Trim(std::string_view text);
+// Appends two lower-case digits for each byte.
+void AppendHex(std::string_view bytes, std::string& out);
+std::optional<std::string> ParseHex(std::string_view digits);
 std::string RandomHex(size_t digits);
 
 // The candidate that is fewest edits from `word`, ignoring case. `candidates` is not empty.

@@ -25,12 +25,26 @@ struct Arguments {
   std::string max_memory = "256MB";
   std::string slot;
   bool orphans = false;
+
+  std::string listen = "127.0.0.1:26257";
+  std::string files_dir;
+  std::string tls_cert;
+  std::string tls_key;
+  bool insecure = false;
+  std::string retention = "4h";
+  std::string range_size = "64MB";
+  std::string max_sql_memory = "2GB";
+  size_t max_connections = 100;
+  std::string stall_timeout = "1h";
+  std::string duration;
 };
 
 ExitStatus Tail(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Run(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Drop(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Check(const Arguments& arguments, const std::stop_token& stop);
+ExitStatus Serve(const Arguments& arguments, const std::stop_token& stop);
+ExitStatus Demo(const Arguments& arguments, const std::stop_token& stop);
 
 // Prints `error` with its remedy on stderr, and returns `status`.
 ExitStatus Report(const Error& error, ExitStatus status);

@@ -14,21 +14,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMemoryBytesMin = 8 * kMiB;
 constexpr Duration kHeartbeatIntervalMax = 10s;
-
-Result<MemoryPlan> PlanMemory(const std::string& max_memory) {
-  const auto bytes = ParseBytes(max_memory);
-  if (!bytes) return bytes.error().In("--max-memory");
-  if (*bytes >= kMemoryBytesMin) return MemoryPlan(*bytes);
-  return Error{"--max-memory is too low", "give at least " + FormatBytes(kMemoryBytesMin)};
-}
 
 Result<JobSpec> Specify(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
                         ScanProgress& scan_progress) {
   TM_ASSIGN(SinkChoice sink, ChooseSink(feed.sink_uri));
   TM_ASSIGN(const Options options, ResolveOptions(feed.options, sink.sink_class));
-  TM_ASSIGN(const MemoryPlan memory, PlanMemory(arguments.max_memory));
+  TM_ASSIGN(const MemoryPlan memory, MemoryPlan::Parse(arguments.max_memory));
   const pg::Config shared{
       .source = arguments.source,
       .temporary = !durable,
@@ -47,22 +39,22 @@ Result<JobSpec> Specify(const Arguments& arguments, const CreateChangefeed& feed
   return JobSpec{feed.targets, options, std::move(sink), make_source, memory, durable};
 }
 
-ExitStatus Conclude(const JobEnd& end, const JobSpec& spec) {
+}  // namespace
+
+ExitStatus Conclude(const JobEnd& end, const Options& options, bool durable) {
   if (end.status) return kExitOk;
   const Error& error = end.status.error();
-  if (error.kind == ErrorKind::kReaderGone && !spec.resumable) return kExitOk;  // As under head(1).
+  if (error.kind == ErrorKind::kReaderGone && !durable) return kExitOk;  // As under head(1).
   if (!error.stopped()) return Report(error, end.started ? kExitFailed : kExitRefused);
-  if (spec.options.end_time || spec.options.initial_scan == InitialScan::kOnly) {
+  if (options.end_time || options.initial_scan == InitialScan::kOnly) {
     return Report({"the feed was interrupted before its end", "run the same command again"},
                   kExitFailed);
   }
-  if (spec.resumable && end.started) {
+  if (durable && end.started) {
     LogInfo("stopped; the slot keeps the server's log until you resume, or run tidemark drop");
   }
   return kExitOk;
 }
-
-}  // namespace
 
 Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments) {
   CreateChangefeed feed;
@@ -100,7 +92,7 @@ ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& f
   std::jthread bar = shows_bar ? ShowProgressBar(scan_progress) : std::jthread();
   const JobEnd end = RunJob(*spec, **state, stop);
   bar = {};
-  return Conclude(end, *spec);
+  return Conclude(end, spec->options, durable);
 }
 
 }  // namespace tidemark::cli

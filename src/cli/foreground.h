@@ -9,6 +9,9 @@ namespace tidemark::cli {
 // The feed that TARGET... and --with describe.
 Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments);
 
+// Says how a feed has ended.
+ExitStatus Conclude(const JobEnd& end, const Options& options, bool durable);
+
 // Runs one feed from PostgreSQL until it ends. Without `durable` it keeps no state.
 ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
                            const std::stop_token& stop);

@@ -10,6 +10,7 @@ namespace {
 
 constexpr const char* kTailExamples = R"(Examples:
   tidemark tail postgres://localhost/shop orders customers
+  tidemark tail postgres://tidemark@localhost:26257 orders --with cursor=-10m,diff
   tidemark tail "dbname=shop" orders --with initial_scan=yes --with resolved=5s
   tidemark tail postgres://localhost/shop orders --with initial_scan=only > orders.ndjson
 
@@ -36,6 +37,18 @@ constexpr const char* kCheckExamples = R"(Examples:
 
 Exits with 1 if it finds a problem.)";
 
+constexpr const char* kServeExamples = R"(Examples:
+  tidemark serve --state /var/lib/tidemark
+  PGPASSWORD=$(cat /var/lib/tidemark/password) psql -h 127.0.0.1 -p 26257 -U tidemark
+  tidemark serve --listen 0.0.0.0:26257 --tls-cert server.crt --tls-key server.key
+
+The password is TIDEMARK_PASSWORD, or else one that is made at the first start and kept in the
+state directory. The user and the database are both tidemark.)";
+
+constexpr const char* kDemoExamples = R"(Examples:
+  tidemark demo
+  tidemark demo --duration 30s | jq .)";
+
 constexpr const char* kMainFooter =
     "Run 'tidemark COMMAND --help' for a command's flags and examples.\n"
     "Exit status: 0 finished or stopped by a signal, 1 failed, 2 refused before it started.";
@@ -51,29 +64,32 @@ class CommandLine {
     app_.allow_extras();
     app_.require_subcommand(0, 1);
 
-    CLI::App& tail = Add("tail", "Print changes as JSON lines, and keep no state", Tail,
-                         kTailExamples + OptionsHelp());
+    CLI::App& tail = AddWithSource("tail", "Print changes as JSON lines, and keep no state", Tail,
+                                   kTailExamples + OptionsHelp());
     AddTargets(tail)->required();
     AddMaxMemory(tail);
 
-    CLI::App& run = Add("run", "Run one durable feed; the same command again resumes it", Run,
-                        kRunExamples + OptionsHelp());
+    CLI::App& run = AddWithSource("run", "Run one durable feed; the same command again resumes it",
+                                  Run, kRunExamples + OptionsHelp());
     run.add_option("STATEMENT", arguments_.statement,
                    "CREATE CHANGEFEED FOR table, ... [INTO 'uri'] [WITH option, ...]")
         ->required();
     AddState(run);
     AddMaxMemory(run);
 
-    CLI::App& drop =
-        Add("drop", "End a feed, and remove its slot and publication", Drop, kDropExamples);
+    CLI::App& drop = AddWithSource("drop", "End a feed, and remove its slot and publication", Drop,
+                                   kDropExamples);
     AddState(drop);
-    drop.add_option("--slot", arguments_.slot, "Drop this slot and its publication, without state")
-        ->envname("TIDEMARK_SLOT");
+    AddFlag(drop, "--slot", arguments_.slot, "Drop this slot and its publication, without state");
     drop.add_flag("--orphans", arguments_.orphans, "Drop what a killed tail has left")
         ->envname("TIDEMARK_ORPHANS");
 
-    AddTargets(
-        Add("check", "List what stands in a feed's way; change nothing", Check, kCheckExamples));
+    AddTargets(AddWithSource("check", "List what stands in a feed's way; change nothing", Check,
+                             kCheckExamples));
+    AddServe();
+    AddFlag(Add("demo", "Show a live feed from a throwaway store", Demo, kDemoExamples),
+            "--duration", arguments_.duration,
+            "How long to run. Default: until Ctrl-C on a terminal, otherwise 8s");
   }
 
   int Execute(int argc, char** argv) {
@@ -99,10 +115,48 @@ class CommandLine {
     CLI::App& command = *app_.add_subcommand(name, summary);
     command.footer(footer);
     command.callback([this, handler] { handler_ = handler; });
-    command.add_option("SOURCE", arguments_.source, "A PostgreSQL URI or connection string")
-        ->required();
     names_.emplace_back(name);
     return command;
+  }
+
+  CLI::App& AddWithSource(const char* name, const char* summary, Handler handler,
+                          const std::string& footer) {
+    CLI::App& command = Add(name, summary, handler, footer);
+    command.add_option("SOURCE", arguments_.source, "A PostgreSQL URI or connection string")
+        ->required();
+    return command;
+  }
+
+  // With its variable: TIDEMARK_MAX_MEMORY for --max-memory.
+  template <typename Value>
+  static CLI::Option* AddFlag(CLI::App& command, const std::string& flag, Value& value,
+                              const char* meaning) {
+    std::string variable = "TIDEMARK" + flag.substr(1);
+    for (char& c : variable) c = c == '-' ? '_' : static_cast<char>(std::toupper(c));
+    return command.add_option(flag, value, meaning)->capture_default_str()->envname(variable);
+  }
+
+  void AddServe() {
+    CLI::App& serve = Add("serve", "Keep tables and run their feeds, for psql and drivers", Serve,
+                          kServeExamples);
+    serve.add_option("SOURCE", arguments_.source)->group("");  // So that Serve can refuse it.
+    AddFlag(serve, "--state", arguments_.state, "The directory for tables, jobs and the password");
+    AddFlag(serve, "--listen", arguments_.listen, "The address for SQL clients, as HOST:PORT");
+    AddFlag(serve, "--tls-cert", arguments_.tls_cert, "A PEM file with the certificate chain");
+    AddFlag(serve, "--tls-key", arguments_.tls_key, "A PEM file with the certificate's key");
+    serve.add_flag("--insecure", arguments_.insecure, "Allow connections without TLS off loopback")
+        ->envname("TIDEMARK_INSECURE");
+    AddFlag(serve, "--files-dir", arguments_.files_dir,
+            "Where file sinks may write. Default: files, in the state directory");
+    AddFlag(serve, "--retention", arguments_.retention, "How long old versions of rows are kept");
+    AddFlag(serve, "--range-size", arguments_.range_size, "The size at which a range is split");
+    AddMaxMemory(serve);
+    AddFlag(serve, "--max-sql-memory", arguments_.max_sql_memory,
+            "The budget for open transactions and sorts; each may take half");
+    AddFlag(serve, "--max-connections", arguments_.max_connections, "How many clients it admits")
+        ->check(CLI::Range(1, 10000));
+    AddFlag(serve, "--stall-timeout", arguments_.stall_timeout,
+            "How long a client may leave a transaction idle, or its output unread");
   }
 
   CLI::Option* AddTargets(CLI::App& command) {
@@ -114,15 +168,12 @@ class CommandLine {
   }
 
   void AddState(CLI::App& command) {
-    command.add_option("--state", arguments_.state, "The directory for the feed's checkpoint")
-        ->capture_default_str()
-        ->envname("TIDEMARK_STATE");
+    AddFlag(command, "--state", arguments_.state, "The directory for the feed's checkpoint");
   }
 
   void AddMaxMemory(CLI::App& command) {
-    command.add_option("--max-memory", arguments_.max_memory, "The budget for rows in flight")
-        ->capture_default_str()
-        ->envname("TIDEMARK_MAX_MEMORY");
+    AddFlag(command, "--max-memory", arguments_.max_memory,
+            "The budget for a feed's rows in flight");
   }
 
   Error Unexpected(const std::string& word) const {
@@ -132,10 +183,11 @@ class CommandLine {
     if (handler_ != nullptr) return {"too many arguments", "put a statement in double quotes"};
     const auto meant = NearMiss(word, names_);
     return {"the first argument is not a command",
-            meant ? "did you mean " + std::string(*meant) + "?" : "use tail, run, drop or check"};
+            meant ? "did you mean " + std::string(*meant) + "?"
+                  : "use tail, run, drop, check, serve or demo"};
   }
 
-  CLI::App app_{"Changefeeds for PostgreSQL", "tidemark"};
+  CLI::App app_{"Changefeeds for PostgreSQL, and for an embedded store", "tidemark"};
   Arguments arguments_;
   std::vector<std::string_view> names_;
   Handler handler_ = nullptr;

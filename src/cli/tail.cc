@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/foreground.h"
+#include "cli/tail_server.h"
 
 namespace tidemark::cli {
 namespace {
@@ -22,11 +23,25 @@ Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
   return feed;
 }
 
+Result<pg::Connection> Connect(const std::string& source, const std::stop_token& stop) {
+  TM_TRY(pg::CheckSourceSyntax(source));
+  return pg::Connection::Open(source, pg::Connection::Mode::kEither, stop);
+}
+
 }  // namespace
 
 ExitStatus Tail(const Arguments& arguments, const std::stop_token& stop) {
   const auto feed = FeedToTail(arguments);
   if (!feed) return Report(feed.error(), kExitRefused);
+  // A mistake in the options shows before any wait for the server.
+  for (const OptionSetting& option : feed->options) {
+    if (const Status valid = CheckOption(option); !valid)
+      return Report(valid.error(), kExitRefused);
+  }
+  auto server = Connect(arguments.source, stop);
+  if (!server) return Conclude({server.error()}, {}, false);
+  if (server->is_tidemark()) return TailServer(*server, *feed, stop);
+  server = Stopped();  // A feed from PostgreSQL makes its own connections.
   return RunInForeground(arguments, *feed, false, stop);
 }
 

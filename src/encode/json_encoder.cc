@@ -148,7 +148,8 @@ class JsonEncoder final : public Encoder {
     const bool incomplete = std::ranges::any_of(row.cells, &Cell::is_unavailable);
     ObjectWriter object(out);
     WriteColumns(columns.first(plan.metadata_rank), row.cells, plan, object, out);
-    if (options_.key_in_value || options_.topic_in_value || options_.updated || incomplete) {
+    if (options_.key_in_value || options_.topic_in_value || options_.updated ||
+        options_.mvcc_timestamp || incomplete) {
       object.Label(R"("__crdb__": )");
       ObjectWriter metadata(out);
       WriteMetadata(row, plan, message, incomplete, metadata, out);
@@ -165,6 +166,10 @@ class JsonEncoder final : public Encoder {
       object.Label(R"("key": )");
       out.Room(message.key_size);  // The key is in `out`, which must not move under the copy.
       out.Append(out.view().substr(message.offset, message.key_size));
+    }
+    if (options_.mvcc_timestamp) {
+      object.Label(R"("mvcc_timestamp": )");
+      WriteTimestamp(row.written.is_zero() ? row.timestamp : row.written, out);
     }
     if (options_.topic_in_value) {
       object.Label(R"("topic": )");

@@ -67,6 +67,7 @@ class Job {
   JobEnd Run() {
     if (Status loaded = Load(); !loaded) return {std::move(loaded)};
     if (record_.finished) return {ConfirmFinished()};
+    started_ = spec_.waits_to_resume && !record_.checkpoint.start.is_zero();
     Status status = RunWithRetries();
     if (status) {
       record_.finished = true;
@@ -165,10 +166,9 @@ class Job {
     next.checkpoint = checkpoint;
     TM_TRY(state_.Save(next));
     record_ = std::move(next);
-    if (!std::exchange(started_, true)) {
-      LogInfo("started feed {} at {}", record_.feed_id, checkpoint.start.ToReadable());
-    }
-    return {};
+    if (std::exchange(started_, true)) return {};
+    LogInfo("started feed {} at {}", record_.feed_id, checkpoint.start.ToReadable());
+    return spec_.on_created ? spec_.on_created() : Status();
   }
 
   Status CleanUp(bool forget) {
@@ -194,6 +194,14 @@ MemoryPlan::MemoryPlan(size_t total_bytes)
     : transaction_bytes(total_bytes / 2),
       buffer_bytes(std::min(total_bytes / 8, 16 * kMiB)),
       sink_bytes(total_bytes / 8) {}
+
+Result<MemoryPlan> MemoryPlan::Parse(std::string_view max_memory) {
+  constexpr size_t kBytesMin = 8 * kMiB;
+  const auto bytes = ParseBytes(max_memory);
+  if (!bytes) return bytes.error().In("--max-memory");
+  if (*bytes >= kBytesMin) return MemoryPlan(*bytes);
+  return Error{"--max-memory is too low", "give at least " + FormatBytes(kBytesMin)};
+}
 
 JobEnd RunJob(const JobSpec& spec, StateStore& state, const std::stop_token& stop) {
   return Job(spec, state, stop).Run();

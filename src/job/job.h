@@ -14,6 +14,7 @@ namespace tidemark {
 // How one --max-memory is divided.
 struct MemoryPlan {
   explicit MemoryPlan(size_t total_bytes);
+  static Result<MemoryPlan> Parse(std::string_view max_memory);
 
   size_t transaction_bytes;
   size_t buffer_bytes;
@@ -30,6 +31,8 @@ struct JobSpec {
   SourceFactory make_source;
   MemoryPlan memory;
   bool resumable = true;  // Otherwise it is never retried, and it is dropped however it ends.
+  bool waits_to_resume = false;        // A feed that exists retries even its first attempt.
+  std::function<Status()> on_created;  // Once a new feed has its first checkpoint, before any row.
 };
 
 struct JobEnd {
@@ -38,7 +41,7 @@ struct JobEnd {
 };
 
 // Creates the feed in `state`, or resumes the one that is there. A passing fault restarts it from
-// its checkpoint, with backoff. A feed that finishes gives up its slot and publication.
+// its checkpoint, with backoff. A feed that finishes gives up what it has at its source.
 JobEnd RunJob(const JobSpec& spec, StateStore& state, const std::stop_token& stop);
 
 // Removes what the feed has at its source, and then its record.

@@ -1,11 +1,6 @@
 #include "job/state_store.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/file.h>
 #include <unistd.h>
-
-#include <cerrno>
 
 #include "base/file.h"
 
@@ -60,14 +55,7 @@ class MemoryState final : public StateStore {
 
 Result<std::unique_ptr<StateStore>> OpenStateDirectory(const std::string& path) {
   const bool missing = access(path.c_str(), F_OK) != 0;
-  TM_TRY(CreateDirectories(path, 0700));
-  FileDescriptor directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!directory.is_open() || flock(directory.get(), LOCK_EX | LOCK_NB) != 0) {
-    const int cause = errno;
-    if (cause != EWOULDBLOCK) return SystemError("cannot open the state directory " + path, cause);
-    return Error{fmt::format("another process is using the state directory {}", path),
-                 "stop it first, or give this feed its own --state"};
-  }
+  TM_ASSIGN(FileDescriptor directory, LockStateDirectory(path));
   return std::make_unique<StateDirectory>(path, std::move(directory), missing);
 }
 

@@ -6,8 +6,8 @@
 namespace tidemark {
 namespace {
 
-// A packed row is this header, its cells, and the cells of `before`. A cell is a 32-bit length
-// and that many bytes, or one of two marks. PostgreSQL keeps a value below 1 GB.
+// A packed row is this header, its cells, the cells of `before`, and `written` unless that is zero.
+// A cell is a 32-bit length and that many bytes, or one of two marks. A value is below 1 GB.
 struct Header {
   size_t size;
   const TableVersion* table;
@@ -41,15 +41,18 @@ char* Pack(std::span<const Cell> cells, char* out) {
 }  // namespace
 
 void RowBatch::Append(const Row& row) {
-  const Header header{sizeof(Header) + PackedSize(row.cells) + PackedSize(row.before),
-                      row.table,
-                      row.before_table,
-                      row.timestamp.wall_nanos,
-                      row.timestamp.logical,
-                      row.operation};
+  const size_t written_size = row.written.is_zero() ? 0 : sizeof row.written;
+  const Header header{
+      sizeof(Header) + PackedSize(row.cells) + PackedSize(row.before) + written_size,
+      row.table,
+      row.before_table,
+      row.timestamp.wall_nanos,
+      row.timestamp.logical,
+      row.operation};
   char* out = bytes_.Room(header.size);
   std::memcpy(out, &header, sizeof header);
-  Pack(row.before, Pack(row.cells, out + sizeof header));
+  out = Pack(row.before, Pack(row.cells, out + sizeof header));
+  if (written_size != 0) std::memcpy(out, &row.written, sizeof row.written);
   bytes_.Advance(header.size);
 }
 
@@ -87,6 +90,7 @@ const Row& RowReader::Unpack(std::string_view packed) {
           .cells = cells.first(width),
           .before_table = header.before_table,
           .before = cells.subspan(width)};
+  if (in != packed.data() + packed.size()) std::memcpy(&row_.written, in, sizeof row_.written);
   return row_;
 }
 

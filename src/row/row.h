@@ -39,6 +39,8 @@ struct Row {
   // The row that this one replaces, if that is asked for and there was one.
   const TableVersion* before_table = nullptr;
   std::span<const Cell> before;
+  // When a scanned version was written, if the source knows. For a change, that is `timestamp`.
+  Timestamp written;
 };
 
 }  // namespace tidemark

@@ -16,7 +16,7 @@ namespace {
 struct Scheme {
   std::string_view name;
   SinkClass sink_class;
-  OpenSink open;
+  OpenSink* open;
 };
 
 constexpr std::array kSchemes{

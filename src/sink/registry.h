@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -9,13 +10,13 @@
 namespace tidemark {
 
 // Checks the URI and reaches the sink, within seconds. It changes nothing there.
-using OpenSink = Result<std::unique_ptr<Sink>> (*)(const Uri& uri, const SinkContext& context,
-                                                   const std::stop_token& stop);
+using OpenSink = Result<std::unique_ptr<Sink>>(const Uri& uri, const SinkContext& context,
+                                               const std::stop_token& stop);
 
 struct SinkChoice {
   Uri uri;
   SinkClass sink_class = SinkClass::kStdout;
-  OpenSink open = nullptr;
+  std::function<OpenSink> open;
 };
 
 // No URI means stdout.

@@ -1,52 +1,28 @@
 #include "sql/lexer.h"
 
 #include <fmt/core.h>
-#include <pg_query.h>
-#include <pg_query/pg_query.pb-c.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "sql/parse/protobuf.h"
+#include "sql/sqlstate.h"
 
 namespace tidemark {
 namespace {
 
-bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
-
-size_t CountCharacters(std::string_view text) {
-  return std::ranges::count_if(text, StartsCharacter);
-}
-
-size_t OffsetOfCharacter(std::string_view text, size_t characters) {
-  size_t offset = 0;
-  for (; offset < text.size(); ++offset) {
-    if (StartsCharacter(text[offset]) && characters-- == 0) break;
-  }
-  return offset;
-}
-
-template <typename Message>
-auto Unpack(const ProtobufCMessageDescriptor& descriptor, const PgQueryProtobuf& packed) {
-  const auto free_message = [](Message* message) {
-    protobuf_c_message_free_unpacked(&message->base, nullptr);
-  };
-  std::unique_ptr<Message, decltype(free_message)> message(
-      reinterpret_cast<Message*>(protobuf_c_message_unpack(
-          &descriptor, nullptr, packed.len, reinterpret_cast<const uint8_t*>(packed.data))));
-  TM_CHECK(message != nullptr);
-  return message;
-}
-
 // The value of a string or a quoted name, in any of PostgreSQL's spellings.
 std::optional<std::string> Unquote(std::string_view quoted) {
+  if (quoted.starts_with('\'') && quoted.find('\'', 1) == quoted.size() - 1) {
+    return std::string(quoted.substr(1, quoted.size() - 2));
+  }
   const PgQueryProtobufParseResult parsed =
       pg_query_parse_protobuf(fmt::format("SELECT {}", quoted).c_str());
   std::optional<std::string> value;
   if (parsed.error == nullptr) {
     const auto tree =
-        Unpack<PgQuery__ParseResult>(pg_query__parse_result__descriptor, parsed.parse_tree);
+        sql::Unpack<PgQuery__ParseResult>(pg_query__parse_result__descriptor, parsed.parse_tree);
     const PgQuery__Node& node = *tree->stmts[0]->stmt->select_stmt->target_list[0]->res_target->val;
     value = node.node_case == PG_QUERY__NODE__NODE_A_CONST
                 ? node.a_const->sval->sval
@@ -81,7 +57,9 @@ Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::stri
     if (raw.token == PG_QUERY__TOKEN__SQL_COMMENT || raw.token == PG_QUERY__TOKEN__C_COMMENT) {
       continue;
     }
-    Token token{.kind = KindOf(raw, sql[raw.start]), .start = static_cast<size_t>(raw.start)};
+    Token token{.kind = KindOf(raw, sql[raw.start]),
+                .is_keyword = raw.keyword_kind != PG_QUERY__KEYWORD_KIND__NO_KEYWORD,
+                .start = static_cast<size_t>(raw.start)};
     // The scanner ends some quoted tokens early, so each is read up to the next one.
     const size_t next =
         index + 1 < scanned.n_tokens ? scanned.tokens[index + 1]->start : sql.size();
@@ -123,17 +101,18 @@ Error ScanError(const PgQueryError& problem, std::string_view sql) {
 
 Result<std::vector<Token>> Tokenize(std::string_view sql) {
   if (sql.size() > kStatementBytesMax) {
-    return Error{fmt::format("the statement is longer than {}", FormatBytes(kStatementBytesMax)),
-                 "divide its tables between several feeds"};
+    return SqlError(sqlstate::kLimitExceeded,
+                    fmt::format("the statement is longer than {}", FormatBytes(kStatementBytesMax)),
+                    "divide it; send large values as parameters, and many rows with COPY");
   }
   if (!IsUtf8(sql) || sql.find('\0') != std::string_view::npos) {
-    return Error{"the statement is not UTF-8 text", "save it as UTF-8"};
+    return SqlError(sqlstate::kBadEncoding, "the statement is not UTF-8 text", "save it as UTF-8");
   }
   const PgQueryScanResult scan = pg_query_scan(std::string(sql).c_str());
   auto tokens =
       scan.error != nullptr
           ? ScanError(*scan.error, sql)
-          : Convert(*Unpack<PgQuery__ScanResult>(pg_query__scan_result__descriptor, scan.pbuf),
+          : Convert(*sql::Unpack<PgQuery__ScanResult>(pg_query__scan_result__descriptor, scan.pbuf),
                     sql);
   pg_query_free_scan_result(scan);
   return tokens;
@@ -164,6 +143,7 @@ Error PointAt(Error error, std::string_view sql, size_t start, size_t end) {
   error.cause +=
       fmt::format("\n  {}{}\n  {}{}", before, marked, std::string(CountCharacters(before), ' '),
                   std::string(std::max<size_t>(CountCharacters(marked), 1), '^'));
+  if (error.sqlstate.empty()) error.sqlstate = sqlstate::kSyntaxError;
   return error;
 }
 

@@ -16,9 +16,16 @@ struct Token {
   enum class Kind : uint8_t { kWord, kQuotedName, kString, kNumber, kSymbol, kEnd };
 
   Kind kind = Kind::kEnd;
+  bool is_keyword = false;
   std::string text;  // Unquoted. A word is in lower case.
   size_t start = 0;  // In bytes.
   size_t end = 0;
+
+  bool is_name() const { return kind == Kind::kWord || kind == Kind::kQuotedName; }
+  // `spelling` is a word in lower case, or a symbol.
+  bool Is(std::string_view spelling) const {
+    return (kind == Kind::kWord || kind == Kind::kSymbol) && text == spelling;
+  }
 };
 
 // Splits `sql` by PostgreSQL's rules and drops its comments. The last token is kEnd.

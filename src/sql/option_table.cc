@@ -43,12 +43,17 @@ Status SetDuration(const OptionSpec& /*spec*/, std::string_view value, Options& 
   return {};
 }
 
-Status SetEndTime(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  options.end_time = Timestamp::Parse(value);
-  if (!options.end_time) options.end_time = Timestamp::ParseDate(value);
-  if (options.end_time) return {};
-  return Error{fmt::format("'{}' is not a timestamp", Abbreviate(value, 40)),
+Result<Timestamp> ParseTime(std::string_view text) {
+  if (const auto timestamp = Timestamp::Parse(text)) return *timestamp;
+  if (const auto date = Timestamp::ParseDate(text)) return *date;
+  return Error{fmt::format("'{}' is not a timestamp", Abbreviate(text, 40)),
                "write '2031-05-28 20:26:40+02', or nanoseconds since 1970"};
+}
+
+template <auto kMember, auto kParse>
+Status SetTime(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
+  TM_ASSIGN(options.*kMember, kParse(value));
+  return {};
 }
 
 // JSON is the only format, and the table has checked the word.
@@ -90,9 +95,15 @@ constexpr std::array kOptions{
                .meaning = "The encoding of keys and values.",
                .apply = SetFormat},
     Flag<&Options::updated>("updated", "Adds the change's timestamp. Not with key_only."),
+    OptionSpec{.name = "mvcc_timestamp",
+               .meaning = "Adds the time when the row's version was written, which for a scanned "
+                          "row is before updated. Not with key_only. Store only.",
+               .only_from = SourceClass::kStore,
+               .apply = Set<&Options::mvcc_timestamp>,
+               .fixed = Show<&Options::mvcc_timestamp>},
     Flag<&Options::diff>("diff",
-                         "Adds the row as it was before. Needs the wrapped envelope and REPLICA "
-                         "IDENTITY FULL."),
+                         "Adds the row as it was before. Needs the wrapped envelope, and on "
+                         "PostgreSQL REPLICA IDENTITY FULL."),
     Flag<&Options::key_in_value>(
         "key_in_value", "Adds the key to a wrapped or bare value. Always on for files and stdout."),
     Flag<&Options::topic_in_value>(
@@ -115,7 +126,8 @@ constexpr std::array kOptions{
                .value = Value::kOptional,
                .syntax = "yes|no|only",
                .meaning = "Whether to send the rows that exist at the start. With only, the feed "
-                          "then ends, and needs no slot. Default: yes; no for tail or with slot.",
+                          "then ends, and needs no slot. Default: yes; no for tail, or with cursor "
+                          "or slot.",
                .apply = SetWord<&Options::initial_scan>,
                .fixed = Show<&Options::initial_scan>},
     OptionSpec{.name = "no_initial_scan",
@@ -124,29 +136,39 @@ constexpr std::array kOptions{
     OptionSpec{.name = "initial_scan_only",
                .meaning = "The old spelling of initial_scan='only'.",
                .apply = Set<&Options::initial_scan, InitialScan::kOnly>},
+    OptionSpec{.name = "cursor",
+               .value = Value::kRequired,
+               .syntax = "TIMESTAMP",
+               .meaning = "Starts after this time, which may also be like '-10s'. Store only.",
+               .only_from = SourceClass::kStore,
+               .apply = SetTime<&Options::cursor, ParsePastTime>},
     OptionSpec{.name = "end_time",
                .value = Value::kRequired,
                .syntax = "TIMESTAMP",
                .meaning = "Ends the feed once it has sent every change before this time.",
-               .apply = SetEndTime,
+               .apply = SetTime<&Options::end_time, ParseTime>,
                .fixed = Show<&Options::end_time>},
     OptionSpec{.name = "unchanged_values",
                .value = Value::kRequired,
                .syntax = "fetch|omit|fail",
                .meaning = "For a large value that an update leaves out of the log: read it from "
-                          "the table, leave it out, or stop. Default: fetch.",
+                          "the table, leave it out, or stop. Default: fetch. PostgreSQL only.",
+               .only_from = SourceClass::kPostgres,
                .apply = SetWord<&Options::unchanged_values>},
     OptionSpec{.name = "publication",
                .value = Value::kRequired,
                .syntax = "NAME",
-               .meaning = "Reads through this existing publication, and never changes it.",
+               .meaning = "Reads through this existing publication, and never changes it. "
+                          "PostgreSQL only.",
+               .only_from = SourceClass::kPostgres,
                .apply = SetText<&Options::publication>,
                .fixed = Show<&Options::publication>},
     OptionSpec{.name = "slot",
                .value = Value::kRequired,
                .syntax = "NAME",
                .meaning = "Takes over this existing pgoutput slot, from where it stands. Needs "
-                          "publication.",
+                          "publication. PostgreSQL only.",
+               .only_from = SourceClass::kPostgres,
                .apply = SetText<&Options::slot>,
                .fixed = Show<&Options::slot>},
     OptionSpec{.name = "compression",
@@ -179,7 +201,6 @@ constexpr auto kUnbuilt = std::to_array<std::string_view>({
     "headers_json_column_name",
     "key_column",
     "metrics_label",
-    "mvcc_timestamp",
     "on_drop",
     "on_error",
     "on_truncate",
@@ -197,6 +218,12 @@ constexpr auto kUnbuilt = std::to_array<std::string_view>({
 });
 
 }  // namespace
+
+Result<Timestamp> ParsePastTime(std::string_view text) {
+  if (!ConsumePrefix(text, "-")) return ParseTime(text);
+  TM_ASSIGN(const Duration ago, ParseDuration(text));
+  return Timestamp{Timestamp::Now().wall_nanos - ago.count()};
+}
 
 std::span<const OptionSpec> OptionTable() { return kOptions; }
 std::span<const std::string_view> ClusterOnlyOptions() { return kClusterOnly; }

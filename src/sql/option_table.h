@@ -17,6 +17,7 @@ struct OptionSpec {
   std::string_view syntax;  // A placeholder in capitals, or the valid words between bars.
   std::string_view meaning;
   std::optional<SinkClass> only_for;
+  std::optional<SourceClass> only_from;
   // `value` is empty if none was given, and is one of the words if `syntax` lists them.
   Status (*apply)(const OptionSpec& spec, std::string_view value, Options& options) = nullptr;
   // Set for an option that is fixed for a feed's life: its value, in a form to compare.

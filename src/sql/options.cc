@@ -23,10 +23,6 @@ Result<const OptionSpec*> FindSpec(std::string_view name) {
     if (spec.name == name) return &spec;
     valid.push_back(spec.name);
   }
-  if (name == "cursor") {
-    return Error{"cursor does not work on PostgreSQL, which keeps no history from before a slot",
-                 "scan instead, or take over an existing slot with slot= and publication="};
-  }
   if (IsIn(UnbuiltOptions(), name)) {
     return Error{fmt::format("this version of Tidemark does not have the option {}", name),
                  fmt::format("remove it; the nearest valid option is {}", Nearest(name, valid))};
@@ -64,6 +60,18 @@ Error Conflict(std::string_view option, std::string_view other) {
   return {fmt::format("{} cannot be used with {}", option, other), "remove one of them"};
 }
 
+Error WrongSource(std::string_view name, SourceClass source) {
+  if (source == SourceClass::kStore) {
+    return {fmt::format("the option {} is for a PostgreSQL source only", name), "remove it"};
+  }
+  if (name == "cursor") {
+    return {"cursor does not work on PostgreSQL, which keeps no history from before a slot",
+            "scan instead, or take over an existing slot with slot= and publication="};
+  }
+  return {fmt::format("the option {} works on the embedded store only", name),
+          "remove it; updated gives a change's commit time"};
+}
+
 Status CheckEnvelope(const Options& options, SinkClass sink) {
   const Envelope envelope = options.envelope;
   if (options.diff && envelope != Envelope::kWrapped) {
@@ -71,6 +79,9 @@ Status CheckEnvelope(const Options& options, SinkClass sink) {
   }
   if (options.updated && envelope == Envelope::kKeyOnly) {
     return Conflict("updated", "envelope=key_only");
+  }
+  if (options.mvcc_timestamp && envelope == Envelope::kKeyOnly) {
+    return Conflict("mvcc_timestamp", "envelope=key_only");
   }
   if (envelope == Envelope::kWrapped || envelope == Envelope::kBare) return {};
   const std::string_view name = envelope == Envelope::kRow ? "envelope=row" : "envelope=key_only";
@@ -96,7 +107,7 @@ Status CheckStartAndEnd(const Options& options, const Names& given) {
 }
 
 void FillDefaults(Options& options, const Names& given, SinkClass sink) {
-  if (!options.slot.empty() && !given.contains("initial_scan")) {
+  if ((options.cursor || !options.slot.empty()) && !given.contains("initial_scan")) {
     options.initial_scan = InitialScan::kNo;
   }
   if (!given.contains("min_checkpoint_frequency")) {
@@ -121,7 +132,8 @@ Status CheckOption(const OptionSetting& setting) {
   return Apply(*spec, setting, unused);
 }
 
-Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink) {
+Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
+                               SourceClass source) {
   Options options;
   Names given;
   for (const OptionSetting& setting : settings) {
@@ -140,6 +152,7 @@ Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkC
                                *spec->only_for == SinkClass::kKafka ? "Kafka" : "file"),
                    "remove it, or change the sink"};
     }
+    if (spec->only_from && *spec->only_from != source) return WrongSource(name, source);
     TM_TRY(Apply(*spec, setting, options));
   }
   TM_TRY(CheckEnvelope(options, sink));

@@ -19,12 +19,14 @@ enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
 enum class Compression : uint8_t { kNone, kGzip, kZstd };
 
 // What the options need to know about a sink.
-enum class SinkClass : uint8_t { kStdout, kNull, kStorage, kKafka };
+enum class SinkClass : uint8_t { kStdout, kNull, kStorage, kKafka, kClient };
+enum class SourceClass : uint8_t { kPostgres, kStore };
 
 // A feed's options, checked, with every default and implied value filled in.
 struct Options {
   Envelope envelope = Envelope::kWrapped;
   bool updated = false;
+  bool mvcc_timestamp = false;
   bool diff = false;
   bool key_in_value = false;
   bool topic_in_value = false;
@@ -32,6 +34,7 @@ struct Options {
   std::optional<Duration> resolved;
   Duration checkpoint_interval{};
   InitialScan initial_scan = InitialScan::kYes;
+  std::optional<Timestamp> cursor;
   std::optional<Timestamp> end_time;
   UnchangedValues unchanged_values = UnchangedValues::kFetch;
   std::string slot;         // Empty: the feed makes its own.
@@ -49,8 +52,13 @@ struct OptionSetting {
 // Checks one setting on its own.
 Status CheckOption(const OptionSetting& setting);
 
-// Checks the settings together and against the sink. Logs a notice for any that has no effect.
-Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink);
+// Checks the settings together and against the sink and the source. Logs a notice for any that
+// has no effect.
+Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
+                               SourceClass source = SourceClass::kPostgres);
+
+// Reads a timestamp, a date, or a time before now such as '-10s'.
+Result<Timestamp> ParsePastTime(std::string_view text);
 
 // The options that a feed keeps for its whole life, by name, where they differ from the default.
 std::map<std::string, std::string> FixedOptions(const Options& options);

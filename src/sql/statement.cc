@@ -58,7 +58,7 @@ class Parser {
         name.parts.push_back(Advance().text);
       } while (name.parts.size() < 3 && Take("."));
       if (Is("*")) return Unbuilt("patterns as targets");
-      if (Is("FAMILY")) return Unbuilt("column families");
+      if (Is("FAMILY")) return Unbuilt("single column families as targets");
     } while (Take(","));
     return targets;
   }
@@ -97,16 +97,10 @@ class Parser {
     return tokens_[position_++];
   }
 
-  bool IsName(size_t ahead = 0) const {
-    return Peek(ahead).kind == Kind::kWord || Peek(ahead).kind == Kind::kQuotedName;
-  }
+  bool IsName(size_t ahead = 0) const { return Peek(ahead).is_name(); }
 
   // `text` is a keyword or a symbol.
-  bool Is(std::string_view text, size_t ahead = 0) const {
-    const Token& token = Peek(ahead);
-    return (token.kind == Kind::kWord || token.kind == Kind::kSymbol) &&
-           token.text == Lowercase(text);
-  }
+  bool Is(std::string_view text, size_t ahead = 0) const { return Peek(ahead).Is(Lowercase(text)); }
 
   bool Take(std::string_view text) {
     if (!Is(text)) {
@@ -162,6 +156,22 @@ std::string TableName::ToString() const {
     written.push_back(plain ? part : Enclose(part, '"'));
   }
   return Join(written, ".");
+}
+
+std::string CreateChangefeed::ToString() const {
+  std::vector<std::string> names;
+  for (const TableName& target : targets) {
+    std::vector<std::string> parts;
+    for (const std::string& part : target.parts) parts.push_back(Enclose(part, '"'));
+    names.push_back(Join(parts, "."));
+  }
+  std::string text = "CREATE CHANGEFEED FOR " + Join(names, ", ");
+  if (sink_uri) text += " INTO " + Enclose(*sink_uri, '\'');
+  for (const OptionSetting& option : options) {
+    text += (&option == options.data() ? " WITH " : ", ") + Enclose(option.name, '"');
+    if (option.value) text += "=" + Enclose(*option.value, '\'');
+  }
+  return text;
 }
 
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql) {

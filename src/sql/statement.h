@@ -23,6 +23,9 @@ struct CreateChangefeed {
   std::vector<TableName> targets;
   std::optional<std::string> sink_uri;  // May hold secrets.
   std::vector<OptionSetting> options;   // Each has passed CheckOption.
+
+  // A statement that parses to this one, secrets included.
+  std::string ToString() const;
 };
 
 // An error points at the place in `sql`.

@@ -8,6 +8,7 @@ from proxy import Proxy
 from rig import Unavailable
 from rig.kafka import Kafka
 from rig.postgres import Postgres
+from rig.store import Store
 
 
 def available(make):
@@ -71,6 +72,18 @@ def kafka():
 def tidemark(tmp_path):
     with Tidemark(tmp_path) as program:
         yield program
+
+
+@pytest.fixture
+def own_store(tmp_path):
+    """Starts a `tidemark serve` with the flags that it is given."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **how: stack.enter_context(Store(tmp_path, *flags, **how))
+
+
+@pytest.fixture
+def store(own_store):
+    return own_store()
 
 
 @pytest.fixture

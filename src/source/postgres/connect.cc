@@ -118,6 +118,11 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
                  "upgrade the server"};
   }
   PQsetnonblocking(connection.get(), 1);
+  if (connection.is_tidemark()) {
+    if (mode == Mode::kEither) return connection;
+    return Error{"SOURCE is a Tidemark server, which runs its own feeds",
+                 "send it CREATE CHANGEFEED with psql, or watch it with tidemark tail"};
+  }
   TM_TRY(connection.Execute(kSessionSettings));
   if (connection.server_version() >= 170000) {
     TM_TRY(connection.Execute("SET transaction_timeout = 0"));

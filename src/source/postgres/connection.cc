@@ -75,6 +75,10 @@ Connection::Connection(pg_conn* handle, std::stop_token stop)
 
 int Connection::server_version() const { return PQserverVersion(get()); }
 
+bool Connection::is_tidemark() const {
+  return PQparameterStatus(get(), "tidemark_version") != nullptr;
+}
+
 Result<Rows> Connection::Query(const std::string& sql, const std::vector<std::string>& parameters) {
   TM_TRY(Send(sql, parameters));
   return Finish();
@@ -166,7 +170,7 @@ Result<Timestamp> Connection::ServerTime() {
 
 Error Connection::Lost() const {
   const std::string_view message = PQerrorMessage(get());
-  return {fmt::format("lost the connection to PostgreSQL: {}",
+  return {fmt::format("lost the connection to {}: {}", is_tidemark() ? "Tidemark" : "PostgreSQL",
                       OneLine(message.substr(0, message.find('\n')))),
           "", Retry::kWithBackoff};
 }
@@ -180,6 +184,7 @@ Error Connection::ErrorOf(const Rows& result) {
   if (sqlstate_.empty()) return Lost();
   const std::string detail = field(PG_DIAG_MESSAGE_DETAIL);
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
+  if (is_tidemark()) return {field(PG_DIAG_MESSAGE_PRIMARY), hint};
   return {fmt::format("PostgreSQL says: {}{}{} (SQLSTATE {})", field(PG_DIAG_MESSAGE_PRIMARY),
                       detail.empty() ? "" : ": ", OneLine(detail), sqlstate_),
           hint.empty() ? RemedyFor(sqlstate_) : hint,

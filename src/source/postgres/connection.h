@@ -49,7 +49,8 @@ struct Statement {
 // time. An error's Retry comes from its SQLSTATE.
 class Connection {
  public:
-  enum class Mode : uint8_t { kSql, kReplication };
+  // Only kEither accepts a Tidemark server.
+  enum class Mode : uint8_t { kSql, kReplication, kEither };
 
   // `source` is a libpq URI or connection string.
   static Result<Connection> Open(const std::string& source, Mode mode, const std::stop_token& stop);
@@ -58,6 +59,7 @@ class Connection {
   const std::stop_token& stop() const { return stop_; }
   pg_conn* get() const { return handle_.get(); }
   int server_version() const;
+  bool is_tidemark() const;
 
   // Without parameters, `sql` may hold several statements, and the last result is returned. A
   // statement that starts a copy returns as soon as it has.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "source/postgres/wire.h"
+#include "base/wire.h"
 
 namespace tidemark::pg {
 namespace {

@@ -12,9 +12,9 @@
 
 #include "base/text.h"
 #include "base/wait.h"
+#include "base/wire.h"
 #include "source/postgres/pgoutput.h"
 #include "source/postgres/table_set.h"
-#include "source/postgres/wire.h"
 
 namespace tidemark::pg {
 namespace {

@@ -2,9 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
-namespace tidemark::pg {
+namespace tidemark {
 
 // Reads the big-endian fields of one message. Past the end it gives zeros and is no longer ok().
 class WireReader {
@@ -47,4 +48,25 @@ class WireReader {
   bool ok_ = true;
 };
 
-}  // namespace tidemark::pg
+template <typename Integer>
+void AppendBigEndian(Integer value, std::string& out) {
+  for (size_t left = sizeof(Integer); left > 0; --left) {
+    out += static_cast<char>(static_cast<uint64_t>(value) >> (8 * (left - 1)));
+  }
+}
+
+// Appends a 32-bit length that is filled in later, and returns where it is.
+inline size_t OpenLength(std::string& out) {
+  out.append(sizeof(uint32_t), '\0');
+  return out.size() - sizeof(uint32_t);
+}
+
+// Sets that length to the number of bytes after it, and `extra` more.
+inline void CloseLength(size_t at, std::string& out, size_t extra = 0) {
+  const size_t length = out.size() - at - sizeof(uint32_t) + extra;
+  for (size_t byte = 0; byte < sizeof(uint32_t); ++byte) {
+    out[at + byte] = static_cast<char>(length >> (24 - 8 * byte));
+  }
+}
+
+}  // namespace tidemark

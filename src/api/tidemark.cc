@@ -1,0 +1,189 @@
+#include "tidemark/tidemark.h"
+
+#include <future>
+
+#include "base/text.h"
+#include "server/session.h"
+#include "sink/callback_sink.h"
+#include "sql/parser.h"
+#include "sql/value/text_form.h"
+
+namespace tidemark {
+namespace {
+
+DatabaseError ToException(const Error& error) {
+  return {error.cause, error.remedy, std::string(SqlStateOf(error))};
+}
+
+[[noreturn]] void Throw(const Error& error) { throw ToException(error); }
+
+template <typename T>
+T OrThrow(Result<T> result) {
+  if (!result) Throw(result.error());
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
+
+class Collector final : public server::Client {
+ public:
+  explicit Collector(QueryResult& result) : result_(result) {}
+
+  Status BeginRows(const store::ResultColumns& columns) override {
+    columns_ = columns;
+    for (const store::ResultColumn& column : columns) result_.columns.push_back(column.name);
+    return {};
+  }
+
+  Status Row(std::span<const sql::Value> row) override {
+    auto& texts = result_.rows.emplace_back(row.size());
+    for (size_t index = 0; index < row.size(); ++index) {
+      if (!row[index].is_null()) texts[index] = ToText(row[index], columns_[index].type);
+    }
+    return {};
+  }
+
+ private:
+  QueryResult& result_;
+  store::ResultColumns columns_;
+};
+
+Status AddParameter(std::string_view type_name, const std::optional<std::string>& text,
+                    sql::Parameters& parameters) {
+  TM_ASSIGN(const sql::DataType type,
+            type_name.empty() ? sql::DataType{} : sql::DataType::FromName(type_name, {}));
+  parameters.types.push_back(type);
+  sql::Value& value = parameters.values->emplace_back();
+  if (!text) return {};
+  TM_TRY(sql::CheckEncoding(*text));
+  TM_ASSIGN(value, ParseValue(*text, type));
+  return {};
+}
+
+Result<QueryResult> RunScript(server::Session& session, std::string_view script,
+                              const sql::Parameters& parameters) {
+  TM_ASSIGN(const auto statements, sql::ParseScript(script));
+  QueryResult result;
+  for (const sql::ast::Statement& statement : statements) {
+    Collector client(result = {});
+    TM_ASSIGN(result.tag, session.Execute({statement, parameters, nullptr,
+                                           &statement == &statements.back(), client}));
+  }
+  return result;
+}
+
+}  // namespace
+
+Parameter::Parameter(double value)
+    : type_("float8"), text_(ToText(sql::Value(value), {sql::Scalar::kFloat8})) {}
+
+Parameter Parameter::Binary(std::string_view bytes) {
+  Parameter parameter("\\x");
+  parameter.type_ = "bytea";
+  AppendHex(bytes, *parameter.text_);
+  return parameter;
+}
+
+struct Database::State {
+  std::unique_ptr<server::Instance> instance;
+};
+
+struct Connection::State {
+  std::shared_ptr<void> database;
+  server::Session session;
+};
+
+Connection::Connection(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Connection::Connection(Connection&& other) noexcept = default;
+Connection& Connection::operator=(Connection&& other) noexcept = default;
+Connection::~Connection() = default;
+
+QueryResult Connection::Execute(std::string_view sql, const std::vector<Parameter>& parameters) {
+  try {
+    sql::Parameters values{{}, sql::Values()};
+    for (const Parameter& given : parameters)
+      OrThrow(AddParameter(given.type_, given.text_, values));
+    return OrThrow(RunScript(state_->session, sql, values));
+  } catch (...) {
+    state_->session.Fail();
+    throw;
+  }
+}
+
+struct Subscription::State {
+  ~State() { stop.request_stop(); }
+
+  std::shared_ptr<void> database;
+  std::stop_source stop;
+  std::promise<void> started;
+  std::shared_future<void> ended;  // Last: destroying it waits for the feed's thread.
+};
+
+Subscription::Subscription(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Subscription::Subscription(Subscription&& other) noexcept = default;
+Subscription& Subscription::operator=(Subscription&& other) noexcept = default;
+Subscription::~Subscription() = default;
+
+void Subscription::Stop() { state_->stop.request_stop(); }
+void Subscription::Wait() { std::shared_future(state_->ended).get(); }
+
+Database::Database(const std::string& directory, const DatabaseOptions& options) {
+  if (options.retention < std::chrono::milliseconds(100) || options.retention > kForever) {
+    Throw(SqlError(sqlstate::kBadParameterValue, "retention must be from 100ms to 100 years"));
+  }
+  state_ = std::make_shared<State>(OrThrow(server::Instance::Open(
+      {.state = directory, .files_dir = options.files_dir, .store = {options.retention}}, {})));
+}
+
+Connection Database::Connect() const {
+  return Connection(
+      std::make_unique<Connection::State>(state_, server::Session(*state_->instance)));
+}
+
+QueryResult Database::Execute(std::string_view sql,
+                              const std::vector<Parameter>& parameters) const {
+  Connection connection = Connect();
+  QueryResult result = connection.Execute(sql, parameters);
+  if (connection.state_->session.is_idle()) return result;
+  Throw(SqlError(sqlstate::kActiveTransaction, "the transaction was left open, and is rolled back",
+                 "use a Connection for a transaction that spans calls"));
+}
+
+Subscription Database::Subscribe(std::string_view statement,
+                                 std::function<void(const FeedMessage&)> callback) const {
+  CreateChangefeed feed = OrThrow(ParseCreateChangefeed(statement));
+  if (feed.sink_uri) {
+    Throw(SqlError(sqlstate::kSyntaxError, "a subscription has no INTO", "use Execute for a job"));
+  }
+  auto subscription = std::make_unique<Subscription::State>(state_);
+  std::future<void> started = subscription->started.get_future();
+  const auto run = [&instance = *state_->instance, &state = *subscription, feed = std::move(feed),
+                    callback = std::move(callback)] {
+    std::exception_ptr thrown;
+    const auto take = [&](std::string_view topic, std::string_view key,
+                          std::string_view value) -> Status {
+      if (state.stop.stop_requested()) return Stopped();
+      try {
+        callback({topic, key, value});
+        return {};
+      } catch (...) {
+        thrown = std::current_exception();
+        return Stopped();
+      }
+    };
+    const auto announce = [&] {
+      state.started.set_value();
+      return Status();
+    };
+    const JobEnd end =
+        instance.Stream(feed, CallbackSink({take}), announce, state.stop.get_token());
+    if (thrown) std::rethrow_exception(thrown);
+    if (end.status || end.status.error().stopped()) return;
+    if (!end.started)
+      state.started.set_exception(std::make_exception_ptr(ToException(end.status.error())));
+    Throw(end.status.error());
+  };
+  subscription->ended = std::async(std::launch::async, run).share();
+  started.get();
+  return Subscription(std::move(subscription));
+}
+
+}  // namespace tidemark

@@ -1,0 +1,93 @@
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "server/server.h"
+
+namespace tidemark::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Reads a flag's value with `parse`, and refuses one below `least`.
+template <typename T>
+Result<T> AtLeast(Result<T> (*parse)(std::string_view), std::string_view flag,
+                  const std::string& text, std::string_view least) {
+  const Result<T> value = parse(text);
+  if (!value) return value.error().In(flag);
+  if (*value >= *parse(least)) return value;
+  return Error{fmt::format("{} is too low", flag), fmt::format("give at least {}", least)};
+}
+
+Result<server::InstanceOptions> InstanceOptionsOf(const Arguments& arguments) {
+  server::InstanceOptions options{arguments.state, arguments.files_dir};
+  store::StoreOptions& store = options.store;
+  TM_ASSIGN(options.memory, MemoryPlan::Parse(arguments.max_memory));
+  TM_ASSIGN(store.retention, AtLeast(ParseDuration, "--retention", arguments.retention, "100ms"));
+  TM_ASSIGN(store.range_bytes, AtLeast(ParseBytes, "--range-size", arguments.range_size, "64KB"));
+  TM_ASSIGN(store.sql_memory_bytes,
+            AtLeast(ParseBytes, "--max-sql-memory", arguments.max_sql_memory, "8MB"));
+  return options;
+}
+
+// All but the password.
+Result<server::ServerOptions> ServerOptionsOf(const Arguments& arguments,
+                                              const server::Listener& listener) {
+  server::ServerOptions options{.connections_max = arguments.max_connections};
+  TM_ASSIGN(options.stall_timeout,
+            AtLeast(ParseDuration, "--stall-timeout", arguments.stall_timeout, "100ms"));
+  options.login.timeout = std::min(options.login.timeout, options.stall_timeout);
+  options.login.requires_tls = !listener.is_loopback() && !arguments.insecure;
+  if (arguments.tls_cert.empty() != arguments.tls_key.empty()) {
+    return Error{"--tls-cert and --tls-key go together", "give both"};
+  }
+  if (!arguments.tls_cert.empty()) {
+    TM_ASSIGN(options.login.tls, server::TlsContext::Load(arguments.tls_cert, arguments.tls_key));
+  } else if (options.login.requires_tls) {
+    return Error{fmt::format("{} is not loopback, so rows would cross the network unencrypted",
+                             listener.host()),
+                 "give --tls-cert and --tls-key, or --insecure"};
+  }
+  return options;
+}
+
+// Each connection and each of the store's files takes one, and the usual soft limit is only 1024.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
+  if (!arguments.source.empty()) {
+    return Error{"this version of Tidemark serves only its embedded store",
+                 "leave out SOURCE, or use tidemark run for a feed from PostgreSQL"};
+  }
+  RaiseDescriptorLimit();
+  TM_ASSIGN(const server::InstanceOptions instance_options, InstanceOptionsOf(arguments));
+  TM_ASSIGN(server::Listener listener, server::Listener::Bind(arguments.listen));
+  TM_ASSIGN(server::ServerOptions options, ServerOptionsOf(arguments, listener));
+  TM_ASSIGN(const auto instance, server::Instance::Open(instance_options, stop));
+
+  const char* given = secure_getenv("TIDEMARK_PASSWORD");
+  if (given != nullptr && *given == '\0')
+    return Error{"TIDEMARK_PASSWORD is empty", "give it a value, or unset it"};
+  TM_ASSIGN(const std::string password,
+            given != nullptr ? given : server::KeptPassword(arguments.state));
+  TM_ASSIGN(options.login.verifier, server::Verifier::Of(password));
+  TM_TRY(listener.Listen());
+  LogInfo("ready; connect with: {}",
+          server::PsqlCommand(listener, given != nullptr ? "" : arguments.state));
+  server::Server(*instance, std::move(options)).Run(listener, stop);
+  return {};
+}
+
+}  // namespace
+
+ExitStatus Serve(const Arguments& arguments, const std::stop_token& stop) {
+  const Status served = ServeUntil(arguments, stop);
+  return served ? kExitOk : Report(served.error(), kExitRefused);
+}
+
+}  // namespace tidemark::cli

@@ -1,0 +1,222 @@
+#include "server/session.h"
+
+#include "server/copy_out.h"
+#include "server/feed_statement.h"
+#include "store/exec/copy_from.h"
+#include "store/exec/outputs.h"
+
+namespace tidemark::server {
+namespace {
+
+namespace ast = sql::ast;
+using Columns = std::optional<store::ResultColumns>;
+
+Status CheckAsDescribed(const store::Plan& plan, const Request& request) {
+  if (request.described == nullptr || *request.described == plan.columns) return {};
+  return SqlError(sqlstate::kUnsupported, "cached plan must not change result type",
+                  "the table has changed, so prepare the statement again");
+}
+
+}  // namespace
+
+Status Session::CheckNotFailed(const ast::Statement& statement) const {
+  if (state_ != State::kFailed || std::holds_alternative<ast::End>(statement)) return {};
+  return SqlError(sqlstate::kFailedTransaction,
+                  "current transaction is aborted, commands ignored until end of transaction block",
+                  "run ROLLBACK");
+}
+
+Status Session::CheckWritable() const {
+  if (!settings_.IsOn("transaction_read_only")) return {};
+  return SqlError(sqlstate::kReadOnlyTransaction, "this transaction is read-only");
+}
+
+store::Transaction& Session::Current() {
+  store::Store& store = instance_.store();
+  if (!transaction_)
+    transaction_ = std::make_unique<store::Transaction>(store, store.timeline().HoldNow());
+  return *transaction_;
+}
+
+store::Context Session::ContextIn(store::Transaction& transaction,
+                                  const sql::Parameters& parameters, const std::stop_token& stop) {
+  const auto setting = [this](std::string_view name) { return settings_.Get(name); };
+  return {transaction, {transaction.snapshot(), setting, parameters}, stop};
+}
+
+void Session::Tell(Client& client, const std::vector<std::string>& notices) const {
+  for (const std::string& notice : notices) {
+    const std::string level = *settings_.Get("client_min_messages");
+    if (level != "warning" && level != "error") client.Notice(notice);
+  }
+}
+
+Result<Columns> Session::Describe(const ast::Statement& statement, sql::Parameters& parameters,
+                                  const std::stop_token& stop) {
+  TM_TRY(CheckNotFailed(statement));
+  if (const auto* feed = std::get_if<CreateChangefeed>(&statement))
+    return Columns(ColumnsOf(*feed));
+  if (const auto* show = std::get_if<ast::ShowSetting>(&statement)) {
+    return Columns({{show->name, {sql::Scalar::kText}}});
+  }
+  const auto* copy = std::get_if<ast::CopyTo>(&statement);
+  const auto* query = copy != nullptr ? std::get_if<ast::TableStatement>(&copy->query)
+                                      : std::get_if<ast::TableStatement>(&statement);
+  if (query == nullptr) return Columns();
+  // It does not start the session's transaction, which could then not be retried.
+  store::Transaction brief(instance_.store(), instance_.store().timeline().HoldNow());
+  store::Context context = ContextIn(transaction_ ? *transaction_ : brief, parameters, stop);
+  TM_ASSIGN(const store::Plan plan, MakePlan(*query, context));
+  parameters = context.environment.parameters;
+  return copy != nullptr ? Columns() : plan.columns;
+}
+
+Result<std::string> Session::Execute(const Request& request) {
+  TM_TRY(CheckNotFailed(request.statement));
+  TM_ASSIGN(std::string tag,
+            std::visit([&](const auto& kind) { return Run(kind, request); }, request.statement));
+  if (request.is_last) TM_TRY(Sync(request.stop));
+  return tag;
+}
+
+Status Session::Sync(const std::stop_token& stop) {
+  return state_ == State::kIdle ? Commit(stop) : Status();
+}
+
+Status Session::Commit(const std::stop_token& stop) {
+  const auto ending = std::move(transaction_);
+  const Status committed = ending ? ending->Commit(stop) : Status();
+  settings_.EndTransaction(committed.has_value());
+  return committed;
+}
+
+void Session::Fail() {
+  transaction_.reset();
+  settings_.EndTransaction(false);
+  if (state_ != State::kIdle) state_ = State::kFailed;
+}
+
+Result<std::string> Session::Run(const ast::TableStatement& statement, const Request& request) {
+  if (store::IsWrite(statement)) return Write(statement, request);
+  store::Context context = ContextIn(Current(), request.parameters, request.stop);
+  TM_ASSIGN(const store::Plan plan, MakePlan(statement, context));
+  TM_TRY(CheckAsDescribed(plan, request));
+  TM_TRY(request.client.BeginRows(*plan.columns));
+  return plan.run([&](std::span<const sql::Value> row) { return request.client.Row(row); });
+}
+
+// Its rows wait until it is sure not to be retried.
+Result<std::string> Session::Write(const ast::TableStatement& statement, const Request& request) {
+  TM_TRY(CheckWritable());
+  const bool stands_alone = is_idle() && request.is_last;
+  store::Store& store = instance_.store();
+  for (bool has_turn = false;; has_turn = true) {
+    if (has_turn) {
+      // Alone, it cannot lose again, however long it is and however busy its rows are.
+      TM_ASSIGN(auto turn, store.committer().TakeTurn(request.stop));
+      transaction_ =
+          std::make_unique<store::Transaction>(store, store.timeline().HoldNow(), std::move(turn));
+    }
+    std::vector<sql::Values> rows;
+    store::Allowance memory(store.sql_memory());
+    store::Context context = ContextIn(Current(), request.parameters, request.stop);
+    TM_ASSIGN(store::Plan plan, MakePlan(statement, context));
+    TM_TRY(CheckAsDescribed(plan, request));
+    TM_ASSIGN(std::string tag,
+              std::exchange(plan.run, nullptr)([&](std::span<const sql::Value> row) {
+                rows.emplace_back(row.begin(), row.end());
+                return memory.Add(store::SizeOfRow(row));
+              }));
+    if (stands_alone) {
+      const Status committed = std::exchange(transaction_, nullptr)->Commit(request.stop);
+      if (!committed && !has_turn && committed.error().sqlstate == sqlstate::kSerializationFailure)
+        continue;
+      TM_TRY(committed);
+      request.client.Committed();
+    }
+    Tell(request.client, context.notices);
+    if (plan.columns) TM_TRY(request.client.BeginRows(*plan.columns));
+    for (const sql::Values& row : rows) TM_TRY(request.client.Row(row));
+    return tag;
+  }
+}
+
+Result<std::string> Session::Run(const ast::CopyFrom& copy, const Request& request) {
+  TM_TRY(CheckWritable());
+  store::Context context = ContextIn(Current(), request.parameters, request.stop);
+  TM_ASSIGN(const auto loader, store::CopyLoader::Open(copy, context));
+  TM_TRY(request.client.BeginCopyIn(loader->width()));
+  while (true) {
+    TM_ASSIGN(const auto data, request.client.ReadCopy());
+    if (!data) break;
+    TM_TRY(loader->Load(*data));
+  }
+  TM_ASSIGN(const size_t count, loader->Finish());
+  Tell(request.client, context.notices);
+  return "COPY " + std::to_string(count);
+}
+
+Result<std::string> Session::Run(const ast::CopyTo& copy, const Request& request) {
+  CopyOut out(request.client, copy.format);
+  const Request inner{request.statement, request.parameters, nullptr, request.is_last, out,
+                      request.stop};
+  if (const auto* query = std::get_if<ast::TableStatement>(&copy.query);
+      query && store::IsWrite(*query)) {
+    return Lacks("COPY of a statement that writes", "use RETURNING without COPY");
+  }
+  TM_TRY(std::visit([&](const auto& query) { return Run(query, inner); }, copy.query));
+  return out.End();
+}
+
+Result<std::string> Session::Run(const CreateChangefeed& feed, const Request& request) {
+  if (feed.sink_uri) TM_TRY(CheckWritable());
+  if (state_ != State::kIdle && transaction_ && transaction_->has_changes()) {
+    return SqlError(sqlstate::kActiveTransaction, "a feed cannot see this transaction's changes",
+                    "COMMIT first");
+  }
+  TM_TRY(Sync(request.stop));
+  const bool as_text = std::holds_alternative<ast::CopyTo>(request.statement);
+  TM_TRY(RunFeedStatement(instance_, feed, as_text, request.client, request.stop));
+  return std::string("CREATE CHANGEFEED");
+}
+
+Result<std::string> Session::Run(const ast::Set& set, const Request& /*request*/) {
+  for (const OptionSetting& setting : set.settings) TM_TRY(settings_.Set(setting, set.local));
+  return std::string("SET");
+}
+
+Result<std::string> Session::Run(const ast::ShowSetting& show, const Request& request) {
+  TM_ASSIGN(const std::string text, settings_.Get(show.name));
+  const sql::Value value(text);
+  TM_TRY(request.client.BeginRows({{show.name, {sql::Scalar::kText}}}));
+  TM_TRY(request.client.Row({&value, 1}));
+  return std::string("SHOW");
+}
+
+Result<std::string> Session::Run(const ast::Begin& begin, const Request& request) {
+  TM_TRY(Run(begin.modes, request));
+  if (state_ != State::kIdle) Tell(request.client, {"there is already a transaction in progress"});
+  state_ = State::kInTransaction;
+  return std::string("BEGIN");
+}
+
+Result<std::string> Session::Run(const ast::End& end, const Request& request) {
+  if (state_ == State::kIdle) Tell(request.client, {"there is no transaction in progress"});
+  const bool commits = std::exchange(state_, State::kIdle) != State::kFailed && end.commit;
+  if (commits) {
+    TM_TRY(Commit(request.stop));
+  } else {
+    Fail();
+  }
+  return std::string(commits ? "COMMIT" : "ROLLBACK");
+}
+
+// The connection has the prepared statements.
+Result<std::string> Session::Run(const ast::Forget& forget, const Request& /*request*/) {
+  if (!forget.resets_session)
+    return std::string(forget.statement.empty() ? "DEALLOCATE ALL" : "DEALLOCATE");
+  TM_TRY(settings_.Set({"all"}, false));
+  return std::string("DISCARD ALL");
+}
+
+}  // namespace tidemark::server

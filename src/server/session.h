@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "server/client.h"
+#include "server/instance.h"
+#include "server/settings.h"
+
+namespace tidemark::server {
+
+struct Request {
+  const sql::ast::Statement& statement;
+  sql::Parameters parameters{{}, sql::Values()};
+  // What the client was told that the result is.
+  const std::optional<store::ResultColumns>* described = nullptr;
+  // Outside BEGIN, statements share a transaction up to one that is last, or up to Sync.
+  bool is_last = true;
+  Client& client;
+  std::stop_token stop;
+};
+
+// One client's SQL state: its transaction and its settings. For one thread at a time.
+class Session {
+ public:
+  enum class State : char { kIdle = 'I', kInTransaction = 'T', kFailed = 'E' };
+
+  explicit Session(Instance& instance) : instance_(instance) {}
+
+  State state() const { return state_; }
+  bool is_idle() const { return state_ == State::kIdle && transaction_ == nullptr; }
+  Settings& settings() { return settings_; }
+
+  // The columns of the statement's result, if it has one. Settles the types of `parameters`.
+  Result<std::optional<store::ResultColumns>> Describe(const sql::ast::Statement& statement,
+                                                       sql::Parameters& parameters,
+                                                       const std::stop_token& stop);
+  // Returns the command tag. A statement that is its own transaction is retried if it conflicts.
+  // After any error, call Fail.
+  Result<std::string> Execute(const Request& request);
+  // Commits what was done outside BEGIN.
+  Status Sync(const std::stop_token& stop);
+  // Rolls the transaction back. Inside BEGIN, only COMMIT or ROLLBACK may follow.
+  void Fail();
+
+ private:
+  Status CheckNotFailed(const sql::ast::Statement& statement) const;
+  Status CheckWritable() const;
+  store::Transaction& Current();
+  store::Context ContextIn(store::Transaction& transaction, const sql::Parameters& parameters,
+                           const std::stop_token& stop);
+  Status Commit(const std::stop_token& stop);
+  void Tell(Client& client, const std::vector<std::string>& notices) const;
+
+  Result<std::string> Run(const sql::ast::TableStatement& statement, const Request& request);
+  Result<std::string> Write(const sql::ast::TableStatement& statement, const Request& request);
+  Result<std::string> Run(const sql::ast::CopyFrom& copy, const Request& request);
+  Result<std::string> Run(const sql::ast::CopyTo& copy, const Request& request);
+  Result<std::string> Run(const CreateChangefeed& feed, const Request& request);
+  Result<std::string> Run(const sql::ast::Set& set, const Request& request);
+  Result<std::string> Run(const sql::ast::ShowSetting& show, const Request& request);
+  Result<std::string> Run(const sql::ast::Begin& begin, const Request& request);
+  Result<std::string> Run(const sql::ast::End& end, const Request& request);
+  Result<std::string> Run(const sql::ast::Forget& forget, const Request& request);
+
+  Instance& instance_;
+  Settings settings_;
+  State state_ = State::kIdle;
+  std::unique_ptr<store::Transaction> transaction_;  // From the first statement that needs one.
+};
+
+}  // namespace tidemark::server

@@ -1,0 +1,60 @@
+#include "server/sink_rules.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.h"
+#include "sql/sqlstate.h"
+
+namespace tidemark::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+// With links followed, as far as the path exists.
+Result<fs::path> RealPath(const std::string& path) {
+  std::error_code problem;
+  const fs::path absolute = fs::absolute(path, problem).lexically_normal();
+  const fs::path real = problem ? absolute : fs::weakly_canonical(absolute, problem);
+  if (problem) return SystemError("cannot use the path " + Abbreviate(path, 200), problem.value());
+  return (real / "").parent_path();
+}
+
+Status ConfineFiles(Uri& uri, const std::string& files_dir) {
+  const bool is_relative = uri.scheme.ends_with("nodelocal");
+  TM_ASSIGN(const fs::path root, RealPath(files_dir));
+  if (!is_relative && uri.path.empty()) return {};  // The sink refuses it.
+  TM_ASSIGN(const fs::path path, RealPath(is_relative ? root.native() + uri.path : uri.path));
+  if (std::ranges::mismatch(root, path).in1 != root.end()) {
+    return SqlError(sqlstate::kNoPrivilege,
+                    fmt::format("this server's file sinks stay below {}", root.native()),
+                    "write nodelocal://1/NAME for a directory there, or start it with --files-dir");
+  }
+  uri.path = path;
+  return {};
+}
+
+Status ConfineKafka(const Uri& uri) {
+  for (const auto& [name, value] : uri.parameters) {
+    for (const char* part :
+         {"location", "plugin", "kinit", "keytab", "ssl.engine", "ssl.providers"}) {
+      if (name.find(part) == std::string::npos) continue;
+      return SqlError(
+          sqlstate::kNoPrivilege,
+          fmt::format("{} would use the server's files or programs", Abbreviate(name, 60)),
+          "remove it; give certificates as ca_cert, client_cert and client_key");
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Status Confine(SinkChoice& sink, const std::string& files_dir) {
+  if (sink.sink_class == SinkClass::kStorage) return ConfineFiles(sink.uri, files_dir);
+  return sink.sink_class == SinkClass::kKafka ? ConfineKafka(sink.uri) : Status();
+}
+
+}  // namespace tidemark::server

@@ -1,0 +1,145 @@
+#include "server/wire/channel.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/wait.h"
+#include "sql/sqlstate.h"
+
+namespace tidemark::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kEarlyBytesMax = 10 * kKiB;
+constexpr size_t kBufferBytes = 64 * kKiB;
+constexpr Duration kMessagePauseMax = 1min;
+
+Error Stalled(std::string_view doing) {
+  return SqlError(sqlstate::kIdleInTransaction,
+                  fmt::format("closing the connection, since the client has stalled {}", doing),
+                  "connect again; the server's --stall-timeout sets how long it waits");
+}
+
+// A message may quote bytes that the client sent.
+std::string AsUtf8(std::string text) {
+  if (!IsUtf8(text)) std::ranges::replace_if(text, [](char c) { return (c & 0x80) != 0; }, '?');
+  return Printable(text, true);
+}
+
+}  // namespace
+
+Error Channel::Break(Error error) {
+  if (!error.stopped() && !failure_) failure_ = error;
+  return error;
+}
+
+Error Channel::Malformed(std::string_view what) {
+  return Break(SqlError(sqlstate::kProtocolViolation, fmt::format("the client sent {}", what),
+                        "connect with a PostgreSQL client"));
+}
+
+// The buffer grows with what arrives, and not with what a header claims.
+Status Channel::Await(size_t bytes, Instant deadline, Duration patience,
+                      const std::stop_token& stop) {
+  if (failure_) return *failure_;
+  if (stop.stop_requested()) return Stopped();
+  if (input_.size() - taken_ >= bytes) return {};
+  if (taken_ > 0) {
+    const std::string rest(input_.view().substr(std::exchange(taken_, 0)));
+    if (input_.capacity() > 4 * kBufferBytes) input_ = {};
+    input_.Clear();
+    input_.Append(rest);
+  }
+  while (input_.size() < bytes) {
+    if (const Status charged = memory_.Set(input_.size()); !charged) return Break(charged.error());
+    const auto count = socket_.Read({input_.Room(kBufferBytes), kBufferBytes},
+                                    std::min(deadline, MonotonicNow() + patience), stop);
+    if (!count) return Break(count.error());
+    if (*count == 0) {
+      return Break(Stalled(deadline != Instant::max() ? "before logging in"
+                           : input_.empty()           ? "in a transaction"
+                                                      : "in the middle of a message"));
+    }
+    input_.Advance(*count);
+  }
+  return {};
+}
+
+Result<Packet> Channel::Take(bool has_type, size_t bytes_max, Instant deadline,
+                             const std::stop_token& stop) {
+  const Duration patience = std::min(stall_timeout_, kMessagePauseMax);
+  const size_t header_size = sizeof(uint32_t) + (has_type ? 1 : 0);
+  TM_TRY(Await(header_size, deadline, patience, stop));
+  WireReader header(input_.view().substr(taken_));
+  const char type = has_type ? header.Read<char>() : '\0';
+  const size_t length = header.Read<uint32_t>();
+  if (length < sizeof(uint32_t) || length > bytes_max) {
+    return Malformed(fmt::format("a message that claims {} bytes, where 4B to {} are allowed",
+                                 length, FormatBytes(bytes_max)));
+  }
+  const size_t body_size = length - sizeof(uint32_t);
+  TM_TRY(Await(header_size + body_size, deadline, patience, stop));
+  taken_ += header_size + body_size;
+  return Packet{type, input_.view().substr(taken_ - body_size, body_size)};
+}
+
+Result<Packet> Channel::ReadEarly(bool has_type, Instant deadline, const std::stop_token& stop) {
+  return Take(has_type, kEarlyBytesMax, deadline, stop);
+}
+
+Result<Packet> Channel::Read(bool may_idle, const std::stop_token& stop) {
+  TM_TRY(Await(1, Instant::max(), may_idle ? kForever : stall_timeout_, stop));
+  // At once, since garbage could claim a length that never comes.
+  if (std::string_view("BCDEFHPQSXcdf").find(input_.view()[taken_]) == std::string_view::npos) {
+    return Malformed("a message of an unknown type");
+  }
+  return Take(true, kMessageBytesMax, Instant::max(), stop);
+}
+
+Result<char> Channel::PeekType(const std::stop_token& stop) {
+  TM_TRY(Await(1, Instant::max(), stall_timeout_, stop));
+  return input_.view()[taken_];
+}
+
+void Channel::SendReport(std::string_view severity, const Error& error) {
+  Send(severity == "NOTICE" ? 'N' : 'E', [&](std::string& out) {
+    AppendString(severity, out += 'S');
+    AppendString(severity, out += 'V');
+    AppendString(SqlStateOf(error), out += 'C');
+    AppendString(AsUtf8(error.cause), out += 'M');
+    if (!error.remedy.empty()) AppendString(AsUtf8(error.remedy), out += 'H');
+    out += '\0';
+  });
+}
+
+Status Channel::Flush(const std::stop_token& stop) {
+  Status status;
+  size_t sent = 0;
+  while (status && sent < output_.size()) {
+    const auto count = socket_.Write(std::string_view(output_).substr(sent),
+                                     MonotonicNow() + stall_timeout_, stop);
+    if (!count || *count == 0)
+      status = Break(count ? Stalled("with output unread") : count.error());
+    sent += count.value_or(0);
+  }
+  output_.erase(0, sent);
+  if (output_.capacity() > kMiB && output_.empty()) output_.shrink_to_fit();
+  return status;
+}
+
+Status Channel::FlushIfFull(const std::stop_token& stop) {
+  return output_.size() < kBufferBytes ? Status() : Flush(stop);
+}
+
+void Channel::Close(const Error& error, const std::stop_token& stop) {
+  if (error.kind == ErrorKind::kReaderGone) return;
+  SendReport("FATAL", error);
+  stall_timeout_ = 1s;
+  if (Flush(stop)) socket_.Linger(stop);
+}
+
+}  // namespace tidemark::server

@@ -1,0 +1,229 @@
+// A Connection's prepared statements and portals.
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "server/wire/connection.h"
+#include "sql/parser.h"
+#include "sql/value/binary_form.h"
+#include "sql/value/text_form.h"
+
+namespace tidemark::server {
+namespace {
+
+constexpr size_t kObjectsMax = 10'000;    // Statements and portals, on one connection.
+constexpr size_t kTreeBytesPerByte = 32;  // A guess at what parsed text takes.
+constexpr size_t kCachedTextsMax = 128;
+constexpr size_t kCachedTextBytesMax = 2 * kKiB;
+
+template <typename Integer>
+std::vector<Integer> ReadList(WireReader& in) {
+  std::vector<Integer> list(in.Read<uint16_t>());
+  for (Integer& item : list) item = in.Read<Integer>();
+  return list;
+}
+
+Result<sql::Value> ReadParameter(std::optional<std::string_view> bytes, sql::DataType type,
+                                 bool binary) {
+  if (!bytes) return sql::Value();
+  if (binary) return ParseBinary(*bytes, type);
+  TM_TRY(sql::CheckEncoding(*bytes));
+  return ParseValue(*bytes, type);
+}
+
+}  // namespace
+
+Status Connection::CheckRoom() const {
+  if (prepared_.size() + portals_.size() < kObjectsMax) return {};
+  return SqlError(sqlstate::kLimitExceeded,
+                  fmt::format("a connection keeps at most {} statements and portals", kObjectsMax),
+                  "close those that are not needed");
+}
+
+// Drivers send the same few texts again and again.
+Result<Connection::Script> Connection::ParseOnce(std::string_view text) {
+  if (const auto found = parsed_.find(text); found != parsed_.end()) return found->second;
+  TM_ASSIGN(auto statements, sql::ParseScript(text));
+  if (statements.size() > 1) {
+    return SqlError(sqlstate::kSyntaxError,
+                    "cannot insert multiple commands into a prepared statement",
+                    "send them one by one");
+  }
+  const Script script = std::make_shared<std::vector<sql::ast::Statement>>(std::move(statements));
+  if (parsed_.size() == kCachedTextsMax) parsed_.clear();
+  if (text.size() <= kCachedTextBytesMax) parsed_.emplace(text, script);
+  return script;
+}
+
+Status Connection::Parse(WireReader& in) {
+  const std::string name(in.String());
+  const std::string_view text = in.String();
+  Prepared prepared{.parameter_oids = ReadList<uint32_t>(in), .memory = store::Allowance(budget_)};
+  TM_TRY(CheckWhole(in));
+  prepared_.erase("");
+  if (prepared_.contains(name)) {
+    return SqlError(sqlstate::kDuplicateStatement,
+                    fmt::format("prepared statement \"{}\" already exists", Abbreviate(name, 63)));
+  }
+  TM_TRY(CheckRoom());
+  TM_ASSIGN(prepared.script, ParseOnce(text));
+  TM_TRY(prepared.memory.Add(name.size() + kTreeBytesPerByte * text.size()));
+
+  sql::Parameters parameters;
+  for (const uint32_t oid : prepared.parameter_oids) {
+    const auto type = sql::DataType::FromOid(oid);
+    if (!type)
+      return Lacks(fmt::format("the type with the OID {}", oid), "send the parameter as text");
+    parameters.types.push_back(*type);
+  }
+  if (!prepared.script->empty()) {
+    TM_ASSIGN(prepared.columns,
+              session_.Describe(prepared.script->front(), parameters, canceler_.Next(stop_)));
+  }
+  prepared.parameter_oids.resize(parameters.types.size());
+  for (size_t index = 0; index < parameters.types.size(); ++index) {
+    sql::DataType& type = parameters.types[index];
+    uint32_t& oid = prepared.parameter_oids[index];
+    if (type.is_unknown()) type = {sql::Scalar::kText};
+    if (sql::DataType::FromOid(oid)->is_unknown()) oid = type.oid();
+  }
+  prepared.parameter_types = std::move(parameters.types);
+  prepared_.emplace(name, std::make_shared<Prepared>(std::move(prepared)));
+  channel_.Send('1');
+  return {};
+}
+
+Status Connection::Bind(WireReader& in) {
+  const size_t message_bytes = in.rest().size();
+  const std::string name(in.String());
+  const std::string_view statement = in.String();
+  const Formats formats{ReadList<uint16_t>(in)};
+  std::vector<std::optional<std::string_view>> given(in.Read<uint16_t>());
+  for (auto& bytes : given) {
+    if (const auto length = in.Read<int32_t>(); length != -1) bytes = in.Take(length);
+  }
+  Portal portal{.formats = {ReadList<uint16_t>(in)}, .held = {{}, store::Allowance(budget_)}};
+  TM_TRY(CheckWhole(in));
+  TM_ASSIGN(portal.prepared, FindPrepared(statement));
+  TM_TRY(CheckRoom());
+  TM_TRY(portal.held.memory.Add(message_bytes));
+
+  const Prepared& prepared = *portal.prepared;
+  if (given.size() != prepared.parameter_types.size() || !formats.Fit(given.size()) ||
+      (prepared.columns && !portal.formats.Fit(prepared.columns->size()))) {
+    return SqlError(
+        sqlstate::kProtocolViolation,
+        fmt::format("the values or formats do not fit the statement, which has {} parameters",
+                    prepared.parameter_types.size()));
+  }
+  for (size_t index = 0; index < given.size(); ++index) {
+    auto value =
+        ReadParameter(given[index], prepared.parameter_types[index], formats.IsBinary(index));
+    if (!value) return value.error().In(fmt::format("parameter ${}", index + 1));
+    portal.parameters.push_back(*std::move(value));
+  }
+  portals_.insert_or_assign(name, std::move(portal));
+  channel_.Send('2');
+  return {};
+}
+
+Status Connection::Describe(WireReader& in) {
+  const auto kind = in.Read<char>();
+  const std::string_view name = in.String();
+  if (kind != 'S' && kind != 'P') in.Fail();
+  TM_TRY(CheckWhole(in));
+  std::shared_ptr<const Prepared> prepared;
+  Formats formats;
+  if (kind == 'P') {
+    TM_ASSIGN(const Portal* portal, FindPortal(name));
+    prepared = portal->prepared;
+    formats = portal->formats;
+  } else {
+    TM_ASSIGN(prepared, FindPrepared(name));
+    channel_.Send('t', [&](std::string& out) {
+      AppendBigEndian(static_cast<uint16_t>(prepared->parameter_oids.size()), out);
+      for (const uint32_t oid : prepared->parameter_oids) AppendBigEndian(oid, out);
+    });
+  }
+  if (prepared->columns) {
+    SendColumns(channel_, *prepared->columns, formats);
+  } else {
+    channel_.Send('n');
+  }
+  return {};
+}
+
+Status Connection::Execute(WireReader& in) {
+  const std::string_view name = in.String();
+  const auto rows_max = in.Read<int32_t>();
+  TM_TRY(CheckWhole(in));
+  TM_ASSIGN(Portal* const portal, FindPortal(name));
+  const Prepared& prepared = *portal->prepared;
+  if (prepared.script->empty()) {
+    channel_.Send('I');
+    return {};
+  }
+  if (!portal->tag) {
+    // A client gets no answer without a Sync or a Flush, so another message is on its way.
+    TM_ASSIGN(const char next,
+              session_.state() == Session::State::kIdle ? channel_.PeekType(stop_) : '\0');
+    const std::stop_token stop = canceler_.Next(stop_);
+    WireClient client(channel_, stop, stop_);
+    portal->tag.emplace();  // It does not run again after an error.
+    client.SetPortal(portal->formats, rows_max > 0 ? &portal->held : nullptr);
+    TM_ASSIGN(portal->tag, Run({prepared.script->front(),
+                                {prepared.parameter_types, std::move(portal->parameters)},
+                                &prepared.columns,
+                                next == 'S',
+                                client,
+                                stop}));
+  }
+  std::deque<std::string>& held = portal->held.bodies;
+  for (int sent = 0; !held.empty() && (rows_max <= 0 || sent < rows_max);
+       ++sent, held.pop_front()) {
+    channel_.Send('D', [&](std::string& out) { out += held.front(); });
+    TM_TRY(channel_.FlushIfFull(stop_));
+  }
+  if (held.empty()) {
+    Complete(*portal->tag);
+  } else {
+    channel_.Send('s');
+  }
+  return {};
+}
+
+Status Connection::Close(WireReader& in) {
+  const auto kind = in.Read<char>();
+  const std::string name(in.String());
+  if (kind != 'S' && kind != 'P') in.Fail();
+  TM_TRY(CheckWhole(in));
+  if (kind == 'S') prepared_.erase(name);
+  if (kind == 'P') portals_.erase(name);
+  channel_.Send('3');
+  return {};
+}
+
+Status Connection::Forget(const sql::ast::Forget& forget) {
+  if (forget.statement.empty()) {
+    prepared_.clear();
+  } else {
+    TM_TRY(FindPrepared(forget.statement));
+    prepared_.erase(forget.statement);
+  }
+  return {};
+}
+
+Result<std::shared_ptr<const Connection::Prepared>> Connection::FindPrepared(
+    std::string_view name) const {
+  if (const auto found = prepared_.find(name); found != prepared_.end()) return found->second;
+  return SqlError(sqlstate::kUnknownStatement,
+                  fmt::format("prepared statement \"{}\" does not exist", Abbreviate(name, 63)));
+}
+
+Result<Connection::Portal*> Connection::FindPortal(std::string_view name) {
+  if (const auto found = portals_.find(name); found != portals_.end()) return &found->second;
+  return SqlError(sqlstate::kUnknownPortal,
+                  fmt::format("portal \"{}\" does not exist", Abbreviate(name, 63)));
+}
+
+}  // namespace tidemark::server

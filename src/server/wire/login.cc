@@ -1,0 +1,155 @@
+#include "server/wire/login.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "base/text.h"
+#include "server/settings.h"
+#include "sql/sqlstate.h"
+#include "store/catalog.h"
+
+namespace tidemark::server {
+namespace {
+
+constexpr uint32_t kCancelRequest = 80877102;
+constexpr uint32_t kTlsRequest = 80877103;
+constexpr uint32_t kGssRequest = 80877104;
+constexpr uint32_t kProtocol = 3 << 16;
+
+enum class AuthStep : uint8_t { kOffer = 10, kContinue, kFinal };
+
+class Opening {
+ public:
+  Opening(Channel& channel, const LoginRules& rules, const std::stop_token& stop)
+      : channel_(channel), rules_(rules), stop_(stop), deadline_(MonotonicNow() + rules.timeout) {}
+
+  Result<Login> Run() {
+    // A client may ask for each kind of encryption once.
+    for (int packets = 0; packets < 3; ++packets) {
+      TM_ASSIGN(const Packet packet, channel_.ReadEarly(false, deadline_, stop_));
+      WireReader in(packet.body);
+      const auto code = in.Read<uint32_t>();
+      if (code == kCancelRequest) return Login{.cancels = in.Read<uint64_t>()};
+      if (code != kTlsRequest && code != kGssRequest) return Start(code, in);
+      TM_TRY(AnswerEncryption(code == kTlsRequest && rules_.tls && !channel_.socket().has_tls()));
+    }
+    return channel_.Malformed("too many requests for encryption");
+  }
+
+ private:
+  Status AnswerEncryption(bool accepts) {
+    // They could be an eavesdropper's, and would pass for a part of the encrypted session.
+    if (channel_.has_unread_input())
+      return channel_.Malformed("more bytes behind its request for TLS");
+    channel_.SendRaw(accepts ? "S" : "N");
+    TM_TRY(channel_.Flush(stop_));
+    if (accepts) channel_.socket().StartTls(*rules_.tls);
+    return {};
+  }
+
+  Result<Login> Start(uint32_t protocol, WireReader& in) {
+    if (protocol >> 16 != kProtocol >> 16)
+      return channel_.Malformed("an opening that is not protocol 3");
+    std::map<std::string, std::string> given;
+    std::vector<std::string> extensions;
+    for (std::string name; !(name = in.String()).empty();) {
+      given[name] = in.String();
+      if (name.starts_with("_pq_.")) extensions.push_back(given.extract(name).key());
+    }
+    if (!in.ok() || !in.rest().empty()) return channel_.Malformed("a malformed opening");
+    if (protocol != kProtocol || !extensions.empty()) {
+      channel_.Send('v', [&](std::string& out) {
+        AppendBigEndian(kProtocol, out);
+        AppendBigEndian(static_cast<uint32_t>(extensions.size()), out);
+        for (const std::string& name : extensions) AppendString(name, out);
+      });
+    }
+    if (rules_.requires_tls && !channel_.socket().has_tls()) {
+      return SqlError(sqlstate::kNotAuthorized, "this server takes only connections with TLS",
+                      "connect with sslmode=require or verify-full");
+    }
+    const auto take = [&](const char* name) {
+      auto entry = given.extract(name);
+      return entry ? entry.mapped() : "";
+    };
+    TM_TRY(Authenticate(take("user")));
+    if (const std::string name = take("database"); !name.empty() && name != store::kDatabaseName) {
+      return SqlError(sqlstate::kUnknownDatabase,
+                      fmt::format("the database \"{}\" does not exist", Abbreviate(name, 63)),
+                      "connect to the database tidemark");
+    }
+    if (const std::string mode = take("replication"); !mode.empty() && mode != "false") {
+      return Lacks("replication", "use CREATE CHANGEFEED");
+    }
+    Login login{.settings = SettingsIn(take("options"))};
+    for (const auto& [name, value] : given) login.settings.push_back({name, value});
+    return login;
+  }
+
+  // Reads "-c name=value --name=value".
+  static std::vector<OptionSetting> SettingsIn(std::string_view options) {
+    std::vector<OptionSetting> settings;
+    for (std::string_view word : Split(options, ' ')) {
+      if (!ConsumePrefix(word, "-c")) ConsumePrefix(word, "--");
+      if (word.empty()) continue;
+      const size_t equals = std::min(word.find('='), word.size() - 1);
+      settings.push_back(
+          {std::string(word.substr(0, equals)), std::string(word.substr(equals + 1))});
+    }
+    return settings;
+  }
+
+  Status Authenticate(const std::string& user) {
+    const std::string binding = channel_.socket().has_tls() ? rules_.tls->binding() : "";
+    ScramExchange exchange(rules_.verifier, binding, RandomHex(32));
+    std::string offer;
+    if (!binding.empty()) AppendString(ScramExchange::kBound, offer);
+    AppendString(ScramExchange::kPlain, offer);
+
+    TM_ASSIGN(const std::string_view opening, Ask(AuthStep::kOffer, offer + '\0'));
+    WireReader in(opening);
+    const std::string_view mechanism = in.String();
+    const auto challenge = exchange.First(mechanism, in.Take(in.Read<uint32_t>()));
+    if (!challenge) return channel_.Malformed("a SCRAM message that is not valid here");
+    TM_ASSIGN(const std::string_view proof, Ask(AuthStep::kContinue, *challenge));
+    const auto signature = exchange.Final(proof);
+    if (!signature || user != kUserName) {
+      return SqlError(
+          sqlstate::kWrongPassword,
+          fmt::format("password authentication failed for user \"{}\"", Abbreviate(user, 63)),
+          "the user is tidemark, and the password is the server's TIDEMARK_PASSWORD or "
+          "else in the file password of its state directory");
+    }
+    Say(AuthStep::kFinal, *signature);
+    return {};
+  }
+
+  void Say(AuthStep step, std::string_view data) {
+    channel_.Send('R', [&](std::string& out) {
+      AppendBigEndian(static_cast<uint32_t>(step), out);
+      out += data;
+    });
+  }
+
+  Result<std::string_view> Ask(AuthStep step, std::string_view data) {
+    Say(step, data);
+    TM_TRY(channel_.Flush(stop_));
+    TM_ASSIGN(const Packet answer, channel_.ReadEarly(true, deadline_, stop_));
+    if (answer.type != 'p') return channel_.Malformed("something else than its password");
+    return answer.body;
+  }
+
+  Channel& channel_;
+  const LoginRules& rules_;
+  const std::stop_token& stop_;
+  const Instant deadline_;
+};
+
+}  // namespace
+
+Result<Login> LogIn(Channel& channel, const LoginRules& rules, const std::stop_token& stop) {
+  return Opening(channel, rules, stop).Run();
+}
+
+}  // namespace tidemark::server

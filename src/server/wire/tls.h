@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/error.h"
+
+struct ssl_ctx_st;
+
+namespace tidemark::server {
+
+// The server's certificate and key, for TLS 1.2 and later.
+class TlsContext {
+ public:
+  static Result<TlsContext> Load(const std::string& certificate_path, const std::string& key_path);
+
+  ssl_ctx_st* get() const { return context_.get(); }
+  // What ties a login to this certificate, as RFC 5929's tls-server-end-point. Empty if its
+  // signature has no one digest.
+  const std::string& binding() const { return binding_; }
+
+ private:
+  TlsContext();
+
+  std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;
+  std::string binding_;
+};
+
+}  // namespace tidemark::server

@@ -1,0 +1,41 @@
+#include "sink/callback_sink.h"
+
+namespace tidemark {
+namespace {
+
+class Callbacks final : public Sink {
+ public:
+  explicit Callbacks(MessageReader reader) : reader_(std::move(reader)) {}
+
+  std::string Destination() const override { return "a client"; }
+  Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override { return {}; }
+
+  Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
+    for (const Message& message : batch.messages) {
+      TM_TRY(reader_.take(message.table->topic, batch.Key(message), batch.Value(message)));
+    }
+    return reader_.flush();
+  }
+
+  Status Flush(const std::stop_token& /*stop*/) override { return {}; }
+
+  Status EmitResolved(Timestamp /*resolved*/, std::string_view message,
+                      const std::stop_token& /*stop*/) override {
+    TM_TRY(reader_.take("", "", message));
+    return reader_.flush();
+  }
+
+ private:
+  const MessageReader reader_;
+};
+
+}  // namespace
+
+SinkChoice CallbackSink(MessageReader reader) {
+  return {.sink_class = SinkClass::kClient,
+          .open = [reader = std::move(reader)](auto&&...) -> Result<std::unique_ptr<Sink>> {
+            return std::make_unique<Callbacks>(reader);
+          }};
+}
+
+}  // namespace tidemark

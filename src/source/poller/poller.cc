@@ -1,0 +1,211 @@
+#include "source/poller/poller.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "base/text.h"
+#include "base/wait.h"
+#include "source/poller/row_builder.h"
+#include "store/export.h"
+
+namespace tidemark::poller {
+namespace {
+
+Progress Resolved(const Span& keys, Timestamp timestamp) {
+  Progress progress;
+  if (keys.start >= keys.end) return progress;
+  Span& span = progress.resolved.emplace_back(ResolvedSpan{{}, timestamp}).span;
+  AppendHex(keys.start, span.start);
+  AppendHex(keys.end, span.end);
+  return progress;
+}
+
+Error Removed(const Lease& lease, const store::Descriptor& next) {
+  return {fmt::format("the table {} was {} at {}, and this version of Tidemark cannot send that",
+                      lease.table.topic, next.dropped ? "dropped" : "truncated",
+                      next.valid_from.ToString()),
+          "every change before it was sent; create a new feed, and empty the consumer's copy",
+          Retry::kNever};
+}
+
+}  // namespace
+
+Poller::Poller(store::Store& store, LeaseManager& leases, const Checkpoint& from, bool diff,
+               PollLimits limits, EventWriter& out)
+    : store_(store),
+      leases_(leases),
+      diff_(diff),
+      limits_(limits),
+      out_(out),
+      frontier_(from.frontier) {
+  for (const auto& [span, timestamp] : from.ahead) {
+    ahead_.push_back(
+        {{ParseHex(span.start).value_or("\xFF"), ParseHex(span.end).value_or("\xFF")}, timestamp});
+  }
+  for (const auto& [id, topic] : leases.topics()) {
+    const Lease& lease = leases.At(id, std::max(from.start, from.frontier));
+    current_[lease.descriptor->storage_id] = &lease;
+  }
+}
+
+Status Poller::Scan(Timestamp at, const std::stop_token& stop) {
+  const Work scan = [&](const Task& task, const auto& token) { return ScanSpan(task, at, token); };
+  TM_TRY(RunSideBySide(TasksUpTo(at, false), scan, stop));
+  Progress done = ResolveAll(at);
+  done.save_now = true;  // Files keep the scan's stamp until this is saved.
+  return out_.Push({.progress = std::move(done)}, stop);
+}
+
+Status Poller::Poll(Timestamp high_water, const std::stop_token& stop) {
+  while (frontier_ < high_water) {
+    if (stop.stop_requested()) return Stopped();
+    TM_ASSIGN(const Timestamp through, LeaseNext(high_water));
+    const auto recent = ahead_.empty()
+                            ? store_.recent().Read({frontier_, through}, limits_.piece_bytes)
+                            : std::nullopt;
+    if (recent) {
+      TM_TRY(ReadRecent(*recent, stop));
+      continue;
+    }
+    const Work read = [&](const Task& task, const auto& token) {
+      return ExportSpan(task, through, token);
+    };
+    TM_TRY(RunSideBySide(TasksUpTo(through, true), read, stop));
+    TM_TRY(out_.Push({.progress = ResolveAll(through)}, stop));
+  }
+  return {};
+}
+
+// Takes the leases for the time just after the frontier, and returns how far they all last. A
+// window thus never spans a change of schema, and the sink gets each version's rows in turn.
+Result<Timestamp> Poller::LeaseNext(Timestamp high_water) {
+  const uint64_t changes = store_.catalog().changes();
+  if (changes == catalog_changes_) return high_water;
+  bool has_later = false;
+  for (auto& [storage_id, lease] : current_) {
+    const uint32_t id = lease->descriptor->id;
+    store::DescriptorPtr next = store_.catalog().After(id, frontier_);
+    if (next && next->valid_from == frontier_.Next()) {
+      if (next->dropped || next->storage_id != storage_id) return Removed(*lease, *next);
+      lease = &leases_.At(id, next->valid_from);
+      next = store_.catalog().After(id, next->valid_from);
+    }
+    if (next) high_water = std::min(high_water, next->valid_from.Prev());
+    has_later |= next != nullptr;
+  }
+  if (!has_later) catalog_changes_ = changes;
+  return high_water;
+}
+
+// Cuts the tables at the bounds of their ranges, and of the spans that are ahead.
+std::vector<Poller::Task> Poller::TasksUpTo(Timestamp through, bool skips_unchanged) const {
+  std::vector<Task> tasks;
+  auto ahead = ahead_.begin();
+  for (const auto& [storage_id, lease] : current_) {
+    for (const store::Range& range : store_.ranges().Cut(lease->descriptor->span())) {
+      for (std::string start = range.span.start; start < range.span.end;) {
+        while (ahead != ahead_.end() && ahead->span.end <= start) ++ahead;
+        Task task{lease, {start, range.span.end}, frontier_};
+        if (ahead != ahead_.end()) {
+          const bool inside = ahead->span.start <= start;
+          task.span.end = std::min(task.span.end, inside ? ahead->span.end : ahead->span.start);
+          if (inside) task.after = ahead->timestamp;
+        }
+        start = task.span.end;
+        if (task.after < through && (!skips_unchanged || task.after < range.newest_write)) {
+          tasks.push_back(std::move(task));
+        }
+      }
+    }
+  }
+  return tasks;
+}
+
+Status Poller::RunSideBySide(const std::vector<Task>& tasks, const Work& work,
+                             const std::stop_token& stop) const {
+  ChildStop working(stop);
+  std::atomic<size_t> next = 0;
+  std::once_flag failed;
+  Status first_error;
+  const auto run = [&] {
+    for (size_t index = next++; index < tasks.size(); index = next++) {
+      const Status status = work(tasks[index], working.token());
+      if (status) continue;
+      std::call_once(failed, [&] { first_error = status; });
+      working.Stop();
+      return;
+    }
+  };
+  std::vector<std::jthread> helpers;
+  while (helpers.size() + 1 < std::min(limits_.threads, tasks.size())) helpers.emplace_back(run);
+  run();
+  helpers.clear();
+  return first_error;
+}
+
+Status Poller::ScanSpan(const Task& task, Timestamp at, const std::stop_token& stop) {
+  BatchWriter out(out_, stop);
+  RowBuilder builder(store_.engine(), leases_, *task.lease, false);
+  store::RowCursor cursor(store_.engine(), *task.lease->descriptor);
+  cursor.Seek(task.span.start, at);
+  for (size_t bytes = 0; !stop.stop_requested();) {
+    TM_ASSIGN(const bool found, cursor.Next(task.span.end));
+    if (!found) return out.Flush(Resolved(task.span, at));
+    if (bytes >= limits_.piece_bytes) {
+      TM_TRY(out.Flush(Resolved({task.span.start, cursor.row()}, at)));
+      bytes = 0;
+    }
+    TM_TRY(builder.WriteScanned(cursor, at, out));
+    bytes += cursor.cells().size();
+  }
+  return Stopped();
+}
+
+Status Poller::ExportSpan(const Task& task, Timestamp through, const std::stop_token& stop) {
+  BatchWriter out(out_, stop);
+  RowBuilder builder(store_.engine(), leases_, *task.lease, diff_);
+  const auto read = [&](std::span<const store::Version> versions, const Span& finished) -> Status {
+    TM_TRY(builder.WriteChanges(versions, out));
+    return out.Flush(Resolved(finished, through));
+  };
+  return ExportVersions(store_.engine(), task.span, {task.after, through}, limits_.piece_bytes,
+                        read, stop);
+}
+
+Status Poller::ReadRecent(const store::RecentWrites::Slice& slice, const std::stop_token& stop) {
+  BatchWriter out(out_, stop);
+  std::map<uint32_t, RowBuilder> builders;  // By storage.
+  std::vector<store::Version> versions;
+  const auto is_watched = [this](uint32_t id) { return leases_.topics().contains(id); };
+  for (const auto& commit : slice.commits) {
+    if (std::ranges::none_of(commit->table_ids, is_watched)) continue;
+    versions.clear();
+    commit->pairs.ForEach(commit->timestamp,
+                          [&](const store::Version& version) { versions.push_back(version); });
+    for (auto first = versions.begin(); first != versions.end();) {
+      const uint32_t storage_id = store::StorageOf(first->row);
+      const auto past =
+          std::partition_point(first, versions.end(), [&](const store::Version& version) {
+            return store::StorageOf(version.row) == storage_id;
+          });
+      if (const auto lease = current_.find(storage_id); lease != current_.end()) {
+        const auto entry =
+            builders.try_emplace(storage_id, store_.engine(), leases_, *lease->second, diff_);
+        TM_TRY(entry.first->second.WriteChanges({first, past}, out));
+      }
+      first = past;
+    }
+  }
+  return out.Flush(ResolveAll(slice.through));
+}
+
+Progress Poller::ResolveAll(Timestamp timestamp) {
+  frontier_ = timestamp;
+  std::erase_if(ahead_, [&](const ResolvedSpan& ahead) { return ahead.timestamp <= timestamp; });
+  return {.resolved = {{AllKeys(), timestamp}}};
+}
+
+}  // namespace tidemark::poller

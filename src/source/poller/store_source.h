@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "source/poller/poller.h"
+#include "sql/statement.h"
+
+namespace tidemark::poller {
+
+struct Config {
+  std::vector<TableName> targets;
+  Options options;
+  // The name under which the store keeps the feed's history while it is not running. Empty for a
+  // feed that cannot resume.
+  std::string protection;
+  PollLimits limits;
+};
+
+// A feed's source over the embedded store, which outlives it.
+std::unique_ptr<Source> MakeSource(store::Store& store, Config config);
+
+}  // namespace tidemark::poller

@@ -1,0 +1,214 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "sql/statement.h"
+#include "sql/value/type.h"
+
+// The statements of the store, as parsed. They hold nothing that it does not support.
+namespace tidemark::sql::ast {
+
+struct Expr {
+  enum class Kind : uint8_t {
+    kNull,
+    kLiteral,    // `text`, of `type`.
+    kParameter,  // `number` counts from one.
+    kColumn,     // `table` may be empty.
+    kStar,
+    kDefault,
+    kCast,
+    kCall,  // `text` names a function or an operator.
+    kAny,   // `text` compares the first argument with each element of the second.
+    kAll,
+    kIn,
+    kArray,
+    kAnd,
+    kOr,
+    kCase,        // WHEN and THEN in turn, then ELSE.
+    kSimpleCase,  // The same, after the value that each WHEN is compared with.
+  };
+
+  Kind kind = Kind::kNull;
+  std::string text;
+  std::vector<Expr> args;
+  std::string table;
+  DataType type;
+  int number = 0;
+  bool distinct = false;  // Of an aggregate.
+};
+
+// An output column, or an assignment.
+struct Named {
+  std::string name;
+  Expr value;
+};
+
+struct TableRef {
+  TableName name;
+  std::string alias;  // The table's own name, if it was given no other.
+};
+
+struct Series {
+  std::vector<Expr> args;
+  std::string alias;
+  std::string column;
+};
+
+struct Ordering {
+  Expr value;
+  bool descending = false;
+  bool nulls_first = false;
+};
+
+struct Select {
+  bool distinct = false;
+  std::vector<Named> targets;
+  // At most one of these three.
+  std::optional<TableRef> table;
+  std::optional<Series> series;
+  std::vector<std::vector<Expr>> values;
+  std::optional<Expr> as_of;
+  std::optional<Expr> where;
+  std::vector<Expr> group_by;
+  std::optional<Expr> having;
+  std::vector<Ordering> order_by;
+  std::optional<Expr> limit;
+  std::optional<Expr> offset;
+  bool locks = false;  // FOR UPDATE or FOR SHARE.
+};
+
+struct Insert {
+  enum class OnConflict : uint8_t { kFail, kSkip, kUpdate, kUpsert };
+
+  TableRef table;
+  std::vector<std::string> columns;
+  Select source;  // DEFAULT VALUES is one empty row of values.
+  OnConflict on_conflict = OnConflict::kFail;
+  std::vector<std::string> conflict_columns;
+  std::string conflict_constraint;
+  std::vector<Named> assignments;
+  std::optional<Expr> where;
+  std::vector<Named> returning;
+};
+
+// An UPDATE; without assignments, a DELETE.
+struct Modify {
+  TableRef table;
+  std::vector<Named> assignments;
+  std::optional<Expr> where;
+  std::vector<Named> returning;
+};
+
+struct ColumnDefinition {
+  std::string name;
+  DataType type;
+  bool not_null = false;
+  bool serial = false;
+  std::string default_sql;
+  std::string family;
+};
+
+struct CreateTable {
+  TableName name;
+  bool if_not_exists = false;
+  std::vector<ColumnDefinition> columns;
+  std::vector<std::string> key;
+  std::string key_name;
+};
+
+struct DropTables {
+  std::vector<TableName> names;
+  bool if_exists = false;
+};
+
+struct Truncate {
+  std::vector<TableName> names;
+  bool restart_identity = false;
+};
+
+struct Alteration {
+  enum class Kind : uint8_t { kAddColumn, kDropColumn, kRenameColumn, kRenameTable };
+
+  Kind kind = Kind::kAddColumn;
+  ColumnDefinition column;  // Only its name, unless it is added.
+  std::string new_name;
+  bool optional = false;  // IF EXISTS, or IF NOT EXISTS.
+};
+
+struct AlterTable {
+  TableName name;
+  bool if_exists = false;
+  std::vector<Alteration> alterations;
+};
+
+struct SplitTable {
+  TableName name;
+  std::vector<std::vector<Expr>> keys;
+};
+
+struct ShowCatalog {
+  enum class Kind : uint8_t { kTables, kColumns, kRanges };
+
+  Kind kind = Kind::kTables;
+  std::optional<TableName> table;
+};
+
+// What the store itself plans and runs.
+using TableStatement = std::variant<Select, Insert, Modify, CreateTable, DropTables, Truncate,
+                                    AlterTable, SplitTable, ShowCatalog>;
+
+struct CopyFormat {
+  enum class Header : uint8_t { kNone, kPresent, kMatch };
+
+  bool csv = false;
+  Header header = Header::kNone;
+  char delimiter = '\t';
+  char quote = '"';
+  char escape = '"';
+  std::string null = "\\N";
+  std::string encoding;  // Empty for UTF-8.
+};
+
+struct CopyFrom {
+  TableName table;
+  std::vector<std::string> columns;
+  CopyFormat format;
+};
+
+struct CopyTo {
+  std::variant<TableStatement, CreateChangefeed> query;
+  CopyFormat format;
+};
+
+struct Set {
+  std::vector<OptionSetting> settings;  // One without a value is reset, as are all if it is "all".
+  bool local = false;
+};
+
+struct ShowSetting {
+  std::string name;
+};
+
+struct Begin {
+  Set modes;
+};
+
+struct End {
+  bool commit = false;
+};
+
+// DEALLOCATE, or DISCARD ALL.
+struct Forget {
+  std::string statement;  // Empty for all.
+  bool resets_session = false;
+};
+
+using Statement = std::variant<TableStatement, CopyFrom, CopyTo, CreateChangefeed, Set, ShowSetting,
+                               Begin, End, Forget>;
+
+}  // namespace tidemark::sql::ast

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sql/ast.h"
+#include "sql/parse/protobuf.h"
+
+// From PostgreSQL's parse tree to ours. Whatever ours cannot say is refused, never dropped.
+namespace tidemark::sql {
+
+using Nodes = std::span<Node* const>;
+
+// Converts the expressions of one statement.
+class ExprConverter {
+ public:
+  Result<ast::Expr> One(const Node& node);
+  Result<std::vector<ast::Expr>> Each(Nodes nodes);
+  Result<std::optional<ast::Expr>> Optional(const Node* node);
+  Result<std::vector<ast::Named>> Targets(Nodes nodes);
+
+ private:
+  Result<ast::Expr> Make(ast::Expr::Kind kind, std::string text, Nodes args);
+  Result<ast::Expr> Operation(const PgQuery__AExpr& node);
+  Result<ast::Expr> Comparison(const std::string& name, Node* left, Node* right);
+  Result<ast::Expr> Membership(const PgQuery__AExpr& node);
+  Result<ast::Expr> Function(const PgQuery__FuncCall& node);
+  Result<ast::Expr> Case(const PgQuery__CaseExpr& node);
+  Result<ast::Expr> TruthTest(const PgQuery__BooleanTest& node);
+  Result<ast::Expr> Subscript(const PgQuery__AIndirection& node);
+
+  // BETWEEN and comparisons of rows repeat their operands, which nesting would multiply.
+  size_t nodes_left_ = 4'000'000;
+};
+
+// The last part of a qualified name.
+std::string LastName(Nodes parts);
+Result<DataType> ConvertType(const PgQuery__TypeName& name);
+TableName ConvertTableName(const PgQuery__RangeVar& table);
+// The value of a setting or an option.
+std::optional<std::string> ConstantText(const Node* node);
+
+Result<ast::Select> ConvertSelect(const PgQuery__SelectStmt& node, ExprConverter& convert);
+// These give nothing for a statement of another kind.
+Result<std::optional<ast::TableStatement>> ConvertQuery(const Node& node);
+Result<std::optional<ast::TableStatement>> ConvertDefinition(const Node& node);
+Result<std::optional<ast::Statement>> ConvertUtility(const Node& node);
+
+}  // namespace tidemark::sql

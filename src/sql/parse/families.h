@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sql/lexer.h"
+
+namespace tidemark::sql {
+
+// The FAMILY clauses of a CREATE TABLE or an ALTER TABLE, which PostgreSQL's grammar lacks.
+struct FamilyClauses {
+  std::map<std::string, std::string> family_of;  // By column.
+  std::vector<std::span<const Token>> places;
+};
+
+Result<FamilyClauses> FindFamilyClauses(std::span<const Token> tokens);
+
+}  // namespace tidemark::sql

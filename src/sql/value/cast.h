@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "sql/value/value.h"
+
+// Conversions between types, by PostgreSQL's rules.
+namespace tidemark::sql {
+
+// Each allows all that the one before it does.
+enum class CastContext : uint8_t { kImplicit, kAssignment, kExplicit };
+
+bool CanCast(DataType from, DataType to, CastContext context);
+// Whether every value of `from` is already, unchanged, the value of `to`.
+bool IsFreeCast(DataType from, DataType to);
+// The type that both become when they meet, if there is one.
+std::optional<DataType> CommonType(DataType left, DataType right);
+
+// CanCast holds. Only an explicit cast cuts a string that is too long.
+Result<Value> Cast(Value value, DataType from, DataType to, CastContext context);
+
+}  // namespace tidemark::sql

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+// A jsonb is held as PostgreSQL prints it: members sorted by length and then by bytes, no member
+// twice, and numbers as numerics. Every function but Parse takes that form.
+namespace tidemark::sql::jsonb {
+
+inline constexpr size_t kDepthMax = 1000;
+
+Result<std::string> Parse(std::string_view text);
+int Compare(std::string_view left, std::string_view right);
+// A text that is the same for all equal values.
+std::string Normalize(std::string_view value);
+
+// "object", "array", "string", "number", "boolean" or "null".
+std::string_view TypeOf(std::string_view value);
+// A string without its quotes, and nothing for a JSON null.
+std::optional<std::string> AsText(std::string_view value);
+std::optional<std::string> Member(std::string_view value, std::string_view name);
+// A negative `index` counts from the end.
+std::optional<std::string> Element(std::string_view value, int64_t index);
+
+// The operators @>, ?, || and -.
+bool Contains(std::string_view value, std::string_view part);
+bool HasName(std::string_view value, std::string_view name);
+Result<std::string> Concatenate(std::string_view left, std::string_view right);
+Result<std::string> Remove(std::string_view value, std::string_view name);
+
+}  // namespace tidemark::sql::jsonb

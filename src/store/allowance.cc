@@ -1,0 +1,29 @@
+#include "store/allowance.h"
+
+#include <fmt/core.h>
+
+#include "base/units.h"
+#include "sql/sqlstate.h"
+
+namespace tidemark::store {
+
+Status Allowance::Set(size_t bytes) {
+  // The first step is free, so that small statements take no lock and always run.
+  constexpr size_t kStepBytes = 256 * kKiB;
+  const size_t wanted = bytes / kStepBytes * kStepBytes;
+  if (wanted + kStepBytes < reservation_.bytes() || wanted == 0) reservation_ = {};
+  if (wanted > reservation_.bytes() &&
+      (wanted > budget_->limit_bytes() / 2 ||
+       !budget_->TryGrow(reservation_, wanted - reservation_.bytes()))) {
+    return SqlError(
+        sqlstate::kOutOfMemory,
+        fmt::format("out of memory: one transaction or query may take {}, and all of "
+                    "them together {}",
+                    FormatBytes(budget_->limit_bytes() / 2), FormatBytes(budget_->limit_bytes())),
+        "do less at once, or raise --max-sql-memory");
+  }
+  bytes_ = bytes;
+  return {};
+}
+
+}  // namespace tidemark::store

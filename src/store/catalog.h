@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sql/statement.h"
+#include "store/descriptor.h"
+#include "store/engine.h"
+
+namespace tidemark::store {
+
+inline constexpr std::string_view kDatabaseName = "tidemark";
+inline constexpr Timestamp kLatest{INT64_MAX};
+
+// The table's own name. The only database is tidemark, and the only schema public.
+Result<std::string> LocalName(const TableName& name);
+Error NoSuchTable(std::string_view name, const std::vector<DescriptorPtr>& tables);
+
+// Every version of every descriptor that the history still needs. For any number of threads.
+class Catalog {
+ public:
+  Status Load(Engine& engine);
+
+  // These give the version that is valid at a timestamp, or null if the table was not there.
+  DescriptorPtr At(uint32_t table_id, Timestamp timestamp) const;
+  DescriptorPtr Named(std::string_view name, Timestamp timestamp) const;
+  std::vector<DescriptorPtr> Tables(Timestamp timestamp) const;
+  // The first version after `timestamp`, which may be the table's drop. Null if there is none yet.
+  DescriptorPtr After(uint32_t table_id, Timestamp timestamp) const;
+
+  // Grows with each new version of any table.
+  uint64_t changes() const { return changes_; }
+
+  // An id for a table, its storage or a sequence. It is durable with the next Stage.
+  uint32_t NewId();
+  void Stage(const Descriptor& table, Batch& batch) const;
+  // `table` is durable, and is its table's next version.
+  void Publish(DescriptorPtr table);
+
+  // Forgets the versions that ended at or below `threshold`, and returns the ids that only they
+  // used.
+  std::vector<uint32_t> Prune(Timestamp threshold, Batch& batch);
+
+ private:
+  using History = std::vector<DescriptorPtr>;
+
+  DescriptorPtr AtLocked(uint32_t table_id, Timestamp timestamp) const;
+  // The ids of the storage and the sequences of all versions.
+  std::set<uint32_t> IdsInUse() const;
+
+  mutable std::mutex mutex_;
+  std::map<uint32_t, History> tables_;
+  std::map<std::string, std::set<uint32_t>, std::less<>> once_named_;
+  uint32_t last_id_ = 0;
+  std::atomic<uint64_t> changes_ = 0;
+};
+
+}  // namespace tidemark::store

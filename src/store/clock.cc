@@ -1,0 +1,29 @@
+#include "store/clock.h"
+
+#include <algorithm>
+
+namespace tidemark::store {
+namespace {
+
+constexpr int64_t kLeadNanos = 1'000'000'000;
+// While the clock is ahead of the wall, so that quick restarts do not push it far.
+constexpr int64_t kShortLeadNanos = kLeadNanos / 10;
+
+}  // namespace
+
+Result<Timestamp> Clock::Tick(Timestamp wall, Instant now) {
+  // Ahead of a wall that was set back, it runs at half speed: resolved timestamps still advance,
+  // and the wall catches up.
+  const Timestamp crept{last_.wall_nanos + (now - last_instant_).count() / 2};
+  const Timestamp next = std::max({wall, crept, last_.Next()});
+  if (next > ceiling_) {
+    const Timestamp ceiling{
+        std::max(wall.wall_nanos + kLeadNanos, next.wall_nanos + kShortLeadNanos)};
+    TM_TRY(save_(ceiling));
+    ceiling_ = ceiling;
+  }
+  last_instant_ = now;
+  return last_ = next;
+}
+
+}  // namespace tidemark::store

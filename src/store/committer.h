@@ -1,0 +1,79 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "store/catalog.h"
+#include "store/ranges.h"
+#include "store/recent_writes.h"
+#include "store/timeline.h"
+
+namespace tidemark::store {
+
+struct CommitRequest {
+  Timestamp snapshot;
+  // It fails if any of these has changed since the snapshot.
+  std::vector<std::string_view> rows;  // In order. They include the rows of `pairs`.
+  std::vector<uint32_t> table_ids;
+
+  Pairs pairs;
+  std::vector<Descriptor> descriptors;
+  std::vector<Split> splits;
+};
+
+// Checks and writes commits, in the order in which they come. The first in line does so for all
+// that wait behind it, with one sync. Of two that change one row, the later gets SQLSTATE 40001.
+class Committer {
+ public:
+  // A place in the line.
+  class Turn {
+   public:
+    explicit Turn(Committer& committer) : committer_(committer) {}
+    Turn(const Turn&) = delete;
+    ~Turn();
+
+   private:
+    friend class Committer;
+    Committer& committer_;
+    std::condition_variable_any changed_;
+    CommitRequest* request_ = nullptr;
+    bool in_group_ = false;
+    std::optional<Status> outcome_;
+  };
+
+  Committer(Engine& engine, Timeline& timeline, Catalog& catalog, RangeMap& ranges,
+            RecentWrites& recent)
+      : engine_(engine), timeline_(timeline), catalog_(catalog), ranges_(ranges), recent_(recent) {}
+
+  // Waits to be first in line. Nothing else commits until the turn is used or destroyed, so a
+  // transaction that starts now cannot conflict.
+  Result<std::unique_ptr<Turn>> TakeTurn(const std::stop_token& stop);
+  // Durable on success. After a stop, nothing was written. `turn` may be null.
+  Status Write(CommitRequest& request, std::unique_ptr<Turn> turn, const std::stop_token& stop);
+
+ private:
+  void Leave(Turn& turn);
+  std::vector<Turn*> FormGroup();
+  std::vector<Status> WriteGroup(const std::vector<Turn*>& group);
+  Status CheckTables(const CommitRequest& request) const;
+  Status CheckRows(const CommitRequest& request) const;
+  Status Land(const std::vector<CommitRequest*>& requests);
+
+  Engine& engine_;
+  Timeline& timeline_;
+  Catalog& catalog_;
+  RangeMap& ranges_;
+  RecentWrites& recent_;
+
+  std::mutex mutex_;
+  std::deque<Turn*> line_;
+  std::optional<Error> failure_;  // For the first in line only.
+};
+
+}  // namespace tidemark::store

@@ -1,0 +1,161 @@
+#include "store/exec/copy_from.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "sql/sqlstate.h"
+#include "sql/value/text_form.h"
+
+namespace tidemark::store {
+namespace {
+
+using Header = sql::ast::CopyFormat::Header;
+
+bool IsBlank(const sql::Field& field) { return !field.is_quoted && Trim(field.text).empty(); }
+
+// So that "Unit Price" is unit_price.
+std::string Simplified(std::string_view name) {
+  std::string simple = Lowercase(Trim(name));
+  std::erase_if(simple, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '"'; });
+  return simple;
+}
+
+}  // namespace
+
+CopyLoader::CopyLoader(const sql::ast::CopyFrom& copy, Context& context, const DescriptorPtr& table)
+    : copy_(copy),
+      context_(context),
+      writer_(context, table),
+      reader_(copy.format, [this](std::span<sql::Field> record) { return TakeRecord(record); }),
+      row_(table->columns.size()) {}
+
+Result<std::unique_ptr<CopyLoader>> CopyLoader::Open(const sql::ast::CopyFrom& copy,
+                                                     Context& context) {
+  TM_ASSIGN(const DescriptorPtr table, context.transaction.Table(copy.table));
+  std::unique_ptr<CopyLoader> loader(new CopyLoader(copy, context, table));
+  TM_ASSIGN(loader->targets_, FindColumns(*table, copy.columns));
+  if (!copy.format.encoding.empty()) {
+    TM_ASSIGN(loader->transcoder_, sql::Transcoder::Open(copy.format.encoding));
+  }
+  return loader;
+}
+
+Status CopyLoader::Load(std::string_view data) {
+  if (transcoder_) {
+    TM_ASSIGN(data, transcoder_->Convert(data));
+  }
+  return Locate(reader_.Read(data));
+}
+
+Result<size_t> CopyLoader::Finish() {
+  if (transcoder_) TM_TRY(transcoder_->Finish());
+  TM_TRY(Locate(reader_.Finish()));
+  return count_;
+}
+
+Status CopyLoader::Locate(Status status) const {
+  if (status || status.error().stopped()) return status;
+  return status.error().In(fmt::format("COPY {}, line {}", writer_.table().name, reader_.line()));
+}
+
+Status CopyLoader::TakeRecord(std::span<sql::Field> record) {
+  if (context_.stop.stop_requested()) return Stopped();
+  // Editors leave empty lines, and spreadsheets empty rows and columns. With one column, though, an
+  // empty line is a value.
+  if (width() > 1 && (copy_.format.csv || record.size() == 1) &&
+      std::ranges::all_of(record, IsBlank)) {
+    return {};
+  }
+  while (copy_.format.csv && record.size() > width() && IsBlank(record.back())) {
+    record = record.first(record.size() - 1);
+  }
+  for (const sql::Field& field : record) {
+    if (Status valid = sql::CheckEncoding(field.text); !valid) {
+      valid.error().remedy = "save it as UTF-8, or add its ENCODING, such as 'WIN1252'";
+      return valid;
+    }
+  }
+  const bool is_first = std::exchange(is_first_, false);
+  if (is_first && copy_.format.header != Header::kNone) return TakeHeader(record);
+  if (record.size() != width()) return WrongWidth(record);
+  for (size_t index = 0; index < width(); ++index) {
+    Status taken = TakeField(record[index], targets_[index]);
+    if (taken) continue;
+    if (is_first && NamesColumn(record[index], targets_[index])) {
+      taken.error().remedy = "this line looks like a header, so add the option HEADER";
+    }
+    return taken.error().In("column " + writer_.table().columns[targets_[index]].name);
+  }
+  TM_TRY(writer_.FillDefaults(targets_, row_));
+  ++count_;
+  return writer_.Insert(row_);
+}
+
+bool CopyLoader::NamesColumn(const sql::Field& field, size_t position) const {
+  return Simplified(field.text) == Simplified(writer_.table().columns[position].name);
+}
+
+// PostgreSQL skips a header unread, and so loads columns that were moved into the wrong places.
+Status CopyLoader::TakeHeader(std::span<sql::Field> record) {
+  if (record.size() != width()) return WrongWidth(record);
+  std::vector<size_t> named;
+  std::optional<size_t> misplaced;
+  for (size_t index = 0; index < width(); ++index) {
+    const auto names = [&](size_t position) { return NamesColumn(record[index], position); };
+    const auto found = std::ranges::find_if(targets_, names);
+    if (names(targets_[index])) {
+      named.push_back(targets_[index]);
+    } else if (found != targets_.end() || copy_.format.header == Header::kMatch) {
+      if (found != targets_.end()) named.push_back(*found);
+      misplaced = misplaced.value_or(index);
+    }
+  }
+  if (!misplaced) return {};
+  if (copy_.format.header == Header::kPresent && !copy_.columns.empty()) return {};  // As told.
+  if (copy_.format.header == Header::kPresent && std::ranges::is_permutation(named, targets_)) {
+    targets_ = std::move(named);
+    context_.notices.emplace_back("the columns were taken in the order of the header");
+    return {};
+  }
+  return SqlError(sqlstate::kBadCopyData,
+                  fmt::format("the header has \"{}\" where the column \"{}\" belongs",
+                              Abbreviate(record[*misplaced].text, 60),
+                              writer_.table().columns[targets_[*misplaced]].name),
+                  "list the columns in the file's order: COPY t (a, b) FROM STDIN");
+}
+
+Error CopyLoader::WrongWidth(std::span<sql::Field> record) const {
+  std::string remedy = record.size() > width()
+                           ? "quote each value that holds the delimiter"
+                           : "remove any line that is no row, such as a title, or list the "
+                             "columns that the file has: COPY t (a, b) FROM STDIN";
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    size_t parts = 1;
+    for (const sql::Field& field : record) parts += std::ranges::count(field.text, delimiter);
+    if (delimiter == copy_.format.delimiter || parts != width() || parts == 1) continue;
+    remedy = fmt::format("write WITH (FORMAT csv, DELIMITER {})",
+                         delimiter == '\t' ? "E'\\t'" : Enclose({&delimiter, 1}, '\''));
+  }
+  return SqlError(sqlstate::kBadCopyData,
+                  fmt::format("it has {} fields, for {} columns", record.size(), width()), remedy);
+}
+
+Status CopyLoader::TakeField(const sql::Field& field, size_t position) {
+  const sql::DataType type = writer_.table().columns[position].type;
+  // A file that quotes everything also quotes its nulls, and only a string can be empty.
+  if (field.is_null || (copy_.format.csv && field.text == copy_.format.null && !type.is_string() &&
+                        !type.Is(sql::Scalar::kBytea))) {
+    row_[position] = {};
+    return {};
+  }
+  TM_ASSIGN(row_[position], ParseValue(field.text, type));
+  if (type.modifier < 0) return {};
+  TM_ASSIGN(row_[position], Cast(std::move(row_[position]), type.unmodified(), type,
+                                 sql::CastContext::kAssignment));
+  return {};
+}
+
+}  // namespace tidemark::store

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "sql/copy/records.h"
+#include "sql/copy/transcoder.h"
+#include "store/exec/table_writer.h"
+
+namespace tidemark::store {
+
+// Inserts the rows of one COPY FROM as its data arrives. An error names the line.
+class CopyLoader {
+ public:
+  // `copy` and `context` outlive it.
+  static Result<std::unique_ptr<CopyLoader>> Open(const sql::ast::CopyFrom& copy, Context& context);
+
+  size_t width() const { return targets_.size(); }
+  Status Load(std::string_view data);
+  // Returns the number of rows.
+  Result<size_t> Finish();
+
+ private:
+  CopyLoader(const sql::ast::CopyFrom& copy, Context& context, const DescriptorPtr& table);
+
+  Status Locate(Status status) const;
+  Status TakeRecord(std::span<sql::Field> record);
+  Status TakeHeader(std::span<sql::Field> record);
+  Error WrongWidth(std::span<sql::Field> record) const;
+  Status TakeField(const sql::Field& field, size_t position);
+  bool NamesColumn(const sql::Field& field, size_t position) const;
+
+  const sql::ast::CopyFrom& copy_;
+  Context& context_;
+  TableWriter writer_;
+  std::optional<sql::Transcoder> transcoder_;
+  sql::RecordReader reader_;
+  std::vector<size_t> targets_;
+  sql::Values row_;
+  bool is_first_ = true;
+  size_t count_ = 0;
+};
+
+}  // namespace tidemark::store

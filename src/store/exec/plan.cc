@@ -1,0 +1,33 @@
+#include "store/exec/plan.h"
+
+namespace tidemark::store {
+namespace {
+
+namespace ast = sql::ast;
+
+struct Planner {
+  Result<Plan> operator()(const ast::Select& select) const { return PlanSelect(select, context); }
+  Result<Plan> operator()(const ast::Insert& insert) const { return PlanInsert(insert, context); }
+  Result<Plan> operator()(const ast::Modify& modify) const { return PlanModify(modify, context); }
+  Result<Plan> operator()(const ast::ShowCatalog& show) const { return PlanShow(show, context); }
+  Result<Plan> operator()(const ast::SplitTable& split) const { return PlanSplit(split, context); }
+  Result<Plan> operator()(const auto& definition) const {
+    return Plan{
+        .run = [&definition, &in = context](const RowSink&) { return Define(definition, in); }};
+  }
+
+  Context& context;
+};
+
+}  // namespace
+
+Result<Plan> MakePlan(const ast::TableStatement& statement, Context& context) {
+  return std::visit(Planner{context}, statement);
+}
+
+bool IsWrite(const ast::TableStatement& statement) {
+  return !std::holds_alternative<ast::Select>(statement) &&
+         !std::holds_alternative<ast::ShowCatalog>(statement);
+}
+
+}  // namespace tidemark::store

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "sql/expr/binder.h"
+#include "store/transaction.h"
+
+namespace tidemark::store {
+
+struct ResultColumn {
+  std::string name;
+  sql::DataType type;
+
+  bool operator==(const ResultColumn&) const = default;
+};
+
+using ResultColumns = std::vector<ResultColumn>;
+using RowSink = std::function<Status(std::span<const sql::Value> row)>;
+
+// What one statement runs in. It outlives the statement's plan.
+struct Context {
+  Transaction& transaction;
+  sql::Environment environment;
+  std::stop_token stop;
+  std::vector<std::string> notices;
+};
+
+// A statement that has been checked against the tables, to be run once.
+struct Plan {
+  std::optional<ResultColumns> columns;  // Nothing if it returns no rows.
+  // Returns the command tag. After an error, the transaction must not be committed.
+  std::function<Result<std::string>(const RowSink& out)> run;
+};
+
+// Changes nothing. `statement` outlives the plan.
+Result<Plan> MakePlan(const sql::ast::TableStatement& statement, Context& context);
+bool IsWrite(const sql::ast::TableStatement& statement);
+
+// The outputs whose types are unknown get those of `hints`, or else text.
+Result<Plan> PlanSelect(const sql::ast::Select& select, Context& context,
+                        std::span<const sql::DataType> hints = {});
+Result<Plan> PlanInsert(const sql::ast::Insert& insert, Context& context);
+Result<Plan> PlanModify(const sql::ast::Modify& modify, Context& context);
+Result<Plan> PlanShow(const sql::ast::ShowCatalog& show, Context& context);
+Result<Plan> PlanSplit(const sql::ast::SplitTable& split, Context& context);
+
+// These have nothing to plan, and return their tags.
+Result<std::string> Define(const sql::ast::CreateTable& create, Context& context);
+Result<std::string> Define(const sql::ast::AlterTable& alter, Context& context);
+Result<std::string> Define(const sql::ast::DropTables& drop, Context& context);
+Result<std::string> Define(const sql::ast::Truncate& truncate, Context& context);
+
+}  // namespace tidemark::store

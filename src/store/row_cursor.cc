@@ -1,0 +1,51 @@
+#include "store/row_cursor.h"
+
+#include <algorithm>
+
+namespace tidemark::store {
+
+void RowCursor::Seek(std::string_view key, Timestamp at) {
+  at_ = at;
+  row_.clear();
+  cursor_.Seek(key);
+}
+
+Result<bool> RowCursor::Next(std::string_view end) {
+  bool found = false;
+  while (!found) {
+    while (InRow()) cursor_.SkipFamily();
+    if (!cursor_.valid() || cursor_->row >= end) break;
+    found = ReadRow();
+  }
+  if (!cursor_.valid()) TM_TRY(cursor_.status());
+  return found;
+}
+
+Result<bool> RowCursor::Find(std::string_view row, Timestamp at) {
+  Seek(row, at);
+  const bool found = cursor_.valid() && cursor_->row == row && ReadRow();
+  if (!cursor_.valid()) TM_TRY(cursor_.status());
+  return found;
+}
+
+// Stops on the last family, so that a look-up does not pay for stepping past its old versions.
+bool RowCursor::ReadRow() {
+  row_ = cursor_->row;
+  cells_.clear();
+  written_ = {};
+  while (InRow()) {
+    if (cursor_->timestamp > at_) {
+      cursor_.SkipTo(at_);
+      continue;
+    }
+    const bool is_first = written_.is_zero();
+    if (is_first && (cursor_->family != 0 || cursor_->change() == Change::kDelete)) return false;
+    written_ = std::max(written_, cursor_->timestamp);
+    cells_ += cursor_->cells();
+    if (cursor_->family + size_t{1} >= families_) break;
+    cursor_.SkipFamily();
+  }
+  return !written_.is_zero();
+}
+
+}  // namespace tidemark::store

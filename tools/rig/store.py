@@ -1,0 +1,83 @@
+"""A `tidemark serve` with a state directory of its own."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from rig import PROGRAM, free_port, wait_until
+
+PASSWORD = "loopback-only"
+
+
+class Store:
+    """`flags` go to the command, and `env` to its environment, at every start."""
+
+    def __init__(self, directory: Path, *flags: str, env: dict[str, str] | None = None) -> None:
+        self.port = free_port()
+        self.state = directory / f"state-{self.port}"
+        self.files = self.state / "files"
+        self.uri = f"postgres://tidemark:{PASSWORD}@127.0.0.1:{self.port}/tidemark"
+        self.flags = list(flags)
+        self.env = {"TIDEMARK_PASSWORD": PASSWORD, **(env or {})}
+        self._log = directory / f"serve-{self.port}.log"
+
+    def __enter__(self) -> "Store":
+        self.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """Fails unless it was still running, and stops cleanly."""
+        status = self.stop()
+        if status != 0:
+            raise RuntimeError(f"the server ended with {status}:\n{self.log}")
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def start(self) -> None:
+        command = [str(PROGRAM), "serve", f"--state={self.state}"]
+        command += [f"--listen=127.0.0.1:{self.port}", *self.flags]
+        with self._log.open("ab") as log:
+            starts = self.log.count(" ready; ")
+            self.process = subprocess.Popen(command, stderr=log, env={**os.environ, **self.env})
+
+        def is_ready() -> bool:
+            if self.process.poll() is not None:
+                raise RuntimeError(f"the server did not start:\n{self.log}")
+            return self.log.count(" ready; ") > starts
+
+        wait_until(is_ready, "the server")
+
+    def stop(self, number: int = signal.SIGTERM) -> int:
+        self.process.send_signal(number)
+        try:
+            return self.process.wait(30)
+        finally:
+            self.process.kill()
+
+    def crash_and_restart(self) -> None:
+        if self.stop(signal.SIGKILL) != -signal.SIGKILL:
+            raise RuntimeError(f"the server had already ended:\n{self.log}")
+        self.start()
+
+    def connect(self, autocommit: bool = True) -> psycopg.Connection[tuple[Any, ...]]:
+        return psycopg.connect(self.uri, autocommit=autocommit)
+
+    def sql(self, *statements: str) -> list[tuple[Any, ...]]:
+        """Runs each statement as its own transaction, and returns the last one's rows."""
+        with self.connect() as connection:
+            for statement in statements:
+                cursor = connection.execute(statement.encode())
+            return cursor.fetchall() if cursor.description else []
+
+    def value(self, query: str) -> Any:
+        return self.sql(query)[0][0]
+
+    def now(self) -> Any:
+        """A timestamp at or above every commit so far, and below every later one."""
+        return self.value("SELECT cluster_logical_timestamp()")

@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tidemark VERSION 0.1.0 LANGUAGES CXX)
 
 option(TIDEMARK_TESTS "Build the unit tests and the example" OFF)
-option(TIDEMARK_WERROR "Treat warnings in src/ as errors" OFF)
+option(TIDEMARK_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -25,7 +25,12 @@ pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 find_library(PG_QUERY_LIBRARY pg_query REQUIRED)
 
+# Designated initializers leave members at their defaults on purpose.
+set(TIDEMARK_WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                      -Wno-missing-field-initializers $<$<BOOL:${TIDEMARK_WERROR}>:-Werror>)
+
 add_subdirectory(src)
+add_subdirectory(bench EXCLUDE_FROM_ALL)
 if(TIDEMARK_TESTS)
   enable_testing()
   add_subdirectory(examples)

@@ -1,3 +1,3 @@
 add_executable(embed embed.cc)
 target_link_libraries(embed PRIVATE tidemark::tidemark)
-target_compile_options(embed PRIVATE -Wall -Wextra -Wshadow -Wconversion -Werror)
+target_compile_options(embed PRIVATE ${TIDEMARK_WARNINGS})

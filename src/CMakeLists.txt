@@ -1,6 +1,4 @@
-# Designated initializers leave members at their defaults on purpose.
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
-                    -Wno-missing-field-initializers $<$<BOOL:${TIDEMARK_WERROR}>:-Werror>)
+add_compile_options(${TIDEMARK_WARNINGS})
 
 # One static library per folder, from every source file below it.
 function(tidemark_folder name)

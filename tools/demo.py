@@ -41,7 +41,7 @@ def keep_shop(postgres: Postgres, feed: subprocess.Popen[bytes], seconds: float)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev demo", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev demo postgres", description=__doc__)
     parser.add_argument(
         "--duration",
         type=float,

@@ -11,7 +11,9 @@
 namespace tidemark::cli {
 
 SignalWatch::SignalWatch() {
+  // Both then come as errors of the write, which can be explained.
   (void)std::signal(SIGPIPE, SIG_IGN);
+  (void)std::signal(SIGXFSZ, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);

@@ -1,13 +1,20 @@
 #include "sink/null_sink.h"
 
+#include "base/log.h"
+
 namespace tidemark {
 namespace {
 
 class NullSink final : public Sink {
  public:
+  ~NullSink() override {
+    if (count_ > 0) LogInfo("null:// has discarded {} rows", count_);
+  }
+
   std::string Destination() const override { return "null://"; }
   Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override { return {}; }
-  Status Emit(const MessageBatch& /*batch*/, const std::stop_token& /*stop*/) override {
+  Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
+    count_ += batch.messages.size();
     return {};
   }
   Status Flush(const std::stop_token& /*stop*/) override { return {}; }
@@ -15,6 +22,9 @@ class NullSink final : public Sink {
                       const std::stop_token& /*stop*/) override {
     return {};
   }
+
+ private:
+  size_t count_ = 0;
 };
 
 }  // namespace

@@ -70,6 +70,11 @@ Status Committer::Write(CommitRequest& request, std::unique_ptr<Turn> turn,
   return *turn->outcome_;
 }
 
+size_t Committer::waiting() {
+  const std::lock_guard lock(mutex_);
+  return line_.size();
+}
+
 // A change of descriptors ends its group, so that each request is checked against the catalog as
 // it will be.
 std::vector<Committer::Turn*> Committer::FormGroup() {

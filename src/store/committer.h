@@ -56,6 +56,8 @@ class Committer {
   Result<std::unique_ptr<Turn>> TakeTurn(const std::stop_token& stop);
   // Durable on success. After a stop, nothing was written. `turn` may be null.
   Status Write(CommitRequest& request, std::unique_ptr<Turn> turn, const std::stop_token& stop);
+  // How many are in line.
+  size_t waiting();
 
  private:
   void Leave(Turn& turn);

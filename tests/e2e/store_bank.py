@@ -1,0 +1,80 @@
+"""A bank in the embedded store, which remembers every commit that was acknowledged."""
+
+import contextlib
+import itertools
+import random
+import threading
+
+import psycopg
+
+from validator import validate
+
+ACCOUNTS = 10_000
+TABLES = ["checking", "savings", "ledger"]
+SCHEMA = f"""
+    CREATE TABLE checking (id int PRIMARY KEY, balance int NOT NULL, note text);
+    CREATE TABLE savings (id int PRIMARY KEY, balance int NOT NULL FAMILY money, note text);
+    CREATE TABLE ledger (id int PRIMARY KEY, balance int DEFAULT 0, note text);
+    INSERT INTO checking SELECT i, 100, repeat('c', 200) FROM generate_series(1, {ACCOUNTS}) i;
+    INSERT INTO savings SELECT i, 100, repeat('s', 200) FROM generate_series(1, {ACCOUNTS}) i;
+"""
+PAY = "UPDATE {of} SET balance = balance - 7 WHERE id = {a} RETURNING 7"
+CLOSE = "DELETE FROM {of} WHERE id = {a} RETURNING balance"
+MOVE = "UPDATE {of} SET id = id + 1000000 WHERE id = {a} RETURNING 0"
+DEPOSIT = """INSERT INTO {to} AS t VALUES (%s, %s, 'new')
+    ON CONFLICT (id) DO UPDATE SET balance = t.balance + excluded.balance"""
+
+
+class StoreBank:
+    """Writes from three connections, and splits ranges, for as long as it is entered."""
+
+    def __init__(self, store):
+        self.store = store
+        self.acknowledged = set()
+        self._numbers = itertools.count()
+        self._done = threading.Event()
+        self._writers = [threading.Thread(target=self._write, args=[seed]) for seed in range(3)]
+        store.sql(SCHEMA)
+
+    def __enter__(self):
+        for writer in self._writers:
+            writer.start()
+        return self
+
+    def __exit__(self, *error):
+        self._done.set()
+        for writer in self._writers:
+            writer.join()
+
+    def validate(self, output):
+        columns = ["id", "balance", "note"]
+        tables = {
+            name: {row[:1]: dict(zip(columns, row, strict=True)) for row in rows}
+            for name in TABLES
+            for rows in [self.store.sql(f"SELECT * FROM {name}")]
+        }
+        lost = self.acknowledged - {number for (number,) in tables["ledger"]}
+        assert not lost, "acknowledged commits are gone"
+        validate(output.partitions(), tables, lambda row: row.after["balance"], ACCOUNTS * 200)
+
+    def _write(self, seed):
+        dice = random.Random(seed)
+        while not self._done.wait(0.01):
+            # A conflict and a dead server are both this error.
+            with contextlib.suppress(psycopg.OperationalError), self.store.connect() as connection:
+                while not self._done.is_set():
+                    with contextlib.suppress(psycopg.errors.UniqueViolation):
+                        self._transfer(connection, dice)
+
+    def _transfer(self, connection, dice):
+        of, to = dice.sample(["checking", "savings"], 2)
+        a, b = (dice.randint(1, dice.choice([30, ACCOUNTS])) for _ in range(2))
+        number = next(self._numbers)
+        with connection.transaction():
+            take = dice.choice([PAY, PAY, CLOSE, MOVE]).format(of=of, a=a)
+            for (amount,) in connection.execute(take).fetchall():
+                connection.execute(DEPOSIT.format(to=to), [b, amount])
+            connection.execute("INSERT INTO ledger (id) VALUES (%s)", [number])
+        self.acknowledged.add(number)
+        if number % 40 == 0:
+            connection.execute(f"ALTER TABLE {to} SPLIT AT VALUES (%s)", [b])

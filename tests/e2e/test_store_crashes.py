@@ -1,0 +1,131 @@
+"""The guarantees hold on the embedded store through splits, collection and kill -9."""
+
+import json
+import random
+import resource
+import shutil
+
+import psycopg
+import pytest
+
+from outputs import FileOutput, KafkaOutput
+from rig import wait_until
+from store_bank import TABLES, StoreBank
+
+
+def catch_up(store, output):
+    now = store.now()
+    wait_until(lambda: output.resolved() >= now, "a resolved timestamp")
+
+
+def outlive_retention(store):
+    """Waits until the store's clock is several retention times further on."""
+    target = store.now() + 500_000_000
+    wait_until(lambda: store.now() > target, "the clock")
+
+
+def is_collected(store, timestamp):
+    try:
+        store.sql(f"SELECT 1 FROM t AS OF SYSTEM TIME {timestamp} LIMIT 1")
+    except psycopg.errors.SnapshotTooOld:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("sink", ["files", "kafka"])
+def test_bank_through_splits_and_kills(own_store, sink, request):
+    store = own_store("--range-size=256KB", "--retention=200ms", "--max-memory=8MB")
+    if sink == "files":
+        output = FileOutput(store.files / "bank", "?file_size=100KB")
+    else:
+        output = KafkaOutput(request.getfixturevalue("kafka"), *TABLES)
+    dice = random.Random(1)
+
+    with StoreBank(store) as bank:
+        store.sql(
+            f"CREATE CHANGEFEED FOR {', '.join(TABLES)} INTO '{output.uri}' "
+            "WITH updated, diff, resolved='20ms'"
+        )
+        # The first kills fall in the scan, and the others in catch-ups and in live polls.
+        for commits in [0, 0, 1, *(dice.randint(1, 300) for _ in range(10))]:
+            target = len(bank.acknowledged) + commits
+            wait_until(lambda count=target: len(bank.acknowledged) >= count, "commits")
+            store.crash_and_restart()
+        catch_up(store, output)
+    catch_up(store, output)
+
+    bank.validate(output)
+    assert "resuming feed" in store.log
+    assert "from its start" in store.log, "no kill fell in the scan"
+    assert len(store.sql("SHOW RANGES FROM TABLE checking")) > 20
+
+
+def test_a_job_whose_sink_is_down_keeps_its_history_through_a_restart(own_store, kafka):
+    store = own_store("--retention=100ms")
+    store.sql("CREATE TABLE t (k int PRIMARY KEY, v int)", "INSERT INTO t VALUES (1, 0)")
+    output = KafkaOutput(kafka, "t")
+    store.sql(f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH updated, resolved='20ms'")
+    catch_up(store, output)
+
+    kafka.kill()
+    try:
+        before = store.now()
+        store.sql(*(f"UPDATE t SET v = {v}" for v in range(1, 20)))
+        store.crash_and_restart()
+        wait_until(lambda: "job 1: retrying" in store.log, "a retry")
+        outlive_retention(store)
+        assert not is_collected(store, before)
+    finally:
+        kafka.start()
+    catch_up(store, output)
+
+    values = {json.loads(value)["after"]["v"] for _, value in output.records()}
+    assert values == set(range(20))
+    wait_until(lambda: is_collected(store, before), "the collection")
+
+
+def test_a_stopped_feed_holds_the_history_until_its_directory_is_removed(own_store):
+    store = own_store("--retention=100ms")
+    store.sql("CREATE TABLE t (k int PRIMARY KEY)", "CREATE CHANGEFEED FOR t INTO 'null://'")
+    store.sql("TRUNCATE t")
+    after = store.now()
+    wait_until(lambda: "job 1: failed: the table t was truncated" in store.log, "the failure")
+
+    assert store.stop() == 0
+    record = store.state / "jobs/1/feed"
+    record.write_text(record.read_text().replace('"epoch"', '"epach"'))
+    store.start()
+    assert "job 1 cannot resume" in store.log
+    outlive_retention(store)
+    assert not is_collected(store, after)
+
+    assert store.stop() == 0
+    shutil.rmtree(record.parent)
+    store.start()
+    wait_until(lambda: is_collected(store, after), "the collection")
+
+
+def test_a_disk_that_takes_no_more_fails_commits_and_loses_none(store):
+    store.sql("CREATE TABLE t (k int PRIMARY KEY, v text)")
+    output = FileOutput(store.files / "t", "?file_size=20KB")
+    store.sql(f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH updated, resolved='20ms'")
+    resource.prlimit(store.process.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    acknowledged = []
+
+    def fill():
+        for key in range(100):
+            store.sql(f"INSERT INTO t VALUES ({key}, repeat('v', 10000))")
+            acknowledged.append(key)
+
+    with pytest.raises(psycopg.errors.IoError, match="not known whether"):
+        fill()
+    with pytest.raises(psycopg.errors.IoError, match="until a restart"):
+        store.sql("INSERT INTO t VALUES (-1)")
+    assert store.value("SELECT count(*) FROM t") == len(acknowledged) > 0
+
+    store.crash_and_restart()
+    store.sql("INSERT INTO t VALUES (-1)")
+    catch_up(store, output)
+    keys = {event.key[0] for event in output.partitions()[0] if hasattr(event, "key")}
+    assert keys == {key for (key,) in store.sql("SELECT k FROM t")} >= {-1, *acknowledged}

@@ -68,11 +68,11 @@ Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
   TM_ASSIGN(const server::InstanceOptions instance_options, InstanceOptionsOf(arguments));
   TM_ASSIGN(server::Listener listener, server::Listener::Bind(arguments.listen));
   TM_ASSIGN(server::ServerOptions options, ServerOptionsOf(arguments, listener));
-  TM_ASSIGN(const auto instance, server::Instance::Open(instance_options, stop));
-
   const char* given = secure_getenv("TIDEMARK_PASSWORD");
   if (given != nullptr && *given == '\0')
     return Error{"TIDEMARK_PASSWORD is empty", "give it a value, or unset it"};
+
+  TM_ASSIGN(const auto instance, server::Instance::Open(instance_options, stop));
   TM_ASSIGN(const std::string password,
             given != nullptr ? given : server::KeptPassword(arguments.state));
   TM_ASSIGN(options.login.verifier, server::Verifier::Of(password));

@@ -11,6 +11,9 @@
 
 namespace tidemark::server {
 
+// The cause of an error that drivers answer by preparing the statement again.
+inline constexpr std::string_view kStalePlan = "cached plan must not change result type";
+
 // Where one statement's results go. By default it takes neither a copy nor an endless result.
 class Client {
  public:

@@ -15,6 +15,7 @@ class CopyOut final : public Client {
   Status BeginRows(const store::ResultColumns& columns) override;
   Status Row(std::span<const sql::Value> row) override;
   void Notice(std::string_view text) override { client_.Notice(text); }
+  void Committed() override { client_.Committed(); }
   Result<std::jthread> WatchForExit(const std::stop_source& gone) override {
     return client_.WatchForExit(gone);
   }

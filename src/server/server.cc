@@ -1,5 +1,8 @@
 #include "server/server.h"
 
+#include <poll.h>
+#include <pthread.h>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "server/wire/connection.h"
@@ -10,12 +13,39 @@ namespace {
 // Beyond this many, the oldest makes room, so those that never log in cannot keep a client out.
 constexpr size_t kStrangersMax = 128;
 
+constexpr Duration kLookInterval = std::chrono::milliseconds(500);
+
 Error Busy(std::string_view cause) {
   return SqlError(sqlstate::kTooManyConnections, std::string(cause),
                   "close some connections, or raise the server's --max-connections");
 }
 
 Error ShuttingDown() { return SqlError(sqlstate::kShutdown, "the server is shutting down"); }
+
+// For threads that start from now on. The deepest statement needs more than the 2MB that they get
+// under `ulimit -s unlimited`.
+void UseDeepStacks() {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 16 * kMiB);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
+// The standard library throws when memory or threads run out. That ends one connection alone.
+template <typename Function>
+auto Contained(Function function) -> decltype(function()) {
+  try {
+    return function();
+  } catch (const std::exception& problem) {
+    const Error error =
+        SqlError(sqlstate::kOutOfMemory,
+                 fmt::format("the server cannot go on with a connection: {}", problem.what()),
+                 "do less at once, or give the server more memory and threads");
+    LogWarning(error);
+    return error;
+  }
+}
 
 }  // namespace
 
@@ -38,6 +68,13 @@ Result<std::string> KeptPassword(const std::string& state) {
 }
 
 void Server::Run(Listener& listener, const std::stop_token& stop) {
+  UseDeepStacks();
+  const std::jthread watcher([&] {
+    while (!stop.stop_requested()) {
+      (void)Sleep(kLookInterval, stop);
+      CancelForThoseWhoLeft();
+    }
+  });
   // Workers are used again, since libpg_query leaks a pthread key for each thread that calls it.
   std::vector<std::jthread> workers;
   while (!stop.stop_requested()) {
@@ -63,6 +100,17 @@ void Server::Run(Listener& listener, const std::stop_token& stop) {
   }
 }
 
+// Or an endless statement would keep its place and its core. It acts at the second look, so that a
+// client may send a short statement and leave.
+void Server::CancelForThoseWhoLeft() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [key, client] : admitted_) {
+    if (client.has_left) client.canceler->Cancel();
+    pollfd watched{client.fd, POLLRDHUP, 0};
+    client.has_left = poll(&watched, 1, 0) > 0;
+  }
+}
+
 void Server::Work(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (true) {
@@ -82,12 +130,13 @@ void Server::Handle(Channel& channel, std::unique_lock<std::mutex>& lock,
   ChildStop evicted(stop);
   const auto place = strangers_.insert(strangers_.end(), &evicted);
   lock.unlock();
-  Result<Login> login = LogIn(channel, options_.login, evicted.token());
-  if (!login && login.error().stopped()) {
+  Result<Login> login = Contained([&] { return LogIn(channel, options_.login, evicted.token()); });
+  lock.lock();
+  // Even with the right password, since Run is waiting for this worker.
+  if (evicted.token().stop_requested() && !(login && login->cancels)) {
     login =
         stop.stop_requested() ? ShuttingDown() : Busy("too many connections have not logged in");
   }
-  lock.lock();
   if (login && !login->cancels && admitted_.size() >= options_.connections_max) {
     login = Busy("sorry, too many clients already");
   }
@@ -100,18 +149,19 @@ void Server::Handle(Channel& channel, std::unique_lock<std::mutex>& lock,
   if (!login) return;
   if (login->cancels) {
     if (const auto found = admitted_.find(*login->cancels); found != admitted_.end())
-      found->second->Cancel();
+      found->second.canceler->Cancel();
     return;
   }
 
   Canceler canceler;
   uint64_t key = 0;
   do {
-    key =
-        *ParseNumber<uint64_t>(RandomHex(16), 16) >> 1;  // Its first half is shown as a process id.
-  } while (!admitted_.emplace(key, &canceler).second);
+    // Its first half is shown as a process id.
+    key = *ParseNumber<uint64_t>(RandomHex(16), 16) >> 1;
+  } while (!admitted_.emplace(key, Admitted{&canceler, channel.socket().fd()}).second);
   lock.unlock();
-  const Status served = Connection(instance_, channel, canceler, stop).Serve(login->settings, key);
+  const Status served = Contained(
+      [&] { return Connection(instance_, channel, canceler, stop).Serve(login->settings, key); });
   if (!served) channel.Close(served.error().stopped() ? ShuttingDown() : served.error(), stop);
   lock.lock();
   admitted_.erase(key);

@@ -38,8 +38,15 @@ class Server {
   void Run(Listener& listener, const std::stop_token& stop);
 
  private:
+  struct Admitted {
+    Canceler* canceler;
+    int fd;
+    bool has_left = false;  // At the last look.
+  };
+
   void Work(const std::stop_token& stop);
   void Handle(Channel& channel, std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
+  void CancelForThoseWhoLeft();
 
   Instance& instance_;
   const ServerOptions options_;
@@ -47,8 +54,8 @@ class Server {
   std::condition_variable_any changed_;
   std::optional<FileDescriptor> waiting_;  // For the next free worker.
   size_t idle_workers_ = 0;
-  std::list<ChildStop*> strangers_;         // The connections that are not admitted, oldest first.
-  std::map<uint64_t, Canceler*> admitted_;  // By their keys for cancel requests.
+  std::list<ChildStop*> strangers_;        // The connections that are not admitted, oldest first.
+  std::map<uint64_t, Admitted> admitted_;  // By their keys for cancel requests.
 };
 
 }  // namespace tidemark::server

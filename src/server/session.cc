@@ -13,7 +13,7 @@ using Columns = std::optional<store::ResultColumns>;
 
 Status CheckAsDescribed(const store::Plan& plan, const Request& request) {
   if (request.described == nullptr || *request.described == plan.columns) return {};
-  return SqlError(sqlstate::kUnsupported, "cached plan must not change result type",
+  return SqlError(sqlstate::kUnsupported, std::string(kStalePlan),
                   "the table has changed, so prepare the statement again");
 }
 
@@ -177,6 +177,9 @@ Result<std::string> Session::Run(const CreateChangefeed& feed, const Request& re
   TM_TRY(Sync(request.stop));
   const bool as_text = std::holds_alternative<ast::CopyTo>(request.statement);
   TM_TRY(RunFeedStatement(instance_, feed, as_text, request.client, request.stop));
+  if (feed.sink_uri && state_ != State::kIdle) {
+    Tell(request.client, {"the job has started, and a ROLLBACK does not undo that"});
+  }
   return std::string("CREATE CHANGEFEED");
 }
 

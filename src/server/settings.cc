@@ -49,6 +49,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"integer_datetimes", "on", "", true},
     {"IntervalStyle", "postgres", "|postgres|", true},
     {"is_superuser", "on", "", true},
+    {"jit", "off", kOff},
     {"lock_timeout", "0", kNoLimit},
     {"max_identifier_length", "63"},
     {"search_path", "public", "|public|$user,public|\"$user\",public|"},
@@ -88,15 +89,21 @@ Result<std::string> Accept(const Setting& setting, const std::string& value) {
   std::string plain = Lowercase(value);
   std::erase(plain, ' ');
   const auto is_in = [&](std::string_view list) {
-    return list.find("|" + plain + "|") != std::string_view::npos;
+    return plain.find('|') == std::string::npos &&
+           list.find("|" + plain + "|") != std::string_view::npos;
   };
   if (setting.kind == kSwitch && (is_in(kOn) || is_in(kOff)))
     return std::string(is_in(kOn) ? "on" : "off");
   if (is_in(setting.accepted)) return setting.kind == kFixed ? std::string(setting.value) : plain;
+  std::vector<std::string> choices;
+  for (const auto choice : Split(setting.kind == kSwitch ? "on|off" : setting.accepted, '|')) {
+    if (!choice.empty()) choices.emplace_back(choice);
+  }
   return SqlError(
       sqlstate::kUnsupported,
       fmt::format("{} cannot be \"{}\" in Tidemark's store", setting.name, Abbreviate(value, 60)),
-      fmt::format("leave it at \"{}\"", setting.value));
+      setting.kind == kFixed ? fmt::format("leave it at \"{}\"", setting.value)
+                             : "use one of " + Join(choices, ", "));
 }
 
 }  // namespace
@@ -111,7 +118,9 @@ Result<std::string> Settings::Get(std::string_view name) const {
 
 Status Settings::Set(const OptionSetting& setting, bool local) {
   if (setting.name == "all" && !setting.value) {
+    const bool reads_only = IsOn("transaction_read_only");  // That lasts for the transaction.
     current_ = pending_ = initial_;
+    if (reads_only) current_["transaction_read_only"] = "on";
     return {};
   }
   TM_ASSIGN(const Setting* known, Find(setting.name));

@@ -36,10 +36,24 @@ Status ConfineFiles(Uri& uri, const std::string& files_dir) {
   return {};
 }
 
+// Kerberos runs kinit through a shell, and logs in as the server. It is librdkafka's default.
+bool UsesKerberos(const Uri& uri) {
+  const auto value = [&](std::string_view name) { return Lowercase(uri.Find(name).value_or("")); };
+  const std::string mechanisms = value("kafka.sasl.mechanism") + value("kafka.sasl.mechanisms");
+  if (!mechanisms.empty()) return mechanisms.find("gssapi") != std::string::npos;
+  return value("kafka.security.protocol").find("sasl") != std::string::npos &&
+         !uri.Flag("sasl_enabled", false).value_or(false);
+}
+
 Status ConfineKafka(const Uri& uri) {
+  if (UsesKerberos(uri)) {
+    return SqlError(sqlstate::kNoPrivilege, "Kerberos would use the server's files or programs",
+                    "log in with sasl_enabled, sasl_user and sasl_password, or with client_cert");
+  }
   for (const auto& [name, value] : uri.parameters) {
+    // A URL may be a file's.
     for (const char* part :
-         {"location", "plugin", "kinit", "keytab", "ssl.engine", "ssl.providers"}) {
+         {"location", ".file", ".url", "plugin", "kerberos", "ssl.engine", "ssl.providers"}) {
       if (name.find(part) == std::string::npos) continue;
       return SqlError(
           sqlstate::kNoPrivilege,

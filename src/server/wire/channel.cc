@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "server/client.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark::server {
@@ -15,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kEarlyBytesMax = 10 * kKiB;
+constexpr size_t kRowBytesMax = 1024 * kMiB;  // As in PostgreSQL, so clients take no more.
 constexpr size_t kBufferBytes = 64 * kKiB;
 constexpr Duration kMessagePauseMax = 1min;
 
@@ -55,7 +57,8 @@ Status Channel::Await(size_t bytes, Instant deadline, Duration patience,
     input_.Append(rest);
   }
   while (input_.size() < bytes) {
-    if (const Status charged = memory_.Set(input_.size()); !charged) return Break(charged.error());
+    if (const Status charged = input_memory_.Set(input_.size()); !charged)
+      return Break(charged.error());
     const auto count = socket_.Read({input_.Room(kBufferBytes), kBufferBytes},
                                     std::min(deadline, MonotonicNow() + patience), stop);
     if (!count) return Break(count.error());
@@ -105,6 +108,20 @@ Result<char> Channel::PeekType(const std::stop_token& stop) {
   return input_.view()[taken_];
 }
 
+Status Channel::KeepRow(size_t start, bool is_owed) {
+  Status kept;
+  if (output_.size() - start > kRowBytesMax) {
+    kept = SqlError(sqlstate::kLimitExceeded, "a row of the result is larger than 1GB",
+                    "ask for fewer columns");
+    // An ordinary error would say that the statement had no effect.
+    if (is_owed) Break(kept.error());
+  } else if (!is_owed) {
+    kept = output_memory_.Set(output_.size());
+  }
+  if (!kept) output_.resize(start);
+  return kept;
+}
+
 void Channel::SendReport(std::string_view severity, const Error& error) {
   Send(severity == "NOTICE" ? 'N' : 'E', [&](std::string& out) {
     AppendString(severity, out += 'S');
@@ -112,6 +129,8 @@ void Channel::SendReport(std::string_view severity, const Error& error) {
     AppendString(SqlStateOf(error), out += 'C');
     AppendString(AsUtf8(error.cause), out += 'M');
     if (!error.remedy.empty()) AppendString(AsUtf8(error.remedy), out += 'H');
+    // Drivers know it by the name of the routine that raises it in PostgreSQL.
+    if (error.cause == kStalePlan) AppendString("RevalidateCachedQuery", out += 'R');
     out += '\0';
   });
 }
@@ -127,6 +146,7 @@ Status Channel::Flush(const std::stop_token& stop) {
     sent += count.value_or(0);
   }
   output_.erase(0, sent);
+  if (output_.empty()) (void)output_memory_.Set(0);
   if (output_.capacity() > kMiB && output_.empty()) output_.shrink_to_fit();
   return status;
 }
@@ -137,6 +157,7 @@ Status Channel::FlushIfFull(const std::stop_token& stop) {
 
 void Channel::Close(const Error& error, const std::stop_token& stop) {
   if (error.kind == ErrorKind::kReaderGone) return;
+  if (unfinished_) output_.resize(*unfinished_);
   SendReport("FATAL", error);
   stall_timeout_ = 1s;
   if (Flush(stop)) socket_.Linger(stop);

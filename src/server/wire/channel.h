@@ -24,7 +24,10 @@ struct Packet {
 class Channel {
  public:
   Channel(FileDescriptor fd, Duration stall_timeout, Monitor& budget)
-      : socket_(std::move(fd)), stall_timeout_(stall_timeout), memory_(budget) {}
+      : socket_(std::move(fd)),
+        stall_timeout_(stall_timeout),
+        input_memory_(budget),
+        output_memory_(budget) {}
 
   Socket& socket() { return socket_; }
   const std::optional<Error>& failure() const { return failure_; }
@@ -41,13 +44,23 @@ class Channel {
   // Queues a message, whose body `fill` appends to the string that it is given.
   template <typename Fill>
   void Send(char type, Fill fill) {
+    unfinished_ = output_.size();
     output_ += type;
     const size_t length = OpenLength(output_);
     fill(output_);
+    unfinished_.reset();
     CloseLength(length, output_, sizeof(uint32_t));
   }
   void Send(char type) {
     Send(type, [](std::string&) {});
+  }
+  // As Send, for a row of any size. It queues nothing if the row is too large for the protocol or,
+  // unless it `is_owed`, for the budget.
+  template <typename Fill>
+  Status SendRow(char type, bool is_owed, Fill fill) {
+    const size_t start = output_.size();
+    Send(type, fill);
+    return KeepRow(start, is_owed);
   }
   void SendRaw(std::string_view bytes) { output_ += bytes; }
   // `severity` is NOTICE, ERROR or FATAL.
@@ -59,16 +72,19 @@ class Channel {
   void Close(const Error& error, const std::stop_token& stop);
 
  private:
+  Status KeepRow(size_t start, bool is_owed);
   Status Await(size_t bytes, Instant deadline, Duration patience, const std::stop_token& stop);
   Result<Packet> Take(bool has_type, size_t bytes_max, Instant deadline,
                       const std::stop_token& stop);
 
   Socket socket_;
   Duration stall_timeout_;
-  store::Allowance memory_;
+  store::Allowance input_memory_;
+  store::Allowance output_memory_;
   Bytes input_;
   size_t taken_ = 0;
   std::string output_;
+  std::optional<size_t> unfinished_;  // Where a message starts that an exception has cut short.
   std::optional<Error> failure_;
 };
 

@@ -1,7 +1,6 @@
 #include "server/wire/connection.h"
 
 #include "base/text.h"
-#include "sql/parser.h"
 
 namespace tidemark::server {
 
@@ -86,18 +85,21 @@ Status Connection::Query(WireReader& in) {
   const std::string_view text = in.String();
   TM_TRY(CheckWhole(in));
   prepared_.erase("");
-  TM_ASSIGN(const std::vector<sql::ast::Statement> statements, sql::ParseScript(text));
-  if (statements.empty()) {
+  Charge memory(query_account_);
+  TM_ASSIGN(const Script script, scripts_.Parse(text, memory, stop));
+  if (script->empty()) {
     channel_.Send('I');
     return session_.Sync(stop);
   }
-  for (const sql::ast::Statement& statement : statements) {
+  for (const sql::ast::Statement& statement : *script) {
+    if (stop.stop_requested()) return Stopped();
     WireClient client(channel_, stop, stop_);
     TM_ASSIGN(const std::string tag, Run({.statement = statement,
-                                          .is_last = &statement == &statements.back(),
+                                          .is_last = &statement == &script->back(),
                                           .client = client,
                                           .stop = stop}));
     Complete(tag);
+    TM_TRY(channel_.FlushIfFull(stop_));
   }
   return {};
 }
@@ -128,8 +130,8 @@ void Connection::ReportSettings() {
 Status Connection::BeReady() {
   if (session_.state() != Session::State::kInTransaction) portals_.clear();
   if (may_report_) ReportSettings();
-  may_report_ &=
-      session_.state() != Session::State::kIdle;  // The end of a transaction may undo a SET.
+  // The end of a transaction may undo a SET.
+  may_report_ &= session_.state() != Session::State::kIdle;
   channel_.Send('Z', [&](std::string& out) { out += static_cast<char>(session_.state()); });
   return channel_.Flush(stop_);
 }

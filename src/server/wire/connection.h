@@ -10,6 +10,7 @@
 
 #include "base/wait.h"
 #include "server/session.h"
+#include "server/wire/scripts.h"
 #include "server/wire/wire_client.h"
 
 namespace tidemark::server {
@@ -34,20 +35,19 @@ class Connection {
         canceler_(canceler),
         stop_(std::move(stop)),
         session_(instance),
-        budget_(instance.store().sql_memory()) {}
+        account_(instance.store().sql_memory()),
+        query_account_(instance.store().sql_memory()) {}
 
   // Returns success when the client says that it is done, and otherwise why the connection ends.
   Status Serve(const std::vector<OptionSetting>& settings, uint64_t cancel_key);
 
  private:
-  using Script = std::shared_ptr<const std::vector<sql::ast::Statement>>;
-
   struct Prepared {
     Script script;  // Of at most one statement.
     std::vector<uint32_t> parameter_oids;
     std::vector<sql::DataType> parameter_types;
     std::optional<store::ResultColumns> columns;
-    store::Allowance memory;
+    Charge memory;
   };
 
   struct Portal {
@@ -68,7 +68,6 @@ class Connection {
 
   // The extended protocol, in extended.cc.
   Status Parse(WireReader& in);
-  Result<Script> ParseOnce(std::string_view text);
   Status Bind(WireReader& in);
   Status Describe(WireReader& in);
   Status Execute(WireReader& in);
@@ -83,12 +82,13 @@ class Connection {
   Canceler& canceler_;
   const std::stop_token stop_;
   Session session_;
-  Monitor& budget_;
+  Account account_;
+  Account query_account_;  // Apart, so that DEALLOCATE runs when the other is full.
   std::map<std::string_view, std::string> reported_;
   bool may_report_ = false;
   bool skips_to_sync_ = false;  // After an error in the extended protocol.
 
-  std::map<std::string, Script, std::less<>> parsed_;  // By text.
+  Scripts scripts_;
   std::map<std::string, std::shared_ptr<const Prepared>, std::less<>> prepared_;
   std::map<std::string, Portal, std::less<>> portals_;
 };

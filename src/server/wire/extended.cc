@@ -4,17 +4,13 @@
 
 #include "base/text.h"
 #include "server/wire/connection.h"
-#include "sql/parser.h"
 #include "sql/value/binary_form.h"
 #include "sql/value/text_form.h"
 
 namespace tidemark::server {
 namespace {
 
-constexpr size_t kObjectsMax = 10'000;    // Statements and portals, on one connection.
-constexpr size_t kTreeBytesPerByte = 32;  // A guess at what parsed text takes.
-constexpr size_t kCachedTextsMax = 128;
-constexpr size_t kCachedTextBytesMax = 2 * kKiB;
+constexpr size_t kObjectsMax = 10'000;  // Statements and portals, on one connection.
 
 template <typename Integer>
 std::vector<Integer> ReadList(WireReader& in) {
@@ -40,34 +36,24 @@ Status Connection::CheckRoom() const {
                   "close those that are not needed");
 }
 
-// Drivers send the same few texts again and again.
-Result<Connection::Script> Connection::ParseOnce(std::string_view text) {
-  if (const auto found = parsed_.find(text); found != parsed_.end()) return found->second;
-  TM_ASSIGN(auto statements, sql::ParseScript(text));
-  if (statements.size() > 1) {
-    return SqlError(sqlstate::kSyntaxError,
-                    "cannot insert multiple commands into a prepared statement",
-                    "send them one by one");
-  }
-  const Script script = std::make_shared<std::vector<sql::ast::Statement>>(std::move(statements));
-  if (parsed_.size() == kCachedTextsMax) parsed_.clear();
-  if (text.size() <= kCachedTextBytesMax) parsed_.emplace(text, script);
-  return script;
-}
-
 Status Connection::Parse(WireReader& in) {
+  const std::stop_token stop = canceler_.Next(stop_);
   const std::string name(in.String());
   const std::string_view text = in.String();
-  Prepared prepared{.parameter_oids = ReadList<uint32_t>(in), .memory = store::Allowance(budget_)};
+  Prepared prepared{.parameter_oids = ReadList<uint32_t>(in), .memory = Charge(account_)};
   TM_TRY(CheckWhole(in));
-  prepared_.erase("");
+  if (name.empty()) prepared_.erase(name);
   if (prepared_.contains(name)) {
     return SqlError(sqlstate::kDuplicateStatement,
                     fmt::format("prepared statement \"{}\" already exists", Abbreviate(name, 63)));
   }
   TM_TRY(CheckRoom());
-  TM_ASSIGN(prepared.script, ParseOnce(text));
-  TM_TRY(prepared.memory.Add(name.size() + kTreeBytesPerByte * text.size()));
+  TM_ASSIGN(prepared.script, scripts_.Parse(text, prepared.memory, stop));
+  if (prepared.script->size() > 1) {
+    return SqlError(sqlstate::kSyntaxError,
+                    "cannot insert multiple commands into a prepared statement",
+                    "send them one by one");
+  }
 
   sql::Parameters parameters;
   for (const uint32_t oid : prepared.parameter_oids) {
@@ -77,9 +63,11 @@ Status Connection::Parse(WireReader& in) {
     parameters.types.push_back(*type);
   }
   if (!prepared.script->empty()) {
-    TM_ASSIGN(prepared.columns,
-              session_.Describe(prepared.script->front(), parameters, canceler_.Next(stop_)));
+    TM_ASSIGN(prepared.columns, session_.Describe(prepared.script->front(), parameters, stop));
   }
+  TM_TRY(prepared.memory.Add(
+      name.size() + parameters.types.size() * (sizeof(sql::DataType) + sizeof(uint32_t)) +
+      (prepared.columns ? prepared.columns->size() : 0) * sizeof(store::ResultColumn)));
   prepared.parameter_oids.resize(parameters.types.size());
   for (size_t index = 0; index < parameters.types.size(); ++index) {
     sql::DataType& type = parameters.types[index];
@@ -102,11 +90,12 @@ Status Connection::Bind(WireReader& in) {
   for (auto& bytes : given) {
     if (const auto length = in.Read<int32_t>(); length != -1) bytes = in.Take(length);
   }
-  Portal portal{.formats = {ReadList<uint16_t>(in)}, .held = {{}, store::Allowance(budget_)}};
+  Portal portal{.formats = {ReadList<uint16_t>(in)}, .held = {{}, Charge(account_)}};
   TM_TRY(CheckWhole(in));
   TM_ASSIGN(portal.prepared, FindPrepared(statement));
+  portals_.erase(name);
   TM_TRY(CheckRoom());
-  TM_TRY(portal.held.memory.Add(message_bytes));
+  TM_TRY(portal.held.memory.Add(message_bytes + given.size() * sizeof(sql::Value)));
 
   const Prepared& prepared = *portal.prepared;
   if (given.size() != prepared.parameter_types.size() || !formats.Fit(given.size()) ||
@@ -122,7 +111,7 @@ Status Connection::Bind(WireReader& in) {
     if (!value) return value.error().In(fmt::format("parameter ${}", index + 1));
     portal.parameters.push_back(*std::move(value));
   }
-  portals_.insert_or_assign(name, std::move(portal));
+  portals_.emplace(name, std::move(portal));
   channel_.Send('2');
   return {};
 }
@@ -163,6 +152,12 @@ Status Connection::Execute(WireReader& in) {
     channel_.Send('I');
     return {};
   }
+  // Its tag again would say that it had done its work twice.
+  if (portal->tag && !prepared.columns) {
+    return SqlError(sqlstate::kWrongState,
+                    fmt::format("portal \"{}\" has already run", Abbreviate(name, 63)),
+                    "bind the statement again");
+  }
   if (!portal->tag) {
     // A client gets no answer without a Sync or a Flush, so another message is on its way.
     TM_ASSIGN(const char next,
@@ -181,7 +176,7 @@ Status Connection::Execute(WireReader& in) {
   std::deque<std::string>& held = portal->held.bodies;
   for (int sent = 0; !held.empty() && (rows_max <= 0 || sent < rows_max);
        ++sent, held.pop_front()) {
-    channel_.Send('D', [&](std::string& out) { out += held.front(); });
+    TM_TRY(channel_.SendRow('D', true, [&](std::string& out) { out += held.front(); }));
     TM_TRY(channel_.FlushIfFull(stop_));
   }
   if (held.empty()) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base/text.h"
@@ -18,6 +19,34 @@ constexpr uint32_t kGssRequest = 80877104;
 constexpr uint32_t kProtocol = 3 << 16;
 
 enum class AuthStep : uint8_t { kOffer = 10, kContinue, kFinal };
+
+// Reads "-c name=value --name=value". A backslash keeps the next character, such as a space.
+Result<std::vector<OptionSetting>> SettingsIn(std::string_view options) {
+  std::vector<std::string> words(1);
+  for (size_t at = 0; at < options.size(); ++at) {
+    if (options[at] == ' ') {
+      words.emplace_back();
+    } else {
+      words.back() += options[options[at] == '\\' && at + 1 < options.size() ? ++at : at];
+    }
+  }
+  std::vector<OptionSetting> settings;
+  for (std::string_view word : words) {
+    if (!ConsumePrefix(word, "-c")) ConsumePrefix(word, "--");
+    if (word.empty()) continue;
+    const size_t equals = word.find('=');
+    if (equals == std::string_view::npos) {
+      return SqlError(
+          sqlstate::kSyntaxError,
+          fmt::format("the connection's option \"{}\" has no value", Abbreviate(word, 60)),
+          "write -c name=value");
+    }
+    std::string name(word.substr(0, equals));
+    std::ranges::replace(name, '-', '_');
+    settings.push_back({name, std::string(word.substr(equals + 1))});
+  }
+  return settings;
+}
 
 class Opening {
  public:
@@ -79,25 +108,14 @@ class Opening {
                       fmt::format("the database \"{}\" does not exist", Abbreviate(name, 63)),
                       "connect to the database tidemark");
     }
-    if (const std::string mode = take("replication"); !mode.empty() && mode != "false") {
+    if (const std::string mode = take("replication");
+        !mode.empty() && mode != "false" && mode != "off" && mode != "no" && mode != "0") {
       return Lacks("replication", "use CREATE CHANGEFEED");
     }
-    Login login{.settings = SettingsIn(take("options"))};
+    Login login;
+    TM_ASSIGN(login.settings, SettingsIn(take("options")));
     for (const auto& [name, value] : given) login.settings.push_back({name, value});
     return login;
-  }
-
-  // Reads "-c name=value --name=value".
-  static std::vector<OptionSetting> SettingsIn(std::string_view options) {
-    std::vector<OptionSetting> settings;
-    for (std::string_view word : Split(options, ' ')) {
-      if (!ConsumePrefix(word, "-c")) ConsumePrefix(word, "--");
-      if (word.empty()) continue;
-      const size_t equals = std::min(word.find('='), word.size() - 1);
-      settings.push_back(
-          {std::string(word.substr(0, equals)), std::string(word.substr(equals + 1))});
-    }
-    return settings;
   }
 
   Status Authenticate(const std::string& user) {

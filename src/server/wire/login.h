@@ -19,8 +19,8 @@ struct LoginRules {
 
 // What a client opened its connection for.
 struct Login {
-  std::optional<uint64_t>
-      cancels;  // The key of another connection. Such a client is not logged in.
+  // The key of another connection. Such a client is not logged in.
+  std::optional<uint64_t> cancels;
   std::vector<OptionSetting> settings;
 };
 

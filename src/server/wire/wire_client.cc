@@ -2,12 +2,19 @@
 
 #include <poll.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "base/wait.h"
 #include "sql/value/binary_form.h"
 #include "sql/value/text_form.h"
 
 namespace tidemark::server {
+
+bool Formats::Fit(size_t count) const {
+  return (codes.size() <= 1 || codes.size() == count) &&
+         std::ranges::all_of(codes, [](uint16_t code) { return code <= 1; });
+}
 
 void SendColumns(Channel& channel, const store::ResultColumns& columns, const Formats& formats) {
   channel.Send('T', [&](std::string& out) {
@@ -52,14 +59,21 @@ Status WireClient::Row(std::span<const sql::Value> row) {
   if (held_ != nullptr) {
     std::string& body = held_->bodies.emplace_back();
     AppendRow(row, body);
-    return held_->memory.Add(sizeof body + body.size());
+    // A commit must not look failed. Its rows were within the budget as values.
+    const Status charged = held_->memory.Add(sizeof body + body.size());
+    return has_committed_ ? Status() : charged;
   }
-  channel_.Send('D', [&](std::string& out) { AppendRow(row, out); });
+  TM_TRY(channel_.SendRow('D', has_committed_, [&](std::string& out) { AppendRow(row, out); }));
   return channel_.FlushIfFull(stop_);
 }
 
 void WireClient::Notice(std::string_view text) {
   channel_.SendReport("NOTICE", SqlError("00000", std::string(text)));
+}
+
+void WireClient::Committed() {
+  has_committed_ = true;
+  stop_ = lasting_stop_;
 }
 
 Result<std::jthread> WireClient::WatchForExit(const std::stop_source& gone) {
@@ -102,7 +116,7 @@ Status WireClient::BeginCopyOut(size_t width) {
 }
 
 Status WireClient::WriteCopy(std::string_view line) {
-  channel_.Send('d', [&](std::string& out) { out += line; });
+  TM_TRY(channel_.SendRow('d', has_committed_, [&](std::string& out) { out += line; }));
   return channel_.FlushIfFull(stop_);
 }
 

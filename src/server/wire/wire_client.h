@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/client.h"
+#include "server/wire/account.h"
 #include "server/wire/channel.h"
 
 namespace tidemark::server {
@@ -14,7 +15,7 @@ namespace tidemark::server {
 struct Formats {
   std::vector<uint16_t> codes;  // None, one for all, or one for each.
 
-  bool Fit(size_t count) const { return codes.size() <= 1 || codes.size() == count; }
+  bool Fit(size_t count) const;
   bool IsBinary(size_t index) const {
     return !codes.empty() && codes[codes.size() == 1 ? 0 : index] != 0;
   }
@@ -25,7 +26,7 @@ void SendColumns(Channel& channel, const store::ResultColumns& columns, const Fo
 // The rows that a client has not yet asked for, as the bodies of their messages.
 struct HeldRows {
   std::deque<std::string> bodies;
-  store::Allowance memory;
+  Charge memory;
 };
 
 // Sends one statement's results over the wire.
@@ -41,7 +42,7 @@ class WireClient final : public Client {
   Status BeginRows(const store::ResultColumns& columns) override;
   Status Row(std::span<const sql::Value> row) override;
   void Notice(std::string_view text) override;
-  void Committed() override { stop_ = lasting_stop_; }
+  void Committed() override;
   Result<std::jthread> WatchForExit(const std::stop_source& gone) override;
   Status Flush() override { return channel_.Flush(stop_); }
   Status BeginCopyIn(size_t width) override;
@@ -59,6 +60,7 @@ class WireClient final : public Client {
   const std::stop_token lasting_stop_;
   std::optional<Formats> formats_;
   HeldRows* held_ = nullptr;
+  bool has_committed_ = false;
   store::ResultColumns columns_;
 };
 

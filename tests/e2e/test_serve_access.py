@@ -147,6 +147,22 @@ def test_off_loopback_it_wants_tls(tidemark, store, pem):
         assert "is using" in refusal(tidemark, *flags, *more)
 
 
+def test_off_loopback_a_login_needs_tls(tidemark, pem):
+    # The server does not count this address as loopback, though only this machine can reach it.
+    host, port = "::ffff:127.0.0.1", free_port()
+    try:
+        with socket.socket(socket.AF_INET6) as probe:
+            probe.bind((host, 0))
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    flags = [f"--listen=[{host}]:{port}", f"--tls-cert={pem[0]}", f"--tls-key={pem[1]}"]
+    tidemark.start("serve", *flags, env={"TIDEMARK_PASSWORD": PASSWORD}).wait_for_log(" ready; ")
+    uri = f"postgres://tidemark:{PASSWORD}@127.0.0.1:{port}"
+    psycopg.connect(uri, sslmode="require").close()
+    with pytest.raises(psycopg.OperationalError, match="only connections with TLS"):
+        psycopg.connect(uri, sslmode="disable")
+
+
 @pytest.mark.parametrize(
     "flag",
     [

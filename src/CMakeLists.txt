@@ -1,11 +1,18 @@
 add_compile_options(${TIDEMARK_WARNINGS})
 
+# A target of its own, since every user of a precompiled header must have all its definitions.
+file(CONFIGURE OUTPUT cmake_pch_owner.cc CONTENT "")
+add_library(tidemark_pch OBJECT ${CMAKE_CURRENT_BINARY_DIR}/cmake_pch_owner.cc)
+target_link_libraries(tidemark_pch PRIVATE fmt::fmt tl::expected Threads::Threads)
+target_precompile_headers(tidemark_pch PRIVATE common_headers.h)
+
 # One static library per folder, from every source file below it.
 function(tidemark_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
   add_library(tidemark_${name} STATIC ${sources})
   target_include_directories(tidemark_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(tidemark_${name} ${ARGN})
+  target_precompile_headers(tidemark_${name} REUSE_FROM tidemark_pch)
 endfunction()
 
 # A folder uses only folders listed above it.
@@ -39,5 +46,6 @@ add_library(tidemark::tidemark ALIAS tidemark_api)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tidemark ${cli_sources})
 target_link_libraries(tidemark PRIVATE tidemark_server CLI11::CLI11)
+target_precompile_headers(tidemark REUSE_FROM tidemark_pch)
 target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
 set_target_properties(tidemark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

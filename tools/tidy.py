@@ -6,6 +6,7 @@ Usage: tidy.py BUILD_DIRECTORY CACHE_DIRECTORY
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -17,11 +18,15 @@ from rig import ROOT
 TIDY = "clang-tidy-19"
 
 
-def fingerprint(entry: dict[str, str], settings: bytes) -> str:
+def flags_of(entry: dict[str, str]) -> list[str]:
+    """The compiler and its flags, less the precompiled header, which clang cannot read."""
+    words = shlex.split(re.sub(r"-include \S+cmake_pch\S+", "", entry["command"]))
+    return words[: words.index("-o")]
+
+
+def fingerprint(file: str, flags: list[str], settings: bytes) -> str:
     """Covers the flags, the file and all that it includes, wherever the checkout is."""
-    words = shlex.split(entry["command"])
-    flags = words[: words.index("-o")]
-    included = subprocess.check_output([*flags, "-M", entry["file"]], text=True)
+    included = subprocess.check_output([*flags, "-M", file], text=True)
     digest = hashlib.sha256(settings + shlex.join(flags).replace(str(ROOT), "").encode())
     for path in shlex.split(included.replace("\\\n", " "))[1:]:
         digest.update(Path(path).read_bytes())
@@ -36,9 +41,10 @@ def main() -> int:
         settings += path.read_bytes()
 
     def check(entry: dict[str, str]) -> bool:
-        passed = cache / fingerprint(entry, settings)
+        file, flags = entry["file"], flags_of(entry)
+        passed = cache / fingerprint(file, flags, settings)
         if not passed.exists():
-            command = [TIDY, "--quiet", "-p", str(build), "--extra-arg=-w", entry["file"]]
+            command = [TIDY, "--quiet", file, "--", *flags[1:], "-w"]
             done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode == 0:
                 passed.touch()
@@ -46,8 +52,9 @@ def main() -> int:
                 print(done.stdout or done.stderr, flush=True)
         return passed.exists()
 
+    entries = json.loads((build / "compile_commands.json").read_text())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(check, json.loads((build / "compile_commands.json").read_text())))
+        results = list(pool.map(check, [e for e in entries if "cmake_pch" not in e["file"]]))
     return 0 if all(results) else 1
 
 

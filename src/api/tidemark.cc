@@ -11,11 +11,9 @@
 namespace tidemark {
 namespace {
 
-DatabaseError ToException(const Error& error) {
-  return {error.cause, error.remedy, std::string(SqlStateOf(error))};
+[[noreturn]] void Throw(const Error& error) {
+  throw DatabaseError(error.cause, error.remedy, std::string(SqlStateOf(error)));
 }
-
-[[noreturn]] void Throw(const Error& error) { throw ToException(error); }
 
 template <typename T>
 T OrThrow(Result<T> result) {
@@ -70,6 +68,27 @@ Result<QueryResult> RunScript(server::Session& session, std::string_view script,
   return result;
 }
 
+// Runs a feed until it ends or is stopped, and throws what made it fail.
+void Follow(server::Instance& instance, const CreateChangefeed& feed,
+            const std::function<void(const FeedMessage&)>& callback,
+            const std::function<Status()>& on_started, const std::stop_token& stop) {
+  std::exception_ptr thrown;  // It must not unwind through the feed.
+  const auto take = [&](std::string_view topic, std::string_view key,
+                        std::string_view value) -> Status {
+    if (stop.stop_requested()) return Stopped();
+    try {
+      callback({topic, key, value});
+      return {};
+    } catch (...) {
+      thrown = std::current_exception();
+      return Stopped();
+    }
+  };
+  const Status ended = instance.Stream(feed, CallbackSink({take}), on_started, stop).status;
+  if (thrown) std::rethrow_exception(thrown);
+  if (!ended && !ended.error().stopped()) Throw(ended.error());
+}
+
 }  // namespace
 
 Parameter::Parameter(double value)
@@ -113,7 +132,6 @@ struct Subscription::State {
 
   std::shared_ptr<void> database;
   std::stop_source stop;
-  std::promise<void> started;
   std::shared_future<void> ended;  // Last: destroying it waits for the feed's thread.
 };
 
@@ -154,35 +172,26 @@ Subscription Database::Subscribe(std::string_view statement,
     Throw(SqlError(sqlstate::kSyntaxError, "a subscription has no INTO", "use Execute for a job"));
   }
   auto subscription = std::make_unique<Subscription::State>(state_);
-  std::future<void> started = subscription->started.get_future();
-  const auto run = [&instance = *state_->instance, &state = *subscription, feed = std::move(feed),
-                    callback = std::move(callback)] {
-    std::exception_ptr thrown;
-    const auto take = [&](std::string_view topic, std::string_view key,
-                          std::string_view value) -> Status {
-      if (state.stop.stop_requested()) return Stopped();
-      try {
-        callback({topic, key, value});
-        return {};
-      } catch (...) {
-        thrown = std::current_exception();
-        return Stopped();
-      }
-    };
+  std::promise<void> started;
+  std::future<void> outcome = started.get_future();
+  auto run = [&instance = *state_->instance, stop = subscription->stop.get_token(),
+              feed = std::move(feed), callback = std::move(callback),
+              started = std::move(started)]() mutable {
+    bool has_started = false;
     const auto announce = [&] {
-      state.started.set_value();
+      has_started = true;
+      started.set_value();
       return Status();
     };
-    const JobEnd end =
-        instance.Stream(feed, CallbackSink({take}), announce, state.stop.get_token());
-    if (thrown) std::rethrow_exception(thrown);
-    if (end.status || end.status.error().stopped()) return;
-    if (!end.started)
-      state.started.set_exception(std::make_exception_ptr(ToException(end.status.error())));
-    Throw(end.status.error());
+    try {
+      Follow(instance, feed, callback, announce, stop);
+    } catch (...) {
+      if (!has_started) started.set_exception(std::current_exception());
+      throw;
+    }
   };
-  subscription->ended = std::async(std::launch::async, run).share();
-  started.get();
+  subscription->ended = std::async(std::launch::async, std::move(run)).share();
+  outcome.get();
   return Subscription(std::move(subscription));
 }
 

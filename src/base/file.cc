@@ -77,18 +77,19 @@ void StagedFile::RemoveLeftovers(const std::string& directory, std::string_view 
 
 Status StagedFile::Write(std::string_view data) { return WriteAll(file_.get(), data, directory_); }
 
-Status StagedFile::Publish(const std::string& path) {
+Result<bool> StagedFile::Publish(const std::string& path) {
   if (fsync(file_.get()) != 0) return Cannot("sync", path);
+  bool is_new = false;
   if (hidden_path_.empty()) {
     const std::string self = fmt::format("/proc/self/fd/{}", file_.get());
-    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0 &&
-        errno != EEXIST) {
-      return Cannot("create", path);
-    }
-  } else if (access(path.c_str(), F_OK) != 0 && rename(hidden_path_.c_str(), path.c_str()) != 0) {
-    return Cannot("create", path);
+    is_new = linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    if (!is_new && errno != EEXIST) return Cannot("create", path);
+  } else {
+    is_new = access(path.c_str(), F_OK) != 0;
+    if (is_new && rename(hidden_path_.c_str(), path.c_str()) != 0) return Cannot("create", path);
   }
-  return SyncParent(path);
+  TM_TRY(SyncParent(path));
+  return is_new;
 }
 
 Status CreateDirectories(const std::string& path, unsigned mode) {

@@ -38,9 +38,9 @@ class StagedFile {
   ~StagedFile();
 
   Status Write(std::string_view data);
-  // `path` is on the same file system, in a directory that exists. A file that is there already
-  // is kept as it is, so a name must stand for one content.
-  Status Publish(const std::string& path);
+  // `path` is on the same file system, in a directory that exists. False if a file is there
+  // already, which is kept as it is.
+  Result<bool> Publish(const std::string& path);
 
  private:
   StagedFile(FileDescriptor file, std::string directory, std::string hidden_path);

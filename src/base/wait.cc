@@ -11,8 +11,9 @@
 namespace tidemark {
 
 Result<bool> WaitForFd(int fd, short events, Duration timeout, const std::stop_token& stop) {
-  thread_local const FileDescriptor waker(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!waker.is_open()) return SystemError("cannot create an eventfd", EMFILE);
+  thread_local FileDescriptor waker;
+  if (!waker.is_open()) waker = FileDescriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!waker.is_open()) return SystemError("cannot create an eventfd", errno);
   const std::stop_callback wake(stop, [target = waker.get()] { eventfd_write(target, 1); });
 
   const Instant deadline = MonotonicNow() + timeout;

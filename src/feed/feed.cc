@@ -37,7 +37,9 @@ class Feed {
       if (!item) {
         TM_TRY(frontier.Tick(MonotonicNow(), give_up));
       } else if (const auto* end = std::get_if<End>(&*item)) {
-        TM_TRY(frontier.Close(end->status.has_value(), give_up));
+        const bool is_final = end->status || (end->status.error().lasting() &&
+                                              end->status.error().retry == Retry::kNever);
+        TM_TRY(frontier.Close(is_final, give_up));
         return end->status;
       } else {
         TM_TRY(frontier.Deliver(std::get<EncodedEvent>(*item), MonotonicNow(), give_up));

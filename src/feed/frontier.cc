@@ -50,8 +50,9 @@ Status Frontier::Tick(Instant now, const std::stop_token& stop) {
   return Advance(false, stop);
 }
 
-Status Frontier::Close(bool finished, const std::stop_token& stop) {
-  if (finished || due_ != Instant::max()) TM_TRY(Advance(finished, stop));
+Status Frontier::Close(bool is_final, const std::stop_token& stop) {
+  is_final &= !checkpoint_.start.is_zero();
+  if (is_final || due_ != Instant::max()) TM_TRY(Advance(is_final, stop));
   return sink_.Flush(stop);
 }
 

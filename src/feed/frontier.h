@@ -28,9 +28,9 @@ class Frontier {
   Instant due() const { return due_; }
   Status Tick(Instant now, const std::stop_token& stop);
 
-  // Saves what is delivered. A `finished` feed also gets its last resolved message, however near
-  // that is to the one before.
-  Status Close(bool finished, const std::stop_token& stop);
+  // Saves what is delivered. A feed that will never go on also gets its last resolved message,
+  // however near that is to the one before.
+  Status Close(bool is_final, const std::stop_token& stop);
 
  private:
   void Schedule(const Progress& progress, Instant now);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "sink/callback_sink.h"
 #include "sql/option_table.h"
 
@@ -37,6 +38,13 @@ store::ResultColumns ColumnsOf(const CreateChangefeed& feed, bool as_text) {
   if (feed.sink_uri) return {{"job_id", {sql::Scalar::kInt8}}};
   const sql::DataType message{as_text ? sql::Scalar::kText : sql::Scalar::kBytea};
   return {{"table", {sql::Scalar::kText}}, {"key", message}, {"value", message}};
+}
+
+bool IsEndlessStream(const CreateChangefeed& feed) {
+  return !feed.sink_uri && std::ranges::none_of(feed.options, [](const OptionSetting& option) {
+    return option.name == "end_time" || option.name == "initial_scan_only" ||
+           (option.name == "initial_scan" && Lowercase(option.value.value_or("")) == "only");
+  });
 }
 
 Status RunFeedStatement(Instance& instance, const CreateChangefeed& feed, bool as_text,

@@ -8,6 +8,8 @@ namespace tidemark::server {
 // A job's id, or the table, key and value of each message. Those two are bytes, unless `as_text`.
 store::ResultColumns ColumnsOf(const CreateChangefeed& feed, bool as_text = false);
 
+bool IsEndlessStream(const CreateChangefeed& feed);
+
 // Creates a job, or streams a feed without a sink to `client` until one of them ends.
 Status RunFeedStatement(Instance& instance, const CreateChangefeed& feed, bool as_text,
                         Client& client, const std::stop_token& stop);

@@ -175,6 +175,8 @@ Result<std::string> Session::Run(const CreateChangefeed& feed, const Request& re
                     "COMMIT first");
   }
   TM_TRY(Sync(request.stop));
+  // Its snapshot would hold back collection for ever, and such a feed can only end by failing it.
+  if (IsEndlessStream(feed)) transaction_.reset();
   const bool as_text = std::holds_alternative<ast::CopyTo>(request.statement);
   TM_TRY(RunFeedStatement(instance_, feed, as_text, request.client, request.stop));
   if (feed.sink_uri && state_ != State::kIdle) {

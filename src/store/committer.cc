@@ -12,6 +12,7 @@ namespace tidemark::store {
 namespace {
 
 constexpr size_t kGroupBytesMax = 4 * kMiB;
+constexpr size_t kLockSlots = 65536;
 
 Error Conflict(std::string_view what) {
   return SqlError(
@@ -97,7 +98,7 @@ std::vector<Status> Committer::WriteGroup(const std::vector<Turn*>& group) {
   absl::flat_hash_set<std::string_view> claimed;
   for (const Turn* turn : group) {
     CommitRequest& request = *turn->request_;
-    Status status = failure_ ? *failure_ : CheckTables(request);
+    Status status = CheckTables(request);
     if (status && !claimed.empty() &&
         std::ranges::any_of(request.rows, [&](auto row) { return claimed.contains(row); })) {
       status = Conflict("one of its rows");
@@ -131,7 +132,15 @@ Status Committer::CheckTables(const CommitRequest& request) const {
   return {};
 }
 
-Status Committer::CheckRows(const CommitRequest& request) const {
+Timestamp& Committer::LockedAt(std::string_view row) {
+  locked_at_.resize(kLockSlots);
+  return locked_at_[std::hash<std::string_view>()(row) % kLockSlots];
+}
+
+Status Committer::CheckRows(const CommitRequest& request) {
+  for (const std::string_view row : request.locked_rows) {
+    if (LockedAt(row) > request.snapshot) return Conflict("or locked one of its rows");
+  }
   std::optional<Cursor> cursor;
   Range range;
   for (const std::string_view row : request.rows) {
@@ -160,13 +169,14 @@ Status Committer::Land(const std::vector<CommitRequest*>& requests) {
       catalog_.Stage(table, batch);
     }
     for (const Split& split : request.splits) RangeMap::Stage(split, batch);
-    request.pairs.ForEach(timestamps[index], [&](const Version& version) { batch.Put(version); });
+    PairReader pairs(request.pairs, timestamps[index]);
+    while (const auto version = pairs.Next()) batch.Put(*version);
   }
   if (const Status written = batch.Write(true); !written) {
-    // The commits may be in the log, and appear after a restart. So they stay in flight for good,
-    // and no feed resolves past them.
-    failure_ = written.error().In("no commit is possible until a restart");
-    LogWarning(*failure_);
+    // The commits may be in the log, and appear after a restart, so no feed may resolve past them.
+    const Error failure = written.error().In("the store stands still until a restart");
+    LogWarning(failure);
+    timeline_.AbandonCommits(failure);
     return written.error().In("it is not known whether the transaction has committed");
   }
 
@@ -177,6 +187,7 @@ Status Committer::Land(const std::vector<CommitRequest*>& requests) {
     for (Descriptor& table : request.descriptors) {
       catalog_.Publish(std::make_shared<Descriptor>(std::move(table)));
     }
+    for (const std::string_view row : request.locked_rows) LockedAt(row) = timestamps[index];
     ranges_.NoteWrites(request.pairs, timestamps[index]);
     recent_.Add(commits.emplace_back(std::make_shared<Commit>(
         Commit{timestamps[index], std::move(request.table_ids), std::move(request.pairs)})));

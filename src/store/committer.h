@@ -21,6 +21,7 @@ struct CommitRequest {
   // It fails if any of these has changed since the snapshot.
   std::vector<std::string_view> rows;  // In order. They include the rows of `pairs`.
   std::vector<uint32_t> table_ids;
+  std::vector<std::string_view> locked_rows;  // Or if another commit has locked one of these.
 
   Pairs pairs;
   std::vector<Descriptor> descriptors;
@@ -64,7 +65,8 @@ class Committer {
   std::vector<Turn*> FormGroup();
   std::vector<Status> WriteGroup(const std::vector<Turn*>& group);
   Status CheckTables(const CommitRequest& request) const;
-  Status CheckRows(const CommitRequest& request) const;
+  Status CheckRows(const CommitRequest& request);
+  Timestamp& LockedAt(std::string_view row);
   Status Land(const std::vector<CommitRequest*>& requests);
 
   Engine& engine_;
@@ -75,7 +77,9 @@ class Committer {
 
   std::mutex mutex_;
   std::deque<Turn*> line_;
-  std::optional<Error> failure_;  // For the first in line only.
+  // When a row was last locked, by its hash. A collision is only a needless conflict. For the first
+  // in line.
+  std::vector<Timestamp> locked_at_;
 };
 
 }  // namespace tidemark::store

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -91,19 +91,28 @@ class Pairs {
   size_t size_bytes() const { return bytes_.size(); }
   void Reserve(size_t bytes) { bytes_.reserve(bytes); }
 
-  // Calls `visit(version)` for each.
-  template <typename Visit>
-  void ForEach(Timestamp timestamp, Visit visit) const {
-    for (std::string_view rest = bytes_; !rest.empty();) {
-      const size_t key_size = TakeVarint(rest);
-      const size_t value_size = TakeVarint(rest);
-      visit(Version::Of(rest.substr(0, key_size), timestamp, rest.substr(key_size, value_size)));
-      rest.remove_prefix(key_size + value_size);
-    }
+ private:
+  friend class PairReader;
+  std::string bytes_;
+};
+
+class PairReader {
+ public:
+  PairReader(const Pairs& pairs, Timestamp timestamp)
+      : rest_(pairs.bytes_), timestamp_(timestamp) {}
+
+  std::optional<Version> Next() {
+    if (rest_.empty()) return std::nullopt;
+    const size_t key_size = TakeVarint(rest_);
+    const size_t value_size = TakeVarint(rest_);
+    const std::string_view pair = rest_.substr(0, key_size + value_size);
+    rest_.remove_prefix(pair.size());
+    return Version::Of(pair.substr(0, key_size), timestamp_, pair.substr(key_size));
   }
 
  private:
-  std::string bytes_;
+  std::string_view rest_;
+  Timestamp timestamp_;
 };
 
 // The first byte of each key in the metadata, which has a RocksDB column family of its own.

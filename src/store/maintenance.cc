@@ -28,9 +28,9 @@ Status Sweep(Engine& engine, const Span& span, Timestamp threshold, const std::s
     const bool is_deleted = cursor->change() == Change::kDelete;
     for (cursor.Next(); cursor.valid() && cursor->family_key() == family_key; cursor.Next()) {
       batch.Delete(family_key, cursor->timestamp);
-      if (batch.size_bytes() > kMiB) TM_TRY(batch.Write(false));
+      if (batch.size_bytes() > kMiB) TM_TRY(batch.Write(true));
     }
-    // A delete goes last, and only once all that it hides is known to be gone.
+    // A delete goes last, and only once all that it hides is gone, durably or in this batch.
     if (!cursor.valid()) TM_TRY(cursor.status());
     if (is_deleted) batch.Delete(family_key, newest);
     if (batch.size_bytes() > kMiB) TM_TRY(batch.Write(false));

@@ -66,14 +66,14 @@ void RangeMap::NoteWrites(const Pairs& pairs, Timestamp timestamp) {
   const std::lock_guard lock(mutex_);
   Entry* current = nullptr;
   auto next = entries_.begin();
-  pairs.ForEach(timestamp, [&](const Version& version) {
-    if (current == nullptr || (next != entries_.end() && next->first <= version.row)) {
-      next = entries_.upper_bound(version.row);
+  for (PairReader reader(pairs, timestamp); const auto version = reader.Next();) {
+    if (current == nullptr || (next != entries_.end() && next->first <= version->row)) {
+      next = entries_.upper_bound(version->row);
       current = &std::prev(next)->second;
       current->newest_write = timestamp;
     }
-    current->bytes += version.row.size() + version.value.size();
-  });
+    current->bytes += version->row.size() + version->value.size();
+  }
 }
 
 void RangeMap::Forget(uint32_t storage_id, Batch& batch) {

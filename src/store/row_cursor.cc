@@ -7,6 +7,7 @@ namespace tidemark::store {
 void RowCursor::Seek(std::string_view key, Timestamp at) {
   at_ = at;
   row_.clear();
+  missed_.clear();
   cursor_.Seek(key);
 }
 
@@ -22,9 +23,13 @@ Result<bool> RowCursor::Next(std::string_view end) {
 }
 
 Result<bool> RowCursor::Find(std::string_view row, Timestamp at) {
+  // A load in key order thus checks its new keys with one seek.
+  if (!missed_.empty() && missed_ <= row && (!cursor_.valid() || row < cursor_->row)) return false;
   Seek(row, at);
-  const bool found = cursor_.valid() && cursor_->row == row && ReadRow();
+  const bool has_versions = cursor_.valid() && cursor_->row == row;
+  const bool found = has_versions && ReadRow();
   if (!cursor_.valid()) TM_TRY(cursor_.status());
+  if (!has_versions) missed_ = row;
   return found;
 }
 

@@ -36,6 +36,7 @@ class RowCursor {
   std::string row_;
   std::string cells_;
   Timestamp written_;
+  std::string missed_;  // If not empty, nothing lies from this key up to the cursor.
 };
 
 }  // namespace tidemark::store

@@ -68,16 +68,16 @@ Timeline::Hold Timeline::HoldNow() {
 
 Result<Timeline::Hold> Timeline::HoldAt(Timestamp timestamp, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  TM_ASSIGN(const Timestamp now, clock_.Tick(wall_(), MonotonicNow()));
-  if (timestamp > now) {
+  // A tick may write, and the past has to be readable on a full disk.
+  if (timestamp > clock_.last()) TM_TRY(clock_.Tick(wall_(), MonotonicNow()));
+  if (timestamp > clock_.last()) {
     return SqlError(sqlstate::kBadParameterValue,
                     fmt::format("{} is in the future", timestamp.ToReadable()),
                     "give a time that has passed, such as '-10s'");
   }
-  if (!landed_.wait(lock, stop,
-                    [&] { return timestamp < oldest_in_flight_.value_or(now.Next()); })) {
-    return Stopped();
-  }
+  const auto is_settled = [&] { return !oldest_in_flight_ || timestamp < *oldest_in_flight_; };
+  if (!landed_.wait(lock, stop, [&] { return is_settled() || failure_; })) return Stopped();
+  if (!is_settled()) return *failure_;
   if (timestamp >= threshold_) return Hold(*this, timestamp);
   return SqlError(sqlstate::kSnapshotTooOld,
                   fmt::format("{} is older than the history, which starts at {}",
@@ -87,6 +87,7 @@ Result<Timeline::Hold> Timeline::HoldAt(Timestamp timestamp, const std::stop_tok
 
 Result<std::vector<Timestamp>> Timeline::BeginCommits(size_t count) {
   const std::lock_guard lock(mutex_);
+  if (failure_) return *failure_;
   TM_CHECK(!oldest_in_flight_);
   std::vector<Timestamp> timestamps(count);
   for (Timestamp& timestamp : timestamps) {
@@ -99,6 +100,12 @@ Result<std::vector<Timestamp>> Timeline::BeginCommits(size_t count) {
 void Timeline::EndCommits() {
   const std::lock_guard lock(mutex_);
   oldest_in_flight_.reset();
+  landed_.notify_all();
+}
+
+void Timeline::AbandonCommits(Error failure) {
+  const std::lock_guard lock(mutex_);
+  failure_ = std::move(failure);
   landed_.notify_all();
 }
 

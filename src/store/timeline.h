@@ -51,6 +51,9 @@ class Timeline {
   // at a time.
   Result<std::vector<Timestamp>> BeginCommits(size_t count);
   void EndCommits();
+  // In its place, for commits that may or may not be on disk. They stay in flight for good, and
+  // `failure` is the answer to all that would have to wait for them.
+  void AbandonCommits(Error failure);
 
   // A named hold that outlasts the process. The caller holds `timestamp`, or the name protects an
   // older one. Only a new name is synced: after a crash, an old timestamp merely keeps more.
@@ -72,6 +75,7 @@ class Timeline {
   std::condition_variable_any landed_;
   Clock clock_;
   std::optional<Timestamp> oldest_in_flight_;
+  std::optional<Error> failure_;
   Timestamp threshold_;
   std::multiset<Timestamp> holds_;
   std::map<std::string, Timestamp> protections_;

@@ -5,7 +5,8 @@
 namespace tidemark::store {
 namespace {
 
-constexpr size_t kEntryBytes = 160;  // A node of a map, and its allocations.
+constexpr size_t kEntryBytes =
+    160;  // What holding and committing one pair takes, besides its bytes.
 
 void AppendPairs(const Descriptor& table, std::string_view row, const Transaction::Write& write,
                  Pairs& pairs) {
@@ -85,7 +86,7 @@ Status Transaction::Put(const Descriptor& table, std::string_view row, Write wri
   const bool is_last = writes_.empty() || writes_.rbegin()->first < row;
   const auto entry = is_last ? writes_.end() : writes_.lower_bound(row);
   if (entry == writes_.end() || entry->first != row) {
-    TM_TRY(memory_.Add(kEntryBytes + row.size() + write.cells.size()));
+    TM_TRY(memory_.Add(table.families.size() * (kEntryBytes + row.size()) + write.cells.size()));
     writes_.emplace_hint(entry, row, std::move(write));
     return {};
   }
@@ -133,6 +134,7 @@ Status Transaction::Commit(const std::stop_token& stop) {
     std::string().swap(write.cells);  // So that a large transaction is not held twice.
     request.rows.emplace_back(row);
   }
+  request.locked_rows.assign(locks_.begin(), locks_.end());
   const auto locked = request.rows.insert(request.rows.end(), locks_.begin(), locks_.end());
   std::inplace_merge(request.rows.begin(), locked, request.rows.end());
   return store_.committer().Write(request, std::move(turn_), stop);

@@ -46,7 +46,7 @@ class Transaction {
   const Writes& writes() const { return writes_; }
   // `write.change` is against what this transaction sees.
   Status Put(const Descriptor& table, std::string_view row, Write write);
-  // Makes the commit fail if another transaction changes the row first.
+  // Makes the commit fail if another transaction changes or locks the row, and commits first.
   Status Lock(const Descriptor& table, std::string_view row);
 
   // Whatever it returns, the transaction is over.

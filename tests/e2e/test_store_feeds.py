@@ -20,7 +20,9 @@ TABLE = "CREATE TABLE t (k int PRIMARY KEY, a text, b text FAMILY cold)"
 def changes(store, since, options="", targets="t"):
     """The values of a feed from `since` up to now."""
     bounds = f"cursor='{since}', end_time='{store.now()}'{options and ', '}{options}"
-    return [parse(value) for *_, value in store.sql(f"CREATE CHANGEFEED FOR {targets} WITH {bounds}")]
+    return [
+        parse(value) for *_, value in store.sql(f"CREATE CHANGEFEED FOR {targets} WITH {bounds}")
+    ]
 
 
 @pytest.fixture(params=["live", "exported"])
@@ -37,7 +39,9 @@ def test_cursor_and_end_time_are_both_exclusive(store, settle):
         f"CREATE CHANGEFEED FOR t WITH updated, resolved, cursor='{written[0]}', "
         f"end_time='{written[3]}'"
     )
-    assert [(table, key, Decimal(parse(value)["updated"])) for table, key, value in rows if key] == [
+    assert [
+        (table, key, Decimal(parse(value)["updated"])) for table, key, value in rows if key
+    ] == [
         ("t", b"[1]", written[1]),
         ("t", b"[2]", written[2]),
     ]
@@ -50,11 +54,15 @@ def test_a_row_comes_whole_and_once_with_its_state_before_the_transaction(store,
     since = store.now()
     store.sql(
         "UPDATE t SET b = 'b2'",
-        "UPDATE t SET a = 'a2'; UPDATE t SET b = NULL; INSERT INTO t VALUES (5); DELETE FROM t WHERE k = 5",
+        "UPDATE t SET a = 'a2'; UPDATE t SET b = NULL;"
+        "INSERT INTO t VALUES (5); DELETE FROM t WHERE k = 5",
         "UPDATE t SET k = 2",
     )
     settle()
-    rows = [(row["key"], row["before"], row["after"]) for row in changes(store, since, "diff, key_in_value")]
+    rows = [
+        (row["key"], row["before"], row["after"])
+        for row in changes(store, since, "diff, key_in_value")
+    ]
     assert rows == [
         ([1], {"k": 1, "a": "a", "b": "b"}, {"k": 1, "a": "a", "b": "b2"}),
         ([1], {"k": 1, "a": "a", "b": "b2"}, {"k": 1, "a": "a2", "b": None}),
@@ -156,6 +164,29 @@ def test_a_feed_without_a_sink_streams_to_a_driver(store):
             next(rows)
 
 
+def test_a_stream_inside_begin_does_not_hold_the_history(own_store):
+    store = own_store("--retention=100ms")
+    store.sql(TABLE)
+    with store.connect(autocommit=False) as connection:
+        (cursor,) = connection.execute("SELECT cluster_logical_timestamp()").fetchone()
+        later = store.now()
+        rows = connection.cursor().stream(
+            f"CREATE CHANGEFEED FOR t WITH cursor='{cursor}', resolved='20ms'"
+        )
+
+        def read_the_past_while_streaming():
+            for _ in itertools.islice(rows, 1000):
+                store.sql(f"SELECT * FROM t AS OF SYSTEM TIME {later}")
+
+        try:
+            with pytest.raises(psycopg.errors.SnapshotTooOld):
+                read_the_past_while_streaming()
+        finally:
+            connection.cancel()
+            rows.close()
+            connection.rollback()
+
+
 def test_copy_streams_readable_messages_to_psql(store):
     store.sql(TABLE, "INSERT INTO t VALUES (1, 'scanned')")
     copy = "COPY (CREATE CHANGEFEED FOR t WITH envelope=bare) TO STDOUT"
@@ -190,15 +221,18 @@ def test_tail_says_why_it_cannot_start_or_go_on(store, tidemark):
     for command in [("run", store.uri, "CREATE CHANGEFEED FOR t"), ("check", store.uri)]:
         assert "runs its own feeds" in tidemark.call(*command, status=2).log
 
-    tail = tidemark.start("tail", store.uri, "t").started()
+    tail = tidemark.start("tail", store.uri, "t", "--with", "resolved=1h").started()
     store.sql("INSERT INTO t VALUES (1)", "DROP TABLE t")
     assert tail.wait() == 1
     assert afters(tail.rows()) == [{"k": 1, "a": None, "b": None}]
     assert "was dropped" in tail.log
+    assert parse(tail.lines()[-1])["resolved"] >= tail.rows()[0]["updated"]
 
 
 def test_the_demo_shows_a_feed_that_its_psql_line_can_join(tidemark):
-    demo = tidemark.start("demo", "--duration=1h", env={"TMPDIR": str(tidemark.directory)}).started()
+    demo = tidemark.start(
+        "demo", "--duration=1h", env={"TMPDIR": str(tidemark.directory)}
+    ).started()
     psql = re.search("PGPASSWORD=.*", demo.log)[0]
     subprocess.run(f"{psql} -Xc \"INSERT INTO stock VALUES ('oar', 2)\"", shell=True, check=True)
     demo.wait_until(lambda: {"count": 2, "item": "oar"} in afters(demo.rows()), "the new row")
@@ -218,7 +252,10 @@ def test_the_example_runs_and_the_server_opens_its_directory(tmp_path, store):
     command = [PROGRAM.parent / "examples/embed", store.state]
     lines = subprocess.check_output(command, text=True).splitlines()
     assert [json.loads(line.removeprefix("orders [7] ")) for line in lines] == [
-        {"after": after and {"id": 7, "item": after}, "before": before and {"id": 7, "item": before}}
+        {
+            "after": after and {"id": 7, "item": after},
+            "before": before and {"id": 7, "item": before},
+        }
         for before, after in itertools.pairwise([None, "rope", "long rope", None])
     ]
     store.start()

@@ -88,7 +88,8 @@ class StorageSink final : public Sink {
                       const std::stop_token& /*stop*/) override {
     TM_ASSIGN(StagedFile marker, StagedFile::Create(config_.root, owner_));
     TM_TRY(marker.Write(message));
-    return PublishAs(marker, namer_->Marker(resolved));
+    TM_TRY(PublishAs(marker, namer_->Marker(resolved)));  // One that is there says the same.
+    return {};
   }
 
   void SetLowerBound(Timestamp bound) override { lower_bound_ = bound; }
@@ -114,7 +115,13 @@ class StorageSink final : public Sink {
   Status Publish(PendingFile& pending) {
     if (pending.total_bytes == 0) return {};
     TM_TRY(WriteOut(pending, true));
-    TM_TRY(PublishAs(*pending.file, namer_->NextDataFile(lower_bound_, *pending.table)));
+    const std::string name = namer_->NextDataFile(lower_bound_, *pending.table);
+    TM_ASSIGN(const bool is_new, PublishAs(*pending.file, name));
+    if (!is_new) {
+      return Error{
+          fmt::format("the sink already has {}, so the feed's state is an older copy", name),
+          "move the files away that were written after that copy was made"};
+    }
     pending.file.reset();
     pending.compressor.reset();
     pending.total_bytes = 0;
@@ -127,7 +134,7 @@ class StorageSink final : public Sink {
     return {};
   }
 
-  Status PublishAs(StagedFile& file, const std::string& name) const {
+  Result<bool> PublishAs(StagedFile& file, const std::string& name) const {
     const std::filesystem::path path = config_.root + "/" + name;
     TM_TRY(CreateDirectories(path.parent_path()));
     return file.Publish(path);

@@ -178,25 +178,24 @@ Status Poller::ExportSpan(const Task& task, Timestamp through, const std::stop_t
 Status Poller::ReadRecent(const store::RecentWrites::Slice& slice, const std::stop_token& stop) {
   BatchWriter out(out_, stop);
   std::map<uint32_t, RowBuilder> builders;  // By storage.
-  std::vector<store::Version> versions;
+  std::vector<store::Version> row;          // The families of one change.
+  const auto write = [&]() -> Status {
+    const auto lease = current_.find(store::StorageOf(row.front().row));
+    if (lease == current_.end()) return {};
+    const auto entry =
+        builders.try_emplace(lease->first, store_.engine(), leases_, *lease->second, diff_);
+    return entry.first->second.WriteChanges(row, out);
+  };
   const auto is_watched = [this](uint32_t id) { return leases_.topics().contains(id); };
   for (const auto& commit : slice.commits) {
     if (std::ranges::none_of(commit->table_ids, is_watched)) continue;
-    versions.clear();
-    commit->pairs.ForEach(commit->timestamp,
-                          [&](const store::Version& version) { versions.push_back(version); });
-    for (auto first = versions.begin(); first != versions.end();) {
-      const uint32_t storage_id = store::StorageOf(first->row);
-      const auto past =
-          std::partition_point(first, versions.end(), [&](const store::Version& version) {
-            return store::StorageOf(version.row) == storage_id;
-          });
-      if (const auto lease = current_.find(storage_id); lease != current_.end()) {
-        const auto entry =
-            builders.try_emplace(storage_id, store_.engine(), leases_, *lease->second, diff_);
-        TM_TRY(entry.first->second.WriteChanges({first, past}, out));
+    store::PairReader pairs(commit->pairs, commit->timestamp);
+    for (auto next = pairs.Next(); next;) {
+      for (row.clear(); next && (row.empty() || next->row == row.front().row);
+           next = pairs.Next()) {
+        row.push_back(*next);
       }
-      first = past;
+      TM_TRY(write());
     }
   }
   return out.Flush(ResolveAll(slice.through));

@@ -120,6 +120,16 @@ class FileSink : public testing::Test {
   std::unique_ptr<Sink> sink_;
 };
 
+TEST_F(FileSink, ARunThatRepeatsAnEpochStopsAtAFileThatIsThere) {
+  for (const bool is_first : {true, false}) {
+    Start();
+    Must(sink_->EmitResolved(kTime.Prev(), "marker", {}));
+    Emit(kOrders, {is_first ? "first" : "after a restore"});
+    EXPECT_THAT(Said(sink_->Flush({})), HasSubstr(is_first ? "no error" : "is an older copy"));
+  }
+  EXPECT_THAT(ContentsInNameOrder(), ElementsAre("marker", "first\n"));
+}
+
 TEST_F(FileSink, AFlushPublishesOneFileForEachTopicWithRows) {
   const TableVersion items = MakeTable("items", {"id"}, 2);
   Start();

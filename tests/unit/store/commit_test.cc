@@ -64,6 +64,15 @@ TEST_F(Commits, ForUpdateRulesOutWriteSkew) {
   EXPECT_EQ(Race("UPDATE t SET a = 1 WHERE k = 1", "SELECT * FROM t FOR UPDATE;" + write), "40001");
 }
 
+TEST_F(Commits, TheLaterOfTwoThatLockARowFailsThoughNeitherWritesIt) {
+  const auto guarded = [](int lock, int key) {
+    return fmt::format("SELECT * FROM t WHERE k = {} FOR UPDATE; INSERT INTO t VALUES ({})", lock,
+                       key);
+  };
+  EXPECT_EQ(Race(guarded(1, 3), guarded(1, 4)), "40001");
+  EXPECT_EQ(Race(guarded(1, 5), guarded(2, 6)), "ok");
+}
+
 TEST_F(Commits, AChangeOfDefinitionFailsTheWritersThatDidNotSeeIt) {
   EXPECT_EQ(Race("ALTER TABLE t ADD c int", "INSERT INTO t VALUES (5)"), "40001");
   EXPECT_EQ(Race("ALTER TABLE t ADD d int", "ALTER TABLE t ADD e int"), "40001");
@@ -130,6 +139,9 @@ TEST_F(Commits, AfterAFailedSyncNothingResolvesPastTheCommitInDoubt) {
   EXPECT_THAT(Said(store_.Try("INSERT INTO t VALUES (4)")), HasSubstr("until a restart"));
   EXPECT_THAT(store_.Sql("SELECT k FROM t"), ElementsAre("1", "2"));
   const Timestamp resolved = store_.Now();
+  EXPECT_THAT(Said(store_->timeline().HoldAt(resolved.Next(), {})), HasSubstr("until a restart"));
+  store_.Pass(std::chrono::hours(1));
+  EXPECT_TRUE(store_->timeline().HoldAt(resolved, {}));
   store_.Crash();
   EXPECT_THAT(store_.Sql("SELECT k FROM t"), ElementsAre("1", "2", "3"));
   EXPECT_THAT(store_.Sql(fmt::format("SELECT k FROM t AS OF SYSTEM TIME {}", resolved.ToString())),

@@ -226,11 +226,12 @@ class StatementParser {
     if (tree.n_stmts != 1)
       return SqlError(sqlstate::kSyntaxError, "this is only part of a statement");
     const Node& node = *tree.stmts[0]->stmt;
+    ExprConverter expressions(text_);
     for (const auto convert : {ConvertQuery, ConvertDefinition}) {
-      TM_ASSIGN(auto statement, convert(node));
+      TM_ASSIGN(auto statement, convert(node, expressions));
       if (statement) return *std::move(statement);
     }
-    TM_ASSIGN(auto utility, ConvertUtility(node));
+    TM_ASSIGN(auto utility, ConvertUtility(node, expressions));
     if (utility) return *std::move(utility);
     if (TM_IS(node, INDEX_STMT)) {
       return Lacks("secondary indexes", "put the columns that you search by in the primary key");

@@ -29,6 +29,7 @@ class Accumulator {
   // `value` is not null.
   Status Add(const Aggregate& aggregate, Value value);
   Result<Value> Finish(const Aggregate& aggregate) const;
+  size_t size_bytes() const { return value_.size_bytes(); }
 
  private:
   int64_t count_ = 0;

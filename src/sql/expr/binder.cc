@@ -16,17 +16,9 @@ using Kind = Expr::Kind;
 using Parsed = ast::Expr::Kind;
 
 constexpr DataType kBoolType{Scalar::kBool};
+constexpr size_t kAggregatesMax = 2000;
 
-// An error is left for the run, since a CASE may never come to it.
-Expr Fold(Expr expr) {
-  if (expr.kind < Kind::kCall || expr.is_volatile ||
-      !std::ranges::all_of(expr.args, &Expr::is_constant)) {
-    return expr;
-  }
-  auto value = Evaluate(expr, {{}, {}});
-  if (!value) return expr;
-  return {.type = expr.type, .constant = *std::move(value)};
-}
+Error NoDimensions() { return Lacks("arrays of more than one dimension", "use jsonb"); }
 
 template <CastContext kContext>
 Result<Value> CastCall(const Call& in) {
@@ -46,7 +38,12 @@ Result<Value> MakeArray(const Call& in) {
 }  // namespace
 
 Result<Expr> Binder::Bind(const ast::Expr& parsed) {
-  if (parsed.kind < Parsed::kCast) return Leaf(parsed);
+  if (environment_.stop.stop_requested()) return Stopped();
+  if (parsed.kind < Parsed::kCast) {
+    TM_ASSIGN(Expr leaf, Leaf(parsed));
+    TM_TRY(Keep(leaf));
+    return leaf;
+  }
   if (const auto kind = Aggregate::Named(parsed.text)) return AggregateCall(parsed, *kind);
   if (parsed.distinct) return SqlError(sqlstate::kSyntaxError, "DISTINCT is for aggregates");
   // The type that an array is cast to is also that of its elements, however they are written.
@@ -61,6 +58,7 @@ Result<Expr> Binder::Bind(const ast::Expr& parsed) {
     return Fold(std::move(combined));
   }
   for (Expr& arg : args) {
+    if (arg.type.array) return NoDimensions();
     TM_ASSIGN(arg, Coerce(std::move(arg), parsed.type.element(), CastContext::kExplicit, ""));
   }
   return Fold({Kind::kCall, parsed.type, std::move(args), {}, 0, MakeArray, true});
@@ -98,7 +96,10 @@ Result<Expr> Binder::Coerce(Expr expr, DataType type, CastContext context, std::
     return Coerce(std::move(expr), type, context, what);
   }
   if (expr.is_constant() && expr.type.is_unknown()) {
+    const size_t text_bytes = SizeOf(expr.constant, expr.type);
     TM_ASSIGN(expr.constant, Cast(std::move(expr.constant), expr.type, type, context));
+    expr.type = type;
+    TM_TRY(Keep(expr, text_bytes));
   } else if (!IsFreeCast(expr.type, type)) {
     Expr cast{.kind = Kind::kCall,
               .type = type,
@@ -106,8 +107,9 @@ Result<Expr> Binder::Coerce(Expr expr, DataType type, CastContext context, std::
                                                             : CastCall<CastContext::kAssignment>};
     cast.args.push_back(std::move(expr));
     return Fold(std::move(cast));
-  } else if (expr.kind == Kind::kCall && expr.type != type) {
-    // A call reads its own type, so the new one goes on a node around it.
+  } else if (expr.kind >= Kind::kCall && expr.type != type) {
+    // A call reads its own type, and GROUP BY looks for equal nodes, so the new type goes on a node
+    // around it.
     Expr same{Kind::kCoalesce, type};
     same.args.push_back(std::move(expr));
     return same;
@@ -139,6 +141,26 @@ Result<DataType> Binder::UnifyAll(std::span<Expr> exprs, std::string_view what) 
   std::vector<Expr*> all;
   for (Expr& expr : exprs) all.push_back(&expr);
   return Unify(all, what);
+}
+
+// An error is left for the run, since a CASE may never come to it.
+Result<Expr> Binder::Fold(Expr expr) {
+  if (expr.kind < Kind::kCall || expr.is_volatile ||
+      !std::ranges::all_of(expr.args, &Expr::is_constant)) {
+    return expr;
+  }
+  auto value = Evaluate(expr, {{}, environment_.stop});
+  if (!value) return expr;
+  size_t replaced_bytes = 0;
+  for (const Expr& arg : expr.args) replaced_bytes += SizeOf(arg.constant, arg.type);
+  Expr folded{.type = expr.type, .constant = *std::move(value)};
+  TM_TRY(Keep(folded, replaced_bytes));
+  return folded;
+}
+
+Status Binder::Keep(const Expr& constant, size_t replaced_bytes) {
+  const size_t bytes = SizeOf(constant.constant, constant.type);
+  return CheckHeldSize(environment_.constant_bytes += bytes - std::min(bytes, replaced_bytes));
 }
 
 Result<Expr> Binder::Leaf(const ast::Expr& parsed) {
@@ -196,6 +218,10 @@ Result<Expr> Binder::AggregateCall(const ast::Expr& parsed, Aggregate::Kind kind
 
   Aggregate aggregate{kind, std::move(args[0]), parsed.distinct, *type};
   const size_t index = std::ranges::find(aggregates_, aggregate) - aggregates_.begin();
+  if (index == kAggregatesMax) {
+    return SqlError(sqlstate::kTooComplex,
+                    fmt::format("a query has at most {} aggregates", kAggregatesMax), "divide it");
+  }
   if (index == aggregates_.size()) aggregates_.push_back(std::move(aggregate));
   return Expr{.kind = Kind::kColumn, .type = *type, .slot = scope_.size() + index};
 }
@@ -238,7 +264,7 @@ Result<Expr> Binder::Array(std::vector<Expr> elements) {
     return SqlError(sqlstate::kTypeMismatch, "an empty array has no type", "write ARRAY[]::int[]");
   }
   TM_ASSIGN(DataType type, UnifyAll(elements, "ARRAY"));
-  if (type.array) return Lacks("arrays of more than one dimension", "use jsonb");
+  if (type.array) return NoDimensions();
   type.array = true;
   return Fold({Kind::kCall, type, std::move(elements), {}, 0, MakeArray, true});
 }

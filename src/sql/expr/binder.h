@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,11 +21,13 @@ struct Parameters {
   std::optional<Values> values;  // Nothing while it is described.
 };
 
-// What stays the same through a statement.
+// What all the expressions of a statement share.
 struct Environment {
   Timestamp now;
   std::function<Result<std::string>(std::string_view name)> setting;
   Parameters parameters;
+  std::stop_token stop;
+  size_t constant_bytes = 0;  // Of those that binding has made so far.
 };
 
 struct ScopeColumn {
@@ -60,6 +63,9 @@ class Binder {
   const std::vector<ScopeColumn>& scope() const { return scope_; }
 
  private:
+  Result<Expr> Fold(Expr expr);
+  // Counts a new constant, which takes the place of ones of `replaced_bytes`.
+  Status Keep(const Expr& constant, size_t replaced_bytes = 0);
   Result<Expr> Leaf(const ast::Expr& parsed);
   Result<Expr> Column(const ast::Expr& parsed);
   Result<Expr> AggregateCall(const ast::Expr& parsed, Aggregate::Kind kind);

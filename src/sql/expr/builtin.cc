@@ -81,10 +81,4 @@ Error NoSuchFunction(std::string_view name, std::span<const Expr> args) {
                              : "cast the arguments, or see docs/sql.md for what it has");
 }
 
-Status CheckValueSize(size_t bytes) {
-  if (bytes <= kValueBytesMax) return {};
-  return SqlError(sqlstate::kLimitExceeded,
-                  fmt::format("a value would be larger than {}", FormatBytes(kValueBytesMax)));
-}
-
 }  // namespace tidemark::sql

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "sql/expr/expr.h"
+#include "sql/value/size.h"
 
 namespace tidemark::sql {
 
@@ -31,9 +32,6 @@ std::span<const Builtin> JsonBuiltins();
 // The form of `name` that fits `args` best, by PostgreSQL's preferences.
 Result<const Builtin*> FindBuiltin(std::string_view name, std::span<const Expr> args);
 Error NoSuchFunction(std::string_view name, std::span<const Expr> args);
-
-// Refuses a result above kValueBytesMax, before it is made.
-Status CheckValueSize(size_t bytes);
 
 template <typename T>
 Result<Value> ToValue(Result<T> result) {

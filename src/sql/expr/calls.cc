@@ -70,10 +70,13 @@ Result<Value> ArrayLength(const Call& in) {
 
 template <size_t kWhole>
 Result<Value> ArrayContains(const Call& in) {
+  const auto less = [&](const Value& left, const Value& right) {
+    return Compare(left, right, in.expr.args[0].type.element()) < 0;
+  };
+  Value::Array whole = in[kWhole].array();
+  std::ranges::sort(whole, less);
   return Value(std::ranges::all_of(in[1 - kWhole].array(), [&](const Value& wanted) {
-    return !wanted.is_null() && std::ranges::any_of(in[kWhole].array(), [&](const Value& element) {
-      return Compare(wanted, element, in.expr.args[0].type.element()) == 0;
-    });
+    return !wanted.is_null() && std::ranges::binary_search(whole, wanted, less);
   }));
 }
 
@@ -87,7 +90,10 @@ uint8_t OutcomesOf(std::string_view name) {
 
 Result<Expr> Binder::AnyCall(const std::string& name, std::vector<Expr> args) {
   TM_ASSIGN(auto stable, StableCall(name, args));
-  if (stable) return *std::move(stable);
+  if (stable) {
+    TM_TRY(Keep(*stable));
+    return *std::move(stable);
+  }
   const size_t count = args.size();
   if (count == 0) return FixedCall(name, {});
   const bool on_array = args.front().type.array || args.back().type.array;
@@ -101,8 +107,9 @@ Result<Expr> Binder::AnyCall(const std::string& name, std::vector<Expr> args) {
     TM_ASSIGN(args[0], Coerce(std::move(args[0]), {kBool}, CastContext::kImplicit, "NOT"));
     return MakeCall({kBool}, std::move(args), TM_FN(Value(!in[0].boolean())), false);
   }
-  if (name == "is null")
+  if (name == "is null") {
     return MakeCall({kBool}, std::move(args), TM_FN(Value(in[0].is_null())), true);
+  }
   if (name == "concat") return MakeCall({kText}, std::move(args), Concat, true);
   if (name == "coalesce" || name == "least" || name == "greatest") {
     TM_ASSIGN(const DataType type, UnifyAll(args, name));
@@ -123,13 +130,24 @@ Result<Expr> Binder::AnyCall(const std::string& name, std::vector<Expr> args) {
 Result<Expr> Binder::Comparison(std::string_view name, std::vector<Expr> args) {
   const auto common = CommonType(args[0].type, args[1].type);
   if (!common) return NoSuchFunction(OutcomesOf(name) != 0 ? name : "=", args);
-  if (common->Is(kFloat4) && !args[0].type.is_unknown() && !args[1].type.is_unknown()) {
-    // A real meets any other number as a double.
-    TM_ASSIGN(args[0], Coerce(std::move(args[0]), {kFloat8}, CastContext::kImplicit, name));
+  const DataType left = args[0].type.unmodified();
+  const DataType right = args[1].type.unmodified();
+  if (left != right && !left.is_unknown() && !right.is_unknown()) {
+    // A real meets any other number as a double, and a character(n) meets a varchar as itself.
+    const Scalar both = common->Is(kFloat4)    ? kFloat8
+                        : common->Is(kVarchar) ? kChar
+                                               : common->scalar;
+    for (Expr& arg : args) {
+      TM_ASSIGN(arg, Coerce(std::move(arg), {both, common->array}, CastContext::kImplicit, name));
+    }
   }
   TM_ASSIGN(const DataType type, UnifyAll(args, name));
   if (name == "nullif") {
-    return MakeCall(type, std::move(args), TM_FN(OrderOf(in) == 0 ? Value() : in[0]), true);
+    Expr call = MakeCall(type, std::move(args), TM_FN(OrderOf(in) == 0 ? Value() : in[0]), true);
+    // Where PostgreSQL compares the two types as they are, the result has the first.
+    const bool narrows = (left.is_integer() && type.is_integer()) || left.Is(kFloat4) ||
+                         left.IsBetween(kDate, kTimestamp);
+    return Coerce(std::move(call), narrows ? left : type, CastContext::kAssignment, name);
   }
   if (name == "is distinct from") {
     return MakeCall({kBool}, std::move(args), TM_FN(Value(OrderOf(in) != 0)), true);
@@ -171,8 +189,8 @@ Result<Expr> Binder::Concatenation(std::vector<Expr> args) {
 Result<Expr> Binder::FixedCall(std::string_view name, std::vector<Expr> args) {
   TM_ASSIGN(const Builtin* builtin, FindBuiltin(name, args));
   for (size_t index = 0; index < args.size(); ++index) {
-    // LIKE sees a character(n)'s padding.
-    if (index == 0 && args[0].type.Is(kChar) && name.find("~~") != std::string_view::npos) continue;
+    const bool sees_padding = name.find("~~") != std::string_view::npos || name == "octet_length";
+    if (index == 0 && args[0].type.Is(kChar) && sees_padding) continue;
     const DataType type{builtin->parameters[index]};
     TM_ASSIGN(args[index], Coerce(std::move(args[index]), type, CastContext::kImplicit, name));
   }

@@ -4,16 +4,19 @@
 
 #include <algorithm>
 
+#include "sql/value/size.h"
+
 namespace tidemark::sql {
 namespace {
 
 using Kind = Expr::Kind;
 
 // As Evaluate, without a copy of a column or a constant.
-Result<const Value*> Borrow(const Expr& expr, const Frame& frame, Value& scratch) {
+Result<const Value*> Borrow(const Expr& expr, Frame& frame, Value& scratch) {
   if (expr.kind == Kind::kConstant) return &expr.constant;
   if (expr.kind == Kind::kColumn) return &frame.slots[expr.slot];
   TM_ASSIGN(scratch, Evaluate(expr, frame));
+  TM_TRY(frame.Hold(scratch, expr.type));
   return &scratch;
 }
 
@@ -47,7 +50,8 @@ Value Quantify(const Expr& expr, const Value& value, const Value& array) {
 }
 
 // For the kinds that need all their arguments.
-Result<Value> Apply(const Expr& expr, const Frame& frame) {
+Result<Value> Apply(const Expr& expr, Frame frame) {
+  if (frame.stop.stop_requested()) return Stopped();
   absl::InlinedVector<Value, 3> scratch(expr.args.size());
   absl::InlinedVector<const Value*, 3> args(expr.args.size());
   bool has_null = false;
@@ -58,7 +62,9 @@ Result<Value> Apply(const Expr& expr, const Frame& frame) {
   if (expr.kind == Kind::kAny || expr.kind == Kind::kAll) return Quantify(expr, *args[0], *args[1]);
   if (has_null && !expr.takes_nulls) return Value();
   if (expr.kind == Kind::kCompare) return Value(Accepts(expr, *args[0], *args[1]));
-  return expr.function({{args.data(), args.size()}, expr, frame.stop});
+  Result<Value> result = expr.function({{args.data(), args.size()}, expr, frame.stop});
+  if (result) TM_TRY(CheckValueSize(SizeOf(*result, expr.type)));
+  return result;
 }
 
 Result<Value> Connect(const Expr& expr, const Frame& frame) {
@@ -75,15 +81,18 @@ Result<Value> Connect(const Expr& expr, const Frame& frame) {
   return result;
 }
 
-Result<Value> Choose(const Expr& expr, const Frame& frame) {
+Result<Value> Choose(const Expr& expr, Frame frame) {
   const bool simple = expr.kind == Kind::kSimpleCase;
   Value subject(true);
   if (simple) {
     TM_ASSIGN(subject, Evaluate(expr.args[0], frame));
+    TM_TRY(frame.Hold(subject, expr.args[0].type));
   }
   for (size_t when = simple ? 1 : 0; when + 1 < expr.args.size(); when += 2) {
+    if (frame.stop.stop_requested()) return Stopped();
     TM_ASSIGN(const Value value, Evaluate(expr.args[when], frame));
     if (!value.is_null() && Compare(subject, value, expr.args[when].type) == 0) {
+      TM_TRY(frame.Hold(value, expr.args[when].type));
       return Evaluate(expr.args[when + 1], frame);
     }
   }
@@ -91,6 +100,10 @@ Result<Value> Choose(const Expr& expr, const Frame& frame) {
 }
 
 }  // namespace
+
+Status Frame::Hold(const Value& value, DataType type) {
+  return CheckHeldSize(held_bytes += SizeOf(value, type));
+}
 
 Result<Value> Evaluate(const Expr& expr, const Frame& frame) {
   TM_CHECK(expr.kind != Kind::kParameter);

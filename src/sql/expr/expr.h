@@ -13,8 +13,12 @@ struct Expr;
 
 // What an expression is evaluated against.
 struct Frame {
+  // Counts a result that is kept while more are computed, and refuses too many large ones.
+  Status Hold(const Value& value, DataType type);
+
   std::span<const Value> slots;
   const std::stop_token& stop;
+  size_t held_bytes = 0;
 };
 
 // The evaluated arguments of one call.

@@ -20,13 +20,18 @@ Result<Value> Concatenate(const Call& in) {
   return ToValue(jsonb::Concatenate(in[0].text(), in[1].text()));
 }
 
+template <size_t kWhole>
+Result<Value> Contains(const Call& in) {
+  return ToValue(jsonb::Contains(in[kWhole].text(), in[1 - kWhole].text(), in.stop));
+}
+
 constexpr auto kTable = std::to_array<Builtin>({
     {"->", kJsonb, {kJsonb, kText}, Part},
     {"->", kJsonb, {kJsonb, kInt4}, Part},
     {"->>", kText, {kJsonb, kText}, Part},
     {"->>", kText, {kJsonb, kInt4}, Part},
-    {"@>", kBool, {kJsonb, kJsonb}, TM_FN(Value(jsonb::Contains(in[0].text(), in[1].text())))},
-    {"<@", kBool, {kJsonb, kJsonb}, TM_FN(Value(jsonb::Contains(in[1].text(), in[0].text())))},
+    {"@>", kBool, {kJsonb, kJsonb}, Contains<0>},
+    {"<@", kBool, {kJsonb, kJsonb}, Contains<1>},
     {"?", kBool, {kJsonb, kText}, TM_FN(Value(jsonb::HasName(in[0].text(), in[1].text())))},
     {"||", kJsonb, {kJsonb, kJsonb}, Concatenate},
     {"-", kJsonb, {kJsonb, kText}, TM_FN(ToValue(jsonb::Remove(in[0].text(), in[1].text())))},

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <clocale>
+#include <cstring>
 #include <cwctype>
+#include <set>
 
 #include "base/text.h"
 #include "sql/expr/builtin.h"
@@ -16,6 +18,12 @@ namespace {
 using enum Scalar;
 
 Value Count(size_t count) { return Value(static_cast<int64_t>(count)); }
+
+// Unlike string_view's, this search takes linear time.
+size_t Find(std::string_view text, std::string_view part) {
+  const void* found = memmem(text.data(), text.size(), part.data(), part.size());
+  return found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
+}
 
 std::string ChangeCase(std::string_view text, bool upper) {
   static const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
@@ -97,21 +105,25 @@ Result<Value> Side(const Call& in) {
 
 Result<Value> Position(const Call& in) {
   const std::string_view text = in[0].text();
-  const size_t at = text.find(in[1].text());
+  const size_t at = Find(text, in[1].text());
   return Count(at == std::string_view::npos ? 0 : CountCharacters(text.substr(0, at)) + 1);
 }
 
 template <bool kLeft, bool kRight>
 Result<Value> Strip(const Call& in) {
-  const std::string_view set = in.size() == 2 ? std::string_view(in[1].text()) : " ";
+  std::set<uint32_t> stripped;
+  for (std::string_view rest = in.size() == 2 ? std::string_view(in[1].text()) : " ";
+       !rest.empty();) {
+    stripped.insert(TakeCodePoint(rest));
+  }
   const std::string_view text = in[0].text();
   size_t first = text.size();
   size_t past = 0;
-  for (size_t at = 0, size = 0; at < text.size(); at += size) {
-    size = OffsetOfCharacter(text.substr(at), 1);
-    if (set.find(text.substr(at, size)) != std::string_view::npos) continue;
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t at = text.size() - rest.size();
+    if (stripped.contains(TakeCodePoint(rest))) continue;
     first = std::min(first, at);
-    past = at + size;
+    past = text.size() - rest.size();
   }
   return Value(text.substr(0, kRight ? past : text.size())
                    .substr(kLeft ? std::min(first, kRight ? past : first) : 0));
@@ -145,7 +157,7 @@ Result<Value> Replace(const Call& in) {
   const std::string& from = in[1].text();
   std::string_view rest = in[0].text();
   std::string replaced;
-  for (size_t at = 0; !from.empty() && (at = rest.find(from)) != std::string_view::npos;) {
+  for (size_t at = 0; !from.empty() && (at = Find(rest, from)) != std::string_view::npos;) {
     replaced.append(rest.substr(0, at)).append(in[2].text());
     TM_TRY(CheckValueSize(replaced.size()));
     rest.remove_prefix(at + from.size());
@@ -188,7 +200,7 @@ constexpr auto kTable = std::to_array<Builtin>({
     {"length", kInt4, {kText}, Length},
     {"char_length", kInt4, {kText}, Length},
     {"length", kInt4, {kBytea}, Size},
-    {"octet_length", kInt4, {kText}, Size},
+    {"octet_length", kInt4, {kText}, TM_FN(Count(ToText(in[0], in.expr.args[0].type).size()))},
     {"octet_length", kInt4, {kBytea}, Size},
     {"lower", kText, {kText}, TM_FN(Value(ChangeCase(in[0].text(), false)))},
     {"upper", kText, {kText}, TM_FN(Value(ChangeCase(in[0].text(), true)))},

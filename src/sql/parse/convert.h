@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "sql/ast.h"
@@ -15,23 +16,31 @@ using Nodes = std::span<Node* const>;
 // Converts the expressions of one statement.
 class ExprConverter {
  public:
+  // `text` is the statement, and outlives it.
+  explicit ExprConverter(std::string_view text);
+
+  std::string_view text() const { return text_; }
   Result<ast::Expr> One(const Node& node);
   Result<std::vector<ast::Expr>> Each(Nodes nodes);
   Result<std::optional<ast::Expr>> Optional(const Node* node);
   Result<std::vector<ast::Named>> Targets(Nodes nodes);
 
  private:
+  Result<ast::Expr> ByKind(const Node& node);
   Result<ast::Expr> Make(ast::Expr::Kind kind, std::string text, Nodes args);
   Result<ast::Expr> Operation(const PgQuery__AExpr& node);
   Result<ast::Expr> Comparison(const std::string& name, Node* left, Node* right);
+  Result<ast::Expr> CompareRows(const std::string& name, Nodes lefts, Nodes rights);
   Result<ast::Expr> Membership(const PgQuery__AExpr& node);
   Result<ast::Expr> Function(const PgQuery__FuncCall& node);
   Result<ast::Expr> Case(const PgQuery__CaseExpr& node);
   Result<ast::Expr> TruthTest(const PgQuery__BooleanTest& node);
   Result<ast::Expr> Subscript(const PgQuery__AIndirection& node);
 
+  std::string_view text_;
   // BETWEEN and comparisons of rows repeat their operands, which nesting would multiply.
-  size_t nodes_left_ = 4'000'000;
+  size_t nodes_left_;
+  bool in_row_ = false;
 };
 
 // The last part of a qualified name.
@@ -43,8 +52,9 @@ std::optional<std::string> ConstantText(const Node* node);
 
 Result<ast::Select> ConvertSelect(const PgQuery__SelectStmt& node, ExprConverter& convert);
 // These give nothing for a statement of another kind.
-Result<std::optional<ast::TableStatement>> ConvertQuery(const Node& node);
-Result<std::optional<ast::TableStatement>> ConvertDefinition(const Node& node);
-Result<std::optional<ast::Statement>> ConvertUtility(const Node& node);
+Result<std::optional<ast::TableStatement>> ConvertQuery(const Node& node, ExprConverter& convert);
+Result<std::optional<ast::TableStatement>> ConvertDefinition(const Node& node,
+                                                             ExprConverter& convert);
+Result<std::optional<ast::Statement>> ConvertUtility(const Node& node, ExprConverter& convert);
 
 }  // namespace tidemark::sql

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
+#include "sql/lexer.h"
 #include "sql/parse/convert.h"
 #include "sql/sqlstate.h"
 
@@ -21,27 +21,36 @@ constexpr auto kSerials = std::to_array<std::pair<std::string_view, Scalar>>({
     {"serial8", Scalar::kInt8},
 });
 
-// The SQL text of an expression, which is how a default is stored.
-Result<std::string> Deparse(Node& expression) {
-  TM_TRY(ExprConverter().One(expression));
-  const PgQueryProtobufParseResult empty = pg_query_parse_protobuf("SELECT NULL");
-  const auto tree =
-      Unpack<PgQuery__ParseResult>(pg_query__parse_result__descriptor, empty.parse_tree);
-  pg_query_free_protobuf_parse_result(empty);
+// A default is stored as it was written. libpg_query's deparser drops brackets that matter.
+class Defaults {
+ public:
+  explicit Defaults(ExprConverter& convert) : convert_(convert) {}
 
-  Node*& slot = tree->stmts[0]->stmt->select_stmt->target_list[0]->res_target->val;
-  Node* const placeholder = std::exchange(slot, &expression);
-  std::string packed(protobuf_c_message_get_packed_size(&tree->base), '\0');
-  protobuf_c_message_pack(&tree->base, reinterpret_cast<uint8_t*>(packed.data()));
-  slot = placeholder;
+  // Of the first of a column's remaining `constraints`.
+  Result<std::string> TextOf(Nodes constraints) {
+    const PgQuery__Constraint& constraint = *constraints[0]->constraint;
+    TM_TRY(convert_.One(*constraint.raw_expr));
+    if (tokens_.empty()) {
+      TM_ASSIGN(tokens_, Tokenize(convert_.text()));
+    }
+    const auto token_at = [&](size_t location) {
+      return std::ranges::lower_bound(tokens_, location, {}, &Token::start);
+    };
+    const auto first = token_at(constraint.location) + (*constraint.conname == '\0' ? 1 : 3);
+    const auto limit =
+        constraints.size() > 1 ? token_at(constraints[1]->constraint->location) : tokens_.end() - 1;
+    auto past = first;
+    for (int depth = 0; past != limit; ++past) {
+      depth += past->Is("(") || past->Is("[") ? 1 : past->Is(")") || past->Is("]") ? -1 : 0;
+      if (depth < 0 || (depth == 0 && past->Is(","))) break;
+    }
+    return std::string(convert_.text().substr(first->start, (past - 1)->end - first->start));
+  }
 
-  const PgQueryDeparseResult deparsed = pg_query_deparse_protobuf({packed.size(), packed.data()});
-  std::string_view query = deparsed.error == nullptr ? deparsed.query : "";
-  Result<std::string> text = Lacks("this kind of default");
-  if (ConsumePrefix(query, "SELECT ")) text = std::string(query);
-  pg_query_free_deparse_result(deparsed);
-  return text;
-}
+ private:
+  ExprConverter& convert_;
+  std::vector<Token> tokens_;
+};
 
 Error LacksConstraint() {
   return Lacks("secondary indexes, or constraints other than PRIMARY KEY, NOT NULL and DEFAULT",
@@ -64,10 +73,10 @@ Status SetKey(const PgQuery__Constraint& constraint, std::vector<std::string> co
 }
 
 // `table` is null for a column that is added later.
-Result<ast::ColumnDefinition> ConvertColumn(const PgQuery__ColumnDef& node,
-                                            ast::CreateTable* table) {
-  if (node.coll_clause != nullptr || *node.compression != '\0') {
-    return Lacks("COLLATE or COMPRESSION", "remove it; strings sort by their bytes");
+Result<ast::ColumnDefinition> ConvertColumn(const PgQuery__ColumnDef& node, ast::CreateTable* table,
+                                            Defaults& defaults) {
+  if (node.coll_clause != nullptr || *node.compression != '\0' || node.n_fdwoptions != 0) {
+    return Lacks("COLLATE, COMPRESSION or OPTIONS", "remove it; strings sort by their bytes");
   }
   ast::ColumnDefinition column{.name = node.colname};
   const std::string type = LastName(TM_NODES(*node.type_name, names));
@@ -78,16 +87,21 @@ Result<ast::ColumnDefinition> ConvertColumn(const PgQuery__ColumnDef& node,
   } else {
     TM_ASSIGN(column.type, ConvertType(*node.type_name));
   }
-  for (const Node* entry : TM_NODES(node, constraints)) {
-    const PgQuery__Constraint& constraint = *entry->constraint;
+  bool nullable = false;
+  for (Nodes rest = TM_NODES(node, constraints); !rest.empty(); rest = rest.subspan(1)) {
+    const PgQuery__Constraint& constraint = *rest[0]->constraint;
     switch (constraint.contype) {
       case PG_QUERY__CONSTR_TYPE__CONSTR_NULL:
+        nullable = true;
         break;
       case PG_QUERY__CONSTR_TYPE__CONSTR_NOTNULL:
         column.not_null = true;
         break;
       case PG_QUERY__CONSTR_TYPE__CONSTR_DEFAULT: {
-        TM_ASSIGN(column.default_sql, Deparse(*constraint.raw_expr));
+        if (!column.default_sql.empty()) {
+          return SqlError(sqlstate::kSyntaxError, "a column has two defaults", "remove one");
+        }
+        TM_ASSIGN(column.default_sql, defaults.TextOf(rest));
         break;
       }
       case PG_QUERY__CONSTR_TYPE__CONSTR_PRIMARY:
@@ -106,6 +120,9 @@ Result<ast::ColumnDefinition> ConvertColumn(const PgQuery__ColumnDef& node,
         return LacksConstraint();
     }
   }
+  if (nullable && column.not_null) {
+    return SqlError(sqlstate::kSyntaxError, "a column is both NULL and NOT NULL", "remove one");
+  }
   if (column.serial && (!column.type.is_integer() || !column.default_sql.empty())) {
     return SqlError(sqlstate::kBadTableDefinition,
                     "an identity column must be an integer, with no default of its own");
@@ -113,7 +130,7 @@ Result<ast::ColumnDefinition> ConvertColumn(const PgQuery__ColumnDef& node,
   return column;
 }
 
-Result<ast::CreateTable> ConvertCreate(const PgQuery__CreateStmt& node) {
+Result<ast::CreateTable> ConvertCreate(const PgQuery__CreateStmt& node, Defaults& defaults) {
   if (*node.relation->relpersistence != 'p') return Lacks("temporary or unlogged tables");
   if (node.n_inh_relations != 0 || node.partspec != nullptr || node.of_typename != nullptr) {
     return Lacks("partitions or inheritance", "use one table; it is cut into ranges by itself");
@@ -125,7 +142,8 @@ Result<ast::CreateTable> ConvertCreate(const PgQuery__CreateStmt& node) {
   ast::CreateTable table{ConvertTableName(*node.relation), node.if_not_exists != 0};
   for (const Node* element : TM_NODES(node, table_elts)) {
     if (TM_IS(*element, COLUMN_DEF)) {
-      TM_ASSIGN(table.columns.emplace_back(), ConvertColumn(*element->column_def, &table));
+      TM_ASSIGN(table.columns.emplace_back(),
+                ConvertColumn(*element->column_def, &table, defaults));
       continue;
     }
     if (!TM_IS(*element, CONSTRAINT)) return Lacks("CREATE TABLE ... LIKE", "list the columns");
@@ -143,14 +161,14 @@ Error LacksAlteration() {
                "it has ADD, DROP and RENAME COLUMN, RENAME TO, and SPLIT AT VALUES");
 }
 
-Result<ast::AlterTable> ConvertAlter(const PgQuery__AlterTableStmt& node) {
+Result<ast::AlterTable> ConvertAlter(const PgQuery__AlterTableStmt& node, Defaults& defaults) {
   ast::AlterTable table{ConvertTableName(*node.relation), node.missing_ok != 0};
   for (const Node* entry : TM_NODES(node, cmds)) {
     const PgQuery__AlterTableCmd& command = *entry->alter_table_cmd;
     Alteration& alteration = table.alterations.emplace_back();
     alteration.optional = command.missing_ok != 0;
     if (command.subtype == PG_QUERY__ALTER_TABLE_TYPE__AT_AddColumn) {
-      TM_ASSIGN(alteration.column, ConvertColumn(*command.def->column_def, nullptr));
+      TM_ASSIGN(alteration.column, ConvertColumn(*command.def->column_def, nullptr, defaults));
     } else if (command.subtype == PG_QUERY__ALTER_TABLE_TYPE__AT_DropColumn) {
       alteration.kind = Alteration::Kind::kDropColumn;
       alteration.column.name = command.name;
@@ -191,13 +209,15 @@ ast::Truncate ConvertTruncate(const PgQuery__TruncateStmt& node) {
 
 }  // namespace
 
-Result<std::optional<ast::TableStatement>> ConvertDefinition(const Node& node) {
+Result<std::optional<ast::TableStatement>> ConvertDefinition(const Node& node,
+                                                             ExprConverter& convert) {
+  Defaults defaults(convert);
   constexpr auto kTable = PG_QUERY__OBJECT_TYPE__OBJECT_TABLE;
   std::optional<ast::TableStatement> statement;
   if (TM_IS(node, CREATE_STMT)) {
-    TM_ASSIGN(statement, ConvertCreate(*node.create_stmt));
+    TM_ASSIGN(statement, ConvertCreate(*node.create_stmt, defaults));
   } else if (TM_IS(node, ALTER_TABLE_STMT) && node.alter_table_stmt->objtype == kTable) {
-    TM_ASSIGN(statement, ConvertAlter(*node.alter_table_stmt));
+    TM_ASSIGN(statement, ConvertAlter(*node.alter_table_stmt, defaults));
   } else if (TM_IS(node, RENAME_STMT) && (node.rename_stmt->rename_type == kTable ||
                                           node.rename_stmt->relation_type == kTable)) {
     TM_ASSIGN(statement, ConvertRename(*node.rename_stmt));

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.h"
@@ -80,7 +81,8 @@ Expr Keyword(const PgQuery__SQLValueFunction& node) {
 // PostgreSQL's name for an output column that was given none.
 std::string Label(const Expr& value, bool with_types = true) {
   if (value.kind == Kind::kColumn) return value.text;
-  if (value.kind == Kind::kCall && value.text == "[]") return Label(value.args[0]);
+  if (value.kind == Kind::kCall && value.text == "[]" && !value.args.empty())
+    return Label(value.args[0]);
   if (value.kind == Kind::kCall && value.text != "not" && value.text[0] >= 'a' &&
       value.text[0] <= 'z' && value.text.find(' ') == std::string::npos) {
     return value.text;
@@ -105,6 +107,10 @@ Result<DataType> ConvertType(const PgQuery__TypeName& name) {
   }
   if (name.n_array_bounds > 1) return Lacks("arrays of more than one dimension", "use jsonb");
   if (name.setof != 0) return Lacks("SETOF");
+  if (!modifiers.empty() && LastName(TM_NODES(name, names)) == "interval") {
+    return Lacks("fields or a precision for an interval",
+                 "put the unit inside the quotes, as in interval '1 day'");
+  }
   TM_ASSIGN(DataType type, DataType::FromName(LastName(TM_NODES(name, names)), modifiers));
   type.array = name.n_array_bounds == 1;
   return type;
@@ -119,10 +125,22 @@ std::optional<std::string> ConstantText(const Node* node) {
   return Constant(*node->a_const).value_or(Expr{}).text;
 }
 
+ExprConverter::ExprConverter(std::string_view text)
+    : text_(text), nodes_left_(std::min<size_t>(3 * text.size() + 100, 4'000'000)) {}
+
 Result<Expr> ExprConverter::One(const Node& node) {
-  if (nodes_left_-- == 0) {
-    return SqlError(sqlstate::kTooComplex, "the statement has over 4 million terms", "divide it");
+  TM_ASSIGN(Expr converted, ByKind(node));
+  const size_t nodes = 1 + converted.text.size() / sizeof(Expr);
+  if (nodes > nodes_left_) {
+    return SqlError(sqlstate::kTooComplex,
+                    "the statement repeats too many operands of BETWEEN or of row comparisons",
+                    "write them with =, < and AND");
   }
+  nodes_left_ -= nodes;
+  return converted;
+}
+
+Result<Expr> ExprConverter::ByKind(const Node& node) {
   switch (node.node_case) {
     case PG_QUERY__NODE__NODE_A_CONST:
       return Constant(*node.a_const);
@@ -176,8 +194,10 @@ Result<Expr> ExprConverter::One(const Node& node) {
       return Lacks("row values outside comparisons", "name each column");
     case PG_QUERY__NODE__NODE_COLLATE_CLAUSE:
       return Lacks("collations", "remove COLLATE; strings sort by their bytes");
+    case PG_QUERY__NODE__NODE_GROUPING_SET:
+      return Lacks("ROLLUP, CUBE or GROUPING SETS", "run one query for each grouping");
     default:
-      return Lacks("this kind of expression");
+      return Lacks("this kind of expression", "docs/sql.md lists those that it has");
   }
 }
 
@@ -256,14 +276,24 @@ Result<Expr> ExprConverter::Operation(const PgQuery__AExpr& node) {
   }
 }
 
-// Any operator with two operands. Rows compare by their first difference.
+// Any operator with two operands.
 Result<Expr> ExprConverter::Comparison(const std::string& name, Node* left, Node* right) {
-  constexpr size_t kRowWidthMax = 32;
   if (!TM_IS(*left, ROW_EXPR) || !TM_IS(*right, ROW_EXPR)) {
     return Make(Kind::kCall, name, std::array{left, right});
   }
-  const Nodes lefts = TM_NODES(*left->row_expr, args);
-  const Nodes rights = TM_NODES(*right->row_expr, args);
+  // Each would add many levels to the tree, which NestingOf does not count.
+  if (std::exchange(in_row_, true)) {
+    return Lacks("a comparison of rows inside another", "write the inner one with AND");
+  }
+  auto result =
+      CompareRows(name, TM_NODES(*left->row_expr, args), TM_NODES(*right->row_expr, args));
+  in_row_ = false;
+  return result;
+}
+
+// By their first difference.
+Result<Expr> ExprConverter::CompareRows(const std::string& name, Nodes lefts, Nodes rights) {
+  constexpr size_t kRowWidthMax = 32;
   const bool orders = name == "<" || name == "<=" || name == ">" || name == ">=";
   if (lefts.size() != rights.size() || lefts.empty() || lefts.size() > kRowWidthMax ||
       (!orders && name != "=" && name != "<>")) {

@@ -10,8 +10,9 @@ Error NoJoins() { return Lacks("joins", "read one table at a time, or join in a 
 Error NoWith() { return Lacks("WITH queries", "run each as a statement of its own"); }
 
 Result<ast::TableRef> ConvertTable(const PgQuery__RangeVar& table) {
-  if (table.alias != nullptr && table.alias->n_colnames != 0)
-    return Lacks("column aliases in FROM");
+  if (table.alias != nullptr && table.alias->n_colnames != 0) {
+    return Lacks("column aliases in FROM", "name them in the outputs, with AS");
+  }
   return ast::TableRef{ConvertTableName(table),
                        table.alias != nullptr ? table.alias->aliasname : table.relname};
 }
@@ -20,6 +21,11 @@ Result<ast::Series> ConvertSeries(const PgQuery__RangeFunction& node, ExprConver
   TM_ASSIGN(ast::Expr call, convert.One(*node.functions[0]->list->items[0]));
   if (call.text != "generate_series" || node.n_functions != 1 || node.ordinality != 0) {
     return Lacks("functions in FROM, other than one generate_series");
+  }
+  if (call.distinct || node.n_coldeflist != 0 ||
+      (node.alias != nullptr && node.alias->n_colnames > 1)) {
+    return SqlError(sqlstate::kSyntaxError, "generate_series gives one column",
+                    "write generate_series(1, 10) AS t(n)");
   }
   const std::string alias = node.alias != nullptr ? node.alias->aliasname : call.text;
   const bool names_column = node.alias != nullptr && node.alias->n_colnames != 0;
@@ -55,8 +61,9 @@ Status RefuseWhatSelectLacks(const PgQuery__SelectStmt& node) {
   if (node.with_clause != nullptr) return NoWith();
   if (node.into_clause != nullptr) return Lacks("SELECT INTO", "use INSERT ... SELECT");
   if (node.n_window_clause != 0) return Lacks("window functions");
-  if (node.limit_option == PG_QUERY__LIMIT_OPTION__LIMIT_OPTION_WITH_TIES)
+  if (node.limit_option == PG_QUERY__LIMIT_OPTION__LIMIT_OPTION_WITH_TIES) {
     return Lacks("WITH TIES");
+  }
   if (node.n_distinct_clause != 0 &&
       node.distinct_clause[0]->node_case != PG_QUERY__NODE__NODE__NOT_SET) {
     return Lacks("DISTINCT ON");
@@ -155,8 +162,7 @@ Result<ast::Select> ConvertSelect(const PgQuery__SelectStmt& node, ExprConverter
   return select;
 }
 
-Result<std::optional<ast::TableStatement>> ConvertQuery(const Node& node) {
-  ExprConverter convert;
+Result<std::optional<ast::TableStatement>> ConvertQuery(const Node& node, ExprConverter& convert) {
   std::optional<ast::TableStatement> statement;
   if (TM_IS(node, SELECT_STMT)) {
     TM_ASSIGN(statement, ConvertSelect(*node.select_stmt, convert));

@@ -76,7 +76,7 @@ Result<CopyFormat> ConvertFormat(Nodes nodes) {
   return format;
 }
 
-Result<ast::Statement> ConvertCopy(const PgQuery__CopyStmt& node) {
+Result<ast::Statement> ConvertCopy(const PgQuery__CopyStmt& node, ExprConverter& convert) {
   if (*node.filename != '\0') {
     return Lacks("COPY with the server's files or programs",
                  "use STDIN or STDOUT, or psql's \\copy");
@@ -89,7 +89,7 @@ Result<ast::Statement> ConvertCopy(const PgQuery__CopyStmt& node) {
 
   if (!format.encoding.empty()) return Lacks("COPY TO in another encoding than UTF-8");
   if (node.query != nullptr) {
-    TM_ASSIGN(auto query, ConvertQuery(*node.query));
+    TM_ASSIGN(auto query, ConvertQuery(*node.query, convert));
     if (!query) return Lacks("COPY of this kind of statement");
     return ast::CopyTo{*std::move(query), format};
   }
@@ -137,10 +137,10 @@ Result<ast::Statement> ConvertTransaction(const PgQuery__TransactionStmt& node) 
 
 }  // namespace
 
-Result<std::optional<ast::Statement>> ConvertUtility(const Node& node) {
+Result<std::optional<ast::Statement>> ConvertUtility(const Node& node, ExprConverter& convert) {
   std::optional<ast::Statement> statement;
   if (TM_IS(node, COPY_STMT)) {
-    TM_ASSIGN(statement, ConvertCopy(*node.copy_stmt));
+    TM_ASSIGN(statement, ConvertCopy(*node.copy_stmt, convert));
   } else if (TM_IS(node, VARIABLE_SET_STMT)) {
     TM_ASSIGN(statement, ConvertSet(*node.variable_set_stmt));
   } else if (TM_IS(node, TRANSACTION_STMT)) {

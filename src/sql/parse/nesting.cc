@@ -9,14 +9,13 @@ namespace {
 
 // What lies between two brackets: terms side by side, such as those of a list or of an AND.
 struct Group {
-  size_t chained = 0;  // Joins and unions, which nest across terms.
   size_t deepest_term = 0;
   size_t operators = 0;  // In this term, as is the next.
   size_t deepest_group = 0;
   size_t open_betweens = 0;  // Their ANDs do not end a term.
   bool is_case = false;
 
-  size_t Depth() const { return 1 + chained + std::max(deepest_term, operators + deepest_group); }
+  size_t Depth() const { return 1 + std::max(deepest_term, operators + deepest_group); }
   void EndTerm() {
     deepest_term =
         std::max(deepest_term, std::exchange(operators, 0) + std::exchange(deepest_group, 0));
@@ -32,6 +31,8 @@ size_t NestingOf(std::span<const Token> tokens) {
     open.pop_back();
     open.back().deepest_group = std::max(open.back().deepest_group, depth);
   };
+  // Joins and unions nest across terms, and across a CASE that is only a column's label.
+  size_t chained = 0;
   bool after_dot = false;  // There a keyword is a name.
   for (const Token& token : tokens) {
     const bool is_name = std::exchange(after_dot, token.Is(".")) && token.is_name();
@@ -50,14 +51,14 @@ size_t NestingOf(std::span<const Token> tokens) {
       group.EndTerm();
     } else if (token.Is("join") || token.Is("union") || token.Is("intersect") ||
                token.Is("except")) {
-      ++group.chained;
+      ++chained;
     } else if (!token.text.starts_with('$')) {
       group.open_betweens += token.Is("between") ? 1 : 0;
       ++group.operators;
     }
   }
   while (open.size() > 1) close();
-  return open.back().Depth();
+  return chained + open.back().Depth();
 }
 
 }  // namespace tidemark::sql

@@ -11,6 +11,7 @@
 #include "sql/sqlstate.h"
 #include "sql/value/datetime.h"
 #include "sql/value/numeric.h"
+#include "sql/value/size.h"
 #include "sql/value/text_form.h"
 
 namespace tidemark::sql {
@@ -57,8 +58,9 @@ void WriteNumeric(std::string_view number, std::string& out) {
   digits.append(fraction).append(3, '0');
   const size_t past = (digits.find_last_not_of('0') + 4) / 4;  // Zero if there is none.
   const size_t first = std::min(digits.find_first_not_of('0') / 4, past);
+  const size_t scale = sign > 0xC000 ? 32 : fraction.size();  // PostgreSQL's, for an infinity.
   for (const size_t field :
-       {past - first, past == 0 ? 0 : whole_groups - 1 - first, size_t{sign}, fraction.size()}) {
+       {past - first, past == 0 ? 0 : whole_groups - 1 - first, size_t{sign}, scale}) {
     AppendBigEndian(static_cast<uint16_t>(field), out);
   }
   for (size_t group = first; group < past; ++group) {
@@ -74,11 +76,14 @@ Result<Value> ReadArray(WireReader& in, DataType element_type) {
   const uint32_t count = dimensions == 0 ? 0 : in.Read<uint32_t>();
   if (dimensions != 0 && in.Read<int32_t>() != 1 && count != 0) in.Fail();
   Value::Array elements;
+  size_t bytes = 0;
   while (elements.size() < count && in.ok()) {
     const auto length = in.Read<int32_t>();
     elements.emplace_back();
-    if (length == -1) continue;
-    TM_ASSIGN(elements.back(), ParseBinary(in.Take(length), element_type));
+    if (length != -1) {
+      TM_ASSIGN(elements.back(), ParseBinary(in.Take(length), element_type));
+    }
+    TM_TRY(CheckValueSize(bytes += elements.back().size_bytes()));
   }
   return Value(std::move(elements));
 }
@@ -106,8 +111,9 @@ Result<Value> ReadMoment(WireReader& in, Scalar type) {
   if (type == kTime) {
     if (moment < 0 || moment > kMicrosPerDay) return DateTimeOverflow("time");
   } else if (type == kDate) {
-    if (moment == INT32_MIN || moment == INT32_MAX)
+    if (moment == INT32_MIN || moment == INT32_MAX) {
       return Value(moment < 0 ? INT64_MIN : INT64_MAX);
+    }
     TM_TRY(CheckDate(moment));
   } else if (!IsInfinite(moment)) {
     TM_TRY(MakeTimestamp(0, moment));

@@ -9,6 +9,7 @@
 #include "sql/value/datetime.h"
 #include "sql/value/jsonb.h"
 #include "sql/value/numeric.h"
+#include "sql/value/size.h"
 #include "sql/value/text_form.h"
 
 namespace tidemark::sql {
@@ -44,6 +45,9 @@ Result<Value> ToInteger(const Value& value, DataType from, Scalar to) {
     if (!(rounded >= -0x1p63 && rounded < 0x1p63)) return OutOfRange(to);
     return CheckInteger(static_cast<int64_t>(rounded), to);
   }
+  if (!numeric::IsFinite(value.text())) {
+    return SqlError(sqlstate::kUnsupported, fmt::format("no integer is {}", value.text()));
+  }
   TM_ASSIGN(const std::string whole, numeric::Round(value.text(), 0, numeric::Rounding::kHalfAway));
   const auto number = ParseNumber<int64_t>(whole);
   return number ? CheckInteger(*number, to) : OutOfRange(to);
@@ -75,6 +79,7 @@ Result<Value> ToMoment(const Value& value, DataType from, DataType to) {
 }
 
 Result<Value> Convert(const Value& value, DataType from, DataType to) {
+  if (from.Is(kChar) && to.Is(kBytea)) return ParseValue(ToText(value, from), to);  // Padded.
   if (from.is_unknown() || from.is_string()) return ParseValue(value.text(), to);
   if (to.is_string()) {
     if (from.Is(kBool)) return Value(std::string_view(value.boolean() ? "true" : "false"));
@@ -156,8 +161,10 @@ Result<Value> Cast(Value value, DataType from, DataType to, CastContext context)
   if (value.is_null()) return value;
   if (from.array && to.array) {
     Value::Array elements;
+    size_t bytes = 0;
     for (const Value& element : value.array()) {
       TM_ASSIGN(elements.emplace_back(), Cast(element, from.element(), to.element(), context));
+      TM_TRY(CheckValueSize(bytes += SizeOf(elements.back(), to.element())));
     }
     return Value(std::move(elements));
   }

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "sql/sqlstate.h"
 #include "sql/value/numeric.h"
+#include "sql/value/size.h"
 
 namespace tidemark::sql::jsonb {
 namespace {
@@ -49,6 +50,12 @@ class TreeBuilder final : public Json::json_sax_t {
  public:
   Node TakeRoot() { return std::move(open_.front().children.front()); }
   const std::string& problem() const { return problem_; }
+  Status CheckSize() const {
+    if (parts_ <= kPartsMax) return CheckValueSize(bytes_);
+    return SqlError(sqlstate::kLimitExceeded,
+                    fmt::format("a jsonb holds at most {} values", kPartsMax),
+                    "divide it among several rows, or use the type text");
+  }
 
   bool null() override { return Add(Kind::kNull, "null"); }
   bool boolean(bool value) override { return Add(Kind::kBool, value ? "true" : "false"); }
@@ -86,12 +93,16 @@ class TreeBuilder final : public Json::json_sax_t {
 
  private:
   bool Add(Kind kind, std::string text) {
+    ++parts_;
+    bytes_ += text.size();  // That of a number such as 1e4000 is far more than was read.
     open_.back().children.push_back({kind, std::move(text), std::exchange(name_, {})});
-    return true;
+    return CheckSize().has_value();
   }
   bool Open(Kind kind) {
     open_.push_back({.kind = kind, .name = std::exchange(name_, {})});
-    return open_.size() <= kDepthMax + 1 || Fail(fmt::format("it nests over {} deep", kDepthMax));
+    ++parts_;
+    if (open_.size() > kDepthMax + 1) return Fail(fmt::format("it nests over {} deep", kDepthMax));
+    return CheckSize().has_value();
   }
   bool CheckText(std::string_view text) {
     return text.find('\0') == std::string_view::npos || Fail("it holds \\u0000");
@@ -104,11 +115,14 @@ class TreeBuilder final : public Json::json_sax_t {
   std::vector<Node> open_{1};  // The first holds the root.
   std::string name_;
   std::string problem_;
+  size_t parts_ = 0;
+  size_t bytes_ = 0;
 };
 
 Result<Node> TryRead(std::string_view text) {
   TreeBuilder builder;
   if (Json::sax_parse(text, &builder)) return builder.TakeRoot();
+  TM_TRY(builder.CheckSize());
   return SqlError(sqlstate::kBadText, fmt::format("\"{}\" is not valid JSON: {}",
                                                   Abbreviate(text, 60), builder.problem()));
 }
@@ -156,12 +170,13 @@ int CompareNodes(const Node& left, const Node& right) {
   return 0;
 }
 
-bool NodeContains(const Node& value, const Node& part) {
+// Its time is the product of the sizes. After a stop, its answer means nothing.
+bool NodeContains(const Node& value, const Node& part, const std::stop_token& stop) {
   if (value.kind != part.kind) return false;
   if (value.is_scalar()) return CompareNodes(value, part) == 0;
   return std::ranges::all_of(part.children, [&](const Node& wanted) {
-    return std::ranges::any_of(value.children, [&](const Node& child) {
-      return child.name == wanted.name && NodeContains(child, wanted);
+    return !stop.stop_requested() && std::ranges::any_of(value.children, [&](const Node& child) {
+      return child.name == wanted.name && NodeContains(child, wanted, stop);
     });
   });
 }
@@ -219,11 +234,13 @@ std::optional<std::string> Element(std::string_view value, int64_t index) {
   return Format(root.children[index]);
 }
 
-bool Contains(std::string_view value, std::string_view part) {
+Result<bool> Contains(std::string_view value, std::string_view part, const std::stop_token& stop) {
   const Node whole = Read(value);
-  const Node wanted = Read(part);
-  return NodeContains(whole,
-                      whole.kind == Kind::kArray && wanted.is_scalar() ? AsArray(wanted) : wanted);
+  Node wanted = Read(part);
+  if (whole.kind == Kind::kArray && wanted.is_scalar()) wanted = AsArray(std::move(wanted));
+  const bool contains = NodeContains(whole, wanted, stop);
+  if (stop.stop_requested()) return Stopped();
+  return contains;
 }
 
 bool HasName(std::string_view value, std::string_view name) {

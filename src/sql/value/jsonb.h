@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,8 @@
 namespace tidemark::sql::jsonb {
 
 inline constexpr size_t kDepthMax = 1000;
+// Of scalars, arrays and objects in one value. Each takes about 100 bytes while it is read.
+inline constexpr size_t kPartsMax = 4'000'000;
 
 Result<std::string> Parse(std::string_view text);
 int Compare(std::string_view left, std::string_view right);
@@ -27,7 +30,7 @@ std::optional<std::string> Member(std::string_view value, std::string_view name)
 std::optional<std::string> Element(std::string_view value, int64_t index);
 
 // The operators @>, ?, || and -.
-bool Contains(std::string_view value, std::string_view part);
+Result<bool> Contains(std::string_view value, std::string_view part, const std::stop_token& stop);
 bool HasName(std::string_view value, std::string_view name);
 Result<std::string> Concatenate(std::string_view left, std::string_view right);
 Result<std::string> Remove(std::string_view value, std::string_view name);

@@ -11,6 +11,7 @@
 #include "sql/value/datetime.h"
 #include "sql/value/jsonb.h"
 #include "sql/value/numeric.h"
+#include "sql/value/size.h"
 
 namespace tidemark::sql {
 namespace {
@@ -134,12 +135,15 @@ Result<Value> ParseArray(std::string_view text, DataType type) {
   rest = Trim(rest.substr(0, rest.size() - 1));
   if (rest.starts_with('{')) return Lacks("arrays of more than one dimension", "use jsonb");
   Value::Array elements;
+  size_t bytes = 0;
   for (bool more = !rest.empty(); more; more = ConsumePrefix(rest, ",")) {
     std::optional<std::string> element;
     if (!TakeElement(rest, element)) return malformed();
     elements.emplace_back();
-    if (!element) continue;
-    TM_ASSIGN(elements.back(), ParseValue(*element, type.element()));
+    if (element) {
+      TM_ASSIGN(elements.back(), ParseValue(*element, type.element()));
+    }
+    TM_TRY(CheckValueSize(bytes += elements.back().size_bytes()));
   }
   return Value(std::move(elements));
 }

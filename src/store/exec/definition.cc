@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "sql/parser.h"
 #include "sql/sqlstate.h"
+#include "sql/value/size.h"
 #include "sql/value/text_form.h"
 #include "store/exec/outputs.h"
 #include "store/exec/table_writer.h"
@@ -14,6 +16,10 @@ namespace tidemark::store {
 namespace {
 
 namespace ast = sql::ast;
+
+constexpr size_t kKeyColumnsMax = 32;
+// An added column's value for the older rows is kept in every version of the descriptor.
+constexpr size_t kMissingBytesMax = 64 * kKiB;
 
 Error BadDefinition(std::string cause, std::string remedy = "") {
   return SqlError(sqlstate::kBadTableDefinition, std::move(cause), std::move(remedy));
@@ -76,7 +82,7 @@ Result<sql::Expr> AppendColumn(const ast::ColumnDefinition& definition, Descript
   TM_ASSIGN(const ast::Expr parsed, sql::ParseExpression(column.default_sql));
   // A default outlives this statement's parameters.
   sql::Environment environment{
-      context.environment.now, context.environment.setting, {{}, sql::Values()}};
+      context.environment.now, context.environment.setting, {{}, sql::Values()}, context.stop};
   return sql::Binder(environment).BindAs(parsed, column.type, column.name);
 }
 
@@ -84,6 +90,10 @@ Status SetKey(const std::vector<std::string>& names, Descriptor& table) {
   if (names.empty()) {
     return BadDefinition(fmt::format("\"{}\" has no primary key, which a feed needs", table.name),
                          "mark a column PRIMARY KEY, or add id bigserial PRIMARY KEY");
+  }
+  if (names.size() > kKeyColumnsMax) {
+    return SqlError(sqlstate::kLimitExceeded,
+                    fmt::format("a primary key has at most {} columns", kKeyColumnsMax));
   }
   TM_ASSIGN(table.key, FindColumns(table, names));
   for (const size_t position : table.key) {
@@ -109,6 +119,12 @@ Status AddColumn(const ast::Alteration& alteration, Descriptor& table, Context& 
                  "add it without one, then UPDATE the rows");
   }
   TM_ASSIGN(const sql::Value value, Evaluate(fallback, {{}, context.stop}));
+  if (SizeOf(value, definition.type) > kMissingBytesMax) {
+    return SqlError(
+        sqlstate::kLimitExceeded,
+        fmt::format("the new column's default is larger than {}", FormatBytes(kMissingBytesMax)),
+        "add it without one, then UPDATE the rows");
+  }
   if (!value.is_null()) table.columns.back().missing = ToText(value, definition.type);
   if (!value.is_null() || !definition.not_null) return {};
   // Even an empty table may be about to get another transaction's rows.
@@ -173,17 +189,21 @@ Result<std::string> Define(const ast::AlterTable& alter, Context& context) {
   TM_ASSIGN(const DescriptorPtr current, TableIfAny(alter.name, alter.if_exists, context));
   if (current != nullptr) {
     Descriptor table = *current;
-    for (const ast::Alteration& alteration : alter.alterations)
+    for (const ast::Alteration& alteration : alter.alterations) {
       TM_TRY(Apply(alteration, table, context));
+    }
     TM_TRY(context.transaction.Define(std::move(table)));
   }
   return std::string("ALTER TABLE");
 }
 
 Result<std::string> Define(const ast::DropTables& drop, Context& context) {
+  std::set<DescriptorPtr> tables;  // One may be named twice.
   for (const TableName& name : drop.names) {
     TM_ASSIGN(const DescriptorPtr current, TableIfAny(name, drop.if_exists, context));
-    if (current == nullptr) continue;
+    if (current != nullptr) tables.insert(current);
+  }
+  for (const DescriptorPtr& current : tables) {
     Descriptor table = *current;
     table.dropped = true;
     TM_TRY(context.transaction.Define(std::move(table)));
@@ -198,8 +218,9 @@ Result<std::string> Define(const ast::Truncate& truncate, Context& context) {
     Descriptor table = *current;
     table.storage_id = catalog.NewId();
     for (ColumnDescriptor& column : table.columns) {
-      if (truncate.restart_identity && column.sequence_id != 0)
+      if (truncate.restart_identity && column.sequence_id != 0) {
         column.sequence_id = catalog.NewId();
+      }
     }
     TM_TRY(context.transaction.Define(std::move(table)));
   }

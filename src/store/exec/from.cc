@@ -126,8 +126,10 @@ class FromValues final : public FromComputed {
  private:
   Result<bool> Next(sql::Values& slots) override {
     if (next_ == rows_.size()) return false;
+    size_t bytes = 0;
     for (size_t column = 0; column < rows_[next_].size(); ++column) {
       TM_ASSIGN(slots[column], ValueOf(rows_[next_][column]));
+      TM_TRY(sql::CheckHeldSize(bytes += slots[column].size_bytes()));
     }
     ++next_;
     return true;
@@ -195,8 +197,9 @@ Result<std::unique_ptr<From>> Opened(std::unique_ptr<Kind> from, auto&... argume
 Result<std::unique_ptr<From>> From::Bind(const sql::ast::Select& select, Context& context) {
   if (select.table) return Opened(std::make_unique<FromTable>(select, context));
   sql::Binder binder(context.environment);
-  if (select.series)
+  if (select.series) {
     return Opened(std::make_unique<FromSeries>(context.stop), *select.series, binder);
+  }
   return Opened(std::make_unique<FromValues>(context.stop), select.values, binder);
 }
 

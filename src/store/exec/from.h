@@ -16,7 +16,7 @@ class From {
   virtual ~From() = default;
 
   virtual std::vector<sql::ScopeColumn> Scope() const = 0;
-  // The slots that the rows are in order of.
+  // The slots that the rows are in order of. No two rows are the same in all of them.
   virtual std::span<const size_t> Order() const { return {}; }
   // As TableReader::Scan.
   virtual Status Scan(const sql::Expr& condition, const std::vector<sql::ScopeColumn>& scope,

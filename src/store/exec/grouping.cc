@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "sql/sqlstate.h"
+#include "sql/value/size.h"
 #include "store/exec/outputs.h"
 
 namespace tidemark::store {
@@ -35,6 +36,7 @@ Status Grouping::Add(const sql::Frame& row) {
   for (const sql::Expr& part : keys_) {
     TM_ASSIGN(const sql::Value value, Evaluate(part, row));
     AppendKey(value, part.type, key);
+    TM_TRY(sql::CheckHeldSize(key.size()));
   }
   const auto [entry, is_new] = groups_.try_emplace(key);
   Group& group = entry->second;
@@ -54,7 +56,10 @@ Status Grouping::Add(const sql::Frame& row) {
       if (!seen_.insert(mark).second) continue;
       TM_TRY(memory_.Add(kNodeBytes + mark.size()));
     }
-    TM_TRY(group.accumulators[index].Add(aggregate, std::move(value)));
+    sql::Accumulator& accumulator = group.accumulators[index];
+    const size_t others_bytes = memory_.bytes() - accumulator.size_bytes();
+    TM_TRY(accumulator.Add(aggregate, std::move(value)));
+    TM_TRY(memory_.Set(others_bytes + accumulator.size_bytes()));
   }
   return {};
 }

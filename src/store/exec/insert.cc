@@ -53,8 +53,7 @@ class Insertion {
     TM_ASSIGN(assignments_,
               writer_.BindAssignments(binder_, upserted.empty() ? insert_.assignments : upserted));
     TM_ASSIGN(where_, binder_.BindCondition(insert_.where, "WHERE"));
-    TM_ASSIGN(returning_, Outputs::Bind(binder_, insert_.returning));
-    return {};
+    return BindReturning();
   }
 
   Result<std::string> Run(const RowSink& out) {
@@ -80,6 +79,16 @@ class Insertion {
     }
     return SqlError(sqlstate::kBadColumnReference, "ON CONFLICT must name the primary key",
                     fmt::format("write ON CONFLICT ({})", Join(key, ", ")));
+  }
+
+  // It sees only the row in the table, and not "excluded".
+  Status BindReturning() {
+    sql::Binder binder(context_.environment, ScopeOf(table_, insert_.table.alias));
+    TM_ASSIGN(returning_, Outputs::Bind(binder, insert_.returning));
+    for (size_t slot = 0; slot < binder.scope().size(); ++slot) {
+      if (binder.scope()[slot].used) binder_.BindColumn(slot);
+    }
+    return {};
   }
 
   // Without a list of columns, the last ones may be left out.
@@ -137,10 +146,12 @@ class Insertion {
 
   Status Take(const Row& row, std::span<const sql::Value> outputs, const RowSink& out) {
     if (context_.stop.stop_requested()) return Stopped();
+    sql::Frame frame{outputs, context_.stop};
     for (size_t index = 0; index < row.size(); ++index) {
-      TM_ASSIGN(new_row_[targets_[index]], row[index]
-                                               ? Evaluate(*row[index], {outputs, context_.stop})
-                                               : writer_.DefaultOf(targets_[index]));
+      const size_t position = targets_[index];
+      TM_ASSIGN(new_row_[position],
+                row[index] ? Evaluate(*row[index], frame) : writer_.DefaultOf(position));
+      TM_TRY(frame.Hold(new_row_[position], table_.columns[position].type));
     }
     TM_TRY(writer_.FillDefaults(targets_, new_row_));
     TM_ASSIGN(const bool written, Write());

@@ -7,18 +7,33 @@ namespace {
 
 using sql::Expr;
 
-// For each key column, the encoded values that it may have. A condition is a union of these.
-using Box = std::vector<Span>;
+// The encoded values that one key column may have.
+struct Bounds {
+  Span span = PrefixSpan("");
+  // Then `span.start` is that value. The span alone cannot tell: (255, 511] looks like one value.
+  bool is_one_value = false;
+
+  bool is_whole() const { return span.start.empty() && span.end == PrefixSpan("").end; }
+};
+
+// Bounds for each key column. A condition is a union of these.
+using Box = std::vector<Bounds>;
 using Boxes = std::vector<Box>;
 
-constexpr size_t kProductMax = 100'000;
+size_t SizeOf(const Box& box) {
+  size_t bytes = sizeof box;
+  for (const Bounds& bounds : box) {
+    bytes += sizeof bounds + bounds.span.start.size() + bounds.span.end.size();
+  }
+  return bytes;
+}
 
+// Any answer that is wider than the condition is right too, so it widens when its work runs out.
 class Analysis {
  public:
-  explicit Analysis(const Descriptor& table)
-      : table_(table), whole_(table.key.size(), PrefixSpan("")) {}
+  explicit Analysis(const Descriptor& table) : table_(table), whole_(table.key.size()) {}
 
-  Boxes Of(const Expr& condition) const {
+  Boxes Of(const Expr& condition) {
     switch (condition.kind) {
       case Expr::Kind::kConstant:
         return condition.constant.is_true() ? Boxes{whole_} : Boxes{};
@@ -29,8 +44,11 @@ class Analysis {
       }
       case Expr::Kind::kOr: {
         Boxes boxes;
-        for (const Expr& term : condition.args)
-          std::ranges::move(Of(term), std::back_inserter(boxes));
+        for (const Expr& term : condition.args) {
+          Boxes more = Of(term);
+          if (IsWhole(more)) return more;
+          std::ranges::move(more, std::back_inserter(boxes));
+        }
         return boxes;
       }
       case Expr::Kind::kCompare:
@@ -42,7 +60,17 @@ class Analysis {
   }
 
  private:
-  Boxes OfComparison(const Expr& comparison) const {
+  static bool IsWhole(const Boxes& boxes) {
+    return boxes.size() == 1 && std::ranges::all_of(boxes.front(), &Bounds::is_whole);
+  }
+
+  bool Spend(size_t bytes) {
+    if (bytes > bytes_left_) return false;
+    bytes_left_ -= bytes;
+    return true;
+  }
+
+  Boxes OfComparison(const Expr& comparison) {
     const bool is_any = comparison.kind == Expr::Kind::kAny;
     const bool swapped = !is_any && comparison.args[0].is_constant();
     const Expr& column = comparison.args[swapped ? 1 : 0];
@@ -61,25 +89,35 @@ class Analysis {
       if (value.is_null()) continue;
       std::string key;
       AppendKey(value, column.type, key);
-      Span& allowed = boxes.emplace_back(whole_)[place];
-      if (!below) allowed.start = equal ? key : PrefixEnd(key);
-      if (!above) allowed.end = equal ? PrefixEnd(key) : key;
+      Bounds& allowed = boxes.emplace_back(whole_)[place];
+      if (!below) allowed.span.start = equal ? key : PrefixEnd(key);
+      if (!above) allowed.span.end = equal ? PrefixEnd(key) : key;
+      allowed.is_one_value = !below && !above;
+      if (!Spend(SizeOf(boxes.back()))) return {whole_};
     }
     return boxes;
   }
 
-  // Either side alone is right too, if less narrow.
-  static Boxes Intersect(Boxes left, const Boxes& right) {
-    if (left.size() > 1 && right.size() > 1 && left.size() * right.size() > kProductMax)
+  Boxes Intersect(Boxes left, Boxes right) {
+    if (IsWhole(left)) return right;
+    if (IsWhole(right)) return left;
+    size_t bytes = 0;
+    for (const Box& box : left) bytes += SizeOf(box) * right.size();
+    for (const Box& box : right) bytes += SizeOf(box) * left.size();
+    if (!Spend(bytes)) {
+      bytes_left_ = 0;  // Even measuring takes time.
       return left;
+    }
     Boxes both;
     for (const Box& first : left) {
       for (Box box : right) {
         bool is_empty = false;
         for (size_t place = 0; place < box.size(); ++place) {
-          box[place] = {std::max(box[place].start, first[place].start),
-                        std::min(box[place].end, first[place].end)};
-          is_empty |= box[place].start >= box[place].end;
+          Span& span = box[place].span;
+          span = {std::max(span.start, first[place].span.start),
+                  std::min(span.end, first[place].span.end)};
+          box[place].is_one_value |= first[place].is_one_value;
+          is_empty |= span.start >= span.end;
         }
         if (!is_empty) both.push_back(std::move(box));
       }
@@ -89,15 +127,14 @@ class Analysis {
 
   const Descriptor& table_;
   const Box whole_;
+  size_t bytes_left_ = 128 * kMiB;
 };
 
 // The leading columns that have one value each, and then the bounds of the next.
 Span SpanOf(const Box& box, std::string prefix) {
-  for (const Span& allowed : box) {
-    if (allowed.start.empty() || allowed.end != PrefixEnd(allowed.start)) {
-      return {prefix + allowed.start, prefix + allowed.end};
-    }
-    prefix += allowed.start;
+  for (const auto& [span, is_one_value] : box) {
+    if (!is_one_value) return {prefix + span.start, prefix + span.end};
+    prefix += span.start;
   }
   return PrefixSpan(prefix);
 }

@@ -43,8 +43,10 @@ Result<Outputs> Outputs::Bind(sql::Binder& binder, const std::vector<sql::ast::N
 
 Status Outputs::Evaluate(const sql::Frame& frame, sql::Values& row) const {
   row.resize(values.size());
+  sql::Frame holding = frame;
   for (size_t index = 0; index < values.size(); ++index) {
     TM_ASSIGN(row[index], sql::Evaluate(values[index], frame));
+    TM_TRY(holding.Hold(row[index], values[index].type));
   }
   return {};
 }

@@ -22,6 +22,7 @@ struct Planner {
 }  // namespace
 
 Result<Plan> MakePlan(const ast::TableStatement& statement, Context& context) {
+  context.environment.stop = context.stop;
   return std::visit(Planner{context}, statement);
 }
 

@@ -28,6 +28,10 @@ class Selection {
   const ResultColumns& columns() const { return outputs_.columns; }
 
   Status Bind(std::span<const sql::DataType> hints) {
+    if (select_.order_by.size() > kColumnsMax || select_.group_by.size() > kColumnsMax) {
+      return SqlError(sqlstate::kTooComplex,
+                      fmt::format("ORDER BY and GROUP BY have at most {} terms", kColumnsMax));
+    }
     TM_ASSIGN(where_, binder_.BindCondition(select_.where, "WHERE"));
     TM_ASSIGN(limit_, BindCount(select_.limit, "LIMIT"));
     TM_ASSIGN(offset_, BindCount(select_.offset, "OFFSET"));
@@ -84,6 +88,7 @@ class Selection {
 
   // A term of ORDER BY or GROUP BY, which may be an output's number or name.
   Result<Expr> BindTerm(const ast::Expr& term, bool prefers_outputs) {
+    if (context_.stop.stop_requested()) return Stopped();
     if (term.kind == ast::Expr::Kind::kLiteral) {
       const size_t number = term.type.is_integer() ? ParseNumber<size_t>(term.text).value_or(0) : 0;
       if (number >= 1 && number <= columns().size()) return outputs_.values[number - 1];
@@ -93,8 +98,17 @@ class Selection {
     if (term.kind == ast::Expr::Kind::kColumn && term.table.empty() &&
         (prefers_outputs ||
          std::ranges::count(binder_.scope(), term.text, &sql::ScopeColumn::name) == 0)) {
-      const auto named = std::ranges::find(columns(), term.text, &ResultColumn::name);
-      if (named != columns().end()) return outputs_.values[named - columns().begin()];
+      const Expr* named = nullptr;
+      for (size_t at = 0; at < columns().size(); ++at) {
+        if (columns()[at].name != term.text) continue;
+        if (named != nullptr && *named != outputs_.values[at]) {
+          return SqlError(sqlstate::kBadColumnReference,
+                          fmt::format("several outputs are named \"{}\"", term.text),
+                          "give the output's number");
+        }
+        named = &outputs_.values[at];
+      }
+      if (named != nullptr) return *named;
     }
     TM_ASSIGN(Expr value, binder_.Bind(term));
     TM_TRY(binder_.Unify({&value}, ""));
@@ -109,13 +123,22 @@ class Selection {
   Status BindGrouping() {
     std::vector<Expr> keys;
     for (const ast::Expr& term : select_.group_by) {
-      TM_ASSIGN(keys.emplace_back(), BindTerm(term, false));
-      if (HasAggregate(keys.back())) {
+      TM_ASSIGN(Expr key, BindTerm(term, false));
+      if (HasAggregate(key)) {
         return SqlError(sqlstate::kGroupingError, "an aggregate is not allowed in GROUP BY");
       }
+      if (std::ranges::count(keys, key) == 0) keys.push_back(std::move(key));
     }
+    // With the whole primary key, a group is one row, and so every column has one value.
+    const auto is_grouped = [&](size_t slot) {
+      return std::ranges::any_of(keys, [&](const Expr& key) {
+        return key.kind == Expr::Kind::kColumn && key.slot == slot;
+      });
+    };
+    const bool by_row = !from_->Order().empty() && std::ranges::all_of(from_->Order(), is_grouped);
     grouping_.emplace(std::move(keys), binder_.aggregates(), binder_.scope().size(),
                       context_.transaction.store().sql_memory());
+    if (by_row) return {};
     for (const Expr& value : outputs_.values) TM_TRY(grouping_->Check(value, binder_.scope()));
     return grouping_->Check(having_, binder_.scope());
   }
@@ -158,6 +181,7 @@ class Selection {
   // Keeps only the rows that LIMIT can reach, so that a top ten needs little memory.
   Status SortAndCut() {
     std::ranges::stable_sort(sorted_, [this](const Values& left, const Values& right) {
+      if (context_.stop.stop_requested()) return false;
       for (size_t index = 0; index < sort_by_.size(); ++index) {
         const size_t at = sort_by_[index];
         const int order = Compare(left[at], right[at], outputs_.values[at].type);
@@ -168,9 +192,11 @@ class Selection {
       }
       return false;
     });
+    if (context_.stop.stop_requested()) return Stopped();
     size_t bytes = sorted_memory_.bytes();
-    for (; sorted_.size() > to_skip_ + to_send_; sorted_.pop_back())
+    for (; sorted_.size() > to_skip_ + to_send_; sorted_.pop_back()) {
       bytes -= SizeOfRow(sorted_.back());
+    }
     return sorted_memory_.Set(bytes);
   }
 

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "sql/sqlstate.h"
 #include "sql/value/text_form.h"
-#include "store/exec/plan.h"
+#include "store/exec/table_writer.h"
 
 namespace tidemark::store {
 namespace {
@@ -18,6 +18,11 @@ Result<Split> SplitAt(const Key& key, const Descriptor& table, const std::stop_t
     TM_ASSIGN(const sql::Value value, Evaluate(key[place], {{}, stop}));
     if (value.is_null()) return SqlError(sqlstate::kNotNullViolation, "a key cannot be null");
     AppendKey(value, key[place].type, split.key);
+    if (split.key.size() > kKeyBytesMax) {
+      return SqlError(sqlstate::kLimitExceeded,
+                      fmt::format("the key is larger than {}", FormatBytes(kKeyBytesMax)),
+                      "split at the start of it");
+    }
     cells[table.key[place]] = Cell::Text(texts[place] = ToText(value, key[place].type));
   }
   split.label = table.DescribeKey(cells);

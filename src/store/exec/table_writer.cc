@@ -20,7 +20,8 @@ Error NullIn(const Descriptor& table, size_t position) {
 
 Error TooLarge(std::string_view what, size_t bytes_max) {
   return SqlError(sqlstate::kLimitExceeded,
-                  fmt::format("the {} is larger than {}", what, FormatBytes(bytes_max)));
+                  fmt::format("the {} is larger than {}", what, FormatBytes(bytes_max)),
+                  "keep less in it");
 }
 
 std::string KeyCells(const Descriptor& table, std::span<const Cell> cells) {
@@ -103,9 +104,11 @@ Result<sql::Value> TableWriter::DefaultOf(size_t position) {
 
 Status TableWriter::FillDefaults(std::span<const size_t> given, std::span<sql::Value> row) {
   if (given.size() == row.size()) return {};
+  sql::Frame frame{{}, context_.stop};
   for (size_t position = 0; position < row.size(); ++position) {
     if (std::ranges::count(given, position) != 0) continue;
     TM_ASSIGN(row[position], DefaultOf(position));
+    TM_TRY(frame.Hold(row[position], table_->columns[position].type));
   }
   return {};
 }
@@ -170,10 +173,12 @@ Status TableWriter::Add(const std::string& key, std::string cells) {
 Status TableWriter::Update(const TableReader& old, const Assignments& assignments,
                            sql::Values& slots) {
   sql::Values values;
+  sql::Frame frame{slots, context_.stop};
   for (size_t index = 0; index < assignments.values.size(); ++index) {
     const std::optional<sql::Expr>& value = assignments.values[index];
-    TM_ASSIGN(values.emplace_back(), value ? Evaluate(*value, {slots, context_.stop})
-                                           : DefaultOf(assignments.positions[index]));
+    const size_t position = assignments.positions[index];
+    TM_ASSIGN(values.emplace_back(), value ? Evaluate(*value, frame) : DefaultOf(position));
+    TM_TRY(frame.Hold(values.back(), table_->columns[position].type));
   }
   Transaction::Write write{.change = Change::kUpdate};
   bool moves = false;

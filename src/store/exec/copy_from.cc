@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "sql/sqlstate.h"
 #include "sql/value/text_form.h"
@@ -13,6 +12,9 @@ namespace tidemark::store {
 namespace {
 
 using Header = sql::ast::CopyFormat::Header;
+
+// A header that follows a title is looked for in this many records.
+constexpr size_t kHeadRecords = 20;
 
 bool IsBlank(const sql::Field& field) { return !field.is_quoted && Trim(field.text).empty(); }
 
@@ -34,6 +36,7 @@ CopyLoader::CopyLoader(const sql::ast::CopyFrom& copy, Context& context, const D
 
 Result<std::unique_ptr<CopyLoader>> CopyLoader::Open(const sql::ast::CopyFrom& copy,
                                                      Context& context) {
+  context.environment.stop = context.stop;
   TM_ASSIGN(const DescriptorPtr table, context.transaction.Table(copy.table));
   std::unique_ptr<CopyLoader> loader(new CopyLoader(copy, context, table));
   TM_ASSIGN(loader->targets_, FindColumns(*table, copy.columns));
@@ -80,12 +83,28 @@ Status CopyLoader::TakeRecord(std::span<sql::Field> record) {
   }
   const bool is_first = std::exchange(is_first_, false);
   if (is_first && copy_.format.header != Header::kNone) return TakeHeader(record);
-  if (record.size() != width()) return WrongWidth(record);
+  if (record.size() != width()) return WrongWidth(record, false);
+  if (count_ < kHeadRecords) TM_TRY(CheckNotHeader(record));
+  if (pads_delimiters_) {
+    for (sql::Field& field : record.subspan(1)) {
+      if (field.text.starts_with(' ')) field.text.erase(0, 1);
+      field.is_null = !field.is_quoted && field.text == copy_.format.null;
+    }
+  }
+  sql::Frame frame{{}, context_.stop};
   for (size_t index = 0; index < width(); ++index) {
     Status taken = TakeField(record[index], targets_[index]);
+    if (taken)
+      taken = frame.Hold(row_[targets_[index]], writer_.table().columns[targets_[index]].type);
     if (taken) continue;
     if (is_first && NamesColumn(record[index], targets_[index])) {
       taken.error().remedy = "this line looks like a header, so add the option HEADER";
+    } else if (taken.error().sqlstate != sqlstate::kStringTooLong &&
+               std::ranges::none_of(record[index].text, IsDigit)) {
+      std::string& remedy = taken.error().remedy;
+      remedy += remedy.empty() ? "" : "; ";
+      remedy +=
+          "if it stands for null, give it as the option NULL, and if the line is no row, remove it";
     }
     return taken.error().In("column " + writer_.table().columns[targets_[index]].name);
   }
@@ -98,18 +117,55 @@ bool CopyLoader::NamesColumn(const sql::Field& field, size_t position) const {
   return Simplified(field.text) == Simplified(writer_.table().columns[position].name);
 }
 
+std::optional<size_t> CopyLoader::ColumnNamed(const sql::Field& field) const {
+  const std::string name = Simplified(field.text);
+  for (const size_t position : targets_) {
+    if (name == Simplified(writer_.table().columns[position].name)) return position;
+  }
+  return std::nullopt;
+}
+
+bool CopyLoader::NamesColumns(std::span<const sql::Field> record) const {
+  return std::ranges::all_of(
+      record, [&](const sql::Field& field) { return ColumnNamed(field).has_value(); });
+}
+
+// Columns of text would take a header for a row. Unless HEADER has skipped some other line, though,
+// it may be one.
+Status CopyLoader::CheckNotHeader(std::span<sql::Field> record) {
+  if (!NamesColumns(record)) return {};
+  const bool has_header = copy_.format.header != Header::kNone;
+  if (has_header && !header_has_names_) {
+    return SqlError(sqlstate::kBadCopyData,
+                    "this looks like the header, but it is not the first line",
+                    "remove the lines above it");
+  }
+  context_.notices.push_back(fmt::format("line {} looks like a header, and was loaded as a row{}",
+                                         reader_.line(),
+                                         has_header ? "" : "; the option HEADER skips one"));
+  return {};
+}
+
 // PostgreSQL skips a header unread, and so loads columns that were moved into the wrong places.
 Status CopyLoader::TakeHeader(std::span<sql::Field> record) {
-  if (record.size() != width()) return WrongWidth(record);
+  if (record.size() != width()) return WrongWidth(record, true);
+  header_has_names_ = NamesColumns(record);
+  quotes_everything_ = std::ranges::all_of(record, &sql::Field::is_quoted);
+  const auto is_padded = [](const sql::Field& field) { return field.text.starts_with(' '); };
+  pads_delimiters_ =
+      copy_.format.csv && width() > 1 && std::ranges::all_of(record.subspan(1), is_padded);
+  if (pads_delimiters_) {
+    context_.notices.emplace_back(
+        "the header has a space after each delimiter, so the rows lost theirs");
+  }
   std::vector<size_t> named;
   std::optional<size_t> misplaced;
   for (size_t index = 0; index < width(); ++index) {
-    const auto names = [&](size_t position) { return NamesColumn(record[index], position); };
-    const auto found = std::ranges::find_if(targets_, names);
-    if (names(targets_[index])) {
+    if (NamesColumn(record[index], targets_[index])) {
       named.push_back(targets_[index]);
-    } else if (found != targets_.end() || copy_.format.header == Header::kMatch) {
-      if (found != targets_.end()) named.push_back(*found);
+    } else if (const auto found = ColumnNamed(record[index]);
+               found || copy_.format.header == Header::kMatch) {
+      if (found) named.push_back(*found);
       misplaced = misplaced.value_or(index);
     }
   }
@@ -127,11 +183,23 @@ Status CopyLoader::TakeHeader(std::span<sql::Field> record) {
                   "list the columns in the file's order: COPY t (a, b) FROM STDIN");
 }
 
-Error CopyLoader::WrongWidth(std::span<sql::Field> record) const {
+Error CopyLoader::WrongWidth(std::span<sql::Field> record, bool is_header) const {
   std::string remedy = record.size() > width()
                            ? "quote each value that holds the delimiter"
                            : "remove any line that is no row, such as a title, or list the "
                              "columns that the file has: COPY t (a, b) FROM STDIN";
+  if (is_header && record.size() > width()) {
+    const auto extra =
+        std::ranges::find_if(record, [&](const sql::Field& field) { return !ColumnNamed(field); });
+    remedy = fmt::format("remove the column \"{}\" from the file, or give the table one for it",
+                         Abbreviate((extra == record.end() ? record.back() : *extra).text, 60));
+  } else if (is_header && NamesColumns(record)) {
+    std::vector<std::string> names;
+    for (const sql::Field& field : record) {
+      names.push_back(Enclose(writer_.table().columns[*ColumnNamed(field)].name, '"'));
+    }
+    remedy = fmt::format("list the columns that the file has: ({})", Join(names, ", "));
+  }
   for (const char delimiter : {',', ';', '\t', '|'}) {
     size_t parts = 1;
     for (const sql::Field& field : record) parts += std::ranges::count(field.text, delimiter);
@@ -150,6 +218,10 @@ Status CopyLoader::TakeField(const sql::Field& field, size_t position) {
                         !type.Is(sql::Scalar::kBytea))) {
     row_[position] = {};
     return {};
+  }
+  if (field.text.empty() && type.is_string() && std::exchange(quotes_everything_, false)) {
+    context_.notices.push_back(fmt::format(
+        "line {}: \"\" is an empty string; for a null, leave out the quotes", reader_.line()));
   }
   TM_ASSIGN(row_[position], ParseValue(field.text, type));
   if (type.modifier < 0) return {};

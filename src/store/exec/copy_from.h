@@ -28,9 +28,13 @@ class CopyLoader {
   Status Locate(Status status) const;
   Status TakeRecord(std::span<sql::Field> record);
   Status TakeHeader(std::span<sql::Field> record);
-  Error WrongWidth(std::span<sql::Field> record) const;
+  Status CheckNotHeader(std::span<sql::Field> record);
+  Error WrongWidth(std::span<sql::Field> record, bool is_header) const;
   Status TakeField(const sql::Field& field, size_t position);
   bool NamesColumn(const sql::Field& field, size_t position) const;
+  // The position of the target column that `field` names.
+  std::optional<size_t> ColumnNamed(const sql::Field& field) const;
+  bool NamesColumns(std::span<const sql::Field> record) const;
 
   const sql::ast::CopyFrom& copy_;
   Context& context_;
@@ -40,6 +44,10 @@ class CopyLoader {
   std::vector<size_t> targets_;
   sql::Values row_;
   bool is_first_ = true;
+  // What the header shows about the file.
+  bool header_has_names_ = false;
+  bool pads_delimiters_ = false;
+  bool quotes_everything_ = false;  // Until the client has been told what that means.
   size_t count_ = 0;
 };
 

@@ -223,8 +223,9 @@ class StatementParser {
   bool ReadsCatalogs() const { return Find(tokens_, {"from", "pg_catalog", "."}) < tokens_.size(); }
 
   Result<ast::Statement> Convert(const PgQuery__ParseResult& tree) const {
-    if (tree.n_stmts != 1)
+    if (tree.n_stmts != 1) {
       return SqlError(sqlstate::kSyntaxError, "this is only part of a statement");
+    }
     const Node& node = *tree.stmts[0]->stmt;
     ExprConverter expressions(text_);
     for (const auto convert : {ConvertQuery, ConvertDefinition}) {

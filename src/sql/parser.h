@@ -9,6 +9,7 @@
 namespace tidemark::sql {
 
 // How deep operators, calls and brackets may nest. A chain of AND or OR does not nest.
+// A level takes up to 4 KB of stack.
 inline constexpr size_t kNestingMax = 1000;
 inline constexpr int kParametersMax = 65535;
 

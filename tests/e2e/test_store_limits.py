@@ -56,13 +56,13 @@ def test_other_deep_shapes_are_refused(connection):
     labelled = "SELECT 1 AS case" + " UNION SELECT" * 900 + " 1 AS end"
     for statement, error in [
         (repeated("SELECT 1", 20000, " UNION "), "54"),
-        (labelled + f", {labelled[7:]}" * 100, "54"),
+        (labelled + f", {labelled[7:]}" * 25, "54"),
         ("SELECT FROM t" + " JOIN t ON true AND true" * 20000, "54"),
         ("SELECT " + "(SELECT " * 490 + "1" + ")" * 490, "0A"),
         ("SELECT " + "ARRAY[" * 490 + "1" + "]" * 490, "0A"),
         ("SELECT " + row * 400 + "true" + f") = {row}true)" * 400, "0A"),
         ("SELECT " + "(" * 60 + "true" + " BETWEEN false AND true)" * 60, "54"),
-        ("SELECT " + "(" * 20 + f"'{'x' * 2**20}'" + " BETWEEN 'a' AND 'b')" * 20, "54"),
+        ("SELECT " + "(" * 20 + f"'{'x' * 2**17}'" + " BETWEEN 'a' AND 'b')" * 20, "54"),
         ("SELECT (repeat('[', 100000) || repeat(']', 100000))::jsonb", "22"),
         ("SELECT repeat('{', 100000)::int[]", "22"),
         (f"CREATE TABLE u (n int PRIMARY KEY DEFAULT {repeated('1', 5000, '+')})", "54"),

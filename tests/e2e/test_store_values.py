@@ -109,6 +109,7 @@ def test_literals_names_and_precedence(store, db15):
         '{"a": 1}'::jsonb -> 'a'; '{"a": 1}'::jsonb @> '{}'; '{"a": 1}'::jsonb - 'a';
         round(2.5); round(2.5::float8); round(5); round(1234, -2); abs(-2147483648); 1 / 3.0;
         extract(year FROM date '2026-05-28'); date_trunc('day', timestamp '2026-05-28 01:00');
+        interval '10 mons 10 days' * 0.7; interval '1 mon 1 day' / 0.01; '7' / '2'; 'a' || 'b';
         count(*); "[]"(); nonesuch(1); lower(1); lower(); 1 + true; 1 + 'a'::text
     """
     with Oracle(store, db15) as oracle:
@@ -154,6 +155,7 @@ def test_where_values_differ_from_postgresql(store):
     assert store.sql("SELECT upper('é'), sqrt(2.25), '{\"b\":1,\"a\":2}'::json::text") == [
         ("É", 1.5, '{"a": 2, "b": 1}')
     ]
+    assert store.value("SELECT 1e23::float8::text") == "1e+23"
     for value, remedy in [
         ("date '01/02/2026'", "year first"),
         ("timestamptz '2026-05-28 10:00 Europe/Oslo'", "as an offset"),

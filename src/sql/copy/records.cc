@@ -62,8 +62,10 @@ void AppendField(std::string_view text, const ast::CopyFormat& format, std::stri
     return;
   }
   out += format.quote;
-  for (const char c : text)
-    (c == format.quote || c == format.escape ? out += format.escape : out) += c;
+  for (const char c : text) {
+    if (c == format.quote || c == format.escape) out += format.escape;
+    out += c;
+  }
   out += format.quote;
 }
 

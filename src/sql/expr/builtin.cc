@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <tuple>
@@ -64,6 +65,13 @@ Result<const Builtin*> FindBuiltin(std::string_view name, std::span<const Expr> 
     }
   }
   if (best == nullptr) return NoSuchFunction(name, args);
+  // Otherwise $1 / $2 would be taken for floats, whatever the client meant.
+  if (IsOperator(name) && AllBuiltins().count(name) > 1 && best->parameters[0] != Scalar::kText &&
+      std::ranges::all_of(args, &DataType::is_unknown, &Expr::type)) {
+    return SqlError(sqlstate::kUnknownFunction,
+                    fmt::format("the operands of {} have no type", name),
+                    "cast one of them, as in $1::int");
+  }
   return best;
 }
 

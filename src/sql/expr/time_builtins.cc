@@ -16,8 +16,10 @@ namespace {
 
 using enum Scalar;
 
-Result<Interval> Scale(const Interval& interval, long double factor) {
-  return MakeInterval(interval.months * factor, interval.days * factor, interval.micros * factor);
+// Months and days are rounded to doubles, so that 10 months times 0.7 is 7, and not just under.
+Result<Interval> Scale(const Interval& interval, double factor) {
+  return MakeInterval(interval.months * factor, interval.days * factor,
+                      static_cast<long double>(interval.micros) * factor);
 }
 
 template <int kSign>
@@ -30,11 +32,11 @@ Result<Value> AddIntervals(const Call& in) {
 }
 
 Result<Value> DivideInterval(const Call& in) {
-  const long double divisor = in[1].real();
+  const double divisor = in[1].real();
   if (divisor == 0) return numeric::DivisionByZero();
   const Interval& whole = in[0].interval();
-  return ToValue(
-      MakeInterval(whole.months / divisor, whole.days / divisor, whole.micros / divisor));
+  return ToValue(MakeInterval(whole.months / divisor, whole.days / divisor,
+                              static_cast<long double>(whole.micros) / divisor));
 }
 
 // `kMoment` is the place of the moment among the two arguments.
@@ -44,8 +46,9 @@ Result<Value> Shift(const Call& in) {
   TM_ASSIGN(const Value moment,
             Cast(in[kMoment], in.expr.args[kMoment].type, type, CastContext::kImplicit));
   if (IsInfinite(moment.integer())) return moment;
-  if (type.Is(kDate))
+  if (type.Is(kDate)) {
     return ToValue(CheckDate(moment.integer() + kSign * in[1 - kMoment].integer()));
+  }
   TM_ASSIGN(const Interval step, Scale(in[1 - kMoment].interval(), kSign));
   if (!type.Is(kTime)) return ToValue(AddInterval(moment.integer(), step));
   return Value(SplitDays(moment.integer() + step.micros % kMicrosPerDay).second);

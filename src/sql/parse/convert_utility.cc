@@ -115,8 +115,9 @@ Result<ast::Statement> ConvertSet(const PgQuery__VariableSetStmt& node) {
   OptionSetting& setting = set.settings.emplace_back();
   setting.name = node.kind == PG_QUERY__VARIABLE_SET_KIND__VAR_RESET_ALL ? "all" : name;
   std::vector<std::string> values;
-  for (const Node* value : TM_NODES(node, args))
+  for (const Node* value : TM_NODES(node, args)) {
     values.push_back(ConstantText(value).value_or("?"));
+  }
   if (!values.empty()) setting.value = Join(values, ", ");
   return set;
 }

@@ -50,6 +50,16 @@ Result<DescriptorPtr> TableIfAny(const TableName& name, bool optional, Context& 
   return DescriptorPtr();
 }
 
+Result<std::set<DescriptorPtr>> EachTableOnce(const std::vector<TableName>& names, bool optional,
+                                              Context& context) {
+  std::set<DescriptorPtr> tables;
+  for (const TableName& name : names) {
+    TM_ASSIGN(DescriptorPtr table, TableIfAny(name, optional, context));
+    if (table != nullptr) tables.insert(std::move(table));
+  }
+  return tables;
+}
+
 Result<uint8_t> FamilyNamed(const std::string& name, Descriptor& table) {
   if (name.empty()) return uint8_t{0};
   const size_t index = std::ranges::find(table.families, name) - table.families.begin();
@@ -198,11 +208,7 @@ Result<std::string> Define(const ast::AlterTable& alter, Context& context) {
 }
 
 Result<std::string> Define(const ast::DropTables& drop, Context& context) {
-  std::set<DescriptorPtr> tables;  // One may be named twice.
-  for (const TableName& name : drop.names) {
-    TM_ASSIGN(const DescriptorPtr current, TableIfAny(name, drop.if_exists, context));
-    if (current != nullptr) tables.insert(current);
-  }
+  TM_ASSIGN(const auto tables, EachTableOnce(drop.names, drop.if_exists, context));
   for (const DescriptorPtr& current : tables) {
     Descriptor table = *current;
     table.dropped = true;
@@ -213,8 +219,8 @@ Result<std::string> Define(const ast::DropTables& drop, Context& context) {
 
 Result<std::string> Define(const ast::Truncate& truncate, Context& context) {
   Catalog& catalog = context.transaction.store().catalog();
-  for (const TableName& name : truncate.names) {
-    TM_ASSIGN(const DescriptorPtr current, context.transaction.Table(name));
+  TM_ASSIGN(const auto tables, EachTableOnce(truncate.names, false, context));
+  for (const DescriptorPtr& current : tables) {
     Descriptor table = *current;
     table.storage_id = catalog.NewId();
     for (ColumnDescriptor& column : table.columns) {

@@ -17,8 +17,9 @@ constexpr sql::DataType kCount{sql::Scalar::kInt8};
 Value TextOrNull(const std::string& text) { return text.empty() ? Value() : Value(text); }
 
 ResultColumns ColumnsOf(Kind kind) {
-  if (kind == Kind::kTables)
+  if (kind == Kind::kTables) {
     return {{"table_name", kText}, {"primary_key", kText}, {"version", kCount}};
+  }
   if (kind == Kind::kRanges) {
     return {{"table_name", kText},
             {"start_key", kText},

@@ -208,7 +208,12 @@ struct Forget {
   bool resets_session = false;
 };
 
+// Gives up what the store never has. Pools send these when they take a connection back.
+struct ReleaseNothing {
+  std::string tag;
+};
+
 using Statement = std::variant<TableStatement, CopyFrom, CopyTo, CreateChangefeed, Set, ShowSetting,
-                               Begin, End, Forget>;
+                               Begin, End, Forget, ReleaseNothing>;
 
 }  // namespace tidemark::sql::ast

@@ -6,6 +6,9 @@
 
 namespace tidemark::store {
 
+// What an entry of a set or a map takes, besides the bytes of its key.
+inline constexpr size_t kNodeBytes = 128;
+
 // The memory that one transaction, sort or connection takes from the budget for SQL. It never
 // waits, since those that hold memory may be waiting for their clients. For one thread.
 class Allowance {

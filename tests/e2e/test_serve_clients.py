@@ -257,6 +257,15 @@ def test_asyncpg_reads_cursors_in_pieces(store):
     with_asyncpg(store, use)
 
 
+def test_asyncpgs_pool_resets_a_connection_and_uses_it_again(store):
+    async def main():
+        async with asyncpg.create_pool(store.uri, min_size=1, max_size=1) as pool:
+            await pool.execute("SET application_name = 'left over'")
+            return await pool.fetchval("SHOW application_name")
+
+    assert asyncio.run(main()) == ""
+
+
 def test_asyncpg_prepares_again_after_a_change_of_columns(store):
     async def use(connection):
         assert len(await connection.fetchrow("SELECT * FROM t")) == 2

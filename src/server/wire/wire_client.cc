@@ -60,7 +60,7 @@ Status WireClient::Row(std::span<const sql::Value> row) {
     std::string& body = held_->bodies.emplace_back();
     AppendRow(row, body);
     // A commit must not look failed. Its rows were within the budget as values.
-    const Status charged = held_->memory.Add(sizeof body + body.size());
+    const Status charged = held_->memory.Add(sizeof(std::string) + body.size());
     return has_committed_ ? Status() : charged;
   }
   TM_TRY(channel_.SendRow('D', has_committed_, [&](std::string& out) { AppendRow(row, out); }));

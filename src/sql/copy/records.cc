@@ -91,7 +91,8 @@ Status RecordReader::Read(std::string_view bytes) {
   while (!bytes.empty()) {
     const bool in_run = state_ == State::kPlain || state_ == State::kQuoted;
     const size_t run = in_run ? std::ranges::find_first_of(bytes, specials_) - bytes.begin() : 0;
-    if ((record_bytes_ += run + 1) > kValueBytesMax) {
+    record_bytes_ += run + 1;
+    if (record_bytes_ > kValueBytesMax) {
       return SqlError(sqlstate::kLimitExceeded,
                       fmt::format("the record is longer than {}", FormatBytes(kValueBytesMax)),
                       "look for a quote that is not closed");

@@ -221,6 +221,7 @@ Result<std::optional<Expr>> Binder::StableCall(std::string_view name, std::span<
   if (name == "current_date") return constant(kDate, SplitDays(now).first);
   if (name == "localtime") return constant(kTime, SplitDays(now).second);
   if (name == "cluster_logical_timestamp") return constant(kNumeric, environment_.now.ToString());
+  if (name == "pg_advisory_unlock_all") return constant(kText, std::string());  // It has none.
   if (name == "current_schema") return constant(kText, std::string("public"));
   if (name == "current_user" || name == "session_user") return setting("session_authorization");
   if (name == "current_database" || name == "current_catalog") return setting("database");

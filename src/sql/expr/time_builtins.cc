@@ -43,7 +43,7 @@ Result<Value> DivideInterval(const Call& in) {
 template <int kSign, size_t kMoment = 0>
 Result<Value> Shift(const Call& in) {
   const DataType type = in.expr.type;
-  TM_ASSIGN(const Value moment,
+  TM_ASSIGN(Value moment,
             Cast(in[kMoment], in.expr.args[kMoment].type, type, CastContext::kImplicit));
   if (IsInfinite(moment.integer())) return moment;
   if (type.Is(kDate)) {

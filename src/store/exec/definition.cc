@@ -172,7 +172,7 @@ Status Apply(const ast::Alteration& alteration, Descriptor& table, Context& cont
 }  // namespace
 
 Result<std::string> Define(const ast::CreateTable& create, Context& context) {
-  const std::string tag = "CREATE TABLE";
+  std::string tag = "CREATE TABLE";
   Descriptor table{.families = {"primary"}};
   TM_ASSIGN(table.name, LocalName(create.name));
   if (context.transaction.FindTable(table.name)) {

@@ -9,11 +9,6 @@
 #include "store/exec/outputs.h"
 
 namespace tidemark::store {
-namespace {
-
-constexpr size_t kNodeBytes = 128;
-
-}  // namespace
 
 Status Grouping::Check(const sql::Expr& expr, const std::vector<sql::ScopeColumn>& scope) const {
   const bool is_column = expr.kind == sql::Expr::Kind::kColumn;

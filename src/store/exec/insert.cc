@@ -196,7 +196,7 @@ class Insertion {
   Status NoteWritten(const std::string& key) {
     if (insert_.on_conflict != OnConflict::kUpdate) return {};
     written_.insert(key);
-    return memory_.Add(3 * sizeof key + key.size());
+    return memory_.Add(kNodeBytes + key.size());
   }
 
   const ast::Insert& insert_;

@@ -165,7 +165,7 @@ class Selection {
       std::string key;
       for (size_t at = 0; at < row_.size(); ++at) AppendKey(row_[at], columns()[at].type, key);
       if (!seen_.insert(key).second) return true;
-      TM_TRY(seen_memory_.Add(3 * sizeof key + key.size()));
+      TM_TRY(seen_memory_.Add(kNodeBytes + key.size()));
     }
     if (sort_by_.empty()) {
       TM_TRY(Send(row_));

@@ -65,17 +65,42 @@ bool Judge(bool met, std::string_view target) {
   return met;
 }
 
-class RowCounter final : public EventWriter {
+// Times the polls of one table, from now on.
+class LivePolls final : public EventWriter {
  public:
+  LivePolls(store::Store& store, const std::string& table)
+      : timeline_(store.timeline()),
+        start_(timeline_.HoldNow()),
+        leases_(store.catalog(), {{store.catalog().Named(table, store::kLatest)->id, table}}),
+        poller_(store, leases_, {start_.timestamp(), start_.timestamp()}, false, {}, *this) {}
+
+  void Measure() {
+    seconds_.push_back(
+        Time(CLOCK_THREAD_CPUTIME_ID, [&] { Must(poller_.Poll(timeline_.HighWater(), {})); }));
+    Expect(std::exchange(rows_, 0), kChanges);
+  }
+
+  // The mean of the medians for going first and for going second.
+  double Micros() const {
+    std::array<std::vector<double>, 2> by_turn;
+    for (size_t round = 0; round < seconds_.size(); ++round)
+      by_turn[round % 2].push_back(seconds_[round]);
+    return 1e6 * (Median(by_turn[0]) + Median(by_turn[1])) / 2;
+  }
+
   Status Push(Event event, const std::stop_token& /*stop*/) override {
-    for (size_t offset = 0; reader_.Next(event.rows, offset) != nullptr;) ++rows;
+    for (size_t offset = 0; reader_.Next(event.rows, offset) != nullptr;) ++rows_;
     return {};
   }
 
-  int64_t rows = 0;
-
  private:
+  store::Timeline& timeline_;
+  const store::Timeline::Hold start_;
+  poller::LeaseManager leases_;
+  poller::Poller poller_;
   RowReader reader_;
+  int64_t rows_ = 0;
+  std::vector<double> seconds_;
 };
 
 class Bench {
@@ -120,9 +145,20 @@ class Bench {
     return Judge(Median(ours) >= 1, "1M rows/s");
   }
 
+  // An update of the large table reads cold blocks, which empties the processor's caches. So both
+  // tables are updated in each round, and their polls take turns at going first.
   bool Poll() {
-    const double small = PollMicros("small", kSmallTableRows);
-    const double large = PollMicros("large", kLargeTableRows);
+    LoadNotes("small", kSmallTableRows);
+    LoadNotes("large", kLargeTableRows);
+    std::array<LivePolls, 2> feeds{{{store(), "small"}, {store(), "large"}}};
+    std::mt19937_64 dice(1);
+    for (size_t round = 0; round < 400; ++round) {
+      ChangeNotes("small", kSmallTableRows, dice);
+      ChangeNotes("large", kLargeTableRows, dice);
+      for (const size_t turn : {round, round + 1}) feeds[turn % 2].Measure();
+    }
+    const double small = feeds[0].Micros();
+    const double large = feeds[1].Micros();
     fmt::print(
         "a poll for {} changes: {:.1f} us of CPU at {} rows, {:.1f} us at {}, which is {:.2f} "
         "times\n",
@@ -183,28 +219,19 @@ class Bench {
     Expect(rows, kCatchUpRows);
   }
 
-  double PollMicros(const std::string& table, int64_t rows) {
+  void LoadNotes(std::string_view table, int64_t rows) {
     Sql(fmt::format("CREATE TABLE {} (id bigint PRIMARY KEY, note text)", table));
     Load(fmt::format("INSERT INTO {} SELECT i, lpad(md5(i::text), 100)", table), rows, 10'000);
-    const auto hold = store().timeline().HoldNow();
-    poller::LeaseManager leases(store().catalog(),
-                                {{store().catalog().Named(table, store::kLatest)->id, table}});
-    RowCounter counter;
-    poller::Poller poller(store(), leases, {hold.timestamp(), hold.timestamp()}, false, {},
-                          counter);
-    std::mt19937_64 dice(1);
-    std::vector<double> samples(201);
-    for (double& micros : samples) {
-      std::vector<std::string> keys;  // One from each hundredth of the table.
-      for (int64_t part = 0; part < kChanges; ++part) {
-        keys.push_back(std::to_string(1 + part * (rows / kChanges) + dice() % (rows / kChanges)));
-      }
-      Sql(fmt::format("UPDATE {} SET note = lpad(md5(note), 100) WHERE id IN ({})", table,
-                      Join(keys, ",")));
-      micros = 1e6 * Time(CLOCK_THREAD_CPUTIME_ID, [&] { Must(poller.Poll(Now(), {})); });
-      Expect(std::exchange(counter.rows, 0), kChanges);
+  }
+
+  // One row in each hundredth of the table.
+  void ChangeNotes(std::string_view table, int64_t rows, std::mt19937_64& dice) {
+    std::vector<std::string> keys;
+    for (int64_t part = 0; part < kChanges; ++part) {
+      keys.push_back(std::to_string(1 + part * (rows / kChanges) + dice() % (rows / kChanges)));
     }
-    return Median(samples);
+    Sql(fmt::format("UPDATE {} SET note = lpad(md5(note), 100) WHERE id IN ({})", table,
+                    Join(keys, ",")));
   }
 
   const std::string state_ =

@@ -25,25 +25,30 @@ MOVE = "UPDATE {of} SET id = id + 1000000 WHERE id = {a}"
 STEPS = [PAY + DEPOSIT, CLOSE + DEPOSIT, MOVE, f"{PAY}{DEPOSIT}; {CLOSE}{DEPOSIT}"]
 
 
-class Bank:
-    """Writes from two connections, for as long as it is entered."""
+class Writers:
+    """Runs `_write(seed)` on each of `count` threads, for as long as it is entered."""
 
-    def __init__(self, db):
-        self.db = db
-        self.commits = 0
+    def __init__(self, count):
         self._done = threading.Event()
-        self._writers = [threading.Thread(target=self._write, args=[seed]) for seed in range(2)]
-        db.sql(SCHEMA)
+        self._threads = [threading.Thread(target=self._write, args=[seed]) for seed in range(count)]
 
     def __enter__(self):
-        for writer in self._writers:
-            writer.start()
+        for thread in self._threads:
+            thread.start()
         return self
 
     def __exit__(self, *error):
         self._done.set()
-        for writer in self._writers:
-            writer.join()
+        for thread in self._threads:
+            thread.join()
+
+
+class Bank(Writers):
+    def __init__(self, db):
+        super().__init__(2)
+        self.db = db
+        self.commits = 0
+        db.sql(SCHEMA)
 
     def validate(self, output):
         tables = {name: self.db.table(name, "id") for name in ["checking", "savings"]}

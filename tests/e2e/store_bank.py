@@ -3,10 +3,10 @@
 import contextlib
 import itertools
 import random
-import threading
 
 import psycopg
 
+from bank import Writers
 from validator import validate
 
 ACCOUNTS = 10_000
@@ -25,26 +25,15 @@ DEPOSIT = """INSERT INTO {to} AS t VALUES (%s, %s, 'new')
     ON CONFLICT (id) DO UPDATE SET balance = t.balance + excluded.balance"""
 
 
-class StoreBank:
-    """Writes from three connections, and splits ranges, for as long as it is entered."""
+class StoreBank(Writers):
+    """Its writers also split ranges."""
 
     def __init__(self, store):
+        super().__init__(3)
         self.store = store
         self.acknowledged = set()
         self._numbers = itertools.count()
-        self._done = threading.Event()
-        self._writers = [threading.Thread(target=self._write, args=[seed]) for seed in range(3)]
         store.sql(SCHEMA)
-
-    def __enter__(self):
-        for writer in self._writers:
-            writer.start()
-        return self
-
-    def __exit__(self, *error):
-        self._done.set()
-        for writer in self._writers:
-            writer.join()
 
     def validate(self, output):
         columns = ["id", "balance", "note"]

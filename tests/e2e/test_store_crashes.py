@@ -1,9 +1,11 @@
 """The guarantees hold on the embedded store through splits, collection and kill -9."""
 
+import itertools
 import json
 import random
 import resource
 import shutil
+import signal
 
 import psycopg
 import pytest
@@ -32,22 +34,35 @@ def is_collected(store, timestamp):
     return False
 
 
+def kill_in_scan(store, output):
+    """Creates a job, and restarts the server. If that came too late, it removes the job."""
+    job = store.value(
+        f"CREATE CHANGEFEED FOR {', '.join(TABLES)} INTO '{output.uri}' "
+        "WITH updated, diff, resolved='20ms'"
+    )
+    store.stop(signal.SIGKILL)
+    record = store.state / f"jobs/{job}/feed"
+    frontier = json.loads(record.read_text().split("\n", 1)[1])["checkpoint"]["frontier"]
+    if frontier["wall_nanos"]:
+        shutil.rmtree(record.parent)
+    store.start()
+    return None if frontier["wall_nanos"] else output
+
+
 @pytest.mark.parametrize("sink", ["files", "kafka"])
 def test_bank_through_splits_and_kills(own_store, sink, request):
     store = own_store("--range-size=256KB", "--retention=200ms", "--max-memory=8MB")
-    if sink == "files":
-        output = FileOutput(store.files / "bank", "?file_size=100KB")
-    else:
-        output = KafkaOutput(request.getfixturevalue("kafka"), *TABLES)
+    names = (f"bank{number}" for number in itertools.count())
     dice = random.Random(1)
 
+    def new_output():
+        if sink == "files":
+            return FileOutput(store.files / next(names), "?file_size=100KB")
+        return KafkaOutput(request.getfixturevalue("kafka"), *TABLES)
+
     with StoreBank(store) as bank:
-        store.sql(
-            f"CREATE CHANGEFEED FOR {', '.join(TABLES)} INTO '{output.uri}' "
-            "WITH updated, diff, resolved='20ms'"
-        )
-        # The first kills fall in the scan, and the others in catch-ups and in live polls.
-        for commits in [0, 0, 1, *(dice.randint(1, 300) for _ in range(10))]:
+        output = wait_until(lambda: kill_in_scan(store, new_output()), "a kill in the scan")
+        for commits in [0, 1, *(dice.randint(1, 300) for _ in range(10))]:
             target = len(bank.acknowledged) + commits
             wait_until(lambda count=target: len(bank.acknowledged) >= count, "commits")
             store.crash_and_restart()
@@ -55,8 +70,6 @@ def test_bank_through_splits_and_kills(own_store, sink, request):
     catch_up(store, output)
 
     bank.validate(output)
-    assert "resuming feed" in store.log
-    assert "from its start" in store.log, "no kill fell in the scan"
     assert len(store.sql("SHOW RANGES FROM TABLE checking")) > 20
 
 
@@ -69,19 +82,20 @@ def test_a_job_whose_sink_is_down_keeps_its_history_through_a_restart(own_store,
 
     kafka.kill()
     try:
-        before = store.now()
-        store.sql(*(f"UPDATE t SET v = {v}" for v in range(1, 20)))
+        store.sql("UPDATE t SET v = 1")
+        undelivered = store.now()
+        store.sql(*(f"UPDATE t SET v = {v}" for v in range(2, 20)))
         store.crash_and_restart()
         wait_until(lambda: "job 1: retrying" in store.log, "a retry")
         outlive_retention(store)
-        assert not is_collected(store, before)
+        assert not is_collected(store, undelivered)
     finally:
         kafka.start()
     catch_up(store, output)
 
     values = {json.loads(value)["after"]["v"] for _, value in output.records()}
     assert values == set(range(20))
-    wait_until(lambda: is_collected(store, before), "the collection")
+    wait_until(lambda: is_collected(store, undelivered), "the collection")
 
 
 def test_a_stopped_feed_holds_the_history_until_its_directory_is_removed(own_store):

@@ -139,7 +139,8 @@ class CommandLine {
   void AddServe() {
     CLI::App& serve = Add("serve", "Keep tables and run their feeds, for psql and drivers", Serve,
                           kServeExamples);
-    serve.add_option("SOURCE", arguments_.source)->group("");  // So that Serve can refuse it.
+    serve.add_option("SOURCE", arguments_.source,
+                     "Refused: this version serves only its own store");
     AddFlag(serve, "--state", arguments_.state, "The directory for tables, jobs and the password");
     AddFlag(serve, "--listen", arguments_.listen, "The address for SQL clients, as HOST:PORT");
     AddFlag(serve, "--tls-cert", arguments_.tls_cert, "A PEM file with the certificate chain");

@@ -5,7 +5,9 @@
 namespace tidemark::cli {
 namespace {
 
+// It finds the mistakes in the flags, before any wait for the server.
 Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
+  TM_TRY(MemoryPlan::Parse(arguments.max_memory));
   TM_ASSIGN(CreateChangefeed feed, FeedFromFlags(arguments));
   bool names_scan = false;
   bool implies_updated = true;
@@ -14,6 +16,7 @@ Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
       return Error{"tail keeps no state, so it would use up the slot's changes",
                    "take a slot over with tidemark run"};
     }
+    TM_TRY(CheckOption(option));
     names_scan |= option.name.find("initial_scan") != std::string::npos;
     implies_updated &=
         option.name != "updated" && Lowercase(option.value.value_or("")) != "key_only";
@@ -33,11 +36,6 @@ Result<pg::Connection> Connect(const std::string& source, const std::stop_token&
 ExitStatus Tail(const Arguments& arguments, const std::stop_token& stop) {
   const auto feed = FeedToTail(arguments);
   if (!feed) return Report(feed.error(), kExitRefused);
-  // A mistake in the options shows before any wait for the server.
-  for (const OptionSetting& option : feed->options) {
-    if (const Status valid = CheckOption(option); !valid)
-      return Report(valid.error(), kExitRefused);
-  }
   auto server = Connect(arguments.source, stop);
   if (!server) return Conclude({server.error()}, {}, false);
   if (server->is_tidemark()) return TailServer(*server, *feed, stop);

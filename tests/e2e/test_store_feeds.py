@@ -152,6 +152,16 @@ def test_what_cannot_start_is_refused_and_leaves_no_job(own_store):
     assert list((store.state / "jobs").iterdir()) == []
 
 
+def test_a_time_before_the_table_is_named_as_the_cause(store):
+    store.sql(TABLE)
+    for statement in [
+        "SELECT * FROM t AS OF SYSTEM TIME '-1m'",
+        "CREATE CHANGEFEED FOR t WITH cursor='-1m'",
+    ]:
+        with pytest.raises(psycopg.errors.UndefinedTable, match="did not exist at"):
+            store.sql(statement)
+
+
 def test_a_feed_without_a_sink_streams_to_a_driver(store):
     store.sql(TABLE, "INSERT INTO t VALUES (1, 'scanned')")
     with store.connect() as connection:

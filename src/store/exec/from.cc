@@ -21,7 +21,14 @@ class FromTable final : public From {
 
   Status Open() {
     if (select_.as_of) TM_TRY(GoBack());
-    TM_ASSIGN(table_, transaction().Table(select_.table->name));
+    auto table = transaction().Table(select_.table->name);
+    if (!table && past_ && context_.transaction.Table(select_.table->name)) {
+      table.error().cause =
+          fmt::format("the table {} did not exist at {}", select_.table->name.ToString(),
+                      past_->snapshot().ToReadable());
+      table.error().remedy = "give a later time";
+    }
+    TM_ASSIGN(table_, std::move(table));
     return {};
   }
 

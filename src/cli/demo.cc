@@ -87,7 +87,7 @@ Result<JobEnd> Show(const std::string& state, Duration duration, const std::stop
   const std::jthread timer([&] {
     if (Sleep(duration, stop.token())) stop.Stop();
   });
-  const JobEnd end = instance->Stream(feed, sink, nullptr, stop.token());
+  JobEnd end = instance->Stream(feed, sink, nullptr, stop.token());
   stop.Stop();
   return end;
 }

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 template <typename T>
 Result<T> AtLeast(Result<T> (*parse)(std::string_view), std::string_view flag,
                   const std::string& text, std::string_view least) {
-  const Result<T> value = parse(text);
+  Result<T> value = parse(text);
   if (!value) return value.error().In(flag);
   if (*value >= *parse(least)) return value;
   return Error{fmt::format("{} is too low", flag), fmt::format("give at least {}", least)};

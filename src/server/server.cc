@@ -50,7 +50,7 @@ auto Contained(Function function) -> decltype(function()) {
 }  // namespace
 
 std::string PsqlCommand(const Listener& listener, const std::string& state) {
-  const std::string psql =
+  std::string psql =
       fmt::format("psql -h {} -p {} -U {}", listener.host(), listener.port(), kUserName);
   if (state.empty()) return psql;
   std::string quoted;
@@ -62,7 +62,7 @@ Result<std::string> KeptPassword(const std::string& state) {
   const std::string path = state + "/password";
   TM_ASSIGN(auto kept, ReadFile(path));
   if (!kept) TM_TRY(ReplaceFile(path, kept.emplace(RandomHex(32) + "\n")));
-  const std::string password = kept->substr(0, kept->find_first_of("\r\n"));
+  std::string password = kept->substr(0, kept->find_first_of("\r\n"));
   if (!password.empty()) return password;
   return Error{path + " is empty", "write a password in it, or remove it to get a new one"};
 }

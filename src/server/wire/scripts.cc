@@ -33,7 +33,7 @@ Result<Script> Scripts::Parse(std::string_view text, Charge& memory, const std::
   TM_ASSIGN(const Reservation room, RoomToParse(bytes, stop));
   TM_ASSIGN(auto statements, sql::ParseScript(text));
   TM_TRY(memory.Add(statements.size() * sizeof(sql::ast::Statement)));
-  const Script script = std::make_shared<std::vector<sql::ast::Statement>>(std::move(statements));
+  Script script = std::make_shared<std::vector<sql::ast::Statement>>(std::move(statements));
   if (bytes > kShortBytesMax || script->size() > 1) return script;
   if (known_bytes_ + bytes > kKnownBytesMax || known_.size() == kKnownMax) *this = {};
   known_.emplace(text, script);

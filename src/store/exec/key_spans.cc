@@ -21,7 +21,7 @@ using Box = std::vector<Bounds>;
 using Boxes = std::vector<Box>;
 
 size_t SizeOf(const Box& box) {
-  size_t bytes = sizeof box;
+  size_t bytes = sizeof(Box);
   for (const Bounds& bounds : box) {
     bytes += sizeof bounds + bounds.span.start.size() + bounds.span.end.size();
   }

@@ -8,8 +8,6 @@
 namespace tidemark {
 namespace {
 
-using testing::Optional;
-
 // The SQLSTATE that `call` throws.
 std::string StateOf(const std::function<void()>& call) {
   try {

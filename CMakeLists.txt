@@ -3,6 +3,7 @@ project(tidemark VERSION 0.1.0 LANGUAGES CXX)
 
 option(TIDEMARK_TESTS "Build the unit tests and the example" OFF)
 option(TIDEMARK_WERROR "Treat warnings as errors" OFF)
+set(TIDEMARK_SANITIZER "" CACHE STRING "For -fsanitize: thread, or address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -28,6 +29,11 @@ find_library(PG_QUERY_LIBRARY pg_query REQUIRED)
 # Designated initializers leave members at their defaults on purpose.
 set(TIDEMARK_WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                       -Wno-missing-field-initializers $<$<BOOL:${TIDEMARK_WERROR}>:-Werror>)
+
+if(TIDEMARK_SANITIZER)
+  add_compile_options(-fsanitize=${TIDEMARK_SANITIZER} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${TIDEMARK_SANITIZER})
+endif()
 
 add_subdirectory(src)
 add_subdirectory(bench EXCLUDE_FROM_ALL)

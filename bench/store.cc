@@ -168,9 +168,10 @@ class Bench {
 
   bool Idle() {
     constexpr auto kTime = 20s;
-    Must(instance_->CreateJob(
+    Must(instance_->scheduler().Create(
         Must(ParseCreateChangefeed("CREATE CHANGEFEED FOR large INTO 'nodelocal://1/idle' WITH "
-                                   "resolved='1s', initial_scan='no'"))));
+                                   "resolved='1s', initial_scan='no'")),
+        {}));
     Reopen();
     Settle();
     const double percent =
@@ -181,7 +182,7 @@ class Bench {
   }
 
  private:
-  store::Store& store() { return instance_->store(); }
+  store::Store& store() { return *instance_->store(); }
   Timestamp Now() { return store().timeline().HighWater(); }
 
   void Reopen() {

@@ -16,7 +16,7 @@ function(tidemark_folder name)
 endfunction()
 
 # A folder uses only folders listed above it.
-tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads PRIVATE hwy::hwy)
+tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads PRIVATE hwy::hwy ZLIB::ZLIB)
 tidemark_folder(row PUBLIC tidemark_base)
 tidemark_folder(sql PUBLIC tidemark_row
                 PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time

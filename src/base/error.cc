@@ -21,10 +21,12 @@ Error SystemError(std::string_view action, int errno_value) {
     case EDQUOT:
       error.remedy = "free some space on that disk";
       error.retry = Retry::kWithBackoff;
+      error.kind = ErrorKind::kDiskFull;
       break;
     case EMFILE:
     case ENFILE:
       error.remedy = "raise the limit on open files (ulimit -n)";
+      error.retry = Retry::kWithBackoff;
       break;
     case EACCES:
     case EPERM:

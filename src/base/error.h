@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
@@ -15,6 +16,8 @@ enum class ErrorKind : uint8_t {
   kFault,
   kStopped,     // A stop token ended the wait. Nothing is wrong.
   kReaderGone,  // The program reading our output has closed it.
+  kDiskFull,
+  kExhausted,  // The process is out of memory or threads.
 };
 
 // Neither text may hold a secret.
@@ -30,7 +33,12 @@ struct Error {
   bool lasting() const { return !stopped() && retry != Retry::kWithBackoff; }
   // The same error, with `context` and a colon before its cause.
   Error In(std::string_view context) const;
+  // The cause, and then the remedy.
+  std::string ToString() const { return remedy.empty() ? cause : cause + "; " + remedy; }
 };
+
+// Hears of a fault that its caller is waiting out. It may be empty, and is called on any thread.
+using OnTrouble = std::function<void(const Error&)>;
 
 Error Stopped();
 // "<action>: <text of errno_value>", with a remedy for the usual values.

@@ -23,15 +23,6 @@ Error Cannot(std::string_view verb, std::string_view path) {
   return SystemError(fmt::format("cannot {} {}", verb, path), cause);
 }
 
-Status WriteAll(int fd, std::string_view data, std::string_view path) {
-  while (!data.empty()) {
-    const ssize_t written = write(fd, data.data(), data.size());
-    if (written < 0 && errno != EINTR) return Cannot("write to", path);
-    if (written > 0) data.remove_prefix(written);
-  }
-  return {};
-}
-
 Status SyncParent(const std::string& path) {
   const std::string parent = fs::path(path).parent_path();
   const FileDescriptor directory(
@@ -75,7 +66,9 @@ void StagedFile::RemoveLeftovers(const std::string& directory, std::string_view 
   }
 }
 
-Status StagedFile::Write(std::string_view data) { return WriteAll(file_.get(), data, directory_); }
+Status StagedFile::Write(std::string_view data) {
+  return WriteAt(file_, data, std::exchange(size_, size_ + data.size()), directory_);
+}
 
 Result<bool> StagedFile::Publish(const std::string& path) {
   if (fsync(file_.get()) != 0) return Cannot("sync", path);
@@ -90,6 +83,17 @@ Result<bool> StagedFile::Publish(const std::string& path) {
   }
   TM_TRY(SyncParent(path));
   return is_new;
+}
+
+Status WriteAt(const FileDescriptor& file, std::string_view data, uint64_t offset,
+               std::string_view path) {
+  for (size_t done = 0; done < data.size();) {
+    const ssize_t written = pwrite(file.get(), data.data() + done, data.size() - done,
+                                   static_cast<off_t>(offset + done));
+    if (written < 0 && errno != EINTR) return Cannot("write to", path);
+    if (written > 0) done += written;
+  }
+  return {};
 }
 
 Status CreateDirectories(const std::string& path, unsigned mode) {
@@ -134,7 +138,7 @@ Status ReplaceFile(const std::string& path, std::string_view contents) {
   const std::string next = path + ".next";
   const FileDescriptor file(open(next.c_str(), O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0600));
   if (!file.is_open()) return Cannot("create", next);
-  TM_TRY(WriteAll(file.get(), contents, next));
+  TM_TRY(WriteAt(file, contents, 0, next));
   if (fsync(file.get()) != 0) return Cannot("sync", next);
   if (rename(next.c_str(), path.c_str()) != 0) return Cannot("replace", path);
   return SyncParent(path);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,8 +49,12 @@ class StagedFile {
   FileDescriptor file_;
   std::string directory_;
   std::string hidden_path_;  // Empty for a file with no name.
+  uint64_t size_ = 0;
 };
 
+// `path` is for the error.
+Status WriteAt(const FileDescriptor& file, std::string_view data, uint64_t offset,
+               std::string_view path);
 // Creates `path` and its missing parents, durably. `mode` is for `path` itself.
 Status CreateDirectories(const std::string& path, unsigned mode = 0777);
 // Creates `path` with mode 0700 if it is missing, and locks it until the descriptor is closed.

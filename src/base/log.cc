@@ -23,18 +23,18 @@ thread_local std::string log_context;
 
 }  // namespace
 
-void SetLogContext(std::string_view context) { log_context = fmt::format("{}: ", context); }
+void SetLogContext(std::string context) { log_context = std::move(context); }
+
+std::string LogContext() { return log_context; }
 
 void Log(LogLevel level, std::string_view message) {
-  Print(
-      fmt::format("{} {}{}{}\n", Timestamp::Now().FormatUtc("%FT%TZ"),
-                  level == LogLevel::kWarning ? "warning: " : "", log_context, Printable(message)),
-      nullptr);
+  Print(fmt::format("{} {}{}{}{}\n", Timestamp::Now().FormatUtc("%FT%TZ"),
+                    level == LogLevel::kWarning ? "warning: " : "", log_context,
+                    log_context.empty() ? "" : ": ", Printable(message)),
+        nullptr);
 }
 
-void LogWarning(const Error& error) {
-  LogWarning("{}{}{}", error.cause, error.remedy.empty() ? "" : "; ", error.remedy);
-}
+void LogWarning(const Error& error) { Log(LogLevel::kWarning, error.ToString()); }
 
 void SetStatusLine(std::string_view line) { Print("", &line); }
 

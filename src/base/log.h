@@ -30,7 +30,8 @@ void LogWarning(fmt::format_string<Args...> format, Args&&... args) {
 void LogWarning(const Error& error);
 
 // Puts `context` before each later message of this thread.
-void SetLogContext(std::string_view context);
+void SetLogContext(std::string context);
+std::string LogContext();
 
 // Keeps `line` below the log until the next call; an empty one removes it. For terminals only.
 void SetStatusLine(std::string_view line);

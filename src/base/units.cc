@@ -73,6 +73,15 @@ Result<size_t> ParseBytes(std::string_view text) {
   return static_cast<size_t>(*bytes);
 }
 
+std::string FormatDuration(Duration duration) {
+  const int64_t seconds = std::chrono::round<std::chrono::seconds>(duration).count();
+  if (seconds < 60) return fmt::format("{}s", seconds);
+  const bool has_hours = seconds >= 3600;
+  const int64_t count = has_hours ? seconds / 60 : seconds;
+  const std::string whole = fmt::format("{}{}", count / 60, has_hours ? 'h' : 'm');
+  return count % 60 == 0 ? whole : fmt::format("{}{}{}", whole, count % 60, has_hours ? 'm' : 's');
+}
+
 std::string FormatBytes(size_t bytes) {
   constexpr std::array kNames{"B", "KB", "MB", "GB", "TB"};
   auto amount = static_cast<double>(bytes);

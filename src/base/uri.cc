@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 
@@ -63,6 +64,30 @@ Result<Uri> Uri::Parse(std::string_view text) {
   TM_ASSIGN(uri.path, PercentDecode(location.substr(authority.size()), "its path"));
   if (location.size() < text.size()) TM_TRY(ParseParameters(text.substr(location.size() + 1), uri));
   return uri;
+}
+
+std::string RedactUri(std::string_view uri) {
+  constexpr auto kHarmless =
+      std::to_array<std::string_view>({"file_size", "insecure_tls_skip_verify", "partition_format",
+                                       "sasl_enabled", "sasl_handshake", "sasl_mechanism",
+                                       "sasl_user", "tls_enabled", "topic_name", "topic_prefix"});
+  const size_t query = std::min(uri.find('?'), uri.size());
+  std::string redacted(uri.substr(0, query));
+  const size_t start = redacted.find("://") + 3;
+  const size_t at = redacted.rfind('@');
+  // The password may hold a slash that was not escaped.
+  if (const size_t colon = redacted.find(':', start);
+      at != std::string::npos && colon < at && colon < redacted.find('/', start)) {
+    redacted.replace(colon + 1, at - colon - 1, "redacted");
+  }
+  char separator = '?';
+  for (const std::string_view pair : Split(uri.substr(std::min(query + 1, uri.size())), '&')) {
+    if (pair.empty()) continue;
+    const std::string_view name = pair.substr(0, pair.find('='));
+    redacted += std::exchange(separator, '&');
+    redacted += std::ranges::count(kHarmless, name) != 0 ? pair : std::string(name) + "=redacted";
+  }
+  return redacted;
 }
 
 std::optional<std::string> Uri::Find(std::string_view name) const {

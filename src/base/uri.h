@@ -26,4 +26,7 @@ struct Uri {
   Status CheckParameters(const std::vector<std::string_view>& known) const;
 };
 
+// `uri` with its password, and each parameter that is not known to be harmless, as "redacted".
+std::string RedactUri(std::string_view uri);
+
 }  // namespace tidemark

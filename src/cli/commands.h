@@ -23,6 +23,7 @@ struct Arguments {
   std::vector<std::string> with;
   std::string state = "./tidemark-data";
   std::string max_memory = "256MB";
+  std::string max_disk = "10GB";
   std::string slot;
   bool orphans = false;
 

@@ -1,31 +1,23 @@
 #include "base/log.h"
 #include "cli/commands.h"
-#include "job/job.h"
+#include "cli/feed_state.h"
+#include "job/attempts.h"
 #include "source/postgres/admin.h"
-#include "source/postgres/postgres_source.h"
 
 namespace tidemark::cli {
 namespace {
 
 Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
-  TM_ASSIGN(const auto state, OpenStateDirectory(arguments.state));
-  TM_ASSIGN(const auto record, state->Load());
+  TM_ASSIGN(const auto state, FeedState::Open(arguments.state));
+  TM_ASSIGN(const auto record, state->store().Load());
   if (!record) {
     return Error{fmt::format("there is no feed in {}", arguments.state),
-                 "name its directory with --state, or its slot with --slot"};
+                 "name its directory with --state, or its slot with --slot; a server's job ends "
+                 "with CANCEL JOB"};
   }
-  std::vector<OptionSetting> settings;
-  for (const char* name : {"initial_scan", "slot", "publication"}) {
-    const auto found = record->fixed_options.find(name);
-    if (found != record->fixed_options.end()) settings.push_back({name, found->second});
-  }
-  TM_ASSIGN(const Options options, ResolveOptions(settings, SinkClass::kNull));
-  ScanProgress unused;
-  const auto make_source = [&](const JobRecord& saved, bool /*first*/) {
-    return pg::MakeSource(
-        {.source = arguments.source, .feed_id = saved.feed_id, .options = options}, unused);
-  };
-  TM_TRY(DropJob(*record, make_source, *state, stop));
+  TM_TRY(DropAtSource(*MakePostgresOrigin(arguments.source), *record, true, stop));
+  TM_TRY(state->store().Remove());
+  SpillDirectory::InState(arguments.state);
   LogInfo("dropped feed {}", record->feed_id);
   return {};
 }

@@ -2,41 +2,35 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/feed_state.h"
 #include "cli/progress_bar.h"
-#include "source/postgres/postgres_source.h"
+#include "job/watchdog.h"
 
 namespace tidemark::cli {
 namespace {
 
-using namespace std::chrono_literals;
+Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
+                               const std::stop_token& stop) {
+  TM_ASSIGN(const Limits limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
+  std::unique_ptr<FeedState> directory;
+  if (spec.is_durable()) {
+    TM_ASSIGN(directory, FeedState::Open(arguments.state));
+  }
+  const std::unique_ptr<StateStore> no_state = MakeMemoryState();
+  StateStore& state = directory ? directory->store() : *no_state;
+  TM_ASSIGN(std::optional<JobRecord> saved, state.Load());
+  Budgets budgets(
+      limits, directory ? SpillDirectory::InState(arguments.state) : SpillDirectory::Temporary());
+  const std::unique_ptr<Origin> origin = MakePostgresOrigin(arguments.source);
+  TM_ASSIGN(const auto job, Job::Open(spec, std::move(saved), state, *origin, budgets));
 
-constexpr Duration kHeartbeatIntervalMax = 10s;
-
-Result<JobSpec> Specify(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
-                        ScanProgress& scan_progress) {
-  TM_ASSIGN(SinkChoice sink, ChooseSink(feed.sink_uri));
-  TM_ASSIGN(const Options options, ResolveOptions(feed.options, sink.sink_class));
-  TM_ASSIGN(const MemoryPlan memory, MemoryPlan::Parse(arguments.max_memory));
-  const pg::Config shared{
-      .source = arguments.source,
-      .temporary = !durable,
-      .targets = feed.targets,
-      .options = options,
-      .transaction_bytes_max = memory.transaction_bytes,
-      .heartbeat_interval = durable || options.resolved
-                                ? std::min(options.checkpoint_interval, kHeartbeatIntervalMax)
-                                : kHeartbeatIntervalMax};
-  const auto make_source = [shared, &scan_progress](const JobRecord& record, bool first) {
-    pg::Config config = shared;
-    config.feed_id = record.feed_id;
-    config.logs_warnings = first;
-    return pg::MakeSource(std::move(config), scan_progress);
-  };
-  return JobSpec{feed.targets, options, std::move(sink), make_source, memory, durable};
+  // Rows that go to the same terminal would run over the bar.
+  const bool shows_bar =
+      isatty(STDERR_FILENO) != 0 && (spec.statement.sink_uri || isatty(STDOUT_FILENO) == 0);
+  const std::jthread bar = shows_bar ? ShowProgressBar(job->scan_progress()) : std::jthread();
+  return RunAlone(job, *origin, nullptr, stop);
 }
 
 }  // namespace
@@ -80,19 +74,13 @@ Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments) {
 
 ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
                            const std::stop_token& stop) {
-  ScanProgress scan_progress;
-  const auto spec = Specify(arguments, feed, durable, scan_progress);
+  const auto sink = ChooseSink(feed.sink_uri);
+  if (!sink) return Report(sink.error(), kExitRefused);
+  const auto spec = JobSpec::Of(feed, *sink, SourceClass::kPostgres,
+                                durable ? JobKind::kForeground : JobKind::kTransient);
   if (!spec) return Report(spec.error(), kExitRefused);
-  const auto state = durable ? OpenStateDirectory(arguments.state) : MakeMemoryState();
-  if (!state) return Report(state.error(), kExitRefused);
-
-  // Rows that go to the same terminal would run over the bar.
-  const bool shows_bar =
-      isatty(STDERR_FILENO) != 0 && (feed.sink_uri || isatty(STDOUT_FILENO) == 0);
-  std::jthread bar = shows_bar ? ShowProgressBar(scan_progress) : std::jthread();
-  const JobEnd end = RunJob(*spec, **state, stop);
-  bar = {};
-  return Conclude(end, spec->options, durable);
+  const Result<JobEnd> end = RunFromPostgres(arguments, *spec, stop);
+  return end ? Conclude(*end, spec->options, durable) : Report(end.error(), kExitRefused);
 }
 
 }  // namespace tidemark::cli

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "job/job.h"
+#include "job/attempts.h"
 
 // What the commands that describe or run one feed share.
 namespace tidemark::cli {

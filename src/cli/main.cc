@@ -38,6 +38,7 @@ constexpr const char* kCheckExamples = R"(Examples:
 Exits with 1 if it finds a problem.)";
 
 constexpr const char* kServeExamples = R"(Examples:
+  tidemark serve postgres://localhost/shop --state /var/lib/tidemark
   tidemark serve --state /var/lib/tidemark
   PGPASSWORD=$(cat /var/lib/tidemark/password) psql -h 127.0.0.1 -p 26257 -U tidemark
   tidemark serve --listen 0.0.0.0:26257 --tls-cert server.crt --tls-key server.key
@@ -67,7 +68,7 @@ class CommandLine {
     CLI::App& tail = AddWithSource("tail", "Print changes as JSON lines, and keep no state", Tail,
                                    kTailExamples + OptionsHelp());
     AddTargets(tail)->required();
-    AddMaxMemory(tail);
+    AddBudgets(tail);
 
     CLI::App& run = AddWithSource("run", "Run one durable feed; the same command again resumes it",
                                   Run, kRunExamples + OptionsHelp());
@@ -75,7 +76,7 @@ class CommandLine {
                    "CREATE CHANGEFEED FOR table, ... [INTO 'uri'] [WITH option, ...]")
         ->required();
     AddState(run);
-    AddMaxMemory(run);
+    AddBudgets(run);
 
     CLI::App& drop = AddWithSource("drop", "End a feed, and remove its slot and publication", Drop,
                                    kDropExamples);
@@ -137,10 +138,10 @@ class CommandLine {
   }
 
   void AddServe() {
-    CLI::App& serve = Add("serve", "Keep tables and run their feeds, for psql and drivers", Serve,
-                          kServeExamples);
+    CLI::App& serve =
+        Add("serve", "Run many feeds as jobs, managed with psql", Serve, kServeExamples);
     serve.add_option("SOURCE", arguments_.source,
-                     "Refused: this version serves only its own store");
+                     "A PostgreSQL URI or connection string. Default: the embedded store");
     AddFlag(serve, "--state", arguments_.state, "The directory for tables, jobs and the password");
     AddFlag(serve, "--listen", arguments_.listen, "The address for SQL clients, as HOST:PORT");
     AddFlag(serve, "--tls-cert", arguments_.tls_cert, "A PEM file with the certificate chain");
@@ -151,7 +152,7 @@ class CommandLine {
             "Where file sinks may write. Default: files, in the state directory");
     AddFlag(serve, "--retention", arguments_.retention, "How long old versions of rows are kept");
     AddFlag(serve, "--range-size", arguments_.range_size, "The size at which a range is split");
-    AddMaxMemory(serve);
+    AddBudgets(serve);
     AddFlag(serve, "--max-sql-memory", arguments_.max_sql_memory,
             "The budget for open transactions and sorts; each may take half");
     AddFlag(serve, "--max-connections", arguments_.max_connections, "How many clients it admits")
@@ -172,9 +173,11 @@ class CommandLine {
     AddFlag(command, "--state", arguments_.state, "The directory for the feed's checkpoint");
   }
 
-  void AddMaxMemory(CLI::App& command) {
+  void AddBudgets(CLI::App& command) {
     AddFlag(command, "--max-memory", arguments_.max_memory,
-            "The budget for a feed's rows in flight");
+            "The budget for rows in flight, of all feeds together");
+    AddFlag(command, "--max-disk", arguments_.max_disk,
+            "The budget for rows that do not fit in memory");
   }
 
   Error Unexpected(const std::string& word) const {

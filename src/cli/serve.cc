@@ -20,9 +20,15 @@ Result<T> AtLeast(Result<T> (*parse)(std::string_view), std::string_view flag,
 }
 
 Result<server::InstanceOptions> InstanceOptionsOf(const Arguments& arguments) {
-  server::InstanceOptions options{arguments.state, arguments.files_dir};
+  server::InstanceOptions options{arguments.state, arguments.files_dir, arguments.source};
+  if (const Arguments usual;
+      !arguments.source.empty() &&
+      (arguments.retention != usual.retention || arguments.range_size != usual.range_size)) {
+    return Error{"--retention and --range-size are for the embedded store",
+                 "remove them, or leave out SOURCE"};
+  }
   store::StoreOptions& store = options.store;
-  TM_ASSIGN(options.memory, MemoryPlan::Parse(arguments.max_memory));
+  TM_ASSIGN(options.limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
   TM_ASSIGN(store.retention, AtLeast(ParseDuration, "--retention", arguments.retention, "100ms"));
   TM_ASSIGN(store.range_bytes, AtLeast(ParseBytes, "--range-size", arguments.range_size, "64KB"));
   TM_ASSIGN(store.sql_memory_bytes,
@@ -60,10 +66,6 @@ void RaiseDescriptorLimit() {
 }
 
 Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
-  if (!arguments.source.empty()) {
-    return Error{"this version of Tidemark serves only its embedded store",
-                 "leave out SOURCE, or use tidemark run for a feed from PostgreSQL"};
-  }
   RaiseDescriptorLimit();
   TM_ASSIGN(const server::InstanceOptions instance_options, InstanceOptionsOf(arguments));
   TM_ASSIGN(server::Listener listener, server::Listener::Bind(arguments.listen));
@@ -87,7 +89,7 @@ Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
 
 ExitStatus Serve(const Arguments& arguments, const std::stop_token& stop) {
   const Status served = ServeUntil(arguments, stop);
-  return served ? kExitOk : Report(served.error(), kExitRefused);
+  return served || served.error().stopped() ? kExitOk : Report(served.error(), kExitRefused);
 }
 
 }  // namespace tidemark::cli

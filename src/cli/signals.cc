@@ -2,13 +2,17 @@
 
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
 #include <csignal>
 
 #include "base/file.h"
 #include "base/wait.h"
+#include "cli/commands.h"
 
 namespace tidemark::cli {
+
+constexpr Duration kStopDeadline = std::chrono::milliseconds(4700);
 
 SignalWatch::SignalWatch() {
   // Both then come as errors of the write, which can be explained.
@@ -26,6 +30,13 @@ SignalWatch::SignalWatch() {
     const FileDescriptor pending(signalfd(-1, &signals, SFD_CLOEXEC));
     (void)WaitForFd(pending.get(), POLLIN, kForever, done);
     stop_.request_stop();
+    // No token ends a name look-up, or a call to a disk that hangs. A sudden exit loses nothing.
+    if (!Sleep(kStopDeadline, done)) return;
+    constexpr std::string_view kNote =
+        "error: a call did not return in time, so Tidemark exits without it; nothing is lost\n";
+    if (WaitForFd(STDERR_FILENO, POLLOUT, {}, {}).value_or(false))
+      (void)!write(STDERR_FILENO, kNote.data(), kNote.size());
+    _exit(kExitFailed);
   });
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 // It finds the mistakes in the flags, before any wait for the server.
 Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
-  TM_TRY(MemoryPlan::Parse(arguments.max_memory));
+  TM_TRY(Limits::Parse(arguments.max_memory, arguments.max_disk));
   TM_ASSIGN(CreateChangefeed feed, FeedFromFlags(arguments));
   bool names_scan = false;
   bool implies_updated = true;

@@ -90,7 +90,11 @@ Result<std::unique_ptr<Sink>> Start(pg::Connection& server, CreateChangefeed fee
 }  // namespace
 
 ExitStatus TailServer(pg::Connection& server, CreateChangefeed feed, const std::stop_token& stop) {
-  const auto options = ResolveOptions(feed.options, SinkClass::kStdout, SourceClass::kStore);
+  // The server knows which kind of source it has, and refuses the other's options.
+  auto options = ResolveOptions(feed.options, SinkClass::kStdout, SourceClass::kStore);
+  if (!options) {
+    if (auto other = ResolveOptions(feed.options, SinkClass::kStdout)) options = std::move(other);
+  }
   if (!options) return Report(options.error(), kExitRefused);
   const auto sink = Start(server, std::move(feed), *options, stop);
   if (!sink) return Conclude({sink.error()}, *options, false);

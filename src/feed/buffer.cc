@@ -1,33 +1,78 @@
 #include "feed/buffer.h"
 
 namespace tidemark {
+namespace {
+
+constexpr Duration kDiskRetry = std::chrono::milliseconds(100);
+
+size_t SizeOf(const Event& event) {
+  size_t bytes = sizeof(BufferedEvent) + event.rows.capacity_bytes() +
+                 event.progress.resolved.size() * sizeof(ResolvedSpan);
+  for (const auto& [name, value] : event.progress.state) bytes += name.size() + value.size();
+  return bytes;
+}
+
+}  // namespace
 
 Status Buffer::Push(Event event, const std::stop_token& stop) {
-  size_t bytes = sizeof(BufferedEvent) + event.rows.capacity_bytes();
-  for (const auto& [name, value] : event.progress.state) bytes += name.size() + value.size();
-  TM_ASSIGN(Reservation reservation, memory_.Reserve(bytes, stop));
-  {
-    const std::lock_guard lock(mutex_);
-    TM_CHECK(!closed_);
-    events_.push_back({pushed_++, std::move(event), std::move(reservation)});
+  const std::lock_guard turn(push_mutex_);
+  Lock lock(mutex_);
+  TM_CHECK(!closed_);
+  while (true) {
+    if (spilled_.empty()) {
+      lock.unlock();
+      auto room = space_.memory->Reserve(SizeOf(event), stop, MonotonicNow() + space_.patience);
+      lock.lock();
+      if (room) {
+        in_memory_.emplace_back(std::move(event), *std::move(room));
+        has_reported_full_ = false;
+        break;
+      }
+    }
+    if (stop.stop_requested()) return Stopped();
+    const Status spilled = spilled_.Push(event);
+    if (spilled) break;
+    if (!std::exchange(has_reported_full_, true) && space_.on_full) {
+      space_.on_full({"the sink is behind and the source waits: " + spilled.error().cause,
+                      "check the sink; nothing is lost"});
+    }
+    drained_.wait_for(lock, stop, kDiskRetry, [this] { return spilled_.empty(); });
   }
-  changed_.notify_one();
+  ++pushed_;
+  lock.unlock();
+  filled_.notify_one();
   return {};
 }
 
 std::optional<BufferedEvent> Buffer::Pop(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, stop, [&] { return closed_ || !events_.empty(); });
-  if (events_.empty() || stop.stop_requested()) return std::nullopt;
-  BufferedEvent oldest = std::move(events_.front());
-  events_.pop_front();
+  Lock lock(mutex_);
+  filled_.wait(lock, stop, [&] { return !is_reading_ && (closed_ || popped_ < pushed_); });
+  if (popped_ == pushed_ || stop.stop_requested()) return std::nullopt;
+  if (in_memory_.empty()) return PopSpilled(lock, stop);
+  auto [event, reservation] = std::move(in_memory_.front());
+  in_memory_.pop_front();
+  return BufferedEvent{popped_++, std::move(event), std::move(reservation)};
+}
+
+std::optional<BufferedEvent> Buffer::PopSpilled(Lock& lock, const std::stop_token& stop) {
+  is_reading_ = true;  // For good, unless this succeeds.
+  const Result<size_t> bytes = spilled_.SizeOfOldest();
+  if (!bytes) return BufferedEvent{popped_, bytes.error()};
+  lock.unlock();
+  auto room = space_.memory->Reserve(sizeof(BufferedEvent) + *bytes, stop);
+  lock.lock();
+  if (!room) return std::nullopt;
+  BufferedEvent oldest{popped_++, spilled_.Pop(), *std::move(room)};
+  is_reading_ = !oldest.event;
+  filled_.notify_all();
+  if (spilled_.empty()) drained_.notify_all();
   return oldest;
 }
 
 uint64_t Buffer::Close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;
-  changed_.notify_all();
+  filled_.notify_all();
   return pushed_;
 }
 

@@ -6,21 +6,30 @@
 #include <mutex>
 #include <optional>
 
-#include "base/monitor.h"
-#include "source/source.h"
+#include "feed/spill_queue.h"
 
 namespace tidemark {
 
 struct BufferedEvent {
-  uint64_t sequence = 0;  // Counts from zero, in the order of Push.
-  Event event;
+  uint64_t sequence = 0;    // Counts from zero, in the order of Push.
+  Result<Event> event;      // An error if its spill file is damaged. No event follows that.
   Reservation reservation;  // Follows the event until the sink has taken it.
 };
 
-// The queue from the source to the aggregators, bounded by a monitor. For any number of threads.
+struct BufferSpace {
+  Monitor* memory = nullptr;
+  SpillSpace spill;
+  // How long a full buffer waits for room before it spills. A sink that is merely slower than the
+  // source makes room sooner, and the disk would only add work.
+  Duration patience = std::chrono::milliseconds(200);
+  OnTrouble on_full;  // The source has begun to wait, since the disk has no room either.
+};
+
+// The queue from the source to the aggregators: memory, then disk, and then Push waits. For any
+// number of threads, though all that push share their stop.
 class Buffer final : public EventWriter {
  public:
-  explicit Buffer(Monitor& memory) : memory_(memory) {}
+  explicit Buffer(BufferSpace space) : space_(std::move(space)), spilled_(space_.spill) {}
 
   Status Push(Event event, const std::stop_token& stop) override;
   // Waits for the oldest event. Nothing after a stop, or once the buffer is closed and empty.
@@ -29,11 +38,22 @@ class Buffer final : public EventWriter {
   uint64_t Close();
 
  private:
-  Monitor& memory_;
+  using Lock = std::unique_lock<std::mutex>;
+
+  std::optional<BufferedEvent> PopSpilled(Lock& lock, const std::stop_token& stop);
+
+  const BufferSpace space_;
+  std::mutex push_mutex_;  // One Push at a time, so that only it can start a spill.
+  bool has_reported_full_ = false;
+
   std::mutex mutex_;
-  std::condition_variable_any changed_;
-  std::deque<BufferedEvent> events_;
+  std::condition_variable_any filled_;
+  std::condition_variable_any drained_;
+  std::deque<std::pair<Event, Reservation>> in_memory_;
+  SpillQueue spilled_;       // Newer than all in memory.
+  bool is_reading_ = false;  // A Pop has claimed the oldest spilled event.
   uint64_t pushed_ = 0;
+  uint64_t popped_ = 0;
   bool closed_ = false;
 };
 

@@ -3,7 +3,9 @@
 #include <thread>
 #include <variant>
 
+#include "base/contained.h"
 #include "base/grace_stop.h"
+#include "base/log.h"
 #include "feed/sequencer.h"
 
 namespace tidemark {
@@ -16,19 +18,24 @@ struct End {
 
 class Feed {
  public:
-  Feed(const Options& options, const FeedLimits& limits, Source& source,
-       const std::stop_token& stop)
+  Feed(const FeedLimits& limits, const std::stop_token& stop)
       : stop_(stop),
-        memory_(limits.buffer_bytes),
+        buffer_(limits.buffer),
         encoded_(2 * limits.aggregators),
         working_(stop),
-        give_up_(stop, limits.stop_grace) {
-    threads_.emplace_back([this, &source] { Read(source); });
-    for (size_t count = 0; count < limits.aggregators; ++count) {
+        give_up_(stop, limits.stop_grace) {}
+  ~Feed() { working_.Stop(); }
+
+  // Not in the constructor: if a thread cannot start, the destructor has to stop the others.
+  void Start(const Options& options, size_t aggregators, Source& source) {
+    threads_.emplace_back([this, &source, context = LogContext()] {
+      SetLogContext(context);
+      Read(source);
+    });
+    for (size_t count = 0; count < aggregators; ++count) {
       threads_.emplace_back([this, &options] { Aggregate(Aggregator(MakeEncoder(options))); });
     }
   }
-  ~Feed() { working_.Stop(); }
 
   Status Deliver(Frontier& frontier) {
     const std::stop_token give_up = give_up_.token();
@@ -53,7 +60,7 @@ class Feed {
   using Item = std::variant<EncodedEvent, End>;
 
   void Read(Source& source) {
-    Status status = source.Run(buffer_, working_.token());
+    Status status = Contained([&] { return source.Run(buffer_, working_.token()); });
     encoded_.Put(buffer_.Close(), End{std::move(status)}, working_.token());
   }
 
@@ -67,8 +74,7 @@ class Feed {
   }
 
   const std::stop_token stop_;
-  Monitor memory_;  // Outlives the queues, which hold its bytes.
-  Buffer buffer_{memory_};
+  Buffer buffer_;
   Sequencer<Item> encoded_;
   ChildStop working_;                  // Ends the source and the aggregators.
   GraceStop give_up_;                  // Ends the waits for the sink.
@@ -81,7 +87,9 @@ Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoin
                Source& source, Sink& sink, const SaveCheckpoint& save,
                const std::stop_token& stop) {
   Frontier frontier(options, from, source, sink, save);
-  return Feed(options, limits, source, stop).Deliver(frontier);
+  Feed feed(limits, stop);
+  feed.Start(options, limits.aggregators, source);
+  return feed.Deliver(frontier);
 }
 
 }  // namespace tidemark

@@ -8,7 +8,7 @@
 namespace tidemark {
 
 struct FeedLimits {
-  size_t buffer_bytes = 0;
+  BufferSpace buffer;
   size_t aggregators = 1;
   Duration stop_grace{};  // How long a stop waits for the sink to take a last checkpoint.
 };

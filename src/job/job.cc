@@ -1,216 +1,304 @@
 #include "job/job.h"
 
 #include <algorithm>
-#include <random>
-#include <thread>
 
+#include "base/contained.h"
 #include "base/grace_stop.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/wait.h"
-#include "feed/feed.h"
+#include "job/backoff.h"
+#include "sql/sqlstate.h"
 
 namespace tidemark {
 namespace {
 
-using namespace std::chrono_literals;
+using enum JobState;
 
-constexpr Duration kBackoffMin = 100ms;
-constexpr Duration kBackoffMax = 10s;
-constexpr Duration kStopGrace = 3s;
+// From the stop, so it includes the wait for a last checkpoint.
+constexpr Duration kReleaseGrace = std::chrono::milliseconds(3500);
+constexpr Duration kCancelPatience = std::chrono::seconds(5);
 
-Error AnotherFeed(std::string_view what, std::string_view saved, std::string_view given) {
-  return {
-      fmt::format("the state belongs to another feed: its {} is {}, not {}", what, saved, given),
-      "repeat the command that created it, give this feed its own --state, or end the old "
-      "one with tidemark drop"};
+Error WrongState(std::string_view verb, const JobRecord& record) {
+  if (!record.has_ended()) {
+    return SqlError(sqlstate::kWrongState, fmt::format("cannot {} a job that is pending", verb),
+                    "wait until CREATE CHANGEFEED returns, or cancel it");
+  }
+  return SqlError(sqlstate::kWrongState,
+                  fmt::format("cannot {} a job that {}", verb,
+                              record.state == kCanceled ? "was canceled" : "has succeeded"),
+                  "it has ended for good; create a new feed");
 }
 
-std::string Describe(const std::vector<TableName>& targets) {
-  std::vector<std::string> names;
-  names.reserve(targets.size());
-  for (const TableName& target : targets) names.push_back(target.ToString());
-  std::ranges::sort(names);
-  return Join(names, ", ");
+bool IsControllable(const JobRecord& record) {
+  return record.exists_at_source() && !record.has_ended();
 }
-
-std::string Describe(const std::map<std::string, std::string>& options) {
-  std::vector<std::string> settings;
-  settings.reserve(options.size());
-  for (const auto& [name, value] : options) settings.push_back(fmt::format("{}={}", name, value));
-  return "(" + Join(settings, ", ") + ")";
-}
-
-// Sets a part of a new feed's identity, or checks it against the saved one.
-Status Claim(std::string_view what, std::string& saved, const std::string& given) {
-  if (!IsUtf8(given)) {
-    return Error{fmt::format("the feed's {} is not valid UTF-8", what), "correct it"};
-  }
-  if (saved.empty()) saved = given;
-  if (saved != given) return AnotherFeed(what, saved, given);
-  return {};
-}
-
-Status DropAtSource(JobRecord record, const SourceFactory& make_source,
-                    const std::stop_token& stop) {
-  const std::unique_ptr<Source> source = make_source(record, false);
-  TM_ASSIGN(const std::string identity, source->Connect(stop));
-  TM_TRY(Claim("source", record.source, identity));
-  return source->Drop(stop);
-}
-
-class Job {
- public:
-  Job(const JobSpec& spec, StateStore& state, std::stop_token stop)
-      : spec_(spec), state_(state), stop_(std::move(stop)) {}
-
-  JobEnd Run() {
-    if (Status loaded = Load(); !loaded) return {std::move(loaded)};
-    if (record_.finished) return {ConfirmFinished()};
-    started_ = spec_.waits_to_resume && !record_.checkpoint.start.is_zero();
-    Status status = RunWithRetries();
-    if (status) {
-      record_.finished = true;
-      status = state_.Save(record_);
-    }
-    const bool never_created = record_.checkpoint.start.is_zero();
-    if (saved_ && (status || never_created || !spec_.resumable)) {
-      Status cleaned = CleanUp(never_created);
-      if (status) {
-        status = std::move(cleaned);
-      } else if (!cleaned) {
-        LogWarning(cleaned.error());
-      }
-    }
-    if (status) LogInfo("the feed has finished");
-    return {std::move(status), started_};
-  }
-
- private:
-  Status Load() {
-    TM_ASSIGN(auto saved, state_.Load());
-    const auto fixed = FixedOptions(spec_.options);
-    record_ =
-        saved ? *std::move(saved) : JobRecord{.feed_id = RandomHex(16), .fixed_options = fixed};
-    TM_TRY(Claim("list of tables", record_.targets, Describe(spec_.targets)));
-    std::string options = Describe(record_.fixed_options);
-    return Claim("list of fixed options", options, Describe(fixed));
-  }
-
-  // Repeats the clean-up, which a crash may have cut short.
-  Status ConfirmFinished() {
-    TM_TRY(OpenSink());
-    TM_TRY(DropAtSource(record_, spec_.make_source, stop_));
-    LogInfo("this feed has already finished; tidemark drop clears its state");
-    return {};
-  }
-
-  Result<std::unique_ptr<Sink>> OpenSink() {
-    TM_ASSIGN(auto sink,
-              spec_.sink.open(spec_.sink.uri, {spec_.options, spec_.memory.sink_bytes}, stop_));
-    TM_TRY(Claim("sink", record_.destination, sink->Destination()));
-    return sink;
-  }
-
-  Status RunWithRetries() {
-    std::minstd_rand random(std::random_device{}());
-    for (Duration backoff = kBackoffMin;; backoff = std::min(backoff * 2, kBackoffMax)) {
-      const Timestamp frontier = record_.checkpoint.frontier;
-      Status status = Attempt();
-      if (status || status.error().retry != Retry::kWithBackoff || !started_) return status;
-      if (!spec_.resumable) {
-        status.error().remedy =
-            "tail keeps no state, so it cannot go on without a gap; tidemark run can";
-        return status;
-      }
-      if (record_.checkpoint.frontier > frontier) backoff = kBackoffMin;
-      const Duration pause(
-          std::uniform_int_distribution(backoff.count() / 2, backoff.count())(random));
-      LogWarning(status.error().In(
-          fmt::format("retrying in {:.1f}s", std::chrono::duration<double>(pause).count())));
-      TM_TRY(Sleep(pause, stop_));
-    }
-  }
-
-  Status Attempt() {
-    // The source outlives the sink, which holds its table versions.
-    const std::unique_ptr<Source> source = spec_.make_source(record_, !started_);
-    TM_ASSIGN(const std::string identity, source->Connect(stop_));
-    TM_TRY(Claim("source", record_.source, identity));
-    TM_ASSIGN(auto topics, source->Prepare(record_.checkpoint, stop_));
-
-    TM_ASSIGN(const std::unique_ptr<Sink> sink, OpenSink());
-    ++record_.epoch;
-    TM_TRY(sink->Start({record_.feed_id, record_.epoch, std::move(topics)}, stop_));
-    // This also saves a new feed's id, and with it the names of all that it is about to create.
-    TM_TRY(state_.Save(record_));
-    saved_ = true;
-
-    const Checkpoint from = record_.checkpoint;
-    if (!from.start.is_zero()) {
-      started_ = true;
-      LogInfo("resuming feed {} {}", record_.feed_id,
-              from.frontier.is_zero() ? "from its start" : "after " + from.frontier.ToReadable());
-    }
-    const FeedLimits limits{.buffer_bytes = spec_.memory.buffer_bytes,
-                            .aggregators = std::clamp(std::thread::hardware_concurrency(), 2U, 4U),
-                            .stop_grace = kStopGrace};
-    return RunFeed(
-        spec_.options, limits, from, *source, *sink,
-        [this](const Checkpoint& checkpoint) { return Save(checkpoint); }, stop_);
-  }
-
-  // The record changes only with the store, since a retry starts from it.
-  Status Save(const Checkpoint& checkpoint) {
-    JobRecord next = record_;
-    next.checkpoint = checkpoint;
-    TM_TRY(state_.Save(next));
-    record_ = std::move(next);
-    if (std::exchange(started_, true)) return {};
-    LogInfo("started feed {} at {}", record_.feed_id, checkpoint.start.ToReadable());
-    return spec_.on_created ? spec_.on_created() : Status();
-  }
-
-  Status CleanUp(bool forget) {
-    const GraceStop give_up(stop_, kStopGrace);
-    Status dropped = DropAtSource(record_, spec_.make_source, give_up.token());
-    if (dropped) return forget ? state_.Remove() : Status();
-    return Error{"cannot remove the feed's slot and publication: " + dropped.error().cause,
-                 spec_.resumable ? "run tidemark drop" : "run tidemark drop --orphans"};
-  }
-
-  const JobSpec& spec_;
-  StateStore& state_;
-  const std::stop_token stop_;
-  JobRecord record_;
-  bool saved_ = false;
-  bool started_ = false;
-};
 
 }  // namespace
 
-// A larger buffer is no faster, and an event also takes room while it is encoded.
-MemoryPlan::MemoryPlan(size_t total_bytes)
-    : transaction_bytes(total_bytes / 2),
-      buffer_bytes(std::min(total_bytes / 8, 16 * kMiB)),
-      sink_bytes(total_bytes / 8) {}
+Job::Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets)
+    : parts_{origin, {state, std::move(record)}, JobBudgets(budgets)},
+      slot_(origin.SlotOf({this->record()->feed_id, spec.options, spec.is_durable()})),
+      spec_(std::make_shared<const JobSpec>(std::move(spec))) {}
 
-Result<MemoryPlan> MemoryPlan::Parse(std::string_view max_memory) {
-  constexpr size_t kBytesMin = 8 * kMiB;
-  const auto bytes = ParseBytes(max_memory);
-  if (!bytes) return bytes.error().In("--max-memory");
-  if (*bytes >= kBytesMin) return MemoryPlan(*bytes);
-  return Error{"--max-memory is too low", "give at least " + FormatBytes(kBytesMin)};
+Result<std::shared_ptr<Job>> Job::Open(JobSpec spec, std::optional<JobRecord> saved,
+                                       StateStore& state, Origin& origin, Budgets& budgets) {
+  const Timestamp now = Timestamp::Now();
+  JobRecord record =
+      saved.value_or(JobRecord{.feed_id = RandomHex(16), .created = now, .modified = now});
+  TM_TRY(spec.Claim(record));
+  // Its creator was never told that it exists.
+  if (saved && spec.kind == JobKind::kServed && !record.exists_at_source())
+    record.state = kCanceled;
+  return std::shared_ptr<Job>(new Job(std::move(spec), std::move(record), state, origin, budgets));
 }
 
-JobEnd RunJob(const JobSpec& spec, StateStore& state, const std::stop_token& stop) {
-  return Job(spec, state, stop).Run();
+template <typename Work>
+auto Job::TakeTurn(Lock& lock, const std::stop_token& stop, Work work) {
+  TM_CHECK(!turn_);
+  const std::stop_token token = turn_.emplace(stop).token();
+  lock.unlock();
+  auto outcome = work(token);
+  lock.lock();
+  turn_.reset();
+  changed_.notify_all();
+  return outcome;
 }
 
-Status DropJob(const JobRecord& record, const SourceFactory& make_source, StateStore& state,
-               const std::stop_token& stop) {
-  TM_TRY(DropAtSource(record, make_source, stop));
-  return state.Remove();
+JobEnd Job::RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop) {
+  const GraceStop give_up(stop, kReleaseGrace);
+  Lock lock(mutex_);
+  const JobSpec& spec = *spec_;  // Only a served job is altered.
+  const bool had_ended = record()->has_ended();
+  JobEnd end = TakeTurn(lock, stop, [&](const std::stop_token& token) -> JobEnd {
+    if (!had_ended) return RunAttempts(spec, parts_, on_created, token);
+    JobRecord seen = *record();
+    const auto sink = parts_.OpenSink(spec, seen, token);
+    return {sink ? Status() : sink.error()};
+  });
+  if (had_ended && !end.status) return end;
+  if (!record()->has_ended() && end.status) End(kSucceeded, nullptr);
+  lock.unlock();
+
+  const auto last = record();
+  if (last->state == kCanceled) {
+    end.status = Error{last->error, spec.is_durable() ? "tidemark drop clears its state" : ""};
+  }
+  if (last->has_ended() || !last->exists_at_source() || !spec.is_durable()) {
+    if (const Status released = Release(spec, give_up.token()); !released) {
+      const Error error{"cannot remove the feed's slot and publication: " + released.error().cause,
+                        spec.is_durable() ? "run tidemark drop" : "run tidemark drop --orphans"};
+      if (end.status) return {error, end.started};
+      LogWarning(error);
+    }
+  }
+  if (end.status) {
+    LogInfo("{}", had_ended ? "this feed has already finished; tidemark drop clears its state"
+                            : "the feed has finished");
+  }
+  return end;
+}
+
+void Job::Serve(const std::stop_token& stop) {
+  const auto has_work = [this] {
+    return !turn_ && (record()->state == kRunning || record()->has_ended());
+  };
+  const std::function<Status()> on_created = [this] {
+    const std::lock_guard lock(mutex_);
+    changed_.notify_all();
+    return Status();
+  };
+  Backoff backoff;
+  Lock lock(mutex_);
+  while (!record()->released && changed_.wait(lock, stop, has_work) && !stop.stop_requested()) {
+    const std::shared_ptr<const JobSpec> spec = spec_;
+    if (record()->state == kRunning) {
+      is_delivering_ = true;
+      const Status status = TakeTurn(lock, stop, [&](const std::stop_token& token) {
+        return RunAttempts(*spec, parts_, on_created, token).status;
+      });
+      is_delivering_ = false;
+      Conclude(status);
+      continue;
+    }
+    const Status released = TakeTurn(lock, stop, [&](const std::stop_token& token) {
+      return Contained([&] { return Release(*spec, token); });
+    });
+    has_tried_release_ = true;
+    if (released || released.error().stopped()) continue;
+    const Error error = released.error().In("cannot yet free what the job holds at its source");
+    LogWarning(error);
+    parts_.health.Note(error);
+    changed_.wait_for(lock, stop, backoff.Next(), [] { return false; });
+  }
+}
+
+void Job::Conclude(const Status& status) {
+  if (record()->has_ended()) return;
+  if (status) {
+    LogInfo("the feed has finished");
+    return End(kSucceeded, nullptr);
+  }
+  const Error& error = status.error();
+  if (!record()->exists_at_source()) {
+    refusal_ = error;
+    return End(kCanceled, &error);
+  }
+  if (error.stopped()) return;
+  parts_.health.Note(error);
+  if (record()->state != kRunning) return;
+  const bool pauses = spec_->options.on_error == OnError::kPause;
+  End(pauses ? kPaused : kFailed, &error);
+  LogWarning(error.In(pauses ? "paused by an error" : "failed"));
+}
+
+void Job::End(JobState state, const Error* reason) {
+  parts_.ledger.Force([&](JobRecord& record) {
+    record.state = state;
+    record.modified = Timestamp::Now();
+    record.finished = state == kPaused ? Timestamp{} : record.modified;
+    record.error = reason != nullptr ? reason->ToString() : "";
+  });
+  Interrupt();
+}
+
+void Job::Interrupt() {
+  if (turn_) turn_->Stop();
+  changed_.notify_all();
+}
+
+Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
+  // Or a crash would leave a finished feed to fail for want of its slot.
+  if (record()->state == kSucceeded) TM_TRY(parts_.ledger.Flush());
+  TM_TRY(DropAtSource(parts_.origin, *record(), spec.is_durable(), stop));
+  if (record()->released) return {};
+  if (!record()->exists_at_source() && record()->epoch > 0) TM_TRY(parts_.ledger.Remove());
+  parts_.ledger.Force([&](JobRecord& record) {
+    record.released = true;
+    if (spec.kind == JobKind::kServed) record.statement = spec.statement.Redacted().ToString();
+  });
+  return {};
+}
+
+bool Job::AwaitRelease(Lock& lock, const std::stop_token& stop) {
+  changed_.wait_for(lock, stop, kCancelPatience,
+                    [this] { return has_tried_release_ || record()->released; });
+  return record()->released;
+}
+
+Status Job::AwaitCreation(const std::stop_token& stop) {
+  Lock lock(mutex_);
+  changed_.wait(lock, stop,
+                [this] { return record()->exists_at_source() || record()->has_ended(); });
+  if (record()->exists_at_source()) return {};
+  if (!record()->has_ended()) End(kCanceled, nullptr);
+  AwaitRelease(lock, stop);
+  if (stop.stop_requested()) return Stopped();
+  return refusal_.value_or(SqlError(sqlstate::kCanceled, "the job was canceled before it started"));
+}
+
+Status Job::SetState(JobState state) {
+  return parts_.ledger.Update([&](JobRecord& record) {
+    record.state = state;
+    record.modified = Timestamp::Now();
+    record.finished = {};
+    if (state == kRunning) record.error.clear();
+    return Status();
+  });
+}
+
+Status Job::Pause(const std::stop_token& stop) {
+  Lock lock(mutex_);
+  if (!IsControllable(*record())) return WrongState("pause", *record());
+  if (record()->state != kPaused) {
+    TM_TRY(SetState(kPaused));
+    if (is_delivering_) Interrupt();
+    LogInfo("paused");
+  }
+  changed_.wait(lock, stop, [this] { return !is_delivering_ || record()->state != kPaused; });
+  return {};
+}
+
+Status Job::Resume() {
+  const std::lock_guard lock(mutex_);
+  if (!IsControllable(*record())) return WrongState("resume", *record());
+  if (record()->state == kRunning) return {};
+  TM_TRY(SetState(kRunning));
+  parts_.health.Recover();
+  changed_.notify_all();
+  return {};
+}
+
+Result<bool> Job::Cancel(const std::stop_token& stop) {
+  Lock lock(mutex_);
+  if (record()->state == kSucceeded) return WrongState("cancel", *record());
+  if (record()->state != kCanceled) {
+    End(kCanceled, nullptr);
+    LogInfo("canceled");
+  }
+  return AwaitRelease(lock, stop);
+}
+
+Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
+                  const std::stop_token& stop) {
+  Lock lock(mutex_);
+  const auto is_at_rest = [this] {
+    return record()->state == kPaused || record()->state == kFailed;
+  };
+  if (!changed_.wait(lock, stop, [&] { return !turn_ || !is_at_rest(); })) return Stopped();
+  if (!IsControllable(*record())) return WrongState("alter", *record());
+  if (!is_at_rest()) {
+    return SqlError(sqlstate::kWrongState, "the job is not paused", "run PAUSE JOB first");
+  }
+  const std::shared_ptr<const JobSpec> current = spec_;
+  TM_ASSIGN(JobSpec spec, TakeTurn(lock, stop, [&](const std::stop_token& token) {
+              return Contained(
+                  [&] { return ApplyAlteration(alteration, *current, specify, parts_, token); });
+            }));
+  spec_ = std::make_shared<const JobSpec>(std::move(spec));
+  LogInfo("altered to {}", spec_->statement.Description());
+  return {};
+}
+
+void Job::Tend(const std::optional<Retention>& retention) {
+  (void)parts_.ledger.Flush();  // The first failure has been logged.
+  const std::lock_guard lock(mutex_);
+  wal_bytes_.reset();
+  if (!retention) return retention_.LoseSight();
+  if (const auto found = retention->wal_bytes_by_slot.find(slot_);
+      found != retention->wal_bytes_by_slot.end()) {
+    wal_bytes_ = found->second;
+  }
+  const auto seen = record();
+  if (!IsControllable(*seen)) return;
+  const Timestamp needed = std::max(seen->checkpoint.start, seen->checkpoint.frontier);
+  const Holding holding{Duration(retention->now.wall_nanos - needed.wall_nanos),
+                        wal_bytes_.value_or(0), seen->state == kRunning};
+  const auto verdict = retention_.Judge(spec_->options, holding, MonotonicNow());
+  retention_warning_ = verdict.warning;
+  if (verdict.is_news) LogWarning(*verdict.warning);
+  if (verdict.gives_up) End(kCanceled, &*verdict.warning);
+}
+
+JobView Job::View() const {
+  const std::lock_guard lock(mutex_);
+  JobView view{.record = record(),
+               .spec = spec_,
+               .is_delivering = is_delivering_,
+               .trouble = parts_.health.last(),
+               .retention_warning = retention_warning_,
+               .memory_bytes = parts_.budgets.memory_bytes(),
+               .disk_bytes = parts_.budgets.disk_bytes()};
+  if (!view.record->released) {
+    view.slot = slot_;
+    view.wal_bytes = wal_bytes_;
+  }
+  const ScanProgress& scan = parts_.scan_progress;
+  if (const uint64_t total = scan.bytes_total; total != 0) {
+    view.scan = {static_cast<double>(std::min<uint64_t>(scan.bytes_done, total)) /
+                     static_cast<double>(total),
+                 scan.rows};
+  }
+  return view;
 }
 
 }  // namespace tidemark

@@ -1,51 +1,82 @@
 #pragma once
 
-#include <cstddef>
-#include <functional>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <stop_token>
 
-#include "job/state_store.h"
-#include "sink/registry.h"
-#include "sql/statement.h"
+#include "base/wait.h"
+#include "job/alter.h"
+#include "job/retention.h"
+#include "job/view.h"
 
 namespace tidemark {
 
-// How one --max-memory is divided.
-struct MemoryPlan {
-  explicit MemoryPlan(size_t total_bytes);
-  static Result<MemoryPlan> Parse(std::string_view max_memory);
+// One feed, from its creation until it has given up what it held at its source. One thread runs
+// it, with RunToEnd or Serve; any other may control it.
+class Job {
+ public:
+  // Takes up `saved`, or else makes a new feed. `state`, `origin` and `budgets` outlive the job.
+  static Result<std::shared_ptr<Job>> Open(JobSpec spec, std::optional<JobRecord> saved,
+                                           StateStore& state, Origin& origin, Budgets& budgets);
 
-  size_t transaction_bytes;
-  size_t buffer_bytes;
-  size_t sink_bytes;
-};
+  // Runs a feed that is not served. It stays resumable unless it finishes or is given up.
+  JobEnd RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop);
+  // Does what the record says, as that changes, until the job is released or `stop` stops.
+  void Serve(const std::stop_token& stop);
 
-// Makes an unconnected source for a feed. `first` is false for all but the first of a process.
-using SourceFactory = std::function<std::unique_ptr<Source>(const JobRecord& record, bool first)>;
-
-struct JobSpec {
-  std::vector<TableName> targets;
-  Options options;
-  SinkChoice sink;
-  SourceFactory make_source;
-  MemoryPlan memory;
-  bool resumable = true;  // Otherwise it is never retried, and it is dropped however it ends.
-  bool waits_to_resume = false;        // A feed that exists retries even its first attempt.
-  std::function<Status()> on_created;  // Once a new feed has its first checkpoint, before any row.
-};
-
-struct JobEnd {
-  Status status;         // Success means that a bounded feed has finished.
-  bool started = false;  // If not, it was refused, and source and state are as they were.
-};
-
-// Creates the feed in `state`, or resumes the one that is there. A passing fault restarts it from
-// its checkpoint, with backoff. A feed that finishes gives up what it has at its source.
-JobEnd RunJob(const JobSpec& spec, StateStore& state, const std::stop_token& stop);
-
-// Removes what the feed has at its source, and then its record.
-Status DropJob(const JobRecord& record, const SourceFactory& make_source, StateStore& state,
+  // Returns once a new feed will survive a crash. A refusal, or a stop, leaves nothing of it.
+  Status AwaitCreation(const std::stop_token& stop);
+  // Each of these is durable on return, and may be repeated. `stop` ends only the wait for the
+  // feed to come to rest.
+  Status Pause(const std::stop_token& stop);
+  Status Resume();
+  // Returns whether the source is freed. If not, the job goes on trying.
+  Result<bool> Cancel(const std::stop_token& stop);
+  Status Alter(const AlterChangefeed& alteration, const Specify& specify,
                const std::stop_token& stop);
+
+  // Applies the feed's limits, given a look at its source if one was possible. It does not wait
+  // for the feed.
+  void Tend(const std::optional<Retention>& retention);
+
+  std::shared_ptr<const JobRecord> record() const { return parts_.ledger.record(); }
+  const std::string& slot() const { return slot_; }
+  bool needs_tending() const { return !record()->released || parts_.ledger.is_dirty(); }
+  const ScanProgress& scan_progress() const { return parts_.scan_progress; }
+  JobView View() const;
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets);
+
+  // Calls `work(token)` without the lock, as the only user of the source and the sink.
+  template <typename Work>
+  auto TakeTurn(Lock& lock, const std::stop_token& stop, Work work);
+  // These need the lock.
+  void Interrupt();
+  void Conclude(const Status& status);
+  void End(JobState state, const Error* reason);
+  Status SetState(JobState state);
+  bool AwaitRelease(Lock& lock, const std::stop_token& stop);
+
+  Status Release(const JobSpec& spec, const std::stop_token& stop);
+
+  JobParts parts_;
+  const std::string slot_;
+
+  mutable std::mutex mutex_;  // Also held for each change of the record's state.
+  std::condition_variable_any changed_;
+  std::shared_ptr<const JobSpec> spec_;
+  std::optional<ChildStop> turn_;
+  bool is_delivering_ = false;
+  std::optional<Error> refusal_;
+  bool has_tried_release_ = false;
+  RetentionWatch retention_;
+  std::optional<Error> retention_warning_;
+  std::optional<uint64_t> wal_bytes_;
+};
 
 }  // namespace tidemark

@@ -14,8 +14,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timestamp, wall_nanos, logical)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, start, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResolvedSpan, span, timestamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checkpoint, start, frontier, ahead, source_state)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, feed_id, epoch, finished, source, destination,
-                                   targets, fixed_options, checkpoint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableName, parts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedTable, id, name, topic)
+// NOLINTNEXTLINE: the macro's own style.
+NLOHMANN_JSON_SERIALIZE_ENUM(JobState, {{JobState::kRunning, "running"},
+                                        {JobState::kPaused, "paused"},
+                                        {JobState::kFailed, "failed"},
+                                        {JobState::kCanceled, "canceled"},
+                                        {JobState::kSucceeded, "succeeded"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, feed_id, epoch, state, error, released, created,
+                                   started, finished, modified, statement, source, destination,
+                                   targets, fixed_options, tables, checkpoint)
 
 namespace {
 
@@ -37,7 +46,9 @@ Error Damaged() {
 }  // namespace
 
 std::string SerializeRecord(const JobRecord& record) {
-  const std::string body = nlohmann::json(record).dump() + "\n";
+  // Only an error's text can be other than UTF-8.
+  const std::string body =
+      nlohmann::json(record).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
   return fmt::format("{} {} {}\n{}", kMagic, kFormatVersion, ChecksumOf(body), body);
 }
 

@@ -4,16 +4,28 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "source/source.h"
 
 namespace tidemark {
 
-// Everything that is saved about one feed. It holds no secret.
+// What a job is meant to do. A paused or a failed one can be resumed; the last two are for good.
+enum class JobState : uint8_t { kRunning, kPaused, kFailed, kCanceled, kSucceeded };
+
+// Everything that is saved about one feed, in one piece, so that its parts always agree.
 struct JobRecord {
   std::string feed_id;
-  uint32_t epoch = 0;     // Raised and saved before each attempt.
-  bool finished = false;  // A bounded feed has delivered everything.
+  uint32_t epoch = 0;  // Raised and saved before each attempt.
+  JobState state = JobState::kRunning;
+  std::string error;      // What has put it in that state, unless a user has.
+  bool released = false;  // It has ended, and holds nothing at its source any more.
+  Timestamp created;
+  Timestamp started;  // When it last began to run.
+  Timestamp finished;
+  Timestamp modified;
+  // Of a server's job. It is the only member with secrets, and loses them once that is released.
+  std::string statement;
 
   // What makes it this feed and no other.
   std::string source;
@@ -21,8 +33,11 @@ struct JobRecord {
   std::string targets;
   std::map<std::string, std::string> fixed_options;
 
+  std::vector<FeedTable> tables;
   Checkpoint checkpoint;
 
+  bool exists_at_source() const { return !checkpoint.start.is_zero(); }
+  bool has_ended() const { return state == JobState::kCanceled || state == JobState::kSucceeded; }
   bool operator==(const JobRecord&) const = default;
 };
 

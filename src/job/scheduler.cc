@@ -1,113 +1,225 @@
 #include "job/scheduler.h"
 
 #include <filesystem>
-#include <future>
 
+#include "base/contained.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sql/sqlstate.h"
 
 namespace tidemark {
 namespace {
 
-// The statement is kept beside the record, which holds no secret.
-constexpr std::string_view kStatementFile = "/statement";
-constexpr std::string_view kStatementHeader = "-- tidemark-job 1\n";
-
-Result<CreateChangefeed> ReadStatement(const std::string& path) {
-  TM_ASSIGN(const auto stored, ReadFile(path));
-  if (stored && stored->starts_with(kStatementHeader)) return ParseCreateChangefeed(*stored);
-  return Error{path + " is missing or damaged, or a newer Tidemark wrote it",
-               "restore it, or use that Tidemark"};
-}
+// A creation that was refused.
+bool IsGone(const JobRecord& record) { return record.released && !record.exists_at_source(); }
 
 }  // namespace
 
-Result<std::set<std::string>> Scheduler::ResumeAll() {
+Scheduler::Scheduler(std::string directory, Origin& origin, Budgets& budgets, Specify specify,
+                     const std::stop_token& stop)
+    : directory_(std::move(directory)),
+      origin_(origin),
+      budgets_(budgets),
+      specify_(std::move(specify)),
+      stop_(stop) {}
+
+Status Scheduler::Load() {
   TM_TRY(CreateDirectories(directory_, 0700));
-  std::set<int64_t> saved;
+  const std::lock_guard lock(mutex_);
   std::error_code problem;
-  for (std::filesystem::directory_iterator entry(directory_, problem), end; entry != end;
-       entry.increment(problem)) {
-    if (const auto id = ParseNumber<int64_t>(entry->path().filename().native())) saved.insert(*id);
+  for (std::filesystem::directory_iterator file(directory_, problem), end; file != end;
+       file.increment(problem)) {
+    const int64_t id = ParseNumber<int64_t>(file->path().filename().native()).value_or(0);
+    if (id > 0) entries_[id] = LoadEntry(id);
+    last_id_ = std::max(last_id_, id);
   }
   if (problem) return SystemError("cannot list " + directory_, problem.value());
-
-  std::set<std::string> unfinished;
-  for (const int64_t number : saved) {
-    const std::string id = std::to_string(last_id_ = number);
-    const Result<bool> resumed = Resume(id);
-    if (!resumed) LogWarning(resumed.error().In(fmt::format("job {} cannot resume", id)));
-    if (resumed.value_or(true)) unfinished.insert(id);
-  }
-  return unfinished;
+  Prune();
+  return {};
 }
 
-Result<bool> Scheduler::Resume(const std::string& id) {
-  TM_ASSIGN(std::shared_ptr<StateStore> state, OpenStateDirectory(PathOf(id)));
-  TM_ASSIGN(const auto record, state->Load());
-  if (!record || record->checkpoint.start.is_zero()) {
-    LogInfo("removing job {}, whose creation did not finish", id);
-    Discard(id);
-    return false;
-  }
-  if (record->finished) return false;
-  TM_ASSIGN(const CreateChangefeed feed, ReadStatement(PathOf(id).append(kStatementFile)));
-  TM_ASSIGN(JobSpec spec, specify_(feed, id));
-  spec.waits_to_resume = true;
-  Launch(id, std::move(spec), std::move(state), nullptr);
-  return true;
-}
-
-Result<int64_t> Scheduler::Create(const CreateChangefeed& feed) {
-  std::unique_lock lock(mutex_);
-  const int64_t id = ++last_id_;
-  lock.unlock();
-  const Status started = Start(feed, std::to_string(id));
-  if (started) return id;
-  Discard(std::to_string(id));
-  return started.error();
-}
-
-Status Scheduler::Start(const CreateChangefeed& feed, const std::string& id) {
-  TM_ASSIGN(JobSpec spec, specify_(feed, id));
-  TM_ASSIGN(std::shared_ptr<StateStore> state, OpenStateDirectory(PathOf(id)));
-  TM_TRY(ReplaceFile(PathOf(id).append(kStatementFile),
-                     fmt::format("{}{}\n", kStatementHeader, feed.ToString())));
-  const auto outcome = std::make_shared<std::promise<Status>>();
-  std::future<Status> started = outcome->get_future();
-  spec.on_created = [outcome] {
-    outcome->set_value({});
-    return Status();
-  };
-  Launch(id, std::move(spec), std::move(state),
-         [outcome](const Error& error) { outcome->set_value(error); });
-  return started.get();
-}
-
-void Scheduler::Launch(const std::string& id, JobSpec spec, std::shared_ptr<StateStore> state,
-                       std::function<void(const Error&)> on_refused) {
+Status Scheduler::Start() {
   const std::lock_guard lock(mutex_);
-  threads_.remove_if([](const auto& thread) { return thread.first.load(); });
-  auto& [ended, thread] = threads_.emplace_back();
-  thread = std::jthread([id, spec = std::move(spec), state = std::move(state),
-                         on_refused = std::move(on_refused), stop = stop_.token(), done = &ended] {
-    SetLogContext("job " + id);
-    if (const JobEnd end = RunJob(spec, *state, stop); !end.status) {
-      const Error& error = end.status.error();
-      if (!end.started && on_refused) {
-        on_refused(error);
-      } else if (!error.stopped()) {
-        LogWarning(error.In("failed"));
-      }
-    }
-    *done = true;
+  for (const auto& [id, entry] : entries_) TM_TRY(Launch(id, *entry));
+  watchdog_ = StartWatchdog(origin_, [this] { return Unreleased(); });
+  return {};
+}
+
+Scheduler::EntryPtr Scheduler::NewEntry(int64_t id) const {
+  auto entry = std::make_shared<Entry>();
+  entry->state = MakeFileState(fmt::format("{}/{}", directory_, id));
+  return entry;
+}
+
+Scheduler::EntryPtr Scheduler::LoadEntry(int64_t id) {
+  EntryPtr entry = NewEntry(id);
+  entry->job = OpenSaved(*entry->state);
+  if (!entry->job) {
+    entry->job.error().remedy = fmt::format(
+        "restore that file, or use the Tidemark that wrote it, and run RESUME JOB {}; or remove "
+        "it, restart the server, and drop any slot that tidemark check finds unread",
+        id);
+    LogWarning(entry->job.error().In(JobName(id)));
+  }
+  return entry;
+}
+
+Result<std::shared_ptr<Job>> Scheduler::OpenSaved(StateStore& state) {
+  TM_ASSIGN(std::optional<JobRecord> record, state.Load());
+  if (!record) return Error{"its file is gone"};
+  TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(record->statement));
+  TM_ASSIGN(JobSpec spec, specify_(std::move(statement)));
+  return Job::Open(std::move(spec), std::move(record), state, origin_, budgets_);
+}
+
+Status Scheduler::Launch(int64_t id, Entry& entry) {
+  if (!entry.job || (*entry.job)->record()->released) return {};
+  return Contained([&] {
+    entry.is_serving = true;
+    entry.thread = std::jthread([id, &entry, stop = stop_.token()] {
+      SetLogContext(JobName(id));
+      (*entry.job)->Serve(stop);
+      entry.is_serving = false;
+    });
+    return Status();
   });
 }
 
-void Scheduler::Discard(const std::string& id) const {
-  std::error_code ignored;  // The next start tries again.
-  std::filesystem::remove_all(PathOf(id), ignored);
+Result<int64_t> Scheduler::Create(CreateChangefeed statement, const std::stop_token& stop) {
+  TM_ASSIGN(JobSpec spec, specify_(std::move(statement)));
+  std::unique_lock lock(mutex_);
+  Prune();
+  const int64_t id = last_id_ + 1;
+  const EntryPtr entry = NewEntry(id);
+  TM_ASSIGN(const auto job, Job::Open(std::move(spec), {}, *entry->state, origin_, budgets_));
+  entry->job = job;
+  TM_TRY(CheckRoomFor(*job));
+  TM_TRY(Launch(id, *entry));
+  entries_[last_id_ = id] = entry;
+  lock.unlock();
+
+  ChildStop either(stop);
+  const std::stop_callback link(stop_.token(), [&either] { either.Stop(); });
+  TM_TRY(job->AwaitCreation(either.token()));
+  return id;
+}
+
+Status Scheduler::CheckRoomFor(const Job& job) const {
+  const std::string& slot = job.slot();
+  size_t count = 0;
+  for (const auto& [id, entry] : entries_) {
+    if (!entry->job || (*entry->job)->record()->released) continue;
+    ++count;
+    if (slot.empty() || (*entry->job)->slot() != slot) continue;
+    return SqlError(sqlstate::kWrongState, fmt::format("job {} reads the slot {}", id, slot),
+                    "cancel that job first, or leave the option out to get a new slot");
+  }
+  if (count < kJobsMax) return {};
+  return SqlError(sqlstate::kLimitExceeded, fmt::format("a server runs at most {} jobs", kJobsMax),
+                  "cancel some, or give one feed several tables");
+}
+
+void Scheduler::Prune() {
+  const Timestamp cutoff{Timestamp::Now().wall_nanos - kEndedJobsKept.count()};
+  bool is_newest = true;  // Its file keeps the ids from starting over.
+  std::vector<int64_t> removed;
+  for (auto place = entries_.rbegin(); place != entries_.rend(); ++place) {
+    Entry& entry = *place->second;
+    if (!entry.job || entry.is_serving) continue;
+    if (entry.thread.joinable()) entry.thread.join();
+    const auto record = (*entry.job)->record();
+    if (IsGone(*record) || (!std::exchange(is_newest, false) && record->released &&
+                            record->finished < cutoff && entry.state->Remove())) {
+      removed.push_back(place->first);
+    }
+  }
+  for (const int64_t id : removed) entries_.erase(id);
+}
+
+Result<Scheduler::EntryPtr> Scheduler::Find(int64_t id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(id);
+  if (found != entries_.end() &&
+      !(found->second->job && IsGone(*(*found->second->job)->record()))) {
+    return found->second;
+  }
+  return SqlError(sqlstate::kUnknownObject, fmt::format("there is no job {}", id),
+                  "SHOW CHANGEFEED JOBS lists them");
+}
+
+template <typename Action>
+auto Scheduler::Control(int64_t id, Action action) -> decltype(action(std::declval<Job&>())) {
+  TM_ASSIGN(const EntryPtr entry, Find(id));
+  if (!entry->job) return entry->job.error();
+  const std::string context = LogContext();
+  SetLogContext(JobName(id));
+  auto outcome = action(**entry->job);
+  SetLogContext(context);
+  return outcome;
+}
+
+Status Scheduler::Pause(int64_t id, const std::stop_token& stop) {
+  return Control(id, [&](Job& job) { return job.Pause(stop); });
+}
+
+Status Scheduler::Resume(int64_t id) {
+  std::unique_lock lock(mutex_);
+  if (const auto found = entries_.find(id); found != entries_.end() && !found->second->job) {
+    EntryPtr entry = LoadEntry(id);
+    TM_TRY(Launch(id, *entry));
+    found->second = std::move(entry);
+  }
+  lock.unlock();
+  return Control(id, [](Job& job) { return job.Resume(); });
+}
+
+Result<bool> Scheduler::Cancel(int64_t id, const std::stop_token& stop) {
+  return Control(id, [&](Job& job) { return job.Cancel(stop); });
+}
+
+Result<std::string> Scheduler::Alter(int64_t id, const AlterChangefeed& alteration,
+                                     const std::stop_token& stop) {
+  return Control(id, [&](Job& job) -> Result<std::string> {
+    TM_TRY(job.Alter(alteration, specify_, stop));
+    return job.View().spec->statement.Description();
+  });
+}
+
+JobView Scheduler::ViewOf(int64_t id, const Entry& entry) {
+  JobView view = entry.job ? (*entry.job)->View() : JobView();
+  view.id = id;
+  if (!entry.job) {
+    view.record = std::make_shared<JobRecord>(
+        JobRecord{.state = JobState::kFailed, .error = entry.job.error().ToString()});
+  }
+  return view;
+}
+
+std::vector<JobView> Scheduler::List() {
+  std::unique_lock lock(mutex_);
+  const auto entries = entries_;
+  lock.unlock();
+  std::vector<JobView> views;
+  for (const auto& [id, entry] : entries) {
+    if (JobView view = ViewOf(id, *entry); !IsGone(*view.record)) views.push_back(std::move(view));
+  }
+  return views;
+}
+
+Result<JobView> Scheduler::View(int64_t id) {
+  TM_ASSIGN(const EntryPtr entry, Find(id));
+  return ViewOf(id, *entry);
+}
+
+JobsById Scheduler::Unreleased() {
+  const std::lock_guard lock(mutex_);
+  JobsById jobs;
+  for (const auto& [id, entry] : entries_) {
+    if (!entry->job || !(*entry->job)->needs_tending()) continue;
+    jobs[id] = {entry, entry->job->get()};  // The entry has the job's store.
+  }
+  return jobs;
 }
 
 }  // namespace tidemark

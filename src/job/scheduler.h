@@ -1,51 +1,80 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <functional>
-#include <list>
+#include <map>
 #include <mutex>
-#include <set>
 #include <string>
 #include <thread>
+#include <vector>
 
-#include "base/wait.h"
-#include "job/job.h"
+#include "job/watchdog.h"
 
 namespace tidemark {
 
-// Runs feeds in the background, each on its own thread and with its own directory, which is named
-// by the job's id. For any number of threads.
+// A server's jobs: each on a thread of its own, and in a file that is named by its id. For any
+// number of threads.
 class Scheduler {
  public:
-  using Specify =
-      std::function<Result<JobSpec>(const CreateChangefeed& feed, const std::string& id)>;
+  static constexpr size_t kJobsMax = 1000;  // That have not ended.
+  static constexpr Duration kEndedJobsKept = std::chrono::days(14);
 
   // The jobs stop when `stop` does, or when the scheduler is destroyed.
-  Scheduler(std::string directory, Specify specify, const std::stop_token& stop)
-      : directory_(std::move(directory)), specify_(std::move(specify)), stop_(stop) {}
+  Scheduler(std::string directory, Origin& origin, Budgets& budgets, Specify specify,
+            const std::stop_token& stop);
   ~Scheduler() { stop_.Stop(); }
 
-  // Starts the saved jobs. Returns the ids of all that have not finished, with those that cannot
-  // start, which it logs.
-  Result<std::set<std::string>> ResumeAll();
-  // Returns the id once the feed has started and will survive a crash. A refusal leaves nothing.
-  Result<int64_t> Create(const CreateChangefeed& feed);
+  // Reads the saved jobs. One that cannot be read is listed as failed, and left as it is.
+  Status Load();
+  // Lets them go on.
+  Status Start();
+
+  // Returns the id once the feed has started and will survive a crash.
+  Result<int64_t> Create(CreateChangefeed statement, const std::stop_token& stop);
+  // As Job's.
+  Status Pause(int64_t id, const std::stop_token& stop);
+  Status Resume(int64_t id);
+  Result<bool> Cancel(int64_t id, const std::stop_token& stop);
+  // Returns the new description.
+  Result<std::string> Alter(int64_t id, const AlterChangefeed& alteration,
+                            const std::stop_token& stop);
+
+  // By id.
+  std::vector<JobView> List();
+  Result<JobView> View(int64_t id);
 
  private:
-  std::string PathOf(const std::string& id) const { return directory_ + "/" + id; }
-  // False if there is nothing left to run.
-  Result<bool> Resume(const std::string& id);
-  Status Start(const CreateChangefeed& feed, const std::string& id);
-  void Launch(const std::string& id, JobSpec spec, std::shared_ptr<StateStore> state,
-              std::function<void(const Error&)> on_refused);
-  void Discard(const std::string& id) const;
+  struct Entry {
+    std::unique_ptr<StateStore> state;
+    Result<std::shared_ptr<Job>> job;
+    std::atomic<bool> is_serving = false;
+    std::jthread thread;  // Last: it uses the others.
+  };
+  using EntryPtr = std::shared_ptr<Entry>;
+
+  EntryPtr NewEntry(int64_t id) const;
+  EntryPtr LoadEntry(int64_t id);
+  Result<std::shared_ptr<Job>> OpenSaved(StateStore& state);
+  Status Launch(int64_t id, Entry& entry);
+  // These need the lock.
+  Status CheckRoomFor(const Job& job) const;
+  void Prune();
+
+  Result<EntryPtr> Find(int64_t id);
+  template <typename Action>
+  auto Control(int64_t id, Action action) -> decltype(action(std::declval<Job&>()));
+  static JobView ViewOf(int64_t id, const Entry& entry);
+  JobsById Unreleased();
 
   const std::string directory_;
+  Origin& origin_;
+  Budgets& budgets_;
   const Specify specify_;
   ChildStop stop_;
   std::mutex mutex_;
   int64_t last_id_ = 0;
-  std::list<std::pair<std::atomic<bool>, std::jthread>> threads_;  // With whether each has ended.
+  std::map<int64_t, EntryPtr> entries_;
+  std::jthread watchdog_;  // Last: it uses the entries.
 };
 
 }  // namespace tidemark

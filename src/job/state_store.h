@@ -19,11 +19,10 @@ class StateStore {
   virtual Status Remove() = 0;
 };
 
-// Creates `path` with mode 0700 if it is missing, and locks it against other processes. If it was
-// created and stays empty, it is removed again.
-Result<std::unique_ptr<StateStore>> OpenStateDirectory(const std::string& path);
+// `path` is in a directory that the caller has locked.
+std::unique_ptr<StateStore> MakeFileState(std::string path);
 
-// For a feed that is not to outlive the process.
+// Keeps nothing, for a feed that is not to outlive the process.
 std::unique_ptr<StateStore> MakeMemoryState();
 
 }  // namespace tidemark

@@ -40,7 +40,7 @@ char* Pack(std::span<const Cell> cells, char* out) {
 
 }  // namespace
 
-void RowBatch::Append(const Row& row) {
+void AppendPacked(const Row& row, Bytes& out) {
   const size_t written_size = row.written.is_zero() ? 0 : sizeof row.written;
   const Header header{
       sizeof(Header) + PackedSize(row.cells) + PackedSize(row.before) + written_size,
@@ -49,18 +49,23 @@ void RowBatch::Append(const Row& row) {
       row.timestamp.wall_nanos,
       row.timestamp.logical,
       row.operation};
-  char* out = bytes_.Room(header.size);
-  std::memcpy(out, &header, sizeof header);
-  out = Pack(row.before, Pack(row.cells, out + sizeof header));
-  if (written_size != 0) std::memcpy(out, &row.written, sizeof row.written);
-  bytes_.Advance(header.size);
+  char* next = out.Room(header.size);
+  std::memcpy(next, &header, sizeof header);
+  next = Pack(row.before, Pack(row.cells, next + sizeof header));
+  if (written_size != 0) std::memcpy(next, &row.written, sizeof row.written);
+  out.Advance(header.size);
+}
+
+size_t PackedSizeOf(std::string_view start) {
+  static_assert(offsetof(Header, size) == 0);
+  size_t size = 0;
+  std::memcpy(&size, start.data(), sizeof size);
+  return size;
 }
 
 std::string_view RowBatch::PackedAt(size_t offset) const {
-  const char* start = bytes_.view().data() + offset;
-  size_t size = 0;
-  std::memcpy(&size, start + offsetof(Header, size), sizeof size);
-  return {start, size};
+  const std::string_view rest = packed().substr(offset);
+  return rest.substr(0, PackedSizeOf(rest));
 }
 
 const Row& RowReader::Unpack(std::string_view packed) {

@@ -9,16 +9,26 @@
 
 namespace tidemark {
 
+// `row` must not point into `out`.
+void AppendPacked(const Row& row, Bytes& out);
+// The size of a packed row, from its first kPackedSizeBytes.
+inline constexpr size_t kPackedSizeBytes = sizeof(size_t);
+size_t PackedSizeOf(std::string_view start);
+
 // Rows packed one after another in a single allocation.
 class RowBatch {
  public:
+  RowBatch() = default;
+  explicit RowBatch(Bytes packed) : bytes_(std::move(packed)) {}
+
   // Copies `row`, which must not point into this batch.
-  void Append(const Row& row);
+  void Append(const Row& row) { tidemark::AppendPacked(row, bytes_); }
   // Copies a row as PackedAt returned it.
   void AppendPacked(std::string_view packed) { bytes_.Append(packed); }
   // The row that was appended when size_bytes() was `offset`. The next starts where it ends.
   std::string_view PackedAt(size_t offset) const;
 
+  std::string_view packed() const { return bytes_.view(); }
   void Reserve(size_t bytes) { bytes_.Room(bytes); }
   void Clear() { bytes_.Clear(); }
   bool empty() const { return bytes_.empty(); }

@@ -9,6 +9,11 @@
 namespace tidemark::server {
 namespace {
 
+void NoteIfClusterOnly(const OptionSetting& option, Client& client) {
+  if (std::ranges::count(ClusterOnlyOptions(), option.name) == 0) return;
+  client.Notice(option.name + " steers a CockroachDB cluster and has no effect here");
+}
+
 Status Stream(Instance& instance, const CreateChangefeed& feed, bool as_text, Client& client,
               const std::stop_token& stop) {
   std::stop_source ended;
@@ -40,6 +45,11 @@ store::ResultColumns ColumnsOf(const CreateChangefeed& feed, bool as_text) {
   return {{"table", {sql::Scalar::kText}}, {"key", message}, {"value", message}};
 }
 
+std::optional<store::ResultColumns> ColumnsOf(const sql::ast::ControlJob& control) {
+  if (control.action != sql::ast::ControlJob::Action::kAlter) return std::nullopt;
+  return {{{"job_id", {sql::Scalar::kInt8}}, {"job_description", {sql::Scalar::kText}}}};
+}
+
 bool IsEndlessStream(const CreateChangefeed& feed) {
   return !feed.sink_uri && std::ranges::none_of(feed.options, [](const OptionSetting& option) {
     return option.name == "end_time" || option.name == "initial_scan_only" ||
@@ -49,16 +59,37 @@ bool IsEndlessStream(const CreateChangefeed& feed) {
 
 Status RunFeedStatement(Instance& instance, const CreateChangefeed& feed, bool as_text,
                         Client& client, const std::stop_token& stop) {
-  for (const OptionSetting& option : feed.options) {
-    if (std::ranges::count(ClusterOnlyOptions(), option.name) == 0) continue;
-    client.Notice(option.name + " steers a CockroachDB cluster and has no effect here");
-  }
+  for (const OptionSetting& option : feed.options) NoteIfClusterOnly(option, client);
   if (!feed.sink_uri) return Stream(instance, feed, as_text, client, stop);
-  TM_ASSIGN(const int64_t id, instance.CreateJob(feed));
+  TM_ASSIGN(const int64_t id, instance.scheduler().Create(feed, stop));
   client.Committed();
   const sql::Value value(id);
   TM_TRY(client.BeginRows(ColumnsOf(feed)));
   return client.Row({&value, 1});
+}
+
+Result<std::string> RunJobControl(Scheduler& scheduler, const sql::ast::ControlJob& control,
+                                  int64_t id, Client& client, const std::stop_token& stop) {
+  using enum sql::ast::ControlJob::Action;
+  if (control.action == kAlter) {
+    for (const auto& [option, unsets] : control.alteration.settings)
+      NoteIfClusterOnly(option, client);
+    TM_ASSIGN(std::string description, scheduler.Alter(id, control.alteration, stop));
+    client.Committed();
+    TM_TRY(client.BeginRows(*ColumnsOf(control)));
+    TM_TRY(client.Row(sql::Values{sql::Value(id), sql::Value(std::move(description))}));
+    return std::string("ALTER CHANGEFEED");
+  }
+  if (control.action == kCancel) {
+    TM_ASSIGN(const bool is_freed, scheduler.Cancel(id, stop));
+    client.Committed();
+    if (!is_freed)
+      client.Notice("the job has stopped, and frees its source as soon as that answers");
+    return std::string("CANCEL JOBS 1");
+  }
+  TM_TRY(control.action == kPause ? scheduler.Pause(id, stop) : scheduler.Resume(id));
+  client.Committed();
+  return std::string(control.action == kPause ? "PAUSE JOBS 1" : "RESUME JOBS 1");
 }
 
 }  // namespace tidemark::server

@@ -14,36 +14,43 @@ namespace tidemark::server {
 struct InstanceOptions {
   std::string state;
   std::string files_dir;  // Empty for the default, in the state directory.
-  MemoryPlan memory{256 * kMiB};
+  std::string source;     // For libpq. Empty for the embedded store.
+  Limits limits;
   store::StoreOptions store;
 };
 
-// One state directory at work: its store, and its feeds. For any number of threads.
+// One state directory at work: its feeds, and the store or the PostgreSQL that they come from. For
+// any number of threads.
 class Instance {
  public:
   // Locks the directory, and resumes its jobs. They stop with `stop`.
   static Result<std::unique_ptr<Instance>> Open(InstanceOptions options,
                                                 const std::stop_token& stop);
 
-  store::Store& store() { return *store_; }
+  // Null if the tables are PostgreSQL's.
+  store::Store* store() { return store_.get(); }
+  Monitor& sql_memory() { return store_ ? store_->sql_memory() : sql_memory_; }
+  Scheduler& scheduler() { return *scheduler_; }
+  const Budgets& budgets() const { return budgets_; }
 
-  // `feed` has a sink.
-  Result<int64_t> CreateJob(const CreateChangefeed& feed) { return scheduler_->Create(feed); }
   // Runs a feed that keeps no state, on this thread.
-  JobEnd Stream(const CreateChangefeed& feed, SinkChoice sink, std::function<Status()> on_started,
-                const std::stop_token& stop);
+  JobEnd Stream(const CreateChangefeed& feed, SinkChoice sink,
+                const std::function<Status()>& on_started, const std::stop_token& stop);
 
  private:
-  explicit Instance(InstanceOptions options) : options_(std::move(options)) {}
+  Instance(InstanceOptions options, FileDescriptor lock);
 
-  Result<JobSpec> SpecifyJob(const CreateChangefeed& feed, const std::string& id);
-  Result<JobSpec> Specify(const CreateChangefeed& feed, SinkChoice sink,
-                          const std::string& protection);
+  Result<JobSpec> SpecifyJob(CreateChangefeed feed) const;
+  Status CheckSource(const std::stop_token& stop);
+  Status DropStaleProtections();
 
-  InstanceOptions options_;
-  FileDescriptor lock_;
+  const InstanceOptions options_;
+  const FileDescriptor lock_;
+  Budgets budgets_;
+  Monitor sql_memory_;
   std::unique_ptr<store::Store> store_;
-  std::optional<Scheduler> scheduler_;
+  std::unique_ptr<Origin> origin_;
+  std::optional<Scheduler> scheduler_;  // Last: its jobs use all the rest.
 };
 
 }  // namespace tidemark::server

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 
+#include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "server/wire/connection.h"
@@ -30,21 +31,6 @@ void UseDeepStacks() {
   pthread_attr_setstacksize(&attributes, 16 * kMiB);
   pthread_setattr_default_np(&attributes);
   pthread_attr_destroy(&attributes);
-}
-
-// The standard library throws when memory or threads run out. That ends one connection alone.
-template <typename Function>
-auto Contained(Function function) -> decltype(function()) {
-  try {
-    return function();
-  } catch (const std::exception& problem) {
-    const Error error =
-        SqlError(sqlstate::kOutOfMemory,
-                 fmt::format("the server cannot go on with a connection: {}", problem.what()),
-                 "do less at once, or give the server more memory and threads");
-    LogWarning(error);
-    return error;
-  }
 }
 
 }  // namespace
@@ -118,7 +104,7 @@ void Server::Work(const std::stop_token& stop) {
     if (!changed_.wait(lock, stop, [this] { return waiting_.has_value(); })) return;
     --idle_workers_;
     Channel channel(*std::exchange(waiting_, std::nullopt), options_.stall_timeout,
-                    instance_.store().sql_memory());
+                    instance_.sql_memory());
     changed_.notify_all();
     Handle(channel, lock, stop);
   }
@@ -162,6 +148,7 @@ void Server::Handle(Channel& channel, std::unique_lock<std::mutex>& lock,
   lock.unlock();
   const Status served = Contained(
       [&] { return Connection(instance_, channel, canceler, stop).Serve(login->settings, key); });
+  if (!served && served.error().kind == ErrorKind::kExhausted) LogWarning(served.error());
   if (!served) channel.Close(served.error().stopped() ? ShuttingDown() : served.error(), stop);
   lock.lock();
   admitted_.erase(key);

@@ -31,17 +31,25 @@ Status Session::CheckWritable() const {
   return SqlError(sqlstate::kReadOnlyTransaction, "this transaction is read-only");
 }
 
-store::Transaction& Session::Current() {
-  store::Store& store = instance_.store();
-  if (!transaction_)
-    transaction_ = std::make_unique<store::Transaction>(store, store.timeline().HoldNow());
-  return *transaction_;
+Status Session::CheckHasTables() const {
+  if (instance_.store() != nullptr) return {};
+  return SqlError(sqlstate::kUnsupported,
+                  "this server runs feeds from PostgreSQL, and has no tables of its own",
+                  "send the statement to PostgreSQL; SHOW CHANGEFEED JOBS lists the feeds");
 }
 
-store::Context Session::ContextIn(store::Transaction& transaction,
+store::Transaction* Session::Current() {
+  if (store::Store* store = instance_.store(); store != nullptr && !transaction_) {
+    transaction_ = std::make_unique<store::Transaction>(*store, store->timeline().HoldNow());
+  }
+  return transaction_.get();
+}
+
+store::Context Session::ContextIn(store::Transaction* transaction,
                                   const sql::Parameters& parameters, const std::stop_token& stop) {
   const auto setting = [this](std::string_view name) { return settings_.Get(name); };
-  return {transaction, {transaction.snapshot(), setting, parameters}, stop};
+  const Timestamp now = transaction != nullptr ? transaction->snapshot() : Timestamp::Now();
+  return {transaction, instance_.sql_memory(), {now, setting, parameters}, stop, &jobs_};
 }
 
 void Session::Tell(Client& client, const std::vector<std::string>& notices) const {
@@ -59,13 +67,23 @@ Result<Columns> Session::Describe(const ast::Statement& statement, sql::Paramete
   if (const auto* show = std::get_if<ast::ShowSetting>(&statement)) {
     return Columns({{show->name, {sql::Scalar::kText}}});
   }
+  if (const auto* control = std::get_if<ast::ControlJob>(&statement)) {
+    store::Context context = ContextIn(nullptr, parameters, stop);
+    TM_TRY(BindJobId(control->id, context));
+    parameters = context.environment.parameters;
+    return ColumnsOf(*control);
+  }
   const auto* copy = std::get_if<ast::CopyTo>(&statement);
   const auto* query = copy != nullptr ? std::get_if<ast::TableStatement>(&copy->query)
                                       : std::get_if<ast::TableStatement>(&statement);
   if (query == nullptr) return Columns();
+  if (store::NeedsTables(*query)) TM_TRY(CheckHasTables());
   // It does not start the session's transaction, which could then not be retried.
-  store::Transaction brief(instance_.store(), instance_.store().timeline().HoldNow());
-  store::Context context = ContextIn(transaction_ ? *transaction_ : brief, parameters, stop);
+  std::optional<store::Transaction> brief;
+  if (store::Store* store = instance_.store(); store != nullptr && !transaction_) {
+    brief.emplace(*store, store->timeline().HoldNow());
+  }
+  store::Context context = ContextIn(brief ? &*brief : transaction_.get(), parameters, stop);
   TM_ASSIGN(const store::Plan plan, MakePlan(*query, context));
   parameters = context.environment.parameters;
   return copy != nullptr ? Columns() : plan.columns;
@@ -97,6 +115,7 @@ void Session::Fail() {
 }
 
 Result<std::string> Session::Run(const ast::TableStatement& statement, const Request& request) {
+  if (store::NeedsTables(statement)) TM_TRY(CheckHasTables());
   if (store::IsWrite(statement)) return Write(statement, request);
   store::Context context = ContextIn(Current(), request.parameters, request.stop);
   TM_ASSIGN(const store::Plan plan, MakePlan(statement, context));
@@ -109,7 +128,7 @@ Result<std::string> Session::Run(const ast::TableStatement& statement, const Req
 Result<std::string> Session::Write(const ast::TableStatement& statement, const Request& request) {
   TM_TRY(CheckWritable());
   const bool stands_alone = is_idle() && request.is_last;
-  store::Store& store = instance_.store();
+  store::Store& store = *instance_.store();
   for (bool has_turn = false;; has_turn = true) {
     if (has_turn) {
       // Alone, it cannot lose again, however long it is and however busy its rows are.
@@ -142,6 +161,7 @@ Result<std::string> Session::Write(const ast::TableStatement& statement, const R
 }
 
 Result<std::string> Session::Run(const ast::CopyFrom& copy, const Request& request) {
+  TM_TRY(CheckHasTables());
   TM_TRY(CheckWritable());
   store::Context context = ContextIn(Current(), request.parameters, request.stop);
   TM_ASSIGN(const auto loader, store::CopyLoader::Open(copy, context));
@@ -183,6 +203,19 @@ Result<std::string> Session::Run(const CreateChangefeed& feed, const Request& re
     Tell(request.client, {"the job has started, and a ROLLBACK does not undo that"});
   }
   return std::string("CREATE CHANGEFEED");
+}
+
+Result<std::string> Session::Run(const ast::ControlJob& control, const Request& request) {
+  TM_TRY(CheckWritable());
+  TM_TRY(Sync(request.stop));
+  store::Context context = ContextIn(nullptr, request.parameters, request.stop);
+  TM_ASSIGN(const sql::Expr bound, BindJobId(control.id, context));
+  TM_ASSIGN(const int64_t id, store::JobIdOf(bound, request.stop));
+  TM_ASSIGN(std::string tag,
+            RunJobControl(instance_.scheduler(), control, id, request.client, request.stop));
+  if (state_ != State::kIdle)
+    Tell(request.client, {"this has taken effect, and a ROLLBACK does not undo it"});
+  return tag;
 }
 
 Result<std::string> Session::Run(const ast::Set& set, const Request& /*request*/) {

@@ -8,6 +8,7 @@
 
 #include "server/client.h"
 #include "server/instance.h"
+#include "server/job_table.h"
 #include "server/settings.h"
 
 namespace tidemark::server {
@@ -28,7 +29,7 @@ class Session {
  public:
   enum class State : char { kIdle = 'I', kInTransaction = 'T', kFailed = 'E' };
 
-  explicit Session(Instance& instance) : instance_(instance) {}
+  explicit Session(Instance& instance) : instance_(instance), jobs_(instance.scheduler()) {}
 
   State state() const { return state_; }
   bool is_idle() const { return state_ == State::kIdle && transaction_ == nullptr; }
@@ -49,8 +50,10 @@ class Session {
  private:
   Status CheckNotFailed(const sql::ast::Statement& statement) const;
   Status CheckWritable() const;
-  store::Transaction& Current();
-  store::Context ContextIn(store::Transaction& transaction, const sql::Parameters& parameters,
+  Status CheckHasTables() const;
+  // Null if the tables are PostgreSQL's.
+  store::Transaction* Current();
+  store::Context ContextIn(store::Transaction* transaction, const sql::Parameters& parameters,
                            const std::stop_token& stop);
   Status Commit(const std::stop_token& stop);
   void Tell(Client& client, const std::vector<std::string>& notices) const;
@@ -60,6 +63,7 @@ class Session {
   Result<std::string> Run(const sql::ast::CopyFrom& copy, const Request& request);
   Result<std::string> Run(const sql::ast::CopyTo& copy, const Request& request);
   Result<std::string> Run(const CreateChangefeed& feed, const Request& request);
+  Result<std::string> Run(const sql::ast::ControlJob& control, const Request& request);
   Result<std::string> Run(const sql::ast::Set& set, const Request& request);
   Result<std::string> Run(const sql::ast::ShowSetting& show, const Request& request);
   Result<std::string> Run(const sql::ast::Begin& begin, const Request& request);
@@ -71,6 +75,7 @@ class Session {
   }
 
   Instance& instance_;
+  const JobListing jobs_;
   Settings settings_;
   State state_ = State::kIdle;
   std::unique_ptr<store::Transaction> transaction_;  // From the first statement that needs one.

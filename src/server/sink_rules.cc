@@ -66,9 +66,15 @@ Status ConfineKafka(const Uri& uri) {
 
 }  // namespace
 
-Status Confine(SinkChoice& sink, const std::string& files_dir) {
-  if (sink.sink_class == SinkClass::kStorage) return ConfineFiles(sink.uri, files_dir);
-  return sink.sink_class == SinkClass::kKafka ? ConfineKafka(sink.uri) : Status();
+SinkChoice Confined(SinkChoice sink, const std::string& files_dir) {
+  sink.open = [open = sink.open, kind = sink.sink_class, files_dir](
+                  Uri uri, const SinkContext& context,
+                  const std::stop_token& stop) -> Result<std::unique_ptr<Sink>> {
+    if (kind == SinkClass::kStorage) TM_TRY(ConfineFiles(uri, files_dir));
+    if (kind == SinkClass::kKafka) TM_TRY(ConfineKafka(uri));
+    return open(uri, context, stop);
+  };
+  return sink;
 }
 
 }  // namespace tidemark::server

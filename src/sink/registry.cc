@@ -28,6 +28,10 @@ constexpr std::array kSchemes{
 
 }  // namespace
 
+std::string SinkChoice::TopicFor(const std::string& table_topic) const {
+  return sink_class == SinkClass::kKafka ? KafkaTopicFor(uri, table_topic) : table_topic;
+}
+
 Result<SinkChoice> ChooseSink(const std::optional<std::string>& uri) {
   if (!uri) return SinkChoice{.open = OpenStdoutSink};
   TM_ASSIGN(Uri parsed, Uri::Parse(*uri));

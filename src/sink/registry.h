@@ -17,6 +17,9 @@ struct SinkChoice {
   Uri uri;
   SinkClass sink_class = SinkClass::kStdout;
   std::function<OpenSink> open;
+
+  // What consumers call a table's topic.
+  std::string TopicFor(const std::string& table_topic) const;
 };
 
 // No URI means stdout.

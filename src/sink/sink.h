@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/monitor.h"
 #include "base/timestamp.h"
 #include "row/message.h"
 #include "sql/options.h"
@@ -15,7 +16,9 @@ namespace tidemark {
 
 struct SinkContext {
   Options options;
-  size_t memory_bytes = 0;  // For what the sink has accepted and not yet made durable.
+  // For what the sink has accepted and not yet made durable. It outlives the sink.
+  Monitor* memory = nullptr;
+  OnTrouble on_stall;
 };
 
 // One attempt of one feed.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "base/error.h"
 #include "base/span.h"
 #include "row/batch.h"
+#include "sql/statement.h"
 
 namespace tidemark {
 
@@ -46,6 +48,25 @@ class EventWriter {
   virtual Status Push(Event event, const std::stop_token& stop) = 0;
 };
 
+struct FeedTable {
+  uint32_t id = 0;
+  TableName name;  // With its database and its schema.
+  std::string topic;
+
+  bool operator==(const FeedTable&) const = default;
+};
+
+// A change to a feed's tables. One that is both dropped and added stays, and may be scanned again.
+struct Retargeting {
+  std::set<uint32_t> drop;
+  std::vector<AddedTable> add;
+};
+
+inline Error AlreadyWatched(const std::string& table) {
+  return {"the feed already watches the rows of " + table,
+          "to scan a table again, write DROP t ADD t WITH initial_scan='yes'"};
+}
+
 // For display, from another thread.
 struct ScanProgress {
   std::atomic<uint64_t> bytes_total = 0;  // Zero while there is no scan.
@@ -63,9 +84,16 @@ class Source {
   // Connects, and returns a text that tells this database from any other.
   virtual Result<std::string> Connect(const std::stop_token& stop) = 0;
 
-  // Checks that the feed can start or resume at `from`, and returns its topics. Changes nothing.
-  virtual Result<std::vector<std::string>> Prepare(const Checkpoint& from,
-                                                   const std::stop_token& stop) = 0;
+  // Checks that the feed can start or resume at `from`, and returns its tables. Changes nothing.
+  virtual Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
+                                                 const std::stop_token& stop) = 0;
+
+  // For a feed that exists: checks the change, and the tables against the options, and returns the
+  // checkpoint to resume from in place of `from`, which stays valid too. Needs only Connect.
+  virtual Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,
+                                      const std::stop_token& stop) = 0;
+  // The prepared checkpoint is durable, so the tables that it lacks may be let go.
+  virtual void Narrow() {}
 
   // All that the feed watches. The frontier is the lowest timestamp over it.
   virtual Span Watched() const = 0;

@@ -1,63 +1,258 @@
 #include "source/transaction.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "base/units.h"
+#include "base/sorter.h"
+#include "base/wire.h"
 
 namespace tidemark {
 namespace {
+
+constexpr uint64_t kNone = UINT64_MAX;
 
 bool HasUnavailable(std::span<const Cell> cells) {
   return std::ranges::any_of(cells, &Cell::is_unavailable);
 }
 
-// Fills unavailable cells from `earlier`, which may be in an older version of the table.
-void FillFrom(const Row& earlier, const TableVersion& table, std::span<Cell> cells) {
-  for (size_t position = 0; position < cells.size(); ++position) {
-    if (!cells[position].is_unavailable()) continue;
-    if (earlier.table == &table) {
-      cells[position] = earlier.cells[position];
-    } else if (const auto old = earlier.table->FindColumn(table.columns[position].name);
-               old && earlier.table->columns[*old].type_oid == table.columns[position].type_oid) {
-      cells[position] = earlier.cells[*old];
-    }
-  }
-}
+// Reads the logged changes, in turn or from any offset.
+class LogReader {
+ public:
+  explicit LogReader(const Spool& log) : reader_(log) {}
 
-}  // namespace
-
-Status TransactionMerger::Add(const Row& change) {
-  if (change.operation == Operation::kInsert) {
-    Store(change);
-  } else {
-    BuildIndex();
-    change.operation == Operation::kUpdate ? AddUpdate(change) : AddDelete(change);
+  // Valid until the next call.
+  Result<std::string_view> PackedAt(uint64_t offset) {
+    TM_ASSIGN(const std::string_view start, reader_.Read(offset, kPackedSizeBytes));
+    return reader_.Read(offset, PackedSizeOf(start));
   }
-  const size_t bytes = log_.size_bytes() + entries_.size() * sizeof(Entry) + keys_.bytes() +
-                       index_.capacity() * sizeof(*index_.begin());
-  if (bytes > bytes_max_) {
-    return Error{fmt::format("a transaction on {} is larger than the {} that one may take, which "
-                             "is half of --max-memory",
-                             change.table->topic, FormatBytes(bytes_max_)),
-                 "run the feed again with a higher --max-memory; nothing is lost"};
+  Result<const Row*> RowAt(uint64_t offset) {
+    TM_ASSIGN(const std::string_view packed, PackedAt(offset));
+    return &rows_.Unpack(packed);
+  }
+
+ private:
+  Spool::Reader reader_;
+  RowReader rows_;
+};
+
+// Calls `visit(number, offset, packed)` for each logged change.
+template <typename Visit>
+Status ForEachChange(const Spool& log, const std::stop_token& stop, Visit visit) {
+  LogReader reader(log);
+  for (uint64_t number = 0, offset = 0; offset < log.size(); ++number) {
+    if (stop.stop_requested()) return Stopped();
+    TM_ASSIGN(const std::string_view packed, reader.PackedAt(offset));
+    TM_TRY(visit(number, offset, packed));
+    offset += packed.size();
   }
   return {};
 }
 
-void TransactionMerger::AddUpdate(const Row& change) {
+// How a change stands to the others of its key. Changes are numbered in the order of the log.
+struct Link {
+  uint64_t number = kNone;
+  uint64_t previous = kNone;
+  uint64_t first = kNone;
+  bool is_last = true;
+  bool created = false;  // The first was an insert.
+
+  // The records sort by number.
+  void ToRecord(std::string& record) const {
+    record.clear();
+    for (const uint64_t field : {number, previous, first}) AppendBigEndian(field, record);
+    for (const bool flag : {is_last, created}) record += static_cast<char>(flag);
+  }
+  static Link FromRecord(std::string_view record) {
+    WireReader in(record);
+    return {in.Read<uint64_t>(), in.Read<uint64_t>(), in.Read<uint64_t>(), in.Read<bool>(),
+            in.Read<bool>()};
+  }
+};
+
+// A record is a hash, the table, the key, the change's number, and whether that is an insert.
+constexpr size_t kAfterKeyBytes = sizeof(uint64_t) + 1;
+
+Status SortKeys(const Spool& log, Sorter& keys, const std::stop_token& stop) {
+  RowReader rows;
+  std::string record;
+  const auto add = [&](uint64_t number, uint64_t /*offset*/, std::string_view packed) {
+    const Row& row = rows.Unpack(packed);
+    record.assign(sizeof(uint32_t), '\0');
+    AppendBigEndian(row.table->table_id, record);
+    // No text form holds a zero byte.
+    for (const size_t position : row.table->key) record.append(row.cells[position].text) += '\0';
+    const auto hash = static_cast<uint32_t>(std::hash<std::string>()(record));
+    std::memcpy(record.data(), &hash, sizeof hash);
+    AppendBigEndian(number, record);
+    record += static_cast<char>(row.operation == Operation::kInsert);
+    return keys.Add(record);
+  };
+  TM_TRY(ForEachChange(log, stop, add));
+  return keys.Finish();
+}
+
+// Adds a link for each change whose key recurs, and returns whether there is one.
+Result<bool> FindLinks(const Spool& log, const SpillSpace& space, Sorter& links,
+                       const std::stop_token& stop) {
+  Sorter keys(space, stop);
+  TM_TRY(SortKeys(log, keys, stop));
+  std::string key;
+  std::string record;
+  Link link;
+  for (bool found = false;;) {
+    TM_ASSIGN(const auto next, keys.Next());
+    const size_t key_size = next ? next->size() - kAfterKeyBytes : 0;
+    link.is_last = !next || next->substr(0, key_size) != key;
+    if (!link.is_last || link.previous != kNone) {
+      link.ToRecord(record);
+      TM_TRY(links.Add(record));
+      found = true;
+    }
+    if (!next) return found;
+    WireReader in(next->substr(key_size));
+    const auto number = in.Read<uint64_t>();
+    if (link.is_last) {
+      key = next->substr(0, key_size);
+      link = {.number = number, .first = number, .created = in.Read<bool>()};
+    } else {
+      link.previous = std::exchange(link.number, number);
+    }
+  }
+}
+
+// Goes through the log beside the sorted links, and completes the last change of each key.
+class Merge {
+ public:
+  Merge(const Spool& log, const SpillSpace& space, Sorter& links, bool keep_before,
+        const std::stop_token& stop)
+      : log_(log), links_(links), keep_before_(keep_before), stop_(stop), places_(space) {}
+
+  Status Run(const TransactionMerger::Visit& visit) {
+    TM_TRY(ReadLink());
+    return ForEachChange(log_, stop_, [&](uint64_t number, uint64_t offset, auto packed) {
+      return Take(number, offset, packed, visit);
+    });
+  }
+
+ private:
+  // Of one change.
+  struct Place {
+    uint64_t offset;
+    uint64_t fills_from;  // The change that had this row's values before, or kNone.
+  };
+
+  Status ReadLink() {
+    TM_ASSIGN(const auto record, links_.Next());
+    next_link_ = record ? Link::FromRecord(*record) : Link();
+    return {};
+  }
+
+  Status Take(uint64_t number, uint64_t offset, std::string_view packed,
+              const TransactionMerger::Visit& visit) {
+    Link link;
+    if (next_link_.number == number) {
+      link = next_link_;
+      TM_TRY(ReadLink());
+    }
+    Row row = rows_.Unpack(packed);
+    // An insert lacks cells only as the second half of a key update, right after its delete.
+    const uint64_t before_delete = std::exchange(last_previous_, link.previous);
+    Place place{offset, row.operation == Operation::kInsert ? before_delete : link.previous};
+    if (!HasUnavailable(row.cells)) place.fills_from = kNone;
+    TM_TRY(places_.Append({reinterpret_cast<const char*>(&place), sizeof place}));
+    if (!link.is_last) return {};
+    if (link.previous == kNone && place.fills_from == kNone) return visit(packed);
+
+    TM_TRY(Fill(row, place.fills_from));
+    if (link.previous != kNone) TM_TRY(TakeOverFirst(row, link));
+    merged_.Clear();
+    AppendPacked(row, merged_);
+    return visit(merged_.view());
+  }
+
+  Status TakeOverFirst(Row& row, const Link& link) {
+    if (row.operation != Operation::kDelete) {
+      row.operation = link.created ? Operation::kInsert : Operation::kUpdate;
+    }
+    if (!keep_before_) return {};
+    TM_ASSIGN(const Place place, PlaceOf(link.first));
+    TM_ASSIGN(const Row* first, earlier_.RowAt(place.offset));
+    row.before_table = first->before_table;
+    row.before = first->before;
+    return {};
+  }
+
+  // Each change is on the way back from one last change at most, so all the walks take linear time.
+  Status Fill(Row& row, uint64_t from) {
+    cells_.assign(row.cells.begin(), row.cells.end());
+    row.cells = cells_;
+    values_.resize(cells_.size());
+    std::vector<size_t> wanted;
+    for (size_t position = 0; from != kNone && position < cells_.size(); ++position) {
+      if (cells_[position].is_unavailable()) wanted.push_back(position);
+    }
+    while (from != kNone && !wanted.empty()) {
+      if (stop_.stop_requested()) return Stopped();
+      TM_ASSIGN(const Place place, PlaceOf(from));
+      TM_ASSIGN(const Row* earlier, earlier_.RowAt(place.offset));
+      std::erase_if(wanted,
+                    [&](size_t position) { return Settle(*row.table, position, *earlier); });
+      from = place.fills_from;
+    }
+    return {};
+  }
+
+  // Whether the search for a cell ends at `earlier`, which may be in an older version of the table.
+  bool Settle(const TableVersion& table, size_t position, const Row& earlier) {
+    const Column& column = table.columns[position];
+    const auto old = earlier.table == &table ? position : earlier.table->FindColumn(column.name);
+    if (!old || earlier.table->columns[*old].type_oid != column.type_oid) return true;
+    const Cell& cell = earlier.cells[*old];
+    cells_[position] = {cell.state, values_[position] = cell.text};
+    return !cell.is_unavailable();
+  }
+
+  Result<Place> PlaceOf(uint64_t number) {
+    TM_ASSIGN(const std::string_view bytes,
+              place_reader_.Read(number * sizeof(Place), sizeof(Place)));
+    Place place{};
+    std::memcpy(&place, bytes.data(), sizeof place);
+    return place;
+  }
+
+  const Spool& log_;
+  Sorter& links_;
+  const bool keep_before_;
+  const std::stop_token& stop_;
+  Link next_link_;
+  uint64_t last_previous_ = kNone;
+  Spool places_;  // By number.
+  Spool::Reader place_reader_{places_};
+  LogReader earlier_{log_};
+  RowReader rows_;
+  std::vector<Cell> cells_;
+  std::vector<std::string> values_;  // Of the cells that were filled in.
+  Bytes merged_;
+};
+
+Error CannotMerge(const Error& error) { return error.In("cannot merge a large transaction"); }
+
+}  // namespace
+
+Status TransactionMerger::Add(const Row& change) {
+  if (change.operation == Operation::kInsert) return Log(change);
+  has_only_inserts_ = false;
+  return change.operation == Operation::kUpdate ? AddUpdate(change) : AddDelete(change);
+}
+
+Status TransactionMerger::AddUpdate(const Row& change) {
   const TableVersion& table = *change.table;
   const bool has_before = change.before_table != nullptr;
   updated_cells_.assign(change.cells.begin(), change.cells.end());
-  if (HasUnavailable(updated_cells_)) {
-    if (has_before) FillFrom({.table = &table, .cells = change.before}, table, updated_cells_);
-    const auto earlier = index_.find(KeyOf(table, has_before ? change.before : change.cells));
-    if (earlier != index_.end()) {
-      FillFrom(CopyOut(entries_[earlier->second], filled_from_), table, updated_cells_);
-    }
-    has_unavailable_ |= HasUnavailable(updated_cells_);
+  for (size_t position = 0; has_before && position < updated_cells_.size(); ++position) {
+    Cell& cell = updated_cells_[position];
+    if (cell.is_unavailable()) cell = change.before[position];
   }
+  has_unavailable_ |= HasUnavailable(updated_cells_);
 
   Row row = change;
   row.cells = updated_cells_;
@@ -65,16 +260,16 @@ void TransactionMerger::AddUpdate(const Row& change) {
         return change.before[position] != updated_cells_[position];
       })) {
     has_key_update_ = true;
-    AddDelete(change);
+    TM_TRY(AddDelete(change));
     row = {.operation = Operation::kInsert,
            .timestamp = change.timestamp,
            .table = &table,
            .cells = updated_cells_};
   }
-  Store(row);
+  return Log(row);
 }
 
-void TransactionMerger::AddDelete(const Row& change) {
+Status TransactionMerger::AddDelete(const Row& change) {
   deleted_cells_.assign(change.table->columns.size(), Cell{});
   for (const size_t position : change.table->key) {
     deleted_cells_[position] = change.before[position];
@@ -82,77 +277,37 @@ void TransactionMerger::AddDelete(const Row& change) {
   Row row = change;
   row.operation = Operation::kDelete;
   row.cells = deleted_cells_;
-  Store(row);
+  return Log(row);
 }
 
-void TransactionMerger::Store(Row row) {
+Status TransactionMerger::Log(Row row) {
   if (!keep_before_) {
     row.before_table = nullptr;
     row.before = {};
   }
-  if (!indexed_) return Log(row);
-
-  const std::string_view key = KeyOf(*row.table, row.cells);
-  const auto found = index_.find(key);
-  if (found == index_.end()) {
-    index_.emplace(keys_.Copy(key), entries_.size());
-    return Log(row);
-  }
-  Entry& entry = entries_[std::exchange(found->second, entries_.size())];
-  entry.superseded = true;
-  const bool created = entry.created;
-  const Row& earlier = CopyOut(entry, replaced_);
-  row.before_table = earlier.before_table;
-  row.before = earlier.before;
-  if (row.operation != Operation::kDelete) {
-    row.operation = created ? Operation::kInsert : Operation::kUpdate;
-  }
-  Log(row);
-  entries_.back().created = created;
+  ++count_;
+  AppendPacked(row, log_.tail());
+  if (const Status settled = log_.Settle(); !settled) return CannotMerge(settled.error());
+  return {};
 }
 
-void TransactionMerger::Log(const Row& row) {
-  entries_.push_back({.offset = log_.size_bytes(), .created = row.operation == Operation::kInsert});
-  log_.Append(row);
-}
-
-void TransactionMerger::BuildIndex() {
-  if (std::exchange(indexed_, true)) return;
-  for (size_t entry = 0; entry < entries_.size(); ++entry) {
-    const Row& row = reader_.Unpack(log_.PackedAt(entries_[entry].offset));
-    index_.emplace(keys_.Copy(KeyOf(*row.table, row.cells)), entry);
+Status TransactionMerger::ForEachPacked(const Visit& visit, const std::stop_token& stop) {
+  if (!has_only_inserts_ && count_ > 1) {
+    Sorter links(space_.sorting, stop);
+    const Result<bool> recurs = FindLinks(log_, space_.sorting, links, stop);
+    const Status sorted = recurs ? links.Finish() : recurs.error();
+    if (!sorted) return CannotMerge(sorted.error());
+    if (*recurs) return Merge(log_, space_.sorting, links, keep_before_, stop).Run(visit);
   }
-}
-
-const Row& TransactionMerger::CopyOut(const Entry& entry, RowBatch& copy) {
-  copy.Clear();
-  copy.AppendPacked(log_.PackedAt(entry.offset));
-  return reader_.Unpack(copy.PackedAt(0));
-}
-
-std::string_view TransactionMerger::KeyOf(const TableVersion& table, std::span<const Cell> cells) {
-  key_.Clear();
-  key_.Append({reinterpret_cast<const char*>(&table.table_id), sizeof table.table_id});
-  for (const size_t position : table.key) {
-    key_.Append(cells[position].text);
-    key_.Append('\0');  // No text form holds one.
-  }
-  return key_.view();
+  return ForEachChange(log_, stop,
+                       [&](uint64_t, uint64_t, std::string_view packed) { return visit(packed); });
 }
 
 void TransactionMerger::Clear() {
-  constexpr size_t kKeptBytesMax = 4 * kMiB;
-  if (log_.capacity_bytes() > kKeptBytesMax) {
-    log_ = {};
-    filled_from_ = {};
-    replaced_ = {};
-    entries_ = std::vector<Entry>();
-  }
   log_.Clear();
-  entries_.clear();
-  index_.clear();
-  keys_.Clear();
-  indexed_ = has_unavailable_ = has_key_update_ = false;
+  count_ = 0;
+  has_only_inserts_ = true;
+  has_unavailable_ = has_key_update_ = false;
 }
 
 }  // namespace tidemark

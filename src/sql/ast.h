@@ -59,6 +59,12 @@ struct Series {
   std::string column;
 };
 
+// SHOW CHANGEFEED JOBS, or JOB with an id.
+struct JobListing {
+  std::optional<Expr> id;
+  std::string alias;
+};
+
 struct Ordering {
   Expr value;
   bool descending = false;
@@ -68,9 +74,10 @@ struct Ordering {
 struct Select {
   bool distinct = false;
   std::vector<Named> targets;
-  // At most one of these three.
+  // At most one of these four.
   std::optional<TableRef> table;
   std::optional<Series> series;
+  std::optional<JobListing> jobs;
   std::vector<std::vector<Expr>> values;
   std::optional<Expr> as_of;
   std::optional<Expr> where;
@@ -185,6 +192,14 @@ struct CopyTo {
   CopyFormat format;
 };
 
+struct ControlJob {
+  enum class Action : uint8_t { kPause, kResume, kCancel, kAlter };
+
+  Action action = Action::kPause;
+  Expr id;
+  AlterChangefeed alteration;
+};
+
 struct Set {
   std::vector<OptionSetting> settings;  // One without a value is reset, as are all if it is "all".
   bool local = false;
@@ -213,7 +228,7 @@ struct ReleaseNothing {
   std::string tag;
 };
 
-using Statement = std::variant<TableStatement, CopyFrom, CopyTo, CreateChangefeed, Set, ShowSetting,
-                               Begin, End, Forget, ReleaseNothing>;
+using Statement = std::variant<TableStatement, CopyFrom, CopyTo, CreateChangefeed, ControlJob, Set,
+                               ShowSetting, Begin, End, Forget, ReleaseNothing>;
 
 }  // namespace tidemark::sql::ast

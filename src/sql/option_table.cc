@@ -43,6 +43,11 @@ Status SetDuration(const OptionSpec& /*spec*/, std::string_view value, Options& 
   return {};
 }
 
+Status SetWalLimit(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
+  TM_ASSIGN(options.retained_wal_max, ParseBytesOrZero(value));
+  return {};
+}
+
 Result<Timestamp> ParseTime(std::string_view text) {
   if (const auto timestamp = Timestamp::Parse(text)) return *timestamp;
   if (const auto date = Timestamp::ParseDate(text)) return *date;
@@ -171,6 +176,25 @@ constexpr std::array kOptions{
                .only_from = SourceClass::kPostgres,
                .apply = SetText<&Options::slot>,
                .fixed = Show<&Options::slot>},
+    OptionSpec{.name = "on_error",
+               .value = Value::kRequired,
+               .syntax = "fail|pause",
+               .meaning = "The state that a job takes at an error that no retry can mend. Both "
+                          "keep its slot, and can be resumed. Default: fail.",
+               .apply = SetWord<&Options::on_error>},
+    OptionSpec{.name = "gc_protect_expires_after",
+               .value = Value::kRequired,
+               .syntax = "DURATION",
+               .meaning = "Gives the feed up, and frees its source, once its checkpoint is this "
+                          "old. At least 1s. Default: 0, which is never.",
+               .apply = SetDuration<&Options::history_age_max>},
+    OptionSpec{.name = "max_retained_wal",
+               .value = Value::kRequired,
+               .syntax = "SIZE",
+               .meaning = "Gives the feed up, and drops its slot, once that keeps this much log. "
+                          "Default: 0, which is never. PostgreSQL only.",
+               .only_from = SourceClass::kPostgres,
+               .apply = SetWalLimit},
     OptionSpec{.name = "compression",
                .value = Value::kRequired,
                .syntax = "gzip|zstd",
@@ -197,12 +221,12 @@ constexpr auto kUnbuilt = std::to_array<std::string_view>({
     "encode_json_value_null_as_object",
     "enriched_properties",
     "extra_headers",
-    "gc_protect_expires_after",
+
     "headers_json_column_name",
     "key_column",
     "metrics_label",
     "on_drop",
-    "on_error",
+
     "on_truncate",
     "partition_alg",
     "protect_data_from_gc_on_pause",

@@ -100,10 +100,21 @@ Status CheckStartAndEnd(const Options& options, const Names& given) {
                  "name the publication that the slot was read with"};
   }
   if (options.initial_scan != InitialScan::kOnly) return {};
-  for (const char* name : {"end_time", "slot", "publication"}) {
+  for (const char* name : {"end_time", "slot", "publication", "max_retained_wal"}) {
     if (given.contains(name)) return Conflict(name, "initial_scan='only'");
   }
   return {};
+}
+
+Status CheckLimits(const Options& options) {
+  if (options.has_limits() && !options.slot.empty()) {
+    return Error{"Tidemark drops only its own slots, so no limit could free one that is taken over",
+                 "remove the limit, and set the server's max_slot_wal_keep_size"};
+  }
+  const Duration age = options.history_age_max;
+  if (age == 0s || age >= std::max<Duration>(1s, 4 * options.checkpoint_interval)) return {};
+  return Error{"gc_protect_expires_after is so short that it would give up a healthy feed",
+               "give at least 1s, and four times min_checkpoint_frequency"};
 }
 
 void FillDefaults(Options& options, const Names& given, SinkClass sink) {
@@ -114,6 +125,10 @@ void FillDefaults(Options& options, const Names& given, SinkClass sink) {
     options.checkpoint_interval = sink == SinkClass::kStorage ? 10s : 1s;
     if (options.resolved && *options.resolved > 0s) {
       options.checkpoint_interval = std::min(options.checkpoint_interval, *options.resolved);
+    }
+    if (options.history_age_max > 0s) {
+      options.checkpoint_interval =
+          std::min(options.checkpoint_interval, options.history_age_max / 10);
     }
   }
   options.checkpoint_interval = std::max<Duration>(options.checkpoint_interval, 10ms);
@@ -130,6 +145,11 @@ Status CheckOption(const OptionSetting& setting) {
   TM_ASSIGN(const OptionSpec* spec, FindSpec(setting.name));
   Options unused;
   return Apply(*spec, setting, unused);
+}
+
+Status CheckOptionName(std::string_view name) {
+  if (!IsIn(ClusterOnlyOptions(), name)) TM_TRY(FindSpec(name));
+  return {};
 }
 
 Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
@@ -158,6 +178,7 @@ Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkC
   TM_TRY(CheckEnvelope(options, sink));
   TM_TRY(CheckStartAndEnd(options, given));
   FillDefaults(options, given, sink);
+  if (const Status limits = CheckLimits(options); !limits) return limits.error();
   return options;
 }
 

@@ -16,6 +16,7 @@ namespace tidemark {
 enum class Envelope : uint8_t { kWrapped, kBare, kRow, kKeyOnly };
 enum class InitialScan : uint8_t { kYes, kNo, kOnly };
 enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
+enum class OnError : uint8_t { kFail, kPause };
 enum class Compression : uint8_t { kNone, kGzip, kZstd };
 
 // What the options need to know about a sink.
@@ -41,6 +42,12 @@ struct Options {
   std::string publication;  // Likewise.
   Compression compression = Compression::kNone;
   std::string kafka_sink_config;
+  OnError on_error = OnError::kFail;
+  // Past either, the feed is given up. Zero is no limit.
+  Duration history_age_max{};
+  size_t retained_wal_max = 0;
+
+  bool has_limits() const { return history_age_max != Duration::zero() || retained_wal_max != 0; }
 };
 
 // An option as the user wrote it.
@@ -51,6 +58,7 @@ struct OptionSetting {
 
 // Checks one setting on its own.
 Status CheckOption(const OptionSetting& setting);
+Status CheckOptionName(std::string_view name);
 
 // Checks the settings together and against the sink and the source. Logs a notice for any that
 // has no effect.

@@ -11,6 +11,7 @@
 #include "sql/lexer.h"
 #include "sql/parse/convert.h"
 #include "sql/parse/families.h"
+#include "sql/parse/job_statements.h"
 #include "sql/parse/nesting.h"
 #include "sql/sqlstate.h"
 
@@ -55,16 +56,15 @@ class StatementParser {
 
   Result<ast::Statement> Parse() {
     if (IsChangefeed(tokens_)) return Lift(ParseCreateChangefeed(TextOf(tokens_)));
-    if (IsAboutJobs()) {
-      return SqlError(sqlstate::kUnsupported,
-                      "this version of Tidemark cannot list, pause, alter or cancel jobs",
-                      "the server's log says how each is doing");
-    }
+
     if (NestingOf(tokens_) > kNestingMax) {
       return SqlError(sqlstate::kTooComplex,
                       fmt::format("the statement nests more than {} deep", kNestingMax),
                       "use fewer brackets and operators in one expression");
     }
+    if (IsJobListing(tokens_)) return ShowJobs();
+    if (const auto action = JobActionOf(tokens_))
+      return Lift(ParseJobControl(*action, TextOf(tokens_), tokens_));
     if (StartsWith(tokens_, {"copy", "("}) && IsChangefeed(tokens_.subspan(2))) return CopyFeed();
     if (StartsWith(tokens_, {"show", "tables"})) return Show(ast::ShowCatalog::Kind::kTables);
     if (StartsWith(tokens_, {"show", "columns"})) return Show(ast::ShowCatalog::Kind::kColumns);
@@ -86,11 +86,25 @@ class StatementParser {
     return ast::Statement(*std::move(parsed));
   }
 
-  bool IsAboutJobs() const {
-    return tokens_.size() > 1 && tokens_[0].kind == Token::Kind::kWord &&
-           (tokens_[1].Is("job") || tokens_[1].Is("jobs") || tokens_[1].Is("changefeed")) &&
-           (tokens_[0].Is("show") || tokens_[0].Is("alter") || tokens_[0].Is("pause") ||
-            tokens_[0].Is("resume") || tokens_[0].Is("cancel"));
+  Result<ast::Statement> ShowJobs() const {
+    ast::Select select{.targets = {{"", {ast::Expr::Kind::kStar}}}};
+    TM_ASSIGN(select.jobs, ParseJobListing(tokens_));
+    return ast::TableStatement(std::move(select));
+  }
+
+  // Leaves a table's name in the place of [SHOW CHANGEFEED JOBS].
+  Result<std::optional<ast::JobListing>> TakeJobListing() {
+    std::optional<ast::JobListing> listing;
+    const size_t from = Find(tokens_, {"from", "["});
+    if (from == tokens_.size()) return listing;
+    const Tokens rest = tokens_.subspan(from + 2);
+    const Tokens inner = rest.first(Find(rest, {"]"}));
+    if (inner.size() == rest.size() || !IsJobListing(inner)) {
+      return Lacks("this statement in brackets", "write FROM [SHOW CHANGEFEED JOBS]");
+    }
+    TM_ASSIGN(listing, ParseJobListing(inner));
+    Replace(tokens_.subspan(from + 1, inner.size() + 2), " jobs");
+    return listing;
   }
 
   std::string_view TextOf(Tokens part) const {
@@ -170,6 +184,7 @@ class StatementParser {
     const bool upsert = tokens_[0].Is("upsert");
     if (upsert) Replace(tokens_.first(1), "INSERT");
     TM_ASSIGN(std::optional<ast::Expr> as_of, TakeAsOf());
+    TM_ASSIGN(std::optional<ast::JobListing> jobs, TakeJobListing());
     TM_ASSIGN(ast::Statement statement, Standard());
 
     auto* copy = std::get_if<ast::CopyTo>(&statement);
@@ -182,8 +197,15 @@ class StatementParser {
       }
       insert->on_conflict = ast::Insert::OnConflict::kUpsert;
     }
-    if (!as_of) return statement;
     auto* select = insert != nullptr ? &insert->source : std::get_if<ast::Select>(table);
+    if (jobs) {
+      if (select == nullptr || !select->table || select->table->name != TableName{{"jobs"}}) {
+        return Lacks("a listing of jobs here", "put it after the FROM of a SELECT");
+      }
+      jobs->alias = std::exchange(select->table, std::nullopt)->alias;
+      select->jobs = std::move(jobs);
+    }
+    if (!as_of) return statement;
     if (select == nullptr || !select->table || select->locks) {
       return Lacks("AS OF SYSTEM TIME here",
                    "put it after the FROM of a SELECT that locks nothing");

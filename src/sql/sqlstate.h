@@ -74,6 +74,7 @@ inline Error SqlError(std::string_view state, std::string cause, std::string rem
 }
 
 inline std::string_view SqlStateOf(const Error& error) {
+  if (error.kind == ErrorKind::kExhausted) return sqlstate::kOutOfMemory;
   return error.sqlstate.empty() ? sqlstate::kWrongState : error.sqlstate;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/uri.h"
 #include "sql/lexer.h"
 
 namespace tidemark {
@@ -27,8 +28,7 @@ class Parser {
     CreateChangefeed statement;
     TM_ASSIGN(statement.targets, Targets());
     if (Take("INTO")) {
-      if (Peek().kind != Kind::kString) return Unexpected("the sink's URI in single quotes");
-      statement.sink_uri = Advance().text;
+      TM_ASSIGN(statement.sink_uri, SinkUri());
     }
     if (Take("WITH")) {
       TM_ASSIGN(statement.options, OptionList());
@@ -38,6 +38,18 @@ class Parser {
     return statement;
   }
 
+  Result<AlterChangefeed> Alteration() {
+    form_ =
+        "ALTER CHANGEFEED id, then any of: ADD table, ... [WITH initial_scan='yes']; DROP "
+        "table, ...; SET option[='value'], ...; SET sink='uri'; UNSET option, ...";
+    position_ = 3;
+    AlterChangefeed alteration;
+    do {
+      TM_TRY(Clause(alteration));
+    } while (Peek().kind != Kind::kEnd);
+    return alteration;
+  }
+
   Result<std::vector<TableName>> TargetsAlone() {
     TM_ASSIGN(auto targets, Targets());
     TM_TRY(ExpectEnd());
@@ -45,6 +57,59 @@ class Parser {
   }
 
  private:
+  Status Clause(AlterChangefeed& alteration) {
+    if (Take("ADD")) {
+      TM_ASSIGN(const auto names, Targets());
+      TM_ASSIGN(const bool scans, Take("WITH") ? ScanOption() : false);
+      for (const TableName& name : names) alteration.add.push_back({name, scans});
+    } else if (Take("DROP")) {
+      TM_ASSIGN(const auto names, Targets());
+      alteration.drop.insert(alteration.drop.end(), names.begin(), names.end());
+    } else if (const bool sets = Take("SET"); sets || Take("UNSET")) {
+      do {
+        TM_TRY(sets ? Set(alteration) : Unset(alteration));
+      } while (Take(","));
+    } else {
+      return Unexpected("ADD, DROP, SET or UNSET");
+    }
+    return {};
+  }
+
+  Result<bool> ScanOption() {
+    const Token& start = Peek();
+    TM_ASSIGN(const OptionSetting option, Option());
+    const std::string value = Lowercase(option.value.value_or("yes"));
+    if (option.name == "no_initial_scan") return false;
+    if (option.name == "initial_scan" && value != "only") return value != "no";
+    return PointAt({"ADD takes only initial_scan='yes' or 'no'", "give other options after SET"},
+                   sql_, start.start, start.end);
+  }
+
+  Status Set(AlterChangefeed& alteration) {
+    if (!Take("SINK")) {
+      TM_ASSIGN(alteration.settings.emplace_back().option, Option());
+      return {};
+    }
+    TM_TRY(Expect("="));
+    TM_ASSIGN(alteration.sink_uri, SinkUri());
+    return {};
+  }
+
+  Status Unset(AlterChangefeed& alteration) {
+    if (!IsName() && Peek().kind != Kind::kString) return Unexpected("an option's name");
+    const Token& name = Advance();
+    TM_TRY(Locate(name.text == "sink" ? Error{"a job needs a sink", "use SET sink='uri'"}
+                                      : CheckOptionName(name.text),
+                  name));
+    alteration.settings.push_back({{name.text}, true});
+    return {};
+  }
+
+  Result<std::string> SinkUri() {
+    if (Peek().kind != Kind::kString) return Unexpected("the sink's URI in single quotes");
+    return Advance().text;
+  }
+
   Result<std::vector<TableName>> Targets() {
     std::vector<TableName> targets;
     do {
@@ -68,24 +133,31 @@ class Parser {
     if (enclosed) position_ += 2;
     std::vector<OptionSetting> options;
     do {
-      if (!IsName() && Peek().kind != Kind::kString) return Unexpected("an option's name");
-      const Token& name = Advance();
-      OptionSetting setting{.name = name.text};
-      if (Take("=")) {
-        if (Peek().kind == Kind::kSymbol || Peek().kind == Kind::kEnd) return Unexpected("a value");
-        setting.value = Advance().text;
-      }
-      if (const Status valid = CheckOption(setting); !valid) {
-        Error error = valid.error();
-        if (error.cause.find("://") != std::string::npos) {  // It may quote a secret.
-          error = {"this option cannot hold a URI", "put the sink's URI after INTO"};
-        }
-        return PointAt(error, sql_, name.start, name.end);
-      }
-      options.push_back(std::move(setting));
+      TM_ASSIGN(options.emplace_back(), Option());
     } while (Take(","));
     if (enclosed) TM_TRY(Expect(")"));
     return options;
+  }
+
+  Result<OptionSetting> Option() {
+    if (!IsName() && Peek().kind != Kind::kString) return Unexpected("an option's name");
+    const Token& name = Advance();
+    OptionSetting setting{.name = name.text};
+    if (Take("=")) {
+      if (Peek().kind == Kind::kSymbol || Peek().kind == Kind::kEnd) return Unexpected("a value");
+      setting.value = Advance().text;
+    }
+    TM_TRY(Locate(CheckOption(setting), name));
+    return setting;
+  }
+
+  Status Locate(const Status& status, const Token& option) const {
+    if (status) return {};
+    Error error = status.error();
+    if (error.cause.find("://") != std::string::npos) {  // It may quote a secret.
+      error = {"this option cannot hold a URI", "put the sink's URI after INTO"};
+    }
+    return PointAt(error, sql_, option.start, option.end);
   }
 
   const Token& Peek(size_t ahead = 0) const {
@@ -124,9 +196,9 @@ class Parser {
   }
 
   Error Unexpected(std::string_view expected) const {
-    Error error{fmt::format("expected {}", expected),
-                "the form is CREATE CHANGEFEED FOR table [, ...] [INTO 'uri'] "
-                "[WITH option[='value'], ...]; put a name with odd characters in double quotes"};
+    Error error{
+        fmt::format("expected {}", expected),
+        fmt::format("the form is {}; put a name with odd characters in double quotes", form_)};
     if (const auto meant = NearMiss(Peek().text, tried_); meant && Peek().kind == Kind::kWord) {
       error.remedy = fmt::format("did you mean {}?", *meant);
     }
@@ -140,6 +212,8 @@ class Parser {
   }
 
   std::string_view sql_;
+  std::string_view form_ =
+      "CREATE CHANGEFEED FOR table [, ...] [INTO 'uri'] [WITH option[='value'], ...]";
   std::vector<Token> tokens_;
   size_t position_ = 0;
   std::vector<std::string_view> tried_;  // The keywords that would have been valid here.
@@ -172,6 +246,29 @@ std::string CreateChangefeed::ToString() const {
     if (option.value) text += "=" + Enclose(*option.value, '\'');
   }
   return text;
+}
+
+CreateChangefeed CreateChangefeed::Redacted() const {
+  return {targets, sink_uri ? std::optional(RedactUri(*sink_uri)) : std::nullopt, options};
+}
+
+std::string CreateChangefeed::Description() const {
+  const CreateChangefeed shown = Redacted();
+  std::vector<std::string> names;
+  for (const TableName& target : targets) names.push_back("TABLE " + target.ToString());
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : shown.options) {
+    settings.push_back(value ? fmt::format("{} = {}", name, Enclose(*value, '\'')) : name);
+  }
+  std::ranges::sort(settings);
+  std::string text = "CREATE CHANGEFEED FOR " + Join(names, ", ");
+  if (shown.sink_uri) text += " INTO " + Enclose(*shown.sink_uri, '\'');
+  return settings.empty() ? text : fmt::format("{} WITH OPTIONS ({})", text, Join(settings, ", "));
+}
+
+Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
+  TM_ASSIGN(auto tokens, Tokenize(sql));
+  return Parser(sql, std::move(tokens)).Alteration();
 }
 
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql) {

@@ -26,10 +26,33 @@ struct CreateChangefeed {
 
   // A statement that parses to this one, secrets included.
   std::string ToString() const;
+  CreateChangefeed Redacted() const;
+  // As CockroachDB lists a job, and with no secret.
+  std::string Description() const;
+};
+
+struct AddedTable {
+  TableName name;
+  bool scans = false;
+};
+
+// The clauses of an ALTER CHANGEFEED.
+struct AlterChangefeed {
+  struct Setting {
+    OptionSetting option;
+    bool unsets = false;
+  };
+
+  std::vector<AddedTable> add;
+  std::vector<TableName> drop;
+  std::vector<Setting> settings;  // In their order.
+  std::optional<std::string> sink_uri;
 };
 
 // An error points at the place in `sql`.
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql);
+// It passes by the job's id, which is the third token.
+Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql);
 // Reads names with commas between them.
 Result<std::vector<TableName>> ParseTableNames(std::string_view sql);
 

@@ -11,10 +11,9 @@ Status Allowance::Set(size_t bytes) {
   // The first step is free, so that small statements take no lock and always run.
   constexpr size_t kStepBytes = 256 * kKiB;
   const size_t wanted = bytes / kStepBytes * kStepBytes;
-  if (wanted + kStepBytes < reservation_.bytes() || wanted == 0) reservation_ = {};
+  if (wanted + kStepBytes < reservation_.bytes() || wanted == 0) reservation_.Resize(0);
   if (wanted > reservation_.bytes() &&
-      (wanted > budget_->limit_bytes() / 2 ||
-       !budget_->TryGrow(reservation_, wanted - reservation_.bytes()))) {
+      (wanted > budget_->limit_bytes() / 2 || !reservation_.TryResize(wanted))) {
     return SqlError(
         sqlstate::kOutOfMemory,
         fmt::format("out of memory: one transaction or query may take {}, and all of "

@@ -13,7 +13,7 @@ inline constexpr size_t kNodeBytes = 128;
 // waits, since those that hold memory may be waiting for their clients. For one thread.
 class Allowance {
  public:
-  explicit Allowance(Monitor& budget) : budget_(&budget) {}
+  explicit Allowance(Monitor& budget) : budget_(&budget), reservation_(budget) {}
 
   // Refuses what is over half of the budget, or over what is left of it.
   Status Add(size_t bytes) { return Set(bytes_ + bytes); }

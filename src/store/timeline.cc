@@ -61,6 +61,11 @@ Timestamp Timeline::HighWater() {
   return HighWaterLocked();
 }
 
+Result<Timestamp> Timeline::Unused() {
+  const std::lock_guard lock(mutex_);
+  return clock_.Tick(wall_(), MonotonicNow());
+}
+
 Timeline::Hold Timeline::HoldNow() {
   const std::lock_guard lock(mutex_);
   return {*this, HighWaterLocked()};

@@ -43,6 +43,8 @@ class Timeline {
 
   // Every commit at or below it is durable and can be read, and no other will come there.
   Timestamp HighWater();
+  // A timestamp of now that no commit has, or will get.
+  Result<Timestamp> Unused();
   Hold HoldNow();
   // Refuses a time that is still to come, or whose history is gone.
   Result<Hold> HoldAt(Timestamp timestamp, const std::stop_token& stop);

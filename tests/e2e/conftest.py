@@ -86,6 +86,21 @@ def store(own_store):
     return own_store()
 
 
+@pytest.fixture(params=["store", "postgres"])
+def serve(request, own_store):
+    """Starts a server over each kind of source in turn. Its `db` takes the tables' statements."""
+    db = request.getfixturevalue("db15") if request.param == "postgres" else None
+
+    def start(*flags, **how):
+        server = own_store(*([db.uri] if db else []), *flags, **how)
+        server.db, server.has_slots = db or server, start.has_slots
+        return server
+
+    start.has_slots = db is not None
+
+    return start
+
+
 @pytest.fixture
 def proxy(db):
     with Proxy(db.server.port) as running:

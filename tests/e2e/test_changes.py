@@ -45,17 +45,6 @@ def test_one_state_per_key_and_transaction_with_the_first_before(db, tidemark):
     ]
 
 
-def test_a_transaction_over_the_limit_stops_the_feed_and_is_not_lost(db15, tidemark):
-    db15.sql("CREATE TABLE t(k int PRIMARY KEY, s text)")
-    feed = tidemark.feed(db15, "t", "", "--max-memory", "8MB")
-    db15.sql("INSERT INTO t SELECT i, repeat('m', 500) FROM generate_series(1, 10000) i")
-    assert feed.wait() == 1
-    assert "larger than the 4MB" in feed.log
-    assert "--max-memory" in feed.log
-    assert feed.rows() == []
-    assert len(tidemark.feed(db15, "t").catch_up(db15)) == 10_000
-
-
 @pytest.mark.parametrize("identity", ["FULL", "DEFAULT"])
 def test_an_unchanged_toast_value_arrives_whole(db, tidemark, identity):
     db.sql(TOASTED, f"ALTER TABLE t REPLICA IDENTITY {identity}")

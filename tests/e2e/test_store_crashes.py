@@ -4,12 +4,12 @@ import itertools
 import json
 import random
 import resource
-import shutil
 import signal
 
 import psycopg
 import pytest
 
+from jobs import is_collected
 from outputs import FileOutput, KafkaOutput
 from rig import wait_until
 from store_bank import TABLES, StoreBank
@@ -26,14 +26,6 @@ def outlive_retention(store):
     wait_until(lambda: store.now() > target, "the clock")
 
 
-def is_collected(store, timestamp):
-    try:
-        store.sql(f"SELECT 1 FROM t AS OF SYSTEM TIME {timestamp} LIMIT 1")
-    except psycopg.errors.SnapshotTooOld:
-        return True
-    return False
-
-
 def kill_in_scan(store, output):
     """Creates a job, and restarts the server. If that came too late, it removes the job."""
     job = store.value(
@@ -41,10 +33,10 @@ def kill_in_scan(store, output):
         "WITH updated, diff, resolved='20ms'"
     )
     store.stop(signal.SIGKILL)
-    record = store.state / f"jobs/{job}/feed"
+    record = store.state / f"jobs/{job}"
     frontier = json.loads(record.read_text().split("\n", 1)[1])["checkpoint"]["frontier"]
     if frontier["wall_nanos"]:
-        shutil.rmtree(record.parent)
+        record.unlink()
     store.start()
     return None if frontier["wall_nanos"] else output
 
@@ -98,7 +90,7 @@ def test_a_job_whose_sink_is_down_keeps_its_history_through_a_restart(own_store,
     wait_until(lambda: is_collected(store, undelivered), "the collection")
 
 
-def test_a_stopped_feed_holds_the_history_until_its_directory_is_removed(own_store):
+def test_a_stopped_feed_holds_the_history_until_its_file_is_removed(own_store):
     store = own_store("--retention=100ms")
     store.sql("CREATE TABLE t (k int PRIMARY KEY)", "CREATE CHANGEFEED FOR t INTO 'null://'")
     store.sql("TRUNCATE t")
@@ -106,15 +98,15 @@ def test_a_stopped_feed_holds_the_history_until_its_directory_is_removed(own_sto
     wait_until(lambda: "job 1: failed: the table t was truncated" in store.log, "the failure")
 
     assert store.stop() == 0
-    record = store.state / "jobs/1/feed"
+    record = store.state / "jobs/1"
     record.write_text(record.read_text().replace('"epoch"', '"epach"'))
     store.start()
-    assert "job 1 cannot resume" in store.log
+    assert "it is damaged" in store.await_job(1, status="failed")["error"]
     outlive_retention(store)
     assert not is_collected(store, after)
 
     assert store.stop() == 0
-    shutil.rmtree(record.parent)
+    record.unlink()
     store.start()
     wait_until(lambda: is_collected(store, after), "the collection")
 

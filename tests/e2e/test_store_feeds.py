@@ -119,7 +119,7 @@ def test_a_job_writes_each_table_version_in_turn_and_goes_on_after_a_stop(store)
     await_resolved()
     names = [DATA_FILE.fullmatch(path.name) for path in output.data_files()]
     assert [(name["topic"], name["schema"]) for name in names] == [("t", "1"), ("t", "3")]
-    assert stat.S_IMODE((store.state / "jobs/1/statement").stat().st_mode) == 0o600
+    assert stat.S_IMODE((store.state / "jobs/1").stat().st_mode) == 0o600
 
 
 def test_a_finished_job_does_not_run_again(store):

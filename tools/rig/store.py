@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import psycopg
+from psycopg.rows import dict_row
 
 from rig import PROGRAM, free_port, wait_until
 
@@ -14,14 +16,22 @@ PASSWORD = "loopback-only"
 
 
 class Store:
-    """`flags` go to the command, and `env` to its environment, at every start."""
+    """At every start, the command gets `flags` and `env`, and runs under `wrapper`."""
 
-    def __init__(self, directory: Path, *flags: str, env: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        *flags: str,
+        env: dict[str, str] | None = None,
+        wrapper: Sequence[str] = (),
+        state: Path | None = None,
+    ) -> None:
         self.port = free_port()
-        self.state = directory / f"state-{self.port}"
+        self.state = state or directory / f"state-{self.port}"
         self.files = self.state / "files"
         self.uri = f"postgres://tidemark:{PASSWORD}@127.0.0.1:{self.port}/tidemark"
         self.flags = list(flags)
+        self.wrapper = wrapper
         self.env = {"TIDEMARK_PASSWORD": PASSWORD, **(env or {})}
         self._log = directory / f"serve-{self.port}.log"
 
@@ -40,7 +50,7 @@ class Store:
         return self._log.read_text()
 
     def start(self) -> None:
-        command = [str(PROGRAM), "serve", f"--state={self.state}"]
+        command = [*self.wrapper, str(PROGRAM), "serve", f"--state={self.state}"]
         command += [f"--listen=127.0.0.1:{self.port}", *self.flags]
         with self._log.open("ab") as log:
             starts = self.log.count(" ready; ")
@@ -77,6 +87,25 @@ class Store:
 
     def value(self, query: str) -> Any:
         return self.sql(query)[0][0]
+
+    def job(self, number: int) -> dict[str, Any]:
+        """One row of the listing, by column."""
+        with self.connect() as connection:
+            cursor = connection.cursor(row_factory=dict_row)
+            return cursor.execute("SHOW CHANGEFEED JOB %s", [number]).fetchall()[0]
+
+    def await_job(self, number: int, **wanted: str) -> dict[str, Any]:
+        """Waits until each named column of the job's row holds its text."""
+
+        def matching() -> dict[str, Any] | None:
+            job = self.job(number)
+            holds = all(
+                job[name] == text if name == "status" else text in (job[name] or "")
+                for name, text in wanted.items()
+            )
+            return job if holds else None
+
+        return wait_until(matching, f"job {number} to have {wanted}")
 
     def now(self) -> Any:
         """A timestamp at or above every commit so far, and below every later one."""

@@ -35,8 +35,8 @@ class Connection {
         canceler_(canceler),
         stop_(std::move(stop)),
         session_(instance),
-        account_(instance.store().sql_memory()),
-        query_account_(instance.store().sql_memory()) {}
+        account_(instance.sql_memory()),
+        query_account_(instance.sql_memory()) {}
 
   // Returns success when the client says that it is done, and otherwise why the connection ends.
   Status Serve(const std::vector<OptionSetting>& settings, uint64_t cancel_key);

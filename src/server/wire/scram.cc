@@ -68,8 +68,7 @@ std::optional<std::string> ScramExchange::First(std::string_view mechanism,
   nonce_.insert(0, fields[1]);
   const std::string header(whole.substr(0, whole.size() - message.size()));
   expected_ = fmt::format("c={},r={},", ToBase64(is_bound ? header + binding_ : header), nonce_);
-  std::string answer =
-      fmt::format("r={},s={},i={}", nonce_, verifier_.salt, verifier_.iterations);
+  std::string answer = fmt::format("r={},s={},i={}", nonce_, verifier_.salt, verifier_.iterations);
   transcript_ = fmt::format("{},{},", message, answer);
   return answer;
 }

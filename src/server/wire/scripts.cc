@@ -21,7 +21,9 @@ constexpr size_t kUnqueuedBytesMax = 16 * kKiB;
 Result<Reservation> RoomToParse(size_t text_bytes, const std::stop_token& stop) {
   static Monitor room(512 * kMiB);
   if (text_bytes <= kUnqueuedBytesMax) return Reservation();
-  return room.Reserve(kPeakBytesPerByte * text_bytes, stop);
+  auto reservation = room.Reserve(kPeakBytesPerByte * text_bytes, stop);
+  if (!reservation) return Stopped();
+  return *std::move(reservation);
 }
 
 }  // namespace

@@ -28,9 +28,9 @@ void OnLog(const rd_kafka_t* /*handle*/, int level, const char* facility, const 
 }  // namespace
 
 Result<std::unique_ptr<Client>> Client::Create(const Properties& properties,
-                                               OnFailedDelivery on_failed_delivery) {
+                                               OnDelivery on_delivery) {
   std::unique_ptr<Client> client(new Client);
-  client->on_failed_delivery_ = std::move(on_failed_delivery);
+  client->on_delivery_ = std::move(on_delivery);
   client->brokers_ = properties.at("bootstrap.servers");
   client->uses_scram_ = properties.contains("sasl.mechanisms") &&
                         properties.at("sasl.mechanisms").starts_with("SCRAM");
@@ -54,9 +54,7 @@ Result<std::unique_ptr<Client>> Client::Create(const Properties& properties,
   });
   rd_kafka_conf_set_dr_msg_cb(conf.get(),
                               [](rd_kafka_t*, const rd_kafka_message_t* message, void* self) {
-                                if (message->err != 0) {
-                                  static_cast<Client*>(self)->on_failed_delivery_(*message);
-                                }
+                                static_cast<Client*>(self)->on_delivery_(*message);
                               });
   rd_kafka_conf_t* given = conf.release();  // The handle takes it over, if there is one.
   client->handle_.reset(rd_kafka_new(RD_KAFKA_PRODUCER, given, reason.data(), reason.size()));
@@ -69,7 +67,7 @@ Result<std::unique_ptr<Client>> Client::Create(const Properties& properties,
 
 Client::~Client() {
   if (handle_ == nullptr) return;
-  on_failed_delivery_ = [](const rd_kafka_message_t&) {};
+  on_delivery_ = [](const rd_kafka_message_t&) {};
   rd_kafka_purge(handle(), RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
   Poll(0);
 }

@@ -33,10 +33,11 @@ struct TopicStatus {
 // One producer handle. Its callbacks run inside Poll, on the caller's thread.
 class Client {
  public:
-  using OnFailedDelivery = std::function<void(const rd_kafka_message_t&)>;
+  // Once for each message, whether it was delivered or has failed.
+  using OnDelivery = std::function<void(const rd_kafka_message_t&)>;
 
   static Result<std::unique_ptr<Client>> Create(const Properties& properties,
-                                                OnFailedDelivery on_failed_delivery = {});
+                                                OnDelivery on_delivery = {});
   ~Client();  // Discards what is not yet delivered.
 
   rd_kafka_t* handle() const { return handle_.get(); }
@@ -57,7 +58,7 @@ class Client {
 
   std::string brokers_;
   bool uses_scram_ = false;
-  OnFailedDelivery on_failed_delivery_;
+  OnDelivery on_delivery_;
   rd_kafka_resp_err_t problem_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
   std::string problem_;
   Owned<rd_kafka_t, rd_kafka_destroy> handle_;

@@ -118,6 +118,11 @@ void KeepOrder(Properties& properties) {
 
 }  // namespace
 
+Config Config::NamedBy(const Uri& uri) {
+  return {.topic_prefix = uri.Find("topic_prefix").value_or(""),
+          .topic_name = uri.Find("topic_name").value_or("")};
+}
+
 std::string Config::TopicFor(std::string_view table_topic) const {
   constexpr size_t kTopicBytesMax = 249;
   return EscapeTopic(topic_prefix + (topic_name.empty() ? std::string(table_topic) : topic_name))
@@ -139,8 +144,7 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
                               "client_key", "insecure_tls_skip_verify", "sasl_enabled",
                               "sasl_handshake", "sasl_user", "sasl_password", "sasl_mechanism",
                               "kafka."}));
-  Config config{.topic_prefix = uri.Find("topic_prefix").value_or(""),
-                .topic_name = uri.Find("topic_name").value_or("")};
+  Config config = Config::NamedBy(uri);
   Properties& properties = config.properties;
   properties = {
       {"bootstrap.servers", uri.authority},
@@ -154,7 +158,8 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
       {"reconnect.backoff.max.ms", "2000"},
       // A message that timed out would leave a gap, so the producer waits for the broker instead.
       {"message.timeout.ms", "0"},
-      {"queue.buffering.max.kbytes", std::to_string(std::max(context.memory_bytes / kKiB, kKiB))},
+      // The sink's monitor bounds the queue.
+      {"queue.buffering.max.kbytes", std::to_string(INT32_MAX)},
   };
   TM_TRY(ReadSecurity(uri, properties));
   if (!context.options.kafka_sink_config.empty()) {

@@ -18,6 +18,8 @@ struct Config {
   std::string topic_name;  // If set, every table goes to this topic.
 
   // The Kafka topic for a table's topic.
+  // With only the members that name topics.
+  static Config NamedBy(const Uri& uri);
   std::string TopicFor(std::string_view table_topic) const;
   // Whether a message above a topic's limit may be tried: it may shrink, and if the broker still
   // refuses it, no later one overtakes it.

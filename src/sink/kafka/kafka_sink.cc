@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "sink/kafka/topics.h"
 
@@ -16,13 +15,14 @@ using namespace std::chrono_literals;
 constexpr Duration kPartitionRefresh = 10s;
 constexpr Duration kStallWarning = 10s;
 constexpr size_t kFramingBytesMax = 100;  // Of a batch that holds one message.
+constexpr size_t kQueueEntryBytes = 256;  // What librdkafka keeps beside a key and a value.
+constexpr size_t kReservationStepBytes = 64 * kKiB;
 constexpr size_t kProtocolBytesMax = 1'000'000'000;
 
 Error TooLarge(std::string_view topic, std::string_view key, size_t bytes) {
   return {fmt::format("the message for key {} has {} bytes, more than the Kafka topic {} takes",
                       Abbreviate(key, 200), bytes, topic),
-          "raise the topic's max.message.bytes (and --max-memory, to eight times the message), "
-          "then run the feed again; nothing is lost"};
+          "raise the topic's max.message.bytes, then resume the feed; nothing is lost"};
 }
 
 Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::string_view key,
@@ -42,9 +42,12 @@ Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::strin
 
 class KafkaSink final : public Sink {
  public:
-  KafkaSink(Config config, std::unique_ptr<Client> client, std::string cluster_id)
+  KafkaSink(Config config, const SinkContext& context, std::unique_ptr<Client> client,
+            std::string cluster_id)
       : config_(std::move(config)),
         cluster_id_(std::move(cluster_id)),
+        on_stall_(context.on_stall),
+        memory_(*context.memory),
         client_(std::move(client)) {}
 
   std::string Destination() const override {
@@ -71,7 +74,8 @@ class KafkaSink final : public Sink {
     properties["batch.size"] = std::to_string(batch_bytes);
     properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
     TM_ASSIGN(client_, Client::Create(properties, [this](const rd_kafka_message_t& message) {
-                NoteFailure(message);
+                queued_bytes_ -= kQueueEntryBytes + message.key_len + message.len;
+                if (message.err != 0) NoteFailure(message);
               }));
     for (const auto& [name, info] : found) {
       TM_ASSIGN(TopicHandle handle, client_->OpenTopic(name));
@@ -95,6 +99,7 @@ class KafkaSink final : public Sink {
           Produce(*topic, RD_KAFKA_PARTITION_UA, batch.Key(message), batch.Value(message), stop));
     }
     client_->Poll(0);
+    memory_.Resize(queued_bytes_);
     return CheckDeliveries();
   }
 
@@ -102,6 +107,7 @@ class KafkaSink final : public Sink {
     Instant warning_due = MonotonicNow() + kStallWarning;
     while (rd_kafka_flush(client_->handle(), 100) != 0) TM_TRY(KeepWaiting(warning_due, stop));
     client_->TakeProblem();
+    memory_.Resize(queued_bytes_);
     return CheckDeliveries();  // A flush also succeeds when deliveries have failed.
   }
 
@@ -126,6 +132,8 @@ class KafkaSink final : public Sink {
   // An empty key or value goes as null.
   Status Produce(const Topic& topic, int partition, std::string_view key, std::string_view value,
                  const std::stop_token& stop) {
+    const size_t bytes = kQueueEntryBytes + key.size() + value.size();
+    if (queued_bytes_ + bytes > memory_.bytes()) TM_TRY(Reserve(bytes, stop));
     std::optional<Instant> warning_due;
     while (rd_kafka_produce(topic.handle.get(), partition, RD_KAFKA_MSG_F_COPY,
                             value.empty() ? nullptr : const_cast<char*>(value.data()), value.size(),
@@ -142,6 +150,21 @@ class KafkaSink final : public Sink {
       if (!warning_due) warning_due = MonotonicNow() + kStallWarning;
       TM_TRY(KeepWaiting(*warning_due, stop));
     }
+    queued_bytes_ += bytes;
+    return {};
+  }
+
+  // Waits for deliveries to make room. A message of any size passes alone.
+  Status Reserve(size_t bytes, const std::stop_token& stop) {
+    Instant warning_due = MonotonicNow() + kStallWarning;
+    while (queued_bytes_ > 0) {
+      if (memory_.TryResize(queued_bytes_ + bytes + kReservationStepBytes)) return {};
+      // A linger that the user has set must not hold up a full queue.
+      const bool is_stuck = rd_kafka_poll(client_->handle(), 10) == 0;
+      if (is_stuck) rd_kafka_flush(client_->handle(), 10);
+      TM_TRY(KeepWaiting(warning_due, stop));
+    }
+    memory_.Resize(bytes);
     return {};
   }
 
@@ -151,8 +174,11 @@ class KafkaSink final : public Sink {
     if (MonotonicNow() >= warning_due) {
       warning_due = MonotonicNow() + kStallWarning;
       const std::string problem = client_->TakeProblem();
-      LogWarning("still waiting for Kafka to take {} messages{}{}",
-                 rd_kafka_outq_len(client_->handle()), problem.empty() ? "" : ": ", problem);
+      if (!on_stall_) return {};
+      on_stall_(
+          {fmt::format("still waiting for Kafka to take {} messages{}{}",
+                       rd_kafka_outq_len(client_->handle()), problem.empty() ? "" : ": ", problem),
+           "check the brokers; nothing is lost"});
     }
     return {};
   }
@@ -186,6 +212,9 @@ class KafkaSink final : public Sink {
 
   const Config config_;
   const std::string cluster_id_;
+  const OnTrouble on_stall_;
+  Reservation memory_;
+  size_t queued_bytes_ = 0;
   std::optional<Error> failure_;
   std::unique_ptr<Client> client_;  // Outlives the topics' handles.
   std::map<std::string, Topic> topics_;
@@ -196,13 +225,17 @@ class KafkaSink final : public Sink {
 }  // namespace
 }  // namespace kafka
 
+std::string KafkaTopicFor(const Uri& uri, std::string_view table_topic) {
+  return kafka::Config::NamedBy(uri).TopicFor(table_topic);
+}
+
 Result<std::unique_ptr<Sink>> OpenKafkaSink(const Uri& uri, const SinkContext& context,
                                             const std::stop_token& stop) {
   TM_ASSIGN(kafka::Config config, kafka::ReadConfig(uri, context));
   TM_ASSIGN(auto client, kafka::Client::Create(config.properties));
   TM_TRY(client->FetchTopics(kafka::kAnswerTimeout, stop));
   const kafka::Owned<char, std::free> cluster_id(rd_kafka_clusterid(client->handle(), 1000));
-  return std::make_unique<kafka::KafkaSink>(std::move(config), std::move(client),
+  return std::make_unique<kafka::KafkaSink>(std::move(config), context, std::move(client),
                                             cluster_id ? cluster_id.get() : "without an id");
 }
 

@@ -67,6 +67,11 @@ class ZstdCompressor final : public Compressor {
 
 }  // namespace
 
+size_t CompressorBytes(Compression compression) {
+  if (compression == Compression::kGzip) return 300 * kKiB;
+  return compression == Compression::kZstd ? 1400 * kKiB : 0;
+}
+
 std::unique_ptr<Compressor> MakeCompressor(Compression compression) {
   if (compression == Compression::kGzip) return std::make_unique<GzipCompressor>();
   if (compression == Compression::kZstd) return std::make_unique<ZstdCompressor>();

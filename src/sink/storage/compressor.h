@@ -18,5 +18,7 @@ class Compressor {
 
 // Null for Compression::kNone.
 std::unique_ptr<Compressor> MakeCompressor(Compression compression);
+// About how much memory one takes.
+size_t CompressorBytes(Compression compression);
 
 }  // namespace tidemark

@@ -15,6 +15,7 @@ namespace tidemark {
 namespace {
 
 constexpr size_t kWriteBytes = 256 * kKiB;
+constexpr size_t kReservationStepBytes = 64 * kKiB;
 constexpr size_t kOpenFilesMax = 32;  // Each has a descriptor, and perhaps a compressor.
 
 struct StorageConfig {
@@ -39,7 +40,7 @@ class StorageSink final : public Sink {
   StorageSink(StorageConfig config, const SinkContext& context)
       : config_(std::move(config)),
         compression_(context.options.compression),
-        memory_bytes_max_(context.memory_bytes) {}
+        memory_(*context.memory) {}
 
   std::string Destination() const override {
     return fmt::format(
@@ -68,16 +69,13 @@ class StorageSink final : public Sink {
       pending.lines.Append(batch.Value(message));
       pending.lines.Append('\n');
       pending.total_bytes += message.value_size + 1;
-      memory_bytes_ += message.value_size + 1;
+      line_bytes_ += message.value_size + 1;
       if (pending.total_bytes >= config_.file_bytes) {
         TM_TRY(Publish(pending));
       } else if (pending.lines.size() >= kWriteBytes) {
         TM_TRY(WriteOut(pending, false));
       }
-      // Half, since a buffer may have twice the room that it uses.
-      if (open_files_ > kOpenFilesMax || memory_bytes_ > memory_bytes_max_ / 2) {
-        TM_TRY(PublishAll());
-      }
+      if (open_files_ > kOpenFilesMax || !Reserve()) TM_TRY(PublishAll());
     }
     return {};
   }
@@ -95,6 +93,16 @@ class StorageSink final : public Sink {
   void SetLowerBound(Timestamp bound) override { lower_bound_ = bound; }
 
  private:
+  bool Reserve() {
+    // Twice, since a buffer may have twice the room that it uses.
+    const size_t bytes = 2 * line_bytes_ + open_files_ * CompressorBytes(compression_);
+    if (bytes <= memory_.bytes() || memory_.TryResize(bytes + kReservationStepBytes)) return true;
+    // Or a small budget would make every file small.
+    const bool is_least = open_files_ <= 1 && line_bytes_ <= kWriteBytes;
+    if (is_least) memory_.Resize(bytes + kReservationStepBytes);
+    return is_least;
+  }
+
   Status WriteOut(PendingFile& pending, bool last) {
     if (!pending.file) {
       TM_ASSIGN(StagedFile file, StagedFile::Create(config_.root, owner_));
@@ -105,7 +113,7 @@ class StorageSink final : public Sink {
     Bytes compressed;
     if (pending.compressor) pending.compressor->Compress(pending.lines.view(), last, compressed);
     TM_TRY(pending.file->Write(pending.compressor ? compressed.view() : pending.lines.view()));
-    memory_bytes_ -= pending.lines.size();
+    line_bytes_ -= pending.lines.size();
     pending.lines.Clear();
     if (last || pending.lines.capacity() > 2 * kWriteBytes) pending.lines = {};
     return {};
@@ -131,6 +139,7 @@ class StorageSink final : public Sink {
 
   Status PublishAll() {
     for (auto& [table_id, pending] : pending_) TM_TRY(Publish(pending));
+    memory_.Resize(0);
     return {};
   }
 
@@ -142,12 +151,12 @@ class StorageSink final : public Sink {
 
   const StorageConfig config_;
   const Compression compression_;
-  const size_t memory_bytes_max_;
+  Reservation memory_;
   std::string owner_;
   std::unique_ptr<FileNamer> namer_;
   Timestamp lower_bound_;
   std::map<uint32_t, PendingFile> pending_;  // By table.
-  size_t memory_bytes_ = 0;
+  size_t line_bytes_ = 0;
   size_t open_files_ = 0;
 };
 

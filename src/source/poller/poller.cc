@@ -6,6 +6,7 @@
 #include <atomic>
 #include <thread>
 
+#include "base/contained.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "source/poller/row_builder.h"
@@ -17,9 +18,7 @@ namespace {
 Progress Resolved(const Span& keys, Timestamp timestamp) {
   Progress progress;
   if (keys.start >= keys.end) return progress;
-  Span& span = progress.resolved.emplace_back(ResolvedSpan{{}, timestamp}).span;
-  AppendHex(keys.start, span.start);
-  AppendHex(keys.end, span.end);
+  progress.resolved.push_back({ToFeedSpan(keys), timestamp});
   return progress;
 }
 
@@ -27,14 +26,22 @@ Error Removed(const Lease& lease, const store::Descriptor& next) {
   return {fmt::format("the table {} was {} at {}, and this version of Tidemark cannot send that",
                       lease.table.topic, next.dropped ? "dropped" : "truncated",
                       next.valid_from.ToString()),
-          "every change before it was sent; create a new feed, and empty the consumer's copy",
+          "every change before it was sent; empty the consumer's copy, and create a new feed or "
+          "ALTER this one",
           Retry::kNever};
 }
 
 }  // namespace
 
+Span ToFeedSpan(const Span& keys) {
+  Span span;
+  AppendHex(keys.start, span.start);
+  AppendHex(keys.end, span.end);
+  return span;
+}
+
 Poller::Poller(store::Store& store, LeaseManager& leases, const Checkpoint& from, bool diff,
-               PollLimits limits, EventWriter& out)
+               PollLimits limits, EventWriter& out, const std::set<uint32_t>& late)
     : store_(store),
       leases_(leases),
       diff_(diff),
@@ -46,17 +53,52 @@ Poller::Poller(store::Store& store, LeaseManager& leases, const Checkpoint& from
         {{ParseHex(span.start).value_or("\xFF"), ParseHex(span.end).value_or("\xFF")}, timestamp});
   }
   for (const auto& [id, topic] : leases.topics()) {
+    if (late.contains(id)) continue;
     const Lease& lease = leases.At(id, std::max(from.start, from.frontier));
     current_[lease.descriptor->storage_id] = &lease;
   }
 }
 
-Status Poller::Scan(Timestamp at, const std::stop_token& stop) {
-  const Work scan = [&](const Task& task, const auto& token) { return ScanSpan(task, at, token); };
-  TM_TRY(RunSideBySide(TasksUpTo(at, false), scan, stop));
+Status Poller::Scan(Timestamp at, ScanProgress& progress, const std::stop_token& stop) {
+  TM_TRY(ScanTables(current_, at, progress, stop));
   Progress done = ResolveAll(at);
   done.save_now = true;  // Files keep the scan's stamp until this is saved.
   return out_.Push({.progress = std::move(done)}, stop);
+}
+
+Status Poller::ScanLater(Timestamp at, const std::vector<uint32_t>& table_ids,
+                         ScanProgress& progress, const std::stop_token& stop) {
+  TM_TRY(Poll(at.Prev(), stop));
+  Tables scanned;
+  for (const uint32_t id : table_ids) {
+    const Lease& lease = leases_.At(id, at);
+    scanned[lease.descriptor->storage_id] = &lease;
+    current_.erase(lease.descriptor->storage_id);
+  }
+  TM_TRY(ScanTables(scanned, at, progress, stop));
+  TM_TRY(Poll(at, stop));
+  current_.merge(scanned);
+  catalog_changes_.reset();
+  return {};
+}
+
+Status Poller::ScanTables(const Tables& tables, Timestamp at, ScanProgress& progress,
+                          const std::stop_token& stop) {
+  const std::vector<Task> tasks = TasksUpTo(tables, at, false);
+  uint64_t total = 1;
+  uint64_t left = 0;
+  for (const auto& [storage_id, lease] : tables)
+    total += store_.engine().ApproximateBytes(lease->descriptor->span());
+  for (const Task& task : tasks) left += store_.engine().ApproximateBytes(task.span);
+  progress.rows = 0;
+  progress.bytes_done = total - std::min(left + 1, total);
+  progress.bytes_total = total;
+  const Work scan = [&](const Task& task, const auto& token) {
+    return ScanSpan(task, at, progress, token);
+  };
+  Status status = RunSideBySide(tasks, scan, stop);
+  progress.bytes_total = 0;
+  return status;
 }
 
 Status Poller::Poll(Timestamp high_water, const std::stop_token& stop) {
@@ -73,7 +115,7 @@ Status Poller::Poll(Timestamp high_water, const std::stop_token& stop) {
     const Work read = [&](const Task& task, const auto& token) {
       return ExportSpan(task, through, token);
     };
-    TM_TRY(RunSideBySide(TasksUpTo(through, true), read, stop));
+    TM_TRY(RunSideBySide(TasksUpTo(current_, through, true), read, stop));
     TM_TRY(out_.Push({.progress = ResolveAll(through)}, stop));
   }
   return {};
@@ -101,10 +143,11 @@ Result<Timestamp> Poller::LeaseNext(Timestamp high_water) {
 }
 
 // Cuts the tables at the bounds of their ranges, and of the spans that are ahead.
-std::vector<Poller::Task> Poller::TasksUpTo(Timestamp through, bool skips_unchanged) const {
+std::vector<Poller::Task> Poller::TasksUpTo(const Tables& tables, Timestamp through,
+                                            bool skips_unchanged) const {
   std::vector<Task> tasks;
   auto ahead = ahead_.begin();
-  for (const auto& [storage_id, lease] : current_) {
+  for (const auto& [storage_id, lease] : tables) {
     for (const store::Range& range : store_.ranges().Cut(lease->descriptor->span())) {
       for (std::string start = range.span.start; start < range.span.end;) {
         while (ahead != ahead_.end() && ahead->span.end <= start) ++ahead;
@@ -132,7 +175,7 @@ Status Poller::RunSideBySide(const std::vector<Task>& tasks, const Work& work,
   Status first_error;
   const auto run = [&] {
     for (size_t index = next++; index < tasks.size(); index = next++) {
-      const Status status = work(tasks[index], working.token());
+      const Status status = Contained([&] { return work(tasks[index], working.token()); });
       if (status) continue;
       std::call_once(failed, [&] { first_error = status; });
       working.Stop();
@@ -146,16 +189,21 @@ Status Poller::RunSideBySide(const std::vector<Task>& tasks, const Work& work,
   return first_error;
 }
 
-Status Poller::ScanSpan(const Task& task, Timestamp at, const std::stop_token& stop) {
+Status Poller::ScanSpan(const Task& task, Timestamp at, ScanProgress& progress,
+                        const std::stop_token& stop) {
   BatchWriter out(out_, stop);
   RowBuilder builder(store_.engine(), leases_, *task.lease, false);
   store::RowCursor cursor(store_.engine(), *task.lease->descriptor);
   cursor.Seek(task.span.start, at);
-  for (size_t bytes = 0; !stop.stop_requested();) {
+  Span piece{task.span.start, task.span.start};
+  for (size_t bytes = 0, rows = 0; !stop.stop_requested(); ++rows) {
     TM_ASSIGN(const bool found, cursor.Next(task.span.end));
-    if (!found) return out.Flush(Resolved(task.span, at));
-    if (bytes >= limits_.piece_bytes) {
-      TM_TRY(out.Flush(Resolved({task.span.start, cursor.row()}, at)));
+    if (!found || bytes >= limits_.piece_bytes) {
+      piece = {piece.end, found ? cursor.row() : task.span.end};
+      TM_TRY(out.Flush(Resolved({task.span.start, piece.end}, at)));
+      progress.rows += std::exchange(rows, 0);
+      progress.bytes_done += store_.engine().ApproximateBytes(piece);
+      if (!found) return {};
       bytes = 0;
     }
     TM_TRY(builder.WriteScanned(cursor, at, out));

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <stop_token>
 #include <vector>
 
@@ -15,6 +17,8 @@ namespace tidemark::poller {
 // A feed's spans are the store's keys in hexadecimal, since a checkpoint is text.
 inline Span AllKeys() { return {"", "g"}; }
 
+Span ToFeedSpan(const Span& keys);
+
 struct PollLimits {
   size_t piece_bytes = 512 * kKiB;
   size_t threads = 2;
@@ -23,13 +27,18 @@ struct PollLimits {
 // Reads a feed's tables, from a checkpoint that is held. Each call ends by resolving all keys.
 class Poller {
  public:
+  // It leaves out the `late` tables until ScanLater.
   Poller(store::Store& store, LeaseManager& leases, const Checkpoint& from, bool diff,
-         PollLimits limits, EventWriter& out);
+         PollLimits limits, EventWriter& out, const std::set<uint32_t>& late = {});
 
   Timestamp frontier() const { return frontier_; }
 
   // Yields the rows as they were at `at`, in the spans that the checkpoint has not done.
-  Status Scan(Timestamp at, const std::stop_token& stop);
+  Status Scan(Timestamp at, ScanProgress& progress, const std::stop_token& stop);
+  // Yields the changes before `at`, which has passed, and then the rows of these tables as they
+  // were there, in place of their changes at `at`.
+  Status ScanLater(Timestamp at, const std::vector<uint32_t>& table_ids, ScanProgress& progress,
+                   const std::stop_token& stop);
   // Yields the changes up to `high_water`. A truncate or a drop is an error, once all before it is
   // resolved.
   Status Poll(Timestamp high_water, const std::stop_token& stop);
@@ -40,13 +49,17 @@ class Poller {
     Span span;
     Timestamp after;  // Up to which it is done.
   };
+  using Tables = std::map<uint32_t, const Lease*>;  // By storage.
   using Work = std::function<Status(const Task& task, const std::stop_token& stop)>;
 
   Result<Timestamp> LeaseNext(Timestamp high_water);
-  std::vector<Task> TasksUpTo(Timestamp through, bool skips_unchanged) const;
+  std::vector<Task> TasksUpTo(const Tables& tables, Timestamp through, bool skips_unchanged) const;
   Status RunSideBySide(const std::vector<Task>& tasks, const Work& work,
                        const std::stop_token& stop) const;
-  Status ScanSpan(const Task& task, Timestamp at, const std::stop_token& stop);
+  Status ScanTables(const Tables& tables, Timestamp at, ScanProgress& progress,
+                    const std::stop_token& stop);
+  Status ScanSpan(const Task& task, Timestamp at, ScanProgress& progress,
+                  const std::stop_token& stop);
   Status ExportSpan(const Task& task, Timestamp through, const std::stop_token& stop);
   Status ReadRecent(const store::RecentWrites::Slice& slice, const std::stop_token& stop);
   Progress ResolveAll(Timestamp timestamp);
@@ -57,9 +70,10 @@ class Poller {
   const PollLimits limits_;
   EventWriter& out_;
   Timestamp frontier_;
-  std::vector<ResolvedSpan> ahead_;           // In the store's keys, and in order.
-  std::map<uint32_t, const Lease*> current_;  // By storage.
-  uint64_t catalog_changes_ = 0;  // As of `current_`, if no later version was known then.
+  std::vector<ResolvedSpan> ahead_;  // In the store's keys, and in order.
+  Tables current_;
+  std::optional<uint64_t>
+      catalog_changes_;  // As of `current_`, if no later version was known then.
 };
 
 }  // namespace tidemark::poller

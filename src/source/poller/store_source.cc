@@ -5,14 +5,10 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/text.h"
+#include "source/poller/membership.h"
 
 namespace tidemark::poller {
 namespace {
-
-// The checkpoint has a topic for each table's id, so a feed stays with a table that is renamed, and
-// never takes another for it.
-constexpr std::string_view kTableEntry = "table/";
 
 class StoreSource final : public Source {
  public:
@@ -22,8 +18,8 @@ class StoreSource final : public Source {
     return std::string("the embedded store");
   }
 
-  Result<std::vector<std::string>> Prepare(const Checkpoint& from,
-                                           const std::stop_token& stop) override {
+  Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
+                                         const std::stop_token& stop) override {
     from_ = from;
     is_new_ = from.start.is_zero();
     const std::optional<Timestamp> at = is_new_ ? config_.options.cursor : NeededBy(from);
@@ -31,18 +27,28 @@ class StoreSource final : public Source {
     if (is_new_) TM_TRY(Begin(hold.timestamp()));
     hold_.emplace(std::move(hold));
 
-    std::map<uint32_t, std::string> by_table;
-    std::vector<std::string> topics;
-    for (const auto& [entry, topic] : from_.source_state) {
-      const uint32_t id = ParseNumber<uint32_t>(entry.substr(kTableEntry.size())).value_or(0);
-      if (store_.catalog().At(id, hold_->timestamp()) == nullptr) {
-        return Error{fmt::format("the store does not have the table {} that this feed read", topic),
-                     "restore the whole state directory from one copy", Retry::kNever};
+    TM_ASSIGN(members_, GetMembers(from_.source_state));
+    std::map<uint32_t, std::string> topics;
+    std::vector<FeedTable> tables;
+    for (const auto& [id, member] : members_) {
+      const Timestamp since = member.joins_late ? member.scan_at : Timestamp();
+      const auto table = store_.catalog().At(id, std::max(hold_->timestamp(), since));
+      if (table == nullptr) {
+        return Error{
+            fmt::format("the store does not have the table {} that this feed read", member.topic),
+            "restore the whole state directory from one copy", Retry::kNever};
       }
-      by_table[id] = topics.emplace_back(topic);
+      topics[id] = member.topic;
+      tables.push_back(
+          {id, {{std::string(store::kDatabaseName), "public", table->name}}, member.topic});
     }
-    leases_.emplace(store_.catalog(), std::move(by_table));
-    return topics;
+    leases_.emplace(store_.catalog(), std::move(topics));
+    return tables;
+  }
+
+  Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,
+                              const std::stop_token& /*stop*/) override {
+    return poller::Retarget(store_, config_.options, from, change);
   }
 
   Span Watched() const override { return AllKeys(); }
@@ -50,25 +56,22 @@ class StoreSource final : public Source {
   Status Run(EventWriter& out, const std::stop_token& stop) override {
     const Options& options = config_.options;
     if (is_new_) TM_TRY(Announce(out, stop));
-    Poller poller(store_, *leases_, from_, options.diff, config_.limits, out);
-    if (from_.frontier.is_zero()) TM_TRY(poller.Scan(from_.start, stop));
+    std::map<Timestamp, std::vector<uint32_t>> scans;
+    std::set<uint32_t> late;
+    for (const auto& [id, member] : members_) {
+      if (member.scan_at <= NeededBy(from_)) continue;
+      scans[member.scan_at].push_back(id);
+      if (member.joins_late) late.insert(id);
+    }
+    Poller poller(store_, *leases_, from_, options.diff, config_.limits, out, late);
+    if (from_.frontier.is_zero()) TM_TRY(poller.Scan(from_.start, *config_.scan_progress, stop));
     if (options.initial_scan == InitialScan::kOnly) return {};
 
-    std::vector<uint32_t> table_ids;
-    for (const auto& [id, topic] : leases_->topics()) table_ids.push_back(id);
-    store::RecentWrites::Watch watch(store_.recent(), std::move(table_ids));
     const Timestamp last = options.end_time ? options.end_time->Prev() : store::kLatest;
-    // The beat is steady, commits or not, since checkpoints follow it.
-    for (Instant beat = MonotonicNow();; watch.Wait(beat, stop)) {
-      TM_TRY(poller.Poll(std::min(timeline().HighWater(), last), stop));
-      if (poller.frontier() >= last) return {};
-      if (stop.stop_requested()) return Stopped();
-      if (const Instant now = MonotonicNow(); now >= beat) {
-        const int64_t left =
-            std::max<int64_t>(last.wall_nanos - poller.frontier().wall_nanos, 1'000'000);
-        beat = now + std::min(options.checkpoint_interval, Duration(left));
-      }
+    for (const auto& [at, table_ids] : scans) {
+      if (at <= last) TM_TRY(poller.ScanLater(at, table_ids, *config_.scan_progress, stop));
     }
+    return Follow(poller, last, stop);
   }
 
   void Release(const Checkpoint& saved) override {
@@ -87,10 +90,6 @@ class StoreSource final : public Source {
   }
 
  private:
-  static Timestamp NeededBy(const Checkpoint& checkpoint) {
-    return std::max(checkpoint.start, checkpoint.frontier);
-  }
-
   store::Timeline& timeline() { return store_.timeline(); }
 
   // Makes the first checkpoint of a new feed.
@@ -103,6 +102,7 @@ class StoreSource final : public Source {
     from_.start = start;
     if (options.initial_scan == InitialScan::kNo) from_.frontier = start;
     const store::Catalog& catalog = store_.catalog();
+    Members members;
     for (const TableName& target : config_.targets) {
       TM_ASSIGN(const std::string name, store::LocalName(target));
       const store::DescriptorPtr table = catalog.Named(name, start);
@@ -114,9 +114,9 @@ class StoreSource final : public Source {
         }
         return missing;
       }
-      from_.source_state[fmt::format("{}{}", kTableEntry, table->id)] =
-          options.full_table_name ? fmt::format("{}.public.{}", store::kDatabaseName, name) : name;
+      members[table->id] = {TopicOf(name, options)};
     }
+    from_.source_state = ToState(members);
     return {};
   }
 
@@ -127,10 +127,28 @@ class StoreSource final : public Source {
     return out.Push({.progress = std::move(first)}, stop);
   }
 
+  Status Follow(Poller& poller, Timestamp last, const std::stop_token& stop) {
+    std::vector<uint32_t> table_ids;
+    for (const auto& [id, member] : members_) table_ids.push_back(id);
+    store::RecentWrites::Watch watch(store_.recent(), std::move(table_ids));
+    // The beat is steady, commits or not, since checkpoints follow it.
+    for (Instant beat = MonotonicNow();; watch.Wait(beat, stop)) {
+      TM_TRY(poller.Poll(std::min(timeline().HighWater(), last), stop));
+      if (poller.frontier() >= last) return {};
+      if (stop.stop_requested()) return Stopped();
+      if (const Instant now = MonotonicNow(); now >= beat) {
+        const int64_t left =
+            std::max<int64_t>(last.wall_nanos - poller.frontier().wall_nanos, 1'000'000);
+        beat = now + std::min(config_.options.checkpoint_interval, Duration(left));
+      }
+    }
+  }
+
   store::Store& store_;
   const Config config_;
   Checkpoint from_;
   bool is_new_ = false;
+  Members members_;
   std::optional<LeaseManager> leases_;
   std::optional<store::Timeline::Hold> hold_;  // After Prepare, only Release touches it.
 };

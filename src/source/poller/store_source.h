@@ -16,6 +16,7 @@ struct Config {
   // feed that cannot resume.
   std::string protection;
   PollLimits limits;
+  ScanProgress* scan_progress = nullptr;
 };
 
 // A feed's source over the embedded store, which outlives it.

@@ -28,6 +28,7 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
   for (const auto& [root, leaves] : inspection.trees) {
     WatchedTable& table = catalog.tables.emplace_back(
         WatchedTable{.name = root.sql_name,
+                     .path = {database.Text(0, 0), root.schema, root.name},
                      .partitioned = root.is_partitioned(),
                      .key_attnums = root.key_attnums,
                      .shape = {.table_id = root.oid,
@@ -52,6 +53,23 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
   return catalog;
 }
 
+Status NoteMemberships(Connection& connection, const Config& config,
+                       std::span<WatchedTable> tables) {
+  std::vector<Oid> leaves;
+  for (const WatchedTable& table : tables) {
+    for (const WatchedLeaf& leaf : table.leaves) leaves.push_back(leaf.oid);
+  }
+  TM_ASSIGN(auto members, ReadMemberships(connection, config.publication(), leaves));
+  for (WatchedTable& table : tables) {
+    for (WatchedLeaf& leaf : table.leaves) {
+      leaf.membership = members[leaf.oid].id;
+      if (leaf.membership != 0) continue;
+      return Error{fmt::format("{} has just been replaced", leaf.name), "try again"};
+    }
+  }
+  return {};
+}
+
 Status CatalogWatch::Poll() {
   TM_TRY(connection_.Execute("BEGIN ISOLATION LEVEL REPEATABLE READ"));
   TM_ASSIGN(const auto trees, ReadTrees(connection_, tables_.Roots()));
@@ -62,18 +80,18 @@ Status CatalogWatch::Poll() {
   TM_ASSIGN(auto members, ReadMemberships(connection_, config_.publication(), leaves));
   TM_ASSIGN(const auto publication, ReadPublication(connection_, config_.publication()));
   TM_TRY(connection_.Execute("COMMIT"));
-  End(tables_.catalog().ended_by);
+  End(tables_.catalog().ended_by, tables_.catalog().ended_by_table);
   End(Compare(publication));
 
   for (const WatchedTable& table : tables_.catalog().tables) {
     const auto found = trees.find(table.shape.table_id);
     if (found == trees.end()) {
-      End(fmt::format("the table {} was dropped", table.name));
+      End(fmt::format("the table {} was dropped", table.name), table.shape.table_id);
       continue;
     }
     const auto& [root, live_leaves] = found->second;
     if (root.key_attnums == table.key_attnums) tables_.NoteKeyNames(root.oid, root.key);
-    End(Compare(table, found->second, members));
+    End(Compare(table, found->second, members), root.oid);
     for (const RelationInfo& leaf : live_leaves) {
       if (!obstacle_ && tables_.Find(leaf.oid) == nullptr) {
         TM_TRY(Join(root, leaf, members[leaf.oid]));
@@ -91,10 +109,10 @@ Status CatalogWatch::NoteRelation(const Relation& relation, uint32_t xid) {
   return Poll();
 }
 
-void CatalogWatch::End(const std::string& cause) {
+void CatalogWatch::End(const std::string& cause, Oid table) {
   if (cause.empty() || obstacle_) return;
   obstacle_ = Unfollowable(cause);
-  tables_.SetEndedBy(cause);
+  tables_.SetEndedBy(cause, table);
 }
 
 std::string CatalogWatch::Compare(const std::optional<PublicationInfo>& publication) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "source/postgres/inspection.h"
 #include "source/postgres/table_set.h"
@@ -10,6 +11,10 @@ namespace tidemark::pg {
 // The catalog of a new feed, with no membership yet. Two tables may not share a topic.
 Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
                                     const Inspection& inspection);
+
+// Sets the membership of each leaf of `tables`, which have been published.
+Status NoteMemberships(Connection& connection, const Config& config,
+                       std::span<WatchedTable> tables);
 
 // Finds the DDL that the stream does not show. It runs before every resolved timestamp: if the
 // catalog is unchanged now, it was unchanged then.
@@ -28,7 +33,7 @@ class CatalogWatch {
 
  private:
   // Ends the feed for good, unless `cause` is empty.
-  void End(const std::string& cause);
+  void End(const std::string& cause, Oid table = 0);
   // Each returns the change that ends the feed, or an empty text.
   std::string Compare(const std::optional<PublicationInfo>& publication);
   std::string Compare(const WatchedTable& table, const TableTree& tree,

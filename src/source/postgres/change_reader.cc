@@ -50,7 +50,7 @@ ChangeReader::ChangeReader(const Config& config, Position from, ReplicationStrea
       out_(out),
       stop_(catalog.stop()),
       clock_(from.clock),
-      merger_(config.transaction_bytes_max, config.options.diff),
+      merger_(config.transaction_space, config.options.diff),
       position_(from),
       fetcher_(catalog) {}
 
@@ -144,7 +144,7 @@ Status ChangeReader::OnCommit(const Commit& commit) {
     needs_fetch_ |= fetches;
     return {};
   };
-  TM_TRY(merger_.ForEachPacked(append));
+  TM_TRY(merger_.ForEachPacked(append, stop_));
   merger_.Clear();
   position_ = {commit.end_lsn, clock_.now()};
   position_moved_ = true;
@@ -152,9 +152,9 @@ Status ChangeReader::OnCommit(const Commit& commit) {
   return {};
 }
 
-Status ChangeReader::RefuseUnavailable() const {
+Status ChangeReader::RefuseUnavailable() {
   RowReader reader;
-  return merger_.ForEachPacked([&](std::string_view packed) -> Status {
+  const auto refuse = [&](std::string_view packed) -> Status {
     const Row& row = reader.Unpack(packed);
     const auto cell = std::ranges::find_if(row.cells, &Cell::is_unavailable);
     if (cell == row.cells.end()) return {};
@@ -168,7 +168,8 @@ Status ChangeReader::RefuseUnavailable() const {
                     row.table->columns[cell - row.cells.begin()].name),
         "resume with unchanged_values='fetch' or 'omit'; REPLICA IDENTITY FULL logs such "
         "values from then on"};
-  });
+  };
+  return merger_.ForEachPacked(refuse, stop_);
 }
 
 Status ChangeReader::Announce(Progress progress) {

@@ -43,7 +43,7 @@ class ChangeReader {
   Status OnChange(const Change& change, Timestamp timestamp);
   Status OnTruncate(const Truncate& truncate) const;
   Status OnCommit(const Commit& commit);
-  Status RefuseUnavailable() const;
+  Status RefuseUnavailable();
 
   const Config& config_;
   ReplicationStream& stream_;

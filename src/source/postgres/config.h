@@ -1,10 +1,11 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "source/source.h"
+#include "source/transaction.h"
 #include "sql/options.h"
 #include "sql/statement.h"
 
@@ -21,7 +22,8 @@ struct Config {
   bool logs_warnings = true;  // About the server and the tables. A retry need not repeat them.
   std::vector<TableName> targets;
   Options options;
-  size_t transaction_bytes_max = 0;
+  TransactionSpace transaction_space;
+  ScanProgress* scan_progress = nullptr;
   Duration heartbeat_interval{};
 
   bool streams() const { return options.initial_scan != InitialScan::kOnly; }

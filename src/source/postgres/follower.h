@@ -16,7 +16,6 @@ class Follower {
     ReplicationStream& stream;
     Heartbeat& heartbeat;
     EventWriter& out;
-    ScanProgress& scan_progress;
   };
 
   Follower(const Parts& parts, const Checkpoint& from, Position position);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "source/postgres/publication.h"
 
@@ -16,7 +17,9 @@ Heartbeat::Heartbeat(const Config& config, const std::stop_token& stop,
     : config_(config),
       stop_(stop),
       identity_(fmt::format("{} {} ", config.feed_id, RandomHex(16))),
-      thread_([this, on_failure = std::move(on_failure)](const std::stop_token& done) {
+      thread_([this, on_failure = std::move(on_failure),
+               context = LogContext()](const std::stop_token& done) {
+        SetLogContext(context);
         const Status status = Run(done);
         if (status || status.error().stopped()) return;
         {

@@ -122,6 +122,22 @@ Status InspectPublication(Connection& connection, const Config& config, Inspecti
   return {};
 }
 
+Result<Inspection> Begin(Connection& connection) {
+  TM_ASSIGN(const Rows role, connection.Query("SELECT quote_ident(current_user)"));
+  return Inspection{.role = role.Text(0, 0),
+                    .with_stored_generated = OwnPublicationHasGenerated(connection)};
+}
+
+Status InspectTargets(Connection& connection, const Config& config, Inspection& inspection) {
+  TM_TRY(FindTargets(connection, config, inspection));
+  if (!config.options.publication.empty()) {
+    TM_TRY(InspectPublication(connection, config, inspection));
+  }
+  const TableRules rules(config, inspection.role, inspection.with_stored_generated);
+  for (const TableTree& tree : inspection.trees) rules.Inspect(tree, inspection.findings);
+  return {};
+}
+
 Status InspectSlot(Connection& connection, const Config& config, std::vector<Error>& problems) {
   TM_ASSIGN(const auto slot, ReadSlot(connection, config.slot()));
   if (!slot || !slot->is_pgoutput_here || slot->lost) {
@@ -162,20 +178,18 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
   return warnings;
 }
 
-Result<Inspection> InspectNewFeed(Connection& connection, const Config& config) {
-  TM_ASSIGN(const Rows role, connection.Query("SELECT quote_ident(current_user)"));
-  Inspection inspection{.role = role.Text(0, 0),
-                        .with_stored_generated = OwnPublicationHasGenerated(connection)};
-  if (config.streams()) TM_TRY(InspectServer(connection, config, inspection));
-  TM_TRY(FindTargets(connection, config, inspection));
-  std::vector<Error>& problems = inspection.findings.problems;
-  if (!config.options.publication.empty()) {
-    TM_TRY(InspectPublication(connection, config, inspection));
-  }
-  if (!config.options.slot.empty()) TM_TRY(InspectSlot(connection, config, problems));
+Result<Inspection> InspectTables(Connection& connection, const Config& config) {
+  TM_ASSIGN(Inspection inspection, Begin(connection));
+  TM_TRY(InspectTargets(connection, config, inspection));
+  return inspection;
+}
 
-  const TableRules rules(config, inspection.role, inspection.with_stored_generated);
-  for (const TableTree& tree : inspection.trees) rules.Inspect(tree, inspection.findings);
+Result<Inspection> InspectNewFeed(Connection& connection, const Config& config) {
+  TM_ASSIGN(Inspection inspection, Begin(connection));
+  if (config.streams()) TM_TRY(InspectServer(connection, config, inspection));
+  TM_TRY(InspectTargets(connection, config, inspection));
+  std::vector<Error>& problems = inspection.findings.problems;
+  if (!config.options.slot.empty()) TM_TRY(InspectSlot(connection, config, problems));
 
   // Only a slot that is taken over, with no scan, has changes from before now.
   const auto& end_time = config.options.end_time;

@@ -25,6 +25,9 @@ struct Inspection {
 // Looks at the server, the role, the targets, and a slot or publication that is taken over.
 Result<Inspection> InspectNewFeed(Connection& connection, const Config& config);
 
+// Looks at the targets alone, and at their place in a publication that is taken over.
+Result<Inspection> InspectTables(Connection& connection, const Config& config);
+
 // The warnings that hold for a feed that exists, too.
 Result<std::vector<Error>> InspectSettings(Connection& connection);
 

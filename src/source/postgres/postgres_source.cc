@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "source/postgres/follower.h"
+#include "source/postgres/retarget.h"
 #include "source/postgres/scan.h"
 #include "source/postgres/slot.h"
 
@@ -14,8 +15,7 @@ using Mode = Connection::Mode;
 
 class PostgresSource final : public Source {
  public:
-  PostgresSource(Config config, ScanProgress& scan_progress)
-      : config_(std::move(config)), scan_progress_(scan_progress) {}
+  explicit PostgresSource(Config config) : config_(std::move(config)) {}
 
   Result<std::string> Connect(const std::stop_token& stop) override {
     TM_TRY(CheckSourceSyntax(config_.source));
@@ -27,8 +27,8 @@ class PostgresSource final : public Source {
     return identity.Text(0, 0);
   }
 
-  Result<std::vector<std::string>> Prepare(const Checkpoint& from,
-                                           const std::stop_token& stop) override {
+  Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
+                                         const std::stop_token& stop) override {
     catalog_->set_stop(stop);
     from_ = from;
     if (resumes()) {
@@ -39,9 +39,28 @@ class PostgresSource final : public Source {
     } else {
       TM_TRY(PrepareNew());
     }
-    std::vector<std::string> topics;
-    for (const WatchedTable& table : described_.tables) topics.push_back(table.shape.topic);
-    return topics;
+    std::vector<FeedTable> tables;
+    for (const WatchedTable& table : described_.tables) {
+      tables.push_back({table.shape.table_id, {table.path}, table.shape.topic});
+    }
+    return tables;
+  }
+
+  Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,
+                              const std::stop_token& stop) override {
+    catalog_->set_stop(stop);
+    return pg::Retarget(*catalog_, config_, from, change);
+  }
+
+  void Narrow() override {
+    if (!config_.owns_publication()) return;
+    std::vector<Oid> leaves;
+    for (const WatchedTable& table : described_.tables) {
+      for (const WatchedLeaf& leaf : table.leaves) leaves.push_back(leaf.oid);
+    }
+    const Status done = UnpublishOthers(*catalog_, config_.publication(), leaves);
+    if (done || done.error().stopped()) return;
+    LogWarning(done.error().In("a dropped table stays published until the feed next starts"));
   }
 
   Span Watched() const override { return NodeSpan(); }
@@ -124,7 +143,7 @@ class PostgresSource final : public Source {
     TM_ASSIGN(const Timestamp now, catalog_->ServerTime());
     const Timestamp timestamp = std::max({now, from_.start.Next(), from_.frontier.Next()});
     TM_TRY(out.Push({.progress = {.start = timestamp, .save_now = true}}, stop));
-    TM_TRY(scan->Run(timestamp, *catalog_, out, scan_progress_));
+    TM_TRY(scan->Run(timestamp, *catalog_, out, *config_.scan_progress));
     return out.Push({.progress = {.resolved = {{NodeSpan(), timestamp}}}}, stop);
   }
 
@@ -135,6 +154,7 @@ class PostgresSource final : public Source {
     std::unique_ptr<Scan> scan;
     if (resumes()) {
       tables_ = std::make_unique<TableSet>(*catalog_, described_);
+      Narrow();
       confirmation_.Raise(position_.lsn);
       TM_TRY(CheckSlotReaches(*catalog_, config_.slot(), position_.lsn));
     } else {
@@ -143,7 +163,7 @@ class PostgresSource final : public Source {
 
     heartbeat_ = std::make_unique<Heartbeat>(config_, stop, [&running] { running.Stop(); });
     if (scan != nullptr) {
-      TM_TRY(scan->Run(from_.start, *catalog_, out, scan_progress_));
+      TM_TRY(scan->Run(from_.start, *catalog_, out, *config_.scan_progress));
       TM_TRY(Save({}, out));
       TM_TRY(heartbeat_->BeatNow());
     }
@@ -153,8 +173,7 @@ class PostgresSource final : public Source {
                                        config_.publication(), position_.lsn, confirmation_));
     // Again, now that nobody else can move the slot.
     TM_TRY(CheckSlotReaches(*catalog_, config_.slot(), position_.lsn));
-    return Follower({config_, *catalog_, *tables_, *stream, *heartbeat_, out, scan_progress_},
-                    from_, position_)
+    return Follower({config_, *catalog_, *tables_, *stream, *heartbeat_, out}, from_, position_)
         .Run();
   }
 
@@ -198,15 +217,7 @@ class PostgresSource final : public Source {
     }
     TM_ASSIGN(const auto publication, ReadPublication(*catalog_, name));
     if (publication) described_.publication = publication->edition;
-    TM_ASSIGN(auto members, ReadMemberships(*catalog_, name, OidsOf(leaves_)));
-    for (WatchedTable& table : described_.tables) {
-      for (WatchedLeaf& leaf : table.leaves) {
-        leaf.membership = members[leaf.oid].id;
-        if (leaf.membership != 0) continue;
-        return Error{fmt::format("{} has just been replaced", leaf.name), "try again"};
-      }
-    }
-    return {};
+    return NoteMemberships(*catalog_, config_, described_.tables);
   }
 
   Status Save(Progress progress, EventWriter& out) {
@@ -216,7 +227,7 @@ class PostgresSource final : public Source {
   }
 
   const Config config_;
-  ScanProgress& scan_progress_;
+
   Confirmation confirmation_;
   std::unique_ptr<Connection> catalog_;
 
@@ -232,8 +243,8 @@ class PostgresSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> MakeSource(Config config, ScanProgress& scan_progress) {
-  return std::make_unique<PostgresSource>(std::move(config), scan_progress);
+std::unique_ptr<Source> MakeSource(Config config) {
+  return std::make_unique<PostgresSource>(std::move(config));
 }
 
 }  // namespace tidemark::pg

@@ -7,7 +7,7 @@
 
 namespace tidemark::pg {
 
-// Scans with COPY, then reads pgoutput. `scan_progress` outlives the source.
-std::unique_ptr<Source> MakeSource(Config config, ScanProgress& scan_progress);
+// Scans with COPY, then reads pgoutput. What `config` points to outlives the source.
+std::unique_ptr<Source> MakeSource(Config config);
 
 }  // namespace tidemark::pg

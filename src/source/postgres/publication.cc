@@ -32,6 +32,12 @@ Status Conclude(Connection& connection, const Status& outcome) {
   return outcome;
 }
 
+Status Unpublish(Connection& connection, const std::string& name, const std::string& table) {
+  return Conclude(connection,
+                  connection.Execute(fmt::format("{}ALTER PUBLICATION {} DROP TABLE ONLY {}",
+                                                 kBeginImpatient, QuoteName(name), table)));
+}
+
 Status PublishInTransaction(Connection& connection, const std::string& name,
                             const std::vector<RelationInfo>& leaves, bool create) {
   std::string sql = kBeginImpatient;
@@ -102,12 +108,21 @@ Status Publish(Connection& connection, const std::string& name,
 Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name) {
   TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
   for (const std::string& table : unsafe) {
-    TM_TRY(Conclude(connection,
-                    connection.Execute(fmt::format("{}ALTER PUBLICATION {} DROP TABLE ONLY {}",
-                                                   kBeginImpatient, QuoteName(name), table))));
+    TM_TRY(Unpublish(connection, name, table));
     LogWarning("{} lost its replica identity; unpublished it, so that updates work again", table);
   }
   return !unsafe.empty();
+}
+
+Status UnpublishOthers(Connection& connection, const std::string& name,
+                       const std::vector<Oid>& leaves) {
+  TM_ASSIGN(const Rows others, connection.Query(R"(
+      SELECT prrelid::regclass FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
+      WHERE pubname = $1 AND prrelid <> ALL ($2::oid[]))",
+                                                {name, OidArray(leaves)}));
+  for (int row = 0; row < others.size(); ++row)
+    TM_TRY(Unpublish(connection, name, others.Text(row, 0)));
+  return {};
 }
 
 Result<bool> DropPublication(Connection& connection, const std::string& name) {

@@ -51,6 +51,10 @@ Status Publish(Connection& connection, const std::string& name,
 // whether there was one.
 Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
 
+// Takes out of our publication every table that is not one of `leaves`.
+Status UnpublishOthers(Connection& connection, const std::string& name,
+                       const std::vector<Oid>& leaves);
+
 // Returns whether it existed.
 Result<bool> DropPublication(Connection& connection, const std::string& name);
 

@@ -31,6 +31,10 @@ Span SpanOf(const Heap& heap, Piece piece) {
           fmt::format("{}{:08x}", KeyPrefix(heap), piece.past)};
 }
 
+bool IsPieceOf(Oid table, const Span& span) {
+  return span.start.starts_with(fmt::format("{}{}/", NodeSpan().start, table));
+}
+
 std::vector<Piece> PlanPieces(const Heap& heap, const std::vector<ResolvedSpan>& finished) {
   const std::string prefix = KeyPrefix(heap);
   std::vector<Piece> pieces;

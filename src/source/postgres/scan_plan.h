@@ -27,6 +27,8 @@ struct Piece {
 
 Span SpanOf(const Heap& heap, Piece piece);
 
+bool IsPieceOf(Oid table, const Span& span);
+
 // Pieces for every block that the sorted spans `finished` do not cover, also those past the end.
 std::vector<Piece> PlanPieces(const Heap& heap, const std::vector<ResolvedSpan>& finished);
 

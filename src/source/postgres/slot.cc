@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 
 Error Gap(std::string cause) {
   return {std::move(cause) + ", so changes may be missing",
-          "run tidemark drop, then create the feed again with a scan", Retry::kNever};
+          "end the feed with tidemark drop or CANCEL JOB, then create it again with a scan",
+          Retry::kNever};
 }
 
 void LogBlockers(Connection& observer) {
@@ -39,6 +40,15 @@ Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::stri
   if (rows.size() == 0) return std::optional<SlotInfo>();
   return std::optional(SlotInfo{rows.Bool(0, 0), rows.Bool(0, 1), rows.Int(0, 2),
                                 Lsn::Parse(rows.View(0, 3)).value_or(Lsn{})});
+}
+
+Result<std::map<std::string, uint64_t>> ReadRetainedBytes(Connection& connection) {
+  TM_ASSIGN(const Rows rows, connection.Query(R"(
+      SELECT slot_name, greatest(pg_current_wal_lsn() - restart_lsn, 0)
+      FROM pg_replication_slots WHERE database = current_database())"));
+  std::map<std::string, uint64_t> bytes;
+  for (int row = 0; row < rows.size(); ++row) bytes[rows.Text(row, 0)] = rows.Int(row, 1);
+  return bytes;
 }
 
 Status CheckSlotReaches(Connection& connection, const std::string& name, Lsn checkpoint) {

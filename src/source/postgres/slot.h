@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,9 @@ struct SlotInfo {
 };
 
 Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::string& name);
+
+// How much log each of this database's slots keeps.
+Result<std::map<std::string, uint64_t>> ReadRetainedBytes(Connection& connection);
 
 // Fails unless the slot can still give everything after `checkpoint`. The server would not: asked
 // for an earlier position, it skips ahead in silence.

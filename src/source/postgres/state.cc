@@ -15,9 +15,10 @@ namespace pg {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchedLeaf, oid, name, membership, attachment, needs_scan,
                                    joining)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchedTable, name, partitioned, key_attnums, shape, leaves)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchedTable, name, path, partitioned, key_attnums, shape,
+                                   leaves)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCatalog, with_stored_generated, publication, tables,
-                                   ended_by)
+                                   ended_by, ended_by_table)
 
 namespace {
 

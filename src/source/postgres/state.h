@@ -30,6 +30,7 @@ struct WatchedLeaf {
 
 struct WatchedTable {
   std::string name;
+  std::vector<std::string> path;  // Its database, schema and name, as it joined the feed.
   bool partitioned = false;
   std::vector<std::string> key_attnums;
   TableVersion shape;  // The latest. Its table_id is the table's OID; its types are not saved.
@@ -40,7 +41,8 @@ struct FeedCatalog {
   bool with_stored_generated = false;
   PublicationEdition publication;
   std::vector<WatchedTable> tables;
-  std::string ended_by;  // What the feed could not follow. It stays even if that is undone.
+  std::string ended_by;    // What the feed could not follow. It stays even if that is undone.
+  Oid ended_by_table = 0;  // If it was one table, without which the feed can go on.
 };
 
 void PutPosition(const Position& position, SourceState& state);

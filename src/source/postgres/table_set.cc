@@ -55,10 +55,11 @@ bool HasShape(const Relation& relation, const TableVersion& shape) {
 }
 
 Error Unfollowable(std::string cause) {
-  return {std::move(cause) + ", which a feed cannot follow",
-          "the changes before that are delivered; run tidemark drop, clear the consumers' copy, "
-          "and create the feed again",
-          Retry::kNever};
+  return {
+      std::move(cause) + ", which a feed cannot follow",
+      "the changes before that are delivered; end the feed with tidemark drop or CANCEL JOB, clear "
+      "the consumers' copy, and create it again",
+      Retry::kNever};
 }
 
 TableSet::TableSet(Connection& connection, FeedCatalog catalog)
@@ -177,7 +178,8 @@ void TableSet::SetPublication(PublicationEdition edition) {
   changed_ = true;
 }
 
-void TableSet::SetEndedBy(const std::string& cause) {
+void TableSet::SetEndedBy(const std::string& cause, Oid table) {
+  catalog_.ended_by_table = table;
   catalog_.ended_by = cause;
   changed_ = true;
 }

@@ -46,7 +46,7 @@ class TableSet {
   void MarkJoined(const std::vector<Oid>& leaves) { Clear(&WatchedLeaf::joining, leaves); }
   void MarkScanned(const std::vector<Oid>& leaves) { Clear(&WatchedLeaf::needs_scan, leaves); }
   void SetPublication(PublicationEdition edition);
-  void SetEndedBy(const std::string& cause);
+  void SetEndedBy(const std::string& cause, Oid table);
   // The key columns' names in the live catalog, which tell a rename from a change of key.
   void NoteKeyNames(Oid root, const std::vector<std::string>& names) { live_keys_[root] = names; }
 

@@ -37,7 +37,7 @@ CopyLoader::CopyLoader(const sql::ast::CopyFrom& copy, Context& context, const D
 Result<std::unique_ptr<CopyLoader>> CopyLoader::Open(const sql::ast::CopyFrom& copy,
                                                      Context& context) {
   context.environment.stop = context.stop;
-  TM_ASSIGN(const DescriptorPtr table, context.transaction.Table(copy.table));
+  TM_ASSIGN(const DescriptorPtr table, context.transaction->Table(copy.table));
   std::unique_ptr<CopyLoader> loader(new CopyLoader(copy, context, table));
   TM_ASSIGN(loader->targets_, FindColumns(*table, copy.columns));
   if (!copy.format.encoding.empty()) {

@@ -44,7 +44,7 @@ Error ColumnExists(std::string_view name) {
 
 // Null if it is missing, and that is excused.
 Result<DescriptorPtr> TableIfAny(const TableName& name, bool optional, Context& context) {
-  auto table = context.transaction.Table(name);
+  auto table = context.transaction->Table(name);
   if (table || table.error().sqlstate != sqlstate::kUnknownTable) return table;
   TM_TRY(Excuse(optional, table.error(), context));
   return DescriptorPtr();
@@ -84,7 +84,7 @@ Result<sql::Expr> AppendColumn(const ast::ColumnDefinition& definition, Descript
                           .type = definition.type,
                           .not_null = definition.not_null || definition.serial,
                           .default_sql = definition.default_sql};
-  if (definition.serial) column.sequence_id = context.transaction.store().catalog().NewId();
+  if (definition.serial) column.sequence_id = context.transaction->store().catalog().NewId();
   TM_ASSIGN(column.family, FamilyNamed(definition.family, table));
   table.columns.push_back(column);
   if (column.default_sql.empty()) return sql::Expr{};
@@ -159,7 +159,8 @@ Status Apply(const ast::Alteration& alteration, Descriptor& table, Context& cont
   if (alteration.kind == kAddColumn) return AddColumn(alteration, table, context);
   if (alteration.kind == kDropColumn) return DropColumn(alteration, table, context);
   if (alteration.kind == kRenameTable) {
-    if (context.transaction.FindTable(alteration.new_name)) return TableExists(alteration.new_name);
+    if (context.transaction->FindTable(alteration.new_name))
+      return TableExists(alteration.new_name);
     table.name = alteration.new_name;
     return {};
   }
@@ -175,11 +176,11 @@ Result<std::string> Define(const ast::CreateTable& create, Context& context) {
   std::string tag = "CREATE TABLE";
   Descriptor table{.families = {"primary"}};
   TM_ASSIGN(table.name, LocalName(create.name));
-  if (context.transaction.FindTable(table.name)) {
+  if (context.transaction->FindTable(table.name)) {
     TM_TRY(Excuse(create.if_not_exists, TableExists(table.name), context));
     return tag;
   }
-  table.id = table.storage_id = context.transaction.store().catalog().NewId();
+  table.id = table.storage_id = context.transaction->store().catalog().NewId();
   table.key_name = create.key_name.empty() ? table.name + "_pkey" : create.key_name;
   // The first family is the key's.
   for (const ast::ColumnDefinition& column : create.columns) {
@@ -191,7 +192,7 @@ Result<std::string> Define(const ast::CreateTable& create, Context& context) {
     TM_TRY(AppendColumn(column, table, context));
   }
   TM_TRY(SetKey(create.key, table));
-  TM_TRY(context.transaction.Define(std::move(table)));
+  TM_TRY(context.transaction->Define(std::move(table)));
   return tag;
 }
 
@@ -202,7 +203,7 @@ Result<std::string> Define(const ast::AlterTable& alter, Context& context) {
     for (const ast::Alteration& alteration : alter.alterations) {
       TM_TRY(Apply(alteration, table, context));
     }
-    TM_TRY(context.transaction.Define(std::move(table)));
+    TM_TRY(context.transaction->Define(std::move(table)));
   }
   return std::string("ALTER TABLE");
 }
@@ -212,13 +213,13 @@ Result<std::string> Define(const ast::DropTables& drop, Context& context) {
   for (const DescriptorPtr& current : tables) {
     Descriptor table = *current;
     table.dropped = true;
-    TM_TRY(context.transaction.Define(std::move(table)));
+    TM_TRY(context.transaction->Define(std::move(table)));
   }
   return std::string("DROP TABLE");
 }
 
 Result<std::string> Define(const ast::Truncate& truncate, Context& context) {
-  Catalog& catalog = context.transaction.store().catalog();
+  Catalog& catalog = context.transaction->store().catalog();
   TM_ASSIGN(const auto tables, EachTableOnce(truncate.names, false, context));
   for (const DescriptorPtr& current : tables) {
     Descriptor table = *current;
@@ -228,7 +229,7 @@ Result<std::string> Define(const ast::Truncate& truncate, Context& context) {
         column.sequence_id = catalog.NewId();
       }
     }
-    TM_TRY(context.transaction.Define(std::move(table)));
+    TM_TRY(context.transaction->Define(std::move(table)));
   }
   return std::string("TRUNCATE TABLE");
 }

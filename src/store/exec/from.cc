@@ -22,7 +22,7 @@ class FromTable final : public From {
   Status Open() {
     if (select_.as_of) TM_TRY(GoBack());
     auto table = transaction().Table(select_.table->name);
-    if (!table && past_ && context_.transaction.Table(select_.table->name)) {
+    if (!table && past_ && context_.transaction->Table(select_.table->name)) {
       table.error().cause =
           fmt::format("the table {} did not exist at {}", select_.table->name.ToString(),
                       past_->snapshot().ToReadable());
@@ -47,7 +47,7 @@ class FromTable final : public From {
   }
 
  private:
-  Transaction& transaction() { return past_ ? *past_ : context_.transaction; }
+  Transaction& transaction() { return past_ ? *past_ : *context_.transaction; }
 
   Status GoBack() {
     sql::Binder binder(context_.environment);
@@ -67,7 +67,7 @@ class FromTable final : public From {
           sqlstate::kBadParameterValue, "AS OF SYSTEM TIME: " + timestamp.error().cause,
           "give a feed's timestamp, a date and time, or a time before now such as '-10s'");
     }
-    Store& store = context_.transaction.store();
+    Store& store = context_.transaction->store();
     TM_ASSIGN(Timeline::Hold hold, store.timeline().HoldAt(*timestamp, context_.stop));
     past_.emplace(store, std::move(hold));
     return {};
@@ -193,6 +193,38 @@ class FromSeries final : public FromComputed {
   bool done_ = false;
 };
 
+class FromJobs final : public FromComputed {
+ public:
+  using FromComputed::FromComputed;
+
+  Status Open(const sql::ast::JobListing& listing, Context& context) {
+    table_ = context.jobs;
+    for (const auto& [name, type] : table_->Columns()) AddColumn({listing.alias, name, type});
+    if (!listing.id) return {};
+    TM_ASSIGN(id_, BindJobId(*listing.id, context));
+    return {};
+  }
+
+ private:
+  Result<bool> Next(sql::Values& slots) override {
+    if (next_ == 0) {
+      std::optional<int64_t> id;
+      if (id_) {
+        TM_ASSIGN(id, JobIdOf(*id_, {}));
+      }
+      TM_ASSIGN(rows_, table_->Rows(id));
+    }
+    if (next_ == rows_.size()) return false;
+    std::ranges::move(rows_[next_++], slots.begin());
+    return true;
+  }
+
+  const JobTable* table_ = nullptr;
+  std::optional<Expr> id_;
+  std::vector<sql::Values> rows_;
+  size_t next_ = 0;
+};
+
 template <typename Kind>
 Result<std::unique_ptr<From>> Opened(std::unique_ptr<Kind> from, auto&... arguments) {
   TM_TRY(from->Open(arguments...));
@@ -203,6 +235,7 @@ Result<std::unique_ptr<From>> Opened(std::unique_ptr<Kind> from, auto&... argume
 
 Result<std::unique_ptr<From>> From::Bind(const sql::ast::Select& select, Context& context) {
   if (select.table) return Opened(std::make_unique<FromTable>(select, context));
+  if (select.jobs) return Opened(std::make_unique<FromJobs>(context.stop), *select.jobs, context);
   sql::Binder binder(context.environment);
   if (select.series) {
     return Opened(std::make_unique<FromSeries>(context.stop), *select.series, binder);

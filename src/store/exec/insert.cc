@@ -32,7 +32,7 @@ class Insertion {
         binder_(context.environment, ConflictScope(*table, insert.table.alias)),
         slots_(binder_.scope().size()),
         new_row_(std::span(slots_).last(table->columns.size())),
-        memory_(context.transaction.store().sql_memory()) {}
+        memory_(context.memory) {}
 
   const Outputs& returning() const { return returning_; }
 
@@ -221,7 +221,7 @@ class Insertion {
 }  // namespace
 
 Result<Plan> PlanInsert(const ast::Insert& insert, Context& context) {
-  TM_ASSIGN(const DescriptorPtr table, context.transaction.Table(insert.table.name));
+  TM_ASSIGN(const DescriptorPtr table, context.transaction->Table(insert.table.name));
   const auto insertion = std::make_shared<Insertion>(insert, context, table);
   TM_TRY(insertion->Bind());
   return Plan{insertion->returning().ColumnsIfAny(),

@@ -26,7 +26,7 @@ class Modification {
 
   Result<std::string> Run(const RowSink& out) {
     const bool deletes = assignments_.positions.empty();
-    TableReader reader(context_.transaction, writer_.table());
+    TableReader reader(*context_.transaction, writer_.table());
     sql::Values slots(binder_.scope().size());
     size_t count = 0;
     const auto visit = [&]() -> Result<bool> {
@@ -52,7 +52,7 @@ class Modification {
 }  // namespace
 
 Result<Plan> PlanModify(const sql::ast::Modify& modify, Context& context) {
-  TM_ASSIGN(const DescriptorPtr table, context.transaction.Table(modify.table.name));
+  TM_ASSIGN(const DescriptorPtr table, context.transaction->Table(modify.table.name));
   const auto modification = std::make_shared<Modification>(modify, context, table);
   TM_TRY(modification->Bind(modify));
   return Plan{modification->returning().ColumnsIfAny(),

@@ -1,5 +1,7 @@
 #include "store/exec/plan.h"
 
+#include "sql/sqlstate.h"
+
 namespace tidemark::store {
 namespace {
 
@@ -24,6 +26,21 @@ struct Planner {
 Result<Plan> MakePlan(const ast::TableStatement& statement, Context& context) {
   context.environment.stop = context.stop;
   return std::visit(Planner{context}, statement);
+}
+
+bool NeedsTables(const ast::TableStatement& statement) {
+  const auto* select = std::get_if<ast::Select>(&statement);
+  return select == nullptr || select->table;
+}
+
+Result<sql::Expr> BindJobId(const ast::Expr& id, Context& context) {
+  return sql::Binder(context.environment).BindAs(id, {sql::Scalar::kInt8}, "a job's id");
+}
+
+Result<int64_t> JobIdOf(const sql::Expr& id, const std::stop_token& stop) {
+  TM_ASSIGN(const sql::Value value, Evaluate(id, {{}, stop}));
+  if (value.is_null()) return SqlError(sqlstate::kBadParameterValue, "the job's id is null");
+  return value.integer();
 }
 
 bool IsWrite(const ast::TableStatement& statement) {

@@ -23,11 +23,22 @@ struct ResultColumn {
 using ResultColumns = std::vector<ResultColumn>;
 using RowSink = std::function<Status(std::span<const sql::Value> row)>;
 
+// The server's jobs, which a SELECT can read like a table.
+class JobTable {
+ public:
+  virtual ~JobTable() = default;
+  virtual ResultColumns Columns() const = 0;
+  // Of one job, or of all.
+  virtual Result<std::vector<sql::Values>> Rows(std::optional<int64_t> id) const = 0;
+};
+
 // What one statement runs in. It outlives the statement's plan.
 struct Context {
-  Transaction& transaction;
+  Transaction* transaction;  // May be null unless the statement NeedsTables.
+  Monitor& memory;
   sql::Environment environment;
   std::stop_token stop;
+  const JobTable* jobs = nullptr;
   std::vector<std::string> notices;
 };
 
@@ -41,6 +52,10 @@ struct Plan {
 // Changes nothing. `statement` outlives the plan.
 Result<Plan> MakePlan(const sql::ast::TableStatement& statement, Context& context);
 bool IsWrite(const sql::ast::TableStatement& statement);
+bool NeedsTables(const sql::ast::TableStatement& statement);
+
+Result<sql::Expr> BindJobId(const sql::ast::Expr& id, Context& context);
+Result<int64_t> JobIdOf(const sql::Expr& id, const std::stop_token& stop);
 
 // The outputs whose types are unknown get those of `hints`, or else text.
 Result<Plan> PlanSelect(const sql::ast::Select& select, Context& context,

@@ -22,8 +22,8 @@ class Selection {
         context_(context),
         from_(std::move(from)),
         binder_(context.environment, from_->Scope()),
-        sorted_memory_(context.transaction.store().sql_memory()),
-        seen_memory_(context.transaction.store().sql_memory()) {}
+        sorted_memory_(context.memory),
+        seen_memory_(context.memory) {}
 
   const ResultColumns& columns() const { return outputs_.columns; }
 
@@ -137,7 +137,7 @@ class Selection {
     };
     const bool by_row = !from_->Order().empty() && std::ranges::all_of(from_->Order(), is_grouped);
     grouping_.emplace(std::move(keys), binder_.aggregates(), binder_.scope().size(),
-                      context_.transaction.store().sql_memory());
+                      context_.memory);
     if (by_row) return {};
     for (const Expr& value : outputs_.values) TM_TRY(grouping_->Check(value, binder_.scope()));
     return grouping_->Check(having_, binder_.scope());

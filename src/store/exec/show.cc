@@ -57,11 +57,11 @@ Rows RowsOf(Kind kind, const Descriptor& table, Store& store) {
 Result<Plan> PlanShow(const sql::ast::ShowCatalog& show, Context& context) {
   std::vector<DescriptorPtr> tables;
   if (show.table) {
-    TM_ASSIGN(tables.emplace_back(), context.transaction.Table(*show.table));
+    TM_ASSIGN(tables.emplace_back(), context.transaction->Table(*show.table));
   } else {
-    tables = context.transaction.Tables();
+    tables = context.transaction->Tables();
   }
-  Store& store = context.transaction.store();
+  Store& store = context.transaction->store();
   return Plan{ColumnsOf(show.kind),
               [&show, &store, tables](const RowSink& out) -> Result<std::string> {
                 for (const DescriptorPtr& table : tables) {

@@ -32,7 +32,7 @@ Result<Split> SplitAt(const Key& key, const Descriptor& table, const std::stop_t
 }  // namespace
 
 Result<Plan> PlanSplit(const sql::ast::SplitTable& split, Context& context) {
-  TM_ASSIGN(const DescriptorPtr table, context.transaction.Table(split.name));
+  TM_ASSIGN(const DescriptorPtr table, context.transaction->Table(split.name));
   sql::Binder binder(context.environment);
   std::vector<Key> keys;
   for (const std::vector<sql::ast::Expr>& values : split.keys) {
@@ -51,7 +51,7 @@ Result<Plan> PlanSplit(const sql::ast::SplitTable& split, Context& context) {
       .run = [&context, table, keys = std::move(keys)](const RowSink&) -> Result<std::string> {
         for (const Key& key : keys) {
           TM_ASSIGN(Split at, SplitAt(key, *table, context.stop));
-          context.transaction.AddSplit(*table, std::move(at));
+          context.transaction->AddSplit(*table, std::move(at));
         }
         return std::string("ALTER TABLE");
       }};

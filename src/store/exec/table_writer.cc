@@ -57,9 +57,9 @@ Result<std::vector<size_t>> FindColumns(const Descriptor& table,
 TableWriter::TableWriter(Context& context, DescriptorPtr table)
     : context_(context),
       table_(std::move(table)),
-      finder_(context.transaction, *table_),
+      finder_(*context.transaction, *table_),
       defaults_(table_->columns.size()),
-      moved_memory_(context.transaction.store().sql_memory()) {}
+      moved_memory_(context.memory) {}
 
 Result<std::optional<sql::Expr>> TableWriter::BindValue(sql::Binder& binder,
                                                         const sql::ast::Expr& value,
@@ -91,7 +91,7 @@ Result<sql::Value> TableWriter::DefaultOf(size_t position) {
   const ColumnDescriptor& column = table_->columns[position];
   if (column.sequence_id != 0) {
     TM_ASSIGN(const int64_t next,
-              context_.transaction.store().sequences().Next(column.sequence_id));
+              context_.transaction->store().sequences().Next(column.sequence_id));
     return CheckInteger(next, column.type.scalar);
   }
   if (column.parsed_default == nullptr) return sql::Value();
@@ -158,7 +158,7 @@ Status TableWriter::InsertAbsent(const std::string& key, std::span<const sql::Va
 
 Status TableWriter::Add(const std::string& key, std::string cells) {
   // A feed would show the row under a new key, with no delete of the old one.
-  const Transaction::Writes& writes = context_.transaction.writes();
+  const Transaction::Writes& writes = context_.transaction->writes();
   if (const auto deleted = writes.find(key); deleted != writes.end()) {
     std::vector<Cell> decoded(table_->columns.size());
     table_->Decode(cells, decoded);
@@ -167,7 +167,7 @@ Status TableWriter::Add(const std::string& key, std::string cells) {
                    "delete the row in one transaction, and insert it in the next");
     }
   }
-  return context_.transaction.Put(*table_, key, {.cells = std::move(cells)});
+  return context_.transaction->Put(*table_, key, {.cells = std::move(cells)});
 }
 
 Status TableWriter::Update(const TableReader& old, const Assignments& assignments,
@@ -196,7 +196,7 @@ Status TableWriter::Update(const TableReader& old, const Assignments& assignment
   }
   if (write.cells.size() > kRowBytesMax) return TooLarge("row", kRowBytesMax);
   if (write.families == 0) write.families = 1;  // An UPSERT of the key alone still shows in a feed.
-  if (!moves) return context_.transaction.Put(*table_, old.row(), std::move(write));
+  if (!moves) return context_.transaction->Put(*table_, old.row(), std::move(write));
 
   TM_ASSIGN(std::string key, KeyOf(slots));
   TM_TRY(moved_memory_.Add(sizeof moved_[0] + key.size() + write.cells.size()));
@@ -205,7 +205,7 @@ Status TableWriter::Update(const TableReader& old, const Assignments& assignment
 }
 
 Status TableWriter::Delete(const TableReader& old) {
-  return context_.transaction.Put(
+  return context_.transaction->Put(
       *table_, old.row(), {.cells = KeyCells(*table_, old.cells()), .change = Change::kDelete});
 }
 

@@ -5,44 +5,12 @@
 
 #include "feed/sequencer.h"
 #include "support/fakes.h"
-#include "support/results.h"
+#include "support/space.h"
 
 namespace tidemark {
 namespace {
 
 using namespace std::chrono_literals;
-
-TEST(Buffer, HoldsNoMoreThanItsMonitorAllowsUntilAnEventIsDestroyed) {
-  std::stop_source no_waiting;
-  no_waiting.request_stop();
-  Monitor memory(64 * kKiB);
-  Buffer buffer(memory);
-  const auto push = [&] { return buffer.Push({Inserts(1, 0, 100)}, no_waiting.get_token()); };
-
-  size_t events = 0;
-  while (events < 1000 && push()) ++events;
-  EXPECT_GT(events, 1);
-  EXPECT_LE(events * Inserts(1, 0, 100).capacity_bytes(), 64 * kKiB);
-
-  auto popped = buffer.Pop({});
-  EXPECT_FALSE(push());
-  popped.reset();
-  EXPECT_TRUE(push());
-}
-
-TEST(Buffer, GivesNumberedEventsInOrderAndDrainsAfterClose) {
-  Monitor memory(kMiB);
-  Buffer buffer(memory);
-  for (const int start : {5, 6}) Must(buffer.Push({.progress = Created(start)}, {}));
-  EXPECT_EQ(buffer.Close(), 2);
-  for (const int sequence : {0, 1}) {
-    const BufferedEvent popped = buffer.Pop({}).value();
-    EXPECT_EQ(popped.sequence, sequence);
-    EXPECT_EQ(popped.event.progress.start, Timestamp{5 + sequence});
-  }
-  EXPECT_FALSE(buffer.Pop({}));
-  EXPECT_EQ(memory.used_bytes(), 0);
-}
 
 TEST(Sequencer, HoldsLaterItemsUntilTheNextHasCome) {
   Sequencer<char> sequencer(2);
@@ -90,7 +58,9 @@ class Feed : public testing::Test {
   }
 
   Options options_{.resolved = 0s, .checkpoint_interval = 1h};
-  FeedLimits limits_{.buffer_bytes = 64 * kKiB, .aggregators = 4, .stop_grace = 1h};
+  TestSpace spill_{0, 4 * kMiB};
+  Monitor memory_{64 * kKiB};
+  FeedLimits limits_{.buffer = {&memory_, spill_, 0s}, .aggregators = 4, .stop_grace = 1h};
   Journal journal_;
   std::stop_source stop_;
 };

@@ -52,9 +52,12 @@ class FrontierTest : public testing::Test {
   }
 
   Status Deliver(Duration now, Progress progress, RowBatch rows = {}) {
+    Monitor memory(kMiB);
     Aggregator aggregator(MakeEncoder(options_));
-    return frontier_->Deliver(Must(aggregator.Encode({0, {std::move(rows), std::move(progress)}})),
-                              Instant(now), {});
+    return frontier_->Deliver(
+        Must(aggregator.Encode(
+            {0, Event{std::move(rows), std::move(progress)}, Reservation(memory)})),
+        Instant(now), {});
   }
 
   Options options_{.resolved = 0s, .checkpoint_interval = 10s};

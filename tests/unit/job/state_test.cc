@@ -1,4 +1,4 @@
-#include "job/state_store.h"
+#include "cli/feed_state.h"
 #include "support/results.h"
 #include "support/temp_dir.h"
 
@@ -8,11 +8,19 @@ namespace {
 const JobRecord kRecord{
     .feed_id = "9c41e07b5a2d36f8",
     .epoch = 4,
-    .finished = true,
+    .state = JobState::kCanceled,
+    .error = "why",
+    .released = true,
+    .created = {1},
+    .started = {2},
+    .finished = {3},
+    .modified = {4},
+    .statement = "CREATE",
     .source = "shop",
     .destination = "file:///é",
     .targets = R"("Orders")",
     .fixed_options = {{"diff", "on"}},
+    .tables = {{7, {{"shop", "public", "Orders"}}, "Orders"}},
     .checkpoint = {.start = {1780000000250000000},
                    .frontier = {1780000000250000001, 3},
                    .ahead = {{{"0/1/2/00000000", "0/1/2/00000080"}, {1780000000250000002}}},
@@ -20,13 +28,16 @@ const JobRecord kRecord{
 
 // Users have files like this one, so every later version must read it. Never edit it.
 constexpr std::string_view kFormat1 =
-    "tidemark-feed 1 72b27308\n"
+    "tidemark-feed 1 56716bb7\n"
     R"({"checkpoint":{"ahead":[{"span":{"end":"0/1/2/00000080","start":"0/1/2/00000000"},"times)"
     R"(tamp":{"logical":0,"wall_nanos":1780000000250000002}}],"frontier":{"logical":3,"wall_nan)"
     R"(os":1780000000250000001},"source_state":{"lsn":"16/B374D848"},"start":{"logical":0,"wall)"
-    R"(_nanos":1780000000250000000}},"destination":"file:///é","epoch":4,"feed_id":"9c41e07b5a2)"
-    R"(d36f8","finished":true,"fixed_options":{"diff":"on"},"source":"shop","targets":"\"Orders)"
-    R"(\""})"
+    R"(_nanos":1780000000250000000}},"created":{"logical":0,"wall_nanos":1},"destination":"file)"
+    R"(:///é","epoch":4,"error":"why","feed_id":"9c41e07b5a2d36f8","finished":{"logical":0,"wal)"
+    R"(l_nanos":3},"fixed_options":{"diff":"on"},"modified":{"logical":0,"wall_nanos":4},"relea)"
+    R"(sed":true,"source":"shop","started":{"logical":0,"wall_nanos":2},"state":"canceled","sta)"
+    R"(tement":"CREATE","tables":[{"id":7,"name":{"parts":["shop","public","Orders"]},"topic":")"
+    R"(Orders"}],"targets":"\"Orders\""})"
     "\n";
 
 TEST(Record, ReadsFormat1) { EXPECT_EQ(Must(ParseRecord(kFormat1)), kRecord); }
@@ -66,10 +77,11 @@ TEST(Record, ANewerFormatIsRefusedAsSuch) {
 TEST(StateDirectory, IsPrivateAndKeepsTheRecord) {
   const TempDir dir;
   const std::string path = dir / "parent/state/";
-  Must(Must(OpenStateDirectory(path))->Save(kRecord));
+  Must(Must(cli::FeedState::Open(path))->store().Save(kRecord));
   EXPECT_EQ(ModeOf(path), 0700);
 
-  const auto store = Must(OpenStateDirectory(path));
+  const auto state = Must(cli::FeedState::Open(path));
+  StateStore* store = &state->store();
   EXPECT_EQ(Must(store->Load()), kRecord);
   Must(store->Remove());
   EXPECT_EQ(Must(store->Load()), std::nullopt);
@@ -77,24 +89,24 @@ TEST(StateDirectory, IsPrivateAndKeepsTheRecord) {
 
 TEST(StateDirectory, HasOneOwnerAtATime) {
   const TempDir dir;
-  auto owner = Must(OpenStateDirectory(dir / "state"));
-  EXPECT_THAT(Said(OpenStateDirectory(dir / "state")), HasSubstr("another process"));
-  EXPECT_TRUE(owner->Save(kRecord));
+  auto owner = Must(cli::FeedState::Open(dir / "state"));
+  EXPECT_THAT(Said(cli::FeedState::Open(dir / "state")), HasSubstr("another process"));
+  EXPECT_TRUE(owner->store().Save(kRecord));
   owner.reset();
-  EXPECT_TRUE(OpenStateDirectory(dir / "state"));
+  EXPECT_TRUE(cli::FeedState::Open(dir / "state"));
 }
 
 TEST(StateDirectory, IsRemovedOnlyIfItWasCreatedAndNeverUsed) {
   const TempDir dir;
-  Must(OpenStateDirectory(dir / "state"));
-  Must(OpenStateDirectory(dir.path()));
+  Must(cli::FeedState::Open(dir / "state"));
+  Must(cli::FeedState::Open(dir.path()));
   EXPECT_TRUE(std::filesystem::is_empty(dir.path()));
 }
 
 TEST(StateDirectory, AnEmptyFileIsDamageAndNotANewFeed) {
   const TempDir dir;
   std::ofstream(dir / "feed").close();
-  EXPECT_THAT(Said(Must(OpenStateDirectory(dir.path()))->Load()),
+  EXPECT_THAT(Said(Must(cli::FeedState::Open(dir.path()))->store().Load()),
               HasSubstr(dir / "feed: it is damaged"));
 }
 

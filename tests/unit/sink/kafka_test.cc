@@ -5,6 +5,7 @@
 #include "sink/kafka/kafka_sink.h"
 #include "support/results.h"
 #include "support/rows.h"
+#include "support/space.h"
 
 namespace tidemark::kafka {
 namespace {
@@ -124,7 +125,7 @@ class KafkaFaults : public testing::Test {
     // The mock never answers a request for a topic's settings; the timeout cuts that wait short.
     const std::string uri = std::string("kafka://") + rd_kafka_mock_cluster_bootstraps(cluster_) +
                             "?kafka.socket.timeout.ms=300&kafka.retry.backoff.ms=1";
-    sink_ = Must(OpenKafkaSink(Must(Uri::Parse(uri)), {}, {}));
+    sink_ = Must(OpenKafkaSink(Must(Uri::Parse(uri)), {.memory = &memory_}, {}));
     Must(sink_->Start({"feed", 1, {"orders"}}, {}));
   }
 
@@ -150,6 +151,7 @@ class KafkaFaults : public testing::Test {
   const TableVersion orders_ = MakeTable("orders", {"id"});
   std::unique_ptr<rd_kafka_t, void (*)(rd_kafka_t*)> host_{nullptr, rd_kafka_destroy};
   rd_kafka_mock_cluster_t* cluster_ = nullptr;
+  Monitor memory_{256 * kKiB};
   std::unique_ptr<Sink> sink_;
 };
 
@@ -166,6 +168,26 @@ TEST_F(KafkaFaults, ALastingErrorFailsEveryLaterFlushAndNamesTheRow) {
   EXPECT_THAT(error.cause, HasSubstr("key [7] on topic orders"));
   EXPECT_EQ(error.retry, Retry::kAfterRemedy);
   EXPECT_FALSE(sink_->Flush({}));
+}
+
+TEST_F(KafkaFaults, TheProducersQueueIsChargedAndBounded) {
+  Must(EmitAndFlush(Texts(2000, "[1]")));
+  EXPECT_EQ(MessagesInTopic(), 2000);
+  EXPECT_EQ(memory_.used_bytes(), 0);
+
+  ASSERT_EQ(rd_kafka_mock_broker_set_down(cluster_, 1), 0);
+  MessageBatch batch;
+  AddMessage(batch, orders_, "[1]", std::string(10 * kKiB, 'x'));
+  int accepted = 0;
+  while (accepted < 100 && sink_->Emit(batch, NoWaiting())) ++accepted;
+  EXPECT_GE(accepted, 15);
+  EXPECT_LE(accepted, 25);
+  EXPECT_GE(memory_.used_bytes(), accepted * 10 * kKiB);
+}
+
+TEST_F(KafkaFaults, AMessageLargerThanTheBudgetPassesAlone) {
+  Must(EmitAndFlush({"[1]", std::string(600 * kKiB, '2'), "[3]"}));
+  EXPECT_EQ(MessagesInTopic(), 3);
 }
 
 TEST_F(KafkaFaults, AStopEndsTheWaitForADeadBroker) {

@@ -91,15 +91,16 @@ TEST(FileNamer, NamesSortInTheOrderOfWritingAcrossRestarts) {
   });
 }
 
-Result<std::unique_ptr<Sink>> Open(const std::string& uri, size_t memory_bytes = 16 * kMiB) {
+Result<std::unique_ptr<Sink>> Open(const std::string& uri, Monitor* memory = nullptr) {
+  static Monitor unused(0);
   TM_ASSIGN(const SinkChoice choice, ChooseSink(uri));
-  return choice.open(choice.uri, {.memory_bytes = memory_bytes}, {});
+  return choice.open(choice.uri, {.memory = memory != nullptr ? memory : &unused}, {});
 }
 
 class FileSink : public testing::Test {
  protected:
   void Start(const std::string& query = "", size_t memory_bytes = 16 * kMiB) {
-    sink_ = Must(Open("file://" + dir_.path() + query, memory_bytes));
+    sink_ = Must(Open("file://" + dir_.path() + query, &memory_.emplace(memory_bytes)));
     Must(sink_->Start(kRun, {}));
     sink_->SetLowerBound(kTime);
   }
@@ -117,6 +118,7 @@ class FileSink : public testing::Test {
   }
 
   const TempDir dir_;
+  std::optional<Monitor> memory_;
   std::unique_ptr<Sink> sink_;
 };
 
@@ -184,9 +186,14 @@ TEST_F(FileSink, ALargeFileAppearsWholeOrNotAtAll) {
 }
 
 TEST_F(FileSink, PublishesEarlyRatherThanExceedItsMemory) {
-  Start("", 100);
-  Emit(kOrders, {std::string(101, 'x')});
-  EXPECT_EQ(dir_.Read().size(), 1);
+  Start("", 600 * kKiB);
+  Emit(kOrders, {std::string(200 * kKiB, 'x')});
+  EXPECT_THAT(dir_.Read(), IsEmpty());
+  EXPECT_GE(memory_->used_bytes(), 200 * kKiB);
+  const TableVersion items = MakeTable("items", {"id"}, 2);
+  Emit(items, {std::string(200 * kKiB, 'y')});
+  EXPECT_EQ(dir_.Read().size(), 2);
+  EXPECT_EQ(memory_->used_bytes(), 0);
 }
 
 TEST_F(FileSink, OpeningChangesNothingAndNamesThePlaceOneWay) {

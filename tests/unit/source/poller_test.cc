@@ -57,7 +57,8 @@ class Consumer final : public EventWriter {
     LeaseManager leases(store_->catalog(),
                         {{store_->catalog().Named("t", hold.timestamp())->id, "t"}});
     Poller poller(*store_, leases, from, true, {piece_bytes}, *this);
-    if (from.frontier.is_zero()) TM_TRY(poller.Scan(start_, {}));
+    ScanProgress progress;
+    if (from.frontier.is_zero()) TM_TRY(poller.Scan(start_, progress, {}));
     return poller.Poll(store_.Now(), {});
   }
 

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <random>
 
 #include "base/text.h"
 #include "support/property.h"
 #include "support/results.h"
 #include "support/rows.h"
+#include "support/space.h"
 
 namespace tidemark {
 namespace {
@@ -27,20 +29,23 @@ std::string Describe(Operation operation, const Texts& cells, const Texts& befor
          (before.empty() ? "" : " was " + Join(before, ","));
 }
 
-Texts Merged(const TransactionMerger& merger) {
+Texts Merged(TransactionMerger& merger) {
   Texts rows;
   RowReader reader;
-  Must(merger.ForEachPacked([&](std::string_view packed) {
-    const Row& row = reader.Unpack(packed);
-    EXPECT_EQ(row.timestamp, Timestamp{7});
-    rows.push_back(Describe(row.operation, TextsOf(row.cells), TextsOf(row.before)));
-    return Status();
-  }));
+  Must(merger.ForEachPacked(
+      [&](std::string_view packed) {
+        const Row& row = reader.Unpack(packed);
+        EXPECT_EQ(row.timestamp, Timestamp{7});
+        rows.push_back(Describe(row.operation, TextsOf(row.cells), TextsOf(row.before)));
+        return Status();
+      },
+      {}));
   return rows;
 }
 
 TEST(TransactionMerger, KeepsTheFirstBeforeAndTheLastState) {
-  TransactionMerger merger(1 << 20, true);
+  TestSpace space;
+  TransactionMerger merger({space, space}, true);
   Must(Add(merger, kUpdate, {"1", "a", "x"}, {"1", "b", "x"}));
   Must(Add(merger, kInsert, {}, {"2", "n", "y"}));
   Must(Add(merger, kUpdate, {"1", "b", "x"}, {"1", "c", "x"}));
@@ -48,7 +53,8 @@ TEST(TransactionMerger, KeepsTheFirstBeforeAndTheLastState) {
 }
 
 TEST(TransactionMerger, AKeyUpdateIsADeleteAndAnInsert) {
-  TransactionMerger merger(1 << 20, true);
+  TestSpace space;
+  TransactionMerger merger({space, space}, true);
   Must(Add(merger, kUpdate, {"1", "a", "x"}, {"2", "a", "?"}));
   EXPECT_THAT(Merged(merger), ElementsAre("delete 1,NULL,NULL was 1,a,x", "insert 2,a,x"));
   EXPECT_TRUE(merger.has_key_update());
@@ -56,7 +62,8 @@ TEST(TransactionMerger, AKeyUpdateIsADeleteAndAnInsert) {
 }
 
 TEST(TransactionMerger, AnUnchangedLargeKeyComesFromTheOldRow) {
-  TransactionMerger merger(1 << 20, false);
+  TestSpace space;
+  TransactionMerger merger({space, space}, false);
   Must(Add(merger, kUpdate, {"1", "?", "?"}, {"?", "a", "x"}));
   EXPECT_THAT(Merged(merger), ElementsAre("update 1,a,x"));
   EXPECT_FALSE(merger.has_key_update());
@@ -66,7 +73,8 @@ TEST(TransactionMerger, TellsKeysApartByTableAndByColumn) {
   TableVersion pairs = MakeTable("pairs", {"a", "b"}, 2);
   pairs.key = {0, 1};
   const TableVersion other = MakeTable("other", {"id"}, 3);
-  TransactionMerger merger(1 << 20, false);
+  TestSpace space;
+  TransactionMerger merger({space, space}, false);
   Must(Add(merger, kUpdate, {}, {"1", "23"}, pairs));
   Must(Add(merger, kUpdate, {}, {"12", "3"}, pairs));
   Must(Add(merger, kUpdate, {}, {"1"}, other));
@@ -78,7 +86,8 @@ TEST(TransactionMerger, TellsKeysApartByTableAndByColumn) {
 TEST(TransactionMerger, FillsCellsByNameAndTypeAcrossAVersionChange) {
   TableVersion altered = MakeTable("orders", {"id", "note", "added", "item"}, 1, 2);
   altered.columns[3].type_oid = 17;
-  TransactionMerger merger(1 << 20, false);
+  TestSpace space;
+  TransactionMerger merger({space, space}, false);
   Must(Add(merger, kInsert, {}, {"1", "a", "x"}));
   Must(Add(merger, kUpdate, {}, {"1", "?", "?", "?"}, altered));
   EXPECT_THAT(Merged(merger), ElementsAre("insert 1,x,?,?"));
@@ -87,29 +96,72 @@ TEST(TransactionMerger, FillsCellsByNameAndTypeAcrossAVersionChange) {
 
 TEST(TransactionMerger, TheFirstBeforeKeepsItsOwnVersion) {
   const TableVersion narrowed = MakeTable("orders", {"id", "item"}, 1, 2);
-  TransactionMerger merger(1 << 20, true);
+  TestSpace space;
+  TransactionMerger merger({space, space}, true);
   Must(Add(merger, kUpdate, {"1", "a", "x"}, {"1", "b", "x"}));
   Must(Add(merger, kUpdate, {"1", "b"}, {"1", "c"}, narrowed));
   EXPECT_THAT(Merged(merger), ElementsAre("update 1,c was 1,a,x"));
 }
 
-TEST(TransactionMerger, StopsAtItsLimitAndNamesIt) {
-  TransactionMerger merger(64 << 10, false);
+TEST(TransactionMerger, StopsAtTheDisksLimitAndNamesIt) {
+  TestSpace space(0, 256 * kKiB);
+  TransactionMerger merger({space, space}, false);
   const std::string kilobyte(1024, 'x');
   Status status;
   int rows = 0;
-  while (status && rows < 100) {
+  while (status && rows < 1000) {
     status = Add(merger, kInsert, {}, {std::to_string(++rows), kilobyte, ""});
   }
-  EXPECT_GT(rows, 50);
-  EXPECT_LE(rows, 64);
-  for (const char* part : {"orders", "64KB", "--max-memory"}) {
+  EXPECT_GT(rows, 150);
+  for (const char* part : {"transaction", "256KB", "--max-disk"}) {
     EXPECT_THAT(Said(status), HasSubstr(part));
   }
   EXPECT_EQ(ErrorOf(status).retry, Retry::kAfterRemedy);
+}
 
-  merger.Clear();
-  EXPECT_TRUE(Add(merger, kInsert, {}, {"1", kilobyte, ""}));
+// With no memory at all, the log, both sorts and the places are on disk.
+TEST(TransactionMerger, MergesOnDiskAsInMemory) {
+  for (const bool diff : {false, true}) {
+    std::vector<Texts> outcomes;
+    for (const size_t memory_bytes : {size_t{0}, 64 * kMiB}) {
+      TestSpace space(memory_bytes);
+      TransactionMerger merger({space, space}, diff);
+      std::minstd_rand dice(5);
+      std::map<std::string, std::string> rows;
+      for (int step = 0; step < 15000; ++step) {
+        const std::string key = std::to_string(dice() % 3000);
+        const std::string target = std::to_string(dice() % 3000);
+        const std::string value = std::to_string(step);
+        const Texts old_tuple{key, rows[key], "?"};
+        if (rows[key].empty()) {
+          Must(Add(merger, kInsert, {}, {key, rows[key] = value, "large " + value}));
+        } else if (dice() % 9 == 0) {
+          Must(Add(merger, kDelete, old_tuple, {}));
+          rows[key] = "";
+        } else {
+          const std::string& moved = rows[target].empty() ? target : key;
+          rows[key] = "";
+          Must(Add(merger, kUpdate, old_tuple, {moved, rows[moved] = value, "?"}));
+        }
+        ASSERT_LE(space.memory.used_bytes(), memory_bytes + 64 * kKiB);
+      }
+      outcomes.push_back(Merged(merger));
+      EXPECT_EQ(space.disk.used_bytes() > 0, memory_bytes == 0);
+      merger.Clear();
+      EXPECT_THAT(space.Files(), IsEmpty());
+    }
+    EXPECT_GT(outcomes[0].size(), 2900);
+    EXPECT_EQ(outcomes[0], outcomes[1]);
+    EXPECT_THAT(outcomes[0], testing::Each(Not(HasSubstr("?"))));
+  }
+}
+
+TEST(TransactionMerger, AStopEndsTheMerge) {
+  TestSpace space;
+  TransactionMerger merger({space, space}, false);
+  for (const char* key : {"1", "2"}) Must(Add(merger, kUpdate, {}, {key, "a", "x"}));
+  const auto visit = [](std::string_view) { return Status(); };
+  EXPECT_TRUE(ErrorOf(merger.ForEachPacked(visit, NoWaiting())).stopped());
 }
 
 // A table that takes random statements and logs them as PostgreSQL would. What the merger must
@@ -192,7 +244,8 @@ class Model {
 };
 
 TEST(TransactionMerger, AKeyThatDidNotExistBeforeIsAnInsert) {
-  TransactionMerger merger(1 << 20, true);
+  TestSpace space;
+  TransactionMerger merger({space, space}, true);
   Must(Add(merger, kInsert, {}, {"1", "a", "x"}));
   Must(Add(merger, kDelete, {"1", "a", "x"}, {}));
   Must(Add(merger, kInsert, {}, {"1", "b", "y"}));
@@ -203,7 +256,8 @@ TEST(TransactionMerger, AgreesWithAModel) {
   ForAll([] {
     const bool diff = DrawBool();
     const bool full_identity = diff || DrawBool();
-    TransactionMerger merger(1 << 20, diff);
+    TestSpace space;
+    TransactionMerger merger({space, space}, diff);
     for (int transaction = 0; transaction < 2; ++transaction) {
       Model model(merger, full_identity);
       for (int steps = Draw(0, 14); steps > 0; --steps) model.Step();

@@ -1,5 +1,6 @@
 #include "sql/statement.h"
 
+#include "base/uri.h"
 #include "sql/lexer.h"
 #include "support/property.h"
 #include "support/results.h"
@@ -17,6 +18,33 @@ std::vector<std::string> SettingsOf(const std::string& sql) {
     settings.push_back(value ? name + "=" + *value : name);
   }
   return settings;
+}
+
+TEST(Statement, IsDescribedAsCockroachDbDoesAndWithNoSecret) {
+  const std::string description =
+      Must(
+          ParseCreateChangefeed(
+              R"(CREATE CHANGEFEED FOR a, s."B" INTO 'kafka://h?topic_prefix=p&sasl_password=x&new=y' WITH resolved='1s', diff)"))
+          .Description();
+  EXPECT_EQ(description, R"(CREATE CHANGEFEED FOR TABLE a, TABLE s."B" INTO )"
+                         "'kafka://h?topic_prefix=p&sasl_password=redacted&new=redacted' "
+                         "WITH OPTIONS (diff, resolved = '1s')");
+  EXPECT_EQ(Must(ParseCreateChangefeed(description)).Description(), description);
+  EXPECT_EQ(RedactUri("x://u:a@b/c@h:1/d"), "x://u:redacted@h:1/d");
+  EXPECT_EQ(RedactUri("file:///a:b@c"), "file:///a:b@c");
+}
+
+TEST(Statement, ReadsTheClausesOfAnAlteration) {
+  const AlterChangefeed alter = Must(ParseAlterChangefeed(
+      "ALTER CHANGEFEED 7 ADD a, TABLE s.b WITH initial_scan DROP c ADD d WITH initial_scan='NO' "
+      "SET diff, sink = 'null://', resolved='1s' UNSET updated, diff ADD e"));
+  std::string seen;
+  for (const auto& [name, scans] : alter.add) seen += name.ToString() + (scans ? "+ " : " ");
+  for (const auto& [option, unsets] : alter.settings)
+    seen += (unsets ? "-" : "") + option.name + " ";
+  EXPECT_EQ(seen, "a+ s.b+ d e diff resolved -updated -diff ");
+  EXPECT_EQ(alter.drop, Names{{{"c"}}});
+  EXPECT_EQ(alter.sink_uri, "null://");
 }
 
 TEST(Statement, ReadsTargetsSinkAndOptions) {

@@ -105,9 +105,15 @@ class FakeSource final : public Source {
     TM_TRY(journal_.Note("connect", stop));
     return identity_;
   }
-  Result<Texts> Prepare(const Checkpoint& from, const std::stop_token& stop) override {
+  Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
+                                         const std::stop_token& stop) override {
     TM_TRY(journal_.Note("prepare " + Short(from.frontier), stop));
-    return Texts{"orders"};
+    return std::vector<FeedTable>{{1, {{"shop", "public", "orders"}}, "orders"}};
+  }
+  Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& /*change*/,
+                              const std::stop_token& stop) override {
+    TM_TRY(journal_.Note("retarget", stop));
+    return from;
   }
   Span Watched() const override { return kEverything; }
   Status Run(EventWriter& out, const std::stop_token& stop) override {

@@ -69,7 +69,8 @@ Result<TestStore::Rows> TestTransaction::Try(const std::string& script) {
   TestStore::Rows rows;
   for (const sql::ast::Statement& statement : statements) {
     store::Context context{
-        state_->transaction,
+        &state_->transaction,
+        state_->transaction.store().sql_memory(),
         {.now = state_->transaction.snapshot(), .parameters = {{}, sql::Values()}}};
     TM_ASSIGN(const store::Plan plan,
               MakePlan(std::get<sql::ast::TableStatement>(statement), context));

@@ -1,0 +1,112 @@
+#include "base/sorter.h"
+
+#include <algorithm>
+
+#include "base/wire.h"
+
+namespace tidemark {
+namespace {
+
+constexpr size_t kStepBytes = 64 * kKiB;
+constexpr size_t kRunBytesMax = 64 * kMiB;  // A stop has to wait for the sort of one run.
+constexpr size_t kRunsMergedMax = 64;
+
+constexpr auto kComesLater = [](const auto* left, const auto* right) {
+  return left->record > right->record;
+};
+
+}  // namespace
+
+Status Sorter::Add(std::string_view record) {
+  uint64_t prefix = 0;
+  for (size_t at = 0; at < sizeof prefix; ++at) {
+    prefix = prefix << 8 | (at < record.size() ? static_cast<uint8_t>(record[at]) : 0);
+  }
+  slots_.push_back(
+      {prefix, static_cast<uint32_t>(records_.size()), static_cast<uint32_t>(record.size())});
+  records_.Append(record);
+  const size_t bytes = records_.size() + slots_.capacity() * sizeof(Slot);
+  if (bytes <= memory_.bytes()) return {};
+  if (bytes < kRunBytesMax && memory_.TryResize(bytes + kStepBytes)) return {};
+  memory_.Resize(bytes + kStepBytes);
+  return bytes < kStepBytes ? Status() : WriteRun();
+}
+
+Status Sorter::Finish() {
+  if (runs_.empty()) {
+    SortSlots();
+    return {};
+  }
+  TM_TRY(WriteRun());
+  while (runs_.size() > kRunsMergedMax) {
+    TM_TRY(OpenOldestRuns());
+    const uint64_t start = spool_.size();
+    while (true) {
+      TM_ASSIGN(const auto record, Next());
+      if (!record) break;
+      TM_TRY(Write(*record));
+    }
+    runs_.push_back({start, spool_.size()});
+  }
+  return OpenOldestRuns();
+}
+
+Result<std::optional<std::string_view>> Sorter::Next() {
+  using Record = std::optional<std::string_view>;
+  if (stop_.stop_requested()) return Stopped();
+  if (next_slot_ < slots_.size()) return Record(RecordOf(slots_[next_slot_++]));
+  if (current_ != nullptr) TM_TRY(Advance(*std::exchange(current_, nullptr)));
+  if (heap_.empty()) return Record();
+  std::ranges::pop_heap(heap_, kComesLater);
+  current_ = heap_.back();
+  heap_.pop_back();
+  return Record(current_->record);
+}
+
+void Sorter::SortSlots() {
+  std::ranges::sort(slots_, [this](const Slot& left, const Slot& right) {
+    return left.prefix != right.prefix ? left.prefix < right.prefix
+                                       : RecordOf(left) < RecordOf(right);
+  });
+}
+
+Status Sorter::WriteRun() {
+  SortSlots();
+  const Bytes records = std::exchange(records_, {});
+  const std::vector<Slot> slots = std::exchange(slots_, {});
+  const uint64_t start = spool_.size();
+  for (const Slot& slot : slots) TM_TRY(Write(records.view().substr(slot.offset, slot.size)));
+  runs_.push_back({start, spool_.size()});
+  memory_.Resize(0);
+  return {};
+}
+
+Status Sorter::Write(std::string_view record) {
+  std::string size;
+  AppendBigEndian(static_cast<uint32_t>(record.size()), size);
+  spool_.tail().Append(size);
+  return spool_.Append(record);
+}
+
+Status Sorter::OpenOldestRuns() {
+  cursors_.clear();
+  for (; !runs_.empty() && cursors_.size() < kRunsMergedMax; runs_.pop_front()) {
+    TM_TRY(Advance(cursors_.emplace_back(runs_.front(), Spool::Reader(spool_))));
+  }
+  memory_.Resize(cursors_.size() * Spool::kBlockBytes);
+  return {};
+}
+
+Status Sorter::Advance(Cursor& cursor) {
+  Run& rest = cursor.rest;
+  if (rest.offset == rest.end) return {};
+  TM_ASSIGN(const std::string_view header, cursor.reader.Read(rest.offset, sizeof(uint32_t)));
+  const auto size = WireReader(header).Read<uint32_t>();
+  TM_ASSIGN(cursor.record, cursor.reader.Read(rest.offset + sizeof size, size));
+  rest.offset += sizeof size + size;
+  heap_.push_back(&cursor);
+  std::ranges::push_heap(heap_, kComesLater);
+  return {};
+}
+
+}  // namespace tidemark

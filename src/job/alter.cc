@@ -1,0 +1,121 @@
+#include "job/alter.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "sql/sqlstate.h"
+
+namespace tidemark {
+namespace {
+
+// They say where the feed starts or ends, or what its topics are called.
+constexpr auto kUnalterable = std::to_array<std::string_view>(
+    {"cursor", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
+     "no_initial_scan", "publication", "slot"});
+
+Result<CreateChangefeed> WithSettings(CreateChangefeed statement,
+                                      const AlterChangefeed& alteration) {
+  for (const auto& [option, unsets] : alteration.settings) {
+    if (std::ranges::count(kUnalterable, option.name) != 0) {
+      return SqlError(sqlstate::kUnsupported, fmt::format("{} cannot be altered", option.name),
+                      "create a new feed; to scan a table again, write DROP t ADD t WITH "
+                      "initial_scan='yes'");
+    }
+    const std::string& name = option.name;
+    std::erase_if(statement.options, [&](const OptionSetting& old) { return old.name == name; });
+    if (!unsets) statement.options.push_back(option);
+  }
+  if (alteration.sink_uri) statement.sink_uri = alteration.sink_uri;
+  return statement;
+}
+
+// A name alone means the one table of that name, or else the one in public.
+Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>& tables) {
+  std::vector<const FeedTable*> matches;
+  std::vector<std::string> watched;
+  for (const FeedTable& table : tables) {
+    const auto& parts = table.name.parts;
+    watched.push_back(table.name.ToString());
+    if (std::equal(name.parts.rbegin(), name.parts.rend(), parts.rbegin())) {
+      matches.push_back(&table);
+    }
+  }
+  if (matches.size() > 1) {
+    std::erase_if(matches, [](const FeedTable* table) { return table->name.parts[1] != "public"; });
+  }
+  if (matches.size() == 1) return matches.front()->id;
+  return SqlError(sqlstate::kUnknownTable,
+                  fmt::format("{} does not name one of the feed's tables", name.ToString()),
+                  "it watches " + Abbreviate(Join(watched, ", "), 500));
+}
+
+Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, const JobSpec& spec,
+                                  const JobRecord& record) {
+  if (spec.options.initial_scan == InitialScan::kOnly) {
+    return SqlError(sqlstate::kUnsupported,
+                    "a feed with initial_scan='only' reads one snapshot of a fixed set of tables",
+                    "create a new feed");
+  }
+  Retargeting change{.add = alteration.add};
+  for (const TableName& name : alteration.drop) {
+    TM_ASSIGN(const uint32_t id, FindWatched(name, record.tables));
+    change.drop.insert(id);
+  }
+  if (change.add.empty() && change.drop.size() == record.tables.size()) {
+    return SqlError(sqlstate::kBadParameterValue, "a feed cannot drop its last table",
+                    "end it with CANCEL JOB");
+  }
+  return change;
+}
+
+}  // namespace
+
+Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
+                                const Specify& specify, JobParts& parts,
+                                const std::stop_token& stop) {
+  TM_ASSIGN(CreateChangefeed statement, WithSettings(current.statement, alteration));
+  TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
+  if (spec.sink.sink_class != current.sink.sink_class) {
+    return SqlError(sqlstate::kUnsupported, "a feed cannot change its kind of sink",
+                    "create a new feed");
+  }
+  JobRecord next = *parts.ledger.record();
+  std::optional<Retargeting> change;
+  if (!alteration.add.empty() || !alteration.drop.empty()) {
+    TM_ASSIGN(change, RetargetingOf(alteration, spec, next));
+  } else if (spec.options.diff && !current.options.diff &&
+             spec.options.initial_scan != InitialScan::kOnly) {
+    change.emplace();  // The source checks the tables against the new options.
+  }
+
+  // A sink or a source that is down stands in the way only of what concerns it.
+  std::unique_ptr<Source> source;
+  std::unique_ptr<Sink> sink;
+  if (alteration.sink_uri) next.destination.clear();
+  if (alteration.sink_uri || spec.options.kafka_sink_config != current.options.kafka_sink_config) {
+    TM_ASSIGN(sink, parts.OpenSink(spec, next, stop));
+  }
+  if (change) {
+    TM_ASSIGN(source, parts.Connect(spec, next, true, stop));
+    TM_ASSIGN(next.checkpoint, source->Retarget(next.checkpoint, *change, stop));
+    TM_ASSIGN(next.tables, source->Prepare(next.checkpoint, stop));
+    spec.statement.targets.clear();
+    for (const FeedTable& table : next.tables) spec.statement.targets.push_back(table.name);
+  }
+  next.targets.clear();
+  TM_TRY(spec.Claim(next));
+  TM_TRY(parts.ledger.Update([&](JobRecord& record) -> Status {
+    if (record.has_ended()) return SqlError(sqlstate::kWrongState, "the job has been canceled");
+    next.state = record.state;
+    next.error = record.error;
+    next.modified = Timestamp::Now();
+    record = next;
+    return {};
+  }));
+  if (source != nullptr) source->Narrow();
+  return spec;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "job/attempts.h"
+
+namespace tidemark {
+
+using Specify = std::function<Result<JobSpec>(CreateChangefeed statement)>;
+
+// Checks `alteration` against the sink and the source, and saves all of it or none. The feed
+// exists, and is not running. Returns what it is from now on.
+Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
+                                const Specify& specify, JobParts& parts,
+                                const std::stop_token& stop);
+
+}  // namespace tidemark

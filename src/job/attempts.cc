@@ -1,0 +1,162 @@
+#include "job/attempts.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/contained.h"
+#include "base/log.h"
+#include "base/wait.h"
+#include "feed/feed.h"
+#include "job/backoff.h"
+
+namespace tidemark {
+namespace {
+
+constexpr Duration kLastCheckpointGrace = std::chrono::milliseconds(2500);
+
+OnTrouble Reporter(Health& health) {
+  return [&health, context = LogContext()](const Error& error) {
+    SetLogContext(context);
+    LogWarning(error);
+    health.Note(error);
+  };
+}
+
+class Attempts {
+ public:
+  Attempts(const JobSpec& spec, JobParts& parts, const std::function<Status()>& on_created,
+           std::stop_token stop)
+      : spec_(spec),
+        parts_(parts),
+        on_created_(on_created),
+        stop_(std::move(stop)),
+        started_(spec.kind == JobKind::kServed && parts.ledger.record()->exists_at_source()) {}
+
+  JobEnd Run() {
+    while (true) {
+      Status status = Contained([this] { return Attempt(); });
+      if (status || status.error().retry != Retry::kWithBackoff || !started_) {
+        return {std::move(status), started_};
+      }
+      Error& error = status.error();
+      if (!spec_.is_durable()) {
+        error.remedy =
+            "this feed keeps no state, so it cannot go on without a gap; tidemark run, "
+            "or a job with INTO, can";
+        return {error, true};
+      }
+      parts_.health.Note(error);
+      const Duration pause = backoff_.Next();
+      LogWarning(
+          error.In(fmt::format("{}retrying in {:.1f}s",
+                               error.kind == ErrorKind::kDiskFull ? "paused by a full disk, " : "",
+                               std::chrono::duration<double>(pause).count())));
+      if (!Sleep(pause, stop_)) return {Stopped(), true};
+    }
+  }
+
+ private:
+  Status Attempt() {
+    JobRecord seen = *parts_.ledger.record();
+    const Checkpoint& from = seen.checkpoint;
+    // The source outlives the sink, which holds its table versions.
+    TM_ASSIGN(const auto source, parts_.Connect(spec_, seen, !started_, stop_));
+    TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop_));
+    TM_ASSIGN(const auto sink, parts_.OpenSink(spec_, seen, stop_));
+    SinkRun run{seen.feed_id, seen.epoch + 1};
+    for (const FeedTable& table : tables) run.topics.push_back(table.topic);
+    TM_TRY(sink->Start(run, stop_));
+    // This also saves a new feed's id, and with it the names of all that it is about to create.
+    TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
+      record.epoch = run.epoch;
+      record.started = Timestamp::Now();
+      record.source = seen.source;
+      record.destination = seen.destination;
+      record.tables = tables;
+      return Status();
+    }));
+
+    if (seen.exists_at_source()) {
+      started_ = true;
+      LogInfo("resuming feed {} {}", seen.feed_id,
+              from.frontier.is_zero() ? "from its start" : "after " + from.frontier.ToReadable());
+    }
+    FeedLimits limits{.buffer = parts_.budgets.buffer(),
+                      .aggregators = std::clamp(std::thread::hardware_concurrency(), 2U, 4U),
+                      .stop_grace = kLastCheckpointGrace};
+    limits.buffer.on_full = Reporter(parts_.health);
+    return RunFeed(spec_.options, limits, from, *source, *sink,
+                   std::bind_front(&Attempts::Save, this), stop_);
+  }
+
+  Status Save(const Checkpoint& checkpoint) {
+    const auto before = parts_.ledger.record();
+    TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
+      record.checkpoint = checkpoint;
+      record.modified = Timestamp::Now();
+      return Status();
+    }));
+    if (checkpoint.frontier > before->checkpoint.frontier ||
+        checkpoint.ahead != before->checkpoint.ahead) {
+      backoff_.Reset();
+      if (parts_.health.Recover()) LogInfo("the feed is moving again");
+    }
+    if (std::exchange(started_, true)) return {};
+    LogInfo("started feed {} at {}", before->feed_id, checkpoint.start.ToReadable());
+    return on_created_ ? on_created_() : Status();
+  }
+
+  const JobSpec& spec_;
+  JobParts& parts_;
+  const std::function<Status()>& on_created_;
+  const std::stop_token stop_;
+  bool started_;
+  Backoff backoff_;
+};
+
+Result<std::unique_ptr<Source>> ConnectTo(Origin& origin, const SourceRequest& request,
+                                          JobRecord& record, const std::stop_token& stop) {
+  std::unique_ptr<Source> source = origin.MakeSource(request);
+  TM_ASSIGN(const std::string identity, source->Connect(stop));
+  TM_TRY(Claim("source", record.source, identity));
+  return source;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Source>> JobParts::Connect(const JobSpec& spec, JobRecord& record,
+                                                  bool logs_warnings, const std::stop_token& stop) {
+  return ConnectTo(origin,
+                   {record.feed_id, spec.options, spec.is_durable(), spec.statement.targets,
+                    logs_warnings, budgets.transaction(), &scan_progress},
+                   record, stop);
+}
+
+Result<std::unique_ptr<Sink>> JobParts::OpenSink(const JobSpec& spec, JobRecord& record,
+                                                 const std::stop_token& stop) {
+  TM_ASSIGN(auto sink,
+            spec.sink.open(spec.sink.uri, {spec.options, &budgets.sink(), Reporter(health)}, stop));
+  TM_TRY(Claim("sink", record.destination, sink->Destination()));
+  return sink;
+}
+
+JobEnd RunAttempts(const JobSpec& spec, JobParts& parts, const std::function<Status()>& on_created,
+                   const std::stop_token& stop) {
+  return Attempts(spec, parts, on_created, stop).Run();
+}
+
+Status DropAtSource(Origin& origin, JobRecord record, bool is_durable,
+                    const std::stop_token& stop) {
+  if (record.epoch == 0) return {};
+  std::vector<OptionSetting> settings;
+  for (const char* name : {"initial_scan", "slot", "publication"}) {
+    const auto found = record.fixed_options.find(name);
+    if (found != record.fixed_options.end()) settings.push_back({name, found->second});
+  }
+  TM_ASSIGN(const Options options, ResolveOptions(settings, SinkClass::kNull));
+  TM_ASSIGN(const auto source,
+            ConnectTo(origin, {record.feed_id, options, is_durable}, record, stop));
+  return source->Drop(stop);
+}
+
+}  // namespace tidemark

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+
+#include "job/budgets.h"
+#include "job/health.h"
+#include "job/ledger.h"
+#include "job/origin.h"
+#include "job/spec.h"
+
+// What a job does with its source and its sink.
+namespace tidemark {
+
+// What outlasts a job's attempts.
+struct JobParts {
+  Origin& origin;
+  Ledger ledger;
+  JobBudgets budgets;
+  Health health;
+  ScanProgress scan_progress;
+
+  // Each of these claims what it reaches for `record`, or refuses it.
+  Result<std::unique_ptr<Source>> Connect(const JobSpec& spec, JobRecord& record,
+                                          bool logs_warnings, const std::stop_token& stop);
+  Result<std::unique_ptr<Sink>> OpenSink(const JobSpec& spec, JobRecord& record,
+                                         const std::stop_token& stop);
+};
+
+struct JobEnd {
+  Status status;         // Success means that a bounded feed has finished.
+  bool started = false;  // If not, it was refused before it sent anything.
+};
+
+// Creates the feed, or resumes it. A passing fault restarts it from its checkpoint, with backoff.
+// `on_created` follows a new feed's first checkpoint, before any row.
+JobEnd RunAttempts(const JobSpec& spec, JobParts& parts, const std::function<Status()>& on_created,
+                   const std::stop_token& stop);
+
+// Removes what the feed has at its source. It may be repeated.
+Status DropAtSource(Origin& origin, JobRecord record, bool is_durable, const std::stop_token& stop);
+
+}  // namespace tidemark

@@ -1,0 +1,37 @@
+#include "job/budgets.h"
+
+#include <algorithm>
+
+namespace tidemark {
+
+Result<Limits> Limits::Parse(std::string_view max_memory, std::string_view max_disk) {
+  constexpr size_t kMemoryBytesMin = 8 * kMiB;
+  const auto memory = ParseBytes(max_memory);
+  if (!memory) return memory.error().In("--max-memory");
+  const auto disk = ParseBytesOrZero(max_disk);
+  if (!disk) return disk.error().In("--max-disk");
+  if (*memory >= kMemoryBytesMin) return Limits{*memory, *disk};
+  return Error{"--max-memory is too low", "give at least " + FormatBytes(kMemoryBytesMin)};
+}
+
+// The floors let a feed move at a fair speed when stalled ones hold all the memory.
+JobBudgets::JobBudgets(Budgets& process)
+    : directory_(process.directory_),
+      memory_(process.memory_, process.memory_.limit_bytes() / 2),
+      changes_(memory_, memory_.limit_bytes() / 2, 512 * kKiB),
+      sorting_(memory_, memory_.limit_bytes() / 4, 512 * kKiB),
+      // A larger buffer is no faster.
+      buffer_(memory_, std::min(memory_.limit_bytes() / 4, 16 * kMiB), kMiB),
+      spilling_(memory_, 0),  // It holds only the bytes on their way to the disk.
+      sink_(memory_, memory_.limit_bytes() / 4, kMiB),
+      transaction_disk_(process.disk_, process.disk_.limit_bytes()),
+      buffer_disk_(process.buffers_disk_, process.buffers_disk_.limit_bytes()) {}
+
+TransactionSpace JobBudgets::transaction() {
+  return {{&changes_, &transaction_disk_, &directory_},
+          {&sorting_, &transaction_disk_, &directory_}};
+}
+
+BufferSpace JobBudgets::buffer() { return {&buffer_, {&spilling_, &buffer_disk_, &directory_}}; }
+
+}  // namespace tidemark

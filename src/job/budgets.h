@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "feed/buffer.h"
+#include "source/transaction.h"
+
+namespace tidemark {
+
+struct Limits {
+  size_t memory_bytes = 256 * kMiB;
+  size_t disk_bytes = 10240 * kMiB;
+
+  static Result<Limits> Parse(std::string_view max_memory, std::string_view max_disk);
+};
+
+// The roots of a process's two trees of monitors. It outlives its jobs.
+class Budgets {
+ public:
+  Budgets(Limits limits, SpillDirectory directory)
+      : memory_(limits.memory_bytes), disk_(limits.disk_bytes), directory_(std::move(directory)) {}
+
+  const Monitor& memory() const { return memory_; }
+  const Monitor& disk() const { return disk_; }
+
+ private:
+  friend class JobBudgets;
+
+  Monitor memory_;
+  Monitor disk_;
+  // Half, so that no number of dead sinks can keep a transaction from being merged.
+  Monitor buffers_disk_{disk_, disk_.limit_bytes() / 2};
+  const SpillDirectory directory_;
+};
+
+// One job's monitors, and one below those for each stage.
+class JobBudgets {
+ public:
+  explicit JobBudgets(Budgets& process);
+
+  TransactionSpace transaction();
+  BufferSpace buffer();
+  Monitor& sink() { return sink_; }
+
+  size_t memory_bytes() const { return memory_.used_bytes(); }
+  size_t disk_bytes() const { return buffer_disk_.used_bytes() + transaction_disk_.used_bytes(); }
+
+ private:
+  const SpillDirectory& directory_;
+  Monitor memory_;
+  Monitor changes_;
+  Monitor sorting_;
+  Monitor buffer_;
+  Monitor spilling_;
+  Monitor sink_;
+  Monitor transaction_disk_;
+  Monitor buffer_disk_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "base/error.h"
+#include "base/timestamp.h"
+
+namespace tidemark {
+
+struct Trouble {
+  Error error;
+  Timestamp at;
+  bool is_current = true;  // The feed has made no progress since.
+};
+
+// The last thing that went wrong with a job. For any number of threads.
+class Health {
+ public:
+  void Note(const Error& error) {
+    const std::lock_guard lock(mutex_);
+    last_ = {error, Timestamp::Now()};
+  }
+
+  // Returns whether it was in trouble.
+  bool Recover() {
+    const std::lock_guard lock(mutex_);
+    return last_ && std::exchange(last_->is_current, false);
+  }
+
+  std::optional<Trouble> last() const {
+    const std::lock_guard lock(mutex_);
+    return last_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::optional<Trouble> last_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,96 @@
+#include "job/origin.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "source/poller/store_source.h"
+#include "source/postgres/postgres_source.h"
+#include "source/postgres/slot.h"
+
+namespace tidemark {
+namespace {
+
+class PostgresOrigin final : public Origin {
+ public:
+  explicit PostgresOrigin(std::string source) : source_(std::move(source)) {}
+
+  SourceClass source_class() const override { return SourceClass::kPostgres; }
+
+  std::unique_ptr<Source> MakeSource(const SourceRequest& request) override {
+    return pg::MakeSource(ConfigOf(request));
+  }
+
+  std::string SlotOf(const SourceRequest& request) const override {
+    return ConfigOf(request).slot();
+  }
+
+  Gauge MakeGauge(const std::stop_token& stop) override {
+    return [this, stop, kept = std::shared_ptr<pg::Connection>()]() mutable -> Result<Retention> {
+      std::shared_ptr<pg::Connection> connection = std::move(kept);
+      if (connection == nullptr) {
+        TM_ASSIGN(auto opened, pg::Connection::Open(source_, pg::Connection::Mode::kSql, stop));
+        connection = std::make_shared<pg::Connection>(std::move(opened));
+      }
+      Retention retention;
+      TM_ASSIGN(retention.now, connection->ServerTime());
+      TM_ASSIGN(retention.wal_bytes_by_slot, pg::ReadRetainedBytes(*connection));
+      kept = std::move(connection);
+      return retention;
+    };
+  }
+
+ private:
+  pg::Config ConfigOf(const SourceRequest& request) const {
+    constexpr Duration kHeartbeatIntervalMax = std::chrono::seconds(10);
+    const Options& options = request.options;
+    const bool needs_checkpoints = request.is_durable || options.resolved || options.has_limits();
+    return {.source = source_,
+            .feed_id = request.feed_id,
+            .temporary = !request.is_durable,
+            .logs_warnings = request.logs_warnings,
+            .targets = request.targets,
+            .options = options,
+            .transaction_space = request.transaction_space,
+            .scan_progress = request.scan_progress,
+            .heartbeat_interval = needs_checkpoints
+                                      ? std::min(options.checkpoint_interval, kHeartbeatIntervalMax)
+                                      : kHeartbeatIntervalMax};
+  }
+
+  const std::string source_;
+};
+
+class StoreOrigin final : public Origin {
+ public:
+  explicit StoreOrigin(store::Store& store) : store_(store) {}
+
+  SourceClass source_class() const override { return SourceClass::kStore; }
+
+  std::unique_ptr<Source> MakeSource(const SourceRequest& request) override {
+    return poller::MakeSource(store_,
+                              {request.targets,
+                               request.options,
+                               request.is_durable ? request.feed_id : "",
+                               {.threads = std::clamp(std::thread::hardware_concurrency(), 2U, 4U)},
+                               request.scan_progress});
+  }
+
+  Gauge MakeGauge(const std::stop_token& /*stop*/) override {
+    return [] { return Retention{Timestamp::Now()}; };
+  }
+
+ private:
+  store::Store& store_;
+};
+
+}  // namespace
+
+std::unique_ptr<Origin> MakePostgresOrigin(std::string source) {
+  return std::make_unique<PostgresOrigin>(std::move(source));
+}
+
+std::unique_ptr<Origin> MakeStoreOrigin(store::Store& store) {
+  return std::make_unique<StoreOrigin>(store);
+}
+
+}  // namespace tidemark

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "source/source.h"
+#include "source/transaction.h"
+
+namespace tidemark {
+
+namespace store {
+class Store;
+}
+
+// One feed, as its source has to know it.
+struct SourceRequest {
+  std::string feed_id;
+  Options options;
+  bool is_durable = true;
+  // The rest is for a source that is to be prepared, and not just dropped.
+  std::vector<TableName> targets;
+  bool logs_warnings = false;
+  TransactionSpace transaction_space;
+  ScanProgress* scan_progress = nullptr;
+};
+
+// What feeds hold back at their source.
+struct Retention {
+  Timestamp now;  // By the source's clock.
+  std::map<std::string, uint64_t> wal_bytes_by_slot;
+};
+
+// The database that a process's feeds come from. For any number of threads.
+class Origin {
+ public:
+  // For one thread. It may keep a connection between calls.
+  using Gauge = std::function<Result<Retention>()>;
+
+  virtual ~Origin() = default;
+
+  virtual SourceClass source_class() const = 0;
+  // It is not yet connected.
+  virtual std::unique_ptr<Source> MakeSource(const SourceRequest& request) = 0;
+  // Empty if the feed reads through no slot.
+  virtual std::string SlotOf(const SourceRequest& /*request*/) const { return ""; }
+  virtual Gauge MakeGauge(const std::stop_token& stop) = 0;
+};
+
+// `source` is a libpq URI or connection string.
+std::unique_ptr<Origin> MakePostgresOrigin(std::string source);
+// A durable feed's history is protected under its id.
+std::unique_ptr<Origin> MakeStoreOrigin(store::Store& store);
+
+}  // namespace tidemark

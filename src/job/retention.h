@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "sql/options.h"
+
+namespace tidemark {
+
+// What one feed holds back at its source.
+struct Holding {
+  Duration age{};  // Of the oldest change that it still needs.
+  uint64_t wal_bytes = 0;
+  bool is_running = false;
+};
+
+// Decides when a feed has held back too much. It reads no clock, and does nothing by itself.
+class RetentionWatch {
+ public:
+  // How long a feed that is found over a limit has to show that it is catching up.
+  static constexpr Duration kReprieve = std::chrono::seconds(20);
+
+  struct Verdict {
+    std::optional<Error> warning;  // From half of a limit on.
+    bool is_news = false;          // The warning is the first, or has become more urgent.
+    bool gives_up = false;         // The warning is then the reason.
+  };
+
+  Verdict Judge(const Options& options, const Holding& holding, Instant now);
+  // Nobody could look, so the feed may pass a limit unwarned and through no fault of its own.
+  void LoseSight() { has_seen_below_ = false; }
+
+ private:
+  bool IsSpared(double share, bool is_running, Instant now);
+
+  bool has_seen_below_ = false;
+  int warnings_ = 0;
+  std::optional<Instant> spared_until_;
+  double spared_share_ = 0;
+};
+
+}  // namespace tidemark

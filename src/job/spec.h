@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "job/record.h"
+#include "sink/registry.h"
+#include "sql/statement.h"
+
+namespace tidemark {
+
+enum class JobKind : uint8_t {
+  kTransient,   // It keeps no state, so it is never retried, and is dropped however it ends.
+  kForeground,  // A command runs it, and gives the statement again to resume it.
+  kServed,      // A server keeps the statement, and waits for a source or a sink that is down.
+};
+
+// A statement that has been checked, as far as that needs no source and no sink.
+struct JobSpec {
+  CreateChangefeed statement;
+  SinkChoice sink;
+  Options options;
+  JobKind kind = JobKind::kForeground;
+
+  static Result<JobSpec> Of(CreateChangefeed statement, SinkChoice sink, SourceClass source,
+                            JobKind kind);
+
+  bool is_durable() const { return kind != JobKind::kTransient; }
+  // Makes `record` this feed's, or refuses one that is another's.
+  Status Claim(JobRecord& record) const;
+};
+
+// Sets a part of a new feed's identity, or checks it against the saved one.
+Status Claim(std::string_view what, std::string& saved, const std::string& given);
+
+}  // namespace tidemark

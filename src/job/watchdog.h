@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <thread>
+
+#include "job/job.h"
+
+namespace tidemark {
+
+using JobsById = std::map<int64_t, std::shared_ptr<Job>>;
+
+// Once a second, looks at what `jobs()` hold at their source, and tends each. It has a thread and a
+// connection of its own, since the jobs that matter most are paused, failed or stuck. The id zero
+// is for a job that has none.
+std::jthread StartWatchdog(Origin& origin, std::function<JobsById()> jobs);
+
+// Runs a job that is not served on this thread, under a watchdog if it has limits.
+JobEnd RunAlone(const std::shared_ptr<Job>& job, Origin& origin,
+                const std::function<Status()>& on_created, const std::stop_token& stop);
+
+// For the log.
+inline std::string JobName(int64_t id) { return id == 0 ? "" : "job " + std::to_string(id); }
+
+}  // namespace tidemark

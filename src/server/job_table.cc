@@ -1,0 +1,147 @@
+#include "server/job_table.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/text.h"
+#include "sql/value/datetime.h"
+
+namespace tidemark::server {
+namespace {
+
+using sql::Scalar;
+using sql::Value;
+
+// Errors quote paths and other programs' messages, which may be in any encoding.
+Value Text(std::string text) {
+  if (!IsUtf8(text)) std::ranges::replace_if(text, [](char c) { return (c & 0x80) != 0; }, '?');
+  return text.empty() ? Value() : Value(std::move(text));
+}
+
+Value Time(Timestamp at) { return at.is_zero() ? Value() : Value(sql::ToMicros(at)); }
+Value Count(uint64_t count) { return Value(static_cast<int64_t>(count)); }
+
+Value TableNames(const JobView& job) {
+  Value::Array names;
+  for (const FeedTable& table : job.record->tables) names.emplace_back(table.name.ToString());
+  return Value(std::move(names));
+}
+
+Value Topics(const JobView& job) {
+  if (job.spec->sink.sink_class == SinkClass::kStorage) return {};
+  std::set<std::string> topics;
+  for (const FeedTable& table : job.record->tables) {
+    topics.insert(job.spec->sink.TopicFor(table.topic));
+  }
+  return Text(Join({topics.begin(), topics.end()}, ","));
+}
+
+Value Lag(const JobView& job) {
+  const JobRecord& record = *job.record;
+  if (record.has_ended() || !record.exists_at_source()) return {};
+  const Timestamp reached = std::max(record.checkpoint.start, record.checkpoint.frontier);
+  const int64_t millis = (Timestamp::Now().wall_nanos - reached.wall_nanos) / 1'000'000;
+  return Value(sql::Interval{.micros = std::max<int64_t>(millis, 0) * 1000});
+}
+
+Value HighWater(const JobView& job) {
+  const Timestamp frontier = job.record->checkpoint.frontier;
+  return frontier.is_zero() ? Value() : Value(frontier.ToString());
+}
+
+// Empty and not null, as in CockroachDB.
+Value ErrorText(const JobView& job) {
+  return job.record->error.empty() ? Value(std::string()) : Text(job.record->error);
+}
+
+// The last one outlasts a restart only if it has stopped the job.
+Value LastError(const JobView& job) {
+  return Text(job.trouble ? job.trouble->error.ToString() : job.record->error);
+}
+
+Value LastErrorTime(const JobView& job) {
+  if (job.trouble) return Time(job.trouble->at);
+  return job.record->error.empty() ? Value() : Time(job.record->modified);
+}
+
+struct Field {
+  std::string_view name;
+  sql::DataType type;
+  Value (*read)(const JobView& job);
+  bool needs_spec = false;
+};
+
+constexpr sql::DataType kText{Scalar::kText};
+constexpr sql::DataType kTime{Scalar::kTimestampTz};
+constexpr sql::DataType kCount{Scalar::kInt8};
+
+using Job = const JobView&;
+
+constexpr std::array kFields{
+    Field{"job_id", kCount, [](Job job) { return Value(job.id); }},
+    Field{"description", kText, [](Job job) { return Text(job.spec->statement.Description()); },
+          true},
+    Field{"user_name", kText, [](Job) { return Text("tidemark"); }},
+    Field{"status", kText, [](Job job) { return Value(job.Status()); }},
+    Field{"running_status", kText, [](Job job) { return Text(job.RunningStatus()); }},
+    Field{"created", kTime, [](Job job) { return Time(job.record->created); }},
+    Field{"started", kTime, [](Job job) { return Time(job.record->started); }},
+    Field{"finished", kTime, [](Job job) { return Time(job.record->finished); }},
+    Field{"modified", kTime, [](Job job) { return Time(job.record->modified); }},
+    Field{"high_water_timestamp", {Scalar::kNumeric}, HighWater},
+    Field{"readable_high_water_timestamptz", kTime,
+          [](Job job) { return Time(job.record->checkpoint.frontier); }},
+    Field{"error", kText, ErrorText},
+    Field{"sink_uri", kText,
+          [](Job job) { return Text(job.spec->statement.Redacted().sink_uri.value_or("")); }, true},
+    Field{"full_table_names", {Scalar::kText, true}, TableNames},
+    Field{"topics", kText, Topics, true},
+    Field{"format", kText, [](Job) { return Text("json"); }, true},
+    Field{"database_name", kText,
+          [](Job job) {
+            const auto& tables = job.record->tables;
+            return tables.empty() ? Value() : Text(tables.front().name.parts.front());
+          }},
+    Field{"lag", {Scalar::kInterval}, Lag},
+    Field{"scan_progress",
+          {Scalar::kFloat8},
+          [](Job job) { return job.scan ? Value(job.scan->share) : Value(); }},
+    Field{"scan_rows", kCount, [](Job job) { return job.scan ? Count(job.scan->rows) : Value(); }},
+    Field{"slot_name", kText, [](Job job) { return Text(job.slot); }},
+    Field{"retained_wal_bytes", kCount,
+          [](Job job) { return job.wal_bytes ? Count(*job.wal_bytes) : Value(); }},
+    Field{"memory_bytes", kCount, [](Job job) { return Count(job.memory_bytes); }},
+    Field{"disk_bytes", kCount, [](Job job) { return Count(job.disk_bytes); }},
+    Field{"last_error", kText, LastError},
+    Field{"last_error_time", kTime, LastErrorTime},
+};
+
+sql::Values RowOf(const JobView& job) {
+  sql::Values row;
+  for (const Field& field : kFields) {
+    row.push_back(field.needs_spec && job.spec == nullptr ? Value() : field.read(job));
+  }
+  return row;
+}
+
+}  // namespace
+
+store::ResultColumns JobListing::Columns() const {
+  store::ResultColumns columns;
+  for (const Field& field : kFields) columns.push_back({std::string(field.name), field.type});
+  return columns;
+}
+
+Result<std::vector<sql::Values>> JobListing::Rows(std::optional<int64_t> id) const {
+  std::vector<sql::Values> rows;
+  if (id) {
+    TM_ASSIGN(const JobView job, scheduler_.View(*id));
+    rows.push_back(RowOf(job));
+  } else {
+    for (const JobView& job : scheduler_.List()) rows.push_back(RowOf(job));
+  }
+  return rows;
+}
+
+}  // namespace tidemark::server

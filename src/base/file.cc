@@ -144,6 +144,17 @@ Status ReplaceFile(const std::string& path, std::string_view contents) {
   return SyncParent(path);
 }
 
+Status UpdateFile(const std::string& path, std::string_view old, std::string_view contents) {
+  const std::string_view head = contents.substr(0, 512);
+  if (old.size() == contents.size() && old.ends_with(contents.substr(head.size()))) {
+    if (const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC)); file.is_open()) {
+      TM_TRY(WriteAt(file, head, 0, path));
+      return fdatasync(file.get()) == 0 ? Status() : Cannot("sync", path);
+    }
+  }
+  return ReplaceFile(path, contents);
+}
+
 Status RemoveFile(const std::string& path) {
   unlink((path + ".next").c_str());
   if (unlink(path.c_str()) != 0 && errno != ENOENT) return Cannot("remove", path);

@@ -63,6 +63,9 @@ Result<FileDescriptor> LockStateDirectory(const std::string& path);
 Result<std::optional<std::string>> ReadFile(const std::string& path);
 // Atomic and durable. The file is readable by its owner alone.
 Status ReplaceFile(const std::string& path, std::string_view contents);
+// The same, for a file that is known to hold `old`. If only its first sector changes, which a disk
+// writes whole or not at all, that is done in place, for a fifth of the work.
+Status UpdateFile(const std::string& path, std::string_view old, std::string_view contents);
 // Durable. A missing file is no error.
 Status RemoveFile(const std::string& path);
 

@@ -69,7 +69,7 @@ class Attempts {
     // This also saves a new feed's id, and with it the names of all that it is about to create.
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
       record.epoch = run.epoch;
-      record.started = Timestamp::Now();
+      record.started = record.modified = Timestamp::Now();
       record.source = seen.source;
       record.destination = seen.destination;
       record.tables = tables;
@@ -93,7 +93,6 @@ class Attempts {
     const auto before = parts_.ledger.record();
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
       record.checkpoint = checkpoint;
-      record.modified = Timestamp::Now();
       return Status();
     }));
     if (checkpoint.frontier > before->checkpoint.frontier ||

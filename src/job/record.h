@@ -23,7 +23,7 @@ struct JobRecord {
   Timestamp created;
   Timestamp started;  // When it last began to run.
   Timestamp finished;
-  Timestamp modified;
+  Timestamp modified;  // By anything but a checkpoint.
   // Of a server's job. It is the only member with secrets, and loses them once that is released.
   std::string statement;
 
@@ -41,7 +41,8 @@ struct JobRecord {
   bool operator==(const JobRecord&) const = default;
 };
 
-// A line with the format's version and a CRC-32 of the rest, then JSON.
+// A line with the format's version and a CRC-32 of the rest, then JSON. That starts with the
+// checkpoint, so most saves change only the first sector.
 std::string SerializeRecord(const JobRecord& record);
 // Refuses a damaged record, and one in a newer format.
 Result<JobRecord> ParseRecord(std::string_view stored);

@@ -18,12 +18,16 @@ class FileState final : public StateStore {
   }
 
   Status Save(const JobRecord& record) override {
-    return ReplaceFile(path_, SerializeRecord(record));
+    std::string contents = SerializeRecord(record);
+    TM_TRY(UpdateFile(path_, std::exchange(written_, {}), contents));
+    written_ = std::move(contents);
+    return {};
   }
   Status Remove() override { return RemoveFile(path_); }
 
  private:
   const std::string path_;
+  std::string written_;  // Empty unless the file is known to hold it.
 };
 
 class MemoryState final : public StateStore {

@@ -88,7 +88,10 @@ constexpr std::array kFields{
     Field{"created", kTime, [](Job job) { return Time(job.record->created); }},
     Field{"started", kTime, [](Job job) { return Time(job.record->started); }},
     Field{"finished", kTime, [](Job job) { return Time(job.record->finished); }},
-    Field{"modified", kTime, [](Job job) { return Time(job.record->modified); }},
+    Field{"modified", kTime,
+          [](Job job) {
+            return Time(std::max(job.record->modified, job.record->checkpoint.frontier));
+          }},
     Field{"high_water_timestamp", {Scalar::kNumeric}, HighWater},
     Field{"readable_high_water_timestamptz", kTime,
           [](Job job) { return Time(job.record->checkpoint.frontier); }},

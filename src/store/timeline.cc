@@ -116,8 +116,11 @@ void Timeline::AbandonCommits(Error failure) {
 
 Status Timeline::Protect(const std::string& name, Timestamp timestamp) {
   std::unique_lock lock(mutex_);
-  const bool is_new = protections_.insert_or_assign(name, timestamp).second;
+  const auto [entry, is_new] = protections_.emplace(name, timestamp);
+  const Timestamp before = std::exchange(entry->second, timestamp);
   lock.unlock();
+  constexpr int64_t kStepNanos = Duration(std::chrono::minutes(1)).count();
+  if (!is_new && before.wall_nanos / kStepNanos == timestamp.wall_nanos / kStepNanos) return {};
   return engine_.WriteMeta(meta::Key(meta::kProtection, name), timestamp.ToString(), is_new);
 }
 

@@ -58,7 +58,8 @@ class Timeline {
   void AbandonCommits(Error failure);
 
   // A named hold that outlasts the process. The caller holds `timestamp`, or the name protects an
-  // older one. Only a new name is synced: after a crash, an old timestamp merely keeps more.
+  // older one. Only a new name is synced, and a move is written once a minute: after a restart, an
+  // old timestamp merely keeps more.
   Status Protect(const std::string& name, Timestamp timestamp);
   Status Unprotect(const std::string& name);
   std::vector<std::string> Protections();

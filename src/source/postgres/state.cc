@@ -23,7 +23,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCatalog, with_stored_generated, publicati
 namespace {
 
 constexpr const char* kPositionEntry = "0/position";
-constexpr const char* kCatalogEntry = "0/catalog";
+constexpr const char* kCatalogEntry = "0/tables";  // Sorts after what changes most.
 
 std::string_view Entry(const SourceState& state, const char* name) {
   const auto found = state.find(name);

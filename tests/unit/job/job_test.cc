@@ -43,7 +43,7 @@ TEST_F(ForegroundJob, ALaterProcessKeepsTheIdAndRaisesTheEpoch) {
 
 TEST_F(ForegroundJob, TheSourceDoesNotRunIfTheRecordCannotBeSaved) {
   journal_.FailAt("save epoch 1 at 0");
-  EXPECT_FALSE(Run({Reach(20, {})}).started);
+  EXPECT_FALSE(Run({Reach(20, Status())}).started);
   EXPECT_THAT(journal_.Take({"run"}), IsEmpty());
 }
 
@@ -52,7 +52,7 @@ TEST_F(ForegroundJob, ARetryIgnoresACheckpointThatWasNotSaved) {
   journal_.react = [](const std::string& step, const std::stop_token&) {
     return step == "save epoch 2 at 30" ? Status(Fault(Retry::kWithBackoff)) : Status();
   };
-  EXPECT_TRUE(ErrorOf(Run({Reach(30, {}), Reach(40, Stopped())}).status).stopped());
+  EXPECT_TRUE(ErrorOf(Run({Reach(30, Status()), Reach(40, Stopped())}).status).stopped());
   EXPECT_THAT(journal_.Take({"prepare", "release"}),
               ElementsAre("prepare 20", "prepare 20", "release 40"));
 }
@@ -117,7 +117,7 @@ TEST_F(ForegroundJob, KeepsTheRecordWhileItsSlotMayExist) {
 
 TEST_F(ForegroundJob, AFinishedFeedGivesUpItsSlotAndDoesNotRunAgain) {
   for (const Texts& steps : {Texts{"run", "drop"}, Texts{"drop"}}) {
-    Must(Run({Reach(20, {})}).status);
+    Must(Run({Reach(20, Status())}).status);
     EXPECT_EQ(journal_.Take({"run", "drop", "forget"}), steps);
     EXPECT_EQ(state_.record.value().state, JobState::kSucceeded);
   }

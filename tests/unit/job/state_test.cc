@@ -87,6 +87,23 @@ TEST(StateDirectory, IsPrivateAndKeepsTheRecord) {
   EXPECT_EQ(Must(store->Load()), std::nullopt);
 }
 
+TEST(FileState, MovesAFrontierInPlaceAndReplacesTheFileForAllElse) {
+  const TempDir dir;
+  const auto store = MakeFileState(dir / "feed");
+  JobRecord record = kRecord;
+  Must(store->Save(record));
+  std::filesystem::create_hard_link(dir / "feed", dir / "same");
+  ++record.checkpoint.frontier.wall_nanos;
+  Must(store->Save(record));
+  EXPECT_EQ(Must(ParseRecord(Contents(dir / "same"))), record);
+
+  const JobRecord before = record;
+  record.targets = R"("Others")";
+  Must(store->Save(record));
+  EXPECT_EQ(Must(store->Load()), record);
+  EXPECT_EQ(Must(ParseRecord(Contents(dir / "same"))), before);
+}
+
 TEST(StateDirectory, HasOneOwnerAtATime) {
   const TempDir dir;
   auto owner = Must(cli::FeedState::Open(dir / "state"));

@@ -82,7 +82,7 @@ TEST(Options, RefusesConflictsAndBadValues) {
       {"resolved='soon'", "not a duration"},
       {"end_time='tomorrow'", "not a timestamp"},
       {"cursor='1'", "keeps no history"},
-      {"on_error=pause", "does not have the option on_error"}};
+      {"unordered", "does not have the option unordered"}};
   for (const auto& [with, said] : cases) EXPECT_THAT(Said(Resolve(with)), HasSubstr(said)) << with;
   EXPECT_THAT(Said(Resolve("envelope=row", SinkClass::kStorage)), HasSubstr("would lose keys"));
   EXPECT_THAT(Said(Resolve("kafka_sink_config='{}'", SinkClass::kStdout)),

@@ -137,7 +137,8 @@ def test_the_scan_is_parallel_and_shows_a_bar_on_a_terminal(db, proxy, tmp_path)
 @pytest.mark.usefixtures("table")
 def test_a_stalled_scan_gives_way_to_ddl(db, tidemark):
     statement = "CREATE CHANGEFEED FOR t WITH resolved='20ms'"
-    feed = tidemark.start("run", db.uri, statement, "--max-memory", "8MB", stdout=subprocess.PIPE)
+    limits = ["--max-memory", "8MB", "--max-disk", "0"]
+    feed = tidemark.start("run", db.uri, statement, *limits, stdout=subprocess.PIPE)
     holding = (
         "SELECT FROM pg_stat_activity WHERE query LIKE 'COPY%' AND datname = current_database()"
     )

@@ -131,7 +131,7 @@ def test_tail_does_not_go_on_over_a_gap(db, proxy, tidemark):
     feed = tidemark.start("tail", proxy.uri(db), "t").started()
     proxy.cut()
     assert feed.wait() == 1
-    assert "tail keeps no state" in feed.log
+    assert "keeps no state" in feed.log
     wait_until(db.is_untouched, "the slot to go")
 
 

@@ -16,24 +16,31 @@ function(tidemark_folder name)
 endfunction()
 
 # A folder uses only folders listed above it.
-tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads PRIVATE hwy::hwy ZLIB::ZLIB)
+tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads
+                PRIVATE hwy::hwy ZLIB::ZLIB CURL::libcurl absl::strings)
 tidemark_folder(row PUBLIC tidemark_base)
+tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq)
 tidemark_folder(sql PUBLIC tidemark_row
                 PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time
                         absl::inlined_vector nlohmann_json::nlohmann_json)
 tidemark_folder(store PUBLIC tidemark_sql
                 PRIVATE PkgConfig::rocksdb absl::flat_hash_set)
-tidemark_folder(source PUBLIC tidemark_store absl::flat_hash_map PkgConfig::libpq
+tidemark_folder(source PUBLIC tidemark_store tidemark_pg absl::flat_hash_map
                 PRIVATE nlohmann_json::nlohmann_json)
-tidemark_folder(encode PUBLIC tidemark_row tidemark_sql PRIVATE absl::flat_hash_map)
-tidemark_folder(sink PUBLIC tidemark_row tidemark_sql PkgConfig::rdkafka
-                PRIVATE PkgConfig::zstd ZLIB::ZLIB absl::strings nlohmann_json::nlohmann_json)
+tidemark_folder(encode PUBLIC tidemark_row tidemark_sql
+                PRIVATE absl::flat_hash_map absl::civil_time OpenSSL::Crypto
+                        nlohmann_json::nlohmann_json)
+tidemark_folder(sink PUBLIC tidemark_row tidemark_sql tidemark_pg PkgConfig::rdkafka
+                PRIVATE PkgConfig::zstd ZLIB::ZLIB OpenSSL::Crypto absl::strings absl::flat_hash_set
+                        nlohmann_json::nlohmann_json)
 tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
 tidemark_folder(job PUBLIC tidemark_feed
                 PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
 
 tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL absl::strings)
-target_compile_definitions(tidemark_server PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
+foreach(folder source encode server)
+  target_compile_definitions(tidemark_${folder} PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
+endforeach()
 
 # What C++ programs link. It shows them only include/.
 tidemark_folder(api PRIVATE tidemark_server)

@@ -18,6 +18,7 @@ enum class ErrorKind : uint8_t {
   kReaderGone,  // The program reading our output has closed it.
   kDiskFull,
   kExhausted,  // The process is out of memory or threads.
+  kUnfitRow,   // One row can never be encoded or delivered. Others can.
 };
 
 // Neither text may hold a secret.
@@ -48,6 +49,7 @@ template <typename T>
 class [[nodiscard]] Result : public tl::expected<T, Error> {
  public:
   using tl::expected<T, Error>::expected;
+  Result(tl::expected<T, Error>&& other) : tl::expected<T, Error>(std::move(other)) {}
   Result(Error error) : tl::expected<T, Error>(tl::unexpect, std::move(error)) {}
 };
 

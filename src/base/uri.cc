@@ -19,7 +19,7 @@ Result<std::string> PercentDecode(std::string_view text, std::string_view part) 
     }
     const auto byte = ParseNumber<uint8_t>(text.substr(at + 1, 2), 16);
     if (!byte || *byte == 0 || at + 2 >= text.size()) {
-      return Error{fmt::format("the sink URI has a bad percent escape in {}", part),
+      return Error{fmt::format("the URI has a bad percent escape in {}", part),
                    "write a percent sign as %25"};
     }
     decoded += static_cast<char>(*byte);
@@ -34,13 +34,13 @@ Status ParseParameters(std::string_view query, Uri& uri) {
     const size_t equals = pair.find('=');
     if (equals == std::string_view::npos) {
       // Not quoted: it may be the rest of a password that holds an ampersand.
-      return Error{"the sink URI has a parameter with no value",
+      return Error{"the URI has a parameter with no value",
                    "write name=value, and an ampersand inside a value as %26"};
     }
     TM_ASSIGN(const std::string name, PercentDecode(pair.substr(0, equals), "a parameter's name"));
     TM_ASSIGN(std::string value, PercentDecode(pair.substr(equals + 1), name));
     if (!uri.parameters.emplace(name, std::move(value)).second) {
-      return Error{fmt::format("the sink URI sets {} twice", name), "keep one of them"};
+      return Error{fmt::format("the URI sets {} twice", name), "keep one of them"};
     }
   }
   return {};
@@ -52,14 +52,14 @@ Result<Uri> Uri::Parse(std::string_view text) {
   const std::string scheme = Lowercase(text.substr(0, text.find("://")));
   if (scheme.empty() || scheme.size() == text.size() ||
       scheme.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.") != std::string::npos) {
-    return Error{"the sink is not a URI",
+    return Error{"a sink must be a URI",
                  "write it like 'kafka://host:9092' or 'file:///var/lib/feed'"};
   }
+  Uri uri{.scheme = scheme, .text = std::string(text)};
   text.remove_prefix(scheme.size() + 3);
   const std::string_view location = text.substr(0, text.find('?'));
   const std::string_view authority = location.substr(0, location.find('/'));
 
-  Uri uri{.scheme = scheme};
   TM_ASSIGN(uri.authority, PercentDecode(authority, "its host"));
   TM_ASSIGN(uri.path, PercentDecode(location.substr(authority.size()), "its path"));
   if (location.size() < text.size()) TM_TRY(ParseParameters(text.substr(location.size() + 1), uri));
@@ -67,10 +67,10 @@ Result<Uri> Uri::Parse(std::string_view text) {
 }
 
 std::string RedactUri(std::string_view uri) {
-  constexpr auto kHarmless =
-      std::to_array<std::string_view>({"file_size", "insecure_tls_skip_verify", "partition_format",
-                                       "sasl_enabled", "sasl_handshake", "sasl_mechanism",
-                                       "sasl_user", "tls_enabled", "topic_name", "topic_prefix"});
+  constexpr auto kHarmless = std::to_array<std::string_view>(
+      {"file_size", "insecure_tls_skip_verify", "partition_format", "sasl_enabled",
+       "sasl_handshake", "sasl_mechanism", "sasl_user", "tls_enabled", "topic_name", "topic_prefix",
+       "mode", "sslmode", "timeout", "AUTH", "AWS_PROFILE", "AWS_REGION", "S3_STORAGE_CLASS"});
   const size_t query = std::min(uri.find('?'), uri.size());
   std::string redacted(uri.substr(0, query));
   const size_t start = redacted.find("://") + 3;
@@ -96,6 +96,18 @@ std::optional<std::string> Uri::Find(std::string_view name) const {
   return found->second;
 }
 
+std::string Uri::TextWithout(std::span<const std::string_view> names) const {
+  std::string kept = text.substr(0, text.find('?'));
+  char separator = '?';
+  for (const std::string_view pair :
+       Split(std::string_view(text).substr(std::min(kept.size() + 1, text.size())), '&')) {
+    const std::string name = PercentDecode(pair.substr(0, pair.find('=')), "").value_or("");
+    if (name.empty() || std::ranges::count(names, name) != 0) continue;
+    kept.append(1, std::exchange(separator, '&')).append(pair);
+  }
+  return kept;
+}
+
 Result<bool> Uri::Flag(std::string_view name, bool absent) const {
   const auto value = Find(name);
   if (!value) return absent;
@@ -114,7 +126,7 @@ Status Uri::CheckParameters(const std::vector<std::string_view>& known) const {
         })) {
       continue;
     }
-    return Error{fmt::format("a {}:// sink has no parameter {}", scheme, Abbreviate(name, 60)),
+    return Error{fmt::format("a {}:// URI has no parameter {}", scheme, Abbreviate(name, 60)),
                  known.empty() ? "remove it: this sink takes none"
                                : fmt::format("did you mean {}?", Nearest(name, known))};
   }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,12 +17,15 @@ struct Uri {
   std::string authority;
   std::string path;
   std::map<std::string, std::string, std::less<>> parameters;
+  std::string text;  // As it was written.
 
   static Result<Uri> Parse(std::string_view text);
 
   std::optional<std::string> Find(std::string_view name) const;
   // A parameter that is "true" or "false".
   Result<bool> Flag(std::string_view name, bool absent) const;
+  // Its text, but for the parameters with these names.
+  std::string TextWithout(std::span<const std::string_view> names) const;
   // Refuses any parameter that is not `known`. A known name that ends in a dot is a prefix.
   Status CheckParameters(const std::vector<std::string_view>& known) const;
 };

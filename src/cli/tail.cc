@@ -18,8 +18,10 @@ Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
     }
     TM_TRY(CheckOption(option));
     names_scan |= option.name.find("initial_scan") != std::string::npos;
-    implies_updated &=
-        option.name != "updated" && Lowercase(option.value.value_or("")) != "key_only";
+    const std::string word = Lowercase(option.value.value_or(""));
+    // The other shapes have no place for it, or their own times.
+    implies_updated &= option.name != "updated" && word != "key_only" && word != "csv" &&
+                       word != "enriched" && word != "debezium";
   }
   if (!names_scan) feed.options.push_back({"initial_scan", "no"});
   if (implies_updated) feed.options.push_back({"updated"});

@@ -8,8 +8,8 @@
 
 #include "base/log.h"
 #include "cli/foreground.h"
+#include "pg/copy_text.h"
 #include "source/batch_writer.h"
-#include "source/postgres/copy_text.h"
 
 namespace tidemark::cli {
 namespace {
@@ -45,7 +45,7 @@ class Relay {
     const auto& [topic, key, value] = cells;
     if (topic.is_null()) {
       TM_TRY(Emit());
-      return sink_.EmitResolved({}, value.text, stop_);
+      return sink_.EmitResolved({}, [text = value.text](auto) { return std::string(text); }, stop_);
     }
     auto table = tables_.find(topic.text);
     if (table == tables_.end()) {

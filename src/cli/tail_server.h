@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "source/postgres/connection.h"
+#include "pg/connection.h"
 #include "sql/statement.h"
 
 namespace tidemark::cli {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "base/error.h"
@@ -15,11 +17,31 @@ class Encoder {
  public:
   virtual ~Encoder() = default;
 
-  // Appends one message to `batch`. The same row always gives the same bytes.
+  // Appends the row's messages to `batch`. The same row gives the same bytes, but for the time of
+  // processing that two envelopes have. After an error of the kind kUnfitRow it can go on, once
+  // what it had appended is cut off.
   virtual Status Encode(const Row& row, MessageBatch& batch) = 0;
-  virtual std::string EncodeResolved(Timestamp resolved) = 0;
+
+  // `topic` is the sink's own name for one.
+  virtual Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) = 0;
 };
 
-std::unique_ptr<Encoder> MakeEncoder(const Options& options);
+// What the enriched envelope says about a feed.
+struct FeedIdentity {
+  std::string job_id;
+  std::string source;
+  std::string source_version;
+};
+
+// Makes the encoders of one feed, on any thread, and outlives them. A stop ends their waits.
+using EncoderFactory = std::function<std::unique_ptr<Encoder>(const std::stop_token& stop)>;
+
+// Checks the options against the tables, and reaches the schema registry if there is one.
+Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& identity,
+                                    const std::vector<TableVersion>& tables,
+                                    const std::stop_token& stop);
+
+// For the JSON envelopes that need no more: wrapped, bare, row and key_only.
+std::unique_ptr<Encoder> MakeJsonEncoder(const Options& options);
 
 }  // namespace tidemark

@@ -19,11 +19,18 @@ struct EncodedEvent {
 // put back in buffer order, so the sink sees the source's order and no key needs an owner.
 class Aggregator {
  public:
-  explicit Aggregator(std::unique_ptr<Encoder> encoder) : encoder_(std::move(encoder)) {}
+  Aggregator(const Options& options, std::unique_ptr<Encoder> encoder)
+      : keeps_rows_(options.keeps_rows()),
+        has_dead_letters_(!options.dead_letter.empty()),
+        encoder_(std::move(encoder)) {}
 
   Result<EncodedEvent> Encode(BufferedEvent buffered);
 
  private:
+  Status EncodeRow(const Row& row, size_t row_offset, MessageBatch& batch);
+
+  bool keeps_rows_;
+  bool has_dead_letters_;
   std::unique_ptr<Encoder> encoder_;
   RowReader reader_;
 };

@@ -27,13 +27,16 @@ class Feed {
   ~Feed() { working_.Stop(); }
 
   // Not in the constructor: if a thread cannot start, the destructor has to stop the others.
-  void Start(const Options& options, size_t aggregators, Source& source) {
+  void Start(const Options& options, size_t aggregators, Source& source,
+             const EncoderFactory& make_encoder) {
     threads_.emplace_back([this, &source, context = LogContext()] {
       SetLogContext(context);
       Read(source);
     });
     for (size_t count = 0; count < aggregators; ++count) {
-      threads_.emplace_back([this, &options] { Aggregate(Aggregator(MakeEncoder(options))); });
+      threads_.emplace_back([this, &options, &make_encoder] {
+        Aggregate(Aggregator(options, make_encoder(working_.token())));
+      });
     }
   }
 
@@ -84,11 +87,11 @@ class Feed {
 }  // namespace
 
 Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
-               Source& source, Sink& sink, const SaveCheckpoint& save,
-               const std::stop_token& stop) {
-  Frontier frontier(options, from, source, sink, save);
+               Source& source, const EncoderFactory& make_encoder, Sink& sink,
+               const SaveCheckpoint& save, const std::stop_token& stop) {
+  Frontier frontier(options, from, source, make_encoder(stop), sink, save);
   Feed feed(limits, stop);
-  feed.Start(options, limits.aggregators, source);
+  feed.Start(options, limits.aggregators, source, make_encoder);
   return feed.Deliver(frontier);
 }
 

@@ -17,6 +17,7 @@ struct FeedLimits {
 // means that a bounded feed has finished. When the source fails, all that it yielded before is
 // delivered and saved first.
 Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
-               Source& source, Sink& sink, const SaveCheckpoint& save, const std::stop_token& stop);
+               Source& source, const EncoderFactory& make_encoder, Sink& sink,
+               const SaveCheckpoint& save, const std::stop_token& stop);
 
 }  // namespace tidemark

@@ -4,11 +4,12 @@
 
 namespace tidemark {
 
-Frontier::Frontier(const Options& options, Checkpoint from, Source& source, Sink& sink,
-                   SaveCheckpoint save)
+Frontier::Frontier(const Options& options, Checkpoint from, Source& source,
+                   std::unique_ptr<Encoder> encoder, Sink& sink, SaveCheckpoint save)
     : interval_(options.checkpoint_interval),
       resolved_interval_(options.resolved),
-      encoder_(MakeEncoder(options)),
+      is_scan_alone_(options.initial_scan == InitialScan::kOnly),
+      encoder_(std::move(encoder)),
       source_(source),
       sink_(sink),
       save_(std::move(save)),
@@ -32,6 +33,11 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
   for (const auto& [name, value] : progress.state) checkpoint_.source_state[name] = value;
   if (progress.save_now) return Advance(false, stop);
   Schedule(progress, now);
+  if (const CheckpointKeeper* keeper = sink_.keeper()) {
+    // A scan with no stream may start over at a later time, when rows that it had sent are gone.
+    is_held_ = progress.is_partial || (is_scan_alone_ && spans_.Frontier().is_zero());
+    if (keeper->is_full()) due_ = now;
+  }
   return Tick(now, stop);
 }
 
@@ -45,12 +51,13 @@ void Frontier::Schedule(const Progress& progress, Instant now) {
 }
 
 Status Frontier::Tick(Instant now, const std::stop_token& stop) {
-  if (now < due_) return {};
+  if (now < due()) return {};
   last_checkpoint_ = now;
   return Advance(false, stop);
 }
 
 Status Frontier::Close(bool is_final, const std::stop_token& stop) {
+  if (is_held_) return {};
   is_final &= !checkpoint_.start.is_zero();
   if (is_final || due_ != Instant::max()) TM_TRY(Advance(is_final, stop));
   return sink_.Flush(stop);
@@ -62,15 +69,17 @@ Status Frontier::Advance(bool always_resolve, const std::stop_token& stop) {
 
   checkpoint_.frontier = spans_.Frontier();
   checkpoint_.ahead = spans_.Ahead();
-  TM_TRY(save_(checkpoint_));
+  TM_TRY(save_(checkpoint_, stop));
   due_ = Instant::max();
+  is_held_ = false;
   SetSinkLowerBound();
 
   const Timestamp frontier = checkpoint_.frontier;
   if (resolved_interval_ && frontier > last_resolved_ &&
       (always_resolve ||
        Duration(frontier.wall_nanos - last_resolved_.wall_nanos) >= *resolved_interval_)) {
-    TM_TRY(sink_.EmitResolved(frontier, encoder_->EncodeResolved(frontier), stop));
+    TM_TRY(sink_.EmitResolved(
+        frontier, std::bind_front(&Encoder::EncodeResolved, encoder_.get(), frontier), stop));
     last_resolved_ = frontier;
   }
 

@@ -12,20 +12,20 @@
 namespace tidemark {
 
 // Makes a checkpoint durable before it returns.
-using SaveCheckpoint = std::function<Status(const Checkpoint&)>;
+using SaveCheckpoint = std::function<Status(const Checkpoint&, const std::stop_token&)>;
 
 // Hands events to the sink, and turns their progress into checkpoints and resolved messages. It
 // reads no clock and starts no thread. After an error, discard it and the sink.
 class Frontier {
  public:
-  Frontier(const Options& options, Checkpoint from, Source& source, Sink& sink,
-           SaveCheckpoint save);
+  Frontier(const Options& options, Checkpoint from, Source& source,
+           std::unique_ptr<Encoder> encoder, Sink& sink, SaveCheckpoint save);
 
   // Events come in the order that the source pushed them.
   Status Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop);
 
   // When Tick next has work, if no event comes first.
-  Instant due() const { return due_; }
+  Instant due() const { return is_held_ ? Instant::max() : due_; }
   Status Tick(Instant now, const std::stop_token& stop);
 
   // Saves what is delivered. A feed that will never go on also gets its last resolved message,
@@ -39,6 +39,7 @@ class Frontier {
 
   const Duration interval_;
   const std::optional<Duration> resolved_interval_;
+  const bool is_scan_alone_;
   const std::unique_ptr<Encoder> encoder_;
   Source& source_;
   Sink& sink_;
@@ -47,6 +48,7 @@ class Frontier {
   SpanFrontier spans_;
   Checkpoint checkpoint_;  // Its start and source state run ahead of what is saved.
   Instant due_ = Instant::max();
+  bool is_held_ = false;  // The sink would commit half of something with a checkpoint.
   std::optional<Instant> last_checkpoint_;
   Timestamp last_resolved_;
 };

@@ -5,15 +5,16 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "encode/encoder.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark {
 namespace {
 
-// They say where the feed starts or ends, or what its topics are called.
+// They say where the feed starts or ends, or where a key's messages go.
 constexpr auto kUnalterable = std::to_array<std::string_view>(
     {"cursor", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
-     "no_initial_scan", "publication", "slot"});
+     "no_initial_scan", "partition_alg", "publication", "slot"});
 
 Result<CreateChangefeed> WithSettings(CreateChangefeed statement,
                                       const AlterChangefeed& alteration) {
@@ -29,6 +30,11 @@ Result<CreateChangefeed> WithSettings(CreateChangefeed statement,
   }
   if (alteration.sink_uri) statement.sink_uri = alteration.sink_uri;
   return statement;
+}
+
+auto SinkSettingsOf(const Options& options) {
+  return std::tie(options.kafka_sink_config, options.extra_headers, options.webhook_sink_config,
+                  options.webhook_auth_header, options.dead_letter);
 }
 
 // A name alone means the one table of that name, or else the one in public.
@@ -81,6 +87,17 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
     return SqlError(sqlstate::kUnsupported, "a feed cannot change its kind of sink",
                     "create a new feed");
   }
+  const TablePath sample{"database", "public", "table"};
+  if (TopicOf(sample, spec.options) != TopicOf(sample, current.options)) {
+    return SqlError(
+        sqlstate::kUnsupported,
+        "a feed cannot change to or from Debezium's topics, or gain or lose their prefix",
+        "create a new feed");
+  }
+  if (spec.options.schema_registry != current.options.schema_registry) {
+    TM_TRY(OpenEncoding(spec.options, {}, {}, stop));
+  }
+
   JobRecord next = *parts.ledger.record();
   std::optional<Retargeting> change;
   if (!alteration.add.empty() || !alteration.drop.empty()) {
@@ -94,7 +111,8 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
   std::unique_ptr<Source> source;
   std::unique_ptr<Sink> sink;
   if (alteration.sink_uri) next.destination.clear();
-  if (alteration.sink_uri || spec.options.kafka_sink_config != current.options.kafka_sink_config) {
+  if (alteration.sink_uri || SinkSettingsOf(spec.options) != SinkSettingsOf(current.options) ||
+      (change && spec.options.sink == SinkClass::kMirror)) {
     TM_ASSIGN(sink, parts.OpenSink(spec, next, stop));
   }
   if (change) {

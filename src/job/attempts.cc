@@ -5,7 +5,9 @@
 
 #include "base/contained.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/wait.h"
+#include "feed/dead_letter.h"
 #include "feed/feed.h"
 #include "job/backoff.h"
 
@@ -20,6 +22,21 @@ OnTrouble Reporter(Health& health) {
     LogWarning(error);
     health.Note(error);
   };
+}
+
+// The sink's checkpoint is one ahead after a crash between the two saves. Ours stands at a tie,
+// since ALTER CHANGEFEED changes it alone.
+Status Recover(CheckpointKeeper& keeper, JobRecord& record, const std::stop_token& stop) {
+  TM_ASSIGN(const auto stored, keeper.Recover(record.feed_id, stop));
+  const auto kept = stored ? ParseCheckpoint(*stored) : Checkpoint();
+  if (!kept) return kept.error().In("cannot read the target's checkpoint");
+  if (kept->commits > record.checkpoint.commits) record.checkpoint = *kept;
+  if (kept->commits == record.checkpoint.commits) return {};
+  return Error{
+      stored ? "the target has lost changes that it had committed, as after a restore or a failover"
+             : "the target has no checkpoint of this feed in tidemark_mirror",
+      "go back to the target that the feed wrote to; or end the feed, empty the target's "
+      "tables, and create it again"};
 }
 
 class Attempts {
@@ -59,12 +76,23 @@ class Attempts {
   Status Attempt() {
     JobRecord seen = *parts_.ledger.record();
     const Checkpoint& from = seen.checkpoint;
-    // The source outlives the sink, which holds its table versions.
+    // These two outlive the sink, which holds their schemas and table versions.
+    EncoderFactory make_encoder;
     TM_ASSIGN(const auto source, parts_.Connect(spec_, seen, !started_, stop_));
+    std::unique_ptr<Sink> sink;
+    // A checkpoint that the sink keeps is the one to prepare from.
+    if (spec_.options.sink == SinkClass::kMirror) {
+      TM_ASSIGN(sink, parts_.OpenSink(spec_, seen, stop_));
+    }
     TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop_));
-    TM_ASSIGN(const auto sink, parts_.OpenSink(spec_, seen, stop_));
     SinkRun run{seen.feed_id, seen.epoch + 1};
     for (const FeedTable& table : tables) run.topics.push_back(table.topic);
+    TM_ASSIGN(run.source, source->Describe());
+    const FeedIdentity identity{JobIdOf(seen), seen.source, run.source.version};
+    TM_ASSIGN(make_encoder, OpenEncoding(spec_.options, identity, run.source.tables, stop_));
+    if (sink == nullptr) {
+      TM_ASSIGN(sink, parts_.OpenSink(spec_, seen, stop_));
+    }
     TM_TRY(sink->Start(run, stop_));
     // This also saves a new feed's id, and with it the names of all that it is about to create.
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
@@ -73,6 +101,7 @@ class Attempts {
       record.source = seen.source;
       record.destination = seen.destination;
       record.tables = tables;
+      record.checkpoint = from;
       return Status();
     }));
 
@@ -85,12 +114,22 @@ class Attempts {
                       .aggregators = std::clamp(std::thread::hardware_concurrency(), 2U, 4U),
                       .stop_grace = kLastCheckpointGrace};
     limits.buffer.on_full = Reporter(parts_.health);
-    return RunFeed(spec_.options, limits, from, *source, *sink,
-                   std::bind_front(&Attempts::Save, this), stop_);
+    return RunFeed(spec_.options, limits, from, *source, make_encoder, *sink,
+                   std::bind_front(&Attempts::Save, this, sink->keeper()), stop_);
   }
 
-  Status Save(const Checkpoint& checkpoint) {
+  // A feed outside a server has a number all the same.
+  std::string JobIdOf(const JobRecord& record) const {
+    if (parts_.job_id != 0) return std::to_string(parts_.job_id);
+    return std::to_string(ParseNumber<uint64_t>(record.feed_id, 16).value_or(0) / 2);
+  }
+
+  Status Save(CheckpointKeeper* keeper, Checkpoint checkpoint, const std::stop_token& stop) {
     const auto before = parts_.ledger.record();
+    if (keeper != nullptr) {
+      checkpoint.commits = before->checkpoint.commits + 1;
+      TM_TRY(keeper->Commit(SerializeCheckpoint(checkpoint), checkpoint.frontier, stop));
+    }
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
       record.checkpoint = checkpoint;
       return Status();
@@ -133,9 +172,12 @@ Result<std::unique_ptr<Source>> JobParts::Connect(const JobSpec& spec, JobRecord
 
 Result<std::unique_ptr<Sink>> JobParts::OpenSink(const JobSpec& spec, JobRecord& record,
                                                  const std::stop_token& stop) {
-  TM_ASSIGN(auto sink,
-            spec.sink.open(spec.sink.uri, {spec.options, &budgets.sink(), Reporter(health)}, stop));
+  const SinkContext context{spec.options, budgets.sink().memory, Reporter(health), budgets.sink()};
+  TM_ASSIGN(auto sink, spec.dead_letters
+                           ? OpenWithDeadLetters(spec.sink, *spec.dead_letters, context, stop)
+                           : spec.sink.open(spec.sink.uri, context, stop));
   TM_TRY(Claim("sink", record.destination, sink->Destination()));
+  if (sink->keeper() != nullptr) TM_TRY(Recover(*sink->keeper(), record, stop));
   return sink;
 }
 

@@ -20,10 +20,12 @@ struct JobParts {
   JobBudgets budgets;
   Health health;
   ScanProgress scan_progress;
+  std::atomic<int64_t> job_id = 0;  // In a server.
 
   // Each of these claims what it reaches for `record`, or refuses it.
   Result<std::unique_ptr<Source>> Connect(const JobSpec& spec, JobRecord& record,
                                           bool logs_warnings, const std::stop_token& stop);
+  // A sink that keeps checkpoints may move the record's forward.
   Result<std::unique_ptr<Sink>> OpenSink(const JobSpec& spec, JobRecord& record,
                                          const std::stop_token& stop);
 };

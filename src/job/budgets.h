@@ -41,7 +41,7 @@ class JobBudgets {
 
   TransactionSpace transaction();
   BufferSpace buffer();
-  Monitor& sink() { return sink_; }
+  SpillSpace sink() { return {&sink_, &buffer_disk_, &directory_}; }
 
   size_t memory_bytes() const { return memory_.used_bytes(); }
   size_t disk_bytes() const { return buffer_disk_.used_bytes() + transaction_disk_.used_bytes(); }

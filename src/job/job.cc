@@ -98,7 +98,8 @@ JobEnd Job::RunToEnd(const std::function<Status()>& on_created, const std::stop_
   return end;
 }
 
-void Job::Serve(const std::stop_token& stop) {
+void Job::Serve(int64_t id, const std::stop_token& stop) {
+  parts_.job_id = id;
   const auto has_work = [this] {
     return !turn_ && (record()->state == kRunning || record()->has_ended());
   };

@@ -24,7 +24,7 @@ class Job {
   // Runs a feed that is not served. It stays resumable unless it finishes or is given up.
   JobEnd RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop);
   // Does what the record says, as that changes, until the job is released or `stop` stops.
-  void Serve(const std::stop_token& stop);
+  void Serve(int64_t id, const std::stop_token& stop);
 
   // Returns once a new feed will survive a crash. A refusal, or a stop, leaves nothing of it.
   Status AwaitCreation(const std::stop_token& stop);

@@ -13,7 +13,7 @@ namespace tidemark {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timestamp, wall_nanos, logical)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, start, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResolvedSpan, span, timestamp)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checkpoint, start, frontier, ahead, source_state)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checkpoint, start, frontier, ahead, source_state, commits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableName, parts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedTable, id, name, topic)
 // NOLINTNEXTLINE: the macro's own style.
@@ -43,16 +43,15 @@ Error Damaged() {
           Retry::kNever};
 }
 
-}  // namespace
-
-std::string SerializeRecord(const JobRecord& record) {
+std::string Serialize(const nlohmann::json& value) {
   // Only an error's text can be other than UTF-8.
   const std::string body =
-      nlohmann::json(record).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+      value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
   return fmt::format("{} {} {}\n{}", kMagic, kFormatVersion, ChecksumOf(body), body);
 }
 
-Result<JobRecord> ParseRecord(std::string_view stored) {
+template <typename Stored>
+Result<Stored> Parse(std::string_view stored) {
   const size_t newline = stored.find('\n');
   const auto header = Split(stored.substr(0, newline), ' ');
   if (newline == std::string_view::npos || header.size() < 2 || header[0] != kMagic) {
@@ -67,10 +66,20 @@ Result<JobRecord> ParseRecord(std::string_view stored) {
   const std::string_view body = stored.substr(newline + 1);
   if (version == 0 || header.size() != 3 || header[2] != ChecksumOf(body)) return Damaged();
   try {
-    return nlohmann::json::parse(body).get<JobRecord>();
+    return nlohmann::json::parse(body).get<Stored>();
   } catch (const nlohmann::json::exception&) {
     return Damaged();
   }
 }
+
+}  // namespace
+
+std::string SerializeRecord(const JobRecord& record) { return Serialize(record); }
+
+Result<JobRecord> ParseRecord(std::string_view stored) { return Parse<JobRecord>(stored); }
+
+std::string SerializeCheckpoint(const Checkpoint& checkpoint) { return Serialize(checkpoint); }
+
+Result<Checkpoint> ParseCheckpoint(std::string_view stored) { return Parse<Checkpoint>(stored); }
 
 }  // namespace tidemark

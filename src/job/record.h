@@ -47,4 +47,8 @@ std::string SerializeRecord(const JobRecord& record);
 // Refuses a damaged record, and one in a newer format.
 Result<JobRecord> ParseRecord(std::string_view stored);
 
+// The same, for a sink that keeps a feed's checkpoint.
+std::string SerializeCheckpoint(const Checkpoint& checkpoint);
+Result<Checkpoint> ParseCheckpoint(std::string_view stored);
+
 }  // namespace tidemark

@@ -79,7 +79,7 @@ Status Scheduler::Launch(int64_t id, Entry& entry) {
     entry.is_serving = true;
     entry.thread = std::jthread([id, &entry, stop = stop_.token()] {
       SetLogContext(JobName(id));
-      (*entry.job)->Serve(stop);
+      (*entry.job)->Serve(id, stop);
       entry.is_serving = false;
     });
     return Status();

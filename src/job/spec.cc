@@ -23,6 +23,17 @@ std::string Describe(const std::map<std::string, std::string>& options) {
   return "(" + Join(settings, ", ") + ")";
 }
 
+Result<std::optional<SinkChoice>> ChooseDeadLetters(const std::string& uri) {
+  if (uri.empty()) return std::optional<SinkChoice>();
+  auto sink = ChooseSink(uri);
+  if (!sink) return sink.error().In("dead_letter");
+  if (sink->sink_class == SinkClass::kNull || sink->sink_class == SinkClass::kMirror) {
+    return Error{"dead_letter needs a sink that keeps messages",
+                 "use files, S3, Kafka, a webhook, or postgres:// with mode=log"};
+  }
+  return std::optional(*std::move(sink));
+}
+
 }  // namespace
 
 Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, SourceClass source,
@@ -38,7 +49,16 @@ Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, SourceC
   if (kind == JobKind::kForeground && options.on_error == OnError::kPause) {
     LogInfo("with tidemark run, a paused feed exits like a failed one; the command resumes both");
   }
-  return JobSpec{std::move(statement), std::move(sink), std::move(options), kind};
+  // Debezium puts a dot after its prefix.
+  if (const auto prefix = sink.uri.parameters.find("topic_prefix");
+      options.envelope == Envelope::kDebezium && sink.sink_class != SinkClass::kWebhook &&
+      prefix != sink.uri.parameters.end() && !prefix->second.empty()) {
+    if (!prefix->second.ends_with('.')) prefix->second += '.';
+    options.debezium_name = prefix->second.substr(0, prefix->second.size() - 1);
+  }
+  TM_ASSIGN(auto dead_letters, ChooseDeadLetters(options.dead_letter));
+  return JobSpec{std::move(statement), std::move(sink), std::move(options), kind,
+                 std::move(dead_letters)};
 }
 
 Status JobSpec::Claim(JobRecord& record) const {

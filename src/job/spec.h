@@ -21,6 +21,7 @@ struct JobSpec {
   SinkChoice sink;
   Options options;
   JobKind kind = JobKind::kForeground;
+  std::optional<SinkChoice> dead_letters;
 
   static Result<JobSpec> Of(CreateChangefeed statement, SinkChoice sink, SourceClass source,
                             JobKind kind);

@@ -6,7 +6,8 @@
 namespace tidemark {
 namespace {
 
-// A packed row is this header, its cells, the cells of `before`, and `written` unless that is zero.
+// A packed row is this header, the cells of `cells`, `before` and `other_key`, and then `written`
+// and `place` unless they are zero.
 // A cell is a 32-bit length and that many bytes, or one of two marks. A value is below 1 GB.
 struct Header {
   size_t size;
@@ -15,10 +16,19 @@ struct Header {
   int64_t wall_nanos;
   int32_t logical;
   Operation operation;
+  bool has_other_key;
+  bool has_written;
+  bool has_place;
 };
 
 constexpr uint32_t kNullMark = UINT32_MAX;
 constexpr uint32_t kUnavailableMark = UINT32_MAX - 1;
+
+Header HeaderOf(std::string_view packed) {
+  Header header{};
+  std::memcpy(&header, packed.data(), sizeof header);
+  return header;
+}
 
 size_t PackedSize(std::span<const Cell> cells) {
   size_t size = cells.size() * sizeof(uint32_t);
@@ -42,17 +52,22 @@ char* Pack(std::span<const Cell> cells, char* out) {
 
 void AppendPacked(const Row& row, Bytes& out) {
   const size_t written_size = row.written.is_zero() ? 0 : sizeof row.written;
-  const Header header{
-      sizeof(Header) + PackedSize(row.cells) + PackedSize(row.before) + written_size,
-      row.table,
-      row.before_table,
-      row.timestamp.wall_nanos,
-      row.timestamp.logical,
-      row.operation};
+  const size_t place_size = row.place.lsn == 0 ? 0 : sizeof row.place;
+  const Header header{sizeof(Header) + PackedSize(row.cells) + PackedSize(row.before) +
+                          PackedSize(row.other_key) + written_size + place_size,
+                      row.table,
+                      row.before_table,
+                      row.timestamp.wall_nanos,
+                      row.timestamp.logical,
+                      row.operation,
+                      !row.other_key.empty(),
+                      written_size != 0,
+                      place_size != 0};
   char* next = out.Room(header.size);
   std::memcpy(next, &header, sizeof header);
-  next = Pack(row.before, Pack(row.cells, next + sizeof header));
+  next = Pack(row.other_key, Pack(row.before, Pack(row.cells, next + sizeof header)));
   if (written_size != 0) std::memcpy(next, &row.written, sizeof row.written);
+  if (place_size != 0) std::memcpy(next + written_size, &row.place, sizeof row.place);
   out.Advance(header.size);
 }
 
@@ -63,19 +78,23 @@ size_t PackedSizeOf(std::string_view start) {
   return size;
 }
 
+const TableVersion* PackedTableOf(std::string_view packed) { return HeaderOf(packed).table; }
+
+Operation PackedOperationOf(std::string_view packed) { return HeaderOf(packed).operation; }
+
 std::string_view RowBatch::PackedAt(size_t offset) const {
   const std::string_view rest = packed().substr(offset);
   return rest.substr(0, PackedSizeOf(rest));
 }
 
 const Row& RowReader::Unpack(std::string_view packed) {
-  Header header{};
-  std::memcpy(&header, packed.data(), sizeof header);
+  const Header header = HeaderOf(packed);
   const size_t width = header.table->columns.size();
   const size_t before_width =
       header.before_table == nullptr ? 0 : header.before_table->columns.size();
-  if (cells_.size() < width + before_width) cells_.resize(width + before_width);
-  const std::span cells(cells_.data(), width + before_width);
+  const size_t count = width + before_width + (header.has_other_key ? header.table->key.size() : 0);
+  if (cells_.size() < count) cells_.resize(count);
+  const std::span cells(cells_.data(), count);
 
   const char* in = packed.data() + sizeof header;
   for (Cell& cell : cells) {
@@ -94,8 +113,12 @@ const Row& RowReader::Unpack(std::string_view packed) {
           .table = header.table,
           .cells = cells.first(width),
           .before_table = header.before_table,
-          .before = cells.subspan(width)};
-  if (in != packed.data() + packed.size()) std::memcpy(&row_.written, in, sizeof row_.written);
+          .before = cells.subspan(width, before_width),
+          .other_key = cells.subspan(width + before_width)};
+  if (header.has_written) std::memcpy(&row_.written, in, sizeof row_.written);
+  if (header.has_place) {
+    std::memcpy(&row_.place, packed.data() + packed.size() - sizeof row_.place, sizeof row_.place);
+  }
   return row_;
 }
 

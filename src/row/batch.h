@@ -15,6 +15,10 @@ void AppendPacked(const Row& row, Bytes& out);
 inline constexpr size_t kPackedSizeBytes = sizeof(size_t);
 size_t PackedSizeOf(std::string_view start);
 
+// These two do not unpack the cells.
+const TableVersion* PackedTableOf(std::string_view packed);
+Operation PackedOperationOf(std::string_view packed);
+
 // Rows packed one after another in a single allocation.
 class RowBatch {
  public:

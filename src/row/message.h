@@ -1,25 +1,40 @@
 #pragma once
 
-#include <cstddef>
+#include <cstring>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/error.h"
+#include "row/batch.h"
 #include "row/table.h"
 
 namespace tidemark {
 
-// One encoded row. Its key, then its value, lie at `offset` in its batch.
+// One encoded row. Its key, its value and its headers lie at `offset` in its batch, in that order.
 struct Message {
   const TableVersion* table = nullptr;
   size_t offset = 0;
-  size_t key_size = 0;
+  size_t key_size = 0;    // Zero is a null key.
   size_t value_size = 0;  // Zero is a null value: no format has an empty one.
+  size_t headers_size = 0;
+  size_t row_offset = 0;  // In the batch's rows.
+  // Of an Avro value. Equal schemas have one address, which lasts while rows are being emitted.
+  const std::string* schema = nullptr;
+};
+
+// A row that its format cannot hold.
+struct UnfitRow {
+  size_t row_offset = 0;
+  Error reason;
 };
 
 struct MessageBatch {
   Bytes bytes;
   std::vector<Message> messages;
+  RowBatch rows;  // Empty unless Options::keeps_rows.
+  std::vector<UnfitRow> unfit;
 
   std::string_view Key(const Message& message) const {
     return bytes.view().substr(message.offset, message.key_size);
@@ -27,6 +42,33 @@ struct MessageBatch {
   std::string_view Value(const Message& message) const {
     return bytes.view().substr(message.offset + message.key_size, message.value_size);
   }
+  std::string_view Headers(const Message& message) const {
+    return bytes.view().substr(message.offset + message.key_size + message.value_size,
+                               message.headers_size);
+  }
+  // Empty if the rows are not kept.
+  std::string_view PackedRow(const Message& message) const {
+    return rows.empty() ? std::string_view() : rows.PackedAt(message.row_offset);
+  }
+
+  // To the last message.
+  void AddHeader(std::string_view name, std::string_view value) {
+    for (const std::string_view part : {name, value}) {
+      const size_t size = part.size();
+      bytes.Append({reinterpret_cast<const char*>(&size), sizeof size});
+      bytes.Append(part);
+      messages.back().headers_size += sizeof size + size;
+    }
+  }
 };
+
+// Removes the next name, or the next value, from a message's headers.
+inline std::string_view TakeHeaderPart(std::string_view& headers) {
+  size_t size = 0;
+  std::memcpy(&size, headers.data(), sizeof size);
+  const std::string_view part = headers.substr(sizeof size, size);
+  headers.remove_prefix(sizeof size + size);
+  return part;
+}
 
 }  // namespace tidemark

@@ -30,6 +30,13 @@ struct Cell {
 
 enum class Operation : uint8_t { kScan, kInsert, kUpdate, kDelete };
 
+// Where a change stands in PostgreSQL's log.
+struct LogPlace {
+  uint64_t lsn = 0;
+  uint64_t last_commit_lsn = 0;  // The end of the transaction before its own.
+  uint64_t xid = 0;
+};
+
 // A view of one version of one key.
 struct Row {
   Operation operation = Operation::kInsert;
@@ -41,6 +48,13 @@ struct Row {
   std::span<const Cell> before;
   // When a scanned version was written, if the source knows. For a change, that is `timestamp`.
   Timestamp written;
+  // These two are for the Debezium envelope alone. The delete and the insert that a key update
+  // becomes each have the other's key, in key order.
+  LogPlace place;
+  std::span<const Cell> other_key;
 };
+
+// The row's key, for an error: "[7, oslo]".
+std::string KeyLabel(const Row& row);
 
 }  // namespace tidemark

@@ -18,6 +18,12 @@ struct Column {
   Type type;
 };
 
+struct TablePath {
+  std::string database;
+  std::string schema;
+  std::string name;
+};
+
 // A table's shape over a stretch of time. It never changes, and its source keeps it at one address
 // for as long as the source exists, so rows point to it and plans are cached by that address.
 struct TableVersion {
@@ -26,6 +32,7 @@ struct TableVersion {
   std::string topic;  // The same in every version of a table.
   std::vector<Column> columns;
   std::vector<size_t> key;  // Positions in `columns`, in key order.
+  TablePath path;           // As the table joined the feed.
 
   std::optional<size_t> FindColumn(std::string_view name) const {
     for (size_t position = 0; position < columns.size(); ++position) {
@@ -33,6 +40,15 @@ struct TableVersion {
     }
     return std::nullopt;
   }
+};
+
+inline constexpr std::string_view kStoreInstance = "the embedded store";
+
+// A feed's tables, and the database that has them.
+struct SourceSchema {
+  std::string instance;  // Tells a running database from any other, its own copies too.
+  std::string version;
+  std::vector<TableVersion> tables;
 };
 
 }  // namespace tidemark

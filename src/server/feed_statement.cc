@@ -41,7 +41,10 @@ Status Stream(Instance& instance, const CreateChangefeed& feed, bool as_text, Cl
 
 store::ResultColumns ColumnsOf(const CreateChangefeed& feed, bool as_text) {
   if (feed.sink_uri) return {{"job_id", {sql::Scalar::kInt8}}};
-  const sql::DataType message{as_text ? sql::Scalar::kText : sql::Scalar::kBytea};
+  const bool is_binary = std::ranges::any_of(feed.options, [](const OptionSetting& option) {
+    return option.name == "format" && Lowercase(option.value.value_or("")) == "avro";
+  });
+  const sql::DataType message{as_text && !is_binary ? sql::Scalar::kText : sql::Scalar::kBytea};
   return {{"table", {sql::Scalar::kText}}, {"key", message}, {"value", message}};
 }
 

@@ -70,7 +70,7 @@ Status Instance::DropStaleProtections() {
 
 JobEnd Instance::Stream(const CreateChangefeed& feed, SinkChoice sink,
                         const std::function<Status()>& on_started, const std::stop_token& stop) {
-  auto spec = JobSpec::Of(feed, std::move(sink), origin_->source_class(), JobKind::kTransient);
+  auto spec = Specify(feed, std::move(sink), JobKind::kTransient);
   if (!spec) return {spec.error()};
   const std::unique_ptr<StateStore> state = MakeMemoryState();
   const auto job = Job::Open(*std::move(spec), {}, *state, *origin_, budgets_);
@@ -80,8 +80,15 @@ JobEnd Instance::Stream(const CreateChangefeed& feed, SinkChoice sink,
 
 Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
   TM_ASSIGN(SinkChoice sink, ChooseSink(feed.sink_uri));
-  return JobSpec::Of(std::move(feed), Confined(std::move(sink), options_.files_dir),
-                     origin_->source_class(), JobKind::kServed);
+  return Specify(std::move(feed), std::move(sink), JobKind::kServed);
+}
+
+Result<JobSpec> Instance::Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const {
+  TM_ASSIGN(JobSpec spec,
+            JobSpec::Of(std::move(feed), Confined(std::move(sink), options_.files_dir),
+                        origin_->source_class(), kind));
+  if (spec.dead_letters) spec.dead_letters = Confined(*spec.dead_letters, options_.files_dir);
+  return spec;
 }
 
 }  // namespace tidemark::server

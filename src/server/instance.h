@@ -41,6 +41,7 @@ class Instance {
   Instance(InstanceOptions options, FileDescriptor lock);
 
   Result<JobSpec> SpecifyJob(CreateChangefeed feed) const;
+  Result<JobSpec> Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const;
   Status CheckSource(const std::stop_token& stop);
   Status DropStaleProtections();
 

@@ -28,6 +28,12 @@ Value TableNames(const JobView& job) {
   return Value(std::move(names));
 }
 
+Value FormatName(const JobView& job) {
+  const Options& options = job.spec->options;
+  if (options.sink == SinkClass::kMirror) return {};
+  return Text(std::array{"json", "avro", "csv"}.at(static_cast<size_t>(options.format)));
+}
+
 Value Topics(const JobView& job) {
   if (job.spec->sink.sink_class == SinkClass::kStorage) return {};
   std::set<std::string> topics;
@@ -100,7 +106,7 @@ constexpr std::array kFields{
           [](Job job) { return Text(job.spec->statement.Redacted().sink_uri.value_or("")); }, true},
     Field{"full_table_names", {Scalar::kText, true}, TableNames},
     Field{"topics", kText, Topics, true},
-    Field{"format", kText, [](Job) { return Text("json"); }, true},
+    Field{"format", kText, FormatName, true},
     Field{"database_name", kText,
           [](Job job) {
             const auto& tables = job.record->tables;

@@ -64,13 +64,30 @@ Status ConfineKafka(const Uri& uri) {
   return {};
 }
 
+Status ConfineSql(Uri& uri) {
+  for (const char* name : {"passfile", "service", "sslkeylogfile"}) {
+    if (!uri.Find(name)) continue;
+    return SqlError(sqlstate::kNoPrivilege, fmt::format("{} would use the server's files", name),
+                    "remove it, and give the password in the URI");
+  }
+  // Or libpq would send the server's PGPASSWORD, which is for its source, to any host.
+  const size_t at = uri.authority.rfind('@');
+  const bool has_password = at != std::string::npos && uri.authority.find(':') < at - 1 && at > 0;
+  if (!has_password && !uri.Find("password")) {
+    uri.text += uri.text.find('?') == std::string::npos ? "?password=" : "&password=";
+  }
+  return {};
+}
+
 }  // namespace
 
 SinkChoice Confined(SinkChoice sink, const std::string& files_dir) {
   sink.open = [open = sink.open, kind = sink.sink_class, files_dir](
                   Uri uri, const SinkContext& context,
                   const std::stop_token& stop) -> Result<std::unique_ptr<Sink>> {
-    if (kind == SinkClass::kStorage) TM_TRY(ConfineFiles(uri, files_dir));
+    if (kind == SinkClass::kMirror || kind == SinkClass::kSqlLog) TM_TRY(ConfineSql(uri));
+    if (kind == SinkClass::kStorage && !uri.scheme.ends_with("s3"))
+      TM_TRY(ConfineFiles(uri, files_dir));
     if (kind == SinkClass::kKafka) TM_TRY(ConfineKafka(uri));
     return open(uri, context, stop);
   };

@@ -8,7 +8,10 @@ class Callbacks final : public Sink {
   explicit Callbacks(MessageReader reader) : reader_(std::move(reader)) {}
 
   std::string Destination() const override { return "a client"; }
-  Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override { return {}; }
+  Status Start(const SinkRun& run, const std::stop_token& /*stop*/) override {
+    if (!run.topics.empty()) first_topic_ = run.topics.front();
+    return {};
+  }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
     for (const Message& message : batch.messages) {
@@ -19,14 +22,16 @@ class Callbacks final : public Sink {
 
   Status Flush(const std::stop_token& /*stop*/) override { return {}; }
 
-  Status EmitResolved(Timestamp /*resolved*/, std::string_view message,
+  Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
                       const std::stop_token& /*stop*/) override {
+    TM_ASSIGN(const std::string message, message_for(first_topic_));
     TM_TRY(reader_.take("", "", message));
     return reader_.flush();
   }
 
  private:
   const MessageReader reader_;
+  std::string first_topic_;
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ class NullSink final : public Sink {
     return {};
   }
   Status Flush(const std::stop_token& /*stop*/) override { return {}; }
-  Status EmitResolved(Timestamp /*resolved*/, std::string_view /*message*/,
+  Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& /*message_for*/,
                       const std::stop_token& /*stop*/) override {
     return {};
   }

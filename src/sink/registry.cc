@@ -7,8 +7,11 @@
 #include "base/text.h"
 #include "sink/kafka/kafka_sink.h"
 #include "sink/null_sink.h"
+#include "sink/sql/sql_sinks.h"
 #include "sink/stdout_sink.h"
-#include "sink/storage/storage_sink.h"
+#include "sink/storage/file_sink.h"
+#include "sink/storage/s3_sink.h"
+#include "sink/webhook/webhook_sink.h"
 
 namespace tidemark {
 namespace {
@@ -17,6 +20,7 @@ struct Scheme {
   std::string_view name;
   SinkClass sink_class;
   OpenSink* open;
+  std::string_view mode;  // The value of that parameter, if it has one. The first is the default.
 };
 
 constexpr std::array kSchemes{
@@ -24,6 +28,12 @@ constexpr std::array kSchemes{
     Scheme{"kafka", SinkClass::kKafka, OpenKafkaSink},
     Scheme{"nodelocal", SinkClass::kStorage, OpenFileSink},
     Scheme{"null", SinkClass::kNull, OpenNullSink},
+    Scheme{"postgres", SinkClass::kMirror, OpenMirrorSink, "mirror"},
+    Scheme{"postgres", SinkClass::kSqlLog, OpenLogSink, "log"},
+    Scheme{"s3", SinkClass::kStorage, OpenS3Sink},
+    Scheme{"sql", SinkClass::kSqlLog, OpenLogSink, "log"},
+    Scheme{"webhook-http", SinkClass::kWebhook, OpenWebhookSink},
+    Scheme{"webhook-https", SinkClass::kWebhook, OpenWebhookSink},
 };
 
 }  // namespace
@@ -37,12 +47,22 @@ Result<SinkChoice> ChooseSink(const std::optional<std::string>& uri) {
   TM_ASSIGN(Uri parsed, Uri::Parse(*uri));
   std::string_view wanted = parsed.scheme;
   ConsumePrefix(wanted, "experimental-");
+  if (wanted == "postgresql") wanted = "postgres";
+  const std::optional<std::string> mode = parsed.Find("mode");
   std::vector<std::string_view> names;
   for (const Scheme& scheme : kSchemes) {
-    if (scheme.name == wanted) return SinkChoice{parsed, scheme.sink_class, scheme.open};
-    names.push_back(scheme.name);
+    if (scheme.name == wanted && (!mode || scheme.mode.empty() || mode == scheme.mode)) {
+      return SinkChoice{parsed, scheme.sink_class, scheme.open};
+    }
+    if (std::ranges::count(names, scheme.name) == 0) names.push_back(scheme.name);
   }
-  const auto meant = NearMiss(wanted, names);
+  if (std::ranges::count(names, wanted) != 0) {
+    return Error{fmt::format("a {}:// sink has no mode '{}'", parsed.scheme,
+                             Abbreviate(mode.value_or(""), 40)),
+                 "write postgres://... with mode=mirror or mode=log"};
+  }
+  const std::string as_webhook = fmt::format("webhook-{}", wanted);
+  const auto meant = NearMiss(wanted.starts_with("http") ? as_webhook : wanted, names);
   return Error{fmt::format("there is no {}:// sink", Abbreviate(parsed.scheme, 40)),
                meant ? fmt::format("did you mean {}://?", *meant)
                      : fmt::format("use {}://, or leave out INTO for stdout",

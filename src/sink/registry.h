@@ -3,6 +3,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
+#include <string>
 
 #include "base/uri.h"
 #include "sink/sink.h"

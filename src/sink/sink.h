@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstdint>
+#include <functional>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -8,17 +9,38 @@
 
 #include "base/error.h"
 #include "base/monitor.h"
+#include "base/spool.h"
 #include "base/timestamp.h"
 #include "row/message.h"
 #include "sql/options.h"
 
 namespace tidemark {
 
+// A row that can never be delivered.
+struct Refusal {
+  std::string_view packed_row;  // Empty unless Options::keeps_rows.
+  size_t bytes = 0;
+  Error reason;  // It names the row.
+};
+
 struct SinkContext {
   Options options;
-  // For what the sink has accepted and not yet made durable. It outlives the sink.
+  // For what the sink has accepted and not yet made durable. They outlive the sink.
   Monitor* memory = nullptr;
   OnTrouble on_stall;
+  SpillSpace spill;
+  // Takes a row to the dead letters. Without it, such a row stops the feed.
+  std::function<Status(const Refusal&, const std::stop_token&)> set_aside;
+
+  // On success the sink goes on without the row. Called inside Emit or Flush, on their thread.
+  Status Refuse(const Refusal& refusal, const std::stop_token& stop) const {
+    if (set_aside) return set_aside(refusal, stop);
+    return WithoutDeadLetters(refusal.reason);
+  }
+  static Error WithoutDeadLetters(Error reason) {
+    reason.remedy += ", or give the feed dead_letter='URI'; then resume it, and nothing is lost";
+    return reason;
+  }
 };
 
 // One attempt of one feed.
@@ -26,6 +48,27 @@ struct SinkRun {
   std::string feed_id;
   uint32_t epoch = 0;  // Saved before any message goes out, and higher than in any earlier run.
   std::vector<std::string> topics;
+  SourceSchema source;
+};
+
+// Gives the resolved message for a topic, by the name that the sink has for it, unescaped.
+using ResolvedMessage = std::function<Result<std::string>(std::string_view topic)>;
+
+// The part of a sink that commits each checkpoint with the rows before it, and so takes each row
+// exactly once. Nothing that it is given lasts until then. It gets no checkpoint in the middle of a
+// source's transaction.
+class CheckpointKeeper {
+ public:
+  // The last checkpoint that it committed, if any. No earlier attempt can commit another.
+  virtual Result<std::optional<std::string>> Recover(const std::string& feed_id,
+                                                     const std::stop_token& stop) = 0;
+  virtual Status Commit(const std::string& checkpoint, Timestamp resolved,
+                        const std::stop_token& stop) = 0;
+  // Whether it holds so much that it should not wait for the next checkpoint's time.
+  virtual bool is_full() const = 0;
+
+ protected:
+  ~CheckpointKeeper() = default;
 };
 
 // Delivers at least once, in order per key. Used by one thread. An error or a stop leaves
@@ -47,11 +90,16 @@ class Sink {
   virtual Status Flush(const std::stop_token& stop) = 0;
 
   // Accepts a resolved message for every partition of every topic. It follows a Flush.
-  virtual Status EmitResolved(Timestamp resolved, std::string_view message,
+  virtual Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
                               const std::stop_token& stop) = 0;
 
   // By the saved checkpoint, no later row is older than `bound`. The sink is flushed.
   virtual void SetLowerBound(Timestamp /*bound*/) {}
+
+  virtual CheckpointKeeper* keeper() { return nullptr; }
 };
+
+// The key of a message, for an error. An Avro key is no text, so its row says it.
+std::string KeyLabel(std::string_view key, std::string_view packed_row);
 
 }  // namespace tidemark

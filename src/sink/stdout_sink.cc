@@ -19,8 +19,10 @@ namespace {
 
 class StdoutSink final : public Sink {
  public:
-  StdoutSink(Envelope envelope, mode_t mode)
-      : value_has_key_(envelope == Envelope::kWrapped || envelope == Envelope::kBare), mode_(mode) {
+  StdoutSink(const Options& options, mode_t mode)
+      : prints_value_alone_(options.format == Format::kCsv ||
+                            (options.key_in_value && options.envelope != Envelope::kDebezium)),
+        mode_(mode) {
     // A write must not block, or it could not be stopped. Opening stdout anew leaves its flags as
     // they are for the programs that share it.
     if (S_ISFIFO(mode) || isatty(STDOUT_FILENO) != 0) {
@@ -44,7 +46,7 @@ class StdoutSink final : public Sink {
     Bytes lines;
     lines.Room(batch.bytes.size());
     for (const Message& message : batch.messages) {
-      if (value_has_key_) {
+      if (prints_value_alone_) {
         lines.Append(batch.Value(message));
       } else {
         lines.Append(R"({"key": )");
@@ -67,9 +69,10 @@ class StdoutSink final : public Sink {
     return {};
   }
 
-  Status EmitResolved(Timestamp /*resolved*/, std::string_view message,
+  Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override {
-    return Write(std::string(message) + '\n', stop);
+    TM_ASSIGN(const std::string message, message_for(""));
+    return Write(message + '\n', stop);
   }
 
  private:
@@ -105,7 +108,7 @@ class StdoutSink final : public Sink {
     return {};
   }
 
-  const bool value_has_key_;
+  const bool prints_value_alone_;
   const mode_t mode_;
   FileDescriptor reopened_;
   bool unsynced_ = false;
@@ -117,7 +120,7 @@ Result<std::unique_ptr<Sink>> OpenStdoutSink(const Uri& /*uri*/, const SinkConte
                                              const std::stop_token& /*stop*/) {
   struct stat info{};
   if (fstat(STDOUT_FILENO, &info) != 0) return SystemError("cannot use stdout", errno);
-  return std::make_unique<StdoutSink>(context.options.envelope, info.st_mode);
+  return std::make_unique<StdoutSink>(context.options, info.st_mode);
 }
 
 }  // namespace tidemark

@@ -17,7 +17,7 @@ class BatchWriter {
 
   Status Append(const Row& row) {
     rows_.Append(row);
-    return rows_.size_bytes() < kBatchBytes ? Status() : Flush({});
+    return rows_.size_bytes() < kBatchBytes ? Status() : Flush({.is_partial = true});
   }
 
   // `progress` holds once every row so far is delivered.

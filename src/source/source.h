@@ -24,6 +24,7 @@ struct Checkpoint {
   Timestamp frontier;  // Zero until the initial scan is done.
   std::vector<ResolvedSpan> ahead;  // The spans that are resolved past the frontier.
   SourceState source_state;
+  uint64_t commits = 0;  // How many checkpoints the sink has kept, if it keeps them.
 
   bool operator==(const Checkpoint&) const = default;
 };
@@ -34,6 +35,8 @@ struct Progress {
   SourceState state;      // The entries that have changed.
   Timestamp start;        // Set in a new feed's first event.
   bool save_now = false;  // Asks for a checkpoint before any later row goes out.
+  // Some of the rows so far belong to a transaction, or a piece of a scan, that has more to come.
+  bool is_partial = false;
 };
 
 struct Event {
@@ -87,6 +90,9 @@ class Source {
   // Checks that the feed can start or resume at `from`, and returns its tables. Changes nothing.
   virtual Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
                                                  const std::stop_token& stop) = 0;
+
+  // The prepared tables, as they are at the checkpoint.
+  virtual Result<SourceSchema> Describe() = 0;
 
   // For a feed that exists: checks the change, and the tables against the options, and returns the
   // checkpoint to resume from in place of `from`, which stays valid too. Needs only Connect.

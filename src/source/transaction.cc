@@ -239,7 +239,7 @@ Error CannotMerge(const Error& error) { return error.In("cannot merge a large tr
 }  // namespace
 
 Status TransactionMerger::Add(const Row& change) {
-  if (change.operation == Operation::kInsert) return Log(change);
+  if (change.operation == Operation::kInsert) return Log(change, false);
   has_only_inserts_ = false;
   return change.operation == Operation::kUpdate ? AddUpdate(change) : AddDelete(change);
 }
@@ -256,17 +256,27 @@ Status TransactionMerger::AddUpdate(const Row& change) {
 
   Row row = change;
   row.cells = updated_cells_;
-  if (has_before && std::ranges::any_of(table.key, [&](size_t position) {
-        return change.before[position] != updated_cells_[position];
-      })) {
-    has_key_update_ = true;
-    TM_TRY(AddDelete(change));
-    row = {.operation = Operation::kInsert,
-           .timestamp = change.timestamp,
-           .table = &table,
-           .cells = updated_cells_};
-  }
-  return Log(row);
+  const bool moves = has_before && std::ranges::any_of(table.key, [&](size_t position) {
+                       return change.before[position] != updated_cells_[position];
+                     });
+  if (moves && merges_) return AddKeyUpdate(row);
+  return Log(row, keep_before_ || moves);
+}
+
+Status TransactionMerger::AddKeyUpdate(const Row& update) {
+  has_key_update_ = true;
+  const auto key_of = [&](std::span<const Cell> cells) -> std::span<const Cell> {
+    other_key_.clear();
+    if (update.place.lsn == 0) return {};
+    for (const size_t position : update.table->key) other_key_.push_back(cells[position]);
+    return other_key_;
+  };
+  Row half = update;
+  half.other_key = key_of(update.cells);
+  TM_TRY(AddDelete(half));
+  half.operation = Operation::kInsert;
+  half.other_key = key_of(update.before);
+  return Log(half, false);
 }
 
 Status TransactionMerger::AddDelete(const Row& change) {
@@ -277,11 +287,11 @@ Status TransactionMerger::AddDelete(const Row& change) {
   Row row = change;
   row.operation = Operation::kDelete;
   row.cells = deleted_cells_;
-  return Log(row);
+  return Log(row, keep_before_);
 }
 
-Status TransactionMerger::Log(Row row) {
-  if (!keep_before_) {
+Status TransactionMerger::Log(Row row, bool keeps_before) {
+  if (!keeps_before) {
     row.before_table = nullptr;
     row.before = {};
   }
@@ -292,7 +302,7 @@ Status TransactionMerger::Log(Row row) {
 }
 
 Status TransactionMerger::ForEachPacked(const Visit& visit, const std::stop_token& stop) {
-  if (!has_only_inserts_ && count_ > 1) {
+  if (merges_ && !has_only_inserts_ && count_ > 1) {
     Sorter links(space_.sorting, stop);
     const Result<bool> recurs = FindLinks(log_, space_.sorting, links, stop);
     const Status sorted = recurs ? links.Finish() : recurs.error();

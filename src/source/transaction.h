@@ -24,8 +24,9 @@ struct TransactionSpace {
 class TransactionMerger {
  public:
   // Without `keep_before`, old rows serve only to find key updates and unavailable cells.
-  TransactionMerger(const TransactionSpace& space, bool keep_before)
-      : space_(space), keep_before_(keep_before), log_(space.changes) {}
+  // Without `merges`, every change stays as it is, and an update has `before` if its key changed.
+  TransactionMerger(const TransactionSpace& space, bool keep_before, bool merges = true)
+      : space_(space), keep_before_(keep_before), merges_(merges), log_(space.changes) {}
 
   // `change` is an insert, update or delete. Its `before`, if any, is in the same table version,
   // with the cells that the source does not know unavailable. A delete needs only `before`.
@@ -44,10 +45,12 @@ class TransactionMerger {
  private:
   Status AddUpdate(const Row& change);
   Status AddDelete(const Row& change);
-  Status Log(Row row);
+  Status AddKeyUpdate(const Row& update);
+  Status Log(Row row, bool keeps_before);
 
   const TransactionSpace space_;
   const bool keep_before_;
+  const bool merges_;
   Spool log_;
   uint64_t count_ = 0;
   bool has_only_inserts_ = true;  // Their keys cannot recur.
@@ -55,6 +58,7 @@ class TransactionMerger {
   bool has_key_update_ = false;
   std::vector<Cell> updated_cells_;
   std::vector<Cell> deleted_cells_;
+  std::vector<Cell> other_key_;
 };
 
 }  // namespace tidemark

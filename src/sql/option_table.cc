@@ -11,6 +11,10 @@ namespace tidemark {
 namespace {
 
 using Value = OptionSpec::Value;
+using Secret = OptionSpec::Secret;
+
+constexpr auto kKafka = SinkSet::Of("Kafka", SinkClass::kKafka);
+constexpr auto kWebhook = SinkSet::Of("webhook", SinkClass::kWebhook);
 
 size_t PositionOfWord(const OptionSpec& spec, std::string_view word) {
   const auto words = Split(spec.syntax, '|');
@@ -61,9 +65,21 @@ Status SetTime(const OptionSpec& /*spec*/, std::string_view value, Options& opti
   return {};
 }
 
-// JSON is the only format, and the table has checked the word.
-Status SetFormat(const OptionSpec& /*spec*/, std::string_view /*value*/, Options& /*options*/) {
+Status SetEnriched(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
+  for (const std::string_view part : Split(value, ',')) {
+    const std::string word = Lowercase(Trim(part));
+    if (word != "source" && word != "schema") {
+      return Error{fmt::format("there is no property '{}'", Abbreviate(word, 40)),
+                   "write 'source', 'schema' or 'source,schema'"};
+    }
+    (word == "source" ? options.enriched_source : options.enriched_schema) = true;
+  }
   return {};
+}
+
+std::string ShowEnriched(const OptionSpec& /*spec*/, const Options& options) {
+  if (!options.enriched_schema) return options.enriched_source ? "source" : "";
+  return options.enriched_source ? "source,schema" : "schema";
 }
 
 template <auto kMember>
@@ -89,16 +105,38 @@ constexpr OptionSpec Flag(std::string_view name, std::string_view meaning) {
 constexpr std::array kOptions{
     OptionSpec{.name = "envelope",
                .value = Value::kRequired,
-               .syntax = "wrapped|bare|row|key_only",
-               .meaning = "The shape of a message's value. Default: wrapped. Files take wrapped "
-                          "and bare.",
+               .syntax = "wrapped|bare|row|key_only|enriched|debezium",
+               .meaning = "The shape of a message's value. Default: wrapped.",
                .apply = SetWord<&Options::envelope>,
                .fixed = Show<&Options::envelope>},
-    OptionSpec{.name = "format",
+    OptionSpec{
+        .name = "format",
+        .value = Value::kRequired,
+        .syntax = "json|avro|csv",
+        .meaning = "The encoding of keys and values. Default: json. CSV needs initial_scan='only'.",
+        .apply = SetWord<&Options::format>,
+        .fixed = Show<&Options::format>},
+    OptionSpec{.name = "enriched_properties",
                .value = Value::kRequired,
-               .syntax = "json",
-               .meaning = "The encoding of keys and values.",
-               .apply = SetFormat},
+               .syntax = "LIST",
+               .meaning = "Adds source, schema, or both with a comma, to the enriched envelope.",
+               .apply = SetEnriched,
+               .fixed = ShowEnriched},
+    OptionSpec{.name = "confluent_schema_registry",
+               .value = Value::kRequired,
+               .syntax = "URL",
+               .meaning = "Where Avro messages register their schemas. Files need none.",
+               .apply = SetText<&Options::schema_registry>,
+               .secret = Secret::kInUri},
+    OptionSpec{.name = "avro_schema_prefix",
+               .value = Value::kRequired,
+               .syntax = "TEXT",
+               .meaning = "Starts the names of Avro subjects and records, and is their namespace.",
+               .apply = SetText<&Options::avro_schema_prefix>,
+               .fixed = Show<&Options::avro_schema_prefix>},
+    Flag<&Options::json_null_as_object>(
+        "encode_json_value_null_as_object",
+        "Writes a JSON null in a json or jsonb column as an object, to tell it from NULL."),
     Flag<&Options::updated>("updated", "Adds the change's timestamp. Not with key_only."),
     OptionSpec{.name = "mvcc_timestamp",
                .meaning = "Adds the time when the row's version was written, which for a scanned "
@@ -107,12 +145,12 @@ constexpr std::array kOptions{
                .apply = Set<&Options::mvcc_timestamp>,
                .fixed = Show<&Options::mvcc_timestamp>},
     Flag<&Options::diff>("diff",
-                         "Adds the row as it was before. Needs the wrapped envelope, and on "
-                         "PostgreSQL REPLICA IDENTITY FULL."),
+                         "Adds the row as it was before. Not with bare, row or key_only. On "
+                         "PostgreSQL it needs REPLICA IDENTITY FULL."),
     Flag<&Options::key_in_value>(
-        "key_in_value", "Adds the key to a wrapped or bare value. Always on for files and stdout."),
+        "key_in_value", "Adds the key to a JSON value. Always on for files, webhooks and stdout."),
     Flag<&Options::topic_in_value>(
-        "topic_in_value", "Adds the topic to a wrapped or bare value. Always on for stdout."),
+        "topic_in_value", "Adds the topic to a JSON value. Always on for webhooks and stdout."),
     Flag<&Options::full_table_name>("full_table_name", "Names topics database.schema.table."),
     OptionSpec{.name = "resolved",
                .value = Value::kOptional,
@@ -195,18 +233,72 @@ constexpr std::array kOptions{
                           "Default: 0, which is never. PostgreSQL only.",
                .only_from = SourceClass::kPostgres,
                .apply = SetWalLimit},
-    OptionSpec{.name = "compression",
-               .value = Value::kRequired,
-               .syntax = "gzip|zstd",
-               .meaning = "Compresses data files.",
-               .only_for = SinkClass::kStorage,
-               .apply = SetWord<&Options::compression, 1>},
+    OptionSpec{
+        .name = "compression",
+        .value = Value::kRequired,
+        .syntax = "gzip|zstd",
+        .meaning = "Compresses data files, or a webhook's requests.",
+        .only_for = SinkSet::Of("file, S3 and webhook", SinkClass::kStorage, SinkClass::kWebhook),
+        .apply = SetWord<&Options::compression, 1>},
     OptionSpec{.name = "kafka_sink_config",
                .value = Value::kRequired,
                .syntax = "JSON",
                .meaning = "Sets the Kafka producer's batching, acks and compression.",
-               .only_for = SinkClass::kKafka,
+               .only_for = kKafka,
                .apply = SetText<&Options::kafka_sink_config>},
+    OptionSpec{.name = "partition_alg",
+               .value = Value::kRequired,
+               .syntax = "fnv-1a|murmur2",
+               .meaning = "The hash that picks a key's Kafka partition. Default: fnv-1a, or "
+                          "murmur2 with envelope=debezium.",
+               .only_for = kKafka,
+               .apply = SetWord<&Options::partitioning>,
+               .fixed = Show<&Options::partitioning>},
+    OptionSpec{
+        .name = "headers_json_column_name",
+        .value = Value::kRequired,
+        .syntax = "COLUMN",
+        .meaning = "Moves the members of this jsonb column from the value into Kafka headers.",
+        .only_for = kKafka,
+        .apply = SetText<&Options::headers_column>,
+        .fixed = Show<&Options::headers_column>},
+    OptionSpec{
+        .name = "extra_headers",
+        .value = Value::kRequired,
+        .syntax = "JSON",
+        .meaning =
+            "An object of strings, sent as headers with every Kafka message or webhook request.",
+        .only_for = SinkSet::Of("Kafka and webhook", SinkClass::kKafka, SinkClass::kWebhook),
+        .apply = SetText<&Options::extra_headers>,
+        .secret = Secret::kWhole},
+    OptionSpec{.name = "webhook_sink_config",
+               .value = Value::kRequired,
+               .syntax = "JSON",
+               .meaning = "Sets a webhook's batching and retries.",
+               .only_for = kWebhook,
+               .apply = SetText<&Options::webhook_sink_config>},
+    OptionSpec{.name = "webhook_auth_header",
+               .value = Value::kRequired,
+               .syntax = "TEXT",
+               .meaning = "The whole value of a webhook's Authorization header.",
+               .only_for = kWebhook,
+               .apply = SetText<&Options::webhook_auth_header>,
+               .secret = Secret::kWhole},
+    OptionSpec{.name = "webhook_client_timeout",
+               .value = Value::kRequired,
+               .syntax = "DURATION",
+               .meaning = "The longest that one webhook request may take. Default: 3s. With 0, "
+                          "only a silent minute ends it.",
+               .only_for = kWebhook,
+               .apply = SetDuration<&Options::webhook_timeout>},
+    OptionSpec{.name = "dead_letter",
+               .value = Value::kRequired,
+               .syntax = "URI",
+               .meaning = "A second sink, for rows that the sink or the format can never take. "
+                          "Without it, such a row stops the feed.",
+               .apply = SetText<&Options::dead_letter>,
+               .secret = Secret::kInUri},
+
 };
 
 constexpr auto kClusterOnly = std::to_array<std::string_view>(
@@ -214,21 +306,13 @@ constexpr auto kClusterOnly = std::to_array<std::string_view>(
      "ignore_disable_changefeed_replication"});
 
 constexpr auto kUnbuilt = std::to_array<std::string_view>({
-    "avro_schema_prefix",
-    "confluent_schema_registry",
-    "dead_letter",
     "delivery",
-    "encode_json_value_null_as_object",
-    "enriched_properties",
-    "extra_headers",
 
-    "headers_json_column_name",
     "key_column",
     "metrics_label",
     "on_drop",
 
     "on_truncate",
-    "partition_alg",
     "protect_data_from_gc_on_pause",
     "pubsub_sink_config",
     "schema_change_events",
@@ -236,9 +320,6 @@ constexpr auto kUnbuilt = std::to_array<std::string_view>({
     "split_column_families",
     "unordered",
     "virtual_columns",
-    "webhook_auth_header",
-    "webhook_client_timeout",
-    "webhook_sink_config",
 });
 
 }  // namespace

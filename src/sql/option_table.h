@@ -8,20 +8,34 @@
 
 namespace tidemark {
 
+struct SinkSet {
+  unsigned members = ~0U;
+  std::string_view name;
+
+  template <typename... Classes>
+  static constexpr SinkSet Of(std::string_view name, Classes... classes) {
+    return {((1U << static_cast<unsigned>(classes)) | ...), name};
+  }
+  bool Has(SinkClass sink) const { return ((members >> static_cast<unsigned>(sink)) & 1) != 0; }
+};
+
 // One row of the table that drives validation, --help and the reference page.
 struct OptionSpec {
   enum class Value : uint8_t { kNone, kOptional, kRequired };
+  enum class Secret : uint8_t { kNone, kInUri, kWhole };
 
   std::string_view name;
   Value value = Value::kNone;
   std::string_view syntax;  // A placeholder in capitals, or the valid words between bars.
   std::string_view meaning;
-  std::optional<SinkClass> only_for;
+  SinkSet only_for;
   std::optional<SourceClass> only_from;
   // `value` is empty if none was given, and is one of the words if `syntax` lists them.
   Status (*apply)(const OptionSpec& spec, std::string_view value, Options& options) = nullptr;
   // Set for an option that is fixed for a feed's life: its value, in a form to compare.
   std::string (*fixed)(const OptionSpec& spec, const Options& options) = nullptr;
+
+  Secret secret = Secret::kNone;
 
   bool lists_words() const { return !syntax.empty() && syntax.front() >= 'a'; }
 };

@@ -5,13 +5,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/uri.h"
+#include "row/names.h"
+#include "sql/option_rules.h"
 #include "sql/option_table.h"
 
 namespace tidemark {
 namespace {
 
 using namespace std::chrono_literals;
-using Names = std::set<std::string, std::less<>>;
 
 bool IsIn(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
@@ -56,10 +58,6 @@ Status Apply(const OptionSpec& spec, const OptionSetting& setting, Options& opti
   return {};
 }
 
-Error Conflict(std::string_view option, std::string_view other) {
-  return {fmt::format("{} cannot be used with {}", option, other), "remove one of them"};
-}
-
 Error WrongSource(std::string_view name, SourceClass source) {
   if (source == SourceClass::kStore) {
     return {fmt::format("the option {} is for a PostgreSQL source only", name), "remove it"};
@@ -72,29 +70,7 @@ Error WrongSource(std::string_view name, SourceClass source) {
           "remove it; updated gives a change's commit time"};
 }
 
-Status CheckEnvelope(const Options& options, SinkClass sink) {
-  const Envelope envelope = options.envelope;
-  if (options.diff && envelope != Envelope::kWrapped) {
-    return Conflict("diff", "an envelope other than wrapped");
-  }
-  if (options.updated && envelope == Envelope::kKeyOnly) {
-    return Conflict("updated", "envelope=key_only");
-  }
-  if (options.mvcc_timestamp && envelope == Envelope::kKeyOnly) {
-    return Conflict("mvcc_timestamp", "envelope=key_only");
-  }
-  if (envelope == Envelope::kWrapped || envelope == Envelope::kBare) return {};
-  const std::string_view name = envelope == Envelope::kRow ? "envelope=row" : "envelope=key_only";
-  if (options.key_in_value) return Conflict("key_in_value", name);
-  if (options.topic_in_value) return Conflict("topic_in_value", name);
-  if (sink == SinkClass::kStorage) {
-    return Error{fmt::format("files hold values alone, so {} would lose keys", name),
-                 "use envelope=wrapped or envelope=bare"};
-  }
-  return {};
-}
-
-Status CheckStartAndEnd(const Options& options, const Names& given) {
+Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
   if (!options.slot.empty() && options.publication.empty()) {
     return Error{"slot needs publication, since a slot cannot use one that is newer than itself",
                  "name the publication that the slot was read with"};
@@ -117,12 +93,12 @@ Status CheckLimits(const Options& options) {
                "give at least 1s, and four times min_checkpoint_frequency"};
 }
 
-void FillDefaults(Options& options, const Names& given, SinkClass sink) {
+void FillDefaults(Options& options, const OptionNames& given) {
   if ((options.cursor || !options.slot.empty()) && !given.contains("initial_scan")) {
     options.initial_scan = InitialScan::kNo;
   }
   if (!given.contains("min_checkpoint_frequency")) {
-    options.checkpoint_interval = sink == SinkClass::kStorage ? 10s : 1s;
+    options.checkpoint_interval = options.sink == SinkClass::kStorage ? 10s : 1s;
     if (options.resolved && *options.resolved > 0s) {
       options.checkpoint_interval = std::min(options.checkpoint_interval, *options.resolved);
     }
@@ -132,10 +108,7 @@ void FillDefaults(Options& options, const Names& given, SinkClass sink) {
     }
   }
   options.checkpoint_interval = std::max<Duration>(options.checkpoint_interval, 10ms);
-  if (options.envelope == Envelope::kWrapped || options.envelope == Envelope::kBare) {
-    options.key_in_value |= sink == SinkClass::kStorage || sink == SinkClass::kStdout;
-    options.topic_in_value |= sink == SinkClass::kStdout;
-  }
+  ImplyMessageOptions(options, given);
 }
 
 }  // namespace
@@ -154,8 +127,8 @@ Status CheckOptionName(std::string_view name) {
 
 Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
                                SourceClass source) {
-  Options options;
-  Names given;
+  Options options{.sink = sink, .source = source};
+  OptionNames given;
   for (const OptionSetting& setting : settings) {
     if (IsIn(ClusterOnlyOptions(), setting.name)) {
       LogWarning("the option {} steers a CockroachDB cluster and has no effect here", setting.name);
@@ -167,19 +140,38 @@ Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkC
     if (!given.insert(name).second) {
       return Error{fmt::format("the option {} is given twice", name), "keep one of them"};
     }
-    if (spec->only_for && *spec->only_for != sink) {
-      return Error{fmt::format("the option {} is for {} sinks only", name,
-                               *spec->only_for == SinkClass::kKafka ? "Kafka" : "file"),
+    if (!spec->only_for.Has(sink)) {
+      return Error{fmt::format("the option {} is for {} sinks only", name, spec->only_for.name),
                    "remove it, or change the sink"};
     }
     if (spec->only_from && *spec->only_from != source) return WrongSource(name, source);
     TM_TRY(Apply(*spec, setting, options));
   }
-  TM_TRY(CheckEnvelope(options, sink));
+  TM_TRY(CheckMessageOptions(options, given));
   TM_TRY(CheckStartAndEnd(options, given));
-  FillDefaults(options, given, sink);
+  FillDefaults(options, given);
   if (const Status limits = CheckLimits(options); !limits) return limits.error();
   return options;
+}
+
+OptionSetting RedactOption(OptionSetting setting) {
+  const auto spec = FindSpec(setting.name);
+  if (!spec || !setting.value || (*spec)->secret == OptionSpec::Secret::kNone) return setting;
+  const bool is_uri = (*spec)->secret == OptionSpec::Secret::kInUri && Uri::Parse(*setting.value);
+  setting.value = is_uri ? RedactUri(*setting.value) : "redacted";
+  return setting;
+}
+
+std::string TopicOf(const TablePath& table, const Options& options) {
+  const bool is_debezium = options.envelope == Envelope::kDebezium;
+  std::string topic = table.name;
+  if (options.full_table_name || is_debezium || table.schema != "public") {
+    topic = table.schema + "." + topic;
+  }
+  if (options.full_table_name || (is_debezium && options.debezium_name.empty())) {
+    topic = table.database + "." + topic;
+  }
+  return is_debezium ? DebeziumTopic(topic) : topic;
 }
 
 std::map<std::string, std::string> FixedOptions(const Options& options) {

@@ -9,18 +9,30 @@
 #include "base/error.h"
 #include "base/timestamp.h"
 #include "base/units.h"
+#include "row/table.h"
 
 namespace tidemark {
 
 // An enum's order is that of its words in the option table.
-enum class Envelope : uint8_t { kWrapped, kBare, kRow, kKeyOnly };
+enum class Envelope : uint8_t { kWrapped, kBare, kRow, kKeyOnly, kEnriched, kDebezium };
+enum class Format : uint8_t { kJson, kAvro, kCsv };
+enum class Partitioning : uint8_t { kFnv1a, kMurmur2 };
 enum class InitialScan : uint8_t { kYes, kNo, kOnly };
 enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
 enum class OnError : uint8_t { kFail, kPause };
 enum class Compression : uint8_t { kNone, kGzip, kZstd };
 
 // What the options need to know about a sink.
-enum class SinkClass : uint8_t { kStdout, kNull, kStorage, kKafka, kClient };
+enum class SinkClass : uint8_t {
+  kStdout,
+  kNull,
+  kStorage,
+  kKafka,
+  kClient,
+  kWebhook,
+  kSqlLog,
+  kMirror
+};
 enum class SourceClass : uint8_t { kPostgres, kStore };
 
 // A feed's options, checked, with every default and implied value filled in.
@@ -42,11 +54,36 @@ struct Options {
   std::string publication;  // Likewise.
   Compression compression = Compression::kNone;
   std::string kafka_sink_config;
+  Partitioning partitioning = Partitioning::kFnv1a;
+  std::string extra_headers;
+  std::string headers_column;
+  std::string webhook_sink_config;
+  std::string webhook_auth_header;
+  Duration webhook_timeout = std::chrono::seconds(3);
+  std::string dead_letter;
+
+  Format format = Format::kJson;
+  bool json_null_as_object = false;
+  bool enriched_source = false;
+  bool enriched_schema = false;
+  std::string schema_registry;
+  std::string avro_schema_prefix;
+  std::string debezium_name;  // From the sink's topic_prefix. Empty: the database's name.
+
+  SinkClass sink = SinkClass::kNull;
+  SourceClass source = SourceClass::kPostgres;
+
   OnError on_error = OnError::kFail;
   // Past either, the feed is given up. Zero is no limit.
   Duration history_age_max{};
   size_t retained_wal_max = 0;
 
+  bool wants_before() const { return diff || envelope == Envelope::kDebezium; }
+  // Whether the sink gets rows beside their messages: to apply, to set aside, or to name.
+  bool keeps_rows() const {
+    return sink == SinkClass::kMirror || !dead_letter.empty() || format != Format::kJson ||
+           enriched_schema;
+  }
   bool has_limits() const { return history_age_max != Duration::zero() || retained_wal_max != 0; }
 };
 
@@ -64,6 +101,12 @@ Status CheckOptionName(std::string_view name);
 // has no effect.
 Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
                                SourceClass source = SourceClass::kPostgres);
+
+// `setting` without its secrets.
+OptionSetting RedactOption(OptionSetting setting);
+
+// A table's topic, before its sink adds a prefix or escapes it.
+std::string TopicOf(const TablePath& table, const Options& options);
 
 // Reads a timestamp, a date, or a time before now such as '-10s'.
 Result<Timestamp> ParsePastTime(std::string_view text);

@@ -249,7 +249,10 @@ std::string CreateChangefeed::ToString() const {
 }
 
 CreateChangefeed CreateChangefeed::Redacted() const {
-  return {targets, sink_uri ? std::optional(RedactUri(*sink_uri)) : std::nullopt, options};
+  CreateChangefeed shown = *this;
+  if (sink_uri) shown.sink_uri = RedactUri(*sink_uri);
+  for (OptionSetting& option : shown.options) option = RedactOption(option);
+  return shown;
 }
 
 std::string CreateChangefeed::Description() const {

@@ -7,6 +7,8 @@ from harness import Database, Tidemark
 from proxy import Proxy
 from rig import Unavailable
 from rig.kafka import Kafka
+from rig.minio import Minio
+from rig.registry import Registry
 from rig.postgres import Postgres
 from rig.store import Store
 
@@ -66,6 +68,25 @@ def own_db(version):
 def kafka():
     with available(Kafka) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def registry():
+    with available(Registry) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio():
+    with available(Minio) as server:
+        yield server
+
+
+@pytest.fixture
+def target(shared_postgres):
+    """A second database, for a SQL sink. It shares its cluster with db15."""
+    with Database(shared_postgres(15)) as database:
+        yield database
 
 
 @pytest.fixture

@@ -44,6 +44,9 @@ class FileOutput:
         assert data.endswith(b"\n"), f"{path} is not whole"
         return data.split(b"\n")[:-1]
 
+    def values(self):
+        return [parse(line) for path in self.data_files() for line in self.lines(path)]
+
     def resolved(self):
         markers = sorted(self.directory.rglob("*.RESOLVED"))
         return resolved_of(parse(markers[-1].read_text())) if markers else 0
@@ -96,17 +99,23 @@ class KafkaOutput:
         every = (message for messages in self.messages().values() for message in messages)
         return [(message.key(), message.value()) for message in every if message.key()]
 
+    def key_of(self, message):
+        return message.key() and parse(message.key())
+
+    def value_of(self, message):
+        return parse(message.value())
+
     def resolved(self):
         def newest(messages):
             keyless = (message for message in reversed(messages) if message.key() is None)
-            return next((resolved_of(parse(message.value())) for message in keyless), 0)
+            return next((resolved_of(self.value_of(message)) for message in keyless), 0)
 
         return min(map(newest, self.messages().values()))
 
     def partitions(self):
         return [
             [
-                to_event(topic.removeprefix(self.prefix), parse(m.value()), parse(m.key() or "0"))
+                to_event(topic.removeprefix(self.prefix), self.value_of(m), self.key_of(m))
                 for m in messages
             ]
             for (topic, _), messages in self.messages().items()

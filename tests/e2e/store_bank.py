@@ -35,6 +35,10 @@ class StoreBank(Writers):
         self._numbers = itertools.count()
         store.sql(SCHEMA)
 
+    @property
+    def commits(self):
+        return len(self.acknowledged)
+
     def validate(self, output):
         columns = ["id", "balance", "note"]
         tables = {

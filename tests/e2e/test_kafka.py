@@ -1,4 +1,4 @@
-import base64
+
 import urllib.parse
 
 import confluent_kafka
@@ -7,6 +7,7 @@ from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
 from bank import Bank
 from outputs import KafkaOutput, catch_up
+from receiver import pem
 from rig import make_certificate
 from rig.kafka import SASL_PASSWORD, SASL_USER
 
@@ -138,8 +139,7 @@ def test_a_broker_that_dies_loses_nothing(db15, kafka, tidemark):
     bank.validate(output)
 
 
-def pem(path):
-    return base64.b64encode(path.read_bytes()).decode()
+
 
 
 def secured(kafka, output, listener, **parameters):

@@ -5,17 +5,16 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from rig import CACHE, Unavailable, free_port, make_certificate, wait_until
+from rig import free_port, make_certificate
+from rig.java import QUICK_START, fetched, wait_for_log
 
-JARS = CACHE / "kafka"
 SASL_USER = "feeder"
 SASL_PASSWORD = "s3cret+&pass"
 
 
 class Kafka:
-    def __init__(self) -> None:
-        if not (JARS / "complete").exists() or not shutil.which("java"):
-            raise Unavailable("Kafka is not installed; ./dev test says why")
+    def __init__(self, jars: str = "kafka") -> None:
+        self._jars = fetched(jars)
         self.directory = Path(tempfile.mkdtemp(prefix="tidemark-kafka-"))
         self.ports = {name: free_port() for name in ["PLAINTEXT", "SSL", "SASL_SSL", "CONTROLLER"]}
         self.address = f"127.0.0.1:{self.ports['PLAINTEXT']}"
@@ -25,8 +24,9 @@ class Kafka:
 
     def __enter__(self) -> "Kafka":
         self._configure()
-        scram = f"SCRAM-SHA-256=[name={SASL_USER},password={SASL_PASSWORD}]"
-        formatting = ["format", "-t", "dGlkZW1hcmstdGVzdC1pZA", "--add-scram", scram, "-c"]
+        login = f"[name={SASL_USER},password={SASL_PASSWORD}]"
+        scram = [f"--add-scram=SCRAM-SHA-{bits}={login}" for bits in [256, 512]]
+        formatting = ["format", "-t", "dGlkZW1hcmstdGVzdC1pZA", *scram, "-c"]
         subprocess.run(
             self._java("kafka.tools.StorageTool", *formatting), check=True, capture_output=True
         )
@@ -42,13 +42,7 @@ class Kafka:
         with log.open("wb") as output:
             process = subprocess.Popen(self._java("kafka.Kafka"), stdout=output, stderr=output)
         self.process = process
-
-        def started() -> bool:
-            if process.poll() is not None:
-                raise RuntimeError(f"Kafka failed: {log.read_text()[-3000:]}")
-            return "Kafka Server started" in log.read_text()
-
-        wait_until(started, "Kafka to start", 120)
+        wait_for_log(process, log, "Kafka Server started")
 
     def kill(self) -> None:
         if self.process:
@@ -56,8 +50,7 @@ class Kafka:
             self.process.wait()
 
     def _java(self, *arguments: str) -> list[str]:
-        quick_start = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-        return ["java", *quick_start, "-cp", f"{JARS}/*", *arguments, str(self._configuration)]
+        return [*QUICK_START, "-cp", f"{self._jars}/*", *arguments, str(self._configuration)]
 
     def _configure(self) -> None:
         keystore = self.directory / "keystore.pem"
@@ -85,9 +78,14 @@ class Kafka:
             ssl.truststore.type=PEM
             ssl.truststore.location={self.certificate}
             listener.name.ssl.ssl.client.auth=required
-            sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
+            sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
             listener.name.sasl_ssl.plain.sasl.jaas.config=\\
                 {security}.plain.PlainLoginModule required user_{SASL_USER}="{SASL_PASSWORD}";
             listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=\\
                 {security}.scram.ScramLoginModule required;
+            listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\\
+                {security}.scram.ScramLoginModule required;
+            listener.name.sasl_ssl.oauthbearer.sasl.jaas.config=\\
+                {security}.oauthbearer.OAuthBearerLoginModule required \\
+                unsecuredLoginStringClaim_sub="broker";
         """)

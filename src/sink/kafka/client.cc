@@ -27,8 +27,8 @@ void OnLog(const rd_kafka_t* /*handle*/, int level, const char* facility, const 
 
 }  // namespace
 
-Result<std::unique_ptr<Client>> Client::Create(const Properties& properties,
-                                               OnDelivery on_delivery) {
+Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery on_delivery) {
+  const Properties& properties = config.properties;
   std::unique_ptr<Client> client(new Client);
   client->on_delivery_ = std::move(on_delivery);
   client->brokers_ = properties.at("bootstrap.servers");
@@ -56,6 +56,13 @@ Result<std::unique_ptr<Client>> Client::Create(const Properties& properties,
                               [](rd_kafka_t*, const rd_kafka_message_t* message, void* self) {
                                 static_cast<Client*>(self)->on_delivery_(*message);
                               });
+  client->oauth_ = config.oauth;
+  if (config.oauth) {
+    rd_kafka_conf_set_oauthbearer_token_refresh_cb(
+        conf.get(), [](rd_kafka_t*, const char*, void* self) {
+          static_cast<Client*>(self)->needs_token_ = true;
+        });
+  }
   rd_kafka_conf_t* given = conf.release();  // The handle takes it over, if there is one.
   client->handle_.reset(rd_kafka_new(RD_KAFKA_PRODUCER, given, reason.data(), reason.size()));
   if (client->handle_ == nullptr) {
@@ -72,6 +79,24 @@ Client::~Client() {
   Poll(0);
 }
 
+Status Client::RenewToken(const std::stop_token& stop) {
+  if (!std::exchange(needs_token_, false) || !oauth_) return {};
+  Result<Token> token = oauth_->FetchToken(stop);
+  if (token) {
+    const int64_t expiry_ms = (Timestamp::Now().wall_nanos + token->lifetime.count()) / 1'000'000;
+    std::array<char, 512> unused{};  // It would quote the token.
+    if (rd_kafka_oauthbearer_set_token(handle(), token->value.c_str(), expiry_ms,
+                                       oauth_->id.c_str(), nullptr, 0, unused.data(),
+                                       unused.size()) == 0) {
+      return {};
+    }
+    token = Error{"sasl_token_url gives a token that is not valid", "check that URL",
+                  Retry::kWithBackoff};
+  }
+  rd_kafka_oauthbearer_set_token_failure(handle(), token.error().cause.c_str());
+  return token.error();
+}
+
 Result<TopicHandle> Client::OpenTopic(const std::string& name) const {
   TopicHandle topic(rd_kafka_topic_new(handle(), name.c_str(), nullptr));
   if (topic != nullptr) return topic;
@@ -85,6 +110,8 @@ Result<std::map<std::string, TopicStatus>> Client::FetchTopics(Duration timeout,
   constexpr int kAttemptMs = 1000;  // The call cannot be interrupted.
   const Instant deadline = MonotonicNow() + timeout;
   const rd_kafka_metadata_t* raw = nullptr;
+  Poll(0);
+  TM_TRY(RenewToken(stop));
   while (rd_kafka_metadata(handle(), 0, nullptr, &raw, kAttemptMs) != 0) {
     Poll(0);
     if (stop.stop_requested()) return Stopped();
@@ -118,7 +145,8 @@ Error Client::Unreachable() {
   if (problem_code_ == RD_KAFKA_RESP_ERR__SSL) {
     remedy = "check ca_cert, and that the broker's certificate names this host";
   } else if (problem_code_ == RD_KAFKA_RESP_ERR__AUTHENTICATION) {
-    remedy = "check sasl_user, sasl_password and sasl_mechanism";
+    remedy = oauth_ ? "check sasl_scopes, and that the broker trusts the token's issuer"
+                    : "check sasl_user, sasl_password and sasl_mechanism";
     if (uses_scram_ && rd_kafka_version() < kFirstWithSoundScram) {
       remedy += fmt::format("; SCRAM with Kafka 4 needs librdkafka 2.6.1 or later, and this is {}",
                             rd_kafka_version_str());

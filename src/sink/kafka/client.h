@@ -36,12 +36,14 @@ class Client {
   // Once for each message, whether it was delivered or has failed.
   using OnDelivery = std::function<void(const rd_kafka_message_t&)>;
 
-  static Result<std::unique_ptr<Client>> Create(const Properties& properties,
-                                                OnDelivery on_delivery = {});
+  static Result<std::unique_ptr<Client>> Create(const Config& config, OnDelivery on_delivery = {});
   ~Client();  // Discards what is not yet delivered.
 
   rd_kafka_t* handle() const { return handle_.get(); }
   void Poll(int timeout_ms) { rd_kafka_poll(handle(), timeout_ms); }
+  // Gets a new OAuth token if the last Poll has asked for one. A failure is asked about again.
+  Status RenewToken(const std::stop_token& stop);
+
   Result<TopicHandle> OpenTopic(const std::string& name) const;
 
   // Asks a broker about the topics that are open. Fails if none answers within `timeout`.
@@ -58,6 +60,8 @@ class Client {
 
   std::string brokers_;
   bool uses_scram_ = false;
+  std::optional<OAuthClient> oauth_;
+  bool needs_token_ = false;
   OnDelivery on_delivery_;
   rd_kafka_resp_err_t problem_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
   std::string problem_;

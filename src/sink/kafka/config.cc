@@ -1,60 +1,47 @@
 #include "sink/kafka/config.h"
 
-#include <absl/strings/escaping.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "row/names.h"
 #include "sink/kafka/sink_config.h"
-#include "sink/topic_name.h"
 
 namespace tidemark::kafka {
 namespace {
 
 // Refuses a parameter that would have no effect while `enabler` is off.
 Status CheckUnused(const Uri& uri, std::string_view enabler,
-                   std::initializer_list<std::string_view> dependents) {
+                   std::span<const std::string_view> dependents) {
   for (const std::string_view name : dependents) {
     if (uri.Find(name)) {
       return Error{fmt::format("the sink parameter {} needs {}", name, enabler),
-                   fmt::format("add {}=true to the URI", enabler)};
+                   "add that to the URI, or remove the parameter"};
     }
   }
   return {};
 }
 
-Status ReadPem(const Uri& uri, std::string_view name, const std::string& property,
-               Properties& properties) {
-  const auto encoded = uri.Find(name);
-  if (!encoded) return {};
-  std::string& pem = properties[property];
-  if (!absl::Base64Unescape(*encoded, &pem) || pem.find("-----BEGIN") == std::string::npos) {
-    return Error{fmt::format("the sink parameter {} is not a PEM file in base64", name),
-                 "give it the output of: base64 -w0 FILE.pem"};
-  }
-  return {};
-}
-
 Status ReadTls(const Uri& uri, Properties& properties) {
-  if (uri.Find("client_cert").has_value() != uri.Find("client_key").has_value()) {
-    return Error{"client_cert and client_key go together", "give both or neither"};
+  TM_ASSIGN(const TlsSettings tls, TlsSettings::Read(uri));
+  if (!tls.ca.empty()) properties["ssl.ca.pem"] = tls.ca;
+  if (!tls.certificate.empty()) {
+    properties["ssl.certificate.pem"] = tls.certificate;
+    properties["ssl.key.pem"] = tls.key;
   }
-  TM_TRY(ReadPem(uri, "ca_cert", "ssl.ca.pem", properties));
-  TM_TRY(ReadPem(uri, "client_cert", "ssl.certificate.pem", properties));
-  TM_TRY(ReadPem(uri, "client_key", "ssl.key.pem", properties));
-  TM_ASSIGN(const bool skip, uri.Flag("insecure_tls_skip_verify", false));
-  properties["enable.ssl.certificate.verification"] = skip ? "false" : "true";
-  properties["ssl.endpoint.identification.algorithm"] = skip ? "none" : "https";
+  properties["enable.ssl.certificate.verification"] = tls.skips_verification ? "false" : "true";
+  properties["ssl.endpoint.identification.algorithm"] = tls.skips_verification ? "none" : "https";
   return {};
 }
 
-Status ReadSasl(const Uri& uri, Properties& properties) {
+Status ReadSasl(const Uri& uri, Config& config) {
+  Properties& properties = config.properties;
   const std::string mechanism = uri.Find("sasl_mechanism").value_or("PLAIN");
-  if (mechanism != "PLAIN" && mechanism != "SCRAM-SHA-256" && mechanism != "SCRAM-SHA-512") {
+  if (mechanism != "PLAIN" && mechanism != "SCRAM-SHA-256" && mechanism != "SCRAM-SHA-512" &&
+      mechanism != "OAUTHBEARER") {
     return Error{fmt::format("sasl_mechanism cannot be '{}'", Abbreviate(mechanism, 40)),
-                 "use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"};
+                 "use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"};
   }
   TM_ASSIGN(const bool handshake, uri.Flag("sasl_handshake", true));
   if (!handshake) {
@@ -62,24 +49,32 @@ Status ReadSasl(const Uri& uri, Properties& properties) {
   }
   const auto user = uri.Find("sasl_user");
   const auto password = uri.Find("sasl_password");
+  properties["sasl.mechanisms"] = mechanism;
+  if (mechanism == "OAUTHBEARER") {
+    if (user || password)
+      return Error{"OAUTHBEARER takes no sasl_user or sasl_password", "remove them"};
+    TM_ASSIGN(config.oauth, OAuthClient::Read(uri));
+    return {};
+  }
   if (!user || !password) {
     return Error{"sasl_enabled needs sasl_user and sasl_password", "add both to the URI"};
   }
-  properties["sasl.mechanisms"] = mechanism;
   properties["sasl.username"] = *user;
   properties["sasl.password"] = *password;
   return {};
 }
 
-Status ReadSecurity(const Uri& uri, Properties& properties) {
+Status ReadSecurity(const Uri& uri, Config& config) {
+  constexpr std::array<std::string_view, 4> kSaslParameters{"sasl_user", "sasl_password",
+                                                            "sasl_mechanism", "sasl_handshake"};
+  Properties& properties = config.properties;
   TM_ASSIGN(const bool tls, uri.Flag("tls_enabled", false));
   TM_ASSIGN(const bool sasl, uri.Flag("sasl_enabled", false));
   TM_TRY(tls ? ReadTls(uri, properties)
-             : CheckUnused(uri, "tls_enabled",
-                           {"ca_cert", "client_cert", "client_key", "insecure_tls_skip_verify"}));
-  TM_TRY(sasl ? ReadSasl(uri, properties)
-              : CheckUnused(uri, "sasl_enabled",
-                            {"sasl_user", "sasl_password", "sasl_mechanism", "sasl_handshake"}));
+             : CheckUnused(uri, "tls_enabled=true", TlsSettings::kParameters));
+  TM_TRY(sasl ? ReadSasl(uri, config) : CheckUnused(uri, "sasl_enabled=true", kSaslParameters));
+  if (!config.oauth)
+    TM_TRY(CheckUnused(uri, "sasl_mechanism=OAUTHBEARER", OAuthClient::kParameters));
   properties["security.protocol"] = std::string(sasl ? "sasl_" : "") + (tls ? "ssl" : "plaintext");
   return {};
 }
@@ -125,13 +120,11 @@ Config Config::NamedBy(const Uri& uri) {
 
 std::string Config::TopicFor(std::string_view table_topic) const {
   constexpr size_t kTopicBytesMax = 249;
-  return EscapeTopic(topic_prefix + (topic_name.empty() ? std::string(table_topic) : topic_name))
-      .substr(0, kTopicBytesMax);
+  return EscapeTopic(PlainTopicFor(table_topic)).substr(0, kTopicBytesMax);
 }
 
-bool Config::may_try_oversized() const {
-  return properties.at("compression.codec") != "none" &&
-         properties.at("enable.idempotence") == "true";
+std::string Config::PlainTopicFor(std::string_view table_topic) const {
+  return topic_prefix + (topic_name.empty() ? std::string(table_topic) : topic_name);
 }
 
 Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
@@ -140,17 +133,19 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
     return Error{"a Kafka URI names brokers alone, with no user and no path",
                  "write kafka://host:9092, then parameters such as ?topic_name= or ?sasl_user="};
   }
-  TM_TRY(uri.CheckParameters({"topic_prefix", "topic_name", "tls_enabled", "ca_cert", "client_cert",
-                              "client_key", "insecure_tls_skip_verify", "sasl_enabled",
-                              "sasl_handshake", "sasl_user", "sasl_password", "sasl_mechanism",
-                              "kafka."}));
+  std::vector<std::string_view> known{"topic_prefix",  "topic_name",     "tls_enabled",
+                                      "sasl_enabled",  "sasl_handshake", "sasl_user",
+                                      "sasl_password", "sasl_mechanism", "kafka."};
+  known.insert(known.end(), TlsSettings::kParameters.begin(), TlsSettings::kParameters.end());
+  known.insert(known.end(), OAuthClient::kParameters.begin(), OAuthClient::kParameters.end());
+  TM_TRY(uri.CheckParameters(known));
   Config config = Config::NamedBy(uri);
   Properties& properties = config.properties;
   properties = {
       {"bootstrap.servers", uri.authority},
       {"client.id", "tidemark"},
       {"acks", "all"},
-      {"partitioner", "fnv1a"},
+      {"partitioner", context.options.partitioning == Partitioning::kFnv1a ? "fnv1a" : "murmur2"},
       {"compression.codec", "none"},
       {"linger.ms", "1"},
       {"socket.nagle.disable", "true"},
@@ -161,7 +156,8 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
       // The sink's monitor bounds the queue.
       {"queue.buffering.max.kbytes", std::to_string(INT32_MAX)},
   };
-  TM_TRY(ReadSecurity(uri, properties));
+  TM_TRY(ReadSecurity(uri, config));
+  TM_ASSIGN(config.headers, ReadExtraHeaders(context.options.extra_headers));
   if (!context.options.kafka_sink_config.empty()) {
     TM_TRY(ApplySinkConfig(context.options.kafka_sink_config, properties));
   }

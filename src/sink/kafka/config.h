@@ -5,6 +5,8 @@
 #include <string_view>
 
 #include "base/uri.h"
+#include "sink/extra_headers.h"
+#include "sink/kafka/oauth.h"
 #include "sink/sink.h"
 
 namespace tidemark::kafka {
@@ -16,14 +18,14 @@ struct Config {
   Properties properties;
   std::string topic_prefix;
   std::string topic_name;  // If set, every table goes to this topic.
+  Headers headers;
+  std::optional<OAuthClient> oauth;
 
-  // The Kafka topic for a table's topic.
   // With only the members that name topics.
   static Config NamedBy(const Uri& uri);
+  // The Kafka topic for a table's topic, and that before it is escaped.
   std::string TopicFor(std::string_view table_topic) const;
-  // Whether a message above a topic's limit may be tried: it may shrink, and if the broker still
-  // refuses it, no later one overtakes it.
-  bool may_try_oversized() const;
+  std::string PlainTopicFor(std::string_view table_topic) const;
 };
 
 // Our defaults, overruled by the URI and kafka_sink_config, and those by kafka.NAME parameters.

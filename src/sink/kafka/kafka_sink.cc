@@ -19,15 +19,27 @@ constexpr size_t kQueueEntryBytes = 256;  // What librdkafka keeps beside a key 
 constexpr size_t kReservationStepBytes = 64 * kKiB;
 constexpr size_t kProtocolBytesMax = 1'000'000'000;
 
+// The parts of one Kafka record. An empty key or value goes as null.
+struct Record {
+  std::string_view key;
+  std::string_view value;
+  std::string_view headers;
+  std::string_view packed_row;
+
+  size_t bytes() const { return key.size() + value.size() + headers.size(); }
+};
+
 Error TooLarge(std::string_view topic, std::string_view key, size_t bytes) {
   return {fmt::format("the message for key {} has {} bytes, more than the Kafka topic {} takes",
-                      Abbreviate(key, 200), bytes, topic),
-          "raise the topic's max.message.bytes, then resume the feed; nothing is lost"};
+                      key, bytes, topic),
+          "raise the topic's max.message.bytes", Retry::kAfterRemedy, ErrorKind::kUnfitRow};
 }
 
 Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::string_view key,
                     size_t bytes) {
-  if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) return TooLarge(topic, key, bytes);
+  if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
+    return TooLarge(topic, Abbreviate(key, 200), bytes);
+  }
   const bool lasting = code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
                        code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
                        code == RD_KAFKA_RESP_ERR_INVALID_RECORD ||
@@ -46,7 +58,7 @@ class KafkaSink final : public Sink {
             std::string cluster_id)
       : config_(std::move(config)),
         cluster_id_(std::move(cluster_id)),
-        on_stall_(context.on_stall),
+        context_(context),
         memory_(*context.memory),
         client_(std::move(client)) {}
 
@@ -63,60 +75,59 @@ class KafkaSink final : public Sink {
                    "shorten topic_prefix, or give the tables separate feeds"};
     }
     TM_ASSIGN(const auto found, EnsureTopics(*client_, names, stop));
+    for (const auto& [name, value] : config_.headers)
+      extra_header_bytes_ += name.size() + value.size() + 2 * sizeof(size_t);
 
     // librdkafka never splits a batch that a broker finds too large, so it must know the limit
     // before it is created.
-    Properties properties = config_.properties;
+    Properties& properties = config_.properties;
     size_t batch_bytes = ParseNumber<size_t>(properties["batch.size"]).value_or(kMiB);
     for (const auto& [name, info] : found) {
       batch_bytes = std::min(batch_bytes, info.batch_bytes_max * 9 / 10 + 1);
     }
     properties["batch.size"] = std::to_string(batch_bytes);
     properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
-    TM_ASSIGN(client_, Client::Create(properties, [this](const rd_kafka_message_t& message) {
-                queued_bytes_ -= kQueueEntryBytes + message.key_len + message.len;
-                if (message.err != 0) NoteFailure(message);
-              }));
-    for (const auto& [name, info] : found) {
-      TM_ASSIGN(TopicHandle handle, client_->OpenTopic(name));
-      topics_.emplace(name, Topic{name, info, std::move(handle)});
+    for (const std::string& topic : run.topics) {
+      const std::string name = config_.TopicFor(topic);
+      topics_.emplace(name, Topic{name, config_.PlainTopicFor(topic), found.at(name)});
     }
-    TM_TRY(client_->FetchTopics(kAnswerTimeout, stop));  // Connects now, not at the next timer.
-    refresh_due_ = MonotonicNow() + kPartitionRefresh;
-    return {};
+    return Connect(stop);
   }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     for (const Message& message : batch.messages) {
       const Topic*& topic = topic_by_table_[message.table];
       if (topic == nullptr) topic = &topics_.at(config_.TopicFor(message.table->topic));
-      const size_t bytes = message.key_size + message.value_size;
-      if (bytes + kFramingBytesMax > topic->info.batch_bytes_max && !config_.may_try_oversized()) {
-        TM_TRY(Flush(stop));
-        return TooLarge(topic->name, batch.Key(message), bytes);
-      }
-      TM_TRY(
-          Produce(*topic, RD_KAFKA_PARTITION_UA, batch.Key(message), batch.Value(message), stop));
+      const Record record{batch.Key(message), batch.Value(message), batch.Headers(message),
+                          batch.PackedRow(message)};
+      const bool fits =
+          record.bytes() + extra_header_bytes_ + kFramingBytesMax <= topic->info.batch_bytes_max;
+      TM_TRY(fits ? Produce(*topic, RD_KAFKA_PARTITION_UA, record, stop)
+                  : ProduceOversized(*topic, record, stop));
     }
     client_->Poll(0);
+    TM_TRY(client_->RenewToken(stop));
     memory_.Resize(queued_bytes_);
     return CheckDeliveries();
   }
 
   Status Flush(const std::stop_token& stop) override {
     Instant warning_due = MonotonicNow() + kStallWarning;
+    client_->Poll(0);
+    TM_TRY(client_->RenewToken(stop));
     while (rd_kafka_flush(client_->handle(), 100) != 0) TM_TRY(KeepWaiting(warning_due, stop));
     client_->TakeProblem();
     memory_.Resize(queued_bytes_);
     return CheckDeliveries();  // A flush also succeeds when deliveries have failed.
   }
 
-  Status EmitResolved(Timestamp /*resolved*/, std::string_view message,
+  Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override {
     if (MonotonicNow() >= refresh_due_) RefreshPartitions(stop);
     for (const auto& [name, topic] : topics_) {
+      TM_ASSIGN(const std::string message, message_for(topic.plain_name));
       for (int partition = 0; partition < topic.info.partitions; ++partition) {
-        TM_TRY(Produce(topic, partition, {}, message, stop));
+        TM_TRY(Produce(topic, partition, {.value = message}, stop));
       }
     }
     return {};
@@ -125,27 +136,88 @@ class KafkaSink final : public Sink {
  private:
   struct Topic {
     std::string name;
+    std::string plain_name;
     TopicInfo info;
     TopicHandle handle;
   };
 
-  // An empty key or value goes as null.
-  Status Produce(const Topic& topic, int partition, std::string_view key, std::string_view value,
+  // Replaces the producer, which holds no messages.
+  Status Connect(const std::stop_token& stop) {
+    for (auto& [name, topic] : topics_) topic.handle.reset();
+    TM_ASSIGN(client_, Client::Create(config_, [this](const rd_kafka_message_t& message) {
+                queued_bytes_ -= reinterpret_cast<uintptr_t>(message._private);
+                if (message.err != 0) NoteFailure(message);
+              }));
+    for (auto& [name, topic] : topics_) {
+      TM_ASSIGN(topic.handle, client_->OpenTopic(name));
+    }
+    TM_TRY(client_->FetchTopics(kAnswerTimeout, stop));  // Connects now, not at the next timer.
+    refresh_due_ = MonotonicNow() + kPartitionRefresh;
+    failure_.reset();
+    return {};
+  }
+
+  // It may fit once it is compressed. It goes alone, since a refusal ends an ordered producer.
+  Status ProduceOversized(const Topic& topic, const Record& record, const std::stop_token& stop) {
+    TM_TRY(Flush(stop));
+    if (config_.properties.at("compression.codec") != "none") {
+      Status sent = Produce(topic, RD_KAFKA_PARTITION_UA, record, stop);
+      if (sent) sent = Flush(stop);
+      if (sent || sent.error().kind != ErrorKind::kUnfitRow) return sent;
+      TM_TRY(Connect(stop));
+    }
+    const Error reason =
+        TooLarge(topic.name, KeyLabel(record.key, record.packed_row), record.bytes());
+    return context_.Refuse({record.packed_row, record.bytes(), reason}, stop);
+  }
+
+  // `held_bytes` comes back with the delivery.
+  rd_kafka_resp_err_t Enqueue(const Topic& topic, int partition, const Record& record,
+                              size_t held_bytes) const {
+    const auto data = [](std::string_view bytes) {
+      return bytes.empty() ? nullptr : const_cast<char*>(bytes.data());
+    };
+    void* opaque = reinterpret_cast<void*>(held_bytes);  // NOLINT(performance-no-int-to-ptr)
+    if (record.headers.empty() && config_.headers.empty()) {
+      return rd_kafka_produce(topic.handle.get(), partition, RD_KAFKA_MSG_F_COPY,
+                              data(record.value), record.value.size(), data(record.key),
+                              record.key.size(), opaque) == 0
+                 ? RD_KAFKA_RESP_ERR_NO_ERROR
+                 : rd_kafka_last_error();
+    }
+    rd_kafka_headers_t* headers = rd_kafka_headers_new(config_.headers.size() + 1);
+    const auto add = [&](std::string_view name, std::string_view value) {
+      rd_kafka_header_add(headers, name.data(), std::ssize(name), value.data(), std::ssize(value));
+    };
+    for (const auto& [name, value] : config_.headers) add(name, value);
+    for (std::string_view rest = record.headers; !rest.empty();) {
+      const std::string_view name = TakeHeaderPart(rest);
+      add(name, TakeHeaderPart(rest));
+    }
+    const rd_kafka_resp_err_t code = rd_kafka_producev(
+        client_->handle(), RD_KAFKA_VTYPE_RKT, topic.handle.get(), RD_KAFKA_VTYPE_PARTITION,
+        partition, RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_KEY,
+        data(record.key), record.key.size(), RD_KAFKA_VTYPE_VALUE, data(record.value),
+        record.value.size(), RD_KAFKA_VTYPE_HEADERS, headers, RD_KAFKA_VTYPE_OPAQUE, opaque,
+        RD_KAFKA_VTYPE_END);
+    if (code != 0) rd_kafka_headers_destroy(headers);  // Otherwise the message has them.
+    return code;
+  }
+
+  Status Produce(const Topic& topic, int partition, const Record& record,
                  const std::stop_token& stop) {
-    const size_t bytes = kQueueEntryBytes + key.size() + value.size();
+    const size_t bytes = kQueueEntryBytes + record.bytes() + extra_header_bytes_;
     if (queued_bytes_ + bytes > memory_.bytes()) TM_TRY(Reserve(bytes, stop));
     std::optional<Instant> warning_due;
-    while (rd_kafka_produce(topic.handle.get(), partition, RD_KAFKA_MSG_F_COPY,
-                            value.empty() ? nullptr : const_cast<char*>(value.data()), value.size(),
-                            key.empty() ? nullptr : key.data(), key.size(), nullptr) != 0) {
-      rd_kafka_resp_err_t code = rd_kafka_last_error();
+    while (rd_kafka_resp_err_t code = Enqueue(topic, partition, record, bytes)) {
       if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && rd_kafka_outq_len(client_->handle()) == 0) {
         code = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;  // Larger than the whole queue.
       }
       client_->Poll(100);
       if (code != RD_KAFKA_RESP_ERR__QUEUE_FULL) {
         TM_TRY(CheckDeliveries());
-        return DeliveryError(code, topic.name, key, key.size() + value.size());
+        return DeliveryError(code, topic.name, KeyLabel(record.key, record.packed_row),
+                             record.bytes());
       }
       if (!warning_due) warning_due = MonotonicNow() + kStallWarning;
       TM_TRY(KeepWaiting(*warning_due, stop));
@@ -170,12 +242,13 @@ class KafkaSink final : public Sink {
 
   Status KeepWaiting(Instant& warning_due, const std::stop_token& stop) {
     TM_TRY(CheckDeliveries());
+    TM_TRY(client_->RenewToken(stop));
     if (stop.stop_requested()) return Stopped();
     if (MonotonicNow() >= warning_due) {
       warning_due = MonotonicNow() + kStallWarning;
       const std::string problem = client_->TakeProblem();
-      if (!on_stall_) return {};
-      on_stall_(
+      if (!context_.on_stall) return {};
+      context_.on_stall(
           {fmt::format("still waiting for Kafka to take {} messages{}{}",
                        rd_kafka_outq_len(client_->handle()), problem.empty() ? "" : ": ", problem),
            "check the brokers; nothing is lost"});
@@ -190,8 +263,9 @@ class KafkaSink final : public Sink {
                      message.err == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT)) {
       return;
     }
-    failure_ = DeliveryError(message.err, rd_kafka_topic_name(message.rkt),
-                             {static_cast<const char*>(message.key), message.key_len},
+    std::string key(static_cast<const char*>(message.key), message.key_len);
+    if (key.starts_with('\0')) AppendHex(std::exchange(key, "0x"), key);  // Avro
+    failure_ = DeliveryError(message.err, rd_kafka_topic_name(message.rkt), key,
                              message.key_len + message.len);
   }
 
@@ -210,11 +284,12 @@ class KafkaSink final : public Sink {
     }
   }
 
-  const Config config_;
+  Config config_;
   const std::string cluster_id_;
-  const OnTrouble on_stall_;
+  const SinkContext context_;
   Reservation memory_;
   size_t queued_bytes_ = 0;
+  size_t extra_header_bytes_ = 0;
   std::optional<Error> failure_;
   std::unique_ptr<Client> client_;  // Outlives the topics' handles.
   std::map<std::string, Topic> topics_;
@@ -232,7 +307,7 @@ std::string KafkaTopicFor(const Uri& uri, std::string_view table_topic) {
 Result<std::unique_ptr<Sink>> OpenKafkaSink(const Uri& uri, const SinkContext& context,
                                             const std::stop_token& stop) {
   TM_ASSIGN(kafka::Config config, kafka::ReadConfig(uri, context));
-  TM_ASSIGN(auto client, kafka::Client::Create(config.properties));
+  TM_ASSIGN(auto client, kafka::Client::Create(config));
   TM_TRY(client->FetchTopics(kafka::kAnswerTimeout, stop));
   const kafka::Owned<char, std::free> cluster_id(rd_kafka_clusterid(client->handle(), 1000));
   return std::make_unique<kafka::KafkaSink>(std::move(config), context, std::move(client),

@@ -3,15 +3,10 @@
 #include <fmt/core.h>
 #include <zlib.h>
 
-#include "sink/topic_name.h"
+#include "row/names.h"
 
 namespace tidemark {
 namespace {
-
-std::string_view SuffixFor(Compression compression) {
-  if (compression == Compression::kNone) return "";
-  return compression == Compression::kGzip ? ".gz" : ".zst";
-}
 
 // A file's name has 255 bytes. A topic that would not fit ends in a checksum of the whole.
 std::string FitTopic(std::string topic) {
@@ -23,16 +18,16 @@ std::string FitTopic(std::string topic) {
 
 }  // namespace
 
-FileNamer::FileNamer(PartitionFormat format, std::string topic_prefix, Compression compression,
+FileNamer::FileNamer(PartitionFormat format, std::string topic_prefix, std::string extension,
                      const SinkRun& run)
     : format_(format),
       topic_prefix_(std::move(topic_prefix)),
-      suffix_(SuffixFor(compression)),
+      extension_(std::move(extension)),
       run_(fmt::format("{:08x}{:.8}", run.epoch, run.feed_id)) {}
 
 std::string FileNamer::NextDataFile(Timestamp lower_bound, const TableVersion& table) {
-  return fmt::format("{}-{}-1-1-{:08x}-{}-{:x}.ndjson{}", Stamped(lower_bound), run_, files_++,
-                     FitTopic(EscapeTopic(topic_prefix_ + table.topic)), table.version, suffix_);
+  return fmt::format("{}-{}-1-1-{:08x}-{}-{:x}{}", Stamped(lower_bound), run_, files_++,
+                     FitTopic(EscapeTopic(topic_prefix_ + table.topic)), table.version, extension_);
 }
 
 std::string FileNamer::Marker(Timestamp resolved) const { return Stamped(resolved) + ".RESOLVED"; }

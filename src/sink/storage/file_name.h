@@ -18,7 +18,7 @@ enum class PartitionFormat : uint8_t { kDaily, kHourly, kFlat };
 // replaces, whose old rows would then overrule newer deletes.
 class FileNamer {
  public:
-  FileNamer(PartitionFormat format, std::string topic_prefix, Compression compression,
+  FileNamer(PartitionFormat format, std::string topic_prefix, std::string extension,
             const SinkRun& run);
 
   // `lower_bound` never falls from call to call.
@@ -30,7 +30,7 @@ class FileNamer {
 
   PartitionFormat format_;
   std::string topic_prefix_;
-  std::string_view suffix_;
+  std::string extension_;
   std::string run_;
   uint32_t files_ = 0;
 };

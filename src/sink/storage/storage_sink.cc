@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
+
 #include <map>
 
-#include "base/file.h"
 #include "base/text.h"
-#include "sink/storage/compressor.h"
 #include "sink/storage/file_name.h"
+#include "sink/storage/framer.h"
 
 namespace tidemark {
 namespace {
@@ -19,74 +18,81 @@ constexpr size_t kReservationStepBytes = 64 * kKiB;
 constexpr size_t kOpenFilesMax = 32;  // Each has a descriptor, and perhaps a compressor.
 
 struct StorageConfig {
-  std::string root;
   size_t file_bytes = 16 * kMiB;
   PartitionFormat partition_format = PartitionFormat::kDaily;
   std::string topic_prefix;
 };
 
-// The lines of one table version that are not yet in a published file. They stay in memory until
+// The records of one table version that are not yet in a published file. They stay in memory until
 // there are enough to write, so quiet tables need no descriptor.
 struct PendingFile {
   const TableVersion* table = nullptr;
-  Bytes lines;
+  const std::string* schema = nullptr;  // For Avro.
+  Bytes records;
+  size_t count = 0;  // Of those.
   size_t total_bytes = 0;
-  std::optional<StagedFile> file;
-  std::unique_ptr<Compressor> compressor;
+  std::unique_ptr<Draft> draft;
+  std::unique_ptr<Framer> framer;
 };
 
 class StorageSink final : public Sink {
  public:
-  StorageSink(StorageConfig config, const SinkContext& context)
+  StorageSink(StorageConfig config, const SinkContext& context, std::unique_ptr<Volume> volume)
       : config_(std::move(config)),
+        volume_(std::move(volume)),
+        extension_(FileExtension(context.options)),
         compression_(context.options.compression),
         memory_(*context.memory) {}
 
   std::string Destination() const override {
     return fmt::format(
-        "file://{}?partition_format={}&topic_prefix={}", config_.root,
+        "{}?partition_format={}&topic_prefix={}", volume_->Name(),
         std::array{"daily", "hourly", "flat"}.at(static_cast<size_t>(config_.partition_format)),
         config_.topic_prefix);
   }
 
-  Status Start(const SinkRun& run, const std::stop_token& /*stop*/) override {
-    owner_ = "tidemark-" + run.feed_id;
-    namer_ = std::make_unique<FileNamer>(config_.partition_format, config_.topic_prefix,
-                                         compression_, run);
-    TM_TRY(CreateDirectories(config_.root));
-    StagedFile::RemoveLeftovers(config_.root, owner_);
-    TM_TRY(StagedFile::Create(config_.root, owner_));
-    return {};
+  Status Start(const SinkRun& run, const std::stop_token& stop) override {
+    namer_ = std::make_unique<FileNamer>(config_.partition_format, config_.topic_prefix, extension_,
+                                         run);
+    return volume_->Start(run.feed_id, stop);
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
+  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     for (const Message& message : batch.messages) {
       PendingFile& pending = pending_[message.table->table_id];
-      if (pending.table != message.table) {
-        TM_TRY(Publish(pending));
+      if (pending.table != message.table || pending.schema != message.schema) {
+        TM_TRY(Publish(pending, stop));
         pending.table = message.table;
+        pending.schema = message.schema;
       }
-      pending.lines.Append(batch.Value(message));
-      pending.lines.Append('\n');
-      pending.total_bytes += message.value_size + 1;
-      line_bytes_ += message.value_size + 1;
-      if (pending.total_bytes >= config_.file_bytes) {
-        TM_TRY(Publish(pending));
-      } else if (pending.lines.size() >= kWriteBytes) {
-        TM_TRY(WriteOut(pending, false));
+      pending.records.Append(batch.Value(message));
+      if (message.schema == nullptr) pending.records.Append('\n');
+      const size_t bytes = message.value_size + (message.schema == nullptr ? 1 : 0);
+      ++pending.count;
+      pending.total_bytes += bytes;
+      record_bytes_ += bytes;
+      bool has_room = pending.total_bytes < config_.file_bytes;
+      if (has_room && pending.records.size() >= kWriteBytes) {
+        TM_ASSIGN(has_room, WriteOut(pending, false));
       }
-      if (open_files_ > kOpenFilesMax || !Reserve()) TM_TRY(PublishAll());
+      if (!has_room) TM_TRY(Publish(pending, stop));
+      if (open_files_ > kOpenFilesMax || !Reserve()) TM_TRY(Flush(stop));
     }
     return {};
   }
 
-  Status Flush(const std::stop_token& /*stop*/) override { return PublishAll(); }
+  Status Flush(const std::stop_token& stop) override {
+    for (auto& [table_id, pending] : pending_) TM_TRY(Publish(pending, stop));
+    memory_.Resize(0);
+    return {};
+  }
 
-  Status EmitResolved(Timestamp resolved, std::string_view message,
-                      const std::stop_token& /*stop*/) override {
-    TM_ASSIGN(StagedFile marker, StagedFile::Create(config_.root, owner_));
-    TM_TRY(marker.Write(message));
-    TM_TRY(PublishAs(marker, namer_->Marker(resolved)));  // One that is there says the same.
+  Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
+                      const std::stop_token& stop) override {
+    TM_ASSIGN(const std::string message, message_for(""));
+    TM_ASSIGN(const auto marker, volume_->NewDraft());
+    TM_TRY(marker->Write(message));
+    TM_TRY(marker->Publish(namer_->Marker(resolved), stop));  // One that is there says the same.
     return {};
   }
 
@@ -95,83 +101,64 @@ class StorageSink final : public Sink {
  private:
   bool Reserve() {
     // Twice, since a buffer may have twice the room that it uses.
-    const size_t bytes = 2 * line_bytes_ + open_files_ * CompressorBytes(compression_);
+    const size_t bytes = 2 * record_bytes_ + open_files_ * CompressorBytes(compression_);
     if (bytes <= memory_.bytes() || memory_.TryResize(bytes + kReservationStepBytes)) return true;
     // Or a small budget would make every file small.
-    const bool is_least = open_files_ <= 1 && line_bytes_ <= kWriteBytes;
+    const bool is_least = open_files_ <= 1 && record_bytes_ <= kWriteBytes;
     if (is_least) memory_.Resize(bytes + kReservationStepBytes);
     return is_least;
   }
 
-  Status WriteOut(PendingFile& pending, bool last) {
-    if (!pending.file) {
-      TM_ASSIGN(StagedFile file, StagedFile::Create(config_.root, owner_));
-      pending.file.emplace(std::move(file));
-      pending.compressor = MakeCompressor(compression_);
+  // Returns whether the draft has room for more.
+  Result<bool> WriteOut(PendingFile& pending, bool last) {
+    if (pending.draft == nullptr) {
+      TM_ASSIGN(pending.draft, volume_->NewDraft());
+      pending.framer = std::make_unique<Framer>(compression_, pending.schema);
       ++open_files_;
     }
-    Bytes compressed;
-    if (pending.compressor) pending.compressor->Compress(pending.lines.view(), last, compressed);
-    TM_TRY(pending.file->Write(pending.compressor ? compressed.view() : pending.lines.view()));
-    line_bytes_ -= pending.lines.size();
-    pending.lines.Clear();
-    if (last || pending.lines.capacity() > 2 * kWriteBytes) pending.lines = {};
-    return {};
+    Bytes scratch;
+    TM_ASSIGN(const bool has_room,
+              pending.draft->Write(pending.framer->Frame(
+                  pending.records.view(), std::exchange(pending.count, 0), last, scratch)));
+    record_bytes_ -= pending.records.size();
+    pending.records.Clear();
+    if (last || pending.records.capacity() > 2 * kWriteBytes) pending.records = {};
+    return has_room;
   }
 
   // A file gets its name as it is published, so names only grow.
-  Status Publish(PendingFile& pending) {
+  Status Publish(PendingFile& pending, const std::stop_token& stop) {
     if (pending.total_bytes == 0) return {};
     TM_TRY(WriteOut(pending, true));
     const std::string name = namer_->NextDataFile(lower_bound_, *pending.table);
-    TM_ASSIGN(const bool is_new, PublishAs(*pending.file, name));
+    TM_ASSIGN(const bool is_new, pending.draft->Publish(name, stop));
     if (!is_new) {
       return Error{
           fmt::format("the sink already has {}, so the feed's state is an older copy", name),
           "move the files away that were written after that copy was made"};
     }
-    pending.file.reset();
-    pending.compressor.reset();
+    pending.draft.reset();
+    pending.framer.reset();
     pending.total_bytes = 0;
     --open_files_;
     return {};
   }
 
-  Status PublishAll() {
-    for (auto& [table_id, pending] : pending_) TM_TRY(Publish(pending));
-    memory_.Resize(0);
-    return {};
-  }
-
-  Result<bool> PublishAs(StagedFile& file, const std::string& name) const {
-    const std::filesystem::path path = config_.root + "/" + name;
-    TM_TRY(CreateDirectories(path.parent_path()));
-    return file.Publish(path);
-  }
-
   const StorageConfig config_;
+  const std::unique_ptr<Volume> volume_;
+  const std::string extension_;
   const Compression compression_;
   Reservation memory_;
-  std::string owner_;
+
   std::unique_ptr<FileNamer> namer_;
   Timestamp lower_bound_;
   std::map<uint32_t, PendingFile> pending_;  // By table.
-  size_t line_bytes_ = 0;
+  size_t record_bytes_ = 0;
   size_t open_files_ = 0;
 };
 
 Result<StorageConfig> ReadConfig(const Uri& uri) {
-  TM_TRY(uri.CheckParameters({"file_size", "partition_format", "topic_prefix"}));
-  const bool local = uri.scheme.ends_with("nodelocal")
-                         ? uri.authority == "1" || uri.authority == "self"
-                         : uri.authority.empty() || uri.authority == "localhost";
-  if (!local || uri.path.empty()) {
-    return Error{"a file sink needs an absolute path on this machine",
-                 "write file:///var/lib/feed, with three slashes, or nodelocal://1/var/lib/feed"};
-  }
-  StorageConfig config{
-      .root = (std::filesystem::path(uri.path) / "").lexically_normal().parent_path(),
-      .topic_prefix = uri.Find("topic_prefix").value_or("")};
+  StorageConfig config{.topic_prefix = uri.Find("topic_prefix").value_or("")};
   if (const auto size = uri.Find("file_size")) {
     const auto bytes = ParseBytes(*size);
     if (!bytes) return bytes.error().In("file_size");
@@ -191,10 +178,15 @@ Result<StorageConfig> ReadConfig(const Uri& uri) {
 
 }  // namespace
 
-Result<std::unique_ptr<Sink>> OpenFileSink(const Uri& uri, const SinkContext& context,
-                                           const std::stop_token& /*stop*/) {
+Status CheckStorageParameters(const Uri& uri, std::vector<std::string_view> of_volume) {
+  of_volume.insert(of_volume.end(), {"file_size", "partition_format", "topic_prefix"});
+  return uri.CheckParameters(of_volume);
+}
+
+Result<std::unique_ptr<Sink>> MakeStorageSink(const Uri& uri, const SinkContext& context,
+                                              std::unique_ptr<Volume> volume) {
   TM_ASSIGN(StorageConfig config, ReadConfig(uri));
-  return std::make_unique<StorageSink>(std::move(config), context);
+  return std::make_unique<StorageSink>(std::move(config), context, std::move(volume));
 }
 
 }  // namespace tidemark

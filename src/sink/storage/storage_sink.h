@@ -1,14 +1,16 @@
 #pragma once
 
-#include <memory>
-
 #include "base/uri.h"
 #include "sink/sink.h"
+#include "sink/storage/volume.h"
 
 namespace tidemark {
 
-// file:///dir and nodelocal://1/dir. Files read in name order keep the feed's guarantees.
-Result<std::unique_ptr<Sink>> OpenFileSink(const Uri& uri, const SinkContext& context,
-                                           const std::stop_token& stop);
+// Refuses a parameter that is neither `of_volume` nor one of every storage sink.
+Status CheckStorageParameters(const Uri& uri, std::vector<std::string_view> of_volume);
+
+// Gathers messages into files, and names those.
+Result<std::unique_ptr<Sink>> MakeStorageSink(const Uri& uri, const SinkContext& context,
+                                              std::unique_ptr<Volume> volume);
 
 }  // namespace tidemark

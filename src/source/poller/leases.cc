@@ -10,6 +10,7 @@ const Lease& LeaseManager::At(uint32_t table_id, Timestamp timestamp) {
   Lease& lease = entry->second;
   if (!is_new) return lease;
   lease = {descriptor, {table_id, descriptor->version, topics_.at(table_id), {}, descriptor->key}};
+  lease.table.path = PathOf(descriptor->name);
   for (const store::ColumnDescriptor& column : descriptor->columns) {
     lease.table.columns.push_back(
         {column.name, column.type.oid(), column.type.modifier, column.type.ToRowType()});

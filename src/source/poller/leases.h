@@ -11,6 +11,10 @@
 
 namespace tidemark::poller {
 
+inline TablePath PathOf(const std::string& table) {
+  return {std::string(store::kDatabaseName), "public", table};
+}
+
 // One version of a table: as the store defines it, and as a feed's rows point to it.
 struct Lease {
   store::DescriptorPtr descriptor;

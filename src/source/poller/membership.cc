@@ -1,5 +1,7 @@
 #include "source/poller/membership.h"
 
+#include "source/poller/leases.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -67,10 +69,6 @@ SourceState ToState(const Members& members) {
   return state;
 }
 
-std::string TopicOf(const std::string& table, const Options& options) {
-  return options.full_table_name ? fmt::format("{}.public.{}", store::kDatabaseName, table) : table;
-}
-
 Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpoint from,
                             const Retargeting& change) {
   TM_ASSIGN(Members members, GetMembers(from.source_state));
@@ -88,7 +86,7 @@ Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpo
     if (table == nullptr) return store::NoSuchTable(name, catalog.Tables(now));
     if (members.contains(table->id)) return AlreadyWatched(name);
     const Timestamp since = FilledSince(catalog, *table, needed);
-    Member& member = members[table->id] = {TopicOf(name, options)};
+    Member& member = members[table->id] = {TopicOf(PathOf(name), options)};
     if (leaving.contains(table->id) && since == needed) {
       member = leaving[table->id];  // It stays, so that it misses no delete.
       if (scans && member.scan_at <= needed) member = {member.topic, now, false};

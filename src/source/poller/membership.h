@@ -27,8 +27,6 @@ inline Timestamp NeededBy(const Checkpoint& checkpoint) {
   return std::max(checkpoint.start, checkpoint.frontier);
 }
 
-std::string TopicOf(const std::string& table, const Options& options);
-
 // As Source::Retarget.
 Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpoint from,
                             const Retargeting& change);

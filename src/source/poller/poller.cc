@@ -217,7 +217,9 @@ Status Poller::ExportSpan(const Task& task, Timestamp through, const std::stop_t
   RowBuilder builder(store_.engine(), leases_, *task.lease, diff_);
   const auto read = [&](std::span<const store::Version> versions, const Span& finished) -> Status {
     TM_TRY(builder.WriteChanges(versions, out));
-    return out.Flush(Resolved(finished, through));
+    Progress progress = Resolved(finished, through);
+    progress.is_partial = true;
+    return out.Flush(std::move(progress));
   };
   return ExportVersions(store_.engine(), task.span, {task.after, through}, limits_.piece_bytes,
                         read, stop);

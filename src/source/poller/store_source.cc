@@ -15,7 +15,7 @@ class StoreSource final : public Source {
   StoreSource(store::Store& store, Config config) : store_(store), config_(std::move(config)) {}
 
   Result<std::string> Connect(const std::stop_token& /*stop*/) override {
-    return std::string("the embedded store");
+    return std::string(kStoreInstance);
   }
 
   Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
@@ -28,6 +28,7 @@ class StoreSource final : public Source {
     hold_.emplace(std::move(hold));
 
     TM_ASSIGN(members_, GetMembers(from_.source_state));
+    described_at_.clear();
     std::map<uint32_t, std::string> topics;
     std::vector<FeedTable> tables;
     for (const auto& [id, member] : members_) {
@@ -39,11 +40,18 @@ class StoreSource final : public Source {
             "restore the whole state directory from one copy", Retry::kNever};
       }
       topics[id] = member.topic;
+      described_at_[id] = std::max(hold_->timestamp(), since);
       tables.push_back(
           {id, {{std::string(store::kDatabaseName), "public", table->name}}, member.topic});
     }
     leases_.emplace(store_.catalog(), std::move(topics));
     return tables;
+  }
+
+  Result<SourceSchema> Describe() override {
+    SourceSchema schema{std::string(kStoreInstance), TIDEMARK_VERSION};
+    for (const auto& [id, at] : described_at_) schema.tables.push_back(leases_->At(id, at).table);
+    return schema;
   }
 
   Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,
@@ -63,7 +71,7 @@ class StoreSource final : public Source {
       scans[member.scan_at].push_back(id);
       if (member.joins_late) late.insert(id);
     }
-    Poller poller(store_, *leases_, from_, options.diff, config_.limits, out, late);
+    Poller poller(store_, *leases_, from_, options.wants_before(), config_.limits, out, late);
     if (from_.frontier.is_zero()) TM_TRY(poller.Scan(from_.start, *config_.scan_progress, stop));
     if (options.initial_scan == InitialScan::kOnly) return {};
 
@@ -114,7 +122,7 @@ class StoreSource final : public Source {
         }
         return missing;
       }
-      members[table->id] = {TopicOf(name, options)};
+      members[table->id] = {TopicOf(PathOf(name), options)};
     }
     from_.source_state = ToState(members);
     return {};
@@ -149,6 +157,7 @@ class StoreSource final : public Source {
   Checkpoint from_;
   bool is_new_ = false;
   Members members_;
+  std::map<uint32_t, Timestamp> described_at_;  // By table.
   std::optional<LeaseManager> leases_;
   std::optional<store::Timeline::Hold> hold_;  // After Prepare, only Release touches it.
 };

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "pg/connection.h"
 #include "row/table.h"
-#include "source/postgres/connection.h"
 #include "sql/statement.h"
 
 // Reads of PostgreSQL's catalogs. None takes a lock on a user's table.

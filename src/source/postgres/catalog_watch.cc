@@ -6,14 +6,6 @@
 #include "base/log.h"
 
 namespace tidemark::pg {
-namespace {
-
-std::string TopicOf(const RelationInfo& table, std::string_view database, const Options& options) {
-  if (options.full_table_name) return fmt::format("{}.{}.{}", database, table.schema, table.name);
-  return table.schema == "public" ? table.name : fmt::format("{}.{}", table.schema, table.name);
-}
-
-}  // namespace
 
 Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
                                     const Inspection& inspection) {
@@ -26,13 +18,14 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
   FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated};
   std::set<std::string> topics;
   for (const auto& [root, leaves] : inspection.trees) {
-    WatchedTable& table = catalog.tables.emplace_back(
-        WatchedTable{.name = root.sql_name,
-                     .path = {database.Text(0, 0), root.schema, root.name},
-                     .partitioned = root.is_partitioned(),
-                     .key_attnums = root.key_attnums,
-                     .shape = {.table_id = root.oid,
-                               .topic = TopicOf(root, database.View(0, 0), config.options)}});
+    WatchedTable& table = catalog.tables.emplace_back(WatchedTable{
+        .name = root.sql_name,
+        .path = {database.Text(0, 0), root.schema, root.name},
+        .partitioned = root.is_partitioned(),
+        .key_attnums = root.key_attnums,
+        .shape = {
+            .table_id = root.oid,
+            .topic = TopicOf({database.Text(0, 0), root.schema, root.name}, config.options)}});
     for (const CatalogColumn& column : columns[root.oid]) {
       table.shape.columns.push_back(column.column);
     }
@@ -41,7 +34,9 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
     }
     if (!topics.insert(table.shape.topic).second) {
       return Error{fmt::format("two tables would have the topic {}", table.shape.topic),
-                   "add the option full_table_name"};
+                   config.options.envelope == Envelope::kDebezium
+                       ? "give them separate feeds and prefixes"
+                       : "add the option full_table_name"};
     }
     for (const RelationInfo& leaf : leaves) {
       table.leaves.push_back({.oid = leaf.oid,

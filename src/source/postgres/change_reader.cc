@@ -50,7 +50,8 @@ ChangeReader::ChangeReader(const Config& config, Position from, ReplicationStrea
       out_(out),
       stop_(catalog.stop()),
       clock_(from.clock),
-      merger_(config.transaction_space, config.options.diff),
+      merger_(config.transaction_space, config.options.wants_before(),
+              config.options.sink != SinkClass::kMirror),
       position_(from),
       fetcher_(catalog) {}
 
@@ -110,6 +111,10 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
     return Unfollowable(
         fmt::format("{} no longer logs the old rows that diff needs", table->topic));
   }
+  LogPlace place;
+  if (config_.options.envelope == Envelope::kDebezium) {
+    place = {stream_.message_lsn().value, position_.lsn.value, open_.xid};
+  }
   return merger_.Add({.operation = change.operation,
                       .timestamp = timestamp,
                       .table = table,
@@ -117,7 +122,8 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
                       .before_table = change.old_cells.empty() ? nullptr : table,
                       .before = change.old_is_full || change.old_cells.empty()
                                     ? Arrange(change.old_cells, *binding, old_cells_)
-                                    : KeyAlone(change.old_cells, *binding, old_cells_)});
+                                    : KeyAlone(change.old_cells, *binding, old_cells_),
+                      .place = place});
 }
 
 Status ChangeReader::OnTruncate(const Truncate& truncate) const {
@@ -138,18 +144,27 @@ Status ChangeReader::OnCommit(const Commit& commit) {
   // Any other update finds the same value whether or not its own transaction is visible yet.
   if (fetches && merger_.has_key_update()) key_moving_xids_.push_back(open_.xid);
 
+  // A mirror commits only where an event ends with a transaction, so most should.
+  if (rows_.size_bytes() >= kBatchBytes * 3 / 4) TM_TRY(Flush());
+  bool is_split = false;
   const auto append = [&](std::string_view packed) -> Status {
-    if (rows_.size_bytes() >= kBatchBytes) TM_TRY(Flush());
+    if (rows_.size_bytes() >= kBatchBytes) {
+      is_split = true;
+      TM_TRY(Flush());
+    }
     rows_.AppendPacked(packed);
+    is_partial_ = true;
     needs_fetch_ |= fetches;
     return {};
   };
   TM_TRY(merger_.ForEachPacked(append, stop_));
   merger_.Clear();
+
+  is_partial_ = false;
   position_ = {commit.end_lsn, clock_.now()};
   position_moved_ = true;
   tables_.PutChanges(state_);
-  return {};
+  return is_split ? Flush() : Status();
 }
 
 Status ChangeReader::RefuseUnavailable() {
@@ -180,6 +195,7 @@ Status ChangeReader::Announce(Progress progress) {
 Status ChangeReader::Flush(Progress progress) {
   // Rows and position leave together, so that a failure here cannot leave the position alone.
   RowBatch rows = std::exchange(rows_, {});
+  progress.is_partial = is_partial_;
   progress.state = std::exchange(state_, {});
   if (std::exchange(position_moved_, false)) PutPosition(position_, progress.state);
   if (std::exchange(needs_fetch_, false)) {

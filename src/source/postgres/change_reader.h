@@ -65,6 +65,7 @@ class ChangeReader {
   SourceState state_;
   Position position_;
   bool position_moved_ = false;
+  bool is_partial_ = false;  // The last of `rows_` does not end its transaction.
   bool needs_fetch_ = false;
   std::vector<uint32_t> key_moving_xids_;
   ToastFetcher fetcher_;

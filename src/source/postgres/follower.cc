@@ -91,7 +91,8 @@ Status Follower::ScanBehindStream() {
   parts_.tables.MarkJoined(scan->Leaves());
   TM_TRY(reader_.Announce({.save_now = true}));
   scanned_at_ = reader_.clock().Next();  // The clock leaves this tick free.
-  TM_TRY(scan->Run(scanned_at_, parts_.catalog, parts_.out, *config.scan_progress));
+  TM_TRY(
+      scan->Run({snapshot_point, scanned_at_}, parts_.catalog, parts_.out, *config.scan_progress));
   return reader_.Announce({.save_now = true});
 }
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <thread>
 
+#include "pg/connection.h"
 #include "source/postgres/config.h"
-#include "source/postgres/connection.h"
 
 namespace tidemark::pg {
 

@@ -46,6 +46,18 @@ class PostgresSource final : public Source {
     return tables;
   }
 
+  Result<SourceSchema> Describe() override {
+    SourceSchema schema;
+    TM_ASSIGN(schema.instance, catalog_->Instance());
+    schema.version = fmt::format("{}.{}", catalog_->server_version() / 10000,
+                                 catalog_->server_version() % 10000);
+    TypeCatalog types(*catalog_);
+    for (const WatchedTable& table : described_.tables) {
+      TM_ASSIGN(schema.tables.emplace_back(), types.VersionOf(table));
+    }
+    return schema;
+  }
+
   Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,
                               const std::stop_token& stop) override {
     catalog_->set_stop(stop);
@@ -143,7 +155,7 @@ class PostgresSource final : public Source {
     TM_ASSIGN(const Timestamp now, catalog_->ServerTime());
     const Timestamp timestamp = std::max({now, from_.start.Next(), from_.frontier.Next()});
     TM_TRY(out.Push({.progress = {.start = timestamp, .save_now = true}}, stop));
-    TM_TRY(scan->Run(timestamp, *catalog_, out, *config_.scan_progress));
+    TM_TRY(scan->Run({{}, timestamp}, *catalog_, out, *config_.scan_progress));
     return out.Push({.progress = {.resolved = {{NodeSpan(), timestamp}}}}, stop);
   }
 
@@ -163,7 +175,7 @@ class PostgresSource final : public Source {
 
     heartbeat_ = std::make_unique<Heartbeat>(config_, stop, [&running] { running.Stop(); });
     if (scan != nullptr) {
-      TM_TRY(scan->Run(from_.start, *catalog_, out, *config_.scan_progress));
+      TM_TRY(scan->Run({position_.lsn, from_.start}, *catalog_, out, *config_.scan_progress));
       TM_TRY(Save({}, out));
       TM_TRY(heartbeat_->BeatNow());
     }

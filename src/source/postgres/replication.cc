@@ -82,7 +82,8 @@ Result<std::optional<std::string_view>> ReplicationStream::Next() {
     const Packet& packet = packets_[next_packet_++];
     WireReader in({packet.bytes.get(), packet.size});
     if (in.Read<char>() == 'w') {
-      in.Take(8 + 8);  // Two positions. Commit has the one that counts.
+      message_lsn_ = {in.Read<uint64_t>()};
+      in.Take(8);  // The end of the server's log.
       sent_nanos_ = UnixNanos(in.Read<int64_t>());
       return std::optional(in.rest());
     }

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "source/postgres/connection.h"
+#include "pg/connection.h"
 #include "source/postgres/lsn.h"
 
 namespace tidemark::pg {
@@ -37,6 +37,8 @@ class ReplicationStream {
   // The next pgoutput message, valid until the next call, or nothing if none has arrived. It
   // waits only while the stream is behind, and then for 2 ms at most.
   Result<std::optional<std::string_view>> Next();
+  // Where the last message's change is in the log. Only a commit's is a place to resume from.
+  Lsn message_lsn() const { return message_lsn_; }
   // Waits until Next may have something.
   Status Await(Duration timeout);
 
@@ -61,6 +63,7 @@ class ReplicationStream {
   Confirmation& confirmation_;
   std::vector<Packet> packets_;
   size_t next_packet_ = 0;
+  Lsn message_lsn_;
   int64_t sent_nanos_ = 0;  // The server's clock, as it sent the last message.
   bool batching_ = false;
   std::optional<Error> warning_;

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "source/postgres/copy_text.h"
+#include "pg/copy_text.h"
 
 namespace tidemark::pg {
 namespace {
@@ -126,8 +126,7 @@ std::vector<Oid> Scan::Leaves() const {
   return oids;
 }
 
-Status Scan::Run(Timestamp timestamp, Connection& observer, EventWriter& out,
-                 ScanProgress& progress) {
+Status Scan::Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress) {
   uint64_t bytes = 0;
   for (Leaf& leaf : leaves_) {
     std::vector<Column> columns;
@@ -152,7 +151,7 @@ Status Scan::Run(Timestamp timestamp, Connection& observer, EventWriter& out,
     workers.reserve(connections_.size());
     for (size_t worker = 0; worker < connections_.size(); ++worker) {
       workers.emplace_back([&, worker] {
-        outcomes[worker] = Work(connections_[worker], timestamp, out, progress);
+        outcomes[worker] = Work(connections_[worker], at, out, progress);
         if (!outcomes[worker]) stop_.Stop();
       });
     }
@@ -168,8 +167,7 @@ Status Scan::Run(Timestamp timestamp, Connection& observer, EventWriter& out,
   return {};
 }
 
-Status Scan::Work(Connection& connection, Timestamp timestamp, EventWriter& out,
-                  ScanProgress& progress) {
+Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress) {
   BatchWriter writer(out, stop_.token());
   TM_TRY(connection.Execute("SAVEPOINT unlocked"));
   for (size_t next = next_task_++; next < tasks_.size(); next = next_task_++) {
@@ -179,12 +177,11 @@ Status Scan::Work(Connection& connection, Timestamp timestamp, EventWriter& out,
     TM_TRY(connection.Execute(
         fmt::format("COPY ({} WHERE ctid >= '({},0)' AND ctid < '({},0)') TO STDOUT", select,
                     task.piece.first, task.piece.past)));
-    TM_ASSIGN(const uint64_t rows,
-              ReadCopy(connection,
-                       {.operation = Operation::kScan, .timestamp = timestamp, .table = leaf.table},
-                       writer));
+    Row row{.operation = Operation::kScan, .timestamp = at.clock, .table = leaf.table};
+    if (config_.options.envelope == Envelope::kDebezium) row.place.lsn = at.lsn.value;
+    TM_ASSIGN(const uint64_t rows, ReadCopy(connection, row, writer));
     TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
-    TM_TRY(writer.Flush({.resolved = {{SpanOf(leaf.heap, task.piece), timestamp}}}));
+    TM_TRY(writer.Flush({.resolved = {{SpanOf(leaf.heap, task.piece), at.clock}}}));
     progress.rows += rows;
     progress.bytes_done += BytesOf(task);
   }

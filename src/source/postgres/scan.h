@@ -25,7 +25,7 @@ class Scan {
 
   // Yields the rows, stamped `timestamp`, resolves each piece, and marks the leaves as scanned.
   // It fails, to be retried, if `observer` sees it hold up another session for seconds.
-  Status Run(Timestamp timestamp, Connection& observer, EventWriter& out, ScanProgress& progress);
+  Status Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress);
 
   std::vector<Oid> Leaves() const;
 
@@ -45,8 +45,7 @@ class Scan {
       : config_(config), tables_(tables), stop_(stop) {}
   Status AddConnection(const std::string& snapshot);
   Status Plan(const std::vector<ResolvedSpan>& finished);
-  Status Work(Connection& connection, Timestamp timestamp, EventWriter& out,
-              ScanProgress& progress);
+  Status Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress);
   Result<std::string> LockAndSelect(Connection& connection, const Leaf& leaf) const;
   Status WatchLocks(Connection& observer, const std::stop_token& done) const;
   uint64_t BytesOf(const Task& task) const;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/span.h"
-#include "source/postgres/connection.h"
+#include "pg/connection.h"
 
 namespace tidemark::pg {
 

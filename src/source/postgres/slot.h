@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "source/postgres/connection.h"
+#include "pg/connection.h"
 #include "source/postgres/lsn.h"
 
 namespace tidemark::pg {

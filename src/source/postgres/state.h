@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "source/postgres/connection.h"
+#include "pg/connection.h"
 #include "source/postgres/lsn.h"
 #include "source/postgres/publication.h"
 #include "source/source.h"

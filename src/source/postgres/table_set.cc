@@ -112,10 +112,7 @@ Result<const TableVersion*> TableSet::Adopt(Oid root, std::vector<Column> column
     types_.Forget();
   }
   if (latest == nullptr) {
-    TableVersion version = shape;
-    for (Column& column : version.columns) {
-      TM_ASSIGN(column.type, types_.Get(column.type_oid));
-    }
+    TM_ASSIGN(TableVersion version, types_.VersionOf(Table(root)));
     latest = &versions_.emplace_back(std::move(version));
   }
   return latest;

@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
+#include "pg/connection.h"
 #include "source/batch_writer.h"
-#include "source/postgres/connection.h"
 
 namespace tidemark::pg {
 

@@ -5,68 +5,92 @@
 namespace tidemark::pg {
 namespace {
 
-std::optional<TypeKind> BuiltInKind(Oid oid) {
-  switch (oid) {
-    case 16:  // bool
-      return TypeKind::kBool;
-    case 20:  // int8
-    case 21:  // int2
-    case 23:  // int4
-      return TypeKind::kInteger;
-    case 25:    // text
-    case 1043:  // varchar
-      return TypeKind::kText;
-    case 114:
-      return TypeKind::kJson;
-    case 700:  // float4
-    case 701:  // float8
-      return TypeKind::kFloat;
-    case 1114:
-      return TypeKind::kTimestamp;
-    case 1184:
-      return TypeKind::kTimestampTz;
-    case 1700:
-      return TypeKind::kNumeric;
-    case 3802:
-      return TypeKind::kJsonb;
-    default:
-      return std::nullopt;
+constexpr Oid kFirstUserOid = 16384;
+
+TypeKind KindOf(Oid oid, std::string_view output_function) {
+  using enum TypeKind;
+  constexpr auto kBuiltIn = std::to_array<std::pair<Oid, TypeKind>>({
+      {16, kBool},       {17, kBytes},    {20, kInteger}, {21, kInteger},     {23, kInteger},
+      {26, kOid},        {114, kJson},    {600, kPoint},  {700, kFloat},      {701, kFloat},
+      {790, kMoney},     {1082, kDate},   {1083, kTime},  {1114, kTimestamp}, {1184, kTimestampTz},
+      {1186, kInterval}, {1266, kTimeTz}, {1560, kBits},  {1562, kBits},      {1700, kNumeric},
+      {3802, kJsonb},
+  });
+  for (const auto& [known, kind] : kBuiltIn) {
+    if (known == oid) return kind;
   }
+  return output_function == "hstore_out" ? kHstore : kText;
 }
 
 }  // namespace
 
-Result<Type> TypeCatalog::Get(Oid oid, int depth) {
+Result<Type> TypeCatalog::Get(Oid oid, int32_t modifier, int depth) {
   constexpr int kDepthMax = 32;
-  if (const auto kind = BuiltInKind(oid)) return Type{*kind};
   if (depth > kDepthMax) return Type{};
-  if (const auto found = known_.find(oid); found != known_.end()) return found->second;
-  TM_ASSIGN(Type type, Read(oid, depth));
-  return known_[oid] = std::move(type);
+  if (const auto found = known_.find({oid, modifier}); found != known_.end()) return found->second;
+  TM_ASSIGN(Type type, Read(oid, modifier, depth));
+  return known_[{oid, modifier}] = std::move(type);
 }
 
-Result<Type> TypeCatalog::Read(Oid oid, int depth) {
+Result<TableVersion> TypeCatalog::VersionOf(const WatchedTable& table) {
+  TableVersion version = table.shape;
+  version.path = {table.path.at(0), table.path.at(1), table.path.at(2)};
+  for (Column& column : version.columns) {
+    TM_ASSIGN(column.type, Get(column.type_oid, column.type_modifier));
+  }
+  return version;
+}
+
+void TypeCatalog::Forget() {
+  known_.erase(known_.lower_bound({kFirstUserOid, INT32_MIN}), known_.end());
+}
+
+Result<Type> TypeCatalog::Read(Oid oid, int32_t modifier, int depth) {
+  enum : uint8_t {
+    kName,
+    kClass,
+    kOutput,
+    kBase,
+    kBaseModifier,
+    kElement,
+    kDelimiter,
+    kField,
+    kFieldType,
+    kFieldModifier
+  };
   // The output function tells an array from a point or an int2vector, which also have elements.
   TM_ASSIGN(const Rows rows, connection_.Query(R"(
-      SELECT t.typtype, t.typbasetype, element.oid, element.typdelim, attname, atttypid
+      SELECT format_type(t.oid, $2), t.typtype, proname, t.typbasetype, t.typtypmod, element.oid,
+        element.typdelim, attname, atttypid, atttypmod
       FROM pg_type t
+      JOIN pg_proc ON pg_proc.oid = t.typoutput
       LEFT JOIN pg_type element ON element.oid = t.typelem AND t.typoutput = 'array_out'::regproc
       LEFT JOIN pg_attribute ON attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped
       WHERE t.oid = $1 ORDER BY attnum)",
-                                               {std::to_string(oid)}));
-  Type type;
-  if (rows.size() == 0) return type;
-  if (rows.View(0, 0) == "d") return Get(rows.Id(0, 1), depth + 1);
-  if (!rows.IsNull(0, 2)) {
-    type = {TypeKind::kArray, rows.View(0, 3)[0]};
-    TM_ASSIGN(type.members.emplace_back(), Get(rows.Id(0, 2), depth + 1));
-  } else if (rows.View(0, 0) == "c") {
+                                               {std::to_string(oid), std::to_string(modifier)}));
+  if (rows.size() == 0) return Type{};
+  const auto inner = [&](int row, int id, int its_modifier) {
+    return Get(rows.Id(row, id), static_cast<int32_t>(rows.Int(row, its_modifier)), depth + 1);
+  };
+  Type type{.kind = KindOf(oid, rows.View(0, kOutput)), .modifier = modifier};
+  if (rows.View(0, kClass) == "d") {
+    TM_ASSIGN(type, inner(0, kBase, kBaseModifier));
+  } else if (!rows.IsNull(0, kElement)) {
+    type = {TypeKind::kArray, rows.View(0, kDelimiter)[0]};
+    TM_ASSIGN(type.members.emplace_back(), Get(rows.Id(0, kElement), modifier, depth + 1));
+    // An array of arrays has no built-in type, and text[] would misread other delimiters.
+    const Type& element = type.members.front();
+    const bool is_flat = element.kind != TypeKind::kArray && type.delimiter == ',';
+    if (is_flat) type.built_in_name = element.built_in_name + "[]";
+  } else if (rows.View(0, kClass) == "c") {
     type.kind = TypeKind::kComposite;
-    for (int row = 0; row < rows.size() && !rows.IsNull(row, 4); ++row) {
-      type.field_names.push_back(rows.Text(row, 4));
-      TM_ASSIGN(type.members.emplace_back(), Get(rows.Id(row, 5), depth + 1));
+    for (int row = 0; row < rows.size() && !rows.IsNull(row, kField); ++row) {
+      type.field_names.push_back(rows.Text(row, kField));
+      TM_ASSIGN(type.members.emplace_back(), inner(row, kFieldType, kFieldModifier));
     }
   }
+  type.name = rows.Text(0, kName);
+  if (oid < kFirstUserOid) type.built_in_name = type.name;
   return type;
 }
 

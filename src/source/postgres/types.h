@@ -2,8 +2,9 @@
 
 #include <map>
 
+#include "pg/connection.h"
 #include "row/type.h"
-#include "source/postgres/connection.h"
+#include "source/postgres/state.h"
 
 namespace tidemark::pg {
 
@@ -13,14 +14,17 @@ class TypeCatalog {
  public:
   explicit TypeCatalog(Connection& connection) : connection_(connection) {}
 
-  Result<Type> Get(Oid oid, int depth = 0);
-  void Forget() { known_.clear(); }
+  Result<Type> Get(Oid oid, int32_t modifier, int depth = 0);
+  // The table's latest version, with its types and its path.
+  Result<TableVersion> VersionOf(const WatchedTable& table);
+  // All that users can alter.
+  void Forget();
 
  private:
-  Result<Type> Read(Oid oid, int depth);
+  Result<Type> Read(Oid oid, int32_t modifier, int depth);
 
   Connection& connection_;
-  std::map<Oid, Type> known_;
+  std::map<std::pair<Oid, int32_t>, Type> known_;
 };
 
 }  // namespace tidemark::pg

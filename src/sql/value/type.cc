@@ -32,13 +32,13 @@ constexpr auto kScalars = std::to_array<ScalarInfo>({
     {"bpchar", "character", 1042, 1014, -1},
     {"varchar", "varchar", 1043, 1015, -1},
     {"text", "text", 25, 1009, -1},
-    {"bytea", "bytea", 17, 1001, -1},
+    {"bytea", "bytea", 17, 1001, -1, TypeKind::kBytes},
     {"uuid", "uuid", 2950, 2951, 16},
-    {"date", "date", 1082, 1182, 4},
+    {"date", "date", 1082, 1182, 4, TypeKind::kDate},
     {"timestamp", "timestamp", 1114, 1115, 8, TypeKind::kTimestamp},
     {"timestamptz", "timestamptz", 1184, 1185, 8, TypeKind::kTimestampTz},
-    {"time", "time", 1083, 1183, 8},
-    {"interval", "interval", 1186, 1187, 16},
+    {"time", "time", 1083, 1183, 8, TypeKind::kTime},
+    {"interval", "interval", 1186, 1187, 16, TypeKind::kInterval},
     {"jsonb", "jsonb", 3802, 3807, -1, TypeKind::kJsonb},
 });
 
@@ -98,8 +98,10 @@ std::string DataType::ToString() const {
 }
 
 Type DataType::ToRowType() const {
-  const Type single{InfoOf(scalar).kind};
-  return array ? Type{.kind = TypeKind::kArray, .members = {single}} : single;
+  Type type{.kind = InfoOf(scalar).kind, .modifier = modifier};
+  if (array) type = {.kind = TypeKind::kArray, .members = {element().ToRowType()}};
+  type.name = type.built_in_name = ToString();
+  return type;
 }
 
 std::optional<DataType> DataType::FromOid(uint32_t oid) {

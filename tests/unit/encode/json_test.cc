@@ -10,7 +10,7 @@ using enum Operation;
 using enum TypeKind;
 
 #define TS R"("1780000000250000000.0000000003")"
-constexpr Timestamp kTime{1780000000250000000, 3};
+constexpr Timestamp kWhen{1780000000250000000, 3};
 
 const TableVersion kOrders = MakeTable("orders", {"id", "item"});
 
@@ -28,8 +28,8 @@ const Change kDeleted{kDelete, {"7", "NULL"}, {"7", "net"}};
 
 Result<MessageBatch> Encode(const Options& options, const Change& change) {
   MessageBatch batch;
-  TM_TRY(MakeEncoder(options)->Encode(
-      {change.operation, kTime, change.table, CellsOf(change.cells),
+  TM_TRY(MakeJsonEncoder(options)->Encode(
+      {change.operation, kWhen, change.table, CellsOf(change.cells),
        change.before.empty() ? nullptr : change.before_table, CellsOf(change.before)},
       batch));
   return batch;
@@ -127,15 +127,15 @@ TEST(JsonEnvelope, UnavailableCellsAreLeftOutAndListed) {
 }
 
 TEST(JsonEnvelope, Resolved) {
-  EXPECT_EQ(MakeEncoder({})->EncodeResolved(kTime), R"({"resolved":)" TS "}");
+  EXPECT_EQ(MakeJsonEncoder({})->EncodeResolved(kWhen, "").value(), R"({"resolved":)" TS "}");
   for (const Envelope envelope : {kBare, kRow, kKeyOnly}) {
-    EXPECT_EQ(MakeEncoder({envelope})->EncodeResolved(kTime),
+    EXPECT_EQ(MakeJsonEncoder({envelope})->EncodeResolved(kWhen, "").value(),
               R"({"__crdb__":{"resolved":)" TS "}}");
   }
 }
 
 TEST(JsonEnvelope, MessagesStayApartInAGrowingBatch) {
-  const auto encoder = MakeEncoder({.updated = true, .key_in_value = true});
+  const auto encoder = MakeJsonEncoder({.updated = true, .key_in_value = true});
   MessageBatch batch;
   for (int id = 0; id < 2000; ++id) {
     Must(encoder->Encode({kDelete, {id / 2}, &kOrders, CellsOf({std::to_string(id), "NULL"})},

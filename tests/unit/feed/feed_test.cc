@@ -47,8 +47,10 @@ class Feed : public testing::Test {
     FakeSource source(journal_, std::move(script));
     FakeSink sink(journal_);
     return RunFeed(
-        options_, limits_, {.start = {10}}, source, sink,
-        [&](const Checkpoint& saved) { return journal_.Note("save " + Short(saved.frontier)); },
+        options_, limits_, {.start = {10}}, source, Must(OpenEncoding(options_, {}, {}, {})), sink,
+        [&](const Checkpoint& saved, auto&&) {
+          return journal_.Note("save " + Short(saved.frontier));
+        },
         stop_.get_token());
   }
 

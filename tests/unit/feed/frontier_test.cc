@@ -43,8 +43,8 @@ TEST(SpanFrontier, AgreesWithOneTimestampForEachKey) {
 class FrontierTest : public testing::Test {
  protected:
   void Start(const Checkpoint& from = {.start = {10}}) {
-    frontier_.emplace(options_, from, source_, sink_,
-                      [this](const Checkpoint& checkpoint) -> Status {
+    frontier_.emplace(options_, from, source_, MakeJsonEncoder(options_), sink_,
+                      [this](const Checkpoint& checkpoint, auto&&) -> Status {
                         TM_TRY(journal_.Note("save " + Short(checkpoint.frontier)));
                         saved_ = checkpoint;
                         return Status();
@@ -53,7 +53,7 @@ class FrontierTest : public testing::Test {
 
   Status Deliver(Duration now, Progress progress, RowBatch rows = {}) {
     Monitor memory(kMiB);
-    Aggregator aggregator(MakeEncoder(options_));
+    Aggregator aggregator(options_, MakeJsonEncoder(options_));
     return frontier_->Deliver(
         Must(aggregator.Encode(
             {0, Event{std::move(rows), std::move(progress)}, Reservation(memory)})),

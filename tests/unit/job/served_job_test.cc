@@ -27,7 +27,7 @@ class ServedJob : public JobFixture {
     thread_ = {};
     origin_.Play(std::move(scripts));
     job_ = Must(Open());
-    thread_ = std::jthread([this](const std::stop_token& stop) { job_->Serve(stop); });
+    thread_ = std::jthread([this](const std::stop_token& stop) { job_->Serve(1, stop); });
   }
 
   static void Await(const std::function<bool()>& condition) {

@@ -38,7 +38,7 @@ class MoodySink final : public Sink {
     TM_TRY(Misbehave(stop));
     return sink_->Flush(stop);
   }
-  Status EmitResolved(Timestamp resolved, std::string_view message,
+  Status EmitResolved(Timestamp resolved, const ResolvedMessage& message,
                       const std::stop_token& stop) override {
     return sink_->EmitResolved(resolved, message, stop);
   }

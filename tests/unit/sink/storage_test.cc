@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "row/names.h"
 #include "sink/registry.h"
 #include "sink/storage/file_name.h"
-#include "sink/topic_name.h"
 #include "support/property.h"
 #include "support/results.h"
 #include "support/rows.h"
@@ -36,7 +36,7 @@ TEST(EscapeTopic, EscapesTextThatLooksLikeAnEscape) {
 }
 
 TEST(FileNamer, WritesTheDocumentedNames) {
-  FileNamer namer(PartitionFormat::kDaily, "", Compression::kNone, kRun);
+  FileNamer namer(PartitionFormat::kDaily, "", ".ndjson", kRun);
   EXPECT_EQ(namer.NextDataFile(kTime, kOrders),
             "2026-05-28/202605282026402500000000000000000-000000019c41e07b-1-1-00000000-orders-1"
             ".ndjson");
@@ -48,17 +48,17 @@ TEST(FileNamer, WritesTheDocumentedNames) {
 }
 
 TEST(FileNamer, FollowsItsSettings) {
-  EXPECT_THAT(FileNamer(PartitionFormat::kHourly, "p_", Compression::kGzip, kRun)
-                  .NextDataFile(kTime, kOrders),
-              testing::AllOf(StartsWith("2026-05-28/20/2026"), EndsWith("-p_orders-1.ndjson.gz")));
   EXPECT_THAT(
-      FileNamer(PartitionFormat::kFlat, "", Compression::kZstd, kRun).NextDataFile(kTime, kOrders),
+      FileNamer(PartitionFormat::kHourly, "p_", ".ndjson.gz", kRun).NextDataFile(kTime, kOrders),
+      testing::AllOf(StartsWith("2026-05-28/20/2026"), EndsWith("-p_orders-1.ndjson.gz")));
+  EXPECT_THAT(
+      FileNamer(PartitionFormat::kFlat, "", ".ndjson.zst", kRun).NextDataFile(kTime, kOrders),
       testing::AllOf(StartsWith("20260528"), EndsWith(".ndjson.zst")));
 }
 
 TEST(FileNamer, LongTopicsFitAFileNameAndStayApart) {
   const auto name = [](const std::string& topic) {
-    return FileNamer(PartitionFormat::kFlat, "", Compression::kZstd, kRun)
+    return FileNamer(PartitionFormat::kFlat, "", ".ndjson.zst", kRun)
         .NextDataFile(kTime, MakeTable(topic, {"id"}, 1, UINT32_MAX));
   };
   EXPECT_LE(name(std::string(63, ' ')).size(), 255);
@@ -74,7 +74,7 @@ TEST(FileNamer, NamesSortInTheOrderOfWritingAcrossRestarts) {
     SinkRun run = kRun;
     run.epoch = Draw(0, 300);
     for (int runs = Draw(1, 4); runs > 0; --runs, ++run.epoch) {
-      FileNamer namer(format, "", Compression::kNone, run);
+      FileNamer namer(format, "", ".ndjson", run);
       for (int steps = Draw(0, 20); steps > 0; --steps) {
         if (Draw(0, 5) < 5) {
           names.push_back(namer.NextDataFile(bound, tables[Draw(0, 1)]));
@@ -125,7 +125,7 @@ class FileSink : public testing::Test {
 TEST_F(FileSink, ARunThatRepeatsAnEpochStopsAtAFileThatIsThere) {
   for (const bool is_first : {true, false}) {
     Start();
-    Must(sink_->EmitResolved(kTime.Prev(), "marker", {}));
+    Must(sink_->EmitResolved(kTime.Prev(), [](auto) { return std::string("marker"); }, {}));
     Emit(kOrders, {is_first ? "first" : "after a restore"});
     EXPECT_THAT(Said(sink_->Flush({})), HasSubstr(is_first ? "no error" : "is an older copy"));
   }
@@ -168,7 +168,7 @@ TEST_F(FileSink, AMarkerSortsBetweenTheRowsAroundIt) {
   Emit(kOrders, {"scanned"});
   Must(sink_->Flush({}));
   sink_->SetLowerBound(kTime.Next());
-  Must(sink_->EmitResolved(kTime, "resolved", {}));
+  Must(sink_->EmitResolved(kTime, [](auto) { return std::string("resolved"); }, {}));
   Emit(kOrders, {"changed"});
   Must(sink_->Flush({}));
   EXPECT_THAT(ContentsInNameOrder(), ElementsAre("scanned\n", "resolved", "changed\n"));

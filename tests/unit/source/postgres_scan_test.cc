@@ -1,8 +1,8 @@
 #include <map>
 
 #include "feed/span_frontier.h"
-#include "source/postgres/connection.h"
-#include "source/postgres/copy_text.h"
+#include "pg/connection.h"
+#include "pg/copy_text.h"
 #include "source/postgres/scan_plan.h"
 #include "source/postgres/state.h"
 #include "support/property.h"

@@ -77,9 +77,9 @@ class FakeSink final : public Sink {
     return {};
   }
   Status Flush(const std::stop_token& stop) override { return journal_.Note("flush", stop); }
-  Status EmitResolved(Timestamp resolved, std::string_view message,
+  Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override {
-    resolved_message = message;
+    TM_ASSIGN(resolved_message, message_for(""));
     return journal_.Note("resolved " + Short(resolved), stop);
   }
   void SetLowerBound(Timestamp bound) override { lower_bound = bound; }
@@ -105,6 +105,7 @@ class FakeSource final : public Source {
     TM_TRY(journal_.Note("connect", stop));
     return identity_;
   }
+  Result<SourceSchema> Describe() override { return SourceSchema(); }
   Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
                                          const std::stop_token& stop) override {
     TM_TRY(journal_.Note("prepare " + Short(from.frontier), stop));

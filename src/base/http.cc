@@ -1,0 +1,249 @@
+#include "base/http.h"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/text.h"
+#include "base/wait.h"
+
+namespace tidemark {
+namespace {
+
+using namespace std::chrono_literals;
+
+long Milliseconds(Duration duration) {
+  return std::chrono::ceil<std::chrono::milliseconds>(duration).count();
+}
+
+bool IsAlphanumeric(char c) { return IsDigit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'); }
+
+// One request, from its start to its end.
+struct Transfer {
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
+  std::string body;
+  std::array<char, CURL_ERROR_SIZE> problem{};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle{curl_easy_init(), curl_easy_cleanup};
+
+  template <typename Value>
+  void Set(CURLoption option, Value value) {
+    curl_easy_setopt(handle.get(), option, value);
+  }
+
+  void SetPem(CURLoption option, const std::string& pem) {
+    curl_blob blob{const_cast<char*>(pem.data()), pem.size(), CURL_BLOB_COPY};
+    if (!pem.empty()) Set(option, &blob);
+  }
+
+  void AddHeader(const std::string& header) {
+    headers.reset(curl_slist_append(headers.release(), header.c_str()));
+    TM_CHECK(headers != nullptr);
+  }
+
+  static size_t Receive(char* data, size_t /*one*/, size_t size, void* transfer) {
+    std::string& kept = static_cast<Transfer*>(transfer)->body;
+    kept.append(data, std::min(size, kMiB - kept.size()));
+    return size;
+  }
+
+  void Configure(const HttpConfig& config) {
+    Set(CURLOPT_PROTOCOLS_STR, "http,https");
+    Set(CURLOPT_NOSIGNAL, 1L);
+    Set(CURLOPT_QUICK_EXIT, 1L);  // A stop does not wait for the name resolver.
+    Set(CURLOPT_PATH_AS_IS, 1L);
+    Set(CURLOPT_USERAGENT, "tidemark");
+    Set(CURLOPT_TCP_KEEPALIVE, 1L);
+    Set(CURLOPT_ERRORBUFFER, problem.data());
+    Set(CURLOPT_WRITEFUNCTION, &Receive);
+    Set(CURLOPT_WRITEDATA, this);
+    Set(CURLOPT_TIMEOUT_MS, Milliseconds(config.timeout));
+    if (config.timeout == 0s) {
+      Set(CURLOPT_CONNECTTIMEOUT, 10L);
+      Set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+      Set(CURLOPT_LOW_SPEED_TIME, 60L);
+    }
+    SetPem(CURLOPT_CAINFO_BLOB, config.tls.ca);
+    SetPem(CURLOPT_SSLCERT_BLOB, config.tls.certificate);
+    SetPem(CURLOPT_SSLKEY_BLOB, config.tls.key);
+    Set(CURLOPT_KEYPASSWD, "");  // Or OpenSSL would ask for one on the terminal.
+    Set(CURLOPT_SSL_VERIFYPEER, config.tls.skips_verification ? 0L : 1L);
+    Set(CURLOPT_SSL_VERIFYHOST, config.tls.skips_verification ? 0L : 2L);
+    if (!config.user.empty()) {
+      Set(CURLOPT_USERNAME, config.user.c_str());
+      Set(CURLOPT_PASSWORD, config.password.c_str());
+    }
+    if (!config.aws_scope.empty()) Set(CURLOPT_AWS_SIGV4, ("aws:amz:" + config.aws_scope).c_str());
+  }
+
+  void Describe(const HttpRequest& request) {
+    Set(CURLOPT_URL, request.url.c_str());
+    Set(CURLOPT_CUSTOMREQUEST, request.method);
+    if (request.method[0] == 'P') {  // POST and PUT.
+      Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+      Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
+    }
+    for (const std::string& header : request.headers) AddHeader(header);
+    // libcurl signs every header that it is given, also one that only turns its own off.
+    if (!is_signed) AddHeader("Expect:");
+    Set(CURLOPT_HTTPHEADER, headers.get());
+  }
+
+  Result<HttpResponse> Outcome(CURLcode code) {
+    if (code != CURLE_OK) return Failure(code);
+    HttpResponse response{.body = std::move(body)};
+    curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &response.status);
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(handle.get(), CURLINFO_RETRY_AFTER, &seconds);
+    response.retry_after = std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, 3600));
+    curl_header* etag = nullptr;
+    if (curl_easy_header(handle.get(), "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK) {
+      response.etag = etag->value;
+    }
+    return response;
+  }
+
+  Error Failure(CURLcode code) const {
+    const std::string cause = OneLine(problem[0] != 0 ? problem.data() : curl_easy_strerror(code));
+    const char* remedy = "check the address, and that the server is up";
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+      remedy = "check ca_cert, and that the server's certificate names this host";
+    } else if (code == CURLE_SSL_CERTPROBLEM || cause.find("certificate") != std::string::npos) {
+      remedy = "check client_cert and client_key, which must have no password";
+    } else if (code == CURLE_SSL_CONNECT_ERROR) {
+      remedy = "check that the server speaks TLS on this port";
+    }
+    return {cause, remedy, Retry::kWithBackoff};
+  }
+
+  bool is_signed = false;
+};
+
+CURLM* NewMulti() {
+  static const CURLcode kInitialized = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURLM* multi = curl_multi_init();
+  TM_CHECK(kInitialized == CURLE_OK && multi != nullptr);
+  // By default it keeps four for each running request, and so none while it is idle.
+  curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 64L);
+  return multi;
+}
+
+}  // namespace
+
+struct HttpClient::State {
+  HttpConfig config;
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi{NewMulti(), curl_multi_cleanup};
+  std::map<size_t, Transfer> running;
+
+  void Remove(size_t id) {
+    curl_multi_remove_handle(multi.get(), running.at(id).handle.get());
+    running.erase(id);
+  }
+
+  std::vector<Ended> Work() {
+    std::vector<Ended> ended;
+    int count = 0;
+    curl_multi_perform(multi.get(), &count);
+    while (const CURLMsg* message = curl_multi_info_read(multi.get(), &count)) {
+      auto& [id, transfer] = *std::ranges::find(
+          running, message->easy_handle, [](auto& entry) { return entry.second.handle.get(); });
+      ended.push_back({id, transfer.Outcome(message->data.result)});
+      Remove(ended.back().id);
+    }
+    return ended;
+  }
+};
+
+HttpClient::HttpClient(HttpConfig config) : state_(new State{std::move(config)}) {}
+
+HttpClient::~HttpClient() {
+  for (const auto& [id, transfer] : state_->running) {
+    curl_multi_remove_handle(state_->multi.get(), transfer.handle.get());
+  }
+}
+
+void HttpClient::Start(size_t id, const HttpRequest& request) {
+  const auto [entry, is_new] = state_->running.try_emplace(id);
+  Transfer& transfer = entry->second;
+  TM_CHECK(is_new && transfer.handle != nullptr);
+  transfer.is_signed = !state_->config.aws_scope.empty();
+  transfer.Configure(state_->config);
+  transfer.Describe(request);
+  TM_CHECK(curl_multi_add_handle(state_->multi.get(), transfer.handle.get()) == CURLM_OK);
+}
+
+std::vector<HttpClient::Ended> HttpClient::Poll(Duration timeout) {
+  if (auto ended = state_->Work(); !ended.empty()) return ended;
+  const auto wait = static_cast<int>(Milliseconds(std::clamp<Duration>(timeout, 0s, 1h)));
+  curl_multi_poll(state_->multi.get(), nullptr, 0, wait, nullptr);
+  return state_->Work();
+}
+
+void HttpClient::Wake() { curl_multi_wakeup(state_->multi.get()); }
+
+Status HttpClient::Connect(const std::string& url, const std::stop_token& stop) {
+  Start(0, {.url = url});
+  state_->running.at(0).Set(CURLOPT_CONNECT_ONLY, 1L);
+  state_->running.at(0).Set(CURLOPT_TIMEOUT, 5L);
+  TM_TRY(Await(stop));
+  return {};
+}
+
+Result<HttpResponse> HttpClient::Send(const HttpRequest& request, const std::stop_token& stop) {
+  Start(0, request);
+  return Await(stop);
+}
+
+Result<HttpResponse> HttpClient::Await(const std::stop_token& stop) {
+  const std::stop_callback wake(stop, [this] { Wake(); });
+  while (!stop.stop_requested()) {
+    if (auto ended = Poll(kForever); !ended.empty()) return std::move(ended.front().response);
+  }
+  state_->Remove(0);
+  return Stopped();
+}
+
+Result<HttpResponse> HttpClient::SendWithRetries(const HttpRequest& request,
+                                                 const std::stop_token& stop) {
+  for (Duration pause = 100ms;; pause *= 3) {
+    auto response = Send(request, stop);
+    if (response) response->is_retry = pause > 100ms;
+    const bool is_passing = response ? response->is_passing() : !response.error().stopped();
+    if (!is_passing || pause > 1s) return response;
+    TM_TRY(Sleep(response ? std::max(pause, response->retry_after) : pause, stop));
+  }
+}
+
+bool IsHttpUrl(const std::string& url) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  // With a third slash, libcurl would take the path for the host.
+  return (url.starts_with("http://") || url.starts_with("https://")) &&
+         url[url.find("//") + 2] != '/' &&
+         curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
+}
+
+bool IsHttpHeader(std::string_view name, std::string_view value) {
+  const auto is_token = [](char c) {
+    return IsAlphanumeric(c) || std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string::npos;
+  };
+  const auto is_control = [](char c) { return (c >= 0 && c < ' ' && c != '\t') || c == 0x7F; };
+  return !name.empty() && std::ranges::all_of(name, is_token) && !Trim(value).empty() &&
+         std::ranges::none_of(value, is_control);
+}
+
+std::string PercentEncode(std::string_view text, std::string_view kept) {
+  std::string encoded;
+  for (const char c : text) {
+    if (IsAlphanumeric(c) || c == '-' || c == '.' || c == '_' || c == '~' ||
+        kept.find(c) != std::string_view::npos) {
+      encoded += c;
+    } else {
+      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+    }
+  }
+  return encoded;
+}
+
+}  // namespace tidemark

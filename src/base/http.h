@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "base/tls_settings.h"
+#include "base/units.h"
+
+namespace tidemark {
+
+struct HttpConfig {
+  TlsSettings tls;
+  Duration timeout{};  // For a whole request. Zero gives up only after a minute of silence.
+  std::string user;    // With the password, for basic authentication, or to sign for AWS.
+  std::string password;
+  std::string aws_scope;  // "REGION:SERVICE", to sign requests.
+};
+
+struct HttpRequest {
+  const char* method = "POST";
+  std::string url;
+  std::vector<std::string> headers;  // "Name: value"
+  std::string_view body;             // It lasts until the request has ended.
+};
+
+struct HttpResponse {
+  long status = 0;
+  std::string body;  // Its first megabyte.
+  std::string etag;
+  Duration retry_after{};  // At most an hour.
+  bool is_retry = false;   // An earlier try may have had its effect.
+
+  bool is_ok() const { return status / 100 == 2; }
+  // Whether the same request may succeed later.
+  bool is_passing() const { return status == 408 || status == 429 || status >= 500; }
+};
+
+// HTTP and HTTPS, over connections that it keeps. It follows no redirect. An error means that no
+// answer came, and never quotes the URL. For one thread at a time, Wake aside.
+class HttpClient {
+ public:
+  struct Ended {
+    size_t id = 0;
+    Result<HttpResponse> response;
+  };
+
+  explicit HttpClient(HttpConfig config);
+  ~HttpClient();  // Abandons the requests that are running.
+
+  // No other running request has this `id`.
+  void Start(size_t id, const HttpRequest& request);
+  // Works on the requests until one ends, Wake is called, or `timeout` has passed.
+  std::vector<Ended> Poll(Duration timeout);
+  void Wake();
+
+  // These three need that no other request is running. The first only connects, within 5s.
+  Status Connect(const std::string& url, const std::stop_token& stop);
+  Result<HttpResponse> Send(const HttpRequest& request, const std::stop_token& stop);
+  // Tries up to four times, while there is no answer or a passing one.
+  Result<HttpResponse> SendWithRetries(const HttpRequest& request, const std::stop_token& stop);
+
+ private:
+  struct State;
+
+  Result<HttpResponse> Await(const std::stop_token& stop);
+
+  std::unique_ptr<State> state_;
+};
+
+// Whether libcurl can send to `url`.
+bool IsHttpUrl(const std::string& url);
+// Whether the two make one header, and nothing more.
+bool IsHttpHeader(std::string_view name, std::string_view value);
+// Escapes all but letters, digits, "-._~" and `kept`, in upper-case hexadecimal.
+std::string PercentEncode(std::string_view text, std::string_view kept = "");
+
+}  // namespace tidemark

@@ -1,0 +1,190 @@
+#include "base/varint.h"
+#include "encode/avro/registry.h"
+#include "encode/avro/schema.h"
+#include "encode/avro/value.h"
+#include "encode/enriched.h"
+#include "encode/formats.h"
+#include "row/names.h"
+
+namespace tidemark {
+namespace {
+
+void WriteString(std::string_view text, Bytes& out) {
+  out.Append(kAvroPresent);
+  AppendSized(text, out);
+}
+
+void WriteLong(int64_t value, Bytes& out) {
+  out.Append(kAvroPresent);
+  AppendZigZag(value, out);
+}
+
+// The names of the columns at `positions`, of which there is at least one.
+void WriteNames(const TableVersion& table, const std::vector<size_t>& positions, Bytes& out) {
+  WriteLong(static_cast<int64_t>(positions.size()), out);
+  for (const size_t position : positions) AppendSized(table.columns[position].name, out);
+  out.Append('\0');
+}
+
+struct Plan {
+  Plan(const TableVersion& version, const Options& options, const FeedIdentity& identity)
+      : table(version), columns(AvroColumns(table, options)) {
+    for (const Column& column : table.columns) writers.emplace_back(column.type);
+    if (!options.enriched_source) return;
+    for (const auto& text : SourceTexts(table, options, identity)) WriteString(text.second, source);
+    WriteNames(table, table.key, source);
+  }
+
+  Status WriteRecord(const std::vector<size_t>& positions, std::span<const Cell> cells,
+                     Bytes& out) {
+    for (const size_t position : positions) {
+      if (writers[position].Write(cells[position], out)) continue;
+      return UnfitValue(table.columns[position], cells[position].text, "Avro");
+    }
+    return {};
+  }
+
+  // The union that holds a row, or null.
+  Status WriteRow(bool is_present, std::span<const Cell> cells, Bytes& out) {
+    out.Append(is_present ? kAvroPresent : kAvroNull);
+    return is_present ? WriteRecord(columns, cells, out) : Status();
+  }
+
+  const TableVersion& table;
+  std::vector<size_t> columns;
+  std::vector<AvroValueWriter> writers;
+  Bytes source;  // Its fields that are the same for each row.
+  RegisteredSchema key_schema;
+  // By the version of `before`, and whether it names unavailable columns.
+  std::map<std::pair<const TableVersion*, bool>, RegisteredSchema> value_schemas;
+};
+
+class AvroEncoder final : public Encoder {
+ public:
+  AvroEncoder(Options options, FeedIdentity identity, SchemaRegistry& registry,
+              std::stop_token stop)
+      : options_(std::move(options)),
+        identity_(std::move(identity)),
+        registry_(registry),
+        stop_(std::move(stop)),
+        // A file has one schema, and with `omit` such rows are common.
+        always_names_unavailable_(options_.source == SourceClass::kPostgres &&
+                                  options_.initial_scan != InitialScan::kOnly &&
+                                  (options_.unchanged_values == UnchangedValues::kOmit ||
+                                   (options_.unchanged_values == UnchangedValues::kFetch &&
+                                    options_.sink == SinkClass::kStorage))) {}
+
+  Status Encode(const Row& row, MessageBatch& batch) override {
+    Plan& plan = plans_.For(row.table, options_, identity_);
+    if (plan.key_schema.text == nullptr) {
+      TM_ASSIGN(plan.key_schema, Register(plan, "-key", AvroKeySchema(plan.table, options_)));
+    }
+    Bytes& out = batch.bytes;
+    const size_t offset = out.size();
+    out.Append(plan.key_schema.frame);
+    TM_TRY(plan.WriteRecord(row.table->key, row.cells, out));
+    const size_t key_size = out.size() - offset;
+    if (options_.envelope == Envelope::kKeyOnly) {
+      EndMessage(row, offset, key_size, batch);
+      return {};
+    }
+
+    const bool names_unavailable = always_names_unavailable_ || IsIncomplete(row.cells);
+    const TableVersion* before = row.before_table == nullptr ? row.table : row.before_table;
+    RegisteredSchema& schema = plan.value_schemas[{before, names_unavailable}];
+    if (schema.text == nullptr) {
+      TM_ASSIGN(schema,
+                Register(plan, "-value",
+                         AvroValueSchema(plan.table, *before, options_, names_unavailable)));
+    }
+    out.Append(schema.frame);
+    TM_TRY(WriteEnvelope(row, plan, out));
+    if (names_unavailable) WriteUnavailable(row, out);
+    EndMessage(row, offset, key_size, batch).schema = schema.text;
+    return {};
+  }
+
+  Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) override {
+    if (options_.sink == SinkClass::kStorage) return ResolvedObject(resolved);
+    TM_ASSIGN(const RegisteredSchema schema,
+              registry_.Register(EscapeTopic(topic) + "-value", AvroResolvedSchema(topic, options_),
+                                 stop_));
+    Bytes out;
+    WriteString(timestamp_.Plain(resolved), out);
+    return schema.frame + std::string(out.view());
+  }
+
+ private:
+  Result<RegisteredSchema> Register(const Plan& plan, const char* suffix, std::string schema) {
+    return registry_.Register(EscapeTopic(options_.avro_schema_prefix + plan.table.topic) + suffix,
+                              std::move(schema), stop_);
+  }
+
+  Status WriteEnvelope(const Row& row, Plan& plan, Bytes& out) {
+    const bool is_enriched = options_.envelope == Envelope::kEnriched;
+    const bool is_bare = options_.envelope == Envelope::kBare;
+    if (options_.diff) {
+      const bool has_before = row.before_table != nullptr;
+      Plan& old = has_before ? plans_.For(row.before_table, options_, identity_) : plan;
+      TM_TRY(old.WriteRow(has_before, row.before, out));
+    }
+    if (!is_bare) TM_TRY(plan.WriteRow(row.operation != Operation::kDelete, row.cells, out));
+    if (options_.updated && !is_enriched) WriteString(timestamp_.Plain(row.timestamp), out);
+    if (options_.mvcc_timestamp && !is_enriched) WriteString(timestamp_.Plain(WrittenAt(row)), out);
+    if (options_.resolved) out.Append(kAvroNull);
+    if (is_bare) TM_TRY(plan.WriteRow(true, row.cells, out));
+    if (options_.enriched_source) WriteSource(row, plan, out);
+    if (is_enriched) {
+      WriteLong(Timestamp::Now().wall_nanos, out);
+      const char operation = EnrichedOperation(row.operation);
+      WriteString({&operation, 1}, out);
+    }
+    if (!options_.key_in_value) return {};
+    out.Append(kAvroPresent);
+    return plan.WriteRecord(row.table->key, row.cells, out);
+  }
+
+  void WriteSource(const Row& row, const Plan& plan, Bytes& out) {
+    out.Append(kAvroPresent);
+    out.Append(plan.source.view());
+    if (options_.mvcc_timestamp) {
+      WriteString(timestamp_.Plain(WrittenAt(row)), out);
+    } else {
+      out.Append(kAvroNull);
+    }
+    if (options_.updated) {
+      WriteString(timestamp_.Plain(row.timestamp), out);
+      WriteLong(row.timestamp.wall_nanos, out);
+    } else {
+      out.Append(kAvroNull);
+      out.Append(kAvroNull);
+    }
+  }
+
+  void WriteUnavailable(const Row& row, Bytes& out) {
+    unavailable_.clear();
+    for (size_t position = 0; position < row.cells.size(); ++position) {
+      if (row.cells[position].is_unavailable()) unavailable_.push_back(position);
+    }
+    if (unavailable_.empty()) return out.Append(kAvroNull);
+    WriteNames(*row.table, unavailable_, out);
+  }
+
+  const Options options_;
+  const FeedIdentity identity_;
+  SchemaRegistry& registry_;
+  const std::stop_token stop_;
+  const bool always_names_unavailable_;
+  Plans<Plan> plans_;
+  TimestampText timestamp_;
+  std::vector<size_t> unavailable_;
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> MakeAvroEncoder(const Options& options, const FeedIdentity& identity,
+                                         SchemaRegistry& registry, std::stop_token stop) {
+  return std::make_unique<AvroEncoder>(options, identity, registry, std::move(stop));
+}
+
+}  // namespace tidemark

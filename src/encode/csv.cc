@@ -1,0 +1,55 @@
+#include "encode/formats.h"
+#include "sql/option_rules.h"
+
+namespace tidemark {
+namespace {
+
+constexpr std::string_view kNull = "NULL";
+
+// Unquoted, COPY would read the second as a null, and end at the third.
+bool NeedsQuotes(std::string_view text) {
+  return text.empty() || text == kNull || text == "\\." || std::ranges::any_of(text, [](char c) {
+           return c == ',' || c == '"' || c == '\n' || c == '\r';
+         });
+}
+
+void WriteField(std::string_view text, Bytes& out) {
+  if (!NeedsQuotes(text)) return out.Append(text);
+  out.Append('"');
+  for (size_t quote = text.find('"'); quote != std::string_view::npos; quote = text.find('"')) {
+    out.Append(text.substr(0, quote + 1));
+    out.Append('"');
+    text.remove_prefix(quote + 1);
+  }
+  out.Append(text);
+  out.Append('"');
+}
+
+// A message is one record, with no key and no line break.
+class CsvEncoder final : public Encoder {
+ public:
+  Status Encode(const Row& row, MessageBatch& batch) override {
+    Bytes& out = batch.bytes;
+    const size_t offset = out.size();
+    for (const Cell& cell : row.cells) {
+      if (&cell != row.cells.data()) out.Append(',');
+      if (cell.is_null()) {
+        out.Append(kNull);
+      } else {
+        WriteField(cell.text, out);
+      }
+    }
+    EndMessage(row, offset, 0, batch);
+    return {};
+  }
+
+  Result<std::string> EncodeResolved(Timestamp /*resolved*/, std::string_view /*topic*/) override {
+    return Conflict("resolved", "format=csv");
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> MakeCsvEncoder() { return std::make_unique<CsvEncoder>(); }
+
+}  // namespace tidemark

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "encode/encoder.h"
+
+// What the enriched envelope holds, in JSON and in Avro.
+namespace tidemark {
+
+// The members of `source` that are texts, and the same for each row of a table, by name.
+std::map<std::string, std::string> SourceTexts(const TableVersion& table, const Options& options,
+                                               const FeedIdentity& identity);
+
+inline char EnrichedOperation(Operation operation) {
+  if (operation == Operation::kDelete) return 'd';
+  return operation == Operation::kUpdate ? 'u' : 'c';
+}
+
+}  // namespace tidemark

@@ -1,0 +1,69 @@
+#include "encode/formats.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "encode/avro/registry.h"
+
+namespace tidemark {
+namespace {
+
+// For a sink that takes rows.
+class NoEncoder final : public Encoder {
+ public:
+  Status Encode(const Row& /*row*/, MessageBatch& /*batch*/) override { return {}; }
+  Result<std::string> EncodeResolved(Timestamp /*resolved*/, std::string_view /*topic*/) override {
+    return std::string();
+  }
+};
+
+std::unique_ptr<Encoder> MakeEncoder(const Options& options, const FeedIdentity& identity,
+                                     SchemaRegistry& registry, const std::stop_token& stop) {
+  if (options.sink == SinkClass::kMirror) return std::make_unique<NoEncoder>();
+  if (options.format == Format::kCsv) return MakeCsvEncoder();
+  if (options.format == Format::kAvro) return MakeAvroEncoder(options, identity, registry, stop);
+  if (options.envelope == Envelope::kEnriched) return MakeEnrichedEncoder(options, identity);
+  if (options.envelope == Envelope::kDebezium) return MakeDebeziumEncoder(options);
+  return MakeJsonEncoder(options);
+}
+
+}  // namespace
+
+Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& identity,
+                                    const std::vector<TableVersion>& tables,
+                                    const std::stop_token& stop) {
+  if (!options.headers_column.empty()) {
+    for (const TableVersion& table : tables)
+      TM_TRY(FindHeadersColumn(table, options.headers_column));
+  }
+  if (options.format == Format::kCsv && options.sink == SinkClass::kStdout && tables.size() > 1) {
+    return Error{"a CSV record does not name its table, so stdout would mix them",
+                 "give each table its own feed, or send this one to files"};
+  }
+  auto registry = SchemaRegistry::Open(options.schema_registry, stop);
+  if (!registry) return registry.error().In("confluent_schema_registry");
+  return [options, identity, registry = *registry](const std::stop_token& token) {
+    auto encoder = MakeEncoder(options, identity, *registry, token);
+    if (options.headers_column.empty()) return encoder;
+    return WithHeaders(std::move(encoder), options.headers_column);
+  };
+}
+
+void TimestampText::Set(Timestamp timestamp) {
+  timestamp_ = timestamp;
+  text_.clear();
+  fmt::format_to(std::back_inserter(text_), R"("{}.{:010}")", timestamp.wall_nanos,
+                 timestamp.logical);
+}
+
+std::string ResolvedObject(Timestamp resolved) {
+  return fmt::format(R"({{"resolved":"{}"}})", resolved.ToString());
+}
+
+Error UnfitValue(const Column& column, std::string_view text, std::string_view format) {
+  return {fmt::format("{} has no form for '{}' in the column {}, of type {}", format,
+                      Abbreviate(text, 60), column.name, column.type.name),
+          "plain JSON takes every value", Retry::kAfterRemedy, ErrorKind::kUnfitRow};
+}
+
+}  // namespace tidemark

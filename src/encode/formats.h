@@ -1,0 +1,78 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <memory>
+
+#include "encode/encoder.h"
+
+// The encoders that OpenEncoding chooses from, and what they share.
+namespace tidemark {
+
+class SchemaRegistry;
+
+std::unique_ptr<Encoder> MakeEnrichedEncoder(const Options& options, const FeedIdentity& identity);
+std::unique_ptr<Encoder> MakeDebeziumEncoder(const Options& options);
+std::unique_ptr<Encoder> MakeCsvEncoder();
+std::unique_ptr<Encoder> MakeAvroEncoder(const Options& options, const FeedIdentity& identity,
+                                         SchemaRegistry& registry, std::stop_token stop);
+
+// Adds the members of the row's `column` to each message of `inner`, as headers.
+std::unique_ptr<Encoder> WithHeaders(std::unique_ptr<Encoder> inner, std::string column);
+Result<size_t> FindHeadersColumn(const TableVersion& table, const std::string& column);
+
+// Everything about a table version that is the same for each of its rows, made at the first.
+template <typename Plan>
+class Plans {
+ public:
+  template <typename... Arguments>
+  Plan& For(const TableVersion* table, const Arguments&... arguments) {
+    std::unique_ptr<Plan>& plan = plans_[table];
+    if (plan == nullptr) plan = std::make_unique<Plan>(*table, arguments...);
+    return *plan;
+  }
+
+ private:
+  absl::flat_hash_map<const TableVersion*, std::unique_ptr<Plan>> plans_;
+};
+
+// The rows of one transaction share a timestamp, so its text is kept.
+class TimestampText {
+ public:
+  std::string_view Quoted(Timestamp timestamp) {
+    if (timestamp != timestamp_ || text_.empty()) Set(timestamp);
+    return text_;
+  }
+  std::string_view Plain(Timestamp timestamp) {
+    const std::string_view quoted = Quoted(timestamp);
+    return quoted.substr(1, quoted.size() - 2);
+  }
+
+ private:
+  void Set(Timestamp timestamp);
+
+  Timestamp timestamp_;
+  std::string text_;
+};
+
+// A message whose key starts at `offset` and is `key_size` long, and whose value ends the batch.
+inline Message& EndMessage(const Row& row, size_t offset, size_t key_size, MessageBatch& batch) {
+  return batch.messages.emplace_back(
+      Message{row.table, offset, key_size, batch.bytes.size() - offset - key_size});
+}
+
+inline Timestamp WrittenAt(const Row& row) {
+  return row.written.is_zero() ? row.timestamp : row.written;
+}
+
+inline bool IsIncomplete(std::span<const Cell> cells) {
+  return std::ranges::any_of(cells, &Cell::is_unavailable);
+}
+
+// {"resolved":"..."}
+std::string ResolvedObject(Timestamp resolved);
+
+// For a value that its format has no form for.
+Error UnfitValue(const Column& column, std::string_view text, std::string_view format);
+
+}  // namespace tidemark

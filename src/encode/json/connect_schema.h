@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "encode/encoder.h"
+
+// The schemas that enriched_properties=schema adds, in the style of Kafka Connect.
+namespace tidemark {
+
+std::string ConnectKeySchema(const TableVersion& table);
+std::string ConnectValueSchema(const TableVersion& table, const TableVersion& before,
+                               const Options& options);
+
+}  // namespace tidemark

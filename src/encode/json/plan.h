@@ -1,0 +1,71 @@
+#pragma once
+
+#include <span>
+
+#include "encode/json/value.h"
+#include "sql/options.h"
+
+namespace tidemark {
+
+// Puts separators between the members of one object.
+class ObjectWriter {
+ public:
+  explicit ObjectWriter(Bytes& out) : out_(out) { out_.Append('{'); }
+
+  // Returns where the value goes.
+  Bytes& Label(std::string_view label) {
+    if (!empty_) out_.Append(", ");
+    empty_ = false;
+    out_.Append(label);
+    return out_;
+  }
+  void Close() { out_.Append('}'); }
+
+ private:
+  Bytes& out_;
+  bool empty_ = true;
+};
+
+// Writes the rows of one table version as JSON.
+struct JsonPlan {
+  JsonPlan(const TableVersion& version, const Options& options);
+
+  // Leaves out the cells that are unavailable.
+  void WriteMembers(std::span<const JsonMember> members, std::span<const Cell> cells,
+                    ObjectWriter& object) {
+    for (const JsonMember& member : members) {
+      const Cell& cell = cells[member.position];
+      if (!cell.is_unavailable()) writers[member.position].Write(cell, object.Label(member.label));
+    }
+  }
+
+  void WriteObject(std::span<const JsonMember> members, std::span<const Cell> cells, Bytes& out) {
+    ObjectWriter object(out);
+    WriteMembers(members, cells, object);
+    object.Close();
+  }
+
+  void WriteAfter(const Row& row, Bytes& out) {
+    if (row.operation == Operation::kDelete) return out.Append("null");
+    WriteObject(columns, row.cells, out);
+  }
+
+  const TableVersion& table;
+  std::string topic;                     // With its quotes.
+  std::vector<JsonValueWriter> writers;  // In table order.
+  std::vector<JsonMember> columns;       // But for one that becomes headers.
+  std::vector<JsonMember> key_columns;
+};
+
+// The names of the row's unavailable cells, as an array.
+void WriteUnavailable(const Row& row, Bytes& out);
+
+// Appends a copy of bytes that `out` has already.
+inline void Repeat(size_t offset, size_t size, Bytes& out) {
+  out.Room(size);  // They must not move under the copy.
+  out.Append(out.view().substr(offset, size));
+}
+
+void WriteInteger(int64_t value, Bytes& out);
+
+}  // namespace tidemark

@@ -1,0 +1,105 @@
+#include "encode/json/value.h"
+
+#include <algorithm>
+
+#include "base/json_string.h"
+#include "base/text.h"
+#include "encode/text_forms.h"
+
+namespace tidemark {
+namespace {
+
+// "2026-05-28 20:26:40.25+00 BC" becomes "2026-05-28T20:26:40.25Z BC". Infinities have no space.
+void WriteTimestamp(std::string_view text, Bytes& out) {
+  const size_t space = text.find(' ');
+  out.Append('"');
+  out.Append(text.substr(0, space));
+  if (space != std::string_view::npos) {
+    const std::string_view time = text.substr(space + 1);
+    const size_t zone = time.find("+00");
+    out.Append('T');
+    out.Append(time.substr(0, zone));
+    if (zone != std::string_view::npos) {
+      out.Append('Z');
+      out.Append(time.substr(zone + 3));
+    }
+  }
+  out.Append('"');
+}
+
+// In valid JSON a control character can only be white space between tokens.
+void WriteOnOneLine(std::string_view json, Bytes& out) {
+  char* to = out.Room(json.size());
+  for (const char c : json) *to++ = static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+  out.Advance(json.size());
+}
+
+}  // namespace
+
+std::vector<JsonMember> SortedMembers(const std::vector<std::string>& names) {
+  std::vector<JsonMember> members;
+  members.reserve(names.size());
+  for (const std::string& name : names) {
+    members.push_back({name, members.size(), JsonString(name) + ": "});
+  }
+  std::ranges::sort(members, {}, &JsonMember::name);
+  return members;
+}
+
+JsonValueWriter::JsonValueWriter(const Type& type, bool null_as_object)
+    : kind_(type.kind),
+      delimiter_(type.delimiter),
+      null_as_object_(null_as_object && (kind_ == TypeKind::kJson || kind_ == TypeKind::kJsonb)),
+      sorted_fields_(SortedMembers(type.field_names)),
+      fields_(type.field_names.size()) {
+  for (const Type& member : type.members) members_.emplace_back(member, null_as_object);
+}
+
+void JsonValueWriter::WriteText(std::string_view text, Bytes& out) {
+  const size_t start = out.size();
+  if (null_as_object_ && Trim(text) == "null") return out.Append(R"({"__crdb_json_null__": true})");
+  const auto write_element = [&](const Cell& element) {
+    members_.front().Write(element, out);
+    return true;
+  };
+  switch (kind_) {
+    case TypeKind::kBool:
+      return out.Append(text == "t" ? "true" : "false");
+    case TypeKind::kInteger:
+    case TypeKind::kJsonb:
+      return out.Append(text);
+    case TypeKind::kFloat:
+    case TypeKind::kNumeric:
+      if (text_forms::IsFinite(text)) return out.Append(text);
+      break;
+    case TypeKind::kTimestamp:
+    case TypeKind::kTimestampTz:
+      return WriteTimestamp(text, out);
+    case TypeKind::kJson:
+      return WriteOnOneLine(text, out);
+    case TypeKind::kArray:
+      if (WriteJsonArray(ArrayReader(text, delimiter_, scratch_), ", ", out, write_element)) return;
+      break;
+    case TypeKind::kComposite:
+      if (WriteComposite(text, out)) return;
+      break;
+    default:
+      break;
+  }
+  out.Truncate(start);
+  AppendJsonString(text, out);
+}
+
+bool JsonValueWriter::WriteComposite(std::string_view text, Bytes& out) {
+  if (!SplitComposite(text, fields_, scratch_)) return false;
+  out.Append('{');
+  for (const JsonMember& field : sorted_fields_) {
+    if (&field != sorted_fields_.data()) out.Append(", ");
+    out.Append(field.label);
+    members_[field.position].Write(fields_[field.position], out);
+  }
+  out.Append('}');
+  return true;
+}
+
+}  // namespace tidemark

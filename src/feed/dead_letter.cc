@@ -1,0 +1,108 @@
+#include "feed/dead_letter.h"
+
+#include <fmt/format.h>
+
+#include "base/json_string.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "encode/encoder.h"
+
+namespace tidemark {
+namespace {
+
+Error AtDeadLetters(const Error& error) { return error.In("dead_letter"); }
+
+class DeadLetterSink final : public Sink {
+ public:
+  Status Open(const SinkChoice& sink, const SinkChoice& dead_letters, SinkContext context,
+              const std::stop_token& stop) {
+    encoder_ = MakeJsonEncoder({.updated = true, .diff = context.options.wants_before()});
+    SinkContext plain = context;
+    TM_ASSIGN(plain.options, ResolveOptions({}, dead_letters.sink_class));
+    TM_ASSIGN(letters_, dead_letters.open(dead_letters.uri, plain, stop).map_error(AtDeadLetters));
+    context.set_aside = std::bind_front(&DeadLetterSink::SetAside, this);
+    TM_ASSIGN(sink_, sink.open(sink.uri, context, stop));
+    if (sink_->Destination() != letters_->Destination()) return {};
+    return Error{"dead_letter is the feed's own sink", "give it another directory, topic or URL"};
+  }
+
+  std::string Destination() const override { return sink_->Destination(); }
+  CheckpointKeeper* keeper() override { return sink_->keeper(); }
+
+  Status Start(const SinkRun& run, const std::stop_token& stop) override {
+    TM_TRY(letters_->Start(run, stop).map_error(AtDeadLetters));
+    return sink_->Start(run, stop);
+  }
+
+  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+    for (const UnfitRow& row : batch.unfit) {
+      TM_TRY(SetAside({batch.rows.PackedAt(row.row_offset), 0, row.reason}, stop));
+    }
+    return sink_->Emit(batch, stop);
+  }
+
+  Status Flush(const std::stop_token& stop) override {
+    TM_TRY(sink_->Flush(stop));  // It may set more aside.
+    TM_TRY(letters_->Flush(stop).map_error(AtDeadLetters));
+    if (count_ > 0) {
+      LogWarning("{} {} gone to the dead letters; the last because {}", count_,
+                 count_ == 1 ? "row has" : "rows have", last_cause_);
+    }
+    count_ = 0;
+    return {};
+  }
+
+  Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
+                      const std::stop_token& stop) override {
+    return sink_->EmitResolved(resolved, message_for, stop);
+  }
+
+  void SetLowerBound(Timestamp bound) override {
+    sink_->SetLowerBound(bound);
+    letters_->SetLowerBound(bound);
+  }
+
+ private:
+  // A row that has no message is as large as its JSON.
+  Status SetAside(const Refusal& refusal, const std::stop_token& stop) {
+    const Row& row = reader_.Unpack(refusal.packed_row);
+    MessageBatch json;
+    TM_TRY(encoder_->Encode(row, json));
+    const std::string_view key = json.Key(json.messages.front());
+    const std::string_view value = json.Value(json.messages.front());
+
+    MessageBatch letter;
+    Bytes& out = letter.bytes;
+    out.Append(key);
+    out.Append(fmt::format(R"({{"key": {}, "reason": {}, "size": {}, "topic": {}, "value": )", key,
+                           JsonString(refusal.reason.cause),
+                           refusal.bytes == 0 ? json.bytes.size() : refusal.bytes,
+                           JsonString(row.table->topic)));
+    out.Append(value);
+    out.Append('}');
+    letter.messages.push_back({row.table, 0, key.size(), out.size() - key.size()});
+    ++count_;
+    last_cause_ = refusal.reason.cause;
+    return letters_->Emit(letter, stop).map_error(AtDeadLetters);
+  }
+
+  std::unique_ptr<Encoder> encoder_;
+  RowReader reader_;
+  size_t count_ = 0;  // Since the last flush.
+  std::string last_cause_;
+  std::unique_ptr<Sink> letters_;
+  std::unique_ptr<Sink> sink_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Sink>> OpenWithDeadLetters(const SinkChoice& sink,
+                                                  const SinkChoice& dead_letters,
+                                                  SinkContext context,
+                                                  const std::stop_token& stop) {
+  auto both = std::make_unique<DeadLetterSink>();
+  TM_TRY(both->Open(sink, dead_letters, std::move(context), stop));
+  return both;
+}
+
+}  // namespace tidemark

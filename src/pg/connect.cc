@@ -1,0 +1,153 @@
+// Opening a Connection.
+
+#include <fmt/core.h>
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/wait.h"
+#include "pg/connection.h"
+
+namespace tidemark::pg {
+namespace {
+
+using ConnectionOptions = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
+using Keywords = std::vector<std::pair<const char*, std::string>>;
+
+// lc_monetary stays the database's own: under another, money would print as other amounts. With
+// row_security off, a scan fails where a policy would hide rows.
+constexpr const char* kSessionSettings =
+    "SET search_path = pg_catalog; SET DateStyle = ISO; SET TimeZone = UTC;"
+    "SET IntervalStyle = postgres; SET bytea_output = hex; SET extra_float_digits = 3;"
+    "SET client_encoding = UTF8; SET quote_all_identifiers = off; SET row_security = off;"
+    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;"
+    "SET idle_session_timeout = 0; SET default_transaction_read_only = off;"
+    "SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning;"
+    "SET jit = off; SET max_parallel_workers_per_gather = 0; SET synchronous_commit = local";
+
+std::string OptionOf(PGconn* handle, std::string_view keyword) {
+  const ConnectionOptions options(PQconninfo(handle), PQconninfoFree);
+  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
+    if (option->keyword == keyword && option->val != nullptr) return option->val;
+  }
+  return "";
+}
+
+PGconn* StartConnecting(const Keywords& keywords) {
+  std::vector<const char*> names;
+  std::vector<const char*> values;
+  for (const auto& [name, value] : keywords) {
+    names.push_back(name);
+    values.push_back(value.c_str());
+  }
+  names.push_back(nullptr);
+  values.push_back(nullptr);
+  PGconn* handle = PQconnectStartParams(names.data(), values.data(), 1);
+  TM_CHECK(handle != nullptr);
+  PQsetNoticeReceiver(handle, [](void*, const PGresult*) {}, nullptr);
+  return handle;
+}
+
+// libpq gives no SQLSTATE here, so a wrong password cannot be told from a server that restarts.
+Error CannotConnect(std::string_view reason) {
+  return {fmt::format("cannot connect to PostgreSQL: {}", OneLine(reason)),
+          "check SOURCE, the password, and the server's pg_hba.conf", Retry::kWithBackoff};
+}
+
+// False if a host has kept silent for connect_timeout, which libpq leaves to a caller that polls.
+Result<bool> AwaitConnected(PGconn* handle, const std::stop_token& stop) {
+  const int seconds = ParseNumber<int>(OptionOf(handle, "connect_timeout")).value_or(5);
+  const Duration timeout = seconds > 0 ? std::chrono::seconds(seconds) : kForever;
+  for (auto step = PGRES_POLLING_WRITING; PQstatus(handle) != CONNECTION_BAD;
+       step = PQconnectPoll(handle)) {
+    if (step == PGRES_POLLING_OK) return true;
+    const short wanted = step == PGRES_POLLING_READING ? POLLIN : POLLOUT;
+    TM_ASSIGN(const bool ready, WaitForFd(PQsocket(handle), wanted, timeout, stop));
+    if (!ready) return false;
+  }
+  return CannotConnect(PQerrorMessage(handle));
+}
+
+// Narrows `keywords` to the hosts after the one that `handle` is trying. False if there are none.
+bool SkipHost(PGconn* handle, Keywords& keywords) {
+  const std::string host_list = OptionOf(handle, "host");
+  const std::string port_list = OptionOf(handle, "port");
+  const auto hosts = Split(host_list, ',');
+  const auto ports = Split(port_list, ',');
+  size_t next = 1;
+  while (next < hosts.size() && (hosts[next - 1] != PQhost(handle) ||
+                                 (ports.size() == hosts.size() && !ports[next - 1].empty() &&
+                                  ports[next - 1] != PQport(handle)))) {
+    ++next;
+  }
+  if (next >= hosts.size()) return false;
+  for (const char* name : {"host", "hostaddr", "port"}) {
+    const std::string list = OptionOf(handle, name);
+    const auto items = Split(list, ',');
+    if (items.size() != hosts.size()) continue;
+    const std::string rest = Join({items.begin() + next, items.end()}, ",");
+    keywords.emplace_back(name, rest.empty() && name == std::string_view("port") ? "5432" : rest);
+  }
+  return true;
+}
+
+}  // namespace
+
+Result<Connection> Connection::Open(const std::string& source, Mode mode,
+                                    const std::stop_token& stop) {
+  // The source overrules what stands before it, and is overruled by what follows.
+  Keywords keywords{{"fallback_application_name", "tidemark"},
+                    {"keepalives_idle", "15"},
+                    {"keepalives_interval", "5"},
+                    {"tcp_user_timeout", "60000"},
+                    {"dbname", source},
+                    {"replication", mode == Mode::kReplication ? "database" : "false"}};
+  Connection connection(nullptr, stop);
+  for (bool connected = false; !connected;) {
+    connection.handle_.reset(StartConnecting(keywords));
+    TM_ASSIGN(connected, AwaitConnected(connection.get(), stop));
+    if (!connected && !SkipHost(connection.get(), keywords)) {
+      return CannotConnect("it did not answer in time");
+    }
+  }
+  if (connection.server_version() < 140000) {
+    return Error{fmt::format("this is PostgreSQL {}, and Tidemark needs 14 or later",
+                             PQparameterStatus(connection.get(), "server_version")),
+                 "upgrade the server"};
+  }
+  PQsetnonblocking(connection.get(), 1);
+  if (connection.is_tidemark()) {
+    if (mode == Mode::kEither) return connection;
+    return Error{"SOURCE is a Tidemark server, which runs its own feeds",
+                 "send it CREATE CHANGEFEED with psql, or watch it with tidemark tail"};
+  }
+  TM_TRY(connection.Execute(kSessionSettings));
+  if (connection.server_version() >= 170000) {
+    TM_TRY(connection.Execute("SET transaction_timeout = 0"));
+  }
+  return connection;
+}
+
+Status CheckSourceSyntax(const std::string& source) {
+  const size_t scheme_end = source.find("://");
+  const bool is_uri = scheme_end != std::string::npos && source.find('=') > scheme_end;
+  if (!is_uri && source.find_first_of("=@") == std::string::npos) return {};  // A database's name.
+  // libpq would take the rest of a password that holds @ or / for a host or a database, and print
+  // it.
+  const std::string_view rest = is_uri ? std::string_view(source).substr(scheme_end + 3) : "";
+  const size_t user_end = rest.find('@') < rest.find('/') ? rest.find('@') : 0;
+  const std::string_view location = rest.substr(0, rest.find('?', user_end));
+  const size_t at = location.rfind('@');
+  const bool misread = at != std::string_view::npos && location.find_first_of("@/") < at;
+  if (misread ||
+      ConnectionOptions(PQconninfoParse(source.c_str(), nullptr), PQconninfoFree) == nullptr) {
+    return Error{"SOURCE is not a valid PostgreSQL URI or connection string",
+                 "write postgres://user:password@host:5432/database or 'host=... dbname=...'; in "
+                 "a URI's password, write @ as %40, / as %2F and % as %25, or set PGPASSWORD"};
+  }
+  return {};
+}
+
+}  // namespace tidemark::pg

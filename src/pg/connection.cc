@@ -1,0 +1,264 @@
+#include "pg/connection.h"
+
+#include <fmt/core.h>
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "base/wait.h"
+#include "row/literal.h"
+
+namespace tidemark::pg {
+namespace {
+
+using namespace std::chrono_literals;
+
+// By the SQLSTATE's class: connection, rollback, resources, operator, system.
+bool IsPassing(std::string_view sqlstate) {
+  constexpr std::array<std::string_view, 7> kPrefixes{"08", "40",    "53",   "57",
+                                                      "58", "55P03", "55006"};
+  return sqlstate.empty() || std::ranges::any_of(kPrefixes, [&](std::string_view prefix) {
+           return sqlstate.starts_with(prefix);
+         });
+}
+
+std::string RemedyFor(std::string_view sqlstate) {
+  if (sqlstate == "42501") return "grant that right to the feed's role; tidemark check lists all";
+  if (sqlstate == "55P03") return "end the transaction that holds the lock, or try again later";
+  if (sqlstate == "22021") return "the database holds text that is not valid UTF-8; correct it";
+  return IsPassing(sqlstate) ? "" : "see the server's log";
+}
+
+std::vector<const char*> Pointers(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  return pointers;
+}
+
+int SendWithParameters(PGconn* handle, const std::string& sql,
+                       const std::vector<std::string>& parameters) {
+  return PQsendQueryParams(handle, sql.c_str(), static_cast<int>(parameters.size()), nullptr,
+                           Pointers(parameters).data(), nullptr, nullptr, 0);
+}
+
+}  // namespace
+
+Rows::Rows(pg_result* result) : result_(result, PQclear) {}
+
+int Rows::size() const { return PQntuples(get()); }
+
+bool Rows::IsNull(int row, int column) const { return PQgetisnull(get(), row, column) != 0; }
+
+std::string_view Rows::View(int row, int column) const {
+  return {PQgetvalue(get(), row, column), static_cast<size_t>(PQgetlength(get(), row, column))};
+}
+
+int64_t Rows::Int(int row, int column) const {
+  return ParseNumber<int64_t>(View(row, column)).value_or(0);
+}
+
+std::vector<std::string> Rows::List(int row, int column) const {
+  std::vector<std::string> list;
+  Bytes scratch;
+  ArrayReader reader(View(row, column), ',', scratch);
+  if (reader.Next() != ArrayReader::Token::kOpen) return list;
+  while (reader.Next() == ArrayReader::Token::kElement) list.emplace_back(reader.element().text);
+  return list;
+}
+
+Connection::Connection(pg_conn* handle, std::stop_token stop)
+    : handle_(handle, PQfinish), stop_(std::move(stop)) {}
+
+int Connection::server_version() const { return PQserverVersion(get()); }
+
+bool Connection::is_tidemark() const {
+  return PQparameterStatus(get(), "tidemark_version") != nullptr;
+}
+
+Result<Rows> Connection::Query(const std::string& sql, const std::vector<std::string>& parameters) {
+  TM_TRY(Send(sql, parameters));
+  return Finish();
+}
+
+Status Connection::Execute(const std::string& sql, const std::vector<std::string>& parameters) {
+  TM_TRY(Query(sql, parameters));
+  return {};
+}
+
+Status Connection::Send(const std::string& sql, const std::vector<std::string>& parameters) {
+  sqlstate_.clear();
+  const int sent = parameters.empty() ? PQsendQuery(get(), sql.c_str())
+                                      : SendWithParameters(get(), sql, parameters);
+  if (sent == 0) return Lost();
+  return FlushOutput();
+}
+
+Status Connection::FlushOutput() {
+  while (const int unsent = PQflush(get())) {
+    if (unsent < 0) return Lost();
+    TM_TRY(WaitForFd(PQsocket(get()), POLLIN | POLLOUT, 1s, stop_));
+    if (PQconsumeInput(get()) == 0) return Lost();
+  }
+  return {};
+}
+
+Status Connection::Receive(Duration timeout) {
+  TM_TRY(WaitForFd(PQsocket(get()), POLLIN, timeout, stop_));
+  if (PQconsumeInput(get()) == 0) return Lost();
+  return {};
+}
+
+Result<bool> Connection::HasResultWithin(Duration timeout) {
+  const Instant deadline = MonotonicNow() + timeout;
+  while (PQisBusy(get()) != 0) {
+    if (MonotonicNow() >= deadline) return false;
+    // In short waits, since TLS may hold bytes that the socket no longer shows.
+    TM_TRY(Receive(100ms));
+  }
+  return true;
+}
+
+Result<Rows> Connection::NextResult() {
+  TM_TRY(HasResultWithin(kForever));
+  return Rows(PQgetResult(get()));
+}
+
+Result<Rows> Connection::Finish() {
+  Result<Rows> outcome = Rows();
+  while (true) {
+    auto result = NextResult();
+    if (!result) return outcome ? result.error() : outcome.error();
+    if (result->get() == nullptr) return outcome;
+    const ExecStatusType status = PQresultStatus(result->get());
+    if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH)
+      return result;
+    if (!outcome) continue;
+    outcome = status == PGRES_FATAL_ERROR ? Result<Rows>(ErrorOf(*result)) : std::move(result);
+  }
+}
+
+Result<std::vector<Rows>> Connection::Pipeline(const std::vector<Statement>& statements,
+                                               size_t bytes_max) {
+  sqlstate_.clear();
+  if (PQenterPipelineMode(get()) == 0) return Lost();
+  for (const Statement& statement : statements) {
+    if (SendWithParameters(get(), statement.sql, statement.parameters) == 0 ||
+        PQpipelineSync(get()) == 0) {
+      return Lost();
+    }
+  }
+  TM_TRY(FlushOutput());
+  std::vector<Rows> results;
+  for (size_t taken = 0, bytes = 0; taken < statements.size(); ++taken) {
+    TM_ASSIGN(Rows rows, Finish());
+    TM_TRY(NextResult());  // The sync.
+    if (bytes > bytes_max) continue;
+    bytes += PQresultMemorySize(rows.get());
+    results.push_back(std::move(rows));
+  }
+  if (PQexitPipelineMode(get()) == 0) return Lost();
+  return results;
+}
+
+Status Connection::CopyIn(const std::string& sql, std::string_view data) {
+  TM_TRY(Execute(sql));
+  while (!data.empty()) {
+    const std::string_view part = data.substr(0, 64 * kKiB);
+    if (PQputCopyData(get(), part.data(), static_cast<int>(part.size())) != 1) break;
+    TM_TRY(FlushOutput());
+    data.remove_prefix(part.size());
+  }
+  if (PQputCopyEnd(get(), data.empty() ? nullptr : "cut short") != 1) return Lost();
+  TM_TRY(FlushOutput());
+  TM_TRY(Finish());
+  return {};
+}
+
+Status Connection::BeginPipeline() {
+  sqlstate_.clear();
+  return Queued(PQenterPipelineMode(get()));
+}
+
+Status Connection::Queue(const char* sql) { return Queued(SendWithParameters(get(), sql, {})); }
+
+Status Connection::QueuePrepare(const std::string& name, const std::string& sql) {
+  return Queued(PQsendPrepare(get(), name.c_str(), sql.c_str(), 0, nullptr));
+}
+
+Status Connection::QueuePrepared(const char* name, const std::vector<const char*>& parameters) {
+  return Queued(PQsendQueryPrepared(get(), name, static_cast<int>(parameters.size()),
+                                    parameters.data(), nullptr, nullptr, 0));
+}
+
+Status Connection::EndPipeline() {
+  TM_TRY(Queued(PQpipelineSync(get())));
+  TM_TRY(FlushOutput());
+  Status outcome;
+  while (true) {
+    TM_ASSIGN(const Rows result, NextResult());
+    if (PQstatus(get()) == CONNECTION_BAD) return Lost();
+    if (result.get() == nullptr) continue;  // Between two statements.
+    const ExecStatusType status = PQresultStatus(result.get());
+    if (status == PGRES_PIPELINE_SYNC) break;
+    if (status == PGRES_FATAL_ERROR && outcome) outcome = ErrorOf(result);
+  }
+  TM_TRY(Queued(PQexitPipelineMode(get())));
+  return outcome;
+}
+
+Result<Timestamp> Connection::ServerTime() {
+  TM_ASSIGN(const Rows now, Query("SELECT (extract(epoch FROM clock_timestamp()) * 1e9)::int8"));
+  return Timestamp{now.Int(0, 0)};
+}
+
+Result<std::string> Connection::Instance() {
+  if (is_tidemark()) return std::string(kStoreInstance);
+  TM_ASSIGN(const Rows rows, Query(R"(
+      SELECT concat(oid, ' ', extract(epoch FROM pg_postmaster_start_time()))
+      FROM pg_database WHERE datname = current_database())"));
+  return rows.Text(0, 0);
+}
+
+Error Connection::Lost() const {
+  const std::string_view message = PQerrorMessage(get());
+  return {fmt::format("lost the connection to {}: {}", is_tidemark() ? "Tidemark" : "PostgreSQL",
+                      OneLine(message.substr(0, message.find('\n')))),
+          "", Retry::kWithBackoff};
+}
+
+Error Connection::ErrorOf(const Rows& result) {
+  const auto field = [&](int code) {
+    const char* text = PQresultErrorField(result.get(), code);
+    return std::string(text == nullptr ? "" : text);
+  };
+  sqlstate_ = field(PG_DIAG_SQLSTATE);
+  if (sqlstate_.empty()) return Lost();
+  const std::string detail = field(PG_DIAG_MESSAGE_DETAIL);
+  const std::string hint = field(PG_DIAG_MESSAGE_HINT);
+  const Retry retry = IsPassing(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy;
+  if (is_tidemark()) return {field(PG_DIAG_MESSAGE_PRIMARY), hint, retry};
+  return {fmt::format("PostgreSQL says: {}{}{} (SQLSTATE {})",
+                      Abbreviate(field(PG_DIAG_MESSAGE_PRIMARY), 1000), detail.empty() ? "" : ": ",
+                      Abbreviate(OneLine(detail), 1000), sqlstate_),
+          hint.empty() ? RemedyFor(sqlstate_) : hint, retry};
+}
+
+std::string QuoteName(std::string_view name) { return Enclose(name, '"'); }
+
+std::string QuoteText(std::string_view text) {
+  std::string quoted = "E";
+  for (const char c : Enclose(text, '\'')) quoted.append(c == '\\' ? 2 : 1, c);
+  return quoted;
+}
+
+std::string OidArray(const std::vector<Oid>& oids) {
+  std::string array;
+  for (const Oid oid : oids) array += fmt::format("{}{}", array.empty() ? "" : ",", oid);
+  return "{" + array + "}";
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include "base/http.h"
+
+namespace tidemark::kafka {
+
+struct Token {
+  std::string value;
+  Duration lifetime{};
+};
+
+// Where SASL's OAUTHBEARER gets its tokens, as an OAuth 2 client.
+struct OAuthClient {
+  static constexpr std::array<std::string_view, 5> kParameters{
+      "sasl_client_id", "sasl_client_secret", "sasl_token_url", "sasl_scopes", "sasl_grant_type"};
+
+  std::string id;
+  std::string url;
+  std::string form;
+  HttpConfig http;
+
+  static Result<OAuthClient> Read(const Uri& uri);
+  Result<Token> FetchToken(const std::stop_token& stop) const;
+};
+
+}  // namespace tidemark::kafka

@@ -1,0 +1,155 @@
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "pg/copy_text.h"
+#include "sink/partition.h"
+#include "sink/sql/sql_sinks.h"
+#include "sink/sql/target.h"
+
+namespace tidemark {
+namespace {
+
+constexpr int kPartitions = 3;
+
+constexpr const char* kCreate = R"(
+    CREATE TABLE IF NOT EXISTS sqlsink (
+      topic text, partition int, message_id bigint, key bytea, value bytea, resolved bytea,
+      PRIMARY KEY (topic, partition, message_id)))";
+
+// An empty one is null.
+void AppendBytea(std::string_view bytes, Bytes& out) {
+  out.Append(bytes.empty() ? "\t\\N" : "\t\\\\x");
+  char* to = out.Room(2 * bytes.size());
+  for (const char c : bytes) {
+    *to++ = "0123456789abcdef"[(c >> 4) & 0xF];
+    *to++ = "0123456789abcdef"[c & 0xF];
+  }
+  out.Advance(2 * bytes.size());
+}
+
+// Each batch is one COPY, and so one transaction.
+class LogSink final : public Sink {
+ public:
+  LogSink(pg::Connection connection, std::string name, const SinkContext& context)
+      : connection_(std::move(connection)), name_(std::move(name)), context_(context) {}
+
+  std::string Destination() const override { return "sqlsink in " + name_; }
+
+  Status Start(const SinkRun& run, const std::stop_token& stop) override {
+    connection_.set_stop(stop);
+    topics_ = run.topics;
+    return Prepare(run).map_error(target::AtTarget);
+  }
+
+  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+    connection_.set_stop(stop);
+    const auto write = [&](std::span<const Message> messages) {
+      Bytes lines = NewLines();
+      for (const Message& message : messages) {
+        const std::string_view key = batch.Key(message);
+        AppendLine(message.table->topic, PartitionOf(key, kPartitions),
+                   {key, batch.Value(message), {}}, lines);
+      }
+      return Copy(lines);
+    };
+    const auto refuse = [&](const Message& message, Error reason) {
+      const size_t bytes = message.key_size + message.value_size;
+      reason.remedy = "make sqlsink take it";
+      const std::string what = fmt::format("the message for key {} of {} has {} bytes",
+                                           KeyLabel(batch.Key(message), batch.PackedRow(message)),
+                                           message.table->topic, bytes);
+      return context_.Refuse({batch.PackedRow(message), bytes, reason.In(what)}, stop);
+    };
+    if (batch.messages.empty()) return {};
+    return target::WriteOrRefuse(std::span(batch.messages), write, refuse);
+  }
+
+  Status Flush(const std::stop_token& /*stop*/) override { return {}; }
+
+  Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
+                      const std::stop_token& stop) override {
+    connection_.set_stop(stop);
+    Bytes lines = NewLines();
+    for (const std::string& topic : topics_) {
+      TM_ASSIGN(const std::string message, message_for(topic));
+      for (int partition = 0; partition < kPartitions; ++partition) {
+        AppendLine(topic, partition, {"", "", message}, lines);
+      }
+    }
+    return Copy(lines);
+  }
+
+ private:
+  Status Prepare(const SinkRun& run) {
+    TM_TRY(target::CheckNotWatched(connection_, run.source, {"sqlsink"}));
+    // Creating it needs a right that writing does not.
+    if (const Status read = ReadLastId(); connection_.sqlstate() != "42P01") return read;
+    const Status created = connection_.Execute(kCreate);
+    return ReadLastId() ? Status() : created;  // Another feed may have been first.
+  }
+
+  Status ReadLastId() {
+    for (const std::string& topic : topics_) {
+      for (int partition = 0; partition < kPartitions; ++partition) {
+        TM_ASSIGN(const pg::Rows last,
+                  connection_.Query(
+                      "SELECT max(message_id) FROM sqlsink WHERE topic = $1 AND partition = $2",
+                      {topic, std::to_string(partition)}));
+        last_id_ = std::max(last_id_, last.Int(0, 0));
+      }
+    }
+    return {};
+  }
+
+  // Ids follow the clock, so that feeds which share a topic seldom take the same one.
+  Bytes NewLines() {
+    last_id_ = std::max(last_id_, Timestamp::Now().wall_nanos);
+    return {};
+  }
+
+  void AppendLine(const std::string& topic, int partition,
+                  const std::array<std::string_view, 3>& key_value_resolved, Bytes& out) {
+    pg::AppendCopyText(topic, out);
+    out.Append('\t');
+    out.Append(static_cast<char>('0' + partition));
+    out.Append('\t');
+    const fmt::format_int id(++last_id_);
+    out.Append({id.data(), id.size()});
+    for (const std::string_view bytes : key_value_resolved) AppendBytea(bytes, out);
+    out.Append('\n');
+  }
+
+  Status Copy(const Bytes& lines) {
+    Reservation memory(*context_.memory);
+    memory.Resize(lines.size());
+    const Status copied = connection_.CopyIn(
+        "COPY sqlsink (topic, partition, message_id, key, value, resolved) FROM STDIN",
+        lines.view());
+    if (copied) return {};
+    Error error = target::AtTarget(copied.error());
+    if (connection_.sqlstate() == "23505") {
+      error.retry = Retry::kWithBackoff;
+    } else if (target::BlamesRow(connection_)) {
+      error.kind = ErrorKind::kUnfitRow;
+    }
+    return error;
+  }
+
+  pg::Connection connection_;
+  const std::string name_;
+  const SinkContext context_;
+  std::vector<std::string> topics_;
+  int64_t last_id_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Sink>> OpenLogSink(const Uri& uri, const SinkContext& context,
+                                          const std::stop_token& stop) {
+  TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
+  return std::make_unique<LogSink>(std::move(connection),
+                                   uri.authority.substr(uri.authority.rfind('@') + 1) + uri.path,
+                                   context);
+}
+
+}  // namespace tidemark

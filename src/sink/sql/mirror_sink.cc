@@ -1,0 +1,188 @@
+#include <fmt/format.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "sink/sql/applier.h"
+#include "sink/sql/sql_sinks.h"
+#include "sink/sql/target.h"
+
+namespace tidemark {
+namespace mirror {
+namespace {
+
+// Each update of a row passes its versions from the same transaction, so a busy row makes a long
+// transaction slow. And past 64 savepoints the server's other sessions pay for each snapshot.
+constexpr size_t kUpdatesPerCommit = 4000;
+constexpr size_t kSavepointsPerCommit = 50;
+
+// A plan that is made while a table is small must still be good when it is large.
+constexpr const char* kPlanSettings =
+    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off";
+
+constexpr const char* kCreateCheckpoints = R"(
+    CREATE TABLE tidemark_mirror (
+      feed_id text PRIMARY KEY, owner text NOT NULL, resolved numeric, checkpoint text))";
+
+class MirrorSink final : public Sink, public CheckpointKeeper {
+ public:
+  MirrorSink(pg::Connection connection, bool triggers_are_off, SinkContext context)
+      : connection_(std::move(connection)),
+        triggers_are_off_(triggers_are_off),
+        context_(std::move(context)),
+        applier_(connection_, triggers_are_off) {}
+
+  // Its checkpoint tells the target from any other, wherever that has moved.
+  std::string Destination() const override { return "a mirror"; }
+  CheckpointKeeper* keeper() override { return this; }
+
+  // The update waits for a commit that is on its way, and then makes any other fail.
+  Result<std::optional<std::string>> Recover(const std::string& feed_id,
+                                             const std::stop_token& stop) override {
+    connection_.set_stop(stop);
+    const auto rows = connection_.Query(
+        "UPDATE tidemark_mirror SET owner = $2 WHERE feed_id = $1 RETURNING checkpoint",
+        {feed_id, owner_});
+    if (!rows && connection_.sqlstate() != "42P01") return target::AtTarget(rows.error());
+    if (!rows || rows->size() == 0 || rows->IsNull(0, 0)) return std::optional<std::string>();
+    return std::optional(rows->Text(0, 0));
+  }
+
+  Status Start(const SinkRun& run, const std::stop_token& stop) override {
+    connection_.set_stop(stop);
+    feed_id_ = run.feed_id;
+    return Prepare(run).map_error(target::AtTarget);
+  }
+
+  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+    connection_.set_stop(stop);
+    rows_.clear();
+    for (size_t offset = 0; offset < batch.rows.size_bytes(); offset += rows_.back().size()) {
+      rows_.push_back(batch.rows.PackedAt(offset));
+      if (PackedOperationOf(rows_.back()) == Operation::kUpdate) ++updates_;
+    }
+    Reservation memory(*context_.memory);  // For the statements, here and in libpq.
+    memory.Resize(2 * batch.rows.size_bytes());
+    TM_TRY(Begin().map_error(target::AtTarget));
+    const auto apply = [&](Applier::PackedRows run) -> Status {
+      ++savepoints_;
+      return applier_.Apply(run).map_error(target::AtTarget);
+    };
+    const auto refuse = [&](std::string_view packed, Error reason) {
+      RowReader reader;
+      const Row& row = reader.Unpack(packed);
+      reason.remedy = "make the target take it";
+      const std::string what =
+          fmt::format("cannot apply key {} of {}", KeyLabel(row), row.table->topic);
+      return context_.Refuse({packed, CellBytes(row), reason.In(what)}, stop);
+    };
+    for (Applier::PackedRows rest = rows_; !rest.empty();) {
+      TM_ASSIGN(const size_t count, applier_.CountRun(rest).map_error(target::AtTarget));
+      TM_TRY(target::WriteOrRefuse(rest.first(count), apply, refuse));
+      rest = rest.subspan(count);
+    }
+    return {};
+  }
+
+  Status Flush(const std::stop_token& /*stop*/) override { return {}; }
+
+  // Commit has written it.
+  Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& /*message_for*/,
+                      const std::stop_token& /*stop*/) override {
+    return {};
+  }
+
+  Status Commit(const std::string& checkpoint, Timestamp resolved,
+                const std::stop_token& stop) override {
+    connection_.set_stop(stop);
+    const auto saved = connection_.Query(
+        "UPDATE tidemark_mirror SET checkpoint = $3, resolved = nullif($4::numeric, 0) "
+        "WHERE feed_id = $1 AND owner = $2 RETURNING 1",
+        {feed_id_, owner_, checkpoint, resolved.ToString()});
+    if (!saved) return target::AtTarget(saved.error());
+    if (saved->size() == 0) {
+      return Error{"another process has taken over this feed's row in tidemark_mirror",
+                   "run the feed in one place only"};
+    }
+    updates_ = savepoints_ = 0;
+    if (!std::exchange(is_in_transaction_, false)) return {};
+    return connection_.Execute("COMMIT").map_error(target::AtTarget);
+  }
+
+  bool is_full() const override {
+    return updates_ >= kUpdatesPerCommit || savepoints_ >= kSavepointsPerCommit;
+  }
+
+ private:
+  Status Begin() {
+    return std::exchange(is_in_transaction_, true) ? Status() : connection_.Execute("BEGIN");
+  }
+
+  // In one transaction, so that a refusal leaves nothing.
+  Status Prepare(const SinkRun& run) {
+    std::vector<std::string> names{"tidemark_mirror"};
+    for (const TableVersion& table : run.source.tables) names.push_back(SqlNameOf(table));
+    TM_TRY(target::CheckNotWatched(connection_, run.source, names));
+    TM_TRY(connection_.Execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('tidemark_mirror'))"));
+    TM_ASSIGN(const pg::Rows found, connection_.Query("SELECT to_regclass('tidemark_mirror')"));
+    if (found.IsNull(0, 0)) TM_TRY(connection_.Execute(kCreateCheckpoints));
+    TM_ASSIGN(const pg::Rows added,
+              connection_.Query("INSERT INTO tidemark_mirror (feed_id, owner) VALUES ($1, $2) "
+                                "ON CONFLICT DO NOTHING RETURNING 1",
+                                {feed_id_, owner_}));
+    for (const TableVersion& table : run.source.tables) {
+      TM_TRY(CreateIfMissing(connection_, table));
+      // Later, the target may be ahead of the checkpoint's shape.
+      if (added.size() > 0) TM_TRY(CheckNew(table));
+    }
+    return connection_.Execute("COMMIT");
+  }
+
+  Status CheckNew(const TableVersion& table) {
+    TM_TRY(Table::Read(connection_, table, triggers_are_off_));
+    if (context_.options.initial_scan == InitialScan::kNo) return {};
+    TM_ASSIGN(const pg::Rows some,
+              connection_.Query(fmt::format("SELECT FROM {} LIMIT 1", SqlNameOf(table))));
+    if (some.size() > 0) {
+      LogWarning("{} is not empty in the target, and its rows that the source lacks will stay",
+                 table.topic);
+    }
+    return {};
+  }
+
+  static size_t CellBytes(const Row& row) {
+    size_t bytes = 0;
+    for (const Cell& cell : row.cells) bytes += cell.text.size();
+    return bytes;
+  }
+
+  pg::Connection connection_;
+  const bool triggers_are_off_;
+  const SinkContext context_;
+  Applier applier_;
+  const std::string owner_ = RandomHex(16);
+  std::string feed_id_;
+  std::vector<std::string_view> rows_;
+
+  bool is_in_transaction_ = false;
+  size_t updates_ = 0;
+  size_t savepoints_ = 0;
+};
+
+}  // namespace
+}  // namespace mirror
+
+Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& context,
+                                             const std::stop_token& stop) {
+  TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
+  if (connection.is_tidemark()) {
+    return Error{"a mirror's target is a PostgreSQL database, and this is a Tidemark server",
+                 "add mode=log to the URI"};
+  }
+  TM_TRY(connection.Execute(mirror::kPlanSettings).map_error(target::AtTarget));
+  const Status as_replica = connection.Execute("SET session_replication_role = replica");
+  if (!as_replica && connection.sqlstate() != "42501") return target::AtTarget(as_replica.error());
+  return std::make_unique<mirror::MirrorSink>(std::move(connection), as_replica.has_value(),
+                                              context);
+}
+
+}  // namespace tidemark

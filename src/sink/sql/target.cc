@@ -1,0 +1,80 @@
+#include "sink/sql/target.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/text.h"
+
+namespace tidemark::target {
+namespace {
+
+// A lock that is held for long becomes a fault that the log shows, and the server finds out soon
+// that a feed has gone with its transaction open.
+constexpr const char* kSessionSettings = R"(
+    RESET search_path; RESET synchronous_commit; SET lock_timeout = '10s';
+    SET array_nulls = on; SET xmloption = content;
+    SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
+    SELECT pg_catalog.set_config('synchronous_commit', 'local', false)
+    WHERE pg_catalog.current_setting('synchronous_commit') = 'off')";
+
+Error Loop(const std::string& table) {
+  return {fmt::format("the feed watches {}, so it would read back what it writes", table),
+          "send it to another database, or leave that table out"};
+}
+
+}  // namespace
+
+Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
+  const std::string text =
+      "postgres" +
+      uri.TextWithout(std::array<std::string_view, 1>{"mode"}).substr(uri.scheme.size());
+  if (!pg::CheckSourceSyntax(text)) {
+    return Error{"the sink is not a valid PostgreSQL URI",
+                 "write postgres://user:password@host:5432/database, with mode and libpq's "
+                 "parameters; in the password, write @ as %40, / as %2F and % as %25"};
+  }
+  auto connection = pg::Connection::Open(text, pg::Connection::Mode::kEither, stop);
+  if (!connection) {
+    Error error = AtTarget(connection.error());
+    if (!error.lasting()) error.remedy = "check the sink's URI, and the server's pg_hba.conf";
+    return error;
+  }
+  if (connection->is_tidemark()) return connection;
+  if (const Status set = connection->Execute(kSessionSettings); !set) return AtTarget(set.error());
+  return connection;
+}
+
+Error AtTarget(Error error) {
+  if (error.remedy.starts_with("grant")) error.remedy = "grant that right to the sink's role";
+  return error.In("the sink's database");
+}
+
+Status CheckNotWatched(pg::Connection& connection, const SourceSchema& source,
+                       const std::vector<std::string>& tables) {
+  TM_ASSIGN(const std::string instance, connection.Instance());
+  if (instance != source.instance) return {};
+  std::vector<pg::Oid> watched;
+  for (const TableVersion& table : source.tables) {
+    watched.push_back(table.table_id);
+    if (connection.is_tidemark() && std::ranges::count(tables, table.path.name) != 0) {
+      return Loop(table.path.name);
+    }
+  }
+  for (size_t index = 0; index < tables.size() && !connection.is_tidemark(); ++index) {
+    TM_ASSIGN(const pg::Rows found, connection.Query(R"(
+        SELECT FROM to_regclass($1) t, unnest($2::oid[]) watched
+        WHERE watched IN (SELECT t UNION SELECT pg_partition_ancestors(t)
+                          UNION SELECT relid FROM pg_partition_tree(t)))",
+                                                     {tables[index], pg::OidArray(watched)}));
+    if (found.size() > 0) return Loop(tables[index]);
+  }
+  return {};
+}
+
+bool BlamesRow(const pg::Connection& connection) {
+  const std::string_view code = connection.sqlstate();
+  return code.starts_with("22") || code.starts_with("23") || code.starts_with("54");
+}
+
+}  // namespace tidemark::target

@@ -1,0 +1,71 @@
+#include "sink/storage/file_sink.h"
+
+#include <filesystem>
+
+#include "base/file.h"
+#include "sink/storage/storage_sink.h"
+
+namespace tidemark {
+namespace {
+
+class FileDraft final : public Draft {
+ public:
+  FileDraft(StagedFile file, const std::string& root) : file_(std::move(file)), root_(root) {}
+
+  Result<bool> Write(std::string_view data) override {
+    TM_TRY(file_.Write(data));
+    return true;
+  }
+
+  Result<bool> Publish(const std::string& name, const std::stop_token& /*stop*/) override {
+    const std::filesystem::path path = root_ + "/" + name;
+    TM_TRY(CreateDirectories(path.parent_path()));
+    return file_.Publish(path);
+  }
+
+ private:
+  StagedFile file_;
+  const std::string& root_;
+};
+
+class Directory final : public Volume {
+ public:
+  explicit Directory(std::string root) : root_(std::move(root)) {}
+
+  std::string Name() const override { return "file://" + root_; }
+
+  Status Start(const std::string& feed_id, const std::stop_token& /*stop*/) override {
+    owner_ = "tidemark-" + feed_id;
+    TM_TRY(CreateDirectories(root_));
+    StagedFile::RemoveLeftovers(root_, owner_);
+    TM_TRY(NewDraft());
+    return {};
+  }
+
+  Result<std::unique_ptr<Draft>> NewDraft() override {
+    TM_ASSIGN(StagedFile file, StagedFile::Create(root_, owner_));
+    return std::make_unique<FileDraft>(std::move(file), root_);
+  }
+
+ private:
+  const std::string root_;
+  std::string owner_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Sink>> OpenFileSink(const Uri& uri, const SinkContext& context,
+                                           const std::stop_token& /*stop*/) {
+  TM_TRY(CheckStorageParameters(uri, {}));
+  const bool local = uri.scheme.ends_with("nodelocal")
+                         ? uri.authority == "1" || uri.authority == "self"
+                         : uri.authority.empty() || uri.authority == "localhost";
+  if (!local || uri.path.empty()) {
+    return Error{"a file sink needs an absolute path on this machine",
+                 "write file:///var/lib/feed, with three slashes, or nodelocal://1/var/lib/feed"};
+  }
+  const auto root = (std::filesystem::path(uri.path) / "").lexically_normal().parent_path();
+  return MakeStorageSink(uri, context, std::make_unique<Directory>(root));
+}
+
+}  // namespace tidemark

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "base/spool.h"
+#include "sink/storage/s3_config.h"
+
+namespace tidemark {
+
+// Writes objects below one prefix. It retries what may pass a few times. For one thread at a time.
+class S3Client {
+ public:
+  explicit S3Client(S3Config config) : config_(std::move(config)), http_(config_.http) {}
+
+  const S3Config& config() const { return config_; }
+
+  // Checks the bucket and the credentials, which need not have the right to list.
+  Status Reach(const std::stop_token& stop);
+  // Checks the right to write, and leaves no object.
+  Status TryWriting(const std::string& name, const std::stop_token& stop);
+  // False if another object has that name. A large one goes in parts, each read into `memory`.
+  Result<bool> Put(const std::string& name, const Spool& contents, Monitor& memory,
+                   const std::stop_token& stop);
+
+ private:
+  std::string UrlOf(const std::string& name) const;
+  // To create an object.
+  std::vector<std::string> ObjectHeaders() const;
+  Result<HttpResponse> Send(HttpRequest request, const std::stop_token& stop);
+  Result<bool> SendIfAbsent(HttpRequest request, const std::stop_token& stop);
+  // Returns the upload's id, as a parameter.
+  Result<std::string> BeginUpload(const std::string& url, const std::stop_token& stop);
+  Result<bool> UploadParts(const std::string& url, const std::string& upload, const Spool& contents,
+                           size_t part_bytes, const std::stop_token& stop);
+  void AbortUpload(const std::string& url, const std::string& upload, const std::stop_token& stop);
+  Error ErrorOf(const HttpResponse& response) const;
+
+  const S3Config config_;
+  HttpClient http_;
+  bool has_conditions_ = true;  // Some servers lack If-None-Match.
+};
+
+}  // namespace tidemark

@@ -1,0 +1,66 @@
+#include "sink/storage/s3_sink.h"
+
+#include "sink/storage/s3_client.h"
+#include "sink/storage/storage_sink.h"
+
+namespace tidemark {
+namespace {
+
+// An upload needs its name from the start, and a file gets that only at its end, so the bytes wait
+// here.
+class ObjectDraft final : public Draft {
+ public:
+  ObjectDraft(S3Client& client, const SpillSpace& space)
+      : client_(client), memory_(*space.memory), contents_(space) {}
+
+  // A spool that is out of room has taken the bytes all the same.
+  Result<bool> Write(std::string_view data) override { return contents_.Append(data).has_value(); }
+
+  Result<bool> Publish(const std::string& name, const std::stop_token& stop) override {
+    return client_.Put(name, contents_, memory_, stop);
+  }
+
+ private:
+  S3Client& client_;
+  Monitor& memory_;
+  Spool contents_;
+};
+
+class Bucket final : public Volume {
+ public:
+  Bucket(S3Config config, const SpillSpace& spill)
+      : client_(std::move(config)),
+        memory_(*spill.memory, spill.memory->limit_bytes() / 2),
+        space_{&memory_, spill.disk, spill.directory} {}
+
+  S3Client& client() { return client_; }
+
+  std::string Name() const override { return client_.config().name; }
+
+  Status Start(const std::string& feed_id, const std::stop_token& stop) override {
+    return client_.TryWriting(".tidemark-" + feed_id, stop);
+  }
+
+  Result<std::unique_ptr<Draft>> NewDraft() override {
+    return std::make_unique<ObjectDraft>(client_, space_);
+  }
+
+ private:
+  S3Client client_;
+  Monitor memory_;  // The drafts leave half for the records that are not yet in one.
+  const SpillSpace space_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Sink>> OpenS3Sink(const Uri& uri, const SinkContext& context,
+                                         const std::stop_token& stop) {
+  TM_ASSIGN(S3Config config, S3Config::Read(uri));
+  auto bucket = std::make_unique<Bucket>(std::move(config), context.spill);
+  S3Client& client = bucket->client();
+  TM_ASSIGN(auto sink, MakeStorageSink(uri, context, std::move(bucket)));
+  TM_TRY(client.Reach(stop));
+  return sink;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace tidemark {
+
+// A file that has no name yet. It appears whole and durable, or not at all.
+class Draft {
+ public:
+  virtual ~Draft() = default;
+
+  // False once it has no room for more, and should be published.
+  virtual Result<bool> Write(std::string_view data) = 0;
+  // `name` is relative to the volume. False if a file is there already, which is kept as it is.
+  virtual Result<bool> Publish(const std::string& name, const std::stop_token& stop) = 0;
+};
+
+// Where a storage sink's files go. It outlives its drafts.
+class Volume {
+ public:
+  virtual ~Volume() = default;
+
+  // A URI without secrets.
+  virtual std::string Name() const = 0;
+  // Checks that files can be written.
+  virtual Status Start(const std::string& feed_id, const std::stop_token& stop) = 0;
+  virtual Result<std::unique_ptr<Draft>> NewDraft() = 0;
+};
+
+}  // namespace tidemark

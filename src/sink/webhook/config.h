@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/http.h"
+#include "sql/options.h"
+
+namespace tidemark::webhook {
+
+struct Config {
+  std::string url;   // It may hold secrets.
+  std::string name;  // Its scheme, host and path.
+  std::vector<std::string> headers;
+  HttpConfig http;
+  bool is_csv = false;
+  Compression compression = Compression::kNone;
+
+  // A request goes once it has this many messages or bytes, or its first has waited `linger`.
+  size_t messages_max = 1000;
+  size_t bytes_max = kMiB;
+  Duration linger{};
+
+  uint64_t retries_max = 3;
+  Duration backoff = std::chrono::milliseconds(500);
+
+  static Result<Config> Read(const Uri& uri, const Options& options);
+};
+
+}  // namespace tidemark::webhook

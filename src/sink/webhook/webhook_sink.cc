@@ -1,0 +1,235 @@
+#include "sink/webhook/webhook_sink.h"
+
+#include <fmt/format.h>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "base/contained.h"
+#include "base/text.h"
+#include "sink/partition.h"
+#include "sink/webhook/lane.h"
+
+namespace tidemark {
+namespace webhook {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kLanes = 8;
+constexpr Duration kBackoffMax = 30s;
+
+// The answers that blame the body, so that the same one can never succeed.
+bool RefusesBody(const HttpResponse& response) {
+  return response.status == 400 || response.status == 413 || response.status == 422;
+}
+
+// The answer's body is not quoted, since some servers echo the request's headers in it.
+Error ErrorOf(const Result<HttpResponse>& response, const std::string& name) {
+  if (!response) return response.error().In("cannot reach the webhook " + name);
+  const char* remedy = "check the receiver; nothing is lost";
+  if (response->status / 100 == 3) remedy = "redirects are not followed, so give the final URL";
+  if (response->status == 401 || response->status == 403) remedy = "check webhook_auth_header";
+  return {fmt::format("the webhook {} answers {}", name, response->status), remedy,
+          Retry::kWithBackoff};
+}
+
+// A key has one lane, and a lane one request at a time. A thread of its own sends them, so that
+// they move while the feed waits for its source.
+class WebhookSink final : public Sink {
+ public:
+  WebhookSink(Config config, const SinkContext& context)
+      : config_(std::move(config)),
+        context_(context),
+        http_(config_.http),
+        memory_(*context.memory) {
+    for (int lane = 0; lane < kLanes; ++lane) lanes_.emplace_back(config_);
+  }
+
+  std::string Destination() const override { return "the webhook " + config_.name; }
+
+  Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override {
+    sender_ = std::jthread([this](const std::stop_token& stop) {
+      const Status status = Contained([&] { return Send(stop); });
+      const std::lock_guard lock(mutex_);
+      if (!status) failure_ = status.error();
+      changed_.notify_all();
+    });
+    return {};
+  }
+
+  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+    std::unique_lock lock(mutex_);
+    // A batch of any size passes alone.
+    const size_t bytes = 3 * (batch.bytes.size() + batch.rows.size_bytes());
+    TM_TRY(Await(lock, stop,
+                 [&] { return held_bytes_ == 0 || memory_.TryResize(held_bytes_ + bytes); }));
+    const Instant now = MonotonicNow();
+    for (const Message& message : batch.messages) {
+      const Item item{batch.Value(message), batch.Key(message), batch.PackedRow(message),
+                      &message.table->topic};
+      held_bytes_ +=
+          lanes_[PartitionOf(item.key.empty() ? item.value : item.key, kLanes)].Push(item, now);
+    }
+    memory_.Resize(held_bytes_);
+    http_.Wake();
+    return {};
+  }
+
+  Status Flush(const std::stop_token& stop) override {
+    std::unique_lock lock(mutex_);
+    return Await(lock, stop, [&] { return held_bytes_ == 0; });
+  }
+
+  Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
+                      const std::stop_token& /*stop*/) override {
+    TM_ASSIGN(const std::string message, message_for(""));
+    const std::lock_guard lock(mutex_);
+    held_bytes_ += lanes_.front().Push({.value = message}, MonotonicNow());
+    http_.Wake();
+    return {};
+  }
+
+ private:
+  // A row that the sender has found, for the feed's thread to set aside.
+  struct Refused {
+    std::string packed_row;
+    size_t bytes = 0;
+    Error reason;
+    size_t held_bytes = 0;
+  };
+
+  template <typename Condition>
+  Status Await(std::unique_lock<std::mutex>& lock, const std::stop_token& stop, Condition holds) {
+    while (!failure_ && (!refused_.empty() || !holds())) {
+      if (!refused_.empty()) {
+        const Refused row = std::move(refused_.front());
+        refused_.pop_front();
+        lock.unlock();
+        const Status done = context_.Refuse({row.packed_row, row.bytes, row.reason}, stop);
+        lock.lock();
+        TM_TRY(done);
+        Release(row.held_bytes);
+        continue;
+      }
+      hurries_ = true;
+      http_.Wake();
+      const size_t held = held_bytes_;
+      changed_.wait(lock, stop,
+                    [&] { return failure_ || !refused_.empty() || held_bytes_ != held; });
+      if (stop.stop_requested()) return Stopped();
+    }
+    hurries_ = false;
+    if (failure_) return *failure_;
+    return {};
+  }
+
+  void Release(size_t bytes) {
+    held_bytes_ -= bytes;
+    memory_.Resize(held_bytes_);
+    changed_.notify_all();
+  }
+
+  Status Send(const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { http_.Wake(); });
+    for (std::vector<HttpClient::Ended> ended; !stop.stop_requested();) {
+      Instant next;
+      {
+        const std::lock_guard lock(mutex_);
+        for (const auto& [lane, response] : ended) TM_TRY(Settle(lanes_[lane], response));
+        // The feed would start over at once, which Retry-After forbids too.
+        if (exhausted_ && MonotonicNow() >= paused_until_) return *exhausted_;
+        next = MonotonicNow() < paused_until_ ? paused_until_ : StartRequests();
+      }
+      ended = http_.Poll(std::min(next, MonotonicNow() + 1h) - MonotonicNow());
+    }
+    return {};
+  }
+
+  // Returns when the next is due.
+  Instant StartRequests() {
+    Instant next = exhausted_ ? MonotonicNow() : Instant::max();
+    for (size_t lane = 0; lane < lanes_.size() && !exhausted_; ++lane) {
+      if (const Instant due = lanes_[lane].due(hurries_); due > MonotonicNow()) {
+        next = std::min(next, due);
+      } else {
+        http_.Start(lane,
+                    {.url = config_.url, .headers = config_.headers, .body = lanes_[lane].Begin()});
+      }
+    }
+    return next;
+  }
+
+  Status Settle(Lane& lane, const Result<HttpResponse>& response) {
+    if (response && response->is_ok()) {
+      Release(lane.Finish());
+      return {};
+    }
+    Error error = ErrorOf(response, config_.name);
+    if (response && RefusesBody(*response) && lane.first().topic != nullptr) {
+      return Narrow(lane, std::move(error));
+    }
+    const Instant now = MonotonicNow();
+    if (response) paused_until_ = std::max(paused_until_, now + response->retry_after);
+    const Duration pause =
+        std::min(config_.backoff, kBackoffMax) * (1 << std::min<uint64_t>(lane.failures(), 15));
+    if (lane.Postpone(now + std::min(pause, kBackoffMax)) > config_.retries_max) {
+      exhausted_ = std::move(error);
+    } else if (context_.on_stall && now >= warning_due_) {
+      warning_due_ = now + 10s;
+      context_.on_stall(error);
+    }
+    return {};
+  }
+
+  // Halves a refused request until one row is left.
+  Status Narrow(Lane& lane, Error reason) {
+    if (lane.sent_count() > 1) {
+      lane.Halve();
+      return {};
+    }
+    const Item item = lane.first();
+    reason = {fmt::format("{} to the message for key {} of {}, which has {} bytes", reason.cause,
+                          KeyLabel(item.key, item.packed_row), *item.topic, item.value.size()),
+              "make the receiver take it", Retry::kAfterRemedy, ErrorKind::kUnfitRow};
+    if (!context_.set_aside) return SinkContext::WithoutDeadLetters(reason);
+    refused_.push_back({std::string(item.packed_row), item.value.size(), std::move(reason)});
+    refused_.back().held_bytes = lane.Finish();
+    changed_.notify_all();
+    return {};
+  }
+
+  const Config config_;
+  const SinkContext context_;
+  std::deque<Lane> lanes_;  // It outlives the requests, whose bodies it has.
+  HttpClient http_;
+
+  std::mutex mutex_;  // For the lanes, and all below. Taken once a batch or a request.
+  std::condition_variable_any changed_;
+  Reservation memory_;
+  size_t held_bytes_ = 0;
+  bool hurries_ = false;
+  std::deque<Refused> refused_;
+  std::optional<Error> exhausted_;
+  std::optional<Error> failure_;
+  Instant paused_until_;
+  Instant warning_due_;
+
+  std::jthread sender_;  // Last: joined before all that it uses is destroyed.
+};
+
+}  // namespace
+}  // namespace webhook
+
+// It sends nothing until it has a message: a receiver may act on any request.
+Result<std::unique_ptr<Sink>> OpenWebhookSink(const Uri& uri, const SinkContext& context,
+                                              const std::stop_token& stop) {
+  TM_ASSIGN(webhook::Config config, webhook::Config::Read(uri, context.options));
+  const Status reached = HttpClient(config.http).Connect(config.url, stop);
+  if (!reached) return reached.error().In("cannot reach the webhook " + config.name);
+  return std::make_unique<webhook::WebhookSink>(std::move(config), context);
+}
+
+}  // namespace tidemark

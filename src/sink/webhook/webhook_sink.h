@@ -1,0 +1,10 @@
+#pragma once
+
+#include "sink/registry.h"
+
+namespace tidemark {
+
+// webhook-https://host/path and webhook-http://host/path
+OpenSink OpenWebhookSink;
+
+}  // namespace tidemark

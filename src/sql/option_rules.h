@@ -1,0 +1,20 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "sql/options.h"
+
+// Which options go together, and with which sink.
+namespace tidemark {
+
+using OptionNames = std::set<std::string, std::less<>>;
+
+// Checks the options that shape a message, of which those in `given` were written.
+Status CheckMessageOptions(const Options& options, const OptionNames& given);
+// Sets what the sink, the format and the envelope imply.
+void ImplyMessageOptions(Options& options, const OptionNames& given);
+
+Error Conflict(std::string_view option, std::string_view other);
+
+}  // namespace tidemark

@@ -1,3 +1,5 @@
-add_executable(store_bench store.cc)
-target_link_libraries(store_bench PRIVATE tidemark_server)
-target_compile_options(store_bench PRIVATE ${TIDEMARK_WARNINGS})
+foreach(name store formats)
+  add_executable(${name}_bench ${name}.cc)
+  target_link_libraries(${name}_bench PRIVATE tidemark_server)
+  target_compile_options(${name}_bench PRIVATE ${TIDEMARK_WARNINGS})
+endforeach()

@@ -49,6 +49,8 @@ template <typename T>
 class [[nodiscard]] Result : public tl::expected<T, Error> {
  public:
   using tl::expected<T, Error>::expected;
+  // Were it defaulted, every `return {}` would zero the room for an Error.
+  Result() {}  // NOLINT(modernize-use-equals-default)
   Result(tl::expected<T, Error>&& other) : tl::expected<T, Error>(std::move(other)) {}
   Result(Error error) : tl::expected<T, Error>(tl::unexpect, std::move(error)) {}
 };

@@ -78,9 +78,10 @@ struct Transfer {
     if (!config.aws_scope.empty()) Set(CURLOPT_AWS_SIGV4, ("aws:amz:" + config.aws_scope).c_str());
   }
 
-  void Describe(const HttpRequest& request) {
+  void Describe(const HttpRequest& request, bool is_signed) {
     Set(CURLOPT_URL, request.url.c_str());
     Set(CURLOPT_CUSTOMREQUEST, request.method);
+    if (request.method == std::string_view("HEAD")) Set(CURLOPT_NOBODY, 1L);
     if (request.method[0] == 'P') {  // POST and PUT.
       Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
       Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
@@ -98,9 +99,9 @@ struct Transfer {
     curl_off_t seconds = 0;
     curl_easy_getinfo(handle.get(), CURLINFO_RETRY_AFTER, &seconds);
     response.retry_after = std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, 3600));
-    curl_header* etag = nullptr;
-    if (curl_easy_header(handle.get(), "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK) {
-      response.etag = etag->value;
+    curl_header* header = nullptr;
+    while ((header = curl_easy_nextheader(handle.get(), CURLH_HEADER, -1, header)) != nullptr) {
+      response.headers[Lowercase(header->name)] = header->value;
     }
     return response;
   }
@@ -117,8 +118,6 @@ struct Transfer {
     }
     return {cause, remedy, Retry::kWithBackoff};
   }
-
-  bool is_signed = false;
 };
 
 CURLM* NewMulti() {
@@ -168,9 +167,9 @@ void HttpClient::Start(size_t id, const HttpRequest& request) {
   const auto [entry, is_new] = state_->running.try_emplace(id);
   Transfer& transfer = entry->second;
   TM_CHECK(is_new && transfer.handle != nullptr);
-  transfer.is_signed = !state_->config.aws_scope.empty();
+
   transfer.Configure(state_->config);
-  transfer.Describe(request);
+  transfer.Describe(request, !state_->config.aws_scope.empty());
   TM_CHECK(curl_multi_add_handle(state_->multi.get(), transfer.handle.get()) == CURLM_OK);
 }
 
@@ -209,7 +208,7 @@ Result<HttpResponse> HttpClient::SendWithRetries(const HttpRequest& request,
                                                  const std::stop_token& stop) {
   for (Duration pause = 100ms;; pause *= 3) {
     auto response = Send(request, stop);
-    if (response) response->is_retry = pause > 100ms;
+
     const bool is_passing = response ? response->is_passing() : !response.error().stopped();
     if (!is_passing || pause > 1s) return response;
     TM_TRY(Sleep(response ? std::max(pause, response->retry_after) : pause, stop));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -29,18 +30,18 @@ struct HttpRequest {
 
 struct HttpResponse {
   long status = 0;
-  std::string body;  // Its first megabyte.
-  std::string etag;
-  Duration retry_after{};  // At most an hour.
-  bool is_retry = false;   // An earlier try may have had its effect.
+  std::string body;                            // Its first megabyte.
+  std::map<std::string, std::string> headers;  // By name, in lower case.
+  Duration retry_after{};                      // At most an hour.
 
   bool is_ok() const { return status / 100 == 2; }
   // Whether the same request may succeed later.
   bool is_passing() const { return status == 408 || status == 429 || status >= 500; }
 };
 
-// HTTP and HTTPS, over connections that it keeps. It follows no redirect. An error means that no
-// answer came, and never quotes the URL. For one thread at a time, Wake aside.
+// HTTP and HTTPS, over connections that it keeps. It follows no redirect, and by itself repeats a
+// request whose kept connection has closed. An error means that no answer came, and never quotes
+// the URL. For one thread at a time, Wake aside.
 class HttpClient {
  public:
   struct Ended {

@@ -8,18 +8,26 @@
 // Avro's integers and strings.
 namespace tidemark {
 
-inline void AppendZigZag(int64_t value, Bytes& out) {
+inline constexpr size_t kZigZagBytesMax = 10;
+
+// Returns how many bytes it has written.
+inline size_t WriteZigZag(int64_t value, char* to) {
   uint64_t rest = (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63);
-  char* to = out.Room(10);
   size_t size = 0;
   for (; rest >= 0x80; rest >>= 7) to[size++] = static_cast<char>(rest | 0x80);
-  to[size++] = static_cast<char>(rest);
-  out.Advance(size);
+  to[size] = static_cast<char>(rest);
+  return size + 1;
+}
+
+inline void AppendZigZag(int64_t value, Bytes& out) {
+  out.Advance(WriteZigZag(value, out.Room(kZigZagBytesMax)));
 }
 
 inline void AppendSized(std::string_view bytes, Bytes& out) {
-  AppendZigZag(static_cast<int64_t>(bytes.size()), out);
-  out.Append(bytes);
+  char* to = out.Room(kZigZagBytesMax + bytes.size());
+  const size_t prefix = WriteZigZag(static_cast<int64_t>(bytes.size()), to);
+  out.Advance(prefix + bytes.size());
+  if (!bytes.empty()) std::memcpy(to + prefix, bytes.data(), bytes.size());
 }
 
 }  // namespace tidemark

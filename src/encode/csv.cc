@@ -1,3 +1,4 @@
+#include "base/simd.h"
 #include "encode/formats.h"
 #include "sql/option_rules.h"
 
@@ -6,11 +7,15 @@ namespace {
 
 constexpr std::string_view kNull = "NULL";
 
+bool HasQuoteOrBreak(std::string_view text) {
+  // JSON escapes them too, and that search is fast.
+  return text.find_first_of("\"\n\r", FindJsonEscape(text)) != std::string_view::npos;
+}
+
 // Unquoted, COPY would read the second as a null, and end at the third.
 bool NeedsQuotes(std::string_view text) {
-  return text.empty() || text == kNull || text == "\\." || std::ranges::any_of(text, [](char c) {
-           return c == ',' || c == '"' || c == '\n' || c == '\r';
-         });
+  return text.empty() || text == kNull || text == "\\." ||
+         text.find(',') != std::string_view::npos || HasQuoteOrBreak(text);
 }
 
 void WriteField(std::string_view text, Bytes& out) {

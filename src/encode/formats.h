@@ -66,7 +66,7 @@ inline Timestamp WrittenAt(const Row& row) {
 }
 
 inline bool IsIncomplete(std::span<const Cell> cells) {
-  return std::ranges::any_of(cells, &Cell::is_unavailable);
+  return std::ranges::any_of(cells, [](const Cell& cell) { return cell.is_unavailable(); });
 }
 
 // {"resolved":"..."}

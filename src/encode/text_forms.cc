@@ -1,6 +1,9 @@
 #include "encode/text_forms.h"
 
+#include <endian.h>
+
 #include <algorithm>
+#include <bit>
 
 #include "base/text.h"
 
@@ -16,11 +19,12 @@ int64_t TakeDigits(std::string_view& text) {
   return value;
 }
 
-// Zero if `separator` is not next.
-int64_t TakeDigitsAfter(char separator, std::string_view& text) {
-  if (!text.starts_with(separator)) return 0;
-  text.remove_prefix(1);
-  return TakeDigits(text);
+// Removes `separator` and two digits. Zero if those are not next.
+int TakePair(char separator, std::string_view& text) {
+  if (text.size() < 3 || text[0] != separator) return 0;
+  const int value = (text[1] - '0') * 10 + (text[2] - '0');
+  text.remove_prefix(3);
+  return value;
 }
 
 // Whether it was a minus.
@@ -52,21 +56,43 @@ std::optional<int64_t> Moment::UnixMicros() const {
 std::optional<Moment> ReadMoment(std::string_view text) {
   if (text.empty() || !IsDigit(text.front())) return std::nullopt;
   Moment moment{.year = TakeDigits(text)};
-  moment.month = static_cast<int>(TakeDigitsAfter('-', text));
-  moment.day = static_cast<int>(TakeDigitsAfter('-', text));
-  if (text.ends_with("BC")) moment.year = 1 - moment.year;
+  moment.month = TakePair('-', text);
+  moment.day = TakePair('-', text);
+  if (text.ends_with('C')) moment.year = 1 - moment.year;
   if (ConsumePrefix(text, " ")) moment.micros_of_day = static_cast<int64_t>(TakeClock(text));
   return moment;
 }
 
 uint64_t TakeClock(std::string_view& text) {
-  uint64_t seconds = TakeDigits(text) * 3600;
-  seconds += TakeDigitsAfter(':', text) * 60;
-  seconds += TakeDigitsAfter(':', text);
-  const size_t size = text.size();
-  uint64_t fraction = TakeDigitsAfter('.', text);
-  for (size_t taken = size - text.size(); taken > 0 && taken < 7; ++taken) fraction *= 10;
+  std::string_view rest = text;  // A copy stays in registers.
+  uint64_t seconds = TakeDigits(rest) * 3600;
+  seconds += uint64_t{60} * TakePair(':', rest);
+  seconds += TakePair(':', rest);
+  uint64_t fraction = 0;
+  if (rest.starts_with('.')) {
+    rest.remove_prefix(1);
+    const size_t size = rest.size();
+    fraction = TakeDigits(rest);
+    for (size_t digits = size - rest.size(); digits < 6; ++digits) fraction *= 10;
+  }
+  text = rest;
   return seconds * kMicrosPerSecond + fraction;
+}
+
+std::optional<int64_t> MicrosReader::Read(std::string_view text) {
+  const bool is_plain =
+      text.size() > day_.size() && text[day_.size() - 1] == ' ' && !text.ends_with('C');
+  if (is_plain && std::memcmp(text.data(), day_.data(), day_.size()) == 0) {
+    text.remove_prefix(day_.size());
+    return day_micros_ + static_cast<int64_t>(TakeClock(text));
+  }
+  const std::optional<Moment> moment = ReadMoment(text);
+  if (!moment) return std::nullopt;
+  if (is_plain) {
+    std::memcpy(day_.data(), text.data(), day_.size());
+    day_micros_ = moment->UnixDays() * kMicrosPerDay;
+  }
+  return moment->UnixMicros();
 }
 
 int64_t ReadTimeWithZone(std::string_view text) {
@@ -118,6 +144,21 @@ void UnscaledWriter::MultiplyAndAdd(uint32_t factor, uint32_t term) {
 }
 
 std::string_view UnscaledWriter::Write(std::string_view number, int scale) {
+  const size_t point = number.size() - scale - 1;
+  const bool has_scale = scale == 0 ? number.find('.') == std::string_view::npos
+                                    : point < number.size() && number[point] == '.';
+  if (number.size() > 18 || !has_scale) return WriteAny(number, scale);
+  int64_t value = 0;
+  for (const char c : number) value = IsDigit(c) ? value * 10 + (c - '0') : value;
+  if (number.starts_with('-')) value = -value;
+  const size_t size = std::bit_width(static_cast<uint64_t>(value ^ (value >> 63))) / 8 + 1;
+  const uint64_t big_endian = htobe64(value);
+  char* to = bytes_.Room(sizeof big_endian);
+  std::memcpy(to, &big_endian, sizeof big_endian);
+  return {to + sizeof big_endian - size, size};
+}
+
+std::string_view UnscaledWriter::WriteAny(std::string_view number, int scale) {
   const bool is_negative = ConsumePrefix(number, "-");
   const size_t point = std::min(number.find('.'), number.size());
   words_.clear();

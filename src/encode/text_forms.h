@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -29,6 +30,16 @@ struct Moment {
 // "2026-05-28", "0044-03-15 12:00:00.25+00 BC"
 std::optional<Moment> ReadMoment(std::string_view text);
 
+// Reads timestamps as Unix microseconds. Neighbouring rows mostly have the same day.
+class MicrosReader {
+ public:
+  std::optional<int64_t> Read(std::string_view text);
+
+ private:
+  std::array<char, 11> day_{};  // "2026-05-28 "
+  int64_t day_micros_ = 0;
+};
+
 // Removes "20:26:40.25", with any number of hours, and returns its microseconds.
 uint64_t TakeClock(std::string_view& text);
 
@@ -43,6 +54,13 @@ struct Interval {
 
 // "1 year 2 mons -3 days +04:05:06"
 std::optional<Interval> ReadInterval(std::string_view text);
+
+inline int64_t ReadInteger(std::string_view text) {
+  const bool is_negative = text.starts_with('-');
+  uint64_t size = 0;
+  for (size_t at = is_negative ? 1 : 0; at < text.size(); ++at) size = size * 10 + (text[at] - '0');
+  return static_cast<int64_t>(is_negative ? -size : size);
+}
 
 // Appends the bytes of "\x00ff".
 void AppendBytea(std::string_view text, Bytes& out);
@@ -59,6 +77,7 @@ class UnscaledWriter {
   std::string_view Write(std::string_view number, int scale);
 
  private:
+  std::string_view WriteAny(std::string_view number, int scale);
   void MultiplyAndAdd(uint32_t factor, uint32_t term);
 
   std::vector<uint32_t> words_;  // The lowest first.

@@ -1,5 +1,7 @@
 #include "feed/frontier.h"
 
+#include "source/batch_writer.h"
+
 #include <algorithm>
 
 namespace tidemark {
@@ -7,6 +9,7 @@ namespace tidemark {
 Frontier::Frontier(const Options& options, Checkpoint from, Source& source,
                    std::unique_ptr<Encoder> encoder, Sink& sink, SaveCheckpoint save)
     : interval_(options.checkpoint_interval),
+      commit_interval_(options.commit_interval),
       resolved_interval_(options.resolved),
       is_scan_alone_(options.initial_scan == InitialScan::kOnly),
       encoder_(std::move(encoder)),
@@ -36,6 +39,9 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
   if (const CheckpointKeeper* keeper = sink_.keeper()) {
     // A scan with no stream may start over at a later time, when rows that it had sent are gone.
     is_held_ = progress.is_partial || (is_scan_alone_ && spans_.Frontier().is_zero());
+    // A full batch means that more are waiting, and fewer commits then catch up sooner.
+    const bool is_last = event.oldest && event.batch.rows.size_bytes() < kFullBatchBytes;
+    if (is_last) due_ = std::min(due_, last_checkpoint_.value_or(now) + commit_interval_);
     if (keeper->is_full()) due_ = now;
   }
   return Tick(now, stop);

@@ -38,6 +38,7 @@ class Frontier {
   void SetSinkLowerBound();
 
   const Duration interval_;
+  const Duration commit_interval_;
   const std::optional<Duration> resolved_interval_;
   const bool is_scan_alone_;
   const std::unique_ptr<Encoder> encoder_;

@@ -164,15 +164,18 @@ Result<std::vector<Rows>> Connection::Pipeline(const std::vector<Statement>& sta
   return results;
 }
 
-Status Connection::CopyIn(const std::string& sql, std::string_view data) {
-  TM_TRY(Execute(sql));
+Status Connection::PutCopy(std::string_view data) {
   while (!data.empty()) {
     const std::string_view part = data.substr(0, 64 * kKiB);
-    if (PQputCopyData(get(), part.data(), static_cast<int>(part.size())) != 1) break;
+    if (PQputCopyData(get(), part.data(), static_cast<int>(part.size())) != 1) return Lost();
     TM_TRY(FlushOutput());
     data.remove_prefix(part.size());
   }
-  if (PQputCopyEnd(get(), data.empty() ? nullptr : "cut short") != 1) return Lost();
+  return {};
+}
+
+Status Connection::EndCopy() {
+  if (PQputCopyEnd(get(), nullptr) != 1) return Lost();
   TM_TRY(FlushOutput());
   TM_TRY(Finish());
   return {};

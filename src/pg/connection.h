@@ -75,8 +75,9 @@ class Connection {
   // the first that passes `bytes_max` in all, and discards the rest.
   Result<std::vector<Rows>> Pipeline(const std::vector<Statement>& statements, size_t bytes_max);
 
-  // Runs `sql`, in which one statement is a COPY FROM STDIN.
-  Status CopyIn(const std::string& sql, std::string_view data);
+  // After a statement that has started a COPY FROM STDIN.
+  Status PutCopy(std::string_view data);
+  Status EndCopy();
 
   // A pipeline of statements that return no rows. The first that fails ends it, and gives
   // EndPipeline its error. A null parameter is NULL.

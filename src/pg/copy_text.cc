@@ -41,6 +41,10 @@ bool SplitCopyLine(std::string_view line, std::span<Cell> cells, Bytes& scratch)
 }
 
 void AppendCopyText(std::string_view text, Bytes& out) {
+  const size_t plain = FindJsonEscape(text);  // JSON escapes all that COPY does.
+  out.Append(text.substr(0, plain));
+  if (plain >= text.size()) return;
+  text.remove_prefix(plain);
   char* const start = out.Room(2 * text.size());
   char* to = start;
   for (const char c : text) {

@@ -9,6 +9,8 @@ namespace tidemark {
 
 // Large enough to make the cost of a hand-over small, and small enough to stay in the cache.
 inline constexpr size_t kBatchBytes = 240 * kKiB;
+// A batch is smaller only if its source had no more rows at hand.
+inline constexpr size_t kFullBatchBytes = kBatchBytes * 3 / 4;
 
 // Gathers rows into events of about kBatchBytes.
 class BatchWriter {

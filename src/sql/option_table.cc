@@ -163,7 +163,8 @@ constexpr std::array kOptions{
                .syntax = "DURATION",
                .meaning = "The least time between checkpoints, and so between resolved "
                           "timestamps. Default: 1s, or 10s for files, or resolved if that is "
-                          "shorter. Values below 10ms count as 10ms.",
+                          "shorter; a mirror that has rows takes one every 100ms. Values below "
+                          "10ms count as 10ms.",
                .apply = SetDuration<&Options::checkpoint_interval>},
     OptionSpec{.name = "initial_scan",
                .value = Value::kOptional,

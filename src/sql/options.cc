@@ -108,6 +108,9 @@ void FillDefaults(Options& options, const OptionNames& given) {
     }
   }
   options.checkpoint_interval = std::max<Duration>(options.checkpoint_interval, 10ms);
+  options.commit_interval = given.contains("min_checkpoint_frequency")
+                                ? options.checkpoint_interval
+                                : std::min<Duration>(options.checkpoint_interval, 100ms);
   ImplyMessageOptions(options, given);
 }
 

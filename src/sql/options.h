@@ -46,6 +46,7 @@ struct Options {
   bool full_table_name = false;
   std::optional<Duration> resolved;
   Duration checkpoint_interval{};
+  Duration commit_interval{};  // How long rows wait for a checkpoint that makes them visible.
   InitialScan initial_scan = InitialScan::kYes;
   std::optional<Timestamp> cursor;
   std::optional<Timestamp> end_time;

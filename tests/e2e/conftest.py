@@ -8,8 +8,8 @@ from proxy import Proxy
 from rig import Unavailable
 from rig.kafka import Kafka
 from rig.minio import Minio
-from rig.registry import Registry
 from rig.postgres import Postgres
+from rig.registry import Registry
 from rig.store import Store
 
 

@@ -63,7 +63,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(answer.body)
 
-    do_GET = do_POST = do_PUT = do_DELETE = answer
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = answer
 
 
 class Receiver(ThreadingHTTPServer):
@@ -98,7 +98,7 @@ def forward_to(port):
             headers = {name: text for name, text in request.headers.items() if name != "Expect"}
             server.request(request.method, request.path, request.body, headers)
             response = server.getresponse()
-            kept = {name: text for name, text in response.getheaders() if name.lower() == "etag"}
+            kept = {n: v for n, v in response.getheaders() if n.lower().startswith(("etag", "x-"))}
             return Answer(response.status, response.read(), kept)
 
     return respond

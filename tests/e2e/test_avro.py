@@ -97,7 +97,9 @@ def test_every_type_by_scan_and_by_stream(serve, topics):
 
 
 def test_any_other_type_is_its_text(db15, tidemark):
-    others = [case for case in VALUES if not case[0].startswith(("date", "time")) and "{{" not in case[1]]
+    others = [
+        case for case in VALUES if not case[0].startswith(("date", "time")) and "{{" not in case[1]
+    ]
     columns = ", ".join(f"c{n} {case[0]}" for n, case in enumerate(others))
     db15.sql(TYPES, f"CREATE TABLE t(k int PRIMARY KEY, {columns})")
     db15.sql(f"INSERT INTO t VALUES (1, {', '.join(f'$q${case[1]}$q$' for case in others)})")
@@ -107,7 +109,10 @@ def test_any_other_type_is_its_text(db15, tidemark):
     strings = [name for name, value in row.items() if isinstance(value, str) and value[:1] != "P"]
     assert len(strings) > 20
     assert [row[name] for name in strings] == list(
-        db15.sql(f"SELECT {', '.join(f'concat({name})' for name in strings)} FROM t")[0]
+        db15.sql(
+            "SET search_path = ''",
+            f"SELECT {', '.join(f'concat({name})' for name in strings)} FROM public.t",
+        )[0]
     )
 
 
@@ -193,7 +198,9 @@ def test_added_and_dropped_columns_are_backward_compatible(serve, topics):
     assert [output.decode(v, newest)["after"]["qty"] for v in values] == [None, 2, 3]
 
 
-def test_a_wider_key_stays_put_and_another_type_stops_the_feed(db15, tidemark, topics, registry):
+def test_a_wider_key_stays_put_and_another_type_stops_the_feed(
+    db15, tidemark, topics, registry, request
+):
     db15.sql(ORDERS)
     output = topics("orders")
     command = ["run", db15.uri, output.statement("orders", "updated")]
@@ -205,7 +212,8 @@ def test_a_wider_key_stays_put_and_another_type_stops_the_feed(db15, tidemark, t
     assert feed.wait() == 1
     assert "compatibility to NONE" in feed.log
 
-    registry.call(f"/config/{output.topics[0]}-value", {"compatibility": "NONE"})
+    request.addfinalizer(lambda: registry.call("/config", {"compatibility": "BACKWARD"}))
+    registry.call("/config", {"compatibility": "NONE"})
     feed = tidemark.start(*command)
     feed.wait_until(lambda: output.decoded()[-1][1]["after"]["item"] == 2, "the last row")
     assert len({key for key, _ in output.records()}) == 1

@@ -48,7 +48,9 @@ def test_awkward_texts_through_a_webhook(db15, target, tidemark):
     target.sql(AWKWARD, "DELETE FROM t")
     output = WebhookOutput()
     with Receiver(output) as receiver:
-        tidemark.call("run", db15.uri, f"CREATE CHANGEFEED FOR t INTO 'webhook-{receiver.url}' {CSV}")
+        tidemark.call(
+            "run", db15.uri, f"CREATE CHANGEFEED FOR t INTO 'webhook-{receiver.url}' {CSV}"
+        )
     assert output.requests[0].headers["Content-Type"] == "text/csv"
     load(target, b"".join(output.bodies()))
     assert_equal(db15, target, "t")

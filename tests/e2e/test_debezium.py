@@ -82,7 +82,9 @@ CHANGES = [
 
 def fill(first):
     rows = enumerate(itertools.zip_longest(*SAME.values()), first)
-    texts = (", ".join("NULL" if v is None else f"$q${v}$q$" for v in (str(n), *r)) for n, r in rows)
+    texts = (
+        ", ".join("NULL" if v is None else f"$q${v}$q$" for v in (str(n), *r)) for n, r in rows
+    )
     return f"INSERT INTO t VALUES ({'), ('.join(texts)})"
 
 

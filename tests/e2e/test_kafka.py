@@ -1,4 +1,3 @@
-
 import urllib.parse
 
 import confluent_kafka
@@ -137,9 +136,6 @@ def test_a_broker_that_dies_loses_nothing(db15, kafka, tidemark):
             kafka.start()
     catch_up(feed, db15, output)
     bank.validate(output)
-
-
-
 
 
 def secured(kafka, output, listener, **parameters):

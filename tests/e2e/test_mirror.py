@@ -17,7 +17,9 @@ def mirror(db15, target, tidemark):
 
 
 def test_every_type_arrives_equal_by_scan_and_by_stream(db, target, tidemark):
-    target.sql(TYPES, *(f"ALTER DATABASE {target.name} SET {n} = '{v}'" for n, v in ODD_SETTINGS.items()))
+    target.sql(
+        TYPES, *(f"ALTER DATABASE {target.name} SET {n} = '{v}'" for n, v in ODD_SETTINGS.items())
+    )
     columns = ", ".join(f"c{n} {value[0]}" for n, value in enumerate(VALUES))
     texts = ", ".join("$q$" + value[1] + "$q$" for value in VALUES)
     db.sql(TYPES, f"CREATE TABLE t(k int PRIMARY KEY, {columns})")

@@ -3,7 +3,6 @@
 import random
 import shutil
 
-import psycopg
 import pytest
 
 from bank import Bank, Writers

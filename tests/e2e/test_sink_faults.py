@@ -26,7 +26,13 @@ class Trial:
 
     def catch_up(self, output):
         now = self.server.db.now()
-        wait_until(lambda: output.resolved() >= now, "a resolved timestamp", 120)
+
+        def is_past():
+            job = self.server.job(1)
+            assert job["status"] == "running", job["error"]
+            return output.resolved() >= now
+
+        wait_until(is_past, "a resolved timestamp", 120)
 
     def run(self, output, uri, options, faults=None, disturb=lambda: None):
         dice = random.Random(1)
@@ -43,7 +49,6 @@ class Trial:
                 disturb()
             wait_until(lambda: not faults or faults.has_done_all(), "every fault")
         self.catch_up(output)
-        assert self.server.job(1)["status"] == "running"
         self.bank.validate(output)
 
 

@@ -5,7 +5,6 @@ import pytest
 from harness import parse
 from jobs import refusal
 from outputs import FileOutput
-from receiver import Receiver
 from rig import wait_until
 from sink_outputs import AvroMessages, LogOutput
 

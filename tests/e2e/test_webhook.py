@@ -37,7 +37,9 @@ def test_the_bytes_and_headers(serve, output, compression):
     options += """extra_headers='{"X-Key": "hunter2"}'"""
     options += compression and f", compression={compression}"
     with Receiver(output) as receiver:
-        server.sql(command(server.db, f"{receiver.url}/in%2Fbox?to=a%20b&token=hunter2", options)[2])
+        server.sql(
+            command(server.db, f"{receiver.url}/in%2Fbox?to=a%20b&token=hunter2", options)[2]
+        )
         wait_until(lambda: len(output.requests) > 20, "requests")
         assert "hunter2" not in f"{server.job(1)} {server.log}"
     first, second = output.bodies()[:2]
@@ -83,7 +85,7 @@ def test_a_row_does_not_wait_for_a_checkpoint(db15, tidemark, output):
     db15.sql(TABLE)
     config = '{"Flush": {"Bytes": 100000, "Frequency": "50ms"}}'
     with Receiver(output) as receiver:
-        options = f"min_checkpoint_frequency='1h', webhook_sink_config='{config}'"
+        options = f"no_initial_scan, min_checkpoint_frequency='1h', webhook_sink_config='{config}'"
         feed = tidemark.start(*command(db15, receiver.url, options)).started()
         feed.wait_until(lambda: tidemark.record()["checkpoint"]["frontier"]["wall_nanos"], "one")
         db15.sql("INSERT INTO t VALUES (1)")
@@ -102,7 +104,9 @@ def test_503_then_a_restart_then_429_then_200(db15, tidemark, output):
         return refusals.pop(0) if refusals else output(request)
 
     with Receiver(respond) as receiver:
-        options = """updated, resolved='20ms', webhook_sink_config='{"Retry": {"Backoff": "1ms"}}'"""
+        options = (
+            """updated, resolved='20ms', webhook_sink_config='{"Retry": {"Backoff": "1ms"}}'"""
+        )
         feed = tidemark.start(*command(db15, receiver.url, options)).started()
         db15.sql("INSERT INTO t VALUES (1)")
         feed.wait_for_log("answers 503").kill()

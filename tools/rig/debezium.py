@@ -22,6 +22,7 @@ class Debezium:
             status.update.interval.ms=100
             converter.schemas.enable=false
             record.processing.threads=1
+            message.prefix.exclude.list=tidemark
             plugin.name=pgoutput
             slot.name={self.slot}
             database.hostname=127.0.0.1

@@ -37,8 +37,9 @@ struct Plan {
 
   Status WriteRecord(const std::vector<size_t>& positions, std::span<const Cell> cells,
                      Bytes& out) {
+    AvroValueWriter* const first = writers.data();
     for (const size_t position : positions) {
-      if (writers[position].Write(cells[position], out)) continue;
+      if (first[position].Write(cells[position], out)) continue;
       return UnfitValue(table.columns[position], cells[position].text, "Avro");
     }
     return {};
@@ -55,8 +56,9 @@ struct Plan {
   std::vector<AvroValueWriter> writers;
   Bytes source;  // Its fields that are the same for each row.
   RegisteredSchema key_schema;
+  RegisteredSchema value_schema;
   // By the version of `before`, and whether it names unavailable columns.
-  std::map<std::pair<const TableVersion*, bool>, RegisteredSchema> value_schemas;
+  std::map<std::pair<const TableVersion*, bool>, RegisteredSchema> other_value_schemas;
 };
 
 class AvroEncoder final : public Encoder {
@@ -91,7 +93,9 @@ class AvroEncoder final : public Encoder {
 
     const bool names_unavailable = always_names_unavailable_ || IsIncomplete(row.cells);
     const TableVersion* before = row.before_table == nullptr ? row.table : row.before_table;
-    RegisteredSchema& schema = plan.value_schemas[{before, names_unavailable}];
+    const bool is_usual = before == row.table && names_unavailable == always_names_unavailable_;
+    RegisteredSchema& schema =
+        is_usual ? plan.value_schema : plan.other_value_schemas[{before, names_unavailable}];
     if (schema.text == nullptr) {
       TM_ASSIGN(schema,
                 Register(plan, "-value",

@@ -117,8 +117,7 @@ bool AvroValueWriter::WriteText(std::string_view text, Bytes& out) {
     case TypeKind::kBool:
       out.Append(text == "t" ? '\1' : '\0');
       break;
-    case TypeKind::kInteger:
-      return WriteLong(ParseNumber<int64_t>(text), out);
+
     case TypeKind::kFloat:
       return WriteDouble(text, out);
     case TypeKind::kNumeric:
@@ -135,10 +134,8 @@ bool AvroValueWriter::WriteText(std::string_view text, Bytes& out) {
     case TypeKind::kTime:
       return WriteLong(text_forms::TakeClock(text), out);
     case TypeKind::kTimestamp:
-    case TypeKind::kTimestampTz: {
-      const auto moment = text_forms::ReadMoment(text);
-      return moment && WriteLong(moment->UnixMicros(), out);
-    }
+    case TypeKind::kTimestampTz:
+      return WriteLong(micros_.Read(text), out);
     case TypeKind::kInterval:
       WriteInterval(text, out);
       break;

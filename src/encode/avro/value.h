@@ -1,9 +1,10 @@
 #pragma once
 
+#include <cstring>
 #include <string>
 #include <vector>
 
-#include "base/bytes.h"
+#include "base/varint.h"
 #include "encode/text_forms.h"
 #include "row/row.h"
 
@@ -23,9 +24,26 @@ class AvroValueWriter {
 
   // False if there is no form for the value.
   bool Write(const Cell& cell, Bytes& out) {
-    const bool is_null = cell.state != Cell::State::kText;
-    out.Append(is_null ? kAvroNull : kAvroPresent);
-    return is_null || WriteText(cell.text, out);
+    if (cell.state != Cell::State::kText) {
+      out.Append(kAvroNull);
+      return true;
+    }
+    const std::string_view text = cell.text;
+    const TypeKind kind = kind_;
+    char* to = out.Room(1 + kZigZagBytesMax + text.size());
+    *to = kAvroPresent;
+    // The commonest two, without a call.
+    if (kind == TypeKind::kInteger) {
+      out.Advance(1 + WriteZigZag(text_forms::ReadInteger(text), to + 1));
+    } else if (kind == TypeKind::kText) {
+      const size_t prefix = 1 + WriteZigZag(std::ssize(text), to + 1);
+      out.Advance(prefix + text.size());
+      if (!text.empty()) std::memcpy(to + prefix, text.data(), text.size());
+    } else {
+      out.Advance(1);
+      return WriteText(text, out);
+    }
+    return true;
   }
 
  private:
@@ -38,6 +56,7 @@ class AvroValueWriter {
   DecimalLimits limits_;
   std::vector<AvroValueWriter> element_;
   text_forms::UnscaledWriter unscaled_;
+  text_forms::MicrosReader micros_;
   Bytes scratch_;
   Bytes items_;
 };

@@ -21,12 +21,12 @@ using text_forms::kMicrosPerSecond;
 constexpr int64_t kLatestMicros = 9'223'372'036'825'200'000;
 constexpr int64_t kEarliestMicros = -9'223'372'036'832'400'000;
 
-template <typename... Arguments>
-void Print(Bytes& out, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  constexpr size_t kBytesMax = 64;
-  char* to = out.Room(kBytesMax);
-  out.Advance(fmt::format_to_n(to, kBytesMax, format, std::forward<Arguments>(arguments)...).out -
-              to);
+// With zeros before it, up to `width`, and then `after`.
+void WriteDigits(int64_t value, size_t width, std::string_view after, Bytes& out) {
+  const fmt::format_int digits(value);
+  for (size_t size = digits.size(); size < width; ++size) out.Append('0');
+  out.Append({digits.data(), digits.size()});
+  out.Append(after);
 }
 
 void WriteBase64(std::string_view bytes, Bytes& out) {
@@ -46,8 +46,10 @@ void WriteFloat(std::string_view text, Bytes& out) {
 // With a fraction of exactly `digits`.
 void WriteClock(int64_t micros, int digits, Bytes& out) {
   const int64_t seconds = micros / kMicrosPerSecond;
-  Print(out, "{:02}:{:02}:{:02}.{:06}", seconds / 3600, seconds / 60 % 60, seconds % 60,
-        micros % kMicrosPerSecond);
+  WriteDigits(seconds / 3600, 2, ":", out);
+  WriteDigits(seconds / 60 % 60, 2, ":", out);
+  WriteDigits(seconds % 60, 2, ".", out);
+  WriteDigits(micros % kMicrosPerSecond, 6, "", out);
   out.Truncate(out.size() - (digits == 0 ? 7 : 6 - digits));
 }
 
@@ -65,7 +67,9 @@ void WriteInstant(std::string_view text, int digits, Bytes& out) {
   if (!moment) return AppendJsonString(text, out);
   out.Append('"');
   if (moment->year < 0 || moment->year > 9999) out.Append(moment->year < 0 ? '-' : '+');
-  Print(out, "{:04}-{:02}-{:02}T", std::abs(moment->year), moment->month, moment->day);
+  WriteDigits(std::abs(moment->year), 4, "-", out);
+  WriteDigits(moment->month, 2, "-", out);
+  WriteDigits(moment->day, 2, "T", out);
   WriteClock(moment->micros_of_day, digits, out);
   out.Append("Z\"");
 }
@@ -166,7 +170,8 @@ void DebeziumValueWriter::WriteNumeric(std::string_view text, Bytes& out) {
   const size_t point = text.find('.');
   const int scale =
       point == std::string_view::npos ? 0 : static_cast<int>(text.find_last_not_of('0') - point);
-  Print(out, R"({{"scale":{},"value":)", scale);
+  out.Append(R"({"scale":)");
+  WriteDigits(scale, 1, R"(,"value":)", out);
   WriteBase64(unscaled_.Write(text, scale), out);
   out.Append('}');
 }

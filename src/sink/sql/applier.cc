@@ -1,12 +1,16 @@
 #include "sink/sql/applier.h"
 
+#include <bit>
+
 #include "pg/copy_text.h"
 #include "sink/sql/target.h"
 
 namespace tidemark::mirror {
 namespace {
 
-constexpr size_t kCopyRowsMin = 256;  // Fewer are not worth leaving the pipeline for.
+constexpr size_t kCopyRowsMin = 256;          // Fewer are not worth leaving the pipeline for.
+constexpr size_t kCopyStepBytes = 32 * kKiB;  // The server works on one while the next is made.
+constexpr int kBusyRowChanges = 200;
 constexpr int kCopyPause = 32;
 constexpr size_t kGatheredRowsMax = 32;  // 1600 columns each stay below 65535 parameters.
 constexpr size_t kPreparedMax = 4096;    // Each takes the server's memory.
@@ -70,18 +74,21 @@ Status Applier::Apply(PackedRows rows) {
 }
 
 Status Applier::Copy(Target& target, PackedRows rows) {
-  text_.Clear();
+  TM_TRY(connection_.Execute("SAVEPOINT run; " + target.table.Copy() + "; RELEASE run"));
+  Bytes text;
   for (const std::string_view packed : rows) {
     const Row& row = reader_.Unpack(packed);
     for (const size_t position : target.table.written()) {
-      if (row.cells[position].is_null()) text_.Append("\\N");
-      pg::AppendCopyText(row.cells[position].text, text_);
-      text_.Append(position == target.table.written().back() ? '\n' : '\t');
+      if (row.cells[position].is_null()) text.Append("\\N");
+      pg::AppendCopyText(row.cells[position].text, text);
+      text.Append(position == target.table.written().back() ? '\n' : '\t');
     }
+    if (text.size() < kCopyStepBytes) continue;
+    TM_TRY(connection_.PutCopy(text.view()));
+    text.Clear();
   }
-  const Status copied =
-      connection_.CopyIn("SAVEPOINT run; " + target.table.Copy() + "; RELEASE run", text_.view());
-  text_ = {};
+  TM_TRY(connection_.PutCopy(text.view()));
+  const Status copied = connection_.EndCopy();
   return copied ? copied : RollBack(copied.error());
 }
 
@@ -89,8 +96,7 @@ Status Applier::Pipeline(PackedRows rows) {
   TM_TRY(connection_.BeginPipeline());
   TM_TRY(connection_.Queue("SAVEPOINT run"));
   for (const std::string_view packed : rows) TM_TRY(Add(reader_.Unpack(packed)));
-  TM_TRY(SendGathered());
-  text_ = {};
+  TM_TRY(SendAllGathered());
   TM_TRY(connection_.Queue("RELEASE run"));
   return connection_.EndPipeline();
 }
@@ -110,23 +116,24 @@ Status Applier::RollBack(Error error) {
 Status Applier::Add(const Row& row) {
   Target& target = targets_.at(row.table);
   const bool is_delete = row.operation == Operation::kDelete;
-  if (row.operation == Operation::kUpdate && (row.before_table != nullptr || !IsWhole(row))) {
-    TM_TRY(SendGathered());
-    return SendUpdate(target, row);
-  }
+  const bool is_observed = target.table.is_observed();
+  const bool is_alone =
+      row.operation == Operation::kUpdate && (row.before_table != nullptr || !IsWhole(row));
   const size_t hash = HashOfKey(row);  // One statement cannot change a row twice.
-  if (&target != gathered_for_ || is_delete != gathers_deletes_ ||
-      gathered_rows_ == kGatheredRowsMax || gathered_keys_.contains(hash)) {
-    TM_TRY(SendGathered());
+  has_busy_row_ |= ++changes_by_hash_[hash % changes_by_hash_.size()] > kBusyRowChanges;
+  if (is_observed) TM_TRY(SendAllGathered());
+  if (is_alone || is_delete != target.are_deletes || target.rows == kGatheredRowsMax ||
+      target.key_hashes.contains(hash)) {
+    TM_TRY(SendGathered(target));
   }
-  gathered_for_ = &target;
-  gathers_deletes_ = is_delete;
-  ++gathered_rows_;
-  gathered_keys_.insert(hash);
+  if (is_alone) return SendUpdate(target, row);
+  if (target.rows++ == 0) gathering_.push_back(&target);
+  target.are_deletes = is_delete;
+  target.key_hashes.insert(hash);
   for (const size_t position : is_delete ? row.table->key : target.table.written()) {
-    AddParameter(row.cells[position]);
+    target.AddParameter(row.cells[position]);
   }
-  return {};
+  return is_observed ? SendAllGathered() : Status();
 }
 
 Status Applier::SendUpdate(Target& target, const Row& row) {
@@ -134,41 +141,51 @@ Status Applier::SendUpdate(Target& target, const Row& row) {
   if (set.empty()) return {};
   const bool is_whole = IsWhole(row);
   for (const size_t position : row.table->key) {
-    AddParameter((row.before_table == nullptr ? row.cells : row.before)[position]);
+    target.AddParameter((row.before_table == nullptr ? row.cells : row.before)[position]);
   }
-  for (const size_t position : set) AddParameter(row.cells[position]);
+  for (const size_t position : set) target.AddParameter(row.cells[position]);
   for (const size_t position : target.table.written()) {
-    if (is_whole) AddParameter(row.cells[position]);
+    if (is_whole) target.AddParameter(row.cells[position]);
   }
   shape_.assign(row.cells.size(), is_whole ? '+' : '-');
   for (const size_t position : set) shape_[position] = is_whole ? 'S' : 's';
-  return Send(target, parameters_.size(), [&] { return target.table.Update(set, is_whole); });
+  TM_TRY(Send(target, target.offsets, [&] { return target.table.Update(set, is_whole); }));
+  return SendGathered(target);  // There are none, so it only forgets the parameters.
 }
 
-// In a few sizes, so that few statements need to be prepared.
-Status Applier::SendGathered() {
-  gathered_keys_.clear();
-  if (gathered_rows_ == 0) return {};
-  const size_t width = parameters_.size() / gathered_rows_;
-  const Table& table = gathered_for_->table;
-  for (const size_t rows : {kGatheredRowsMax, size_t{6}, size_t{1}}) {
-    shape_ = {gathers_deletes_ ? 'D' : 'U', static_cast<char>(rows)};
-    for (; gathered_rows_ >= rows; gathered_rows_ -= rows) {
-      TM_TRY(Send(*gathered_for_, rows * width,
-                  [&] { return gathers_deletes_ ? table.Delete(rows) : table.Upsert(rows); }));
-    }
+// In powers of two, so that few statements need to be prepared.
+Status Applier::SendGathered(Target& target) {
+  for (std::span<const size_t> rest = target.offsets; target.rows > 0;) {
+    const size_t rows = std::bit_floor(target.rows);
+    const size_t count = rest.size() / target.rows * rows;
+    shape_ = {target.are_deletes ? 'D' : 'U', static_cast<char>(rows)};
+    TM_TRY(Send(target, rest.first(count), [&] {
+      return target.are_deletes ? target.table.Delete(rows) : target.table.Upsert(rows);
+    }));
+    rest = rest.subspan(count);
+    target.rows -= rows;
   }
+  target.key_hashes.clear();
+  target.offsets.clear();
+  target.text.Clear();
+  if (target.text.capacity() > kCopyStepBytes) target.text = {};
   return {};
 }
 
-void Applier::AddParameter(const Cell& cell) {
-  parameters_.push_back(cell.is_null() ? kNull : text_.size());
-  text_.Append(cell.text);
-  text_.Append('\0');
+Status Applier::SendAllGathered() {
+  for (Target* target : gathering_) TM_TRY(SendGathered(*target));
+  gathering_.clear();
+  return {};
+}
+
+void Applier::Target::AddParameter(const Cell& cell) {
+  offsets.push_back(cell.is_null() ? kNull : text.size());
+  text.Append(cell.text);
+  text.Append('\0');
 }
 
 template <typename MakeSql>
-Status Applier::Send(Target& target, size_t count, MakeSql make_sql) {
+Status Applier::Send(Target& target, std::span<const size_t> offsets, MakeSql make_sql) {
   auto found = target.prepared.find(shape_);
   if (found == target.prepared.end() && prepared_count_ < kPreparedMax) {
     found = target.prepared.emplace(shape_, "s" + std::to_string(prepared_count_++)).first;
@@ -177,17 +194,10 @@ Status Applier::Send(Target& target, size_t count, MakeSql make_sql) {
   const bool is_kept = found != target.prepared.end();
   if (!is_kept) TM_TRY(connection_.QueuePrepare("", make_sql()));
   pointers_.clear();
-  for (const size_t offset : std::span(parameters_).subspan(sent_parameters_, count)) {
-    pointers_.push_back(offset == kNull ? nullptr : text_.data() + offset);
+  for (const size_t offset : offsets) {
+    pointers_.push_back(offset == kNull ? nullptr : target.text.data() + offset);
   }
-  TM_TRY(connection_.QueuePrepared(is_kept ? found->second.c_str() : "", pointers_));
-  sent_parameters_ += count;
-  if (sent_parameters_ == parameters_.size()) {
-    sent_parameters_ = 0;
-    parameters_.clear();
-    text_.Clear();
-  }
-  return {};
+  return connection_.QueuePrepared(is_kept ? found->second.c_str() : "", pointers_);
 }
 
 }  // namespace tidemark::mirror

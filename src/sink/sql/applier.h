@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <array>
 #include <map>
 #include <span>
 
@@ -10,9 +11,10 @@
 
 namespace tidemark::mirror {
 
-// Applies rows in their order, inside the connection's transaction. A long run of new rows in one
-// table goes by COPY. Other changes go by prepared statements in one pipeline, where neighbours of
-// one kind share a statement.
+// Applies rows inside the connection's transaction, each table's in their order. A long run of new
+// rows goes by COPY. Other changes go by prepared statements in one pipeline, where a table's
+// successive upserts, or deletes, share a statement. Those of other tables may pass them meanwhile,
+// unless a trigger could see that.
 class Applier {
  public:
   using PackedRows = std::span<const std::string_view>;
@@ -25,11 +27,29 @@ class Applier {
   // Applies all of them or none. An error of the kind kUnfitRow leaves the transaction usable.
   Status Apply(PackedRows rows);
 
+  // A change to a row passes all its versions from the same transaction, so one that changes often
+  // calls for a commit.
+  bool has_busy_row() const { return has_busy_row_; }
+  void ForgetChanges() {
+    changes_by_hash_.fill(0);
+    has_busy_row_ = false;
+  }
+
  private:
   struct Target {
     Table table;
     std::map<std::string, std::string> prepared;  // Names, by a statement's shape.
     int copy_pause = 0;  // For how many runs it goes without COPY, which has met an existing row.
+
+    // The parameters that are not yet sent: each ends with a zero, and has its offset listed.
+    Bytes text;
+    std::vector<size_t> offsets;
+    // The rows that they belong to, which wait for more of their kind.
+    size_t rows = 0;
+    bool are_deletes = false;
+    absl::flat_hash_set<size_t> key_hashes;
+
+    void AddParameter(const Cell& cell);
   };
 
   Result<Target*> TargetFor(const TableVersion* version);
@@ -38,11 +58,11 @@ class Applier {
   Status Pipeline(PackedRows rows);
   Status Add(const Row& row);
   Status SendUpdate(Target& target, const Row& row);
-  Status SendGathered();
-  void AddParameter(const Cell& cell);
-  // Sends the statement of `shape_`, with the next `count` parameters.
+  Status SendGathered(Target& target);
+  Status SendAllGathered();
+  // Sends the statement of `shape_`.
   template <typename MakeSql>
-  Status Send(Target& target, size_t count, MakeSql make_sql);
+  Status Send(Target& target, std::span<const size_t> offsets, MakeSql make_sql);
   Status RollBack(Error error);
 
   pg::Connection& connection_;
@@ -50,16 +70,10 @@ class Applier {
   std::map<const TableVersion*, Target> targets_;
   size_t prepared_count_ = 0;
   RowReader reader_;
+  std::array<uint8_t, 4096> changes_by_hash_{};
+  bool has_busy_row_ = false;
 
-  // The upserts or the deletes that wait for more of their kind.
-  Target* gathered_for_ = nullptr;
-  bool gathers_deletes_ = false;
-  size_t gathered_rows_ = 0;
-  absl::flat_hash_set<size_t> gathered_keys_;  // Hashes.
-
-  Bytes text_;                      // Of parameters, each with a zero at its end, or of a COPY.
-  std::vector<size_t> parameters_;  // Offsets in that.
-  size_t sent_parameters_ = 0;
+  std::vector<Target*> gathering_;  // It may name one twice, or one that has sent its rows.
   std::vector<const char*> pointers_;
   std::string shape_;
 };

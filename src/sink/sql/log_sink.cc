@@ -122,9 +122,10 @@ class LogSink final : public Sink {
   Status Copy(const Bytes& lines) {
     Reservation memory(*context_.memory);
     memory.Resize(lines.size());
-    const Status copied = connection_.CopyIn(
-        "COPY sqlsink (topic, partition, message_id, key, value, resolved) FROM STDIN",
-        lines.view());
+    Status copied = connection_.Execute(
+        "COPY sqlsink (topic, partition, message_id, key, value, resolved) FROM STDIN");
+    if (copied) copied = connection_.PutCopy(lines.view());
+    if (copied) copied = connection_.EndCopy();
     if (copied) return {};
     Error error = target::AtTarget(copied.error());
     if (connection_.sqlstate() == "23505") {

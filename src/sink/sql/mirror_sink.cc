@@ -10,9 +10,7 @@ namespace tidemark {
 namespace mirror {
 namespace {
 
-// Each update of a row passes its versions from the same transaction, so a busy row makes a long
-// transaction slow. And past 64 savepoints the server's other sessions pay for each snapshot.
-constexpr size_t kUpdatesPerCommit = 4000;
+// Past 64 in one transaction, the server's other sessions pay for each snapshot.
 constexpr size_t kSavepointsPerCommit = 50;
 
 // A plan that is made while a table is small must still be good when it is large.
@@ -58,7 +56,6 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     rows_.clear();
     for (size_t offset = 0; offset < batch.rows.size_bytes(); offset += rows_.back().size()) {
       rows_.push_back(batch.rows.PackedAt(offset));
-      if (PackedOperationOf(rows_.back()) == Operation::kUpdate) ++updates_;
     }
     Reservation memory(*context_.memory);  // For the statements, here and in libpq.
     memory.Resize(2 * batch.rows.size_bytes());
@@ -103,13 +100,14 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       return Error{"another process has taken over this feed's row in tidemark_mirror",
                    "run the feed in one place only"};
     }
-    updates_ = savepoints_ = 0;
+    savepoints_ = 0;
+    applier_.ForgetChanges();
     if (!std::exchange(is_in_transaction_, false)) return {};
     return connection_.Execute("COMMIT").map_error(target::AtTarget);
   }
 
   bool is_full() const override {
-    return updates_ >= kUpdatesPerCommit || savepoints_ >= kSavepointsPerCommit;
+    return applier_.has_busy_row() || savepoints_ >= kSavepointsPerCommit;
   }
 
  private:
@@ -164,7 +162,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   std::vector<std::string_view> rows_;
 
   bool is_in_transaction_ = false;
-  size_t updates_ = 0;
+
   size_t savepoints_ = 0;
 };
 

@@ -62,9 +62,10 @@ Result<Table> Table::Read(pg::Connection& connection, const TableVersion& versio
   table.version_ = &version;
   table.name_ = SqlNameOf(version);
   TM_ASSIGN(const pg::Rows found, connection.Query(R"(
-      SELECT attname, attgenerated <> '', attidentity = 'a', EXISTS (
-        SELECT FROM pg_trigger WHERE tgenabled = 'O'
-          AND tgrelid IN (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1)))
+      WITH tree AS (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1))
+      SELECT attname, attgenerated <> '', attidentity = 'a',
+        EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE tree) AND tgenabled = 'O'),
+        EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE tree) AND tgenabled IN ('A', 'R'))
       FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped)",
                                                    {table.name_}));
   for (const Column& column : version.columns) {
@@ -85,6 +86,7 @@ Result<Table> Table::Read(pg::Connection& connection, const TableVersion& versio
     }
     table.columns_.push_back(name);
   }
+  table.is_observed_ = found.Bool(0, 4);
   if (!triggers_are_off && found.Bool(0, 3)) {
     return Error{
         fmt::format("{} has triggers or foreign keys, which would act a second time on "

@@ -24,6 +24,9 @@ class Table {
   // The positions of the columns that are written. The target computes its generated ones.
   const std::vector<size_t>& written() const { return written_; }
 
+  // Whether a trigger could see when its changes come, beside those of other tables.
+  bool is_observed() const { return is_observed_; }
+
   std::string Copy() const;
   // Its parameters are each row's written cells.
   std::string Upsert(size_t rows) const;
@@ -44,6 +47,7 @@ class Table {
   std::string name_;
   std::vector<std::string> columns_;  // Quoted.
   std::vector<size_t> written_;
+  bool is_observed_ = false;
 };
 
 }  // namespace tidemark::mirror

@@ -11,6 +11,7 @@ namespace tidemark {
 namespace {
 
 constexpr size_t kPartBytes = 8 * kMiB;
+constexpr const char* kWriterHeader = "x-amz-meta-tidemark";
 constexpr size_t kPartsMax = 10'000;
 
 // The text of the first such element. Those that are read here hold no markup.
@@ -39,8 +40,10 @@ std::string S3Client::UrlOf(const std::string& name) const {
 }
 
 std::vector<std::string> S3Client::ObjectHeaders() const {
-  if (config_.storage_class.empty()) return {};
-  return {"x-amz-storage-class: " + config_.storage_class};
+  std::vector<std::string> headers{fmt::format("{}: {}", kWriterHeader, writer_)};
+  if (!config_.storage_class.empty())
+    headers.push_back("x-amz-storage-class: " + config_.storage_class);
+  return headers;
 }
 
 Result<HttpResponse> S3Client::Send(HttpRequest request, const std::stop_token& stop) {
@@ -103,7 +106,7 @@ Result<bool> S3Client::Put(const std::string& name, const Spool& contents, Monit
   if (contents.size() <= part_bytes) {
     Spool::Reader reader(contents);
     TM_ASSIGN(const std::string_view whole, reader.Read(0, contents.size()));
-    return SendIfAbsent({"PUT", url, ObjectHeaders(), whole}, stop);
+    return SendIfAbsent(url, {"PUT", url, ObjectHeaders(), whole}, stop);
   }
   TM_ASSIGN(const std::string upload, BeginUpload(url, stop));
   Result<bool> is_new = UploadParts(url, upload, contents, part_bytes, stop);
@@ -111,21 +114,26 @@ Result<bool> S3Client::Put(const std::string& name, const Spool& contents, Monit
   return is_new;
 }
 
-Result<bool> S3Client::SendIfAbsent(HttpRequest request, const std::stop_token& stop) {
+Result<bool> S3Client::SendIfAbsent(const std::string& url, HttpRequest request,
+                                    const std::stop_token& stop) {
   if (has_conditions_) request.headers.emplace_back("If-None-Match: *");
   TM_ASSIGN(const HttpResponse response, Send(request, stop));
   if (response.status == 501 && std::exchange(has_conditions_, false)) {
     request.headers.pop_back();
-    return SendIfAbsent(std::move(request), stop);
+    return SendIfAbsent(url, std::move(request), stop);
   }
-  if (response.status == 412) {
-    // After a retry it may be our own object or another's. The next attempt has new names.
-    if (!response.is_retry) return false;
-    return Error{config_.name + " may have taken a file without saying so", "",
-                 Retry::kWithBackoff};
-  }
+  if (response.status == 412) return IsOurs(url, stop);
   if (response.is_ok() && response.body.find("<Error>") == std::string::npos) return true;
   return ErrorOf(response);
+}
+
+// It is, if a request was repeated because its answer was lost.
+Result<bool> S3Client::IsOurs(const std::string& url, const std::stop_token& stop) {
+  TM_ASSIGN(HttpResponse response, Send({"HEAD", url}, stop));
+  if (response.is_ok()) return response.headers[kWriterHeader] == writer_;
+  // The next attempt has other names.
+  return Error{config_.name + " has a file already, and does not say whose it is",
+               "with s3:GetObject, a lost answer needs no restart", Retry::kWithBackoff};
 }
 
 Result<std::string> S3Client::BeginUpload(const std::string& url, const std::stop_token& stop) {
@@ -147,13 +155,12 @@ Result<bool> S3Client::UploadParts(const std::string& url, const std::string& up
     TM_ASSIGN(
         const HttpResponse response,
         Send({"PUT", fmt::format("{}?partNumber={}&{}", url, number, upload), {}, part}, stop));
-    if (!response.is_ok() || response.etag.empty()) return ErrorOf(response);
+    if (!response.is_ok() || !response.headers.contains("etag")) return ErrorOf(response);
     parts += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", number,
-                         response.etag);
+                         response.headers.at("etag"));
   }
   parts += "</CompleteMultipartUpload>";
-  TM_ASSIGN(const bool is_new, SendIfAbsent({"POST", url + "?" + upload, {}, parts}, stop));
-  return is_new;
+  return SendIfAbsent(url, {"POST", url + "?" + upload, {}, parts}, stop);
 }
 
 // If this fails, the parts stay until the bucket's lifecycle rule removes them.

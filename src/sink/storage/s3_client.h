@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/spool.h"
+#include "base/text.h"
 #include "sink/storage/s3_config.h"
 
 namespace tidemark {
@@ -25,7 +26,9 @@ class S3Client {
   // To create an object.
   std::vector<std::string> ObjectHeaders() const;
   Result<HttpResponse> Send(HttpRequest request, const std::stop_token& stop);
-  Result<bool> SendIfAbsent(HttpRequest request, const std::stop_token& stop);
+  Result<bool> SendIfAbsent(const std::string& url, HttpRequest request,
+                            const std::stop_token& stop);
+  Result<bool> IsOurs(const std::string& url, const std::stop_token& stop);
   // Returns the upload's id, as a parameter.
   Result<std::string> BeginUpload(const std::string& url, const std::stop_token& stop);
   Result<bool> UploadParts(const std::string& url, const std::string& upload, const Spool& contents,
@@ -35,7 +38,8 @@ class S3Client {
 
   const S3Config config_;
   HttpClient http_;
-  bool has_conditions_ = true;  // Some servers lack If-None-Match.
+  const std::string writer_ = RandomHex(16);  // In the metadata of its objects.
+  bool has_conditions_ = true;                // Some servers lack If-None-Match.
 };
 
 }  // namespace tidemark

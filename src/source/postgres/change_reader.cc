@@ -145,7 +145,7 @@ Status ChangeReader::OnCommit(const Commit& commit) {
   if (fetches && merger_.has_key_update()) key_moving_xids_.push_back(open_.xid);
 
   // A mirror commits only where an event ends with a transaction, so most should.
-  if (rows_.size_bytes() >= kBatchBytes * 3 / 4) TM_TRY(Flush());
+  if (rows_.size_bytes() >= kFullBatchBytes) TM_TRY(Flush());
   bool is_split = false;
   const auto append = [&](std::string_view packed) -> Status {
     if (rows_.size_bytes() >= kBatchBytes) {

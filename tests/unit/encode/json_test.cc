@@ -1,4 +1,5 @@
 #include "encode/encoder.h"
+#include "encode/json/value.h"
 #include "support/results.h"
 #include "support/rows.h"
 
@@ -124,6 +125,13 @@ TEST(JsonEnvelope, UnavailableCellsAreLeftOutAndListed) {
             "}");
   EXPECT_EQ(Value({kBare}, change),
             R"({"__crdb__": {"unavailable": ["body", "note"]}, "gone": null, "id": 7})");
+}
+
+TEST(JsonValue, AJsonNullCanBeToldFromNull) {
+  JsonValueWriter writer({.kind = kArray, .members = {{kJsonb}}}, true);
+  Bytes out;
+  writer.Write(Cell::Text(R"({NULL,"null",[]})"), out);
+  EXPECT_EQ(out.view(), R"([null, {"__crdb_json_null__": true}, []])");
 }
 
 TEST(JsonEnvelope, Resolved) {

@@ -77,6 +77,31 @@ TEST_F(FrontierTest, FlushesThenSavesThenResolvesThenReleases) {
   EXPECT_EQ(sink_.resolved_message, R"({"resolved":"20.0000000000"})");
 }
 
+class FakeKeeper final : public CheckpointKeeper {
+ public:
+  Result<std::optional<std::string>> Recover(const std::string& /*feed_id*/,
+                                             const std::stop_token& /*stop*/) override {
+    return std::optional<std::string>();
+  }
+  Status Commit(const std::string& /*checkpoint*/, Timestamp /*resolved*/,
+                const std::stop_token& /*stop*/) override {
+    return {};
+  }
+  bool is_full() const override { return true; }
+};
+
+TEST_F(FrontierTest, ASinkThatKeepsCheckpointsGetsNoneInsideATransaction) {
+  FakeKeeper keeper;
+  sink_.its_keeper = &keeper;
+  Start();
+  Must(Deliver(0s, {.state = {{"position", "1"}}, .is_partial = true}, Inserts(15, 1)));
+  Must(frontier_->Tick(Instant(1h), {}));
+  Must(frontier_->Close(true, {}));
+  EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]"));
+  Must(Deliver(1h, ResolvedTo(20), Inserts(15, 1)));
+  EXPECT_EQ(journal_.Take(), kSteps);
+}
+
 TEST_F(FrontierTest, AFailureAtAnyStepStopsTheLaterOnes) {
   for (auto failing = kSteps.begin(); failing + 1 != kSteps.end(); ++failing) {
     journal_.FailAt(*failing);

@@ -43,6 +43,17 @@ Texts Merged(TransactionMerger& merger) {
   return rows;
 }
 
+TEST(TransactionMerger, UnmergedChangesKeepTheirOrderAndAMovedRowItsOldKey) {
+  TestSpace space;
+  TransactionMerger merger({space, space}, false, false);
+  Must(Add(merger, kInsert, {}, {"1", "a", "x"}));
+  Must(Add(merger, kUpdate, {"1", "a", "x"}, {"1", "b", "?"}));
+  Must(Add(merger, kUpdate, {"1", "?", "?"}, {"2", "b", "?"}));
+  Must(Add(merger, kDelete, {"2", "?", "?"}, {}));
+  EXPECT_THAT(Merged(merger), ElementsAre("insert 1,a,x", "update 1,b,x", "update 2,b,? was 1,?,?",
+                                          "delete 2,NULL,NULL"));
+}
+
 TEST(TransactionMerger, KeepsTheFirstBeforeAndTheLastState) {
   TestSpace space;
   TransactionMerger merger({space, space}, true);

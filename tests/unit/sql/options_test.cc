@@ -76,7 +76,7 @@ TEST(Options, RefusesConflictsAndBadValues) {
       {"slot=s", "slot needs publication"},
       {"diff, diff", "given twice"},
       {"initial_scan, no_initial_scan", "given twice"},
-      {"compression=gzip", "file sinks only"},
+      {"compression=gzip", "webhook sinks only"},
       {"diff=false", "takes no value"},
       {"envelope", "needs a value"},
       {"resolved='soon'", "not a duration"},
@@ -87,6 +87,47 @@ TEST(Options, RefusesConflictsAndBadValues) {
   EXPECT_THAT(Said(Resolve("envelope=row", SinkClass::kStorage)), HasSubstr("would lose keys"));
   EXPECT_THAT(Said(Resolve("kafka_sink_config='{}'", SinkClass::kStdout)),
               HasSubstr("Kafka sinks only"));
+}
+
+TEST(Options, RefusesAFormatThatMakesNoSenseForItsSink) {
+  using enum SinkClass;
+  const std::string avro = "format=avro, confluent_schema_registry='http://r'";
+  const std::vector<std::tuple<std::string, SinkClass, std::string>> cases{
+      {"format=avro", kKafka, "need a schema registry"},
+      {avro, kStdout, "Avro is binary"},
+      {avro, kStorage, "holds its own schema"},
+      {avro + ", envelope=row", kKafka, "envelope=row cannot"},
+      {avro + ", envelope=debezium", kKafka, "envelope=debezium cannot"},
+      {avro + ", key_in_value", kKafka, "key_in_value cannot"},
+      {avro + ", envelope=enriched, enriched_properties=schema", kKafka, "=schema cannot"},
+      {"avro_schema_prefix=p", kKafka, "other than avro"},
+      {"format=csv", kStorage, "scans alone"},
+      {"format=csv, initial_scan_only, resolved", kStorage, "resolved cannot"},
+      {"format=csv, initial_scan_only, updated", kStorage, "updated cannot"},
+      {"envelope=enriched", kStorage, "files do not take"},
+      {"envelope=enriched, updated", kKafka, "enriched_properties='source'"},
+      {"envelope=enriched, enriched_properties=sauce", kKafka, "no property 'sauce'"},
+      {"enriched_properties=source", kKafka, "other than enriched"},
+      {"envelope=debezium, full_table_name", kKafka, "full_table_name cannot"},
+      {"envelope=key_only", kWebhook, "would lose keys"},
+      {"partition_alg=murmur2", kSqlLog, "Kafka sinks only"},
+      {"webhook_auth_header=x", kKafka, "webhook sinks only"},
+      {"updated", kMirror, "with a mirror"}};
+  for (const auto& [with, sink, said] : cases) {
+    EXPECT_THAT(Said(Resolve(with, sink)), HasSubstr(said)) << with;
+  }
+}
+
+TEST(Options, ARedactedStatementHasNoSecretsAndStillResolves) {
+  const CreateChangefeed shown =
+      Must(ParseCreateChangefeed(
+               "CREATE CHANGEFEED FOR t WITH webhook_auth_header='s3cret', extra_headers='s3cret', "
+               "dead_letter='postgres://u:s3cret@h/d?mode=log', "
+               "confluent_schema_registry='u:s3cret@h'"))
+          .Redacted();
+  EXPECT_THAT(shown.ToString(), Not(HasSubstr("s3cret")));
+  EXPECT_THAT(shown.ToString(), HasSubstr("u:redacted@h/d?mode=log"));
+  EXPECT_TRUE(ParseCreateChangefeed(shown.ToString()));
 }
 
 TEST(Options, AClusterOnlyOptionIsAcceptedWithANotice) {

@@ -84,6 +84,9 @@ class FakeSink final : public Sink {
   }
   void SetLowerBound(Timestamp bound) override { lower_bound = bound; }
 
+  CheckpointKeeper* keeper() override { return its_keeper; }
+
+  CheckpointKeeper* its_keeper = nullptr;
   Timestamp lower_bound;
   std::string resolved_message;
 

@@ -79,6 +79,8 @@ std::string RedactUri(std::string_view uri) {
   if (const size_t colon = redacted.find(':', start);
       at != std::string::npos && colon < at && colon < redacted.find('/', start)) {
     redacted.replace(colon + 1, at - colon - 1, "redacted");
+  } else if (at < redacted.find('/', start) && redacted.find("http") < start) {
+    redacted.replace(start, at - start, "redacted");  // A user alone is a token.
   }
   char separator = '?';
   for (const std::string_view pair : Split(uri.substr(std::min(query + 1, uri.size())), '&')) {

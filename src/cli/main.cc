@@ -22,7 +22,8 @@ constexpr const char* kRunExamples = R"(Examples:
   tidemark run postgres://localhost/shop --state /var/lib/tidemark/orders \
     "CREATE CHANGEFEED FOR orders INTO 'file:///srv/feed' WITH compression=zstd, resolved"
 
-Sinks: kafka://host:port, file:///dir, null://, or stdout without INTO.
+Sinks: kafka://host:port, file:///dir, s3://bucket/dir, webhook-https://host/path,
+postgres://host/database, null://, or stdout without INTO.
 
 )";
 

@@ -36,8 +36,10 @@ Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& 
     for (const TableVersion& table : tables)
       TM_TRY(FindHeadersColumn(table, options.headers_column));
   }
-  if (options.format == Format::kCsv && options.sink == SinkClass::kStdout && tables.size() > 1) {
-    return Error{"a CSV record does not name its table, so stdout would mix them",
+  if (options.format == Format::kCsv &&
+      (options.sink == SinkClass::kStdout || options.sink == SinkClass::kWebhook) &&
+      tables.size() > 1) {
+    return Error{"a CSV record does not name its table, so this sink would mix them",
                  "give each table its own feed, or send this one to files"};
   }
   auto registry = SchemaRegistry::Open(options.schema_registry, stop);

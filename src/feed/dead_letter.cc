@@ -16,9 +16,13 @@ class DeadLetterSink final : public Sink {
  public:
   Status Open(const SinkChoice& sink, const SinkChoice& dead_letters, SinkContext context,
               const std::stop_token& stop) {
-    encoder_ = MakeJsonEncoder({.updated = true, .diff = context.options.wants_before()});
+    // A mirror's update has the old key, if that has changed.
+    const Options& options = context.options;
+    encoder_ = MakeJsonEncoder(
+        {.updated = true, .diff = options.wants_before() || options.sink == SinkClass::kMirror});
     SinkContext plain = context;
     TM_ASSIGN(plain.options, ResolveOptions({}, dead_letters.sink_class));
+    plain.set_aside = [](const Refusal& refusal, const auto& /*stop*/) { return refusal.reason; };
     TM_ASSIGN(letters_, dead_letters.open(dead_letters.uri, plain, stop).map_error(AtDeadLetters));
     context.set_aside = std::bind_front(&DeadLetterSink::SetAside, this);
     TM_ASSIGN(sink_, sink.open(sink.uri, context, stop));

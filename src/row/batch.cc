@@ -16,9 +16,10 @@ struct Header {
   int64_t wall_nanos;
   int32_t logical;
   Operation operation;
-  bool has_other_key;
-  bool has_written;
-  bool has_place;
+  bool has_other_key : 1;
+  bool has_written : 1;
+  bool has_place : 1;
+  bool awaits_scan : 1;
 };
 
 constexpr uint32_t kNullMark = UINT32_MAX;
@@ -62,7 +63,8 @@ void AppendPacked(const Row& row, Bytes& out) {
                       row.operation,
                       !row.other_key.empty(),
                       written_size != 0,
-                      place_size != 0};
+                      place_size != 0,
+                      row.awaits_scan};
   char* next = out.Room(header.size);
   std::memcpy(next, &header, sizeof header);
   next = Pack(row.other_key, Pack(row.before, Pack(row.cells, next + sizeof header)));
@@ -114,7 +116,8 @@ const Row& RowReader::Unpack(std::string_view packed) {
           .cells = cells.first(width),
           .before_table = header.before_table,
           .before = cells.subspan(width, before_width),
-          .other_key = cells.subspan(width + before_width)};
+          .other_key = cells.subspan(width + before_width),
+          .awaits_scan = header.awaits_scan};
   if (header.has_written) std::memcpy(&row_.written, in, sizeof row_.written);
   if (header.has_place) {
     std::memcpy(&row_.place, packed.data() + packed.size() - sizeof row_.place, sizeof row_.place);

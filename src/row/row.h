@@ -52,6 +52,7 @@ struct Row {
   // becomes each have the other's key, in key order.
   LogPlace place;
   std::span<const Cell> other_key;
+  bool awaits_scan = false;  // Its table does, so a consumer may lack the row that it changes.
 };
 
 // The row's key, for an error: "[7, oslo]".

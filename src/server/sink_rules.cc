@@ -70,12 +70,14 @@ Status ConfineSql(Uri& uri) {
     return SqlError(sqlstate::kNoPrivilege, fmt::format("{} would use the server's files", name),
                     "remove it, and give the password in the URI");
   }
-  // Or libpq would send the server's PGPASSWORD, which is for its source, to any host.
+  // Or libpq would send the server's PGPASSWORD or .pgpass, which are for its source, to any host.
   const size_t at = uri.authority.rfind('@');
   const bool has_password = at != std::string::npos && uri.authority.find(':') < at - 1 && at > 0;
   if (!has_password && !uri.Find("password")) {
     uri.text += uri.text.find('?') == std::string::npos ? "?password=" : "&password=";
   }
+  uri.text += uri.text.find('?') == std::string::npos ? '?' : '&';
+  uri.text += "passfile=/nonexistent";
   return {};
 }
 

@@ -145,7 +145,13 @@ class Parser {
     OptionSetting setting{.name = name.text};
     if (Take("=")) {
       if (Peek().kind == Kind::kSymbol || Peek().kind == Kind::kEnd) return Unexpected("a value");
+      const bool is_quoted = Peek().kind == Kind::kString;
       setting.value = Advance().text;
+      // Any other error would show the statement around it.
+      if (!is_quoted && RedactOption(setting).value != setting.value) {
+        return Error{fmt::format("the value of {} is not in quotes", name.text),
+                     "write it between single quotes"};
+      }
     }
     TM_TRY(Locate(CheckOption(setting), name));
     return setting;

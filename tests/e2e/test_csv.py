@@ -14,9 +14,9 @@ AWKWARD = r"""
 
 
 def load(db, data):
-    with db.connect() as connection:
-        with connection.cursor().copy("COPY t FROM STDIN (FORMAT csv, NULL 'NULL')") as copy:
-            copy.write(data)
+    statement = "COPY t FROM STDIN (FORMAT csv, NULL 'NULL')"
+    with db.connect() as connection, connection.cursor().copy(statement) as copy:
+        copy.write(data)
 
 
 def test_every_type_through_files(db, target, tidemark):

@@ -36,7 +36,8 @@ def test_headers(serve, kafka, tidemark):
     server = serve()
     server.db.sql(
         "CREATE TABLE t(k int PRIMARY KEY, meta jsonb, s text)",
-        r"""INSERT INTO t VALUES (1, '{"a": "x, \"y\"}", "b": [1, {"c": 2}], "c": null, "": ""}')""",
+        "INSERT INTO t VALUES "
+        r"""(1, '{"a": "x, \"y\"}", "b": [1, {"c": 2}], "c": null, "": ""}')""",
         "INSERT INTO t VALUES (2, NULL), (3, '7')",
     )
     output, letters = KafkaOutput(kafka, "t"), FileOutput(server.files / "letters")
@@ -62,7 +63,7 @@ def test_a_headers_column_must_be_jsonb(db15, kafka, tidemark):
     assert "orders has no jsonb column named item" in refused.log
 
 
-@pytest.mark.parametrize("how", ["plain", "compressed", "avro"])
+@pytest.mark.parametrize("how", ["plain", "compressed", "avro", "producer"])
 def test_a_message_above_the_topics_limit_is_a_dead_letter(db15, kafka, tidemark, request, how):
     db15.sql("CREATE TABLE t(k int PRIMARY KEY, s text)")
     output, letters = KafkaOutput(kafka, "t"), KafkaOutput(kafka, "t")
@@ -71,7 +72,9 @@ def test_a_message_above_the_topics_limit_is_a_dead_letter(db15, kafka, tidemark
         registry = request.getfixturevalue("registry")
         output = AvroKafkaOutput(kafka, registry, "t")
         options = f"{output.options}, confluent_schema_registry='{registry.url}'"
-    create_topic(output, **{"max.message.bytes": "50000"})
+    if how == "producer":
+        output.uri += "&kafka.message.max.bytes=50000"
+    create_topic(output, **{"max.message.bytes": "9000000" if how == "producer" else "50000"})
     create_topic(letters, **{"max.message.bytes": "5000000"})
     options += f", resolved='50ms', dead_letter='{letters.uri}'"
     feed = tidemark.start(*command(db15, "t", output.uri, options)).started()

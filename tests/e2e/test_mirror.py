@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Database
+from jobs import refusal
 from mirrors import Mirror, assert_equal
 from outputs import FileOutput
 from samples import table_of_samples
@@ -30,7 +31,8 @@ def test_every_type_arrives_equal_by_scan_and_by_stream(db, target, tidemark):
     mirror.catch_up()
     target.sql(f"ALTER DATABASE {target.name} RESET ALL")
     assert_equal(db, target, "t")
-    types = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 't'::regclass ORDER BY attnum"
+    types = """SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+        WHERE attrelid = 't'::regclass ORDER BY attnum"""
     assert target.sql(types) == db.sql(types)
 
 
@@ -132,7 +134,8 @@ def test_a_new_column_stops_the_feed_until_the_target_has_it(mirror):
 
 @pytest.mark.parametrize("stage", ["scan", "stream"])
 def test_a_row_that_the_target_refuses(mirror, tidemark, stage):
-    fill = "INSERT INTO t SELECT n, repeat('x', CASE n WHEN 701 THEN 9 ELSE 1 END) FROM generate_series(1, 900) n"
+    fill = """INSERT INTO t SELECT n, repeat('x', CASE n WHEN 701 THEN 9 ELSE 1 END)
+        FROM generate_series(1, 900) n"""
     mirror.source.sql("CREATE TABLE t(k int PRIMARY KEY, s text)", *([fill] * (stage == "scan")))
     mirror.target.sql("CREATE TABLE t(k int PRIMARY KEY, s varchar(5))")
     mirror.start("t")
@@ -161,6 +164,7 @@ def test_targets_that_would_lose_or_loop_are_refused(mirror, tidemark):
         ("", target.uri + "?mode=copy", "resolved", "has no mode 'copy'"),
         ("", target.uri + "?sslmod=hunter2", "resolved", "not a valid PostgreSQL URI"),
         ("", as_role.replace("hunter2", "hunter22"), "resolved", "password authentication failed"),
+        ("", as_role.replace("hunter2", "1?hunter2=x"), "resolved", "not a valid PostgreSQL URI"),
         ("k int PRIMARY KEY", target.uri, "resolved", 'has no column "s"'),
         ("k int, s text", target.uri, "resolved", "ADD PRIMARY KEY"),
         ("k int PRIMARY KEY REFERENCES t, s text", as_role, "resolved", "session_replication_role"),
@@ -194,3 +198,85 @@ def test_a_table_can_be_added_in_a_server(serve, target, tidemark):
     server.sql("PAUSE JOB 1", "ALTER CHANGEFEED 1 ADD u WITH initial_scan='yes'", "RESUME JOB 1")
     mirror.do("INSERT INTO u VALUES (3, 'c')")
     assert target.sql("SELECT k FROM u ORDER BY k") == [(1,), (2,), (3,)]
+
+
+def test_a_table_that_has_gone_is_not_made_again_empty(mirror):
+    mirror.source.sql(TABLE)
+    mirror.start("t").catch_up().feed.stop()
+    mirror.target.sql("DROP TABLE t")
+    assert "is gone" in mirror.refusal("t")
+
+
+def test_heirs_keep_their_rows_and_partitions_get_theirs(mirror):
+    heir = "CREATE TABLE heir(PRIMARY KEY (k)) INHERITS (t)"
+    mirror.source.sql(TABLE, heir, "INSERT INTO heir TABLE t")
+    mirror.target.sql(
+        "CREATE TABLE t(k int PRIMARY KEY, s text)",
+        heir,
+        "CREATE TABLE u(k int PRIMARY KEY) PARTITION BY HASH (k)",
+        "CREATE TABLE u_0 PARTITION OF u FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+    )
+    mirror.source.sql("CREATE TABLE u(k int PRIMARY KEY); INSERT INTO u VALUES (1), (2)")
+    mirror.start("t, heir, u").do(
+        "DELETE FROM ONLY t WHERE k = 1; UPDATE ONLY t SET k = 5",
+        "DELETE FROM u WHERE k = 1; UPDATE u SET k = 5",
+    )
+    assert_equal(mirror.source, mirror.target, "ONLY t", "heir", "u")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value"),
+    [
+        ("numeric(10,2)", "numeric(12,4)", "1.2345"),
+        ("date", "timestamp without time zone", "2020-01-01 12:34:56"),
+        ("real[]", "double precision[]", "{1.23456789012}"),
+        ("time(0)", "time without time zone", "01:02:03.4"),
+    ],
+)
+def test_a_widened_column_is_never_rounded(mirror, old, new, value):
+    mirror.source.sql(f"CREATE TABLE t(k int PRIMARY KEY, v {old})")
+    mirror.start("t").catch_up()
+    widen = f'ALTER TABLE "public"."t" ALTER "v" TYPE {new};'
+    mirror.source.sql(f"INSERT INTO t VALUES (1); {widen} INSERT INTO t VALUES (2, '{value}')")
+    assert mirror.feed.wait() == 1
+    assert widen in mirror.feed.log
+    mirror.target.sql(widen)
+    mirror.start("t").catch_up()
+    assert_equal(mirror.source, mirror.target, "t")
+
+
+def test_keys_of_the_users_own_types(mirror):
+    schema = f"""{TYPES}; CREATE DOMAIN temper AS mood; CREATE TYPE pair AS (a int, b text);
+        CREATE TABLE t(k pair PRIMARY KEY); CREATE TABLE u(m temper, k int, PRIMARY KEY (m, k))"""
+    mirror.target.sql(schema)
+    mirror.source.sql(schema, "INSERT INTO t SELECT (n, 'x')::pair FROM generate_series(1, 9) n")
+    mirror.start("t, u").do(
+        "INSERT INTO u SELECT 'fine', generate_series(1, 9)",
+        "DELETE FROM t WHERE (k).a > 2; UPDATE t SET k.b = 'y'",
+        "DELETE FROM u WHERE k > 2; UPDATE u SET k = -k",
+    )
+    assert_equal(mirror.source, mirror.target, "t", "u")
+
+
+def test_no_update_vanishes_and_no_old_key_lingers(mirror, tidemark):
+    schema = "CREATE TABLE t(k int PRIMARY KEY, n int {}, body text)"
+    mirror.source.sql(
+        schema.format(""),
+        "ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
+        "INSERT INTO t VALUES (1, 0, repeat('w', 9000))",
+    )
+    mirror.target.sql(schema.format("CHECK (n < 9)"))
+    letters = FileOutput(tidemark.files)
+    mirror.start("t", f"no_initial_scan, resolved='20ms', dead_letter='{letters.uri}'").do(
+        "UPDATE t SET n = 1", "INSERT INTO t VALUES (3, 0)", "UPDATE t SET k = 4, n = 9 WHERE k = 3"
+    )
+    lacking, moved = letters.values()
+    assert "lacks the row" in lacking["reason"]
+    assert (moved["key"], moved["value"]["before"]) == ([4], {"k": 3})
+    assert mirror.target.sql("TABLE t") == []
+
+
+def test_a_mirror_of_the_store_takes_no_second_unique_index(store, target):
+    store.sql(TABLE)
+    target.sql("CREATE TABLE t(k int PRIMARY KEY, s text UNIQUE)")
+    assert "second unique index" in refusal(store, f"CREATE CHANGEFEED FOR t INTO '{target.uri}'")

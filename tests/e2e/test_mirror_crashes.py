@@ -128,8 +128,8 @@ def test_a_resumed_scan_brings_large_values_of_rows_that_moved(db15, target, tid
     db15.sql(
         "CREATE TABLE t(k int PRIMARY KEY, n int, pad text, body text)",
         "ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
-        "INSERT INTO t SELECT k, 0, repeat('p', 500), repeat('b', CASE k % 100 WHEN 0 THEN 9000 END)"
-        " FROM generate_series(1, 30000) k",
+        "INSERT INTO t SELECT k, 0, repeat('p', 500), "
+        "repeat('b', CASE k % 100 WHEN 0 THEN 9000 END) FROM generate_series(1, 30000) k",
     )
     mirror = Mirror(db15, target, tidemark)
     with Proxy(db15.server.port) as proxy:

@@ -47,7 +47,7 @@ def test_a_typo_is_pointed_at(db15, tidemark):
         (TABLE, "t INTO 'file:///dev/null/feed'", "cannot create the directory"),
         (TABLE, "t INTO 'file://relative/feed'", "three slashes"),
         (TABLE, "t INTO 'file:///feed?filesize=1MB'", "did you mean file_size?"),
-        (TABLE, "t INTO 'null://' WITH compression=gzip", "file sinks only"),
+        (TABLE, "t INTO 'null://' WITH compression=gzip", "webhook sinks only"),
     ],
 )
 def test_a_feed_that_cannot_work(db, tidemark, setup, rest, message):

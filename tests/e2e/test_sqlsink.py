@@ -67,9 +67,11 @@ def test_a_message_that_the_table_refuses_is_set_aside(db15, target, tidemark):
     assert [letter["key"] for letter in letters.values()] == [[8]]
 
 
-def test_a_server_keeps_its_password_and_files_from_a_sink(own_store, target):
+def test_a_server_keeps_its_password_and_files_from_a_sink(own_store, target, tmp_path):
     role, uri = target.add_role("")
-    store = own_store(env={"PGPASSWORD": "secret"})
+    (tmp_path / "passwords").write_text("*:*:*:*:secret\n")
+    (tmp_path / "passwords").chmod(0o600)
+    store = own_store(env={"PGPASSWORD": "secret", "PGPASSFILE": str(tmp_path / "passwords")})
     store.sql(TABLE)
     statement = "CREATE CHANGEFEED FOR t INTO '{}'"
     assert "no password" in refusal(store, statement.format(uri.replace(":secret", "")))

@@ -190,6 +190,7 @@ def test_mistakes_are_refused_at_creation(db15, tidemark, output):
             (url, "webhook_auth_header='hunter2\r\nHost: x'", "on one line"),
             (url, """extra_headers='{"a": "hunter2", "b": 1}'""", "object of strings"),
             (url, """extra_headers='{"content-type": "hunter2"}'""", "is set already"),
+            (url, "webhook_auth_header=Bearer hunter2", "not in quotes"),
             (url, "format=avro", "Avro is binary"),
             (url, "envelope=row", "would lose keys"),
             (url, f"dead_letter='webhook-{url}'", "the feed's own sink"),

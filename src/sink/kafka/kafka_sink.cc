@@ -32,7 +32,8 @@ struct Record {
 Error TooLarge(std::string_view topic, std::string_view key, size_t bytes) {
   return {fmt::format("the message for key {} has {} bytes, more than the Kafka topic {} takes",
                       key, bytes, topic),
-          "raise the topic's max.message.bytes", Retry::kAfterRemedy, ErrorKind::kUnfitRow};
+          "raise the topic's max.message.bytes, and any kafka. limit that you have set",
+          Retry::kAfterRemedy, ErrorKind::kUnfitRow};
 }
 
 Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::string_view key,
@@ -87,9 +88,15 @@ class KafkaSink final : public Sink {
     }
     properties["batch.size"] = std::to_string(batch_bytes);
     properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
+    const size_t producer_bytes_max = std::min(
+        ParseNumber<size_t>(properties["message.max.bytes"]).value_or(SIZE_MAX),
+        ParseNumber<uint32_t>(properties["queue.buffering.max.kbytes"]).value_or(UINT32_MAX) *
+            kKiB);
     for (const std::string& topic : run.topics) {
       const std::string name = config_.TopicFor(topic);
-      topics_.emplace(name, Topic{name, config_.PlainTopicFor(topic), found.at(name)});
+      TopicInfo info = found.at(name);
+      info.batch_bytes_max = std::min(info.batch_bytes_max, producer_bytes_max);
+      topics_.emplace(name, Topic{name, config_.PlainTopicFor(topic), info});
     }
     return Connect(stop);
   }

@@ -30,7 +30,7 @@ size_t HashOfKey(const Row& row) {
 
 Result<Applier::Target*> Applier::TargetFor(const TableVersion* version) {
   if (const auto found = targets_.find(version); found != targets_.end()) return &found->second;
-  TM_ASSIGN(Table table, Table::Read(connection_, *version, triggers_are_off_));
+  TM_ASSIGN(Table table, Table::Read(connection_, *version, conditions_));
   return &targets_.emplace(version, Target{std::move(table)}).first->second;
 }
 
@@ -108,6 +108,9 @@ Status Applier::RollBack(Error error) {
   for (auto& [version, target] : targets_) target.prepared.clear();
   prepared_count_ = 0;
   error.kind = ErrorKind::kUnfitRow;
+  if (error.cause.find(kRowIsMissing) != std::string::npos) {
+    error.cause = "it lacks the row, and the update leaves out a large value";
+  }
   return error;
 }
 
@@ -149,7 +152,9 @@ Status Applier::SendUpdate(Target& target, const Row& row) {
   }
   shape_.assign(row.cells.size(), is_whole ? '+' : '-');
   for (const size_t position : set) shape_[position] = is_whole ? 'S' : 's';
-  TM_TRY(Send(target, target.offsets, [&] { return target.table.Update(set, is_whole); }));
+  if (row.awaits_scan) shape_ += '?';
+  TM_TRY(Send(target, target.offsets,
+              [&] { return target.table.Update(set, is_whole, row.awaits_scan); }));
   return SendGathered(target);  // There are none, so it only forgets the parameters.
 }
 

@@ -19,8 +19,8 @@ class Applier {
  public:
   using PackedRows = std::span<const std::string_view>;
 
-  Applier(pg::Connection& connection, bool triggers_are_off)
-      : connection_(connection), triggers_are_off_(triggers_are_off) {}
+  Applier(pg::Connection& connection, Conditions conditions)
+      : connection_(connection), conditions_(conditions) {}
 
   // How many of the first `rows` Apply should get together.
   Result<size_t> CountRun(PackedRows rows);
@@ -66,7 +66,7 @@ class Applier {
   Status RollBack(Error error);
 
   pg::Connection& connection_;
-  const bool triggers_are_off_;
+  const Conditions conditions_;
   std::map<const TableVersion*, Target> targets_;
   size_t prepared_count_ = 0;
   RowReader reader_;

@@ -19,15 +19,15 @@ constexpr const char* kPlanSettings =
 
 constexpr const char* kCreateCheckpoints = R"(
     CREATE TABLE tidemark_mirror (
-      feed_id text PRIMARY KEY, owner text NOT NULL, resolved numeric, checkpoint text))";
+      feed_id text PRIMARY KEY, owner text NOT NULL, resolved numeric, tables text[], checkpoint text))";
 
 class MirrorSink final : public Sink, public CheckpointKeeper {
  public:
-  MirrorSink(pg::Connection connection, bool triggers_are_off, SinkContext context)
+  MirrorSink(pg::Connection connection, Conditions conditions, SinkContext context)
       : connection_(std::move(connection)),
-        triggers_are_off_(triggers_are_off),
+        conditions_(conditions),
         context_(std::move(context)),
-        applier_(connection_, triggers_are_off) {}
+        applier_(connection_, conditions) {}
 
   // Its checkpoint tells the target from any other, wherever that has moved.
   std::string Destination() const override { return "a mirror"; }
@@ -64,13 +64,18 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       ++savepoints_;
       return applier_.Apply(run).map_error(target::AtTarget);
     };
-    const auto refuse = [&](std::string_view packed, Error reason) {
+    const auto refuse = [&](std::string_view packed, Error reason) -> Status {
       RowReader reader;
       const Row& row = reader.Unpack(packed);
       reason.remedy = "make the target take it";
       const std::string what =
           fmt::format("cannot apply key {} of {}", KeyLabel(row), row.table->topic);
-      return context_.Refuse({packed, CellBytes(row), reason.In(what)}, stop);
+      TM_TRY(context_.Refuse({packed, CellBytes(row), reason.In(what)}, stop));
+      if (row.operation != Operation::kUpdate || row.before_table == nullptr) return {};
+      // No later change would remove the row under its old key.
+      RowBatch old;
+      old.Append({.operation = Operation::kDelete, .table = row.table, .cells = row.before});
+      return apply(std::array{old.packed()});
     };
     for (Applier::PackedRows rest = rows_; !rest.empty();) {
       TM_ASSIGN(const size_t count, applier_.CountRun(rest).map_error(target::AtTarget));
@@ -123,20 +128,35 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     TM_TRY(connection_.Execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('tidemark_mirror'))"));
     TM_ASSIGN(const pg::Rows found, connection_.Query("SELECT to_regclass('tidemark_mirror')"));
     if (found.IsNull(0, 0)) TM_TRY(connection_.Execute(kCreateCheckpoints));
-    TM_ASSIGN(const pg::Rows added,
-              connection_.Query("INSERT INTO tidemark_mirror (feed_id, owner) VALUES ($1, $2) "
-                                "ON CONFLICT DO NOTHING RETURNING 1",
+    TM_ASSIGN(const pg::Rows own,
+              connection_.Query("INSERT INTO tidemark_mirror AS m (feed_id, owner) VALUES ($1, $2) "
+                                "ON CONFLICT (feed_id) DO UPDATE SET owner = m.owner "
+                                "RETURNING CASE WHEN checkpoint IS NOT NULL THEN tables END",
                                 {feed_id_, owner_}));
+    const std::vector<std::string> known = own.List(0, 0);
+    std::vector<std::string> literals;
     for (const TableVersion& table : run.source.tables) {
-      TM_TRY(CreateIfMissing(connection_, table));
-      // Later, the target may be ahead of the checkpoint's shape.
-      if (added.size() > 0) TM_TRY(CheckNew(table));
+      TM_TRY(PrepareTable(table, std::ranges::count(known, SqlNameOf(table)) == 0));
+      literals.push_back(pg::QuoteText(SqlNameOf(table)));
     }
+    TM_TRY(connection_.Execute(
+        fmt::format("UPDATE tidemark_mirror SET tables = ARRAY[{}]::text[] WHERE feed_id = {}",
+                    Join(literals, ", "), pg::QuoteText(feed_id_))));
     return connection_.Execute("COMMIT");
   }
 
-  Status CheckNew(const TableVersion& table) {
-    TM_TRY(Table::Read(connection_, table, triggers_are_off_));
+  Status PrepareTable(const TableVersion& table, bool is_new) {
+    TM_ASSIGN(const pg::Rows found,
+              connection_.Query("SELECT to_regclass($1)", {SqlNameOf(table)}));
+    if (found.IsNull(0, 0) && !is_new) {
+      return Error{
+          fmt::format("{} is gone, with the rows that the feed had written", SqlNameOf(table)),
+          "restore it; or end the feed, and create it again"};
+    }
+    // Later, the target may be ahead of the checkpoint's shape.
+    if (!is_new) return {};
+    if (found.IsNull(0, 0)) TM_TRY(Create(connection_, table));
+    TM_TRY(Table::Read(connection_, table, conditions_));
     if (context_.options.initial_scan == InitialScan::kNo) return {};
     TM_ASSIGN(const pg::Rows some,
               connection_.Query(fmt::format("SELECT FROM {} LIMIT 1", SqlNameOf(table))));
@@ -154,7 +174,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   }
 
   pg::Connection connection_;
-  const bool triggers_are_off_;
+  const Conditions conditions_;
   const SinkContext context_;
   Applier applier_;
   const std::string owner_ = RandomHex(16);
@@ -179,8 +199,9 @@ Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& 
   TM_TRY(connection.Execute(mirror::kPlanSettings).map_error(target::AtTarget));
   const Status as_replica = connection.Execute("SET session_replication_role = replica");
   if (!as_replica && connection.sqlstate() != "42501") return target::AtTarget(as_replica.error());
-  return std::make_unique<mirror::MirrorSink>(std::move(connection), as_replica.has_value(),
-                                              context);
+  const mirror::Conditions conditions{as_replica.has_value(),
+                                      context.options.source == SourceClass::kPostgres};
+  return std::make_unique<mirror::MirrorSink>(std::move(connection), conditions, context);
 }
 
 }  // namespace tidemark

@@ -9,17 +9,26 @@
 
 namespace tidemark::mirror {
 
+// What a target's table has to allow for.
+struct Conditions {
+  bool triggers_are_off = false;
+  bool keys_are_in_order = false;  // Changes to different keys come in the source's order.
+};
+
+// In the error of an update that needs the target's row, and finds none.
+inline constexpr std::string_view kRowIsMissing = "tidemark: no such row";
+
 std::string SqlNameOf(const TableVersion& table);
 
-// Creates the table, with its columns and its key, and its schema, unless they are there.
-Status CreateIfMissing(pg::Connection& connection, const TableVersion& table);
+// Creates the table with its columns and its key, and its schema if that is missing.
+Status Create(pg::Connection& connection, const TableVersion& table);
 
 // The statements that apply one table version's rows to the target's table of the same name.
 class Table {
  public:
   // Refuses a target that cannot take the rows.
   static Result<Table> Read(pg::Connection& connection, const TableVersion& version,
-                            bool triggers_are_off);
+                            Conditions conditions);
 
   // The positions of the columns that are written. The target computes its generated ones.
   const std::vector<size_t>& written() const { return written_; }
@@ -34,18 +43,24 @@ class Table {
   std::string Delete(size_t rows) const;
   // For a row that has moved, or lacks cells. Its parameters are the old key, the cells that it
   // sets, and for a whole row, which is inserted if the target lacks it, the written cells.
-  std::string Update(const std::vector<size_t>& set, bool is_whole) const;
+  // Another is an error then, unless a scan is yet to bring it.
+  std::string Update(const std::vector<size_t>& set, bool is_whole, bool awaits_scan) const;
   // The cells that such an update sets.
   std::vector<size_t> SetBy(const Row& row) const;
 
  private:
   std::string Names(std::span<const size_t> positions) const;
   std::string Conflict() const;
+  // Matches `rows` keys, which are the first parameters.
+  std::string Where(size_t rows) const;
+  Status ReadColumns(pg::Connection& connection);
   bool IsInKey(size_t position) const;
 
   const TableVersion* version_ = nullptr;
   std::string name_;
+  std::string only_;  // Inheriting tables have rows of their own, and partitions do not.
   std::vector<std::string> columns_;  // Quoted.
+  std::vector<std::string> casts_;    // For those that cannot be compared with a bare parameter.
   std::vector<size_t> written_;
   bool is_observed_ = false;
 };

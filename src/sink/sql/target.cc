@@ -29,10 +29,14 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
   const std::string text =
       "postgres" +
       uri.TextWithout(std::array<std::string_view, 1>{"mode"}).substr(uri.scheme.size());
-  if (!pg::CheckSourceSyntax(text)) {
+  // libpq reads a password up to its @, and everything else here up to the first question mark.
+  const std::string_view authority =
+      std::string_view(text).substr(0, text.find('/', text.find("//") + 2));
+  const bool is_ambiguous = authority.find('@', authority.find('?')) != std::string_view::npos;
+  if (is_ambiguous || !pg::CheckSourceSyntax(text)) {
     return Error{"the sink is not a valid PostgreSQL URI",
                  "write postgres://user:password@host:5432/database, with mode and libpq's "
-                 "parameters; in the password, write @ as %40, / as %2F and % as %25"};
+                 "parameters; in the password, write @ as %40, / as %2F, ? as %3F and % as %25"};
   }
   auto connection = pg::Connection::Open(text, pg::Connection::Mode::kEither, stop);
   if (!connection) {
@@ -74,7 +78,8 @@ Status CheckNotWatched(pg::Connection& connection, const SourceSchema& source,
 
 bool BlamesRow(const pg::Connection& connection) {
   const std::string_view code = connection.sqlstate();
-  return code.starts_with("22") || code.starts_with("23") || code.starts_with("54");
+  return code.starts_with("22") || code.starts_with("23") || code.starts_with("54") ||
+         code == "428C9";  // An identity column.
 }
 
 }  // namespace tidemark::target

@@ -123,7 +123,8 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
                       .before = change.old_is_full || change.old_cells.empty()
                                     ? Arrange(change.old_cells, *binding, old_cells_)
                                     : KeyAlone(change.old_cells, *binding, old_cells_),
-                      .place = place});
+                      .place = place,
+                      .awaits_scan = binding->awaits_scan});
 }
 
 Status ChangeReader::OnTruncate(const Truncate& truncate) const {

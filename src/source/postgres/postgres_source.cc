@@ -53,7 +53,7 @@ class PostgresSource final : public Source {
                                  catalog_->server_version() % 10000);
     TypeCatalog types(*catalog_);
     for (const WatchedTable& table : described_.tables) {
-      TM_ASSIGN(schema.tables.emplace_back(), types.VersionOf(table));
+      TM_ASSIGN(schema.tables.emplace_back(), VersionOf(table, types));
     }
     return schema;
   }

@@ -42,6 +42,15 @@ bool IsKeyOf(const std::vector<std::string>& key, const Relation& relation) {
 
 }  // namespace
 
+Result<TableVersion> VersionOf(const WatchedTable& table, TypeCatalog& types) {
+  TableVersion version = table.shape;
+  version.path = {table.path.at(0), table.path.at(1), table.path.at(2)};
+  for (Column& column : version.columns) {
+    TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
+  }
+  return version;
+}
+
 bool SetKey(TableVersion& shape, const std::vector<std::string>& key) {
   shape.key.clear();
   for (const std::string& name : key) {
@@ -112,7 +121,7 @@ Result<const TableVersion*> TableSet::Adopt(Oid root, std::vector<Column> column
     types_.Forget();
   }
   if (latest == nullptr) {
-    TM_ASSIGN(TableVersion version, types_.VersionOf(Table(root)));
+    TM_ASSIGN(TableVersion version, VersionOf(Table(root), types_));
     latest = &versions_.emplace_back(std::move(version));
   }
   return latest;
@@ -151,6 +160,7 @@ Result<Binding> TableSet::Bind(const WatchedTable& table, const Relation& relati
     binding.places.push_back(sent.FindColumn(column.name).value_or(0));
   }
   if (std::ranges::is_sorted(binding.places)) binding.places.clear();
+  binding.awaits_scan = std::ranges::any_of(table.leaves, &WatchedLeaf::needs_scan);
   return binding;
 }
 
@@ -166,7 +176,7 @@ void TableSet::Clear(bool WatchedLeaf::* flag, const std::vector<Oid>& leaves) {
   for (WatchedTable& table : catalog_.tables) {
     for (WatchedLeaf& leaf : table.leaves) leaf.*flag &= !chosen.contains(leaf.oid);
   }
-  for (const Oid leaf : leaves) bindings_.erase(leaf);
+  bindings_.clear();
   changed_ = true;
 }
 

@@ -6,9 +6,9 @@
 #include <map>
 #include <vector>
 
+#include "pg/types.h"
 #include "source/postgres/pgoutput.h"
 #include "source/postgres/state.h"
-#include "source/postgres/types.h"
 
 namespace tidemark::pg {
 
@@ -17,6 +17,7 @@ struct Binding {
   const TableVersion* table = nullptr;  // Null if the feed does not watch the relation.
   // For each of the table's columns, its place in a tuple. Empty if the two orders are the same.
   std::vector<size_t> places;
+  bool awaits_scan = false;
 };
 
 // The feed's tables and their versions. Versions come from Relation messages and from scans, never
@@ -68,6 +69,9 @@ class TableSet {
   std::map<Oid, Relation> relations_;
   absl::flat_hash_map<Oid, Binding> bindings_;
 };
+
+// The table's latest version, with its types and its path.
+Result<TableVersion> VersionOf(const WatchedTable& table, TypeCatalog& types);
 
 // Sets `shape.key` from the key columns' names. False if one is missing.
 bool SetKey(TableVersion& shape, const std::vector<std::string>& key);

@@ -4,7 +4,6 @@
 
 #include "pg/connection.h"
 #include "row/type.h"
-#include "source/postgres/state.h"
 
 namespace tidemark::pg {
 
@@ -15,8 +14,7 @@ class TypeCatalog {
   explicit TypeCatalog(Connection& connection) : connection_(connection) {}
 
   Result<Type> Get(Oid oid, int32_t modifier, int depth = 0);
-  // The table's latest version, with its types and its path.
-  Result<TableVersion> VersionOf(const WatchedTable& table);
+
   // All that users can alter.
   void Forget();
 

@@ -1,4 +1,4 @@
-#include "source/postgres/types.h"
+#include "pg/types.h"
 
 #include <optional>
 
@@ -30,15 +30,6 @@ Result<Type> TypeCatalog::Get(Oid oid, int32_t modifier, int depth) {
   if (const auto found = known_.find({oid, modifier}); found != known_.end()) return found->second;
   TM_ASSIGN(Type type, Read(oid, modifier, depth));
   return known_[{oid, modifier}] = std::move(type);
-}
-
-Result<TableVersion> TypeCatalog::VersionOf(const WatchedTable& table) {
-  TableVersion version = table.shape;
-  version.path = {table.path.at(0), table.path.at(1), table.path.at(2)};
-  for (Column& column : version.columns) {
-    TM_ASSIGN(column.type, Get(column.type_oid, column.type_modifier));
-  }
-  return version;
 }
 
 void TypeCatalog::Forget() {

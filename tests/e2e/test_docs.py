@@ -1,0 +1,62 @@
+"""The first example on each page of a sink or a format runs, with our servers for localhost."""
+
+import re
+import shlex
+
+import pytest
+
+from outputs import FileOutput, KafkaOutput
+from receiver import Receiver
+from rig import ROOT
+from rig.minio import KEY_ID, SECRET_KEY
+from sink_outputs import S3Output, WebhookOutput
+
+DOCS = ROOT / "docs"
+PAGES = [*sorted(DOCS.glob("sinks/*.md")), DOCS / "avro.md", DOCS / "debezium.md"]
+
+
+def first_example(page):
+    return re.search(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)[1]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_path):
+    db15.sql("CREATE TABLE orders(id int PRIMARY KEY, item text); INSERT INTO orders VALUES (7)")
+    example = first_example(page).replace("postgres://localhost/shop", db15.uri)
+    webhook, env = WebhookOutput(), {}
+    if "kafka://" in example:
+        kafka = request.getfixturevalue("kafka")
+        output = KafkaOutput(kafka, "public.orders" if page.stem == "debezium" else "orders")
+        example = re.sub(r"(prefix='?)shop", rf"\g<1>{output.prefix[:-1]}", example)
+        example, rows = example.replace("localhost:9092", kafka.address), output.records
+        if page.stem == "avro":
+            registry = request.getfixturevalue("registry")
+            example = example.replace("http://localhost:8081", registry.url)
+    elif page.stem == "s3":
+        minio = request.getfixturevalue("minio")
+        output = S3Output(minio, tmp_path / "copy", prefix="orders")
+        example = example.replace("changes", output.bucket).replace("http://localhost:9000", minio.url)
+        env, rows = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}, output.values
+    else:
+        example = example.replace("/tmp/orders", str(tidemark.files))
+        example = example.replace("postgres://localhost/copy", target.uri)
+        rows = {
+            "files": FileOutput(tidemark.files).values,
+            "webhook": webhook.rows,
+            "mirror": lambda: target.sql("TABLE orders"),
+            "sqlsink": lambda: db15.sql("SELECT key FROM sqlsink WHERE key IS NOT NULL"),
+        }[page.stem]
+    with Receiver(webhook) as receiver:
+        program, *arguments = shlex.split(example.replace("localhost:8000", receiver.address))
+        assert program == "tidemark"
+        feed = tidemark.start(*arguments, env=env).started()
+        assert len(feed.wait_until(rows, "the row")) == 1
+        assert feed.stop() == 0
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))], ids=lambda p: p.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        text = (page.parent / path if path else page).read_text()
+        headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]

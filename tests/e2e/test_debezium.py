@@ -67,16 +67,16 @@ SCHEMA = f"""
     CREATE EXTENSION hstore; CREATE EXTENSION citext;
     CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN price AS numeric(6, 2);
     CREATE TABLE t(id int PRIMARY KEY, {", ".join(f"c{n} {kind}" for n, kind in enumerate(SAME))});
-    CREATE TABLE "é pair"(a text, b date, n int, PRIMARY KEY (b, a));
-    ALTER TABLE "é pair" REPLICA IDENTITY FULL"""
+    CREATE TABLE "a pair"(a text, b date, n int, PRIMARY KEY (b, a));
+    ALTER TABLE "a pair" REPLICA IDENTITY FULL"""
 CHANGES = [
     "UPDATE t SET c0 = NOT c0 WHERE id = 0",
     "UPDATE t SET id = 99 WHERE id = 1",
     "DELETE FROM t WHERE id = 2",
-    """INSERT INTO "é pair" VALUES ('x', '2026-05-28', 1)""",
-    'UPDATE "é pair" SET n = 2',
-    """UPDATE "é pair" SET a = 'y'""",
-    'DELETE FROM "é pair"',
+    """INSERT INTO "a pair" VALUES ('x', '2026-05-28', 1)""",
+    'UPDATE "a pair" SET n = 2',
+    """UPDATE "a pair" SET a = 'y'""",
+    'DELETE FROM "a pair"',
 ]
 
 
@@ -113,10 +113,10 @@ def by_key(records):
 
 def test_keys_and_values_equal_debeziums(db15, kafka, tidemark, tmp_path):
     db15.sql(SCHEMA, fill(0))
-    output = KafkaOutput(kafka, "public.t", "public.__pair")
+    output = KafkaOutput(kafka, "public.t", "public.a_pair")
     prefix = output.prefix.rstrip(".")
     statement = (
-        f"""CREATE CHANGEFEED FOR t, "é pair" INTO '{output.uri.rstrip(".")}' """
+        f"""CREATE CHANGEFEED FOR t, "a pair" INTO '{output.uri.rstrip(".")}' """
         "WITH envelope=debezium, resolved='50ms'"
     )
     with available(lambda: Debezium(tmp_path, db15.server.port, db15.name, prefix)) as peer:

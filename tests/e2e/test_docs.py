@@ -35,8 +35,13 @@ def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_p
     elif page.stem == "s3":
         minio = request.getfixturevalue("minio")
         output = S3Output(minio, tmp_path / "copy", prefix="orders")
-        example = example.replace("changes", output.bucket).replace("http://localhost:9000", minio.url)
-        env, rows = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}, output.values
+        example = example.replace("changes", output.bucket).replace(
+            "http://localhost:9000", minio.url
+        )
+        env, rows = (
+            {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY},
+            output.values,
+        )
     else:
         example = example.replace("/tmp/orders", str(tidemark.files))
         example = example.replace("postgres://localhost/copy", target.uri)
@@ -54,9 +59,13 @@ def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_p
         assert feed.stop() == 0
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))], ids=lambda p: p.stem
+)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
         text = (page.parent / path if path else page).read_text()
         headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
+        ]

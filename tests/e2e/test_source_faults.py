@@ -37,7 +37,7 @@ def test_it_reconnects_through_restarts_crashes_and_killed_sessions(own_db, tide
 def block_the_sink(db, tidemark):
     """A feed whose stdout nobody reads, with more changes than its buffer takes."""
     db.sql(TABLE)
-    command = ["run", db.uri, "CREATE CHANGEFEED FOR t", "--max-memory", "8MB"]
+    command = ["run", db.uri, "CREATE CHANGEFEED FOR t", "--max-memory=8MB", "--max-disk=0"]
     feed = tidemark.start(*command, stdout=subprocess.PIPE).started()
     db.sql(*(MANY_ROWS.format(first) for first in range(0, 30_000, 1000)))
     blocked = "SELECT FROM pg_stat_activity WHERE wait_event ILIKE 'WalSenderWriteData'"

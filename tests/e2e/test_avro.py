@@ -57,7 +57,8 @@ POSTGRES_ONLY = ("timetz", "bit(4)", "varbit", "numeric(5,-2)")
 class Topics(AvroKafkaOutput):
     def statement(self, table, options, url=None):
         registry = f"confluent_schema_registry='{url or self.decode.registry.url}'"
-        return f"CREATE CHANGEFEED FOR {table} INTO '{self.uri}' WITH {self.options}, {registry}, {options}"
+        options = f"{self.options}, {registry}, {options}"
+        return f"CREATE CHANGEFEED FOR {table} INTO '{self.uri}' WITH {options}"
 
     def decoded(self):
         return [(self.decode(key), self.decode(value)) for key, value in self.records()]

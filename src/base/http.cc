@@ -121,9 +121,9 @@ struct Transfer {
 };
 
 CURLM* NewMulti() {
-  static const CURLcode kInitialized = curl_global_init(CURL_GLOBAL_DEFAULT);
+  static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
   CURLM* multi = curl_multi_init();
-  TM_CHECK(kInitialized == CURLE_OK && multi != nullptr);
+  TM_CHECK(initialized == CURLE_OK && multi != nullptr);
   // By default it keeps four for each running request, and so none while it is idle.
   curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 64L);
   return multi;

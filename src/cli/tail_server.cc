@@ -6,6 +6,8 @@
 #include <array>
 #include <map>
 
+#include <fmt/format.h>
+#include <utility>
 #include "base/log.h"
 #include "cli/foreground.h"
 #include "pg/copy_text.h"

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include <algorithm>
 #include "encode/encoder.h"
 
 // The encoders that OpenEncoding chooses from, and what they share.

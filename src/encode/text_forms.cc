@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include <utility>
 #include "base/text.h"
 
 namespace tidemark::text_forms {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/format.h>
 #include "base/log.h"
 #include "base/text.h"
 #include "encode/encoder.h"
@@ -62,6 +63,11 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, const JobSp
   if (spec.options.initial_scan == InitialScan::kOnly) {
     return SqlError(sqlstate::kUnsupported,
                     "a feed with initial_scan='only' reads one snapshot of a fixed set of tables",
+                    "create a new feed");
+  }
+  if (spec.options.end_time && *spec.options.end_time <= Timestamp::Now() &&
+      std::ranges::any_of(alteration.add, &AddedTable::scans)) {
+    return SqlError(sqlstate::kUnsupported, "end_time has passed, so the feed can scan no more",
                     "create a new feed");
   }
   Retargeting change{.add = alteration.add};

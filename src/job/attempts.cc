@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include <fmt/format.h>
+#include <utility>
 #include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"

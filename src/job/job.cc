@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "base/contained.h"
 #include "base/grace_stop.h"
 #include "base/log.h"
@@ -33,6 +34,11 @@ bool IsControllable(const JobRecord& record) {
   return record.exists_at_source() && !record.has_ended();
 }
 
+Duration AgeOf(const JobRecord& record, Timestamp now) {
+  return Duration(now.wall_nanos -
+                  std::max(record.checkpoint.start, record.checkpoint.frontier).wall_nanos);
+}
+
 }  // namespace
 
 Job::Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets)
@@ -40,7 +46,7 @@ Job::Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budg
       slot_(origin.SlotOf({this->record()->feed_id, spec.options, spec.is_durable()})),
       spec_(std::make_shared<const JobSpec>(std::move(spec))) {}
 
-Result<std::shared_ptr<Job>> Job::Open(JobSpec spec, std::optional<JobRecord> saved,
+Result<std::shared_ptr<Job>> Job::Open(JobSpec spec, const std::optional<JobRecord>& saved,
                                        StateStore& state, Origin& origin, Budgets& budgets) {
   const Timestamp now = Timestamp::Now();
   JobRecord record =
@@ -251,9 +257,15 @@ Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
     return SqlError(sqlstate::kWrongState, "the job is not paused", "run PAUSE JOB first");
   }
   const std::shared_ptr<const JobSpec> current = spec_;
+  const Holding holding{AgeOf(*record(), Timestamp::Now()), wal_bytes_.value_or(0)};
+  const Specify checked = [&](CreateChangefeed statement) -> Result<JobSpec> {
+    TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
+    TM_TRY(CheckNewLimits(current->options, spec.options, holding));
+    return spec;
+  };
   TM_ASSIGN(JobSpec spec, TakeTurn(lock, stop, [&](const std::stop_token& token) {
               return Contained(
-                  [&] { return ApplyAlteration(alteration, *current, specify, parts_, token); });
+                  [&] { return ApplyAlteration(alteration, *current, checked, parts_, token); });
             }));
   spec_ = std::make_shared<const JobSpec>(std::move(spec));
   LogInfo("altered to {}", spec_->statement.Description());
@@ -264,16 +276,23 @@ void Job::Tend(const std::optional<Retention>& retention) {
   (void)parts_.ledger.Flush();  // The first failure has been logged.
   const std::lock_guard lock(mutex_);
   wal_bytes_.reset();
-  if (!retention) return retention_.LoseSight();
-  if (const auto found = retention->wal_bytes_by_slot.find(slot_);
-      found != retention->wal_bytes_by_slot.end()) {
-    wal_bytes_ = found->second;
-  }
   const auto seen = record();
+  if (!retention) {
+    if (spec_->options.has_limits() && IsControllable(*seen)) {
+      retention_warning_ = Error{
+          "the feed's limits are not applied while the source is out of reach", "see the log"};
+    }
+    return retention_.LoseSight();
+  }
+  RetainedLog log;
+  if (const auto found = retention->logs_by_slot.find(slot_);
+      found != retention->logs_by_slot.end()) {
+    log = found->second;
+    wal_bytes_ = log.bytes;
+  }
   if (!IsControllable(*seen)) return;
-  const Timestamp needed = std::max(seen->checkpoint.start, seen->checkpoint.frontier);
-  const Holding holding{Duration(retention->now.wall_nanos - needed.wall_nanos),
-                        wal_bytes_.value_or(0), seen->state == kRunning};
+  const Holding holding{AgeOf(*seen, retention->now), log.bytes, seen->state == kRunning,
+                        log.unread_bytes};
   const auto verdict = retention_.Judge(spec_->options, holding, MonotonicNow());
   retention_warning_ = verdict.warning;
   if (verdict.is_news) LogWarning(*verdict.warning);

@@ -18,7 +18,7 @@ namespace tidemark {
 class Job {
  public:
   // Takes up `saved`, or else makes a new feed. `state`, `origin` and `budgets` outlive the job.
-  static Result<std::shared_ptr<Job>> Open(JobSpec spec, std::optional<JobRecord> saved,
+  static Result<std::shared_ptr<Job>> Open(JobSpec spec, const std::optional<JobRecord>& saved,
                                            StateStore& state, Origin& origin, Budgets& budgets);
 
   // Runs a feed that is not served. It stays resumable unless it finishes or is given up.

@@ -5,6 +5,7 @@
 
 #include "source/poller/store_source.h"
 #include "source/postgres/postgres_source.h"
+#include "source/postgres/publication.h"
 #include "source/postgres/slot.h"
 
 namespace tidemark {
@@ -24,6 +25,18 @@ class PostgresOrigin final : public Origin {
     return ConfigOf(request).slot();
   }
 
+  Status Guard(const std::vector<SourceRequest>& feeds, const std::stop_token& stop) override {
+    TM_ASSIGN(auto connection, pg::Connection::Open(source_, pg::Connection::Mode::kSql, stop));
+    Status first;
+    for (const SourceRequest& feed : feeds) {
+      const pg::Config config = ConfigOf(feed);
+      if (!config.owns_publication()) continue;
+      const auto done = pg::UnpublishUnsafe(connection, config.publication());
+      if (!done && first) first = done.error();
+    }
+    return first;
+  }
+
   Gauge MakeGauge(const std::stop_token& stop) override {
     return [this, stop, kept = std::shared_ptr<pg::Connection>()]() mutable -> Result<Retention> {
       std::shared_ptr<pg::Connection> connection = std::move(kept);
@@ -33,7 +46,7 @@ class PostgresOrigin final : public Origin {
       }
       Retention retention;
       TM_ASSIGN(retention.now, connection->ServerTime());
-      TM_ASSIGN(retention.wal_bytes_by_slot, pg::ReadRetainedBytes(*connection));
+      TM_ASSIGN(retention.logs_by_slot, pg::ReadRetainedLogs(*connection));
       kept = std::move(connection);
       return retention;
     };

@@ -31,7 +31,7 @@ struct SourceRequest {
 // What feeds hold back at their source.
 struct Retention {
   Timestamp now;  // By the source's clock.
-  std::map<std::string, uint64_t> wal_bytes_by_slot;
+  std::map<std::string, RetainedLog> logs_by_slot;
 };
 
 // The database that a process's feeds come from. For any number of threads.
@@ -47,6 +47,11 @@ class Origin {
   virtual std::unique_ptr<Source> MakeSource(const SourceRequest& request) = 0;
   // Empty if the feed reads through no slot.
   virtual std::string SlotOf(const SourceRequest& /*request*/) const { return ""; }
+  // For feeds that are at rest, does what a running one does to leave its tables writable.
+  virtual Status Guard(const std::vector<SourceRequest>& /*feeds*/,
+                       const std::stop_token& /*stop*/) {
+    return {};
+  }
   virtual Gauge MakeGauge(const std::stop_token& stop) = 0;
 };
 

@@ -17,10 +17,25 @@ double ShareOf(auto used, auto limit) {
 
 }  // namespace
 
+Status CheckNewLimits(const Options& old, const Options& next, const Holding& holding) {
+  const bool is_too_old = next.history_age_max != old.history_age_max &&
+                          ShareOf(holding.age.count(), next.history_age_max.count()) >= 1;
+  const bool is_too_large = next.retained_wal_max != old.retained_wal_max &&
+                            ShareOf(holding.wal_bytes, next.retained_wal_max) >= 1;
+  if (!is_too_old && !is_too_large) return {};
+  return Error{fmt::format("the job holds {} already, so that limit would give it up",
+                           is_too_old ? FormatDuration(holding.age) + " of history"
+                                      : FormatBytes(holding.wal_bytes) + " of log"),
+               "give a higher one, or let the job catch up first"};
+}
+
 RetentionWatch::Verdict RetentionWatch::Judge(const Options& options, const Holding& holding,
                                               Instant now) {
   const double age_share = ShareOf(holding.age.count(), options.history_age_max.count());
-  const double wal_share = ShareOf(holding.wal_bytes, options.retained_wal_max);
+  // A feed that runs is not to blame for what it has read.
+  const uint64_t wal_bytes =
+      holding.is_running ? std::min(holding.wal_bytes, holding.unread_bytes) : holding.wal_bytes;
+  const double wal_share = ShareOf(wal_bytes, options.retained_wal_max);
   const double share = std::max(age_share, wal_share);
   if (share < 1) {
     has_seen_below_ = true;
@@ -32,7 +47,7 @@ RetentionWatch::Verdict RetentionWatch::Judge(const Options& options, const Hold
   const std::string held =
       wal_share > age_share
           ? fmt::format("holds {} of the server's log, and max_retained_wal is {}",
-                        FormatBytes(holding.wal_bytes), FormatBytes(options.retained_wal_max))
+                        FormatBytes(wal_bytes), FormatBytes(options.retained_wal_max))
           : fmt::format("holds back {} of history, and gc_protect_expires_after is {}",
                         FormatDuration(holding.age), FormatDuration(options.history_age_max));
   if (share >= 1 && !IsSpared(share, holding.is_running, now)) {

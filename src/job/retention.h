@@ -12,7 +12,11 @@ struct Holding {
   Duration age{};  // Of the oldest change that it still needs.
   uint64_t wal_bytes = 0;
   bool is_running = false;
+  uint64_t unread_bytes = UINT64_MAX;  // See RetainedLog.
 };
+
+// Refuses to set a limit at which the feed would be given up at once.
+Status CheckNewLimits(const Options& old, const Options& next, const Holding& holding);
 
 // Decides when a feed has held back too much. It reads no clock, and does nothing by itself.
 class RetentionWatch {

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include <fmt/format.h>
+#include <utility>
 #include "base/contained.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -70,7 +72,7 @@ Result<std::shared_ptr<Job>> Scheduler::OpenSaved(StateStore& state) {
   if (!record) return Error{"its file is gone"};
   TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(record->statement));
   TM_ASSIGN(JobSpec spec, specify_(std::move(statement)));
-  return Job::Open(std::move(spec), std::move(record), state, origin_, budgets_);
+  return Job::Open(std::move(spec), record, state, origin_, budgets_);
 }
 
 Status Scheduler::Launch(int64_t id, Entry& entry) {

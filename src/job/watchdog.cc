@@ -1,25 +1,66 @@
 #include "job/watchdog.h"
 
+#include <utility>
 #include "base/log.h"
 
 namespace tidemark {
 
+namespace {
+
+class Watchdog {
+ public:
+  Watchdog(Origin& origin, std::stop_token stop) : origin_(origin), stop_(std::move(stop)) {}
+
+  void Look(const JobsById& jobs) {
+    if (jobs.empty()) {
+      gauge_ = nullptr;
+      return;
+    }
+    if (!gauge_) gauge_ = origin_.MakeGauge(stop_);
+    const Result<Retention> measured = gauge_();
+    const std::optional retention = measured ? std::optional(*measured) : std::nullopt;
+    for (const auto& [id, job] : jobs) {
+      SetLogContext(JobName(id));
+      job->Tend(retention);
+    }
+    SetLogContext("");
+    if (MonotonicNow() < guard_due_) return;
+    guard_due_ = MonotonicNow() + kGuardInterval;
+    const Status status = measured ? GuardResting(jobs) : measured.error();
+    // A job that rests never connects, so nobody else would say.
+    if (!std::exchange(has_failed_, !status) && !status && !status.error().stopped()) {
+      LogWarning(status.error().In("cannot watch what the jobs hold at their source"));
+    }
+  }
+
+ private:
+  static constexpr Duration kGuardInterval = std::chrono::seconds(3);
+
+  Status GuardResting(const JobsById& jobs) {
+    std::vector<SourceRequest> resting;
+    for (const auto& [id, job] : jobs) {
+      const JobView view = job->View();
+      const JobState state = view.record->state;
+      if (state != JobState::kPaused && state != JobState::kFailed) continue;
+      resting.push_back({view.record->feed_id, view.spec->options});
+    }
+    return resting.empty() ? Status() : origin_.Guard(resting, stop_);
+  }
+
+  Origin& origin_;
+  const std::stop_token stop_;
+  Origin::Gauge gauge_;
+  Instant guard_due_;
+  bool has_failed_ = false;
+};
+
+}  // namespace
+
 std::jthread StartWatchdog(Origin& origin, std::function<JobsById()> jobs) {
   return std::jthread([&origin, jobs = std::move(jobs)](const std::stop_token& stop) {
-    for (Origin::Gauge gauge; !stop.stop_requested(); (void)Sleep(std::chrono::seconds(1), stop)) {
-      const JobsById watched = jobs();
-      if (watched.empty()) {
-        gauge = nullptr;
-        continue;
-      }
-      if (!gauge) gauge = origin.MakeGauge(stop);
-      // A source that is down is for the jobs to report.
-      std::optional<Retention> retention;
-      if (auto measured = gauge()) retention = *std::move(measured);
-      for (const auto& [id, job] : watched) {
-        SetLogContext(JobName(id));
-        job->Tend(retention);
-      }
+    for (Watchdog watchdog(origin, stop); !stop.stop_requested();
+         (void)Sleep(std::chrono::seconds(1), stop)) {
+      watchdog.Look(jobs());
     }
   });
 }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include <fmt/format.h>
 #include "base/log.h"
 #include "server/sink_rules.h"
 
@@ -49,7 +50,9 @@ Status Instance::CheckSource(const std::stop_token& stop) {
     if (job.record->source.empty() || job.record->source == *identity) continue;
     return Error{fmt::format("job {} in {} reads {}, not {}", job.id, options_.state,
                              job.record->source, *identity),
-                 "give the SOURCE that it was created with, or another --state"};
+                 fmt::format("give the SOURCE that it was created with, or another --state; if "
+                             "that database is gone, remove {}/jobs/{}",
+                             options_.state, job.id)};
   }
   return {};
 }

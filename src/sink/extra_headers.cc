@@ -1,5 +1,6 @@
 #include "sink/extra_headers.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace tidemark {

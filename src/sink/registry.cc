@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include <algorithm>
 #include "base/text.h"
 #include "sink/kafka/kafka_sink.h"
 #include "sink/null_sink.h"

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <climits>
 
+#include <utility>
 #include "base/file.h"
 #include "base/json_string.h"
 #include "base/wait.h"

@@ -70,6 +70,14 @@ inline Error AlreadyWatched(const std::string& table) {
           "to scan a table again, write DROP t ADD t WITH initial_scan='yes'"};
 }
 
+// What a slot keeps of PostgreSQL's log.
+struct RetainedLog {
+  uint64_t bytes = 0;
+  // The part after the checkpoint. The rest waits for open transactions, and for the server's next
+  // restart point.
+  uint64_t unread_bytes = 0;
+};
+
 // For display, from another thread.
 struct ScanProgress {
   std::atomic<uint64_t> bytes_total = 0;  // Zero while there is no scan.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "base/sorter.h"
 #include "base/wire.h"
 

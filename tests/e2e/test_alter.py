@@ -1,9 +1,14 @@
 """ALTER CHANGEFEED, over both sources."""
 
+import json
+
 import pytest
 
 from jobs import Feed, refusal
 from outputs import FileOutput
+from receiver import Answer, Receiver
+from rig import wait_until
+from sink_outputs import WebhookOutput
 
 pytestmark = pytest.mark.sanitized
 
@@ -141,3 +146,50 @@ def test_postgres_tables_are_checked_before_they_are_published(db, own_store):
     feed.alter("DROP t")
     assert feed.row()["full_table_names"] == [f"{db.name}.s.t"]
     assert feed.do("RESUME").keys("s.t") == [1]
+
+
+def test_a_scan_that_is_asked_for_again_starts_over(own_store):
+    store = own_store("--max-memory=8MB")
+    store.sql(
+        "CREATE TABLE t (k int PRIMARY KEY, v text)",
+        "INSERT INTO t SELECT k, repeat('x', 1000) FROM generate_series(1, 6000) k",
+    )
+    rescan = "ALTER CHANGEFEED 1 DROP t ADD t WITH initial_scan='yes'"
+    first, second = WebhookOutput(), WebhookOutput()
+
+    def has_saved_a_piece():
+        checkpoint = json.loads((store.state / "jobs/1").read_text().split("\n")[1])["checkpoint"]
+        return checkpoint["ahead"]
+
+    def stop_part_way(request):
+        return Answer(503) if b"payload" in request.body and has_saved_a_piece() else first(request)
+
+    with Receiver(stop_part_way) as old, Receiver(second) as new:
+        store.sql(
+            f"CREATE CHANGEFEED FOR t INTO 'webhook-{old.url}' "
+            "WITH no_initial_scan, resolved='10ms'",
+            *["PAUSE JOB 1", rescan, "RESUME JOB 1"],
+        )
+        wait_until(has_saved_a_piece, "a piece")
+        store.sql("PAUSE JOB 1", f"{rescan} SET sink='webhook-{new.url}'", "RESUME JOB 1")
+        now = store.now()
+        wait_until(lambda: second.resolved() >= now, "the scan")
+    assert len({row["key"][0] for row in second.rows()}) == 6000
+
+
+def test_no_scan_is_added_after_the_end(server):
+    end = int(server.db.now()) + 3_000_000_000
+    feed = Feed(server, options=f"end_time='{end}'").do("PAUSE")
+    wait_until(lambda: server.db.now() > end, "the end")
+    assert "has passed" in refusal(server, f"ALTER CHANGEFEED {feed.id} ADD u WITH initial_scan")
+
+
+def test_a_paused_job_lets_go_of_a_table_that_loses_its_key(db15, own_store):
+    db15.sql(*TABLES)
+    server = own_store(db15.uri)
+    server.sql("CREATE CHANGEFEED FOR t INTO 'null://'", "PAUSE JOB 1")
+    db15.sql("ALTER TABLE t DROP CONSTRAINT t_pkey")
+    wait_until(lambda: not db15.sql("TABLE pg_publication_tables"), "the table to be unpublished")
+    db15.sql("UPDATE t SET v = 1")
+    server.sql("RESUME JOB 1")
+    server.await_job(1, status="failed")

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include <utility>
 #include "base/json_string.h"
 #include "encode/debezium/value.h"
 #include "encode/formats.h"

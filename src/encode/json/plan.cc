@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include <utility>
 #include "base/json_string.h"
 
 namespace tidemark {

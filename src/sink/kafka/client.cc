@@ -3,6 +3,8 @@
 #include <array>
 #include <span>
 
+#include <fmt/format.h>
+#include <utility>
 #include "base/log.h"
 #include "base/text.h"
 

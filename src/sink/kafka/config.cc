@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/format.h>
 #include "base/log.h"
 #include "base/text.h"
 #include "row/names.h"

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <fmt/format.h>
+#include <utility>
 #include "base/text.h"
 #include "sink/kafka/topics.h"
 

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include "base/text.h"
 
 namespace tidemark::kafka {

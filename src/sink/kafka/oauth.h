@@ -3,6 +3,7 @@
 #include <stop_token>
 #include <string>
 
+#include <array>
 #include "base/http.h"
 
 namespace tidemark::kafka {

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include <algorithm>
 #include "pg/copy_text.h"
 #include "sink/sql/target.h"
 

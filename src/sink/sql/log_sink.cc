@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <array>
 #include "base/text.h"
 #include "pg/copy_text.h"
 #include "sink/partition.h"

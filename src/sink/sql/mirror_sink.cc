@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+#include <utility>
 #include "base/log.h"
 #include "base/text.h"
 #include "sink/sql/applier.h"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/types.h"

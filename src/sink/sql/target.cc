@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include <algorithm>
 #include "base/text.h"
 
 namespace tidemark::target {

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include <utility>
 #include "base/text.h"
 
 namespace tidemark {

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <map>
 
+#include <algorithm>
 #include "base/file.h"
 #include "base/text.h"
 #include "sink/storage/storage_sink.h"

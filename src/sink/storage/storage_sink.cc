@@ -6,6 +6,8 @@
 
 #include <map>
 
+#include <array>
+#include <utility>
 #include "base/text.h"
 #include "sink/storage/file_name.h"
 #include "sink/storage/framer.h"

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include "base/text.h"
 #include "sink/extra_headers.h"
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <utility>
 #include "sink/compressor.h"
 
 namespace tidemark::webhook {

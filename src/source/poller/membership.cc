@@ -28,12 +28,16 @@ Timestamp FilledSince(const store::Catalog& catalog, const store::Descriptor& ta
   return from;
 }
 
-void SkipInitialScan(const store::Descriptor& table, Checkpoint& checkpoint) {
+void ForgetProgress(const store::Descriptor& table, Checkpoint& checkpoint) {
   const Span keys = ToFeedSpan(table.span());
   std::erase_if(checkpoint.ahead, [&](const ResolvedSpan& ahead) {
     return ahead.span.start < keys.end && keys.start < ahead.span.end;
   });
-  checkpoint.ahead.push_back({keys, checkpoint.start});
+}
+
+void SkipInitialScan(const store::Descriptor& table, Checkpoint& checkpoint) {
+  ForgetProgress(table, checkpoint);
+  checkpoint.ahead.push_back({ToFeedSpan(table.span()), checkpoint.start});
   std::ranges::sort(checkpoint.ahead, {}, [](const auto& ahead) { return ahead.span.start; });
 }
 
@@ -89,6 +93,7 @@ Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpo
     Member& member = members[table->id] = {TopicOf(PathOf(name), options)};
     if (leaving.contains(table->id) && since == needed) {
       member = leaving[table->id];  // It stays, so that it misses no delete.
+      if (scans && member.scan_at > needed) ForgetProgress(*table, from);  // It starts over.
       if (scans && member.scan_at <= needed) member = {member.topic, now, false};
     } else if (scans || since > needed) {
       member = {member.topic, scans ? now : since, true};

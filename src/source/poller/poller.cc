@@ -6,6 +6,7 @@
 #include <atomic>
 #include <thread>
 
+#include <utility>
 #include "base/contained.h"
 #include "base/text.h"
 #include "base/wait.h"

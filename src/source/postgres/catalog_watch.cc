@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <fmt/format.h>
 #include "base/log.h"
 
 namespace tidemark::pg {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "base/text.h"
 #include "source/postgres/heartbeat.h"
 

@@ -12,7 +12,8 @@ namespace {
 Error ScanPastEnd() {
   return {
       "end_time has passed while a scan was still owed, and the rows as they were then are gone",
-      "run tidemark drop, and create the feed again with a later end_time", Retry::kNever};
+      "end the feed with tidemark drop or CANCEL JOB, and create it again with a later end_time",
+      Retry::kNever};
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "base/log.h"
 #include "source/postgres/follower.h"
 #include "source/postgres/retarget.h"

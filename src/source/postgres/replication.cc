@@ -10,6 +10,7 @@
 #include <array>
 #include <cstring>
 
+#include <utility>
 #include "base/text.h"
 #include "base/wait.h"
 #include "base/wire.h"

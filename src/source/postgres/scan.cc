@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include <fmt/format.h>
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/copy_text.h"

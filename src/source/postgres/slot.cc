@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "base/log.h"
 #include "base/wait.h"
 #include "source/postgres/config.h"
@@ -42,13 +43,17 @@ Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::stri
                                 Lsn::Parse(rows.View(0, 3)).value_or(Lsn{})});
 }
 
-Result<std::map<std::string, uint64_t>> ReadRetainedBytes(Connection& connection) {
+Result<std::map<std::string, RetainedLog>> ReadRetainedLogs(Connection& connection) {
   TM_ASSIGN(const Rows rows, connection.Query(R"(
-      SELECT slot_name, greatest(pg_current_wal_lsn() - restart_lsn, 0)
+      SELECT slot_name, greatest(pg_current_wal_lsn() - restart_lsn, 0),
+        greatest(pg_current_wal_lsn() - coalesce(confirmed_flush_lsn, restart_lsn), 0)
       FROM pg_replication_slots WHERE database = current_database())"));
-  std::map<std::string, uint64_t> bytes;
-  for (int row = 0; row < rows.size(); ++row) bytes[rows.Text(row, 0)] = rows.Int(row, 1);
-  return bytes;
+  std::map<std::string, RetainedLog> logs;
+  for (int row = 0; row < rows.size(); ++row) {
+    logs[rows.Text(row, 0)] = {static_cast<uint64_t>(rows.Int(row, 1)),
+                               static_cast<uint64_t>(rows.Int(row, 2))};
+  }
+  return logs;
 }
 
 Status CheckSlotReaches(Connection& connection, const std::string& name, Lsn checkpoint) {

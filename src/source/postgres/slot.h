@@ -6,6 +6,7 @@
 
 #include "pg/connection.h"
 #include "source/postgres/lsn.h"
+#include "source/source.h"
 
 namespace tidemark::pg {
 
@@ -19,7 +20,7 @@ struct SlotInfo {
 Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::string& name);
 
 // How much log each of this database's slots keeps.
-Result<std::map<std::string, uint64_t>> ReadRetainedBytes(Connection& connection);
+Result<std::map<std::string, RetainedLog>> ReadRetainedLogs(Connection& connection);
 
 // Fails unless the slot can still give everything after `checkpoint`. The server would not: asked
 // for an earlier position, it skips ahead in silence.

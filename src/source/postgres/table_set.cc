@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 namespace tidemark::pg {
 namespace {
@@ -67,7 +68,8 @@ Error Unfollowable(std::string cause) {
   return {
       std::move(cause) + ", which a feed cannot follow",
       "the changes before that are delivered; end the feed with tidemark drop or CANCEL JOB, clear "
-      "the consumers' copy, and create it again",
+      "the consumers' copy, and create it again; a job can also go on after ALTER CHANGEFEED id "
+      "DROP of that table",
       Retry::kNever};
 }
 

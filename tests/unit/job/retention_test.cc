@@ -24,6 +24,19 @@ std::string Verdicts(RetentionWatch& watch, std::initializer_list<size_t> megaby
   return verdicts;
 }
 
+TEST(RetentionWatch, ARunningFeedAnswersOnlyForWhatItHasNotRead) {
+  RetentionWatch watch;
+  EXPECT_FALSE(watch.Judge(kLimits, {0s, 500 * kMiB, true, kMiB}, {}).warning);
+  EXPECT_TRUE(watch.Judge(kLimits, {0s, 500 * kMiB, false, kMiB}, {}).gives_up);
+}
+
+TEST(RetentionWatch, ALimitThatIsPassedAlreadyCannotBeSet) {
+  EXPECT_THAT(Said(CheckNewLimits({}, kLimits, {2h})), HasSubstr("2h"));
+  EXPECT_THAT(Said(CheckNewLimits({}, kLimits, {0s, 100 * kMiB})), HasSubstr("100MB of log"));
+  EXPECT_TRUE(CheckNewLimits({}, kLimits, {1h, kMiB}));
+  EXPECT_TRUE(CheckNewLimits(kLimits, kLimits, {2h}));
+}
+
 TEST(RetentionWatch, WarnsThreeTimesBeforeItGivesUp) {
   RetentionWatch watch;
   EXPECT_EQ(Verdicts(watch, {0, 49, 50, 60, 75, 89, 90, 99, 100}), "..WwWwWwX");

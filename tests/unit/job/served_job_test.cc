@@ -172,10 +172,10 @@ TEST_F(ServedJob, APausedJobIsWarnedAndThenGivenUp) {
   spec_.options.retained_wal_max = 1000;
   StartAt20();
   Must(job_->Pause({}));
-  job_->Tend(Retention{{20}, {{"slot", 600}, {"another", 5000}}});
+  job_->Tend(Retention{{20}, {{"slot", {600, 600}}, {"another", {5000, 5000}}}});
   EXPECT_THAT(job_->View().RunningStatus(), HasSubstr("max_retained_wal is 1000"));
   EXPECT_EQ(job_->View().Status(), "paused");
-  job_->Tend(Retention{{20}, {{"slot", 1000}}});
+  job_->Tend(Retention{{20}, {{"slot", {1000, 1000}}}});
   AwaitStatus("canceled");
   EXPECT_THAT(Saved().error, HasSubstr("given up"));
 }

@@ -1,5 +1,6 @@
 #include <map>
 
+#include <algorithm>
 #include "feed/span_frontier.h"
 #include "pg/connection.h"
 #include "pg/copy_text.h"

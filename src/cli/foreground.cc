@@ -20,11 +20,11 @@ Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
   }
   const std::unique_ptr<StateStore> no_state = MakeMemoryState();
   StateStore& state = directory ? directory->store() : *no_state;
-  TM_ASSIGN(std::optional<JobRecord> saved, state.Load());
+  TM_ASSIGN(const std::optional<JobRecord> saved, state.Load());
   Budgets budgets(
       limits, directory ? SpillDirectory::InState(arguments.state) : SpillDirectory::Temporary());
   const std::unique_ptr<Origin> origin = MakePostgresOrigin(arguments.source);
-  TM_ASSIGN(const auto job, Job::Open(spec, std::move(saved), state, *origin, budgets));
+  TM_ASSIGN(const auto job, Job::Open(spec, saved, state, *origin, budgets));
 
   // Rows that go to the same terminal would run over the bar.
   const bool shows_bar =

@@ -26,7 +26,7 @@ TEST(Monitor, ChargesAReservationUntilItsLastOwnerIsGone) {
 
 TEST(Monitor, AnOversizedRequestPassesOnlyAlone) {
   Monitor monitor(100);
-  std::optional<Reservation> small = monitor.Reserve(1, {}).value();
+  std::optional<Reservation> small = monitor.Reserve(1, {});
   EXPECT_FALSE(monitor.Reserve(500, NoWaiting()));
   small.reset();
   const Reservation large = monitor.Reserve(500, NoWaiting()).value();
@@ -35,7 +35,7 @@ TEST(Monitor, AnOversizedRequestPassesOnlyAlone) {
 
 TEST(Monitor, SmallRequestsQueueBehindAWaitingLargeOne) {
   Monitor monitor(100);
-  std::optional<Reservation> held = monitor.Reserve(10, {}).value();
+  std::optional<Reservation> held = monitor.Reserve(10, {});
   std::jthread waiter([&] {
     const auto large = monitor.Reserve(500, {});
     EXPECT_EQ(monitor.used_bytes(), 500);

@@ -4,6 +4,8 @@
 #include <random>
 #include <thread>
 
+#include <fmt/format.h>
+
 #include "base/text.h"
 #include "job/scheduler.h"
 #include "store/store.h"

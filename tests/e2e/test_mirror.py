@@ -113,6 +113,13 @@ def test_rows_that_the_target_has_already_are_overwritten(mirror):
     assert "is not empty" in mirror.feed.log
 
 
+def test_an_update_brings_a_row_that_the_target_lacks(mirror):
+    mirror.source.sql(TABLE)
+    mirror.target.sql(TABLE, "DELETE FROM t WHERE k = 2")
+    mirror.start("t", "no_initial_scan, resolved='20ms'").do("UPDATE t SET s = 'c'")
+    assert_equal(mirror.source, mirror.target, "t")
+
+
 def test_a_scan_alone_needs_no_slot(mirror):
     mirror.source.sql(TABLE)
     assert mirror.start("t", "initial_scan='only'").feed.wait() == 0

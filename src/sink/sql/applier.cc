@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kCopyRowsMin = 256;          // Fewer are not worth leaving the pipeline for.
 constexpr size_t kCopyStepBytes = 32 * kKiB;  // The server works on one while the next is made.
 constexpr int kBusyRowChanges = 200;
-constexpr int kCopyPause = 32;
+constexpr int kCarefulRuns = 32;
 constexpr size_t kGatheredRowsMax = 32;  // 1600 columns each stay below 65535 parameters.
 constexpr size_t kPreparedMax = 4096;    // Each takes the server's memory.
 constexpr size_t kNull = SIZE_MAX;
@@ -61,17 +61,17 @@ Result<size_t> Applier::CountRun(PackedRows rows) {
 }
 
 Status Applier::Apply(PackedRows rows) {
-  Target& first = targets_.at(PackedTableOf(rows.front()));
-  if (rows.size() >= kCopyRowsMin && CountNew(rows) == rows.size()) {
-    first.copy_pause = std::max(first.copy_pause - 1, 0);
-    if (first.copy_pause == 0) {
-      Status copied = Copy(first, rows);
-      if (copied || copied.error().kind != ErrorKind::kUnfitRow) return copied;
-      first.copy_pause = kCopyPause;
-    }
-  }
-  const Status applied = Pipeline(rows);
-  return applied ? applied : RollBack(applied.error());
+  const auto pipeline = [&] {
+    const Status applied = Pipeline(rows);
+    return applied ? applied : RollBack(applied.error());
+  };
+  careful_runs_ = std::max(careful_runs_ - 1, 0);
+  if (careful_runs_ > 0) return pipeline();
+  const bool copies = rows.size() >= kCopyRowsMin && CountNew(rows) == rows.size();
+  Status applied = copies ? Copy(targets_.at(PackedTableOf(rows.front())), rows) : pipeline();
+  if (applied || applied.error().kind != ErrorKind::kUnfitRow) return applied;
+  careful_runs_ = kCarefulRuns;
+  return pipeline();
 }
 
 Status Applier::Copy(Target& target, PackedRows rows) {
@@ -115,8 +115,14 @@ Status Applier::RollBack(Error error) {
   return error;
 }
 
-// An insert and an update are the same upsert, since a scan that was cut short leaves the target
-// with only some rows.
+// A scan that was cut short leaves the target with only some rows, so an update may find none.
+Applier::Kind Applier::KindOf(const Row& row, const Table& table) const {
+  if (row.operation == Operation::kDelete) return Kind::kDelete;
+  if (careful_runs_ > 0) return Kind::kUpsert;
+  if (row.operation != Operation::kUpdate) return Kind::kInsert;
+  return table.may_overwrite() ? Kind::kOverwrite : Kind::kUpsert;
+}
+
 Status Applier::Add(const Row& row) {
   Target& target = targets_.at(row.table);
   const bool is_delete = row.operation == Operation::kDelete;
@@ -126,13 +132,14 @@ Status Applier::Add(const Row& row) {
   const size_t hash = HashOfKey(row);  // One statement cannot change a row twice.
   has_busy_row_ |= ++changes_by_hash_[hash % changes_by_hash_.size()] > kBusyRowChanges;
   if (is_observed) TM_TRY(SendAllGathered());
-  if (is_alone || is_delete != target.are_deletes || target.rows == kGatheredRowsMax ||
+  if (is_alone || is_delete != (target.kind == Kind::kDelete) || target.rows == kGatheredRowsMax ||
       target.key_hashes.contains(hash)) {
     TM_TRY(SendGathered(target));
   }
   if (is_alone) return SendUpdate(target, row);
+  const Kind kind = KindOf(row, target.table);
+  target.kind = target.rows == 0 || target.kind == kind ? kind : Kind::kUpsert;
   if (target.rows++ == 0) gathering_.push_back(&target);
-  target.are_deletes = is_delete;
   target.key_hashes.insert(hash);
   for (const size_t position : is_delete ? row.table->key : target.table.written()) {
     target.AddParameter(row.cells[position]);
@@ -164,9 +171,11 @@ Status Applier::SendGathered(Target& target) {
   for (std::span<const size_t> rest = target.offsets; target.rows > 0;) {
     const size_t rows = std::bit_floor(target.rows);
     const size_t count = rest.size() / target.rows * rows;
-    shape_ = {target.are_deletes ? 'D' : 'U', static_cast<char>(rows)};
+    constexpr std::array kMakeSql{&Table::Delete, &Table::Insert, &Table::Overwrite,
+                                  &Table::Upsert};
+    shape_ = {static_cast<char>(target.kind), static_cast<char>(rows)};
     TM_TRY(Send(target, rest.first(count), [&] {
-      return target.are_deletes ? target.table.Delete(rows) : target.table.Upsert(rows);
+      return (target.table.*kMakeSql.at(static_cast<size_t>(target.kind)))(rows);
     }));
     rest = rest.subspan(count);
     target.rows -= rows;

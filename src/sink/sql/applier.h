@@ -13,7 +13,7 @@ namespace tidemark::mirror {
 
 // Applies rows inside the connection's transaction, each table's in their order. A long run of new
 // rows goes by COPY. Other changes go by prepared statements in one pipeline, where a table's
-// successive upserts, or deletes, share a statement. Those of other tables may pass them meanwhile,
+// successive writes, or deletes, share a statement. Those of other tables may pass them meanwhile,
 // unless a trigger could see that.
 class Applier {
  public:
@@ -36,17 +36,18 @@ class Applier {
   }
 
  private:
+  enum class Kind : uint8_t { kDelete, kInsert, kOverwrite, kUpsert };
+
   struct Target {
     Table table;
     std::map<std::string, std::string> prepared;  // Names, by a statement's shape.
-    int copy_pause = 0;  // For how many runs it goes without COPY, which has met an existing row.
 
     // The parameters that are not yet sent: each ends with a zero, and has its offset listed.
     Bytes text;
     std::vector<size_t> offsets;
     // The rows that they belong to, which wait for more of their kind.
     size_t rows = 0;
-    bool are_deletes = false;
+    Kind kind = Kind::kUpsert;
     absl::flat_hash_set<size_t> key_hashes;
 
     void AddParameter(const Cell& cell);
@@ -56,6 +57,7 @@ class Applier {
   size_t CountNew(PackedRows rows);
   Status Copy(Target& target, PackedRows rows);
   Status Pipeline(PackedRows rows);
+  Kind KindOf(const Row& row, const Table& table) const;
   Status Add(const Row& row);
   Status SendUpdate(Target& target, const Row& row);
   Status SendGathered(Target& target);
@@ -69,6 +71,8 @@ class Applier {
   const Conditions conditions_;
   std::map<const TableVersion*, Target> targets_;
   size_t prepared_count_ = 0;
+  // For how many more runs it uses upserts alone, since the target's rows were not the source's.
+  int careful_runs_ = 0;
   RowReader reader_;
   std::array<uint8_t, 4096> changes_by_hash_{};
   bool has_busy_row_ = false;

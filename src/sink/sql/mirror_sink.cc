@@ -18,7 +18,8 @@ constexpr size_t kSavepointsPerCommit = 50;
 
 // A plan that is made while a table is small must still be good when it is large.
 constexpr const char* kPlanSettings =
-    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off";
+    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;"
+    "SET enable_hashjoin = off; SET enable_mergejoin = off";
 
 constexpr const char* kCreateCheckpoints = R"(
     CREATE TABLE tidemark_mirror (

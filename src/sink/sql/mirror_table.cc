@@ -20,6 +20,14 @@ std::string Tuples(size_t rows, size_t width, size_t first = 1) {
   return "(" + text + ")";
 }
 
+// Makes `update` fail unless it finds that many rows.
+std::string Counted(const std::string& update, size_t rows) {
+  return fmt::format(
+      "WITH changed AS ({} RETURNING 1) "
+      "SELECT ('{} ' || count(*))::int FROM changed HAVING count(*) <> {}",
+      update, kRowIsMissing, rows);
+}
+
 Result<std::string> TypeFor(pg::Connection& connection, const TableVersion& table,
                             const Column& column) {
   const Type& type = column.type;
@@ -107,6 +115,11 @@ Result<Table> Table::Read(pg::Connection& connection, const TableVersion& versio
                                                    {table.name_}));
   table.only_ = found.Bool(0, 0) ? "" : "ONLY ";
   table.is_observed_ = found.Bool(0, 2);
+  const auto written_in_key = std::ranges::count_if(
+      table.written_, [&](size_t position) { return table.IsInKey(position); });
+  table.may_overwrite_ = !table.is_observed_ && !found.Bool(0, 3) &&
+                         written_in_key == std::ssize(version.key) &&
+                         table.written_.size() > version.key.size();
   if (!conditions.triggers_are_off && found.Bool(0, 1)) {
     return Error{
         fmt::format("{} has triggers or foreign keys, which would act a second time on "
@@ -135,12 +148,13 @@ Result<Table> Table::Read(pg::Connection& connection, const TableVersion& versio
 }
 
 Status Table::ReadColumns(pg::Connection& connection) {
-  enum : uint8_t { kName, kIsGenerated, kIsAlwaysIdentity, kType, kModifier, kCast };
+  enum : uint8_t { kName, kIsGenerated, kIsAlwaysIdentity, kType, kModifier, kCast, kTypeName };
   TM_ASSIGN(const pg::Rows found, connection.Query(R"(
       SELECT attname, attgenerated <> '', attidentity = 'a', atttypid, atttypmod, (
         WITH RECURSIVE chain AS (SELECT oid, typbasetype FROM pg_type WHERE oid = atttypid
           UNION SELECT t.oid, t.typbasetype FROM pg_type t, chain WHERE t.oid = chain.typbasetype)
-        SELECT '::' || format_type(oid, -1) FROM chain WHERE typbasetype = 0 AND oid >= 16384)
+        SELECT '::' || format_type(oid, -1) FROM chain WHERE typbasetype = 0 AND oid >= 16384),
+        format_type(atttypid, -1)
       FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped)",
                                                    {name_}));
   pg::TypeCatalog types(connection);
@@ -170,6 +184,7 @@ Status Table::ReadColumns(pg::Connection& connection) {
     if (!found.Bool(row, kIsGenerated)) written_.push_back(columns_.size());
     columns_.push_back(name);
     casts_.push_back(found.Text(row, kCast));
+    types_.push_back(found.Text(row, kTypeName));
   }
   return {};
 }
@@ -212,9 +227,36 @@ std::string Table::Copy() const {
   return fmt::format("COPY {} ({}) FROM STDIN", name_, Names(written_));
 }
 
-std::string Table::Upsert(size_t rows) const {
-  return fmt::format("INSERT INTO {} AS target ({}) OVERRIDING SYSTEM VALUE VALUES {} {}", name_,
-                     Names(written_), Tuples(rows, written_.size()), Conflict());
+std::string Table::Upsert(size_t rows) const { return Insert(rows) + " " + Conflict(); }
+
+std::string Table::Insert(size_t rows) const {
+  return fmt::format("INSERT INTO {} AS target ({}) OVERRIDING SYSTEM VALUE VALUES {}", name_,
+                     Names(written_), Tuples(rows, written_.size()));
+}
+
+std::string Table::Overwrite(size_t rows) const {
+  std::vector<std::string> tuples;
+  for (size_t row = 0, number = 0; row < rows; ++row) {
+    std::vector<std::string> values;
+    values.reserve(written_.size());
+    for (const size_t position : written_)
+      values.push_back(fmt::format("${}::{}", ++number, types_[position]));
+    tuples.push_back("(" + Join(values, ", ") + ")");
+  }
+  std::vector<std::string> settings;
+  std::vector<std::string> matches;
+  for (const size_t position : written_) {
+    if (IsInKey(position)) {
+      matches.push_back(
+          fmt::format("target.{0}{1} = given.{0}{1}", columns_[position], casts_[position]));
+    } else {
+      settings.push_back(fmt::format("{0} = given.{0}", columns_[position]));
+    }
+  }
+  return Counted(fmt::format("UPDATE {}{} target SET {} FROM (VALUES {}) given ({}) WHERE {}",
+                             only_, name_, Join(settings, ", "), Join(tuples, ", "),
+                             Names(written_), Join(matches, " AND ")),
+                 rows);
 }
 
 std::string Table::Delete(size_t rows) const {
@@ -234,13 +276,7 @@ std::string Table::Update(const std::vector<size_t>& set, bool is_whole, bool aw
   const std::vector<size_t>& key = version_->key;
   std::string update = fmt::format("UPDATE {}{} SET ({}) = ROW{} {}", only_, name_, Names(set),
                                    Tuples(1, set.size(), key.size() + 1), Where(1));
-  if (!is_whole && awaits_scan) return update;
-  if (!is_whole) {
-    return fmt::format(
-        "WITH changed AS ({} RETURNING 1) "
-        "SELECT ('{} ' || count(*))::int FROM changed HAVING count(*) = 0",
-        update, kRowIsMissing);
-  }
+  if (!is_whole) return awaits_scan ? update : Counted(update, 1);
   const std::string values = Tuples(1, written_.size(), key.size() + set.size() + 1);
   return fmt::format(
       "WITH moved AS ({} RETURNING 1) INSERT INTO {} AS target ({}) OVERRIDING SYSTEM VALUE "

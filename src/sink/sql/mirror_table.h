@@ -37,8 +37,13 @@ class Table {
   bool is_observed() const { return is_observed_; }
 
   std::string Copy() const;
-  // Its parameters are each row's written cells.
+  // The parameters of these three are each row's written cells. The last two cost the server less,
+  // and fail if one of the rows is there, or is not.
   std::string Upsert(size_t rows) const;
+  std::string Insert(size_t rows) const;
+  std::string Overwrite(size_t rows) const;
+  // Whether nothing depends on the order in which one statement overwrites its rows.
+  bool may_overwrite() const { return may_overwrite_; }
   // Its parameters are each row's key.
   std::string Delete(size_t rows) const;
   // For a row that has moved, or lacks cells. Its parameters are the old key, the cells that it
@@ -60,9 +65,11 @@ class Table {
   std::string name_;
   std::string only_;  // Inheriting tables have rows of their own, and partitions do not.
   std::vector<std::string> columns_;  // Quoted.
+  std::vector<std::string> types_;    // Without modifiers, to which a cast would cut a value.
   std::vector<std::string> casts_;    // For those that cannot be compared with a bare parameter.
   std::vector<size_t> written_;
   bool is_observed_ = false;
+  bool may_overwrite_ = false;
 };
 
 }  // namespace tidemark::mirror

@@ -174,7 +174,7 @@ def compare(source: Postgres, target: Postgres, workload: Workload, rounds: int)
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench mirror", description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rows", type=int, default=500_000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with (

@@ -42,7 +42,7 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
     // A full batch means that more are waiting, and fewer commits then catch up sooner.
     const bool is_last = event.oldest && event.batch.rows.size_bytes() < kFullBatchBytes;
     if (is_last) due_ = std::min(due_, last_checkpoint_.value_or(now) + commit_interval_);
-    if (keeper->is_full()) due_ = now;
+    if (keeper->is_full() && !is_held_ && now < due_) return CommitInterim(stop);
   }
   return Tick(now, stop);
 }
@@ -75,7 +75,7 @@ Status Frontier::Advance(bool always_resolve, const std::stop_token& stop) {
 
   checkpoint_.frontier = spans_.Frontier();
   checkpoint_.ahead = spans_.Ahead();
-  TM_TRY(save_(checkpoint_, stop));
+  TM_TRY(save_(checkpoint_, false, stop));
   due_ = Instant::max();
   is_held_ = false;
   SetSinkLowerBound();
@@ -91,6 +91,14 @@ Status Frontier::Advance(bool always_resolve, const std::stop_token& stop) {
 
   source_.Release(checkpoint_);
   return {};
+}
+
+Status Frontier::CommitInterim(const std::stop_token& stop) {
+  TM_TRY(sink_.Flush(stop));
+  Checkpoint interim = checkpoint_;
+  interim.frontier = spans_.Frontier();
+  interim.ahead = spans_.Ahead();
+  return save_(interim, true, stop);
 }
 
 void Frontier::SetSinkLowerBound() {

@@ -11,8 +11,10 @@
 
 namespace tidemark {
 
-// Makes a checkpoint durable before it returns.
-using SaveCheckpoint = std::function<Status(const Checkpoint&, const std::stop_token&)>;
+// Makes a checkpoint durable before it returns. An interim one only ends the transaction of a sink
+// that keeps checkpoints, so nothing may rest on it.
+using SaveCheckpoint =
+    std::function<Status(const Checkpoint&, bool is_interim, const std::stop_token&)>;
 
 // Hands events to the sink, and turns their progress into checkpoints and resolved messages. It
 // reads no clock and starts no thread. After an error, discard it and the sink.
@@ -35,6 +37,7 @@ class Frontier {
  private:
   void Schedule(const Progress& progress, Instant now);
   Status Advance(bool always_resolve, const std::stop_token& stop);
+  Status CommitInterim(const std::stop_token& stop);
   void SetSinkLowerBound();
 
   const Duration interval_;

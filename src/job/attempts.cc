@@ -26,8 +26,8 @@ OnTrouble Reporter(Health& health) {
   };
 }
 
-// The sink's checkpoint is one ahead after a crash between the two saves. Ours stands at a tie,
-// since ALTER CHANGEFEED changes it alone.
+// The sink's checkpoint is ahead after interim commits, or a crash between the two saves. Ours
+// stands at a tie, since ALTER CHANGEFEED changes it alone.
 Status Recover(CheckpointKeeper& keeper, JobRecord& record, const std::stop_token& stop) {
   TM_ASSIGN(const auto stored, keeper.Recover(record.feed_id, stop));
   const auto kept = stored ? ParseCheckpoint(*stored) : Checkpoint();
@@ -126,12 +126,15 @@ class Attempts {
     return std::to_string(ParseNumber<uint64_t>(record.feed_id, 16).value_or(0) / 2);
   }
 
-  Status Save(CheckpointKeeper* keeper, Checkpoint checkpoint, const std::stop_token& stop) {
+  Status Save(CheckpointKeeper* keeper, Checkpoint checkpoint, bool is_interim,
+              const std::stop_token& stop) {
     const auto before = parts_.ledger.record();
     if (keeper != nullptr) {
       checkpoint.commits = before->checkpoint.commits + 1;
-      TM_TRY(keeper->Commit(SerializeCheckpoint(checkpoint), checkpoint.frontier, stop));
+      TM_TRY(
+          keeper->Commit(SerializeCheckpoint(checkpoint), checkpoint.frontier, is_interim, stop));
     }
+    if (is_interim) return {};
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
       record.checkpoint = checkpoint;
       return Status();

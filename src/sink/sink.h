@@ -62,7 +62,8 @@ class CheckpointKeeper {
   // The last checkpoint that it committed, if any. No earlier attempt can commit another.
   virtual Result<std::optional<std::string>> Recover(const std::string& feed_id,
                                                      const std::stop_token& stop) = 0;
-  virtual Status Commit(const std::string& checkpoint, Timestamp resolved,
+  // An interim commit need not be durable.
+  virtual Status Commit(const std::string& checkpoint, Timestamp resolved, bool is_interim,
                         const std::stop_token& stop) = 0;
   // Whether it holds so much that it should not wait for the next checkpoint's time.
   virtual bool is_full() const = 0;

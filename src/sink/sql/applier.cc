@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kCopyRowsMin = 256;          // Fewer are not worth leaving the pipeline for.
 constexpr size_t kCopyStepBytes = 32 * kKiB;  // The server works on one while the next is made.
-constexpr int kBusyRowChanges = 200;
+constexpr int kBusyRowChanges = 100;
 constexpr int kCarefulRuns = 32;
 constexpr size_t kGatheredRowsMax = 32;  // 1600 columns each stay below 65535 parameters.
 constexpr size_t kPreparedMax = 4096;    // Each takes the server's memory.
@@ -166,10 +166,10 @@ Status Applier::SendUpdate(Target& target, const Row& row) {
   return SendGathered(target);  // There are none, so it only forgets the parameters.
 }
 
-// In powers of two, so that few statements need to be prepared.
+// Large sets go in powers of two, so that fewer statements need to be prepared.
 Status Applier::SendGathered(Target& target) {
   for (std::span<const size_t> rest = target.offsets; target.rows > 0;) {
-    const size_t rows = std::bit_floor(target.rows);
+    const size_t rows = target.rows < 16 ? target.rows : std::bit_floor(target.rows);
     const size_t count = rest.size() / target.rows * rows;
     constexpr std::array kMakeSql{&Table::Delete, &Table::Insert, &Table::Overwrite,
                                   &Table::Upsert};

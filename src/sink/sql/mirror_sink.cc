@@ -97,7 +97,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     return {};
   }
 
-  Status Commit(const std::string& checkpoint, Timestamp resolved,
+  Status Commit(const std::string& checkpoint, Timestamp resolved, bool is_interim,
                 const std::stop_token& stop) override {
     connection_.set_stop(stop);
     const auto saved = connection_.Query(
@@ -112,7 +112,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     savepoints_ = 0;
     applier_.ForgetChanges();
     if (!std::exchange(is_in_transaction_, false)) return {};
-    return connection_.Execute("COMMIT").map_error(target::AtTarget);
+    return connection_.Execute(is_interim ? "SET LOCAL synchronous_commit = off; COMMIT" : "COMMIT")
+        .map_error(target::AtTarget);
   }
 
   bool is_full() const override {

@@ -48,7 +48,7 @@ class Feed : public testing::Test {
     FakeSink sink(journal_);
     return RunFeed(
         options_, limits_, {.start = {10}}, source, Must(OpenEncoding(options_, {}, {}, {})), sink,
-        [&](const Checkpoint& saved, auto&&) {
+        [&](const Checkpoint& saved, auto&&...) {
           return journal_.Note("save " + Short(saved.frontier));
         },
         stop_.get_token());

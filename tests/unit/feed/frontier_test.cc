@@ -43,12 +43,13 @@ TEST(SpanFrontier, AgreesWithOneTimestampForEachKey) {
 class FrontierTest : public testing::Test {
  protected:
   void Start(const Checkpoint& from = {.start = {10}}) {
-    frontier_.emplace(options_, from, source_, MakeJsonEncoder(options_), sink_,
-                      [this](const Checkpoint& checkpoint, auto&&) -> Status {
-                        TM_TRY(journal_.Note("save " + Short(checkpoint.frontier)));
-                        saved_ = checkpoint;
-                        return Status();
-                      });
+    frontier_.emplace(
+        options_, from, source_, MakeJsonEncoder(options_), sink_,
+        [this](const Checkpoint& checkpoint, bool is_interim, auto&&) -> Status {
+          TM_TRY(journal_.Note((is_interim ? "interim " : "save ") + Short(checkpoint.frontier)));
+          saved_ = checkpoint;
+          return Status();
+        });
   }
 
   Status Deliver(Duration now, Progress progress, RowBatch rows = {}) {
@@ -83,7 +84,7 @@ class FakeKeeper final : public CheckpointKeeper {
                                              const std::stop_token& /*stop*/) override {
     return std::optional<std::string>();
   }
-  Status Commit(const std::string& /*checkpoint*/, Timestamp /*resolved*/,
+  Status Commit(const std::string& /*checkpoint*/, Timestamp /*resolved*/, bool /*is_interim*/,
                 const std::stop_token& /*stop*/) override {
     return {};
   }
@@ -100,6 +101,16 @@ TEST_F(FrontierTest, ASinkThatKeepsCheckpointsGetsNoneInsideATransaction) {
   EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]"));
   Must(Deliver(1h, ResolvedTo(20), Inserts(15, 1)));
   EXPECT_EQ(journal_.Take(), kSteps);
+}
+
+TEST_F(FrontierTest, NothingIsResolvedOrReleasedByAnInterimCommit) {
+  FakeKeeper keeper;
+  sink_.its_keeper = &keeper;
+  Start();
+  Must(Deliver(0s, ResolvedTo(20)));
+  journal_.Take();
+  Must(Deliver(1s, ResolvedTo(30)));
+  EXPECT_THAT(journal_.Take(), ElementsAre("flush", "interim 30"));
 }
 
 TEST_F(FrontierTest, AFailureAtAnyStepStopsTheLaterOnes) {

@@ -111,7 +111,7 @@ TEST(Options, RefusesAFormatThatMakesNoSenseForItsSink) {
       {"envelope=debezium, full_table_name", kKafka, "full_table_name cannot"},
       {"envelope=key_only", kWebhook, "would lose keys"},
       {"partition_alg=murmur2", kSqlLog, "Kafka sinks only"},
-      {"webhook_auth_header=x", kKafka, "webhook sinks only"},
+      {"webhook_auth_header='x'", kKafka, "webhook sinks only"},
       {"updated", kMirror, "with a mirror"}};
   for (const auto& [with, sink, said] : cases) {
     EXPECT_THAT(Said(Resolve(with, sink)), HasSubstr(said)) << with;

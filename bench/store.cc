@@ -71,8 +71,9 @@ class LivePolls final : public EventWriter {
   LivePolls(store::Store& store, const std::string& table)
       : timeline_(store.timeline()),
         start_(timeline_.HoldNow()),
-        leases_(store.catalog(), {{store.catalog().Named(table, store::kLatest)->id, table}}),
-        poller_(store, leases_, {start_.timestamp(), start_.timestamp()}, false, {}, *this) {}
+        list_(store.catalog(), {}, {},
+              {{{store.catalog().Named(table, store::kLatest)->id, {table}}}}, start_.timestamp()),
+        poller_(store, list_, {start_.timestamp(), start_.timestamp()}, {}, progress_, *this) {}
 
   void Measure() {
     seconds_.push_back(
@@ -96,7 +97,8 @@ class LivePolls final : public EventWriter {
  private:
   store::Timeline& timeline_;
   const store::Timeline::Hold start_;
-  poller::LeaseManager leases_;
+  poller::Watchlist list_;
+  ScanProgress progress_;
   poller::Poller poller_;
   RowReader reader_;
   int64_t rows_ = 0;

@@ -32,7 +32,7 @@ tidemark_folder(encode PUBLIC tidemark_row tidemark_sql
                         nlohmann_json::nlohmann_json)
 tidemark_folder(sink PUBLIC tidemark_row tidemark_sql tidemark_pg PkgConfig::rdkafka
                 PRIVATE PkgConfig::zstd ZLIB::ZLIB OpenSSL::Crypto absl::strings absl::flat_hash_set
-                        nlohmann_json::nlohmann_json)
+                        absl::flat_hash_map nlohmann_json::nlohmann_json)
 tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
 tidemark_folder(job PUBLIC tidemark_feed
                 PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)

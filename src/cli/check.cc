@@ -8,6 +8,7 @@ namespace {
 Result<pg::Findings> Inspect(const Arguments& arguments, const std::stop_token& stop) {
   TM_ASSIGN(const CreateChangefeed feed, FeedFromFlags(arguments));
   TM_ASSIGN(const Options options, ResolveOptions(feed.options, SinkClass::kNull));
+  TM_TRY(CheckFamilies(feed.targets, options));
   return pg::Check({.source = arguments.source, .targets = feed.targets, .options = options}, stop);
 }
 

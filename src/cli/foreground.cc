@@ -52,9 +52,8 @@ ExitStatus Conclude(const JobEnd& end, const Options& options, bool durable) {
 
 Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments) {
   CreateChangefeed feed;
-  for (const std::string& target : arguments.targets) {
-    TM_ASSIGN(const auto names, ParseTableNames(target));
-    feed.targets.insert(feed.targets.end(), names.begin(), names.end());
+  if (!arguments.targets.empty()) {
+    TM_ASSIGN(feed.targets, ParseTargets(Join(arguments.targets, " ")));
   }
   for (const std::string_view list : arguments.with) {
     for (const std::string_view setting : Split(list, ',')) {

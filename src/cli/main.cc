@@ -167,7 +167,9 @@ class CommandLine {
         .add_option("--with", arguments_.with, "A changefeed option, as NAME[=VALUE]; repeatable")
         ->allow_extra_args(false)
         ->envname("TIDEMARK_WITH");
-    return command.add_option("TARGET", arguments_.targets, "Tables, named as in SQL");
+    return command.add_option("TARGET", arguments_.targets,
+                              "Tables, named as in SQL; patterns such as 'sales.*'; SCHEMA s or "
+                              "DATABASE d; and last, EXCLUDE TABLES t");
   }
 
   void AddState(CLI::App& command) {

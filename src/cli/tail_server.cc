@@ -55,6 +55,7 @@ class Relay {
     }
     batch_.messages.push_back(
         {&table->second, batch_.bytes.size(), key.text.size(), value.text.size()});
+    batch_.messages.back().is_notice = key.is_null();  // Or CSV, which prints the same way.
     batch_.bytes.Append(key.text);
     batch_.bytes.Append(value.text);
     return {};

@@ -37,6 +37,7 @@ class CsvEncoder final : public Encoder {
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
     for (const Cell& cell : row.cells) {
+      if (row.table->columns[&cell - row.cells.data()].is_hidden) break;  // They come last.
       if (&cell != row.cells.data()) out.Append(',');
       if (cell.is_null()) {
         out.Append(kNull);

@@ -22,6 +22,10 @@ class Encoder {
   // what it had appended is cut off.
   virtual Status Encode(const Row& row, MessageBatch& batch) = 0;
 
+  // Appends the message for a truncate or a drop: by default, the one that the JSON envelopes
+  // share.
+  virtual Status EncodeNotice(const Row& notice, MessageBatch& batch);
+
   // `topic` is the sink's own name for one.
   virtual Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/json_string.h"
 #include "base/text.h"
 #include "encode/avro/registry.h"
 
@@ -12,6 +13,7 @@ namespace {
 class NoEncoder final : public Encoder {
  public:
   Status Encode(const Row& /*row*/, MessageBatch& /*batch*/) override { return {}; }
+  Status EncodeNotice(const Row& /*notice*/, MessageBatch& /*batch*/) override { return {}; }
   Result<std::string> EncodeResolved(Timestamp /*resolved*/, std::string_view /*topic*/) override {
     return std::string();
   }
@@ -49,6 +51,17 @@ Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& 
     if (options.headers_column.empty()) return encoder;
     return WithHeaders(std::move(encoder), options.headers_column);
   };
+}
+
+Status Encoder::EncodeNotice(const Row& notice, MessageBatch& batch) {
+  const size_t offset = batch.bytes.size();
+  const std::string partition = PartitionLabel(notice);
+  batch.bytes.Append(fmt::format(
+      R"({{"{}": {{{}"table": {}}}, "updated": "{}"}})", NoticeWord(notice),
+      partition.empty() ? "" : fmt::format(R"("partition": {}, )", JsonString(partition)),
+      JsonString(notice.table->topic), notice.timestamp.ToString()));
+  EndNotice(notice, offset, batch);
+  return {};
 }
 
 void TimestampText::Set(Timestamp timestamp) {

@@ -62,12 +62,15 @@ inline Message& EndMessage(const Row& row, size_t offset, size_t key_size, Messa
       Message{row.table, offset, key_size, batch.bytes.size() - offset - key_size});
 }
 
-inline Timestamp WrittenAt(const Row& row) {
-  return row.written.is_zero() ? row.timestamp : row.written;
+// The same for a notice, whose value starts at `offset`.
+inline Message& EndNotice(const Row& notice, size_t offset, MessageBatch& batch) {
+  Message& message = EndMessage(notice, offset, 0, batch);
+  message.is_notice = true;
+  return message;
 }
 
-inline bool IsIncomplete(std::span<const Cell> cells) {
-  return std::ranges::any_of(cells, [](const Cell& cell) { return cell.is_unavailable(); });
+inline bool IsInValue(const Column& column, const Options& options) {
+  return !column.is_hidden && column.name != options.headers_column;
 }
 
 // {"resolved":"..."}

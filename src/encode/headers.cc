@@ -59,6 +59,10 @@ class HeaderEncoder final : public Encoder {
     return {};
   }
 
+  Status EncodeNotice(const Row& notice, MessageBatch& batch) override {
+    return inner_->EncodeNotice(notice, batch);
+  }
+
   Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) override {
     return inner_->EncodeResolved(resolved, topic);
   }

@@ -8,37 +8,77 @@ namespace tidemark {
 
 Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   TM_ASSIGN(Event event, std::move(buffered.event));
-  const RowBatch& rows = event.rows;
+  RowBatch& rows = event.rows;
+  const size_t source_bytes = rows.size_bytes();
   EncodedEvent encoded{.progress = std::move(event.progress),
                        .reservation = std::move(buffered.reservation)};
   MessageBatch& batch = encoded.batch;
   if (!rows.empty()) batch.bytes.Room(rows.size_bytes() * 3 / 2);
-  for (size_t next = 0, start = 0; const Row *row = reader_.Next(rows, next); start = next) {
-    encoded.oldest = std::min(encoded.oldest.value_or(row->timestamp), row->timestamp);
-    TM_TRY(EncodeRow(*row, start, batch));
+  if (const Status done = EncodeAll(rows, encoded); !done) {
+    encoded.failure = done.error();
+    encoded.progress = {.is_partial = true};
   }
-
   // The messages take the place of the rows.
   const size_t held = encoded.reservation.bytes();
-  const size_t freed = keeps_rows_ ? 0 : std::min(held, rows.size_bytes());
-  encoded.reservation.Resize(held - freed + batch.bytes.size() +
+  const size_t kept = keeps_rows_ ? rows.size_bytes() : 0;
+  encoded.reservation.Resize(held - std::min(held, source_bytes) + kept + batch.bytes.size() +
                              batch.messages.capacity() * sizeof(Message));
   if (keeps_rows_) batch.rows = std::move(event.rows);
   return encoded;
 }
 
+// A query's rows take the place of `rows`, so that no sink sees what it leaves out.
+Status Aggregator::EncodeAll(RowBatch& rows, EncodedEvent& encoded) {
+  const RowBatch unprojected = projector_ ? std::exchange(rows, {}) : RowBatch();
+  const RowBatch& given = projector_ ? unprojected : rows;
+  for (size_t next = 0, start = 0; const Row *row = reader_.Next(given, next); start = next) {
+    encoded.oldest = std::min(encoded.oldest.value_or(row->timestamp), row->timestamp);
+    if (!projector_) {
+      TM_TRY(EncodeRow(*row, start, encoded.batch));
+      continue;
+    }
+    const size_t offset = rows.size_bytes();
+    Status done = projector_->Project(*row, rows);
+    if (offset < rows.size_bytes()) {
+      const Row& projected = projected_reader_.Unpack(rows.PackedAt(offset));
+      done = done ? EncodeRow(projected, offset, encoded.batch)
+                  : SetAside(projected, offset, done.error(), encoded.batch);
+    }
+    TM_TRY(done);
+  }
+  return {};
+}
+
 Status Aggregator::EncodeRow(const Row& row, size_t row_offset, MessageBatch& batch) {
   const size_t size = batch.bytes.size();
   const size_t count = batch.messages.size();
-  Status status = encoder_->Encode(row, batch);
+  const Status status =
+      IsNotice(row.operation) ? EncodeNotice(row, batch) : encoder_->Encode(row, batch);
   for (Message& message : std::span(batch.messages).subspan(count)) message.row_offset = row_offset;
-  if (status || status.error().kind != ErrorKind::kUnfitRow) return status;
-
-  const Error reason =
-      status.error().In(fmt::format("cannot encode key {} of {}", KeyLabel(row), row.table->topic));
-  if (!has_dead_letters_) return SinkContext::WithoutDeadLetters(reason);
+  if (status) return {};
   batch.bytes.Truncate(size);
   batch.messages.resize(count);
+  return SetAside(row, row_offset, status.error(), batch);
+}
+
+Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
+  if (notice.operation == Operation::kDefine) {
+    if (notice.before_table == nullptr) batch.topic_changes.push_back({notice.table, true});
+    return {};
+  }
+  if (notice.operation == Operation::kDrop) {
+    if (notice.cells.empty()) batch.topic_changes.push_back({notice.table, false});
+    if (!sends_drops_) return {};
+  }
+  return encoder_->EncodeNotice(notice, batch);
+}
+
+Status Aggregator::SetAside(const Row& row, size_t row_offset, const Error& error,
+                            MessageBatch& batch) const {
+  if (error.kind != ErrorKind::kUnfitRow) return error;
+  const Error reason =
+      error.In(fmt::format("cannot encode key {} of {}", KeyLabel(row), row.table->topic));
+  if (!has_dead_letters_) return SinkContext::WithoutDeadLetters(reason);
   batch.unfit.push_back({row_offset, reason});
   return {};
 }

@@ -5,6 +5,7 @@
 
 #include "encode/encoder.h"
 #include "feed/buffer.h"
+#include "feed/query.h"
 
 namespace tidemark {
 
@@ -13,25 +14,36 @@ struct EncodedEvent {
   std::optional<Timestamp> oldest;  // Of its rows, if it has any.
   Progress progress;
   Reservation reservation;
+  // Why its source's event goes no further than these rows. It has no progress then.
+  std::optional<Error> failure;
 };
 
 // Encodes whole events. Several work side by side, each on its own thread, and their results are
 // put back in buffer order, so the sink sees the source's order and no key needs an owner.
 class Aggregator {
  public:
-  Aggregator(const Options& options, std::unique_ptr<Encoder> encoder)
+  Aggregator(const Options& options, std::unique_ptr<Encoder> encoder,
+             std::optional<Projector> projector = {})
       : keeps_rows_(options.keeps_rows()),
         has_dead_letters_(!options.dead_letter.empty()),
-        encoder_(std::move(encoder)) {}
+        sends_drops_(options.on_drop == OnRemoval::kEmit),
+        encoder_(std::move(encoder)),
+        projector_(std::move(projector)) {}
 
   Result<EncodedEvent> Encode(BufferedEvent buffered);
 
  private:
+  Status EncodeAll(RowBatch& rows, EncodedEvent& encoded);
   Status EncodeRow(const Row& row, size_t row_offset, MessageBatch& batch);
+  Status EncodeNotice(const Row& notice, MessageBatch& batch);
+  Status SetAside(const Row& row, size_t row_offset, const Error& error, MessageBatch& batch) const;
 
   bool keeps_rows_;
   bool has_dead_letters_;
+  bool sends_drops_;
   std::unique_ptr<Encoder> encoder_;
+  std::optional<Projector> projector_;
+  RowReader projected_reader_;
   RowReader reader_;
 };
 

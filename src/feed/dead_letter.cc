@@ -18,8 +18,10 @@ class DeadLetterSink final : public Sink {
               const std::stop_token& stop) {
     // A mirror's update has the old key, if that has changed.
     const Options& options = context.options;
-    encoder_ = MakeJsonEncoder(
-        {.updated = true, .diff = options.wants_before() || options.sink == SinkClass::kMirror});
+    encoder_ = MakeJsonEncoder({.updated = true,
+                                .diff = options.sends_before() ||
+                                        options.envelope == Envelope::kDebezium ||
+                                        options.sink == SinkClass::kMirror});
     SinkContext plain = context;
     TM_ASSIGN(plain.options, ResolveOptions({}, dead_letters.sink_class));
     plain.set_aside = [](const Refusal& refusal, const auto& /*stop*/) { return refusal.reason; };
@@ -39,6 +41,9 @@ class DeadLetterSink final : public Sink {
   }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+    if (!batch.topic_changes.empty()) {
+      TM_TRY(letters_->Emit({.topic_changes = batch.topic_changes}, stop).map_error(AtDeadLetters));
+    }
     for (const UnfitRow& row : batch.unfit) {
       TM_TRY(SetAside({batch.rows.PackedAt(row.row_offset), 0, row.reason}, stop));
     }

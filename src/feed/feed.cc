@@ -28,14 +28,16 @@ class Feed {
 
   // Not in the constructor: if a thread cannot start, the destructor has to stop the others.
   void Start(const Options& options, size_t aggregators, Source& source,
-             const EncoderFactory& make_encoder) {
+             const EncoderFactory& make_encoder, Query* query) {
     threads_.emplace_back([this, &source, context = LogContext()] {
       SetLogContext(context);
       Read(source);
     });
     for (size_t count = 0; count < aggregators; ++count) {
-      threads_.emplace_back([this, &options, &make_encoder] {
-        Aggregate(Aggregator(options, make_encoder(working_.token())));
+      threads_.emplace_back([this, &options, &make_encoder, query] {
+        std::optional<Projector> projector;
+        if (query != nullptr) projector.emplace(*query, working_.token());
+        Aggregate(Aggregator(options, make_encoder(working_.token()), std::move(projector)));
       });
     }
   }
@@ -88,10 +90,10 @@ class Feed {
 
 Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
                Source& source, const EncoderFactory& make_encoder, Sink& sink,
-               const SaveCheckpoint& save, const std::stop_token& stop) {
+               const SaveCheckpoint& save, const std::stop_token& stop, Query* query) {
   Frontier frontier(options, from, source, make_encoder(stop), sink, save);
   Feed feed(limits, stop);
-  feed.Start(options, limits.aggregators, source, make_encoder);
+  feed.Start(options, limits.aggregators, source, make_encoder, query);
   return feed.Deliver(frontier);
 }
 

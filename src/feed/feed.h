@@ -4,6 +4,7 @@
 #include <stop_token>
 
 #include "feed/frontier.h"
+#include "feed/query.h"
 
 namespace tidemark {
 
@@ -18,6 +19,6 @@ struct FeedLimits {
 // delivered and saved first.
 Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
                Source& source, const EncoderFactory& make_encoder, Sink& sink,
-               const SaveCheckpoint& save, const std::stop_token& stop);
+               const SaveCheckpoint& save, const std::stop_token& stop, Query* query = nullptr);
 
 }  // namespace tidemark

@@ -30,10 +30,14 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
     TM_CHECK(*event.oldest > checkpoint_.frontier);
     TM_TRY(sink_.Emit(event.batch, stop));
   }
+  if (event.failure) {
+    TM_TRY(Close(false, stop));
+    return *event.failure;
+  }
   const Progress& progress = event.progress;
   if (checkpoint_.start.is_zero()) checkpoint_.start = progress.start;
   for (const ResolvedSpan& resolved : progress.resolved) spans_.Forward(resolved);
-  for (const auto& [name, value] : progress.state) checkpoint_.source_state[name] = value;
+  ApplyChanges(progress.state, checkpoint_.source_state);
   if (progress.save_now) return Advance(false, stop);
   Schedule(progress, now);
   if (const CheckpointKeeper* keeper = sink_.keeper()) {

@@ -18,7 +18,7 @@ void Put(Timestamp timestamp, std::string& out) {
 }
 
 std::string Pack(const Progress& progress) {
-  std::string out(1, static_cast<char>(progress.save_now));
+  std::string out{static_cast<char>(progress.save_now), static_cast<char>(progress.is_partial)};
   Put(progress.start, out);
   AppendBigEndian<uint64_t>(progress.resolved.size(), out);
   for (const auto& [span, timestamp] : progress.resolved) {
@@ -39,6 +39,7 @@ Progress Unpack(std::string_view packed) {
   const auto time = [&] { return Timestamp{in.Read<int64_t>(), in.Read<int32_t>()}; };
   Progress progress;
   progress.save_now = in.Read<bool>();
+  progress.is_partial = in.Read<bool>();
   progress.start = time();
   progress.resolved.resize(in.Read<uint64_t>());
   for (ResolvedSpan& resolved : progress.resolved) resolved = {{text(), text()}, time()};

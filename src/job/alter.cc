@@ -45,7 +45,8 @@ Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>
   for (const FeedTable& table : tables) {
     const auto& parts = table.name.parts;
     watched.push_back(table.name.ToString());
-    if (std::equal(name.parts.rbegin(), name.parts.rend(), parts.rbegin())) {
+    if (std::equal(name.parts.rbegin(), name.parts.rend(), parts.rbegin()) &&
+        (matches.empty() || matches.back()->id != table.id)) {
       matches.push_back(&table);
     }
   }
@@ -60,6 +61,10 @@ Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>
 
 Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, const JobSpec& spec,
                                   const JobRecord& record) {
+  if (!spec.statement.query.empty()) {
+    return SqlError(sqlstate::kUnsupported, "a query's table cannot be changed",
+                    "create a new feed");
+  }
   if (spec.options.initial_scan == InitialScan::kOnly) {
     return SqlError(sqlstate::kUnsupported,
                     "a feed with initial_scan='only' reads one snapshot of a fixed set of tables",
@@ -75,11 +80,40 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, const JobSp
     TM_ASSIGN(const uint32_t id, FindWatched(name, record.tables));
     change.drop.insert(id);
   }
-  if (change.add.empty() && change.drop.size() == record.tables.size()) {
+  const auto is_dropped = [&](const FeedTable& table) { return change.drop.contains(table.id); };
+  if (change.add.empty() && !spec.statement.targets.has_pattern() &&
+      std::ranges::all_of(record.tables, is_dropped)) {
     return SqlError(sqlstate::kBadParameterValue, "a feed cannot drop its last table",
                     "end it with CANCEL JOB");
   }
   return change;
+}
+
+// Makes `targets`, which gave the tables `before`, give those `after`.
+void Retarget(Targets& targets, const std::vector<FeedTable>& before,
+              const std::vector<FeedTable>& after) {
+  std::map<uint32_t, TableName> was;
+  std::map<uint32_t, TableName> is;
+  for (const FeedTable& table : before) was[table.id] = table.name;
+  for (const FeedTable& table : after) is[table.id] = table.name;
+  for (Target& target : std::exchange(targets.items, {})) {
+    // A name whose table is gone stays as it is, for a successor.
+    if (const auto id = FindWatched(target.name, before)) {
+      if (!is.contains(*id)) continue;
+      target.name = is[*id];
+    }
+    targets.items.push_back(std::move(target));
+  }
+  for (const auto& [id, name] : was) {
+    const TablePath path{name.parts[0], name.parts[1], name.parts[2]};
+    if (!is.contains(id) && targets.MatchesPattern(path)) targets.excluded.push_back(name);
+  }
+  for (const auto& [id, name] : is) {
+    if (was.contains(id)) continue;
+    std::erase(targets.excluded, name);
+    std::erase_if(targets.items, [&](const Target& target) { return target.name == name; });
+    targets.items.push_back({name});
+  }
 }
 
 }  // namespace
@@ -124,9 +158,9 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
   if (change) {
     TM_ASSIGN(source, parts.Connect(spec, next, true, stop));
     TM_ASSIGN(next.checkpoint, source->Retarget(next.checkpoint, *change, stop));
-    TM_ASSIGN(next.tables, source->Prepare(next.checkpoint, stop));
-    spec.statement.targets.clear();
-    for (const FeedTable& table : next.tables) spec.statement.targets.push_back(table.name);
+    TM_ASSIGN(auto tables, source->Prepare(next.checkpoint, stop));
+    Retarget(spec.statement.targets, next.tables, tables);
+    next.tables = std::move(tables);
   }
   next.targets.clear();
   TM_TRY(spec.Claim(next));

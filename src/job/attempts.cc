@@ -41,6 +41,11 @@ Status Recover(CheckpointKeeper& keeper, JobRecord& record, const std::stop_toke
       "tables, and create it again"};
 }
 
+std::string_view RosterOf(const Checkpoint& checkpoint) {
+  const auto found = checkpoint.source_state.find(kRosterEntry);
+  return found == checkpoint.source_state.end() ? std::string_view() : found->second;
+}
+
 class Attempts {
  public:
   Attempts(const JobSpec& spec, JobParts& parts, const std::function<Status()>& on_created,
@@ -78,7 +83,8 @@ class Attempts {
   Status Attempt() {
     JobRecord seen = *parts_.ledger.record();
     const Checkpoint& from = seen.checkpoint;
-    // These two outlive the sink, which holds their schemas and table versions.
+    // These three outlive the sink, which holds their schemas and table versions.
+    std::unique_ptr<Query> query;
     EncoderFactory make_encoder;
     TM_ASSIGN(const auto source, parts_.Connect(spec_, seen, !started_, stop_));
     std::unique_ptr<Sink> sink;
@@ -90,12 +96,16 @@ class Attempts {
     SinkRun run{seen.feed_id, seen.epoch + 1};
     for (const FeedTable& table : tables) run.topics.push_back(table.topic);
     TM_ASSIGN(run.source, source->Describe());
+    if (!spec_.statement.query.empty()) {
+      TM_ASSIGN(query, OpenQuery(seen, run.source.tables));
+    }
     const FeedIdentity identity{JobIdOf(seen), seen.source, run.source.version};
     TM_ASSIGN(make_encoder, OpenEncoding(spec_.options, identity, run.source.tables, stop_));
     if (sink == nullptr) {
       TM_ASSIGN(sink, parts_.OpenSink(spec_, seen, stop_));
     }
     TM_TRY(sink->Start(run, stop_));
+    run.source = {};  // It is large, with many tables.
     // This also saves a new feed's id, and with it the names of all that it is about to create.
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
       record.epoch = run.epoch;
@@ -117,7 +127,21 @@ class Attempts {
                       .stop_grace = kLastCheckpointGrace};
     limits.buffer.on_full = Reporter(parts_.health);
     return RunFeed(spec_.options, limits, from, *source, make_encoder, *sink,
-                   std::bind_front(&Attempts::Save, this, sink->keeper()), stop_);
+                   std::bind_front(&Attempts::Save, this, sink->keeper(), source.get()), stop_,
+                   query.get());
+  }
+
+  // It gives `tables` the shapes of its results. A feed that exists meets a misfit at its first
+  // row.
+  Result<std::unique_ptr<Query>> OpenQuery(const JobRecord& record,
+                                           std::vector<TableVersion>& tables) const {
+    TM_ASSIGN(auto query, Query::Open(spec_.statement.query, spec_.options, record.created));
+    for (const TableVersion& table : std::exchange(tables, {})) {
+      auto result = query->Describe(table);
+      if (!result && !record.exists_at_source()) return result.error();
+      if (result) tables.push_back(*std::move(result));
+    }
+    return query;
   }
 
   // A feed outside a server has a number all the same.
@@ -126,7 +150,7 @@ class Attempts {
     return std::to_string(ParseNumber<uint64_t>(record.feed_id, 16).value_or(0) / 2);
   }
 
-  Status Save(CheckpointKeeper* keeper, Checkpoint checkpoint, bool is_interim,
+  Status Save(CheckpointKeeper* keeper, Source* source, Checkpoint checkpoint, bool is_interim,
               const std::stop_token& stop) {
     const auto before = parts_.ledger.record();
     if (keeper != nullptr) {
@@ -135,7 +159,12 @@ class Attempts {
           keeper->Commit(SerializeCheckpoint(checkpoint), checkpoint.frontier, is_interim, stop));
     }
     if (is_interim) return {};
+    std::optional<std::vector<FeedTable>> tables;
+    if (before->exists_at_source() && RosterOf(checkpoint) != RosterOf(before->checkpoint)) {
+      TM_ASSIGN(tables, source->TablesAt(checkpoint));
+    }
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
+      if (tables) record.tables = *std::move(tables);
       record.checkpoint = checkpoint;
       return Status();
     }));
@@ -171,7 +200,7 @@ Result<std::unique_ptr<Source>> JobParts::Connect(const JobSpec& spec, JobRecord
                                                   bool logs_warnings, const std::stop_token& stop) {
   return ConnectTo(origin,
                    {record.feed_id, spec.options, spec.is_durable(), spec.statement.targets,
-                    logs_warnings, budgets.transaction(), &scan_progress},
+                    logs_warnings, budgets.transaction(), &scan_progress, &missing_tables},
                    record, stop);
 }
 

@@ -20,6 +20,7 @@ struct JobParts {
   JobBudgets budgets;
   Health health;
   ScanProgress scan_progress;
+  MissingTables missing_tables;
   std::atomic<int64_t> job_id = 0;  // In a server.
 
   // Each of these claims what it reaches for `record`, or refuses it.

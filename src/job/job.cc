@@ -306,6 +306,7 @@ JobView Job::View() const {
                .is_delivering = is_delivering_,
                .trouble = parts_.health.last(),
                .retention_warning = retention_warning_,
+               .missing_tables = parts_.missing_tables.Summary(),
                .memory_bytes = parts_.budgets.memory_bytes(),
                .disk_bytes = parts_.budgets.disk_bytes()};
   if (!view.record->released) {

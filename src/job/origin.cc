@@ -65,6 +65,7 @@ class PostgresOrigin final : public Origin {
             .options = options,
             .transaction_space = request.transaction_space,
             .scan_progress = request.scan_progress,
+            .missing_tables = request.missing_tables,
             .heartbeat_interval = needs_checkpoints
                                       ? std::min(options.checkpoint_interval, kHeartbeatIntervalMax)
                                       : kHeartbeatIntervalMax};
@@ -85,7 +86,8 @@ class StoreOrigin final : public Origin {
                                request.options,
                                request.is_durable ? request.feed_id : "",
                                {.threads = std::clamp(std::thread::hardware_concurrency(), 2U, 4U)},
-                               request.scan_progress});
+                               request.scan_progress,
+                               request.missing_tables});
   }
 
   Gauge MakeGauge(const std::stop_token& /*stop*/) override {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "source/missing_tables.h"
 #include "source/source.h"
 #include "source/transaction.h"
 
@@ -22,10 +23,11 @@ struct SourceRequest {
   Options options;
   bool is_durable = true;
   // The rest is for a source that is to be prepared, and not just dropped.
-  std::vector<TableName> targets;
+  Targets targets;
   bool logs_warnings = false;
   TransactionSpace transaction_space;
   ScanProgress* scan_progress = nullptr;
+  MissingTables* missing_tables = nullptr;
 };
 
 // What feeds hold back at their source.

@@ -9,12 +9,13 @@
 namespace tidemark {
 namespace {
 
-std::string Describe(const std::vector<TableName>& targets) {
+std::string Describe(const CreateChangefeed& statement) {
+  if (!statement.query.empty()) return OneLine(statement.query);
   std::vector<std::string> names;
-  names.reserve(targets.size());
-  for (const TableName& target : targets) names.push_back(target.ToString());
+  names.reserve(statement.targets.items.size());
+  for (const Target& target : statement.targets.items) names.push_back(target.ToString());
   std::ranges::sort(names);
-  return Join(names, ", ");
+  return Join(names, ", ") + statement.targets.FiltersToString();
 }
 
 std::string Describe(const std::map<std::string, std::string>& options) {
@@ -39,7 +40,9 @@ Result<std::optional<SinkChoice>> ChooseDeadLetters(const std::string& uri) {
 
 Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, SourceClass source,
                             JobKind kind) {
-  TM_ASSIGN(Options options, ResolveOptions(statement.options, sink.sink_class, source));
+  TM_ASSIGN(Options options,
+            ResolveOptions(statement.options, sink.sink_class, source, statement.query_kind));
+  TM_TRY(CheckFamilies(statement.targets, options));
   if (kind == JobKind::kTransient && !options.slot.empty()) {
     return Error{"this feed keeps no state, so it would use up the slot's changes",
                  "take a slot over with tidemark run, or with a job that has INTO"};
@@ -69,7 +72,8 @@ Status JobSpec::Claim(JobRecord& record) const {
     if (kind == JobKind::kServed) record.statement = statement.ToString();
   }
   if (!IsUtf8(record.statement)) return Error{"the statement is not valid UTF-8", "correct it"};
-  TM_TRY(tidemark::Claim("list of tables", record.targets, Describe(statement.targets)));
+  TM_TRY(tidemark::Claim(statement.query.empty() ? "list of tables" : "query", record.targets,
+                         Describe(statement)));
   std::string saved = Describe(record.fixed_options);
   return tidemark::Claim("list of fixed options", saved, Describe(fixed));
 }

@@ -56,12 +56,14 @@ std::string_view JobView::Status() const {
 std::string JobView::RunningStatus() const {
   if (record->released || spec == nullptr) return "";
   if (record->has_ended()) return "waiting for the source, to give up " + Held(*this);
-  const std::string text =
+  std::string text =
       record->state == kRunning
           ? Activity(*this)
           : fmt::format("still holds {}; RESUME JOB {} goes on, and CANCEL JOB {} frees that",
                         Held(*this), id, id);
-  return retention_warning ? text + "; warning: " + retention_warning->cause : text;
+  if (retention_warning) text += "; warning: " + retention_warning->cause;
+  if (missing_tables) text += "; warning: " + *missing_tables;
+  return text;
 }
 
 }  // namespace tidemark

@@ -24,6 +24,7 @@ struct JobView {
   bool is_delivering = false;
   std::optional<Trouble> trouble;
   std::optional<Error> retention_warning;
+  std::optional<std::string> missing_tables;
   std::optional<Scan> scan;
   std::string slot;                   // Empty if it holds none.
   std::optional<uint64_t> wal_bytes;  // Nothing while the source cannot be asked.

@@ -5,8 +5,6 @@
 namespace tidemark::pg {
 namespace {
 
-constexpr Oid kFirstUserOid = 16384;
-
 TypeKind KindOf(Oid oid, std::string_view output_function) {
   using enum TypeKind;
   constexpr auto kBuiltIn = std::to_array<std::pair<Oid, TypeKind>>({
@@ -81,7 +79,11 @@ Result<Type> TypeCatalog::Read(Oid oid, int32_t modifier, int depth) {
     }
   }
   type.name = rows.Text(0, kName);
-  if (oid < kFirstUserOid) type.built_in_name = type.name;
+  type.is_enum |= rows.View(0, kClass) == "e";
+  if (oid < kFirstUserOid) {
+    type.built_in_name = type.name;
+    if (type.built_in_oid == 0) type.built_in_oid = oid;
+  }
   return type;
 }
 

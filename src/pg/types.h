@@ -7,6 +7,8 @@
 
 namespace tidemark::pg {
 
+inline constexpr Oid kFirstUserOid = 16384;
+
 // Tells from the catalog how each type's text is to be read. A type that has been dropped, or is
 // nested more than 32 deep, is text.
 class TypeCatalog {

@@ -20,6 +20,7 @@ struct Header {
   bool has_written : 1;
   bool has_place : 1;
   bool awaits_scan : 1;
+  bool has_cells : 1;
 };
 
 constexpr uint32_t kNullMark = UINT32_MAX;
@@ -64,7 +65,8 @@ void AppendPacked(const Row& row, Bytes& out) {
                       !row.other_key.empty(),
                       written_size != 0,
                       place_size != 0,
-                      row.awaits_scan};
+                      row.awaits_scan,
+                      !row.cells.empty()};
   char* next = out.Room(header.size);
   std::memcpy(next, &header, sizeof header);
   next = Pack(row.other_key, Pack(row.before, Pack(row.cells, next + sizeof header)));
@@ -91,9 +93,12 @@ std::string_view RowBatch::PackedAt(size_t offset) const {
 
 const Row& RowReader::Unpack(std::string_view packed) {
   const Header header = HeaderOf(packed);
-  const size_t width = header.table->columns.size();
-  const size_t before_width =
-      header.before_table == nullptr ? 0 : header.before_table->columns.size();
+  size_t width = header.table->columns.size();
+  size_t before_width = header.before_table == nullptr ? 0 : header.before_table->columns.size();
+  if (IsNotice(header.operation)) {
+    width = header.has_cells ? 2 : 0;
+    before_width = 0;
+  }
   const size_t count = width + before_width + (header.has_other_key ? header.table->key.size() : 0);
   if (cells_.size() < count) cells_.resize(count);
   const std::span cells(cells_.data(), count);

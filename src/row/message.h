@@ -22,6 +22,8 @@ struct Message {
   size_t row_offset = 0;  // In the batch's rows.
   // Of an Avro value. Equal schemas have one address, which lasts while rows are being emitted.
   const std::string* schema = nullptr;
+  // A truncate or a drop. It has no key, and no row on any partition may pass it.
+  bool is_notice = false;
 };
 
 // A row that its format cannot hold.
@@ -30,11 +32,18 @@ struct UnfitRow {
   Error reason;
 };
 
+// A topic that the feed gains or loses. Its batch may have messages for it either way.
+struct TopicChange {
+  const TableVersion* table = nullptr;
+  bool joins = false;
+};
+
 struct MessageBatch {
   Bytes bytes;
   std::vector<Message> messages;
   RowBatch rows;  // Empty unless Options::keeps_rows.
   std::vector<UnfitRow> unfit;
+  std::vector<TopicChange> topic_changes;  // In their order.
 
   std::string_view Key(const Message& message) const {
     return bytes.view().substr(message.offset, message.key_size);

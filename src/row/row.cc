@@ -13,4 +13,10 @@ std::string KeyLabel(const Row& row) {
   return "[" + Join(parts, ", ") + "]";
 }
 
+std::string PartitionLabel(const Row& notice) {
+  if (notice.cells.empty()) return "";
+  const std::string schema(notice.cells[0].text);
+  return (schema == "public" ? "" : schema + ".") + std::string(notice.cells[1].text);
+}
+
 }  // namespace tidemark

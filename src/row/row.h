@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include <algorithm>
 #include "base/timestamp.h"
 #include "row/table.h"
 
@@ -28,7 +29,23 @@ struct Cell {
   bool operator==(const Cell&) const = default;
 };
 
-enum class Operation : uint8_t { kScan, kInsert, kUpdate, kDelete };
+inline bool HasUnavailable(std::span<const Cell> cells) {
+  return std::ranges::any_of(cells, &Cell::is_unavailable);
+}
+
+enum class Operation : uint8_t {
+  kScan,
+  kInsert,
+  kUpdate,
+  kDelete,
+  // The rest are notices, which travel with the rows but are about a whole table. One has no
+  // cells, or the schema and the name of the single partition that it is about.
+  kTruncate,
+  kDrop,
+  kDefine,  // `table` follows `before_table`, or joins the feed if that is null.
+};
+
+inline bool IsNotice(Operation operation) { return operation >= Operation::kTruncate; }
 
 // Where a change stands in PostgreSQL's log.
 struct LogPlace {
@@ -53,9 +70,19 @@ struct Row {
   LogPlace place;
   std::span<const Cell> other_key;
   bool awaits_scan = false;  // Its table does, so a consumer may lack the row that it changes.
+
+  Timestamp written_at() const { return written.is_zero() ? timestamp : written; }
 };
 
 // The row's key, for an error: "[7, oslo]".
 std::string KeyLabel(const Row& row);
+
+// "truncate" or "drop"
+inline const char* NoticeWord(const Row& notice) {
+  return notice.operation == Operation::kTruncate ? "truncate" : "drop";
+}
+
+// The partition that a notice is about, with its schema unless that is public. Empty for none.
+std::string PartitionLabel(const Row& notice);
 
 }  // namespace tidemark

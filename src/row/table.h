@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <functional>
 #include "row/type.h"
 
 namespace tidemark {
@@ -16,12 +17,16 @@ struct Column {
   uint32_t type_oid = 0;
   int32_t type_modifier = -1;
   Type type;
+  uint32_t id = 0;         // It outlasts a rename. Zero if the source cannot tell.
+  bool is_hidden = false;  // A part of the key that the value leaves out.
 };
 
 struct TablePath {
   std::string database;
   std::string schema;
   std::string name;
+
+  auto operator<=>(const TablePath&) const = default;
 };
 
 // A table's shape over a stretch of time. It never changes, and its source keeps it at one address
@@ -33,6 +38,7 @@ struct TableVersion {
   std::vector<Column> columns;
   std::vector<size_t> key;  // Positions in `columns`, in key order.
   TablePath path;           // As the table joined the feed.
+  std::string family;       // If it has only that one's columns. The topic ends with it.
 
   std::optional<size_t> FindColumn(std::string_view name) const {
     for (size_t position = 0; position < columns.size(); ++position) {
@@ -49,6 +55,7 @@ struct SourceSchema {
   std::string instance;  // Tells a running database from any other, its own copies too.
   std::string version;
   std::vector<TableVersion> tables;
+  std::function<bool(const TablePath&)> would_watch;  // If such a table were created.
 };
 
 }  // namespace tidemark

@@ -46,6 +46,10 @@ struct Type {
   int32_t modifier = -1;                 // A length or a precision, as PostgreSQL encodes it.
   std::string name = "text";             // As SQL, with its modifier.
   std::string built_in_name = "text";    // Of a type in every PostgreSQL that holds its values.
+  uint32_t built_in_oid = 0;  // Its own, or a domain's base type's. Zero if users made that.
+  bool is_enum = false;
+
+  bool operator==(const Type&) const = default;
 
   // Of a numeric that has them.
   std::optional<DecimalLimits> decimal_limits() const {

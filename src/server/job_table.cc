@@ -24,7 +24,10 @@ Value Count(uint64_t count) { return Value(static_cast<int64_t>(count)); }
 
 Value TableNames(const JobView& job) {
   Value::Array names;
-  for (const FeedTable& table : job.record->tables) names.emplace_back(table.name.ToString());
+  for (const FeedTable& table : job.record->tables) {
+    Value name(table.name.ToString());
+    if (names.empty() || names.back() != name) names.push_back(std::move(name));
+  }
   return Value(std::move(names));
 }
 

@@ -9,7 +9,7 @@ class Callbacks final : public Sink {
 
   std::string Destination() const override { return "a client"; }
   Status Start(const SinkRun& run, const std::stop_token& /*stop*/) override {
-    if (!run.topics.empty()) first_topic_ = run.topics.front();
+    first_topic_ = run.topics.empty() ? "resolved" : run.topics.front();
     return {};
   }
 

@@ -47,7 +47,7 @@ struct SinkContext {
 struct SinkRun {
   std::string feed_id;
   uint32_t epoch = 0;  // Saved before any message goes out, and higher than in any earlier run.
-  std::vector<std::string> topics;
+  std::vector<std::string> topics;  // At first. Batches say how they change.
   SourceSchema source;
 };
 

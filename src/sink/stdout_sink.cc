@@ -47,7 +47,7 @@ class StdoutSink final : public Sink {
     Bytes lines;
     lines.Room(batch.bytes.size());
     for (const Message& message : batch.messages) {
-      if (prints_value_alone_) {
+      if (prints_value_alone_ || message.is_notice) {
         lines.Append(batch.Value(message));
       } else {
         lines.Append(R"({"key": )");

@@ -18,6 +18,20 @@ namespace tidemark {
 // What a source needs in order to resume, in named entries that only it reads.
 using SourceState = std::map<std::string, std::string>;
 
+// This entry changes whenever the feed's tables or topics may have.
+inline constexpr const char* kRosterEntry = "roster";
+
+// An empty value removes its entry.
+inline void ApplyChanges(const SourceState& changes, SourceState& state) {
+  for (const auto& [name, value] : changes) {
+    if (value.empty()) {
+      state.erase(name);
+    } else {
+      state[name] = value;
+    }
+  }
+}
+
 // A point that a feed can resume from: the sink holds everything before it.
 struct Checkpoint {
   Timestamp start;     // No row is older. Zero until the feed has been created at its source.
@@ -51,6 +65,7 @@ class EventWriter {
   virtual Status Push(Event event, const std::stop_token& stop) = 0;
 };
 
+// A table has one of these for each of its topics.
 struct FeedTable {
   uint32_t id = 0;
   TableName name;  // With its database and its schema.
@@ -87,7 +102,7 @@ struct ScanProgress {
 
 // Yields each key's changes in timestamp order, one for each timestamp, and says when spans are
 // resolved. An object makes one attempt: after an error, make another from the last checkpoint.
-// One thread at a time uses it, Release aside.
+// One thread at a time uses it, TablesAt and Release aside.
 class Source {
  public:
   virtual ~Source() = default;
@@ -98,6 +113,9 @@ class Source {
   // Checks that the feed can start or resume at `from`, and returns its tables. Changes nothing.
   virtual Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
                                                  const std::stop_token& stop) = 0;
+
+  // The tables at a checkpoint that is not yet released. Called as Release is.
+  virtual Result<std::vector<FeedTable>> TablesAt(const Checkpoint& checkpoint) = 0;
 
   // The prepared tables, as they are at the checkpoint.
   virtual Result<SourceSchema> Describe() = 0;

@@ -11,17 +11,21 @@ namespace {
 
 constexpr uint64_t kNone = UINT64_MAX;
 
-bool HasUnavailable(std::span<const Cell> cells) {
-  return std::ranges::any_of(cells, &Cell::is_unavailable);
-}
-
 // Reads the logged changes, in turn or from any offset.
 class LogReader {
  public:
-  explicit LogReader(const Spool& log) : reader_(log) {}
+  explicit LogReader(const ChangeLog& log) : reader_(log.spool) {}
+
+  Result<uint32_t> OriginAt(uint64_t offset) {
+    TM_ASSIGN(const std::string_view bytes, reader_.Read(offset, sizeof(uint32_t)));
+    uint32_t origin = 0;
+    std::memcpy(&origin, bytes.data(), sizeof origin);
+    return origin;
+  }
 
   // Valid until the next call.
   Result<std::string_view> PackedAt(uint64_t offset) {
+    offset += sizeof(uint32_t);
     TM_ASSIGN(const std::string_view start, reader_.Read(offset, kPackedSizeBytes));
     return reader_.Read(offset, PackedSizeOf(start));
   }
@@ -35,15 +39,21 @@ class LogReader {
   RowReader rows_;
 };
 
-// Calls `visit(number, offset, packed)` for each logged change.
+// Calls `visit(number, offset, packed)` for each logged change that is not cancelled.
 template <typename Visit>
-Status ForEachChange(const Spool& log, const std::stop_token& stop, Visit visit) {
+Status ForEachChange(const ChangeLog& log, const std::stop_token& stop, Visit visit) {
   LogReader reader(log);
-  for (uint64_t number = 0, offset = 0; offset < log.size(); ++number) {
+  for (uint64_t number = 0, offset = 0; offset < log.spool.size();) {
     if (stop.stop_requested()) return Stopped();
+    bool is_cancelled = false;
+    if (!log.cancelled.empty()) {
+      TM_ASSIGN(const uint32_t origin, reader.OriginAt(offset));
+      const auto found = log.cancelled.find(origin);
+      is_cancelled = found != log.cancelled.end() && offset < found->second;
+    }
     TM_ASSIGN(const std::string_view packed, reader.PackedAt(offset));
-    TM_TRY(visit(number, offset, packed));
-    offset += packed.size();
+    if (!is_cancelled) TM_TRY(visit(number++, offset, packed));
+    offset += sizeof(uint32_t) + packed.size();
   }
   return {};
 }
@@ -72,11 +82,12 @@ struct Link {
 // A record is a hash, the table, the key, the change's number, and whether that is an insert.
 constexpr size_t kAfterKeyBytes = sizeof(uint64_t) + 1;
 
-Status SortKeys(const Spool& log, Sorter& keys, const std::stop_token& stop) {
+Status SortKeys(const ChangeLog& log, Sorter& keys, const std::stop_token& stop) {
   RowReader rows;
   std::string record;
   const auto add = [&](uint64_t number, uint64_t /*offset*/, std::string_view packed) {
     const Row& row = rows.Unpack(packed);
+    if (IsNotice(row.operation)) return Status();
     record.assign(sizeof(uint32_t), '\0');
     AppendBigEndian(row.table->table_id, record);
     // No text form holds a zero byte.
@@ -92,7 +103,7 @@ Status SortKeys(const Spool& log, Sorter& keys, const std::stop_token& stop) {
 }
 
 // Adds a link for each change whose key recurs, and returns whether there is one.
-Result<bool> FindLinks(const Spool& log, const SpillSpace& space, Sorter& links,
+Result<bool> FindLinks(const ChangeLog& log, const SpillSpace& space, Sorter& links,
                        const std::stop_token& stop) {
   Sorter keys(space, stop);
   TM_TRY(SortKeys(log, keys, stop));
@@ -123,7 +134,7 @@ Result<bool> FindLinks(const Spool& log, const SpillSpace& space, Sorter& links,
 // Goes through the log beside the sorted links, and completes the last change of each key.
 class Merge {
  public:
-  Merge(const Spool& log, const SpillSpace& space, Sorter& links, bool keep_before,
+  Merge(const ChangeLog& log, const SpillSpace& space, Sorter& links, bool keep_before,
         const std::stop_token& stop)
       : log_(log), links_(links), keep_before_(keep_before), stop_(stop), places_(space) {}
 
@@ -220,7 +231,7 @@ class Merge {
     return place;
   }
 
-  const Spool& log_;
+  const ChangeLog& log_;
   Sorter& links_;
   const bool keep_before_;
   const std::stop_token& stop_;
@@ -239,7 +250,9 @@ Error CannotMerge(const Error& error) { return error.In("cannot merge a large tr
 
 }  // namespace
 
-Status TransactionMerger::Add(const Row& change) {
+Status TransactionMerger::Add(const Row& change, uint32_t origin) {
+  origin_ = origin;
+  if (IsNotice(change.operation)) return Log(change, true);
   if (change.operation == Operation::kInsert) return Log(change, false);
   has_only_inserts_ = false;
   return change.operation == Operation::kUpdate ? AddUpdate(change) : AddDelete(change);
@@ -297,8 +310,9 @@ Status TransactionMerger::Log(Row row, bool keeps_before) {
     row.before = {};
   }
   ++count_;
-  AppendPacked(row, log_.tail());
-  if (const Status settled = log_.Settle(); !settled) return CannotMerge(settled.error());
+  log_.spool.tail().Append({reinterpret_cast<const char*>(&origin_), sizeof origin_});
+  AppendPacked(row, log_.spool.tail());
+  if (const Status settled = log_.spool.Settle(); !settled) return CannotMerge(settled.error());
   return {};
 }
 
@@ -315,7 +329,8 @@ Status TransactionMerger::ForEachPacked(const Visit& visit, const std::stop_toke
 }
 
 void TransactionMerger::Clear() {
-  log_.Clear();
+  log_.spool.Clear();
+  log_.cancelled.clear();
   count_ = 0;
   has_only_inserts_ = true;
   has_unavailable_ = has_key_update_ = false;

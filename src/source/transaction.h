@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
 #include "base/spool.h"
 #include "row/batch.h"
 
@@ -14,6 +15,12 @@ namespace tidemark {
 struct TransactionSpace {
   SpillSpace changes;
   SpillSpace sorting;
+};
+
+// Each change is its origin, and then a packed row.
+struct ChangeLog {
+  Spool spool;
+  absl::flat_hash_map<uint32_t, uint64_t> cancelled;  // By origin: before which offset.
 };
 
 // Reduces one transaction's changes to one row per key: its final state, with the first `before`
@@ -26,11 +33,15 @@ class TransactionMerger {
   // Without `keep_before`, old rows serve only to find key updates and unavailable cells.
   // Without `merges`, every change stays as it is, and an update has `before` if its key changed.
   TransactionMerger(const TransactionSpace& space, bool keep_before, bool merges = true)
-      : space_(space), keep_before_(keep_before), merges_(merges), log_(space.changes) {}
+      : space_(space), keep_before_(keep_before), merges_(merges), log_{Spool(space.changes)} {}
 
   // `change` is an insert, update or delete. Its `before`, if any, is in the same table version,
   // with the cells that the source does not know unavailable. A delete needs only `before`.
-  Status Add(const Row& change);
+  // It may also be a notice, which keeps its place. `origin` is for Cancel.
+  Status Add(const Row& change, uint32_t origin = 0);
+
+  // Forgets what has so far been added with this origin.
+  void Cancel(uint32_t origin) { log_.cancelled[origin] = log_.spool.size(); }
 
   // The merged rows, packed, in the order of their last changes.
   using Visit = std::function<Status(std::string_view packed)>;
@@ -51,7 +62,8 @@ class TransactionMerger {
   const TransactionSpace space_;
   const bool keep_before_;
   const bool merges_;
-  Spool log_;
+  ChangeLog log_;
+  uint32_t origin_ = 0;  // Of the change that is being added.
   uint64_t count_ = 0;
   bool has_only_inserts_ = true;  // Their keys cannot recur.
   bool has_unavailable_ = false;

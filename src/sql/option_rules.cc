@@ -56,8 +56,28 @@ Status CheckFormat(const Options& options, const OptionNames& given) {
   return options.format == Format::kCsv ? CheckCsv(options, given) : CheckAvro(options, given);
 }
 
+// For an envelope that has no `before`. A query's event_op() reads it all the same.
+Status CheckDiffIsRead(const Options& options, const OptionNames& given, std::string_view name) {
+  return options.query == QueryKind::kNone ? Exclude(given, {"diff"}, name) : Status();
+}
+
+Status CheckMirror(const Options& options, const OptionNames& given) {
+  const char* mirror = "a mirror, which copies rows and sends no messages";
+  if (options.query != QueryKind::kNone) return Conflict("AS SELECT", mirror);
+  if (options.schema_policy == SchemaPolicy::kNoBackfill) {
+    return Error{"without backfills, a mirror would come to differ from its source",
+                 "use schema_change_policy='backfill' or 'stop'"};
+  }
+  return Exclude(given,
+                 {"format", "envelope", "updated", "mvcc_timestamp", "diff", "key_in_value",
+                  "topic_in_value", "full_table_name", "unchanged_values",
+                  "encode_json_value_null_as_object", "split_column_families"},
+                 mirror);
+}
+
 Status CheckKeyless(const Options& options, const OptionNames& given, std::string_view name) {
-  TM_TRY(Exclude(given, {"diff", "key_in_value", "topic_in_value"}, name));
+  TM_TRY(CheckDiffIsRead(options, given, name));
+  TM_TRY(Exclude(given, {"key_in_value", "topic_in_value"}, name));
   if (options.sink != SinkClass::kStorage && options.sink != SinkClass::kWebhook) return {};
   return Error{fmt::format("{} hold values alone, so {} would lose keys",
                            options.sink == SinkClass::kStorage ? "files" : "webhooks", name),
@@ -82,7 +102,7 @@ Status CheckEnvelope(const Options& options, const OptionNames& given) {
     case kWrapped:
       break;
     case kBare:
-      return Exclude(given, {"diff"}, "envelope=bare");
+      return CheckDiffIsRead(options, given, "envelope=bare");
     case kRow:
       return CheckKeyless(options, given, "envelope=row");
     case kKeyOnly:
@@ -106,12 +126,9 @@ Error Conflict(std::string_view option, std::string_view other) {
 }
 
 Status CheckMessageOptions(const Options& options, const OptionNames& given) {
-  if (options.sink == SinkClass::kMirror) {
-    TM_TRY(Exclude(given,
-                   {"format", "envelope", "updated", "mvcc_timestamp", "diff", "key_in_value",
-                    "topic_in_value", "full_table_name", "unchanged_values",
-                    "encode_json_value_null_as_object"},
-                   "a mirror, which copies rows and sends no messages"));
+  if (options.sink == SinkClass::kMirror) TM_TRY(CheckMirror(options, given));
+  if (options.query != QueryKind::kNone) {
+    TM_TRY(Exclude(given, {"split_column_families"}, "AS SELECT"));
   }
   TM_TRY(CheckFormat(options, given));
   return CheckEnvelope(options, given);

@@ -106,7 +106,7 @@ constexpr std::array kOptions{
     OptionSpec{.name = "envelope",
                .value = Value::kRequired,
                .syntax = "wrapped|bare|row|key_only|enriched|debezium",
-               .meaning = "The shape of a message's value. Default: wrapped.",
+               .meaning = "The shape of a message's value. Default: wrapped, or bare for a query.",
                .apply = SetWord<&Options::envelope>,
                .fixed = Show<&Options::envelope>},
     OptionSpec{
@@ -145,7 +145,8 @@ constexpr std::array kOptions{
                .apply = Set<&Options::mvcc_timestamp>,
                .fixed = Show<&Options::mvcc_timestamp>},
     Flag<&Options::diff>("diff",
-                         "Adds the row as it was before. Not with bare, row or key_only. On "
+                         "Adds the row as it was before. With bare, row or key_only, only for a "
+                         "query's event_op(). On "
                          "PostgreSQL it needs REPLICA IDENTITY FULL."),
     Flag<&Options::key_in_value>(
         "key_in_value", "Adds the key to a JSON value. Always on for files, webhooks and stdout."),
@@ -215,6 +216,36 @@ constexpr std::array kOptions{
                .only_from = SourceClass::kPostgres,
                .apply = SetText<&Options::slot>,
                .fixed = Show<&Options::slot>},
+    OptionSpec{
+        .name = "on_truncate",
+        .value = Value::kRequired,
+        .syntax = "emit|ignore|fail",
+        .meaning = "Whether a truncate is sent, is passed by, or stops the feed. Default: emit.",
+        .apply = SetWord<&Options::on_truncate>},
+    OptionSpec{
+        .name = "on_drop",
+        .value = Value::kRequired,
+        .syntax = "emit|ignore|fail",
+        .meaning = "The same, for a table or a partition that is dropped or leaves the targets.",
+        .apply = SetWord<&Options::on_drop>},
+    OptionSpec{.name = "schema_change_events",
+               .value = Value::kRequired,
+               .syntax = "default|column_changes",
+               .meaning = "What schema_change_policy acts on: the schema changes that alter "
+                          "existing rows, or also every added or renamed column.",
+               .apply = SetWord<&Options::schema_events>},
+    OptionSpec{.name = "schema_change_policy",
+               .value = Value::kRequired,
+               .syntax = "backfill|nobackfill|stop",
+               .meaning = "At such a change: send the table's rows again, just go on, or stop. "
+                          "Default: backfill.",
+               .apply = SetWord<&Options::schema_policy>},
+    OptionSpec{.name = "split_column_families",
+               .meaning = "Sends each column family that a change writes by itself, on the topic "
+                          "table.family. Store only.",
+               .only_from = SourceClass::kStore,
+               .apply = Set<&Options::splits_families>,
+               .fixed = Show<&Options::splits_families>},
     OptionSpec{.name = "on_error",
                .value = Value::kRequired,
                .syntax = "fail|pause",
@@ -311,14 +342,8 @@ constexpr auto kUnbuilt = std::to_array<std::string_view>({
 
     "key_column",
     "metrics_label",
-    "on_drop",
-
-    "on_truncate",
     "protect_data_from_gc_on_pause",
     "pubsub_sink_config",
-    "schema_change_events",
-    "schema_change_policy",
-    "split_column_families",
     "unordered",
     "virtual_columns",
 });

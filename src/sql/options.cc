@@ -77,7 +77,8 @@ Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
                  "name the publication that the slot was read with"};
   }
   if (options.initial_scan != InitialScan::kOnly) return {};
-  for (const char* name : {"end_time", "slot", "publication", "max_retained_wal"}) {
+  for (const char* name : {"end_time", "slot", "publication", "max_retained_wal", "on_truncate",
+                           "on_drop", "schema_change_events", "schema_change_policy"}) {
     if (given.contains(name)) return Conflict(name, "initial_scan='only'");
   }
   return {};
@@ -130,8 +131,8 @@ Status CheckOptionName(std::string_view name) {
 }
 
 Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
-                               SourceClass source) {
-  Options options{.sink = sink, .source = source};
+                               SourceClass source, QueryKind query) {
+  Options options{.query = query, .sink = sink, .source = source};
   OptionNames given;
   for (const OptionSetting& setting : settings) {
     if (IsIn(ClusterOnlyOptions(), setting.name)) {
@@ -151,11 +152,21 @@ Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkC
     if (spec->only_from && *spec->only_from != source) return WrongSource(name, source);
     TM_TRY(Apply(*spec, setting, options));
   }
+  if (query != QueryKind::kNone && !given.contains("envelope")) options.envelope = Envelope::kBare;
+  options.diff |= query == QueryKind::kWithPrevious;
   TM_TRY(CheckMessageOptions(options, given));
   TM_TRY(CheckStartAndEnd(options, given));
   FillDefaults(options, given);
   if (const Status limits = CheckLimits(options); !limits) return limits.error();
   return options;
+}
+
+Status CheckFamilies(const Targets& targets, const Options& options) {
+  if (std::ranges::all_of(targets.items, &std::string::empty, &Target::family)) return {};
+  if (options.source != SourceClass::kStore) {
+    return Error{"FAMILY works on the embedded store only", "choose the columns with AS SELECT"};
+  }
+  return options.sink == SinkClass::kMirror ? Conflict("FAMILY", "a mirror") : Status();
 }
 
 OptionSetting RedactOption(OptionSetting setting) {

@@ -10,6 +10,7 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "row/table.h"
+#include "sql/targets.h"
 
 namespace tidemark {
 
@@ -20,6 +21,9 @@ enum class Partitioning : uint8_t { kFnv1a, kMurmur2 };
 enum class InitialScan : uint8_t { kYes, kNo, kOnly };
 enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
 enum class OnError : uint8_t { kFail, kPause };
+enum class OnRemoval : uint8_t { kEmit, kIgnore, kFail };
+enum class SchemaEvents : uint8_t { kDefault, kColumnChanges };
+enum class SchemaPolicy : uint8_t { kBackfill, kNoBackfill, kStop };
 enum class Compression : uint8_t { kNone, kGzip, kZstd };
 
 // What the options need to know about a sink.
@@ -34,6 +38,8 @@ enum class SinkClass : uint8_t {
   kMirror
 };
 enum class SourceClass : uint8_t { kPostgres, kStore };
+
+enum class QueryKind : uint8_t { kNone, kPlain, kWithPrevious };
 
 // A feed's options, checked, with every default and implied value filled in.
 struct Options {
@@ -71,6 +77,13 @@ struct Options {
   std::string avro_schema_prefix;
   std::string debezium_name;  // From the sink's topic_prefix. Empty: the database's name.
 
+  OnRemoval on_truncate = OnRemoval::kEmit;
+  OnRemoval on_drop = OnRemoval::kEmit;
+  SchemaEvents schema_events = SchemaEvents::kDefault;
+  SchemaPolicy schema_policy = SchemaPolicy::kBackfill;
+  bool splits_families = false;
+  QueryKind query = QueryKind::kNone;
+
   SinkClass sink = SinkClass::kNull;
   SourceClass source = SourceClass::kPostgres;
 
@@ -80,6 +93,10 @@ struct Options {
   size_t retained_wal_max = 0;
 
   bool wants_before() const { return diff || envelope == Envelope::kDebezium; }
+  // In the other envelopes, diff only serves a query.
+  bool sends_before() const {
+    return diff && (envelope == Envelope::kWrapped || envelope == Envelope::kEnriched);
+  }
   // Whether the sink gets rows beside their messages: to apply, to set aside, or to name.
   bool keeps_rows() const {
     return sink == SinkClass::kMirror || !dead_letter.empty() || format != Format::kJson ||
@@ -101,7 +118,10 @@ Status CheckOptionName(std::string_view name);
 // Checks the settings together and against the sink and the source. Logs a notice for any that
 // has no effect.
 Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
-                               SourceClass source = SourceClass::kPostgres);
+                               SourceClass source = SourceClass::kPostgres,
+                               QueryKind query = QueryKind::kNone);
+
+Status CheckFamilies(const Targets& targets, const Options& options);
 
 // `setting` without its secrets.
 OptionSetting RedactOption(OptionSetting setting);

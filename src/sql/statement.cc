@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/uri.h"
+#include "sql/feed_query.h"
 #include "sql/lexer.h"
 
 namespace tidemark {
@@ -20,19 +21,23 @@ class Parser {
   Result<CreateChangefeed> Statement() {
     if (!Take("EXPERIMENTAL")) TM_TRY(Expect("CREATE"));
     TM_TRY(Expect("CHANGEFEED"));
-    if (Is("INTO") || Is("WITH") || Is("AS")) return Unbuilt("changefeed queries (AS SELECT)");
-    TM_TRY(Expect("FOR"));
-    if ((Is("DATABASE") || Is("SCHEMA")) && IsName(1) && !Is("INTO", 1) && !Is("WITH", 1)) {
-      return Unbuilt("whole databases or schemas as targets");
-    }
     CreateChangefeed statement;
-    TM_ASSIGN(statement.targets, Targets());
+    const bool has_query = Is("INTO") || Is("WITH") || Is("AS");
+    if (has_query) {
+      form_ =
+          "CREATE CHANGEFEED [INTO 'uri'] [WITH option, ...] AS SELECT ... FROM table, or CREATE "
+          "CHANGEFEED FOR table ...";
+    } else {
+      TM_TRY(Expect("FOR"));
+      TM_ASSIGN(statement.targets, TargetList());
+    }
     if (Take("INTO")) {
       TM_ASSIGN(statement.sink_uri, SinkUri());
     }
     if (Take("WITH")) {
       TM_ASSIGN(statement.options, OptionList());
     }
+    if (has_query) TM_TRY(Query(statement));
     Take(";");
     TM_TRY(ExpectEnd());
     return statement;
@@ -50,8 +55,17 @@ class Parser {
     return alteration;
   }
 
-  Result<std::vector<TableName>> TargetsAlone() {
-    TM_ASSIGN(auto targets, Targets());
+  Result<std::vector<TableName>> NamesAlone() {
+    TM_ASSIGN(auto names, Names(false));
+    TM_TRY(ExpectEnd());
+    return names;
+  }
+
+  Result<Targets> TargetsAlone() {
+    form_ = "table, schema.*, prefix*, SCHEMA s or DATABASE d, and then EXCLUDE TABLES table";
+    needs_commas_ = false;
+    if (IsName(1)) Take("FOR");
+    TM_ASSIGN(Targets targets, TargetList());
     TM_TRY(ExpectEnd());
     return targets;
   }
@@ -59,11 +73,11 @@ class Parser {
  private:
   Status Clause(AlterChangefeed& alteration) {
     if (Take("ADD")) {
-      TM_ASSIGN(const auto names, Targets());
+      TM_ASSIGN(const auto names, Names(false));
       TM_ASSIGN(const bool scans, Take("WITH") ? ScanOption() : false);
       for (const TableName& name : names) alteration.add.push_back({name, scans});
     } else if (Take("DROP")) {
-      TM_ASSIGN(const auto names, Targets());
+      TM_ASSIGN(const auto names, Names(false));
       alteration.drop.insert(alteration.drop.end(), names.begin(), names.end());
     } else if (const bool sets = Take("SET"); sets || Take("UNSET")) {
       do {
@@ -110,22 +124,111 @@ class Parser {
     return Advance().text;
   }
 
-  Result<std::vector<TableName>> Targets() {
-    std::vector<TableName> targets;
+  Status Query(CreateChangefeed& statement) {
+    TM_TRY(Expect("AS"));
+    if (!Is("SELECT")) return Unexpected("SELECT");
+    const size_t start = Peek().start;
+    size_t end = start;
+    while (Peek().kind != Kind::kEnd && !Is(";")) {
+      if (Is("INTO")) {
+        return Here("a query's INTO and WITH come before its AS", std::string(form_));
+      }
+      end = Advance().end;
+    }
+    statement.query = sql_.substr(start, end - start);
+    TM_ASSIGN(const sql::FeedQuery query, sql::ParseFeedQuery(statement.query));
+    statement.targets.items = {{query.table.name}};
+    statement.query_kind = query.reads_previous ? QueryKind::kWithPrevious : QueryKind::kPlain;
+    return {};
+  }
+
+  bool IsFilter(size_t ahead = 0) const {
+    return (Is("INCLUDE", ahead) || Is("EXCLUDE", ahead)) && Is("TABLES", ahead + 1);
+  }
+
+  bool EndsList(size_t ahead) const {
+    return Is("INTO", ahead) || Is("WITH", ahead) || IsFilter(ahead);
+  }
+
+  bool ListGoesOn() {
+    return Take(",") || (!needs_commas_ && Peek().kind != Kind::kEnd && !IsFilter());
+  }
+
+  Result<Targets> TargetList() {
+    Targets targets;
+    do {
+      TM_ASSIGN(targets.items.emplace_back(), OneTarget());
+    } while (ListGoesOn());
+    for (const auto& [word, names] :
+         {std::pair("INCLUDE", &targets.included), std::pair("EXCLUDE", &targets.excluded)}) {
+      if (IsFilter() && !targets.has_pattern()) {
+        return Here("only a database, a schema or a pattern can be narrowed",
+                    "leave the table out of the list");
+      }
+      if (!targets.has_pattern() || !Take(word)) continue;
+      TM_TRY(Expect("TABLES"));
+      TM_ASSIGN(*names, Names(true));
+    }
+    return targets;
+  }
+
+  Result<Target> OneTarget() {
+    Target target;
+    if ((Is("DATABASE") || Is("SCHEMA")) && IsName(1) && !EndsList(1)) {
+      const bool is_database = Advance().Is("database");
+      TM_ASSIGN(target.name, Name(false, is_database ? 1 : 2));
+      target.name.parts.insert(target.name.parts.end(), is_database ? 2 : 1, {kWildcard});
+      return target;
+    }
+    Take("TABLE");
+    TM_ASSIGN(target.name, Name(true));
+    if (!Is("FAMILY")) return target;
+    if (target.name.is_pattern()) {
+      return Here("a pattern takes no FAMILY", "name the table, or use split_column_families");
+    }
+    Advance();
+    if (!IsName() || EndsList(0)) return Unexpected("a family's name");
+    target.family = Advance().text;
+    return target;
+  }
+
+  Result<std::vector<TableName>> Names(bool allows_patterns) {
+    std::vector<TableName> names;
     do {
       Take("TABLE");
-      TableName& name = targets.emplace_back();
-      do {
-        if (Is("*")) return Unbuilt("patterns as targets");
-        if (!IsName() || (name.parts.empty() && (Is("INTO") || Is("WITH")))) {
-          return Unexpected("a table's name");
-        }
-        name.parts.push_back(Advance().text);
-      } while (name.parts.size() < 3 && Take("."));
-      if (Is("*")) return Unbuilt("patterns as targets");
-      if (Is("FAMILY")) return Unbuilt("single column families as targets");
-    } while (Take(","));
-    return targets;
+      TM_ASSIGN(names.emplace_back(), Name(allows_patterns));
+      if (Is("FAMILY")) return Here("only a new feed takes FAMILY", "name the whole table");
+    } while (ListGoesOn());
+    return names;
+  }
+
+  Result<TableName> Name(bool allows_patterns, size_t parts_max = 3) {
+    if (Is("INTO") || Is("WITH")) return Unexpected("a table's name");
+    TableName name;
+    do {
+      TM_ASSIGN(name.parts.emplace_back(), NamePart(allows_patterns));
+    } while (name.parts.size() < parts_max && Take("."));
+    return name;
+  }
+
+  // A pattern's pieces and stars touch.
+  Result<std::string> NamePart(bool allows_patterns) {
+    std::string part;
+    for (size_t end = Peek().start; Peek().start == end; end = Advance().end) {
+      const bool follows_star = part.ends_with(kWildcard);
+      if (Is("*")) {
+        if (!allows_patterns) return Here("a pattern cannot stand here", "name each table");
+        part += kWildcard;
+      } else if ((IsName() && (part.empty() || follows_star)) ||
+                 (follows_star && std::ranges::all_of(Peek().text, IsDigit) &&
+                  Peek().kind == Kind::kNumber)) {
+        part += Peek().text;
+      } else {
+        break;
+      }
+    }
+    if (part.empty()) return Unexpected("a table's name");
+    return part;
   }
 
   Result<std::vector<OptionSetting>> OptionList() {
@@ -211,10 +314,8 @@ class Parser {
     return PointAt(error, sql_, Peek().start, Peek().end);
   }
 
-  Error Unbuilt(std::string_view feature) const {
-    return PointAt({fmt::format("this version of Tidemark does not have {}", feature),
-                    "name each table: CREATE CHANGEFEED FOR a, b INTO 'uri' WITH options"},
-                   sql_, Peek().start, Peek().end);
+  Error Here(std::string cause, std::string remedy) const {
+    return PointAt({std::move(cause), std::move(remedy)}, sql_, Peek().start, Peek().end);
   }
 
   std::string_view sql_;
@@ -222,36 +323,41 @@ class Parser {
       "CREATE CHANGEFEED FOR table [, ...] [INTO 'uri'] [WITH option[='value'], ...]";
   std::vector<Token> tokens_;
   size_t position_ = 0;
+  bool needs_commas_ = true;
   std::vector<std::string_view> tried_;  // The keywords that would have been valid here.
 };
 
-}  // namespace
-
-std::string TableName::ToString() const {
-  std::vector<std::string> written;
-  for (const std::string& part : parts) {
-    const bool plain =
-        part.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos &&
-        part[0] > '9';
-    written.push_back(plain ? part : Enclose(part, '"'));
-  }
-  return Join(written, ".");
+// As CockroachDB lists it.
+std::string Describe(const Target& target) {
+  const std::vector<std::string>& parts = target.name.parts;
+  const std::string any{kWildcard};
+  const TableName first{{parts.front()}};
+  const bool is_whole =
+      parts.size() > 1 && !first.is_pattern() && parts[1] == any && parts.back() == any;
+  if (!is_whole) return "TABLE " + target.ToString();
+  return (parts.size() == 3 ? "DATABASE " : "SCHEMA ") + first.ToString();
 }
 
-std::string CreateChangefeed::ToString() const {
+// All before the sink.
+std::string Opening(const CreateChangefeed& feed, bool always_quotes) {
+  if (!feed.query.empty()) return "CREATE CHANGEFEED";
   std::vector<std::string> names;
-  for (const TableName& target : targets) {
-    std::vector<std::string> parts;
-    for (const std::string& part : target.parts) parts.push_back(Enclose(part, '"'));
-    names.push_back(Join(parts, "."));
+  for (const Target& target : feed.targets.items) {
+    names.push_back(always_quotes ? target.ToString(true) : Describe(target));
   }
-  std::string text = "CREATE CHANGEFEED FOR " + Join(names, ", ");
+  return "CREATE CHANGEFEED FOR " + Join(names, ", ") + feed.targets.FiltersToString(always_quotes);
+}
+
+}  // namespace
+
+std::string CreateChangefeed::ToString() const {
+  std::string text = Opening(*this, true);
   if (sink_uri) text += " INTO " + Enclose(*sink_uri, '\'');
   for (const OptionSetting& option : options) {
     text += (&option == options.data() ? " WITH " : ", ") + Enclose(option.name, '"');
     if (option.value) text += "=" + Enclose(*option.value, '\'');
   }
-  return text;
+  return query.empty() ? text : text + " AS " + query + "\n";  // It may end in a comment.
 }
 
 CreateChangefeed CreateChangefeed::Redacted() const {
@@ -263,16 +369,16 @@ CreateChangefeed CreateChangefeed::Redacted() const {
 
 std::string CreateChangefeed::Description() const {
   const CreateChangefeed shown = Redacted();
-  std::vector<std::string> names;
-  for (const TableName& target : targets) names.push_back("TABLE " + target.ToString());
+
   std::vector<std::string> settings;
   for (const auto& [name, value] : shown.options) {
     settings.push_back(value ? fmt::format("{} = {}", name, Enclose(*value, '\'')) : name);
   }
   std::ranges::sort(settings);
-  std::string text = "CREATE CHANGEFEED FOR " + Join(names, ", ");
+  std::string text = Opening(*this, false);
   if (shown.sink_uri) text += " INTO " + Enclose(*shown.sink_uri, '\'');
-  return settings.empty() ? text : fmt::format("{} WITH OPTIONS ({})", text, Join(settings, ", "));
+  if (!settings.empty()) text += fmt::format(" WITH OPTIONS ({})", Join(settings, ", "));
+  return query.empty() ? text : text + " AS " + query;
 }
 
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
@@ -286,6 +392,11 @@ Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql) {
 }
 
 Result<std::vector<TableName>> ParseTableNames(std::string_view sql) {
+  TM_ASSIGN(auto tokens, Tokenize(sql));
+  return Parser(sql, std::move(tokens)).NamesAlone();
+}
+
+Result<Targets> ParseTargets(std::string_view sql) {
   TM_ASSIGN(auto tokens, Tokenize(sql));
   return Parser(sql, std::move(tokens)).TargetsAlone();
 }

@@ -7,22 +7,16 @@
 
 #include "base/error.h"
 #include "sql/options.h"
+#include "sql/targets.h"
 
 namespace tidemark {
 
-// `table`, `schema.table` or `database.schema.table`, unquoted.
-struct TableName {
-  std::vector<std::string> parts;
-
-  // As SQL, with quotes only where case or characters need them.
-  std::string ToString() const;
-  bool operator==(const TableName&) const = default;
-};
-
 struct CreateChangefeed {
-  std::vector<TableName> targets;
+  Targets targets;
   std::optional<std::string> sink_uri;  // May hold secrets.
   std::vector<OptionSetting> options;   // Each has passed CheckOption.
+  std::string query;  // What follows AS, as it was written. Its table is the one target.
+  QueryKind query_kind = QueryKind::kNone;
 
   // A statement that parses to this one, secrets included.
   std::string ToString() const;
@@ -55,5 +49,8 @@ Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql);
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql);
 // Reads names with commas between them.
 Result<std::vector<TableName>> ParseTableNames(std::string_view sql);
+
+// Reads what follows a CREATE CHANGEFEED's FOR. Commas may be left out, as between arguments.
+Result<Targets> ParseTargets(std::string_view sql);
 
 }  // namespace tidemark

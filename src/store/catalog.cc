@@ -97,6 +97,17 @@ DescriptorPtr Catalog::After(uint32_t table_id, Timestamp timestamp) const {
   return next == history.end() ? nullptr : *next;
 }
 
+std::vector<DescriptorPtr> Catalog::NextChanges(Window window) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<DescriptorPtr> tables;
+  for (auto next = by_start_.upper_bound(window.after);
+       next != by_start_.end() && next->first <= window.through; ++next) {
+    window.through = next->first;
+    tables.push_back(next->second);
+  }
+  return tables;
+}
+
 std::set<uint32_t> Catalog::IdsInUse() const {
   std::set<uint32_t> ids;
   for (const auto& [id, history] : tables_) {
@@ -124,14 +135,15 @@ void Catalog::Stage(const Descriptor& table, Batch& batch) const {
 void Catalog::Publish(DescriptorPtr table) {
   const std::lock_guard lock(mutex_);
   once_named_[table->name].insert(table->id);
+  by_start_.emplace(table->valid_from, table);
   tables_[table->id].push_back(std::move(table));
-  ++changes_;
 }
 
 std::vector<uint32_t> Catalog::Prune(Timestamp threshold, Batch& batch) {
   const std::lock_guard lock(mutex_);
   const std::set<uint32_t> before = IdsInUse();
   once_named_.clear();
+  by_start_.erase(by_start_.begin(), by_start_.upper_bound(threshold));
   for (auto& [id, history] : tables_) {
     auto kept = FirstAfter(history, threshold);
     if (kept != history.begin() && !kept[-1]->dropped) --kept;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -34,8 +33,8 @@ class Catalog {
   // The first version after `timestamp`, which may be the table's drop. Null if there is none yet.
   DescriptorPtr After(uint32_t table_id, Timestamp timestamp) const;
 
-  // Grows with each new version of any table.
-  uint64_t changes() const { return changes_; }
+  // The versions, drops too, that begin at the first timestamp in `window` at which any does.
+  std::vector<DescriptorPtr> NextChanges(Window window) const;
 
   // An id for a table, its storage or a sequence. It is durable with the next Stage.
   uint32_t NewId();
@@ -58,7 +57,7 @@ class Catalog {
   std::map<uint32_t, History> tables_;
   std::map<std::string, std::set<uint32_t>, std::less<>> once_named_;
   uint32_t last_id_ = 0;
-  std::atomic<uint64_t> changes_ = 0;
+  std::multimap<Timestamp, DescriptorPtr> by_start_;
 };
 
 }  // namespace tidemark::store

@@ -188,6 +188,7 @@ Status Committer::Land(const std::vector<CommitRequest*>& requests) {
       catalog_.Publish(std::make_shared<Descriptor>(std::move(table)));
     }
     for (const std::string_view row : request.locked_rows) LockedAt(row) = timestamps[index];
+    if (!request.descriptors.empty()) request.table_ids.push_back(kAnyDefinition);
     ranges_.NoteWrites(request.pairs, timestamps[index]);
     recent_.Add(commits.emplace_back(std::make_shared<Commit>(
         Commit{timestamps[index], std::move(request.table_ids), std::move(request.pairs)})));

@@ -12,6 +12,7 @@ size_t SizeOf(const Commit& commit) { return 2 * sizeof commit + commit.pairs.si
 RecentWrites::Watch::Watch(RecentWrites& list, std::vector<uint32_t> table_ids)
     : list_(list), table_ids_(std::move(table_ids)) {
   const std::lock_guard lock(list_.mutex_);
+  list_.watches_.emplace(kAnyDefinition, this);
   for (const uint32_t id : table_ids_) list_.watches_.emplace(id, this);
 }
 

@@ -15,6 +15,9 @@
 
 namespace tidemark::store {
 
+// Among a commit's tables if it defines one, and among those of every watch.
+inline constexpr uint32_t kAnyDefinition = 0;
+
 struct Commit {
   Timestamp timestamp;
   std::vector<uint32_t> table_ids;  // Of the tables that it writes or changes.
@@ -31,7 +34,7 @@ class RecentWrites {
     Timestamp through;  // They are all the commits up to here.
   };
 
-  // Is woken by each commit to one of its tables.
+  // Is woken by each commit to one of its tables, and by each definition.
   class Watch {
    public:
     Watch(RecentWrites& list, std::vector<uint32_t> table_ids);

@@ -7,7 +7,7 @@ import pytest
 
 from outputs import FileOutput
 from rig import wait_until
-from validator import Version, first_deliveries
+from validator import Notice, first_deliveries, replay
 
 NAMES = (f"out{number}" for number in itertools.count())
 
@@ -15,12 +15,16 @@ NAMES = (f"out{number}" for number in itertools.count())
 class Feed:
     """A job that writes files, on a server from the `serve` fixture."""
 
+    compares_repeats = True
+
     def __init__(self, server, targets="t", options=""):
         self.server = server
         self.output = FileOutput(server.files / next(NAMES))
-        options = f"updated, resolved='20ms'{options and ', '}{options}"
-        statement = f"CREATE CHANGEFEED FOR {targets} INTO '{self.output.uri}' WITH {options}"
-        self.id = server.value(statement)
+        self.id = server.value(self.statement(targets, options and f", {options}"))
+
+    def statement(self, targets, options):
+        into = f"INTO '{self.output.uri}' WITH updated, resolved='20ms'{options}"
+        return f"CREATE CHANGEFEED FOR {targets} {into}"
 
     def do(self, *verbs):
         self.server.sql(*(f"{verb} JOB {self.id}" for verb in verbs))
@@ -35,18 +39,32 @@ class Feed:
     def wait(self, **wanted):
         return self.server.await_job(self.id, **wanted)
 
-    def catch_up(self):
-        """Waits for every commit so far, and returns the first delivery of each change."""
+    def settle(self):
+        """Waits for every commit so far."""
         now = self.server.db.now()
-        wait_until(lambda: self.output.resolved() >= now, "a resolved timestamp")
-        return first_deliveries(self.output.partitions()[0])
+
+        def is_past():
+            assert self.row()["status"] != "failed", self.row()["error"]
+            return self.output.resolved() >= now
+
+        wait_until(is_past, "a resolved timestamp")
+        return self.output
+
+    def catch_up(self):
+        """The first delivery of each change so far."""
+        return first_deliveries(self.settle().partitions()[0], self.compares_repeats)
+
+    def story(self):
+        """Each first delivery so far, as a topic and a row, a key that is deleted, or a word."""
+        return [
+            (event.topic, event.kind if isinstance(event, Notice) else event.after or event.key[0])
+            for event in self.catch_up()
+        ]
 
     def keys(self, topic="t"):
         """The keys that a consumer holds, once it has every commit so far."""
         self.catch_up()
-        events = (e for e in self.output.partitions()[0] if isinstance(e, Version))
-        table = {event.key[0]: event.after for event in events if event.topic == topic}
-        return sorted(key for key, after in table.items() if after)
+        return sorted(key[0] for key in replay(self.output.partitions()[0])[topic])
 
 
 def refusal(server, statement):

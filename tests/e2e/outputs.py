@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from harness import parse, resolved_of
-from validator import Resolved, Version
+from validator import Notice, Resolved, Version
 
 DATA_FILE = re.compile(
     r"(?P<stamp>\d{33})-(?P<run>[0-9a-f]{16})-\d+-\d+-(?P<seq>[0-9a-f]{8})"
@@ -21,6 +21,10 @@ DATA_FILE = re.compile(
 def to_event(topic, value, key=None):
     if timestamp := resolved_of(value):
         return Resolved(timestamp)
+    for kind in ("truncate", "drop"):
+        if what := value.get(kind):
+            assert key is None
+            return Notice(what["table"], Decimal(value["updated"]), kind, what.get("partition"))
     return Version(topic, tuple(key or value["key"]), Decimal(value["updated"]), value["after"])
 
 
@@ -108,7 +112,7 @@ class KafkaOutput:
     def resolved(self):
         def newest(messages):
             keyless = (message for message in reversed(messages) if message.key() is None)
-            return next((resolved_of(self.value_of(message)) for message in keyless), 0)
+            return next(filter(None, (resolved_of(self.value_of(m)) for m in keyless)), 0)
 
         return min(map(newest, self.messages().values()))
 

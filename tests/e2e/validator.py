@@ -1,5 +1,6 @@
 """One check of the guarantees, for every sink."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -10,6 +11,16 @@ class Version:
     key: tuple
     updated: Decimal
     after: dict | None
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A truncate or a drop."""
+
+    topic: str
+    updated: Decimal
+    kind: str
+    partition: str | None = None
 
 
 @dataclass(frozen=True)
@@ -24,21 +35,38 @@ def resolved_everywhere(partitions):
     )
 
 
-def first_deliveries(events):
+def first_deliveries(events, compares_repeats=True):
     """Checks one partition's order, repeats and resolved promise."""
     seen, newest, resolved = {}, {}, 0
     for event in events:
         if isinstance(event, Resolved):
             resolved = max(resolved, event.timestamp)
             continue
-        key = (event.topic, event.key)
+        key = (event.topic, event if isinstance(event, Notice) else event.key)
         if first := seen.get((key, event.updated)):
-            assert event == first, f"a repeat differs: {event}"
+            assert event == first or not compares_repeats, f"a repeat differs: {event}"
             continue
         assert event.updated > resolved, f"new at or below resolved {resolved}: {event}"
         assert event.updated > newest.get(key, 0), f"out of order: {event}"
+        assert event.updated >= newest.get(event.topic, 0), f"after a truncate or drop: {event}"
+        if isinstance(event, Notice) and not event.partition:
+            newest[event.topic] = event.updated
         seen[key, event.updated], newest[key] = event, event.updated
     return list(seen.values())
+
+
+def replay(events):
+    """The rows that a consumer holds, by topic and key, if the last message wins."""
+    tables = defaultdict(dict)
+    for event in events:
+        if isinstance(event, Notice):
+            assert not event.partition, "a replay cannot tell a partition's rows"
+            tables[event.topic].clear()
+        elif isinstance(event, Version) and event.after is None:
+            tables[event.topic].pop(event.key, None)
+        elif isinstance(event, Version):
+            tables[event.topic][event.key] = event.after
+    return tables
 
 
 def check_balance(versions, timestamps, balance, total):
@@ -70,9 +98,8 @@ def validate(partitions, tables, balance, total):
     check_balance(versions, [at for at in every if at <= complete], balance, total)
 
     # As the simplest consumer would: the last message wins, repeat or not.
-    replayed = {topic: {} for topic in tables}
-    for event in (e for events in partitions for e in events if isinstance(e, Version)):
-        replayed[event.topic][event.key] = event.after
+    replayed = replay(event for events in partitions for event in events)
+    assert replayed.keys() <= tables.keys()
     for topic, table in tables.items():
         got = replayed[topic]
         wrong = [key for key in got.keys() | table.keys() if got.get(key) != table.get(key)]

@@ -79,7 +79,7 @@ class AvroEncoder final : public Encoder {
   Status Encode(const Row& row, MessageBatch& batch) override {
     Plan& plan = plans_.For(row.table, options_, identity_);
     if (plan.key_schema.text == nullptr) {
-      TM_ASSIGN(plan.key_schema, Register(plan, "-key", AvroKeySchema(plan.table, options_)));
+      TM_ASSIGN(plan.key_schema, Register(plan.table, "-key", AvroKeySchema(plan.table, options_)));
     }
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
@@ -91,20 +91,38 @@ class AvroEncoder final : public Encoder {
       return {};
     }
 
-    const bool names_unavailable = always_names_unavailable_ || IsIncomplete(row.cells);
+    const bool names_unavailable = always_names_unavailable_ || HasUnavailable(row.cells);
     const TableVersion* before = row.before_table == nullptr ? row.table : row.before_table;
     const bool is_usual = before == row.table && names_unavailable == always_names_unavailable_;
     RegisteredSchema& schema =
         is_usual ? plan.value_schema : plan.other_value_schemas[{before, names_unavailable}];
     if (schema.text == nullptr) {
       TM_ASSIGN(schema,
-                Register(plan, "-value",
+                Register(plan.table, "-value",
                          AvroValueSchema(plan.table, *before, options_, names_unavailable)));
     }
     out.Append(schema.frame);
     TM_TRY(WriteEnvelope(row, plan, out));
     if (names_unavailable) WriteUnavailable(row, out);
     EndMessage(row, offset, key_size, batch).schema = schema.text;
+    return {};
+  }
+
+  Status EncodeNotice(const Row& notice, MessageBatch& batch) override {
+    const TableVersion& table = *notice.table;
+    TM_ASSIGN(const RegisteredSchema schema,
+              Register(table, "-value", AvroNoticeSchema(table, options_)));
+    Bytes& out = batch.bytes;
+    const size_t offset = out.size();
+    out.Append(schema.frame);
+    for (const Operation field : {Operation::kTruncate, Operation::kDrop}) {
+      out.Append(notice.operation == field ? kAvroPresent : kAvroNull);
+      if (notice.operation != field) continue;
+      WriteString(table.topic, out);
+      notice.cells.empty() ? out.Append(kAvroNull) : WriteString(PartitionLabel(notice), out);
+    }
+    WriteString(timestamp_.Plain(notice.timestamp), out);
+    EndNotice(notice, offset, batch).schema = schema.text;
     return {};
   }
 
@@ -119,22 +137,24 @@ class AvroEncoder final : public Encoder {
   }
 
  private:
-  Result<RegisteredSchema> Register(const Plan& plan, const char* suffix, std::string schema) {
-    return registry_.Register(EscapeTopic(options_.avro_schema_prefix + plan.table.topic) + suffix,
+  Result<RegisteredSchema> Register(const TableVersion& table, const char* suffix,
+                                    std::string schema) {
+    return registry_.Register(EscapeTopic(options_.avro_schema_prefix + table.topic) + suffix,
                               std::move(schema), stop_);
   }
 
   Status WriteEnvelope(const Row& row, Plan& plan, Bytes& out) {
     const bool is_enriched = options_.envelope == Envelope::kEnriched;
     const bool is_bare = options_.envelope == Envelope::kBare;
-    if (options_.diff) {
+    if (options_.sends_before()) {
       const bool has_before = row.before_table != nullptr;
       Plan& old = has_before ? plans_.For(row.before_table, options_, identity_) : plan;
       TM_TRY(old.WriteRow(has_before, row.before, out));
     }
     if (!is_bare) TM_TRY(plan.WriteRow(row.operation != Operation::kDelete, row.cells, out));
     if (options_.updated && !is_enriched) WriteString(timestamp_.Plain(row.timestamp), out);
-    if (options_.mvcc_timestamp && !is_enriched) WriteString(timestamp_.Plain(WrittenAt(row)), out);
+    if (options_.mvcc_timestamp && !is_enriched)
+      WriteString(timestamp_.Plain(row.written_at()), out);
     if (options_.resolved) out.Append(kAvroNull);
     if (is_bare) TM_TRY(plan.WriteRow(true, row.cells, out));
     if (options_.enriched_source) WriteSource(row, plan, out);
@@ -152,7 +172,7 @@ class AvroEncoder final : public Encoder {
     out.Append(kAvroPresent);
     out.Append(plan.source.view());
     if (options_.mvcc_timestamp) {
-      WriteString(timestamp_.Plain(WrittenAt(row)), out);
+      WriteString(timestamp_.Plain(row.written_at()), out);
     } else {
       out.Append(kAvroNull);
     }

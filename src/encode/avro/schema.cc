@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "encode/avro/value.h"
 #include "encode/enriched.h"
+#include "encode/formats.h"
 #include "row/names.h"
 
 namespace tidemark {
@@ -81,7 +82,7 @@ std::string SourceRecord(const TableVersion& table, const Options& options) {
 std::vector<size_t> AvroColumns(const TableVersion& table, const Options& options) {
   std::vector<size_t> positions;
   for (size_t position = 0; position < table.columns.size(); ++position) {
-    if (table.columns[position].name != options.headers_column) positions.push_back(position);
+    if (IsInValue(table.columns[position], options)) positions.push_back(position);
   }
   return positions;
 }
@@ -99,7 +100,7 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   const auto add = [&](bool is_enabled, std::string_view field, std::string_view type) {
     if (is_enabled) fields.push_back(Nullable(field, type));
   };
-  add(options.diff, "before", RowRecord(before, "_before", options));
+  add(options.sends_before(), "before", RowRecord(before, "_before", options));
   add(!is_bare, "after", RowRecord(table, "", options));
   add(options.updated && !is_enriched, "updated", kString);
   add(options.mvcc_timestamp && !is_enriched, "mvcc_timestamp", kString);
@@ -111,6 +112,16 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   add(options.key_in_value, "key", ColumnsRecord(name + "_key", table, table.key, options));
   add(names_unavailable, "unavailable", kStrings);
   return Record(name + "_envelope", fields, options);
+}
+
+std::string AvroNoticeSchema(const TableVersion& table, const Options& options) {
+  const std::string name = options.avro_schema_prefix + table.topic;
+  const Fields place{Nullable("table", kString), Nullable("partition", kString)};
+  return Record(
+      name + "_envelope",
+      {Nullable("truncate", Record(name + "_truncate", place, options)),
+       Nullable("drop", Record(name + "_drop", place, options)), Nullable("updated", kString)},
+      options);
 }
 
 std::string AvroResolvedSchema(std::string_view topic, const Options& options) {

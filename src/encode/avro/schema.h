@@ -16,6 +16,8 @@ std::string AvroKeySchema(const TableVersion& table, const Options& options);
 // With `names_unavailable`, its last field lists the columns whose null means "not known".
 std::string AvroValueSchema(const TableVersion& table, const TableVersion& before,
                             const Options& options, bool names_unavailable);
+std::string AvroNoticeSchema(const TableVersion& table, const Options& options);
+
 std::string AvroResolvedSchema(std::string_view topic, const Options& options);
 
 }  // namespace tidemark

@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include <utility>
 #include "base/json_string.h"
 #include "encode/debezium/value.h"
@@ -12,13 +10,13 @@ namespace tidemark {
 namespace {
 
 struct Plan {
-  Plan(const TableVersion& version, const Options& options)
-      : table(version), every(table.columns.size()), key(table.key) {
+  Plan(const TableVersion& version, const Options& options) : table(version), key(table.key) {
     for (const Column& column : table.columns) {
+      if (!column.is_hidden) every.push_back(labels.size());
       labels.push_back(JsonString(column.name) + ":");
       writers.emplace_back(column.type);
     }
-    std::iota(every.begin(), every.end(), 0);
+
     const TablePath& path = table.path;
     const std::string& name = options.debezium_name.empty() ? path.database : options.debezium_name;
     source_start =
@@ -32,11 +30,12 @@ struct Plan {
 
   // Leaves out the cells that are unavailable.
   Status WriteObject(std::span<const size_t> positions, std::span<const Cell> cells, Bytes& out) {
-    char separator = '{';
+    const size_t start = out.size();
+    out.Append('{');
     for (const size_t position : positions) {
       const Cell& cell = cells[position];
       if (cell.is_unavailable()) continue;
-      out.Append(std::exchange(separator, ','));
+      if (out.size() > start + 1) out.Append(',');
       out.Append(labels[position]);
       if (!writers[position].Write(cell, out)) {
         return UnfitValue(table.columns[position], cell.text, "the Debezium envelope");
@@ -99,13 +98,7 @@ class DebeziumEncoder final : public Encoder {
     const size_t key_size = out.size() - offset;
 
     TM_TRY(WriteRows(row, plan, out));
-    WriteSource(row, plan, out);
-    out.Append(R"(,"transaction":null,"op":")");
-    out.Append("rcud"[static_cast<size_t>(row.operation)]);
-    const int64_t now = Timestamp::Now().wall_nanos;
-    out.Append(R"(","ts_ms":)");
-    WriteInteger(now / 1'000'000, out);
-    WriteFineTimes(now, out);
+    WriteOperation(row, "rcud"[static_cast<size_t>(row.operation)], plan, out);
     if (options_.key_in_value) {
       out.Append(R"(,"key":)");
       Repeat(offset, key_size, out);
@@ -121,6 +114,26 @@ class DebeziumEncoder final : public Encoder {
     return AddOtherKey(row, plan, batch);
   }
 
+  // Debezium has no word for a drop. To a consumer of rows it is a truncate.
+  Status EncodeNotice(const Row& notice, MessageBatch& batch) override {
+    if (!notice.cells.empty()) {
+      return Error{
+          fmt::format("the Debezium envelope has no form for the {} of the partition {} alone",
+                      NoticeWord(notice), PartitionLabel(notice)),
+          fmt::format("remove its rows from the consumers' copy, and resume with on_{}='ignore'",
+                      NoticeWord(notice))};
+    }
+    const Plan& plan = plans_.For(notice.table, options_);
+    Bytes& out = batch.bytes;
+    const size_t offset = out.size();
+    out.Append(R"({"before":null,"after":null)");
+    WriteOperation(notice, 't', plan, out);
+    if (notice.operation == Operation::kDrop) out.Append(R"(,"dropped":true)");
+    WriteExtras(notice, plan, out);
+    EndNotice(notice, offset, batch);
+    return {};
+  }
+
   Result<std::string> EncodeResolved(Timestamp resolved, std::string_view /*topic*/) override {
     return ResolvedObject(resolved);
   }
@@ -131,7 +144,7 @@ class DebeziumEncoder final : public Encoder {
   Status WriteRows(const Row& row, Plan& plan, Bytes& out) {
     const bool is_delete = row.operation == Operation::kDelete;
     out.Append(R"({"before":)");
-    if (row.before_table != nullptr && !IsIncomplete(row.before)) {
+    if (row.before_table != nullptr && !HasUnavailable(row.before)) {
       Plan& old = plans_.For(row.before_table, options_);
       TM_TRY(old.WriteObject(old.every, row.before, out));
     } else if (is_delete) {
@@ -141,6 +154,16 @@ class DebeziumEncoder final : public Encoder {
     }
     out.Append(is_delete ? R"(,"after":null)" : R"(,"after":)");
     return is_delete ? Status() : plan.WriteObject(plan.every, row.cells, out);
+  }
+
+  void WriteOperation(const Row& row, char operation, const Plan& plan, Bytes& out) {
+    WriteSource(row, plan, out);
+    out.Append(R"(,"transaction":null,"op":")");
+    out.Append(operation);
+    const int64_t now = Timestamp::Now().wall_nanos;
+    out.Append(R"(","ts_ms":)");
+    WriteInteger(now / 1'000'000, out);
+    WriteFineTimes(now, out);
   }
 
   void WriteSource(const Row& row, const Plan& plan, Bytes& out) {
@@ -162,7 +185,7 @@ class DebeziumEncoder final : public Encoder {
     }
     if (options_.mvcc_timestamp) {
       out.Append(R"(,"mvcc_timestamp":)");
-      out.Append(timestamp_.Quoted(WrittenAt(row)));
+      out.Append(timestamp_.Quoted(row.written_at()));
     }
     out.Append('}');
   }
@@ -172,7 +195,7 @@ class DebeziumEncoder final : public Encoder {
       out.Append(R"(,"topic":)");
       out.Append(plan.topic);
     }
-    if (IsIncomplete(row.cells)) {
+    if (HasUnavailable(row.cells)) {
       out.Append(R"(,"unavailable":)");
       WriteUnavailable(row, out);
     }

@@ -6,6 +6,7 @@
 #include "base/json_string.h"
 #include "base/text.h"
 #include "encode/enriched.h"
+#include "encode/formats.h"
 
 namespace tidemark {
 namespace {
@@ -89,7 +90,7 @@ Schema RowSchema(const TableVersion& table, std::string_view part, const Options
   std::vector<std::string> fields;
   for (size_t position = 0; position < table.columns.size(); ++position) {
     const Column& column = table.columns[position];
-    if (column.name == options.headers_column) continue;
+    if (!IsInValue(column, options)) continue;
     const Schema schema = SchemaOf(column.type);
     const bool is_key = std::ranges::count(table.key, position) != 0;
     fields.push_back(Field(column.name, is_key ? schema : Optional(schema)));
@@ -125,7 +126,8 @@ std::string ConnectKeySchema(const TableVersion& table) { return ToJson(KeySchem
 std::string ConnectValueSchema(const TableVersion& table, const TableVersion& before,
                                const Options& options) {
   std::vector<std::string> fields;
-  if (options.diff) fields.push_back(Field("before", RowSchema(before, "before", options)));
+  if (options.sends_before())
+    fields.push_back(Field("before", RowSchema(before, "before", options)));
   fields.push_back(Field("after", RowSchema(table, "after", options)));
   if (options.enriched_source) fields.push_back(Field("source", SourceBlock(table, options)));
   if (options.key_in_value) fields.push_back(Field("key", KeySchema(table)));

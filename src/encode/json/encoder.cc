@@ -63,14 +63,11 @@ class JsonEncoder final : public Encoder {
   void WriteWrapped(const Row& row, Plan& plan, Bytes& out) {
     ObjectWriter object(out);
     plan.WriteAfter(row, object.Label(R"("after": )"));
-    if (options_.diff) {
-      object.Label(R"("before": )");
-      if (row.before_table == nullptr) {
-        out.Append("null");
-      } else {
-        Plan& old = plans_.For(row.before_table, options_);
-        old.WriteObject(old.columns, row.before, out);
-      }
+    if (options_.sends_before()) {
+      const auto plan_of = [&](const TableVersion* old) -> Plan& {
+        return plans_.For(old, options_);
+      };
+      JsonPlan::WriteBefore(row, plan_of, object.Label(R"("before": )"));
     }
     WriteMetadata(row, plan, object);
     object.Close();
@@ -86,7 +83,7 @@ class JsonEncoder final : public Encoder {
     ObjectWriter object(out);
     plan.WriteMembers(columns.first(plan.metadata_rank), row.cells, object);
     if (options_.key_in_value || options_.topic_in_value || options_.updated ||
-        options_.mvcc_timestamp || IsIncomplete(row.cells)) {
+        options_.mvcc_timestamp || HasUnavailable(row.cells)) {
       ObjectWriter metadata(object.Label(R"("__crdb__": )"));
       WriteMetadata(row, plan, metadata);
       metadata.Close();
@@ -99,10 +96,10 @@ class JsonEncoder final : public Encoder {
   void WriteMetadata(const Row& row, const Plan& plan, ObjectWriter& object) {
     if (options_.key_in_value) Repeat(key_offset_, key_size_, object.Label(R"("key": )"));
     if (options_.mvcc_timestamp) {
-      object.Label(R"("mvcc_timestamp": )").Append(timestamp_.Quoted(WrittenAt(row)));
+      object.Label(R"("mvcc_timestamp": )").Append(timestamp_.Quoted(row.written_at()));
     }
     if (options_.topic_in_value) object.Label(R"("topic": )").Append(plan.topic);
-    if (IsIncomplete(row.cells)) WriteUnavailable(row, object.Label(R"("unavailable": )"));
+    if (HasUnavailable(row.cells)) WriteUnavailable(row, object.Label(R"("unavailable": )"));
     if (options_.updated) object.Label(R"("updated": )").Append(timestamp_.Quoted(row.timestamp));
   }
 

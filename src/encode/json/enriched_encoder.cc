@@ -77,14 +77,11 @@ class EnrichedEncoder final : public Encoder {
   void WriteValue(const Row& row, Plan& plan, Bytes& out) {
     ObjectWriter object(out);
     plan.WriteAfter(row, object.Label(R"("after": )"));
-    if (options_.diff) {
-      object.Label(R"("before": )");
-      if (row.before_table == nullptr) {
-        out.Append("null");
-      } else {
-        Plan& old = plans_.For(row.before_table, options_, identity_);
-        old.WriteObject(old.columns, row.before, out);
-      }
+    if (options_.sends_before()) {
+      const auto plan_of = [&](const TableVersion* old) -> Plan& {
+        return plans_.For(old, options_, identity_);
+      };
+      JsonPlan::WriteBefore(row, plan_of, object.Label(R"("before": )"));
     }
     if (options_.key_in_value) {
       plan.WriteObject(plan.key_columns, row.cells, object.Label(R"("key": )"));
@@ -94,7 +91,7 @@ class EnrichedEncoder final : public Encoder {
     if (options_.enriched_source) WriteSource(row, plan, object.Label(R"("source": )"));
     if (options_.topic_in_value) object.Label(R"("topic": )").Append(plan.topic);
     WriteInteger(Timestamp::Now().wall_nanos, object.Label(R"("ts_ns": )"));
-    if (IsIncomplete(row.cells)) WriteUnavailable(row, object.Label(R"("unavailable": )"));
+    if (HasUnavailable(row.cells)) WriteUnavailable(row, object.Label(R"("unavailable": )"));
     object.Close();
   }
 
@@ -102,7 +99,7 @@ class EnrichedEncoder final : public Encoder {
     ObjectWriter source(out);
     source.Label(plan.source_head);
     if (options_.mvcc_timestamp) {
-      source.Label(R"("mvcc_timestamp": )").Append(timestamp_.Quoted(WrittenAt(row)));
+      source.Label(R"("mvcc_timestamp": )").Append(timestamp_.Quoted(row.written_at()));
     }
     source.Label(plan.source_tail);
     if (options_.updated) {

@@ -5,6 +5,7 @@
 
 #include <utility>
 #include "base/json_string.h"
+#include "encode/formats.h"
 
 namespace tidemark {
 
@@ -17,7 +18,7 @@ JsonPlan::JsonPlan(const TableVersion& version, const Options& options)
   }
   for (const JsonMember& member : SortedMembers(names)) {
     if (std::ranges::count(table.key, member.position) != 0) key_columns.push_back(member);
-    if (member.name != options.headers_column) columns.push_back(member);
+    if (IsInValue(table.columns[member.position], options)) columns.push_back(member);
   }
 }
 

@@ -50,10 +50,17 @@ struct JsonPlan {
     WriteObject(columns, row.cells, out);
   }
 
+  // `plan_of` gives the plan for another version.
+  static void WriteBefore(const Row& row, auto plan_of, Bytes& out) {
+    if (row.before_table == nullptr) return out.Append("null");
+    JsonPlan& old = plan_of(row.before_table);
+    old.WriteObject(old.columns, row.before, out);
+  }
+
   const TableVersion& table;
   std::string topic;                     // With its quotes.
   std::vector<JsonValueWriter> writers;  // In table order.
-  std::vector<JsonMember> columns;       // But for one that becomes headers.
+  std::vector<JsonMember> columns;       // Those of the value.
   std::vector<JsonMember> key_columns;
 };
 

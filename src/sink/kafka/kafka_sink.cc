@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include <fmt/format.h>
+#include <set>
 #include <utility>
 #include "base/text.h"
 #include "sink/kafka/topics.h"
@@ -48,10 +49,10 @@ Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::strin
                        code == RD_KAFKA_RESP_ERR_INVALID_RECORD ||
                        code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
   return {fmt::format("Kafka did not take {} on topic {}: {}",
-                      key.empty() ? "a resolved message" : "key " + Abbreviate(key, 200), topic,
+                      key.empty() ? "a message with no key" : "key " + Abbreviate(key, 200), topic,
                       rd_kafka_err2str(code)),
-          "check the topic and this user's rights; a compacted topic takes no resolved messages, "
-          "since they have no key",
+          "check the topic and this user's rights; a compacted topic takes no resolved "
+          "messages, truncates or drops, since they have no key",
           lasting ? Retry::kAfterRemedy : Retry::kWithBackoff};
 }
 
@@ -71,44 +72,26 @@ class KafkaSink final : public Sink {
   }
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
-    std::set<std::string> names;
-    for (const std::string& topic : run.topics) names.insert(config_.TopicFor(topic));
-    if (config_.topic_name.empty() && names.size() < run.topics.size()) {
-      return Error{"two tables get the same Kafka topic once names are cut to 249 bytes",
-                   "shorten topic_prefix, or give the tables separate feeds"};
-    }
-    TM_ASSIGN(const auto found, EnsureTopics(*client_, names, stop));
-    for (const auto& [name, value] : config_.headers)
+    for (const auto& [name, value] : config_.headers) {
       extra_header_bytes_ += name.size() + value.size() + 2 * sizeof(size_t);
-
-    // librdkafka never splits a batch that a broker finds too large, so it must know the limit
-    // before it is created.
-    Properties& properties = config_.properties;
-    size_t batch_bytes = ParseNumber<size_t>(properties["batch.size"]).value_or(kMiB);
-    for (const auto& [name, info] : found) {
-      batch_bytes = std::min(batch_bytes, info.batch_bytes_max * 9 / 10 + 1);
     }
-    properties["batch.size"] = std::to_string(batch_bytes);
-    properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
-    const size_t producer_bytes_max = std::min(
-        ParseNumber<size_t>(properties["message.max.bytes"]).value_or(SIZE_MAX),
-        ParseNumber<uint32_t>(properties["queue.buffering.max.kbytes"]).value_or(UINT32_MAX) *
-            kKiB);
-    for (const std::string& topic : run.topics) {
-      const std::string name = config_.TopicFor(topic);
-      TopicInfo info = found.at(name);
-      info.batch_bytes_max = std::min(info.batch_bytes_max, producer_bytes_max);
-      topics_.emplace(name, Topic{name, config_.PlainTopicFor(topic), info});
-    }
+    config_.properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
+    TM_TRY(AddTopics(run.topics, stop));
     return Connect(stop);
   }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+    TM_TRY(Follow(batch.topic_changes, stop));
+    if (std::ranges::any_of(batch.messages, &Message::is_notice)) RefreshPartitions(stop);
     for (const Message& message : batch.messages) {
       const Topic*& topic = topic_by_table_[message.table];
       if (topic == nullptr) topic = &topics_.at(config_.TopicFor(message.table->topic));
       const Record record{batch.Key(message), batch.Value(message), batch.Headers(message),
                           batch.PackedRow(message)};
+      if (message.is_notice) {
+        TM_TRY(ProduceEverywhere(*topic, record.value, stop));
+        continue;
+      }
       const bool fits =
           record.bytes() + extra_header_bytes_ + kFramingBytesMax <= topic->info.batch_bytes_max;
       TM_TRY(fits ? Produce(*topic, RD_KAFKA_PARTITION_UA, record, stop)
@@ -134,10 +117,9 @@ class KafkaSink final : public Sink {
                       const std::stop_token& stop) override {
     if (MonotonicNow() >= refresh_due_) RefreshPartitions(stop);
     for (const auto& [name, topic] : topics_) {
+      if (topic.tables.empty()) continue;
       TM_ASSIGN(const std::string message, message_for(topic.plain_name));
-      for (int partition = 0; partition < topic.info.partitions; ++partition) {
-        TM_TRY(Produce(topic, partition, {.value = message}, stop));
-      }
+      TM_TRY(ProduceEverywhere(topic, message, stop));
     }
     return {};
   }
@@ -148,7 +130,69 @@ class KafkaSink final : public Sink {
     std::string plain_name;
     TopicInfo info;
     TopicHandle handle;
+    std::set<std::string> tables;  // The feed's topics that go to it now.
   };
+
+  // They can be used after the next Connect.
+  Status AddTopics(const std::vector<std::string>& tables, const std::stop_token& stop) {
+    std::set<std::string> names;
+    for (const std::string& table : tables) names.insert(config_.TopicFor(table));
+    if (names.empty()) return {};
+    TM_ASSIGN(const auto found, EnsureTopics(*client_, names, stop));
+    // librdkafka never splits a batch that a broker finds too large, so it must know the limit
+    // before it is created.
+    Properties& properties = config_.properties;
+    size_t batch_bytes = ParseNumber<size_t>(properties["batch.size"]).value_or(kMiB);
+    for (const auto& [name, info] : found) {
+      batch_bytes = std::min(batch_bytes, info.batch_bytes_max * 9 / 10 + 1);
+    }
+    properties["batch.size"] = std::to_string(batch_bytes);
+    const size_t producer_bytes_max = std::min(
+        ParseNumber<size_t>(properties["message.max.bytes"]).value_or(SIZE_MAX),
+        ParseNumber<uint32_t>(properties["queue.buffering.max.kbytes"]).value_or(UINT32_MAX) *
+            kKiB);
+    for (const std::string& table : tables) {
+      const std::string name = config_.TopicFor(table);
+      TopicInfo info = found.at(name);
+      info.batch_bytes_max = std::min(info.batch_bytes_max, producer_bytes_max);
+      const auto added = topics_.emplace(name, Topic{name, config_.PlainTopicFor(table), info});
+      TM_TRY(Attach(table, added.first->second));
+    }
+    return {};
+  }
+
+  Status Attach(const std::string& table, Topic& topic) const {
+    topic.tables.insert(table);
+    if (!config_.topic_name.empty() || topic.tables.size() == 1) return {};
+    return Error{"two tables get the same Kafka topic once names are cut to 249 bytes",
+                 "shorten topic_prefix, or give the tables separate feeds"};
+  }
+
+  Status Follow(const std::vector<TopicChange>& changes, const std::stop_token& stop) {
+    std::vector<std::string> unknown;
+    for (const auto& [table, joins] : changes) {
+      if (!topics_.contains(config_.TopicFor(table->topic))) unknown.push_back(table->topic);
+    }
+    if (!unknown.empty()) {
+      TM_TRY(Flush(stop));
+      TM_TRY(AddTopics(unknown, stop));
+      TM_TRY(Connect(stop));
+    }
+    for (const auto& [table, joins] : changes) {
+      Topic& topic = topics_.at(config_.TopicFor(table->topic));
+      topic.tables.erase(table->topic);
+      if (joins) TM_TRY(Attach(table->topic, topic));
+    }
+    return {};
+  }
+
+  Status ProduceEverywhere(const Topic& topic, std::string_view value,
+                           const std::stop_token& stop) {
+    for (int partition = 0; partition < topic.info.partitions; ++partition) {
+      TM_TRY(Produce(topic, partition, {.value = value}, stop));
+    }
+    return {};
+  }
 
   // Replaces the producer, which holds no messages.
   Status Connect(const std::stop_token& stop) {

@@ -17,8 +17,6 @@ constexpr size_t kGatheredRowsMax = 32;  // 1600 columns each stay below 65535 p
 constexpr size_t kPreparedMax = 4096;    // Each takes the server's memory.
 constexpr size_t kNull = SIZE_MAX;
 
-bool IsWhole(const Row& row) { return std::ranges::none_of(row.cells, &Cell::is_unavailable); }
-
 size_t HashOfKey(const Row& row) {
   size_t hash = 0;
   for (const size_t position : row.table->key) {
@@ -33,6 +31,15 @@ Result<Applier::Target*> Applier::TargetFor(const TableVersion* version) {
   if (const auto found = targets_.find(version); found != targets_.end()) return &found->second;
   TM_ASSIGN(Table table, Table::Read(connection_, *version, conditions_));
   return &targets_.emplace(version, Target{std::move(table)}).first->second;
+}
+
+Status Applier::Forget(const TableVersion* version) {
+  const auto target = targets_.extract(version);
+  if (!target || target.mapped().prepared.empty()) return {};
+  std::string sql;
+  for (const auto& [shape, name] : target.mapped().prepared) sql += "DEALLOCATE " + name + ";";
+  prepared_count_ -= target.mapped().prepared.size();
+  return connection_.Execute(sql);
 }
 
 // How many of the first rows are new ones of one table.
@@ -51,7 +58,7 @@ size_t Applier::CountNew(PackedRows rows) {
 // It also reads the tables, which cannot be done inside a pipeline.
 Result<size_t> Applier::CountRun(PackedRows rows) {
   size_t count = 0;
-  while (count < rows.size()) {
+  while (count < rows.size() && !IsNotice(PackedOperationOf(rows[count]))) {
     TM_TRY(TargetFor(PackedTableOf(rows[count])));
     const size_t new_rows = CountNew(rows.subspan(count));
     if (new_rows >= kCopyRowsMin) return count == 0 ? new_rows : count;
@@ -127,8 +134,8 @@ Status Applier::Add(const Row& row) {
   Target& target = targets_.at(row.table);
   const bool is_delete = row.operation == Operation::kDelete;
   const bool is_observed = target.table.is_observed();
-  const bool is_alone =
-      row.operation == Operation::kUpdate && (row.before_table != nullptr || !IsWhole(row));
+  const bool is_alone = row.operation == Operation::kUpdate &&
+                        (row.before_table != nullptr || HasUnavailable(row.cells));
   const size_t hash = HashOfKey(row);  // One statement cannot change a row twice.
   has_busy_row_ |= ++changes_by_hash_[hash % changes_by_hash_.size()] > kBusyRowChanges;
   if (is_observed) TM_TRY(SendAllGathered());
@@ -150,7 +157,7 @@ Status Applier::Add(const Row& row) {
 Status Applier::SendUpdate(Target& target, const Row& row) {
   const std::vector<size_t> set = target.table.SetBy(row);
   if (set.empty()) return {};
-  const bool is_whole = IsWhole(row);
+  const bool is_whole = !HasUnavailable(row.cells);
   for (const size_t position : row.table->key) {
     target.AddParameter((row.before_table == nullptr ? row.cells : row.before)[position]);
   }
@@ -203,7 +210,8 @@ template <typename MakeSql>
 Status Applier::Send(Target& target, std::span<const size_t> offsets, MakeSql make_sql) {
   auto found = target.prepared.find(shape_);
   if (found == target.prepared.end() && prepared_count_ < kPreparedMax) {
-    found = target.prepared.emplace(shape_, "s" + std::to_string(prepared_count_++)).first;
+    found = target.prepared.emplace(shape_, "s" + std::to_string(++last_name_)).first;
+    ++prepared_count_;
     TM_TRY(connection_.QueuePrepare(found->second, make_sql()));
   }
   const bool is_kept = found != target.prepared.end();

@@ -22,10 +22,13 @@ class Applier {
   Applier(pg::Connection& connection, Conditions conditions)
       : connection_(connection), conditions_(conditions) {}
 
-  // How many of the first `rows` Apply should get together.
+  // How many of the first `rows` Apply should get together. A notice ends a run.
   Result<size_t> CountRun(PackedRows rows);
   // Applies all of them or none. An error of the kind kUnfitRow leaves the transaction usable.
   Status Apply(PackedRows rows);
+
+  // No more rows of `version` follow.
+  Status Forget(const TableVersion* version);
 
   // A change to a row passes all its versions from the same transaction, so one that changes often
   // calls for a commit.
@@ -71,6 +74,7 @@ class Applier {
   const Conditions conditions_;
   std::map<const TableVersion*, Target> targets_;
   size_t prepared_count_ = 0;
+  uint64_t last_name_ = 0;
   // For how many more runs it uses upserts alone, since the target's rows were not the source's.
   int careful_runs_ = 0;
   RowReader reader_;

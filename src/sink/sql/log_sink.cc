@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <set>
 #include "base/text.h"
 #include "pg/copy_text.h"
 #include "sink/partition.h"
@@ -38,7 +39,7 @@ class LogSink final : public Sink {
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     connection_.set_stop(stop);
-    topics_ = run.topics;
+    topics_ = {run.topics.begin(), run.topics.end()};
     return Prepare(run).map_error(target::AtTarget);
   }
 
@@ -48,12 +49,16 @@ class LogSink final : public Sink {
       Bytes lines = NewLines();
       for (const Message& message : messages) {
         const std::string_view key = batch.Key(message);
-        AppendLine(message.table->topic, PartitionOf(key, kPartitions),
-                   {key, batch.Value(message), {}}, lines);
+        const int first = message.is_notice ? 0 : PartitionOf(key, kPartitions);
+        const int past = message.is_notice ? kPartitions : first + 1;
+        for (int partition = first; partition < past; ++partition) {
+          AppendLine(message.table->topic, partition, {key, batch.Value(message), {}}, lines);
+        }
       }
       return Copy(lines);
     };
-    const auto refuse = [&](const Message& message, Error reason) {
+    const auto refuse = [&](const Message& message, Error reason) -> Status {
+      if (message.is_notice) return reason.In("a truncate or a drop of " + message.table->topic);
       const size_t bytes = message.key_size + message.value_size;
       reason.remedy = "make sqlsink take it";
       const std::string what = fmt::format("the message for key {} of {} has {} bytes",
@@ -61,6 +66,13 @@ class LogSink final : public Sink {
                                            message.table->topic, bytes);
       return context_.Refuse({batch.PackedRow(message), bytes, reason.In(what)}, stop);
     };
+    for (const auto& [table, joins] : batch.topic_changes) {
+      if (!joins) {
+        topics_.erase(table->topic);
+      } else if (topics_.insert(table->topic).second) {
+        TM_TRY(ReadLastIdOf(table->topic).map_error(target::AtTarget));
+      }
+    }
     if (batch.messages.empty()) return {};
     return target::WriteOrRefuse(std::span(batch.messages), write, refuse);
   }
@@ -90,14 +102,17 @@ class LogSink final : public Sink {
   }
 
   Status ReadLastId() {
-    for (const std::string& topic : topics_) {
-      for (int partition = 0; partition < kPartitions; ++partition) {
-        TM_ASSIGN(const pg::Rows last,
-                  connection_.Query(
-                      "SELECT max(message_id) FROM sqlsink WHERE topic = $1 AND partition = $2",
-                      {topic, std::to_string(partition)}));
-        last_id_ = std::max(last_id_, last.Int(0, 0));
-      }
+    for (const std::string& topic : topics_) TM_TRY(ReadLastIdOf(topic));
+    return topics_.empty() ? ReadLastIdOf("") : Status();  // It also finds the table missing.
+  }
+
+  Status ReadLastIdOf(const std::string& topic) {
+    for (int partition = 0; partition < kPartitions; ++partition) {
+      TM_ASSIGN(const pg::Rows last,
+                connection_.Query(
+                    "SELECT max(message_id) FROM sqlsink WHERE topic = $1 AND partition = $2",
+                    {topic, std::to_string(partition)}));
+      last_id_ = std::max(last_id_, last.Int(0, 0));
     }
     return {};
   }
@@ -140,7 +155,7 @@ class LogSink final : public Sink {
   pg::Connection connection_;
   const std::string name_;
   const SinkContext context_;
-  std::vector<std::string> topics_;
+  std::set<std::string> topics_;
   int64_t last_id_ = 0;
 };
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <utility>
-#include "base/log.h"
 #include "base/text.h"
 #include "sink/sql/applier.h"
+#include "sink/sql/mirror_roster.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/sql/target.h"
 
@@ -23,15 +23,19 @@ constexpr const char* kPlanSettings =
 
 constexpr const char* kCreateCheckpoints = R"(
     CREATE TABLE tidemark_mirror (
-      feed_id text PRIMARY KEY, owner text NOT NULL, resolved numeric, tables text[], checkpoint text))";
+      feed_id text PRIMARY KEY, owner text NOT NULL, resolved numeric, tables text,
+      checkpoint text, checkpoint_rest text))";
+
+// Most commits change only the start of a checkpoint, and with many tables the rest is large.
+constexpr size_t kCheckpointStartBytes = 512;
 
 class MirrorSink final : public Sink, public CheckpointKeeper {
  public:
   MirrorSink(pg::Connection connection, Conditions conditions, SinkContext context)
       : connection_(std::move(connection)),
-        conditions_(conditions),
         context_(std::move(context)),
-        applier_(connection_, conditions) {}
+        applier_(connection_, conditions),
+        roster_(connection_, context_.options, conditions) {}
 
   // Its checkpoint tells the target from any other, wherever that has moved.
   std::string Destination() const override { return "a mirror"; }
@@ -42,7 +46,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
                                              const std::stop_token& stop) override {
     connection_.set_stop(stop);
     const auto rows = connection_.Query(
-        "UPDATE tidemark_mirror SET owner = $2 WHERE feed_id = $1 RETURNING checkpoint",
+        "UPDATE tidemark_mirror SET owner = $2 WHERE feed_id = $1 "
+        "RETURNING checkpoint || checkpoint_rest",
         {feed_id, owner_});
     if (!rows && connection_.sqlstate() != "42P01") return target::AtTarget(rows.error());
     if (!rows || rows->size() == 0 || rows->IsNull(0, 0)) return std::optional<std::string>();
@@ -63,7 +68,6 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     }
     Reservation memory(*context_.memory);  // For the statements, here and in libpq.
     memory.Resize(2 * batch.rows.size_bytes());
-    TM_TRY(Begin().map_error(target::AtTarget));
     const auto apply = [&](Applier::PackedRows run) -> Status {
       ++savepoints_;
       return applier_.Apply(run).map_error(target::AtTarget);
@@ -82,6 +86,12 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       return apply(std::array{old.packed()});
     };
     for (Applier::PackedRows rest = rows_; !rest.empty();) {
+      if (IsNotice(PackedOperationOf(rest.front()))) {
+        TM_TRY(Follow(RowReader().Unpack(rest.front())).map_error(target::AtTarget));
+        rest = rest.subspan(1);
+        continue;
+      }
+      TM_TRY(Begin().map_error(target::AtTarget));
       TM_ASSIGN(const size_t count, applier_.CountRun(rest).map_error(target::AtTarget));
       TM_TRY(target::WriteOrRefuse(rest.first(count), apply, refuse));
       rest = rest.subspan(count);
@@ -100,10 +110,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   Status Commit(const std::string& checkpoint, Timestamp resolved, bool is_interim,
                 const std::stop_token& stop) override {
     connection_.set_stop(stop);
-    const auto saved = connection_.Query(
-        "UPDATE tidemark_mirror SET checkpoint = $3, resolved = nullif($4::numeric, 0) "
-        "WHERE feed_id = $1 AND owner = $2 RETURNING 1",
-        {feed_id_, owner_, checkpoint, resolved.ToString()});
+    TM_TRY(Begin().map_error(target::AtTarget));
+    const auto saved = Save(checkpoint, resolved);
     if (!saved) return target::AtTarget(saved.error());
     if (saved->size() == 0) {
       return Error{"another process has taken over this feed's row in tidemark_mirror",
@@ -111,7 +119,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     }
     savepoints_ = 0;
     applier_.ForgetChanges();
-    if (!std::exchange(is_in_transaction_, false)) return {};
+    is_in_transaction_ = false;
     return connection_.Execute(is_interim ? "SET LOCAL synchronous_commit = off; COMMIT" : "COMMIT")
         .map_error(target::AtTarget);
   }
@@ -125,11 +133,44 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     return std::exchange(is_in_transaction_, true) ? Status() : connection_.Execute("BEGIN");
   }
 
+  // Thousands of tables may join at once, and one transaction could not lock them all.
+  Status Follow(const Row& notice) {
+    if (!roster_.IsFirst(notice)) TM_TRY(Begin());
+    if (notice.operation != Operation::kTruncate && notice.cells.empty()) {
+      TM_TRY(applier_.Forget(notice.operation == Operation::kDrop ? notice.table
+                                                                  : notice.before_table));
+    }
+    ++savepoints_;
+    return roster_.Follow(notice);
+  }
+
+  Result<pg::Rows> Save(std::string_view checkpoint, Timestamp resolved) {
+    std::vector<std::string> values{feed_id_, owner_, resolved.ToString()};
+    std::string settings;
+    const auto set = [&](const char* column, std::string_view value) {
+      values.emplace_back(value);
+      settings += fmt::format(", {} = ${}", column, values.size());
+    };
+    if (rest_.empty() || !checkpoint.ends_with(rest_) ||
+        checkpoint.size() - rest_.size() > 2 * kCheckpointStartBytes) {
+      rest_ = checkpoint.substr(OffsetOfCharacter(checkpoint, kCheckpointStartBytes));
+      set("checkpoint_rest", rest_);
+    }
+    set("checkpoint", checkpoint.substr(0, checkpoint.size() - rest_.size()));
+    if (const auto tables = roster_.TakeStored()) set("tables", *tables);
+    return connection_.Query(
+        fmt::format("UPDATE tidemark_mirror SET resolved = nullif($3::numeric, 0){} "
+                    "WHERE feed_id = $1 AND owner = $2 RETURNING 1",
+                    settings),
+        values);
+  }
+
   // In one transaction, so that a refusal leaves nothing.
   Status Prepare(const SinkRun& run) {
     std::vector<std::string> names{"tidemark_mirror"};
     for (const TableVersion& table : run.source.tables) names.push_back(SqlNameOf(table));
     TM_TRY(target::CheckNotWatched(connection_, run.source, names));
+    TM_TRY(target::CheckNotSource(connection_, run.source));
     TM_TRY(connection_.Execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('tidemark_mirror'))"));
     TM_ASSIGN(const pg::Rows found, connection_.Query("SELECT to_regclass('tidemark_mirror')"));
     if (found.IsNull(0, 0)) TM_TRY(connection_.Execute(kCreateCheckpoints));
@@ -138,38 +179,10 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
                                 "ON CONFLICT (feed_id) DO UPDATE SET owner = m.owner "
                                 "RETURNING CASE WHEN checkpoint IS NOT NULL THEN tables END",
                                 {feed_id_, owner_}));
-    const std::vector<std::string> known = own.List(0, 0);
-    std::vector<std::string> literals;
-    for (const TableVersion& table : run.source.tables) {
-      TM_TRY(PrepareTable(table, std::ranges::count(known, SqlNameOf(table)) == 0));
-      literals.push_back(pg::QuoteText(SqlNameOf(table)));
-    }
-    TM_TRY(connection_.Execute(
-        fmt::format("UPDATE tidemark_mirror SET tables = ARRAY[{}]::text[] WHERE feed_id = {}",
-                    Join(literals, ", "), pg::QuoteText(feed_id_))));
+    TM_TRY(roster_.Start(own.View(0, 0), run.source.tables));
+    TM_TRY(connection_.Execute("UPDATE tidemark_mirror SET tables = $2 WHERE feed_id = $1",
+                               {feed_id_, roster_.TakeStored().value_or("")}));
     return connection_.Execute("COMMIT");
-  }
-
-  Status PrepareTable(const TableVersion& table, bool is_new) {
-    TM_ASSIGN(const pg::Rows found,
-              connection_.Query("SELECT to_regclass($1)", {SqlNameOf(table)}));
-    if (found.IsNull(0, 0) && !is_new) {
-      return Error{
-          fmt::format("{} is gone, with the rows that the feed had written", SqlNameOf(table)),
-          "restore it; or end the feed, and create it again"};
-    }
-    // Later, the target may be ahead of the checkpoint's shape.
-    if (!is_new) return {};
-    if (found.IsNull(0, 0)) TM_TRY(Create(connection_, table));
-    TM_TRY(Table::Read(connection_, table, conditions_));
-    if (context_.options.initial_scan == InitialScan::kNo) return {};
-    TM_ASSIGN(const pg::Rows some,
-              connection_.Query(fmt::format("SELECT FROM {} LIMIT 1", SqlNameOf(table))));
-    if (some.size() > 0) {
-      LogWarning("{} is not empty in the target, and its rows that the source lacks will stay",
-                 table.topic);
-    }
-    return {};
   }
 
   static size_t CellBytes(const Row& row) {
@@ -179,9 +192,10 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   }
 
   pg::Connection connection_;
-  const Conditions conditions_;
   const SinkContext context_;
   Applier applier_;
+  Roster roster_;
+  std::string rest_;  // Of the checkpoint, as the target has it.
   const std::string owner_ = RandomHex(16);
   std::string feed_id_;
   std::vector<std::string_view> rows_;

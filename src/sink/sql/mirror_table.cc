@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include "base/log.h"
 #include "base/text.h"
 #include "pg/types.h"
 
@@ -26,17 +25,6 @@ std::string Counted(const std::string& update, size_t rows) {
       "WITH changed AS ({} RETURNING 1) "
       "SELECT ('{} ' || count(*))::int FROM changed HAVING count(*) <> {}",
       update, kRowIsMissing, rows);
-}
-
-Result<std::string> TypeFor(pg::Connection& connection, const TableVersion& table,
-                            const Column& column) {
-  const Type& type = column.type;
-  if (type.name == type.built_in_name) return type.name;
-  TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regtype($1)", {type.name}));
-  if (!found.IsNull(0, 0)) return type.name;
-  LogWarning("the target has no type {}, so its column {} of {} is {}", type.name, column.name,
-             table.topic, type.built_in_name);
-  return type.built_in_name;
 }
 
 // Whether `to` would take a value of `from` and keep less of it. Other types refuse what they
@@ -78,25 +66,6 @@ bool MayRound(const Type& from, const Type& to) {
 
 std::string SqlNameOf(const TableVersion& table) {
   return pg::QuoteName(table.path.schema) + "." + pg::QuoteName(table.path.name);
-}
-
-Status Create(pg::Connection& connection, const TableVersion& table) {
-  const std::string schema = pg::QuoteName(table.path.schema);
-  TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regnamespace($1)", {schema}));
-  if (found.IsNull(0, 0)) TM_TRY(connection.Execute("CREATE SCHEMA " + schema));
-  std::string columns;
-  for (const Column& column : table.columns) {
-    TM_ASSIGN(const std::string type, TypeFor(connection, table, column));
-    columns += fmt::format("{} {}, ", pg::QuoteName(column.name), type);
-  }
-  std::vector<std::string> key;
-  key.reserve(table.key.size());
-  for (const size_t position : table.key)
-    key.push_back(pg::QuoteName(table.columns[position].name));
-  TM_TRY(connection.Execute(fmt::format("CREATE TABLE {} ({}PRIMARY KEY ({}))", SqlNameOf(table),
-                                        columns, Join(key, ", "))));
-  LogInfo("created {} in the target", table.topic);
-  return {};
 }
 
 Result<Table> Table::Read(pg::Connection& connection, const TableVersion& version,
@@ -167,7 +136,7 @@ Status Table::ReadColumns(pg::Connection& connection) {
                                       name_, alteration)};
     };
     if (row == found.size()) {
-      return mend(fmt::format("{} has no column {}, which is new or renamed", name_, name),
+      return mend(fmt::format("{} has no column {}", name_, name),
                   fmt::format("ADD {} {}", name, column.type.name));
     }
     const std::string what = fmt::format("the column {} of {}", name, name_);

@@ -20,9 +20,6 @@ inline constexpr std::string_view kRowIsMissing = "tidemark: no such row";
 
 std::string SqlNameOf(const TableVersion& table);
 
-// Creates the table with its columns and its key, and its schema if that is missing.
-Status Create(pg::Connection& connection, const TableVersion& table);
-
 // The statements that apply one table version's rows to the target's table of the same name.
 class Table {
  public:

@@ -59,6 +59,11 @@ Status CheckNotWatched(pg::Connection& connection, const SourceSchema& source,
                        const std::vector<std::string>& tables) {
   TM_ASSIGN(const std::string instance, connection.Instance());
   if (instance != source.instance) return {};
+  TM_ASSIGN(const pg::Rows here, connection.Query("SELECT current_database(), current_schema()"));
+  if (source.would_watch &&
+      source.would_watch({here.Text(0, 0), here.Text(0, 1), tables.front()})) {
+    return Loop(tables.front());
+  }
   std::vector<pg::Oid> watched;
   for (const TableVersion& table : source.tables) {
     watched.push_back(table.table_id);
@@ -75,6 +80,11 @@ Status CheckNotWatched(pg::Connection& connection, const SourceSchema& source,
     if (found.size() > 0) return Loop(tables[index]);
   }
   return {};
+}
+
+Status CheckNotSource(pg::Connection& connection, const SourceSchema& source) {
+  TM_ASSIGN(const std::string instance, connection.Instance());
+  return instance == source.instance ? Loop("this database") : Status();
 }
 
 bool BlamesRow(const pg::Connection& connection) {

@@ -15,9 +15,13 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop);
 // `error` as one of the sink's, and not the source's.
 Error AtTarget(Error error);
 
-// Refuses a table, named as in SQL, whose rows the feed would read back.
+// Refuses a table, named as in SQL, whose rows the feed would read back. The first is the
+// sink's own, which may not exist yet.
 Status CheckNotWatched(pg::Connection& connection, const SourceSchema& source,
                        const std::vector<std::string>& tables);
+
+// Refuses the source itself, where a mirror would write to each table that joins the feed.
+Status CheckNotSource(pg::Connection& connection, const SourceSchema& source);
 
 // Whether the last error was about a row's values: their form, a constraint or a limit.
 bool BlamesRow(const pg::Connection& connection);

@@ -26,8 +26,12 @@ FileNamer::FileNamer(PartitionFormat format, std::string topic_prefix, std::stri
       run_(fmt::format("{:08x}{:.8}", run.epoch, run.feed_id)) {}
 
 std::string FileNamer::NextDataFile(Timestamp lower_bound, const TableVersion& table) {
+  std::string_view topic = table.topic;
+  if (!table.family.empty()) topic.remove_suffix(table.family.size() + 1);
+  const std::string family = table.family.empty() ? "" : "+" + EscapeTopic(table.family);
   return fmt::format("{}-{}-1-1-{:08x}-{}-{:x}{}", Stamped(lower_bound), run_, files_++,
-                     FitTopic(EscapeTopic(topic_prefix_ + table.topic)), table.version, extension_);
+                     FitTopic(EscapeTopic(topic_prefix_ + std::string(topic)) + family),
+                     table.version, extension_);
 }
 
 std::string FileNamer::Marker(Timestamp resolved) const { return Stamped(resolved) + ".RESOLVED"; }

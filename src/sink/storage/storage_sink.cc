@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include <absl/container/flat_hash_map.h>
 #include <array>
 #include <utility>
 #include "base/text.h"
@@ -61,7 +62,7 @@ class StorageSink final : public Sink {
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     for (const Message& message : batch.messages) {
-      PendingFile& pending = pending_[message.table->table_id];
+      PendingFile& pending = PendingFor(message.table);
       if (pending.table != message.table || pending.schema != message.schema) {
         TM_TRY(Publish(pending, stop));
         pending.table = message.table;
@@ -84,7 +85,9 @@ class StorageSink final : public Sink {
   }
 
   Status Flush(const std::stop_token& stop) override {
-    for (auto& [table_id, pending] : pending_) TM_TRY(Publish(pending, stop));
+    for (auto& [topic, pending] : pending_) TM_TRY(Publish(pending, stop));
+    pending_by_version_.clear();
+    pending_.clear();
     memory_.Resize(0);
     return {};
   }
@@ -101,6 +104,13 @@ class StorageSink final : public Sink {
   void SetLowerBound(Timestamp bound) override { lower_bound_ = bound; }
 
  private:
+  // A table and its successor share a topic, and so take turns at one file.
+  PendingFile& PendingFor(const TableVersion* table) {
+    PendingFile*& pending = pending_by_version_[table];
+    if (pending == nullptr) pending = &pending_[table->topic];
+    return *pending;
+  }
+
   bool Reserve() {
     // Twice, since a buffer may have twice the room that it uses.
     const size_t bytes = 2 * record_bytes_ + open_files_ * CompressorBytes(compression_);
@@ -154,7 +164,8 @@ class StorageSink final : public Sink {
 
   std::unique_ptr<FileNamer> namer_;
   Timestamp lower_bound_;
-  std::map<uint32_t, PendingFile> pending_;  // By table.
+  std::map<std::string, PendingFile> pending_;  // By topic.
+  absl::flat_hash_map<const TableVersion*, PendingFile*> pending_by_version_;
   size_t record_bytes_ = 0;
   size_t open_files_ = 0;
 };

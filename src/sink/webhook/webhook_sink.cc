@@ -68,6 +68,10 @@ class WebhookSink final : public Sink {
                  [&] { return held_bytes_ == 0 || memory_.TryResize(held_bytes_ + bytes); }));
     const Instant now = MonotonicNow();
     for (const Message& message : batch.messages) {
+      if (message.is_notice) {
+        TM_TRY(SendAlone(batch.Value(message), message.table->topic, lock, stop));
+        continue;
+      }
       const Item item{batch.Value(message), batch.Key(message), batch.PackedRow(message),
                       &message.table->topic};
       held_bytes_ +=
@@ -124,6 +128,15 @@ class WebhookSink final : public Sink {
     hurries_ = false;
     if (failure_) return *failure_;
     return {};
+  }
+
+  // No request is under way beside it.
+  Status SendAlone(std::string_view notice, const std::string& topic,
+                   std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
+    const auto is_idle = [&] { return held_bytes_ == 0; };
+    TM_TRY(Await(lock, stop, is_idle));
+    held_bytes_ += lanes_.front().Push({.value = notice, .topic = &topic}, MonotonicNow());
+    return Await(lock, stop, is_idle);
   }
 
   void Release(size_t bytes) {
@@ -191,6 +204,11 @@ class WebhookSink final : public Sink {
       return {};
     }
     const Item item = lane.first();
+    if (item.key.empty() && !config_.is_csv) {
+      return Error{
+          fmt::format("{} to a truncate or a drop of {}", reason.cause, *item.topic),
+          "make the receiver take it, or resume with on_truncate='ignore' or on_drop='ignore'"};
+    }
     reason = {fmt::format("{} to the message for key {} of {}, which has {} bytes", reason.cause,
                           KeyLabel(item.key, item.packed_row), *item.topic, item.value.size()),
               "make the receiver take it", Retry::kAfterRemedy, ErrorKind::kUnfitRow};

@@ -1,24 +1,33 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
-#include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "row/table.h"
+#include "source/poller/membership.h"
 #include "store/catalog.h"
 
 namespace tidemark::poller {
 
-inline TablePath PathOf(const std::string& table) {
-  return {std::string(store::kDatabaseName), "public", table};
-}
+// The part of a table that goes to one topic: its whole rows, or one family.
+struct View {
+  std::optional<uint8_t> family;
+  std::vector<size_t> positions;  // Of a family's columns in the descriptor, with the key's.
+  TableVersion table;
+};
 
 // One version of a table: as the store defines it, and as a feed's rows point to it.
 struct Lease {
   store::DescriptorPtr descriptor;
-  TableVersion table;
+  Member member;
+  std::vector<View> views;
+
+  // Null if the family is not among them.
+  const View* ViewOf(std::optional<uint8_t> family) const;
 };
 
 // Gives each row the descriptor that was valid at its timestamp. The feed's hold on the history
@@ -26,19 +35,20 @@ struct Lease {
 // sinks know a table version by its address. For any number of threads.
 class LeaseManager {
  public:
-  // `topics` are by table.
-  LeaseManager(const store::Catalog& catalog, std::map<uint32_t, std::string> topics)
-      : catalog_(catalog), topics_(std::move(topics)) {}
+  LeaseManager(const store::Catalog& catalog, const Targets& targets, const Options& options)
+      : catalog_(catalog), targets_(targets), options_(options) {}
 
-  const std::map<uint32_t, std::string>& topics() const { return topics_; }
   // The table exists at `timestamp`, which the feed holds.
-  const Lease& At(uint32_t table_id, Timestamp timestamp);
+  const Lease& At(uint32_t table_id, const Member& member, Timestamp timestamp);
 
  private:
+  bool Watches(const std::string& table, std::string_view family) const;
+
   const store::Catalog& catalog_;
-  const std::map<uint32_t, std::string> topics_;
+  const Targets& targets_;
+  const Options& options_;
   std::mutex mutex_;
-  std::map<const store::Descriptor*, Lease> leases_;
+  std::map<std::tuple<const store::Descriptor*, std::string, uint32_t>, Lease> leases_;
 };
 
 }  // namespace tidemark::poller

@@ -1,10 +1,8 @@
 #include "source/poller/membership.h"
 
-#include "source/poller/leases.h"
-
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/text.h"
@@ -13,16 +11,16 @@
 namespace tidemark::poller {
 namespace {
 
-// Each is followed by a table's id.
-constexpr std::string_view kTopicEntry = "table/";
-constexpr std::string_view kJoinEntry = "join/";
-constexpr std::string_view kRescanEntry = "rescan/";
+using Json = nlohmann::json;
 
-// When the table got the rows that it has now: at its creation, or at its last truncate.
-Timestamp FilledSince(const store::Catalog& catalog, const store::Descriptor& table,
-                      Timestamp from) {
+constexpr std::string_view kMemberEntry = "table/";  // Then its id.
+
+// When the table was created, or with `or_truncated` when it got the rows that it has now.
+Timestamp ExistsSince(const store::Catalog& catalog, const store::Descriptor& table, Timestamp from,
+                      bool or_truncated) {
   for (auto version = catalog.At(table.id, from);
-       version == nullptr || version->storage_id != table.storage_id; from = version->valid_from) {
+       version == nullptr || (or_truncated && version->storage_id != table.storage_id);
+       from = version->valid_from) {
     version = catalog.After(table.id, from);
   }
   return from;
@@ -41,73 +39,141 @@ void SkipInitialScan(const store::Descriptor& table, Checkpoint& checkpoint) {
   std::ranges::sort(checkpoint.ahead, {}, [](const auto& ahead) { return ahead.span.start; });
 }
 
+Timestamp TimestampIn(const Json& json, const char* name) {
+  return Timestamp::Parse(json.at(name).get<std::string>()).value_or(Timestamp());
+}
+
+Result<store::DescriptorPtr> FindNamed(const store::Catalog& catalog, const Target& target,
+                                       const Options& options, Timestamp start) {
+  TM_ASSIGN(const std::string name, store::LocalName(target.name));
+  store::DescriptorPtr table = catalog.Named(name, start);
+  if (table == nullptr) {
+    Error missing = store::NoSuchTable(name, catalog.Tables(start));
+    if (options.cursor && catalog.Named(name, store::kLatest) != nullptr) {
+      missing.cause = fmt::format("the table \"{}\" did not exist at the cursor", name);
+      missing.remedy = "give a later cursor, or scan the table";
+    }
+    return missing;
+  }
+  if (target.family.empty() || std::ranges::count(table->families, target.family) != 0)
+    return table;
+  return Error{fmt::format("the table \"{}\" has no family \"{}\"", name, target.family),
+               "its families are " + Join(table->families, ", ")};
+}
+
+Status CheckPattern(TableName pattern) {
+  const std::string shown = pattern.ToString();
+  pattern.parts.back() = {kWildcard};
+  if (pattern.Matches(PathOf("t"))) return {};
+  return Error{shown + " is not in the schema tidemark.public, the store's only one",
+               "write FOR DATABASE tidemark, or a pattern with no schema"};
+}
+
 }  // namespace
 
-Result<Members> GetMembers(const SourceState& state) {
-  Members members;
+Result<Roster> Roster::Read(const SourceState& state) {
+  Roster roster;
   for (const auto& [entry, value] : state) {
-    const size_t slash = entry.find('/') + 1;
-    const std::string_view kind = std::string_view(entry).substr(0, slash);
-    const auto id = ParseNumber<uint32_t>(entry.substr(slash));
-    const auto at = kind == kTopicEntry ? Timestamp() : Timestamp::Parse(value);
-    if (!id || !at) {
+    try {
+      const Json json = Json::parse(value);
+      if (std::string_view id = entry; ConsumePrefix(id, kMemberEntry)) {
+        roster.members[ParseNumber<uint32_t>(id).value_or(0)] = {
+            json.at("name"), json.at("version_base"), TimestampIn(json, "scan_at"),
+            json.at("joins_late")};
+      } else {
+        roster.followed = TimestampIn(json, "followed");
+        roster.last_version = json.at("last_version");
+      }
+    } catch (const Json::exception&) {
       return Error{fmt::format("the checkpoint's entry {} cannot be read", entry),
                    "restore the state directory, or create the feed again", Retry::kNever};
     }
-    Member& member = members[*id];
-    if (kind == kTopicEntry) member.topic = value;
-    member.scan_at = std::max(member.scan_at, *at);
-    member.joins_late |= kind == kJoinEntry;
   }
-  return members;
+  return roster;
 }
 
-SourceState ToState(const Members& members) {
+SourceState Roster::ToState() const {
   SourceState state;
-  for (const auto& [id, member] : members) {
-    state[fmt::format("{}{}", kTopicEntry, id)] = member.topic;
-    if (member.scan_at.is_zero()) continue;
-    state[fmt::format("{}{}", member.joins_late ? kJoinEntry : kRescanEntry, id)] =
-        member.scan_at.ToString();
-  }
+  PutHead(state);
+  for (const auto& [id, member] : members) PutMember(id, state);
   return state;
+}
+
+void Roster::PutHead(SourceState& state) const {
+  state[kRosterEntry] =
+      Json{{"followed", followed.ToString()}, {"last_version", last_version}}.dump();
+}
+
+void Roster::PutMember(uint32_t id, SourceState& state) const {
+  std::string& value = state[fmt::format("{}{}", kMemberEntry, id)] = "";
+  const auto found = members.find(id);
+  if (found == members.end()) return;
+  const Member& member = found->second;
+  value = Json{{"name", member.name},
+               {"version_base", member.version_base},
+               {"scan_at", member.scan_at.ToString()},
+               {"joins_late", member.joins_late}}
+              .dump();
+}
+
+Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,
+                           const Options& options, Timestamp start) {
+  Roster roster;
+  for (const Target& target : targets.items) {
+    if (target.name.is_pattern()) {
+      TM_TRY(CheckPattern(target.name));
+      continue;
+    }
+    TM_ASSIGN(const store::DescriptorPtr table, FindNamed(catalog, target, options, start));
+    roster.members[table->id] = {table->name};
+  }
+  if (!targets.has_pattern()) return roster;
+  for (const store::DescriptorPtr& table : catalog.Tables(start)) {
+    if (targets.MatchesPattern(PathOf(table->name))) roster.members[table->id] = {table->name};
+  }
+  return roster;
 }
 
 Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpoint from,
                             const Retargeting& change) {
-  TM_ASSIGN(Members members, GetMembers(from.source_state));
-  Members leaving;
+  TM_ASSIGN(Roster roster, Roster::Read(from.source_state));
+  auto& members = roster.members;
+  std::map<uint32_t, Member> leaving;
   for (const uint32_t id : change.drop) leaving.insert(members.extract(id));
-
   // No commit has this timestamp, so a scan there takes the place of no change.
   TM_ASSIGN(const Timestamp now, store.timeline().Unused());
   TM_ASSIGN(const auto settled, store.timeline().HoldAt(now, {}));
   const store::Catalog& catalog = store.catalog();
   const Timestamp needed = NeededBy(from);
+  const Timestamp reached = std::max(needed, roster.followed);
   for (const auto& [target, scans] : change.add) {
     TM_ASSIGN(const std::string name, store::LocalName(target));
     const store::DescriptorPtr table = catalog.Named(name, now);
     if (table == nullptr) return store::NoSuchTable(name, catalog.Tables(now));
     if (members.contains(table->id)) return AlreadyWatched(name);
-    const Timestamp since = FilledSince(catalog, *table, needed);
-    Member& member = members[table->id] = {TopicOf(PathOf(name), options)};
-    if (leaving.contains(table->id) && since == needed) {
+    const Timestamp since =
+        ExistsSince(catalog, *table, reached, options.on_truncate == OnRemoval::kFail);
+    Member& member = members[table->id] = {name, roster.last_version};
+    if (leaving.contains(table->id) && since == reached) {
       member = leaving[table->id];  // It stays, so that it misses no delete.
       if (scans && member.scan_at > needed) ForgetProgress(*table, from);  // It starts over.
-      if (scans && member.scan_at <= needed) member = {member.topic, now, false};
-    } else if (scans || since > needed) {
-      member = {member.topic, scans ? now : since, true};
+      if (scans && member.scan_at <= needed)
+        member = {member.name, member.version_base, now, false};
+    } else if (scans || since > reached) {
+      member.scan_at = scans ? now : since;
+      member.joins_late = true;
     } else if (from.frontier.is_zero()) {
       SkipInitialScan(*table, from);
     }
   }
   std::set<std::string> topics;
   for (const auto& [id, member] : members) {
-    if (topics.insert(member.topic).second) continue;
-    return Error{fmt::format("two tables would have the topic {}", member.topic),
+    const std::string topic = TopicOf(PathOf(member.name), options);
+    if (topics.insert(topic).second) continue;
+    return Error{fmt::format("two tables would have the topic {}", topic),
                  "drop the renamed or dropped one from the feed in the same statement"};
   }
-  from.source_state = ToState(members);
+  from.source_state = roster.ToState();
   return from;
 }
 

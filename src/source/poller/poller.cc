@@ -1,7 +1,5 @@
 #include "source/poller/poller.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <atomic>
 #include <thread>
@@ -23,15 +21,6 @@ Progress Resolved(const Span& keys, Timestamp timestamp) {
   return progress;
 }
 
-Error Removed(const Lease& lease, const store::Descriptor& next) {
-  return {fmt::format("the table {} was {} at {}, and this version of Tidemark cannot send that",
-                      lease.table.topic, next.dropped ? "dropped" : "truncated",
-                      next.valid_from.ToString()),
-          "every change before it was sent; empty the consumer's copy, and create a new feed or "
-          "ALTER this one",
-          Retry::kNever};
-}
-
 }  // namespace
 
 Span ToFeedSpan(const Span& keys) {
@@ -41,106 +30,88 @@ Span ToFeedSpan(const Span& keys) {
   return span;
 }
 
-Poller::Poller(store::Store& store, LeaseManager& leases, const Checkpoint& from, bool diff,
-               PollLimits limits, EventWriter& out, const std::set<uint32_t>& late)
+Poller::Poller(store::Store& store, Watchlist& list, const Checkpoint& from, PollLimits limits,
+               ScanProgress& progress, EventWriter& out)
     : store_(store),
-      leases_(leases),
-      diff_(diff),
+      list_(list),
       limits_(limits),
+      progress_(progress),
       out_(out),
       frontier_(from.frontier) {
   for (const auto& [span, timestamp] : from.ahead) {
     ahead_.push_back(
         {{ParseHex(span.start).value_or("\xFF"), ParseHex(span.end).value_or("\xFF")}, timestamp});
   }
-  for (const auto& [id, topic] : leases.topics()) {
-    if (late.contains(id)) continue;
-    const Lease& lease = leases.At(id, std::max(from.start, from.frontier));
-    current_[lease.descriptor->storage_id] = &lease;
-  }
 }
 
-Status Poller::Scan(Timestamp at, ScanProgress& progress, const std::stop_token& stop) {
-  TM_TRY(ScanTables(current_, at, progress, stop));
+Status Poller::Scan(Timestamp at, const std::stop_token& stop) {
+  TM_TRY(ScanTables(list_.current(), at, stop));
   Progress done = ResolveAll(at);
   done.save_now = true;  // Files keep the scan's stamp until this is saved.
   return out_.Push({.progress = std::move(done)}, stop);
 }
 
-Status Poller::ScanLater(Timestamp at, const std::vector<uint32_t>& table_ids,
-                         ScanProgress& progress, const std::stop_token& stop) {
-  TM_TRY(Poll(at.Prev(), stop));
-  Tables scanned;
-  for (const uint32_t id : table_ids) {
-    const Lease& lease = leases_.At(id, at);
-    scanned[lease.descriptor->storage_id] = &lease;
-    current_.erase(lease.descriptor->storage_id);
-  }
-  TM_TRY(ScanTables(scanned, at, progress, stop));
-  TM_TRY(Poll(at, stop));
-  current_.merge(scanned);
-  catalog_changes_.reset();
-  return {};
-}
-
-Status Poller::ScanTables(const Tables& tables, Timestamp at, ScanProgress& progress,
-                          const std::stop_token& stop) {
+Status Poller::ScanTables(const Tables& tables, Timestamp at, const std::stop_token& stop) {
   const std::vector<Task> tasks = TasksUpTo(tables, at, false);
   uint64_t total = 1;
   uint64_t left = 0;
   for (const auto& [storage_id, lease] : tables)
     total += store_.engine().ApproximateBytes(lease->descriptor->span());
   for (const Task& task : tasks) left += store_.engine().ApproximateBytes(task.span);
-  progress.rows = 0;
-  progress.bytes_done = total - std::min(left + 1, total);
-  progress.bytes_total = total;
-  const Work scan = [&](const Task& task, const auto& token) {
-    return ScanSpan(task, at, progress, token);
-  };
+  progress_.rows = 0;
+  progress_.bytes_done = total - std::min(left + 1, total);
+  progress_.bytes_total = total;
+  const Work scan = [&](const Task& task, const auto& token) { return ScanSpan(task, at, token); };
   Status status = RunSideBySide(tasks, scan, stop);
-  progress.bytes_total = 0;
+  progress_.bytes_total = 0;
   return status;
 }
 
 Status Poller::Poll(Timestamp high_water, const std::stop_token& stop) {
   while (frontier_ < high_water) {
     if (stop.stop_requested()) return Stopped();
-    TM_ASSIGN(const Timestamp through, LeaseNext(high_water));
-    const auto recent = ahead_.empty()
-                            ? store_.recent().Read({frontier_, through}, limits_.piece_bytes)
-                            : std::nullopt;
-    if (recent) {
-      TM_TRY(ReadRecent(*recent, stop));
-      continue;
+    const std::optional<Timestamp> step = list_.NextStep({frontier_, high_water});
+    if (step == frontier_.Next()) {
+      TM_TRY(Step(*step, stop));
+    } else {
+      TM_TRY(YieldChanges(step ? step->Prev() : high_water, stop));
     }
-    const Work read = [&](const Task& task, const auto& token) {
-      return ExportSpan(task, through, token);
-    };
-    TM_TRY(RunSideBySide(TasksUpTo(current_, through, true), read, stop));
-    TM_TRY(out_.Push({.progress = ResolveAll(through)}, stop));
   }
   return {};
 }
 
-// Takes the leases for the time just after the frontier, and returns how far they all last. A
-// window thus never spans a change of schema, and the sink gets each version's rows in turn.
-Result<Timestamp> Poller::LeaseNext(Timestamp high_water) {
-  const uint64_t changes = store_.catalog().changes();
-  if (changes == catalog_changes_) return high_water;
-  bool has_later = false;
-  for (auto& [storage_id, lease] : current_) {
-    const uint32_t id = lease->descriptor->id;
-    store::DescriptorPtr next = store_.catalog().After(id, frontier_);
-    if (next && next->valid_from == frontier_.Next()) {
-      if (next->dropped || next->storage_id != storage_id) return Removed(*lease, *next);
-      lease = &leases_.At(id, next->valid_from);
-      next = store_.catalog().After(id, next->valid_from);
-    }
-    if (next) high_water = std::min(high_water, next->valid_from.Prev());
-    has_later |= next != nullptr;
+// The checkpoint notes the notices and the changes before any scanned piece, so that a resumed scan
+// never follows a second truncate or drop.
+Status Poller::Step(Timestamp step, const std::stop_token& stop) {
+  if (list_.roster().followed < step) {
+    RowBatch notices;
+    TM_ASSIGN(SourceState state, list_.Follow(step, notices));
+    TM_TRY(out_.Push({std::move(notices), {.is_partial = true}}, stop));
+    stepping_ = list_.ToScan(step);
+    TM_TRY(YieldChanges(step, stop));
+    stepping_.reset();
+    TM_TRY(out_.Push({.progress = {.state = std::move(state)}}, stop));
   }
-  if (!has_later) catalog_changes_ = changes;
-  return high_water;
+  TM_TRY(ScanTables(list_.ToScan(step), step, stop));
+  list_.MarkScanned(step);
+  return out_.Push({.progress = ResolveAll(step)}, stop);
+}
+
+// It may end before `through`, though never before the first commit.
+Status Poller::YieldChanges(Timestamp through, const std::stop_token& stop) {
+  const auto recent = ahead_.empty()
+                          ? store_.recent().Read({frontier_, through}, limits_.piece_bytes)
+                          : std::nullopt;
+  if (recent) return ReadRecent(*recent, stop);
+  const Work read = [&](const Task& task, const auto& token) {
+    return ExportSpan(task, through, token);
+  };
+  TM_TRY(RunSideBySide(TasksUpTo(list_.current(), through, true), read, stop));
+  return stepping_ ? Status() : out_.Push({.progress = ResolveAll(through)}, stop);
+}
+
+bool Poller::IsBackfilled(const Lease& lease) const {
+  return stepping_ && stepping_->contains(lease.descriptor->storage_id);
 }
 
 // Cuts the tables at the bounds of their ranges, and of the spans that are ahead.
@@ -190,10 +161,13 @@ Status Poller::RunSideBySide(const std::vector<Task>& tasks, const Work& work,
   return first_error;
 }
 
-Status Poller::ScanSpan(const Task& task, Timestamp at, ScanProgress& progress,
-                        const std::stop_token& stop) {
+Status Poller::ScanSpan(const Task& task, Timestamp at, const std::stop_token& stop) {
   BatchWriter out(out_, stop);
-  RowBuilder builder(store_.engine(), leases_, *task.lease, false);
+  RowBuilder builder(store_.engine(), list_, *task.lease);
+  // In a backfill, the rows that the schema change's own transaction wrote have gone out as
+  // changes.
+  const bool has_sent_changes =
+      !frontier_.is_zero() && list_.current().contains(task.lease->descriptor->storage_id);
   store::RowCursor cursor(store_.engine(), *task.lease->descriptor);
   cursor.Seek(task.span.start, at);
   Span piece{task.span.start, task.span.start};
@@ -202,12 +176,12 @@ Status Poller::ScanSpan(const Task& task, Timestamp at, ScanProgress& progress,
     if (!found || bytes >= limits_.piece_bytes) {
       piece = {piece.end, found ? cursor.row() : task.span.end};
       TM_TRY(out.Flush(Resolved({task.span.start, piece.end}, at)));
-      progress.rows += std::exchange(rows, 0);
-      progress.bytes_done += store_.engine().ApproximateBytes(piece);
+      progress_.rows += std::exchange(rows, 0);
+      progress_.bytes_done += store_.engine().ApproximateBytes(piece);
       if (!found) return {};
       bytes = 0;
     }
-    TM_TRY(builder.WriteScanned(cursor, at, out));
+    if (!has_sent_changes || cursor.written() != at) TM_TRY(builder.WriteScanned(cursor, at, out));
     bytes += cursor.cells().size();
   }
   return Stopped();
@@ -215,10 +189,10 @@ Status Poller::ScanSpan(const Task& task, Timestamp at, ScanProgress& progress,
 
 Status Poller::ExportSpan(const Task& task, Timestamp through, const std::stop_token& stop) {
   BatchWriter out(out_, stop);
-  RowBuilder builder(store_.engine(), leases_, *task.lease, diff_);
+  RowBuilder builder(store_.engine(), list_, *task.lease, IsBackfilled(*task.lease));
   const auto read = [&](std::span<const store::Version> versions, const Span& finished) -> Status {
     TM_TRY(builder.WriteChanges(versions, out));
-    Progress progress = Resolved(finished, through);
+    Progress progress = stepping_ ? Progress() : Resolved(finished, through);
     progress.is_partial = true;
     return out.Flush(std::move(progress));
   };
@@ -231,13 +205,13 @@ Status Poller::ReadRecent(const store::RecentWrites::Slice& slice, const std::st
   std::map<uint32_t, RowBuilder> builders;  // By storage.
   std::vector<store::Version> row;          // The families of one change.
   const auto write = [&]() -> Status {
-    const auto lease = current_.find(store::StorageOf(row.front().row));
-    if (lease == current_.end()) return {};
-    const auto entry =
-        builders.try_emplace(lease->first, store_.engine(), leases_, *lease->second, diff_);
+    const auto lease = list_.current().find(store::StorageOf(row.front().row));
+    if (lease == list_.current().end()) return {};
+    const auto entry = builders.try_emplace(lease->first, store_.engine(), list_, *lease->second,
+                                            IsBackfilled(*lease->second));
     return entry.first->second.WriteChanges(row, out);
   };
-  const auto is_watched = [this](uint32_t id) { return leases_.topics().contains(id); };
+  const auto is_watched = [this](uint32_t id) { return list_.roster().members.contains(id); };
   for (const auto& commit : slice.commits) {
     if (std::ranges::none_of(commit->table_ids, is_watched)) continue;
     store::PairReader pairs(commit->pairs, commit->timestamp);
@@ -249,7 +223,7 @@ Status Poller::ReadRecent(const store::RecentWrites::Slice& slice, const std::st
       TM_TRY(write());
     }
   }
-  return out.Flush(ResolveAll(slice.through));
+  return out.Flush(stepping_ ? Progress{.is_partial = true} : ResolveAll(slice.through));
 }
 
 Progress Poller::ResolveAll(Timestamp timestamp) {

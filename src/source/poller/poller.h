@@ -4,11 +4,10 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <set>
 #include <stop_token>
 #include <vector>
 
-#include "source/poller/leases.h"
+#include "source/poller/watchlist.h"
 #include "source/source.h"
 #include "store/store.h"
 
@@ -27,20 +26,14 @@ struct PollLimits {
 // Reads a feed's tables, from a checkpoint that is held. Each call ends by resolving all keys.
 class Poller {
  public:
-  // It leaves out the `late` tables until ScanLater.
-  Poller(store::Store& store, LeaseManager& leases, const Checkpoint& from, bool diff,
-         PollLimits limits, EventWriter& out, const std::set<uint32_t>& late = {});
+  Poller(store::Store& store, Watchlist& list, const Checkpoint& from, PollLimits limits,
+         ScanProgress& progress, EventWriter& out);
 
   Timestamp frontier() const { return frontier_; }
 
   // Yields the rows as they were at `at`, in the spans that the checkpoint has not done.
-  Status Scan(Timestamp at, ScanProgress& progress, const std::stop_token& stop);
-  // Yields the changes before `at`, which has passed, and then the rows of these tables as they
-  // were there, in place of their changes at `at`.
-  Status ScanLater(Timestamp at, const std::vector<uint32_t>& table_ids, ScanProgress& progress,
-                   const std::stop_token& stop);
-  // Yields the changes up to `high_water`. A truncate or a drop is an error, once all before it is
-  // resolved.
+  Status Scan(Timestamp at, const std::stop_token& stop);
+  // Yields the changes up to `high_water`, with the notices and the scans that fall among them.
   Status Poll(Timestamp high_water, const std::stop_token& stop);
 
  private:
@@ -49,31 +42,31 @@ class Poller {
     Span span;
     Timestamp after;  // Up to which it is done.
   };
-  using Tables = std::map<uint32_t, const Lease*>;  // By storage.
+
   using Work = std::function<Status(const Task& task, const std::stop_token& stop)>;
 
-  Result<Timestamp> LeaseNext(Timestamp high_water);
+  Status Step(Timestamp step, const std::stop_token& stop);
+  Status YieldChanges(Timestamp through, const std::stop_token& stop);
+  // Whether its changes are those of a backfill's own transaction.
+  bool IsBackfilled(const Lease& lease) const;
   std::vector<Task> TasksUpTo(const Tables& tables, Timestamp through, bool skips_unchanged) const;
   Status RunSideBySide(const std::vector<Task>& tasks, const Work& work,
                        const std::stop_token& stop) const;
-  Status ScanTables(const Tables& tables, Timestamp at, ScanProgress& progress,
-                    const std::stop_token& stop);
-  Status ScanSpan(const Task& task, Timestamp at, ScanProgress& progress,
-                  const std::stop_token& stop);
+  Status ScanTables(const Tables& tables, Timestamp at, const std::stop_token& stop);
+  Status ScanSpan(const Task& task, Timestamp at, const std::stop_token& stop);
   Status ExportSpan(const Task& task, Timestamp through, const std::stop_token& stop);
   Status ReadRecent(const store::RecentWrites::Slice& slice, const std::stop_token& stop);
   Progress ResolveAll(Timestamp timestamp);
 
   store::Store& store_;
-  LeaseManager& leases_;
-  const bool diff_;
+  Watchlist& list_;
   const PollLimits limits_;
+  ScanProgress& progress_;
   EventWriter& out_;
   Timestamp frontier_;
   std::vector<ResolvedSpan> ahead_;  // In the store's keys, and in order.
-  Tables current_;
-  std::optional<uint64_t>
-      catalog_changes_;  // As of `current_`, if no later version was known then.
+  // While the changes at a step go out: the tables whose scans follow. Nothing is resolved then.
+  std::optional<Tables> stepping_;
 };
 
 }  // namespace tidemark::poller

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "source/batch_writer.h"
-#include "source/poller/leases.h"
+#include "source/poller/watchlist.h"
 #include "store/row_cursor.h"
 
 namespace tidemark::poller {
@@ -14,19 +14,22 @@ namespace tidemark::poller {
 // they lack, so it must be made after the high-water mark has passed them. For one thread.
 class RowBuilder {
  public:
-  RowBuilder(store::Engine& engine, LeaseManager& leases, const Lease& lease, bool diff)
+  RowBuilder(store::Engine& engine, Watchlist& list, const Lease& lease,
+             bool sends_every_family = false)
       : engine_(engine),
-        leases_(leases),
+        leases_(list.leases()),
         lease_(lease),
-        diff_(diff),
-        cells_(lease.table.columns.size()) {}
+        diff_(list.options().wants_before()),
+        sends_every_family_(sends_every_family),
+        cells_(lease.descriptor->columns.size()) {}
 
-  // Writes one row for all the families that share a key and a timestamp, which lie side by side.
+  // The families that share a key and a timestamp lie side by side, and make one change.
   Status WriteChanges(std::span<const store::Version> versions, BatchWriter& out);
   Status WriteScanned(const store::RowCursor& row, Timestamp at, BatchWriter& out);
 
  private:
   Status WriteChange(std::span<const store::Version> families, BatchWriter& out);
+  Status Decode(std::span<const store::Version> families);
   Result<std::string_view> LookUp(std::optional<store::RowCursor>& cursor, std::string_view row,
                                   Timestamp at);
 
@@ -34,11 +37,14 @@ class RowBuilder {
   LeaseManager& leases_;
   const Lease& lease_;
   const bool diff_;
+  const bool sends_every_family_;  // Not only those that a change has written.
   std::optional<store::RowCursor> after_;
   std::optional<store::RowCursor> before_;
   std::string joined_;
   std::vector<Cell> cells_;
   std::vector<Cell> before_cells_;
+  std::vector<Cell> chosen_;  // For one family.
+  std::vector<Cell> chosen_before_;
 };
 
 }  // namespace tidemark::poller

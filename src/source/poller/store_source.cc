@@ -27,30 +27,33 @@ class StoreSource final : public Source {
     if (is_new_) TM_TRY(Begin(hold.timestamp()));
     hold_.emplace(std::move(hold));
 
-    TM_ASSIGN(members_, GetMembers(from_.source_state));
-    described_at_.clear();
-    std::map<uint32_t, std::string> topics;
-    std::vector<FeedTable> tables;
-    for (const auto& [id, member] : members_) {
-      const Timestamp since = member.joins_late ? member.scan_at : Timestamp();
-      const auto table = store_.catalog().At(id, std::max(hold_->timestamp(), since));
-      if (table == nullptr) {
-        return Error{
-            fmt::format("the store does not have the table {} that this feed read", member.topic),
-            "restore the whole state directory from one copy", Retry::kNever};
-      }
-      topics[id] = member.topic;
-      described_at_[id] = std::max(hold_->timestamp(), since);
-      tables.push_back(
-          {id, {{std::string(store::kDatabaseName), "public", table->name}}, member.topic});
+    TM_ASSIGN(Roster roster, Roster::Read(from_.source_state));
+    for (const auto& [id, member] : roster.members) {
+      if (store_.catalog().At(id, DescribedAt(member, roster, from_)) != nullptr) continue;
+      return Error{
+          fmt::format("the store does not have the table {} that this feed read", member.name),
+          "restore the whole state directory from one copy", Retry::kNever};
     }
-    leases_.emplace(store_.catalog(), std::move(topics));
+    list_.emplace(store_.catalog(), config_.targets, config_.options, std::move(roster),
+                  NeededBy(from_));
+    return TablesAt(from_);
+  }
+
+  Result<std::vector<FeedTable>> TablesAt(const Checkpoint& checkpoint) override {
+    TM_ASSIGN(const auto versions, VersionsAt(checkpoint));
+    std::vector<FeedTable> tables;
+    for (const TableVersion* table : versions) {
+      const auto& [database, schema, name] = table->path;
+      tables.push_back({table->table_id, {{database, schema, name}}, table->topic});
+    }
     return tables;
   }
 
   Result<SourceSchema> Describe() override {
     SourceSchema schema{std::string(kStoreInstance), TIDEMARK_VERSION};
-    for (const auto& [id, at] : described_at_) schema.tables.push_back(leases_->At(id, at).table);
+    TM_ASSIGN(const auto versions, VersionsAt(from_));
+    for (const TableVersion* table : versions) schema.tables.push_back(*table);
+    schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
   }
 
@@ -64,22 +67,12 @@ class StoreSource final : public Source {
   Status Run(EventWriter& out, const std::stop_token& stop) override {
     const Options& options = config_.options;
     if (is_new_) TM_TRY(Announce(out, stop));
-    std::map<Timestamp, std::vector<uint32_t>> scans;
-    std::set<uint32_t> late;
-    for (const auto& [id, member] : members_) {
-      if (member.scan_at <= NeededBy(from_)) continue;
-      scans[member.scan_at].push_back(id);
-      if (member.joins_late) late.insert(id);
-    }
-    Poller poller(store_, *leases_, from_, options.wants_before(), config_.limits, out, late);
-    if (from_.frontier.is_zero()) TM_TRY(poller.Scan(from_.start, *config_.scan_progress, stop));
+    Poller poller(store_, *list_, from_, config_.limits, *config_.scan_progress, out);
+    if (from_.frontier.is_zero()) TM_TRY(poller.Scan(from_.start, stop));
     if (options.initial_scan == InitialScan::kOnly) return {};
-
     const Timestamp last = options.end_time ? options.end_time->Prev() : store::kLatest;
-    for (const auto& [at, table_ids] : scans) {
-      if (at <= last) TM_TRY(poller.ScanLater(at, table_ids, *config_.scan_progress, stop));
-    }
-    return Follow(poller, last, stop);
+    while (poller.frontier() < last) TM_TRY(Follow(poller, last, stop));
+    return {};
   }
 
   void Release(const Checkpoint& saved) override {
@@ -100,6 +93,21 @@ class StoreSource final : public Source {
  private:
   store::Timeline& timeline() { return store_.timeline(); }
 
+  static Timestamp DescribedAt(const Member& member, const Roster& roster, const Checkpoint& at) {
+    return std::max(
+        {NeededBy(at), roster.followed, member.joins_late ? member.scan_at : Timestamp()});
+  }
+
+  Result<std::vector<const TableVersion*>> VersionsAt(const Checkpoint& checkpoint) {
+    TM_ASSIGN(const Roster roster, Roster::Read(checkpoint.source_state));
+    std::vector<const TableVersion*> versions;
+    for (const auto& [id, member] : roster.members) {
+      const Lease& lease = list_->leases().At(id, member, DescribedAt(member, roster, checkpoint));
+      for (const View& view : lease.views) versions.push_back(&view.table);
+    }
+    return versions;
+  }
+
   // Makes the first checkpoint of a new feed.
   Status Begin(Timestamp start) {
     const Options& options = config_.options;
@@ -109,22 +117,8 @@ class StoreSource final : public Source {
     }
     from_.start = start;
     if (options.initial_scan == InitialScan::kNo) from_.frontier = start;
-    const store::Catalog& catalog = store_.catalog();
-    Members members;
-    for (const TableName& target : config_.targets) {
-      TM_ASSIGN(const std::string name, store::LocalName(target));
-      const store::DescriptorPtr table = catalog.Named(name, start);
-      if (table == nullptr) {
-        Error missing = store::NoSuchTable(name, catalog.Tables(start));
-        if (const auto later = catalog.Named(name, store::kLatest); later && options.cursor) {
-          missing.cause = fmt::format("the table \"{}\" did not exist at the cursor", name);
-          missing.remedy = "give a later cursor, or scan the table";
-        }
-        return missing;
-      }
-      members[table->id] = {TopicOf(PathOf(name), options)};
-    }
-    from_.source_state = ToState(members);
+    TM_ASSIGN(const Roster roster, FirstRoster(store_.catalog(), config_.targets, options, start));
+    from_.source_state = roster.ToState();
     return {};
   }
 
@@ -135,14 +129,17 @@ class StoreSource final : public Source {
     return out.Push({.progress = std::move(first)}, stop);
   }
 
+  // Up to `last`, or until the tables may have changed.
   Status Follow(Poller& poller, Timestamp last, const std::stop_token& stop) {
+    const Timestamp followed = list_->roster().followed;
+    if (config_.missing_tables != nullptr) config_.missing_tables->Set(list_->Missing());
     std::vector<uint32_t> table_ids;
-    for (const auto& [id, member] : members_) table_ids.push_back(id);
+    for (const auto& [id, member] : list_->roster().members) table_ids.push_back(id);
     store::RecentWrites::Watch watch(store_.recent(), std::move(table_ids));
     // The beat is steady, commits or not, since checkpoints follow it.
     for (Instant beat = MonotonicNow();; watch.Wait(beat, stop)) {
       TM_TRY(poller.Poll(std::min(timeline().HighWater(), last), stop));
-      if (poller.frontier() >= last) return {};
+      if (poller.frontier() >= last || list_->roster().followed != followed) return {};
       if (stop.stop_requested()) return Stopped();
       if (const Instant now = MonotonicNow(); now >= beat) {
         const int64_t left =
@@ -156,9 +153,7 @@ class StoreSource final : public Source {
   const Config config_;
   Checkpoint from_;
   bool is_new_ = false;
-  Members members_;
-  std::map<uint32_t, Timestamp> described_at_;  // By table.
-  std::optional<LeaseManager> leases_;
+  std::optional<Watchlist> list_;
   std::optional<store::Timeline::Hold> hold_;  // After Prepare, only Release touches it.
 };
 

@@ -4,19 +4,21 @@
 #include <string>
 #include <vector>
 
+#include "source/missing_tables.h"
 #include "source/poller/poller.h"
 #include "sql/statement.h"
 
 namespace tidemark::poller {
 
 struct Config {
-  std::vector<TableName> targets;
+  Targets targets;
   Options options;
   // The name under which the store keeps the feed's history while it is not running. Empty for a
   // feed that cannot resume.
   std::string protection;
   PollLimits limits;
   ScanProgress* scan_progress = nullptr;
+  MissingTables* missing_tables = nullptr;
 };
 
 // A feed's source over the embedded store, which outlives it.

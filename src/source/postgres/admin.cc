@@ -32,12 +32,17 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   TM_ASSIGN(Connection connection, Connect(config.source, stop));
   TM_ASSIGN(Inspection inspection, InspectNewFeed(connection, config));
   std::vector<Error>& warnings = inspection.findings.warnings;
-  if (config.targets.empty()) {
-    TM_ASSIGN(const auto tables, ListTables(connection));
+  warnings.insert(warnings.end(), inspection.skipped.begin(), inspection.skipped.end());
+  if (config.targets.items.empty()) {
+    TM_ASSIGN(const auto listed, ListTables(connection, {}, true));
+    std::vector<Oid> tables;
+    tables.reserve(listed.size());
+    for (const ListedTable& table : listed) tables.push_back(table.oid);
     TM_ASSIGN(const auto trees, ReadTrees(connection, tables));
     const TableRules rules(config, inspection.role, inspection.with_stored_generated);
     Findings others;
-    for (const auto& [oid, tree] : trees) rules.Inspect(tree, others);
+    for (const auto& [oid, tree] : trees)
+      rules.Inspect(tree, config.options.initial_scan != InitialScan::kNo, others);
     warnings.insert(warnings.end(), others.problems.begin(), others.problems.end());
   }
   TM_TRY(NoteIdleSlots(connection, warnings));

@@ -8,19 +8,22 @@
 namespace tidemark::pg {
 namespace {
 
-constexpr const char* kTreesQuery = R"(
+constexpr const char* kWithTree = R"(
   WITH RECURSIVE tree(root, member, attachment) AS (
       SELECT root, root, '' FROM unnest($1::oid[]) root
     UNION ALL
       SELECT root, inhrelid, attachment || '/' || pg_inherits.xmin::text
       FROM tree JOIN pg_inherits ON inhparent = member
-      JOIN pg_class child ON child.oid = inhrelid AND child.relispartition)
+      JOIN pg_class child ON child.oid = inhrelid AND child.relispartition))";
+
+// Rights are looked up as they are now, and are null for a table that is gone since the snapshot.
+constexpr const char* kTreesQuery = R"(
   SELECT root, c.oid, nspname, relname, format('%I.%I', nspname, relname), relkind, relreplident,
          relfilenode, key.names, key.attnums, NOT i.indimmediate, relpersistence = 'p',
          reltoastrelid <> 0,
          relkind = 'r' AND relhassubclass AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
          pg_has_role(relowner, 'USAGE'),
-         has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
+         (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')) IS NOT FALSE,
          relrowsecurity AND row_security_active(c.oid), generated.stored, generated.virtual,
          relispartition, attachment
   FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
@@ -35,10 +38,40 @@ constexpr const char* kTreesQuery = R"(
            FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) generated
   ORDER BY root, c.oid)";
 
+constexpr const char* kStampsQuery = R"(
+  SELECT root, bit_xor(hashtextextended(attachment, c.oid::int8) # hash_array_extended(
+      ARRAY[c.xmin, n.xmin] || ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)
+      || ARRAY(SELECT xmin FROM pg_index WHERE indrelid = c.oid)
+      || ARRAY(SELECT xmin FROM pg_publication_rel WHERE prrelid = c.oid), c.oid::int8))
+  FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
+  GROUP BY root)";
+
+constexpr const char* kTypeFactsQuery = R"(
+  WITH RECURSIVE part(top, type) AS (
+      SELECT top, top FROM unnest($1::oid[]) top
+    UNION
+      SELECT top, nested FROM part JOIN pg_type t ON t.oid = type, LATERAL (
+        VALUES (typbasetype), (typelem)
+        UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+        UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0) inside(nested)
+      WHERE nested >= 16384)
+  SELECT top, fact FROM part JOIN pg_type t ON t.oid = type LEFT JOIN LATERAL (
+    SELECT format('label %s %s', oid, enumlabel) FROM pg_enum WHERE enumtypid = t.oid
+    UNION ALL SELECT format('field %s %s %s %s', attrelid, attnum, atttypid, attname)
+    FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped) facts(fact) ON true)";
+
 constexpr const char* kUserTables = R"(
   FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
   WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't'
-    AND nspname NOT IN ('pg_catalog', 'information_schema') ORDER BY nspname, relname)";
+    AND nspname NOT IN ('pg_catalog', 'information_schema'))";
+
+std::vector<uint32_t> ToIds(const std::vector<std::string>& numbers) {
+  std::vector<uint32_t> ids;
+  ids.reserve(numbers.size());
+  for (const std::string& number : numbers)
+    ids.push_back(ParseNumber<uint32_t>(number).value_or(0));
+  return ids;
+}
 
 RelationInfo ReadRelation(const Rows& rows, int row) {
   return {.oid = rows.Id(row, 1),
@@ -50,7 +83,7 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
           .filenode = rows.Id(row, 7),
           .attachment = rows.Text(row, 20),
           .key = rows.List(row, 8),
-          .key_attnums = rows.List(row, 9),
+          .key_ids = ToIds(rows.List(row, 9)),
           .key_is_deferrable = rows.Bool(row, 10),
           .is_partition = rows.Bool(row, 19),
           .logged = rows.Bool(row, 11),
@@ -65,8 +98,8 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
 
 Result<std::string> SuggestTable(Connection& connection, const TableName& wanted) {
   TM_ASSIGN(const Rows rows,
-            connection.Query(
-                fmt::format("SELECT relname, format('%I.%I', nspname, relname) {}", kUserTables)));
+            connection.Query(fmt::format(
+                "SELECT relname, format('%I.%I', nspname, relname) {} ORDER BY 2", kUserTables)));
   std::vector<std::string_view> names;
   names.reserve(rows.size());
   for (int row = 0; row < rows.size(); ++row) names.push_back(rows.View(row, 0));
@@ -78,13 +111,6 @@ Result<std::string> SuggestTable(Connection& connection, const TableName& wanted
 }
 
 }  // namespace
-
-std::vector<Oid> OidsOf(const std::vector<RelationInfo>& relations) {
-  std::vector<Oid> oids;
-  oids.reserve(relations.size());
-  for (const RelationInfo& relation : relations) oids.push_back(relation.oid);
-  return oids;
-}
 
 Result<Oid> FindTable(Connection& connection, const TableName& name) {
   std::vector<std::string> quoted;
@@ -104,42 +130,88 @@ Result<Oid> FindTable(Connection& connection, const TableName& name) {
   return Error{fmt::format("the table {} does not exist", name.ToString()), std::move(remedy)};
 }
 
-Result<std::vector<Oid>> ListTables(Connection& connection) {
-  TM_ASSIGN(const Rows rows, connection.Query(fmt::format("SELECT c.oid {}", kUserTables)));
-  std::vector<Oid> tables;
+Result<std::vector<ListedTable>> ListTables(Connection& connection,
+                                            const std::set<TablePath>& names, bool all) {
+  constexpr const char* kSelect =
+      "SELECT c.oid, current_database(), nspname, relname, relispartition";
+  std::vector<std::string> literals;
+  literals.reserve(names.size());
+  for (const TablePath& path : names) literals.push_back(QuoteText(path.name));
+  std::string sql = fmt::format(
+      "{} FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+      "WHERE relkind IN ('r', 'p') AND relname = ANY (ARRAY[{}]::name[])",
+      kSelect, Join(literals, ", "));
+  if (all) sql += fmt::format(" AND relispartition UNION ALL {} {}", kSelect, kUserTables);
+  TM_ASSIGN(const Rows rows, connection.Query(sql));
+  std::vector<ListedTable> tables;
   tables.reserve(rows.size());
-  for (int row = 0; row < rows.size(); ++row) tables.push_back(rows.Id(row, 0));
+  for (int row = 0; row < rows.size(); ++row) {
+    tables.push_back({rows.Id(row, 0),
+                      {rows.Text(row, 1), rows.Text(row, 2), rows.Text(row, 3)},
+                      rows.Bool(row, 4)});
+  }
   return tables;
 }
 
 Result<std::map<Oid, TableTree>> ReadTrees(Connection& connection, const std::vector<Oid>& roots) {
-  TM_ASSIGN(const Rows rows, connection.Query(kTreesQuery, {OidArray(roots)}));
+  TM_ASSIGN(const Rows rows,
+            connection.Query(std::string(kWithTree) + kTreesQuery, {OidArray(roots)}));
   std::map<Oid, TableTree> trees;
   for (int row = 0; row < rows.size(); ++row) {
     const RelationInfo relation = ReadRelation(rows, row);
     TableTree& tree = trees[rows.Id(row, 0)];
-    if (relation.oid == rows.Id(row, 0)) tree.root = relation;
+    if (relation.oid == rows.Id(row, 0)) {
+      tree.root = relation;
+    } else {
+      tree.descendants.push_back(relation.oid);
+    }
     if (!relation.is_partitioned()) tree.leaves.push_back(relation);
   }
   return trees;
 }
 
-Result<std::map<Oid, std::vector<CatalogColumn>>> ReadColumns(Connection& connection,
-                                                              const std::vector<Oid>& relations,
-                                                              bool with_stored_generated) {
+Result<std::map<Oid, int64_t>> ReadStamps(Connection& connection, const std::vector<Oid>& roots) {
+  TM_ASSIGN(const Rows rows,
+            connection.Query(std::string(kWithTree) + kStampsQuery, {OidArray(roots)}));
+  std::map<Oid, int64_t> stamps;
+  for (int row = 0; row < rows.size(); ++row) stamps[rows.Id(row, 0)] = rows.Int(row, 1);
+  return stamps;
+}
+
+Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
+                                                  const std::vector<Oid>& relations,
+                                                  bool with_stored_generated) {
   TM_ASSIGN(const Rows rows,
             connection.Query(R"(
-      SELECT attrelid, attname, atttypid, atttypmod, attnum FROM pg_attribute
-      WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
-        AND (attgenerated = '' OR attgenerated = 's' AND $2) ORDER BY attrelid, attnum)",
+      SELECT attrelid, attisdropped, attgenerated = '' OR attgenerated = 's' AND $2,
+             attnum, attname, atttypid, atttypmod, xmin, atthasmissing
+      FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 ORDER BY attrelid, attnum)",
                              {OidArray(relations), with_stored_generated ? "t" : "f"}));
-  std::map<Oid, std::vector<CatalogColumn>> columns;
+  std::map<Oid, Definition> definitions;
   for (int row = 0; row < rows.size(); ++row) {
-    columns[rows.Id(row, 0)].push_back(
-        {{rows.Text(row, 1), rows.Id(row, 2), static_cast<int32_t>(rows.Int(row, 3))},
-         static_cast<int>(rows.Int(row, 4))});
+    Definition& definition = definitions[rows.Id(row, 0)];
+    definition.last_id = rows.Id(row, 3);
+    if (rows.Bool(row, 1)) {
+      ++definition.dropped;
+    } else if (rows.Bool(row, 2)) {
+      definition.columns.push_back({rows.Id(row, 3), rows.Text(row, 4), rows.Id(row, 5),
+                                    static_cast<int32_t>(rows.Int(row, 6)), rows.Id(row, 7),
+                                    rows.Bool(row, 8)});
+    }
   }
-  return columns;
+  return definitions;
+}
+
+Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& types) {
+  TypeFacts facts;
+  if (types.empty()) return facts;
+  TM_ASSIGN(const Rows rows,
+            connection.Query(kTypeFactsQuery, {OidArray({types.begin(), types.end()})}));
+  for (int row = 0; row < rows.size(); ++row) {
+    std::set<std::string>& of_type = facts[rows.Id(row, 0)];
+    if (!rows.IsNull(row, 1)) of_type.insert(rows.Text(row, 1));
+  }
+  return facts;
 }
 
 // A transaction keeps the lock on its own id until after it has become visible.

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <set>
+#include <tuple>
 #include "pg/connection.h"
 #include "row/table.h"
 #include "sql/statement.h"
@@ -23,7 +25,7 @@ struct RelationInfo {
 
   // The replica identity's index if it names one, and otherwise the primary key.
   std::vector<std::string> key;
-  std::vector<std::string> key_attnums;
+  std::vector<uint32_t> key_ids;
   bool key_is_deferrable = false;
 
   bool is_partition = false;
@@ -43,26 +45,61 @@ struct RelationInfo {
 struct TableTree {
   RelationInfo root;
   std::vector<RelationInfo> leaves;
+  std::vector<Oid> descendants;  // Its partitions at every level.
 };
-
-std::vector<Oid> OidsOf(const std::vector<RelationInfo>& relations);
 
 // Uses the role's own search_path. The error for a missing table suggests the nearest one.
 Result<Oid> FindTable(Connection& connection, const TableName& name);
-// The tables that users made, without partitions.
-Result<std::vector<Oid>> ListTables(Connection& connection);
+struct ListedTable {
+  Oid oid = 0;
+  TablePath path;
+  bool is_partition = false;
+};
+
+// At least the tables that have these names, and with `all` every one that users made but
+// partitions.
+Result<std::vector<ListedTable>> ListTables(Connection& connection,
+                                            const std::set<TablePath>& names, bool all);
+
 // Leaves out a root that does not exist.
 Result<std::map<Oid, TableTree>> ReadTrees(Connection& connection, const std::vector<Oid>& roots);
 
-struct CatalogColumn {
-  Column column;  // Its `type` is not filled in.
-  int attnum = 0;
+// For each root that exists, a number that moves with any change to its catalog rows or to those of
+// its partitions.
+Result<std::map<Oid, int64_t>> ReadStamps(Connection& connection, const std::vector<Oid>& roots);
+
+struct Attribute {
+  uint32_t id = 0;  // Its attnum.
+  std::string name;
+  Oid type_oid = 0;
+  int32_t type_modifier = -1;
+  uint32_t xmin = 0;               // Of its catalog row.
+  bool has_missing_value = false;  // Rows that are older than it read as its default.
+
+  Column ToColumn() const { return {name, type_oid, type_modifier, {}, id}; }
+  bool operator==(const Attribute& other) const {
+    return std::tie(id, name, type_oid, type_modifier, xmin) ==
+           std::tie(other.id, other.name, other.type_oid, other.type_modifier, other.xmin);
+  }
 };
 
-// The columns that pgoutput sends, in table order.
-Result<std::map<Oid, std::vector<CatalogColumn>>> ReadColumns(Connection& connection,
-                                                              const std::vector<Oid>& relations,
-                                                              bool with_stored_generated);
+struct Definition {
+  std::vector<Attribute> columns;  // Those that pgoutput sends, in table order.
+  std::vector<uint32_t> key;       // Column ids. ReadDefinitions leaves it empty.
+  uint32_t last_id = 0;
+  uint32_t dropped = 0;  // How many columns have been.
+
+  bool operator==(const Definition&) const = default;
+};
+
+Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
+                                                  const std::vector<Oid>& relations,
+                                                  bool with_stored_generated);
+
+// By type, a line for each enum label ("label ...") and each composite field in it, at any depth.
+using TypeFacts = std::map<Oid, std::set<std::string>>;
+
+Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& types);
 
 // Waits until queries see these committed transactions. The stream can be ahead of that.
 Status AwaitVisible(Connection& connection, const std::vector<uint32_t>& xids);

@@ -1,177 +1,314 @@
 #include "source/postgres/catalog_watch.h"
 
-#include <algorithm>
-#include <set>
+#include <fmt/core.h>
 
-#include <fmt/format.h>
-#include "base/log.h"
+#include <algorithm>
+
+#include "source/postgres/catalog_changes.h"
+#include "source/postgres/description.h"
 
 namespace tidemark::pg {
+namespace {
 
-Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
-                                    const Inspection& inspection) {
-  std::vector<Oid> roots;
-  roots.reserve(inspection.trees.size());
-  for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
-  TM_ASSIGN(auto columns, ReadColumns(connection, roots, inspection.with_stored_generated));
-  TM_ASSIGN(const Rows database, connection.Query("SELECT current_database()"));
+using namespace std::chrono_literals;
 
-  FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated};
-  std::set<std::string> topics;
-  for (const auto& [root, leaves] : inspection.trees) {
-    WatchedTable& table = catalog.tables.emplace_back(WatchedTable{
-        .name = root.sql_name,
-        .path = {database.Text(0, 0), root.schema, root.name},
-        .partitioned = root.is_partitioned(),
-        .key_attnums = root.key_attnums,
-        .shape = {
-            .table_id = root.oid,
-            .topic = TopicOf({database.Text(0, 0), root.schema, root.name}, config.options)}});
-    for (const CatalogColumn& column : columns[root.oid]) {
-      table.shape.columns.push_back(column.column);
-    }
-    if (!SetKey(table.shape, root.key)) {
-      return Error{fmt::format("{} has just been altered", table.name), "try again"};
-    }
-    if (!topics.insert(table.shape.topic).second) {
-      return Error{fmt::format("two tables would have the topic {}", table.shape.topic),
-                   config.options.envelope == Envelope::kDebezium
-                       ? "give them separate feeds and prefixes"
-                       : "add the option full_table_name"};
-    }
-    for (const RelationInfo& leaf : leaves) {
-      table.leaves.push_back({.oid = leaf.oid,
-                              .name = leaf.sql_name,
-                              .attachment = leaf.attachment,
-                              .needs_scan = config.options.initial_scan != InitialScan::kNo});
-    }
-  }
-  return catalog;
+constexpr Duration kCheapLook = 10ms;
+constexpr int kRestFactor = 20;
+
+// A new label changes no value. Any other change to a type may.
+bool AltersValues(const std::set<std::string>& was, const std::set<std::string>& is) {
+  return !std::ranges::includes(is, was) || std::ranges::any_of(is, [&](const std::string& fact) {
+    return !fact.starts_with("label") && !was.contains(fact);
+  });
 }
 
-Status NoteMemberships(Connection& connection, const Config& config,
-                       std::span<WatchedTable> tables) {
-  std::vector<Oid> leaves;
-  for (const WatchedTable& table : tables) {
-    for (const WatchedLeaf& leaf : table.leaves) leaves.push_back(leaf.oid);
-  }
-  TM_ASSIGN(auto members, ReadMemberships(connection, config.publication(), leaves));
-  for (WatchedTable& table : tables) {
-    for (WatchedLeaf& leaf : table.leaves) {
-      leaf.membership = members[leaf.oid].id;
-      if (leaf.membership != 0) continue;
-      return Error{fmt::format("{} has just been replaced", leaf.name), "try again"};
-    }
-  }
-  return {};
+bool IsUnchanged(const WatchedTable& known, const WatchedTable& live) {
+  const auto facts = [](const WatchedLeaf& leaf) {
+    return std::tie(leaf.oid, leaf.schema, leaf.name, leaf.attachment, leaf.filenode);
+  };
+  return known.definition == live.definition && known.name == live.name &&
+         std::ranges::equal(known.leaves, live.leaves, {}, facts, facts) &&
+         HasColumns(known.shape, live.definition.columns);
 }
 
-Status CatalogWatch::Poll() {
+}  // namespace
+
+Result<CatalogWatch::Survey> CatalogWatch::Look() {
+  if (role_.empty()) {
+    TM_ASSIGN(const Rows session,
+              connection_.Query("SELECT quote_ident(current_user), current_database()"));
+    role_ = session.Text(0, 0);
+    database_ = session.Text(0, 1);
+  }
   TM_TRY(connection_.Execute("BEGIN ISOLATION LEVEL REPEATABLE READ"));
-  TM_ASSIGN(const auto trees, ReadTrees(connection_, tables_.Roots()));
-  std::vector<Oid> leaves;
-  for (const auto& [root, tree] : trees) {
-    for (const RelationInfo& leaf : tree.leaves) leaves.push_back(leaf.oid);
-  }
-  TM_ASSIGN(auto members, ReadMemberships(connection_, config_.publication(), leaves));
-  TM_ASSIGN(const auto publication, ReadPublication(connection_, config_.publication()));
+  TM_ASSIGN(Reading reading, Read());
+  Survey survey{.obstacle = CheckPublication(reading.publication)};
+  if (!survey.obstacle) TM_TRY(Judge(reading, survey));
   TM_TRY(connection_.Execute("COMMIT"));
-  End(tables_.catalog().ended_by, tables_.catalog().ended_by_table);
-  End(Compare(publication));
+  return survey;
+}
 
-  for (const WatchedTable& table : tables_.catalog().tables) {
-    const auto found = trees.find(table.shape.table_id);
-    if (found == trees.end()) {
-      End(fmt::format("the table {} was dropped", table.name), table.shape.table_id);
-      continue;
+Result<CatalogWatch::Reading> CatalogWatch::Read() {
+  const Instant start = MonotonicNow();
+  const FeedCatalog& catalog = tables_.catalog();
+  Reading reading;
+  TM_TRY(ReadWanted(reading));
+  std::vector<Oid> roots;
+  std::set<Oid> types;
+  for (const auto& [root, path] : reading.wanted) roots.push_back(root);
+  for (const auto& [root, table] : catalog.tables) {
+    if (!reading.wanted.contains(root)) roots.push_back(root);
+    AddUserTypes(table, types);
+  }
+  TM_ASSIGN(reading.stamps, ReadStamps(connection_, roots));
+  TM_ASSIGN(reading.publication, ReadPublication(connection_, config_.publication()));
+  TM_ASSIGN(reading.types, ReadTypeFacts(connection_, types));
+  for (const auto& [type, facts] : reading.types) {
+    const auto known = catalog.types.find(type);
+    if (known != catalog.types.end() && AltersValues(known->second, facts)) {
+      reading.changed_types.insert(type);
     }
-    const auto& [root, live_leaves] = found->second;
-    if (root.key_attnums == table.key_attnums) tables_.NoteKeyNames(root.oid, root.key);
-    End(Compare(table, found->second, members), root.oid);
-    for (const RelationInfo& leaf : live_leaves) {
-      if (!obstacle_ && tables_.Find(leaf.oid) == nullptr) {
-        TM_TRY(Join(root, leaf, members[leaf.oid]));
-      }
+  }
+  const Duration cost = MonotonicNow() - start;
+  rest_ = cost < kCheapLook ? Duration() : std::min<Duration>(cost * kRestFactor, 10s);
+
+  std::erase_if(verdicts_,
+                [&](const auto& entry) { return !reading.stamps.contains(entry.first); });
+  roots.clear();
+  for (const auto& [root, stamp] : reading.stamps) {
+    if (NeedsLook(root, stamp, reading)) roots.push_back(root);
+  }
+  if (!roots.empty()) TM_TRY(ReadClosely(roots, reading));
+  return reading;
+}
+
+Status CatalogWatch::ReadWanted(Reading& reading) {
+  const std::set<TablePath>& names = tables_.catalog().names;
+  TM_ASSIGN(auto listed, ListTables(connection_, names, config_.targets.has_pattern()));
+  for (ListedTable& table : listed) {
+    if (names.contains(table.path) ||
+        (!table.is_partition && config_.targets.MatchesPattern(table.path))) {
+      reading.wanted.emplace(table.oid, std::move(table.path));
     }
   }
   return {};
 }
 
-Status CatalogWatch::NoteRelation(const Relation& relation, uint32_t xid) {
-  const WatchedTable* table = tables_.Find(relation.oid);
-  if (table == nullptr || HasShape(relation, table->shape)) return {};
-  // The new version needs the types, and perhaps the key's new names, from this transaction.
-  TM_TRY(AwaitVisible(connection_, {xid}));
-  return Poll();
+bool CatalogWatch::NeedsLook(Oid root, int64_t stamp, const Reading& reading) const {
+  const auto verdict = verdicts_.find(root);
+  if (verdict == verdicts_.end() || verdict->second.stamp != stamp) return true;
+  const auto found = tables_.catalog().tables.find(root);
+  if (found == tables_.catalog().tables.end()) return !verdict->second.problem;
+  const WatchedTable& table = found->second;
+  return table.has_gap || table.shape.version != verdict->second.version ||
+         std::ranges::any_of(table.definition.columns, [&](const Attribute& column) {
+           return reading.changed_types.contains(column.type_oid);
+         });
 }
 
-void CatalogWatch::End(const std::string& cause, Oid table) {
-  if (cause.empty() || obstacle_) return;
-  obstacle_ = Unfollowable(cause);
-  tables_.SetEndedBy(cause, table);
-}
-
-std::string CatalogWatch::Compare(const std::optional<PublicationInfo>& publication) {
-  const PublicationEdition saved = tables_.catalog().publication;
-  if (!publication) return fmt::format("the publication {} was dropped", config_.publication());
-  if (publication->edition == saved) return "";
-  if (publication->edition.owner == saved.owner || !publication->publishes_everything) {
-    return fmt::format("the settings of the publication {} were changed", config_.publication());
+Status CatalogWatch::ReadClosely(const std::vector<Oid>& roots, Reading& reading) {
+  TM_ASSIGN(reading.trees, ReadTrees(connection_, roots));
+  std::vector<Oid> relations;
+  for (const auto& [root, tree] : reading.trees) {
+    verdicts_.erase(root);
+    if (tree.root.is_partitioned()) relations.push_back(root);
+    for (const RelationInfo& leaf : tree.leaves) relations.push_back(leaf.oid);
   }
-  tables_.SetPublication(publication->edition);
-  return "";
+  TM_ASSIGN(reading.members, ReadMemberships(connection_, config_.publication(), relations));
+  TM_ASSIGN(reading.definitions,
+            ReadDefinitions(connection_, relations, tables_.catalog().with_stored_generated));
+  tables_.types().Forget();
+  return {};
 }
 
-std::string CatalogWatch::Compare(const WatchedTable& table, const TableTree& tree,
-                                  std::map<Oid, Membership>& members) const {
-  if (tree.root.key_attnums != table.key_attnums) {
-    return fmt::format("the key or replica identity of {} has changed", table.name);
+Status CatalogWatch::Judge(Reading& reading, Survey& survey) {
+  CatalogChanges& changes = survey.changes;
+  changes.left = FindLeaving(reading);
+  for (const auto& [root, table] : tables_.catalog().tables) {
+    if (std::ranges::binary_search(changes.left, root) || !reading.trees.contains(root)) continue;
+    TM_TRY(JudgeStaying(table, reading, survey));
   }
-  const TableRules rules(config_, "", tables_.catalog().with_stored_generated);
-  for (const WatchedLeaf& leaf : table.leaves) {
-    const auto live = std::ranges::lower_bound(tree.leaves, leaf.oid, {}, &RelationInfo::oid);
-    if (live == tree.leaves.end() || live->oid != leaf.oid || live->attachment != leaf.attachment) {
-      return fmt::format("the partition {} was dropped or detached", leaf.name);
+  TM_TRY(JudgeNewcomers(reading, survey));
+
+  std::set<Oid> types;
+  for (const AlteredTable& altered : changes.altered) AddUserTypes(altered.live, types);
+  for (const WatchedTable& table : changes.joined) AddUserTypes(table, types);
+  TM_ASSIGN(changes.types, ReadTypeFacts(connection_, types));
+  changes.types.merge(reading.types);
+  return {};
+}
+
+std::optional<Error> CatalogWatch::CheckPublication(const std::optional<PublicationInfo>& live) {
+  const FeedCatalog& catalog = tables_.catalog();
+  if (catalog.ended_by.empty() && (!live || live->edition != catalog.publication)) {
+    FeedCatalog& head = tables_.EditHead();
+    if (!live) {
+      head.ended_by = fmt::format("the publication {} was dropped", config_.publication());
+    } else if (live->edition.owner == head.publication.owner || !live->publishes_everything) {
+      head.ended_by =
+          fmt::format("the settings of the publication {} were changed", config_.publication());
+    } else {
+      head.publication = live->edition;
     }
-    if (const auto problem = rules.IdentityProblem(tree.root, *live)) return problem->cause;
-    if (!live->logged) return fmt::format("{} was made unlogged", leaf.name);
-    const Membership& member = members[leaf.oid];
-    if (member.id != leaf.membership || member.filtered) {
-      return fmt::format("{} was taken out of the publication {}", leaf.name,
-                         config_.publication());
-    }
   }
-  for (const RelationInfo& leaf : tree.leaves) {
-    if (const WatchedTable* holder = tables_.Find(leaf.oid);
-        holder != nullptr && holder != &table) {
-      return fmt::format("{} has become a partition of {}", leaf.sql_name, table.name);
-    }
-  }
-  return "";
+  if (catalog.ended_by.empty()) return std::nullopt;
+  return Unfollowable(catalog.ended_by);
 }
 
-Status CatalogWatch::Join(const RelationInfo& root, const RelationInfo& leaf, Membership member) {
-  TM_ASSIGN(const Rows role, connection_.Query("SELECT quote_ident(current_user)"));
-  const TableRules rules(config_, role.Text(0, 0), tables_.catalog().with_stored_generated);
-  std::optional<Error> problem = rules.LeafProblem(root, leaf, true);
-  if (!problem && member.id == 0 && config_.owns_publication()) {
-    TM_TRY(Publish(connection_, config_.publication(), {leaf}, false));
-    TM_ASSIGN(auto members, ReadMemberships(connection_, config_.publication(), {leaf.oid}));
-    member = members[leaf.oid];
+// A topic goes with a name. A renamed table keeps its topic only while the feed wants the old name,
+// no other table has that, and the feed does not want the new one.
+std::vector<Oid> CatalogWatch::FindLeaving(const Reading& reading) const {
+  const FeedCatalog& catalog = tables_.catalog();
+  std::set<TablePath> taken;
+  for (const auto& [root, path] : reading.wanted) {
+    if (catalog.names.contains(path)) taken.insert(path);
   }
-  if (!problem) problem = rules.MembershipProblem(leaf, member);
-  if (problem) {
-    obstacle_ = problem->In("a new partition cannot join the feed");
+  std::set<Oid> absorbed;  // They are partitions of another of the feed's tables.
+  for (const auto& [root, tree] : reading.trees) {
+    if (catalog.tables.contains(root) || reading.wanted.contains(root)) {
+      absorbed.insert(tree.descendants.begin(), tree.descendants.end());
+    }
+  }
+  std::vector<Oid> leaving;
+  for (const auto& [root, table] : catalog.tables) {
+    const TablePath& path = table.shape.path;
+    const auto wanted = reading.wanted.find(root);
+    const bool stays = wanted != reading.wanted.end()
+                           ? wanted->second == path
+                           : reading.stamps.contains(root) && catalog.names.contains(path) &&
+                                 !taken.contains(path);
+    if (!stays || absorbed.contains(root)) leaving.push_back(root);
+  }
+  return leaving;
+}
+
+Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, Survey& survey) {
+  const TableTree& tree = reading.trees.at(table.root());
+  std::optional<Error> obstacle = table.has_gap ? std::nullopt : FindGap(table, tree, reading);
+  if (obstacle) {
+    tables_.Edit(table.root()).has_gap = true;
+    obstacle->remedy +=
+        " then resume the feed, and the table starts over with a truncate and a scan";
+  } else if (table.has_gap || tree.root.key_ids != table.definition.key) {
+    obstacle = FindProblem(tree, reading);
+  } else {
+    TableTree joining{tree.root};
+    std::ranges::copy_if(tree.leaves, std::back_inserter(joining.leaves), [&](const auto& leaf) {
+      return tables_.FindFollowed(leaf.oid) != &table;
+    });
+    if (!joining.leaves.empty()) obstacle = FindProblem(joining, reading);
+  }
+  if (obstacle) {
+    if (!survey.obstacle) survey.obstacle = obstacle;
     return {};
   }
-  LogInfo("the new partition {} joins the feed, with a scan", leaf.sql_name);
-  tables_.AddLeaf(root.oid, {.oid = leaf.oid,
-                             .name = leaf.sql_name,
-                             .membership = member.id,
-                             .attachment = leaf.attachment,
-                             .needs_scan = true,
-                             .joining = true});
+  std::set<std::string> defaulted;
+  for (const RelationInfo& leaf : tree.leaves) {
+    for (const Attribute& column : reading.definitions[leaf.oid].columns) {
+      if (column.has_missing_value) defaulted.insert(column.name);
+    }
+  }
+  TM_ASSIGN(WatchedTable live, Describe(tree, reading));
+  const bool is_unchanged = IsUnchanged(table, live);
+  TM_ASSIGN(AlteredTable altered,
+            Compare(table, std::move(live), defaulted, reading.changed_types, tables_.types()));
+  if (is_unchanged && !altered.restarts && !altered.change.alters_rows) {
+    verdicts_[table.root()] = {reading.stamps.at(table.root()), table.shape.version};
+  } else {
+    survey.changes.altered.push_back(std::move(altered));
+  }
   return {};
+}
+
+std::optional<Error> CatalogWatch::FindGap(const WatchedTable& table, const TableTree& tree,
+                                           Reading& reading) const {
+  for (const WatchedLeaf& leaf : table.leaves) {
+    const auto live = std::ranges::lower_bound(tree.leaves, leaf.oid, {}, &RelationInfo::oid);
+    if (live == tree.leaves.end() || live->oid != leaf.oid || leaf.membership == 0) continue;
+    if (auto problem = Rules().ShapeProblem(tree.root, *live)) return problem;
+    const Membership& member = reading.members[leaf.oid];
+    if (member.id == leaf.membership && !member.filtered) continue;
+    return Error{fmt::format("{} was taken out of the publication {}, so changes may be missing",
+                             live->sql_name, config_.publication()),
+                 config_.owns_publication() ? "see that it has a replica identity;"
+                                            : "see that the whole table is published;"};
+  }
+  return std::nullopt;
+}
+
+Status CatalogWatch::JudgeNewcomers(Reading& reading, Survey& survey) {
+  const FeedCatalog& catalog = tables_.catalog();
+  const auto stays = [&](Oid root) {
+    return catalog.tables.contains(root) && !std::ranges::binary_search(survey.changes.left, root);
+  };
+  std::set<TablePath> vacant = catalog.names;
+  std::set<std::string_view> topics;
+  std::set<Oid> partitions;
+  for (const auto& [root, table] : catalog.tables) {
+    if (!stays(root)) continue;
+    vacant.erase(table.shape.path);
+    topics.insert(table.shape.topic);
+  }
+  for (const auto& [root, tree] : reading.trees) {
+    partitions.insert(tree.descendants.begin(), tree.descendants.end());
+  }
+  std::set<std::string> new_topics;
+  std::vector<Error> missing;
+  for (const auto& [root, path] : reading.wanted) {
+    if (stays(root)) continue;
+    const bool is_named = vacant.erase(path) != 0;
+    const auto tree = reading.trees.find(root);
+    if (tree == reading.trees.end()) {
+      missing.push_back(Skipped(verdicts_.at(root).problem.value_or(Error())));
+      continue;
+    }
+    const auto is_held = [&](const RelationInfo& leaf) {
+      const WatchedTable* holder = tables_.Find(leaf.oid);
+      return holder != nullptr && stays(holder->root()) && !reading.trees.contains(holder->root());
+    };
+    // Its rows come with those of the table that it is a partition of.
+    if (partitions.contains(root) || std::ranges::any_of(tree->second.leaves, is_held)) continue;
+    std::optional<Error> problem = FindProblem(tree->second, reading);
+    if (problem && !is_named) verdicts_[root] = {reading.stamps.at(root), 0, problem};
+    const std::string topic = TopicOf(path, config_.options);
+    if (!problem && (topics.contains(topic) || !new_topics.insert(topic).second)) {
+      problem = {fmt::format("{} would have another table's topic", tree->second.root.sql_name),
+                 "rename it"};
+    }
+    if (!problem) {
+      TM_ASSIGN(survey.changes.joined.emplace_back(), Describe(tree->second, reading));
+    } else if (!is_named) {
+      missing.push_back(Skipped(*problem));
+    } else if (!survey.obstacle) {
+      survey.obstacle = problem->In("a new table cannot take its predecessor's place");
+    }
+  }
+  for (const TablePath& path : vacant)
+    missing.push_back(TableIsGone(path.schema + "." + path.name));
+  if (config_.missing_tables != nullptr) config_.missing_tables->Set(missing);
+  return {};
+}
+
+std::optional<Error> CatalogWatch::FindProblem(const TableTree& tree, Reading& reading) const {
+  Findings findings;
+  Rules().Inspect(tree, true, findings);
+  if (!findings.problems.empty()) return findings.problems.front();
+  if (config_.owns_publication()) return std::nullopt;
+  return Rules().MembershipProblem(tree, reading.members);
+}
+
+Result<WatchedTable> CatalogWatch::Describe(const TableTree& tree, Reading& reading) {
+  TM_ASSIGN(WatchedTable table,
+            DescribeTable(tree, reading.definitions, database_, config_.options, tables_.types()));
+  // Our own publication is read again just before the scan, since the feed itself changes it.
+  for (WatchedLeaf& leaf : table.leaves) {
+    if (!config_.owns_publication()) leaf.membership = reading.members[leaf.oid].id;
+  }
+  return table;
+}
+
+TableRules CatalogWatch::Rules() const {
+  return {config_, role_, tables_.catalog().with_stored_generated};
 }
 
 }  // namespace tidemark::pg

@@ -1,49 +1,81 @@
 #pragma once
 
+#include <map>
 #include <optional>
-#include <span>
+#include <set>
+#include <string>
+#include <vector>
 
+#include "source/postgres/config.h"
 #include "source/postgres/inspection.h"
 #include "source/postgres/table_set.h"
 
 namespace tidemark::pg {
 
-// The catalog of a new feed, with no membership yet. Two tables may not share a topic.
-Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
-                                    const Inspection& inspection);
-
-// Sets the membership of each leaf of `tables`, which have been published.
-Status NoteMemberships(Connection& connection, const Config& config,
-                       std::span<WatchedTable> tables);
-
 // Finds the DDL that the stream does not show. It runs before every resolved timestamp: if the
-// catalog is unchanged now, it was unchanged then.
+// catalog is unchanged now, it was unchanged then. A look reads one stamp for each table, and more
+// only of those whose stamps have moved.
 class CatalogWatch {
  public:
+  struct Survey {
+    CatalogChanges changes;
+    std::optional<Error>
+        obstacle;  // Why the feed must stop, once it has delivered what came before.
+  };
+
   CatalogWatch(Connection& connection, const Config& config, TableSet& tables)
       : connection_(connection), config_(config), tables_(tables) {}
 
-  // Publishes new partitions and marks them for a scan. Anything else becomes the obstacle.
-  Status Poll();
-  // Polls if transaction `xid` shows a watched table in a new shape.
-  Status NoteRelation(const Relation& relation, uint32_t xid);
+  // Of the tables, it changes only which have a gap.
+  Result<Survey> Look();
 
-  // Why the feed must stop, once it has delivered what came before.
-  const std::optional<Error>& obstacle() const { return obstacle_; }
+  // How long to leave the server alone after a look, so that looks take little of its time.
+  Duration rest() const { return rest_; }
 
  private:
-  // Ends the feed for good, unless `cause` is empty.
-  void End(const std::string& cause, Oid table = 0);
-  // Each returns the change that ends the feed, or an empty text.
-  std::string Compare(const std::optional<PublicationInfo>& publication);
-  std::string Compare(const WatchedTable& table, const TableTree& tree,
-                      std::map<Oid, Membership>& members) const;
-  Status Join(const RelationInfo& root, const RelationInfo& leaf, Membership member);
+  // The catalog, in one snapshot.
+  struct Reading {
+    std::map<Oid, TablePath> wanted;  // The tables that the targets give now.
+    std::map<Oid, int64_t> stamps;
+    std::optional<PublicationInfo> publication;
+    TypeFacts types;
+    std::set<Oid> changed_types;
+    // Of the tables that need a closer look.
+    std::map<Oid, TableTree> trees;
+    std::map<Oid, Definition> definitions;
+    std::map<Oid, Membership> members;
+  };
+
+  // What a closer look has found, which holds while the stamp and the version do.
+  struct Verdict {
+    int64_t stamp = 0;
+    uint32_t version = 0;
+    std::optional<Error> problem;  // That keeps a table from joining.
+  };
+
+  Result<Reading> Read();
+  Status ReadWanted(Reading& reading);
+  bool NeedsLook(Oid root, int64_t stamp, const Reading& reading) const;
+  Status ReadClosely(const std::vector<Oid>& roots, Reading& reading);
+
+  Status Judge(Reading& reading, Survey& survey);
+  std::optional<Error> CheckPublication(const std::optional<PublicationInfo>& publication);
+  std::vector<Oid> FindLeaving(const Reading& reading) const;
+  Status JudgeStaying(const WatchedTable& table, Reading& reading, Survey& survey);
+  std::optional<Error> FindGap(const WatchedTable& table, const TableTree& tree,
+                               Reading& reading) const;
+  Status JudgeNewcomers(Reading& reading, Survey& survey);
+  std::optional<Error> FindProblem(const TableTree& tree, Reading& reading) const;
+  Result<WatchedTable> Describe(const TableTree& tree, Reading& reading);
+  TableRules Rules() const;
 
   Connection& connection_;
   const Config& config_;
   TableSet& tables_;
-  std::optional<Error> obstacle_;
+  std::string role_;
+  std::string database_;
+  std::map<Oid, Verdict> verdicts_;
+  Duration rest_{};
 };
 
 }  // namespace tidemark::pg

@@ -4,8 +4,13 @@
 
 #include <algorithm>
 
+#include <array>
+#include <map>
+#include <set>
 #include <utility>
 #include "base/text.h"
+#include "base/wait.h"
+#include "source/postgres/catalog_changes.h"
 #include "source/postgres/heartbeat.h"
 
 namespace tidemark::pg {
@@ -25,7 +30,7 @@ std::span<const Cell> KeyAlone(std::span<const Cell> tuple, const Binding& bindi
                                std::vector<Cell>& arranged) {
   arranged.assign(tuple.size(), Cell::Unavailable());
   for (const size_t position : binding.table->key) {
-    arranged[position] = tuple[binding.places.empty() ? position : binding.places[position]];
+    arranged[position] = tuple[binding.PlaceOf(position)];
   }
   return arranged;
 }
@@ -51,16 +56,20 @@ ChangeReader::ChangeReader(const Config& config, Position from, ReplicationStrea
       out_(out),
       stop_(catalog.stop()),
       clock_(from.clock),
+      binder_(catalog, tables),
+      on_new_shape_(std::bind_front(&ChangeReader::OnNewShape, this)),
       merger_(config.transaction_space, config.options.wants_before(),
               config.options.sink != SinkClass::kMirror),
       position_(from),
       fetcher_(catalog) {}
 
-Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(std::optional<Lsn> limit) {
+Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(std::optional<Lsn> limit,
+                                                            Instant deadline) {
   heartbeat_.clear();
   while (true) {
-    TM_ASSIGN(const std::string_view bytes, NextMessage());
-    TM_ASSIGN(PgoutputMessage message, decoder_.Decode(bytes));
+    TM_ASSIGN(const auto bytes, NextMessage(deadline));
+    if (!bytes) return Outcome::kIdle;
+    TM_ASSIGN(PgoutputMessage message, decoder_.Decode(*bytes));
     if (Ticks(message)) {
       const Timestamp timestamp = clock_.Tick();
       if (config_.options.end_time && timestamp >= *config_.options.end_time) {
@@ -71,46 +80,47 @@ Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(std::optional<Lsn> l
       } else if (const auto* truncate = std::get_if<Truncate>(&message)) {
         TM_TRY(OnTruncate(*truncate));
       } else {
-        heartbeat_ = std::get<LogicalMessage>(message).content;
+        TM_TRY(OnHeartbeat(std::get<LogicalMessage>(message).content));
       }
     } else if (const auto* begin = std::get_if<Begin>(&message)) {
       // The server starts at the first commit that is not before the position we gave it.
       TM_CHECK(begin->commit_lsn >= position_.lsn);
       open_ = *begin;
+      is_open_ = true;
       clock_.Begin(begin->commit_nanos);
       stream_.NoteCommitTime(begin->commit_nanos);
       if (limit && begin->commit_lsn >= *limit) return Outcome::kAtLimit;
     } else if (const auto* commit = std::get_if<Commit>(&message)) {
+      is_open_ = false;
       TM_TRY(OnCommit(*commit));
       return Outcome::kCommitted;
     } else if (auto* relation = std::get_if<Relation>(&message)) {
-      TM_TRY(watch_.NoteRelation(*relation, open_.xid));
-      tables_.Announce(std::move(*relation));
+      binder_.Announce(std::move(*relation));
     } else if (std::holds_alternative<Origin>(message)) {
       clock_.IgnoreCommitTime();
     }
   }
 }
 
-Result<std::string_view> ChangeReader::NextMessage() {
+// The deadline holds only between transactions.
+Result<std::optional<std::string_view>> ChangeReader::NextMessage(Instant deadline) {
   while (true) {
     TM_ASSIGN(const auto bytes, stream_.Next());
-    if (bytes) return *bytes;
+    if (bytes) return bytes;
     TM_TRY(Flush());
-    TM_TRY(stream_.Await(std::chrono::milliseconds(500)));
+    const Duration left = is_open_ ? kForever : deadline - MonotonicNow();
+    if (left <= Duration()) return bytes;
+    TM_TRY(stream_.Await(std::min<Duration>(left, std::chrono::milliseconds(500))));
   }
 }
 
 Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
-  TM_ASSIGN(const Binding* binding, tables_.BindingFor(change.relation_oid));
+  TM_ASSIGN(const Binding* binding, binder_.BindingFor(change, open_.xid, on_new_shape_));
   const TableVersion* table = binding->table;
   if (table == nullptr) return {};
-  for (const std::span<const Cell> tuple : {change.old_cells, change.new_cells}) {
-    TM_CHECK(tuple.empty() || tuple.size() == table->columns.size());
-  }
   if (config_.options.diff && change.operation != Operation::kInsert && !change.old_is_full) {
-    return Unfollowable(
-        fmt::format("{} no longer logs the old rows that diff needs", table->topic));
+    binder_.Suspend(table->table_id, "no longer logs the old rows that diff needs");
+    return {};
   }
   LogPlace place;
   if (config_.options.envelope == Envelope::kDebezium) {
@@ -125,18 +135,86 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
                                     ? Arrange(change.old_cells, *binding, old_cells_)
                                     : KeyAlone(change.old_cells, *binding, old_cells_),
                       .place = place,
-                      .awaits_scan = binding->awaits_scan});
+                      .awaits_scan = binding->awaits_scan},
+                     change.relation_oid);
 }
 
-Status ChangeReader::OnTruncate(const Truncate& truncate) const {
-  for (const Oid relation : truncate.relation_oids) {
-    if (const WatchedTable* table = tables_.FindFollowed(relation)) {
-      return Unfollowable(fmt::format("{}{} was truncated",
-                                      table->partitioned ? "a partition of " : "the table ",
-                                      table->name));
+// The message lists leaves. A table is truncated if all those are that consumers have rows of.
+Status ChangeReader::OnTruncate(const Truncate& truncate) {
+  if (config_.options.on_truncate == OnRemoval::kIgnore) return {};
+  const std::set listed(truncate.relation_oids.begin(), truncate.relation_oids.end());
+  std::map<Oid, const WatchedTable*> hit;
+  for (const Oid leaf : listed) {
+    const WatchedTable* table = tables_.FindFollowed(leaf);
+    if (table == nullptr) continue;
+    hit[table->root()] = table;
+    merger_.Cancel(leaf);
+  }
+  for (const auto& [root, table] : hit) {
+    Row notice{.operation = Operation::kTruncate};
+    TM_ASSIGN(notice.table, tables_.Latest(root));
+    const auto is_empty = [&](const WatchedLeaf& leaf) {
+      return leaf.joining || listed.contains(leaf.oid);
+    };
+    if (std::ranges::all_of(table->leaves, is_empty)) {
+      merger_.Cancel(root);
+      TM_TRY(AddNotice(notice, root));
+      continue;
+    }
+    for (const WatchedLeaf& leaf : table->leaves) {
+      if (leaf.joining || !listed.contains(leaf.oid)) continue;
+      const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
+      notice.cells = name;
+      TM_TRY(AddNotice(notice, leaf.oid));
     }
   }
   return {};
+}
+
+Status ChangeReader::OnHeartbeat(std::string_view content) {
+  heartbeat_ = content;
+  const auto& pending = tables_.catalog().pending;
+  if (!pending || pending->marker != content) return {};
+  const Options& options = config_.options;
+  if (options.schema_policy == SchemaPolicy::kStop) {
+    if (const WatchedTable* table = FindEvent(*pending, options))
+      return StopAtSchemaChange(table->shape.topic);
+  }
+  TM_TRY(
+      Apply(*pending, options, tables_, [this](const Row& notice) { return AddNotice(notice); }));
+  tables_.EditHead().pending.reset();
+  return {};
+}
+
+// No row may go out in the shape that the feed is to stop at. Only the catalog tells which that is.
+Status ChangeReader::OnNewShape(const Row& notice) {
+  if (config_.options.schema_policy == SchemaPolicy::kStop) {
+    TM_ASSIGN(const CatalogWatch::Survey survey, watch_.Look());
+    for (const AlteredTable& altered : survey.changes.altered) {
+      if (altered.live.root() == notice.table->table_id &&
+          altered.change.is_event(config_.options)) {
+        return StopAtSchemaChange(notice.table->topic);
+      }
+    }
+  }
+  return AddNotice(notice);
+}
+
+Status ChangeReader::AddNotice(Row notice, Oid origin) {
+  notice.timestamp = clock_.now();
+  if (config_.options.envelope == Envelope::kDebezium) {
+    notice.place = {stream_.message_lsn().value, position_.lsn.value, open_.xid};
+  }
+  if (notice.operation != Operation::kDefine) {
+    TM_ASSIGN(const bool passes, ShouldPassOn(notice, config_.options));
+    if (!passes) return {};
+  }
+  return merger_.Add(notice, origin);
+}
+
+Error ChangeReader::StopAtSchemaChange(const std::string& topic) {
+  schema_stop_ = clock_.now();
+  return SchemaChangeOccurred(topic, clock_.now());
 }
 
 Status ChangeReader::OnCommit(const Commit& commit) {

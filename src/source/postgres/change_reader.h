@@ -6,6 +6,7 @@
 
 #include "source/postgres/catalog_watch.h"
 #include "source/postgres/clock.h"
+#include "source/postgres/relation_binder.h"
 #include "source/postgres/replication.h"
 #include "source/postgres/toast.h"
 #include "source/transaction.h"
@@ -19,6 +20,7 @@ class ChangeReader {
   enum class Outcome : uint8_t {
     kCommitted,
     kAtLimit,  // The next transaction commits at or after the limit.
+    kIdle,     // None has begun by the deadline.
     kAtEnd,    // The next transaction is at or after end_time. The reader is done.
   };
 
@@ -26,7 +28,8 @@ class ChangeReader {
                CatalogWatch& watch, Connection& catalog, EventWriter& out);
 
   // Rows are held back to fill a batch only while more have already arrived.
-  Result<Outcome> ReadTransaction(std::optional<Lsn> limit = std::nullopt);
+  Result<Outcome> ReadTransaction(std::optional<Lsn> limit = std::nullopt,
+                                  Instant deadline = Instant::max());
 
   // Passes on the rows that are held back, then `progress`. Only between transactions.
   Status Announce(Progress progress);
@@ -35,13 +38,20 @@ class ChangeReader {
 
   // As of the last commit.
   Timestamp clock() const { return position_.clock; }
+  // The schema change at which the policy has stopped it.
+  std::optional<Timestamp> schema_stop() const { return schema_stop_; }
+
   // The content of the heartbeat that the last transaction was, or nothing.
   const std::string& heartbeat() const { return heartbeat_; }
 
  private:
-  Result<std::string_view> NextMessage();
+  Result<std::optional<std::string_view>> NextMessage(Instant deadline);
   Status OnChange(const Change& change, Timestamp timestamp);
-  Status OnTruncate(const Truncate& truncate) const;
+  Status OnTruncate(const Truncate& truncate);
+  Status OnHeartbeat(std::string_view content);
+  Status OnNewShape(const Row& notice);
+  Status AddNotice(Row notice, Oid origin = 0);
+  Error StopAtSchemaChange(const std::string& topic);
   Status OnCommit(const Commit& commit);
   Status RefuseUnavailable();
 
@@ -55,6 +65,10 @@ class ChangeReader {
   PgoutputDecoder decoder_;
   CommitClock clock_;
   Begin open_;
+  bool is_open_ = false;
+  RelationBinder binder_;
+  const Notify on_new_shape_;
+  std::optional<Timestamp> schema_stop_;
   std::string heartbeat_;
   TransactionMerger merger_;
   std::vector<Cell> new_cells_;

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "source/missing_tables.h"
 #include "source/source.h"
 #include "source/transaction.h"
 #include "sql/options.h"
@@ -20,10 +21,11 @@ struct Config {
   std::string feed_id;        // 16 hexadecimal digits, saved before the feed creates anything.
   bool temporary = false;     // The slot ends with its connection, so the feed cannot resume.
   bool logs_warnings = true;  // About the server and the tables. A retry need not repeat them.
-  std::vector<TableName> targets;
+  Targets targets;
   Options options;
   TransactionSpace transaction_space;
   ScanProgress* scan_progress = nullptr;
+  MissingTables* missing_tables = nullptr;
   Duration heartbeat_interval{};
 
   bool streams() const { return options.initial_scan != InitialScan::kOnly; }

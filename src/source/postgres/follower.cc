@@ -2,18 +2,34 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "source/postgres/catalog_changes.h"
+#include "source/postgres/description.h"
 #include "source/postgres/scan.h"
 #include "source/postgres/slot.h"
 
 namespace tidemark::pg {
 namespace {
 
+// More than the usual heartbeat interval, whose looks then leave no need for others.
+constexpr Duration kLookInterval = std::chrono::milliseconds(1500);
+
 Error ScanPastEnd() {
   return {
       "end_time has passed while a scan was still owed, and the rows as they were then are gone",
       "end the feed with tidemark drop or CANCEL JOB, and create it again with a later end_time",
       Retry::kNever};
+}
+
+bool NeedsScan(const CatalogChanges& changes, const Options& options, const TableSet& tables) {
+  const auto needs_scan = [&](const AlteredTable& altered) {
+    const auto is_new = [&](const WatchedLeaf& leaf) { return tables.Find(leaf.oid) == nullptr; };
+    return altered.restarts || std::ranges::any_of(altered.live.leaves, is_new) ||
+           (altered.change.is_event(options) && options.schema_policy == SchemaPolicy::kBackfill);
+  };
+  return tables.OwesScan() || !changes.joined.empty() ||
+         std::ranges::any_of(changes.altered, needs_scan);
 }
 
 }  // namespace
@@ -27,52 +43,110 @@ Follower::Follower(const Parts& parts, const Checkpoint& from, Position position
 
 Status Follower::Run() {
   Status status = Follow();
-  if (!status && status.error().lasting()) TM_TRY(reader_.Flush());
+  if (status || !status.error().lasting()) return status;
+  TM_TRY(reader_.Flush());
+  if (const auto change = reader_.schema_stop()) {
+    TM_ASSIGN(const CatalogWatch::Survey survey, watch_.Look());
+    if (survey.obstacle || NeedsScan(survey.changes, parts_.config.options, parts_.tables))
+      return status;
+    TM_TRY(reader_.Flush({.resolved = {{NodeSpan(), change->Prev()}}}));
+  }
   return status;
 }
 
 Status Follower::Follow() {
-  for (bool may_resolve = false;; may_resolve = past_start_) {
-    TM_TRY(watch_.Poll());
-    if (const std::optional<Error> obstacle = watch_.obstacle()) {
-      Status delivered = DeliverUpToNow();
-      if (delivered || delivered.error().lasting()) return *obstacle;
-      return delivered;
-    }
-    if (!parts_.tables.LeavesToScan().empty()) {
-      TM_TRY(ScanBehindStream());
-    } else if (may_resolve) {
-      TM_TRY(
-          reader_.Announce({.resolved = {{NodeSpan(), std::max(reader_.clock(), scanned_at_)}}}));
+  while (true) {
+    TM_ASSIGN(const Standing standing, Settle());
+    if (standing == Standing::kAtEnd) return Finish();
+    if (std::exchange(is_due_, false)) {
+      due_by_ = MonotonicNow() + parts_.config.heartbeat_interval * 3 / 2;
+      if (standing == Standing::kSettled && past_start_) {
+        TM_TRY(
+            reader_.Announce({.resolved = {{NodeSpan(), std::max(reader_.clock(), scanned_at_)}}}));
+      }
     }
     TM_ASSIGN(const Outcome outcome, ReadInterval());
     if (outcome == Outcome::kAtEnd) return Finish();
   }
 }
 
+Result<Follower::Standing> Follower::Settle() {
+  TableSet& tables = parts_.tables;
+  for (bool has_moved = true; has_moved;) {
+    if (!tables.catalog().pending) TM_TRY(Look());
+    has_moved = tables.catalog().pending.has_value();
+    if (!has_moved && !tables.OwesScan()) return Standing::kSettled;
+    while (tables.catalog().pending) {
+      TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction());
+      if (outcome == Outcome::kAtEnd) return Standing::kAtEnd;
+    }
+    if (has_moved) TM_TRY(reader_.Announce({.save_now = true}));
+    TM_TRY(Republish(has_moved));
+    if (tables.LeavesToScan().empty()) continue;
+    TM_ASSIGN(const bool has_scanned, ScanBehindStream());
+    has_moved |= has_scanned;
+  }
+  return Standing::kWaiting;
+}
+
+// The changes are saved before the stream can come to their marker.
+Status Follower::Look() {
+  TableSet& tables = parts_.tables;
+  TM_ASSIGN(CatalogWatch::Survey survey, watch_.Look());
+  if (survey.obstacle) {
+    const Status delivered = DeliverUpToNow();
+    return delivered || delivered.error().lasting() ? *survey.obstacle : delivered.error();
+  }
+  if (IsQuiet(survey.changes, tables.catalog())) {
+    return Apply(survey.changes, parts_.config.options, tables, {});
+  }
+  TM_ASSIGN(const uint64_t number, parts_.heartbeat.BeatNow());
+  survey.changes.marker = parts_.heartbeat.ContentOf(number);
+  tables.EditHead().pending = std::move(survey.changes);
+  return reader_.Announce({.save_now = true});
+}
+
+// A table that is locked, or has just been replaced, is tried again at the next look.
+Status Follower::Republish(bool may_have_left) {
+  const Config& config = parts_.config;
+  if (!config.owns_publication()) return {};
+  std::vector<WatchedTable*> unpublished;
+  for (const auto& [root, table] : parts_.tables.catalog().tables) {
+    if (std::ranges::count(table.leaves, 0U, &WatchedLeaf::membership) == 0) continue;
+    unpublished.push_back(&parts_.tables.Edit(root));
+  }
+  Status done = PublishTables(parts_.catalog, config, unpublished);
+  if (done && may_have_left) {
+    done = UnpublishOthers(parts_.catalog, config.publication(), LeavesOf(parts_.tables.catalog()));
+  }
+  if (done || done.error().stopped()) return done;
+  LogWarning("the publication is not up to date yet: {}", done.error().cause);
+  return parts_.catalog.Execute("SELECT");
+}
+
 Result<ChangeReader::Outcome> Follower::ReadInterval() {
-  // Behind a backlog no fresh heartbeat comes, and the time alone decides.
-  const Instant deadline = MonotonicNow() + parts_.config.heartbeat_interval * 3 / 2;
+  const Instant rested = MonotonicNow() + watch_.rest();
+  const Instant next_look = std::max(rested, MonotonicNow() + kLookInterval);
   while (true) {
-    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction());
+    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction({}, is_due_ ? rested : next_look));
     if (outcome != Outcome::kCommitted) return outcome;
     const auto number = parts_.heartbeat.NumberOf(reader_.heartbeat());
     // Commits from just before the start time was read may still follow, until one of these holds.
     past_start_ |= number || reader_.clock().wall_nanos > from_.start.wall_nanos;
-    if ((number && *number == parts_.heartbeat.latest()) || MonotonicNow() >= deadline) {
-      return outcome;
-    }
+    // Behind a backlog no fresh heartbeat comes, and the time alone decides.
+    const Instant now = MonotonicNow();
+    is_due_ |= (number && *number == parts_.heartbeat.latest()) || now >= due_by_;
+    if (now >= (is_due_ ? rested : next_look)) return outcome;
   }
 }
 
 // The stream is delivered up to the new snapshot for all keys, scanned or not: a row that an
 // earlier attempt sent may have been deleted since, and only the stream can say so.
-Status Follower::ScanBehindStream() {
+Result<bool> Follower::ScanBehindStream() {
   const Config& config = parts_.config;
   const std::stop_token& stop = parts_.catalog.stop();
   TM_TRY(reader_.Announce({.save_now = true}));
   TM_TRY(parts_.heartbeat.BeatNow());  // Takes the clock past every earlier scan and frontier.
-
   std::unique_ptr<Scan> scan;
   Lsn snapshot_point;
   {
@@ -84,7 +158,6 @@ Status Follower::ScanBehindStream() {
     snapshot_point = slot.consistent_point;
   }
   TM_TRY(parts_.heartbeat.BeatNow());  // Makes sure that a transaction follows the snapshot.
-
   for (Outcome outcome = Outcome::kCommitted; outcome != Outcome::kAtLimit;) {
     TM_ASSIGN(outcome, reader_.ReadTransaction(snapshot_point));
     if (outcome == Outcome::kAtEnd) return ScanPastEnd();
@@ -92,9 +165,10 @@ Status Follower::ScanBehindStream() {
   parts_.tables.MarkJoined(scan->Leaves());
   TM_TRY(reader_.Announce({.save_now = true}));
   scanned_at_ = reader_.clock().Next();  // The clock leaves this tick free.
-  TM_TRY(
-      scan->Run({snapshot_point, scanned_at_}, parts_.catalog, parts_.out, *config.scan_progress));
-  return reader_.Announce({.save_now = true});
+  TM_ASSIGN(const size_t count, scan->Run({snapshot_point, scanned_at_}, parts_.catalog, parts_.out,
+                                          *config.scan_progress));
+  TM_TRY(reader_.Announce({.save_now = true}));
+  return count > 0;
 }
 
 Status Follower::DeliverUpToNow() {
@@ -107,12 +181,16 @@ Status Follower::DeliverUpToNow() {
   }
 }
 
+// DDL that is found only now may have come before the end or after it.
 Status Follower::Finish() {
-  TM_TRY(watch_.Poll());
-  if (const auto& obstacle = watch_.obstacle()) return *obstacle;
-  if (!parts_.tables.LeavesToScan().empty()) return ScanPastEnd();
-  const Timestamp end_time = parts_.config.options.end_time.value_or(Timestamp{});
-  return reader_.Flush({.resolved = {{NodeSpan(), end_time.Prev()}}});
+  const Options& options = parts_.config.options;
+  TM_ASSIGN(const CatalogWatch::Survey survey, watch_.Look());
+  if (survey.obstacle) return *survey.obstacle;
+  if (NeedsScan(survey.changes, options, parts_.tables)) return ScanPastEnd();
+  if (!IsQuiet(survey.changes, parts_.tables.catalog())) {
+    LogWarning("a drop or a schema change was found only after end_time, so it is not sent");
+  }
+  return reader_.Flush({.resolved = {{NodeSpan(), options.end_time.value_or(Timestamp{}).Prev()}}});
 }
 
 }  // namespace tidemark::pg

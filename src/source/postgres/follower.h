@@ -5,8 +5,8 @@
 
 namespace tidemark::pg {
 
-// Follows the stream of a feed that exists: decides when it may be resolved, and fits in the scans
-// that come after the start.
+// Follows the stream of a feed that exists: decides when it may be resolved, and fits in the DDL
+// that the stream does not show, and the scans that come after the start.
 class Follower {
  public:
   struct Parts {
@@ -26,10 +26,22 @@ class Follower {
  private:
   using Outcome = ChangeReader::Outcome;
 
+  enum class Standing : uint8_t {
+    kSettled,  // The tables are as the catalog has them, and owe no scan.
+    kWaiting,  // One of them cannot be published or scanned yet.
+    kAtEnd,
+  };
+
   Status Follow();
-  // Reads until the feed may be due for a resolved timestamp.
+
+  // Follows the catalog as far as it can.
+  Result<Standing> Settle();
+  Status Look();
+  Status Republish(bool may_have_left);
+  // Reads until the next look at the catalog.
   Result<Outcome> ReadInterval();
-  Status ScanBehindStream();
+  // Returns whether it has finished any leaf.
+  Result<bool> ScanBehindStream();
   Status DeliverUpToNow();
   Status Finish();
 
@@ -38,6 +50,8 @@ class Follower {
   CatalogWatch watch_;
   ChangeReader reader_;
   bool past_start_ = false;
+  bool is_due_ = false;  // For a resolved timestamp.
+  Instant due_by_ = MonotonicNow() + parts_.config.heartbeat_interval * 3 / 2;
   Timestamp scanned_at_;
 };
 

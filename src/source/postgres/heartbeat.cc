@@ -72,7 +72,7 @@ Status Heartbeat::Run(const std::stop_token& stop) {
     const uint64_t number = ++started_;
     lock.unlock();
     TM_TRY(connection.Execute("SELECT pg_logical_emit_message(true, $1, $2::text)",
-                              {std::string(kHeartbeatPrefix), identity_ + std::to_string(number)}));
+                              {std::string(kHeartbeatPrefix), ContentOf(number)}));
     // Counted from the commit, so that two heartbeats are at least an interval apart in feed time.
     due = MonotonicNow() + UntilNextBeat();
     lock.lock();

@@ -24,6 +24,8 @@ class Heartbeat {
   // Asks for a heartbeat, and returns its number once it has committed.
   Result<uint64_t> BeatNow();
 
+  std::string ContentOf(uint64_t number) const { return identity_ + std::to_string(number); }
+
   // The number of the heartbeat with this content, if this object wrote it.
   std::optional<uint64_t> NumberOf(std::string_view content) const;
   // The number of the newest that may have committed.

@@ -14,6 +14,10 @@ namespace {
 // The first minor versions with the fixes of 2025 for lost changes and for slots that move back.
 constexpr std::array kFirstSoundVersions{140019, 150014, 160010, 170006};
 
+TablePath PathOf(const TableTree& tree, const Inspection& inspection) {
+  return {inspection.database, tree.root.schema, tree.root.name};
+}
+
 Status InspectServer(Connection& connection, const Config& config, Inspection& inspection) {
   TM_ASSIGN(const Rows server, connection.Query(R"(
       SELECT current_setting('wal_level'), pg_is_in_recovery(),
@@ -59,18 +63,62 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
   return {};
 }
 
+Status CheckPattern(Connection& connection, const TableName& pattern, Inspection& inspection) {
+  const std::vector<std::string>& parts = pattern.parts;
+  const auto is_literal = [](const std::string& part) { return !TableName{{part}}.is_pattern(); };
+  std::vector<Error>& problems = inspection.findings.problems;
+  if (parts.size() == 3 && is_literal(parts[0]) && parts[0] != inspection.database) {
+    problems.push_back(
+        {fmt::format("SOURCE names the database {}, and not {}", inspection.database, parts[0]),
+         "connect to that database: a feed reads only one"});
+  } else if (parts.size() > 1 && is_literal(parts[parts.size() - 2])) {
+    const std::string& schema = parts[parts.size() - 2];
+    TM_ASSIGN(const Rows found,
+              connection.Query("SELECT FROM pg_namespace WHERE nspname = $1", {schema}));
+    if (found.size() == 0) {
+      problems.push_back({fmt::format("the schema {} does not exist", schema),
+                          "create it first; a name with capitals needs double quotes"});
+    }
+  }
+  return {};
+}
+
+// Those that are not among `named`.
+Result<std::vector<Oid>> MatchPatterns(Connection& connection, const Targets& targets,
+                                       const std::vector<Oid>& named) {
+  std::vector<Oid> matches;
+  if (!targets.has_pattern()) return matches;
+  TM_ASSIGN(const auto listed, ListTables(connection, {}, true));
+  const std::set taken(named.begin(), named.end());
+  for (const ListedTable& table : listed) {
+    if (!taken.contains(table.oid) && targets.MatchesPattern(table.path))
+      matches.push_back(table.oid);
+  }
+  return matches;
+}
+
 Status FindTargets(Connection& connection, const Config& config, Inspection& inspection) {
   std::vector<Error>& problems = inspection.findings.problems;
   std::vector<Oid> roots;
-  for (const TableName& target : config.targets) {
+  for (const auto& [target, family] : config.targets.items) {
+    if (target.is_pattern()) {
+      TM_TRY(CheckPattern(connection, target, inspection));
+      continue;
+    }
     const auto oid = FindTable(connection, target);
     if (!oid && oid.error().retry != Retry::kAfterRemedy) return oid.error();
     oid ? roots.push_back(*oid) : problems.push_back(oid.error());
   }
-  TM_ASSIGN(const auto trees, ReadTrees(connection, roots));
+  const size_t named_count = roots.size();
+  TM_ASSIGN(const auto matches, MatchPatterns(connection, config.targets, roots));
+  roots.insert(roots.end(), matches.begin(), matches.end());
+  const std::set distinct(roots.begin(), roots.end());
+  TM_ASSIGN(const auto trees, ReadTrees(connection, {distinct.begin(), distinct.end()}));
   std::set<Oid> seen;
-  for (const Oid root : roots) {
+  for (size_t index = 0; index < roots.size(); ++index) {
+    const Oid root = roots[index];
     const auto found = trees.find(root);
+    if (found == trees.end() && index >= named_count) continue;
     if (found == trees.end()) {
       return Error{"a table has just been dropped", "", Retry::kWithBackoff};
     }
@@ -82,12 +130,15 @@ Status FindTargets(Connection& connection, const Config& config, Inspection& ins
                           "name a table once, and not together with its partitions"});
     } else {
       inspection.trees.push_back(tree);
+      if (index < named_count) inspection.names.insert(PathOf(tree, inspection));
     }
   }
   return {};
 }
 
-Status InspectPublication(Connection& connection, const Config& config, Inspection& inspection) {
+// Returns whether it exists.
+Result<bool> InspectPublication(Connection& connection, const Config& config,
+                                Inspection& inspection) {
   std::vector<Error>& problems = inspection.findings.problems;
   const std::string name = QuoteName(config.publication());
   TM_ASSIGN(const auto publication, ReadPublication(connection, config.publication()));
@@ -95,7 +146,7 @@ Status InspectPublication(Connection& connection, const Config& config, Inspecti
     problems.push_back(
         {fmt::format("the publication {} does not exist", name),
          fmt::format("CREATE PUBLICATION {} FOR TABLE ...; or leave the option out", name)});
-    return {};
+    return false;
   }
   inspection.with_stored_generated = publication->with_stored_generated;
   if (!publication->publishes_everything) {
@@ -104,7 +155,6 @@ Status InspectPublication(Connection& connection, const Config& config, Inspecti
          fmt::format("ALTER PUBLICATION {} SET (publish = 'insert, update, delete, truncate');",
                      name)});
   }
-  const TableRules rules(config, inspection.role, inspection.with_stored_generated);
   for (const TableTree& tree : inspection.trees) {
     if (publication->via_root && (tree.root.is_partitioned() || tree.root.is_partition)) {
       problems.push_back(
@@ -112,29 +162,48 @@ Status InspectPublication(Connection& connection, const Config& config, Inspecti
                        name, tree.root.sql_name),
            fmt::format("ALTER PUBLICATION {} SET (publish_via_partition_root = false);", name)});
     }
-    TM_ASSIGN(auto members, ReadMemberships(connection, config.publication(), OidsOf(tree.leaves)));
-    for (const RelationInfo& leaf : tree.leaves) {
-      if (auto problem = rules.MembershipProblem(leaf, members[leaf.oid])) {
-        problems.push_back(*problem);
-      }
-    }
   }
-  return {};
+  return true;
 }
 
 Result<Inspection> Begin(Connection& connection) {
-  TM_ASSIGN(const Rows role, connection.Query("SELECT quote_ident(current_user)"));
+  TM_ASSIGN(const Rows role,
+            connection.Query("SELECT quote_ident(current_user), current_database()"));
   return Inspection{.role = role.Text(0, 0),
+                    .database = role.Text(0, 1),
                     .with_stored_generated = OwnPublicationHasGenerated(connection)};
 }
 
 Status InspectTargets(Connection& connection, const Config& config, Inspection& inspection) {
   TM_TRY(FindTargets(connection, config, inspection));
+  std::map<Oid, Membership> members;
+  bool has_own_list = false;  // The publication's owner chooses its tables.
   if (!config.options.publication.empty()) {
-    TM_TRY(InspectPublication(connection, config, inspection));
+    TM_ASSIGN(has_own_list, InspectPublication(connection, config, inspection));
+    std::vector<Oid> leaves;
+    for (const TableTree& tree : inspection.trees) {
+      for (const RelationInfo& leaf : tree.leaves) leaves.push_back(leaf.oid);
+    }
+    TM_ASSIGN(members, ReadMemberships(connection, config.publication(), leaves));
   }
   const TableRules rules(config, inspection.role, inspection.with_stored_generated);
-  for (const TableTree& tree : inspection.trees) rules.Inspect(tree, inspection.findings);
+  for (TableTree& tree : std::exchange(inspection.trees, {})) {
+    const auto unpublished = has_own_list ? rules.MembershipProblem(tree, members) : std::nullopt;
+    if (!inspection.names.contains(PathOf(tree, inspection))) {
+      const auto problem = rules.ShapeProblem(tree);
+      if (problem || unpublished) {
+        inspection.skipped.push_back(Skipped(problem ? *problem : *unpublished));
+        continue;
+      }
+    }
+    if (unpublished) inspection.findings.problems.push_back(*unpublished);
+    rules.Inspect(tree, config.options.initial_scan != InitialScan::kNo, inspection.findings);
+    inspection.trees.push_back(std::move(tree));
+  }
+  if (config.targets.has_pattern() && inspection.trees.empty()) {
+    inspection.findings.warnings.push_back(
+        {"no table matches the targets yet", "a pattern with no schema is for public alone"});
+  }
   return {};
 }
 

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 #include "base/log.h"
+#include "source/postgres/description.h"
 #include "source/postgres/follower.h"
 #include "source/postgres/retarget.h"
 #include "source/postgres/scan.h"
@@ -32,6 +33,7 @@ class PostgresSource final : public Source {
                                          const std::stop_token& stop) override {
     catalog_->set_stop(stop);
     from_ = from;
+    from_.source_state.clear();
     if (resumes()) {
       TM_ASSIGN(described_, GetCatalog(from.source_state));
       TM_ASSIGN(position_, GetPosition(from.source_state));
@@ -40,11 +42,12 @@ class PostgresSource final : public Source {
     } else {
       TM_TRY(PrepareNew());
     }
-    std::vector<FeedTable> tables;
-    for (const WatchedTable& table : described_.tables) {
-      tables.push_back({table.shape.table_id, {table.path}, table.shape.topic});
-    }
-    return tables;
+    return FeedTablesOf(described_);
+  }
+
+  Result<std::vector<FeedTable>> TablesAt(const Checkpoint& checkpoint) override {
+    TM_ASSIGN(const FeedCatalog catalog, GetCatalog(checkpoint.source_state));
+    return FeedTablesOf(catalog);
   }
 
   Result<SourceSchema> Describe() override {
@@ -53,9 +56,10 @@ class PostgresSource final : public Source {
     schema.version = fmt::format("{}.{}", catalog_->server_version() / 10000,
                                  catalog_->server_version() % 10000);
     TypeCatalog types(*catalog_);
-    for (const WatchedTable& table : described_.tables) {
-      TM_ASSIGN(schema.tables.emplace_back(), VersionOf(table, types));
+    for (const auto& [root, table] : described_.tables) {
+      TM_ASSIGN(schema.tables.emplace_back(), WithTypes(table.shape, types));
     }
+    schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
   }
 
@@ -67,11 +71,7 @@ class PostgresSource final : public Source {
 
   void Narrow() override {
     if (!config_.owns_publication()) return;
-    std::vector<Oid> leaves;
-    for (const WatchedTable& table : described_.tables) {
-      for (const WatchedLeaf& leaf : table.leaves) leaves.push_back(leaf.oid);
-    }
-    const Status done = UnpublishOthers(*catalog_, config_.publication(), leaves);
+    const Status done = UnpublishOthers(*catalog_, config_.publication(), LeavesOf(described_));
     if (done || done.error().stopped()) return;
     LogWarning(done.error().In("a dropped table stays published until the feed next starts"));
   }
@@ -143,15 +143,13 @@ class PostgresSource final : public Source {
       return first;
     }
     Warn(warnings);
-    for (const TableTree& tree : inspection.trees) {
-      leaves_.insert(leaves_.end(), tree.leaves.begin(), tree.leaves.end());
-    }
+    if (config_.missing_tables != nullptr) config_.missing_tables->Set(inspection.skipped);
     TM_ASSIGN(described_, DescribeNewFeed(*catalog_, config_, inspection));
     return {};
   }
 
   Status ScanOnly(EventWriter& out, const std::stop_token& stop) {
-    tables_ = std::make_unique<TableSet>(*catalog_, described_);
+    tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_));
     TM_ASSIGN(const auto scan, Scan::Open(config_, "", *tables_, {}, stop));
     TM_ASSIGN(const Timestamp now, catalog_->ServerTime());
     const Timestamp timestamp = std::max({now, from_.start.Next(), from_.frontier.Next()});
@@ -166,8 +164,8 @@ class PostgresSource final : public Source {
     TM_TRY(DropOrphanPublications(*catalog_));
     std::unique_ptr<Scan> scan;
     if (resumes()) {
-      tables_ = std::make_unique<TableSet>(*catalog_, described_);
       Narrow();
+      tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_));
       confirmation_.Raise(position_.lsn);
       TM_TRY(CheckSlotReaches(*catalog_, config_.slot(), position_.lsn));
     } else {
@@ -192,8 +190,8 @@ class PostgresSource final : public Source {
 
   // Returns the initial scan, if it can use the new slot's own snapshot.
   Result<std::unique_ptr<Scan>> Create(Connection& replication, EventWriter& out) {
-    TM_TRY(CreatePublication());
-    tables_ = std::make_unique<TableSet>(*catalog_, described_);
+    TM_TRY(SetUpPublication());
+    tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_));
     std::unique_ptr<Scan> scan;
     if (config_.owns_slot()) {
       TM_ASSIGN(const NewSlot slot,
@@ -214,23 +212,28 @@ class PostgresSource final : public Source {
     }
     Progress created{.start = from_.start};
     PutPosition(position_, created.state);
+    tables_->PutChanges(created.state, true);
     TM_TRY(Save(std::move(created), out));
     return scan;
   }
 
   // The publication comes before the slot, which cannot read changes from before it existed.
-  Status CreatePublication() {
+  Status SetUpPublication() {
     const std::string name = config_.publication();
     // An attempt that died before its first checkpoint may have left either, and has sent nothing.
     if (config_.owns_slot()) TM_TRY(DropSlot(*catalog_, config_.slot(), true));
     if (config_.owns_publication()) {
       TM_TRY(DropPublication(*catalog_, name));
       if (config_.temporary) TM_TRY(HoldTailPublication(*catalog_, name));
-      TM_TRY(Publish(*catalog_, name, leaves_, true));
+      TM_TRY(CreatePublication(*catalog_, name));
     }
     TM_ASSIGN(const auto publication, ReadPublication(*catalog_, name));
     if (publication) described_.publication = publication->edition;
-    return NoteMemberships(*catalog_, config_, described_.tables);
+    std::vector<WatchedTable*> tables;
+    for (auto& [root, table] : described_.tables) tables.push_back(&table);
+    Status published = PublishTables(*catalog_, config_, tables);
+    if (!published && config_.owns_publication()) (void)DropPublication(*catalog_, name);
+    return published;
   }
 
   Status Save(Progress progress, EventWriter& out) {
@@ -247,8 +250,7 @@ class PostgresSource final : public Source {
   // From Prepare.
   Checkpoint from_;
   Position position_;
-  FeedCatalog described_;
-  std::vector<RelationInfo> leaves_;  // Of a new feed.
+  FeedCatalog described_;  // Until Run.
 
   std::unique_ptr<TableSet> tables_;  // Outlasts Run, since rows point to its versions.
   std::unique_ptr<Heartbeat> heartbeat_;

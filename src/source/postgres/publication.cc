@@ -39,20 +39,9 @@ Status Unpublish(Connection& connection, const std::string& name, const std::str
 }
 
 Status PublishInTransaction(Connection& connection, const std::string& name,
-                            const std::vector<RelationInfo>& leaves, bool create) {
-  std::string sql = kBeginImpatient;
-  if (create) {
-    sql += fmt::format(
-        "CREATE PUBLICATION {}{};", QuoteName(name),
-        OwnPublicationHasGenerated(connection) ? " WITH (publish_generated_columns = stored)" : "");
-  }
-  std::vector<std::string> tables;
-  tables.reserve(leaves.size());
-  for (const RelationInfo& leaf : leaves) tables.push_back("ONLY " + leaf.sql_name);
-  if (!tables.empty()) {
-    sql += fmt::format("ALTER PUBLICATION {} ADD TABLE {}", QuoteName(name), Join(tables, ", "));
-  }
-  TM_TRY(connection.Execute(sql));
+                            const std::vector<std::string>& tables) {
+  TM_TRY(connection.Execute(fmt::format("{}ALTER PUBLICATION {} ADD TABLE ONLY {}", kBeginImpatient,
+                                        QuoteName(name), Join(tables, ", ONLY "))));
   // Adding a table has locked it against any change of identity, so this holds until the commit.
   TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
   if (unsafe.empty()) return {};
@@ -97,10 +86,15 @@ Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const 
   return memberships;
 }
 
+Status CreatePublication(Connection& connection, const std::string& name) {
+  return connection.Execute(fmt::format(
+      "CREATE PUBLICATION {}{}", QuoteName(name),
+      OwnPublicationHasGenerated(connection) ? " WITH (publish_generated_columns = stored)" : ""));
+}
+
 Status Publish(Connection& connection, const std::string& name,
-               const std::vector<RelationInfo>& leaves, bool create) {
-  const Status published =
-      Conclude(connection, PublishInTransaction(connection, name, leaves, create));
+               const std::vector<std::string>& tables) {
+  const Status published = Conclude(connection, PublishInTransaction(connection, name, tables));
   if (!published) return published.error().In("cannot publish the tables");
   return {};
 }
@@ -132,6 +126,13 @@ Result<bool> DropPublication(Connection& connection, const std::string& name) {
   TM_TRY(Conclude(connection, connection.Execute(fmt::format("{}DROP PUBLICATION IF EXISTS {}",
                                                              kBeginImpatient, QuoteName(name)))));
   return true;
+}
+
+Error Unfollowable(const std::string& cause) {
+  return {cause + ", which a feed cannot follow",
+          "the changes before that are delivered; end the feed with tidemark drop or CANCEL "
+          "JOB, clear the consumers' copy, and create it again",
+          Retry::kNever};
 }
 
 Status HoldTailPublication(Connection& connection, const std::string& name) {

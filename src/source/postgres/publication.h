@@ -42,10 +42,13 @@ inline bool OwnPublicationHasGenerated(const Connection& connection) {
   return connection.server_version() >= 180000;
 }
 
-// Adds `leaves` to our publication, creating that if `create`. It changes nothing if a lock takes
-// too long, or if publishing one of them would make the application's updates fail.
+// It has no tables yet.
+Status CreatePublication(Connection& connection, const std::string& name);
+
+// Adds `tables`, named as in SQL, to our publication. It changes nothing if a lock takes too long,
+// or if publishing one of them would make the application's updates fail.
 Status Publish(Connection& connection, const std::string& name,
-               const std::vector<RelationInfo>& leaves, bool create);
+               const std::vector<std::string>& tables);
 
 // Takes out of our publication every table whose updates fail because it is there. Returns
 // whether there was one.
@@ -57,6 +60,9 @@ Status UnpublishOthers(Connection& connection, const std::string& name,
 
 // Returns whether it existed.
 Result<bool> DropPublication(Connection& connection, const std::string& name);
+
+// For a feed that can never go on, since it does not know what its publication has left out.
+Error Unfollowable(const std::string& cause);
 
 // Marks a tail's publication as in use, for as long as `connection` lasts.
 Status HoldTailPublication(Connection& connection, const std::string& name);

@@ -15,7 +15,7 @@
 #include "base/wait.h"
 #include "base/wire.h"
 #include "source/postgres/pgoutput.h"
-#include "source/postgres/table_set.h"
+#include "source/postgres/publication.h"
 
 namespace tidemark::pg {
 namespace {

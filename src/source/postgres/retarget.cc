@@ -1,22 +1,21 @@
 #include "source/postgres/retarget.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
 #include "base/log.h"
-#include "source/postgres/catalog_watch.h"
-#include "source/postgres/scan_plan.h"
+#include "source/postgres/description.h"
 
 namespace tidemark::pg {
 namespace {
-
-Oid RootOf(const WatchedTable& table) { return table.shape.table_id; }
 
 // The tables that stay may not suit the feed's new options.
 Status CheckKept(Connection& connection, const Config& config, const FeedCatalog& catalog,
                  const std::string& role) {
   std::vector<Oid> roots;
-  for (const WatchedTable& table : catalog.tables) roots.push_back(RootOf(table));
+  for (const auto& [root, table] : catalog.tables) roots.push_back(root);
   TM_ASSIGN(const auto trees, ReadTrees(connection, roots));
   const TableRules rules(config, role, catalog.with_stored_generated);
   for (const auto& [oid, tree] : trees) {
@@ -28,12 +27,12 @@ Status CheckKept(Connection& connection, const Config& config, const FeedCatalog
 }
 
 Status CheckDistinct(const FeedCatalog& catalog) {
-  std::set<Oid> relations;
+  std::set<Oid> leaves;
   std::set<std::string> topics;
-  for (const WatchedTable& table : catalog.tables) {
-    bool overlaps = table.partitioned && !relations.insert(RootOf(table)).second;
-    for (const WatchedLeaf& leaf : table.leaves) overlaps |= !relations.insert(leaf.oid).second;
-    if (overlaps) return AlreadyWatched(table.name);
+  for (const auto& [root, table] : catalog.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (!leaves.insert(leaf.oid).second) return AlreadyWatched(table.name);
+    }
     if (!topics.insert(table.shape.topic).second) {
       return Error{fmt::format("two tables would have the topic {}", table.shape.topic),
                    "drop the other one from the feed, or give this one a feed of its own"};
@@ -42,22 +41,12 @@ Status CheckDistinct(const FeedCatalog& catalog) {
   return {};
 }
 
-// An earlier scan's finished pieces would otherwise be skipped.
-void OweScan(WatchedTable& table, bool is_new, Checkpoint& checkpoint) {
+void OweScan(WatchedTable& table, bool is_new, FeedCatalog& catalog) {
   for (WatchedLeaf& leaf : table.leaves) {
     leaf.needs_scan = true;
+    leaf.scan = ++catalog.last_scan;
     leaf.joining |= is_new;
-    std::erase_if(checkpoint.ahead,
-                  [&](const ResolvedSpan& ahead) { return IsPieceOf(leaf.oid, ahead.span); });
   }
-}
-
-Status PublishMissing(Connection& connection, const Config& config,
-                      std::vector<RelationInfo> leaves) {
-  if (!config.owns_publication()) return {};
-  TM_ASSIGN(auto members, ReadMemberships(connection, config.publication(), OidsOf(leaves)));
-  std::erase_if(leaves, [&](const RelationInfo& leaf) { return members[leaf.oid].id != 0; });
-  return Publish(connection, config.publication(), leaves, false);
 }
 
 }  // namespace
@@ -66,8 +55,8 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
                             const Retargeting& change) {
   TM_ASSIGN(FeedCatalog catalog, GetCatalog(from.source_state));
   Config wanted = config;
-  wanted.targets.clear();
-  for (const AddedTable& added : change.add) wanted.targets.push_back(added.name);
+  wanted.targets = {};
+  for (const AddedTable& added : change.add) wanted.targets.items.push_back({added.name});
   const bool scans = std::ranges::any_of(change.add, &AddedTable::scans);
   wanted.options.initial_scan = scans ? InitialScan::kYes : InitialScan::kNo;
   TM_ASSIGN(const Inspection inspection, InspectTables(connection, wanted));
@@ -76,31 +65,35 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   wanted.options.initial_scan = InitialScan::kNo;
   TM_ASSIGN(FeedCatalog added, DescribeNewFeed(connection, wanted, inspection));
 
-  // A table that is dropped and added at once stays, so that it misses no delete. The one that has
-  // ended the feed cannot be followed, and starts afresh.
-  std::set<uint32_t> leaving = change.drop;
-  std::vector<WatchedTable> joining;
-  std::vector<RelationInfo> leaves;
-  for (size_t index = 0; index < change.add.size(); ++index) {
-    const Oid root = RootOf(added.tables[index]);
-    const bool stays = root != catalog.ended_by_table && leaving.erase(root) != 0;
-    WatchedTable& table = stays ? *std::ranges::find(catalog.tables, root, RootOf)
-                                : joining.emplace_back(std::move(added.tables[index]));
-    if (change.add[index].scans) OweScan(table, !stays, from);
-    if (!stays) std::ranges::copy(inspection.trees[index].leaves, std::back_inserter(leaves));
-  }
-  std::erase_if(catalog.tables, [&](const auto& table) { return leaving.contains(RootOf(table)); });
-  if (leaving.contains(catalog.ended_by_table)) {
-    catalog.ended_by.clear();
-    catalog.ended_by_table = 0;
+  // A table that is dropped and added at once stays, so that it misses no delete.
+  for (const Oid root : change.drop) {
+    const auto table = catalog.tables.find(root);
+    if (table == catalog.tables.end() || added.tables.contains(root)) continue;
+    catalog.names.erase(table->second.shape.path);
+    catalog.tables.erase(table);
   }
   if (config.options.diff) TM_TRY(CheckKept(connection, config, catalog, inspection.role));
-  std::ranges::copy(joining, std::back_inserter(catalog.tables));
+  std::vector<WatchedTable*> joining;
+  for (size_t index = 0; index < change.add.size(); ++index) {
+    const Oid root = inspection.trees[index].root.oid;
+    const auto [entry, is_new] = catalog.tables.emplace(root, added.tables.at(root));
+    WatchedTable& table = entry->second;
+    if (!is_new && !change.drop.contains(root)) return AlreadyWatched(table.name);
+    if (change.add[index].scans) OweScan(table, is_new, catalog);
+    if (!is_new) continue;
+    catalog.names.insert(table.shape.path);
+    joining.push_back(&table);
+  }
   TM_TRY(CheckDistinct(catalog));
+  TM_TRY(PublishTables(connection, config, joining));
+  catalog.types.merge(added.types);
+  catalog.pending.reset();  // The next look finds what still holds of it.
 
-  TM_TRY(PublishMissing(connection, config, leaves));
-  TM_TRY(NoteMemberships(connection, config, std::span(catalog.tables).last(joining.size())));
-  PutCatalog(catalog, from.source_state);
+  SourceState changes;
+  PutHead(catalog, changes);
+  for (const Oid root : change.drop) PutTable(catalog, root, changes);
+  for (const auto& [root, table] : added.tables) PutTable(catalog, root, changes);
+  ApplyChanges(changes, from.source_state);
   return from;
 }
 

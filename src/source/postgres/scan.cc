@@ -6,6 +6,8 @@
 #include <thread>
 
 #include <fmt/format.h>
+#include <set>
+#include <utility>
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/copy_text.h"
@@ -14,11 +16,6 @@ namespace tidemark::pg {
 namespace {
 
 using namespace std::chrono_literals;
-
-Error Altered(std::string_view table) {
-  return {fmt::format("{} was altered or rewritten during its scan", table), "start the scan again",
-          Retry::kWithBackoff};
-}
 
 // Appends the rows of a running COPY. PQgetlineAsync, unlike PQgetCopyData, does not allocate.
 Result<uint64_t> ReadCopy(Connection& connection, Row row, BatchWriter& out) {
@@ -89,23 +86,33 @@ Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
                                                "FROM unnest($1::oid[]) leaf, "
                                                "CAST(current_setting('block_size') AS int) block",
                                                {OidArray(oids)}));
-  TM_ASSIGN(auto trees, ReadTrees(connection, tables_.Roots()));
+  std::set<Oid> roots;
+  for (const Oid oid : oids) roots.insert(tables_.Find(oid)->root());
+  for (const auto& [root, table] : tables_.catalog().tables) {
+    if (!config_.streams()) roots.insert(root);
+  }
+  TM_ASSIGN(auto trees, ReadTrees(connection, {roots.begin(), roots.end()}));
+  oids.insert(oids.end(), roots.begin(), roots.end());
+  TM_ASSIGN(definitions_,
+            ReadDefinitions(connection, oids, tables_.catalog().with_stored_generated));
   // With no stream to follow, a partition that is newer than the feed's list would never join.
   for (const auto& [root, tree] : trees) {
-    if (!config_.streams() && tree.leaves.size() != tables_.Find(root)->leaves.size()) {
-      return Altered(tree.root.sql_name);
-    }
+    if (tree.leaves.size() != tables_.Find(root)->leaves.size())
+      TM_TRY(Overtaken(tree.root.sql_name));
   }
   for (int row = 0; row < sizes.size(); ++row) {
     const Oid oid = sizes.Id(row, 0);
     const WatchedTable& table = *tables_.Find(oid);
-    const TableTree& tree = trees[table.shape.table_id];
+    const WatchedLeaf& known = *std::ranges::find(table.leaves, oid, &WatchedLeaf::oid);
+    const TableTree& tree = trees[table.root()];
     const auto relation = std::ranges::find(tree.leaves, oid, &RelationInfo::oid);
-    if (relation == tree.leaves.end() || tree.root.key_attnums != table.key_attnums) {
-      return Altered(table.name);
+    if (relation == tree.leaves.end() || relation->attachment != known.attachment ||
+        tree.root.key_ids != table.definition.key) {
+      TM_TRY(Overtaken(table.name));
+      continue;
     }
     block_bytes_ = sizes.Int(row, 2);
-    const Heap heap{oid, relation->filenode, sizes.Id(row, 1)};
+    const Heap heap{oid, relation->filenode, sizes.Id(row, 1), known.scan};
     // A row that an update has moved into a finished piece comes through the stream alone. If that
     // omits a value, only a whole new scan sends it.
     const bool redo = config_.options.unchanged_values == UnchangedValues::kOmit &&
@@ -113,11 +120,16 @@ Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
     for (const Piece piece : redo ? PlanPieces(heap, {}) : PlanPieces(heap, finished)) {
       tasks_.push_back({leaves_.size(), piece});
     }
-    leaves_.push_back({*relation, tree.root, heap});
-    oids.push_back(tree.root.oid);
+    leaves_.emplace_back(*relation, table.root(), heap);
   }
-  TM_ASSIGN(columns_, ReadColumns(connection, oids, tables_.catalog().with_stored_generated));
   return {};
+}
+
+// A feed with a stream finds the DDL, and scans the table after that.
+Status Scan::Overtaken(std::string_view table) const {
+  if (config_.streams()) return {};
+  return Error{fmt::format("{} was altered or rewritten during its scan", table),
+               "start the scan again", Retry::kWithBackoff};
 }
 
 std::vector<Oid> Scan::Leaves() const {
@@ -127,12 +139,13 @@ std::vector<Oid> Scan::Leaves() const {
   return oids;
 }
 
-Status Scan::Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress) {
+Result<size_t> Scan::Run(Position at, Connection& observer, EventWriter& out,
+                         ScanProgress& progress) {
   uint64_t bytes = 0;
   for (Leaf& leaf : leaves_) {
-    std::vector<Column> columns;
-    for (const CatalogColumn& column : columns_[leaf.root.oid]) columns.push_back(column.column);
-    TM_ASSIGN(leaf.table, tables_.Adopt(leaf.root.oid, std::move(columns), leaf.root.key));
+    TM_ASSIGN(leaf.table, tables_.Latest(leaf.root));
+    leaf.is_overtaken = !HasColumns(*leaf.table, definitions_[leaf.root].columns);
+    if (leaf.is_overtaken) TM_TRY(Overtaken(leaf.relation.sql_name));
     bytes += leaf.heap.blocks * block_bytes_;
   }
   uint64_t bytes_left = 0;
@@ -164,8 +177,12 @@ Status Scan::Run(Position at, Connection& observer, EventWriter& out, ScanProgre
   }
   if (stop_.token().stop_requested()) return Stopped();
   LogInfo("scanned {} rows", progress.rows.load());
-  tables_.MarkScanned(Leaves());
-  return {};
+  std::vector<Oid> scanned;
+  for (const Leaf& leaf : leaves_) {
+    if (!leaf.is_overtaken) scanned.push_back(leaf.heap.oid);
+  }
+  tables_.MarkScanned(scanned);
+  return scanned.size();
 }
 
 Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress) {
@@ -173,10 +190,17 @@ Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanPro
   TM_TRY(connection.Execute("SAVEPOINT unlocked"));
   for (size_t next = next_task_++; next < tasks_.size(); next = next_task_++) {
     const Task& task = tasks_[next];
-    const Leaf& leaf = leaves_[task.leaf];
-    TM_ASSIGN(const std::string select, LockAndSelect(connection, leaf));
+    Leaf& leaf = leaves_[task.leaf];
+    if (leaf.is_overtaken) continue;
+    TM_ASSIGN(const auto select, LockAndSelect(connection, leaf));
+    if (!select) {
+      leaf.is_overtaken = true;
+      TM_TRY(Overtaken(leaf.relation.sql_name));
+      TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
+      continue;
+    }
     TM_TRY(connection.Execute(
-        fmt::format("COPY ({} WHERE ctid >= '({},0)' AND ctid < '({},0)') TO STDOUT", select,
+        fmt::format("COPY ({} WHERE ctid >= '({},0)' AND ctid < '({},0)') TO STDOUT", *select,
                     task.piece.first, task.piece.past)));
     Row row{.operation = Operation::kScan, .timestamp = at.clock, .table = leaf.table};
     if (config_.options.envelope == Envelope::kDebezium) row.place.lsn = at.lsn.value;
@@ -191,26 +215,27 @@ Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanPro
 
 // Names and files are looked up as they are now, whatever the snapshot. A table that has been
 // rewritten since would scan as empty, and a name may have passed to another column.
-Result<std::string> Scan::LockAndSelect(Connection& connection, const Leaf& leaf) const {
+Result<std::optional<std::string>> Scan::LockAndSelect(Connection& connection,
+                                                       const Leaf& leaf) const {
+  const std::optional<std::string> overtaken;
   const std::string& table = leaf.relation.sql_name;
   std::vector<std::string> names;
   for (const Column& column : leaf.table->columns) names.push_back(QuoteName(column.name));
   std::string select = fmt::format("SELECT {} FROM ONLY {}", Join(names, ", "), table);
   const auto shape = connection.Query(select + " LIMIT 0");
-  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return Altered(table);
+  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return overtaken;
   if (!shape) return shape.error();
 
-  for (const CatalogColumn& column : columns_.at(leaf.heap.oid)) {
-    const auto field = static_cast<int>(leaf.table->FindColumn(column.column.name).value_or(0));
+  for (const Attribute& column : definitions_.at(leaf.heap.oid).columns) {
+    const auto field = static_cast<int>(leaf.table->FindColumn(column.name).value_or(0));
     if (PQftable(shape->get(), field) != leaf.heap.oid ||
-        PQftablecol(shape->get(), field) != column.attnum) {
-      return Altered(table);
+        std::cmp_not_equal(PQftablecol(shape->get(), field), column.id)) {
+      return overtaken;
     }
   }
   TM_ASSIGN(const Rows file, connection.Query("SELECT pg_relation_filenode($1::oid)",
                                               {std::to_string(leaf.heap.oid)}));
-  if (file.Id(0, 0) != leaf.heap.filenode) return Altered(table);
-  return select;
+  return file.Id(0, 0) == leaf.heap.filenode ? std::optional(std::move(select)) : overtaken;
 }
 
 // A piece that waits for a stalled sink keeps its lock. DDL would wait for that, and all the

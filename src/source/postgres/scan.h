@@ -4,6 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include <deque>
+#include <optional>
 #include "base/wait.h"
 #include "source/batch_writer.h"
 #include "source/postgres/catalog.h"
@@ -24,17 +26,19 @@ class Scan {
                                             const std::stop_token& stop);
 
   // Yields the rows, stamped `timestamp`, resolves each piece, and marks the leaves as scanned.
+  // Returns how many: one that DDL has overtaken still needs its scan.
   // It fails, to be retried, if `observer` sees it hold up another session for seconds.
-  Status Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress);
+  Result<size_t> Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress);
 
   std::vector<Oid> Leaves() const;
 
  private:
   struct Leaf {
     RelationInfo relation;
-    RelationInfo root;
+    Oid root = 0;
     Heap heap;
     const TableVersion* table = nullptr;
+    std::atomic<bool> is_overtaken = false;
   };
   struct Task {
     size_t leaf = 0;
@@ -46,7 +50,8 @@ class Scan {
   Status AddConnection(const std::string& snapshot);
   Status Plan(const std::vector<ResolvedSpan>& finished);
   Status Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress);
-  Result<std::string> LockAndSelect(Connection& connection, const Leaf& leaf) const;
+  Status Overtaken(std::string_view table) const;
+  Result<std::optional<std::string>> LockAndSelect(Connection& connection, const Leaf& leaf) const;
   Status WatchLocks(Connection& observer, const std::stop_token& done) const;
   uint64_t BytesOf(const Task& task) const;
 
@@ -55,8 +60,8 @@ class Scan {
   ChildStop stop_;
   std::vector<Connection> connections_;
   std::vector<Oid> backends_;  // Their process ids.
-  std::vector<Leaf> leaves_;
-  std::map<Oid, std::vector<CatalogColumn>> columns_;
+  std::deque<Leaf> leaves_;
+  std::map<Oid, Definition> definitions_;  // In the snapshot.
   uint64_t block_bytes_ = 0;
   std::vector<Task> tasks_;
   std::atomic<size_t> next_task_ = 0;

@@ -11,7 +11,7 @@ namespace tidemark::pg {
 namespace {
 
 std::string KeyPrefix(const Heap& heap) {
-  return fmt::format("{}{}/{}/", NodeSpan().start, heap.oid, heap.filenode);
+  return fmt::format("{}{}/{}/{}/", NodeSpan().start, heap.oid, heap.filenode, heap.scan);
 }
 
 // From 1 to 32 MB: little to redo after a crash, and enough to be worth a query.
@@ -29,10 +29,6 @@ void Divide(const Heap& heap, Piece gap, std::vector<Piece>& pieces) {
 Span SpanOf(const Heap& heap, Piece piece) {
   return {fmt::format("{}{:08x}", KeyPrefix(heap), piece.first),
           fmt::format("{}{:08x}", KeyPrefix(heap), piece.past)};
-}
-
-bool IsPieceOf(Oid table, const Span& span) {
-  return span.start.starts_with(fmt::format("{}{}/", NodeSpan().start, table));
 }
 
 std::vector<Piece> PlanPieces(const Heap& heap, const std::vector<ResolvedSpan>& finished) {

@@ -15,6 +15,7 @@ struct Heap {
   Oid oid = 0;
   Oid filenode = 0;
   uint32_t blocks = 0;
+  uint32_t scan = 0;  // See WatchedLeaf.
 };
 
 // The blocks [first, past) of a heap.
@@ -26,8 +27,6 @@ struct Piece {
 };
 
 Span SpanOf(const Heap& heap, Piece piece);
-
-bool IsPieceOf(Oid table, const Span& span);
 
 // Pieces for every block that the sorted spans `finished` do not cover, also those past the end.
 std::vector<Piece> PlanPieces(const Heap& heap, const std::vector<ResolvedSpan>& finished);

@@ -1,38 +1,83 @@
 #include "source/postgres/state.h"
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "pg/types.h"
+
+// The stored format: a record that a feed has thousands of is a list of its fields in this order,
+// and any other is an object with their names.
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a type.
+#define TM_JSON_LIST(Record, ...)                                                        \
+  void to_json(nlohmann::json& json, const Record& it) { json = std::tie(__VA_ARGS__); } \
+  void from_json(const nlohmann::json& json, Record& it) {                               \
+    size_t place = 0;                                                                    \
+    std::apply([&](auto&... field) { (json.at(place++).get_to(field), ...); },           \
+               std::tie(__VA_ARGS__));                                                   \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace tidemark {
 
-// The members' names are the stored format.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Column, name, type_oid, type_modifier)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableVersion, table_id, version, topic, columns, key)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, kind, delimiter, members, field_names, modifier, name,
+                                   built_in_name, built_in_oid, is_enum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SchemaChange, alters_rows, alters_columns)
+TM_JSON_LIST(TablePath, it.database, it.schema, it.name)
+
+void to_json(nlohmann::json& json, const Column& column) {
+  json = std::tie(column.id, column.name, column.type_oid, column.type_modifier);
+  if (column.type_oid >= pg::kFirstUserOid) json.push_back(column.type);
+}
+
+void from_json(const nlohmann::json& json, Column& column) {
+  column = {
+      .name = json.at(1), .type_oid = json.at(2), .type_modifier = json.at(3), .id = json.at(0)};
+  if (json.size() > 4) json.at(4).get_to(column.type);
+}
+
+TM_JSON_LIST(TableVersion, it.table_id, it.version, it.topic, it.columns, it.key, it.path)
 
 namespace pg {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchedLeaf, oid, name, membership, attachment, needs_scan,
-                                   joining)
+TM_JSON_LIST(Attribute, it.id, it.name, it.type_oid, it.type_modifier, it.xmin)
+TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped)
+TM_JSON_LIST(WatchedLeaf, it.oid, it.schema, it.name, it.attachment, it.filenode, it.membership,
+             it.needs_scan, it.scan, it.joining)
+TM_JSON_LIST(WatchedTable, it.name, it.partitioned, it.shape, it.definition, it.leaves, it.has_gap,
+             it.is_suspended)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AlteredTable, live, change, rewrites_key, restarts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogChanges, marker, left, altered, joined, types)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchedTable, name, path, partitioned, key_attnums, shape,
-                                   leaves)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCatalog, with_stored_generated, publication, tables,
-                                   ended_by, ended_by_table)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCatalog, with_stored_generated, publication, names, types,
+                                   last_version, last_scan, ended_by)
 
 namespace {
 
+// The first sorts before the others, since it changes most.
 constexpr const char* kPositionEntry = "0/position";
-constexpr const char* kCatalogEntry = "0/tables";  // Sorts after what changes most.
+constexpr const char* kHeadEntry = "0/state";
+constexpr const char* kPendingEntry = "0/state/pending";
+constexpr const char* kTableEntry = "0/table/";  // Then its OID.
 
 std::string_view Entry(const SourceState& state, const char* name) {
   const auto found = state.find(name);
   return found == state.end() ? std::string_view() : found->second;
 }
 
-Error Unreadable(const char* name) {
-  return {std::string("the checkpoint's entry ") + name + " cannot be read",
+Error Unreadable(std::string_view name) {
+  return {fmt::format("the checkpoint's entry {} cannot be read", name),
           "restore the state directory, or drop the feed and create it again", Retry::kNever};
+}
+
+template <typename Record>
+Result<Record> Parse(std::string_view name, std::string_view value) {
+  try {
+    return nlohmann::json::parse(value).get<Record>();
+  } catch (const nlohmann::json::exception&) {
+    return Unreadable(name);
+  }
 }
 
 }  // namespace
@@ -50,16 +95,31 @@ Result<Position> GetPosition(const SourceState& state) {
   return Position{*lsn, *clock};
 }
 
-void PutCatalog(const FeedCatalog& catalog, SourceState& state) {
-  state[kCatalogEntry] = nlohmann::json(catalog).dump();
+void PutHead(const FeedCatalog& catalog, SourceState& state) {
+  state[kHeadEntry] = nlohmann::json(catalog).dump();
+  state[kPendingEntry] = catalog.pending ? nlohmann::json(*catalog.pending).dump() : "";
+  // A table that joins raises the second number.
+  state[kRosterEntry] = fmt::format("{} {}", catalog.tables.size(), catalog.last_scan);
+}
+
+void PutTable(const FeedCatalog& catalog, Oid root, SourceState& state) {
+  const auto found = catalog.tables.find(root);
+  state[kTableEntry + std::to_string(root)] =
+      found == catalog.tables.end() ? "" : nlohmann::json(found->second).dump();
 }
 
 Result<FeedCatalog> GetCatalog(const SourceState& state) {
-  try {
-    return nlohmann::json::parse(Entry(state, kCatalogEntry)).get<FeedCatalog>();
-  } catch (const nlohmann::json::exception&) {
-    return Unreadable(kCatalogEntry);
+  TM_ASSIGN(FeedCatalog catalog, Parse<FeedCatalog>(kHeadEntry, Entry(state, kHeadEntry)));
+  if (const std::string_view pending = Entry(state, kPendingEntry); !pending.empty()) {
+    TM_ASSIGN(catalog.pending, Parse<CatalogChanges>(kPendingEntry, pending));
   }
+  for (const auto& [name, value] : state) {
+    if (!name.starts_with(kTableEntry)) continue;
+    TM_ASSIGN(WatchedTable table, Parse<WatchedTable>(name, value));
+    const Oid root = table.root();
+    catalog.tables.emplace(root, std::move(table));
+  }
+  return catalog;
 }
 
 }  // namespace pg

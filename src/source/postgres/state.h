@@ -1,9 +1,14 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "pg/connection.h"
+#include "row/table.h"
+#include "source/policies.h"
+#include "source/postgres/catalog.h"
 #include "source/postgres/lsn.h"
 #include "source/postgres/publication.h"
 #include "source/source.h"
@@ -19,35 +24,71 @@ struct Position {
 
 struct WatchedLeaf {
   Oid oid = 0;
+  std::string schema;
   std::string name;
-  Oid membership = 0;      // See Membership.
   std::string attachment;  // See RelationInfo.
+  Oid filenode = 0;
+  Oid membership = 0;  // See Membership. Zero until it is published.
   bool needs_scan = false;
-  // A new partition, before its first scan. The stream may still hold changes from before it
-  // belonged to its table, and no consumer has any of its rows, so its changes are passed by.
+  uint32_t scan = 0;  // Tells the pieces of that scan from those of earlier ones.
+  // Before its first scan. The stream may still hold changes from before it belonged to the feed,
+  // and no consumer has any of its rows, so its changes are passed by.
   bool joining = false;
+
+  bool operator==(const WatchedLeaf&) const = default;
 };
 
 struct WatchedTable {
-  std::string name;
-  std::vector<std::string> path;  // Its database, schema and name, as it joined the feed.
+  std::string name;  // As SQL.
   bool partitioned = false;
-  std::vector<std::string> key_attnums;
-  TableVersion shape;  // The latest. Its table_id is the table's OID; its types are not saved.
+  // The latest. Its table_id is the table's OID. It has the types that users made, as they were
+  // then, and no others.
+  TableVersion shape;
+  Definition definition;  // As the catalog had it when that was last followed.
   std::vector<WatchedLeaf> leaves;
+  // Some of its changes were not logged, or not with its key. It starts over once it can.
+  bool has_gap = false;
+  bool is_suspended = false;  // The stream has come to that gap.
+
+  Oid root() const { return shape.table_id; }
+};
+
+struct AlteredTable {
+  WatchedTable live;  // Its version is the one that the feed had reached when it looked.
+  SchemaChange change;
+  bool rewrites_key = false;
+  bool restarts = false;
+};
+
+// What a look at the catalog has found. It takes effect at the heartbeat with the content `marker`,
+// and so in the same place in a replay.
+struct CatalogChanges {
+  std::string marker;
+  std::vector<Oid> left;
+  std::vector<AlteredTable> altered;
+  std::vector<WatchedTable> joined;
+  TypeFacts types;
 };
 
 struct FeedCatalog {
   bool with_stored_generated = false;
   PublicationEdition publication;
-  std::vector<WatchedTable> tables;
-  std::string ended_by;    // What the feed could not follow. It stays even if that is undone.
-  Oid ended_by_table = 0;  // If it was one table, without which the feed can go on.
+  std::set<TablePath> names;  // Those that the targets name, whether or not a table has them.
+  TypeFacts types;
+  uint32_t last_version = 0;  // The highest of any table that has left.
+  uint32_t last_scan = 0;
+  std::string ended_by;  // What the feed could not follow. It stays even if that is undone.
+  std::optional<CatalogChanges> pending;
+  std::map<Oid, WatchedTable> tables;
 };
 
 void PutPosition(const Position& position, SourceState& state);
 Result<Position> GetPosition(const SourceState& state);
-void PutCatalog(const FeedCatalog& catalog, SourceState& state);
+
+// All but the tables, which have an entry each, so that one's change costs little.
+void PutHead(const FeedCatalog& catalog, SourceState& state);
+// Removes the entry of a table that the catalog lacks.
+void PutTable(const FeedCatalog& catalog, Oid root, SourceState& state);
 Result<FeedCatalog> GetCatalog(const SourceState& state);
 
 // The stream's span, which holds those of the scans.

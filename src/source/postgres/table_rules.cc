@@ -22,25 +22,14 @@ std::optional<Error> KeyProblem(const RelationInfo& table) {
 
 }  // namespace
 
-void TableRules::Inspect(const TableTree& tree, Findings& findings) const {
+void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findings) const {
   const RelationInfo& root = tree.root;
   const auto note = [&](const std::optional<Error>& problem) {
     if (problem) findings.problems.push_back(*problem);
     return problem.has_value();
   };
-  if (root.kind != 'r' && !root.is_partitioned()) {
-    note(Error{fmt::format("{} is not an ordinary table", root.sql_name),
-               "watch the tables that hold its rows"});
-    return;
-  }
-  if (note(KeyProblem(root))) return;
-
-  const std::vector<std::string> left_out = LeftOut(root);
-  if (std::ranges::find_first_of(root.key, left_out) != root.key.end()) {
-    note(Error{fmt::format("the key of {} has a generated column, which the log leaves out",
-                           root.sql_name),
-               "use PostgreSQL 18 and a publication with publish_generated_columns = stored"});
-  } else if (!left_out.empty()) {
+  if (note(RootProblem(root))) return;
+  if (const std::vector<std::string> left_out = LeftOut(root); !left_out.empty()) {
     findings.warnings.push_back(
         {fmt::format("generated columns of {} are left out, as the log does not have them: {}",
                      root.sql_name, Join(left_out, ", "))});
@@ -51,7 +40,7 @@ void TableRules::Inspect(const TableTree& tree, Findings& findings) const {
          "name them too, if you want their rows"});
   }
   for (const RelationInfo& leaf : tree.leaves) {
-    note(LeafProblem(root, leaf, config_.options.initial_scan != InitialScan::kNo));
+    note(LeafProblem(root, leaf, will_scan));
   }
   if (root.is_partitioned() &&
       std::ranges::any_of(tree.leaves, [&](const RelationInfo& leaf) { return Fetches(leaf); })) {
@@ -59,9 +48,38 @@ void TableRules::Inspect(const TableTree& tree, Findings& findings) const {
   }
 }
 
-std::optional<Error> TableRules::IdentityProblem(const RelationInfo& root,
-                                                 const RelationInfo& leaf) const {
+std::optional<Error> TableRules::RootProblem(const RelationInfo& root) const {
+  if (root.kind != 'r' && !root.is_partitioned()) {
+    return Error{fmt::format("{} is not an ordinary table", root.sql_name),
+                 "watch the tables that hold its rows"};
+  }
+  if (auto problem = KeyProblem(root)) return problem;
+  if (std::ranges::find_first_of(root.key, LeftOut(root)) == root.key.end()) return std::nullopt;
+  return Error{
+      fmt::format("the key of {} has a generated column, which the log leaves out", root.sql_name),
+      "use PostgreSQL 18 and a publication with publish_generated_columns = stored"};
+}
+
+std::optional<Error> TableRules::ShapeProblem(const TableTree& tree) const {
+  if (auto problem = RootProblem(tree.root)) return problem;
+  for (const RelationInfo& leaf : tree.leaves) {
+    if (auto problem = ShapeProblem(tree.root, leaf)) return problem;
+  }
+  return std::nullopt;
+}
+
+std::optional<Error> TableRules::ShapeProblem(const RelationInfo& root,
+                                              const RelationInfo& leaf) const {
   const std::string& name = leaf.sql_name;
+  if (leaf.kind != 'r') {
+    return Error{fmt::format("the partition {} is a foreign table", name),
+                 "name the other partitions one by one"};
+  }
+  if (!config_.streams()) return std::nullopt;
+  if (!leaf.logged) {
+    return Error{fmt::format("{} is unlogged, so its changes are not in the log", name),
+                 fmt::format("ALTER TABLE {} SET LOGGED;", name)};
+  }
   if (leaf.identity == 'n') {
     return Error{fmt::format("{} has REPLICA IDENTITY NOTHING", name),
                  fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", name)};
@@ -89,19 +107,12 @@ std::optional<Error> TableRules::IdentityProblem(const RelationInfo& root,
 std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const RelationInfo& leaf,
                                              bool will_scan) const {
   const std::string& name = leaf.sql_name;
-  if (leaf.kind != 'r') {
-    return Error{fmt::format("the partition {} is a foreign table", name),
-                 "name the other partitions one by one"};
-  }
+  if (auto problem = ShapeProblem(root, leaf)) return problem;
   if (!config_.streams()) return ReadProblem(leaf);
-  if (!leaf.logged) {
-    return Error{fmt::format("{} is unlogged, so its changes are not in the log", name),
-                 fmt::format("ALTER TABLE {} SET LOGGED;", name)};
-  }
-  if (auto problem = IdentityProblem(root, leaf)) return problem;
   if (config_.options.diff && leaf.identity != 'f') {
     return Error{
-        fmt::format("diff needs whole old rows, which {} does not log", name),
+        fmt::format("{} needs whole old rows, which {} does not log",
+                    config_.options.query == QueryKind::kWithPrevious ? "cdc_prev" : "diff", name),
         leaf.virtual_columns.empty()
             ? fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", name)
             : "leave out diff: with a virtual column, REPLICA IDENTITY FULL breaks updates"};
@@ -115,17 +126,20 @@ std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const Rel
   return will_scan || (Fetches(leaf) && !root.is_partitioned()) ? ReadProblem(leaf) : std::nullopt;
 }
 
-std::optional<Error> TableRules::MembershipProblem(const RelationInfo& leaf,
-                                                   const Membership& member) const {
+std::optional<Error> TableRules::MembershipProblem(const TableTree& tree,
+                                                   std::map<Oid, Membership>& members) const {
   const std::string publication = QuoteName(config_.publication());
-  if (member.id == 0) {
-    return Error{fmt::format("{} is not in the publication {}", leaf.sql_name, publication),
-                 fmt::format("ALTER PUBLICATION {} ADD TABLE {};", publication, leaf.sql_name)};
-  }
-  if (member.filtered) {
-    return Error{fmt::format("the publication {} has only some rows or columns of {}", publication,
-                             leaf.sql_name),
-                 "publish the whole table"};
+  for (const RelationInfo& leaf : tree.leaves) {
+    const Membership& member = members[leaf.oid];
+    if (member.id == 0) {
+      return Error{fmt::format("{} is not in the publication {}", leaf.sql_name, publication),
+                   fmt::format("ALTER PUBLICATION {} ADD TABLE {};", publication, leaf.sql_name)};
+    }
+    if (member.filtered) {
+      return Error{fmt::format("the publication {} has only some rows or columns of {}",
+                               publication, leaf.sql_name),
+                   "publish the whole table"};
+    }
   }
   return std::nullopt;
 }

@@ -1,200 +1,154 @@
 #include "source/postgres/table_set.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <set>
-#include <utility>
+#include <tuple>
 
 namespace tidemark::pg {
 namespace {
 
-bool SameColumn(const Column& a, const Column& b) {
-  return a.name == b.name && a.type_oid == b.type_oid && a.type_modifier == b.type_modifier;
+auto IdentityOf(const auto& column) {
+  return std::tie(column.id, column.name, column.type_oid, column.type_modifier);
 }
 
-std::vector<Column> ColumnsOf(const Relation& relation) {
-  std::vector<Column> columns;
-  columns.reserve(relation.attributes.size());
-  for (const Relation::Attribute& attribute : relation.attributes) {
-    columns.push_back({attribute.name, attribute.type_oid, attribute.type_modifier});
-  }
-  return columns;
-}
-
-std::vector<std::string> KeyNames(const TableVersion& shape) {
-  std::vector<std::string> names;
-  names.reserve(shape.key.size());
-  for (const size_t position : shape.key) names.push_back(shape.columns[position].name);
-  return names;
-}
-
-// Under REPLICA IDENTITY FULL every column is marked, so the marks cannot confirm the key.
-bool IsKeyOf(const std::vector<std::string>& key, const Relation& relation) {
-  size_t marked = 0;
-  size_t matched = 0;
-  for (const Relation::Attribute& attribute : relation.attributes) {
-    if (!attribute.in_identity) continue;
-    ++marked;
-    matched += std::ranges::count(key, attribute.name);
-  }
-  return !key.empty() && matched == key.size() && (relation.identity_is_full || marked == matched);
+bool IsSameShape(const TableVersion& a, const TableVersion& b) {
+  const auto is_same = [](const Column& left, const Column& right) {
+    return IdentityOf(left) == IdentityOf(right) && left.type == right.type;
+  };
+  return std::ranges::is_permutation(a.columns, b.columns, is_same) &&
+         std::ranges::equal(a.key, b.key, [&](size_t left, size_t right) {
+           return a.columns[left].name == b.columns[right].name;
+         });
 }
 
 }  // namespace
 
-Result<TableVersion> VersionOf(const WatchedTable& table, TypeCatalog& types) {
-  TableVersion version = table.shape;
-  version.path = {table.path.at(0), table.path.at(1), table.path.at(2)};
-  for (Column& column : version.columns) {
+Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types) {
+  for (Column& column : shape.columns) {
+    if (column.type_oid >= kFirstUserOid) continue;
     TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
   }
-  return version;
+  return shape;
 }
 
-bool SetKey(TableVersion& shape, const std::vector<std::string>& key) {
-  shape.key.clear();
-  for (const std::string& name : key) {
-    if (const auto position = shape.FindColumn(name)) shape.key.push_back(*position);
-  }
-  return shape.key.size() == key.size();
-}
-
-bool HasShape(const Relation& relation, const TableVersion& shape) {
-  return std::ranges::is_permutation(ColumnsOf(relation), shape.columns, SameColumn);
-}
-
-Error Unfollowable(std::string cause) {
-  return {
-      std::move(cause) + ", which a feed cannot follow",
-      "the changes before that are delivered; end the feed with tidemark drop or CANCEL JOB, clear "
-      "the consumers' copy, and create it again; a job can also go on after ALTER CHANGEFEED id "
-      "DROP of that table",
-      Retry::kNever};
+bool HasColumns(const TableVersion& shape, const std::vector<Attribute>& columns) {
+  return shape.columns.size() == columns.size() &&
+         std::ranges::all_of(shape.columns, [&](const Column& column) {
+           const auto found = std::ranges::lower_bound(columns, column.id, {}, &Attribute::id);
+           return found != columns.end() && IdentityOf(*found) == IdentityOf(column);
+         });
 }
 
 TableSet::TableSet(Connection& connection, FeedCatalog catalog)
     : catalog_(std::move(catalog)), types_(connection) {
-  for (size_t place = 0; place < catalog_.tables.size(); ++place) {
-    places_[catalog_.tables[place].shape.table_id] = place;
-    for (const WatchedLeaf& leaf : catalog_.tables[place].leaves) places_[leaf.oid] = place;
+  for (const auto& [root, table] : catalog_.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) roots_[leaf.oid] = root;
   }
-}
-
-std::vector<Oid> TableSet::Roots() const {
-  std::vector<Oid> roots;
-  roots.reserve(catalog_.tables.size());
-  for (const WatchedTable& table : catalog_.tables) roots.push_back(table.shape.table_id);
-  return roots;
 }
 
 std::vector<Oid> TableSet::LeavesToScan() const {
   std::vector<Oid> leaves;
-  for (const WatchedTable& table : catalog_.tables) {
+  for (const auto& [root, table] : catalog_.tables) {
     for (const WatchedLeaf& leaf : table.leaves) {
-      if (leaf.needs_scan) leaves.push_back(leaf.oid);
+      if (leaf.needs_scan && !table.has_gap && !(leaf.joining && leaf.membership == 0)) {
+        leaves.push_back(leaf.oid);
+      }
     }
   }
   return leaves;
 }
 
+bool TableSet::OwesScan() const {
+  return std::ranges::any_of(catalog_.tables, [](const auto& entry) {
+    return entry.second.has_gap ||
+           std::ranges::any_of(entry.second.leaves, &WatchedLeaf::needs_scan);
+  });
+}
+
 const WatchedTable* TableSet::Find(Oid relation) const {
-  const auto found = places_.find(relation);
-  return found == places_.end() ? nullptr : &catalog_.tables[found->second];
+  const auto leaf = roots_.find(relation);
+  const auto found = catalog_.tables.find(leaf == roots_.end() ? relation : leaf->second);
+  return found == catalog_.tables.end() ? nullptr : &found->second;
 }
 
 const WatchedTable* TableSet::FindFollowed(Oid relation) const {
   const WatchedTable* table = Find(relation);
-  if (table == nullptr) return nullptr;
+  if (table == nullptr || table->is_suspended) return nullptr;
   const auto leaf = std::ranges::find(table->leaves, relation, &WatchedLeaf::oid);
   return leaf != table->leaves.end() && leaf->joining ? nullptr : table;
 }
 
-Result<const TableVersion*> TableSet::Adopt(Oid root, std::vector<Column> columns,
-                                            const std::vector<std::string>& key) {
-  TableVersion& shape = Table(root).shape;
+Result<const TableVersion*> TableSet::Latest(Oid root) {
   const TableVersion*& latest = latest_[root];
-  if (!std::ranges::is_permutation(columns, shape.columns, SameColumn) || key != KeyNames(shape)) {
-    shape.columns = std::move(columns);
-    TM_CHECK(SetKey(shape, key));
-    ++shape.version;
-    changed_ = true;
-    latest = nullptr;
-    types_.Forget();
-  }
   if (latest == nullptr) {
-    TM_ASSIGN(TableVersion version, VersionOf(Table(root), types_));
+    TM_ASSIGN(TableVersion version, WithTypes(catalog_.tables.at(root).shape, types_));
     latest = &versions_.emplace_back(std::move(version));
   }
   return latest;
 }
 
-void TableSet::Announce(Relation relation) {
-  bindings_.erase(relation.oid);
-  relations_[relation.oid] = std::move(relation);
+Status TableSet::Adopt(Oid root, const TableVersion& shape, const Notify& notify) {
+  if (IsSameShape(catalog_.tables.at(root).shape, shape)) return {};
+  Row notice{.operation = Operation::kDefine};
+  TM_ASSIGN(notice.before_table, Latest(root));
+  TableVersion& kept = Edit(root).shape;
+  kept.columns = shape.columns;
+  kept.key = shape.key;
+  ++kept.version;
+  latest_.erase(root);
+  TM_ASSIGN(notice.table, Latest(root));
+  return notify(notice);
 }
 
-Result<const Binding*> TableSet::BindingFor(Oid relation) {
-  if (const auto found = bindings_.find(relation); found != bindings_.end()) return &found->second;
-  Binding binding;
-  if (const WatchedTable* table = FindFollowed(relation)) {
-    const auto announced = relations_.find(relation);
-    if (announced == relations_.end()) {
-      return Error{fmt::format("the server sent a change to {} before its columns", table->name),
-                   "", Retry::kWithBackoff};
+FeedCatalog& TableSet::EditHead() {
+  is_head_changed_ = true;
+  return catalog_;
+}
+
+WatchedTable& TableSet::Edit(Oid root) {
+  ++generation_;
+  changed_.insert(root);
+  return catalog_.tables.at(root);
+}
+
+void TableSet::Add(WatchedTable table) {
+  const Oid root = table.root();
+  std::vector<WatchedLeaf> leaves = std::exchange(table.leaves, {});
+  EditHead().tables.emplace(root, std::move(table));
+  SetLeaves(root, std::move(leaves));
+}
+
+void TableSet::Remove(Oid root) {
+  SetLeaves(root, {});
+  latest_.erase(root);
+  EditHead().tables.erase(root);
+}
+
+void TableSet::SetLeaves(Oid root, std::vector<WatchedLeaf> leaves) {
+  WatchedTable& table = Edit(root);
+  for (const WatchedLeaf& leaf : table.leaves) {
+    // It may have moved to another table already.
+    if (const auto held = roots_.find(leaf.oid); held != roots_.end() && held->second == root) {
+      roots_.erase(held);
     }
-    TM_ASSIGN(binding, Bind(*table, announced->second));
   }
-  return &(bindings_[relation] = std::move(binding));
-}
-
-Result<Binding> TableSet::Bind(const WatchedTable& table, const Relation& relation) {
-  const Oid root = table.shape.table_id;
-  std::vector<std::string> key = KeyNames(table.shape);
-  if (!IsKeyOf(key, relation)) key = live_keys_[root];
-  if (!IsKeyOf(key, relation)) {
-    return Unfollowable(fmt::format("the key or replica identity of {} has changed", table.name));
-  }
-  const TableVersion sent{.columns = ColumnsOf(relation)};
-  Binding binding;
-  TM_ASSIGN(binding.table, Adopt(root, sent.columns, key));
-  for (const Column& column : binding.table->columns) {
-    binding.places.push_back(sent.FindColumn(column.name).value_or(0));
-  }
-  if (std::ranges::is_sorted(binding.places)) binding.places.clear();
-  binding.awaits_scan = std::ranges::any_of(table.leaves, &WatchedLeaf::needs_scan);
-  return binding;
-}
-
-void TableSet::AddLeaf(Oid root, WatchedLeaf leaf) {
-  const size_t place = places_.at(root);
-  places_[leaf.oid] = place;
-  catalog_.tables[place].leaves.push_back(std::move(leaf));
-  changed_ = true;
+  table.leaves = std::move(leaves);
+  for (const WatchedLeaf& leaf : table.leaves) roots_[leaf.oid] = root;
 }
 
 void TableSet::Clear(bool WatchedLeaf::* flag, const std::vector<Oid>& leaves) {
-  const std::set chosen(leaves.begin(), leaves.end());
-  for (WatchedTable& table : catalog_.tables) {
-    for (WatchedLeaf& leaf : table.leaves) leaf.*flag &= !chosen.contains(leaf.oid);
+  for (const Oid oid : leaves) {
+    std::vector<WatchedLeaf>& all = Edit(roots_.at(oid)).leaves;
+    (*std::ranges::find(all, oid, &WatchedLeaf::oid)).*flag = false;
   }
-  bindings_.clear();
-  changed_ = true;
 }
 
-void TableSet::SetPublication(PublicationEdition edition) {
-  catalog_.publication = edition;
-  changed_ = true;
-}
-
-void TableSet::SetEndedBy(const std::string& cause, Oid table) {
-  catalog_.ended_by_table = table;
-  catalog_.ended_by = cause;
-  changed_ = true;
-}
-
-void TableSet::PutChanges(SourceState& state) {
-  if (std::exchange(changed_, false)) PutCatalog(catalog_, state);
+void TableSet::PutChanges(SourceState& state, bool all) {
+  if (std::exchange(is_head_changed_, false) || all) PutHead(catalog_, state);
+  if (all) {
+    for (const auto& [root, table] : catalog_.tables) changed_.insert(root);
+  }
+  for (const Oid root : changed_) PutTable(catalog_, root, state);
+  changed_.clear();
 }
 
 }  // namespace tidemark::pg

@@ -3,83 +3,78 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <deque>
+#include <functional>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "pg/types.h"
-#include "source/postgres/pgoutput.h"
 #include "source/postgres/state.h"
 
 namespace tidemark::pg {
 
-// How to read the tuples of one relation.
-struct Binding {
-  const TableVersion* table = nullptr;  // Null if the feed does not watch the relation.
-  // For each of the table's columns, its place in a tuple. Empty if the two orders are the same.
-  std::vector<size_t> places;
-  bool awaits_scan = false;
-};
+// Takes a notice, and stamps it.
+using Notify = std::function<Status(Row notice)>;
 
-// The feed's tables and their versions. Versions come from Relation messages and from scans, never
-// from the live catalog, which may be far ahead of the stream.
+// The feed's tables and their versions, as of the stream's position. Versions come from Relation
+// messages and from the catalog at a marker, never from the live catalog, which may be far ahead.
 class TableSet {
  public:
   TableSet(Connection& connection, FeedCatalog catalog);
 
   const FeedCatalog& catalog() const { return catalog_; }
-  std::vector<Oid> Roots() const;
+  TypeCatalog& types() { return types_; }
+
+  // Grows with each change to a table.
+  uint64_t generation() const { return generation_; }
+
+  // Those that are published, of tables that have no gap.
   std::vector<Oid> LeavesToScan() const;
+  bool OwesScan() const;
+
   // The table that is or holds `relation`, or null.
   const WatchedTable* Find(Oid relation) const;
-  // As Find, but null for a leaf that is still joining.
+  // As Find, but null where the relation's changes are passed by.
   const WatchedTable* FindFollowed(Oid relation) const;
 
-  // The version with these columns, in whatever order: the latest, or a new one.
-  Result<const TableVersion*> Adopt(Oid root, std::vector<Column> columns,
-                                    const std::vector<std::string>& key);
+  Result<const TableVersion*> Latest(Oid root);
 
-  // Takes the shape that the stream announces for the relation's next changes.
-  void Announce(Relation relation);
-  Result<const Binding*> BindingFor(Oid relation);
+  // Makes a new version, unless the latest has these columns and this key.
+  Status Adopt(Oid root, const TableVersion& shape, const Notify& notify);
 
-  void AddLeaf(Oid root, WatchedLeaf leaf);
+  // What these two return is saved with the next PutChanges. The head is all but the tables, and a
+  // table's leaves change through SetLeaves.
+  FeedCatalog& EditHead();
+  WatchedTable& Edit(Oid root);
+
+  void Add(WatchedTable table);
+  void Remove(Oid root);
+  void SetLeaves(Oid root, std::vector<WatchedLeaf> leaves);
+
   // From here on the leaves' changes count, since a scan is about to send their rows.
   void MarkJoined(const std::vector<Oid>& leaves) { Clear(&WatchedLeaf::joining, leaves); }
   void MarkScanned(const std::vector<Oid>& leaves) { Clear(&WatchedLeaf::needs_scan, leaves); }
-  void SetPublication(PublicationEdition edition);
-  void SetEndedBy(const std::string& cause, Oid table);
-  // The key columns' names in the live catalog, which tell a rename from a change of key.
-  void NoteKeyNames(Oid root, const std::vector<std::string>& names) { live_keys_[root] = names; }
 
-  // Adds the catalog to `state` if it has changed since the last call.
-  void PutChanges(SourceState& state);
+  // Adds to `state` what has changed since the last call, or with `all` everything.
+  void PutChanges(SourceState& state, bool all = false);
 
  private:
-  Result<Binding> Bind(const WatchedTable& table, const Relation& relation);
   void Clear(bool WatchedLeaf::* flag, const std::vector<Oid>& leaves);
-  WatchedTable& Table(Oid relation) { return catalog_.tables[places_.at(relation)]; }
 
   FeedCatalog catalog_;
-  bool changed_ = true;
-  absl::flat_hash_map<Oid, size_t> places_;  // Of roots and leaves, in catalog_.tables.
+  bool is_head_changed_ = false;
+  std::set<Oid> changed_;
+  uint64_t generation_ = 0;
+  absl::flat_hash_map<Oid, Oid> roots_;  // By leaf.
   TypeCatalog types_;
   std::deque<TableVersion> versions_;
   std::map<Oid, const TableVersion*> latest_;
-  std::map<Oid, std::vector<std::string>> live_keys_;
-  std::map<Oid, Relation> relations_;
-  absl::flat_hash_map<Oid, Binding> bindings_;
 };
 
-// The table's latest version, with its types and its path.
-Result<TableVersion> VersionOf(const WatchedTable& table, TypeCatalog& types);
+// `shape` with all its types.
+Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types);
 
-// Sets `shape.key` from the key columns' names. False if one is missing.
-bool SetKey(TableVersion& shape, const std::vector<std::string>& key);
-
-// Whether `relation` has the columns of `shape`, in whatever order.
-bool HasShape(const Relation& relation, const TableVersion& shape);
-
-// For a feed that can never go on, since it could not describe what happened.
-Error Unfollowable(std::string cause);
+// Whether the two have the same columns, in whatever order, but for how their types are defined.
+bool HasColumns(const TableVersion& shape, const std::vector<Attribute>& columns);
 
 }  // namespace tidemark::pg

@@ -13,12 +13,16 @@ namespace {
 constexpr size_t kStatementsMax = 256;
 constexpr size_t kResultBytesMax = 8 * kMiB;
 
-bool IsIncomplete(const Row& row) { return std::ranges::any_of(row.cells, &Cell::is_unavailable); }
+// A change between text and varchar rewrites nothing, so no backfill would bring the value.
+bool ReadsAlike(Oid was, Oid is) {
+  const auto is_text = [](Oid type) { return type == 25 || type == 1043; };
+  return was == is || (is_text(was) && is_text(is));
+}
 
-void Fill(const std::vector<bool>& readable, const Rows& found, std::span<Cell> cells) {
+void Fill(const std::vector<std::string>& names, const Rows& found, std::span<Cell> cells) {
   int field = 0;
   for (size_t position = 0; found.size() == 1 && position < cells.size(); ++position) {
-    if (!cells[position].is_unavailable() || !readable[position]) continue;
+    if (!cells[position].is_unavailable() || names[position].empty()) continue;
     // It was not null at the row's timestamp, and a later change will say that it is now.
     if (!found.IsNull(0, field)) cells[position] = Cell::Text(found.View(0, field));
     ++field;
@@ -37,13 +41,13 @@ Status ToastFetcher::Complete(const RowBatch& rows, const std::vector<uint32_t>&
   size_t used = 0;
   for (size_t offset = 0, start = 0; const Row *next = reader.Next(rows, offset); start = offset) {
     Row row = *next;
-    if (IsIncomplete(row)) {
+    if (HasUnavailable(row.cells)) {
       if (used == found.size()) {
         TM_ASSIGN(found, Fetch(rows, start));
         used = 0;
       }
       cells.assign(row.cells.begin(), row.cells.end());
-      Fill(lookups_.at(row.table).readable, found[used++], cells);
+      Fill(lookups_.at(row.table).names, found[used++], cells);
       row.cells = cells;
     }
     TM_TRY(out.Append(row));
@@ -56,7 +60,7 @@ Result<std::vector<Rows>> ToastFetcher::Fetch(const RowBatch& rows, size_t offse
   RowReader reader;
   std::vector<Statement> statements;
   while (const Row* row = statements.size() < statements_ ? reader.Next(rows, offset) : nullptr) {
-    if (!IsIncomplete(*row)) continue;
+    if (!HasUnavailable(row->cells)) continue;
     TM_ASSIGN(statements.emplace_back(), StatementFor(*row));
   }
   auto found = connection_.Pipeline(statements, kResultBytesMax);
@@ -79,8 +83,8 @@ Result<Statement> ToastFetcher::StatementFor(const Row& row) {
   if (lookup->from_where.empty()) return Statement{"SELECT WHERE false"};
   std::vector<std::string> columns;
   for (size_t position = 0; position < row.cells.size(); ++position) {
-    if (row.cells[position].is_unavailable() && lookup->readable[position]) {
-      columns.push_back(QuoteName(row.table->columns[position].name));
+    if (row.cells[position].is_unavailable() && !lookup->names[position].empty()) {
+      columns.push_back(lookup->names[position]);
     }
   }
   Statement statement{fmt::format("SELECT {} {}", Join(columns, ", "), lookup->from_where)};
@@ -105,18 +109,21 @@ Result<const ToastFetcher::Lookup*> ToastFetcher::LookupFor(const TableVersion& 
              (WITH RECURSIVE line(type, base) AS (
                   SELECT oid, typbasetype FROM pg_type WHERE oid = atttypid
                   UNION ALL SELECT oid, typbasetype FROM line JOIN pg_type ON oid = base)
-              SELECT format_type(type, -1) FROM line WHERE base = 0)
+              SELECT format_type(type, -1) FROM line WHERE base = 0), attnum
       FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
       WHERE c.oid = $1 AND attnum > 0 AND NOT attisdropped)",
                                                {std::to_string(table.table_id)}));
   Lookup& lookup = lookups_[&table];
-  lookup.readable.resize(table.columns.size());
+  lookup.names.resize(table.columns.size());
   std::vector<std::string> conditions;
   for (int row = 0; row < live.size(); ++row) {
-    const auto position = table.FindColumn(live.View(row, 0));
-    if (!position || table.columns[*position].type_oid != live.Id(row, 1)) continue;
-    lookup.readable[*position] = true;
-    if (const auto part = std::ranges::find(table.key, *position); part != table.key.end()) {
+    const auto column = std::ranges::find_if(table.columns, [&](const Column& known) {
+      return known.id == 0 ? known.name == live.View(row, 0) : known.id == live.Id(row, 5);
+    });
+    if (column == table.columns.end() || !ReadsAlike(column->type_oid, live.Id(row, 1))) continue;
+    const size_t position = column - table.columns.begin();
+    lookup.names[position] = QuoteName(live.View(row, 0));
+    if (const auto part = std::ranges::find(table.key, position); part != table.key.end()) {
       conditions.push_back(fmt::format("{0}::{3} OPERATOR({1}.=) ${2}::{3}",
                                        QuoteName(live.View(row, 0)), live.View(row, 3),
                                        part - table.key.begin() + 1, live.View(row, 4)));

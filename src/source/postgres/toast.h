@@ -21,8 +21,8 @@ class ToastFetcher {
  private:
   // A table version's columns and key, as the live catalog names them.
   struct Lookup {
-    std::string from_where;  // Empty if the rows cannot be found.
-    std::vector<bool> readable;
+    std::string from_where;          // Empty if the rows cannot be found.
+    std::vector<std::string> names;  // Quoted. Empty for a column that is gone.
   };
 
   Result<const Lookup*> LookupFor(const TableVersion& table);

@@ -324,6 +324,14 @@ Result<Expr> ExprConverter::TruthTest(const PgQuery__BooleanTest& node) {
 
 Result<Expr> ExprConverter::Subscript(const PgQuery__AIndirection& node) {
   const Node& step = *node.indirection[0];
+  if (node.n_indirection == 1 && !TM_IS(step, A_INDICES) && TM_IS(*node.arg, COLUMN_REF)) {
+    // (t).column is t.column.
+    TM_ASSIGN(const Expr table, One(*node.arg));
+    if (table.kind == Kind::kColumn && table.table.empty()) {
+      if (TM_IS(step, A_STAR)) return Expr{.kind = Kind::kStar, .table = table.text};
+      return Expr{.kind = Kind::kColumn, .text = step.string->sval, .table = table.text};
+    }
+  }
   if (node.n_indirection != 1 || !TM_IS(step, A_INDICES) || step.a_indices->is_slice != 0) {
     return Lacks("slices, fields or subscripts of more than one dimension");
   }

@@ -101,6 +101,7 @@ Type DataType::ToRowType() const {
   Type type{.kind = InfoOf(scalar).kind, .modifier = modifier};
   if (array) type = {.kind = TypeKind::kArray, .members = {element().ToRowType()}};
   type.name = type.built_in_name = ToString();
+  type.built_in_oid = oid();
   return type;
 }
 

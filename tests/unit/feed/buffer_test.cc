@@ -81,6 +81,14 @@ TEST_F(BufferTest, ANewEventNeverOvertakesSpilledOnes) {
   }
 }
 
+// Or a mirror would commit half of a transaction.
+TEST_F(BufferTest, ASpilledEventStaysPartial) {
+  while (spill_.Files().empty()) Must(buffer_.Push(Numbered(pushed_++), {}));
+  Must(buffer_.Push({.progress = {.is_partial = true}}, {}));
+  for (int number = 0; number < pushed_; ++number) ExpectNumbered(buffer_.Pop({}).value(), number);
+  EXPECT_TRUE(buffer_.Pop({}).value().event->progress.is_partial);
+}
+
 TEST_F(BufferTest, AnEventsBytesAreHeldUntilItIsDestroyed) {
   Must(buffer_.Push(Numbered(4), {}));
   auto popped = buffer_.Pop({});

@@ -34,7 +34,7 @@ TEST_F(ForegroundJob, SavesAHigherEpochBeforeEachAttemptAndResumesFromTheCheckpo
 TEST_F(ForegroundJob, ALaterProcessKeepsTheIdAndRaisesTheEpoch) {
   LeaveAFeedAt20();
   const std::string id = state_.record.value().feed_id;
-  std::swap(spec_.statement.targets[0], spec_.statement.targets[1]);
+  std::swap(spec_.statement.targets.items[0], spec_.statement.targets.items[1]);
   spec_.options.resolved = 5s;
   EXPECT_TRUE(Run({Reach(30, Stopped())}).started);
   EXPECT_THAT(journal_.Take({"prepare", "start"}), ElementsAre("prepare 20", "start epoch 2"));
@@ -83,7 +83,7 @@ TEST_F(ForegroundJob, RefusesAnotherFeedsStateAndChangesNothing) {
   const auto record = state_.record;
   const JobSpec spec = spec_;
   const std::pair<const char*, std::function<void()>> changes[] = {
-      {"its list of tables", [&] { spec_.statement.targets.pop_back(); }},
+      {"its list of tables", [&] { spec_.statement.targets.items.pop_back(); }},
       {"its list of fixed options", [&] { spec_.options.diff = true; }},
       {"its sink", [&] { spec_.sink.uri.path = "/elsewhere"; }},
       {"its source", [&] { origin_.database = "other"; }}};

@@ -36,6 +36,7 @@ class Consumer final : public EventWriter {
   Consumer(TestStore& store, bool scans) : store_(store), start_(store.Now()) {
     if (!scans) spans_.Forward({AllKeys(), start_});
     Must(store->timeline().Protect("feed", start_));
+    state_ = Roster{{{store->catalog().Named("t", start_)->id, {"t"}}}}.ToState();
   }
 
   Status Push(Event event, const std::stop_token& /*stop*/) override {
@@ -45,6 +46,7 @@ class Consumer final : public EventWriter {
     RowReader reader;
     for (size_t offset = 0; const Row* row = reader.Next(event.rows, offset);) Take(*row);
     for (const ResolvedSpan& resolved : event.progress.resolved) spans_.Forward(resolved);
+    ApplyChanges(event.progress.state, state_);
     return {};
   }
 
@@ -54,23 +56,27 @@ class Consumer final : public EventWriter {
     const Checkpoint from{start_, spans_.Frontier(), spans_.Ahead()};
     const auto hold = Must(store_->timeline().HoldAt(std::max(start_, from.frontier), {}));
     Must(store_->timeline().Protect("feed", hold.timestamp()));
-    LeaseManager leases(store_->catalog(),
-                        {{store_->catalog().Named("t", hold.timestamp())->id, "t"}});
-    Poller poller(*store_, leases, from, true, {piece_bytes}, *this);
+    Watchlist list(store_->catalog(), {.items = {{.name = {{"t"}}}}}, options,
+                   Must(Roster::Read(state_)), hold.timestamp());
     ScanProgress progress;
-    if (from.frontier.is_zero()) TM_TRY(poller.Scan(start_, progress, {}));
+    Poller poller(*store_, list, from, {piece_bytes}, progress, *this);
+    if (from.frontier.is_zero()) TM_TRY(poller.Scan(start_, {}));
     return poller.Poll(store_.Now(), {});
   }
 
   Timestamp frontier() const { return spans_.Frontier(); }
 
+  Options options{.diff = true, .schema_policy = SchemaPolicy::kNoBackfill};
   Changes changes;  // First deliveries.
+  int truncates = 0;
   size_t repeats = 0;
   size_t largest_event = 0;
 
  private:
   void Take(const Row& row) {
     EXPECT_GT(row.timestamp, spans_.Frontier());
+    truncates += row.operation == Operation::kTruncate ? 1 : 0;
+    if (IsNotice(row.operation)) return;
     const std::string key(row.cells[0].text);
     const std::string change = fmt::format(
         "{} <- {}", row.operation == Operation::kDelete ? "" : Show(row.table, row.cells),
@@ -87,6 +93,7 @@ class Consumer final : public EventWriter {
   const Timestamp start_;
   std::mutex mutex_;
   SpanFrontier spans_{AllKeys()};
+  SourceState state_;
   int events_left_ = 0;
   std::map<std::string, std::map<Timestamp, std::string>> seen_;
 };
@@ -254,10 +261,32 @@ TEST_F(Polls, AResumedScanOrExportDoesNotRedoItsFinishedSpans) {
   }
 }
 
-TEST_F(Polls, ATruncateOrADropStopsItOnceAllBeforeIsResolved) {
+TEST_F(Polls, AResumedBackfillRepeatsNeitherItsPiecesNorTheTruncateBeforeIt) {
+  Fill(200);
+  Consumer consumer(store_, false);
+  consumer.options.schema_policy = SchemaPolicy::kBackfill;
+  store_.Sql("TRUNCATE t; ALTER TABLE t ADD a int DEFAULT 1; INSERT INTO t VALUES (0)");
+  Fill(200);
+  store_.Sql(
+      "ALTER TABLE t ADD b int DEFAULT 2; DELETE FROM t WHERE k = 1; UPDATE t SET a = 3 WHERE k = "
+      "2");
+  int attempts = 1;
+  for (; !consumer.Poll(2 * kKiB, 4); ++attempts) ASSERT_LT(attempts, 100);
+  EXPECT_GT(attempts, 4);
+  EXPECT_EQ(consumer.truncates, 1);
+  EXPECT_EQ(consumer.repeats, 0);
+  EXPECT_THAT(consumer.changes["0"],
+              testing::ElementsAre("a=1 k=0 v=NULL  <- ", "a=1 b=2 k=0 v=NULL  <- "));
+  EXPECT_THAT(consumer.changes["1"].back(), testing::StartsWith(" <- a=1"));
+  EXPECT_THAT(consumer.changes["2"].back(), testing::ContainsRegex("a=3 b=2 .* <- a=1"));
+  EXPECT_EQ(consumer.changes["200"].size(), 2);
+}
+
+TEST_F(Polls, ATruncateOrADropThatIsToFailStopsItOnceAllBeforeIsResolved) {
   for (const auto& [statement, said] :
        {std::pair{"TRUNCATE t", "truncated"}, {"DROP TABLE t", "dropped"}}) {
     Consumer consumer(store_, false);
+    consumer.options.on_truncate = consumer.options.on_drop = OnRemoval::kFail;
     const uint32_t id = store_->catalog().Named("t", store::kLatest)->id;
     Fill(2);
     const Timestamp before = store_.Now();

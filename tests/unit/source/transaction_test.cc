@@ -24,7 +24,7 @@ Status Add(TransactionMerger& merger, Operation operation, const Texts& before, 
 }
 
 std::string Describe(Operation operation, const Texts& cells, const Texts& before) {
-  const Texts names{"scan ", "insert ", "update ", "delete "};
+  const Texts names{"scan ", "insert ", "update ", "delete ", "truncate"};
   return names[static_cast<size_t>(operation)] + Join(cells, ",") +
          (before.empty() ? "" : " was " + Join(before, ","));
 }
@@ -52,6 +52,34 @@ TEST(TransactionMerger, UnmergedChangesKeepTheirOrderAndAMovedRowItsOldKey) {
   Must(Add(merger, kDelete, {"2", "?", "?"}, {}));
   EXPECT_THAT(Merged(merger), ElementsAre("insert 1,a,x", "update 1,b,x", "update 2,b,? was 1,?,?",
                                           "delete 2,NULL,NULL"));
+}
+
+TEST(TransactionMerger, ATruncateCancelsItsOwnOriginsEarlierChangesAlone) {
+  for (const bool merges : {true, false}) {
+    TestSpace space;
+    TransactionMerger merger({space, space}, true, merges);
+    const auto add = [&](uint32_t origin, Operation operation, const Texts& after,
+                         const Texts& before = {}) {
+      Must(merger.Add({operation,
+                       {7},
+                       &kOrders,
+                       CellsOf(after),
+                       before.empty() ? nullptr : &kOrders,
+                       CellsOf(before)},
+                      origin));
+    };
+    for (int round = 0; round < 2; ++round) {
+      add(1, kUpdate, {"1", "b", "x"}, {"1", "a", "x"});
+      if (round == 0) add(2, kInsert, {"20", "c", "y"});
+      merger.Cancel(1);
+      add(1, kTruncate, {});
+    }
+    add(1, kInsert, {"1", "d", "z"});
+    EXPECT_THAT(Merged(merger), ElementsAre("insert 20,c,y", "truncate", "insert 1,d,z"));
+    merger.Clear();
+    add(1, kInsert, {"2", "e", "z"});
+    EXPECT_THAT(Merged(merger), ElementsAre("insert 2,e,z"));
+  }
 }
 
 TEST(TransactionMerger, KeepsTheFirstBeforeAndTheLastState) {

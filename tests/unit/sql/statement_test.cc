@@ -10,6 +10,12 @@ namespace {
 
 using Names = std::vector<TableName>;
 
+Names NamesIn(const Targets& targets) {
+  Names names;
+  for (const Target& target : targets.items) names.push_back(target.name);
+  return names;
+}
+
 std::string Refusal(const std::string& sql) { return Said(ParseCreateChangefeed(sql)); }
 
 std::vector<std::string> SettingsOf(const std::string& sql) {
@@ -52,7 +58,7 @@ TEST(Statement, ReadsTargetsSinkAndOptions) {
       "create changefeed for TABLE Orders, sales.items, TABLE shop.sales.x -- a comment\n"
       "INTO /* another */ 'kafka://h:9092' WITH diff, envelope = wrapped, resolved='10s';";
   const CreateChangefeed statement = Must(ParseCreateChangefeed(sql));
-  EXPECT_EQ(statement.targets,
+  EXPECT_EQ(NamesIn(statement.targets),
             (Names{{{"orders"}}, {{"sales", "items"}}, {{"shop", "sales", "x"}}}));
   EXPECT_EQ(statement.sink_uri, "kafka://h:9092");
   EXPECT_THAT(SettingsOf(sql), ElementsAre("diff", "envelope=wrapped", "resolved=10s"));
@@ -62,8 +68,9 @@ TEST(Statement, ReadsTheOtherSpellings) {
   EXPECT_EQ(Must(ParseCreateChangefeed("EXPERIMENTAL CHANGEFEED FOR t")).sink_uri, std::nullopt);
   EXPECT_THAT(SettingsOf("CREATE CHANGEFEED FOR t WITH OPTIONS (diff, end_time = 1780000000)"),
               ElementsAre("diff", "end_time=1780000000"));
-  EXPECT_EQ(Must(ParseCreateChangefeed("CREATE CHANGEFEED FOR database INTO 'null://'")).targets,
-            Names{{{"database"}}});
+  EXPECT_EQ(
+      NamesIn(Must(ParseCreateChangefeed("CREATE CHANGEFEED FOR database INTO 'null://'")).targets),
+      Names{{{"database"}}});
 }
 
 TEST(Statement, UnquotesByPostgresRules) {
@@ -128,10 +135,72 @@ TEST(Statement, RefusesMalformedText) {
   EXPECT_THAT(Refusal(std::string(kStatementBytesMax + 1, ' ')), HasSubstr("longer than"));
 }
 
-TEST(Statement, NamesAFeatureThatIsNotBuilt) {
-  for (const char* rest : {"AS SELECT * FROM t", "FOR DATABASE d", "FOR s.*", "FOR t FAMILY f"}) {
-    EXPECT_THAT(Refusal(std::string("CREATE CHANGEFEED ") + rest), HasSubstr("does not have"));
+TEST(Statement, EachFormOfTargetIsDescribedAndSavedSoThatItReadsBack) {
+  for (const std::string rest :
+       {"FOR DATABASE shop EXCLUDE TABLES a, s.b_*",
+        "FOR SCHEMA \"East\" INCLUDE TABLES a EXCLUDE TABLES b",
+        "FOR TABLE order_*, TABLE *.*_log, TABLE \"a*\", TABLE s.\"B\"*\"2024\"*",
+        "FOR TABLE t FAMILY f, TABLE t FAMILY \"G\"",
+        "INTO 'null://' WITH OPTIONS (diff) AS SELECT a, (cdc_prev).b FROM t WHERE a > ';'"}) {
+    const CreateChangefeed feed =
+        Must(ParseCreateChangefeed("CREATE CHANGEFEED " + rest + " -- note"));
+    EXPECT_EQ(feed.Description(), "CREATE CHANGEFEED " + rest);
+    const CreateChangefeed saved = Must(ParseCreateChangefeed(feed.ToString()));
+    EXPECT_EQ(saved.targets, feed.targets);
+    EXPECT_EQ(saved.query, feed.query);
   }
+}
+
+TEST(Targets, PatternsMatchAndFiltersNarrowThem) {
+  const std::tuple<const char*, const char*> cases[] = {
+      {"DATABASE shop", "public.a public.a* public.abab public.order_1 sales.a sales.order_2024 "},
+      {"FOR DATABASE other", ""},
+      {"DATABASE shop EXCLUDE TABLES a *.order_*", "public.a* public.abab sales.a "},
+      {"DATABASE shop INCLUDE TABLES a, sales.* EXCLUDE TABLES sales.a",
+       "public.a sales.order_2024 "},
+      {"SCHEMA sales EXCLUDE TABLES a", "sales.order_2024 "},
+      {"order_* sales.a*", "public.order_1 sales.a "},
+      {"*.*2024", "sales.order_2024 "},
+      {"ab*ab, a*a*b*b", "public.abab "},
+      {"aba*bab", ""},
+      {"\"a*\"*", "public.a* "},
+      {"a", ""}};
+  for (const auto& [text, expected] : cases) {
+    const Targets targets = Must(ParseTargets(text));
+    std::string matches;
+    for (const auto& [schema, name] : {std::pair("public", "a"),
+                                       {"public", "a*"},
+                                       {"public", "abab"},
+                                       {"public", "order_1"},
+                                       {"sales", "a"},
+                                       {"sales", "order_2024"}}) {
+      if (targets.MatchesPattern({"shop", schema, name}))
+        matches += std::string(schema) + "." + name + " ";
+    }
+    EXPECT_EQ(matches, expected) << text;
+  }
+}
+
+TEST(Statement, RefusesWhatATargetOrAQueryCannotHave) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"FOR t EXCLUDE TABLES u", "can be narrowed"},
+      {"FOR t* FAMILY f", "takes no FAMILY"},
+      {"FOR t *", "expected"},
+      {"FOR DATABASE d EXCLUDE u", "expected TABLES"},
+      {"FOR t AS SELECT * FROM t", "expected"},
+      {"AS SELECT * FROM t INTO 'null://'", "come before its AS"},
+      {"AS SELECT 1", "one table"},
+      {"AS SELECT * FROM t, u", "a changefeed query does not have"},
+      {"AS SELECT count(*) FROM t", "aggregates"},
+      {"AS SELECT now() FROM t", "statement_timestamp()"},
+      {"AS SELECT $1 FROM t", "parameters"},
+      {"AS SELECT * FROM t LIMIT 1", "clauses"},
+      {"AS SELECT * FROM t WHERE a IN (SELECT 1)", "subqueries"},
+      {"AS SELECT * FROM t; SELECT 1", "expected"}};
+  for (const auto& [rest, said] : cases) {
+    EXPECT_THAT(Refusal(std::string("CREATE CHANGEFEED ") + rest), HasSubstr(said)) << rest;
+  }
+  EXPECT_THAT(Said(ParseAlterChangefeed("ALTER CHANGEFEED 1 ADD t*")), HasSubstr("pattern"));
 }
 
 void ExpectRefusedWithoutSecret(std::initializer_list<const char*> endings) {

@@ -114,6 +114,10 @@ class FakeSource final : public Source {
     TM_TRY(journal_.Note("prepare " + Short(from.frontier), stop));
     return std::vector<FeedTable>{{1, {{"shop", "public", "orders"}}, "orders"}};
   }
+  Result<std::vector<FeedTable>> TablesAt(const Checkpoint& /*checkpoint*/) override {
+    return std::vector<FeedTable>();
+  }
+
   Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& /*change*/,
                               const std::stop_token& stop) override {
     TM_TRY(journal_.Note("retarget", stop));

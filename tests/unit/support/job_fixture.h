@@ -94,7 +94,7 @@ class JobFixture : public testing::Test {
   FakeOrigin origin_{journal_};
   Budgets budgets_{{}, SpillDirectory::Temporary()};
   JobSpec spec_{
-      .statement = {.targets = {{{"orders"}}, {{"items"}}}},
+      .statement = {.targets = {.items = {{.name = {{"orders"}}}, {.name = {{"items"}}}}}},
       .sink = {.uri = {.path = "/out"},
                .open = [this](const Uri& uri, auto&&...) -> Result<std::unique_ptr<Sink>> {
                  return std::make_unique<FakeSink>(journal_, uri.path);

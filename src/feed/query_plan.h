@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "row/table.h"
+#include "sql/expr/expr.h"
+#include "sql/feed_query.h"
+
+namespace tidemark {
+
+// A query over one table version. It does not change, so threads share it.
+struct QueryPlan {
+  // Where a slot's value comes from.
+  struct Input {
+    enum class Kind : uint8_t {
+      kColumn,
+      kPreviousColumn,
+      kPreviousRow,  // As a composite's text.
+      kOperation,
+      kTime,
+      kWritten,
+      kUpdated,
+      kCreated,
+    };
+
+    Kind kind = Kind::kColumn;
+    size_t position = 0;  // Of a column.
+    sql::DataType type;
+    bool is_loose = false;  // Its text may be in a form that the evaluator would not write.
+  };
+
+  struct Formula {
+    sql::Expr expr;
+    std::vector<size_t> slots;  // That it reads.
+    bool is_input = false;      // Its one slot's cell is passed on as it is, whatever its type.
+  };
+
+  static Result<QueryPlan> Compile(const sql::FeedQuery& query, const TableVersion& table);
+
+  // The outputs, and then as hidden columns the parts of the key that are not among them.
+  TableVersion output;
+  std::vector<Formula> formulas;  // One for each column of `output`.
+  std::optional<Formula> condition;
+  std::vector<Input> inputs;  // By slot.
+};
+
+}  // namespace tidemark

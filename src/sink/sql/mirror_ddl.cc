@@ -1,0 +1,240 @@
+#include "sink/sql/mirror_ddl.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "sink/sql/mirror_table.h"
+
+namespace tidemark::mirror {
+namespace {
+
+using pg::QuoteName;
+
+Result<std::string> TypeFor(pg::Connection& connection, const TableVersion& table,
+                            const Column& column) {
+  const Type& type = column.type;
+  if (type.name == type.built_in_name) return type.name;
+  TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regtype($1)", {type.name}));
+  if (!found.IsNull(0, 0)) return type.name;
+  LogWarning("the target has no type {}, so its column {} of {} is {}", type.name, column.name,
+             table.topic, type.built_in_name);
+  return type.built_in_name;
+}
+
+std::vector<std::string> KeyNames(const TableVersion& table) {
+  std::vector<std::string> key;
+  key.reserve(table.key.size());
+  for (const size_t position : table.key) key.push_back(QuoteName(table.columns[position].name));
+  return key;
+}
+
+// Returns false, with the transaction still usable, at an error whose SQLSTATE starts with one of
+// `excused`.
+Result<bool> Attempt(pg::Connection& connection, const std::string& sql,
+                     std::initializer_list<std::string_view> excused) {
+  const Status done = connection.Execute("SAVEPOINT attempt; " + sql + "; RELEASE attempt");
+  if (done) return true;
+  const auto is_it = [&](std::string_view code) { return connection.sqlstate().starts_with(code); };
+  if (done.error().stopped() || std::ranges::none_of(excused, is_it)) return done.error();
+  TM_TRY(connection.Execute("ROLLBACK TO attempt; RELEASE attempt"));
+  return false;
+}
+
+// Ids decide where both columns have one, and otherwise names.
+const Column* Counterpart(const Column& column, const TableVersion& own,
+                          const TableVersion& other) {
+  const auto with_id = [](const TableVersion& table, uint32_t id) -> const Column* {
+    const auto found = std::ranges::find(table.columns, id, &Column::id);
+    return id == 0 || found == table.columns.end() ? nullptr : &*found;
+  };
+  if (const Column* same = with_id(other, column.id)) return same;
+  const auto position = other.FindColumn(column.name);
+  if (!position) return nullptr;
+  const Column& namesake = other.columns[*position];
+  const bool is_free = (column.id == 0 || namesake.id == 0) && with_id(own, namesake.id) == nullptr;
+  return is_free ? &namesake : nullptr;
+}
+
+class Alteration {
+ public:
+  Alteration(pg::Connection& connection, const TableVersion& from, const TableVersion& to)
+      : connection_(connection), from_(from), to_(to), table_(SqlNameOf(to)) {}
+
+  Status Run() {
+    TM_TRY(ReadTarget());
+    const bool changes_key = !KeepsKey();
+    if (changes_key) TM_TRY(DropKey());
+    TM_TRY(DropColumns());
+    TM_TRY(RenameColumns());
+    for (const Column& column : to_.columns) {
+      TM_TRY(columns_.contains(column.name) ? Retype(column) : Add(column));
+    }
+    if (!changes_key) return {};
+    return Do(fmt::format("ADD PRIMARY KEY ({})", Join(KeyNames(to_), ", ")));
+  }
+
+ private:
+  struct Present {
+    std::string type;
+    bool is_generated = false;
+  };
+
+  Status ReadTarget() {
+    TM_ASSIGN(const pg::Rows found, connection_.Query(R"(
+        SELECT attname, format_type(atttypid, atttypmod), attgenerated <> '' FROM pg_attribute
+        WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped)",
+                                                      {table_}));
+    for (int row = 0; row < found.size(); ++row) {
+      columns_[found.Text(row, 0)] = {found.Text(row, 1), found.Bool(row, 2)};
+    }
+    return {};
+  }
+
+  bool KeepsKey() const {
+    return std::ranges::equal(from_.key, to_.key, [&](size_t old, size_t position) {
+      return Counterpart(from_.columns[old], from_, to_) == &to_.columns[position];
+    });
+  }
+
+  // The source has had the table emptied first.
+  Status DropKey() {
+    TM_ASSIGN(const pg::Rows key,
+              connection_.Query("SELECT quote_ident(conname) FROM pg_constraint "
+                                "WHERE conrelid = $1::regclass AND contype = 'p'",
+                                {table_}));
+    if (key.size() > 0) TM_TRY(Do("DROP CONSTRAINT " + key.Text(0, 0)));
+    for (const size_t position : from_.key) {
+      const std::string& name = from_.columns[position].name;
+      if (columns_.contains(name)) TM_TRY(Do("ALTER " + QuoteName(name) + " DROP NOT NULL"));
+    }
+    return {};
+  }
+
+  Status DropColumns() {
+    for (const Column& old : from_.columns) {
+      if (Counterpart(old, from_, to_) != nullptr || columns_.erase(old.name) == 0) continue;
+      TM_TRY(Do("DROP " + QuoteName(old.name)));
+    }
+    return {};
+  }
+
+  // Columns may trade names, so each first gets one that is free.
+  Status RenameColumns() {
+    std::map<std::string, std::string> names;
+    for (const Column& old : from_.columns) {
+      const Column* column = Counterpart(old, from_, to_);
+      if (column == nullptr || column->name == old.name || !columns_.contains(old.name)) continue;
+      names[old.name] = column->name;
+    }
+    std::map<std::string, std::string> parked;
+    for (const auto& [old, name] : names) {
+      const bool is_taken = columns_.contains(name);
+      const std::string next = is_taken ? "tidemark_" + RandomHex(16) : name;
+      TM_TRY(Rename(old, next));
+      if (is_taken) parked[next] = name;
+    }
+    for (const auto& [interim, name] : parked) TM_TRY(Rename(interim, name));
+    return {};
+  }
+
+  Status Rename(const std::string& old, const std::string& name) {
+    columns_[name] = columns_.extract(old).mapped();
+    return Do(fmt::format("RENAME {} TO {}", QuoteName(old), QuoteName(name)));
+  }
+
+  Status Add(const Column& column) {
+    TM_ASSIGN(const std::string type, TypeFor(connection_, to_, column));
+    return Do(fmt::format("ADD {} {}", QuoteName(column.name), type));
+  }
+
+  // Values that do not fit the new type cannot have stayed as they were at the source either, so a
+  // backfill follows.
+  Status Retype(const Column& column) {
+    const Column* old = Counterpart(column, to_, from_);
+    const Present& present = columns_.at(column.name);
+    if (old == nullptr || old->type.name == column.type.name || present.is_generated) return {};
+    TM_ASSIGN(const bool is_ours, IsNamed(present.type, old->type));
+    if (!is_ours) return {};
+    TM_ASSIGN(const std::string type, TypeFor(connection_, to_, column));
+    const std::string name = QuoteName(column.name);
+    const std::string clause = fmt::format("ALTER {} TYPE {}", name, type);
+    for (const std::string& how : {std::string(), fmt::format(" USING {}::text::{}", name, type)}) {
+      TM_ASSIGN(const bool done,
+                Attempt(connection_, Statement(clause + how), {"22", "23", "42804", "42846"}));
+      if (!done) continue;
+      LogInfo("in the target: {}", Statement(clause));
+      return {};
+    }
+    if (std::ranges::count(KeyNames(to_), name) != 0) TM_TRY(Empty(connection_, table_));
+    return Do(clause + " USING NULL");
+  }
+
+  // The store spells some types differently, and a source's own type may be unknown here.
+  Result<bool> IsNamed(const std::string& present, const Type& type) {
+    if (present == type.name || present == type.built_in_name) return true;
+    TM_ASSIGN(const pg::Rows same,
+              connection_.Query("SELECT to_regtype($1) IN (to_regtype($2), to_regtype($3)) AND "
+                                "substring($1 FROM '[(].*[)]') IS NOT DISTINCT FROM "
+                                "substring($2 FROM '[(].*[)]')",
+                                {present, type.name, type.built_in_name}));
+    return same.Bool(0, 0);
+  }
+
+  std::string Statement(const std::string& clause) const {
+    return fmt::format("ALTER TABLE {} {}", table_, clause);
+  }
+
+  Status Do(const std::string& clause) {
+    Status done = connection_.Execute(Statement(clause));
+    if (done) {
+      LogInfo("in the target: {}", Statement(clause));
+    } else if (done.error().lasting()) {
+      done = done.error().In("cannot run " + Statement(clause));
+      done.error().remedy = "make that change there, or clear its way, and resume the feed";
+    }
+    return done;
+  }
+
+  pg::Connection& connection_;
+  const TableVersion& from_;
+  const TableVersion& to_;
+  const std::string table_;
+  std::map<std::string, Present> columns_;  // The target's, by name.
+};
+
+}  // namespace
+
+Status Create(pg::Connection& connection, const TableVersion& table) {
+  const std::string schema = QuoteName(table.path.schema);
+  TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regnamespace($1)", {schema}));
+  if (found.IsNull(0, 0)) TM_TRY(connection.Execute("CREATE SCHEMA " + schema));
+  std::string columns;
+  for (const Column& column : table.columns) {
+    TM_ASSIGN(const std::string type, TypeFor(connection, table, column));
+    columns += fmt::format("{} {}, ", QuoteName(column.name), type);
+  }
+  TM_TRY(connection.Execute(fmt::format("CREATE TABLE {} ({}PRIMARY KEY ({}))", SqlNameOf(table),
+                                        columns, Join(KeyNames(table), ", "))));
+  LogInfo("created {} in the target", table.topic);
+  return {};
+}
+
+Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to) {
+  return Alteration(connection, from, to).Run();
+}
+
+// A foreign key, a missing right or a long reader stands in the way of TRUNCATE alone.
+Status Empty(pg::Connection& connection, const std::string& table) {
+  TM_ASSIGN(
+      const pg::Rows kind,
+      connection.Query("SELECT relkind = 'p' FROM pg_class WHERE oid = $1::regclass", {table}));
+  const std::string rows = (kind.Bool(0, 0) ? "" : "ONLY ") + table;
+  TM_ASSIGN(const bool done, Attempt(connection, "TRUNCATE " + rows, {"0A000", "42501", "55"}));
+  return done ? Status() : connection.Execute("DELETE FROM " + rows);
+}
+
+}  // namespace tidemark::mirror

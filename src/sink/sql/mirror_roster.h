@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "pg/connection.h"
+#include "row/row.h"
+#include "sink/sql/mirror_table.h"
+#include "sql/options.h"
+
+namespace tidemark::mirror {
+
+// The tables that a feed has in its target. One that the source drops stays there with its rows,
+// until a successor takes its name.
+class Roster {
+ public:
+  Roster(pg::Connection& connection, const Options& options, Conditions conditions)
+      : connection_(connection), options_(options), conditions_(conditions) {}
+
+  // Takes what TakeStored gave at the last commit, or an empty text, and makes the target ready for
+  // `tables`. It needs an open transaction, which it commits after many new tables.
+  Status Start(std::string_view stored, const std::vector<TableVersion>& tables);
+
+  // Whether `notice` is a table's first. Follow then needs no transaction, and can be repeated.
+  bool IsFirst(const Row& notice) const;
+
+  Status Follow(const Row& notice);
+
+  // What to commit with the rows, unless it is as at the last call.
+  std::optional<std::string> TakeStored();
+
+ private:
+  Status Admit(const TableVersion& table);
+  Status RemoveRows(const Row& notice);
+
+  pg::Connection& connection_;
+  const Options& options_;
+  const Conditions conditions_;
+  // Both are by SQL name.
+  std::set<std::string> live_;
+  std::map<std::string, TableVersion> dropped_;
+  bool is_changed_ = true;
+};
+
+}  // namespace tidemark::mirror

@@ -1,0 +1,29 @@
+#include "source/policies.h"
+
+#include <fmt/core.h>
+
+namespace tidemark {
+
+Result<bool> ShouldPassOn(const Row& notice, const Options& options) {
+  const bool is_drop = notice.operation == Operation::kDrop;
+  const OnRemoval policy = is_drop ? options.on_drop : options.on_truncate;
+  // Sinks keep track of their topics, so they hear even of a drop that sends no message.
+  if (policy != OnRemoval::kFail) return is_drop || policy == OnRemoval::kEmit;
+  const std::string part =
+      notice.cells.empty() ? "" : fmt::format("the partition {} of ", PartitionLabel(notice));
+  return Error{fmt::format("{}the table {} was {} at {}", part, notice.table->topic,
+                           is_drop ? "dropped" : "truncated", notice.timestamp.ToString()),
+               fmt::format("the changes before that are delivered; resume with on_{}='emit' or "
+                           "'ignore', and nothing is lost",
+                           NoticeWord(notice)),
+               Retry::kNever};
+}
+
+Error SchemaChangeOccurred(std::string_view topic, Timestamp at) {
+  return {fmt::format("schema change occurred at {}, in {}", at.ToString(), topic),
+          "the changes before that are delivered; resume with schema_change_policy='backfill' or "
+          "'nobackfill', and nothing is lost",
+          Retry::kNever};
+}
+
+}  // namespace tidemark

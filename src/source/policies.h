@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+
+#include "row/row.h"
+#include "sql/options.h"
+
+// What the options make of DDL, whichever source has found it.
+namespace tidemark {
+
+// Whether a truncate or a drop becomes a notice, or the error that stops the feed before it.
+Result<bool> ShouldPassOn(const Row& notice, const Options& options);
+
+// What a change of a table's definition amounts to.
+struct SchemaChange {
+  bool alters_rows = false;     // They now read otherwise, and no change says so.
+  bool alters_columns = false;  // One was added or renamed.
+
+  bool is_event(const Options& options) const {
+    return alters_rows || (alters_columns && options.schema_events == SchemaEvents::kColumnChanges);
+  }
+};
+
+// For schema_change_policy='stop'.
+Error SchemaChangeOccurred(std::string_view topic, Timestamp at);
+
+}  // namespace tidemark

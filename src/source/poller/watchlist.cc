@@ -1,0 +1,218 @@
+#include "source/poller/watchlist.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "source/missing_tables.h"
+#include "source/policies.h"
+
+namespace tidemark::poller {
+namespace {
+
+// Only the columns that the feed sends count.
+SchemaChange Compare(const Lease& old, const Lease& next) {
+  const auto is_sent = [](const Lease& lease, const store::ColumnDescriptor& column) {
+    return lease.ViewOf(std::nullopt) != nullptr || lease.ViewOf(column.family) != nullptr;
+  };
+  const auto find = [](const Lease& lease, uint32_t id) -> const store::ColumnDescriptor* {
+    const store::Descriptor& table = *lease.descriptor;
+    const bool is_there = id < table.positions.size() && table.positions[id] < table.columns.size();
+    return is_there ? &table.columns[table.positions[id]] : nullptr;
+  };
+  SchemaChange change;
+  for (const store::ColumnDescriptor& column : old.descriptor->columns) {
+    change.alters_rows |= is_sent(old, column) && find(next, column.id) == nullptr;
+  }
+  for (const store::ColumnDescriptor& column : next.descriptor->columns) {
+    if (!is_sent(next, column)) continue;
+    const store::ColumnDescriptor* earlier = find(old, column.id);
+    change.alters_rows |= earlier == nullptr && column.missing.has_value();
+    change.alters_columns |= earlier == nullptr || earlier->name != column.name;
+  }
+  return change;
+}
+
+void Define(const Lease* old, const Lease& lease, Timestamp step, RowBatch& notices) {
+  for (const View& view : lease.views) {
+    const View* before = old == nullptr ? nullptr : old->ViewOf(view.family);
+    notices.Append(
+        {Operation::kDefine, step, &view.table, {}, before == nullptr ? nullptr : &before->table});
+  }
+}
+
+}  // namespace
+
+Watchlist::Watchlist(const store::Catalog& catalog, Targets targets, Options options, Roster roster,
+                     Timestamp needed)
+    : catalog_(catalog),
+      targets_(std::move(targets)),
+      options_(std::move(options)),
+      roster_(std::move(roster)),
+      leases_(catalog, targets_, options_) {
+  for (const Target& target : targets_.items) {
+    if (!target.name.is_pattern()) named_.insert(target.name.parts.back());
+  }
+  for (const auto& [id, member] : roster_.members) {
+    ids_[member.name] = id;
+    const bool awaits_scan = member.scan_at > needed;
+    if (awaits_scan) scans_[member.scan_at].push_back(id);
+    if (awaits_scan && member.joins_late) continue;
+    Activate(leases_.At(id, member, std::max(needed, roster_.followed)));
+  }
+}
+
+std::optional<Timestamp> Watchlist::NextStep(store::Window window) const {
+  std::optional<Timestamp> step;
+  if (roster_.followed > window.after) return roster_.followed;
+  if (!scans_.empty() && scans_.begin()->first <= window.through) step = scans_.begin()->first;
+  for (Timestamp after = window.after;;) {
+    const auto tables = catalog_.NextChanges({after, step.value_or(window.through)});
+    if (tables.empty()) return step;
+    after = tables.front()->valid_from;
+    for (const store::DescriptorPtr& table : tables) {
+      if (LeaseOf(table->id) != nullptr || GainsWantedName(*table)) return after;
+    }
+  }
+}
+
+// A topic goes with a name. A renamed table keeps its topic only while the feed wants the old name,
+// no other table has that, and the feed does not want the new one.
+Result<SourceState> Watchlist::Follow(Timestamp step, RowBatch& notices) {
+  const auto tables = catalog_.NextChanges({step.Prev(), step});
+  for (const store::DescriptorPtr& table : tables) {
+    const Lease* lease = LeaseOf(table->id);
+    if (lease == nullptr) continue;
+    const std::string& name = lease->member.name;
+    const bool stays =
+        !table->dropped && (table->name == name || table->name == lease->descriptor->name ||
+                            (IsNamed(name) && !Wants(table->name)));
+    TM_TRY(stays ? Alter(*lease, step, notices) : Leave(*lease, step, notices));
+  }
+  for (const store::DescriptorPtr& table : tables) {
+    if (GainsWantedName(*table)) TM_TRY(Join(*table, notices));
+  }
+  roster_.followed = step;
+  SourceState state;
+  roster_.PutHead(state);
+  for (const uint32_t id : std::exchange(changed_, {})) roster_.PutMember(id, state);
+  return state;
+}
+
+Tables Watchlist::ToScan(Timestamp step) {
+  Tables tables;
+  const auto found = scans_.find(step);
+  if (found == scans_.end()) return tables;
+  for (const uint32_t id : found->second) {
+    const auto member = roster_.members.find(id);
+    if (member == roster_.members.end() || member->second.scan_at != step) continue;
+    const Lease& lease = leases_.At(id, member->second, step);
+    tables[lease.descriptor->storage_id] = &lease;
+  }
+  return tables;
+}
+
+void Watchlist::MarkScanned(Timestamp step) {
+  for (const auto& [storage_id, lease] : ToScan(step)) Activate(*lease);
+  scans_.erase(step);
+}
+
+std::vector<Error> Watchlist::Missing() const {
+  std::vector<Error> missing;
+  for (const auto& [name, family] : targets_.items) {
+    if (name.is_pattern()) continue;
+    const auto id = ids_.find(name.parts.back());
+    const Lease* lease = id == ids_.end() ? nullptr : LeaseOf(id->second);
+    if (id == ids_.end()) missing.push_back(TableIsGone(name.parts.back()));
+    if (lease != nullptr && !family.empty() &&
+        std::ranges::count(lease->descriptor->families, family) == 0) {
+      missing.push_back({fmt::format("the table {} has no family {}", id->first, family),
+                         "it joins the feed once it is added"});
+    }
+  }
+  return missing;
+}
+
+const Lease* Watchlist::LeaseOf(uint32_t table_id) const {
+  const auto found = active_.find(table_id);
+  return found == active_.end() ? nullptr : found->second;
+}
+
+bool Watchlist::Wants(const std::string& table) const {
+  return IsNamed(table) || targets_.MatchesPattern(PathOf(table));
+}
+
+bool Watchlist::GainsWantedName(const store::Descriptor& table) const {
+  if (table.dropped || roster_.members.contains(table.id) || !Wants(table.name)) return false;
+  const store::DescriptorPtr before = catalog_.At(table.id, table.valid_from.Prev());
+  return before == nullptr || before->name != table.name;
+}
+
+Status Watchlist::Notify(Operation operation, const Lease& lease, Timestamp step,
+                         RowBatch& notices) const {
+  for (const View& view : lease.views) {
+    const Row notice{operation, step, &view.table};
+    TM_ASSIGN(const bool passes, ShouldPassOn(notice, options_));
+    if (passes) notices.Append(notice);
+  }
+  return {};
+}
+
+Status Watchlist::Leave(const Lease& lease, Timestamp step, RowBatch& notices) {
+  TM_TRY(Notify(Operation::kDrop, lease, step, notices));
+  const store::Descriptor& table = *lease.descriptor;
+  LogInfo("the table {} has left the feed", lease.member.name);
+  roster_.last_version = std::max(roster_.last_version, lease.member.version_base + table.version);
+  roster_.members.erase(table.id);
+  ids_.erase(lease.member.name);
+  active_.erase(table.id);
+  current_.erase(table.storage_id);
+  changed_.insert(table.id);
+  return {};
+}
+
+Status Watchlist::Alter(const Lease& old, Timestamp step, RowBatch& notices) {
+  const uint32_t id = old.descriptor->id;
+  Member& member = roster_.members.at(id);
+  const Lease& lease = leases_.At(id, member, step);
+  if (lease.descriptor->storage_id != old.descriptor->storage_id) {
+    TM_TRY(Notify(Operation::kTruncate, old, step, notices));
+  }
+  if (Compare(old, lease).is_event(options_)) {
+    if (options_.schema_policy == SchemaPolicy::kStop)
+      return SchemaChangeOccurred(member.name, step);
+    // A scan that is owed later sends the new shape too.
+    if (options_.schema_policy == SchemaPolicy::kBackfill && member.scan_at < step) {
+      member = {member.name, member.version_base, step, false};
+      scans_[step].push_back(id);
+      changed_.insert(id);
+    }
+  }
+  Define(&old, lease, step, notices);
+  current_.erase(old.descriptor->storage_id);
+  Activate(lease);
+  return {};
+}
+
+Status Watchlist::Join(const store::Descriptor& table, RowBatch& notices) {
+  const Timestamp step = table.valid_from;
+  if (const auto holder = ids_.find(table.name); holder != ids_.end()) {
+    const Lease* renamed = LeaseOf(holder->second);
+    if (renamed == nullptr) return {};  // ALTER CHANGEFEED has added a later table of this name.
+    TM_TRY(Leave(*renamed, step, notices));
+  }
+  LogInfo("the table {} joins the feed", table.name);
+  const Member& member = roster_.members[table.id] = {table.name, roster_.last_version, step, true};
+  ids_[table.name] = table.id;
+  scans_[step].push_back(table.id);
+  changed_.insert(table.id);
+  Define(nullptr, leases_.At(table.id, member, step), step, notices);
+  return {};
+}
+
+void Watchlist::Activate(const Lease& lease) {
+  active_[lease.descriptor->id] = current_[lease.descriptor->storage_id] = &lease;
+}
+
+}  // namespace tidemark::poller

@@ -1,0 +1,193 @@
+#include "source/postgres/catalog_changes.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/log.h"
+
+namespace tidemark::pg {
+namespace {
+
+// The leaves are in the order of their OIDs.
+const WatchedLeaf* SameLeaf(const WatchedTable& table, const WatchedLeaf& leaf) {
+  const auto found = std::ranges::lower_bound(table.leaves, leaf.oid, {}, &WatchedLeaf::oid);
+  const bool is_same =
+      found != table.leaves.end() && found->oid == leaf.oid && found->attachment == leaf.attachment;
+  return is_same ? &*found : nullptr;
+}
+
+// A rewrite alone may be a VACUUM FULL, and a column's new catalog row alone a new default.
+Result<bool> ReadsOtherwise(const Attribute& old, const Attribute& column, bool is_rewritten,
+                            TypeCatalog& types) {
+  if (is_rewritten && old.xmin != column.xmin) return true;
+  if (old.type_oid == column.type_oid) return false;
+  TM_ASSIGN(const Type from, types.Get(old.type_oid, old.type_modifier));
+  TM_ASSIGN(const Type to, types.Get(column.type_oid, column.type_modifier));
+  return from.kind != to.kind;
+}
+
+class Applier {
+ public:
+  Applier(const Options& options, TableSet& tables, const Notify& notify)
+      : options_(options), tables_(tables), notify_(notify) {}
+
+  Status Leave(Oid root) {
+    TM_TRY(Announce(Operation::kDrop, root));
+    const WatchedTable& table = Table(root);
+    LogInfo("the table {} has left the feed", table.name);
+    uint32_t& last_version = tables_.EditHead().last_version;
+    last_version = std::max(last_version, table.shape.version);
+    tables_.Remove(root);
+    return {};
+  }
+
+  Status DropPartitions(const AlteredTable& altered) {
+    const WatchedTable& table = Table(altered.live.root());
+    if (Restarts(altered)) return {};
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (leaf.joining || SameLeaf(altered.live, leaf) != nullptr) continue;
+      const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
+      TM_TRY(Announce(Operation::kDrop, table.root(), name));
+    }
+    return {};
+  }
+
+  Status Alter(const AlteredTable& altered) {
+    const WatchedTable& live = altered.live;
+    WatchedTable& table = tables_.Edit(live.root());
+    const bool restarts = Restarts(altered);
+    const bool backfills =
+        altered.change.is_event(options_) && options_.schema_policy == SchemaPolicy::kBackfill;
+    if (restarts) {
+      LogInfo("the table {} starts over, with a truncate and a scan", table.name);
+      TM_TRY(Announce(Operation::kTruncate, table.root()));
+      table.has_gap = table.is_suspended = false;
+    } else if (backfills) {
+      LogInfo("a schema change has altered the rows of {}, so they are sent again", table.name);
+    }
+    std::vector<WatchedLeaf> leaves = live.leaves;
+    for (WatchedLeaf& leaf : leaves) {
+      const WatchedLeaf* known = restarts ? nullptr : SameLeaf(table, leaf);
+      if (known == nullptr) {
+        if (!restarts)
+          LogInfo("the new partition {}.{} joins the feed, with a scan", leaf.schema, leaf.name);
+        leaf.joining = true;
+      } else {
+        std::tie(leaf.membership, leaf.needs_scan, leaf.scan, leaf.joining) =
+            std::tie(known->membership, known->needs_scan, known->scan, known->joining);
+      }
+      if (known == nullptr || backfills) OweScan(leaf);
+    }
+    tables_.SetLeaves(table.root(), std::move(leaves));
+    table.name = live.name;
+    table.definition = live.definition;
+    // A version that the stream has made since the look may be the newer one. The next look tells.
+    if (!restarts && table.shape.version != live.shape.version) return {};
+    return notify_ ? tables_.Adopt(table.root(), live.shape, notify_) : Status();
+  }
+
+  Status Join(WatchedTable table) {
+    LogInfo("the table {} joins the feed, with a scan", table.name);
+    const Oid root = table.root();
+    table.shape.version = tables_.catalog().last_version + 1;
+    ++tables_.EditHead().last_scan;  // Even with no leaf, since that marks the roster as changed.
+    for (WatchedLeaf& leaf : table.leaves) {
+      leaf.joining = true;
+      OweScan(leaf);
+    }
+    tables_.Add(std::move(table));
+    TM_ASSIGN(const TableVersion* version, tables_.Latest(root));
+    return notify_({.operation = Operation::kDefine, .table = version});
+  }
+
+ private:
+  const WatchedTable& Table(Oid root) const { return tables_.catalog().tables.at(root); }
+
+  // No delete would ever come for the rows under their old keys.
+  bool Restarts(const AlteredTable& altered) const {
+    return altered.restarts ||
+           (altered.rewrites_key && options_.schema_policy == SchemaPolicy::kBackfill);
+  }
+
+  void OweScan(WatchedLeaf& leaf) {
+    leaf.needs_scan = true;
+    leaf.scan = ++tables_.EditHead().last_scan;
+  }
+
+  Status Announce(Operation operation, Oid root, std::span<const Cell> partition = {}) {
+    TM_ASSIGN(const TableVersion* version, tables_.Latest(root));
+    return notify_({.operation = operation, .table = version, .cells = partition});
+  }
+
+  const Options& options_;
+  TableSet& tables_;
+  const Notify& notify_;
+};
+
+}  // namespace
+
+Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
+                             const std::set<std::string>& defaulted,
+                             const std::set<Oid>& changed_types, TypeCatalog& types) {
+  const Definition& was = known.definition;
+  const Definition& is = live.definition;
+  const bool is_rewritten = std::ranges::any_of(live.leaves, [&](const WatchedLeaf& leaf) {
+    const WatchedLeaf* old = SameLeaf(known, leaf);
+    return old != nullptr && old->filenode != leaf.filenode;
+  });
+  AlteredTable altered{.restarts = known.has_gap || was.key != is.key};
+  SchemaChange& change = altered.change;
+  change.alters_rows = was.dropped != is.dropped || was.key != is.key;
+  for (const Attribute& column : is.columns) {
+    const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
+    if (old == was.columns.end()) {
+      // One that is not new was a generated column, which the log left out.
+      change.alters_rows |=
+          is_rewritten || defaulted.contains(column.name) || column.id <= was.last_id;
+      change.alters_columns = true;
+      continue;
+    }
+    TM_ASSIGN(bool differs, ReadsOtherwise(*old, column, is_rewritten, types));
+    differs |= changed_types.contains(column.type_oid);
+    change.alters_rows |= differs;
+    change.alters_columns |= old->name != column.name;
+    altered.rewrites_key |= differs && std::ranges::count(is.key, column.id) != 0;
+  }
+  live.shape.version = known.shape.version;
+  altered.live = std::move(live);
+  return altered;
+}
+
+bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog) {
+  const auto is_quiet = [&](const AlteredTable& altered) {
+    const WatchedTable& live = altered.live;
+    const WatchedTable& known = catalog.tables.at(live.root());
+    const auto is_known = [&](const WatchedLeaf& leaf) { return SameLeaf(known, leaf) != nullptr; };
+    return !altered.restarts && !altered.change.alters_rows && !altered.change.alters_columns &&
+           HasColumns(known.shape, live.definition.columns) &&
+           HasColumns(live.shape, known.definition.columns) &&
+           known.leaves.size() == live.leaves.size() && std::ranges::all_of(live.leaves, is_known);
+  };
+  return changes.left.empty() && changes.joined.empty() &&
+         std::ranges::all_of(changes.altered, is_quiet);
+}
+
+const WatchedTable* FindEvent(const CatalogChanges& changes, const Options& options) {
+  for (const AlteredTable& altered : changes.altered) {
+    if (altered.change.is_event(options)) return &altered.live;
+  }
+  return nullptr;
+}
+
+Status Apply(const CatalogChanges& changes, const Options& options, TableSet& tables,
+             const Notify& notify) {
+  Applier applier(options, tables, notify);
+  for (const Oid root : changes.left) TM_TRY(applier.Leave(root));
+  for (const AlteredTable& altered : changes.altered) TM_TRY(applier.DropPartitions(altered));
+  for (const AlteredTable& altered : changes.altered) TM_TRY(applier.Alter(altered));
+  for (const WatchedTable& table : changes.joined) TM_TRY(applier.Join(table));
+  if (changes.types != tables.catalog().types) tables.EditHead().types = changes.types;
+  return {};
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,135 @@
+#include "source/postgres/description.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tidemark::pg {
+namespace {
+
+// Each is locked until its transaction ends, and a server has room for some thousands of locks.
+constexpr size_t kLeavesPerPublish = 500;
+
+Status PublishLeaves(Connection& connection, const Config& config,
+                     std::span<WatchedLeaf* const> leaves) {
+  std::vector<Oid> oids;
+  for (const WatchedLeaf* leaf : leaves) oids.push_back(leaf->oid);
+  TM_ASSIGN(auto members, ReadMemberships(connection, config.publication(), oids));
+  std::vector<std::string> names;
+  for (const WatchedLeaf* leaf : leaves) {
+    if (members[leaf->oid].id != 0) continue;
+    names.push_back(QuoteName(leaf->schema) + "." + QuoteName(leaf->name));
+  }
+  if (!names.empty() && config.owns_publication()) {
+    TM_TRY(Publish(connection, config.publication(), names));
+    TM_ASSIGN(members, ReadMemberships(connection, config.publication(), oids));
+  }
+  for (WatchedLeaf* leaf : leaves) {
+    leaf->membership = members[leaf->oid].id;
+    if (leaf->membership != 0) continue;
+    return Error{fmt::format("{}.{} has just been replaced", leaf->schema, leaf->name),
+                 "try again"};
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,
+                                   const std::string& database, const Options& options,
+                                   TypeCatalog& types) {
+  const RelationInfo& root = tree.root;
+  const TablePath path{database, root.schema, root.name};
+  WatchedTable table{.name = root.sql_name,
+                     .partitioned = root.is_partitioned(),
+                     .shape = {.table_id = root.oid, .topic = TopicOf(path, options), .path = path},
+                     .definition = definitions[root.oid]};
+  table.definition.key = root.key_ids;
+  for (const Attribute& attribute : table.definition.columns) {
+    Column& column = table.shape.columns.emplace_back(attribute.ToColumn());
+    if (column.type_oid < kFirstUserOid) continue;
+    TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
+  }
+  for (const uint32_t id : root.key_ids) {
+    const auto column = std::ranges::find(table.shape.columns, id, &Column::id);
+    if (column == table.shape.columns.end()) {
+      return Error{fmt::format("{} has just been altered", table.name), "try again"};
+    }
+    table.shape.key.push_back(column - table.shape.columns.begin());
+  }
+  for (const RelationInfo& leaf : tree.leaves) {
+    table.leaves.push_back({leaf.oid, leaf.schema, leaf.name, leaf.attachment, leaf.filenode});
+  }
+  return table;
+}
+
+Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
+                                    const Inspection& inspection) {
+  std::vector<Oid> roots;
+  roots.reserve(inspection.trees.size());
+  for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
+  TM_ASSIGN(auto definitions, ReadDefinitions(connection, roots, inspection.with_stored_generated));
+  FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated,
+                      .names = inspection.names};
+  TypeCatalog types(connection);
+  std::set<Oid> user_types;
+  std::set<std::string> topics;
+  for (const TableTree& tree : inspection.trees) {
+    TM_ASSIGN(WatchedTable table,
+              DescribeTable(tree, definitions, inspection.database, config.options, types));
+    if (!topics.insert(table.shape.topic).second) {
+      return Error{fmt::format("two tables would have the topic {}", table.shape.topic),
+                   config.options.envelope == Envelope::kDebezium
+                       ? "give them separate feeds and prefixes"
+                       : "add the option full_table_name"};
+    }
+    for (WatchedLeaf& leaf : table.leaves) {
+      leaf.needs_scan = config.options.initial_scan != InitialScan::kNo;
+    }
+    AddUserTypes(table, user_types);
+    catalog.tables.emplace(tree.root.oid, std::move(table));
+  }
+  TM_ASSIGN(catalog.types, ReadTypeFacts(connection, user_types));
+  return catalog;
+}
+
+void AddUserTypes(const WatchedTable& table, std::set<Oid>& types) {
+  for (const Attribute& column : table.definition.columns) {
+    if (column.type_oid >= kFirstUserOid) types.insert(column.type_oid);
+  }
+}
+
+std::vector<Oid> LeavesOf(const FeedCatalog& catalog) {
+  std::vector<Oid> leaves;
+  for (const auto& [root, table] : catalog.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) leaves.push_back(leaf.oid);
+  }
+  return leaves;
+}
+
+std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog) {
+  std::vector<FeedTable> tables;
+  for (const auto& [root, table] : catalog.tables) {
+    const auto& [database, schema, name] = table.shape.path;
+    tables.push_back({root, {{database, schema, name}}, table.shape.topic});
+  }
+  return tables;
+}
+
+Status PublishTables(Connection& connection, const Config& config,
+                     const std::vector<WatchedTable*>& tables) {
+  std::vector<WatchedLeaf*> leaves;
+  for (WatchedTable* table : tables) {
+    for (WatchedLeaf& leaf : table->leaves) {
+      if (leaf.membership == 0) leaves.push_back(&leaf);
+    }
+  }
+  for (std::span rest(leaves); !rest.empty();) {
+    const size_t count = std::min(rest.size(), kLeavesPerPublish);
+    TM_TRY(PublishLeaves(connection, config, rest.first(count)));
+    rest = rest.subspan(count);
+  }
+  return {};
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "pg/types.h"
+#include "source/postgres/config.h"
+#include "source/postgres/inspection.h"
+#include "source/postgres/state.h"
+
+// Turns what the catalog says of tables into what a feed keeps of them.
+namespace tidemark::pg {
+
+// It owes no scan. `tree` has a key, and `definitions` has all its members.
+Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,
+                                   const std::string& database, const Options& options,
+                                   TypeCatalog& types);
+
+// The catalog of a new feed, with no membership yet. Two tables may not share a topic.
+Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
+                                    const Inspection& inspection);
+
+// The types that users made among the table's columns.
+void AddUserTypes(const WatchedTable& table, std::set<Oid>& types);
+
+std::vector<Oid> LeavesOf(const FeedCatalog& catalog);
+
+std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog);
+
+// Publishes the leaves of `tables` that have no membership, where the feed owns the publication,
+// and notes theirs. After an error some may have one.
+Status PublishTables(Connection& connection, const Config& config,
+                     const std::vector<WatchedTable*>& tables);
+
+}  // namespace tidemark::pg

@@ -242,7 +242,7 @@ def test_random_expressions_equal_postgres(own_store, db15, seed):
     random = Random(seed)
     db15.sql(*expressions.table(random, 30))
     server = own_store(db15.uri)
-    compared = nulls = 0
+    compared, nulls, errors = 0, 0, []
     with db15.connect() as postgres, server.connect() as feeds:
         postgres.execute("SET TimeZone = 'UTC'")
         for _ in range(150):
@@ -250,14 +250,19 @@ def test_random_expressions_equal_postgres(own_store, db15, seed):
             value, condition = (expressions.expression(random, k, 3) for k in (kind, "b"))
             query = f"SELECT id, ({value})::text AS v FROM t WHERE {condition} OR id < 9".encode()
             try:
-                # A row that either side would fail on may be one that the other never computes.
-                postgres.execute(f"SELECT {value}, {condition} FROM t".encode())
+                wanted = sorted(postgres.execute(query).fetchall())
             except psycopg.DataError:
                 continue
-            wanted = sorted(postgres.execute(query).fetchall())
-            messages = feeds.execute(b"CREATE CHANGEFEED WITH initial_scan='only' AS " + query)
+            try:
+                messages = feeds.execute(b"CREATE CHANGEFEED WITH initial_scan='only' AS " + query)
+            except psycopg.Error as error:
+                # SQL leaves open which operands are computed, and so which errors are met.
+                errors.append(str(error))
+                continue
             rows = [parse(message) for _, _, message in messages]
             assert sorted((row["id"], row["v"]) for row in rows) == wanted, query
             compared += len(wanted)
             nulls += sum(cell is None for _, cell in wanted)
     assert 100 < nulls < compared - 100
+    assert len(errors) < 8
+    assert all("SQLSTATE 22" in error for error in errors)

@@ -182,7 +182,7 @@ def test_every_partition_of_every_sink_gets_them_in_order(serve, request, tmp_pa
         )
 
         def fill(table, first):
-            return f"INSERT INTO {table} SELECT generate_series({first}, {first + 199})"
+            return f"INSERT INTO {table} SELECT i FROM generate_series({first}, {first + 199}) i"
 
         def catch_up_with(*statements):
             db.sql(*statements)

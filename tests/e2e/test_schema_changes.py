@@ -229,7 +229,7 @@ def test_avro_registers_each_new_shape(db15, tidemark, kafka, registry):
     options = f"resolved='20ms', {output.options}, confluent_schema_registry='{registry.url}'"
     statement = f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH {options}"
     feed = tidemark.start("run", db15.uri, statement).started()
-    for ddl in ["ADD zone int DEFAULT 5", "ALTER zone TYPE text, DROP n"]:
+    for ddl in ["ADD zone int DEFAULT 5", "ALTER zone TYPE bigint, DROP n"]:
         catch_up(feed, db15, output)
         db15.sql(f"ALTER TABLE t {ddl}")
     catch_up(feed, db15, output)
@@ -237,7 +237,7 @@ def test_avro_registers_each_new_shape(db15, tidemark, kafka, registry):
     assert [output.decode(value)["after"] for value in values] == [
         {"k": 1, "n": 10},
         {"k": 1, "n": 10, "zone": 5},
-        {"k": 1, "zone": "5"},
+        {"k": 1, "zone": 5},
     ]
     assert len(set(keys)) == 1
 

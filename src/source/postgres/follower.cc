@@ -15,6 +15,8 @@ namespace {
 // More than the usual heartbeat interval, whose looks then leave no need for others.
 constexpr Duration kLookInterval = std::chrono::milliseconds(1500);
 
+constexpr Duration kRetryInterval = std::chrono::milliseconds(200);
+
 Error ScanPastEnd() {
   return {
       "end_time has passed while a scan was still owed, and the rows as they were then are gone",
@@ -65,7 +67,11 @@ Status Follower::Follow() {
             reader_.Announce({.resolved = {{NodeSpan(), std::max(reader_.clock(), scanned_at_)}}}));
       }
     }
-    TM_ASSIGN(const Outcome outcome, ReadInterval());
+    // A try that has waited for a lock must leave the stream most of the time.
+    const Duration rest = standing == Standing::kWaiting
+                              ? std::max({watch_.rest(), 2 * publish_wait_, kRetryInterval})
+                              : watch_.rest();
+    TM_ASSIGN(const Outcome outcome, ReadInterval(rest));
     if (outcome == Outcome::kAtEnd) return Finish();
   }
 }
@@ -115,7 +121,9 @@ Status Follower::Republish(bool may_have_left) {
     if (std::ranges::count(table.leaves, 0U, &WatchedLeaf::membership) == 0) continue;
     unpublished.push_back(&parts_.tables.Edit(root));
   }
+  const Instant start = MonotonicNow();
   Status done = PublishTables(parts_.catalog, config, unpublished);
+  publish_wait_ = done ? Duration() : MonotonicNow() - start;
   if (done && may_have_left) {
     done = UnpublishOthers(parts_.catalog, config.publication(), LeavesOf(parts_.tables.catalog()));
   }
@@ -124,8 +132,8 @@ Status Follower::Republish(bool may_have_left) {
   return parts_.catalog.Execute("SELECT");
 }
 
-Result<ChangeReader::Outcome> Follower::ReadInterval() {
-  const Instant rested = MonotonicNow() + watch_.rest();
+Result<ChangeReader::Outcome> Follower::ReadInterval(Duration rest) {
+  const Instant rested = MonotonicNow() + rest;
   const Instant next_look = std::max(rested, MonotonicNow() + kLookInterval);
   while (true) {
     TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction({}, is_due_ ? rested : next_look));

@@ -39,7 +39,7 @@ class Follower {
   Status Look();
   Status Republish(bool may_have_left);
   // Reads until the next look at the catalog.
-  Result<Outcome> ReadInterval();
+  Result<Outcome> ReadInterval(Duration rest);
   // Returns whether it has finished any leaf.
   Result<bool> ScanBehindStream();
   Status DeliverUpToNow();
@@ -53,6 +53,7 @@ class Follower {
   bool is_due_ = false;  // For a resolved timestamp.
   Instant due_by_ = MonotonicNow() + parts_.config.heartbeat_interval * 3 / 2;
   Timestamp scanned_at_;
+  Duration publish_wait_{};  // Of the last try, if it failed.
 };
 
 }  // namespace tidemark::pg

@@ -85,7 +85,8 @@ TEST_F(Api, ACommitWakesASubscriptionAndItsCallbackCanStopIt) {
 TEST_F(Api, WaitThrowsWhatEndedTheFeed) {
   Subscription throwing = database_->Subscribe(
       "CREATE CHANGEFEED FOR t", [](const FeedMessage&) { throw std::out_of_range("mine"); });
-  Subscription quiet = database_->Subscribe("CREATE CHANGEFEED FOR t", [](const FeedMessage&) {});
+  Subscription quiet =
+      database_->Subscribe("CREATE CHANGEFEED FOR t WITH on_drop=fail", [](const FeedMessage&) {});
   database_->Execute("INSERT INTO t VALUES (1, '')");
   EXPECT_THROW(throwing.Wait(), std::out_of_range);
   database_->Execute("DROP TABLE t");

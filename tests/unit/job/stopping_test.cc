@@ -119,8 +119,9 @@ class Stopping : public testing::Test {
     if (live.size() < 2 || (roll < 2 && live.size() < 5)) {
       const std::string uri =
           dice() % 3 == 0 ? "null://" : "file://" + directory_ / fmt::format("out/{}", ++sinks_);
-      (void)scheduler_->Create({{{{"t"}}}, uri, {{"updated"}, {"resolved", "20ms"}}},
-                               client.token());
+      (void)scheduler_->Create(
+          {{.items = {{.name = {{"t"}}}}}, uri, {{"updated"}, {"resolved", "20ms"}}},
+          client.token());
       return;
     }
     const int64_t id = live[dice() % live.size()];

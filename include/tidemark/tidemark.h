@@ -86,7 +86,7 @@ class Connection {
 // Its views are valid during the callback.
 struct FeedMessage {
   std::string_view topic;
-  std::string_view key;
+  std::string_view key;    // Empty for a truncate or a drop.
   std::string_view value;  // Empty where the envelope has none.
 
   // A resolved message has only a value.

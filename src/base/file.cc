@@ -23,6 +23,8 @@ Error Cannot(std::string_view verb, std::string_view path) {
   return SystemError(fmt::format("cannot {} {}", verb, path), cause);
 }
 
+}  // namespace
+
 Status SyncParent(const std::string& path) {
   const std::string parent = fs::path(path).parent_path();
   const FileDescriptor directory(
@@ -30,8 +32,6 @@ Status SyncParent(const std::string& path) {
   if (!directory.is_open() || fsync(directory.get()) != 0) return Cannot("sync", parent);
   return {};
 }
-
-}  // namespace
 
 FileDescriptor::~FileDescriptor() {
   if (is_open()) close(fd_);
@@ -70,6 +70,8 @@ Status StagedFile::Write(std::string_view data) {
   return WriteAt(file_, data, std::exchange(size_, size_ + data.size()), directory_);
 }
 
+void StagedFile::StartSync() { sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+
 Result<bool> StagedFile::Publish(const std::string& path) {
   if (fsync(file_.get()) != 0) return Cannot("sync", path);
   bool is_new = false;
@@ -81,7 +83,6 @@ Result<bool> StagedFile::Publish(const std::string& path) {
     is_new = access(path.c_str(), F_OK) != 0;
     if (is_new && rename(hidden_path_.c_str(), path.c_str()) != 0) return Cannot("create", path);
   }
-  TM_TRY(SyncParent(path));
   return is_new;
 }
 

@@ -39,8 +39,10 @@ class StagedFile {
   ~StagedFile();
 
   Status Write(std::string_view data);
+  // Starts what Publish waits for, so that several files can be on their way to the disk at once.
+  void StartSync();
   // `path` is on the same file system, in a directory that exists. False if a file is there
-  // already, which is kept as it is.
+  // already, which is kept as it is. The name is durable after SyncParent.
   Result<bool> Publish(const std::string& path);
 
  private:
@@ -52,6 +54,8 @@ class StagedFile {
   uint64_t size_ = 0;
 };
 
+// Makes the names in the directory that holds `path` durable.
+Status SyncParent(const std::string& path);
 // `path` is for the error.
 Status WriteAt(const FileDescriptor& file, std::string_view data, uint64_t offset,
                std::string_view path);

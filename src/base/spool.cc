@@ -54,6 +54,15 @@ bool SpillDirectory::HasSpareRoom(size_t bytes) const {
   return info.f_bavail * info.f_frsize >= bytes + spare;
 }
 
+Result<FileDescriptor> SpillDirectory::CreateFile(std::string& path) const {
+  if (!is_shared_) mkdir(path_.c_str(), 0700);
+  path = fmt::format("{}/tidemark-{}.spill", path_, RandomHex(16));
+  FileDescriptor file(open(path.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
+  if (file.is_open()) return file;
+  const int cause = errno;
+  return SystemError("cannot create a spill file in " + path_, cause);
+}
+
 Status Spool::Append(std::string_view bytes) {
   // In pieces, so that a large value is not held twice.
   for (; bytes.size() > kKeptBytesMax; bytes.remove_prefix(kStepBytes)) {
@@ -124,15 +133,8 @@ Status Spool::WriteBlocks() {
 }
 
 Status Spool::CreateFile() {
-  const SpillDirectory& directory = *space_.directory;
-  if (!directory.is_shared()) mkdir(directory.path().c_str(), 0700);
-  path_ = fmt::format("{}/tidemark-{}.spill", directory.path(), RandomHex(16));
-  file_ = FileDescriptor(open(path_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
-  if (!file_.is_open()) {
-    const int cause = errno;
-    return SystemError("cannot create a spill file in " + directory.path(), cause);
-  }
-  if (directory.is_shared()) unlink(path_.c_str());
+  TM_ASSIGN(file_, space_.directory->CreateFile(path_));
+  if (space_.directory->is_shared()) unlink(path_.c_str());
   return {};
 }
 

@@ -22,6 +22,8 @@ class SpillDirectory {
   bool is_shared() const { return is_shared_; }
   // Whether `bytes` leave the file system a tenth of its size, or 1GB, for others.
   bool HasSpareRoom(size_t bytes) const;
+  // Sets `path` to the new file's. The caller unlinks it.
+  Result<FileDescriptor> CreateFile(std::string& path) const;
 
  private:
   SpillDirectory(std::string path, bool is_shared)

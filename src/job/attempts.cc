@@ -206,7 +206,7 @@ Result<std::unique_ptr<Source>> JobParts::Connect(const JobSpec& spec, JobRecord
 
 Result<std::unique_ptr<Sink>> JobParts::OpenSink(const JobSpec& spec, JobRecord& record,
                                                  const std::stop_token& stop) {
-  const SinkContext context{spec.options, budgets.sink().memory, Reporter(health), budgets.sink()};
+  const SinkContext context{spec.options, budgets.sink(), Reporter(health)};
   TM_ASSIGN(auto sink, spec.dead_letters
                            ? OpenWithDeadLetters(spec.sink, *spec.dead_letters, context, stop)
                            : spec.sink.open(spec.sink.uri, context, stop));

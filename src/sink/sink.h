@@ -26,9 +26,8 @@ struct Refusal {
 struct SinkContext {
   Options options;
   // For what the sink has accepted and not yet made durable. They outlive the sink.
-  Monitor* memory = nullptr;
-  OnTrouble on_stall;
   SpillSpace spill;
+  OnTrouble on_stall;
   // Takes a row to the dead letters. Without it, such a row stops the feed.
   std::function<Status(const Refusal&, const std::stop_token&)> set_aside;
 

@@ -1,4 +1,4 @@
-"""DDL that a feed follows, and DDL that stops it with a clear message."""
+"""PostgreSQL's DDL that a feed takes in its stride, and DDL that stops it with a clear message."""
 
 import pytest
 
@@ -14,7 +14,8 @@ def test_rows_keep_the_shape_they_were_written_in(db, tidemark):
     command = [
         "run",
         db.uri,
-        f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH updated, resolved='20ms'",
+        f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH updated, resolved='20ms', "
+"schema_change_policy='nobackfill'",
     ]
     for statements in [
         [],
@@ -53,20 +54,6 @@ def test_rows_keep_the_shape_they_were_written_in(db, tidemark):
 @pytest.mark.parametrize(
     ("ddl", "message"),
     [
-        ("TRUNCATE t; INSERT INTO t VALUES (2, 2)", "the table public.t was truncated"),
-        ("DROP TABLE t", "the table public.t was dropped"),
-        (f"DROP TABLE t; {TABLE}; INSERT INTO t VALUES (2, 2)", "the table public.t was dropped"),
-        (
-            "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n); "
-            "INSERT INTO t VALUES (2, 2)",
-            "has changed",
-        ),
-        ("ALTER PUBLICATION {0} DROP TABLE t; INSERT INTO t VALUES (2, 2)", "taken out"),
-        (
-            "ALTER PUBLICATION {0} DROP TABLE t; INSERT INTO t VALUES (2, 2); "
-            "ALTER PUBLICATION {0} ADD TABLE t",
-            "taken out",
-        ),
         ("ALTER PUBLICATION {0} SET (publish = 'insert'); DELETE FROM t", "settings of"),
         (
             "ALTER PUBLICATION {0} SET (publish = 'insert'); DELETE FROM t; "
@@ -99,27 +86,7 @@ def test_a_backlog_is_delivered_up_to_a_drop(db, tidemark):
     tidemark.feed(db, "t", "initial_scan='no'").kill()
     db.sql("INSERT INTO t VALUES (1, 1)", "DROP TABLE t")
     feed = tidemark.feed(db, "t", "initial_scan='no'")
-    assert feed.wait() == 1
-    assert afters(feed.rows()) == [{"k": 1, "n": 1}]
-
-
-@pytest.mark.parametrize(
-    ("ddl", "message"),
-    [
-        ("TRUNCATE t_a", "a partition of public.t was truncated"),
-        ("ALTER TABLE t DETACH PARTITION t_a", "public.t_a was dropped or detached"),
-        (
-            "ALTER TABLE t DETACH PARTITION t_a; ALTER TABLE t ATTACH PARTITION t_a DEFAULT",
-            "public.t_a was dropped or detached",
-        ),
-    ],
-)
-def test_rows_that_leave_with_a_partition_stop_the_feed(db, tidemark, ddl, message):
-    db.sql(f"{TABLE} PARTITION BY RANGE (k); CREATE TABLE t_a PARTITION OF t DEFAULT")
-    feed = tidemark.feed(db, "t")
-    db.sql(ddl)
-    assert feed.wait() == 1
-    assert message in feed.log
+    assert [row.get("drop") or row["key"] for row in feed.catch_up(db)] == [[1], {"table": "t"}]
 
 
 def test_a_partition_without_identity_stays_unpublished_until_mended(db, tidemark):
@@ -146,15 +113,14 @@ def test_a_table_that_loses_its_identity_is_unpublished(db, tidemark, ddl, then)
     assert db.value("UPDATE t SET n = 2 RETURNING n") == 2
 
 
-def test_a_stop_holds_even_if_its_cause_is_undone(db, tidemark):
+def test_a_gap_is_made_up_for_even_if_its_cause_is_undone(db, tidemark):
     db.sql(TABLE, "CREATE PUBLICATION every FOR ALL TABLES")
     feed = tidemark.feed(db, "t", "publication=every")
     db.sql("ALTER TABLE t SET UNLOGGED", "INSERT INTO t VALUES (1, 1)")
     assert feed.wait() == 1
     db.sql("ALTER TABLE t SET LOGGED")
-    feed = tidemark.feed(db, "t", "publication=every")
-    assert feed.wait() == 1
-    assert "was made unlogged" in feed.log
+    rows = tidemark.feed(db, "t", "publication=every").catch_up(db)
+    assert [row.get("truncate") or row["key"] for row in rows] == [{"table": "t"}, [1]]
 
 
 def test_a_new_owner_of_the_publication_is_no_reason_to_stop(db, tidemark):

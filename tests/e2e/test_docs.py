@@ -1,4 +1,4 @@
-"""The first example on each page of a sink or a format runs, with our servers for localhost."""
+"""The first example on each page of a sink, a format or a statement runs, with our servers for localhost."""
 
 import re
 import shlex
@@ -12,7 +12,8 @@ from rig.minio import KEY_ID, SECRET_KEY
 from sink_outputs import S3Output, WebhookOutput
 
 DOCS = ROOT / "docs"
-PAGES = [*sorted(DOCS.glob("sinks/*.md")), DOCS / "avro.md", DOCS / "debezium.md"]
+PAGES = sorted(DOCS.glob("sinks/*.md"))
+PAGES += [DOCS / f"{name}.md" for name in ("avro", "debezium", "queries", "targets")]
 
 
 def first_example(page):
@@ -45,12 +46,13 @@ def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_p
     else:
         example = example.replace("/tmp/orders", str(tidemark.files))
         example = example.replace("postgres://localhost/copy", target.uri)
+        example = example.replace("DATABASE shop", f"DATABASE {db15.name}")
         rows = {
-            "files": FileOutput(tidemark.files).values,
+
             "webhook": webhook.rows,
             "mirror": lambda: target.sql("TABLE orders"),
             "sqlsink": lambda: db15.sql("SELECT key FROM sqlsink WHERE key IS NOT NULL"),
-        }[page.stem]
+        }.get(page.stem, FileOutput(tidemark.files).values)
     with Receiver(webhook) as receiver:
         program, *arguments = shlex.split(example.replace("localhost:8000", receiver.address))
         assert program == "tidemark"

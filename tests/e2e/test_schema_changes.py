@@ -203,6 +203,7 @@ def test_a_table_with_a_new_key_starts_over(db, target, tidemark, ddl, key, iden
         ("ALTER TABLE t DROP CONSTRAINT t_pkey", "no primary key", "ALTER TABLE t ADD PRIMARY KEY (k)"),
         ("ALTER TABLE t REPLICA IDENTITY NOTHING", "NOTHING", "ALTER TABLE t REPLICA IDENTITY FULL"),
         ("ALTER PUBLICATION {0} DROP TABLE t", "taken out", "SELECT"),
+        ("ALTER PUBLICATION {0} DROP TABLE t; ALTER PUBLICATION {0} ADD TABLE t", "taken out", "SELECT"),
     ],
 )
 def test_a_feed_that_cannot_see_its_table_stops_and_later_makes_up_for_it(
@@ -277,6 +278,13 @@ def test_the_mirror_alters_its_table(db, target, tidemark, is_behind):
     (mirror.start("t") if is_behind else mirror).catch_up()
     assert sorted(columns_of(target)) == sorted(columns_of(db))
     assert target.table("t", "id") == db.table("t", "id")
+
+
+def test_the_mirror_gets_a_new_columns_default_for_its_old_rows(db, target, tidemark):
+    db.sql("CREATE TABLE t(k int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    mirror = Mirror(db, target, tidemark).start("t").catch_up()
+    mirror.do("ALTER TABLE t ADD zone int DEFAULT 5; INSERT INTO t VALUES (2, 6)")
+    assert target.sql("TABLE t ORDER BY k") == [(1, 5), (2, 6)]
 
 
 def test_the_mirror_tells_columns_that_trade_names_with_no_backfill(serve, target):

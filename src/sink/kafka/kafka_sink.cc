@@ -63,7 +63,7 @@ class KafkaSink final : public Sink {
       : config_(std::move(config)),
         cluster_id_(std::move(cluster_id)),
         context_(context),
-        memory_(*context.memory),
+        memory_(*context.spill.memory),
         client_(std::move(client)) {}
 
   std::string Destination() const override {

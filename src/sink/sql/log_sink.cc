@@ -136,7 +136,7 @@ class LogSink final : public Sink {
   }
 
   Status Copy(const Bytes& lines) {
-    Reservation memory(*context_.memory);
+    Reservation memory(*context_.spill.memory);
     memory.Resize(lines.size());
     Status copied = connection_.Execute(
         "COPY sqlsink (topic, partition, message_id, key, value, resolved) FROM STDIN");

@@ -66,7 +66,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     for (size_t offset = 0; offset < batch.rows.size_bytes(); offset += rows_.back().size()) {
       rows_.push_back(batch.rows.PackedAt(offset));
     }
-    Reservation memory(*context_.memory);  // For the statements, here and in libpq.
+    Reservation memory(*context_.spill.memory);  // For the statements, here and in libpq.
     memory.Resize(2 * batch.rows.size_bytes());
     const auto apply = [&](Applier::PackedRows run) -> Status {
       ++savepoints_;

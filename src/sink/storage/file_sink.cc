@@ -1,6 +1,7 @@
 #include "sink/storage/file_sink.h"
 
 #include <filesystem>
+#include <map>
 
 #include "base/file.h"
 #include "sink/storage/storage_sink.h"
@@ -8,24 +9,33 @@
 namespace tidemark {
 namespace {
 
+// For each directory with names that are not yet durable, one of those.
+using Unsynced = std::map<std::string, std::string>;
+
 class FileDraft final : public Draft {
  public:
-  FileDraft(StagedFile file, const std::string& root) : file_(std::move(file)), root_(root) {}
+  FileDraft(StagedFile file, const std::string& root, Unsynced& unsynced)
+      : file_(std::move(file)), root_(root), unsynced_(unsynced) {}
 
   Result<bool> Write(std::string_view data) override {
     TM_TRY(file_.Write(data));
     return true;
   }
 
+  void Finish() override { file_.StartSync(); }
+
   Result<bool> Publish(const std::string& name, const std::stop_token& /*stop*/) override {
     const std::filesystem::path path = root_ + "/" + name;
-    TM_TRY(CreateDirectories(path.parent_path()));
+    const std::string directory = path.parent_path();
+    if (!unsynced_.contains(directory)) TM_TRY(CreateDirectories(directory));
+    unsynced_.try_emplace(directory, path);
     return file_.Publish(path);
   }
 
  private:
   StagedFile file_;
   const std::string& root_;
+  Unsynced& unsynced_;
 };
 
 class Directory final : public Volume {
@@ -44,12 +54,21 @@ class Directory final : public Volume {
 
   Result<std::unique_ptr<Draft>> NewDraft() override {
     TM_ASSIGN(StagedFile file, StagedFile::Create(root_, owner_));
-    return std::make_unique<FileDraft>(std::move(file), root_);
+    return std::make_unique<FileDraft>(std::move(file), root_, unsynced_);
+  }
+
+  size_t files_at_once() const override { return 64; }
+
+  Status Sync() override {
+    for (const auto& [directory, path] : unsynced_) TM_TRY(SyncParent(path));
+    unsynced_.clear();
+    return {};
   }
 
  private:
   const std::string root_;
   std::string owner_;
+  Unsynced unsynced_;
 };
 
 }  // namespace

@@ -2,16 +2,17 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include <map>
-
 #include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
+
 #include "base/text.h"
 #include "sink/storage/file_name.h"
 #include "sink/storage/framer.h"
+#include "sink/storage/shelf.h"
 
 namespace tidemark {
 namespace {
@@ -26,11 +27,12 @@ struct StorageConfig {
   std::string topic_prefix;
 };
 
-// The records of one table version that are not yet in a published file. They stay in memory until
-// there are enough to write, so quiet tables need no descriptor.
+// The records of one table version that are not yet in a published file. They stay in memory, or
+// on the shelf, until there are enough to write, so quiet tables need no descriptor.
 struct PendingFile {
   const TableVersion* table = nullptr;
   const std::string* schema = nullptr;  // For Avro.
+  std::vector<Shelf::Place> shelved;    // Older than `records`. None once there is a draft.
   Bytes records;
   size_t count = 0;  // Of those.
   size_t total_bytes = 0;
@@ -45,7 +47,9 @@ class StorageSink final : public Sink {
         volume_(std::move(volume)),
         extension_(FileExtension(context.options)),
         compression_(context.options.compression),
-        memory_(*context.memory) {}
+        memory_limit_bytes_(context.spill.memory->limit_bytes()),
+        memory_(*context.spill.memory),
+        shelf_(context.spill) {}
 
   std::string Destination() const override {
     return fmt::format(
@@ -75,17 +79,30 @@ class StorageSink final : public Sink {
       pending.total_bytes += bytes;
       record_bytes_ += bytes;
       bool has_room = pending.total_bytes < config_.file_bytes;
-      if (has_room && pending.records.size() >= kWriteBytes) {
+      if (has_room && pending.records.size() >= kWriteBytes && CanWriteOut(pending)) {
         TM_ASSIGN(has_room, WriteOut(pending, false));
       }
       if (!has_room) TM_TRY(Publish(pending, stop));
-      if (open_files_ > kOpenFilesMax || !Reserve()) TM_TRY(Flush(stop));
+      if (!Reserve() && !(Shelve() && Reserve())) TM_TRY(Flush(stop));
     }
     return {};
   }
 
   Status Flush(const std::stop_token& stop) override {
-    for (auto& [topic, pending] : pending_) TM_TRY(Publish(pending, stop));
+    std::vector<PendingFile*> finished;
+    const auto name_finished = [&]() -> Status {
+      for (PendingFile* pending : std::exchange(finished, {})) TM_TRY(Name(*pending, stop));
+      return {};
+    };
+    for (auto& [topic, pending] : pending_) {
+      if (pending.total_bytes == 0) continue;
+      TM_TRY(Finish(pending));
+      finished.push_back(&pending);
+      if (finished.size() == volume_->files_at_once()) TM_TRY(name_finished());
+    }
+    TM_TRY(name_finished());
+    TM_TRY(volume_->Sync());
+    shelf_.Clear();
     pending_by_version_.clear();
     pending_.clear();
     memory_.Resize(0);
@@ -98,7 +115,7 @@ class StorageSink final : public Sink {
     TM_ASSIGN(const auto marker, volume_->NewDraft());
     TM_TRY(marker->Write(message));
     TM_TRY(marker->Publish(namer_->Marker(resolved), stop));  // One that is there says the same.
-    return {};
+    return volume_->Sync();
   }
 
   void SetLowerBound(Timestamp bound) override { lower_bound_ = bound; }
@@ -113,35 +130,98 @@ class StorageSink final : public Sink {
 
   bool Reserve() {
     // Twice, since a buffer may have twice the room that it uses.
-    const size_t bytes = 2 * record_bytes_ + open_files_ * CompressorBytes(compression_);
+    const size_t bytes = 2 * (record_bytes_ + shelf_.places() * sizeof(Shelf::Place)) +
+                         open_files_ * CompressorBytes(compression_);
     if (bytes <= memory_.bytes() || memory_.TryResize(bytes + kReservationStepBytes)) return true;
     // Or a small budget would make every file small.
-    const bool is_least = open_files_ <= 1 && record_bytes_ <= kWriteBytes;
+    const bool is_least = open_files_ <= 1 && record_bytes_ <= kWriteBytes && shelf_.places() == 0;
     if (is_least) memory_.Resize(bytes + kReservationStepBytes);
     return is_least;
   }
 
+  // Drafts leave half of the memory to the records.
+  bool CanWriteOut(const PendingFile& pending) const {
+    if (pending.draft != nullptr || open_files_ == 0) return true;
+    return open_files_ < kOpenFilesMax &&
+           (open_files_ + 1) * CompressorBytes(compression_) <= memory_limit_bytes_ / 2;
+  }
+
+  // Frees the memory of the files that have no draft. Without that, many tables would mean a great
+  // many small files. False if the shelf has no room.
+  bool Shelve() {
+    std::vector<PendingFile*> files;
+    std::vector<Shelf::Run> runs;
+    for (auto& [topic, pending] : pending_) {
+      if (pending.draft != nullptr || pending.records.empty()) continue;
+      files.push_back(&pending);
+      runs.push_back({pending.records.view(), pending.count});
+    }
+    // What frees little would have to be done again at once.
+    size_t bytes = 0;
+    for (const Shelf::Run& run : runs) bytes += run.records.size();
+    if (bytes < memory_.bytes() / 8) return false;
+    const auto places = shelf_.Put(runs);
+    if (!places) return false;
+    for (size_t index = 0; index < files.size(); ++index) {
+      files[index]->shelved.push_back((*places)[index]);
+      files[index]->records = {};
+      files[index]->count = 0;
+    }
+    record_bytes_ -= bytes;
+    return true;
+  }
+
   // Returns whether the draft has room for more.
   Result<bool> WriteOut(PendingFile& pending, bool last) {
-    if (pending.draft == nullptr) {
-      TM_ASSIGN(pending.draft, volume_->NewDraft());
-      pending.framer = std::make_unique<Framer>(compression_, pending.schema);
-      ++open_files_;
-    }
-    Bytes scratch;
+    if (pending.draft == nullptr) TM_TRY(OpenDraft(pending));
     TM_ASSIGN(const bool has_room,
-              pending.draft->Write(pending.framer->Frame(
-                  pending.records.view(), std::exchange(pending.count, 0), last, scratch)));
+              Write(pending, pending.records.view(), std::exchange(pending.count, 0), last));
     record_bytes_ -= pending.records.size();
     pending.records.Clear();
     if (last || pending.records.capacity() > 2 * kWriteBytes) pending.records = {};
     return has_room;
   }
 
-  // A file gets its name as it is published, so names only grow.
+  Status OpenDraft(PendingFile& pending) {
+    TM_ASSIGN(pending.draft, volume_->NewDraft());
+    pending.framer = std::make_unique<Framer>(compression_, pending.schema);
+    ++open_files_;
+    Bytes records;
+    size_t count = 0;
+    for (const Shelf::Place& place : pending.shelved) {
+      TM_TRY(shelf_.Take(place, records));
+      count += place.count;
+      if (records.size() < kWriteBytes && &place != &pending.shelved.back()) continue;
+      TM_TRY(Write(pending, records.view(), std::exchange(count, 0), false));
+      records.Clear();
+    }
+    pending.shelved = {};
+    return {};
+  }
+
+  static Result<bool> Write(PendingFile& pending, std::string_view records, size_t count,
+                            bool last) {
+    Bytes scratch;
+    return pending.draft->Write(pending.framer->Frame(records, count, last, scratch));
+  }
+
+  // It is durable before the topic's next file appears, or a crash could leave a gap.
   Status Publish(PendingFile& pending, const std::stop_token& stop) {
     if (pending.total_bytes == 0) return {};
+    TM_TRY(Finish(pending));
+    TM_TRY(Name(pending, stop));
+    return volume_->Sync();
+  }
+
+  Status Finish(PendingFile& pending) {
     TM_TRY(WriteOut(pending, true));
+    pending.framer.reset();
+    pending.draft->Finish();
+    return {};
+  }
+
+  // A file gets its name as it is published, so names only grow.
+  Status Name(PendingFile& pending, const std::stop_token& stop) {
     const std::string name = namer_->NextDataFile(lower_bound_, *pending.table);
     TM_ASSIGN(const bool is_new, pending.draft->Publish(name, stop));
     if (!is_new) {
@@ -150,7 +230,6 @@ class StorageSink final : public Sink {
           "move the files away that were written after that copy was made"};
     }
     pending.draft.reset();
-    pending.framer.reset();
     pending.total_bytes = 0;
     --open_files_;
     return {};
@@ -160,7 +239,9 @@ class StorageSink final : public Sink {
   const std::unique_ptr<Volume> volume_;
   const std::string extension_;
   const Compression compression_;
+  const size_t memory_limit_bytes_;
   Reservation memory_;
+  Shelf shelf_;
 
   std::unique_ptr<FileNamer> namer_;
   Timestamp lower_bound_;

@@ -9,13 +9,15 @@
 
 namespace tidemark {
 
-// A file that has no name yet. It appears whole and durable, or not at all.
+// A file that has no name yet. It appears whole, or not at all.
 class Draft {
  public:
   virtual ~Draft() = default;
 
   // False once it has no room for more, and should be published.
   virtual Result<bool> Write(std::string_view data) = 0;
+  // No more is written. What Publish would wait for may start now.
+  virtual void Finish() {}
   // `name` is relative to the volume. False if a file is there already, which is kept as it is.
   virtual Result<bool> Publish(const std::string& name, const std::stop_token& stop) = 0;
 };
@@ -30,6 +32,10 @@ class Volume {
   // Checks that files can be written.
   virtual Status Start(const std::string& feed_id, const std::stop_token& stop) = 0;
   virtual Result<std::unique_ptr<Draft>> NewDraft() = 0;
+  // How many finished drafts may wait to be published together.
+  virtual size_t files_at_once() const { return 1; }
+  // Makes durable what was published.
+  virtual Status Sync() { return {}; }
 };
 
 }  // namespace tidemark

@@ -44,7 +44,7 @@ class WebhookSink final : public Sink {
       : config_(std::move(config)),
         context_(context),
         http_(config_.http),
-        memory_(*context.memory) {
+        memory_(*context.spill.memory) {
     for (int lane = 0; lane < kLanes; ++lane) lanes_.emplace_back(config_);
   }
 

@@ -94,7 +94,7 @@ class Stopping : public testing::Test {
                     const Uri& uri, const SinkContext& context,
                     const std::stop_token& stop) -> Result<std::unique_ptr<Sink>> {
       TM_ASSIGN(auto real, open(uri, context, stop));
-      return std::make_unique<MoodySink>(std::move(real), *context.memory, is_calm_,
+      return std::make_unique<MoodySink>(std::move(real), *context.spill.memory, is_calm_,
                                          seed_ + ++sinks_);
     };
     return JobSpec::Of(std::move(statement), std::move(sink), SourceClass::kStore,

@@ -125,7 +125,7 @@ class KafkaFaults : public testing::Test {
     // The mock never answers a request for a topic's settings; the timeout cuts that wait short.
     const std::string uri = std::string("kafka://") + rd_kafka_mock_cluster_bootstraps(cluster_) +
                             "?kafka.socket.timeout.ms=300&kafka.retry.backoff.ms=1";
-    sink_ = Must(OpenKafkaSink(Must(Uri::Parse(uri)), {.memory = &memory_}, {}));
+    sink_ = Must(OpenKafkaSink(Must(Uri::Parse(uri)), {.spill = {&memory_}}, {}));
     Must(sink_->Start({"feed", 1, {"orders"}}, {}));
   }
 

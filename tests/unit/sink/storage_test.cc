@@ -1,4 +1,7 @@
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <map>
 
 #include "row/names.h"
 #include "sink/registry.h"
@@ -91,16 +94,24 @@ TEST(FileNamer, NamesSortInTheOrderOfWritingAcrossRestarts) {
   });
 }
 
-Result<std::unique_ptr<Sink>> Open(const std::string& uri, Monitor* memory = nullptr) {
+Result<std::unique_ptr<Sink>> Open(const std::string& uri, Monitor* memory = nullptr,
+                                   Monitor* disk = nullptr) {
   static Monitor unused(0);
+  static const SpillDirectory kDirectory = SpillDirectory::Temporary();
   TM_ASSIGN(const SinkChoice choice, ChooseSink(uri));
-  return choice.open(choice.uri, {.memory = memory != nullptr ? memory : &unused}, {});
+  return choice.open(choice.uri,
+                     {.spill = {memory != nullptr ? memory : &unused,
+                                disk != nullptr ? disk : &unused, &kDirectory}},
+                     {});
 }
 
 class FileSink : public testing::Test {
  protected:
-  void Start(const std::string& query = "", size_t memory_bytes = 16 * kMiB) {
-    sink_ = Must(Open("file://" + dir_.path() + query, &memory_.emplace(memory_bytes)));
+  void Start(const std::string& query = "", size_t memory_bytes = 16 * kMiB,
+             size_t disk_bytes = 0) {
+    sink_.reset();
+    sink_ = Must(Open("file://" + dir_.path() + query, &memory_.emplace(memory_bytes),
+                      &disk_.emplace(disk_bytes)));
     Must(sink_->Start(kRun, {}));
     sink_->SetLowerBound(kTime);
   }
@@ -119,6 +130,7 @@ class FileSink : public testing::Test {
 
   const TempDir dir_;
   std::optional<Monitor> memory_;
+  std::optional<Monitor> disk_;
   std::unique_ptr<Sink> sink_;
 };
 
@@ -194,6 +206,33 @@ TEST_F(FileSink, PublishesEarlyRatherThanExceedItsMemory) {
   Emit(items, {std::string(200 * kKiB, 'y')});
   EXPECT_EQ(dir_.Read().size(), 2);
   EXPECT_EQ(memory_->used_bytes(), 0);
+}
+
+TEST_F(FileSink, ManyTablesGetOneFileEachWhileTheDiskHasRoom) {
+  std::vector<TableVersion> tables;
+  tables.reserve(100);
+  for (int id = 100; id < 200; ++id)
+    tables.push_back(MakeTable(fmt::format("t{}", id), {"id"}, id));
+  for (const size_t disk_bytes : {64 * kMiB, kMiB}) {
+    std::filesystem::remove_all(dir_ / "2026-05-28");
+    Start("", kMiB, disk_bytes);
+    std::map<std::string, std::string> expected;
+    for (int turn = 0; turn < 4000; ++turn) {
+      // Every other row is of one table, which gets a draft.
+      const TableVersion& table = tables[turn % 2 == 0 && turn > 1000 ? 7 : turn / 2 % 100];
+      const std::string value = std::to_string(turn) + std::string(1000, 'x');
+      Emit(table, {value});
+      expected[table.topic] += value + "\n";
+      ASSERT_LE(memory_->used_bytes(), kMiB);
+    }
+    Must(sink_->Flush({}));
+    std::map<std::string, std::string> written;
+    for (const auto& [name, contents] : dir_.Read())
+      written[name.substr(name.size() - 13, 4)] += contents;
+    EXPECT_TRUE(written == expected);
+    EXPECT_EQ(dir_.Read().size() == tables.size(), disk_bytes > kMiB);
+    EXPECT_EQ(disk_->used_bytes(), 0);
+  }
 }
 
 TEST_F(FileSink, OpeningChangesNothingAndNamesThePlaceOneWay) {

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backlog import ROWS, TABLE
+
 from rig import PROGRAM
 from rig.postgres import Postgres
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "feed/query_plan.h"
+#include "row/counterpart.h"
 #include "sql/value/datetime.h"
 #include "sql/value/text_form.h"
 
@@ -105,7 +106,7 @@ class Projector::Evaluation {
     if (row_.before_table == nullptr || row_.before_table == row_.table) return;
     aligned_.clear();
     for (const Column& column : row_.table->columns) {
-      const auto old = row_.before_table->FindColumn(column.name);
+      const auto old = FindCounterpart(*row_.table, aligned_.size(), *row_.before_table);
       const bool is_same = old && row_.before_table->columns[*old].type.kind == column.type.kind;
       aligned_.push_back(is_same ? row_.before[*old] : Cell{});
     }

@@ -5,6 +5,7 @@
 #include <utility>
 #include "base/sorter.h"
 #include "base/wire.h"
+#include "row/counterpart.h"
 
 namespace tidemark {
 namespace {
@@ -216,7 +217,8 @@ class Merge {
   // Whether the search for a cell ends at `earlier`, which may be in an older version of the table.
   bool Settle(const TableVersion& table, size_t position, const Row& earlier) {
     const Column& column = table.columns[position];
-    const auto old = earlier.table == &table ? position : earlier.table->FindColumn(column.name);
+    const auto old =
+        earlier.table == &table ? position : FindCounterpart(table, position, *earlier.table);
     if (!old || earlier.table->columns[*old].type_oid != column.type_oid) return true;
     const Cell& cell = earlier.cells[*old];
     cells_[position] = {cell.state, values_[position] = cell.text};

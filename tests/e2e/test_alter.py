@@ -120,7 +120,7 @@ def test_what_is_refused_changes_nothing(server):
 
 
 def test_a_failed_job_goes_on_without_the_table_that_ended_it(server):
-    feed = Feed(server, "t, u")
+    feed = Feed(server, "t, u", "on_drop='fail'")
     feed.catch_up()
     server.db.sql("DROP TABLE u", "INSERT INTO t VALUES (2)")
     assert "dropped" in feed.wait(status="failed")["error"]

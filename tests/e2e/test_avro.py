@@ -188,7 +188,7 @@ def test_added_and_dropped_columns_are_backward_compatible(serve, topics):
     server = serve()
     server.db.sql(ORDERS)
     output = topics("orders")
-    server.sql(output.statement("orders", "resolved='50ms'"))
+    server.sql(output.statement("orders", "resolved='50ms', schema_change_policy='nobackfill'"))
     wait_until(output.resolved, "the scan")
     server.db.sql("ALTER TABLE orders ADD qty int", "UPDATE orders SET qty = 2")
     server.db.sql("ALTER TABLE orders DROP item", "UPDATE orders SET qty = 3")
@@ -204,7 +204,11 @@ def test_a_wider_key_stays_put_and_another_type_stops_the_feed(
 ):
     db15.sql(ORDERS)
     output = topics("orders")
-    command = ["run", db15.uri, output.statement("orders", "updated")]
+    command = [
+        "run",
+        db15.uri,
+        output.statement("orders", "updated, schema_change_policy='nobackfill'"),
+    ]
     feed = tidemark.start(*command).started()
     feed.wait_until(output.records, "the scan")
     db15.sql("ALTER TABLE orders ALTER id TYPE bigint", "UPDATE orders SET item = '1'")

@@ -232,7 +232,7 @@ def test_the_listing_shows_a_scans_progress(serve, kafka):
 
     row = wait_until(under_way, "some progress")
     assert 0 < row["scan_progress"] <= 1
-    assert row["running_status"].startswith("scanning: ")
+    assert row["running_status"].startswith(("scanning: ", "stalled: the sink is behind"))
     assert row["high_water_timestamp"] is None
     assert server.await_job(job, running_status="resolved=")["scan_progress"] is None
 

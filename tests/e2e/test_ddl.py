@@ -15,7 +15,7 @@ def test_rows_keep_the_shape_they_were_written_in(db, tidemark):
         "run",
         db.uri,
         f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH updated, resolved='20ms', "
-"schema_change_policy='nobackfill'",
+        "schema_change_policy='nobackfill'",
     ]
     for statements in [
         [],
@@ -151,8 +151,8 @@ def test_maintenance_is_no_reason_to_stop(db, tidemark):
             "VACUUM (FREEZE, FULL)",
             "REINDEX TABLE CONCURRENTLY t",
             "CREATE INDEX ON t (n); CLUSTER t_a USING t_a_pkey",
-            "ALTER TABLE t_a REPLICA IDENTITY FULL",
             "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (k)",
+            "ALTER TABLE t_a REPLICA IDENTITY FULL",
         ]
     ):
         db.sql(chore, f"INSERT INTO t VALUES ({key}, 0)")

@@ -48,7 +48,6 @@ def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_p
         example = example.replace("postgres://localhost/copy", target.uri)
         example = example.replace("DATABASE shop", f"DATABASE {db15.name}")
         rows = {
-
             "webhook": webhook.rows,
             "mirror": lambda: target.sql("TABLE orders"),
             "sqlsink": lambda: db15.sql("SELECT key FROM sqlsink WHERE key IS NOT NULL"),

@@ -33,7 +33,11 @@ def test_a_row_comes_whole_though_one_family_has_changed(server):
 
 @pytest.mark.parametrize(
     ("targets", "options"),
-    [("t", "split_column_families"), ("t*", "split_column_families"), ("t FAMILY main, t FAMILY extra", "")],
+    [
+        ("t", "split_column_families"),
+        ("t*", "split_column_families"),
+        ("t FAMILY main, t FAMILY extra", ""),
+    ],
 )
 @pytest.mark.parametrize("is_from_disk", [False, True])
 def test_each_family_that_is_written_gets_a_message(server, targets, options, is_from_disk):
@@ -66,6 +70,7 @@ def test_one_family_with_diff_shows_nothing_of_the_others(server):
     assert truncate["truncate"] == {"table": "t.extra"}
 
 
+@pytest.mark.sanitized
 def test_a_family_that_is_added_joins(server):
     whole, split = Feed(server), Feed(server, "t", "split_column_families")
     server.sql("ALTER TABLE t ADD z int CREATE FAMILY late", "UPDATE t SET z = 5")
@@ -85,7 +90,9 @@ def test_kafka_gets_a_topic_for_each_with_resolved_timestamps(server, kafka, reg
     now = server.now()
     server.await_job(job, topics="t.late")
     wait_until(lambda: output.resolved() >= now, "a resolved timestamp on every topic")
-    records = [(output.decode(key), output.decode(value)["after"]) for key, value in output.records()]
+    records = [
+        (output.decode(key), output.decode(value)["after"]) for key, value in output.records()
+    ]
     assert sorted(records, key=repr) == [
         ({"k": 1}, {"b": 1, "c": 1}),
         ({"k": 1}, {"k": 1, "a": 1}),

@@ -10,10 +10,10 @@ from migrations import NAMES, Migrator, in_order, rows_of
 from rig import wait_until
 from validator import first_deliveries, replay
 
-SEEDS = range(int(os.environ.get("TIDEMARK_SEEDS", "3")))
+SEEDS = range(1, int(os.environ.get("TIDEMARK_SEEDS", "3")))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.sanitized), *SEEDS])
 def test_a_replay_and_a_mirror_equal_the_tables(serve, target, seed):
     dice = random.Random(seed)
     server = serve()

@@ -127,12 +127,15 @@ def test_a_scan_alone_needs_no_slot(mirror):
     assert mirror.source.is_untouched()
 
 
-def test_a_new_column_stops_the_feed_until_the_target_has_it(mirror):
+def test_a_new_column_that_the_role_may_not_add_stops_the_feed_until_the_target_has_it(mirror):
     mirror.source.sql(TABLE)
+    mirror.target.sql(TABLE)
+    role, mirror.target.uri = mirror.target.add_role("")
+    mirror.target.sql(f"GRANT ALL ON t TO {role}; GRANT CREATE ON SCHEMA public TO {role}")
     mirror.start("t").catch_up()
     mirror.source.sql("ALTER TABLE t ADD n numeric(4, 1); INSERT INTO t VALUES (3, 'c', 1)")
     assert mirror.feed.wait() == 1
-    mending = 'ALTER TABLE "public"."t" ADD "n" numeric(4,1);'
+    mending = 'ALTER TABLE "public"."t" ADD "n" numeric(4,1)'
     assert mending in mirror.feed.log
     mirror.target.sql(mending)
     mirror.start("t").catch_up()
@@ -244,11 +247,7 @@ def test_a_widened_column_is_never_rounded(mirror, old, new, value):
     mirror.source.sql(f"CREATE TABLE t(k int PRIMARY KEY, v {old})")
     mirror.start("t").catch_up()
     widen = f'ALTER TABLE "public"."t" ALTER "v" TYPE {new};'
-    mirror.source.sql(f"INSERT INTO t VALUES (1); {widen} INSERT INTO t VALUES (2, '{value}')")
-    assert mirror.feed.wait() == 1
-    assert widen in mirror.feed.log
-    mirror.target.sql(widen)
-    mirror.start("t").catch_up()
+    mirror.do(f"INSERT INTO t VALUES (1); {widen} INSERT INTO t VALUES (2, '{value}')")
     assert_equal(mirror.source, mirror.target, "t")
 
 

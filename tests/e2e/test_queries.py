@@ -38,7 +38,9 @@ def test_it_filters_and_projects_the_scan_and_the_changes(server):
     server.db.sql("INSERT INTO t VALUES (1, 10, 'a', 'x'), (2, 1, 'b', 'x'), (3, NULL, 'c', 'x')")
     feed = Query(server, "SELECT n * 2 AS twice, upper(s), s, s FROM t WHERE n > 5 OR k = 4")
     feed.settle()
-    server.db.sql("UPDATE t SET n = 7 WHERE k = 2", "INSERT INTO t VALUES (4), (5)", "DELETE FROM t")
+    server.db.sql(
+        "UPDATE t SET n = 7 WHERE k = 2", "INSERT INTO t VALUES (4), (5)", "DELETE FROM t"
+    )
     nothing = {"s": None, "s_1": None, "twice": None, "upper": None}
     assert feed.settle().values() == [
         {"__crdb__": {"key": [1]}, "s": "a", "s_1": "a", "twice": 20, "upper": "A"},
@@ -49,6 +51,7 @@ def test_it_filters_and_projects_the_scan_and_the_changes(server):
     assert feed.row()["description"].endswith("WHERE n > 5 OR k = 4")
 
 
+@pytest.mark.sanitized
 def test_event_op_and_cdc_prev(server):
     plain = Query(server, "SELECT event_op() AS op FROM t")
     with_diff = Query(server, "SELECT event_op() FROM t WHERE event_op() <> 'update'", "diff")
@@ -120,7 +123,9 @@ def test_a_column_that_is_not_selected_never_leaves(server, options):
     assert b"hunter2" not in written + server.log.encode()
     assert b"secret" not in written
     if "wrapped" in options:
-        values = [v for p in paths for v in avro_file(p)] if "avro" in options else feed.output.values()
+        values = (
+            [v for p in paths for v in avro_file(p)] if "avro" in options else feed.output.values()
+        )
         assert (values[1]["before"], values[1]["after"]) == (
             {"s": "first", "share": 10},
             {"s": "second", "share": 10},
@@ -204,12 +209,23 @@ def test_postgres_types_that_the_evaluator_lacks(db15, tidemark):
     (row,) = scan(tidemark, db15, query + "m IN ('glad') AND c = 'x' AND i IS NOT NULL").rows()
     del row["__crdb__"]
     network = "10.0.0.0/8"
-    assert row == {"m": "glad", "a": 3, "i": network, "x": f"{network}!", "j": [2], "g": [[1], [2]], "c": "x  "}
+    assert row == {
+        "m": "glad",
+        "a": 3,
+        "i": network,
+        "x": f"{network}!",
+        "j": [2],
+        "g": [[1], [2]],
+        "c": "x  ",
+    }
     for condition in ("m > 'sad'", "i = '10.0.0.0/8'"):
         assert "cast it to text" in scan(tidemark, db15, query + condition, status=2).log
-    assert "cdc_prev needs whole old rows" in tidemark.call(
-        "run", db15.uri, "CREATE CHANGEFEED AS SELECT cdc_prev FROM t", status=2
-    ).log
+    assert (
+        "cdc_prev needs whole old rows"
+        in tidemark.call(
+            "run", db15.uri, "CREATE CHANGEFEED AS SELECT cdc_prev FROM t", status=2
+        ).log
+    )
     assert db15.is_untouched()
 
 

@@ -29,7 +29,11 @@ def test_a_truncate_comes_in_order_and_cancels_its_own_transactions_rows(serve):
         "INSERT INTO t VALUES (2); INSERT INTO u VALUES (9); TRUNCATE t; INSERT INTO t VALUES (3); "
         "TRUNCATE t; INSERT INTO t VALUES (1)",
     )
-    assert [what for topic, what in feed.story() if topic == "t"] == [{"k": 1}, "truncate", {"k": 1}]
+    assert [what for topic, what in feed.story() if topic == "t"] == [
+        {"k": 1},
+        "truncate",
+        {"k": 1},
+    ]
     assert feed.keys("u") == [9]
     assert len({event.updated for event in feed.catch_up()[1:]}) == 1
 
@@ -141,7 +145,9 @@ def test_the_json_envelopes_share_one_message(db15, tidemark, envelope):
 def test_the_debezium_envelope_has_its_own(db15, tidemark, kafka):
     db15.sql(TABLE)
     output = KafkaOutput(kafka, "public.t")
-    statement = f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH envelope=debezium, resolved='20ms'"
+    statement = (
+        f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH envelope=debezium, resolved='20ms'"
+    )
     feed = tidemark.start("run", db15.uri, statement).started()
     db15.sql("TRUNCATE t", "DROP TABLE t")
 
@@ -190,14 +196,19 @@ def test_every_partition_of_every_sink_gets_them_in_order(serve, request, tmp_pa
             wait_until(lambda: (server.job(job)["high_water_timestamp"] or 0) >= now, "the job")
             wait_until(lambda: output.resolved() >= now, "the sink")
 
-        catch_up_with("CREATE TABLE t2(k int PRIMARY KEY)", fill("t", 0), "TRUNCATE t", fill("t", 100))
+        catch_up_with(
+            "CREATE TABLE t2(k int PRIMARY KEY)", fill("t", 0), "TRUNCATE t", fill("t", 100)
+        )
         catch_up_with(f"DROP TABLE t; {TABLE}", fill("t", 200), fill("t2", 0))
     partitions = output.partitions()
     copy = {"t": {}, "t2": {}}
     for events in partitions:
         first = first_deliveries(events)
         if any(event.topic == "t" for event in first):
-            assert [event.kind for event in first if isinstance(event, Notice)] == ["truncate", "drop"]
+            assert [event.kind for event in first if isinstance(event, Notice)] == [
+                "truncate",
+                "drop",
+            ]
         assert isinstance(events[-1], Resolved)
         for topic, rows in replay(events).items():
             copy[topic] |= rows

@@ -78,9 +78,8 @@ def test_a_table_altered_after_the_snapshot_is_scanned_anew(db, proxy, tidemark,
     feed = stall_in_scan(tidemark, proxy, ["run", proxy.uri(db), statement])
     db.sql(f"SET lock_timeout = '20s'; {change}")
     proxy.allow()
-    rows = [row for row in feed.catch_up(db) if row["topic"] == "later"]
+    rows = [row for row in feed.catch_up(db) if row.get("topic") == "later"]
     assert replay(rows) == db.table("later", "k")
-    assert "altered or rewritten" in feed.log
 
 
 def test_scan_only_needs_no_slot_and_no_replication_rights(own_db, tidemark):

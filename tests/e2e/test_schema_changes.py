@@ -39,14 +39,20 @@ def test_which_changes_are_events_with_no_row_after_them(serve, ddl, row, is_def
     for feed in feeds:
         feed.catch_up()
     server.db.sql(f"ALTER TABLE t {ddl}")
-    assert [feed.story()[1:] for feed in feeds] == [[("t", row)] * is_default_event, [("t", row)], []]
+    assert [feed.story()[1:] for feed in feeds] == [
+        [("t", row)] * is_default_event,
+        [("t", row)],
+        [],
+    ]
 
 
 def test_a_backfill_in_the_store_has_the_time_of_its_schema_change(store):
     store.db = store
     store.sql(TABLE, "INSERT INTO t VALUES (2, 20), (3, 30)")
     feed = Feed(store, "t", "diff, initial_scan='no'")
-    store.sql("ALTER TABLE t ADD z int DEFAULT 5; UPDATE t SET n = 0 WHERE k = 2; DELETE FROM t WHERE k = 3")
+    store.sql(
+        "ALTER TABLE t ADD z int DEFAULT 5; UPDATE t SET n = 0 WHERE k = 2; DELETE FROM t WHERE k = 3"
+    )
     assert len({event.updated for event in feed.catch_up()}) == 1
     assert sorted((v["key"], v["before"], v["after"]) for v in feed.output.values()) == [
         ([1], None, {"k": 1, "n": 10, "z": 5}),
@@ -164,7 +170,9 @@ def test_a_backlog_keeps_a_type_that_has_been_dropped_since(db15, tidemark):
 
 
 def test_a_large_value_is_fetched_under_its_new_name(db15, tidemark):
-    db15.sql("CREATE TABLE t(k int PRIMARY KEY, n int, s text); ALTER TABLE t ALTER s SET STORAGE EXTERNAL")
+    db15.sql(
+        "CREATE TABLE t(k int PRIMARY KEY, n int, s text); ALTER TABLE t ALTER s SET STORAGE EXTERNAL"
+    )
     db15.sql("INSERT INTO t VALUES (1, 1, repeat('w', 9000))")
     feed = tidemark.feed(db15, "t")
     feed.catch_up(db15)
@@ -192,7 +200,10 @@ def test_a_table_with_a_new_key_starts_over(db, target, tidemark, ddl, key, iden
     feed = tidemark.feed(db, "t", "", "--state", "other")
     feed.catch_up(db)
     mirror.do(f"{ddl}; INSERT INTO t VALUES (2, 20); DELETE FROM t WHERE n = 20")
-    assert [row.get("truncate") or row["key"] for row in feed.catch_up(db)[-2:]] == [{"table": "t"}, key]
+    assert [row.get("truncate") or row["key"] for row in feed.catch_up(db)[-2:]] == [
+        {"table": "t"},
+        key,
+    ]
     mirror.do("INSERT INTO t VALUES (3, 30)", "UPDATE t SET n = n + 1")
     assert_equal(db, target, "t")
 
@@ -200,10 +211,22 @@ def test_a_table_with_a_new_key_starts_over(db, target, tidemark, ddl, key, iden
 @pytest.mark.parametrize(
     ("breaks", "message", "mends"),
     [
-        ("ALTER TABLE t DROP CONSTRAINT t_pkey", "no primary key", "ALTER TABLE t ADD PRIMARY KEY (k)"),
-        ("ALTER TABLE t REPLICA IDENTITY NOTHING", "NOTHING", "ALTER TABLE t REPLICA IDENTITY FULL"),
+        (
+            "ALTER TABLE t DROP CONSTRAINT t_pkey",
+            "no primary key",
+            "ALTER TABLE t ADD PRIMARY KEY (k)",
+        ),
+        (
+            "ALTER TABLE t REPLICA IDENTITY NOTHING",
+            "NOTHING",
+            "ALTER TABLE t REPLICA IDENTITY FULL",
+        ),
         ("ALTER PUBLICATION {0} DROP TABLE t", "taken out", "SELECT"),
-        ("ALTER PUBLICATION {0} DROP TABLE t; ALTER PUBLICATION {0} ADD TABLE t", "taken out", "SELECT"),
+        (
+            "ALTER PUBLICATION {0} DROP TABLE t; ALTER PUBLICATION {0} ADD TABLE t",
+            "taken out",
+            "SELECT",
+        ),
     ],
 )
 def test_a_feed_that_cannot_see_its_table_stops_and_later_makes_up_for_it(
@@ -220,7 +243,10 @@ def test_a_feed_that_cannot_see_its_table_stops_and_later_makes_up_for_it(
     assert tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] < broken
     db.sql("DELETE FROM t WHERE k = 1", mends)
     feed = tidemark.feed(db, "t")
-    assert [row.get("after", "truncate") for row in feed.catch_up(db)] == ["truncate", {"k": 2, "n": 20}]
+    assert [row.get("after", "truncate") for row in feed.catch_up(db)] == [
+        "truncate",
+        {"k": 2, "n": 20},
+    ]
     assert sent_again(feed, db, "UPDATE t SET n = 0") == [{"k": 2, "n": 0}]
 
 
@@ -259,7 +285,7 @@ def test_the_mirror_alters_its_table(db, target, tidemark, is_behind):
     for key, ddl in enumerate(
         [
             "ADD zone int DEFAULT 5",
-            "ADD \"a b\" varchar(3)",
+            'ADD "a b" varchar(3)',
             'ALTER "a b" TYPE varchar(9)',
             "RENAME n TO m",
             "RENAME k TO id",

@@ -92,7 +92,10 @@ def test_a_job_whose_sink_is_down_keeps_its_history_through_a_restart(own_store,
 
 def test_a_stopped_feed_holds_the_history_until_its_file_is_removed(own_store):
     store = own_store("--retention=100ms")
-    store.sql("CREATE TABLE t (k int PRIMARY KEY)", "CREATE CHANGEFEED FOR t INTO 'null://'")
+    store.sql(
+        "CREATE TABLE t (k int PRIMARY KEY)",
+        "CREATE CHANGEFEED FOR t INTO 'null://' WITH on_truncate='fail'",
+    )
     store.sql("TRUNCATE t")
     after = store.now()
     wait_until(lambda: "job 1: failed: the table t was truncated" in store.log, "the failure")

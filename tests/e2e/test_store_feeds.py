@@ -83,6 +83,7 @@ def test_each_row_has_the_columns_of_its_own_time(store, settle):
     settle()
     assert changes(store, since, "envelope=bare") == [
         {"k": 1, "a": "a", "b": "b"},
+        {"k": 1, "a": "a", "c": 5},
         {"k": 1, "a": "a2", "c": 5},
         {"k": 1, "z": None, "c": None},
     ]
@@ -118,7 +119,11 @@ def test_a_job_writes_each_table_version_in_turn_and_goes_on_after_a_stop(store)
     store.sql("ALTER TABLE t DROP b", "ALTER TABLE t RENAME TO u", "INSERT INTO u VALUES (2)")
     await_resolved()
     names = [DATA_FILE.fullmatch(path.name) for path in output.data_files()]
-    assert [(name["topic"], name["schema"]) for name in names] == [("t", "1"), ("t", "3")]
+    assert [(name["topic"], name["schema"]) for name in names] == [
+        ("t", "1"),
+        ("t", "2"),
+        ("t", "3"),
+    ]
     assert stat.S_IMODE((store.state / "jobs/1").stat().st_mode) == 0o600
 
 
@@ -231,7 +236,7 @@ def test_tail_says_why_it_cannot_start_or_go_on(store, tidemark):
     for command in [("run", store.uri, "CREATE CHANGEFEED FOR t"), ("check", store.uri)]:
         assert "runs its own feeds" in tidemark.call(*command, status=2).log
 
-    tail = tidemark.start("tail", store.uri, "t", "--with", "resolved=1h").started()
+    tail = tidemark.start("tail", store.uri, "t", "--with", "resolved=1h, on_drop=fail").started()
     store.sql("INSERT INTO t VALUES (1)", "DROP TABLE t")
     assert tail.wait() == 1
     assert afters(tail.rows()) == [{"k": 1, "a": None, "b": None}]

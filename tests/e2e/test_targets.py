@@ -196,19 +196,28 @@ def test_alter_narrows_and_widens_a_pattern(serve):
 def test_the_store_has_one_database_and_one_schema(store):
     store.sql(*create("t"))
     for targets in ("DATABASE shop", "SCHEMA sales", "sales.t*"):
-        assert "tidemark.public" in refusal(store, f"CREATE CHANGEFEED FOR {targets} INTO 'null://'")
+        assert "tidemark.public" in refusal(
+            store, f"CREATE CHANGEFEED FOR {targets} INTO 'null://'"
+        )
     rows = store.sql("CREATE CHANGEFEED FOR DATABASE tidemark WITH initial_scan='only'")
     assert rows == [("t", b"[1]", b'{"after": {"k": 1}}')]
 
 
 def test_a_sinkless_feed_hears_of_a_new_table_at_once(store, tidemark):
-    tail = tidemark.start("tail", store.uri, "t*", "--with", "min_checkpoint_frequency=1h").started()
+    tail = tidemark.start(
+        "tail", store.uri, "t*", "--with", "min_checkpoint_frequency=1h"
+    ).started()
     store.sql(*create("t"), "TRUNCATE t")
     wait_until(lambda: len(tail.rows()) == 2, "both messages")
-    assert [row.get("after") or row["truncate"] for row in tail.rows()] == [{"k": 1}, {"table": "t"}]
+    assert [row.get("after") or row["truncate"] for row in tail.rows()] == [
+        {"k": 1},
+        {"table": "t"},
+    ]
 
 
 @pytest.mark.parametrize("mode", ["log", "mirror"])
 def test_a_pattern_may_not_come_to_watch_its_own_sink(db15, tidemark, mode):
-    statement = f"CREATE CHANGEFEED FOR {'s*' if mode == 'log' else 'x*'} INTO '{db15.uri}?mode={mode}'"
+    statement = (
+        f"CREATE CHANGEFEED FOR {'s*' if mode == 'log' else 'x*'} INTO '{db15.uri}?mode={mode}'"
+    )
     assert "read back what it writes" in tidemark.call("run", db15.uri, statement, status=2).log

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "row/counterpart.h"
 #include "sink/sql/mirror_table.h"
 
 namespace tidemark::mirror {
@@ -44,19 +45,11 @@ Result<bool> Attempt(pg::Connection& connection, const std::string& sql,
   return false;
 }
 
-// Ids decide where both columns have one, and otherwise names.
+// `column` is one of `own`'s.
 const Column* Counterpart(const Column& column, const TableVersion& own,
                           const TableVersion& other) {
-  const auto with_id = [](const TableVersion& table, uint32_t id) -> const Column* {
-    const auto found = std::ranges::find(table.columns, id, &Column::id);
-    return id == 0 || found == table.columns.end() ? nullptr : &*found;
-  };
-  if (const Column* same = with_id(other, column.id)) return same;
-  const auto position = other.FindColumn(column.name);
-  if (!position) return nullptr;
-  const Column& namesake = other.columns[*position];
-  const bool is_free = (column.id == 0 || namesake.id == 0) && with_id(own, namesake.id) == nullptr;
-  return is_free ? &namesake : nullptr;
+  const auto position = FindCounterpart(own, &column - own.columns.data(), other);
+  return position ? &other.columns[*position] : nullptr;
 }
 
 class Alteration {
@@ -157,6 +150,7 @@ class Alteration {
     const Column* old = Counterpart(column, to_, from_);
     const Present& present = columns_.at(column.name);
     if (old == nullptr || old->type.name == column.type.name || present.is_generated) return {};
+    if (old->type_oid == column.type_oid && old->type_modifier == column.type_modifier) return {};
     TM_ASSIGN(const bool is_ours, IsNamed(present.type, old->type));
     if (!is_ours) return {};
     TM_ASSIGN(const std::string type, TypeFor(connection_, to_, column));

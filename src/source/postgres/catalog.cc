@@ -13,7 +13,9 @@ constexpr const char* kWithTree = R"(
       SELECT root, root, '' FROM unnest($1::oid[]) root
     UNION ALL
       SELECT root, inhrelid, attachment || '/' || pg_inherits.xmin::text
-      FROM tree JOIN pg_inherits ON inhparent = member
+             || CASE WHEN inhrelid = partdefid THEN 'd' ELSE '' END
+      FROM tree JOIN pg_inherits ON inhparent = member JOIN pg_partitioned_table ON partrelid = member
+
       JOIN pg_class child ON child.oid = inhrelid AND child.relispartition))";
 
 // Rights are looked up as they are now, and are null for a table that is gone since the snapshot.
@@ -25,7 +27,9 @@ constexpr const char* kTreesQuery = R"(
          pg_has_role(relowner, 'USAGE'),
          (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')) IS NOT FALSE,
          relrowsecurity AND row_security_active(c.oid), generated.stored, generated.virtual,
-         relispartition, attachment
+         relispartition, attachment,
+         (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')
+
   FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
   LEFT JOIN pg_index i ON indrelid = c.oid
        AND CASE relreplident WHEN 'i' THEN indisreplident AND indislive ELSE indisprimary END,
@@ -56,7 +60,7 @@ constexpr const char* kTypeFactsQuery = R"(
         UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0) inside(nested)
       WHERE nested >= 16384)
   SELECT top, fact FROM part JOIN pg_type t ON t.oid = type LEFT JOIN LATERAL (
-    SELECT format('label %s %s', oid, enumlabel) FROM pg_enum WHERE enumtypid = t.oid
+    SELECT format('label %s %s', oid, xmin) FROM pg_enum WHERE enumtypid = t.oid
     UNION ALL SELECT format('field %s %s %s %s', attrelid, attnum, atttypid, attname)
     FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped) facts(fact) ON true)";
 
@@ -84,6 +88,7 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
           .attachment = rows.Text(row, 20),
           .key = rows.List(row, 8),
           .key_ids = ToIds(rows.List(row, 9)),
+          .key_constraint = rows.Id(row, 21),
           .key_is_deferrable = rows.Bool(row, 10),
           .is_partition = rows.Bool(row, 19),
           .logged = rows.Bool(row, 11),
@@ -184,7 +189,9 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
   TM_ASSIGN(const Rows rows,
             connection.Query(R"(
       SELECT attrelid, attisdropped, attgenerated = '' OR attgenerated = 's' AND $2,
-             attnum, attname, atttypid, atttypmod, xmin, atthasmissing
+             attnum, attname, atttypid, atttypmod, xmin, atthasmissing,
+             EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisunique AND attnum = ANY (indkey))
+
       FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 ORDER BY attrelid, attnum)",
                              {OidArray(relations), with_stored_generated ? "t" : "f"}));
   std::map<Oid, Definition> definitions;
@@ -196,7 +203,7 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
     } else if (rows.Bool(row, 2)) {
       definition.columns.push_back({rows.Id(row, 3), rows.Text(row, 4), rows.Id(row, 5),
                                     static_cast<int32_t>(rows.Int(row, 6)), rows.Id(row, 7),
-                                    rows.Bool(row, 8)});
+                                    rows.Bool(row, 8), rows.Bool(row, 9)});
     }
   }
   return definitions;

@@ -21,11 +21,14 @@ struct RelationInfo {
   char kind = 'r';       // pg_class.relkind
   char identity = 'd';   // pg_class.relreplident
   Oid filenode = 0;
-  std::string attachment;  // Differs once a partition has been detached and attached again.
+  // Differs once a partition has been detached and attached again. It has a "d" for each level at
+  // which it is a default partition.
+  std::string attachment;
 
   // The replica identity's index if it names one, and otherwise the primary key.
   std::vector<std::string> key;
   std::vector<uint32_t> key_ids;
+  Oid key_constraint = 0;
   bool key_is_deferrable = false;
 
   bool is_partition = false;
@@ -75,6 +78,7 @@ struct Attribute {
   int32_t type_modifier = -1;
   uint32_t xmin = 0;               // Of its catalog row.
   bool has_missing_value = false;  // Rows that are older than it read as its default.
+  bool is_in_unique_index = false;
 
   Column ToColumn() const { return {name, type_oid, type_modifier, {}, id}; }
   bool operator==(const Attribute& other) const {
@@ -87,7 +91,8 @@ struct Definition {
   std::vector<Attribute> columns;  // Those that pgoutput sends, in table order.
   std::vector<uint32_t> key;       // Column ids. ReadDefinitions leaves it empty.
   uint32_t last_id = 0;
-  uint32_t dropped = 0;  // How many columns have been.
+  uint32_t dropped = 0;    // How many columns have been.
+  Oid key_constraint = 0;  // ReadDefinitions leaves it zero.
 
   bool operator==(const Definition&) const = default;
 };

@@ -43,7 +43,7 @@ class Applier {
 
   Status DropPartitions(const AlteredTable& altered) {
     const WatchedTable& table = Table(altered.live.root());
-    if (Restarts(altered)) return {};
+    if (Restarts(altered, options_)) return {};
     for (const WatchedLeaf& leaf : table.leaves) {
       if (leaf.joining || SameLeaf(altered.live, leaf) != nullptr) continue;
       const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
@@ -55,7 +55,7 @@ class Applier {
   Status Alter(const AlteredTable& altered) {
     const WatchedTable& live = altered.live;
     WatchedTable& table = tables_.Edit(live.root());
-    const bool restarts = Restarts(altered);
+    const bool restarts = Restarts(altered, options_);
     const bool backfills =
         altered.change.is_event(options_) && options_.schema_policy == SchemaPolicy::kBackfill;
     if (restarts) {
@@ -65,6 +65,12 @@ class Applier {
     } else if (backfills) {
       LogInfo("a schema change has altered the rows of {}, so they are sent again", table.name);
     }
+    if (restarts || altered.change.alters_rows) table.lost_column = false;
+    // Until now, changes to a partition that has left passed for the table's, and its drop comes
+    // after the rows that have taken its keys since. Only a default partition can hold those.
+    const bool loses_leaf = std::ranges::any_of(table.leaves, [&](const WatchedLeaf& leaf) {
+      return !leaf.joining && SameLeaf(live, leaf) == nullptr;
+    });
     std::vector<WatchedLeaf> leaves = live.leaves;
     for (WatchedLeaf& leaf : leaves) {
       const WatchedLeaf* known = restarts ? nullptr : SameLeaf(table, leaf);
@@ -76,7 +82,7 @@ class Applier {
         std::tie(leaf.membership, leaf.needs_scan, leaf.scan, leaf.joining) =
             std::tie(known->membership, known->needs_scan, known->scan, known->joining);
       }
-      if (known == nullptr || backfills) OweScan(leaf);
+      if (known == nullptr || backfills || (loses_leaf && leaf.is_under_default())) OweScan(leaf);
     }
     tables_.SetLeaves(table.root(), std::move(leaves));
     table.name = live.name;
@@ -103,12 +109,6 @@ class Applier {
  private:
   const WatchedTable& Table(Oid root) const { return tables_.catalog().tables.at(root); }
 
-  // No delete would ever come for the rows under their old keys.
-  bool Restarts(const AlteredTable& altered) const {
-    return altered.restarts ||
-           (altered.rewrites_key && options_.schema_policy == SchemaPolicy::kBackfill);
-  }
-
   void OweScan(WatchedLeaf& leaf) {
     leaf.needs_scan = true;
     leaf.scan = ++tables_.EditHead().last_scan;
@@ -128,7 +128,8 @@ class Applier {
 
 Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
                              const std::set<std::string>& defaulted,
-                             const std::set<Oid>& changed_types, TypeCatalog& types) {
+                             const std::set<Oid>& changed_types, const Options& options,
+                             TypeCatalog& types) {
   const Definition& was = known.definition;
   const Definition& is = live.definition;
   const bool is_rewritten = std::ranges::any_of(live.leaves, [&](const WatchedLeaf& leaf) {
@@ -137,7 +138,7 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   });
   AlteredTable altered{.restarts = known.has_gap || was.key != is.key};
   SchemaChange& change = altered.change;
-  change.alters_rows = was.dropped != is.dropped || was.key != is.key;
+  change.alters_rows = known.lost_column || was.dropped != is.dropped || was.key != is.key;
   for (const Attribute& column : is.columns) {
     const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
     if (old == was.columns.end()) {
@@ -151,11 +152,19 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     differs |= changed_types.contains(column.type_oid);
     change.alters_rows |= differs;
     change.alters_columns |= old->name != column.name;
-    altered.rewrites_key |= differs && std::ranges::count(is.key, column.id) != 0;
+    // In a mirror, rewritten values could collide with those that the backfill has yet to replace.
+    altered.rewrites_key |=
+        differs && (std::ranges::count(is.key, column.id) != 0 ||
+                    (column.is_in_unique_index && options.sink == SinkClass::kMirror));
   }
   live.shape.version = known.shape.version;
   altered.live = std::move(live);
   return altered;
+}
+
+bool Restarts(const AlteredTable& altered, const Options& options) {
+  return altered.restarts ||
+         (altered.rewrites_key && options.schema_policy == SchemaPolicy::kBackfill);
 }
 
 bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog) {

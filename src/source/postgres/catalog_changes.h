@@ -8,7 +8,11 @@ namespace tidemark::pg {
 // How `live` differs from `known`. `defaulted` are the columns whose older rows read as a default.
 Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
                              const std::set<std::string>& defaulted,
-                             const std::set<Oid>& changed_types, TypeCatalog& types);
+                             const std::set<Oid>& changed_types, const Options& options,
+                             TypeCatalog& types);
+
+// Whether the table starts over, since no delete would ever come for the rows under their old keys.
+bool Restarts(const AlteredTable& altered, const Options& options);
 
 // Whether no consumer could tell, as after VACUUM FULL, so that it needs no marker.
 bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog);

@@ -14,6 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kCheapLook = 10ms;
 constexpr int kRestFactor = 20;
+constexpr Duration kProblemLifetime = 5s;
 
 // A new label changes no value. Any other change to a type may.
 bool AltersValues(const std::set<std::string>& was, const std::set<std::string>& is) {
@@ -98,9 +99,12 @@ bool CatalogWatch::NeedsLook(Oid root, int64_t stamp, const Reading& reading) co
   const auto verdict = verdicts_.find(root);
   if (verdict == verdicts_.end() || verdict->second.stamp != stamp) return true;
   const auto found = tables_.catalog().tables.find(root);
-  if (found == tables_.catalog().tables.end()) return !verdict->second.problem;
+  if (found == tables_.catalog().tables.end()) {
+    // A right or a publication can change without the table.
+    return !verdict->second.problem || MonotonicNow() > verdict->second.at + kProblemLifetime;
+  }
   const WatchedTable& table = found->second;
-  return table.has_gap || table.shape.version != verdict->second.version ||
+  return table.has_gap || table.lost_column || table.shape.version != verdict->second.version ||
          std::ranges::any_of(table.definition.columns, [&](const Attribute& column) {
            return reading.changed_types.contains(column.type_oid);
          });
@@ -210,8 +214,11 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, S
   }
   TM_ASSIGN(WatchedTable live, Describe(tree, reading));
   const bool is_unchanged = IsUnchanged(table, live);
-  TM_ASSIGN(AlteredTable altered,
-            Compare(table, std::move(live), defaulted, reading.changed_types, tables_.types()));
+  TM_ASSIGN(AlteredTable altered, Compare(table, std::move(live), defaulted, reading.changed_types,
+                                          config_.options, tables_.types()));
+  // With whole old rows, the stream cannot show that the key was gone for a while.
+  altered.change.alters_rows |= tree.root.key_constraint != table.definition.key_constraint &&
+                                std::ranges::count(tree.leaves, 'f', &RelationInfo::identity) != 0;
   if (is_unchanged && !altered.restarts && !altered.change.alters_rows) {
     verdicts_[table.root()] = {reading.stamps.at(table.root()), table.shape.version};
   } else {

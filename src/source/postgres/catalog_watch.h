@@ -51,6 +51,7 @@ class CatalogWatch {
     int64_t stamp = 0;
     uint32_t version = 0;
     std::optional<Error> problem;  // That keeps a table from joining.
+    Instant at = MonotonicNow();
   };
 
   Result<Reading> Read();

@@ -10,6 +10,7 @@
 #include <utility>
 #include "base/text.h"
 #include "base/wait.h"
+#include "row/counterpart.h"
 #include "source/postgres/catalog_changes.h"
 #include "source/postgres/heartbeat.h"
 
@@ -33,6 +34,16 @@ std::span<const Cell> KeyAlone(std::span<const Cell> tuple, const Binding& bindi
     arranged[position] = tuple[binding.PlaceOf(position)];
   }
   return arranged;
+}
+
+bool RetypesColumn(const Row& notice) {
+  const std::vector<Column>& columns = notice.table->columns;
+  for (size_t position = 0; position < columns.size(); ++position) {
+    const auto old = FindCounterpart(*notice.table, position, *notice.before_table);
+    if (old && notice.before_table->columns[*old].type_oid != columns[position].type_oid)
+      return true;
+  }
+  return false;
 }
 
 // Whether a message moves the clock. This counts other tables and other feeds' heartbeats too, so
@@ -186,16 +197,20 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
   return {};
 }
 
-// No row may go out in the shape that the feed is to stop at. Only the catalog tells which that is.
+// No row may go out in the shape that the feed is to stop at, nor reach a mirror under keys that it
+// does not have yet. Only the catalog tells which shapes those are.
 Status ChangeReader::OnNewShape(const Row& notice) {
-  if (config_.options.schema_policy == SchemaPolicy::kStop) {
-    TM_ASSIGN(const CatalogWatch::Survey survey, watch_.Look());
-    for (const AlteredTable& altered : survey.changes.altered) {
-      if (altered.live.root() == notice.table->table_id &&
-          altered.change.is_event(config_.options)) {
-        return StopAtSchemaChange(notice.table->topic);
-      }
-    }
+  const Options& options = config_.options;
+  const bool may_stop = options.schema_policy == SchemaPolicy::kStop;
+  const bool may_restart = options.sink == SinkClass::kMirror && RetypesColumn(notice);
+  if (!may_stop && !may_restart) return AddNotice(notice);
+  TM_ASSIGN(const CatalogWatch::Survey survey, watch_.Look());
+  for (const AlteredTable& altered : survey.changes.altered) {
+    const Oid root = altered.live.root();
+    if (root != notice.table->table_id) continue;
+    if (may_stop && altered.change.is_event(options))
+      return StopAtSchemaChange(notice.table->topic);
+    if (may_restart && Restarts(altered, options)) binder_.Suspend(root, "has a rewritten key");
   }
   return AddNotice(notice);
 }
@@ -207,7 +222,8 @@ Status ChangeReader::AddNotice(Row notice, Oid origin) {
   }
   if (notice.operation != Operation::kDefine) {
     TM_ASSIGN(const bool passes, ShouldPassOn(notice, config_.options));
-    if (!passes) return {};
+    // An ignored truncate gets here only if the table starts over, which a mirror has to follow.
+    if (!passes && config_.options.sink != SinkClass::kMirror) return {};
   }
   return merger_.Add(notice, origin);
 }

@@ -45,6 +45,7 @@ Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definiti
                      .shape = {.table_id = root.oid, .topic = TopicOf(path, options), .path = path},
                      .definition = definitions[root.oid]};
   table.definition.key = root.key_ids;
+  table.definition.key_constraint = root.key_constraint;
   for (const Attribute& attribute : table.definition.columns) {
     Column& column = table.shape.columns.emplace_back(attribute.ToColumn());
     if (column.type_oid < kFirstUserOid) continue;

@@ -89,6 +89,9 @@ Result<Follower::Standing> Follower::Settle() {
     if (has_moved) TM_TRY(reader_.Announce({.save_now = true}));
     TM_TRY(Republish(has_moved));
     if (tables.LeavesToScan().empty()) continue;
+    TM_ASSIGN(const bool is_clear, open_writers_.HaveEnded(parts_.catalog));
+    if (!is_clear) continue;
+
     TM_ASSIGN(const bool has_scanned, ScanBehindStream());
     has_moved |= has_scanned;
   }
@@ -98,13 +101,19 @@ Result<Follower::Standing> Follower::Settle() {
 // The changes are saved before the stream can come to their marker.
 Status Follower::Look() {
   TableSet& tables = parts_.tables;
+  const Options& options = parts_.config.options;
   TM_ASSIGN(CatalogWatch::Survey survey, watch_.Look());
   if (survey.obstacle) {
     const Status delivered = DeliverUpToNow();
     return delivered || delivered.error().lasting() ? *survey.obstacle : delivered.error();
   }
   if (IsQuiet(survey.changes, tables.catalog())) {
-    return Apply(survey.changes, parts_.config.options, tables, {});
+    return Apply(survey.changes, options, tables, {});
+  }
+  // A mirror could refuse the rows on the way there, and would lose them at the truncate anyway.
+  for (const AlteredTable& altered : survey.changes.altered) {
+    if (options.sink != SinkClass::kMirror || !Restarts(altered, options)) continue;
+    tables.Edit(altered.live.root()).is_suspended = true;
   }
   TM_ASSIGN(const uint64_t number, parts_.heartbeat.BeatNow());
   survey.changes.marker = parts_.heartbeat.ContentOf(number);

@@ -2,6 +2,7 @@
 
 #include "source/postgres/change_reader.h"
 #include "source/postgres/heartbeat.h"
+#include "source/postgres/slot.h"
 
 namespace tidemark::pg {
 
@@ -53,6 +54,7 @@ class Follower {
   bool is_due_ = false;  // For a resolved timestamp.
   Instant due_by_ = MonotonicNow() + parts_.config.heartbeat_interval * 3 / 2;
   Timestamp scanned_at_;
+  OpenWriters open_writers_;
   Duration publish_wait_{};  // Of the last try, if it failed.
 };
 

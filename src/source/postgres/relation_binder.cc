@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "row/counterpart.h"
 #include "row/literal.h"
 
 namespace tidemark::pg {
@@ -66,14 +67,32 @@ std::optional<std::vector<uint32_t>> IdsByPlace(const Relation& relation, const 
   ids.reserve(count);
   for (size_t place = 0; place < count; ++place) {
     ids.push_back(IdOf(leaf.columns[place].name, root.columns));
+    if (ids.back() == 0) return std::nullopt;  // The leaf has been detached.
   }
   return ids;
 }
 
-// A guess, which the backfill for the dropped column makes good.
-std::vector<uint32_t> IdsByName(const Relation& relation, const TableVersion& last,
-                                const Definition& root) {
+// The relation's columns are in `columns`' order, and have their types.
+bool HasTypesOf(const std::vector<Attribute>& columns, const Relation& relation) {
+  return std::ranges::equal(columns, relation.attributes, {}, &Attribute::type_oid,
+                            &Relation::Attribute::type_oid);
+}
+
+// A guess. Where that loses a column, a backfill makes it good.
+std::vector<uint32_t> GuessIds(const Relation& relation, const WatchedTable& table,
+                               const Definition& root) {
+  const TableVersion& last = table.shape;
   std::vector<uint32_t> ids;
+  // No backfill can follow for a table that is gone, so a rename is the safer guess.
+  const bool is_gone = root.columns.empty();
+  const std::vector<Attribute>& latest = is_gone ? table.definition.columns : root.columns;
+  if (!PlacesOf(last, relation) && HasTypesOf(latest, relation) &&
+      (is_gone ? !table.partitioned
+               : std::ranges::equal(latest, relation.attributes, {}, &Attribute::name,
+                                    &Relation::Attribute::name))) {
+    std::ranges::transform(latest, std::back_inserter(ids), &Attribute::id);
+    return ids;
+  }
   ids.reserve(relation.attributes.size());
   for (const auto& sent : relation.attributes) ids.push_back(IdOf(sent.name, last.columns));
   for (size_t place = 0; place < ids.size(); ++place) {
@@ -81,6 +100,13 @@ std::vector<uint32_t> IdsByName(const Relation& relation, const TableVersion& la
     if (ids[place] == 0 && std::ranges::count(ids, live) == 0) ids[place] = live;
   }
   return ids;
+}
+
+bool LacksColumnOf(const TableVersion& last, const TableVersion& shape) {
+  for (size_t position = 0; position < last.columns.size(); ++position) {
+    if (!FindCounterpart(last, position, shape)) return true;
+  }
+  return false;
 }
 
 bool HoldsComposite(const Type& type) {
@@ -174,6 +200,12 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
     announced.is_identified = true;
     TM_TRY(AwaitVisible(connection_, {xid}));
     TM_ASSIGN(shape, Identify(table, relation));
+    if (LacksColumnOf(table.shape, shape)) {
+      TM_ASSIGN(const bool is_stray, IsStray(table, relation.oid));
+      announced.is_identified = !is_stray;
+      if (is_stray) return Binding();
+      tables_.Edit(table.root()).lost_column = true;
+    }
   }
   if (!HasKeyOf(is_sure ? table.shape : shape, relation)) {
     Suspend(table.root(), "has changed its key or replica identity");
@@ -181,6 +213,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   }
   if (!is_sure) {
     TM_TRY(tables_.Adopt(table.root(), shape, notify));
+    if (table.is_suspended) return Binding();
     places = PlacesOf(table.shape, relation);
   }
   Binding binding{.places = places.value_or(std::vector<size_t>())};
@@ -193,6 +226,16 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   return binding;
 }
 
+// A partition that has been detached, from a table that has lost no column since the last look. If
+// it lacks one, it was altered on its own, and its changes are not the table's.
+Result<bool> RelationBinder::IsStray(const WatchedTable& table, Oid leaf) {
+  if (!table.partitioned) return false;
+  TM_ASSIGN(auto trees, ReadTrees(connection_, {table.root()}));
+  TM_ASSIGN(auto live, ReadDefinitions(connection_, {table.root()}, false));
+  return trees.contains(table.root()) && live[table.root()].dropped == table.definition.dropped &&
+         std::ranges::count(trees[table.root()].descendants, leaf) == 0;
+}
+
 // It has no key if one of the key's columns is gone.
 Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const Relation& relation) {
   const TableVersion& last = table.shape;
@@ -200,7 +243,7 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
                                        tables_.catalog().with_stored_generated));
   const Definition& root = live[table.root()];
   const std::vector<uint32_t> ids = IdsByPlace(relation, table.definition, root, live[relation.oid])
-                                        .value_or(IdsByName(relation, last, root));
+                                        .value_or(GuessIds(relation, table, root));
   TableVersion shape;
   tables_.types().Forget();
   for (const Relation::Attribute& sent : relation.attributes) {

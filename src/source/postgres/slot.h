@@ -35,6 +35,18 @@ struct NewSlot {
 Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
                            bool temporary);
 
+// Lets a caller go on with other work while CreateSlot would wait for long.
+class OpenWriters {
+ public:
+  // Whether the writing transactions have ended that were open at the first call since the last
+  // yes. Later ones do not count, or overlapping ones could put a slot off for ever.
+  Result<bool> HaveEnded(Connection& connection);
+
+ private:
+  std::string xids_;
+  Instant log_at_;
+};
+
 // Returns whether it existed. With `evict` it first ends a session that holds the slot, which is
 // for a caller who knows that to be left over from a dead process.
 Result<bool> DropSlot(Connection& connection, const std::string& name, bool evict);

@@ -42,11 +42,11 @@ TM_JSON_LIST(TableVersion, it.table_id, it.version, it.topic, it.columns, it.key
 namespace pg {
 
 TM_JSON_LIST(Attribute, it.id, it.name, it.type_oid, it.type_modifier, it.xmin)
-TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped)
+TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped, it.key_constraint)
 TM_JSON_LIST(WatchedLeaf, it.oid, it.schema, it.name, it.attachment, it.filenode, it.membership,
              it.needs_scan, it.scan, it.joining)
 TM_JSON_LIST(WatchedTable, it.name, it.partitioned, it.shape, it.definition, it.leaves, it.has_gap,
-             it.is_suspended)
+             it.is_suspended, it.lost_column)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AlteredTable, live, change, rewrites_key, restarts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogChanges, marker, left, altered, joined, types)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)

@@ -35,6 +35,7 @@ struct WatchedLeaf {
   // and no consumer has any of its rows, so its changes are passed by.
   bool joining = false;
 
+  bool is_under_default() const { return attachment.find('d') != std::string::npos; }
   bool operator==(const WatchedLeaf&) const = default;
 };
 
@@ -49,6 +50,8 @@ struct WatchedTable {
   // Some of its changes were not logged, or not with its key. It starts over once it can.
   bool has_gap = false;
   bool is_suspended = false;  // The stream has come to that gap.
+  // The stream has shown it without a column, so it is backfilled even if the catalog has not.
+  bool lost_column = false;
 
   Oid root() const { return shape.table_id; }
 };
@@ -56,7 +59,7 @@ struct WatchedTable {
 struct AlteredTable {
   WatchedTable live;  // Its version is the one that the feed had reached when it looked.
   SchemaChange change;
-  bool rewrites_key = false;
+  bool rewrites_key = false;  // For a mirror, any unique one.
   bool restarts = false;
 };
 

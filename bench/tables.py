@@ -119,7 +119,7 @@ def judge(is_met: bool, figure: str, target: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench tables", description=__doc__)
     parser.add_argument("--tables", type=int, default=5000)
-    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     counts = {"one": 1, "many": arguments.tables}

@@ -121,7 +121,8 @@ def test_a_mirror_starts_over_though_it_ignores_truncates(db15, target, tidemark
 )
 def test_what_is_undone_or_traded_between_two_looks(db15, tidemark, script):
     db15.sql(
-        "CREATE TYPE e AS ENUM ('x'); CREATE TABLE t(k int PRIMARY KEY, n int, v e, a text, b text)",
+        "CREATE TYPE e AS ENUM ('x')",
+        "CREATE TABLE t(k int PRIMARY KEY, n int, v e, a text, b text)",
         "ALTER TABLE t REPLICA IDENTITY FULL, ALTER a SET STORAGE EXTERNAL, "
         "ALTER b SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, 1)",
     )

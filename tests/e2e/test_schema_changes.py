@@ -51,7 +51,8 @@ def test_a_backfill_in_the_store_has_the_time_of_its_schema_change(store):
     store.sql(TABLE, "INSERT INTO t VALUES (2, 20), (3, 30)")
     feed = Feed(store, "t", "diff, initial_scan='no'")
     store.sql(
-        "ALTER TABLE t ADD z int DEFAULT 5; UPDATE t SET n = 0 WHERE k = 2; DELETE FROM t WHERE k = 3"
+        "ALTER TABLE t ADD z int DEFAULT 5; UPDATE t SET n = 0 WHERE k = 2; "
+        "DELETE FROM t WHERE k = 3"
     )
     assert len({event.updated for event in feed.catch_up()}) == 1
     assert sorted((v["key"], v["before"], v["after"]) for v in feed.output.values()) == [
@@ -171,7 +172,8 @@ def test_a_backlog_keeps_a_type_that_has_been_dropped_since(db15, tidemark):
 
 def test_a_large_value_is_fetched_under_its_new_name(db15, tidemark):
     db15.sql(
-        "CREATE TABLE t(k int PRIMARY KEY, n int, s text); ALTER TABLE t ALTER s SET STORAGE EXTERNAL"
+        "CREATE TABLE t(k int PRIMARY KEY, n int, s text)",
+        "ALTER TABLE t ALTER s SET STORAGE EXTERNAL",
     )
     db15.sql("INSERT INTO t VALUES (1, 1, repeat('w', 9000))")
     feed = tidemark.feed(db15, "t")

@@ -1,4 +1,4 @@
-"""The first example on each page of a sink, a format or a statement runs, with our servers for localhost."""
+"""The first example on most pages runs, with our servers for localhost."""
 
 import re
 import shlex

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from backlog import ROWS, ROWS_PER_TRANSACTION, TABLE
+from workloads import ROWS, ROWS_PER_TRANSACTION, TABLE
 
 from rig import PROGRAM, wait_until
 from rig.postgres import Postgres

@@ -23,7 +23,7 @@ constexpr int64_t kSmallTableRows = 100'000;
 constexpr int64_t kLargeTableRows = 10'000'000;
 constexpr int kChanges = 100;
 
-// The rows of bench/backlog.py.
+// The rows of bench/workloads.py.
 constexpr std::string_view kWideTable = R"(
     CREATE TABLE wide (
         id bigint PRIMARY KEY, customer int, quantity int, price numeric(12, 2), weight float8,
@@ -144,7 +144,8 @@ class Bench {
         "bare iterator\n",
         Median(ours), std::ranges::min(ours), std::ranges::max(ours), Median(ours) / Median(bare),
         Median(bare));
-    return Judge(Median(ours) >= 1, "1M rows/s");
+    return Judge(Median(ours) >= 1 && Median(ours) >= Median(bare) / 2,
+                 "1M rows/s, and half the iterator's rate,");
   }
 
   // An update of the large table reads cold blocks, which empties the processor's caches. So both

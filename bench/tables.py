@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from backlog import ROWS, TABLE
+from workloads import ROWS, TABLE
 
 from rig import PROGRAM
 from rig.postgres import Postgres

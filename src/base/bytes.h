@@ -8,6 +8,30 @@
 
 namespace tidemark {
 
+// Returns the end of the copy. Most cells and labels are too short to pay for a call of memcpy.
+inline char* CopyBytes(std::string_view text, char* to) {
+  const char* from = text.data();
+  const size_t size = text.size();
+  const auto copy_both_ends = [&]<size_t kSize>() {
+    std::memcpy(to, from, kSize);
+    std::memcpy(to + size - kSize, from + size - kSize, kSize);
+  };
+  if (size > 32) {
+    std::memcpy(to, from, size);
+  } else if (size >= 16) {
+    copy_both_ends.operator()<16>();
+  } else if (size >= 8) {
+    copy_both_ends.operator()<8>();
+  } else if (size >= 4) {
+    copy_both_ends.operator()<4>();
+  } else if (size > 0) {
+    to[0] = from[0];
+    to[size / 2] = from[size / 2];
+    to[size - 1] = from[size - 1];
+  }
+  return to + size;
+}
+
 // A growable run of bytes. Unlike std::string it never zeroes new room, appends inline, and
 // grows with realloc, so that a large one is not held twice.
 class Bytes {

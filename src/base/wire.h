@@ -1,7 +1,9 @@
 #pragma once
 
+#include <endian.h>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -32,8 +34,9 @@ class WireReader {
   template <typename Integer>
   Integer Read() {
     uint64_t value = 0;
-    for (const char byte : Take(sizeof(Integer))) value = value << 8 | static_cast<uint8_t>(byte);
-    return static_cast<Integer>(value);
+    const std::string_view bytes = Take(sizeof(Integer));
+    if (!bytes.empty()) std::memcpy(&value, bytes.data(), sizeof(Integer));
+    return static_cast<Integer>(be64toh(value) >> (64 - 8 * sizeof(Integer)));
   }
 
   // A string that ends with a zero byte.

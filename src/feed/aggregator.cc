@@ -2,9 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include "sink/sink.h"
 
 namespace tidemark {
+namespace {
+
+constexpr size_t kRoomMax = 2 * kMiB;
+
+}  // namespace
 
 Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   TM_ASSIGN(Event event, std::move(buffered.event));
@@ -13,11 +19,17 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   EncodedEvent encoded{.progress = std::move(event.progress),
                        .reservation = std::move(buffered.reservation)};
   MessageBatch& batch = encoded.batch;
-  if (!rows.empty()) batch.bytes.Room(rows.size_bytes() * 3 / 2);
+  // Batches are much alike, so the last one tells what this one needs.
+  if (!rows.empty()) {
+    batch.bytes.Room(std::min(source_bytes * last_.bytes / last_.source_bytes * 17 / 16, kRoomMax));
+    batch.messages.reserve(
+        std::min(source_bytes * last_.messages / last_.source_bytes, last_.messages) + 8);
+  }
   if (const Status done = EncodeAll(rows, encoded); !done) {
     encoded.failure = done.error();
     encoded.progress = {.is_partial = true};
   }
+  if (source_bytes > 0) last_ = {source_bytes, batch.bytes.size(), batch.messages.size()};
   // The messages take the place of the rows.
   const size_t held = encoded.reservation.bytes();
   const size_t kept = keeps_rows_ ? rows.size_bytes() : 0;

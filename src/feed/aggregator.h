@@ -44,6 +44,11 @@ class Aggregator {
   std::unique_ptr<Encoder> encoder_;
   std::optional<Projector> projector_;
   RowReader projected_reader_;
+  struct {
+    size_t source_bytes = 2;
+    size_t bytes = 3;
+    size_t messages = 0;
+  } last_;
   RowReader reader_;
 };
 

@@ -198,10 +198,11 @@ Result<std::unique_ptr<Source>> ConnectTo(Origin& origin, const SourceRequest& r
 
 Result<std::unique_ptr<Source>> JobParts::Connect(const JobSpec& spec, JobRecord& record,
                                                   bool logs_warnings, const std::stop_token& stop) {
-  return ConnectTo(origin,
-                   {record.feed_id, spec.options, spec.is_durable(), spec.statement.targets,
-                    logs_warnings, budgets.transaction(), &scan_progress, &missing_tables},
-                   record, stop);
+  return ConnectTo(
+      origin,
+      {record.feed_id, spec.options, spec.is_durable(), spec.statement.targets, logs_warnings,
+       budgets.transaction(), budgets.backlog(), &scan_progress, &missing_tables},
+      record, stop);
 }
 
 Result<std::unique_ptr<Sink>> JobParts::OpenSink(const JobSpec& spec, JobRecord& record,

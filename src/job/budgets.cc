@@ -32,6 +32,6 @@ TransactionSpace JobBudgets::transaction() {
           {&sorting_, &transaction_disk_, &directory_}};
 }
 
-BufferSpace JobBudgets::buffer() { return {&buffer_, {&spilling_, &buffer_disk_, &directory_}}; }
+BufferSpace JobBudgets::buffer() { return {&buffer_, backlog()}; }
 
 }  // namespace tidemark

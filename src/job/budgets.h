@@ -41,6 +41,7 @@ class JobBudgets {
 
   TransactionSpace transaction();
   BufferSpace buffer();
+  SpillSpace backlog() { return {&spilling_, &buffer_disk_, &directory_}; }
   SpillSpace sink() { return {&sink_, &buffer_disk_, &directory_}; }
 
   size_t memory_bytes() const { return memory_.used_bytes(); }

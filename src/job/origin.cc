@@ -64,6 +64,7 @@ class PostgresOrigin final : public Origin {
             .targets = request.targets,
             .options = options,
             .transaction_space = request.transaction_space,
+            .backlog_space = request.backlog_space,
             .scan_progress = request.scan_progress,
             .missing_tables = request.missing_tables,
             .heartbeat_interval = needs_checkpoints

@@ -26,6 +26,7 @@ struct SourceRequest {
   Targets targets;
   bool logs_warnings = false;
   TransactionSpace transaction_space;
+  SpillSpace backlog_space;
   ScanProgress* scan_progress = nullptr;
   MissingTables* missing_tables = nullptr;
 };

@@ -44,8 +44,7 @@ char* Pack(std::span<const Cell> cells, char* out) {
     if (cell.state != Cell::State::kText) length = cell.is_null() ? kNullMark : kUnavailableMark;
     std::memcpy(out, &length, sizeof length);
     out += sizeof length;
-    if (!cell.text.empty()) std::memcpy(out, cell.text.data(), cell.text.size());
-    out += cell.text.size();
+    out = CopyBytes(cell.text, out);
   }
   return out;
 }

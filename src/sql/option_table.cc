@@ -200,6 +200,13 @@ constexpr std::array kOptions{
                           "the table, leave it out, or stop. Default: fetch. PostgreSQL only.",
                .only_from = SourceClass::kPostgres,
                .apply = SetWord<&Options::unchanged_values>},
+    OptionSpec{.name = "catch_up",
+               .value = Value::kRequired,
+               .syntax = "auto|stream",
+               .meaning = "Whether a feed that is far behind may read in bulk, from a temporary "
+                          "copy of its slot. Default: auto. PostgreSQL only.",
+               .only_from = SourceClass::kPostgres,
+               .apply = SetWord<&Options::catch_up>},
     OptionSpec{.name = "publication",
                .value = Value::kRequired,
                .syntax = "NAME",

@@ -20,6 +20,7 @@ enum class Format : uint8_t { kJson, kAvro, kCsv };
 enum class Partitioning : uint8_t { kFnv1a, kMurmur2 };
 enum class InitialScan : uint8_t { kYes, kNo, kOnly };
 enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
+enum class CatchUp : uint8_t { kAuto, kStream };
 enum class OnError : uint8_t { kFail, kPause };
 enum class OnRemoval : uint8_t { kEmit, kIgnore, kFail };
 enum class SchemaEvents : uint8_t { kDefault, kColumnChanges };
@@ -57,6 +58,7 @@ struct Options {
   std::optional<Timestamp> cursor;
   std::optional<Timestamp> end_time;
   UnchangedValues unchanged_values = UnchangedValues::kFetch;
+  CatchUp catch_up = CatchUp::kAuto;
   std::string slot;         // Empty: the feed makes its own.
   std::string publication;  // Likewise.
   Compression compression = Compression::kNone;

@@ -7,6 +7,23 @@ from rig import ROOT
 from rig.java import QUICK_START, fetched, wait_for_log
 
 
+def connector_properties(port: int, database: str, slot: str, prefix: str) -> str:
+    return f"""
+        name=peer
+        connector.class=io.debezium.connector.postgresql.PostgresConnector
+        offset.storage=org.apache.kafka.connect.storage.MemoryOffsetBackingStore
+        converter.schemas.enable=false
+        message.prefix.exclude.list=tidemark
+        plugin.name=pgoutput
+        slot.name={slot}
+        database.hostname=127.0.0.1
+        database.port={port}
+        database.user=postgres
+        database.dbname={database}
+        topic.prefix={prefix}
+    """
+
+
 class Debezium:
     def __init__(self, directory: Path, port: int, database: str, prefix: str) -> None:
         self._jars = fetched("debezium")
@@ -14,22 +31,11 @@ class Debezium:
         self._output = directory / "debezium.out"
         self.slot = f"debezium_{database}"
         self._properties = f"""
-            name=peer
-            connector.class=io.debezium.connector.postgresql.PostgresConnector
-            offset.storage=org.apache.kafka.connect.storage.MemoryOffsetBackingStore
+            {connector_properties(port, database, self.slot, prefix)}
             offset.flush.interval.ms=0
             poll.interval.ms=20
             status.update.interval.ms=100
-            converter.schemas.enable=false
             record.processing.threads=1
-            message.prefix.exclude.list=tidemark
-            plugin.name=pgoutput
-            slot.name={self.slot}
-            database.hostname=127.0.0.1
-            database.port={port}
-            database.user=postgres
-            database.dbname={database}
-            topic.prefix={prefix}
         """
 
     def __enter__(self) -> "Debezium":

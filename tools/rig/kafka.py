@@ -13,7 +13,8 @@ SASL_PASSWORD = "s3cret+&pass"
 
 
 class Kafka:
-    def __init__(self, jars: str = "kafka") -> None:
+    def __init__(self, jars: str = "kafka", java: list[str] = QUICK_START) -> None:
+        self._launcher = java
         self._jars = fetched(jars)
         self.directory = Path(tempfile.mkdtemp(prefix="tidemark-kafka-"))
         self.ports = {name: free_port() for name in ["PLAINTEXT", "SSL", "SASL_SSL", "CONTROLLER"]}
@@ -50,7 +51,7 @@ class Kafka:
             self.process.wait()
 
     def _java(self, *arguments: str) -> list[str]:
-        return [*QUICK_START, "-cp", f"{self._jars}/*", *arguments, str(self._configuration)]
+        return [*self._launcher, "-cp", f"{self._jars}/*", *arguments, str(self._configuration)]
 
     def _configure(self) -> None:
         keystore = self.directory / "keystore.pem"

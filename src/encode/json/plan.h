@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include <utility>
 #include "encode/json/value.h"
 #include "sql/options.h"
 
@@ -19,6 +20,9 @@ class ObjectWriter {
     out_.Append(label);
     return out_;
   }
+  void Write(const JsonMember& member, JsonValueWriter& writer, const Cell& cell) {
+    writer.Write(cell, out_, member.Label(std::exchange(empty_, false)));
+  }
   void Close() { out_.Append('}'); }
 
  private:
@@ -35,7 +39,7 @@ struct JsonPlan {
                     ObjectWriter& object) {
     for (const JsonMember& member : members) {
       const Cell& cell = cells[member.position];
-      if (!cell.is_unavailable()) writers[member.position].Write(cell, object.Label(member.label));
+      if (!cell.is_unavailable()) object.Write(member, writers[member.position], cell);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json_string.h"
+#include "base/simd.h"
 #include "base/text.h"
 #include "encode/text_forms.h"
 
@@ -27,6 +28,24 @@ void WriteTimestamp(std::string_view text, Bytes& out) {
   out.Append('"');
 }
 
+char* WriteQuoted(std::string_view text, char* to) {
+  *to = '"';
+  to = CopyBytes(text, to + 1);
+  *to = '"';
+  return to + 1;
+}
+
+// The same for a year of four digits that is not BC. Returns the end, or null for any other.
+char* WriteUsualTimestamp(std::string_view text, char* to) {
+  constexpr size_t kDateBytes = 10;
+  if (text.size() <= kDateBytes || text[kDateBytes] != ' ' || text.back() == 'C') return nullptr;
+  const bool has_zone = text.ends_with("+00");
+  char* const end = WriteQuoted(text.substr(0, text.size() - (has_zone ? 2 : 0)), to);
+  to[1 + kDateBytes] = 'T';
+  if (has_zone) end[-2] = 'Z';
+  return end;
+}
+
 // In valid JSON a control character can only be white space between tokens.
 void WriteOnOneLine(std::string_view json, Bytes& out) {
   char* to = out.Room(json.size());
@@ -40,7 +59,7 @@ std::vector<JsonMember> SortedMembers(const std::vector<std::string>& names) {
   std::vector<JsonMember> members;
   members.reserve(names.size());
   for (const std::string& name : names) {
-    members.push_back({name, members.size(), JsonString(name) + ": "});
+    members.push_back({name, members.size(), ", " + JsonString(name) + ": "});
   }
   std::ranges::sort(members, {}, &JsonMember::name);
   return members;
@@ -55,7 +74,39 @@ JsonValueWriter::JsonValueWriter(const Type& type, bool null_as_object)
   for (const Type& member : type.members) members_.emplace_back(member, null_as_object);
 }
 
-void JsonValueWriter::WriteText(std::string_view text, Bytes& out) {
+void JsonValueWriter::Write(const Cell& cell, Bytes& out, std::string_view label) {
+  char* const start = out.Room(label.size() + cell.text.size() + sizeof "false");
+  char* const end = WritePlain(cell, CopyBytes(label, start));
+  out.Advance(end != nullptr ? end - start : label.size());
+  if (end == nullptr) WriteOther(cell.text, out);
+}
+
+// The usual values, which are their text or hardly more. Returns their end, or null for any other.
+inline char* JsonValueWriter::WritePlain(const Cell& cell, char* to) const {
+  const std::string_view text = cell.text;
+  if (cell.state != Cell::State::kText) return CopyBytes("null", to);
+  switch (kind_) {
+    case TypeKind::kBool:
+      return CopyBytes(text == "t" ? "true" : std::string_view("false"), to);
+    case TypeKind::kInteger:
+      return CopyBytes(text, to);
+    case TypeKind::kFloat:
+    case TypeKind::kNumeric:
+      return text_forms::IsFinite(text) ? CopyBytes(text, to) : nullptr;
+    case TypeKind::kTimestamp:
+    case TypeKind::kTimestampTz:
+      return WriteUsualTimestamp(text, to);
+    case TypeKind::kJson:
+    case TypeKind::kJsonb:
+    case TypeKind::kArray:
+    case TypeKind::kComposite:
+      return nullptr;
+    default:
+      return FindJsonEscape(text) == text.size() ? WriteQuoted(text, to) : nullptr;
+  }
+}
+
+void JsonValueWriter::WriteOther(std::string_view text, Bytes& out) {
   const size_t start = out.size();
   if (null_as_object_ && Trim(text) == "null") return out.Append(R"({"__crdb_json_null__": true})");
   const auto write_element = [&](const Cell& element) {
@@ -63,15 +114,8 @@ void JsonValueWriter::WriteText(std::string_view text, Bytes& out) {
     return true;
   };
   switch (kind_) {
-    case TypeKind::kBool:
-      return out.Append(text == "t" ? "true" : "false");
-    case TypeKind::kInteger:
     case TypeKind::kJsonb:
       return out.Append(text);
-    case TypeKind::kFloat:
-    case TypeKind::kNumeric:
-      if (text_forms::IsFinite(text)) return out.Append(text);
-      break;
     case TypeKind::kTimestamp:
     case TypeKind::kTimestampTz:
       return WriteTimestamp(text, out);
@@ -94,9 +138,8 @@ bool JsonValueWriter::WriteComposite(std::string_view text, Bytes& out) {
   if (!SplitComposite(text, fields_, scratch_)) return false;
   out.Append('{');
   for (const JsonMember& field : sorted_fields_) {
-    if (&field != sorted_fields_.data()) out.Append(", ");
-    out.Append(field.label);
-    members_[field.position].Write(fields_[field.position], out);
+    members_[field.position].Write(fields_[field.position], out,
+                                   field.Label(&field == sorted_fields_.data()));
   }
   out.Append('}');
   return true;

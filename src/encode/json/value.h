@@ -14,7 +14,11 @@ namespace tidemark {
 struct JsonMember {
   std::string name;
   size_t position = 0;  // In the list of names that it was made from.
-  std::string label;    // `"name": `
+  std::string label;    // `, "name": `
+
+  std::string_view Label(bool is_first) const {
+    return std::string_view(label).substr(is_first ? 2 : 0);
+  }
 };
 
 // Members in the order that they are written: bytewise by name.
@@ -45,17 +49,12 @@ class JsonValueWriter {
   // With `null_as_object`, a JSON null is told from SQL's.
   JsonValueWriter(const Type& type, bool null_as_object);
 
-  void Write(const Cell& cell, Bytes& out) {
-    if (cell.state == Cell::State::kText) {
-      WriteText(cell.text, out);
-    } else {
-      out.Append("null");
-    }
-  }
+  // `label` goes before the value.
+  void Write(const Cell& cell, Bytes& out, std::string_view label = {});
 
  private:
-  void WriteText(std::string_view text, Bytes& out);
-
+  char* WritePlain(const Cell& cell, char* to) const;
+  void WriteOther(std::string_view text, Bytes& out);
   bool WriteComposite(std::string_view text, Bytes& out);
 
   TypeKind kind_;

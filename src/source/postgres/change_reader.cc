@@ -57,9 +57,8 @@ bool Ticks(const PgoutputMessage& message) {
 
 }  // namespace
 
-ChangeReader::ChangeReader(const Config& config, Position from, ReplicationStream& stream,
-                           TableSet& tables, CatalogWatch& watch, Connection& catalog,
-                           EventWriter& out)
+ChangeReader::ChangeReader(const Config& config, Position from, LogStream& stream, TableSet& tables,
+                           CatalogWatch& watch, Connection& catalog, EventWriter& out)
     : config_(config),
       stream_(stream),
       tables_(tables),
@@ -103,6 +102,8 @@ Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(std::optional<Lsn> l
       if (limit && begin->commit_lsn >= *limit) return Outcome::kAtLimit;
     } else if (const auto* commit = std::get_if<Commit>(&message)) {
       is_open_ = false;
+      stream_.NoteCommit(commit->end_lsn);
+
       TM_TRY(OnCommit(*commit));
       return Outcome::kCommitted;
     } else if (auto* relation = std::get_if<Relation>(&message)) {

@@ -6,8 +6,8 @@
 
 #include "source/postgres/catalog_watch.h"
 #include "source/postgres/clock.h"
+#include "source/postgres/log_stream.h"
 #include "source/postgres/relation_binder.h"
-#include "source/postgres/replication.h"
 #include "source/postgres/toast.h"
 #include "source/transaction.h"
 
@@ -24,7 +24,7 @@ class ChangeReader {
     kAtEnd,    // The next transaction is at or after end_time. The reader is done.
   };
 
-  ChangeReader(const Config& config, Position from, ReplicationStream& stream, TableSet& tables,
+  ChangeReader(const Config& config, Position from, LogStream& stream, TableSet& tables,
                CatalogWatch& watch, Connection& catalog, EventWriter& out);
 
   // Rows are held back to fill a batch only while more have already arrived.
@@ -56,7 +56,7 @@ class ChangeReader {
   Status RefuseUnavailable();
 
   const Config& config_;
-  ReplicationStream& stream_;
+  LogStream& stream_;
   TableSet& tables_;
   CatalogWatch& watch_;
   EventWriter& out_;

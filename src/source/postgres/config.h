@@ -24,6 +24,7 @@ struct Config {
   Targets targets;
   Options options;
   TransactionSpace transaction_space;
+  SpillSpace backlog_space;
   ScanProgress* scan_progress = nullptr;
   MissingTables* missing_tables = nullptr;
   Duration heartbeat_interval{};

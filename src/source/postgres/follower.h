@@ -14,7 +14,7 @@ class Follower {
     const Config& config;
     Connection& catalog;
     TableSet& tables;
-    ReplicationStream& stream;
+    LogStream& stream;
     Heartbeat& heartbeat;
     EventWriter& out;
   };

@@ -179,12 +179,9 @@ class PostgresSource final : public Source {
       TM_TRY(heartbeat_->BeatNow());
     }
 
-    TM_ASSIGN(const auto stream,
-              ReplicationStream::Start(std::move(replication), config_.slot(),
-                                       config_.publication(), position_.lsn, confirmation_));
-    // Again, now that nobody else can move the slot.
-    TM_TRY(CheckSlotReaches(*catalog_, config_.slot(), position_.lsn));
-    return Follower({config_, *catalog_, *tables_, *stream, *heartbeat_, out}, from_, position_)
+    LogStream stream(config_, *catalog_, confirmation_);
+    TM_TRY(stream.Start(std::move(replication), position_.lsn));
+    return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, out}, from_, position_)
         .Run();
   }
 

@@ -22,7 +22,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Where older versions fail on a missing publication, 18 warns and skips the changes.
 void OnNotice(void* warning, const PGresult* notice) {
   const char* sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
   if (sqlstate == nullptr || std::string_view(sqlstate) != "55000") return;
@@ -31,6 +30,14 @@ void OnNotice(void* warning, const PGresult* notice) {
 }
 
 }  // namespace
+
+SkipWatch::SkipWatch(Connection& connection) : connection_(connection) {
+  PQsetNoticeReceiver(connection_.get(), OnNotice, &warning_);
+}
+
+SkipWatch::~SkipWatch() {
+  PQsetNoticeReceiver(connection_.get(), [](void*, const PGresult*) {}, nullptr);
+}
 
 void Confirmation::Raise(Lsn lsn) {
   const std::lock_guard lock(mutex_);
@@ -47,9 +54,7 @@ Lsn Confirmation::AwaitChange(Lsn known, Duration timeout, const std::stop_token
 ReplicationStream::ReplicationStream(Connection connection, Confirmation& confirmation)
     : confirmation_(confirmation),
       connection_(std::move(connection)),
-      socket_(PQsocket(connection_.get())) {
-  PQsetNoticeReceiver(connection_.get(), OnNotice, &warning_);
-}
+      socket_(PQsocket(connection_.get())) {}
 
 Result<std::unique_ptr<ReplicationStream>> ReplicationStream::Start(Connection connection,
                                                                     const std::string& slot,
@@ -111,8 +116,7 @@ Status ReplicationStream::Refill() {
     TM_TRY(TakeBufferedPackets());
     if (packets_.empty()) SetBatching(false);
   }
-  if (warning_) return *warning_;
-  return {};
+  return skips_.Check();
 }
 
 Status ReplicationStream::TakeBufferedPackets() {

@@ -25,6 +25,21 @@ class Confirmation {
   Lsn lsn_;
 };
 
+// Where older versions fail on a missing publication, 18 warns and skips the changes. This hears of
+// that on one connection, which outlives it.
+class SkipWatch {
+ public:
+  explicit SkipWatch(Connection& connection);
+  SkipWatch(const SkipWatch&) = delete;
+  ~SkipWatch();
+
+  Status Check() const { return warning_ ? *warning_ : Status(); }
+
+ private:
+  Connection& connection_;
+  std::optional<Error> warning_;
+};
+
 // A running START_REPLICATION. One thread reads it. Another, its own, keeps reporting to the
 // server, which would otherwise drop a reader that is held up by its sink or by a scan.
 class ReplicationStream {
@@ -44,6 +59,7 @@ class ReplicationStream {
 
   // Reads are batched while the transactions that arrive are old.
   void NoteCommitTime(int64_t commit_nanos);
+  bool is_behind() const { return batching_; }
 
  private:
   struct Packet {
@@ -66,12 +82,12 @@ class ReplicationStream {
   Lsn message_lsn_;
   int64_t sent_nanos_ = 0;  // The server's clock, as it sent the last message.
   bool batching_ = false;
-  std::optional<Error> warning_;
 
   std::mutex mutex_;  // For the next two. Taken once a read, not once a message.
   Connection connection_;
   Lsn received_;
   const int socket_;
+  SkipWatch skips_{connection_};
   std::jthread reporter_;
 };
 

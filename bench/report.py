@@ -1,0 +1,145 @@
+"""Turns the runs of speed.py into verdicts, tables and a chart."""
+
+import json
+import re
+from dataclasses import dataclass
+from statistics import median
+
+from rig import ROOT
+
+Samples = dict[str, dict[str, list[float]]]  # By "part/reader", and then by figure.
+
+PAGE = ROOT / "docs/performance.md"
+CHART = ROOT / "docs/performance.svg"
+SAVED = ROOT / "build/speed.json"
+TITLES = {
+    "wide": "Backlog of wide rows",
+    "small": "Backlog of pgbench",
+    "documents": "Backlog of documents",
+    "scan": "Initial scan",
+}
+
+FILES, PGOUTPUT = "wide/Tidemark to files", "wide/pg_recvlogical, pgoutput"
+KAFKA, DEBEZIUM = "Tidemark to Kafka", "Debezium to Kafka"
+# A measure, its figure, ours, the peer's, and the target for their ratio or their difference.
+TARGETS = [
+    ("Backlog into files, beside `pg_recvlogical`", "rate", FILES, PGOUTPUT, ">=", 2),
+    ("Backlog into Kafka, beside Debezium", "rate", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", ">=", 3),
+    ("The same in Avro", "rate", f"wide/{KAFKA}, Avro", f"wide/{DEBEZIUM}, Avro", ">=", 3),
+    ("CPU for a row, beside Debezium", "cpu", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", "<=", 0.1),
+    ("Peak memory, beside Debezium", "memory", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", "<=", 0.1),
+    ("Scan, beside `COPY`", "rate", "scan/Tidemark to null://", "scan/COPY TO STDOUT", ">=", 0.8),
+    ("Scan into Kafka, beside Debezium", "rate", f"scan/{KAFKA}", f"scan/{DEBEZIUM}", ">=", 4),
+    (
+        "Latency to stdout at p99, beside `pg_recvlogical`",
+        "p99",
+        "latency/Tidemark to stdout",
+        "latency/pg_recvlogical",
+        "+",
+        1,
+    ),
+    (
+        "Latency to Kafka at p99, beside Debezium",
+        "p99",
+        f"latency/{KAFKA}",
+        f"latency/{DEBEZIUM}",
+        "<=",
+        1 / 3,
+    ),
+    ("Time for ten times the rows", "seconds", "growth/ten times", "growth/once", "<=", 11),
+    ("Memory for ten times the rows", "memory", "growth/ten times", "growth/once", "<=", 1.2),
+]
+
+
+@dataclass
+class Verdict:
+    measure: str
+    result: str
+    target: str
+    is_met: bool
+
+
+def judge(samples: Samples) -> list[Verdict]:
+    verdicts = []
+    for measure, figure, ours, peer, relation, bound in TARGETS:
+        if ours not in samples or peer not in samples:
+            continue
+        own, other = median(samples[ours][figure]), median(samples[peer][figure])
+        if relation == "+":
+            texts, is_met = (f"{own - other:+.2f} ms", f"At most +{bound} ms"), own - other <= bound
+        else:
+            is_least = relation == ">="
+            texts = f"{own / other:.3g} times", f"At {'least' if is_least else 'most'} {bound:.2g}"
+            is_met = own / other >= bound if is_least else own / other <= bound
+        verdicts.append(Verdict(measure, *texts, is_met))
+    return verdicts
+
+
+def spread(values: list[float], digits: int = 0, unit: float = 1) -> str:
+    middle, low, high = (f"{pick(values) / unit:,.{digits}f}" for pick in (median, min, max))
+    return f"{middle} ({low} to {high})"
+
+
+def table(header: list[str], rows: list[list[str]]) -> list[str]:
+    lines = [f"| {' | '.join(row)} |" for row in [header, *rows]]
+    return ["\n".join([lines[0], "|-" * len(header) + "|", *lines[1:]])] if rows else []
+
+
+def readers_of(samples: Samples, part: str) -> Samples:
+    found = (name for name in samples if name.startswith(f"{part}/"))
+    return {name.removeprefix(f"{part}/"): samples[name] for name in found}
+
+
+def tables(samples: Samples) -> str:
+    blocks = table(
+        ["Measure", "Result", "Target", "Met"],
+        [[v.measure, v.result, v.target, "yes" if v.is_met else "**no**"] for v in judge(samples)],
+    )
+    for part, title in TITLES.items():
+        blocks += table(
+            [title, "Thousand rows a second", "CPU for a row, µs", "Peak memory, MB"],
+            [
+                [name, spread(f["rate"], 1, 1000), spread(f["cpu"], 1), spread(f["memory"])]
+                for name, f in readers_of(samples, part).items()
+            ],
+        )
+    blocks += table(
+        ["Latency", "Median, ms", "p99, ms"],
+        [
+            [name, spread(figures["p50"], 2), spread(figures["p99"], 2)]
+            for name, figures in readers_of(samples, "latency").items()
+        ],
+    )
+    return "\n\n".join(blocks)
+
+
+def draw(samples: Samples) -> None:
+    from matplotlib import figure, rcParams  # It is slow to load.
+
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tidemark", "font.size": 9})
+    parts = {part: readers_of(samples, part) for part in TITLES if readers_of(samples, part)}
+    chart = figure.Figure(figsize=(8, 7.5), layout="constrained")
+    heights = [len(readers) for readers in parts.values()]
+    for (axes,), (part, readers) in zip(
+        chart.subplots(len(parts), squeeze=False, height_ratios=heights), parts.items(), strict=True
+    ):
+        rates = [median(figures["rate"]) for figures in readers.values()]
+        colors = ["#0b6e99" if name.startswith("Tidemark") else "#b4bcc2" for name in readers]
+        axes.bar_label(axes.barh(list(readers), rates, color=colors), [f" {r:,.0f}" for r in rates])
+        axes.set_title(f"{TITLES[part]}, rows a second", loc="left", fontweight="bold")
+        axes.set(xticks=[], xlim=(0, max(rates) * 1.12), frame_on=False)
+        axes.tick_params(length=0)
+        axes.invert_yaxis()
+    chart.savefig(CHART, metadata={"Date": None, "Creator": None})
+
+
+def rewrite_docs(measured: Samples) -> None:
+    """A part that was not measured keeps the runs that the last call saved."""
+    samples: Samples = (json.loads(SAVED.read_text()) if SAVED.exists() else {}) | measured
+    SAVED.write_text(json.dumps(samples))
+    if len(judge(samples)) < len(TARGETS):
+        print("the page stays as it is until every part has been measured")
+        return
+    marked = re.compile(r"(?<=<!-- speed -->\n).*(?=<!-- /speed -->)", re.DOTALL)
+    PAGE.write_text(marked.sub(lambda _: tables(samples) + "\n", PAGE.read_text()))
+    draw(samples)

@@ -1,0 +1,148 @@
+#include "source/postgres/drain.h"
+
+#include <fmt/core.h>
+#include <libpq-fe.h>
+
+#include <algorithm>
+
+#include "base/contained.h"
+#include "base/text.h"
+#include "base/wire.h"
+#include "source/postgres/replication.h"
+
+namespace tidemark::pg {
+namespace {
+
+using namespace std::chrono_literals;
+
+// These are sizes of log. The server keeps one chunk's messages in a temporary file, and for each
+// chunk it passes again through the log from the slot's restart point, so chunks grow with that.
+constexpr uint64_t kBacklogMin = 32 * kMiB;
+constexpr uint64_t kChunkMin = 64 * kMiB;
+constexpr uint64_t kChunkMax = 256 * kMiB;
+constexpr uint64_t kPassedAgainMax = 2048 * kMiB;
+constexpr uint64_t kLogPerMessageMax = 4 * kKiB;
+
+constexpr size_t kCopyHeaderBytes = 19;
+constexpr size_t kRowHeaderBytes = 18;  // The count of fields, the LSN, and two lengths.
+
+Lsn LsnAt(const Rows& rows, int column) { return Lsn::Parse(rows.View(0, column)).value_or(Lsn{}); }
+
+}  // namespace
+
+bool Drain::IsDense(uint64_t messages, uint64_t log_bytes) {
+  return log_bytes <= messages * kLogPerMessageMax;
+}
+
+// A copy of a failover slot would not wait for the standbys that the slot itself waits for.
+Result<bool> Drain::IsWorthStarting(Connection& connection, Lsn from) {
+  TM_ASSIGN(const Rows rows, connection.Query(R"(
+      SELECT pg_current_wal_flush_lsn() - $1 >= $2
+         AND current_setting('max_replication_slots')::int - count(*) >= 2
+         AND coalesce(current_setting('synchronized_standby_slots', true), '') = ''
+      FROM pg_replication_slots)",
+                                              {from.ToString(), std::to_string(kBacklogMin)}));
+  return rows.Bool(0, 0);
+}
+
+Drain::Drain(const Config& config, Lsn from)
+    : config_(config),
+      slot_(config.own_name() + "_bulk_" + RandomHex(8)),
+      thread_([this, from](const std::stop_token& stop) {
+        Status status = Contained([&] { return Run(from, stop); });
+        const std::lock_guard lock(mutex_);
+        outcome_ = std::move(status);
+        changed_.notify_all();
+      }) {}
+
+Result<std::optional<Drain::Message>> Drain::Next() {
+  if (current_ == nullptr || current_->count == 0) {
+    current_.reset();
+    const std::lock_guard lock(mutex_);
+    if (ready_ == nullptr) return std::optional<Message>();
+    current_ = std::move(ready_);
+    current_->offset = kCopyHeaderBytes;
+    changed_.notify_all();
+  }
+  Chunk& chunk = *current_;
+  TM_ASSIGN(const std::string_view header, chunk.reader.Read(chunk.offset, kRowHeaderBytes));
+  WireReader in(header.substr(sizeof(uint16_t) + sizeof(uint32_t)));
+  const Lsn lsn{in.Read<uint64_t>()};
+  const auto size = in.Read<uint32_t>();
+  TM_ASSIGN(const std::string_view bytes, chunk.reader.Read(chunk.offset + kRowHeaderBytes, size));
+  chunk.offset += kRowHeaderBytes + size;
+  --chunk.count;
+  return std::optional(Message{lsn, bytes});
+}
+
+Status Drain::Await(Duration timeout, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, stop, timeout, [&] { return ready_ != nullptr || outcome_; });
+  return stop.stop_requested() ? Stopped() : Status();
+}
+
+std::optional<Status> Drain::outcome() const {
+  const std::lock_guard lock(mutex_);
+  return current_ == nullptr && ready_ == nullptr ? outcome_ : std::nullopt;
+}
+
+Status Drain::Run(Lsn from, const std::stop_token& stop) {
+  TM_ASSIGN(Connection connection, Connection::Open(config_.source, Connection::Mode::kSql, stop));
+  // Or the server would decode a whole chunk, and keep the copy, for a process that has died.
+  TM_TRY(connection.Execute("SET client_connection_check_interval = '200ms'"));
+  TM_TRY(connection.Execute("SELECT pg_copy_logical_replication_slot($1, $2, true)",
+                            {config_.slot(), slot_}));
+  TM_TRY(
+      connection.Execute("SELECT pg_replication_slot_advance($1, $2)", {slot_, from.ToString()}));
+  for (bool is_first = true;; is_first = false) {
+    TM_ASSIGN(
+        const Rows slot,
+        connection.Query("SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn() "
+                         "FROM pg_replication_slots WHERE slot_name = $1",
+                         {slot_}));
+    const Lsn start = LsnAt(slot, 1);
+    if (is_first && start != from) return Error{"the slot's copy starts at another position"};
+    const uint64_t passed_again = start.value - LsnAt(slot, 0).value;
+    const uint64_t left = std::max(LsnAt(slot, 2), start).value - start.value;
+    if (left < kBacklogMin / 2) return {};
+    if (passed_again > kPassedAgainMax) return Error{"a long transaction would slow it down"};
+    uint64_t size = std::clamp(passed_again, kChunkMin, kChunkMax);
+    if (left < size + kBacklogMin) size = left;
+    if (!config_.backlog_space.directory->HasSpareRoom(size)) {
+      return Error{"the disk that holds the spill files is nearly full"};
+    }
+    TM_ASSIGN(auto chunk, Fetch(connection, {start.value + size}));
+    const uint64_t count = chunk->count;
+    std::unique_lock lock(mutex_);
+    if (count > 0) ready_ = std::move(chunk);
+    changed_.notify_all();
+    if (!IsDense(count, size)) return {};
+    if (!changed_.wait(lock, stop, [&] { return ready_ == nullptr; })) return Stopped();
+  }
+}
+
+Result<std::unique_ptr<Drain::Chunk>> Drain::Fetch(Connection& connection, Lsn past) const {
+  constexpr int kReadBytes = 16 * 1024;
+  const SkipWatch skips(connection);
+  TM_TRY(connection.Execute(
+      fmt::format("COPY (SELECT lsn, data FROM pg_logical_slot_get_binary_changes({}, '{}', NULL, "
+                  "'proto_version', '1', 'messages', 'true', 'publication_names', {})) TO STDOUT "
+                  "(FORMAT binary)",
+                  QuoteText(slot_), past.ToString(), QuoteText(QuoteName(config_.publication())))));
+  auto chunk = std::make_unique<Chunk>(config_.backlog_space);
+  Bytes& tail = chunk->rows.tail();
+  while (true) {
+    const int size = PQgetlineAsync(connection.get(), tail.Room(kReadBytes), kReadBytes);
+    if (size < 0) break;
+    tail.Advance(size);
+    TM_TRY(size == 0 ? connection.Receive(100ms) : chunk->rows.Settle());
+  }
+  TM_ASSIGN(const Rows done, connection.Finish());
+  TM_TRY(skips.Check());
+  const auto count = ParseNumber<uint64_t>(PQcmdTuples(done.get()));
+  if (!count) return connection.Lost();
+  chunk->count = *count;
+  return chunk;
+}
+
+}  // namespace tidemark::pg

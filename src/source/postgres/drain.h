@@ -1,0 +1,67 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "base/spool.h"
+#include "pg/connection.h"
+#include "source/postgres/config.h"
+#include "source/postgres/lsn.h"
+
+namespace tidemark::pg {
+
+// Reads a backlog in bulk: from a temporary copy of the slot, in chunks, over COPY. A walsender
+// makes a system call for each message, and this does not.
+//
+// Its own thread takes each chunk off the server whole, so that no stalled sink keeps a snapshot
+// open there, and so that it ends between two transactions, whatever goes wrong.
+class Drain {
+ public:
+  struct Message {
+    Lsn lsn;
+    std::string_view bytes;
+  };
+
+  // Whether so many messages from so much log come faster in bulk, which reads the log twice.
+  static bool IsDense(uint64_t messages, uint64_t log_bytes);
+  // Whether the log after `from` is long enough, and the server has a slot to spare.
+  static Result<bool> IsWorthStarting(Connection& connection, Lsn from);
+
+  // `from` is the end of a commit, and the slot is not confirmed past it.
+  Drain(const Config& config, Lsn from);
+
+  // Valid until the next call. Nothing while the next chunk is under way, and after the last.
+  Result<std::optional<Message>> Next();
+  // Waits until Next may have something, or it has ended.
+  Status Await(Duration timeout, const std::stop_token& stop);
+  // Once Next has given all: why there is no more, which is no error at the backlog's end.
+  std::optional<Status> outcome() const;
+
+ private:
+  struct Chunk {
+    explicit Chunk(const SpillSpace& space) : rows(space) {}
+
+    Spool rows;  // In COPY's binary format.
+    uint64_t count = 0;
+    Spool::Reader reader{rows};
+    uint64_t offset = 0;
+  };
+
+  Status Run(Lsn from, const std::stop_token& stop);
+  Result<std::unique_ptr<Chunk>> Fetch(Connection& connection, Lsn past) const;
+
+  const Config& config_;
+  const std::string slot_;
+  std::unique_ptr<Chunk> current_;
+
+  mutable std::mutex mutex_;  // For the next two.
+  std::unique_ptr<Chunk> ready_;
+  std::optional<Status> outcome_;
+  std::condition_variable_any changed_;
+  std::jthread thread_;
+};
+
+}  // namespace tidemark::pg

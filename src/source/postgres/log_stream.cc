@@ -1,0 +1,99 @@
+#include "source/postgres/log_stream.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "base/wait.h"
+#include "source/postgres/slot.h"
+
+namespace tidemark::pg {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t kSampleMessages = 4096;
+// The server frees log only as a walsender passes through it.
+constexpr uint64_t kRestartDistance = 1024 * kMiB;
+
+}  // namespace
+
+Status LogStream::Start(Connection replication, Lsn from) {
+  TM_ASSIGN(stream_, ReplicationStream::Start(std::move(replication), config_.slot(),
+                                              config_.publication(), from, confirmation_));
+  position_ = stream_position_ = sample_start_ = from;
+  sample_messages_ = 0;
+  // Only now can nobody else move the slot.
+  return CheckSlotReaches(catalog_, config_.slot(), from);
+}
+
+Result<std::optional<std::string_view>> LogStream::Next() {
+  if (std::exchange(is_after_commit_, false)) TM_TRY(ChoosePath());
+  if (drain_ != nullptr) {
+    if (catalog_.stop().stop_requested()) return Stopped();
+    TM_ASSIGN(const auto message, drain_->Next());
+    if (message) {
+      message_lsn_ = message->lsn;
+      return std::optional(message->bytes);
+    }
+    const std::optional<Status> outcome = drain_->outcome();
+    if (!outcome) return std::optional<std::string_view>();
+    TM_TRY(HandBack(*outcome));
+  }
+  auto bytes = stream_->Next();
+  message_lsn_ = stream_->message_lsn();
+  ++sample_messages_;
+  return bytes;
+}
+
+Status LogStream::Await(Duration timeout) {
+  return drain_ != nullptr ? drain_->Await(timeout, catalog_.stop()) : stream_->Await(timeout);
+}
+
+void LogStream::NoteCommitTime(int64_t commit_nanos) {
+  if (drain_ == nullptr) stream_->NoteCommitTime(commit_nanos);
+}
+
+Status LogStream::ChoosePath() {
+  if (drain_ != nullptr) {
+    return position_.value - stream_position_.value < kRestartDistance ? Status() : Restart();
+  }
+  stream_position_ = position_;
+  if (sample_messages_ < kSampleMessages) return {};
+  const bool is_dense =
+      Drain::IsDense(std::exchange(sample_messages_, 0),
+                     position_.value - std::exchange(sample_start_, position_).value);
+  // A temporary slot would end with its stream, which a drain has to restart.
+  if (!is_dense || !stream_->is_behind() || config_.temporary ||
+      config_.options.catch_up == CatchUp::kStream || MonotonicNow() < next_try_) {
+    return {};
+  }
+  next_try_ = MonotonicNow() + 1s;
+  TM_ASSIGN(const bool is_worth_it, Drain::IsWorthStarting(catalog_, position_));
+  if (!is_worth_it) return {};
+  LogInfo("catching up in bulk from {}", position_.ToString());
+  drain_ = std::make_unique<Drain>(config_, position_);
+  return {};
+}
+
+Status LogStream::HandBack(const Status& outcome) {
+  drain_.reset();
+  next_try_ = MonotonicNow() + (outcome ? 1s : 60s);
+  LogInfo("back on the stream at {}{}", position_.ToString(),
+          outcome ? "" : ", since bulk reading has failed: " + outcome.error().cause);
+  return position_ == stream_position_ ? Status() : Restart();
+}
+
+Status LogStream::Restart() {
+  stream_.reset();
+  TM_ASSIGN(Connection replication,
+            Connection::Open(config_.source, Connection::Mode::kReplication, catalog_.stop()));
+  // The old walsender takes a moment to let go. If it never does, Start says so.
+  for (const Instant deadline = MonotonicNow() + 10s; MonotonicNow() < deadline;) {
+    TM_ASSIGN(const auto slot, ReadSlot(catalog_, config_.slot()));
+    if (!slot || slot->active_pid == 0) break;
+    TM_TRY(Sleep(5ms, catalog_.stop()));
+  }
+  return Start(std::move(replication), position_);
+}
+
+}  // namespace tidemark::pg

@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from broker import Broker, Topics
 from peer import FOR_LATENCY, Peer
 from readers import PGOUTPUT, feed
-from rig.postgres import Postgres
 from workloads import Backlog, execute, record
+
+from rig.postgres import Postgres
 
 RATE = 1000
 WARMING_ROWS = 2 * RATE
@@ -108,6 +109,6 @@ def debezium(ticks: Backlog, broker: Broker, peer: Peer) -> list[float]:
     with (
         caught_up(ticks),
         broker.topics(ticks.tables) as topics,
-        peer.running(ticks.postgres, topics.prefix, 0, f"{FOR_LATENCY}\nsnapshot.mode=never"),
+        peer.running(ticks.postgres, topics.prefix, 0, f"{FOR_LATENCY}\nsnapshot.mode=no_data"),
     ):
         return observe(ticks, from_topics(topics))

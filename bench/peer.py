@@ -10,11 +10,12 @@ from pathlib import Path
 
 from broker import Broker
 from readers import Run
+from workloads import Backlog
+
 from rig import ROOT
 from rig.debezium import connector_properties
 from rig.java import fetched
 from rig.postgres import Postgres
-from workloads import Backlog
 
 # Kafka Connect's own.
 JAVA = ["java", "-Xms256M", "-Xmx2G", "-server", "-XX:+UseG1GC", "-XX:MaxInlineLevel=15"]
@@ -86,7 +87,7 @@ class Peer:
             converter.apicurio.registry.find-latest=true
             converter.apicurio.registry.headers.enabled=false
         """
-        return self._measure(backlog, "never", avro if is_avro else "")
+        return self._measure(backlog, "no_data", avro if is_avro else "")
 
     def scan(self, backlog: Backlog) -> Run:
         return self._measure(backlog, "initial_only", "")
@@ -96,7 +97,7 @@ class Peer:
         status = Path(f"/proc/{self._process.pid}")
         (status / "clear_refs").write_text("5")  # Resets the peak of its memory.
         with (
-            backlog.copy() if snapshot == "never" else nullcontext(),
+            backlog.copy() if snapshot == "no_data" else nullcontext(),
             self._broker.topics(backlog.tables) as topics,
             self.running(backlog.postgres, topics.prefix, backlog.rows, settings),
         ):

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from broker import Broker
-from rig import PROGRAM
 from workloads import Backlog, execute
+
+from rig import PROGRAM
 
 PGOUTPUT = ["--option=proto_version=1", "--option=publication_names=bench"]
 

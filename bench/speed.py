@@ -15,10 +15,11 @@ from broker import Broker
 from peer import Peer
 from readers import Run
 from report import Samples
+from workloads import Backlog
+
 from rig.kafka import Kafka
 from rig.postgres import Postgres
 from rig.registry import Registry
-from workloads import Backlog
 
 PARTS = ["wide", "small", "documents", "scan", "growth", "latency"]
 Contenders = dict[str, Callable[[Backlog], Run]]
@@ -45,7 +46,9 @@ class Session(ExitStack):
         return Broker(kafka, self.enter_context(Registry()))
 
     def note(self, name: str, **figures: float) -> None:
-        print(f"{name}:", *(f"{key}={value:.2f}" for key, value in figures.items()), file=sys.stderr)
+        print(
+            f"{name}:", *(f"{key}={value:.2f}" for key, value in figures.items()), file=sys.stderr
+        )
         for key, value in figures.items():
             self.samples.setdefault(name, {}).setdefault(key, []).append(value)
 
@@ -69,7 +72,8 @@ class Session(ExitStack):
                     )
 
     def backlog(self, part: str, load: Callable[[Postgres], Backlog]) -> None:
-        with server() as postgres, Peer(self.broker) as peer:
+        # Avro has its own, since a heap that has grown stays so.
+        with server() as postgres, Peer(self.broker) as peer, Peer(self.broker) as avro_peer:
             contenders: Contenders = {
                 "pg_recvlogical, pgoutput": readers.pgoutput,
                 "pg_recvlogical, wal2json": readers.wal2json,
@@ -79,7 +83,7 @@ class Session(ExitStack):
                 "Tidemark to Kafka": partial(readers.to_kafka, broker=self.broker),
             }
             if part == "wide":
-                contenders["Debezium to Kafka, Avro"] = partial(peer.drain, is_avro=True)
+                contenders["Debezium to Kafka, Avro"] = partial(avro_peer.drain, is_avro=True)
                 contenders["Tidemark to Kafka, Avro"] = partial(
                     readers.to_kafka, broker=self.broker, is_avro=True
                 )

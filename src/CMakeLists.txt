@@ -17,7 +17,7 @@ endfunction()
 
 # A folder uses only folders listed above it.
 tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads
-                PRIVATE hwy::hwy ZLIB::ZLIB CURL::libcurl absl::strings)
+                PRIVATE hwy::hwy PkgConfig::libdeflate CURL::libcurl absl::strings)
 tidemark_folder(row PUBLIC tidemark_base)
 tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq)
 tidemark_folder(sql PUBLIC tidemark_row
@@ -35,7 +35,7 @@ tidemark_folder(sink PUBLIC tidemark_row tidemark_sql tidemark_pg PkgConfig::rdk
                         absl::flat_hash_map nlohmann_json::nlohmann_json)
 tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
 tidemark_folder(job PUBLIC tidemark_feed
-                PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
+                PRIVATE nlohmann_json::nlohmann_json)
 
 tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL absl::strings)
 foreach(folder source encode server)

@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
 
+#include "base/checksum.h"
 #include "base/text.h"
 
 namespace tidemark {
@@ -24,8 +24,7 @@ constexpr size_t kKeptBytesMax = kMiB;
 
 // With its number, so that a block in the wrong place does not pass.
 Checksum ChecksumOf(uint64_t number, const char* block) {
-  return static_cast<Checksum>(crc32_z(static_cast<Checksum>(number),
-                                       reinterpret_cast<const Bytef*>(block), Spool::kBlockBytes));
+  return Crc32({block, Spool::kBlockBytes}, static_cast<Checksum>(number));
 }
 
 size_t NextStep(size_t bytes) { return (bytes / kStepBytes + 1) * kStepBytes; }

@@ -120,6 +120,8 @@ class Compiler {
   }
 
   Status Add(const ast::Named& output) {
+    if (output.name == "__crdb__")
+      return Lacks("an output called __crdb__", "give it another name");
     TM_ASSIGN(const ast::Expr parsed, Prepare(output.value, &kAlone));
     TM_ASSIGN(sql::Expr expr, binder_->Bind(parsed));
     TM_ASSIGN(const sql::DataType type, binder_->Unify({&expr}, output.name));
@@ -182,6 +184,10 @@ class Compiler {
 
   // Text can stand in for another type only where the type's own rules do not matter.
   Status CheckPlace(const ast::Expr& reference, const ast::Expr* parent) {
+    if (reference.table != query_.table.alias && reference.table != sql::kPreviousRow &&
+        table_.FindColumn(reference.table)) {
+      return Lacks("access to a composite's fields", "select the whole column");
+    }
     TM_ASSIGN(const sql::Expr bound, binder_->Bind(reference));
     const Column& column = columns_[bound.slot];
     if (DataTypeOf(column.type) || parent == &kAlone) return {};

@@ -59,7 +59,19 @@ Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>
                   "it watches " + Abbreviate(Join(watched, ", "), 500));
 }
 
-Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, const JobSpec& spec,
+// For a table that a pattern would bring, and that the feed does not have yet.
+bool Exclude(const TableName& name, Targets& targets) {
+  const std::vector<std::string>& parts = name.parts;
+  TablePath path{"", parts.size() > 1 ? parts[parts.size() - 2] : "public", parts.back()};
+  for (const Target& target : targets.items) {
+    if (target.name.parts.size() == 3) path.database = target.name.parts.front();
+  }
+  if (!targets.MatchesPattern(path) || !name.Matches(path)) return false;
+  targets.excluded.push_back({{path.schema, path.name}});
+  return true;
+}
+
+Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, JobSpec& spec,
                                   const JobRecord& record) {
   if (!spec.statement.query.empty()) {
     return SqlError(sqlstate::kUnsupported, "a query's table cannot be changed",
@@ -77,8 +89,9 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, const JobSp
   }
   Retargeting change{.add = alteration.add};
   for (const TableName& name : alteration.drop) {
-    TM_ASSIGN(const uint32_t id, FindWatched(name, record.tables));
-    change.drop.insert(id);
+    const auto id = FindWatched(name, record.tables);
+    if (id) change.drop.insert(*id);
+    if (!id && !Exclude(name, spec.statement.targets)) return id.error();
   }
   const auto is_dropped = [&](const FeedTable& table) { return change.drop.contains(table.id); };
   if (change.add.empty() && !spec.statement.targets.has_pattern() &&
@@ -91,25 +104,29 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, const JobSp
 
 // Makes `targets`, which gave the tables `before`, give those `after`.
 void Retarget(Targets& targets, const std::vector<FeedTable>& before,
-              const std::vector<FeedTable>& after) {
+              const std::vector<FeedTable>& after, const std::set<uint32_t>& dropped) {
   std::map<uint32_t, TableName> was;
   std::map<uint32_t, TableName> is;
   for (const FeedTable& table : before) was[table.id] = table.name;
   for (const FeedTable& table : after) is[table.id] = table.name;
+  // One that is dropped, and added under a new name, leaves and joins.
+  const auto stays = [&](uint32_t id) {
+    return was.contains(id) && is.contains(id) && (!dropped.contains(id) || was[id] == is[id]);
+  };
   for (Target& target : std::exchange(targets.items, {})) {
     // A name whose table is gone stays as it is, for a successor.
     if (const auto id = FindWatched(target.name, before)) {
-      if (!is.contains(*id)) continue;
+      if (!stays(*id)) continue;
       target.name = is[*id];
     }
     targets.items.push_back(std::move(target));
   }
   for (const auto& [id, name] : was) {
     const TablePath path{name.parts[0], name.parts[1], name.parts[2]};
-    if (!is.contains(id) && targets.MatchesPattern(path)) targets.excluded.push_back(name);
+    if (!stays(id) && targets.MatchesPattern(path)) targets.excluded.push_back(name);
   }
   for (const auto& [id, name] : is) {
-    if (was.contains(id)) continue;
+    if (stays(id)) continue;
     std::erase(targets.excluded, name);
     std::erase_if(targets.items, [&](const Target& target) { return target.name == name; });
     targets.items.push_back({name});
@@ -159,7 +176,7 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
     TM_ASSIGN(source, parts.Connect(spec, next, true, stop));
     TM_ASSIGN(next.checkpoint, source->Retarget(next.checkpoint, *change, stop));
     TM_ASSIGN(auto tables, source->Prepare(next.checkpoint, stop));
-    Retarget(spec.statement.targets, next.tables, tables);
+    Retarget(spec.statement.targets, next.tables, tables, change->drop);
     next.tables = std::move(tables);
   }
   next.targets.clear();

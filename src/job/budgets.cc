@@ -21,7 +21,7 @@ JobBudgets::JobBudgets(Budgets& process)
       changes_(memory_, memory_.limit_bytes() / 2, 512 * kKiB),
       sorting_(memory_, memory_.limit_bytes() / 4, 512 * kKiB),
       // A larger buffer is no faster.
-      buffer_(memory_, std::min(memory_.limit_bytes() / 4, 16 * kMiB), kMiB),
+      buffer_(memory_, std::min(memory_.limit_bytes() / 4, 8 * kMiB), kMiB),
       spilling_(memory_, 0),  // It holds only the bytes on their way to the disk.
       sink_(memory_, memory_.limit_bytes() / 4, kMiB),
       transaction_disk_(process.disk_, process.disk_.limit_bytes()),

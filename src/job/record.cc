@@ -1,10 +1,10 @@
 #include "job/record.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <nlohmann/json.hpp>
 
+#include "base/checksum.h"
 #include "base/text.h"
 
 namespace tidemark {
@@ -32,10 +32,7 @@ namespace {
 constexpr std::string_view kMagic = "tidemark-feed";
 constexpr unsigned kFormatVersion = 1;
 
-std::string ChecksumOf(std::string_view body) {
-  return fmt::format("{:08x}",
-                     crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
-}
+std::string ChecksumOf(std::string_view body) { return fmt::format("{:08x}", Crc32(body)); }
 
 Error Damaged() {
   return {"it is damaged",

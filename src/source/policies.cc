@@ -21,8 +21,8 @@ Result<bool> ShouldPassOn(const Row& notice, const Options& options) {
 
 Error SchemaChangeOccurred(std::string_view topic, Timestamp at) {
   return {fmt::format("schema change occurred at {}, in {}", at.ToString(), topic),
-          "the changes before that are delivered; resume with schema_change_policy='backfill' or "
-          "'nobackfill', and nothing is lost",
+          "the changes before that are delivered; resume with schema_change_policy='backfill', and "
+          "nothing is lost",
           Retry::kNever};
 }
 

@@ -67,8 +67,9 @@ Error WrongSource(std::string_view name, SourceClass source) {
     return {"cursor does not work on PostgreSQL, which keeps no history from before a slot",
             "scan instead, or take over an existing slot with slot= and publication="};
   }
-  return {fmt::format("the option {} works on the embedded store only", name),
-          "remove it; updated gives a change's commit time"};
+  return {
+      fmt::format("the option {} works on the embedded store only", name),
+      name == "mvcc_timestamp" ? "remove it; updated gives a change's commit time" : "remove it"};
 }
 
 Status CheckStartAndEnd(const Options& options, const OptionNames& given) {

@@ -170,6 +170,8 @@ def test_it_is_compiled_for_each_version_until_it_no_longer_fits(server):
         ("SELECT nn FROM t", 'did you mean "n"?'),
         ("SELECT * FROM t WHERE n", "WHERE takes boolean"),
         ("SELECT random() FROM t", "result varies"),
+        ("SELECT s AS __crdb__ FROM t", "another name"),
+        ("SELECT (s).a FROM t", "fields"),
         ("SELECT gen_random_uuid() FROM t", "result varies"),
         ("SELECT current_user FROM t", "settings"),
         ("SELECT soundex(s) FROM t", "a changefeed query has no function soundex"),

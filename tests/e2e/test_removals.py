@@ -313,3 +313,11 @@ def test_the_mirror_stops_resumably_at_a_partition_that_it_lacks(db15, target, t
     target.sql("DELETE FROM t WHERE k < 10")
     mirror.start("t", "resolved='20ms', on_truncate='ignore'").catch_up()
     assert_equal(db15, target, "t")
+
+
+def test_a_mirror_that_ignores_drops_keeps_rows_and_columns_for_a_successor(db15, target, tidemark):
+    db15.sql("CREATE TABLE t(k int PRIMARY KEY, a int); INSERT INTO t VALUES (1, 10)")
+    mirror = Mirror(db15, target, tidemark).start("t", "resolved='20ms', on_drop='ignore'")
+    mirror.catch_up().do("DROP TABLE t; CREATE TABLE t(k int PRIMARY KEY, z int)")
+    mirror.do("INSERT INTO t VALUES (2, 20)")
+    assert target.sql("SELECT k, a, z FROM t ORDER BY k") == [(1, 10, None), (2, None, 20)]

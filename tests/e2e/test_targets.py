@@ -6,6 +6,7 @@ import pytest
 
 from harness import afters
 from jobs import Feed, refusal
+from mirrors import Mirror
 from rig import wait_until
 
 
@@ -221,3 +222,33 @@ def test_a_pattern_may_not_come_to_watch_its_own_sink(db15, tidemark, mode):
         f"CREATE CHANGEFEED FOR {'s*' if mode == 'log' else 'x*'} INTO '{db15.uri}?mode={mode}'"
     )
     assert "read back what it writes" in tidemark.call("run", db15.uri, statement, status=2).log
+
+
+def test_a_renamed_table_can_be_dropped_and_added_under_its_new_name(serve):
+    server = serve()
+    server.db.sql(*create("a", "b"))
+    feed = Feed(server, "a, b")
+    feed.catch_up()
+    feed.do("PAUSE")
+    server.db.sql("ALTER TABLE b RENAME TO z")
+    feed.alter("DROP b ADD z WITH initial_scan='yes'")
+    feed.do("RESUME").catch_up()
+    server.db.sql(*create("b"))
+    feed.catch_up()
+    server.db.sql("INSERT INTO z VALUES (2)")
+    assert feed.story()[2:] == [("z", {"k": 1}), ("z", {"k": 2})]
+
+
+def test_alter_excludes_a_table_that_has_not_joined_yet(serve):
+    server = serve()
+    feed = Feed(server, "a*").do("PAUSE")
+    assert "no table matches" in server.log
+    server.db.sql(*create("a1", "a2"))
+    assert "does not name one of" in refusal(server, f"ALTER CHANGEFEED {feed.id} DROP b")
+    feed.alter("DROP a1")
+    assert feed.do("RESUME").story() == [("a2", {"k": 1})]
+
+
+def test_a_mirrors_checkpoints_are_not_mirrored(db15, target, tidemark):
+    db15.sql(*create("tidemark_mirror"))
+    assert "EXCLUDE TABLES" in Mirror(db15, target, tidemark).refusal("SCHEMA public")

@@ -19,6 +19,8 @@ constexpr Duration kPartitionRefresh = 10s;
 constexpr Duration kStallWarning = 10s;
 constexpr size_t kFramingBytesMax = 100;  // Of a batch that holds one message.
 constexpr size_t kQueueEntryBytes = 256;  // What librdkafka keeps beside a key and a value.
+// librdkafka has five requests of 1MB under way to a broker, so a longer queue is no faster.
+constexpr size_t kQueueBytesPerBroker = 8 * kMiB;
 constexpr size_t kReservationStepBytes = 64 * kKiB;
 constexpr size_t kProtocolBytesMax = 1'000'000'000;
 
@@ -283,7 +285,8 @@ class KafkaSink final : public Sink {
   Status Reserve(size_t bytes, const std::stop_token& stop) {
     Instant warning_due = MonotonicNow() + kStallWarning;
     while (queued_bytes_ > 0) {
-      if (memory_.TryResize(queued_bytes_ + bytes + kReservationStepBytes)) return {};
+      const size_t wanted = queued_bytes_ + bytes + kReservationStepBytes;
+      if (wanted <= queue_bytes_max_ && memory_.TryResize(wanted)) return {};
       // A linger that the user has set must not hold up a full queue.
       const bool is_stuck = rd_kafka_poll(client_->handle(), 10) == 0;
       if (is_stuck) rd_kafka_flush(client_->handle(), 10);
@@ -342,6 +345,9 @@ class KafkaSink final : public Sink {
   const SinkContext context_;
   Reservation memory_;
   size_t queued_bytes_ = 0;
+  const size_t queue_bytes_max_ =
+      kQueueBytesPerBroker *
+      (std::ranges::count(config_.properties.at("bootstrap.servers"), ',') + 1);
   size_t extra_header_bytes_ = 0;
   std::optional<Error> failure_;
   std::unique_ptr<Client> client_;  // Outlives the topics' handles.

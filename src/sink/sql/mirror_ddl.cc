@@ -57,11 +57,11 @@ class Alteration {
   Alteration(pg::Connection& connection, const TableVersion& from, const TableVersion& to)
       : connection_(connection), from_(from), to_(to), table_(SqlNameOf(to)) {}
 
-  Status Run() {
+  Status Run(bool keeps_columns) {
     TM_TRY(ReadTarget());
     const bool changes_key = !KeepsKey();
     if (changes_key) TM_TRY(DropKey());
-    TM_TRY(DropColumns());
+    if (!keeps_columns) TM_TRY(DropColumns());
     TM_TRY(RenameColumns());
     for (const Column& column : to_.columns) {
       TM_TRY(columns_.contains(column.name) ? Retype(column) : Add(column));
@@ -217,8 +217,9 @@ Status Create(pg::Connection& connection, const TableVersion& table) {
   return {};
 }
 
-Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to) {
-  return Alteration(connection, from, to).Run();
+Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
+             bool keeps_columns) {
+  return Alteration(connection, from, to).Run(keeps_columns);
 }
 
 // A foreign key, a missing right or a long reader stands in the way of TRUNCATE alone.

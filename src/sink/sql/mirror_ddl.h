@@ -15,7 +15,8 @@ Status Create(pg::Connection& connection, const TableVersion& table);
 
 // These two need an open transaction. Columns that only the target has stay, and so does a type
 // that it has chosen for itself.
-Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to);
+Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
+             bool keeps_columns = false);
 Status Empty(pg::Connection& connection, const std::string& table);
 
 }  // namespace tidemark::mirror

@@ -94,14 +94,19 @@ Status Roster::Follow(const Row& notice) {
 
 Status Roster::Admit(const TableVersion& table) {
   const std::string name = SqlNameOf(table);
+  if (table.path.name == "tidemark_mirror") {
+    return Error{"tidemark_mirror holds a mirror's own checkpoints, so it cannot be mirrored",
+                 "leave it out, with EXCLUDE TABLES or ALTER CHANGEFEED ... DROP"};
+  }
   TM_ASSIGN(const bool exists, Exists(connection_, name));
   const auto predecessor = dropped_.extract(name);
   live_.insert(name);
   is_changed_ = true;
   if (!exists) return Create(connection_, table);
   if (predecessor) {
-    if (options_.on_drop == OnRemoval::kEmit) TM_TRY(Empty(connection_, name));
-    return Alter(connection_, predecessor.mapped(), table);
+    const bool keeps_rows = options_.on_drop != OnRemoval::kEmit;
+    if (!keeps_rows) TM_TRY(Empty(connection_, name));
+    return Alter(connection_, predecessor.mapped(), table, keeps_rows);
   }
   TM_TRY(Table::Read(connection_, table, conditions_));
   if (options_.initial_scan == InitialScan::kNo) return {};

@@ -1,8 +1,8 @@
 #include "sink/storage/file_name.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
+#include "base/checksum.h"
 #include "row/names.h"
 
 namespace tidemark {
@@ -12,8 +12,7 @@ namespace {
 std::string FitTopic(std::string topic) {
   constexpr size_t kTopicBytesMax = 160;
   if (topic.size() <= kTopicBytesMax) return topic;
-  return fmt::format("{}_{:08x}", topic.substr(0, kTopicBytesMax - 9),
-                     crc32_z(0, reinterpret_cast<const Bytef*>(topic.data()), topic.size()));
+  return fmt::format("{}_{:08x}", topic.substr(0, kTopicBytesMax - 9), Crc32(topic));
 }
 
 }  // namespace

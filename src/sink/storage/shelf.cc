@@ -1,18 +1,13 @@
 #include "sink/storage/shelf.h"
 
 #include <unistd.h>
-#include <zlib.h>
+#include "base/checksum.h"
 
 namespace tidemark {
 namespace {
 
 constexpr size_t kShelfBytesMax = 1024 * kMiB;
 constexpr size_t kWriteBytes = 256 * kKiB;
-
-uint32_t ChecksumOf(std::string_view records) {
-  return static_cast<uint32_t>(
-      crc32_z(0, reinterpret_cast<const Bytef*>(records.data()), records.size()));
-}
 
 }  // namespace
 
@@ -34,7 +29,7 @@ std::optional<std::vector<Shelf::Place>> Shelf::Put(std::span<const Run> runs) {
   uint64_t offset = start;
   for (const Run& run : runs) {
     places.push_back({offset, static_cast<uint32_t>(run.records.size()),
-                      static_cast<uint32_t>(run.count), ChecksumOf(run.records)});
+                      static_cast<uint32_t>(run.count), Crc32(run.records)});
     gathered.Append(run.records);
     offset += run.records.size();
     if (gathered.size() < kWriteBytes && offset < end) continue;
@@ -48,7 +43,7 @@ std::optional<std::vector<Shelf::Place>> Shelf::Put(std::span<const Run> runs) {
 Status Shelf::Take(const Place& place, Bytes& out) {
   char* room = out.Room(place.size);
   if (pread(file_.get(), room, place.size, static_cast<off_t>(place.offset)) != place.size ||
-      ChecksumOf({room, place.size}) != place.checksum) {
+      Crc32({room, place.size}) != place.checksum) {
     return Error{"the spill file " + path_ + " is damaged",
                  "check that disk; the feed reads its source again, so nothing is lost",
                  Retry::kWithBackoff};

@@ -154,7 +154,7 @@ Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpo
     const Timestamp since =
         ExistsSince(catalog, *table, reached, options.on_truncate == OnRemoval::kFail);
     Member& member = members[table->id] = {name, roster.last_version};
-    if (leaving.contains(table->id) && since == reached) {
+    if (leaving.contains(table->id) && leaving[table->id].name == name && since == reached) {
       member = leaving[table->id];  // It stays, so that it misses no delete.
       if (scans && member.scan_at > needed) ForgetProgress(*table, from);  // It starts over.
       if (scans && member.scan_at <= needed)

@@ -120,6 +120,9 @@ void Watchlist::MarkScanned(Timestamp step) {
 
 std::vector<Error> Watchlist::Missing() const {
   std::vector<Error> missing;
+  if (targets_.has_pattern() && ids_.empty())
+    missing.push_back({"no table matches the targets yet", "one that does will join the feed"});
+
   for (const auto& [name, family] : targets_.items) {
     if (name.is_pattern()) continue;
     const auto id = ids_.find(name.parts.back());

@@ -113,7 +113,8 @@ Status Follower::Look() {
   // A mirror could refuse the rows on the way there, and would lose them at the truncate anyway.
   for (const AlteredTable& altered : survey.changes.altered) {
     if (options.sink != SinkClass::kMirror || !Restarts(altered, options)) continue;
-    tables.Edit(altered.live.root()).is_suspended = true;
+    WatchedTable& table = tables.Edit(altered.live.root());
+    table.has_gap = table.is_suspended = true;
   }
   TM_ASSIGN(const uint64_t number, parts_.heartbeat.BeatNow());
   survey.changes.marker = parts_.heartbeat.ContentOf(number);

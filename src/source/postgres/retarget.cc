@@ -65,10 +65,14 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   wanted.options.initial_scan = InitialScan::kNo;
   TM_ASSIGN(FeedCatalog added, DescribeNewFeed(connection, wanted, inspection));
 
-  // A table that is dropped and added at once stays, so that it misses no delete.
+  // A table that is dropped and added at once, under the same name, stays, so that it misses no
+  // delete.
   for (const Oid root : change.drop) {
     const auto table = catalog.tables.find(root);
-    if (table == catalog.tables.end() || added.tables.contains(root)) continue;
+    if (table == catalog.tables.end()) continue;
+    const auto again = added.tables.find(root);
+    if (again != added.tables.end() && again->second.shape.path == table->second.shape.path)
+      continue;
     catalog.names.erase(table->second.shape.path);
     catalog.tables.erase(table);
   }

@@ -1,0 +1,151 @@
+"""A feed that is far behind reads in bulk, and sends the very same messages."""
+
+import random
+import signal
+import subprocess
+
+import pytest
+
+from bank import Bank
+from harness import afters
+from outputs import FileOutput, catch_up
+from rig import wait_until
+
+BULK, BACK = "catching up in bulk", "back on the stream"
+TABLE = """CREATE TABLE t(k int PRIMARY KEY, n int, s text); CREATE TABLE ballast(s text);
+    ALTER TABLE t ALTER s SET STORAGE EXTERNAL; ALTER TABLE ballast ALTER s SET STORAGE PLAIN"""
+
+
+def fall_behind(db, megabytes, first=0):
+    """Each megabyte of log has 1,000 rows of t, and for the rest is another table's."""
+    db.sql(
+        *(
+            "INSERT INTO t SELECT i, 0, repeat('s', 200) "
+            f"FROM generate_series({at}, {at + 999}) i; "
+            "INSERT INTO ballast SELECT repeat('b', 7000) FROM generate_series(1, 100)"
+            for at in range(first, first + megabytes * 1000, 1000)
+        ),
+        "SELECT pg_sleep(0.2)",
+    )
+
+
+def assert_counts_up(feed, db, count):
+    rows = afters(feed.catch_up(db))
+    assert len(rows) == count
+    assert all(row["k"] == place for place, row in enumerate(rows))
+
+
+@pytest.mark.parametrize("envelope", ["wrapped", "debezium"])
+def test_both_paths_send_the_same(db, tidemark, envelope):
+    db.sql(TABLE, "CREATE PUBLICATION own FOR TABLE t")
+    slots = {path: f"{db.name}_{path}" for path in ["auto", "stream"]}
+    db.sql(
+        f"SELECT pg_create_logical_replication_slot('{slots['auto']}', 'pgoutput')",
+        "SELECT pg_copy_logical_replication_slot('{auto}', '{stream}')".format(**slots),
+    )
+    for turn, script in enumerate(
+        [
+            "UPDATE t SET s = repeat('é', 50000) WHERE k = 1; UPDATE t SET k = -k WHERE k < 3",
+            "SELECT pg_logical_emit_message(true, 'tidemark', 'another feed')",
+            "SELECT pg_logical_emit_message(false, 'other', 'x'); UPDATE t SET n = 1 WHERE k = -1",
+            "ALTER TABLE t ADD z date; DELETE FROM t WHERE k % 100 = 0",
+            "TRUNCATE t",
+        ]
+    ):
+        fall_behind(db, 22, turn * 22_000)
+        db.sql(script)
+    options = f"updated, envelope={envelope}, publication=own, end_time='{int(db.now())}'"
+    db.sql("ALTER TABLE t DROP z")
+    sent = {}
+    for path, slot in slots.items():
+        statement = f"CREATE CHANGEFEED FOR t WITH {options}, slot={slot}, catch_up={path}"
+        feed = tidemark.call(
+            "run", db.uri, f"{statement}, schema_change_policy=nobackfill", f"--state={path}"
+        )
+        assert (BULK in feed.log, "failed" in feed.log) == (path == "auto", False)
+        sent[path] = feed.rows()
+        for row in sent[path] if envelope == "debezium" else []:
+            for unit in ["ms", "us", "ns"]:
+                (row.get("value") or {}).pop(f"ts_{unit}", None)  # When the message was made.
+    assert len(sent["auto"]) > 110_000
+    for in_bulk, streamed in zip(sent["auto"], sent["stream"], strict=True):
+        assert in_bulk == streamed
+
+
+@pytest.mark.sanitized
+def test_it_starts_in_mid_run_and_leaves_no_slot(db15, tidemark):
+    db15.sql(TABLE)
+    feed = tidemark.feed(db15, "t")
+    feed.catch_up(db15)
+    feed.popen.send_signal(signal.SIGSTOP)
+    fall_behind(db15, 60)
+    feed.popen.send_signal(signal.SIGCONT)
+    feed.wait_for_log(BULK).wait_for_log(BACK)
+    db15.sql("INSERT INTO t VALUES (60000)")
+    assert_counts_up(feed, db15, 60_001)
+    assert "failed" not in feed.log
+    assert "retrying" not in feed.log
+    wait_until(lambda: len(db15.slots()) == 1, "the copy to go")
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "said"),
+    [
+        ({"max_replication_slots": 2}, [], None),
+        ({"temp_file_limit": "1MB", "work_mem": "64kB"}, [], "temp_file_limit"),
+        ({}, ["--max-disk=0"], "--max-disk"),
+    ],
+)
+def test_without_room_it_stays_on_the_stream(own_db, tidemark, settings, flags, said):
+    db = own_db(**settings)
+    db.sql(TABLE)
+    tidemark.feed(db, "t", "no_initial_scan").stop()
+    fall_behind(db, 50)
+    feed = tidemark.feed(db, "t", "no_initial_scan", *flags)
+    assert_counts_up(feed, db, 50_000)
+    assert feed.log.count(BULK) == feed.log.count(BACK) == bool(said)
+    assert (said or "") in feed.log
+    assert "retrying" not in feed.log
+
+
+def test_a_stalled_sink_keeps_no_snapshot_open(db15, tidemark):
+    db15.sql(TABLE)
+    command = ["run", db15.uri, "CREATE CHANGEFEED FOR t WITH resolved='20ms'", "--max-memory=8MB"]
+    tidemark.start(*command).started().stop()
+    fall_behind(db15, 200)
+    tidemark.start(*command, "--max-disk=48MB", stdout=subprocess.PIPE).wait_for_log(
+        BULK
+    ).wait_for_log("the source waits")
+    sessions = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'COPY%'"
+    wait_until(lambda: not db15.sql(f"SELECT {sessions} AND backend_xmin IS NOT NULL"), "its end")
+
+
+def test_the_guarantees_hold_through_kills_at_each_handover(db, tidemark):
+    db.sql(TABLE)
+    output, dice = FileOutput(tidemark.files), random.Random(7)
+    statement = (
+        f"CREATE CHANGEFEED FOR checking, savings INTO '{output.uri}' WITH updated, resolved='30ms'"
+    )
+
+    def start():
+        return tidemark.start("run", db.uri, statement)
+
+    with Bank(db) as bank:
+        feed = start()
+        catch_up(feed, db, output)
+        for moment in [BULK, BACK] * 2:
+            feed.kill()
+            for _ in range(50):
+                first = dice.randrange(100, 19_000)
+                db.sql(
+                    "UPDATE checking SET note = md5(random()::text) "
+                    f"WHERE id BETWEEN {first} AND {first + 600}",
+                    "INSERT INTO ballast SELECT repeat('b', 7000) FROM generate_series(1, 130)",
+                )
+            feed = start().wait_for_log(moment)
+            assert "failed" not in feed.log
+        feed.kill()
+        feed = start()
+    catch_up(feed, db, output)
+    bank.validate(output)
+    wait_until(lambda: len(db.slots()) == 1, "the copies to go")

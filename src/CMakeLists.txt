@@ -36,7 +36,8 @@ tidemark_folder(sink PUBLIC tidemark_row tidemark_sql tidemark_pg PkgConfig::rdk
 tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
 tidemark_folder(job PUBLIC tidemark_feed
                 PRIVATE nlohmann_json::nlohmann_json)
-
+tidemark_folder(verify PUBLIC tidemark_job
+                PRIVATE simdjson::simdjson PkgConfig::zstd ZLIB::ZLIB nlohmann_json::nlohmann_json)
 tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL absl::strings)
 foreach(folder source encode server)
   target_compile_definitions(tidemark_${folder} PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
@@ -52,7 +53,7 @@ add_library(tidemark::tidemark ALIAS tidemark_api)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tidemark ${cli_sources})
-target_link_libraries(tidemark PRIVATE tidemark_server CLI11::CLI11)
+target_link_libraries(tidemark PRIVATE tidemark_server tidemark_verify CLI11::CLI11)
 target_precompile_headers(tidemark REUSE_FROM tidemark_pch)
 target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
 set_target_properties(tidemark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

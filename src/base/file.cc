@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -48,8 +50,12 @@ StagedFile::~StagedFile() {
 
 Result<StagedFile> StagedFile::Create(const std::string& directory, std::string_view owner) {
   std::string hidden_path;
-  int fd = open(directory.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-  if (fd < 0 && errno == EOPNOTSUPP) {
+  // Btrfs syncs nothing of a file that has no name.
+  struct statfs system{};
+  const bool needs_name =
+      statfs(directory.c_str(), &system) == 0 && system.f_type == BTRFS_SUPER_MAGIC;
+  int fd = needs_name ? -1 : open(directory.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (needs_name || (fd < 0 && errno == EOPNOTSUPP)) {
     hidden_path = fmt::format("{}/.{}-{}.tmp", directory, owner, RandomHex(16));
     fd = open(hidden_path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
   }

@@ -25,6 +25,7 @@ bool IsAlphanumeric(char c) { return IsDigit(c) || ((c | 0x20) >= 'a' && (c | 0x
 struct Transfer {
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
   std::string body;
+  size_t body_bytes_max = 0;
   std::array<char, CURL_ERROR_SIZE> problem{};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle{curl_easy_init(), curl_easy_cleanup};
 
@@ -44,8 +45,8 @@ struct Transfer {
   }
 
   static size_t Receive(char* data, size_t /*one*/, size_t size, void* transfer) {
-    std::string& kept = static_cast<Transfer*>(transfer)->body;
-    kept.append(data, std::min(size, kMiB - kept.size()));
+    Transfer& self = *static_cast<Transfer*>(transfer);
+    self.body.append(data, std::min(size, self.body_bytes_max - self.body.size()));
     return size;
   }
 
@@ -79,6 +80,7 @@ struct Transfer {
   }
 
   void Describe(const HttpRequest& request, bool is_signed) {
+    body_bytes_max = request.answer_bytes_max;
     Set(CURLOPT_URL, request.url.c_str());
     Set(CURLOPT_CUSTOMREQUEST, request.method);
     if (request.method == std::string_view("HEAD")) Set(CURLOPT_NOBODY, 1L);

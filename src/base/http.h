@@ -26,11 +26,12 @@ struct HttpRequest {
   std::string url;
   std::vector<std::string> headers;  // "Name: value"
   std::string_view body;             // It lasts until the request has ended.
+  size_t answer_bytes_max = kMiB;    // The rest of the response's body is dropped.
 };
 
 struct HttpResponse {
   long status = 0;
-  std::string body;                            // Its first megabyte.
+  std::string body;
   std::map<std::string, std::string> headers;  // By name, in lower case.
   Duration retry_after{};                      // At most an hour.
 

@@ -149,7 +149,7 @@ Error Spool::OverBudget(size_t bytes) const {
   if (disk.used_bytes() + bytes > disk.limit_bytes()) {
     return {fmt::format("it needs more than the {} of disk that --max-disk allows it",
                         FormatBytes(disk.limit_bytes())),
-            "raise --max-disk, and resume the feed; nothing is lost"};
+            "raise --max-disk, and resume or start again; nothing is lost"};
   }
   return {"buffers and other transactions have taken the rest of --max-disk",
           "raise --max-disk, or mend the sinks that are down", Retry::kWithBackoff,

@@ -38,6 +38,7 @@ struct Arguments {
   size_t max_connections = 100;
   std::string stall_timeout = "1h";
   std::string duration;
+  std::string wait = "2m";
 };
 
 ExitStatus Tail(const Arguments& arguments, const std::stop_token& stop);
@@ -45,6 +46,7 @@ ExitStatus Run(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Drop(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Check(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Serve(const Arguments& arguments, const std::stop_token& stop);
+ExitStatus Verify(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Demo(const Arguments& arguments, const std::stop_token& stop);
 
 // Prints `error` with its remedy on stderr, and returns `status`.

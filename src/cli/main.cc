@@ -47,6 +47,14 @@ constexpr const char* kServeExamples = R"(Examples:
 The password is TIDEMARK_PASSWORD, or else one that is made at the first start and kept in the
 state directory. The user and the database are both tidemark.)";
 
+constexpr const char* kVerifyExamples = R"(Examples:
+  tidemark verify postgres://localhost/shop \
+    "CREATE CHANGEFEED FOR orders INTO 'kafka://localhost:9092' WITH updated, resolved='1s'"
+  tidemark verify postgres://localhost/shop "CREATE CHANGEFEED FOR orders INTO 'postgres://copy/shop'"
+
+It reads files, S3, Kafka and mirrors, while writes go on, and changes nothing. It prints a line for
+each key that is wrong, and then exits with 1.)";
+
 constexpr const char* kDemoExamples = R"(Examples:
   tidemark demo
   tidemark demo --duration 30s | jq .)";
@@ -89,6 +97,7 @@ class CommandLine {
     AddTargets(AddWithSource("check", "List what stands in a feed's way; change nothing", Check,
                              kCheckExamples));
     AddServe();
+    AddVerify();
     AddFlag(Add("demo", "Show a live feed from a throwaway store", Demo, kDemoExamples),
             "--duration", arguments_.duration,
             "How long to run. Default: until Ctrl-C on a terminal, otherwise 8s");
@@ -162,6 +171,24 @@ class CommandLine {
             "How long a client may leave a transaction idle, or its output unread");
   }
 
+  void AddVerify() {
+    CLI::App& verify = Add("verify", "Check a feed's output against its promises and its tables",
+                           Verify, kVerifyExamples);
+    verify
+        .add_option("SOURCE", arguments_.source,
+                    "The feed's PostgreSQL, or the Tidemark server that has its tables")
+        ->required();
+    verify.add_option("STATEMENT", arguments_.statement, "The feed's CREATE CHANGEFEED")
+        ->required();
+    AddFlag(verify, "--wait", arguments_.wait,
+            "How long to wait for a resolved timestamp; 0 for a feed and tables that are at rest");
+    AddFlag(verify, "--files-dir", arguments_.files_dir,
+            "Where a server keeps its nodelocal:// sinks");
+    AddFlag(verify, "--max-memory", arguments_.max_memory, "The budget for reading and sorting");
+    AddFlag(verify, "--max-disk", arguments_.max_disk,
+            "The budget for sorting, in TMPDIR or /var/tmp");
+  }
+
   CLI::Option* AddTargets(CLI::App& command) {
     command
         .add_option("--with", arguments_.with, "A changefeed option, as NAME[=VALUE]; repeatable")
@@ -191,7 +218,7 @@ class CommandLine {
     const auto meant = NearMiss(word, names_);
     return {"the first argument is not a command",
             meant ? "did you mean " + std::string(*meant) + "?"
-                  : "use tail, run, drop, check, serve or demo"};
+                  : "use tail, run, drop, check, serve, verify or demo"};
   }
 
   CLI::App app_{"Changefeeds for PostgreSQL, and for an embedded store", "tidemark"};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include "sink/sink.h"
+#include "source/batch_writer.h"
 
 namespace tidemark {
 namespace {
@@ -17,6 +18,7 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   RowBatch& rows = event.rows;
   const size_t source_bytes = rows.size_bytes();
   EncodedEvent encoded{.progress = std::move(event.progress),
+                       .is_full = source_bytes >= kFullBatchBytes,
                        .reservation = std::move(buffered.reservation)};
   MessageBatch& batch = encoded.batch;
   // Batches are much alike, so the last one tells what this one needs.

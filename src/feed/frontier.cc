@@ -1,7 +1,5 @@
 #include "feed/frontier.h"
 
-#include "source/batch_writer.h"
-
 #include <algorithm>
 
 namespace tidemark {
@@ -11,20 +9,22 @@ Frontier::Frontier(const Options& options, Checkpoint from, Source& source,
     : interval_(options.checkpoint_interval),
       commit_interval_(options.commit_interval),
       resolved_interval_(options.resolved),
-      is_scan_alone_(options.initial_scan == InitialScan::kOnly),
+      is_scan_alone_(options.initial_scan == InitialScan::kOnly && !options.is_transactional()),
       encoder_(std::move(encoder)),
       source_(source),
       sink_(sink),
       save_(std::move(save)),
       spans_(source.Watched()),
-      checkpoint_(std::move(from)) {
+      checkpoint_(std::move(from)),
+      last_resolved_(checkpoint_.resolved) {
   spans_.Forward({source.Watched(), checkpoint_.frontier});
   for (const ResolvedSpan& ahead : checkpoint_.ahead) spans_.Forward(ahead);
   SetSinkLowerBound();
 }
 
 Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop) {
-  if (event.oldest) {
+  // The rows before a failure have no progress, so a keeper must not commit them.
+  if (event.oldest && !(event.failure && sink_.keeper() != nullptr)) {
     // Either would break a promise that a resolved message or a file's name has made.
     TM_CHECK(!checkpoint_.start.is_zero() && *event.oldest >= checkpoint_.start);
     TM_CHECK(*event.oldest > checkpoint_.frontier);
@@ -43,9 +43,9 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
   if (const CheckpointKeeper* keeper = sink_.keeper()) {
     // A scan with no stream may start over at a later time, when rows that it had sent are gone.
     is_held_ = progress.is_partial || (is_scan_alone_ && spans_.Frontier().is_zero());
-    // A full batch means that more are waiting, and fewer commits then catch up sooner.
-    const bool is_last = event.oldest && event.batch.rows.size_bytes() < kFullBatchBytes;
-    if (is_last) due_ = std::min(due_, last_checkpoint_.value_or(now) + commit_interval_);
+    // While more rows are waiting, fewer commits catch up sooner.
+    if (event.oldest && !event.is_full)
+      due_ = std::min(due_, last_checkpoint_.value_or(now) + commit_interval_);
     if (keeper->is_full() && !is_held_ && now < due_) return CommitInterim(stop);
   }
   return Tick(now, stop);
@@ -79,22 +79,31 @@ Status Frontier::Advance(bool always_resolve, const std::stop_token& stop) {
 
   checkpoint_.frontier = spans_.Frontier();
   checkpoint_.ahead = spans_.Ahead();
+  const bool is_kept = sink_.keeper() != nullptr;
+  if (is_kept) {  // The message commits with its checkpoint.
+    TM_TRY(Resolve(always_resolve, stop));
+    checkpoint_.resolved = last_resolved_;
+  }
   TM_TRY(save_(checkpoint_, false, stop));
   due_ = Instant::max();
   is_held_ = false;
   SetSinkLowerBound();
 
-  const Timestamp frontier = checkpoint_.frontier;
-  if (resolved_interval_ && frontier > last_resolved_ &&
-      (always_resolve ||
-       Duration(frontier.wall_nanos - last_resolved_.wall_nanos) >= *resolved_interval_)) {
-    TM_TRY(sink_.EmitResolved(
-        frontier, std::bind_front(&Encoder::EncodeResolved, encoder_.get(), frontier), stop));
-    last_resolved_ = frontier;
-  }
+  if (!is_kept) TM_TRY(Resolve(always_resolve, stop));
 
   source_.Release(checkpoint_);
   return {};
+}
+
+Status Frontier::Resolve(bool always, const std::stop_token& stop) {
+  const Timestamp frontier = checkpoint_.frontier;
+  if (!resolved_interval_ || frontier <= last_resolved_) return {};
+  if (!always && Duration(frontier.wall_nanos - last_resolved_.wall_nanos) < *resolved_interval_) {
+    return {};
+  }
+  last_resolved_ = frontier;
+  return sink_.EmitResolved(
+      frontier, std::bind_front(&Encoder::EncodeResolved, encoder_.get(), frontier), stop);
 }
 
 Status Frontier::CommitInterim(const std::stop_token& stop) {

@@ -37,6 +37,7 @@ class Frontier {
  private:
   void Schedule(const Progress& progress, Instant now);
   Status Advance(bool always_resolve, const std::stop_token& stop);
+  Status Resolve(bool always, const std::stop_token& stop);
   Status CommitInterim(const std::stop_token& stop);
   void SetSinkLowerBound();
 

@@ -12,9 +12,9 @@
 namespace tidemark {
 namespace {
 
-// They say where the feed starts or ends, or where a key's messages go.
+// They say where the feed starts or ends, or where a key's messages or the checkpoints go.
 constexpr auto kUnalterable = std::to_array<std::string_view>(
-    {"cursor", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
+    {"cursor", "delivery", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
      "no_initial_scan", "partition_alg", "publication", "slot"});
 
 Result<CreateChangefeed> WithSettings(CreateChangefeed statement,
@@ -169,7 +169,7 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
   std::unique_ptr<Sink> sink;
   if (alteration.sink_uri) next.destination.clear();
   if (alteration.sink_uri || SinkSettingsOf(spec.options) != SinkSettingsOf(current.options) ||
-      (change && spec.options.sink == SinkClass::kMirror)) {
+      (change && spec.options.keeps_checkpoints())) {
     TM_ASSIGN(sink, parts.OpenSink(spec, next, stop));
   }
   if (change) {

@@ -8,9 +8,7 @@
 #include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/wait.h"
 #include "feed/dead_letter.h"
-#include "feed/feed.h"
 #include "job/backoff.h"
 
 namespace tidemark {
@@ -31,14 +29,15 @@ OnTrouble Reporter(Health& health) {
 Status Recover(CheckpointKeeper& keeper, JobRecord& record, const std::stop_token& stop) {
   TM_ASSIGN(const auto stored, keeper.Recover(record.feed_id, stop));
   const auto kept = stored ? ParseCheckpoint(*stored) : Checkpoint();
-  if (!kept) return kept.error().In("cannot read the target's checkpoint");
+  if (!kept) return kept.error().In("cannot read the checkpoint in " + keeper.place());
   if (kept->commits > record.checkpoint.commits) record.checkpoint = *kept;
   if (kept->commits == record.checkpoint.commits) return {};
-  return Error{
-      stored ? "the target has lost changes that it had committed, as after a restore or a failover"
-             : "the target has no checkpoint of this feed in tidemark_mirror",
-      "go back to the target that the feed wrote to; or end the feed, empty the target's "
-      "tables, and create it again"};
+  return Error{stored
+                   ? keeper.place() +
+                         " has lost changes that it had committed, as after a restore or a failover"
+                   : "there is no checkpoint of this feed in " + keeper.place(),
+               "go back to the sink that the feed wrote to; or end the feed, remove what it has "
+               "sent, and create it again"};
 }
 
 std::string_view RosterOf(const Checkpoint& checkpoint) {
@@ -75,7 +74,7 @@ class Attempts {
           error.In(fmt::format("{}retrying in {:.1f}s",
                                error.kind == ErrorKind::kDiskFull ? "paused by a full disk, " : "",
                                std::chrono::duration<double>(pause).count())));
-      if (!Sleep(pause, stop_)) return {Stopped(), true};
+      if (!parts_.sleep(pause, stop_)) return {Stopped(), true};
     }
   }
 
@@ -89,7 +88,7 @@ class Attempts {
     TM_ASSIGN(const auto source, parts_.Connect(spec_, seen, !started_, stop_));
     std::unique_ptr<Sink> sink;
     // A checkpoint that the sink keeps is the one to prepare from.
-    if (spec_.options.sink == SinkClass::kMirror) {
+    if (spec_.options.keeps_checkpoints()) {
       TM_ASSIGN(sink, parts_.OpenSink(spec_, seen, stop_));
     }
     TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop_));
@@ -126,9 +125,9 @@ class Attempts {
                       .aggregators = std::clamp(std::thread::hardware_concurrency(), 2U, 4U),
                       .stop_grace = kLastCheckpointGrace};
     limits.buffer.on_full = Reporter(parts_.health);
-    return RunFeed(spec_.options, limits, from, *source, make_encoder, *sink,
-                   std::bind_front(&Attempts::Save, this, sink->keeper(), source.get()), stop_,
-                   query.get());
+    return parts_.run_feed(spec_.options, limits, from, *source, make_encoder, *sink,
+                           std::bind_front(&Attempts::Save, this, sink->keeper(), source.get()),
+                           stop_, query.get());
   }
 
   // It gives `tables` the shapes of its results. A feed that exists meets a misfit at its first

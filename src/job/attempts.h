@@ -4,6 +4,8 @@
 #include <memory>
 #include <stop_token>
 
+#include "base/wait.h"
+#include "feed/feed.h"
 #include "job/budgets.h"
 #include "job/health.h"
 #include "job/ledger.h"
@@ -22,6 +24,9 @@ struct JobParts {
   ScanProgress scan_progress;
   MissingTables missing_tables;
   std::atomic<int64_t> job_id = 0;  // In a server.
+  // All that starts a thread or takes time, so that a simulation can do without.
+  std::function<decltype(RunFeed)> run_feed = RunFeed;
+  std::function<decltype(Sleep)> sleep = Sleep;
 
   // Each of these claims what it reaches for `record`, or refuses it.
   Result<std::unique_ptr<Source>> Connect(const JobSpec& spec, JobRecord& record,

@@ -14,7 +14,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timestamp, wall_nanos, logical)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, start, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResolvedSpan, span, timestamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Checkpoint, start, frontier, ahead, source_state,
-                                                commits)
+                                                commits, resolved)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableName, parts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedTable, id, name, topic)
 // NOLINTNEXTLINE: the macro's own style.

@@ -16,7 +16,30 @@ namespace {
 // A creation that was refused.
 bool IsGone(const JobRecord& record) { return record.released && !record.exists_at_source(); }
 
+Result<std::vector<int64_t>> SavedJobs(const std::string& directory) {
+  std::vector<int64_t> ids;
+  std::error_code problem;
+  for (std::filesystem::directory_iterator file(directory, problem), end; file != end;
+       file.increment(problem)) {
+    const int64_t id = ParseNumber<int64_t>(file->path().filename().native()).value_or(0);
+    if (id > 0) ids.push_back(id);
+  }
+  if (problem) return SystemError("cannot list " + directory, problem.value());
+  return ids;
+}
+
 }  // namespace
+
+Timestamp NewestFrontier(const std::string& directory, std::string_view source) {
+  Timestamp newest;
+  for (const int64_t id : SavedJobs(directory).value_or(std::vector<int64_t>())) {
+    const auto record =
+        MakeFileState(fmt::format("{}/{}", directory, id))->Load().value_or(std::nullopt);
+    if (!record || record->released || record->source != source) continue;
+    newest = std::max(newest, record->checkpoint.frontier);
+  }
+  return newest;
+}
 
 Scheduler::Scheduler(std::string directory, Origin& origin, Budgets& budgets, Specify specify,
                      const std::stop_token& stop)
@@ -29,14 +52,12 @@ Scheduler::Scheduler(std::string directory, Origin& origin, Budgets& budgets, Sp
 Status Scheduler::Load() {
   TM_TRY(CreateDirectories(directory_, 0700));
   const std::lock_guard lock(mutex_);
-  std::error_code problem;
-  for (std::filesystem::directory_iterator file(directory_, problem), end; file != end;
-       file.increment(problem)) {
-    const int64_t id = ParseNumber<int64_t>(file->path().filename().native()).value_or(0);
-    if (id > 0) entries_[id] = LoadEntry(id);
+  TM_ASSIGN(const std::vector<int64_t> ids, SavedJobs(directory_));
+  for (const int64_t id : ids) {
+    entries_[id] = LoadEntry(id);
     last_id_ = std::max(last_id_, id);
   }
-  if (problem) return SystemError("cannot list " + directory_, problem.value());
+
   Prune();
   return {};
 }

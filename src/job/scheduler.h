@@ -77,4 +77,7 @@ class Scheduler {
   std::jthread watchdog_;  // Last: it uses the entries.
 };
 
+// Of the jobs in a scheduler's directory that can be read, and that still need `source`.
+Timestamp NewestFrontier(const std::string& directory, std::string_view source);
+
 }  // namespace tidemark

@@ -50,6 +50,9 @@ Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, SourceC
   if (kind == JobKind::kTransient && options.on_error == OnError::kPause) {
     return Error{"this feed keeps no state, so it cannot pause", "remove on_error"};
   }
+  if (kind == JobKind::kTransient && options.on_gap == OnGap::kRescan) {
+    return Error{"this feed keeps no state, so it cannot go on after a gap", "remove on_gap"};
+  }
   if (kind == JobKind::kForeground && options.on_error == OnError::kPause) {
     LogInfo("with tidemark run, a paused feed exits like a failed one; the command resumes both");
   }

@@ -111,6 +111,11 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
     if (!connected && !SkipHost(connection.get(), keywords)) {
       return CannotConnect("it did not answer in time");
     }
+    if (connected && connection.is_standby() && connection.has_other_hosts() &&
+        OptionOf(connection.get(), "target_session_attrs") == "any") {
+      keywords.emplace_back("target_session_attrs", "primary");
+      connected = false;
+    }
   }
   if (connection.server_version() < 140000) {
     return Error{fmt::format("this is PostgreSQL {}, and Tidemark needs 14 or later",
@@ -128,6 +133,17 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
     TM_TRY(connection.Execute("SET transaction_timeout = 0"));
   }
   return connection;
+}
+
+bool Connection::is_standby() const {
+  const char* status = PQparameterStatus(get(), "in_hot_standby");
+  return status != nullptr && std::string_view(status) == "on";
+}
+
+bool Connection::has_other_hosts() const {
+  return std::ranges::count(OptionOf(get(), "host"), ',') +
+             std::ranges::count(OptionOf(get(), "hostaddr"), ',') >
+         0;
 }
 
 Status CheckSourceSyntax(const std::string& source) {

@@ -16,10 +16,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// By the SQLSTATE's class: connection, rollback, resources, operator, system.
+// By the SQLSTATE's class: connection, rollback, resources, operator, system. Also a lock,
+// a slot in use, and a write to a server that is not, or no longer, the primary.
 bool IsPassing(std::string_view sqlstate) {
-  constexpr std::array<std::string_view, 7> kPrefixes{"08", "40",    "53",   "57",
-                                                      "58", "55P03", "55006"};
+  constexpr std::array<std::string_view, 8> kPrefixes{"08", "40",    "53",    "57",
+                                                      "58", "55P03", "55006", "25006"};
   return sqlstate.empty() || std::ranges::any_of(kPrefixes, [&](std::string_view prefix) {
            return sqlstate.starts_with(prefix);
          });
@@ -240,6 +241,9 @@ Error Connection::ErrorOf(const Rows& result) {
   };
   sqlstate_ = field(PG_DIAG_SQLSTATE);
   if (sqlstate_.empty()) return Lost();
+  // A server that is out of transaction ids gives the code for a value that is too large.
+  if (sqlstate_ == "54000" && field(PG_DIAG_SOURCE_FUNCTION).starts_with("GetNew"))
+    sqlstate_ = "53000";
   const std::string detail = field(PG_DIAG_MESSAGE_DETAIL);
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
   const Retry retry = IsPassing(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy;

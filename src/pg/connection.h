@@ -52,7 +52,7 @@ class Connection {
   // Only kEither accepts a Tidemark server.
   enum class Mode : uint8_t { kSql, kReplication, kEither };
 
-  // `source` is a libpq URI or connection string.
+  // `source` is a libpq URI or connection string. Of several hosts, it takes the primary.
   static Result<Connection> Open(const std::string& source, Mode mode, const std::stop_token& stop);
 
   void set_stop(std::stop_token stop) { stop_ = std::move(stop); }
@@ -60,6 +60,8 @@ class Connection {
   pg_conn* get() const { return handle_.get(); }
   int server_version() const;
   bool is_tidemark() const;
+  bool is_standby() const;
+  bool has_other_hosts() const;
 
   // Without parameters, `sql` may hold several statements, and the last result is returned. A
   // statement that starts a copy returns as soon as it has.

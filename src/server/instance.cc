@@ -21,7 +21,9 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
   std::unique_ptr<Instance> instance(new Instance(std::move(options), std::move(lock)));
   const InstanceOptions& given = instance->options_;
   if (given.source.empty()) {
-    TM_ASSIGN(instance->store_, store::Store::Open(given.state + "/store", given.store));
+    store::StoreOptions checked = given.store;
+    checked.read_through = NewestFrontier(given.state + "/jobs", kStoreInstance);
+    TM_ASSIGN(instance->store_, store::Store::Open(given.state + "/store", checked));
     instance->origin_ = MakeStoreOrigin(*instance->store_);
   } else {
     instance->origin_ = MakePostgresOrigin(given.source);

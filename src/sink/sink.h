@@ -54,8 +54,8 @@ struct SinkRun {
 using ResolvedMessage = std::function<Result<std::string>(std::string_view topic)>;
 
 // The part of a sink that commits each checkpoint with the rows before it, and so takes each row
-// exactly once. Nothing that it is given lasts until then. It gets no checkpoint in the middle of a
-// source's transaction.
+// exactly once. Nothing that it is given lasts until then. It gets no checkpoint after a partial
+// event.
 class CheckpointKeeper {
  public:
   // The last checkpoint that it committed, if any. No earlier attempt can commit another.
@@ -66,6 +66,8 @@ class CheckpointKeeper {
                         const std::stop_token& stop) = 0;
   // Whether it holds so much that it should not wait for the next checkpoint's time.
   virtual bool is_full() const = 0;
+  // Names where its checkpoints are, for an error.
+  virtual std::string place() const = 0;
 
  protected:
   ~CheckpointKeeper() = default;
@@ -97,6 +99,19 @@ class Sink {
   virtual void SetLowerBound(Timestamp /*bound*/) {}
 
   virtual CheckpointKeeper* keeper() { return nullptr; }
+};
+
+// Most commits change only the start of a checkpoint, and with many tables the rest is large.
+class CheckpointSplitter {
+ public:
+  struct Parts {
+    std::string_view start;
+    std::optional<std::string_view> rest;  // Nothing if it is as it was the last time.
+  };
+  Parts Split(std::string_view checkpoint);
+
+ private:
+  std::string rest_;
 };
 
 // The key of a message, for an error. An Avro key is no text, so its row says it.

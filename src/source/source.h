@@ -38,7 +38,9 @@ struct Checkpoint {
   Timestamp frontier;  // Zero until the initial scan is done.
   std::vector<ResolvedSpan> ahead;  // The spans that are resolved past the frontier.
   SourceState source_state;
-  uint64_t commits = 0;  // How many checkpoints the sink has kept, if it keeps them.
+  // These two are for a sink that keeps checkpoints.
+  uint64_t commits = 0;  // How many it has kept.
+  Timestamp resolved;    // The last that it has committed as a message.
 
   bool operator==(const Checkpoint&) const = default;
 };
@@ -49,7 +51,8 @@ struct Progress {
   SourceState state;      // The entries that have changed.
   Timestamp start;        // Set in a new feed's first event.
   bool save_now = false;  // Asks for a checkpoint before any later row goes out.
-  // Some of the rows so far belong to a transaction, or a piece of a scan, that has more to come.
+  // Some of the rows so far belong to a transaction, or a piece of a scan, that has more to come,
+  // and would come again after a checkpoint here.
   bool is_partial = false;
 };
 

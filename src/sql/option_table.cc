@@ -164,8 +164,8 @@ constexpr std::array kOptions{
                .syntax = "DURATION",
                .meaning = "The least time between checkpoints, and so between resolved "
                           "timestamps. Default: 1s, or 10s for files, or resolved if that is "
-                          "shorter; a mirror that has rows takes one every 100ms. Values below "
-                          "10ms count as 10ms.",
+                          "shorter; a mirror or an exactly-once feed that has rows takes one every "
+                          "100ms. Values below 10ms count as 10ms.",
                .apply = SetDuration<&Options::checkpoint_interval>},
     OptionSpec{.name = "initial_scan",
                .value = Value::kOptional,
@@ -207,6 +207,14 @@ constexpr std::array kOptions{
                           "copy of its slot. Default: auto. PostgreSQL only.",
                .only_from = SourceClass::kPostgres,
                .apply = SetWord<&Options::catch_up>},
+    OptionSpec{.name = "on_gap",
+               .value = Value::kRequired,
+               .syntax = "fail|rescan",
+               .meaning = "If the slot is gone, or the server is not the one that was read: stop, "
+                          "or start each table over with a truncate and a scan. Default: fail. "
+                          "PostgreSQL only.",
+               .only_from = SourceClass::kPostgres,
+               .apply = SetWord<&Options::on_gap>},
     OptionSpec{.name = "publication",
                .value = Value::kRequired,
                .syntax = "NAME",
@@ -279,6 +287,14 @@ constexpr std::array kOptions{
         .meaning = "Compresses data files, or a webhook's requests.",
         .only_for = SinkSet::Of("file, S3 and webhook", SinkClass::kStorage, SinkClass::kWebhook),
         .apply = SetWord<&Options::compression, 1>},
+    OptionSpec{.name = "delivery",
+               .value = Value::kRequired,
+               .syntax = "at_least_once|exactly_once",
+               .meaning = "With exactly_once, rows and their checkpoint commit in one Kafka "
+                          "transaction, and a read_committed consumer sees no repeat.",
+               .only_for = kKafka,
+               .apply = SetWord<&Options::delivery>,
+               .fixed = Show<&Options::delivery>},
     OptionSpec{.name = "kafka_sink_config",
                .value = Value::kRequired,
                .syntax = "JSON",
@@ -345,8 +361,6 @@ constexpr auto kClusterOnly = std::to_array<std::string_view>(
      "ignore_disable_changefeed_replication"});
 
 constexpr auto kUnbuilt = std::to_array<std::string_view>({
-    "delivery",
-
     "key_column",
     "metrics_label",
     "protect_data_from_gc_on_pause",

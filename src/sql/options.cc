@@ -77,9 +77,13 @@ Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
     return Error{"slot needs publication, since a slot cannot use one that is newer than itself",
                  "name the publication that the slot was read with"};
   }
+  if (options.on_gap == OnGap::kRescan && !options.slot.empty()) {
+    return Error{"on_gap='rescan' replaces the feed's slot, and Tidemark drops only its own",
+                 "remove on_gap; after a gap, create the feed again without slot"};
+  }
   if (options.initial_scan != InitialScan::kOnly) return {};
   for (const char* name : {"end_time", "slot", "publication", "max_retained_wal", "on_truncate",
-                           "on_drop", "schema_change_events", "schema_change_policy"}) {
+                           "on_drop", "on_gap", "schema_change_events", "schema_change_policy"}) {
     if (given.contains(name)) return Conflict(name, "initial_scan='only'");
   }
   return {};
@@ -94,6 +98,17 @@ Status CheckLimits(const Options& options) {
   if (age == 0s || age >= std::max<Duration>(1s, 4 * options.checkpoint_interval)) return {};
   return Error{"gc_protect_expires_after is so short that it would give up a healthy feed",
                "give at least 1s, and four times min_checkpoint_frequency"};
+}
+
+Status CheckDelivery(const Options& options) {
+  if (!options.is_transactional()) return {};
+  if (options.initial_scan == InitialScan::kOnly && options.source == SourceClass::kPostgres) {
+    return Error{"with initial_scan='only', an interrupted scan starts over, and so repeats rows",
+                 "remove delivery='exactly_once', or scan and stream up to an end_time"};
+  }
+  if (options.checkpoint_interval <= 1min) return {};
+  return Error{"with delivery='exactly_once', a Kafka transaction stays open until a checkpoint",
+               "give a min_checkpoint_frequency of at most 1m"};
 }
 
 void FillDefaults(Options& options, const OptionNames& given) {
@@ -158,7 +173,9 @@ Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkC
   TM_TRY(CheckMessageOptions(options, given));
   TM_TRY(CheckStartAndEnd(options, given));
   FillDefaults(options, given);
-  if (const Status limits = CheckLimits(options); !limits) return limits.error();
+  for (const auto check : {CheckDelivery, CheckLimits}) {
+    if (const Status checked = check(options); !checked) return checked.error();
+  }
   return options;
 }
 

@@ -21,6 +21,8 @@ enum class Partitioning : uint8_t { kFnv1a, kMurmur2 };
 enum class InitialScan : uint8_t { kYes, kNo, kOnly };
 enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
 enum class CatchUp : uint8_t { kAuto, kStream };
+enum class OnGap : uint8_t { kFail, kRescan };
+enum class Delivery : uint8_t { kAtLeastOnce, kExactlyOnce };
 enum class OnError : uint8_t { kFail, kPause };
 enum class OnRemoval : uint8_t { kEmit, kIgnore, kFail };
 enum class SchemaEvents : uint8_t { kDefault, kColumnChanges };
@@ -59,9 +61,11 @@ struct Options {
   std::optional<Timestamp> end_time;
   UnchangedValues unchanged_values = UnchangedValues::kFetch;
   CatchUp catch_up = CatchUp::kAuto;
+  OnGap on_gap = OnGap::kFail;
   std::string slot;         // Empty: the feed makes its own.
   std::string publication;  // Likewise.
   Compression compression = Compression::kNone;
+  Delivery delivery = Delivery::kAtLeastOnce;
   std::string kafka_sink_config;
   Partitioning partitioning = Partitioning::kFnv1a;
   std::string extra_headers;
@@ -104,6 +108,9 @@ struct Options {
     return sink == SinkClass::kMirror || !dead_letter.empty() || format != Format::kJson ||
            enriched_schema;
   }
+  bool is_transactional() const { return delivery == Delivery::kExactlyOnce; }
+  // Whether the sink is a CheckpointKeeper.
+  bool keeps_checkpoints() const { return sink == SinkClass::kMirror || is_transactional(); }
   bool has_limits() const { return history_age_max != Duration::zero() || retained_wal_max != 0; }
 };
 

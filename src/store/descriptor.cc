@@ -97,6 +97,15 @@ void VisitFields(auto& table, auto& visit) {
   for (auto& family : table.families) visit(family);
 }
 
+bool IsSound(const Descriptor& table) {
+  constexpr uint32_t kColumnIdMax = 1 << 24;  // Far more than all the ALTERs of a table's life use.
+  const auto has_place = [&](const ColumnDescriptor& column) {
+    return column.id <= table.last_column_id && column.family < table.families.size();
+  };
+  return table.last_column_id <= kColumnIdMax && std::ranges::all_of(table.columns, has_place) &&
+         std::ranges::all_of(table.key, [&](size_t place) { return place < table.columns.size(); });
+}
+
 }  // namespace
 
 Status Descriptor::Complete() {
@@ -149,7 +158,7 @@ Result<Descriptor> Descriptor::Parse(std::string_view stored) {
   Descriptor table;
   FieldReader reader(stored);
   VisitFields(table, reader);
-  if (!reader.finished()) {
+  if (!reader.finished() || !IsSound(table)) {
     return Error{"a table's definition is damaged", "restore the store from a copy"};
   }
   TM_TRY(table.Complete());

@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include <filesystem>
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -43,11 +44,24 @@ Result<bool> CheckFormat(const std::string& path) {
                "use the newer Tidemark that wrote it", Retry::kNever};
 }
 
+// Without it, RocksDB would open as it was at its last flush.
+Status CheckHasLog(const std::string& path) {
+  std::error_code problem;
+  for (std::filesystem::directory_iterator entry(path, problem), end; entry != end;
+       entry.increment(problem)) {
+    if (entry->path().extension() == ".log") return {};
+  }
+  return Error{
+      fmt::format("the store is damaged: {} has no *.log file, which holds its last commits", path),
+      "restore the state directory from a copy"};
+}
+
 rocksdb::DBOptions DatabaseOptions(bool exists) {
   rocksdb::DBOptions options;
   options.create_if_missing = options.create_missing_column_families = !exists;
   // The default would drop every commit after a damaged one, without a word.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  options.track_and_verify_wals_in_manifest = true;
   options.max_total_wal_size = 128 * kMiB;
   options.max_open_files = 500;
   options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
@@ -88,6 +102,7 @@ Result<std::unique_ptr<Engine>> Engine::Open(const std::string& path) {
   const std::string format_file = path + "/FORMAT";
   TM_TRY(CreateDirectories(path, 0700));
   TM_ASSIGN(const bool exists, CheckFormat(format_file));
+  if (exists) TM_TRY(CheckHasLog(path));
   std::unique_ptr<Engine> engine(new Engine());
   Parts& parts = *engine->parts_;
   rocksdb::ColumnFamilyOptions meta_options;

@@ -12,7 +12,7 @@ Store::Store(StoreOptions options, std::unique_ptr<Engine> engine,
 
 Result<std::unique_ptr<Store>> Store::Open(const std::string& path, StoreOptions options) {
   TM_ASSIGN(auto engine, Engine::Open(path));
-  TM_ASSIGN(auto timeline, Timeline::Open(*engine, options.wall_clock));
+  TM_ASSIGN(auto timeline, Timeline::Open(*engine, options.wall_clock, options.read_through));
   std::unique_ptr<Store> store(
       new Store(std::move(options), std::move(engine), std::move(timeline)));
   TM_TRY(store->catalog_.Load(store->engine()));

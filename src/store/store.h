@@ -17,6 +17,7 @@ struct StoreOptions {
   size_t sql_memory_bytes = 2048 * kMiB;  // For all transactions. Each may take half.
   size_t recent_bytes = 32 * kMiB;
   std::function<Timestamp()> wall_clock = Timestamp::Now;
+  Timestamp read_through;        // By some feed. A store that has not got as far is refused.
   bool maintains_itself = true;  // Otherwise the owner calls Maintain.
 };
 

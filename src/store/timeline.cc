@@ -40,8 +40,16 @@ Timeline::~Timeline() {
   (void)engine_.WriteMeta(meta::kClockCeiling, clock_.last().ToString(), true);
 }
 
-Result<std::unique_ptr<Timeline>> Timeline::Open(Engine& engine, std::function<Timestamp()> wall) {
+Result<std::unique_ptr<Timeline>> Timeline::Open(Engine& engine, std::function<Timestamp()> wall,
+                                                 Timestamp read_through) {
   TM_ASSIGN(auto ceiling, ReadTimestamps(engine, meta::kClockCeiling));
+  if (ceiling[""] < read_through) {
+    return Error{
+        fmt::format(
+            "the store ends before {}, which a job has already sent, so it has lost commits",
+            read_through.ToReadable()),
+        "restore the whole state directory from one copy, or remove the files of its jobs"};
+  }
   TM_ASSIGN(auto threshold, ReadTimestamps(engine, meta::kGcThreshold));
   std::unique_ptr<Timeline> timeline(new Timeline(engine, std::move(wall), ceiling[""]));
   TM_ASSIGN(timeline->protections_, ReadTimestamps(engine, meta::kProtection));

@@ -38,7 +38,8 @@ class Timeline {
     std::multiset<Timestamp>::iterator place_;
   };
 
-  static Result<std::unique_ptr<Timeline>> Open(Engine& engine, std::function<Timestamp()> wall);
+  static Result<std::unique_ptr<Timeline>> Open(Engine& engine, std::function<Timestamp()> wall,
+                                                Timestamp read_through);
   ~Timeline();
 
   // Every commit at or below it is durable and can be read, and no other will come there.

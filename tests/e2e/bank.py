@@ -9,13 +9,13 @@ import psycopg
 from validator import validate
 
 ACCOUNTS = 20_000
-SCHEMA = f"""
+SCHEMA = """
     CREATE TABLE checking (id int PRIMARY KEY, balance int NOT NULL, note text);
     CREATE TABLE savings (LIKE checking INCLUDING ALL) PARTITION BY HASH (id);
     CREATE TABLE savings_0 PARTITION OF savings FOR VALUES WITH (MODULUS 2, REMAINDER 0);
     CREATE TABLE savings_1 PARTITION OF savings FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-    INSERT INTO checking SELECT i, 100, repeat('c', 300) FROM generate_series(1, {ACCOUNTS}) i;
-    INSERT INTO savings SELECT i, 100, repeat('s', 300) FROM generate_series(1, {ACCOUNTS}) i;
+    INSERT INTO checking SELECT i, 100, repeat('c', 300) FROM generate_series(1, {0}) i;
+    INSERT INTO savings SELECT i, 100, repeat('s', 300) FROM generate_series(1, {0}) i;
 """
 DEPOSIT = """INSERT INTO {to} AS t SELECT {b}, amount, 'new' FROM taken
     ON CONFLICT (id) DO UPDATE SET balance = t.balance + excluded.balance"""
@@ -44,23 +44,23 @@ class Writers:
 
 
 class Bank(Writers):
-    def __init__(self, db):
+    def __init__(self, db, accounts=ACCOUNTS, pause=0.003):
         super().__init__(2)
-        self.db = db
+        self.db, self.accounts, self.pause = db, accounts, pause
         self.commits = 0
-        db.sql(SCHEMA)
+        db.sql(SCHEMA.format(accounts))
 
     def validate(self, output):
         tables = {name: self.db.table(name, "id") for name in ["checking", "savings"]}
-        validate(output.partitions(), tables, lambda row: row.after["balance"], ACCOUNTS * 200)
+        validate(output.partitions(), tables, lambda row: row.after["balance"], self.accounts * 200)
 
     def _write(self, seed):
         dice = random.Random(seed)
         while not self._done.wait(0.01):
             with contextlib.suppress(psycopg.OperationalError), self.db.connect() as connection:
-                while not self._done.wait(0.003):
+                while not self._done.wait(self.pause):
                     of, to = dice.sample(["checking", "savings"], 2)
-                    a, b = (dice.randint(1, dice.choice([50, ACCOUNTS])) for _ in range(2))
+                    a, b = (dice.randint(1, dice.choice([50, self.accounts])) for _ in range(2))
                     with contextlib.suppress(psycopg.errors.UniqueViolation):
                         connection.execute(dice.choice(STEPS).format(of=of, to=to, a=a, b=b))
                         self.commits += 1

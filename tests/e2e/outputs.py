@@ -76,17 +76,20 @@ class KafkaOutput:
         self.uri = f"kafka://{broker.address}?topic_prefix={self.prefix}"
         self.admin = AdminClient({"bootstrap.servers": broker.address, "log_level": 0})
         self._messages = {}
+        self.isolation = "read_committed"
 
     def messages(self):
         """All that is there now, by topic and partition."""
         settings = {"group.id": "unused", "enable.auto.commit": False, "enable.partition.eof": True}
         consumer = Consumer(
             {"bootstrap.servers": self.broker.address, "fetch.wait.max.ms": 10, **settings}
+            | {"isolation.level": self.isolation}
         )
         topics = consumer.list_topics(timeout=30).topics
         unread = {(name, number) for name in self.topics for number in topics[name].partitions}
         read = self._messages
-        consumer.assign([TopicPartition(*at, len(read.setdefault(at, []))) for at in unread])
+        starts = {at: read[at][-1].offset() + 1 if read.setdefault(at, []) else 0 for at in unread}
+        consumer.assign([TopicPartition(*at, start) for at, start in starts.items()])
         while unread:
             for message in consumer.consume(10000, 0.05):
                 at = (message.topic(), message.partition())

@@ -46,7 +46,11 @@ class Proxy:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                server = socket.create_connection(self._target)
+                try:
+                    server = socket.create_connection(self._target)
+                except ConnectionError:
+                    client.close()
+                    continue
                 with self._changed:
                     self._sockets += [client, server]
                 for way in [(client, server, False), (server, client, True)]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from disk import SmallDisk
 from jobs import Feed, is_collected, refusal
 from outputs import FileOutput, KafkaOutput, catch_up
 from rig import wait_until
@@ -125,27 +126,24 @@ def test_stalled_jobs_do_not_disturb_another(serve, kafka):
     assert len({key for key, _ in outputs[0].records()}) == 9000
 
 
-def on_small_disk(directory, size):
-    """A wrapper that gives a process a file system of its own at `directory`."""
-    directory.mkdir(parents=True)
-    mount = f'mount -t tmpfs -o size={size} tmpfs {directory} && exec "$@"'
-    wrapper = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", mount, "-"]
-    if subprocess.run([*wrapper, "true"], capture_output=True).returncode != 0:
-        pytest.skip("this user may not make a mount namespace")
-    return wrapper
+
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with SmallDisk(tmp_path / "disk", "40m") as small:
+        yield small
 
 
 @pytest.mark.parametrize("needs_room", ["sink", "transaction"])
-def test_a_full_disk_pauses_the_feed_and_loses_nothing(db15, own_store, tmp_path, needs_room):
+def test_a_full_disk_pauses_the_feed_and_loses_nothing(db15, disk, own_store, needs_room):
     db15.sql(TABLE)
-    disk = tmp_path / "disk"
-    wrapper = on_small_disk(disk, "40m")
-    server = own_store(db15.uri, "--max-memory=8MB", wrapper=wrapper, state=disk / "state")
-    inside = Path(f"/proc/{server.process.pid}/root{disk}")
+    state = disk.directory / "state"
+    server = own_store(db15.uri, "--max-memory=8MB", wrapper=disk.wrapper, state=state)
     job = server.value(
         "CREATE CHANGEFEED FOR t INTO 'nodelocal://1/t' WITH updated, resolved='20ms'"
     )
-    ballast = inside / "ballast"
+    ballast = disk.inside / "ballast"
     ballast.write_bytes(bytes(39 * 2**20))
     if needs_room == "sink":
         db15.sql(*(fill(first, first + 99) for first in range(1, 6000, 100)))
@@ -156,7 +154,7 @@ def test_a_full_disk_pauses_the_feed_and_loses_nothing(db15, own_store, tmp_path
     assert "the disk is full" in row["running_status"]
     assert ("large transaction" in row["last_error"]) == (needs_room == "transaction")
     ballast.unlink()
-    output = FileOutput(inside / server.files.relative_to(disk) / "t")
+    output = FileOutput(disk.inside / "state/files/t")
     now = db15.now()
     wait_until(lambda: output.resolved() >= now, "a resolved timestamp")
     assert len({event.key for event in output.partitions()[0] if hasattr(event, "key")}) == 6000

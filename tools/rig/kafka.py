@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from rig import free_port, make_certificate
+from rig import ROOT, free_port, make_certificate
 from rig.java import QUICK_START, fetched, wait_for_log
 
 SASL_USER = "feeder"
@@ -50,6 +50,12 @@ class Kafka:
             self.process.kill()
             self.process.wait()
 
+    def trim(self, starts: dict[tuple[str, int], int]) -> None:
+        """Removes each partition's records before an offset, as retention does."""
+        places = [f"{topic}:{partition}:{offset}" for (topic, partition), offset in starts.items()]
+        program = ["-cp", f"{self._jars}/*", str(ROOT / "tools/kafka/Trim.java"), self.address]
+        subprocess.run([*self._launcher, *program, *places], check=True, capture_output=True)
+
     def _java(self, *arguments: str) -> list[str]:
         return [*self._launcher, "-cp", f"{self._jars}/*", *arguments, str(self._configuration)]
 
@@ -71,6 +77,10 @@ class Kafka:
             auto.create.topics.enable=false
             offsets.topic.replication.factor=1
             offsets.topic.num.partitions=1
+            transaction.state.log.replication.factor=1
+            transaction.state.log.min.isr=1
+            transaction.state.log.num.partitions=1
+            transaction.abort.timed.out.transaction.cleanup.interval.ms=500
             log.cleaner.dedupe.buffer.size=4194304
             broker.session.timeout.ms=4000
             broker.heartbeat.interval.ms=500

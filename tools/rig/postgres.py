@@ -5,6 +5,7 @@ import pwd
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,23 @@ from rig import CACHE, Unavailable, free_port, make_certificate
 BINARIES = {15: Path("/usr/lib/postgresql/15/bin"), 18: CACHE / "postgresql-18/bin"}
 
 # The superuser needs no password, and every other role needs one.
-ACCESS = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+ACCESS = """
+host all,replication postgres 127.0.0.1/32 trust
+host all all 127.0.0.1/32 scram-sha-256
+"""
 
 # PostgreSQL refuses to run as root.
 AS_SERVER_USER = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
 
 
 class Postgres:
-    def __init__(self, version: int = 15, tls: bool = False, **settings: object) -> None:
+    """With `copy_of`, it starts as a standby of that server, through a slot named standby."""
+
+    def __init__(
+        self, version: int = 15, tls: bool = False, copy_of: "Postgres | None" = None, **settings: object
+    ) -> None:
+        self._copy_of = copy_of
+        self.wrapper: Sequence[str] = ()  # Its programs run under this command.
         self.version = version
         self.binaries = BINARIES[version]
         if not (self.binaries / "postgres").exists():
@@ -50,7 +60,11 @@ class Postgres:
             owner = pwd.getpwnam("postgres")
             for path in [self.directory, *self.directory.iterdir()]:
                 os.chown(path, owner.pw_uid, owner.pw_gid)
-        self._run("initdb", "--no-sync", "--username=postgres", "--encoding=UTF8", "--locale=C")
+        if self._copy_of:
+            standby = ["--write-recovery-conf", "--create-slot", "--slot=standby"]
+            self._run("pg_basebackup", "-Ncfast", f"--dbname={self._copy_of.uri()}", *standby)
+        else:
+            self._run("initdb", "--no-sync", "--username=postgres", "--encoding=UTF8", "--locale=C")
         (self.data / "pg_hba.conf").write_text(ACCESS)
         with (self.data / "postgresql.conf").open("a") as configuration:
             configuration.writelines(f"{name} = '{to}'\n" for name, to in self.settings.items())
@@ -68,6 +82,9 @@ class Postgres:
     def stop(self, mode: str = "fast", seconds: int = 30) -> None:
         self._run("pg_ctl", "stop", f"--mode={mode}", f"--timeout={seconds}")
 
+    def promote(self) -> None:
+        self._run("pg_ctl", "promote")
+
     def uri(self, database: str = "postgres", user: str = "postgres") -> str:
         return f"postgres://{user}@127.0.0.1:{self.port}/{database}"
 
@@ -75,7 +92,7 @@ class Postgres:
         return psycopg.connect(self.uri(database), autocommit=True, prepare_threshold=None)
 
     def _run(self, program: str, *arguments: str) -> None:
-        command = [str(self.binaries / program), "-D", str(self.data), *arguments]
+        command = [*self.wrapper, str(self.binaries / program), "-D", str(self.data), *arguments]
         if os.geteuid() == 0:
             command = AS_SERVER_USER + command
         done = subprocess.run(command, cwd=self.directory, capture_output=True, text=True)

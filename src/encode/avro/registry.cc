@@ -74,6 +74,19 @@ Result<RegisteredSchema> SchemaRegistry::Register(const std::string& subject, st
   return RegisteredSchema{text, frame};
 }
 
+Result<std::string> SchemaRegistry::Fetch(uint32_t id, const std::stop_token& stop) {
+  const std::lock_guard lock(mutex_);
+  TM_ASSIGN(const HttpResponse response, Send({.method = "GET",
+                                               .url = fmt::format("/schemas/ids/{}", id),
+                                               .answer_bytes_max = 64 * kMiB},
+                                              stop));
+  const auto answer = nlohmann::json::parse(response.body, nullptr, false);
+  if (!response.is_ok() || !answer.contains("schema") || !answer["schema"].is_string()) {
+    return Refusal(response).In(fmt::format("cannot get schema {}", id));
+  }
+  return answer["schema"].get<std::string>();
+}
+
 Result<HttpResponse> SchemaRegistry::Send(HttpRequest request, const std::stop_token& stop) {
   request.url = url_ + request.url;
   TM_CHECK(client_.has_value());

@@ -27,6 +27,9 @@ class SchemaRegistry {
   Result<RegisteredSchema> Register(const std::string& subject, std::string schema,
                                     const std::stop_token& stop);
 
+  // The schema that a message's frame names. It needs a server.
+  Result<std::string> Fetch(uint32_t id, const std::stop_token& stop);
+
  private:
   Result<HttpResponse> Send(HttpRequest request, const std::stop_token& stop);
   Result<std::string> FetchFrame(const std::string& subject, const std::string& schema,

@@ -22,14 +22,16 @@ void OnLog(const rd_kafka_t* /*handle*/, int level, const char* facility, const 
   if (level == kDebugLevel) {
     LogInfo("librdkafka: {}", text);
   } else if (std::string_view(facility) == "CONFWARN" &&
-             std::string_view(text).find("enable.gapless.guarantee") == std::string_view::npos) {
+             std::string_view(text).find("enable.gapless.guarantee") == std::string_view::npos &&
+             std::string_view(text).find("is a producer property") == std::string_view::npos) {
     LogWarning("librdkafka: {}", text);
   }
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery on_delivery) {
+Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery on_delivery,
+                                               rd_kafka_type_t type) {
   const Properties& properties = config.properties;
   std::unique_ptr<Client> client(new Client);
   client->on_delivery_ = std::move(on_delivery);
@@ -66,7 +68,7 @@ Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery 
         });
   }
   rd_kafka_conf_t* given = conf.release();  // The handle takes it over, if there is one.
-  client->handle_.reset(rd_kafka_new(RD_KAFKA_PRODUCER, given, reason.data(), reason.size()));
+  client->handle_.reset(rd_kafka_new(type, given, reason.data(), reason.size()));
   if (client->handle_ == nullptr) {
     conf.reset(given);
     return refused();
@@ -123,7 +125,8 @@ Result<std::map<std::string, TopicStatus>> Client::FetchTopics(Duration timeout,
   const Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> metadata(raw);
   std::map<std::string, TopicStatus> topics;
   for (const auto& topic : std::span(metadata->topics, metadata->topic_cnt)) {
-    topics[topic.topic] = {topic.err, topic.partition_cnt};
+    topics[topic.topic] = {topic.err, topic.partition_cnt,
+                           topic.partition_cnt > 0 ? topic.partitions->leader : -1};
   }
   return topics;
 }

@@ -12,6 +12,8 @@
 
 namespace tidemark::kafka {
 
+inline constexpr Duration kStallWarning = std::chrono::seconds(10);
+
 // Owns a librdkafka object, which `kDestroy` frees.
 template <auto kDestroy>
 struct Destroyer {
@@ -25,18 +27,22 @@ using Owned = std::unique_ptr<T, Destroyer<kDestroy>>;
 
 using TopicHandle = Owned<rd_kafka_topic_t, rd_kafka_topic_destroy>;
 
+using Queue = Owned<rd_kafka_queue_t, rd_kafka_queue_destroy>;
+
 struct TopicStatus {
   rd_kafka_resp_err_t error = RD_KAFKA_RESP_ERR_NO_ERROR;
   int partitions = 0;
+  int32_t leader = -1;  // Of the first.
 };
 
-// One producer handle. Its callbacks run inside Poll, on the caller's thread.
+// One librdkafka handle. Its callbacks run inside Poll, on the caller's thread.
 class Client {
  public:
   // Once for each message, whether it was delivered or has failed.
   using OnDelivery = std::function<void(const rd_kafka_message_t&)>;
 
-  static Result<std::unique_ptr<Client>> Create(const Config& config, OnDelivery on_delivery = {});
+  static Result<std::unique_ptr<Client>> Create(const Config& config, OnDelivery on_delivery = {},
+                                                rd_kafka_type_t type = RD_KAFKA_PRODUCER);
   ~Client();  // Discards what is not yet delivered.
 
   rd_kafka_t* handle() const { return handle_.get(); }

@@ -97,8 +97,28 @@ std::string CanonicalName(std::string_view name) {
   return std::string(name);
 }
 
+Status ReadTransactions(const Uri& uri, const Options& options, Config& config) {
+  if (!options.is_transactional()) {
+    return CheckUnused(uri, "the option delivery='exactly_once'",
+                       std::array<std::string_view, 1>{"checkpoint_topic"});
+  }
+  config.checkpoint_topic = uri.Find("checkpoint_topic").value_or("_tidemark_checkpoints");
+  if (config.checkpoint_topic.empty() ||
+      EscapeTopic(config.checkpoint_topic) != config.checkpoint_topic) {
+    return Error{"checkpoint_topic is not a topic's name",
+                 "use letters, digits, dots, hyphens and underscores"};
+  }
+  config.properties["transaction.timeout.ms"] = "300000";
+  config.properties.erase("message.timeout.ms");  // It follows the transaction's.
+  return {};
+}
+
+bool WaitsForAll(const Properties& properties) {
+  return properties.at("acks") == "all" || properties.at("acks") == "-1";
+}
+
 void KeepOrder(Properties& properties) {
-  const bool all_acks = properties["acks"] == "all" || properties["acks"] == "-1";
+  const bool all_acks = WaitsForAll(properties);
   const std::string& idempotent =
       properties.emplace("enable.idempotence", all_acks ? "true" : "false").first->second;
   if (idempotent == "true") {
@@ -134,9 +154,9 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
     return Error{"a Kafka URI names brokers alone, with no user and no path",
                  "write kafka://host:9092, then parameters such as ?topic_name= or ?sasl_user="};
   }
-  std::vector<std::string_view> known{"topic_prefix",  "topic_name",     "tls_enabled",
-                                      "sasl_enabled",  "sasl_handshake", "sasl_user",
-                                      "sasl_password", "sasl_mechanism", "kafka."};
+  std::vector<std::string_view> known{
+      "topic_prefix", "topic_name",    "tls_enabled",    "sasl_enabled",     "sasl_handshake",
+      "sasl_user",    "sasl_password", "sasl_mechanism", "checkpoint_topic", "kafka."};
   known.insert(known.end(), TlsSettings::kParameters.begin(), TlsSettings::kParameters.end());
   known.insert(known.end(), OAuthClient::kParameters.begin(), OAuthClient::kParameters.end());
   TM_TRY(uri.CheckParameters(known));
@@ -158,6 +178,7 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
       {"queue.buffering.max.kbytes", std::to_string(INT32_MAX)},
   };
   TM_TRY(ReadSecurity(uri, config));
+  TM_TRY(ReadTransactions(uri, context.options, config));
   TM_ASSIGN(config.headers, ReadExtraHeaders(context.options.extra_headers));
   if (!context.options.kafka_sink_config.empty()) {
     TM_TRY(ApplySinkConfig(context.options.kafka_sink_config, properties));
@@ -167,9 +188,15 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
     if (ConsumePrefix(name, "kafka.")) properties[CanonicalName(name)] = value;
   }
   if (properties.contains("transactional.id")) {
-    return Error{"this feed does not use Kafka transactions", "remove kafka.transactional.id"};
+    return Error{"a feed chooses its own transactional.id",
+                 "remove kafka.transactional.id; delivery='exactly_once' turns transactions on"};
   }
-  KeepOrder(properties);
+  if (!context.options.is_transactional()) {
+    KeepOrder(properties);
+  } else if (!WaitsForAll(properties)) {
+    return Error{"delivery='exactly_once' needs acks from all replicas",
+                 "remove the other setting for acks"};
+  }
   return config;
 }
 

@@ -17,7 +17,8 @@ using Properties = std::map<std::string, std::string>;
 struct Config {
   Properties properties;
   std::string topic_prefix;
-  std::string topic_name;  // If set, every table goes to this topic.
+  std::string topic_name;        // If set, every table goes to this topic.
+  std::string checkpoint_topic;  // Set if the feed uses transactions.
   Headers headers;
   std::optional<OAuthClient> oauth;
 

@@ -4,10 +4,13 @@
 #include <unordered_map>
 
 #include <fmt/format.h>
+#include <array>
 #include <set>
 #include <utility>
 #include "base/text.h"
+#include "sink/kafka/checkpoint_topic.h"
 #include "sink/kafka/topics.h"
+#include "sink/kafka/transactions.h"
 
 namespace tidemark {
 namespace kafka {
@@ -16,12 +19,13 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kPartitionRefresh = 10s;
-constexpr Duration kStallWarning = 10s;
 constexpr size_t kFramingBytesMax = 100;  // Of a batch that holds one message.
 constexpr size_t kQueueEntryBytes = 256;  // What librdkafka keeps beside a key and a value.
 // librdkafka has five requests of 1MB under way to a broker, so a longer queue is no faster.
 constexpr size_t kQueueBytesPerBroker = 8 * kMiB;
 constexpr size_t kReservationStepBytes = 64 * kKiB;
+// By default a broker hangs up on a larger request, which librdkafka would then send for ever.
+constexpr size_t kRequestBytesMax = 99 * kMiB;
 constexpr size_t kProtocolBytesMax = 1'000'000'000;
 
 // The parts of one Kafka record. An empty key or value goes as null.
@@ -33,6 +37,8 @@ struct Record {
 
   size_t bytes() const { return key.size() + value.size() + headers.size(); }
 };
+
+size_t BatchBytesFor(size_t topic_limit) { return topic_limit * 9 / 10 + 1; }
 
 Error TooLarge(std::string_view topic, std::string_view key, size_t bytes) {
   return {fmt::format("the message for key {} has {} bytes, more than the Kafka topic {} takes",
@@ -58,7 +64,7 @@ Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::strin
           lasting ? Retry::kAfterRemedy : Retry::kWithBackoff};
 }
 
-class KafkaSink final : public Sink {
+class KafkaSink final : public Sink, public CheckpointKeeper {
  public:
   KafkaSink(Config config, const SinkContext& context, std::unique_ptr<Client> client,
             std::string cluster_id)
@@ -66,7 +72,15 @@ class KafkaSink final : public Sink {
         cluster_id_(std::move(cluster_id)),
         context_(context),
         memory_(*context.spill.memory),
-        client_(std::move(client)) {}
+        client_(std::move(client)) {
+    for (const auto& [name, value] : config_.headers) {
+      extra_header_bytes_ += name.size() + value.size() + 2 * sizeof(size_t);
+    }
+    config_.properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
+    batch_bytes_ = ParseNumber<size_t>(config_.properties["batch.size"])
+                       .value_or(BatchBytesFor(kDefaultBatchBytesMax));
+  }
+  ~KafkaSink() override { transactions_.reset(); }  // An abort reports deliveries.
 
   std::string Destination() const override {
     return fmt::format("Kafka cluster {} with topic_prefix='{}' and topic_name='{}'", cluster_id_,
@@ -74,11 +88,11 @@ class KafkaSink final : public Sink {
   }
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
-    for (const auto& [name, value] : config_.headers) {
-      extra_header_bytes_ += name.size() + value.size() + 2 * sizeof(size_t);
-    }
-    config_.properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
     TM_TRY(AddTopics(run.topics, stop));
+    if (transactions_) return StartCheckpoints(stop);
+    for (const auto& [name, topic] : topics_) {
+      batch_bytes_ = std::min(batch_bytes_, BatchBytesFor(topic.info.batch_bytes_max));
+    }
     return Connect(stop);
   }
 
@@ -86,7 +100,7 @@ class KafkaSink final : public Sink {
     TM_TRY(Follow(batch.topic_changes, stop));
     if (std::ranges::any_of(batch.messages, &Message::is_notice)) RefreshPartitions(stop);
     for (const Message& message : batch.messages) {
-      const Topic*& topic = topic_by_table_[message.table];
+      Topic*& topic = topic_by_table_[message.table];
       if (topic == nullptr) topic = &topics_.at(config_.TopicFor(message.table->topic));
       const Record record{batch.Key(message), batch.Value(message), batch.Headers(message),
                           batch.PackedRow(message)};
@@ -118,13 +132,38 @@ class KafkaSink final : public Sink {
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override {
     if (MonotonicNow() >= refresh_due_) RefreshPartitions(stop);
-    for (const auto& [name, topic] : topics_) {
+    for (auto& [name, topic] : topics_) {
       if (topic.tables.empty()) continue;
       TM_ASSIGN(const std::string message, message_for(topic.plain_name));
       TM_TRY(ProduceEverywhere(topic, message, stop));
     }
     return {};
   }
+
+  CheckpointKeeper* keeper() override { return config_.checkpoint_topic.empty() ? nullptr : this; }
+
+  Result<std::optional<std::string>> Recover(const std::string& feed_id,
+                                             const std::stop_token& stop) override {
+    config_.properties["transactional.id"] = "tidemark-" + feed_id;
+    TM_TRY(Connect(stop));
+    transactions_.emplace(*client_, config_, context_.on_stall);
+    TM_TRY(transactions_->Fence(stop));
+    checkpoints_.emplace(config_, feed_id);
+    return checkpoints_->Read(context_.on_stall, stop);
+  }
+
+  Status Commit(const std::string& checkpoint, Timestamp /*resolved*/, bool /*is_interim*/,
+                const std::stop_token& stop) override {
+    TM_CHECK(checkpoints_ && transactions_);
+    for (const auto& [key, value] : checkpoints_->RecordsFor(checkpoint)) {
+      TM_TRY(Produce(checkpoint_topic_, 0, {key, value}, stop));
+    }
+    TM_TRY(Flush(stop));
+    return transactions_->Commit(stop);
+  }
+
+  bool is_full() const override { return false; }
+  std::string place() const override { return "the Kafka topic " + config_.checkpoint_topic; }
 
  private:
   struct Topic {
@@ -133,22 +172,25 @@ class KafkaSink final : public Sink {
     TopicInfo info;
     TopicHandle handle;
     std::set<std::string> tables;  // The feed's topics that go to it now.
+    size_t unflushed_bytes = 0;    // Counted only if a full batch would be too large for it.
   };
 
-  // They can be used after the next Connect.
+  Status StartCheckpoints(const std::stop_token& stop) {
+    const std::string& name = checkpoint_topic_.name = config_.checkpoint_topic;
+    if (topics_.contains(name)) {
+      return Error{"checkpoint_topic is also a table's topic", "choose another"};
+    }
+    TM_ASSIGN(checkpoint_topic_.info, EnsureCheckpointTopic(*client_, name, stop));
+    TM_ASSIGN(checkpoint_topic_.handle, client_->OpenTopic(name));
+    return {};
+  }
+
   Status AddTopics(const std::vector<std::string>& tables, const std::stop_token& stop) {
     std::set<std::string> names;
     for (const std::string& table : tables) names.insert(config_.TopicFor(table));
     if (names.empty()) return {};
     TM_ASSIGN(const auto found, EnsureTopics(*client_, names, stop));
-    // librdkafka never splits a batch that a broker finds too large, so it must know the limit
-    // before it is created.
     Properties& properties = config_.properties;
-    size_t batch_bytes = ParseNumber<size_t>(properties["batch.size"]).value_or(kMiB);
-    for (const auto& [name, info] : found) {
-      batch_bytes = std::min(batch_bytes, info.batch_bytes_max * 9 / 10 + 1);
-    }
-    properties["batch.size"] = std::to_string(batch_bytes);
     const size_t producer_bytes_max = std::min(
         ParseNumber<size_t>(properties["message.max.bytes"]).value_or(SIZE_MAX),
         ParseNumber<uint32_t>(properties["queue.buffering.max.kbytes"]).value_or(UINT32_MAX) *
@@ -157,8 +199,10 @@ class KafkaSink final : public Sink {
       const std::string name = config_.TopicFor(table);
       TopicInfo info = found.at(name);
       info.batch_bytes_max = std::min(info.batch_bytes_max, producer_bytes_max);
-      const auto added = topics_.emplace(name, Topic{name, config_.PlainTopicFor(table), info});
-      TM_TRY(Attach(table, added.first->second));
+      Topic& topic =
+          topics_.emplace(name, Topic{name, config_.PlainTopicFor(table), info}).first->second;
+      TM_ASSIGN(topic.handle, client_->OpenTopic(name));
+      TM_TRY(Attach(table, topic));
     }
     return {};
   }
@@ -175,11 +219,7 @@ class KafkaSink final : public Sink {
     for (const auto& [table, joins] : changes) {
       if (!topics_.contains(config_.TopicFor(table->topic))) unknown.push_back(table->topic);
     }
-    if (!unknown.empty()) {
-      TM_TRY(Flush(stop));
-      TM_TRY(AddTopics(unknown, stop));
-      TM_TRY(Connect(stop));
-    }
+    TM_TRY(AddTopics(unknown, stop));
     for (const auto& [table, joins] : changes) {
       Topic& topic = topics_.at(config_.TopicFor(table->topic));
       topic.tables.erase(table->topic);
@@ -188,8 +228,7 @@ class KafkaSink final : public Sink {
     return {};
   }
 
-  Status ProduceEverywhere(const Topic& topic, std::string_view value,
-                           const std::stop_token& stop) {
+  Status ProduceEverywhere(Topic& topic, std::string_view value, const std::stop_token& stop) {
     for (int partition = 0; partition < topic.info.partitions; ++partition) {
       TM_TRY(Produce(topic, partition, {.value = value}, stop));
     }
@@ -199,6 +238,7 @@ class KafkaSink final : public Sink {
   // Replaces the producer, which holds no messages.
   Status Connect(const std::stop_token& stop) {
     for (auto& [name, topic] : topics_) topic.handle.reset();
+    config_.properties["batch.size"] = std::to_string(batch_bytes_);
     TM_ASSIGN(client_, Client::Create(config_, [this](const rd_kafka_message_t& message) {
                 queued_bytes_ -= reinterpret_cast<uintptr_t>(message._private);
                 if (message.err != 0) NoteFailure(message);
@@ -213,9 +253,11 @@ class KafkaSink final : public Sink {
   }
 
   // It may fit once it is compressed. It goes alone, since a refusal ends an ordered producer.
-  Status ProduceOversized(const Topic& topic, const Record& record, const std::stop_token& stop) {
+  // In a transaction it would also end that.
+  Status ProduceOversized(Topic& topic, const Record& record, const std::stop_token& stop) {
     TM_TRY(Flush(stop));
-    if (config_.properties.at("compression.codec") != "none") {
+    if (config_.properties.at("compression.codec") != "none" && !transactions_ &&
+        record.bytes() < kRequestBytesMax) {
       Status sent = Produce(topic, RD_KAFKA_PARTITION_UA, record, stop);
       if (sent) sent = Flush(stop);
       if (sent || sent.error().kind != ErrorKind::kUnfitRow) return sent;
@@ -259,9 +301,17 @@ class KafkaSink final : public Sink {
     return code;
   }
 
-  Status Produce(const Topic& topic, int partition, const Record& record,
-                 const std::stop_token& stop) {
+  Status Produce(Topic& topic, int partition, const Record& record, const std::stop_token& stop) {
     const size_t bytes = kQueueEntryBytes + record.bytes() + extra_header_bytes_;
+    // librdkafka never splits a batch that a broker finds too large, and its limit is set for good.
+    if (const size_t room = BatchBytesFor(topic.info.batch_bytes_max); room < batch_bytes_) {
+      topic.unflushed_bytes += bytes;
+      if (topic.unflushed_bytes > room) {
+        TM_TRY(Flush(stop));
+        topic.unflushed_bytes = bytes;
+      }
+    }
+    if (transactions_) TM_TRY(transactions_->Begin());
     if (queued_bytes_ + bytes > memory_.bytes()) TM_TRY(Reserve(bytes, stop));
     std::optional<Instant> warning_due;
     while (rd_kafka_resp_err_t code = Enqueue(topic, partition, record, bytes)) {
@@ -326,6 +376,14 @@ class KafkaSink final : public Sink {
   }
 
   Status CheckDeliveries() const {
+    if (transactions_) TM_TRY(transactions_->Check());
+    if (failure_ && failure_->lasting()) return *failure_;
+    std::array<char, 512> reason{};
+    if (const auto fatal = rd_kafka_fatal_error(client_->handle(), reason.data(), reason.size());
+        fatal == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED) {
+      return Error{fmt::format("Kafka refuses this producer: {}", reason.data()),
+                   "let this user write to the topics"};
+    }
     if (failure_) return *failure_;
     return {};
   }
@@ -349,11 +407,17 @@ class KafkaSink final : public Sink {
       kQueueBytesPerBroker *
       (std::ranges::count(config_.properties.at("bootstrap.servers"), ',') + 1);
   size_t extra_header_bytes_ = 0;
+  size_t batch_bytes_ = 0;  // The producer's limit.
   std::optional<Error> failure_;
   std::unique_ptr<Client> client_;  // Outlives the topics' handles.
   std::map<std::string, Topic> topics_;
-  std::unordered_map<const TableVersion*, const Topic*> topic_by_table_;
+  std::unordered_map<const TableVersion*, Topic*> topic_by_table_;
   Instant refresh_due_;
+
+  // With delivery='exactly_once', from Recover on.
+  std::optional<Transactions> transactions_;
+  std::optional<CheckpointTopic> checkpoints_;
+  Topic checkpoint_topic_;
 };
 
 }  // namespace

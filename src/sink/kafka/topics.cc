@@ -12,12 +12,10 @@ namespace tidemark::kafka {
 namespace {
 
 using namespace std::chrono_literals;
-using Queue = Owned<rd_kafka_queue_t, rd_kafka_queue_destroy>;
 using Event = Owned<rd_kafka_event_t, rd_kafka_event_destroy>;
 using Topics = std::map<std::string, TopicInfo>;
 
 constexpr Duration kCreationTimeout = 30s;
-constexpr size_t kDefaultBatchBytesMax = 1048588;
 
 // Null if no answer comes in time.
 Result<Event> AwaitAnswer(const Queue& queue, Duration timeout, const std::stop_token& stop) {
@@ -34,11 +32,14 @@ Error CannotUse(std::string_view topic, std::string_view reason, Retry retry) {
 }
 
 Status CreateTopics(const Client& client, const std::vector<std::string>& names,
-                    const std::stop_token& stop) {
+                    const Properties& settings, const std::stop_token& stop) {
   std::vector<rd_kafka_NewTopic_t*> requests;
   requests.reserve(names.size());
   for (const std::string& name : names) {
     requests.push_back(rd_kafka_NewTopic_new(name.c_str(), -1, -1, nullptr, 0));
+    for (const auto& [setting, value] : settings) {
+      rd_kafka_NewTopic_set_config(requests.back(), setting.c_str(), value.c_str());
+    }
   }
   const Queue queue(rd_kafka_queue_new(client.handle()));
   rd_kafka_CreateTopics(client.handle(), requests.data(), requests.size(), nullptr, queue.get());
@@ -63,29 +64,54 @@ Status CreateTopics(const Client& client, const std::vector<std::string>& names,
   return {};
 }
 
-Status ReadSizeLimits(const Client& client, Topics& topics, const std::stop_token& stop) {
+// With the default limit in place of a larger one, rows that fit would be refused. So only a broker
+// that will never tell is taken to have it.
+Status CheckSettingsRead(rd_kafka_resp_err_t code) {
+  if (code == 0 || code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+      code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
+      code == RD_KAFKA_RESP_ERR_INVALID_REQUEST || code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE ||
+      code == RD_KAFKA_RESP_ERR_UNSUPPORTED_VERSION) {
+    return {};
+  }
+  return Error{
+      fmt::format("cannot read the settings of Kafka's topics: {}", rd_kafka_err2str(code)),
+      "check the brokers", Retry::kWithBackoff};
+}
+
+// It asks `broker`, since one that has a topic has its settings too.
+Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
+                    const std::stop_token& stop) {
   std::vector<rd_kafka_ConfigResource_t*> requests;
   for (const auto& topic : topics) {
     requests.push_back(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.first.c_str()));
   }
   const Queue queue(rd_kafka_queue_new(client.handle()));
-  rd_kafka_DescribeConfigs(client.handle(), requests.data(), requests.size(), nullptr, queue.get());
+  const Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy> options(
+      rd_kafka_AdminOptions_new(client.handle(), RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS));
+  if (broker >= 0) rd_kafka_AdminOptions_set_broker(options.get(), broker, nullptr, 0);
+  rd_kafka_DescribeConfigs(client.handle(), requests.data(), requests.size(), options.get(),
+                           queue.get());
   rd_kafka_ConfigResource_destroy_array(requests.data(), requests.size());
 
   TM_ASSIGN(const Event answer, AwaitAnswer(queue, kAnswerTimeout, stop));
-  if (answer == nullptr || rd_kafka_event_error(answer.get()) != 0) return {};
+  TM_TRY(CheckSettingsRead(answer ? rd_kafka_event_error(answer.get())
+                                  : RD_KAFKA_RESP_ERR__TIMED_OUT));
+  if (rd_kafka_event_error(answer.get()) != 0) return {};
   size_t count = 0;
   const auto** resources = rd_kafka_DescribeConfigs_result_resources(
       rd_kafka_event_DescribeConfigs_result(answer.get()), &count);
   for (const rd_kafka_ConfigResource_t* resource : std::span(resources, count)) {
+    TM_TRY(CheckSettingsRead(rd_kafka_ConfigResource_error(resource)));
     size_t entry_count = 0;
     const auto** entries = rd_kafka_ConfigResource_configs(resource, &entry_count);
     for (const rd_kafka_ConfigEntry_t* entry : std::span(entries, entry_count)) {
       const char* value = rd_kafka_ConfigEntry_value(entry);
-      if (value != nullptr &&
-          std::string_view(rd_kafka_ConfigEntry_name(entry)) == "max.message.bytes") {
-        topics[rd_kafka_ConfigResource_name(resource)].batch_bytes_max =
-            ParseNumber<size_t>(value).value_or(kDefaultBatchBytesMax);
+      if (value == nullptr) continue;
+      const std::string_view setting = rd_kafka_ConfigEntry_name(entry);
+      TopicInfo& topic = topics[rd_kafka_ConfigResource_name(resource)];
+      if (setting == "cleanup.policy") topic.cleanup_policy = value;
+      if (setting == "max.message.bytes") {
+        topic.batch_bytes_max = ParseNumber<size_t>(value).value_or(kDefaultBatchBytesMax);
       }
     }
   }
@@ -95,7 +121,7 @@ Status ReadSizeLimits(const Client& client, Topics& topics, const std::stop_toke
 }  // namespace
 
 Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
-                            const std::stop_token& stop) {
+                            const std::stop_token& stop, const Properties& settings) {
   std::vector<TopicHandle> handles;
   for (const std::string& name : names) {
     TM_ASSIGN(handles.emplace_back(), client.OpenTopic(name));
@@ -118,10 +144,12 @@ Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
       }
     }
     if (topics.size() == names.size()) {
-      TM_TRY(ReadSizeLimits(client, topics, stop));
-      return topics;
+      // A broker may not yet have heard of a new topic.
+      const Status read = ReadSettings(client, statuses[*names.begin()].leader, topics, stop);
+      if (read) return topics;
+      if (MonotonicNow() >= deadline) return read.error();
     }
-    if (!missing.empty()) TM_TRY(CreateTopics(client, missing, stop));
+    if (!missing.empty()) TM_TRY(CreateTopics(client, missing, settings, stop));
     TM_TRY(Sleep(50ms, stop));
   }
 }

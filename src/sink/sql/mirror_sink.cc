@@ -26,9 +26,6 @@ constexpr const char* kCreateCheckpoints = R"(
       feed_id text PRIMARY KEY, owner text NOT NULL, resolved numeric, tables text,
       checkpoint text, checkpoint_rest text))";
 
-// Most commits change only the start of a checkpoint, and with many tables the rest is large.
-constexpr size_t kCheckpointStartBytes = 512;
-
 class MirrorSink final : public Sink, public CheckpointKeeper {
  public:
   MirrorSink(pg::Connection connection, Conditions conditions, SinkContext context)
@@ -127,6 +124,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   bool is_full() const override {
     return applier_.has_busy_row() || savepoints_ >= kSavepointsPerCommit;
   }
+  std::string place() const override { return "the target's table tidemark_mirror"; }
 
  private:
   Status Begin() {
@@ -151,12 +149,9 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       values.emplace_back(value);
       settings += fmt::format(", {} = ${}", column, values.size());
     };
-    if (rest_.empty() || !checkpoint.ends_with(rest_) ||
-        checkpoint.size() - rest_.size() > 2 * kCheckpointStartBytes) {
-      rest_ = checkpoint.substr(OffsetOfCharacter(checkpoint, kCheckpointStartBytes));
-      set("checkpoint_rest", rest_);
-    }
-    set("checkpoint", checkpoint.substr(0, checkpoint.size() - rest_.size()));
+    const auto [start, rest] = splitter_.Split(checkpoint);
+    set("checkpoint", start);
+    if (rest) set("checkpoint_rest", *rest);
     if (const auto tables = roster_.TakeStored()) set("tables", *tables);
     return connection_.Query(
         fmt::format("UPDATE tidemark_mirror SET resolved = nullif($3::numeric, 0){} "
@@ -195,7 +190,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   const SinkContext context_;
   Applier applier_;
   Roster roster_;
-  std::string rest_;  // Of the checkpoint, as the target has it.
+  CheckpointSplitter splitter_;
   const std::string owner_ = RandomHex(16);
   std::string feed_id_;
   std::vector<std::string_view> rows_;

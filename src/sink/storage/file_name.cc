@@ -24,13 +24,37 @@ FileNamer::FileNamer(PartitionFormat format, std::string topic_prefix, std::stri
       extension_(std::move(extension)),
       run_(fmt::format("{:08x}{:.8}", run.epoch, run.feed_id)) {}
 
-std::string FileNamer::NextDataFile(Timestamp lower_bound, const TableVersion& table) {
+std::string FileStamp(Timestamp timestamp) {
+  return fmt::format("{}{:09}{:010}", timestamp.FormatUtc("%Y%m%d%H%M%S"),
+                     timestamp.wall_nanos % 1'000'000'000, timestamp.logical);
+}
+
+std::optional<FileName> ParseFileName(std::string_view name) {
+  constexpr size_t kStampBytes = 33;
+  constexpr size_t kTopicOffset = std::string_view("-0123456789abcdef-1-1-01234567-").size();
+  const size_t start = name.rfind('/') + 1;
+  if (name.size() < start + kStampBytes ||
+      name.find_first_not_of("0123456789-/") < start + kStampBytes) {
+    return std::nullopt;
+  }
+  const std::string stamp(name.substr(start, kStampBytes));
+  name.remove_prefix(start + kStampBytes);
+  if (name == ".RESOLVED") return FileName{stamp};
+  const size_t end = name.rfind('-');
+  if (end == std::string_view::npos || end <= kTopicOffset) return std::nullopt;
+  return FileName{stamp, std::string(name.substr(kTopicOffset, end - kTopicOffset))};
+}
+
+std::string TopicInFileName(const std::string& prefix, const TableVersion& table) {
   std::string_view topic = table.topic;
   if (!table.family.empty()) topic.remove_suffix(table.family.size() + 1);
   const std::string family = table.family.empty() ? "" : "+" + EscapeTopic(table.family);
+  return FitTopic(EscapeTopic(prefix + std::string(topic)) + family);
+}
+
+std::string FileNamer::NextDataFile(Timestamp lower_bound, const TableVersion& table) {
   return fmt::format("{}-{}-1-1-{:08x}-{}-{:x}{}", Stamped(lower_bound), run_, files_++,
-                     FitTopic(EscapeTopic(topic_prefix_ + std::string(topic)) + family),
-                     table.version, extension_);
+                     TopicInFileName(topic_prefix_, table), table.version, extension_);
 }
 
 std::string FileNamer::Marker(Timestamp resolved) const { return Stamped(resolved) + ".RESOLVED"; }
@@ -40,8 +64,7 @@ std::string FileNamer::Stamped(Timestamp stamp) const {
   if (format_ != PartitionFormat::kFlat) {
     directory = format_ == PartitionFormat::kDaily ? "%F/" : "%F/%H/";
   }
-  return fmt::format("{}{}{:09}{:010}", stamp.FormatUtc(directory), stamp.FormatUtc("%Y%m%d%H%M%S"),
-                     stamp.wall_nanos % 1'000'000'000, stamp.logical);
+  return stamp.FormatUtc(directory) + FileStamp(stamp);
 }
 
 }  // namespace tidemark

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
 #include "base/timestamp.h"
 #include "row/table.h"
 #include "sink/sink.h"
@@ -11,6 +12,17 @@
 namespace tidemark {
 
 enum class PartitionFormat : uint8_t { kDaily, kHourly, kFlat };
+
+// The parts of a file's name.
+std::string FileStamp(Timestamp timestamp);
+std::string TopicInFileName(const std::string& prefix, const TableVersion& table);
+
+struct FileName {
+  std::string stamp;
+  std::string topic;  // Empty for a marker.
+};
+// Nothing if a FileNamer does not give such a name.
+std::optional<FileName> ParseFileName(std::string_view name);
 
 // Names one run's files, relative to the sink's root, so that they sort in the order of writing:
 //   <stamp>-<run>-<node>-<sink>-<seq>-<topic>-<schema>.ndjson   and   <stamp>.RESOLVED

@@ -1,10 +1,12 @@
 #include "sink/storage/s3_client.h"
 
+#include <absl/strings/escaping.h>
 #include <fmt/format.h>
-#include <openssl/sha.h>
+#include <openssl/evp.h>
 
 #include <array>
 
+#include <algorithm>
 #include <utility>
 #include "base/text.h"
 
@@ -23,13 +25,11 @@ std::string Element(std::string_view xml, std::string_view name) {
   return std::string(xml.substr(0, xml.find('<')));
 }
 
-std::string Sha256(std::string_view data) {
-  std::array<char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(data.data()), data.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  std::string hex;
-  AppendHex({digest.data(), digest.size()}, hex);
-  return hex;
+std::string Digest(const EVP_MD* kind, std::string_view data) {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  EVP_Digest(data.data(), data.size(), digest.data(), &size, kind, nullptr);
+  return {reinterpret_cast<const char*>(digest.data()), size};
 }
 
 }  // namespace
@@ -48,7 +48,13 @@ std::vector<std::string> S3Client::ObjectHeaders() const {
 }
 
 Result<HttpResponse> S3Client::Send(HttpRequest request, const std::stop_token& stop) {
-  request.headers.push_back("x-amz-content-sha256: " + Sha256(request.body));
+  const size_t given_headers = request.headers.size();
+  AppendHex(Digest(EVP_sha256(), request.body),
+            request.headers.emplace_back("x-amz-content-sha256: "));
+  if (has_object_lock_ && request.method == std::string_view("PUT")) {
+    request.headers.push_back("Content-MD5: " +
+                              absl::Base64Escape(Digest(EVP_md5(), request.body)));
+  }
   if (request.method[0] == 'P')
     request.headers.emplace_back("Content-Type: application/octet-stream");
   if (!config_.session_token.empty()) {
@@ -56,6 +62,14 @@ Result<HttpResponse> S3Client::Send(HttpRequest request, const std::stop_token& 
   }
   auto response = http_.SendWithRetries(request, stop);
   if (!response) return response.error().In("cannot reach " + config_.name);
+  // Such a bucket wants a second checksum, which would only slow the others down.
+  const bool wants_md5 =
+      response->status == 400 && (response->body.find("Content-MD5") != std::string::npos ||
+                                  Element(response->body, "Code") == "MissingContentMD5");
+  if (wants_md5 && !std::exchange(has_object_lock_, true)) {
+    request.headers.resize(given_headers);
+    return Send(std::move(request), stop);
+  }
   return response;
 }
 
@@ -65,7 +79,10 @@ Error S3Client::ErrorOf(const HttpResponse& response) const {
       fmt::format("{} answers {} {}: {}", config_.name, response.status, Abbreviate(code, 60),
                   Abbreviate(OneLine(Element(response.body, "Message")), 300)),
       "check the URI's parameters"};
-  const std::string region = Element(response.body, "Region");
+  std::string region = Element(response.body, "Region");
+  if (response.status / 100 == 3 && response.headers.contains("x-amz-bucket-region")) {
+    region = response.headers.at("x-amz-bucket-region");
+  }
   // A completion that has failed still answers 200.
   if (response.is_passing() || response.is_ok() || response.status == 409 ||
       code == "RequestTimeout" || code == "NoSuchUpload" || code == "ExpiredToken") {
@@ -90,6 +107,55 @@ Status S3Client::Reach(const std::stop_token& stop) {
                  stop));
   if (response.is_ok() || Element(response.body, "Code") == "AccessDenied") return {};
   return ErrorOf(response);
+}
+
+Result<std::map<std::string, uint64_t>> S3Client::List(const std::string& after,
+                                                       const std::stop_token& stop) {
+  std::string parameters = "encoding-type=url&list-type=2&prefix=" + PercentEncode(config_.prefix);
+  if (!after.empty()) parameters += "&start-after=" + PercentEncode(config_.prefix + after);
+  std::map<std::string, uint64_t> sizes;
+  // A page may be empty although more follow, as in a bucket with many delete markers.
+  for (std::string token; sizes.empty();) {
+    TM_ASSIGN(const HttpResponse response,
+              Send({.method = "GET",
+                    .url = fmt::format("{}/?{}{}", config_.bucket_url, token, parameters),
+                    .answer_bytes_max = kPartBytes},
+                   stop));
+    std::string_view rest = response.body;
+    if (!response.is_ok() || rest.find("</ListBucketResult>") == std::string_view::npos)
+      return ReadingError(response);
+    for (size_t next = 0; (next = rest.find("<Contents>")) != std::string_view::npos;) {
+      rest.remove_prefix(next + 1);
+      std::string key = Element(rest, "Key");
+      std::ranges::replace(key, '+', ' ');
+      TM_ASSIGN(const Uri decoded, Uri::Parse("s3://bucket/" + key));
+      sizes.emplace(decoded.path.substr(std::min(1 + config_.prefix.size(), decoded.path.size())),
+                    ParseNumber<uint64_t>(Element(rest, "Size")).value_or(0));
+    }
+    sizes.erase("");  // What some tools create as a folder.
+    if (Element(response.body, "IsTruncated") != "true") break;
+    token = "continuation-token=" + PercentEncode(Element(response.body, "NextContinuationToken")) +
+            "&";
+  }
+  return sizes;
+}
+
+Result<std::string> S3Client::Get(const std::string& name, uint64_t offset, size_t size,
+                                  const std::stop_token& stop) {
+  TM_ASSIGN(HttpResponse response,
+            Send({.method = "GET",
+                  .url = UrlOf(name),
+                  .headers = {fmt::format("Range: bytes={}-{}", offset, offset + size - 1)},
+                  .answer_bytes_max = std::max(size + 1, kMiB)},
+                 stop));
+  if (!response.is_ok() || response.body.size() != size) return ReadingError(response);
+  return std::move(response.body);
+}
+
+Error S3Client::ReadingError(const HttpResponse& response) const {
+  Error error = ErrorOf(response);
+  if (response.status == 403) error.remedy = "use credentials with s3:ListBucket and s3:GetObject";
+  return error;
 }
 
 Status S3Client::TryWriting(const std::string& name, const std::stop_token& stop) {
@@ -123,8 +189,12 @@ Result<bool> S3Client::SendIfAbsent(const std::string& url, HttpRequest request,
     request.headers.pop_back();
     return SendIfAbsent(url, std::move(request), stop);
   }
-  if (response.status == 412) return IsOurs(url, stop);
-  if (response.is_ok() && response.body.find("<Error>") == std::string::npos) return true;
+  // Whoever wrote a marker, it says the same.
+  if (response.status == 412) return url.ends_with(".RESOLVED") ? false : IsOurs(url, stop);
+  // A completion answers 200 before it has done anything.
+  const bool is_done = request.method == std::string_view("PUT") ||
+                       response.body.find("</CompleteMultipartUploadResult>") != std::string::npos;
+  if (response.is_ok() && is_done) return true;
   return ErrorOf(response);
 }
 

@@ -193,7 +193,7 @@ Status Poller::ExportSpan(const Task& task, Timestamp through, const std::stop_t
   const auto read = [&](std::span<const store::Version> versions, const Span& finished) -> Status {
     TM_TRY(builder.WriteChanges(versions, out));
     Progress progress = stepping_ ? Progress() : Resolved(finished, through);
-    progress.is_partial = true;
+    progress.is_partial = !limits_.splits_transactions || progress.resolved.empty();
     return out.Flush(std::move(progress));
   };
   return ExportVersions(store_.engine(), task.span, {task.after, through}, limits_.piece_bytes,

@@ -21,6 +21,8 @@ Span ToFeedSpan(const Span& keys);
 struct PollLimits {
   size_t piece_bytes = 512 * kKiB;
   size_t threads = 2;
+  // The sink may commit some keys of a transaction before the others. It needs one thread.
+  bool splits_transactions = false;
 };
 
 // Reads a feed's tables, from a checkpoint that is held. Each call ends by resolving all keys.

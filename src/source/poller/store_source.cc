@@ -67,7 +67,9 @@ class StoreSource final : public Source {
   Status Run(EventWriter& out, const std::stop_token& stop) override {
     const Options& options = config_.options;
     if (is_new_) TM_TRY(Announce(out, stop));
-    Poller poller(store_, *list_, from_, config_.limits, *config_.scan_progress, out);
+    PollLimits limits = config_.limits;
+    if (options.is_transactional()) limits = {limits.piece_bytes, 1, true};
+    Poller poller(store_, *list_, from_, limits, *config_.scan_progress, out);
     if (from_.frontier.is_zero()) TM_TRY(poller.Scan(from_.start, stop));
     if (options.initial_scan == InitialScan::kOnly) return {};
     const Timestamp last = options.end_time ? options.end_time->Prev() : store::kLatest;

@@ -8,6 +8,8 @@
 #include <map>
 #include <set>
 #include <utility>
+#include "base/checksum.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "row/counterpart.h"
@@ -243,12 +245,23 @@ Status ChangeReader::OnCommit(const Commit& commit) {
 
   // A mirror commits only where an event ends with a transaction, so most should.
   if (rows_.size_bytes() >= kFullBatchBytes) TM_TRY(Flush());
+  // A heartbeat's notices go with the changes to the catalog that follow them.
+  const bool commits_pieces = config_.options.is_transactional() && heartbeat_.empty();
+  TM_ASSIGN(const uint64_t sent_before, CountSentRows());
+  SentRows sent{open_.commit_lsn};
   bool is_split = false;
   const auto append = [&](std::string_view packed) -> Status {
-    if (rows_.size_bytes() >= kBatchBytes) {
+    if (sent.count >= sent_before && rows_.size_bytes() >= kBatchBytes) {
       is_split = true;
+      if (commits_pieces) {
+        position_.sent = sent;
+        position_moved_ = true;
+        is_partial_ = false;
+      }
       TM_TRY(Flush());
     }
+    if (commits_pieces) Count(packed, sent);
+    if (commits_pieces && sent.count <= sent_before) return {};
     rows_.AppendPacked(packed);
     is_partial_ = true;
     needs_fetch_ |= fetches;
@@ -258,10 +271,36 @@ Status ChangeReader::OnCommit(const Commit& commit) {
   merger_.Clear();
 
   is_partial_ = false;
-  position_ = {commit.end_lsn, clock_.now()};
+  position_ = {commit.end_lsn, clock_.now(), open_.commit_nanos};
   position_moved_ = true;
   tables_.PutChanges(state_);
   return is_split ? Flush() : Status();
+}
+
+// How many of the open transaction's rows an earlier attempt has committed.
+Result<uint64_t> ChangeReader::CountSentRows() {
+  const SentRows& sent = position_.sent;
+  if (sent.count == 0) return 0;
+  SentRows found{open_.commit_lsn};
+  const auto count = [&](std::string_view packed) -> Status {
+    if (found.count < sent.count) Count(packed, found);
+    return {};
+  };
+  TM_TRY(merger_.ForEachPacked(count, stop_));
+  if (found == sent) return sent.count;
+  LogWarning("the feed was altered in the middle of a transaction, so its first {} rows may repeat",
+             sent.count);
+  return 0;
+}
+
+void ChangeReader::Count(std::string_view packed, SentRows& rows) {
+  const Row& row = row_reader_.Unpack(packed);
+  ++rows.count;
+  rows.checksum = rows.checksum * 31 + row.table->table_id;
+  if (IsNotice(row.operation)) return;
+  for (const size_t position : row.table->key) {
+    rows.checksum = rows.checksum * 31 + Crc32(row.cells[position].text);
+  }
 }
 
 Status ChangeReader::RefuseUnavailable() {

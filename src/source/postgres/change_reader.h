@@ -53,6 +53,8 @@ class ChangeReader {
   Status AddNotice(Row notice, Oid origin = 0);
   Error StopAtSchemaChange(const std::string& topic);
   Status OnCommit(const Commit& commit);
+  Result<uint64_t> CountSentRows();
+  void Count(std::string_view packed, SentRows& rows);
   Status RefuseUnavailable();
 
   const Config& config_;
@@ -71,6 +73,7 @@ class ChangeReader {
   std::optional<Timestamp> schema_stop_;
   std::string heartbeat_;
   TransactionMerger merger_;
+  RowReader row_reader_;
   std::vector<Cell> new_cells_;
   std::vector<Cell> old_cells_;
 

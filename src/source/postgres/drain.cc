@@ -21,6 +21,8 @@ constexpr uint64_t kBacklogMin = 32 * kMiB;
 constexpr uint64_t kChunkMin = 64 * kMiB;
 constexpr uint64_t kChunkMax = 256 * kMiB;
 constexpr uint64_t kPassedAgainMax = 2048 * kMiB;
+// The slot keeps more log during a drain, which must not take it to max_slot_wal_keep_size.
+constexpr uint64_t kSafeLogMin = 2048 * kMiB;
 constexpr uint64_t kLogPerMessageMax = 4 * kKiB;
 
 constexpr size_t kCopyHeaderBytes = 19;
@@ -35,14 +37,19 @@ bool Drain::IsDense(uint64_t messages, uint64_t log_bytes) {
 }
 
 // A copy of a failover slot would not wait for the standbys that the slot itself waits for.
-Result<bool> Drain::IsWorthStarting(Connection& connection, Lsn from) {
-  TM_ASSIGN(const Rows rows, connection.Query(R"(
-      SELECT pg_current_wal_flush_lsn() - $1 >= $2
-         AND current_setting('max_replication_slots')::int - count(*) >= 2
+Result<bool> Drain::IsWorthStarting(Connection& connection, const std::string& slot, Lsn from) {
+  TM_ASSIGN(const Rows rows,
+            connection.Query(R"(
+      SELECT backlog >= $3 AND $2 - restart_lsn <= least($4, 8 * backlog)
+         AND coalesce(safe_wal_size >= $5, true)
+         AND (SELECT current_setting('max_replication_slots')::int - count(*) >= 2
+              FROM pg_replication_slots)
          AND coalesce(current_setting('synchronized_standby_slots', true), '') = ''
-      FROM pg_replication_slots)",
-                                              {from.ToString(), std::to_string(kBacklogMin)}));
-  return rows.Bool(0, 0);
+      FROM pg_replication_slots, (SELECT pg_current_wal_flush_lsn() - $2::pg_lsn) log(backlog)
+      WHERE slot_name = $1)",
+                             {slot, from.ToString(), std::to_string(kBacklogMin),
+                              std::to_string(kPassedAgainMax), std::to_string(kSafeLogMin)}));
+  return rows.size() == 1 && rows.Bool(0, 0);
 }
 
 Drain::Drain(const Config& config, Lsn from)
@@ -94,25 +101,29 @@ Status Drain::Run(Lsn from, const std::stop_token& stop) {
                             {config_.slot(), slot_}));
   TM_TRY(
       connection.Execute("SELECT pg_replication_slot_advance($1, $2)", {slot_, from.ToString()}));
+  uint64_t size_max = kChunkMax;
   for (bool is_first = true;; is_first = false) {
-    TM_ASSIGN(
-        const Rows slot,
-        connection.Query("SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn() "
-                         "FROM pg_replication_slots WHERE slot_name = $1",
-                         {slot_}));
+    TM_ASSIGN(const Rows slot,
+              connection.Query(
+                  "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn(), "
+                  "(SELECT safe_wal_size < $3 FROM pg_replication_slots WHERE slot_name = $2) "
+                  "FROM pg_replication_slots WHERE slot_name = $1",
+                  {slot_, config_.slot(), std::to_string(kSafeLogMin / 2)}));
     const Lsn start = LsnAt(slot, 1);
     if (is_first && start != from) return Error{"the slot's copy starts at another position"};
     const uint64_t passed_again = start.value - LsnAt(slot, 0).value;
     const uint64_t left = std::max(LsnAt(slot, 2), start).value - start.value;
-    if (left < kBacklogMin / 2) return {};
+    if (left < kBacklogMin / 2 || slot.Bool(0, 3)) return {};
     if (passed_again > kPassedAgainMax) return Error{"a long transaction would slow it down"};
     uint64_t size = std::clamp(passed_again, kChunkMin, kChunkMax);
-    if (left < size + kBacklogMin) size = left;
+    size = std::min(left < size + kBacklogMin ? left : size, size_max);
     if (!config_.backlog_space.directory->HasSpareRoom(size)) {
       return Error{"the disk that holds the spill files is nearly full"};
     }
     TM_ASSIGN(auto chunk, Fetch(connection, {start.value + size}));
     const uint64_t count = chunk->count;
+    // Values that the log has compressed come out many times as large.
+    size_max = std::max(kChunkMax / std::max<uint64_t>(chunk->rows.size() / size, 1), kMiB);
     std::unique_lock lock(mutex_);
     if (count > 0) ready_ = std::move(chunk);
     changed_.notify_all();

@@ -28,7 +28,7 @@ class Drain {
   // Whether so many messages from so much log come faster in bulk, which reads the log twice.
   static bool IsDense(uint64_t messages, uint64_t log_bytes);
   // Whether the log after `from` is long enough, and the server has a slot to spare.
-  static Result<bool> IsWorthStarting(Connection& connection, Lsn from);
+  static Result<bool> IsWorthStarting(Connection& connection, const std::string& slot, Lsn from);
 
   // `from` is the end of a commit, and the slot is not confirmed past it.
   Drain(const Config& config, Lsn from);

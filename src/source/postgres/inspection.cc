@@ -212,6 +212,10 @@ Status InspectSlot(Connection& connection, const Config& config, std::vector<Err
   if (!slot || !slot->is_pgoutput_here || slot->lost) {
     problems.push_back({fmt::format("this database has no usable pgoutput slot {}", config.slot()),
                         "look in pg_replication_slots, or leave the option out to get a new slot"});
+  } else if (slot->is_two_phase) {
+    problems.push_back(
+        {fmt::format("the slot {} sends prepared transactions before they commit", config.slot()),
+         "leave the option out to get a new slot"});
   } else if (slot->active_pid != 0) {
     problems.push_back({fmt::format("the slot {} is in use by the server's process {}",
                                     config.slot(), slot->active_pid),
@@ -225,7 +229,9 @@ Status InspectSlot(Connection& connection, const Config& config, std::vector<Err
 Result<std::vector<Error>> InspectSettings(Connection& connection) {
   TM_ASSIGN(const Rows settings, connection.Query(R"(
       SELECT current_setting('max_slot_wal_keep_size') = '-1',
-             strpos(current_setting('synchronous_standby_names'), '*') > 0)"));
+             strpos(current_setting('synchronous_standby_names'), '*') > 0,
+             current_setting('synchronized_standby_slots', true) = '',
+             current_setting('idle_replication_slot_timeout', true) <> '0')"));
   std::vector<Error> warnings;
   if (settings.Bool(0, 0)) {
     warnings.push_back(
@@ -236,7 +242,22 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
     warnings.push_back({"synchronous_standby_names has a *, so commits may wait for this feed",
                         "list the standbys by name"});
   }
+  if (settings.Bool(0, 3)) {
+    warnings.push_back(
+        {"idle_replication_slot_timeout is set, so a long first scan or pause loses the slot",
+         "set it above both, or to 0"});
+  }
   const int version = connection.server_version();
+  if (connection.has_other_hosts() && version < 170000) {
+    warnings.push_back(
+        {"before PostgreSQL 17 a slot does not outlast a failover, which leaves a gap",
+         "upgrade, or give the feed on_gap='rescan'"});
+  } else if (connection.has_other_hosts() && settings.Bool(0, 2)) {
+    warnings.push_back(
+        {"synchronized_standby_slots is empty, so the feed may get ahead of a standby, and a "
+         "failover then leaves a gap",
+         "list the standbys' slots in it"});
+  }
   for (const int sound : kFirstSoundVersions) {
     if (version / 10000 == sound / 10000 && version < sound) {
       warnings.push_back({fmt::format("PostgreSQL {}.{} has known faults in logical decoding",

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/wait.h"
+#include "source/postgres/gap.h"
 #include "source/postgres/slot.h"
 
 namespace tidemark::pg {
@@ -23,7 +23,8 @@ Status LogStream::Start(Connection replication, Lsn from) {
   position_ = stream_position_ = sample_start_ = from;
   sample_messages_ = 0;
   // Only now can nobody else move the slot.
-  return CheckSlotReaches(catalog_, config_.slot(), from);
+  TM_ASSIGN(const auto gap, FindGapInSlot(catalog_, config_.slot(), from));
+  return gap ? GapError(*gap, config_) : Status();
 }
 
 Result<std::optional<std::string_view>> LogStream::Next() {
@@ -68,7 +69,7 @@ Status LogStream::ChoosePath() {
     return {};
   }
   next_try_ = MonotonicNow() + 1s;
-  TM_ASSIGN(const bool is_worth_it, Drain::IsWorthStarting(catalog_, position_));
+  TM_ASSIGN(const bool is_worth_it, Drain::IsWorthStarting(catalog_, config_.slot(), position_));
   if (!is_worth_it) return {};
   LogInfo("catching up in bulk from {}", position_.ToString());
   drain_ = std::make_unique<Drain>(config_, position_);
@@ -85,14 +86,8 @@ Status LogStream::HandBack(const Status& outcome) {
 
 Status LogStream::Restart() {
   stream_.reset();
-  TM_ASSIGN(Connection replication,
-            Connection::Open(config_.source, Connection::Mode::kReplication, catalog_.stop()));
-  // The old walsender takes a moment to let go. If it never does, Start says so.
-  for (const Instant deadline = MonotonicNow() + 10s; MonotonicNow() < deadline;) {
-    TM_ASSIGN(const auto slot, ReadSlot(catalog_, config_.slot()));
-    if (!slot || slot->active_pid == 0) break;
-    TM_TRY(Sleep(5ms, catalog_.stop()));
-  }
+  TM_ASSIGN(Connection replication, OpenReplication(config_, catalog_));
+  TM_TRY(AwaitSlotFree(catalog_, config_.slot()));
   return Start(std::move(replication), position_);
 }
 

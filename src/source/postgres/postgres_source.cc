@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "source/postgres/description.h"
 #include "source/postgres/follower.h"
+#include "source/postgres/gap.h"
 #include "source/postgres/retarget.h"
 #include "source/postgres/scan.h"
 #include "source/postgres/slot.h"
@@ -35,6 +36,10 @@ class PostgresSource final : public Source {
     from_ = from;
     from_.source_state.clear();
     if (resumes()) {
+      if (catalog_->is_standby()) {
+        return Error{"SOURCE is a standby", "promote it, or name the primary in SOURCE too",
+                     Retry::kWithBackoff};
+      }
       TM_ASSIGN(described_, GetCatalog(from.source_state));
       TM_ASSIGN(position_, GetPosition(from.source_state));
       TM_ASSIGN(const auto warnings, InspectSettings(*catalog_));
@@ -160,14 +165,15 @@ class PostgresSource final : public Source {
 
   Status Stream(EventWriter& out, ChildStop& running) {
     const std::stop_token stop = running.token();
-    TM_ASSIGN(Connection replication, Connection::Open(config_.source, Mode::kReplication, stop));
+    TM_ASSIGN(Connection replication, OpenReplication(config_, *catalog_));
     TM_TRY(DropOrphanPublications(*catalog_));
     std::unique_ptr<Scan> scan;
     if (resumes()) {
       Narrow();
       tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_));
+      TM_ASSIGN(const auto gap, FindGap(*catalog_, config_, position_));
+      if (gap) TM_TRY(StartOver(*gap, replication, out));
       confirmation_.Raise(position_.lsn);
-      TM_TRY(CheckSlotReaches(*catalog_, config_.slot(), position_.lsn));
     } else {
       TM_ASSIGN(scan, Create(replication, out));
     }
@@ -183,6 +189,24 @@ class PostgresSource final : public Source {
     TM_TRY(stream.Start(std::move(replication), position_.lsn));
     return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, out}, from_, position_)
         .Run();
+  }
+
+  // After a crash in here, the new slot does not fit the old checkpoint, which is a gap again.
+  Status StartOver(const std::string& gap, Connection& replication, EventWriter& out) {
+    if (config_.options.on_gap == OnGap::kFail) return GapError(gap, config_);
+    LogWarning("{}, so each table starts over", gap);
+    TM_TRY(DropSlot(*catalog_, config_.slot(), true));
+    TM_ASSIGN(const NewSlot slot, CreateSlot(replication, *catalog_, config_.slot(), false));
+    TM_ASSIGN(const Timestamp now, replication.ServerTime());
+    position_ = {slot.consistent_point, std::max(now, position_.clock.Next().Next())};
+    tables_->EditHead().pending.reset();
+    for (const auto& [root, known] : tables_->catalog().tables) {
+      WatchedTable& table = tables_->Edit(root);
+      table.has_gap = table.is_suspended = true;
+    }
+    Progress progress;
+    PutPosition(position_, progress.state);
+    return Save(std::move(progress), out);
   }
 
   // Returns the initial scan, if it can use the new slot's own snapshot.

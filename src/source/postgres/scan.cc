@@ -57,7 +57,10 @@ Result<std::unique_ptr<Scan>> Scan::Open(const Config& config, const std::string
     TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
     shared = exported.Text(0, 0);
   }
-  const size_t workers = std::clamp(std::thread::hardware_concurrency(), 2U, 4U);
+  // A Kafka transaction can commit only when no piece is half sent.
+  const size_t workers = config.options.is_transactional()
+                             ? 1
+                             : std::clamp(std::thread::hardware_concurrency(), 2U, 4U);
   while (scan->connections_.size() < std::min(workers, scan->tasks_.size())) {
     const Status added = scan->AddConnection(shared);
     if (added) continue;

@@ -13,12 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Error Gap(std::string cause) {
-  return {std::move(cause) + ", so changes may be missing",
-          "end the feed with tidemark drop or CANCEL JOB, then create it again with a scan",
-          Retry::kNever};
-}
-
 void LogBlockers(Connection& observer) {
   const auto rows = observer.Query(R"(
       SELECT string_agg(blocker, ', ') FROM (
@@ -35,12 +29,12 @@ void LogBlockers(Connection& observer) {
 Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::string& name) {
   TM_ASSIGN(const Rows rows, connection.Query(R"(
       SELECT plugin = 'pgoutput' AND database = current_database(), wal_status = 'lost',
-             active_pid, confirmed_flush_lsn
+             active_pid, confirmed_flush_lsn, two_phase
       FROM pg_replication_slots WHERE slot_name = $1)",
                                               {name}));
   if (rows.size() == 0) return std::optional<SlotInfo>();
   return std::optional(SlotInfo{rows.Bool(0, 0), rows.Bool(0, 1), rows.Int(0, 2),
-                                Lsn::Parse(rows.View(0, 3)).value_or(Lsn{})});
+                                Lsn::Parse(rows.View(0, 3)).value_or(Lsn{}), rows.Bool(0, 4)});
 }
 
 Result<std::map<std::string, RetainedLog>> ReadRetainedLogs(Connection& connection) {
@@ -56,30 +50,22 @@ Result<std::map<std::string, RetainedLog>> ReadRetainedLogs(Connection& connecti
   return logs;
 }
 
-Status CheckSlotReaches(Connection& connection, const std::string& name, Lsn checkpoint) {
-  TM_ASSIGN(const auto slot, ReadSlot(connection, name));
-  if (!slot) return Gap(fmt::format("the slot {} no longer exists", name));
-  if (slot->lost) {
-    return Gap(fmt::format("the slot {} is lost: its log outgrew max_slot_wal_keep_size", name));
-  }
-  if (slot->confirmed > checkpoint) {
-    return Gap(fmt::format("the slot {} is at {}, ahead of the checkpoint at {}", name,
-                           slot->confirmed.ToString(), checkpoint.ToString()));
-  }
-  TM_ASSIGN(const Rows log,
-            connection.Query("SELECT pg_current_wal_insert_lsn() < $1", {checkpoint.ToString()}));
-  if (log.Bool(0, 0)) {
-    return Gap(fmt::format("the server's log ends before the checkpoint at {}, as after a restore",
-                           checkpoint.ToString()));
+Status AwaitSlotFree(Connection& connection, const std::string& name) {
+  for (const Instant deadline = MonotonicNow() + 10s; MonotonicNow() < deadline;) {
+    TM_ASSIGN(const auto slot, ReadSlot(connection, name));
+    if (!slot || slot->active_pid == 0) break;
+    TM_TRY(Sleep(5ms, connection.stop()));
   }
   return {};
 }
 
 Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
                            bool temporary) {
-  TM_TRY(
-      replication.Send(fmt::format("CREATE_REPLICATION_SLOT {} {}LOGICAL pgoutput EXPORT_SNAPSHOT",
-                                   QuoteName(name), temporary ? "TEMPORARY " : "")));
+  const bool fails_over = !temporary && replication.server_version() >= 170000;
+  TM_TRY(replication.Send(
+      fmt::format("CREATE_REPLICATION_SLOT {} {}LOGICAL pgoutput {}", QuoteName(name),
+                  temporary ? "TEMPORARY " : "",
+                  fails_over ? "(SNAPSHOT 'export', FAILOVER)" : "EXPORT_SNAPSHOT")));
   for (Duration patience = 2s;; patience = 30s) {
     TM_ASSIGN(const bool done, replication.HasResultWithin(patience));
     if (done) break;

@@ -15,6 +15,7 @@ struct SlotInfo {
   bool lost = false;              // The server has removed log that the slot needs.
   int64_t active_pid = 0;
   Lsn confirmed;
+  bool is_two_phase = false;
 };
 
 Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::string& name);
@@ -22,16 +23,17 @@ Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::stri
 // How much log each of this database's slots keeps.
 Result<std::map<std::string, RetainedLog>> ReadRetainedLogs(Connection& connection);
 
-// Fails unless the slot can still give everything after `checkpoint`. The server would not: asked
-// for an earlier position, it skips ahead in silence.
-Status CheckSlotReaches(Connection& connection, const std::string& name, Lsn checkpoint);
+// After its reader has gone, the server takes a moment to let go. If it never does, the next reader
+// is told so.
+Status AwaitSlotFree(Connection& connection, const std::string& name);
 
 struct NewSlot {
   Lsn consistent_point;  // The snapshot holds exactly the transactions that commit before it.
   std::string snapshot;  // Can be imported until the next command on the creating connection.
 };
 
-// Waits for the writing transactions that are open, and logs them through `observer`.
+// Waits for the writing transactions that are open, and logs them through `observer`. From
+// PostgreSQL 17 on, a slot that lasts is one that standbys may keep a copy of.
 Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
                            bool temporary);
 

@@ -83,16 +83,27 @@ Result<Record> Parse(std::string_view name, std::string_view value) {
 }  // namespace
 
 void PutPosition(const Position& position, SourceState& state) {
-  state[kPositionEntry] = position.lsn.ToString() + " " + position.clock.ToString();
+  std::string& entry = state[kPositionEntry];
+  entry = fmt::format("{} {} {}", position.lsn.ToString(), position.clock.ToString(),
+                      position.commit_nanos);
+  const auto& [commit, count, checksum] = position.sent;
+  if (count > 0) entry += fmt::format(" {} {} {}", commit.ToString(), count, checksum);
 }
 
 Result<Position> GetPosition(const SourceState& state) {
-  const auto parts = Split(Entry(state, kPositionEntry), ' ');
-  if (parts.size() != 2) return Unreadable(kPositionEntry);
+  auto parts = Split(Entry(state, kPositionEntry), ' ');
+  if (parts.size() == 3) parts.insert(parts.end(), {"0/0", "0", "0"});
+  if (parts.size() != 6) return Unreadable(kPositionEntry);
   const auto lsn = Lsn::Parse(parts[0]);
   const auto clock = Timestamp::Parse(parts[1]);
-  if (!lsn || !clock) return Unreadable(kPositionEntry);
-  return Position{*lsn, *clock};
+  const auto commit_nanos = ParseNumber<int64_t>(parts[2]);
+  const auto commit = Lsn::Parse(parts[3]);
+  const auto count = ParseNumber<uint64_t>(parts[4]);
+  const auto checksum = ParseNumber<uint32_t>(parts[5]);
+  if (!lsn || !clock || !commit_nanos || !commit || !count || !checksum) {
+    return Unreadable(kPositionEntry);
+  }
+  return Position{*lsn, *clock, *commit_nanos, {*commit, *count, *checksum}};
 }
 
 void PutHead(const FeedCatalog& catalog, SourceState& state) {

@@ -16,10 +16,21 @@
 // What the PostgreSQL source keeps in a checkpoint. The state file's version covers it.
 namespace tidemark::pg {
 
+// The first rows of a transaction, which a sink has committed without the others.
+struct SentRows {
+  Lsn commit;
+  uint64_t count = 0;
+  uint32_t checksum = 0;  // Of their tables and keys.
+
+  bool operator==(const SentRows&) const = default;
+};
+
 // The end of the last transaction that is delivered, and the clock there.
 struct Position {
   Lsn lsn;
   Timestamp clock;
+  int64_t commit_nanos = 0;  // Tells that transaction from another log's. Zero if there was none.
+  SentRows sent;             // Of the next one.
 };
 
 struct WatchedLeaf {

@@ -80,6 +80,7 @@ TEST_F(FrontierTest, FlushesThenSavesThenResolvesThenReleases) {
 
 class FakeKeeper final : public CheckpointKeeper {
  public:
+  std::string place() const override { return "a fake"; }
   Result<std::optional<std::string>> Recover(const std::string& /*feed_id*/,
                                              const std::stop_token& /*stop*/) override {
     return std::optional<std::string>();
@@ -100,7 +101,7 @@ TEST_F(FrontierTest, ASinkThatKeepsCheckpointsGetsNoneInsideATransaction) {
   Must(frontier_->Close(true, {}));
   EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]"));
   Must(Deliver(1h, ResolvedTo(20), Inserts(15, 1)));
-  EXPECT_EQ(journal_.Take(), kSteps);
+  EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]", "flush", "resolved 20", "save 20", "release 20"));
 }
 
 TEST_F(FrontierTest, NothingIsResolvedOrReleasedByAnInterimCommit) {

@@ -68,7 +68,7 @@ TEST(KafkaConfig, RefusesBadParametersWithoutQuotingSecrets) {
       {"ca_cert=hunter2", "needs tls_enabled"},
       {"tls_enabled=true&client_key=hunter2", "go together"},
       {"tls_enabled=true&client_cert=LS0tLS1CRUdJTiBY&client_key=hunter2", "not a PEM file"},
-      {"kafka.transactional.id=x", "does not use Kafka transactions"}};
+      {"kafka.transactional.id=x", "chooses its own transactional.id"}};
   for (const auto& [query, said] : cases) {
     EXPECT_THAT(Said(Read(query)), testing::AllOf(HasSubstr(said), Not(HasSubstr("hunter2"))));
   }

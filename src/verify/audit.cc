@@ -1,0 +1,75 @@
+#include "verify/audit.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tidemark::verify {
+namespace {
+
+Status CheckMessages(const JobSpec& spec, Duration patience) {
+  const Options& options = spec.options;
+  if (options.sink != SinkClass::kStorage && options.sink != SinkClass::kKafka) {
+    return Error{"verify reads files, S3, Kafka and mirrors", "give the statement of such a feed"};
+  }
+  if (!options.updated || options.envelope == Envelope::kRow) {
+    return Error{"the feed's messages do not all have timestamps, so their order cannot be checked",
+                 "verify needs the option updated, and an envelope other than row or key_only"};
+  }
+  if (options.splits_families ||
+      !std::ranges::all_of(spec.statement.targets.items, &std::string::empty, &Target::family)) {
+    return Error{"verify cannot put column families back together", "give a feed of whole rows"};
+  }
+  if (options.resolved || patience == Duration::zero()) return {};
+  return Error{"without the option resolved, nothing says when the feed has caught up",
+               "if it has, and the tables are at rest, give --wait 0"};
+}
+
+Result<JobSpec> Specify(const Request& request, const pg::Connection& source) {
+  TM_ASSIGN(SinkChoice sink, ChooseSink(request.statement.sink_uri));
+  if (sink.uri.scheme.ends_with("nodelocal")) sink.uri.path.insert(0, request.files_dir);
+  TM_ASSIGN(JobSpec spec,
+            JobSpec::Of(request.statement, std::move(sink),
+                        source.is_tidemark() ? SourceClass::kStore : SourceClass::kPostgres,
+                        JobKind::kServed));
+  if (spec.options.sink != SinkClass::kMirror) TM_TRY(CheckMessages(spec, request.patience));
+  return spec;
+}
+
+Result<Summary> RunRounds(const Request& request, Listener listener, bool& started,
+                          const std::stop_token& stop) {
+  TM_TRY(pg::CheckSourceSyntax(request.source));
+  TM_ASSIGN(auto source, pg::Connection::Open(request.source, pg::Connection::Mode::kEither, stop));
+  TM_ASSIGN(const JobSpec spec, Specify(request, source));
+  Report report(std::move(listener), request.patience != Duration::zero());
+  const Subject subject{request, spec, source, report, stop};
+  const auto round = [&]() -> Status {
+    TM_ASSIGN(const auto audit, spec.options.sink == SinkClass::kMirror
+                                    ? OpenMirrorAudit(subject)
+                                    : OpenMessageAudit(subject));
+    started = true;
+    return audit->Run();
+  };
+  TM_TRY(round());
+  if (report.BeginSecondRound()) TM_TRY(round());
+  return report.summary();
+}
+
+}  // namespace
+
+Error NotResolved(Timestamp resolved, Timestamp wanted) {
+  return {fmt::format(
+              "the feed {}, and has to reach {} for a comparison with its tables",
+              resolved.is_zero() ? "has resolved nothing" : "stands at " + resolved.ToReadable(),
+              wanted.ToReadable()),
+          "see that it runs, or raise --wait; if it has ended and the tables are at rest, give "
+          "--wait 0"};
+}
+
+Outcome Verify(const Request& request, Listener listener, const std::stop_token& stop) {
+  Outcome outcome;
+  outcome.summary = RunRounds(request, std::move(listener), outcome.started, stop);
+  return outcome;
+}
+
+}  // namespace tidemark::verify

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "job/spec.h"
+#include "pg/connection.h"
+#include "row/row.h"
+
+// Reads a feed's tables, from PostgreSQL or from a Tidemark server, and changes nothing.
+namespace tidemark::verify {
+
+// Those that a feed with this statement would watch if it were created now.
+Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSpec& spec);
+
+// Every transaction that has committed by now has an earlier timestamp.
+Result<Timestamp> TimeAt(pg::Connection& source);
+
+using OnCells = std::function<Status(std::span<const Cell> cells)>;
+
+// Passes on the rows of the table that has this one's name, in one snapshot. With `has_writer`, one
+// more cell tells each write of a row from the others.
+Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has_writer,
+                 const OnCells& on_row);
+
+}  // namespace tidemark::verify

@@ -1,0 +1,161 @@
+#include "verify/decoder.h"
+
+#include <simdjson.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/text.h"
+#include "row/names.h"
+#include "sql/value/jsonb.h"
+
+namespace tidemark::verify {
+
+namespace json = simdjson::ondemand;
+
+struct Decoder::Parser {
+  json::parser parser;
+  std::string padded;
+};
+
+// The parts of an object or an array, each as it is written.
+class Decoder::Members {
+ public:
+  struct Member {
+    std::string name;
+    std::string_view text;
+  };
+
+  // It points into `text`. A missing or a null one has no parts.
+  static Result<Members> Of(std::string_view text, Parser& state) {
+    Members members;
+    if (text.empty() || text == "null") return members;
+    std::string& padded = state.padded;
+    padded.assign(text).append(simdjson::SIMDJSON_PADDING, ' ');
+    const auto add = [&](std::string_view name, json::value value) {
+      const std::string_view part = Trim(simdjson::to_json_string(value).value());
+      members.list.push_back(
+          {std::string(name), text.substr(part.data() - padded.data(), part.size())});
+    };
+    try {
+      json::document document = state.parser.iterate(padded.data(), text.size(), padded.size());
+      if (text.front() == '[') {
+        for (json::value element : document.get_array()) add("", element);
+      } else {
+        for (json::field field : document.get_object()) {
+          const std::string_view name = field.unescaped_key();
+          add(name, field.value());
+        }
+      }
+      if (document.current_location().error() == simdjson::OUT_OF_BOUNDS) return members;
+    } catch (const simdjson::simdjson_error&) {  // NOLINT(bugprone-empty-catch): see below.
+    }
+    return Error{"it is not valid JSON"};
+  }
+
+  // Empty if it is missing or null.
+  std::string_view operator[](std::string_view name) const {
+    const auto found = std::ranges::find(list, name, &Member::name);
+    return found == list.end() || found->text == "null" ? std::string_view() : found->text;
+  }
+
+  std::vector<Member> list;
+};
+
+namespace {
+
+std::string TextOf(std::string_view string) {
+  return string.size() < 2 || !string.starts_with('"') ? ""
+                                                       : sql::jsonb::AsText(string).value_or("");
+}
+
+Result<Timestamp> TimestampOf(std::string_view string) {
+  const auto timestamp = Timestamp::Parse(TextOf(string));
+  if (!timestamp) return Error{"it has no timestamp"};
+  return *timestamp;
+}
+
+}  // namespace
+
+Decoder::Decoder(const Options& options, Names& columns)
+    : envelope_(options.envelope),
+      is_avro_(options.format == Format::kAvro),
+      has_schemas_(options.enriched_schema),
+      columns_(columns),
+      parser_(std::make_unique<Parser>()) {}
+
+Decoder::~Decoder() = default;
+
+Result<Entry> Decoder::Decode(std::string_view key, std::string_view value) {
+  using enum Entry::Kind;
+  if (value.empty() && envelope_ == Envelope::kDebezium) return Entry{kTombstone};
+  TM_ASSIGN(value, Unwrap(value));
+  TM_ASSIGN(const Members top, Members::Of(value, *parser_));
+  // In a bare row, any other name may be a column's.
+  const bool is_flat = envelope_ == Envelope::kBare && !is_avro_ && !top["__crdb__"].empty();
+  TM_ASSIGN(const Members inner, Members::Of(top[is_flat ? "__crdb__" : "source"], *parser_));
+  const Members& metadata = is_flat ? inner : top;
+
+  Entry entry{.topic = TextOf(metadata["topic"])};
+  if (!metadata["resolved"].empty()) {
+    TM_ASSIGN(entry.timestamp, TimestampOf(metadata["resolved"]));
+    entry.kind = kResolved;
+    return entry;
+  }
+  TM_ASSIGN(entry.timestamp,
+            TimestampOf(metadata["updated"].empty() ? inner["ts_hlc"] : metadata["updated"]));
+  const std::string_view notice = metadata[metadata["drop"].empty() ? "truncate" : "drop"];
+  if (!notice.empty() || metadata["op"] == R"("t")") {
+    TM_ASSIGN(const Members place, Members::Of(notice, *parser_));
+    entry.kind = place["partition"].empty() ? kRemoval : kPartitionRemoval;
+    if (!notice.empty()) entry.topic = TextOf(place["table"]);
+    return entry;
+  }
+
+  TM_ASSIGN(const size_t key_size, ReadKey(key.empty() ? metadata["key"] : key, entry));
+  const bool is_bare = envelope_ == Envelope::kBare;
+  const std::string_view row = is_flat ? value : top[is_bare ? "record" : "after"];
+  TM_TRY(ReadRow(row, metadata, entry));
+  const size_t nulls = std::ranges::count(entry.digest, Field::State::kNull, &Field::state);
+  if (is_bare && entry.digest.size() - nulls <= key_size) entry.kind = kRowOrDelete;
+  if (row.empty()) entry.kind = kDelete;
+  return entry;
+}
+
+Status Decoder::ReadRow(std::string_view row, const Members& metadata, Entry& entry) {
+  TM_ASSIGN(const Members cells, Members::Of(row, *parser_));
+  for (const auto& [name, text] : cells.list) {
+    if (name == "__crdb__" && envelope_ == Envelope::kBare && !is_avro_) continue;
+    entry.digest.push_back(
+        Field::Of(columns_.NumberOf(name), text == "null" ? std::nullopt : std::optional(text)));
+  }
+  TM_ASSIGN(const Members unavailable, Members::Of(metadata["unavailable"], *parser_));
+  for (const Members::Member& member : unavailable.list) {
+    const std::string name = TextOf(member.text);
+    const uint32_t column = columns_.NumberOf(is_avro_ ? EscapeAvroName(name) : name);
+    std::erase_if(entry.digest, [&](const Field& field) { return field.name == column; });
+    entry.digest.push_back({column, Field::State::kUnavailable});
+  }
+  return {};
+}
+
+// Returns the number of its columns.
+Result<size_t> Decoder::ReadKey(std::string_view key, Entry& entry) {
+  TM_ASSIGN(key, Unwrap(key));
+  TM_ASSIGN(const Members parts, Members::Of(key, *parser_));
+  if (parts.list.empty()) return Error{"it has no key"};
+  for (const Members::Member& part : parts.list) {
+    entry.key += entry.key.empty() ? "[" : ", ";
+    entry.key += part.text;
+  }
+  entry.key += ']';
+  return parts.list.size();
+}
+
+Result<std::string_view> Decoder::Unwrap(std::string_view message) {
+  if (!has_schemas_) return message;
+  TM_ASSIGN(const Members outer, Members::Of(message, *parser_));
+  return outer["payload"].empty() || outer["schema"].empty() ? message : outer["payload"];
+}
+
+}  // namespace tidemark::verify

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "sql/options.h"
+#include "verify/digest.h"
+
+namespace tidemark::verify {
+
+// What one message says.
+struct Entry {
+  enum class Kind : uint8_t {
+    kRow,
+    kRowOrDelete,  // The bare envelope writes a delete as a row of nulls.
+    kDelete,
+    kTombstone,  // It follows a delete, and says no more.
+    kResolved,
+    kRemoval,           // A truncate or a drop.
+    kPartitionRemoval,  // Of rows that it does not name.
+  };
+
+  Kind kind = Kind::kRow;
+  Timestamp timestamp;
+  std::string topic;  // If the value names it.
+  std::string key;    // As a JSON array, whatever the envelope.
+  Digest digest;
+};
+
+// Reads the messages of a feed that has `updated`. Avro comes to it as JSON.
+class Decoder {
+ public:
+  Decoder(const Options& options, Names& columns);
+  ~Decoder();
+
+  // An empty `key` is taken from the value. The error has only a cause.
+  Result<Entry> Decode(std::string_view key, std::string_view value);
+
+ private:
+  class Members;
+
+  Status ReadRow(std::string_view row, const Members& metadata, Entry& entry);
+  Result<size_t> ReadKey(std::string_view key, Entry& entry);
+  Result<std::string_view> Unwrap(std::string_view message);
+
+  const Envelope envelope_;
+  const bool is_avro_;
+  const bool has_schemas_;
+  Names& columns_;
+  struct Parser;
+  const std::unique_ptr<Parser> parser_;
+};
+
+}  // namespace tidemark::verify

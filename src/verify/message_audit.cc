@@ -1,0 +1,151 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "encode/encoder.h"
+#include "verify/audit.h"
+#include "verify/avro.h"
+#include "verify/database.h"
+#include "verify/history.h"
+
+namespace tidemark::verify {
+namespace {
+
+// They write each cell as the feed does, with the key in the value, and register no schema.
+Options ForSourceRows(Options options) {
+  if (options.envelope == Envelope::kBare) options.envelope = Envelope::kWrapped;
+  options.key_in_value = true;
+  options.diff = options.enriched_schema = false;
+  options.schema_registry.clear();
+  return options;
+}
+
+class MessageAudit final : public Audit {
+ public:
+  MessageAudit(const Subject& subject, std::vector<TableVersion> tables,
+               std::unique_ptr<Output> output)
+      : subject_(subject), tables_(std::move(tables)), output_(std::move(output)) {}
+
+  Status Run() override {
+    // What the output says by itself is worth knowing even if the feed has stopped.
+    Status read = Read();
+    if (!read && !is_stalled_) return read;
+    TM_TRY(history_.Judge());
+    return read;
+  }
+
+ private:
+  // A table is read after one resolved timestamp and before another, so each of its rows has to be
+  // in one of the states that the output gives between the two.
+  Status Read() {
+    TM_TRY(CatchUp());
+    if (!subject_.spec.statement.query.empty()) {
+      LogWarning("a query's rows are not compared with its table");
+      return {};
+    }
+    const bool is_complete = subject_.request.patience == Duration::zero();
+    const Timestamp settled =
+        is_complete ? Timestamp{INT64_MAX} : history_.Resolved(output_->streams()).first;
+    TM_ASSIGN(const auto tables, ListTables(subject_.source, subject_.spec));
+    std::vector<std::string> compared;
+    for (const TableVersion& table : tables) {
+      if (std::ranges::count(tables_, table.topic, &TableVersion::topic) == 0) continue;
+      TM_TRY(ReadSourceRows(table));
+      compared.push_back(table.topic);
+    }
+    if (!is_complete) TM_TRY(CatchUp());
+    for (const std::string& topic : compared) history_.Compare(topic, settled);
+    return {};
+  }
+
+  // Reads the output until it has every change that has committed by now.
+  Status CatchUp() {
+    const Duration patience = subject_.request.patience;
+    TM_ASSIGN(Timestamp wanted, TimeAt(subject_.source));
+    const Output::Visit visit = std::bind_front(&MessageAudit::Take, this);
+    for (bool is_at_end = false; !is_at_end;) {
+      TM_ASSIGN(is_at_end, output_->ReadMore(visit, subject_.stop));
+    }
+    if (patience == Duration::zero()) return {};
+    auto [reached, highest] = history_.Resolved(output_->streams());
+    wanted = std::max(wanted, highest.Next());  // After a clock is set back, the feed's is ahead.
+    for (Instant deadline = MonotonicNow() + patience; reached < wanted;) {
+      subject_.report.Show("waiting for a resolved timestamp", 0);
+      for (const Instant look = MonotonicNow() + std::chrono::milliseconds(50);
+           MonotonicNow() < look;) {
+        TM_TRY(output_->ReadMore(visit, subject_.stop));
+      }
+      const Timestamp before = std::exchange(reached, history_.Resolved(output_->streams()).first);
+      if (reached > before) deadline = MonotonicNow() + patience;
+      is_stalled_ = MonotonicNow() > deadline;
+      if (is_stalled_) return NotResolved(reached, wanted);
+    }
+    return {};
+  }
+
+  Status Take(const Delivery& delivery) {
+    Report& report = subject_.report;
+    report.Step("reading messages", report.summary().messages);
+    const auto entry = decoder_.Decode(delivery.key, delivery.value);
+    if (entry) return history_.AddDelivered(delivery, *entry);
+    report.Fault(fmt::format("{}:{}", delivery.place, delivery.position), "", entry.error().cause);
+    return {};
+  }
+
+  Status ReadSourceRows(const TableVersion& table) {
+    const Options options = ForSourceRows(subject_.spec.options);
+    TM_ASSIGN(const EncoderFactory make_encoder, OpenEncoding(options, {}, {table}, subject_.stop));
+    const auto encoder = make_encoder(subject_.stop);
+    Decoder decoder(options, columns_);
+    std::optional<AvroSchema> schema;
+    MessageBatch batch;
+    Bytes json;
+    uint64_t unfit = 0;
+    const auto add = [&](std::span<const Cell> cells) -> Status {
+      subject_.report.Step("reading the tables", subject_.report.summary().source_rows);
+      batch.bytes.Clear();
+      batch.messages.clear();
+      Status encoded = encoder->Encode({Operation::kScan, {1}, &table, cells}, batch);
+      if (!encoded) {
+        ++unfit;
+        return encoded.error().kind == ErrorKind::kUnfitRow ? Status() : encoded;
+      }
+      const Message& message = batch.messages.front();
+      std::string_view value = batch.Value(message);
+      if (message.schema != nullptr && !schema) {
+        TM_ASSIGN(schema, AvroSchema::Parse(*message.schema));
+      }
+      json.Clear();
+      if (schema) TM_TRY(schema->TakeAsJson(value, json));
+      TM_ASSIGN(const Entry entry, decoder.Decode("", schema ? json.view() : value));
+      return history_.AddSourceRow(table.topic, entry);
+    };
+    const Status read = ReadTable(subject_.source, table, false, add);
+    if (!read) return read.error().In("cannot read " + table.topic);
+    if (unfit > 0)
+      LogWarning("the format cannot hold {} rows of {}, which count as absent", unfit, table.topic);
+    return {};
+  }
+
+  const Subject& subject_;
+  const std::vector<TableVersion> tables_;  // Those whose output is read.
+  const std::unique_ptr<Output> output_;
+  Names columns_;
+  Decoder decoder_{subject_.spec.options, columns_};
+  History history_{subject_.spec.options, subject_.request.space, columns_, subject_.report,
+                   subject_.stop};
+  bool is_stalled_ = false;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject) {
+  TM_ASSIGN(auto tables, ListTables(subject.source, subject.spec));
+  const auto open =
+      subject.spec.options.sink == SinkClass::kKafka ? OpenKafkaOutput : OpenFileOutput;
+  TM_ASSIGN(auto output, open(subject.spec, tables, subject.report, subject.stop));
+  return std::make_unique<MessageAudit>(subject, std::move(tables), std::move(output));
+}
+
+}  // namespace tidemark::verify

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <random>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "job/state_store.h"
+
+// A feed's surroundings, in memory, with every choice drawn from one seed.
+namespace tidemark::simulation {
+
+// Faults of the kinds that have lost rows in other systems.
+enum class Bug : uint8_t {
+  kNone,
+  kEarlyCheckpoint,      // The sink's flush returns before it is done.
+  kRestartedScan,        // A resumed scan passes by the changes to the pieces that it had finished.
+  kScanDoneBeforeFlush,  // A piece is marked done before its rows are passed on.
+};
+
+enum class SinkKind : uint8_t { kPartitions, kTransactions, kFiles };
+
+using Rows = std::map<int, int>;
+
+struct Transaction {
+  Timestamp time;
+  std::map<int, std::optional<int>> changes;  // None for a heartbeat.
+};
+
+// All that outlasts a crash.
+class World {
+ public:
+  static constexpr int kKeys = 10;
+  static constexpr size_t kTransactions = 25;
+
+  World(uint32_t seed, Bug its_bug);
+
+  int Draw(int count) { return static_cast<int>(dice_() % count); }
+
+  // A place where the process may die, or a call may fail. Once it is dead, every step fails.
+  Status Step(const std::string& name);
+  void Restart() { is_dead_ = false; }
+  bool is_dead() const { return is_dead_; }
+
+  // Until there are kTransactions.
+  void MaybeWrite();
+  void Heartbeat();
+  Rows RowsAt(Timestamp time) const;
+
+  const Bug bug;
+  SinkKind sink_kind;
+  Instant now;
+
+  std::vector<Transaction> log;
+  size_t released = 0;  // The transactions before this one can no longer be read.
+  size_t written = 0;
+
+  std::string state_file;
+  std::vector<std::vector<std::string>> partitions{2};
+  std::optional<std::string> kept_checkpoint;
+  std::map<std::string, std::string> files;
+
+  std::vector<std::string> trace;
+  std::set<std::string> crashes;  // Each as the step that came last, and the one that did not.
+
+ private:
+  std::mt19937 dice_;
+  int faults_left_ = 0;
+  int rarity_ = 0;
+  bool is_dead_ = false;
+};
+
+// What is wrong with the output of a feed that started at `start` and has finished, if anything.
+std::string FindViolation(const World& world, Timestamp start);
+
+}  // namespace tidemark::simulation

@@ -4,16 +4,17 @@
 
 #include <algorithm>
 #include <bit>
-
 #include <utility>
+
 #include "base/text.h"
 
 namespace tidemark::text_forms {
 namespace {
 
-// Removes a run of digits.
+// Removes a run of digits. The longest that PostgreSQL writes, an interval's hours, fits; text from
+// elsewhere wraps, so that no sum of such numbers overflows.
 int64_t TakeDigits(std::string_view& text) {
-  int64_t value = 0;
+  uint32_t value = 0;
   size_t size = 0;
   for (; size < text.size() && IsDigit(text[size]); ++size) value = value * 10 + (text[size] - '0');
   text.remove_prefix(size);
@@ -85,21 +86,21 @@ std::optional<int64_t> MicrosReader::Read(std::string_view text) {
       text.size() > day_.size() && text[day_.size() - 1] == ' ' && !text.ends_with('C');
   if (is_plain && std::memcmp(text.data(), day_.data(), day_.size()) == 0) {
     text.remove_prefix(day_.size());
-    return day_micros_ + static_cast<int64_t>(TakeClock(text));
+    return static_cast<int64_t>(day_micros_ + TakeClock(text));
   }
   const std::optional<Moment> moment = ReadMoment(text);
   if (!moment) return std::nullopt;
   if (is_plain) {
     std::memcpy(day_.data(), text.data(), day_.size());
-    day_micros_ = moment->UnixDays() * kMicrosPerDay;
+    day_micros_ = static_cast<uint64_t>(moment->UnixDays()) * kMicrosPerDay;
   }
   return moment->UnixMicros();
 }
 
 int64_t ReadTimeWithZone(std::string_view text) {
-  const auto local = static_cast<int64_t>(TakeClock(text));
+  const auto local = static_cast<int64_t>(TakeClock(text) % kMicrosPerDay);
   const bool is_west = TakeSign(text);
-  const auto offset = static_cast<int64_t>(TakeClock(text));
+  const auto offset = static_cast<int64_t>(TakeClock(text) % kMicrosPerDay);
   return (local + (is_west ? offset : -offset) + kMicrosPerDay) % kMicrosPerDay;
 }
 

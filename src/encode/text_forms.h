@@ -37,7 +37,7 @@ class MicrosReader {
 
  private:
   std::array<char, 11> day_{};  // "2026-05-28 "
-  int64_t day_micros_ = 0;
+  uint64_t day_micros_ = 0;
 };
 
 // Removes "20:26:40.25", with any number of hours, and returns its microseconds.

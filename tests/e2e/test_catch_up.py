@@ -92,6 +92,7 @@ def test_it_starts_in_mid_run_and_leaves_no_slot(db15, tidemark):
     ("settings", "flags", "said"),
     [
         ({"max_replication_slots": 2}, [], None),
+        ({"max_slot_wal_keep_size": "1GB"}, [], None),
         ({"temp_file_limit": "1MB", "work_mem": "64kB"}, [], "temp_file_limit"),
         ({}, ["--max-disk=0"], "--max-disk"),
     ],

@@ -55,6 +55,13 @@ def test_a_feed_that_cannot_work(db, tidemark, setup, rest, message):
     assert message in refused(tidemark, db, f"CREATE CHANGEFEED FOR {rest}")
 
 
+def test_a_slot_that_sends_prepared_transactions(db15, tidemark):
+    slot = f"pg_create_logical_replication_slot('{db15.name}', 'pgoutput', twophase => true)"
+    db15.sql(TABLE, "CREATE PUBLICATION p FOR TABLE t", f"SELECT {slot}")
+    statement = f"CREATE CHANGEFEED FOR t WITH publication=p, slot={db15.name}"
+    assert "before they commit" in tidemark.call("run", db15.uri, statement, status=2).log
+
+
 def test_a_keyless_table_can_still_be_updated(db, tidemark):
     db.sql(TABLE, "CREATE TABLE keyless(s text); INSERT INTO keyless VALUES ('x')")
     assert "public.keyless" in refused(tidemark, db, "CREATE CHANGEFEED FOR t, keyless")

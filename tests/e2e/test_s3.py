@@ -45,7 +45,7 @@ def test_objects_are_named_like_files(db15, tidemark, bucket):
 @pytest.mark.parametrize("memory", ["256MB", "8MB"])
 def test_a_large_file_goes_in_parts(db15, tidemark, bucket, minio, memory):
     db15.sql(TABLE, LARGE)
-    failures = [Answer(200, b"<Error><Code>InternalError</Code></Error>")]
+    failures = [Answer(200, b"<Error><Code>InternalError</Code></Error>"), Answer(200, b" ")]
     forward = forward_to(minio.port)
 
     def fail_one_completion(request):
@@ -60,6 +60,21 @@ def test_a_large_file_goes_in_parts(db15, tidemark, bucket, minio, memory):
     assert {row["key"][0] for row in output.values()} == {7, *range(10, 20010)}
     assert any(entry["ETag"].endswith(('-2"', '-3"')) for entry in output.objects())
     assert "Uploads" not in output.client.list_multipart_uploads(Bucket=output.bucket)
+
+
+def test_a_bucket_with_object_lock_gets_its_checksum(db15, tidemark, bucket, minio):
+    db15.sql(TABLE)
+    forward = forward_to(minio.port)
+
+    def insist(request):
+        if request.method == "PUT" and "Content-MD5" not in request.headers:
+            return Answer(400, b"<Error><Code>MissingContentMD5</Code></Error>")
+        return forward(request)
+
+    with Receiver(insist) as proxy:
+        output = bucket(endpoint=proxy.url)
+        tidemark.call(*command(db15, output.uri))
+    assert afters(output.values()) == [{"k": 7, "s": "rope"}]
 
 
 def test_with_no_room_on_disk_files_are_smaller(db15, tidemark, bucket):

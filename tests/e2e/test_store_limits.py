@@ -34,7 +34,8 @@ def repeated(text, count, separator=", "):
 
 @pytest.fixture
 def connection(own_store):
-    with own_store("--max-sql-memory=64MB").connect() as opened:
+    caps = ["prlimit", f"--data={2 * 2**30}", "--cpu=60"]
+    with own_store("--max-sql-memory=64MB", wrapper=caps).connect() as opened:
         opened.execute("CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)")
         yield opened
         assert opened.execute("SELECT n FROM t").fetchall() == [(1,)]

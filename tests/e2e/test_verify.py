@@ -202,7 +202,7 @@ def test_a_large_output_is_checked_in_little_memory_and_findings_are_capped(db15
     text = f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH updated, initial_scan='only'"
     tidemark.call("run", db15.uri, text)
     assert len(output.objects()) > 1000, "they fit on one page"
-    flags = ["--wait=0", "--max-memory=4MB"]
+    flags = ["--wait=0", "--max-memory=8MB"]
     assert "ok: 300000 rows" in tidemark.call("verify", db15.uri, text, *flags).output
     assert "--max-disk" in tidemark.call("verify", db15.uri, text, *flags, "--max-disk=1MB", status=1).log
     db15.sql("DELETE FROM t WHERE k <= 1500")

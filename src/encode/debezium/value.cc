@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 
@@ -94,7 +95,7 @@ bool WriteInterval(std::string_view text, Bytes& out) {
 
 // An array's times are always in microseconds.
 DebeziumValueWriter::DebeziumValueWriter(const Type& type, bool is_element)
-    : type_(type), digits_(type.modifier < 0 ? 6 : type.modifier) {
+    : type_(type), digits_(type.modifier < 0 ? 6 : std::min(type.modifier, 6)) {
   if (is_element && type.kind == TypeKind::kTime) digits_ = 6;
   if (type.kind == TypeKind::kArray) element_.emplace_back(type.members.front(), true);
 }
@@ -207,6 +208,7 @@ void DebeziumValueWriter::WriteBits(std::string_view text, Bytes& out) {
 
 void DebeziumValueWriter::WritePoint(std::string_view text, Bytes& out) {
   const size_t comma = text.find(',');
+  if (comma == std::string_view::npos) return AppendJsonString(text, out);
   const std::string_view x = text.substr(1, comma - 1);
   const std::string_view y = text.substr(comma + 1, text.size() - comma - 2);
   scratch_.Append({"\1\1\0\0\0", 5});  // Well-known binary: little-endian, a point.

@@ -199,6 +199,22 @@ TEST(StoreFormat, DamageInTheMiddleOfTheLogIsRefused) {
               testing::ThrowsMessage<std::exception>(HasSubstr("is damaged")));
 }
 
+TEST(StoreFormat, AMissingLogIsRefused) {
+  const TempDir directory;
+  Must(Store::Open(directory.path()));
+  for (const auto& entry : std::filesystem::directory_iterator(directory.path())) {
+    if (entry.path().extension() == ".log") Must(RemoveFile(entry.path()));
+  }
+  EXPECT_THAT(Said(Store::Open(directory.path())), HasSubstr("has no *.log file"));
+}
+
+TEST(StoreFormat, OneThatIsBehindItsFeedsIsRefused) {
+  const TempDir directory;
+  Must(Store::Open(directory.path()));
+  EXPECT_THAT(Said(Store::Open(directory.path(), {.read_through = {INT64_MAX / 2}})),
+              HasSubstr("has lost commits"));
+}
+
 // A change to these bytes needs a new format version, and a migration.
 TEST(StoreFormat, PairsAndDescriptorsKeepTheirBytes) {
   TestStore store;

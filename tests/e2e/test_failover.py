@@ -1,6 +1,7 @@
 """Promotions, restores and other clusters: the feed follows, or says that it cannot."""
 
 import contextlib
+import json
 import shutil
 import subprocess
 
@@ -9,12 +10,14 @@ import pytest
 from bank import Bank
 from conftest import available
 from harness import Database
-from outputs import FileOutput, catch_up
+from jobs import refusal
+from outputs import FileOutput, KafkaOutput, catch_up
 from rig import wait_until
 from rig.postgres import Postgres
 from validator import Notice, first_deliveries, replay
 
 TABLE = "CREATE TABLE t (k int PRIMARY KEY)"
+STANDBY = {"hot_standby_feedback": "on", "wal_receiver_status_interval": "1s"}
 
 
 class Pair(contextlib.ExitStack):
@@ -28,8 +31,9 @@ class Pair(contextlib.ExitStack):
         self.db = Database(self.primary)
         self.db.sql(TABLE)
         self.standby = self.enter_context(
-            Postgres(version, copy_of=self.primary, hot_standby_feedback="on")
+            Postgres(version, copy_of=self.primary, **STANDBY)
         )
+        self.await_standby()
         for name, value in settings.items():
             self.db.sql(f"ALTER SYSTEM SET {name} = '{value}'", "SELECT pg_reload_conf()")
         hosts = f"127.0.0.1:{self.standby.port},127.0.0.1:{self.primary.port}"
@@ -44,11 +48,11 @@ class Pair(contextlib.ExitStack):
 
         def is_synced():
             self.db.sql("SELECT pg_log_standby_snapshot()")
-            with self.standby.connect() as standby:
-                standby.execute("SELECT pg_sync_replication_slots()")
-                return standby.execute("SELECT FROM pg_replication_slots WHERE NOT temporary").rowcount
+            standby.execute("SELECT pg_sync_replication_slots()")
+            return standby.execute("SELECT FROM pg_replication_slots WHERE NOT temporary").rowcount
 
-        wait_until(is_synced, "the standby to keep the slot")
+        with self.standby.connect() as standby:
+            wait_until(is_synced, "the standby to keep the slot")
 
     def await_standby(self):
         written = self.db.value("SELECT pg_current_wal_lsn()")
@@ -122,6 +126,66 @@ def test_a_standby_that_was_behind_is_a_gap_although_it_has_the_slot(tidemark):
         assert feed.wait() == 1
         assert "does not have the transaction that the checkpoint ends with" in feed.log
         assert pair.keys(pair.start(options=", on_gap='rescan'")) == [2, 3]
+
+
+def test_a_schema_change_that_the_standby_never_got_holds_nothing_up(tidemark):
+    with Pair(18, tidemark, synchronized_standby_slots="standby") as pair:
+        feed = pair.start().started()
+        pair.sync_slot()
+        pair.standby.promote()
+        pair.db.sql("ALTER TABLE t ADD n int DEFAULT 1")
+        feed.wait_for_log("holds the stream back for a standby")
+        feed.wait_until(lambda: "marker" in json.dumps(tidemark.record()), "it to be found")
+        pair.primary.stop("immediate")
+        pair.db.server = pair.standby
+        pair.db.sql("INSERT INTO t VALUES (1)")
+        assert pair.keys(feed) == [1]
+
+
+def test_a_half_sent_transaction_allows_no_drop_and_is_a_gap_if_it_is_lost(tidemark, kafka, own_store):
+    with Pair(18, tidemark) as pair:
+        pair.db.sql("CREATE TABLE u (k int PRIMARY KEY, s text)")
+        server = own_store(pair.source, "--max-memory=8MB")
+        into = f"INTO '{KafkaOutput(kafka).uri}' WITH delivery='exactly_once', resolved='10ms'"
+        job = server.value(f"CREATE CHANGEFEED FOR t, u {into}")
+        pair.sync_slot()
+        server.sql(f"PAUSE JOB {job}")
+        pair.await_standby()
+        pair.standby.stop()
+        pair.db.sql(
+            "INSERT INTO t SELECT generate_series(1, 200000);"
+            "INSERT INTO u VALUES (1, repeat('x', 2000000))"
+        )
+        server.sql(f"RESUME JOB {job}")
+        server.await_job(job, status="failed", error="max.message.bytes")
+        assert "a part of a transaction" in refusal(server, f"ALTER CHANGEFEED {job} DROP u")
+        pair.primary.stop("immediate")
+        pair.standby.start()
+        pair.standby.promote()
+        server.sql(f"RESUME JOB {job}")
+        server.await_job(job, status="failed", error="changes may be missing")
+
+
+def test_a_slot_that_goes_during_the_first_scan_is_a_gap(db15, tidemark):
+    db15.sql(TABLE, "INSERT INTO t SELECT generate_series(1, 300000)")
+    limits = ["--max-memory=8MB", "--max-disk=0"]
+    command = ["run", db15.uri, "CREATE CHANGEFEED FOR t", *limits]
+    feed = tidemark.start(*command, stdout=subprocess.PIPE).started()
+    db15.sql(f"SELECT pg_drop_replication_slot('{db15.slots()[0]}')")
+    feed.popen.communicate()
+    assert "no longer exists, so changes may be missing" in feed.log
+
+
+def test_an_old_copy_that_would_rescan_leaves_the_running_feed_its_slot(db15, tidemark, tmp_path):
+    db15.sql(TABLE)
+    assert tidemark.feed(db15, "t", "on_gap='rescan'").stop() == 0
+    shutil.copytree(tidemark.state, tmp_path / "copy")
+    feed = tidemark.feed(db15, "t", "on_gap='rescan'")
+    at = f"SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE database = '{db15.name}'"
+    written = db15.value("SELECT pg_current_wal_insert_lsn()")
+    wait_until(lambda: db15.value(f"SELECT ({at}) > '{written}'"), "the slot to move")
+    tidemark.feed(db15, "t", "on_gap='rescan'", "--state=copy").wait_for_log("is in use")
+    assert feed.catch_up(db15) == []
 
 
 def test_a_feed_waits_while_there_is_only_a_standby(tidemark):

@@ -197,13 +197,13 @@ def test_a_repeat_is_a_fault_under_exactly_once_and_trimmed_rows_are_not(db15, t
 
 
 def test_a_large_output_is_checked_in_little_memory_and_findings_are_capped(db15, tidemark, minio):
-    db15.sql(TABLE, "INSERT INTO t SELECT i, md5(i::text) FROM generate_series(1, 300000) i")
-    output = S3Output(minio, tidemark.files, file_size="24KB")
+    db15.sql(TABLE, "INSERT INTO t SELECT i, md5(i::text) FROM generate_series(1, 100000) i")
+    output = S3Output(minio, tidemark.files, file_size="8KB")
     text = f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH updated, initial_scan='only'"
     tidemark.call("run", db15.uri, text)
     assert len(output.objects()) > 1000, "they fit on one page"
     flags = ["--wait=0", "--max-memory=8MB"]
-    assert "ok: 300000 rows" in tidemark.call("verify", db15.uri, text, *flags).output
+    assert "ok: 100000 rows" in tidemark.call("verify", db15.uri, text, *flags).output
     assert "--max-disk" in tidemark.call("verify", db15.uri, text, *flags, "--max-disk=1MB", status=1).log
     db15.sql("DELETE FROM t WHERE k <= 1500")
     lines = tidemark.call("verify", db15.uri, text, *flags, status=1).lines()

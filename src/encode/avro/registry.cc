@@ -19,7 +19,10 @@ Error Refusal(const HttpResponse& response) {
           "the schema registry answers {}{}{}", response.status, has_message ? ": " : "",
           has_message ? Abbreviate(OneLine(answer["message"].get<std::string>()), 500) : ""),
       "check that the URL is that of an API in Confluent's style"};
-  if (response.is_passing()) {
+  // Apicurio's answer to the later of two first registrations that overlap.
+  const bool has_raced =
+      response.status == 409 && response.body.find("already exists") != std::string::npos;
+  if (response.is_passing() || has_raced) {
     error.remedy = "check the registry; nothing is lost";
     error.retry = Retry::kWithBackoff;
   } else if (response.status == 401 || response.status == 403) {

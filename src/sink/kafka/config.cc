@@ -102,9 +102,8 @@ Status ReadTransactions(const Uri& uri, const Options& options, Config& config) 
     return CheckUnused(uri, "the option delivery='exactly_once'",
                        std::array<std::string_view, 1>{"checkpoint_topic"});
   }
-  config.checkpoint_topic = uri.Find("checkpoint_topic").value_or("_tidemark_checkpoints");
-  if (config.checkpoint_topic.empty() ||
-      EscapeTopic(config.checkpoint_topic) != config.checkpoint_topic) {
+  config.checkpoint_topic = uri.Find("checkpoint_topic").value_or("");
+  if (EscapeTopic(config.checkpoint_topic) != config.checkpoint_topic) {
     return Error{"checkpoint_topic is not a topic's name",
                  "use letters, digits, dots, hyphens and underscores"};
   }

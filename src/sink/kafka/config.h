@@ -18,7 +18,7 @@ struct Config {
   Properties properties;
   std::string topic_prefix;
   std::string topic_name;        // If set, every table goes to this topic.
-  std::string checkpoint_topic;  // Set if the feed uses transactions.
+  std::string checkpoint_topic;  // Empty for a topic of the feed's own.
   Headers headers;
   std::optional<OAuthClient> oauth;
 

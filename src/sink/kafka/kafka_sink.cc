@@ -140,11 +140,15 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return {};
   }
 
-  CheckpointKeeper* keeper() override { return config_.checkpoint_topic.empty() ? nullptr : this; }
+  CheckpointKeeper* keeper() override {
+    return context_.options.is_transactional() ? this : nullptr;
+  }
 
   Result<std::optional<std::string>> Recover(const std::string& feed_id,
                                              const std::stop_token& stop) override {
     config_.properties["transactional.id"] = "tidemark-" + feed_id;
+    // On a shared topic, a dead feed's open transaction holds up the reading of every other.
+    if (config_.checkpoint_topic.empty()) config_.checkpoint_topic = "_tidemark_" + feed_id;
     TM_TRY(Connect(stop));
     transactions_.emplace(*client_, config_, context_.on_stall);
     TM_TRY(transactions_->Fence(stop));

@@ -87,15 +87,15 @@ Result<std::optional<Reader::Record>> Reader::Next(const std::stop_token& stop) 
   // end.
   int64_t low = 0;
   int64_t high = 0;
-  if (is_end ? !partition.end : !partition.has_records) {
+  if (!partition.end || !partition.has_records) {
     rd_kafka_get_watermark_offsets(client_->handle(), name, message.partition, &low, &high);
   }
-  if (is_end) {
-    if (!partition.end) partition.end = high;
-    if (message.offset >= *partition.end && !std::exchange(partition.is_finished, true))
-      --unfinished_;
-    return std::nullopt;
+  if (!partition.end) partition.end = high;
+  // A busy partition may never be at its present end.
+  if (message.offset >= *partition.end && !std::exchange(partition.is_finished, true)) {
+    --unfinished_;
   }
+  if (is_end) return std::nullopt;
   return Record{name,
                 message.partition,
                 message.offset,

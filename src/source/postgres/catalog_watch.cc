@@ -188,6 +188,13 @@ std::vector<Oid> CatalogWatch::FindLeaving(const Reading& reading) const {
 
 Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, Survey& survey) {
   const TableTree& tree = reading.trees.at(table.root());
+  // A failover may have undone its publishing, of which nothing has come yet.
+  for (size_t index = 0; index < table.leaves.size() && config_.owns_publication(); ++index) {
+    const WatchedLeaf& leaf = table.leaves[index];
+    if (leaf.joining && leaf.membership != 0 && reading.members[leaf.oid].id != leaf.membership) {
+      tables_.Edit(table.root()).leaves[index].membership = 0;
+    }
+  }
   std::optional<Error> obstacle = table.has_gap ? std::nullopt : FindGap(table, tree, reading);
   if (obstacle) {
     tables_.Edit(table.root()).has_gap = true;

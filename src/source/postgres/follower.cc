@@ -85,6 +85,12 @@ Result<Follower::Standing> Follower::Settle() {
     while (tables.catalog().pending) {
       TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction());
       if (outcome == Outcome::kAtEnd) return Standing::kAtEnd;
+      // A failover may have lost an earlier attempt's marker. The next look finds the same again.
+      const auto& pending = tables.catalog().pending;
+      if (pending && parts_.heartbeat.NumberOf(reader_.heartbeat()) &&
+          !parts_.heartbeat.NumberOf(pending->marker)) {
+        tables.EditHead().pending.reset();
+      }
     }
     if (has_moved) TM_TRY(reader_.Announce({.save_now = true}));
     TM_TRY(Republish(has_moved));

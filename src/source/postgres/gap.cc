@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "source/postgres/heartbeat.h"
 #include "source/postgres/pgoutput.h"
 #include "source/postgres/replication.h"
@@ -10,8 +12,15 @@
 namespace tidemark::pg {
 namespace {
 
-// Reads from where the slot stands, without moving it, up to the checkpoint's transaction.
-Result<bool> HasCommit(Connection& catalog, const Config& config, const Position& checkpoint) {
+// A slot, and a standby's copy of one, is never ahead of the log that it was read from.
+Result<bool> IsSettled(Connection& catalog, const Config& config, const Position& checkpoint) {
+  TM_ASSIGN(const auto slot, ReadSlot(catalog, config.slot()));
+  return checkpoint.commit_nanos == 0 || (slot && slot->confirmed == checkpoint.lsn);
+}
+
+// Reads from where the slot stands, without moving it, up to the checkpoint's transaction, and to
+// the next if some of that has been sent.
+Result<bool> HasCommits(Connection& catalog, const Config& config, const Position& checkpoint) {
   TM_ASSIGN(Connection replication, OpenReplication(config, catalog));
   Confirmation none;
   TM_ASSIGN(const auto stream, ReplicationStream::Start(std::move(replication), config.slot(),
@@ -19,8 +28,11 @@ Result<bool> HasCommit(Connection& catalog, const Config& config, const Position
   // So that some transaction ends the search.
   TM_TRY(catalog.Execute("SELECT pg_logical_emit_message(true, $1, $2::text)",
                          {std::string(kHeartbeatPrefix), config.feed_id}));
+  // Only now can a reader that was just killed no longer move the slot.
+  TM_ASSIGN(bool has_last, IsSettled(catalog, config, checkpoint));
+  const bool is_half_sent = checkpoint.sent.count > 0;
   PgoutputDecoder decoder;
-  for (int64_t commit_nanos = 0;;) {
+  for (int64_t commit_nanos = 0; !has_last || is_half_sent;) {
     TM_ASSIGN(const auto bytes, stream->Next());
     if (!bytes) {
       TM_TRY(stream->Await(std::chrono::milliseconds(500)));
@@ -28,13 +40,16 @@ Result<bool> HasCommit(Connection& catalog, const Config& config, const Position
     }
     TM_ASSIGN(const PgoutputMessage message, decoder.Decode(*bytes));
     if (const auto* begin = std::get_if<Begin>(&message)) {
-      if (begin->commit_lsn >= checkpoint.lsn) return false;
+      if (begin->commit_lsn >= std::max(checkpoint.lsn, checkpoint.sent.commit)) {
+        return has_last && begin->commit_lsn == checkpoint.sent.commit;
+      }
       commit_nanos = begin->commit_nanos;
       stream->NoteCommitTime(commit_nanos);
     } else if (const auto* commit = std::get_if<Commit>(&message)) {
-      if (commit->end_lsn == checkpoint.lsn) return commit_nanos == checkpoint.commit_nanos;
+      if (commit->end_lsn == checkpoint.lsn) has_last = commit_nanos == checkpoint.commit_nanos;
     }
   }
+  return true;
 }
 
 }  // namespace
@@ -71,16 +86,12 @@ Result<std::optional<std::string>> FindGapInSlot(Connection& catalog, const std:
 Result<std::optional<std::string>> FindGap(Connection& catalog, const Config& config,
                                            const Position& checkpoint) {
   TM_ASSIGN(auto gap, FindGapInSlot(catalog, config.slot(), checkpoint.lsn));
-  if (gap || checkpoint.commit_nanos == 0) return gap;
-  // A slot, and a standby's copy of one, is never ahead of the log that it was read from.
-  TM_ASSIGN(const auto slot, ReadSlot(catalog, config.slot()));
-  if (slot && slot->confirmed == checkpoint.lsn) return std::nullopt;
-  TM_ASSIGN(const bool has_commit, HasCommit(catalog, config, checkpoint));
+  if (gap) return gap;
+  TM_ASSIGN(const bool is_settled, IsSettled(catalog, config, checkpoint));
+  if (is_settled && checkpoint.sent.count == 0) return std::nullopt;
+  TM_ASSIGN(const bool has_commits, HasCommits(catalog, config, checkpoint));
   TM_TRY(AwaitSlotFree(catalog, config.slot()));
-  if (has_commit) return std::nullopt;
-  // A reader that was just killed may have confirmed the checkpoint since the first look.
-  TM_ASSIGN(const auto moved, ReadSlot(catalog, config.slot()));
-  if (moved && moved->confirmed == checkpoint.lsn) return std::nullopt;
+  if (has_commits) return std::nullopt;
   return fmt::format(
       "the server's log does not have the transaction that the checkpoint ends with at {}, as "
       "after a restore, or the promotion of a standby that was behind",

@@ -18,13 +18,15 @@ constexpr uint64_t kRestartDistance = 1024 * kMiB;
 }  // namespace
 
 Status LogStream::Start(Connection replication, Lsn from) {
-  TM_ASSIGN(stream_, ReplicationStream::Start(std::move(replication), config_.slot(),
-                                              config_.publication(), from, confirmation_));
+  auto stream = ReplicationStream::Start(std::move(replication), config_.slot(),
+                                         config_.publication(), from, confirmation_);
+  // Only now can nobody else move the slot. One that is lost also makes the start fail.
+  TM_ASSIGN(const auto gap, FindGapInSlot(catalog_, config_.slot(), from));
+  if (gap) return GapError(*gap, config_);
+  TM_ASSIGN(stream_, std::move(stream));
   position_ = stream_position_ = sample_start_ = from;
   sample_messages_ = 0;
-  // Only now can nobody else move the slot.
-  TM_ASSIGN(const auto gap, FindGapInSlot(catalog_, config_.slot(), from));
-  return gap ? GapError(*gap, config_) : Status();
+  return {};
 }
 
 Result<std::optional<std::string_view>> LogStream::Next() {

@@ -194,8 +194,8 @@ class PostgresSource final : public Source {
   // After a crash in here, the new slot does not fit the old checkpoint, which is a gap again.
   Status StartOver(const std::string& gap, Connection& replication, EventWriter& out) {
     if (config_.options.on_gap == OnGap::kFail) return GapError(gap, config_);
+    TM_TRY(DropSlot(*catalog_, config_.slot(), false));  // A reader may be the feed's newer copy.
     LogWarning("{}, so each table starts over", gap);
-    TM_TRY(DropSlot(*catalog_, config_.slot(), true));
     TM_ASSIGN(const NewSlot slot, CreateSlot(replication, *catalog_, config_.slot(), false));
     TM_ASSIGN(const Timestamp now, replication.ServerTime());
     position_ = {slot.consistent_point, std::max(now, position_.clock.Next().Next())};

@@ -9,8 +9,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-
 #include <utility>
+
+#include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "base/wire.h"
@@ -18,21 +19,26 @@
 #include "source/postgres/publication.h"
 
 namespace tidemark::pg {
-namespace {
 
 using namespace std::chrono_literals;
 
-void OnNotice(void* warning, const PGresult* notice) {
-  const char* sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
-  if (sqlstate == nullptr || std::string_view(sqlstate) != "55000") return;
-  *static_cast<std::optional<Error>*>(warning) = Unfollowable(
-      fmt::format("PostgreSQL {}", PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY)));
+void SkipWatch::Hear(std::string_view sqlstate, const std::string& message) {
+  if (message.find("synchronized_standby_slots") != std::string::npos) {
+    if (std::exchange(last_wait_, message) == message) return;
+    LogWarning("PostgreSQL holds the stream back for a standby: {}", message);
+  } else if (sqlstate == "55000") {
+    warning_ = Unfollowable("PostgreSQL " + message);
+  }
 }
 
-}  // namespace
-
 SkipWatch::SkipWatch(Connection& connection) : connection_(connection) {
-  PQsetNoticeReceiver(connection_.get(), OnNotice, &warning_);
+  const auto on_notice = [](void* watch, const PGresult* notice) {
+    const char* sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
+    const char* message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
+    if (sqlstate != nullptr && message != nullptr)
+      static_cast<SkipWatch*>(watch)->Hear(sqlstate, message);
+  };
+  PQsetNoticeReceiver(connection_.get(), on_notice, this);
 }
 
 SkipWatch::~SkipWatch() {

@@ -36,8 +36,11 @@ class SkipWatch {
   Status Check() const { return warning_ ? *warning_ : Status(); }
 
  private:
+  void Hear(std::string_view sqlstate, const std::string& message);
+
   Connection& connection_;
   std::optional<Error> warning_;
+  std::string last_wait_;
 };
 
 // A running START_REPLICATION. One thread reads it. Another, its own, keeps reporting to the

@@ -54,6 +54,11 @@ void OweScan(WatchedTable& table, bool is_new, FeedCatalog& catalog) {
 Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkpoint from,
                             const Retargeting& change) {
   TM_ASSIGN(FeedCatalog catalog, GetCatalog(from.source_state));
+  TM_ASSIGN(const Position position, GetPosition(from.source_state));
+  if (position.sent.count > 0 && !change.drop.empty()) {
+    return Error{"the feed has committed a part of a transaction, which DROP would make it repeat",
+                 "resume it until that is through, with dead_letter if a row stops it"};
+  }
   Config wanted = config;
   wanted.targets = {};
   for (const AddedTable& added : change.add) wanted.targets.items.push_back({added.name});

@@ -38,7 +38,11 @@ class Broker:
         names = [f"{prefix}.public.{table}" for table in tables]
         for done in self._admin.create_topics([NewTopic(n, PARTITIONS, 1) for n in names]).values():
             done.result()
-        settings = {"group.id": prefix, "enable.auto.commit": False, "socket.nagle.disable": True}
+        settings = {
+            "group.id": prefix,
+            "enable.auto.commit": "false",
+            "socket.nagle.disable": "true",
+        }
         consumer = Consumer({"bootstrap.servers": self.address, **settings})
         partitions = [TopicPartition(n, number, 0) for n in names for number in range(PARTITIONS)]
         try:

@@ -76,7 +76,8 @@ def judge(samples: Samples) -> list[Verdict]:
 
 
 def spread(values: list[float], digits: int = 0, unit: float = 1) -> str:
-    middle, low, high = (f"{pick(values) / unit:,.{digits}f}" for pick in (median, min, max))
+    picked = median(values), min(values), max(values)
+    middle, low, high = (f"{value / unit:,.{digits}f}" for value in picked)
     return f"{middle} ({low} to {high})"
 
 

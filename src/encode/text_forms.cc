@@ -120,7 +120,8 @@ std::optional<Interval> ReadInterval(std::string_view text) {
     } else {
       interval.months += text.starts_with(" y") ? 12 * count : count;
     }
-    text.remove_prefix(std::min(text.find(' ', 1), text.size() - 1) + (text.empty() ? 0 : 1));
+    const size_t space = text.find(' ', 1);
+    text.remove_prefix(space == std::string_view::npos ? text.size() : space + 1);
   }
   return interval;
 }

@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -124,9 +123,6 @@ def test_stalled_jobs_do_not_disturb_another(serve, kafka):
     now = server.db.now()
     wait_until(lambda: outputs[0].resolved() >= now, "the stalled job")
     assert len({key for key, _ in outputs[0].records()}) == 9000
-
-
-
 
 
 @pytest.fixture

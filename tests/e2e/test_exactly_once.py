@@ -30,7 +30,9 @@ def statement(output, tables="t", parameters="", options=OPTIONS):
 
 def count_repeats(output):
     every = [(m.key(), m.value()) for messages in output.messages().values() for m in messages]
-    keyless = [[m.value() for m in messages if not m.key()] for messages in output.messages().values()]
+    keyless = [
+        [m.value() for m in messages if not m.key()] for messages in output.messages().values()
+    ]
     rows = [(key, value) for key, value in every if key]
     return sum(len(values) - len(set(values)) for values in [rows, *keyless])
 
@@ -71,7 +73,9 @@ def test_no_repeat_through_100_kills(serve, kafka):
     bank.validate(output)
     for events in output.partitions():
         assert len(set(map(repr, events))) == len(events), "a repeat"
-    assert len(uncommitted(output).records()) > len(output.records()), "no kill was in a transaction"
+    assert len(uncommitted(output).records()) > len(output.records()), (
+        "no kill was in a transaction"
+    )
 
 
 def test_a_large_transaction_commits_in_pieces_and_resumes_after_the_last(serve, kafka):
@@ -84,7 +88,7 @@ def test_a_large_transaction_commits_in_pieces_and_resumes_after_the_last(serve,
     before = server.db.now()
     server.db.sql(f"INSERT INTO t SELECT i, repeat('x', 200) FROM generate_series(1, {rows}) i")
     if not server.has_slots:
-        server.crash_and_restart()  # A commit that is still in memory is small enough for one piece.
+        server.crash_and_restart()  # A commit that is still in memory goes in one piece.
     server.sql(f"RESUME JOB {job}")
     record = server.state / "jobs" / str(job)
 

@@ -30,9 +30,7 @@ class Pair(contextlib.ExitStack):
         self.primary = self.enter_context(available(lambda: Postgres(version)))
         self.db = Database(self.primary)
         self.db.sql(TABLE)
-        self.standby = self.enter_context(
-            Postgres(version, copy_of=self.primary, **STANDBY)
-        )
+        self.standby = self.enter_context(Postgres(version, copy_of=self.primary, **STANDBY))
         self.await_standby()
         for name, value in settings.items():
             self.db.sql(f"ALTER SYSTEM SET {name} = '{value}'", "SELECT pg_reload_conf()")
@@ -56,7 +54,8 @@ class Pair(contextlib.ExitStack):
 
     def await_standby(self):
         written = self.db.value("SELECT pg_current_wal_lsn()")
-        query = f"SELECT FROM pg_stat_replication WHERE replay_lsn >= '{written}' AND application_name = 'walreceiver'"
+        query = f"""SELECT FROM pg_stat_replication
+            WHERE replay_lsn >= '{written}' AND application_name = 'walreceiver'"""
         wait_until(lambda: self.db.sql(query), "the standby")
 
     def fail_over(self):
@@ -71,7 +70,9 @@ class Pair(contextlib.ExitStack):
         return sorted(key for (key,) in replay(events)["t"])
 
     def truncates(self):
-        return sum(isinstance(event, Notice) for event in first_deliveries(self.output.partitions()[0]))
+        return sum(
+            isinstance(event, Notice) for event in first_deliveries(self.output.partitions()[0])
+        )
 
 
 def test_a_running_feed_follows_a_promotion(tidemark):
@@ -121,7 +122,9 @@ def test_a_standby_that_was_behind_is_a_gap_although_it_has_the_slot(tidemark):
         pair.primary.stop("immediate")
         pair.db.server = pair.standby
         # Its log has the first where the feed has already read, and then passes the checkpoint.
-        pair.db.sql("INSERT INTO t VALUES (2)", "SELECT pg_switch_wal()", "INSERT INTO t VALUES (3)")
+        pair.db.sql(
+            "INSERT INTO t VALUES (2)", "SELECT pg_switch_wal()", "INSERT INTO t VALUES (3)"
+        )
         feed = pair.start()
         assert feed.wait() == 1
         assert "does not have the transaction that the checkpoint ends with" in feed.log
@@ -142,7 +145,9 @@ def test_a_schema_change_that_the_standby_never_got_holds_nothing_up(tidemark):
         assert pair.keys(feed) == [1]
 
 
-def test_a_half_sent_transaction_allows_no_drop_and_is_a_gap_if_it_is_lost(tidemark, kafka, own_store):
+def test_a_half_sent_transaction_allows_no_drop_and_is_a_gap_if_it_is_lost(
+    tidemark, kafka, own_store
+):
     with Pair(18, tidemark) as pair:
         pair.db.sql("CREATE TABLE u (k int PRIMARY KEY, s text)")
         server = own_store(pair.source, "--max-memory=8MB")

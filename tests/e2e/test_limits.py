@@ -7,6 +7,7 @@ import pytest
 from rig import PROGRAM
 
 TABLE = "CREATE TABLE t (k int PRIMARY KEY, s text)"
+TO_KAFKA = "FOR t INTO 'kafka://127.0.0.1:1' WITH"
 MEMORY = 256 * 2**20
 
 
@@ -22,8 +23,8 @@ def capped(*arguments, cpu_seconds, **how):
         ("AS SELECT " + "(" * 30_000 + "k" + ")" * 30_000 + " FROM t", "1000"),
         ("AS SELECT k" + " + k" * 20_000 + " FROM t", "1000"),
         ("AS SELECT " + ", ".join(f"k AS c{n}" for n in range(1665)) + " FROM t", "1664"),
-        ("FOR t INTO 'kafka://127.0.0.1:1' WITH extra_headers='" + "[" * 100_000 + "'", "object"),
-        ("FOR t INTO 'kafka://127.0.0.1:1' WITH kafka_sink_config='" + '{"Flush":' * 10_000 + "'", "JSON"),
+        (f"{TO_KAFKA} extra_headers='" + "[" * 100_000 + "'", "object"),
+        (f"{TO_KAFKA} kafka_sink_config='" + '{"Flush":' * 10_000 + "'", "JSON"),
         ("FOR t WITH resolved='" + "9" * 100_000 + "s'", "duration"),
         ("FOR t WITH " + "x" * 100_000, "unknown option"),
         ("FOR " + "t, " * 30_000 + "t", "twice"),

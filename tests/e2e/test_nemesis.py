@@ -104,7 +104,9 @@ class Nemesis(contextlib.ExitStack):
             self.clock = Clock(self.directory / "clock")
             wrapper = [*wrapper, *self.clock.wrapper]
         state = self.disk.directory / "state"
-        self.server = self.enter_context(Store(self.directory, *flags, wrapper=wrapper, state=state))
+        self.server = self.enter_context(
+            Store(self.directory, *flags, wrapper=wrapper, state=state)
+        )
         self.callback(lambda: print(self.server.log[-20000:]))
         if not self.is_postgres:
             self.db = self.server
@@ -202,7 +204,9 @@ class Nemesis(contextlib.ExitStack):
         self.db.server.start()
 
     def kill_walsender(self):
-        self.db.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_replication WHERE random() < 0.5")
+        self.db.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_replication WHERE random() < 0.5"
+        )
 
     def plan(self, count):
         common = [self.kill, self.suspend, self.suspend_broker, self.cut, self.stall]
@@ -246,7 +250,8 @@ class Nemesis(contextlib.ExitStack):
         of_bank = [
             events
             for events in partitions
-            if len(partitions) == 1 or any(getattr(e, "topic", "") in self.bank_tables for e in events)
+            if len(partitions) == 1
+            or any(getattr(e, "topic", "") in self.bank_tables for e in events)
         ]
         self.bank.validate(Only(of_bank, self.bank_tables))
         rows = {name: [] for name in NAMES}

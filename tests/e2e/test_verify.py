@@ -34,7 +34,10 @@ def test_sound_outputs_pass_while_writes_go_on(serve, tidemark, kafka, registry,
     texts = [
         statement(uri, options, "SCHEMA public")
         for uri, options in [
-            ("nodelocal://1/json?topic_prefix=é", ", compression=gzip, diff" * (not server.has_slots)),
+            (
+                "nodelocal://1/json?topic_prefix=é",
+                ", compression=gzip, diff" * (not server.has_slots),
+            ),
             ("nodelocal://1/avro?partition_format=hourly", ", format=avro, compression=gzip"),
             (s3.uri, ", compression=zstd"),
             (KafkaOutput(kafka).uri + "&topic_name=all", ", topic_in_value"),
@@ -78,8 +81,8 @@ def test_each_envelope_is_read_and_a_lost_change_is_named(db15, tidemark, kafka,
     tidemark.call("verify", db15.uri, text)
     db15.sql(
         "TRUNCATE t",
-        """INSERT INTO t SELECT 'a"é', i, 'x', '{"a": [1, null]}', 1.5, 'NaN', '\\x00ff', '{1,NULL}',
-           repeat('w', 9000) FROM generate_series(1, 4) i""",
+        """INSERT INTO t SELECT 'a"é', i, 'x', '{"a": [1, null]}', 1.5, 'NaN', '\\x00ff',
+           '{1,NULL}', repeat('w', 9000) FROM generate_series(1, 4) i""",
         "UPDATE t SET n = 2 WHERE k = 1",
         "DELETE FROM t WHERE k = 2",
         "ALTER TABLE t ADD later int",
@@ -89,7 +92,12 @@ def test_each_envelope_is_read_and_a_lost_change_is_named(db15, tidemark, kafka,
     assert feed.stop() == 0
     db15.sql("UPDATE t SET a = '{2}' WHERE k = 3")
     (line,) = findings(tidemark, db15, text, "--wait=0")
-    assert line.endswith((' ["a\\"é", 3]: it differs from the table in the column a', ' [3, "a\\"é"]: it differs from the table in the column a'))
+    assert line.endswith(
+        (
+            ' ["a\\"é", 3]: it differs from the table in the column a',
+            ' [3, "a\\"é"]: it differs from the table in the column a',
+        )
+    )
 
 
 class Tampered:
@@ -101,7 +109,12 @@ class Tampered:
         self.text = statement(self.output.uri, options)
         db.sql(TABLE, "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
         feed = tidemark.start("run", db.uri, self.text).started()
-        for change in ["SELECT", "UPDATE t SET s = 'x' WHERE k = 1", "UPDATE t SET s = 'y' WHERE k = 1", "DELETE FROM t WHERE k = 3"]:
+        for change in [
+            "SELECT",
+            "UPDATE t SET s = 'x' WHERE k = 1",
+            "UPDATE t SET s = 'y' WHERE k = 1",
+            "DELETE FROM t WHERE k = 3",
+        ]:
             db.sql(change)
             catch_up(feed, db, self.output)
         assert feed.stop() == 0
@@ -117,16 +130,28 @@ def test_lost_reordered_and_altered_rows_are_named(db15, tidemark):
     sound = {path: path.read_text() for path in tampered.files}
     late = "t [1]: its version at TS came after a resolved timestamp past it"
     for changes, wanted in [
-        ({scan: sound[scan].split("\n", 2)[0] + "\n"}, ["t [2]: the table has it, and the output does not"]),
+        (
+            {scan: sound[scan].split("\n", 2)[0] + "\n"},
+            ["t [2]: the table has it, and the output does not"],
+        ),
         ({third: ""}, ["t [1]: it differs from the table in the column s"]),
         ({delete: ""}, ["t [3]: the output has it, and the table does not"]),
-        ({scan: sound[scan].replace('"b"', '"B"')}, ["t [2]: it differs from the table in the column s"]),
-        ({scan: sound[scan].replace(', "s": "b"', "")}, ["t [2]: it differs from the table in the column s"]),
+        (
+            {scan: sound[scan].replace('"b"', '"B"')},
+            ["t [2]: it differs from the table in the column s"],
+        ),
+        (
+            {scan: sound[scan].replace(', "s": "b"', "")},
+            ["t [2]: it differs from the table in the column s"],
+        ),
         (
             {delete: sound[delete] + sound[delete].replace("[3]", "[2]")},
             ["t [2]: the table has it, and the output has removed it"],
         ),
-        ({second: sound[third] + sound[second], third: ""}, ["t [1]: its version at TS came before that at TS"]),
+        (
+            {second: sound[third] + sound[second], third: ""},
+            ["t [1]: its version at TS came before that at TS"],
+        ),
         ({second: "", third: sound[second] + sound[third]}, [late]),
         (
             {delete: sound[delete] + sound[second].replace('"x"', '"X"')},
@@ -144,7 +169,10 @@ def test_lost_reordered_and_altered_rows_are_named(db15, tidemark):
     assert audit.output.endswith(", 1 repeats\n")
 
 
-@pytest.mark.parametrize("options", ["compression=gzip", "compression=zstd", "format=avro", "format=avro, compression=zstd"])
+@pytest.mark.parametrize(
+    "options",
+    ["compression=gzip", "compression=zstd", "format=avro", "format=avro, compression=zstd"],
+)
 def test_a_cut_file_is_named(db15, tidemark, options):
     tampered = Tampered(db15, tidemark, f", {options}")
     second = tampered.files[1]
@@ -162,7 +190,9 @@ def test_a_running_feeds_lost_row_is_named_among_writes(serve, tidemark):
         server.sql(text)
         tidemark.call("verify", server.db.uri, text)
         next(path for path in output.data_files() if "-t-" in path.name).unlink()
-        assert findings(tidemark, server.db, text) == ["t [1]: the table has it, and the output does not"]
+        assert findings(tidemark, server.db, text) == [
+            "t [1]: the table has it, and the output does not"
+        ]
 
 
 def test_a_mirrors_wrong_rows_are_named_among_writes(serve, target, tidemark):
@@ -187,12 +217,21 @@ def test_a_repeat_is_a_fault_under_exactly_once_and_trimmed_rows_are_not(db15, t
     text = statement(output.uri, ", delivery='exactly_once'")
     feed = tidemark.start("run", db15.uri, text).started()
     catch_up(feed, db15, output)
-    row = next(message for messages in output.messages().values() for message in messages if message.key())
+    row = next(
+        message for messages in output.messages().values() for message in messages if message.key()
+    )
     producer = Producer({"bootstrap.servers": kafka.address})
     producer.produce(row.topic(), row.value(), row.key(), partition=row.partition())
     producer.flush()
-    assert findings(tidemark, db15, text) == [f"t {row.key().decode()}: its version at TS came more than once"]
-    kafka.trim({at: messages[-1].offset() for at, messages in (catch_up(feed, db15, output) or output.messages()).items()})
+    assert findings(tidemark, db15, text) == [
+        f"t {row.key().decode()}: its version at TS came more than once"
+    ]
+    kafka.trim(
+        {
+            at: messages[-1].offset()
+            for at, messages in (catch_up(feed, db15, output) or output.messages()).items()
+        }
+    )
     assert tidemark.call("verify", db15.uri, text).output.startswith("ok: 30 rows")
 
 
@@ -204,7 +243,10 @@ def test_a_large_output_is_checked_in_little_memory_and_findings_are_capped(db15
     assert len(output.objects()) > 1000, "they fit on one page"
     flags = ["--wait=0", "--max-memory=8MB"]
     assert "ok: 100000 rows" in tidemark.call("verify", db15.uri, text, *flags).output
-    assert "--max-disk" in tidemark.call("verify", db15.uri, text, *flags, "--max-disk=1MB", status=1).log
+    assert (
+        "--max-disk"
+        in tidemark.call("verify", db15.uri, text, *flags, "--max-disk=1MB", status=1).log
+    )
     db15.sql("DELETE FROM t WHERE k <= 1500")
     lines = tidemark.call("verify", db15.uri, text, *flags, status=1).lines()
     assert len(lines) == 1001

@@ -29,7 +29,11 @@ class Postgres:
     """With `copy_of`, it starts as a standby of that server, through a slot named standby."""
 
     def __init__(
-        self, version: int = 15, tls: bool = False, copy_of: "Postgres | None" = None, **settings: object
+        self,
+        version: int = 15,
+        tls: bool = False,
+        copy_of: "Postgres | None" = None,
+        **settings: object,
     ) -> None:
         self._copy_of = copy_of
         self.wrapper: Sequence[str] = ()  # Its programs run under this command.

@@ -101,7 +101,8 @@ TEST_F(FrontierTest, ASinkThatKeepsCheckpointsGetsNoneInsideATransaction) {
   Must(frontier_->Close(true, {}));
   EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]"));
   Must(Deliver(1h, ResolvedTo(20), Inserts(15, 1)));
-  EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]", "flush", "resolved 20", "save 20", "release 20"));
+  EXPECT_THAT(journal_.Take(),
+              ElementsAre("emit [1]", "flush", "resolved 20", "save 20", "release 20"));
 }
 
 TEST_F(FrontierTest, NothingIsResolvedOrReleasedByAnInterimCommit) {

@@ -66,7 +66,7 @@ def test_both_paths_send_the_same(db, tidemark, envelope):
         sent[path] = feed.rows()
         for row in sent[path] if envelope == "debezium" else []:
             for unit in ["ms", "us", "ns"]:
-                (row.get("value") or {}).pop(f"ts_{unit}", None)  # When the message was made.
+                (row.get("value") or row).pop(f"ts_{unit}", None)  # When the message was made.
     assert len(sent["auto"]) > 110_000
     for in_bulk, streamed in zip(sent["auto"], sent["stream"], strict=True):
         assert in_bulk == streamed

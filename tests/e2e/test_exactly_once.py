@@ -84,6 +84,7 @@ def test_a_large_transaction_commits_in_pieces_and_resumes_after_the_last(serve,
     server.db.sql(TABLE)
     output = KafkaOutput(kafka, "t")
     job = server.value(statement(output, options=f"{OPTIONS}, min_checkpoint_frequency='10ms'"))
+    wait_until(output.resolved, "the scan's end")
     server.sql(f"PAUSE JOB {job}")
     before = server.db.now()
     server.db.sql(f"INSERT INTO t SELECT i, repeat('x', 200) FROM generate_series(1, {rows}) i")

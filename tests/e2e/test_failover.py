@@ -46,10 +46,11 @@ class Pair(contextlib.ExitStack):
 
         def is_synced():
             self.db.sql("SELECT pg_log_standby_snapshot()")
-            standby.execute("SELECT pg_sync_replication_slots()")
             return standby.execute("SELECT FROM pg_replication_slots WHERE NOT temporary").rowcount
 
         with self.standby.connect() as standby:
+            standby.execute("ALTER SYSTEM SET sync_replication_slots = on")
+            standby.execute("SELECT pg_reload_conf()")
             wait_until(is_synced, "the standby to keep the slot")
 
     def await_standby(self):
@@ -183,10 +184,12 @@ def test_a_slot_that_goes_during_the_first_scan_is_a_gap(db15, tidemark):
 
 def test_an_old_copy_that_would_rescan_leaves_the_running_feed_its_slot(db15, tidemark, tmp_path):
     db15.sql(TABLE)
-    assert tidemark.feed(db15, "t", "on_gap='rescan'").stop() == 0
+    feed = tidemark.feed(db15, "t", "on_gap='rescan'")
+    feed.catch_up(db15)
+    assert feed.stop() == 0
     shutil.copytree(tidemark.state, tmp_path / "copy")
     feed = tidemark.feed(db15, "t", "on_gap='rescan'")
-    at = f"SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE database = '{db15.name}'"
+    at = f"SELECT min(confirmed_flush_lsn) FROM pg_replication_slots WHERE database = '{db15.name}'"
     written = db15.value("SELECT pg_current_wal_insert_lsn()")
     wait_until(lambda: db15.value(f"SELECT ({at}) > '{written}'"), "the slot to move")
     tidemark.feed(db15, "t", "on_gap='rescan'", "--state=copy").wait_for_log("is in use")

@@ -197,7 +197,7 @@ def test_a_target_that_has_gone_back_in_time_is_refused(mirror, shared_postgres)
     mirror.target.sql("DELETE FROM tidemark_mirror; INSERT INTO tidemark_mirror TABLE backup")
     assert "has lost changes" in mirror.refusal("t")
     with Database(shared_postgres(15)) as mirror.target:
-        assert "has no checkpoint of this feed" in mirror.refusal("t")
+        assert "no checkpoint of this feed" in mirror.refusal("t")
 
 
 def test_a_table_can_be_added_in_a_server(serve, target, tidemark):

@@ -245,10 +245,9 @@ def test_a_feed_that_cannot_see_its_table_stops_and_later_makes_up_for_it(
     assert tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] < broken
     db.sql("DELETE FROM t WHERE k = 1", mends)
     feed = tidemark.feed(db, "t")
-    assert [row.get("after", "truncate") for row in feed.catch_up(db)] == [
-        "truncate",
-        {"k": 2, "n": 20},
-    ]
+    delete = [None] if "ADD TABLE" in breaks else []  # It was published again by then.
+    sent = [row.get("after", "truncate") for row in feed.catch_up(db)]
+    assert sent == [*delete, "truncate", {"k": 2, "n": 20}]
     assert sent_again(feed, db, "UPDATE t SET n = 0") == [{"k": 2, "n": 0}]
 
 

@@ -58,11 +58,11 @@ def test_bank_through_splits_and_kills(own_store, sink, request):
             target = len(bank.acknowledged) + commits
             wait_until(lambda count=target: len(bank.acknowledged) >= count, "commits")
             store.crash_and_restart()
+        wait_until(lambda: len(store.sql("SHOW RANGES FROM TABLE checking")) > 20, "splits")
         catch_up(store, output)
     catch_up(store, output)
 
     bank.validate(output)
-    assert len(store.sql("SHOW RANGES FROM TABLE checking")) > 20
 
 
 def test_a_job_whose_sink_is_down_keeps_its_history_through_a_restart(own_store, kafka):

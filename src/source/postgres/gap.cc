@@ -26,8 +26,10 @@ Result<bool> HasCommits(Connection& catalog, const Config& config, const Positio
   TM_ASSIGN(const auto stream, ReplicationStream::Start(std::move(replication), config.slot(),
                                                         config.publication(), {}, none));
   // So that some transaction ends the search.
-  TM_TRY(catalog.Execute("SELECT pg_logical_emit_message(true, $1, $2::text)",
-                         {std::string(kHeartbeatPrefix), config.feed_id}));
+  TM_ASSIGN(const Rows written, catalog.Query("SELECT pg_logical_emit_message(true, $1, $2::text)",
+                                              {std::string(kHeartbeatPrefix), config.feed_id}));
+  const Lsn end = std::min(std::max(checkpoint.lsn, checkpoint.sent.commit),
+                           Lsn::Parse(written.View(0, 0)).value_or(Lsn{}));
   // Only now can a reader that was just killed no longer move the slot.
   TM_ASSIGN(bool has_last, IsSettled(catalog, config, checkpoint));
   const bool is_half_sent = checkpoint.sent.count > 0;
@@ -40,9 +42,7 @@ Result<bool> HasCommits(Connection& catalog, const Config& config, const Positio
     }
     TM_ASSIGN(const PgoutputMessage message, decoder.Decode(*bytes));
     if (const auto* begin = std::get_if<Begin>(&message)) {
-      if (begin->commit_lsn >= std::max(checkpoint.lsn, checkpoint.sent.commit)) {
-        return has_last && begin->commit_lsn == checkpoint.sent.commit;
-      }
+      if (begin->commit_lsn >= end) return has_last && begin->commit_lsn == checkpoint.sent.commit;
       commit_nanos = begin->commit_nanos;
       stream->NoteCommitTime(commit_nanos);
     } else if (const auto* commit = std::get_if<Commit>(&message)) {

@@ -121,6 +121,8 @@ class Session(ExitStack):
                 "Tidemark to Kafka": partial(latency.to_kafka, ticks, self.broker),
             }
             os.sync()
+            for _ in range(4 if "Kafka" in self.only or not self.only else 0):
+                latency.to_kafka(ticks, self.broker)  # Until the broker has compiled this path.
             for turn in range(self.rounds + 1):
                 for name, observe in contenders.items():
                     if self.only not in name or (turn == 0 and "Kafka" not in name):

@@ -4,6 +4,7 @@
 #include <libpq-fe.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/contained.h"
 #include "base/text.h"
@@ -25,8 +26,14 @@ constexpr uint64_t kPassedAgainMax = 2048 * kMiB;
 constexpr uint64_t kSafeLogMin = 2048 * kMiB;
 constexpr uint64_t kLogPerMessageMax = 4 * kKiB;
 
+constexpr uint64_t kPartBytes = 16 * kMiB;
+
 constexpr size_t kCopyHeaderBytes = 19;
 constexpr size_t kRowHeaderBytes = 18;  // The count of fields, the LSN, and two lengths.
+
+bool IsCommit(std::string_view row) {
+  return row.size() > kRowHeaderBytes && row[kRowHeaderBytes] == 'C';
+}
 
 Lsn LsnAt(const Rows& rows, int column) { return Lsn::Parse(rows.View(0, column)).value_or(Lsn{}); }
 
@@ -63,34 +70,33 @@ Drain::Drain(const Config& config, Lsn from)
       }) {}
 
 Result<std::optional<Drain::Message>> Drain::Next() {
-  if (current_ == nullptr || current_->count == 0) {
+  while (current_ == nullptr || current_->offset + kRowHeaderBytes > current_->rows.size()) {
     current_.reset();
     const std::lock_guard lock(mutex_);
-    if (ready_ == nullptr) return std::optional<Message>();
-    current_ = std::move(ready_);
-    current_->offset = kCopyHeaderBytes;
+    if (ready_.empty()) return std::optional<Message>();
+    current_ = std::move(ready_.front());
+    ready_.pop_front();
     changed_.notify_all();
   }
-  Chunk& chunk = *current_;
-  TM_ASSIGN(const std::string_view header, chunk.reader.Read(chunk.offset, kRowHeaderBytes));
+  Part& part = *current_;
+  TM_ASSIGN(const std::string_view header, part.reader.Read(part.offset, kRowHeaderBytes));
   WireReader in(header.substr(sizeof(uint16_t) + sizeof(uint32_t)));
   const Lsn lsn{in.Read<uint64_t>()};
   const auto size = in.Read<uint32_t>();
-  TM_ASSIGN(const std::string_view bytes, chunk.reader.Read(chunk.offset + kRowHeaderBytes, size));
-  chunk.offset += kRowHeaderBytes + size;
-  --chunk.count;
+  TM_ASSIGN(const std::string_view bytes, part.reader.Read(part.offset + kRowHeaderBytes, size));
+  part.offset += kRowHeaderBytes + size;
   return std::optional(Message{lsn, bytes});
 }
 
 Status Drain::Await(Duration timeout, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, stop, timeout, [&] { return ready_ != nullptr || outcome_; });
+  changed_.wait_for(lock, stop, timeout, [&] { return !ready_.empty() || outcome_; });
   return stop.stop_requested() ? Stopped() : Status();
 }
 
 std::optional<Status> Drain::outcome() const {
   const std::lock_guard lock(mutex_);
-  return current_ == nullptr && ready_ == nullptr ? outcome_ : std::nullopt;
+  return current_ == nullptr && ready_.empty() ? outcome_ : std::nullopt;
 }
 
 Status Drain::Run(Lsn from, const std::stop_token& stop) {
@@ -120,19 +126,16 @@ Status Drain::Run(Lsn from, const std::stop_token& stop) {
     if (!config_.backlog_space.directory->HasSpareRoom(size)) {
       return Error{"the disk that holds the spill files is nearly full"};
     }
-    TM_ASSIGN(auto chunk, Fetch(connection, {start.value + size}));
-    const uint64_t count = chunk->count;
+    TM_ASSIGN(const Chunk chunk, Fetch(connection, {start.value + size}));
+    if (!IsDense(chunk.messages, size)) return {};
     // Values that the log has compressed come out many times as large.
-    size_max = std::max(kChunkMax / std::max<uint64_t>(chunk->rows.size() / size, 1), kMiB);
+    size_max = std::max(kChunkMax / std::max<uint64_t>(chunk.bytes / size, 1), kMiB);
     std::unique_lock lock(mutex_);
-    if (count > 0) ready_ = std::move(chunk);
-    changed_.notify_all();
-    if (!IsDense(count, size)) return {};
-    if (!changed_.wait(lock, stop, [&] { return ready_ == nullptr; })) return Stopped();
+    if (!changed_.wait(lock, stop, [&] { return ready_.size() < chunk.parts; })) return Stopped();
   }
 }
 
-Result<std::unique_ptr<Drain::Chunk>> Drain::Fetch(Connection& connection, Lsn past) const {
+Result<Drain::Chunk> Drain::Fetch(Connection& connection, Lsn past) {
   constexpr int kReadBytes = 16 * 1024;
   const SkipWatch skips(connection);
   TM_TRY(connection.Execute(
@@ -140,20 +143,42 @@ Result<std::unique_ptr<Drain::Chunk>> Drain::Fetch(Connection& connection, Lsn p
                   "'proto_version', '1', 'messages', 'true', 'publication_names', {})) TO STDOUT "
                   "(FORMAT binary)",
                   QuoteText(slot_), past.ToString(), QuoteText(QuoteName(config_.publication())))));
-  auto chunk = std::make_unique<Chunk>(config_.backlog_space);
-  Bytes& tail = chunk->rows.tail();
-  while (true) {
-    const int size = PQgetlineAsync(connection.get(), tail.Room(kReadBytes), kReadBytes);
+  Chunk chunk;
+  auto part = std::make_unique<Part>(config_.backlog_space);
+  part->offset = kCopyHeaderBytes;
+  for (bool starts_row = false;;) {
+    Bytes& tail = part->rows.tail();
+    char* const room = tail.Room(kReadBytes);
+    const int size = PQgetlineAsync(connection.get(), room, kReadBytes);
     if (size < 0) break;
+    if (size == 0) {
+      TM_TRY(connection.Receive(100ms));
+      continue;
+    }
     tail.Advance(size);
-    TM_TRY(size == 0 ? connection.Receive(100ms) : chunk->rows.Settle());
+    const bool is_row = std::exchange(starts_row, size < kReadBytes);
+    const bool ends_part =
+        is_row && part->rows.size() >= kPartBytes && IsCommit({room, static_cast<size_t>(size)});
+    TM_TRY(part->rows.Settle());
+    if (!ends_part) continue;
+    TM_TRY(skips.Check());  // The server has decoded the whole chunk before it sends a row.
+    HandOn(std::exchange(part, std::make_unique<Part>(config_.backlog_space)), chunk);
   }
   TM_ASSIGN(const Rows done, connection.Finish());
   TM_TRY(skips.Check());
   const auto count = ParseNumber<uint64_t>(PQcmdTuples(done.get()));
   if (!count) return connection.Lost();
-  chunk->count = *count;
+  chunk.messages = *count;
+  HandOn(std::move(part), chunk);
   return chunk;
+}
+
+void Drain::HandOn(std::unique_ptr<Part> part, Chunk& chunk) {
+  chunk.bytes += part->rows.size();
+  ++chunk.parts;
+  const std::lock_guard lock(mutex_);
+  ready_.push_back(std::move(part));
+  changed_.notify_all();
 }
 
 }  // namespace tidemark::pg

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -17,7 +18,7 @@ namespace tidemark::pg {
 // makes a system call for each message, and this does not.
 //
 // Its own thread takes each chunk off the server whole, so that no stalled sink keeps a snapshot
-// open there, and so that it ends between two transactions, whatever goes wrong.
+// open there. It hands on parts that end between two transactions, whatever goes wrong.
 class Drain {
  public:
   struct Message {
@@ -33,7 +34,7 @@ class Drain {
   // `from` is the end of a commit, and the slot is not confirmed past it.
   Drain(const Config& config, Lsn from);
 
-  // Valid until the next call. Nothing while the next chunk is under way, and after the last.
+  // Valid until the next call. Nothing while the next part is under way, and after the last.
   Result<std::optional<Message>> Next();
   // Waits until Next may have something, or it has ended.
   Status Await(Duration timeout, const std::stop_token& stop);
@@ -41,24 +42,29 @@ class Drain {
   std::optional<Status> outcome() const;
 
  private:
-  struct Chunk {
-    explicit Chunk(const SpillSpace& space) : rows(space) {}
+  struct Part {
+    explicit Part(const SpillSpace& space) : rows(space) {}
 
     Spool rows;  // In COPY's binary format.
-    uint64_t count = 0;
     Spool::Reader reader{rows};
-    uint64_t offset = 0;
+    uint64_t offset = 0;  // Of the next row.
+  };
+  struct Chunk {
+    uint64_t messages = 0;
+    uint64_t bytes = 0;
+    size_t parts = 0;
   };
 
   Status Run(Lsn from, const std::stop_token& stop);
-  Result<std::unique_ptr<Chunk>> Fetch(Connection& connection, Lsn past) const;
+  Result<Chunk> Fetch(Connection& connection, Lsn past);
+  void HandOn(std::unique_ptr<Part> part, Chunk& chunk);
 
   const Config& config_;
   const std::string slot_;
-  std::unique_ptr<Chunk> current_;
+  std::unique_ptr<Part> current_;
 
   mutable std::mutex mutex_;  // For the next two.
-  std::unique_ptr<Chunk> ready_;
+  std::deque<std::unique_ptr<Part>> ready_;
   std::optional<Status> outcome_;
   std::condition_variable_any changed_;
   std::jthread thread_;

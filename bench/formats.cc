@@ -106,7 +106,8 @@ void Measure(benchmark::State& state, auto encode) {
 }
 
 void Ours(benchmark::State& state, const Options& options) {
-  Aggregator aggregator(options, OpenEncoding(options, {}, {}, {}).value()({}));
+  const EncoderFactory make_encoder = OpenEncoding(options, {}, {}, {}).value();
+  Aggregator aggregator(options, make_encoder({}));
   Monitor memory(SIZE_MAX);
   Measure(state, [&](Event event) {
     return aggregator.Encode({0, std::move(event), Reservation(memory)}).value().batch.bytes.size();

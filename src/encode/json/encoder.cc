@@ -60,7 +60,7 @@ class JsonEncoder final : public Encoder {
     out.Append(']');
   }
 
-  void WriteWrapped(const Row& row, Plan& plan, Bytes& out) {
+  [[gnu::flatten]] void WriteWrapped(const Row& row, Plan& plan, Bytes& out) {
     ObjectWriter object(out);
     plan.WriteAfter(row, object.Label(R"("after": )"));
     if (options_.sends_before()) {

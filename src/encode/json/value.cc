@@ -74,7 +74,7 @@ JsonValueWriter::JsonValueWriter(const Type& type, bool null_as_object)
   for (const Type& member : type.members) members_.emplace_back(member, null_as_object);
 }
 
-void JsonValueWriter::Write(const Cell& cell, Bytes& out, std::string_view label) {
+[[gnu::flatten]] void JsonValueWriter::Write(const Cell& cell, Bytes& out, std::string_view label) {
   char* const start = out.Room(label.size() + cell.text.size() + sizeof "false");
   char* const end = WritePlain(cell, CopyBytes(label, start));
   out.Advance(end != nullptr ? end - start : label.size());
@@ -106,7 +106,7 @@ inline char* JsonValueWriter::WritePlain(const Cell& cell, char* to) const {
   }
 }
 
-void JsonValueWriter::WriteOther(std::string_view text, Bytes& out) {
+[[gnu::noinline]] void JsonValueWriter::WriteOther(std::string_view text, Bytes& out) {
   const size_t start = out.size();
   if (null_as_object_ && Trim(text) == "null") return out.Append(R"({"__crdb_json_null__": true})");
   const auto write_element = [&](const Cell& element) {

@@ -77,9 +77,9 @@ std::vector<RowBatch> MakeRows(const TableVersion& table) {
 }
 
 const std::vector<RowBatch>& Batches() {
-  static const TableVersion kTable = WideTable();
-  static const std::vector<RowBatch> kBatches = MakeRows(kTable);
-  return kBatches;
+  static const TableVersion table = WideTable();
+  static const std::vector<RowBatch> batches = MakeRows(table);
+  return batches;
 }
 
 // `encode` takes a fresh copy of each batch, as an aggregator does, and returns the bytes it wrote.

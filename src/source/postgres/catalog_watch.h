@@ -60,7 +60,7 @@ class CatalogWatch {
   Status ReadClosely(const std::vector<Oid>& roots, Reading& reading);
 
   Status Judge(Reading& reading, Survey& survey);
-  std::optional<Error> CheckPublication(const std::optional<PublicationInfo>& publication);
+  std::optional<Error> CheckPublication(const std::optional<PublicationInfo>& live);
   std::vector<Oid> FindLeaving(const Reading& reading) const;
   Status JudgeStaying(const WatchedTable& table, Reading& reading, Survey& survey);
   std::optional<Error> FindGap(const WatchedTable& table, const TableTree& tree,

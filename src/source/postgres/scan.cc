@@ -220,25 +220,24 @@ Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanPro
 // rewritten since would scan as empty, and a name may have passed to another column.
 Result<std::optional<std::string>> Scan::LockAndSelect(Connection& connection,
                                                        const Leaf& leaf) const {
-  const std::optional<std::string> overtaken;
   const std::string& table = leaf.relation.sql_name;
   std::vector<std::string> names;
   for (const Column& column : leaf.table->columns) names.push_back(QuoteName(column.name));
   std::string select = fmt::format("SELECT {} FROM ONLY {}", Join(names, ", "), table);
   const auto shape = connection.Query(select + " LIMIT 0");
-  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return overtaken;
+  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return std::nullopt;
   if (!shape) return shape.error();
 
   for (const Attribute& column : definitions_.at(leaf.heap.oid).columns) {
     const auto field = static_cast<int>(leaf.table->FindColumn(column.name).value_or(0));
     if (PQftable(shape->get(), field) != leaf.heap.oid ||
         std::cmp_not_equal(PQftablecol(shape->get(), field), column.id)) {
-      return overtaken;
+      return std::nullopt;
     }
   }
   TM_ASSIGN(const Rows file, connection.Query("SELECT pg_relation_filenode($1::oid)",
                                               {std::to_string(leaf.heap.oid)}));
-  return file.Id(0, 0) == leaf.heap.filenode ? std::optional(std::move(select)) : overtaken;
+  return file.Id(0, 0) == leaf.heap.filenode ? std::optional(std::move(select)) : std::nullopt;
 }
 
 // A piece that waits for a stalled sink keeps its lock. DDL would wait for that, and all the

@@ -24,7 +24,6 @@ def findings(tidemark, db, text, *flags):
     return [re.sub(r"\d{19}\.\d{10}", "TS", line) for line in lines]
 
 
-@pytest.mark.sanitized
 def test_sound_outputs_pass_while_writes_go_on(serve, tidemark, kafka, registry, minio, target):
     server = serve()
     bank = (Bank if server.has_slots else StoreBank)(server.db, accounts=1000, pause=0.01)
@@ -124,6 +123,7 @@ class Tampered:
         return findings(self.tidemark, self.db, self.text, "--wait=0")
 
 
+@pytest.mark.sanitized
 def test_lost_reordered_and_altered_rows_are_named(db15, tidemark):
     tampered = Tampered(db15, tidemark)
     scan, second, third, delete = tampered.files

@@ -171,7 +171,7 @@ class Bench {
 
   bool Idle() {
     constexpr auto kTime = 20s;
-    Must(instance_->scheduler().Create(
+    Must(instance_->jobs().Create(
         Must(ParseCreateChangefeed("CREATE CHANGEFEED FOR large INTO 'nodelocal://1/idle' WITH "
                                    "resolved='1s', initial_scan='no'")),
         {}));

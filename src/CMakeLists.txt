@@ -35,7 +35,7 @@ tidemark_folder(sink PUBLIC tidemark_row tidemark_sql tidemark_pg PkgConfig::rdk
                         absl::flat_hash_map nlohmann_json::nlohmann_json)
 tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
 tidemark_folder(job PUBLIC tidemark_feed
-                PRIVATE nlohmann_json::nlohmann_json)
+                PRIVATE ZLIB::ZLIB OpenSSL::Crypto absl::strings nlohmann_json::nlohmann_json)
 tidemark_folder(verify PUBLIC tidemark_job
                 PRIVATE simdjson::simdjson PkgConfig::zstd ZLIB::ZLIB nlohmann_json::nlohmann_json)
 tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL absl::strings)

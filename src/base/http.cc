@@ -26,6 +26,7 @@ struct Transfer {
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
   std::string body;
   size_t body_bytes_max = 0;
+  std::function<void(std::string_view piece)> on_answer;
   std::array<char, CURL_ERROR_SIZE> problem{};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle{curl_easy_init(), curl_easy_cleanup};
 
@@ -46,6 +47,7 @@ struct Transfer {
 
   static size_t Receive(char* data, size_t /*one*/, size_t size, void* transfer) {
     Transfer& self = *static_cast<Transfer*>(transfer);
+    if (self.on_answer) self.on_answer({data, size});
     self.body.append(data, std::min(size, self.body_bytes_max - self.body.size()));
     return size;
   }
@@ -80,7 +82,9 @@ struct Transfer {
   }
 
   void Describe(const HttpRequest& request, bool is_signed) {
-    body_bytes_max = request.answer_bytes_max;
+    on_answer = request.on_answer;
+    body_bytes_max = on_answer ? 0 : request.answer_bytes_max;
+    if (request.timeout > 0s) Set(CURLOPT_TIMEOUT_MS, Milliseconds(request.timeout));
     Set(CURLOPT_URL, request.url.c_str());
     Set(CURLOPT_CUSTOMREQUEST, request.method);
     if (request.method == std::string_view("HEAD")) Set(CURLOPT_NOBODY, 1L);

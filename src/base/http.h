@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <stop_token>
@@ -27,6 +28,9 @@ struct HttpRequest {
   std::vector<std::string> headers;  // "Name: value"
   std::string_view body;             // It lasts until the request has ended.
   size_t answer_bytes_max = kMiB;    // The rest of the response's body is dropped.
+  Duration timeout{};                // If set, in place of the client's.
+  // If set, it takes the response's body in pieces, as they come.
+  std::function<void(std::string_view piece)> on_answer;
 };
 
 struct HttpResponse {

@@ -71,7 +71,8 @@ std::string RedactUri(std::string_view uri) {
   constexpr auto kHarmless = std::to_array<std::string_view>(
       {"file_size", "insecure_tls_skip_verify", "partition_format", "sasl_enabled",
        "sasl_handshake", "sasl_mechanism", "sasl_user", "tls_enabled", "topic_name", "topic_prefix",
-       "mode", "sslmode", "timeout", "AUTH", "AWS_PROFILE", "AWS_REGION", "S3_STORAGE_CLASS"});
+       "mode", "shared", "sslmode", "timeout", "AUTH", "AWS_PROFILE", "AWS_REGION",
+       "S3_STORAGE_CLASS"});
   const size_t query = std::min(uri.find('?'), uri.size());
   std::string redacted(uri.substr(0, query));
   const size_t start = redacted.find("://") + 3;

@@ -18,6 +18,7 @@ enum ExitStatus : uint8_t {
 // The command line. Each command reads the members that it has flags for.
 struct Arguments {
   std::string source;
+  std::vector<std::string> shards;  // Those after SOURCE.
   std::string statement;
   std::vector<std::string> targets;
   std::vector<std::string> with;
@@ -28,6 +29,7 @@ struct Arguments {
   bool orphans = false;
 
   std::string listen = "127.0.0.1:26257";
+  std::string cluster;
   std::string files_dir;
   std::string tls_cert;
   std::string tls_key;
@@ -39,6 +41,13 @@ struct Arguments {
   std::string stall_timeout = "1h";
   std::string duration;
   std::string wait = "2m";
+
+  // SOURCE, and then the other shards.
+  std::vector<std::string> sources() const {
+    std::vector<std::string> all = shards;
+    all.insert(all.begin(), source);
+    return all;
+  }
 };
 
 ExitStatus Tail(const Arguments& arguments, const std::stop_token& stop);

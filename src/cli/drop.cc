@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/feed_state.h"
-#include "job/attempts.h"
+#include "job/crew.h"
 #include "source/postgres/admin.h"
 
 namespace tidemark::cli {
@@ -15,20 +15,39 @@ Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
                  "name its directory with --state, or its slot with --slot; a server's job ends "
                  "with CANCEL JOB"};
   }
-  TM_TRY(DropAtSource(*MakePostgresOrigin(arguments.source), *record, true, stop));
+  const auto origin = MakePostgresOrigin(arguments.source, arguments.shards);
+  TM_TRY(CheckShardCount(*record, *origin));
+  Budgets budgets({}, SpillDirectory::InState(arguments.state));  // It clears what was spilled.
+  TM_ASSIGN(const auto crew, MakeLocalCrew(state->record_path(), *origin, budgets));
+  TM_TRY(DropAtShards(*origin, *record, crew.get(), true, false, stop));
+  TM_TRY(crew->Remove());
   TM_TRY(state->store().Remove());
-  SpillDirectory::InState(arguments.state);
   LogInfo("dropped feed {}", record->feed_id);
   return {};
 }
 
+// The first shard's slot gives the others their names. One that fails does not keep it from the
+// rest.
+Status DropSlots(const Arguments& arguments, const std::stop_token& stop) {
+  Status first;
+  for (uint32_t shard = 0; const std::string& source : arguments.sources()) {
+    const Status dropped = pg::DropBySlotName(source, ShardId(arguments.slot, shard++), stop);
+    if (first) first = dropped;
+  }
+  return first;
+}
+
 Status DropWhatIsNamed(const Arguments& arguments, const std::stop_token& stop) {
   if (!arguments.orphans && arguments.slot.empty()) return DropSavedFeed(arguments, stop);
-  if (!arguments.slot.empty()) TM_TRY(pg::DropBySlotName(arguments.source, arguments.slot, stop));
+  if (!arguments.slot.empty()) TM_TRY(DropSlots(arguments, stop));
   if (!arguments.orphans) return {};
-  TM_ASSIGN(const auto dropped, pg::DropOrphans(arguments.source, stop));
-  for (const std::string& name : dropped) LogInfo("dropped the publication {}", name);
-  if (dropped.empty()) LogInfo("found no orphans that this role owns");
+  bool has_found = false;
+  for (const std::string& source : arguments.sources()) {
+    TM_ASSIGN(const auto dropped, pg::DropOrphans(source, stop));
+    for (const std::string& name : dropped) LogInfo("dropped the publication {}", name);
+    has_found |= !dropped.empty();
+  }
+  if (!has_found) LogInfo("found no orphans that this role owns");
   return {};
 }
 

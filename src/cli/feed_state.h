@@ -24,6 +24,7 @@ class FeedState {
   }
 
   StateStore& store() { return *store_; }
+  std::string record_path() const { return path_ + "/feed"; }
 
  private:
   FeedState(std::string path, FileDescriptor lock, bool is_new)
@@ -32,7 +33,7 @@ class FeedState {
   const std::string path_;
   const FileDescriptor lock_;
   const bool is_new_;
-  const std::unique_ptr<StateStore> store_ = MakeFileState(path_ + "/feed");
+  const std::unique_ptr<StateStore> store_ = MakeFileState(record_path());
 };
 
 }  // namespace tidemark::cli

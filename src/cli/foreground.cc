@@ -23,13 +23,14 @@ Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
   TM_ASSIGN(const std::optional<JobRecord> saved, state.Load());
   Budgets budgets(
       limits, directory ? SpillDirectory::InState(arguments.state) : SpillDirectory::Temporary());
-  const std::unique_ptr<Origin> origin = MakePostgresOrigin(arguments.source);
-  TM_ASSIGN(const auto job, Job::Open(spec, saved, state, *origin, budgets));
+  const std::unique_ptr<Origin> origin = MakePostgresOrigin(arguments.source, arguments.shards);
+  TM_ASSIGN(auto crew, MakeLocalCrew(directory ? directory->record_path() : "", *origin, budgets));
+  TM_ASSIGN(const auto job, Job::Open(spec, saved, state, *origin, budgets, std::move(crew)));
 
   // Rows that go to the same terminal would run over the bar.
   const bool shows_bar =
       isatty(STDERR_FILENO) != 0 && (spec.statement.sink_uri || isatty(STDOUT_FILENO) == 0);
-  const std::jthread bar = shows_bar ? ShowProgressBar(job->scan_progress()) : std::jthread();
+  const std::jthread bar = shows_bar ? ShowProgressBar(*job) : std::jthread();
   return RunAlone(job, *origin, nullptr, stop);
 }
 

@@ -1,8 +1,11 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
+#include "job/origin.h"
+#include "sink/kafka/transactions.h"
 #include "sql/options.h"
 
 namespace tidemark::cli {
@@ -43,6 +46,7 @@ constexpr const char* kServeExamples = R"(Examples:
   tidemark serve --state /var/lib/tidemark
   PGPASSWORD=$(cat /var/lib/tidemark/password) psql -h 127.0.0.1 -p 26257 -U tidemark
   tidemark serve --listen 0.0.0.0:26257 --tls-cert server.crt --tls-key server.key
+  tidemark serve postgres://a/shop --shard postgres://b/shop --cluster etcd://e1:2379,e2:2379/shop
 
 The password is TIDEMARK_PASSWORD, or else one that is made at the first start and kept in the
 state directory. The user and the database are both tidemark.)";
@@ -64,6 +68,26 @@ constexpr const char* kMainFooter =
     "Exit status: 0 finished or stopped by a signal, 1 failed, 2 refused before it started.";
 
 using Handler = ExitStatus (*)(const Arguments&, const std::stop_token&);
+
+// One value may hold several URIs with spaces between them, as the variable has to.
+Result<std::vector<std::string>> SeparateShards(const Arguments& arguments) {
+  std::vector<std::string> shards;
+  for (const std::string& value : arguments.shards) {
+    const std::string line = OneLine(value);
+    const auto words = Split(line, ' ');
+    if (words.empty()) return Error{"--shard is empty", "give it a URI or a connection string"};
+    if (std::ranges::all_of(words, [](std::string_view word) {
+          return word.starts_with("postgres") && word.find("://") != std::string_view::npos;
+        })) {
+      shards.insert(shards.end(), words.begin(), words.end());
+    } else {
+      shards.push_back(value);
+    }
+  }
+  if (shards.size() < kShardsMax) return shards;
+  return Error{"a feed has at most " + std::to_string(kShardsMax) + " shards",
+               "divide them among several feeds"};
+}
 
 class CommandLine {
  public:
@@ -117,6 +141,9 @@ class CommandLine {
       std::cerr << app_.help();
       return kExitRefused;
     }
+    auto shards = SeparateShards(arguments_);
+    if (!shards) return Report(shards.error(), kExitRefused);
+    arguments_.shards = *std::move(shards);
     const SignalWatch signals;
     return handler_(arguments_, signals.token());
   }
@@ -135,7 +162,16 @@ class CommandLine {
     CLI::App& command = Add(name, summary, handler, footer);
     command.add_option("SOURCE", arguments_.source, "A PostgreSQL URI or connection string")
         ->required();
+    AddShards(command);
     return command;
+  }
+
+  void AddShards(CLI::App& command) {
+    command
+        .add_option("--shard", arguments_.shards,
+                    "Another PostgreSQL with the same tables; repeatable, always in the same order")
+        ->allow_extra_args(false)
+        ->envname("TIDEMARK_SHARD");
   }
 
   // With its variable: TIDEMARK_MAX_MEMORY for --max-memory.
@@ -152,6 +188,9 @@ class CommandLine {
         Add("serve", "Run many feeds as jobs, managed with psql", Serve, kServeExamples);
     serve.add_option("SOURCE", arguments_.source,
                      "A PostgreSQL URI or connection string. Default: the embedded store");
+    AddShards(serve);
+    AddFlag(serve, "--cluster", arguments_.cluster,
+            "Share the jobs with other workers, through etcd://HOST:PORT,.../NAME");
     AddFlag(serve, "--state", arguments_.state, "The directory for tables, jobs and the password");
     AddFlag(serve, "--listen", arguments_.listen, "The address for SQL clients, as HOST:PORT");
     AddFlag(serve, "--tls-cert", arguments_.tls_cert, "A PEM file with the certificate chain");
@@ -180,6 +219,7 @@ class CommandLine {
         ->required();
     verify.add_option("STATEMENT", arguments_.statement, "The feed's CREATE CHANGEFEED")
         ->required();
+    AddShards(verify);
     AddFlag(verify, "--wait", arguments_.wait,
             "How long to wait for a resolved timestamp; 0 for a feed and tables that are at rest");
     AddFlag(verify, "--files-dir", arguments_.files_dir,
@@ -230,4 +270,10 @@ class CommandLine {
 }  // namespace
 }  // namespace tidemark::cli
 
-int main(int argc, char** argv) { return tidemark::cli::CommandLine().Execute(argc, argv); }
+int main(int argc, char** argv) {
+  const int status = tidemark::cli::CommandLine().Execute(argc, argv);
+  if (!tidemark::kafka::HasAbandonedProducer()) return status;
+  // The libraries' exit handlers would free what its threads are using.
+  std::fflush(nullptr);
+  std::_Exit(status);
+}

@@ -2,11 +2,11 @@
 
 #include <thread>
 
-#include "source/source.h"
+#include "job/job.h"
 
 namespace tidemark::cli {
 
 // Draws a bar below the log while a scan runs, until the returned thread is stopped.
-std::jthread ShowProgressBar(const ScanProgress& progress);
+std::jthread ShowProgressBar(const Job& job);
 
 }  // namespace tidemark::cli

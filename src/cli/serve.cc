@@ -1,4 +1,7 @@
 #include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
 
 #include "base/log.h"
 #include "cli/commands.h"
@@ -20,7 +23,24 @@ Result<T> AtLeast(Result<T> (*parse)(std::string_view), std::string_view flag,
 }
 
 Result<server::InstanceOptions> InstanceOptionsOf(const Arguments& arguments) {
-  server::InstanceOptions options{arguments.state, arguments.files_dir, arguments.source};
+  server::InstanceOptions options{.state = arguments.state,
+                                  .files_dir = arguments.files_dir,
+                                  .source = arguments.source,
+                                  .shards = arguments.shards};
+  if (arguments.source.empty() && !arguments.shards.empty()) {
+    return Error{"--shard adds to a SOURCE, and there is none", "give the first shard as SOURCE"};
+  }
+  if (arguments.source.empty() && !arguments.cluster.empty()) {
+    return Error{"the embedded store belongs to one machine, so workers cannot share its feeds",
+                 "give a PostgreSQL as SOURCE, or remove --cluster"};
+  }
+  if (!arguments.cluster.empty()) {
+    const char* key = secure_getenv("TIDEMARK_CLUSTER_KEY");
+    TM_ASSIGN(
+        options.cluster,
+        cluster::Config::Parse(arguments.cluster,
+                               key == nullptr ? std::nullopt : std::optional<std::string>(key)));
+  }
   if (const Arguments usual;
       !arguments.source.empty() &&
       (arguments.retention != usual.retention || arguments.range_size != usual.range_size)) {
@@ -65,11 +85,20 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// For SHOW WORKERS, where a wildcard would tell nobody which machine it is.
+std::string ReachableAddress(const server::Listener& listener) {
+  std::array<char, 256> name{};
+  const bool is_wildcard = listener.host() == "0.0.0.0" || listener.host() == "::";
+  const bool has_name = is_wildcard && gethostname(name.data(), name.size() - 1) == 0;
+  return fmt::format("{}:{}", has_name ? name.data() : listener.host(), listener.port());
+}
+
 Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
   RaiseDescriptorLimit();
-  TM_ASSIGN(const server::InstanceOptions instance_options, InstanceOptionsOf(arguments));
+  TM_ASSIGN(server::InstanceOptions instance_options, InstanceOptionsOf(arguments));
   TM_ASSIGN(server::Listener listener, server::Listener::Bind(arguments.listen));
   TM_ASSIGN(server::ServerOptions options, ServerOptionsOf(arguments, listener));
+  instance_options.address = ReachableAddress(listener);
   const char* given = secure_getenv("TIDEMARK_PASSWORD");
   if (given != nullptr && *given == '\0')
     return Error{"TIDEMARK_PASSWORD is empty", "give it a value, or unset it"};

@@ -40,6 +40,10 @@ ExitStatus Tail(const Arguments& arguments, const std::stop_token& stop) {
   if (!feed) return Report(feed.error(), kExitRefused);
   auto server = Connect(arguments.source, stop);
   if (!server) return Conclude({server.error()}, {}, false);
+  if (server->is_tidemark() && !arguments.shards.empty()) {
+    return Report({"SOURCE is a Tidemark server, which knows its own shards", "remove --shard"},
+                  kExitRefused);
+  }
   if (server->is_tidemark()) return TailServer(*server, *feed, stop);
   server = Stopped();  // A feed from PostgreSQL makes its own connections.
   return RunInForeground(arguments, *feed, false, stop);

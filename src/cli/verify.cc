@@ -53,7 +53,7 @@ Result<verify::Outcome> Audit(const Arguments& arguments, const std::stop_token&
   Monitor memory(limits.memory_bytes / 2);  // The rest is for reading.
   Monitor disk(limits.disk_bytes);
   const SpillDirectory directory = SpillDirectory::Temporary();
-  return verify::Verify({arguments.source,
+  return verify::Verify({arguments.sources(),
                          std::move(statement),
                          *patience,
                          arguments.files_dir,

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -15,6 +16,10 @@ namespace tidemark {
 // Turns rows into messages. Used by one thread, and not after the rows' source is gone.
 class Encoder {
  public:
+  Encoder() = default;
+  // For one whose notices are the default ones.
+  explicit Encoder(const Options& options)
+      : shard_(options.is_sharded ? std::optional(options.shard) : std::nullopt) {}
   virtual ~Encoder() = default;
 
   // Appends the row's messages to `batch`. The same row gives the same bytes, but for the time of
@@ -28,6 +33,9 @@ class Encoder {
 
   // `topic` is the sink's own name for one.
   virtual Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) = 0;
+
+ private:
+  std::optional<uint32_t> shard_;
 };
 
 // What the enriched envelope says about a feed.

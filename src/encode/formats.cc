@@ -57,9 +57,10 @@ Status Encoder::EncodeNotice(const Row& notice, MessageBatch& batch) {
   const size_t offset = batch.bytes.size();
   const std::string partition = PartitionLabel(notice);
   batch.bytes.Append(fmt::format(
-      R"({{"{}": {{{}"table": {}}}, "updated": "{}"}})", NoticeWord(notice),
+      R"({{"{}": {{{}{}"table": {}}}, "updated": "{}"}})", NoticeWord(notice),
       partition.empty() ? "" : fmt::format(R"("partition": {}, )", JsonString(partition)),
-      JsonString(notice.table->topic), notice.timestamp.ToString()));
+      shard_ ? fmt::format(R"("shard": {}, )", *shard_) : "", JsonString(notice.table->topic),
+      notice.timestamp.ToString()));
   EndNotice(notice, offset, batch);
   return {};
 }

@@ -21,9 +21,15 @@ class DeadLetterSink final : public Sink {
     encoder_ = MakeJsonEncoder({.updated = true,
                                 .diff = options.sends_before() ||
                                         options.envelope == Envelope::kDebezium ||
-                                        options.sink == SinkClass::kMirror});
+                                        options.sink == SinkClass::kMirror,
+                                .shard_in_value = options.is_sharded,
+                                .shard = options.shard});
     SinkContext plain = context;
     TM_ASSIGN(plain.options, ResolveOptions({}, dead_letters.sink_class));
+    plain.options.is_sharded = options.is_sharded;
+    plain.options.shard = options.shard;
+    // On Kafka, that would take the transactional id from the feed's own sink.
+    plain.options.is_leased = options.is_leased && dead_letters.sink_class != SinkClass::kKafka;
     plain.set_aside = [](const Refusal& refusal, const auto& /*stop*/) { return refusal.reason; };
     TM_ASSIGN(letters_, dead_letters.open(dead_letters.uri, plain, stop).map_error(AtDeadLetters));
     context.set_aside = std::bind_front(&DeadLetterSink::SetAside, this);

@@ -3,13 +3,19 @@
 #include <algorithm>
 
 namespace tidemark {
+namespace {
+
+constexpr Duration kFlushInterval = std::chrono::milliseconds(100);
+
+}  // namespace
 
 Frontier::Frontier(const Options& options, Checkpoint from, Source& source,
                    std::unique_ptr<Encoder> encoder, Sink& sink, SaveCheckpoint save)
     : interval_(options.checkpoint_interval),
       commit_interval_(options.commit_interval),
-      resolved_interval_(options.resolved),
+      resolved_interval_(options.is_sharded ? std::nullopt : options.resolved),
       is_scan_alone_(options.initial_scan == InitialScan::kOnly && !options.is_transactional()),
+      commits_at_flush_(options.commits_at_flush()),
       encoder_(std::move(encoder)),
       source_(source),
       sink_(sink),
@@ -29,6 +35,7 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
     TM_CHECK(!checkpoint_.start.is_zero() && *event.oldest >= checkpoint_.start);
     TM_CHECK(*event.oldest > checkpoint_.frontier);
     TM_TRY(sink_.Emit(event.batch, stop));
+    if (commits_at_flush_) flush_due_ = std::min(flush_due_, now + kFlushInterval);
   }
   if (event.failure) {
     TM_TRY(Close(false, stop));
@@ -62,6 +69,10 @@ void Frontier::Schedule(const Progress& progress, Instant now) {
 
 Status Frontier::Tick(Instant now, const std::stop_token& stop) {
   if (now < due()) return {};
+  if (now < due_) {
+    flush_due_ = Instant::max();
+    return sink_.Flush(stop);
+  }
   last_checkpoint_ = now;
   return Advance(false, stop);
 }
@@ -85,11 +96,12 @@ Status Frontier::Advance(bool always_resolve, const std::stop_token& stop) {
     checkpoint_.resolved = last_resolved_;
   }
   TM_TRY(save_(checkpoint_, false, stop));
-  due_ = Instant::max();
+  due_ = flush_due_ = Instant::max();
   is_held_ = false;
   SetSinkLowerBound();
 
   if (!is_kept) TM_TRY(Resolve(always_resolve, stop));
+  if (commits_at_flush_) TM_TRY(sink_.Flush(stop));
 
   source_.Release(checkpoint_);
   return {};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 
@@ -27,7 +28,7 @@ class Frontier {
   Status Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop);
 
   // When Tick next has work, if no event comes first.
-  Instant due() const { return is_held_ ? Instant::max() : due_; }
+  Instant due() const { return is_held_ ? Instant::max() : std::min(due_, flush_due_); }
   Status Tick(Instant now, const std::stop_token& stop);
 
   // Saves what is delivered. A feed that will never go on also gets its last resolved message,
@@ -45,6 +46,7 @@ class Frontier {
   const Duration commit_interval_;
   const std::optional<Duration> resolved_interval_;
   const bool is_scan_alone_;
+  const bool commits_at_flush_;
   const std::unique_ptr<Encoder> encoder_;
   Source& source_;
   Sink& sink_;
@@ -53,6 +55,7 @@ class Frontier {
   SpanFrontier spans_;
   Checkpoint checkpoint_;  // Its start and source state run ahead of what is saved.
   Instant due_ = Instant::max();
+  Instant flush_due_ = Instant::max();  // For rows that no consumer sees until then.
   bool is_held_ = false;  // The sink would commit half of something with a checkpoint.
   std::optional<Instant> last_checkpoint_;
   Timestamp last_resolved_;

@@ -133,10 +133,40 @@ void Retarget(Targets& targets, const std::vector<FeedTable>& before,
   }
 }
 
+// Takes `next` and the targets of `spec` to what they become. It saves nothing, and sets `source`
+// if the tables change.
+Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, JobSpec& spec,
+                  JobRecord& next, std::unique_ptr<Source>& source, JobParts& parts,
+                  const std::stop_token& stop) {
+  std::optional<Retargeting> change;
+  if (!alteration.add.empty() || !alteration.drop.empty()) {
+    TM_ASSIGN(change, RetargetingOf(alteration, spec, next));
+  } else if (spec.options.diff && !current.options.diff &&
+             spec.options.initial_scan != InitialScan::kOnly) {
+    change.emplace();  // The source checks the tables against the new options.
+  }
+
+  // A sink or a source that is down stands in the way only of what concerns it.
+  std::unique_ptr<Sink> sink;
+  if (alteration.sink_uri) next.destination.clear();
+  if (alteration.sink_uri || SinkSettingsOf(spec.options) != SinkSettingsOf(current.options) ||
+      (change && spec.options.keeps_checkpoints())) {
+    TM_ASSIGN(sink, parts.OpenSink(spec, next, stop));
+  }
+  if (change) {
+    TM_ASSIGN(source, parts.Connect(spec, next, true, stop));
+    TM_ASSIGN(next.checkpoint, source->Retarget(next.checkpoint, *change, stop));
+    TM_ASSIGN(auto tables, source->Prepare(next.checkpoint, stop));
+    Retarget(spec.statement.targets, next.tables, tables, change->drop);
+    next.tables = std::move(tables);
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
-                                const Specify& specify, JobParts& parts,
+                                const Specify& specify, JobParts& parts, Crew* crew,
                                 const std::stop_token& stop) {
   TM_ASSIGN(CreateChangefeed statement, WithSettings(current.statement, alteration));
   TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
@@ -156,29 +186,22 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
   }
 
   JobRecord next = *parts.ledger.record();
-  std::optional<Retargeting> change;
-  if (!alteration.add.empty() || !alteration.drop.empty()) {
-    TM_ASSIGN(change, RetargetingOf(alteration, spec, next));
-  } else if (spec.options.diff && !current.options.diff &&
-             spec.options.initial_scan != InitialScan::kOnly) {
-    change.emplace();  // The source checks the tables against the new options.
+  std::vector<std::unique_ptr<Source>> sources(next.shards);
+  std::vector<Staged> staged;
+  for (uint32_t shard = 1; shard < next.shards; ++shard) {
+    TM_ASSIGN(const ShardView view, crew->Look(shard));
+    TM_ASSIGN(JobRecord record, ShardRecord(next, shard, view.record.get()));
+    JobSpec own = spec.OnShard(shard);
+    if (record.exists_at_source()) {
+      const Status altered =
+          AlterShard(alteration, current, own, record, sources[shard], parts, stop);
+      if (!altered) return altered.error().In(parts.origin.Shard(shard).Label());
+    }
+    staged.push_back({std::move(record.tables), std::move(record.checkpoint)});
   }
-
-  // A sink or a source that is down stands in the way only of what concerns it.
-  std::unique_ptr<Source> source;
-  std::unique_ptr<Sink> sink;
-  if (alteration.sink_uri) next.destination.clear();
-  if (alteration.sink_uri || SinkSettingsOf(spec.options) != SinkSettingsOf(current.options) ||
-      (change && spec.options.keeps_checkpoints())) {
-    TM_ASSIGN(sink, parts.OpenSink(spec, next, stop));
-  }
-  if (change) {
-    TM_ASSIGN(source, parts.Connect(spec, next, true, stop));
-    TM_ASSIGN(next.checkpoint, source->Retarget(next.checkpoint, *change, stop));
-    TM_ASSIGN(auto tables, source->Prepare(next.checkpoint, stop));
-    Retarget(spec.statement.targets, next.tables, tables, change->drop);
-    next.tables = std::move(tables);
-  }
+  TM_TRY(AlterShard(alteration, current, spec, next, sources.front(), parts, stop));
+  next.staged = std::move(staged);
+  ++next.alterations;
   next.targets.clear();
   TM_TRY(spec.Claim(next));
   TM_TRY(parts.ledger.Update([&](JobRecord& record) -> Status {
@@ -189,7 +212,9 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
     record = next;
     return {};
   }));
-  if (source != nullptr) source->Narrow();
+  for (const auto& source : sources) {
+    if (source != nullptr) source->Narrow();
+  }
   return spec;
 }
 

@@ -16,14 +16,6 @@ namespace {
 
 constexpr Duration kLastCheckpointGrace = std::chrono::milliseconds(2500);
 
-OnTrouble Reporter(Health& health) {
-  return [&health, context = LogContext()](const Error& error) {
-    SetLogContext(context);
-    LogWarning(error);
-    health.Note(error);
-  };
-}
-
 // The sink's checkpoint is ahead after interim commits, or a crash between the two saves. Ours
 // stands at a tie, since ALTER CHANGEFEED changes it alone.
 Status Recover(CheckpointKeeper& keeper, JobRecord& record, const std::stop_token& stop) {
@@ -58,7 +50,8 @@ class Attempts {
   JobEnd Run() {
     while (true) {
       Status status = Contained([this] { return Attempt(); });
-      if (status || status.error().retry != Retry::kWithBackoff || !started_) {
+      if (status || status.error().retry != Retry::kWithBackoff ||
+          !(started_ || parts_.is_patient)) {
         return {std::move(status), started_};
       }
       Error& error = status.error();
@@ -118,13 +111,13 @@ class Attempts {
 
     if (seen.exists_at_source()) {
       started_ = true;
-      LogInfo("resuming feed {} {}", seen.feed_id,
+      LogInfo("resuming {} {}", Subject(),
               from.frontier.is_zero() ? "from its start" : "after " + from.frontier.ToReadable());
     }
     FeedLimits limits{.buffer = parts_.budgets.buffer(),
                       .aggregators = std::clamp(std::thread::hardware_concurrency(), 2U, 4U),
                       .stop_grace = kLastCheckpointGrace};
-    limits.buffer.on_full = Reporter(parts_.health);
+    limits.buffer.on_full = JobParts::Reporter(parts_.health);
     return parts_.run_feed(spec_.options, limits, from, *source, make_encoder, *sink,
                            std::bind_front(&Attempts::Save, this, sink->keeper(), source.get()),
                            stop_, query.get());
@@ -143,10 +136,15 @@ class Attempts {
     return query;
   }
 
+  // For the log, whose context names the shard.
+  std::string Subject() const {
+    return spec_.options.is_sharded ? "its part" : "feed " + parts_.ledger.record()->feed_id;
+  }
+
   // A feed outside a server has a number all the same.
   std::string JobIdOf(const JobRecord& record) const {
     if (parts_.job_id != 0) return std::to_string(parts_.job_id);
-    return std::to_string(ParseNumber<uint64_t>(record.feed_id, 16).value_or(0) / 2);
+    return std::to_string(ParseNumber<uint64_t>(record.feed_id.substr(0, 16), 16).value_or(0) / 2);
   }
 
   Status Save(CheckpointKeeper* keeper, Source* source, Checkpoint checkpoint, bool is_interim,
@@ -165,6 +163,7 @@ class Attempts {
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
       if (tables) record.tables = *std::move(tables);
       record.checkpoint = checkpoint;
+      if (record.scanned.is_zero()) record.scanned = checkpoint.frontier;
       return Status();
     }));
     if (checkpoint.frontier > before->checkpoint.frontier ||
@@ -173,7 +172,7 @@ class Attempts {
       if (parts_.health.Recover()) LogInfo("the feed is moving again");
     }
     if (std::exchange(started_, true)) return {};
-    LogInfo("started feed {} at {}", before->feed_id, checkpoint.start.ToReadable());
+    LogInfo("started {} at {}", Subject(), checkpoint.start.ToReadable());
     return on_created_ ? on_created_() : Status();
   }
 
@@ -195,13 +194,33 @@ Result<std::unique_ptr<Source>> ConnectTo(Origin& origin, const SourceRequest& r
 
 }  // namespace
 
+Activity JobParts::activity() const {
+  Activity activity{.trouble = health.last(),
+                    .missing_tables = missing_tables.Summary(),
+                    .memory_bytes = budgets.memory_bytes(),
+                    .disk_bytes = budgets.disk_bytes()};
+  if (const uint64_t total = scan_progress.bytes_total; total != 0) {
+    activity.scan = {std::min<uint64_t>(scan_progress.bytes_done, total), total,
+                     scan_progress.rows};
+  }
+  return activity;
+}
+
+OnTrouble JobParts::Reporter(Health& health) {
+  return [&health, context = LogContext()](const Error& error) {
+    SetLogContext(context);
+    LogWarning(error);
+    health.Note(error);
+  };
+}
+
 Result<std::unique_ptr<Source>> JobParts::Connect(const JobSpec& spec, JobRecord& record,
                                                   bool logs_warnings, const std::stop_token& stop) {
-  return ConnectTo(
-      origin,
-      {record.feed_id, spec.options, spec.is_durable(), spec.statement.targets, logs_warnings,
-       budgets.transaction(), budgets.backlog(), &scan_progress, &missing_tables},
-      record, stop);
+  return ConnectTo(origin.Shard(spec.options.shard),
+                   {record.feed_id, spec.options, spec.is_durable(), spec.statement.targets,
+                    logs_warnings, budgets.transaction(), budgets.backlog(), &scan_progress,
+                    &missing_tables, record.not_before},
+                   record, stop);
 }
 
 Result<std::unique_ptr<Sink>> JobParts::OpenSink(const JobSpec& spec, JobRecord& record,
@@ -220,7 +239,7 @@ JobEnd RunAttempts(const JobSpec& spec, JobParts& parts, const std::function<Sta
   return Attempts(spec, parts, on_created, stop).Run();
 }
 
-Status DropAtSource(Origin& origin, JobRecord record, bool is_durable,
+Status DropAtSource(Origin& origin, JobRecord record, bool is_durable, bool is_leased,
                     const std::stop_token& stop) {
   if (record.epoch == 0) return {};
   std::vector<OptionSetting> settings;
@@ -228,7 +247,8 @@ Status DropAtSource(Origin& origin, JobRecord record, bool is_durable,
     const auto found = record.fixed_options.find(name);
     if (found != record.fixed_options.end()) settings.push_back({name, found->second});
   }
-  TM_ASSIGN(const Options options, ResolveOptions(settings, SinkClass::kNull));
+  TM_ASSIGN(Options options, ResolveOptions(settings, SinkClass::kNull));
+  options.is_leased = is_leased;
   TM_ASSIGN(const auto source,
             ConnectTo(origin, {record.feed_id, options, is_durable}, record, stop));
   return source->Drop(stop);

@@ -10,7 +10,7 @@
 #include "job/health.h"
 #include "job/ledger.h"
 #include "job/origin.h"
-#include "job/spec.h"
+#include "job/view.h"
 
 // What a job does with its source and its sink.
 namespace tidemark {
@@ -24,9 +24,15 @@ struct JobParts {
   ScanProgress scan_progress;
   MissingTables missing_tables;
   std::atomic<int64_t> job_id = 0;  // In a server.
+  Health owner_health;              // Of a feed with shards.
+  bool is_patient = false;          // Even its first attempt is tried again.
   // All that starts a thread or takes time, so that a simulation can do without.
   std::function<decltype(RunFeed)> run_feed = RunFeed;
   std::function<decltype(Sleep)> sleep = Sleep;
+
+  Activity activity() const;
+  // Logs and notes what a sink or a buffer is waiting out.
+  static OnTrouble Reporter(Health& health);
 
   // Each of these claims what it reaches for `record`, or refuses it.
   Result<std::unique_ptr<Source>> Connect(const JobSpec& spec, JobRecord& record,
@@ -47,6 +53,7 @@ JobEnd RunAttempts(const JobSpec& spec, JobParts& parts, const std::function<Sta
                    const std::stop_token& stop);
 
 // Removes what the feed has at its source. It may be repeated.
-Status DropAtSource(Origin& origin, JobRecord record, bool is_durable, const std::stop_token& stop);
+Status DropAtSource(Origin& origin, JobRecord record, bool is_durable, bool is_leased,
+                    const std::stop_token& stop);
 
 }  // namespace tidemark

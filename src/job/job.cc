@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "job/backoff.h"
+#include "job/supervisor.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark {
@@ -30,9 +31,7 @@ Error WrongState(std::string_view verb, const JobRecord& record) {
                   "it has ended for good; create a new feed");
 }
 
-bool IsControllable(const JobRecord& record) {
-  return record.exists_at_source() && !record.has_ended();
-}
+bool IsControllable(const JobRecord& record) { return record.is_created() && !record.has_ended(); }
 
 Duration AgeOf(const JobRecord& record, Timestamp now) {
   return Duration(now.wall_nanos -
@@ -41,21 +40,26 @@ Duration AgeOf(const JobRecord& record, Timestamp now) {
 
 }  // namespace
 
-Job::Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets)
+Job::Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets,
+         std::unique_ptr<Crew> crew)
     : parts_{origin, {state, std::move(record)}, JobBudgets(budgets)},
+      crew_(std::move(crew)),
       slot_(origin.SlotOf({this->record()->feed_id, spec.options, spec.is_durable()})),
       spec_(std::make_shared<const JobSpec>(std::move(spec))) {}
 
 Result<std::shared_ptr<Job>> Job::Open(JobSpec spec, const std::optional<JobRecord>& saved,
-                                       StateStore& state, Origin& origin, Budgets& budgets) {
+                                       StateStore& state, Origin& origin, Budgets& budgets,
+                                       std::unique_ptr<Crew> crew) {
+  TM_CHECK(crew != nullptr || origin.shards() == 1);
   const Timestamp now = Timestamp::Now();
   JobRecord record =
       saved.value_or(JobRecord{.feed_id = RandomHex(16), .created = now, .modified = now});
   TM_TRY(spec.Claim(record));
+  TM_TRY(CheckShardCount(record, origin));
   // Its creator was never told that it exists.
-  if (saved && spec.kind == JobKind::kServed && !record.exists_at_source())
-    record.state = kCanceled;
-  return std::shared_ptr<Job>(new Job(std::move(spec), std::move(record), state, origin, budgets));
+  if (saved && spec.kind == JobKind::kServed && !record.is_created()) record.state = kCanceled;
+  return std::shared_ptr<Job>(
+      new Job(std::move(spec), std::move(record), state, origin, budgets, std::move(crew)));
 }
 
 template <typename Work>
@@ -70,13 +74,23 @@ auto Job::TakeTurn(Lock& lock, const std::stop_token& stop, Work work) {
   return outcome;
 }
 
+JobEnd Job::Deliver(const JobSpec& spec, const std::function<Status()>& on_created,
+                    const std::stop_token& stop) {
+  if (parts_.origin.shards() == 1) return RunAttempts(spec, parts_, on_created, stop);
+  return RunShards(spec, parts_, *crew_, on_created, stop);
+}
+
+Status Job::AwaitShards(const std::stop_token& stop) {
+  return record()->shards == 1 ? Status() : crew_->AwaitRest(stop);
+}
+
 JobEnd Job::RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop) {
   const GraceStop give_up(stop, kReleaseGrace);
   Lock lock(mutex_);
   const JobSpec& spec = *spec_;  // Only a served job is altered.
   const bool had_ended = record()->has_ended();
   JobEnd end = TakeTurn(lock, stop, [&](const std::stop_token& token) -> JobEnd {
-    if (!had_ended) return RunAttempts(spec, parts_, on_created, token);
+    if (!had_ended) return Deliver(spec, on_created, token);
     JobRecord seen = *record();
     const auto sink = parts_.OpenSink(spec, seen, token);
     return {sink ? Status() : sink.error()};
@@ -89,7 +103,7 @@ JobEnd Job::RunToEnd(const std::function<Status()>& on_created, const std::stop_
   if (last->state == kCanceled) {
     end.status = Error{last->error, spec.is_durable() ? "tidemark drop clears its state" : ""};
   }
-  if (last->has_ended() || !last->exists_at_source() || !spec.is_durable()) {
+  if (last->has_ended() || !last->is_created() || !spec.is_durable()) {
     if (const Status released = Release(spec, give_up.token()); !released) {
       const Error error{"cannot remove the feed's slot and publication: " + released.error().cause,
                         spec.is_durable() ? "run tidemark drop" : "run tidemark drop --orphans"};
@@ -121,7 +135,7 @@ void Job::Serve(int64_t id, const std::stop_token& stop) {
     if (record()->state == kRunning) {
       is_delivering_ = true;
       const Status status = TakeTurn(lock, stop, [&](const std::stop_token& token) {
-        return RunAttempts(*spec, parts_, on_created, token).status;
+        return Deliver(*spec, on_created, token).status;
       });
       is_delivering_ = false;
       Conclude(status);
@@ -146,12 +160,12 @@ void Job::Conclude(const Status& status) {
     return End(kSucceeded, nullptr);
   }
   const Error& error = status.error();
-  if (!record()->exists_at_source()) {
+  if (!record()->is_created()) {
     refusal_ = error;
     return End(kCanceled, &error);
   }
   if (error.stopped()) return;
-  parts_.health.Note(error);
+  (record()->shards == 1 ? parts_.health : parts_.owner_health).Note(error);
   if (record()->state != kRunning) return;
   const bool pauses = spec_->options.on_error == OnError::kPause;
   End(pauses ? kPaused : kFailed, &error);
@@ -175,12 +189,19 @@ void Job::Interrupt() {
 
 Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
   // Or a crash would leave a finished feed to fail for want of its slot.
-  if (record()->state == kSucceeded) TM_TRY(parts_.ledger.Flush());
-  TM_TRY(DropAtSource(parts_.origin, *record(), spec.is_durable(), stop));
+  // In a cluster, the write also shows that the job is still this worker's.
+  if (record()->state == kSucceeded || spec.options.is_leased) TM_TRY(parts_.ledger.Flush());
+  TM_TRY(AwaitShards(stop));
+  TM_TRY(DropAtShards(parts_.origin, *record(), crew_.get(), spec.is_durable(),
+                      spec.options.is_leased, stop));
   if (record()->released) return {};
-  if (!record()->exists_at_source() && record()->epoch > 0) TM_TRY(parts_.ledger.Remove());
+  const Timestamp frontier = View().frontier();
+  if (record()->shards > 1) TM_TRY(crew_->Remove());
+  if (!record()->is_created() && record()->is_saved()) TM_TRY(parts_.ledger.Remove());
   parts_.ledger.Force([&](JobRecord& record) {
     record.released = true;
+    record.checkpoint.frontier = frontier;
+    record.staged.clear();
     if (spec.kind == JobKind::kServed) record.statement = spec.statement.Redacted().ToString();
   });
   return {};
@@ -194,9 +215,8 @@ bool Job::AwaitRelease(Lock& lock, const std::stop_token& stop) {
 
 Status Job::AwaitCreation(const std::stop_token& stop) {
   Lock lock(mutex_);
-  changed_.wait(lock, stop,
-                [this] { return record()->exists_at_source() || record()->has_ended(); });
-  if (record()->exists_at_source()) return {};
+  changed_.wait(lock, stop, [this] { return record()->is_created() || record()->has_ended(); });
+  if (record()->is_created()) return {};
   if (!record()->has_ended()) End(kCanceled, nullptr);
   AwaitRelease(lock, stop);
   if (stop.stop_requested()) return Stopped();
@@ -208,7 +228,10 @@ Status Job::SetState(JobState state) {
     record.state = state;
     record.modified = Timestamp::Now();
     record.finished = {};
-    if (state == kRunning) record.error.clear();
+    if (state == kRunning) {
+      record.error.clear();
+      ++record.resumes;
+    }
     return Status();
   });
 }
@@ -222,6 +245,8 @@ Status Job::Pause(const std::stop_token& stop) {
     LogInfo("paused");
   }
   changed_.wait(lock, stop, [this] { return !is_delivering_ || record()->state != kPaused; });
+  lock.unlock();
+  (void)AwaitShards(stop);
   return {};
 }
 
@@ -231,6 +256,7 @@ Status Job::Resume() {
   if (record()->state == kRunning) return {};
   TM_TRY(SetState(kRunning));
   parts_.health.Recover();
+  parts_.owner_health.Recover();
   changed_.notify_all();
   return {};
 }
@@ -264,61 +290,80 @@ Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
     return spec;
   };
   TM_ASSIGN(JobSpec spec, TakeTurn(lock, stop, [&](const std::stop_token& token) {
-              return Contained(
-                  [&] { return ApplyAlteration(alteration, *current, checked, parts_, token); });
+              return Contained([&]() -> Result<JobSpec> {
+                TM_TRY(AwaitShards(token));
+                return ApplyAlteration(alteration, *current, checked, parts_, crew_.get(), token);
+              });
             }));
   spec_ = std::make_shared<const JobSpec>(std::move(spec));
   LogInfo("altered to {}", spec_->statement.Description());
   return {};
 }
 
-void Job::Tend(const std::optional<Retention>& retention) {
+void Job::Tend(const std::vector<std::optional<Retention>>& shards) {
   (void)parts_.ledger.Flush();  // The first failure has been logged.
   const std::lock_guard lock(mutex_);
   wal_bytes_.reset();
-  const auto seen = record();
-  if (!retention) {
-    if (spec_->options.has_limits() && IsControllable(*seen)) {
-      retention_warning_ = Error{
-          "the feed's limits are not applied while the source is out of reach", "see the log"};
-    }
-    return retention_.LoseSight();
+  std::optional<Error> warning;
+  for (uint32_t shard = 0; shard < std::min<size_t>(record()->shards, shards.size()); ++shard) {
+    if (auto own = TendShard(shard, shards[shard])) warning = std::move(own);
   }
+  if (IsControllable(*record())) retention_warning_ = warning;
+}
+
+// Returns its warning.
+std::optional<Error> Job::TendShard(uint32_t shard, const std::optional<Retention>& retention) {
+  const auto head = record();
+  const auto labeled = [&](const Error& error) {
+    return head->shards == 1 ? error : error.In(parts_.origin.Shard(shard).Label());
+  };
+  RetentionWatch& watch = retention_[shard];
+  if (!retention) {
+    watch.LoseSight();
+    if (!spec_->options.has_limits()) return std::nullopt;
+    return labeled(
+        {"the feed's limits are not applied while the source is out of reach", "see the log"});
+  }
+  const auto seen = shard == 0 ? head : crew_->Look(shard).value_or(ShardView()).record;
+  if (seen == nullptr) return std::nullopt;
   RetainedLog log;
-  if (const auto found = retention->logs_by_slot.find(slot_);
+  const std::string slot =
+      parts_.origin.SlotOf({seen->feed_id, spec_->options, spec_->is_durable()});
+  if (const auto found = retention->logs_by_slot.find(slot);
       found != retention->logs_by_slot.end()) {
     log = found->second;
-    wal_bytes_ = log.bytes;
+    wal_bytes_ = std::max(wal_bytes_.value_or(0), log.bytes);
   }
-  if (!IsControllable(*seen)) return;
-  const Holding holding{AgeOf(*seen, retention->now), log.bytes, seen->state == kRunning,
+  if (!IsControllable(*head) || !seen->exists_at_source()) return std::nullopt;
+  const Holding holding{AgeOf(*seen, retention->now), log.bytes, head->state == kRunning,
                         log.unread_bytes};
-  const auto verdict = retention_.Judge(spec_->options, holding, MonotonicNow());
-  retention_warning_ = verdict.warning;
-  if (verdict.is_news) LogWarning(*verdict.warning);
-  if (verdict.gives_up) End(kCanceled, &*verdict.warning);
+  const auto verdict = watch.Judge(spec_->options, holding, MonotonicNow());
+  if (!verdict.warning) return std::nullopt;
+  Error warning = labeled(*verdict.warning);
+  if (verdict.is_news) LogWarning(warning);
+  if (verdict.gives_up) End(kCanceled, &warning);
+  return warning;
+}
+
+Activity Job::OwnActivity() const {
+  Activity activity = parts_.activity();
+  activity.is_delivering = is_delivering_;
+  activity.retention_warning = retention_warning_;
+  activity.owner_trouble = parts_.owner_health.last();
+  if (!record()->released) activity.wal_bytes = wal_bytes_;
+  return activity;
+}
+
+Activity Job::activity() const {
+  const std::lock_guard lock(mutex_);
+  return OwnActivity();
 }
 
 JobView Job::View() const {
   const std::lock_guard lock(mutex_);
-  JobView view{.record = record(),
-               .spec = spec_,
-               .is_delivering = is_delivering_,
-               .trouble = parts_.health.last(),
-               .retention_warning = retention_warning_,
-               .missing_tables = parts_.missing_tables.Summary(),
-               .memory_bytes = parts_.budgets.memory_bytes(),
-               .disk_bytes = parts_.budgets.disk_bytes()};
-  if (!view.record->released) {
-    view.slot = slot_;
-    view.wal_bytes = wal_bytes_;
-  }
-  const ScanProgress& scan = parts_.scan_progress;
-  if (const uint64_t total = scan.bytes_total; total != 0) {
-    view.scan = {static_cast<double>(std::min<uint64_t>(scan.bytes_done, total)) /
-                     static_cast<double>(total),
-                 scan.rows};
-  }
+  JobView view{.record = record(), .spec = spec_, .activity = OwnActivity()};
+  if (!view.record->released) view.slot = slot_;
+  if (crew_ != nullptr) AddShards(view, *crew_, parts_.origin);
   return view;
 }
 

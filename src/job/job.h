@@ -1,10 +1,12 @@
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <stop_token>
+#include <vector>
 
 #include "base/wait.h"
 #include "job/alter.h"
@@ -18,8 +20,10 @@ namespace tidemark {
 class Job {
  public:
   // Takes up `saved`, or else makes a new feed. `state`, `origin` and `budgets` outlive the job.
+  // `crew` may be null if the origin has no shards.
   static Result<std::shared_ptr<Job>> Open(JobSpec spec, const std::optional<JobRecord>& saved,
-                                           StateStore& state, Origin& origin, Budgets& budgets);
+                                           StateStore& state, Origin& origin, Budgets& budgets,
+                                           std::unique_ptr<Crew> crew = nullptr);
 
   // Runs a feed that is not served. It stays resumable unless it finishes or is given up.
   JobEnd RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop);
@@ -37,20 +41,25 @@ class Job {
   Status Alter(const AlterChangefeed& alteration, const Specify& specify,
                const std::stop_token& stop);
 
-  // Applies the feed's limits, given a look at its source if one was possible. It does not wait
+  // Saves what it could not when it ended.
+  Status Flush() { return parts_.ledger.Flush(); }
+
+  // Applies the feed's limits, given a look at each shard if one was possible. It does not wait
   // for the feed.
-  void Tend(const std::optional<Retention>& retention);
+  void Tend(const std::vector<std::optional<Retention>>& shards);
 
   std::shared_ptr<const JobRecord> record() const { return parts_.ledger.record(); }
   const std::string& slot() const { return slot_; }
   bool needs_tending() const { return !record()->released || parts_.ledger.is_dirty(); }
-  const ScanProgress& scan_progress() const { return parts_.scan_progress; }
+  // Without that of the shards after the first.
+  Activity activity() const;
   JobView View() const;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets);
+  Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets,
+      std::unique_ptr<Crew> crew);
 
   // Calls `work(token)` without the lock, as the only user of the source and the sink.
   template <typename Work>
@@ -61,10 +70,16 @@ class Job {
   void End(JobState state, const Error* reason);
   Status SetState(JobState state);
   bool AwaitRelease(Lock& lock, const std::stop_token& stop);
+  Activity OwnActivity() const;
+  std::optional<Error> TendShard(uint32_t shard, const std::optional<Retention>& retention);
 
+  JobEnd Deliver(const JobSpec& spec, const std::function<Status()>& on_created,
+                 const std::stop_token& stop);
+  Status AwaitShards(const std::stop_token& stop);
   Status Release(const JobSpec& spec, const std::stop_token& stop);
 
   JobParts parts_;
+  const std::unique_ptr<Crew> crew_;
   const std::string slot_;
 
   mutable std::mutex mutex_;  // Also held for each change of the record's state.
@@ -74,7 +89,7 @@ class Job {
   bool is_delivering_ = false;
   std::optional<Error> refusal_;
   bool has_tried_release_ = false;
-  RetentionWatch retention_;
+  std::map<uint32_t, RetentionWatch> retention_;  // By shard.
   std::optional<Error> retention_warning_;
   std::optional<uint64_t> wal_bytes_;
 };

@@ -23,8 +23,7 @@ void Ledger::Force(const std::function<void(JobRecord& record)>& edit) {
   const std::lock_guard lock(write_mutex_);
   JobRecord next = *record();
   edit(next);
-  // Before its first attempt, a feed has nothing that a crash could orphan.
-  const Status saved = is_removed_ || next.epoch == 0 ? Status() : store_.Save(next);
+  const Status saved = is_removed_ || !next.is_saved() ? Status() : store_.Save(next);
   is_dirty_ = !saved;
   if (!saved) LogWarning(saved.error().In("the job's new state is not yet saved"));
   Publish(std::move(next));

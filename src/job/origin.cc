@@ -1,9 +1,12 @@
 #include "job/origin.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <thread>
 
 #include "source/poller/store_source.h"
+#include "source/postgres/admin.h"
 #include "source/postgres/postgres_source.h"
 #include "source/postgres/publication.h"
 #include "source/postgres/slot.h"
@@ -13,7 +16,27 @@ namespace {
 
 class PostgresOrigin final : public Origin {
  public:
-  explicit PostgresOrigin(std::string source) : source_(std::move(source)) {}
+  PostgresOrigin(std::string source, size_t shard) : source_(std::move(source)), shard_(shard) {}
+
+  void AddShard(const std::string& source) {
+    others_.push_back(std::make_unique<PostgresOrigin>(source, shards()));
+  }
+
+  uint32_t shards() const override { return static_cast<uint32_t>(others_.size() + 1); }
+  Origin& Shard(uint32_t shard) override { return shard == 0 ? *this : *others_.at(shard - 1); }
+  std::string Label() const override {
+    const std::string place = pg::LabelOfSource(source_);
+    return fmt::format(fmt::runtime(place.empty() ? "shard {}" : "shard {} ({})"), shard_, place);
+  }
+
+  Result<SourceSchema> Survey(const SourceRequest& request, const std::stop_token& stop) override {
+    TM_TRY(pg::CheckSourceSyntax(source_));
+    TM_ASSIGN(auto connection, pg::Connection::Open(source_, pg::Connection::Mode::kSql, stop));
+    SourceSchema schema;
+    TM_ASSIGN(schema.instance, connection.Instance());
+    TM_ASSIGN(schema.tables, pg::DescribeTables(connection, ConfigOf(request)));
+    return schema;
+  }
 
   SourceClass source_class() const override { return SourceClass::kPostgres; }
 
@@ -69,10 +92,13 @@ class PostgresOrigin final : public Origin {
             .missing_tables = request.missing_tables,
             .heartbeat_interval = needs_checkpoints
                                       ? std::min(options.checkpoint_interval, kHeartbeatIntervalMax)
-                                      : kHeartbeatIntervalMax};
+                                      : kHeartbeatIntervalMax,
+            .not_before = request.not_before};
   }
 
   const std::string source_;
+  const size_t shard_;
+  std::vector<std::unique_ptr<PostgresOrigin>> others_;
 };
 
 class StoreOrigin final : public Origin {
@@ -101,8 +127,11 @@ class StoreOrigin final : public Origin {
 
 }  // namespace
 
-std::unique_ptr<Origin> MakePostgresOrigin(std::string source) {
-  return std::make_unique<PostgresOrigin>(std::move(source));
+std::unique_ptr<Origin> MakePostgresOrigin(std::string source,
+                                           const std::vector<std::string>& more_shards) {
+  auto origin = std::make_unique<PostgresOrigin>(std::move(source), 0);
+  for (const std::string& shard : more_shards) origin->AddShard(shard);
+  return origin;
 }
 
 std::unique_ptr<Origin> MakeStoreOrigin(store::Store& store) {

@@ -29,6 +29,7 @@ struct SourceRequest {
   SpillSpace backlog_space;
   ScanProgress* scan_progress = nullptr;
   MissingTables* missing_tables = nullptr;
+  Timestamp not_before;
 };
 
 // What feeds hold back at their source.
@@ -37,7 +38,8 @@ struct Retention {
   std::map<std::string, RetainedLog> logs_by_slot;
 };
 
-// The database that a process's feeds come from. For any number of threads.
+// The database that a process's feeds come from. One that has shards stands for the first of them.
+// For any number of threads.
 class Origin {
  public:
   // For one thread. It may keep a connection between calls.
@@ -46,6 +48,17 @@ class Origin {
   virtual ~Origin() = default;
 
   virtual SourceClass source_class() const = 0;
+
+  virtual uint32_t shards() const { return 1; }
+  virtual Origin& Shard(uint32_t /*shard*/) { return *this; }
+  // "shard 1 (host:port/database)"
+  virtual std::string Label() const { return "shard 0"; }
+  // The tables that match now, to be compared with another shard's.
+  virtual Result<SourceSchema> Survey(const SourceRequest& /*request*/,
+                                      const std::stop_token& /*stop*/) {
+    return SourceSchema();
+  }
+
   // It is not yet connected.
   virtual std::unique_ptr<Source> MakeSource(const SourceRequest& request) = 0;
   // Empty if the feed reads through no slot.
@@ -58,8 +71,11 @@ class Origin {
   virtual Gauge MakeGauge(const std::stop_token& stop) = 0;
 };
 
-// `source` is a libpq URI or connection string.
-std::unique_ptr<Origin> MakePostgresOrigin(std::string source);
+inline constexpr size_t kShardsMax = 256;
+
+// Each is a libpq URI or connection string.
+std::unique_ptr<Origin> MakePostgresOrigin(std::string source,
+                                           const std::vector<std::string>& more_shards = {});
 // A durable feed's history is protected under its id.
 std::unique_ptr<Origin> MakeStoreOrigin(store::Store& store);
 

@@ -8,13 +8,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sql/sqlstate.h"
 
 namespace tidemark {
 namespace {
-
-// A creation that was refused.
-bool IsGone(const JobRecord& record) { return record.released && !record.exists_at_source(); }
 
 Result<std::vector<int64_t>> SavedJobs(const std::string& directory) {
   std::vector<int64_t> ids;
@@ -30,6 +26,15 @@ Result<std::vector<int64_t>> SavedJobs(const std::string& directory) {
 
 }  // namespace
 
+int64_t FindUnreleasedJob(const std::string& directory) {
+  for (const int64_t id : SavedJobs(directory).value_or(std::vector<int64_t>())) {
+    const auto record =
+        MakeFileState(fmt::format("{}/{}", directory, id))->Load().value_or(std::nullopt);
+    if (!record || !record->released) return id;
+  }
+  return 0;
+}
+
 Timestamp NewestFrontier(const std::string& directory, std::string_view source) {
   Timestamp newest;
   for (const int64_t id : SavedJobs(directory).value_or(std::vector<int64_t>())) {
@@ -41,9 +46,10 @@ Timestamp NewestFrontier(const std::string& directory, std::string_view source) 
   return newest;
 }
 
-Scheduler::Scheduler(std::string directory, Origin& origin, Budgets& budgets, Specify specify,
-                     const std::stop_token& stop)
+Scheduler::Scheduler(std::string directory, std::string address, Origin& origin, Budgets& budgets,
+                     Specify specify, const std::stop_token& stop)
     : directory_(std::move(directory)),
+      address_(std::move(address)),
       origin_(origin),
       budgets_(budgets),
       specify_(std::move(specify)),
@@ -54,6 +60,10 @@ Status Scheduler::Load() {
   const std::lock_guard lock(mutex_);
   TM_ASSIGN(const std::vector<int64_t> ids, SavedJobs(directory_));
   for (const int64_t id : ids) {
+    // A mistake in the flags, which would leave the job listed as failed.
+    const auto record = NewEntry(id)->state->Load().value_or(std::nullopt);
+    if (const Status fits = record ? CheckShardCount(*record, origin_) : Status(); !fits)
+      return fits.error().In(JobName(id));
     entries_[id] = LoadEntry(id);
     last_id_ = std::max(last_id_, id);
   }
@@ -77,7 +87,7 @@ Scheduler::EntryPtr Scheduler::NewEntry(int64_t id) const {
 
 Scheduler::EntryPtr Scheduler::LoadEntry(int64_t id) {
   EntryPtr entry = NewEntry(id);
-  entry->job = OpenSaved(*entry->state);
+  entry->job = OpenSaved(id, *entry->state);
   if (!entry->job) {
     entry->job.error().remedy = fmt::format(
         "restore that file, or use the Tidemark that wrote it, and run RESUME JOB {}; or remove "
@@ -88,12 +98,19 @@ Scheduler::EntryPtr Scheduler::LoadEntry(int64_t id) {
   return entry;
 }
 
-Result<std::shared_ptr<Job>> Scheduler::OpenSaved(StateStore& state) {
+Result<std::shared_ptr<Job>> Scheduler::OpenSaved(int64_t id, StateStore& state) {
   TM_ASSIGN(std::optional<JobRecord> record, state.Load());
   if (!record) return Error{"its file is gone"};
   TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(record->statement));
   TM_ASSIGN(JobSpec spec, specify_(std::move(statement)));
-  return Job::Open(std::move(spec), record, state, origin_, budgets_);
+  return Open(id, std::move(spec), record, state);
+}
+
+Result<std::shared_ptr<Job>> Scheduler::Open(int64_t id, JobSpec spec,
+                                             const std::optional<JobRecord>& saved,
+                                             StateStore& state) {
+  TM_ASSIGN(auto crew, MakeLocalCrew(fmt::format("{}/{}", directory_, id), origin_, budgets_));
+  return Job::Open(std::move(spec), saved, state, origin_, budgets_, std::move(crew));
 }
 
 Status Scheduler::Launch(int64_t id, Entry& entry) {
@@ -115,7 +132,7 @@ Result<int64_t> Scheduler::Create(CreateChangefeed statement, const std::stop_to
   Prune();
   const int64_t id = last_id_ + 1;
   const EntryPtr entry = NewEntry(id);
-  TM_ASSIGN(const auto job, Job::Open(std::move(spec), {}, *entry->state, origin_, budgets_));
+  TM_ASSIGN(const auto job, Open(id, std::move(spec), {}, *entry->state));
   entry->job = job;
   TM_TRY(CheckRoomFor(*job));
   TM_TRY(Launch(id, *entry));
@@ -135,12 +152,9 @@ Status Scheduler::CheckRoomFor(const Job& job) const {
     if (!entry->job || (*entry->job)->record()->released) continue;
     ++count;
     if (slot.empty() || (*entry->job)->slot() != slot) continue;
-    return SqlError(sqlstate::kWrongState, fmt::format("job {} reads the slot {}", id, slot),
-                    "cancel that job first, or leave the option out to get a new slot");
+    return SlotIsRead(id, slot);
   }
-  if (count < kJobsMax) return {};
-  return SqlError(sqlstate::kLimitExceeded, fmt::format("a server runs at most {} jobs", kJobsMax),
-                  "cancel some, or give one feed several tables");
+  return CheckJobCount(count);
 }
 
 void Scheduler::Prune() {
@@ -152,8 +166,8 @@ void Scheduler::Prune() {
     if (!entry.job || entry.is_serving) continue;
     if (entry.thread.joinable()) entry.thread.join();
     const auto record = (*entry.job)->record();
-    if (IsGone(*record) || (!std::exchange(is_newest, false) && record->released &&
-                            record->finished < cutoff && entry.state->Remove())) {
+    if (record->is_gone() || (!std::exchange(is_newest, false) && record->released &&
+                              record->finished < cutoff && entry.state->Remove())) {
       removed.push_back(place->first);
     }
   }
@@ -164,11 +178,10 @@ Result<Scheduler::EntryPtr> Scheduler::Find(int64_t id) {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(id);
   if (found != entries_.end() &&
-      !(found->second->job && IsGone(*(*found->second->job)->record()))) {
+      !(found->second->job && (*found->second->job)->record()->is_gone())) {
     return found->second;
   }
-  return SqlError(sqlstate::kUnknownObject, fmt::format("there is no job {}", id),
-                  "SHOW CHANGEFEED JOBS lists them");
+  return NoSuchJob(id);
 }
 
 template <typename Action>
@@ -186,7 +199,7 @@ Status Scheduler::Pause(int64_t id, const std::stop_token& stop) {
   return Control(id, [&](Job& job) { return job.Pause(stop); });
 }
 
-Status Scheduler::Resume(int64_t id) {
+Status Scheduler::Resume(int64_t id, const std::stop_token& /*stop*/) {
   std::unique_lock lock(mutex_);
   if (const auto found = entries_.find(id); found != entries_.end() && !found->second->job) {
     EntryPtr entry = LoadEntry(id);
@@ -210,22 +223,19 @@ Result<std::string> Scheduler::Alter(int64_t id, const AlterChangefeed& alterati
 }
 
 JobView Scheduler::ViewOf(int64_t id, const Entry& entry) {
-  JobView view = entry.job ? (*entry.job)->View() : JobView();
+  JobView view = entry.job ? (*entry.job)->View() : JobView::Unreadable(entry.job.error());
   view.id = id;
-  if (!entry.job) {
-    view.record = std::make_shared<JobRecord>(
-        JobRecord{.state = JobState::kFailed, .error = entry.job.error().ToString()});
-  }
   return view;
 }
 
-std::vector<JobView> Scheduler::List() {
+Result<std::vector<JobView>> Scheduler::List() {
   std::unique_lock lock(mutex_);
   const auto entries = entries_;
   lock.unlock();
   std::vector<JobView> views;
   for (const auto& [id, entry] : entries) {
-    if (JobView view = ViewOf(id, *entry); !IsGone(*view.record)) views.push_back(std::move(view));
+    if (JobView view = ViewOf(id, *entry); !view.record->is_gone())
+      views.push_back(std::move(view));
   }
   return views;
 }
@@ -233,6 +243,19 @@ std::vector<JobView> Scheduler::List() {
 Result<JobView> Scheduler::View(int64_t id) {
   TM_ASSIGN(const EntryPtr entry, Find(id));
   return ViewOf(id, *entry);
+}
+
+Result<std::vector<WorkerView>> Scheduler::Workers() {
+  WorkerView self{.id = "local", .address = address_, .started = started_};
+  for (const auto& [id, job] : Unreleased()) {
+    const auto record = job->record();
+    self.jobs.push_back(id);
+    for (uint32_t shard = 0; record->state == JobState::kRunning && shard < record->shards;
+         ++shard) {
+      self.running.push_back({id, shard});
+    }
+  }
+  return std::vector{self};
 }
 
 JobsById Scheduler::Unreleased() {

@@ -8,40 +8,34 @@
 #include <thread>
 #include <vector>
 
+#include "job/jobs.h"
 #include "job/watchdog.h"
 
 namespace tidemark {
 
 // A server's jobs: each on a thread of its own, and in a file that is named by its id. For any
 // number of threads.
-class Scheduler {
+class Scheduler final : public Jobs {
  public:
-  static constexpr size_t kJobsMax = 1000;  // That have not ended.
-  static constexpr Duration kEndedJobsKept = std::chrono::days(14);
-
   // The jobs stop when `stop` does, or when the scheduler is destroyed.
-  Scheduler(std::string directory, Origin& origin, Budgets& budgets, Specify specify,
-            const std::stop_token& stop);
-  ~Scheduler() { stop_.Stop(); }
+  Scheduler(std::string directory, std::string address, Origin& origin, Budgets& budgets,
+            Specify specify, const std::stop_token& stop);
+  ~Scheduler() override { stop_.Stop(); }
 
-  // Reads the saved jobs. One that cannot be read is listed as failed, and left as it is.
-  Status Load();
-  // Lets them go on.
-  Status Start();
+  // One that cannot be read is listed as failed, and left as it is.
+  Status Load() override;
+  Status Start() override;
 
-  // Returns the id once the feed has started and will survive a crash.
-  Result<int64_t> Create(CreateChangefeed statement, const std::stop_token& stop);
-  // As Job's.
-  Status Pause(int64_t id, const std::stop_token& stop);
-  Status Resume(int64_t id);
-  Result<bool> Cancel(int64_t id, const std::stop_token& stop);
-  // Returns the new description.
+  Result<int64_t> Create(CreateChangefeed statement, const std::stop_token& stop) override;
+  Status Pause(int64_t id, const std::stop_token& stop) override;
+  Status Resume(int64_t id, const std::stop_token& stop) override;
+  Result<bool> Cancel(int64_t id, const std::stop_token& stop) override;
   Result<std::string> Alter(int64_t id, const AlterChangefeed& alteration,
-                            const std::stop_token& stop);
+                            const std::stop_token& stop) override;
 
-  // By id.
-  std::vector<JobView> List();
-  Result<JobView> View(int64_t id);
+  Result<std::vector<JobView>> List() override;
+  Result<JobView> View(int64_t id) override;
+  Result<std::vector<WorkerView>> Workers() override;
 
  private:
   struct Entry {
@@ -54,7 +48,9 @@ class Scheduler {
 
   EntryPtr NewEntry(int64_t id) const;
   EntryPtr LoadEntry(int64_t id);
-  Result<std::shared_ptr<Job>> OpenSaved(StateStore& state);
+  Result<std::shared_ptr<Job>> OpenSaved(int64_t id, StateStore& state);
+  Result<std::shared_ptr<Job>> Open(int64_t id, JobSpec spec, const std::optional<JobRecord>& saved,
+                                    StateStore& state);
   Status Launch(int64_t id, Entry& entry);
   // These need the lock.
   Status CheckRoomFor(const Job& job) const;
@@ -67,6 +63,8 @@ class Scheduler {
   JobsById Unreleased();
 
   const std::string directory_;
+  const std::string address_;
+  const Timestamp started_ = Timestamp::Now();
   Origin& origin_;
   Budgets& budgets_;
   const Specify specify_;
@@ -76,6 +74,9 @@ class Scheduler {
   std::map<int64_t, EntryPtr> entries_;
   std::jthread watchdog_;  // Last: it uses the entries.
 };
+
+// One in a scheduler's directory that may hold something at its source, or zero.
+int64_t FindUnreleasedJob(const std::string& directory);
 
 // Of the jobs in a scheduler's directory that can be read, and that still need `source`.
 Timestamp NewestFrontier(const std::string& directory, std::string_view source);

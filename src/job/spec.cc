@@ -68,6 +68,13 @@ Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, SourceC
                  std::move(dead_letters)};
 }
 
+JobSpec JobSpec::OnShard(uint32_t shard) const {
+  JobSpec spec = *this;
+  spec.options.is_sharded = true;
+  spec.options.shard = shard;
+  return spec;
+}
+
 Status JobSpec::Claim(JobRecord& record) const {
   const auto fixed = FixedOptions(options);
   if (record.targets.empty()) {

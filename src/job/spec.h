@@ -27,6 +27,8 @@ struct JobSpec {
                             JobKind kind);
 
   bool is_durable() const { return kind != JobKind::kTransient; }
+  // For the pipeline of one of several shards.
+  JobSpec OnShard(uint32_t shard) const;
   // Makes `record` this feed's, or refuses one that is another's.
   Status Claim(JobRecord& record) const;
 };

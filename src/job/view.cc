@@ -2,47 +2,102 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <tuple>
+
 namespace tidemark {
 namespace {
 
 using enum JobState;
 
-bool IsInTrouble(const JobView& job) { return job.trouble && job.trouble->is_current; }
+bool IsInTrouble(const JobView& job) {
+  return job.activity.trouble && job.activity.trouble->is_current;
+}
 
 bool WaitsForDisk(const JobView& job) {
-  return IsInTrouble(job) && job.trouble->error.kind == ErrorKind::kDiskFull;
+  return IsInTrouble(job) && job.activity.trouble->error.kind == ErrorKind::kDiskFull;
+}
+
+std::optional<std::string> WithoutWorker(const JobView& job) {
+  if (!job.spec->options.is_leased) return std::nullopt;
+  if (job.worker.empty()) return "it";
+  for (const ShardView& shard : job.shards) {
+    if (shard.worker.empty()) return shard.label;
+  }
+  return std::nullopt;
+}
+
+Timestamp ReachedBy(const JobRecord& record) {
+  return std::max(record.checkpoint.start, record.checkpoint.frontier);
+}
+
+// One that is being added holds the others where they were.
+Timestamp ReachedBy(const ShardView& shard, const JobRecord& head) {
+  return shard.record != nullptr && shard.record->exists_at_source() ? ReachedBy(*shard.record)
+                                                                     : head.not_before;
 }
 
 std::string Held(const JobView& job) {
   if (job.slot.empty()) return "its checkpoint, and any history after that";
-  return fmt::format("the slot {}{}", job.slot,
-                     job.wal_bytes ? ", with " + FormatBytes(*job.wal_bytes) + " of log" : "");
+  return fmt::format(
+      "the slot {}{}{}", job.slot, job.shards.empty() ? "" : " and one on each further shard",
+      job.activity.wal_bytes ? ", with " + FormatBytes(*job.activity.wal_bytes) + " of log" : "");
 }
 
-std::string Activity(const JobView& job) {
-  if (!job.record->exists_at_source()) return "starting";
+std::string Doing(const JobView& job) {
+  if (!job.record->is_created()) return "starting";
+  if (const auto unrun = WithoutWorker(job)) return "waiting for a worker to take " + *unrun;
   if (WaitsForDisk(job)) {
     return "the disk is full; it goes on by itself once there is room: " +
-           job.trouble->error.ToString();
+           job.activity.trouble->error.ToString();
   }
   if (IsInTrouble(job)) {
-    const Error& error = job.trouble->error;
+    const Error& error = job.activity.trouble->error;
     return (error.retry == Retry::kWithBackoff ? "retrying: " : "stalled: ") + error.ToString();
   }
-  if (job.scan) return fmt::format("scanning: {:.0f}%", 100 * job.scan->share);
-  const Timestamp frontier = job.record->checkpoint.frontier;
+  if (job.activity.scan) return fmt::format("scanning: {:.0f}%", 100 * job.activity.scan->share());
+  const Timestamp frontier = job.frontier();
   return frontier.is_zero() ? "scanning" : "running: resolved=" + frontier.ToString();
 }
 
 }  // namespace
 
+void Activity::NoteTrouble(const std::optional<Trouble>& other) {
+  if (other && (!trouble || std::tie(other->is_current, other->at) >
+                                std::tie(trouble->is_current, trouble->at)))
+    trouble = other;
+}
+
+JobView JobView::Unreadable(const Error& reason) {
+  return {.record =
+              std::make_shared<JobRecord>(JobRecord{.state = kFailed, .error = reason.ToString()})};
+}
+
+Timestamp JobView::frontier() const {
+  Timestamp lowest = record->checkpoint.frontier;
+  for (const ShardView& shard : shards) {
+    lowest =
+        std::min(lowest, shard.record == nullptr ? Timestamp{} : shard.record->checkpoint.frontier);
+  }
+  return lowest;
+}
+
+const ShardView* JobView::slowest_shard() const {
+  const auto reached = [this](const ShardView& shard) { return ReachedBy(shard, *record); };
+  return shards.empty() ? nullptr : &*std::ranges::min_element(shards, {}, reached);
+}
+
+Timestamp JobView::reached() const {
+  return shards.empty() ? ReachedBy(*record) : ReachedBy(*slowest_shard(), *record);
+}
+
 std::string_view JobView::Status() const {
   switch (record->state) {
     case kRunning:
-      if (!record->exists_at_source()) return "pending";
+      if (!record->is_created()) return "pending";
       return WaitsForDisk(*this) ? "paused" : "running";
     case kPaused:
-      return is_delivering ? "pause-requested" : "paused";
+      return activity.is_delivering ? "pause-requested" : "paused";
     case kFailed:
       return "failed";
     case kCanceled:
@@ -58,11 +113,11 @@ std::string JobView::RunningStatus() const {
   if (record->has_ended()) return "waiting for the source, to give up " + Held(*this);
   std::string text =
       record->state == kRunning
-          ? Activity(*this)
+          ? Doing(*this)
           : fmt::format("still holds {}; RESUME JOB {} goes on, and CANCEL JOB {} frees that",
                         Held(*this), id, id);
-  if (retention_warning) text += "; warning: " + retention_warning->cause;
-  if (missing_tables) text += "; warning: " + *missing_tables;
+  if (activity.retention_warning) text += "; warning: " + activity.retention_warning->cause;
+  if (activity.missing_tables) text += "; warning: " + *activity.missing_tables;
   return text;
 }
 

@@ -13,12 +13,17 @@ class Watchdog {
 
   void Look(const JobsById& jobs) {
     if (jobs.empty()) {
-      gauge_ = nullptr;
+      gauges_.clear();
       return;
     }
-    if (!gauge_) gauge_ = origin_.MakeGauge(stop_);
-    const Result<Retention> measured = gauge_();
-    const std::optional retention = measured ? std::optional(*measured) : std::nullopt;
+    std::vector<std::optional<Retention>> retention;
+    Status status;
+    for (uint32_t shard = 0; shard < origin_.shards(); ++shard) {
+      if (gauges_.size() == shard) gauges_.push_back(origin_.Shard(shard).MakeGauge(stop_));
+      const Result<Retention> measured = gauges_[shard]();
+      retention.push_back(measured ? std::optional(*measured) : std::nullopt);
+      if (!measured) status = measured.error();
+    }
     for (const auto& [id, job] : jobs) {
       SetLogContext(JobName(id));
       job->Tend(retention);
@@ -26,7 +31,10 @@ class Watchdog {
     SetLogContext("");
     if (MonotonicNow() < guard_due_) return;
     guard_due_ = MonotonicNow() + kGuardInterval;
-    const Status status = measured ? GuardResting(jobs) : measured.error();
+    for (uint32_t shard = 0; shard < origin_.shards(); ++shard) {
+      const Status guarded = retention[shard] ? GuardResting(jobs, shard) : Status();
+      if (!guarded) status = guarded;
+    }
     // A job that rests never connects, so nobody else would say.
     if (!std::exchange(has_failed_, !status) && !status && !status.error().stopped()) {
       LogWarning(status.error().In("cannot watch what the jobs hold at their source"));
@@ -36,20 +44,20 @@ class Watchdog {
  private:
   static constexpr Duration kGuardInterval = std::chrono::seconds(3);
 
-  Status GuardResting(const JobsById& jobs) {
+  Status GuardResting(const JobsById& jobs, uint32_t shard) {
     std::vector<SourceRequest> resting;
     for (const auto& [id, job] : jobs) {
       const JobView view = job->View();
       const JobState state = view.record->state;
       if (state != JobState::kPaused && state != JobState::kFailed) continue;
-      resting.push_back({view.record->feed_id, view.spec->options});
+      resting.push_back({ShardId(view.record->feed_id, shard), view.spec->options});
     }
-    return resting.empty() ? Status() : origin_.Guard(resting, stop_);
+    return resting.empty() ? Status() : origin_.Shard(shard).Guard(resting, stop_);
   }
 
   Origin& origin_;
   const std::stop_token stop_;
-  Origin::Gauge gauge_;
+  std::vector<Origin::Gauge> gauges_;  // By shard.
   Instant guard_due_;
   bool has_failed_ = false;
 };

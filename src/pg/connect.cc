@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/text.h"
 #include "base/wait.h"
@@ -144,6 +145,20 @@ bool Connection::has_other_hosts() const {
   return std::ranges::count(OptionOf(get(), "host"), ',') +
              std::ranges::count(OptionOf(get(), "hostaddr"), ',') >
          0;
+}
+
+std::string LabelOfSource(const std::string& source) {
+  if (!CheckSourceSyntax(source)) return "";
+  const ConnectionOptions options(PQconninfoParse(source.c_str(), nullptr), PQconninfoFree);
+  if (options == nullptr) return source;  // A database's name.
+  std::map<std::string_view, std::string> given;
+  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
+    if (option->val != nullptr) given[option->keyword] = option->val;
+  }
+  std::string label = given[given.contains("host") ? "host" : "hostaddr"];
+  if (given.contains("port")) label += ":" + given["port"];
+  if (given.contains("dbname")) label += (label.empty() ? "" : "/") + given["dbname"];
+  return label;
 }
 
 Status CheckSourceSyntax(const std::string& source) {

@@ -219,6 +219,22 @@ Result<Timestamp> Connection::ServerTime() {
   return Timestamp{now.Int(0, 0)};
 }
 
+Status Connection::Hold(const std::string& name) {
+  // A replication connection takes no parameters.
+  return Execute(
+      fmt::format("SELECT pg_catalog.pg_advisory_lock_shared(pg_catalog.hashtextextended({}, 0))",
+                  QuoteText(name)));
+}
+
+Status Connection::Evict(const std::string& name) {
+  return Execute(R"(
+      SELECT pg_terminate_backend(pid, 3000) FROM pg_locks
+      WHERE locktype = 'advisory' AND pid <> pg_backend_pid() AND objsubid = 1
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        AND (classid::int8 << 32 | objid::int8) = hashtextextended($1, 0))",
+                 {name});
+}
+
 Result<std::string> Connection::Instance() {
   if (is_tidemark()) return std::string(kStoreInstance);
   TM_ASSIGN(const Rows rows, Query(R"(

@@ -92,6 +92,11 @@ class Connection {
   // Reads what the server has sent, waiting up to `timeout` if that is nothing.
   Status Receive(Duration timeout);
 
+  // Marks this session, for Evict.
+  Status Hold(const std::string& name);
+  // Ends the database's other sessions that hold `name`, with their locks and snapshots.
+  Status Evict(const std::string& name);
+
   Result<Timestamp> ServerTime();
   // See SourceSchema.
   Result<std::string> Instance();
@@ -113,6 +118,9 @@ class Connection {
 
 // Refuses a SOURCE that libpq cannot read, or would misread, without quoting any of it.
 Status CheckSourceSyntax(const std::string& source);
+
+// Its hosts, ports and database, without secrets.
+std::string LabelOfSource(const std::string& source);
 
 std::string QuoteName(std::string_view name);
 // Right whatever standard_conforming_strings is.

@@ -64,33 +64,33 @@ Status RunFeedStatement(Instance& instance, const CreateChangefeed& feed, bool a
                         Client& client, const std::stop_token& stop) {
   for (const OptionSetting& option : feed.options) NoteIfClusterOnly(option, client);
   if (!feed.sink_uri) return Stream(instance, feed, as_text, client, stop);
-  TM_ASSIGN(const int64_t id, instance.scheduler().Create(feed, stop));
+  TM_ASSIGN(const int64_t id, instance.jobs().Create(feed, stop));
   client.Committed();
   const sql::Value value(id);
   TM_TRY(client.BeginRows(ColumnsOf(feed)));
   return client.Row({&value, 1});
 }
 
-Result<std::string> RunJobControl(Scheduler& scheduler, const sql::ast::ControlJob& control,
-                                  int64_t id, Client& client, const std::stop_token& stop) {
+Result<std::string> RunJobControl(Jobs& jobs, const sql::ast::ControlJob& control, int64_t id,
+                                  Client& client, const std::stop_token& stop) {
   using enum sql::ast::ControlJob::Action;
   if (control.action == kAlter) {
     for (const auto& [option, unsets] : control.alteration.settings)
       NoteIfClusterOnly(option, client);
-    TM_ASSIGN(std::string description, scheduler.Alter(id, control.alteration, stop));
+    TM_ASSIGN(std::string description, jobs.Alter(id, control.alteration, stop));
     client.Committed();
     TM_TRY(client.BeginRows(*ColumnsOf(control)));
     TM_TRY(client.Row(sql::Values{sql::Value(id), sql::Value(std::move(description))}));
     return std::string("ALTER CHANGEFEED");
   }
   if (control.action == kCancel) {
-    TM_ASSIGN(const bool is_freed, scheduler.Cancel(id, stop));
+    TM_ASSIGN(const bool is_freed, jobs.Cancel(id, stop));
     client.Committed();
     if (!is_freed)
       client.Notice("the job has stopped, and frees its source as soon as that answers");
     return std::string("CANCEL JOBS 1");
   }
-  TM_TRY(control.action == kPause ? scheduler.Pause(id, stop) : scheduler.Resume(id));
+  TM_TRY(control.action == kPause ? jobs.Pause(id, stop) : jobs.Resume(id, stop));
   client.Committed();
   return std::string(control.action == kPause ? "PAUSE JOBS 1" : "RESUME JOBS 1");
 }

@@ -4,6 +4,10 @@
 
 #include <fmt/format.h>
 #include "base/log.h"
+#include "job/cluster/cluster.h"
+#include "job/cluster/movable.h"
+#include "job/scheduler.h"
+#include "job/watchdog.h"
 #include "server/sink_rules.h"
 
 namespace tidemark::server {
@@ -26,35 +30,66 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
     TM_ASSIGN(instance->store_, store::Store::Open(given.state + "/store", checked));
     instance->origin_ = MakeStoreOrigin(*instance->store_);
   } else {
-    instance->origin_ = MakePostgresOrigin(given.source);
+    instance->origin_ = MakePostgresOrigin(given.source, given.shards);
   }
-  Scheduler& scheduler =
-      instance->scheduler_.emplace(given.state + "/jobs", *instance->origin_, instance->budgets_,
-                                   std::bind_front(&Instance::SpecifyJob, instance.get()), stop);
-  TM_TRY(scheduler.Load());
+  TM_TRY(instance->OpenJobs(stop));
   TM_TRY(instance->CheckSource(stop));
   TM_TRY(instance->DropStaleProtections());
-  TM_TRY(scheduler.Start());
+  TM_TRY(instance->jobs_->Start());
   return instance;
+}
+
+Status Instance::OpenJobs(const std::stop_token& stop) {
+  const std::string directory = options_.state + "/jobs";
+  const tidemark::Specify specify = std::bind_front(&Instance::SpecifyJob, this);
+  if (!options_.cluster) {
+    jobs_ =
+        std::make_unique<Scheduler>(directory, options_.address, *origin_, budgets_, specify, stop);
+  } else if (const int64_t id = FindUnreleasedJob(directory); id != 0) {
+    return Error{
+        fmt::format(
+            "{} has job {} of its own, which no worker would run, and whose slot would keep log",
+            options_.state, id),
+        "cancel it without --cluster, or give this worker another --state"};
+  } else {
+    jobs_ =
+        cluster::MakeJobs(*options_.cluster, options_.address, *origin_, budgets_, specify, stop);
+  }
+  return jobs_->Load();
 }
 
 // Jobs wait for a source that is down. With none, a mistyped SOURCE is the likelier cause.
 Status Instance::CheckSource(const std::stop_token& stop) {
-  std::vector<JobView> jobs = scheduler_->List();
+  TM_ASSIGN(std::vector<JobView> jobs, jobs_->List());
   std::erase_if(jobs, [](const JobView& job) { return job.record->released; });
-  const auto identity = origin_->MakeSource({})->Connect(stop);
-  if (!identity) {
-    if (jobs.empty() || identity.error().retry != Retry::kWithBackoff) return identity.error();
-    LogWarning(identity.error().In("the jobs wait for their source"));
-    return {};
+  for (uint32_t shard = 0; shard < origin_->shards(); ++shard) {
+    Origin& node = origin_->Shard(shard);
+    const auto identity = node.MakeSource({})->Connect(stop);
+    const Status fits = identity ? CheckIdentity(jobs, shard, *identity) : identity.error();
+    if (fits) continue;
+    Error error = origin_->shards() == 1 ? fits.error() : fits.error().In(node.Label());
+    if (jobs.empty() || error.retry != Retry::kWithBackoff) return error;
+    LogWarning(error.In("the jobs wait for their source"));
   }
+  return {};
+}
+
+Status Instance::CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
+                               const std::string& identity) const {
   for (const JobView& job : jobs) {
-    if (job.record->source.empty() || job.record->source == *identity) continue;
-    return Error{fmt::format("job {} in {} reads {}, not {}", job.id, options_.state,
-                             job.record->source, *identity),
-                 fmt::format("give the SOURCE that it was created with, or another --state; if "
+    const auto record =
+        shard == 0 ? job.record : (shard < job.shards.size() ? job.shards[shard].record : nullptr);
+    if (record == nullptr || record->source.empty() || record->source == identity) continue;
+    const std::string cause =
+        fmt::format("job {} in {} reads {}, not {}", job.id,
+                    options_.cluster ? "the cluster" : options_.state, record->source, identity);
+    if (options_.cluster)
+      return Error{cause,
+                   "give every worker the same SOURCE, and the same shards in the same order"};
+    return Error{cause,
+                 fmt::format("give the SOURCE{} that it was created with, or another --state; if "
                              "that database is gone, remove {}/jobs/{}",
-                             options_.state, job.id)};
+                             job.shards.empty() ? "" : " and the shards", options_.state, job.id)};
   }
   return {};
 }
@@ -63,7 +98,8 @@ Status Instance::CheckSource(const std::stop_token& stop) {
 Status Instance::DropStaleProtections() {
   if (store_ == nullptr) return {};
   std::set<std::string> needed;
-  for (const JobView& job : scheduler_->List()) {
+  TM_ASSIGN(const std::vector<JobView> jobs, jobs_->List());
+  for (const JobView& job : jobs) {
     if (job.spec == nullptr) return {};
     needed.insert(job.record->feed_id);
   }
@@ -78,14 +114,20 @@ JobEnd Instance::Stream(const CreateChangefeed& feed, SinkChoice sink,
   auto spec = Specify(feed, std::move(sink), JobKind::kTransient);
   if (!spec) return {spec.error()};
   const std::unique_ptr<StateStore> state = MakeMemoryState();
-  const auto job = Job::Open(*std::move(spec), {}, *state, *origin_, budgets_);
+  auto crew = MakeLocalCrew("", *origin_, budgets_);
+  if (!crew) return {crew.error()};
+  const auto job = Job::Open(*std::move(spec), {}, *state, *origin_, budgets_, *std::move(crew));
   if (!job) return {job.error()};
   return RunAlone(*job, *origin_, on_started, stop);
 }
 
 Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
   TM_ASSIGN(SinkChoice sink, ChooseSink(feed.sink_uri));
-  return Specify(std::move(feed), std::move(sink), JobKind::kServed);
+  if (!options_.cluster) return Specify(std::move(feed), std::move(sink), JobKind::kServed);
+  cluster::StampRepeats(feed, sink.sink_class);
+  TM_ASSIGN(JobSpec spec, Specify(std::move(feed), std::move(sink), JobKind::kServed));
+  TM_TRY(cluster::MakeMovable(spec));
+  return spec;
 }
 
 Result<JobSpec> Instance::Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const {

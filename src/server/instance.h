@@ -6,7 +6,10 @@
 #include <string>
 
 #include "base/file.h"
-#include "job/scheduler.h"
+#include "job/attempts.h"
+#include "job/budgets.h"
+#include "job/cluster/config.h"
+#include "job/jobs.h"
 #include "store/store.h"
 
 namespace tidemark::server {
@@ -17,6 +20,9 @@ struct InstanceOptions {
   std::string source;     // For libpq. Empty for the embedded store.
   Limits limits;
   store::StoreOptions store;
+  std::vector<std::string> shards;  // Those after `source`.
+  std::optional<cluster::Config> cluster;
+  std::string address;  // Where clients reach it.
 };
 
 // One state directory at work: its feeds, and the store or the PostgreSQL that they come from. For
@@ -30,7 +36,7 @@ class Instance {
   // Null if the tables are PostgreSQL's.
   store::Store* store() { return store_.get(); }
   Monitor& sql_memory() { return store_ ? store_->sql_memory() : sql_memory_; }
-  Scheduler& scheduler() { return *scheduler_; }
+  Jobs& jobs() { return *jobs_; }
   const Budgets& budgets() const { return budgets_; }
 
   // Runs a feed that keeps no state, on this thread.
@@ -42,7 +48,10 @@ class Instance {
 
   Result<JobSpec> SpecifyJob(CreateChangefeed feed) const;
   Result<JobSpec> Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const;
+  Status OpenJobs(const std::stop_token& stop);
   Status CheckSource(const std::stop_token& stop);
+  Status CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
+                       const std::string& identity) const;
   Status DropStaleProtections();
 
   const InstanceOptions options_;
@@ -51,7 +60,7 @@ class Instance {
   Monitor sql_memory_;
   std::unique_ptr<store::Store> store_;
   std::unique_ptr<Origin> origin_;
-  std::optional<Scheduler> scheduler_;  // Last: its jobs use all the rest.
+  std::unique_ptr<Jobs> jobs_;  // Last: they use all the rest.
 };
 
 }  // namespace tidemark::server

@@ -48,14 +48,14 @@ Value Topics(const JobView& job) {
 
 Value Lag(const JobView& job) {
   const JobRecord& record = *job.record;
-  if (record.has_ended() || !record.exists_at_source()) return {};
-  const Timestamp reached = std::max(record.checkpoint.start, record.checkpoint.frontier);
+  if (record.has_ended() || !record.is_created()) return {};
+  const Timestamp reached = job.reached();
   const int64_t millis = (Timestamp::Now().wall_nanos - reached.wall_nanos) / 1'000'000;
   return Value(sql::Interval{.micros = std::max<int64_t>(millis, 0) * 1000});
 }
 
 Value HighWater(const JobView& job) {
-  const Timestamp frontier = job.record->checkpoint.frontier;
+  const Timestamp frontier = job.frontier();
   return frontier.is_zero() ? Value() : Value(frontier.ToString());
 }
 
@@ -66,11 +66,11 @@ Value ErrorText(const JobView& job) {
 
 // The last one outlasts a restart only if it has stopped the job.
 Value LastError(const JobView& job) {
-  return Text(job.trouble ? job.trouble->error.ToString() : job.record->error);
+  return Text(job.activity.trouble ? job.activity.trouble->error.ToString() : job.record->error);
 }
 
 Value LastErrorTime(const JobView& job) {
-  if (job.trouble) return Time(job.trouble->at);
+  if (job.activity.trouble) return Time(job.activity.trouble->at);
   return job.record->error.empty() ? Value() : Time(job.record->modified);
 }
 
@@ -98,12 +98,9 @@ constexpr std::array kFields{
     Field{"started", kTime, [](Job job) { return Time(job.record->started); }},
     Field{"finished", kTime, [](Job job) { return Time(job.record->finished); }},
     Field{"modified", kTime,
-          [](Job job) {
-            return Time(std::max(job.record->modified, job.record->checkpoint.frontier));
-          }},
+          [](Job job) { return Time(std::max(job.record->modified, job.frontier())); }},
     Field{"high_water_timestamp", {Scalar::kNumeric}, HighWater},
-    Field{"readable_high_water_timestamptz", kTime,
-          [](Job job) { return Time(job.record->checkpoint.frontier); }},
+    Field{"readable_high_water_timestamptz", kTime, [](Job job) { return Time(job.frontier()); }},
     Field{"error", kText, ErrorText},
     Field{"sink_uri", kText,
           [](Job job) { return Text(job.spec->statement.Redacted().sink_uri.value_or("")); }, true},
@@ -118,15 +115,20 @@ constexpr std::array kFields{
     Field{"lag", {Scalar::kInterval}, Lag},
     Field{"scan_progress",
           {Scalar::kFloat8},
-          [](Job job) { return job.scan ? Value(job.scan->share) : Value(); }},
-    Field{"scan_rows", kCount, [](Job job) { return job.scan ? Count(job.scan->rows) : Value(); }},
+          [](Job job) { return job.activity.scan ? Value(job.activity.scan->share()) : Value(); }},
+    Field{"scan_rows", kCount,
+          [](Job job) { return job.activity.scan ? Count(job.activity.scan->rows) : Value(); }},
     Field{"slot_name", kText, [](Job job) { return Text(job.slot); }},
-    Field{"retained_wal_bytes", kCount,
-          [](Job job) { return job.wal_bytes ? Count(*job.wal_bytes) : Value(); }},
-    Field{"memory_bytes", kCount, [](Job job) { return Count(job.memory_bytes); }},
-    Field{"disk_bytes", kCount, [](Job job) { return Count(job.disk_bytes); }},
+    Field{
+        "retained_wal_bytes", kCount,
+        [](Job job) { return job.activity.wal_bytes ? Count(*job.activity.wal_bytes) : Value(); }},
+    Field{"memory_bytes", kCount, [](Job job) { return Count(job.activity.memory_bytes); }},
+    Field{"disk_bytes", kCount, [](Job job) { return Count(job.activity.disk_bytes); }},
     Field{"last_error", kText, LastError},
     Field{"last_error_time", kTime, LastErrorTime},
+    Field{"slowest_shard", kText,
+          [](Job job) { return job.shards.empty() ? Value() : Text(job.slowest_shard()->label); }},
+    Field{"worker", kText, [](Job job) { return Text(job.worker); }},
 };
 
 sql::Values RowOf(const JobView& job) {
@@ -148,10 +150,33 @@ store::ResultColumns JobListing::Columns() const {
 Result<std::vector<sql::Values>> JobListing::Rows(std::optional<int64_t> id) const {
   std::vector<sql::Values> rows;
   if (id) {
-    TM_ASSIGN(const JobView job, scheduler_.View(*id));
+    TM_ASSIGN(const JobView job, jobs_.View(*id));
     rows.push_back(RowOf(job));
   } else {
-    for (const JobView& job : scheduler_.List()) rows.push_back(RowOf(job));
+    TM_ASSIGN(const std::vector<JobView> jobs, jobs_.List());
+    for (const JobView& job : jobs) rows.push_back(RowOf(job));
+  }
+  return rows;
+}
+
+store::ResultColumns WorkerListing::Columns() const {
+  return {{"worker_id", kText},
+          {"address", kText},
+          {"started", kTime},
+          {"jobs", {Scalar::kInt8, true}},
+          {"running", {Scalar::kText, true}}};
+}
+
+Result<std::vector<sql::Values>> WorkerListing::Rows(std::optional<int64_t> /*id*/) const {
+  TM_ASSIGN(const std::vector<WorkerView> workers, jobs_.Workers());
+  std::vector<sql::Values> rows;
+  for (const WorkerView& worker : workers) {
+    Value::Array jobs;
+    for (const int64_t id : worker.jobs) jobs.emplace_back(id);
+    Value::Array running;
+    for (const UnitId& unit : worker.running) running.emplace_back(unit.ToString());
+    rows.push_back({Text(worker.id), Text(worker.address), Time(worker.started),
+                    Value(std::move(jobs)), Value(std::move(running))});
   }
   return rows;
 }

@@ -49,7 +49,7 @@ store::Context Session::ContextIn(store::Transaction* transaction,
                                   const sql::Parameters& parameters, const std::stop_token& stop) {
   const auto setting = [this](std::string_view name) { return settings_.Get(name); };
   const Timestamp now = transaction != nullptr ? transaction->snapshot() : Timestamp::Now();
-  return {transaction, instance_.sql_memory(), {now, setting, parameters}, stop, &jobs_};
+  return {transaction, instance_.sql_memory(), {now, setting, parameters}, stop, &jobs_, &workers_};
 }
 
 void Session::Tell(Client& client, const std::vector<std::string>& notices) const {
@@ -212,7 +212,7 @@ Result<std::string> Session::Run(const ast::ControlJob& control, const Request& 
   TM_ASSIGN(const sql::Expr bound, BindJobId(control.id, context));
   TM_ASSIGN(const int64_t id, store::JobIdOf(bound, request.stop));
   TM_ASSIGN(std::string tag,
-            RunJobControl(instance_.scheduler(), control, id, request.client, request.stop));
+            RunJobControl(instance_.jobs(), control, id, request.client, request.stop));
   if (state_ != State::kIdle)
     Tell(request.client, {"this has taken effect, and a ROLLBACK does not undo it"});
   return tag;

@@ -29,7 +29,8 @@ class Session {
  public:
   enum class State : char { kIdle = 'I', kInTransaction = 'T', kFailed = 'E' };
 
-  explicit Session(Instance& instance) : instance_(instance), jobs_(instance.scheduler()) {}
+  explicit Session(Instance& instance)
+      : instance_(instance), jobs_(instance.jobs()), workers_(instance.jobs()) {}
 
   State state() const { return state_; }
   bool is_idle() const { return state_ == State::kIdle && transaction_ == nullptr; }
@@ -76,6 +77,7 @@ class Session {
 
   Instance& instance_;
   const JobListing jobs_;
+  const WorkerListing workers_;
   Settings settings_;
   State state_ = State::kIdle;
   std::unique_ptr<store::Transaction> transaction_;  // From the first statement that needs one.

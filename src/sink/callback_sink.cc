@@ -1,11 +1,14 @@
 #include "sink/callback_sink.h"
 
+#include <mutex>
+
 namespace tidemark {
 namespace {
 
 class Callbacks final : public Sink {
  public:
-  explicit Callbacks(MessageReader reader) : reader_(std::move(reader)) {}
+  Callbacks(MessageReader reader, std::shared_ptr<std::mutex> mutex)
+      : reader_(std::move(reader)), mutex_(std::move(mutex)) {}
 
   std::string Destination() const override { return "a client"; }
   Status Start(const SinkRun& run, const std::stop_token& /*stop*/) override {
@@ -14,6 +17,7 @@ class Callbacks final : public Sink {
   }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
+    const std::lock_guard lock(*mutex_);
     for (const Message& message : batch.messages) {
       TM_TRY(reader_.take(message.table->topic, batch.Key(message), batch.Value(message)));
     }
@@ -25,12 +29,14 @@ class Callbacks final : public Sink {
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
                       const std::stop_token& /*stop*/) override {
     TM_ASSIGN(const std::string message, message_for(first_topic_));
+    const std::lock_guard lock(*mutex_);
     TM_TRY(reader_.take("", "", message));
     return reader_.flush();
   }
 
  private:
   const MessageReader reader_;
+  const std::shared_ptr<std::mutex> mutex_;  // Of the sinks of all shards.
   std::string first_topic_;
 };
 
@@ -38,8 +44,9 @@ class Callbacks final : public Sink {
 
 SinkChoice CallbackSink(MessageReader reader) {
   return {.sink_class = SinkClass::kClient,
-          .open = [reader = std::move(reader)](auto&&...) -> Result<std::unique_ptr<Sink>> {
-            return std::make_unique<Callbacks>(reader);
+          .open = [reader = std::move(reader), mutex = std::make_shared<std::mutex>()](
+                      auto&&...) -> Result<std::unique_ptr<Sink>> {
+            return std::make_unique<Callbacks>(reader, mutex);
           }};
 }
 

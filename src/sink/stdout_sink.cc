@@ -9,14 +9,21 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
-
+#include <mutex>
 #include <utility>
+
 #include "base/file.h"
 #include "base/json_string.h"
 #include "base/wait.h"
 
 namespace tidemark {
 namespace {
+
+// Each shard of a feed has a sink of its own, and their lines must not mix.
+std::mutex& StdoutMutex() {
+  static std::mutex mutex;
+  return mutex;
+}
 
 class StdoutSink final : public Sink {
  public:
@@ -36,6 +43,7 @@ class StdoutSink final : public Sink {
   // Ends a line that a crash has cut short, or the first message would be joined to it.
   Status Start(const SinkRun& /*run*/, const std::stop_token& stop) override {
     if (!S_ISREG(mode_)) return {};
+    const std::lock_guard lock(StdoutMutex());
     const FileDescriptor file(open("/proc/self/fd/1", O_RDONLY | O_CLOEXEC));
     char last = '\n';
     const bool has_last =
@@ -60,6 +68,7 @@ class StdoutSink final : public Sink {
       }
       lines.Append('\n');
     }
+    const std::lock_guard lock(StdoutMutex());
     return Write(lines.view(), stop);
   }
 
@@ -73,6 +82,7 @@ class StdoutSink final : public Sink {
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override {
     TM_ASSIGN(const std::string message, message_for(""));
+    const std::lock_guard lock(StdoutMutex());
     return Write(message + '\n', stop);
   }
 

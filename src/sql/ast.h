@@ -59,10 +59,11 @@ struct Series {
   std::string column;
 };
 
-// SHOW CHANGEFEED JOBS, or JOB with an id.
+// SHOW CHANGEFEED JOBS, or JOB with an id; or SHOW WORKERS.
 struct JobListing {
   std::optional<Expr> id;
   std::string alias;
+  bool lists_workers = false;
 };
 
 struct Ordering {

@@ -22,7 +22,7 @@ Status CheckCsv(const Options& options, const OptionNames& given) {
   }
   return Exclude(given,
                  {"diff", "resolved", "envelope", "updated", "mvcc_timestamp", "key_in_value",
-                  "topic_in_value", "headers_json_column_name", "partition_alg"},
+                  "topic_in_value", "shard_in_value", "headers_json_column_name", "partition_alg"},
                  "format=csv");
 }
 
@@ -70,14 +70,14 @@ Status CheckMirror(const Options& options, const OptionNames& given) {
   }
   return Exclude(given,
                  {"format", "envelope", "updated", "mvcc_timestamp", "diff", "key_in_value",
-                  "topic_in_value", "full_table_name", "unchanged_values",
+                  "topic_in_value", "shard_in_value", "full_table_name", "unchanged_values",
                   "encode_json_value_null_as_object", "split_column_families"},
                  mirror);
 }
 
 Status CheckKeyless(const Options& options, const OptionNames& given, std::string_view name) {
   TM_TRY(CheckDiffIsRead(options, given, name));
-  TM_TRY(Exclude(given, {"key_in_value", "topic_in_value"}, name));
+  TM_TRY(Exclude(given, {"key_in_value", "topic_in_value", "shard_in_value"}, name));
   if (options.sink != SinkClass::kStorage && options.sink != SinkClass::kWebhook) return {};
   return Error{fmt::format("{} hold values alone, so {} would lose keys",
                            options.sink == SinkClass::kStorage ? "files" : "webhooks", name),

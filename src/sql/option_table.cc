@@ -152,6 +152,11 @@ constexpr std::array kOptions{
         "key_in_value", "Adds the key to a JSON value. Always on for files, webhooks and stdout."),
     Flag<&Options::topic_in_value>(
         "topic_in_value", "Adds the topic to a JSON value. Always on for webhooks and stdout."),
+    OptionSpec{.name = "shard_in_value",
+               .meaning = "Adds the number of the row's shard to its value. SOURCE is 0.",
+               .only_from = SourceClass::kPostgres,
+               .apply = Set<&Options::shard_in_value>,
+               .fixed = Show<&Options::shard_in_value>},
     Flag<&Options::full_table_name>("full_table_name", "Names topics database.schema.table."),
     OptionSpec{.name = "resolved",
                .value = Value::kOptional,

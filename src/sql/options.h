@@ -52,6 +52,7 @@ struct Options {
   bool diff = false;
   bool key_in_value = false;
   bool topic_in_value = false;
+  bool shard_in_value = false;
   bool full_table_name = false;
   std::optional<Duration> resolved;
   Duration checkpoint_interval{};
@@ -92,6 +93,11 @@ struct Options {
 
   SinkClass sink = SinkClass::kNull;
   SourceClass source = SourceClass::kPostgres;
+  // Each shard has a pipeline of its own into the sink, and none of them sends resolved messages.
+  bool is_sharded = false;
+  uint32_t shard = 0;
+  // The pipeline may move to another worker while this one lives on, and has to be fenced then.
+  bool is_leased = false;
 
   OnError on_error = OnError::kFail;
   // Past either, the feed is given up. Zero is no limit.
@@ -109,6 +115,10 @@ struct Options {
            enriched_schema;
   }
   bool is_transactional() const { return delivery == Delivery::kExactlyOnce; }
+  // Whether rows go in Kafka transactions only for the fence, so that each flush commits.
+  bool commits_at_flush() const {
+    return is_leased && sink == SinkClass::kKafka && !is_transactional();
+  }
   // Whether the sink is a CheckpointKeeper.
   bool keeps_checkpoints() const { return sink == SinkClass::kMirror || is_transactional(); }
   bool has_limits() const { return history_age_max != Duration::zero() || retained_wal_max != 0; }

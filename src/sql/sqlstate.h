@@ -39,6 +39,7 @@ inline constexpr std::string_view kUnknownPortal = "34000";
 inline constexpr std::string_view kUnknownDatabase = "3D000";
 inline constexpr std::string_view kUnknownSchema = "3F000";
 inline constexpr std::string_view kSerializationFailure = "40001";
+inline constexpr std::string_view kOutcomeUnknown = "40003";
 inline constexpr std::string_view kNoPrivilege = "42501";
 inline constexpr std::string_view kSyntaxError = "42601";
 inline constexpr std::string_view kDuplicateColumn = "42701";

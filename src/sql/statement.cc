@@ -383,7 +383,9 @@ std::string CreateChangefeed::Description() const {
 
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
   TM_ASSIGN(auto tokens, Tokenize(sql));
-  return Parser(sql, std::move(tokens)).Alteration();
+  TM_ASSIGN(AlterChangefeed alteration, Parser(sql, std::move(tokens)).Alteration());
+  alteration.text = sql;
+  return alteration;
 }
 
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql) {

@@ -41,6 +41,7 @@ struct AlterChangefeed {
   std::vector<TableName> drop;
   std::vector<Setting> settings;  // In their order.
   std::optional<std::string> sink_uri;
+  std::string text;  // The whole statement, secrets included.
 };
 
 // An error points at the place in `sql`.

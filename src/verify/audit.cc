@@ -38,11 +38,17 @@ Result<JobSpec> Specify(const Request& request, const pg::Connection& source) {
 
 Result<Summary> RunRounds(const Request& request, Listener listener, bool& started,
                           const std::stop_token& stop) {
-  TM_TRY(pg::CheckSourceSyntax(request.source));
-  TM_ASSIGN(auto source, pg::Connection::Open(request.source, pg::Connection::Mode::kEither, stop));
-  TM_ASSIGN(const JobSpec spec, Specify(request, source));
+  std::vector<pg::Connection> sources;
+  for (const std::string& source : request.sources) {
+    TM_TRY(pg::CheckSourceSyntax(source));
+    TM_ASSIGN(auto opened, pg::Connection::Open(source, pg::Connection::Mode::kEither, stop));
+    if (opened.is_tidemark() && request.sources.size() > 1)
+      return Error{"a Tidemark server is no shard", "name the PostgreSQL databases themselves"};
+    sources.push_back(std::move(opened));
+  }
+  TM_ASSIGN(const JobSpec spec, Specify(request, sources.front()));
   Report report(std::move(listener), request.patience != Duration::zero());
-  const Subject subject{request, spec, source, report, stop};
+  const Subject subject{request, spec, sources, report, stop};
   const auto round = [&]() -> Status {
     TM_ASSIGN(const auto audit, spec.options.sink == SinkClass::kMirror
                                     ? OpenMirrorAudit(subject)

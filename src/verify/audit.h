@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "base/spool.h"
 #include "job/spec.h"
@@ -13,7 +15,7 @@
 namespace tidemark::verify {
 
 struct Request {
-  std::string source;  // PostgreSQL, or a Tidemark server with its store.
+  std::vector<std::string> sources;  // PostgreSQL's shards, or a Tidemark server with its store.
   CreateChangefeed statement;
   // How long the feed may take to resolve further. With zero it is taken to be complete.
   Duration patience{};
@@ -25,7 +27,7 @@ struct Request {
 struct Subject {
   const Request& request;
   const JobSpec& spec;
-  pg::Connection& source;
+  std::span<pg::Connection> sources;
   Report& report;
   std::stop_token stop;
 };

@@ -9,27 +9,11 @@
 #include "base/text.h"
 #include "pg/copy_text.h"
 #include "sink/sql/mirror_table.h"
-#include "source/postgres/description.h"
-#include "source/postgres/table_set.h"
+#include "source/postgres/admin.h"
 #include "sql/value/type.h"
 
 namespace tidemark::verify {
 namespace {
-
-Result<std::vector<TableVersion>> ListInPostgres(pg::Connection& source, const JobSpec& spec) {
-  const pg::Config config{.targets = spec.statement.targets, .options = spec.options};
-  // Its other problems are those of a role that would run the feed, which this one need not be.
-  TM_ASSIGN(pg::Inspection inspection, pg::InspectTables(source, config));
-  std::erase_if(inspection.trees,
-                [](const pg::TableTree& tree) { return tree.root.key_ids.empty(); });
-  TM_ASSIGN(const pg::FeedCatalog catalog, pg::DescribeNewFeed(source, config, inspection));
-  pg::TypeCatalog types(source);
-  std::vector<TableVersion> tables;
-  for (const auto& [root, table] : catalog.tables) {
-    TM_ASSIGN(tables.emplace_back(), pg::WithTypes(table.shape, types));
-  }
-  return tables;
-}
 
 // `key` lists its columns with commas, which a name may have too.
 Result<TableVersion> DescribeInStore(pg::Connection& source, const TablePath& path,
@@ -88,8 +72,10 @@ Result<std::string> FromClause(pg::Connection& connection, const TableVersion& t
 }  // namespace
 
 Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSpec& spec) {
-  TM_ASSIGN(auto tables,
-            source.is_tidemark() ? ListInStore(source, spec) : ListInPostgres(source, spec));
+  TM_ASSIGN(auto tables, source.is_tidemark()
+                             ? ListInStore(source, spec)
+                             : pg::DescribeTables(source, {.targets = spec.statement.targets,
+                                                           .options = spec.options}));
   for (const Target& target : spec.statement.targets.items) {
     const auto is_named = [&](const TableVersion& table) {
       return target.name.Matches(table.path, table.path.schema);
@@ -102,10 +88,17 @@ Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSp
   return tables;
 }
 
-Result<Timestamp> TimeAt(pg::Connection& source) {
-  if (!source.is_tidemark()) return source.ServerTime();
-  TM_ASSIGN(const pg::Rows now, source.Query("SELECT cluster_logical_timestamp()"));
-  return Timestamp::Parse(now.View(0, 0)).value_or(Timestamp::Now());
+Result<Timestamp> TimeAt(std::span<pg::Connection> sources) {
+  if (sources.front().is_tidemark()) {
+    TM_ASSIGN(const pg::Rows now, sources.front().Query("SELECT cluster_logical_timestamp()"));
+    return Timestamp::Parse(now.View(0, 0)).value_or(Timestamp::Now());
+  }
+  Timestamp latest;
+  for (pg::Connection& source : sources) {
+    TM_ASSIGN(const Timestamp now, source.ServerTime());
+    latest = std::max(latest, now);
+  }
+  return latest;
 }
 
 Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has_writer,

@@ -16,7 +16,7 @@ namespace tidemark::verify {
 Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSpec& spec);
 
 // Every transaction that has committed by now has an earlier timestamp.
-Result<Timestamp> TimeAt(pg::Connection& source);
+Result<Timestamp> TimeAt(std::span<pg::Connection> sources);
 
 using OnCells = std::function<Status(std::span<const Cell> cells)>;
 

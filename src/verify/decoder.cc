@@ -81,6 +81,7 @@ Decoder::Decoder(const Options& options, Names& columns)
     : envelope_(options.envelope),
       is_avro_(options.format == Format::kAvro),
       has_schemas_(options.enriched_schema),
+      names_shard_(options.shard_in_value),
       columns_(columns),
       parser_(std::make_unique<Parser>()) {}
 
@@ -107,12 +108,14 @@ Result<Entry> Decoder::Decode(std::string_view key, std::string_view value) {
   const std::string_view notice = metadata[metadata["drop"].empty() ? "truncate" : "drop"];
   if (!notice.empty() || metadata["op"] == R"("t")") {
     TM_ASSIGN(const Members place, Members::Of(notice, *parser_));
-    entry.kind = place["partition"].empty() ? kRemoval : kPartitionRemoval;
+    entry.kind =
+        place["partition"].empty() && place["shard"].empty() ? kRemoval : kPartitionRemoval;
     if (!notice.empty()) entry.topic = TextOf(place["table"]);
     return entry;
   }
 
   TM_ASSIGN(const size_t key_size, ReadKey(key.empty() ? metadata["key"] : key, entry));
+  if (names_shard_) entry.key.append(" on shard ").append(metadata["shard"]);
   const bool is_bare = envelope_ == Envelope::kBare;
   const std::string_view row = is_flat ? value : top[is_bare ? "record" : "after"];
   TM_TRY(ReadRow(row, metadata, entry));

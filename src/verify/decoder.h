@@ -25,7 +25,7 @@ struct Entry {
   Kind kind = Kind::kRow;
   Timestamp timestamp;
   std::string topic;  // If the value names it.
-  std::string key;    // As a JSON array, whatever the envelope.
+  std::string key;    // As a JSON array, whatever the envelope, and its shard if that is named.
   Digest digest;
 };
 
@@ -48,6 +48,7 @@ class Decoder {
   const Envelope envelope_;
   const bool is_avro_;
   const bool has_schemas_;
+  const bool names_shard_;
   Names& columns_;
   struct Parser;
   const std::unique_ptr<Parser> parser_;

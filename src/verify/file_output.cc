@@ -15,11 +15,16 @@ constexpr size_t kChunkBytes = 4 * kMiB;
 class FileOutput final : public Output {
  public:
   FileOutput(std::unique_ptr<Archive> archive, std::map<std::string, std::string> topics,
-             Report& report)
-      : archive_(std::move(archive)), topics_(std::move(topics)), report_(report) {}
+             bool has_stragglers, Report& report)
+      : archive_(std::move(archive)),
+        topics_(std::move(topics)),
+        has_stragglers_(has_stragglers),
+        report_(report) {}
 
   Result<bool> ReadMore(const Visit& visit, const std::stop_token& stop) override {
-    TM_ASSIGN(const Archive::Sizes first, archive_->List(last_name_, stop));
+    TM_ASSIGN(Archive::Sizes first, archive_->List(last_name_, stop));
+    while (has_stragglers_ && !first.empty() && !first.rbegin()->first.ends_with(".RESOLVED"))
+      first.erase(std::prev(first.end()));
     if (first.empty()) {
       if (std::exchange(has_seen_end_, true)) TM_TRY(Sleep(std::chrono::milliseconds(100), stop));
       return true;
@@ -71,6 +76,7 @@ class FileOutput final : public Output {
 
   const std::unique_ptr<Archive> archive_;
   std::map<std::string, std::string> topics_;  // By their form in a file's name.
+  const bool has_stragglers_;
   Report& report_;
   const std::string opened_ = FileStamp(Timestamp::Now());
   std::string last_name_;
@@ -81,13 +87,15 @@ class FileOutput final : public Output {
 
 Result<std::unique_ptr<Output>> OpenFileOutput(const JobSpec& spec,
                                                const std::vector<TableVersion>& tables,
-                                               Report& report, const std::stop_token& stop) {
+                                               bool has_stragglers, Report& report,
+                                               const std::stop_token& stop) {
   TM_ASSIGN(auto archive, OpenArchive(spec.sink.uri));
   TM_TRY(archive->List("", stop));
   const std::string prefix = spec.sink.uri.Find("topic_prefix").value_or("");
   std::map<std::string, std::string> topics;
   for (const TableVersion& table : tables) topics[TopicInFileName(prefix, table)] = table.topic;
-  return std::make_unique<FileOutput>(std::move(archive), std::move(topics), report);
+  return std::make_unique<FileOutput>(std::move(archive), std::move(topics), has_stragglers,
+                                      report);
 }
 
 }  // namespace tidemark::verify

@@ -29,7 +29,12 @@ class History::KeyJudge {
   bool IsFor(const RecordStart& start) const {
     return start.topic == start_.topic && start.key == start_.key;
   }
-  void SetSourceRow(Digest row) { row_ = std::move(row); }
+  void SetSourceRow(Digest row) {
+    if (row_)
+      history_.report_.Difference(history_.topic_names_[start_.topic], start_.key,
+                                  "several shards have it, which needs the option shard_in_value");
+    row_ = std::move(row);
+  }
 
   void Add(Version version) {
     if (last_ && version.timestamp == last_->timestamp) return AddRepeat(*last_, version);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/log.h"
 #include "encode/encoder.h"
@@ -13,7 +14,8 @@ namespace tidemark::verify {
 namespace {
 
 // They write each cell as the feed does, with the key in the value, and register no schema.
-Options ForSourceRows(Options options) {
+Options ForSourceRows(Options options, uint32_t shard) {
+  options.shard = shard;
   if (options.envelope == Envelope::kBare) options.envelope = Envelope::kWrapped;
   options.key_in_value = true;
   options.diff = options.enriched_schema = false;
@@ -47,12 +49,14 @@ class MessageAudit final : public Audit {
     const bool is_complete = subject_.request.patience == Duration::zero();
     const Timestamp settled =
         is_complete ? Timestamp{INT64_MAX} : history_.Resolved(output_->streams()).first;
-    TM_ASSIGN(const auto tables, ListTables(subject_.source, subject_.spec));
-    std::vector<std::string> compared;
-    for (const TableVersion& table : tables) {
-      if (std::ranges::count(tables_, table.topic, &TableVersion::topic) == 0) continue;
-      TM_TRY(ReadSourceRows(table));
-      compared.push_back(table.topic);
+    std::set<std::string> compared;
+    for (uint32_t shard = 0; shard < subject_.sources.size(); ++shard) {
+      TM_ASSIGN(const auto tables, ListTables(subject_.sources[shard], subject_.spec));
+      for (const TableVersion& table : tables) {
+        if (std::ranges::count(tables_, table.topic, &TableVersion::topic) == 0) continue;
+        TM_TRY(ReadSourceRows(shard, table));
+        compared.insert(table.topic);
+      }
     }
     if (!is_complete) TM_TRY(CatchUp());
     for (const std::string& topic : compared) history_.Compare(topic, settled);
@@ -62,7 +66,7 @@ class MessageAudit final : public Audit {
   // Reads the output until it has every change that has committed by now.
   Status CatchUp() {
     const Duration patience = subject_.request.patience;
-    TM_ASSIGN(Timestamp wanted, TimeAt(subject_.source));
+    TM_ASSIGN(Timestamp wanted, TimeAt(subject_.sources));
     const Output::Visit visit = std::bind_front(&MessageAudit::Take, this);
     for (bool is_at_end = false; !is_at_end;) {
       TM_ASSIGN(is_at_end, output_->ReadMore(visit, subject_.stop));
@@ -93,8 +97,8 @@ class MessageAudit final : public Audit {
     return {};
   }
 
-  Status ReadSourceRows(const TableVersion& table) {
-    const Options options = ForSourceRows(subject_.spec.options);
+  Status ReadSourceRows(uint32_t shard, const TableVersion& table) {
+    const Options options = ForSourceRows(subject_.spec.options, shard);
     TM_ASSIGN(const EncoderFactory make_encoder, OpenEncoding(options, {}, {table}, subject_.stop));
     const auto encoder = make_encoder(subject_.stop);
     Decoder decoder(options, columns_);
@@ -121,7 +125,7 @@ class MessageAudit final : public Audit {
       TM_ASSIGN(const Entry entry, decoder.Decode("", schema ? json.view() : value));
       return history_.AddSourceRow(table.topic, entry);
     };
-    const Status read = ReadTable(subject_.source, table, false, add);
+    const Status read = ReadTable(subject_.sources[shard], table, false, add);
     if (!read) return read.error().In("cannot read " + table.topic);
     if (unfit > 0)
       LogWarning("the format cannot hold {} rows of {}, which count as absent", unfit, table.topic);
@@ -141,10 +145,13 @@ class MessageAudit final : public Audit {
 }  // namespace
 
 Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject) {
-  TM_ASSIGN(auto tables, ListTables(subject.source, subject.spec));
-  const auto open =
-      subject.spec.options.sink == SinkClass::kKafka ? OpenKafkaOutput : OpenFileOutput;
-  TM_ASSIGN(auto output, open(subject.spec, tables, subject.report, subject.stop));
+  TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec));
+  const bool has_stragglers =
+      subject.sources.size() > 1 && subject.request.patience != Duration::zero();
+  TM_ASSIGN(auto output, subject.spec.options.sink == SinkClass::kKafka
+                             ? OpenKafkaOutput(subject.spec, tables, subject.report, subject.stop)
+                             : OpenFileOutput(subject.spec, tables, has_stragglers, subject.report,
+                                              subject.stop));
   return std::make_unique<MessageAudit>(subject, std::move(tables), std::move(output));
 }
 

@@ -61,10 +61,13 @@ class MirrorAudit final : public Audit {
     }
   }
 
-  // The feed's row is the one that lists its tables.
+  // The feed's rows are those that list its tables: one for each shard.
   Result<Timestamp> ReadResolved() {
     const auto rows = target_.Query(
-        "SELECT max(resolved), count(*) FROM tidemark_mirror WHERE tables::jsonb->'live' ? $1",
+        R"(
+        SELECT max(lowest), count(*) FROM (
+          SELECT min(coalesce(resolved, 0)) AS lowest FROM tidemark_mirror
+          GROUP BY split_part(feed_id, '_', 1) HAVING bool_or(tables::jsonb->'live' ? $1)) feeds)",
         {mirror::SqlNameOf(tables_.front())});
     if (!rows && target_.sqlstate() != "42P01") return target::AtTarget(rows.error());
     if (rows && rows->Int(0, 1) > 0)
@@ -77,7 +80,7 @@ class MirrorAudit final : public Audit {
   Status AwaitMirror() {
     const Duration patience = subject_.request.patience;
     TM_ASSIGN(Timestamp reached, ReadResolved());
-    TM_ASSIGN(Timestamp wanted, TimeAt(subject_.source));
+    TM_ASSIGN(Timestamp wanted, TimeAt(subject_.sources));
     wanted = std::max(wanted, reached.Next());  // After a clock is set back, the feed's is ahead.
     for (Instant deadline = MonotonicNow() + patience; reached < wanted;) {
       if (MonotonicNow() > deadline) return NotResolved(reached, wanted);
@@ -91,6 +94,12 @@ class MirrorAudit final : public Audit {
   }
 
   Status ReadSide(Side side) {
+    if (side == kMirror) return ReadTables(target_, side);
+    for (pg::Connection& source : subject_.sources) TM_TRY(ReadTables(source, side));
+    return {};
+  }
+
+  Status ReadTables(pg::Connection& connection, Side side) {
     Report& report = subject_.report;
     uint64_t others = 0;
     for (uint32_t number = 0; number < tables_.size(); ++number) {
@@ -107,8 +116,7 @@ class MirrorAudit final : public Audit {
         AppendDigest(digest, record);
         return sorter_.Add(record);
       };
-      const Status read =
-          ReadTable(side == kMirror ? target_ : subject_.source, table, side != kMirror, add);
+      const Status read = ReadTable(connection, table, side != kMirror, add);
       if (!read)
         return read.error().In(
             fmt::format("cannot read {}{}", table.topic, side == kMirror ? " in the mirror" : ""));
@@ -142,7 +150,7 @@ class MirrorAudit final : public Audit {
 }  // namespace
 
 Result<std::unique_ptr<Audit>> OpenMirrorAudit(const Subject& subject) {
-  TM_ASSIGN(auto tables, ListTables(subject.source, subject.spec));
+  TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec));
   TM_ASSIGN(pg::Connection target, target::Connect(subject.spec.sink.uri, subject.stop));
   auto audit = std::make_unique<MirrorAudit>(subject, std::move(tables), std::move(target));
   if (subject.request.patience != Duration::zero()) TM_TRY(audit->ReadResolved());

@@ -38,9 +38,11 @@ class Output {
 Result<std::unique_ptr<Output>> OpenKafkaOutput(const JobSpec& spec,
                                                 const std::vector<TableVersion>& tables,
                                                 Report& report, const std::stop_token& stop);
-// For a directory, or for S3.
+// For a directory, or for S3. With `has_stragglers`, a slower shard may still add files that sort
+// before another's, so it reads only as far as the last resolved marker.
 Result<std::unique_ptr<Output>> OpenFileOutput(const JobSpec& spec,
                                                const std::vector<TableVersion>& tables,
-                                               Report& report, const std::stop_token& stop);
+                                               bool has_stragglers, Report& report,
+                                               const std::stop_token& stop);
 
 }  // namespace tidemark::verify

@@ -14,8 +14,8 @@ SCHEMA = """
     CREATE TABLE savings (LIKE checking INCLUDING ALL) PARTITION BY HASH (id);
     CREATE TABLE savings_0 PARTITION OF savings FOR VALUES WITH (MODULUS 2, REMAINDER 0);
     CREATE TABLE savings_1 PARTITION OF savings FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-    INSERT INTO checking SELECT i, 100, repeat('c', 300) FROM generate_series(1, {0}) i;
-    INSERT INTO savings SELECT i, 100, repeat('s', 300) FROM generate_series(1, {0}) i;
+    INSERT INTO checking SELECT i, 100, repeat('c', 300) FROM generate_series({0}, {1}) i;
+    INSERT INTO savings SELECT i, 100, repeat('s', 300) FROM generate_series({0}, {1}) i;
 """
 DEPOSIT = """INSERT INTO {to} AS t SELECT {b}, amount, 'new' FROM taken
     ON CONFLICT (id) DO UPDATE SET balance = t.balance + excluded.balance"""
@@ -44,11 +44,11 @@ class Writers:
 
 
 class Bank(Writers):
-    def __init__(self, db, accounts=ACCOUNTS, pause=0.003):
+    def __init__(self, db, accounts=ACCOUNTS, pause=0.003, first=1):
         super().__init__(2)
-        self.db, self.accounts, self.pause = db, accounts, pause
+        self.db, self.accounts, self.pause, self.first = db, accounts, pause, first
         self.commits = 0
-        db.sql(SCHEMA.format(accounts))
+        db.sql(SCHEMA.format(first, first + accounts - 1))
 
     def validate(self, output):
         tables = {name: self.db.table(name, "id") for name in ["checking", "savings"]}
@@ -60,7 +60,7 @@ class Bank(Writers):
             with contextlib.suppress(psycopg.OperationalError), self.db.connect() as connection:
                 while not self._done.wait(self.pause):
                     of, to = dice.sample(["checking", "savings"], 2)
-                    a, b = (dice.randint(1, dice.choice([50, self.accounts])) for _ in range(2))
+                    a, b = (self.first + dice.randrange(dice.choice([50, self.accounts])) for _ in range(2))
                     with contextlib.suppress(psycopg.errors.UniqueViolation):
                         connection.execute(dice.choice(STEPS).format(of=of, to=to, a=a, b=b))
                         self.commits += 1

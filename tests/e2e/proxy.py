@@ -53,9 +53,17 @@ class Proxy:
                     continue
                 with self._changed:
                     self._sockets += [client, server]
-                for way in [(client, server, False), (server, client, True)]:
-                    way[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._pump, args=way, daemon=True).start()
+                threading.Thread(target=self._connect, args=[client, server], daemon=True).start()
+
+    def _connect(self, client, server):
+        for end in client, server:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        answers = threading.Thread(target=self._pump, args=[server, client, True], daemon=True)
+        answers.start()
+        self._pump(client, server, False)
+        answers.join()
+        with self._changed, client, server:
+            self._sockets = [end for end in self._sockets if end not in (client, server)]
 
     def _pump(self, source, sink, limited):
         with contextlib.suppress(OSError):

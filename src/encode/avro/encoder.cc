@@ -120,6 +120,7 @@ class AvroEncoder final : public Encoder {
       if (notice.operation != field) continue;
       WriteString(table.topic, out);
       notice.cells.empty() ? out.Append(kAvroNull) : WriteString(PartitionLabel(notice), out);
+      if (options_.is_sharded) WriteLong(options_.shard, out);
     }
     WriteString(timestamp_.Plain(notice.timestamp), out);
     EndNotice(notice, offset, batch).schema = schema.text;
@@ -163,6 +164,7 @@ class AvroEncoder final : public Encoder {
       const char operation = EnrichedOperation(row.operation);
       WriteString({&operation, 1}, out);
     }
+    if (options_.shard_in_value) WriteLong(options_.shard, out);
     if (!options_.key_in_value) return {};
     out.Append(kAvroPresent);
     return plan.WriteRecord(row.table->key, row.cells, out);

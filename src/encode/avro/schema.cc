@@ -109,6 +109,7 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   add(options.enriched_source, "source", SourceRecord(table, options));
   add(is_enriched, "ts_ns", kLong);
   add(is_enriched, "op", kString);
+  add(options.shard_in_value, "shard", kLong);
   add(options.key_in_value, "key", ColumnsRecord(name + "_key", table, table.key, options));
   add(names_unavailable, "unavailable", kStrings);
   return Record(name + "_envelope", fields, options);
@@ -116,7 +117,8 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
 
 std::string AvroNoticeSchema(const TableVersion& table, const Options& options) {
   const std::string name = options.avro_schema_prefix + table.topic;
-  const Fields place{Nullable("table", kString), Nullable("partition", kString)};
+  Fields place{Nullable("table", kString), Nullable("partition", kString)};
+  if (options.is_sharded) place.push_back(Nullable("shard", kLong));
   return Record(
       name + "_envelope",
       {Nullable("truncate", Record(name + "_truncate", place, options)),

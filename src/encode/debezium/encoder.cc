@@ -116,10 +116,12 @@ class DebeziumEncoder final : public Encoder {
 
   // Debezium has no word for a drop. To a consumer of rows it is a truncate.
   Status EncodeNotice(const Row& notice, MessageBatch& batch) override {
-    if (!notice.cells.empty()) {
+    if (!notice.cells.empty() || options_.is_sharded) {
       return Error{
-          fmt::format("the Debezium envelope has no form for the {} of the partition {} alone",
-                      NoticeWord(notice), PartitionLabel(notice)),
+          fmt::format("the Debezium envelope has no form for the {} of {} alone",
+                      NoticeWord(notice),
+                      notice.cells.empty() ? notice.table->topic + " on one shard"
+                                           : "the partition " + PartitionLabel(notice)),
           fmt::format("remove its rows from the consumers' copy, and resume with on_{}='ignore'",
                       NoticeWord(notice))};
     }
@@ -191,6 +193,10 @@ class DebeziumEncoder final : public Encoder {
   }
 
   void WriteExtras(const Row& row, const Plan& plan, Bytes& out) const {
+    if (options_.shard_in_value) {
+      out.Append(R"(,"shard":)");
+      WriteInteger(options_.shard, out);
+    }
     if (options_.topic_in_value) {
       out.Append(R"(,"topic":)");
       out.Append(plan.topic);

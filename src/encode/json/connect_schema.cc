@@ -131,6 +131,7 @@ std::string ConnectValueSchema(const TableVersion& table, const TableVersion& be
   fields.push_back(Field("after", RowSchema(table, "after", options)));
   if (options.enriched_source) fields.push_back(Field("source", SourceBlock(table, options)));
   if (options.key_in_value) fields.push_back(Field("key", KeySchema(table)));
+  if (options.shard_in_value) fields.push_back(Field("shard", Of("int64")));
   if (options.topic_in_value) fields.push_back(Field("topic", Of("string")));
   fields.push_back(Field("ts_ns", Of("int64")));
   fields.push_back(Field("op", Of("string")));

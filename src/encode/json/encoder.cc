@@ -26,7 +26,7 @@ struct Plan : JsonPlan {
 
 class JsonEncoder final : public Encoder {
  public:
-  explicit JsonEncoder(Options options) : options_(std::move(options)) {}
+  explicit JsonEncoder(Options options) : Encoder(options), options_(std::move(options)) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
     Plan& plan = plans_.For(row.table, options_);
@@ -83,7 +83,7 @@ class JsonEncoder final : public Encoder {
     ObjectWriter object(out);
     plan.WriteMembers(columns.first(plan.metadata_rank), row.cells, object);
     if (options_.key_in_value || options_.topic_in_value || options_.updated ||
-        options_.mvcc_timestamp || HasUnavailable(row.cells)) {
+        options_.mvcc_timestamp || options_.shard_in_value || HasUnavailable(row.cells)) {
       ObjectWriter metadata(object.Label(R"("__crdb__": )"));
       WriteMetadata(row, plan, metadata);
       metadata.Close();
@@ -98,6 +98,7 @@ class JsonEncoder final : public Encoder {
     if (options_.mvcc_timestamp) {
       object.Label(R"("mvcc_timestamp": )").Append(timestamp_.Quoted(row.written_at()));
     }
+    if (options_.shard_in_value) WriteInteger(options_.shard, object.Label(R"("shard": )"));
     if (options_.topic_in_value) object.Label(R"("topic": )").Append(plan.topic);
     if (HasUnavailable(row.cells)) WriteUnavailable(row, object.Label(R"("unavailable": )"));
     if (options_.updated) object.Label(R"("updated": )").Append(timestamp_.Quoted(row.timestamp));

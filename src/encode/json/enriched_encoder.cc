@@ -35,7 +35,7 @@ struct Plan : JsonPlan {
 class EnrichedEncoder final : public Encoder {
  public:
   EnrichedEncoder(Options options, FeedIdentity identity)
-      : options_(std::move(options)), identity_(std::move(identity)) {}
+      : Encoder(options), options_(std::move(options)), identity_(std::move(identity)) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
     Plan& plan = plans_.For(row.table, options_, identity_);
@@ -88,6 +88,7 @@ class EnrichedEncoder final : public Encoder {
     }
     object.Label(R"("op": ")").Append(EnrichedOperation(row.operation));
     out.Append('"');
+    if (options_.shard_in_value) WriteInteger(options_.shard, object.Label(R"("shard": )"));
     if (options_.enriched_source) WriteSource(row, plan, object.Label(R"("source": )"));
     if (options_.topic_in_value) object.Label(R"("topic": )").Append(plan.topic);
     WriteInteger(Timestamp::Now().wall_nanos, object.Label(R"("ts_ns": )"));

@@ -9,7 +9,7 @@
 
 namespace tidemark::kafka {
 
-// One feed's checkpoint, in the first partition of a compacted topic that feeds share. The key
+// One feed's checkpoint, in the first partition of a compacted topic. The key
 // "<feed>" has the number of further pieces, a space, and the checkpoint's start. "<feed>/<n>" has
 // a piece of the rest.
 class CheckpointTopic {

@@ -84,7 +84,7 @@ Client::~Client() {
 }
 
 Status Client::RenewToken(const std::stop_token& stop) {
-  if (!std::exchange(needs_token_, false) || !oauth_) return {};
+  if (!needs_token_.exchange(false) || !oauth_) return {};
   Result<Token> token = oauth_->FetchToken(stop);
   if (token) {
     const int64_t expiry_ms = (Timestamp::Now().wall_nanos + token->lifetime.count()) / 1'000'000;
@@ -132,11 +132,13 @@ Result<std::map<std::string, TopicStatus>> Client::FetchTopics(Duration timeout,
 }
 
 std::string Client::TakeProblem() {
+  const std::lock_guard lock(problem_mutex_);
   problem_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
   return std::exchange(problem_, "");
 }
 
 void Client::NoteProblem(rd_kafka_resp_err_t code, const char* reason) {
+  const std::lock_guard lock(problem_mutex_);
   if (IsRefusal(problem_code_)) return;
   if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN && !problem_.empty()) return;
   problem_code_ = code;

@@ -2,9 +2,11 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <stop_token>
 #include <string>
 
@@ -35,7 +37,7 @@ struct TopicStatus {
   int32_t leader = -1;  // Of the first.
 };
 
-// One librdkafka handle. Its callbacks run inside Poll, on the caller's thread.
+// One librdkafka handle. Its callbacks run inside Poll, on the caller's thread. A commit polls too.
 class Client {
  public:
   // Once for each message, whether it was delivered or has failed.
@@ -67,9 +69,10 @@ class Client {
   std::string brokers_;
   bool uses_scram_ = false;
   std::optional<OAuthClient> oauth_;
-  bool needs_token_ = false;
+  std::atomic<bool> needs_token_ = false;
   OnDelivery on_delivery_;
-  rd_kafka_resp_err_t problem_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
+  std::mutex problem_mutex_;
+  std::atomic<rd_kafka_resp_err_t> problem_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
   std::string problem_;
   Owned<rd_kafka_t, rd_kafka_destroy> handle_;
 };

@@ -98,6 +98,10 @@ std::string CanonicalName(std::string_view name) {
 }
 
 Status ReadTransactions(const Uri& uri, const Options& options, Config& config) {
+  if (options.is_transactional() || options.commits_at_flush()) {
+    config.properties["transaction.timeout.ms"] = options.is_transactional() ? "300000" : "60000";
+    config.properties.erase("message.timeout.ms");  // It follows the transaction's.
+  }
   if (!options.is_transactional()) {
     return CheckUnused(uri, "the option delivery='exactly_once'",
                        std::array<std::string_view, 1>{"checkpoint_topic"});
@@ -107,8 +111,6 @@ Status ReadTransactions(const Uri& uri, const Options& options, Config& config) 
     return Error{"checkpoint_topic is not a topic's name",
                  "use letters, digits, dots, hyphens and underscores"};
   }
-  config.properties["transaction.timeout.ms"] = "300000";
-  config.properties.erase("message.timeout.ms");  // It follows the transaction's.
   return {};
 }
 
@@ -190,10 +192,12 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
     return Error{"a feed chooses its own transactional.id",
                  "remove kafka.transactional.id; delivery='exactly_once' turns transactions on"};
   }
-  if (!context.options.is_transactional()) {
+  if (!context.options.is_transactional() && !context.options.commits_at_flush()) {
     KeepOrder(properties);
   } else if (!WaitsForAll(properties)) {
-    return Error{"delivery='exactly_once' needs acks from all replicas",
+    return Error{fmt::format("{} needs acks from all replicas", context.options.is_transactional()
+                                                                    ? "delivery='exactly_once'"
+                                                                    : "a feed in a cluster"),
                  "remove the other setting for acks"};
   }
   return config;

@@ -89,11 +89,11 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     TM_TRY(AddTopics(run.topics, stop));
-    if (transactions_) return StartCheckpoints(stop);
+    if (checkpoints_) return StartCheckpoints(stop);
     for (const auto& [name, topic] : topics_) {
       batch_bytes_ = std::min(batch_bytes_, BatchBytesFor(topic.info.batch_bytes_max));
     }
-    return Connect(stop);
+    return context_.options.commits_at_flush() ? Fence(run.feed_id, stop) : Connect(stop);
   }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
@@ -126,7 +126,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     while (rd_kafka_flush(client_->handle(), 100) != 0) TM_TRY(KeepWaiting(warning_due, stop));
     client_->TakeProblem();
     memory_.Resize(queued_bytes_);
-    return CheckDeliveries();  // A flush also succeeds when deliveries have failed.
+    TM_TRY(CheckDeliveries());  // A flush also succeeds when deliveries have failed.
+    return transactions_ && !checkpoints_ ? transactions_->Commit(stop) : Status();
   }
 
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
@@ -146,12 +147,9 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   Result<std::optional<std::string>> Recover(const std::string& feed_id,
                                              const std::stop_token& stop) override {
-    config_.properties["transactional.id"] = "tidemark-" + feed_id;
     // On a shared topic, a dead feed's open transaction holds up the reading of every other.
     if (config_.checkpoint_topic.empty()) config_.checkpoint_topic = "_tidemark_" + feed_id;
-    TM_TRY(Connect(stop));
-    transactions_.emplace(*client_, config_, context_.on_stall);
-    TM_TRY(transactions_->Fence(stop));
+    TM_TRY(Fence(feed_id, stop));
     checkpoints_.emplace(config_, feed_id);
     return checkpoints_->Read(context_.on_stall, stop);
   }
@@ -178,6 +176,12 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     std::set<std::string> tables;  // The feed's topics that go to it now.
     size_t unflushed_bytes = 0;    // Counted only if a full batch would be too large for it.
   };
+
+  Status Fence(const std::string& feed_id, const std::stop_token& stop) {
+    config_.properties["transactional.id"] = "tidemark-" + feed_id;
+    TM_TRY(Connect(stop));
+    return transactions_.emplace(client_, config_, context_).Fence(stop);
+  }
 
   Status StartCheckpoints(const std::stop_token& stop) {
     const std::string& name = checkpoint_topic_.name = config_.checkpoint_topic;
@@ -413,13 +417,13 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   size_t extra_header_bytes_ = 0;
   size_t batch_bytes_ = 0;  // The producer's limit.
   std::optional<Error> failure_;
-  std::unique_ptr<Client> client_;  // Outlives the topics' handles.
+  std::shared_ptr<Client> client_;  // Outlives the topics' handles.
   std::map<std::string, Topic> topics_;
   std::unordered_map<const TableVersion*, Topic*> topic_by_table_;
   Instant refresh_due_;
 
-  // With delivery='exactly_once', from Recover on.
   std::optional<Transactions> transactions_;
+  // With delivery='exactly_once', from Recover on.
   std::optional<CheckpointTopic> checkpoints_;
   Topic checkpoint_topic_;
 };

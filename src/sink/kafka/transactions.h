@@ -1,16 +1,19 @@
 #pragma once
 
 #include <functional>
+#include <future>
+#include <memory>
 #include <optional>
 
 #include "sink/kafka/client.h"
+#include "sink/sink.h"
 
 namespace tidemark::kafka {
 
-// The transactions of one producer, which outlives this. After an error, discard both.
+// The transactions of one producer. After an error, discard both.
 class Transactions {
  public:
-  Transactions(Client& client, const Config& config, OnTrouble on_stall);
+  Transactions(std::shared_ptr<Client> client, const Config& config, const SinkContext& context);
   Transactions(const Transactions&) = delete;
   // Tries to abort, since an open transaction holds up the consumers of its partitions.
   ~Transactions();
@@ -20,23 +23,31 @@ class Transactions {
 
   // Does nothing while one is open.
   Status Begin();
-  // After an error or a stop, it may have committed all the same.
+  // Does nothing unless one is. All its messages have been delivered. After an error or a stop, it
+  // may have committed all the same.
   Status Commit(const std::stop_token& stop);
 
   // Fails if the producer can send no more.
   Status Check() const;
 
  private:
+  using Failure = Owned<rd_kafka_error_t, rd_kafka_error_destroy>;
   using Call = rd_kafka_error_t*(rd_kafka_t*, int timeout_ms);
 
   Status Await(Call* call, std::string_view action, const std::stop_token& stop);
+  Status WaitFor(const std::future<Failure>& ended, std::string_view action,
+                 const std::stop_token& stop);
   Error ErrorOf(rd_kafka_resp_err_t code, std::string_view reason) const;
 
-  Client& client_;
+  const std::shared_ptr<Client> client_;
   const std::string id_;
   const Duration timeout_;
   const OnTrouble on_stall_;
+  const bool is_leased_;
   std::optional<Instant> opened_;
 };
+
+// Whether a call that was stopped has left a producer running, on a thread that nobody joins.
+bool HasAbandonedProducer();
 
 }  // namespace tidemark::kafka

@@ -29,7 +29,9 @@ size_t HashOfKey(const Row& row) {
 
 Result<Applier::Target*> Applier::TargetFor(const TableVersion* version) {
   if (const auto found = targets_.find(version); found != targets_.end()) return &found->second;
-  TM_ASSIGN(Table table, Table::Read(connection_, *version, conditions_));
+  TM_ASSIGN(const TableVersion named,
+            shared_ != nullptr ? shared_->AsInTarget(*version) : *version);
+  TM_ASSIGN(Table table, Table::Read(connection_, named, conditions_));
   return &targets_.emplace(version, Target{std::move(table)}).first->second;
 }
 
@@ -40,6 +42,12 @@ Status Applier::Forget(const TableVersion* version) {
   for (const auto& [shape, name] : target.mapped().prepared) sql += "DEALLOCATE " + name + ";";
   prepared_count_ -= target.mapped().prepared.size();
   return connection_.Execute(sql);
+}
+
+Status Applier::ForgetAll() {
+  targets_.clear();
+  prepared_count_ = 0;
+  return connection_.Execute("DEALLOCATE ALL");
 }
 
 // How many of the first rows are new ones of one table.

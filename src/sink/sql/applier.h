@@ -8,6 +8,7 @@
 
 #include "row/batch.h"
 #include "sink/sql/mirror_table.h"
+#include "sink/sql/shared_columns.h"
 
 namespace tidemark::mirror {
 
@@ -19,8 +20,8 @@ class Applier {
  public:
   using PackedRows = std::span<const std::string_view>;
 
-  Applier(pg::Connection& connection, Conditions conditions)
-      : connection_(connection), conditions_(conditions) {}
+  Applier(pg::Connection& connection, Conditions conditions, SharedColumns* shared)
+      : connection_(connection), conditions_(conditions), shared_(shared) {}
 
   // How many of the first `rows` Apply should get together. A notice ends a run.
   Result<size_t> CountRun(PackedRows rows);
@@ -29,6 +30,8 @@ class Applier {
 
   // No more rows of `version` follow.
   Status Forget(const TableVersion* version);
+  // The target's tables may have changed.
+  Status ForgetAll();
 
   // A change to a row passes all its versions from the same transaction, so one that changes often
   // calls for a commit.
@@ -72,6 +75,7 @@ class Applier {
 
   pg::Connection& connection_;
   const Conditions conditions_;
+  SharedColumns* const shared_;  // Null without shards.
   std::map<const TableVersion*, Target> targets_;
   size_t prepared_count_ = 0;
   uint64_t last_name_ = 0;

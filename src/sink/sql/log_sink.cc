@@ -45,8 +45,12 @@ class LogSink final : public Sink {
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     connection_.set_stop(stop);
-    const auto write = [&](std::span<const Message> messages) {
-      Bytes lines = NewLines();
+    const auto write = [&](std::span<const Message> messages) -> Status {
+      std::set<std::string> topics;
+      for (const Message& message : messages) {
+        if (context_.options.is_sharded) topics.insert(message.table->topic);
+      }
+      TM_ASSIGN(Bytes lines, NewLines(topics));
       for (const Message& message : messages) {
         const std::string_view key = batch.Key(message);
         const int first = message.is_notice ? 0 : PartitionOf(key, kPartitions);
@@ -82,7 +86,7 @@ class LogSink final : public Sink {
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override {
     connection_.set_stop(stop);
-    Bytes lines = NewLines();
+    TM_ASSIGN(Bytes lines, NewLines(topics_));
     for (const std::string& topic : topics_) {
       TM_ASSIGN(const std::string message, message_for(topic));
       for (int partition = 0; partition < kPartitions; ++partition) {
@@ -95,6 +99,7 @@ class LogSink final : public Sink {
  private:
   Status Prepare(const SinkRun& run) {
     TM_TRY(target::CheckNotWatched(connection_, run.source, {"sqlsink"}));
+    if (context_.options.is_leased) TM_TRY(target::TakeOver(connection_, "sqlsink " + run.feed_id));
     // Creating it needs a right that writing does not.
     if (const Status read = ReadLastId(); connection_.sqlstate() != "42P01") return read;
     const Status created = connection_.Execute(kCreate);
@@ -118,8 +123,24 @@ class LogSink final : public Sink {
   }
 
   // Ids follow the clock, so that feeds which share a topic seldom take the same one.
-  Bytes NewLines() {
+  Result<Bytes> NewLines(const std::set<std::string>& topics) {
+    if (context_.options.is_sharded) TM_TRY(TakeTurn(topics).map_error(target::AtTarget));
     last_id_ = std::max(last_id_, Timestamp::Now().wall_nanos);
+    return Bytes();
+  }
+
+  // The shards commit one by one, so that a reader who goes by ids passes over no row.
+  Status TakeTurn(const std::set<std::string>& topics) {
+    std::vector<std::string> quoted;
+    quoted.reserve(topics.size());
+    for (const std::string& topic : topics) quoted.push_back(pg::QuoteText(topic));
+    TM_ASSIGN(const pg::Rows last,
+              connection_.Query(fmt::format(R"(
+        BEGIN; SELECT pg_advisory_xact_lock(hashtext('sqlsink'));
+        SELECT max((SELECT max(message_id) FROM sqlsink WHERE topic = t AND partition = p))
+        FROM unnest(ARRAY[{}]::text[]) t, generate_series(0, {}) p)",
+                                            Join(quoted, ", "), kPartitions - 1)));
+    last_id_ = std::max(last_id_, last.Int(0, 0));
     return {};
   }
 
@@ -142,14 +163,21 @@ class LogSink final : public Sink {
         "COPY sqlsink (topic, partition, message_id, key, value, resolved) FROM STDIN");
     if (copied) copied = connection_.PutCopy(lines.view());
     if (copied) copied = connection_.EndCopy();
-    if (copied) return {};
+    if (copied) return EndTurn();
     Error error = target::AtTarget(copied.error());
     if (connection_.sqlstate() == "23505") {
       error.retry = Retry::kWithBackoff;
     } else if (target::BlamesRow(connection_)) {
       error.kind = ErrorKind::kUnfitRow;
+      TM_TRY(EndTurn());
     }
     return error;
+  }
+
+  // After an error, this rolls back.
+  Status EndTurn() {
+    if (!context_.options.is_sharded) return {};
+    return connection_.Execute("COMMIT").map_error(target::AtTarget);
   }
 
   pg::Connection connection_;
@@ -164,6 +192,10 @@ class LogSink final : public Sink {
 Result<std::unique_ptr<Sink>> OpenLogSink(const Uri& uri, const SinkContext& context,
                                           const std::stop_token& stop) {
   TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
+  if (context.options.is_sharded && connection.is_tidemark()) {
+    return Error{"a Tidemark server cannot order the messages of several shards",
+                 "send them to PostgreSQL, or to another kind of sink"};
+  }
   return std::make_unique<LogSink>(std::move(connection),
                                    uri.authority.substr(uri.authority.rfind('@') + 1) + uri.path,
                                    context);

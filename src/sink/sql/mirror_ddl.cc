@@ -54,14 +54,19 @@ const Column* Counterpart(const Column& column, const TableVersion& own,
 
 class Alteration {
  public:
-  Alteration(pg::Connection& connection, const TableVersion& from, const TableVersion& to)
-      : connection_(connection), from_(from), to_(to), table_(SqlNameOf(to)) {}
+  Alteration(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
+             bool keeps_columns)
+      : connection_(connection),
+        from_(from),
+        to_(to),
+        table_(SqlNameOf(to)),
+        keeps_columns_(keeps_columns) {}
 
-  Status Run(bool keeps_columns) {
+  Status Run() {
     TM_TRY(ReadTarget());
     const bool changes_key = !KeepsKey();
     if (changes_key) TM_TRY(DropKey());
-    if (!keeps_columns) TM_TRY(DropColumns());
+    if (!keeps_columns_) TM_TRY(DropColumns());
     TM_TRY(RenameColumns());
     for (const Column& column : to_.columns) {
       TM_TRY(columns_.contains(column.name) ? Retype(column) : Add(column));
@@ -163,7 +168,9 @@ class Alteration {
       LogInfo("in the target: {}", Statement(clause));
       return {};
     }
-    if (std::ranges::count(KeyNames(to_), name) != 0) TM_TRY(Empty(connection_, table_));
+    // A table that keeps its columns has rows that no backfill would bring again.
+    if (!keeps_columns_ && std::ranges::count(KeyNames(to_), name) != 0)
+      TM_TRY(Empty(connection_, table_));
     return Do(clause + " USING NULL");
   }
 
@@ -197,6 +204,7 @@ class Alteration {
   const TableVersion& from_;
   const TableVersion& to_;
   const std::string table_;
+  const bool keeps_columns_;
   std::map<std::string, Present> columns_;  // The target's, by name.
 };
 
@@ -219,7 +227,7 @@ Status Create(pg::Connection& connection, const TableVersion& table) {
 
 Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
              bool keeps_columns) {
-  return Alteration(connection, from, to).Run(keeps_columns);
+  return Alteration(connection, from, to, keeps_columns).Run();
 }
 
 // A foreign key, a missing right or a long reader stands in the way of TRUNCATE alone.

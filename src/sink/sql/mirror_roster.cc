@@ -33,6 +33,14 @@ TableVersion FromJson(const Json& json) {
 // Each takes a few of the server's locks, of which it has some thousands.
 constexpr size_t kNewTablesPerCommit = 200;
 
+Error OfOneShard(const std::string& table, std::string_view removal) {
+  return {fmt::format("{} holds the rows of all shards, so it cannot follow a {} on one", table,
+                      removal),
+          fmt::format(
+              "delete that shard's rows there if they are to go, and resume with on_{}='ignore'",
+              removal)};
+}
+
 Result<bool> Exists(pg::Connection& connection, const std::string& table) {
   TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regclass($1)", {table}));
   return !found.IsNull(0, 0);
@@ -47,6 +55,8 @@ Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& t
       const auto json = Json::parse(stored);
       json.at("live").get_to(known);
       for (const auto& [name, table] : json.at("dropped").items()) dropped_[name] = FromJson(table);
+      if (shared_ != nullptr && json.contains("columns"))
+        json.at("columns").get_to(shared_->numbers());
     }
   } catch (const Json::exception&) {
     return Error{"the column tables of tidemark_mirror is damaged",
@@ -57,7 +67,8 @@ Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& t
     const std::string name = SqlNameOf(table);
     if (!known.contains(name)) {
       TM_TRY(Admit(table));
-      if (++admitted % kNewTablesPerCommit == 0) TM_TRY(connection_.Execute("COMMIT; BEGIN"));
+      if (++admitted % kNewTablesPerCommit == 0)
+        TM_TRY(connection_.Execute(std::string("COMMIT; ") + kBeginCreating));
       continue;
     }
     TM_ASSIGN(const bool exists, Exists(connection_, name));
@@ -66,6 +77,7 @@ Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& t
                    "restore it; or end the feed, and create it again"};
     }
     live_.insert(name);
+    if (shared_ != nullptr && !shared_->numbers().contains(name)) TM_TRY(shared_->Bind(table));
   }
   return {};
 }
@@ -79,7 +91,9 @@ Status Roster::Follow(const Row& notice) {
   const TableVersion& table = *notice.table;
   if (notice.operation == Operation::kDefine) {
     if (notice.before_table == nullptr) return Admit(table);
-    return Alter(connection_, *notice.before_table, table);
+    if (shared_ == nullptr) return Alter(connection_, *notice.before_table, table);
+    is_changed_ = true;
+    return shared_->Alter(*notice.before_table, table);
   }
   if (notice.operation == Operation::kTruncate) return RemoveRows(notice);
   if (!notice.cells.empty()) {
@@ -87,6 +101,7 @@ Status Roster::Follow(const Row& notice) {
   }
   LogInfo("{} stays in the target, with its rows", table.topic);
   live_.erase(SqlNameOf(table));
+  if (shared_ != nullptr) shared_->numbers().erase(SqlNameOf(table));
   dropped_[SqlNameOf(table)] = FromJson(ToJson(table));
   is_changed_ = true;
   return {};
@@ -102,6 +117,12 @@ Status Roster::Admit(const TableVersion& table) {
   const auto predecessor = dropped_.extract(name);
   live_.insert(name);
   is_changed_ = true;
+  if (shared_ != nullptr) {
+    if (predecessor && options_.on_drop == OnRemoval::kEmit) return OfOneShard(name, "drop");
+    TM_TRY(exists ? Alter(connection_, table, table, true) : Create(connection_, table));
+    TM_TRY(Table::Read(connection_, table, conditions_));
+    return shared_->Bind(table);
+  }
   if (!exists) return Create(connection_, table);
   if (predecessor) {
     const bool keeps_rows = options_.on_drop != OnRemoval::kEmit;
@@ -120,6 +141,7 @@ Status Roster::Admit(const TableVersion& table) {
 
 Status Roster::RemoveRows(const Row& notice) {
   const std::string table = SqlNameOf(*notice.table);
+  if (shared_ != nullptr) return OfOneShard(table, NoticeWord(notice));
   if (notice.cells.empty()) return Empty(connection_, table);
   const std::string partition =
       pg::QuoteName(notice.cells[0].text) + "." + pg::QuoteName(notice.cells[1].text);
@@ -138,7 +160,9 @@ std::optional<std::string> Roster::TakeStored() {
   if (!std::exchange(is_changed_, false)) return std::nullopt;
   Json dropped = Json::object();
   for (const auto& [name, table] : dropped_) dropped[name] = ToJson(table);
-  return Json{{"live", live_}, {"dropped", std::move(dropped)}}.dump();
+  Json stored{{"live", live_}, {"dropped", std::move(dropped)}};
+  if (shared_ != nullptr) stored["columns"] = shared_->numbers();
+  return stored.dump();
 }
 
 }  // namespace tidemark::mirror

@@ -7,19 +7,25 @@
 #include "pg/connection.h"
 #include "row/row.h"
 #include "sink/sql/mirror_table.h"
+#include "sink/sql/shared_columns.h"
 #include "sql/options.h"
 
 namespace tidemark::mirror {
+
+// Feeds take turns at creating tables.
+inline constexpr const char* kBeginCreating =
+    "BEGIN; SELECT pg_advisory_xact_lock(hashtext('tidemark_mirror'))";
 
 // The tables that a feed has in its target. One that the source drops stays there with its rows,
 // until a successor takes its name.
 class Roster {
  public:
-  Roster(pg::Connection& connection, const Options& options, Conditions conditions)
-      : connection_(connection), options_(options), conditions_(conditions) {}
+  Roster(pg::Connection& connection, const Options& options, Conditions conditions,
+         SharedColumns* shared)
+      : connection_(connection), options_(options), conditions_(conditions), shared_(shared) {}
 
   // Takes what TakeStored gave at the last commit, or an empty text, and makes the target ready for
-  // `tables`. It needs an open transaction, which it commits after many new tables.
+  // `tables`. It follows kBeginCreating, and commits after many new tables.
   Status Start(std::string_view stored, const std::vector<TableVersion>& tables);
 
   // Whether `notice` is a table's first. Follow then needs no transaction, and can be repeated.
@@ -37,6 +43,7 @@ class Roster {
   pg::Connection& connection_;
   const Options& options_;
   const Conditions conditions_;
+  SharedColumns* const shared_;  // Null without shards.
   // Both are by SQL name.
   std::set<std::string> live_;
   std::map<std::string, TableVersion> dropped_;

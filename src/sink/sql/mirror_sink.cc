@@ -24,15 +24,17 @@ constexpr const char* kPlanSettings =
 constexpr const char* kCreateCheckpoints = R"(
     CREATE TABLE tidemark_mirror (
       feed_id text PRIMARY KEY, owner text NOT NULL, resolved numeric, tables text,
-      checkpoint text, checkpoint_rest text))";
+      checkpoint text, checkpoint_rest text, alterations bigint NOT NULL DEFAULT 0))";
 
 class MirrorSink final : public Sink, public CheckpointKeeper {
  public:
   MirrorSink(pg::Connection connection, Conditions conditions, SinkContext context)
       : connection_(std::move(connection)),
         context_(std::move(context)),
-        applier_(connection_, conditions),
-        roster_(connection_, context_.options, conditions) {}
+        shared_(context_.options.is_sharded ? std::make_unique<SharedColumns>(connection_, feed_id_)
+                                            : nullptr),
+        applier_(connection_, conditions, shared_.get()),
+        roster_(connection_, context_.options, conditions, shared_.get()) {}
 
   // Its checkpoint tells the target from any other, wherever that has moved.
   std::string Destination() const override { return "a mirror"; }
@@ -42,6 +44,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   Result<std::optional<std::string>> Recover(const std::string& feed_id,
                                              const std::stop_token& stop) override {
     connection_.set_stop(stop);
+    if (context_.options.is_leased)
+      TM_TRY(target::TakeOver(connection_, "mirror " + feed_id).map_error(target::AtTarget));
     const auto rows = connection_.Query(
         "UPDATE tidemark_mirror SET owner = $2 WHERE feed_id = $1 "
         "RETURNING checkpoint || checkpoint_rest",
@@ -110,6 +114,10 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     TM_TRY(Begin().map_error(target::AtTarget));
     const auto saved = Save(checkpoint, resolved);
     if (!saved) return target::AtTarget(saved.error());
+    if (saved->size() == 0 && context_.options.is_leased) {  // The lease says who is to go on.
+      return Error{"another worker has taken over this feed's row in tidemark_mirror", "",
+                   Retry::kWithBackoff};
+    }
     if (saved->size() == 0) {
       return Error{"another process has taken over this feed's row in tidemark_mirror",
                    "run the feed in one place only"};
@@ -128,7 +136,10 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
 
  private:
   Status Begin() {
-    return std::exchange(is_in_transaction_, true) ? Status() : connection_.Execute("BEGIN");
+    if (std::exchange(is_in_transaction_, true)) return {};
+    if (shared_ == nullptr) return connection_.Execute("BEGIN");
+    TM_ASSIGN(const bool is_altered, shared_->Begin());
+    return is_altered ? applier_.ForgetAll() : Status();
   }
 
   // Thousands of tables may join at once, and one transaction could not lock them all.
@@ -139,7 +150,15 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
                                                                   : notice.before_table));
     }
     ++savepoints_;
-    return roster_.Follow(notice);
+    Status followed = roster_.Follow(notice);
+    // Another shard has made the same schema, table or column at the same moment.
+    constexpr std::array<std::string_view, 5> kDuplicates{"23505", "42701", "42710", "42P06",
+                                                          "42P07"};
+    if (!followed && shared_ != nullptr && notice.before_table == nullptr &&
+        std::ranges::count(kDuplicates, connection_.sqlstate()) != 0) {
+      followed.error().retry = Retry::kWithBackoff;
+    }
+    return followed;
   }
 
   Result<pg::Rows> Save(std::string_view checkpoint, Timestamp resolved) {
@@ -166,7 +185,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     for (const TableVersion& table : run.source.tables) names.push_back(SqlNameOf(table));
     TM_TRY(target::CheckNotWatched(connection_, run.source, names));
     TM_TRY(target::CheckNotSource(connection_, run.source));
-    TM_TRY(connection_.Execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('tidemark_mirror'))"));
+    TM_TRY(connection_.Execute(kBeginCreating));
     TM_ASSIGN(const pg::Rows found, connection_.Query("SELECT to_regclass('tidemark_mirror')"));
     if (found.IsNull(0, 0)) TM_TRY(connection_.Execute(kCreateCheckpoints));
     TM_ASSIGN(const pg::Rows own,
@@ -188,15 +207,15 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
 
   pg::Connection connection_;
   const SinkContext context_;
+  std::string feed_id_;
+  const std::unique_ptr<SharedColumns> shared_;
   Applier applier_;
   Roster roster_;
   CheckpointSplitter splitter_;
   const std::string owner_ = RandomHex(16);
-  std::string feed_id_;
   std::vector<std::string_view> rows_;
 
   bool is_in_transaction_ = false;
-
   size_t savepoints_ = 0;
 };
 

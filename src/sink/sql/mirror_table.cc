@@ -71,9 +71,9 @@ std::string SqlNameOf(const TableVersion& table) {
 Result<Table> Table::Read(pg::Connection& connection, const TableVersion& version,
                           Conditions conditions) {
   Table table;
-  table.version_ = &version;
+  table.key_ = version.key;
   table.name_ = SqlNameOf(version);
-  TM_TRY(table.ReadColumns(connection));
+  TM_TRY(table.ReadColumns(connection, version));
   TM_ASSIGN(const pg::Rows found, connection.Query(R"(
       WITH tree AS (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1))
       SELECT relkind = 'p',
@@ -116,7 +116,7 @@ Result<Table> Table::Read(pg::Connection& connection, const TableVersion& versio
   return table;
 }
 
-Status Table::ReadColumns(pg::Connection& connection) {
+Status Table::ReadColumns(pg::Connection& connection, const TableVersion& version) {
   enum : uint8_t { kName, kIsGenerated, kIsAlwaysIdentity, kType, kModifier, kCast, kTypeName };
   TM_ASSIGN(const pg::Rows found, connection.Query(R"(
       SELECT attname, attgenerated <> '', attidentity = 'a', atttypid, atttypmod, (
@@ -127,7 +127,7 @@ Status Table::ReadColumns(pg::Connection& connection) {
       FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped)",
                                                    {name_}));
   pg::TypeCatalog types(connection);
-  for (const Column& column : version_->columns) {
+  for (const Column& column : version.columns) {
     int row = 0;
     while (row < found.size() && found.View(row, kName) != column.name) ++row;
     const std::string name = pg::QuoteName(column.name);
@@ -162,7 +162,7 @@ std::string Table::Where(size_t rows) const {
   std::vector<std::string> tuples;
   for (size_t row = 0, number = 0; row <= rows; ++row) {
     std::vector<std::string> parts;
-    for (const size_t position : version_->key) {
+    for (const size_t position : key_) {
       parts.push_back((row == 0 ? columns_[position] : fmt::format("${}", ++number)) +
                       casts_[position]);
     }
@@ -178,9 +178,7 @@ std::string Table::Names(std::span<const size_t> positions) const {
   return Join(names, ", ");
 }
 
-bool Table::IsInKey(size_t position) const {
-  return std::ranges::count(version_->key, position) != 0;
-}
+bool Table::IsInKey(size_t position) const { return std::ranges::count(key_, position) != 0; }
 
 std::string Table::Conflict() const {
   std::vector<std::string> settings;
@@ -188,7 +186,7 @@ std::string Table::Conflict() const {
     if (!IsInKey(position))
       settings.push_back(fmt::format("{0} = excluded.{0}", columns_[position]));
   }
-  return fmt::format("ON CONFLICT ({}) DO {}", Names(version_->key),
+  return fmt::format("ON CONFLICT ({}) DO {}", Names(key_),
                      settings.empty() ? "NOTHING" : "UPDATE SET " + Join(settings, ", "));
 }
 
@@ -242,11 +240,10 @@ std::vector<size_t> Table::SetBy(const Row& row) const {
 }
 
 std::string Table::Update(const std::vector<size_t>& set, bool is_whole, bool awaits_scan) const {
-  const std::vector<size_t>& key = version_->key;
   std::string update = fmt::format("UPDATE {}{} SET ({}) = ROW{} {}", only_, name_, Names(set),
-                                   Tuples(1, set.size(), key.size() + 1), Where(1));
+                                   Tuples(1, set.size(), key_.size() + 1), Where(1));
   if (!is_whole) return awaits_scan ? update : Counted(update, 1);
-  const std::string values = Tuples(1, written_.size(), key.size() + set.size() + 1);
+  const std::string values = Tuples(1, written_.size(), key_.size() + set.size() + 1);
   return fmt::format(
       "WITH moved AS ({} RETURNING 1) INSERT INTO {} AS target ({}) OVERRIDING SYSTEM VALUE "
       "SELECT {} WHERE NOT EXISTS (SELECT FROM moved) {}",

@@ -55,10 +55,10 @@ class Table {
   std::string Conflict() const;
   // Matches `rows` keys, which are the first parameters.
   std::string Where(size_t rows) const;
-  Status ReadColumns(pg::Connection& connection);
+  Status ReadColumns(pg::Connection& connection, const TableVersion& version);
   bool IsInKey(size_t position) const;
 
-  const TableVersion* version_ = nullptr;
+  std::vector<size_t> key_;
   std::string name_;
   std::string only_;  // Inheriting tables have rows of their own, and partitions do not.
   std::vector<std::string> columns_;  // Quoted.

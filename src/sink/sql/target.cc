@@ -50,6 +50,12 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
   return connection;
 }
 
+Status TakeOver(pg::Connection& connection, const std::string& feed_id) {
+  if (connection.is_tidemark()) return {};
+  TM_TRY(connection.Hold(feed_id));
+  return connection.Evict(feed_id);
+}
+
 Error AtTarget(Error error) {
   if (error.remedy.starts_with("grant")) error.remedy = "grant that right to the sink's role";
   return error.In("the sink's database");

@@ -12,6 +12,9 @@ namespace tidemark::target {
 // With the role's own search_path, and commits that are at least as durable as the server's own.
 Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop);
 
+// Ends the sessions of the pipeline's last worker, which may be frozen with locks held.
+Status TakeOver(pg::Connection& connection, const std::string& feed_id);
+
 // `error` as one of the sink's, and not the source's.
 Error AtTarget(Error error);
 

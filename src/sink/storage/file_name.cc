@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/checksum.h"
 #include "row/names.h"
 
@@ -18,11 +20,11 @@ std::string FitTopic(std::string topic) {
 }  // namespace
 
 FileNamer::FileNamer(PartitionFormat format, std::string topic_prefix, std::string extension,
-                     const SinkRun& run)
+                     const SinkRun& run, uint32_t shard)
     : format_(format),
       topic_prefix_(std::move(topic_prefix)),
       extension_(std::move(extension)),
-      run_(fmt::format("{:08x}{:.8}", run.epoch, run.feed_id)) {}
+      run_(fmt::format("{:08x}{:.8}-{}", run.epoch, run.feed_id, shard + 1)) {}
 
 std::string FileStamp(Timestamp timestamp) {
   return fmt::format("{}{:09}{:010}", timestamp.FormatUtc("%Y%m%d%H%M%S"),
@@ -31,7 +33,6 @@ std::string FileStamp(Timestamp timestamp) {
 
 std::optional<FileName> ParseFileName(std::string_view name) {
   constexpr size_t kStampBytes = 33;
-  constexpr size_t kTopicOffset = std::string_view("-0123456789abcdef-1-1-01234567-").size();
   const size_t start = name.rfind('/') + 1;
   if (name.size() < start + kStampBytes ||
       name.find_first_not_of("0123456789-/") < start + kStampBytes) {
@@ -41,8 +42,11 @@ std::optional<FileName> ParseFileName(std::string_view name) {
   name.remove_prefix(start + kStampBytes);
   if (name == ".RESOLVED") return FileName{stamp};
   const size_t end = name.rfind('-');
-  if (end == std::string_view::npos || end <= kTopicOffset) return std::nullopt;
-  return FileName{stamp, std::string(name.substr(kTopicOffset, end - kTopicOffset))};
+  size_t topic = 0;  // Past the hyphens around the run, the node, the sink and the sequence.
+  for (int hyphen = 0; hyphen < 5; ++hyphen)
+    topic = std::min(name.find('-', topic), name.size()) + 1;
+  if (end == std::string_view::npos || end <= topic) return std::nullopt;
+  return FileName{stamp, std::string(name.substr(topic, end - topic))};
 }
 
 std::string TopicInFileName(const std::string& prefix, const TableVersion& table) {
@@ -53,7 +57,7 @@ std::string TopicInFileName(const std::string& prefix, const TableVersion& table
 }
 
 std::string FileNamer::NextDataFile(Timestamp lower_bound, const TableVersion& table) {
-  return fmt::format("{}-{}-1-1-{:08x}-{}-{:x}{}", Stamped(lower_bound), run_, files_++,
+  return fmt::format("{}-{}-1-{:08x}-{}-{:x}{}", Stamped(lower_bound), run_, files_++,
                      TopicInFileName(topic_prefix_, table), table.version, extension_);
 }
 

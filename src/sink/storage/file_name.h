@@ -31,7 +31,7 @@ std::optional<FileName> ParseFileName(std::string_view name);
 class FileNamer {
  public:
   FileNamer(PartitionFormat format, std::string topic_prefix, std::string extension,
-            const SinkRun& run);
+            const SinkRun& run, uint32_t shard = 0);
 
   // `lower_bound` never falls from call to call.
   std::string NextDataFile(Timestamp lower_bound, const TableVersion& table);
@@ -43,7 +43,7 @@ class FileNamer {
   PartitionFormat format_;
   std::string topic_prefix_;
   std::string extension_;
-  std::string run_;
+  std::string run_;  // With the node.
   uint32_t files_ = 0;
 };
 

@@ -75,7 +75,8 @@ class Directory final : public Volume {
 
 Result<std::unique_ptr<Sink>> OpenFileSink(const Uri& uri, const SinkContext& context,
                                            const std::stop_token& /*stop*/) {
-  TM_TRY(CheckStorageParameters(uri, {}));
+  TM_TRY(CheckStorageParameters(uri, {"shared"}));
+  TM_TRY(uri.Flag("shared", false));  // A cluster asks for it.
   const bool local = uri.scheme.ends_with("nodelocal")
                          ? uri.authority == "1" || uri.authority == "self"
                          : uri.authority.empty() || uri.authority == "localhost";

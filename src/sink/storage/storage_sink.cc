@@ -47,6 +47,7 @@ class StorageSink final : public Sink {
         volume_(std::move(volume)),
         extension_(FileExtension(context.options)),
         compression_(context.options.compression),
+        shard_(context.options.shard),
         memory_limit_bytes_(context.spill.memory->limit_bytes()),
         memory_(*context.spill.memory),
         shelf_(context.spill) {}
@@ -60,7 +61,7 @@ class StorageSink final : public Sink {
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     namer_ = std::make_unique<FileNamer>(config_.partition_format, config_.topic_prefix, extension_,
-                                         run);
+                                         run, shard_);
     return volume_->Start(run.feed_id, stop);
   }
 
@@ -239,6 +240,7 @@ class StorageSink final : public Sink {
   const std::unique_ptr<Volume> volume_;
   const std::string extension_;
   const Compression compression_;
+  const uint32_t shard_;
   const size_t memory_limit_bytes_;
   Reservation memory_;
   Shelf shelf_;

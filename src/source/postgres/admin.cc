@@ -1,7 +1,9 @@
 #include "source/postgres/admin.h"
 
 #include "base/log.h"
+#include "source/postgres/description.h"
 #include "source/postgres/slot.h"
+#include "source/postgres/table_set.h"
 
 namespace tidemark::pg {
 namespace {
@@ -47,6 +49,18 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   }
   TM_TRY(NoteIdleSlots(connection, warnings));
   return inspection.findings;
+}
+
+Result<std::vector<TableVersion>> DescribeTables(Connection& connection, const Config& config) {
+  TM_ASSIGN(Inspection inspection, InspectTables(connection, config));
+  std::erase_if(inspection.trees, [](const TableTree& tree) { return tree.root.key_ids.empty(); });
+  TM_ASSIGN(const FeedCatalog catalog, DescribeNewFeed(connection, config, inspection));
+  TypeCatalog types(connection);
+  std::vector<TableVersion> tables;
+  for (const auto& [root, table] : catalog.tables) {
+    TM_ASSIGN(tables.emplace_back(), WithTypes(table.shape, types));
+  }
+  return tables;
 }
 
 Status DropBySlotName(const std::string& source, const std::string& slot,

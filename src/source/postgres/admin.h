@@ -13,6 +13,10 @@ namespace tidemark::pg {
 // could not be watched. It also warns of Tidemark's slots that nobody reads.
 Result<Findings> Check(const Config& config, const std::stop_token& stop);
 
+// The tables that a feed with these targets would watch if it were created now. It needs no right
+// to replicate.
+Result<std::vector<TableVersion>> DescribeTables(Connection& connection, const Config& config);
+
 // Drops one of Tidemark's slots that nobody reads, and the publication of the same name.
 Status DropBySlotName(const std::string& source, const std::string& slot,
                       const std::stop_token& stop);

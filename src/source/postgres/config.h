@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pg/connection.h"
 #include "source/missing_tables.h"
 #include "source/source.h"
 #include "source/transaction.h"
@@ -18,7 +19,7 @@ inline constexpr std::string_view kTailPrefix = "tidemark_tail_";
 
 struct Config {
   std::string source;         // For libpq. May hold a password.
-  std::string feed_id;        // 16 hexadecimal digits, saved before the feed creates anything.
+  std::string feed_id;        // Saved before the feed creates anything.
   bool temporary = false;     // The slot ends with its connection, so the feed cannot resume.
   bool logs_warnings = true;  // About the server and the tables. A retry need not repeat them.
   Targets targets;
@@ -28,6 +29,14 @@ struct Config {
   ScanProgress* scan_progress = nullptr;
   MissingTables* missing_tables = nullptr;
   Duration heartbeat_interval{};
+  Timestamp not_before;  // A new feed's rows are later, whatever the server's clock says.
+
+  // A connection that the feed's next owner can find and end.
+  Result<Connection> Connect(Connection::Mode mode, const std::stop_token& stop) const {
+    TM_ASSIGN(Connection connection, Connection::Open(source, mode, stop));
+    if (options.is_leased) TM_TRY(connection.Hold(own_name()));
+    return connection;
+  }
 
   bool streams() const { return options.initial_scan != InitialScan::kOnly; }
   bool owns_slot() const { return streams() && options.slot.empty(); }

@@ -100,7 +100,7 @@ std::optional<Status> Drain::outcome() const {
 }
 
 Status Drain::Run(Lsn from, const std::stop_token& stop) {
-  TM_ASSIGN(Connection connection, Connection::Open(config_.source, Connection::Mode::kSql, stop));
+  TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop));
   // Or the server would decode a whole chunk, and keep the copy, for a process that has died.
   TM_TRY(connection.Execute("SET client_connection_check_interval = '200ms'"));
   TM_TRY(connection.Execute("SELECT pg_copy_logical_replication_slot($1, $2, true)",

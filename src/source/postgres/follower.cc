@@ -174,8 +174,7 @@ Result<bool> Follower::ScanBehindStream() {
   std::unique_ptr<Scan> scan;
   Lsn snapshot_point;
   {
-    TM_ASSIGN(Connection exporter,
-              Connection::Open(config.source, Connection::Mode::kReplication, stop));
+    TM_ASSIGN(Connection exporter, config.Connect(Connection::Mode::kReplication, stop));
     TM_ASSIGN(const NewSlot slot, CreateSlot(exporter, parts_.catalog,
                                              config.own_name() + "_scan_" + RandomHex(8), true));
     TM_ASSIGN(scan, Scan::Open(config, slot.snapshot, parts_.tables, from_.ahead, stop));

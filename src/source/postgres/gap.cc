@@ -55,8 +55,7 @@ Result<bool> HasCommits(Connection& catalog, const Config& config, const Positio
 }  // namespace
 
 Result<Connection> OpenReplication(const Config& config, Connection& catalog) {
-  TM_ASSIGN(Connection replication,
-            Connection::Open(config.source, Connection::Mode::kReplication, catalog.stop()));
+  TM_ASSIGN(Connection replication, config.Connect(Connection::Mode::kReplication, catalog.stop()));
   TM_ASSIGN(const std::string reached, replication.Instance());
   TM_ASSIGN(const std::string wanted, catalog.Instance());
   if (reached == wanted) return replication;

@@ -53,7 +53,7 @@ std::optional<Error> Heartbeat::failure() const {
 }
 
 Status Heartbeat::Run(const std::stop_token& stop) {
-  TM_ASSIGN(Connection connection, Connection::Open(config_.source, Connection::Mode::kSql, stop));
+  TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop));
   Instant due = MonotonicNow();
   while (!stop.stop_requested()) {
     std::unique_lock lock(mutex_);

@@ -22,8 +22,10 @@ class PostgresSource final : public Source {
 
   Result<std::string> Connect(const std::stop_token& stop) override {
     TM_TRY(CheckSourceSyntax(config_.source));
-    TM_ASSIGN(Connection connection, Connection::Open(config_.source, Mode::kSql, stop));
+    TM_ASSIGN(Connection connection, config_.Connect(Mode::kSql, stop));
     catalog_ = std::make_unique<Connection>(std::move(connection));
+    // A worker that is frozen keeps its slot, and perhaps a scan's snapshot and locks.
+    if (config_.options.is_leased) TM_TRY(catalog_->Evict(config_.own_name()));
     TM_ASSIGN(const Rows identity, catalog_->Query(R"(
         SELECT format('database %s of PostgreSQL system %s', oid, system_identifier)
         FROM pg_database, pg_control_system() WHERE datname = current_database())"));
@@ -157,7 +159,8 @@ class PostgresSource final : public Source {
     tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_));
     TM_ASSIGN(const auto scan, Scan::Open(config_, "", *tables_, {}, stop));
     TM_ASSIGN(const Timestamp now, catalog_->ServerTime());
-    const Timestamp timestamp = std::max({now, from_.start.Next(), from_.frontier.Next()});
+    const Timestamp timestamp =
+        std::max({now, from_.start.Next(), from_.frontier.Next(), config_.not_before.Next()});
     TM_TRY(out.Push({.progress = {.start = timestamp, .save_now = true}}, stop));
     TM_TRY(scan->Run({{}, timestamp}, *catalog_, out, *config_.scan_progress));
     return out.Push({.progress = {.resolved = {{NodeSpan(), timestamp}}}}, stop);
@@ -222,12 +225,13 @@ class PostgresSource final : public Source {
       }
       // Asked on this connection, since that also ends the export, which holds back vacuum.
       TM_ASSIGN(from_.start, replication.ServerTime());
-      position_ = {slot.consistent_point, from_.start};
+      position_.lsn = slot.consistent_point;
     } else {
       TM_ASSIGN(from_.start, OldestCommitTime(*catalog_, config_.slot(), config_.publication()));
       TM_ASSIGN(const auto slot, ReadSlot(*catalog_, config_.slot()));
-      position_ = {slot.value_or(SlotInfo{}).confirmed, from_.start};
+      position_.lsn = slot.value_or(SlotInfo{}).confirmed;
     }
+    position_.clock = from_.start = std::max(from_.start, config_.not_before.Next());
     if (scan != nullptr && config_.options.end_time && *config_.options.end_time <= from_.start) {
       return Error{"end_time has passed while the feed was being created", "choose a later one"};
     }

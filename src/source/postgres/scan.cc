@@ -72,11 +72,15 @@ Result<std::unique_ptr<Scan>> Scan::Open(const Config& config, const std::string
 }
 
 Status Scan::AddConnection(const std::string& snapshot) {
-  TM_ASSIGN(Connection connection,
-            Connection::Open(config_.source, Connection::Mode::kSql, stop_.token()));
-  TM_TRY(connection.Execute(
+  TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop_.token()));
+  auto begun = connection.Execute(
       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
-      (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot))));
+      (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)));
+  if (!begun) {
+    // The snapshot has ended with its exporter's session. Each version has its own code for that.
+    if (begun.error().lasting() && !snapshot.empty()) begun.error().retry = Retry::kWithBackoff;
+    return begun.error();
+  }
   backends_.push_back(PQbackendPID(connection.get()));
   connections_.push_back(std::move(connection));
   return {};

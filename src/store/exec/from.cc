@@ -198,7 +198,7 @@ class FromJobs final : public FromComputed {
   using FromComputed::FromComputed;
 
   Status Open(const sql::ast::JobListing& listing, Context& context) {
-    table_ = context.jobs;
+    table_ = listing.lists_workers ? context.workers : context.jobs;
     for (const auto& [name, type] : table_->Columns()) AddColumn({listing.alias, name, type});
     if (!listing.id) return {};
     TM_ASSIGN(id_, BindJobId(*listing.id, context));

@@ -134,9 +134,9 @@ TEST_F(ForegroundJob, DropsOnlyInItsOwnDatabase) {
   LeaveAFeedAt20();
   const JobRecord record = state_.record.value();
   origin_.database = "other";
-  EXPECT_THAT(Said(DropAtSource(origin_, record, true, {})), HasSubstr("its source"));
+  EXPECT_THAT(Said(DropAtSource(origin_, record, true, false, {})), HasSubstr("its source"));
   origin_.database = "shop";
-  Must(DropAtSource(origin_, record, true, {}));
+  Must(DropAtSource(origin_, record, true, false, {}));
   EXPECT_THAT(journal_.Take({"drop"}), ElementsAre("drop"));
 }
 
@@ -145,8 +145,8 @@ TEST_F(ForegroundJob, AFeedThatIsGivenUpFreesItsSourceAndNeverStartsOverInSilenc
   spec_.options.history_age_max = 1h;
   const auto job = Must(Open());
   origin_.Play({[&](EventWriter&, const std::stop_token& stop) {
-    job->Tend(Retention{{20}});
-    job->Tend(Retention{{20 + Duration(1h).count()}});
+    job->Tend({Retention{{20}}});
+    job->Tend({Retention{{20 + Duration(1h).count()}}});
     return AwaitStop(stop);
   }});
   EXPECT_THAT(Said(job->RunToEnd(nullptr, {}).status), HasSubstr("given up"));

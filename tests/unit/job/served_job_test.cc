@@ -94,7 +94,7 @@ TEST_F(ServedJob, APassingErrorIsRetriedAndShownUntilTheFeedMoves) {
   EXPECT_EQ(job_->View().Status(), "running");
   source_is_down_ = false;
   Await([&] { return job_->View().RunningStatus().starts_with("running"); });
-  EXPECT_THAT(job_->View().trouble.value().error.cause, HasSubstr("connection lost"));
+  EXPECT_THAT(job_->View().activity.trouble.value().error.cause, HasSubstr("connection lost"));
 }
 
 TEST_F(ServedJob, AFullDiskPausesItUntilThereIsRoom) {
@@ -133,7 +133,7 @@ TEST_F(ServedJob, AFullDiskRefusesAPauseButNotACancel) {
   EXPECT_EQ(Saved().state, JobState::kRunning);
   disk_is_full_ = false;
   EXPECT_TRUE(job_->needs_tending());
-  job_->Tend({});
+  job_->Tend({std::nullopt});
   EXPECT_EQ(Saved().state, JobState::kCanceled);
 }
 
@@ -145,7 +145,7 @@ TEST_F(ServedJob, AFinishedFeedKeepsItsSlotUntilItsEndIsSaved) {
     return step.starts_with("save") && disk_is_full_ ? Status(kDiskFull) : Status();
   };
   Serve({Reach(20, Status())});
-  Await([&] { return job_->View().trouble.has_value(); });
+  Await([&] { return job_->View().activity.trouble.has_value(); });
   EXPECT_THAT(journal_.Take({"drop"}), IsEmpty());
   disk_is_full_ = false;
   Await([&] { return job_->record()->released; });
@@ -172,10 +172,10 @@ TEST_F(ServedJob, APausedJobIsWarnedAndThenGivenUp) {
   spec_.options.retained_wal_max = 1000;
   StartAt20();
   Must(job_->Pause({}));
-  job_->Tend(Retention{{20}, {{"slot", {600, 600}}, {"another", {5000, 5000}}}});
+  job_->Tend({Retention{{20}, {{"slot", {600, 600}}, {"another", {5000, 5000}}}}});
   EXPECT_THAT(job_->View().RunningStatus(), HasSubstr("max_retained_wal is 1000"));
   EXPECT_EQ(job_->View().Status(), "paused");
-  job_->Tend(Retention{{20}, {{"slot", {1000, 1000}}}});
+  job_->Tend({Retention{{20}, {{"slot", {1000, 1000}}}}});
   AwaitStatus("canceled");
   EXPECT_THAT(Saved().error, HasSubstr("given up"));
 }

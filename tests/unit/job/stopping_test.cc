@@ -75,7 +75,7 @@ class Stopping : public testing::Test {
   void Restart() {
     scheduler_.reset();
     ExpectNothingHeld();
-    scheduler_.emplace(directory_ / "jobs", *origin_, budgets_,
+    scheduler_.emplace(directory_ / "jobs", "", *origin_, budgets_,
                        std::bind_front(&Stopping::Specify, this), std::stop_token());
     Must(scheduler_->Load());
     Must(scheduler_->Start());
@@ -103,7 +103,7 @@ class Stopping : public testing::Test {
 
   std::vector<int64_t> Live() {
     std::vector<int64_t> ids;
-    for (const JobView& job : scheduler_->List()) {
+    for (const JobView& job : Must(scheduler_->List())) {
       if (!job.record->has_ended()) ids.push_back(job.id);
     }
     return ids;
@@ -130,7 +130,7 @@ class Stopping : public testing::Test {
       const AlterChangefeed rescan{.add = {{{{"t"}}, true}}, .drop = {{{"t"}}}};
       if (roll == 4) (void)scheduler_->Alter(id, rescan, client.token());
     } else if (roll < 9) {
-      (void)scheduler_->Resume(id);
+      (void)scheduler_->Resume(id, {});
     } else {
       (void)scheduler_->Cancel(id, client.token());
     }
@@ -195,13 +195,13 @@ TEST_F(Stopping, AThousandRandomActionsLoseNothingAndLeaveEveryMonitorAtZero) {
   Restart();
   const Timestamp end = store_.Now();
   for (const int64_t id : Live()) {
-    Must(scheduler_->Resume(id));
+    Must(scheduler_->Resume(id, {}));
     while (Must(scheduler_->View(id)).record->checkpoint.frontier < end) (void)Sleep(1ms, {});
     Must(scheduler_->Pause(id, {}));
     const Uri uri = Must(scheduler_->View(id)).spec->sink.uri;
     if (uri.scheme == "file") EXPECT_EQ(Replay(uri.path), table) << "job " << id;
   }
-  for (const JobView& job : scheduler_->List()) {
+  for (const JobView& job : Must(scheduler_->List())) {
     while (!Must(scheduler_->Cancel(job.id, {}))) (void)Sleep(1ms, {});
   }
   ExpectNothingHeld();

@@ -41,6 +41,25 @@ Status CheckNew(const JobSpec& spec, JobParts& parts, uint32_t shard, const std:
   return {};
 }
 
+// A new shard that is given before an old one must not be taken for it.
+Status CheckInPlace(const JobSpec& spec, JobParts& parts, Crew& crew, uint32_t shard,
+                    const std::stop_token& stop) {
+  TM_ASSIGN(const ShardView view, shard == 0 ? ShardView{parts.ledger.record()} : crew.Look(shard));
+  if (view.record == nullptr) return {};
+  JobRecord record = *view.record;
+  TM_TRY(parts.Connect(spec.OnShard(shard), record, false, stop));
+  return {};
+}
+
+// No resolved timestamp that has been sent is later.
+Result<Timestamp> ResolvedBound(const JobSpec& spec, JobParts& parts, const std::stop_token& stop) {
+  JobRecord record = *parts.ledger.record();
+  // A sink that keeps checkpoints may have resolved further than the record says.
+  if (record.exists_at_source() && spec.options.keeps_checkpoints())
+    TM_TRY(parts.OpenSink(spec, record, stop));
+  return std::max(record.checkpoint.frontier, Timestamp::Now());
+}
+
 }  // namespace
 
 std::vector<Error> FindMismatches(const std::vector<SurveyedShard>& shards,
@@ -81,7 +100,7 @@ std::vector<Error> FindMismatches(const std::vector<SurveyedShard>& shards,
   return mismatches;
 }
 
-Status AdmitShards(const JobSpec& spec, JobParts& parts, const std::stop_token& stop) {
+Status AdmitShards(const JobSpec& spec, JobParts& parts, Crew& crew, const std::stop_token& stop) {
   const auto head = parts.ledger.record();
   const uint32_t count = parts.origin.shards();
   if (head->shards == count) return {};
@@ -89,7 +108,8 @@ Status AdmitShards(const JobSpec& spec, JobParts& parts, const std::stop_token& 
   std::vector<SurveyedShard> surveyed;
   for (uint32_t shard = 0; shard < count; ++shard) {
     Origin& origin = parts.origin.Shard(shard);
-    const Status fit = shard < first_new ? Status() : CheckNew(spec, parts, shard, stop);
+    const Status fit = shard < first_new ? CheckInPlace(spec, parts, crew, shard, stop)
+                                         : CheckNew(spec, parts, shard, stop);
     auto schema =
         fit ? origin.Survey({.options = spec.options, .targets = spec.statement.targets}, stop)
             : fit.error();
@@ -103,11 +123,11 @@ Status AdmitShards(const JobSpec& spec, JobParts& parts, const std::stop_token& 
     if (!mismatches.empty()) return mismatches.front();
     if (surveyed.size() > 1) surveyed.back().schema.tables = {};  // They may be many.
   }
+  TM_ASSIGN(const Timestamp resolved, ResolvedBound(spec, parts, stop));
   TM_TRY(parts.ledger.Update([&](JobRecord& record) {
     if (record.exists_at_source()) {
       if (record.shards == 1) record.formed = 1;
-      // A sink that keeps checkpoints may have resolved further than the record says.
-      record.not_before = std::max(record.checkpoint.frontier, Timestamp::Now());
+      record.not_before = resolved;
     }
     record.shards = count;
     return Status();

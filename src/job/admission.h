@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "job/attempts.h"
+#include "job/crew.h"
 
 // How shards come to be part of a feed.
 namespace tidemark {
@@ -18,6 +18,6 @@ struct SurveyedShard {
 std::vector<Error> FindMismatches(const std::vector<SurveyedShard>& shards, const Options& options);
 
 // Checks the origin's shards that the job lacks, and saves that they are its own.
-Status AdmitShards(const JobSpec& spec, JobParts& parts, const std::stop_token& stop);
+Status AdmitShards(const JobSpec& spec, JobParts& parts, Crew& crew, const std::stop_token& stop);
 
 }  // namespace tidemark

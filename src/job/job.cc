@@ -189,8 +189,10 @@ void Job::Interrupt() {
 
 Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
   // Or a crash would leave a finished feed to fail for want of its slot.
-  // In a cluster, the write also shows that the job is still this worker's.
-  if (record()->state == kSucceeded || spec.options.is_leased) TM_TRY(parts_.ledger.Flush());
+  if (record()->state == kSucceeded) TM_TRY(parts_.ledger.Flush());
+  // This stops its shards on other workers, and shows that the job is still this one's.
+  if (spec.options.is_leased && record()->is_saved())
+    TM_TRY(parts_.ledger.Update([](JobRecord& /*record*/) { return Status(); }));
   TM_TRY(AwaitShards(stop));
   TM_TRY(DropAtShards(parts_.origin, *record(), crew_.get(), spec.is_durable(),
                       spec.options.is_leased, stop));

@@ -45,7 +45,7 @@ class Supervisor {
 
   Status Admit() {
     while (true) {
-      Status admitted = AdmitShards(spec_, parts_, running_.token());
+      Status admitted = AdmitShards(spec_, parts_, crew_, running_.token());
       if (admitted || !is_created_ || !WaitsOut(admitted.error())) return admitted;
       TM_TRY(Sleep(backoff_.Next(), running_.token()));
     }

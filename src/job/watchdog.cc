@@ -11,8 +11,9 @@ class Watchdog {
  public:
   Watchdog(Origin& origin, std::stop_token stop) : origin_(origin), stop_(std::move(stop)) {}
 
-  void Look(const JobsById& jobs) {
-    if (jobs.empty()) {
+  // It holds no job while it waits for a source, since that keeps a worker from handing one on.
+  void Look(const std::function<JobsById()>& jobs) {
+    if (jobs().empty()) {
       gauges_.clear();
       return;
     }
@@ -24,7 +25,7 @@ class Watchdog {
       retention.push_back(measured ? std::optional(*measured) : std::nullopt);
       if (!measured) status = measured.error();
     }
-    for (const auto& [id, job] : jobs) {
+    for (const auto& [id, job] : jobs()) {
       SetLogContext(JobName(id));
       job->Tend(retention);
     }
@@ -44,9 +45,9 @@ class Watchdog {
  private:
   static constexpr Duration kGuardInterval = std::chrono::seconds(3);
 
-  Status GuardResting(const JobsById& jobs, uint32_t shard) {
+  Status GuardResting(const std::function<JobsById()>& jobs, uint32_t shard) {
     std::vector<SourceRequest> resting;
-    for (const auto& [id, job] : jobs) {
+    for (const auto& [id, job] : jobs()) {
       const JobView view = job->View();
       const JobState state = view.record->state;
       if (state != JobState::kPaused && state != JobState::kFailed) continue;
@@ -68,7 +69,7 @@ std::jthread StartWatchdog(Origin& origin, std::function<JobsById()> jobs) {
   return std::jthread([&origin, jobs = std::move(jobs)](const std::stop_token& stop) {
     for (Watchdog watchdog(origin, stop); !stop.stop_requested();
          (void)Sleep(std::chrono::seconds(1), stop)) {
-      watchdog.Look(jobs());
+      watchdog.Look(jobs);
     }
   });
 }

@@ -20,7 +20,7 @@ Instance::Instance(InstanceOptions options, FileDescriptor lock)
 
 Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
                                                  const std::stop_token& stop) {
-  if (options.files_dir.empty()) options.files_dir = options.state + "/files";
+  if (options.files_dir.empty() && !options.cluster) options.files_dir = options.state + "/files";
   TM_ASSIGN(FileDescriptor lock, LockStateDirectory(options.state));
   std::unique_ptr<Instance> instance(new Instance(std::move(options), std::move(lock)));
   const InstanceOptions& given = instance->options_;
@@ -62,13 +62,19 @@ Status Instance::OpenJobs(const std::stop_token& stop) {
 Status Instance::CheckSource(const std::stop_token& stop) {
   TM_ASSIGN(std::vector<JobView> jobs, jobs_->List());
   std::erase_if(jobs, [](const JobView& job) { return job.record->released; });
+  TM_ASSIGN(const std::vector<WorkerView> workers, jobs_->Workers());
+  const auto is_another = [&](const WorkerView& worker) {
+    return worker.address != options_.address;
+  };
+  // A worker that reaches nothing would only take work from those that do.
+  uint32_t spare = origin_->shards() - (std::ranges::any_of(workers, is_another) ? 1 : 0);
   for (uint32_t shard = 0; shard < origin_->shards(); ++shard) {
     Origin& node = origin_->Shard(shard);
     const auto identity = node.MakeSource({})->Connect(stop);
     const Status fits = identity ? CheckIdentity(jobs, shard, *identity) : identity.error();
     if (fits) continue;
     Error error = origin_->shards() == 1 ? fits.error() : fits.error().In(node.Label());
-    if (jobs.empty() || error.retry != Retry::kWithBackoff) return error;
+    if (jobs.empty() || error.retry != Retry::kWithBackoff || spare-- == 0) return error;
     LogWarning(error.In("the jobs wait for their source"));
   }
   return {};

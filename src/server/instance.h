@@ -16,7 +16,7 @@ namespace tidemark::server {
 
 struct InstanceOptions {
   std::string state;
-  std::string files_dir;  // Empty for the default, in the state directory.
+  std::string files_dir;  // Empty for the default, in the state directory; a worker has none.
   std::string source;     // For libpq. Empty for the embedded store.
   Limits limits;
   store::StoreOptions store;

@@ -23,6 +23,10 @@ Result<fs::path> RealPath(const std::string& path) {
 }
 
 Status ConfineFiles(Uri& uri, const std::string& files_dir) {
+  if (files_dir.empty()) {
+    return SqlError(sqlstate::kUnsupported, "the job's worker has no --files-dir",
+                    "give every worker the same one, on a file system that they share");
+  }
   const bool is_relative = uri.scheme.ends_with("nodelocal");
   TM_ASSIGN(const fs::path root, RealPath(files_dir));
   if (!is_relative && uri.path.empty()) return {};  // The sink refuses it.

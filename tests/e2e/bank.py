@@ -60,7 +60,10 @@ class Bank(Writers):
             with contextlib.suppress(psycopg.OperationalError), self.db.connect() as connection:
                 while not self._done.wait(self.pause):
                     of, to = dice.sample(["checking", "savings"], 2)
-                    a, b = (self.first + dice.randrange(dice.choice([50, self.accounts])) for _ in range(2))
+                    a, b = (
+                        self.first + dice.randrange(dice.choice([50, self.accounts]))
+                        for _ in range(2)
+                    )
                     with contextlib.suppress(psycopg.errors.UniqueViolation):
                         connection.execute(dice.choice(STEPS).format(of=of, to=to, a=a, b=b))
                         self.commits += 1

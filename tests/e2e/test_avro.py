@@ -82,15 +82,17 @@ def test_every_type_by_scan_and_by_stream(serve, topics):
     server.db.sql(
         f"CREATE TABLE t(k int PRIMARY KEY, {columns}, nan float8, qty int DEFAULT 25)",
         f"INSERT INTO t VALUES (1, {texts}, 'NaN', DEFAULT)",
+        "INSERT INTO t (k, qty) VALUES (0, NULL)",
     )
     output = topics("t")
     server.sql(output.statement("t", "resolved='50ms'"))
     server.db.sql(f"INSERT INTO t VALUES (2, {texts}, 'NaN', DEFAULT)")
     server.db.sql("INSERT INTO t (k, qty) VALUES (3, NULL)")
-    wait_until(lambda: len(output.records()) == 3, "the rows")
+    wait_until(lambda: len(output.records()) == 4, "the rows")
 
     rows = {key["k"]: value["after"] for key, value in output.decoded()}
-    assert set(rows.pop(3).values()) == {3, None}
+    for key in [0, 3]:
+        assert set(rows.pop(key).values()) == {key, None}
     for key, row in rows.items():
         assert math.isnan(row.pop("nan"))
         assert list(row.values()) == [key, *(case[2] for case in typed), 25]
@@ -174,10 +176,15 @@ def test_names_are_legal_and_stable(db15, tidemark, topics, registry):
     db15.sql('CREATE TABLE "long"(k int PRIMARY KEY); INSERT INTO "long" VALUES (1)')
     db15.sql('INSERT INTO "café menu" VALUES (1, 4)')
     output = topics("caf_u00e9__u0020_menu", "long")
-    feed = tidemark.start("run", db15.uri, output.statement('"café menu", "long"', "resolved"))
-    catch_up(feed.started(), db15, output)
+    command = ["run", db15.uri, output.statement('"café menu", "long"', "resolved")]
+    feed = tidemark.start(*command).started()
+    catch_up(feed, db15, output)
+    assert feed.stop() == 0
+    db15.sql('INSERT INTO "café menu" VALUES (2, 5)')
+    catch_up(tidemark.start(*command).started(), db15, output)
     rows = [value["after"] for _, value in output.decoded()]
-    assert sorted(rows, key=len) == [{"k": 1}, {"k": 1, "_u0032_nd_u0020_price": 4}]
+    priced = [{"k": k, "_u0032_nd_u0020_price": k + 3} for k in [1, 2]]
+    assert sorted(rows, key=lambda row: (len(row), row["k"])) == [{"k": 1}, *priced]
     subject = f"/subjects/{output.topics[0]}-value/versions"
     assert registry.call(subject) == [1, 2], "the resolved schema shares the subject"
     after = json.loads(registry.call(f"{subject}/1")["schema"])["fields"][0]

@@ -9,6 +9,7 @@ import pytest
 from conftest import available
 from jobs import refusal
 from outputs import FileOutput
+from proxy import Proxy
 from rig import free_port, wait_until
 from rig.etcd import Etcd
 from rig.store import Store
@@ -138,6 +139,35 @@ def test_a_statement_waits_for_a_dead_owners_successor(worker, db15):
     owner.start()
 
 
+def test_a_feed_whose_owner_dies_during_its_creation_leaves_nothing(worker, db15, own_db):
+    shards = Shards([db15, own_db()])
+    shards[1].sql(TABLE)
+    owner = worker(shards.arguments())
+    with shards[1].server.connect() as blocker, owner.connect() as client:
+        blocker.execute("BEGIN; SELECT pg_current_xact_id()")  # A new slot waits for it.
+        client.pgconn.send_query(b"CREATE CHANGEFEED FOR t INTO 'null://'")
+        wait_until(lambda: all(shards.slots()), "both slots")
+        owner.crash_and_restart()
+        wait_until(shards.are_untouched, "the sources to be free")
+    wait_until(lambda: owner.sql("SHOW CHANGEFEED JOBS") == [], "the job to go")
+
+
+def test_a_shard_that_hangs_keeps_no_job_from_moving(worker, db15, target):
+    target.sql(TABLE)
+    with Proxy(target.server.port) as slow:
+        source = [db15.uri, f"--shard={slow.uri(target)}"]
+        feed = SharedFeed(owner := worker(source))
+        feed.server = worker(source)
+        wait_until(lambda: feed.row()["retained_wal_bytes"] is not None, "the watchdog's look")
+        slow.allow(0)
+        feed.wait(slowest_shard="shard 1")
+        wait_until(lambda: feed.row()["lag"].total_seconds() > 2, "the watchdog to hang")
+        assert owner.stop() == 0
+        assert feed.row()["worker"] != f"127.0.0.1:{owner.port}", "it has waited for its lease"
+        db15.sql("INSERT INTO t VALUES (1)")
+        wait_until(feed.output.values, "the other shard's row")
+
+
 def test_a_worker_whose_claim_is_gone_saves_nothing_more(worker, etcd, db15):
     feed = SharedFeed(server := worker())
     etcd.control("del", f"/tidemark/{db15.name}/claims/1/0")
@@ -169,7 +199,13 @@ def test_what_belongs_to_one_machine_is_refused(worker, etcd, db15, tidemark, ow
         "'null://' WITH dead_letter='nodelocal://1/dead'",
     ]:
         assert "?shared=true" in refusal(server, f"CREATE CHANGEFEED FOR t INTO {into}")
+    homeless = own_store(db15.uri, f"--cluster={etcd.uri(db15.name + '2')}")
+    shared = "CREATE CHANGEFEED FOR t INTO 'nodelocal://1/out?shared=true'"
+    assert "has no --files-dir" in refusal(homeless, shared)
     assert db15.is_untouched()
+    server.sql(shared)
+    nowhere = f"postgres://127.0.0.1:{free_port()}/db"
+    assert "refused" in tidemark.call("serve", nowhere, cluster, listen, status=2).log
 
     alone = own_store(db15.uri)
     alone.sql("CREATE CHANGEFEED FOR t INTO 'null://'")
@@ -192,7 +228,9 @@ def test_tls_authentication_and_encrypted_secrets(worker, db15, target, tmp_path
         etcd.control("user", "grant-role", "feeder", "feeds")
         etcd.control("auth", "enable")
         etcd.login = ["--user=root:root"]
-        tls = f"?tls_enabled=true&ca_cert={base64.b64encode(etcd.certificate.read_bytes()).decode()}"
+        tls = (
+            f"?tls_enabled=true&ca_cert={base64.b64encode(etcd.certificate.read_bytes()).decode()}"
+        )
         uri = etcd.uri("a", "feeder:p%40ss:w0rd") + tls
 
         server = worker(cluster=uri, env={"TIDEMARK_CLUSTER_KEY": KEY})

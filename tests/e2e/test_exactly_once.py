@@ -128,6 +128,25 @@ def test_a_second_copy_fences_the_first(db15, kafka, tidemark, tmp_path):
     assert count_repeats(output) == 0
 
 
+def test_a_commit_outlasts_a_slow_broker_and_a_stop_does_not_wait_for_it(db15, kafka, tidemark):
+    db15.sql(TABLE)
+    output = KafkaOutput(kafka, "t")
+    feed = tidemark.start("run", db15.uri, statement(output)).started()
+    try:
+        for key in range(1, 21):
+            kafka.process.send_signal(signal.SIGCONT)
+            db15.sql(f"INSERT INTO t VALUES ({key})")
+            time.sleep(key * 0.007)  # Where in a commit the broker hangs, and for how long.
+            kafka.process.send_signal(signal.SIGSTOP)
+            time.sleep(0.15)
+        assert feed.stop() == 0
+    finally:
+        kafka.process.send_signal(signal.SIGCONT)
+    catch_up(tidemark.start("run", db15.uri, statement(output)).started(), db15, output)
+    assert keys_of(output) == list(range(1, 21))
+    assert count_repeats(output) == 0
+
+
 def test_a_transaction_that_times_out_is_sent_again(db15, kafka, tidemark):
     db15.sql(TABLE)
     output = KafkaOutput(kafka, "t")

@@ -90,26 +90,29 @@ def test_a_running_feed_follows_a_promotion(tidemark):
         assert "failover" not in feed.log
 
 
-def test_a_stopped_feed_resumes_on_the_promoted_standby_or_offers_a_scan(version, tidemark):
-    with Pair(version, tidemark) as pair:
+@pytest.mark.parametrize(("major", "is_synced"), [(15, False), (18, False), (18, True)])
+def test_a_stopped_feed_resumes_on_the_promoted_standby_or_offers_a_scan(
+    major, is_synced, tidemark
+):
+    with Pair(major, tidemark) as pair:
         feed = pair.start().started()
-        assert ("synchronized_standby_slots" if version == 18 else "does not outlast") in feed.log
+        assert ("synchronized_standby_slots" if major == 18 else "does not outlast") in feed.log
         pair.db.sql("INSERT INTO t VALUES (1)")
         assert pair.keys(feed) == [1]
-        if version == 18:
+        if is_synced:
             pair.sync_slot()
         assert feed.stop() == 0
         pair.db.sql("INSERT INTO t VALUES (2)")
         pair.await_standby()
         pair.fail_over()
         feed = pair.start()
-        if version < 17:
+        if not is_synced:
             assert feed.wait() == 1
             assert "no longer exists, so changes may be missing" in feed.log
             assert "on_gap='rescan'" in feed.log
             feed = pair.start(options=", on_gap='rescan'")
         assert pair.keys(feed) == [1, 2]
-        assert pair.truncates() == (version < 17)
+        assert pair.truncates() == (not is_synced)
 
 
 def test_a_standby_that_was_behind_is_a_gap_although_it_has_the_slot(tidemark):

@@ -9,6 +9,7 @@ import pytest
 from harness import Database, parse, replay
 from jobs import Feed, refusal
 from outputs import FileOutput, KafkaOutput, catch_up
+from proxy import Proxy
 from rig import wait_until
 from rig.postgres import Postgres
 from shards import Banks, Shards, assert_mirrors, mirrored
@@ -123,7 +124,9 @@ def test_tables_that_differ_are_refused(change, words, shards, tidemark):
     assert tidemark.call("check", *shards.arguments(), "SCHEMA public").output.startswith("ok")
     shards[2].sql(change)
     assert words in tidemark.call("check", *shards.arguments(), "SCHEMA public", status=1).output
-    refused = tidemark.call("run", *shards.arguments(), "CREATE CHANGEFEED FOR SCHEMA public", status=2)
+    refused = tidemark.call(
+        "run", *shards.arguments(), "CREATE CHANGEFEED FOR SCHEMA public", status=2
+    )
     assert words in refused.log
     assert not refused.output
     assert shards.are_untouched()
@@ -214,6 +217,13 @@ def test_a_shard_is_added_with_a_scan_after_all_that_is_resolved(before, shards,
     catch_up(feed, shards, output)
     feed.kill()
     resolved = output.resolved()
+    misplaced = [shards[2].uri, *(f"--shard={db.uri}" for db in shards[:2])]
+    assert "another feed" in tidemark.call("run", *misplaced, statement(output.uri), status=2).log
+    assert shards[2].is_untouched()
+    assert (
+        tidemark.start("run", *shards.arguments(before), statement(output.uri)).started().stop()
+        == 0
+    )
     feed = tidemark.start("run", *shards.arguments(), statement(output.uri)).started()
     shards.sql("INSERT INTO t VALUES (1$shard)")
     catch_up(feed, shards, output)
@@ -221,7 +231,9 @@ def test_a_shard_is_added_with_a_scan_after_all_that_is_resolved(before, shards,
     assert events.index(Resolved(resolved)) < min(
         place for place, event in enumerate(events) if getattr(event, "key", ()) == (2,)
     )
-    assert "ok: 6 rows" in tidemark.call("verify", *shards.arguments(), statement(output.uri)).output
+    assert (
+        "ok: 6 rows" in tidemark.call("verify", *shards.arguments(), statement(output.uri)).output
+    )
     shards[2].sql("INSERT INTO t VALUES (0, 'twin')")
     audit = tidemark.call("verify", *shards.arguments(), statement(output.uri), status=1)
     assert "several shards have it" in audit.output
@@ -230,31 +242,117 @@ def test_a_shard_is_added_with_a_scan_after_all_that_is_resolved(before, shards,
 def test_a_migration_rolls_through_files_and_a_mirror(shards, target, own_store, tidemark):
     shards.sql("CREATE TABLE t (k int PRIMARY KEY, s text, old int)", ROW)
     feed = Feed(serve(own_store, shards))
-    mirror = statement(target.uri, options="resolved='20ms'")
-    job = feed.server.value(mirror)
-
-    def settle():
-        now = shards.now()
-
-        def is_past():
-            assert not feed.server.job(job)["error"]
-            return mirrored(target) >= now
-
-        wait_until(is_past, "the mirror")
-
+    mirror = Mirror(feed.server, target)
     migrations = ["ADD n int DEFAULT 7", "RENAME s TO r", "DROP old", "ALTER n TYPE bigint"]
     for step, migration in enumerate(migrations, 1):
         for number, db in enumerate(shards):
             db.sql(f"ALTER TABLE t {migration}")
             shards.sql(f"INSERT INTO t VALUES ({step}{number}$shard, 'during')")
-            settle()
+            mirror.settle()
         assert_mirrors(shards, target, "t")
     assert feed.keys() == sorted(key for (key,) in shards.table("t", "k"))
-    assert "ok: 39 rows" in tidemark.call("verify", *shards.arguments(), mirror).output
+    assert "ok: 39 rows" in tidemark.call("verify", *shards.arguments(), mirror.statement).output
 
     shards[1].sql("TRUNCATE t")
-    feed.server.await_job(job, status="failed", error="shard")
+    feed.server.await_job(mirror.id, status="failed", error="shard")
     assert target.value("SELECT count(*) FROM t") == 39
+
+
+class Mirror:
+    def __init__(self, server, target):
+        self.server, self.target, self.shards = server, target, server.db
+        self.statement = statement(target.uri, options="resolved='20ms'")
+        self.id = server.value(self.statement)
+
+    def settle(self):
+        now = self.shards.now()
+
+        def is_past():
+            assert not self.server.job(self.id)["error"]
+            return mirrored(self.target) >= now
+
+        wait_until(is_past, "the mirror")
+
+    def has(self, db, column, name=None):
+        """Whether the target has the shard's values of that column, under this name."""
+        rows = db.sql(f"SELECT k, {column}::text FROM t")
+        return set(rows) <= set(self.target.sql(f"SELECT k, {name or column}::text FROM t"))
+
+    def type_of(self, column):
+        return self.target.value(f"SELECT pg_typeof({column})::text FROM t LIMIT 1")
+
+
+def test_a_mirror_keeps_the_values_of_shards_that_have_yet_to_retype(shards, target, own_store):
+    shards.sql("CREATE TABLE t (k int PRIMARY KEY, s text, n numeric(10,4), d int)")
+    shards.sql("INSERT INTO t VALUES ($shard, 'abc', 1.2345, 1)")
+    mirror = Mirror(serve(own_store, shards), target)
+    for number, db in enumerate(shards):
+        db.sql("""ALTER TABLE t ALTER s TYPE int USING length(s), ALTER n TYPE numeric(10,2),
+            ALTER d TYPE date USING date '2031-01-01' + d""")
+        shards.sql(f"INSERT INTO t (k, s, n) VALUES (1{number}$shard, '7', 2.3456)")
+        mirror.settle()
+        assert all(mirror.has(shard, column) for shard in shards for column in "sd")
+        assert all(mirror.has(shard, "n") for shard in shards[number + 1 :])
+    assert_mirrors(shards, target, "t")
+    assert [mirror.type_of(column) for column in "sd"] == ["integer", "date"]
+
+
+def test_a_mirror_follows_a_migration_of_several_steps_shard_by_shard(shards, target, own_store):
+    shards.sql(TABLE, ROW)
+    mirror = Mirror(serve(own_store, shards), target)
+    steps = ["ALTER TABLE t ADD s2 int; UPDATE t SET s2 = k + 50", "ALTER TABLE t DROP s"]
+    steps.append("ALTER TABLE t RENAME s2 TO s")
+    for number, step in [(0, 0), (0, 1), (0, 2), (1, 0), (2, 0), (1, 1), (1, 2)]:
+        shards[number].sql(steps[step])
+        mirror.settle()
+    shards[1].sql("UPDATE t SET s = 61")
+    shards[2].sql("UPDATE t SET s2 = 62")
+    mirror.settle()
+    assert mirror.has(shards[2], "s2", "s")
+    shards[2].sql(*steps[1:])
+    mirror.settle()
+    assert_mirrors(shards, target, "t")
+
+
+def test_a_mirror_loses_no_delete_while_the_key_is_widened(shards, target, own_store):
+    shards.sql(TABLE, ROW, "INSERT INTO t VALUES (1$shard)")
+    mirror = Mirror(server := serve(own_store, shards), target)
+    mirror.settle()
+    widen = "ALTER TABLE t ALTER k TYPE bigint; DELETE FROM t WHERE k < 10"
+    shards[0].sql(widen)
+    server.await_job(mirror.id, status="failed", error="on_truncate='ignore'")
+    server.sql(f"ALTER CHANGEFEED {mirror.id} SET on_truncate='ignore'", f"RESUME JOB {mirror.id}")
+    for db in shards[1:]:
+        db.sql(widen)
+    shards.sql("INSERT INTO t VALUES (1000000000000$shard)")
+    mirror.settle()
+    assert_mirrors(shards, target, "t")
+
+
+def test_a_killed_tail_leaves_nothing_on_any_shard(shards, tidemark):
+    shards.sql(TABLE)
+    tidemark.start("tail", *shards.arguments(), "t").started().kill()
+    wait_until(lambda: shards.slots() == [[]] * 3, "its sessions to end")
+    wait_until(
+        lambda: tidemark.call("drop", *shards.arguments(), "--orphans") and shards.are_untouched(),
+        "its publications to go",
+    )
+
+
+def test_a_shard_that_has_done_its_scan_does_not_repeat_it(shards, tidemark):
+    shards.sql(TABLE, ROW)
+    shards[2].sql("INSERT INTO t SELECT i, repeat('x', 1000) FROM generate_series(10, 3009) i")
+    output = FileOutput(tidemark.files)
+    with Proxy(shards[2].server.port) as slow:
+        slow.allow(1_000_000)
+        only = statement(output.uri, options="initial_scan='only'")
+        command = ["run", *shards.arguments(2), f"--shard={slow.uri(shards[2])}", only]
+        feed = tidemark.start(*command)
+        wait_until(lambda: len(output.values()) == 2, "the other shards' rows")
+        assert feed.stop() == 1
+        slow.cut()
+        tidemark.call(*command)
+    assert len(output.values()) == 3003
 
 
 def test_a_client_streams_from_every_shard(shards, own_store):

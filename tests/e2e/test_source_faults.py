@@ -135,7 +135,18 @@ def test_tail_does_not_go_on_over_a_gap(db, proxy, tidemark):
     wait_until(db.is_untouched, "the slot to go")
 
 
-def test_tls_and_scram_with_an_awkward_password(own_db, tidemark):
+def test_a_scan_whose_snapshot_ends_before_it_begins_is_retried(db, tidemark):
+    db.sql(TABLE, MANY_ROWS.format(1))
+    slow = f"{db.uri}?options=-cpost_auth_delay%3D1"  # Each connection takes a second.
+    feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR t WITH resolved='20ms'").started()
+    exporter = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE datname = '{db.name}' AND backend_type = 'walsender'"""
+    assert db.sql(exporter) == [(True,)]
+    assert len(feed.catch_up(db)) == 1000
+    assert "snapshot" in feed.log
+
+
+def test_tls_and_scram_with_an_awkward_password(own_db, own_store, tidemark):
     db = own_db(tls=True)
     password = "a@b/c#d+e%f"
     role, _ = db.add_role("REPLICATION", password)
@@ -156,6 +167,11 @@ def test_tls_and_scram_with_an_awkward_password(own_db, tidemark):
         )
         assert feed.stop() == 0
         logs += feed.log
+    server = own_store(db.server.uri(db.name, user) + secure)
+    job = server.value("CREATE CHANGEFEED FOR t INTO 'null://'")
+    db.sql(f"ALTER ROLE {role} PASSWORD 'other'")
+    db.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{role}'")
+    logs += str(server.await_job(job, last_error="password authentication failed")) + server.log
     for wrong in [password, "a@b/c", "wrong-b%2Fc"]:
         logs += tidemark.call("check", db.server.uri(db.name, f"{role}:{wrong}"), status=2).log
     assert "password authentication failed" in logs

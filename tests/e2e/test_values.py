@@ -153,10 +153,11 @@ def test_null_is_not_the_default(db, tidemark):
     assert afters(rows) == [{"k": 1, "qty": None}, {"k": 2, "qty": 25}]
 
 
-def test_generated_columns(db, version, tidemark):
+@pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])
+def test_generated_columns(identity, db, version, tidemark):
     db.sql(
         "CREATE TABLE t(k int PRIMARY KEY, twice int GENERATED ALWAYS AS (k * 2) STORED, s text)",
-        "ALTER TABLE t REPLICA IDENTITY FULL",
+        f"ALTER TABLE t REPLICA IDENTITY {identity}",
     )
     rows, log = both_paths(db, tidemark, "t", "INSERT INTO t(k, s) VALUES (6, 'x')")
     assert afters(rows) == [{"k": 6, "s": "x", **({"twice": 12} if version == 18 else {})}]

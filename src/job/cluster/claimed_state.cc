@@ -1,5 +1,6 @@
 #include "job/cluster/claimed_state.h"
 
+#include "base/log.h"
 #include "job/cluster/keys.h"
 #include "job/cluster/lease.h"
 
@@ -89,8 +90,11 @@ Status ClaimedState::Write(const std::vector<Change>& changes) {
     auto outcome = site_.etcd.Commit(
         {{claim, Guard::kCreated, epoch_}, {start, Guard::kModified, revision_}}, changes, held_);
     if (!outcome) {
-      if (outcome.error().retry != Retry::kWithBackoff || MonotonicNow() > deadline)
-        return outcome.error();
+      if (outcome.error().retry != Retry::kWithBackoff) return outcome.error();
+      if (MonotonicNow() > deadline) {  // It may have been applied, so the unit is read anew.
+        LogWarning(outcome.error().In("cannot save the job"));
+        break;
+      }
       TM_TRY(Sleep(200ms, held_));
     } else if (outcome->is_applied) {
       if (changes.front().key == start) revision_ = outcome->revision;
@@ -98,10 +102,11 @@ Status ClaimedState::Write(const std::vector<Change>& changes) {
     } else if (outcome->guarded[claim].created == epoch_) {
       revision_ = outcome->guarded[start].modified;
     } else {
-      on_fenced_();
-      return Stopped();
+      break;
     }
   }
+  on_fenced_();
+  return Stopped();
 }
 
 std::unique_ptr<Crew> MakeRemoteCrew(Site& site, int64_t job, ClaimedState* state) {

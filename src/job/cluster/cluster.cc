@@ -21,14 +21,16 @@ using enum Request::Verb;
 
 constexpr unsigned kFormatVersion = 1;
 // For the last checkpoints, and for handing on.
-constexpr Duration kLeaveGrace = 4500ms;
+constexpr Duration kLeaveGrace = 4300ms;
+constexpr Duration kRevokeGrace = 300ms;
 
 // The key has the version, a space, and something sealed, to tell a wrong key from damage.
-Status AgreeOnFormat(Site& site, const std::stop_token& stop) {
+// Returns whether the cluster is new.
+Result<bool> AgreeOnFormat(Site& site, const std::stop_token& stop) {
   const std::string own =
       fmt::format("{} {}", kFormatVersion, site.seal.Close(keys::kFormat, "tidemark"));
   TM_ASSIGN(Outcome put, site.etcd.Commit({{keys::kFormat}}, {{keys::kFormat, own}}, stop));
-  if (put.is_applied) return {};
+  if (put.is_applied) return true;
   const std::string_view found = put.guarded[keys::kFormat].value;
   const size_t space = found.find(' ');
   if (const unsigned version = ParseNumber<unsigned>(found.substr(0, space)).value_or(0);
@@ -38,7 +40,8 @@ Status AgreeOnFormat(Site& site, const std::stop_token& stop) {
                  "use the newer Tidemark that wrote it"};
   }
   const auto opened = site.seal.Open(keys::kFormat, found.substr(space + 1));
-  return opened ? Status() : opened.error().In("cannot join the cluster");
+  if (!opened) return opened.error().In("cannot join the cluster");
+  return false;
 }
 
 class ClusterJobs final : public Jobs {
@@ -127,7 +130,8 @@ class ClusterJobs final : public Jobs {
   Status EndTerm() {
     lease_id_ = 0;
     term_.reset();
-    if (lease_ != nullptr) TM_TRY(site_.etcd.Revoke(lease_->id(), leaving_.token()));
+    if (lease_ != nullptr)
+      TM_TRY(site_.etcd.Revoke(lease_->id(), GraceStop(leaving_.token(), kRevokeGrace).token()));
     lease_.reset();
     return {};
   }
@@ -147,6 +151,11 @@ class ClusterJobs final : public Jobs {
     do {
       const Status begun = Contained([this]() -> Status {
         TM_TRY(EndTerm());
+        TM_ASSIGN(const bool is_new, AgreeOnFormat(site_, stop_.token()));
+        if (is_new) {
+          LogWarning(Error{"etcd has lost this cluster's jobs, and their slots still keep log",
+                           "remove each with tidemark drop --slot, and create the feeds again"});
+        }
         return BeginTerm();
       });
       if (begun) return;

@@ -28,6 +28,10 @@ Status CheckRoomFor(const JobSpec& spec, const Census& census) {
     ++count;
     if (!job.slot.empty() && job.slot == spec.options.slot) return SlotIsRead(id, job.slot);
   }
+  // A job that is not yet saved may want the same slot, so this one is asked for again.
+  const auto is_unsaved = [&](const auto& claim) { return !census.jobs.contains(claim.first.job); };
+  if (!spec.options.slot.empty() && std::ranges::any_of(census.claims, is_unsaved))
+    return Stopped();
   return CheckJobCount(count);
 }
 
@@ -143,6 +147,9 @@ Status Term::GiveUpUnits() {
 }
 
 Status Term::TakeUnits() {
+  for (const auto& [id, unit] : units_) {
+    if (unit->should_open_again() && !unit->token().stop_requested()) (void)unit->Open();
+  }
   for (const auto& [id, worker] : placement_) {
     if (worker != id_ || census_->claims.contains(id) || units_.contains(id)) continue;
     const Guard is_wanted{keys::Summary(id.job), Guard::kModified,
@@ -212,11 +219,13 @@ Status Term::Begin(const Stored& stored, Errand& errand) {
 Result<int64_t> Term::CreateJob(const std::string& statement) {
   TM_ASSIGN(CreateChangefeed parsed, ParseCreateChangefeed(statement));
   TM_ASSIGN(JobSpec spec, site_.specify(std::move(parsed)));
-  TM_TRY(CheckRoomFor(spec, *census_));
   const Stored last = site_.replica.Find(keys::kLastJob);
-  const int64_t highest = census_->jobs.empty() ? 0 : census_->jobs.rbegin()->first;
+  // It has every job up to that one, and the claim fails if another has been created since.
+  const auto census = site_.directory.census();
+  TM_TRY(CheckRoomFor(spec, *census));
+  const int64_t highest = census->jobs.empty() ? 0 : census->jobs.rbegin()->first;
   const int64_t id = std::max(ParseNumber<int64_t>(last.value).value_or(0), highest) + 1;
-  std::vector<Change> changes = Prunings(*census_);
+  std::vector<Change> changes = Prunings(*census);
   changes.push_back({keys::kLastJob, std::to_string(id)});
   TM_ASSIGN(const auto unit, Claim({id, 0}, {{keys::kLastJob, Guard::kModified, last.modified}},
                                    std::move(changes)));

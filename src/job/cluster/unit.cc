@@ -73,8 +73,12 @@ Status Unit::Launch(std::function<void()> work) {
 }
 
 Activity Unit::activity() const {
-  if (failure_)
-    return {.trouble = Trouble{*failure_, site_.started}, .end = Activity::End{resumes_, failure_}};
+  if (failure_) {
+    const Error error = failure_->In("the worker at " + site_.address);
+    Activity activity{.trouble = Trouble{error, site_.started}};
+    if (!should_open_again()) activity.end = {resumes_, error};
+    return activity;
+  }
   if (job_ != nullptr) return job_->activity();
   return shard_ != nullptr ? shard_->View().activity : Activity();
 }

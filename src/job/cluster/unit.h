@@ -31,6 +31,7 @@ class Unit {
   const std::shared_ptr<Job>& job() const { return job_; }
   std::stop_token token() const { return stop_.token(); }
   bool is_running() const { return is_running_; }
+  bool should_open_again() const { return failure_ && failure_->retry == Retry::kWithBackoff; }
   Activity activity() const;
 
   // Shards go by the saved record, so they must not be resumed while it is being altered.

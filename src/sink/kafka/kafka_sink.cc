@@ -1,14 +1,16 @@
 #include "sink/kafka/kafka_sink.h"
 
-#include <algorithm>
-#include <unordered_map>
-
 #include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
 #include <set>
+#include <unordered_map>
 #include <utility>
+
 #include "base/text.h"
 #include "sink/kafka/checkpoint_topic.h"
+#include "sink/kafka/record.h"
 #include "sink/kafka/topics.h"
 #include "sink/kafka/transactions.h"
 
@@ -28,41 +30,7 @@ constexpr size_t kReservationStepBytes = 64 * kKiB;
 constexpr size_t kRequestBytesMax = 99 * kMiB;
 constexpr size_t kProtocolBytesMax = 1'000'000'000;
 
-// The parts of one Kafka record. An empty key or value goes as null.
-struct Record {
-  std::string_view key;
-  std::string_view value;
-  std::string_view headers;
-  std::string_view packed_row;
-
-  size_t bytes() const { return key.size() + value.size() + headers.size(); }
-};
-
 size_t BatchBytesFor(size_t topic_limit) { return topic_limit * 9 / 10 + 1; }
-
-Error TooLarge(std::string_view topic, std::string_view key, size_t bytes) {
-  return {fmt::format("the message for key {} has {} bytes, more than the Kafka topic {} takes",
-                      key, bytes, topic),
-          "raise the topic's max.message.bytes, and any kafka. limit that you have set",
-          Retry::kAfterRemedy, ErrorKind::kUnfitRow};
-}
-
-Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::string_view key,
-                    size_t bytes) {
-  if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
-    return TooLarge(topic, Abbreviate(key, 200), bytes);
-  }
-  const bool lasting = code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
-                       code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
-                       code == RD_KAFKA_RESP_ERR_INVALID_RECORD ||
-                       code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
-  return {fmt::format("Kafka did not take {} on topic {}: {}",
-                      key.empty() ? "a message with no key" : "key " + Abbreviate(key, 200), topic,
-                      rd_kafka_err2str(code)),
-          "check the topic and this user's rights; a compacted topic takes no resolved "
-          "messages, truncates or drops, since they have no key",
-          lasting ? Retry::kAfterRemedy : Retry::kWithBackoff};
-}
 
 class KafkaSink final : public Sink, public CheckpointKeeper {
  public:
@@ -276,39 +244,6 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return context_.Refuse({record.packed_row, record.bytes(), reason}, stop);
   }
 
-  // `held_bytes` comes back with the delivery.
-  rd_kafka_resp_err_t Enqueue(const Topic& topic, int partition, const Record& record,
-                              size_t held_bytes) const {
-    const auto data = [](std::string_view bytes) {
-      return bytes.empty() ? nullptr : const_cast<char*>(bytes.data());
-    };
-    void* opaque = reinterpret_cast<void*>(held_bytes);  // NOLINT(performance-no-int-to-ptr)
-    if (record.headers.empty() && config_.headers.empty()) {
-      return rd_kafka_produce(topic.handle.get(), partition, RD_KAFKA_MSG_F_COPY,
-                              data(record.value), record.value.size(), data(record.key),
-                              record.key.size(), opaque) == 0
-                 ? RD_KAFKA_RESP_ERR_NO_ERROR
-                 : rd_kafka_last_error();
-    }
-    rd_kafka_headers_t* headers = rd_kafka_headers_new(config_.headers.size() + 1);
-    const auto add = [&](std::string_view name, std::string_view value) {
-      rd_kafka_header_add(headers, name.data(), std::ssize(name), value.data(), std::ssize(value));
-    };
-    for (const auto& [name, value] : config_.headers) add(name, value);
-    for (std::string_view rest = record.headers; !rest.empty();) {
-      const std::string_view name = TakeHeaderPart(rest);
-      add(name, TakeHeaderPart(rest));
-    }
-    const rd_kafka_resp_err_t code = rd_kafka_producev(
-        client_->handle(), RD_KAFKA_VTYPE_RKT, topic.handle.get(), RD_KAFKA_VTYPE_PARTITION,
-        partition, RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_KEY,
-        data(record.key), record.key.size(), RD_KAFKA_VTYPE_VALUE, data(record.value),
-        record.value.size(), RD_KAFKA_VTYPE_HEADERS, headers, RD_KAFKA_VTYPE_OPAQUE, opaque,
-        RD_KAFKA_VTYPE_END);
-    if (code != 0) rd_kafka_headers_destroy(headers);  // Otherwise the message has them.
-    return code;
-  }
-
   Status Produce(Topic& topic, int partition, const Record& record, const std::stop_token& stop) {
     const size_t bytes = kQueueEntryBytes + record.bytes() + extra_header_bytes_;
     // librdkafka never splits a batch that a broker finds too large, and its limit is set for good.
@@ -322,7 +257,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     if (transactions_) TM_TRY(transactions_->Begin());
     if (queued_bytes_ + bytes > memory_.bytes()) TM_TRY(Reserve(bytes, stop));
     std::optional<Instant> warning_due;
-    while (rd_kafka_resp_err_t code = Enqueue(topic, partition, record, bytes)) {
+    while (rd_kafka_resp_err_t code =
+               Enqueue(*client_, config_, topic.handle, partition, record, bytes)) {
       if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && rd_kafka_outq_len(client_->handle()) == 0) {
         code = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;  // Larger than the whole queue.
       }

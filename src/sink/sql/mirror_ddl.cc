@@ -189,16 +189,7 @@ class Alteration {
     return fmt::format("ALTER TABLE {} {}", table_, clause);
   }
 
-  Status Do(const std::string& clause) {
-    Status done = connection_.Execute(Statement(clause));
-    if (done) {
-      LogInfo("in the target: {}", Statement(clause));
-    } else if (done.error().lasting()) {
-      done = done.error().In("cannot run " + Statement(clause));
-      done.error().remedy = "make that change there, or clear its way, and resume the feed";
-    }
-    return done;
-  }
+  Status Do(const std::string& clause) { return Reshape(connection_, Statement(clause)); }
 
   pg::Connection& connection_;
   const TableVersion& from_;
@@ -228,6 +219,17 @@ Status Create(pg::Connection& connection, const TableVersion& table) {
 Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
              bool keeps_columns) {
   return Alteration(connection, from, to, keeps_columns).Run();
+}
+
+Status Reshape(pg::Connection& connection, const std::string& statement) {
+  Status done = connection.Execute(statement);
+  if (done) {
+    LogInfo("in the target: {}", statement);
+  } else if (done.error().lasting()) {
+    done = done.error().In("cannot run " + statement);
+    done.error().remedy = "make that change there, or clear its way, and resume the feed";
+  }
+  return done;
 }
 
 // A foreign key, a missing right or a long reader stands in the way of TRUNCATE alone.

@@ -19,4 +19,7 @@ Status Alter(pg::Connection& connection, const TableVersion& from, const TableVe
              bool keeps_columns = false);
 Status Empty(pg::Connection& connection, const std::string& table);
 
+// Runs and logs such a statement.
+Status Reshape(pg::Connection& connection, const std::string& statement);
+
 }  // namespace tidemark::mirror

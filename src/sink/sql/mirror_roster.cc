@@ -55,8 +55,7 @@ Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& t
       const auto json = Json::parse(stored);
       json.at("live").get_to(known);
       for (const auto& [name, table] : json.at("dropped").items()) dropped_[name] = FromJson(table);
-      if (shared_ != nullptr && json.contains("columns"))
-        json.at("columns").get_to(shared_->numbers());
+      if (shared_ != nullptr && json.contains("columns")) shared_->Load(json.at("columns").dump());
     }
   } catch (const Json::exception&) {
     return Error{"the column tables of tidemark_mirror is damaged",
@@ -77,7 +76,7 @@ Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& t
                    "restore it; or end the feed, and create it again"};
     }
     live_.insert(name);
-    if (shared_ != nullptr && !shared_->numbers().contains(name)) TM_TRY(shared_->Bind(table));
+    if (shared_ != nullptr && !shared_->knows(name)) TM_TRY(shared_->Bind(table));
   }
   return {};
 }
@@ -101,7 +100,7 @@ Status Roster::Follow(const Row& notice) {
   }
   LogInfo("{} stays in the target, with its rows", table.topic);
   live_.erase(SqlNameOf(table));
-  if (shared_ != nullptr) shared_->numbers().erase(SqlNameOf(table));
+  if (shared_ != nullptr) shared_->Forget(SqlNameOf(table));
   dropped_[SqlNameOf(table)] = FromJson(ToJson(table));
   is_changed_ = true;
   return {};
@@ -141,6 +140,12 @@ Status Roster::Admit(const TableVersion& table) {
 
 Status Roster::RemoveRows(const Row& notice) {
   const std::string table = SqlNameOf(*notice.table);
+  if (shared_ != nullptr && notice.operation == Operation::kTruncate &&
+      options_.on_truncate == OnRemoval::kIgnore) {
+    LogWarning("{} starts over on this shard, so rows that it no longer has stay in the target",
+               notice.table->topic);
+    return {};
+  }
   if (shared_ != nullptr) return OfOneShard(table, NoticeWord(notice));
   if (notice.cells.empty()) return Empty(connection_, table);
   const std::string partition =
@@ -161,7 +166,7 @@ std::optional<std::string> Roster::TakeStored() {
   Json dropped = Json::object();
   for (const auto& [name, table] : dropped_) dropped[name] = ToJson(table);
   Json stored{{"live", live_}, {"dropped", std::move(dropped)}};
-  if (shared_ != nullptr) stored["columns"] = shared_->numbers();
+  if (shared_ != nullptr) stored["columns"] = Json::parse(shared_->Serialize());
   return stored.dump();
 }
 

@@ -2,20 +2,62 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "base/log.h"
 #include "row/counterpart.h"
 #include "sink/sql/mirror_ddl.h"
 #include "sink/sql/mirror_table.h"
+#include "sink/sql/shared_type.h"
 
 namespace tidemark::mirror {
+
+// The members' names are the stored format.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SharedColumns::Use, number, type, has_made_text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SharedColumns::Uses, by_name, merged)
+
 namespace {
+
+using pg::QuoteName;
 
 // What the ids of one feed's shards share.
 std::string FeedOf(const std::string& shard_id) { return shard_id.substr(0, shard_id.find('_')); }
 
 }  // namespace
+
+struct SharedColumns::Scene {
+  struct Present {
+    std::string name;
+    std::string type;
+    bool is_generated = false;
+  };
+
+  std::string table;
+  std::map<int64_t, Present> columns;
+  std::vector<Uses> others;
+
+  // Zero if there is none.
+  int64_t NumberOf(const std::string& name) const {
+    const auto is_it = [&](const auto& entry) { return entry.second.name == name; };
+    const auto found = std::ranges::find_if(columns, is_it);
+    return found == columns.end() ? 0 : found->first;
+  }
+
+  std::vector<Use> OtherUsesOf(int64_t number) const {
+    std::vector<Use> uses;
+    for (const Uses& other : others) {
+      for (const auto& [name, use] : other.by_name) {
+        if (use.number == number) uses.push_back(use);
+      }
+    }
+    return uses;
+  }
+};
+
+std::string SharedColumns::Serialize() const { return nlohmann::json(tables_).dump(); }
+
+void SharedColumns::Load(std::string_view stored) { nlohmann::json::parse(stored).get_to(tables_); }
 
 Result<bool> SharedColumns::Begin() {
   TM_ASSIGN(const pg::Rows count, connection_.Query(fmt::format(R"(
@@ -25,22 +67,54 @@ Result<bool> SharedColumns::Begin() {
   return std::exchange(alterations_, count.Int(0, 0)) != count.Int(0, 0);
 }
 
-Result<pg::Rows> SharedColumns::ReadTarget(const std::string& table) {
-  return connection_.Query(
-      "SELECT attnum, attname FROM pg_attribute "
-      "WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped",
-      {table});
+// It also follows the merges that any shard has made.
+Result<SharedColumns::Scene> SharedColumns::Look(const std::string& table) {
+  Scene scene{table};
+  TM_ASSIGN(const pg::Rows present, connection_.Query(R"(
+      SELECT attnum, attname, concat((  -- With its schema, as the shards have it.
+          SELECT typnamespace::regnamespace || '.' FROM pg_type WHERE oid = atttypid
+            AND pg_type_is_visible(oid) AND typnamespace <> 'pg_catalog'::regnamespace),
+        format_type(atttypid, atttypmod)), attgenerated <> '' FROM pg_attribute
+      WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped)",
+                                                      {table}));
+  for (int row = 0; row < present.size(); ++row) {
+    scene.columns[present.Int(row, 0)] = {present.Text(row, 1), present.Text(row, 2),
+                                          present.Bool(row, 3)};
+  }
+  TM_ASSIGN(const pg::Rows stored, connection_.Query(R"(
+      SELECT uses FROM tidemark_mirror,
+        LATERAL (SELECT nullif(tables, '')::json->'columns'->$1::text) AS own(uses)
+      WHERE starts_with(feed_id, $2) AND feed_id <> $3 AND uses IS NOT NULL)",
+                                                     {table, FeedOf(feed_id_), feed_id_}));
+  Uses& own = tables_[table];
+  std::map<int64_t, int64_t> merged = own.merged;
+  for (int row = 0; row < stored.size(); ++row) {
+    const Uses& other = scene.others.emplace_back(nlohmann::json::parse(stored.View(row, 0)));
+    merged.insert(other.merged.begin(), other.merged.end());
+  }
+  const auto follow = [&](Uses& uses) {
+    for (auto& [name, use] : uses.by_name) {
+      while (merged.contains(use.number)) use.number = merged[use.number];
+    }
+  };
+  follow(own);
+  std::ranges::for_each(scene.others, follow);
+  return scene;
 }
 
 Status SharedColumns::Bind(const TableVersion& table) { return BindAs(table, table); }
 
 Status SharedColumns::BindAs(const TableVersion& table, const TableVersion& in_target) {
-  TM_ASSIGN(const pg::Rows present, ReadTarget(SqlNameOf(table)));
-  auto& numbers = numbers_[SqlNameOf(table)];
-  numbers.clear();
+  TM_ASSIGN(const pg::Rows present,
+            connection_.Query("SELECT attnum, attname FROM pg_attribute "
+                              "WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped",
+                              {SqlNameOf(table)}));
+  auto& uses = tables_[SqlNameOf(table)].by_name;
+  uses.clear();
   for (int row = 0; row < present.size(); ++row) {
     if (const auto position = in_target.FindColumn(present.View(row, 1))) {
-      numbers[table.columns[*position].name] = present.Int(row, 0);
+      const Column& column = table.columns[*position];
+      uses[column.name] = {present.Int(row, 0), column.type.name};
     }
   }
   return {};
@@ -48,14 +122,12 @@ Status SharedColumns::BindAs(const TableVersion& table, const TableVersion& in_t
 
 // A column whose number is gone, since the target's owner has dropped it, goes by its name.
 Result<TableVersion> SharedColumns::AsInTarget(TableVersion table) {
-  TM_ASSIGN(const pg::Rows present, ReadTarget(SqlNameOf(table)));
-  std::map<int64_t, std::string> names;
-  for (int row = 0; row < present.size(); ++row) names[present.Int(row, 0)] = present.Text(row, 1);
-  const auto& numbers = numbers_[SqlNameOf(table)];
+  TM_ASSIGN(Scene scene, Look(SqlNameOf(table)));
+  const auto& uses = tables_[scene.table].by_name;
   for (Column& column : table.columns) {
-    const auto number = numbers.find(column.name);
-    if (number != numbers.end() && names.contains(number->second))
-      column.name = names[number->second];
+    const auto use = uses.find(column.name);
+    if (use != uses.end() && scene.columns.contains(use->second.number))
+      column.name = scene.columns[use->second.number].name;
   }
   return table;
 }
@@ -64,43 +136,112 @@ Status SharedColumns::Alter(const TableVersion& from, const TableVersion& to) {
   TM_TRY(connection_.Execute("SELECT pg_advisory_xact_lock(hashtext($1))", {FeedOf(feed_id_)}));
   TM_TRY(connection_.Execute(
       "UPDATE tidemark_mirror SET alterations = alterations + 1 WHERE feed_id = $1", {feed_id_}));
-  TM_ASSIGN(const TableVersion present, AsInTarget(from));
+  TM_ASSIGN(TableVersion present, AsInTarget(from));
+  TM_ASSIGN(Scene scene, Look(SqlNameOf(to)));
+  auto& uses = tables_[scene.table].by_name;
   TableVersion wanted = to;
+  std::map<std::string, Use> former;  // By the new name.
   for (size_t old = 0; old < from.columns.size(); ++old) {
     const std::string& own_name = from.columns[old].name;
-    const std::string& name = present.columns[old].name;
+    Column& column = present.columns[old];
     const auto position = FindCounterpart(from, old, to);
-    if (!position) TM_TRY(Leave(SqlNameOf(to), own_name, name));
-    // A shard that is further on has renamed it.
-    if (position && name != own_name) wanted.columns[*position].name = name;
+    if (!position) {
+      TM_TRY(Leave(scene, scene.NumberOf(column.name)));
+      continue;
+    }
+    Column& next = wanted.columns[*position];
+    Use& use = former[next.name] = uses[own_name];
+    column.type = next.type;  // Retype sees to that.
+    if (column.name != own_name) {
+      next.name = column.name;  // A shard that is further on has renamed it.
+    } else if (const int64_t twin = scene.NumberOf(next.name);
+               !present.FindColumn(next.name) && !scene.OtherUsesOf(twin).empty()) {
+      TM_TRY(Merge(scene, use, twin));
+      column.name = next.name;
+    }
   }
   TM_TRY(mirror::Alter(connection_, present, wanted, true));
-  return BindAs(to, wanted);
+  TM_TRY(BindAs(to, wanted));
+  TM_ASSIGN(scene, Look(SqlNameOf(to)));
+  for (auto& [name, use] : uses) {
+    use.has_made_text = former[name].has_made_text;
+    if (former[name].type != use.type) TM_TRY(Retype(scene, use, former[name].type));
+  }
+  return {};
 }
 
 // While other shards write it, it only gives up its name, which this one may want for a new column.
-Status SharedColumns::Leave(const std::string& table, const std::string& own_name,
-                            const std::string& name) {
-  const int64_t number = numbers_[table][own_name];
-  TM_ASSIGN(const pg::Rows state,
-            connection_.Query(R"(
-      SELECT EXISTS (SELECT FROM tidemark_mirror, jsonb_each_text(tables::jsonb->'columns'->$1::text)
-                     WHERE starts_with(feed_id, $3) AND feed_id <> $4 AND value = attnum::text)
-      FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum = $2 AND NOT attisdropped)",
-                              {table, std::to_string(number), FeedOf(feed_id_), feed_id_}));
-  if (state.size() == 0) return {};
-  const std::string column = pg::QuoteName(name);
+Status SharedColumns::Leave(const Scene& scene, int64_t number) {
+  if (number == 0) return {};
+  const std::string& name = scene.columns.at(number).name;
+  if (scene.OtherUsesOf(number).empty())
+    return Reshape(connection_,
+                   fmt::format("ALTER TABLE {} DROP {}", scene.table, QuoteName(name)));
   const std::string interim = fmt::format("tidemark_dropping_{}", number);
-  if (state.Bool(0, 0) && name == interim) return {};
-  const std::string statement =
-      state.Bool(0, 0)
-          ? fmt::format(
-                "ALTER TABLE {0} ALTER {1} DROP NOT NULL; ALTER TABLE {0} RENAME {1} TO {2}", table,
-                column, interim)
-          : fmt::format("ALTER TABLE {} DROP {}", table, column);
-  TM_TRY(connection_.Execute(statement));
-  LogInfo("in the target: {}", statement);
-  return {};
+  if (name == interim) return {};
+  return Reshape(
+      connection_,
+      fmt::format("ALTER TABLE {0} ALTER {1} DROP NOT NULL; ALTER TABLE {0} RENAME {1} TO {2}",
+                  scene.table, QuoteName(name), interim));
+}
+
+// Another shard has added and renamed this column before this one added it, so there are two.
+Status SharedColumns::Merge(Scene& scene, Use& use, int64_t into) {
+  const int64_t number = use.number;
+  const auto has_both = [&](const Uses& other) {
+    return std::ranges::count_if(other.by_name, [&](const auto& entry) {
+             return entry.second.number == number || entry.second.number == into;
+           }) == 2;
+  };
+  if (!scene.columns.contains(number) || std::ranges::any_of(scene.others, has_both)) {
+    return Error{fmt::format("the shards mean different columns of {} by the name {}", scene.table,
+                             scene.columns[into].name),
+                 "give all shards the same migration, and resume the feed"};
+  }
+  use.number = into;
+  TM_TRY(Retype(scene, use, ""));
+  tables_[scene.table].merged[number] = into;
+  const auto& [name, type, is_generated] = scene.columns[into];
+  return Reshape(
+      connection_,
+      fmt::format(
+          "UPDATE {0} SET {1} = {2}::text::{3} WHERE {2} IS NOT NULL; ALTER TABLE {0} DROP {2}",
+          scene.table, QuoteName(name), QuoteName(scene.columns[number].name), type));
+}
+
+// Until all shards agree, the column has a type that holds the values of each. One that the
+// target's owner has chosen stays.
+Status SharedColumns::Retype(Scene& scene, Use& use, const std::string& former_type) {
+  Scene::Present& column = scene.columns.at(use.number);
+  const std::vector<Use> others = scene.OtherUsesOf(use.number);
+  const auto explains = [&](const Use& other) {
+    return other.type == column.type || (other.has_made_text && column.type == "text");
+  };
+  const bool is_ours = explains({.type = former_type, .has_made_text = use.has_made_text}) ||
+                       std::ranges::any_of(others, explains);
+  if (!is_ours || column.is_generated) return {};
+  std::string type = use.type;
+  for (const Use& other : others) type = CommonType(type, other.type);
+  TM_ASSIGN(const pg::Rows known, connection_.Query("SELECT to_regtype($1)", {type}));
+  if (known.IsNull(0, 0)) type = "text";
+  use.has_made_text = type == "text" && use.type != type;
+  if (type == column.type) return {};
+  const std::string name = QuoteName(column.name);
+  std::string statement = fmt::format("ALTER TABLE {} ALTER {} TYPE {}", scene.table, name, type);
+  if (CommonType(column.type, type) != type) {
+    // Only a row that a backfill has yet to replace can have a value that does not fit.
+    const std::string body = fmt::format(
+        "BEGIN PERFORM $1::{}; RETURN $1; EXCEPTION WHEN data_exception OR "
+        "integrity_constraint_violation THEN RETURN NULL; END",
+        type);
+    TM_TRY(
+        connection_.Execute("CREATE OR REPLACE FUNCTION pg_temp.tidemark_if_fit(text) RETURNS text "
+                            "LANGUAGE plpgsql AS " +
+                            pg::QuoteText(body)));
+    statement += fmt::format(" USING pg_temp.tidemark_if_fit({}::text)::{}", name, type);
+  }
+  column.type = type;
+  return Reshape(connection_, statement);
 }
 
 }  // namespace tidemark::mirror

@@ -163,8 +163,15 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
 }
 
 bool Restarts(const AlteredTable& altered, const Options& options) {
+  const bool keeps_rows = options.is_sharded && options.on_truncate == OnRemoval::kIgnore;
   return altered.restarts ||
-         (altered.rewrites_key && options.schema_policy == SchemaPolicy::kBackfill);
+         (altered.rewrites_key && options.schema_policy == SchemaPolicy::kBackfill && !keeps_rows);
+}
+
+bool HoldsRowsBack(const AlteredTable& altered, const Options& options) {
+  // With shards it stops instead, and may be resumed without the truncate.
+  return options.sink == SinkClass::kMirror &&
+         (options.is_sharded ? altered.restarts : Restarts(altered, options));
 }
 
 bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog) {

@@ -13,6 +13,8 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
 
 // Whether the table starts over, since no delete would ever come for the rows under their old keys.
 bool Restarts(const AlteredTable& altered, const Options& options);
+// A mirror could refuse the rows on the way there, and would lose them at the truncate anyway.
+bool HoldsRowsBack(const AlteredTable& altered, const Options& options);
 
 // Whether no consumer could tell, as after VACUUM FULL, so that it needs no marker.
 bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog);

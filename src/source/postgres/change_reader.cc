@@ -213,7 +213,8 @@ Status ChangeReader::OnNewShape(const Row& notice) {
     if (root != notice.table->table_id) continue;
     if (may_stop && altered.change.is_event(options))
       return StopAtSchemaChange(notice.table->topic);
-    if (may_restart && Restarts(altered, options)) binder_.Suspend(root, "has a rewritten key");
+    if (may_restart && HoldsRowsBack(altered, options))
+      binder_.Suspend(root, "has a rewritten key");
   }
   return AddNotice(notice);
 }

@@ -116,9 +116,8 @@ Status Follower::Look() {
   if (IsQuiet(survey.changes, tables.catalog())) {
     return Apply(survey.changes, options, tables, {});
   }
-  // A mirror could refuse the rows on the way there, and would lose them at the truncate anyway.
   for (const AlteredTable& altered : survey.changes.altered) {
-    if (options.sink != SinkClass::kMirror || !Restarts(altered, options)) continue;
+    if (!HoldsRowsBack(altered, options)) continue;
     WatchedTable& table = tables.Edit(altered.live.root());
     table.has_gap = table.is_suspended = true;
   }

@@ -143,7 +143,7 @@ Result<std::vector<std::string>> DropOrphanPublications(Connection& connection) 
   TM_ASSIGN(const Rows candidates,
             connection.Query("SELECT array_agg(pubname) FROM pg_publication "
                              "WHERE pubname ~ $1 AND pg_has_role(pubowner, 'USAGE')",
-                             {fmt::format("^{}[0-9a-f]{{16}}$", kTailPrefix)}));
+                             {fmt::format("^{}[0-9a-f]{{16}}(_[0-9]+)?$", kTailPrefix)}));
   std::vector<std::string> dropped;
   for (const std::string& name : candidates.List(0, 0)) {
     // A name is never used twice, so a lock that is free now stays free.

@@ -1,0 +1,64 @@
+#include "sink/kafka/record.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "row/message.h"
+
+namespace tidemark::kafka {
+
+rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const TopicHandle& topic,
+                            int partition, const Record& record, size_t held_bytes) {
+  const auto data = [](std::string_view bytes) {
+    return bytes.empty() ? nullptr : const_cast<char*>(bytes.data());
+  };
+  void* opaque = reinterpret_cast<void*>(held_bytes);  // NOLINT(performance-no-int-to-ptr)
+  if (record.headers.empty() && config.headers.empty()) {
+    return rd_kafka_produce(topic.get(), partition, RD_KAFKA_MSG_F_COPY, data(record.value),
+                            record.value.size(), data(record.key), record.key.size(), opaque) == 0
+               ? RD_KAFKA_RESP_ERR_NO_ERROR
+               : rd_kafka_last_error();
+  }
+  rd_kafka_headers_t* headers = rd_kafka_headers_new(config.headers.size() + 1);
+  const auto add = [&](std::string_view name, std::string_view value) {
+    rd_kafka_header_add(headers, name.data(), std::ssize(name), value.data(), std::ssize(value));
+  };
+  for (const auto& [name, value] : config.headers) add(name, value);
+  for (std::string_view rest = record.headers; !rest.empty();) {
+    const std::string_view name = TakeHeaderPart(rest);
+    add(name, TakeHeaderPart(rest));
+  }
+  const rd_kafka_resp_err_t code = rd_kafka_producev(
+      client.handle(), RD_KAFKA_VTYPE_RKT, topic.get(), RD_KAFKA_VTYPE_PARTITION, partition,
+      RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_KEY, data(record.key),
+      record.key.size(), RD_KAFKA_VTYPE_VALUE, data(record.value), record.value.size(),
+      RD_KAFKA_VTYPE_HEADERS, headers, RD_KAFKA_VTYPE_OPAQUE, opaque, RD_KAFKA_VTYPE_END);
+  if (code != 0) rd_kafka_headers_destroy(headers);  // Otherwise the message has them.
+  return code;
+}
+
+Error TooLarge(std::string_view topic, std::string_view key, size_t bytes) {
+  return {fmt::format("the message for key {} has {} bytes, more than the Kafka topic {} takes",
+                      key, bytes, topic),
+          "raise the topic's max.message.bytes, and any kafka. limit that you have set",
+          Retry::kAfterRemedy, ErrorKind::kUnfitRow};
+}
+
+Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::string_view key,
+                    size_t bytes) {
+  if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
+    return TooLarge(topic, Abbreviate(key, 200), bytes);
+  }
+  const bool lasting = code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+                       code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
+                       code == RD_KAFKA_RESP_ERR_INVALID_RECORD ||
+                       code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
+  return {fmt::format("Kafka did not take {} on topic {}: {}",
+                      key.empty() ? "a message with no key" : "key " + Abbreviate(key, 200), topic,
+                      rd_kafka_err2str(code)),
+          "check the topic and this user's rights; a compacted topic takes no resolved "
+          "messages, truncates or drops, since they have no key",
+          lasting ? Retry::kAfterRemedy : Retry::kWithBackoff};
+}
+
+}  // namespace tidemark::kafka

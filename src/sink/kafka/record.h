@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "sink/kafka/client.h"
+
+namespace tidemark::kafka {
+
+// The parts of one Kafka record. An empty key or value goes as null.
+struct Record {
+  std::string_view key;
+  std::string_view value;
+  std::string_view headers;
+  std::string_view packed_row;
+
+  size_t bytes() const { return key.size() + value.size() + headers.size(); }
+};
+
+// Copies it into the producer's queue, with the headers of `config`. `held_bytes` comes back with
+// the delivery.
+rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const TopicHandle& topic,
+                            int partition, const Record& record, size_t held_bytes);
+
+Error TooLarge(std::string_view topic, std::string_view key, size_t bytes);
+Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::string_view key,
+                    size_t bytes);
+
+}  // namespace tidemark::kafka

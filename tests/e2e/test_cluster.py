@@ -1,6 +1,7 @@
 """Workers that share their jobs through etcd: statements, placement and access."""
 
 import base64
+import contextlib
 import signal
 
 import psycopg
@@ -143,7 +144,7 @@ def test_a_feed_whose_owner_dies_during_its_creation_leaves_nothing(worker, db15
     shards = Shards([db15, own_db()])
     shards[1].sql(TABLE)
     owner = worker(shards.arguments())
-    with shards[1].server.connect() as blocker, owner.connect() as client:
+    with shards[1].server.connect() as blocker, contextlib.closing(owner.connect()) as client:
         blocker.execute("BEGIN; SELECT pg_current_xact_id()")  # A new slot waits for it.
         client.pgconn.send_query(b"CREATE CHANGEFEED FOR t INTO 'null://'")
         wait_until(lambda: all(shards.slots()), "both slots")

@@ -343,16 +343,21 @@ def test_a_shard_that_has_done_its_scan_does_not_repeat_it(shards, tidemark):
     shards.sql(TABLE, ROW)
     shards[2].sql("INSERT INTO t SELECT i, repeat('x', 1000) FROM generate_series(10, 3009) i")
     output = FileOutput(tidemark.files)
+
+    def early():
+        return sorted(row["key"][0] for row in output.values() if row["key"][0] < 2)
+
     with Proxy(shards[2].server.port) as slow:
         slow.allow(1_000_000)
         only = statement(output.uri, options="initial_scan='only'")
         command = ["run", *shards.arguments(2), f"--shard={slow.uri(shards[2])}", only]
         feed = tidemark.start(*command)
-        wait_until(lambda: len(output.values()) == 2, "the other shards' rows")
+        wait_until(lambda: early() == [0, 1], "the other shards' rows")
         assert feed.stop() == 1
         slow.cut()
         tidemark.call(*command)
-    assert len(output.values()) == 3003
+    assert early() == [0, 1]
+    assert len(replay(output.values())) == 3003
 
 
 def test_a_client_streams_from_every_shard(shards, own_store):

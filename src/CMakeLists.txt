@@ -10,7 +10,7 @@ target_precompile_headers(tidemark_pch PRIVATE common_headers.h)
 function(tidemark_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
   add_library(tidemark_${name} STATIC ${sources})
-  target_include_directories(tidemark_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(tidemark_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   target_link_libraries(tidemark_${name} ${ARGN})
   target_precompile_headers(tidemark_${name} REUSE_FROM tidemark_pch)
 endfunction()
@@ -36,8 +36,6 @@ tidemark_folder(sink PUBLIC tidemark_row tidemark_sql tidemark_pg PkgConfig::rdk
 tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
 tidemark_folder(job PUBLIC tidemark_feed
                 PRIVATE ZLIB::ZLIB OpenSSL::Crypto absl::strings nlohmann_json::nlohmann_json)
-tidemark_folder(verify PUBLIC tidemark_job
-                PRIVATE simdjson::simdjson PkgConfig::zstd ZLIB::ZLIB nlohmann_json::nlohmann_json)
 tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL absl::strings)
 foreach(folder source encode server)
   target_compile_definitions(tidemark_${folder} PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
@@ -46,14 +44,28 @@ endforeach()
 # What C++ programs link. It shows them only include/.
 tidemark_folder(api PRIVATE tidemark_server)
 target_include_directories(tidemark_api PRIVATE ${PROJECT_SOURCE_DIR}/include)
-set_target_properties(tidemark_api PROPERTIES EXCLUDE_FROM_ALL ON INTERFACE_INCLUDE_DIRECTORIES
-                                              ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(tidemark_api PROPERTIES EXPORT_NAME tidemark INTERFACE_INCLUDE_DIRECTORIES
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>;$<INSTALL_INTERFACE:include>")
 target_compile_features(tidemark_api PUBLIC cxx_std_20)
 add_library(tidemark::tidemark ALIAS tidemark_api)
 
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+tidemark_folder(verify PUBLIC tidemark_job
+                PRIVATE simdjson::simdjson PkgConfig::zstd ZLIB::ZLIB nlohmann_json::nlohmann_json)
+tidemark_folder(web PUBLIC tidemark_server
+                PRIVATE PkgConfig::httplib PkgConfig::prometheus OpenSSL::SSL absl::strings
+                        nlohmann_json::nlohmann_json)
+file(GLOB console_files CONFIGURE_DEPENDS web/console/*)
+tidemark_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded/console_files.inc ${console_files} ${DYGRAPHS_SCRIPT})
+target_include_directories(tidemark_web SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+target_compile_definitions(tidemark_web PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tidemark ${cli_sources})
-target_link_libraries(tidemark PRIVATE tidemark_server tidemark_verify CLI11::CLI11)
+target_link_libraries(tidemark PRIVATE tidemark_web tidemark_verify CLI11::CLI11)
 target_precompile_headers(tidemark REUSE_FROM tidemark_pch)
 target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
 set_target_properties(tidemark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

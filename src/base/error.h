@@ -6,6 +6,7 @@
 #include <string_view>
 #include <tl/expected.hpp>
 #include <utility>
+#include <vector>
 
 namespace tidemark {
 
@@ -36,6 +37,12 @@ struct Error {
   Error In(std::string_view context) const;
   // The cause, and then the remedy.
   std::string ToString() const { return remedy.empty() ? cause : cause + "; " + remedy; }
+};
+
+// What a check has found.
+struct Findings {
+  std::vector<Error> problems;  // Each keeps the feed from starting.
+  std::vector<Error> warnings;
 };
 
 // Hears of a fault that its caller is waiting out. It may be empty, and is called on any thread.

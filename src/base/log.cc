@@ -1,8 +1,11 @@
 #include "base/log.h"
 
+#include <atomic>
 #include <cstdio>
 #include <mutex>
 
+#include "base/json_string.h"
+#include "base/text.h"
 #include "base/timestamp.h"
 
 namespace tidemark {
@@ -20,6 +23,20 @@ void Print(std::string_view lines, const std::string_view* new_status) {
 }
 
 thread_local std::string log_context;
+std::atomic<bool> is_json = false;
+
+void PrintJson(std::string_view level, const Error& entry) {
+  const auto member = [](const char* name, const std::string& text) {
+    return text.empty() ? "" : fmt::format(R"(, "{}": {})", name, JsonString(AsUtf8(text)));
+  };
+  const Timestamp now = Timestamp::Now();
+  Print(fmt::format(R"({{"time": "{}.{:03}Z", "level": "{}"{}{}{}}})"
+                    "\n",
+                    now.FormatUtc("%FT%T"), now.wall_nanos / 1'000'000 % 1000, level,
+                    member("context", log_context), member("message", entry.cause),
+                    member("remedy", entry.remedy)),
+        nullptr);
+}
 
 }  // namespace
 
@@ -27,16 +44,31 @@ void SetLogContext(std::string context) { log_context = std::move(context); }
 
 std::string LogContext() { return log_context; }
 
+void LogAsJson() { is_json = true; }
+
 void Log(LogLevel level, std::string_view message) {
+  if (is_json)
+    return PrintJson(level == LogLevel::kWarning ? "warning" : "info", {std::string(message)});
   Print(fmt::format("{} {}{}{}{}\n", Timestamp::Now().FormatUtc("%FT%TZ"),
                     level == LogLevel::kWarning ? "warning: " : "", log_context,
                     log_context.empty() ? "" : ": ", Printable(message)),
         nullptr);
 }
 
-void LogWarning(const Error& error) { Log(LogLevel::kWarning, error.ToString()); }
+void LogWarning(const Error& error) {
+  is_json ? PrintJson("warning", error) : Log(LogLevel::kWarning, error.ToString());
+}
 
-void SetStatusLine(std::string_view line) { Print("", &line); }
+void LogFailure(const Error& error) {
+  if (is_json) return PrintJson("error", error);
+  const std::string remedy =
+      error.remedy.empty() ? "" : "remedy: " + Printable(error.remedy) + "\n";
+  Print("error: " + Printable(error.cause, true) + "\n" + remedy, nullptr);
+}
+
+void SetStatusLine(std::string_view line) {
+  if (!is_json) Print("", &line);
+}
 
 std::string Printable(std::string_view text, bool keep_lines) {
   std::string printable;

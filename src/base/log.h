@@ -14,6 +14,9 @@ namespace tidemark {
 
 enum class LogLevel : uint8_t { kInfo, kWarning };
 
+// From now on each entry is a JSON object on one line, and there is no status line.
+void LogAsJson();
+
 void Log(LogLevel level, std::string_view message);
 
 template <typename... Args>
@@ -28,6 +31,8 @@ void LogWarning(fmt::format_string<Args...> format, Args&&... args) {
 
 // Logs the cause and the remedy as one warning.
 void LogWarning(const Error& error);
+// For the error that ends the program.
+void LogFailure(const Error& error);
 
 // Puts `context` before each later message of this thread.
 void SetLogContext(std::string context);

@@ -119,6 +119,11 @@ std::string Enclose(std::string_view text, char quote) {
   return enclosed + quote;
 }
 
+std::string AsUtf8(std::string text) {
+  if (!IsUtf8(text)) std::ranges::replace_if(text, [](char c) { return (c & 0x80) != 0; }, '?');
+  return text;
+}
+
 std::string Abbreviate(std::string_view text, size_t bytes_max) {
   if (text.size() <= bytes_max) return std::string(text);
   while (bytes_max > 0 && !StartsCharacter(text[bytes_max])) --bytes_max;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
+#include "base/log.h"
 
 namespace tidemark::cli {
 
@@ -14,6 +14,9 @@ enum ExitStatus : uint8_t {
   kExitFailed = 1,   // The feed failed, or a bounded one was interrupted.
   kExitRefused = 2,  // Nothing was started.
 };
+
+inline constexpr const char* kUsualHttp = "127.0.0.1:8080";  // For serve.
+inline constexpr const char* kNoHttp = "off";
 
 // The command line. Each command reads the members that it has flags for.
 struct Arguments {
@@ -27,8 +30,11 @@ struct Arguments {
   std::string max_disk = "10GB";
   std::string slot;
   bool orphans = false;
+  std::string log_format = "text";
 
   std::string listen = "127.0.0.1:26257";
+  std::string http;
+  std::string feeds;
   std::string cluster;
   std::string files_dir;
   std::string tls_cert;
@@ -59,6 +65,9 @@ ExitStatus Verify(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Demo(const Arguments& arguments, const std::stop_token& stop);
 
 // Prints `error` with its remedy on stderr, and returns `status`.
-ExitStatus Report(const Error& error, ExitStatus status);
+inline ExitStatus Report(const Error& error, ExitStatus status) {
+  LogFailure(error);
+  return status;
+}
 
 }  // namespace tidemark::cli

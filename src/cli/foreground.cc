@@ -6,10 +6,37 @@
 #include "base/text.h"
 #include "cli/feed_state.h"
 #include "cli/progress_bar.h"
+#include "job/variables.h"
 #include "job/watchdog.h"
+#include "web/probes.h"
 
 namespace tidemark::cli {
 namespace {
+
+Result<JobSpec> SpecOf(const CreateChangefeed& feed, bool durable) {
+  TM_ASSIGN(CreateChangefeed expanded, ExpandVariables(feed));
+  TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
+  TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(expanded), std::move(sink), SourceClass::kPostgres,
+                                      durable ? JobKind::kForeground : JobKind::kTransient));
+  spec.statement = feed;
+  return spec;
+}
+
+Result<std::unique_ptr<web::HttpServer>> ServeProbes(const std::string& address, const Job& job,
+                                                     const Budgets& budgets,
+                                                     const std::stop_token& stop) {
+  if (address.empty() || address == kNoHttp) return std::unique_ptr<web::HttpServer>();
+  TM_ASSIGN(server::Listener listener, server::Listener::Bind(address, "--http"));
+  TM_TRY(listener.Listen());
+  LogInfo("metrics are at http://{}/metrics", listener.address());
+  const web::Observed observed{budgets, [&job] { return std::vector{job.View()}; }};
+  const auto answer = [observed](const web::Request& request, const std::stop_token& /*stop*/) {
+    return AnswerProbe(request, observed)
+        .value_or(web::Refusal(404, {"tidemark run has only /metrics, /healthz and /readyz",
+                                     "tidemark serve has the console and the API"}));
+  };
+  return std::make_unique<web::HttpServer>(std::move(listener), std::nullopt, answer, stop);
+}
 
 Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
                                const std::stop_token& stop) {
@@ -27,6 +54,7 @@ Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
   TM_ASSIGN(auto crew, MakeLocalCrew(directory ? directory->record_path() : "", *origin, budgets));
   TM_ASSIGN(const auto job, Job::Open(spec, saved, state, *origin, budgets, std::move(crew)));
 
+  TM_ASSIGN(const auto http, ServeProbes(arguments.http, *job, budgets, stop));
   // Rows that go to the same terminal would run over the bar.
   const bool shows_bar =
       isatty(STDERR_FILENO) != 0 && (spec.statement.sink_uri || isatty(STDOUT_FILENO) == 0);
@@ -74,11 +102,10 @@ Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments) {
 
 ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
                            const std::stop_token& stop) {
-  const auto sink = ChooseSink(feed.sink_uri);
-  if (!sink) return Report(sink.error(), kExitRefused);
-  const auto spec = JobSpec::Of(feed, *sink, SourceClass::kPostgres,
-                                durable ? JobKind::kForeground : JobKind::kTransient);
+  const auto spec = SpecOf(feed, durable);
   if (!spec) return Report(spec.error(), kExitRefused);
+  if (spec->options.metrics_label != Options().metrics_label && arguments.http.empty())
+    LogWarning("metrics_label has no effect without tidemark run --http");
   const Result<JobEnd> end = RunFromPostgres(arguments, *spec, stop);
   return end ? Conclude(*end, spec->options, durable) : Report(end.error(), kExitRefused);
 }

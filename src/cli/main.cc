@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/generate.h"
 #include "cli/signals.h"
 #include "job/origin.h"
 #include "sink/kafka/transactions.h"
@@ -45,6 +46,7 @@ constexpr const char* kServeExamples = R"(Examples:
   tidemark serve postgres://localhost/shop --state /var/lib/tidemark
   tidemark serve --state /var/lib/tidemark
   PGPASSWORD=$(cat /var/lib/tidemark/password) psql -h 127.0.0.1 -p 26257 -U tidemark
+  tidemark serve postgres://localhost/shop --feeds feeds.sql --http 127.0.0.1:9108
   tidemark serve --listen 0.0.0.0:26257 --tls-cert server.crt --tls-key server.key
   tidemark serve postgres://a/shop --shard postgres://b/shop --cluster etcd://e1:2379,e2:2379/shop
 
@@ -62,6 +64,10 @@ each key that is wrong, and then exits with 1.)";
 constexpr const char* kDemoExamples = R"(Examples:
   tidemark demo
   tidemark demo --duration 30s | jq .)";
+
+constexpr const char* kGenerateExamples = R"(Examples:
+  source <(tidemark generate bash)
+  tidemark generate man | man -l -)";
 
 constexpr const char* kMainFooter =
     "Run 'tidemark COMMAND --help' for a command's flags and examples.\n"
@@ -109,6 +115,7 @@ class CommandLine {
                    "CREATE CHANGEFEED FOR table, ... [INTO 'uri'] [WITH option, ...]")
         ->required();
     AddState(run);
+    AddFlag(run, "--http", arguments_.http, "Serve /metrics, /healthz and /readyz at HOST:PORT");
     AddBudgets(run);
 
     CLI::App& drop = AddWithSource("drop", "End a feed, and remove its slot and publication", Drop,
@@ -125,6 +132,10 @@ class CommandLine {
     AddFlag(Add("demo", "Show a live feed from a throwaway store", Demo, kDemoExamples),
             "--duration", arguments_.duration,
             "How long to run. Default: until Ctrl-C on a terminal, otherwise 8s");
+    Add("generate", "Print the man page, or a shell's completions", nullptr, kGenerateExamples)
+        .add_option("KIND", generated_, "man, bash, zsh or fish")
+        ->required()
+        ->check(CLI::IsMember({"man", "bash", "zsh", "fish"}));
   }
 
   int Execute(int argc, char** argv) {
@@ -134,8 +145,13 @@ class CommandLine {
       if (error.get_exit_code() == 0) return app_.exit(error);
       return Report({error.what(), "see tidemark COMMAND --help"}, kExitRefused);
     }
+    if (arguments_.log_format == "json") LogAsJson();
     if (const auto extras = app_.remaining(true); !extras.empty()) {
       return Report(Unexpected(extras.front()), kExitRefused);
+    }
+    if (!generated_.empty()) {
+      std::cout << Generate(generated_, Describe());
+      return kExitOk;
     }
     if (handler_ == nullptr) {
       std::cerr << app_.help();
@@ -154,6 +170,10 @@ class CommandLine {
     command.footer(footer);
     command.callback([this, handler] { handler_ = handler; });
     names_.emplace_back(name);
+    if (handler != nullptr) {
+      AddFlag(command, "--log-format", arguments_.log_format, "How logs are written: text or json")
+          ->check(CLI::IsMember({"text", "json"}));
+    }
     return command;
   }
 
@@ -186,13 +206,20 @@ class CommandLine {
   void AddServe() {
     CLI::App& serve =
         Add("serve", "Run many feeds as jobs, managed with psql", Serve, kServeExamples);
-    serve.add_option("SOURCE", arguments_.source,
-                     "A PostgreSQL URI or connection string. Default: the embedded store");
+    serve
+        .add_option("SOURCE", arguments_.source,
+                    "A PostgreSQL URI or connection string. Default: the embedded store")
+        ->envname("TIDEMARK_SOURCE");
     AddShards(serve);
     AddFlag(serve, "--cluster", arguments_.cluster,
             "Share the jobs with other workers, through etcd://HOST:PORT,.../NAME");
     AddFlag(serve, "--state", arguments_.state, "The directory for tables, jobs and the password");
     AddFlag(serve, "--listen", arguments_.listen, "The address for SQL clients, as HOST:PORT");
+    AddFlag(serve, "--http", arguments_.http,
+            "The address for the console, the API and metrics, as HOST:PORT; or off")
+        ->default_str(kUsualHttp);
+    AddFlag(serve, "--feeds", arguments_.feeds,
+            "A file of CREATE CHANGEFEED statements; those that have no job are run");
     AddFlag(serve, "--tls-cert", arguments_.tls_cert, "A PEM file with the certificate chain");
     AddFlag(serve, "--tls-key", arguments_.tls_key, "A PEM file with the certificate's key");
     serve.add_flag("--insecure", arguments_.insecure, "Allow connections without TLS off loopback")
@@ -250,6 +277,21 @@ class CommandLine {
             "The budget for rows that do not fit in memory");
   }
 
+  std::vector<CommandHelp> Describe() const {
+    std::vector<CommandHelp> commands;
+    for (const CLI::App* command : app_.get_subcommands(nullptr)) {
+      commands.push_back({command->get_name(), command->get_description(), command->get_footer()});
+      for (const CLI::Option* option : command->get_options()) {
+        if (option == command->get_help_ptr()) continue;
+        commands.back().flags.push_back({option->get_name(), option->get_description(),
+                                         option->get_envname(), option->get_default_str(),
+                                         option->get_items_expected_max() != 0,
+                                         option->get_required()});
+      }
+    }
+    return commands;
+  }
+
   Error Unexpected(const std::string& word) const {
     if (word.starts_with("-")) {
       return {"there is no flag " + word.substr(0, word.find('=')), "see tidemark COMMAND --help"};
@@ -263,6 +305,7 @@ class CommandLine {
 
   CLI::App app_{"Changefeeds for PostgreSQL, and for an embedded store", "tidemark"};
   Arguments arguments_;
+  std::string generated_;
   std::vector<std::string_view> names_;
   Handler handler_ = nullptr;
 };

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "server/server.h"
+#include "web/site.h"
 
 namespace tidemark::cli {
 namespace {
@@ -26,7 +27,8 @@ Result<server::InstanceOptions> InstanceOptionsOf(const Arguments& arguments) {
   server::InstanceOptions options{.state = arguments.state,
                                   .files_dir = arguments.files_dir,
                                   .source = arguments.source,
-                                  .shards = arguments.shards};
+                                  .shards = arguments.shards,
+                                  .feeds = arguments.feeds};
   if (arguments.source.empty() && !arguments.shards.empty()) {
     return Error{"--shard adds to a SOURCE, and there is none", "give the first shard as SOURCE"};
   }
@@ -93,11 +95,47 @@ std::string ReachableAddress(const server::Listener& listener) {
   return fmt::format("{}:{}", has_name ? name.data() : listener.host(), listener.port());
 }
 
+Result<std::optional<server::Listener>> BindHttp(const std::string& address) {
+  if (address == kNoHttp) return std::optional<server::Listener>();
+  TM_ASSIGN(server::Listener listener,
+            server::Listener::Bind(address.empty() ? kUsualHttp : address, "--http"));
+  return std::optional(std::move(listener));
+}
+
+struct Web {
+  std::optional<web::Site> site;
+  std::optional<web::HttpServer> http;
+
+  Status Start(server::Listener listener, const Arguments& arguments, server::Instance& instance,
+               const std::string& password, const std::stop_token& stop) {
+    std::optional<server::TlsContext> tls;
+    if (!arguments.tls_cert.empty()) {
+      TM_ASSIGN(tls, server::TlsContext::Load(arguments.tls_cert, arguments.tls_key));
+    }
+    const bool requires_tls = !listener.is_loopback() && !arguments.insecure;
+    TM_TRY(listener.Listen());
+    if (requires_tls && !tls) {
+      LogInfo(
+          "metrics are at http://{}/metrics; off loopback, the console needs --tls-cert or "
+          "--insecure",
+          listener.address());
+    } else {
+      LogInfo("the console is at {}://{}/", tls ? "https" : "http", listener.address());
+    }
+    site.emplace(instance, web::Access{password, requires_tls});
+    http.emplace(std::move(listener), std::move(tls), std::bind_front(&web::Site::Answer, &*site),
+                 stop);
+    return {};
+  }
+};
+
 Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
   RaiseDescriptorLimit();
+  server::UseDeepStacks();
   TM_ASSIGN(server::InstanceOptions instance_options, InstanceOptionsOf(arguments));
   TM_ASSIGN(server::Listener listener, server::Listener::Bind(arguments.listen));
   TM_ASSIGN(server::ServerOptions options, ServerOptionsOf(arguments, listener));
+  TM_ASSIGN(auto http_listener, BindHttp(arguments.http));
   instance_options.address = ReachableAddress(listener);
   const char* given = secure_getenv("TIDEMARK_PASSWORD");
   if (given != nullptr && *given == '\0')
@@ -108,6 +146,9 @@ Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
             given != nullptr ? given : server::KeptPassword(arguments.state));
   TM_ASSIGN(options.login.verifier, server::Verifier::Of(password));
   TM_TRY(listener.Listen());
+  Web pages;
+  if (http_listener)
+    TM_TRY(pages.Start(*std::move(http_listener), arguments, *instance, password, stop));
   LogInfo("ready; connect with: {}",
           server::PsqlCommand(listener, given != nullptr ? "" : arguments.state));
   server::Server(*instance, std::move(options)).Run(listener, stop);

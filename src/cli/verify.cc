@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "job/budgets.h"
+#include "job/variables.h"
 #include "verify/audit.h"
 
 namespace tidemark::cli {
@@ -46,7 +47,8 @@ std::string Describe(const verify::Summary& summary) {
 }
 
 Result<verify::Outcome> Audit(const Arguments& arguments, const std::stop_token& stop) {
-  TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(arguments.statement));
+  TM_ASSIGN(CreateChangefeed written, ParseCreateChangefeed(arguments.statement));
+  TM_ASSIGN(CreateChangefeed statement, ExpandVariables(std::move(written)));
   TM_ASSIGN(const Limits limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
   const auto patience = ParseDuration(arguments.wait);
   if (!patience) return patience.error().In("--wait");

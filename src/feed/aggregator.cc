@@ -47,6 +47,7 @@ Status Aggregator::EncodeAll(RowBatch& rows, EncodedEvent& encoded) {
   const RowBatch& given = projector_ ? unprojected : rows;
   for (size_t next = 0, start = 0; const Row *row = reader_.Next(given, next); start = next) {
     encoded.oldest = std::min(encoded.oldest.value_or(row->timestamp), row->timestamp);
+    encoded.has_scanned_rows |= row->operation == Operation::kScan;
     if (!projector_) {
       TM_TRY(EncodeRow(*row, start, encoded.batch));
       continue;

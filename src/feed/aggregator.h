@@ -14,6 +14,7 @@ struct EncodedEvent {
   std::optional<Timestamp> oldest;  // Of its rows, if it has any.
   Progress progress;
   bool is_full = false;  // Its source had more rows at hand.
+  bool has_scanned_rows = false;
   Reservation reservation;
   // Why its source's event goes no further than these rows. It has no progress then.
   std::optional<Error> failure;

@@ -14,6 +14,8 @@ Error AtDeadLetters(const Error& error) { return error.In("dead_letter"); }
 
 class DeadLetterSink final : public Sink {
  public:
+  explicit DeadLetterSink(FeedMeter& meter) : meter_(meter) {}
+
   Status Open(const SinkChoice& sink, const SinkChoice& dead_letters, SinkContext context,
               const std::stop_token& stop) {
     // A mirror's update has the old key, if that has changed.
@@ -60,6 +62,7 @@ class DeadLetterSink final : public Sink {
     TM_TRY(sink_->Flush(stop));  // It may set more aside.
     TM_TRY(letters_->Flush(stop).map_error(AtDeadLetters));
     if (count_ > 0) {
+      meter_.CountDeadLetters(count_);
       LogWarning("{} {} gone to the dead letters; the last because {}", count_,
                  count_ == 1 ? "row has" : "rows have", last_cause_);
     }
@@ -101,6 +104,7 @@ class DeadLetterSink final : public Sink {
     return letters_->Emit(letter, stop).map_error(AtDeadLetters);
   }
 
+  FeedMeter& meter_;
   std::unique_ptr<Encoder> encoder_;
   RowReader reader_;
   size_t count_ = 0;  // Since the last flush.
@@ -113,9 +117,9 @@ class DeadLetterSink final : public Sink {
 
 Result<std::unique_ptr<Sink>> OpenWithDeadLetters(const SinkChoice& sink,
                                                   const SinkChoice& dead_letters,
-                                                  SinkContext context,
+                                                  SinkContext context, FeedMeter& meter,
                                                   const std::stop_token& stop) {
-  auto both = std::make_unique<DeadLetterSink>();
+  auto both = std::make_unique<DeadLetterSink>(meter);
   TM_TRY(both->Open(sink, dead_letters, std::move(context), stop));
   return both;
 }

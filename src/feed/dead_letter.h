@@ -1,5 +1,6 @@
 #pragma once
 
+#include "feed/meter.h"
 #include "sink/registry.h"
 
 namespace tidemark {
@@ -8,6 +9,7 @@ namespace tidemark {
 // as JSON with the reason, and is durable there once a Flush has returned.
 Result<std::unique_ptr<Sink>> OpenWithDeadLetters(const SinkChoice& sink,
                                                   const SinkChoice& dead_letters,
-                                                  SinkContext context, const std::stop_token& stop);
+                                                  SinkContext context, FeedMeter& meter,
+                                                  const std::stop_token& stop);
 
 }  // namespace tidemark

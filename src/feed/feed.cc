@@ -6,6 +6,7 @@
 #include "base/contained.h"
 #include "base/grace_stop.h"
 #include "base/log.h"
+#include "feed/metered_sink.h"
 #include "feed/sequencer.h"
 
 namespace tidemark {
@@ -18,8 +19,9 @@ struct End {
 
 class Feed {
  public:
-  Feed(const FeedLimits& limits, const std::stop_token& stop)
+  Feed(const FeedLimits& limits, FeedMeter& meter, const std::stop_token& stop)
       : stop_(stop),
+        meter_(meter),
         buffer_(limits.buffer),
         encoded_(2 * limits.aggregators),
         working_(stop),
@@ -42,7 +44,7 @@ class Feed {
     }
   }
 
-  Status Deliver(Frontier& frontier) {
+  Status Deliver(Frontier& frontier, MeteredSink& sink) {
     const std::stop_token give_up = give_up_.token();
     while (!stop_.stop_requested()) {
       const auto item = encoded_.Take(frontier.due(), stop_);
@@ -54,7 +56,11 @@ class Feed {
         TM_TRY(frontier.Close(is_final, give_up));
         return end->status;
       } else {
-        TM_TRY(frontier.Deliver(std::get<EncodedEvent>(*item), MonotonicNow(), give_up));
+        const auto& event = std::get<EncodedEvent>(*item);
+        sink.Count(event);
+        const Status delivered = frontier.Deliver(event, MonotonicNow(), give_up);
+        if (event.failure) meter_.Enter(Stage::kEncoder);
+        TM_TRY(delivered);
       }
     }
     TM_TRY(frontier.Close(false, give_up));
@@ -73,12 +79,15 @@ class Feed {
     const std::stop_token stop = working_.token();
     while (auto buffered = buffer_.Pop(stop)) {
       const uint64_t sequence = buffered->sequence;
+      meter_.CountEncoding(1);
       auto encoded = aggregator.Encode(*std::move(buffered));
+      meter_.CountEncoding(-1);
       encoded_.Put(sequence, encoded ? Item(*std::move(encoded)) : End{encoded.error()}, stop);
     }
   }
 
   const std::stop_token stop_;
+  FeedMeter& meter_;
   Buffer buffer_;
   Sequencer<Item> encoded_;
   ChildStop working_;                  // Ends the source and the aggregators.
@@ -91,10 +100,14 @@ class Feed {
 Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
                Source& source, const EncoderFactory& make_encoder, Sink& sink,
                const SaveCheckpoint& save, const std::stop_token& stop, Query* query) {
-  Frontier frontier(options, from, source, make_encoder(stop), sink, save);
-  Feed feed(limits, stop);
+  Meters nobody;
+  FeedMeter unread(nobody);
+  FeedMeter& meter = limits.meter != nullptr ? *limits.meter : unread;
+  MeteredSink metered(sink, meter, options);
+  Frontier frontier(options, from, source, make_encoder(stop), metered, save);
+  Feed feed(limits, meter, stop);
   feed.Start(options, limits.aggregators, source, make_encoder, query);
-  return feed.Deliver(frontier);
+  return feed.Deliver(frontier, metered);
 }
 
 }  // namespace tidemark

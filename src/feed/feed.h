@@ -4,6 +4,7 @@
 #include <stop_token>
 
 #include "feed/frontier.h"
+#include "feed/meter.h"
 #include "feed/query.h"
 
 namespace tidemark {
@@ -12,6 +13,7 @@ struct FeedLimits {
   BufferSpace buffer;
   size_t aggregators = 1;
   Duration stop_grace{};  // How long a stop waits for the sink to take a last checkpoint.
+  FeedMeter* meter = nullptr;
 };
 
 // Runs a prepared source into a started sink, and joins every thread before it returns. Success

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "encode/encoder.h"
+#include "job/variables.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark {
@@ -168,6 +169,7 @@ Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, Job
 Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
                                 const Specify& specify, JobParts& parts, Crew* crew,
                                 const std::stop_token& stop) {
+  TM_TRY(CheckVariablesStay(alteration, current.statement));
   TM_ASSIGN(CreateChangefeed statement, WithSettings(current.statement, alteration));
   TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
   if (spec.sink.sink_class != current.sink.sink_class) {

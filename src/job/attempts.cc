@@ -45,7 +45,12 @@ class Attempts {
         parts_(parts),
         on_created_(on_created),
         stop_(std::move(stop)),
-        started_(spec.kind == JobKind::kServed && parts.ledger.record()->exists_at_source()) {}
+        started_(spec.kind == JobKind::kServed && parts.ledger.record()->exists_at_source()) {
+    const Options& options = spec.options;
+    parts.meter.Begin(
+        {parts.job_id, options.shard, options.metrics_label, options.checkpoint_interval});
+  }
+  ~Attempts() { parts_.meter.End(); }
 
   JobEnd Run() {
     while (true) {
@@ -62,6 +67,7 @@ class Attempts {
         return {error, true};
       }
       parts_.health.Note(error);
+      parts_.meter.NoteRetry();
       const Duration pause = backoff_.Next();
       LogWarning(
           error.In(fmt::format("{}retrying in {:.1f}s",
@@ -78,26 +84,31 @@ class Attempts {
     // These three outlive the sink, which holds their schemas and table versions.
     std::unique_ptr<Query> query;
     EncoderFactory make_encoder;
+    FeedMeter& meter = parts_.meter;
+    meter.Enter(Stage::kSource);
     TM_ASSIGN(const auto source, parts_.Connect(spec_, seen, !started_, stop_));
     std::unique_ptr<Sink> sink;
     // A checkpoint that the sink keeps is the one to prepare from.
     if (spec_.options.keeps_checkpoints()) {
+      meter.Enter(Stage::kSink);
       TM_ASSIGN(sink, parts_.OpenSink(spec_, seen, stop_));
+      meter.Enter(Stage::kSource);
     }
     TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop_));
     SinkRun run{seen.feed_id, seen.epoch + 1};
     for (const FeedTable& table : tables) run.topics.push_back(table.topic);
     TM_ASSIGN(run.source, source->Describe());
-    if (!spec_.statement.query.empty()) {
-      TM_ASSIGN(query, OpenQuery(seen, run.source.tables));
-    }
+    meter.Enter(Stage::kEncoder);
+    TM_ASSIGN(query, OpenQuery(spec_, seen, run.source.tables));
     const FeedIdentity identity{JobIdOf(seen), seen.source, run.source.version};
     TM_ASSIGN(make_encoder, OpenEncoding(spec_.options, identity, run.source.tables, stop_));
+    meter.Enter(Stage::kSink);
     if (sink == nullptr) {
       TM_ASSIGN(sink, parts_.OpenSink(spec_, seen, stop_));
     }
     TM_TRY(sink->Start(run, stop_));
     run.source = {};  // It is large, with many tables.
+    meter.Enter(Stage::kCheckpoint);
     // This also saves a new feed's id, and with it the names of all that it is about to create.
     TM_TRY(parts_.ledger.Update([&](JobRecord& record) {
       record.epoch = run.epoch;
@@ -109,6 +120,7 @@ class Attempts {
       return Status();
     }));
 
+    meter.Enter(Stage::kSource);
     if (seen.exists_at_source()) {
       started_ = true;
       LogInfo("resuming {} {}", Subject(),
@@ -116,24 +128,12 @@ class Attempts {
     }
     FeedLimits limits{.buffer = parts_.budgets.buffer(),
                       .aggregators = std::clamp(std::thread::hardware_concurrency(), 2U, 4U),
-                      .stop_grace = kLastCheckpointGrace};
+                      .stop_grace = kLastCheckpointGrace,
+                      .meter = &meter};
     limits.buffer.on_full = JobParts::Reporter(parts_.health);
     return parts_.run_feed(spec_.options, limits, from, *source, make_encoder, *sink,
                            std::bind_front(&Attempts::Save, this, sink->keeper(), source.get()),
                            stop_, query.get());
-  }
-
-  // It gives `tables` the shapes of its results. A feed that exists meets a misfit at its first
-  // row.
-  Result<std::unique_ptr<Query>> OpenQuery(const JobRecord& record,
-                                           std::vector<TableVersion>& tables) const {
-    TM_ASSIGN(auto query, Query::Open(spec_.statement.query, spec_.options, record.created));
-    for (const TableVersion& table : std::exchange(tables, {})) {
-      auto result = query->Describe(table);
-      if (!result && !record.exists_at_source()) return result.error();
-      if (result) tables.push_back(*std::move(result));
-    }
-    return query;
   }
 
   // For the log, whose context names the shard.
@@ -151,10 +151,12 @@ class Attempts {
               const std::stop_token& stop) {
     const auto before = parts_.ledger.record();
     if (keeper != nullptr) {
+      parts_.meter.Enter(Stage::kSink);
       checkpoint.commits = before->checkpoint.commits + 1;
       TM_TRY(
           keeper->Commit(SerializeCheckpoint(checkpoint), checkpoint.frontier, is_interim, stop));
     }
+    parts_.meter.Enter(is_interim ? Stage::kSource : Stage::kCheckpoint);
     if (is_interim) return {};
     std::optional<std::vector<FeedTable>> tables;
     if (before->exists_at_source() && RosterOf(checkpoint) != RosterOf(before->checkpoint)) {
@@ -166,9 +168,11 @@ class Attempts {
       if (record.scanned.is_zero()) record.scanned = checkpoint.frontier;
       return Status();
     }));
+    parts_.meter.Enter(Stage::kSource);
     if (checkpoint.frontier > before->checkpoint.frontier ||
         checkpoint.ahead != before->checkpoint.ahead) {
       backoff_.Reset();
+      parts_.meter.NoteProgress();
       if (parts_.health.Recover()) LogInfo("the feed is moving again");
     }
     if (std::exchange(started_, true)) return {};
@@ -198,7 +202,8 @@ Activity JobParts::activity() const {
   Activity activity{.trouble = health.last(),
                     .missing_tables = missing_tables.Summary(),
                     .memory_bytes = budgets.memory_bytes(),
-                    .disk_bytes = budgets.disk_bytes()};
+                    .disk_bytes = budgets.disk_bytes(),
+                    .pace = meter.Read()};
   if (const uint64_t total = scan_progress.bytes_total; total != 0) {
     activity.scan = {std::min<uint64_t>(scan_progress.bytes_done, total), total,
                      scan_progress.rows};
@@ -223,15 +228,32 @@ Result<std::unique_ptr<Source>> JobParts::Connect(const JobSpec& spec, JobRecord
                    record, stop);
 }
 
+Result<std::unique_ptr<Sink>> JobParts::ReachSink(const JobSpec& spec,
+                                                  const std::stop_token& stop) {
+  const SinkContext context{spec.options, budgets.sink(), Reporter(health)};
+  return spec.dead_letters
+             ? OpenWithDeadLetters(spec.sink, *spec.dead_letters, context, meter, stop)
+             : spec.sink.open(spec.sink.uri, context, stop);
+}
+
 Result<std::unique_ptr<Sink>> JobParts::OpenSink(const JobSpec& spec, JobRecord& record,
                                                  const std::stop_token& stop) {
-  const SinkContext context{spec.options, budgets.sink(), Reporter(health)};
-  TM_ASSIGN(auto sink, spec.dead_letters
-                           ? OpenWithDeadLetters(spec.sink, *spec.dead_letters, context, stop)
-                           : spec.sink.open(spec.sink.uri, context, stop));
-  TM_TRY(Claim("sink", record.destination, sink->Destination()));
+  TM_ASSIGN(auto sink, ReachSink(spec, stop));
+  TM_TRY(spec.ClaimSink(record.destination, sink->Destination()));
   if (sink->keeper() != nullptr) TM_TRY(Recover(*sink->keeper(), record, stop));
   return sink;
+}
+
+Result<std::unique_ptr<Query>> OpenQuery(const JobSpec& spec, const JobRecord& record,
+                                         std::vector<TableVersion>& tables) {
+  if (spec.statement.query.empty()) return std::unique_ptr<Query>();
+  TM_ASSIGN(auto query, Query::Open(spec.statement.query, spec.options, record.created));
+  for (const TableVersion& table : std::exchange(tables, {})) {
+    auto result = query->Describe(table);
+    if (!result && !record.exists_at_source()) return result.error();
+    if (result) tables.push_back(*std::move(result));
+  }
+  return query;
 }
 
 JobEnd RunAttempts(const JobSpec& spec, JobParts& parts, const std::function<Status()>& on_created,

@@ -21,6 +21,7 @@ struct JobParts {
   Ledger ledger;
   JobBudgets budgets;
   Health health;
+  FeedMeter meter{budgets.meters()};
   ScanProgress scan_progress;
   MissingTables missing_tables;
   std::atomic<int64_t> job_id = 0;  // In a server.
@@ -34,6 +35,8 @@ struct JobParts {
   // Logs and notes what a sink or a buffer is waiting out.
   static OnTrouble Reporter(Health& health);
 
+  // It claims and changes nothing.
+  Result<std::unique_ptr<Sink>> ReachSink(const JobSpec& spec, const std::stop_token& stop);
   // Each of these claims what it reaches for `record`, or refuses it.
   Result<std::unique_ptr<Source>> Connect(const JobSpec& spec, JobRecord& record,
                                           bool logs_warnings, const std::stop_token& stop);
@@ -41,6 +44,11 @@ struct JobParts {
   Result<std::unique_ptr<Sink>> OpenSink(const JobSpec& spec, JobRecord& record,
                                          const std::stop_token& stop);
 };
+
+// Null unless the feed has one. It gives `tables` the shapes of its results. A feed that exists
+// meets a misfit at its first row.
+Result<std::unique_ptr<Query>> OpenQuery(const JobSpec& spec, const JobRecord& record,
+                                         std::vector<TableVersion>& tables);
 
 struct JobEnd {
   Status status;         // Success means that a bounded feed has finished.

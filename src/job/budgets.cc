@@ -17,6 +17,7 @@ Result<Limits> Limits::Parse(std::string_view max_memory, std::string_view max_d
 // The floors let a feed move at a fair speed when stalled ones hold all the memory.
 JobBudgets::JobBudgets(Budgets& process)
     : directory_(process.directory_),
+      meters_(process.meters_),
       memory_(process.memory_, process.memory_.limit_bytes() / 2),
       changes_(memory_, memory_.limit_bytes() / 2, 512 * kKiB),
       sorting_(memory_, memory_.limit_bytes() / 4, 512 * kKiB),

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "feed/buffer.h"
+#include "feed/meter.h"
 #include "source/transaction.h"
 
 namespace tidemark {
@@ -15,7 +16,7 @@ struct Limits {
   static Result<Limits> Parse(std::string_view max_memory, std::string_view max_disk);
 };
 
-// The roots of a process's two trees of monitors. It outlives its jobs.
+// The roots of a process's two trees of monitors, and its meters. It outlives its jobs.
 class Budgets {
  public:
   Budgets(Limits limits, SpillDirectory directory)
@@ -23,6 +24,7 @@ class Budgets {
 
   const Monitor& memory() const { return memory_; }
   const Monitor& disk() const { return disk_; }
+  const Meters& meters() const { return meters_; }
 
  private:
   friend class JobBudgets;
@@ -32,6 +34,7 @@ class Budgets {
   // Half, so that no number of dead sinks can keep a transaction from being merged.
   Monitor buffers_disk_{disk_, disk_.limit_bytes() / 2};
   const SpillDirectory directory_;
+  Meters meters_;
 };
 
 // One job's monitors, and one below those for each stage.
@@ -44,11 +47,13 @@ class JobBudgets {
   SpillSpace backlog() { return {&spilling_, &buffer_disk_, &directory_}; }
   SpillSpace sink() { return {&sink_, &buffer_disk_, &directory_}; }
 
+  Meters& meters() { return meters_; }
   size_t memory_bytes() const { return memory_.used_bytes(); }
   size_t disk_bytes() const { return buffer_disk_.used_bytes() + transaction_disk_.used_bytes(); }
 
  private:
   const SpillDirectory& directory_;
+  Meters& meters_;
   Monitor memory_;
   Monitor changes_;
   Monitor sorting_;

@@ -47,6 +47,8 @@ void AddActivity(const ShardView& shard, Activity& sum) {
   sum.is_delivering |= own.is_delivering;
   sum.memory_bytes += own.memory_bytes;
   sum.disk_bytes += own.disk_bytes;
+  sum.pace.flow += own.pace.flow;
+  if (own.pace.stalled_at) sum.pace.stalled_at = own.pace.stalled_at;
   if (own.trouble)
     sum.NoteTrouble(
         Trouble{own.trouble->error.In(shard.label), own.trouble->at, own.trouble->is_current});

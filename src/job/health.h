@@ -12,6 +12,7 @@ struct Trouble {
   Error error;
   Timestamp at;
   bool is_current = true;  // The feed has made no progress since.
+  Timestamp since;         // The first of those with no progress between them.
 };
 
 // The last thing that went wrong with a job. For any number of threads.
@@ -19,7 +20,8 @@ class Health {
  public:
   void Note(const Error& error) {
     const std::lock_guard lock(mutex_);
-    last_ = {error, Timestamp::Now()};
+    const Timestamp now = Timestamp::Now();
+    last_ = {error, now, true, last_ && last_->is_current ? last_->since : now};
   }
 
   // Returns whether it was in trouble.

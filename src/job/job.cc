@@ -168,6 +168,7 @@ void Job::Conclude(const Status& status) {
   (record()->shards == 1 ? parts_.health : parts_.owner_health).Note(error);
   if (record()->state != kRunning) return;
   const bool pauses = spec_->options.on_error == OnError::kPause;
+  if (!pauses) parts_.budgets.meters().CountFailure(spec_->options.metrics_label);
   End(pauses ? kPaused : kFailed, &error);
   LogWarning(error.In(pauses ? "paused by an error" : "failed"));
 }
@@ -343,7 +344,9 @@ std::optional<Error> Job::TendShard(uint32_t shard, const std::optional<Retentio
   if (!verdict.warning) return std::nullopt;
   Error warning = labeled(*verdict.warning);
   if (verdict.is_news) LogWarning(warning);
-  if (verdict.gives_up) End(kCanceled, &warning);
+  if (!verdict.gives_up) return warning;
+  parts_.budgets.meters().CountFailure(spec_->options.metrics_label);
+  End(kCanceled, &warning);
   return warning;
 }
 

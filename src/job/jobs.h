@@ -53,6 +53,8 @@ class Jobs {
 
   // By id.
   virtual Result<std::vector<JobView>> List() = 0;
+  // The same, as far as this process knows without asking another.
+  virtual Result<std::vector<JobView>> Glance() { return List(); }
   virtual Result<JobView> View(int64_t id) = 0;
   virtual Result<std::vector<WorkerView>> Workers() = 0;
 };

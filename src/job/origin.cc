@@ -38,6 +38,10 @@ class PostgresOrigin final : public Origin {
     return schema;
   }
 
+  Result<Findings> Inspect(const SourceRequest& request, const std::stop_token& stop) override {
+    return pg::Check(ConfigOf(request), stop);
+  }
+
   SourceClass source_class() const override { return SourceClass::kPostgres; }
 
   std::unique_ptr<Source> MakeSource(const SourceRequest& request) override {

@@ -59,6 +59,12 @@ class Origin {
     return SourceSchema();
   }
 
+  // All that stands in a new feed's way, where it can tell more than a source's first refusal.
+  virtual Result<Findings> Inspect(const SourceRequest& /*request*/,
+                                   const std::stop_token& /*stop*/) {
+    return Findings();
+  }
+
   // It is not yet connected.
   virtual std::unique_ptr<Source> MakeSource(const SourceRequest& request) = 0;
   // Empty if the feed reads through no slot.

@@ -71,7 +71,7 @@ Status Resolver::Open(std::vector<std::string> topics, const std::stop_token& st
   TM_ASSIGN(sink_, spec_.sink.open(spec_.sink.uri, context, stop));
   const auto head = parts_.ledger.record();
   std::string destination = head->destination;
-  TM_TRY(Claim("sink", destination, sink_->Destination()));
+  TM_TRY(spec_.ClaimSink(destination, sink_->Destination()));
   return sink_->Start({head->feed_id + "_resolved", head->epoch, topics_}, stop);
 }
 

@@ -101,7 +101,7 @@ Scheduler::EntryPtr Scheduler::LoadEntry(int64_t id) {
 Result<std::shared_ptr<Job>> Scheduler::OpenSaved(int64_t id, StateStore& state) {
   TM_ASSIGN(std::optional<JobRecord> record, state.Load());
   if (!record) return Error{"its file is gone"};
-  TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(record->statement));
+  TM_ASSIGN(CreateChangefeed statement, ParseStoredChangefeed(record->statement));
   TM_ASSIGN(JobSpec spec, specify_(std::move(statement)));
   return Open(id, std::move(spec), record, state);
 }

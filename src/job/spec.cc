@@ -3,19 +3,16 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include "base/checksum.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "job/variables.h"
 
 namespace tidemark {
 namespace {
 
 std::string Describe(const CreateChangefeed& statement) {
-  if (!statement.query.empty()) return OneLine(statement.query);
-  std::vector<std::string> names;
-  names.reserve(statement.targets.items.size());
-  for (const Target& target : statement.targets.items) names.push_back(target.ToString());
-  std::ranges::sort(names);
-  return Join(names, ", ") + statement.targets.FiltersToString();
+  return statement.query.empty() ? statement.targets.ToSortedString() : OneLine(statement.query);
 }
 
 std::string Describe(const std::map<std::string, std::string>& options) {
@@ -86,6 +83,15 @@ Status JobSpec::Claim(JobRecord& record) const {
                          Describe(statement)));
   std::string saved = Describe(record.fixed_options);
   return tidemark::Claim("list of fixed options", saved, Describe(fixed));
+}
+
+// What a variable has filled in is saved only as a checksum. A feed may take up variables, or give
+// them up.
+Status JobSpec::ClaimSink(std::string& saved, const std::string& destination) const {
+  const std::string sum = fmt::format("the one with the checksum {:08x}", Crc32(destination));
+  if (saved == destination || saved == sum) saved.clear();
+  return tidemark::Claim("sink", saved,
+                         HasVariables(statement.sink_uri.value_or("")) ? sum : destination);
 }
 
 Status Claim(std::string_view what, std::string& saved, const std::string& given) {

@@ -17,7 +17,7 @@ enum class JobKind : uint8_t {
 
 // A statement that has been checked, as far as that needs no source and no sink.
 struct JobSpec {
-  CreateChangefeed statement;
+  CreateChangefeed statement;  // Its variables are not replaced, as they are in the rest.
   SinkChoice sink;
   Options options;
   JobKind kind = JobKind::kForeground;
@@ -31,6 +31,7 @@ struct JobSpec {
   JobSpec OnShard(uint32_t shard) const;
   // Makes `record` this feed's, or refuses one that is another's.
   Status Claim(JobRecord& record) const;
+  Status ClaimSink(std::string& saved, const std::string& destination) const;
 };
 
 // Sets a part of a new feed's identity, or checks it against the saved one.

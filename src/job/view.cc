@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "feed/meter.h"
+
 namespace tidemark {
 namespace {
 
@@ -55,6 +57,8 @@ std::string Doing(const JobView& job) {
     const Error& error = job.activity.trouble->error;
     return (error.retry == Retry::kWithBackoff ? "retrying: " : "stalled: ") + error.ToString();
   }
+  if (const auto stage = job.stalled_at())
+    return fmt::format("stalled: it waits for its {}", *stage);
   if (job.activity.scan) return fmt::format("scanning: {:.0f}%", 100 * job.activity.scan->share());
   const Timestamp frontier = job.frontier();
   return frontier.is_zero() ? "scanning" : "running: resolved=" + frontier.ToString();
@@ -89,6 +93,32 @@ const ShardView* JobView::slowest_shard() const {
 
 Timestamp JobView::reached() const {
   return shards.empty() ? ReachedBy(*record) : ReachedBy(*slowest_shard(), *record);
+}
+
+std::optional<Duration> JobView::lag() const {
+  if (record->has_ended() || !record->is_created()) return std::nullopt;
+  return Duration(std::max<int64_t>(0, Timestamp::Now().wall_nanos - reached().wall_nanos));
+}
+
+std::optional<std::string_view> JobView::stalled_at() const {
+  if (record->state != kRunning || !record->is_created()) return std::nullopt;
+  if (activity.pace.stalled_at) return NameOf(*activity.pace.stalled_at);
+  if (const auto& trouble = activity.owner_trouble;
+      trouble && trouble->is_current &&
+      Duration(Timestamp::Now().wall_nanos - trouble->since.wall_nanos) >= kStallTime) {
+    return NameOf(Stage::kSink);
+  }
+  const bool is_late = *lag() >= kStallTime + spec->options.checkpoint_interval;
+  return is_late && WithoutWorker(*this) ? std::optional("worker") : std::nullopt;
+}
+
+std::vector<std::string> JobView::TableNames() const {
+  std::vector<std::string> names;
+  for (const FeedTable& table : record->tables) {
+    std::string name = table.name.ToString();
+    if (names.empty() || names.back() != name) names.push_back(std::move(name));
+  }
+  return names;
 }
 
 std::string_view JobView::Status() const {

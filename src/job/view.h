@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "feed/pace.h"
 #include "job/health.h"
 #include "job/spec.h"
 
@@ -35,10 +36,11 @@ struct Activity {
   std::optional<Error> retention_warning;
   std::optional<std::string> missing_tables;
   std::optional<Scan> scan;
-  std::optional<uint64_t>
-      wal_bytes;  // On the shard with the most. Nothing while none can be asked.
+  // On the shard with the most. Nothing while none can be asked.
+  std::optional<uint64_t> wal_bytes;
   size_t memory_bytes = 0;
   size_t disk_bytes = 0;
+  Pace pace;
   std::optional<End> end;
   std::optional<Trouble> owner_trouble;  // Of a feed with shards, and of none of them alone.
 
@@ -68,7 +70,12 @@ struct JobView {
   Timestamp frontier() const;
   // The same, or where it started while it still scans.
   Timestamp reached() const;
+  // The age of that. Nothing before it has started, or after it has ended.
+  std::optional<Duration> lag() const;
   const ShardView* slowest_shard() const;
+  // If it should move and does not: a stage's name, or "worker" while it waits for one.
+  std::optional<std::string_view> stalled_at() const;
+  std::vector<std::string> TableNames() const;
 
   // One of CockroachDB's words.
   std::string_view Status() const;

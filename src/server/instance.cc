@@ -3,10 +3,13 @@
 #include <set>
 
 #include <fmt/format.h>
+#include "base/contained.h"
 #include "base/log.h"
+#include "job/check.h"
 #include "job/cluster/cluster.h"
 #include "job/cluster/movable.h"
 #include "job/scheduler.h"
+#include "job/variables.h"
 #include "job/watchdog.h"
 #include "server/sink_rules.h"
 
@@ -32,11 +35,42 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
   } else {
     instance->origin_ = MakePostgresOrigin(given.source, given.shards);
   }
+  std::vector<Declaration> declarations;
+  if (!given.feeds.empty()) {
+    TM_ASSIGN(declarations, ReadDeclarations(given.feeds, std::bind_front(&Instance::SpecifyJob,
+                                                                          instance.get())));
+  }
   TM_TRY(instance->OpenJobs(stop));
-  TM_TRY(instance->CheckSource(stop));
+  TM_TRY(instance->ReachSource(stop));
   TM_TRY(instance->DropStaleProtections());
   TM_TRY(instance->jobs_->Start());
+  if (!given.feeds.empty()) instance->StartDeclaring(std::move(declarations));
   return instance;
+}
+
+// On a thread of its own, so that a sink that is down keeps no client waiting.
+void Instance::StartDeclaring(std::vector<Declaration> declarations) {
+  undeclared_ = declarations.size();
+  declarer_ =
+      std::jthread([this, declarations = std::move(declarations)](const std::stop_token& stop) {
+        const auto count =
+            Contained([&] { return Declare(options_.feeds, declarations, *jobs_, stop); });
+        if (count) undeclared_ = *count;
+        if (!count && !count.error().stopped()) LogWarning(count.error().In(options_.feeds));
+      });
+}
+
+Result<std::vector<JobView>> Instance::OwnJobs() {
+  TM_ASSIGN(std::vector<JobView> jobs, jobs_->Glance());
+  std::erase_if(jobs, [this](const JobView& job) {
+    return !job.worker.empty() && job.worker != options_.address;
+  });
+  return jobs;
+}
+
+Findings Instance::Check(const CreateChangefeed& feed, const std::stop_token& stop) {
+  const auto spec = SpecifyJob(feed);
+  return spec ? CheckFeed(*spec, *origin_, budgets_, stop) : Findings{{spec.error()}};
 }
 
 Status Instance::OpenJobs(const std::stop_token& stop) {
@@ -59,7 +93,7 @@ Status Instance::OpenJobs(const std::stop_token& stop) {
 }
 
 // Jobs wait for a source that is down. With none, a mistyped SOURCE is the likelier cause.
-Status Instance::CheckSource(const std::stop_token& stop) {
+Status Instance::ReachSource(const std::stop_token& stop) {
   TM_ASSIGN(std::vector<JobView> jobs, jobs_->List());
   std::erase_if(jobs, [](const JobView& job) { return job.record->released; });
   TM_ASSIGN(const std::vector<WorkerView> workers, jobs_->Workers());
@@ -128,11 +162,15 @@ JobEnd Instance::Stream(const CreateChangefeed& feed, SinkChoice sink,
 }
 
 Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
-  TM_ASSIGN(SinkChoice sink, ChooseSink(feed.sink_uri));
-  if (!options_.cluster) return Specify(std::move(feed), std::move(sink), JobKind::kServed);
-  cluster::StampRepeats(feed, sink.sink_class);
-  TM_ASSIGN(JobSpec spec, Specify(std::move(feed), std::move(sink), JobKind::kServed));
-  TM_TRY(cluster::MakeMovable(spec));
+  TM_ASSIGN(CreateChangefeed expanded, feed.is_declared ? ExpandVariables(feed) : feed);
+  TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
+  if (options_.cluster) {
+    cluster::StampRepeats(feed, sink.sink_class);
+    cluster::StampRepeats(expanded, sink.sink_class);
+  }
+  TM_ASSIGN(JobSpec spec, Specify(std::move(expanded), std::move(sink), JobKind::kServed));
+  spec.statement = std::move(feed);
+  if (options_.cluster) TM_TRY(cluster::MakeMovable(spec));
   return spec;
 }
 

@@ -10,6 +10,7 @@
 #include "job/budgets.h"
 #include "job/cluster/config.h"
 #include "job/jobs.h"
+#include "server/declared_feeds.h"
 #include "store/store.h"
 
 namespace tidemark::server {
@@ -23,6 +24,7 @@ struct InstanceOptions {
   std::vector<std::string> shards;  // Those after `source`.
   std::optional<cluster::Config> cluster;
   std::string address;  // Where clients reach it.
+  std::string feeds;    // The file of declared feeds, if any.
 };
 
 // One state directory at work: its feeds, and the store or the PostgreSQL that they come from. For
@@ -39,6 +41,12 @@ class Instance {
   Jobs& jobs() { return *jobs_; }
   const Budgets& budgets() const { return budgets_; }
 
+  // In a cluster, those that no other worker owns.
+  Result<std::vector<JobView>> OwnJobs();
+  // How many feeds were not as their file has them. All count until they have been looked at.
+  size_t undeclared() const { return undeclared_; }
+  Findings Check(const CreateChangefeed& feed, const std::stop_token& stop);
+
   // Runs a feed that keeps no state, on this thread.
   JobEnd Stream(const CreateChangefeed& feed, SinkChoice sink,
                 const std::function<Status()>& on_started, const std::stop_token& stop);
@@ -49,10 +57,11 @@ class Instance {
   Result<JobSpec> SpecifyJob(CreateChangefeed feed) const;
   Result<JobSpec> Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const;
   Status OpenJobs(const std::stop_token& stop);
-  Status CheckSource(const std::stop_token& stop);
+  Status ReachSource(const std::stop_token& stop);
   Status CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
                        const std::string& identity) const;
   Status DropStaleProtections();
+  void StartDeclaring(std::vector<Declaration> declarations);
 
   const InstanceOptions options_;
   const FileDescriptor lock_;
@@ -60,7 +69,9 @@ class Instance {
   Monitor sql_memory_;
   std::unique_ptr<store::Store> store_;
   std::unique_ptr<Origin> origin_;
-  std::unique_ptr<Jobs> jobs_;  // Last: they use all the rest.
+  std::unique_ptr<Jobs> jobs_;  // They use all above.
+  std::atomic<size_t> undeclared_ = 0;
+  std::jthread declarer_;
 };
 
 }  // namespace tidemark::server

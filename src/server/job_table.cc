@@ -13,21 +13,14 @@ namespace {
 using sql::Scalar;
 using sql::Value;
 
-// Errors quote paths and other programs' messages, which may be in any encoding.
-Value Text(std::string text) {
-  if (!IsUtf8(text)) std::ranges::replace_if(text, [](char c) { return (c & 0x80) != 0; }, '?');
-  return text.empty() ? Value() : Value(std::move(text));
-}
+Value Text(std::string text) { return text.empty() ? Value() : Value(AsUtf8(std::move(text))); }
 
 Value Time(Timestamp at) { return at.is_zero() ? Value() : Value(sql::ToMicros(at)); }
 Value Count(uint64_t count) { return Value(static_cast<int64_t>(count)); }
 
 Value TableNames(const JobView& job) {
   Value::Array names;
-  for (const FeedTable& table : job.record->tables) {
-    Value name(table.name.ToString());
-    if (names.empty() || names.back() != name) names.push_back(std::move(name));
-  }
+  for (std::string& name : job.TableNames()) names.emplace_back(std::move(name));
   return Value(std::move(names));
 }
 
@@ -47,11 +40,8 @@ Value Topics(const JobView& job) {
 }
 
 Value Lag(const JobView& job) {
-  const JobRecord& record = *job.record;
-  if (record.has_ended() || !record.is_created()) return {};
-  const Timestamp reached = job.reached();
-  const int64_t millis = (Timestamp::Now().wall_nanos - reached.wall_nanos) / 1'000'000;
-  return Value(sql::Interval{.micros = std::max<int64_t>(millis, 0) * 1000});
+  const auto lag = job.lag();
+  return lag ? Value(sql::Interval{.micros = *lag / std::chrono::milliseconds(1) * 1000}) : Value();
 }
 
 Value HighWater(const JobView& job) {

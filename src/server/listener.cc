@@ -19,17 +19,17 @@ void SetOption(int fd, int level, int name, int value = 1) {
   setsockopt(fd, level, name, &value, sizeof value);
 }
 
-Error CannotListen(std::string_view address, int errno_value) {
+Error CannotListen(std::string_view address, std::string_view flag, int errno_value) {
   Error error = SystemError(fmt::format("cannot listen on {}", address), errno_value);
   error.remedy = errno_value == EADDRINUSE
-                     ? "stop what listens there, or give --listen another port"
-                     : "give --listen an address of this machine";
+                     ? fmt::format("stop what listens there, or give {} another port", flag)
+                     : fmt::format("give {} an address of this machine", flag);
   return error;
 }
 
 }  // namespace
 
-Result<Listener> Listener::Bind(std::string_view address) {
+Result<Listener> Listener::Bind(std::string_view address, std::string_view flag) {
   const size_t colon = address.rfind(':');
   std::string_view host = address.substr(0, colon);
   if (host.ends_with(']') && ConsumePrefix(host, "[")) host.remove_suffix(1);
@@ -38,19 +38,20 @@ Result<Listener> Listener::Bind(std::string_view address) {
   addrinfo* found = nullptr;
   if (!ParseNumber<uint16_t>(port) ||
       getaddrinfo(std::string(host).c_str(), port.c_str(), &hints, &found) != 0) {
-    return Error{fmt::format("--listen cannot be {}", Abbreviate(address, 100)),
+    return Error{fmt::format("{} cannot be {}", flag, Abbreviate(address, 100)),
                  "write HOST:PORT, such as 127.0.0.1:26257, 0.0.0.0:26257 or [::1]:26257"};
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
 
   Listener listener;
+  listener.flag_ = flag;
   listener.fd_ =
       FileDescriptor(socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int fd = listener.fd_.get();
   if (fd >= 0) SetOption(fd, SOL_SOCKET, SO_REUSEADDR);
   if (fd < 0 || bind(fd, found->ai_addr, found->ai_addrlen) != 0 ||
       getsockname(fd, found->ai_addr, &found->ai_addrlen) != 0) {
-    return CannotListen(address, errno);
+    return CannotListen(address, flag, errno);
   }
   std::array<char, NI_MAXHOST> host_text{};
   std::array<char, NI_MAXSERV> port_text{};
@@ -62,7 +63,7 @@ Result<Listener> Listener::Bind(std::string_view address) {
 }
 
 Status Listener::Listen() {
-  return listen(fd_.get(), SOMAXCONN) == 0 ? Status() : CannotListen(host_ + ":" + port_, errno);
+  return listen(fd_.get(), SOMAXCONN) == 0 ? Status() : CannotListen(address(), flag_, errno);
 }
 
 Result<FileDescriptor> Listener::Accept(const std::stop_token& stop) {

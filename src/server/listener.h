@@ -12,10 +12,15 @@ namespace tidemark::server {
 class Listener {
  public:
   // `address` is HOST:PORT or [HOST]:PORT. Port 0 is any that is free. It takes no connection yet.
-  static Result<Listener> Bind(std::string_view address);
+  // Errors name `flag`.
+  static Result<Listener> Bind(std::string_view address, std::string_view flag = "--listen");
 
   const std::string& host() const { return host_; }
   const std::string& port() const { return port_; }
+  // HOST:PORT, as in a URL.
+  std::string address() const {
+    return (host_.find(':') == std::string::npos ? host_ : "[" + host_ + "]") + ":" + port_;
+  }
   bool is_loopback() const { return host_.starts_with("127.") || host_ == "::1"; }
 
   Status Listen();
@@ -24,6 +29,7 @@ class Listener {
 
  private:
   FileDescriptor fd_;
+  std::string flag_;
   std::string host_;  // In numbers, as is the port.
   std::string port_;
 };

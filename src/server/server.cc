@@ -23,8 +23,8 @@ Error Busy(std::string_view cause) {
 
 Error ShuttingDown() { return SqlError(sqlstate::kShutdown, "the server is shutting down"); }
 
-// For threads that start from now on. The deepest statement needs more than the 2MB that they get
-// under `ulimit -s unlimited`.
+}  // namespace
+
 void UseDeepStacks() {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -32,8 +32,6 @@ void UseDeepStacks() {
   pthread_setattr_default_np(&attributes);
   pthread_attr_destroy(&attributes);
 }
-
-}  // namespace
 
 std::string PsqlCommand(const Listener& listener, const std::string& state) {
   std::string psql =

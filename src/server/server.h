@@ -23,6 +23,10 @@ struct ServerOptions {
   Duration stall_timeout = std::chrono::hours(1);
 };
 
+// For threads that start from now on. The deepest statement needs more than the 2MB that they get
+// under `ulimit -s unlimited`.
+void UseDeepStacks();
+
 // The password in the state directory, which it makes if there is none.
 Result<std::string> KeptPassword(const std::string& state);
 // A shell command that connects. It reads the kept password of `state`, unless that is empty.

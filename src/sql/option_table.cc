@@ -52,6 +52,13 @@ Status SetWalLimit(const OptionSpec& /*spec*/, std::string_view value, Options& 
   return {};
 }
 
+Status SetMetricsLabel(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
+  if (value.empty() || value.size() > 128 || !IsUtf8(value))
+    return Error{"it is not 1 to 128 bytes of text", "give a short name"};
+  options.metrics_label = value;
+  return {};
+}
+
 Result<Timestamp> ParseTime(std::string_view text) {
   if (const auto timestamp = Timestamp::Parse(text)) return *timestamp;
   if (const auto date = Timestamp::ParseDate(text)) return *date;
@@ -358,7 +365,12 @@ constexpr std::array kOptions{
                           "Without it, such a row stops the feed.",
                .apply = SetText<&Options::dead_letter>,
                .secret = Secret::kInUri},
-
+    OptionSpec{
+        .name = "metrics_label",
+        .value = Value::kRequired,
+        .syntax = "TEXT",
+        .meaning = "The scope under which its metrics count, of up to 128 bytes. Default: default.",
+        .apply = SetMetricsLabel},
 };
 
 constexpr auto kClusterOnly = std::to_array<std::string_view>(
@@ -367,7 +379,6 @@ constexpr auto kClusterOnly = std::to_array<std::string_view>(
 
 constexpr auto kUnbuilt = std::to_array<std::string_view>({
     "key_column",
-    "metrics_label",
     "protect_data_from_gc_on_pause",
     "pubsub_sink_config",
     "unordered",

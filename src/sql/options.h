@@ -99,6 +99,7 @@ struct Options {
   // The pipeline may move to another worker while this one lives on, and has to be fenced then.
   bool is_leased = false;
 
+  std::string metrics_label = "default";
   OnError on_error = OnError::kFail;
   // Past either, the feed is given up. Zero is no limit.
   Duration history_age_max{};

@@ -14,6 +14,8 @@ namespace {
 
 using Kind = Token::Kind;
 
+constexpr const char* kDeclared = "DECLARED ";
+
 class Parser {
  public:
   Parser(std::string_view sql, std::vector<Token> tokens) : sql_(sql), tokens_(std::move(tokens)) {}
@@ -351,7 +353,7 @@ std::string Opening(const CreateChangefeed& feed, bool always_quotes) {
 }  // namespace
 
 std::string CreateChangefeed::ToString() const {
-  std::string text = Opening(*this, true);
+  std::string text = (is_declared ? kDeclared : "") + Opening(*this, true);
   if (sink_uri) text += " INTO " + Enclose(*sink_uri, '\'');
   for (const OptionSetting& option : options) {
     text += (&option == options.data() ? " WITH " : ", ") + Enclose(option.name, '"');
@@ -362,6 +364,7 @@ std::string CreateChangefeed::ToString() const {
 
 CreateChangefeed CreateChangefeed::Redacted() const {
   CreateChangefeed shown = *this;
+  shown.is_declared = false;
   if (sink_uri) shown.sink_uri = RedactUri(*sink_uri);
   for (OptionSetting& option : shown.options) option = RedactOption(option);
   return shown;
@@ -391,6 +394,13 @@ Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql) {
   TM_ASSIGN(auto tokens, Tokenize(sql));
   return Parser(sql, std::move(tokens)).Statement();
+}
+
+Result<CreateChangefeed> ParseStoredChangefeed(std::string_view text) {
+  const bool is_declared = ConsumePrefix(text, kDeclared);
+  TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(text));
+  statement.is_declared = is_declared;
+  return statement;
 }
 
 Result<std::vector<TableName>> ParseTableNames(std::string_view sql) {

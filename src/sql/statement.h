@@ -17,8 +17,9 @@ struct CreateChangefeed {
   std::vector<OptionSetting> options;   // Each has passed CheckOption.
   std::string query;  // What follows AS, as it was written. Its table is the one target.
   QueryKind query_kind = QueryKind::kNone;
+  bool is_declared = false;  // It is from the server's own file, so it may use variables.
 
-  // A statement that parses to this one, secrets included.
+  // What ParseStoredChangefeed reads as this one, secrets included.
   std::string ToString() const;
   CreateChangefeed Redacted() const;
   // As CockroachDB lists a job, and with no secret.
@@ -46,6 +47,8 @@ struct AlterChangefeed {
 
 // An error points at the place in `sql`.
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql);
+// The same, but for text that no client has written.
+Result<CreateChangefeed> ParseStoredChangefeed(std::string_view text);
 // It passes by the job's id, which is the third token.
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql);
 // Reads names with commas between them.

@@ -87,6 +87,13 @@ bool Targets::MatchesPattern(const TablePath& table) const {
   });
 }
 
+std::string Targets::ToSortedString() const {
+  std::vector<std::string> names;
+  for (const Target& target : items) names.push_back(target.ToString());
+  std::ranges::sort(names);
+  return Join(names, ", ") + FiltersToString();
+}
+
 std::string Targets::FiltersToString(bool always_quotes) const {
   return Filter(" INCLUDE", included, always_quotes) + Filter(" EXCLUDE", excluded, always_quotes);
 }

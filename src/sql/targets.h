@@ -40,6 +40,8 @@ struct Targets {
   bool has_pattern() const;
   bool MatchesPattern(const TablePath& table) const;
   // INCLUDE TABLES and EXCLUDE TABLES, each after a space, or nothing.
+  // The same for any order of its items.
+  std::string ToSortedString() const;
   std::string FiltersToString(bool always_quotes = false) const;
   bool operator==(const Targets&) const = default;
 };

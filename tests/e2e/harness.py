@@ -175,6 +175,8 @@ class Tidemark:
             print(f"--- {process.popen.args[1:]}\n{process.log}")
 
     def start(self, *arguments, **how):
+        if arguments[:1] == ("serve",):
+            how["env"] = {"TIDEMARK_HTTP": "127.0.0.1:0", **how.get("env", {})}
         process = Process(arguments, self.directory, f"run{next(self._numbers)}", **how)
         self._processes.append(process)
         return process
@@ -193,9 +195,9 @@ class Tidemark:
     def scan(self, db, *targets):
         return self.call("tail", db.uri, *targets, "--with", "initial_scan=only").rows()
 
-    def record(self):
+    def record(self, name="feed"):
         """The saved state, or nothing."""
-        path = self.state / "feed"
+        path = self.state / name
         return json.loads(path.read_text().split("\n", 1)[1]) if path.exists() else None
 
 

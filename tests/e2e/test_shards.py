@@ -344,19 +344,20 @@ def test_a_shard_that_has_done_its_scan_does_not_repeat_it(shards, tidemark):
     shards[2].sql("INSERT INTO t SELECT i, repeat('x', 1000) FROM generate_series(10, 3009) i")
     output = FileOutput(tidemark.files)
 
-    def early():
-        return sorted(row["key"][0] for row in output.values() if row["key"][0] < 2)
+    def is_done(name):
+        record = tidemark.record(name)
+        return record and record["checkpoint"]["frontier"]["wall_nanos"]
 
     with Proxy(shards[2].server.port) as slow:
         slow.allow(1_000_000)
         only = statement(output.uri, options="initial_scan='only'")
         command = ["run", *shards.arguments(2), f"--shard={slow.uri(shards[2])}", only]
         feed = tidemark.start(*command)
-        wait_until(lambda: early() == [0, 1], "the other shards' rows")
+        wait_until(lambda: is_done("feed") and is_done("feed.1"), "the other shards' scans")
         assert feed.stop() == 1
         slow.cut()
         tidemark.call(*command)
-    assert early() == [0, 1]
+    assert sorted(row["key"][0] for row in output.values() if row["key"][0] < 2) == [0, 1]
     assert len(replay(output.values())) == 3003
 
 

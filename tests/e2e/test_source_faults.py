@@ -136,13 +136,13 @@ def test_tail_does_not_go_on_over_a_gap(db, proxy, tidemark):
 
 
 def test_a_scan_whose_snapshot_ends_before_it_begins_is_retried(db, tidemark):
-    db.sql(TABLE, MANY_ROWS.format(1))
     slow = f"{db.uri}?options=-cpost_auth_delay%3D1"  # Each connection takes a second.
-    feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR t WITH resolved='20ms'").started()
+    feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR SCHEMA public").started()
+    db.sql(f"{TABLE}; {MANY_ROWS.format(1)}")
     exporter = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-        WHERE datname = '{db.name}' AND backend_type = 'walsender'"""
-    assert db.sql(exporter) == [(True,)]
-    assert len(feed.catch_up(db)) == 1000
+        WHERE datname = '{db.name}' AND backend_type = 'walsender' AND state LIKE 'idle in %'"""
+    wait_until(lambda: db.sql(exporter), "a snapshot")
+    feed.wait_for_rows(1000)
     assert "snapshot" in feed.log
 
 

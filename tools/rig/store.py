@@ -26,13 +26,17 @@ class Store:
         wrapper: Sequence[str] = (),
         state: Path | None = None,
     ) -> None:
-        self.port = free_port()
+        self.port, self.http = free_port(), free_port()
         self.state = state or directory / f"state-{self.port}"
         self.files = self.state / "files"
         self.uri = f"postgres://tidemark:{PASSWORD}@127.0.0.1:{self.port}/tidemark"
         self.flags = list(flags)
         self.wrapper = wrapper
-        self.env = {"TIDEMARK_PASSWORD": PASSWORD, **(env or {})}
+        self.env = {
+            "TIDEMARK_PASSWORD": PASSWORD,
+            "TIDEMARK_HTTP": f"127.0.0.1:{self.http}",
+            **(env or {}),
+        }
         self._log = directory / f"serve-{self.port}.log"
 
     def __enter__(self) -> "Store":

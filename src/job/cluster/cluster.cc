@@ -88,11 +88,12 @@ class ClusterJobs final : public Jobs {
 
   Result<std::vector<JobView>> List() override {
     TM_ASSIGN(const auto census, CurrentCensus());
-    std::vector<JobView> views;
-    for (const auto& [id, job] : census->jobs) {
-      if (JobView view = ViewOf(id); view.record != nullptr) views.push_back(std::move(view));
-    }
-    return views;
+    return ViewsOf(*census);
+  }
+
+  Result<std::vector<JobView>> Glance() override {
+    if (lease_id_ != 0) return ViewsOf(*site_.directory.census());
+    return Error{"this worker has no lease in etcd", "see its log", Retry::kWithBackoff};
   }
 
   Result<JobView> View(int64_t id) override {
@@ -174,6 +175,14 @@ class ClusterJobs final : public Jobs {
   Result<std::shared_ptr<const Census>> CurrentCensus() {
     TM_TRY(site_.replica.Sync(stop_.token()));
     return site_.directory.census();
+  }
+
+  std::vector<JobView> ViewsOf(const Census& census) {
+    std::vector<JobView> views;
+    for (const auto& [id, job] : census.jobs) {
+      if (JobView view = ViewOf(id); view.record != nullptr) views.push_back(std::move(view));
+    }
+    return views;
   }
 
   // It has no record if the job is gone.

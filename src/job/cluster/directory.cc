@@ -64,7 +64,7 @@ Result<std::shared_ptr<const JobSpec>> Directory::SpecOf(int64_t job, const JobR
   const std::lock_guard lock(mutex_);
   auto& [text, spec] = specs_[job];
   if (spec != nullptr && text == head.statement) return spec;
-  TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(head.statement));
+  TM_ASSIGN(CreateChangefeed statement, ParseStoredChangefeed(head.statement));
   TM_ASSIGN(JobSpec checked, specify_(std::move(statement)));
   text = head.statement;
   return spec = std::make_shared<const JobSpec>(std::move(checked));

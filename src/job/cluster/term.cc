@@ -28,11 +28,22 @@ Status CheckRoomFor(const JobSpec& spec, const Census& census) {
     ++count;
     if (!job.slot.empty() && job.slot == spec.options.slot) return SlotIsRead(id, job.slot);
   }
-  // A job that is not yet saved may want the same slot, so this one is asked for again.
+  // A job that is not yet saved may want the same slot, or be this one, which is asked for again.
   const auto is_unsaved = [&](const auto& claim) { return !census.jobs.contains(claim.first.job); };
-  if (!spec.options.slot.empty() && std::ranges::any_of(census.claims, is_unsaved))
-    return Stopped();
+  const bool may_collide = !spec.options.slot.empty() || spec.statement.is_declared;
+  if (may_collide && std::ranges::any_of(census.claims, is_unsaved)) return Stopped();
   return CheckJobCount(count);
+}
+
+// Workers that start together each find the same declared feed missing.
+Status CheckIsFirst(const JobSpec& spec, const Census& census, Directory& directory) {
+  const std::string text = spec.statement.ToString();
+  for (const auto& [id, job] : census.jobs) {
+    const auto record = job.released ? nullptr : directory.RecordOf({id, 0}).value_or(nullptr);
+    if (record != nullptr && !record->has_ended() && record->statement == text)
+      return Error{"another worker has just created it", "", Retry::kWithBackoff};
+  }
+  return {};
 }
 
 // A few at a time, since a transaction takes at most 128 changes.
@@ -217,12 +228,13 @@ Status Term::Begin(const Stored& stored, Errand& errand) {
 }
 
 Result<int64_t> Term::CreateJob(const std::string& statement) {
-  TM_ASSIGN(CreateChangefeed parsed, ParseCreateChangefeed(statement));
+  TM_ASSIGN(CreateChangefeed parsed, ParseStoredChangefeed(statement));
   TM_ASSIGN(JobSpec spec, site_.specify(std::move(parsed)));
   const Stored last = site_.replica.Find(keys::kLastJob);
   // It has every job up to that one, and the claim fails if another has been created since.
   const auto census = site_.directory.census();
   TM_TRY(CheckRoomFor(spec, *census));
+  if (spec.statement.is_declared) TM_TRY(CheckIsFirst(spec, *census, site_.directory));
   const int64_t highest = census->jobs.empty() ? 0 : census->jobs.rbegin()->first;
   const int64_t id = std::max(ParseNumber<int64_t>(last.value).value_or(0), highest) + 1;
   std::vector<Change> changes = Prunings(*census);

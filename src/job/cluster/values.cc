@@ -36,12 +36,14 @@ struct nlohmann::adl_serializer<tidemark::Error> {
 namespace tidemark {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timestamp, wall_nanos, logical)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trouble, error, at, is_current)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trouble, error, at, is_current, since)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Flow, messages, bytes, dead_letters, retries, waited_nanos)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, flow, stalled_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::Scan, bytes_done, bytes_total, rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::End, resumes, failure, started)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Activity, is_delivering, trouble, retention_warning,
                                                 missing_tables, scan, wal_bytes, memory_bytes,
-                                                disk_bytes, end, owner_trouble)
+                                                disk_bytes, pace, end, owner_trouble)
 
 namespace cluster {
 

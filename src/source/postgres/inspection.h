@@ -12,11 +12,6 @@
 // Finds what stands in a feed's way. Nothing here changes the source.
 namespace tidemark::pg {
 
-struct Findings {
-  std::vector<Error> problems;  // Each keeps the feed from starting.
-  std::vector<Error> warnings;
-};
-
 struct Inspection {
   Findings findings;
   std::string role;  // Quoted where it has to be, for remedies.

@@ -1,0 +1,13 @@
+# Writes {"/name", R"(contents)"sv}, for each text file, and again when one of them changes.
+function(tidemark_embed output)
+  set(entries "")
+  foreach(path IN LISTS ARGN)
+    file(READ ${path} contents)
+    string(REGEX REPLACE "//# sourceMappingURL=[^\n]*" "" contents "${contents}")
+    cmake_path(GET path FILENAME name)
+    string(APPEND entries "{\"/${name}\", R\"embedded(${contents})embedded\"sv},\n")
+  endforeach()
+  file(WRITE ${output}.new "${entries}")
+  file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+endfunction()

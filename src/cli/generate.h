@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// The man page and the shells' completions, from the command line's own definition.
+namespace tidemark::cli {
+
+struct FlagHelp {
+  std::string name;  // With its dashes, or in capitals for an argument.
+  std::string meaning;
+  std::string variable;
+  std::string usual;  // Its default.
+  bool takes_value = false;
+  bool is_required = false;
+
+  bool is_flag() const { return name.starts_with("--"); }
+};
+
+struct CommandHelp {
+  std::string name;
+  std::string summary;
+  std::string footer;
+  std::vector<FlagHelp> flags;
+};
+
+// `kind` is man, bash, zsh or fish.
+std::string Generate(const std::string& kind, const std::vector<CommandHelp>& commands);
+
+}  // namespace tidemark::cli

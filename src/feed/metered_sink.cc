@@ -1,0 +1,75 @@
+#include "feed/metered_sink.h"
+
+#include "base/text.h"
+
+namespace tidemark {
+namespace {
+
+constexpr Duration kSampleInterval = std::chrono::milliseconds(500);
+constexpr size_t kSampledBytesMax = kKiB;
+
+uint64_t CountRows(const RowBatch& rows) {
+  uint64_t count = 0;
+  for (size_t offset = 0; offset < rows.size_bytes(); offset += rows.PackedAt(offset).size()) {
+    if (!IsNotice(PackedOperationOf(rows.PackedAt(offset)))) ++count;
+  }
+  return count;
+}
+
+// Nothing for a notice, or for a row that would take long.
+MessageBatch AsJson(std::string_view packed) {
+  MessageBatch json;
+  if (packed.empty() || packed.size() > kMiB || IsNotice(PackedOperationOf(packed))) return json;
+  if (!MakeJsonEncoder({.updated = true})->Encode(RowReader().Unpack(packed), json)) return {};
+  return json;
+}
+
+}  // namespace
+
+void MeteredSink::Count(const EncodedEvent& event) {
+  const Instant now = MonotonicNow();
+  meter_.Enter(Stage::kSource, now);
+  if (!event.oldest) return;
+  const MessageBatch& batch = event.batch;
+  meter_.Accept(takes_rows_ ? CountRows(batch.rows) : batch.messages.size(),
+                takes_rows_ ? batch.rows.size_bytes() : batch.bytes.size(),
+                event.has_scanned_rows ? std::nullopt : event.oldest);
+  if (now < sample_due_) return;
+  sample_due_ = now + kSampleInterval;
+  Sample(batch);
+}
+
+void MeteredSink::Sample(const MessageBatch& batch) {
+  const MessageBatch json = AsJson(is_text_ || batch.rows.empty() ? "" : batch.rows.PackedAt(0));
+  const MessageBatch& text = is_text_ ? batch : json;
+  if (text.messages.empty()) return;
+  const Message& message = text.messages.front();
+  meter_.AddSample({Timestamp::Now(), message.table->topic,
+                    Abbreviate(text.Key(message), kSampledBytesMax / 4),
+                    Abbreviate(text.Value(message), kSampledBytesMax)});
+}
+
+template <typename Call>
+Status MeteredSink::Await(Call call) {
+  meter_.Enter(Stage::kSink);
+  TM_TRY(call());
+  meter_.Enter(Stage::kSource);
+  return {};
+}
+
+Status MeteredSink::Emit(const MessageBatch& batch, const std::stop_token& stop) {
+  return Await([&] { return sink_.Emit(batch, stop); });
+}
+
+Status MeteredSink::Flush(const std::stop_token& stop) {
+  TM_TRY(Await([&] { return sink_.Flush(stop); }));
+  meter_.Confirm();
+  return {};
+}
+
+Status MeteredSink::EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
+                                 const std::stop_token& stop) {
+  return Await([&] { return sink_.EmitResolved(resolved, message_for, stop); });
+}
+
+}  // namespace tidemark

@@ -1,0 +1,54 @@
+#include "job/check.h"
+
+#include "base/text.h"
+#include "job/admission.h"
+
+namespace tidemark {
+
+Result<Findings> CheckSource(Origin& origin, const Targets& targets, const Options& options,
+                             const std::stop_token& stop) {
+  const SourceRequest request{.options = options, .targets = targets};
+  if (origin.shards() == 1) return origin.Inspect(request, stop);
+  Findings all;
+  std::vector<SurveyedShard> surveyed;
+  for (uint32_t shard = 0; shard < origin.shards(); ++shard) {
+    Origin& node = origin.Shard(shard);
+    const auto own = node.Inspect(request, stop);
+    if (!own) return own.error().In(node.Label());
+    for (const Error& problem : own->problems) all.problems.push_back(problem.In(node.Label()));
+    for (const Error& warning : own->warnings) all.warnings.push_back(warning.In(node.Label()));
+    if (!own->problems.empty()) continue;
+    auto schema = node.Survey(request, stop);
+    if (!schema) return schema.error().In(node.Label());
+    surveyed.push_back({node.Label(), *std::move(schema)});
+    for (Error& mismatch : FindMismatches(surveyed, options))
+      all.problems.push_back(std::move(mismatch));
+  }
+  return all;
+}
+
+Findings CheckFeed(const JobSpec& spec, Origin& origin, Budgets& budgets,
+                   const std::stop_token& stop) {
+  const auto at_source = CheckSource(origin, spec.statement.targets, spec.options, stop);
+  Findings findings = at_source ? *at_source : Findings{{at_source.error()}};
+  const auto state = MakeMemoryState();
+  JobRecord record{.feed_id = RandomHex(16), .created = Timestamp::Now()};
+  JobParts parts{origin, {*state, record}, JobBudgets(budgets)};
+  const auto check_shapes = [&]() -> Status {
+    JobSpec transient = spec;
+    if (spec.options.source == SourceClass::kStore) transient.kind = JobKind::kTransient;
+    TM_ASSIGN(const auto source, parts.Connect(transient, record, false, stop));
+    TM_TRY(source->Prepare({}, stop));
+    TM_ASSIGN(SourceSchema schema, source->Describe());
+    TM_ASSIGN(const auto query, OpenQuery(spec, record, schema.tables));
+    TM_TRY(OpenEncoding(spec.options, {}, schema.tables, stop));
+    return {};
+  };
+  if (const Status fit = findings.problems.empty() ? check_shapes() : Status(); !fit)
+    findings.problems.push_back(fit.error());
+  if (const auto sink = parts.ReachSink(spec, stop); !sink)
+    findings.problems.push_back(sink.error());
+  return findings;
+}
+
+}  // namespace tidemark

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "job/budgets.h"
+#include "job/origin.h"
+#include "job/spec.h"
+
+// What stands in the way of a new feed. These change nothing.
+namespace tidemark {
+
+// At each shard, and between them. It fails if one cannot be asked.
+Result<Findings> CheckSource(Origin& origin, const Targets& targets, const Options& options,
+                             const std::stop_token& stop);
+
+// Also at its sinks and its schema registry.
+Findings CheckFeed(const JobSpec& spec, Origin& origin, Budgets& budgets,
+                   const std::stop_token& stop);
+
+}  // namespace tidemark

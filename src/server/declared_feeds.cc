@@ -1,0 +1,199 @@
+#include "server/declared_feeds.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/wait.h"
+#include "job/backoff.h"
+#include "sql/lexer.h"
+
+namespace tidemark::server {
+namespace {
+
+std::string PlaceOf(const std::string& path, size_t line) {
+  return fmt::format("{}, line {}", path, line);
+}
+
+Result<CreateChangefeed> ReadOne(std::string_view text, const Specify& specify) {
+  TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(text));
+  if (!statement.sink_uri) return Error{"this feed has no sink", "add INTO 'uri'"};
+  statement.is_declared = true;
+  TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
+  if (spec.options.end_time || spec.options.initial_scan == InitialScan::kOnly) {
+    return Error{"this feed ends by itself, so a later start would run it again",
+                 "create it with psql"};
+  }
+  return std::move(spec.statement);
+}
+
+std::string TargetsOf(const CreateChangefeed& feed) {
+  return feed.query.empty() ? feed.targets.ToSortedString() : OneLine(feed.query);
+}
+
+std::vector<std::string> Differences(const CreateChangefeed& one, const CreateChangefeed& other) {
+  std::vector<std::string> parts;
+  if (TargetsOf(one) != TargetsOf(other))
+    parts.emplace_back(one.query.empty() ? "tables" : "query");
+  if (one.sink_uri != other.sink_uri) parts.emplace_back("sink");
+  std::map<std::string, std::array<std::optional<std::string>, 2>> values;
+  for (const auto& [name, value] : one.options) values[name][0] = value.value_or("");
+  for (const auto& [name, value] : other.options) values[name][1] = value.value_or("");
+  for (const auto& [name, pair] : values) {
+    if (pair[0] != pair[1]) parts.push_back(name);
+  }
+  return parts;
+}
+
+// Statements have no names, so each takes the job that is most like it: by the first of these.
+enum class Likeness : uint8_t { kEqual, kTablesAndSink, kDeclaredTables, kDeclaredSink };
+
+bool IsAlike(Likeness likeness, const CreateChangefeed& wanted, const CreateChangefeed& job) {
+  const bool has_tables = TargetsOf(wanted) == TargetsOf(job);
+  if (likeness == Likeness::kDeclaredTables) return job.is_declared && has_tables;
+  if (likeness != Likeness::kDeclaredSink && !has_tables) return false;
+  if (likeness == Likeness::kEqual) return Differences(wanted, job).empty();
+  return (has_tables || job.is_declared) &&
+         RedactUri(*wanted.sink_uri) == RedactUri(job.sink_uri.value_or(""));
+}
+
+// For each declaration its job, if it has one. Those leave `jobs`.
+std::vector<std::optional<JobView>> Match(const std::vector<Declaration>& declarations,
+                                          std::vector<JobView>& jobs) {
+  using enum Likeness;
+  std::vector<std::optional<JobView>> matches(declarations.size());
+  for (const Likeness likeness : {kEqual, kTablesAndSink, kDeclaredTables, kDeclaredSink}) {
+    for (size_t index = 0; index < matches.size(); ++index) {
+      if (matches[index]) continue;
+      const auto found = std::ranges::find_if(jobs, [&](const JobView& job) {
+        return IsAlike(likeness, declarations[index].statement, job.spec->statement);
+      });
+      if (found == jobs.end()) continue;
+      matches[index] = *found;
+      jobs.erase(found);
+    }
+  }
+  return matches;
+}
+
+class Declarer {
+ public:
+  Declarer(const std::string& path, const std::vector<Declaration>& declarations, Jobs& jobs)
+      : path_(path), declarations_(declarations), jobs_(jobs) {}
+
+  // It is repeated after a passing fault.
+  Status CreateMissing(const std::stop_token& stop) {
+    TM_TRY(Look());
+    Status passing;
+    for (size_t index = 0; index < matches_.size(); ++index) {
+      if (matches_[index] || refused_.contains(index)) continue;
+      const std::string place = PlaceOf(path_, declarations_[index].line);
+      const auto id = jobs_.Create(declarations_[index].statement, stop);
+      if (id) {
+        LogInfo("{}: created job {}", place, *id);
+      } else if (id.error().lasting()) {
+        LogWarning(id.error().In(place + ": cannot create the feed"));
+        refused_.insert(index);
+      } else {
+        passing = id.error().In(place);
+      }
+      if (stop.stop_requested()) return Stopped();
+    }
+    return passing ? Look() : passing;
+  }
+
+  size_t Report() const {
+    size_t same = 0;
+    for (size_t index = 0; index < matches_.size(); ++index) {
+      if (!matches_[index]) continue;
+      const auto parts =
+          Differences(declarations_[index].statement, matches_[index]->spec->statement);
+      if (parts.empty()) ++same;
+      if (parts.empty()) continue;
+      LogWarning(Error{fmt::format("{}: job {} differs in {}, and is left as it is",
+                                   PlaceOf(path_, declarations_[index].line), matches_[index]->id,
+                                   Join(parts, ", ")),
+                       "use ALTER CHANGEFEED; or cancel it, and restart the server"});
+    }
+    size_t strays = 0;
+    for (const JobView& job : others_) {
+      if (!job.spec->statement.is_declared) continue;
+      ++strays;
+      LogWarning(
+          Error{fmt::format("job {} is no longer in {}, and is left as it is", job.id, path_),
+                fmt::format("CANCEL JOB {} ends it", job.id)});
+    }
+    LogInfo("{}: {} of {} feeds are as declared", path_, same, matches_.size());
+    return matches_.size() - same + strays;
+  }
+
+ private:
+  Status Look() {
+    TM_ASSIGN(others_, jobs_.List());
+    for (const JobView& job : others_) {
+      if (job.spec != nullptr) continue;
+      return Error{fmt::format("job {} cannot be read, and may be one of its feeds", job.id),
+                   "see SHOW CHANGEFEED JOBS", Retry::kWithBackoff};
+    }
+    std::erase_if(others_, [](const JobView& job) { return job.record->has_ended(); });
+    matches_ = Match(declarations_, others_);
+    return {};
+  }
+
+  const std::string& path_;
+  const std::vector<Declaration>& declarations_;
+  Jobs& jobs_;
+  std::vector<std::optional<JobView>> matches_;
+  std::vector<JobView> others_;
+  std::set<size_t> refused_;
+};
+
+}  // namespace
+
+Result<std::vector<Declaration>> ReadDeclarations(const std::string& path, const Specify& specify) {
+  TM_ASSIGN(const auto contents, ReadFile(path));
+  if (!contents) return Error{"there is no file " + path, "correct --feeds"};
+  std::string_view text = *contents;
+  ConsumePrefix(text, "\xEF\xBB\xBF");
+  const auto tokens = Tokenize(text);
+  if (!tokens) return tokens.error().In(path);
+  std::vector<Declaration> declarations;
+  std::optional<size_t> start;
+  for (const Token& token : *tokens) {
+    const bool ends = token.Is(";") || token.kind == Token::Kind::kEnd;
+    if (!start && !ends) start = token.start;
+    if (!start || !ends) continue;
+    const size_t line = std::ranges::count(text.substr(0, *start), '\n') + 1;
+    auto statement = ReadOne(text.substr(*start, token.start - *start), specify);
+    if (!statement) return statement.error().In(PlaceOf(path, line));
+    TM_TRY(CheckJobCount(declarations.size()));
+    for (const Declaration& earlier : declarations) {
+      if (!IsAlike(Likeness::kEqual, *statement, earlier.statement)) continue;
+      return Error{fmt::format("{}: it repeats line {}", PlaceOf(path, line), earlier.line),
+                   "remove one of the two"};
+    }
+    declarations.push_back({line, *std::move(statement)});
+    start.reset();
+  }
+  return declarations;
+}
+
+Result<size_t> Declare(const std::string& path, const std::vector<Declaration>& declarations,
+                       Jobs& jobs, const std::stop_token& stop) {
+  Declarer declarer(path, declarations, jobs);
+  std::string last_cause;
+  for (Backoff backoff;;) {
+    const Status done = declarer.CreateMissing(stop);
+    if (done) return declarer.Report();
+    if (!done.error().stopped() &&
+        std::exchange(last_cause, done.error().cause) != done.error().cause)
+      LogWarning(done.error().In("retrying"));
+    TM_TRY(Sleep(backoff.Next(), stop));
+  }
+}
+
+}  // namespace tidemark::server

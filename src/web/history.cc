@@ -1,0 +1,72 @@
+#include "web/history.h"
+
+#include <algorithm>
+
+#include "base/contained.h"
+#include "base/wait.h"
+
+namespace tidemark::web {
+namespace {
+
+using namespace std::chrono_literals;
+using Seconds = std::chrono::duration<float>;
+
+constexpr Duration kInterval = 2s;
+constexpr size_t kMomentsMax = 30min / kInterval;
+
+}  // namespace
+
+History::History(Jobs& jobs)
+    : jobs_(jobs), recorder_([this](const std::stop_token& stop) {
+        do {
+          (void)Contained([this] { return Record(); });  // That leaves a gap in the charts.
+        } while (Sleep(kInterval, stop));
+      }) {}
+
+Status History::Record() {
+  TM_ASSIGN(const std::vector<JobView> jobs, jobs_.Glance());
+  const std::lock_guard lock(mutex_);
+  std::map<int64_t, Track> before = std::exchange(tracks_, {});
+  for (const JobView& job : jobs) {
+    if (job.spec != nullptr && job.lag()) Extend(tracks_[job.id] = std::move(before[job.id]), job);
+  }
+  return {};
+}
+
+void History::Extend(Track& track, const JobView& job) {
+  const Reading now{MonotonicNow(), job.activity.pace.flow};
+  auto& readings = track.readings;
+  // Its counts start over on another worker.
+  if (!readings.empty() && now.flow.messages < readings.back().flow.messages) readings.clear();
+  Moment moment{Timestamp::Now(), Seconds(*job.lag()).count()};
+  if (job.activity.wal_bytes) moment.wal_bytes = static_cast<float>(*job.activity.wal_bytes);
+  if (!readings.empty()) {
+    const auto rate = [&](uint64_t Flow::* count) {
+      const Reading& first = readings.front();
+      return static_cast<float>(now.flow.*count - std::min(first.flow.*count, now.flow.*count)) /
+             Seconds(now.at - first.at).count();
+    };
+    moment.messages_per_second = rate(&Flow::messages);
+    moment.bytes_per_second = rate(&Flow::bytes);
+    for (size_t stage = 0; stage < kStageNames.size(); ++stage) {
+      const int64_t nanos = now.flow.waited_nanos[stage] - readings.back().flow.waited_nanos[stage];
+      moment.waited_seconds[stage] = std::max(0.0F, Seconds(Duration(nanos)).count());
+    }
+  }
+  // Messages count at each flush, so a shorter look would see bursts that are not there.
+  const Duration look = std::clamp<Duration>(job.spec->options.checkpoint_interval, 4s, 1min);
+  readings.push_back(now);
+  if (std::ssize(readings) > look / kInterval) readings.pop_front();
+  if (track.moments.size() == kMomentsMax) track.moments.pop_front();
+  track.moments.push_back(moment);
+}
+
+std::vector<Moment> History::Last(int64_t job, size_t count) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = tracks_.find(job);
+  if (found == tracks_.end()) return {};
+  const std::deque<Moment>& moments = found->second.moments;
+  return {moments.end() - static_cast<ptrdiff_t>(std::min(count, moments.size())), moments.end()};
+}
+
+}  // namespace tidemark::web

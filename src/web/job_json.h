@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "feed/meter.h"
+#include "web/history.h"
+
+// The bodies of the API's answers.
+namespace tidemark::web {
+
+std::string ListJson(const std::vector<JobView>& jobs, const History& history);
+// With its history, its spans and its sample.
+std::string JobJson(const JobView& job, const History& history, const Meters& meters);
+std::string FindingsJson(const Findings& findings);
+
+// The member "statement" of a request's body.
+Result<std::string> StatementIn(const std::string& body);
+
+}  // namespace tidemark::web

@@ -1,0 +1,207 @@
+#include "web/metrics.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+namespace tidemark::web {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricType;
+using Labels = std::vector<ClientMetric::Label>;
+
+// What the jobs of one metrics_label are at now, and what its feeds have done.
+struct Scope {
+  Tally tally;
+  Duration behind{};
+  int64_t oldest_checkpoint = 0;
+  size_t scanning = 0;
+  size_t paused = 0;
+
+  void Add(const JobView& job) {
+    if (job.Status() == "paused") ++paused;
+    if (job.record->state != JobState::kRunning || !job.record->is_created()) return;
+    if (job.activity.scan) ++scanning;
+    const int64_t frontier = job.frontier().wall_nanos;
+    if (frontier == 0) return;
+    behind = std::max(behind, job.lag().value_or(Duration()));
+    oldest_checkpoint = oldest_checkpoint == 0 ? frontier : std::min(oldest_checkpoint, frontier);
+  }
+};
+
+// The total has the empty name, and no label.
+using Scopes = std::map<std::string, Scope>;
+
+Scopes ScopesOf(const Meters& meters, const std::vector<JobView>& jobs) {
+  Scopes scopes{{"", {}}};
+  for (const auto& [label, tally] : meters.Tallies()) {
+    scopes[label].tally = tally;
+    scopes[""].tally += tally;
+  }
+  for (const JobView& job : jobs) {
+    if (job.spec == nullptr || job.record->released) continue;
+    scopes[job.spec->options.metrics_label].Add(job);
+    scopes[""].Add(job);
+  }
+  return scopes;
+}
+
+Labels LabelsOf(const std::string& scope) {
+  return scope.empty() ? Labels() : Labels{{"scope", scope}};
+}
+
+// Each series belongs to the family that was begun last.
+class Page {
+ public:
+  Page& Family(MetricType type, const char* name, const char* help) {
+    families_.push_back({name, help, type});
+    return *this;
+  }
+  Page& Gauge(const char* name, const char* help) { return Family(MetricType::Gauge, name, help); }
+  Page& Counter(const char* name, const char* help) {
+    return Family(MetricType::Counter, name, help);
+  }
+
+  template <typename Number>
+  ClientMetric& Add(Number value, Labels labels = {}) {
+    ClientMetric& metric = families_.back().metric.emplace_back();
+    metric.label = std::move(labels);
+    metric.gauge.value = metric.counter.value = static_cast<double>(value);
+    return metric;
+  }
+
+  template <typename Read>
+  void ByScope(const Scopes& scopes, Read read) {
+    for (const auto& [name, scope] : scopes) Add(read(scope), LabelsOf(name));
+  }
+
+  // `read` may give nothing.
+  template <typename Read>
+  void ByJob(const std::vector<JobView>& jobs, Read read) {
+    for (const JobView& job : jobs) {
+      if (job.spec == nullptr || job.record->released) continue;
+      if (const std::optional<double> value = read(job)) {
+        Add(*value,
+            {{"job_id", std::to_string(job.id)}, {"scope", job.spec->options.metrics_label}});
+      }
+    }
+  }
+
+  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+ClientMetric::Histogram LatenciesOf(const Tally& tally) {
+  ClientMetric::Histogram histogram{.sample_sum = tally.latency_seconds * 1e9};
+  for (size_t bucket = 0; bucket < tally.latencies.size(); ++bucket) {
+    histogram.sample_count += tally.latencies[bucket];
+    histogram.bucket.push_back(
+        {histogram.sample_count, bucket < kLatencyBounds.size()
+                                     ? std::round(kLatencyBounds[bucket] * 1e9)
+                                     : std::numeric_limits<double>::infinity()});
+  }
+  return histogram;
+}
+
+void AddCockroachMetrics(Page& page, const Scopes& scopes) {
+  using Each = const Scope&;
+  page.Gauge("changefeed_max_behind_nanos", "The largest age of a running job's checkpoint")
+      .ByScope(scopes, [](Each scope) { return scope.behind.count(); });
+  page.Gauge("changefeed_checkpoint_progress", "The oldest such checkpoint, in Unix nanoseconds")
+      .ByScope(scopes, [](Each scope) { return scope.oldest_checkpoint; });
+  page.Gauge("changefeed_running", "Feeds that run, with or without a job")
+      .ByScope(scopes, [](Each scope) { return scope.tally.running; });
+  page.Gauge("changefeed_backfill_count", "Jobs that are scanning").ByScope(scopes, [](Each scope) {
+    return scope.scanning;
+  });
+  page.Gauge("jobs_changefeed_currently_paused", "Jobs that are paused")
+      .ByScope(scopes, [](Each scope) { return scope.paused; });
+  page.Counter("changefeed_emitted_messages", "Messages that a sink has flushed")
+      .ByScope(scopes, [](Each scope) { return scope.tally.flow.messages; });
+  page.Counter("changefeed_emitted_bytes", "Their bytes, before compression")
+      .ByScope(scopes, [](Each scope) { return scope.tally.flow.bytes; });
+  page.Counter("changefeed_error_retries", "Restarts after a passing fault")
+      .ByScope(scopes, [](Each scope) { return scope.tally.flow.retries; });
+  page.Counter("changefeed_failures", "Jobs that have failed, or were given up")
+      .ByScope(scopes, [](Each scope) { return scope.tally.failures; });
+  page.Family(MetricType::Histogram, "changefeed_commit_latency",
+              "Nanoseconds from a change's commit to the flush that confirms it");
+  for (const auto& [name, scope] : scopes)
+    page.Add(0, LabelsOf(name)).histogram = LatenciesOf(scope.tally);
+}
+
+void AddFlowMetrics(Page& page, const Scopes& scopes) {
+  page.Counter("tidemark_dead_letters_total", "Rows that have gone to the dead letters")
+      .ByScope(scopes, [](const Scope& scope) { return scope.tally.flow.dead_letters; });
+  page.Counter("tidemark_blocked_seconds_total", "Time that delivery has waited for each stage");
+  for (const auto& [name, scope] : scopes) {
+    for (size_t stage = 0; stage < kStageNames.size(); ++stage) {
+      Labels labels = LabelsOf(name);
+      labels.push_back({"stage", std::string(kStageNames[stage])});
+      page.Add(static_cast<double>(scope.tally.flow.waited_nanos[stage]) / 1e9, std::move(labels));
+    }
+  }
+}
+
+void AddJobMetrics(Page& page, const std::vector<JobView>& jobs) {
+  using Each = const JobView&;
+  using Value = std::optional<double>;
+  page.Gauge("tidemark_jobs", "Jobs that have not ended, by status");
+  for (const char* status :
+       {"pending", "running", "pause-requested", "paused", "failed", "cancel-requested"}) {
+    page.Add(std::ranges::count(jobs, status, &JobView::Status), {{"status", status}});
+  }
+  page.Gauge("tidemark_job_stalled", "1 if the job has stalled").ByJob(jobs, [](Each job) {
+    return job.stalled_at() ? 1 : 0;
+  });
+  page.Gauge("tidemark_job_lag_seconds", "The age of its checkpoint, or of its scan")
+      .ByJob(jobs, [](Each job) {
+        return job.lag() ? Value(std::chrono::duration<double>(*job.lag()).count()) : Value();
+      });
+  page.Gauge("tidemark_job_retained_wal_bytes", "The log that its slot keeps")
+      .ByJob(jobs, [](Each job) { return job.activity.wal_bytes; });
+  page.Gauge("tidemark_job_scan_progress_ratio", "During a scan, the share that is done")
+      .ByJob(jobs,
+             [](Each job) { return job.activity.scan ? job.activity.scan->share() : Value(); });
+  page.Gauge("tidemark_job_memory_bytes", "Its part of --max-memory").ByJob(jobs, [](Each job) {
+    return job.activity.memory_bytes;
+  });
+  page.Gauge("tidemark_job_disk_bytes", "Its part of --max-disk").ByJob(jobs, [](Each job) {
+    return job.activity.disk_bytes;
+  });
+}
+
+void AddProcessMetrics(Page& page, const Budgets& budgets, ProcessState process) {
+  page.Gauge("tidemark_monitor_used_bytes", "What feeds hold of each budget");
+  page.Add(budgets.memory().used_bytes(), {{"monitor", "memory"}});
+  page.Add(budgets.disk().used_bytes(), {{"monitor", "disk"}});
+  page.Gauge("tidemark_monitor_limit_bytes", "--max-memory and --max-disk");
+  page.Add(budgets.memory().limit_bytes(), {{"monitor", "memory"}});
+  page.Add(budgets.disk().limit_bytes(), {{"monitor", "disk"}});
+  page.Gauge("tidemark_ready", "1 while /readyz succeeds").Add(process.is_ready);
+  page.Gauge("tidemark_feeds_not_as_declared",
+             "Feeds that were not as --feeds has them, at the start")
+      .Add(process.undeclared);
+  page.Gauge("tidemark_build_info", "Always 1").Add(1, {{"version", TIDEMARK_VERSION}});
+}
+
+}  // namespace
+
+std::string RenderMetrics(const Budgets& budgets, const std::vector<JobView>& jobs,
+                          ProcessState process) {
+  Page page;
+  const Scopes scopes = ScopesOf(budgets.meters(), jobs);
+  AddCockroachMetrics(page, scopes);
+  AddFlowMetrics(page, scopes);
+  AddJobMetrics(page, jobs);
+  AddProcessMetrics(page, budgets, process);
+  return page.Text();
+}
+
+}  // namespace tidemark::web

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "job/budgets.h"
+#include "job/view.h"
+
+namespace tidemark::web {
+
+struct ProcessState {
+  bool is_ready = true;
+  size_t undeclared = 0;
+};
+
+// In Prometheus's text format.
+std::string RenderMetrics(const Budgets& budgets, const std::vector<JobView>& jobs,
+                          ProcessState process);
+
+}  // namespace tidemark::web

@@ -1,0 +1,38 @@
+#include "web/probes.h"
+
+#include <fmt/core.h>
+
+#include "web/metrics.h"
+
+namespace tidemark::web {
+namespace {
+
+// It needs no password, so it names no table and quotes no error of a feed.
+Response Readiness(const Result<std::vector<JobView>>& jobs) {
+  if (!jobs) return {503, jobs.error().cause + "\n"};
+  std::string lines;
+  for (const JobView& job : *jobs) {
+    if (const auto stage = job.stalled_at()) {
+      lines += fmt::format("{} has stalled at its {}\n",
+                           job.id == 0 ? "the feed" : fmt::format("job {}", job.id), *stage);
+    }
+  }
+  return lines.empty() ? Response{200, "ok\n"} : Response{503, lines};
+}
+
+}  // namespace
+
+std::optional<Response> AnswerProbe(const Request& request, const Observed& observed) {
+  if (request.method != "GET") return std::nullopt;
+  if (request.path == "/healthz") return Response{200, "ok\n"};
+  if (request.path == "/readyz") return Readiness(observed.jobs());
+  if (request.path != "/metrics") return std::nullopt;
+  const auto jobs = observed.jobs();
+  return Response{200,
+                  RenderMetrics(observed.budgets, jobs.value_or(std::vector<JobView>()),
+                                {.is_ready = Readiness(jobs).status == 200,
+                                 .undeclared = observed.undeclared ? observed.undeclared() : 0}),
+                  "text/plain; version=0.0.4; charset=utf-8"};
+}
+
+}  // namespace tidemark::web

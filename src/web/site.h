@@ -1,0 +1,33 @@
+#pragma once
+
+#include "server/instance.h"
+#include "web/history.h"
+#include "web/probes.h"
+
+namespace tidemark::web {
+
+struct Access {
+  std::string password;
+  bool requires_tls = false;  // For all that needs the password.
+};
+
+// All of a server's routes: the probes, the API and the console. For any number of threads.
+class Site {
+ public:
+  Site(server::Instance& instance, Access access);
+
+  Response Answer(const Request& request, const std::stop_token& stop);
+
+ private:
+  std::optional<Response> Guard(const Request& request) const;
+  Result<Response> AnswerApi(const Request& request, const std::stop_token& stop);
+  Result<Response> AnswerJob(const Request& request, int64_t id, std::string_view verb,
+                             const std::stop_token& stop);
+
+  server::Instance& instance_;
+  const Access access_;
+  const Observed observed_;
+  const History history_;
+};
+
+}  // namespace tidemark::web

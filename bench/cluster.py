@@ -30,7 +30,7 @@ def await_checkpoints(worker: Store, after: float) -> None:
     """Until every feed has saved a checkpoint later than that time."""
     behind = f"coalesce(high_water_timestamp, 0) < {int(after * 1e9)}"
     query = f"SELECT count(*) FROM [SHOW CHANGEFEED JOBS] WHERE status = 'running' AND {behind}"
-    wait_until(lambda: worker.value(query) == 0, "the feeds to move")
+    wait_until(lambda: int(worker.value(query)) == 0, "the feeds to move")
 
 
 def await_spread(worker: Store, feeds: int) -> None:

@@ -47,7 +47,7 @@ class Copy:
 
 
 def main(brokers: str, topic: str) -> None:
-    settings = {"bootstrap.servers": brokers, "group.id": "example", "enable.auto.commit": False}
+    settings = {"bootstrap.servers": brokers, "group.id": "example", "enable.auto.commit": "false"}
     consumer = Consumer({**settings, "isolation.level": "read_committed"})
     partitions = list(consumer.list_topics(timeout=10).topics[topic].partitions)
     consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])

@@ -1,4 +1,4 @@
-"""Checks that includes point one way: to the folders above, in the table of docs/contributing.md."""
+"""Checks that includes point one way: upwards, in the table of docs/contributing.md."""
 
 import re
 import sys

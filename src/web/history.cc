@@ -54,7 +54,7 @@ void History::Extend(Track& track, const JobView& job) {
     }
   }
   // Messages count at each flush, so a shorter look would see bursts that are not there.
-  const Duration look = std::clamp<Duration>(job.spec->options.checkpoint_interval, 4s, 1min);
+  const Duration look = std::clamp<Duration>(4 * job.spec->options.checkpoint_interval, 4s, 1min);
   readings.push_back(now);
   if (std::ssize(readings) > look / kInterval) readings.pop_front();
   if (track.moments.size() == kMomentsMax) track.moments.pop_front();

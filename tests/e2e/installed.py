@@ -80,7 +80,8 @@ def test_the_man_page_and_the_completions_have_the_flags():
     assert page.stderr == ""
     for words in ["tidemark serve [SOURCE]", "--feeds VALUE", "TIDEMARK_MAX_DISK", "metrics_label"]:
         assert words in page.stdout
-    script = "source /usr/share/bash-completion/completions/tidemark; COMP_WORDS=(tidemark $1); COMP_CWORD=$2; _tidemark; echo ${COMPREPLY[*]}"
+    script = "source /usr/share/bash-completion/completions/tidemark; "
+    script += "COMP_WORDS=(tidemark $1); COMP_CWORD=$2; _tidemark; echo ${COMPREPLY[*]}"
     assert run("bash", "-c", script, "-", "se", "1") == "serve\n"
     assert run("bash", "-c", script, "-", "serve --f", "2") == "--feeds --files-dir\n"
 

@@ -142,7 +142,8 @@ def test_another_site_cannot_use_the_password_that_the_browser_keeps(console, st
     with Receiver(lambda request: Answer(body=b"hello")) as other:
         console.driver.get(other.url)
         send = """const [url, done] = arguments;
-            fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include'}).then(() => done(true), done)"""
+            fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include'})
+                .then(() => done(true), done)"""
         url = f"http://127.0.0.1:{store.http}/api/jobs/1/cancel"
         assert console.driver.execute_async_script(send, url) is True
     assert store.job(1)["status"] == "running"

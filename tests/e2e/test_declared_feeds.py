@@ -42,7 +42,8 @@ def test_it_creates_what_is_missing_and_reports_what_differs(own_store, file):
     server = own_store(f"--feeds={file}")
     server.sql(*TABLES, "CREATE CHANGEFEED FOR u, t INTO 'nodelocal://1/a;b' WITH updated, diff")
     server.sql("CREATE CHANGEFEED FOR v INTO 'nodelocal://1/by-hand'")
-    first = "\ufeff-- Ours; keep.\r\ncreate changefeed for t, u\r\n into 'nodelocal://1/a;b' with diff, updated;;\r\n"
+    first = "\ufeff-- Ours; keep.\r\ncreate changefeed for t, u\r\n"
+    first += " into 'nodelocal://1/a;b' with diff, updated;;\r\n"
     second = "CREATE CHANGEFEED FOR v INTO 'nodelocal://1/v' WITH resolved='1s';\n"
     third = "CREATE CHANGEFEED INTO 'nodelocal://1/q' AS SELECT k FROM t /* ; */"
     file.write_text(first + second + third)

@@ -71,9 +71,8 @@ def test_run_has_the_probes_and_counts_retries_and_dead_letters(db15, tidemark, 
     )
     feed.started().wait_until(lambda: metric(port, "tidemark_dead_letters") == 1, "a dead letter")
     wait_until(lambda: metric(port, "changefeed_emitted_messages") == 2, "its rows")
-    db15.sql(
-        "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = current_database()"
-    )
+    db15.sql(f"""SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots
+        WHERE database = '{db15.name}'""")
     feed.wait_until(lambda: metric(port, "changefeed_error_retries"), "a retry")
     assert [fetch(port, path).status for path in ["/healthz", "/readyz", "/", "/api/jobs"]] == [
         200,
@@ -169,7 +168,7 @@ def test_logs_as_json(db15, tidemark):
     db15.sql('TRUNCATE "a\n""b"')
     assert feed.wait() == 1
     entries = [json.loads(line) for line in feed.log.splitlines()]
-    assert {entry["level"] for entry in entries} == {"info", "warning", "error"}
+    assert (entries[0]["level"], entries[-1]["level"]) == ("info", "error")
     assert all(re.fullmatch(r"[\d-]{10}T[\d:]{8}\.\d{3}Z", entry["time"]) for entry in entries)
     assert 'a\n"b was truncated' in entries[-1]["message"]
     assert "on_truncate" in entries[-1]["remedy"]

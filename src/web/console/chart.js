@@ -1,6 +1,9 @@
 import { card, element } from "./dom.js";
 import { clock } from "./format.js";
 
+// Its legend has inline styles, which the page's policy forbids.
+Dygraph.PLUGINS = Dygraph.PLUGINS.filter((plugin) => plugin !== Dygraph.Plugins.Legend);
+
 // One column of a job's history. Its heading has the last value, or the one under the pointer.
 export class Chart {
   constructor(title, column, format, signal) {
@@ -29,7 +32,6 @@ export class Chart {
     const axisLabelFormatter = (value) => (value ? this.format(value) : "0");
     return {
       labels: ["time", "value"],
-      legend: "never",
       interactionModel: {},
       includeZero: true,
       fillGraph: true,

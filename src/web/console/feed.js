@@ -27,7 +27,7 @@ function pipeline(job) {
     element(
       name === holder ? `li.holder.${tone}` : "li",
       element("b", capital(name)),
-      element("small", `waited for ${percent(job.stages[name])}`),
+      element("small", `${percent(job.stages[name])} of the waiting`),
       bar(job.stages[name]),
     );
   const buffer = element(
@@ -130,7 +130,7 @@ export function showFeed(main, id, signal) {
     const isLive = job.lag_seconds != null;
     fill(top, notices(job), isLive && pipeline(job));
     charts.forEach((chart) => chart.show(job.history));
-    fill(bottom, element(".pair", isLive && spans(job), details(job)), sample(job));
+    fill(bottom, isLive && spans(job), sample(job), details(job));
   }
 
   follow(`jobs/${id}`, signal, show);

@@ -18,7 +18,7 @@ function sparkline(history) {
 }
 
 function reasonOf(job) {
-  if (job.last_error?.is_current) return element("small.reason", job.last_error.cause);
+  if (job.last_error?.is_current) return element("small.reason", { title: job.last_error.cause }, job.last_error.cause);
   if (job.stalled_at) return element("small.reason", `waits for its ${job.stalled_at}`);
   return job.scan && bar(job.scan.progress);
 }

@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} does not answer, and its slots keep log"
+      - alert: TidemarkWithoutEtcd
+        expr: tidemark_ready == 0 unless on (job, instance) tidemark_job_stalled == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The worker {{ $labels.instance }} has no lease, and runs no feed"
       - alert: ChangefeedStalled
         expr: tidemark_job_stalled == 1
         for: 1m

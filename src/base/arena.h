@@ -17,7 +17,6 @@ class Arena {
     }
     Bytes& block = blocks_.back();
     block.Append(text);
-    bytes_ += text.size();
     return block.view().substr(block.size() - text.size());
   }
 
@@ -26,16 +25,12 @@ class Arena {
     if (blocks_.empty()) return;
     blocks_.resize(1);
     blocks_.front().Clear();
-    bytes_ = 0;
   }
-
-  size_t bytes() const { return bytes_; }
 
  private:
   static constexpr size_t kBlockBytes = size_t{64} * 1024;
 
   std::vector<Bytes> blocks_;
-  size_t bytes_ = 0;
 };
 
 }  // namespace tidemark

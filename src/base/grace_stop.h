@@ -12,8 +12,7 @@ class GraceStop {
  public:
   GraceStop(const std::stop_token& parent, Duration grace)
       : timer_([this, parent, grace](const std::stop_token& done) {
-          ChildStop either(parent);
-          const std::stop_callback link(done, [&either] { either.Stop(); });
+          const ChildStop either(parent, done);
           (void)Sleep(kForever, either.token());
           if (Sleep(grace, done)) source_.request_stop();
         }) {}

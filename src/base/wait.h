@@ -15,10 +15,11 @@ Result<bool> WaitForFd(int fd, short events, Duration timeout, const std::stop_t
 
 Status Sleep(Duration duration, const std::stop_token& stop);
 
-// A stop source that also stops when `parent` does.
+// A stop source that also stops when `parent` or `other` does.
 class ChildStop {
  public:
-  explicit ChildStop(const std::stop_token& parent) : link_(parent, Forward{source_}) {}
+  explicit ChildStop(const std::stop_token& parent, const std::stop_token& other = {})
+      : link_(parent, Forward{source_}), other_link_(other, Forward{source_}) {}
 
   std::stop_token token() const { return source_.get_token(); }
   void Stop() { source_.request_stop(); }
@@ -31,6 +32,7 @@ class ChildStop {
 
   std::stop_source source_;
   std::stop_callback<Forward> link_;
+  std::stop_callback<Forward> other_link_;
 };
 
 }  // namespace tidemark

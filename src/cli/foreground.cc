@@ -59,7 +59,7 @@ Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
   const bool shows_bar =
       isatty(STDERR_FILENO) != 0 && (spec.statement.sink_uri || isatty(STDOUT_FILENO) == 0);
   const std::jthread bar = shows_bar ? ShowProgressBar(*job) : std::jthread();
-  return RunAlone(job, *origin, nullptr, stop);
+  return RunAlone(job, *origin, nullptr, stop, http != nullptr);
 }
 
 }  // namespace

@@ -51,7 +51,8 @@ constexpr const char* kServeExamples = R"(Examples:
   tidemark serve postgres://a/shop --shard postgres://b/shop --cluster etcd://e1:2379,e2:2379/shop
 
 The password is TIDEMARK_PASSWORD, or else one that is made at the first start and kept in the
-state directory. The user and the database are both tidemark.)";
+state directory. The user and the database are both tidemark. TIDEMARK_CLUSTER_KEY encrypts what
+--cluster keeps in etcd.)";
 
 constexpr const char* kVerifyExamples = R"(Examples:
   tidemark verify postgres://localhost/shop \

@@ -6,11 +6,11 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
+#include "job/timestamp_json.h"
 
 namespace tidemark {
 
 // The members' names are the stored format.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timestamp, wall_nanos, logical)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, start, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResolvedSpan, span, timestamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Checkpoint, start, frontier, ahead, source_state,

@@ -139,8 +139,7 @@ Result<int64_t> Scheduler::Create(CreateChangefeed statement, const std::stop_to
   entries_[last_id_ = id] = entry;
   lock.unlock();
 
-  ChildStop either(stop);
-  const std::stop_callback link(stop_.token(), [&either] { either.Stop(); });
+  const ChildStop either(stop, stop_.token());
   TM_TRY(job->AwaitCreation(either.token()));
   return id;
 }

@@ -75,9 +75,10 @@ std::jthread StartWatchdog(Origin& origin, std::function<JobsById()> jobs) {
 }
 
 JobEnd RunAlone(const std::shared_ptr<Job>& job, Origin& origin,
-                const std::function<Status()>& on_created, const std::stop_token& stop) {
+                const std::function<Status()>& on_created, const std::stop_token& stop,
+                bool is_observed) {
   std::jthread watchdog;
-  if (job->View().spec->options.has_limits()) {
+  if (is_observed || job->View().spec->options.has_limits()) {
     watchdog = StartWatchdog(origin, [job] { return JobsById{{0, job}}; });
   }
   return job->RunToEnd(on_created, stop);

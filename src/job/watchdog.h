@@ -17,9 +17,10 @@ using JobsById = std::map<int64_t, std::shared_ptr<Job>>;
 // is for a job that has none.
 std::jthread StartWatchdog(Origin& origin, std::function<JobsById()> jobs);
 
-// Runs a job that is not served on this thread, under a watchdog if it has limits.
+// Runs a job that is not served on this thread, under a watchdog if it has limits or `is_observed`.
 JobEnd RunAlone(const std::shared_ptr<Job>& job, Origin& origin,
-                const std::function<Status()>& on_created, const std::stop_token& stop);
+                const std::function<Status()>& on_created, const std::stop_token& stop,
+                bool is_observed = false);
 
 // For the log.
 inline std::string JobName(int64_t id) { return id == 0 ? "" : "job " + std::to_string(id); }

@@ -10,25 +10,29 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "job/backoff.h"
+#include "job/variables.h"
 #include "sql/lexer.h"
 
 namespace tidemark::server {
 namespace {
 
-std::string PlaceOf(const std::string& path, size_t line) {
+std::string LineOf(const std::string& path, size_t line) {
   return fmt::format("{}, line {}", path, line);
 }
 
-Result<CreateChangefeed> ReadOne(std::string_view text, const Specify& specify) {
+std::string PlaceOf(const JobSpec& spec) { return RedactUri(spec.sink.uri.text); }
+
+Result<Declaration> ReadOne(size_t line, std::string_view text, const Specify& specify) {
   TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(text));
   if (!statement.sink_uri) return Error{"this feed has no sink", "add INTO 'uri'"};
   statement.is_declared = true;
+  TM_TRY(ExpandVariables(statement));
   TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
   if (spec.options.end_time || spec.options.initial_scan == InitialScan::kOnly) {
     return Error{"this feed ends by itself, so a later start would run it again",
                  "create it with psql"};
   }
-  return std::move(spec.statement);
+  return Declaration{line, spec.statement, PlaceOf(spec)};
 }
 
 std::string TargetsOf(const CreateChangefeed& feed) {
@@ -50,15 +54,35 @@ std::vector<std::string> Differences(const CreateChangefeed& one, const CreateCh
 }
 
 // Statements have no names, so each takes the job that is most like it: by the first of these.
-enum class Likeness : uint8_t { kEqual, kTablesAndSink, kDeclaredTables, kDeclaredSink };
+enum class Likeness : uint8_t {
+  kEqual,
+  kTablesAndSink,
+  kDeclaredTables,
+  kSomeTableAndSink,
+  kDeclaredSink
+};
 
-bool IsAlike(Likeness likeness, const CreateChangefeed& wanted, const CreateChangefeed& job) {
-  const bool has_tables = TargetsOf(wanted) == TargetsOf(job);
-  if (likeness == Likeness::kDeclaredTables) return job.is_declared && has_tables;
-  if (likeness != Likeness::kDeclaredSink && !has_tables) return false;
-  if (likeness == Likeness::kEqual) return Differences(wanted, job).empty();
-  return (has_tables || job.is_declared) &&
-         RedactUri(*wanted.sink_uri) == RedactUri(job.sink_uri.value_or(""));
+bool IsAlike(Likeness likeness, const Declaration& wanted, const JobSpec& job) {
+  const auto has_tables = [&] { return TargetsOf(wanted.statement) == TargetsOf(job.statement); };
+  const auto& own = wanted.statement.targets.items;
+  const auto is_own = [&](const Target& target) {
+    return std::ranges::count(own, target.name, &Target::name) != 0;
+  };
+  switch (likeness) {
+    case Likeness::kEqual:
+      return wanted.statement.sink_uri == job.statement.sink_uri &&
+             Differences(wanted.statement, job.statement).empty();
+    case Likeness::kTablesAndSink:
+      return has_tables() && wanted.place == PlaceOf(job);
+    case Likeness::kDeclaredTables:
+      return job.statement.is_declared && has_tables();
+    case Likeness::kSomeTableAndSink:
+      return std::ranges::any_of(job.statement.targets.items, is_own) &&
+             wanted.place == PlaceOf(job);
+    case Likeness::kDeclaredSink:
+      return job.statement.is_declared && wanted.place == PlaceOf(job);
+  }
+  return false;
 }
 
 // For each declaration its job, if it has one. Those leave `jobs`.
@@ -66,11 +90,12 @@ std::vector<std::optional<JobView>> Match(const std::vector<Declaration>& declar
                                           std::vector<JobView>& jobs) {
   using enum Likeness;
   std::vector<std::optional<JobView>> matches(declarations.size());
-  for (const Likeness likeness : {kEqual, kTablesAndSink, kDeclaredTables, kDeclaredSink}) {
+  for (const Likeness likeness :
+       {kEqual, kTablesAndSink, kDeclaredTables, kSomeTableAndSink, kDeclaredSink}) {
     for (size_t index = 0; index < matches.size(); ++index) {
       if (matches[index]) continue;
       const auto found = std::ranges::find_if(jobs, [&](const JobView& job) {
-        return IsAlike(likeness, declarations[index].statement, job.spec->statement);
+        return IsAlike(likeness, declarations[index], *job.spec);
       });
       if (found == jobs.end()) continue;
       matches[index] = *found;
@@ -91,7 +116,7 @@ class Declarer {
     Status passing;
     for (size_t index = 0; index < matches_.size(); ++index) {
       if (matches_[index] || refused_.contains(index)) continue;
-      const std::string place = PlaceOf(path_, declarations_[index].line);
+      const std::string place = LineOf(path_, declarations_[index].line);
       const auto id = jobs_.Create(declarations_[index].statement, stop);
       if (id) {
         LogInfo("{}: created job {}", place, *id);
@@ -103,7 +128,16 @@ class Declarer {
       }
       if (stop.stop_requested()) return Stopped();
     }
-    return passing ? Look() : passing;
+    TM_TRY(passing);
+    TM_TRY(Look());
+    for (size_t index = 0; index < matches_.size(); ++index) {
+      // One whose worker has died while it was being created will be canceled.
+      if (matches_[index] ? matches_[index]->record->is_created() : refused_.contains(index))
+        continue;
+      return Error{LineOf(path_, declarations_[index].line) + ": its job has yet to start", "",
+                   Retry::kWithBackoff};
+    }
+    return {};
   }
 
   size_t Report() const {
@@ -115,7 +149,7 @@ class Declarer {
       if (parts.empty()) ++same;
       if (parts.empty()) continue;
       LogWarning(Error{fmt::format("{}: job {} differs in {}, and is left as it is",
-                                   PlaceOf(path_, declarations_[index].line), matches_[index]->id,
+                                   LineOf(path_, declarations_[index].line), matches_[index]->id,
                                    Join(parts, ", ")),
                        "use ALTER CHANGEFEED; or cancel it, and restart the server"});
     }
@@ -168,15 +202,17 @@ Result<std::vector<Declaration>> ReadDeclarations(const std::string& path, const
     if (!start && !ends) start = token.start;
     if (!start || !ends) continue;
     const size_t line = std::ranges::count(text.substr(0, *start), '\n') + 1;
-    auto statement = ReadOne(text.substr(*start, token.start - *start), specify);
-    if (!statement) return statement.error().In(PlaceOf(path, line));
+    auto declaration = ReadOne(line, text.substr(*start, token.start - *start), specify);
+    if (!declaration) return declaration.error().In(LineOf(path, line));
     TM_TRY(CheckJobCount(declarations.size()));
     for (const Declaration& earlier : declarations) {
-      if (!IsAlike(Likeness::kEqual, *statement, earlier.statement)) continue;
-      return Error{fmt::format("{}: it repeats line {}", PlaceOf(path, line), earlier.line),
+      if (declaration->place != earlier.place ||
+          !Differences(declaration->statement, earlier.statement).empty())
+        continue;
+      return Error{fmt::format("{}: it repeats line {}", LineOf(path, line), earlier.line),
                    "remove one of the two"};
     }
-    declarations.push_back({line, *std::move(statement)});
+    declarations.push_back(*std::move(declaration));
     start.reset();
   }
   return declarations;

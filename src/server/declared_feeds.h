@@ -12,6 +12,7 @@ namespace tidemark::server {
 struct Declaration {
   size_t line = 0;
   CreateChangefeed statement;  // As its job would have it.
+  std::string place;           // Its sink, with the variables replaced and without secrets.
 };
 
 // Checks each statement, as far as that needs no source and no sink.

@@ -162,7 +162,8 @@ JobEnd Instance::Stream(const CreateChangefeed& feed, SinkChoice sink,
 }
 
 Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
-  TM_ASSIGN(CreateChangefeed expanded, feed.is_declared ? ExpandVariables(feed) : feed);
+  const Result<CreateChangefeed> filled = feed.is_declared ? ExpandVariables(feed) : feed;
+  CreateChangefeed expanded = filled.value_or(feed);
   TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
   if (options_.cluster) {
     cluster::StampRepeats(feed, sink.sink_class);
@@ -170,6 +171,12 @@ Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
   }
   TM_ASSIGN(JobSpec spec, Specify(std::move(expanded), std::move(sink), JobKind::kServed));
   spec.statement = std::move(feed);
+  // Such a job fails, and can still be watched and canceled.
+  if (!filled) {
+    spec.sink.open = [error = filled.error()](auto&&...) -> Result<std::unique_ptr<Sink>> {
+      return error;
+    };
+  }
   if (options_.cluster) TM_TRY(cluster::MakeMovable(spec));
   return spec;
 }

@@ -101,19 +101,6 @@ class Sink {
   virtual CheckpointKeeper* keeper() { return nullptr; }
 };
 
-// Most commits change only the start of a checkpoint, and with many tables the rest is large.
-class CheckpointSplitter {
- public:
-  struct Parts {
-    std::string_view start;
-    std::optional<std::string_view> rest;  // Nothing if it is as it was the last time.
-  };
-  Parts Split(std::string_view checkpoint);
-
- private:
-  std::string rest_;
-};
-
 // The key of a message, for an error. An Avro key is no text, so its row says it.
 std::string KeyLabel(std::string_view key, std::string_view packed_row);
 

@@ -89,10 +89,8 @@ size_t SecretsFrom(std::string_view text) {
 }
 
 Error ScanError(const PgQueryError& problem, std::string_view sql) {
-  // The rest of the message quotes the statement, secrets and all.
-  const std::string_view message = problem.message;
   const size_t at = OffsetOfCharacter(sql, std::max(problem.cursorpos, 1) - 1);
-  return PointAt({std::string(message.substr(0, message.find(" at or near"))),
+  return PointAt({WithoutQuotation(problem.message),
                   "put values such as '10s' in single quotes, and write a quote inside one twice"},
                  sql, at, at + OffsetOfCharacter(sql.substr(at), 1));
 }

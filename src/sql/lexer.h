@@ -31,6 +31,11 @@ struct Token {
 // Splits `sql` by PostgreSQL's rules and drops its comments. The last token is kEnd.
 Result<std::vector<Token>> Tokenize(std::string_view sql);
 
+// PostgreSQL's message, without the end that quotes the statement, secrets and all.
+inline std::string WithoutQuotation(std::string_view message) {
+  return std::string(message.substr(0, message.find(" at or near")));
+}
+
 // Adds to `error` the line of `sql` that ends with [start, end), and a mark under that part. A URI
 // on it is hidden from its "://" to the quote before WITH, since it may hold a secret.
 Error PointAt(Error error, std::string_view sql, size_t start, size_t end);

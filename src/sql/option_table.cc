@@ -222,9 +222,10 @@ constexpr std::array kOptions{
     OptionSpec{.name = "on_gap",
                .value = Value::kRequired,
                .syntax = "fail|rescan",
-               .meaning = "If the slot is gone, or the server is not the one that was read: stop, "
-                          "or start each table over with a truncate and a scan. Default: fail. "
-                          "PostgreSQL only.",
+               .meaning =
+                   "If the slot is gone, lost or ahead, or the log lacks the checkpoint: stop, "
+                   "or start each table over with a truncate and a scan. Default: fail. "
+                   "PostgreSQL only.",
                .only_from = SourceClass::kPostgres,
                .apply = SetWord<&Options::on_gap>},
     OptionSpec{.name = "publication",

@@ -156,6 +156,7 @@ Result<Timestamp> ParsePastTime(std::string_view text);
 std::map<std::string, std::string> FixedOptions(const Options& options);
 
 std::string OptionsHelp();
+// For the test that writes the reference.
 std::string OptionsMarkdown();
 
 }  // namespace tidemark

@@ -238,7 +238,7 @@ class StatementParser {
                                                                  parsed.parse_tree));
     pg_query_free_protobuf_parse_result(parsed);
     if (statement || parsed.error != nullptr || !ReadsCatalogs()) return statement;
-    return Lacks("PostgreSQL's system catalogs", "use SHOW TABLES and SHOW COLUMNS FROM t");
+    return NoCatalogs();
   }
 
   // As psql's \d commands do.
@@ -268,9 +268,7 @@ class StatementParser {
   }
 
   Error SyntaxError(const PgQueryError& problem) const {
-    // The rest of the message quotes the statement, secrets and all.
-    const std::string_view message = problem.message;
-    Error error{std::string(message.substr(0, message.find(" at or near")))};
+    Error error{WithoutQuotation(problem.message)};
     const size_t offset =
         tokens_[0].start + OffsetOfCharacter(text_, std::max(problem.cursorpos, 1) - 1);
     const auto token = std::ranges::upper_bound(tokens_, offset, {}, &Token::end);

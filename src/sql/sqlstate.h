@@ -10,7 +10,6 @@
 namespace tidemark::sqlstate {
 
 inline constexpr std::string_view kProtocolViolation = "08P01";
-inline constexpr std::string_view kConnectionFailure = "08006";
 inline constexpr std::string_view kUnsupported = "0A000";
 inline constexpr std::string_view kCardinalityViolation = "21000";
 inline constexpr std::string_view kStringTooLong = "22001";
@@ -83,6 +82,10 @@ inline std::string_view SqlStateOf(const Error& error) {
 inline Error Lacks(std::string_view feature, std::string remedy = "") {
   return SqlError(sqlstate::kUnsupported, "Tidemark's store does not have " + std::string(feature),
                   std::move(remedy));
+}
+
+inline Error NoCatalogs() {
+  return Lacks("PostgreSQL's system catalogs", "use SHOW TABLES and SHOW COLUMNS FROM t");
 }
 
 }  // namespace tidemark

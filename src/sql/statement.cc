@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "base/uri.h"
 #include "sql/feed_query.h"
 #include "sql/lexer.h"
 
@@ -13,8 +12,6 @@ namespace tidemark {
 namespace {
 
 using Kind = Token::Kind;
-
-constexpr const char* kDeclared = "DECLARED ";
 
 class Parser {
  public:
@@ -329,60 +326,7 @@ class Parser {
   std::vector<std::string_view> tried_;  // The keywords that would have been valid here.
 };
 
-// As CockroachDB lists it.
-std::string Describe(const Target& target) {
-  const std::vector<std::string>& parts = target.name.parts;
-  const std::string any{kWildcard};
-  const TableName first{{parts.front()}};
-  const bool is_whole =
-      parts.size() > 1 && !first.is_pattern() && parts[1] == any && parts.back() == any;
-  if (!is_whole) return "TABLE " + target.ToString();
-  return (parts.size() == 3 ? "DATABASE " : "SCHEMA ") + first.ToString();
-}
-
-// All before the sink.
-std::string Opening(const CreateChangefeed& feed, bool always_quotes) {
-  if (!feed.query.empty()) return "CREATE CHANGEFEED";
-  std::vector<std::string> names;
-  for (const Target& target : feed.targets.items) {
-    names.push_back(always_quotes ? target.ToString(true) : Describe(target));
-  }
-  return "CREATE CHANGEFEED FOR " + Join(names, ", ") + feed.targets.FiltersToString(always_quotes);
-}
-
 }  // namespace
-
-std::string CreateChangefeed::ToString() const {
-  std::string text = (is_declared ? kDeclared : "") + Opening(*this, true);
-  if (sink_uri) text += " INTO " + Enclose(*sink_uri, '\'');
-  for (const OptionSetting& option : options) {
-    text += (&option == options.data() ? " WITH " : ", ") + Enclose(option.name, '"');
-    if (option.value) text += "=" + Enclose(*option.value, '\'');
-  }
-  return query.empty() ? text : text + " AS " + query + "\n";  // It may end in a comment.
-}
-
-CreateChangefeed CreateChangefeed::Redacted() const {
-  CreateChangefeed shown = *this;
-  shown.is_declared = false;
-  if (sink_uri) shown.sink_uri = RedactUri(*sink_uri);
-  for (OptionSetting& option : shown.options) option = RedactOption(option);
-  return shown;
-}
-
-std::string CreateChangefeed::Description() const {
-  const CreateChangefeed shown = Redacted();
-
-  std::vector<std::string> settings;
-  for (const auto& [name, value] : shown.options) {
-    settings.push_back(value ? fmt::format("{} = {}", name, Enclose(*value, '\'')) : name);
-  }
-  std::ranges::sort(settings);
-  std::string text = Opening(*this, false);
-  if (shown.sink_uri) text += " INTO " + Enclose(*shown.sink_uri, '\'');
-  if (!settings.empty()) text += fmt::format(" WITH OPTIONS ({})", Join(settings, ", "));
-  return query.empty() ? text : text + " AS " + query;
-}
 
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
   TM_ASSIGN(auto tokens, Tokenize(sql));
@@ -394,13 +338,6 @@ Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql) {
   TM_ASSIGN(auto tokens, Tokenize(sql));
   return Parser(sql, std::move(tokens)).Statement();
-}
-
-Result<CreateChangefeed> ParseStoredChangefeed(std::string_view text) {
-  const bool is_declared = ConsumePrefix(text, kDeclared);
-  TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(text));
-  statement.is_declared = is_declared;
-  return statement;
 }
 
 Result<std::vector<TableName>> ParseTableNames(std::string_view sql) {

@@ -27,7 +27,7 @@ Result<std::string> LocalName(const TableName& name) {
   const std::vector<std::string>& parts = name.parts;
   const std::string schema = parts.size() > 1 ? parts[parts.size() - 2] : "public";
   if (schema == "pg_catalog" || schema == "information_schema") {
-    return Lacks("PostgreSQL's system catalogs", "use SHOW TABLES and SHOW COLUMNS FROM t");
+    return NoCatalogs();
   }
   if (schema == "public" &&
       (parts.size() < 3 || (parts.size() == 3 && parts[0] == kDatabaseName))) {

@@ -57,7 +57,7 @@ class Committer {
   Result<std::unique_ptr<Turn>> TakeTurn(const std::stop_token& stop);
   // Durable on success. After a stop, nothing was written. `turn` may be null.
   Status Write(CommitRequest& request, std::unique_ptr<Turn> turn, const std::stop_token& stop);
-  // How many are in line.
+  // How many are in line. For tests.
   size_t waiting();
 
  private:

@@ -82,6 +82,7 @@ class Engine {
   void SetGcThreshold(Timestamp threshold);
   size_t ApproximateBytes(const Span& span);
 
+  // These two are for tests.
   Status Flush();
   Status Compact();
 

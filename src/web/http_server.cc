@@ -109,19 +109,30 @@ class HttpServer::Protocol final : httplib::Server {
       if (refusal) Fill(out, *refusal);
       return refusal ? HandlerResponse::Handled : HandlerResponse::Unhandled;
     });
-    const auto answer = [this, handler = std::move(handler)](const httplib::Request& given,
-                                                             httplib::Response& out) {
+    const auto answer = [this, handler = std::move(handler)](
+                            const httplib::Request& given, httplib::Response& out,
+                            std::function<std::string()> read_body) {
       Request request{given.method == "POST" ? "POST" : "GET",
                       given.path,
                       {},
-                      given.body,
+                      std::move(read_body),
                       given.local_port == kUnderTls};
       for (const auto& [name, value] : given.headers) request.headers[Lowercase(name)] = value;
       const auto response = Contained([&] { return Result<Response>(handler(request, stop_)); });
       Fill(out, response ? *response : Refusal(503, response.error()));
     };
-    Get(".*", answer);
-    Post(".*", answer);
+    Get(".*", [answer](const httplib::Request& given, httplib::Response& out) {
+      answer(given, out, {});
+    });
+    Post(".*", [answer](const httplib::Request& given, httplib::Response& out,
+                        const httplib::ContentReader& reader) {
+      answer(given, out, [&reader] {
+        std::string body;
+        const bool is_whole =
+            reader([&](const char* data, size_t size) { return !body.append(data, size).empty(); });
+        return is_whole ? body : "";
+      });
+    });
   }
 
   void Answer(server::Socket& socket) {

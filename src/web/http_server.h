@@ -18,7 +18,8 @@ struct Request {
   std::string method;  // GET, also for HEAD; or POST, whose body is declared as JSON.
   std::string path;
   std::map<std::string, std::string> headers;  // Their names are in lower case.
-  std::string body;
+  // For a POST, once. So a request that is refused without it takes no memory.
+  std::function<std::string()> read_body;
   bool has_tls = false;
 
   std::string Header(const std::string& name) const {

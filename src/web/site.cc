@@ -89,14 +89,14 @@ Result<Response> Site::AnswerApi(const Request& request, const std::stop_token& 
     return AsJson(ListJson(jobs, history_));
   }
   if (path == "/api/jobs") {
-    TM_ASSIGN(const std::string text, StatementIn(request.body));
+    TM_ASSIGN(const std::string text, StatementIn(request.read_body()));
     TM_ASSIGN(CreateChangefeed statement, ParseJobStatement(text));
     TM_ASSIGN(const int64_t id, instance_.jobs().Create(std::move(statement), stop));
     TM_ASSIGN(const JobView job, instance_.jobs().View(id));
     return AsJson(JobJson(job, history_, instance_.budgets().meters()), 201);
   }
   if (path == "/api/check" && request.method == "POST") {
-    TM_ASSIGN(const std::string text, StatementIn(request.body));
+    TM_ASSIGN(const std::string text, StatementIn(request.read_body()));
     const auto statement = ParseJobStatement(text);
     return AsJson(FindingsJson(statement ? instance_.Check(*statement, stop)
                                          : Findings{{statement.error()}}));

@@ -142,6 +142,8 @@ def test_bad_requests_are_refused_and_idle_clients_hold_up_nothing(store):
         assert post(body) == 400
     assert post(None, **{"Content-Length": str(6 << 20)}) == 413
     assert post("{}", **{"Content-Encoding": "gzip"}) == 415
+    unsent = b"POST /api/jobs HTTP/1.1\r\nContent-Length: 5000000\r\n\r\n"
+    assert exchange(store.http, unsent).startswith(b"HTTP/1.1 401"), "it has waited for the body"
     assert fetch(store.http, "/" + "a" * 5000).status == 414
     assert fetch(store.http, "/healthz", headers={"Range": "bytes=0-0,0-0,9-99"}).text == "ok\n"
     for request in [

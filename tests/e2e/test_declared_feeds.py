@@ -68,6 +68,9 @@ def test_it_creates_what_is_missing_and_reports_what_differs(own_store, file):
         assert "line 5: cannot create the feed" in report
         assert listed(server) == jobs
     wait_until(lambda: metric(server.http, "tidemark_feeds_not_as_declared") == 3, "the count")
+    file.write_text(first.replace("t, u", "t, v"))
+    assert "line 2: job 1 differs in tables" in restart(server)
+    file.write_text(first + second)
     server.sql("CANCEL JOB 3")
     assert "line 4: created job" in restart(server)
 
@@ -104,7 +107,7 @@ def test_a_wrong_file_keeps_the_server_from_starting(text, words, file, tidemark
 def test_a_variable_is_read_for_the_file_alone_and_is_not_stored(own_store, target, file):
     role, _ = target.add_role("SUPERUSER", PASSWORD)
     requests = []
-    with Receiver(lambda request: requests.append(request) or Answer()) as receiver:
+    with Receiver(lambda request: requests.append(request) or Answer(404)) as receiver:
         file.write_text("")
         env = {"SECRET": PASSWORD, "HOOK": f"{receiver.address}/hunter2", "TOKEN": "hunter2"}
         server = own_store(f"--feeds={file}", env=env)
@@ -121,6 +124,7 @@ def test_a_variable_is_read_for_the_file_alone_and_is_not_stored(own_store, targ
         assert request.path == "/hunter2?a=a%40b%2Fc%23d%2Be%25f%26g"
         assert request.headers["Authorization"] == "Bearer hunter2"
 
+        server.await_job(2, last_error="404")
         server.sql("PAUSE JOB 1", "PAUSE JOB 2", "ALTER CHANGEFEED 2 SET resolved", "RESUME JOB 2")
         for change in [
             "1 SET sink='postgres://h/${TOKEN}'",
@@ -135,9 +139,12 @@ def test_a_variable_is_read_for_the_file_alone_and_is_not_stored(own_store, targ
         kept = b"".join(path.read_bytes() for path in (server.state / "jobs").iterdir()).decode()
         for secret in ["hunter2", "c#d", "%23"]:
             assert secret not in kept + server.log + str(api(server, "jobs"))
-        server.sql("CANCEL JOB 1", "CANCEL JOB 2")
         file.write_text("")
         del server.env["SECRET"], server.env["HOOK"]
+        restart(server)
+        server.sql("RESUME JOB 1")
+        server.await_job(1, status="failed", error="SECRET is not set")
+        server.sql("CANCEL JOB 1", "CANCEL JOB 2")
         restart(server)
         assert listed(server)[:2] == [(1, "canceled"), (2, "canceled")]
 

@@ -44,7 +44,7 @@ def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_p
             output.values,
         )
     else:
-        example = example.replace("/tmp/orders", str(tidemark.files))
+        example = re.sub(r"/tmp/orders[-\w]*", str(tidemark.files), example)
         example = example.replace("postgres://localhost/copy", target.uri)
         example = example.replace("DATABASE shop", f"DATABASE {db15.name}")
         rows = {

@@ -71,6 +71,8 @@ def test_run_has_the_probes_and_counts_retries_and_dead_letters(db15, tidemark, 
     )
     feed.started().wait_until(lambda: metric(port, "tidemark_dead_letters") == 1, "a dead letter")
     wait_until(lambda: metric(port, "changefeed_emitted_messages") == 2, "its rows")
+    job = {"job_id": "0", "scope": "default"}
+    wait_until(lambda: metric(port, "tidemark_job_retained_wal_bytes", **job), "its slot")
     db15.sql(f"""SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots
         WHERE database = '{db15.name}'""")
     feed.wait_until(lambda: metric(port, "changefeed_error_retries"), "a retry")
@@ -131,6 +133,7 @@ def test_rules_and_dashboard_are_valid_and_name_metrics_that_exist(store, tmp_pa
 def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
     faults = {  # A series that is well for 20 minutes, and then for 20 is not.
         "TidemarkDown": ("up", "1x19 0x20"),
+        "TidemarkWithoutEtcd": ('tidemark_ready{instance="b"}', "1x19 0x20"),
         "ChangefeedStalled": ('tidemark_job_stalled{job_id="1"}', "0x19 1x20"),
         "ChangefeedFailed": ('tidemark_jobs{status="failed"}', "0x19 1x20"),
         "ChangefeedBehind": ('changefeed_max_behind_nanos{scope="a"}', "1e9x19 700e9x20"),

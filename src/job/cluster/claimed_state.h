@@ -5,7 +5,7 @@
 
 #include "job/cluster/site.h"
 #include "job/state_store.h"
-#include "sink/sink.h"
+#include "sink/checkpoint_splitter.h"
 
 namespace tidemark::cluster {
 

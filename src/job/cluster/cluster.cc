@@ -167,8 +167,7 @@ class ClusterJobs final : public Jobs {
   }
 
   Result<Answer> Send(const Request& request, const std::stop_token& stop) {
-    ChildStop either(stop);
-    const std::stop_callback link(stop_.token(), [&either] { either.Stop(); });
+    const ChildStop either(stop, stop_.token());
     return Ask(site_, request, [this] { return lease_id_.load(); }, either.token());
   }
 

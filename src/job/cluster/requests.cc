@@ -19,6 +19,14 @@ using enum Request::Verb;
 
 constexpr Duration kOwnerPatience = 3 * Lease::kTimeToLive;
 
+Error OutcomeIsUnknown() {
+  Error error = SqlError(sqlstate::kOutcomeUnknown,
+                         "the worker that had the statement, or etcd, was lost before its answer",
+                         "see in SHOW CHANGEFEED JOBS whether it has taken effect");
+  error.retry = Retry::kWithBackoff;
+  return error;
+}
+
 // Such a job has no owner, and no statement changes it.
 Result<Answer> AskOfReleased(Site& site, const Request& request, const std::stop_token& stop) {
   TM_ASSIGN(const auto record, site.directory.RecordOf({request.job, 0}));
@@ -115,14 +123,6 @@ Status Act(Site& site, const Request& request, const AlterChangefeed& alteration
 }
 
 }  // namespace
-
-Error OutcomeIsUnknown() {
-  Error error = SqlError(sqlstate::kOutcomeUnknown,
-                         "the worker that had the statement, or etcd, was lost before its answer",
-                         "see in SHOW CHANGEFEED JOBS whether it has taken effect");
-  error.retry = Retry::kWithBackoff;
-  return error;
-}
 
 Result<Answer> Ask(Site& site, const Request& request, const std::function<int64_t()>& lease,
                    const std::stop_token& stop) {

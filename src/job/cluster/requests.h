@@ -16,7 +16,4 @@ Result<Answer> Ask(Site& site, const Request& request, const std::function<int64
 Answer CarryOut(Site& site, const Request& request, const AlterChangefeed& alteration, Job& job,
                 const std::stop_token& stop);
 
-// For a request that may have been carried out, or not.
-Error OutcomeIsUnknown();
-
 }  // namespace tidemark::cluster

@@ -60,9 +60,7 @@ std::vector<Change> Prunings(const Census& census) {
 }  // namespace
 
 Term::Term(Site& site, const Lease& lease, const std::stop_token& stop)
-    : site_(site), lease_(lease), id_(RandomHex(8)), working_(stop), link_(lease.token(), [this] {
-        working_.Stop();
-      }) {}
+    : site_(site), lease_(lease), id_(RandomHex(8)), working_(stop, lease.token()) {}
 
 Status Term::Join() {
   const std::string info =

@@ -59,7 +59,6 @@ class Term {
   const Lease& lease_;
   const std::string id_;
   ChildStop working_;  // Also stops with the lease.
-  const std::stop_callback<std::function<void()>> link_;
   bool has_left_ = false;
 
   std::shared_ptr<const Census> census_;

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "job/timestamp_json.h"
+
 template <typename Value>
 struct nlohmann::adl_serializer<std::optional<Value>> {
   // NOLINTBEGIN(readability-identifier-naming): the library's names.
@@ -11,7 +13,9 @@ struct nlohmann::adl_serializer<std::optional<Value>> {
     if (value) out = *value;
   }
   static void from_json(const json& in, std::optional<Value>& value) {
-    if (!in.is_null()) value = in.get<Value>();
+    if (in.is_null()) return;
+    value = Value{};
+    in.get_to(*value);
   }
   // NOLINTEND(readability-identifier-naming)
 };
@@ -35,7 +39,6 @@ struct nlohmann::adl_serializer<tidemark::Error> {
 // The members' names are the stored format.
 namespace tidemark {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timestamp, wall_nanos, logical)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trouble, error, at, is_current, since)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Flow, messages, bytes, dead_letters, retries, waited_nanos)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, flow, stalled_at)

@@ -27,10 +27,7 @@ Error Stalled(std::string_view doing) {
 }
 
 // A message may quote bytes that the client sent.
-std::string AsUtf8(std::string text) {
-  if (!IsUtf8(text)) std::ranges::replace_if(text, [](char c) { return (c & 0x80) != 0; }, '?');
-  return Printable(text, true);
-}
+std::string Shown(const std::string& text) { return Printable(AsUtf8(text), true); }
 
 }  // namespace
 
@@ -127,8 +124,8 @@ void Channel::SendReport(std::string_view severity, const Error& error) {
     AppendString(severity, out += 'S');
     AppendString(severity, out += 'V');
     AppendString(SqlStateOf(error), out += 'C');
-    AppendString(AsUtf8(error.cause), out += 'M');
-    if (!error.remedy.empty()) AppendString(AsUtf8(error.remedy), out += 'H');
+    AppendString(Shown(error.cause), out += 'M');
+    if (!error.remedy.empty()) AppendString(Shown(error.remedy), out += 'H');
     // Drivers know it by the name of the routine that raises it in PostgreSQL.
     if (error.cause == kStalePlan) AppendString("RevalidateCachedQuery", out += 'R');
     out += '\0';

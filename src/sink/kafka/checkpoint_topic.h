@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "sink/checkpoint_splitter.h"
 #include "sink/kafka/topics.h"
 
 namespace tidemark::kafka {

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 #include "base/text.h"
+#include "sink/checkpoint_splitter.h"
 #include "sink/sql/applier.h"
 #include "sink/sql/mirror_roster.h"
 #include "sink/sql/sql_sinks.h"

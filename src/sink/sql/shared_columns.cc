@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/log.h"
 #include "row/counterpart.h"
 #include "sink/sql/mirror_ddl.h"
 #include "sink/sql/mirror_table.h"
@@ -42,6 +43,12 @@ struct SharedColumns::Scene {
     const auto is_it = [&](const auto& entry) { return entry.second.name == name; };
     const auto found = std::ranges::find_if(columns, is_it);
     return found == columns.end() ? 0 : found->first;
+  }
+
+  bool IsTakenElsewhere(const std::string& name, int64_t number) const {
+    return std::ranges::any_of(others, [&](const Uses& other) {
+      return other.by_name.contains(name) && other.by_name.at(name).number != number;
+    });
   }
 
   std::vector<Use> OtherUsesOf(int64_t number) const {
@@ -164,6 +171,12 @@ Status SharedColumns::Alter(const TableVersion& from, const TableVersion& to) {
   TM_TRY(BindAs(to, wanted));
   TM_ASSIGN(scene, Look(SqlNameOf(to)));
   for (auto& [name, use] : uses) {
+    if (!former.contains(name) && scene.IsTakenElsewhere(name, use.number)) {
+      LogWarning(
+          "{0} of {1} is a new column here. Until every shard has dropped and added it, the "
+          "others' values are not in {0}",
+          name, scene.table);
+    }
     use.has_made_text = former[name].has_made_text;
     if (former[name].type != use.type) TM_TRY(Retype(scene, use, former[name].type));
   }
@@ -194,9 +207,10 @@ Status SharedColumns::Merge(Scene& scene, Use& use, int64_t into) {
            }) == 2;
   };
   if (!scene.columns.contains(number) || std::ranges::any_of(scene.others, has_both)) {
-    return Error{fmt::format("the shards mean different columns of {} by the name {}", scene.table,
-                             scene.columns[into].name),
-                 "give all shards the same migration, and resume the feed"};
+    return Error{
+        fmt::format("the shards mean different columns of {} by the name {}", scene.table,
+                    scene.columns[into].name),
+        "once all shards have the same columns, empty that table and create the feed again"};
   }
   use.number = into;
   TM_TRY(Retype(scene, use, ""));

@@ -107,12 +107,13 @@ Status ReadHeaders(const Options& options, Config& config) {
 
 Result<Config> Config::Read(const Uri& uri, const Options& options) {
   const std::string scheme = uri.scheme.substr(uri.scheme.rfind('-') + 1);
-  Config config{.url = scheme + uri.TextWithout(TlsSettings::kParameters).substr(uri.scheme.size()),
-                .name = fmt::format("{}://{}{}", scheme,
-                                    uri.authority.substr(uri.authority.rfind('@') + 1), uri.path),
-                .http = {.timeout = options.webhook_timeout},
-                .is_csv = options.format == Format::kCsv,
-                .compression = options.compression};
+  Config config{
+      .url = scheme + uri.TextWithout(TlsSettings::kParameters).substr(uri.scheme.size()),
+      .name = fmt::format("{}://{}", scheme, uri.authority.substr(uri.authority.rfind('@') + 1)),
+      .path = uri.path,
+      .http = {.timeout = options.webhook_timeout},
+      .is_csv = options.format == Format::kCsv,
+      .compression = options.compression};
   if (!IsHttpUrl(config.url) || config.url.find('#') != std::string::npos) {
     return Error{"the webhook's URL is not valid",
                  "write webhook-https://host/path, with %XX for a space or # and, in a password, "

@@ -10,7 +10,8 @@ namespace tidemark::webhook {
 
 struct Config {
   std::string url;   // It may hold secrets.
-  std::string name;  // Its scheme, host and path.
+  std::string name;  // Its scheme and host.
+  std::string path;  // No error quotes it, since it is often a token.
   std::vector<std::string> headers;
   HttpConfig http;
   bool is_csv = false;

@@ -48,7 +48,7 @@ class WebhookSink final : public Sink {
     for (int lane = 0; lane < kLanes; ++lane) lanes_.emplace_back(config_);
   }
 
-  std::string Destination() const override { return "the webhook " + config_.name; }
+  std::string Destination() const override { return "the webhook " + config_.name + config_.path; }
 
   Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override {
     sender_ = std::jthread([this](const std::stop_token& stop) {

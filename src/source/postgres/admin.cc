@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "source/postgres/description.h"
 #include "source/postgres/slot.h"
+#include "source/postgres/table_rules.h"
 #include "source/postgres/table_set.h"
 
 namespace tidemark::pg {

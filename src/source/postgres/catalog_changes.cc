@@ -26,6 +26,13 @@ Result<bool> ReadsOtherwise(const Attribute& old, const Attribute& column, bool 
   return from.kind != to.kind;
 }
 
+// Whether the table starts over, since no delete would ever come for the rows under their old keys.
+bool Restarts(const AlteredTable& altered, const Options& options) {
+  const bool keeps_rows = options.is_sharded && options.on_truncate == OnRemoval::kIgnore;
+  return altered.restarts ||
+         (altered.rewrites_key && options.schema_policy == SchemaPolicy::kBackfill && !keeps_rows);
+}
+
 class Applier {
  public:
   Applier(const Options& options, TableSet& tables, const Notify& notify)
@@ -160,12 +167,6 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   live.shape.version = known.shape.version;
   altered.live = std::move(live);
   return altered;
-}
-
-bool Restarts(const AlteredTable& altered, const Options& options) {
-  const bool keeps_rows = options.is_sharded && options.on_truncate == OnRemoval::kIgnore;
-  return altered.restarts ||
-         (altered.rewrites_key && options.schema_policy == SchemaPolicy::kBackfill && !keeps_rows);
 }
 
 bool HoldsRowsBack(const AlteredTable& altered, const Options& options) {

@@ -11,9 +11,8 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
                              const std::set<Oid>& changed_types, const Options& options,
                              TypeCatalog& types);
 
-// Whether the table starts over, since no delete would ever come for the rows under their old keys.
-bool Restarts(const AlteredTable& altered, const Options& options);
-// A mirror could refuse the rows on the way there, and would lose them at the truncate anyway.
+// Whether the table is to start over in a mirror, which could refuse the rows on the way there, and
+// would lose them at the truncate anyway.
 bool HoldsRowsBack(const AlteredTable& altered, const Options& options);
 
 // Whether no consumer could tell, as after VACUUM FULL, so that it needs no marker.

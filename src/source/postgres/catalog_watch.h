@@ -8,6 +8,7 @@
 
 #include "source/postgres/config.h"
 #include "source/postgres/inspection.h"
+#include "source/postgres/table_rules.h"
 #include "source/postgres/table_set.h"
 
 namespace tidemark::pg {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "source/postgres/slot.h"
+#include "source/postgres/table_rules.h"
 
 namespace tidemark::pg {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "source/postgres/description.h"
+#include "source/postgres/table_rules.h"
 
 namespace tidemark::pg {
 namespace {

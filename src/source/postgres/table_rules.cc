@@ -1,9 +1,10 @@
+#include "source/postgres/table_rules.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "base/text.h"
-#include "source/postgres/inspection.h"
 
 namespace tidemark::pg {
 namespace {

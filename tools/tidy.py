@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rig import ROOT
 
-TIDY = "clang-tidy-19"
+TIDY = "clang-tidy-22"  # It skips system headers, so it takes a quarter of the time of 19.
 
 
 def flags_of(entry: dict[str, str]) -> list[str]:

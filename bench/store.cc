@@ -154,7 +154,7 @@ class Bench {
     LoadNotes("small", kSmallTableRows);
     LoadNotes("large", kLargeTableRows);
     std::array<LivePolls, 2> feeds{{{store(), "small"}, {store(), "large"}}};
-    std::mt19937_64 dice(1);
+    std::mt19937_64 dice(1);  // NOLINT(bugprone-random-generator-seed): runs must compare.
     for (size_t round = 0; round < 400; ++round) {
       ChangeNotes("small", kSmallTableRows, dice);
       ChangeNotes("large", kLargeTableRows, dice);

@@ -314,6 +314,7 @@ class CommandLine {
 }  // namespace
 }  // namespace tidemark::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): CLI11 throws for a flag that we declared wrongly.
 int main(int argc, char** argv) {
   const int status = tidemark::cli::CommandLine().Execute(argc, argv);
   if (!tidemark::kafka::HasAbandonedProducer()) return status;

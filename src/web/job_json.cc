@@ -24,7 +24,7 @@ Json OrNull(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-double Seconds(int64_t nanos) { return static_cast<double>(nanos / 1'000'000) / 1000; }
+double Seconds(int64_t nanos) { return std::round(static_cast<double>(nanos) / 1e6) / 1000; }
 double Rounded(float value) { return std::round(static_cast<double>(value) * 1000) / 1000; }
 Json Time(Timestamp at) { return at.is_zero() ? Json() : Json(at.FormatUtc("%FT%TZ")); }
 

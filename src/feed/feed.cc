@@ -62,6 +62,7 @@ class Feed {
         if (event.failure) meter_.Enter(Stage::kEncoder);
         TM_TRY(delivered);
       }
+      frontier.NoteReturn(MonotonicNow());
     }
     TM_TRY(frontier.Close(false, give_up));
     return Stopped();

@@ -6,6 +6,7 @@ namespace tidemark {
 namespace {
 
 constexpr Duration kFlushInterval = std::chrono::milliseconds(100);
+constexpr Duration kLongestRest = std::chrono::seconds(1);  // A checkpoint may span an outage.
 
 }  // namespace
 
@@ -52,7 +53,7 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
     is_held_ = progress.is_partial || (is_scan_alone_ && spans_.Frontier().is_zero());
     // While more rows are waiting, fewer commits catch up sooner.
     if (event.oldest && !event.is_full)
-      due_ = std::min(due_, last_checkpoint_.value_or(now) + commit_interval_);
+      ScheduleBy(last_checkpoint_.value_or(now) + commit_interval_);
     if (keeper->is_full() && !is_held_ && now < due_) return CommitInterim(stop);
   }
   return Tick(now, stop);
@@ -64,7 +65,15 @@ void Frontier::Schedule(const Progress& progress, Instant now) {
   if (progress.resolved.empty() && progress.state.empty()) return;
   const Instant allowed = last_checkpoint_ ? *last_checkpoint_ + interval_ : now;
   const bool on_time = !progress.resolved.empty() && now >= allowed - interval_ / 10;
-  due_ = std::min(due_, on_time ? allowed : std::max(allowed, now) + interval_);
+  ScheduleBy(on_time ? allowed : std::max(allowed, now) + interval_);
+}
+
+void Frontier::ScheduleBy(Instant time) {
+  due_ = std::min(due_, std::max(time, rest_until_.value_or(time)));
+}
+
+void Frontier::NoteReturn(Instant now) {
+  if (!rest_until_) rest_until_ = now + std::min<Duration>(now - *last_checkpoint_, kLongestRest);
 }
 
 Status Frontier::Tick(Instant now, const std::stop_token& stop) {
@@ -74,6 +83,7 @@ Status Frontier::Tick(Instant now, const std::stop_token& stop) {
     return sink_.Flush(stop);
   }
   last_checkpoint_ = now;
+  rest_until_.reset();
   return Advance(false, stop);
 }
 

@@ -31,12 +31,17 @@ class Frontier {
   Instant due() const { return is_held_ ? Instant::max() : std::min(due_, flush_due_); }
   Status Tick(Instant now, const std::stop_token& stop);
 
+  // Call it as soon as Deliver or Tick has returned. A checkpoint is followed by as much time for
+  // rows as it took, or a sink that is slower than the interval would get one for each event.
+  void NoteReturn(Instant now);
+
   // Saves what is delivered. A feed that will never go on also gets its last resolved message,
   // however near that is to the one before.
   Status Close(bool is_final, const std::stop_token& stop);
 
  private:
   void Schedule(const Progress& progress, Instant now);
+  void ScheduleBy(Instant time);
   Status Advance(bool always_resolve, const std::stop_token& stop);
   Status Resolve(bool always, const std::stop_token& stop);
   Status CommitInterim(const std::stop_token& stop);
@@ -58,6 +63,8 @@ class Frontier {
   Instant flush_due_ = Instant::max();  // For rows that no consumer sees until then.
   bool is_held_ = false;  // The sink would commit half of something with a checkpoint.
   std::optional<Instant> last_checkpoint_;
+  std::optional<Instant> rest_until_ =
+      Instant::min();  // Unset between a checkpoint and its return.
   Timestamp last_resolved_;
 };
 

@@ -177,7 +177,8 @@ constexpr std::array kOptions{
                .meaning = "The least time between checkpoints, and so between resolved "
                           "timestamps. Default: 1s, or 10s for files, or resolved if that is "
                           "shorter; a mirror or an exactly-once feed that has rows takes one every "
-                          "100ms. Values below 10ms count as 10ms.",
+                          "100ms. Values below 10ms count as 10ms. After a slow checkpoint, rows "
+                          "get as much time as it took, up to 1s.",
                .apply = SetDuration<&Options::checkpoint_interval>},
     OptionSpec{.name = "initial_scan",
                .value = Value::kOptional,

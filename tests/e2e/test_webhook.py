@@ -1,3 +1,4 @@
+import contextlib
 import threading
 import time
 import urllib.parse
@@ -54,6 +55,20 @@ def test_the_bytes_and_headers(serve, output, compression):
     assert len({request.port for request in output.requests}) == 1, "connections are not reused"
 
 
+def test_a_sink_that_is_slower_than_the_checkpoint_interval_keeps_up(db15, tidemark, output):
+    db15.sql(TABLE)
+
+    def respond(request):
+        time.sleep(0.2)
+        return output(request)
+
+    with Receiver(respond) as receiver:
+        feed = tidemark.start(*command(db15, receiver.url, "resolved='20ms'"))
+        feed.wait_until(lambda: len(output.requests) > 6, "resolved timestamps")
+    stamps = [float(parse(body)["resolved"]) / 1e9 for body in output.bodies()]
+    assert stamps[6] - stamps[1] > 0.5, "it sends each of the source's heartbeats in turn"
+
+
 def test_requests_run_side_by_side_and_never_share_a_key(db15, tidemark, output):
     db15.sql(MANY_ROWS)
     running, shared, together = [], [], threading.Barrier(4)
@@ -63,7 +78,9 @@ def test_requests_run_side_by_side_and_never_share_a_key(db15, tidemark, output)
         shared.extend(keys & other for other in running.copy() if keys & other)
         running.append(keys)
         if len(output.requests) == 0:
-            together.wait(30)
+            # The abort below can reach one that has passed the barrier, but not yet woken.
+            with contextlib.suppress(threading.BrokenBarrierError):
+                together.wait(30)
         running.remove(keys)
         return output(request)
 

@@ -78,6 +78,21 @@ TEST_F(FrontierTest, FlushesThenSavesThenResolvesThenReleases) {
   EXPECT_EQ(sink_.resolved_message, R"({"resolved":"20.0000000000"})");
 }
 
+TEST_F(FrontierTest, ASlowCheckpointLeavesTimeForRowsUpToASecond) {
+  options_.checkpoint_interval = 20ms;
+  for (const auto [took, next] : {std::pair(5ms, 20ms), {300ms, 600ms}, {60s, 61s}}) {
+    Start();
+    Must(Deliver(0s, ResolvedTo(20)));
+    frontier_->NoteReturn(Instant(took));
+    journal_.Take();
+    Must(Deliver(next - 1ms, ResolvedTo(30)));
+    frontier_->NoteReturn(Instant(next - 1ms));
+    EXPECT_THAT(journal_.Take(), IsEmpty());
+    Must(Deliver(next, ResolvedTo(40)));
+    EXPECT_THAT(journal_.Take({"save"}), ElementsAre("save 40"));
+  }
+}
+
 class FakeKeeper final : public CheckpointKeeper {
  public:
   std::string place() const override { return "a fake"; }

@@ -55,6 +55,7 @@ class Pipeline final : public EventWriter {
     const auto event = encoded_.Take(Instant(), {});
     if (event) ++taken_;
     delivered_ = event ? frontier_.Deliver(*event, world_.now, {}) : frontier_.Tick(world_.now, {});
+    frontier_.NoteReturn(world_.now);
   }
 
   void Aggregate(Worker& worker) {

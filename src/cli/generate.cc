@@ -37,18 +37,19 @@ std::string Roff(std::string_view text) {
 
 std::string ManSection(const CommandHelp& command) {
   std::string text = ".SS tidemark " + command.name;
+  std::string arguments;
   std::string flags;
   for (const FlagHelp& flag : command.flags) {
     if (!flag.is_flag()) text += flag.is_required ? " " + flag.name : " [" + flag.name + "]";
-    flags +=
+    (flag.is_flag() ? flags : arguments) +=
         fmt::format(".TP\n\\fB{}\\fR{}\n{}.{}{}\n", Roff(flag.name),
                     flag.is_flag() && flag.takes_value ? " \\fIVALUE\\fR" : "", Roff(flag.meaning),
                     flag.usual.empty() ? "" : " Default: " + Roff(flag.usual) + ".",
                     flag.variable.empty() ? "" : " Variable: \\fB" + flag.variable + "\\fR.");
   }
   const std::string examples = command.footer.substr(0, command.footer.find(OptionsHelp()));
-  return fmt::format("{}\n{}.\n{}.PP\n.EX\n{}\n.EE\n", text, Roff(command.summary), flags,
-                     Roff(Trim(examples)));
+  return fmt::format("{}\n{}.\n{}.PP\n.EX\n{}\n.EE\n", text, Roff(command.summary),
+                     arguments + flags, Roff(Trim(examples)));
 }
 
 std::string ManPage(const std::vector<CommandHelp>& commands) {

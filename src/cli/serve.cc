@@ -152,6 +152,7 @@ Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
   LogInfo("ready; connect with: {}",
           server::PsqlCommand(listener, given != nullptr ? "" : arguments.state));
   server::Server(*instance, std::move(options)).Run(listener, stop);
+  LogInfo("stopping, on a signal");
   return {};
 }
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/checksum.h"
+#include "base/stored_json.h"
 #include "base/text.h"
 #include "job/timestamp_json.h"
 
@@ -67,7 +68,7 @@ Result<Stored> Parse(std::string_view stored) {
   const std::string_view body = stored.substr(newline + 1);
   if (version == 0 || header.size() != 3 || header[2] != ChecksumOf(body)) return Damaged();
   try {
-    return nlohmann::json::parse(body).get<Stored>();
+    return ParseStoredJson(body).get<Stored>();
   } catch (const nlohmann::json::exception&) {
     return Damaged();
   }

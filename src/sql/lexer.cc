@@ -73,7 +73,7 @@ Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::stri
       }
       token.text = *std::move(value);
     } else {
-      token.text = Lowercase(spelling);
+      token.text = Lowercase(token.kind == Token::Kind::kWord ? CutToName(spelling) : spelling);
     }
     tokens.push_back(std::move(token));
   }
@@ -96,6 +96,12 @@ Error ScanError(const PgQueryError& problem, std::string_view sql) {
 }
 
 }  // namespace
+
+std::string_view CutToName(std::string_view text) {
+  size_t size = std::min<size_t>(text.size(), 63);
+  while (size < text.size() && (text[size] & 0xC0) == 0x80) --size;
+  return text.substr(0, size);
+}
 
 Result<std::vector<Token>> Tokenize(std::string_view sql) {
   if (sql.size() > kStatementBytesMax) {

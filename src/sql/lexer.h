@@ -40,4 +40,7 @@ inline std::string WithoutQuotation(std::string_view message) {
 // on it is hidden from its "://" to the quote before WITH, since it may hold a secret.
 Error PointAt(Error error, std::string_view sql, size_t start, size_t end);
 
+// The whole characters in the first 63 bytes of UTF-8 text: all that PostgreSQL keeps of a name.
+std::string_view CutToName(std::string_view text);
+
 }  // namespace tidemark

@@ -221,7 +221,7 @@ class Parser {
       } else if ((IsName() && (part.empty() || follows_star)) ||
                  (follows_star && std::ranges::all_of(Peek().text, IsDigit) &&
                   Peek().kind == Kind::kNumber)) {
-        part += Peek().text;
+        part += CutToName(Peek().text);
       } else {
         break;
       }

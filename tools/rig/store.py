@@ -76,7 +76,7 @@ class Store:
 
     def crash_and_restart(self) -> None:
         if self.stop(signal.SIGKILL) != -signal.SIGKILL:
-            raise RuntimeError(f"the server had already ended:\n{self.log}")
+            raise RuntimeError(f"the server had ended with {self.process.returncode}:\n{self.log}")
         self.start()
 
     def connect(self, autocommit: bool = True) -> psycopg.Connection[tuple[Any, ...]]:

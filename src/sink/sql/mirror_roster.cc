@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "base/stored_json.h"
 #include "sink/sql/mirror_ddl.h"
 
 namespace tidemark::mirror {
@@ -52,7 +53,7 @@ Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& t
   std::set<std::string> known;
   try {
     if (!stored.empty()) {
-      const auto json = Json::parse(stored);
+      const auto json = ParseStoredJson(stored);
       json.at("live").get_to(known);
       for (const auto& [name, table] : json.at("dropped").items()) dropped_[name] = FromJson(table);
       if (shared_ != nullptr && json.contains("columns")) shared_->Load(json.at("columns").dump());

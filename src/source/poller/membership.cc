@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/stored_json.h"
 #include "base/text.h"
 #include "source/poller/poller.h"
 
@@ -75,7 +76,7 @@ Result<Roster> Roster::Read(const SourceState& state) {
   Roster roster;
   for (const auto& [entry, value] : state) {
     try {
-      const Json json = Json::parse(value);
+      const Json json = ParseStoredJson(value);
       if (std::string_view id = entry; ConsumePrefix(id, kMemberEntry)) {
         roster.members[ParseNumber<uint32_t>(id).value_or(0)] = {
             json.at("name"), json.at("version_base"), TimestampIn(json, "scan_at"),

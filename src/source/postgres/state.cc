@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/stored_json.h"
 #include "base/text.h"
 #include "pg/types.h"
 
@@ -74,7 +75,7 @@ Error Unreadable(std::string_view name) {
 template <typename Record>
 Result<Record> Parse(std::string_view name, std::string_view value) {
   try {
-    return nlohmann::json::parse(value).get<Record>();
+    return ParseStoredJson(value).get<Record>();
   } catch (const nlohmann::json::exception&) {
     return Unreadable(name);
   }

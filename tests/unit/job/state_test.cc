@@ -1,3 +1,4 @@
+#include "base/checksum.h"
 #include "cli/feed_state.h"
 #include "support/results.h"
 #include "support/temp_dir.h"
@@ -65,6 +66,17 @@ TEST(Record, AnyCutOrAdditionIsDetected) {
     EXPECT_THAT(Said(ParseRecord(stored.substr(0, size))), HasSubstr("damaged")) << size;
   }
   EXPECT_FALSE(ParseRecord(stored + "\n"));
+}
+
+TEST(Record, ANumberThatIsNotWholeIsDamage) {
+  const auto stored = [](const std::string& logical) {
+    const std::string body = R"({"frontier":{"wall_nanos":1,"logical":)" + logical + "}}\n";
+    return fmt::format("tidemark-feed 1 {:08x}\n{}", Crc32(body), body);
+  };
+  EXPECT_EQ(Must(ParseCheckpoint(stored("2"))).frontier, (Timestamp{1, 2}));
+  for (const char* logical : {"2.5", "1e300", "99999999999999999999"}) {
+    EXPECT_THAT(Said(ParseCheckpoint(stored(logical))), HasSubstr("damaged")) << logical;
+  }
 }
 
 TEST(Record, ANewerFormatIsRefusedAsSuch) {

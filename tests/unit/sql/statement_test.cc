@@ -26,6 +26,13 @@ std::vector<std::string> SettingsOf(const std::string& sql) {
   return settings;
 }
 
+TEST(Statement, ALongNameIsCutAsPostgresCutsItWithOrWithoutQuotes) {
+  const std::string kept(62, 'a');
+  for (const std::string& name : {kept + "\u00e9z", '"' + kept + "\u00e9z\""}) {
+    EXPECT_THAT(Must(ParseTargets(name)).items.at(0).name.parts, ElementsAre(kept));
+  }
+}
+
 TEST(Statement, IsDescribedAsCockroachDbDoesAndWithNoSecret) {
   const std::string description =
       Must(

@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from rig import wait_until
@@ -26,11 +27,27 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def busy_seconds() -> float:
+    """Of all cores, less idle time and waits for the disk."""
+    user, nice, system, _, _, *rest = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + sum(rest)) / os.sysconf("SC_CLK_TCK")
+
+
+def poll(condition: Callable[[], bool], what: str) -> None:
+    """Seldom, since a listing takes CPU time from the feeds."""
+
+    def holds() -> bool:
+        time.sleep(0.25)
+        return condition()
+
+    wait_until(holds, what)
+
+
 def await_checkpoints(worker: Store, after: float) -> None:
     """Until every feed has saved a checkpoint later than that time."""
     behind = f"coalesce(high_water_timestamp, 0) < {int(after * 1e9)}"
     query = f"SELECT count(*) FROM [SHOW CHANGEFEED JOBS] WHERE status = 'running' AND {behind}"
-    wait_until(lambda: int(worker.value(query)) == 0, "the feeds to move")
+    poll(lambda: int(worker.value(query)) == 0, "the feeds to move")
 
 
 def await_spread(worker: Store, feeds: int) -> None:
@@ -38,7 +55,7 @@ def await_spread(worker: Store, feeds: int) -> None:
         loads = [len(units) for (units,) in worker.sql("SELECT running FROM [SHOW WORKERS]")]
         return len(loads) == WORKERS and sum(loads) == feeds and max(loads) - min(loads) <= 1
 
-    wait_until(is_even, "an even spread")
+    poll(is_even, "an even spread")
     await_checkpoints(worker, time.time())
 
 
@@ -61,22 +78,24 @@ def measure_load(etcd: Etcd, workers: list[Store], feeds: int, seconds: float) -
             etcd.metric("etcd_mvcc_db_total_size_in_use_in_bytes") / 1024,
             sum(cpu_seconds(process.pid) for process in etcd.processes.values()) * 100,
             sum(cpu_seconds(worker.process.pid) for worker in workers) * 100,
+            busy_seconds() * 100,
         ]
 
     before = counters()
     time.sleep(seconds)
-    writes, kilobytes, etcd_cpu, own_cpu = (
+    writes, kilobytes, etcd_cpu, own_cpu, all_cpu = (
         (now - then) / seconds for now, then in zip(counters(), before, strict=True)
     )
     print(
         f"{feeds} feeds: {writes:.0f} etcd writes/s, {kilobytes:.0f} KB/s of history; "
-        f"{etcd_cpu:.0f}% of a core in etcd, {own_cpu:.0f}% in the workers"
+        f"{etcd_cpu:.0f}% of a core in etcd, {own_cpu:.0f}% in the workers, "
+        f"{all_cpu - etcd_cpu - own_cpu:.0f}% in PostgreSQL and all else"
     )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="of each kind of failover")
+    parser.add_argument("--rounds", type=int, default=3, help="of each kind of failover")
     parser.add_argument("--seconds", type=float, default=20, help="of each count of feeds")
     arguments = parser.parse_args()
     with contextlib.ExitStack() as stack:

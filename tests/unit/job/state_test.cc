@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "base/checksum.h"
 #include "cli/feed_state.h"
 #include "support/results.h"

@@ -65,8 +65,8 @@ def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_p
 )
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
-        headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
-        assert not anchor or anchor in [
-            re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
-        ]
+        linked = page.parent / path if path else page
+        assert linked.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]

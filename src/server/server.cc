@@ -59,7 +59,6 @@ void Server::Run(Listener& listener, const std::stop_token& stop) {
       CancelForThoseWhoLeft();
     }
   });
-  // Workers are used again, since libpg_query leaks a pthread key for each thread that calls it.
   std::vector<std::jthread> workers;
   while (!stop.stop_requested()) {
     auto socket = listener.Accept(stop);

@@ -3,14 +3,47 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "sql/parse/protobuf.h"
 #include "sql/sqlstate.h"
 
+// libpg_query exports these, and its header leaves them out.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+extern __thread sig_atomic_t pg_query_initialized;
+void MemoryContextInit();
+void SetDatabaseEncoding(int encoding);
+}
+// NOLINTEND(readability-identifier-naming)
+
 namespace tidemark {
 namespace {
+
+// A thread's state in libpg_query. The library would set it up by itself, but takes a pthread key
+// for each thread and never gives it back, and a process has only 1,024.
+class ParserThread {
+ public:
+  ParserThread() {
+    constexpr int kUtf8 = 6;
+    if (!owned_) return;
+    pg_query_initialized = 1;
+    MemoryContextInit();
+    SetDatabaseEncoding(kUtf8);
+  }
+  ParserThread(const ParserThread&) = delete;
+  ParserThread& operator=(const ParserThread&) = delete;
+  ~ParserThread() {
+    if (!owned_) return;
+    pg_query_exit();
+    pg_query_initialized = 0;
+  }
+
+ private:
+  const bool owned_ = pg_query_initialized == 0;  // A program that embeds us may have come first.
+};
 
 // The value of a string or a quoted name, in any of PostgreSQL's spellings.
 std::optional<std::string> Unquote(std::string_view quoted) {
@@ -112,6 +145,7 @@ Result<std::vector<Token>> Tokenize(std::string_view sql) {
   if (!IsUtf8(sql) || sql.find('\0') != std::string_view::npos) {
     return SqlError(sqlstate::kBadEncoding, "the statement is not UTF-8 text", "save it as UTF-8");
   }
+  thread_local const ParserThread thread;  // Every parse starts here.
   const PgQueryScanResult scan = pg_query_scan(std::string(sql).c_str());
   auto tokens =
       scan.error != nullptr

@@ -172,7 +172,6 @@ HttpServer::~HttpServer() {
   lock.unlock();
 }
 
-// They are kept, since libpg_query leaks a pthread key for each thread that calls it.
 void HttpServer::AddWorker() {
   if (stop_.token().stop_requested() || workers_.size() == kConnectionsMax) return;
   const Status started = Contained([this] {

@@ -228,7 +228,8 @@ class Nemesis(contextlib.ExitStack):
                 self.linger(self.dice.choice([0.1, 1.5]))
 
     def catch_up(self, output):
-        now = self.db.now()
+        # A clock that was set back stays so for up to a second, and would end the wait too soon.
+        now = max(self.db.now(), time.time_ns())
         names = [*self.bank_tables, *self.migrator.tables]
 
         def is_past():

@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(tidemark VERSION 0.1.0 LANGUAGES CXX)
+project(tidemark VERSION 0.2.0 LANGUAGES CXX)
 
 option(TIDEMARK_TESTS "Build the unit tests and the example" OFF)
 option(TIDEMARK_WERROR "Treat warnings as errors" OFF)
+option(TIDEMARK_UNITY "Compile the files of each folder together" ON)
 set(TIDEMARK_SANITIZER "" CACHE STRING "For -fsanitize: thread, or address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -10,6 +11,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 # Another project that adds this one gets only the library.
 if(PROJECT_IS_TOP_LEVEL)
   find_package(CLI11 REQUIRED)
@@ -23,6 +25,9 @@ endif()
 # Designated initializers leave members at their defaults on purpose.
 set(TIDEMARK_WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                       -Wno-missing-field-initializers $<$<BOOL:${TIDEMARK_WERROR}>:-Werror>)
+
+# A unit includes its files by their whole paths, which messages and the compiler's cache need not see.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
 if(TIDEMARK_SANITIZER)
   add_compile_options(-fsanitize=${TIDEMARK_SANITIZER} -fno-sanitize-recover=all)

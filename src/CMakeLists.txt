@@ -6,10 +6,17 @@ add_library(tidemark_pch OBJECT ${CMAKE_CURRENT_BINARY_DIR}/cmake_pch_owner.cc)
 target_link_libraries(tidemark_pch PRIVATE fmt::fmt tl::expected Threads::Threads)
 target_precompile_headers(tidemark_pch PRIVATE common_headers.h)
 
+set_source_files_properties(
+  base/simd.cc            # Highway includes it again for each instruction set.
+  encode/json/encoder.cc  # It flattens its calls, and would inline its neighbours too.
+  job/cluster/values.cc   # It specializes templates that its neighbours instantiate.
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # One static library per folder, from every source file below it.
 function(tidemark_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
   add_library(tidemark_${name} STATIC ${sources})
+  tidemark_unity(tidemark_${name})
   target_include_directories(tidemark_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   target_link_libraries(tidemark_${name} ${ARGN})
   target_precompile_headers(tidemark_${name} REUSE_FROM tidemark_pch)
@@ -23,6 +30,7 @@ tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq)
 tidemark_folder(sql PUBLIC tidemark_row
                 PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time
                         absl::inlined_vector nlohmann_json::nlohmann_json)
+tidemark_unity(tidemark_sql BY_DIRECTORY)  # Its directories use one name for different types.
 tidemark_folder(store PUBLIC tidemark_sql
                 PRIVATE PkgConfig::rocksdb absl::flat_hash_set)
 tidemark_folder(source PUBLIC tidemark_store tidemark_pg absl::flat_hash_map
@@ -65,6 +73,7 @@ target_compile_definitions(tidemark_web PRIVATE TIDEMARK_VERSION="${PROJECT_VERS
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tidemark ${cli_sources})
+tidemark_unity(tidemark)
 target_link_libraries(tidemark PRIVATE tidemark_web tidemark_verify CLI11::CLI11)
 target_precompile_headers(tidemark REUSE_FROM tidemark_pch)
 target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")

@@ -7,7 +7,7 @@
 namespace tidemark {
 namespace {
 
-constexpr size_t kStepBytes = 64 * kKiB;
+constexpr size_t kGrowthBytes = 64 * kKiB;
 constexpr size_t kRunBytesMax = 64 * kMiB;  // A stop has to wait for the sort of one run.
 constexpr size_t kRunsMergedMax = 64;
 
@@ -27,9 +27,9 @@ Status Sorter::Add(std::string_view record) {
   records_.Append(record);
   const size_t bytes = records_.size() + slots_.capacity() * sizeof(Slot);
   if (bytes <= memory_.bytes()) return {};
-  if (bytes < kRunBytesMax && memory_.TryResize(bytes + kStepBytes)) return {};
-  memory_.Resize(bytes + kStepBytes);
-  return bytes < kStepBytes ? Status() : WriteRun();
+  if (bytes < kRunBytesMax && memory_.TryResize(bytes + kGrowthBytes)) return {};
+  memory_.Resize(bytes + kGrowthBytes);
+  return bytes < kGrowthBytes ? Status() : WriteRun();
 }
 
 Status Sorter::Finish() {

@@ -10,7 +10,7 @@
 namespace tidemark::store {
 namespace {
 
-std::string KeyOf(const Descriptor& table) {
+std::string DescriptorKey(const Descriptor& table) {
   std::string key(meta::kDescriptor);
   AppendBigEndian(table.id, key);
   AppendBigEndian(table.version, key);
@@ -127,7 +127,7 @@ uint32_t Catalog::NewId() {
 }
 
 void Catalog::Stage(const Descriptor& table, Batch& batch) const {
-  batch.PutMeta(KeyOf(table), table.Serialize());
+  batch.PutMeta(DescriptorKey(table), table.Serialize());
   const std::lock_guard lock(mutex_);
   batch.PutMeta(meta::kLastId, std::to_string(last_id_));
 }
@@ -147,7 +147,8 @@ std::vector<uint32_t> Catalog::Prune(Timestamp threshold, Batch& batch) {
   for (auto& [id, history] : tables_) {
     auto kept = FirstAfter(history, threshold);
     if (kept != history.begin() && !kept[-1]->dropped) --kept;
-    std::for_each(history.cbegin(), kept, [&](const auto& old) { batch.DeleteMeta(KeyOf(*old)); });
+    std::for_each(history.cbegin(), kept,
+                  [&](const auto& old) { batch.DeleteMeta(DescriptorKey(*old)); });
     history.erase(history.begin(), kept);
     for (const DescriptorPtr& table : history) once_named_[table->name].insert(id);
   }

@@ -5,7 +5,7 @@
 namespace tidemark::store {
 namespace {
 
-size_t SizeOf(const Commit& commit) { return 2 * sizeof commit + commit.pairs.size_bytes(); }
+size_t HeldBytes(const Commit& commit) { return 2 * sizeof commit + commit.pairs.size_bytes(); }
 
 }  // namespace
 
@@ -29,10 +29,10 @@ void RecentWrites::Watch::Wait(Instant deadline, const std::stop_token& stop) {
 
 void RecentWrites::Add(std::shared_ptr<const Commit> commit) {
   const std::lock_guard lock(mutex_);
-  bytes_ += SizeOf(*commit);
+  bytes_ += HeldBytes(*commit);
   commits_.push_back(std::move(commit));
   for (; bytes_ > bytes_max_; commits_.pop_front()) {
-    bytes_ -= SizeOf(*commits_.front());
+    bytes_ -= HeldBytes(*commits_.front());
     floor_ = commits_.front()->timestamp;
   }
 }
@@ -54,7 +54,7 @@ std::optional<RecentWrites::Slice> RecentWrites::Read(Window window, size_t byte
   for (auto commit = std::ranges::upper_bound(commits_, window.after, {}, &Commit::timestamp);
        commit != commits_.end() && (*commit)->timestamp <= slice.through; ++commit) {
     slice.commits.push_back(*commit);
-    bytes += SizeOf(**commit);
+    bytes += HeldBytes(**commit);
     if (bytes >= bytes_max) slice.through = (*commit)->timestamp;
   }
   return slice;

@@ -5,7 +5,7 @@
 namespace tidemark::store {
 namespace {
 
-std::string KeyOf(uint32_t id) { return meta::Key(meta::kSequence, StoragePrefix(id)); }
+std::string SequenceKey(uint32_t id) { return meta::Key(meta::kSequence, StoragePrefix(id)); }
 
 }  // namespace
 
@@ -13,14 +13,15 @@ Result<int64_t> Sequences::Next(uint32_t id) {
   constexpr int64_t kNumbersPerWrite = 32;
   const std::lock_guard lock(mutex_);
   if (!counters_.contains(id)) {
-    TM_ASSIGN(auto stored, engine_.ReadMeta(KeyOf(id)));
+    TM_ASSIGN(auto stored, engine_.ReadMeta(SequenceKey(id)));
     const int64_t saved = ParseNumber<int64_t>(stored[""]).value_or(0);
     counters_[id] = {saved, saved};
   }
   Counter& counter = counters_[id];
   if (counter.last == counter.saved) {
     // The sync of any commit that uses the number covers this.
-    TM_TRY(engine_.WriteMeta(KeyOf(id), std::to_string(counter.saved + kNumbersPerWrite), false));
+    TM_TRY(engine_.WriteMeta(SequenceKey(id), std::to_string(counter.saved + kNumbersPerWrite),
+                             false));
     counter.saved += kNumbersPerWrite;
   }
   return ++counter.last;
@@ -29,7 +30,7 @@ Result<int64_t> Sequences::Next(uint32_t id) {
 void Sequences::Forget(uint32_t id, Batch& batch) {
   const std::lock_guard lock(mutex_);
   counters_.erase(id);
-  batch.DeleteMeta(KeyOf(id));
+  batch.DeleteMeta(SequenceKey(id));
 }
 
 }  // namespace tidemark::store

@@ -5,7 +5,7 @@
 namespace tidemark::verify {
 namespace {
 
-using enum Field::State;
+using State = Field::State;
 
 // A value that PostgreSQL stores out of line is nearly always larger.
 constexpr size_t kLargeBytes = 128;
@@ -16,24 +16,24 @@ const Field* Find(const Digest& digest, uint32_t name) {
 }
 
 bool Agree(const Field& left, const Field& right, Leniency leniency) {
-  return left == right || left.state == kUnavailable || right.state == kUnavailable ||
-         (leniency.large_values && (left.state == kLarge || right.state == kLarge));
+  return left == right || left.state == State::kUnavailable || right.state == State::kUnavailable ||
+         (leniency.large_values && (left.state == State::kLarge || right.state == State::kLarge));
 }
 
 // A column of `left` whose value `right` has less often, under any name.
 std::optional<uint32_t> FindLostValue(const Digest& left, const Digest& right, Leniency leniency) {
   for (const Field& field : left) {
     const Field* other = Find(right, field.name);
-    if (field.state == kNull || field.state == kUnavailable ||
+    if (field.state == State::kNull || field.state == State::kUnavailable ||
         (other != nullptr && Agree(field, *other, leniency))) {
       continue;
     }
     const auto count = [&](const Digest& digest) {
       return std::ranges::count(digest, field.hash, &Field::hash);
     };
-    const bool may_be_hidden =
-        field.state == kLarge &&
-        (leniency.large_values || std::ranges::count(right, kUnavailable, &Field::state) != 0);
+    const bool may_be_hidden = field.state == State::kLarge &&
+                               (leniency.large_values ||
+                                std::ranges::count(right, State::kUnavailable, &Field::state) != 0);
     if (count(right) < count(left) && !may_be_hidden) return field.name;
   }
   return std::nullopt;
@@ -43,7 +43,7 @@ std::optional<uint32_t> FindLostValue(const Digest& left, const Digest& right, L
 
 Field Field::Of(uint32_t name, std::optional<std::string_view> value) {
   if (!value) return {name};
-  return {name, value->size() < kLargeBytes ? kSmall : kLarge,
+  return {name, value->size() < kLargeBytes ? State::kSmall : State::kLarge,
           std::hash<std::string_view>()(*value)};
 }
 
@@ -67,7 +67,7 @@ std::string StartRecord(uint32_t topic, std::string_view key) {
 void AppendDigest(const Digest& digest, std::string& record) {
   for (const Field& field : digest) {
     AppendBigEndian(field.name << 2 | static_cast<uint32_t>(field.state), record);
-    if (field.state != kNull) AppendBigEndian(field.hash, record);
+    if (field.state != State::kNull) AppendBigEndian(field.hash, record);
   }
 }
 
@@ -80,7 +80,7 @@ Digest TakeDigest(WireReader& record) {
   while (!record.rest().empty()) {
     const auto head = record.Read<uint32_t>();
     const auto state = static_cast<Field::State>(head & 3);
-    digest.push_back({head >> 2, state, state == kNull ? 0 : record.Read<uint64_t>()});
+    digest.push_back({head >> 2, state, state == State::kNull ? 0 : record.Read<uint64_t>()});
   }
   return digest;
 }

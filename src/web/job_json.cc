@@ -24,7 +24,7 @@ Json OrNull(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-double Seconds(int64_t nanos) { return std::round(static_cast<double>(nanos) / 1e6) / 1000; }
+double RoundedSeconds(int64_t nanos) { return std::round(static_cast<double>(nanos) / 1e6) / 1000; }
 double Rounded(float value) { return std::round(static_cast<double>(value) * 1000) / 1000; }
 Json Time(Timestamp at) { return at.is_zero() ? Json() : Json(at.FormatUtc("%FT%TZ")); }
 
@@ -60,7 +60,7 @@ Json Summary(const JobView& job, const std::vector<Moment>& moments) {
       {"created", Time(record.created)},
       {"finished", Time(record.finished)},
       {"high_water_timestamp", job.frontier().is_zero() ? Json() : Json(job.frontier().ToString())},
-      {"lag_seconds", job.lag() ? Json(Seconds(job.lag()->count())) : Json()},
+      {"lag_seconds", job.lag() ? Json(RoundedSeconds(job.lag()->count())) : Json()},
       {"messages_per_second", Rounded(now.messages_per_second)},
       {"bytes_per_second", Rounded(now.bytes_per_second)},
       {"messages", activity.pace.flow.messages},
@@ -112,7 +112,7 @@ void AddSpans(const JobView& job, const ShardView& shard, Json& spans) {
     spans.push_back({{"shard", OrNull(shard.label)},
                      {"worker", OrNull(shard.worker)},
                      {"range", range},
-                     {"ahead_seconds", resolved.is_zero() ? Json() : Json(Seconds(ahead))}});
+                     {"ahead_seconds", resolved.is_zero() ? Json() : Json(RoundedSeconds(ahead))}});
   };
   add(nullptr, checkpoint.frontier);
   for (const auto& [span, resolved] :

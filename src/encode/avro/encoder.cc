@@ -26,8 +26,8 @@ void WriteNames(const TableVersion& table, const std::vector<size_t>& positions,
   out.Append('\0');
 }
 
-struct Plan {
-  Plan(const TableVersion& version, const Options& options, const FeedIdentity& identity)
+struct AvroPlan {
+  AvroPlan(const TableVersion& version, const Options& options, const FeedIdentity& identity)
       : table(version), columns(AvroColumns(table, options)) {
     for (const Column& column : table.columns) writers.emplace_back(column.type);
     if (!options.enriched_source) return;
@@ -77,7 +77,7 @@ class AvroEncoder final : public Encoder {
                                     options_.sink == SinkClass::kStorage))) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
-    Plan& plan = plans_.For(row.table, options_, identity_);
+    AvroPlan& plan = plans_.For(row.table, options_, identity_);
     if (plan.key_schema.text == nullptr) {
       TM_ASSIGN(plan.key_schema, Register(plan.table, "-key", AvroKeySchema(plan.table, options_)));
     }
@@ -144,12 +144,12 @@ class AvroEncoder final : public Encoder {
                               std::move(schema), stop_);
   }
 
-  Status WriteEnvelope(const Row& row, Plan& plan, Bytes& out) {
+  Status WriteEnvelope(const Row& row, AvroPlan& plan, Bytes& out) {
     const bool is_enriched = options_.envelope == Envelope::kEnriched;
     const bool is_bare = options_.envelope == Envelope::kBare;
     if (options_.sends_before()) {
       const bool has_before = row.before_table != nullptr;
-      Plan& old = has_before ? plans_.For(row.before_table, options_, identity_) : plan;
+      AvroPlan& old = has_before ? plans_.For(row.before_table, options_, identity_) : plan;
       TM_TRY(old.WriteRow(has_before, row.before, out));
     }
     if (!is_bare) TM_TRY(plan.WriteRow(row.operation != Operation::kDelete, row.cells, out));
@@ -170,7 +170,7 @@ class AvroEncoder final : public Encoder {
     return plan.WriteRecord(row.table->key, row.cells, out);
   }
 
-  void WriteSource(const Row& row, const Plan& plan, Bytes& out) {
+  void WriteSource(const Row& row, const AvroPlan& plan, Bytes& out) {
     out.Append(kAvroPresent);
     out.Append(plan.source.view());
     if (options_.mvcc_timestamp) {
@@ -201,7 +201,7 @@ class AvroEncoder final : public Encoder {
   SchemaRegistry& registry_;
   const std::stop_token stop_;
   const bool always_names_unavailable_;
-  Plans<Plan> plans_;
+  Plans<AvroPlan> plans_;
   TimestampText timestamp_;
   std::vector<size_t> unavailable_;
 };

@@ -14,7 +14,7 @@ namespace {
 
 using text_forms::kMicrosPerSecond;
 
-bool WriteLong(std::optional<int64_t> value, Bytes& out) {
+bool WriteIfRead(std::optional<int64_t> value, Bytes& out) {
   if (value) AppendZigZag(*value, out);
   return value.has_value();
 }
@@ -129,13 +129,13 @@ bool AvroValueWriter::WriteText(std::string_view text, Bytes& out) {
       break;
     case TypeKind::kDate: {
       const auto moment = text_forms::ReadMoment(text);
-      return moment && WriteLong(moment->UnixDays(), out);
+      return moment && WriteIfRead(moment->UnixDays(), out);
     }
     case TypeKind::kTime:
-      return WriteLong(text_forms::TakeClock(text), out);
+      return WriteIfRead(text_forms::TakeClock(text), out);
     case TypeKind::kTimestamp:
     case TypeKind::kTimestampTz:
-      return WriteLong(micros_.Read(text), out);
+      return WriteIfRead(micros_.Read(text), out);
     case TypeKind::kInterval:
       WriteInterval(text, out);
       break;

@@ -9,8 +9,9 @@
 namespace tidemark {
 namespace {
 
-struct Plan {
-  Plan(const TableVersion& version, const Options& options) : table(version), key(table.key) {
+struct DebeziumPlan {
+  DebeziumPlan(const TableVersion& version, const Options& options)
+      : table(version), key(table.key) {
     for (const Column& column : table.columns) {
       if (!column.is_hidden) every.push_back(labels.size());
       labels.push_back(JsonString(column.name) + ":");
@@ -91,7 +92,7 @@ class DebeziumEncoder final : public Encoder {
                         options_.sink != SinkClass::kWebhook) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
-    Plan& plan = plans_.For(row.table, options_);
+    DebeziumPlan& plan = plans_.For(row.table, options_);
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
     TM_TRY(plan.WriteObject(plan.key, row.cells, out));
@@ -125,7 +126,7 @@ class DebeziumEncoder final : public Encoder {
           fmt::format("remove its rows from the consumers' copy, and resume with on_{}='ignore'",
                       NoticeWord(notice))};
     }
-    const Plan& plan = plans_.For(notice.table, options_);
+    const DebeziumPlan& plan = plans_.For(notice.table, options_);
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
     out.Append(R"({"before":null,"after":null)");
@@ -143,11 +144,11 @@ class DebeziumEncoder final : public Encoder {
  private:
   // Where the log has only the old key, a delete's `before` is that with nulls, and an update's is
   // null.
-  Status WriteRows(const Row& row, Plan& plan, Bytes& out) {
+  Status WriteRows(const Row& row, DebeziumPlan& plan, Bytes& out) {
     const bool is_delete = row.operation == Operation::kDelete;
     out.Append(R"({"before":)");
     if (row.before_table != nullptr && !HasUnavailable(row.before)) {
-      Plan& old = plans_.For(row.before_table, options_);
+      DebeziumPlan& old = plans_.For(row.before_table, options_);
       TM_TRY(old.WriteObject(old.every, row.before, out));
     } else if (is_delete) {
       TM_TRY(plan.WriteObject(plan.every, row.cells, out));
@@ -158,7 +159,7 @@ class DebeziumEncoder final : public Encoder {
     return is_delete ? Status() : plan.WriteObject(plan.every, row.cells, out);
   }
 
-  void WriteOperation(const Row& row, char operation, const Plan& plan, Bytes& out) {
+  void WriteOperation(const Row& row, char operation, const DebeziumPlan& plan, Bytes& out) {
     WriteSource(row, plan, out);
     out.Append(R"(,"transaction":null,"op":")");
     out.Append(operation);
@@ -168,7 +169,7 @@ class DebeziumEncoder final : public Encoder {
     WriteFineTimes(now, out);
   }
 
-  void WriteSource(const Row& row, const Plan& plan, Bytes& out) {
+  void WriteSource(const Row& row, const DebeziumPlan& plan, Bytes& out) {
     out.Append(plan.source_start);
     WriteInteger(row.timestamp.wall_nanos / 1'000'000, out);
     out.Append(row.operation == Operation::kScan ? R"(,"snapshot":"true")"
@@ -192,7 +193,7 @@ class DebeziumEncoder final : public Encoder {
     out.Append('}');
   }
 
-  void WriteExtras(const Row& row, const Plan& plan, Bytes& out) const {
+  void WriteExtras(const Row& row, const DebeziumPlan& plan, Bytes& out) const {
     if (options_.shard_in_value) {
       out.Append(R"(,"shard":)");
       WriteInteger(options_.shard, out);
@@ -208,7 +209,7 @@ class DebeziumEncoder final : public Encoder {
     out.Append('}');
   }
 
-  Status AddOtherKey(const Row& row, Plan& plan, MessageBatch& batch) {
+  Status AddOtherKey(const Row& row, DebeziumPlan& plan, MessageBatch& batch) {
     if (row.other_key.empty()) return {};
     cells_.resize(row.cells.size());
     for (size_t part = 0; part < row.other_key.size(); ++part) {
@@ -223,7 +224,7 @@ class DebeziumEncoder final : public Encoder {
 
   const Options options_;
   const bool has_tombstones_;
-  Plans<Plan> plans_;
+  Plans<DebeziumPlan> plans_;
   TimestampText timestamp_;
   std::vector<Cell> cells_;
   Bytes header_;

@@ -81,7 +81,7 @@ void WriteDate(std::string_view text, Bytes& out) {
   WriteInteger(moment ? moment->UnixDays() : infinity, out);
 }
 
-bool WriteInterval(std::string_view text, Bytes& out) {
+bool WriteIntervalMicros(std::string_view text, Bytes& out) {
   constexpr int64_t kMicrosPerMonth = kMicrosPerDay * 487 / 16;  // 30.4375 days
   const auto interval = text_forms::ReadInterval(text);
   if (!interval) return false;
@@ -144,7 +144,7 @@ bool DebeziumValueWriter::Write(const Cell& cell, Bytes& out) {
       WriteInstant(text, digits_, out);
       break;
     case TypeKind::kInterval:
-      return WriteInterval(text, out);
+      return WriteIntervalMicros(text, out);
     case TypeKind::kBits:
       WriteBits(text, out);
       break;

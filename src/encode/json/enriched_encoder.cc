@@ -8,8 +8,8 @@
 namespace tidemark {
 namespace {
 
-struct Plan : JsonPlan {
-  Plan(const TableVersion& version, const Options& options, const FeedIdentity& identity)
+struct EnrichedPlan : JsonPlan {
+  EnrichedPlan(const TableVersion& version, const Options& options, const FeedIdentity& identity)
       : JsonPlan(version, options) {
     std::map<std::string, std::string> members = SourceTexts(table, options, identity);
     for (auto& [name, value] : members) value = JsonString(value);
@@ -38,7 +38,7 @@ class EnrichedEncoder final : public Encoder {
       : Encoder(options), options_(std::move(options)), identity_(std::move(identity)) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
-    Plan& plan = plans_.For(row.table, options_, identity_);
+    EnrichedPlan& plan = plans_.For(row.table, options_, identity_);
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
     OpenPayload(out);
@@ -74,11 +74,11 @@ class EnrichedEncoder final : public Encoder {
     out.Append('}');
   }
 
-  void WriteValue(const Row& row, Plan& plan, Bytes& out) {
+  void WriteValue(const Row& row, EnrichedPlan& plan, Bytes& out) {
     ObjectWriter object(out);
     plan.WriteAfter(row, object.Label(R"("after": )"));
     if (options_.sends_before()) {
-      const auto plan_of = [&](const TableVersion* old) -> Plan& {
+      const auto plan_of = [&](const TableVersion* old) -> EnrichedPlan& {
         return plans_.For(old, options_, identity_);
       };
       JsonPlan::WriteBefore(row, plan_of, object.Label(R"("before": )"));
@@ -96,7 +96,7 @@ class EnrichedEncoder final : public Encoder {
     object.Close();
   }
 
-  void WriteSource(const Row& row, const Plan& plan, Bytes& out) {
+  void WriteSource(const Row& row, const EnrichedPlan& plan, Bytes& out) {
     ObjectWriter source(out);
     source.Label(plan.source_head);
     if (options_.mvcc_timestamp) {
@@ -112,7 +112,7 @@ class EnrichedEncoder final : public Encoder {
 
   const Options options_;
   const FeedIdentity identity_;
-  Plans<Plan> plans_;
+  Plans<EnrichedPlan> plans_;
   TimestampText timestamp_;
 };
 

@@ -19,7 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 using enum Request::Verb;
 
-constexpr unsigned kFormatVersion = 1;
+constexpr unsigned kLayoutVersion = 1;
 // For the last checkpoints, and for handing on.
 constexpr Duration kLeaveGrace = 4300ms;
 constexpr Duration kRevokeGrace = 300ms;
@@ -28,15 +28,15 @@ constexpr Duration kRevokeGrace = 300ms;
 // Returns whether the cluster is new.
 Result<bool> AgreeOnFormat(Site& site, const std::stop_token& stop) {
   const std::string own =
-      fmt::format("{} {}", kFormatVersion, site.seal.Close(keys::kFormat, "tidemark"));
+      fmt::format("{} {}", kLayoutVersion, site.seal.Close(keys::kFormat, "tidemark"));
   TM_ASSIGN(Outcome put, site.etcd.Commit({{keys::kFormat}}, {{keys::kFormat, own}}, stop));
   if (put.is_applied) return true;
   const std::string_view found = put.guarded[keys::kFormat].value;
   const size_t space = found.find(' ');
   if (const unsigned version = ParseNumber<unsigned>(found.substr(0, space)).value_or(0);
-      version > kFormatVersion) {
+      version > kLayoutVersion) {
     return Error{fmt::format("the cluster has format {}, and this Tidemark reads up to {}", version,
-                             kFormatVersion),
+                             kLayoutVersion),
                  "use the newer Tidemark that wrote it"};
   }
   const auto opened = site.seal.Open(keys::kFormat, found.substr(space + 1));

@@ -25,7 +25,7 @@ constexpr size_t kFramingBytesMax = 100;  // Of a batch that holds one message.
 constexpr size_t kQueueEntryBytes = 256;  // What librdkafka keeps beside a key and a value.
 // librdkafka has five requests of 1MB under way to a broker, so a longer queue is no faster.
 constexpr size_t kQueueBytesPerBroker = 8 * kMiB;
-constexpr size_t kReservationStepBytes = 64 * kKiB;
+constexpr size_t kQueueStepBytes = 64 * kKiB;
 // By default a broker hangs up on a larger request, which librdkafka would then send for ever.
 constexpr size_t kRequestBytesMax = 99 * kMiB;
 constexpr size_t kProtocolBytesMax = 1'000'000'000;
@@ -279,7 +279,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   Status Reserve(size_t bytes, const std::stop_token& stop) {
     Instant warning_due = MonotonicNow() + kStallWarning;
     while (queued_bytes_ > 0) {
-      const size_t wanted = queued_bytes_ + bytes + kReservationStepBytes;
+      const size_t wanted = queued_bytes_ + bytes + kQueueStepBytes;
       if (wanted <= queue_bytes_max_ && memory_.TryResize(wanted)) return {};
       // A linger that the user has set must not hold up a full queue.
       const bool is_stuck = rd_kafka_poll(client_->handle(), 10) == 0;

@@ -7,7 +7,7 @@ namespace tidemark {
 namespace {
 
 constexpr size_t kShelfBytesMax = 1024 * kMiB;
-constexpr size_t kWriteBytes = 256 * kKiB;
+constexpr size_t kGatherBytes = 256 * kKiB;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ std::optional<std::vector<Shelf::Place>> Shelf::Put(std::span<const Run> runs) {
                       static_cast<uint32_t>(run.count), Crc32(run.records)});
     gathered.Append(run.records);
     offset += run.records.size();
-    if (gathered.size() < kWriteBytes && offset < end) continue;
+    if (gathered.size() < kGatherBytes && offset < end) continue;
     if (!WriteAt(file_, gathered.view(), offset - gathered.size(), path_)) return std::nullopt;
     gathered.Clear();
   }

@@ -253,7 +253,7 @@ class StorageSink final : public Sink {
   size_t open_files_ = 0;
 };
 
-Result<StorageConfig> ReadConfig(const Uri& uri) {
+Result<StorageConfig> ReadStorageConfig(const Uri& uri) {
   StorageConfig config{.topic_prefix = uri.Find("topic_prefix").value_or("")};
   if (const auto size = uri.Find("file_size")) {
     const auto bytes = ParseBytes(*size);
@@ -281,7 +281,7 @@ Status CheckStorageParameters(const Uri& uri, std::vector<std::string_view> of_v
 
 Result<std::unique_ptr<Sink>> MakeStorageSink(const Uri& uri, const SinkContext& context,
                                               std::unique_ptr<Volume> volume) {
-  TM_ASSIGN(StorageConfig config, ReadConfig(uri));
+  TM_ASSIGN(StorageConfig config, ReadStorageConfig(uri));
   return std::make_unique<StorageSink>(std::move(config), context, std::move(volume));
 }
 

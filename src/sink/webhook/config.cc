@@ -32,12 +32,13 @@ Status ReadDuration(const std::string& name, const json& value, Duration& durati
   return {};
 }
 
-Status ApplyMember(const std::string& name, const json& value, Flush& flush, Config& config) {
+Status ApplyWebhookMember(const std::string& name, const json& value, Flush& flush,
+                          Config& config) {
   const std::string key = Lowercase(name);
   if (key == "flush" || key == "retry") {
     if (!value.is_object()) return Error{name + " is not valid", "make it an object"};
     for (const auto& member : value.items()) {
-      TM_TRY(ApplyMember(name + "." + member.key(), member.value(), flush, config));
+      TM_TRY(ApplyWebhookMember(name + "." + member.key(), member.value(), flush, config));
     }
     return {};
   }
@@ -55,7 +56,7 @@ Status ApplyMember(const std::string& name, const json& value, Flush& flush, Con
                                  "Retry", "Retry.Max", "Retry.Backoff"}))};
 }
 
-Status ApplySinkConfig(const std::string& text, Config& config) {
+Status ApplyWebhookConfig(const std::string& text, Config& config) {
   if (text.empty()) return {};
   const json object = json::parse(text, nullptr, false);
   if (!object.is_object()) {
@@ -64,7 +65,7 @@ Status ApplySinkConfig(const std::string& text, Config& config) {
   }
   Flush flush;
   for (const auto& member : object.items()) {
-    TM_TRY(ApplyMember(member.key(), member.value(), flush, config));
+    TM_TRY(ApplyWebhookMember(member.key(), member.value(), flush, config));
   }
   if (config.linger == Duration::zero()) {
     if (flush.messages == 0 && flush.bytes == 0) return {};
@@ -121,7 +122,7 @@ Result<Config> Config::Read(const Uri& uri, const Options& options) {
   }
   TM_ASSIGN(config.http.tls, TlsSettings::Read(uri, config.url));
   TM_TRY(ReadHeaders(options, config));
-  const Status applied = ApplySinkConfig(options.webhook_sink_config, config);
+  const Status applied = ApplyWebhookConfig(options.webhook_sink_config, config);
   if (!applied) return applied.error().In("webhook_sink_config");
   config.backoff = std::max<Duration>(config.backoff, std::chrono::milliseconds(1));
   return config;

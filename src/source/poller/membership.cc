@@ -62,7 +62,7 @@ Result<store::DescriptorPtr> FindNamed(const store::Catalog& catalog, const Targ
                "its families are " + Join(table->families, ", ")};
 }
 
-Status CheckPattern(TableName pattern) {
+Status CheckStorePattern(TableName pattern) {
   const std::string shown = pattern.ToString();
   pattern.parts.back() = {kWildcard};
   if (pattern.Matches(PathOf("t"))) return {};
@@ -122,7 +122,7 @@ Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets
   Roster roster;
   for (const Target& target : targets.items) {
     if (target.name.is_pattern()) {
-      TM_TRY(CheckPattern(target.name));
+      TM_TRY(CheckStorePattern(target.name));
       continue;
     }
     TM_ASSIGN(const store::DescriptorPtr table, FindNamed(catalog, target, options, start));

@@ -12,7 +12,7 @@ namespace tidemark::poller {
 namespace {
 
 // Only the columns that the feed sends count.
-SchemaChange Compare(const Lease& old, const Lease& next) {
+SchemaChange CompareLeases(const Lease& old, const Lease& next) {
   const auto is_sent = [](const Lease& lease, const store::ColumnDescriptor& column) {
     return lease.ViewOf(std::nullopt) != nullptr || lease.ViewOf(column.family) != nullptr;
   };
@@ -182,7 +182,7 @@ Status Watchlist::Alter(const Lease& old, Timestamp step, RowBatch& notices) {
   if (lease.descriptor->storage_id != old.descriptor->storage_id) {
     TM_TRY(Notify(Operation::kTruncate, old, step, notices));
   }
-  if (Compare(old, lease).is_event(options_)) {
+  if (CompareLeases(old, lease).is_event(options_)) {
     if (options_.schema_policy == SchemaPolicy::kStop)
       return SchemaChangeOccurred(member.name, step);
     // A scan that is owed later sends the new shape too.

@@ -167,7 +167,7 @@ Result<bool> InspectPublication(Connection& connection, const Config& config,
   return true;
 }
 
-Result<Inspection> Begin(Connection& connection) {
+Result<Inspection> BeginInspection(Connection& connection) {
   TM_ASSIGN(const Rows role,
             connection.Query("SELECT quote_ident(current_user), current_database()"));
   return Inspection{.role = role.Text(0, 0),
@@ -270,13 +270,13 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
 }
 
 Result<Inspection> InspectTables(Connection& connection, const Config& config) {
-  TM_ASSIGN(Inspection inspection, Begin(connection));
+  TM_ASSIGN(Inspection inspection, BeginInspection(connection));
   TM_TRY(InspectTargets(connection, config, inspection));
   return inspection;
 }
 
 Result<Inspection> InspectNewFeed(Connection& connection, const Config& config) {
-  TM_ASSIGN(Inspection inspection, Begin(connection));
+  TM_ASSIGN(Inspection inspection, BeginInspection(connection));
   if (config.streams()) TM_TRY(InspectServer(connection, config, inspection));
   TM_TRY(InspectTargets(connection, config, inspection));
   std::vector<Error>& problems = inspection.findings.problems;

@@ -41,7 +41,7 @@ Change ReadChange(Operation operation, WireReader& in, std::vector<Cell>& old_ce
   return change;
 }
 
-Relation ReadRelation(WireReader& in) {
+Relation ReadRelationMessage(WireReader& in) {
   Relation relation{.oid = in.Read<uint32_t>()};
   in.String();  // Its schema and name. A topic keeps the name that it started with.
   in.String();
@@ -98,7 +98,7 @@ Result<PgoutputMessage> PgoutputDecoder::Decode(std::string_view bytes) {
       message = ReadCommit(in);
       break;
     case 'R':
-      message = ReadRelation(in);
+      message = ReadRelationMessage(in);
       break;
     case 'T':
       message = ReadTruncate(in);

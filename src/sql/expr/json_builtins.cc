@@ -15,7 +15,7 @@ Result<Value> Part(const Call& in) {
   return part ? Value(*std::move(part)) : Value();
 }
 
-Result<Value> Concatenate(const Call& in) {
+Result<Value> ConcatenateJson(const Call& in) {
   TM_TRY(CheckValueSize(in[0].text().size() + in[1].text().size()));
   return ToValue(jsonb::Concatenate(in[0].text(), in[1].text()));
 }
@@ -25,7 +25,7 @@ Result<Value> Contains(const Call& in) {
   return ToValue(jsonb::Contains(in[kWhole].text(), in[1 - kWhole].text(), in.stop));
 }
 
-constexpr auto kTable = std::to_array<Builtin>({
+constexpr auto kJsonBuiltins = std::to_array<Builtin>({
     {"->", kJsonb, {kJsonb, kText}, Part},
     {"->", kJsonb, {kJsonb, kInt4}, Part},
     {"->>", kText, {kJsonb, kText}, Part},
@@ -33,13 +33,13 @@ constexpr auto kTable = std::to_array<Builtin>({
     {"@>", kBool, {kJsonb, kJsonb}, Contains<0>},
     {"<@", kBool, {kJsonb, kJsonb}, Contains<1>},
     {"?", kBool, {kJsonb, kText}, TM_FN(Value(jsonb::HasName(in[0].text(), in[1].text())))},
-    {"||", kJsonb, {kJsonb, kJsonb}, Concatenate},
+    {"||", kJsonb, {kJsonb, kJsonb}, ConcatenateJson},
     {"-", kJsonb, {kJsonb, kText}, TM_FN(ToValue(jsonb::Remove(in[0].text(), in[1].text())))},
     {"jsonb_typeof", kText, {kJsonb}, TM_FN(Value(jsonb::TypeOf(in[0].text())))},
 });
 
 }  // namespace
 
-std::span<const Builtin> JsonBuiltins() { return kTable; }
+std::span<const Builtin> JsonBuiltins() { return kJsonBuiltins; }
 
 }  // namespace tidemark::sql

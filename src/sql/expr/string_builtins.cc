@@ -189,7 +189,7 @@ Result<Value> RandomUuid(const Call& /*in*/) {
 Result<Value> Length(const Call& in) { return Count(CountCharacters(in[0].text())); }
 Result<Value> Size(const Call& in) { return Count(in[0].text().size()); }
 
-constexpr auto kTable = std::to_array<Builtin>({
+constexpr auto kStringBuiltins = std::to_array<Builtin>({
     {"||", kText, {kText, kText}, Concatenate},
     {"||", kBytea, {kBytea, kBytea}, Concatenate},
     {"~~", kBool, {kText, kText}, Like<false, true>},
@@ -232,6 +232,6 @@ constexpr auto kTable = std::to_array<Builtin>({
 
 }  // namespace
 
-std::span<const Builtin> StringBuiltins() { return kTable; }
+std::span<const Builtin> StringBuiltins() { return kStringBuiltins; }
 
 }  // namespace tidemark::sql

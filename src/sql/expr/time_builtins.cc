@@ -150,7 +150,7 @@ Result<Value> Pause(const Call& in) {
   return Value(std::string());
 }
 
-constexpr auto kTable = std::to_array<Builtin>({
+constexpr auto kTimeBuiltins = std::to_array<Builtin>({
     {"+", kInterval, {kInterval, kInterval}, AddIntervals<1>},
     {"-", kInterval, {kInterval, kInterval}, AddIntervals<-1>},
     {"-", kInterval, {kInterval}, TM_FN(ToValue(Scale(in[0].interval(), -1)))},
@@ -189,6 +189,6 @@ constexpr auto kTable = std::to_array<Builtin>({
 
 }  // namespace
 
-std::span<const Builtin> TimeBuiltins() { return kTable; }
+std::span<const Builtin> TimeBuiltins() { return kTimeBuiltins; }
 
 }  // namespace tidemark::sql

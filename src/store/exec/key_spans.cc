@@ -20,7 +20,7 @@ struct Bounds {
 using Box = std::vector<Bounds>;
 using Boxes = std::vector<Box>;
 
-size_t SizeOf(const Box& box) {
+size_t BoxBytes(const Box& box) {
   size_t bytes = sizeof(Box);
   for (const Bounds& bounds : box) {
     bytes += sizeof bounds + bounds.span.start.size() + bounds.span.end.size();
@@ -93,7 +93,7 @@ class Analysis {
       if (!below) allowed.span.start = equal ? key : PrefixEnd(key);
       if (!above) allowed.span.end = equal ? PrefixEnd(key) : key;
       allowed.is_one_value = !below && !above;
-      if (!Spend(SizeOf(boxes.back()))) return {whole_};
+      if (!Spend(BoxBytes(boxes.back()))) return {whole_};
     }
     return boxes;
   }
@@ -102,8 +102,8 @@ class Analysis {
     if (IsWhole(left)) return right;
     if (IsWhole(right)) return left;
     size_t bytes = 0;
-    for (const Box& box : left) bytes += SizeOf(box) * right.size();
-    for (const Box& box : right) bytes += SizeOf(box) * left.size();
+    for (const Box& box : left) bytes += BoxBytes(box) * right.size();
+    for (const Box& box : right) bytes += BoxBytes(box) * left.size();
     if (!Spend(bytes)) {
       bytes_left_ = 0;  // Even measuring takes time.
       return left;

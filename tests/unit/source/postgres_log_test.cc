@@ -7,17 +7,17 @@
 namespace tidemark::pg {
 namespace {
 
-struct Transaction {
+struct LoggedTransaction {
   int64_t commit_nanos = 0;
   int changes = 1;
   bool has_origin = false;
 };
 
 // The clock after each transaction.
-std::vector<Timestamp> Play(Timestamp start, const std::vector<Transaction>& log) {
+std::vector<Timestamp> Play(Timestamp start, const std::vector<LoggedTransaction>& log) {
   CommitClock clock(start);
   std::vector<Timestamp> readings;
-  for (const Transaction& transaction : log) {
+  for (const LoggedTransaction& transaction : log) {
     clock.Begin(transaction.commit_nanos);
     if (transaction.has_origin) clock.IgnoreCommitTime();
     std::vector<Timestamp> stamps(transaction.changes);
@@ -46,14 +46,15 @@ TEST(CommitClock, AnEmptyTransactionDoesNotMoveIt) {
 
 TEST(CommitClock, RisesAndReplaysAlikeFromAnyCheckpoint) {
   ForAll([] {
-    std::vector<Transaction> log(Draw(1, 12));
-    for (Transaction& transaction : log) transaction = {Draw(95, 110), Draw(0, 2), Draw(0, 4) == 4};
+    std::vector<LoggedTransaction> log(Draw(1, 12));
+    for (LoggedTransaction& transaction : log)
+      transaction = {Draw(95, 110), Draw(0, 2), Draw(0, 4) == 4};
     const Readings first = Play({100}, log);
     for (size_t saved = 0; saved < log.size(); ++saved) {
       if (log[saved].changes > 0)
         EXPECT_GT(first[saved], saved ? first[saved - 1] : Timestamp{100});
       // The replay comes from a server that leaves out empty transactions.
-      std::vector<Transaction> rest;
+      std::vector<LoggedTransaction> rest;
       Readings expected;
       for (size_t at = saved + 1; at < log.size(); ++at) {
         if (log[at].changes == 0) continue;

@@ -205,9 +205,10 @@ TEST(TransactionMerger, AStopEndsTheMerge) {
 
 // A table that takes random statements and logs them as PostgreSQL would. What the merger must
 // give follows from the table at the start and at the end.
-class Model {
+class MergeModel {
  public:
-  Model(TransactionMerger& merger, bool full_identity) : merger_(merger), full_(full_identity) {
+  MergeModel(TransactionMerger& merger, bool full_identity)
+      : merger_(merger), full_(full_identity) {
     for (const char* key : {"0", "1", "2", "3"}) {
       if (DrawBool()) rows_[key] = {{key, Fresh(), Fresh()}, {key, "?", "?"}};
     }
@@ -298,7 +299,7 @@ TEST(TransactionMerger, AgreesWithAModel) {
     TestSpace space;
     TransactionMerger merger({space, space}, diff);
     for (int transaction = 0; transaction < 2; ++transaction) {
-      Model model(merger, full_identity);
+      MergeModel model(merger, full_identity);
       for (int steps = Draw(0, 14); steps > 0; --steps) model.Step();
       const Texts expected = model.Expected(diff);
       ASSERT_EQ(Merged(merger), expected);

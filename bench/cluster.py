@@ -35,12 +35,7 @@ def busy_seconds() -> float:
 
 def poll(condition: Callable[[], bool], what: str) -> None:
     """Seldom, since a listing takes CPU time from the feeds."""
-
-    def holds() -> bool:
-        time.sleep(0.25)
-        return condition()
-
-    wait_until(holds, what)
+    wait_until(condition, what, pause=0.25)
 
 
 def await_checkpoints(worker: Store, after: float) -> None:

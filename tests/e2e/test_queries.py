@@ -186,7 +186,9 @@ def test_what_it_lacks_is_refused_at_creation(server, query, message):
 
 
 def test_its_table_stays_and_its_sink_is_no_mirror(server, target):
-    feed = Query(server, "SELECT * FROM t").do("PAUSE")
+    feed = Query(server, "SELECT * FROM t")
+    feed.settle()  # A scan that the pause interrupted would restate the row.
+    feed.do("PAUSE")
     assert "a query's table" in refusal(server, f"ALTER CHANGEFEED {feed.id} ADD t")
     assert "mirror" in refusal(server, f"CREATE CHANGEFEED INTO '{target.uri}' AS SELECT k FROM t")
     server.crash_and_restart()

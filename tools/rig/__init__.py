@@ -1,6 +1,7 @@
 """Throwaway servers on loopback, for the tests, the demo and the benchmark."""
 
 import contextlib
+import itertools
 import os
 import random
 import socket
@@ -21,23 +22,41 @@ class Unavailable(Exception):
     """This machine lacks a server. The message says why."""
 
 
+def own_ports() -> list[int]:
+    """This pytest worker's share, since a port looks free until its server has started.
+
+    They lie below the range for outgoing connections, which could take one during a restart.
+    """
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(12000 + worker, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    return random.sample(ports, len(ports))
+
+
+PORTS = itertools.cycle(own_ports())
+
+
 def free_port() -> int:
-    """Below the range for outgoing connections, which could take it while its server restarts."""
     while True:
-        port = random.randrange(12000, 32000)
+        port = next(PORTS)
         with socket.socket() as listener, contextlib.suppress(OSError):
             listener.bind(("127.0.0.1", port))
             return port
 
 
-def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+def wait_until(
+    condition: Callable[[], T | None], what: str, seconds: float = 60, pause: float = 0.01
+) -> T:
     """Returns the condition's first true value."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
+        now = time.monotonic()
+        if now > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.01)
-    return value
+        # A costly condition is asked less often, to leave the cores to what it waits for.
+        time.sleep(max(pause, min(3 * (now - asked), 0.25)))
 
 
 def make_certificate(directory: Path) -> tuple[Path, Path]:

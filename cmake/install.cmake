@@ -29,7 +29,7 @@ install(FILES ${generated}/bash RENAME tidemark DESTINATION ${share}/bash-comple
 install(FILES ${generated}/zsh RENAME _tidemark DESTINATION ${share}/zsh/vendor-completions)
 install(FILES ${generated}/fish RENAME tidemark.fish DESTINATION ${share}/fish/vendor_completions.d)
 install(FILES deploy/alerts.yml deploy/dashboard.json DESTINATION ${share}/tidemark)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 # The console has a copy of the chart library.
 install(FILES /usr/share/doc/libjs-dygraphs/copyright RENAME copyright.dygraphs TYPE DOC OPTIONAL)

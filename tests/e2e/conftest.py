@@ -4,13 +4,29 @@ import os
 import pytest
 
 from harness import Database, Tidemark
+from manual import Manual
 from proxy import Proxy
-from rig import Unavailable
+from rig import ROOT, Unavailable
 from rig.kafka import Kafka
 from rig.minio import Minio
 from rig.postgres import Postgres
 from rig.registry import Registry
+from rig.release import last_release
 from rig.store import Store
+from shards import Shards
+
+# A worker takes a file at a time. These start first, so that none of them runs alone at the end.
+LONGEST_FILES = [
+    *["sink_faults", "catch_up", "exactly_once", "nemesis", "budgets", "shards", "schema_changes"],
+    *["cluster_faults", "source_faults", "crashes", "stopping", "cluster", "scans", "failover"],
+    *["migrations", "limits", "kafka", "store_crashes", "verify", "upgrade_feeds", "jobs"],
+    *["upgrade_servers", "targets", "removals", "queries", "refusals", "webhook", "values"],
+]
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {f"test_{name}": rank for rank, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
 
 def available(make):
@@ -56,6 +72,13 @@ def db15(shared_postgres):
 
 
 @pytest.fixture
+def two_shards(db15, shared_postgres):
+    """A fresh database on each major version."""
+    with Database(shared_postgres(18)) as second:
+        yield Shards([db15, second])
+
+
+@pytest.fixture
 def own_db(version):
     """Makes a database in a cluster that the test may configure, stop and crash."""
     with contextlib.ExitStack() as stack:
@@ -80,6 +103,17 @@ def registry():
 def minio():
     with available(Minio) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def released():
+    """The last release's program."""
+    return available(last_release) / "tidemark"
+
+
+@pytest.fixture(params=["current", "released"])
+def manual(request):
+    return Manual(ROOT if request.param == "current" else available(last_release))
 
 
 @pytest.fixture

@@ -90,11 +90,11 @@ class Database:
 
 
 class Process:
-    def __init__(self, arguments, directory, name, env=None, stdout=None):
+    def __init__(self, command, directory, name, env=None, stdout=None):
         self._stdout, self._stderr = directory / f"{name}.out", directory / f"{name}.err"
         with self._stdout.open("wb") as out, self._stderr.open("wb") as err:
             self.popen = subprocess.Popen(
-                [PROGRAM, *arguments],
+                command,
                 stdout=stdout or out,
                 stderr=err,
                 cwd=directory,
@@ -160,6 +160,7 @@ class Process:
 class Tidemark:
     def __init__(self, directory):
         self.directory = directory
+        self.program = PROGRAM
         self.state = directory / "tidemark-data"
         self.files = directory / "files"
         self._processes = []
@@ -177,7 +178,8 @@ class Tidemark:
     def start(self, *arguments, **how):
         if arguments[:1] == ("serve",):
             how["env"] = {"TIDEMARK_HTTP": "127.0.0.1:0", **how.get("env", {})}
-        process = Process(arguments, self.directory, f"run{next(self._numbers)}", **how)
+        name = f"run{next(self._numbers)}"
+        process = Process([self.program, *arguments], self.directory, name, **how)
         self._processes.append(process)
         return process
 

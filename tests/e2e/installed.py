@@ -87,10 +87,13 @@ def test_the_man_page_and_the_completions_have_the_flags():
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("way", ["find_package", "FetchContent"])
-def test_the_example_builds_as_the_manual_says(way, tmp_path):
-    snippets = re.findall(r"```cmake\n(.*?)```", (ROOT / "docs/cpp.md").read_text(), re.DOTALL)
-    snippet = next(text for text in snippets if way in text)
+@pytest.mark.parametrize(
+    ("way", "manual"),
+    [("FetchContent", "current"), ("find_package", "current"), ("find_package", "released")],
+    indirect=["manual"],
+)
+def test_the_example_builds_as_the_manual_says(way, manual, tmp_path):
+    snippet = next(text for text in manual.blocks("cpp", "cmake") if way in text)
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
     snippet = snippet.replace("/path/to/tidemark", str(ROOT)).replace(
         "GIT_TAG main", f"GIT_TAG {commit}"
@@ -99,7 +102,7 @@ def test_the_example_builds_as_the_manual_says(way, tmp_path):
         "cmake_minimum_required(VERSION 3.25)\nproject(shop CXX)\nadd_executable(shop embed.cc)\n"
     )
     (tmp_path / "CMakeLists.txt").write_text(opening + snippet)
-    (tmp_path / "embed.cc").write_text((ROOT / "examples/embed.cc").read_text())
+    (tmp_path / "embed.cc").write_text((manual.root / "examples/embed.cc").read_text())
     if way == "find_package":
         run(
             "cmake",

@@ -1,6 +1,16 @@
 """What the tests of the mirror share."""
 
+import contextlib
+
 from rig import wait_until
+
+COUNTER = "CREATE TABLE counter(k int PRIMARY KEY, n int); INSERT INTO counter VALUES (1, 0)"
+AUDIT = """
+    CREATE TABLE audit(n int);
+    CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+      AS 'BEGIN INSERT INTO audit VALUES (NEW.n); RETURN NULL; END';
+    CREATE TRIGGER note AFTER UPDATE ON counter FOR EACH ROW EXECUTE FUNCTION note();
+    ALTER TABLE counter ENABLE ALWAYS TRIGGER note"""
 
 
 class Mirror:
@@ -31,6 +41,21 @@ class Mirror:
     def do(self, *statements):
         self.source.sql(*statements)
         return self.catch_up()
+
+    @contextlib.contextmanager
+    def rewinding(self):
+        """Puts the state and the slot back afterwards, so that only the target has got further."""
+        source, path = self.source, self.tidemark.state / "feed"
+        source.wait_for_idle_slots()
+        [slot], older = source.slots(), path.read_bytes()
+        source.sql(f"SELECT pg_copy_logical_replication_slot('{slot}', '{slot}_older')")
+        yield
+        source.wait_for_idle_slots()
+        path.write_bytes(older)
+        source.sql(
+            f"SELECT pg_drop_replication_slot('{slot}')",
+            f"SELECT pg_copy_logical_replication_slot('{slot}_older', '{slot}')",
+        )
 
 
 def assert_equal(source, target, *tables):

@@ -1,4 +1,4 @@
-"""The first example on most pages runs, with our servers for localhost."""
+"""The first example on most pages runs, in this manual and the last release's."""
 
 import re
 import shlex
@@ -12,28 +12,24 @@ from rig.minio import KEY_ID, SECRET_KEY
 from sink_outputs import S3Output, WebhookOutput
 
 DOCS = ROOT / "docs"
-PAGES = sorted(DOCS.glob("sinks/*.md"))
-PAGES += [DOCS / f"{name}.md" for name in ("avro", "debezium", "queries", "targets")]
+PAGES = [f"sinks/{path.stem}" for path in sorted(DOCS.glob("sinks/*.md"))]
+PAGES += ["avro", "debezium", "queries", "targets"]
 
 
-def first_example(page):
-    return re.search(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)[1]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_path):
+@pytest.mark.parametrize("page", PAGES)
+def test_the_example_delivers_a_row(manual, page, db15, target, tidemark, request, tmp_path):
     db15.sql("CREATE TABLE orders(id int PRIMARY KEY, item text); INSERT INTO orders VALUES (7)")
-    example = first_example(page).replace("postgres://localhost/shop", db15.uri)
+    example = manual.blocks(page, "sh")[0].replace("postgres://localhost/shop", db15.uri)
     webhook, env = WebhookOutput(), {}
     if "kafka://" in example:
         kafka = request.getfixturevalue("kafka")
-        output = KafkaOutput(kafka, "public.orders" if page.stem == "debezium" else "orders")
+        output = KafkaOutput(kafka, "public.orders" if page == "debezium" else "orders")
         example = re.sub(r"(prefix='?)shop", rf"\g<1>{output.prefix[:-1]}", example)
         example, rows = example.replace("localhost:9092", kafka.address), output.records
-        if page.stem == "avro":
+        if page == "avro":
             registry = request.getfixturevalue("registry")
             example = example.replace("http://localhost:8081", registry.url)
-    elif page.stem == "s3":
+    elif page == "sinks/s3":
         minio = request.getfixturevalue("minio")
         output = S3Output(minio, tmp_path / "copy", prefix="orders")
         example = example.replace("changes", output.bucket).replace(
@@ -51,7 +47,7 @@ def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_p
             "webhook": webhook.rows,
             "mirror": lambda: target.sql("TABLE orders"),
             "sqlsink": lambda: db15.sql("SELECT key FROM sqlsink WHERE key IS NOT NULL"),
-        }.get(page.stem, FileOutput(tidemark.files).values)
+        }.get(page.removeprefix("sinks/"), FileOutput(tidemark.files).values)
     with Receiver(webhook) as receiver:
         program, *arguments = shlex.split(example.replace("localhost:8000", receiver.address))
         assert program == "tidemark"
@@ -61,7 +57,7 @@ def test_the_example_delivers_a_row(page, db15, target, tidemark, request, tmp_p
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))], ids=lambda p: p.stem
+    "page", sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")]), ids=lambda p: p.stem
 )
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):

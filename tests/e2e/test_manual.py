@@ -1,38 +1,19 @@
-"""The manual's walks, as they are written, with our servers for localhost."""
+"""The walks in this manual and the last release's, as written, with our servers for localhost."""
 
 import json
-import re
 import shlex
 import subprocess
 import sys
 
+from manual import arguments, psql
 from outputs import FileOutput, KafkaOutput
-from rig import ROOT, wait_until
+from rig import wait_until
 
 
-def blocks(page, language):
-    text = (ROOT / f"docs/{page}.md").read_text()
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-def psql(db, script):
-    command = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", db.uri]
-    subprocess.run(
-        command, input=script.replace("DATABASE shop", f"DATABASE {db.name}"), text=True, check=True
-    )
-
-
-def arguments(command, uri, tidemark):
-    command = re.sub(r"postgres://\S*localhost/shop", uri, command.replace("\\\n", ""))
-    program, *rest = shlex.split(command.replace("/tmp/orders", str(tidemark.files)))
-    assert program == "tidemark"
-    return rest
-
-
-def test_the_quick_start(own_db, tidemark):
+def test_the_quick_start(manual, own_db, tidemark):
     db = own_db(wal_level="replica")
-    table, settings = blocks("quick-start", "sql")
-    check, tail, run, read, drop, serve = blocks("quick-start", "sh")
+    table, settings = manual.blocks("quick-start", "sql")
+    check, tail, run, read, drop, serve = manual.blocks("quick-start", "sh")
     psql(db, table)
     assert "wal_level" in tidemark.call(*arguments(check, db.uri, tidemark), status=1).output
     psql(db, settings)
@@ -56,15 +37,15 @@ def test_the_quick_start(own_db, tidemark):
     assert server.wait_for_log("the console is at").wait_for_log(" ready; ").stop() == 0
 
 
-def test_the_least_privileges_suffice(own_db, tidemark):
+def test_the_least_privileges_suffice(manual, own_db, tidemark):
     db = own_db()
     psql(
         db,
-        blocks("quick-start", "sql")[0]
+        manual.blocks("quick-start", "sql")[0]
         + f"REVOKE ALL ON DATABASE {db.name} FROM PUBLIC; REVOKE ALL ON SCHEMA public FROM PUBLIC",
     )
-    psql(db, blocks("postgres", "sql")[1])
-    (command,) = blocks("postgres", "sh")
+    psql(db, manual.blocks("postgres", "sql")[1])
+    (command,) = manual.blocks("postgres", "sh")
     uri = db.server.uri(db.name, "tidemark:change-me")
     feed = tidemark.start(*arguments(command, uri, tidemark)).started()
     db.sql("INSERT INTO orders VALUES (8, 'net')")
@@ -74,13 +55,15 @@ def test_the_least_privileges_suffice(own_db, tidemark):
     assert not db.slots()
 
 
-def test_the_consumer_prints_only_states_that_the_table_was_in(db15, kafka, tidemark, tmp_path):
+def test_the_consumer_prints_only_states_that_the_table_was_in(
+    manual, db15, kafka, tidemark, tmp_path
+):
     db15.sql(
         "CREATE TABLE orders (id int PRIMARY KEY, n int)",
         "INSERT INTO orders SELECT i, 0 FROM generate_series(1, 20) i",
     )
     output = KafkaOutput(kafka, "orders")
-    feed_command, consume = blocks("consuming", "sh")
+    feed_command, consume = manual.blocks("consuming", "sh")
     command = arguments(
         feed_command.replace("kafka://localhost:9092", output.uri).replace("'1s'", "'20ms'"),
         db15.uri,
@@ -97,7 +80,8 @@ def test_the_consumer_prints_only_states_that_the_table_was_in(db15, kafka, tide
     tidemark.start(*command).started()
     _, script, *_ = shlex.split(consume)
     with subprocess.Popen(
-        [sys.executable, ROOT / script, kafka.address, output.topics[0]], stdout=subprocess.PIPE
+        [sys.executable, manual.root / script, kafka.address, output.topics[0]],
+        stdout=subprocess.PIPE,
     ) as consumer:
         try:
             for line in consumer.stdout:

@@ -1,24 +1,16 @@
 """A mirror shows whole transactions, and applies each change once, whatever crashes."""
 
 import random
-import shutil
 
 import pytest
 
 from bank import Bank, Writers
-from mirrors import Mirror, assert_equal
+from mirrors import AUDIT, COUNTER, Mirror, assert_equal
 from proxy import Proxy
 from rig import wait_until
 from store_bank import StoreBank
 
 TOTAL = "SELECT (SELECT sum(balance) FROM checking) + (SELECT sum(balance) FROM savings)"
-COUNTER = "CREATE TABLE counter(k int PRIMARY KEY, n int); INSERT INTO counter VALUES (1, 0)"
-AUDIT = """
-    CREATE TABLE audit(n int);
-    CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
-      AS 'BEGIN INSERT INTO audit VALUES (NEW.n); RETURN NULL; END';
-    CREATE TRIGGER note AFTER UPDATE ON counter FOR EACH ROW EXECUTE FUNCTION note();
-    ALTER TABLE counter ENABLE ALWAYS TRIGGER note"""
 
 
 class Reader(Writers):
@@ -93,23 +85,13 @@ def test_a_transaction_of_many_batches_appears_at_once(serve, target, tidemark):
     assert reader.answers <= {0, 20000, 40000}
 
 
-def test_a_commit_that_the_state_missed_is_not_applied_again(db15, target, tidemark, tmp_path):
+def test_a_commit_that_the_state_missed_is_not_applied_again(db15, target, tidemark):
     db15.sql(COUNTER)
     target.sql(COUNTER, AUDIT)
     mirror = Mirror(db15, target, tidemark).start("counter").catch_up()
     mirror.feed.stop()
-    db15.wait_for_idle_slots()
-    [slot] = db15.slots()
-    shutil.copy(tidemark.state / "feed", tmp_path / "older")
-    db15.sql(f"SELECT pg_copy_logical_replication_slot('{slot}', '{slot}_older')")
-
-    mirror.start("counter").do("UPDATE counter SET n = 1").feed.stop()
-    db15.wait_for_idle_slots()
-    shutil.copy(tmp_path / "older", tidemark.state / "feed")
-    db15.sql(
-        f"SELECT pg_drop_replication_slot('{slot}')",
-        f"SELECT pg_copy_logical_replication_slot('{slot}_older', '{slot}')",
-    )
+    with mirror.rewinding():
+        mirror.start("counter").do("UPDATE counter SET n = 1").feed.stop()
     mirror.start("counter").do("UPDATE counter SET n = 2")
     assert target.sql("SELECT n FROM audit WHERE n > 0") == [(1,), (2,)]
 

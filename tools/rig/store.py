@@ -16,7 +16,7 @@ PASSWORD = "loopback-only"
 
 
 class Store:
-    """At every start, the command gets `flags` and `env`, and runs under `wrapper`."""
+    """At every start, `program` gets `flags` and `env`, and runs under `wrapper`."""
 
     def __init__(
         self,
@@ -25,7 +25,9 @@ class Store:
         env: dict[str, str] | None = None,
         wrapper: Sequence[str] = (),
         state: Path | None = None,
+        program: Path = PROGRAM,
     ) -> None:
+        self.program = program
         self.port, self.http = free_port(), free_port()
         self.state = state or directory / f"state-{self.port}"
         self.files = self.state / "files"
@@ -54,7 +56,7 @@ class Store:
         return self._log.read_text()
 
     def start(self) -> None:
-        command = [*self.wrapper, str(PROGRAM), "serve", f"--state={self.state}"]
+        command = [*self.wrapper, str(self.program), "serve", f"--state={self.state}"]
         command += [f"--listen=127.0.0.1:{self.port}", *self.flags]
         with self._log.open("ab") as log:
             starts = self.log.count(" ready; ")

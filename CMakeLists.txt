@@ -26,7 +26,7 @@ endif()
 set(TIDEMARK_WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                       -Wno-missing-field-initializers $<$<BOOL:${TIDEMARK_WERROR}>:-Werror>)
 
-# A unit includes its files by their whole paths, which messages and the compiler's cache need not see.
+# A unit includes its files by their whole paths, which would otherwise appear in messages.
 add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
 if(TIDEMARK_SANITIZER)

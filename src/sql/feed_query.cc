@@ -22,17 +22,17 @@ Error Refused(std::string_view what, std::string remedy) {
 }
 
 Status Inspect(const ast::Expr& expr, FeedQuery& query) {
-  if (expr.kind == ast::Expr::Kind::kParameter)
-    return Refused("parameters", "write the value in its place");
-  if (expr.kind == ast::Expr::Kind::kCall && std::ranges::count(kOfTheMoment, expr.text) != 0) {
+  using Kind = ast::Expr::Kind;
+  if (expr.kind == Kind::kParameter) return Refused("parameters", "write the value in its place");
+  if (expr.kind == Kind::kCall && std::ranges::count(kOfTheMoment, expr.text) != 0) {
     return Refused(expr.text, "statement_timestamp() gives the change's time, in a repeat too");
   }
-  if (expr.kind == ast::Expr::Kind::kCall && Aggregate::Named(expr.text)) {
+  if (expr.kind == Kind::kCall && Aggregate::Named(expr.text)) {
     return Refused("aggregates", "it sees one row at a time");
   }
   query.reads_previous |=
       expr.table == kPreviousRow ||
-      (expr.kind == ast::Expr::Kind::kColumn && expr.table.empty() && expr.text == kPreviousRow);
+      (expr.kind == Kind::kColumn && expr.table.empty() && expr.text == kPreviousRow);
   for (const ast::Expr& arg : expr.args) TM_TRY(Inspect(arg, query));
   return {};
 }

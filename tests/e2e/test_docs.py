@@ -12,11 +12,18 @@ from rig.minio import KEY_ID, SECRET_KEY
 from sink_outputs import S3Output, WebhookOutput
 
 DOCS = ROOT / "docs"
-PAGES = [f"sinks/{path.stem}" for path in sorted(DOCS.glob("sinks/*.md"))]
-PAGES += ["avro", "debezium", "queries", "targets"]
+SINK_PAGES = {
+    "current": [path.stem for path in sorted(DOCS.glob("sinks/*.md"))],
+    "released": ["files", "kafka", "mirror", "s3", "sqlsink", "webhook"],
+}
+EXAMPLES = [
+    (manual, page)
+    for manual, sinks in SINK_PAGES.items()
+    for page in [*(f"sinks/{sink}" for sink in sinks), "avro", "debezium", "queries", "targets"]
+]
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(("manual", "page"), EXAMPLES, indirect=["manual"])
 def test_the_example_delivers_a_row(manual, page, db15, target, tidemark, request, tmp_path):
     db15.sql("CREATE TABLE orders(id int PRIMARY KEY, item text); INSERT INTO orders VALUES (7)")
     example = manual.blocks(page, "sh")[0].replace("postgres://localhost/shop", db15.uri)

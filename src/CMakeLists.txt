@@ -10,6 +10,8 @@ set_source_files_properties(
   base/simd.cc            # Highway includes it again for each instruction set.
   encode/json/encoder.cc  # It flattens its calls, and would inline its neighbours too.
   job/cluster/values.cc   # It specializes templates that its neighbours instantiate.
+  # In a unit GCC inlines less into these, which costs up to a tenth more instructions for each row.
+  encode/avro/encoder.cc encode/avro/value.cc encode/debezium/encoder.cc encode/debezium/value.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # One static library per folder, from every source file below it.

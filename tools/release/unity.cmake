@@ -1,4 +1,4 @@
-# Makes the last release's own build a unity build, which takes a third of the time. ./dev gives it
+# Makes the last release's own build a unity build, which compiles sooner. ./dev gives it
 # to that build as CMAKE_PROJECT_INCLUDE.
 include(${CMAKE_CURRENT_LIST_DIR}/../../cmake/unity.cmake)
 

@@ -7,6 +7,7 @@ from harness import Database, Tidemark
 from manual import Manual
 from proxy import Proxy
 from rig import ROOT, Unavailable
+from rig.etcd import Etcd
 from rig.kafka import Kafka
 from rig.minio import Minio
 from rig.postgres import Postgres
@@ -102,6 +103,12 @@ def registry():
 @pytest.fixture(scope="session")
 def minio():
     with available(Minio) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def etcd():
+    with available(Etcd) as server:
         yield server
 
 

@@ -21,12 +21,6 @@ TABLE = "CREATE TABLE t (k int PRIMARY KEY)"
 KEY = "0123456789abcdef" * 2
 
 
-@pytest.fixture(scope="module")
-def etcd():
-    with available(Etcd) as server:
-        yield server
-
-
 @pytest.fixture
 def worker(etcd, db15, own_store, tmp_path):
     """Starts one more worker of this test's cluster."""

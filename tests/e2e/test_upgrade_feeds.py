@@ -49,6 +49,13 @@ def saved_time(tidemark, name="feed"):
     return Decimal(tidemark.record(name)["checkpoint"]["source_state"]["0/position"].split()[1])
 
 
+def unsaved(output, tidemark, names=("feed",)):
+    """The versions that were sent, and that none of these state files covers."""
+    sent = versions(output)
+    saved = max(saved_time(tidemark, name) for name in names)
+    return [version for version in sent if version.updated > saved]
+
+
 def test_the_last_release_is_another_program(tidemark):
     before = tidemark.call("--version").output
     upgrade(tidemark)
@@ -62,14 +69,9 @@ def test_a_feed_stopped_in_its_stream(db, output, tidemark):
         assert feed.stop() == 0
         held = db.slots(), db.publications()
         feed = tidemark.start("run", db.uri, statement(output.uri, UNSAVED)).started()
-
-        def unsaved():
-            sent, saved = versions(output), saved_time(tidemark)
-            return [version for version in sent if version.updated > saved]
-
-        feed.wait_until(lambda: len(unsaved()) >= 100, "rows past the checkpoint")
+        feed.wait_until(lambda: len(unsaved(output, tidemark)) >= 100, "rows past the checkpoint")
         feed.kill()
-        to_repeat = unsaved()
+        to_repeat = unsaved(output, tidemark)
 
         upgrade(tidemark)
         feed = tidemark.start("run", db.uri, statement(output.uri)).started()
@@ -188,15 +190,10 @@ def test_shards(two_shards, tidemark):
         assert feed.stop() == 0
         slots = shards.slots()
         feed = tidemark.start("run", *shards.arguments(), statement(output.uri, UNSAVED)).started()
-
-        def unsaved():
-            sent = versions(output)
-            saved = max(saved_time(tidemark, name) for name in ["feed", "feed.1"])
-            return [version for version in sent if version.updated > saved]
-
-        feed.wait_until(lambda: len(unsaved()) >= 50, "rows past the checkpoints")
+        names = ["feed", "feed.1"]
+        feed.wait_until(lambda: len(unsaved(output, tidemark, names)) >= 50, "unsaved rows")
         feed.kill()
-        to_repeat = unsaved()
+        to_repeat = unsaved(output, tidemark, names)
 
         upgrade(tidemark)
         feed = tidemark.start("run", *shards.arguments(), statement(output.uri)).started()

@@ -4,11 +4,9 @@ import signal
 
 import pytest
 
-from conftest import available
 from jobs import Feed, refusal
 from outputs import FileOutput, KafkaOutput
 from rig import PROGRAM, wait_until
-from rig.etcd import Etcd
 from samples import table_of_samples
 from shards import Banks, assert_mirrors, mirrored
 from store_bank import TABLES, StoreBank
@@ -163,16 +161,10 @@ def test_jobs_in_every_state(serve, released, tmp_path):
     assert not server.has_slots or db.is_untouched()
 
 
-@pytest.fixture
-def etcd():
-    with available(Etcd) as server:
-        yield server
-
-
 @pytest.mark.parametrize(("way", "is_sealed"), [("all_at_once", False), ("one_by_one", True)])
 def test_a_cluster(way, is_sealed, released, etcd, two_shards, target, kafka, own_store, tmp_path):
     shards, tables, files = two_shards, ["checking", "savings"], tmp_path / "shared"
-    flags = [*shards.arguments(), f"--cluster={etcd.uri('bank')}", f"--files-dir={files}"]
+    flags = [*shards.arguments(), f"--cluster={etcd.uri(target.name)}", f"--files-dir={files}"]
     env = {"TIDEMARK_CLUSTER_KEY": "0123456789abcdef" * 2} if is_sealed else {}
     first, second = (own_store(*flags, env=env, program=released) for _ in range(2))
     first.db, first.files = shards, files

@@ -4,6 +4,7 @@ import contextlib
 import math
 import socket
 import threading
+import time
 
 
 class Proxy:
@@ -15,6 +16,7 @@ class Proxy:
         self._budget = math.inf
         self._sockets = []
         self.stalled = False
+        self.pause = 0  # Seconds, before each piece of an answer.
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -70,6 +72,7 @@ class Proxy:
             while data := source.recv(65536):
                 if limited:
                     self._spend(len(data), source)
+                    time.sleep(self.pause)
                 sink.sendall(data)
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

@@ -109,6 +109,15 @@ def test_without_room_it_stays_on_the_stream(own_db, tidemark, settings, flags, 
     assert "retrying" not in feed.log
 
 
+def test_a_stream_that_stutters_is_still_behind(db, proxy, tidemark):
+    db.sql(TABLE)
+    command = ["run", proxy.uri(db), "CREATE CHANGEFEED FOR t WITH no_initial_scan"]
+    tidemark.start(*command).started().stop()
+    fall_behind(db, 50)
+    proxy.pause = 0.01
+    tidemark.start(*command).wait_for_log(BULK)
+
+
 def test_a_stalled_sink_keeps_no_snapshot_open(db15, tidemark):
     db15.sql(TABLE)
     command = ["run", db15.uri, "CREATE CHANGEFEED FOR t WITH resolved='20ms'", "--max-memory=8MB"]

@@ -109,7 +109,8 @@ Status ReplicationStream::Await(Duration timeout) {
 }
 
 void ReplicationStream::NoteCommitTime(int64_t commit_nanos) {
-  SetBatching(Duration(sent_nanos_ - commit_nanos) > 100ms);
+  is_behind_ = Duration(sent_nanos_ - commit_nanos) > 100ms;
+  SetBatching(is_behind_);
 }
 
 Status ReplicationStream::Refill() {

@@ -62,7 +62,7 @@ class ReplicationStream {
 
   // Reads are batched while the transactions that arrive are old.
   void NoteCommitTime(int64_t commit_nanos);
-  bool is_behind() const { return batching_; }
+  bool is_behind() const { return is_behind_; }
 
  private:
   struct Packet {
@@ -84,7 +84,8 @@ class ReplicationStream {
   size_t next_packet_ = 0;
   Lsn message_lsn_;
   int64_t sent_nanos_ = 0;  // The server's clock, as it sent the last message.
-  bool batching_ = false;
+  bool is_behind_ = false;  // By the last transaction's age.
+  bool batching_ = false;   // The same, until the socket runs dry.
 
   std::mutex mutex_;  // For the next two. Taken once a read, not once a message.
   Connection connection_;

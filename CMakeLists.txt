@@ -15,7 +15,6 @@ include(cmake/unity.cmake)
 # Another project that adds this one gets only the library.
 if(PROJECT_IS_TOP_LEVEL)
   find_package(CLI11 REQUIRED)
-  find_package(simdjson REQUIRED)
   pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
   pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
   find_file(DYGRAPHS_SCRIPT dygraph.min.js PATHS /usr/share/javascript/dygraphs REQUIRED)

@@ -42,7 +42,7 @@ class Session(ExitStack):
 
     @cached_property
     def broker(self) -> Broker:
-        kafka = self.enter_context(Kafka(java=["java", "-Xmx1G"]))
+        kafka = self.enter_context(Kafka(java=["java", "-Xmx1G"], settings={"num.partitions": 3}))
         return Broker(kafka, self.enter_context(Registry()))
 
     def note(self, name: str, **figures: float) -> None:

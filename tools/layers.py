@@ -6,7 +6,11 @@ import sys
 from rig import ROOT
 
 # These three know only each other's interfaces.
-STAGES = {"source": "source/source.h", "encode": "encode/encoder.h", "sink": "sink/sink.h"}
+STAGES = {
+    "source": ["source/source.h"],
+    "encode": ["encode/encoder.h", "encode/removal.h"],
+    "sink": ["sink/sink.h"],
+}
 
 
 def main() -> int:
@@ -23,7 +27,7 @@ def main() -> int:
                 is_sibling = folder != other and folder in STAGES and other in STAGES
                 is_public = header.startswith("tidemark/") and folder == "api"
                 if (
-                    header == STAGES[other]
+                    header in STAGES[other]
                     if is_sibling
                     else other in order[: rank + 1] or is_public
                 ):

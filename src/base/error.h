@@ -19,6 +19,7 @@ enum class ErrorKind : uint8_t {
   kReaderGone,  // The program reading our output has closed it.
   kDiskFull,
   kExhausted,  // The process is out of memory or threads.
+  kRenewal,    // The attempt has ended at a checkpoint to free memory. The next follows at once.
   kUnfitRow,   // One row can never be encoded or delivered. Others can.
 };
 
@@ -43,6 +44,7 @@ struct Error {
 struct Findings {
   std::vector<Error> problems;  // Each keeps the feed from starting.
   std::vector<Error> warnings;
+  std::vector<Error> omissions;  // What the feed would go on without: tables and columns.
 };
 
 // Hears of a fault that its caller is waiting out. It may be empty, and is called on any thread.

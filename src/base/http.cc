@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <new>
 
 #include "base/text.h"
 #include "base/wait.h"
@@ -26,6 +27,7 @@ struct Transfer {
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
   std::string body;
   size_t body_bytes_max = 0;
+  bool uses_tls = false;
   std::function<void(std::string_view piece)> on_answer;
   std::array<char, CURL_ERROR_SIZE> problem{};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle{curl_easy_init(), curl_easy_cleanup};
@@ -42,7 +44,7 @@ struct Transfer {
 
   void AddHeader(const std::string& header) {
     headers.reset(curl_slist_append(headers.release(), header.c_str()));
-    TM_CHECK(headers != nullptr);
+    if (headers == nullptr) throw std::bad_alloc();
   }
 
   static size_t Receive(char* data, size_t /*one*/, size_t size, void* transfer) {
@@ -55,6 +57,7 @@ struct Transfer {
   void Configure(const HttpConfig& config) {
     Set(CURLOPT_PROTOCOLS_STR, "http,https");
     Set(CURLOPT_NOSIGNAL, 1L);
+    if (!config.uses_proxy) Set(CURLOPT_PROXY, "");
     Set(CURLOPT_QUICK_EXIT, 1L);  // A stop does not wait for the name resolver.
     Set(CURLOPT_PATH_AS_IS, 1L);
     Set(CURLOPT_USERAGENT, "tidemark");
@@ -83,6 +86,7 @@ struct Transfer {
 
   void Describe(const HttpRequest& request, bool is_signed) {
     on_answer = request.on_answer;
+    uses_tls = request.url.starts_with("https:");
     body_bytes_max = on_answer ? 0 : request.answer_bytes_max;
     if (request.timeout > 0s) Set(CURLOPT_TIMEOUT_MS, Milliseconds(request.timeout));
     Set(CURLOPT_URL, request.url.c_str());
@@ -117,10 +121,13 @@ struct Transfer {
     const char* remedy = "check the address, and that the server is up";
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
       remedy = "check ca_cert, and that the server's certificate names this host";
-    } else if (code == CURLE_SSL_CERTPROBLEM || cause.find("certificate") != std::string::npos) {
+    } else if (code == CURLE_SSL_CERTPROBLEM) {
       remedy = "check client_cert and client_key, which must have no password";
     } else if (code == CURLE_SSL_CONNECT_ERROR) {
-      remedy = "check that the server speaks TLS on this port";
+      remedy = "check that the server speaks TLS on this port, and whether it wants client_cert";
+    } else if (uses_tls && (code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR)) {
+      // In TLS 1.3 a server refuses a client's certificate only after the handshake.
+      remedy = "check that the server is up, and whether it wants another client_cert";
     }
     return {cause, remedy, Retry::kWithBackoff};
   }
@@ -210,13 +217,13 @@ Result<HttpResponse> HttpClient::Await(const std::stop_token& stop) {
   return Stopped();
 }
 
-Result<HttpResponse> HttpClient::SendWithRetries(const HttpRequest& request,
-                                                 const std::stop_token& stop) {
+Result<HttpResponse> HttpClient::SendWithRetries(
+    const HttpRequest& request, const std::stop_token& stop,
+    const std::function<bool(const HttpResponse&)>& is_passing) {
   for (Duration pause = 100ms;; pause *= 3) {
     auto response = Send(request, stop);
-
-    const bool is_passing = response ? response->is_passing() : !response.error().stopped();
-    if (!is_passing || pause > 1s) return response;
+    const bool may_pass = response ? is_passing(*response) : !response.error().stopped();
+    if (!may_pass || pause > 1s) return response;
     TM_TRY(Sleep(response ? std::max(pause, response->retry_after) : pause, stop));
   }
 }
@@ -227,6 +234,19 @@ bool IsHttpUrl(const std::string& url) {
   return (url.starts_with("http://") || url.starts_with("https://")) &&
          url[url.find("//") + 2] != '/' &&
          curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
+}
+
+std::string OriginOfUrl(const std::string& url) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0);
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    curl_url_get(parsed.get(), which, &text, 0);
+    const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+    return std::string(text == nullptr ? "" : text);
+  };
+  const std::string port = part(CURLUPART_PORT);
+  return part(CURLUPART_SCHEME) + "://" + part(CURLUPART_HOST) + (port.empty() ? "" : ":") + port;
 }
 
 bool IsHttpHeader(std::string_view name, std::string_view value) {

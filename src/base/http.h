@@ -19,7 +19,8 @@ struct HttpConfig {
   Duration timeout{};  // For a whole request. Zero gives up only after a minute of silence.
   std::string user;    // With the password, for basic authentication, or to sign for AWS.
   std::string password;
-  std::string aws_scope;  // "REGION:SERVICE", to sign requests.
+  std::string aws_scope;   // "REGION:SERVICE", to sign requests.
+  bool uses_proxy = true;  // The one that the environment names.
 };
 
 struct HttpRequest {
@@ -67,7 +68,9 @@ class HttpClient {
   Status Connect(const std::string& url, const std::stop_token& stop);
   Result<HttpResponse> Send(const HttpRequest& request, const std::stop_token& stop);
   // Tries up to four times, while there is no answer or a passing one.
-  Result<HttpResponse> SendWithRetries(const HttpRequest& request, const std::stop_token& stop);
+  Result<HttpResponse> SendWithRetries(
+      const HttpRequest& request, const std::stop_token& stop,
+      const std::function<bool(const HttpResponse&)>& is_passing = &HttpResponse::is_passing);
 
  private:
   struct State;
@@ -79,6 +82,8 @@ class HttpClient {
 
 // Whether libcurl can send to `url`.
 bool IsHttpUrl(const std::string& url);
+// The scheme, the host and the port that libcurl would send such a URL's requests to.
+std::string OriginOfUrl(const std::string& url);
 // Whether the two make one header, and nothing more.
 bool IsHttpHeader(std::string_view name, std::string_view value);
 // Escapes all but letters, digits, "-._~" and `kept`, in upper-case hexadecimal.

@@ -7,6 +7,7 @@
 #include "base/json_string.h"
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "base/utf8.h"
 
 namespace tidemark {
 namespace {
@@ -72,7 +73,7 @@ void SetStatusLine(std::string_view line) {
 
 std::string Printable(std::string_view text, bool keep_lines) {
   std::string printable;
-  for (const char c : text) {
+  for (const char c : AsUtf8(text)) {
     if ((static_cast<unsigned char>(c) < 0x20 || c == 0x7f) && !(keep_lines && c == '\n')) {
       printable += fmt::format("\\x{:02x}", static_cast<int>(c));
     } else {

@@ -41,7 +41,8 @@ std::string LogContext();
 // Keeps `line` below the log until the next call; an empty one removes it. For terminals only.
 void SetStatusLine(std::string_view line);
 
-// `text` with its control characters, other than line breaks if `keep_lines`, as \xNN.
+// `text` with its control characters, other than line breaks if `keep_lines`, and its bytes that
+// are not UTF-8, as \xNN.
 std::string Printable(std::string_view text, bool keep_lines = false);
 
 }  // namespace tidemark

@@ -33,26 +33,6 @@ size_t EditDistance(std::string_view left, std::string_view right) {
 
 }  // namespace
 
-bool IsUtf8(std::string_view text) {
-  constexpr std::array<uint32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
-  while (!text.empty()) {
-    const int length = std::countl_one(static_cast<uint8_t>(text.front()));
-    if (length == 0) {
-      text.remove_prefix(1);
-      continue;
-    }
-    if (length == 1 || length > 4 || length > std::ssize(text)) return false;
-    for (int at = 1; at < length; ++at) {
-      if ((text[at] & 0xC0) != 0x80) return false;
-    }
-    const uint32_t code = TakeCodePoint(text);
-    if (code < kLeastOfLength[length] || code > 0x10FFFF || code >> 11 == 0xD800 >> 11) {
-      return false;
-    }
-  }
-  return true;
-}
-
 size_t CountCharacters(std::string_view text) {
   return std::ranges::count_if(text, StartsCharacter);
 }
@@ -117,11 +97,6 @@ std::string Enclose(std::string_view text, char quote) {
   std::string enclosed(1, quote);
   for (const char c : text) enclosed.append(c == quote ? 2 : 1, c);
   return enclosed + quote;
-}
-
-std::string AsUtf8(std::string text) {
-  if (!IsUtf8(text)) std::ranges::replace_if(text, [](char c) { return (c & 0x80) != 0; }, '?');
-  return text;
 }
 
 std::string Abbreviate(std::string_view text, size_t bytes_max) {

@@ -30,9 +30,6 @@ inline bool ConsumePrefix(std::string_view& text, std::string_view prefix) {
 inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 inline bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
-bool IsUtf8(std::string_view text);
-// With a ? for each byte outside ASCII, unless it is UTF-8 already. Errors may quote any encoding.
-std::string AsUtf8(std::string text);
 size_t CountCharacters(std::string_view text);
 // Where the character after the first `characters` starts, or the size of `text`.
 size_t OffsetOfCharacter(std::string_view text, size_t characters);

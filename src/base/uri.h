@@ -30,7 +30,10 @@ struct Uri {
   Status CheckParameters(const std::vector<std::string_view>& known) const;
 };
 
-// `uri` with its password, and each parameter that is not known to be harmless, as "redacted".
+// `uri` with "redacted" for its password, an HTTP user, a webhook's path, and each parameter that
+// is not known to be harmless.
 std::string RedactUri(std::string_view uri);
+// Whether any of those parts grants access. A certificate or a tuning parameter does not.
+bool HoldsSecret(std::string_view uri);
 
 }  // namespace tidemark

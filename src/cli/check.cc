@@ -1,16 +1,26 @@
 #include "job/check.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/foreground.h"
 
 namespace tidemark::cli {
 namespace {
 
 Result<Findings> Inspect(const Arguments& arguments, const std::stop_token& stop) {
-  TM_ASSIGN(const CreateChangefeed feed, FeedFromFlags(arguments));
-  TM_ASSIGN(const Options options, ResolveOptions(feed.options, SinkClass::kNull));
-  TM_TRY(CheckFamilies(feed.targets, options));
-  return CheckSource(*MakePostgresOrigin(arguments.source, arguments.shards), feed.targets, options,
-                     stop);
+  TM_ASSIGN(CreateChangefeed feed, FeedFromFlags(arguments));
+  feed.sink_uri = "null://";
+  TM_ASSIGN(const JobSpec spec, SpecOf(feed, true));
+  const auto origin = MakePostgresOrigin(arguments.source, arguments.shards);
+  // A source that is out of reach is no finding.
+  TM_ASSIGN(Findings findings, CheckSource(*origin, feed.targets, spec.options, stop));
+  Budgets budgets({}, SpillDirectory::Temporary());
+  if (!arguments.targets.empty()) CheckMessages(spec, *origin, budgets, findings, stop);
+  return findings;
+}
+
+std::string Summary(const std::vector<Error>& findings) {
+  const std::string first = Printable(OneLine(findings.front().cause));
+  return findings.size() == 1 ? first : fmt::format("{}, and {} more", first, findings.size() - 1);
 }
 
 void Print(std::string_view label, const std::vector<Error>& findings) {
@@ -27,7 +37,15 @@ ExitStatus Check(const Arguments& arguments, const std::stop_token& stop) {
   if (!findings) return Report(findings.error(), kExitRefused);
   Print("problem", findings->problems);
   Print("warning", findings->warnings);
-  if (!findings->problems.empty()) return kExitFailed;
+  Print("warning", findings->omissions);
+  if (!findings->problems.empty()) {
+    fmt::print("not ready: {}\n", Summary(findings->problems));
+    return kExitFailed;
+  }
+  if (!findings->omissions.empty()) {
+    fmt::print("incomplete: {}\n", Summary(findings->omissions));
+    return kExitOk;
+  }
   fmt::print("ok: {}\n", arguments.targets.empty() ? "the server and the role are ready for feeds"
                                                    : "nothing stands in this feed's way");
   return kExitOk;

@@ -9,7 +9,10 @@ namespace {
 
 Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
   TM_ASSIGN(const auto state, FeedState::Open(arguments.state));
-  TM_ASSIGN(const auto record, state->store().Load());
+  TM_ASSIGN(auto record, ReadRemains(state->record_path()));
+  if (!record) {
+    TM_ASSIGN(record, state->store().Load());
+  }
   if (!record) {
     return Error{fmt::format("there is no feed in {}", arguments.state),
                  "name its directory with --state, or its slot with --slot; a server's job ends "

@@ -33,7 +33,7 @@ class FeedState {
   const std::string path_;
   const FileDescriptor lock_;
   const bool is_new_;
-  const std::unique_ptr<StateStore> store_ = MakeFileState(record_path());
+  const std::unique_ptr<StateStore> store_ = MakeFeedState(record_path());
 };
 
 }  // namespace tidemark::cli

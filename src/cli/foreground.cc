@@ -1,5 +1,6 @@
 #include "cli/foreground.h"
 
+#include <absl/strings/str_replace.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -13,13 +14,26 @@
 namespace tidemark::cli {
 namespace {
 
-Result<JobSpec> SpecOf(const CreateChangefeed& feed, bool durable) {
-  TM_ASSIGN(CreateChangefeed expanded, ExpandVariables(feed));
-  TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
-  TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(expanded), std::move(sink), SourceClass::kPostgres,
-                                      durable ? JobKind::kForeground : JobKind::kTransient));
-  spec.statement = feed;
-  return spec;
+// At the commas that are in no quotes and in no JSON object.
+std::vector<std::string_view> SplitSettings(std::string_view list) {
+  std::vector<std::string_view> settings;
+  char quote = '\0';
+  int depth = 0;
+  size_t start = 0;
+  for (size_t at = 0; at <= list.size(); ++at) {
+    const char c = at < list.size() ? list[at] : ',';
+    if (at == list.size() || (c == ',' && quote == '\0' && depth <= 0)) {
+      if (at > start) settings.push_back(list.substr(start, at - start));
+      start = at + 1;
+    } else if (quote != '\0') {
+      if (c == quote) quote = '\0';
+    } else if (c == '\'' || c == '"') {
+      quote = c;
+    } else if (c == '{' || c == '}') {
+      depth += c == '{' ? 1 : -1;
+    }
+  }
+  return settings;
 }
 
 Result<std::unique_ptr<web::HttpServer>> ServeProbes(const std::string& address, const Job& job,
@@ -64,13 +78,26 @@ Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
 
 }  // namespace
 
+Result<JobSpec> SpecOf(const CreateChangefeed& feed, bool durable) {
+  TM_ASSIGN(CreateChangefeed expanded, ExpandVariables(feed));
+  TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
+  TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(expanded), std::move(sink), SourceClass::kPostgres,
+                                      durable ? JobKind::kForeground : JobKind::kTransient));
+  spec.statement = feed;
+  return spec;
+}
+
 ExitStatus Conclude(const JobEnd& end, const Options& options, bool durable) {
   if (end.status) return kExitOk;
   const Error& error = end.status.error();
   if (error.kind == ErrorKind::kReaderGone && !durable) return kExitOk;  // As under head(1).
   if (!error.stopped()) return Report(error, end.started ? kExitFailed : kExitRefused);
   if (options.end_time || options.initial_scan == InitialScan::kOnly) {
-    return Report({"the feed was interrupted before its end", "run the same command again"},
+    const bool is_broken = options.initial_scan == InitialScan::kOnly && durable && end.started &&
+                           !options.keeps_checkpoints() && options.sink != SinkClass::kNull;
+    return Report({"the feed was interrupted before its end",
+                   is_broken ? "remove what it has sent, run tidemark drop, and then run it again"
+                             : "run the same command again"},
                   kExitFailed);
   }
   if (durable && end.started) {
@@ -85,16 +112,17 @@ Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments) {
     TM_ASSIGN(feed.targets, ParseTargets(Join(arguments.targets, " ")));
   }
   for (const std::string_view list : arguments.with) {
-    for (const std::string_view setting : Split(list, ',')) {
+    for (const std::string_view setting : SplitSettings(list)) {
       const size_t equals = setting.find('=');
       OptionSetting& option = feed.options.emplace_back();
       option.name = Lowercase(OneLine(setting.substr(0, equals)));
       if (equals == std::string_view::npos) continue;
-      std::string_view value = setting.substr(equals + 1);
-      if (value.size() >= 2 && value.ends_with('\'') && ConsumePrefix(value, "'")) {
-        value.remove_suffix(1);
-      }
-      option.value = value;
+      std::string_view value = Trim(setting.substr(equals + 1));
+      const bool is_quoted =
+          value.size() >= 2 && value.ends_with('\'') && ConsumePrefix(value, "'");
+      option.value = is_quoted ? absl::StrReplaceAll(std::string(value.substr(0, value.size() - 1)),
+                                                     {{"''", "'"}})
+                               : std::string(value);
     }
   }
   return feed;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "job/budgets.h"
 #include "job/variables.h"
@@ -38,7 +39,9 @@ std::string Describe(const verify::Summary& summary) {
     text += fmt::format(", {} messages, {} repeats", summary.messages, summary.repeats);
   if (summary.busy_rows > 0)
     text += fmt::format(", {} that changed meanwhile and were left out", summary.busy_rows);
-  if (summary.findings == 0) return "ok: " + text;
+  for (const std::string& what : summary.uncompared) text += "; " + Printable(OneLine(what));
+  const bool is_whole = summary.busy_rows == 0 && summary.uncompared.empty();
+  if (summary.findings == 0) return (is_whole ? "ok: " : "incomplete: ") + text;
   return fmt::format("{} finding{}{}: {}", summary.findings, summary.findings == 1 ? "" : "s",
                      summary.findings > verify::Report::kNamedMax
                          ? fmt::format(", of which {} are named", verify::Report::kNamedMax)

@@ -53,6 +53,9 @@ Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& 
                                     const std::vector<TableVersion>& tables,
                                     const std::stop_token& stop);
 
+// For Options::key_form.
+std::string KeyFormOf(const TableVersion& table, const Options& options);
+
 // For the JSON envelopes that need no more: wrapped, bare, row and key_only.
 std::unique_ptr<Encoder> MakeJsonEncoder(const Options& options);
 

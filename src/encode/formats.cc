@@ -5,6 +5,9 @@
 #include "base/json_string.h"
 #include "base/text.h"
 #include "encode/avro/registry.h"
+#include "encode/avro/schema.h"
+#include "encode/debezium/value.h"
+#include "encode/json/connect_schema.h"
 
 namespace tidemark {
 namespace {
@@ -53,6 +56,20 @@ Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& 
   };
 }
 
+std::string KeyFormOf(const TableVersion& table, const Options& options) {
+  if (options.sink == SinkClass::kMirror) return "";
+  if (options.format == Format::kAvro) return AvroKeySchema(table, options);
+  if (options.enriched_schema) return ConnectKeySchema(table);
+  const bool is_debezium = options.envelope == Envelope::kDebezium;
+  if (!is_debezium && options.envelope != Envelope::kEnriched) return "";
+  std::string form = is_debezium ? "debezium" : "enriched";
+  for (const size_t position : table.key) {
+    const Column& column = table.columns[position];
+    form += JsonString(column.name) + (is_debezium ? DebeziumValueWriter(column.type).Form() : "");
+  }
+  return form;
+}
+
 Status Encoder::EncodeNotice(const Row& notice, MessageBatch& batch) {
   const size_t offset = batch.bytes.size();
   const std::string partition = PartitionLabel(notice);
@@ -79,7 +96,7 @@ std::string ResolvedObject(Timestamp resolved) {
 Error UnfitValue(const Column& column, std::string_view text, std::string_view format) {
   return {fmt::format("{} has no form for '{}' in the column {}, of type {}", format,
                       Abbreviate(text, 60), column.name, column.type.name),
-          "plain JSON takes every value", Retry::kAfterRemedy, ErrorKind::kUnfitRow};
+          "use plain JSON, which takes every value", Retry::kAfterRemedy, ErrorKind::kUnfitRow};
 }
 
 }  // namespace tidemark

@@ -2,9 +2,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <memory>
 
-#include <algorithm>
 #include "encode/encoder.h"
 
 // The encoders that OpenEncoding chooses from, and what they share.
@@ -71,6 +71,12 @@ inline Message& EndNotice(const Row& notice, size_t offset, MessageBatch& batch)
 
 inline bool IsInValue(const Column& column, const Options& options) {
   return !column.is_hidden && column.name != options.headers_column;
+}
+
+// The JSON envelopes write an integer's text as it is.
+inline const Type& WrittenTypeOf(const Column& column) {
+  static const Type verbatim{TypeKind::kInteger};
+  return column.is_encoded ? verbatim : column.type;
 }
 
 // {"resolved":"..."}

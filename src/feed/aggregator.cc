@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+
 #include "sink/sink.h"
 #include "source/batch_writer.h"
 
@@ -10,6 +11,21 @@ namespace tidemark {
 namespace {
 
 constexpr size_t kRoomMax = 2 * kMiB;
+
+// A scan leaves a cell unavailable only if its server has refused to send it.
+Status CheckScanned(const Row& row) {
+  const auto cell = std::ranges::find_if(row.cells, &Cell::is_unavailable);
+  if (cell == row.cells.end()) return {};
+  return Error{fmt::format("the server cannot send its {}, which is too large or no valid text",
+                           row.table->columns[cell - row.cells.begin()].name),
+               "correct that value", Retry::kAfterRemedy, ErrorKind::kUnfitRow};
+}
+
+bool RetiresVersion(const Row& row) {
+  return row.operation == Operation::kDefine
+             ? row.before_table != nullptr
+             : row.operation == Operation::kDrop && row.cells.empty();
+}
 
 }  // namespace
 
@@ -47,15 +63,20 @@ Status Aggregator::EncodeAll(RowBatch& rows, EncodedEvent& encoded) {
   const RowBatch& given = projector_ ? unprojected : rows;
   for (size_t next = 0, start = 0; const Row *row = reader_.Next(given, next); start = next) {
     encoded.oldest = std::min(encoded.oldest.value_or(row->timestamp), row->timestamp);
-    encoded.has_scanned_rows |= row->operation == Operation::kScan;
+    const bool is_scanned = row->operation == Operation::kScan;
+    encoded.has_scanned_rows |= is_scanned;
+    if (RetiresVersion(*row)) ++encoded.retired_versions;
+    const Status whole = is_scanned ? CheckScanned(*row) : Status();
     if (!projector_) {
-      TM_TRY(EncodeRow(*row, start, encoded.batch));
+      TM_TRY(whole ? EncodeRow(*row, start, encoded.batch)
+                   : SetAside(*row, start, whole.error(), encoded.batch));
       continue;
     }
     const size_t offset = rows.size_bytes();
     Status done = projector_->Project(*row, rows);
     if (offset < rows.size_bytes()) {
       const Row& projected = projected_reader_.Unpack(rows.PackedAt(offset));
+      if (!whole && HasUnavailable(projected.cells)) done = whole;
       done = done ? EncodeRow(projected, offset, encoded.batch)
                   : SetAside(projected, offset, done.error(), encoded.batch);
     }
@@ -68,12 +89,17 @@ Status Aggregator::EncodeRow(const Row& row, size_t row_offset, MessageBatch& ba
   const size_t size = batch.bytes.size();
   const size_t count = batch.messages.size();
   const Status status =
-      IsNotice(row.operation) ? EncodeNotice(row, batch) : encoder_->Encode(row, batch);
+      IsNotice(row.operation) ? EncodeNotice(row, batch) : EncodeChange(row, batch);
   for (Message& message : std::span(batch.messages).subspan(count)) message.row_offset = row_offset;
   if (status) return {};
   batch.bytes.Truncate(size);
   batch.messages.resize(count);
   return SetAside(row, row_offset, status.error(), batch);
+}
+
+Status Aggregator::EncodeChange(const Row& row, MessageBatch& batch) {
+  if (sends_text_) TM_TRY(CheckUtf8(row));
+  return encoder_->Encode(row, batch);
 }
 
 Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
@@ -85,7 +111,13 @@ Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
     if (notice.cells.empty()) batch.topic_changes.push_back({notice.table, false});
     if (!sends_drops_) return {};
   }
-  return encoder_->EncodeNotice(notice, batch);
+  const size_t count = batch.messages.size();
+  TM_TRY(encoder_->EncodeNotice(notice, batch));
+  for (const Message& message : std::span(batch.messages).subspan(count)) {
+    if (!message.is_notice) continue;
+    batch.removals.push_back({notice.timestamp, notice.cells.empty() && !is_sharded_});
+  }
+  return {};
 }
 
 Status Aggregator::SetAside(const Row& row, size_t row_offset, const Error& error,

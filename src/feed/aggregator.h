@@ -15,6 +15,7 @@ struct EncodedEvent {
   Progress progress;
   bool is_full = false;  // Its source had more rows at hand.
   bool has_scanned_rows = false;
+  size_t retired_versions = 0;  // Of tables: they are dropped, or have a successor.
   Reservation reservation;
   // Why its source's event goes no further than these rows. It has no progress then.
   std::optional<Error> failure;
@@ -29,6 +30,8 @@ class Aggregator {
       : keeps_rows_(options.keeps_rows()),
         has_dead_letters_(!options.dead_letter.empty()),
         sends_drops_(options.on_drop == OnRemoval::kEmit),
+        sends_text_(options.sink != SinkClass::kMirror),
+        is_sharded_(options.is_sharded),
         encoder_(std::move(encoder)),
         projector_(std::move(projector)) {}
 
@@ -37,12 +40,15 @@ class Aggregator {
  private:
   Status EncodeAll(RowBatch& rows, EncodedEvent& encoded);
   Status EncodeRow(const Row& row, size_t row_offset, MessageBatch& batch);
+  Status EncodeChange(const Row& row, MessageBatch& batch);
   Status EncodeNotice(const Row& notice, MessageBatch& batch);
   Status SetAside(const Row& row, size_t row_offset, const Error& error, MessageBatch& batch) const;
 
   bool keeps_rows_;
   bool has_dead_letters_;
   bool sends_drops_;
+  bool sends_text_;
+  bool is_sharded_;
   std::unique_ptr<Encoder> encoder_;
   std::optional<Projector> projector_;
   RowReader projected_reader_;

@@ -2,13 +2,19 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "base/json_string.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "encode/encoder.h"
 
 namespace tidemark {
 namespace {
+
+// Inside a JSON string, this reads as a backslash and an x.
+constexpr std::string_view kJsonByteEscape = R"(\\x)";
 
 Error AtDeadLetters(const Error& error) { return error.In("dead_letter"); }
 
@@ -30,6 +36,7 @@ class DeadLetterSink final : public Sink {
     TM_ASSIGN(plain.options, ResolveOptions({}, dead_letters.sink_class));
     plain.options.is_sharded = options.is_sharded;
     plain.options.shard = options.shard;
+    if (options.reads_one_snapshot()) plain.options.initial_scan = InitialScan::kOnly;
     // On Kafka, that would take the transactional id from the feed's own sink.
     plain.options.is_leased = options.is_leased && dead_letters.sink_class != SinkClass::kKafka;
     plain.set_aside = [](const Refusal& refusal, const auto& /*stop*/) { return refusal.reason; };
@@ -41,10 +48,19 @@ class DeadLetterSink final : public Sink {
   }
 
   std::string Destination() const override { return sink_->Destination(); }
+  std::string ExclusiveOutput() const override { return sink_->ExclusiveOutput(); }
+  std::set<std::string> TopicsRemovedWhole() const override { return sink_->TopicsRemovedWhole(); }
+  bool has_shown_rows() const override { return sink_->has_shown_rows(); }
   CheckpointKeeper* keeper() override { return sink_->keeper(); }
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
-    TM_TRY(letters_->Start(run, stop).map_error(AtDeadLetters));
+    const SinkRun of_letters{.feed_id = run.feed_id,
+                             .epoch = run.epoch,
+                             .topics = run.topics,
+                             .source = run.source,
+                             .is_durable = run.is_durable,
+                             .takes_dead_letters = true};
+    TM_TRY(letters_->Start(of_letters, stop).map_error(AtDeadLetters));
     return sink_->Start(run, stop);
   }
 
@@ -86,8 +102,8 @@ class DeadLetterSink final : public Sink {
     const Row& row = reader_.Unpack(refusal.packed_row);
     MessageBatch json;
     TM_TRY(encoder_->Encode(row, json));
-    const std::string_view key = json.Key(json.messages.front());
-    const std::string_view value = json.Value(json.messages.front());
+    const std::string key = AsUtf8(json.Key(json.messages.front()), kJsonByteEscape);
+    const std::string value = AsUtf8(json.Value(json.messages.front()), kJsonByteEscape);
 
     MessageBatch letter;
     Bytes& out = letter.bytes;

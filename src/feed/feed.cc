@@ -1,5 +1,7 @@
 #include "feed/feed.h"
 
+#include <functional>
+#include <mutex>
 #include <thread>
 #include <variant>
 
@@ -20,8 +22,8 @@ struct End {
 class Feed {
  public:
   Feed(const FeedLimits& limits, FeedMeter& meter, const std::stop_token& stop)
-      : stop_(stop),
-        meter_(meter),
+      : meter_(meter),
+        renewal_(limits.renewal),
         buffer_(limits.buffer),
         encoded_(2 * limits.aggregators),
         working_(stop),
@@ -31,12 +33,9 @@ class Feed {
   // Not in the constructor: if a thread cannot start, the destructor has to stop the others.
   void Start(const Options& options, size_t aggregators, Source& source,
              const EncoderFactory& make_encoder, Query* query) {
-    threads_.emplace_back([this, &source, context = LogContext()] {
-      SetLogContext(context);
-      Read(source);
-    });
+    Spawn([this, &source] { Read(source); });
     for (size_t count = 0; count < aggregators; ++count) {
-      threads_.emplace_back([this, &options, &make_encoder, query] {
+      Spawn([this, &options, &make_encoder, query] {
         std::optional<Projector> projector;
         if (query != nullptr) projector.emplace(*query, working_.token());
         Aggregate(Aggregator(options, make_encoder(working_.token()), std::move(projector)));
@@ -46,8 +45,9 @@ class Feed {
 
   Status Deliver(Frontier& frontier, MeteredSink& sink) {
     const std::stop_token give_up = give_up_.token();
-    while (!stop_.stop_requested()) {
-      const auto item = encoded_.Take(frontier.due(), stop_);
+    const std::stop_token working = working_.token();
+    while (!working.stop_requested()) {
+      const auto item = encoded_.Take(frontier.due(), working);
       if (!item) {
         TM_TRY(frontier.Tick(MonotonicNow(), give_up));
       } else if (const auto* end = std::get_if<End>(&*item)) {
@@ -61,15 +61,41 @@ class Feed {
         const Status delivered = frontier.Deliver(event, MonotonicNow(), give_up);
         if (event.failure) meter_.Enter(Stage::kEncoder);
         TM_TRY(delivered);
+        if (WantsRenewal(event) && frontier.is_settled()) {
+          TM_TRY(frontier.Close(false, give_up));
+          return Error{"the feed has memory to free", "", Retry::kWithBackoff, ErrorKind::kRenewal};
+        }
       }
       frontier.NoteReturn(MonotonicNow());
     }
     TM_TRY(frontier.Close(false, give_up));
-    return Stopped();
+    const std::lock_guard lock(mutex_);
+    return fault_.value_or(Stopped());
   }
 
  private:
   using Item = std::variant<EncodedEvent, End>;
+
+  void Spawn(std::function<void()> work) {
+    threads_.emplace_back([this, work = std::move(work), context = LogContext()] {
+      Status done = Contained([&] {
+        SetLogContext(context);
+        work();
+        return Status();
+      });
+      if (done) return;
+      const std::lock_guard lock(mutex_);
+      if (!fault_) fault_ = std::move(done).error();
+      working_.Stop();
+    });
+  }
+
+  bool WantsRenewal(const EncodedEvent& event) {
+    if (!renewal_) return false;
+    const Instant now = MonotonicNow();
+    renewal_->Count(event, now);
+    return renewal_->IsDue(now);
+  }
 
   void Read(Source& source) {
     Status status = Contained([&] { return source.Run(buffer_, working_.token()); });
@@ -87,8 +113,10 @@ class Feed {
     }
   }
 
-  const std::stop_token stop_;
   FeedMeter& meter_;
+  std::optional<Renewal> renewal_;
+  std::mutex mutex_;
+  std::optional<Error> fault_;  // An exception on one of the threads.
   Buffer buffer_;
   Sequencer<Item> encoded_;
   ChildStop working_;                  // Ends the source and the aggregators.

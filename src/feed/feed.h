@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <stop_token>
 
 #include "feed/frontier.h"
 #include "feed/meter.h"
 #include "feed/query.h"
+#include "feed/renewal.h"
 
 namespace tidemark {
 
@@ -14,6 +16,7 @@ struct FeedLimits {
   size_t aggregators = 1;
   Duration stop_grace{};  // How long a stop waits for the sink to take a last checkpoint.
   FeedMeter* meter = nullptr;
+  std::optional<Renewal> renewal;  // With it, the feed may end with an error of the kind kRenewal.
 };
 
 // Runs a prepared source into a started sink, and joins every thread before it returns. Success

@@ -16,6 +16,7 @@ Frontier::Frontier(const Options& options, Checkpoint from, Source& source,
       commit_interval_(options.commit_interval),
       resolved_interval_(options.is_sharded ? std::nullopt : options.resolved),
       is_scan_alone_(options.initial_scan == InitialScan::kOnly && !options.is_transactional()),
+      reads_one_snapshot_(options.reads_one_snapshot() && options.sink == SinkClass::kStorage),
       commits_at_flush_(options.commits_at_flush()),
       encoder_(std::move(encoder)),
       source_(source),
@@ -30,6 +31,8 @@ Frontier::Frontier(const Options& options, Checkpoint from, Source& source,
 }
 
 Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop) {
+  is_partial_ = event.progress.is_partial;
+  newest_ = std::max(newest_, event.oldest.value_or(newest_));
   // The rows before a failure have no progress, so a keeper must not commit them.
   if (event.oldest && !(event.failure && sink_.keeper() != nullptr)) {
     // Either would break a promise that a resolved message or a file's name has made.
@@ -87,10 +90,19 @@ Status Frontier::Tick(Instant now, const std::stop_token& stop) {
   return Advance(false, stop);
 }
 
+bool Frontier::is_settled() const {
+  const Timestamp frontier = spans_.Frontier();
+  return !is_partial_ && !frontier.is_zero() && frontier >= newest_ && spans_.Ahead().empty();
+}
+
 Status Frontier::Close(bool is_final, const std::stop_token& stop) {
-  if (is_held_) return {};
+  // What a broken scan has not yet shown is better left unseen.
+  if (is_held_ || (reads_one_snapshot_ && spans_.Frontier().is_zero())) return {};
   is_final &= !checkpoint_.start.is_zero();
-  if (is_final || due_ != Instant::max()) TM_TRY(Advance(is_final, stop));
+  const SourceState at_rest =
+      is_partial_ || checkpoint_.start.is_zero() ? SourceState() : source_.StateAtRest();
+  ApplyChanges(at_rest, checkpoint_.source_state);
+  if (is_final || !at_rest.empty() || due_ != Instant::max()) TM_TRY(Advance(is_final, stop));
   return sink_.Flush(stop);
 }
 

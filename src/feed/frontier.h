@@ -35,6 +35,9 @@ class Frontier {
   // rows as it took, or a sink that is slower than the interval would get one for each event.
   void NoteReturn(Instant now);
 
+  // Whether a checkpoint now would cover all that is delivered, in every span.
+  bool is_settled() const;
+
   // Saves what is delivered. A feed that will never go on also gets its last resolved message,
   // however near that is to the one before.
   Status Close(bool is_final, const std::stop_token& stop);
@@ -51,6 +54,7 @@ class Frontier {
   const Duration commit_interval_;
   const std::optional<Duration> resolved_interval_;
   const bool is_scan_alone_;
+  const bool reads_one_snapshot_;  // Into files.
   const bool commits_at_flush_;
   const std::unique_ptr<Encoder> encoder_;
   Source& source_;
@@ -61,7 +65,9 @@ class Frontier {
   Checkpoint checkpoint_;  // Its start and source state run ahead of what is saved.
   Instant due_ = Instant::max();
   Instant flush_due_ = Instant::max();  // For rows that no consumer sees until then.
-  bool is_held_ = false;  // The sink would commit half of something with a checkpoint.
+  bool is_held_ = false;     // The sink would commit half of something with a checkpoint.
+  bool is_partial_ = false;  // The last event was.
+  Timestamp newest_;         // The highest of the events' oldest rows.
   std::optional<Instant> last_checkpoint_;
   std::optional<Instant> rest_until_ =
       Instant::min();  // Unset between a checkpoint and its return.

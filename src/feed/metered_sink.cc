@@ -1,6 +1,7 @@
 #include "feed/metered_sink.h"
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace tidemark {
 namespace {
@@ -45,8 +46,8 @@ void MeteredSink::Sample(const MessageBatch& batch) {
   if (text.messages.empty()) return;
   const Message& message = text.messages.front();
   meter_.AddSample({Timestamp::Now(), message.table->topic,
-                    Abbreviate(text.Key(message), kSampledBytesMax / 4),
-                    Abbreviate(text.Value(message), kSampledBytesMax)});
+                    AsUtf8(Abbreviate(text.Key(message), kSampledBytesMax / 4)),
+                    AsUtf8(Abbreviate(text.Value(message), kSampledBytesMax))});
 }
 
 template <typename Call>

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "feed/query_plan.h"
 #include "row/counterpart.h"
+#include "sql/sqlstate.h"
 #include "sql/value/datetime.h"
 #include "sql/value/text_form.h"
 
@@ -32,6 +34,7 @@ Error Failed(std::string_view part, const Error& error) {
   if (error.stopped()) return error;
   constexpr auto kMeanings = std::to_array<std::pair<std::string_view, const char*>>({
       {"22012", "a division by zero"},
+      {"22021", "text that is not valid UTF-8"},
       {"22003", "a number out of range"},
       {"22008", "a time out of range"},
       {"54000", "a value that is too large"},
@@ -155,6 +158,9 @@ class Projector::Evaluation {
     scratch_.clear();
     const Cell cell = CellOf(input, scratch_);
     if (cell.is_unavailable()) return false;
+    if (!IsAscii(cell.text) && !IsUtf8(cell.text)) {
+      return SqlError(sqlstate::kBadEncoding, "it is not UTF-8");
+    }
     if (cell.is_null()) {
       values_[slot] = {};
     } else if (input.is_loose) {
@@ -213,7 +219,7 @@ Result<const QueryPlan*> Query::PlanFor(const TableVersion* table) {
   if (const auto found = plans_.find(table); found != plans_.end()) return found->second.get();
   auto plan = QueryPlan::Compile(*parsed_, *table);
   if (!plan) {
-    return Error{plan.error().cause,
+    return Error{plan.error().ToString(),
                  "the changes before that are delivered; end the feed with tidemark drop or CANCEL "
                  "JOB, and create it with a query for the table as it is now"};
   }
@@ -229,7 +235,12 @@ Projector::~Projector() = default;
 
 Status Projector::Project(const Row& row, RowBatch& out) {
   if (IsNotice(row.operation)) {
-    out.Append(row);
+    Row notice = row;
+    // A sink may say a removal as deletes, which have the query's shape.
+    if (row.operation != Operation::kDefine) {
+      if (const auto plan = query_.PlanFor(row.table)) notice.table = &(*plan)->output;
+    }
+    out.Append(notice);
     return {};
   }
   TM_TRY(after_->Begin(row));

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <array>
-
 #include <map>
 #include <set>
+
+#include "feed/query_collation.h"
 #include "sql/expr/binder.h"
 #include "sql/sqlstate.h"
 
@@ -89,7 +90,7 @@ class Compiler {
     }
     for (size_t& part : plan_.output.key) part = PlaceOfKeyColumn(part);
     if (query_.condition) {
-      TM_ASSIGN(const ast::Expr parsed, Prepare(*query_.condition, nullptr));
+      TM_ASSIGN(const ast::Expr parsed, Collated(*query_.condition, nullptr));
       TM_ASSIGN(sql::Expr condition, binder_->BindCondition(parsed, "WHERE"));
       TM_ASSIGN(plan_.condition, FormulaOf(std::move(condition)));
     }
@@ -122,7 +123,7 @@ class Compiler {
   Status Add(const ast::Named& output) {
     if (output.name == "__crdb__")
       return Lacks("an output called __crdb__", "give it another name");
-    TM_ASSIGN(const ast::Expr parsed, Prepare(output.value, &kAlone));
+    TM_ASSIGN(const ast::Expr parsed, Collated(output.value, &kAlone));
     TM_ASSIGN(sql::Expr expr, binder_->Bind(parsed));
     TM_ASSIGN(const sql::DataType type, binder_->Unify({&expr}, output.name));
     TM_ASSIGN(QueryPlan::Formula formula, FormulaOf(std::move(expr)));
@@ -166,6 +167,12 @@ class Compiler {
     QueryPlan::Formula formula{std::move(expr)};
     CollectSlots(formula.expr, formula.slots);
     return formula;
+  }
+
+  Result<ast::Expr> Collated(const ast::Expr& parsed, const ast::Expr* parent) {
+    TM_ASSIGN(ast::Expr prepared, Prepare(parsed, parent));
+    TM_TRY(ApplyCollations(prepared, *binder_, columns_, table_.default_collation));
+    return prepared;
   }
 
   // Turns the facts' functions into their slots, and checks where the columns stand.

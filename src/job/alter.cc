@@ -1,9 +1,10 @@
 #include "job/alter.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
-#include <fmt/format.h>
 #include "base/log.h"
 #include "base/text.h"
 #include "encode/encoder.h"
@@ -37,6 +38,21 @@ Result<CreateChangefeed> WithSettings(CreateChangefeed statement,
 auto SinkSettingsOf(const Options& options) {
   return std::tie(options.kafka_sink_config, options.extra_headers, options.webhook_sink_config,
                   options.webhook_auth_header, options.dead_letter);
+}
+
+// Kafka places and compacts a row's messages by their key's bytes.
+Status CheckKeysStay(const JobSpec& old, const JobSpec& next) {
+  const auto topics = [](const Uri& uri) {
+    return std::tuple(uri.authority, uri.Find("topic_prefix"), uri.Find("topic_name"));
+  };
+  const TableVersion sample{.topic = "table", .columns = {{.name = "id"}}, .key = {0}};
+  if (next.options.sink != SinkClass::kKafka || topics(old.sink.uri) != topics(next.sink.uri) ||
+      KeyFormOf(sample, old.options) == KeyFormOf(sample, next.options)) {
+    return {};
+  }
+  return SqlError(sqlstate::kUnsupported,
+                  "that would change the keys' bytes, so a delete would no longer meet its row",
+                  "also SET sink to a URI with another topic_prefix, or create a new feed");
 }
 
 // A name alone means the one table of that name, or else the one in public.
@@ -83,12 +99,15 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, JobSpec& sp
                     "a feed with initial_scan='only' reads one snapshot of a fixed set of tables",
                     "create a new feed");
   }
+  Retargeting change{.add = alteration.add};
+  for (AddedTable& table : change.add) {
+    table.scans |= spec.options.sink == SinkClass::kMirror && !table.is_stated;
+  }
   if (spec.options.end_time && *spec.options.end_time <= Timestamp::Now() &&
-      std::ranges::any_of(alteration.add, &AddedTable::scans)) {
+      std::ranges::any_of(change.add, &AddedTable::scans)) {
     return SqlError(sqlstate::kUnsupported, "end_time has passed, so the feed can scan no more",
                     "create a new feed");
   }
-  Retargeting change{.add = alteration.add};
   for (const TableName& name : alteration.drop) {
     const auto id = FindWatched(name, record.tables);
     if (id) change.drop.insert(*id);
@@ -183,6 +202,7 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
         "a feed cannot change to or from Debezium's topics, or gain or lose their prefix",
         "create a new feed");
   }
+  TM_TRY(CheckKeysStay(current, spec));
   if (spec.options.schema_registry != current.options.schema_registry) {
     TM_TRY(OpenEncoding(spec.options, {}, {}, stop));
   }
@@ -202,6 +222,7 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
     staged.push_back({std::move(record.tables), std::move(record.checkpoint)});
   }
   TM_TRY(AlterShard(alteration, current, spec, next, sources.front(), parts, stop));
+  spec.CompleteMessages();
   next.staged = std::move(staged);
   ++next.alterations;
   next.targets.clear();

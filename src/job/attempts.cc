@@ -1,10 +1,13 @@
 #include "job/attempts.h"
 
+#include <fmt/format.h>
+#include <malloc.h>
+
 #include <algorithm>
 #include <thread>
-
-#include <fmt/format.h>
 #include <utility>
+
+#include "base/checksum.h"
 #include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -15,6 +18,8 @@ namespace tidemark {
 namespace {
 
 constexpr Duration kLastCheckpointGrace = std::chrono::milliseconds(2500);
+// In the checkpoint of a scan alone: its last attempt has shown no row, so it may start over.
+constexpr const char* kBlankEntry = "blank";
 
 // The sink's checkpoint is ahead after interim commits, or a crash between the two saves. Ours
 // stands at a tie, since ALTER CHANGEFEED changes it alone.
@@ -47,14 +52,24 @@ class Attempts {
         stop_(std::move(stop)),
         started_(spec.kind == JobKind::kServed && parts.ledger.record()->exists_at_source()) {
     const Options& options = spec.options;
+    parts.lessons = std::make_shared<Lessons>();
     parts.meter.Begin(
         {parts.job_id, options.shard, options.metrics_label, options.checkpoint_interval});
   }
   ~Attempts() { parts_.meter.End(); }
 
   JobEnd Run() {
+    if (HasBrokenScan()) return {BrokenScan({"its last run has ended early"}), true};
     while (true) {
       Status status = Contained([this] { return Attempt(); });
+      if (!status && status.error().kind == ErrorKind::kRenewal) {
+        malloc_trim(0);
+        is_renewed_ = true;
+        continue;
+      }
+      if (!status && !status.error().stopped() && HasBrokenScan()) {
+        return {BrokenScan(status.error()), true};
+      }
       if (status || status.error().retry != Retry::kWithBackoff ||
           !(started_ || parts_.is_patient)) {
         return {std::move(status), started_};
@@ -78,9 +93,29 @@ class Attempts {
   }
 
  private:
+  // A mirror commits such a scan as a whole, and so can start over.
+  bool HasBrokenScan() const {
+    const auto record = parts_.ledger.record();
+    return spec_.options.reads_one_snapshot() && spec_.is_durable() &&
+           !spec_.options.keeps_checkpoints() && spec_.options.sink != SinkClass::kNull &&
+           record->exists_at_source() && record->checkpoint.frontier.is_zero() &&
+           !record->checkpoint.source_state.contains(kBlankEntry);
+  }
+
+  static Error BrokenScan(const Error& reason) {
+    return {
+        "the scan is incomplete, and its snapshot is gone: " + reason.cause,
+        fmt::format("remove what the feed has sent, end it with tidemark drop or CANCEL JOB, and "
+                    "create it again{}",
+                    reason.kind == ErrorKind::kUnfitRow ? ", with dead_letter='URI'" : ""),
+        Retry::kNever};
+  }
+
   Status Attempt() {
     JobRecord seen = *parts_.ledger.record();
+    seen.checkpoint.source_state.erase(kBlankEntry);
     const Checkpoint& from = seen.checkpoint;
+    if (spec_.options.reads_one_snapshot() && !from.frontier.is_zero()) return {};
     // These three outlive the sink, which holds their schemas and table versions.
     std::unique_ptr<Query> query;
     EncoderFactory make_encoder;
@@ -95,7 +130,7 @@ class Attempts {
       meter.Enter(Stage::kSource);
     }
     TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop_));
-    SinkRun run{seen.feed_id, seen.epoch + 1};
+    SinkRun run{.feed_id = seen.feed_id, .epoch = seen.epoch + 1, .is_durable = spec_.is_durable()};
     for (const FeedTable& table : tables) run.topics.push_back(table.topic);
     TM_ASSIGN(run.source, source->Describe());
     meter.Enter(Stage::kEncoder);
@@ -106,7 +141,13 @@ class Attempts {
     if (sink == nullptr) {
       TM_ASSIGN(sink, parts_.OpenSink(spec_, seen, stop_));
     }
+    // Only its checksum goes there, since the source's other users may read it.
+    if (const std::string output = sink->ExclusiveOutput(); !output.empty()) {
+      TM_TRY(source->ClaimOutput(fmt::format("{:08x}", Crc32(output))));
+    }
+    run.make_encoder = make_encoder;
     TM_TRY(sink->Start(run, stop_));
+    source->RemoveOnlyWhole(sink->TopicsRemovedWhole());
     run.source = {};  // It is large, with many tables.
     meter.Enter(Stage::kCheckpoint);
     // This also saves a new feed's id, and with it the names of all that it is about to create.
@@ -121,7 +162,7 @@ class Attempts {
     }));
 
     meter.Enter(Stage::kSource);
-    if (seen.exists_at_source()) {
+    if (seen.exists_at_source() && !std::exchange(is_renewed_, false)) {
       started_ = true;
       LogInfo("resuming {} {}", Subject(),
               from.frontier.is_zero() ? "from its start" : "after " + from.frontier.ToReadable());
@@ -130,10 +171,16 @@ class Attempts {
                       .aggregators = std::clamp(std::thread::hardware_concurrency(), 2U, 4U),
                       .stop_grace = kLastCheckpointGrace,
                       .meter = &meter};
+    if (spec_.is_durable()) limits.renewal.emplace(tables.size());
     limits.buffer.on_full = JobParts::Reporter(parts_.health);
-    return parts_.run_feed(spec_.options, limits, from, *source, make_encoder, *sink,
-                           std::bind_front(&Attempts::Save, this, sink->keeper(), source.get()),
-                           stop_, query.get());
+    Status status = parts_.run_feed(
+        spec_.options, limits, from, *source, make_encoder, *sink,
+        std::bind_front(&Attempts::Save, this, sink->keeper(), source.get()), stop_, query.get());
+    if (!status && HasBrokenScan() && !sink->has_shown_rows()) {
+      parts_.ledger.Force(
+          [](JobRecord& record) { record.checkpoint.source_state[kBlankEntry] = "1"; });
+    }
+    return status;
   }
 
   // For the log, whose context names the shard.
@@ -185,6 +232,7 @@ class Attempts {
   const std::function<Status()>& on_created_;
   const std::stop_token stop_;
   bool started_;
+  bool is_renewed_ = false;
   Backoff backoff_;
 };
 
@@ -230,7 +278,7 @@ Result<std::unique_ptr<Source>> JobParts::Connect(const JobSpec& spec, JobRecord
 
 Result<std::unique_ptr<Sink>> JobParts::ReachSink(const JobSpec& spec,
                                                   const std::stop_token& stop) {
-  const SinkContext context{spec.options, budgets.sink(), Reporter(health)};
+  const SinkContext context{spec.options, budgets.sink(), Reporter(health), nullptr, lessons};
   return spec.dead_letters
              ? OpenWithDeadLetters(spec.sink, *spec.dead_letters, context, meter, stop)
              : spec.sink.open(spec.sink.uri, context, stop);

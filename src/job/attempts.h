@@ -24,6 +24,7 @@ struct JobParts {
   FeedMeter meter{budgets.meters()};
   ScanProgress scan_progress;
   MissingTables missing_tables;
+  std::shared_ptr<Lessons> lessons = std::make_shared<Lessons>();
   std::atomic<int64_t> job_id = 0;  // In a server.
   Health owner_health;              // Of a feed with shards.
   bool is_patient = false;          // Even its first attempt is tried again.

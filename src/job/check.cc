@@ -17,6 +17,7 @@ Result<Findings> CheckSource(Origin& origin, const Targets& targets, const Optio
     if (!own) return own.error().In(node.Label());
     for (const Error& problem : own->problems) all.problems.push_back(problem.In(node.Label()));
     for (const Error& warning : own->warnings) all.warnings.push_back(warning.In(node.Label()));
+    for (const Error& omission : own->omissions) all.omissions.push_back(omission.In(node.Label()));
     if (!own->problems.empty()) continue;
     auto schema = node.Survey(request, stop);
     if (!schema) return schema.error().In(node.Label());
@@ -27,10 +28,8 @@ Result<Findings> CheckSource(Origin& origin, const Targets& targets, const Optio
   return all;
 }
 
-Findings CheckFeed(const JobSpec& spec, Origin& origin, Budgets& budgets,
+void CheckMessages(const JobSpec& spec, Origin& origin, Budgets& budgets, Findings& findings,
                    const std::stop_token& stop) {
-  const auto at_source = CheckSource(origin, spec.statement.targets, spec.options, stop);
-  Findings findings = at_source ? *at_source : Findings{{at_source.error()}};
   const auto state = MakeMemoryState();
   JobRecord record{.feed_id = RandomHex(16), .created = Timestamp::Now()};
   JobParts parts{origin, {*state, record}, JobBudgets(budgets)};
@@ -48,6 +47,13 @@ Findings CheckFeed(const JobSpec& spec, Origin& origin, Budgets& budgets,
     findings.problems.push_back(fit.error());
   if (const auto sink = parts.ReachSink(spec, stop); !sink)
     findings.problems.push_back(sink.error());
+}
+
+Findings CheckFeed(const JobSpec& spec, Origin& origin, Budgets& budgets,
+                   const std::stop_token& stop) {
+  const auto at_source = CheckSource(origin, spec.statement.targets, spec.options, stop);
+  Findings findings = at_source ? *at_source : Findings{{at_source.error()}};
+  CheckMessages(spec, origin, budgets, findings, stop);
   return findings;
 }
 

@@ -15,4 +15,8 @@ Result<Findings> CheckSource(Origin& origin, const Targets& targets, const Optio
 Findings CheckFeed(const JobSpec& spec, Origin& origin, Budgets& budgets,
                    const std::stop_token& stop);
 
+// The part of that which follows CheckSource: the query, the format and the sinks.
+void CheckMessages(const JobSpec& spec, Origin& origin, Budgets& budgets, Findings& findings,
+                   const std::stop_token& stop);
+
 }  // namespace tidemark

@@ -1,8 +1,9 @@
 #include "job/job.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include <fmt/format.h>
 #include "base/contained.h"
 #include "base/grace_stop.h"
 #include "base/log.h"
@@ -230,7 +231,7 @@ Status Job::SetState(JobState state) {
   return parts_.ledger.Update([&](JobRecord& record) {
     record.state = state;
     record.modified = Timestamp::Now();
-    record.finished = {};
+    record.finished = state == kCanceled ? record.modified : Timestamp{};
     if (state == kRunning) {
       record.error.clear();
       ++record.resumes;
@@ -268,8 +269,11 @@ Result<bool> Job::Cancel(const std::stop_token& stop) {
   Lock lock(mutex_);
   if (record()->state == kSucceeded) return WrongState("cancel", *record());
   if (record()->state != kCanceled) {
+    if (record()->is_saved()) TM_TRY(SetState(kCanceled));
     End(kCanceled, nullptr);
     LogInfo("canceled");
+  } else {
+    TM_TRY(parts_.ledger.Flush());
   }
   return AwaitRelease(lock, stop);
 }

@@ -49,6 +49,10 @@ class Job {
   void Tend(const std::vector<std::optional<Retention>>& shards);
 
   std::shared_ptr<const JobRecord> record() const { return parts_.ledger.record(); }
+  std::shared_ptr<const JobSpec> spec() const {
+    const std::lock_guard lock(mutex_);
+    return spec_;
+  }
   const std::string& slot() const { return slot_; }
   bool needs_tending() const { return !record()->released || parts_.ledger.is_dirty(); }
   // Without that of the shards after the first.

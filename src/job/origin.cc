@@ -10,6 +10,7 @@
 #include "source/postgres/postgres_source.h"
 #include "source/postgres/publication.h"
 #include "source/postgres/slot.h"
+#include "source/postgres/slot_holds.h"
 
 namespace tidemark {
 namespace {
@@ -65,12 +66,15 @@ class PostgresOrigin final : public Origin {
   }
 
   Gauge MakeGauge(const std::stop_token& stop) override {
-    return [this, stop, kept = std::shared_ptr<pg::Connection>()]() mutable -> Result<Retention> {
+    return [this, stop, kept = std::shared_ptr<pg::Connection>(),
+            marked = pg::SlotHolds()](const pg::SlotHolds& held) mutable -> Result<Retention> {
       std::shared_ptr<pg::Connection> connection = std::move(kept);
       if (connection == nullptr) {
         TM_ASSIGN(auto opened, pg::Connection::Open(source_, pg::Connection::Mode::kSql, stop));
         connection = std::make_shared<pg::Connection>(std::move(opened));
+        marked.clear();
       }
+      TM_TRY(pg::HoldSlots(*connection, marked, held));
       Retention retention;
       TM_ASSIGN(retention.now, connection->ServerTime());
       TM_ASSIGN(retention.logs_by_slot, pg::ReadRetainedLogs(*connection));
@@ -122,7 +126,7 @@ class StoreOrigin final : public Origin {
   }
 
   Gauge MakeGauge(const std::stop_token& /*stop*/) override {
-    return [] { return Retention{Timestamp::Now()}; };
+    return [](const auto& /*held*/) { return Retention{Timestamp::Now()}; };
   }
 
  private:

@@ -42,8 +42,9 @@ struct Retention {
 // For any number of threads.
 class Origin {
  public:
-  // For one thread. It may keep a connection between calls.
-  using Gauge = std::function<Result<Retention>()>;
+  // For one thread. It may keep a connection between calls, and then marks the slots in `held` as
+  // those of the jobs with these ids.
+  using Gauge = std::function<Result<Retention>(const std::map<std::string, int64_t>& held)>;
 
   virtual ~Origin() = default;
 

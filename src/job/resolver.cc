@@ -67,7 +67,7 @@ Status Resolver::Open(std::vector<std::string> topics, const std::stop_token& st
   TM_ASSIGN(make_encoder_, OpenEncoding(spec_.options, {}, {}, stop));
   encoder_ = make_encoder_(stop);
   const SinkContext context{spec_.options, parts_.budgets.sink(),
-                            JobParts::Reporter(parts_.owner_health)};
+                            JobParts::Reporter(parts_.owner_health), nullptr, lessons_};
   TM_ASSIGN(sink_, spec_.sink.open(spec_.sink.uri, context, stop));
   const auto head = parts_.ledger.record();
   std::string destination = head->destination;

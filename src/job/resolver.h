@@ -34,6 +34,7 @@ class Resolver {
   bool has_sent_ = false;
   std::vector<std::string> topics_;
   EncoderFactory make_encoder_;
+  const std::shared_ptr<Lessons> lessons_ = std::make_shared<Lessons>();
   std::unique_ptr<Encoder> encoder_;
   std::unique_ptr<Sink> sink_;
 };

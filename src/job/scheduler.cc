@@ -1,9 +1,11 @@
 #include "job/scheduler.h"
 
-#include <filesystem>
-
 #include <fmt/format.h>
+
+#include <filesystem>
+#include <set>
 #include <utility>
+
 #include "base/contained.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -12,13 +14,14 @@
 namespace tidemark {
 namespace {
 
-Result<std::vector<int64_t>> SavedJobs(const std::string& directory) {
-  std::vector<int64_t> ids;
+Result<std::set<int64_t>> SavedJobs(const std::string& directory) {
+  std::set<int64_t> ids;
   std::error_code problem;
   for (std::filesystem::directory_iterator file(directory, problem), end; file != end;
        file.increment(problem)) {
-    const int64_t id = ParseNumber<int64_t>(file->path().filename().native()).value_or(0);
-    if (id > 0) ids.push_back(id);
+    const std::filesystem::path& path = file->path();
+    const auto name = path.extension() == kRemainsSuffix ? path.stem() : path.filename();
+    if (const int64_t id = ParseNumber<int64_t>(name.native()).value_or(0); id > 0) ids.insert(id);
   }
   if (problem) return SystemError("cannot list " + directory, problem.value());
   return ids;
@@ -27,7 +30,7 @@ Result<std::vector<int64_t>> SavedJobs(const std::string& directory) {
 }  // namespace
 
 int64_t FindUnreleasedJob(const std::string& directory) {
-  for (const int64_t id : SavedJobs(directory).value_or(std::vector<int64_t>())) {
+  for (const int64_t id : SavedJobs(directory).value_or(std::set<int64_t>())) {
     const auto record =
         MakeFileState(fmt::format("{}/{}", directory, id))->Load().value_or(std::nullopt);
     if (!record || !record->released) return id;
@@ -37,7 +40,7 @@ int64_t FindUnreleasedJob(const std::string& directory) {
 
 Timestamp NewestFrontier(const std::string& directory, std::string_view source) {
   Timestamp newest;
-  for (const int64_t id : SavedJobs(directory).value_or(std::vector<int64_t>())) {
+  for (const int64_t id : SavedJobs(directory).value_or(std::set<int64_t>())) {
     const auto record =
         MakeFileState(fmt::format("{}/{}", directory, id))->Load().value_or(std::nullopt);
     if (!record || record->released || record->source != source) continue;
@@ -58,7 +61,7 @@ Scheduler::Scheduler(std::string directory, std::string address, Origin& origin,
 Status Scheduler::Load() {
   TM_TRY(CreateDirectories(directory_, 0700));
   const std::lock_guard lock(mutex_);
-  TM_ASSIGN(const std::vector<int64_t> ids, SavedJobs(directory_));
+  TM_ASSIGN(const std::set<int64_t> ids, SavedJobs(directory_));
   for (const int64_t id : ids) {
     // A mistake in the flags, which would leave the job listed as failed.
     const auto record = NewEntry(id)->state->Load().value_or(std::nullopt);
@@ -75,13 +78,13 @@ Status Scheduler::Load() {
 Status Scheduler::Start() {
   const std::lock_guard lock(mutex_);
   for (const auto& [id, entry] : entries_) TM_TRY(Launch(id, *entry));
-  watchdog_ = StartWatchdog(origin_, [this] { return Unreleased(); });
+  watchdog_.emplace(origin_, [this] { return Unreleased(); });
   return {};
 }
 
 Scheduler::EntryPtr Scheduler::NewEntry(int64_t id) const {
   auto entry = std::make_shared<Entry>();
-  entry->state = MakeFileState(fmt::format("{}/{}", directory_, id));
+  entry->state = MakeFeedState(PathOf(id));
   return entry;
 }
 
@@ -90,8 +93,8 @@ Scheduler::EntryPtr Scheduler::LoadEntry(int64_t id) {
   entry->job = OpenSaved(id, *entry->state);
   if (!entry->job) {
     entry->job.error().remedy = fmt::format(
-        "restore that file, or use the Tidemark that wrote it, and run RESUME JOB {}; or remove "
-        "it, restart the server, and drop any slot that tidemark check finds unread",
+        "restore that file, or use the Tidemark that wrote it, and run RESUME JOB {0}; or remove "
+        "it, and run CANCEL JOB {0}",
         id);
     LogWarning(entry->job.error().In(JobName(id)));
   }
@@ -109,7 +112,7 @@ Result<std::shared_ptr<Job>> Scheduler::OpenSaved(int64_t id, StateStore& state)
 Result<std::shared_ptr<Job>> Scheduler::Open(int64_t id, JobSpec spec,
                                              const std::optional<JobRecord>& saved,
                                              StateStore& state) {
-  TM_ASSIGN(auto crew, MakeLocalCrew(fmt::format("{}/{}", directory_, id), origin_, budgets_));
+  TM_ASSIGN(auto crew, MakeLocalCrew(PathOf(id), origin_, budgets_));
   return Job::Open(std::move(spec), saved, state, origin_, budgets_, std::move(crew));
 }
 
@@ -141,15 +144,22 @@ Result<int64_t> Scheduler::Create(CreateChangefeed statement, const std::stop_to
 
   const ChildStop either(stop, stop_.token());
   TM_TRY(job->AwaitCreation(either.token()));
+  if (watchdog_) watchdog_->Wake();
   return id;
 }
 
 Status Scheduler::CheckRoomFor(const Job& job) const {
   const std::string& slot = job.slot();
+  const auto spec = job.spec();
   size_t count = 0;
   for (const auto& [id, entry] : entries_) {
     if (!entry->job || (*entry->job)->record()->released) continue;
     ++count;
+    if (!(*entry->job)->record()->has_ended() &&
+        spec->SharesDirectoryWith(*(*entry->job)->spec())) {
+      return Error{fmt::format("job {} writes to the same directory", id),
+                   fmt::format("give this one a directory of its own, or run CANCEL JOB {}", id)};
+    }
     if (slot.empty() || (*entry->job)->slot() != slot) continue;
     return SlotIsRead(id, slot);
   }
@@ -210,7 +220,22 @@ Status Scheduler::Resume(int64_t id, const std::stop_token& /*stop*/) {
 }
 
 Result<bool> Scheduler::Cancel(int64_t id, const std::stop_token& stop) {
-  return Control(id, [&](Job& job) { return job.Cancel(stop); });
+  TM_ASSIGN(const EntryPtr entry, Find(id));
+  if (entry->job) return Control(id, [&](Job& job) { return job.Cancel(stop); });
+  if (std::error_code ignored; std::filesystem::exists(PathOf(id), ignored))
+    return entry->job.error();
+  // Its file is gone, so it leaves the listing too.
+  TM_ASSIGN(const auto remains, ReadRemains(PathOf(id)));
+  TM_ASSIGN(const auto crew, MakeLocalCrew(PathOf(id), origin_, budgets_));
+  if (remains) {
+    TM_TRY(CheckShardCount(*remains, origin_));
+    TM_TRY(DropAtShards(origin_, *remains, crew.get(), true, false, stop));
+  }
+  TM_TRY(crew->Remove());
+  TM_TRY(NewEntry(id)->state->Remove());
+  const std::lock_guard lock(mutex_);
+  entries_.erase(id);
+  return remains.has_value();
 }
 
 Result<std::string> Scheduler::Alter(int64_t id, const AlterChangefeed& alteration,

@@ -46,6 +46,7 @@ class Scheduler final : public Jobs {
   };
   using EntryPtr = std::shared_ptr<Entry>;
 
+  std::string PathOf(int64_t id) const { return directory_ + "/" + std::to_string(id); }
   EntryPtr NewEntry(int64_t id) const;
   EntryPtr LoadEntry(int64_t id);
   Result<std::shared_ptr<Job>> OpenSaved(int64_t id, StateStore& state);
@@ -72,7 +73,7 @@ class Scheduler final : public Jobs {
   std::mutex mutex_;
   int64_t last_id_ = 0;
   std::map<int64_t, EntryPtr> entries_;
-  std::jthread watchdog_;  // Last: it uses the entries.
+  std::optional<Watchdog> watchdog_;  // Last: it uses the entries.
 };
 
 // One in a scheduler's directory that may hold something at its source, or zero.

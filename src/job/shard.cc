@@ -64,10 +64,6 @@ std::optional<Activity::End> RunShard(const Orders& orders, uint32_t shard, JobP
   };
   const auto saved = parts.ledger.record();
   if (saved->exists_at_source() && !await_others()) return std::nullopt;
-  // Its scan is done, and another shard's has been interrupted.
-  if (orders.spec->options.initial_scan == InitialScan::kOnly &&
-      !saved->checkpoint.frontier.is_zero())
-    return Activity::End{orders.head->resumes, std::nullopt, true};
   const JobEnd end = RunAttempts(orders.spec->OnShard(shard), parts, await_others, stop);
   if (!end.status && (end.status.error().stopped() || stop.stop_requested())) return std::nullopt;
   return Activity::End{orders.head->resumes,

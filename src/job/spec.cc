@@ -1,11 +1,16 @@
 #include "job/spec.h"
 
-#include <algorithm>
-
 #include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <tuple>
+
 #include "base/checksum.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/utf8.h"
+#include "encode/encoder.h"
 #include "job/variables.h"
 
 namespace tidemark {
@@ -61,8 +66,36 @@ Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, SourceC
     options.debezium_name = prefix->second.substr(0, prefix->second.size() - 1);
   }
   TM_ASSIGN(auto dead_letters, ChooseDeadLetters(options.dead_letter));
-  return JobSpec{std::move(statement), std::move(sink), std::move(options), kind,
-                 std::move(dead_letters)};
+  options.key_form = KeyFormOf;
+  JobSpec spec{std::move(statement),    std::move(sink),      options, kind,
+               std::move(dead_letters), FixedOptions(options)};
+  spec.CompleteMessages();
+  return spec;
+}
+
+void JobSpec::CompleteMessages() {
+  // A request that has timed out may still arrive, after later ones.
+  if (options.sink == SinkClass::kWebhook && options.format != Format::kCsv) {
+    options.updated = true;
+    options.enriched_source |= options.envelope == Envelope::kEnriched;
+  }
+  const Targets& targets = statement.targets;
+  if (options.sink == SinkClass::kKafka && !sink.uri.Find("topic_name").value_or("").empty() &&
+      (targets.items.size() > 1 || targets.has_pattern() || options.splits_families)) {
+    options.topic_in_header = true;
+    options.topic_in_value |= options.format == Format::kJson &&
+                              options.envelope != Envelope::kKeyOnly &&
+                              options.envelope != Envelope::kDebezium;
+  }
+}
+
+bool JobSpec::SharesDirectoryWith(const JobSpec& other) const {
+  const auto place = [](const Uri& uri) {
+    return std::tuple(uri.scheme, uri.scheme.ends_with("s3") ? uri.authority : "",
+                      std::filesystem::path(uri.path + "/").lexically_normal(),
+                      uri.Find("AWS_ENDPOINT"));
+  };
+  return options.sink == SinkClass::kStorage && place(sink.uri) == place(other.sink.uri);
 }
 
 JobSpec JobSpec::OnShard(uint32_t shard) const {
@@ -73,25 +106,28 @@ JobSpec JobSpec::OnShard(uint32_t shard) const {
 }
 
 Status JobSpec::Claim(JobRecord& record) const {
-  const auto fixed = FixedOptions(options);
   if (record.targets.empty()) {
-    record.fixed_options = fixed;
+    record.fixed_options = fixed_options;
     if (kind == JobKind::kServed) record.statement = statement.ToString();
   }
   if (!IsUtf8(record.statement)) return Error{"the statement is not valid UTF-8", "correct it"};
   TM_TRY(tidemark::Claim(statement.query.empty() ? "list of tables" : "query", record.targets,
                          Describe(statement)));
   std::string saved = Describe(record.fixed_options);
-  return tidemark::Claim("list of fixed options", saved, Describe(fixed));
+  return tidemark::Claim("list of fixed options", saved, Describe(fixed_options));
 }
 
-// What a variable has filled in is saved only as a checksum. A feed may take up variables, or give
-// them up.
+// What a variable has filled in is saved only as a checksum, and so is a webhook, whose path may be
+// its secret. A feed may take up variables, or give them up.
 Status JobSpec::ClaimSink(std::string& saved, const std::string& destination) const {
-  const std::string sum = fmt::format("the one with the checksum {:08x}", Crc32(destination));
-  if (saved == destination || saved == sum) saved.clear();
-  return tidemark::Claim("sink", saved,
-                         HasVariables(statement.sink_uri.value_or("")) ? sum : destination);
+  const auto sum_of = [](const std::string& text) {
+    return fmt::format("the one with the checksum {:08x}", Crc32(text));
+  };
+  if (saved == destination || saved == sum_of(destination)) saved.clear();
+  if (saved.starts_with("the webhook ")) saved = sum_of(saved);
+  const bool is_secret =
+      options.sink == SinkClass::kWebhook || HasVariables(statement.sink_uri.value_or(""));
+  return tidemark::Claim("sink", saved, is_secret ? sum_of(destination) : destination);
 }
 
 Status Claim(std::string_view what, std::string& saved, const std::string& given) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "job/record.h"
@@ -22,11 +23,15 @@ struct JobSpec {
   Options options;
   JobKind kind = JobKind::kForeground;
   std::optional<SinkChoice> dead_letters;
+  std::map<std::string, std::string> fixed_options;  // As the statement has them.
 
   static Result<JobSpec> Of(CreateChangefeed statement, SinkChoice sink, SourceClass source,
                             JobKind kind);
 
   bool is_durable() const { return kind != JobKind::kTransient; }
+  // Adds to the messages what a consumer of this sink needs for these targets.
+  void CompleteMessages();
+  bool SharesDirectoryWith(const JobSpec& other) const;
   // For the pipeline of one of several shards.
   JobSpec OnShard(uint32_t shard) const;
   // Makes `record` this feed's, or refuses one that is another's.

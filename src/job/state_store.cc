@@ -1,5 +1,7 @@
 #include "job/state_store.h"
 
+#include <fmt/core.h>
+
 #include "base/file.h"
 
 namespace tidemark {
@@ -30,6 +32,50 @@ class FileState final : public StateStore {
   std::string written_;  // Empty unless the file is known to hold it.
 };
 
+class FeedFiles final : public StateStore {
+ public:
+  explicit FeedFiles(const std::string& path)
+      : path_(path), record_(path), remains_(path + kRemainsSuffix) {}
+
+  Result<std::optional<JobRecord>> Load() override {
+    TM_ASSIGN(const auto remains, ReadRemains(path_));
+    if (!remains) return record_.Load();
+    return Error{fmt::format("the state file {} is gone, and feed {} still holds its source's "
+                             "history",
+                             path_, remains->feed_id),
+                 "restore that file; or end the feed with tidemark drop or CANCEL JOB"};
+  }
+
+  Status Save(const JobRecord& record) override {
+    TM_TRY(record_.Save(record));
+    if (record.source == kStoreInstance) return {};  // It frees a lost job's history by itself.
+    const JobRecord remains{.feed_id = record.feed_id,
+                            .epoch = 1,
+                            .released = record.released,
+                            .source = record.source,
+                            .fixed_options = record.fixed_options,
+                            .shards = record.shards,
+                            .formed = record.shards};
+    // The record is saved, so a failure here only leaves this to the next time.
+    if (remains != written_ && (record.released ? remains_.Remove() : remains_.Save(remains))) {
+      written_ = remains;
+    }
+    return {};
+  }
+
+  Status Remove() override {
+    written_ = {};
+    TM_TRY(remains_.Remove());
+    return record_.Remove();
+  }
+
+ private:
+  const std::string path_;
+  FileState record_;
+  FileState remains_;
+  JobRecord written_;
+};
+
 class MemoryState final : public StateStore {
  public:
   Result<std::optional<JobRecord>> Load() override { return std::optional<JobRecord>(); }
@@ -41,6 +87,16 @@ class MemoryState final : public StateStore {
 
 std::unique_ptr<StateStore> MakeFileState(std::string path) {
   return std::make_unique<FileState>(std::move(path));
+}
+
+std::unique_ptr<StateStore> MakeFeedState(const std::string& path) {
+  return std::make_unique<FeedFiles>(path);
+}
+
+Result<std::optional<JobRecord>> ReadRemains(const std::string& path) {
+  TM_ASSIGN(const auto stored, ReadFile(path));
+  if (stored) return std::optional<JobRecord>();
+  return FileState(path + kRemainsSuffix).Load();
 }
 
 std::unique_ptr<StateStore> MakeMemoryState() { return std::make_unique<MemoryState>(); }

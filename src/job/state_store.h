@@ -22,6 +22,13 @@ class StateStore {
 // `path` is in a directory that the caller has locked.
 std::unique_ptr<StateStore> MakeFileState(std::string path);
 
+// The same for a whole feed. Until that is released, a second file names what it has at its source,
+// and a missing record is an error.
+std::unique_ptr<StateStore> MakeFeedState(const std::string& path);
+// If the record at `path` is missing, enough of it to drop the feed.
+Result<std::optional<JobRecord>> ReadRemains(const std::string& path);
+inline constexpr const char* kRemainsSuffix = ".id";
+
 // Keeps nothing, for a feed that is not to outlive the process.
 std::unique_ptr<StateStore> MakeMemoryState();
 

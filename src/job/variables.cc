@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <vector>
 
 #include "base/http.h"
 #include "base/text.h"
+#include "sink/storage/s3_config.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark {
@@ -72,6 +74,11 @@ Result<CreateChangefeed> ExpandVariables(CreateChangefeed feed) {
 
 Status CheckVariablesStay(const AlterChangefeed& alteration, const CreateChangefeed& feed) {
   if (!feed.is_declared) return {};
+  std::vector<std::string> uris{alteration.sink_uri.value_or("")};
+  for (const auto& setting : alteration.settings) uris.push_back(setting.option.value.value_or(""));
+  for (const std::string& text : uris) {
+    if (const auto uri = Uri::Parse(text)) TM_TRY(CheckAwsCredentialsStay(*uri));
+  }
   const auto has_one = [](const OptionSetting& option) {
     return TakesVariables(option) && HasVariables(*option.value);
   };

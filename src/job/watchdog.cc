@@ -1,15 +1,17 @@
 #include "job/watchdog.h"
 
 #include <utility>
+
+#include "base/contained.h"
 #include "base/log.h"
 
 namespace tidemark {
 
 namespace {
 
-class Watchdog {
+class Rounds {
  public:
-  Watchdog(Origin& origin, std::stop_token stop) : origin_(origin), stop_(std::move(stop)) {}
+  Rounds(Origin& origin, std::stop_token stop) : origin_(origin), stop_(std::move(stop)) {}
 
   // It holds no job while it waits for a source, since that keeps a worker from handing one on.
   void Look(const std::function<JobsById()>& jobs) {
@@ -21,7 +23,8 @@ class Watchdog {
     Status status;
     for (uint32_t shard = 0; shard < origin_.shards(); ++shard) {
       if (gauges_.size() == shard) gauges_.push_back(origin_.Shard(shard).MakeGauge(stop_));
-      const Result<Retention> measured = gauges_[shard]();
+      const auto held = HeldSlots(jobs(), shard);
+      const Result<Retention> measured = gauges_[shard](held);
       retention.push_back(measured ? std::optional(*measured) : std::nullopt);
       if (!measured) status = measured.error();
     }
@@ -45,6 +48,17 @@ class Watchdog {
  private:
   static constexpr Duration kGuardInterval = std::chrono::seconds(3);
 
+  // A slot that a job is to take over is not its own until then.
+  static std::map<std::string, int64_t> HeldSlots(const JobsById& jobs, uint32_t shard) {
+    std::map<std::string, int64_t> slots;
+    for (const auto& [id, job] : jobs) {
+      const auto record = job->record();
+      if (job->slot().empty() || !record->is_created() || record->has_ended()) continue;
+      slots[ShardId(job->slot(), shard)] = id;
+    }
+    return slots;
+  }
+
   Status GuardResting(const std::function<JobsById()>& jobs, uint32_t shard) {
     std::vector<SourceRequest> resting;
     for (const auto& [id, job] : jobs()) {
@@ -65,21 +79,37 @@ class Watchdog {
 
 }  // namespace
 
-std::jthread StartWatchdog(Origin& origin, std::function<JobsById()> jobs) {
-  return std::jthread([&origin, jobs = std::move(jobs)](const std::stop_token& stop) {
-    for (Watchdog watchdog(origin, stop); !stop.stop_requested();
-         (void)Sleep(std::chrono::seconds(1), stop)) {
-      watchdog.Look(jobs);
-    }
-  });
+Watchdog::Watchdog(Origin& origin, std::function<JobsById()> jobs)
+    : thread_([this, &origin, jobs = std::move(jobs)](const std::stop_token& stop) {
+        for (Rounds rounds(origin, stop); !stop.stop_requested();) {
+          const Status looked = Contained([&] {
+            rounds.Look(jobs);
+            return Status();
+          });
+          if (!looked) LogWarning(looked.error().In("cannot watch the jobs"));
+          std::unique_lock lock(mutex_);
+          woken_.wait_for(lock, stop, std::chrono::seconds(1), [this] { return is_woken_; });
+          is_woken_ = false;
+        }
+      }) {}
+
+void Watchdog::Wake() {
+  const std::lock_guard lock(mutex_);
+  is_woken_ = true;
+  woken_.notify_one();
 }
 
 JobEnd RunAlone(const std::shared_ptr<Job>& job, Origin& origin,
                 const std::function<Status()>& on_created, const std::stop_token& stop,
                 bool is_observed) {
-  std::jthread watchdog;
-  if (is_observed || job->View().spec->options.has_limits()) {
-    watchdog = StartWatchdog(origin, [job] { return JobsById{{0, job}}; });
+  const auto spec = job->spec();
+  const bool always = is_observed || spec->options.has_limits();
+  std::optional<Watchdog> watchdog;
+  if (always || spec->is_durable()) {
+    watchdog.emplace(origin, [job, always] {
+      const auto trouble = always ? std::nullopt : job->activity().trouble;
+      return always || (trouble && trouble->is_current) ? JobsById{{0, job}} : JobsById();
+    });
   }
   return job->RunToEnd(on_created, stop);
 }

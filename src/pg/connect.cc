@@ -5,7 +5,10 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <new>
+#include <optional>
 
 #include "base/text.h"
 #include "base/wait.h"
@@ -19,14 +22,22 @@ using Keywords = std::vector<std::pair<const char*, std::string>>;
 
 // lc_monetary stays the database's own: under another, money would print as other amounts. With
 // row_security off, a scan fails where a policy would hide rows.
-constexpr const char* kSessionSettings =
-    "SET search_path = pg_catalog; SET DateStyle = ISO; SET TimeZone = UTC;"
-    "SET IntervalStyle = postgres; SET bytea_output = hex; SET extra_float_digits = 3;"
-    "SET client_encoding = UTF8; SET quote_all_identifiers = off; SET row_security = off;"
-    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;"
-    "SET idle_session_timeout = 0; SET default_transaction_read_only = off;"
-    "SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning;"
-    "SET jit = off; SET max_parallel_workers_per_gather = 0; SET synchronous_commit = local";
+constexpr std::array kSessionSettings{"search_path = pg_catalog",
+                                      "DateStyle = ISO",
+                                      "TimeZone = UTC",
+                                      "IntervalStyle = postgres",
+                                      "bytea_output = hex",
+                                      "extra_float_digits = 3",
+                                      "quote_all_identifiers = off",
+                                      "row_security = off",
+                                      "statement_timeout = 0",
+                                      "lock_timeout = 0",
+                                      "idle_in_transaction_session_timeout = 0",
+                                      "idle_session_timeout = 0",
+                                      "client_min_messages = warning",
+                                      "jit = off",
+                                      "max_parallel_workers_per_gather = 0",
+                                      "synchronous_commit = local"};
 
 std::string OptionOf(PGconn* handle, std::string_view keyword) {
   const ConnectionOptions options(PQconninfo(handle), PQconninfoFree);
@@ -46,7 +57,7 @@ PGconn* StartConnecting(const Keywords& keywords) {
   names.push_back(nullptr);
   values.push_back(nullptr);
   PGconn* handle = PQconnectStartParams(names.data(), values.data(), 1);
-  TM_CHECK(handle != nullptr);
+  if (handle == nullptr) throw std::bad_alloc();
   PQsetNoticeReceiver(handle, [](void*, const PGresult*) {}, nullptr);
   return handle;
 }
@@ -104,7 +115,12 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
                     {"keepalives_interval", "5"},
                     {"tcp_user_timeout", "60000"},
                     {"dbname", source},
-                    {"replication", mode == Mode::kReplication ? "database" : "false"}};
+                    {"client_encoding", "UTF8"}};
+  // PgBouncer refuses this keyword, whatever its value.
+  if (mode == Mode::kReplication ||
+      ParseConnectionString(source).value_or(ConnectionSettings()).contains("replication")) {
+    keywords.emplace_back("replication", mode == Mode::kReplication ? "database" : "false");
+  }
   Connection connection(nullptr, stop);
   for (bool connected = false; !connected;) {
     connection.handle_.reset(StartConnecting(keywords));
@@ -129,11 +145,29 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
     return Error{"SOURCE is a Tidemark server, which runs its own feeds",
                  "send it CREATE CHANGEFEED with psql, or watch it with tidemark tail"};
   }
-  TM_TRY(connection.Execute(kSessionSettings));
-  if (connection.server_version() >= 170000) {
-    TM_TRY(connection.Execute("SET transaction_timeout = 0"));
-  }
+  TM_TRY(connection.Configure(mode));
   return connection;
+}
+
+Status Connection::Configure(Mode mode) {
+  // A pooler makes up the process id that it gives its clients.
+  TM_ASSIGN(const Rows backend, Query("SELECT pg_catalog.pg_backend_pid()"));
+  is_pooled_ = backend.Int(0, 0) != PQbackendPID(get());
+  if (is_pooled_ && mode == Mode::kReplication) {
+    TM_TRY(Execute("IDENTIFY_SYSTEM"));  // Only a session of our own can answer this.
+    is_pooled_ = false;
+  }
+  std::vector<std::string> settings(kSessionSettings.begin(), kSessionSettings.end());
+  const std::string of_new = is_pooled_ ? "" : "default_";
+  settings.push_back(of_new + "transaction_isolation = 'read committed'");
+  if (!is_standby()) settings.push_back(of_new + "transaction_read_only = off");
+  if (server_version() >= 170000) settings.emplace_back("transaction_timeout = 0");
+  // Asked for UTF-8, such a server fails at the first other byte, and does not say in which row.
+  const char* encoding = PQparameterStatus(get(), "server_encoding");
+  if (encoding != nullptr && std::string_view(encoding) == "SQL_ASCII") {
+    settings.emplace_back("client_encoding = SQL_ASCII");
+  }
+  return Set(settings);
 }
 
 bool Connection::is_standby() const {
@@ -147,14 +181,21 @@ bool Connection::has_other_hosts() const {
          0;
 }
 
-std::string LabelOfSource(const std::string& source) {
-  if (!CheckSourceSyntax(source)) return "";
-  const ConnectionOptions options(PQconninfoParse(source.c_str(), nullptr), PQconninfoFree);
-  if (options == nullptr) return source;  // A database's name.
-  std::map<std::string_view, std::string> given;
+std::optional<ConnectionSettings> ParseConnectionString(const std::string& text) {
+  const ConnectionOptions options(PQconninfoParse(text.c_str(), nullptr), PQconninfoFree);
+  if (options == nullptr) return std::nullopt;
+  ConnectionSettings given;
   for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
     if (option->val != nullptr) given[option->keyword] = option->val;
   }
+  return given;
+}
+
+std::string LabelOfSource(const std::string& source) {
+  if (!CheckSourceSyntax(source)) return "";
+  auto parsed = ParseConnectionString(source);
+  if (!parsed) return source;  // A database's name.
+  ConnectionSettings& given = *parsed;
   std::string label = given[given.contains("host") ? "host" : "hostaddr"];
   if (given.contains("port")) label += ":" + given["port"];
   if (given.contains("dbname")) label += (label.empty() ? "" : "/") + given["dbname"];
@@ -172,8 +213,7 @@ Status CheckSourceSyntax(const std::string& source) {
   const std::string_view location = rest.substr(0, rest.find('?', user_end));
   const size_t at = location.rfind('@');
   const bool misread = at != std::string_view::npos && location.find_first_of("@/") < at;
-  if (misread ||
-      ConnectionOptions(PQconninfoParse(source.c_str(), nullptr), PQconninfoFree) == nullptr) {
+  if (misread || !ParseConnectionString(source)) {
     return Error{"SOURCE is not a valid PostgreSQL URI or connection string",
                  "write postgres://user:password@host:5432/database or 'host=... dbname=...'; in "
                  "a URI's password, write @ as %40, / as %2F and % as %25, or set PGPASSWORD"};

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "base/wait.h"
 #include "row/literal.h"
 
@@ -27,9 +28,9 @@ bool IsPassing(std::string_view sqlstate) {
 }
 
 std::string RemedyFor(std::string_view sqlstate) {
-  if (sqlstate == "42501") return "grant that right to the feed's role; tidemark check lists all";
+  if (sqlstate == kNoPrivilege)
+    return "grant that right to the feed's role; tidemark check lists all";
   if (sqlstate == "55P03") return "end the transaction that holds the lock, or try again later";
-  if (sqlstate == "22021") return "the database holds text that is not valid UTF-8; correct it";
   return IsPassing(sqlstate) ? "" : "see the server's log";
 }
 
@@ -58,6 +59,8 @@ std::string_view Rows::View(int row, int column) const {
   return {PQgetvalue(get(), row, column), static_cast<size_t>(PQgetlength(get(), row, column))};
 }
 
+std::string Rows::Text(int row, int column) const { return AsUtf8(View(row, column)); }
+
 int64_t Rows::Int(int row, int column) const {
   return ParseNumber<int64_t>(View(row, column)).value_or(0);
 }
@@ -67,7 +70,8 @@ std::vector<std::string> Rows::List(int row, int column) const {
   Bytes scratch;
   ArrayReader reader(View(row, column), ',', scratch);
   if (reader.Next() != ArrayReader::Token::kOpen) return list;
-  while (reader.Next() == ArrayReader::Token::kElement) list.emplace_back(reader.element().text);
+  while (reader.Next() == ArrayReader::Token::kElement)
+    list.push_back(AsUtf8(reader.element().text));
   return list;
 }
 
@@ -80,8 +84,46 @@ bool Connection::is_tidemark() const {
   return PQparameterStatus(get(), "tidemark_version") != nullptr;
 }
 
+bool Connection::is_in_transaction() const { return PQtransactionStatus(get()) != PQTRANS_IDLE; }
+
+Status Connection::Set(const std::vector<std::string>& settings) {
+  std::string sql;
+  for (const std::string& setting : settings) {
+    sql += fmt::format("SET {}{}; ", is_pooled_ ? "LOCAL " : "", setting);
+  }
+  TM_TRY(Execute(is_pooled_ ? sql + "SELECT" : sql));
+  if (is_pooled_) local_settings_ += sql;
+  return {};
+}
+
 Result<Rows> Connection::Query(const std::string& sql, const std::vector<std::string>& parameters) {
-  TM_TRY(Send(sql, parameters));
+  if (!needs_settings()) return Exchange(sql, parameters);
+  if (parameters.empty()) {
+    TM_ASSIGN(Rows rows, Exchange(local_settings_ + sql, {}));
+    // Only a transaction that stays open can hold anyone up.
+    if (!local_mark_.empty() && PQtransactionStatus(get()) == PQTRANS_INTRANS) {
+      TM_TRY(Exchange(local_mark_, {}));
+    }
+    return rows;
+  }
+  TM_TRY(Exchange("BEGIN; " + local_settings_, {}));
+  Result<Rows> rows = Exchange(sql, parameters);
+  if (rows) {
+    TM_TRY(Exchange("COMMIT", {}));
+  } else if (PQtransactionStatus(get()) == PQTRANS_INERROR) {
+    const std::string sqlstate = sqlstate_;
+    TM_TRY(Exchange("ROLLBACK", {}));
+    sqlstate_ = sqlstate;
+  }
+  return rows;
+}
+
+Result<Rows> Connection::Exchange(const std::string& sql,
+                                  const std::vector<std::string>& parameters) {
+  sqlstate_.clear();
+  TM_TRY(Queued(parameters.empty() ? PQsendQuery(get(), sql.c_str())
+                                   : SendWithParameters(get(), sql, parameters)));
+  TM_TRY(FlushOutput());
   return Finish();
 }
 
@@ -90,11 +132,9 @@ Status Connection::Execute(const std::string& sql, const std::vector<std::string
   return {};
 }
 
-Status Connection::Send(const std::string& sql, const std::vector<std::string>& parameters) {
+Status Connection::Send(const std::string& sql) {
   sqlstate_.clear();
-  const int sent = parameters.empty() ? PQsendQuery(get(), sql.c_str())
-                                      : SendWithParameters(get(), sql, parameters);
-  if (sent == 0) return Lost();
+  TM_TRY(Queued(PQsendQuery(get(), (needs_settings() ? local_settings_ + sql : sql).c_str())));
   return FlushOutput();
 }
 
@@ -143,10 +183,17 @@ Result<Rows> Connection::Finish() {
 }
 
 Result<std::vector<Rows>> Connection::Pipeline(const std::vector<Statement>& statements,
-                                               size_t bytes_max) {
+                                               size_t bytes_max, const std::string& prelude) {
+  if (needs_settings()) {
+    TM_TRY(Execute("BEGIN"));
+    TM_ASSIGN(auto results, Pipeline(statements, bytes_max, prelude));
+    TM_TRY(Execute("COMMIT"));
+    return results;
+  }
   sqlstate_.clear();
   if (PQenterPipelineMode(get()) == 0) return Lost();
   for (const Statement& statement : statements) {
+    if (!prelude.empty()) TM_TRY(Queue(prelude.c_str()));
     if (SendWithParameters(get(), statement.sql, statement.parameters) == 0 ||
         PQpipelineSync(get()) == 0) {
       return Lost();
@@ -155,6 +202,7 @@ Result<std::vector<Rows>> Connection::Pipeline(const std::vector<Statement>& sta
   TM_TRY(FlushOutput());
   std::vector<Rows> results;
   for (size_t taken = 0, bytes = 0; taken < statements.size(); ++taken) {
+    if (!prelude.empty()) TM_TRY(Finish());
     TM_ASSIGN(Rows rows, Finish());
     TM_TRY(NextResult());  // The sync.
     if (bytes > bytes_max) continue;
@@ -221,9 +269,11 @@ Result<Timestamp> Connection::ServerTime() {
 
 Status Connection::Hold(const std::string& name) {
   // A replication connection takes no parameters.
-  return Execute(
-      fmt::format("SELECT pg_catalog.pg_advisory_lock_shared(pg_catalog.hashtextextended({}, 0))",
-                  QuoteText(name)));
+  const std::string mark =
+      fmt::format("SELECT pg_catalog.pg_advisory_{}lock_shared(pg_catalog.hashtextextended({}, 0))",
+                  is_pooled_ ? "xact_" : "", QuoteText(name));
+  if (is_pooled_) local_mark_ = mark;
+  return Execute(mark);
 }
 
 Status Connection::Evict(const std::string& name) {
@@ -243,6 +293,17 @@ Result<std::string> Connection::Instance() {
   return rows.Text(0, 0);
 }
 
+Result<std::string> Connection::MoneySample() {
+  if (is_tidemark()) return std::string();
+  TM_ASSIGN(const Rows sample, Query("SELECT 1.25::pg_catalog.money"));
+  return sample.Text(0, 0);
+}
+
+bool Connection::cannot_send_value() const {
+  return sqlstate_ == "22021" || sqlstate_ == "22P05" || sqlstate_ == "54000" ||
+         sqlstate_ == "XX000" || sqlstate_ == "XX001";
+}
+
 Error Connection::Lost() const {
   const std::string_view message = PQerrorMessage(get());
   return {fmt::format("lost the connection to {}: {}", is_tidemark() ? "Tidemark" : "PostgreSQL",
@@ -253,21 +314,23 @@ Error Connection::Lost() const {
 Error Connection::ErrorOf(const Rows& result) {
   const auto field = [&](int code) {
     const char* text = PQresultErrorField(result.get(), code);
-    return std::string(text == nullptr ? "" : text);
+    return AsUtf8(text == nullptr ? "" : text);
   };
   sqlstate_ = field(PG_DIAG_SQLSTATE);
   if (sqlstate_.empty()) return Lost();
+  error_origin_ = field(PG_DIAG_SOURCE_FUNCTION);
   // A server that is out of transaction ids gives the code for a value that is too large.
-  if (sqlstate_ == "54000" && field(PG_DIAG_SOURCE_FUNCTION).starts_with("GetNew"))
-    sqlstate_ = "53000";
+  if (sqlstate_ == "54000" && error_origin_.starts_with("GetNew")) sqlstate_ = "53000";
   const std::string detail = field(PG_DIAG_MESSAGE_DETAIL);
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
   const Retry retry = IsPassing(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy;
   if (is_tidemark()) return {field(PG_DIAG_MESSAGE_PRIMARY), hint, retry};
-  return {fmt::format("PostgreSQL says: {}{}{} (SQLSTATE {})",
-                      Abbreviate(field(PG_DIAG_MESSAGE_PRIMARY), 1000), detail.empty() ? "" : ": ",
-                      Abbreviate(OneLine(detail), 1000), sqlstate_),
-          hint.empty() ? RemedyFor(sqlstate_) : hint, retry};
+  Error error{fmt::format("PostgreSQL says: {}{}{} (SQLSTATE {})",
+                          Abbreviate(field(PG_DIAG_MESSAGE_PRIMARY), 1000),
+                          detail.empty() ? "" : ": ", Abbreviate(OneLine(detail), 1000), sqlstate_),
+              hint.empty() ? RemedyFor(sqlstate_) : hint, retry};
+  if (sqlstate_ == kNoPrivilege) error.sqlstate = kNoPrivilege;
+  return error;
 }
 
 std::string QuoteName(std::string_view name) { return Enclose(name, '"'); }

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/timestamp.h"
 #include "row/batch.h"
 #include "row/table.h"
 
@@ -38,12 +39,19 @@ struct TopicChange {
   bool joins = false;
 };
 
+// What a sink that cannot send a notice has to know of it.
+struct Removal {
+  Timestamp timestamp;
+  bool is_whole = true;  // It is about all the table's rows, and not one partition's or shard's.
+};
+
 struct MessageBatch {
   Bytes bytes;
   std::vector<Message> messages;
   RowBatch rows;  // Empty unless Options::keeps_rows.
   std::vector<UnfitRow> unfit;
   std::vector<TopicChange> topic_changes;  // In their order.
+  std::vector<Removal> removals;           // One for each message that is a notice.
 
   std::string_view Key(const Message& message) const {
     return bytes.view().substr(message.offset, message.key_size);

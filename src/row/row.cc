@@ -1,6 +1,7 @@
 #include "row/row.h"
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace tidemark {
 
@@ -8,7 +9,7 @@ std::string KeyLabel(const Row& row) {
   std::vector<std::string> parts;
   parts.reserve(row.table->key.size());
   for (const size_t position : row.table->key) {
-    parts.push_back(Abbreviate(row.cells[position].text, 100));
+    parts.push_back(AsUtf8(Abbreviate(row.cells[position].text, 100)));
   }
   return "[" + Join(parts, ", ") + "]";
 }
@@ -17,6 +18,22 @@ std::string PartitionLabel(const Row& notice) {
   if (notice.cells.empty()) return "";
   const std::string schema(notice.cells[0].text);
   return (schema == "public" ? "" : schema + ".") + std::string(notice.cells[1].text);
+}
+
+Status CheckUtf8(const Row& row) {
+  const auto is_invalid = [](const Cell& cell) {
+    return !IsAscii(cell.text) && !IsUtf8(cell.text);
+  };
+  const auto unfit = [](const std::string& what) {
+    return Error{"its " + what + " is not valid UTF-8", "", Retry::kAfterRemedy,
+                 ErrorKind::kUnfitRow};
+  };
+  for (const auto& [table, cells] :
+       {std::pair(row.table, row.cells), std::pair(row.before_table, row.before)}) {
+    const auto cell = std::ranges::find_if(cells, is_invalid);
+    if (cell != cells.end()) return unfit(table->columns[cell - cells.begin()].name);
+  }
+  return std::ranges::any_of(row.other_key, is_invalid) ? unfit("other key") : Status();
 }
 
 }  // namespace tidemark

@@ -1,16 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
-#include <algorithm>
+#include "base/error.h"
 #include "base/timestamp.h"
 #include "row/table.h"
 
 namespace tidemark {
 
-// A view of one value, in its PostgreSQL text form and in UTF-8.
+// A view of one value, in its PostgreSQL text form. See CheckUtf8.
 struct Cell {
   enum class State : uint8_t {
     kNull,
@@ -76,6 +77,9 @@ struct Row {
 
 // The row's key, for an error: "[7, oslo]".
 std::string KeyLabel(const Row& row);
+
+// Only a database that has no encoding gives other text. The error is of the kind kUnfitRow.
+Status CheckUtf8(const Row& row);
 
 // "truncate" or "drop"
 inline const char* NoticeWord(const Row& notice) {

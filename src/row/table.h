@@ -2,23 +2,39 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <functional>
 #include "row/type.h"
 
 namespace tidemark {
+
+// How the source compares a column's strings, where a query has asked.
+struct Collation {
+  enum class Order : uint8_t {
+    kBytewise,
+    kLinguistic,        // Only equal bytes are equal, but the order is a language's.
+    kNondeterministic,  // Other bytes may be equal too.
+  };
+  enum class Casing : uint8_t { kUnicode, kAscii, kLinguistic };
+
+  Order order = Order::kBytewise;
+  Casing casing = Casing::kUnicode;
+};
 
 struct Column {
   std::string name;
   uint32_t type_oid = 0;
   int32_t type_modifier = -1;
   Type type;
-  uint32_t id = 0;         // It outlasts a rename. Zero if the source cannot tell.
-  bool is_hidden = false;  // A part of the key that the value leaves out.
+  uint32_t id = 0;          // It outlasts a rename. Zero if the source cannot tell.
+  bool is_hidden = false;   // A part of the key that the value leaves out.
+  bool is_encoded = false;  // Its cells are JSON already.
+  std::optional<Collation> collation;
 };
 
 struct TablePath {
@@ -36,9 +52,10 @@ struct TableVersion {
   uint32_t version = 1;
   std::string topic;  // The same in every version of a table.
   std::vector<Column> columns;
-  std::vector<size_t> key;  // Positions in `columns`, in key order.
-  TablePath path;           // As the table joined the feed.
-  std::string family;       // If it has only that one's columns. The topic ends with it.
+  std::vector<size_t> key;      // Positions in `columns`, in key order.
+  TablePath path;               // As the table joined the feed.
+  std::string family;           // If it has only that one's columns. The topic ends with it.
+  Collation default_collation;  // Of strings that no column gives.
 
   std::optional<size_t> FindColumn(std::string_view name) const {
     for (size_t position = 0; position < columns.size(); ++position) {
@@ -55,6 +72,9 @@ struct SourceSchema {
   std::string instance;  // Tells a running database from any other, its own copies too.
   std::string version;
   std::vector<TableVersion> tables;
+  std::set<uint32_t> unscanned;  // The ids of those that owe no scan.
+  std::set<uint32_t> unseen;     // Of those whose changes are passed by until their scan.
+  std::string money_sample;      // How it prints 1.25 as money, if it has that type.
   std::function<bool(const TablePath&)> would_watch;  // If such a table were created.
 };
 

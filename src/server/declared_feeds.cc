@@ -20,7 +20,10 @@ std::string LineOf(const std::string& path, size_t line) {
   return fmt::format("{}, line {}", path, line);
 }
 
-std::string PlaceOf(const JobSpec& spec) { return RedactUri(spec.sink.uri.text); }
+// It stays the same when a password changes. It is not for display.
+std::string PlaceOf(const JobSpec& spec) {
+  return RedactUri(spec.sink.uri.text) + spec.sink.uri.path;
+}
 
 Result<Declaration> ReadOne(size_t line, std::string_view text, const Specify& specify) {
   TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(text));

@@ -1,8 +1,9 @@
 #include "server/instance.h"
 
+#include <fmt/format.h>
+
 #include <set>
 
-#include <fmt/format.h>
 #include "base/contained.h"
 #include "base/log.h"
 #include "job/check.h"
@@ -127,8 +128,8 @@ Status Instance::CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
       return Error{cause,
                    "give every worker the same SOURCE, and the same shards in the same order"};
     return Error{cause,
-                 fmt::format("give the SOURCE{} that it was created with, or another --state; if "
-                             "that database is gone, remove {}/jobs/{}",
+                 fmt::format("give the SOURCE{0} that it was created with, or another --state; if "
+                             "that database is gone, remove {1}/jobs/{2} and {1}/jobs/{2}.*",
                              job.shards.empty() ? "" : " and the shards", options_.state, job.id)};
   }
   return {};
@@ -182,10 +183,12 @@ Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
 }
 
 Result<JobSpec> Instance::Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const {
+  const auto confined = [this, is_declared = feed.is_declared](SinkChoice choice) {
+    return Confined(std::move(choice), options_.files_dir, is_declared);
+  };
   TM_ASSIGN(JobSpec spec,
-            JobSpec::Of(std::move(feed), Confined(std::move(sink), options_.files_dir),
-                        origin_->source_class(), kind));
-  if (spec.dead_letters) spec.dead_letters = Confined(*spec.dead_letters, options_.files_dir);
+            JobSpec::Of(std::move(feed), confined(std::move(sink)), origin_->source_class(), kind));
+  if (spec.dead_letters) spec.dead_letters = confined(*spec.dead_letters);
   return spec;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "sql/value/datetime.h"
 
 namespace tidemark::server {
@@ -13,7 +14,7 @@ namespace {
 using sql::Scalar;
 using sql::Value;
 
-Value Text(std::string text) { return text.empty() ? Value() : Value(AsUtf8(std::move(text))); }
+Value Text(std::string_view text) { return text.empty() ? Value() : Value(AsUtf8(text)); }
 
 Value Time(Timestamp at) { return at.is_zero() ? Value() : Value(sql::ToMicros(at)); }
 Value Count(uint64_t count) { return Value(static_cast<int64_t>(count)); }

@@ -6,6 +6,11 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "pg/connection.h"
+#include "sink/kafka/client.h"
+#include "sink/kafka/config.h"
+#include "sink/sql/target.h"
+#include "sink/storage/s3_config.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark::server {
@@ -40,61 +45,81 @@ Status ConfineFiles(Uri& uri, const std::string& files_dir) {
   return {};
 }
 
-// Kerberos runs kinit through a shell, and logs in as the server. It is librdkafka's default.
-bool UsesKerberos(const Uri& uri) {
-  const auto value = [&](std::string_view name) { return Lowercase(uri.Find(name).value_or("")); };
-  const std::string mechanisms = value("kafka.sasl.mechanism") + value("kafka.sasl.mechanisms");
-  if (!mechanisms.empty()) return mechanisms.find("gssapi") != std::string::npos;
-  return value("kafka.security.protocol").find("sasl") != std::string::npos &&
-         !uri.Flag("sasl_enabled", false).value_or(false);
+Error UsesServer(std::string_view what, const char* remedy) {
+  return SqlError(sqlstate::kNoPrivilege,
+                  fmt::format("{} would use the server's files or programs", Abbreviate(what, 60)),
+                  remedy);
 }
 
-Status ConfineKafka(const Uri& uri) {
-  if (UsesKerberos(uri)) {
-    return SqlError(sqlstate::kNoPrivilege, "Kerberos would use the server's files or programs",
-                    "log in with sasl_enabled, sasl_user and sasl_password, or with client_cert");
-  }
-  for (const auto& [name, value] : uri.parameters) {
-    // A URL may be a file's.
-    for (const char* part :
-         {"location", ".file", ".url", "plugin", "kerberos", "ssl.engine", "ssl.providers"}) {
-      if (name.find(part) == std::string::npos) continue;
-      return SqlError(
-          sqlstate::kNoPrivilege,
-          fmt::format("{} would use the server's files or programs", Abbreviate(name, 60)),
-          "remove it; give certificates as ca_cert, client_cert and client_key");
-    }
+Status CheckProperty(std::string_view name) {
+  // A URL may be a file's.
+  for (const char* part :
+       {"location", ".file", ".url", "plugin", "kerberos", "ssl.engine", "ssl.providers"}) {
+    if (name.find(part) == std::string::npos) continue;
+    return UsesServer(name, "remove it; give certificates as ca_cert, client_cert and client_key");
   }
   return {};
 }
 
+Status ConfineKafka(const Uri& uri, const SinkContext& context) {
+  // librdkafka loads a plugin as soon as it is named, so it is asked only after this.
+  for (const auto& [name, value] : uri.parameters) TM_TRY(CheckProperty(name));
+  Uri security = uri;
+  std::erase_if(security.parameters, [](const auto& parameter) {
+    const std::string& name = parameter.first;
+    return !name.starts_with("kafka.") && !name.starts_with("sasl_") && name != "tls_enabled";
+  });
+  TM_ASSIGN(const kafka::Config config, kafka::ReadConfig(security, context));
+  TM_ASSIGN(kafka::Properties properties, kafka::EffectiveProperties(config));
+  for (const auto& [name, value] : properties) TM_TRY(CheckProperty(name));
+  // Kerberos runs kinit through a shell, and logs in as the server. It is librdkafka's default.
+  if ((properties["security.protocol"].starts_with("sasl") ||
+       config.properties.contains("sasl.mechanisms")) &&
+      Lowercase(properties["sasl.mechanisms"]).find("gssapi") != std::string::npos) {
+    return UsesServer("Kerberos",
+                      "log in with sasl_enabled, sasl_user and sasl_password, or with client_cert");
+  }
+  return {};
+}
+
+// libpq fills in what a URI leaves out from the server's environment and files, which are for its
+// source, and would send that to any host.
 Status ConfineSql(Uri& uri) {
+  const Error unreadable{"the sink's URI is not one that libpq reads in a single way",
+                         "in its user and password, write @ as %40, / as %2F and ? as %3F"};
+  const auto given = pg::ParseConnectionString(target::LibpqUri(uri));
+  if (!given) return unreadable;
   for (const char* name : {"passfile", "service", "sslkeylogfile"}) {
-    if (!uri.Find(name)) continue;
-    return SqlError(sqlstate::kNoPrivilege, fmt::format("{} would use the server's files", name),
-                    "remove it, and give the password in the URI");
+    if (given->contains(name))
+      return UsesServer(name, "remove it, and give the password in the URI");
   }
-  // Or libpq would send the server's PGPASSWORD or .pgpass, which are for its source, to any host.
-  const size_t at = uri.authority.rfind('@');
-  const bool has_password = at != std::string::npos && uri.authority.find(':') < at - 1 && at > 0;
-  if (!has_password && !uri.Find("password")) {
-    uri.text += uri.text.find('?') == std::string::npos ? "?password=" : "&password=";
+  pg::ConnectionSettings wanted = *given;
+  for (const auto& [name, value] : pg::ConnectionSettings{{"gssencmode", "disable"},
+                                                          {"hostaddr", ""},
+                                                          {"options", ""},
+                                                          {"passfile", "/nonexistent"},
+                                                          {"password", ""},
+                                                          {"sslcert", "/nonexistent"}}) {
+    if (!wanted.emplace(name, value).second) continue;
+    if (!uri.text.ends_with('?') && !uri.text.ends_with('&')) {
+      uri.text += uri.text.find('?') == std::string::npos ? '?' : '&';
+    }
+    uri.text += fmt::format("{}={}", name, value);
   }
-  uri.text += uri.text.find('?') == std::string::npos ? '?' : '&';
-  uri.text += "passfile=/nonexistent";
-  return {};
+  return pg::ParseConnectionString(target::LibpqUri(uri)) == wanted ? Status() : unreadable;
 }
 
 }  // namespace
 
-SinkChoice Confined(SinkChoice sink, const std::string& files_dir) {
-  sink.open = [open = sink.open, kind = sink.sink_class, files_dir](
+SinkChoice Confined(SinkChoice sink, const std::string& files_dir, bool is_declared) {
+  sink.open = [open = sink.open, kind = sink.sink_class, files_dir, is_declared](
                   Uri uri, const SinkContext& context,
                   const std::stop_token& stop) -> Result<std::unique_ptr<Sink>> {
     if (kind == SinkClass::kMirror || kind == SinkClass::kSqlLog) TM_TRY(ConfineSql(uri));
     if (kind == SinkClass::kStorage && !uri.scheme.ends_with("s3"))
       TM_TRY(ConfineFiles(uri, files_dir));
-    if (kind == SinkClass::kKafka) TM_TRY(ConfineKafka(uri));
+    if (kind == SinkClass::kKafka) TM_TRY(ConfineKafka(uri, context));
+    if (!is_declared) TM_TRY(CheckAwsCredentialsStay(uri));
     return open(uri, context, stop);
   };
   return sink;

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -11,6 +14,7 @@
 #include "base/monitor.h"
 #include "base/spool.h"
 #include "base/timestamp.h"
+#include "encode/encoder.h"
 #include "row/message.h"
 #include "sql/options.h"
 
@@ -23,6 +27,8 @@ struct Refusal {
   Error reason;  // It names the row.
 };
 
+using Lessons = std::map<std::string, size_t>;
+
 struct SinkContext {
   Options options;
   // For what the sink has accepted and not yet made durable. They outlive the sink.
@@ -30,6 +36,8 @@ struct SinkContext {
   OnTrouble on_stall;
   // Takes a row to the dead letters. Without it, such a row stops the feed.
   std::function<Status(const Refusal&, const std::stop_token&)> set_aside;
+  // What a sink has found out by failing, for the feed's later attempts. A resume forgets it.
+  std::shared_ptr<Lessons> lessons = std::make_shared<Lessons>();
 
   // On success the sink goes on without the row. Called inside Emit or Flush, on their thread.
   Status Refuse(const Refusal& refusal, const std::stop_token& stop) const {
@@ -37,7 +45,9 @@ struct SinkContext {
     return WithoutDeadLetters(refusal.reason);
   }
   static Error WithoutDeadLetters(Error reason) {
-    reason.remedy += ", or give the feed dead_letter='URI'; then resume it, and nothing is lost";
+    reason.kind = ErrorKind::kUnfitRow;
+    if (!reason.remedy.empty()) reason.remedy += ", or ";
+    reason.remedy += "give the feed dead_letter='URI'; then resume it, and nothing is lost";
     return reason;
   }
 };
@@ -48,6 +58,9 @@ struct SinkRun {
   uint32_t epoch = 0;  // Saved before any message goes out, and higher than in any earlier run.
   std::vector<std::string> topics;  // At first. Batches say how they change.
   SourceSchema source;
+  bool is_durable = false;  // A later attempt goes on from its checkpoints.
+  bool takes_dead_letters = false;
+  EncoderFactory make_encoder;  // Empty for a sink that gets no notices.
 };
 
 // Gives the resolved message for a topic, by the name that the sink has for it, unescaped.
@@ -82,8 +95,17 @@ class Sink {
   // Names the place that messages go to, without secrets. Equal texts mean the same place.
   virtual std::string Destination() const = 0;
 
+  // Names a place that only one feed may write to, or is empty.
+  virtual std::string ExclusiveOutput() const { return ""; }
+
   // Creates what the topics need. Until this call the sink has changed nothing.
   virtual Status Start(const SinkRun& run, const std::stop_token& stop) = 0;
+
+  // After Start, the feed's topics for which it can pass on the removal of a whole table only.
+  virtual std::set<std::string> TopicsRemovedWhole() const { return {}; }
+
+  // False if it is sure that no consumer can have seen a row of this attempt.
+  virtual bool has_shown_rows() const { return true; }
 
   // Accepts `batch`, waiting for room. It is not yet durable.
   virtual Status Emit(const MessageBatch& batch, const std::stop_token& stop) = 0;

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <climits>
 #include <mutex>
 #include <utility>
@@ -41,7 +43,8 @@ class StdoutSink final : public Sink {
 
   std::string Destination() const override { return "stdout"; }
   // Ends a line that a crash has cut short, or the first message would be joined to it.
-  Status Start(const SinkRun& /*run*/, const std::stop_token& stop) override {
+  Status Start(const SinkRun& run, const std::stop_token& stop) override {
+    is_durable_ = run.is_durable;
     if (!S_ISREG(mode_)) return {};
     const std::lock_guard lock(StdoutMutex());
     const FileDescriptor file(open("/proc/self/fd/1", O_RDONLY | O_CLOEXEC));
@@ -72,7 +75,8 @@ class StdoutSink final : public Sink {
     return Write(lines.view(), stop);
   }
 
-  Status Flush(const std::stop_token& /*stop*/) override {
+  Status Flush(const std::stop_token& stop) override {
+    if (is_durable_ && (S_ISFIFO(mode_) || S_ISSOCK(mode_))) return AwaitRead(stop);
     if (S_ISREG(mode_) && std::exchange(unsynced_, false) && fdatasync(STDOUT_FILENO) != 0) {
       return Failed(errno);
     }
@@ -96,6 +100,26 @@ class StdoutSink final : public Sink {
     Error error = SystemError("cannot write to stdout", errno_value);
     error.retry = Retry::kAfterRemedy;
     return error;
+  }
+
+  // What is still in a pipe is lost with its reader. Nothing signals that it has been read.
+  Status AwaitRead(const std::stop_token& stop) const {
+    using namespace std::chrono_literals;
+    const std::lock_guard lock(StdoutMutex());
+    for (Duration pause = 50us;; pause = std::min<Duration>(2 * pause, 20ms)) {
+      int unread = 0;
+      if (ioctl(STDOUT_FILENO, S_ISFIFO(mode_) ? FIONREAD : TIOCOUTQ, &unread) != 0)
+        return Failed(errno);
+      // A socket forgets what its reader has left unread, and has an error instead.
+      int problem = 0;
+      socklen_t size = sizeof problem;
+      if (S_ISSOCK(mode_)) getsockopt(STDOUT_FILENO, SOL_SOCKET, SO_ERROR, &problem, &size);
+      if (problem != 0) return Failed(problem);
+      if (unread == 0) return {};
+      TM_ASSIGN(const bool is_closed, WaitForFd(STDOUT_FILENO, 0, pause, stop));
+      if (is_closed && ioctl(STDOUT_FILENO, FIONREAD, &unread) == 0 && unread > 0)
+        return Failed(EPIPE);
+    }
   }
 
   Status Write(std::string_view data, const std::stop_token& stop) {
@@ -122,6 +146,7 @@ class StdoutSink final : public Sink {
   const bool prints_value_alone_;
   const mode_t mode_;
   FileDescriptor reopened_;
+  bool is_durable_ = false;
   bool unsynced_ = false;
 };
 

@@ -7,7 +7,8 @@
 
 namespace tidemark {
 
-// Prints one JSON line for each message. A flush syncs stdout if that is a file.
+// Prints one JSON line for each message. A flush syncs stdout if that is a file, and waits for its
+// reader if it is a pipe.
 Result<std::unique_ptr<Sink>> OpenStdoutSink(const Uri& uri, const SinkContext& context,
                                              const std::stop_token& stop);
 

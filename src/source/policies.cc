@@ -19,6 +19,11 @@ Result<bool> ShouldPassOn(const Row& notice, const Options& options) {
                Retry::kNever};
 }
 
+bool ChangesKeyBytes(const TableVersion& old, const TableVersion& next, const Options& options) {
+  return options.key_form != nullptr &&
+         options.key_form(old, options) != options.key_form(next, options);
+}
+
 Error SchemaChangeOccurred(std::string_view topic, Timestamp at) {
   return {fmt::format("schema change occurred at {}, in {}", at.ToString(), topic),
           "the changes before that are delivered; resume with schema_change_policy='backfill', and "

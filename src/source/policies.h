@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "row/row.h"
+#include "row/table.h"
 #include "sql/options.h"
 
 // What the options make of DDL, whichever source has found it.
@@ -20,6 +21,9 @@ struct SchemaChange {
     return alters_rows || (alters_columns && options.schema_events == SchemaEvents::kColumnChanges);
   }
 };
+
+// Whether a key has other bytes in `next`, so that no delete would meet the rows sent in `old`.
+bool ChangesKeyBytes(const TableVersion& old, const TableVersion& next, const Options& options);
 
 // For schema_change_policy='stop'.
 Error SchemaChangeOccurred(std::string_view topic, Timestamp at);

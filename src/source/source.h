@@ -130,6 +130,12 @@ class Source {
   // The prepared checkpoint is durable, so the tables that it lacks may be let go.
   virtual void Narrow() {}
 
+  // Refuses an output that another feed of this database has, and from Run on keeps it as this
+  // one's, until Drop. Equal texts mean the same output.
+  virtual Status ClaimOutput(const std::string& /*output*/) { return {}; }
+  // Consumers of these topics cannot remove one partition's rows, so the whole table starts over.
+  virtual void RemoveOnlyWhole(const std::set<std::string>& /*topics*/) {}
+
   // All that the feed watches. The frontier is the lowest timestamp over it.
   virtual Span Watched() const = 0;
 
@@ -140,6 +146,10 @@ class Source {
   // `saved` is durable, so the history before it may go. Called from another thread, during or
   // after Run. It does not wait.
   virtual void Release(const Checkpoint& saved) = 0;
+
+  // The entries to add to a last checkpoint, if no row past it has been delivered. Called as
+  // Release is.
+  virtual SourceState StateAtRest() { return {}; }
 
   // Removes what the feed created at the source. Needs only Connect, and may be repeated.
   virtual Status Drop(const std::stop_token& stop) = 0;

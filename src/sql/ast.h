@@ -42,6 +42,9 @@ struct Expr {
   bool distinct = false;  // Of an aggregate.
 };
 
+// The function that stands for COLLATE "C". Only a feed's query may have it.
+inline constexpr const char* kCollateC = "collate c";
+
 // An output column, or an assignment.
 struct Named {
   std::string name;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "base/utf8.h"
 #include "sql/parse/protobuf.h"
 #include "sql/sqlstate.h"
 
@@ -83,6 +84,42 @@ Token::Kind KindOf(const PgQuery__ScanToken& token, char first_byte) {
   }
 }
 
+// PostgreSQL takes any character beyond ASCII for a letter. These come from word processors and web
+// pages, and look like something else or like nothing.
+Status CheckForLookalikes(std::string_view sql, const Token& word) {
+  struct Range {
+    uint32_t first;
+    uint32_t last;
+    const char* name;
+  };
+  constexpr auto kLookalikes = std::to_array<Range>({
+      {0xA0, 0xA0, "a no-break space"},
+      {0x202F, 0x202F, "a no-break space"},
+      {0x2000, 0x200A, "a typographic space"},
+      {0x3000, 0x3000, "a wide space"},
+      {0xAD, 0xAD, "an invisible character"},
+      {0x200B, 0x200B, "an invisible character"},
+      {0x200E, 0x200F, "an invisible character"},
+      {0x2028, 0x202E, "an invisible character"},
+      {0x205F, 0x2060, "an invisible character"},
+      {0xFEFF, 0xFEFF, "a byte order mark"},
+      {0x2013, 0x2014, "a typographic dash"},
+      {0x2018, 0x201F, "a typographic quote"},
+  });
+  std::string_view rest = sql.substr(word.start, word.end - word.start);
+  while (!IsAscii(rest)) {
+    const size_t start = word.end - rest.size();
+    const uint32_t code = TakeCodePoint(rest);
+    for (const auto& [first, last, name] : kLookalikes) {
+      if (code < first || code > last) continue;
+      return PointAt({fmt::format("the statement has {} (U+{:04X})", name, code),
+                      "type that place again; or, if it is part of a name, put that in \" \""},
+                     sql, start, word.end - rest.size());
+    }
+  }
+  return {};
+}
+
 Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::string_view sql) {
   std::vector<Token> tokens;
   for (size_t index = 0; index < scanned.n_tokens; ++index) {
@@ -106,6 +143,7 @@ Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::stri
       }
       token.text = *std::move(value);
     } else {
+      TM_TRY(CheckForLookalikes(sql, token));
       token.text = Lowercase(token.kind == Token::Kind::kWord ? CutToName(spelling) : spelling);
     }
     tokens.push_back(std::move(token));

@@ -53,6 +53,7 @@ struct Options {
   bool key_in_value = false;
   bool topic_in_value = false;
   bool shard_in_value = false;
+  bool topic_in_header = false;  // Of each message whose value does not have it.
   bool full_table_name = false;
   std::optional<Duration> resolved;
   Duration checkpoint_interval{};
@@ -99,6 +100,9 @@ struct Options {
   // The pipeline may move to another worker while this one lives on, and has to be fenced then.
   bool is_leased = false;
 
+  // Names all of a table version that its keys' bytes depend on, apart from their values.
+  std::string (*key_form)(const TableVersion&, const Options&) = nullptr;
+
   std::string metrics_label = "default";
   OnError on_error = OnError::kFail;
   // Past either, the feed is given up. Zero is no limit.
@@ -114,6 +118,11 @@ struct Options {
   bool keeps_rows() const {
     return sink == SinkClass::kMirror || !dead_letter.empty() || format != Format::kJson ||
            enriched_schema;
+  }
+  // PostgreSQL's snapshot ends with its attempt, and no stream tells what has changed since. So
+  // once a row is out, the feed cannot restart.
+  bool reads_one_snapshot() const {
+    return initial_scan == InitialScan::kOnly && source == SourceClass::kPostgres;
   }
   bool is_transactional() const { return delivery == Delivery::kExactlyOnce; }
   // Whether rows go in Kafka transactions only for the fence, so that each flush commits.

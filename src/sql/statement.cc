@@ -73,8 +73,9 @@ class Parser {
   Status Clause(AlterChangefeed& alteration) {
     if (Take("ADD")) {
       TM_ASSIGN(const auto names, Names(false));
-      TM_ASSIGN(const bool scans, Take("WITH") ? ScanOption() : false);
-      for (const TableName& name : names) alteration.add.push_back({name, scans});
+      const bool is_stated = Take("WITH");
+      TM_ASSIGN(const bool scans, is_stated ? ScanOption() : false);
+      for (const TableName& name : names) alteration.add.push_back({name, scans, is_stated});
     } else if (Take("DROP")) {
       TM_ASSIGN(const auto names, Names(false));
       alteration.drop.insert(alteration.drop.end(), names.begin(), names.end());

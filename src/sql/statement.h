@@ -29,6 +29,7 @@ struct CreateChangefeed {
 struct AddedTable {
   TableName name;
   bool scans = false;
+  bool is_stated = false;  // The statement says whether it scans.
 };
 
 // The clauses of an ALTER CHANGEFEED.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/contained.h"
 #include "base/log.h"
 #include "base/wait.h"
 #include "store/store.h"
@@ -44,7 +45,7 @@ Status Sweep(Engine& engine, const Span& span, Timestamp threshold, const std::s
 void Store::KeepMaintaining(const std::stop_token& stop) {
   const Duration usual = std::clamp<Duration>(options_.retention / 4, 10ms, 1s);
   for (Duration pause = usual; Sleep(pause, stop);) {
-    const Status done = Maintain(stop);
+    const Status done = Contained([&] { return Maintain(stop); });
     if (!done && !done.error().stopped()) LogWarning(done.error().In("cannot tidy the store"));
     pause = done ? usual : 1min;
   }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "source/postgres/admin.h"
+
 namespace tidemark::verify {
 namespace {
 
@@ -32,6 +34,9 @@ Result<JobSpec> Specify(const Request& request, const pg::Connection& source) {
             JobSpec::Of(request.statement, std::move(sink),
                         source.is_tidemark() ? SourceClass::kStore : SourceClass::kPostgres,
                         JobKind::kServed));
+  if (spec.dead_letters && spec.dead_letters->uri.scheme.ends_with("nodelocal")) {
+    spec.dead_letters->uri.path.insert(0, request.files_dir);
+  }
   if (spec.options.sink != SinkClass::kMirror) TM_TRY(CheckMessages(spec, request.patience));
   return spec;
 }
@@ -58,6 +63,14 @@ Result<Summary> RunRounds(const Request& request, Listener listener, bool& start
   };
   TM_TRY(round());
   if (report.BeginSecondRound()) TM_TRY(round());
+  for (pg::Connection& source : sources) {
+    if (source.is_tidemark()) continue;
+    TM_ASSIGN(
+        const pg::Omissions omitted,
+        pg::FindOmissions(source, {.targets = spec.statement.targets, .options = spec.options}));
+    for (const Error& table : omitted.tables) report.Omission(table.cause);
+    for (const Error& column : omitted.columns) report.summary().uncompared.insert(column.cause);
+  }
   return report.summary();
 }
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/copy_text.h"
+#include "pg/planner_path.h"
 #include "sink/sql/mirror_table.h"
 #include "source/postgres/admin.h"
 #include "sql/value/type.h"
@@ -109,8 +110,13 @@ Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has
   if (has_writer)
     names.emplace_back(connection.is_tidemark() ? "crdb_internal_mvcc_timestamp" : "xmin");
   TM_ASSIGN(const std::string from, FromClause(connection, table));
-  TM_TRY(connection.Execute(
-      fmt::format("COPY (SELECT {} FROM {}) TO STDOUT", Join(names, ", "), from)));
+  std::string query = fmt::format("SELECT {} FROM {}", Join(names, ", "), from);
+  pg::PlannerPath path;
+  if (!connection.is_tidemark()) {
+    TM_ASSIGN(path, pg::PlannerPath::Read(connection));
+    query += fmt::format(" WHERE {}", path.condition());
+  }
+  TM_TRY(connection.Execute(path.WithPrelude(fmt::format("COPY ({}) TO STDOUT", query))));
   std::vector<Cell> cells(names.size());
   for (Bytes scratch;;) {
     char* data = nullptr;

@@ -114,14 +114,21 @@ Result<Entry> Decoder::Decode(std::string_view key, std::string_view value) {
     return entry;
   }
 
-  TM_ASSIGN(const size_t key_size, ReadKey(key.empty() ? metadata["key"] : key, entry));
+  TM_TRY(ReadKey(key.empty() ? metadata["key"] : key, entry));
   if (names_shard_) entry.key.append(" on shard ").append(metadata["shard"]);
   const bool is_bare = envelope_ == Envelope::kBare;
   const std::string_view row = is_flat ? value : top[is_bare ? "record" : "after"];
   TM_TRY(ReadRow(row, metadata, entry));
-  const size_t nulls = std::ranges::count(entry.digest, Field::State::kNull, &Field::state);
-  if (is_bare && entry.digest.size() - nulls <= key_size) entry.kind = kRowOrDelete;
-  if (row.empty()) entry.kind = kDelete;
+  if (row.empty() || metadata["deleted"] == "true") entry.kind = kDelete;
+  return entry;
+}
+
+Result<Entry> Decoder::DecodeDeadLetter(std::string_view letter) {
+  TM_ASSIGN(const Members top, Members::Of(letter, *parser_));
+  TM_ASSIGN(const Members value, Members::Of(top["value"], *parser_));
+  Entry entry{.kind = Entry::Kind::kDeadLetter, .topic = TextOf(top["topic"])};
+  TM_TRY(ReadKey(top["key"], entry));
+  if (names_shard_) entry.key.append(" on shard ").append(value["shard"]);
   return entry;
 }
 
@@ -142,8 +149,7 @@ Status Decoder::ReadRow(std::string_view row, const Members& metadata, Entry& en
   return {};
 }
 
-// Returns the number of its columns.
-Result<size_t> Decoder::ReadKey(std::string_view key, Entry& entry) {
+Status Decoder::ReadKey(std::string_view key, Entry& entry) {
   TM_ASSIGN(key, Unwrap(key));
   TM_ASSIGN(const Members parts, Members::Of(key, *parser_));
   if (parts.list.empty()) return Error{"it has no key"};
@@ -152,7 +158,7 @@ Result<size_t> Decoder::ReadKey(std::string_view key, Entry& entry) {
     entry.key += part.text;
   }
   entry.key += ']';
-  return parts.list.size();
+  return {};
 }
 
 Result<std::string_view> Decoder::Unwrap(std::string_view message) {

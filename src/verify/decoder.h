@@ -14,8 +14,8 @@ namespace tidemark::verify {
 struct Entry {
   enum class Kind : uint8_t {
     kRow,
-    kRowOrDelete,  // The bare envelope writes a delete as a row of nulls.
     kDelete,
+    kDeadLetter,
     kTombstone,  // It follows a delete, and says no more.
     kResolved,
     kRemoval,           // A truncate or a drop.
@@ -37,12 +37,13 @@ class Decoder {
 
   // An empty `key` is taken from the value. The error has only a cause.
   Result<Entry> Decode(std::string_view key, std::string_view value);
+  Result<Entry> DecodeDeadLetter(std::string_view letter);
 
  private:
   class Members;
 
   Status ReadRow(std::string_view row, const Members& metadata, Entry& entry);
-  Result<size_t> ReadKey(std::string_view key, Entry& entry);
+  Status ReadKey(std::string_view key, Entry& entry);
   Result<std::string_view> Unwrap(std::string_view message);
 
   const Envelope envelope_;

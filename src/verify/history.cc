@@ -37,6 +37,8 @@ class History::KeyJudge {
   }
 
   void Add(Version version) {
+    has_letter_ |= version.kind == kDeadLetter;
+    if (version.kind == kDeadLetter) return;
     if (last_ && version.timestamp == last_->timestamp) return AddRepeat(*last_, version);
     const std::string time = version.timestamp.ToString();
     if (version.is_late)
@@ -76,12 +78,18 @@ class History::KeyJudge {
         last_ ? topic_.removals.upper_bound(last_->timestamp) : topic_.removals.end();
     const bool is_removed = removal != topic_.removals.end();
     if (!row_) {
-      has_match_ = !last_ || last_->kind != kRow || is_removed ||
-                   topic_.partition_removal > last_->timestamp;
+      has_match_ = !last_ || last_->kind != kRow || is_removed;
+      if (!has_match_ && topic_.partition_removal > last_->timestamp) {
+        Excuse("rows that may have left with a partition are not compared");
+      }
       mismatch_ = "the output has it, and the table does not";
     } else if (!last_) {
-      has_match_ = is_last && (topic_.is_trimmed || options_.initial_scan == InitialScan::kNo);
-      mismatch_ = "the table has it, and the output does not";
+      mismatch_ = has_letter_ ? "it is a dead letter" : "the table has it, and the output does not";
+      if (!is_last || has_letter_) return;
+      if (topic_.is_trimmed) Excuse("rows whose messages Kafka has removed are not compared");
+      if (options_.initial_scan == InitialScan::kNo) {
+        Excuse("rows that have no message are not compared, since the feed had no scan");
+      }
     } else if (last_->kind == kDelete || (is_removed && *removal <= settled)) {
       mismatch_ = "the table has it, and the output has removed it";
     } else {
@@ -96,6 +104,11 @@ class History::KeyJudge {
     }
   }
 
+  void Excuse(const char* why) {
+    has_match_ = true;
+    history_.report_.summary().uncompared.insert(why);
+  }
+
   void Fault(std::string_view what) {
     history_.report_.Fault(history_.topic_names_[start_.topic], start_.key, what);
   }
@@ -107,6 +120,7 @@ class History::KeyJudge {
   const bool fetches_;
   std::optional<Digest> row_;
   std::optional<Version> last_;  // As it was first delivered.
+  bool has_letter_ = false;
   bool has_match_ = false;
   std::string mismatch_;
 };

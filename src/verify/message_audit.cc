@@ -43,7 +43,7 @@ class MessageAudit final : public Audit {
   Status Read() {
     TM_TRY(CatchUp());
     if (!subject_.spec.statement.query.empty()) {
-      LogWarning("a query's rows are not compared with its table");
+      subject_.report.summary().uncompared.insert("a query's rows are not compared with its table");
       return {};
     }
     const bool is_complete = subject_.request.patience == Duration::zero();
@@ -53,12 +53,16 @@ class MessageAudit final : public Audit {
     for (uint32_t shard = 0; shard < subject_.sources.size(); ++shard) {
       TM_ASSIGN(const auto tables, ListTables(subject_.sources[shard], subject_.spec));
       for (const TableVersion& table : tables) {
-        if (std::ranges::count(tables_, table.topic, &TableVersion::topic) == 0) continue;
+        if (std::ranges::count(tables_, table.topic, &TableVersion::topic) == 0) {
+          subject_.report.summary().uncompared.insert(table.topic + " is not compared");
+          continue;
+        }
         TM_TRY(ReadSourceRows(shard, table));
         compared.insert(table.topic);
       }
     }
     if (!is_complete) TM_TRY(CatchUp());
+    TM_TRY(ReadDeadLetters());
     for (const std::string& topic : compared) history_.Compare(topic, settled);
     return {};
   }
@@ -88,6 +92,30 @@ class MessageAudit final : public Audit {
     return {};
   }
 
+  // Without a scan, only its letter tells a row that was set aside from one that has never changed.
+  Status ReadDeadLetters() {
+    const JobSpec& feed = subject_.spec;
+    if (!feed.dead_letters || feed.options.initial_scan != InitialScan::kNo) return {};
+    const JobSpec spec{.sink = *feed.dead_letters};
+    const SinkClass kind = spec.sink.sink_class;
+    if (kind != SinkClass::kKafka && kind != SinkClass::kStorage) return {};
+    auto letters = kind == SinkClass::kKafka
+                       ? OpenKafkaOutput(spec, tables_, subject_.report, subject_.stop)
+                       : OpenFileOutput(spec, tables_, false, subject_.report, subject_.stop);
+    if (!letters) {
+      subject_.report.summary().uncompared.insert(letters.error().In("dead_letter").cause);
+      return {};
+    }
+    const auto take = [this](const Delivery& delivery) {
+      const auto entry = decoder_.DecodeDeadLetter(delivery.value);
+      return entry ? history_.AddDelivered({}, *entry) : Status();
+    };
+    for (bool is_at_end = false; !is_at_end;) {
+      TM_ASSIGN(is_at_end, (*letters)->ReadMore(take, subject_.stop));
+    }
+    return {};
+  }
+
   Status Take(const Delivery& delivery) {
     Report& report = subject_.report;
     report.Step("reading messages", report.summary().messages);
@@ -105,16 +133,19 @@ class MessageAudit final : public Audit {
     std::optional<AvroSchema> schema;
     MessageBatch batch;
     Bytes json;
-    uint64_t unfit = 0;
     const auto add = [&](std::span<const Cell> cells) -> Status {
       subject_.report.Step("reading the tables", subject_.report.summary().source_rows);
       batch.bytes.Clear();
       batch.messages.clear();
-      Status encoded = encoder->Encode({Operation::kScan, {1}, &table, cells}, batch);
-      if (!encoded) {
-        ++unfit;
-        return encoded.error().kind == ErrorKind::kUnfitRow ? Status() : encoded;
+      const Row row{Operation::kScan, {1}, &table, cells};
+      Status encoded = CheckUtf8(row);
+      if (encoded) encoded = encoder->Encode(row, batch);
+      if (!encoded && encoded.error().kind == ErrorKind::kUnfitRow) {
+        subject_.report.Difference(table.topic, KeyLabel(row),
+                                   "no message can hold it: " + encoded.error().cause);
+        return {};
       }
+      TM_TRY(encoded);
       const Message& message = batch.messages.front();
       std::string_view value = batch.Value(message);
       if (message.schema != nullptr && !schema) {
@@ -127,8 +158,6 @@ class MessageAudit final : public Audit {
     };
     const Status read = ReadTable(subject_.sources[shard], table, false, add);
     if (!read) return read.error().In("cannot read " + table.topic);
-    if (unfit > 0)
-      LogWarning("the format cannot hold {} rows of {}, which count as absent", unfit, table.topic);
     return {};
   }
 

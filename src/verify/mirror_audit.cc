@@ -7,6 +7,7 @@
 #include "base/sorter.h"
 #include "base/wait.h"
 #include "sink/sql/mirror_table.h"
+#include "sink/sql/money.h"
 #include "sink/sql/target.h"
 #include "verify/audit.h"
 #include "verify/database.h"
@@ -102,9 +103,23 @@ class MirrorAudit final : public Audit {
   Status ReadTables(pg::Connection& connection, Side side) {
     Report& report = subject_.report;
     uint64_t others = 0;
+    mirror::Currency currency;
+    if (!connection.is_tidemark()) {
+      TM_ASSIGN(const std::string sample, connection.MoneySample());
+      currency = mirror::Currency::Of(sample);
+    }
     for (uint32_t number = 0; number < tables_.size(); ++number) {
       const TableVersion& table = tables_[number];
-      const auto add = [&](std::span<const Cell> cells) {
+      std::vector<std::string> amounts(table.columns.size());
+      std::vector<Cell> cells;
+      const auto add = [&](std::span<const Cell> printed) {
+        cells.assign(printed.begin(), printed.end());
+        for (size_t place = 0; place < amounts.size(); ++place) {
+          const Type& type = table.columns[place].type;
+          if (cells[place].is_null() || !mirror::HoldsMoney(type)) continue;
+          cells[place].text = amounts[place] =
+              WithPlainAmounts(cells[place].text, type, currency, '.');
+        }
         report.Step(side == kMirror ? "reading the mirror" : "reading the tables",
                     side == kBefore ? report.summary().source_rows : others);
         Digest digest;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -21,6 +22,7 @@ struct Summary {
   uint64_t repeats = 0;
   uint64_t source_rows = 0;
   uint64_t busy_rows = 0;  // They changed while a mirror was compared, so they could not be.
+  std::set<std::string> uncompared;  // What else could not be.
 };
 
 // Takes what an audit finds. Writes can make a key seem to differ, so one is reported only if it
@@ -35,6 +37,8 @@ class Report {
   void Fault(std::string_view place, std::string_view key, std::string_view what);
   // Between the output and the source.
   void Difference(std::string_view topic, std::string_view key, std::string_view what);
+  // A table that the feed goes without.
+  void Omission(std::string_view why) { Name("not in the feed", "", why); }
 
   // Counts one more of something, and says so now and then.
   void Step(const char* doing, uint64_t& count) {

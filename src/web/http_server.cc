@@ -9,6 +9,7 @@
 #include "base/json_string.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "server/wire/socket.h"
 
 namespace tidemark::web {

@@ -146,6 +146,7 @@ std::string JobJson(const JobView& job, const History& history, const Meters& me
 std::string FindingsJson(const Findings& findings) {
   Json json{{"problems", Json::array()}, {"warnings", Json::array()}};
   for (const Error& problem : findings.problems) json["problems"].push_back(ErrorJson(problem));
+  for (const Error& omission : findings.omissions) json["warnings"].push_back(ErrorJson(omission));
   for (const Error& warning : findings.warnings) json["warnings"].push_back(ErrorJson(warning));
   return Text(json);
 }

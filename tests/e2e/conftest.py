@@ -19,9 +19,10 @@ from shards import Shards
 # A worker takes a file at a time. These start first, so that none of them runs alone at the end.
 LONGEST_FILES = [
     *["sink_faults", "catch_up", "exactly_once", "nemesis", "budgets", "shards", "schema_changes"],
+    *["stock_kafka", "source_safety", "hard_sources", "webhook", "removals", "safe_defaults"],
     *["cluster_faults", "source_faults", "crashes", "stopping", "cluster", "scans", "failover"],
     *["migrations", "limits", "kafka", "store_crashes", "verify", "upgrade_feeds", "jobs"],
-    *["upgrade_servers", "targets", "removals", "queries", "refusals", "webhook", "values"],
+    *["upgrade_servers", "targets", "queries", "refusals", "values"],
 ]
 
 
@@ -90,7 +91,8 @@ def own_db(version):
 
 @pytest.fixture(scope="session")
 def kafka():
-    with available(Kafka) as broker:
+    """A topic has several partitions, since most of its tests are about the order among those."""
+    with available(lambda: Kafka(settings={"num.partitions": 3})) as broker:
         yield broker
 
 

@@ -16,6 +16,8 @@ DATA_FILE = re.compile(
     r"(?P<stamp>\d{33})-(?P<run>[0-9a-f]{16})-\d+-\d+-(?P<seq>[0-9a-f]{8})"
     r"-(?P<topic>.+)-(?P<schema>[0-9a-f]+)\.ndjson(\.gz|\.zst)?"
 )
+# Without this, release 0.1.0 cannot start an exactly-once feed on a stock broker.
+NO_AUTO_CREATION = "&kafka.allow.auto.create.topics=false"
 
 
 def to_event(topic, value, key=None):

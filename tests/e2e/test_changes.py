@@ -135,6 +135,7 @@ def test_partitions_arrive_under_their_root_whatever_their_column_order(db, tide
         ([15], None),
     ]
     assert db.sql("SELECT prrelid::regclass::text FROM pg_publication_rel ORDER BY 1") == [
+        ("t",),
         ("t_a",),
         ("t_b",),
     ]
@@ -205,7 +206,7 @@ def test_end_time_is_exclusive_and_the_feed_cleans_up(db, tidemark):
             "envelope=bare",
             [
                 '{"__crdb__": {"key": [7], "topic": "t"}, "id": 7, "item": "rope"}',
-                '{"__crdb__": {"key": [7], "topic": "t"}, "id": 7, "item": null}',
+                '{"__crdb__": {"deleted": true, "key": [7], "topic": "t"}, "id": 7, "item": null}',
             ],
         ),
         (

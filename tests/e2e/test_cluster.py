@@ -2,7 +2,10 @@
 
 import base64
 import contextlib
+import json
 import signal
+import subprocess
+import time
 
 import psycopg
 import pytest
@@ -253,6 +256,21 @@ def test_tls_authentication_and_encrypted_secrets(worker, db15, target, tmp_path
                 Store(tmp_path, db15.uri, f"--cluster={cluster}", env=env).start()
             assert "w0rd" not in str(raised.value)
         assert server.stop() == 0
+
+
+@pytest.mark.parametrize("compacts", [True, False])
+def test_history_that_is_older_than_an_hour_is_compacted(worker, etcd, db15, compacts):
+    def put(key, value):
+        return json.loads(etcd.control("put", "-wjson", key, value))["header"]["revision"]
+
+    old = put("other", "old")
+    mark = f"/tidemark/{db15.name}/compaction"
+    put(mark, str(time.time_ns() - 3601 * 10**9))
+    recent = put("other", "recent")
+    SharedFeed(worker(cluster=f"{etcd.uri(db15.name)}?compact={compacts}".lower())).settle()
+    assert b"recent" in etcd.control("get", "other", f"--rev={recent}")
+    with pytest.raises(subprocess.CalledProcessError) if compacts else contextlib.nullcontext():
+        etcd.control("get", "other", f"--rev={old}")
 
 
 def test_a_compaction_that_passes_a_worker_by_loses_it_nothing(worker, etcd, db15):

@@ -171,7 +171,7 @@ def test_workers_that_all_wait_for_a_sink_create_each_feed_once(db15, target, ow
     with available(Etcd) as etcd, db15.connect() as blocker:
         blocker.execute("BEGIN; SELECT pg_current_xact_id()")  # A new slot waits for it.
         flags = [db15.uri, f"--cluster={etcd.uri('a')}", f"--feeds={file}"]
-        workers = [own_store(*flags) for _ in range(3)]
+        workers = [own_store(*flags, env={"TIDEMARK_CLUSTER_KEY": "k" * 32}) for _ in range(3)]
         blocker.execute("COMMIT")
         for worker in workers:
             assert "3 of 3 feeds" in report_of(worker)

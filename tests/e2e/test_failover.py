@@ -135,6 +135,25 @@ def test_a_standby_that_was_behind_is_a_gap_although_it_has_the_slot(tidemark):
         assert pair.keys(pair.start(options=", on_gap='rescan'")) == [2, 3]
 
 
+def test_a_row_that_a_promoted_standby_never_had_is_a_gap_even_before_a_checkpoint(tidemark):
+    with Pair(18, tidemark) as pair:
+        feed = pair.start().started()
+        pair.sync_slot()
+        feed.kill()
+        pair.output.uri += "?file_size=1"
+        feed = pair.start(options=", min_checkpoint_frequency='1h'").started()
+        pair.standby.promote()
+        pair.db.sql("INSERT INTO t VALUES (1)")
+        feed.wait_until(pair.output.values, "the row")
+        feed.kill()
+        pair.primary.stop("immediate")
+        pair.db.server = pair.standby
+        pair.db.sql("SELECT pg_switch_wal()", "INSERT INTO t VALUES (2)")
+        feed = pair.start()
+        assert feed.wait() == 1
+        assert pair.keys(pair.start(options=", on_gap='rescan'")) == [2]
+
+
 def test_a_schema_change_that_the_standby_never_got_holds_nothing_up(tidemark):
     with Pair(18, tidemark, synchronized_standby_slots="standby") as pair:
         feed = pair.start().started()

@@ -32,7 +32,10 @@ def command(db, targets, uri, options):
         ),
         (
             "envelope=bare",
-            [b'{"id": 7, "item": "rope"}', b'{"id": 7, "item": null}'],
+            [
+                b'{"id": 7, "item": "rope"}',
+                b'{"__crdb__": {"deleted": true}, "id": 7, "item": null}',
+            ],
             b'{"__crdb__":{"resolved":"',
         ),
         ("envelope=row", [b'{"id": 7, "item": "rope"}', None], b'{"__crdb__":{"resolved":"'),

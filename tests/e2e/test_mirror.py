@@ -108,9 +108,9 @@ def test_rows_that_the_target_has_already_are_overwritten(mirror):
     fill = "INSERT INTO t SELECT n, '{}' FROM generate_series(3, 2000) n"
     mirror.source.sql(TABLE, fill.format("new"))
     mirror.target.sql(TABLE, fill.format("old"))
+    mirror.target.uri += "?existing_rows=keep"
     mirror.start("t").catch_up()
     assert_equal(mirror.source, mirror.target, "t")
-    assert "is not empty" in mirror.feed.log
 
 
 def test_an_update_brings_a_row_that_the_target_lacks(mirror):
@@ -129,7 +129,7 @@ def test_a_scan_alone_needs_no_slot(mirror):
 
 def test_a_new_column_that_the_role_may_not_add_stops_the_feed_until_the_target_has_it(mirror):
     mirror.source.sql(TABLE)
-    mirror.target.sql(TABLE)
+    mirror.target.sql(TABLE, "TRUNCATE t")
     role, mirror.target.uri = mirror.target.add_role("")
     mirror.target.sql(f"GRANT ALL ON t TO {role}; GRANT CREATE ON SCHEMA public TO {role}")
     mirror.start("t").catch_up()

@@ -32,7 +32,7 @@ def test_bank_through_kills_and_cuts(serve, target, tidemark):
     bank = Bank(source) if server.has_slots else StoreBank(server)
     total = source.value("SELECT sum(balance) FROM checking") * 2
     source.sql(COUNTER)
-    target.sql(COUNTER, AUDIT)
+    target.sql(COUNTER, "TRUNCATE counter", AUDIT)
     mirror = Mirror(source, target, tidemark)
     dice = random.Random(1)
 
@@ -87,7 +87,7 @@ def test_a_transaction_of_many_batches_appears_at_once(serve, target, tidemark):
 
 def test_a_commit_that_the_state_missed_is_not_applied_again(db15, target, tidemark):
     db15.sql(COUNTER)
-    target.sql(COUNTER, AUDIT)
+    target.sql(COUNTER, "TRUNCATE counter", AUDIT)
     mirror = Mirror(db15, target, tidemark).start("counter").catch_up()
     mirror.feed.stop()
     with mirror.rewinding():

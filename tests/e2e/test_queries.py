@@ -46,7 +46,7 @@ def test_it_filters_and_projects_the_scan_and_the_changes(server):
         {"__crdb__": {"key": [1]}, "s": "a", "s_1": "a", "twice": 20, "upper": "A"},
         {"__crdb__": {"key": [2]}, "s": "b", "s_1": "b", "twice": 14, "upper": "B"},
         {"__crdb__": {"key": [4]}, **nothing},
-        {"__crdb__": {"key": [4]}, **nothing},  # A delete has only its key.
+        {"__crdb__": {"deleted": True, "key": [4]}, **nothing},  # A delete has only its key.
     ]
     assert feed.row()["description"].endswith("WHERE n > 5 OR k = 4")
 

@@ -73,7 +73,7 @@ def test_a_keyless_heir_is_not_published(db, tidemark):
     feed = tidemark.feed(db, "t")
     assert db.value("UPDATE heir SET s = 'y' RETURNING s") == "y"
     assert feed.catch_up(db) == []
-    assert "inherit from public.t" in feed.log
+    assert "public.heir inherits from public.t" in feed.log
 
 
 @pytest.mark.parametrize("version", [18])

@@ -233,7 +233,7 @@ def test_an_avro_file_of_its_own_holds_one(db15, tidemark):
 
 def test_a_webhook_that_refuses_one_stops_the_feed(db15, tidemark):
     db15.sql(TABLE)
-    with Receiver(lambda request: Answer(400)) as receiver:
+    with Receiver(lambda request: Answer(400 if b"truncate" in request.body else 200)) as receiver:
         options = f"dead_letter='file://{tidemark.files}'"
         statement = f"CREATE CHANGEFEED FOR t INTO 'webhook-{receiver.url}' WITH {options}"
         feed = tidemark.start("run", db15.uri, statement).started()

@@ -101,11 +101,13 @@ def test_scan_only_needs_no_slot_and_no_replication_rights(own_db, tidemark):
 
 
 @pytest.mark.usefixtures("table")
-def test_an_interrupted_scan_only_feed_fails_and_starts_over(db, proxy, tidemark):
+def test_an_interrupted_scan_only_feed_fails_until_it_is_dropped(db, proxy, tidemark):
     statement = "CREATE CHANGEFEED FOR t WITH initial_scan='only'"
     command = ["run", proxy.uri(db), statement]
     assert stall_in_scan(tidemark, proxy, command).stop() == 1
     proxy.cut()
+    assert "tidemark drop" in tidemark.call(*command, status=1).log
+    tidemark.call("drop", db.uri)
     assert replay(tidemark.call(*command).rows()) == db.table("t", "k")
 
 

@@ -85,7 +85,7 @@ def test_each_row_has_the_columns_of_its_own_time(store, settle):
         {"k": 1, "a": "a", "b": "b"},
         {"k": 1, "a": "a", "c": 5},
         {"k": 1, "a": "a2", "c": 5},
-        {"k": 1, "z": None, "c": None},
+        {"__crdb__": {"deleted": True}, "k": 1, "z": None, "c": None},
     ]
 
 

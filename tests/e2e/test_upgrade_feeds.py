@@ -7,7 +7,7 @@ import pytest
 
 from bank import Bank
 from mirrors import AUDIT, COUNTER, Mirror, assert_equal
-from outputs import FileOutput, KafkaOutput, catch_up
+from outputs import NO_AUTO_CREATION, FileOutput, KafkaOutput, catch_up
 from rig import PROGRAM
 from shards import Banks, assert_mirrors, mirrored
 from validator import Version
@@ -164,7 +164,11 @@ def test_a_mirror_goes_on_from_the_checkpoint_in_its_target(db15, target, tidema
 
 def test_an_exactly_once_feed_goes_on_from_the_checkpoint_in_kafka(db15, kafka, tidemark):
     output = KafkaOutput(kafka, *TABLES)
-    command = "run", db15.uri, statement(output.uri, f"{QUICK}, delivery='exactly_once'")
+    command = (
+        "run",
+        db15.uri,
+        statement(output.uri + NO_AUTO_CREATION, f"{QUICK}, delivery='exactly_once'"),
+    )
     with Bank(db15, accounts=500) as bank:
         feed = tidemark.start(*command).started()
         catch_up(feed, db15, output)

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from jobs import Feed, refusal
-from outputs import FileOutput, KafkaOutput
+from outputs import NO_AUTO_CREATION, FileOutput, KafkaOutput
 from rig import PROGRAM, wait_until
 from samples import table_of_samples
 from shards import Banks, assert_mirrors, mirrored
@@ -177,7 +177,8 @@ def test_a_cluster(way, is_sealed, released, etcd, two_shards, target, kafka, ow
 
     with Banks(shards, accounts=200) as banks:
         first.sql(
-            f"{create} '{output.uri}' WITH updated, resolved='100ms', delivery='exactly_once'",
+            f"{create} '{output.uri}{NO_AUTO_CREATION}' "
+            "WITH updated, resolved='100ms', delivery='exactly_once'",
             f"{create} '{target.uri}' WITH resolved='100ms'",
         )
         paused = SharedFeed(first, ", ".join(tables))

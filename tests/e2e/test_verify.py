@@ -50,7 +50,15 @@ def test_sound_outputs_pass_while_writes_go_on(serve, tidemark, kafka, registry,
         server.crash_and_restart()
         for text in texts:
             audit = tidemark.call("verify", server.db.uri, text, f"--files-dir={server.files}")
-            assert int(re.fullmatch(r"ok: (\d+) rows in the tables.*\n", audit.output)[1]) > 1000
+            assert (
+                int(
+                    re.fullmatch(r"(?:ok|incomplete): (\d+) rows in the tables.*\n", audit.output)[
+                        1
+                    ]
+                )
+                > 1000
+            )
+            assert audit.output.startswith("ok") != ("changed meanwhile" in audit.output)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +240,7 @@ def test_a_repeat_is_a_fault_under_exactly_once_and_trimmed_rows_are_not(db15, t
             for at, messages in (catch_up(feed, db15, output) or output.messages()).items()
         }
     )
-    assert tidemark.call("verify", db15.uri, text).output.startswith("ok: 30 rows")
+    assert tidemark.call("verify", db15.uri, text).output.startswith("incomplete: 30 rows")
 
 
 def test_a_large_output_is_checked_in_little_memory_and_findings_are_capped(db15, tidemark, minio):

@@ -45,7 +45,8 @@ def test_the_bytes_and_headers(serve, output, compression):
         assert "hunter2" not in f"{server.job(1)} {server.log}"
     first, second = output.bodies()[:2]
     assert first == (
-        b'{"payload":[{"after": {"k": 7, "s": "rope"}, "key": [7], "topic": "t"}],"length":1}'
+        b'{"payload":[{"after": {"k": 7, "s": "rope"}, "key": [7], "topic": "t", "updated": "%s"}],'
+        b'"length":1}' % parse(first)["payload"][0]["updated"].encode()
     )
     assert second == b'{"resolved":"%s"}' % parse(second)["resolved"].encode()
     request = output.requests[0]
@@ -158,16 +159,20 @@ def test_a_stop_does_not_wait_for_a_silent_receiver(db15, tidemark):
         assert feed.stop() == 0
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("status", [400, 413])
-def test_a_refused_row_is_named_or_set_aside(db15, tidemark, output, status):
+def test_a_refused_row_is_named_or_set_aside(db15, tidemark, output):
+    """The two feeds wait out their 30 seconds side by side."""
     db15.sql(MANY_ROWS, "INSERT INTO t VALUES (901, repeat('b', 60000))")
     letters = FileOutput(tidemark.files)
-    with Receiver(lambda r: Answer(status) if len(r.body) > 3000 else output(r)) as receiver:
-        log = tidemark.call(*command(db15, receiver.url), status=1).log
-        assert "key [901] of t, which has 600" in log
+    with (
+        Receiver(lambda r: Answer(400 if len(r.body) > 3000 else 200)) as first,
+        Receiver(lambda r: Answer(413) if len(r.body) > 3000 else output(r)) as second,
+    ):
+        failing = tidemark.start(*command(db15, first.url), "--state=failing")
         options = f"initial_scan='only', dead_letter='{letters.uri}'"
-        tidemark.call(*command(db15, receiver.url, options))
+        tidemark.call(*command(db15, second.url, options))
+        assert failing.wait() == 1
+    assert "key [901] of t, which has 601" in failing.log
+    assert "dead_letter" in failing.log
     assert {row["key"][0] for row in output.rows()} == set(range(1, 901))
     [letter] = letters.values()
     assert letter["value"]["after"] == {"k": 901, "s": "b" * 60000}

@@ -12,6 +12,7 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "encode/encoder.h"
 #include "job/record.h"
 #include "pg/copy_text.h"

@@ -13,7 +13,19 @@ SASL_PASSWORD = "s3cret+&pass"
 
 
 class Kafka:
-    def __init__(self, jars: str = "kafka", java: list[str] = QUICK_START) -> None:
+    """It has Kafka's own settings for one node, but for `settings`, shorter timers and less memory.
+
+    With `joins`, it is one more broker of that one's cluster.
+    """
+
+    def __init__(
+        self,
+        jars: str = "kafka",
+        java: list[str] = QUICK_START,
+        settings: dict[str, object] | None = None,
+        joins: "Kafka | None" = None,
+    ) -> None:
+        self._settings, self._first = settings or {}, joins or self
         self._launcher = java
         self._jars = fetched(jars)
         self.directory = Path(tempfile.mkdtemp(prefix="tidemark-kafka-"))
@@ -53,8 +65,15 @@ class Kafka:
     def trim(self, starts: dict[tuple[str, int], int]) -> None:
         """Removes each partition's records before an offset, as retention does."""
         places = [f"{topic}:{partition}:{offset}" for (topic, partition), offset in starts.items()]
-        program = ["-cp", f"{self._jars}/*", str(ROOT / "tools/kafka/Trim.java"), self.address]
-        subprocess.run([*self._launcher, *program, *places], check=True, capture_output=True)
+        self._call("Trim", *places)
+
+    def grant(self, prefix: str, *operations: str) -> None:
+        """Lets the SASL user do these to the topics that start with `prefix`."""
+        self._call("Grant", SASL_USER, prefix, *operations)
+
+    def _call(self, name: str, *arguments: str) -> None:
+        program = ["-cp", f"{self._jars}/*", str(ROOT / f"tools/kafka/{name}.java"), self.address]
+        subprocess.run([*self._launcher, *program, *arguments], check=True, capture_output=True)
 
     def _java(self, *arguments: str) -> list[str]:
         return [*self._launcher, "-cp", f"{self._jars}/*", *arguments, str(self._configuration)]
@@ -62,19 +81,20 @@ class Kafka:
     def _configure(self) -> None:
         keystore = self.directory / "keystore.pem"
         keystore.write_text(self.key.read_text() + self.certificate.read_text())
-        listeners = ",".join(f"{name}://127.0.0.1:{port}" for name, port in self.ports.items())
+        leads = self._first is self
+        ports = {name: port for name, port in self.ports.items() if leads or name != "CONTROLLER"}
+        listeners = ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items())
+        settings = "\n".join(f"{name}={value}" for name, value in self._settings.items())
         security = "org.apache.kafka.common.security"
         self._configuration.write_text(f"""
-            process.roles=broker,controller
-            node.id=1
-            controller.quorum.voters=1@127.0.0.1:{self.ports["CONTROLLER"]}
+            process.roles={"broker,controller" if leads else "broker"}
+            node.id={1 if leads else self.ports["PLAINTEXT"]}
+            controller.quorum.voters=1@127.0.0.1:{self._first.ports["CONTROLLER"]}
             controller.listener.names=CONTROLLER
             listeners={listeners}
             listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,\\
                 SSL:SSL,SASL_SSL:SASL_SSL
             log.dirs={self.directory / "data"}
-            num.partitions=3
-            auto.create.topics.enable=false
             offsets.topic.replication.factor=1
             offsets.topic.num.partitions=1
             transaction.state.log.replication.factor=1
@@ -99,4 +119,5 @@ class Kafka:
             listener.name.sasl_ssl.oauthbearer.sasl.jaas.config=\\
                 {security}.oauthbearer.OAuthBearerLoginModule required \\
                 unsecuredLoginStringClaim_sub="broker";
+            {settings}
         """)

@@ -103,6 +103,9 @@ class AvroEncoder final : public Encoder {
     }
     out.Append(schema.frame);
     TM_TRY(WriteEnvelope(row, plan, out));
+    if (options_.envelope == Envelope::kBare) {
+      out.Append(row.operation == Operation::kDelete ? "\2\1" : std::string_view(&kAvroNull, 1));
+    }
     if (names_unavailable) WriteUnavailable(row, out);
     EndMessage(row, offset, key_size, batch).schema = schema.text;
     return {};
@@ -111,7 +114,7 @@ class AvroEncoder final : public Encoder {
   Status EncodeNotice(const Row& notice, MessageBatch& batch) override {
     const TableVersion& table = *notice.table;
     TM_ASSIGN(const RegisteredSchema schema,
-              Register(table, "-value", AvroNoticeSchema(table, options_)));
+              Register(table, "-notice", AvroNoticeSchema(table, options_)));
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
     out.Append(schema.frame);
@@ -130,8 +133,8 @@ class AvroEncoder final : public Encoder {
   Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) override {
     if (options_.sink == SinkClass::kStorage) return ResolvedObject(resolved);
     TM_ASSIGN(const RegisteredSchema schema,
-              registry_.Register(EscapeTopic(topic) + "-value", AvroResolvedSchema(topic, options_),
-                                 stop_));
+              registry_.Register(EscapeTopic(topic) + "-resolved",
+                                 AvroResolvedSchema(topic, options_), stop_));
     Bytes out;
     WriteString(timestamp_.Plain(resolved), out);
     return schema.frame + std::string(out.view());

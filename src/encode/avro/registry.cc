@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "base/json_string.h"
 #include "base/text.h"
+#include "base/wait.h"
 #include "base/wire.h"
 
 namespace tidemark {
@@ -19,10 +21,7 @@ Error Refusal(const HttpResponse& response) {
           "the schema registry answers {}{}{}", response.status, has_message ? ": " : "",
           has_message ? Abbreviate(OneLine(answer["message"].get<std::string>()), 500) : ""),
       "check that the URL is that of an API in Confluent's style"};
-  // Apicurio's answer to the later of two first registrations that overlap.
-  const bool has_raced =
-      response.status == 409 && response.body.find("already exists") != std::string::npos;
-  if (response.is_passing() || has_raced) {
+  if (response.is_passing()) {
     error.remedy = "check the registry; nothing is lost";
     error.retry = Retry::kWithBackoff;
   } else if (response.status == 401 || response.status == 403) {
@@ -100,11 +99,15 @@ Result<std::string> SchemaRegistry::FetchFrame(const std::string& subject,
                                                const std::string& schema,
                                                const std::stop_token& stop) {
   const std::string body = fmt::format(R"({{"schema":{}}})", JsonString(schema));
-  TM_ASSIGN(const HttpResponse response,
-            Send({.url = fmt::format("/subjects/{}/versions", PercentEncode(subject)),
-                  .headers = {"Content-Type: application/vnd.schemaregistry.v1+json"},
-                  .body = body},
-                 stop));
+  const HttpRequest request{.url = fmt::format("/subjects/{}/versions", PercentEncode(subject)),
+                            .headers = {"Content-Type: application/vnd.schemaregistry.v1+json"},
+                            .body = body};
+  TM_ASSIGN(HttpResponse response, Send(request, stop));
+  // Apicurio also gives this to the later of two first registrations that overlap.
+  for (int tries = 0; response.status == 409 && tries < 2; ++tries) {
+    TM_TRY(Sleep(std::chrono::milliseconds(200), stop));
+    TM_ASSIGN(response, Send(request, stop));
+  }
   const auto answer = nlohmann::json::parse(response.body, nullptr, false);
   if (!response.is_ok() || !answer.contains("id") || !answer["id"].is_number_unsigned() ||
       answer["id"] > INT32_MAX) {

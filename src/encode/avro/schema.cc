@@ -111,6 +111,7 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   add(is_enriched, "op", kString);
   add(options.shard_in_value, "shard", kLong);
   add(options.key_in_value, "key", ColumnsRecord(name + "_key", table, table.key, options));
+  add(is_bare, "deleted", R"("boolean")");
   add(names_unavailable, "unavailable", kStrings);
   return Record(name + "_envelope", fields, options);
 }

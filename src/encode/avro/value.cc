@@ -129,12 +129,14 @@ bool AvroValueWriter::WriteText(std::string_view text, Bytes& out) {
       break;
     case TypeKind::kDate: {
       const auto moment = text_forms::ReadMoment(text);
-      return moment && WriteIfRead(moment->UnixDays(), out);
+      const int64_t infinity = text.starts_with('-') ? INT32_MIN : INT32_MAX;
+      return WriteIfRead(moment ? moment->UnixDays() : infinity, out);
     }
     case TypeKind::kTime:
       return WriteIfRead(text_forms::TakeClock(text), out);
     case TypeKind::kTimestamp:
     case TypeKind::kTimestampTz:
+      if (text.ends_with('y')) return WriteIfRead(text == "infinity" ? INT64_MAX : INT64_MIN, out);
       return WriteIfRead(micros_.Read(text), out);
     case TypeKind::kInterval:
       WriteInterval(text, out);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <utility>
+
 #include "base/json_string.h"
 #include "encode/debezium/value.h"
 #include "encode/formats.h"
@@ -15,7 +16,7 @@ struct DebeziumPlan {
     for (const Column& column : table.columns) {
       if (!column.is_hidden) every.push_back(labels.size());
       labels.push_back(JsonString(column.name) + ":");
-      writers.emplace_back(column.type);
+      writers.emplace_back(WrittenTypeOf(column));
     }
 
     const TablePath& path = table.path;

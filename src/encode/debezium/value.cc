@@ -84,7 +84,10 @@ void WriteDate(std::string_view text, Bytes& out) {
 bool WriteIntervalMicros(std::string_view text, Bytes& out) {
   constexpr int64_t kMicrosPerMonth = kMicrosPerDay * 487 / 16;  // 30.4375 days
   const auto interval = text_forms::ReadInterval(text);
-  if (!interval) return false;
+  if (!interval) {
+    WriteInteger(text.starts_with('-') ? INT64_MIN : INT64_MAX, out);
+    return true;
+  }
   const __int128_t micros = __int128_t{interval->months} * kMicrosPerMonth +
                             __int128_t{interval->days} * kMicrosPerDay + interval->micros;
   WriteInteger(static_cast<int64_t>(micros), out);
@@ -98,6 +101,26 @@ DebeziumValueWriter::DebeziumValueWriter(const Type& type, bool is_element)
     : type_(type), digits_(type.modifier < 0 ? 6 : std::min(type.modifier, 6)) {
   if (is_element && type.kind == TypeKind::kTime) digits_ = 6;
   if (type.kind == TypeKind::kArray) element_.emplace_back(type.members.front(), true);
+}
+
+std::string DebeziumValueWriter::Form() const {
+  switch (type_.kind) {
+    case TypeKind::kTime:
+    case TypeKind::kTimestamp:
+      return digits_ <= 3 ? "milliseconds" : "microseconds";
+    case TypeKind::kTimestampTz:
+      return std::to_string(digits_);
+    case TypeKind::kNumeric: {
+      const auto limits = type_.decimal_limits();
+      return limits ? std::to_string(limits->scale) : "any scale";
+    }
+    case TypeKind::kBits:
+      return type_.modifier == 1 ? "boolean" : "";
+    case TypeKind::kArray:
+      return element_.front().Form();
+    default:
+      return "";
+  }
 }
 
 bool DebeziumValueWriter::Write(const Cell& cell, Bytes& out) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "base/bytes.h"
@@ -13,6 +14,9 @@ class DebeziumValueWriter {
  public:
   // `type` outlives it.
   explicit DebeziumValueWriter(const Type& type, bool is_element = false);
+
+  // What of the type's modifier bears on the form of its values.
+  std::string Form() const;
 
   // False if there is no such form.
   bool Write(const Cell& cell, Bytes& out);

@@ -82,9 +82,11 @@ class JsonEncoder final : public Encoder {
     const std::span columns(plan.columns);
     ObjectWriter object(out);
     plan.WriteMembers(columns.first(plan.metadata_rank), row.cells, object);
-    if (options_.key_in_value || options_.topic_in_value || options_.updated ||
+    const bool is_delete = row.operation == Operation::kDelete;
+    if (is_delete || options_.key_in_value || options_.topic_in_value || options_.updated ||
         options_.mvcc_timestamp || options_.shard_in_value || HasUnavailable(row.cells)) {
       ObjectWriter metadata(object.Label(R"("__crdb__": )"));
+      if (is_delete) metadata.Label(R"("deleted": true)");
       WriteMetadata(row, plan, metadata);
       metadata.Close();
     }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
-
 #include <utility>
+
 #include "base/json_string.h"
 #include "encode/formats.h"
 
@@ -14,7 +14,7 @@ JsonPlan::JsonPlan(const TableVersion& version, const Options& options)
   std::vector<std::string> names;
   for (const Column& column : table.columns) {
     names.push_back(column.name);
-    writers.emplace_back(column.type, options.json_null_as_object);
+    writers.emplace_back(WrittenTypeOf(column), options.json_null_as_object);
   }
   for (const JsonMember& member : SortedMembers(names)) {
     if (std::ranges::count(table.key, member.position) != 0) key_columns.push_back(member);

@@ -46,6 +46,22 @@ char* WriteUsualTimestamp(std::string_view text, char* to) {
   return end;
 }
 
+// PostgreSQL's json takes "\ud800", which is no character, and which strict parsers refuse.
+bool HasLoneSurrogate(std::string_view json) {
+  const auto surrogate_at = [&](size_t at) {
+    const std::string_view escape = json.substr(std::min(at, json.size()), 6);
+    return escape.starts_with("\\u") ? ParseNumber<int>(escape.substr(2), 16).value_or(0) & 0xFC00
+                                     : 0;
+  };
+  for (size_t at = json.find('\\'); at != std::string_view::npos; at = json.find('\\', at + 2)) {
+    if (surrogate_at(at) == 0xDC00) return true;
+    if (surrogate_at(at) != 0xD800) continue;
+    at += 6;
+    if (surrogate_at(at) != 0xDC00) return true;
+  }
+  return false;
+}
+
 // In valid JSON a control character can only be white space between tokens.
 void WriteOnOneLine(std::string_view json, Bytes& out) {
   char* to = out.Room(json.size());
@@ -120,7 +136,8 @@ inline char* JsonValueWriter::WritePlain(const Cell& cell, char* to) const {
     case TypeKind::kTimestampTz:
       return WriteTimestamp(text, out);
     case TypeKind::kJson:
-      return WriteOnOneLine(text, out);
+      if (!HasLoneSurrogate(text)) return WriteOnOneLine(text, out);
+      break;
     case TypeKind::kArray:
       if (WriteJsonArray(ArrayReader(text, delimiter_, scratch_), ", ", out, write_element)) return;
       break;

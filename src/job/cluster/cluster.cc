@@ -11,6 +11,7 @@
 #include "job/cluster/keys.h"
 #include "job/cluster/movable.h"
 #include "job/cluster/requests.h"
+#include "job/cluster/secrets.h"
 #include "job/cluster/term.h"
 
 namespace tidemark::cluster {
@@ -39,6 +40,12 @@ Result<bool> AgreeOnFormat(Site& site, const std::stop_token& stop) {
                              kLayoutVersion),
                  "use the newer Tidemark that wrote it"};
   }
+  if (site.seal.encrypts() && Seal("").Open(keys::kFormat, found.substr(space + 1))) {
+    if (const Status taken = TakeKey(site, own, stop); !taken) {
+      return taken.error().In("cannot join the cluster");
+    }
+    return AgreeOnFormat(site, stop);
+  }
   const auto opened = site.seal.Open(keys::kFormat, found.substr(space + 1));
   if (!opened) return opened.error().In("cannot join the cluster");
   return false;
@@ -63,6 +70,9 @@ class ClusterJobs final : public Jobs {
   }
 
   Result<int64_t> Create(CreateChangefeed statement, const std::stop_token& stop) override {
+    if (!site_.seal.encrypts()) {
+      TM_TRY(CheckHasNoSecret(statement.sink_uri, statement.options, statement.is_declared));
+    }
     TM_ASSIGN(const Answer answer, Send({kCreate, 0, statement.ToString()}, stop));
     return answer.job;
   }
@@ -82,6 +92,11 @@ class ClusterJobs final : public Jobs {
                             const std::stop_token& stop) override {
     TM_ASSIGN(const JobView job, View(id));
     if (job.spec != nullptr) TM_TRY(CheckKeepsStamps(alteration, *job.spec));
+    if (!site_.seal.encrypts()) {
+      std::vector<OptionSetting> options;
+      for (const auto& setting : alteration.settings) options.push_back(setting.option);
+      TM_TRY(CheckHasNoSecret(alteration.sink_uri, options, false));
+    }
     TM_ASSIGN(const Answer answer, Send({kAlter, id, alteration.text}, stop));
     return answer.description;
   }

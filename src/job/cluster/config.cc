@@ -51,8 +51,9 @@ Result<Config> Read(std::string_view text) {
   }
   std::vector<std::string_view> known(TlsSettings::kParameters.begin(),
                                       TlsSettings::kParameters.end());
-  known.emplace_back("tls_enabled");
+  known.insert(known.end(), {"tls_enabled", "compact"});
   TM_TRY(uri.CheckParameters(known));
+  TM_ASSIGN(config.compacts, uri.Flag("compact", true));
   TM_ASSIGN(config.uses_tls, uri.Flag("tls_enabled", false));
   for (const std::string_view name : TlsSettings::kParameters) {
     if (!uri.Find(name) || config.uses_tls) continue;

@@ -16,6 +16,7 @@ struct Config {
   std::string password;
   bool uses_tls = false;
   TlsSettings tls;
+  bool compacts = true;
   std::string key;  // Encrypts what is kept in etcd. Empty for none.
 
   static Result<Config> Parse(std::string_view uri, const std::optional<std::string>& key);

@@ -77,30 +77,38 @@ Json RequestFor(const Change& change, const std::string& root) {
   return {{"request_put", std::move(put)}};
 }
 
-bool Says(std::string_view message, std::string_view words) {
-  return message.find(words) != std::string_view::npos;
-}
+// gRPC's status codes.
+enum Code : uint8_t {
+  kNoCode = 0,
+  kUnknown = 2,
+  kInvalidArgument = 3,
+  kNotFound = 5,
+  kPermissionDenied = 7,
+  kResourceExhausted = 8,
+  kFailedPrecondition = 9,
+  kOutOfRange = 11,
+  kUnauthenticated = 16,
+};
 
-// The gateway's codes do not tell these apart.
-Error Refusal(const std::string& message) {
-  if (Says(message, "space exceeded")) {
-    return {message,
-            "compact and defragment etcd, disarm its alarm, and start it with "
-            "--auto-compaction-retention",
-            Retry::kWithBackoff};
-  }
-  if (Says(message, "too large") || Says(message, "larger than max")) {
+// Two of the codes also stand for a request that is too large: one from etcd's limit, and one from
+// gRPC's, which is 512 KiB higher. So the request's size decides.
+Error Refusal(Code code, const std::string& message, size_t request_bytes) {
+  if ((code == kInvalidArgument && request_bytes > 16 * kKiB) ||
+      (code == kResourceExhausted && request_bytes > 2 * kMiB)) {
     return {message,
             "raise etcd's --max-request-bytes, or divide the feed's tables among several feeds"};
   }
-  if (Says(message, "authentication") || Says(message, "user name is empty")) {
-    return {message, "check the user and the password in --cluster"};
+  switch (code) {
+    case kResourceExhausted:
+      return {message, "compact and defragment etcd, and disarm its alarm", Retry::kWithBackoff};
+    case kInvalidArgument:
+    case kFailedPrecondition:
+      return {message, "check the user and the password in --cluster"};
+    case kPermissionDenied:
+      return {message, "let the user in --cluster read and write the prefix /tidemark/NAME/"};
+    default:
+      return {message, "see that a majority of etcd's members are up", Retry::kWithBackoff};
   }
-  if (Says(message, "permission denied")) {
-    return {message, "let the user in --cluster read and write the prefix /tidemark/NAME/"};
-  }
-  if (Says(message, "CommonName")) return {message, "use a client certificate that has no CN"};
-  return {message, "see that a majority of etcd's members are up", Retry::kWithBackoff};
 }
 
 }  // namespace
@@ -109,13 +117,16 @@ class Etcd::Gateway {
  public:
   explicit Gateway(Config config) : config_(std::move(config)) {}
 
+  // A refusal with the code `harmless` gives an empty answer.
   Result<Json> Call(const char* path, const Json& request, Duration timeout,
-                    const std::stop_token& stop) {
+                    const std::stop_token& stop, std::optional<Code> harmless = {}) {
     const std::string body = request.dump();
     Result<Json> answer;
     for (size_t tries = 0, first = member_; tries < config_.endpoints.size(); ++tries) {
       const size_t member = (first + tries) % config_.endpoints.size();
-      answer = CallAsUser(member, {.url = path, .body = body, .timeout = timeout}, stop);
+      Code code = kNoCode;
+      answer = CallAsUser(member, {.url = path, .body = body, .timeout = timeout}, code, stop);
+      if (code == harmless) return Json();
       if (answer || answer.error().stopped()) return answer;
       answer = answer.error().In("etcd at " + config_.endpoints[member]);
       if (answer.error().lasting()) break;
@@ -145,7 +156,7 @@ class Etcd::Gateway {
         member, {.url = path, .body = body, .timeout = timeout, .on_answer = take}, token(), stop);
     if (has_answered) return {};
     Shun(member);
-    return ended ? Refusal("it has ended the stream") : ended.error();
+    return ended ? Refusal(kNoCode, "it has ended the stream", 0) : ended.error();
   }
 
  private:
@@ -159,32 +170,43 @@ class Etcd::Gateway {
   }
 
   // A token expires, and does not outlive a restart of etcd.
-  Result<Json> CallAsUser(size_t member, const HttpRequest& request, const std::stop_token& stop) {
+  Result<Json> CallAsUser(size_t member, const HttpRequest& request, Code& code,
+                          const std::stop_token& stop) {
     if (const std::string known = token(); config_.user.empty() || !known.empty()) {
-      Result<Json> answer = Exchange(member, request, known, stop);
-      if (answer || config_.user.empty() || !Says(answer.error().cause, "auth")) return answer;
+      Result<Json> answer = Exchange(member, request, known, code, stop);
+      const bool may_be_stale =
+          code == kUnauthenticated || code == kInvalidArgument || code == kUnknown;
+      if (config_.user.empty() || !may_be_stale) return answer;
     }
     const std::string login = Json{{"name", config_.user}, {"password", config_.password}}.dump(
         -1, ' ', false, Json::error_handler_t::replace);
     TM_ASSIGN(const Json granted,
               Exchange(member, {.url = "auth/authenticate", .body = login, .timeout = kCallTimeout},
-                       "", stop));
+                       "", code, stop));
     std::unique_lock lock(mutex_);
     token_ = TextAt(granted, "token");
     lock.unlock();
-    return Exchange(member, request, token(), stop);
+    return Exchange(member, request, token(), code, stop);
   }
 
   Result<Json> Exchange(size_t member, const HttpRequest& request, const std::string& token,
-                        const std::stop_token& stop) {
+                        Code& code, const std::stop_token& stop) {
+    code = kNoCode;
     TM_ASSIGN(const HttpResponse response, Send(member, request, token, stop));
     Json answer = Json::parse(response.body.substr(0, response.body.find('\n')), nullptr, false);
     if (answer.contains("result")) answer = Json(answer["result"]);
     if (response.is_ok() && answer.contains("header")) return answer;
-    std::string message = TextAt(answer, "message");
-    if (message.empty()) message = TextAt(At(answer, "error"), "message");
-    if (message.empty() && Says(response.body, "CommonName")) message = OneLine(response.body);
-    if (!message.empty()) return Refusal(Abbreviate(message, 300));
+    // A stream nests its error, and names the code otherwise.
+    const Json& error = At(answer, "error").is_object() ? At(answer, "error") : answer;
+    if (const std::string message = TextAt(error, "message"); !message.empty()) {
+      const Json& number = At(error, error.contains("code") ? "code" : "grpc_code");
+      if (number.is_number_unsigned()) code = static_cast<Code>(number.get<uint8_t>());
+      return Refusal(code, Abbreviate(message, 300), request.body.size());
+    }
+    if (response.status == 400 && !config_.tls.certificate.empty()) {
+      return Error{Abbreviate(OneLine(response.body), 300),
+                   "use a client certificate that has no CN"};
+    }
     return Error{
         fmt::format("it answers with status {}, and not as etcd's gateway", response.status),
         "give the client port of etcd 3.4 or later, and check tls_enabled", Retry::kWithBackoff};
@@ -200,7 +222,9 @@ class Etcd::Gateway {
     request.headers = {"Grpc-Metadata-hasleader: true"};
     if (IsHttpHeader("Authorization", token)) request.headers.push_back("Authorization: " + token);
     std::unique_lock lock(mutex_);
-    if (idle_.empty()) idle_.push_back(std::make_unique<HttpClient>(HttpConfig{config_.tls}));
+    if (idle_.empty())
+      idle_.push_back(
+          std::make_unique<HttpClient>(HttpConfig{.tls = config_.tls, .uses_proxy = false}));
     std::unique_ptr<HttpClient> client = std::move(idle_.back());
     idle_.pop_back();
     lock.unlock();
@@ -295,8 +319,19 @@ Result<bool> Etcd::Renew(int64_t lease, const std::stop_token& stop) {
 
 Status Etcd::Revoke(int64_t lease, const std::stop_token& stop) {
   const Json request{{"ID", std::to_string(lease)}};
-  const auto answer = gateway_->Call("kv/lease/revoke", request, kCallTimeout, stop);
-  return answer || Says(answer.error().cause, "lease not found") ? Status() : answer.error();
+  TM_TRY(gateway_->Call("kv/lease/revoke", request, kCallTimeout, stop, kNotFound));
+  return {};
+}
+
+Status Etcd::Compact(int64_t revision, const std::stop_token& stop) {
+  const Json request{{"revision", std::to_string(revision)}};
+  auto answer = gateway_->Call("kv/compaction", request, kCallTimeout, stop, kOutOfRange);
+  if (answer) return {};
+  if (answer.error().lasting()) {
+    answer.error().remedy =
+        "start etcd with --auto-compaction-retention=1h, and add compact=false to --cluster";
+  }
+  return answer.error();
 }
 
 }  // namespace tidemark::cluster

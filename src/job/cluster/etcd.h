@@ -67,6 +67,9 @@ class Etcd {
   Result<bool> Watch(int64_t revision, const std::function<void(Listing changes)>& on_changes,
                      const std::stop_token& stop);
 
+  // Removes the history before `revision`, of all etcd's keys. It may be repeated.
+  Status Compact(int64_t revision, const std::stop_token& stop);
+
   Result<int64_t> Grant(Duration time_to_live, const std::stop_token& stop);
   // False if it has expired.
   Result<bool> Renew(int64_t lease, const std::stop_token& stop);

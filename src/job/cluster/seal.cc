@@ -75,6 +75,8 @@ Seal::Seal(std::string_view key) : key_(key.empty() ? 0 : SHA256_DIGEST_LENGTH, 
   if (!key.empty()) SHA256(Raw(key.data()), key.size(), Raw(key_.data()));
 }
 
+bool Seal::IsEncrypted(std::string_view sealed) { return sealed.starts_with(kEncrypted); }
+
 std::string Seal::Close(std::string_view place, std::string_view value) const {
   if (key_.empty()) return kPlain + Pack(value);
   std::string body = std::string(kNonceBytes + kTagBytes, '\0') + Pack(value);
@@ -88,8 +90,8 @@ Result<std::string> Seal::Open(std::string_view place, std::string_view sealed) 
   const char* set_key = "set TIDEMARK_CLUSTER_KEY as the other workers have it";
   if (sealed.starts_with(kEncrypted) && key_.empty()) return Error{"it is encrypted", set_key};
   if (sealed.starts_with(kPlain) && !key_.empty()) {
-    return Error{"it was begun without a key",
-                 "unset TIDEMARK_CLUSTER_KEY, or begin a cluster with another name"};
+    return Error{"it was written without a key",
+                 "stop all workers, and give each the same TIDEMARK_CLUSTER_KEY"};
   }
   std::string body(sealed.substr(1));
   if (!key_.empty()) {

@@ -13,6 +13,9 @@ class Seal {
  public:
   explicit Seal(std::string_view key);
 
+  bool encrypts() const { return !key_.empty(); }
+  static bool IsEncrypted(std::string_view sealed);
+
   std::string Close(std::string_view place, std::string_view value) const;
   Result<std::string> Open(std::string_view place, std::string_view sealed) const;
 

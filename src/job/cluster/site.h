@@ -14,6 +14,7 @@ struct Site {
         origin(own_origin),
         budgets(own_budgets),
         specify(std::move(own_specify)),
+        compacts(config.compacts),
         seal(config.key),
         etcd(config) {}
 
@@ -22,6 +23,7 @@ struct Site {
   Origin& origin;
   Budgets& budgets;
   const Specify specify;
+  const bool compacts;
   const Seal seal;
   Etcd etcd;
   Replica replica{etcd};

@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 using enum Request::Verb;
 
 constexpr Duration kReportInterval = 1s;
+constexpr Duration kCompactionInterval = 1min;
+constexpr Duration kHistoryKept = 1h;
 
 std::string NameOf(UnitId unit) {
   return unit.shard == 0 ? JobName(unit.job)
@@ -71,7 +73,7 @@ Status Term::Join() {
                 lease_.token()));
   TM_TRY(site_.replica.Await(joined.revision, lease_.token()));
   LogInfo("joined the cluster as worker {}", id_);
-  watchdog_ = StartWatchdog(site_.origin, [this] { return OwnJobs(); });
+  watchdog_.emplace(site_.origin, [this] { return OwnJobs(); });
   return {};
 }
 
@@ -110,6 +112,7 @@ Status Term::Step() {
   }
   lock.unlock();
   TM_TRY(SendAnswers());
+  if (site_.compacts && !has_left_ && MonotonicNow() >= compaction_due_) TM_TRY(Compact());
   if (MonotonicNow() >= report_due_) TM_TRY(SendReport());
   return given_up ? taken : given_up;
 }
@@ -219,7 +222,10 @@ Status Term::Begin(const Stored& stored, Errand& errand) {
     const std::stop_callback link(unit.token(), [&errand] { errand.stop.request_stop(); });
     std::unique_lock lock(unit.alteration_mutex(), std::defer_lock);
     if (request.verb == kAlter || request.verb == kResume) lock.lock();
-    errand.answer = CarryOut(site_, request, alteration, *unit.job(), errand.stop.get_token());
+    const auto answer = Contained([&]() -> Result<Answer> {
+      return CarryOut(site_, request, alteration, *unit.job(), errand.stop.get_token());
+    });
+    errand.answer = answer ? *answer : Answer{.error = answer.error()};
     errand.is_done = true;
   });
   return {};
@@ -251,6 +257,7 @@ Status Term::SendAnswers() {
       ++errand;
       continue;
     }
+    watchdog_->Wake();
     TM_TRY(SendReport());
     const Change answer{errand->key, site_.seal.Close(errand->key, Serialize(errand->answer)),
                         Change::kSameLease};
@@ -274,6 +281,23 @@ Status Term::SendReport() {
       site_.etcd.Commit({}, {{key, site_.seal.Close(key, text), lease_.id()}}, lease_.token()));
   report_ = std::move(text);
   report_revision_ = put.revision;
+  return {};
+}
+
+// Every checkpoint is a revision, and a stock etcd keeps them all. One key has the time at which it
+// was written. Once that is old enough, the history before its revision goes.
+Status Term::Compact() {
+  compaction_due_ = MonotonicNow() + kCompactionInterval;
+  const Stored mark = site_.replica.Find(keys::kCompaction);
+  const int64_t now = Timestamp::Now().wall_nanos;
+  if (Duration(now - ParseNumber<int64_t>(mark.value).value_or(0)) < kHistoryKept) return {};
+  if (mark.modified != 0) {
+    const Status compacted = site_.etcd.Compact(mark.modified, working_.token());
+    if (!compacted && compacted.error().lasting()) compaction_due_ += kHistoryKept;
+    if (!compacted) return compacted.error().In("cannot compact etcd's history");
+  }
+  TM_TRY(site_.etcd.Commit({{keys::kCompaction, Guard::kModified, mark.modified}},
+                           {{keys::kCompaction, std::to_string(now)}}, working_.token()));
   return {};
 }
 

@@ -53,6 +53,7 @@ class Term {
   Result<int64_t> CreateJob(const std::string& statement);
   Status SendAnswers();
   Status SendReport();
+  Status Compact();
   JobsById OwnJobs();
 
   Site& site_;
@@ -66,13 +67,14 @@ class Term {
   std::string report_;
   int64_t report_revision_ = 0;
   Instant report_due_;
+  Instant compaction_due_;
   std::set<std::string> seen_requests_;
 
   std::map<UnitId, std::shared_ptr<Unit>> units_;
   std::list<Errand> errands_;
   std::mutex mutex_;
-  JobsById jobs_;          // For the watchdog, under the lock.
-  std::jthread watchdog_;  // Last: it uses the others.
+  JobsById jobs_;                     // For the watchdog, under the lock.
+  std::optional<Watchdog> watchdog_;  // Last: it uses the others.
 };
 
 }  // namespace tidemark::cluster

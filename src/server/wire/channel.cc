@@ -27,7 +27,7 @@ Error Stalled(std::string_view doing) {
 }
 
 // A message may quote bytes that the client sent.
-std::string Shown(const std::string& text) { return Printable(AsUtf8(text), true); }
+std::string Shown(const std::string& text) { return Printable(text, true); }
 
 }  // namespace
 

@@ -55,9 +55,10 @@ CheckpointTopic::Records CheckpointTopic::RecordsFor(std::string_view checkpoint
 
 Result<TopicInfo> EnsureCheckpointTopic(Client& client, const std::string& name,
                                         const std::stop_token& stop) {
-  // Only closed segments are compacted, and each start reads all the rest.
-  const Properties settings{{"cleanup.policy", "compact"}, {"segment.bytes", "16777216"}};
-  TM_ASSIGN(auto topics, EnsureTopics(client, {name}, stop, settings));
+  // Only closed segments are compacted, and each start reads all the rest. Confluent Cloud takes no
+  // smaller ones than these.
+  TM_ASSIGN(auto topics, EnsureTopics(client, {name}, stop, {{"cleanup.policy", "compact"}},
+                                      {{"segment.bytes", "52428800"}}));
   const TopicInfo& info = topics[name];
   if (info.cleanup_policy.empty() || info.cleanup_policy == "compact") return info;
   return Error{fmt::format("the Kafka topic {} has cleanup.policy={}, so it would lose checkpoints",

@@ -1,10 +1,11 @@
 #include "sink/kafka/client.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <span>
-
-#include <fmt/format.h>
 #include <utility>
+
 #include "base/log.h"
 #include "base/text.h"
 
@@ -23,12 +24,54 @@ void OnLog(const rd_kafka_t* /*handle*/, int level, const char* facility, const 
     LogInfo("librdkafka: {}", text);
   } else if (std::string_view(facility) == "CONFWARN" &&
              std::string_view(text).find("enable.gapless.guarantee") == std::string_view::npos &&
-             std::string_view(text).find("is a producer property") == std::string_view::npos) {
+             std::string_view(text).find("is a producer property") == std::string_view::npos &&
+             std::string_view(text).find("allow.auto.create.topics") == std::string_view::npos) {
     LogWarning("librdkafka: {}", text);
   }
 }
 
+using Conf = Owned<rd_kafka_conf_t, rd_kafka_conf_destroy>;
+
+Error RefusedSettings(const char* reason) {
+  return {fmt::format("librdkafka refuses its settings: {}", reason),
+          "correct the sink's parameters, or kafka_sink_config"};
+}
+
+Result<Conf> MakeConf(const Properties& properties) {
+  Conf conf(rd_kafka_conf_new());
+  std::array<char, 512> reason{};
+  for (const auto& [name, value] : properties) {
+    if (rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), reason.data(), reason.size()) !=
+        RD_KAFKA_CONF_OK) {
+      return RefusedSettings(reason.data());
+    }
+  }
+  return conf;
+}
+
+Properties Dump(const Conf& conf) {
+  size_t count = 0;
+  const char** entries = rd_kafka_conf_dump(conf.get(), &count);
+  Properties properties;
+  for (size_t at = 0; at < count; at += 2) {
+    properties[entries[at]] = entries[at + 1] == nullptr ? "" : entries[at + 1];
+  }
+  rd_kafka_conf_dump_free(entries, count);
+  return properties;
+}
+
 }  // namespace
+
+Result<Properties> EffectiveProperties(const Config& config) {
+  TM_ASSIGN(const Conf conf, MakeConf(config.properties));
+  Properties defaults = Dump(Conf(rd_kafka_conf_new()));
+  defaults.erase("security.protocol");
+  defaults.erase("sasl.mechanisms");
+  Properties properties = Dump(conf);
+  std::erase_if(properties,
+                [&](const auto& entry) { return defaults[entry.first] == entry.second; });
+  return properties;
+}
 
 Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery on_delivery,
                                                rd_kafka_type_t type) {
@@ -39,18 +82,7 @@ Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery 
   client->uses_scram_ = properties.contains("sasl.mechanisms") &&
                         properties.at("sasl.mechanisms").starts_with("SCRAM");
 
-  Owned<rd_kafka_conf_t, rd_kafka_conf_destroy> conf(rd_kafka_conf_new());
-  std::array<char, 512> reason{};
-  const auto refused = [&] {
-    return Error{fmt::format("librdkafka refuses its settings: {}", reason.data()),
-                 "correct the sink's parameters, or kafka_sink_config"};
-  };
-  for (const auto& [name, value] : properties) {
-    if (rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), reason.data(), reason.size()) !=
-        RD_KAFKA_CONF_OK) {
-      return refused();
-    }
-  }
+  TM_ASSIGN(Conf conf, MakeConf(properties));
   rd_kafka_conf_set_opaque(conf.get(), client.get());
   rd_kafka_conf_set_log_cb(conf.get(), OnLog);
   rd_kafka_conf_set_error_cb(conf.get(), [](rd_kafka_t*, int code, const char* text, void* self) {
@@ -67,11 +99,12 @@ Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery 
           static_cast<Client*>(self)->needs_token_ = true;
         });
   }
+  std::array<char, 512> reason{};
   rd_kafka_conf_t* given = conf.release();  // The handle takes it over, if there is one.
   client->handle_.reset(rd_kafka_new(type, given, reason.data(), reason.size()));
   if (client->handle_ == nullptr) {
     conf.reset(given);
-    return refused();
+    return RefusedSettings(reason.data());
   }
   return client;
 }
@@ -123,6 +156,10 @@ Result<std::map<std::string, TopicStatus>> Client::FetchTopics(Duration timeout,
     Poll(10);
   }
   const Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> metadata(raw);
+  broker_ids_.clear();
+  for (const auto& broker : std::span(metadata->brokers, metadata->broker_cnt)) {
+    broker_ids_.push_back(broker.id);
+  }
   std::map<std::string, TopicStatus> topics;
   for (const auto& topic : std::span(metadata->topics, metadata->topic_cnt)) {
     topics[topic.topic] = {topic.err, topic.partition_cnt,

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "sink/kafka/config.h"
 
@@ -58,6 +59,9 @@ class Client {
   Result<std::map<std::string, TopicStatus>> FetchTopics(Duration timeout,
                                                          const std::stop_token& stop);
 
+  // The brokers' ids, as of the last FetchTopics.
+  const std::vector<int32_t>& broker_ids() const { return broker_ids_; }
+
   // The most telling problem that the connections have had since the last call, or nothing.
   std::string TakeProblem();
 
@@ -67,6 +71,7 @@ class Client {
   Error Unreachable();
 
   std::string brokers_;
+  std::vector<int32_t> broker_ids_;
   bool uses_scram_ = false;
   std::optional<OAuthClient> oauth_;
   std::atomic<bool> needs_token_ = false;
@@ -76,5 +81,9 @@ class Client {
   std::string problem_;
   Owned<rd_kafka_t, rd_kafka_destroy> handle_;
 };
+
+// The properties to which librdkafka, given `config`, gives another value than its default, by
+// their own names; and its security.protocol and sasl.mechanisms in any case.
+Result<Properties> EffectiveProperties(const Config& config);
 
 }  // namespace tidemark::kafka

@@ -1,9 +1,10 @@
 #include "sink/kafka/config.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
-#include <fmt/format.h>
 #include "base/log.h"
 #include "base/text.h"
 #include "row/names.h"
@@ -168,6 +169,8 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
       {"client.id", "tidemark"},
       {"acks", "all"},
       {"partitioner", context.options.partitioning == Partitioning::kFnv1a ? "fnv1a" : "murmur2"},
+      // A topic that the broker made for a mere question would lack our settings.
+      {"allow.auto.create.topics", "false"},
       {"compression.codec", "none"},
       {"linger.ms", "1"},
       {"socket.nagle.disable", "true"},

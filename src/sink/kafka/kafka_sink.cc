@@ -9,8 +9,11 @@
 #include <utility>
 
 #include "base/text.h"
+#include "encode/removal.h"
 #include "sink/kafka/checkpoint_topic.h"
+#include "sink/kafka/compacted.h"
 #include "sink/kafka/record.h"
+#include "sink/kafka/topic_lessons.h"
 #include "sink/kafka/topics.h"
 #include "sink/kafka/transactions.h"
 
@@ -47,6 +50,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     config_.properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
     batch_bytes_ = ParseNumber<size_t>(config_.properties["batch.size"])
                        .value_or(BatchBytesFor(kDefaultBatchBytesMax));
+    config_.properties["batch.size"] = std::to_string(batch_bytes_);
   }
   ~KafkaSink() override { transactions_.reset(); }  // An abort reports deliveries.
 
@@ -56,6 +60,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   }
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
+    if (run.make_encoder) removals_.emplace(context_.options, run.make_encoder(stop));
     TM_TRY(AddTopics(run.topics, stop));
     if (checkpoints_) return StartCheckpoints(stop);
     for (const auto& [name, topic] : topics_) {
@@ -64,16 +69,27 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return context_.options.commits_at_flush() ? Fence(run.feed_id, stop) : Connect(stop);
   }
 
+  std::set<std::string> TopicsRemovedWhole() const override {
+    std::set<std::string> tables;
+    for (const auto& [name, topic] : topics_) {
+      if (topic.info.is_compacted()) tables.insert(topic.tables.begin(), topic.tables.end());
+    }
+    return tables;
+  }
+
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     TM_TRY(Follow(batch.topic_changes, stop));
     if (std::ranges::any_of(batch.messages, &Message::is_notice)) RefreshPartitions(stop);
+    auto removal = batch.removals.begin();
     for (const Message& message : batch.messages) {
       Topic*& topic = topic_by_table_[message.table];
       if (topic == nullptr) topic = &topics_.at(config_.TopicFor(message.table->topic));
-      const Record record{batch.Key(message), batch.Value(message), batch.Headers(message),
-                          batch.PackedRow(message)};
+      const Record record = RecordOf(batch, message);
       if (message.is_notice) {
-        TM_TRY(ProduceEverywhere(*topic, record.value, stop));
+        TM_TRY(topic->info.is_compacted()
+                   ? DeleteKeys(*topic, *message.table, *removal, stop)
+                   : ProduceEverywhere(*topic, {.value = record.value}, stop));
+        ++removal;
         continue;
       }
       const bool fits =
@@ -104,7 +120,9 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     for (auto& [name, topic] : topics_) {
       if (topic.tables.empty()) continue;
       TM_ASSIGN(const std::string message, message_for(topic.plain_name));
-      TM_TRY(ProduceEverywhere(topic, message, stop));
+      const std::string key =
+          topic.info.is_compacted() ? KeyForResolved(message, context_.options) : "";
+      TM_TRY(ProduceEverywhere(topic, {key, message}, stop));
     }
     return {};
   }
@@ -171,21 +189,80 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
         ParseNumber<size_t>(properties["message.max.bytes"]).value_or(SIZE_MAX),
         ParseNumber<uint32_t>(properties["queue.buffering.max.kbytes"]).value_or(UINT32_MAX) *
             kKiB);
+    std::vector<std::string> compacted;
     for (const std::string& table : tables) {
       const std::string name = config_.TopicFor(table);
-      TopicInfo info = found.at(name);
+      TopicInfo info = lessons_.Apply(name, found.at(name));
+      if (info.is_compacted()) compacted.push_back(name);
       info.batch_bytes_max = std::min(info.batch_bytes_max, producer_bytes_max);
       Topic& topic =
           topics_.emplace(name, Topic{name, config_.PlainTopicFor(table), info}).first->second;
       TM_ASSIGN(topic.handle, client_->OpenTopic(name));
       TM_TRY(Attach(table, topic));
     }
-    return {};
+    return compacted.empty() ? Status() : CheckCompacted(compacted, stop);
+  }
+
+  Status CheckCompacted(const std::vector<std::string>& names, const std::stop_token& stop) const {
+    const Options& options = context_.options;
+    if (options.format == Format::kCsv) {
+      return Error{
+          fmt::format("the Kafka topic {} is compacted, and CSV has no keys", names.front()),
+          "use another format, or another topic"};
+    }
+    const bool removes =
+        options.initial_scan != InitialScan::kOnly &&
+        (options.on_truncate == OnRemoval::kEmit || options.on_drop == OnRemoval::kEmit);
+    return removals_ && removes ? CheckReadable(config_, names, stop) : Status();
+  }
+
+  Record RecordOf(const MessageBatch& batch, const Message& message) const {
+    const Options& options = context_.options;
+    const bool is_unnamed =
+        options.topic_in_header && (message.value_size == 0 || !options.topic_in_value);
+    return {batch.Key(message), batch.Value(message), batch.Headers(message),
+            batch.PackedRow(message), is_unnamed ? message.table->topic : std::string_view()};
+  }
+
+  Status DeleteKeys(Topic& topic, const TableVersion& table, const Removal& removal,
+                    const std::stop_token& stop) {
+    if (!removal.is_whole || !removals_) {
+      return Error{fmt::format("a partition or a shard of {} has lost its rows, and the compacted "
+                               "topic {} does not say which keys those were",
+                               table.topic, topic.name),
+                   "delete them there, and resume with on_truncate='ignore' and on_drop='ignore'"};
+    }
+    TM_TRY(Flush(stop));
+    Instant commit_due;
+    const auto produce = [&](int partition, std::string_view key) -> Status {
+      // One transaction for all of them could time out.
+      if (context_.options.commits_at_flush() && MonotonicNow() >= commit_due) {
+        TM_TRY(Flush(stop));
+        commit_due = MonotonicNow() + 5s;
+      }
+      MessageBatch deletes;
+      TM_TRY(removals_->EncodeDelete(table, removal.timestamp, key, deletes));
+      for (const Message& message : deletes.messages) {
+        Record record = RecordOf(deletes, message);
+        record.key = key;
+        TM_TRY(Produce(topic, partition, record, stop));
+      }
+      return {};
+    };
+    return ForEachHeldKey(config_, context_, topic.name, *removals_, removal.timestamp, produce,
+                          stop);
   }
 
   Status Attach(const std::string& table, Topic& topic) const {
     topic.tables.insert(table);
-    if (!config_.topic_name.empty() || topic.tables.size() == 1) return {};
+    if (topic.tables.size() == 1) return {};
+    if (!config_.topic_name.empty()) {
+      if (!topic.info.is_compacted()) return {};
+      return Error{fmt::format("the Kafka topic {} is compacted, so one table's rows would replace "
+                               "another's that have the same keys",
+                               topic.name),
+                   "remove topic_name, or set the topic's cleanup.policy to delete"};
+    }
     return Error{"two tables get the same Kafka topic once names are cut to 249 bytes",
                  "shorten topic_prefix, or give the tables separate feeds"};
   }
@@ -204,9 +281,9 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return {};
   }
 
-  Status ProduceEverywhere(Topic& topic, std::string_view value, const std::stop_token& stop) {
+  Status ProduceEverywhere(Topic& topic, const Record& record, const std::stop_token& stop) {
     for (int partition = 0; partition < topic.info.partitions; ++partition) {
-      TM_TRY(Produce(topic, partition, {.value = value}, stop));
+      TM_TRY(Produce(topic, partition, record, stop));
     }
     return {};
   }
@@ -228,15 +305,22 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return {};
   }
 
-  // It may fit once it is compressed. It goes alone, since a refusal ends an ordered producer.
-  // In a transaction it would also end that.
+  // It may fit once it is compressed, or if the limit is a guess. It goes alone, since a refusal
+  // ends an ordered producer, and a transaction too.
   Status ProduceOversized(Topic& topic, const Record& record, const std::stop_token& stop) {
     TM_TRY(Flush(stop));
-    if (config_.properties.at("compression.codec") != "none" && !transactions_ &&
-        record.bytes() < kRequestBytesMax) {
+    const bool may_shrink = config_.properties.at("compression.codec") != "none" && !transactions_;
+    if ((may_shrink || !topic.info.is_limit_exact) && record.bytes() < kRequestBytesMax &&
+        !lessons_.HasRefused(topic.name, record.bytes())) {
+      is_offering_ = true;
       Status sent = Produce(topic, RD_KAFKA_PARTITION_UA, record, stop);
       if (sent) sent = Flush(stop);
+      is_offering_ = false;
       if (sent || sent.error().kind != ErrorKind::kUnfitRow) return sent;
+      if (transactions_) {
+        lessons_.NoteRefused(topic.name, record.bytes());
+        return Error{sent.error().cause, "the next attempt allows for that", Retry::kWithBackoff};
+      }
       TM_TRY(Connect(stop));
     }
     const Error reason =
@@ -315,8 +399,13 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     }
     std::string key(static_cast<const char*>(message.key), message.key_len);
     if (key.starts_with('\0')) AppendHex(std::exchange(key, "0x"), key);  // Avro
-    failure_ = DeliveryError(message.err, rd_kafka_topic_name(message.rkt), key,
-                             message.key_len + message.len);
+    const std::string name = rd_kafka_topic_name(message.rkt);
+    failure_ = DeliveryError(message.err, name, key, message.key_len + message.len);
+    const auto topic = topics_.find(name);
+    if (topic != topics_.end() && !is_offering_ &&
+        lessons_.Learn(name, topic->second.info, message)) {
+      failure_ = Error{failure_->cause, "the next attempt allows for that", Retry::kWithBackoff};
+    }
   }
 
   Status CheckDeliveries() const {
@@ -357,6 +446,10 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   std::map<std::string, Topic> topics_;
   std::unordered_map<const TableVersion*, Topic*> topic_by_table_;
   Instant refresh_due_;
+
+  TopicLessons lessons_{*context_.lessons};
+  bool is_offering_ = false;  // One message is on its way alone, since it may be too large.
+  std::optional<RemovalEncoder> removals_;
 
   std::optional<Transactions> transactions_;
   // With delivery='exactly_once', from Recover on.

@@ -18,7 +18,7 @@ Error CannotRead(std::string_view topic, rd_kafka_resp_err_t code) {
 
 }  // namespace
 
-Result<std::unique_ptr<Reader>> Reader::Open(Config config) {
+Result<std::unique_ptr<Reader>> Reader::Open(Config config, Scope scope) {
   Properties& properties = config.properties;
   properties.erase("message.max.bytes");
   properties.erase("transactional.id");
@@ -27,12 +27,13 @@ Result<std::unique_ptr<Reader>> Reader::Open(Config config) {
                      {"fetch.max.bytes", "8388608"},
                      {"receive.message.max.bytes", "1100000000"},
                      {"queued.max.messages.kbytes", "32768"}});
-  properties["isolation.level"] = "read_committed";
+  properties["isolation.level"] =
+      scope == Scope::kCommitted ? "read_committed" : "read_uncommitted";
   properties["enable.partition.eof"] = "true";
   properties["enable.auto.offset.store"] = "false";
   properties["auto.offset.reset"] = "error";
   TM_ASSIGN(auto client, Client::Create(config, {}, RD_KAFKA_CONSUMER));
-  return std::unique_ptr<Reader>(new Reader(std::move(client)));
+  return std::unique_ptr<Reader>(new Reader(std::move(client), scope));
 }
 
 Reader::~Reader() {
@@ -58,9 +59,10 @@ Result<std::map<std::string, int>> Reader::Add(const std::vector<std::string>& t
       return CannotRead(name, error);
     counts[name] = count;
     for (Topic& topic = topics_[name]; std::ssize(topic.partitions) < count; ++unfinished_) {
-      if (rd_kafka_consume_start_queue(topic.handle.get(),
-                                       static_cast<int>(topic.partitions.size()),
-                                       RD_KAFKA_OFFSET_BEGINNING, queue_.get()) != 0) {
+      if (rd_kafka_consume_start_queue(
+              topic.handle.get(), static_cast<int>(topic.partitions.size()),
+              scope_ == Scope::kNothing ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_BEGINNING,
+              queue_.get()) != 0) {
         return CannotRead(name, rd_kafka_last_error());
       }
       topic.partitions.emplace_back();

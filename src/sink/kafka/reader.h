@@ -7,7 +7,7 @@
 
 namespace tidemark::kafka {
 
-// Reads partitions from their beginnings, as a read_committed consumer does, and in no group.
+// Reads partitions from their beginnings, in no group.
 class Reader {
  public:
   // Its views last until the next call. A null key or value is empty.
@@ -20,7 +20,13 @@ class Reader {
     bool is_after_trim = false;  // It is the first, and the broker has removed what came before.
   };
 
-  static Result<std::unique_ptr<Reader>> Open(Config config);
+  enum class Scope : uint8_t {
+    kCommitted,
+    kAll,      // Also what is in open and in aborted transactions.
+    kNothing,  // It starts at the ends, and so shows only that it may read.
+  };
+
+  static Result<std::unique_ptr<Reader>> Open(Config config, Scope scope = Scope::kCommitted);
   Reader(const Reader&) = delete;
   ~Reader();
 
@@ -47,9 +53,10 @@ class Reader {
     std::vector<Partition> partitions;
   };
 
-  explicit Reader(std::unique_ptr<Client> client)
-      : client_(std::move(client)), queue_(rd_kafka_queue_new(client_->handle())) {}
+  Reader(std::unique_ptr<Client> client, Scope scope)
+      : scope_(scope), client_(std::move(client)), queue_(rd_kafka_queue_new(client_->handle())) {}
 
+  const Scope scope_;
   std::unique_ptr<Client> client_;
   std::map<std::string, Topic, std::less<>> topics_;
   Queue queue_;

@@ -13,7 +13,7 @@ rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const To
     return bytes.empty() ? nullptr : const_cast<char*>(bytes.data());
   };
   void* opaque = reinterpret_cast<void*>(held_bytes);  // NOLINT(performance-no-int-to-ptr)
-  if (record.headers.empty() && config.headers.empty()) {
+  if (record.headers.empty() && config.headers.empty() && record.table.empty()) {
     return rd_kafka_produce(topic.get(), partition, RD_KAFKA_MSG_F_COPY, data(record.value),
                             record.value.size(), data(record.key), record.key.size(), opaque) == 0
                ? RD_KAFKA_RESP_ERR_NO_ERROR
@@ -24,6 +24,7 @@ rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const To
     rd_kafka_header_add(headers, name.data(), std::ssize(name), value.data(), std::ssize(value));
   };
   for (const auto& [name, value] : config.headers) add(name, value);
+  if (!record.table.empty()) add(kTableHeader, record.table);
   for (std::string_view rest = record.headers; !rest.empty();) {
     const std::string_view name = TakeHeaderPart(rest);
     add(name, TakeHeaderPart(rest));
@@ -49,15 +50,19 @@ Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::strin
   if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
     return TooLarge(topic, Abbreviate(key, 200), bytes);
   }
-  const bool lasting = code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
-                       code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
-                       code == RD_KAFKA_RESP_ERR_INVALID_RECORD ||
-                       code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
+  const bool lasting =
+      code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+      code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
+      code == RD_KAFKA_RESP_ERR_INVALID_RECORD || code == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION ||
+      code == RD_KAFKA_RESP_ERR_INVALID_REQUIRED_ACKS ||
+      code == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP || code == RD_KAFKA_RESP_ERR_POLICY_VIOLATION ||
+      code == RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE ||
+      code == RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT ||
+      code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
   return {fmt::format("Kafka did not take {} on topic {}: {}",
                       key.empty() ? "a message with no key" : "key " + Abbreviate(key, 200), topic,
                       rd_kafka_err2str(code)),
-          "check the topic and this user's rights; a compacted topic takes no resolved "
-          "messages, truncates or drops, since they have no key",
+          "check the topic's settings, and that this user may write to it",
           lasting ? Retry::kAfterRemedy : Retry::kWithBackoff};
 }
 

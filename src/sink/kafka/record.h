@@ -6,14 +6,20 @@
 
 namespace tidemark::kafka {
 
+inline constexpr std::string_view kTableHeader = "tidemark.topic";
+
 // The parts of one Kafka record. An empty key or value goes as null.
 struct Record {
   std::string_view key;
   std::string_view value;
   std::string_view headers;
   std::string_view packed_row;
+  std::string_view table;  // If set, it goes in a header.
 
-  size_t bytes() const { return key.size() + value.size() + headers.size(); }
+  size_t bytes() const {
+    return key.size() + value.size() + headers.size() +
+           (table.empty() ? 0 : kTableHeader.size() + table.size());
+  }
 };
 
 // Copies it into the producer's queue, with the headers of `config`. `held_bytes` comes back with

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/text.h"
@@ -16,6 +19,8 @@ using Event = Owned<rd_kafka_event_t, rd_kafka_event_destroy>;
 using Topics = std::map<std::string, TopicInfo>;
 
 constexpr Duration kCreationTimeout = 30s;
+constexpr std::array<std::string_view, 3> kSettingsRead{
+    "cleanup.policy", "default.replication.factor", "max.message.bytes"};
 
 // Null if no answer comes in time.
 Result<Event> AwaitAnswer(const Queue& queue, Duration timeout, const std::stop_token& stop) {
@@ -26,43 +31,33 @@ Result<Event> AwaitAnswer(const Queue& queue, Duration timeout, const std::stop_
   return Event();
 }
 
-Error CannotUse(std::string_view topic, std::string_view reason, Retry retry) {
-  return {fmt::format("cannot create or use the Kafka topic {}: {}", topic, reason),
-          "create it, and let this user describe it and write to it", retry};
+Error CannotUse(std::string_view topic, rd_kafka_resp_err_t code, const char* reason = nullptr) {
+  Error error{fmt::format("cannot create or use the Kafka topic {}: {}", topic,
+                          reason != nullptr ? OneLine(reason) : rd_kafka_err2str(code))};
+  switch (code) {
+    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+      error.remedy =
+          "Kafka takes a dot and an underscore for the same; rename the table, or leave it out "
+          "and give it a feed with another topic_prefix";
+      break;
+    case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
+    case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
+    case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
+    case RD_KAFKA_RESP_ERR_INVALID_CONFIG:
+    case RD_KAFKA_RESP_ERR_INVALID_PARTITIONS:
+    case RD_KAFKA_RESP_ERR_INVALID_REQUEST:
+    case RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE:
+      error.remedy = "create it, and let this user describe it and write to it";
+      break;
+    default:
+      error.remedy = "check the brokers, or create it";
+      error.retry = Retry::kWithBackoff;
+  }
+  return error;
 }
 
-Status CreateTopics(const Client& client, const std::vector<std::string>& names,
-                    const Properties& settings, const std::stop_token& stop) {
-  std::vector<rd_kafka_NewTopic_t*> requests;
-  requests.reserve(names.size());
-  for (const std::string& name : names) {
-    requests.push_back(rd_kafka_NewTopic_new(name.c_str(), -1, -1, nullptr, 0));
-    for (const auto& [setting, value] : settings) {
-      rd_kafka_NewTopic_set_config(requests.back(), setting.c_str(), value.c_str());
-    }
-  }
-  const Queue queue(rd_kafka_queue_new(client.handle()));
-  rd_kafka_CreateTopics(client.handle(), requests.data(), requests.size(), nullptr, queue.get());
-  rd_kafka_NewTopic_destroy_array(requests.data(), requests.size());
-
-  TM_ASSIGN(const Event answer, AwaitAnswer(queue, kCreationTimeout, stop));
-  if (answer == nullptr || rd_kafka_event_error(answer.get()) != 0) {
-    return CannotUse(names.front(),
-                     answer ? rd_kafka_event_error_string(answer.get()) : "no answer",
-                     Retry::kWithBackoff);
-  }
-  size_t count = 0;
-  const auto** results =
-      rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer.get()), &count);
-  for (const rd_kafka_topic_result_t* result : std::span(results, count)) {
-    const rd_kafka_resp_err_t code = rd_kafka_topic_result_error(result);
-    if (code != 0 && code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
-      return CannotUse(rd_kafka_topic_result_name(result), rd_kafka_err2str(code),
-                       Retry::kWithBackoff);
-    }
-  }
-  return {};
-}
+// By resource, its settings.
+using Settings = std::map<std::string, Properties>;
 
 // With the default limit in place of a larger one, rows that fit would be refused. So only a broker
 // that will never tell is taken to have it.
@@ -78,12 +73,14 @@ Status CheckSettingsRead(rd_kafka_resp_err_t code) {
       "check the brokers", Retry::kWithBackoff};
 }
 
-// It asks `broker`, since one that has a topic has its settings too.
-Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
-                    const std::stop_token& stop) {
+// One that we may not read has none. With `broker`, it asks that one.
+Result<Settings> Describe(const Client& client, rd_kafka_ResourceType_t type,
+                          const std::vector<std::string>& names, int32_t broker,
+                          const std::stop_token& stop) {
   std::vector<rd_kafka_ConfigResource_t*> requests;
-  for (const auto& topic : topics) {
-    requests.push_back(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.first.c_str()));
+  requests.reserve(names.size());
+  for (const std::string& name : names) {
+    requests.push_back(rd_kafka_ConfigResource_new(type, name.c_str()));
   }
   const Queue queue(rd_kafka_queue_new(client.handle()));
   const Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy> options(
@@ -96,7 +93,8 @@ Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
   TM_ASSIGN(const Event answer, AwaitAnswer(queue, kAnswerTimeout, stop));
   TM_TRY(CheckSettingsRead(answer ? rd_kafka_event_error(answer.get())
                                   : RD_KAFKA_RESP_ERR__TIMED_OUT));
-  if (rd_kafka_event_error(answer.get()) != 0) return {};
+  Settings settings;
+  if (rd_kafka_event_error(answer.get()) != 0) return settings;
   size_t count = 0;
   const auto** resources = rd_kafka_DescribeConfigs_result_resources(
       rd_kafka_event_DescribeConfigs_result(answer.get()), &count);
@@ -105,15 +103,89 @@ Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
     size_t entry_count = 0;
     const auto** entries = rd_kafka_ConfigResource_configs(resource, &entry_count);
     for (const rd_kafka_ConfigEntry_t* entry : std::span(entries, entry_count)) {
+      const char* name = rd_kafka_ConfigEntry_name(entry);
       const char* value = rd_kafka_ConfigEntry_value(entry);
-      if (value == nullptr) continue;
-      const std::string_view setting = rd_kafka_ConfigEntry_name(entry);
-      TopicInfo& topic = topics[rd_kafka_ConfigResource_name(resource)];
-      if (setting == "cleanup.policy") topic.cleanup_policy = value;
-      if (setting == "max.message.bytes") {
-        topic.batch_bytes_max = ParseNumber<size_t>(value).value_or(kDefaultBatchBytesMax);
-      }
+      if (value == nullptr || std::ranges::count(kSettingsRead, name) == 0) continue;
+      settings[rd_kafka_ConfigResource_name(resource)][name] = value;
     }
+  }
+  return settings;
+}
+
+// Minus one leaves it to the broker.
+Result<int> ChooseReplicas(const Client& client, const std::stop_token& stop) {
+  const int least = std::min(static_cast<int>(client.broker_ids().size()), 3);
+  if (least < 2) return -1;
+  const std::string broker = std::to_string(client.broker_ids().front());
+  TM_ASSIGN(Settings settings, Describe(client, RD_KAFKA_RESOURCE_BROKER, {broker}, -1, stop));
+  return ParseNumber<int>(settings[broker]["default.replication.factor"]) >= least ? -1 : least;
+}
+
+struct TopicRefusal {
+  rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
+  Error error;
+};
+
+Result<TopicRefusal> TryCreating(const Client& client, const std::vector<std::string>& names,
+                                 int replicas, const Properties& settings,
+                                 const std::stop_token& stop) {
+  std::vector<rd_kafka_NewTopic_t*> requests;
+  requests.reserve(names.size());
+  for (const std::string& name : names) {
+    requests.push_back(rd_kafka_NewTopic_new(name.c_str(), -1, replicas, nullptr, 0));
+    for (const auto& [setting, value] : settings) {
+      rd_kafka_NewTopic_set_config(requests.back(), setting.c_str(), value.c_str());
+    }
+  }
+  const Queue queue(rd_kafka_queue_new(client.handle()));
+  rd_kafka_CreateTopics(client.handle(), requests.data(), requests.size(), nullptr, queue.get());
+  rd_kafka_NewTopic_destroy_array(requests.data(), requests.size());
+
+  TM_ASSIGN(const Event answer, AwaitAnswer(queue, kCreationTimeout, stop));
+  if (answer == nullptr) return CannotUse(names.front(), RD_KAFKA_RESP_ERR__TIMED_OUT);
+  if (const rd_kafka_resp_err_t code = rd_kafka_event_error(answer.get())) {
+    return CannotUse(names.front(), code, rd_kafka_event_error_string(answer.get()));
+  }
+  size_t count = 0;
+  const auto** results =
+      rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer.get()), &count);
+  for (const rd_kafka_topic_result_t* result : std::span(results, count)) {
+    const rd_kafka_resp_err_t code = rd_kafka_topic_result_error(result);
+    if (code == 0 || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) continue;
+    return TopicRefusal{code, CannotUse(rd_kafka_topic_result_name(result), code,
+                                        rd_kafka_topic_result_error_string(result))};
+  }
+  return TopicRefusal{};
+}
+
+Status CreateTopics(const Client& client, const std::vector<std::string>& names,
+                    const Properties& settings, Properties wishes, const std::stop_token& stop) {
+  TM_ASSIGN(const int replicas, ChooseReplicas(client, stop));
+  wishes.insert(settings.begin(), settings.end());
+  TopicRefusal refusal;
+  for (const auto& [count, tried] :
+       {std::pair(replicas, wishes), std::pair(replicas, settings), std::pair(-1, settings)}) {
+    TM_ASSIGN(refusal, TryCreating(client, names, count, tried, stop));
+    if (refusal.code == 0) return {};
+    if (refusal.code != RD_KAFKA_RESP_ERR_POLICY_VIOLATION &&
+        refusal.code != RD_KAFKA_RESP_ERR_INVALID_CONFIG) {
+      break;
+    }
+  }
+  return refusal.error;
+}
+
+// It asks `broker`, since one that has a topic has its settings too.
+Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
+                    const std::stop_token& stop) {
+  std::vector<std::string> names;
+  for (const auto& [name, topic] : topics) names.push_back(name);
+  TM_ASSIGN(Settings settings, Describe(client, RD_KAFKA_RESOURCE_TOPIC, names, broker, stop));
+  for (auto& [name, topic] : topics) {
+    const auto limit = ParseNumber<size_t>(settings[name]["max.message.bytes"]);
+    topic.batch_bytes_max = limit.value_or(kDefaultBatchBytesMax);
+    topic.is_limit_exact = limit.has_value();
+    topic.cleanup_policy = settings[name]["cleanup.policy"];
   }
   return {};
 }
@@ -121,7 +193,8 @@ Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
 }  // namespace
 
 Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
-                            const std::stop_token& stop, const Properties& settings) {
+                            const std::stop_token& stop, const Properties& settings,
+                            const Properties& wishes) {
   std::vector<TopicHandle> handles;
   for (const std::string& name : names) {
     TM_ASSIGN(handles.emplace_back(), client.OpenTopic(name));
@@ -135,10 +208,9 @@ Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
       const TopicStatus& status = statuses[name];
       if (status.error == 0 && status.partitions > 0) {
         topics[name] = {status.partitions, kDefaultBatchBytesMax};
-      } else if (status.error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) {
-        return CannotUse(name, rd_kafka_err2str(status.error), Retry::kAfterRemedy);
-      } else if (MonotonicNow() >= deadline) {
-        return CannotUse(name, rd_kafka_err2str(status.error), Retry::kWithBackoff);
+      } else if (Error error = CannotUse(name, status.error);
+                 error.lasting() || MonotonicNow() >= deadline) {
+        return error;
       } else if (first && status.error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
         missing.push_back(name);
       }
@@ -149,7 +221,7 @@ Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
       if (read) return topics;
       if (MonotonicNow() >= deadline) return read.error();
     }
-    if (!missing.empty()) TM_TRY(CreateTopics(client, missing, settings, stop));
+    if (!missing.empty()) TM_TRY(CreateTopics(client, missing, settings, wishes, stop));
     TM_TRY(Sleep(50ms, stop));
   }
 }

@@ -1,8 +1,8 @@
 #include "sink/sql/applier.h"
 
+#include <algorithm>
 #include <bit>
 
-#include <algorithm>
 #include "pg/copy_text.h"
 #include "sink/sql/target.h"
 
@@ -47,7 +47,7 @@ Status Applier::Forget(const TableVersion* version) {
 Status Applier::ForgetAll() {
   targets_.clear();
   prepared_count_ = 0;
-  return connection_.Execute("DEALLOCATE ALL");
+  return connection_.is_pooled() ? Status() : connection_.Execute("DEALLOCATE ALL");
 }
 
 // How many of the first rows are new ones of one table.
@@ -120,13 +120,15 @@ Status Applier::Pipeline(PackedRows rows) {
 // Statements that were to be prepared after the failure were not.
 Status Applier::RollBack(Error error) {
   if (error.stopped() || !target::BlamesRow(connection_)) return error;
-  TM_TRY(connection_.Execute("ROLLBACK TO run; RELEASE run; DEALLOCATE ALL"));
+  if (connection_.sqlstate() == kRowIsMissing) {
+    error.cause = "it lacks the row, and the update leaves out a large value";
+  }
+  TM_TRY(connection_.Execute(connection_.is_pooled()
+                                 ? "ROLLBACK TO run; RELEASE run"
+                                 : "ROLLBACK TO run; RELEASE run; DEALLOCATE ALL"));
   for (auto& [version, target] : targets_) target.prepared.clear();
   prepared_count_ = 0;
   error.kind = ErrorKind::kUnfitRow;
-  if (error.cause.find(kRowIsMissing) != std::string::npos) {
-    error.cause = "it lacks the row, and the update leaves out a large value";
-  }
   return error;
 }
 
@@ -217,7 +219,9 @@ void Applier::Target::AddParameter(const Cell& cell) {
 template <typename MakeSql>
 Status Applier::Send(Target& target, std::span<const size_t> offsets, MakeSql make_sql) {
   auto found = target.prepared.find(shape_);
-  if (found == target.prepared.end() && prepared_count_ < kPreparedMax) {
+  // A named statement would stay behind in a pool's session.
+  if (found == target.prepared.end() && prepared_count_ < kPreparedMax &&
+      !connection_.is_pooled()) {
     found = target.prepared.emplace(shape_, "s" + std::to_string(++last_name_)).first;
     ++prepared_count_;
     TM_TRY(connection_.QueuePrepare(found->second, make_sql()));

@@ -20,13 +20,16 @@ class Applier {
  public:
   using PackedRows = std::span<const std::string_view>;
 
-  Applier(pg::Connection& connection, Conditions conditions, SharedColumns* shared)
+  Applier(pg::Connection& connection, const Conditions& conditions, SharedColumns* shared)
       : connection_(connection), conditions_(conditions), shared_(shared) {}
 
   // How many of the first `rows` Apply should get together. A notice ends a run.
   Result<size_t> CountRun(PackedRows rows);
   // Applies all of them or none. An error of the kind kUnfitRow leaves the transaction usable.
   Status Apply(PackedRows rows);
+
+  // For a version whose rows CountRun has counted.
+  const Table& TableOf(const TableVersion* version) const { return targets_.at(version).table; }
 
   // No more rows of `version` follow.
   Status Forget(const TableVersion* version);
@@ -74,7 +77,7 @@ class Applier {
   Status RollBack(Error error);
 
   pg::Connection& connection_;
-  const Conditions conditions_;
+  const Conditions& conditions_;
   SharedColumns* const shared_;  // Null without shards.
   std::map<const TableVersion*, Target> targets_;
   size_t prepared_count_ = 0;

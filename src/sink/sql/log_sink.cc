@@ -2,6 +2,7 @@
 
 #include <array>
 #include <set>
+
 #include "base/text.h"
 #include "pg/copy_text.h"
 #include "sink/partition.h"
@@ -191,6 +192,7 @@ class LogSink final : public Sink {
 
 Result<std::unique_ptr<Sink>> OpenLogSink(const Uri& uri, const SinkContext& context,
                                           const std::stop_token& stop) {
+  if (uri.Find("existing_rows")) return Error{"existing_rows is for a mirror", "remove it"};
   TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
   if (context.options.is_sharded && connection.is_tidemark()) {
     return Error{"a Tidemark server cannot order the messages of several shards",

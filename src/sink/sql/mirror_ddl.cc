@@ -234,6 +234,11 @@ Status Reshape(pg::Connection& connection, const std::string& statement) {
 
 // A foreign key, a missing right or a long reader stands in the way of TRUNCATE alone.
 Status Empty(pg::Connection& connection, const std::string& table) {
+  if (!connection.is_in_transaction()) {
+    TM_TRY(connection.Execute("BEGIN"));
+    TM_TRY(Empty(connection, table));
+    return connection.Execute("COMMIT");
+  }
   TM_ASSIGN(
       const pg::Rows kind,
       connection.Query("SELECT relkind = 'p' FROM pg_class WHERE oid = $1::regclass", {table}));

@@ -13,10 +13,11 @@ namespace tidemark::mirror {
 // Creates the table with its columns and its key, and its schema if that is missing.
 Status Create(pg::Connection& connection, const TableVersion& table);
 
-// These two need an open transaction. Columns that only the target has stay, and so does a type
+// It needs an open transaction. Columns that only the target has stay, and so does a type
 // that it has chosen for itself.
 Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
              bool keeps_columns = false);
+
 Status Empty(pg::Connection& connection, const std::string& table);
 
 // Runs and logs such a statement.

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/stored_json.h"
+#include "sink/sql/key_owners.h"
 #include "sink/sql/mirror_ddl.h"
 
 namespace tidemark::mirror {
@@ -49,7 +50,7 @@ Result<bool> Exists(pg::Connection& connection, const std::string& table) {
 
 }  // namespace
 
-Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& tables) {
+Status Roster::Start(std::string_view stored, const SourceSchema& source) {
   std::set<std::string> known;
   try {
     if (!stored.empty()) {
@@ -60,15 +61,16 @@ Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& t
     }
   } catch (const Json::exception&) {
     return Error{"the column tables of tidemark_mirror is damaged",
-                 "restore it, or set it to NULL"};
+                 "restore it; or set it to NULL, and add existing_rows=keep to the sink's URI"};
   }
   size_t admitted = 0;
-  for (const TableVersion& table : tables) {
+  for (const TableVersion& table : source.tables) {
     const std::string name = SqlNameOf(table);
     if (!known.contains(name)) {
-      TM_TRY(Admit(table));
-      if (++admitted % kNewTablesPerCommit == 0)
-        TM_TRY(connection_.Execute(std::string("COMMIT; ") + kBeginCreating));
+      TM_TRY(Admit(table, !source.unscanned.contains(table.table_id)));
+      if (++admitted % kNewTablesPerCommit != 0) continue;
+      TM_TRY(connection_.Execute("COMMIT"));
+      TM_TRY(connection_.Execute(kBeginCreating));
       continue;
     }
     TM_ASSIGN(const bool exists, Exists(connection_, name));
@@ -76,21 +78,27 @@ Status Roster::Start(std::string_view stored, const std::vector<TableVersion>& t
       return Error{fmt::format("{} is gone, with the rows that the feed had written", name),
                    "restore it; or end the feed, and create it again"};
     }
+    // It was dropped from the feed and added again, and no change will remove what has gone since.
+    if (source.unseen.contains(table.table_id) && shared_ == nullptr &&
+        existing_rows_ != ExistingRows::kKeep && options_.on_drop != OnRemoval::kIgnore) {
+      TM_TRY(Empty(connection_, name));
+    }
     live_.insert(name);
     if (shared_ != nullptr && !shared_->knows(name)) TM_TRY(shared_->Bind(table));
   }
   return {};
 }
 
-bool Roster::IsFirst(const Row& notice) const {
-  return notice.operation == Operation::kDefine && notice.before_table == nullptr &&
-         !dropped_.contains(SqlNameOf(*notice.table));
+bool Roster::NeedsTransaction(const Row& notice) const {
+  return notice.operation != Operation::kDefine || notice.before_table != nullptr ||
+         dropped_.contains(SqlNameOf(*notice.table)) ||
+         (shared_ != nullptr && existing_rows_ == ExistingRows::kReplace);
 }
 
 Status Roster::Follow(const Row& notice) {
   const TableVersion& table = *notice.table;
   if (notice.operation == Operation::kDefine) {
-    if (notice.before_table == nullptr) return Admit(table);
+    if (notice.before_table == nullptr) return Admit(table, true);
     if (shared_ == nullptr) return Alter(connection_, *notice.before_table, table);
     is_changed_ = true;
     return shared_->Alter(*notice.before_table, table);
@@ -107,10 +115,10 @@ Status Roster::Follow(const Row& notice) {
   return {};
 }
 
-Status Roster::Admit(const TableVersion& table) {
+Status Roster::Admit(const TableVersion& table, bool is_scanned) {
   const std::string name = SqlNameOf(table);
-  if (table.path.name == "tidemark_mirror") {
-    return Error{"tidemark_mirror holds a mirror's own checkpoints, so it cannot be mirrored",
+  if (table.path.name == "tidemark_mirror" || table.path.name == KeyOwners::kTable) {
+    return Error{table.path.name + " holds a mirror's own state, so it cannot be mirrored",
                  "leave it out, with EXCLUDE TABLES or ALTER CHANGEFEED ... DROP"};
   }
   TM_ASSIGN(const bool exists, Exists(connection_, name));
@@ -119,6 +127,7 @@ Status Roster::Admit(const TableVersion& table) {
   is_changed_ = true;
   if (shared_ != nullptr) {
     if (predecessor && options_.on_drop == OnRemoval::kEmit) return OfOneShard(name, "drop");
+    if (exists && is_scanned && !predecessor) TM_TRY(PrepareForScan(table));
     TM_TRY(exists ? Alter(connection_, table, table, true) : Create(connection_, table));
     TM_TRY(Table::Read(connection_, table, conditions_));
     return shared_->Bind(table);
@@ -130,13 +139,35 @@ Status Roster::Admit(const TableVersion& table) {
     return Alter(connection_, predecessor.mapped(), table, keeps_rows);
   }
   TM_TRY(Table::Read(connection_, table, conditions_));
-  if (options_.initial_scan == InitialScan::kNo) return {};
-  TM_ASSIGN(const pg::Rows some, connection_.Query(fmt::format("SELECT FROM {} LIMIT 1", name)));
-  if (some.size() > 0) {
-    LogWarning("{} is not empty in the target, and its rows that the source lacks will stay",
-               table.topic);
+  return is_scanned ? PrepareForScan(table) : Status();
+}
+
+// No change would ever remove a row that the source lacks.
+Status Roster::PrepareForScan(const TableVersion& table) {
+  if (existing_rows_ == ExistingRows::kKeep) return {};
+  const std::string name = SqlNameOf(table);
+  const bool replaces = existing_rows_ == ExistingRows::kReplace;
+  // A shard that has emptied it keeps the others waiting, until it has committed that it has it.
+  if (shared_ != nullptr && replaces) {
+    TM_TRY(connection_.Execute("SELECT pg_advisory_xact_lock(hashtext($1))",
+                               {FeedOf(feed_id_) + name}));
   }
-  return {};
+  TM_ASSIGN(const pg::Rows found, connection_.Query(fmt::format(R"(
+      SELECT EXISTS (SELECT FROM {} WHERE tableoid IN (SELECT $1::text::regclass
+                                          UNION SELECT relid FROM pg_partition_tree($1::text::regclass)))
+         AND NOT EXISTS (SELECT FROM tidemark_mirror WHERE starts_with(feed_id, $2) AND feed_id <> $3
+                           AND nullif(tables, '')::jsonb -> 'live' ? $1))",
+                                                                name),
+                                                    {name, FeedOf(feed_id_), feed_id_}));
+  if (!found.Bool(0, 0)) return {};
+  if (!replaces) {
+    return Error{
+        fmt::format("{} has rows already, and those that the source lacks would stay for ever",
+                    name),
+        "add existing_rows=replace to the sink's URI to remove them, or existing_rows=keep"};
+  }
+  LogInfo("emptying {} in the target", table.topic);
+  return Empty(connection_, name);
 }
 
 Status Roster::RemoveRows(const Row& notice) {

@@ -16,20 +16,28 @@ namespace tidemark::mirror {
 inline constexpr const char* kBeginCreating =
     "BEGIN; SELECT pg_advisory_xact_lock(hashtext('tidemark_mirror'))";
 
+// What a scan makes of the rows that a table has in the target already.
+enum class ExistingRows : uint8_t { kRefuse, kReplace, kKeep };
+
 // The tables that a feed has in its target. One that the source drops stays there with its rows,
 // until a successor takes its name.
 class Roster {
  public:
-  Roster(pg::Connection& connection, const Options& options, Conditions conditions,
-         SharedColumns* shared)
-      : connection_(connection), options_(options), conditions_(conditions), shared_(shared) {}
+  Roster(pg::Connection& connection, const Options& options, const Conditions& conditions,
+         ExistingRows existing_rows, const std::string& feed_id, SharedColumns* shared)
+      : connection_(connection),
+        options_(options),
+        conditions_(conditions),
+        existing_rows_(existing_rows),
+        feed_id_(feed_id),
+        shared_(shared) {}
 
   // Takes what TakeStored gave at the last commit, or an empty text, and makes the target ready for
-  // `tables`. It follows kBeginCreating, and commits after many new tables.
-  Status Start(std::string_view stored, const std::vector<TableVersion>& tables);
+  // the source's tables. It follows kBeginCreating, and commits after many new tables.
+  Status Start(std::string_view stored, const SourceSchema& source);
 
-  // Whether `notice` is a table's first. Follow then needs no transaction, and can be repeated.
-  bool IsFirst(const Row& notice) const;
+  // Not for a table's first notice, which can be followed again.
+  bool NeedsTransaction(const Row& notice) const;
 
   Status Follow(const Row& notice);
 
@@ -37,12 +45,15 @@ class Roster {
   std::optional<std::string> TakeStored();
 
  private:
-  Status Admit(const TableVersion& table);
+  Status Admit(const TableVersion& table, bool is_scanned);
+  Status PrepareForScan(const TableVersion& table);
   Status RemoveRows(const Row& notice);
 
   pg::Connection& connection_;
   const Options& options_;
-  const Conditions conditions_;
+  const Conditions& conditions_;
+  const ExistingRows existing_rows_;
+  const std::string& feed_id_;
   SharedColumns* const shared_;  // Null without shards.
   // Both are by SQL name.
   std::set<std::string> live_;

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+
 #include "base/text.h"
 #include "sink/checkpoint_splitter.h"
 #include "sink/sql/applier.h"
+#include "sink/sql/key_owners.h"
 #include "sink/sql/mirror_roster.h"
+#include "sink/sql/money.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/sql/target.h"
 
@@ -18,9 +21,19 @@ namespace {
 constexpr size_t kSavepointsPerCommit = 50;
 
 // A plan that is made while a table is small must still be good when it is large.
-constexpr const char* kPlanSettings =
-    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;"
-    "SET enable_hashjoin = off; SET enable_mergejoin = off";
+Status FixPlans(pg::Connection& connection) {
+  return connection.Set({"plan_cache_mode = force_generic_plan", "enable_seqscan = off",
+                         "enable_hashjoin = off", "enable_mergejoin = off"});
+}
+
+Result<ExistingRows> ReadExistingRows(const Uri& uri) {
+  const auto word = uri.Find("existing_rows");
+  if (!word) return ExistingRows::kRefuse;
+  if (word == "replace") return ExistingRows::kReplace;
+  if (word == "keep") return ExistingRows::kKeep;
+  return Error{fmt::format("existing_rows cannot be '{}'", Abbreviate(*word, 40)),
+               "use replace or keep"};
+}
 
 constexpr const char* kCreateCheckpoints = R"(
     CREATE TABLE tidemark_mirror (
@@ -29,13 +42,19 @@ constexpr const char* kCreateCheckpoints = R"(
 
 class MirrorSink final : public Sink, public CheckpointKeeper {
  public:
-  MirrorSink(pg::Connection connection, Conditions conditions, SinkContext context)
+  MirrorSink(pg::Connection connection, Conditions conditions, ExistingRows existing_rows,
+             SinkContext context)
       : connection_(std::move(connection)),
         context_(std::move(context)),
+        conditions_(conditions),
         shared_(context_.options.is_sharded ? std::make_unique<SharedColumns>(connection_, feed_id_)
                                             : nullptr),
-        applier_(connection_, conditions, shared_.get()),
-        roster_(connection_, context_.options, conditions, shared_.get()) {}
+        applier_(connection_, conditions_, shared_.get()),
+        roster_(connection_, context_.options, conditions_, existing_rows, feed_id_,
+                shared_.get()) {
+    if (shared_ != nullptr)
+      owners_.emplace(connection_, applier_, feed_id_, context_.options.shard);
+  }
 
   // Its checkpoint tells the target from any other, wherever that has moved.
   std::string Destination() const override { return "a mirror"; }
@@ -64,10 +83,10 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     connection_.set_stop(stop);
-    rows_.clear();
-    for (size_t offset = 0; offset < batch.rows.size_bytes(); offset += rows_.back().size()) {
-      rows_.push_back(batch.rows.PackedAt(offset));
-    }
+    const RowBatch converted =
+        source_currency_ ? WithPlainAmounts(batch.rows, *source_currency_, currency_.point)
+                         : RowBatch();
+    ListRows(batch, source_currency_ ? converted : batch.rows);
     Reservation memory(*context_.spill.memory);  // For the statements, here and in libpq.
     memory.Resize(2 * batch.rows.size_bytes());
     const auto apply = [&](Applier::PackedRows run) -> Status {
@@ -95,7 +114,9 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       }
       TM_TRY(Begin().map_error(target::AtTarget));
       TM_ASSIGN(const size_t count, applier_.CountRun(rest).map_error(target::AtTarget));
+      if (owners_) TM_TRY(owners_->Take(rest.first(count)).map_error(target::AtTarget));
       TM_TRY(target::WriteOrRefuse(rest.first(count), apply, refuse));
+      if (owners_) TM_TRY(owners_->Release().map_error(target::AtTarget));
       rest = rest.subspan(count);
     }
     return {};
@@ -136,6 +157,22 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   std::string place() const override { return "the target's table tidemark_mirror"; }
 
  private:
+  // `rows` are those of `batch`, or their counterparts. The unfit ones are dead letters already.
+  void ListRows(const MessageBatch& batch, const RowBatch& rows) {
+    rows_.clear();
+    auto unfit = batch.unfit.begin();
+    for (size_t given = 0, offset = 0; offset < rows.size_bytes();) {
+      const std::string_view packed = rows.PackedAt(offset);
+      if (unfit != batch.unfit.end() && unfit->row_offset == given) {
+        ++unfit;
+      } else {
+        rows_.push_back(packed);
+      }
+      offset += packed.size();
+      given += batch.rows.PackedAt(given).size();
+    }
+  }
+
   Status Begin() {
     if (std::exchange(is_in_transaction_, true)) return {};
     if (shared_ == nullptr) return connection_.Execute("BEGIN");
@@ -145,7 +182,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
 
   // Thousands of tables may join at once, and one transaction could not lock them all.
   Status Follow(const Row& notice) {
-    if (!roster_.IsFirst(notice)) TM_TRY(Begin());
+    if (roster_.NeedsTransaction(notice)) TM_TRY(Begin());
     if (notice.operation != Operation::kTruncate && notice.cells.empty()) {
       TM_TRY(applier_.Forget(notice.operation == Operation::kDrop ? notice.table
                                                                   : notice.before_table));
@@ -186,7 +223,14 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     for (const TableVersion& table : run.source.tables) names.push_back(SqlNameOf(table));
     TM_TRY(target::CheckNotWatched(connection_, run.source, names));
     TM_TRY(target::CheckNotSource(connection_, run.source));
+    TM_ASSIGN(const std::string money_sample, connection_.MoneySample());
+    if (!run.source.money_sample.empty() && run.source.money_sample != money_sample) {
+      currency_ = Currency::Of(money_sample);
+      source_currency_ = Currency::Of(run.source.money_sample);
+      conditions_.rounds_money = source_currency_->decimals > currency_.decimals;
+    }
     TM_TRY(connection_.Execute(kBeginCreating));
+    if (owners_) TM_TRY(owners_->CreateTable());
     TM_ASSIGN(const pg::Rows found, connection_.Query("SELECT to_regclass('tidemark_mirror')"));
     if (found.IsNull(0, 0)) TM_TRY(connection_.Execute(kCreateCheckpoints));
     TM_ASSIGN(const pg::Rows own,
@@ -194,7 +238,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
                                 "ON CONFLICT (feed_id) DO UPDATE SET owner = m.owner "
                                 "RETURNING CASE WHEN checkpoint IS NOT NULL THEN tables END",
                                 {feed_id_, owner_}));
-    TM_TRY(roster_.Start(own.View(0, 0), run.source.tables));
+    TM_TRY(roster_.Start(own.View(0, 0), run.source));
     TM_TRY(connection_.Execute("UPDATE tidemark_mirror SET tables = $2 WHERE feed_id = $1",
                                {feed_id_, roster_.TakeStored().value_or("")}));
     return connection_.Execute("COMMIT");
@@ -209,9 +253,13 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   pg::Connection connection_;
   const SinkContext context_;
   std::string feed_id_;
+  Conditions conditions_;
+  Currency currency_;
+  std::optional<Currency> source_currency_;  // If it writes money otherwise.
   const std::unique_ptr<SharedColumns> shared_;
   Applier applier_;
   Roster roster_;
+  std::optional<KeyOwners> owners_;
   CheckpointSplitter splitter_;
   const std::string owner_ = RandomHex(16);
   std::vector<std::string_view> rows_;
@@ -225,17 +273,20 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
 
 Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& context,
                                              const std::stop_token& stop) {
+  TM_ASSIGN(const mirror::ExistingRows existing_rows, mirror::ReadExistingRows(uri));
   TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
   if (connection.is_tidemark()) {
     return Error{"a mirror's target is a PostgreSQL database, and this is a Tidemark server",
                  "add mode=log to the URI"};
   }
-  TM_TRY(connection.Execute(mirror::kPlanSettings).map_error(target::AtTarget));
-  const Status as_replica = connection.Execute("SET session_replication_role = replica");
-  if (!as_replica && connection.sqlstate() != "42501") return target::AtTarget(as_replica.error());
+  TM_TRY(mirror::FixPlans(connection).map_error(target::AtTarget));
+  const Status as_replica = connection.Set({"session_replication_role = replica"});
+  if (!as_replica && connection.sqlstate() != pg::kNoPrivilege)
+    return target::AtTarget(as_replica.error());
   const mirror::Conditions conditions{as_replica.has_value(),
                                       context.options.source == SourceClass::kPostgres};
-  return std::make_unique<mirror::MirrorSink>(std::move(connection), conditions, context);
+  return std::make_unique<mirror::MirrorSink>(std::move(connection), conditions, existing_rows,
+                                              context);
 }
 
 }  // namespace tidemark

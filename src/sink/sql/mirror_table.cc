@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+
 #include "base/text.h"
 #include "pg/types.h"
+#include "sink/sql/money.h"
 
 namespace tidemark::mirror {
 namespace {
@@ -22,9 +24,8 @@ std::string Tuples(size_t rows, size_t width, size_t first = 1) {
 // Makes `update` fail unless it finds that many rows.
 std::string Counted(const std::string& update, size_t rows) {
   return fmt::format(
-      "WITH changed AS ({} RETURNING 1) "
-      "SELECT ('{} ' || count(*))::int FROM changed HAVING count(*) <> {}",
-      update, kRowIsMissing, rows);
+      "WITH changed AS ({} RETURNING 1) SELECT LIMIT (SELECT -abs(count(*) - {}) FROM changed)",
+      update, rows);
 }
 
 // Whether `to` would take a value of `from` and keep less of it. Other types refuse what they
@@ -73,7 +74,7 @@ Result<Table> Table::Read(pg::Connection& connection, const TableVersion& versio
   Table table;
   table.key_ = version.key;
   table.name_ = SqlNameOf(version);
-  TM_TRY(table.ReadColumns(connection, version));
+  TM_TRY(table.ReadColumns(connection, version, conditions));
   TM_ASSIGN(const pg::Rows found, connection.Query(R"(
       WITH tree AS (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1))
       SELECT relkind = 'p',
@@ -116,7 +117,8 @@ Result<Table> Table::Read(pg::Connection& connection, const TableVersion& versio
   return table;
 }
 
-Status Table::ReadColumns(pg::Connection& connection, const TableVersion& version) {
+Status Table::ReadColumns(pg::Connection& connection, const TableVersion& version,
+                          Conditions conditions) {
   enum : uint8_t { kName, kIsGenerated, kIsAlwaysIdentity, kType, kModifier, kCast, kTypeName };
   TM_ASSIGN(const pg::Rows found, connection.Query(R"(
       SELECT attname, attgenerated <> '', attidentity = 'a', atttypid, atttypmod, (
@@ -149,6 +151,11 @@ Status Table::ReadColumns(pg::Connection& connection, const TableVersion& versio
     if (MayRound(column.type, type)) {
       return mend(fmt::format("{} is {}, which would round the source's values", what, type.name),
                   fmt::format("ALTER {} TYPE {}", name, column.type.name));
+    }
+    if (conditions.rounds_money && HoldsMoney(type)) {
+      return Error{
+          what + " would round the source's amounts, since its currency has fewer decimals",
+          "give that database the source's lc_monetary, with ALTER DATABASE ... SET"};
     }
     if (!found.Bool(row, kIsGenerated)) written_.push_back(columns_.size());
     columns_.push_back(name);
@@ -229,6 +236,8 @@ std::string Table::Overwrite(size_t rows) const {
 std::string Table::Delete(size_t rows) const {
   return fmt::format("DELETE FROM {}{} {}", only_, name_, Where(rows));
 }
+
+std::string Table::FromKey() const { return fmt::format("FROM {}{} {}", only_, name_, Where(1)); }
 
 std::vector<size_t> Table::SetBy(const Row& row) const {
   std::vector<size_t> set;

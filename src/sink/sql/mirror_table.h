@@ -13,10 +13,12 @@ namespace tidemark::mirror {
 struct Conditions {
   bool triggers_are_off = false;
   bool keys_are_in_order = false;  // Changes to different keys come in the source's order.
+  bool rounds_money = false;       // Its currency has fewer decimals than the source's.
 };
 
-// In the error of an update that needs the target's row, and finds none.
-inline constexpr std::string_view kRowIsMissing = "tidemark: no such row";
+// The SQLSTATE of an update that needs the target's row, and finds none. It is that of a negative
+// LIMIT, which no value or constraint gives.
+inline constexpr std::string_view kRowIsMissing = "2201W";
 
 std::string SqlNameOf(const TableVersion& table);
 
@@ -43,6 +45,8 @@ class Table {
   bool may_overwrite() const { return may_overwrite_; }
   // Its parameters are each row's key.
   std::string Delete(size_t rows) const;
+  // "FROM ... WHERE ...", for the key in the parameters.
+  std::string FromKey() const;
   // For a row that has moved, or lacks cells. Its parameters are the old key, the cells that it
   // sets, and for a whole row, which is inserted if the target lacks it, the written cells.
   // Another is an error then, unless a scan is yet to bring it.
@@ -55,7 +59,8 @@ class Table {
   std::string Conflict() const;
   // Matches `rows` keys, which are the first parameters.
   std::string Where(size_t rows) const;
-  Status ReadColumns(pg::Connection& connection, const TableVersion& version);
+  Status ReadColumns(pg::Connection& connection, const TableVersion& version,
+                     Conditions conditions);
   bool IsInKey(size_t position) const;
 
   std::vector<size_t> key_;

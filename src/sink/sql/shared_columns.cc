@@ -22,9 +22,6 @@ namespace {
 
 using pg::QuoteName;
 
-// What the ids of one feed's shards share.
-std::string FeedOf(const std::string& shard_id) { return shard_id.substr(0, shard_id.find('_')); }
-
 }  // namespace
 
 struct SharedColumns::Scene {
@@ -252,7 +249,9 @@ Status SharedColumns::Retype(Scene& scene, Use& use, const std::string& former_t
         connection_.Execute("CREATE OR REPLACE FUNCTION pg_temp.tidemark_if_fit(text) RETURNS text "
                             "LANGUAGE plpgsql AS " +
                             pg::QuoteText(body)));
-    statement += fmt::format(" USING pg_temp.tidemark_if_fit({}::text)::{}", name, type);
+    statement += fmt::format(
+        " USING pg_temp.tidemark_if_fit({}::text)::{}; DROP FUNCTION pg_temp.tidemark_if_fit", name,
+        type);
   }
   column.type = type;
   return Reshape(connection_, statement);

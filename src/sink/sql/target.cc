@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
-#include <algorithm>
 #include "base/text.h"
 
 namespace tidemark::target {
@@ -12,12 +12,14 @@ namespace {
 
 // A lock that is held for long becomes a fault that the log shows, and the server finds out soon
 // that a feed has gone with its transaction open.
-constexpr const char* kSessionSettings = R"(
-    RESET search_path; RESET synchronous_commit; SET lock_timeout = '10s';
-    SET array_nulls = on; SET xmloption = content;
-    SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
-    SELECT pg_catalog.set_config('synchronous_commit', 'local', false)
-    WHERE pg_catalog.current_setting('synchronous_commit') = 'off')";
+Status Configure(pg::Connection& connection) {
+  TM_ASSIGN(const pg::Rows own, connection.Query("SELECT reset_val = 'off' FROM pg_settings "
+                                                 "WHERE name = 'synchronous_commit'"));
+  return connection.Set(
+      {"search_path TO DEFAULT", "lock_timeout = '10s'", "array_nulls = on", "xmloption = content",
+       "tcp_keepalives_idle = 15", "tcp_keepalives_interval = 5", "tcp_keepalives_count = 3",
+       own.Bool(0, 0) ? "synchronous_commit = local" : "synchronous_commit TO DEFAULT"});
+}
 
 Error Loop(const std::string& table) {
   return {fmt::format("the feed watches {}, so it would read back what it writes", table),
@@ -26,10 +28,13 @@ Error Loop(const std::string& table) {
 
 }  // namespace
 
+std::string LibpqUri(const Uri& uri) {
+  constexpr std::array<std::string_view, 2> kOwn{"mode", "existing_rows"};
+  return "postgres" + uri.TextWithout(kOwn).substr(uri.scheme.size());
+}
+
 Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
-  const std::string text =
-      "postgres" +
-      uri.TextWithout(std::array<std::string_view, 1>{"mode"}).substr(uri.scheme.size());
+  const std::string text = LibpqUri(uri);
   // libpq reads a password up to its @, and everything else here up to the first question mark.
   const std::string_view authority =
       std::string_view(text).substr(0, text.find('/', text.find("//") + 2));
@@ -46,7 +51,7 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
     return error;
   }
   if (connection->is_tidemark()) return connection;
-  if (const Status set = connection->Execute(kSessionSettings); !set) return AtTarget(set.error());
+  if (const Status set = Configure(*connection); !set) return AtTarget(set.error());
   return connection;
 }
 
@@ -57,7 +62,7 @@ Status TakeOver(pg::Connection& connection, const std::string& feed_id) {
 }
 
 Error AtTarget(Error error) {
-  if (error.remedy.starts_with("grant")) error.remedy = "grant that right to the sink's role";
+  if (error.sqlstate == pg::kNoPrivilege) error.remedy = "grant that right to the sink's role";
   return error.In("the sink's database");
 }
 

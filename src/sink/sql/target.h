@@ -9,6 +9,9 @@
 // What the SQL sinks share.
 namespace tidemark::target {
 
+// What libpq is given.
+std::string LibpqUri(const Uri& uri);
+
 // With the role's own search_path, and commits that are at least as durable as the server's own.
 Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop);
 

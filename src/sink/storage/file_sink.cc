@@ -1,8 +1,13 @@
 #include "sink/storage/file_sink.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
 #include <filesystem>
 #include <map>
 
+#include "base/checksum.h"
 #include "base/file.h"
 #include "sink/storage/storage_sink.h"
 
@@ -40,9 +45,31 @@ class FileDraft final : public Draft {
 
 class Directory final : public Volume {
  public:
-  explicit Directory(std::string root) : root_(std::move(root)) {}
+  Directory(std::string root, bool is_shared) : root_(std::move(root)), is_shared_(is_shared) {}
 
   std::string Name() const override { return "file://" + root_; }
+
+  std::string UniqueName() const override {
+    std::array<char, 256> host{};
+    if (!is_shared_) gethostname(host.data(), host.size() - 1);
+    std::error_code ignored;
+    return host.data() + (":" + std::filesystem::weakly_canonical(root_, ignored).native());
+  }
+
+  // A feed's shards share a lock on one byte of the directory, which their id chooses.
+  Status Lock(const std::string& feed_id) override {
+    lock_ = FileDescriptor(open(root_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const off_t own = off_t{Crc32(feed_id.substr(0, feed_id.find('_')))} + 1;
+    struct flock range{.l_type = F_RDLCK, .l_start = own, .l_len = 1};
+    if (fcntl(lock_.get(), F_OFD_SETLK, &range) != 0) return {};  // This file system has no locks.
+    for (const auto& [start, length] : {std::pair<off_t, off_t>(0, own), {own + 1, 0}}) {
+      range = {.l_type = F_WRLCK, .l_start = start, .l_len = length};
+      if (fcntl(lock_.get(), F_OFD_GETLK, &range) != 0 || range.l_type == F_UNLCK) continue;
+      return Error{"another running feed writes to the same directory, " + root_,
+                   "give this one a directory of its own"};
+    }
+    return {};
+  }
 
   Status Start(const std::string& feed_id, const std::stop_token& /*stop*/) override {
     owner_ = "tidemark-" + feed_id;
@@ -67,6 +94,8 @@ class Directory final : public Volume {
 
  private:
   const std::string root_;
+  const bool is_shared_;
+  FileDescriptor lock_;
   std::string owner_;
   Unsynced unsynced_;
 };
@@ -76,7 +105,7 @@ class Directory final : public Volume {
 Result<std::unique_ptr<Sink>> OpenFileSink(const Uri& uri, const SinkContext& context,
                                            const std::stop_token& /*stop*/) {
   TM_TRY(CheckStorageParameters(uri, {"shared"}));
-  TM_TRY(uri.Flag("shared", false));  // A cluster asks for it.
+  TM_ASSIGN(const bool is_shared, uri.Flag("shared", false));  // A cluster asks for it.
   const bool local = uri.scheme.ends_with("nodelocal")
                          ? uri.authority == "1" || uri.authority == "self"
                          : uri.authority.empty() || uri.authority == "localhost";
@@ -85,7 +114,7 @@ Result<std::unique_ptr<Sink>> OpenFileSink(const Uri& uri, const SinkContext& co
                  "write file:///var/lib/feed, with three slashes, or nodelocal://1/var/lib/feed"};
   }
   const auto root = (std::filesystem::path(uri.path) / "").lexically_normal().parent_path();
-  return MakeStorageSink(uri, context, std::make_unique<Directory>(root));
+  return MakeStorageSink(uri, context, std::make_unique<Directory>(root, is_shared));
 }
 
 }  // namespace tidemark

@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 #include <openssl/evp.h>
 
-#include <array>
-
 #include <algorithm>
+#include <array>
 #include <utility>
+
 #include "base/text.h"
 
 namespace tidemark {
@@ -23,6 +23,33 @@ std::string Element(std::string_view xml, std::string_view name) {
   if (open == std::string_view::npos) return "";
   xml.remove_prefix(open + name.size() + 2);
   return std::string(xml.substr(0, xml.find('<')));
+}
+
+// Also the answers of 400 and 403 that AWS's own clients send again.
+bool MayPass(const HttpResponse& response) {
+  constexpr auto kPassing =
+      std::to_array<std::string_view>({"BadDigest",
+                                       "BandwidthLimitExceeded",
+                                       "EC2ThrottledException",
+                                       "IncompleteBody",
+                                       "InternalError",
+                                       "LimitExceededException",
+                                       "PriorRequestNotComplete",
+                                       "ProvisionedThroughputExceededException",
+                                       "RequestLimitExceeded",
+                                       "RequestThrottled",
+                                       "RequestThrottledException",
+                                       "RequestTimeout",
+                                       "RequestTimeoutException",
+                                       "SlowDown",
+                                       "ThrottledException",
+                                       "Throttling",
+                                       "ThrottlingException",
+                                       "TooManyRequestsException",
+                                       "TransactionInProgressException",
+                                       "XAmzContentSHA256Mismatch"});
+  return response.is_passing() ||
+         (!response.is_ok() && std::ranges::count(kPassing, Element(response.body, "Code")) != 0);
 }
 
 std::string Digest(const EVP_MD* kind, std::string_view data) {
@@ -60,12 +87,11 @@ Result<HttpResponse> S3Client::Send(HttpRequest request, const std::stop_token& 
   if (!config_.session_token.empty()) {
     request.headers.push_back("x-amz-security-token: " + config_.session_token);
   }
-  auto response = http_.SendWithRetries(request, stop);
+  auto response = http_.SendWithRetries(request, stop, MayPass);
   if (!response) return response.error().In("cannot reach " + config_.name);
-  // Such a bucket wants a second checksum, which would only slow the others down.
-  const bool wants_md5 =
-      response->status == 400 && (response->body.find("Content-MD5") != std::string::npos ||
-                                  Element(response->body, "Code") == "MissingContentMD5");
+  // A bucket with Object Lock wants a second checksum, which would only slow the others down.
+  const std::string code = response->status == 400 ? Element(response->body, "Code") : "";
+  const bool wants_md5 = code == "InvalidRequest" || code == "MissingContentMD5";
   if (wants_md5 && !std::exchange(has_object_lock_, true)) {
     request.headers.resize(given_headers);
     return Send(std::move(request), stop);
@@ -84,8 +110,8 @@ Error S3Client::ErrorOf(const HttpResponse& response) const {
     region = response.headers.at("x-amz-bucket-region");
   }
   // A completion that has failed still answers 200.
-  if (response.is_passing() || response.is_ok() || response.status == 409 ||
-      code == "RequestTimeout" || code == "NoSuchUpload" || code == "ExpiredToken") {
+  if (MayPass(response) || response.is_ok() || response.status == 409 || code == "NoSuchUpload" ||
+      code == "ExpiredToken") {
     error.remedy =
         code == "ExpiredToken" ? "renew the credentials" : "check the service; nothing is lost";
     error.retry = Retry::kWithBackoff;

@@ -2,13 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 
-#include <algorithm>
 #include "base/file.h"
 #include "base/text.h"
 #include "sink/storage/storage_sink.h"
+#include "sql/sqlstate.h"
 
 namespace tidemark {
 namespace {
@@ -55,10 +56,19 @@ Result<Settings> ReadProfile(const std::string& name) {
   return settings;
 }
 
+bool HasKeys(const Uri& uri) {
+  return uri.Find("AWS_ACCESS_KEY_ID") || uri.Find("AWS_SECRET_ACCESS_KEY") ||
+         uri.Find("AWS_SESSION_TOKEN");
+}
+
+std::string OwnEndpoint(Settings& account) {
+  return FirstOf(
+      {Variable("AWS_ENDPOINT_URL_S3"), Variable("AWS_ENDPOINT_URL"), account["endpoint_url"]});
+}
+
 // Its names are those of a profile.
 Result<Settings> ReadAccount(const Uri& uri) {
-  const bool has_keys = uri.Find("AWS_ACCESS_KEY_ID") || uri.Find("AWS_SECRET_ACCESS_KEY") ||
-                        uri.Find("AWS_SESSION_TOKEN");
+  const bool has_keys = HasKeys(uri);
   const std::string auth = uri.Find("AUTH").value_or(has_keys ? "specified" : "implicit");
   if (auth != (has_keys ? "specified" : "implicit") || (has_keys && uri.Find("AWS_PROFILE"))) {
     return Error{
@@ -149,12 +159,22 @@ Result<S3Config> S3Config::Read(const Uri& uri) {
   for (const std::string_view part : Split(uri.path, '/')) {
     if (!part.empty()) config.prefix.append(part) += '/';
   }
-  TM_TRY(Locate(uri.authority, region,
-                FirstOf({given("AWS_ENDPOINT"), Variable("AWS_ENDPOINT_URL_S3"),
-                         Variable("AWS_ENDPOINT_URL"), account["endpoint_url"]}),
+  TM_TRY(Locate(uri.authority, region, FirstOf({given("AWS_ENDPOINT"), OwnEndpoint(account)}),
                 config));
   TM_ASSIGN(config.http.tls, TlsSettings::Read(uri, config.bucket_url));
   return config;
+}
+
+Status CheckAwsCredentialsStay(const Uri& uri) {
+  const std::string endpoint = uri.Find("AWS_ENDPOINT").value_or("");
+  if (!uri.scheme.ends_with("s3") || endpoint.empty() || HasKeys(uri)) return {};
+  TM_ASSIGN(Settings account, ReadAccount(uri));
+  const std::string own = OwnEndpoint(account);
+  if (!own.empty() && OriginOfUrl(own) == OriginOfUrl(endpoint)) return {};
+  return SqlError(sqlstate::kNoPrivilege,
+                  "the server's AWS credentials go only to the endpoint that it names itself",
+                  "give AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the URI, or start the "
+                  "server with that endpoint in AWS_ENDPOINT_URL");
 }
 
 }  // namespace tidemark

@@ -19,4 +19,8 @@ struct S3Config {
   static Result<S3Config> Read(const Uri& uri);
 };
 
+// Refuses an S3 URI that would send this process's own credentials to an endpoint that its
+// environment does not name.
+Status CheckAwsCredentialsStay(const Uri& uri);
+
 }  // namespace tidemark

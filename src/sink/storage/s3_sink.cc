@@ -34,6 +34,7 @@ class Bucket final : public Volume {
         space_{&memory_, spill.disk, spill.directory} {}
 
   S3Client& client() { return client_; }
+  bool can_repeat_publish() const override { return true; }
 
   std::string Name() const override { return client_.config().name; }
 

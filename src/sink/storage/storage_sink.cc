@@ -1,8 +1,7 @@
 #include "sink/storage/storage_sink.h"
 
-#include <fmt/core.h>
-
 #include <absl/container/flat_hash_map.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/wait.h"
 #include "sink/storage/file_name.h"
 #include "sink/storage/framer.h"
 #include "sink/storage/shelf.h"
@@ -48,6 +48,8 @@ class StorageSink final : public Sink {
         extension_(FileExtension(context.options)),
         compression_(context.options.compression),
         shard_(context.options.shard),
+        waits_out_faults_(context.options.reads_one_snapshot() && volume_->can_repeat_publish()),
+        on_stall_(context.on_stall),
         memory_limit_bytes_(context.spill.memory->limit_bytes()),
         memory_(*context.spill.memory),
         shelf_(context.spill) {}
@@ -59,10 +61,16 @@ class StorageSink final : public Sink {
         config_.topic_prefix);
   }
 
+  // One feed's markers would speak for another's files.
+  std::string ExclusiveOutput() const override { return volume_->UniqueName(); }
+
+  bool has_shown_rows() const override { return has_published_; }
+
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     namer_ = std::make_unique<FileNamer>(config_.partition_format, config_.topic_prefix, extension_,
                                          run, shard_);
-    return volume_->Start(run.feed_id, stop);
+    TM_TRY(volume_->Start(run.feed_id, stop));
+    return run.takes_dead_letters ? Status() : volume_->Lock(run.feed_id);
   }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
@@ -224,8 +232,15 @@ class StorageSink final : public Sink {
   // A file gets its name as it is published, so names only grow.
   Status Name(PendingFile& pending, const std::stop_token& stop) {
     const std::string name = namer_->NextDataFile(lower_bound_, *pending.table);
-    TM_ASSIGN(const bool is_new, pending.draft->Publish(name, stop));
-    if (!is_new) {
+    has_published_ = true;
+    Result<bool> is_new = pending.draft->Publish(name, stop);
+    while (!is_new && waits_out_faults_ && !is_new.error().lasting()) {
+      if (on_stall_ && !is_new.error().stopped()) on_stall_(is_new.error());
+      TM_TRY(Sleep(std::chrono::seconds(2), stop));
+      is_new = pending.draft->Publish(name, stop);
+    }
+    if (!is_new) return is_new.error();
+    if (!*is_new) {
       return Error{
           fmt::format("the sink already has {}, so the feed's state is an older copy", name),
           "move the files away that were written after that copy was made"};
@@ -241,6 +256,8 @@ class StorageSink final : public Sink {
   const std::string extension_;
   const Compression compression_;
   const uint32_t shard_;
+  const bool waits_out_faults_;
+  const OnTrouble on_stall_;
   const size_t memory_limit_bytes_;
   Reservation memory_;
   Shelf shelf_;
@@ -251,6 +268,7 @@ class StorageSink final : public Sink {
   absl::flat_hash_map<const TableVersion*, PendingFile*> pending_by_version_;
   size_t record_bytes_ = 0;
   size_t open_files_ = 0;
+  bool has_published_ = false;
 };
 
 Result<StorageConfig> ReadStorageConfig(const Uri& uri) {

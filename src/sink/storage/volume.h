@@ -29,9 +29,15 @@ class Volume {
 
   // A URI without secrets.
   virtual std::string Name() const = 0;
+  // The same, but unlike that of any other volume on any machine.
+  virtual std::string UniqueName() const { return Name(); }
+  // After Start. Where it can, it keeps other feeds out for as long as it lasts.
+  virtual Status Lock(const std::string& /*feed_id*/) { return {}; }
   // Checks that files can be written.
   virtual Status Start(const std::string& feed_id, const std::stop_token& stop) = 0;
   virtual Result<std::unique_ptr<Draft>> NewDraft() = 0;
+  // Whether a draft's Publish may be called again after a passing fault.
+  virtual bool can_repeat_publish() const { return false; }
   // How many finished drafts may wait to be published together.
   virtual size_t files_at_once() const { return 1; }
   // Makes durable what was published.

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
+
 #include "sink/compressor.h"
 
 namespace tidemark::webhook {
@@ -102,6 +104,13 @@ uint64_t Lane::Postpone(Instant until) {
   is_sending_ = false;
   not_before_ = until;
   return ++failures_;
+}
+
+Instant Lane::NoteRefusal(Instant now) {
+  for (Entry& entry : std::span(entries_).subspan(first_, count_)) {
+    entry.refused = std::min(entry.refused, now);
+  }
+  return entries_[first_].refused;
 }
 
 void Lane::Halve() {

@@ -34,6 +34,7 @@ class Lane {
   // What became of that request.
   size_t sent_count() const { return count_; }
   Item first() const { return ItemOf(entries_[first_]); }
+  Item last() const { return ItemOf(entries_[first_ + count_ - 1]); }
   // Drops its messages, and returns their bytes.
   size_t Finish();
   // Returns how many times in a row it has failed.
@@ -41,6 +42,13 @@ class Lane {
   uint64_t failures() const { return failures_; }
   // The receiver will not take it whole.
   void Halve();
+  // Returns since when the receiver has refused the requests that had its first message.
+  Instant NoteRefusal(Instant now);
+  // Lets a request that was postponed go now.
+  void Hasten() { not_before_ = {}; }
+  // Its first message was to blame, so the others need no small requests.
+  void ForgetLimit() { count_max_ = SIZE_MAX; }
+  bool is_sending() const { return is_sending_; }
 
  private:
   struct Entry {
@@ -50,6 +58,7 @@ class Lane {
     size_t row_size;
     const std::string* topic;
     Instant pushed;
+    Instant refused = Instant::max();
 
     size_t bytes() const { return value_size + key_size + row_size; }
   };

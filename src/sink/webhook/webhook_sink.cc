@@ -10,6 +10,7 @@
 #include "base/contained.h"
 #include "base/text.h"
 #include "sink/partition.h"
+#include "sink/webhook/blame.h"
 #include "sink/webhook/lane.h"
 
 namespace tidemark {
@@ -19,9 +20,11 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kLanes = 8;
+constexpr size_t kProbeLane = kLanes;  // Its id among the requests.
 constexpr Duration kBackoffMax = 30s;
+constexpr Duration kRefusalPauseMax = 2s;
 
-// The answers that blame the body, so that the same one can never succeed.
+// The answers that blame the body.
 bool RefusesBody(const HttpResponse& response) {
   return response.status == 400 || response.status == 413 || response.status == 422;
 }
@@ -151,7 +154,7 @@ class WebhookSink final : public Sink {
       Instant next;
       {
         const std::lock_guard lock(mutex_);
-        for (const auto& [lane, response] : ended) TM_TRY(Settle(lanes_[lane], response));
+        for (const auto& [lane, response] : ended) TM_TRY(Settle(lane, response));
         // The feed would start over at once, which Retry-After forbids too.
         if (exhausted_ && MonotonicNow() >= paused_until_) return *exhausted_;
         next = MonotonicNow() < paused_until_ ? paused_until_ : StartRequests();
@@ -163,6 +166,15 @@ class WebhookSink final : public Sink {
 
   // Returns when the next is due.
   Instant StartRequests() {
+    // A probe goes alone, so that a row's repeat cannot pass a later version.
+    if (!probe_ && std::ranges::none_of(lanes_, &Lane::is_sending)) {
+      if (const auto item = blame_.TakeProbe()) {
+        probe_.emplace(config_).Push(*item, MonotonicNow());
+        http_.Start(kProbeLane,
+                    {.url = config_.url, .headers = config_.headers, .body = probe_->Begin()});
+      }
+    }
+    if (probe_) return Instant::max();
     Instant next = exhausted_ ? MonotonicNow() : Instant::max();
     for (size_t lane = 0; lane < lanes_.size() && !exhausted_; ++lane) {
       if (const Instant due = lanes_[lane].due(hurries_); due > MonotonicNow()) {
@@ -175,20 +187,37 @@ class WebhookSink final : public Sink {
     return next;
   }
 
-  Status Settle(Lane& lane, const Result<HttpResponse>& response) {
-    if (response && response->is_ok()) {
+  Status Settle(size_t number, const Result<HttpResponse>& response) {
+    const Instant now = MonotonicNow();
+    const bool is_taken = response && response->is_ok();
+    if (response && !is_taken) paused_until_ = std::max(paused_until_, now + response->retry_after);
+    if (number == kProbeLane) {
+      probe_.reset();
+      blame_.NoteProbe(is_taken);
+      if (is_taken) std::ranges::for_each(lanes_, &Lane::Hasten);
+      return {};
+    }
+    Lane& lane = lanes_[number];
+    if (is_taken) {
+      blame_.NoteDelivery(number, lane.last(), now);
       Release(lane.Finish());
       return {};
     }
     Error error = ErrorOf(response, config_.name);
-    if (response && RefusesBody(*response) && lane.first().topic != nullptr) {
-      return Narrow(lane, std::move(error));
+    const bool is_refused = response && RefusesBody(*response) && lane.first().topic != nullptr;
+    if (is_refused) {
+      const Instant since = lane.NoteRefusal(now);
+      if (lane.sent_count() > 1) {
+        lane.Halve();
+        return {};
+      }
+      if (blame_.Judge(number, since, now)) return RefuseFirst(lane, std::move(error));
     }
-    const Instant now = MonotonicNow();
-    if (response) paused_until_ = std::max(paused_until_, now + response->retry_after);
     const Duration pause =
         std::min(config_.backoff, kBackoffMax) * (1 << std::min<uint64_t>(lane.failures(), 15));
-    if (lane.Postpone(now + std::min(pause, kBackoffMax)) > config_.retries_max) {
+    const uint64_t failures =
+        lane.Postpone(now + std::min(pause, is_refused ? kRefusalPauseMax : kBackoffMax));
+    if (failures > config_.retries_max && !is_refused && !context_.options.reads_one_snapshot()) {
       exhausted_ = std::move(error);
     } else if (context_.on_stall && now >= warning_due_) {
       warning_due_ = now + 10s;
@@ -197,12 +226,7 @@ class WebhookSink final : public Sink {
     return {};
   }
 
-  // Halves a refused request until one row is left.
-  Status Narrow(Lane& lane, Error reason) {
-    if (lane.sent_count() > 1) {
-      lane.Halve();
-      return {};
-    }
+  Status RefuseFirst(Lane& lane, Error reason) {
     const Item item = lane.first();
     if (item.key.empty() && !config_.is_csv) {
       return Error{
@@ -215,6 +239,7 @@ class WebhookSink final : public Sink {
     if (!context_.set_aside) return SinkContext::WithoutDeadLetters(reason);
     refused_.push_back({std::string(item.packed_row), item.value.size(), std::move(reason)});
     refused_.back().held_bytes = lane.Finish();
+    lane.ForgetLimit();
     changed_.notify_all();
     return {};
   }
@@ -222,6 +247,7 @@ class WebhookSink final : public Sink {
   const Config config_;
   const SinkContext context_;
   std::deque<Lane> lanes_;  // It outlives the requests, whose bodies it has.
+  std::optional<Lane> probe_;
   HttpClient http_;
 
   std::mutex mutex_;  // For the lanes, and all below. Taken once a batch or a request.
@@ -229,6 +255,7 @@ class WebhookSink final : public Sink {
   Reservation memory_;
   size_t held_bytes_ = 0;
   bool hurries_ = false;
+  Blame blame_{config_.is_csv};
   std::deque<Refused> refused_;
   std::optional<Error> exhausted_;
   std::optional<Error> failure_;

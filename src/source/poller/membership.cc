@@ -147,7 +147,7 @@ Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpo
   const store::Catalog& catalog = store.catalog();
   const Timestamp needed = NeededBy(from);
   const Timestamp reached = std::max(needed, roster.followed);
-  for (const auto& [target, scans] : change.add) {
+  for (const auto& [target, scans, is_stated] : change.add) {
     TM_ASSIGN(const std::string name, store::LocalName(target));
     const store::DescriptorPtr table = catalog.Named(name, now);
     if (table == nullptr) return store::NoSuchTable(name, catalog.Tables(now));

@@ -53,6 +53,13 @@ class StoreSource final : public Source {
     SourceSchema schema{std::string(kStoreInstance), TIDEMARK_VERSION};
     TM_ASSIGN(const auto versions, VersionsAt(from_));
     for (const TableVersion* table : versions) schema.tables.push_back(*table);
+    TM_ASSIGN(const Roster roster, Roster::Read(from_.source_state));
+    for (const auto& [id, member] : roster.members) {
+      if (!from_.frontier.is_zero() && member.scan_at <= NeededBy(from_))
+        schema.unscanned.insert(id);
+      if (member.joins_late && member.scan_at > NeededBy(from_) && from_.ahead.empty())
+        schema.unseen.insert(id);
+    }
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
   }

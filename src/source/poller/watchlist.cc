@@ -179,18 +179,23 @@ Status Watchlist::Alter(const Lease& old, Timestamp step, RowBatch& notices) {
   const uint32_t id = old.descriptor->id;
   Member& member = roster_.members.at(id);
   const Lease& lease = leases_.At(id, member, step);
-  if (lease.descriptor->storage_id != old.descriptor->storage_id) {
+  const bool restarts =
+      !old.views.empty() && !lease.views.empty() &&
+      ChangesKeyBytes(old.views.front().table, lease.views.front().table, options_);
+  if (restarts || lease.descriptor->storage_id != old.descriptor->storage_id) {
     TM_TRY(Notify(Operation::kTruncate, old, step, notices));
   }
-  if (CompareLeases(old, lease).is_event(options_)) {
-    if (options_.schema_policy == SchemaPolicy::kStop)
-      return SchemaChangeOccurred(member.name, step);
-    // A scan that is owed later sends the new shape too.
-    if (options_.schema_policy == SchemaPolicy::kBackfill && member.scan_at < step) {
-      member = {member.name, member.version_base, step, false};
-      scans_[step].push_back(id);
-      changed_.insert(id);
-    }
+  const bool is_event = CompareLeases(old, lease).is_event(options_);
+  if (is_event && options_.schema_policy == SchemaPolicy::kStop) {
+    return SchemaChangeOccurred(member.name, step);
+  }
+  if (restarts) LogInfo("the table {} starts over, with a truncate and a scan", member.name);
+  // A scan that is owed later sends the new shape too.
+  if ((restarts || (is_event && options_.schema_policy == SchemaPolicy::kBackfill)) &&
+      member.scan_at < step) {
+    member = {member.name, member.version_base, step, false};
+    scans_[step].push_back(id);
+    changed_.insert(id);
   }
   Define(&old, lease, step, notices);
   current_.erase(old.descriptor->storage_id);

@@ -1,8 +1,13 @@
 #include "source/postgres/admin.h"
 
+#include <utility>
+
 #include "base/log.h"
 #include "source/postgres/description.h"
+#include "source/postgres/drain.h"
+#include "source/postgres/gap.h"
 #include "source/postgres/slot.h"
+#include "source/postgres/slot_holds.h"
 #include "source/postgres/table_rules.h"
 #include "source/postgres/table_set.h"
 
@@ -20,11 +25,19 @@ Status NoteIdleSlots(Connection& connection, std::vector<Error>& warnings) {
       FROM pg_replication_slots
       WHERE starts_with(slot_name, $1) AND NOT active AND NOT pg_is_in_recovery() ORDER BY 1)",
                                                {std::string(kOwnPrefix)}));
+  TM_ASSIGN(const SlotHolds holds, ReadSlotHolds(connection));
   for (int row = 0; row < slots.size(); ++row) {
-    warnings.push_back({fmt::format("nobody reads the slot {}, which keeps {} of log",
-                                    slots.View(row, 0), slots.View(row, 1)),
-                        fmt::format("resume its feed, or run tidemark drop SOURCE --slot {}",
-                                    slots.View(row, 0))});
+    const std::string slot = slots.Text(row, 0);
+    if (const auto hold = holds.find(slot); hold != holds.end()) {
+      warnings.push_back(SlotIsHeld(slot, hold->second));
+      warnings.back().cause += fmt::format(", and keeps {} of log", slots.View(row, 1));
+      continue;
+    }
+    warnings.push_back(
+        {fmt::format("nobody reads the slot {}, which keeps {} of log", slot, slots.View(row, 1)),
+         fmt::format("resume its feed; or, if that is to lose every change since its checkpoint "
+                     "for good, run tidemark drop SOURCE --slot {}",
+                     slot)});
   }
   return {};
 }
@@ -34,8 +47,19 @@ Status NoteIdleSlots(Connection& connection, std::vector<Error>& warnings) {
 Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   TM_ASSIGN(Connection connection, Connect(config.source, stop));
   TM_ASSIGN(Inspection inspection, InspectNewFeed(connection, config));
-  std::vector<Error>& warnings = inspection.findings.warnings;
-  warnings.insert(warnings.end(), inspection.skipped.begin(), inspection.skipped.end());
+  auto& [problems, warnings, omissions] = inspection.findings;
+  if (inspection.lacks_rights) return inspection.findings;
+  omissions.insert(omissions.end(), inspection.skipped.begin(), inspection.skipped.end());
+  // Only a try shows what pg_hba.conf and a pooler make of it.
+  if (config.streams() && (problems.empty() || connection.is_pooled())) {
+    if (const auto opened = OpenReplication(config, connection); !opened) {
+      problems.push_back(opened.error());
+    }
+  }
+  if (config.streams() && config.options.catch_up == CatchUp::kAuto) {
+    TM_ASSIGN(const auto obstacle, Drain::FindObstacle(connection));
+    if (obstacle) warnings.push_back(*obstacle);
+  }
   if (config.targets.items.empty()) {
     TM_ASSIGN(const auto listed, ListTables(connection, {}, true));
     std::vector<Oid> tables;
@@ -50,6 +74,11 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   }
   TM_TRY(NoteIdleSlots(connection, warnings));
   return inspection.findings;
+}
+
+Result<Omissions> FindOmissions(Connection& connection, const Config& config) {
+  TM_ASSIGN(Inspection inspection, InspectTables(connection, config));
+  return Omissions{std::move(inspection.skipped), std::move(inspection.findings.omissions)};
 }
 
 Result<std::vector<TableVersion>> DescribeTables(Connection& connection, const Config& config) {
@@ -77,6 +106,8 @@ Status DropBySlotName(const std::string& source, const std::string& slot,
     return Error{fmt::format("the slot {} belongs to another database", slot),
                  "name that database in SOURCE, so that its publication goes too"};
   }
+  TM_ASSIGN(const SlotHolds holds, ReadSlotHolds(connection));
+  if (holds.contains(slot)) return SlotIsHeld(slot, holds.at(slot));
   TM_ASSIGN(const bool had_slot, DropSlot(connection, slot, false));
   if (had_slot) LogInfo("dropped the slot {}", slot);
   TM_ASSIGN(const bool had_publication, DropPublication(connection, slot));

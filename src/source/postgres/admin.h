@@ -17,7 +17,15 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop);
 // to replicate.
 Result<std::vector<TableVersion>> DescribeTables(Connection& connection, const Config& config);
 
-// Drops one of Tidemark's slots that nobody reads, and the publication of the same name.
+struct Omissions {
+  std::vector<Error> tables;
+  std::vector<Error> columns;
+};
+
+// What such a feed would go without.
+Result<Omissions> FindOmissions(Connection& connection, const Config& config);
+
+// Drops one of Tidemark's slots that no running process has, and the publication of the same name.
 Status DropBySlotName(const std::string& source, const std::string& slot,
                       const std::stop_token& stop);
 

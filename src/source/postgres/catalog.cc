@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "base/wait.h"
 
 namespace tidemark::pg {
@@ -23,7 +24,7 @@ constexpr const char* kTreesQuery = R"(
   SELECT root, c.oid, nspname, relname, format('%I.%I', nspname, relname), relkind, relreplident,
          relfilenode, key.names, key.attnums, NOT i.indimmediate, relpersistence = 'p',
          reltoastrelid <> 0,
-         relkind = 'r' AND relhassubclass AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
+         concat_ws(' ', nspname, relname, generated.all_names),
          pg_has_role(relowner, 'USAGE'),
          (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')) IS NOT FALSE,
          relrowsecurity AND row_security_active(c.oid), generated.stored, generated.virtual,
@@ -38,7 +39,8 @@ constexpr const char* kTreesQuery = R"(
            JOIN pg_attribute ON attrelid = c.oid AND attnum = number
            WHERE place <= indnkeyatts) key,
   LATERAL (SELECT array_agg(attname) FILTER (WHERE attgenerated = 's') AS stored,
-                  array_agg(attname) FILTER (WHERE attgenerated = 'v') AS virtual
+                  array_agg(attname) FILTER (WHERE attgenerated = 'v') AS virtual,
+                  string_agg(attname, ' ') AS all_names
            FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) generated
   ORDER BY root, c.oid)";
 
@@ -93,7 +95,7 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
           .is_partition = rows.Bool(row, 19),
           .logged = rows.Bool(row, 11),
           .has_toast = rows.Bool(row, 12),
-          .has_heirs = rows.Bool(row, 13),
+          .has_valid_names = IsUtf8(rows.View(row, 13)),
           .owned = rows.Bool(row, 14),
           .readable = rows.Bool(row, 15),
           .row_security = rows.Bool(row, 16),
@@ -219,6 +221,37 @@ Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& typ
     if (!rows.IsNull(row, 1)) of_type.insert(rows.Text(row, 1));
   }
   return facts;
+}
+
+Status ReadCollations(Connection& connection, TableVersion& table) {
+  // The database's own is column zero. The two catalogs' columns differ from version to version.
+  TM_ASSIGN(const Rows rows, connection.Query(R"(
+      SELECT attnum, collisdeterministic,
+        provider = 'b' OR provider = 'c' AND sorting ~* '^(C|POSIX|C.utf-?8)$',
+        provider <> 'i' AND casing IN ('C', 'POSIX'),
+        provider = 'i' OR casing ~* '^(tr_|az_|PG_UNICODE_FAST)'
+      FROM (SELECT attnum, attcollation FROM pg_attribute WHERE attrelid = $1 AND attnum > 0
+            UNION ALL SELECT 0::int2, 100::oid) columns
+      JOIN pg_collation c ON c.oid = attcollation,
+      LATERAL (SELECT to_jsonb(c), 'coll' WHERE collprovider <> 'd' UNION ALL
+               SELECT to_jsonb(d), 'dat' FROM pg_database d
+               WHERE collprovider = 'd' AND datname = current_database()) facts(f, prefix),
+      LATERAL (SELECT coalesce(f ->> 'collprovider', f ->> 'datlocprovider', 'c') provider,
+                 f ->> (prefix || 'collate') sorting,
+                 coalesce(f ->> (prefix || 'locale'), f ->> (prefix || 'ctype')) casing) own)",
+                                              {std::to_string(table.table_id)}));
+  for (int row = 0; row < rows.size(); ++row) {
+    Collation collation;
+    if (!rows.Bool(row, 2)) collation.order = Collation::Order::kLinguistic;
+    if (!rows.Bool(row, 1)) collation.order = Collation::Order::kNondeterministic;
+    if (rows.Bool(row, 3)) collation.casing = Collation::Casing::kAscii;
+    if (rows.Bool(row, 4)) collation.casing = Collation::Casing::kLinguistic;
+    if (rows.Id(row, 0) == 0) table.default_collation = collation;
+    for (Column& column : table.columns) {
+      if (column.id == rows.Id(row, 0)) column.collation = collation;
+    }
+  }
+  return {};
 }
 
 // A transaction keeps the lock on its own id until after it has become visible.

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include <set>
-#include <tuple>
 #include "pg/connection.h"
 #include "row/table.h"
 #include "sql/statement.h"
@@ -34,8 +34,8 @@ struct RelationInfo {
   bool is_partition = false;
   bool logged = true;
   bool has_toast = false;
-  bool has_heirs = false;  // By inheritance, not partitioning.
-  bool owned = false;      // These three are about the connected role.
+  bool has_valid_names = true;  // Its own and its columns' are UTF-8.
+  bool owned = false;           // These three are about the connected role.
   bool readable = false;
   bool row_security = false;
   std::vector<std::string> stored_columns;  // Generated ones.
@@ -105,6 +105,9 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
 using TypeFacts = std::map<Oid, std::set<std::string>>;
 
 Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& types);
+
+// Sets the collations of `table` and its columns, as they are now.
+Status ReadCollations(Connection& connection, TableVersion& table);
 
 // Waits until queries see these committed transactions. The stream can be ahead of that.
 Status AwaitVisible(Connection& connection, const std::vector<uint32_t>& xids);

@@ -33,6 +33,19 @@ bool Restarts(const AlteredTable& altered, const Options& options) {
          (altered.rewrites_key && options.schema_policy == SchemaPolicy::kBackfill && !keeps_rows);
 }
 
+// Whether the leaf has left its table. One that was adopted since the look is only newer than that.
+bool IsLost(const WatchedLeaf& leaf, const AlteredTable& altered) {
+  return SameLeaf(altered.live, leaf) == nullptr &&
+         (!leaf.is_adopted || std::ranges::count(altered.lost, leaf.oid) != 0);
+}
+
+// Under nobackfill, a key that only gets a wider integer type is taken to keep its values.
+Result<bool> OnlyWidens(const Attribute& old, const Attribute& column, TypeCatalog& types) {
+  TM_ASSIGN(const Type from, types.Get(old.type_oid, old.type_modifier));
+  TM_ASSIGN(const Type to, types.Get(column.type_oid, column.type_modifier));
+  return from.kind == TypeKind::kInteger && to.kind == TypeKind::kInteger && from != to;
+}
+
 class Applier {
  public:
   Applier(const Options& options, TableSet& tables, const Notify& notify)
@@ -44,6 +57,7 @@ class Applier {
     LogInfo("the table {} has left the feed", table.name);
     uint32_t& last_version = tables_.EditHead().last_version;
     last_version = std::max(last_version, table.shape.version);
+    tables_.EditHead().streams_only_own = false;
     tables_.Remove(root);
     return {};
   }
@@ -52,7 +66,7 @@ class Applier {
     const WatchedTable& table = Table(altered.live.root());
     if (Restarts(altered, options_)) return {};
     for (const WatchedLeaf& leaf : table.leaves) {
-      if (leaf.joining || SameLeaf(altered.live, leaf) != nullptr) continue;
+      if (leaf.is_passed_by() || !IsLost(leaf, altered)) continue;
       const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
       TM_TRY(Announce(Operation::kDrop, table.root(), name));
     }
@@ -76,7 +90,7 @@ class Applier {
     // Until now, changes to a partition that has left passed for the table's, and its drop comes
     // after the rows that have taken its keys since. Only a default partition can hold those.
     const bool loses_leaf = std::ranges::any_of(table.leaves, [&](const WatchedLeaf& leaf) {
-      return !leaf.joining && SameLeaf(live, leaf) == nullptr;
+      return !leaf.is_passed_by() && IsLost(leaf, altered);
     });
     std::vector<WatchedLeaf> leaves = live.leaves;
     for (WatchedLeaf& leaf : leaves) {
@@ -85,12 +99,23 @@ class Applier {
         if (!restarts)
           LogInfo("the new partition {}.{} joins the feed, with a scan", leaf.schema, leaf.name);
         leaf.joining = true;
+        leaf.is_adopted = !restarts;  // It was attached before the marker.
       } else {
-        std::tie(leaf.membership, leaf.needs_scan, leaf.scan, leaf.joining) =
-            std::tie(known->membership, known->needs_scan, known->scan, known->joining);
+        std::tie(leaf.membership, leaf.needs_scan, leaf.scan, leaf.joining, leaf.is_adopted) =
+            std::tie(known->membership, known->needs_scan, known->scan, known->joining,
+                     known->is_adopted);
       }
       if (known == nullptr || backfills || (loses_leaf && leaf.is_under_default())) OweScan(leaf);
     }
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (std::ranges::binary_search(live.leaves, leaf.oid, {}, &WatchedLeaf::oid)) continue;
+      if (restarts || IsLost(leaf, altered)) {
+        tables_.EditHead().streams_only_own = false;
+      } else {
+        leaves.push_back(leaf);
+      }
+    }
+    std::ranges::sort(leaves, {}, &WatchedLeaf::oid);
     tables_.SetLeaves(table.root(), std::move(leaves));
     table.name = live.name;
     table.definition = live.definition;
@@ -135,8 +160,9 @@ class Applier {
 
 Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
                              const std::set<std::string>& defaulted,
-                             const std::set<Oid>& changed_types, const Options& options,
+                             const std::set<Oid>& changed_types, const Config& config,
                              TypeCatalog& types) {
+  const Options& options = config.options;
   const Definition& was = known.definition;
   const Definition& is = live.definition;
   const bool is_rewritten = std::ranges::any_of(live.leaves, [&](const WatchedLeaf& leaf) {
@@ -144,6 +170,14 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     return old != nullptr && old->filenode != leaf.filenode;
   });
   AlteredTable altered{.restarts = known.has_gap || was.key != is.key};
+  for (const WatchedLeaf& leaf : known.leaves) {
+    if (SameLeaf(live, leaf) != nullptr) continue;
+    altered.lost.push_back(leaf.oid);
+    altered.restarts |= !leaf.is_passed_by() && config.RestartsAtDrop(known.shape.topic);
+  }
+  TM_ASSIGN(const TableVersion old_shape, WithTypes(known.shape, types));
+  TM_ASSIGN(const TableVersion shape, WithTypes(live.shape, types));
+  altered.restarts |= ChangesKeyBytes(old_shape, shape, options);
   SchemaChange& change = altered.change;
   change.alters_rows = known.lost_column || was.dropped != is.dropped || was.key != is.key;
   for (const Attribute& column : is.columns) {
@@ -159,6 +193,11 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     differs |= changed_types.contains(column.type_oid);
     change.alters_rows |= differs;
     change.alters_columns |= old->name != column.name;
+    if (differs && std::ranges::count(is.key, column.id) != 0 &&
+        options.schema_policy == SchemaPolicy::kNoBackfill) {
+      TM_ASSIGN(const bool only_widens, OnlyWidens(*old, column, types));
+      altered.restarts |= !only_widens;
+    }
     // In a mirror, rewritten values could collide with those that the backfill has yet to replace.
     altered.rewrites_key |=
         differs && (std::ranges::count(is.key, column.id) != 0 ||

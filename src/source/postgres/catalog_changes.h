@@ -1,5 +1,6 @@
 #pragma once
 
+#include "source/postgres/config.h"
 #include "source/postgres/table_set.h"
 #include "sql/options.h"
 
@@ -8,7 +9,7 @@ namespace tidemark::pg {
 // How `live` differs from `known`. `defaulted` are the columns whose older rows read as a default.
 Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
                              const std::set<std::string>& defaulted,
-                             const std::set<Oid>& changed_types, const Options& options,
+                             const std::set<Oid>& changed_types, const Config& config,
                              TypeCatalog& types);
 
 // Whether the table is to start over in a mirror, which could refuse the rows on the way there, and

@@ -104,7 +104,9 @@ bool CatalogWatch::NeedsLook(Oid root, int64_t stamp, const Reading& reading) co
     return !verdict->second.problem || MonotonicNow() > verdict->second.at + kProblemLifetime;
   }
   const WatchedTable& table = found->second;
-  return table.has_gap || table.lost_column || table.shape.version != verdict->second.version ||
+  return table.has_gap || table.lost_column ||
+         std::ranges::any_of(table.leaves, &WatchedLeaf::is_adopted) ||
+         table.shape.version != verdict->second.version ||
          std::ranges::any_of(table.definition.columns, [&](const Attribute& column) {
            return reading.changed_types.contains(column.type_oid);
          });
@@ -118,7 +120,7 @@ Status CatalogWatch::ReadClosely(const std::vector<Oid>& roots, Reading& reading
     if (tree.root.is_partitioned()) relations.push_back(root);
     for (const RelationInfo& leaf : tree.leaves) relations.push_back(leaf.oid);
   }
-  TM_ASSIGN(reading.members, ReadMemberships(connection_, config_.publication(), relations));
+  TM_ASSIGN(reading.members, ReadMemberships(connection_, config_, relations));
   TM_ASSIGN(reading.definitions,
             ReadDefinitions(connection_, relations, tables_.catalog().with_stored_generated));
   tables_.types().Forget();
@@ -205,7 +207,8 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, S
   } else {
     TableTree joining{tree.root};
     std::ranges::copy_if(tree.leaves, std::back_inserter(joining.leaves), [&](const auto& leaf) {
-      return tables_.FindFollowed(leaf.oid) != &table;
+      const auto known = std::ranges::lower_bound(table.leaves, leaf.oid, {}, &WatchedLeaf::oid);
+      return known == table.leaves.end() || known->oid != leaf.oid || known->joining;
     });
     if (!joining.leaves.empty()) obstacle = FindProblem(joining, reading);
   }
@@ -222,7 +225,7 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, S
   TM_ASSIGN(WatchedTable live, Describe(tree, reading));
   const bool is_unchanged = IsUnchanged(table, live);
   TM_ASSIGN(AlteredTable altered, Compare(table, std::move(live), defaulted, reading.changed_types,
-                                          config_.options, tables_.types()));
+                                          config_, tables_.types()));
   // With whole old rows, the stream cannot show that the key was gone for a while.
   altered.change.alters_rows |= tree.root.key_constraint != table.definition.key_constraint &&
                                 std::ranges::count(tree.leaves, 'f', &RelationInfo::identity) != 0;
@@ -299,6 +302,13 @@ Status CatalogWatch::JudgeNewcomers(Reading& reading, Survey& survey) {
   }
   for (const TablePath& path : vacant)
     missing.push_back(TableIsGone(path.schema + "." + path.name));
+  if (MonotonicNow() >= heirs_due_) {
+    heirs_due_ = MonotonicNow() + std::max<Duration>(rest_, 1s);
+    std::set<Oid> watched;
+    for (const auto& [root, table] : catalog.tables) watched.insert(root);
+    TM_ASSIGN(heirs_, FindUnwatchedHeirs(connection_, config_.targets, watched));
+  }
+  missing.insert(missing.end(), heirs_.begin(), heirs_.end());
   if (config_.missing_tables != nullptr) config_.missing_tables->Set(missing);
   return {};
 }

@@ -78,6 +78,8 @@ class CatalogWatch {
   std::string database_;
   std::map<Oid, Verdict> verdicts_;
   Duration rest_{};
+  std::vector<Error> heirs_;
+  Instant heirs_due_;
 };
 
 }  // namespace tidemark::pg

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
 #include <array>
 #include <map>
 #include <set>
 #include <utility>
+
 #include "base/checksum.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -68,7 +68,7 @@ ChangeReader::ChangeReader(const Config& config, Position from, LogStream& strea
       out_(out),
       stop_(catalog.stop()),
       clock_(from.clock),
-      binder_(catalog, tables),
+      binder_(catalog, config, tables),
       on_new_shape_(std::bind_front(&ChangeReader::OnNewShape, this)),
       merger_(config.transaction_space, config.options.wants_before(),
               config.options.sink != SinkClass::kMirror),
@@ -96,7 +96,11 @@ Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(std::optional<Lsn> l
       }
     } else if (const auto* begin = std::get_if<Begin>(&message)) {
       // The server starts at the first commit that is not before the position we gave it.
-      TM_CHECK(begin->commit_lsn >= position_.lsn);
+      if (begin->commit_lsn < position_.lsn) {
+        return Error{fmt::format("the server sent the transaction at {} after that at {}",
+                                 begin->commit_lsn.ToString(), position_.lsn.ToString()),
+                     "", Retry::kWithBackoff};
+      }
       open_ = *begin;
       is_open_ = true;
       clock_.Begin(begin->commit_nanos);
@@ -168,15 +172,20 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
     Row notice{.operation = Operation::kTruncate};
     TM_ASSIGN(notice.table, tables_.Latest(root));
     const auto is_empty = [&](const WatchedLeaf& leaf) {
-      return leaf.joining || listed.contains(leaf.oid);
+      return leaf.is_passed_by() || listed.contains(leaf.oid);
     };
     if (std::ranges::all_of(table->leaves, is_empty)) {
       merger_.Cancel(root);
       TM_TRY(AddNotice(notice, root));
       continue;
     }
+    if (config_.whole_topics.contains(table->shape.topic) &&
+        config_.options.on_truncate == OnRemoval::kEmit) {
+      binder_.Suspend(root, "has lost a partition's rows");
+      continue;
+    }
     for (const WatchedLeaf& leaf : table->leaves) {
-      if (leaf.joining || !listed.contains(leaf.oid)) continue;
+      if (leaf.is_passed_by() || !listed.contains(leaf.oid)) continue;
       const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
       notice.cells = name;
       TM_TRY(AddNotice(notice, leaf.oid));
@@ -206,6 +215,9 @@ Status ChangeReader::OnNewShape(const Row& notice) {
   const Options& options = config_.options;
   const bool may_stop = options.schema_policy == SchemaPolicy::kStop;
   const bool may_restart = options.sink == SinkClass::kMirror && RetypesColumn(notice);
+  if (ChangesKeyBytes(*notice.before_table, *notice.table, options)) {
+    binder_.Suspend(notice.table->table_id, "has keys that are written otherwise");
+  }
   if (!may_stop && !may_restart) return AddNotice(notice);
   TM_ASSIGN(const CatalogWatch::Survey survey, watch_.Look());
   for (const AlteredTable& altered : survey.changes.altered) {
@@ -227,7 +239,11 @@ Status ChangeReader::AddNotice(Row notice, Oid origin) {
   if (notice.operation != Operation::kDefine) {
     TM_ASSIGN(const bool passes, ShouldPassOn(notice, config_.options));
     // An ignored truncate gets here only if the table starts over, which a mirror has to follow.
-    if (!passes && config_.options.sink != SinkClass::kMirror) return {};
+    // It may also stand for a partition's drop.
+    if (!passes && config_.options.sink != SinkClass::kMirror &&
+        !config_.RestartsAtDrop(notice.table->topic)) {
+      return {};
+    }
   }
   return merger_.Add(notice, origin);
 }

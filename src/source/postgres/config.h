@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,7 @@ struct Config {
   ScanProgress* scan_progress = nullptr;
   MissingTables* missing_tables = nullptr;
   Duration heartbeat_interval{};
+  std::set<std::string> whole_topics;  // See Source::RemoveOnlyWhole.
   Timestamp not_before;  // A new feed's rows are later, whatever the server's clock says.
 
   // A connection that the feed's next owner can find and end.
@@ -38,6 +40,10 @@ struct Config {
     return connection;
   }
 
+  // Whether the table starts over when it loses a partition.
+  bool RestartsAtDrop(const std::string& topic) const {
+    return options.on_drop == OnRemoval::kEmit && whole_topics.contains(topic);
+  }
   bool streams() const { return options.initial_scan != InitialScan::kOnly; }
   bool owns_slot() const { return streams() && options.slot.empty(); }
   bool owns_publication() const { return streams() && options.publication.empty(); }

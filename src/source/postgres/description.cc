@@ -7,14 +7,11 @@
 namespace tidemark::pg {
 namespace {
 
-// Each is locked until its transaction ends, and a server has room for some thousands of locks.
-constexpr size_t kLeavesPerPublish = 500;
-
 Status PublishLeaves(Connection& connection, const Config& config,
                      std::span<WatchedLeaf* const> leaves) {
   std::vector<Oid> oids;
   for (const WatchedLeaf* leaf : leaves) oids.push_back(leaf->oid);
-  TM_ASSIGN(auto members, ReadMemberships(connection, config.publication(), oids));
+  TM_ASSIGN(auto members, ReadMemberships(connection, config, oids));
   std::vector<std::string> names;
   for (const WatchedLeaf* leaf : leaves) {
     if (members[leaf->oid].id != 0) continue;
@@ -22,7 +19,7 @@ Status PublishLeaves(Connection& connection, const Config& config,
   }
   if (!names.empty() && config.owns_publication()) {
     TM_TRY(Publish(connection, config.publication(), names));
-    TM_ASSIGN(members, ReadMemberships(connection, config.publication(), oids));
+    TM_ASSIGN(members, ReadMemberships(connection, config, oids));
   }
   for (WatchedLeaf* leaf : leaves) {
     leaf->membership = members[leaf->oid].id;
@@ -71,7 +68,8 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
   for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
   TM_ASSIGN(auto definitions, ReadDefinitions(connection, roots, inspection.with_stored_generated));
   FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated,
-                      .names = inspection.names};
+                      .names = inspection.names,
+                      .streams_only_own = config.owns_publication() && config.owns_slot()};
   TypeCatalog types(connection);
   std::set<Oid> user_types;
   std::set<std::string> topics;
@@ -100,12 +98,20 @@ void AddUserTypes(const WatchedTable& table, std::set<Oid>& types) {
   }
 }
 
-std::vector<Oid> LeavesOf(const FeedCatalog& catalog) {
-  std::vector<Oid> leaves;
+std::vector<Oid> PartitionedOf(const FeedCatalog& catalog) {
+  std::vector<Oid> roots;
   for (const auto& [root, table] : catalog.tables) {
-    for (const WatchedLeaf& leaf : table.leaves) leaves.push_back(leaf.oid);
+    if (table.partitioned) roots.push_back(root);
   }
-  return leaves;
+  return roots;
+}
+
+std::vector<Oid> RelationsOf(const FeedCatalog& catalog) {
+  std::vector<Oid> relations = PartitionedOf(catalog);
+  for (const auto& [root, table] : catalog.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) relations.push_back(leaf.oid);
+  }
+  return relations;
 }
 
 std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog) {
@@ -120,17 +126,20 @@ std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog) {
 Status PublishTables(Connection& connection, const Config& config,
                      const std::vector<WatchedTable*>& tables) {
   std::vector<WatchedLeaf*> leaves;
+  std::vector<Oid> roots;
   for (WatchedTable* table : tables) {
+    if (table->partitioned) roots.push_back(table->root());
     for (WatchedLeaf& leaf : table->leaves) {
-      if (leaf.membership == 0) leaves.push_back(&leaf);
+      if (leaf.membership == 0 && !leaf.is_gone()) leaves.push_back(&leaf);
     }
   }
   for (std::span rest(leaves); !rest.empty();) {
-    const size_t count = std::min(rest.size(), kLeavesPerPublish);
+    const size_t count = std::min(rest.size(), kTablesPerTransaction);
     TM_TRY(PublishLeaves(connection, config, rest.first(count)));
     rest = rest.subspan(count);
   }
-  return {};
+  return config.owns_publication() ? PublishRoots(connection, config.publication(), roots)
+                                   : Status();
 }
 
 }  // namespace tidemark::pg

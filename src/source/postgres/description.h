@@ -23,12 +23,14 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
 // The types that users made among the table's columns.
 void AddUserTypes(const WatchedTable& table, std::set<Oid>& types);
 
-std::vector<Oid> LeavesOf(const FeedCatalog& catalog);
+std::vector<Oid> PartitionedOf(const FeedCatalog& catalog);
+// Those, and all leaves.
+std::vector<Oid> RelationsOf(const FeedCatalog& catalog);
 
 std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog);
 
-// Publishes the leaves of `tables` that have no membership, where the feed owns the publication,
-// and notes theirs. After an error some may have one.
+// Publishes the leaves of `tables` that have no membership, and the tables that they are partitions
+// of, where the feed owns the publication, and notes theirs. After an error some may have one.
 Status PublishTables(Connection& connection, const Config& config,
                      const std::vector<WatchedTable*>& tables);
 

@@ -26,6 +26,11 @@ constexpr uint64_t kPassedAgainMax = 2048 * kMiB;
 constexpr uint64_t kSafeLogMin = 2048 * kMiB;
 constexpr uint64_t kLogPerMessageMax = 4 * kKiB;
 
+// It keeps a lower limit, and then needs no right.
+constexpr const char* kBoundTemporaryFiles =
+    "SELECT set_config(name, '1GB', false) FROM pg_settings "
+    "WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 1024 * 1024";
+
 constexpr uint64_t kPartBytes = 16 * kMiB;
 
 constexpr size_t kCopyHeaderBytes = 19;
@@ -43,8 +48,21 @@ bool Drain::IsDense(uint64_t messages, uint64_t log_bytes) {
   return log_bytes <= messages * kLogPerMessageMax;
 }
 
+Result<std::optional<Error>> Drain::FindObstacle(Connection& connection) {
+  if (connection.is_pooled()) return std::optional<Error>();
+  const Status bounded = connection.Execute(std::string("BEGIN; ") + kBoundTemporaryFiles);
+  if (!bounded && connection.sqlstate() != kNoPrivilege) return bounded.error();
+  TM_TRY(connection.Execute("ROLLBACK"));
+  if (bounded) return std::optional<Error>();
+  TM_ASSIGN(const Rows role, connection.Query("SELECT quote_ident(session_user)"));
+  return std::optional(
+      Error{"a backlog will be read more slowly, since this role cannot set temp_file_limit",
+            fmt::format("ALTER ROLE {} SET temp_file_limit = '1GB';", role.View(0, 0))});
+}
+
 // A copy of a failover slot would not wait for the standbys that the slot itself waits for.
 Result<bool> Drain::IsWorthStarting(Connection& connection, const std::string& slot, Lsn from) {
+  if (connection.is_pooled()) return false;  // The copy would stay in the pool.
   TM_ASSIGN(const Rows rows,
             connection.Query(R"(
       SELECT backlog >= $3 AND $2 - restart_lsn <= least($4, 8 * backlog)
@@ -56,7 +74,9 @@ Result<bool> Drain::IsWorthStarting(Connection& connection, const std::string& s
       WHERE slot_name = $1)",
                              {slot, from.ToString(), std::to_string(kBacklogMin),
                               std::to_string(kPassedAgainMax), std::to_string(kSafeLogMin)}));
-  return rows.size() == 1 && rows.Bool(0, 0);
+  if (rows.size() != 1 || !rows.Bool(0, 0)) return false;
+  TM_ASSIGN(const auto obstacle, FindObstacle(connection));
+  return !obstacle;
 }
 
 Drain::Drain(const Config& config, Lsn from)
@@ -103,6 +123,7 @@ Status Drain::Run(Lsn from, const std::stop_token& stop) {
   TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop));
   // Or the server would decode a whole chunk, and keep the copy, for a process that has died.
   TM_TRY(connection.Execute("SET client_connection_check_interval = '200ms'"));
+  TM_TRY(connection.Execute(kBoundTemporaryFiles));
   TM_TRY(connection.Execute("SELECT pg_copy_logical_replication_slot($1, $2, true)",
                             {config_.slot(), slot_}));
   TM_TRY(

@@ -28,6 +28,9 @@ class Drain {
 
   // Whether so many messages from so much log come faster in bulk, which reads the log twice.
   static bool IsDense(uint64_t messages, uint64_t log_bytes);
+  // What keeps this role from it for good. A few megabytes of log can decode to gigabytes, so the
+  // server has to bound its temporary file.
+  static Result<std::optional<Error>> FindObstacle(Connection& connection);
   // Whether the log after `from` is long enough, and the server has a slot to spare.
   static Result<bool> IsWorthStarting(Connection& connection, const std::string& slot, Lsn from);
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "source/postgres/catalog_changes.h"
 #include "source/postgres/description.h"
+#include "source/postgres/gap.h"
 #include "source/postgres/scan.h"
 #include "source/postgres/slot.h"
 
@@ -16,6 +17,9 @@ namespace {
 constexpr Duration kLookInterval = std::chrono::milliseconds(1500);
 
 constexpr Duration kRetryInterval = std::chrono::milliseconds(200);
+
+// For a try that no scan waits for, and that may wait for a lock.
+constexpr Duration kRepublishInterval = std::chrono::seconds(30);
 
 Error ScanPastEnd() {
   return {
@@ -34,6 +38,12 @@ bool NeedsScan(const CatalogChanges& changes, const Options& options, const Tabl
          std::ranges::any_of(changes.altered, needs_scan);
 }
 
+bool HasGoneLeaf(const FeedCatalog& catalog) {
+  return std::ranges::any_of(catalog.tables, [](const auto& entry) {
+    return std::ranges::any_of(entry.second.leaves, &WatchedLeaf::is_gone);
+  });
+}
+
 }  // namespace
 
 Follower::Follower(const Parts& parts, const Checkpoint& from, Position position)
@@ -44,9 +54,17 @@ Follower::Follower(const Parts& parts, const Checkpoint& from, Position position
               parts.out) {}
 
 Status Follower::Run() {
+  // The sink may have found out only since the look that it cannot remove one partition's rows.
+  if (parts_.tables.catalog().pending) {
+    for (AlteredTable& altered : parts_.tables.EditHead().pending->altered) {
+      altered.restarts |=
+          !altered.lost.empty() && parts_.config.RestartsAtDrop(altered.live.shape.topic);
+    }
+  }
   Status status = Follow();
   if (status || !status.error().lasting()) return status;
   TM_TRY(reader_.Flush());
+  if (status.error().kind == ErrorKind::kUnfitRow) return NoteUndecodable(status.error());
   if (const auto change = reader_.schema_stop()) {
     TM_ASSIGN(const CatalogWatch::Survey survey, watch_.Look());
     if (survey.obstacle || NeedsScan(survey.changes, parts_.config.options, parts_.tables))
@@ -56,8 +74,24 @@ Status Follower::Run() {
   return status;
 }
 
+// The next attempt starts over, if on_gap allows that.
+Status Follower::NoteUndecodable(const Error& error) {
+  const std::string gap =
+      "PostgreSQL cannot decode the next transaction in its log: " + error.cause;
+  if (parts_.config.options.on_gap == OnGap::kRescan) {
+    parts_.tables.EditHead().undecodable = gap;
+    TM_TRY(reader_.Announce({.save_now = true}));
+  }
+  return GapError(gap, parts_.config);
+}
+
 Status Follower::Follow() {
   while (true) {
+    if (SourceState reach; parts_.promotions.PutChanges(reach)) {
+      TM_TRY(reader_.Flush());
+      TM_TRY(parts_.out.Push({.progress = {.state = std::move(reach), .save_now = true}},
+                             parts_.catalog.stop()));
+    }
     TM_ASSIGN(const Standing standing, Settle());
     if (standing == Standing::kAtEnd) return Finish();
     if (std::exchange(is_due_, false)) {
@@ -81,7 +115,10 @@ Result<Follower::Standing> Follower::Settle() {
   for (bool has_moved = true; has_moved;) {
     if (!tables.catalog().pending) TM_TRY(Look());
     has_moved = tables.catalog().pending.has_value();
-    if (!has_moved && !tables.OwesScan()) return Standing::kSettled;
+    if (!has_moved && !tables.OwesScan()) {
+      if (!is_republished_ && MonotonicNow() >= republish_due_) TM_TRY(Republish());
+      return Standing::kSettled;
+    }
     while (tables.catalog().pending) {
       TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction());
       if (outcome == Outcome::kAtEnd) return Standing::kAtEnd;
@@ -93,7 +130,13 @@ Result<Follower::Standing> Follower::Settle() {
       }
     }
     if (has_moved) TM_TRY(reader_.Announce({.save_now = true}));
-    TM_TRY(Republish(has_moved));
+    is_republished_ &= !has_moved;
+    TM_TRY(Republish());
+    // A partition's drop has to come before the rows of one that has taken its name or its keys.
+    if (HasGoneLeaf(tables.catalog())) {
+      has_moved = true;
+      continue;
+    }
     if (tables.LeavesToScan().empty()) continue;
     TM_ASSIGN(const bool is_clear, open_writers_.HaveEnded(parts_.catalog));
     if (!is_clear) continue;
@@ -128,7 +171,7 @@ Status Follower::Look() {
 }
 
 // A table that is locked, or has just been replaced, is tried again at the next look.
-Status Follower::Republish(bool may_have_left) {
+Status Follower::Republish() {
   const Config& config = parts_.config;
   if (!config.owns_publication()) return {};
   std::vector<WatchedTable*> unpublished;
@@ -139,10 +182,18 @@ Status Follower::Republish(bool may_have_left) {
   const Instant start = MonotonicNow();
   Status done = PublishTables(parts_.catalog, config, unpublished);
   publish_wait_ = done ? Duration() : MonotonicNow() - start;
-  if (done && may_have_left) {
-    done = UnpublishOthers(parts_.catalog, config.publication(), LeavesOf(parts_.tables.catalog()));
+  if (done && !is_republished_) {
+    const FeedCatalog& catalog = parts_.tables.catalog();
+    done = PublishRoots(parts_.catalog, config.publication(), PartitionedOf(catalog));
+    if (done) {
+      done = UnpublishOthers(parts_.catalog, config.publication(), RelationsOf(catalog))
+                 .map([](bool /*has_found*/) {});
+    }
+    is_republished_ = done.has_value();
+    first_beat_after_ = parts_.heartbeat.latest() + 1;
   }
   if (done || done.error().stopped()) return done;
+  republish_due_ = MonotonicNow() + kRepublishInterval;
   LogWarning("the publication is not up to date yet: {}", done.error().cause);
   return parts_.catalog.Execute("SELECT");
 }
@@ -156,6 +207,10 @@ Result<ChangeReader::Outcome> Follower::ReadInterval(Duration rest) {
     const auto number = parts_.heartbeat.NumberOf(reader_.heartbeat());
     // Commits from just before the start time was read may still follow, until one of these holds.
     past_start_ |= number || reader_.clock().wall_nanos > from_.start.wall_nanos;
+    if (is_republished_ && number >= first_beat_after_ &&
+        !parts_.tables.catalog().streams_only_own) {
+      parts_.tables.EditHead().streams_only_own = true;
+    }
     // Behind a backlog no fresh heartbeat comes, and the time alone decides.
     const Instant now = MonotonicNow();
     is_due_ |= (number && *number == parts_.heartbeat.latest()) || now >= due_by_;

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
+
 #include "source/postgres/change_reader.h"
 #include "source/postgres/heartbeat.h"
+#include "source/postgres/promotion.h"
 #include "source/postgres/slot.h"
 
 namespace tidemark::pg {
@@ -16,6 +19,7 @@ class Follower {
     TableSet& tables;
     LogStream& stream;
     Heartbeat& heartbeat;
+    PromotionWatch& promotions;
     EventWriter& out;
   };
 
@@ -34,11 +38,12 @@ class Follower {
   };
 
   Status Follow();
+  Status NoteUndecodable(const Error& error);
 
   // Follows the catalog as far as it can.
   Result<Standing> Settle();
   Status Look();
-  Status Republish(bool may_have_left);
+  Status Republish();
   // Reads until the next look at the catalog.
   Result<Outcome> ReadInterval(Duration rest);
   // Returns whether it has finished any leaf.
@@ -55,6 +60,9 @@ class Follower {
   Instant due_by_ = MonotonicNow() + parts_.config.heartbeat_interval * 3 / 2;
   Timestamp scanned_at_;
   OpenWriters open_writers_;
+  bool is_republished_ = false;  // The publication has been given the feed's tables, and no others.
+  uint64_t first_beat_after_ = 0;  // The heartbeat that follows that in the stream.
+  Instant republish_due_;
   Duration publish_wait_{};  // Of the last try, if it failed.
 };
 

@@ -55,7 +55,13 @@ Result<bool> HasCommits(Connection& catalog, const Config& config, const Positio
 }  // namespace
 
 Result<Connection> OpenReplication(const Config& config, Connection& catalog) {
-  TM_ASSIGN(Connection replication, config.Connect(Connection::Mode::kReplication, catalog.stop()));
+  auto opened = config.Connect(Connection::Mode::kReplication, catalog.stop());
+  if (!opened && !opened.error().stopped() && catalog.is_pooled()) {
+    return Error{
+        "SOURCE is a connection pooler, and passes on no replication: " + opened.error().cause,
+        "give the address of PostgreSQL itself", opened.error().retry};
+  }
+  TM_ASSIGN(Connection replication, std::move(opened));
   TM_ASSIGN(const std::string reached, replication.Instance());
   TM_ASSIGN(const std::string wanted, catalog.Instance());
   if (reached == wanted) return replication;

@@ -4,23 +4,26 @@
 
 #include <algorithm>
 
+#include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "source/postgres/publication.h"
+#include "source/postgres/standbys.h"
 
 namespace tidemark::pg {
 
 using namespace std::chrono_literals;
 
-Heartbeat::Heartbeat(const Config& config, const std::stop_token& stop,
+Heartbeat::Heartbeat(const Config& config, PromotionWatch& promotions, const std::stop_token& stop,
                      std::function<void()> on_failure)
     : config_(config),
+      promotions_(promotions),
       stop_(stop),
       identity_(fmt::format("{} {} ", config.feed_id, RandomHex(16))),
       thread_([this, on_failure = std::move(on_failure),
                context = LogContext()](const std::stop_token& done) {
         SetLogContext(context);
-        const Status status = Run(done);
+        const Status status = Contained([&] { return Run(done); });
         if (status || status.error().stopped()) return;
         {
           const std::lock_guard lock(mutex_);
@@ -60,11 +63,12 @@ Status Heartbeat::Run(const std::stop_token& stop) {
     bool beats = changed_.wait_until(lock, stop, std::min(due, MonotonicNow() + 1s),
                                      [&] { return wanted_ > started_; });
     lock.unlock();
+    TM_ASSIGN(const Standbys standbys, ReadStandbys(connection, config_.slot()));
+    if (standbys.conflict) return *standbys.conflict;
+    promotions_.Note(standbys);
     if (config_.owns_publication()) {
       TM_ASSIGN(const bool unpublished, UnpublishUnsafe(connection, config_.publication()));
       beats |= unpublished;
-    } else {
-      TM_TRY(connection.Execute("SELECT"));
     }
     if (!beats && MonotonicNow() < due) continue;
 

@@ -8,6 +8,7 @@
 
 #include "pg/connection.h"
 #include "source/postgres/config.h"
+#include "source/postgres/promotion.h"
 
 namespace tidemark::pg {
 
@@ -15,11 +16,13 @@ inline constexpr std::string_view kHeartbeatPrefix = "tidemark";
 
 // Writes a small transaction to the log at a steady pace, so that the stream has a timestamp and
 // a position when nothing else changes. As the one thread that no sink can hold up, it also
-// notices a server that shuts down, and unpublishes a table whose updates have begun to fail.
+// notices a server that shuts down or comes to take the feed for a synchronous standby, and
+// unpublishes a table whose updates have begun to fail.
 class Heartbeat {
  public:
   // `on_failure` is called once, on the heartbeat's thread.
-  Heartbeat(const Config& config, const std::stop_token& stop, std::function<void()> on_failure);
+  Heartbeat(const Config& config, PromotionWatch& promotions, const std::stop_token& stop,
+            std::function<void()> on_failure);
 
   // Asks for a heartbeat, and returns its number once it has committed.
   Result<uint64_t> BeatNow();
@@ -37,6 +40,7 @@ class Heartbeat {
   Duration UntilNextBeat() const;
 
   const Config& config_;
+  PromotionWatch& promotions_;
   const std::stop_token stop_;
   const std::string identity_;
 

@@ -6,7 +6,10 @@
 #include <array>
 #include <set>
 
+#include "source/postgres/rights.h"
 #include "source/postgres/slot.h"
+#include "source/postgres/slot_holds.h"
+#include "source/postgres/standbys.h"
 #include "source/postgres/table_rules.h"
 
 namespace tidemark::pg {
@@ -30,7 +33,7 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
              has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database())
       FROM pg_roles WHERE rolname = current_user)",
                                                 {config.slot()}));
-  auto& [problems, warnings] = inspection.findings;
+  auto& [problems, warnings, omissions] = inspection.findings;
   if (server.View(0, 0) != "logical") {
     problems.push_back({fmt::format("wal_level is {}, and a feed needs logical", server.View(0, 0)),
                         "ALTER SYSTEM SET wal_level = logical; then restart PostgreSQL"});
@@ -59,6 +62,8 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
              "GRANT CREATE ON DATABASE {} TO {}; or name a ready-made one with publication=",
              server.View(0, 6), inspection.role)});
   }
+  TM_ASSIGN(const Standbys standbys, ReadStandbys(connection, config.slot()));
+  if (standbys.conflict) problems.push_back(*standbys.conflict);
   TM_ASSIGN(const auto settings, InspectSettings(connection));
   warnings.insert(warnings.end(), settings.begin(), settings.end());
   return {};
@@ -185,7 +190,7 @@ Status InspectTargets(Connection& connection, const Config& config, Inspection& 
     for (const TableTree& tree : inspection.trees) {
       for (const RelationInfo& leaf : tree.leaves) leaves.push_back(leaf.oid);
     }
-    TM_ASSIGN(members, ReadMemberships(connection, config.publication(), leaves));
+    TM_ASSIGN(members, ReadMemberships(connection, config, leaves));
   }
   const TableRules rules(config, inspection.role, inspection.with_stored_generated);
   for (TableTree& tree : std::exchange(inspection.trees, {})) {
@@ -201,8 +206,12 @@ Status InspectTargets(Connection& connection, const Config& config, Inspection& 
     rules.Inspect(tree, config.options.initial_scan != InitialScan::kNo, inspection.findings);
     inspection.trees.push_back(std::move(tree));
   }
+  std::set<Oid> watched;
+  for (const TableTree& tree : inspection.trees) watched.insert(tree.root.oid);
+  TM_ASSIGN(const auto heirs, FindUnwatchedHeirs(connection, config.targets, watched));
+  inspection.skipped.insert(inspection.skipped.end(), heirs.begin(), heirs.end());
   if (config.targets.has_pattern() && inspection.trees.empty()) {
-    inspection.findings.warnings.push_back(
+    inspection.findings.omissions.push_back(
         {"no table matches the targets yet", "a pattern with no schema is for public alone"});
   }
   return {};
@@ -210,7 +219,10 @@ Status InspectTargets(Connection& connection, const Config& config, Inspection& 
 
 Status InspectSlot(Connection& connection, const Config& config, std::vector<Error>& problems) {
   TM_ASSIGN(const auto slot, ReadSlot(connection, config.slot()));
-  if (!slot || !slot->is_pgoutput_here || slot->lost) {
+  TM_ASSIGN(const SlotHolds holds, ReadSlotHolds(connection));
+  if (holds.contains(config.slot())) {
+    problems.push_back(SlotIsHeld(config.slot(), holds.at(config.slot())));
+  } else if (!slot || !slot->is_pgoutput_here || slot->lost) {
     problems.push_back({fmt::format("this database has no usable pgoutput slot {}", config.slot()),
                         "look in pg_replication_slots, or leave the option out to get a new slot"});
   } else if (slot->is_two_phase) {
@@ -230,7 +242,6 @@ Status InspectSlot(Connection& connection, const Config& config, std::vector<Err
 Result<std::vector<Error>> InspectSettings(Connection& connection) {
   TM_ASSIGN(const Rows settings, connection.Query(R"(
       SELECT current_setting('max_slot_wal_keep_size') = '-1',
-             strpos(current_setting('synchronous_standby_names'), '*') > 0,
              current_setting('synchronized_standby_slots', true) = '',
              current_setting('idle_replication_slot_timeout', true) <> '0')"));
   std::vector<Error> warnings;
@@ -239,11 +250,7 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
         {"max_slot_wal_keep_size is unlimited, so a stopped feed can fill the server's disk",
          "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();"});
   }
-  if (settings.Bool(0, 1)) {
-    warnings.push_back({"synchronous_standby_names has a *, so commits may wait for this feed",
-                        "list the standbys by name"});
-  }
-  if (settings.Bool(0, 3)) {
+  if (settings.Bool(0, 2)) {
     warnings.push_back(
         {"idle_replication_slot_timeout is set, so a long first scan or pause loses the slot",
          "set it above both, or to 0"});
@@ -253,7 +260,7 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
     warnings.push_back(
         {"before PostgreSQL 17 a slot does not outlast a failover, which leaves a gap",
          "upgrade, or give the feed on_gap='rescan'"});
-  } else if (connection.has_other_hosts() && settings.Bool(0, 2)) {
+  } else if (connection.has_other_hosts() && settings.Bool(0, 1)) {
     warnings.push_back(
         {"synchronized_standby_slots is empty, so the feed may get ahead of a standby, and a "
          "failover then leaves a gap",
@@ -269,6 +276,29 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
   return warnings;
 }
 
+Result<std::vector<Error>> FindUnwatchedHeirs(Connection& connection, const Targets& targets,
+                                              const std::set<Oid>& watched) {
+  TM_ASSIGN(const Rows heirs, connection.Query(R"(
+      SELECT c.oid, inhparent, current_database(), nspname, relname, c.oid::regclass,
+             inhparent::regclass
+      FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE NOT relispartition AND relpersistence <> 't' ORDER BY c.oid)"));
+  const Targets unnarrowed{targets.items};
+  std::vector<Error> unwatched;
+  for (int row = 0; row < heirs.size(); ++row) {
+    const TablePath path{heirs.Text(row, 2), heirs.Text(row, 3), heirs.Text(row, 4)};
+    // One that a pattern takes in is watched, excluded on purpose, or named as skipped.
+    if (watched.contains(heirs.Id(row, 0)) || !watched.contains(heirs.Id(row, 1)) ||
+        unnarrowed.MatchesPattern(path)) {
+      continue;
+    }
+    unwatched.push_back({fmt::format("{} inherits from {}, and its rows are not in the feed",
+                                     heirs.Text(row, 5), heirs.Text(row, 6)),
+                         "name it too, if you want them"});
+  }
+  return unwatched;
+}
+
 Result<Inspection> InspectTables(Connection& connection, const Config& config) {
   TM_ASSIGN(Inspection inspection, BeginInspection(connection));
   TM_TRY(InspectTargets(connection, config, inspection));
@@ -277,6 +307,10 @@ Result<Inspection> InspectTables(Connection& connection, const Config& config) {
 
 Result<Inspection> InspectNewFeed(Connection& connection, const Config& config) {
   TM_ASSIGN(Inspection inspection, BeginInspection(connection));
+  TM_ASSIGN(inspection.findings.problems,
+            FindMissingRights(connection, inspection.role, config.streams()));
+  inspection.lacks_rights = !inspection.findings.problems.empty();
+  if (inspection.lacks_rights) return inspection;
   if (config.streams()) TM_TRY(InspectServer(connection, config, inspection));
   TM_TRY(InspectTargets(connection, config, inspection));
   std::vector<Error>& problems = inspection.findings.problems;

@@ -17,12 +17,18 @@ struct Inspection {
   bool with_stored_generated = false;
   // Of the named targets that exist, in their order, and then of those that the patterns give.
   std::vector<TableTree> trees;
-  std::set<TablePath> names;   // Of the first kind.
-  std::vector<Error> skipped;  // The tables that match a pattern, and that no feed could follow.
+  std::set<TablePath> names;  // Of the first kind.
+  // The tables that match a pattern and that no feed could follow, and those that only inherit.
+  std::vector<Error> skipped;
+  bool lacks_rights = false;  // To look any further than its problems say.
 };
 
 // `problem` as the reason why a pattern leaves a table out.
 inline Error Skipped(const Error& problem) { return problem.In("a table is skipped"); }
+
+// Names each table that inherits from one of `watched`, unless it is watched or excluded itself.
+Result<std::vector<Error>> FindUnwatchedHeirs(Connection& connection, const Targets& targets,
+                                              const std::set<Oid>& watched);
 
 // Looks at the server, the role, the targets, and a slot or publication that is taken over.
 Result<Inspection> InspectNewFeed(Connection& connection, const Config& config);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "base/wire.h"
 
 namespace tidemark::pg {
@@ -43,13 +44,13 @@ Change ReadChange(Operation operation, WireReader& in, std::vector<Cell>& old_ce
 
 Relation ReadRelationMessage(WireReader& in) {
   Relation relation{.oid = in.Read<uint32_t>()};
-  in.String();  // Its schema and name. A topic keeps the name that it started with.
-  in.String();
+  relation.schema = AsUtf8(in.String());
+  relation.name = AsUtf8(in.String());
   relation.identity_is_full = in.Read<char>() == 'f';
   for (int count = in.Read<uint16_t>(); count > 0 && in.ok(); --count) {
     const bool in_identity = (in.Read<uint8_t>() & 1) != 0;
     relation.attributes.push_back(
-        {std::string(in.String()), in.Read<uint32_t>(), in.Read<int32_t>(), in_identity});
+        {AsUtf8(in.String()), in.Read<uint32_t>(), in.Read<int32_t>(), in_identity});
   }
   return relation;
 }

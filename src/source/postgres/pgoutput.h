@@ -36,6 +36,8 @@ struct Relation {
   };
 
   uint32_t oid = 0;
+  std::string schema;
+  std::string name;
   bool identity_is_full = false;
   std::vector<Attribute> attributes;
 };

@@ -1,15 +1,19 @@
 #include "source/postgres/postgres_source.h"
 
-#include <algorithm>
-
 #include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
 #include "base/log.h"
 #include "source/postgres/description.h"
 #include "source/postgres/follower.h"
 #include "source/postgres/gap.h"
+#include "source/postgres/promotion.h"
 #include "source/postgres/retarget.h"
 #include "source/postgres/scan.h"
 #include "source/postgres/slot.h"
+#include "source/postgres/standbys.h"
 
 namespace tidemark::pg {
 namespace {
@@ -37,6 +41,7 @@ class PostgresSource final : public Source {
     catalog_->set_stop(stop);
     from_ = from;
     from_.source_state.clear();
+    promotions_.Load(from.source_state);
     if (resumes()) {
       if (catalog_->is_standby()) {
         return Error{"SOURCE is a standby", "promote it, or name the primary in SOURCE too",
@@ -65,7 +70,14 @@ class PostgresSource final : public Source {
     TypeCatalog types(*catalog_);
     for (const auto& [root, table] : described_.tables) {
       TM_ASSIGN(schema.tables.emplace_back(), WithTypes(table.shape, types));
+      if (has_query()) TM_TRY(ReadCollations(*catalog_, schema.tables.back()));
+      const bool owes_scan = resumes() ? std::ranges::any_of(table.leaves, &WatchedLeaf::needs_scan)
+                                       : config_.options.initial_scan != InitialScan::kNo;
+      if (!owes_scan) schema.unscanned.insert(root);
+      if (owes_scan && std::ranges::all_of(table.leaves, &WatchedLeaf::is_passed_by))
+        schema.unseen.insert(root);
     }
+    TM_ASSIGN(schema.money_sample, catalog_->MoneySample());
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
   }
@@ -78,9 +90,23 @@ class PostgresSource final : public Source {
 
   void Narrow() override {
     if (!config_.owns_publication()) return;
-    const Status done = UnpublishOthers(*catalog_, config_.publication(), LeavesOf(described_));
-    if (done || done.error().stopped()) return;
-    LogWarning(done.error().In("a dropped table stays published until the feed next starts"));
+    const auto found = UnpublishOthers(*catalog_, config_.publication(), RelationsOf(described_));
+    if (found != false) described_.streams_only_own = false;
+    if (found || found.error().stopped()) return;
+    LogWarning(found.error().In("a dropped table stays published until the feed next starts"));
+  }
+
+  Status ClaimOutput(const std::string& output) override {
+    output_ = output;
+    TM_ASSIGN(const auto rival, FindRival(*catalog_, config_.publication(), output));
+    if (!rival) return {};
+    return Error{fmt::format("the feed with the slot {} writes to the same directory", *rival),
+                 "give this one a directory of its own, or end that one with tidemark drop or "
+                 "CANCEL JOB"};
+  }
+
+  void RemoveOnlyWhole(const std::set<std::string>& topics) override {
+    config_.whole_topics = topics;
   }
 
   Span Watched() const override { return NodeSpan(); }
@@ -100,6 +126,8 @@ class PostgresSource final : public Source {
   void Release(const Checkpoint& saved) override {
     if (const auto position = GetPosition(saved.source_state)) confirmation_.Raise(position->lsn);
   }
+
+  SourceState StateAtRest() override { return promotions_.StateAtRest(); }
 
   Status Drop(const std::stop_token& stop) override {
     catalog_->set_stop(stop);
@@ -125,6 +153,12 @@ class PostgresSource final : public Source {
   // A scan with no stream cannot account for what changed in between, so it starts over.
   bool resumes() const { return !from_.start.is_zero() && config_.streams(); }
 
+  bool has_query() const { return config_.options.query != QueryKind::kNone; }
+
+  void TakeTables() {
+    tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_), has_query());
+  }
+
   void Warn(const std::vector<Error>& warnings) const {
     if (!config_.logs_warnings) return;
     for (const Error& warning : warnings) LogWarning(warning);
@@ -141,7 +175,7 @@ class PostgresSource final : public Source {
 
   Status PrepareNew() {
     TM_ASSIGN(const Inspection inspection, InspectNewFeed(*catalog_, config_));
-    const auto& [problems, warnings] = inspection.findings;
+    const auto& [problems, warnings, omissions] = inspection.findings;
     if (!problems.empty()) {
       Error first = problems.front();
       if (problems.size() > 1) {
@@ -150,15 +184,18 @@ class PostgresSource final : public Source {
       return first;
     }
     Warn(warnings);
+    Warn(omissions);
     if (config_.missing_tables != nullptr) config_.missing_tables->Set(inspection.skipped);
     TM_ASSIGN(described_, DescribeNewFeed(*catalog_, config_, inspection));
     return {};
   }
 
   Status ScanOnly(EventWriter& out, const std::stop_token& stop) {
-    tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_));
+    TakeTables();
+    // Behind a pooler, the scan may hold the only connection that there is.
+    for (const auto& [root, table] : tables_->catalog().tables) TM_TRY(tables_->Latest(root));
     TM_ASSIGN(const auto scan, Scan::Open(config_, "", *tables_, {}, stop));
-    TM_ASSIGN(const Timestamp now, catalog_->ServerTime());
+    TM_ASSIGN(const Timestamp now, scan->ServerTime());
     const Timestamp timestamp =
         std::max({now, from_.start.Next(), from_.frontier.Next(), config_.not_before.Next()});
     TM_TRY(out.Push({.progress = {.start = timestamp, .save_now = true}}, stop));
@@ -172,16 +209,13 @@ class PostgresSource final : public Source {
     TM_TRY(DropOrphanPublications(*catalog_));
     std::unique_ptr<Scan> scan;
     if (resumes()) {
-      Narrow();
-      tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_));
-      TM_ASSIGN(const auto gap, FindGap(*catalog_, config_, position_));
-      if (gap) TM_TRY(StartOver(*gap, replication, out));
-      confirmation_.Raise(position_.lsn);
+      TM_TRY(Resume(replication, out));
     } else {
       TM_ASSIGN(scan, Create(replication, out));
     }
 
-    heartbeat_ = std::make_unique<Heartbeat>(config_, stop, [&running] { running.Stop(); });
+    heartbeat_ =
+        std::make_unique<Heartbeat>(config_, promotions_, stop, [&running] { running.Stop(); });
     if (scan != nullptr) {
       TM_TRY(scan->Run({position_.lsn, from_.start}, *catalog_, out, *config_.scan_progress));
       TM_TRY(Save({}, out));
@@ -190,8 +224,39 @@ class PostgresSource final : public Source {
 
     LogStream stream(config_, *catalog_, confirmation_);
     TM_TRY(stream.Start(std::move(replication), position_.lsn));
-    return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, out}, from_, position_)
+    return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, promotions_, out}, from_,
+                    position_)
         .Run();
+  }
+
+  Status Resume(Connection& replication, EventWriter& out) {
+    TM_ASSIGN(const Standbys standbys, ReadStandbys(*catalog_, config_.slot()));
+    if (standbys.conflict) return *standbys.conflict;
+    Narrow();
+    TM_TRY(RecordOutput());
+    TakeTables();
+    tables_->EditHead();  // Narrow may have changed it.
+    TM_ASSIGN(auto gap, FindGap(*catalog_, config_, position_));
+    TM_ASSIGN(const auto promotion, WatchPromotions(replication));
+    if (!gap) gap = promotion;
+    if (const std::string& cause = tables_->catalog().undecodable; !gap && !cause.empty())
+      gap = cause;
+    promotions_.Note(standbys);
+    TM_TRY(gap ? StartOver(*gap, replication, out) : Save({}, out));
+    confirmation_.Raise(position_.lsn);
+    return {};
+  }
+
+  // A sink that keeps checkpoints has nothing past its last one, and a tail never resumes.
+  Result<std::optional<std::string>> WatchPromotions(Connection& replication) {
+    if (config_.options.keeps_checkpoints() || config_.temporary)
+      return std::optional<std::string>();
+    return promotions_.Start(replication);
+  }
+
+  Status RecordOutput() {
+    if (output_.empty() || !config_.owns_publication()) return {};
+    return NoteOutput(*catalog_, config_.publication(), output_);
   }
 
   // After a crash in here, the new slot does not fit the old checkpoint, which is a gap again.
@@ -203,6 +268,7 @@ class PostgresSource final : public Source {
     TM_ASSIGN(const Timestamp now, replication.ServerTime());
     position_ = {slot.consistent_point, std::max(now, position_.clock.Next().Next())};
     tables_->EditHead().pending.reset();
+    tables_->EditHead().undecodable.clear();
     for (const auto& [root, known] : tables_->catalog().tables) {
       WatchedTable& table = tables_->Edit(root);
       table.has_gap = table.is_suspended = true;
@@ -214,8 +280,9 @@ class PostgresSource final : public Source {
 
   // Returns the initial scan, if it can use the new slot's own snapshot.
   Result<std::unique_ptr<Scan>> Create(Connection& replication, EventWriter& out) {
-    TM_TRY(SetUpPublication());
-    tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_));
+    TM_TRY(WatchPromotions(replication));
+    TM_TRY(SetUpPublication(replication));
+    TakeTables();
     std::unique_ptr<Scan> scan;
     if (config_.owns_slot()) {
       TM_ASSIGN(const NewSlot slot,
@@ -235,6 +302,8 @@ class PostgresSource final : public Source {
     if (scan != nullptr && config_.options.end_time && *config_.options.end_time <= from_.start) {
       return Error{"end_time has passed while the feed was being created", "choose a later one"};
     }
+    TM_ASSIGN(const Standbys standbys, ReadStandbys(*catalog_, config_.slot()));
+    promotions_.Note(standbys);
     Progress created{.start = from_.start};
     PutPosition(position_, created.state);
     tables_->PutChanges(created.state, true);
@@ -243,14 +312,15 @@ class PostgresSource final : public Source {
   }
 
   // The publication comes before the slot, which cannot read changes from before it existed.
-  Status SetUpPublication() {
+  Status SetUpPublication(Connection& replication) {
     const std::string name = config_.publication();
     // An attempt that died before its first checkpoint may have left either, and has sent nothing.
     if (config_.owns_slot()) TM_TRY(DropSlot(*catalog_, config_.slot(), true));
     if (config_.owns_publication()) {
       TM_TRY(DropPublication(*catalog_, name));
-      if (config_.temporary) TM_TRY(HoldTailPublication(*catalog_, name));
+      if (config_.temporary) TM_TRY(HoldTailPublication(replication, name));
       TM_TRY(CreatePublication(*catalog_, name));
+      TM_TRY(RecordOutput());
     }
     TM_ASSIGN(const auto publication, ReadPublication(*catalog_, name));
     if (publication) described_.publication = publication->edition;
@@ -263,13 +333,16 @@ class PostgresSource final : public Source {
 
   Status Save(Progress progress, EventWriter& out) {
     tables_->PutChanges(progress.state);
+    promotions_.PutChanges(progress.state);
     progress.save_now = true;
     return out.Push({.progress = std::move(progress)}, catalog_->stop());
   }
 
-  const Config config_;
+  Config config_;  // It does not change once Run has begun.
+  std::string output_;
 
   Confirmation confirmation_;
+  PromotionWatch promotions_;
   std::unique_ptr<Connection> catalog_;
 
   // From Prepare.

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstddef>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "source/postgres/catalog.h"
+#include "source/postgres/config.h"
 
 namespace tidemark::pg {
 
@@ -33,7 +35,8 @@ struct Membership {
 
 Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
                                                        const std::string& name);
-Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const std::string& name,
+// In our own publication only a leaf's own entry counts, since its table's may come and go.
+Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const Config& config,
                                                   const std::vector<Oid>& leaves);
 
 // Whether a publication that we create has stored generated columns. Where it can it must, since
@@ -41,6 +44,9 @@ Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const 
 inline bool OwnPublicationHasGenerated(const Connection& connection) {
   return connection.server_version() >= 180000;
 }
+
+// Each table takes two locks until its transaction ends, and a server has room for some thousands.
+inline constexpr size_t kTablesPerTransaction = 200;
 
 // It has no tables yet.
 Status CreatePublication(Connection& connection, const std::string& name);
@@ -50,21 +56,31 @@ Status CreatePublication(Connection& connection, const std::string& name);
 Status Publish(Connection& connection, const std::string& name,
                const std::vector<std::string>& tables);
 
+// Adds those of the partitioned tables `roots` that it lacks, so that a new partition streams from
+// its first transaction. That is safe only with a primary key, which partitions inherit.
+Status PublishRoots(Connection& connection, const std::string& name, const std::vector<Oid>& roots);
+
 // Takes out of our publication every table whose updates fail because it is there. Returns
 // whether there was one.
 Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
 
-// Takes out of our publication every table that is not one of `leaves`.
-Status UnpublishOthers(Connection& connection, const std::string& name,
-                       const std::vector<Oid>& leaves);
+// Takes out of our publication every table that is not one of `kept`. Returns whether there was
+// one.
+Result<bool> UnpublishOthers(Connection& connection, const std::string& name,
+                             const std::vector<Oid>& kept);
 
 // Returns whether it existed.
 Result<bool> DropPublication(Connection& connection, const std::string& name);
 
+// A publication's comment names the output of its feed. This finds another of ours with `output`.
+Result<std::optional<std::string>> FindRival(Connection& connection, const std::string& name,
+                                             const std::string& output);
+Status NoteOutput(Connection& connection, const std::string& name, const std::string& output);
+
 // For a feed that can never go on, since it does not know what its publication has left out.
 Error Unfollowable(const std::string& cause);
 
-// Marks a tail's publication as in use, for as long as `connection` lasts.
+// Marks a tail's publication as in use, for as long as the replication `connection` lasts.
 Status HoldTailPublication(Connection& connection, const std::string& name);
 // Drops the tail publications that nobody holds and this role owns, and returns their names.
 Result<std::vector<std::string>> DropOrphanPublications(Connection& connection);

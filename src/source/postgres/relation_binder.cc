@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "row/counterpart.h"
 #include "row/literal.h"
+#include "source/postgres/description.h"
+#include "source/postgres/new_partition.h"
 
 namespace tidemark::pg {
 namespace {
@@ -153,7 +155,10 @@ Result<const Binding*> RelationBinder::BindingFor(const Change& change, uint32_t
   TM_ASSIGN(const Binding* binding, Cached(change.relation_oid, xid, notify));
   if (binding->table == nullptr) return binding;
   for (const std::span<const Cell> tuple : {change.old_cells, change.new_cells}) {
-    TM_CHECK(tuple.empty() || tuple.size() == binding->table->columns.size());
+    if (tuple.empty() || tuple.size() == binding->table->columns.size()) continue;
+    return Error{fmt::format("the server sent a row of {} with {} columns, after announcing {}",
+                             binding->table->topic, tuple.size(), binding->table->columns.size()),
+                 "", Retry::kWithBackoff};
   }
   // The stream says nothing when a composite type gains or loses a field.
   if (Fits(change, *binding, *binding->table) || std::exchange(refreshed_xid_, xid) == xid) {
@@ -175,6 +180,7 @@ Result<const Binding*> RelationBinder::Cached(Oid relation, uint32_t xid, const 
     if (const auto found = bindings_.find(relation); found != bindings_.end())
       return &found->second;
   }
+  if (tables_.Find(relation) == nullptr) TM_TRY(AdoptIfPartition(relation, xid));
   Binding binding;
   if (const WatchedTable* table = tables_.FindFollowed(relation)) {
     const auto announced = announced_.find(relation);
@@ -186,6 +192,20 @@ Result<const Binding*> RelationBinder::Cached(Oid relation, uint32_t xid, const 
   }
   if (std::exchange(generation_, tables_.generation()) != tables_.generation()) bindings_.clear();
   return &(bindings_[relation] = std::move(binding));
+}
+
+Status RelationBinder::AdoptIfPartition(Oid relation, uint32_t xid) {
+  const auto announced = announced_.find(relation);
+  if (announced == announced_.end() || announced->second.is_stranger) return {};
+  announced->second.is_stranger = true;
+  if (PartitionedOf(tables_.catalog()).empty()) return {};
+  TM_TRY(AwaitVisible(connection_, {xid}));
+  TM_ASSIGN(const auto found,
+            FindNewPartition(connection_, config_, tables_.catalog(), announced->second.relation));
+  if (!found) return {};
+  LogInfo("the new partition {}.{} joins the feed", found->leaf.schema, found->leaf.name);
+  tables_.AdoptLeaf(found->root, found->leaf);
+  return {};
 }
 
 Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& announced, uint32_t xid,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "source/postgres/config.h"
 #include "source/postgres/pgoutput.h"
 #include "source/postgres/table_set.h"
 
@@ -25,8 +26,8 @@ struct Binding {
 // Finds the table version for each change in the stream, and makes the new ones that it shows.
 class RelationBinder {
  public:
-  RelationBinder(Connection& connection, TableSet& tables)
-      : connection_(connection), tables_(tables) {}
+  RelationBinder(Connection& connection, const Config& config, TableSet& tables)
+      : connection_(connection), config_(config), tables_(tables) {}
 
   // Takes the shape that the stream announces for the relation's next changes.
   void Announce(Relation relation);
@@ -41,9 +42,11 @@ class RelationBinder {
   struct Announced {
     Relation relation;
     bool is_identified = false;
+    bool is_stranger = false;  // It is no partition that the feed could adopt.
   };
 
   Result<const Binding*> Cached(Oid relation, uint32_t xid, const Notify& notify);
+  Status AdoptIfPartition(Oid relation, uint32_t xid);
   Result<Binding> Bind(const WatchedTable& table, Announced& announced, uint32_t xid,
                        const Notify& notify);
   Result<bool> IsStray(const WatchedTable& table, Oid leaf);
@@ -51,6 +54,7 @@ class RelationBinder {
   Status RefreshTypes(const Binding& binding, const Change& change, const Notify& notify);
 
   Connection& connection_;
+  const Config& config_;
   TableSet& tables_;
   std::map<Oid, Announced> announced_;
   uint64_t generation_ = 0;

@@ -22,8 +22,10 @@ namespace tidemark::pg {
 
 using namespace std::chrono_literals;
 
-void SkipWatch::Hear(std::string_view sqlstate, const std::string& message) {
-  if (message.find("synchronized_standby_slots") != std::string::npos) {
+// The two warnings share a SQLSTATE, so the server's function tells them apart.
+void SkipWatch::Hear(std::string_view sqlstate, std::string_view origin,
+                     const std::string& message) {
+  if (origin == "StandbySlotsHaveCaughtup") {
     if (std::exchange(last_wait_, message) == message) return;
     LogWarning("PostgreSQL holds the stream back for a standby: {}", message);
   } else if (sqlstate == "55000") {
@@ -35,8 +37,9 @@ SkipWatch::SkipWatch(Connection& connection) : connection_(connection) {
   const auto on_notice = [](void* watch, const PGresult* notice) {
     const char* sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
     const char* message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
+    const char* origin = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
     if (sqlstate != nullptr && message != nullptr)
-      static_cast<SkipWatch*>(watch)->Hear(sqlstate, message);
+      static_cast<SkipWatch*>(watch)->Hear(sqlstate, origin == nullptr ? "" : origin, message);
   };
   PQsetNoticeReceiver(connection_.get(), on_notice, this);
 }
@@ -145,8 +148,10 @@ Status ReplicationStream::TakeBufferedPackets() {
 Error ReplicationStream::Ended() {
   if (PQstatus(connection_.get()) == CONNECTION_BAD) return connection_.Lost();
   if (const auto last = connection_.Finish(); !last) {
-    const bool no_publication = connection_.sqlstate() == "42704";
-    return no_publication ? Unfollowable(last.error().cause) : last.error();
+    if (connection_.sqlstate() == "42704") return Unfollowable(last.error().cause);
+    Error error = last.error();
+    if (connection_.cannot_send_value()) error.kind = ErrorKind::kUnfitRow;
+    return error;
   }
   return {"PostgreSQL has ended the stream, as it does to shut down", "", Retry::kWithBackoff};
 }
@@ -183,7 +188,7 @@ void ReplicationStream::Report(Duration interval, const std::stop_token& stop) {
 
 // A failure shows in the next read.
 void ReplicationStream::SendStatus(Lsn flushed) {
-  const std::array<uint64_t, 4> fields{htobe64(std::max(received_, flushed).value),
+  const std::array<uint64_t, 4> fields{htobe64((flushed == Lsn{} ? received_ : flushed).value),
                                        htobe64(flushed.value), htobe64(flushed.value),
                                        htobe64(PostgresMicros(Timestamp::Now().wall_nanos))};
   std::array<char, 1 + sizeof fields + 1> packet{'r'};

@@ -36,7 +36,7 @@ class SkipWatch {
   Status Check() const { return warning_ ? *warning_ : Status(); }
 
  private:
-  void Hear(std::string_view sqlstate, const std::string& message);
+  void Hear(std::string_view sqlstate, std::string_view origin, const std::string& message);
 
   Connection& connection_;
   std::optional<Error> warning_;
@@ -53,7 +53,8 @@ class ReplicationStream {
                                                           Confirmation& confirmation);
 
   // The next pgoutput message, valid until the next call, or nothing if none has arrived. It
-  // waits only while the stream is behind, and then for 2 ms at most.
+  // waits only while the stream is behind, and then for 2 ms at most. An error of the kind
+  // kUnfitRow means that the server cannot decode a change.
   Result<std::optional<std::string_view>> Next();
   // Where the last message's change is in the log. Only a commit's is a place to resume from.
   Lsn message_lsn() const { return message_lsn_; }

@@ -67,7 +67,7 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   wanted.options.initial_scan = scans ? InitialScan::kYes : InitialScan::kNo;
   TM_ASSIGN(const Inspection inspection, InspectTables(connection, wanted));
   if (!inspection.findings.problems.empty()) return inspection.findings.problems.front();
-  for (const Error& warning : inspection.findings.warnings) LogWarning(warning);
+  for (const Error& omission : inspection.findings.omissions) LogWarning(omission);
   wanted.options.initial_scan = InitialScan::kNo;
   TM_ASSIGN(FeedCatalog added, DescribeNewFeed(connection, wanted, inspection));
 
@@ -97,6 +97,7 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   TM_TRY(CheckDistinct(catalog));
   TM_TRY(PublishTables(connection, config, joining));
   catalog.types.merge(added.types);
+  catalog.streams_only_own = false;
   catalog.pending.reset();  // The next look finds what still holds of it.
 
   SourceState changes;

@@ -1,46 +1,27 @@
 #include "source/postgres/scan.h"
 
+#include <fmt/format.h>
 #include <libpq-fe.h>
 
 #include <algorithm>
-#include <thread>
-
-#include <fmt/format.h>
 #include <set>
+#include <thread>
 #include <utility>
+
+#include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/copy_text.h"
+#include "source/postgres/piece_reader.h"
 
 namespace tidemark::pg {
 namespace {
 
 using namespace std::chrono_literals;
 
-// Appends the rows of a running COPY. PQgetlineAsync, unlike PQgetCopyData, does not allocate.
-Result<uint64_t> ReadCopy(Connection& connection, Row row, BatchWriter& out) {
-  constexpr int kReadBytes = 64 * 1024;
-  std::vector<Cell> cells(row.table->columns.size());
-  row.cells = cells;
-  Bytes line;
-  Bytes scratch;
-  for (uint64_t rows = 0;;) {
-    const int size = PQgetlineAsync(connection.get(), line.Room(kReadBytes), kReadBytes);
-    if (size < 0) {
-      TM_TRY(connection.Finish());
-      return rows;
-    }
-    if (size == 0) {
-      TM_TRY(connection.Receive(100ms));
-      continue;
-    }
-    line.Advance(size);
-    if (line.view().back() != '\n') continue;
-    TM_CHECK(SplitCopyLine(line.view(), cells, scratch));
-    TM_TRY(out.Append(row));
-    line.Clear();
-    ++rows;
-  }
+Error Altered(std::string_view table) {
+  return {fmt::format("{} was altered or rewritten during its scan", table), "start the scan again",
+          Retry::kWithBackoff};
 }
 
 }  // namespace
@@ -57,8 +38,8 @@ Result<std::unique_ptr<Scan>> Scan::Open(const Config& config, const std::string
     TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
     shared = exported.Text(0, 0);
   }
-  // A Kafka transaction can commit only when no piece is half sent.
-  const size_t workers = config.options.is_transactional()
+  // A Kafka transaction can commit only when no piece is half sent. A pool may have no more.
+  const size_t workers = config.options.is_transactional() || scan->connections_.front().is_pooled()
                              ? 1
                              : std::clamp(std::thread::hardware_concurrency(), 2U, 4U);
   while (scan->connections_.size() < std::min(workers, scan->tasks_.size())) {
@@ -81,7 +62,8 @@ Status Scan::AddConnection(const std::string& snapshot) {
     if (begun.error().lasting() && !snapshot.empty()) begun.error().retry = Retry::kWithBackoff;
     return begun.error();
   }
-  backends_.push_back(PQbackendPID(connection.get()));
+  TM_ASSIGN(const Rows backend, connection.Query("SELECT pg_backend_pid()"));
+  backends_.push_back(backend.Id(0, 0));
   connections_.push_back(std::move(connection));
   return {};
 }
@@ -93,6 +75,7 @@ Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
                                                "FROM unnest($1::oid[]) leaf, "
                                                "CAST(current_setting('block_size') AS int) block",
                                                {OidArray(oids)}));
+  TM_ASSIGN(path_, PlannerPath::Read(connection));
   std::set<Oid> roots;
   for (const Oid oid : oids) roots.insert(tables_.Find(oid)->root());
   for (const auto& [root, table] : tables_.catalog().tables) {
@@ -134,9 +117,7 @@ Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
 
 // A feed with a stream finds the DDL, and scans the table after that.
 Status Scan::Overtaken(std::string_view table) const {
-  if (config_.streams()) return {};
-  return Error{fmt::format("{} was altered or rewritten during its scan", table),
-               "start the scan again", Retry::kWithBackoff};
+  return config_.streams() ? Status() : Altered(table);
 }
 
 std::vector<Oid> Scan::Leaves() const {
@@ -165,14 +146,14 @@ Result<size_t> Scan::Run(Position at, Connection& observer, EventWriter& out,
   std::vector<Status> outcomes(connections_.size() + 1);
   {
     const std::jthread watcher([&](const std::stop_token& done) {
-      outcomes.back() = WatchLocks(observer, done);
-      if (!outcomes.back()) stop_.Stop();
+      outcomes.back() = Contained([&] { return WatchLocks(observer, done); });
+      if (!outcomes.back() && !done.stop_requested()) stop_.Stop();
     });
     std::vector<std::jthread> workers;
     workers.reserve(connections_.size());
     for (size_t worker = 0; worker < connections_.size(); ++worker) {
       workers.emplace_back([&, worker] {
-        outcomes[worker] = Work(connections_[worker], at, out, progress);
+        outcomes[worker] = Contained([&] { return Work(connections_[worker], at, out, progress); });
         if (!outcomes[worker]) stop_.Stop();
       });
     }
@@ -199,19 +180,22 @@ Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanPro
     const Task& task = tasks_[next];
     Leaf& leaf = leaves_[task.leaf];
     if (leaf.is_overtaken) continue;
-    TM_ASSIGN(const auto select, LockAndSelect(connection, leaf));
-    if (!select) {
+    TM_ASSIGN(const bool is_unchanged, Lock(connection, leaf));
+    if (!is_unchanged) {
       leaf.is_overtaken = true;
       TM_TRY(Overtaken(leaf.relation.sql_name));
       TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
       continue;
     }
-    TM_TRY(connection.Execute(
-        fmt::format("COPY ({} WHERE ctid >= '({},0)' AND ctid < '({},0)') TO STDOUT", *select,
-                    task.piece.first, task.piece.past)));
+    const auto lock_again = [&]() -> Status {
+      TM_ASSIGN(const bool is_same, Lock(connection, leaf));
+      return is_same ? Status() : Altered(leaf.relation.sql_name);
+    };
     Row row{.operation = Operation::kScan, .timestamp = at.clock, .table = leaf.table};
     if (config_.options.envelope == Envelope::kDebezium) row.place.lsn = at.lsn.value;
-    TM_ASSIGN(const uint64_t rows, ReadCopy(connection, row, writer));
+    TM_ASSIGN(const uint64_t rows,
+              PieceReader(connection, path_, leaf.relation.sql_name, row, lock_again, writer)
+                  .Read(task.piece));
     TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
     TM_TRY(writer.Flush({.resolved = {{SpanOf(leaf.heap, task.piece), at.clock}}}));
     progress.rows += rows;
@@ -222,37 +206,39 @@ Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanPro
 
 // Names and files are looked up as they are now, whatever the snapshot. A table that has been
 // rewritten since would scan as empty, and a name may have passed to another column.
-Result<std::optional<std::string>> Scan::LockAndSelect(Connection& connection,
-                                                       const Leaf& leaf) const {
-  const std::string& table = leaf.relation.sql_name;
-  std::vector<std::string> names;
-  for (const Column& column : leaf.table->columns) names.push_back(QuoteName(column.name));
-  std::string select = fmt::format("SELECT {} FROM ONLY {}", Join(names, ", "), table);
-  const auto shape = connection.Query(select + " LIMIT 0");
-  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return std::nullopt;
+Result<bool> Scan::Lock(Connection& connection, const Leaf& leaf) const {
+  const auto shape = connection.Query(path_.WithPrelude(fmt::format(
+      "SELECT {} FROM ONLY {} LIMIT 0", ColumnList(*leaf.table), leaf.relation.sql_name)));
+  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return false;
   if (!shape) return shape.error();
 
   for (const Attribute& column : definitions_.at(leaf.heap.oid).columns) {
     const auto field = static_cast<int>(leaf.table->FindColumn(column.name).value_or(0));
     if (PQftable(shape->get(), field) != leaf.heap.oid ||
         std::cmp_not_equal(PQftablecol(shape->get(), field), column.id)) {
-      return std::nullopt;
+      return false;
     }
   }
-  TM_ASSIGN(const Rows file, connection.Query("SELECT pg_relation_filenode($1::oid)",
-                                              {std::to_string(leaf.heap.oid)}));
-  return file.Id(0, 0) == leaf.heap.filenode ? std::optional(std::move(select)) : std::nullopt;
+  TM_ASSIGN(const Rows file,
+            connection.Query("SELECT pg_catalog.pg_relation_filenode($1::pg_catalog.oid)",
+                             {std::to_string(leaf.heap.oid)}));
+  return file.Id(0, 0) == leaf.heap.filenode;
 }
 
 // A piece that waits for a stalled sink keeps its lock. DDL would wait for that, and all the
 // application's queries would queue behind the DDL.
 Status Scan::WatchLocks(Connection& observer, const std::stop_token& done) const {
   constexpr int kSecondsMax = 3;
+  std::optional<Connection> own;  // A pool may keep it waiting until the scan is done.
   for (int seconds = 0; Sleep(1s, done);) {
+    if (observer.is_pooled() && !own) {
+      TM_ASSIGN(own, config_.Connect(Connection::Mode::kSql, done));
+    }
     TM_ASSIGN(const Rows waiting,
-              observer.Query("SELECT pid FROM pg_locks WHERE CASE WHEN NOT granted THEN "
-                             "pg_blocking_pids(pid) && $1::int[] END",
-                             {OidArray(backends_)}));
+              (own ? *own : observer)
+                  .Query("SELECT pid FROM pg_locks WHERE CASE WHEN NOT granted THEN "
+                         "pg_blocking_pids(pid) && $1::int[] END",
+                         {OidArray(backends_)}));
     seconds = waiting.size() == 0 ? 0 : seconds + 1;
     if (seconds < kSecondsMax) continue;
     return Error{

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include <deque>
-#include <optional>
 #include "base/wait.h"
+#include "pg/planner_path.h"
 #include "source/batch_writer.h"
 #include "source/postgres/catalog.h"
 #include "source/postgres/config.h"
@@ -31,6 +32,8 @@ class Scan {
   Result<size_t> Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress);
 
   std::vector<Oid> Leaves() const;
+  // Only before Run.
+  Result<Timestamp> ServerTime() { return connections_.front().ServerTime(); }
 
  private:
   struct Leaf {
@@ -51,7 +54,8 @@ class Scan {
   Status Plan(const std::vector<ResolvedSpan>& finished);
   Status Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress);
   Status Overtaken(std::string_view table) const;
-  Result<std::optional<std::string>> LockAndSelect(Connection& connection, const Leaf& leaf) const;
+  // Returns whether the table is still the one in the snapshot.
+  Result<bool> Lock(Connection& connection, const Leaf& leaf) const;
   Status WatchLocks(Connection& observer, const std::stop_token& done) const;
   uint64_t BytesOf(const Task& task) const;
 
@@ -62,6 +66,7 @@ class Scan {
   std::vector<Oid> backends_;  // Their process ids.
   std::deque<Leaf> leaves_;
   std::map<Oid, Definition> definitions_;  // In the snapshot.
+  PlannerPath path_;
   uint64_t block_bytes_ = 0;
   std::vector<Task> tasks_;
   std::atomic<size_t> next_task_ = 0;

@@ -44,15 +44,27 @@ namespace pg {
 
 TM_JSON_LIST(Attribute, it.id, it.name, it.type_oid, it.type_modifier, it.xmin)
 TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped, it.key_constraint)
-TM_JSON_LIST(WatchedLeaf, it.oid, it.schema, it.name, it.attachment, it.filenode, it.membership,
-             it.needs_scan, it.scan, it.joining)
+
+void to_json(nlohmann::json& json, const WatchedLeaf& leaf) {
+  json = std::tie(leaf.oid, leaf.schema, leaf.name, leaf.attachment, leaf.filenode, leaf.membership,
+                  leaf.needs_scan, leaf.scan, leaf.joining);
+  if (leaf.is_adopted) json.push_back(true);
+}
+
+void from_json(const nlohmann::json& json, WatchedLeaf& leaf) {
+  leaf = {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4),
+          json.at(5), json.at(6), json.at(7), json.at(8), json.size() > 9};
+}
+
 TM_JSON_LIST(WatchedTable, it.name, it.partitioned, it.shape, it.definition, it.leaves, it.has_gap,
              it.is_suspended, it.lost_column)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AlteredTable, live, change, rewrites_key, restarts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AlteredTable, live, change, rewrites_key, restarts,
+                                                lost)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogChanges, marker, left, altered, joined, types)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCatalog, with_stored_generated, publication, names, types,
-                                   last_version, last_scan, ended_by)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FeedCatalog, with_stored_generated, publication,
+                                                names, types, last_version, last_scan, ended_by,
+                                                streams_only_own, undecodable)
 
 namespace {
 

@@ -41,11 +41,16 @@ struct WatchedLeaf {
   Oid filenode = 0;
   Oid membership = 0;  // See Membership. Zero until it is published.
   bool needs_scan = false;
-  uint32_t scan = 0;  // Tells the pieces of that scan from those of earlier ones.
-  // Before its first scan. The stream may still hold changes from before it belonged to the feed,
-  // and no consumer has any of its rows, so its changes are passed by.
-  bool joining = false;
+  uint32_t scan = 0;     // Tells the pieces of that scan from those of earlier ones.
+  bool joining = false;  // Before its first scan.
+  // A joining partition whose changes count already, since they are known to be its table's.
+  bool is_adopted = false;
 
+  // The stream may still hold changes from before it belonged to the feed, and no consumer has any
+  // of its rows.
+  bool is_passed_by() const { return joining && !is_adopted; }
+  // It was adopted from the stream after it had left its table, and waits only for its drop.
+  bool is_gone() const { return filenode == 0; }
   bool is_under_default() const { return attachment.find('d') != std::string::npos; }
   bool operator==(const WatchedLeaf&) const = default;
 };
@@ -72,6 +77,7 @@ struct AlteredTable {
   SchemaChange change;
   bool rewrites_key = false;  // For a mirror, any unique one.
   bool restarts = false;
+  std::vector<Oid> lost;  // The leaves that the look has missed. Others may be adopted after it.
 };
 
 // What a look at the catalog has found. It takes effect at the heartbeat with the content `marker`,
@@ -88,6 +94,10 @@ struct FeedCatalog {
   bool with_stored_generated = false;
   PublicationEdition publication;
   std::set<TablePath> names;  // Those that the targets name, whether or not a table has them.
+  // The stream holds no changes of tables that have left, so a relation that is new to the feed is
+  // a partition of one of its tables.
+  bool streams_only_own = false;
+  std::string undecodable;  // Why the server cannot stream past the checkpoint.
   TypeFacts types;
   uint32_t last_version = 0;  // The highest of any table that has left.
   uint32_t last_scan = 0;

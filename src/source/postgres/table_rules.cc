@@ -31,14 +31,13 @@ void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findin
   };
   if (note(RootProblem(root))) return;
   if (const std::vector<std::string> left_out = LeftOut(root); !left_out.empty()) {
-    findings.warnings.push_back(
+    findings.omissions.push_back(
         {fmt::format("generated columns of {} are left out, as the log does not have them: {}",
                      root.sql_name, Join(left_out, ", "))});
   }
-  if (root.has_heirs) {
-    findings.warnings.push_back(
-        {fmt::format("the tables that inherit from {} are not part of it", root.sql_name),
-         "name them too, if you want their rows"});
+  if (config_.owns_publication() && root.is_partitioned() && !root.owned) {
+    note(NotOwned(root, root));
+    return;
   }
   for (const RelationInfo& leaf : tree.leaves) {
     note(LeafProblem(root, leaf, will_scan));
@@ -75,6 +74,10 @@ std::optional<Error> TableRules::ShapeProblem(const RelationInfo& root,
   if (leaf.kind != 'r') {
     return Error{fmt::format("the partition {} is a foreign table", name),
                  "name the other partitions one by one"};
+  }
+  if (!root.has_valid_names || !leaf.has_valid_names) {
+    return Error{fmt::format("{} or one of its columns has a name that is not valid UTF-8", name),
+                 "rename it;"};
   }
   if (!config_.streams()) return std::nullopt;
   if (!leaf.logged) {
@@ -118,12 +121,7 @@ std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const Rel
             ? fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", name)
             : "leave out diff: with a virtual column, REPLICA IDENTITY FULL breaks updates"};
   }
-  if (config_.owns_publication() && !leaf.owned) {
-    return Error{fmt::format("{} does not own {}, so it cannot publish it", role_, name),
-                 fmt::format("as the owner, run CREATE PUBLICATION feed FOR TABLE {}; then add "
-                             "publication='feed' to the options",
-                             root.sql_name)};
-  }
+  if (config_.owns_publication() && !leaf.owned) return NotOwned(root, leaf);
   return will_scan || (Fetches(leaf) && !root.is_partitioned()) ? ReadProblem(leaf) : std::nullopt;
 }
 
@@ -143,6 +141,13 @@ std::optional<Error> TableRules::MembershipProblem(const TableTree& tree,
     }
   }
   return std::nullopt;
+}
+
+Error TableRules::NotOwned(const RelationInfo& root, const RelationInfo& relation) const {
+  return {fmt::format("{} does not own {}, so it cannot publish it", role_, relation.sql_name),
+          fmt::format("as the owner, run CREATE PUBLICATION feed FOR TABLE {}; then add "
+                      "publication='feed' to the options",
+                      root.sql_name)};
 }
 
 std::optional<Error> TableRules::ReadProblem(const RelationInfo& relation) const {

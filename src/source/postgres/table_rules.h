@@ -31,6 +31,7 @@ class TableRules {
 
  private:
   std::optional<Error> RootProblem(const RelationInfo& root) const;
+  Error NotOwned(const RelationInfo& root, const RelationInfo& relation) const;
   std::optional<Error> ReadProblem(const RelationInfo& relation) const;
   std::vector<std::string> LeftOut(const RelationInfo& relation) const;
   bool Fetches(const RelationInfo& leaf) const;

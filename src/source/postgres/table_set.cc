@@ -38,8 +38,11 @@ bool HasColumns(const TableVersion& shape, const std::vector<Attribute>& columns
          });
 }
 
-TableSet::TableSet(Connection& connection, FeedCatalog catalog)
-    : catalog_(std::move(catalog)), types_(connection) {
+TableSet::TableSet(Connection& connection, FeedCatalog catalog, bool reads_collations)
+    : connection_(connection),
+      reads_collations_(reads_collations),
+      catalog_(std::move(catalog)),
+      types_(connection) {
   for (const auto& [root, table] : catalog_.tables) {
     for (const WatchedLeaf& leaf : table.leaves) roots_[leaf.oid] = root;
   }
@@ -74,13 +77,14 @@ const WatchedTable* TableSet::FindFollowed(Oid relation) const {
   const WatchedTable* table = Find(relation);
   if (table == nullptr || table->is_suspended) return nullptr;
   const auto leaf = std::ranges::find(table->leaves, relation, &WatchedLeaf::oid);
-  return leaf != table->leaves.end() && leaf->joining ? nullptr : table;
+  return leaf != table->leaves.end() && leaf->is_passed_by() ? nullptr : table;
 }
 
 Result<const TableVersion*> TableSet::Latest(Oid root) {
   const TableVersion*& latest = latest_[root];
   if (latest == nullptr) {
     TM_ASSIGN(TableVersion version, WithTypes(catalog_.tables.at(root).shape, types_));
+    if (reads_collations_) TM_TRY(ReadCollations(connection_, version));
     latest = &versions_.emplace_back(std::move(version));
   }
   return latest;
@@ -121,6 +125,16 @@ void TableSet::Remove(Oid root) {
   SetLeaves(root, {});
   latest_.erase(root);
   EditHead().tables.erase(root);
+}
+
+void TableSet::AdoptLeaf(Oid root, WatchedLeaf leaf) {
+  leaf.joining = leaf.is_adopted = true;
+  leaf.needs_scan = !leaf.is_gone();
+  leaf.scan = ++EditHead().last_scan;
+  std::vector<WatchedLeaf> leaves = catalog_.tables.at(root).leaves;
+  const auto place = std::ranges::lower_bound(leaves, leaf.oid, {}, &WatchedLeaf::oid);
+  leaves.insert(place, std::move(leaf));
+  SetLeaves(root, std::move(leaves));
 }
 
 void TableSet::SetLeaves(Oid root, std::vector<WatchedLeaf> leaves) {

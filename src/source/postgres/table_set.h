@@ -20,7 +20,8 @@ using Notify = std::function<Status(Row notice)>;
 // messages and from the catalog at a marker, never from the live catalog, which may be far ahead.
 class TableSet {
  public:
-  TableSet(Connection& connection, FeedCatalog catalog);
+  // With `reads_collations`, its versions have them.
+  TableSet(Connection& connection, FeedCatalog catalog, bool reads_collations = false);
 
   const FeedCatalog& catalog() const { return catalog_; }
   TypeCatalog& types() { return types_; }
@@ -49,10 +50,15 @@ class TableSet {
 
   void Add(WatchedTable table);
   void Remove(Oid root);
+  // `leaf` is a partition that the stream has shown before any look at the catalog.
+  void AdoptLeaf(Oid root, WatchedLeaf leaf);
   void SetLeaves(Oid root, std::vector<WatchedLeaf> leaves);
 
   // From here on the leaves' changes count, since a scan is about to send their rows.
-  void MarkJoined(const std::vector<Oid>& leaves) { Clear(&WatchedLeaf::joining, leaves); }
+  void MarkJoined(const std::vector<Oid>& leaves) {
+    Clear(&WatchedLeaf::joining, leaves);
+    Clear(&WatchedLeaf::is_adopted, leaves);
+  }
   void MarkScanned(const std::vector<Oid>& leaves) { Clear(&WatchedLeaf::needs_scan, leaves); }
 
   // Adds to `state` what has changed since the last call, or with `all` everything.
@@ -61,6 +67,8 @@ class TableSet {
  private:
   void Clear(bool WatchedLeaf::* flag, const std::vector<Oid>& leaves);
 
+  Connection& connection_;
+  const bool reads_collations_;
   FeedCatalog catalog_;
   bool is_head_changed_ = false;
   std::set<Oid> changed_;

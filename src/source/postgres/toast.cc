@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
+#include <string_view>
 
 #include "base/text.h"
 #include "source/postgres/catalog.h"
@@ -17,6 +19,11 @@ constexpr size_t kResultBytesMax = 8 * kMiB;
 bool ReadsAlike(Oid was, Oid is) {
   const auto is_text = [](Oid type) { return type == 25 || type == 1043; };
   return was == is || (is_text(was) && is_text(is));
+}
+
+// Of a table, a column, or a type or a function in a new index.
+bool IsUnknownName(std::string_view sqlstate) {
+  return sqlstate == "42P01" || sqlstate == "42703" || sqlstate == "42704" || sqlstate == "42883";
 }
 
 void Fill(const std::vector<std::string>& names, const Rows& found, std::span<Cell> cells) {
@@ -35,6 +42,10 @@ Status ToastFetcher::Complete(const RowBatch& rows, const std::vector<uint32_t>&
                               BatchWriter& out) {
   TM_TRY(AwaitVisible(connection_, xids));
   lookups_.clear();  // Names may have changed.
+  if (MonotonicNow() >= path_due_) {
+    TM_ASSIGN(path_, PlannerPath::Read(connection_));
+    path_due_ = MonotonicNow() + std::chrono::seconds(1);
+  }
   RowReader reader;
   std::vector<Cell> cells;
   std::vector<Rows> found;
@@ -63,14 +74,14 @@ Result<std::vector<Rows>> ToastFetcher::Fetch(const RowBatch& rows, size_t offse
     if (!HasUnavailable(row->cells)) continue;
     TM_ASSIGN(statements.emplace_back(), StatementFor(*row));
   }
-  auto found = connection_.Pipeline(statements, kResultBytesMax);
+  auto found = connection_.Pipeline(statements, kResultBytesMax, path_.prelude());
   if (found) {
     statements_ = found->size() < statements.size() ? found->size()
                                                     : std::min(statements_ * 2, kStatementsMax);
     return found;
   }
   Error error = found.error().In("cannot fetch an unchanged value");
-  if (connection_.sqlstate() == "42P01" || connection_.sqlstate() == "42703") {
+  if (IsUnknownName(connection_.sqlstate())) {
     error.retry = Retry::kWithBackoff;  // DDL came between the look-up and the read.
   } else if (error.retry == Retry::kAfterRemedy) {
     error.remedy = "mend that, or resume with unchanged_values='omit'";
@@ -130,7 +141,8 @@ Result<const ToastFetcher::Lookup*> ToastFetcher::LookupFor(const TableVersion& 
     }
   }
   if (conditions.size() == table.key.size()) {
-    lookup.from_where = fmt::format("FROM {} WHERE {}", live.View(0, 2), Join(conditions, " AND "));
+    lookup.from_where = fmt::format("FROM {} WHERE {} AND {}", live.View(0, 2),
+                                    Join(conditions, " AND "), path_.condition());
   }
   return &lookup;
 }

@@ -3,7 +3,9 @@
 #include <map>
 #include <vector>
 
+#include "base/units.h"
 #include "pg/connection.h"
+#include "pg/planner_path.h"
 #include "source/batch_writer.h"
 
 namespace tidemark::pg {
@@ -31,6 +33,8 @@ class ToastFetcher {
   Result<Statement> StatementFor(const Row& row);
 
   Connection& connection_;
+  PlannerPath path_;
+  Instant path_due_;
   std::map<const TableVersion*, Lookup> lookups_;
   size_t statements_ = 8;  // For each round trip. It follows the size of the values.
 };

@@ -110,6 +110,8 @@ Result<Expr> Binder::AnyCall(const std::string& name, std::vector<Expr> args) {
   if (name == "is null") {
     return MakeCall({kBool}, std::move(args), TM_FN(Value(in[0].is_null())), true);
   }
+  if (name == ast::kCollateC)
+    return Lacks("collations", "remove COLLATE; strings sort by their bytes");
   if (name == "concat") return MakeCall({kText}, std::move(args), Concat, true);
   if (name == "coalesce" || name == "least" || name == "greatest") {
     TM_ASSIGN(const DataType type, UnifyAll(args, name));

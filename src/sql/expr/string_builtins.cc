@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 
@@ -204,6 +205,8 @@ constexpr auto kStringBuiltins = std::to_array<Builtin>({
     {"octet_length", kInt4, {kBytea}, Size},
     {"lower", kText, {kText}, TM_FN(Value(ChangeCase(in[0].text(), false)))},
     {"upper", kText, {kText}, TM_FN(Value(ChangeCase(in[0].text(), true)))},
+    {"lower c", kText, {kText}, TM_FN(Value(absl::AsciiStrToLower(in[0].text())))},
+    {"upper c", kText, {kText}, TM_FN(Value(absl::AsciiStrToUpper(in[0].text())))},
     {"substring", kText, {kText, kInt4}, Substring},
     {"substring", kText, {kText, kInt4, kInt4}, Substring},
     {"substr", kText, {kText, kInt4}, Substring},

@@ -174,8 +174,13 @@ Result<Expr> ExprConverter::ByKind(const Node& node) {
       return Lacks("subqueries", "run the inner query first, and pass its result");
     case PG_QUERY__NODE__NODE_ROW_EXPR:
       return Lacks("row values outside comparisons", "name each column");
-    case PG_QUERY__NODE__NODE_COLLATE_CLAUSE:
-      return Lacks("collations", "remove COLLATE; strings sort by their bytes");
+    case PG_QUERY__NODE__NODE_COLLATE_CLAUSE: {
+      const std::string name = LastName(TM_NODES(*node.collate_clause, collname));
+      if (name != "C" && name != "POSIX") {
+        return Lacks("collations", "remove COLLATE; strings sort by their bytes");
+      }
+      return Make(Kind::kCall, ast::kCollateC, {&node.collate_clause->arg, 1});
+    }
     case PG_QUERY__NODE__NODE_GROUPING_SET:
       return Lacks("ROLLUP, CUBE or GROUPING SETS", "run one query for each grouping");
     default:

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "sql/sqlstate.h"
 #include "sql/value/datetime.h"
 #include "sql/value/jsonb.h"

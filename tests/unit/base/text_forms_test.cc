@@ -8,6 +8,7 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "base/uri.h"
+#include "base/utf8.h"
 #include "support/property.h"
 #include "support/results.h"
 

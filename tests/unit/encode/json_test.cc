@@ -79,7 +79,7 @@ TEST(JsonEnvelope, WrappedWithEachOption) {
 
 TEST(JsonEnvelope, Bare) {
   EXPECT_EQ(Value({kBare}, kInserted), R"({"id": 7, "item": "rope"})");
-  EXPECT_EQ(Value({kBare}, kDeleted), R"({"id": 7, "item": null})");
+  EXPECT_EQ(Value({kBare}, kDeleted), R"({"__crdb__": {"deleted": true}, "id": 7, "item": null})");
   EXPECT_EQ(
       Value({.envelope = kBare, .updated = true, .key_in_value = true, .topic_in_value = true},
             kUpdated),

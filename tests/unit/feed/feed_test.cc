@@ -1,6 +1,7 @@
 #include "feed/feed.h"
 
 #include <atomic>
+#include <stdexcept>
 #include <thread>
 
 #include "feed/sequencer.h"
@@ -47,7 +48,8 @@ class Feed : public testing::Test {
     FakeSource source(journal_, std::move(script));
     FakeSink sink(journal_);
     return RunFeed(
-        options_, limits_, {.start = {10}}, source, Must(OpenEncoding(options_, {}, {}, {})), sink,
+        options_, limits_, {.start = {10}}, source,
+        make_encoder_ ? make_encoder_ : Must(OpenEncoding(options_, {}, {}, {})), sink,
         [&](const Checkpoint& saved, auto&&...) {
           return journal_.Note("save " + Short(saved.frontier));
         },
@@ -63,6 +65,7 @@ class Feed : public testing::Test {
   TestSpace spill_{0, 4 * kMiB};
   Monitor memory_{64 * kKiB};
   FeedLimits limits_{.buffer = {&memory_, spill_, 0s}, .aggregators = 4, .stop_grace = 1h};
+  EncoderFactory make_encoder_;
   Journal journal_;
   std::stop_source stop_;
 };
@@ -107,6 +110,43 @@ TEST_F(Feed, NothingPassesARowThatCannotBeEncoded) {
   });
   EXPECT_THAT(Said(status), HasSubstr("__crdb__"));
   EXPECT_THAT(journal_.Take({"emit", "save"}), ElementsAre("emit [1]", "save 20"));
+}
+
+TEST_F(Feed, AnExceptionOnAnyOfItsThreadsIsItsErrorWithTheTrueCause) {
+  struct Thrower : Encoder {
+    Status Encode(const Row& /*row*/, MessageBatch& /*batch*/) override {
+      throw std::out_of_range("in an aggregator");
+    }
+    Result<std::string> EncodeResolved(Timestamp /*resolved*/,
+                                       std::string_view /*topic*/) override {
+      return "";
+    }
+  };
+  Error error = ErrorOf(Run([](auto&&...) -> Status { throw std::logic_error("in the source"); }));
+  EXPECT_THAT(error.cause, HasSubstr("in the source"));
+  EXPECT_TRUE(error.lasting());
+
+  make_encoder_ = [](const std::stop_token&) { return std::make_unique<Thrower>(); };
+  error = ErrorOf(Run(Flood));
+  EXPECT_THAT(error.cause, HasSubstr("in an aggregator"));
+  EXPECT_TRUE(error.lasting());
+}
+
+TEST_F(Feed, ARenewalWaitsUntilACheckpointCoversAllThatIsDelivered) {
+  limits_.renewal.emplace(1);
+  const TableVersion table = MakeTable("t", {"k"});
+  const Error error = ErrorOf(Run([&](EventWriter& out, const std::stop_token& stop) -> Status {
+    RowBatch changes;
+    for (int count = 0; count < 500; ++count) {
+      changes.Append({Operation::kDefine, {20}, &table, {}, &table});
+    }
+    TM_TRY(out.Push({std::move(changes), {.is_partial = true}}, stop));
+    TM_TRY(out.Push({Inserts(30, 1), ResolvedTo(20)}, stop));
+    TM_TRY(out.Push({{}, ResolvedTo(30)}, stop));
+    return AwaitStop(stop);
+  }));
+  EXPECT_EQ(error.kind, ErrorKind::kRenewal);
+  EXPECT_THAT(journal_.Take({"emit", "save"}), ElementsAre("emit [1]", "save 20", "save 30"));
 }
 
 TEST_F(Feed, ASinksErrorEndsABusySource) {

@@ -84,7 +84,7 @@ TEST_F(ForegroundJob, RefusesAnotherFeedsStateAndChangesNothing) {
   const JobSpec spec = spec_;
   const std::pair<const char*, std::function<void()>> changes[] = {
       {"its list of tables", [&] { spec_.statement.targets.items.pop_back(); }},
-      {"its list of fixed options", [&] { spec_.options.diff = true; }},
+      {"its list of fixed options", [&] { spec_.fixed_options["diff"] = "true"; }},
       {"its sink", [&] { spec_.sink.uri.path = "/elsewhere"; }},
       {"its source", [&] { origin_.database = "other"; }}};
   for (const auto& [difference, change] : changes) {

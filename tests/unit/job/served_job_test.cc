@@ -124,16 +124,15 @@ TEST_F(ServedJob, ACancelOutlastsADeadSourceAndARestart) {
   EXPECT_THAT(Saved().statement, Not(HasSubstr("hunter2")));
 }
 
-TEST_F(ServedJob, AFullDiskRefusesAPauseButNotACancel) {
+TEST_F(ServedJob, AFullDiskRefusesAPauseAndACancel) {
   StartAt20();
   disk_is_full_ = true;
   EXPECT_THAT(Said(job_->Pause({})), HasSubstr("No space"));
   EXPECT_EQ(job_->View().Status(), "running");
-  EXPECT_TRUE(Must(job_->Cancel({})));
-  EXPECT_EQ(Saved().state, JobState::kRunning);
+  EXPECT_THAT(ErrorOf(job_->Cancel({})).cause, HasSubstr("No space"));
+  EXPECT_EQ(job_->View().Status(), "running");
   disk_is_full_ = false;
-  EXPECT_TRUE(job_->needs_tending());
-  job_->Tend({std::nullopt});
+  EXPECT_TRUE(Must(job_->Cancel({})));
   EXPECT_EQ(Saved().state, JobState::kCanceled);
 }
 

@@ -163,7 +163,7 @@ TEST_F(KafkaFaults, PassingErrorsStillDeliver) {
 }
 
 TEST_F(KafkaFaults, ALastingErrorFailsEveryLaterFlushAndNamesTheRow) {
-  FailProduceRequests({RD_KAFKA_RESP_ERR_INVALID_RECORD});
+  FailProduceRequests({RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP});
   const Error error = ErrorOf(EmitAndFlush({"[7]"}));
   EXPECT_THAT(error.cause, HasSubstr("key [7] on topic orders"));
   EXPECT_EQ(error.retry, Retry::kAfterRemedy);

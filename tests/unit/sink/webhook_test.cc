@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sink/partition.h"
+#include "sink/webhook/blame.h"
 #include "sink/webhook/lane.h"
 #include "support/property.h"
 #include "support/results.h"
@@ -61,6 +62,27 @@ TEST(WebhookLane, DeliversEverythingOnceAndInOrderThroughFailures) {
     }
     EXPECT_EQ(held, 0);
   });
+}
+
+TEST(Blame, NeedsThirtySecondsAndARequestThatIsTakenBetweenTwoRefusals) {
+  Blame blame(false);
+  const Instant first;
+  EXPECT_FALSE(blame.Judge(0, first, first + 29s));
+  EXPECT_FALSE(blame.TakeProbe());
+  for (const bool is_taken : {false, false, true}) {
+    EXPECT_FALSE(blame.Judge(0, first, first + 1h));
+    EXPECT_EQ(blame.TakeProbe().value_or(Item()).value, R"({"payload":[],"length":0})");
+    blame.NoteProbe(is_taken);
+  }
+  EXPECT_TRUE(blame.Judge(0, first, first + 1h));
+}
+
+TEST(Blame, AsksWithTheLastRowIfNoneWasTakenDuringTheRefusals) {
+  Blame blame(false);
+  const std::string topic = "t";
+  blame.NoteDelivery(1, {.value = "row", .key = "[1]", .topic = &topic}, Instant());
+  EXPECT_FALSE(blame.Judge(0, Instant() + 1s, Instant() + 1min));
+  EXPECT_EQ(blame.TakeProbe().value_or(Item()).value, "row");
 }
 
 }  // namespace

@@ -128,7 +128,7 @@ TEST(Options, ARedactedStatementHasNoSecretsAndStillResolves) {
   EXPECT_THAT(shown.ToString(), Not(HasSubstr("s3cret")));
   EXPECT_THAT(shown.ToString(), HasSubstr("u:redacted@h/d?mode=log"));
   EXPECT_EQ(RedactOption({"dead_letter", "webhook-https://s3cret@h/x"}).value,
-            "webhook-https://redacted@h/x");
+            "webhook-https://redacted@h/redacted");
   EXPECT_TRUE(ParseCreateChangefeed(shown.ToString()));
 }
 

@@ -52,7 +52,8 @@ TEST(Statement, ReadsTheClausesOfAnAlteration) {
       "ALTER CHANGEFEED 7 ADD a, TABLE s.b WITH initial_scan DROP c ADD d WITH initial_scan='NO' "
       "SET diff, sink = 'null://', resolved='1s' UNSET updated, diff ADD e"));
   std::string seen;
-  for (const auto& [name, scans] : alter.add) seen += name.ToString() + (scans ? "+ " : " ");
+  for (const auto& [name, scans, is_stated] : alter.add)
+    seen += name.ToString() + (scans ? "+ " : " ");
   for (const auto& [option, unsets] : alter.settings)
     seen += (unsets ? "-" : "") + option.name + " ";
   EXPECT_EQ(seen, "a+ s.b+ d e diff resolved -updated -diff ");

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+namespace tidemark {
+
+bool IsUtf8(std::string_view text);
+
+// Spares most cells a call of IsUtf8.
+inline bool IsAscii(std::string_view text) {
+  uint64_t seen = 0;
+  const auto add = [&]<typename Word>(size_t at) {
+    Word word = 0;
+    std::memcpy(&word, text.data() + at, sizeof word);
+    seen |= word;
+  };
+  if (text.size() >= 8) {
+    for (size_t at = 0; at + 8 < text.size(); at += 8) add.operator()<uint64_t>(at);
+    add.operator()<uint64_t>(text.size() - 8);
+  } else if (text.size() >= 4) {
+    add.operator()<uint32_t>(0);
+    add.operator()<uint32_t>(text.size() - 4);
+  } else {
+    for (const char c : text) seen |= static_cast<uint8_t>(c);
+  }
+  return (seen & 0x8080808080808080) == 0;
+}
+
+// `text`, with `escape` and two hexadecimal digits for each byte that is no part of a character.
+std::string AsUtf8(std::string_view text, std::string_view escape = "\\x");
+
+}  // namespace tidemark

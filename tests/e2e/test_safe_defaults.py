@@ -8,7 +8,7 @@ import pytest
 
 from disk import SmallDisk
 from harness import Database, parse
-from jobs import Feed, refusal
+from jobs import refusal
 from outputs import FileOutput, catch_up
 from receiver import Answer, Receiver, forward_to
 from rig import wait_until
@@ -164,17 +164,17 @@ def test_a_state_directory_that_has_lost_its_record_is_refused(db15, tidemark):
     tidemark.feed(db15, "t")
 
 
-def test_a_job_that_has_lost_its_record_is_listed_until_it_is_canceled(serve):
-    server = serve()
-    server.db.sql(TABLE)
-    Feed(server)
+def test_a_job_that_has_lost_its_record_is_listed_until_it_is_canceled(db15, own_store):
+    db15.sql(TABLE)
+    server = own_store(db15.uri)
+    server.sql("CREATE CHANGEFEED FOR t INTO 'null://'")
     assert server.stop() == 0
     (server.state / "jobs/1").unlink()
     server.start()
     assert "CANCEL JOB 1" in server.await_job(1, status="failed")["error"]
     server.sql("CANCEL JOB 1")
     assert not server.sql("SHOW CHANGEFEED JOBS")
-    assert not server.has_slots or server.db.is_untouched()
+    assert db15.is_untouched()
 
 
 def test_cancel_succeeds_only_once_it_is_saved(db15, own_store, tmp_path):

@@ -349,7 +349,7 @@ def test_a_shard_that_has_done_its_scan_does_not_repeat_it(shards, tidemark):
         return record and record["checkpoint"]["frontier"]["wall_nanos"]
 
     with Proxy(shards[2].server.port) as slow:
-        slow.allow(1_000_000)
+        slow.allow(200_000)  # Less than any piece, so this shard shows no row and may start over.
         only = statement(output.uri, options="initial_scan='only'")
         command = ["run", *shards.arguments(2), f"--shard={slow.uri(shards[2])}", only]
         feed = tidemark.start(*command)

@@ -93,8 +93,7 @@ ExitStatus Conclude(const JobEnd& end, const Options& options, bool durable) {
   if (error.kind == ErrorKind::kReaderGone && !durable) return kExitOk;  // As under head(1).
   if (!error.stopped()) return Report(error, end.started ? kExitFailed : kExitRefused);
   if (options.end_time || options.initial_scan == InitialScan::kOnly) {
-    const bool is_broken = options.initial_scan == InitialScan::kOnly && durable && end.started &&
-                           !options.keeps_checkpoints() && options.sink != SinkClass::kNull;
+    const bool is_broken = options.can_leave_partial_scan() && durable && end.started;
     return Report({"the feed was interrupted before its end",
                    is_broken ? "remove what it has sent, run tidemark drop, and then run it again"
                              : "run the same command again"},

@@ -93,11 +93,9 @@ class Attempts {
   }
 
  private:
-  // A mirror commits such a scan as a whole, and so can start over.
   bool HasBrokenScan() const {
     const auto record = parts_.ledger.record();
-    return spec_.options.reads_one_snapshot() && spec_.is_durable() &&
-           !spec_.options.keeps_checkpoints() && spec_.options.sink != SinkClass::kNull &&
+    return spec_.options.can_leave_partial_scan() && spec_.is_durable() &&
            record->exists_at_source() && record->checkpoint.frontier.is_zero() &&
            !record->checkpoint.source_state.contains(kBlankEntry);
   }

@@ -63,6 +63,11 @@ struct SinkRun {
   EncoderFactory make_encoder;  // Empty for a sink that gets no notices.
 };
 
+// What the ids of one feed's shards share.
+inline std::string FeedOf(const std::string& shard_id) {
+  return shard_id.substr(0, shard_id.find('_'));
+}
+
 // Gives the resolved message for a topic, by the name that the sink has for it, unescaped.
 using ResolvedMessage = std::function<Result<std::string>(std::string_view topic)>;
 

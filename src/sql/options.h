@@ -131,6 +131,11 @@ struct Options {
   }
   // Whether the sink is a CheckpointKeeper.
   bool keeps_checkpoints() const { return sink == SinkClass::kMirror || is_transactional(); }
+  // Whether a scan that ends early may leave rows in the sink that a second scan would not correct.
+  // A sink that keeps checkpoints commits the scan as a whole.
+  bool can_leave_partial_scan() const {
+    return reads_one_snapshot() && !keeps_checkpoints() && sink != SinkClass::kNull;
+  }
   bool has_limits() const { return history_age_max != Duration::zero() || retained_wal_max != 0; }
 };
 

@@ -110,13 +110,9 @@ Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has
   if (has_writer)
     names.emplace_back(connection.is_tidemark() ? "crdb_internal_mvcc_timestamp" : "xmin");
   TM_ASSIGN(const std::string from, FromClause(connection, table));
-  std::string query = fmt::format("SELECT {} FROM {}", Join(names, ", "), from);
-  pg::PlannerPath path;
-  if (!connection.is_tidemark()) {
-    TM_ASSIGN(path, pg::PlannerPath::Read(connection));
-    query += fmt::format(" WHERE {}", path.condition());
-  }
-  TM_TRY(connection.Execute(path.WithPrelude(fmt::format("COPY ({}) TO STDOUT", query))));
+  TM_ASSIGN(const pg::PlannerPath path, pg::PlannerPath::Read(connection));
+  TM_TRY(connection.Execute(path.WithPrelude(fmt::format(
+      "COPY (SELECT {} FROM {} WHERE {}) TO STDOUT", Join(names, ", "), from, path.condition()))));
   std::vector<Cell> cells(names.size());
   for (Bytes scratch;;) {
     char* data = nullptr;

@@ -103,11 +103,7 @@ class MirrorAudit final : public Audit {
   Status ReadTables(pg::Connection& connection, Side side) {
     Report& report = subject_.report;
     uint64_t others = 0;
-    mirror::Currency currency;
-    if (!connection.is_tidemark()) {
-      TM_ASSIGN(const std::string sample, connection.MoneySample());
-      currency = mirror::Currency::Of(sample);
-    }
+    TM_ASSIGN(const auto currency, connection.MoneySample().map(mirror::Currency::Of));
     for (uint32_t number = 0; number < tables_.size(); ++number) {
       const TableVersion& table = tables_[number];
       std::vector<std::string> amounts(table.columns.size());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "sink/sql/shared_columns.h"
+#include "sink/sink.h"
 
 namespace tidemark::mirror {
 

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/stored_json.h"
+#include "sink/sink.h"
 #include "sink/sql/key_owners.h"
 #include "sink/sql/mirror_ddl.h"
 

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "row/counterpart.h"
+#include "sink/sink.h"
 #include "sink/sql/mirror_ddl.h"
 #include "sink/sql/mirror_table.h"
 #include "sink/sql/shared_type.h"

@@ -10,11 +10,6 @@
 
 namespace tidemark::mirror {
 
-// What the ids of one feed's shards share.
-inline std::string FeedOf(const std::string& shard_id) {
-  return shard_id.substr(0, shard_id.find('_'));
-}
-
 // Lets shards write to one table while a migration has reached only some of them. Each knows the
 // target's columns by their numbers, so the first shard to rename one renames it for all, and the
 // last to drop one drops it.

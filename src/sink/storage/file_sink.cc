@@ -59,7 +59,7 @@ class Directory final : public Volume {
   // A feed's shards share a lock on one byte of the directory, which their id chooses.
   Status Lock(const std::string& feed_id) override {
     lock_ = FileDescriptor(open(root_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    const off_t own = off_t{Crc32(feed_id.substr(0, feed_id.find('_')))} + 1;
+    const off_t own = off_t{Crc32(FeedOf(feed_id))} + 1;
     struct flock range{.l_type = F_RDLCK, .l_start = own, .l_len = 1};
     if (fcntl(lock_.get(), F_OFD_SETLK, &range) != 0) return {};  // This file system has no locks.
     for (const auto& [start, length] : {std::pair<off_t, off_t>(0, own), {own + 1, 0}}) {

@@ -14,6 +14,7 @@ include(cmake/dependencies.cmake)
 include(cmake/unity.cmake)
 # Another project that adds this one gets only the library.
 if(PROJECT_IS_TOP_LEVEL)
+  find_package(Boost 1.81 REQUIRED)
   find_package(CLI11 REQUIRED)
   pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
   pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)

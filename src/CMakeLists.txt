@@ -26,27 +26,29 @@ endfunction()
 
 # A folder uses only folders listed above it.
 tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads
-                PRIVATE hwy::hwy PkgConfig::libdeflate CURL::libcurl absl::strings simdjson::simdjson)
+                absl::strings
+                PRIVATE hwy::hwy PkgConfig::libdeflate CURL::libcurl simdjson::simdjson)
 tidemark_folder(row PUBLIC tidemark_base)
 tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq)
 tidemark_folder(sql PUBLIC tidemark_row
-                PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time absl::strings
+                PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time
                         absl::inlined_vector nlohmann_json::nlohmann_json)
 tidemark_unity(tidemark_sql BY_DIRECTORY)  # Its directories use one name for different types.
+tidemark_folder(spec PUBLIC tidemark_sql)
 tidemark_folder(store PUBLIC tidemark_sql
                 PRIVATE PkgConfig::rocksdb absl::flat_hash_set)
-tidemark_folder(source PUBLIC tidemark_store tidemark_pg absl::flat_hash_map
+tidemark_folder(source PUBLIC tidemark_spec tidemark_store tidemark_pg absl::flat_hash_map
                 PRIVATE nlohmann_json::nlohmann_json)
-tidemark_folder(encode PUBLIC tidemark_row tidemark_sql
+tidemark_folder(encode PUBLIC tidemark_spec
                 PRIVATE absl::flat_hash_map absl::civil_time OpenSSL::Crypto simdjson::simdjson
                         nlohmann_json::nlohmann_json)
 tidemark_folder(sink PUBLIC tidemark_encode tidemark_pg PkgConfig::rdkafka
-                PRIVATE PkgConfig::zstd ZLIB::ZLIB OpenSSL::Crypto absl::strings absl::flat_hash_set
+                PRIVATE PkgConfig::zstd ZLIB::ZLIB OpenSSL::Crypto pugixml::pugixml absl::flat_hash_set
                         absl::flat_hash_map nlohmann_json::nlohmann_json)
 tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
 tidemark_folder(job PUBLIC tidemark_feed
-                PRIVATE ZLIB::ZLIB OpenSSL::Crypto absl::strings nlohmann_json::nlohmann_json)
-tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL absl::strings)
+                PRIVATE ZLIB::ZLIB OpenSSL::Crypto nlohmann_json::nlohmann_json)
+tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL)
 foreach(folder source encode server)
   target_compile_definitions(tidemark_${folder} PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
 endforeach()
@@ -66,7 +68,7 @@ endif()
 tidemark_folder(verify PUBLIC tidemark_job
                 PRIVATE simdjson::simdjson PkgConfig::zstd ZLIB::ZLIB nlohmann_json::nlohmann_json)
 tidemark_folder(web PUBLIC tidemark_server
-                PRIVATE PkgConfig::httplib PkgConfig::prometheus OpenSSL::SSL absl::strings
+                PRIVATE PkgConfig::httplib Boost::headers PkgConfig::prometheus OpenSSL::SSL
                         nlohmann_json::nlohmann_json)
 file(GLOB console_files CONFIGURE_DEPENDS web/console/*)
 tidemark_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded/console_files.inc ${console_files} ${DYGRAPHS_SCRIPT})
@@ -76,7 +78,7 @@ target_compile_definitions(tidemark_web PRIVATE TIDEMARK_VERSION="${PROJECT_VERS
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tidemark ${cli_sources})
 tidemark_unity(tidemark)
-target_link_libraries(tidemark PRIVATE tidemark_web tidemark_verify CLI11::CLI11 absl::strings)
+target_link_libraries(tidemark PRIVATE tidemark_web tidemark_verify CLI11::CLI11)
 target_precompile_headers(tidemark REUSE_FROM tidemark_pch)
 target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
 set_target_properties(tidemark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -5,7 +5,8 @@
 #include "base/text.h"
 #include "server/session.h"
 #include "sink/callback_sink.h"
-#include "sql/parser.h"
+#include "spec/script.h"
+#include "spec/statement.h"
 #include "sql/value/text_form.h"
 
 namespace tidemark {
@@ -58,7 +59,7 @@ Status AddParameter(std::string_view type_name, const std::optional<std::string>
 
 Result<QueryResult> RunScript(server::Session& session, std::string_view script,
                               const sql::Parameters& parameters) {
-  TM_ASSIGN(const auto statements, sql::ParseScript(script));
+  TM_ASSIGN(const auto statements, ParseClientScript(script));
   QueryResult result;
   for (const sql::ast::Statement& statement : statements) {
     Collector client(result = {});

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/text.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark::cli {
 namespace {

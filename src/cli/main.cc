@@ -7,7 +7,7 @@
 #include "cli/signals.h"
 #include "job/origin.h"
 #include "sink/kafka/transactions.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "pg/connection.h"
-#include "sql/statement.h"
+#include "spec/statement.h"
 
 namespace tidemark::cli {
 

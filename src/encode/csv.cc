@@ -1,6 +1,6 @@
 #include "base/simd.h"
 #include "encode/formats.h"
-#include "sql/option_rules.h"
+#include "spec/option_rules.h"
 
 namespace tidemark {
 namespace {

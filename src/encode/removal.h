@@ -10,7 +10,7 @@
 #include "encode/encoder.h"
 #include "row/message.h"
 #include "row/table.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark {
 

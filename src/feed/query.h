@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "row/message.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "row/table.h"
+#include "spec/feed_query.h"
 #include "sql/expr/expr.h"
-#include "sql/feed_query.h"
 
 namespace tidemark {
 

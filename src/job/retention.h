@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark {
 

@@ -6,7 +6,7 @@
 
 #include "job/record.h"
 #include "sink/registry.h"
-#include "sql/statement.h"
+#include "spec/statement.h"
 
 namespace tidemark {
 

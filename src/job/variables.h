@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sql/statement.h"
+#include "spec/statement.h"
 
 // ${NAME} in a feed's URIs and in its webhook_auth_header.
 namespace tidemark {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "sink/callback_sink.h"
-#include "sql/option_table.h"
+#include "spec/option_table.h"
 
 namespace tidemark::server {
 namespace {
@@ -75,9 +75,9 @@ Result<std::string> RunJobControl(Jobs& jobs, const sql::ast::ControlJob& contro
                                   Client& client, const std::stop_token& stop) {
   using enum sql::ast::ControlJob::Action;
   if (control.action == kAlter) {
-    for (const auto& [option, unsets] : control.alteration.settings)
-      NoteIfClusterOnly(option, client);
-    TM_ASSIGN(std::string description, jobs.Alter(id, control.alteration, stop));
+    TM_ASSIGN(const AlterChangefeed alteration, ParseAlterChangefeed(control.alteration));
+    for (const auto& [option, unsets] : alteration.settings) NoteIfClusterOnly(option, client);
+    TM_ASSIGN(std::string description, jobs.Alter(id, alteration, stop));
     client.Committed();
     TM_TRY(client.BeginRows(*ColumnsOf(control)));
     TM_TRY(client.Row(sql::Values{sql::Value(id), sql::Value(std::move(description))}));

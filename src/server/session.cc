@@ -62,8 +62,10 @@ void Session::Tell(Client& client, const std::vector<std::string>& notices) cons
 Result<Columns> Session::Describe(const ast::Statement& statement, sql::Parameters& parameters,
                                   const std::stop_token& stop) {
   TM_TRY(CheckNotFailed(statement));
-  if (const auto* feed = std::get_if<CreateChangefeed>(&statement))
-    return Columns(ColumnsOf(*feed));
+  if (const auto* written = std::get_if<ast::FeedStatement>(&statement)) {
+    TM_ASSIGN(const CreateChangefeed feed, ParseCreateChangefeed(written->text));
+    return Columns(ColumnsOf(feed));
+  }
   if (const auto* show = std::get_if<ast::ShowSetting>(&statement)) {
     return Columns({{show->name, {sql::Scalar::kText}}});
   }
@@ -188,7 +190,8 @@ Result<std::string> Session::Run(const ast::CopyTo& copy, const Request& request
   return out.End();
 }
 
-Result<std::string> Session::Run(const CreateChangefeed& feed, const Request& request) {
+Result<std::string> Session::Run(const ast::FeedStatement& written, const Request& request) {
+  TM_ASSIGN(const CreateChangefeed feed, ParseCreateChangefeed(written.text));
   if (feed.sink_uri) TM_TRY(CheckWritable());
   if (state_ != State::kIdle && transaction_ && transaction_->has_changes()) {
     return SqlError(sqlstate::kActiveTransaction, "a feed cannot see this transaction's changes",
@@ -219,7 +222,7 @@ Result<std::string> Session::Run(const ast::ControlJob& control, const Request& 
 }
 
 Result<std::string> Session::Run(const ast::Set& set, const Request& /*request*/) {
-  for (const OptionSetting& setting : set.settings) TM_TRY(settings_.Set(setting, set.local));
+  for (const sql::Setting& setting : set.settings) TM_TRY(settings_.Set(setting, set.local));
   return std::string("SET");
 }
 

@@ -63,7 +63,7 @@ class Session {
   Result<std::string> Write(const sql::ast::TableStatement& statement, const Request& request);
   Result<std::string> Run(const sql::ast::CopyFrom& copy, const Request& request);
   Result<std::string> Run(const sql::ast::CopyTo& copy, const Request& request);
-  Result<std::string> Run(const CreateChangefeed& feed, const Request& request);
+  Result<std::string> Run(const sql::ast::FeedStatement& written, const Request& request);
   Result<std::string> Run(const sql::ast::ControlJob& control, const Request& request);
   Result<std::string> Run(const sql::ast::Set& set, const Request& request);
   Result<std::string> Run(const sql::ast::ShowSetting& show, const Request& request);

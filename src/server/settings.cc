@@ -116,7 +116,7 @@ Result<std::string> Settings::Get(std::string_view name) const {
   return std::string(setting->value);
 }
 
-Status Settings::Set(const OptionSetting& setting, bool local) {
+Status Settings::Set(const sql::Setting& setting, bool local) {
   if (setting.name == "all" && !setting.value) {
     const bool reads_only = IsOn("transaction_read_only");  // That lasts for the transaction.
     current_ = pending_ = initial_;

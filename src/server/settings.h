@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sql/options.h"
+#include "sql/setting.h"
 
 namespace tidemark::server {
 
@@ -18,7 +18,7 @@ class Settings {
   Result<std::string> Get(std::string_view name) const;
   bool IsOn(std::string_view name) const { return Get(name).value_or("") == "on"; }
   // A `local` one lasts until the transaction ends.
-  Status Set(const OptionSetting& setting, bool local);
+  Status Set(const sql::Setting& setting, bool local);
   void EndTransaction(bool committed);
   // What is set now is what a reset goes back to.
   void MakeInitial() { initial_ = committed_ = pending_ = current_; }

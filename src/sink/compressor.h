@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark {
 

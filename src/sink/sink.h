@@ -16,7 +16,7 @@
 #include "base/timestamp.h"
 #include "encode/encoder.h"
 #include "row/message.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark {
 

@@ -4,7 +4,7 @@
 
 #include "row/row.h"
 #include "row/table.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 // What the options make of DDL, whichever source has found it.
 namespace tidemark {

@@ -7,7 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "sql/statement.h"
+#include "sql/setting.h"
+#include "sql/table_name.h"
 #include "sql/value/type.h"
 
 // The statements of the store, as parsed. They hold nothing that it does not support.
@@ -191,8 +192,13 @@ struct CopyFrom {
   CopyFormat format;
 };
 
+// A CREATE CHANGEFEED as it was written. Its grammar is in spec/.
+struct FeedStatement {
+  std::string text;
+};
+
 struct CopyTo {
-  std::variant<TableStatement, CreateChangefeed> query;
+  std::variant<TableStatement, FeedStatement> query;
   CopyFormat format;
 };
 
@@ -201,11 +207,11 @@ struct ControlJob {
 
   Action action = Action::kPause;
   Expr id;
-  AlterChangefeed alteration;
+  std::string alteration;  // The text of an ALTER CHANGEFEED. Its grammar is in spec/.
 };
 
 struct Set {
-  std::vector<OptionSetting> settings;  // One without a value is reset, as are all if it is "all".
+  std::vector<Setting> settings;  // One without a value is reset, as are all if it is "all".
   bool local = false;
 };
 
@@ -232,7 +238,7 @@ struct ReleaseNothing {
   std::string tag;
 };
 
-using Statement = std::variant<TableStatement, CopyFrom, CopyTo, CreateChangefeed, ControlJob, Set,
+using Statement = std::variant<TableStatement, CopyFrom, CopyTo, FeedStatement, ControlJob, Set,
                                ShowSetting, Begin, End, Forget, ReleaseNothing>;
 
 }  // namespace tidemark::sql::ast

@@ -55,7 +55,8 @@ class StatementParser {
       : script_(script), tokens_(tokens), text_(TextOf(tokens)) {}
 
   Result<ast::Statement> Parse() {
-    if (IsChangefeed(tokens_)) return Lift(ParseCreateChangefeed(TextOf(tokens_)));
+    if (IsChangefeed(tokens_))
+      return ast::Statement(ast::FeedStatement{std::string(TextOf(tokens_))});
 
     if (NestingOf(tokens_) > kNestingMax) {
       return SqlError(sqlstate::kTooComplex,
@@ -118,9 +119,15 @@ class StatementParser {
     text_.replace(part.front().start - tokens_.front().start, with.size(), with);
   }
 
-  Result<TableName> OneTable(Tokens part) const {
-    TM_ASSIGN(auto names, ParseTableNames(TextOf(part)));
-    if (names.size() == 1) return std::move(names.front());
+  // [TABLE] [[database.]schema.]table
+  static Result<TableName> OneTable(Tokens part) {
+    if (StartsWith(part, {"table"})) part = part.subspan(1);
+    TableName name;
+    for (; !part.empty() && part[0].is_name() && name.parts.size() < 3; part = part.subspan(2)) {
+      name.parts.emplace_back(CutToName(part[0].text));
+      if (part.size() == 1) return name;
+      if (!part[1].Is(".")) break;
+    }
     return SqlError(sqlstate::kSyntaxError, "name one table");
   }
 
@@ -154,7 +161,7 @@ class StatementParser {
 
   Result<ast::Statement> CopyFeed() {
     const Tokens inner = tokens_.subspan(2, CountUntil(tokens_.subspan(2), {}));
-    TM_ASSIGN(CreateChangefeed feed, ParseCreateChangefeed(TextOf(inner)));
+    ast::FeedStatement feed{std::string(TextOf(inner))};
     Replace(inner, "SELECT");
     TM_ASSIGN(ast::Statement copy, Standard());
     std::get<ast::CopyTo>(copy).query = std::move(feed);

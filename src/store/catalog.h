@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sql/statement.h"
+#include "sql/table_name.h"
 #include "store/descriptor.h"
 #include "store/engine.h"
 

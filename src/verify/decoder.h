@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "sql/options.h"
+#include "spec/options.h"
 #include "verify/digest.h"
 
 namespace tidemark::verify {

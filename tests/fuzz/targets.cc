@@ -22,8 +22,11 @@
 #include "source/poller/watchlist.h"
 #include "source/postgres/pgoutput.h"
 #include "source/postgres/state.h"
+#include "spec/script.h"
+#include "spec/statement.h"
 #include "sql/copy/records.h"
 #include "sql/parser.h"
+#include "sql/time_literal.h"
 #include "sql/value/binary_form.h"
 #include "sql/value/text_form.h"
 #include "store/descriptor.h"
@@ -127,7 +130,7 @@ bool Statements(std::string_view input) {
     (void)ResolveOptions(feed->options, SinkClass::kKafka, SourceClass::kStore, feed->query_kind);
   }
   (void)ParseTargets(input);
-  return ParseAlterChangefeed(input) || sql::ParseScript(input) || feed;
+  return ParseAlterChangefeed(input) || ParseClientScript(input) || feed;
 }
 
 bool Uris(std::string_view input) {

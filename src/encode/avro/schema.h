@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "row/table.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 // The texts of a feed's Avro schemas. AvroEncoder writes their fields in the same order.
 namespace tidemark {

@@ -4,7 +4,7 @@
 
 #include <utility>
 #include "encode/json/value.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark {
 

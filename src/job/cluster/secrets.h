@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "job/cluster/site.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark::cluster {
 

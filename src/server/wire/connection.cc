@@ -14,7 +14,7 @@ std::stop_token Canceler::Next(const std::stop_token& parent) {
   return current_.emplace(parent).token();
 }
 
-Status Connection::Serve(const std::vector<OptionSetting>& settings, uint64_t cancel_key) {
+Status Connection::Serve(const std::vector<sql::Setting>& settings, uint64_t cancel_key) {
   TM_TRY(Greet(settings, cancel_key));
   while (true) {
     const bool holds_nothing = session_.is_idle() || session_.state() == Session::State::kFailed;
@@ -38,9 +38,9 @@ Status Connection::Serve(const std::vector<OptionSetting>& settings, uint64_t ca
   }
 }
 
-Status Connection::Greet(const std::vector<OptionSetting>& settings, uint64_t cancel_key) {
+Status Connection::Greet(const std::vector<sql::Setting>& settings, uint64_t cancel_key) {
   channel_.Send('R', [](std::string& out) { AppendBigEndian<uint32_t>(0, out); });
-  for (const OptionSetting& setting : settings) {
+  for (const sql::Setting& setting : settings) {
     const Status set = session_.settings().Set(setting, false);
     // Drivers send these two unasked, from their machine's locale, and go by what is reported.
     const std::string name = Lowercase(setting.name);

@@ -39,7 +39,7 @@ class Connection {
         query_account_(instance.sql_memory()) {}
 
   // Returns success when the client says that it is done, and otherwise why the connection ends.
-  Status Serve(const std::vector<OptionSetting>& settings, uint64_t cancel_key);
+  Status Serve(const std::vector<sql::Setting>& settings, uint64_t cancel_key);
 
  private:
   struct Prepared {
@@ -58,7 +58,7 @@ class Connection {
     std::optional<std::string> tag;  // Once it has run.
   };
 
-  Status Greet(const std::vector<OptionSetting>& settings, uint64_t cancel_key);
+  Status Greet(const std::vector<sql::Setting>& settings, uint64_t cancel_key);
   Status Dispatch(const Packet& packet);
   Status Query(WireReader& in);
   Result<std::string> Run(const Request& request);

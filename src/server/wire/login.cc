@@ -21,7 +21,7 @@ constexpr uint32_t kProtocol = 3 << 16;
 enum class AuthStep : uint8_t { kOffer = 10, kContinue, kFinal };
 
 // Reads "-c name=value --name=value". A backslash keeps the next character, such as a space.
-Result<std::vector<OptionSetting>> SettingsIn(std::string_view options) {
+Result<std::vector<sql::Setting>> SettingsIn(std::string_view options) {
   std::vector<std::string> words(1);
   for (size_t at = 0; at < options.size(); ++at) {
     if (options[at] == ' ') {
@@ -30,7 +30,7 @@ Result<std::vector<OptionSetting>> SettingsIn(std::string_view options) {
       words.back() += options[options[at] == '\\' && at + 1 < options.size() ? ++at : at];
     }
   }
-  std::vector<OptionSetting> settings;
+  std::vector<sql::Setting> settings;
   for (std::string_view word : words) {
     if (!ConsumePrefix(word, "-c")) ConsumePrefix(word, "--");
     if (word.empty()) continue;

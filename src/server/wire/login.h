@@ -6,7 +6,7 @@
 
 #include "server/wire/channel.h"
 #include "server/wire/scram.h"
-#include "sql/options.h"
+#include "sql/setting.h"
 
 namespace tidemark::server {
 
@@ -21,7 +21,7 @@ struct LoginRules {
 struct Login {
   // The key of another connection. Such a client is not logged in.
   std::optional<uint64_t> cancels;
-  std::vector<OptionSetting> settings;
+  std::vector<sql::Setting> settings;
 };
 
 // Reads the opening of a connection, up to a right password. It does not yet say "ok".

@@ -1,8 +1,8 @@
 #include "server/wire/scripts.h"
 
 #include "base/units.h"
+#include "spec/script.h"
 #include "sql/lexer.h"
-#include "sql/parser.h"
 
 namespace tidemark::server {
 namespace {
@@ -33,7 +33,7 @@ Result<Script> Scripts::Parse(std::string_view text, Charge& memory, const std::
   TM_TRY(memory.Add(kTreeBytesPerByte * bytes));
   if (const auto found = known_.find(text); found != known_.end()) return found->second;
   TM_ASSIGN(const Reservation room, RoomToParse(bytes, stop));
-  TM_ASSIGN(auto statements, sql::ParseScript(text));
+  TM_ASSIGN(auto statements, ParseClientScript(text));
   TM_TRY(memory.Add(statements.size() * sizeof(sql::ast::Statement)));
   Script script = std::make_shared<std::vector<sql::ast::Statement>>(std::move(statements));
   if (bytes > kShortBytesMax || script->size() > 1) return script;

@@ -8,7 +8,7 @@
 #include "row/row.h"
 #include "sink/sql/mirror_table.h"
 #include "sink/sql/shared_columns.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark::mirror {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/http.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark::webhook {
 

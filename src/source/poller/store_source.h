@@ -6,7 +6,7 @@
 
 #include "source/missing_tables.h"
 #include "source/poller/poller.h"
-#include "sql/statement.h"
+#include "spec/statement.h"
 
 namespace tidemark::poller {
 

@@ -2,7 +2,7 @@
 
 #include "source/postgres/config.h"
 #include "source/postgres/table_set.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark::pg {
 

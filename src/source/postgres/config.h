@@ -9,8 +9,8 @@
 #include "source/missing_tables.h"
 #include "source/source.h"
 #include "source/transaction.h"
-#include "sql/options.h"
-#include "sql/statement.h"
+#include "spec/options.h"
+#include "spec/statement.h"
 
 namespace tidemark::pg {
 

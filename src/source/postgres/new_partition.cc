@@ -9,7 +9,7 @@
 #include "source/postgres/catalog.h"
 #include "source/postgres/description.h"
 #include "source/postgres/publication.h"
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark::pg {
 namespace {

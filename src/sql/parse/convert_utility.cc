@@ -14,8 +14,8 @@ namespace {
 
 using ast::CopyFormat;
 
-std::vector<OptionSetting> ConvertOptions(Nodes nodes) {
-  std::vector<OptionSetting> options;
+std::vector<Setting> ConvertOptions(Nodes nodes) {
+  std::vector<Setting> options;
   for (const Node* node : nodes) {
     options.push_back({node->def_elem->defname, ConstantText(node->def_elem->arg)});
   }
@@ -54,7 +54,7 @@ Status SetCopyOption(const std::string& name, const std::string& value, CopyForm
 
 Result<CopyFormat> ConvertFormat(Nodes nodes) {
   std::map<std::string, std::string> options;
-  for (const OptionSetting& option : ConvertOptions(nodes)) {
+  for (const Setting& option : ConvertOptions(nodes)) {
     if (!options.emplace(option.name, option.value.value_or("true")).second) {
       return SqlError(sqlstate::kSyntaxError, fmt::format("COPY has {} twice", option.name));
     }
@@ -109,10 +109,10 @@ Result<ast::Statement> ConvertSet(const PgQuery__VariableSetStmt& node) {
   }
   if (node.kind == PG_QUERY__VARIABLE_SET_KIND__VAR_SET_MULTI) {
     set.settings = ConvertOptions(TM_NODES(node, args));
-    for (OptionSetting& mode : set.settings) mode.name.insert(0, set.local ? "" : "default_");
+    for (Setting& mode : set.settings) mode.name.insert(0, set.local ? "" : "default_");
     return set;
   }
-  OptionSetting& setting = set.settings.emplace_back();
+  Setting& setting = set.settings.emplace_back();
   setting.name = node.kind == PG_QUERY__VARIABLE_SET_KIND__VAR_RESET_ALL ? "all" : name;
   std::vector<std::string> values;
   for (const Node* value : TM_NODES(node, args)) {

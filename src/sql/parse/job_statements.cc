@@ -56,7 +56,7 @@ Result<ast::ControlJob> ParseJobControl(Action action, std::string_view text, To
   if (action == Action::kAlter) {
     TM_ASSIGN(control.id,
               IdOf(tokens.subspan(2, tokens.size() > 2 ? 1 : 0), "ALTER CHANGEFEED id ..."));
-    TM_ASSIGN(control.alteration, ParseAlterChangefeed(text));
+    control.alteration = text;
   } else {
     const bool names_job = tokens.size() > 1 && tokens[1].Is("job");
     TM_ASSIGN(control.id, IdOf(names_job ? tokens.subspan(2) : Tokens(),

@@ -4,6 +4,7 @@
 
 #include "sql/expr/builtin.h"
 #include "sql/sqlstate.h"
+#include "sql/time_literal.h"
 #include "sql/value/datetime.h"
 #include "sql/value/text_form.h"
 

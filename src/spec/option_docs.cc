@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "sql/option_table.h"
+#include "spec/option_table.h"
 
 namespace tidemark {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "sql/options.h"
-#include "sql/targets.h"
+#include "spec/options.h"
+#include "spec/targets.h"
 
 namespace tidemark {
 
@@ -52,9 +52,6 @@ Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql);
 Result<CreateChangefeed> ParseStoredChangefeed(std::string_view text);
 // It passes by the job's id, which is the third token.
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql);
-// Reads names with commas between them.
-Result<std::vector<TableName>> ParseTableNames(std::string_view sql);
-
 // Reads what follows a CREATE CHANGEFEED's FOR. Commas may be left out, as between arguments.
 Result<Targets> ParseTargets(std::string_view sql);
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "sql/options.h"
+#include "spec/options.h"
 
 namespace tidemark {
 

@@ -1,4 +1,4 @@
-#include "sql/option_table.h"
+#include "spec/option_table.h"
 
 #include <fmt/core.h>
 
@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "sql/time_literal.h"
 
 namespace tidemark {
 namespace {
@@ -58,13 +59,6 @@ Status SetMetricsLabel(const OptionSpec& /*spec*/, std::string_view value, Optio
     return Error{"it is not 1 to 128 bytes of text", "give a short name"};
   options.metrics_label = value;
   return {};
-}
-
-Result<Timestamp> ParseTime(std::string_view text) {
-  if (const auto timestamp = Timestamp::Parse(text)) return *timestamp;
-  if (const auto date = Timestamp::ParseDate(text)) return *date;
-  return Error{fmt::format("'{}' is not a timestamp", Abbreviate(text, 40)),
-               "write '2031-05-28 20:26:40+02', or nanoseconds since 1970"};
 }
 
 template <auto kMember, auto kParse>
@@ -389,12 +383,6 @@ constexpr auto kUnbuilt = std::to_array<std::string_view>({
 });
 
 }  // namespace
-
-Result<Timestamp> ParsePastTime(std::string_view text) {
-  if (!ConsumePrefix(text, "-")) return ParseTime(text);
-  TM_ASSIGN(const Duration ago, ParseDuration(text));
-  return Timestamp{Timestamp::Now().wall_nanos - ago.count()};
-}
 
 std::span<const OptionSpec> OptionTable() { return kOptions; }
 std::span<const std::string_view> ClusterOnlyOptions() { return kClusterOnly; }

@@ -3,24 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "row/table.h"
+#include "sql/table_name.h"
 
 namespace tidemark {
-
-// Stands in a pattern for any characters. No name can hold it.
-inline constexpr char kWildcard = '\0';
-
-// `table`, `schema.table` or `database.schema.table`, unquoted.
-struct TableName {
-  std::vector<std::string> parts;
-
-  bool is_pattern() const;
-  // A name with no schema is taken to be in `schema`.
-  bool Matches(const TablePath& table, std::string_view schema = "public") const;
-  // As SQL. Unless `always_quotes`, it has quotes only where case or characters need them.
-  std::string ToString(bool always_quotes = false) const;
-  bool operator==(const TableName&) const = default;
-};
 
 struct Target {
   TableName name;
@@ -39,9 +24,9 @@ struct Targets {
 
   bool has_pattern() const;
   bool MatchesPattern(const TablePath& table) const;
-  // INCLUDE TABLES and EXCLUDE TABLES, each after a space, or nothing.
-  // The same for any order of its items.
+  // The same text for any order of the items.
   std::string ToSortedString() const;
+  // INCLUDE TABLES and EXCLUDE TABLES, each after a space, or nothing.
   std::string FiltersToString(bool always_quotes = false) const;
   bool operator==(const Targets&) const = default;
 };

@@ -10,7 +10,7 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "row/table.h"
-#include "sql/targets.h"
+#include "spec/targets.h"
 
 namespace tidemark {
 
@@ -162,9 +162,6 @@ OptionSetting RedactOption(OptionSetting setting);
 
 // A table's topic, before its sink adds a prefix or escapes it.
 std::string TopicOf(const TablePath& table, const Options& options);
-
-// Reads a timestamp, a date, or a time before now such as '-10s'.
-Result<Timestamp> ParsePastTime(std::string_view text);
 
 // The options that a feed keeps for its whole life, by name, where they differ from the default.
 std::map<std::string, std::string> FixedOptions(const Options& options);

@@ -1,4 +1,4 @@
-#include "sql/option_rules.h"
+#include "spec/option_rules.h"
 
 #include <fmt/format.h>
 

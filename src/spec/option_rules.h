@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "sql/options.h"
+#include "spec/options.h"
 
 // Which options go together, and with which sink.
 namespace tidemark {

@@ -1,4 +1,4 @@
-#include "sql/feed_query.h"
+#include "spec/feed_query.h"
 
 #include <fmt/core.h>
 

@@ -1,11 +1,11 @@
-#include "sql/statement.h"
+#include "spec/statement.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "base/text.h"
-#include "sql/feed_query.h"
+#include "spec/feed_query.h"
 #include "sql/lexer.h"
 
 namespace tidemark {
@@ -52,12 +52,6 @@ class Parser {
       TM_TRY(Clause(alteration));
     } while (Peek().kind != Kind::kEnd);
     return alteration;
-  }
-
-  Result<std::vector<TableName>> NamesAlone() {
-    TM_ASSIGN(auto names, Names(false));
-    TM_TRY(ExpectEnd());
-    return names;
   }
 
   Result<Targets> TargetsAlone() {
@@ -339,11 +333,6 @@ Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql) {
   TM_ASSIGN(auto tokens, Tokenize(sql));
   return Parser(sql, std::move(tokens)).Statement();
-}
-
-Result<std::vector<TableName>> ParseTableNames(std::string_view sql) {
-  TM_ASSIGN(auto tokens, Tokenize(sql));
-  return Parser(sql, std::move(tokens)).NamesAlone();
 }
 
 Result<Targets> ParseTargets(std::string_view sql) {

@@ -1,4 +1,4 @@
-#include "sql/options.h"
+#include "spec/options.h"
 
 #include <algorithm>
 #include <set>
@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "base/uri.h"
 #include "row/names.h"
-#include "sql/option_rules.h"
-#include "sql/option_table.h"
+#include "spec/option_rules.h"
+#include "spec/option_table.h"
 
 namespace tidemark {
 namespace {

@@ -1,6 +1,6 @@
-#include "sql/options.h"
+#include "spec/options.h"
 
-#include "sql/statement.h"
+#include "spec/statement.h"
 #include "support/results.h"
 #include "support/temp_dir.h"
 

@@ -1,4 +1,4 @@
-#include "sql/statement.h"
+#include "spec/statement.h"
 
 #include "base/uri.h"
 #include "sql/lexer.h"
@@ -24,6 +24,12 @@ std::vector<std::string> SettingsOf(const std::string& sql) {
     settings.push_back(value ? name + "=" + *value : name);
   }
   return settings;
+}
+
+Result<std::vector<TableName>> DroppedNames(const std::string& names) {
+  return ParseAlterChangefeed("ALTER CHANGEFEED 1 DROP " + names).map([](const auto& read) {
+    return read.drop;
+  });
 }
 
 TEST(Statement, ALongNameIsCutAsPostgresCutsItWithOrWithoutQuotes) {
@@ -93,7 +99,7 @@ TEST(Statement, UnquotesByPostgresRules) {
     EXPECT_EQ(Must(ParseCreateChangefeed("CREATE CHANGEFEED FOR t INTO " + quoted)).sink_uri,
               value);
   }
-  EXPECT_EQ(Must(ParseTableNames(R"("My ""T"""."a.b", "into")")),
+  EXPECT_EQ(Must(DroppedNames(R"("My ""T"""."a.b", "into")")),
             (Names{{{R"(My "T")", "a.b"}}, {{"into"}}}));
 }
 
@@ -104,7 +110,7 @@ TEST(Statement, AWrittenNameReadsBack) {
     for (std::string& part : name.parts) {
       part = DrawText({"a", "B", "7", "_", " ", ".", "\"", "'", "é", "--"}, 3) + "z";
     }
-    EXPECT_EQ(Must(ParseTableNames(name.ToString())), Names{name});
+    EXPECT_EQ(Must(DroppedNames(name.ToString())), Names{name});
   });
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/uri.h"
-#include "sql/statement.h"
+#include "spec/statement.h"
 
 // A statement as it is stored, and as it is shown.
 namespace tidemark {

@@ -105,9 +105,9 @@ void Measure(benchmark::State& state, auto encode) {
   state.counters["allocations"] = static_cast<double>(allocated) / rows;
 }
 
-void Ours(benchmark::State& state, const Options& options) {
+void Ours(benchmark::State& state, const EncoderOptions& options) {
   const EncoderFactory make_encoder = OpenEncoding(options, {}, {}, {}).value();
-  Aggregator aggregator(options, make_encoder({}));
+  Aggregator aggregator({.keeps_rows = options.format != Format::kJson}, make_encoder({}));
   Monitor memory(SIZE_MAX);
   Measure(state, [&](Event event) {
     return aggregator.Encode({0, std::move(event), Reservation(memory)}).value().batch.bytes.size();
@@ -175,11 +175,12 @@ class Collector final : public benchmark::BenchmarkReporter {
 bool Compare() {
   // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps them.
   for (auto* contender :
-       {benchmark::RegisterBenchmark("json", Ours, Options{.updated = true}),
+       {benchmark::RegisterBenchmark("json", Ours, EncoderOptions{.updated = true}),
         benchmark::RegisterBenchmark("avro", Ours,
-                                     Options{.updated = true, .format = Format::kAvro}),
-        benchmark::RegisterBenchmark("csv", Ours, Options{.format = Format::kCsv}),
-        benchmark::RegisterBenchmark("debezium", Ours, Options{.envelope = Envelope::kDebezium}),
+                                     EncoderOptions{.updated = true, .format = Format::kAvro}),
+        benchmark::RegisterBenchmark("csv", Ours, EncoderOptions{.format = Format::kCsv}),
+        benchmark::RegisterBenchmark("debezium", Ours,
+                                     EncoderOptions{.envelope = Envelope::kDebezium}),
         benchmark::RegisterBenchmark("rapidjson", RapidJson)}) {
     contender->UseManualTime()->MinTime(0.1)->Repetitions(15);
   }

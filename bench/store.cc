@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 #include "server/session.h"
-#include "sink/callback_sink.h"
+#include "sink/registry.h"
 #include "source/poller/poller.h"
 #include "sql/parser.h"
 
@@ -128,7 +128,7 @@ class Bench {
       ++rows;
       return Status();
     };
-    Must(instance_->Stream(feed, CallbackSink({count}), nullptr, {}).status);
+    Must(instance_->Stream(feed, ChooseReader({count}), nullptr, {}).status);
     Expect(rows, kCatchUpRows);
     std::vector<double> ours;
     std::vector<double> bare;

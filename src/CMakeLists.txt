@@ -9,7 +9,7 @@ target_precompile_headers(tidemark_pch PRIVATE common_headers.h)
 set_source_files_properties(
   base/simd.cc            # Highway includes it again for each instruction set.
   encode/json/encoder.cc  # It flattens its calls, and would inline its neighbours too.
-  job/cluster/values.cc   # It specializes templates that its neighbours instantiate.
+  cluster/values.cc         # It specializes templates that its neighbours instantiate.
   # In a unit GCC inlines less into these, which costs up to a tenth more instructions for each row.
   encode/avro/encoder.cc encode/avro/value.cc encode/debezium/encoder.cc encode/debezium/value.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -45,10 +45,12 @@ tidemark_folder(encode PUBLIC tidemark_spec
 tidemark_folder(sink PUBLIC tidemark_encode tidemark_pg PkgConfig::rdkafka
                 PRIVATE PkgConfig::zstd ZLIB::ZLIB OpenSSL::Crypto pugixml::pugixml absl::flat_hash_set
                         absl::flat_hash_map nlohmann_json::nlohmann_json)
-tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink)
-tidemark_folder(job PUBLIC tidemark_feed
+tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink
+                PRIVATE nlohmann_json::nlohmann_json)
+tidemark_folder(job PUBLIC tidemark_feed PRIVATE nlohmann_json::nlohmann_json)
+tidemark_folder(cluster PUBLIC tidemark_job
                 PRIVATE ZLIB::ZLIB OpenSSL::Crypto nlohmann_json::nlohmann_json)
-tidemark_folder(server PUBLIC tidemark_job PRIVATE OpenSSL::SSL)
+tidemark_folder(server PUBLIC tidemark_cluster PRIVATE OpenSSL::SSL)
 foreach(folder source encode server)
   target_compile_definitions(tidemark_${folder} PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
 endforeach()
@@ -66,7 +68,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 
 tidemark_folder(verify PUBLIC tidemark_job
-                PRIVATE simdjson::simdjson PkgConfig::zstd ZLIB::ZLIB nlohmann_json::nlohmann_json)
+                PRIVATE simdjson::simdjson)
 tidemark_folder(web PUBLIC tidemark_server
                 PRIVATE PkgConfig::httplib Boost::headers PkgConfig::prometheus OpenSSL::SSL
                         nlohmann_json::nlohmann_json)

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "server/session.h"
-#include "sink/callback_sink.h"
+#include "sink/registry.h"
 #include "spec/script.h"
 #include "spec/statement.h"
 #include "sql/value/text_form.h"
@@ -85,7 +85,7 @@ void Follow(server::Instance& instance, const CreateChangefeed& feed,
       return Stopped();
     }
   };
-  const Status ended = instance.Stream(feed, CallbackSink({take}), on_started, stop).status;
+  const Status ended = instance.Stream(feed, ChooseReader({take}), on_started, stop).status;
   if (thrown) std::rethrow_exception(thrown);
   if (!ended && !ended.error().stopped()) Throw(ended.error());
 }

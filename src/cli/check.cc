@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/foreground.h"
+#include "source/registry.h"
 
 namespace tidemark::cli {
 namespace {
@@ -9,12 +10,12 @@ namespace {
 Result<Findings> Inspect(const Arguments& arguments, const std::stop_token& stop) {
   TM_ASSIGN(CreateChangefeed feed, FeedFromFlags(arguments));
   feed.sink_uri = "null://";
-  TM_ASSIGN(const JobSpec spec, SpecOf(feed, true));
-  const auto origin = MakePostgresOrigin(arguments.source, arguments.shards);
+  const auto database = OpenSourceDatabase({arguments.source}, arguments.shards);
+  TM_ASSIGN(const JobSpec spec, SpecOf(feed, database->traits(), true));
   // A source that is out of reach is no finding.
-  TM_ASSIGN(Findings findings, CheckSource(*origin, feed.targets, spec.options, stop));
+  TM_ASSIGN(Findings findings, CheckSource(*database, feed.targets, spec.options, stop));
   Budgets budgets({}, SpillDirectory::Temporary());
-  if (!arguments.targets.empty()) CheckMessages(spec, *origin, budgets, findings, stop);
+  if (!arguments.targets.empty()) CheckMessages(spec, *database, budgets, findings, stop);
   return findings;
 }
 

@@ -1,15 +1,16 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/feed_state.h"
-#include "job/crew.h"
-#include "source/postgres/admin.h"
+#include "job/shard/group.h"
+#include "source/postgres/admin/commands.h"
+#include "source/registry.h"
 
 namespace tidemark::cli {
 namespace {
 
 Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
   TM_ASSIGN(const auto state, FeedState::Open(arguments.state));
-  TM_ASSIGN(auto record, ReadRemains(state->record_path()));
+  TM_ASSIGN(auto record, ReadIdentityFile(state->record_path()));
   if (!record) {
     TM_ASSIGN(record, state->store().Load());
   }
@@ -18,12 +19,12 @@ Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
                  "name its directory with --state, or its slot with --slot; a server's job ends "
                  "with CANCEL JOB"};
   }
-  const auto origin = MakePostgresOrigin(arguments.source, arguments.shards);
-  TM_TRY(CheckShardCount(*record, *origin));
+  const auto database = OpenSourceDatabase({arguments.source}, arguments.shards);
+  TM_TRY(CheckShardCount(*record, *database));
   Budgets budgets({}, SpillDirectory::InState(arguments.state));  // It clears what was spilled.
-  TM_ASSIGN(const auto crew, MakeLocalCrew(state->record_path(), *origin, budgets));
-  TM_TRY(DropAtShards(*origin, *record, crew.get(), true, false, stop));
-  TM_TRY(crew->Remove());
+  TM_ASSIGN(const auto group, MakeLocalShards(state->record_path(), *database, budgets));
+  TM_TRY(DropAtShards(*database, *record, group.get(), true, false, stop));
+  TM_TRY(group->Remove());
   TM_TRY(state->store().Remove());
   LogInfo("dropped feed {}", record->feed_id);
   return {};

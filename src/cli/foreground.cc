@@ -9,6 +9,7 @@
 #include "cli/progress_bar.h"
 #include "job/variables.h"
 #include "job/watchdog.h"
+#include "source/registry.h"
 #include "web/probes.h"
 
 namespace tidemark::cli {
@@ -52,8 +53,8 @@ Result<std::unique_ptr<web::HttpServer>> ServeProbes(const std::string& address,
   return std::make_unique<web::HttpServer>(std::move(listener), std::nullopt, answer, stop);
 }
 
-Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
-                               const std::stop_token& stop) {
+Result<JobEnd> RunJob(const Arguments& arguments, const JobSpec& spec, SourceDatabase& database,
+                      const std::stop_token& stop) {
   TM_ASSIGN(const Limits limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
   std::unique_ptr<FeedState> directory;
   if (spec.is_durable()) {
@@ -64,24 +65,25 @@ Result<JobEnd> RunFromPostgres(const Arguments& arguments, const JobSpec& spec,
   TM_ASSIGN(const std::optional<JobRecord> saved, state.Load());
   Budgets budgets(
       limits, directory ? SpillDirectory::InState(arguments.state) : SpillDirectory::Temporary());
-  const std::unique_ptr<Origin> origin = MakePostgresOrigin(arguments.source, arguments.shards);
-  TM_ASSIGN(auto crew, MakeLocalCrew(directory ? directory->record_path() : "", *origin, budgets));
-  TM_ASSIGN(const auto job, Job::Open(spec, saved, state, *origin, budgets, std::move(crew)));
+
+  TM_ASSIGN(auto group,
+            MakeLocalShards(directory ? directory->record_path() : "", database, budgets));
+  TM_ASSIGN(const auto job, Job::Open(spec, saved, state, database, budgets, std::move(group)));
 
   TM_ASSIGN(const auto http, ServeProbes(arguments.http, *job, budgets, stop));
   // Rows that go to the same terminal would run over the bar.
   const bool shows_bar =
       isatty(STDERR_FILENO) != 0 && (spec.statement.sink_uri || isatty(STDOUT_FILENO) == 0);
   const std::jthread bar = shows_bar ? ShowProgressBar(*job) : std::jthread();
-  return RunAlone(job, *origin, nullptr, stop, http != nullptr);
+  return RunAlone(job, database, nullptr, stop, http != nullptr);
 }
 
 }  // namespace
 
-Result<JobSpec> SpecOf(const CreateChangefeed& feed, bool durable) {
+Result<JobSpec> SpecOf(const CreateChangefeed& feed, const SourceTraits& source, bool durable) {
   TM_ASSIGN(CreateChangefeed expanded, ExpandVariables(feed));
   TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
-  TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(expanded), std::move(sink), SourceClass::kPostgres,
+  TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(expanded), std::move(sink), source,
                                       durable ? JobKind::kForeground : JobKind::kTransient));
   spec.statement = feed;
   return spec;
@@ -92,8 +94,8 @@ ExitStatus Conclude(const JobEnd& end, const Options& options, bool durable) {
   const Error& error = end.status.error();
   if (error.kind == ErrorKind::kReaderGone && !durable) return kExitOk;  // As under head(1).
   if (!error.stopped()) return Report(error, end.started ? kExitFailed : kExitRefused);
-  if (options.end_time || options.initial_scan == InitialScan::kOnly) {
-    const bool is_broken = options.can_leave_partial_scan() && durable && end.started;
+  if (options.source.is_bounded()) {
+    const bool is_broken = options.job.can_leave_partial_scan && durable && end.started;
     return Report({"the feed was interrupted before its end",
                    is_broken ? "remove what it has sent, run tidemark drop, and then run it again"
                              : "run the same command again"},
@@ -129,11 +131,12 @@ Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments) {
 
 ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
                            const std::stop_token& stop) {
-  const auto spec = SpecOf(feed, durable);
+  const auto database = OpenSourceDatabase({arguments.source}, arguments.shards);
+  const auto spec = SpecOf(feed, database->traits(), durable);
   if (!spec) return Report(spec.error(), kExitRefused);
-  if (spec->options.metrics_label != Options().metrics_label && arguments.http.empty())
+  if (spec->options.job.metrics_label != JobOptions().metrics_label && arguments.http.empty())
     LogWarning("metrics_label has no effect without tidemark run --http");
-  const Result<JobEnd> end = RunFromPostgres(arguments, *spec, stop);
+  const Result<JobEnd> end = RunJob(arguments, *spec, *database, stop);
   return end ? Conclude(*end, spec->options, durable) : Report(end.error(), kExitRefused);
 }
 

@@ -16,6 +16,6 @@ ExitStatus Conclude(const JobEnd& end, const Options& options, bool durable);
 ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
                            const std::stop_token& stop);
 
-Result<JobSpec> SpecOf(const CreateChangefeed& feed, bool durable);
+Result<JobSpec> SpecOf(const CreateChangefeed& feed, const SourceTraits& source, bool durable);
 
 }  // namespace tidemark::cli

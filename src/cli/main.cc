@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/generate.h"
 #include "cli/signals.h"
-#include "job/origin.h"
 #include "sink/kafka/transactions.h"
+#include "source/registry.h"
 #include "spec/options.h"
 
 namespace tidemark::cli {

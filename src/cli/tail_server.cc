@@ -12,6 +12,7 @@
 #include "cli/foreground.h"
 #include "pg/copy_text.h"
 #include "source/batch_writer.h"
+#include "source/registry.h"
 
 namespace tidemark::cli {
 namespace {
@@ -78,12 +79,13 @@ Result<std::unique_ptr<Sink>> Start(pg::Connection& server, CreateChangefeed fee
                                     const Options& options, const std::stop_token& stop) {
   // The server does not know that its client prints values alone.
   for (const char* name : {"key_in_value", "topic_in_value"}) {
-    if (options.key_in_value && std::ranges::count(feed.options, name, &OptionSetting::name) == 0) {
+    if (options.encoder.key_in_value &&
+        std::ranges::count(feed.options, name, &OptionSetting::name) == 0) {
       feed.options.push_back({name});
     }
   }
   TM_ASSIGN(const SinkChoice choice, ChooseSink({}));
-  TM_ASSIGN(auto sink, choice.open({}, {options}, stop));
+  TM_ASSIGN(auto sink, choice.open({}, {options.sink, options.encoder}, stop));
   TM_TRY(server.Execute(fmt::format("COPY ({}) TO STDOUT", feed.ToString())));
   TM_TRY(sink->Start({}, stop));
   LogInfo("started feed on the server");
@@ -93,10 +95,12 @@ Result<std::unique_ptr<Sink>> Start(pg::Connection& server, CreateChangefeed fee
 }  // namespace
 
 ExitStatus TailServer(pg::Connection& server, CreateChangefeed feed, const std::stop_token& stop) {
+  const SinkTraits printed = ChooseSink({})->traits();
   // The server knows which kind of source it has, and refuses the other's options.
-  auto options = ResolveOptions(feed.options, SinkClass::kStdout, SourceClass::kStore);
+  auto options = ResolveOptions(feed.options, printed, kStoreTraits);
   if (!options) {
-    if (auto other = ResolveOptions(feed.options, SinkClass::kStdout)) options = std::move(other);
+    if (auto other = ResolveOptions(feed.options, printed, kPostgresTraits))
+      options = std::move(other);
   }
   if (!options) return Report(options.error(), kExitRefused);
   const auto sink = Start(server, std::move(feed), *options, stop);

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "row/message.h"
 #include "row/row.h"
-#include "spec/options.h"
+#include "spec/encoder_options.h"
 
 namespace tidemark {
 
@@ -18,7 +18,7 @@ class Encoder {
  public:
   Encoder() = default;
   // For one whose notices are the default ones.
-  explicit Encoder(const Options& options)
+  explicit Encoder(const EncoderOptions& options)
       : shard_(options.is_sharded ? std::optional(options.shard) : std::nullopt) {}
   virtual ~Encoder() = default;
 
@@ -49,14 +49,14 @@ struct FeedIdentity {
 using EncoderFactory = std::function<std::unique_ptr<Encoder>(const std::stop_token& stop)>;
 
 // Checks the options against the tables, and reaches the schema registry if there is one.
-Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& identity,
+Result<EncoderFactory> OpenEncoding(const EncoderOptions& options, const FeedIdentity& identity,
                                     const std::vector<TableVersion>& tables,
                                     const std::stop_token& stop);
 
-// For Options::key_form.
-std::string KeyFormOf(const TableVersion& table, const Options& options);
+// For SourceNeeds::key_form.
+std::string KeyFormOf(const TableVersion& table, const EncoderOptions& options);
 
 // For the JSON envelopes that need no more: wrapped, bare, row and key_only.
-std::unique_ptr<Encoder> MakeJsonEncoder(const Options& options);
+std::unique_ptr<Encoder> MakeJsonEncoder(const EncoderOptions& options);
 
 }  // namespace tidemark

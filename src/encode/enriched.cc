@@ -5,30 +5,13 @@
 #include <array>
 
 namespace tidemark {
-namespace {
 
-const char* SinkName(SinkClass sink) {
-  switch (sink) {
-    case SinkClass::kKafka:
-      return "kafka";
-    case SinkClass::kWebhook:
-      return "webhook";
-    case SinkClass::kSqlLog:
-      return "sql";
-    case SinkClass::kNull:
-      return "null";
-    default:
-      return "sinkless_buffer";
-  }
-}
-
-}  // namespace
-
-std::map<std::string, std::string> SourceTexts(const TableVersion& table, const Options& options,
+std::map<std::string, std::string> SourceTexts(const TableVersion& table,
+                                               const EncoderOptions& options,
                                                const FeedIdentity& identity) {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  return {{"changefeed_sink", SinkName(options.sink)},
+  return {{"changefeed_sink", std::string(options.sink_label)},
           {"cluster_id", identity.source},
           {"cluster_name", ""},
           {"database_name", table.path.database},

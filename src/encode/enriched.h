@@ -9,7 +9,8 @@
 namespace tidemark {
 
 // The members of `source` that are texts, and the same for each row of a table, by name.
-std::map<std::string, std::string> SourceTexts(const TableVersion& table, const Options& options,
+std::map<std::string, std::string> SourceTexts(const TableVersion& table,
+                                               const EncoderOptions& options,
                                                const FeedIdentity& identity);
 
 inline char EnrichedOperation(Operation operation) {

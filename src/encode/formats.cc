@@ -22,9 +22,9 @@ class NoEncoder final : public Encoder {
   }
 };
 
-std::unique_ptr<Encoder> MakeEncoder(const Options& options, const FeedIdentity& identity,
+std::unique_ptr<Encoder> MakeEncoder(const EncoderOptions& options, const FeedIdentity& identity,
                                      SchemaRegistry& registry, const std::stop_token& stop) {
-  if (options.sink == SinkClass::kMirror) return std::make_unique<NoEncoder>();
+  if (!options.makes_messages) return std::make_unique<NoEncoder>();
   if (options.format == Format::kCsv) return MakeCsvEncoder();
   if (options.format == Format::kAvro) return MakeAvroEncoder(options, identity, registry, stop);
   if (options.envelope == Envelope::kEnriched) return MakeEnrichedEncoder(options, identity);
@@ -34,16 +34,14 @@ std::unique_ptr<Encoder> MakeEncoder(const Options& options, const FeedIdentity&
 
 }  // namespace
 
-Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& identity,
+Result<EncoderFactory> OpenEncoding(const EncoderOptions& options, const FeedIdentity& identity,
                                     const std::vector<TableVersion>& tables,
                                     const std::stop_token& stop) {
   if (!options.headers_column.empty()) {
     for (const TableVersion& table : tables)
       TM_TRY(FindHeadersColumn(table, options.headers_column));
   }
-  if (options.format == Format::kCsv &&
-      (options.sink == SinkClass::kStdout || options.sink == SinkClass::kWebhook) &&
-      tables.size() > 1) {
+  if (options.format == Format::kCsv && options.mixes_topics && tables.size() > 1) {
     return Error{"a CSV record does not name its table, so this sink would mix them",
                  "give each table its own feed, or send this one to files"};
   }
@@ -56,8 +54,8 @@ Result<EncoderFactory> OpenEncoding(const Options& options, const FeedIdentity& 
   };
 }
 
-std::string KeyFormOf(const TableVersion& table, const Options& options) {
-  if (options.sink == SinkClass::kMirror) return "";
+std::string KeyFormOf(const TableVersion& table, const EncoderOptions& options) {
+  if (!options.makes_messages) return "";
   if (options.format == Format::kAvro) return AvroKeySchema(table, options);
   if (options.enriched_schema) return ConnectKeySchema(table);
   const bool is_debezium = options.envelope == Envelope::kDebezium;

@@ -12,11 +12,13 @@ namespace tidemark {
 
 class SchemaRegistry;
 
-std::unique_ptr<Encoder> MakeEnrichedEncoder(const Options& options, const FeedIdentity& identity);
-std::unique_ptr<Encoder> MakeDebeziumEncoder(const Options& options);
+std::unique_ptr<Encoder> MakeEnrichedEncoder(const EncoderOptions& options,
+                                             const FeedIdentity& identity);
+std::unique_ptr<Encoder> MakeDebeziumEncoder(const EncoderOptions& options);
 std::unique_ptr<Encoder> MakeCsvEncoder();
-std::unique_ptr<Encoder> MakeAvroEncoder(const Options& options, const FeedIdentity& identity,
-                                         SchemaRegistry& registry, std::stop_token stop);
+std::unique_ptr<Encoder> MakeAvroEncoder(const EncoderOptions& options,
+                                         const FeedIdentity& identity, SchemaRegistry& registry,
+                                         std::stop_token stop);
 
 // Adds the members of the row's `column` to each message of `inner`, as headers.
 std::unique_ptr<Encoder> WithHeaders(std::unique_ptr<Encoder> inner, std::string column);
@@ -69,7 +71,7 @@ inline Message& EndNotice(const Row& notice, size_t offset, MessageBatch& batch)
   return message;
 }
 
-inline bool IsInValue(const Column& column, const Options& options) {
+inline bool IsInValue(const Column& column, const EncoderOptions& options) {
   return !column.is_hidden && column.name != options.headers_column;
 }
 

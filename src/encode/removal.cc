@@ -40,7 +40,7 @@ std::string PointerTo(std::string_view member) {
 
 }  // namespace
 
-RemovalEncoder::RemovalEncoder(Options options, std::unique_ptr<Encoder> encoder)
+RemovalEncoder::RemovalEncoder(EncoderOptions options, std::unique_ptr<Encoder> encoder)
     : options_(std::move(options)),
       parser_(std::make_unique<Parser>()),
       encoder_(std::move(encoder)) {}
@@ -91,7 +91,7 @@ const TableVersion& RemovalEncoder::WithEncodedKey(const TableVersion& table) {
 }
 
 // In Avro, that is the message's own record with no timestamp.
-std::string KeyForResolved(std::string_view resolved, const Options& options) {
+std::string KeyForResolved(std::string_view resolved, const EncoderOptions& options) {
   constexpr size_t kFrameBytes = 5;
   if (options.format != Format::kAvro) return R"({"__crdb__": "resolved"})";
   return std::string(resolved.substr(0, kFrameBytes)) + kAvroNull;

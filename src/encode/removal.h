@@ -10,7 +10,7 @@
 #include "encode/encoder.h"
 #include "row/message.h"
 #include "row/table.h"
-#include "spec/options.h"
+#include "spec/encoder_options.h"
 
 namespace tidemark {
 
@@ -18,7 +18,7 @@ namespace tidemark {
 // the messages that the sink holds, since the source no longer has those rows. For one thread.
 class RemovalEncoder {
  public:
-  RemovalEncoder(Options options, std::unique_ptr<Encoder> encoder);
+  RemovalEncoder(EncoderOptions options, std::unique_ptr<Encoder> encoder);
   ~RemovalEncoder();
 
   // Whether a key whose last message is `value` may have a row that is older than `removal`.
@@ -34,7 +34,7 @@ class RemovalEncoder {
 
   const TableVersion& WithEncodedKey(const TableVersion& table);
 
-  const Options options_;
+  const EncoderOptions options_;
   const std::unique_ptr<Parser> parser_;
   const TableVersion* last_ = nullptr;
   std::deque<TableVersion> versions_;  // They outlive the encoder's plans.
@@ -42,6 +42,6 @@ class RemovalEncoder {
 };
 
 // The key for `resolved`, a resolved message. No row has it, and it is in the feed's format.
-std::string KeyForResolved(std::string_view resolved, const Options& options);
+std::string KeyForResolved(std::string_view resolved, const EncoderOptions& options);
 
 }  // namespace tidemark

@@ -50,10 +50,10 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   if (source_bytes > 0) last_ = {source_bytes, batch.bytes.size(), batch.messages.size()};
   // The messages take the place of the rows.
   const size_t held = encoded.reservation.bytes();
-  const size_t kept = keeps_rows_ ? rows.size_bytes() : 0;
+  const size_t kept = options_.keeps_rows ? rows.size_bytes() : 0;
   encoded.reservation.Resize(held - std::min(held, source_bytes) + kept + batch.bytes.size() +
                              batch.messages.capacity() * sizeof(Message));
-  if (keeps_rows_) batch.rows = std::move(event.rows);
+  if (options_.keeps_rows) batch.rows = std::move(event.rows);
   return encoded;
 }
 
@@ -98,7 +98,7 @@ Status Aggregator::EncodeRow(const Row& row, size_t row_offset, MessageBatch& ba
 }
 
 Status Aggregator::EncodeChange(const Row& row, MessageBatch& batch) {
-  if (sends_text_) TM_TRY(CheckUtf8(row));
+  if (!options_.sink_takes_rows) TM_TRY(CheckUtf8(row));
   return encoder_->Encode(row, batch);
 }
 
@@ -109,13 +109,13 @@ Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
   }
   if (notice.operation == Operation::kDrop) {
     if (notice.cells.empty()) batch.topic_changes.push_back({notice.table, false});
-    if (!sends_drops_) return {};
+    if (!options_.sends_drops) return {};
   }
   const size_t count = batch.messages.size();
   TM_TRY(encoder_->EncodeNotice(notice, batch));
   for (const Message& message : std::span(batch.messages).subspan(count)) {
     if (!message.is_notice) continue;
-    batch.removals.push_back({notice.timestamp, notice.cells.empty() && !is_sharded_});
+    batch.removals.push_back({notice.timestamp, notice.cells.empty() && !options_.is_sharded});
   }
   return {};
 }
@@ -125,7 +125,7 @@ Status Aggregator::SetAside(const Row& row, size_t row_offset, const Error& erro
   if (error.kind != ErrorKind::kUnfitRow) return error;
   const Error reason =
       error.In(fmt::format("cannot encode key {} of {}", KeyLabel(row), row.table->topic));
-  if (!has_dead_letters_) return SinkContext::WithoutDeadLetters(reason);
+  if (!options_.has_dead_letters) return SinkContext::WithoutDeadLetters(reason);
   batch.unfit.push_back({row_offset, reason});
   return {};
 }

@@ -6,6 +6,7 @@
 #include "encode/encoder.h"
 #include "feed/buffer.h"
 #include "feed/query.h"
+#include "spec/feed_options.h"
 
 namespace tidemark {
 
@@ -25,15 +26,9 @@ struct EncodedEvent {
 // put back in buffer order, so the sink sees the source's order and no key needs an owner.
 class Aggregator {
  public:
-  Aggregator(const Options& options, std::unique_ptr<Encoder> encoder,
+  Aggregator(const FeedOptions& options, std::unique_ptr<Encoder> encoder,
              std::optional<Projector> projector = {})
-      : keeps_rows_(options.keeps_rows()),
-        has_dead_letters_(!options.dead_letter.empty()),
-        sends_drops_(options.on_drop == OnRemoval::kEmit),
-        sends_text_(options.sink != SinkClass::kMirror),
-        is_sharded_(options.is_sharded),
-        encoder_(std::move(encoder)),
-        projector_(std::move(projector)) {}
+      : options_(options), encoder_(std::move(encoder)), projector_(std::move(projector)) {}
 
   Result<EncodedEvent> Encode(BufferedEvent buffered);
 
@@ -44,11 +39,7 @@ class Aggregator {
   Status EncodeNotice(const Row& notice, MessageBatch& batch);
   Status SetAside(const Row& row, size_t row_offset, const Error& error, MessageBatch& batch) const;
 
-  bool keeps_rows_;
-  bool has_dead_letters_;
-  bool sends_drops_;
-  bool sends_text_;
-  bool is_sharded_;
+  FeedOptions options_;
   std::unique_ptr<Encoder> encoder_;
   std::optional<Projector> projector_;
   RowReader projected_reader_;

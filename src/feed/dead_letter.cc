@@ -25,20 +25,13 @@ class DeadLetterSink final : public Sink {
   Status Open(const SinkChoice& sink, const SinkChoice& dead_letters, SinkContext context,
               const std::stop_token& stop) {
     // A mirror's update has the old key, if that has changed.
-    const Options& options = context.options;
     encoder_ = MakeJsonEncoder({.updated = true,
-                                .diff = options.sends_before() ||
-                                        options.envelope == Envelope::kDebezium ||
-                                        options.sink == SinkClass::kMirror,
-                                .shard_in_value = options.is_sharded,
-                                .shard = options.shard});
+                                .diff = context.encoding.shows_old_rows() || sink.takes_rows(),
+                                .shard_in_value = context.encoding.is_sharded,
+                                .shard = context.encoding.shard});
     SinkContext plain = context;
-    TM_ASSIGN(plain.options, ResolveOptions({}, dead_letters.sink_class));
-    plain.options.is_sharded = options.is_sharded;
-    plain.options.shard = options.shard;
-    if (options.reads_one_snapshot()) plain.options.initial_scan = InitialScan::kOnly;
-    // On Kafka, that would take the transactional id from the feed's own sink.
-    plain.options.is_leased = options.is_leased && dead_letters.sink_class != SinkClass::kKafka;
+    plain.options = context.options.ForDeadLetters();
+    plain.encoding = {};
     plain.set_aside = [](const Refusal& refusal, const auto& /*stop*/) { return refusal.reason; };
     TM_ASSIGN(letters_, dead_letters.open(dead_letters.uri, plain, stop).map_error(AtDeadLetters));
     context.set_aside = std::bind_front(&DeadLetterSink::SetAside, this);
@@ -51,6 +44,7 @@ class DeadLetterSink final : public Sink {
   std::string ExclusiveOutput() const override { return sink_->ExclusiveOutput(); }
   std::set<std::string> TopicsRemovedWhole() const override { return sink_->TopicsRemovedWhole(); }
   bool has_shown_rows() const override { return sink_->has_shown_rows(); }
+  bool commits_at_flush() const override { return sink_->commits_at_flush(); }
   CheckpointKeeper* keeper() override { return sink_->keeper(); }
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
@@ -58,8 +52,7 @@ class DeadLetterSink final : public Sink {
                              .epoch = run.epoch,
                              .topics = run.topics,
                              .source = run.source,
-                             .is_durable = run.is_durable,
-                             .takes_dead_letters = true};
+                             .is_durable = run.is_durable};
     TM_TRY(letters_->Start(of_letters, stop).map_error(AtDeadLetters));
     return sink_->Start(run, stop);
   }

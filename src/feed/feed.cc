@@ -31,7 +31,7 @@ class Feed {
   ~Feed() { working_.Stop(); }
 
   // Not in the constructor: if a thread cannot start, the destructor has to stop the others.
-  void Start(const Options& options, size_t aggregators, Source& source,
+  void Start(const FeedOptions& options, size_t aggregators, Source& source,
              const EncoderFactory& make_encoder, Query* query) {
     Spawn([this, &source] { Read(source); });
     for (size_t count = 0; count < aggregators; ++count) {
@@ -126,7 +126,7 @@ class Feed {
 
 }  // namespace
 
-Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
+Status RunFeed(const FeedOptions& options, const FeedLimits& limits, const Checkpoint& from,
                Source& source, const EncoderFactory& make_encoder, Sink& sink,
                const SaveCheckpoint& save, const std::stop_token& stop, Query* query) {
   Meters nobody;

@@ -22,7 +22,7 @@ struct FeedLimits {
 // Runs a prepared source into a started sink, and joins every thread before it returns. Success
 // means that a bounded feed has finished. When the source fails, all that it yielded before is
 // delivered and saved first.
-Status RunFeed(const Options& options, const FeedLimits& limits, const Checkpoint& from,
+Status RunFeed(const FeedOptions& options, const FeedLimits& limits, const Checkpoint& from,
                Source& source, const EncoderFactory& make_encoder, Sink& sink,
                const SaveCheckpoint& save, const std::stop_token& stop, Query* query = nullptr);
 

@@ -68,6 +68,11 @@ Status MeteredSink::Flush(const std::stop_token& stop) {
   return {};
 }
 
+Status MeteredSink::Commit(const std::string& checkpoint, Timestamp resolved, bool is_interim,
+                           const std::stop_token& stop) {
+  return Await([&] { return sink_.keeper()->Commit(checkpoint, resolved, is_interim, stop); });
+}
+
 Status MeteredSink::EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
                                  const std::stop_token& stop) {
   return Await([&] { return sink_.EmitResolved(resolved, message_for, stop); });

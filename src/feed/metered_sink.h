@@ -8,13 +8,13 @@ namespace tidemark {
 
 // Tells a meter what a started sink takes, and how long it is waited for. After an error, the meter
 // stays at the sink.
-class MeteredSink final : public Sink {
+class MeteredSink final : public Sink, private CheckpointKeeper {
  public:
-  MeteredSink(Sink& sink, FeedMeter& meter, const Options& options)
+  MeteredSink(Sink& sink, FeedMeter& meter, const FeedOptions& options)
       : sink_(sink),
         meter_(meter),
-        takes_rows_(options.sink == SinkClass::kMirror),
-        is_text_(!takes_rows_ && options.format != Format::kAvro) {}
+        takes_rows_(options.sink_takes_rows),
+        is_text_(options.has_text_messages) {}
 
   // Before the event's Emit.
   void Count(const EncodedEvent& event);
@@ -28,9 +28,19 @@ class MeteredSink final : public Sink {
   Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override;
   void SetLowerBound(Timestamp bound) override { sink_.SetLowerBound(bound); }
-  CheckpointKeeper* keeper() override { return sink_.keeper(); }
+  bool commits_at_flush() const override { return sink_.commits_at_flush(); }
+  CheckpointKeeper* keeper() override { return sink_.keeper() != nullptr ? this : nullptr; }
 
  private:
+  Result<std::optional<std::string>> Recover(const std::string& feed_id,
+                                             const std::stop_token& stop) override {
+    return sink_.keeper()->Recover(feed_id, stop);
+  }
+  Status Commit(const std::string& checkpoint, Timestamp resolved, bool is_interim,
+                const std::stop_token& stop) override;
+  bool is_full() const override { return sink_.keeper()->is_full(); }
+  std::string place() const override { return sink_.keeper()->place(); }
+
   template <typename Call>
   Status Await(Call call);
   void Sample(const MessageBatch& batch);

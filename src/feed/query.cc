@@ -198,13 +198,13 @@ class Projector::Evaluation {
 Query::Query() = default;
 Query::~Query() = default;
 
-Result<std::unique_ptr<Query>> Query::Open(const std::string& text, const Options& options,
+Result<std::unique_ptr<Query>> Query::Open(const std::string& text, const EncoderOptions& options,
                                            Timestamp created) {
   std::unique_ptr<Query> query(new Query());
   TM_ASSIGN(sql::FeedQuery parsed, sql::ParseFeedQuery(text));
   query->parsed_ = std::make_unique<sql::FeedQuery>(std::move(parsed));
   query->diff_ = options.diff;
-  query->sends_before_ = options.sends_before() || options.envelope == Envelope::kDebezium;
+  query->sends_before_ = options.shows_old_rows();
   query->created_ = created;
   return query;
 }

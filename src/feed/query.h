@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "row/message.h"
-#include "spec/options.h"
+#include "spec/encoder_options.h"
 
 namespace tidemark {
 
@@ -23,7 +23,7 @@ struct QueryPlan;
 // so it outlives the sink. For any number of threads.
 class Query {
  public:
-  static Result<std::unique_ptr<Query>> Open(const std::string& text, const Options& options,
+  static Result<std::unique_ptr<Query>> Open(const std::string& text, const EncoderOptions& options,
                                              Timestamp created);
   ~Query();
 

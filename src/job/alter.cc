@@ -14,15 +14,10 @@
 namespace tidemark {
 namespace {
 
-// They say where the feed starts or ends, or where a key's messages or the checkpoints go.
-constexpr auto kUnalterable = std::to_array<std::string_view>(
-    {"cursor", "delivery", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
-     "no_initial_scan", "partition_alg", "publication", "slot"});
-
 Result<CreateChangefeed> WithSettings(CreateChangefeed statement,
                                       const AlterChangefeed& alteration) {
   for (const auto& [option, unsets] : alteration.settings) {
-    if (std::ranges::count(kUnalterable, option.name) != 0) {
+    if (!IsAlterable(option.name)) {
       return SqlError(sqlstate::kUnsupported, fmt::format("{} cannot be altered", option.name),
                       "create a new feed; to scan a table again, write DROP t ADD t WITH "
                       "initial_scan='yes'");
@@ -35,19 +30,12 @@ Result<CreateChangefeed> WithSettings(CreateChangefeed statement,
   return statement;
 }
 
-auto SinkSettingsOf(const Options& options) {
-  return std::tie(options.kafka_sink_config, options.extra_headers, options.webhook_sink_config,
-                  options.webhook_auth_header, options.dead_letter);
-}
-
-// Kafka places and compacts a row's messages by their key's bytes.
+// Some sinks place and compact a row's messages by the bytes of their key.
 Status CheckKeysStay(const JobSpec& old, const JobSpec& next) {
-  const auto topics = [](const Uri& uri) {
-    return std::tuple(uri.authority, uri.Find("topic_prefix"), uri.Find("topic_name"));
-  };
+  const std::string topics = next.sink.address().keyed_topics;
   const TableVersion sample{.topic = "table", .columns = {{.name = "id"}}, .key = {0}};
-  if (next.options.sink != SinkClass::kKafka || topics(old.sink.uri) != topics(next.sink.uri) ||
-      KeyFormOf(sample, old.options) == KeyFormOf(sample, next.options)) {
+  if (topics.empty() || topics != old.sink.address().keyed_topics ||
+      KeyFormOf(sample, old.options.encoder) == KeyFormOf(sample, next.options.encoder)) {
     return {};
   }
   return SqlError(sqlstate::kUnsupported,
@@ -94,16 +82,16 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, JobSpec& sp
     return SqlError(sqlstate::kUnsupported, "a query's table cannot be changed",
                     "create a new feed");
   }
-  if (spec.options.initial_scan == InitialScan::kOnly) {
+  if (spec.options.source.is_scan_only()) {
     return SqlError(sqlstate::kUnsupported,
                     "a feed with initial_scan='only' reads one snapshot of a fixed set of tables",
                     "create a new feed");
   }
   Retargeting change{.add = alteration.add};
   for (AddedTable& table : change.add) {
-    table.scans |= spec.options.sink == SinkClass::kMirror && !table.is_stated;
+    table.scans |= spec.sink.takes_rows() && !table.is_stated;
   }
-  if (spec.options.end_time && *spec.options.end_time <= Timestamp::Now() &&
+  if (spec.options.source.end_time && *spec.options.source.end_time <= Timestamp::Now() &&
       std::ranges::any_of(change.add, &AddedTable::scans)) {
     return SqlError(sqlstate::kUnsupported, "end_time has passed, so the feed can scan no more",
                     "create a new feed");
@@ -156,25 +144,26 @@ void Retarget(Targets& targets, const std::vector<FeedTable>& before,
 // Takes `next` and the targets of `spec` to what they become. It saves nothing, and sets `source`
 // if the tables change.
 Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, JobSpec& spec,
-                  JobRecord& next, std::unique_ptr<Source>& source, JobParts& parts,
+                  JobRecord& next, std::unique_ptr<Source>& source, JobContext& context,
                   const std::stop_token& stop) {
   std::optional<Retargeting> change;
   if (!alteration.add.empty() || !alteration.drop.empty()) {
     TM_ASSIGN(change, RetargetingOf(alteration, spec, next));
-  } else if (spec.options.diff && !current.options.diff &&
-             spec.options.initial_scan != InitialScan::kOnly) {
+  } else if (spec.options.encoder.diff && !current.options.encoder.diff &&
+             !spec.options.source.is_scan_only()) {
     change.emplace();  // The source checks the tables against the new options.
   }
 
   // A sink or a source that is down stands in the way only of what concerns it.
   std::unique_ptr<Sink> sink;
   if (alteration.sink_uri) next.destination.clear();
-  if (alteration.sink_uri || SinkSettingsOf(spec.options) != SinkSettingsOf(current.options) ||
-      (change && spec.options.keeps_checkpoints())) {
-    TM_ASSIGN(sink, parts.OpenSink(spec, next, stop));
+  if (alteration.sink_uri || current.options.sink.NeedsCheckFor(spec.options.sink) ||
+      spec.options.job.dead_letter != current.options.job.dead_letter ||
+      (change && spec.options.job.keeps_checkpoints)) {
+    TM_ASSIGN(sink, context.OpenSink(spec, next, stop));
   }
   if (change) {
-    TM_ASSIGN(source, parts.Connect(spec, next, true, stop));
+    TM_ASSIGN(source, context.Connect(spec, next, true, stop));
     TM_ASSIGN(next.checkpoint, source->Retarget(next.checkpoint, *change, stop));
     TM_ASSIGN(auto tables, source->Prepare(next.checkpoint, stop));
     Retarget(spec.statement.targets, next.tables, tables, change->drop);
@@ -186,48 +175,48 @@ Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, Job
 }  // namespace
 
 Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
-                                const Specify& specify, JobParts& parts, Crew* crew,
+                                const Specify& specify, JobContext& context, ShardGroup* group,
                                 const std::stop_token& stop) {
   TM_TRY(CheckVariablesStay(alteration, current.statement));
   TM_ASSIGN(CreateChangefeed statement, WithSettings(current.statement, alteration));
   TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
-  if (spec.sink.sink_class != current.sink.sink_class) {
+  if (spec.sink.traits().name != current.sink.traits().name) {
     return SqlError(sqlstate::kUnsupported, "a feed cannot change its kind of sink",
                     "create a new feed");
   }
   const TablePath sample{"database", "public", "table"};
-  if (TopicOf(sample, spec.options) != TopicOf(sample, current.options)) {
+  if (spec.options.source.topics.Of(sample) != current.options.source.topics.Of(sample)) {
     return SqlError(
         sqlstate::kUnsupported,
         "a feed cannot change to or from Debezium's topics, or gain or lose their prefix",
         "create a new feed");
   }
   TM_TRY(CheckKeysStay(current, spec));
-  if (spec.options.schema_registry != current.options.schema_registry) {
-    TM_TRY(OpenEncoding(spec.options, {}, {}, stop));
+  if (spec.options.encoder.schema_registry != current.options.encoder.schema_registry) {
+    TM_TRY(OpenEncoding(spec.options.encoder, {}, {}, stop));
   }
 
-  JobRecord next = *parts.ledger.record();
+  JobRecord next = *context.saved.record();
   std::vector<std::unique_ptr<Source>> sources(next.shards);
   std::vector<Staged> staged;
   for (uint32_t shard = 1; shard < next.shards; ++shard) {
-    TM_ASSIGN(const ShardView view, crew->Look(shard));
+    TM_ASSIGN(const ShardView view, group->ViewOf(shard));
     TM_ASSIGN(JobRecord record, ShardRecord(next, shard, view.record.get()));
     JobSpec own = spec.OnShard(shard);
     if (record.exists_at_source()) {
       const Status altered =
-          AlterShard(alteration, current, own, record, sources[shard], parts, stop);
-      if (!altered) return altered.error().In(parts.origin.Shard(shard).Label());
+          AlterShard(alteration, current, own, record, sources[shard], context, stop);
+      if (!altered) return altered.error().In(context.database.Shard(shard).Label());
     }
     staged.push_back({std::move(record.tables), std::move(record.checkpoint)});
   }
-  TM_TRY(AlterShard(alteration, current, spec, next, sources.front(), parts, stop));
+  TM_TRY(AlterShard(alteration, current, spec, next, sources.front(), context, stop));
   spec.CompleteMessages();
   next.staged = std::move(staged);
   ++next.alterations;
   next.targets.clear();
   TM_TRY(spec.Claim(next));
-  TM_TRY(parts.ledger.Update([&](JobRecord& record) -> Status {
+  TM_TRY(context.saved.Update([&](JobRecord& record) -> Status {
     if (record.has_ended()) return SqlError(sqlstate::kWrongState, "the job has been canceled");
     next.state = record.state;
     next.error = record.error;

@@ -8,23 +8,23 @@
 #include "feed/feed.h"
 #include "job/budgets.h"
 #include "job/health.h"
-#include "job/ledger.h"
-#include "job/origin.h"
+#include "job/saved_record.h"
 #include "job/view.h"
+#include "source/database.h"
 
 // What a job does with its source and its sink.
 namespace tidemark {
 
 // What outlasts a job's attempts.
-struct JobParts {
-  Origin& origin;
-  Ledger ledger;
+struct JobContext {
+  SourceDatabase& database;
+  SavedRecord saved;
   JobBudgets budgets;
   Health health;
   FeedMeter meter{budgets.meters()};
   ScanProgress scan_progress;
   MissingTables missing_tables;
-  std::shared_ptr<Lessons> lessons = std::make_shared<Lessons>();
+  std::shared_ptr<LearnedLimits> learned = std::make_shared<LearnedLimits>();
   std::atomic<int64_t> job_id = 0;  // In a server.
   Health owner_health;              // Of a feed with shards.
   bool is_patient = false;          // Even its first attempt is tried again.
@@ -58,11 +58,11 @@ struct JobEnd {
 
 // Creates the feed, or resumes it. A passing fault restarts it from its checkpoint, with backoff.
 // `on_created` follows a new feed's first checkpoint, before any row.
-JobEnd RunAttempts(const JobSpec& spec, JobParts& parts, const std::function<Status()>& on_created,
-                   const std::stop_token& stop);
+JobEnd RunAttempts(const JobSpec& spec, JobContext& context,
+                   const std::function<Status()>& on_created, const std::stop_token& stop);
 
 // Removes what the feed has at its source. It may be repeated.
-Status DropAtSource(Origin& origin, JobRecord record, bool is_durable, bool is_leased,
+Status DropAtSource(SourceDatabase& database, JobRecord record, bool is_durable, bool is_leased,
                     const std::stop_token& stop);
 
 }  // namespace tidemark

@@ -1,25 +1,25 @@
 #include "job/check.h"
 
 #include "base/text.h"
-#include "job/admission.h"
+#include "job/shard/admission.h"
 
 namespace tidemark {
 
-Result<Findings> CheckSource(Origin& origin, const Targets& targets, const Options& options,
-                             const std::stop_token& stop) {
-  const SourceRequest request{.options = options, .targets = targets};
-  if (origin.shards() == 1) return origin.Inspect(request, stop);
+Result<Findings> CheckSource(SourceDatabase& database, const Targets& targets,
+                             const Options& options, const std::stop_token& stop) {
+  const SourceRequest request{.options = options.source, .targets = targets};
+  if (database.shards() == 1) return database.Inspect(request, stop);
   Findings all;
   std::vector<SurveyedShard> surveyed;
-  for (uint32_t shard = 0; shard < origin.shards(); ++shard) {
-    Origin& node = origin.Shard(shard);
+  for (uint32_t shard = 0; shard < database.shards(); ++shard) {
+    SourceDatabase& node = database.Shard(shard);
     const auto own = node.Inspect(request, stop);
     if (!own) return own.error().In(node.Label());
     for (const Error& problem : own->problems) all.problems.push_back(problem.In(node.Label()));
     for (const Error& warning : own->warnings) all.warnings.push_back(warning.In(node.Label()));
     for (const Error& omission : own->omissions) all.omissions.push_back(omission.In(node.Label()));
     if (!own->problems.empty()) continue;
-    auto schema = node.Survey(request, stop);
+    auto schema = node.DescribeTables(request, stop);
     if (!schema) return schema.error().In(node.Label());
     surveyed.push_back({node.Label(), *std::move(schema)});
     for (Error& mismatch : FindMismatches(surveyed, options))
@@ -28,32 +28,30 @@ Result<Findings> CheckSource(Origin& origin, const Targets& targets, const Optio
   return all;
 }
 
-void CheckMessages(const JobSpec& spec, Origin& origin, Budgets& budgets, Findings& findings,
-                   const std::stop_token& stop) {
+void CheckMessages(const JobSpec& spec, SourceDatabase& database, Budgets& budgets,
+                   Findings& findings, const std::stop_token& stop) {
   const auto state = MakeMemoryState();
   JobRecord record{.feed_id = RandomHex(16), .created = Timestamp::Now()};
-  JobParts parts{origin, {*state, record}, JobBudgets(budgets)};
+  JobContext context{database, {*state, record}, JobBudgets(budgets)};
   const auto check_shapes = [&]() -> Status {
-    JobSpec transient = spec;
-    if (spec.options.source == SourceClass::kStore) transient.kind = JobKind::kTransient;
-    TM_ASSIGN(const auto source, parts.Connect(transient, record, false, stop));
+    TM_ASSIGN(const auto source, context.Connect(spec, record, false, stop));
     TM_TRY(source->Prepare({}, stop));
     TM_ASSIGN(SourceSchema schema, source->Describe());
     TM_ASSIGN(const auto query, OpenQuery(spec, record, schema.tables));
-    TM_TRY(OpenEncoding(spec.options, {}, schema.tables, stop));
+    TM_TRY(OpenEncoding(spec.options.encoder, {}, schema.tables, stop));
     return {};
   };
   if (const Status fit = findings.problems.empty() ? check_shapes() : Status(); !fit)
     findings.problems.push_back(fit.error());
-  if (const auto sink = parts.ReachSink(spec, stop); !sink)
+  if (const auto sink = context.ReachSink(spec, stop); !sink)
     findings.problems.push_back(sink.error());
 }
 
-Findings CheckFeed(const JobSpec& spec, Origin& origin, Budgets& budgets,
+Findings CheckFeed(const JobSpec& spec, SourceDatabase& database, Budgets& budgets,
                    const std::stop_token& stop) {
-  const auto at_source = CheckSource(origin, spec.statement.targets, spec.options, stop);
+  const auto at_source = CheckSource(database, spec.statement.targets, spec.options, stop);
   Findings findings = at_source ? *at_source : Findings{{at_source.error()}};
-  CheckMessages(spec, origin, budgets, findings, stop);
+  CheckMessages(spec, database, budgets, findings, stop);
   return findings;
 }
 

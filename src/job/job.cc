@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <fmt/core.h>
 #include <algorithm>
 
 #include "base/contained.h"
@@ -9,30 +10,15 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "job/backoff.h"
-#include "job/supervisor.h"
+#include "job/shard/supervisor.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark {
 namespace {
 
-using enum JobState;
-
 // From the stop, so it includes the wait for a last checkpoint.
 constexpr Duration kReleaseGrace = std::chrono::milliseconds(3500);
 constexpr Duration kCancelPatience = std::chrono::seconds(5);
-
-Error WrongState(std::string_view verb, const JobRecord& record) {
-  if (!record.has_ended()) {
-    return SqlError(sqlstate::kWrongState, fmt::format("cannot {} a job that is pending", verb),
-                    "wait until CREATE CHANGEFEED returns, or cancel it");
-  }
-  return SqlError(sqlstate::kWrongState,
-                  fmt::format("cannot {} a job that {}", verb,
-                              record.state == kCanceled ? "was canceled" : "has succeeded"),
-                  "it has ended for good; create a new feed");
-}
-
-bool IsControllable(const JobRecord& record) { return record.is_created() && !record.has_ended(); }
 
 Duration AgeOf(const JobRecord& record, Timestamp now) {
   return Duration(now.wall_nanos -
@@ -41,26 +27,27 @@ Duration AgeOf(const JobRecord& record, Timestamp now) {
 
 }  // namespace
 
-Job::Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets,
-         std::unique_ptr<Crew> crew)
-    : parts_{origin, {state, std::move(record)}, JobBudgets(budgets)},
-      crew_(std::move(crew)),
-      slot_(origin.SlotOf({this->record()->feed_id, spec.options, spec.is_durable()})),
+Job::Job(JobSpec spec, JobRecord record, StateStore& state, SourceDatabase& database,
+         Budgets& budgets, std::unique_ptr<ShardGroup> group)
+    : context_{database, {state, std::move(record)}, JobBudgets(budgets)},
+      group_(std::move(group)),
+      hold_(database.HoldOf(spec.RequestFor(this->record()->feed_id))),
       spec_(std::make_shared<const JobSpec>(std::move(spec))) {}
 
 Result<std::shared_ptr<Job>> Job::Open(JobSpec spec, const std::optional<JobRecord>& saved,
-                                       StateStore& state, Origin& origin, Budgets& budgets,
-                                       std::unique_ptr<Crew> crew) {
-  TM_CHECK(crew != nullptr || origin.shards() == 1);
+                                       StateStore& state, SourceDatabase& database,
+                                       Budgets& budgets, std::unique_ptr<ShardGroup> group) {
+  TM_CHECK(group != nullptr || database.shards() == 1);
   const Timestamp now = Timestamp::Now();
   JobRecord record =
       saved.value_or(JobRecord{.feed_id = RandomHex(16), .created = now, .modified = now});
   TM_TRY(spec.Claim(record));
-  TM_TRY(CheckShardCount(record, origin));
-  // Its creator was never told that it exists.
-  if (saved && spec.kind == JobKind::kServed && !record.is_created()) record.state = kCanceled;
+  TM_TRY(CheckShardCount(record, database));
+  // CREATE crashed before it returned an id, so nobody can manage this job. Remove it.
+  if (saved && spec.kind == JobKind::kServed && !record.is_created())
+    record.state = JobState::kCanceled;
   return std::shared_ptr<Job>(
-      new Job(std::move(spec), std::move(record), state, origin, budgets, std::move(crew)));
+      new Job(std::move(spec), std::move(record), state, database, budgets, std::move(group)));
 }
 
 template <typename Work>
@@ -77,40 +64,84 @@ auto Job::TakeTurn(Lock& lock, const std::stop_token& stop, Work work) {
 
 JobEnd Job::Deliver(const JobSpec& spec, const std::function<Status()>& on_created,
                     const std::stop_token& stop) {
-  if (parts_.origin.shards() == 1) return RunAttempts(spec, parts_, on_created, stop);
-  return RunShards(spec, parts_, *crew_, on_created, stop);
+  if (context_.database.shards() == 1) return RunAttempts(spec, context_, on_created, stop);
+  return RunShards(spec, context_, *group_, on_created, stop);
 }
 
 Status Job::AwaitShards(const std::stop_token& stop) {
-  return record()->shards == 1 ? Status() : crew_->AwaitRest(stop);
+  return record()->shards == 1 ? Status() : group_->AwaitRest(stop);
+}
+
+JobTask Job::ChooseTask(const std::stop_token& stop) const {
+  JobCircumstances now = circumstances_;
+  now.is_stopping = stop.stop_requested();
+  now.is_being_altered = turn_.has_value();
+  return NextTask(*record(), spec_->kind, now);
+}
+
+Job::Outcome Job::RunTasks(const std::function<Status()>& on_created, const std::stop_token& stop,
+                           const std::stop_token& release_stop) {
+  Outcome outcome;
+  Backoff backoff;
+  for (Lock lock(mutex_);;) {
+    const std::shared_ptr<const JobSpec> spec = spec_;
+    switch (ChooseTask(stop)) {
+      case JobTask::kDeliver:
+        is_delivering_ = true;
+        outcome.end = TakeTurn(lock, stop, [&](const std::stop_token& token) {
+          return Deliver(*spec, on_created, token);
+        });
+        is_delivering_ = false;
+        circumstances_.has_run = true;
+        Conclude(outcome.end.status);
+        break;
+      case JobTask::kCheckSink:
+        outcome.end.status = TakeTurn(lock, stop, [&](const std::stop_token& token) -> Status {
+          JobRecord seen = *record();
+          TM_TRY(context_.OpenSink(*spec, seen, token));
+          return {};
+        });
+        circumstances_.has_run = true;
+        circumstances_.has_wrong_sink = !outcome.end.status;
+        break;
+      case JobTask::kRelease:
+        outcome.released = TakeTurn(lock, release_stop, [&](const std::stop_token& token) {
+          return Contained([&] { return Release(*spec, token); });
+        });
+        circumstances_.has_tried_release = true;
+        if (ChooseTask(stop) == JobTask::kRelease && !outcome.released.error().stopped()) {
+          const Error error =
+              outcome.released.error().In("cannot yet free what the job holds at its source");
+          LogWarning(error);
+          context_.health.Note(error);
+          changed_.wait_for(lock, stop, backoff.Next(), [] { return false; });
+        }
+        break;
+      case JobTask::kWait:
+        changed_.wait(lock, stop, [&] { return ChooseTask(stop) != JobTask::kWait; });
+        break;
+      case JobTask::kExit:
+        return outcome;
+    }
+  }
 }
 
 JobEnd Job::RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop) {
   const GraceStop give_up(stop, kReleaseGrace);
-  Lock lock(mutex_);
-  const JobSpec& spec = *spec_;  // Only a served job is altered.
   const bool had_ended = record()->has_ended();
-  JobEnd end = TakeTurn(lock, stop, [&](const std::stop_token& token) -> JobEnd {
-    if (!had_ended) return Deliver(spec, on_created, token);
-    JobRecord seen = *record();
-    const auto sink = parts_.OpenSink(spec, seen, token);
-    return {sink ? Status() : sink.error()};
-  });
+  auto [end, released] = RunTasks(on_created, stop, give_up.token());
   if (had_ended && !end.status) return end;
-  if (!record()->has_ended() && end.status) End(kSucceeded, nullptr);
-  lock.unlock();
 
-  const auto last = record();
-  if (last->state == kCanceled) {
-    end.status = Error{last->error, spec.is_durable() ? "tidemark drop clears its state" : ""};
+  const auto spec = this->spec();
+  if (const auto last = record(); last->state == JobState::kCanceled) {
+    end.status = Error{last->error, spec->is_durable() ? "tidemark drop clears its state" : ""};
   }
-  if (last->has_ended() || !last->is_created() || !spec.is_durable()) {
-    if (const Status released = Release(spec, give_up.token()); !released) {
-      const Error error{"cannot remove the feed's slot and publication: " + released.error().cause,
-                        spec.is_durable() ? "run tidemark drop" : "run tidemark drop --orphans"};
-      if (end.status) return {error, end.started};
-      LogWarning(error);
-    }
+  if (!released) {
+    const Error error{fmt::format("cannot remove the feed's {}: {}",
+                                  context_.database.traits().objects_noun, released.error().cause),
+                      spec->is_durable() ? "run tidemark drop" : "run tidemark drop --orphans"};
+    if (end.status) return {error, end.started};
+    LogWarning(error);
   }
   if (end.status) {
     LogInfo("{}", had_ended ? "this feed has already finished; tidemark drop clears its state"
@@ -120,68 +151,57 @@ JobEnd Job::RunToEnd(const std::function<Status()>& on_created, const std::stop_
 }
 
 void Job::Serve(int64_t id, const std::stop_token& stop) {
-  parts_.job_id = id;
-  const auto has_work = [this] {
-    return !turn_ && (record()->state == kRunning || record()->has_ended());
-  };
-  const std::function<Status()> on_created = [this] {
+  context_.job_id = id;
+  const auto wake_creator = [this] {
     const std::lock_guard lock(mutex_);
     changed_.notify_all();
     return Status();
   };
-  Backoff backoff;
-  Lock lock(mutex_);
-  while (!record()->released && changed_.wait(lock, stop, has_work) && !stop.stop_requested()) {
-    const std::shared_ptr<const JobSpec> spec = spec_;
-    if (record()->state == kRunning) {
-      is_delivering_ = true;
-      const Status status = TakeTurn(lock, stop, [&](const std::stop_token& token) {
-        return Deliver(*spec, on_created, token).status;
-      });
-      is_delivering_ = false;
-      Conclude(status);
-      continue;
-    }
-    const Status released = TakeTurn(lock, stop, [&](const std::stop_token& token) {
-      return Contained([&] { return Release(*spec, token); });
-    });
-    has_tried_release_ = true;
-    if (released || released.error().stopped()) continue;
-    const Error error = released.error().In("cannot yet free what the job holds at its source");
-    LogWarning(error);
-    parts_.health.Note(error);
-    changed_.wait_for(lock, stop, backoff.Next(), [] { return false; });
-  }
+  RunTasks(wake_creator, stop, stop);
 }
 
+// Applies how the feed's attempts have ended. RunToEnd reports that itself.
 void Job::Conclude(const Status& status) {
   if (record()->has_ended()) return;
+  const bool is_served = spec_->kind == JobKind::kServed;
   if (status) {
-    LogInfo("the feed has finished");
-    return End(kSucceeded, nullptr);
+    if (is_served) LogInfo("the feed has finished");
+    Undergo(JobEvent::kFinished, nullptr);
+    return;
   }
   const Error& error = status.error();
+  const bool pauses = spec_->options.job.on_error == OnError::kPause;
+  const JobEvent failure = pauses ? JobEvent::kFailedPause : JobEvent::kFailed;
+  const bool has_changed = Undergo(error.stopped() ? JobEvent::kStopped : failure, &error);
   if (!record()->is_created()) {
     refusal_ = error;
-    return End(kCanceled, &error);
+    return;
   }
-  if (error.stopped()) return;
-  (record()->shards == 1 ? parts_.health : parts_.owner_health).Note(error);
-  if (record()->state != kRunning) return;
-  const bool pauses = spec_->options.on_error == OnError::kPause;
-  if (!pauses) parts_.budgets.meters().CountFailure(spec_->options.metrics_label);
-  End(pauses ? kPaused : kFailed, &error);
+  if (!error.stopped())
+    (record()->shards == 1 ? context_.health : context_.owner_health).Note(error);
+  if (!has_changed) return;
+  if (!pauses) context_.budgets.meters().CountFailure(spec_->options.job.metrics_label);
   LogWarning(error.In(pauses ? "paused by an error" : "failed"));
 }
 
-void Job::End(JobState state, const Error* reason) {
-  parts_.ledger.Force([&](JobRecord& record) {
-    record.state = state;
-    record.modified = Timestamp::Now();
-    record.finished = state == kPaused ? Timestamp{} : record.modified;
-    record.error = reason != nullptr ? reason->ToString() : "";
-  });
+bool Job::Undergo(JobEvent event, const Error* reason) {
+  const JobState state = NextState(*record(), spec_->kind, event).value_or(record()->state);
+  if (state == record()->state) return false;
+  context_.saved.Force(
+      [&](JobRecord& record) { EnterState(record, state, reason, Timestamp::Now()); });
   Interrupt();
+  return true;
+}
+
+Result<bool> Job::Obey(JobEvent event) {
+  TM_ASSIGN(const JobState state, NextState(*record(), spec_->kind, event));
+  if (state == record()->state) return false;
+  if (!record()->is_saved()) return Undergo(event, nullptr);
+  TM_TRY(context_.saved.Update([&](JobRecord& record) {
+    EnterState(record, state, nullptr, Timestamp::Now());
+    return Status();
+  }));
+  return true;
 }
 
 void Job::Interrupt() {
@@ -190,19 +210,20 @@ void Job::Interrupt() {
 }
 
 Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
-  // Or a crash would leave a finished feed to fail for want of its slot.
-  if (record()->state == kSucceeded) TM_TRY(parts_.ledger.Flush());
+  // Save "succeeded" before the release: after a crash in between, a running job would find its
+  // history gone.
+  if (record()->state == JobState::kSucceeded) TM_TRY(context_.saved.Flush());
   // This stops its shards on other workers, and shows that the job is still this one's.
-  if (spec.options.is_leased && record()->is_saved())
-    TM_TRY(parts_.ledger.Update([](JobRecord& /*record*/) { return Status(); }));
+  if (spec.options.job.is_leased && record()->is_saved())
+    TM_TRY(context_.saved.Update([](JobRecord& /*record*/) { return Status(); }));
   TM_TRY(AwaitShards(stop));
-  TM_TRY(DropAtShards(parts_.origin, *record(), crew_.get(), spec.is_durable(),
-                      spec.options.is_leased, stop));
+  TM_TRY(DropAtShards(context_.database, *record(), group_.get(), spec.is_durable(),
+                      spec.options.job.is_leased, stop));
   if (record()->released) return {};
   const Timestamp frontier = View().frontier();
-  if (record()->shards > 1) TM_TRY(crew_->Remove());
-  if (!record()->is_created() && record()->is_saved()) TM_TRY(parts_.ledger.Remove());
-  parts_.ledger.Force([&](JobRecord& record) {
+  if (record()->shards > 1) TM_TRY(group_->Remove());
+  if (!record()->is_created() && record()->is_saved()) TM_TRY(context_.saved.Remove());
+  context_.saved.Force([&](JobRecord& record) {
     record.released = true;
     record.checkpoint.frontier = frontier;
     record.staged.clear();
@@ -213,7 +234,7 @@ Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
 
 bool Job::AwaitRelease(Lock& lock, const std::stop_token& stop) {
   changed_.wait_for(lock, stop, kCancelPatience,
-                    [this] { return has_tried_release_ || record()->released; });
+                    [this] { return circumstances_.has_tried_release || record()->released; });
   return record()->released;
 }
 
@@ -221,34 +242,21 @@ Status Job::AwaitCreation(const std::stop_token& stop) {
   Lock lock(mutex_);
   changed_.wait(lock, stop, [this] { return record()->is_created() || record()->has_ended(); });
   if (record()->is_created()) return {};
-  if (!record()->has_ended()) End(kCanceled, nullptr);
+  Undergo(JobEvent::kGivenUp, nullptr);
   AwaitRelease(lock, stop);
   if (stop.stop_requested()) return Stopped();
   return refusal_.value_or(SqlError(sqlstate::kCanceled, "the job was canceled before it started"));
 }
 
-Status Job::SetState(JobState state) {
-  return parts_.ledger.Update([&](JobRecord& record) {
-    record.state = state;
-    record.modified = Timestamp::Now();
-    record.finished = state == kCanceled ? record.modified : Timestamp{};
-    if (state == kRunning) {
-      record.error.clear();
-      ++record.resumes;
-    }
-    return Status();
-  });
-}
-
 Status Job::Pause(const std::stop_token& stop) {
   Lock lock(mutex_);
-  if (!IsControllable(*record())) return WrongState("pause", *record());
-  if (record()->state != kPaused) {
-    TM_TRY(SetState(kPaused));
+  TM_ASSIGN(const bool has_changed, Obey(JobEvent::kPause));
+  if (has_changed) {
     if (is_delivering_) Interrupt();
     LogInfo("paused");
   }
-  changed_.wait(lock, stop, [this] { return !is_delivering_ || record()->state != kPaused; });
+  changed_.wait(lock, stop,
+                [this] { return !is_delivering_ || record()->state != JobState::kPaused; });
   lock.unlock();
   (void)AwaitShards(stop);
   return {};
@@ -256,24 +264,22 @@ Status Job::Pause(const std::stop_token& stop) {
 
 Status Job::Resume() {
   const std::lock_guard lock(mutex_);
-  if (!IsControllable(*record())) return WrongState("resume", *record());
-  if (record()->state == kRunning) return {};
-  TM_TRY(SetState(kRunning));
-  parts_.health.Recover();
-  parts_.owner_health.Recover();
+  TM_ASSIGN(const bool has_changed, Obey(JobEvent::kResume));
+  if (!has_changed) return {};
+  context_.health.Recover();
+  context_.owner_health.Recover();
   changed_.notify_all();
   return {};
 }
 
 Result<bool> Job::Cancel(const std::stop_token& stop) {
   Lock lock(mutex_);
-  if (record()->state == kSucceeded) return WrongState("cancel", *record());
-  if (record()->state != kCanceled) {
-    if (record()->is_saved()) TM_TRY(SetState(kCanceled));
-    End(kCanceled, nullptr);
+  TM_ASSIGN(const bool has_changed, Obey(JobEvent::kCancel));
+  if (has_changed) {
+    Interrupt();
     LogInfo("canceled");
   } else {
-    TM_TRY(parts_.ledger.Flush());
+    TM_TRY(context_.saved.Flush());
   }
   return AwaitRelease(lock, stop);
 }
@@ -282,24 +288,22 @@ Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
                   const std::stop_token& stop) {
   Lock lock(mutex_);
   const auto is_at_rest = [this] {
-    return record()->state == kPaused || record()->state == kFailed;
+    return record()->state == JobState::kPaused || record()->state == JobState::kFailed;
   };
   if (!changed_.wait(lock, stop, [&] { return !turn_ || !is_at_rest(); })) return Stopped();
-  if (!IsControllable(*record())) return WrongState("alter", *record());
-  if (!is_at_rest()) {
-    return SqlError(sqlstate::kWrongState, "the job is not paused", "run PAUSE JOB first");
-  }
+  TM_TRY(NextState(*record(), spec_->kind, JobEvent::kAlter));
   const std::shared_ptr<const JobSpec> current = spec_;
   const Holding holding{AgeOf(*record(), Timestamp::Now()), wal_bytes_.value_or(0)};
   const Specify checked = [&](CreateChangefeed statement) -> Result<JobSpec> {
     TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
-    TM_TRY(CheckNewLimits(current->options, spec.options, holding));
+    TM_TRY(CheckNewLimits(current->options.job, spec.options.job, holding));
     return spec;
   };
   TM_ASSIGN(JobSpec spec, TakeTurn(lock, stop, [&](const std::stop_token& token) {
               return Contained([&]() -> Result<JobSpec> {
                 TM_TRY(AwaitShards(token));
-                return ApplyAlteration(alteration, *current, checked, parts_, crew_.get(), token);
+                return ApplyAlteration(alteration, *current, checked, context_, group_.get(),
+                                       token);
               });
             }));
   spec_ = std::make_shared<const JobSpec>(std::move(spec));
@@ -307,58 +311,57 @@ Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
   return {};
 }
 
-void Job::Tend(const std::vector<std::optional<Retention>>& shards) {
-  (void)parts_.ledger.Flush();  // The first failure has been logged.
+void Job::EnforceLimits(const std::vector<std::optional<Retention>>& shards) {
+  (void)context_.saved.Flush();  // The first failure has been logged.
   const std::lock_guard lock(mutex_);
   wal_bytes_.reset();
   std::optional<Error> warning;
   for (uint32_t shard = 0; shard < std::min<size_t>(record()->shards, shards.size()); ++shard) {
-    if (auto own = TendShard(shard, shards[shard])) warning = std::move(own);
+    if (auto own = EnforceOnShard(shard, shards[shard])) warning = std::move(own);
   }
-  if (IsControllable(*record())) retention_warning_ = warning;
+  if (record()->is_controllable()) retention_warning_ = warning;
 }
 
 // Returns its warning.
-std::optional<Error> Job::TendShard(uint32_t shard, const std::optional<Retention>& retention) {
+std::optional<Error> Job::EnforceOnShard(uint32_t shard,
+                                         const std::optional<Retention>& retention) {
   const auto head = record();
   const auto labeled = [&](const Error& error) {
-    return head->shards == 1 ? error : error.In(parts_.origin.Shard(shard).Label());
+    return head->shards == 1 ? error : error.In(context_.database.Shard(shard).Label());
   };
   RetentionWatch& watch = retention_[shard];
   if (!retention) {
     watch.LoseSight();
-    if (!spec_->options.has_limits()) return std::nullopt;
+    if (!spec_->options.job.has_limits()) return std::nullopt;
     return labeled(
         {"the feed's limits are not applied while the source is out of reach", "see the log"});
   }
-  const auto seen = shard == 0 ? head : crew_->Look(shard).value_or(ShardView()).record;
+  const auto seen = shard == 0 ? head : group_->ViewOf(shard).value_or(ShardView()).record;
   if (seen == nullptr) return std::nullopt;
   RetainedLog log;
-  const std::string slot =
-      parts_.origin.SlotOf({seen->feed_id, spec_->options, spec_->is_durable()});
-  if (const auto found = retention->logs_by_slot.find(slot);
-      found != retention->logs_by_slot.end()) {
+  const std::string hold = context_.database.Shard(shard).HoldOf(spec_->RequestFor(seen->feed_id));
+  if (const auto found = retention->logs.find(hold); found != retention->logs.end()) {
     log = found->second;
     wal_bytes_ = std::max(wal_bytes_.value_or(0), log.bytes);
   }
-  if (!IsControllable(*head) || !seen->exists_at_source()) return std::nullopt;
-  const Holding holding{AgeOf(*seen, retention->now), log.bytes, head->state == kRunning,
+  if (!head->is_controllable() || !seen->exists_at_source()) return std::nullopt;
+  const Holding holding{AgeOf(*seen, retention->now), log.bytes, head->state == JobState::kRunning,
                         log.unread_bytes};
-  const auto verdict = watch.Judge(spec_->options, holding, MonotonicNow());
+  const auto verdict = watch.Judge(spec_->options.job, holding, MonotonicNow());
   if (!verdict.warning) return std::nullopt;
   Error warning = labeled(*verdict.warning);
   if (verdict.is_news) LogWarning(warning);
   if (!verdict.gives_up) return warning;
-  parts_.budgets.meters().CountFailure(spec_->options.metrics_label);
-  End(kCanceled, &warning);
+  context_.budgets.meters().CountFailure(spec_->options.job.metrics_label);
+  Undergo(JobEvent::kGivenUp, &warning);
   return warning;
 }
 
 Activity Job::OwnActivity() const {
-  Activity activity = parts_.activity();
+  Activity activity = context_.activity();
   activity.is_delivering = is_delivering_;
   activity.retention_warning = retention_warning_;
-  activity.owner_trouble = parts_.owner_health.last();
+  activity.owner_trouble = context_.owner_health.last();
   if (!record()->released) activity.wal_bytes = wal_bytes_;
   return activity;
 }
@@ -371,8 +374,8 @@ Activity Job::activity() const {
 JobView Job::View() const {
   const std::lock_guard lock(mutex_);
   JobView view{.record = record(), .spec = spec_, .activity = OwnActivity()};
-  if (!view.record->released) view.slot = slot_;
-  if (crew_ != nullptr) AddShards(view, *crew_, parts_.origin);
+  if (!view.record->released) view.hold = hold_;
+  if (group_ != nullptr) AddShards(view, *group_, context_.database);
   return view;
 }
 

@@ -19,11 +19,12 @@ namespace tidemark {
 // it, with RunToEnd or Serve; any other may control it.
 class Job {
  public:
-  // Takes up `saved`, or else makes a new feed. `state`, `origin` and `budgets` outlive the job.
-  // `crew` may be null if the origin has no shards.
+  // Takes up `saved`, or else makes a new feed. `state`, `database` and `budgets` outlive the job.
+  // `group` may be null if the database has no shards.
   static Result<std::shared_ptr<Job>> Open(JobSpec spec, const std::optional<JobRecord>& saved,
-                                           StateStore& state, Origin& origin, Budgets& budgets,
-                                           std::unique_ptr<Crew> crew = nullptr);
+                                           StateStore& state, SourceDatabase& database,
+                                           Budgets& budgets,
+                                           std::unique_ptr<ShardGroup> group = nullptr);
 
   // Runs a feed that is not served. It stays resumable unless it finishes or is given up.
   JobEnd RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop);
@@ -42,19 +43,19 @@ class Job {
                const std::stop_token& stop);
 
   // Saves what it could not when it ended.
-  Status Flush() { return parts_.ledger.Flush(); }
+  Status Flush() { return context_.saved.Flush(); }
 
   // Applies the feed's limits, given a look at each shard if one was possible. It does not wait
   // for the feed.
-  void Tend(const std::vector<std::optional<Retention>>& shards);
+  void EnforceLimits(const std::vector<std::optional<Retention>>& shards);
 
-  std::shared_ptr<const JobRecord> record() const { return parts_.ledger.record(); }
+  std::shared_ptr<const JobRecord> record() const { return context_.saved.record(); }
   std::shared_ptr<const JobSpec> spec() const {
     const std::lock_guard lock(mutex_);
     return spec_;
   }
-  const std::string& slot() const { return slot_; }
-  bool needs_tending() const { return !record()->released || parts_.ledger.is_dirty(); }
+  const std::string& hold() const { return hold_; }
+  bool needs_watching() const { return !record()->released || context_.saved.is_dirty(); }
   // Without that of the shards after the first.
   Activity activity() const;
   JobView View() const;
@@ -62,8 +63,13 @@ class Job {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  Job(JobSpec spec, JobRecord record, StateStore& state, Origin& origin, Budgets& budgets,
-      std::unique_ptr<Crew> crew);
+  struct Outcome {
+    JobEnd end;       // Of the last delivery.
+    Status released;  // Of the last try to release, if there was one.
+  };
+
+  Job(JobSpec spec, JobRecord record, StateStore& state, SourceDatabase& database, Budgets& budgets,
+      std::unique_ptr<ShardGroup> group);
 
   // Calls `work(token)` without the lock, as the only user of the source and the sink.
   template <typename Work>
@@ -71,20 +77,26 @@ class Job {
   // These need the lock.
   void Interrupt();
   void Conclude(const Status& status);
-  void End(JobState state, const Error* reason);
-  Status SetState(JobState state);
+  JobTask ChooseTask(const std::stop_token& stop) const;
+  // Each returns whether the state has changed. A user's statement takes effect only if it is
+  // saved. What befalls the job takes effect even on a full disk, and ends the current turn.
+  Result<bool> Obey(JobEvent event);
+  bool Undergo(JobEvent event, const Error* reason);
   bool AwaitRelease(Lock& lock, const std::stop_token& stop);
   Activity OwnActivity() const;
-  std::optional<Error> TendShard(uint32_t shard, const std::optional<Retention>& retention);
+  std::optional<Error> EnforceOnShard(uint32_t shard, const std::optional<Retention>& retention);
 
+  // Does what NextTask says until that is to exit. A release has a stop of its own.
+  Outcome RunTasks(const std::function<Status()>& on_created, const std::stop_token& stop,
+                   const std::stop_token& release_stop);
   JobEnd Deliver(const JobSpec& spec, const std::function<Status()>& on_created,
                  const std::stop_token& stop);
   Status AwaitShards(const std::stop_token& stop);
   Status Release(const JobSpec& spec, const std::stop_token& stop);
 
-  JobParts parts_;
-  const std::unique_ptr<Crew> crew_;
-  const std::string slot_;
+  JobContext context_;
+  const std::unique_ptr<ShardGroup> group_;
+  const std::string hold_;
 
   mutable std::mutex mutex_;  // Also held for each change of the record's state.
   std::condition_variable_any changed_;
@@ -92,7 +104,7 @@ class Job {
   std::optional<ChildStop> turn_;
   bool is_delivering_ = false;
   std::optional<Error> refusal_;
-  bool has_tried_release_ = false;
+  JobCircumstances circumstances_;
   std::map<uint32_t, RetentionWatch> retention_;  // By shard.
   std::optional<Error> retention_warning_;
   std::optional<uint64_t> wal_bytes_;

@@ -11,9 +11,11 @@ Error NoSuchJob(int64_t id) {
                   "SHOW CHANGEFEED JOBS lists them");
 }
 
-Error SlotIsRead(int64_t id, const std::string& slot) {
-  return SqlError(sqlstate::kWrongState, fmt::format("job {} reads the slot {}", id, slot),
-                  "cancel that job first, or leave the option out to get a new slot");
+Error HoldIsTaken(int64_t id, const SourceTraits& source, const std::string& hold) {
+  return SqlError(sqlstate::kWrongState,
+                  fmt::format("job {} reads the {} {}", id, source.hold_noun, hold),
+                  fmt::format("cancel that job first, or leave the option out to get a new {}",
+                              source.hold_noun));
 }
 
 Status CheckJobCount(size_t unreleased) {

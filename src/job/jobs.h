@@ -54,13 +54,13 @@ class Jobs {
   // By id.
   virtual Result<std::vector<JobView>> List() = 0;
   // The same, as far as this process knows without asking another.
-  virtual Result<std::vector<JobView>> Glance() { return List(); }
+  virtual Result<std::vector<JobView>> ListCached() { return List(); }
   virtual Result<JobView> View(int64_t id) = 0;
   virtual Result<std::vector<WorkerView>> Workers() = 0;
 };
 
 Error NoSuchJob(int64_t id);
-Error SlotIsRead(int64_t id, const std::string& slot);
+Error HoldIsTaken(int64_t id, const SourceTraits& source, const std::string& hold);
 // Refuses one more beside `unreleased` others.
 Status CheckJobCount(size_t unreleased);
 

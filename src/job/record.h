@@ -61,19 +61,17 @@ struct JobRecord {
   // On all the shards that it began with.
   bool is_created() const { return exists_at_source() && (shards == 1 || formed > 0); }
   bool has_ended() const { return state == JobState::kCanceled || state == JobState::kSucceeded; }
+  // Whether users may pause, resume and alter it.
+  bool is_controllable() const { return is_created() && !has_ended(); }
   // Its creation was refused.
   bool is_gone() const { return released && !is_created(); }
   bool operator==(const JobRecord&) const = default;
 };
 
-// A line with the format's version and a CRC-32 of the rest, then JSON. That starts with the
-// checkpoint, so most saves change only the first sector.
+// In the stored format. The JSON starts with the checkpoint, so most saves change only the first
+// sector.
 std::string SerializeRecord(const JobRecord& record);
 // Refuses a damaged record, and one in a newer format.
 Result<JobRecord> ParseRecord(std::string_view stored);
-
-// The same, for a sink that keeps a feed's checkpoint.
-std::string SerializeCheckpoint(const Checkpoint& checkpoint);
-Result<Checkpoint> ParseCheckpoint(std::string_view stored);
 
 }  // namespace tidemark

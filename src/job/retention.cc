@@ -17,7 +17,7 @@ double ShareOf(auto used, auto limit) {
 
 }  // namespace
 
-Status CheckNewLimits(const Options& old, const Options& next, const Holding& holding) {
+Status CheckNewLimits(const JobOptions& old, const JobOptions& next, const Holding& holding) {
   const bool is_too_old = next.history_age_max != old.history_age_max &&
                           ShareOf(holding.age.count(), next.history_age_max.count()) >= 1;
   const bool is_too_large = next.retained_wal_max != old.retained_wal_max &&
@@ -29,7 +29,7 @@ Status CheckNewLimits(const Options& old, const Options& next, const Holding& ho
                "give a higher one, or let the job catch up first"};
 }
 
-RetentionWatch::Verdict RetentionWatch::Judge(const Options& options, const Holding& holding,
+RetentionWatch::Verdict RetentionWatch::Judge(const JobOptions& options, const Holding& holding,
                                               Instant now) {
   const double age_share = ShareOf(holding.age.count(), options.history_age_max.count());
   // A feed that runs is not to blame for what it has read.

@@ -16,7 +16,7 @@ struct Holding {
 };
 
 // Refuses to set a limit at which the feed would be given up at once.
-Status CheckNewLimits(const Options& old, const Options& next, const Holding& holding);
+Status CheckNewLimits(const JobOptions& old, const JobOptions& next, const Holding& holding);
 
 // Decides when a feed has held back too much. It reads no clock, and does nothing by itself.
 class RetentionWatch {
@@ -30,7 +30,7 @@ class RetentionWatch {
     bool gives_up = false;         // The warning is then the reason.
   };
 
-  Verdict Judge(const Options& options, const Holding& holding, Instant now);
+  Verdict Judge(const JobOptions& options, const Holding& holding, Instant now);
   // Nobody could look, so the feed may pass a limit unwarned and through no fault of its own.
   void LoseSight() { has_seen_below_ = false; }
 

@@ -20,7 +20,7 @@ Result<std::set<int64_t>> SavedJobs(const std::string& directory) {
   for (std::filesystem::directory_iterator file(directory, problem), end; file != end;
        file.increment(problem)) {
     const std::filesystem::path& path = file->path();
-    const auto name = path.extension() == kRemainsSuffix ? path.stem() : path.filename();
+    const auto name = path.extension() == kIdentitySuffix ? path.stem() : path.filename();
     if (const int64_t id = ParseNumber<int64_t>(name.native()).value_or(0); id > 0) ids.insert(id);
   }
   if (problem) return SystemError("cannot list " + directory, problem.value());
@@ -49,11 +49,11 @@ Timestamp NewestFrontier(const std::string& directory, std::string_view source) 
   return newest;
 }
 
-Scheduler::Scheduler(std::string directory, std::string address, Origin& origin, Budgets& budgets,
-                     Specify specify, const std::stop_token& stop)
+Scheduler::Scheduler(std::string directory, std::string address, SourceDatabase& database,
+                     Budgets& budgets, Specify specify, const std::stop_token& stop)
     : directory_(std::move(directory)),
       address_(std::move(address)),
-      origin_(origin),
+      database_(database),
       budgets_(budgets),
       specify_(std::move(specify)),
       stop_(stop) {}
@@ -65,7 +65,7 @@ Status Scheduler::Load() {
   for (const int64_t id : ids) {
     // A mistake in the flags, which would leave the job listed as failed.
     const auto record = NewEntry(id)->state->Load().value_or(std::nullopt);
-    if (const Status fits = record ? CheckShardCount(*record, origin_) : Status(); !fits)
+    if (const Status fits = record ? CheckShardCount(*record, database_) : Status(); !fits)
       return fits.error().In(JobName(id));
     entries_[id] = LoadEntry(id);
     last_id_ = std::max(last_id_, id);
@@ -78,7 +78,7 @@ Status Scheduler::Load() {
 Status Scheduler::Start() {
   const std::lock_guard lock(mutex_);
   for (const auto& [id, entry] : entries_) TM_TRY(Launch(id, *entry));
-  watchdog_.emplace(origin_, [this] { return Unreleased(); });
+  watchdog_.emplace(database_, [this] { return Unreleased(); });
   return {};
 }
 
@@ -112,8 +112,8 @@ Result<std::shared_ptr<Job>> Scheduler::OpenSaved(int64_t id, StateStore& state)
 Result<std::shared_ptr<Job>> Scheduler::Open(int64_t id, JobSpec spec,
                                              const std::optional<JobRecord>& saved,
                                              StateStore& state) {
-  TM_ASSIGN(auto crew, MakeLocalCrew(PathOf(id), origin_, budgets_));
-  return Job::Open(std::move(spec), saved, state, origin_, budgets_, std::move(crew));
+  TM_ASSIGN(auto group, MakeLocalShards(PathOf(id), database_, budgets_));
+  return Job::Open(std::move(spec), saved, state, database_, budgets_, std::move(group));
 }
 
 Status Scheduler::Launch(int64_t id, Entry& entry) {
@@ -149,19 +149,18 @@ Result<int64_t> Scheduler::Create(CreateChangefeed statement, const std::stop_to
 }
 
 Status Scheduler::CheckRoomFor(const Job& job) const {
-  const std::string& slot = job.slot();
+  const std::string& hold = job.hold();
   const auto spec = job.spec();
   size_t count = 0;
   for (const auto& [id, entry] : entries_) {
     if (!entry->job || (*entry->job)->record()->released) continue;
     ++count;
-    if (!(*entry->job)->record()->has_ended() &&
-        spec->SharesDirectoryWith(*(*entry->job)->spec())) {
+    if (!(*entry->job)->record()->has_ended() && spec->SharesOutputWith(*(*entry->job)->spec())) {
       return Error{fmt::format("job {} writes to the same directory", id),
                    fmt::format("give this one a directory of its own, or run CANCEL JOB {}", id)};
     }
-    if (slot.empty() || (*entry->job)->slot() != slot) continue;
-    return SlotIsRead(id, slot);
+    if (hold.empty() || (*entry->job)->hold() != hold) continue;
+    return HoldIsTaken(id, spec->source, hold);
   }
   return CheckJobCount(count);
 }
@@ -225,17 +224,17 @@ Result<bool> Scheduler::Cancel(int64_t id, const std::stop_token& stop) {
   if (std::error_code ignored; std::filesystem::exists(PathOf(id), ignored))
     return entry->job.error();
   // Its file is gone, so it leaves the listing too.
-  TM_ASSIGN(const auto remains, ReadRemains(PathOf(id)));
-  TM_ASSIGN(const auto crew, MakeLocalCrew(PathOf(id), origin_, budgets_));
-  if (remains) {
-    TM_TRY(CheckShardCount(*remains, origin_));
-    TM_TRY(DropAtShards(origin_, *remains, crew.get(), true, false, stop));
+  TM_ASSIGN(const auto identity, ReadIdentityFile(PathOf(id)));
+  TM_ASSIGN(const auto group, MakeLocalShards(PathOf(id), database_, budgets_));
+  if (identity) {
+    TM_TRY(CheckShardCount(*identity, database_));
+    TM_TRY(DropAtShards(database_, *identity, group.get(), true, false, stop));
   }
-  TM_TRY(crew->Remove());
+  TM_TRY(group->Remove());
   TM_TRY(NewEntry(id)->state->Remove());
   const std::lock_guard lock(mutex_);
   entries_.erase(id);
-  return remains.has_value();
+  return identity.has_value();
 }
 
 Result<std::string> Scheduler::Alter(int64_t id, const AlterChangefeed& alteration,
@@ -286,7 +285,7 @@ JobsById Scheduler::Unreleased() {
   const std::lock_guard lock(mutex_);
   JobsById jobs;
   for (const auto& [id, entry] : entries_) {
-    if (!entry->job || !(*entry->job)->needs_tending()) continue;
+    if (!entry->job || !(*entry->job)->needs_watching()) continue;
     jobs[id] = {entry, entry->job->get()};  // The entry has the job's store.
   }
   return jobs;

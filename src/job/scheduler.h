@@ -18,7 +18,7 @@ namespace tidemark {
 class Scheduler final : public Jobs {
  public:
   // The jobs stop when `stop` does, or when the scheduler is destroyed.
-  Scheduler(std::string directory, std::string address, Origin& origin, Budgets& budgets,
+  Scheduler(std::string directory, std::string address, SourceDatabase& database, Budgets& budgets,
             Specify specify, const std::stop_token& stop);
   ~Scheduler() override { stop_.Stop(); }
 
@@ -66,7 +66,7 @@ class Scheduler final : public Jobs {
   const std::string directory_;
   const std::string address_;
   const Timestamp started_ = Timestamp::Now();
-  Origin& origin_;
+  SourceDatabase& database_;
   Budgets& budgets_;
   const Specify specify_;
   ChildStop stop_;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <tuple>
 
 #include "base/checksum.h"
@@ -31,7 +30,7 @@ Result<std::optional<SinkChoice>> ChooseDeadLetters(const std::string& uri) {
   if (uri.empty()) return std::optional<SinkChoice>();
   auto sink = ChooseSink(uri);
   if (!sink) return sink.error().In("dead_letter");
-  if (sink->sink_class == SinkClass::kNull || sink->sink_class == SinkClass::kMirror) {
+  if (!sink->traits().keeps_output || sink->takes_rows()) {
     return Error{"dead_letter needs a sink that keeps messages",
                  "use files, S3, Kafka, a webhook, or postgres:// with mode=log"};
   }
@@ -40,68 +39,57 @@ Result<std::optional<SinkChoice>> ChooseDeadLetters(const std::string& uri) {
 
 }  // namespace
 
-Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, SourceClass source,
+Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, const SourceTraits& source,
                             JobKind kind) {
   TM_ASSIGN(Options options,
-            ResolveOptions(statement.options, sink.sink_class, source, statement.query_kind));
-  TM_TRY(CheckFamilies(statement.targets, options));
-  if (kind == JobKind::kTransient && !options.slot.empty()) {
-    return Error{"this feed keeps no state, so it would use up the slot's changes",
-                 "take a slot over with tidemark run, or with a job that has INTO"};
-  }
-  if (kind == JobKind::kTransient && options.on_error == OnError::kPause) {
-    return Error{"this feed keeps no state, so it cannot pause", "remove on_error"};
-  }
-  if (kind == JobKind::kTransient && options.on_gap == OnGap::kRescan) {
-    return Error{"this feed keeps no state, so it cannot go on after a gap", "remove on_gap"};
-  }
-  if (kind == JobKind::kForeground && options.on_error == OnError::kPause) {
+            ResolveOptions(statement.options, sink.traits(), source, statement.query_kind));
+  TM_TRY(CheckFamilies(statement.targets, sink.traits(), source));
+  if (kind == JobKind::kTransient) TM_TRY(CheckNeedsNoState(options));
+  if (kind == JobKind::kForeground && options.job.on_error == OnError::kPause) {
     LogInfo("with tidemark run, a paused feed exits like a failed one; the command resumes both");
   }
-  // Debezium puts a dot after its prefix.
-  if (const auto prefix = sink.uri.parameters.find("topic_prefix");
-      options.envelope == Envelope::kDebezium && sink.sink_class != SinkClass::kWebhook &&
-      prefix != sink.uri.parameters.end() && !prefix->second.empty()) {
-    if (!prefix->second.ends_with('.')) prefix->second += '.';
-    options.debezium_name = prefix->second.substr(0, prefix->second.size() - 1);
+  if (std::string prefix = sink.address().topic_prefix;
+      !prefix.empty() && options.encoder.envelope == Envelope::kDebezium) {
+    // Debezium puts a dot after its prefix.
+    if (prefix.ends_with('.')) prefix.pop_back();
+    sink.uri.parameters["topic_prefix"] = prefix + '.';
+    options.SetDebeziumName(std::move(prefix));
   }
-  TM_ASSIGN(auto dead_letters, ChooseDeadLetters(options.dead_letter));
-  options.key_form = KeyFormOf;
-  JobSpec spec{std::move(statement),    std::move(sink),      options, kind,
+  TM_ASSIGN(auto dead_letters, ChooseDeadLetters(options.job.dead_letter));
+  options.source.needs.key_form = [encoder = options.encoder](const TableVersion& table) {
+    return KeyFormOf(table, encoder);
+  };
+  JobSpec spec{std::move(statement),    std::move(sink),      source, options, kind,
                std::move(dead_letters), FixedOptions(options)};
   spec.CompleteMessages();
   return spec;
 }
 
 void JobSpec::CompleteMessages() {
-  // A request that has timed out may still arrive, after later ones.
-  if (options.sink == SinkClass::kWebhook && options.format != Format::kCsv) {
-    options.updated = true;
-    options.enriched_source |= options.envelope == Envelope::kEnriched;
+  EncoderOptions& encoder = options.encoder;
+  // Only timestamps tell a consumer which of two messages is the later.
+  if (!sink.traits().keeps_order && encoder.format != Format::kCsv) {
+    encoder.updated = true;
+    encoder.enriched_source |= encoder.envelope == Envelope::kEnriched;
   }
   const Targets& targets = statement.targets;
-  if (options.sink == SinkClass::kKafka && !sink.uri.Find("topic_name").value_or("").empty() &&
-      (targets.items.size() > 1 || targets.has_pattern() || options.splits_families)) {
-    options.topic_in_header = true;
-    options.topic_in_value |= options.format == Format::kJson &&
-                              options.envelope != Envelope::kKeyOnly &&
-                              options.envelope != Envelope::kDebezium;
+  if (sink.address().has_one_topic &&
+      (targets.items.size() > 1 || targets.has_pattern() || options.source.splits_families)) {
+    encoder.topic_in_header = true;
+    encoder.topic_in_value |= encoder.format == Format::kJson &&
+                              encoder.envelope != Envelope::kKeyOnly &&
+                              encoder.envelope != Envelope::kDebezium;
   }
 }
 
-bool JobSpec::SharesDirectoryWith(const JobSpec& other) const {
-  const auto place = [](const Uri& uri) {
-    return std::tuple(uri.scheme, uri.scheme.ends_with("s3") ? uri.authority : "",
-                      std::filesystem::path(uri.path + "/").lexically_normal(),
-                      uri.Find("AWS_ENDPOINT"));
-  };
-  return options.sink == SinkClass::kStorage && place(sink.uri) == place(other.sink.uri);
+bool JobSpec::SharesOutputWith(const JobSpec& other) const {
+  const std::string place = sink.address().exclusive_place;
+  return !place.empty() && place == other.sink.address().exclusive_place;
 }
 
 JobSpec JobSpec::OnShard(uint32_t shard) const {
   JobSpec spec = *this;
-  spec.options.is_sharded = true;
-  spec.options.shard = shard;
+  spec.options.SetShard(shard);
   return spec;
 }
 
@@ -126,7 +114,7 @@ Status JobSpec::ClaimSink(std::string& saved, const std::string& destination) co
   if (saved == destination || saved == sum_of(destination)) saved.clear();
   if (saved.starts_with("the webhook ")) saved = sum_of(saved);
   const bool is_secret =
-      options.sink == SinkClass::kWebhook || HasVariables(statement.sink_uri.value_or(""));
+      sink.traits().has_secret_address || HasVariables(statement.sink_uri.value_or(""));
   return tidemark::Claim("sink", saved, is_secret ? sum_of(destination) : destination);
 }
 

@@ -35,44 +35,44 @@ class FileState final : public StateStore {
 class FeedFiles final : public StateStore {
  public:
   explicit FeedFiles(const std::string& path)
-      : path_(path), record_(path), remains_(path + kRemainsSuffix) {}
+      : path_(path), record_(path), identity_(path + kIdentitySuffix) {}
 
   Result<std::optional<JobRecord>> Load() override {
-    TM_ASSIGN(const auto remains, ReadRemains(path_));
-    if (!remains) return record_.Load();
+    TM_ASSIGN(const auto identity, ReadIdentityFile(path_));
+    if (!identity) return record_.Load();
     return Error{fmt::format("the state file {} is gone, and feed {} still holds its source's "
                              "history",
-                             path_, remains->feed_id),
+                             path_, identity->feed_id),
                  "restore that file; or end the feed with tidemark drop or CANCEL JOB"};
   }
 
   Status Save(const JobRecord& record) override {
     TM_TRY(record_.Save(record));
     if (record.source == kStoreInstance) return {};  // It frees a lost job's history by itself.
-    const JobRecord remains{.feed_id = record.feed_id,
-                            .epoch = 1,
-                            .released = record.released,
-                            .source = record.source,
-                            .fixed_options = record.fixed_options,
-                            .shards = record.shards,
-                            .formed = record.shards};
+    const JobRecord identity{.feed_id = record.feed_id,
+                             .epoch = 1,
+                             .released = record.released,
+                             .source = record.source,
+                             .fixed_options = record.fixed_options,
+                             .shards = record.shards,
+                             .formed = record.shards};
     // The record is saved, so a failure here only leaves this to the next time.
-    if (remains != written_ && (record.released ? remains_.Remove() : remains_.Save(remains))) {
-      written_ = remains;
+    if (identity != written_ && (record.released ? identity_.Remove() : identity_.Save(identity))) {
+      written_ = identity;
     }
     return {};
   }
 
   Status Remove() override {
     written_ = {};
-    TM_TRY(remains_.Remove());
+    TM_TRY(identity_.Remove());
     return record_.Remove();
   }
 
  private:
   const std::string path_;
   FileState record_;
-  FileState remains_;
+  FileState identity_;
   JobRecord written_;
 };
 
@@ -93,10 +93,10 @@ std::unique_ptr<StateStore> MakeFeedState(const std::string& path) {
   return std::make_unique<FeedFiles>(path);
 }
 
-Result<std::optional<JobRecord>> ReadRemains(const std::string& path) {
+Result<std::optional<JobRecord>> ReadIdentityFile(const std::string& path) {
   TM_ASSIGN(const auto stored, ReadFile(path));
   if (stored) return std::optional<JobRecord>();
-  return FileState(path + kRemainsSuffix).Load();
+  return FileState(path + kIdentitySuffix).Load();
 }
 
 std::unique_ptr<StateStore> MakeMemoryState() { return std::make_unique<MemoryState>(); }

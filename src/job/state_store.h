@@ -26,8 +26,8 @@ std::unique_ptr<StateStore> MakeFileState(std::string path);
 // and a missing record is an error.
 std::unique_ptr<StateStore> MakeFeedState(const std::string& path);
 // If the record at `path` is missing, enough of it to drop the feed.
-Result<std::optional<JobRecord>> ReadRemains(const std::string& path);
-inline constexpr const char* kRemainsSuffix = ".id";
+Result<std::optional<JobRecord>> ReadIdentityFile(const std::string& path);
+inline constexpr const char* kIdentitySuffix = ".id";
 
 // Keeps nothing, for a feed that is not to outlive the process.
 std::unique_ptr<StateStore> MakeMemoryState();

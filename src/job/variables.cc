@@ -8,21 +8,16 @@
 
 #include "base/http.h"
 #include "base/text.h"
-#include "sink/storage/s3_config.h"
+#include "sink/registry.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark {
 namespace {
 
 constexpr std::string_view kOpening = "${";
-constexpr std::string_view kHeaderOption = "webhook_auth_header";
-
-bool HoldsUri(const OptionSetting& option) {
-  return option.name == "dead_letter" || option.name == "confluent_schema_registry";
-}
 
 bool TakesVariables(const OptionSetting& option) {
-  return option.value && (HoldsUri(option) || option.name == kHeaderOption);
+  return option.value && VariablesIn(option.name) != Variables::kNone;
 }
 
 Result<std::string> ValueOf(const std::string& name) {
@@ -67,7 +62,8 @@ bool HasVariables(std::string_view text) { return text.find(kOpening) != std::st
 Result<CreateChangefeed> ExpandVariables(CreateChangefeed feed) {
   if (feed.sink_uri) TM_TRY(Expand(*feed.sink_uri, true));
   for (OptionSetting& option : feed.options) {
-    if (TakesVariables(option)) TM_TRY(Expand(*option.value, HoldsUri(option)));
+    if (TakesVariables(option))
+      TM_TRY(Expand(*option.value, VariablesIn(option.name) == Variables::kInUri));
   }
   return feed;
 }
@@ -77,13 +73,13 @@ Status CheckVariablesStay(const AlterChangefeed& alteration, const CreateChangef
   std::vector<std::string> uris{alteration.sink_uri.value_or("")};
   for (const auto& setting : alteration.settings) uris.push_back(setting.option.value.value_or(""));
   for (const std::string& text : uris) {
-    if (const auto uri = Uri::Parse(text)) TM_TRY(CheckAwsCredentialsStay(*uri));
+    if (const auto sink = ChooseSink(text)) TM_TRY(sink->CheckCredentialsStay());
   }
   const auto has_one = [](const OptionSetting& option) {
     return TakesVariables(option) && HasVariables(*option.value);
   };
   const auto is_read_header = [&](const OptionSetting& option) {
-    return option.name == kHeaderOption && has_one(option);
+    return VariablesIn(option.name) == Variables::kInHeader && has_one(option);
   };
   const bool moves_header =
       alteration.sink_uri && std::ranges::any_of(feed.options, is_read_header);

@@ -21,7 +21,7 @@ bool WaitsForDisk(const JobView& job) {
 }
 
 std::optional<std::string> WithoutWorker(const JobView& job) {
-  if (!job.spec->options.is_leased) return std::nullopt;
+  if (!job.spec->options.job.is_leased) return std::nullopt;
   if (job.worker.empty()) return "it";
   for (const ShardView& shard : job.shards) {
     if (shard.worker.empty()) return shard.label;
@@ -40,9 +40,10 @@ Timestamp ReachedBy(const ShardView& shard, const JobRecord& head) {
 }
 
 std::string Held(const JobView& job) {
-  if (job.slot.empty()) return "its checkpoint, and any history after that";
+  if (job.hold.empty()) return "its checkpoint, and any history after that";
   return fmt::format(
-      "the slot {}{}{}", job.slot, job.shards.empty() ? "" : " and one on each further shard",
+      "the {} {}{}{}", job.spec->source.hold_noun, job.hold,
+      job.shards.empty() ? "" : " and one on each further shard",
       job.activity.wal_bytes ? ", with " + FormatBytes(*job.activity.wal_bytes) + " of log" : "");
 }
 
@@ -108,7 +109,7 @@ std::optional<std::string_view> JobView::stalled_at() const {
       Duration(Timestamp::Now().wall_nanos - trouble->since.wall_nanos) >= kStallTime) {
     return NameOf(Stage::kSink);
   }
-  const bool is_late = *lag() >= kStallTime + spec->options.checkpoint_interval;
+  const bool is_late = *lag() >= kStallTime + spec->options.feed.checkpoint_interval;
   return is_late && WithoutWorker(*this) ? std::optional("worker") : std::nullopt;
 }
 

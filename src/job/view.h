@@ -61,7 +61,7 @@ struct JobView {
   std::shared_ptr<const JobRecord> record;
   std::shared_ptr<const JobSpec> spec;  // Null if the record cannot be read.
   Activity activity;                    // Of all its shards together.
-  std::string slot;                     // Empty if it holds none.
+  std::string hold;                     // See SourceDatabase::HoldOf. Empty once it is released.
   std::string worker;                   // In a cluster, the address of its owner.
   std::vector<ShardView> shards;        // Empty unless it has several.
 

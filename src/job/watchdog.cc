@@ -9,34 +9,35 @@ namespace tidemark {
 
 namespace {
 
-class Rounds {
+class WatchLoop {
  public:
-  Rounds(Origin& origin, std::stop_token stop) : origin_(origin), stop_(std::move(stop)) {}
+  WatchLoop(SourceDatabase& database, std::stop_token stop)
+      : database_(database), stop_(std::move(stop)) {}
 
   // It holds no job while it waits for a source, since that keeps a worker from handing one on.
-  void Look(const std::function<JobsById()>& jobs) {
+  void RunOnce(const std::function<JobsById()>& jobs) {
     if (jobs().empty()) {
       gauges_.clear();
       return;
     }
     std::vector<std::optional<Retention>> retention;
     Status status;
-    for (uint32_t shard = 0; shard < origin_.shards(); ++shard) {
-      if (gauges_.size() == shard) gauges_.push_back(origin_.Shard(shard).MakeGauge(stop_));
-      const auto held = HeldSlots(jobs(), shard);
-      const Result<Retention> measured = gauges_[shard](held);
+    for (uint32_t shard = 0; shard < database_.shards(); ++shard) {
+      if (gauges_.size() == shard) gauges_.push_back(database_.Shard(shard).MakeGauge(stop_));
+      const auto held = OwnersOfHolds(jobs(), shard);
+      const Result<Retention> measured = gauges_[shard]->Measure(held);
       retention.push_back(measured ? std::optional(*measured) : std::nullopt);
       if (!measured) status = measured.error();
     }
     for (const auto& [id, job] : jobs()) {
       SetLogContext(JobName(id));
-      job->Tend(retention);
+      job->EnforceLimits(retention);
     }
     SetLogContext("");
     if (MonotonicNow() < guard_due_) return;
     guard_due_ = MonotonicNow() + kGuardInterval;
-    for (uint32_t shard = 0; shard < origin_.shards(); ++shard) {
-      const Status guarded = retention[shard] ? GuardResting(jobs, shard) : Status();
+    for (uint32_t shard = 0; shard < database_.shards(); ++shard) {
+      const Status guarded = retention[shard] ? KeepTablesWritable(jobs, shard) : Status();
       if (!guarded) status = guarded;
     }
     // A job that rests never connects, so nobody else would say.
@@ -48,45 +49,46 @@ class Rounds {
  private:
   static constexpr Duration kGuardInterval = std::chrono::seconds(3);
 
-  // A slot that a job is to take over is not its own until then.
-  static std::map<std::string, int64_t> HeldSlots(const JobsById& jobs, uint32_t shard) {
-    std::map<std::string, int64_t> slots;
+  // A hold that a job is to take over is not its own until then.
+  std::map<std::string, int64_t> OwnersOfHolds(const JobsById& jobs, uint32_t shard) const {
+    std::map<std::string, int64_t> owners;
     for (const auto& [id, job] : jobs) {
       const auto record = job->record();
-      if (job->slot().empty() || !record->is_created() || record->has_ended()) continue;
-      slots[ShardId(job->slot(), shard)] = id;
+      if (job->hold().empty() || !record->is_created() || record->has_ended()) continue;
+      const SourceRequest request = job->spec()->RequestFor(ShardId(record->feed_id, shard));
+      owners[database_.Shard(shard).HoldOf(request)] = id;
     }
-    return slots;
+    return owners;
   }
 
-  Status GuardResting(const std::function<JobsById()>& jobs, uint32_t shard) {
+  Status KeepTablesWritable(const std::function<JobsById()>& jobs, uint32_t shard) {
     std::vector<SourceRequest> resting;
     for (const auto& [id, job] : jobs()) {
       const JobView view = job->View();
       const JobState state = view.record->state;
       if (state != JobState::kPaused && state != JobState::kFailed) continue;
-      resting.push_back({ShardId(view.record->feed_id, shard), view.spec->options});
+      resting.push_back(view.spec->RequestFor(ShardId(view.record->feed_id, shard)));
     }
-    return resting.empty() ? Status() : origin_.Shard(shard).Guard(resting, stop_);
+    return resting.empty() ? Status() : database_.Shard(shard).KeepTablesWritable(resting, stop_);
   }
 
-  Origin& origin_;
+  SourceDatabase& database_;
   const std::stop_token stop_;
-  std::vector<Origin::Gauge> gauges_;  // By shard.
+  std::vector<std::unique_ptr<RetentionGauge>> gauges_;  // By shard.
   Instant guard_due_;
   bool has_failed_ = false;
 };
 
 }  // namespace
 
-Watchdog::Watchdog(Origin& origin, std::function<JobsById()> jobs)
-    : thread_([this, &origin, jobs = std::move(jobs)](const std::stop_token& stop) {
-        for (Rounds rounds(origin, stop); !stop.stop_requested();) {
-          const Status looked = Contained([&] {
-            rounds.Look(jobs);
+Watchdog::Watchdog(SourceDatabase& database, std::function<JobsById()> jobs)
+    : thread_([this, &database, jobs = std::move(jobs)](const std::stop_token& stop) {
+        for (WatchLoop loop(database, stop); !stop.stop_requested();) {
+          const Status watched = Contained([&] {
+            loop.RunOnce(jobs);
             return Status();
           });
-          if (!looked) LogWarning(looked.error().In("cannot watch the jobs"));
+          if (!watched) LogWarning(watched.error().In("cannot watch the jobs"));
           std::unique_lock lock(mutex_);
           woken_.wait_for(lock, stop, std::chrono::seconds(1), [this] { return is_woken_; });
           is_woken_ = false;
@@ -99,14 +101,14 @@ void Watchdog::Wake() {
   woken_.notify_one();
 }
 
-JobEnd RunAlone(const std::shared_ptr<Job>& job, Origin& origin,
+JobEnd RunAlone(const std::shared_ptr<Job>& job, SourceDatabase& database,
                 const std::function<Status()>& on_created, const std::stop_token& stop,
                 bool is_observed) {
   const auto spec = job->spec();
-  const bool always = is_observed || spec->options.has_limits();
+  const bool always = is_observed || spec->options.job.has_limits();
   std::optional<Watchdog> watchdog;
   if (always || spec->is_durable()) {
-    watchdog.emplace(origin, [job, always] {
+    watchdog.emplace(database, [job, always] {
       const auto trouble = always ? std::nullopt : job->activity().trouble;
       return always || (trouble && trouble->is_current) ? JobsById{{0, job}} : JobsById();
     });

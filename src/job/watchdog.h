@@ -19,7 +19,7 @@ using JobsById = std::map<int64_t, std::shared_ptr<Job>>;
 // is for a job that has none.
 class Watchdog {
  public:
-  Watchdog(Origin& origin, std::function<JobsById()> jobs);
+  Watchdog(SourceDatabase& database, std::function<JobsById()> jobs);
 
   // The jobs have changed.
   void Wake();
@@ -33,7 +33,7 @@ class Watchdog {
 
 // Runs a job that is not served on this thread, under a watchdog while it has limits or trouble, or
 // `is_observed`.
-JobEnd RunAlone(const std::shared_ptr<Job>& job, Origin& origin,
+JobEnd RunAlone(const std::shared_ptr<Job>& job, SourceDatabase& database,
                 const std::function<Status()>& on_created, const std::stop_token& stop,
                 bool is_observed = false);
 

@@ -31,7 +31,7 @@ Result<Declaration> ReadOne(size_t line, std::string_view text, const Specify& s
   statement.is_declared = true;
   TM_TRY(ExpandVariables(statement));
   TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
-  if (spec.options.end_time || spec.options.initial_scan == InitialScan::kOnly) {
+  if (spec.options.source.is_bounded()) {
     return Error{"this feed ends by itself, so a later start would run it again",
                  "create it with psql"};
   }

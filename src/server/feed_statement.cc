@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "sink/callback_sink.h"
+#include "sink/registry.h"
 #include "spec/option_table.h"
 
 namespace tidemark::server {
@@ -33,7 +33,7 @@ Status Stream(Instance& instance, const CreateChangefeed& feed, bool as_text, Cl
     TM_TRY(client.BeginRows(ColumnsOf(feed, as_text)));
     return client.Flush();
   };
-  const SinkChoice sink = CallbackSink({take, [&] { return client.Flush(); }});
+  const SinkChoice sink = ChooseReader({take, [&] { return client.Flush(); }});
   return instance.Stream(feed, sink, begin, ended.get_token()).status;
 }
 

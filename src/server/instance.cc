@@ -6,13 +6,13 @@
 
 #include "base/contained.h"
 #include "base/log.h"
+#include "cluster/cluster.h"
+#include "cluster/movable.h"
 #include "job/check.h"
-#include "job/cluster/cluster.h"
-#include "job/cluster/movable.h"
 #include "job/scheduler.h"
 #include "job/variables.h"
 #include "job/watchdog.h"
-#include "server/sink_rules.h"
+#include "source/registry.h"
 
 namespace tidemark::server {
 
@@ -32,9 +32,9 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
     store::StoreOptions checked = given.store;
     checked.read_through = NewestFrontier(given.state + "/jobs", kStoreInstance);
     TM_ASSIGN(instance->store_, store::Store::Open(given.state + "/store", checked));
-    instance->origin_ = MakeStoreOrigin(*instance->store_);
+    instance->database_ = OpenSourceDatabase({.store = instance->store_.get()});
   } else {
-    instance->origin_ = MakePostgresOrigin(given.source, given.shards);
+    instance->database_ = OpenSourceDatabase({given.source}, given.shards);
   }
   std::vector<Declaration> declarations;
   if (!given.feeds.empty()) {
@@ -62,7 +62,7 @@ void Instance::StartDeclaring(std::vector<Declaration> declarations) {
 }
 
 Result<std::vector<JobView>> Instance::OwnJobs() {
-  TM_ASSIGN(std::vector<JobView> jobs, jobs_->Glance());
+  TM_ASSIGN(std::vector<JobView> jobs, jobs_->ListCached());
   std::erase_if(jobs, [this](const JobView& job) {
     return !job.worker.empty() && job.worker != options_.address;
   });
@@ -71,15 +71,15 @@ Result<std::vector<JobView>> Instance::OwnJobs() {
 
 Findings Instance::Check(const CreateChangefeed& feed, const std::stop_token& stop) {
   const auto spec = SpecifyJob(feed);
-  return spec ? CheckFeed(*spec, *origin_, budgets_, stop) : Findings{{spec.error()}};
+  return spec ? CheckFeed(*spec, *database_, budgets_, stop) : Findings{{spec.error()}};
 }
 
 Status Instance::OpenJobs(const std::stop_token& stop) {
   const std::string directory = options_.state + "/jobs";
   const tidemark::Specify specify = std::bind_front(&Instance::SpecifyJob, this);
   if (!options_.cluster) {
-    jobs_ =
-        std::make_unique<Scheduler>(directory, options_.address, *origin_, budgets_, specify, stop);
+    jobs_ = std::make_unique<Scheduler>(directory, options_.address, *database_, budgets_, specify,
+                                        stop);
   } else if (const int64_t id = FindUnreleasedJob(directory); id != 0) {
     return Error{
         fmt::format(
@@ -88,7 +88,7 @@ Status Instance::OpenJobs(const std::stop_token& stop) {
         "cancel it without --cluster, or give this worker another --state"};
   } else {
     jobs_ =
-        cluster::MakeJobs(*options_.cluster, options_.address, *origin_, budgets_, specify, stop);
+        cluster::MakeJobs(*options_.cluster, options_.address, *database_, budgets_, specify, stop);
   }
   return jobs_->Load();
 }
@@ -102,13 +102,13 @@ Status Instance::ReachSource(const std::stop_token& stop) {
     return worker.address != options_.address;
   };
   // A worker that reaches nothing would only take work from those that do.
-  uint32_t spare = origin_->shards() - (std::ranges::any_of(workers, is_another) ? 1 : 0);
-  for (uint32_t shard = 0; shard < origin_->shards(); ++shard) {
-    Origin& node = origin_->Shard(shard);
+  uint32_t spare = database_->shards() - (std::ranges::any_of(workers, is_another) ? 1 : 0);
+  for (uint32_t shard = 0; shard < database_->shards(); ++shard) {
+    SourceDatabase& node = database_->Shard(shard);
     const auto identity = node.MakeSource({})->Connect(stop);
     const Status fits = identity ? CheckIdentity(jobs, shard, *identity) : identity.error();
     if (fits) continue;
-    Error error = origin_->shards() == 1 ? fits.error() : fits.error().In(node.Label());
+    Error error = database_->shards() == 1 ? fits.error() : fits.error().In(node.Label());
     if (jobs.empty() || error.retry != Retry::kWithBackoff || spare-- == 0) return error;
     LogWarning(error.In("the jobs wait for their source"));
   }
@@ -155,11 +155,11 @@ JobEnd Instance::Stream(const CreateChangefeed& feed, SinkChoice sink,
   auto spec = Specify(feed, std::move(sink), JobKind::kTransient);
   if (!spec) return {spec.error()};
   const std::unique_ptr<StateStore> state = MakeMemoryState();
-  auto crew = MakeLocalCrew("", *origin_, budgets_);
-  if (!crew) return {crew.error()};
-  const auto job = Job::Open(*std::move(spec), {}, *state, *origin_, budgets_, *std::move(crew));
+  auto group = MakeLocalShards("", *database_, budgets_);
+  if (!group) return {group.error()};
+  const auto job = Job::Open(*std::move(spec), {}, *state, *database_, budgets_, *std::move(group));
   if (!job) return {job.error()};
-  return RunAlone(*job, *origin_, on_started, stop);
+  return RunAlone(*job, *database_, on_started, stop);
 }
 
 Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
@@ -167,8 +167,8 @@ Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
   CreateChangefeed expanded = filled.value_or(feed);
   TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
   if (options_.cluster) {
-    cluster::StampRepeats(feed, sink.sink_class);
-    cluster::StampRepeats(expanded, sink.sink_class);
+    cluster::StampRepeats(feed, sink.traits());
+    cluster::StampRepeats(expanded, sink.traits());
   }
   TM_ASSIGN(JobSpec spec, Specify(std::move(expanded), std::move(sink), JobKind::kServed));
   spec.statement = std::move(feed);
@@ -183,12 +183,10 @@ Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
 }
 
 Result<JobSpec> Instance::Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const {
-  const auto confined = [this, is_declared = feed.is_declared](SinkChoice choice) {
-    return Confined(std::move(choice), options_.files_dir, is_declared);
-  };
-  TM_ASSIGN(JobSpec spec,
-            JobSpec::Of(std::move(feed), confined(std::move(sink)), origin_->source_class(), kind));
-  if (spec.dead_letters) spec.dead_letters = confined(*spec.dead_letters);
+  const bool is_declared = feed.is_declared;
+  TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(feed), std::move(sink), database_->traits(), kind));
+  spec.sink.Confine(options_.files_dir, is_declared);
+  if (spec.dead_letters) spec.dead_letters->Confine(options_.files_dir, is_declared);
   return spec;
 }
 

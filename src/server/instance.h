@@ -6,9 +6,9 @@
 #include <string>
 
 #include "base/file.h"
+#include "cluster/config.h"
 #include "job/attempts.h"
 #include "job/budgets.h"
-#include "job/cluster/config.h"
 #include "job/jobs.h"
 #include "server/declared_feeds.h"
 #include "store/store.h"
@@ -68,7 +68,7 @@ class Instance {
   Budgets budgets_;
   Monitor sql_memory_;
   std::unique_ptr<store::Store> store_;
-  std::unique_ptr<Origin> origin_;
+  std::unique_ptr<SourceDatabase> database_;
   std::unique_ptr<Jobs> jobs_;  // They use all above.
   std::atomic<size_t> undeclared_ = 0;
   std::jthread declarer_;

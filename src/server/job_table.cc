@@ -27,15 +27,16 @@ Value TableNames(const JobView& job) {
 
 Value FormatName(const JobView& job) {
   const Options& options = job.spec->options;
-  if (options.sink == SinkClass::kMirror) return {};
-  return Text(std::array{"json", "avro", "csv"}.at(static_cast<size_t>(options.format)));
+  if (job.spec->sink.takes_rows()) return {};
+  return Text(std::array{"json", "avro", "csv"}.at(static_cast<size_t>(options.encoder.format)));
 }
 
 Value Topics(const JobView& job) {
-  if (job.spec->sink.sink_class == SinkClass::kStorage) return {};
+  const auto topic_for = job.spec->sink.address().topic_for;
+  if (topic_for == nullptr) return {};
   std::set<std::string> topics;
   for (const FeedTable& table : job.record->tables) {
-    topics.insert(job.spec->sink.TopicFor(table.topic));
+    topics.insert(topic_for(table.topic));
   }
   return Text(Join({topics.begin(), topics.end()}, ","));
 }
@@ -109,7 +110,7 @@ constexpr std::array kFields{
           [](Job job) { return job.activity.scan ? Value(job.activity.scan->share()) : Value(); }},
     Field{"scan_rows", kCount,
           [](Job job) { return job.activity.scan ? Count(job.activity.scan->rows) : Value(); }},
-    Field{"slot_name", kText, [](Job job) { return Text(job.slot); }},
+    Field{"slot_name", kText, [](Job job) { return Text(job.hold); }},
     Field{
         "retained_wal_bytes", kCount,
         [](Job job) { return job.activity.wal_bytes ? Count(*job.activity.wal_bytes) : Value(); }},

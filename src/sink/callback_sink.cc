@@ -42,12 +42,11 @@ class Callbacks final : public Sink {
 
 }  // namespace
 
-SinkChoice CallbackSink(MessageReader reader) {
-  return {.sink_class = SinkClass::kClient,
-          .open = [reader = std::move(reader), mutex = std::make_shared<std::mutex>()](
-                      auto&&...) -> Result<std::unique_ptr<Sink>> {
-            return std::make_unique<Callbacks>(reader, mutex);
-          }};
+std::function<OpenSink> CallbackOpener(MessageReader reader) {
+  return [reader = std::move(reader),
+          mutex = std::make_shared<std::mutex>()](auto&&...) -> Result<std::unique_ptr<Sink>> {
+    return std::make_unique<Callbacks>(reader, mutex);
+  };
 }
 
 }  // namespace tidemark

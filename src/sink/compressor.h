@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
-#include "spec/options.h"
+#include "spec/sink_options.h"
 
 namespace tidemark {
 

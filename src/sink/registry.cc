@@ -2,61 +2,265 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include <algorithm>
+#include <utility>
+
 #include "base/text.h"
+#include "sink/callback_sink.h"
 #include "sink/kafka/kafka_sink.h"
 #include "sink/null_sink.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/stdout_sink.h"
-#include "sink/storage/file_sink.h"
-#include "sink/storage/s3_sink.h"
+#include "sink/storage/s3_config.h"
+#include "sink/storage/storage_sinks.h"
 #include "sink/webhook/webhook_sink.h"
+
+// A row that leaves out a trait does not compile.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
 
 namespace tidemark {
 namespace {
 
-struct Scheme {
-  std::string_view name;
-  SinkClass sink_class;
-  OpenSink* open;
-  std::string_view mode;  // The value of that parameter, if it has one. The first is the default.
-};
+using namespace std::chrono_literals;
+using Avro = SinkTraits::Avro;
+using Keys = SinkTraits::Keys;
+using Takes = SinkTraits::Takes;
 
-constexpr std::array kSchemes{
-    Scheme{"file", SinkClass::kStorage, OpenFileSink},
-    Scheme{"kafka", SinkClass::kKafka, OpenKafkaSink},
-    Scheme{"nodelocal", SinkClass::kStorage, OpenFileSink},
-    Scheme{"null", SinkClass::kNull, OpenNullSink},
-    Scheme{"postgres", SinkClass::kMirror, OpenMirrorSink, "mirror"},
-    Scheme{"postgres", SinkClass::kSqlLog, OpenLogSink, "log"},
-    Scheme{"s3", SinkClass::kStorage, OpenS3Sink},
-    Scheme{"sql", SinkClass::kSqlLog, OpenLogSink, "log"},
-    Scheme{"webhook-http", SinkClass::kWebhook, OpenWebhookSink},
-    Scheme{"webhook-https", SinkClass::kWebhook, OpenWebhookSink},
-};
+constexpr SinkTraits kStorageTraits{.name = "files",
+                                    .takes = Takes::kMessages,
+                                    .keeps_output = true,
+                                    .keeps_checkpoints = false,
+                                    .can_be_fenced = false,
+                                    .keeps_order = true,
+                                    .holds_until_flush = true,
+                                    .keys = Keys::kInValue,
+                                    .carries_topics = true,
+                                    .avro = Avro::kInContainers,
+                                    .enriched_label = "",
+                                    .options = "compression",
+                                    .checkpoint_interval = 10s,
+                                    .has_secret_address = false};
+
+constexpr SinkKind kStdout{.schemes = "",
+                           .mode = "",
+                           .traits = {.name = "stdout",
+                                      .takes = Takes::kMessages,
+                                      .keeps_output = true,
+                                      .keeps_checkpoints = false,
+                                      .can_be_fenced = true,
+                                      .keeps_order = true,
+                                      .holds_until_flush = false,
+                                      .keys = Keys::kEither,
+                                      .carries_topics = false,
+                                      .avro = Avro::kNever,
+                                      .enriched_label = "sinkless_buffer",
+                                      .options = "",
+                                      .checkpoint_interval = 1s,
+                                      .has_secret_address = false},
+                           .open = OpenStdoutSink,
+                           .locate = nullptr,
+                           .confine = nullptr,
+                           .guard_credentials = nullptr,
+                           .read_messages = nullptr,
+                           .read_tables = nullptr};
+
+// A SQL client or a C++ program. ChooseReader says how it is opened.
+constexpr SinkKind kReader{.schemes = "",
+                           .mode = "",
+                           .traits = {.name = "clients",
+                                      .takes = Takes::kMessages,
+                                      .keeps_output = true,
+                                      .keeps_checkpoints = false,
+                                      .can_be_fenced = true,
+                                      .keeps_order = true,
+                                      .holds_until_flush = false,
+                                      .keys = Keys::kBesideValue,
+                                      .carries_topics = true,
+                                      .avro = Avro::kWithRegistry,
+                                      .enriched_label = "sinkless_buffer",
+                                      .options = "",
+                                      .checkpoint_interval = 1s,
+                                      .has_secret_address = false},
+                           .open = nullptr,
+                           .locate = nullptr,
+                           .confine = nullptr,
+                           .guard_credentials = nullptr,
+                           .read_messages = nullptr,
+                           .read_tables = nullptr};
 
 }  // namespace
 
-std::string SinkChoice::TopicFor(const std::string& table_topic) const {
-  return sink_class == SinkClass::kKafka ? KafkaTopicFor(uri, table_topic) : table_topic;
+std::vector<SinkKind>& SinkRegistry() {
+  static std::vector<SinkKind> rows{
+      {.schemes = "file nodelocal",
+       .mode = "",
+       .traits = kStorageTraits,
+       .open = OpenFileSink,
+       .locate = FileAddressOf,
+       .confine = ConfineFiles,
+       .guard_credentials = nullptr,
+       .read_messages = ReadBackStorage,
+       .read_tables = nullptr},
+      {.schemes = "kafka",
+       .mode = "",
+       .traits = {.name = "Kafka",
+                  .takes = Takes::kMessages,
+                  .keeps_output = true,
+                  .keeps_checkpoints = false,
+                  .can_be_fenced = true,
+                  .keeps_order = true,
+                  .holds_until_flush = false,
+                  .keys = Keys::kBesideValue,
+                  .carries_topics = true,
+                  .avro = Avro::kWithRegistry,
+                  .enriched_label = "kafka",
+                  .options = "delivery extra_headers headers_json_column_name kafka_sink_config "
+                             "partition_alg",
+                  .checkpoint_interval = 1s,
+                  .has_secret_address = false},
+       .open = OpenKafkaSink,
+       .locate = KafkaAddressOf,
+       .confine = ConfineKafka,
+       .guard_credentials = nullptr,
+       .read_messages = ReadBackKafka,
+       .read_tables = nullptr},
+      {.schemes = "null",
+       .mode = "",
+       .traits = {.name = "null://",
+                  .takes = Takes::kMessages,
+                  .keeps_output = false,
+                  .keeps_checkpoints = false,
+                  .can_be_fenced = true,
+                  .keeps_order = true,
+                  .holds_until_flush = false,
+                  .keys = Keys::kBesideValue,
+                  .carries_topics = true,
+                  .avro = Avro::kEither,
+                  .enriched_label = "null",
+                  .options = "",
+                  .checkpoint_interval = 1s,
+                  .has_secret_address = false},
+       .open = OpenNullSink,
+       .locate = nullptr,
+       .confine = nullptr,
+       .guard_credentials = nullptr,
+       .read_messages = nullptr,
+       .read_tables = nullptr},
+      {.schemes = "postgres",
+       .mode = "mirror",
+       .traits = {.name = "mirrors",
+                  .takes = Takes::kRows,
+                  .keeps_output = true,
+                  .keeps_checkpoints = true,
+                  .can_be_fenced = true,
+                  .keeps_order = true,
+                  .holds_until_flush = false,
+                  .keys = Keys::kBesideValue,
+                  .carries_topics = true,
+                  .avro = Avro::kNever,
+                  .enriched_label = "",
+                  .options = "",
+                  .checkpoint_interval = 1s,
+                  .has_secret_address = false},
+       .open = OpenMirrorSink,
+       .locate = nullptr,
+       .confine = ConfineSql,
+       .guard_credentials = nullptr,
+       .read_messages = nullptr,
+       .read_tables = ReadBackMirror},
+      {.schemes = "postgres sql",
+       .mode = "log",
+       .traits = {.name = "SQL logs",
+                  .takes = Takes::kMessages,
+                  .keeps_output = true,
+                  .keeps_checkpoints = false,
+                  .can_be_fenced = true,
+                  .keeps_order = true,
+                  .holds_until_flush = false,
+                  .keys = Keys::kBesideValue,
+                  .carries_topics = true,
+                  .avro = Avro::kWithRegistry,
+                  .enriched_label = "sql",
+                  .options = "",
+                  .checkpoint_interval = 1s,
+                  .has_secret_address = false},
+       .open = OpenLogSink,
+       .locate = nullptr,
+       .confine = ConfineSql,
+       .guard_credentials = nullptr,
+       .read_messages = nullptr,
+       .read_tables = nullptr},
+      {.schemes = "s3",
+       .mode = "",
+       .traits = kStorageTraits,
+       .open = OpenS3Sink,
+       .locate = S3AddressOf,
+       .confine = nullptr,
+       .guard_credentials = CheckAwsCredentialsStay,
+       .read_messages = ReadBackStorage,
+       .read_tables = nullptr},
+      {.schemes = "webhook-http webhook-https",
+       .mode = "",
+       .traits = {.name = "webhooks",
+                  .takes = Takes::kMessages,
+                  .keeps_output = true,
+                  .keeps_checkpoints = false,
+                  .can_be_fenced = false,
+                  .keeps_order = false,
+                  .holds_until_flush = false,
+                  .keys = Keys::kInValue,
+                  .carries_topics = false,
+                  .avro = Avro::kNever,
+                  .enriched_label = "webhook",
+                  .options = "compression extra_headers webhook_auth_header webhook_client_timeout "
+                             "webhook_sink_config",
+                  .checkpoint_interval = 1s,
+                  .has_secret_address = true},
+       .open = OpenWebhookSink,
+       .locate = nullptr,
+       .confine = nullptr,
+       .guard_credentials = nullptr,
+       .read_messages = nullptr,
+       .read_tables = nullptr},
+  };
+  return rows;
+}
+
+#pragma GCC diagnostic pop
+
+void SinkChoice::Confine(std::string files_dir, bool is_declared) {
+  open = [unconfined = *this, files_dir = std::move(files_dir), is_declared](
+             Uri confined, const SinkContext& context,
+             const std::stop_token& stop) -> Result<std::unique_ptr<Sink>> {
+    if (unconfined.kind.confine != nullptr)
+      TM_TRY(unconfined.kind.confine(confined, context, files_dir));
+    if (!is_declared) TM_TRY(unconfined.CheckCredentialsStay());
+    return unconfined.open(confined, context, stop);
+  };
+}
+
+SinkChoice ChooseReader(MessageReader reader) {
+  return {.uri = {}, .kind = kReader, .open = CallbackOpener(std::move(reader))};
 }
 
 Result<SinkChoice> ChooseSink(const std::optional<std::string>& uri) {
-  if (!uri) return SinkChoice{.open = OpenStdoutSink};
+  if (!uri) return SinkChoice{{}, kStdout, kStdout.open};
   TM_ASSIGN(Uri parsed, Uri::Parse(*uri));
   std::string_view wanted = parsed.scheme;
   ConsumePrefix(wanted, "experimental-");
   if (wanted == "postgresql") wanted = "postgres";
   const std::optional<std::string> mode = parsed.Find("mode");
   std::vector<std::string_view> names;
-  for (const Scheme& scheme : kSchemes) {
-    if (scheme.name == wanted && (!mode || scheme.mode.empty() || mode == scheme.mode)) {
-      return SinkChoice{parsed, scheme.sink_class, scheme.open};
+  for (const SinkKind& kind : SinkRegistry()) {
+    for (const std::string_view scheme : Split(kind.schemes, ' ')) {
+      if (scheme == wanted && (!mode || kind.mode.empty() || mode == kind.mode)) {
+        return SinkChoice{parsed, kind, kind.open};
+      }
+      if (std::ranges::count(names, scheme) == 0) names.push_back(scheme);
     }
-    if (std::ranges::count(names, scheme.name) == 0) names.push_back(scheme.name);
   }
+  std::ranges::sort(names);
   if (std::ranges::count(names, wanted) != 0) {
     return Error{fmt::format("a {}:// sink has no mode '{}'", parsed.scheme,
                              Abbreviate(mode.value_or(""), 40)),

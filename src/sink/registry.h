@@ -1,30 +1,47 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
-#include <stop_token>
 #include <string>
+#include <string_view>
+#include <vector>
 
-#include "base/uri.h"
-#include "sink/sink.h"
+#include "sink/kind.h"
 
 namespace tidemark {
 
-// Checks the URI and reaches the sink, within seconds. It changes nothing there.
-using OpenSink = Result<std::unique_ptr<Sink>>(const Uri& uri, const SinkContext& context,
-                                               const std::stop_token& stop);
-
+// A feed's sink, before it is opened.
 struct SinkChoice {
   Uri uri;
-  SinkClass sink_class = SinkClass::kStdout;
-  std::function<OpenSink> open;
+  SinkKind kind{};
+  std::function<OpenSink> open;  // That of `kind`, with whatever has to happen first.
 
-  // What consumers call a table's topic.
-  std::string TopicFor(const std::string& table_topic) const;
+  const SinkTraits& traits() const { return kind.traits; }
+  bool takes_rows() const { return kind.traits.takes == SinkTraits::Takes::kRows; }
+  SinkAddress address() const { return kind.locate != nullptr ? kind.locate(uri) : SinkAddress(); }
+  // As GuardCredentials.
+  Status CheckCredentialsStay() const {
+    return kind.guard_credentials != nullptr ? kind.guard_credentials(uri) : Status();
+  }
+  // For a server: each time that the sink is opened, it is confined first. `is_declared` says that
+  // the server's own file has named the sink, which may then use the server's credentials freely.
+  void Confine(std::string files_dir, bool is_declared);
 };
+
+// The sinks that a URI can name. Rows may be added only while no feed is being specified.
+std::vector<SinkKind>& SinkRegistry();
 
 // No URI means stdout.
 Result<SinkChoice> ChooseSink(const std::optional<std::string>& uri);
+
+// Takes the messages of a feed that has no sink of its own, on the thread that runs the feed.
+struct MessageReader {
+  // A resolved message has an empty topic and key. An empty value is null.
+  std::function<Status(std::string_view topic, std::string_view key, std::string_view value)> take;
+  // After each batch.
+  std::function<Status()> flush = [] { return Status(); };
+};
+
+SinkChoice ChooseReader(MessageReader reader);
 
 }  // namespace tidemark

@@ -16,28 +16,30 @@
 #include "base/timestamp.h"
 #include "encode/encoder.h"
 #include "row/message.h"
-#include "spec/options.h"
+#include "spec/encoder_options.h"
+#include "spec/sink_options.h"
 
 namespace tidemark {
 
 // A row that can never be delivered.
 struct Refusal {
-  std::string_view packed_row;  // Empty unless Options::keeps_rows.
+  std::string_view packed_row;  // Empty unless FeedOptions::keeps_rows.
   size_t bytes = 0;
   Error reason;  // It names the row.
 };
 
-using Lessons = std::map<std::string, size_t>;
+using LearnedLimits = std::map<std::string, size_t>;
 
 struct SinkContext {
-  Options options;
+  SinkOptions options;
+  EncoderOptions encoding;  // Of the messages that it will get.
   // For what the sink has accepted and not yet made durable. They outlive the sink.
   SpillSpace spill;
   OnTrouble on_stall;
   // Takes a row to the dead letters. Without it, such a row stops the feed.
   std::function<Status(const Refusal&, const std::stop_token&)> set_aside;
   // What a sink has found out by failing, for the feed's later attempts. A resume forgets it.
-  std::shared_ptr<Lessons> lessons = std::make_shared<Lessons>();
+  std::shared_ptr<LearnedLimits> learned = std::make_shared<LearnedLimits>();
 
   // On success the sink goes on without the row. Called inside Emit or Flush, on their thread.
   Status Refuse(const Refusal& refusal, const std::stop_token& stop) const {
@@ -59,7 +61,7 @@ struct SinkRun {
   std::vector<std::string> topics;  // At first. Batches say how they change.
   SourceSchema source;
   bool is_durable = false;  // A later attempt goes on from its checkpoints.
-  bool takes_dead_letters = false;
+
   EncoderFactory make_encoder;  // Empty for a sink that gets no notices.
 };
 
@@ -125,6 +127,9 @@ class Sink {
   // By the saved checkpoint, no later row is older than `bound`. The sink is flushed.
   virtual void SetLowerBound(Timestamp /*bound*/) {}
 
+  // These two choose the feed's CommitProtocol. With the first, rows go in transactions that only
+  // fence the feed's earlier owners, and each Flush commits one.
+  virtual bool commits_at_flush() const { return false; }
   virtual CheckpointKeeper* keeper() { return nullptr; }
 };
 

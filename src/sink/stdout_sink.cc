@@ -29,7 +29,7 @@ std::mutex& StdoutMutex() {
 
 class StdoutSink final : public Sink {
  public:
-  StdoutSink(const Options& options, mode_t mode)
+  StdoutSink(const EncoderOptions& options, mode_t mode)
       : prints_value_alone_(options.format == Format::kCsv ||
                             (options.key_in_value && options.envelope != Envelope::kDebezium)),
         mode_(mode) {
@@ -156,7 +156,7 @@ Result<std::unique_ptr<Sink>> OpenStdoutSink(const Uri& /*uri*/, const SinkConte
                                              const std::stop_token& /*stop*/) {
   struct stat info{};
   if (fstat(STDOUT_FILENO, &info) != 0) return SystemError("cannot use stdout", errno);
-  return std::make_unique<StdoutSink>(context.options, info.st_mode);
+  return std::make_unique<StdoutSink>(context.encoding, info.st_mode);
 }
 
 }  // namespace tidemark

@@ -4,7 +4,7 @@
 
 namespace tidemark {
 
-Result<bool> ShouldPassOn(const Row& notice, const Options& options) {
+Result<bool> ShouldPassOn(const Row& notice, const SourceOptions& options) {
   const bool is_drop = notice.operation == Operation::kDrop;
   const OnRemoval policy = is_drop ? options.on_drop : options.on_truncate;
   // Sinks keep track of their topics, so they hear even of a drop that sends no message.
@@ -19,9 +19,10 @@ Result<bool> ShouldPassOn(const Row& notice, const Options& options) {
                Retry::kNever};
 }
 
-bool ChangesKeyBytes(const TableVersion& old, const TableVersion& next, const Options& options) {
-  return options.key_form != nullptr &&
-         options.key_form(old, options) != options.key_form(next, options);
+bool ChangesKeyBytes(const TableVersion& old, const TableVersion& next,
+                     const SourceOptions& options) {
+  const auto& key_form = options.needs.key_form;
+  return key_form != nullptr && key_form(old) != key_form(next);
 }
 
 Error SchemaChangeOccurred(std::string_view topic, Timestamp at) {

@@ -19,9 +19,9 @@ class LogReader {
 
   Result<uint32_t> OriginAt(uint64_t offset) {
     TM_ASSIGN(const std::string_view bytes, reader_.Read(offset, sizeof(uint32_t)));
-    uint32_t origin = 0;
-    std::memcpy(&origin, bytes.data(), sizeof origin);
-    return origin;
+    uint32_t tag = 0;
+    std::memcpy(&tag, bytes.data(), sizeof tag);
+    return tag;
   }
 
   // Valid until the next call.
@@ -48,8 +48,8 @@ Status ForEachChange(const ChangeLog& log, const std::stop_token& stop, Visit vi
     if (stop.stop_requested()) return Stopped();
     bool is_cancelled = false;
     if (!log.cancelled.empty()) {
-      TM_ASSIGN(const uint32_t origin, reader.OriginAt(offset));
-      const auto found = log.cancelled.find(origin);
+      TM_ASSIGN(const uint32_t tag, reader.OriginAt(offset));
+      const auto found = log.cancelled.find(tag);
       is_cancelled = found != log.cancelled.end() && offset < found->second;
     }
     TM_ASSIGN(const std::string_view packed, reader.PackedAt(offset));
@@ -252,8 +252,8 @@ Error CannotMerge(const Error& error) { return error.In("cannot merge a large tr
 
 }  // namespace
 
-Status TransactionMerger::Add(const Row& change, uint32_t origin) {
-  origin_ = origin;
+Status TransactionMerger::Add(const Row& change, uint32_t tag) {
+  tag_ = tag;
   if (IsNotice(change.operation)) return Log(change, true);
   if (change.operation == Operation::kInsert) return Log(change, false);
   has_only_inserts_ = false;
@@ -312,7 +312,7 @@ Status TransactionMerger::Log(Row row, bool keeps_before) {
     row.before = {};
   }
   ++count_;
-  log_.spool.tail().Append({reinterpret_cast<const char*>(&origin_), sizeof origin_});
+  log_.spool.tail().Append({reinterpret_cast<const char*>(&tag_), sizeof tag_});
   AppendPacked(row, log_.spool.tail());
   if (const Status settled = log_.spool.Settle(); !settled) return CannotMerge(settled.error());
   return {};

@@ -17,10 +17,10 @@ struct TransactionSpace {
   SpillSpace sorting;
 };
 
-// Each change is its origin, and then a packed row.
+// Each change is its tag, and then a packed row.
 struct ChangeLog {
   Spool spool;
-  absl::flat_hash_map<uint32_t, uint64_t> cancelled;  // By origin: before which offset.
+  absl::flat_hash_map<uint32_t, uint64_t> cancelled;  // By tag: before which offset.
 };
 
 // Reduces one transaction's changes to one row per key: its final state, with the first `before`
@@ -37,11 +37,11 @@ class TransactionMerger {
 
   // `change` is an insert, update or delete. Its `before`, if any, is in the same table version,
   // with the cells that the source does not know unavailable. A delete needs only `before`.
-  // It may also be a notice, which keeps its place. `origin` is for Cancel.
-  Status Add(const Row& change, uint32_t origin = 0);
+  // It may also be a notice, which keeps its place. `tag` is for Cancel.
+  Status Add(const Row& change, uint32_t tag = 0);
 
-  // Forgets what has so far been added with this origin.
-  void Cancel(uint32_t origin) { log_.cancelled[origin] = log_.spool.size(); }
+  // Forgets what has so far been added with this tag.
+  void Cancel(uint32_t tag) { log_.cancelled[tag] = log_.spool.size(); }
 
   // The merged rows, packed, in the order of their last changes.
   using Visit = std::function<Status(std::string_view packed)>;
@@ -63,7 +63,7 @@ class TransactionMerger {
   const bool keep_before_;
   const bool merges_;
   ChangeLog log_;
-  uint32_t origin_ = 0;  // Of the change that is being added.
+  uint32_t tag_ = 0;  // Of the change that is being added.
   uint64_t count_ = 0;
   bool has_only_inserts_ = true;  // Their keys cannot recur.
   bool has_unavailable_ = false;

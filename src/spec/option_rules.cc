@@ -16,7 +16,7 @@ Status Exclude(const OptionNames& given, std::initializer_list<std::string_view>
 }
 
 Status CheckCsv(const Options& options, const OptionNames& given) {
-  if (options.initial_scan != InitialScan::kOnly) {
+  if (!options.source.is_scan_only()) {
     return Error{"CSV cannot say that a row was deleted, so it is for scans alone",
                  "add initial_scan='only', or use another format"};
   }
@@ -26,45 +26,45 @@ Status CheckCsv(const Options& options, const OptionNames& given) {
                  "format=csv");
 }
 
-Status CheckAvro(const Options& options, const OptionNames& given) {
-  const SinkClass sink = options.sink;
-  if (sink == SinkClass::kStdout || sink == SinkClass::kWebhook) {
-    return Error{fmt::format("Avro is binary, and {} takes text",
-                             sink == SinkClass::kStdout ? "stdout" : "a webhook"),
+Status CheckAvro(const Options& options, const FeedEnds& ends, const OptionNames& given) {
+  const SinkTraits::Avro avro = ends.sink.avro;
+  if (avro == SinkTraits::Avro::kNever) {
+    return Error{fmt::format("Avro is binary, and {} can take only text", ends.sink.name),
                  "use format=json, or send the feed to Kafka, files or S3"};
   }
-  if (sink == SinkClass::kStorage && !options.schema_registry.empty()) {
+  if (avro == SinkTraits::Avro::kInContainers && !options.encoder.schema_registry.empty()) {
     return Error{"an Avro file holds its own schema", "remove confluent_schema_registry"};
   }
-  if (sink != SinkClass::kStorage && sink != SinkClass::kNull && options.schema_registry.empty()) {
+  if (avro == SinkTraits::Avro::kWithRegistry && options.encoder.schema_registry.empty()) {
     return Error{"Avro messages need a schema registry",
                  "add confluent_schema_registry='http://host:8081'"};
   }
-  if (options.envelope == kRow) return Conflict("envelope=row", "format=avro");
-  if (options.envelope == kDebezium) return Conflict("envelope=debezium", "format=avro");
-  if (options.enriched_schema) return Conflict("enriched_properties=schema", "format=avro");
+  if (options.encoder.envelope == kRow) return Conflict("envelope=row", "format=avro");
+  if (options.encoder.envelope == kDebezium) return Conflict("envelope=debezium", "format=avro");
+  if (options.encoder.enriched_schema) return Conflict("enriched_properties=schema", "format=avro");
   return Exclude(given, {"key_in_value", "topic_in_value"}, "format=avro");
 }
 
-Status CheckFormat(const Options& options, const OptionNames& given) {
-  if (options.format != Format::kAvro) {
+Status CheckFormat(const Options& options, const FeedEnds& ends, const OptionNames& given) {
+  if (options.encoder.format != Format::kAvro) {
     TM_TRY(Exclude(given, {"confluent_schema_registry", "avro_schema_prefix"},
                    "a format other than avro"));
   }
-  if (options.format == Format::kJson) return {};
+  if (options.encoder.format == Format::kJson) return {};
   TM_TRY(Exclude(given, {"encode_json_value_null_as_object"}, "a format other than json"));
-  return options.format == Format::kCsv ? CheckCsv(options, given) : CheckAvro(options, given);
+  return options.encoder.format == Format::kCsv ? CheckCsv(options, given)
+                                                : CheckAvro(options, ends, given);
 }
 
 // For an envelope that has no `before`. A query's event_op() reads it all the same.
-Status CheckDiffIsRead(const Options& options, const OptionNames& given, std::string_view name) {
-  return options.query == QueryKind::kNone ? Exclude(given, {"diff"}, name) : Status();
+Status CheckDiffIsRead(const FeedEnds& ends, const OptionNames& given, std::string_view name) {
+  return ends.query == QueryKind::kNone ? Exclude(given, {"diff"}, name) : Status();
 }
 
-Status CheckMirror(const Options& options, const OptionNames& given) {
+Status CheckMirror(const Options& options, const FeedEnds& ends, const OptionNames& given) {
   const char* mirror = "a mirror, which copies rows and sends no messages";
-  if (options.query != QueryKind::kNone) return Conflict("AS SELECT", mirror);
-  if (options.schema_policy == SchemaPolicy::kNoBackfill) {
+  if (ends.query != QueryKind::kNone) return Conflict("AS SELECT", mirror);
+  if (options.source.schema_policy == SchemaPolicy::kNoBackfill) {
     return Error{"without backfills, a mirror would come to differ from its source",
                  "use schema_change_policy='backfill' or 'stop'"};
   }
@@ -75,41 +75,43 @@ Status CheckMirror(const Options& options, const OptionNames& given) {
                  mirror);
 }
 
-Status CheckKeyless(const Options& options, const OptionNames& given, std::string_view name) {
-  TM_TRY(CheckDiffIsRead(options, given, name));
+Status CheckKeyless(const Options& options, const FeedEnds& ends, const OptionNames& given,
+                    std::string_view name) {
+  TM_TRY(CheckDiffIsRead(ends, given, name));
   TM_TRY(Exclude(given, {"key_in_value", "topic_in_value", "shard_in_value"}, name));
-  if (options.sink != SinkClass::kStorage && options.sink != SinkClass::kWebhook) return {};
-  return Error{fmt::format("{} hold values alone, so {} would lose keys",
-                           options.sink == SinkClass::kStorage ? "files" : "webhooks", name),
+  if (ends.sink.keys != SinkTraits::Keys::kInValue) return {};
+  return Error{fmt::format("{} hold values alone, so {} would lose keys", ends.sink.name, name),
                "use envelope=wrapped or envelope=bare"};
 }
 
-Status CheckEnriched(const Options& options) {
-  if (options.sink == SinkClass::kStorage) {
-    return Error{"files do not take envelope=enriched",
+Status CheckEnriched(const Options& options, const FeedEnds& ends) {
+  if (ends.sink.enriched_label.empty()) {
+    return Error{fmt::format("{} do not take envelope=enriched", ends.sink.name),
                  "use envelope=wrapped or envelope=debezium"};
   }
-  if (options.enriched_source || !(options.updated || options.mvcc_timestamp)) return {};
+  if (options.encoder.enriched_source ||
+      !(options.encoder.updated || options.encoder.mvcc_timestamp))
+    return {};
   return Error{"the enriched envelope keeps updated and mvcc_timestamp in its source block",
                "add enriched_properties='source'"};
 }
 
-Status CheckEnvelope(const Options& options, const OptionNames& given) {
-  if (options.envelope != kEnriched) {
+Status CheckEnvelope(const Options& options, const FeedEnds& ends, const OptionNames& given) {
+  if (options.encoder.envelope != kEnriched) {
     TM_TRY(Exclude(given, {"enriched_properties"}, "an envelope other than enriched"));
   }
-  switch (options.envelope) {
+  switch (options.encoder.envelope) {
     case kWrapped:
       break;
     case kBare:
-      return CheckDiffIsRead(options, given, "envelope=bare");
+      return CheckDiffIsRead(ends, given, "envelope=bare");
     case kRow:
-      return CheckKeyless(options, given, "envelope=row");
+      return CheckKeyless(options, ends, given, "envelope=row");
     case kKeyOnly:
       TM_TRY(Exclude(given, {"updated", "mvcc_timestamp"}, "envelope=key_only"));
-      return CheckKeyless(options, given, "envelope=key_only");
+      return CheckKeyless(options, ends, given, "envelope=key_only");
     case kEnriched:
-      return CheckEnriched(options);
+      return CheckEnriched(options, ends);
     case kDebezium:
       return Exclude(
           given,
@@ -125,28 +127,29 @@ Error Conflict(std::string_view option, std::string_view other) {
   return {fmt::format("{} cannot be used with {}", option, other), "remove one of them"};
 }
 
-Status CheckMessageOptions(const Options& options, const OptionNames& given) {
-  if (options.sink == SinkClass::kMirror) TM_TRY(CheckMirror(options, given));
-  if (options.query != QueryKind::kNone) {
+Status CheckMessageOptions(const Options& options, const FeedEnds& ends, const OptionNames& given) {
+  if (ends.sink.takes == SinkTraits::Takes::kRows) TM_TRY(CheckMirror(options, ends, given));
+  if (ends.query != QueryKind::kNone) {
     TM_TRY(Exclude(given, {"split_column_families"}, "AS SELECT"));
   }
-  TM_TRY(CheckFormat(options, given));
-  return CheckEnvelope(options, given);
+  TM_TRY(CheckFormat(options, ends, given));
+  return CheckEnvelope(options, ends, given);
 }
 
-void ImplyMessageOptions(Options& options, const OptionNames& given) {
-  const SinkClass sink = options.sink;
-  const Envelope envelope = options.envelope;
-  if (sink == SinkClass::kMirror) options.unchanged_values = UnchangedValues::kOmit;
+void ImplyMessageOptions(Options& options, const FeedEnds& ends, const OptionNames& given) {
+  using Keys = SinkTraits::Keys;
+  const SinkTraits& sink = ends.sink;
+  const Envelope envelope = options.encoder.envelope;
+  if (sink.takes == SinkTraits::Takes::kRows)
+    options.source.unchanged_values = UnchangedValues::kOmit;
   if (envelope == kDebezium && !given.contains("partition_alg")) {
-    options.partitioning = Partitioning::kMurmur2;
+    options.sink.partitioning = Partitioning::kMurmur2;
   }
-  if (options.format == Format::kCsv || envelope == kRow || envelope == kKeyOnly) return;
-  // On stdout, Debezium's tombstones need a key beside the value.
-  const bool names_topic =
-      sink == SinkClass::kWebhook || (sink == SinkClass::kStdout && envelope != kDebezium);
-  options.topic_in_value |= names_topic;
-  options.key_in_value |= names_topic || sink == SinkClass::kStorage;
+  if (options.encoder.format == Format::kCsv || envelope == kRow || envelope == kKeyOnly) return;
+  // Debezium's tombstones have no value, so they need their key beside it where that is possible.
+  if (sink.keys == Keys::kEither && envelope == kDebezium) return;
+  options.encoder.key_in_value |= sink.keys != Keys::kBesideValue;
+  options.encoder.topic_in_value |= !sink.carries_topics;
 }
 
 }  // namespace tidemark

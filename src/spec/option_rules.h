@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "spec/options.h"
+#include "spec/stages.h"
 
 // Which options go together, and with which sink.
 namespace tidemark {
@@ -11,9 +11,9 @@ namespace tidemark {
 using OptionNames = std::set<std::string, std::less<>>;
 
 // Checks the options that shape a message, of which those in `given` were written.
-Status CheckMessageOptions(const Options& options, const OptionNames& given);
+Status CheckMessageOptions(const Options& options, const FeedEnds& ends, const OptionNames& given);
 // Sets what the sink, the format and the envelope imply.
-void ImplyMessageOptions(Options& options, const OptionNames& given);
+void ImplyMessageOptions(Options& options, const FeedEnds& ends, const OptionNames& given);
 
 Error Conflict(std::string_view option, std::string_view other);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "base/text.h"
 #include "base/utf8.h"
@@ -15,8 +16,20 @@ namespace {
 using Value = OptionSpec::Value;
 using Secret = OptionSpec::Secret;
 
-constexpr auto kKafka = SinkSet::Of("Kafka", SinkClass::kKafka);
-constexpr auto kWebhook = SinkSet::Of("webhook", SinkClass::kWebhook);
+constexpr std::string_view kKafka = "Kafka";
+constexpr std::string_view kWebhook = "webhook";
+constexpr std::string_view kPostgresOnly = "is for a PostgreSQL source only";
+constexpr std::string_view kStoreOnly = "works on the embedded store only";
+
+// The member, in whichever part of `options` has it.
+template <typename Part, typename Member>
+auto& FieldOf(auto& options, Member Part::* member) {
+  auto parts = std::tie(options.source, options.source.topics, options.encoder, options.sink,
+                        options.feed, options.job);
+  using Found = std::conditional_t<std::is_const_v<std::remove_reference_t<decltype(options)>>,
+                                   const Part&, Part&>;
+  return std::get<Found>(parts).*member;
+}
 
 size_t PositionOfWord(const OptionSpec& spec, std::string_view word) {
   const auto words = Split(spec.syntax, '|');
@@ -25,45 +38,45 @@ size_t PositionOfWord(const OptionSpec& spec, std::string_view word) {
 
 template <auto kMember, auto kValue = true>
 Status Set(const OptionSpec& /*spec*/, std::string_view /*value*/, Options& options) {
-  options.*kMember = kValue;
+  FieldOf(options, kMember) = kValue;
   return {};
 }
 
 // `kFirst` is the enum's value for the first word.
 template <auto kMember, size_t kFirst = 0>
 Status SetWord(const OptionSpec& spec, std::string_view value, Options& options) {
-  using Enum = std::remove_reference_t<decltype(options.*kMember)>;
-  options.*kMember = static_cast<Enum>(kFirst + PositionOfWord(spec, value));
+  using Enum = std::remove_reference_t<decltype(FieldOf(options, kMember))>;
+  FieldOf(options, kMember) = static_cast<Enum>(kFirst + PositionOfWord(spec, value));
   return {};
 }
 
 template <auto kMember>
 Status SetText(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  options.*kMember = value;
+  FieldOf(options, kMember) = value;
   return {};
 }
 
 template <auto kMember>
 Status SetDuration(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  TM_ASSIGN(options.*kMember, ParseDuration(value.empty() ? "0" : value));
+  TM_ASSIGN(FieldOf(options, kMember), ParseDuration(value.empty() ? "0" : value));
   return {};
 }
 
 Status SetWalLimit(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  TM_ASSIGN(options.retained_wal_max, ParseBytesOrZero(value));
+  TM_ASSIGN(options.job.retained_wal_max, ParseBytesOrZero(value));
   return {};
 }
 
 Status SetMetricsLabel(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
   if (value.empty() || value.size() > 128 || !IsUtf8(value))
     return Error{"it is not 1 to 128 bytes of text", "give a short name"};
-  options.metrics_label = value;
+  options.job.metrics_label = value;
   return {};
 }
 
 template <auto kMember, auto kParse>
 Status SetTime(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  TM_ASSIGN(options.*kMember, kParse(value));
+  TM_ASSIGN(FieldOf(options, kMember), kParse(value));
   return {};
 }
 
@@ -74,19 +87,19 @@ Status SetEnriched(const OptionSpec& /*spec*/, std::string_view value, Options& 
       return Error{fmt::format("there is no property '{}'", Abbreviate(word, 40)),
                    "write 'source', 'schema' or 'source,schema'"};
     }
-    (word == "source" ? options.enriched_source : options.enriched_schema) = true;
+    (word == "source" ? options.encoder.enriched_source : options.encoder.enriched_schema) = true;
   }
   return {};
 }
 
 std::string ShowEnriched(const OptionSpec& /*spec*/, const Options& options) {
-  if (!options.enriched_schema) return options.enriched_source ? "source" : "";
-  return options.enriched_source ? "source,schema" : "schema";
+  if (!options.encoder.enriched_schema) return options.encoder.enriched_source ? "source" : "";
+  return options.encoder.enriched_source ? "source,schema" : "schema";
 }
 
 template <auto kMember>
 std::string Show(const OptionSpec& spec, const Options& options) {
-  const auto& value = options.*kMember;
+  const auto& value = FieldOf(options, kMember);
   using Member = std::remove_cvref_t<decltype(value)>;
   if constexpr (std::is_same_v<Member, bool>) {
     return value ? "on" : "off";
@@ -109,15 +122,15 @@ constexpr std::array kOptions{
                .value = Value::kRequired,
                .syntax = "wrapped|bare|row|key_only|enriched|debezium",
                .meaning = "The shape of a message's value. Default: wrapped, or bare for a query.",
-               .apply = SetWord<&Options::envelope>,
-               .fixed = Show<&Options::envelope>},
+               .apply = SetWord<&EncoderOptions::envelope>,
+               .fixed = Show<&EncoderOptions::envelope>},
     OptionSpec{
         .name = "format",
         .value = Value::kRequired,
         .syntax = "json|avro|csv",
         .meaning = "The encoding of keys and values. Default: json. CSV needs initial_scan='only'.",
-        .apply = SetWord<&Options::format>,
-        .fixed = Show<&Options::format>},
+        .apply = SetWord<&EncoderOptions::format>,
+        .fixed = Show<&EncoderOptions::format>},
     OptionSpec{.name = "enriched_properties",
                .value = Value::kRequired,
                .syntax = "LIST",
@@ -128,44 +141,45 @@ constexpr std::array kOptions{
                .value = Value::kRequired,
                .syntax = "URL",
                .meaning = "Where Avro messages register their schemas. Files need none.",
-               .apply = SetText<&Options::schema_registry>,
+               .apply = SetText<&EncoderOptions::schema_registry>,
                .secret = Secret::kInUri},
     OptionSpec{.name = "avro_schema_prefix",
                .value = Value::kRequired,
                .syntax = "TEXT",
                .meaning = "Starts the names of Avro subjects and records, and is their namespace.",
-               .apply = SetText<&Options::avro_schema_prefix>,
-               .fixed = Show<&Options::avro_schema_prefix>},
-    Flag<&Options::json_null_as_object>(
+               .apply = SetText<&EncoderOptions::avro_schema_prefix>,
+               .fixed = Show<&EncoderOptions::avro_schema_prefix>},
+    Flag<&EncoderOptions::json_null_as_object>(
         "encode_json_value_null_as_object",
         "Writes a JSON null in a json or jsonb column as an object, to tell it from NULL."),
-    Flag<&Options::updated>("updated", "Adds the change's timestamp. Not with key_only."),
+    Flag<&EncoderOptions::updated>("updated", "Adds the change's timestamp. Not with key_only."),
     OptionSpec{.name = "mvcc_timestamp",
                .meaning = "Adds the time when the row's version was written, which for a scanned "
                           "row is before updated. Not with key_only. Store only.",
-               .only_from = SourceClass::kStore,
-               .apply = Set<&Options::mvcc_timestamp>,
-               .fixed = Show<&Options::mvcc_timestamp>},
-    Flag<&Options::diff>("diff",
-                         "Adds the row as it was before. With bare, row or key_only, only for a "
-                         "query's event_op(). On "
-                         "PostgreSQL it needs REPLICA IDENTITY FULL."),
-    Flag<&Options::key_in_value>(
+               .only_from = kStoreOnly,
+               .apply = Set<&EncoderOptions::mvcc_timestamp>,
+               .fixed = Show<&EncoderOptions::mvcc_timestamp>},
+    Flag<&EncoderOptions::diff>(
+        "diff",
+        "Adds the row as it was before. With bare, row or key_only, only for a "
+        "query's event_op(). On "
+        "PostgreSQL it needs REPLICA IDENTITY FULL."),
+    Flag<&EncoderOptions::key_in_value>(
         "key_in_value", "Adds the key to a JSON value. Always on for files, webhooks and stdout."),
-    Flag<&Options::topic_in_value>(
+    Flag<&EncoderOptions::topic_in_value>(
         "topic_in_value", "Adds the topic to a JSON value. Always on for webhooks and stdout."),
     OptionSpec{.name = "shard_in_value",
                .meaning = "Adds the number of the row's shard to its value. SOURCE is 0.",
-               .only_from = SourceClass::kPostgres,
-               .apply = Set<&Options::shard_in_value>,
-               .fixed = Show<&Options::shard_in_value>},
-    Flag<&Options::full_table_name>("full_table_name", "Names topics database.schema.table."),
+               .only_from = kPostgresOnly,
+               .apply = Set<&EncoderOptions::shard_in_value>,
+               .fixed = Show<&EncoderOptions::shard_in_value>},
+    Flag<&TopicNaming::is_full>("full_table_name", "Names topics database.schema.table."),
     OptionSpec{.name = "resolved",
                .value = Value::kOptional,
                .syntax = "DURATION",
                .meaning = "Sends resolved timestamps, at least this far apart. With no value, one "
                           "at each checkpoint.",
-               .apply = SetDuration<&Options::resolved>},
+               .apply = SetDuration<&FeedOptions::resolved>},
     OptionSpec{.name = "min_checkpoint_frequency",
                .value = Value::kRequired,
                .syntax = "DURATION",
@@ -174,47 +188,47 @@ constexpr std::array kOptions{
                           "shorter; a mirror or an exactly-once feed that has rows takes one every "
                           "100ms. Values below 10ms count as 10ms. After a slow checkpoint, rows "
                           "get as much time as it took, up to 1s.",
-               .apply = SetDuration<&Options::checkpoint_interval>},
+               .apply = SetDuration<&FeedOptions::checkpoint_interval>},
     OptionSpec{.name = "initial_scan",
                .value = Value::kOptional,
                .syntax = "yes|no|only",
                .meaning = "Whether to send the rows that exist at the start. With only, the feed "
                           "then ends, and needs no slot. Default: yes; no for tail, or with cursor "
                           "or slot.",
-               .apply = SetWord<&Options::initial_scan>,
-               .fixed = Show<&Options::initial_scan>},
+               .apply = SetWord<&SourceOptions::initial_scan>,
+               .fixed = Show<&SourceOptions::initial_scan>},
     OptionSpec{.name = "no_initial_scan",
                .meaning = "The old spelling of initial_scan='no'.",
-               .apply = Set<&Options::initial_scan, InitialScan::kNo>},
+               .apply = Set<&SourceOptions::initial_scan, InitialScan::kNo>},
     OptionSpec{.name = "initial_scan_only",
                .meaning = "The old spelling of initial_scan='only'.",
-               .apply = Set<&Options::initial_scan, InitialScan::kOnly>},
+               .apply = Set<&SourceOptions::initial_scan, InitialScan::kOnly>},
     OptionSpec{.name = "cursor",
                .value = Value::kRequired,
                .syntax = "TIMESTAMP",
                .meaning = "Starts after this time, which may also be like '-10s'. Store only.",
-               .only_from = SourceClass::kStore,
-               .apply = SetTime<&Options::cursor, ParsePastTime>},
+               .only_from = kStoreOnly,
+               .apply = SetTime<&SourceOptions::cursor, ParsePastTime>},
     OptionSpec{.name = "end_time",
                .value = Value::kRequired,
                .syntax = "TIMESTAMP",
                .meaning = "Ends the feed once it has sent every change before this time.",
-               .apply = SetTime<&Options::end_time, ParseTime>,
-               .fixed = Show<&Options::end_time>},
+               .apply = SetTime<&SourceOptions::end_time, ParseTime>,
+               .fixed = Show<&SourceOptions::end_time>},
     OptionSpec{.name = "unchanged_values",
                .value = Value::kRequired,
                .syntax = "fetch|omit|fail",
                .meaning = "For a large value that an update leaves out of the log: read it from "
                           "the table, leave it out, or stop. Default: fetch. PostgreSQL only.",
-               .only_from = SourceClass::kPostgres,
-               .apply = SetWord<&Options::unchanged_values>},
+               .only_from = kPostgresOnly,
+               .apply = SetWord<&SourceOptions::unchanged_values>},
     OptionSpec{.name = "catch_up",
                .value = Value::kRequired,
                .syntax = "auto|stream",
                .meaning = "Whether a feed that is far behind may read in bulk, from a temporary "
                           "copy of its slot. Default: auto. PostgreSQL only.",
-               .only_from = SourceClass::kPostgres,
-               .apply = SetWord<&Options::catch_up>},
+               .only_from = kPostgresOnly,
+               .apply = SetWord<&SourceOptions::catch_up>},
     OptionSpec{.name = "on_gap",
                .value = Value::kRequired,
                .syntax = "fail|rescan",
@@ -222,131 +236,130 @@ constexpr std::array kOptions{
                    "If the slot is gone, lost or ahead, or the log lacks the checkpoint: stop, "
                    "or start each table over with a truncate and a scan. Default: fail. "
                    "PostgreSQL only.",
-               .only_from = SourceClass::kPostgres,
-               .apply = SetWord<&Options::on_gap>},
+               .only_from = kPostgresOnly,
+               .apply = SetWord<&SourceOptions::on_gap>},
     OptionSpec{.name = "publication",
                .value = Value::kRequired,
                .syntax = "NAME",
                .meaning = "Reads through this existing publication, and never changes it. "
                           "PostgreSQL only.",
-               .only_from = SourceClass::kPostgres,
-               .apply = SetText<&Options::publication>,
-               .fixed = Show<&Options::publication>},
+               .only_from = kPostgresOnly,
+               .apply = SetText<&SourceOptions::publication>,
+               .fixed = Show<&SourceOptions::publication>},
     OptionSpec{.name = "slot",
                .value = Value::kRequired,
                .syntax = "NAME",
                .meaning = "Takes over this existing pgoutput slot, from where it stands. Needs "
                           "publication. PostgreSQL only.",
-               .only_from = SourceClass::kPostgres,
-               .apply = SetText<&Options::slot>,
-               .fixed = Show<&Options::slot>},
+               .only_from = kPostgresOnly,
+               .apply = SetText<&SourceOptions::slot>,
+               .fixed = Show<&SourceOptions::slot>},
     OptionSpec{
         .name = "on_truncate",
         .value = Value::kRequired,
         .syntax = "emit|ignore|fail",
         .meaning = "Whether a truncate is sent, is passed by, or stops the feed. Default: emit.",
-        .apply = SetWord<&Options::on_truncate>},
+        .apply = SetWord<&SourceOptions::on_truncate>},
     OptionSpec{
         .name = "on_drop",
         .value = Value::kRequired,
         .syntax = "emit|ignore|fail",
         .meaning = "The same, for a table or a partition that is dropped or leaves the targets.",
-        .apply = SetWord<&Options::on_drop>},
+        .apply = SetWord<&SourceOptions::on_drop>},
     OptionSpec{.name = "schema_change_events",
                .value = Value::kRequired,
                .syntax = "default|column_changes",
                .meaning = "What schema_change_policy acts on: the schema changes that alter "
                           "existing rows, or also every added or renamed column.",
-               .apply = SetWord<&Options::schema_events>},
+               .apply = SetWord<&SourceOptions::schema_events>},
     OptionSpec{.name = "schema_change_policy",
                .value = Value::kRequired,
                .syntax = "backfill|nobackfill|stop",
                .meaning = "At such a change: send the table's rows again, just go on, or stop. "
                           "Default: backfill.",
-               .apply = SetWord<&Options::schema_policy>},
+               .apply = SetWord<&SourceOptions::schema_policy>},
     OptionSpec{.name = "split_column_families",
                .meaning = "Sends each column family that a change writes by itself, on the topic "
                           "table.family. Store only.",
-               .only_from = SourceClass::kStore,
-               .apply = Set<&Options::splits_families>,
-               .fixed = Show<&Options::splits_families>},
+               .only_from = kStoreOnly,
+               .apply = Set<&SourceOptions::splits_families>,
+               .fixed = Show<&SourceOptions::splits_families>},
     OptionSpec{.name = "on_error",
                .value = Value::kRequired,
                .syntax = "fail|pause",
                .meaning = "The state that a job takes at an error that no retry can mend. Both "
                           "keep its slot, and can be resumed. Default: fail.",
-               .apply = SetWord<&Options::on_error>},
+               .apply = SetWord<&JobOptions::on_error>},
     OptionSpec{.name = "gc_protect_expires_after",
                .value = Value::kRequired,
                .syntax = "DURATION",
                .meaning = "Gives the feed up, and frees its source, once its checkpoint is this "
                           "old. At least 1s. Default: 0, which is never.",
-               .apply = SetDuration<&Options::history_age_max>},
+               .apply = SetDuration<&JobOptions::history_age_max>},
     OptionSpec{.name = "max_retained_wal",
                .value = Value::kRequired,
                .syntax = "SIZE",
                .meaning = "Gives the feed up, and drops its slot, once that keeps this much log. "
                           "Default: 0, which is never. PostgreSQL only.",
-               .only_from = SourceClass::kPostgres,
+               .only_from = kPostgresOnly,
                .apply = SetWalLimit},
-    OptionSpec{
-        .name = "compression",
-        .value = Value::kRequired,
-        .syntax = "gzip|zstd",
-        .meaning = "Compresses data files, or a webhook's requests.",
-        .only_for = SinkSet::Of("file, S3 and webhook", SinkClass::kStorage, SinkClass::kWebhook),
-        .apply = SetWord<&Options::compression, 1>},
+    OptionSpec{.name = "compression",
+               .value = Value::kRequired,
+               .syntax = "gzip|zstd",
+               .meaning = "Compresses data files, or a webhook's requests.",
+               .only_for = "file, S3 and webhook",
+               .apply = SetWord<&SinkOptions::compression, 1>},
     OptionSpec{.name = "delivery",
                .value = Value::kRequired,
                .syntax = "at_least_once|exactly_once",
                .meaning = "With exactly_once, rows and their checkpoint commit in one Kafka "
                           "transaction, and a read_committed consumer sees no repeat.",
                .only_for = kKafka,
-               .apply = SetWord<&Options::delivery>,
-               .fixed = Show<&Options::delivery>},
+               .apply = SetWord<&SinkOptions::delivery>,
+               .fixed = Show<&SinkOptions::delivery>},
     OptionSpec{.name = "kafka_sink_config",
                .value = Value::kRequired,
                .syntax = "JSON",
                .meaning = "Sets the Kafka producer's batching, acks and compression.",
                .only_for = kKafka,
-               .apply = SetText<&Options::kafka_sink_config>},
+               .apply = SetText<&SinkOptions::kafka_sink_config>},
     OptionSpec{.name = "partition_alg",
                .value = Value::kRequired,
                .syntax = "fnv-1a|murmur2",
                .meaning = "The hash that picks a key's Kafka partition. Default: fnv-1a, or "
                           "murmur2 with envelope=debezium.",
                .only_for = kKafka,
-               .apply = SetWord<&Options::partitioning>,
-               .fixed = Show<&Options::partitioning>},
+               .apply = SetWord<&SinkOptions::partitioning>,
+               .fixed = Show<&SinkOptions::partitioning>},
     OptionSpec{
         .name = "headers_json_column_name",
         .value = Value::kRequired,
         .syntax = "COLUMN",
         .meaning = "Moves the members of this jsonb column from the value into Kafka headers.",
         .only_for = kKafka,
-        .apply = SetText<&Options::headers_column>,
-        .fixed = Show<&Options::headers_column>},
+        .apply = SetText<&EncoderOptions::headers_column>,
+        .fixed = Show<&EncoderOptions::headers_column>},
     OptionSpec{
         .name = "extra_headers",
         .value = Value::kRequired,
         .syntax = "JSON",
         .meaning =
             "An object of strings, sent as headers with every Kafka message or webhook request.",
-        .only_for = SinkSet::Of("Kafka and webhook", SinkClass::kKafka, SinkClass::kWebhook),
-        .apply = SetText<&Options::extra_headers>,
+        .only_for = "Kafka and webhook",
+        .apply = SetText<&SinkOptions::extra_headers>,
         .secret = Secret::kWhole},
     OptionSpec{.name = "webhook_sink_config",
                .value = Value::kRequired,
                .syntax = "JSON",
                .meaning = "Sets a webhook's batching and retries.",
                .only_for = kWebhook,
-               .apply = SetText<&Options::webhook_sink_config>},
+               .apply = SetText<&SinkOptions::webhook_sink_config>},
     OptionSpec{.name = "webhook_auth_header",
                .value = Value::kRequired,
                .syntax = "TEXT",
                .meaning = "The whole value of a webhook's Authorization header.",
                .only_for = kWebhook,
-               .apply = SetText<&Options::webhook_auth_header>,
+               .apply = SetText<&SinkOptions::webhook_auth_header>,
                .secret = Secret::kWhole},
     OptionSpec{.name = "webhook_client_timeout",
                .value = Value::kRequired,
@@ -354,13 +367,13 @@ constexpr std::array kOptions{
                .meaning = "The longest that one webhook request may take. Default: 3s. With 0, "
                           "only a silent minute ends it.",
                .only_for = kWebhook,
-               .apply = SetDuration<&Options::webhook_timeout>},
+               .apply = SetDuration<&SinkOptions::webhook_timeout>},
     OptionSpec{.name = "dead_letter",
                .value = Value::kRequired,
                .syntax = "URI",
                .meaning = "A second sink, for rows that the sink or the format can never take. "
                           "Without it, such a row stops the feed.",
-               .apply = SetText<&Options::dead_letter>,
+               .apply = SetText<&JobOptions::dead_letter>,
                .secret = Secret::kInUri},
     OptionSpec{
         .name = "metrics_label",
@@ -369,6 +382,11 @@ constexpr std::array kOptions{
         .meaning = "The scope under which its metrics count, of up to 128 bytes. Default: default.",
         .apply = SetMetricsLabel},
 };
+
+// These say where the feed starts or ends, or where a key's messages or the checkpoints go.
+constexpr auto kUnalterable = std::to_array<std::string_view>(
+    {"cursor", "delivery", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
+     "no_initial_scan", "partition_alg", "publication", "slot"});
 
 constexpr auto kClusterOnly = std::to_array<std::string_view>(
     {"execution_locality", "lagging_ranges_threshold", "lagging_ranges_polling_interval",
@@ -383,6 +401,8 @@ constexpr auto kUnbuilt = std::to_array<std::string_view>({
 });
 
 }  // namespace
+
+bool IsAlterable(std::string_view option) { return std::ranges::count(kUnalterable, option) == 0; }
 
 std::span<const OptionSpec> OptionTable() { return kOptions; }
 std::span<const std::string_view> ClusterOnlyOptions() { return kClusterOnly; }

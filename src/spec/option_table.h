@@ -8,17 +8,6 @@
 
 namespace tidemark {
 
-struct SinkSet {
-  unsigned members = ~0U;
-  std::string_view name;
-
-  template <typename... Classes>
-  static constexpr SinkSet Of(std::string_view name, Classes... classes) {
-    return {((1U << static_cast<unsigned>(classes)) | ...), name};
-  }
-  bool Has(SinkClass sink) const { return ((members >> static_cast<unsigned>(sink)) & 1) != 0; }
-};
-
 // One row of the table that drives validation, --help and the reference page.
 struct OptionSpec {
   enum class Value : uint8_t { kNone, kOptional, kRequired };
@@ -28,8 +17,10 @@ struct OptionSpec {
   Value value = Value::kNone;
   std::string_view syntax;  // A placeholder in capitals, or the valid words between bars.
   std::string_view meaning;
-  SinkSet only_for;
-  std::optional<SourceClass> only_from;
+  // These two are set for an option that only some sinks or sources take, as their traits say.
+  // They name those, for the error.
+  std::string_view only_for;
+  std::string_view only_from;
   // `value` is empty if none was given, and is one of the words if `syntax` lists them.
   Status (*apply)(const OptionSpec& spec, std::string_view value, Options& options) = nullptr;
   // Set for an option that is fixed for a feed's life: its value, in a form to compare.

@@ -7,9 +7,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/uri.h"
-#include "row/names.h"
 #include "spec/option_rules.h"
 #include "spec/option_table.h"
+#include "spec/stages.h"
 
 namespace tidemark {
 namespace {
@@ -59,29 +59,34 @@ Status Apply(const OptionSpec& spec, const OptionSetting& setting, Options& opti
   return {};
 }
 
-Error WrongSource(std::string_view name, SourceClass source) {
-  if (source == SourceClass::kStore) {
-    return {fmt::format("the option {} is for a PostgreSQL source only", name), "remove it"};
+// Refuses an option that is specific to other sinks or sources.
+Status CheckIsTaken(const OptionSpec& spec, const FeedEnds& ends) {
+  const std::string_view name = spec.name;
+  if (!spec.only_for.empty() && !IsIn(Split(ends.sink.options, ' '), name)) {
+    return Error{fmt::format("the option {} is for {} sinks only", name, spec.only_for),
+                 "remove it, or change the sink"};
   }
+  if (spec.only_from.empty() || IsIn(Split(ends.source.options, ' '), name)) return {};
   if (name == "cursor") {
-    return {"cursor does not work on PostgreSQL, which keeps no history from before a slot",
-            "scan instead, or take over an existing slot with slot= and publication="};
+    return Error{fmt::format("cursor does not work on {}, which keeps no history from before a {}",
+                             ends.source.name, ends.source.hold_noun),
+                 "scan instead, or take over an existing slot with slot= and publication="};
   }
-  return {
-      fmt::format("the option {} works on the embedded store only", name),
+  return Error{
+      fmt::format("the option {} {}", name, spec.only_from),
       name == "mvcc_timestamp" ? "remove it; updated gives a change's commit time" : "remove it"};
 }
 
 Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
-  if (!options.slot.empty() && options.publication.empty()) {
+  if (!options.source.slot.empty() && options.source.publication.empty()) {
     return Error{"slot needs publication, since a slot cannot use one that is newer than itself",
                  "name the publication that the slot was read with"};
   }
-  if (options.on_gap == OnGap::kRescan && !options.slot.empty()) {
+  if (options.source.on_gap == OnGap::kRescan && !options.source.slot.empty()) {
     return Error{"on_gap='rescan' replaces the feed's slot, and Tidemark drops only its own",
                  "remove on_gap; after a gap, create the feed again without slot"};
   }
-  if (options.initial_scan != InitialScan::kOnly) return {};
+  if (!options.source.is_scan_only()) return {};
   for (const char* name : {"end_time", "slot", "publication", "max_retained_wal", "on_truncate",
                            "on_drop", "on_gap", "schema_change_events", "schema_change_policy"}) {
     if (given.contains(name)) return Conflict(name, "initial_scan='only'");
@@ -90,46 +95,46 @@ Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
 }
 
 Status CheckLimits(const Options& options) {
-  if (options.has_limits() && !options.slot.empty()) {
+  if (options.job.has_limits() && !options.source.slot.empty()) {
     return Error{"Tidemark drops only its own slots, so no limit could free one that is taken over",
                  "remove the limit, and set the server's max_slot_wal_keep_size"};
   }
-  const Duration age = options.history_age_max;
-  if (age == 0s || age >= std::max<Duration>(1s, 4 * options.checkpoint_interval)) return {};
+  const Duration age = options.job.history_age_max;
+  if (age == 0s || age >= std::max<Duration>(1s, 4 * options.feed.checkpoint_interval)) return {};
   return Error{"gc_protect_expires_after is so short that it would give up a healthy feed",
                "give at least 1s, and four times min_checkpoint_frequency"};
 }
 
 Status CheckDelivery(const Options& options) {
-  if (!options.is_transactional()) return {};
-  if (options.initial_scan == InitialScan::kOnly && options.source == SourceClass::kPostgres) {
+  if (!options.sink.is_transactional()) return {};
+  if (options.job.reads_one_snapshot) {
     return Error{"with initial_scan='only', an interrupted scan starts over, and so repeats rows",
                  "remove delivery='exactly_once', or scan and stream up to an end_time"};
   }
-  if (options.checkpoint_interval <= 1min) return {};
+  if (options.feed.checkpoint_interval <= 1min) return {};
   return Error{"with delivery='exactly_once', a Kafka transaction stays open until a checkpoint",
                "give a min_checkpoint_frequency of at most 1m"};
 }
 
-void FillDefaults(Options& options, const OptionNames& given) {
-  if ((options.cursor || !options.slot.empty()) && !given.contains("initial_scan")) {
-    options.initial_scan = InitialScan::kNo;
+void FillDefaults(Options& options, const FeedEnds& ends, const OptionNames& given) {
+  if ((options.source.cursor || !options.source.slot.empty()) && !given.contains("initial_scan")) {
+    options.source.initial_scan = InitialScan::kNo;
   }
   if (!given.contains("min_checkpoint_frequency")) {
-    options.checkpoint_interval = options.sink == SinkClass::kStorage ? 10s : 1s;
-    if (options.resolved && *options.resolved > 0s) {
-      options.checkpoint_interval = std::min(options.checkpoint_interval, *options.resolved);
+    options.feed.checkpoint_interval = ends.sink.checkpoint_interval;
+    if (options.feed.resolved && *options.feed.resolved > 0s) {
+      options.feed.checkpoint_interval =
+          std::min(options.feed.checkpoint_interval, *options.feed.resolved);
     }
-    if (options.history_age_max > 0s) {
-      options.checkpoint_interval =
-          std::min(options.checkpoint_interval, options.history_age_max / 10);
+    if (options.job.history_age_max > 0s) {
+      options.feed.checkpoint_interval =
+          std::min(options.feed.checkpoint_interval, options.job.history_age_max / 10);
     }
   }
-  options.checkpoint_interval = std::max<Duration>(options.checkpoint_interval, 10ms);
-  options.commit_interval = given.contains("min_checkpoint_frequency")
-                                ? options.checkpoint_interval
-                                : std::min<Duration>(options.checkpoint_interval, 100ms);
-  ImplyMessageOptions(options, given);
+  options.feed.checkpoint_interval = std::max<Duration>(options.feed.checkpoint_interval, 10ms);
+  options.feed.commit_interval = given.contains("min_checkpoint_frequency")
+                                     ? options.feed.checkpoint_interval
+                                     : std::min<Duration>(options.feed.checkpoint_interval, 100ms);
 }
 
 }  // namespace
@@ -146,9 +151,10 @@ Status CheckOptionName(std::string_view name) {
   return {};
 }
 
-Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
-                               SourceClass source, QueryKind query) {
-  Options options{.query = query, .sink = sink, .source = source};
+Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, const SinkTraits& sink,
+                               const SourceTraits& source, QueryKind query) {
+  const FeedEnds ends{sink, source, query};
+  Options options;
   OptionNames given;
   for (const OptionSetting& setting : settings) {
     if (IsIn(ClusterOnlyOptions(), setting.name)) {
@@ -161,30 +167,43 @@ Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkC
     if (!given.insert(name).second) {
       return Error{fmt::format("the option {} is given twice", name), "keep one of them"};
     }
-    if (!spec->only_for.Has(sink)) {
-      return Error{fmt::format("the option {} is for {} sinks only", name, spec->only_for.name),
-                   "remove it, or change the sink"};
-    }
-    if (spec->only_from && *spec->only_from != source) return WrongSource(name, source);
+    TM_TRY(CheckIsTaken(*spec, ends));
     TM_TRY(Apply(*spec, setting, options));
   }
-  if (query != QueryKind::kNone && !given.contains("envelope")) options.envelope = Envelope::kBare;
-  options.diff |= query == QueryKind::kWithPrevious;
-  TM_TRY(CheckMessageOptions(options, given));
+  if (query != QueryKind::kNone && !given.contains("envelope"))
+    options.encoder.envelope = Envelope::kBare;
+  options.encoder.diff |= query == QueryKind::kWithPrevious;
+  TM_TRY(CheckMessageOptions(options, ends, given));
   TM_TRY(CheckStartAndEnd(options, given));
-  FillDefaults(options, given);
+  FillDefaults(options, ends, given);
+  ImplyMessageOptions(options, ends, given);
+  TellStages(options, ends);
   for (const auto check : {CheckDelivery, CheckLimits}) {
     if (const Status checked = check(options); !checked) return checked.error();
   }
   return options;
 }
 
-Status CheckFamilies(const Targets& targets, const Options& options) {
+Status CheckFamilies(const Targets& targets, const SinkTraits& sink, const SourceTraits& source) {
   if (std::ranges::all_of(targets.items, &std::string::empty, &Target::family)) return {};
-  if (options.source != SourceClass::kStore) {
+  if (!source.has_families) {
     return Error{"FAMILY works on the embedded store only", "choose the columns with AS SELECT"};
   }
-  return options.sink == SinkClass::kMirror ? Conflict("FAMILY", "a mirror") : Status();
+  return sink.takes == SinkTraits::Takes::kRows ? Conflict("FAMILY", "a mirror") : Status();
+}
+
+Status CheckNeedsNoState(const Options& options) {
+  if (!options.source.slot.empty()) {
+    return Error{"this feed keeps no state, so it would use up the slot's changes",
+                 "take a slot over with tidemark run, or with a job that has INTO"};
+  }
+  if (options.job.on_error == OnError::kPause) {
+    return Error{"this feed keeps no state, so it cannot pause", "remove on_error"};
+  }
+  if (options.source.on_gap == OnGap::kRescan) {
+    return Error{"this feed keeps no state, so it cannot go on after a gap", "remove on_gap"};
+  }
+  return {};
 }
 
 OptionSetting RedactOption(OptionSetting setting) {
@@ -195,16 +214,20 @@ OptionSetting RedactOption(OptionSetting setting) {
   return setting;
 }
 
-std::string TopicOf(const TablePath& table, const Options& options) {
-  const bool is_debezium = options.envelope == Envelope::kDebezium;
-  std::string topic = table.name;
-  if (options.full_table_name || is_debezium || table.schema != "public") {
-    topic = table.schema + "." + topic;
+Variables VariablesIn(std::string_view option) {
+  if (option == "dead_letter" || option == "confluent_schema_registry") return Variables::kInUri;
+  return option == "webhook_auth_header" ? Variables::kInHeader : Variables::kNone;
+}
+
+Result<SourceOptions> SourceOptionsToDrop(const std::map<std::string, std::string>& fixed) {
+  Options options;
+  for (const char* name : {"initial_scan", "slot", "publication"}) {
+    const auto found = fixed.find(name);
+    if (found == fixed.end()) continue;
+    TM_ASSIGN(const OptionSpec* spec, FindSpec(name));
+    TM_TRY(Apply(*spec, {name, found->second}, options));
   }
-  if (options.full_table_name || (is_debezium && options.debezium_name.empty())) {
-    topic = table.database + "." + topic;
-  }
-  return is_debezium ? DebeziumTopic(topic) : topic;
+  return options.source;
 }
 
 std::map<std::string, std::string> FixedOptions(const Options& options) {

@@ -4,139 +4,60 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
-#include "base/timestamp.h"
-#include "base/units.h"
-#include "row/table.h"
+#include "spec/encoder_options.h"
+#include "spec/feed_options.h"
+#include "spec/sink_options.h"
+#include "spec/source_options.h"
 #include "spec/targets.h"
+#include "spec/traits.h"
 
 namespace tidemark {
 
-// An enum's order is that of its words in the option table.
-enum class Envelope : uint8_t { kWrapped, kBare, kRow, kKeyOnly, kEnriched, kDebezium };
-enum class Format : uint8_t { kJson, kAvro, kCsv };
-enum class Partitioning : uint8_t { kFnv1a, kMurmur2 };
-enum class InitialScan : uint8_t { kYes, kNo, kOnly };
-enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
-enum class CatchUp : uint8_t { kAuto, kStream };
-enum class OnGap : uint8_t { kFail, kRescan };
-enum class Delivery : uint8_t { kAtLeastOnce, kExactlyOnce };
 enum class OnError : uint8_t { kFail, kPause };
-enum class OnRemoval : uint8_t { kEmit, kIgnore, kFail };
-enum class SchemaEvents : uint8_t { kDefault, kColumnChanges };
-enum class SchemaPolicy : uint8_t { kBackfill, kNoBackfill, kStop };
-enum class Compression : uint8_t { kNone, kGzip, kZstd };
-
-// What the options need to know about a sink.
-enum class SinkClass : uint8_t {
-  kStdout,
-  kNull,
-  kStorage,
-  kKafka,
-  kClient,
-  kWebhook,
-  kSqlLog,
-  kMirror
-};
-enum class SourceClass : uint8_t { kPostgres, kStore };
-
 enum class QueryKind : uint8_t { kNone, kPlain, kWithPrevious };
 
-// A feed's options, checked, with every default and implied value filled in.
-struct Options {
-  Envelope envelope = Envelope::kWrapped;
-  bool updated = false;
-  bool mvcc_timestamp = false;
-  bool diff = false;
-  bool key_in_value = false;
-  bool topic_in_value = false;
-  bool shard_in_value = false;
-  bool topic_in_header = false;  // Of each message whose value does not have it.
-  bool full_table_name = false;
-  std::optional<Duration> resolved;
-  Duration checkpoint_interval{};
-  Duration commit_interval{};  // How long rows wait for a checkpoint that makes them visible.
-  InitialScan initial_scan = InitialScan::kYes;
-  std::optional<Timestamp> cursor;
-  std::optional<Timestamp> end_time;
-  UnchangedValues unchanged_values = UnchangedValues::kFetch;
-  CatchUp catch_up = CatchUp::kAuto;
-  OnGap on_gap = OnGap::kFail;
-  std::string slot;         // Empty: the feed makes its own.
-  std::string publication;  // Likewise.
-  Compression compression = Compression::kNone;
-  Delivery delivery = Delivery::kAtLeastOnce;
-  std::string kafka_sink_config;
-  Partitioning partitioning = Partitioning::kFnv1a;
-  std::string extra_headers;
-  std::string headers_column;
-  std::string webhook_sink_config;
-  std::string webhook_auth_header;
-  Duration webhook_timeout = std::chrono::seconds(3);
+// The part of a feed's options that its job acts on.
+struct JobOptions {
   std::string dead_letter;
-
-  Format format = Format::kJson;
-  bool json_null_as_object = false;
-  bool enriched_source = false;
-  bool enriched_schema = false;
-  std::string schema_registry;
-  std::string avro_schema_prefix;
-  std::string debezium_name;  // From the sink's topic_prefix. Empty: the database's name.
-
-  OnRemoval on_truncate = OnRemoval::kEmit;
-  OnRemoval on_drop = OnRemoval::kEmit;
-  SchemaEvents schema_events = SchemaEvents::kDefault;
-  SchemaPolicy schema_policy = SchemaPolicy::kBackfill;
-  bool splits_families = false;
-  QueryKind query = QueryKind::kNone;
-
-  SinkClass sink = SinkClass::kNull;
-  SourceClass source = SourceClass::kPostgres;
-  // Each shard has a pipeline of its own into the sink, and none of them sends resolved messages.
-  bool is_sharded = false;
-  uint32_t shard = 0;
-  // The pipeline may move to another worker while this one lives on, and has to be fenced then.
-  bool is_leased = false;
-
-  // Names all of a table version that its keys' bytes depend on, apart from their values.
-  std::string (*key_form)(const TableVersion&, const Options&) = nullptr;
-
   std::string metrics_label = "default";
   OnError on_error = OnError::kFail;
-  // Past either, the feed is given up. Zero is no limit.
+  // Past either limit the feed is given up. Zero is no limit.
   Duration history_age_max{};
   size_t retained_wal_max = 0;
 
-  bool wants_before() const { return diff || envelope == Envelope::kDebezium; }
-  // In the other envelopes, diff only serves a query.
-  bool sends_before() const {
-    return diff && (envelope == Envelope::kWrapped || envelope == Envelope::kEnriched);
-  }
-  // Whether the sink gets rows beside their messages: to apply, to set aside, or to name.
-  bool keeps_rows() const {
-    return sink == SinkClass::kMirror || !dead_letter.empty() || format != Format::kJson ||
-           enriched_schema;
-  }
-  // PostgreSQL's snapshot ends with its attempt, and no stream tells what has changed since. So
-  // once a row is out, the feed cannot restart.
-  bool reads_one_snapshot() const {
-    return initial_scan == InitialScan::kOnly && source == SourceClass::kPostgres;
-  }
-  bool is_transactional() const { return delivery == Delivery::kExactlyOnce; }
-  // Whether rows go in Kafka transactions only for the fence, so that each flush commits.
-  bool commits_at_flush() const {
-    return is_leased && sink == SinkClass::kKafka && !is_transactional();
-  }
-  // Whether the sink is a CheckpointKeeper.
-  bool keeps_checkpoints() const { return sink == SinkClass::kMirror || is_transactional(); }
-  // Whether a scan that ends early may leave rows in the sink that a second scan would not correct.
-  // A sink that keeps checkpoints commits the scan as a whole.
-  bool can_leave_partial_scan() const {
-    return reads_one_snapshot() && !keeps_checkpoints() && sink != SinkClass::kNull;
-  }
+  // The rest follows from the sink, the source and the other options.
+  bool keeps_checkpoints = false;  // The sink is a CheckpointKeeper.
+  // The feed is a scan alone, whose snapshot ends with its attempt. No stream tells what has
+  // changed since, so once a row is out the feed cannot restart.
+  bool reads_one_snapshot = false;
+  // If that scan ends early, the sink may keep rows that a second scan would not correct.
+  bool can_leave_partial_scan = false;
+  bool is_sharded = false;
+  uint32_t shard = 0;
+  bool is_leased = false;
+
   bool has_limits() const { return history_age_max != Duration::zero() || retained_wal_max != 0; }
+};
+
+// A feed's options, checked, with every default and implied value filled in. Only a job holds the
+// whole; each stage gets its own part.
+struct Options {
+  SourceOptions source;
+  EncoderOptions encoder;
+  SinkOptions sink;
+  FeedOptions feed;
+  JobOptions job;
+
+  // Makes these the options of one shard's pipeline.
+  void SetShard(uint32_t shard);
+  // The pipeline may move to another worker while this one lives on, so each fences the last.
+  void SetLeased();
+  // Debezium's topics and names start with the prefix that the sink gives its topics.
+  void SetDebeziumName(std::string name);
 };
 
 // An option as the user wrote it.
@@ -151,20 +72,24 @@ Status CheckOptionName(std::string_view name);
 
 // Checks the settings together and against the sink and the source. Logs a notice for any that
 // has no effect.
-Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, SinkClass sink,
-                               SourceClass source = SourceClass::kPostgres,
-                               QueryKind query = QueryKind::kNone);
-
-Status CheckFamilies(const Targets& targets, const Options& options);
+Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, const SinkTraits& sink,
+                               const SourceTraits& source, QueryKind query = QueryKind::kNone);
+Status CheckFamilies(const Targets& targets, const SinkTraits& sink, const SourceTraits& source);
+// Refuses the options that a feed without saved state cannot honour.
+Status CheckNeedsNoState(const Options& options);
 
 // `setting` without its secrets.
 OptionSetting RedactOption(OptionSetting setting);
-
-// A table's topic, before its sink adds a prefix or escapes it.
-std::string TopicOf(const TablePath& table, const Options& options);
+// Whether ${NAME} is replaced in the option's value, which is then a URI or a header.
+enum class Variables : uint8_t { kNone, kInUri, kInHeader };
+Variables VariablesIn(std::string_view option);
 
 // The options that a feed keeps for its whole life, by name, where they differ from the default.
 std::map<std::string, std::string> FixedOptions(const Options& options);
+// From those, as much as a source needs in order to remove what the feed has created there.
+Result<SourceOptions> SourceOptionsToDrop(const std::map<std::string, std::string>& fixed);
+// Whether ALTER CHANGEFEED may set or unset the option.
+bool IsAlterable(std::string_view option);
 
 std::string OptionsHelp();
 // For the test that writes the reference.

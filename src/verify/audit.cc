@@ -4,40 +4,37 @@
 
 #include <algorithm>
 
-#include "source/postgres/admin.h"
+#include "source/postgres/admin/commands.h"
+#include "source/registry.h"
 
 namespace tidemark::verify {
 namespace {
 
 Status CheckMessages(const JobSpec& spec, Duration patience) {
   const Options& options = spec.options;
-  if (options.sink != SinkClass::kStorage && options.sink != SinkClass::kKafka) {
+  if (spec.sink.kind.read_messages == nullptr) {
     return Error{"verify reads files, S3, Kafka and mirrors", "give the statement of such a feed"};
   }
-  if (!options.updated || options.envelope == Envelope::kRow) {
+  if (!options.encoder.updated || options.encoder.envelope == Envelope::kRow) {
     return Error{"the feed's messages do not all have timestamps, so their order cannot be checked",
                  "verify needs the option updated, and an envelope other than row or key_only"};
   }
-  if (options.splits_families ||
+  if (options.source.splits_families ||
       !std::ranges::all_of(spec.statement.targets.items, &std::string::empty, &Target::family)) {
     return Error{"verify cannot put column families back together", "give a feed of whole rows"};
   }
-  if (options.resolved || patience == Duration::zero()) return {};
+  if (options.feed.resolved || patience == Duration::zero()) return {};
   return Error{"without the option resolved, nothing says when the feed has caught up",
                "if it has, and the tables are at rest, give --wait 0"};
 }
 
 Result<JobSpec> Specify(const Request& request, const pg::Connection& source) {
   TM_ASSIGN(SinkChoice sink, ChooseSink(request.statement.sink_uri));
-  if (sink.uri.scheme.ends_with("nodelocal")) sink.uri.path.insert(0, request.files_dir);
+
   TM_ASSIGN(JobSpec spec,
             JobSpec::Of(request.statement, std::move(sink),
-                        source.is_tidemark() ? SourceClass::kStore : SourceClass::kPostgres,
-                        JobKind::kServed));
-  if (spec.dead_letters && spec.dead_letters->uri.scheme.ends_with("nodelocal")) {
-    spec.dead_letters->uri.path.insert(0, request.files_dir);
-  }
-  if (spec.options.sink != SinkClass::kMirror) TM_TRY(CheckMessages(spec, request.patience));
+                        source.is_tidemark() ? kStoreTraits : kPostgresTraits, JobKind::kServed));
+  if (spec.sink.kind.read_tables == nullptr) TM_TRY(CheckMessages(spec, request.patience));
   return spec;
 }
 
@@ -55,9 +52,8 @@ Result<Summary> RunRounds(const Request& request, Listener listener, bool& start
   Report report(std::move(listener), request.patience != Duration::zero());
   const Subject subject{request, spec, sources, report, stop};
   const auto round = [&]() -> Status {
-    TM_ASSIGN(const auto audit, spec.options.sink == SinkClass::kMirror
-                                    ? OpenMirrorAudit(subject)
-                                    : OpenMessageAudit(subject));
+    TM_ASSIGN(const auto audit, spec.sink.kind.read_tables != nullptr ? OpenCopyAudit(subject)
+                                                                      : OpenMessageAudit(subject));
     started = true;
     return audit->Run();
   };
@@ -65,9 +61,9 @@ Result<Summary> RunRounds(const Request& request, Listener listener, bool& start
   if (report.BeginSecondRound()) TM_TRY(round());
   for (pg::Connection& source : sources) {
     if (source.is_tidemark()) continue;
-    TM_ASSIGN(
-        const pg::Omissions omitted,
-        pg::FindOmissions(source, {.targets = spec.statement.targets, .options = spec.options}));
+    TM_ASSIGN(const pg::Omissions omitted,
+              pg::FindOmissions(
+                  source, {.targets = spec.statement.targets, .options = spec.options.source}));
     for (const Error& table : omitted.tables) report.Omission(table.cause);
     for (const Error& column : omitted.columns) report.summary().uncompared.insert(column.cause);
   }

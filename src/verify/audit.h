@@ -40,7 +40,7 @@ class Audit {
 };
 
 Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject);
-Result<std::unique_ptr<Audit>> OpenMirrorAudit(const Subject& subject);
+Result<std::unique_ptr<Audit>> OpenCopyAudit(const Subject& subject);
 
 // For a feed that has not resolved further in `patience`.
 Error NotResolved(Timestamp resolved, Timestamp wanted);

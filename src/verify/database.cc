@@ -9,8 +9,7 @@
 #include "base/text.h"
 #include "pg/copy_text.h"
 #include "pg/planner_path.h"
-#include "sink/sql/mirror_table.h"
-#include "source/postgres/admin.h"
+#include "source/postgres/admin/commands.h"
 #include "sql/value/type.h"
 
 namespace tidemark::verify {
@@ -18,11 +17,11 @@ namespace {
 
 // `key` lists its columns with commas, which a name may have too.
 Result<TableVersion> DescribeInStore(pg::Connection& source, const TablePath& path,
-                                     std::string_view key, const Options& options) {
+                                     std::string_view key, const TopicNaming& topics) {
   const std::string name = pg::QuoteName(path.name);
   TM_ASSIGN(const pg::Rows none, source.Query(fmt::format("SELECT * FROM {} LIMIT 0", name)));
   TM_ASSIGN(const pg::Rows columns, source.Query("SHOW COLUMNS FROM " + name));
-  TableVersion table{.topic = TopicOf(path, options), .path = path};
+  TableVersion table{.topic = topics.Of(path), .path = path};
   for (int field = 0; field < PQnfields(none.get()); ++field) {
     auto type = sql::DataType::FromOid(PQftype(none.get(), field)).value_or(sql::DataType{});
     type.modifier = PQfmod(none.get(), field);
@@ -55,7 +54,7 @@ Result<std::vector<TableVersion>> ListInStore(pg::Connection& source, const JobS
     };
     if (!targets.MatchesPattern(path) && std::ranges::none_of(targets.items, names_it)) continue;
     TM_ASSIGN(tables.emplace_back(),
-              DescribeInStore(source, path, listed.View(row, 1), spec.options));
+              DescribeInStore(source, path, listed.View(row, 1), spec.options.source.topics));
   }
   return tables;
 }
@@ -63,7 +62,7 @@ Result<std::vector<TableVersion>> ListInStore(pg::Connection& source, const JobS
 // Without ONLY, PostgreSQL would add the rows of tables that inherit from it.
 Result<std::string> FromClause(pg::Connection& connection, const TableVersion& table) {
   if (connection.is_tidemark()) return pg::QuoteName(table.path.name);
-  const std::string name = mirror::SqlNameOf(table);
+  const std::string name = pg::QuoteName(table.path.schema) + "." + pg::QuoteName(table.path.name);
   TM_ASSIGN(const pg::Rows kind, connection.Query("SELECT FROM pg_catalog.pg_class WHERE oid = "
                                                   "pg_catalog.to_regclass($1) AND relkind = 'p'",
                                                   {name}));
@@ -76,7 +75,7 @@ Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSp
   TM_ASSIGN(auto tables, source.is_tidemark()
                              ? ListInStore(source, spec)
                              : pg::DescribeTables(source, {.targets = spec.statement.targets,
-                                                           .options = spec.options}));
+                                                           .options = spec.options.source}));
   for (const Target& target : spec.statement.targets.items) {
     const auto is_named = [&](const TableVersion& table) {
       return target.name.Matches(table.path, table.path.schema);

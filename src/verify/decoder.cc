@@ -77,7 +77,7 @@ Result<Timestamp> TimestampOf(std::string_view string) {
 
 }  // namespace
 
-Decoder::Decoder(const Options& options, Names& columns)
+Decoder::Decoder(const EncoderOptions& options, Names& columns)
     : envelope_(options.envelope),
       is_avro_(options.format == Format::kAvro),
       has_schemas_(options.enriched_schema),

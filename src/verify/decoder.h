@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "spec/options.h"
+#include "spec/encoder_options.h"
 #include "verify/digest.h"
 
 namespace tidemark::verify {
@@ -32,7 +32,7 @@ struct Entry {
 // Reads the messages of a feed that has `updated`. Avro comes to it as JSON.
 class Decoder {
  public:
-  Decoder(const Options& options, Names& columns);
+  Decoder(const EncoderOptions& options, Names& columns);
   ~Decoder();
 
   // An empty `key` is taken from the value. The error has only a cause.

@@ -20,11 +20,11 @@ class History::KeyJudge {
  public:
   KeyJudge(History& history, RecordStart start)
       : history_(history),
-        options_(history.options_),
+        options_(history.spec_.options),
         start_(std::move(start)),
         topic_(history.topics_[start_.topic]),
-        fetches_(options_.source == SourceClass::kPostgres &&
-                 options_.unchanged_values == UnchangedValues::kFetch) {}
+        fetches_(history.spec_.source.omits_unchanged_values &&
+                 options_.source.unchanged_values == UnchangedValues::kFetch) {}
 
   bool IsFor(const RecordStart& start) const {
     return start.topic == start_.topic && start.key == start_.key;
@@ -63,7 +63,7 @@ class History::KeyJudge {
   void AddRepeat(const Version& first, const Version& repeat) {
     ++history_.report_.summary().repeats;
     const std::string time = repeat.timestamp.ToString();
-    if (options_.is_transactional())
+    if (options_.sink.is_transactional())
       Fault(fmt::format("its version at {} came more than once", time));
     if ((first.kind == kDelete) != (repeat.kind == kDelete) ||
         FindDifference(first.digest, repeat.digest, {fetches_})) {
@@ -87,7 +87,7 @@ class History::KeyJudge {
       mismatch_ = has_letter_ ? "it is a dead letter" : "the table has it, and the output does not";
       if (!is_last || has_letter_) return;
       if (topic_.is_trimmed) Excuse("rows whose messages Kafka has removed are not compared");
-      if (options_.initial_scan == InitialScan::kNo) {
+      if (options_.source.initial_scan == InitialScan::kNo) {
         Excuse("rows that have no message are not compared, since the feed had no scan");
       }
     } else if (last_->kind == kDelete || (is_removed && *removal <= settled)) {
@@ -96,7 +96,7 @@ class History::KeyJudge {
       // A value that was fetched may be a later version's.
       const auto column = FindDifference(
           *row_, last_->digest,
-          {fetches_ && !is_last, options_.schema_policy == SchemaPolicy::kNoBackfill});
+          {fetches_ && !is_last, options_.source.schema_policy == SchemaPolicy::kNoBackfill});
       has_match_ = !column;
       if (column)
         mismatch_ =
@@ -125,7 +125,7 @@ class History::KeyJudge {
   std::string mismatch_;
 };
 
-Status History::AddDelivered(const Delivery& delivery, const Entry& entry) {
+Status History::AddDelivered(const DeliveredMessage& delivery, const Entry& entry) {
   Stream& stream = streams_[delivery.stream];
   stream.is_trimmed |= delivery.is_after_trim;
   const uint32_t number =

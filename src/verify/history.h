@@ -6,20 +6,22 @@
 #include <stop_token>
 
 #include "base/sorter.h"
+#include "job/spec.h"
+#include "sink/readback.h"
 #include "verify/decoder.h"
-#include "verify/output.h"
+#include "verify/report.h"
 
 namespace tidemark::verify {
 
 // All that a feed has delivered and all that its tables hold, sorted by key. Add both, then Judge.
 class History {
  public:
-  History(const Options& options, const SpillSpace& space, const Names& columns, Report& report,
+  History(const JobSpec& spec, const SpillSpace& space, const Names& columns, Report& report,
           const std::stop_token& stop)
-      : options_(options), columns_(columns), report_(report), sorter_(space, stop) {}
+      : spec_(spec), columns_(columns), report_(report), sorter_(space, stop) {}
 
   // In the order of delivery, within each stream.
-  Status AddDelivered(const Delivery& delivery, const Entry& entry);
+  Status AddDelivered(const DeliveredMessage& delivery, const Entry& entry);
   // The lowest resolved timestamp of the first `streams`, and the highest.
   std::pair<Timestamp, Timestamp> Resolved(size_t streams);
 
@@ -50,7 +52,7 @@ class History {
   };
   class KeyJudge;
 
-  const Options& options_;
+  const JobSpec& spec_;
   const Names& columns_;
   Report& report_;
   Sorter sorter_;

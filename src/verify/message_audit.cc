@@ -4,9 +4,9 @@
 #include <set>
 
 #include "base/log.h"
+#include "encode/avro/reader.h"
 #include "encode/encoder.h"
 #include "verify/audit.h"
-#include "verify/avro.h"
 #include "verify/database.h"
 #include "verify/history.h"
 
@@ -14,7 +14,7 @@ namespace tidemark::verify {
 namespace {
 
 // They write each cell as the feed does, with the key in the value, and register no schema.
-Options ForSourceRows(Options options, uint32_t shard) {
+EncoderOptions ForSourceRows(EncoderOptions options, uint32_t shard) {
   options.shard = shard;
   if (options.envelope == Envelope::kBare) options.envelope = Envelope::kWrapped;
   options.key_in_value = true;
@@ -23,10 +23,23 @@ Options ForSourceRows(Options options, uint32_t shard) {
   return options;
 }
 
+Result<std::unique_ptr<MessageReadback>> ReadBack(const Subject& subject, const SinkChoice& sink,
+                                                  SinkContext context,
+                                                  const std::vector<TableVersion>& tables,
+                                                  bool has_stragglers) {
+  const auto on_fault = [&report = subject.report](const std::string& place,
+                                                   const std::string& cause) {
+    report.Fault(place, "", cause);
+  };
+  return sink.kind.read_messages(
+      {sink.uri, std::move(context), tables, subject.request.files_dir, has_stragglers, on_fault},
+      subject.stop);
+}
+
 class MessageAudit final : public Audit {
  public:
   MessageAudit(const Subject& subject, std::vector<TableVersion> tables,
-               std::unique_ptr<Output> output)
+               std::unique_ptr<MessageReadback> output)
       : subject_(subject), tables_(std::move(tables)), output_(std::move(output)) {}
 
   Status Run() override {
@@ -71,7 +84,7 @@ class MessageAudit final : public Audit {
   Status CatchUp() {
     const Duration patience = subject_.request.patience;
     TM_ASSIGN(Timestamp wanted, TimeAt(subject_.sources));
-    const Output::Visit visit = std::bind_front(&MessageAudit::Take, this);
+    const MessageReadback::Visit visit = std::bind_front(&MessageAudit::Take, this);
     for (bool is_at_end = false; !is_at_end;) {
       TM_ASSIGN(is_at_end, output_->ReadMore(visit, subject_.stop));
     }
@@ -95,18 +108,14 @@ class MessageAudit final : public Audit {
   // Without a scan, only its letter tells a row that was set aside from one that has never changed.
   Status ReadDeadLetters() {
     const JobSpec& feed = subject_.spec;
-    if (!feed.dead_letters || feed.options.initial_scan != InitialScan::kNo) return {};
-    const JobSpec spec{.sink = *feed.dead_letters};
-    const SinkClass kind = spec.sink.sink_class;
-    if (kind != SinkClass::kKafka && kind != SinkClass::kStorage) return {};
-    auto letters = kind == SinkClass::kKafka
-                       ? OpenKafkaOutput(spec, tables_, subject_.report, subject_.stop)
-                       : OpenFileOutput(spec, tables_, false, subject_.report, subject_.stop);
+    if (!feed.dead_letters || feed.options.source.initial_scan != InitialScan::kNo) return {};
+    if (feed.dead_letters->kind.read_messages == nullptr) return {};
+    auto letters = ReadBack(subject_, *feed.dead_letters, {}, tables_, false);
     if (!letters) {
       subject_.report.summary().uncompared.insert(letters.error().In("dead_letter").cause);
       return {};
     }
-    const auto take = [this](const Delivery& delivery) {
+    const auto take = [this](const DeliveredMessage& delivery) {
       const auto entry = decoder_.DecodeDeadLetter(delivery.value);
       return entry ? history_.AddDelivered({}, *entry) : Status();
     };
@@ -116,7 +125,7 @@ class MessageAudit final : public Audit {
     return {};
   }
 
-  Status Take(const Delivery& delivery) {
+  Status Take(const DeliveredMessage& delivery) {
     Report& report = subject_.report;
     report.Step("reading messages", report.summary().messages);
     const auto entry = decoder_.Decode(delivery.key, delivery.value);
@@ -126,7 +135,7 @@ class MessageAudit final : public Audit {
   }
 
   Status ReadSourceRows(uint32_t shard, const TableVersion& table) {
-    const Options options = ForSourceRows(subject_.spec.options, shard);
+    const EncoderOptions options = ForSourceRows(subject_.spec.options.encoder, shard);
     TM_ASSIGN(const EncoderFactory make_encoder, OpenEncoding(options, {}, {table}, subject_.stop));
     const auto encoder = make_encoder(subject_.stop);
     Decoder decoder(options, columns_);
@@ -163,11 +172,10 @@ class MessageAudit final : public Audit {
 
   const Subject& subject_;
   const std::vector<TableVersion> tables_;  // Those whose output is read.
-  const std::unique_ptr<Output> output_;
+  const std::unique_ptr<MessageReadback> output_;
   Names columns_;
-  Decoder decoder_{subject_.spec.options, columns_};
-  History history_{subject_.spec.options, subject_.request.space, columns_, subject_.report,
-                   subject_.stop};
+  Decoder decoder_{subject_.spec.options.encoder, columns_};
+  History history_{subject_.spec, subject_.request.space, columns_, subject_.report, subject_.stop};
   bool is_stalled_ = false;
 };
 
@@ -177,10 +185,9 @@ Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject) {
   TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec));
   const bool has_stragglers =
       subject.sources.size() > 1 && subject.request.patience != Duration::zero();
-  TM_ASSIGN(auto output, subject.spec.options.sink == SinkClass::kKafka
-                             ? OpenKafkaOutput(subject.spec, tables, subject.report, subject.stop)
-                             : OpenFileOutput(subject.spec, tables, has_stragglers, subject.report,
-                                              subject.stop));
+  const JobSpec& spec = subject.spec;
+  TM_ASSIGN(auto output, ReadBack(subject, spec.sink, {spec.options.sink, spec.options.encoder},
+                                  tables, has_stragglers));
   return std::make_unique<MessageAudit>(subject, std::move(tables), std::move(output));
 }
 

@@ -24,7 +24,7 @@ History::History(Jobs& jobs)
       }) {}
 
 Status History::Record() {
-  TM_ASSIGN(const std::vector<JobView> jobs, jobs_.Glance());
+  TM_ASSIGN(const std::vector<JobView> jobs, jobs_.ListCached());
   const std::lock_guard lock(mutex_);
   std::map<int64_t, Track> before = std::exchange(tracks_, {});
   for (const JobView& job : jobs) {
@@ -54,7 +54,8 @@ void History::Extend(Track& track, const JobView& job) {
     }
   }
   // Messages count at each flush, so a shorter look would see bursts that are not there.
-  const Duration look = std::clamp<Duration>(4 * job.spec->options.checkpoint_interval, 4s, 1min);
+  const Duration look =
+      std::clamp<Duration>(4 * job.spec->options.feed.checkpoint_interval, 4s, 1min);
   readings.push_back(now);
   if (std::ssize(readings) > look / kInterval) readings.pop_front();
   if (track.moments.size() == kMomentsMax) track.moments.pop_front();

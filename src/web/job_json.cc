@@ -67,7 +67,7 @@ Json Summary(const JobView& job, const std::vector<Moment>& moments) {
       {"dead_letters", activity.pace.flow.dead_letters},
       {"retries", activity.pace.flow.retries},
       {"scan", nullptr},
-      {"slot_name", OrNull(job.slot)},
+      {"slot_name", OrNull(job.hold)},
       {"retained_wal_bytes", OrNull(activity.wal_bytes)},
       {"memory_bytes", activity.memory_bytes},
       {"disk_bytes", activity.disk_bytes},

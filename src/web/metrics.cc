@@ -44,7 +44,7 @@ Scopes ScopesOf(const Meters& meters, const std::vector<JobView>& jobs) {
   }
   for (const JobView& job : jobs) {
     if (job.spec == nullptr || job.record->released) continue;
-    scopes[job.spec->options.metrics_label].Add(job);
+    scopes[job.spec->options.job.metrics_label].Add(job);
     scopes[""].Add(job);
   }
   return scopes;
@@ -86,7 +86,7 @@ class Page {
       if (job.spec == nullptr || job.record->released) continue;
       if (const std::optional<double> value = read(job)) {
         Add(*value,
-            {{"job_id", std::to_string(job.id)}, {"scope", job.spec->options.metrics_label}});
+            {{"job_id", std::to_string(job.id)}, {"scope", job.spec->options.job.metrics_label}});
       }
     }
   }

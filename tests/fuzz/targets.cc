@@ -14,14 +14,18 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "encode/encoder.h"
+#include "feed/stored_format.h"
 #include "job/record.h"
 #include "pg/copy_text.h"
 #include "row/literal.h"
 #include "server/wire/connection.h"
 #include "server/wire/login.h"
+#include "sink/registry.h"
+#include "sink/storage/file_reader.h"
 #include "source/poller/watchlist.h"
-#include "source/postgres/pgoutput.h"
 #include "source/postgres/state.h"
+#include "source/postgres/stream/pgoutput.h"
+#include "source/registry.h"
 #include "spec/script.h"
 #include "spec/statement.h"
 #include "sql/copy/records.h"
@@ -31,7 +35,6 @@
 #include "sql/value/text_form.h"
 #include "store/descriptor.h"
 #include "verify/decoder.h"
-#include "verify/file_reader.h"
 
 namespace tidemark {
 namespace {
@@ -91,8 +94,8 @@ bool Literals(std::string_view input) {
                              Type{TypeKind::kComposite, ',', {type, {}}, {"a", "b"}}}) {
     const TableVersion table{.topic = "t", .columns = {{.name = "k", .type = column}}, .key = {0}};
     const std::array cells{Cell::Text(input)};
-    for (const Options& options :
-         {Options{}, Options{.format = Format::kAvro}, Options{.envelope = Envelope::kDebezium}}) {
+    for (const EncoderOptions& options : {EncoderOptions{}, EncoderOptions{.format = Format::kAvro},
+                                          EncoderOptions{.envelope = Envelope::kDebezium}}) {
       const auto factory = OpenEncoding(options, {}, {}, {});
       MessageBatch batch;
       (void)(*factory)({})->Encode({Operation::kInsert, {1}, &table, cells}, batch);
@@ -127,7 +130,8 @@ bool Statements(std::string_view input) {
     const auto again = ParseCreateChangefeed(feed->ToString());
     TM_CHECK(again && again->targets == feed->targets && again->ToString() == feed->ToString());
     feed->Description();
-    (void)ResolveOptions(feed->options, SinkClass::kKafka, SourceClass::kStore, feed->query_kind);
+    (void)ResolveOptions(feed->options, ChooseSink("kafka://host")->traits(), kStoreTraits,
+                         feed->query_kind);
   }
   (void)ParseTargets(input);
   return ParseAlterChangefeed(input) || ParseClientScript(input) || feed;
@@ -197,7 +201,7 @@ bool State(std::string_view input) {
   const std::string sealed = fmt::format("tidemark-feed 1 {:08x}\n{}", Crc32(input), input);
   const auto record = ParseRecord(sealed);
   if (record) TM_CHECK(ParseRecord(SerializeRecord(*record)) == record.value());
-  const auto checkpoint = record ? record->checkpoint : ParseCheckpoint(sealed);
+  const auto checkpoint = record ? record->checkpoint : ParseStored<Checkpoint>(sealed);
   if (checkpoint) {
     (void)pg::GetPosition(checkpoint->source_state);
     (void)pg::GetCatalog(checkpoint->source_state);
@@ -216,9 +220,10 @@ bool State(std::string_view input) {
 bool Files(std::string_view input) {
   constexpr std::array kNames{".ndjson", ".avro", ".gz", ".zst"};
   const size_t choice = TakeChoice(input, kNames.size() * 3);
-  const Options options{.envelope = std::array{Envelope::kWrapped, Envelope::kBare,
-                                               Envelope::kDebezium}[choice / kNames.size()],
-                        .format = choice % kNames.size() == 1 ? Format::kAvro : Format::kJson};
+  const EncoderOptions options{
+      .envelope = std::array{Envelope::kWrapped, Envelope::kBare,
+                             Envelope::kDebezium}[choice / kNames.size()],
+      .format = choice % kNames.size() == 1 ? Format::kAvro : Format::kJson};
   verify::Names names;
   verify::Decoder decoder(options, names);
   const auto read = [&] {
@@ -230,7 +235,7 @@ bool Files(std::string_view input) {
     TM_TRY(decoder.Decode("", value));
     return {};
   };
-  return verify::ReadRecords(kNames[choice % kNames.size()], read, decode).has_value();
+  return ReadRecords(kNames[choice % kNames.size()], read, decode).has_value();
 }
 
 }  // namespace

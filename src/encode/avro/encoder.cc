@@ -27,7 +27,7 @@ void WriteNames(const TableVersion& table, const std::vector<size_t>& positions,
 }
 
 struct AvroPlan {
-  AvroPlan(const TableVersion& version, const Options& options, const FeedIdentity& identity)
+  AvroPlan(const TableVersion& version, const EncoderOptions& options, const FeedIdentity& identity)
       : table(version), columns(AvroColumns(table, options)) {
     for (const Column& column : table.columns) writers.emplace_back(column.type);
     if (!options.enriched_source) return;
@@ -63,18 +63,12 @@ struct AvroPlan {
 
 class AvroEncoder final : public Encoder {
  public:
-  AvroEncoder(Options options, FeedIdentity identity, SchemaRegistry& registry,
+  AvroEncoder(EncoderOptions options, FeedIdentity identity, SchemaRegistry& registry,
               std::stop_token stop)
       : options_(std::move(options)),
         identity_(std::move(identity)),
         registry_(registry),
-        stop_(std::move(stop)),
-        // A file has one schema, and with `omit` such rows are common.
-        always_names_unavailable_(options_.source == SourceClass::kPostgres &&
-                                  options_.initial_scan != InitialScan::kOnly &&
-                                  (options_.unchanged_values == UnchangedValues::kOmit ||
-                                   (options_.unchanged_values == UnchangedValues::kFetch &&
-                                    options_.sink == SinkClass::kStorage))) {}
+        stop_(std::move(stop)) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
     AvroPlan& plan = plans_.For(row.table, options_, identity_);
@@ -91,9 +85,10 @@ class AvroEncoder final : public Encoder {
       return {};
     }
 
-    const bool names_unavailable = always_names_unavailable_ || HasUnavailable(row.cells);
+    const bool names_unavailable = options_.always_names_unavailable || HasUnavailable(row.cells);
     const TableVersion* before = row.before_table == nullptr ? row.table : row.before_table;
-    const bool is_usual = before == row.table && names_unavailable == always_names_unavailable_;
+    const bool is_usual =
+        before == row.table && names_unavailable == options_.always_names_unavailable;
     RegisteredSchema& schema =
         is_usual ? plan.value_schema : plan.other_value_schemas[{before, names_unavailable}];
     if (schema.text == nullptr) {
@@ -131,7 +126,7 @@ class AvroEncoder final : public Encoder {
   }
 
   Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) override {
-    if (options_.sink == SinkClass::kStorage) return ResolvedObject(resolved);
+    if (options_.embeds_schemas) return ResolvedObject(resolved);
     TM_ASSIGN(const RegisteredSchema schema,
               registry_.Register(EscapeTopic(topic) + "-resolved",
                                  AvroResolvedSchema(topic, options_), stop_));
@@ -159,7 +154,7 @@ class AvroEncoder final : public Encoder {
     if (options_.updated && !is_enriched) WriteString(timestamp_.Plain(row.timestamp), out);
     if (options_.mvcc_timestamp && !is_enriched)
       WriteString(timestamp_.Plain(row.written_at()), out);
-    if (options_.resolved) out.Append(kAvroNull);
+    if (options_.has_resolved) out.Append(kAvroNull);
     if (is_bare) TM_TRY(plan.WriteRow(true, row.cells, out));
     if (options_.enriched_source) WriteSource(row, plan, out);
     if (is_enriched) {
@@ -199,11 +194,10 @@ class AvroEncoder final : public Encoder {
     WriteNames(*row.table, unavailable_, out);
   }
 
-  const Options options_;
+  const EncoderOptions options_;
   const FeedIdentity identity_;
   SchemaRegistry& registry_;
   const std::stop_token stop_;
-  const bool always_names_unavailable_;
   Plans<AvroPlan> plans_;
   TimestampText timestamp_;
   std::vector<size_t> unavailable_;
@@ -211,8 +205,9 @@ class AvroEncoder final : public Encoder {
 
 }  // namespace
 
-std::unique_ptr<Encoder> MakeAvroEncoder(const Options& options, const FeedIdentity& identity,
-                                         SchemaRegistry& registry, std::stop_token stop) {
+std::unique_ptr<Encoder> MakeAvroEncoder(const EncoderOptions& options,
+                                         const FeedIdentity& identity, SchemaRegistry& registry,
+                                         std::stop_token stop) {
   return std::make_unique<AvroEncoder>(options, identity, registry, std::move(stop));
 }
 

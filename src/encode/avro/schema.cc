@@ -34,7 +34,7 @@ std::string RecordName(std::string_view name) {
   return fmt::format("_u{:04x}_{}", static_cast<int>(name.front()), name.substr(1));
 }
 
-std::string Record(std::string_view name, const Fields& fields, const Options& options) {
+std::string Record(std::string_view name, const Fields& fields, const EncoderOptions& options) {
   std::vector<std::string> parts;
   for (const std::string_view part : Split(options.avro_schema_prefix, '.')) {
     if (!part.empty()) parts.push_back(EscapeAvroName(part));
@@ -45,7 +45,7 @@ std::string Record(std::string_view name, const Fields& fields, const Options& o
 }
 
 std::string ColumnsRecord(std::string_view name, const TableVersion& table,
-                          const std::vector<size_t>& positions, const Options& options) {
+                          const std::vector<size_t>& positions, const EncoderOptions& options) {
   Fields fields;
   for (const size_t position : positions) {
     const Column& column = table.columns[position];
@@ -62,11 +62,12 @@ std::string ColumnsRecord(std::string_view name, const TableVersion& table,
   return Record(name, fields, options);
 }
 
-std::string RowRecord(const TableVersion& table, const char* suffix, const Options& options) {
+std::string RowRecord(const TableVersion& table, const char* suffix,
+                      const EncoderOptions& options) {
   return ColumnsRecord(table.path.name + suffix, table, AvroColumns(table, options), options);
 }
 
-std::string SourceRecord(const TableVersion& table, const Options& options) {
+std::string SourceRecord(const TableVersion& table, const EncoderOptions& options) {
   Fields fields;
   for (const auto& text : SourceTexts(table, options, {})) {
     fields.push_back(Nullable(text.first, kString));
@@ -79,7 +80,7 @@ std::string SourceRecord(const TableVersion& table, const Options& options) {
 
 }  // namespace
 
-std::vector<size_t> AvroColumns(const TableVersion& table, const Options& options) {
+std::vector<size_t> AvroColumns(const TableVersion& table, const EncoderOptions& options) {
   std::vector<size_t> positions;
   for (size_t position = 0; position < table.columns.size(); ++position) {
     if (IsInValue(table.columns[position], options)) positions.push_back(position);
@@ -87,12 +88,12 @@ std::vector<size_t> AvroColumns(const TableVersion& table, const Options& option
   return positions;
 }
 
-std::string AvroKeySchema(const TableVersion& table, const Options& options) {
+std::string AvroKeySchema(const TableVersion& table, const EncoderOptions& options) {
   return ColumnsRecord(options.avro_schema_prefix + table.topic, table, table.key, options);
 }
 
 std::string AvroValueSchema(const TableVersion& table, const TableVersion& before,
-                            const Options& options, bool names_unavailable) {
+                            const EncoderOptions& options, bool names_unavailable) {
   const std::string name = options.avro_schema_prefix + table.topic;
   const bool is_enriched = options.envelope == Envelope::kEnriched;
   const bool is_bare = options.envelope == Envelope::kBare;
@@ -104,7 +105,7 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   add(!is_bare, "after", RowRecord(table, "", options));
   add(options.updated && !is_enriched, "updated", kString);
   add(options.mvcc_timestamp && !is_enriched, "mvcc_timestamp", kString);
-  add(options.resolved.has_value(), "resolved", kString);
+  add(options.has_resolved, "resolved", kString);
   add(is_bare, "record", RowRecord(table, "", options));
   add(options.enriched_source, "source", SourceRecord(table, options));
   add(is_enriched, "ts_ns", kLong);
@@ -116,7 +117,7 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   return Record(name + "_envelope", fields, options);
 }
 
-std::string AvroNoticeSchema(const TableVersion& table, const Options& options) {
+std::string AvroNoticeSchema(const TableVersion& table, const EncoderOptions& options) {
   const std::string name = options.avro_schema_prefix + table.topic;
   Fields place{Nullable("table", kString), Nullable("partition", kString)};
   if (options.is_sharded) place.push_back(Nullable("shard", kLong));
@@ -127,7 +128,7 @@ std::string AvroNoticeSchema(const TableVersion& table, const Options& options) 
       options);
 }
 
-std::string AvroResolvedSchema(std::string_view topic, const Options& options) {
+std::string AvroResolvedSchema(std::string_view topic, const EncoderOptions& options) {
   return Record(std::string(topic) + "_envelope", {Nullable("resolved", kString)}, options);
 }
 

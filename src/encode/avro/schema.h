@@ -4,20 +4,20 @@
 #include <string_view>
 
 #include "row/table.h"
-#include "spec/options.h"
+#include "spec/encoder_options.h"
 
 // The texts of a feed's Avro schemas. AvroEncoder writes their fields in the same order.
 namespace tidemark {
 
 // Of a row's record: its columns' positions.
-std::vector<size_t> AvroColumns(const TableVersion& table, const Options& options);
+std::vector<size_t> AvroColumns(const TableVersion& table, const EncoderOptions& options);
 
-std::string AvroKeySchema(const TableVersion& table, const Options& options);
+std::string AvroKeySchema(const TableVersion& table, const EncoderOptions& options);
 // With `names_unavailable`, its last field lists the columns whose null means "not known".
 std::string AvroValueSchema(const TableVersion& table, const TableVersion& before,
-                            const Options& options, bool names_unavailable);
-std::string AvroNoticeSchema(const TableVersion& table, const Options& options);
+                            const EncoderOptions& options, bool names_unavailable);
+std::string AvroNoticeSchema(const TableVersion& table, const EncoderOptions& options);
 
-std::string AvroResolvedSchema(std::string_view topic, const Options& options);
+std::string AvroResolvedSchema(std::string_view topic, const EncoderOptions& options);
 
 }  // namespace tidemark

@@ -11,7 +11,7 @@ namespace tidemark {
 namespace {
 
 struct DebeziumPlan {
-  DebeziumPlan(const TableVersion& version, const Options& options)
+  DebeziumPlan(const TableVersion& version, const EncoderOptions& options)
       : table(version), key(table.key) {
     for (const Column& column : table.columns) {
       if (!column.is_hidden) every.push_back(labels.size());
@@ -87,10 +87,7 @@ void WriteFineTimes(int64_t nanos, Bytes& out) {
 
 class DebeziumEncoder final : public Encoder {
  public:
-  explicit DebeziumEncoder(Options options)
-      : options_(std::move(options)),
-        has_tombstones_(options_.sink != SinkClass::kStorage &&
-                        options_.sink != SinkClass::kWebhook) {}
+  explicit DebeziumEncoder(EncoderOptions options) : options_(std::move(options)) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
     DebeziumPlan& plan = plans_.For(row.table, options_);
@@ -109,7 +106,7 @@ class DebeziumEncoder final : public Encoder {
     EndMessage(row, offset, key_size, batch);
     TM_TRY(AddOtherKey(row, plan, batch));
 
-    if (row.operation != Operation::kDelete || !has_tombstones_) return {};
+    if (row.operation != Operation::kDelete || !options_.has_tombstones) return {};
     const size_t tombstone = out.size();
     Repeat(offset, key_size, out);
     EndMessage(row, tombstone, key_size, batch);
@@ -223,8 +220,7 @@ class DebeziumEncoder final : public Encoder {
     return {};
   }
 
-  const Options options_;
-  const bool has_tombstones_;
+  const EncoderOptions options_;
   Plans<DebeziumPlan> plans_;
   TimestampText timestamp_;
   std::vector<Cell> cells_;
@@ -233,7 +229,7 @@ class DebeziumEncoder final : public Encoder {
 
 }  // namespace
 
-std::unique_ptr<Encoder> MakeDebeziumEncoder(const Options& options) {
+std::unique_ptr<Encoder> MakeDebeziumEncoder(const EncoderOptions& options) {
   return std::make_unique<DebeziumEncoder>(options);
 }
 

@@ -86,7 +86,7 @@ Schema SchemaOf(const Type& type) {
 }
 
 // The log does not say which other columns are NOT NULL.
-Schema RowSchema(const TableVersion& table, std::string_view part, const Options& options) {
+Schema RowSchema(const TableVersion& table, std::string_view part, const EncoderOptions& options) {
   std::vector<std::string> fields;
   for (size_t position = 0; position < table.columns.size(); ++position) {
     const Column& column = table.columns[position];
@@ -107,7 +107,7 @@ Schema KeySchema(const TableVersion& table) {
   return Struct(table.path.name + ".key", fields);
 }
 
-Schema SourceBlock(const TableVersion& table, const Options& options) {
+Schema SourceBlock(const TableVersion& table, const EncoderOptions& options) {
   std::vector<std::string> fields;
   for (const auto& text : SourceTexts(table, options, {})) {
     fields.push_back(Field(text.first, Of("string")));
@@ -124,7 +124,7 @@ Schema SourceBlock(const TableVersion& table, const Options& options) {
 std::string ConnectKeySchema(const TableVersion& table) { return ToJson(KeySchema(table)); }
 
 std::string ConnectValueSchema(const TableVersion& table, const TableVersion& before,
-                               const Options& options) {
+                               const EncoderOptions& options) {
   std::vector<std::string> fields;
   if (options.sends_before())
     fields.push_back(Field("before", RowSchema(before, "before", options)));

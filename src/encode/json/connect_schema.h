@@ -9,6 +9,6 @@ namespace tidemark {
 
 std::string ConnectKeySchema(const TableVersion& table);
 std::string ConnectValueSchema(const TableVersion& table, const TableVersion& before,
-                               const Options& options);
+                               const EncoderOptions& options);
 
 }  // namespace tidemark

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kMetadataName = "__crdb__";
 
 struct Plan : JsonPlan {
-  Plan(const TableVersion& version, const Options& options)
+  Plan(const TableVersion& version, const EncoderOptions& options)
       : JsonPlan(version, options),
         metadata_rank(std::ranges::lower_bound(columns, kMetadataName, {}, &JsonMember::name) -
                       columns.begin()),
@@ -26,7 +26,7 @@ struct Plan : JsonPlan {
 
 class JsonEncoder final : public Encoder {
  public:
-  explicit JsonEncoder(Options options) : Encoder(options), options_(std::move(options)) {}
+  explicit JsonEncoder(EncoderOptions options) : Encoder(options), options_(std::move(options)) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
     Plan& plan = plans_.For(row.table, options_);
@@ -106,7 +106,7 @@ class JsonEncoder final : public Encoder {
     if (options_.updated) object.Label(R"("updated": )").Append(timestamp_.Quoted(row.timestamp));
   }
 
-  const Options options_;
+  const EncoderOptions options_;
   Plans<Plan> plans_;
   TimestampText timestamp_;
   // Of the message that is being written.
@@ -116,7 +116,7 @@ class JsonEncoder final : public Encoder {
 
 }  // namespace
 
-std::unique_ptr<Encoder> MakeJsonEncoder(const Options& options) {
+std::unique_ptr<Encoder> MakeJsonEncoder(const EncoderOptions& options) {
   return std::make_unique<JsonEncoder>(options);
 }
 

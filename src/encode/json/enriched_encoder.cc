@@ -9,7 +9,8 @@ namespace tidemark {
 namespace {
 
 struct EnrichedPlan : JsonPlan {
-  EnrichedPlan(const TableVersion& version, const Options& options, const FeedIdentity& identity)
+  EnrichedPlan(const TableVersion& version, const EncoderOptions& options,
+               const FeedIdentity& identity)
       : JsonPlan(version, options) {
     std::map<std::string, std::string> members = SourceTexts(table, options, identity);
     for (auto& [name, value] : members) value = JsonString(value);
@@ -34,7 +35,7 @@ struct EnrichedPlan : JsonPlan {
 
 class EnrichedEncoder final : public Encoder {
  public:
-  EnrichedEncoder(Options options, FeedIdentity identity)
+  EnrichedEncoder(EncoderOptions options, FeedIdentity identity)
       : Encoder(options), options_(std::move(options)), identity_(std::move(identity)) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
@@ -110,7 +111,7 @@ class EnrichedEncoder final : public Encoder {
     source.Close();
   }
 
-  const Options options_;
+  const EncoderOptions options_;
   const FeedIdentity identity_;
   Plans<EnrichedPlan> plans_;
   TimestampText timestamp_;
@@ -118,7 +119,8 @@ class EnrichedEncoder final : public Encoder {
 
 }  // namespace
 
-std::unique_ptr<Encoder> MakeEnrichedEncoder(const Options& options, const FeedIdentity& identity) {
+std::unique_ptr<Encoder> MakeEnrichedEncoder(const EncoderOptions& options,
+                                             const FeedIdentity& identity) {
   return std::make_unique<EnrichedEncoder>(options, identity);
 }
 

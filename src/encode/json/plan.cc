@@ -9,7 +9,7 @@
 
 namespace tidemark {
 
-JsonPlan::JsonPlan(const TableVersion& version, const Options& options)
+JsonPlan::JsonPlan(const TableVersion& version, const EncoderOptions& options)
     : table(version), topic(JsonString(table.topic)) {
   std::vector<std::string> names;
   for (const Column& column : table.columns) {

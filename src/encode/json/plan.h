@@ -4,7 +4,7 @@
 
 #include <utility>
 #include "encode/json/value.h"
-#include "spec/options.h"
+#include "spec/encoder_options.h"
 
 namespace tidemark {
 
@@ -32,7 +32,7 @@ class ObjectWriter {
 
 // Writes the rows of one table version as JSON.
 struct JsonPlan {
-  JsonPlan(const TableVersion& version, const Options& options);
+  JsonPlan(const TableVersion& version, const EncoderOptions& options);
 
   // Leaves out the cells that are unavailable.
   void WriteMembers(std::span<const JsonMember> members, std::span<const Cell> cells,

@@ -52,7 +52,7 @@ Status ForEachHeldKey(const Config& config, const SinkContext& context, const st
   Sorter sorter(context.spill, stop);
   std::string record;
   const auto add = [&](const Reader::Record& read) {
-    if (read.key.empty() || read.key == KeyForResolved(read.value, context.options))
+    if (read.key.empty() || read.key == KeyForResolved(read.value, context.encoding))
       return Status();
     record.clear();
     AppendBigEndian(read.partition, record);

@@ -98,11 +98,12 @@ std::string CanonicalName(std::string_view name) {
   return std::string(name);
 }
 
-Status ReadTransactions(const Uri& uri, const Options& options, Config& config) {
-  if (options.is_transactional() || options.commits_at_flush()) {
+Status ReadTransactions(const Uri& uri, const SinkOptions& options, Config& config) {
+  if (options.is_transactional() || CommitsAtFlush(options)) {
     config.properties["transaction.timeout.ms"] = options.is_transactional() ? "300000" : "60000";
     config.properties.erase("message.timeout.ms");  // It follows the transaction's.
   }
+  if (options.role == SinkRole::kResolved) return {};  // The shards have checked the rest.
   if (!options.is_transactional()) {
     return CheckUnused(uri, "the option delivery='exactly_once'",
                        std::array<std::string_view, 1>{"checkpoint_topic"});
@@ -195,7 +196,7 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
     return Error{"a feed chooses its own transactional.id",
                  "remove kafka.transactional.id; delivery='exactly_once' turns transactions on"};
   }
-  if (!context.options.is_transactional() && !context.options.commits_at_flush()) {
+  if (!context.options.is_transactional() && !CommitsAtFlush(context.options)) {
     KeepOrder(properties);
   } else if (!WaitsForAll(properties)) {
     return Error{fmt::format("{} needs acks from all replicas", context.options.is_transactional()

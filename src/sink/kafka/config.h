@@ -29,6 +29,12 @@ struct Config {
   std::string PlainTopicFor(std::string_view table_topic) const;
 };
 
+// Whether rows go in transactions only so that those fence the feed's last owner. Dead letters do
+// not, since they would take the transactional id from the feed's own sink.
+inline bool CommitsAtFlush(const SinkOptions& options) {
+  return options.is_leased && !options.is_transactional() && options.role != SinkRole::kDeadLetters;
+}
+
 // Our defaults, overruled by the URI and kafka_sink_config, and those by kafka.NAME parameters.
 Result<Config> ReadConfig(const Uri& uri, const SinkContext& context);
 

@@ -13,7 +13,7 @@
 #include "sink/kafka/checkpoint_topic.h"
 #include "sink/kafka/compacted.h"
 #include "sink/kafka/record.h"
-#include "sink/kafka/topic_lessons.h"
+#include "sink/kafka/topic_limits.h"
 #include "sink/kafka/topics.h"
 #include "sink/kafka/transactions.h"
 
@@ -60,13 +60,13 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   }
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
-    if (run.make_encoder) removals_.emplace(context_.options, run.make_encoder(stop));
+    if (run.make_encoder) removals_.emplace(context_.encoding, run.make_encoder(stop));
     TM_TRY(AddTopics(run.topics, stop));
     if (checkpoints_) return StartCheckpoints(stop);
     for (const auto& [name, topic] : topics_) {
       batch_bytes_ = std::min(batch_bytes_, BatchBytesFor(topic.info.batch_bytes_max));
     }
-    return context_.options.commits_at_flush() ? Fence(run.feed_id, stop) : Connect(stop);
+    return commits_at_flush() ? Fence(run.feed_id, stop) : Connect(stop);
   }
 
   std::set<std::string> TopicsRemovedWhole() const override {
@@ -121,11 +121,13 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
       if (topic.tables.empty()) continue;
       TM_ASSIGN(const std::string message, message_for(topic.plain_name));
       const std::string key =
-          topic.info.is_compacted() ? KeyForResolved(message, context_.options) : "";
+          topic.info.is_compacted() ? KeyForResolved(message, context_.encoding) : "";
       TM_TRY(ProduceEverywhere(topic, {key, message}, stop));
     }
     return {};
   }
+
+  bool commits_at_flush() const override { return kafka::CommitsAtFlush(context_.options); }
 
   CheckpointKeeper* keeper() override {
     return context_.options.is_transactional() ? this : nullptr;
@@ -192,7 +194,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     std::vector<std::string> compacted;
     for (const std::string& table : tables) {
       const std::string name = config_.TopicFor(table);
-      TopicInfo info = lessons_.Apply(name, found.at(name));
+      TopicInfo info = learned_.Apply(name, found.at(name));
       if (info.is_compacted()) compacted.push_back(name);
       info.batch_bytes_max = std::min(info.batch_bytes_max, producer_bytes_max);
       Topic& topic =
@@ -204,20 +206,19 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   }
 
   Status CheckCompacted(const std::vector<std::string>& names, const std::stop_token& stop) const {
-    const Options& options = context_.options;
-    if (options.format == Format::kCsv) {
+    const SinkOptions& options = context_.options;
+    if (context_.encoding.format == Format::kCsv) {
       return Error{
           fmt::format("the Kafka topic {} is compacted, and CSV has no keys", names.front()),
           "use another format, or another topic"};
     }
-    const bool removes =
-        options.initial_scan != InitialScan::kOnly &&
-        (options.on_truncate == OnRemoval::kEmit || options.on_drop == OnRemoval::kEmit);
+    const bool removes = !options.is_scan_only && (options.on_truncate == OnRemoval::kEmit ||
+                                                   options.on_drop == OnRemoval::kEmit);
     return removals_ && removes ? CheckReadable(config_, names, stop) : Status();
   }
 
   Record RecordOf(const MessageBatch& batch, const Message& message) const {
-    const Options& options = context_.options;
+    const EncoderOptions& options = context_.encoding;
     const bool is_unnamed =
         options.topic_in_header && (message.value_size == 0 || !options.topic_in_value);
     return {batch.Key(message), batch.Value(message), batch.Headers(message),
@@ -236,7 +237,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     Instant commit_due;
     const auto produce = [&](int partition, std::string_view key) -> Status {
       // One transaction for all of them could time out.
-      if (context_.options.commits_at_flush() && MonotonicNow() >= commit_due) {
+      if (commits_at_flush() && MonotonicNow() >= commit_due) {
         TM_TRY(Flush(stop));
         commit_due = MonotonicNow() + 5s;
       }
@@ -311,14 +312,14 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     TM_TRY(Flush(stop));
     const bool may_shrink = config_.properties.at("compression.codec") != "none" && !transactions_;
     if ((may_shrink || !topic.info.is_limit_exact) && record.bytes() < kRequestBytesMax &&
-        !lessons_.HasRefused(topic.name, record.bytes())) {
+        !learned_.HasRefused(topic.name, record.bytes())) {
       is_offering_ = true;
       Status sent = Produce(topic, RD_KAFKA_PARTITION_UA, record, stop);
       if (sent) sent = Flush(stop);
       is_offering_ = false;
       if (sent || sent.error().kind != ErrorKind::kUnfitRow) return sent;
       if (transactions_) {
-        lessons_.NoteRefused(topic.name, record.bytes());
+        learned_.NoteRefused(topic.name, record.bytes());
         return Error{sent.error().cause, "the next attempt allows for that", Retry::kWithBackoff};
       }
       TM_TRY(Connect(stop));
@@ -403,7 +404,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     failure_ = DeliveryError(message.err, name, key, message.key_len + message.len);
     const auto topic = topics_.find(name);
     if (topic != topics_.end() && !is_offering_ &&
-        lessons_.Learn(name, topic->second.info, message)) {
+        learned_.Learn(name, topic->second.info, message)) {
       failure_ = Error{failure_->cause, "the next attempt allows for that", Retry::kWithBackoff};
     }
   }
@@ -447,7 +448,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   std::unordered_map<const TableVersion*, Topic*> topic_by_table_;
   Instant refresh_due_;
 
-  TopicLessons lessons_{*context_.lessons};
+  TopicLimits learned_{*context_.learned};
   bool is_offering_ = false;  // One message is on its way alone, since it may be too large.
   std::optional<RemovalEncoder> removals_;
 
@@ -460,8 +461,13 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 }  // namespace
 }  // namespace kafka
 
-std::string KafkaTopicFor(const Uri& uri, std::string_view table_topic) {
-  return kafka::Config::NamedBy(uri).TopicFor(table_topic);
+SinkAddress KafkaAddressOf(const Uri& uri) {
+  const kafka::Config names = kafka::Config::NamedBy(uri);
+  return {.topic_prefix = names.topic_prefix,
+          .has_one_topic = !names.topic_name.empty(),
+          .keyed_topics =
+              fmt::format("{}\n{}\n{}", uri.authority, names.topic_prefix, names.topic_name),
+          .topic_for = [names](const std::string& topic) { return names.TopicFor(topic); }};
 }
 
 Result<std::unique_ptr<Sink>> OpenKafkaSink(const Uri& uri, const SinkContext& context,

@@ -1,16 +1,14 @@
 #pragma once
 
-#include <memory>
-
-#include "base/uri.h"
-#include "sink/sink.h"
-
-namespace tidemark {
+#include "sink/kind.h"
 
 // kafka://host:port[,host:port]
-Result<std::unique_ptr<Sink>> OpenKafkaSink(const Uri& uri, const SinkContext& context,
-                                            const std::stop_token& stop);
+namespace tidemark {
 
-std::string KafkaTopicFor(const Uri& uri, std::string_view table_topic);
+OpenSink OpenKafkaSink;
+LocateSink KafkaAddressOf;
+// Refuses any property that names a file or a program.
+ConfineSink ConfineKafka;
+ReadBackMessages ReadBackKafka;
 
 }  // namespace tidemark

@@ -8,7 +8,7 @@
 #include "row/row.h"
 #include "sink/sql/mirror_table.h"
 #include "sink/sql/shared_columns.h"
-#include "spec/options.h"
+#include "spec/sink_options.h"
 
 namespace tidemark::mirror {
 
@@ -23,7 +23,7 @@ enum class ExistingRows : uint8_t { kRefuse, kReplace, kKeep };
 // until a successor takes its name.
 class Roster {
  public:
-  Roster(pg::Connection& connection, const Options& options, const Conditions& conditions,
+  Roster(pg::Connection& connection, const SinkOptions& options, const Conditions& conditions,
          ExistingRows existing_rows, const std::string& feed_id, SharedColumns* shared)
       : connection_(connection),
         options_(options),
@@ -50,7 +50,7 @@ class Roster {
   Status RemoveRows(const Row& notice);
 
   pg::Connection& connection_;
-  const Options& options_;
+  const SinkOptions& options_;
   const Conditions& conditions_;
   const ExistingRows existing_rows_;
   const std::string& feed_id_;

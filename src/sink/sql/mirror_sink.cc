@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "base/text.h"
+#include "pg/money.h"
 #include "sink/checkpoint_splitter.h"
 #include "sink/sql/applier.h"
 #include "sink/sql/key_owners.h"
 #include "sink/sql/mirror_roster.h"
-#include "sink/sql/money.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/sql/target.h"
 
@@ -84,7 +84,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     connection_.set_stop(stop);
     const RowBatch converted =
-        source_currency_ ? WithPlainAmounts(batch.rows, *source_currency_, currency_.point)
+        source_currency_ ? pg::WithPlainAmounts(batch.rows, *source_currency_, currency_.point)
                          : RowBatch();
     ListRows(batch, source_currency_ ? converted : batch.rows);
     Reservation memory(*context_.spill.memory);  // For the statements, here and in libpq.
@@ -225,8 +225,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     TM_TRY(target::CheckNotSource(connection_, run.source));
     TM_ASSIGN(const std::string money_sample, connection_.MoneySample());
     if (!run.source.money_sample.empty() && run.source.money_sample != money_sample) {
-      currency_ = Currency::Of(money_sample);
-      source_currency_ = Currency::Of(run.source.money_sample);
+      currency_ = pg::Currency::Of(money_sample);
+      source_currency_ = pg::Currency::Of(run.source.money_sample);
       conditions_.rounds_money = source_currency_->decimals > currency_.decimals;
     }
     TM_TRY(connection_.Execute(kBeginCreating));
@@ -254,8 +254,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   const SinkContext context_;
   std::string feed_id_;
   Conditions conditions_;
-  Currency currency_;
-  std::optional<Currency> source_currency_;  // If it writes money otherwise.
+  pg::Currency currency_;
+  std::optional<pg::Currency> source_currency_;  // If it writes money otherwise.
   const std::unique_ptr<SharedColumns> shared_;
   Applier applier_;
   Roster roster_;
@@ -283,8 +283,7 @@ Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& 
   const Status as_replica = connection.Set({"session_replication_role = replica"});
   if (!as_replica && connection.sqlstate() != pg::kNoPrivilege)
     return target::AtTarget(as_replica.error());
-  const mirror::Conditions conditions{as_replica.has_value(),
-                                      context.options.source == SourceClass::kPostgres};
+  const mirror::Conditions conditions{as_replica.has_value(), context.options.keys_are_in_order};
   return std::make_unique<mirror::MirrorSink>(std::move(connection), conditions, existing_rows,
                                               context);
 }

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "pg/money.h"
 #include "pg/types.h"
-#include "sink/sql/money.h"
 
 namespace tidemark::mirror {
 namespace {
@@ -152,7 +152,7 @@ Status Table::ReadColumns(pg::Connection& connection, const TableVersion& versio
       return mend(fmt::format("{} is {}, which would round the source's values", what, type.name),
                   fmt::format("ALTER {} TYPE {}", name, column.type.name));
     }
-    if (conditions.rounds_money && HoldsMoney(type)) {
+    if (conditions.rounds_money && pg::HoldsMoney(type)) {
       return Error{
           what + " would round the source's amounts, since its currency has fewer decimals",
           "give that database the source's lc_monetary, with ALTER DATABASE ... SET"};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sink/registry.h"
+#include "sink/kind.h"
 
 namespace tidemark {
 
@@ -8,5 +8,9 @@ namespace tidemark {
 OpenSink OpenLogSink;
 // postgres://...?mode=mirror
 OpenSink OpenMirrorSink;
+ReadBackTables ReadBackMirror;
+
+// For both. Keeps libpq from filling in the URI with the server's own settings and passwords.
+ConfineSink ConfineSql;
 
 }  // namespace tidemark

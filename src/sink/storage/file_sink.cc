@@ -1,4 +1,4 @@
-#include "sink/storage/file_sink.h"
+#include "sink/storage/storage_sinks.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -46,10 +46,10 @@ void Framer::WriteAvroBlock(std::string_view records, size_t count, Bytes& out) 
   out.Append(sync_marker_);
 }
 
-std::string FileExtension(const Options& options) {
-  if (options.format == Format::kAvro) return ".avro";
-  return std::string(options.format == Format::kCsv ? ".csv" : ".ndjson") +
-         std::array{"", ".gz", ".zst"}.at(static_cast<size_t>(options.compression));
+std::string FileExtension(Format format, Compression compression) {
+  if (format == Format::kAvro) return ".avro";
+  return std::string(format == Format::kCsv ? ".csv" : ".ndjson") +
+         std::array{"", ".gz", ".zst"}.at(static_cast<size_t>(compression));
 }
 
 }  // namespace tidemark

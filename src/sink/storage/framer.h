@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "sink/compressor.h"
+#include "spec/encoder_options.h"
 
 namespace tidemark {
 
@@ -28,6 +29,6 @@ class Framer {
 };
 
 // ".ndjson.gz"
-std::string FileExtension(const Options& options);
+std::string FileExtension(Format format, Compression compression);
 
 }  // namespace tidemark

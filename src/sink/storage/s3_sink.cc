@@ -1,4 +1,4 @@
-#include "sink/storage/s3_sink.h"
+#include "sink/storage/storage_sinks.h"
 
 #include "sink/storage/s3_client.h"
 #include "sink/storage/storage_sink.h"

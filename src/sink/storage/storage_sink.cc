@@ -12,7 +12,7 @@
 #include "base/wait.h"
 #include "sink/storage/file_name.h"
 #include "sink/storage/framer.h"
-#include "sink/storage/shelf.h"
+#include "sink/storage/record_spill.h"
 
 namespace tidemark {
 namespace {
@@ -31,8 +31,8 @@ struct StorageConfig {
 // on the shelf, until there are enough to write, so quiet tables need no descriptor.
 struct PendingFile {
   const TableVersion* table = nullptr;
-  const std::string* schema = nullptr;  // For Avro.
-  std::vector<Shelf::Place> shelved;    // Older than `records`. None once there is a draft.
+  const std::string* schema = nullptr;      // For Avro.
+  std::vector<RecordSpill::Place> shelved;  // Older than `records`. None once there is a draft.
   Bytes records;
   size_t count = 0;  // Of those.
   size_t total_bytes = 0;
@@ -45,14 +45,15 @@ class StorageSink final : public Sink {
   StorageSink(StorageConfig config, const SinkContext& context, std::unique_ptr<Volume> volume)
       : config_(std::move(config)),
         volume_(std::move(volume)),
-        extension_(FileExtension(context.options)),
+        extension_(FileExtension(context.encoding.format, context.options.compression)),
         compression_(context.options.compression),
         shard_(context.options.shard),
-        waits_out_faults_(context.options.reads_one_snapshot() && volume_->can_repeat_publish()),
+        takes_dead_letters_(context.options.role == SinkRole::kDeadLetters),
+        waits_out_faults_(context.options.reads_one_snapshot && volume_->can_repeat_publish()),
         on_stall_(context.on_stall),
         memory_limit_bytes_(context.spill.memory->limit_bytes()),
         memory_(*context.spill.memory),
-        shelf_(context.spill) {}
+        record_spill_(context.spill) {}
 
   std::string Destination() const override {
     return fmt::format(
@@ -70,7 +71,7 @@ class StorageSink final : public Sink {
     namer_ = std::make_unique<FileNamer>(config_.partition_format, config_.topic_prefix, extension_,
                                          run, shard_);
     TM_TRY(volume_->Start(run.feed_id, stop));
-    return run.takes_dead_letters ? Status() : volume_->Lock(run.feed_id);
+    return takes_dead_letters_ ? Status() : volume_->Lock(run.feed_id);
   }
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
@@ -111,7 +112,7 @@ class StorageSink final : public Sink {
     }
     TM_TRY(name_finished());
     TM_TRY(volume_->Sync());
-    shelf_.Clear();
+    record_spill_.Clear();
     pending_by_version_.clear();
     pending_.clear();
     memory_.Resize(0);
@@ -139,11 +140,12 @@ class StorageSink final : public Sink {
 
   bool Reserve() {
     // Twice, since a buffer may have twice the room that it uses.
-    const size_t bytes = 2 * (record_bytes_ + shelf_.places() * sizeof(Shelf::Place)) +
+    const size_t bytes = 2 * (record_bytes_ + record_spill_.places() * sizeof(RecordSpill::Place)) +
                          open_files_ * CompressorBytes(compression_);
     if (bytes <= memory_.bytes() || memory_.TryResize(bytes + kReservationStepBytes)) return true;
     // Or a small budget would make every file small.
-    const bool is_least = open_files_ <= 1 && record_bytes_ <= kWriteBytes && shelf_.places() == 0;
+    const bool is_least =
+        open_files_ <= 1 && record_bytes_ <= kWriteBytes && record_spill_.places() == 0;
     if (is_least) memory_.Resize(bytes + kReservationStepBytes);
     return is_least;
   }
@@ -159,7 +161,7 @@ class StorageSink final : public Sink {
   // many small files. False if the shelf has no room.
   bool Shelve() {
     std::vector<PendingFile*> files;
-    std::vector<Shelf::Run> runs;
+    std::vector<RecordSpill::Run> runs;
     for (auto& [topic, pending] : pending_) {
       if (pending.draft != nullptr || pending.records.empty()) continue;
       files.push_back(&pending);
@@ -167,9 +169,9 @@ class StorageSink final : public Sink {
     }
     // What frees little would have to be done again at once.
     size_t bytes = 0;
-    for (const Shelf::Run& run : runs) bytes += run.records.size();
+    for (const RecordSpill::Run& run : runs) bytes += run.records.size();
     if (bytes < memory_.bytes() / 8) return false;
-    const auto places = shelf_.Put(runs);
+    const auto places = record_spill_.Put(runs);
     if (!places) return false;
     for (size_t index = 0; index < files.size(); ++index) {
       files[index]->shelved.push_back((*places)[index]);
@@ -197,8 +199,8 @@ class StorageSink final : public Sink {
     ++open_files_;
     Bytes records;
     size_t count = 0;
-    for (const Shelf::Place& place : pending.shelved) {
-      TM_TRY(shelf_.Take(place, records));
+    for (const RecordSpill::Place& place : pending.shelved) {
+      TM_TRY(record_spill_.Take(place, records));
       count += place.count;
       if (records.size() < kWriteBytes && &place != &pending.shelved.back()) continue;
       TM_TRY(Write(pending, records.view(), std::exchange(count, 0), false));
@@ -256,11 +258,12 @@ class StorageSink final : public Sink {
   const std::string extension_;
   const Compression compression_;
   const uint32_t shard_;
+  const bool takes_dead_letters_;
   const bool waits_out_faults_;
   const OnTrouble on_stall_;
   const size_t memory_limit_bytes_;
   Reservation memory_;
-  Shelf shelf_;
+  RecordSpill record_spill_;
 
   std::unique_ptr<FileNamer> namer_;
   Timestamp lower_bound_;

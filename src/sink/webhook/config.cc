@@ -77,7 +77,7 @@ Status ApplyWebhookConfig(const std::string& text, Config& config) {
   return {};
 }
 
-Status ReadHeaders(const Options& options, Config& config) {
+Status ReadHeaders(const SinkOptions& options, Config& config) {
   Headers headers{{"Content-Type", config.is_csv ? "text/csv" : "application/json"}};
   if (options.compression != Compression::kNone) {
     headers["Content-Encoding"] = options.compression == Compression::kGzip ? "gzip" : "zstd";
@@ -106,14 +106,14 @@ Status ReadHeaders(const Options& options, Config& config) {
 
 }  // namespace
 
-Result<Config> Config::Read(const Uri& uri, const Options& options) {
+Result<Config> Config::Read(const Uri& uri, const SinkOptions& options, Format format) {
   const std::string scheme = uri.scheme.substr(uri.scheme.rfind('-') + 1);
   Config config{
       .url = scheme + uri.TextWithout(TlsSettings::kParameters).substr(uri.scheme.size()),
       .name = fmt::format("{}://{}", scheme, uri.authority.substr(uri.authority.rfind('@') + 1)),
       .path = uri.path,
       .http = {.timeout = options.webhook_timeout},
-      .is_csv = options.format == Format::kCsv,
+      .is_csv = format == Format::kCsv,
       .compression = options.compression};
   if (!IsHttpUrl(config.url) || config.url.find('#') != std::string::npos) {
     return Error{"the webhook's URL is not valid",

@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "base/http.h"
-#include "spec/options.h"
+#include "spec/encoder_options.h"
+#include "spec/sink_options.h"
 
 namespace tidemark::webhook {
 
@@ -25,7 +26,7 @@ struct Config {
   uint64_t retries_max = 3;
   Duration backoff = std::chrono::milliseconds(500);
 
-  static Result<Config> Read(const Uri& uri, const Options& options);
+  static Result<Config> Read(const Uri& uri, const SinkOptions& options, Format format);
 };
 
 }  // namespace tidemark::webhook

@@ -217,7 +217,7 @@ class WebhookSink final : public Sink {
         std::min(config_.backoff, kBackoffMax) * (1 << std::min<uint64_t>(lane.failures(), 15));
     const uint64_t failures =
         lane.Postpone(now + std::min(pause, is_refused ? kRefusalPauseMax : kBackoffMax));
-    if (failures > config_.retries_max && !is_refused && !context_.options.reads_one_snapshot()) {
+    if (failures > config_.retries_max && !is_refused && !context_.options.reads_one_snapshot) {
       exhausted_ = std::move(error);
     } else if (context_.on_stall && now >= warning_due_) {
       warning_due_ = now + 10s;
@@ -271,7 +271,8 @@ class WebhookSink final : public Sink {
 // It sends nothing until it has a message: a receiver may act on any request.
 Result<std::unique_ptr<Sink>> OpenWebhookSink(const Uri& uri, const SinkContext& context,
                                               const std::stop_token& stop) {
-  TM_ASSIGN(webhook::Config config, webhook::Config::Read(uri, context.options));
+  TM_ASSIGN(webhook::Config config,
+            webhook::Config::Read(uri, context.options, context.encoding.format));
   const Status reached = HttpClient(config.http).Connect(config.url, stop);
   if (!reached) return reached.error().In("cannot reach the webhook " + config.name);
   return std::make_unique<webhook::WebhookSink>(std::move(config), context);

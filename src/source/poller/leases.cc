@@ -48,7 +48,7 @@ const Lease& LeaseManager::At(uint32_t table_id, const Member& member, Timestamp
   const TablePath path = PathOf(member.name);
   TableVersion whole{table_id,
                      member.version_base + descriptor->version,
-                     TopicOf(path, options_),
+                     options_.topics.Of(path),
                      {},
                      descriptor->key,
                      path};

@@ -35,7 +35,7 @@ struct Lease {
 // sinks know a table version by its address. For any number of threads.
 class LeaseManager {
  public:
-  LeaseManager(const store::Catalog& catalog, const Targets& targets, const Options& options)
+  LeaseManager(const store::Catalog& catalog, const Targets& targets, const SourceOptions& options)
       : catalog_(catalog), targets_(targets), options_(options) {}
 
   // The table exists at `timestamp`, which the feed holds.
@@ -46,7 +46,7 @@ class LeaseManager {
 
   const store::Catalog& catalog_;
   const Targets& targets_;
-  const Options& options_;
+  const SourceOptions& options_;
   std::mutex mutex_;
   std::map<std::tuple<const store::Descriptor*, std::string, uint32_t>, Lease> leases_;
 };

@@ -45,7 +45,7 @@ Timestamp TimestampIn(const Json& json, const char* name) {
 }
 
 Result<store::DescriptorPtr> FindNamed(const store::Catalog& catalog, const Target& target,
-                                       const Options& options, Timestamp start) {
+                                       const SourceOptions& options, Timestamp start) {
   TM_ASSIGN(const std::string name, store::LocalName(target.name));
   store::DescriptorPtr table = catalog.Named(name, start);
   if (table == nullptr) {
@@ -118,7 +118,7 @@ void Roster::PutMember(uint32_t id, SourceState& state) const {
 }
 
 Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,
-                           const Options& options, Timestamp start) {
+                           const SourceOptions& options, Timestamp start) {
   Roster roster;
   for (const Target& target : targets.items) {
     if (target.name.is_pattern()) {
@@ -135,7 +135,7 @@ Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets
   return roster;
 }
 
-Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpoint from,
+Result<Checkpoint> Retarget(store::Store& store, const SourceOptions& options, Checkpoint from,
                             const Retargeting& change) {
   TM_ASSIGN(Roster roster, Roster::Read(from.source_state));
   auto& members = roster.members;
@@ -169,7 +169,7 @@ Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpo
   }
   std::set<std::string> topics;
   for (const auto& [id, member] : members) {
-    const std::string topic = TopicOf(PathOf(member.name), options);
+    const std::string topic = options.topics.Of(PathOf(member.name));
     if (topics.insert(topic).second) continue;
     return Error{fmt::format("two tables would have the topic {}", topic),
                  "drop the renamed or dropped one from the feed in the same statement"};

@@ -42,10 +42,10 @@ inline Timestamp NeededBy(const Checkpoint& checkpoint) {
 
 // The tables of a feed that starts at `start`.
 Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,
-                           const Options& options, Timestamp start);
+                           const SourceOptions& options, Timestamp start);
 
 // As Source::Retarget.
-Result<Checkpoint> Retarget(store::Store& store, const Options& options, Checkpoint from,
+Result<Checkpoint> Retarget(store::Store& store, const SourceOptions& options, Checkpoint from,
                             const Retargeting& change);
 
 }  // namespace tidemark::poller

@@ -19,7 +19,7 @@ class RowBuilder {
       : engine_(engine),
         leases_(list.leases()),
         lease_(lease),
-        diff_(list.options().wants_before()),
+        diff_(list.options().needs.old_rows != OldRows::kNone),
         sends_every_family_(sends_every_family),
         cells_(lease.descriptor->columns.size()) {}
 

@@ -72,13 +72,13 @@ class StoreSource final : public Source {
   Span Watched() const override { return AllKeys(); }
 
   Status Run(EventWriter& out, const std::stop_token& stop) override {
-    const Options& options = config_.options;
+    const SourceOptions& options = config_.options;
     if (is_new_) TM_TRY(Announce(out, stop));
     PollLimits limits = config_.limits;
-    if (options.is_transactional()) limits = {limits.piece_bytes, 1, true};
+    if (options.needs.partial_commits) limits = {limits.piece_bytes, 1, true};
     Poller poller(store_, *list_, from_, limits, *config_.scan_progress, out);
     if (from_.frontier.is_zero()) TM_TRY(poller.Scan(from_.start, stop));
-    if (options.initial_scan == InitialScan::kOnly) return {};
+    if (options.is_scan_only()) return {};
     const Timestamp last = options.end_time ? options.end_time->Prev() : store::kLatest;
     while (poller.frontier() < last) TM_TRY(Follow(poller, last, stop));
     return {};
@@ -119,7 +119,7 @@ class StoreSource final : public Source {
 
   // Makes the first checkpoint of a new feed.
   Status Begin(Timestamp start) {
-    const Options& options = config_.options;
+    const SourceOptions& options = config_.options;
     if (options.end_time && *options.end_time <= start) {
       return Error{fmt::format("end_time is not after the feed's start, {}", start.ToReadable()),
                    "give a later end_time, or an earlier cursor"};
@@ -153,7 +153,7 @@ class StoreSource final : public Source {
       if (const Instant now = MonotonicNow(); now >= beat) {
         const int64_t left =
             std::max<int64_t>(last.wall_nanos - poller.frontier().wall_nanos, 1'000'000);
-        beat = now + std::min(config_.options.checkpoint_interval, Duration(left));
+        beat = now + std::min(config_.options.needs.checkpoint_interval, Duration(left));
       }
     }
   }

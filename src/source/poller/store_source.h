@@ -12,7 +12,7 @@ namespace tidemark::poller {
 
 struct Config {
   Targets targets;
-  Options options;
+  SourceOptions options;
   // The name under which the store keeps the feed's history while it is not running. Empty for a
   // feed that cannot resume.
   std::string protection;

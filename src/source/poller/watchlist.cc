@@ -44,8 +44,8 @@ void Define(const Lease* old, const Lease& lease, Timestamp step, RowBatch& noti
 
 }  // namespace
 
-Watchlist::Watchlist(const store::Catalog& catalog, Targets targets, Options options, Roster roster,
-                     Timestamp needed)
+Watchlist::Watchlist(const store::Catalog& catalog, Targets targets, SourceOptions options,
+                     Roster roster, Timestamp needed)
     : catalog_(catalog),
       targets_(std::move(targets)),
       options_(std::move(options)),

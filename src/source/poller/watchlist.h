@@ -16,10 +16,10 @@ using Tables = std::map<uint32_t, const Lease*>;  // By storage.
 class Watchlist {
  public:
   // `roster` is that of a checkpoint that needs the history from `needed` on, which is held.
-  Watchlist(const store::Catalog& catalog, Targets targets, Options options, Roster roster,
+  Watchlist(const store::Catalog& catalog, Targets targets, SourceOptions options, Roster roster,
             Timestamp needed);
 
-  const Options& options() const { return options_; }
+  const SourceOptions& options() const { return options_; }
   const Roster& roster() const { return roster_; }
   LeaseManager& leases() { return leases_; }
 
@@ -54,7 +54,7 @@ class Watchlist {
 
   const store::Catalog& catalog_;
   const Targets targets_;
-  const Options options_;
+  const SourceOptions options_;
   std::set<std::string> named_;
   Roster roster_;
   LeaseManager leases_;

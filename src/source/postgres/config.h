@@ -9,7 +9,7 @@
 #include "source/missing_tables.h"
 #include "source/source.h"
 #include "source/transaction.h"
-#include "spec/options.h"
+#include "spec/source_options.h"
 #include "spec/statement.h"
 
 namespace tidemark::pg {
@@ -24,7 +24,7 @@ struct Config {
   bool temporary = false;     // The slot ends with its connection, so the feed cannot resume.
   bool logs_warnings = true;  // About the server and the tables. A retry need not repeat them.
   Targets targets;
-  Options options;
+  SourceOptions options;
   TransactionSpace transaction_space;
   SpillSpace backlog_space;
   ScanProgress* scan_progress = nullptr;
@@ -36,7 +36,7 @@ struct Config {
   // A connection that the feed's next owner can find and end.
   Result<Connection> Connect(Connection::Mode mode, const std::stop_token& stop) const {
     TM_ASSIGN(Connection connection, Connection::Open(source, mode, stop));
-    if (options.is_leased) TM_TRY(connection.Hold(own_name()));
+    if (options.needs.fencing) TM_TRY(connection.Hold(own_name()));
     return connection;
   }
 
@@ -44,7 +44,7 @@ struct Config {
   bool RestartsAtDrop(const std::string& topic) const {
     return options.on_drop == OnRemoval::kEmit && whole_topics.contains(topic);
   }
-  bool streams() const { return options.initial_scan != InitialScan::kOnly; }
+  bool streams() const { return !options.is_scan_only(); }
   bool owns_slot() const { return streams() && options.slot.empty(); }
   bool owns_publication() const { return streams() && options.publication.empty(); }
 

@@ -6,14 +6,14 @@
 #include <set>
 
 #include "base/log.h"
-#include "source/postgres/description.h"
-#include "source/postgres/follower.h"
-#include "source/postgres/gap.h"
-#include "source/postgres/promotion.h"
-#include "source/postgres/retarget.h"
-#include "source/postgres/scan.h"
-#include "source/postgres/slot.h"
-#include "source/postgres/standbys.h"
+#include "source/postgres/admin/retarget.h"
+#include "source/postgres/admin/slot.h"
+#include "source/postgres/catalog/description.h"
+#include "source/postgres/scan/scan.h"
+#include "source/postgres/stream/follower.h"
+#include "source/postgres/stream/gap.h"
+#include "source/postgres/stream/promotion.h"
+#include "source/postgres/stream/standbys.h"
 
 namespace tidemark::pg {
 namespace {
@@ -29,7 +29,7 @@ class PostgresSource final : public Source {
     TM_ASSIGN(Connection connection, config_.Connect(Mode::kSql, stop));
     catalog_ = std::make_unique<Connection>(std::move(connection));
     // A worker that is frozen keeps its slot, and perhaps a scan's snapshot and locks.
-    if (config_.options.is_leased) TM_TRY(catalog_->Evict(config_.own_name()));
+    if (config_.options.needs.fencing) TM_TRY(catalog_->Evict(config_.own_name()));
     TM_ASSIGN(const Rows identity, catalog_->Query(R"(
         SELECT format('database %s of PostgreSQL system %s', oid, system_identifier)
         FROM pg_database, pg_control_system() WHERE datname = current_database())"));
@@ -70,8 +70,8 @@ class PostgresSource final : public Source {
     TypeCatalog types(*catalog_);
     for (const auto& [root, table] : described_.tables) {
       TM_ASSIGN(schema.tables.emplace_back(), WithTypes(table.shape, types));
-      if (has_query()) TM_TRY(ReadCollations(*catalog_, schema.tables.back()));
-      const bool owes_scan = resumes() ? std::ranges::any_of(table.leaves, &WatchedLeaf::needs_scan)
+      if (config_.options.needs.collations) TM_TRY(ReadCollations(*catalog_, schema.tables.back()));
+      const bool owes_scan = resumes() ? std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan)
                                        : config_.options.initial_scan != InitialScan::kNo;
       if (!owes_scan) schema.unscanned.insert(root);
       if (owes_scan && std::ranges::all_of(table.leaves, &WatchedLeaf::is_passed_by))
@@ -98,7 +98,7 @@ class PostgresSource final : public Source {
 
   Status ClaimOutput(const std::string& output) override {
     output_ = output;
-    TM_ASSIGN(const auto rival, FindRival(*catalog_, config_.publication(), output));
+    TM_ASSIGN(const auto rival, FindOtherWriter(*catalog_, config_.publication(), output));
     if (!rival) return {};
     return Error{fmt::format("the feed with the slot {} writes to the same directory", *rival),
                  "give this one a directory of its own, or end that one with tidemark drop or "
@@ -153,10 +153,9 @@ class PostgresSource final : public Source {
   // A scan with no stream cannot account for what changed in between, so it starts over.
   bool resumes() const { return !from_.start.is_zero() && config_.streams(); }
 
-  bool has_query() const { return config_.options.query != QueryKind::kNone; }
-
   void TakeTables() {
-    tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_), has_query());
+    tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_),
+                                         config_.options.needs.collations);
   }
 
   void Warn(const std::vector<Error>& warnings) const {
@@ -249,7 +248,7 @@ class PostgresSource final : public Source {
 
   // A sink that keeps checkpoints has nothing past its last one, and a tail never resumes.
   Result<std::optional<std::string>> WatchPromotions(Connection& replication) {
-    if (config_.options.keeps_checkpoints() || config_.temporary)
+    if (config_.options.needs.atomic_delivery || config_.temporary)
       return std::optional<std::string>();
     return promotions_.Start(replication);
   }
@@ -270,8 +269,7 @@ class PostgresSource final : public Source {
     tables_->EditHead().pending.reset();
     tables_->EditHead().undecodable.clear();
     for (const auto& [root, known] : tables_->catalog().tables) {
-      WatchedTable& table = tables_->Edit(root);
-      table.has_gap = table.is_suspended = true;
+      tables_->Edit(root).Undergo(TableEvent::kGapReached);
     }
     Progress progress;
     PutPosition(position_, progress.state);

@@ -45,19 +45,44 @@ namespace pg {
 TM_JSON_LIST(Attribute, it.id, it.name, it.type_oid, it.type_modifier, it.xmin)
 TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped, it.key_constraint)
 
+// A life is stored as the answers to its predicates.
 void to_json(nlohmann::json& json, const WatchedLeaf& leaf) {
-  json = std::tie(leaf.oid, leaf.schema, leaf.name, leaf.attachment, leaf.filenode, leaf.membership,
-                  leaf.needs_scan, leaf.scan, leaf.joining);
-  if (leaf.is_adopted) json.push_back(true);
+  json = std::make_tuple(leaf.oid, leaf.schema, leaf.name, leaf.attachment.text, leaf.filenode,
+                         leaf.membership, OwesScan(leaf.life), leaf.scan, IsNew(leaf.life));
+  if (IsAdopted(leaf.life)) json.push_back(true);
 }
 
 void from_json(const nlohmann::json& json, WatchedLeaf& leaf) {
-  leaf = {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4),
-          json.at(5), json.at(6), json.at(7), json.at(8), json.size() > 9};
+  leaf = {.oid = json.at(0),
+          .schema = json.at(1),
+          .name = json.at(2),
+          .attachment = Attachment::Parse(json.at(3)),
+          .filenode = json.at(4),
+          .membership = json.at(5),
+          .scan = json.at(7)};
+  if (json.at(6).get<bool>()) leaf.life = TableLife::kBackfilling;
+  if (json.at(8).get<bool>()) leaf.life = TableLife::kJoining;
+  if (json.size() > 9) leaf.life = leaf.filenode == 0 ? TableLife::kGone : TableLife::kAdopted;
 }
 
-TM_JSON_LIST(WatchedTable, it.name, it.partitioned, it.shape, it.definition, it.leaves, it.has_gap,
-             it.is_suspended, it.lost_column)
+void to_json(nlohmann::json& json, const WatchedTable& table) {
+  const bool has_gap = HasGap(table.life);
+  const bool is_suspended = PassesChangesBy(table.life);
+  json = std::tie(table.name, table.partitioned, table.shape, table.definition, table.leaves,
+                  has_gap, is_suspended, table.lost_column);
+}
+
+void from_json(const nlohmann::json& json, WatchedTable& table) {
+  table = {.name = json.at(0),
+           .partitioned = json.at(1),
+           .shape = json.at(2),
+           .definition = json.at(3),
+           .leaves = json.at(4),
+           .lost_column = json.at(7)};
+  if (json.at(5).get<bool>()) table.life = TableLife::kGapAhead;
+  if (json.at(6).get<bool>()) table.life = TableLife::kSuspended;
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AlteredTable, live, change, rewrites_key, restarts,
                                                 lost)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogChanges, marker, left, altered, joined, types)

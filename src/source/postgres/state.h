@@ -8,10 +8,11 @@
 
 #include "row/table.h"
 #include "source/policies.h"
-#include "source/postgres/catalog.h"
+#include "source/postgres/admin/publication.h"
+#include "source/postgres/catalog/queries.h"
 #include "source/postgres/lsn.h"
-#include "source/postgres/publication.h"
 #include "source/source.h"
+#include "source/table_life.h"
 
 // What the PostgreSQL source keeps in a checkpoint. The state file's version covers it.
 namespace tidemark::pg {
@@ -37,21 +38,18 @@ struct WatchedLeaf {
   Oid oid = 0;
   std::string schema;
   std::string name;
-  std::string attachment;  // See RelationInfo.
+  Attachment attachment;
   Oid filenode = 0;
   Oid membership = 0;  // See Membership. Zero until it is published.
-  bool needs_scan = false;
-  uint32_t scan = 0;     // Tells the pieces of that scan from those of earlier ones.
-  bool joining = false;  // Before its first scan.
-  // A joining partition whose changes count already, since they are known to be its table's.
-  bool is_adopted = false;
+  TableLife life = TableLife::kStreaming;
+  uint32_t scan = 0;  // Tells the pieces of the scan that it owes from those of earlier ones.
 
-  // The stream may still hold changes from before it belonged to the feed, and no consumer has any
-  // of its rows.
-  bool is_passed_by() const { return joining && !is_adopted; }
-  // It was adopted from the stream after it had left its table, and waits only for its drop.
-  bool is_gone() const { return filenode == 0; }
-  bool is_under_default() const { return attachment.find('d') != std::string::npos; }
+  void Undergo(TableEvent event) { life = Transition(life, event); }
+  bool owes_scan() const { return OwesScan(life); }
+  // No consumer has any of its rows.
+  bool is_passed_by() const { return PassesChangesBy(life); }
+  bool is_adopted() const { return IsAdopted(life); }
+  bool is_gone() const { return life == TableLife::kGone; }
   bool operator==(const WatchedLeaf&) const = default;
 };
 
@@ -63,13 +61,13 @@ struct WatchedTable {
   TableVersion shape;
   Definition definition;  // As the catalog had it when that was last followed.
   std::vector<WatchedLeaf> leaves;
-  // Some of its changes were not logged, or not with its key. It starts over once it can.
-  bool has_gap = false;
-  bool is_suspended = false;  // The stream has come to that gap.
+  TableLife life = TableLife::kStreaming;
   // The stream has shown it without a column, so it is backfilled even if the catalog has not.
   bool lost_column = false;
 
   Oid root() const { return shape.table_id; }
+  void Undergo(TableEvent event) { life = Transition(life, event); }
+  bool has_gap() const { return HasGap(life); }
 };
 
 struct AlteredTable {

@@ -27,7 +27,7 @@ const Change kInserted{kInsert, {"7", "rope"}};
 const Change kUpdated{kUpdate, {"7", "net"}, {"7", "rope"}};
 const Change kDeleted{kDelete, {"7", "NULL"}, {"7", "net"}};
 
-Result<MessageBatch> Encode(const Options& options, const Change& change) {
+Result<MessageBatch> Encode(const EncoderOptions& options, const Change& change) {
   MessageBatch batch;
   TM_TRY(MakeJsonEncoder(options)->Encode(
       {change.operation, kWhen, change.table, CellsOf(change.cells),
@@ -36,13 +36,13 @@ Result<MessageBatch> Encode(const Options& options, const Change& change) {
   return batch;
 }
 
-std::string Key(const Options& options, const Change& change) {
+std::string Key(const EncoderOptions& options, const Change& change) {
   const MessageBatch batch = Must(Encode(options, change));
   return std::string(batch.Key(batch.messages.at(0)));
 }
 
 // Empty for a null value.
-std::string Value(const Options& options, const Change& change) {
+std::string Value(const EncoderOptions& options, const Change& change) {
   const MessageBatch batch = Must(Encode(options, change));
   return std::string(batch.Value(batch.messages.at(0)));
 }

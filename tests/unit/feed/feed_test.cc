@@ -49,10 +49,8 @@ class Feed : public testing::Test {
     FakeSink sink(journal_);
     return RunFeed(
         options_, limits_, {.start = {10}}, source,
-        make_encoder_ ? make_encoder_ : Must(OpenEncoding(options_, {}, {}, {})), sink,
-        [&](const Checkpoint& saved, auto&&...) {
-          return journal_.Note("save " + Short(saved.frontier));
-        },
+        make_encoder_ ? make_encoder_ : Must(OpenEncoding(encoding_, {}, {}, {})), sink,
+        [&](const Checkpoint& saved) { return journal_.Note("save " + Short(saved.frontier)); },
         stop_.get_token());
   }
 
@@ -61,7 +59,8 @@ class Feed : public testing::Test {
     for (int key = 0;; key += 10) TM_TRY(out.Push({Inserts(20, key, 10)}, stop));
   }
 
-  Options options_{.resolved = 0s, .checkpoint_interval = 1h};
+  FeedOptions options_{.resolved = 0s, .checkpoint_interval = 1h};
+  EncoderOptions encoding_;
   TestSpace spill_{0, 4 * kMiB};
   Monitor memory_{64 * kKiB};
   FeedLimits limits_{.buffer = {&memory_, spill_, 0s}, .aggregators = 4, .stop_grace = 1h};
@@ -98,7 +97,7 @@ TEST_F(Feed, DeliversAndSavesEverythingBeforeASourcesError) {
 }
 
 TEST_F(Feed, NothingPassesARowThatCannotBeEncoded) {
-  options_.envelope = Envelope::kBare;
+  encoding_.envelope = Envelope::kBare;
   const TableVersion reserved = MakeTable("t", {"__crdb__"});
   const Status status = Run([&](EventWriter& out, const std::stop_token& stop) -> Status {
     RowBatch bad;

@@ -43,25 +43,24 @@ TEST(SpanFrontier, AgreesWithOneTimestampForEachKey) {
 class FrontierTest : public testing::Test {
  protected:
   void Start(const Checkpoint& from = {.start = {10}}) {
-    frontier_.emplace(
-        options_, from, source_, MakeJsonEncoder(options_), sink_,
-        [this](const Checkpoint& checkpoint, bool is_interim, auto&&) -> Status {
-          TM_TRY(journal_.Note((is_interim ? "interim " : "save ") + Short(checkpoint.frontier)));
-          saved_ = checkpoint;
-          return Status();
-        });
+    frontier_.emplace(options_, from, source_, MakeJsonEncoder({}), sink_,
+                      [this](const Checkpoint& checkpoint) -> Status {
+                        TM_TRY(journal_.Note("save " + Short(checkpoint.frontier)));
+                        saved_ = checkpoint;
+                        return Status();
+                      });
   }
 
   Status Deliver(Duration now, Progress progress, RowBatch rows = {}) {
     Monitor memory(kMiB);
-    Aggregator aggregator(options_, MakeJsonEncoder(options_));
+    Aggregator aggregator(options_, MakeJsonEncoder({}));
     return frontier_->Deliver(
         Must(aggregator.Encode(
             {0, Event{std::move(rows), std::move(progress)}, Reservation(memory)})),
         Instant(now), {});
   }
 
-  Options options_{.resolved = 0s, .checkpoint_interval = 10s};
+  FeedOptions options_{.resolved = 0s, .checkpoint_interval = 10s};
   Journal journal_;
   FakeSource source_{journal_};
   FakeSink sink_{journal_};
@@ -95,20 +94,25 @@ TEST_F(FrontierTest, ASlowCheckpointLeavesTimeForRowsUpToASecond) {
 
 class FakeKeeper final : public CheckpointKeeper {
  public:
+  explicit FakeKeeper(Journal& journal) : journal_(journal) {}
+
   std::string place() const override { return "a fake"; }
   Result<std::optional<std::string>> Recover(const std::string& /*feed_id*/,
                                              const std::stop_token& /*stop*/) override {
     return std::optional<std::string>();
   }
-  Status Commit(const std::string& /*checkpoint*/, Timestamp /*resolved*/, bool /*is_interim*/,
+  Status Commit(const std::string& /*checkpoint*/, Timestamp resolved, bool is_interim,
                 const std::stop_token& /*stop*/) override {
-    return {};
+    return journal_.Note((is_interim ? "interim " : "commit ") + Short(resolved));
   }
   bool is_full() const override { return true; }
+
+ private:
+  Journal& journal_;
 };
 
 TEST_F(FrontierTest, ASinkThatKeepsCheckpointsGetsNoneInsideATransaction) {
-  FakeKeeper keeper;
+  FakeKeeper keeper(journal_);
   sink_.its_keeper = &keeper;
   Start();
   Must(Deliver(0s, {.state = {{"position", "1"}}, .is_partial = true}, Inserts(15, 1)));
@@ -116,18 +120,30 @@ TEST_F(FrontierTest, ASinkThatKeepsCheckpointsGetsNoneInsideATransaction) {
   Must(frontier_->Close(true, {}));
   EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]"));
   Must(Deliver(1h, ResolvedTo(20), Inserts(15, 1)));
-  EXPECT_THAT(journal_.Take(),
-              ElementsAre("emit [1]", "flush", "resolved 20", "save 20", "release 20"));
+  EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]", "flush", "resolved 20", "commit 20",
+                                           "save 20", "release 20"));
 }
 
 TEST_F(FrontierTest, NothingIsResolvedOrReleasedByAnInterimCommit) {
-  FakeKeeper keeper;
+  FakeKeeper keeper(journal_);
   sink_.its_keeper = &keeper;
   Start();
   Must(Deliver(0s, ResolvedTo(20)));
   journal_.Take();
   Must(Deliver(1s, ResolvedTo(30)));
   EXPECT_THAT(journal_.Take(), ElementsAre("flush", "interim 30"));
+}
+
+TEST_F(FrontierTest, ASinkThatCommitsAtFlushGetsOneSoonAfterRowsAndBeforeTheRelease) {
+  sink_.is_fenced = true;
+  Start();
+  Must(Deliver(0s, {}, Inserts(15, 1)));
+  EXPECT_EQ(frontier_->due(), Instant(100ms));
+  Must(frontier_->Tick(Instant(100ms), {}));
+  EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]", "flush"));
+  Must(Deliver(1s, ResolvedTo(20)));
+  EXPECT_THAT(journal_.Take(),
+              ElementsAre("flush", "save 20", "resolved 20", "flush", "release 20"));
 }
 
 TEST_F(FrontierTest, AFailureAtAnyStepStopsTheLaterOnes) {

@@ -9,7 +9,7 @@ class ForegroundJob : public JobFixture {
  protected:
   // Each attempt plays the next script.
   JobEnd Run(std::deque<FakeSource::Script> scripts) {
-    origin_.Play(std::move(scripts));
+    database_.Play(std::move(scripts));
     const auto job = Open();
     return job ? (*job)->RunToEnd(nullptr, stop_.get_token()) : JobEnd{job.error()};
   }
@@ -35,7 +35,7 @@ TEST_F(ForegroundJob, ALaterProcessKeepsTheIdAndRaisesTheEpoch) {
   LeaveAFeedAt20();
   const std::string id = state_.record.value().feed_id;
   std::swap(spec_.statement.targets.items[0], spec_.statement.targets.items[1]);
-  spec_.options.resolved = 5s;
+  spec_.options.feed.resolved = 5s;
   EXPECT_TRUE(Run({Reach(30, Stopped())}).started);
   EXPECT_THAT(journal_.Take({"prepare", "start"}), ElementsAre("prepare 20", "start epoch 2"));
   EXPECT_EQ(state_.record.value().feed_id, id);
@@ -86,7 +86,7 @@ TEST_F(ForegroundJob, RefusesAnotherFeedsStateAndChangesNothing) {
       {"its list of tables", [&] { spec_.statement.targets.items.pop_back(); }},
       {"its list of fixed options", [&] { spec_.fixed_options["diff"] = "true"; }},
       {"its sink", [&] { spec_.sink.uri.path = "/elsewhere"; }},
-      {"its source", [&] { origin_.database = "other"; }}};
+      {"its source", [&] { database_.database = "other"; }}};
   for (const auto& [difference, change] : changes) {
     spec_ = spec;
     change();
@@ -133,20 +133,20 @@ TEST_F(ForegroundJob, AFeedWithoutStateIsDroppedAndNotRetried) {
 TEST_F(ForegroundJob, DropsOnlyInItsOwnDatabase) {
   LeaveAFeedAt20();
   const JobRecord record = state_.record.value();
-  origin_.database = "other";
-  EXPECT_THAT(Said(DropAtSource(origin_, record, true, false, {})), HasSubstr("its source"));
-  origin_.database = "shop";
-  Must(DropAtSource(origin_, record, true, false, {}));
+  database_.database = "other";
+  EXPECT_THAT(Said(DropAtSource(database_, record, true, false, {})), HasSubstr("its source"));
+  database_.database = "shop";
+  Must(DropAtSource(database_, record, true, false, {}));
   EXPECT_THAT(journal_.Take({"drop"}), ElementsAre("drop"));
 }
 
 TEST_F(ForegroundJob, AFeedThatIsGivenUpFreesItsSourceAndNeverStartsOverInSilence) {
   LeaveAFeedAt20();
-  spec_.options.history_age_max = 1h;
+  spec_.options.job.history_age_max = 1h;
   const auto job = Must(Open());
-  origin_.Play({[&](EventWriter&, const std::stop_token& stop) {
-    job->Tend({Retention{{20}}});
-    job->Tend({Retention{{20 + Duration(1h).count()}}});
+  database_.Play({[&](EventWriter&, const std::stop_token& stop) {
+    job->EnforceLimits({Retention{{20}}});
+    job->EnforceLimits({Retention{{20 + Duration(1h).count()}}});
     return AwaitStop(stop);
   }});
   EXPECT_THAT(Said(job->RunToEnd(nullptr, {}).status), HasSubstr("given up"));

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const Options kLimits{.history_age_max = 100min, .retained_wal_max = 100 * kMiB};
+const JobOptions kLimits{.history_age_max = 100min, .retained_wal_max = 100 * kMiB};
 
 // What the watch says of a running feed that holds each of these in turn, ten seconds apart: a dot
 // for nothing, w for a standing warning, W for a new one, and X for the end.

@@ -25,7 +25,7 @@ class ServedJob : public JobFixture {
   // As at the start of a server.
   void Serve(std::deque<FakeSource::Script> scripts) {
     thread_ = {};
-    origin_.Play(std::move(scripts));
+    database_.Play(std::move(scripts));
     job_ = Must(Open());
     thread_ = std::jthread([this](const std::stop_token& stop) { job_->Serve(1, stop); });
   }
@@ -72,7 +72,7 @@ TEST_F(ServedJob, ALastingErrorObeysOnErrorAndKeepsTheSlot) {
        {std::pair(OnError::kFail, "failed"), {OnError::kPause, "paused"}}) {
     thread_ = {};
     state_.record.reset();
-    spec_.options.on_error = on_error;
+    spec_.options.job.on_error = on_error;
     Serve({Reach(20, Fault(Retry::kAfterRemedy)), Reach(30, std::nullopt)});
     AwaitStatus(status);
     EXPECT_THAT(Saved().error, HasSubstr("connection lost"));
@@ -168,13 +168,13 @@ TEST_F(ServedJob, ACreationThatACrashCutShortIsUndone) {
 }
 
 TEST_F(ServedJob, APausedJobIsWarnedAndThenGivenUp) {
-  spec_.options.retained_wal_max = 1000;
+  spec_.options.job.retained_wal_max = 1000;
   StartAt20();
   Must(job_->Pause({}));
-  job_->Tend({Retention{{20}, {{"slot", {600, 600}}, {"another", {5000, 5000}}}}});
+  job_->EnforceLimits({Retention{{20}, {{"slot", {600, 600}}, {"another", {5000, 5000}}}}});
   EXPECT_THAT(job_->View().RunningStatus(), HasSubstr("max_retained_wal is 1000"));
   EXPECT_EQ(job_->View().Status(), "paused");
-  job_->Tend({Retention{{20}, {{"slot", {1000, 1000}}}}});
+  job_->EnforceLimits({Retention{{20}, {{"slot", {1000, 1000}}}}});
   AwaitStatus("canceled");
   EXPECT_THAT(Saved().error, HasSubstr("given up"));
 }

@@ -2,6 +2,7 @@
 
 #include "base/checksum.h"
 #include "cli/feed_state.h"
+#include "feed/stored_format.h"
 #include "support/results.h"
 #include "support/temp_dir.h"
 
@@ -75,9 +76,9 @@ TEST(Record, ANumberThatIsNotWholeIsDamage) {
     const std::string body = R"({"frontier":{"wall_nanos":1,"logical":)" + logical + "}}\n";
     return fmt::format("tidemark-feed 1 {:08x}\n{}", Crc32(body), body);
   };
-  EXPECT_EQ(Must(ParseCheckpoint(stored("2"))).frontier, (Timestamp{1, 2}));
+  EXPECT_EQ(Must(ParseStored<Checkpoint>(stored("2"))).frontier, (Timestamp{1, 2}));
   for (const char* logical : {"2.5", "1e300", "99999999999999999999"}) {
-    EXPECT_THAT(Said(ParseCheckpoint(stored(logical))), HasSubstr("damaged")) << logical;
+    EXPECT_THAT(Said(ParseStored<Checkpoint>(stored(logical))), HasSubstr("damaged")) << logical;
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "job/scheduler.h"
+#include "source/registry.h"
 #include "store/store.h"
 #include "support/fakes.h"
 #include "support/test_store.h"
@@ -75,7 +76,7 @@ class Stopping : public testing::Test {
   void Restart() {
     scheduler_.reset();
     ExpectNothingHeld();
-    scheduler_.emplace(directory_ / "jobs", "", *origin_, budgets_,
+    scheduler_.emplace(directory_ / "jobs", "", *database_, budgets_,
                        std::bind_front(&Stopping::Specify, this), std::stop_token());
     Must(scheduler_->Load());
     Must(scheduler_->Start());
@@ -97,8 +98,7 @@ class Stopping : public testing::Test {
       return std::make_unique<MoodySink>(std::move(real), *context.spill.memory, is_calm_,
                                          seed_ + ++sinks_);
     };
-    return JobSpec::Of(std::move(statement), std::move(sink), SourceClass::kStore,
-                       JobKind::kServed);
+    return JobSpec::Of(std::move(statement), std::move(sink), kStoreTraits, JobKind::kServed);
   }
 
   std::vector<int64_t> Live() {
@@ -158,7 +158,7 @@ class Stopping : public testing::Test {
                              .value_or(1);
   TempDir directory_;
   TestStore store_{{.recent_bytes = 256 * kKiB}};
-  const std::unique_ptr<Origin> origin_ = MakeStoreOrigin(*store_);
+  const std::unique_ptr<SourceDatabase> database_ = OpenSourceDatabase({.store = &*store_});
   Budgets budgets_{{kMiB, 8 * kMiB}, SpillDirectory::InState(directory_.path())};
   std::atomic<bool> is_calm_ = false;
   std::atomic<unsigned> sinks_ = 0;

@@ -14,7 +14,7 @@ constexpr size_t kEventBytesMax = 2 * kKiB;
 // would have to wait loses its turn.
 class Pipeline final : public EventWriter {
  public:
-  Pipeline(World& world, const Options& options, const SpillSpace& spill,
+  Pipeline(World& world, const FeedOptions& options, const SpillSpace& spill,
            const EncoderFactory& make_encoder, Frontier& frontier)
       : world_(world),
         memory_(world.Draw(3) == 0 ? kEventBytesMax : kMiB),
@@ -88,7 +88,7 @@ class Pipeline final : public EventWriter {
 }  // namespace
 
 std::function<decltype(RunFeed)> MakeRunner(World& world) {
-  return [&world](const Options& options, const FeedLimits& limits, const Checkpoint& from,
+  return [&world](const FeedOptions& options, const FeedLimits& limits, const Checkpoint& from,
                   Source& source, const EncoderFactory& make_encoder, Sink& sink,
                   const SaveCheckpoint& save, const std::stop_token& stop, Query* /*query*/) {
     Frontier frontier(options, from, source, make_encoder(stop), sink, save);

@@ -1,4 +1,5 @@
-// The real buffer, aggregators, frontier, attempts and ledger, through crashes at every step.
+// The real follower's plan, buffer, aggregators, frontier and attempts, through crashes at every
+// step.
 
 #include "base/text.h"
 #include "job/attempts.h"
@@ -19,29 +20,28 @@ constexpr uint32_t kSeeds = 2000;
 
 // Runs a feed to its end, through every crash. Returns what went wrong, if anything did.
 std::string Simulate(World& world) {
-  const bool is_transactional = world.sink_kind == SinkKind::kTransactions;
-  const JobSpec spec{
-      .sink = {.open = [&](const Uri&, const SinkContext& context,
-                           const auto&) { return OpenSink(world, context); }},
-      .options = {.updated = true,
-                  .key_in_value = true,
-                  .resolved = world.Draw(2) * 50ms,
-                  .checkpoint_interval = 10ms + world.Draw(3) * 40ms,
-                  .commit_interval = 10ms,
-                  .delivery = is_transactional ? Delivery::kExactlyOnce : Delivery::kAtLeastOnce}};
+  const bool is_transactional = world.sink_model == SinkModel::kTransactions;
+  const JobSpec spec{.sink = {.open = [&](const Uri&, const SinkContext& context,
+                                          const auto&) { return OpenSink(world, context); }},
+                     .options = {.source = {.needs = {.partial_commits = is_transactional}},
+                                 .encoder = {.updated = true, .key_in_value = true},
+                                 .feed = {.resolved = world.Draw(2) * 50ms,
+                                          .checkpoint_interval = 10ms + world.Draw(3) * 40ms,
+                                          .commit_interval = 10ms},
+                                 .job = {.keeps_checkpoints = is_transactional}}};
   Budgets budgets({}, SpillDirectory::Temporary());
-  const auto origin = MakeOrigin(world);
+  const auto database = MakeDatabase(world);
   const auto state = MakeState(world);
   testing::internal::CaptureStderr();
   JobEnd end;
   do {
     world.Restart();
-    JobParts parts{*origin,
-                   {*state, Must(state->Load()).value_or(JobRecord{"0123456789abcdef"})},
-                   JobBudgets(budgets)};
-    parts.run_feed = MakeRunner(world);
-    parts.sleep = [](Duration, const std::stop_token&) { return Status(); };
-    end = RunAttempts(spec, parts, nullptr, {});
+    JobContext context{*database,
+                       {*state, Must(state->Load()).value_or(JobRecord{"0123456789abcdef"})},
+                       JobBudgets(budgets)};
+    context.run_feed = MakeRunner(world);
+    context.sleep = [](Duration, const std::stop_token&) { return Status(); };
+    end = RunAttempts(spec, context, nullptr, {});
   } while (world.is_dead() || (!end.status && !end.started && !end.status.error().lasting()));
   testing::internal::GetCapturedStderr();
   if (!end.status) return end.status.error().cause;
@@ -84,7 +84,8 @@ TEST(Simulation, ASeedAlwaysRunsTheSameWay) {
 }
 
 TEST(Simulation, CatchesEachPlantedBugAsALoss) {
-  for (const Bug bug : {Bug::kEarlyCheckpoint, Bug::kRestartedScan, Bug::kScanDoneBeforeFlush}) {
+  for (const Bug bug : {Bug::kEarlyCheckpoint, Bug::kRestartedScan, Bug::kScanDoneBeforeFlush,
+                        Bug::kSkippedCheck}) {
     bool is_caught = false;
     for (uint32_t seed = 0; seed < 200 && !is_caught; ++seed) {
       World world(seed, bug);

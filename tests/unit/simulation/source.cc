@@ -1,8 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "simulation/parts.h"
+#include "source/follow_plan.h"
+#include "source/registry.h"
+#include "source/table_life.h"
 #include "support/rows.h"
 
 namespace tidemark::simulation {
@@ -10,10 +14,13 @@ namespace {
 
 constexpr int kKeysInPiece = 2;
 
-Span PieceOf(int first_key) {
-  return {fmt::format("k{:02}", first_key), fmt::format("k{:02}", first_key + kKeysInPiece)};
+Span PieceOf(size_t scan, int first_key) {
+  return {fmt::format("k{:03}/{:02}", scan, first_key),
+          fmt::format("k{:03}/{:02}", scan, first_key + kKeysInPiece)};
 }
 
+// Carries out the real FollowPlan on the world's log, as the PostgreSQL follower does on a
+// server's.
 class ModelSource final : public Source {
  public:
   ModelSource(World& world, bool is_transactional)
@@ -45,31 +52,96 @@ class ModelSource final : public Source {
 
   Status Run(EventWriter& out, const std::stop_token& /*stop*/) override {
     out_ = &out;
-    world_.Heartbeat();
     if (from_.start.is_zero()) {
-      position_ = world_.log.size();
-      const Timestamp start = world_.log.back().time;
-      TM_TRY(Push({}, {.state = Position(), .start = start, .save_now = true}));
-      TM_TRY(Scan(start));
+      TM_TRY(Create());
     } else {
-      position_ = PositionOf(from_);
+      Load(from_.source_state);
       if (position_ < world_.released) return Error{"history was released past the checkpoint"};
-      if (!from_.source_state.contains("scanned")) TM_TRY(ResumeScan());
     }
-    for (bool is_last = false; !is_last;) {
-      is_last = world_.written == World::kTransactions;
-      world_.Heartbeat();
-      for (const size_t end = world_.log.size(); position_ < end;) TM_TRY(Stream(true));
-      TM_TRY(Push({}, {.resolved = {{Watched(), world_.log[position_ - 1].time}}}));
+    FollowPlan plan(from_.start, std::chrono::milliseconds(20), world_.now);
+    while (true) {
+      const FollowPlan::Action action = plan.Next({.now = world_.now,
+                                                   .clock = clock(),
+                                                   .has_pending_changes = marker_ != 0,
+                                                   .owes_scan = OwesScan(life_),
+                                                   .can_scan = OwesScan(life_)});
+      const bool is_last = action.step == FollowPlan::Step::kResolve &&
+                           world_.written == World::kTransactions && position_ == world_.log.size();
+      TM_TRY(Take(action, plan));
+      if (is_last) return {};
     }
-    return {};
   }
 
  private:
   static size_t PositionOf(const Checkpoint& checkpoint) {
-    return std::stoul(checkpoint.source_state.at("position"));
+    return std::stoul(checkpoint.source_state.at("state"));
   }
-  SourceState Position() const { return {{"position", std::to_string(position_)}}; }
+  Timestamp clock() const { return world_.log[position_ - 1].time; }
+
+  SourceState State() const {
+    return {{"state", fmt::format("{} {} {} {} {}", position_, static_cast<int>(life_), scan_,
+                                  rewrites_, marker_)}};
+  }
+
+  void Load(const SourceState& state) {
+    int life = 0;
+    std::istringstream(state.at("state")) >> position_ >> life >> scan_ >> rewrites_ >> marker_;
+    life_ = static_cast<TableLife>(life);
+  }
+
+  Status Save() { return Push({}, {.state = State(), .save_now = true}); }
+
+  Status Create() {
+    world_.Heartbeat();
+    position_ = world_.log.size();
+    rewrites_ = world_.rewrites;
+    from_.start = clock();
+    life_ = Transition(life_, TableEvent::kScanOwed);
+    TM_TRY(Push({}, {.state = State(), .start = from_.start, .save_now = true}));
+    return Scan(from_.start);
+  }
+
+  Status Take(const FollowPlan::Action& action, FollowPlan& plan) {
+    using Step = FollowPlan::Step;
+    switch (action.step) {
+      case Step::kCheckCatalog:
+        if (rewrites_ == world_.rewrites) return {};
+        if (world_.bug == Bug::kSkippedCheck && world_.Draw(2) == 0) return {};
+        rewrites_ = world_.rewrites;
+        world_.Heartbeat();
+        marker_ = world_.log.size();
+        return Save();
+      case Step::kReadToMarker:
+        while (marker_ != 0) TM_TRY(Stream());
+        return Save();
+      case Step::kPublish:
+        plan.NotePublished();
+        return {};
+      case Step::kOpenSnapshot:
+        plan.NoteSnapshot(world_.Draw(3) != 0);  // Otherwise a writer is open.
+        world_.Heartbeat();
+        snapshot_ = world_.log.size();
+        return {};
+      case Step::kReadToSnapshot:
+        if (world_.bug == Bug::kRestartedScan) position_ = snapshot_;
+        while (position_ < snapshot_) TM_TRY(Stream());
+        life_ = Transition(life_, TableEvent::kSnapshotReached);
+        return Save();
+      case Step::kScan:
+        plan.NoteScanned(true);
+        return Scan(action.timestamp);
+      case Step::kResolve:
+        return Push({}, {.resolved = {{Watched(), action.timestamp}}});
+      case Step::kReadStream:
+        break;
+    }
+    world_.Heartbeat();
+    for (const size_t end = world_.log.size(); position_ < end;) {
+      TM_TRY(Stream());
+      if (!plan.NoteCommit({world_.now, clock(), position_ == end, position_ == end})) break;
+    }
+    return {};
+  }
 
   void Append(Operation operation, Timestamp time, int key, std::optional<int> value,
               RowBatch& rows) const {
@@ -83,26 +155,20 @@ class ModelSource final : public Source {
     return out_->Push({std::move(rows), std::move(progress)}, {});
   }
 
-  Status Stream(bool may_resolve) {
-    const auto [time, changes] = world_.log[position_++];
+  // One transaction.
+  Status Stream() {
+    const auto [time, changes, is_rewrite] = world_.log[position_++];
     RowBatch rows;
-    for (const auto& [key, value] : changes) {
+    for (const auto& [key, value] : is_rewrite ? decltype(changes)() : changes) {
       Append(Operation::kUpdate, time, key, value, rows);
       if (world_.Draw(3) == 0) TM_TRY(Push(std::exchange(rows, {}), {.is_partial = true}));
     }
-    Progress progress{.state = Position()};
-    if (may_resolve && world_.Draw(3) == 0) progress.resolved = {{Watched(), time}};
-    return Push(std::move(rows), std::move(progress));
-  }
-
-  Status ResumeScan() {
-    const size_t snapshot = world_.log.size();
-    if (world_.bug == Bug::kRestartedScan) position_ = snapshot;
-    while (position_ < snapshot) TM_TRY(Stream(false));
-    TM_TRY(Push({}, {.state = Position(), .save_now = true}));
-    const Timestamp time = world_.log[snapshot - 1].time.Next();
-    // Its own timestamp is the first that may be resolved.
-    return Scan(time);
+    if (position_ == marker_) {
+      marker_ = 0;
+      life_ = Transition(life_, TableEvent::kScanOwed);
+      ++scan_;
+    }
+    return Push(std::move(rows), {.state = State()});
   }
 
   // Several pieces are under way at once, unless the sink needs one at a time.
@@ -110,7 +176,7 @@ class ModelSource final : public Source {
     std::vector<std::pair<int, Rows>> pieces;
     const Rows rows = world_.RowsAt(time);
     for (int first = 0; first < World::kKeys; first += kKeysInPiece) {
-      const auto covers = [piece = PieceOf(first)](const ResolvedSpan& done) {
+      const auto covers = [piece = PieceOf(scan_, first)](const ResolvedSpan& done) {
         return done.span.start <= piece.start && piece.end <= done.span.end;
       };
       if (std::ranges::any_of(from_.ahead, covers)) continue;
@@ -121,7 +187,7 @@ class ModelSource final : public Source {
       const auto piece =
           pieces.begin() + (is_transactional_ ? 0 : world_.Draw(static_cast<int>(pieces.size())));
       auto& [first, left] = *piece;
-      const Progress done{.resolved = {{PieceOf(first), time}}};
+      const Progress done{.resolved = {{PieceOf(scan_, first), time}}};
       if (left.size() == 1 && world_.bug == Bug::kScanDoneBeforeFlush) TM_TRY(Push({}, done));
       if (left.empty()) {
         pieces.erase(piece);
@@ -133,25 +199,33 @@ class ModelSource final : public Source {
       left.erase(left.begin());
       TM_TRY(Push(std::move(batch), {.is_partial = true}));
     }
-    return Push({}, {.state = {{"scanned", "yes"}}, .save_now = true});
+    life_ = Transition(life_, TableEvent::kScanned);
+    return Save();
   }
 
   World& world_;
   const bool is_transactional_;
   const TableVersion table_ = MakeTable("t", {"k", "v"});
   Checkpoint from_;
+  // These five are its state in a checkpoint.
   size_t position_ = 0;  // Of the next transaction.
+  TableLife life_ = TableLife::kStreaming;
+  size_t scan_ = 0;
+  int rewrites_ = 0;   // That a check has found.
+  size_t marker_ = 0;  // The position after the heartbeat at which they take effect, or zero.
+  size_t snapshot_ = 0;
   EventWriter* out_ = nullptr;
 };
 
-class ModelOrigin final : public Origin {
+class ModelDatabase final : public SourceDatabase {
  public:
-  explicit ModelOrigin(World& world) : world_(world) {}
+  explicit ModelDatabase(World& world) : SourceDatabase(kPostgresTraits), world_(world) {}
 
-  SourceClass source_class() const override { return SourceClass::kPostgres; }
-  Gauge MakeGauge(const std::stop_token& /*stop*/) override { return nullptr; }
+  std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& /*stop*/) override {
+    return nullptr;
+  }
   std::unique_ptr<Source> MakeSource(const SourceRequest& request) override {
-    return std::make_unique<ModelSource>(world_, request.options.is_transactional());
+    return std::make_unique<ModelSource>(world_, request.options.needs.partial_commits);
   }
 
  private:
@@ -160,6 +234,8 @@ class ModelOrigin final : public Origin {
 
 }  // namespace
 
-std::unique_ptr<Origin> MakeOrigin(World& world) { return std::make_unique<ModelOrigin>(world); }
+std::unique_ptr<SourceDatabase> MakeDatabase(World& world) {
+  return std::make_unique<ModelDatabase>(world);
+}
 
 }  // namespace tidemark::simulation

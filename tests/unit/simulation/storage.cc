@@ -87,7 +87,7 @@ class PartitionSink final : public Sink, public CheckpointKeeper {
   std::string place() const override { return "the model"; }
 
  private:
-  bool is_transactional() const { return world_.sink_kind == SinkKind::kTransactions; }
+  bool is_transactional() const { return world_.sink_model == SinkModel::kTransactions; }
 
   void Land() {
     for (size_t index = 0; index < pending_.size(); ++index) {
@@ -185,7 +185,7 @@ class LateSink final : public Sink {
 std::unique_ptr<StateStore> MakeState(World& world) { return std::make_unique<ModelState>(world); }
 
 Result<std::unique_ptr<Sink>> OpenSink(World& world, const SinkContext& context) {
-  if (world.sink_kind == SinkKind::kFiles) {
+  if (world.sink_model == SinkModel::kFiles) {
     return MakeStorageSink({.parameters = {{"file_size", "200B"}}}, context,
                            std::make_unique<ModelVolume>(world));
   }

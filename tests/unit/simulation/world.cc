@@ -31,7 +31,7 @@ Delivery Read(std::string_view message) {
 }
 
 std::vector<std::vector<std::string>> StreamsOf(const World& world) {
-  if (world.sink_kind != SinkKind::kFiles) return world.partitions;
+  if (world.sink_model != SinkModel::kFiles) return world.partitions;
   std::vector<std::string> lines;
   for (const auto& [name, contents] : world.files) {
     for (const std::string_view line : Split(Trim(contents), '\n')) lines.emplace_back(line);
@@ -71,7 +71,7 @@ std::string CheckStream(const std::vector<std::string>& stream, bool allows_repe
 }  // namespace
 
 World::World(uint32_t seed, Bug its_bug)
-    : bug(its_bug), sink_kind(static_cast<SinkKind>(seed % 3)), dice_(seed) {
+    : bug(its_bug), sink_model(static_cast<SinkModel>(seed % 3)), dice_(seed) {
   faults_left_ = 1 + Draw(6);
   rarity_ = 4 << Draw(5);
   Heartbeat();
@@ -95,6 +95,12 @@ void World::MaybeWrite() {
   if (written == kTransactions || Draw(3) != 0) return;
   ++written;
   Heartbeat();
+  if (Draw(12) == 0) {
+    ++rewrites;
+    log.back().is_rewrite = true;
+    for (const auto& [key, value] : RowsAt(log.back().time)) log.back().changes[key] = value + 1000;
+    return;
+  }
   for (int count = 1 + Draw(4); count > 0; --count) {
     const int key = Draw(kKeys);
     log.back().changes[key] = Draw(4) == 0 ? std::nullopt : std::optional(100 + Draw(900));
@@ -117,11 +123,12 @@ std::string FindViolation(const World& world, Timestamp start) {
   std::set<Timestamp> resolved_times;
   Rows last_wins;
   for (const auto& stream : StreamsOf(world)) {
-    std::string violation = CheckStream(stream, world.sink_kind != SinkKind::kTransactions,
+    std::string violation = CheckStream(stream, world.sink_model != SinkModel::kTransactions,
                                         versions, resolved_times, last_wins);
     if (!violation.empty()) return violation;
   }
-  for (const auto& [time, changes] : world.log) {
+  for (const auto& [time, changes, is_rewrite] : world.log) {
+    if (is_rewrite) continue;  // The states below show its backfill.
     for (const auto& [key, value] : changes) {
       const auto found = versions.find({time, key});
       if (time > start && (found == versions.end() || found->second != value)) {

@@ -18,15 +18,17 @@ enum class Bug : uint8_t {
   kEarlyCheckpoint,      // The sink's flush returns before it is done.
   kRestartedScan,        // A resumed scan passes by the changes to the pieces that it had finished.
   kScanDoneBeforeFlush,  // A piece is marked done before its rows are passed on.
+  kSkippedCheck,         // A check of the catalog is sometimes left out.
 };
 
-enum class SinkKind : uint8_t { kPartitions, kTransactions, kFiles };
+enum class SinkModel : uint8_t { kPartitions, kTransactions, kFiles };
 
 using Rows = std::map<int, int>;
 
 struct Transaction {
   Timestamp time;
   std::map<int, std::optional<int>> changes;  // None for a heartbeat.
+  bool is_rewrite = false;  // DDL has made the changes, so the stream does not have them.
 };
 
 // All that outlasts a crash.
@@ -50,12 +52,13 @@ class World {
   Rows RowsAt(Timestamp time) const;
 
   const Bug bug;
-  SinkKind sink_kind;
+  SinkModel sink_model;
   Instant now;
 
   std::vector<Transaction> log;
   size_t released = 0;  // The transactions before this one can no longer be read.
   size_t written = 0;
+  int rewrites = 0;  // The catalog's version of the table.
 
   std::string state_file;
   std::vector<std::vector<std::string>> partitions{2};

@@ -66,7 +66,8 @@ class Consumer final : public EventWriter {
 
   Timestamp frontier() const { return spans_.Frontier(); }
 
-  Options options{.diff = true, .schema_policy = SchemaPolicy::kNoBackfill};
+  SourceOptions options{.schema_policy = SchemaPolicy::kNoBackfill,
+                        .needs = {.old_rows = OldRows::kWhole}};
   Changes changes;  // First deliveries.
   int truncates = 0;
   size_t repeats = 0;

@@ -1,5 +1,5 @@
-#include "source/postgres/clock.h"
-#include "source/postgres/pgoutput.h"
+#include "source/postgres/stream/clock.h"
+#include "source/postgres/stream/pgoutput.h"
 #include "support/property.h"
 #include "support/results.h"
 #include "support/rows.h"

@@ -4,7 +4,7 @@
 #include "feed/span_frontier.h"
 #include "pg/connection.h"
 #include "pg/copy_text.h"
-#include "source/postgres/scan_plan.h"
+#include "source/postgres/scan/plan.h"
 #include "source/postgres/state.h"
 #include "support/property.h"
 #include "support/results.h"

@@ -1,5 +1,10 @@
 #include "spec/options.h"
 
+#include <set>
+#include "base/text.h"
+#include "sink/registry.h"
+#include "source/registry.h"
+#include "spec/option_table.h"
 #include "spec/statement.h"
 #include "support/results.h"
 #include "support/temp_dir.h"
@@ -10,58 +15,105 @@ namespace {
 using namespace std::chrono_literals;
 using Fixed = std::map<std::string, std::string>;
 
-Result<Options> Resolve(const std::string& with, SinkClass sink = SinkClass::kKafka) {
+using SinkUri = std::optional<std::string>;
+
+const SinkUri kStdout;
+const SinkUri kKafka = "kafka://host";
+const SinkUri kStorage = "file:///dir";
+const SinkUri kWebhook = "webhook-https://host";
+const SinkUri kSqlLog = "postgres://host?mode=log";
+const SinkUri kMirror = "postgres://host";
+
+Result<Options> Resolve(const std::string& with, const SinkUri& sink = kKafka) {
   TM_ASSIGN(const auto statement, ParseCreateChangefeed("CREATE CHANGEFEED FOR t" +
                                                         (with.empty() ? "" : " WITH " + with)));
-  return ResolveOptions(statement.options, sink);
+  return ResolveOptions(statement.options, Must(ChooseSink(sink)).traits(), kPostgresTraits);
 }
 
 TEST(Options, Defaults) {
   const Options options = Must(Resolve(""));
-  EXPECT_EQ(options.envelope, Envelope::kWrapped);
-  EXPECT_EQ(options.initial_scan, InitialScan::kYes);
-  EXPECT_EQ(options.unchanged_values, UnchangedValues::kFetch);
-  EXPECT_EQ(options.compression, Compression::kNone);
-  EXPECT_FALSE(options.updated || options.diff || options.key_in_value || options.topic_in_value ||
-               options.full_table_name || options.resolved || options.end_time);
+  EXPECT_EQ(options.encoder.envelope, Envelope::kWrapped);
+  EXPECT_EQ(options.source.initial_scan, InitialScan::kYes);
+  EXPECT_EQ(options.source.unchanged_values, UnchangedValues::kFetch);
+  EXPECT_EQ(options.sink.compression, Compression::kNone);
+  EXPECT_FALSE(options.encoder.updated || options.encoder.diff || options.encoder.key_in_value ||
+               options.encoder.topic_in_value || options.source.topics.is_full ||
+               options.feed.resolved || options.source.end_time);
 }
 
 TEST(Options, EachWordSelectsItsValue) {
-  EXPECT_EQ(Must(Resolve("envelope='BARE'")).envelope, Envelope::kBare);
-  EXPECT_EQ(Must(Resolve("envelope=row")).envelope, Envelope::kRow);
-  EXPECT_EQ(Must(Resolve("envelope=key_only")).envelope, Envelope::kKeyOnly);
-  EXPECT_EQ(Must(Resolve("initial_scan")).initial_scan, InitialScan::kYes);
-  EXPECT_EQ(Must(Resolve("initial_scan=no")).initial_scan, InitialScan::kNo);
-  EXPECT_EQ(Must(Resolve("initial_scan=only")).initial_scan, InitialScan::kOnly);
-  EXPECT_EQ(Must(Resolve("no_initial_scan")).initial_scan, InitialScan::kNo);
-  EXPECT_EQ(Must(Resolve("initial_scan_only")).initial_scan, InitialScan::kOnly);
-  EXPECT_EQ(Must(Resolve("unchanged_values=omit")).unchanged_values, UnchangedValues::kOmit);
-  EXPECT_EQ(Must(Resolve("unchanged_values=fail")).unchanged_values, UnchangedValues::kFail);
-  EXPECT_EQ(Must(Resolve("compression=gzip", SinkClass::kStorage)).compression, Compression::kGzip);
-  EXPECT_EQ(Must(Resolve("compression=zstd", SinkClass::kStorage)).compression, Compression::kZstd);
+  EXPECT_EQ(Must(Resolve("envelope='BARE'")).encoder.envelope, Envelope::kBare);
+  EXPECT_EQ(Must(Resolve("envelope=row")).encoder.envelope, Envelope::kRow);
+  EXPECT_EQ(Must(Resolve("envelope=key_only")).encoder.envelope, Envelope::kKeyOnly);
+  EXPECT_EQ(Must(Resolve("initial_scan")).source.initial_scan, InitialScan::kYes);
+  EXPECT_EQ(Must(Resolve("initial_scan=no")).source.initial_scan, InitialScan::kNo);
+  EXPECT_EQ(Must(Resolve("initial_scan=only")).source.initial_scan, InitialScan::kOnly);
+  EXPECT_EQ(Must(Resolve("no_initial_scan")).source.initial_scan, InitialScan::kNo);
+  EXPECT_EQ(Must(Resolve("initial_scan_only")).source.initial_scan, InitialScan::kOnly);
+  EXPECT_EQ(Must(Resolve("unchanged_values=omit")).source.unchanged_values, UnchangedValues::kOmit);
+  EXPECT_EQ(Must(Resolve("unchanged_values=fail")).source.unchanged_values, UnchangedValues::kFail);
+  EXPECT_EQ(Must(Resolve("compression=gzip", kStorage)).sink.compression, Compression::kGzip);
+  EXPECT_EQ(Must(Resolve("compression=zstd", kStorage)).sink.compression, Compression::kZstd);
 }
 
 TEST(Options, TheCheckpointIntervalFollowsTheSinkAndResolved) {
-  const auto interval = [](const char* with, SinkClass sink) {
-    return Must(Resolve(with, sink)).checkpoint_interval;
+  const auto interval = [](const char* with, const SinkUri& sink) {
+    return Must(Resolve(with, sink)).feed.checkpoint_interval;
   };
-  EXPECT_EQ(interval("", SinkClass::kKafka), 1s);
-  EXPECT_EQ(interval("", SinkClass::kStorage), 10s);
-  EXPECT_EQ(interval("resolved", SinkClass::kKafka), 1s);
-  EXPECT_EQ(interval("resolved='5s'", SinkClass::kKafka), 1s);
-  EXPECT_EQ(interval("resolved='5s'", SinkClass::kStorage), 5s);
-  EXPECT_EQ(interval("resolved='1s', min_checkpoint_frequency='30s'", SinkClass::kKafka), 30s);
-  EXPECT_EQ(interval("min_checkpoint_frequency='0s'", SinkClass::kKafka), 10ms);
+  EXPECT_EQ(interval("", kKafka), 1s);
+  EXPECT_EQ(interval("", kStorage), 10s);
+  EXPECT_EQ(interval("resolved", kKafka), 1s);
+  EXPECT_EQ(interval("resolved='5s'", kKafka), 1s);
+  EXPECT_EQ(interval("resolved='5s'", kStorage), 5s);
+  EXPECT_EQ(interval("resolved='1s', min_checkpoint_frequency='30s'", kKafka), 30s);
+  EXPECT_EQ(interval("min_checkpoint_frequency='0s'", kKafka), 10ms);
 }
 
 TEST(Options, SomeValuesAreImplied) {
-  const Options files = Must(Resolve("", SinkClass::kStorage));
-  EXPECT_TRUE(files.key_in_value);
-  EXPECT_FALSE(files.topic_in_value);
-  const Options terminal = Must(Resolve("", SinkClass::kStdout));
-  EXPECT_TRUE(terminal.key_in_value && terminal.topic_in_value);
-  EXPECT_EQ(Must(Resolve("slot=s, publication=p")).initial_scan, InitialScan::kNo);
-  EXPECT_EQ(Must(Resolve("slot=s, publication=p, initial_scan")).initial_scan, InitialScan::kYes);
+  const Options files = Must(Resolve("", kStorage));
+  EXPECT_TRUE(files.encoder.key_in_value);
+  EXPECT_FALSE(files.encoder.topic_in_value);
+  const Options terminal = Must(Resolve("", kStdout));
+  EXPECT_TRUE(terminal.encoder.key_in_value && terminal.encoder.topic_in_value);
+  EXPECT_EQ(Must(Resolve("slot=s, publication=p")).source.initial_scan, InitialScan::kNo);
+  EXPECT_EQ(Must(Resolve("slot=s, publication=p, initial_scan")).source.initial_scan,
+            InitialScan::kYes);
+}
+
+TEST(Options, AFeedTellsItsSourceWhatItNeeds) {
+  const auto needs = [](const char* with, const SinkUri& sink) {
+    return Must(Resolve(with, sink)).source.needs;
+  };
+  const SourceNeeds plain = needs("", kKafka);
+  EXPECT_EQ(plain.old_rows, OldRows::kNone);
+  EXPECT_FALSE(plain.each_change || plain.log_positions || plain.partial_commits ||
+               plain.atomic_delivery || plain.exact_copy);
+  EXPECT_EQ(needs("diff", kKafka).old_rows, OldRows::kWhole);
+  const SourceNeeds debezium = needs("envelope=debezium", kKafka);
+  EXPECT_TRUE(debezium.log_positions && debezium.old_rows == OldRows::kWhereLogged);
+  const SourceNeeds once = needs("delivery=exactly_once", kKafka);
+  EXPECT_TRUE(once.partial_commits && once.atomic_delivery && !once.each_change);
+  const SourceNeeds mirror = needs("", kMirror);
+  EXPECT_TRUE(mirror.each_change && mirror.exact_copy && mirror.atomic_delivery &&
+              !mirror.partial_commits);
+}
+
+// A misspelt name in a row would refuse its option, and nothing else would say why.
+TEST(Options, TheRegistriesNameExactlyTheOptionsThatAreSpecific) {
+  std::set<std::string_view> of_sinks;
+  std::set<std::string_view> of_sources;
+  for (const SinkKind& kind : SinkRegistry()) {
+    for (const std::string_view name : Split(kind.traits.options, ' ')) of_sinks.insert(name);
+  }
+  for (const SourceTraits& source : {kPostgresTraits, kStoreTraits}) {
+    for (const std::string_view name : Split(source.options, ' ')) of_sources.insert(name);
+  }
+  for (const OptionSpec& spec : OptionTable()) {
+    EXPECT_EQ(of_sinks.erase(spec.name) == 0, spec.only_for.empty()) << spec.name;
+    EXPECT_EQ(of_sources.erase(spec.name) == 0, spec.only_from.empty()) << spec.name;
+  }
+  EXPECT_THAT(of_sinks, IsEmpty());
+  EXPECT_THAT(of_sources, IsEmpty());
 }
 
 TEST(Options, RefusesConflictsAndBadValues) {
@@ -84,15 +136,13 @@ TEST(Options, RefusesConflictsAndBadValues) {
       {"cursor='1'", "keeps no history"},
       {"unordered", "does not have the option unordered"}};
   for (const auto& [with, said] : cases) EXPECT_THAT(Said(Resolve(with)), HasSubstr(said)) << with;
-  EXPECT_THAT(Said(Resolve("envelope=row", SinkClass::kStorage)), HasSubstr("would lose keys"));
-  EXPECT_THAT(Said(Resolve("kafka_sink_config='{}'", SinkClass::kStdout)),
-              HasSubstr("Kafka sinks only"));
+  EXPECT_THAT(Said(Resolve("envelope=row", kStorage)), HasSubstr("would lose keys"));
+  EXPECT_THAT(Said(Resolve("kafka_sink_config='{}'", kStdout)), HasSubstr("Kafka sinks only"));
 }
 
 TEST(Options, RefusesAFormatThatMakesNoSenseForItsSink) {
-  using enum SinkClass;
   const std::string avro = "format=avro, confluent_schema_registry='http://r'";
-  const std::vector<std::tuple<std::string, SinkClass, std::string>> cases{
+  const std::vector<std::tuple<std::string, SinkUri, std::string>> cases{
       {"format=avro", kKafka, "need a schema registry"},
       {avro, kStdout, "Avro is binary"},
       {avro, kStorage, "holds its own schema"},

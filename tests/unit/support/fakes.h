@@ -84,9 +84,11 @@ class FakeSink final : public Sink {
   }
   void SetLowerBound(Timestamp bound) override { lower_bound = bound; }
 
+  bool commits_at_flush() const override { return is_fenced; }
   CheckpointKeeper* keeper() override { return its_keeper; }
 
   CheckpointKeeper* its_keeper = nullptr;
+  bool is_fenced = false;
   Timestamp lower_bound;
   std::string resolved_message;
 

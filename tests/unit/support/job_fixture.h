@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "job/job.h"
+#include "source/registry.h"
 #include "support/fakes.h"
 #include "support/results.h"
 
@@ -36,9 +37,9 @@ class FakeState final : public StateStore {
   std::mutex mutex_;
 };
 
-class FakeOrigin final : public Origin {
+class FakeDatabase final : public SourceDatabase {
  public:
-  explicit FakeOrigin(Journal& journal) : journal_(journal) {}
+  explicit FakeDatabase(Journal& journal) : SourceDatabase(kPostgresTraits), journal_(journal) {}
 
   // Each attempt plays the next script. One attempt too many waits for its stop.
   void Play(std::deque<FakeSource::Script> scripts) {
@@ -46,9 +47,10 @@ class FakeOrigin final : public Origin {
     scripts_ = std::move(scripts);
   }
 
-  SourceClass source_class() const override { return SourceClass::kPostgres; }
-  std::string SlotOf(const SourceRequest& /*request*/) const override { return "slot"; }
-  Gauge MakeGauge(const std::stop_token& /*stop*/) override { return nullptr; }
+  std::string HoldOf(const SourceRequest& /*request*/) const override { return "slot"; }
+  std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& /*stop*/) override {
+    return nullptr;
+  }
 
   std::unique_ptr<Source> MakeSource(const SourceRequest& /*request*/) override {
     const auto play = [this](EventWriter& out, const std::stop_token& stop) {
@@ -86,12 +88,12 @@ inline FakeSource::Script Reach(int64_t frontier, const std::optional<Status>& e
 class JobFixture : public testing::Test {
  protected:
   Result<std::shared_ptr<Job>> Open() {
-    return Job::Open(spec_, Must(state_.Load()), state_, origin_, budgets_);
+    return Job::Open(spec_, Must(state_.Load()), state_, database_, budgets_);
   }
 
   Journal journal_;
   FakeState state_{journal_};
-  FakeOrigin origin_{journal_};
+  FakeDatabase database_{journal_};
   Budgets budgets_{{}, SpillDirectory::Temporary()};
   JobSpec spec_{
       .statement = {.targets = {.items = {{.name = {{"orders"}}}, {.name = {{"items"}}}}}},
@@ -99,7 +101,8 @@ class JobFixture : public testing::Test {
                .open = [this](const Uri& uri, auto&&...) -> Result<std::unique_ptr<Sink>> {
                  return std::make_unique<FakeSink>(journal_, uri.path);
                }},
-      .options = {.checkpoint_interval = std::chrono::hours(1)}};
+      .source = kPostgresTraits,
+      .options = {.feed = {.checkpoint_interval = std::chrono::hours(1)}}};
 };
 
 }  // namespace tidemark

@@ -1,0 +1,43 @@
+#include "cluster/census.h"
+
+#include "base/text.h"
+#include "cluster/keys.h"
+
+namespace tidemark::cluster {
+namespace {
+
+// Calls `visit` with the rest of each key, and what it holds.
+template <typename Visit>
+void ForEach(const Entries& entries, std::string_view prefix, Visit visit) {
+  for (auto entry = entries.lower_bound(prefix);
+       entry != entries.end() && entry->first.starts_with(prefix); ++entry) {
+    visit(entry->first.substr(prefix.size()), entry->second);
+  }
+}
+
+}  // namespace
+
+Census Census::Of(const Entries& entries) {
+  Census census;
+  ForEach(entries, keys::kWorkers, [&](const std::string& id, const Stored& stored) {
+    if (const auto info = Parse<WorkerInfo>(stored.value))
+      census.workers[id] = {*info, stored.created};
+  });
+  ForEach(entries, keys::kJobs, [&](const std::string& number, const Stored& stored) {
+    // One that is damaged still gets an owner, who goes by its record.
+    if (const auto id = ParseNumber<int64_t>(number))
+      census.jobs[*id] = {Parse<Summary>(stored.value).value_or(Summary()), stored.modified};
+  });
+  ForEach(entries, keys::kClaims, [&](const std::string& unit, const Stored& stored) {
+    const size_t slash = unit.find('/');
+    const auto job = ParseNumber<int64_t>(unit.substr(0, slash));
+    const auto shard = ParseNumber<uint32_t>(unit.substr(slash + 1));
+    if (job && shard) census.claims[{*job, *shard}] = {stored.value, stored.created};
+  });
+  ForEach(entries, keys::kRequests, [&](const std::string& rest, const Stored& stored) {
+    census.requests[keys::kRequests + rest] = stored;
+  });
+  return census;
+}
+
+}  // namespace tidemark::cluster

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "cluster/etcd.h"
+#include "cluster/values.h"
+
+namespace tidemark::cluster {
+
+// Who is there, what there is to run, and who has it, at one revision.
+struct Census {
+  struct Worker : WorkerInfo {
+    int64_t joined = 0;  // A revision.
+  };
+  struct Job : Summary {
+    int64_t revision = 0;
+  };
+  struct Claim {
+    std::string worker;
+    int64_t epoch = 0;
+  };
+
+  std::map<std::string, Worker> workers;
+  std::map<int64_t, Job> jobs;
+  std::map<UnitId, Claim> claims;
+  Entries requests;
+
+  static Census Of(const Entries& entries);
+};
+
+}  // namespace tidemark::cluster

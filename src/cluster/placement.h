@@ -1,0 +1,19 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "cluster/census.h"
+
+// Where work belongs. Each worker computes this alike, and etcd settles any race between them.
+namespace tidemark::cluster {
+
+// Each unit that needs a worker, and that worker, or nothing if none can reach its shards. A unit
+// stays where it is, unless that worker runs at least two more than another.
+using Placement = std::map<UnitId, std::string>;
+Placement Place(const Census& census);
+
+// Empty if there is none.
+std::string WorkerForNewJob(const Census& census);
+
+}  // namespace tidemark::cluster

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "cluster/directory.h"
+
+namespace tidemark::cluster {
+
+// What all the parts of one worker share. It outlives them.
+struct Site {
+  Site(const Config& config, std::string own_address, SourceDatabase& own_database,
+       Budgets& own_budgets, Specify own_specify)
+      : address(std::move(own_address)),
+        database(own_database),
+        budgets(own_budgets),
+        specify(std::move(own_specify)),
+        compacts(config.compacts),
+        seal(config.key),
+        etcd(config) {}
+
+  const std::string address;
+  const Timestamp started = Timestamp::Now();
+  SourceDatabase& database;
+  Budgets& budgets;
+  const Specify specify;
+  const bool compacts;
+  const Seal seal;
+  Etcd etcd;
+  Replica replica{etcd};
+  Directory directory{replica, seal, specify};
+};
+
+}  // namespace tidemark::cluster

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "cluster/lease.h"
+#include "cluster/placement.h"
+#include "cluster/unit.h"
+#include "job/watchdog.h"
+
+namespace tidemark::cluster {
+
+// A worker for as long as it has one lease. It takes the units that are placed on it, gives up the
+// others, carries out requests, and reports. For one thread.
+class Term {
+ public:
+  // After `stop` it hands on its work, for which it needs `lease` to last a little longer.
+  Term(Site& site, const Lease& lease, const std::stop_token& stop);
+  ~Term() { working_.Stop(); }
+
+  Status Join();
+  // Returns once it has handed on all, or has lost its lease.
+  void Run();
+
+ private:
+  // A request that is being carried out, or whose answer is still to be sent.
+  struct Errand {
+    Errand(std::string own_key, int64_t own_created)
+        : key(std::move(own_key)), created(own_created) {}
+    ~Errand() { stop.request_stop(); }
+
+    const std::string key;
+    const int64_t created;
+    std::shared_ptr<Unit> unit;
+    Answer answer;
+    std::stop_source stop;
+    std::atomic<bool> is_done = false;
+    std::jthread thread;  // Last: it uses the others.
+  };
+
+  Status Step();
+  Status Leave();
+  bool ShouldStop(UnitId id, const Unit& unit) const;
+  Status GiveUpUnits();
+  Status TakeUnits();
+  Result<std::shared_ptr<Unit>> Claim(UnitId id, std::vector<Guard> guards,
+                                      std::vector<Change> changes);
+
+  void TakeRequests();
+  Status Begin(const Stored& stored, Errand& errand);
+  Result<int64_t> CreateJob(const std::string& statement);
+  Status SendAnswers();
+  Status SendReport();
+  Status Compact();
+  JobsById OwnJobs();
+
+  Site& site_;
+  const Lease& lease_;
+  const std::string id_;
+  ChildStop working_;  // Also stops with the lease.
+  bool has_left_ = false;
+
+  std::shared_ptr<const Census> census_;
+  Placement placement_;
+  std::string report_;
+  int64_t report_revision_ = 0;
+  Instant report_due_;
+  Instant compaction_due_;
+  std::set<std::string> seen_requests_;
+
+  std::map<UnitId, std::shared_ptr<Unit>> units_;
+  std::list<Errand> errands_;
+  std::mutex mutex_;
+  JobsById jobs_;                     // For the watchdog, under the lock.
+  std::optional<Watchdog> watchdog_;  // Last: it uses the others.
+};
+
+}  // namespace tidemark::cluster

@@ -1,0 +1,104 @@
+#include "feed/commit_protocol.h"
+
+#include "feed/stored_format.h"
+
+namespace tidemark {
+namespace {
+
+// Consumers see nothing until a flush, so one follows the rows soon, and each resolved message.
+class CommitAtFlush final : public CommitProtocol {
+ public:
+  explicit CommitAtFlush(Sink& sink) : sink_(sink) {}
+
+  Demands AfterEvent(const Situation& situation) const override {
+    constexpr Duration kFlushInterval = std::chrono::milliseconds(100);
+    return situation.event.oldest ? Demands{.flush_by = situation.now + kFlushInterval} : Demands();
+  }
+
+  Status AfterSave(const SendResolved& send_resolved, const std::stop_token& stop) override {
+    TM_TRY(send_resolved());
+    return sink_.Flush(stop);
+  }
+
+ private:
+  Sink& sink_;
+};
+
+// The sink commits the rows, the resolved message and the checkpoint together. The job's own copy
+// of the checkpoint follows.
+class CommitWithCheckpoint final : public CommitProtocol {
+ public:
+  CommitWithCheckpoint(CheckpointKeeper& keeper, const FeedOptions& options)
+      : keeper_(keeper), options_(options) {}
+
+  bool takes_uncovered_rows() const override { return false; }
+
+  Demands AfterEvent(const Situation& situation) const override {
+    const EncodedEvent& event = situation.event;
+    // A scan with no stream may start over at a later time, when rows that it had sent are gone.
+    Demands demands{.forbids_checkpoint = event.progress.is_partial ||
+                                          (options_.commits_scan_whole && situation.is_scanning),
+                    .wants_relief = keeper_.is_full()};
+    // While more rows are waiting, fewer commits catch up sooner.
+    if (event.oldest && !event.is_full) {
+      demands.checkpoint_by = situation.last_checkpoint + options_.commit_interval;
+    }
+    return demands;
+  }
+
+  Status BeforeSave(Checkpoint& checkpoint, const SendResolved& send_resolved,
+                    const std::stop_token& stop) override {
+    TM_ASSIGN(checkpoint.resolved, send_resolved());
+    ++checkpoint.commits;
+    return keeper_.Commit(FrameStored(checkpoint), checkpoint.frontier, false, stop);
+  }
+
+  Status AfterSave(const SendResolved& /*send_resolved*/,
+                   const std::stop_token& /*stop*/) override {
+    return {};
+  }
+
+  Status Relieve(Checkpoint&& interim, const std::stop_token& stop) override {
+    ++interim.commits;
+    return keeper_.Commit(FrameStored(interim), interim.frontier, true, stop);
+  }
+
+ private:
+  CheckpointKeeper& keeper_;
+  const FeedOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<CommitProtocol> CommitProtocol::For(Sink& sink, const FeedOptions& options) {
+  if (CheckpointKeeper* keeper = sink.keeper())
+    return std::make_unique<CommitWithCheckpoint>(*keeper, options);
+  if (sink.commits_at_flush()) return std::make_unique<CommitAtFlush>(sink);
+  return std::make_unique<CommitProtocol>();
+}
+
+Status CommitProtocol::AfterSave(const SendResolved& send_resolved,
+                                 const std::stop_token& /*stop*/) {
+  TM_TRY(send_resolved());
+  return {};
+}
+
+Status RecoverCheckpoint(Sink& sink, const std::string& feed_id, Checkpoint& saved,
+                         const std::stop_token& stop) {
+  if (sink.keeper() == nullptr) return {};
+  CheckpointKeeper& keeper = *sink.keeper();
+  TM_ASSIGN(const auto stored, keeper.Recover(feed_id, stop));
+  const auto kept = stored ? ParseStored<Checkpoint>(*stored) : Checkpoint();
+  if (!kept) return kept.error().In("cannot read the checkpoint in " + keeper.place());
+  // At a tie the saved one stands, since ALTER CHANGEFEED changes only that.
+  if (kept->commits > saved.commits) saved = *kept;
+  if (kept->commits == saved.commits) return {};
+  return Error{stored
+                   ? keeper.place() +
+                         " has lost changes that it had committed, as after a restore or a failover"
+                   : "there is no checkpoint of this feed in " + keeper.place(),
+               "go back to the sink that the feed wrote to; or end the feed, remove what it has "
+               "sent, and create it again"};
+}
+
+}  // namespace tidemark

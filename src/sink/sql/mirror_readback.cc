@@ -1,0 +1,43 @@
+#include <memory>
+#include <utility>
+
+#include "sink/sql/mirror_table.h"
+#include "sink/sql/sql_sinks.h"
+#include "sink/sql/target.h"
+
+namespace tidemark {
+namespace {
+
+class MirrorReadback final : public TableReadback {
+ public:
+  explicit MirrorReadback(pg::Connection connection) : connection_(std::move(connection)) {}
+
+  pg::Connection& connection() override { return connection_; }
+
+  // The feed's rows are those that list its tables: one for each shard.
+  Result<Timestamp> ReadResolved(const TableVersion& table) override {
+    const auto rows = connection_.Query(
+        R"(
+        SELECT max(lowest), count(*) FROM (
+          SELECT min(coalesce(resolved, 0)) AS lowest FROM tidemark_mirror
+          GROUP BY split_part(feed_id, '_', 1) HAVING bool_or(tables::jsonb->'live' ? $1)) feeds)",
+        {mirror::SqlNameOf(table)});
+    if (!rows && connection_.sqlstate() != "42P01") return target::AtTarget(rows.error());
+    if (rows && rows->Int(0, 1) > 0)
+      return Timestamp::Parse(rows->View(0, 0)).value_or(Timestamp{});
+    return Error{"no feed mirrors " + table.topic + " into that database",
+                 "give the feed's own statement, or --wait 0 to compare tables that are at rest"};
+  }
+
+ private:
+  pg::Connection connection_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<TableReadback>> ReadBackMirror(const Uri& uri, const std::stop_token& stop) {
+  TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
+  return std::make_unique<MirrorReadback>(std::move(connection));
+}
+
+}  // namespace tidemark

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "base/uri.h"
+
+namespace tidemark {
+
+// The files of a storage sink, for reading.
+class Archive {
+ public:
+  using Sizes = std::map<std::string, uint64_t>;  // By name, relative to the sink's root.
+
+  virtual ~Archive() = default;
+
+  // The first files whose names sort after `after`, in a bounded number. None only at the end.
+  virtual Result<Sizes> List(const std::string& after, const std::stop_token& stop) = 0;
+  virtual Result<std::string> Read(const std::string& name, uint64_t offset, size_t size,
+                                   const std::stop_token& stop) = 0;
+};
+
+Result<std::unique_ptr<Archive>> OpenArchive(const Uri& uri);
+
+}  // namespace tidemark

@@ -1,0 +1,104 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/wait.h"
+#include "sink/storage/archive.h"
+#include "sink/storage/file_name.h"
+#include "sink/storage/file_reader.h"
+#include "sink/storage/storage_sinks.h"
+
+namespace tidemark {
+namespace {
+
+constexpr size_t kChunkBytes = 4 * kMiB;
+
+// Reads a directory or a bucket in the order of its names. With `has_stragglers` it reads only as
+// far as the last resolved marker.
+class StorageReadback final : public MessageReadback {
+ public:
+  StorageReadback(std::unique_ptr<Archive> archive, std::map<std::string, std::string> topics,
+                  bool has_stragglers, OnUnreadable on_fault)
+      : archive_(std::move(archive)),
+        topics_(std::move(topics)),
+        has_stragglers_(has_stragglers),
+        on_fault_(std::move(on_fault)) {}
+
+  Result<bool> ReadMore(const Visit& visit, const std::stop_token& stop) override {
+    TM_ASSIGN(Archive::Sizes first, archive_->List(last_name_, stop));
+    while (has_stragglers_ && !first.empty() && !first.rbegin()->first.ends_with(".RESOLVED"))
+      first.erase(std::prev(first.end()));
+    if (first.empty()) {
+      if (std::exchange(has_seen_end_, true)) TM_TRY(Sleep(std::chrono::milliseconds(100), stop));
+      return true;
+    }
+    // A listing may miss a file that appears meanwhile, and yet have a later one.
+    TM_ASSIGN(const Archive::Sizes sizes, archive_->List(last_name_, stop));
+    for (const auto& [name, size] : sizes) {
+      if (name > first.rbegin()->first) break;
+      last_name_ = name;
+      Status read = ReadFile(name, size, visit, stop);
+      if (!read && read.error().kind != ErrorKind::kUnfitRow) return read.error();
+      if (!read) on_fault_(name, read.error().cause);
+      // A feed that writes as fast as this reads would leave it no end.
+      has_seen_end_ |= ParseFileName(name).value_or(FileName()).stamp > opened_;
+    }
+    return has_seen_end_;
+  }
+
+  size_t streams() const override { return 1; }
+
+ private:
+  Status ReadFile(const std::string& name, uint64_t size, const Visit& visit,
+                  const std::stop_token& stop) {
+    const auto parts = ParseFileName(name);
+    if (!parts) return {};
+    std::string chunk;
+    uint64_t offset = 0;
+    const auto read = [&]() -> Result<std::string_view> {
+      if (stop.stop_requested()) return Stopped();
+      if (offset == size) return std::string_view();
+      TM_ASSIGN(chunk, archive_->Read(name, offset, std::min(kChunkBytes, size - offset), stop));
+      offset += chunk.size();
+      return std::string_view(chunk);
+    };
+    DeliveredMessage delivery{.place = name};
+    const auto pass = [&](std::string_view value) {
+      ++delivery.position;
+      delivery.value = value;
+      return visit(delivery);
+    };
+    if (parts->topic.empty()) {
+      TM_ASSIGN(const std::string_view marker, read());
+      return pass(marker);
+    }
+    // That of a table that is gone stays as it is.
+    delivery.topic = topics_.emplace(parts->topic, parts->topic).first->second;
+    return ReadRecords(name, read, pass);
+  }
+
+  const std::unique_ptr<Archive> archive_;
+  std::map<std::string, std::string> topics_;  // By their form in a file's name.
+  const bool has_stragglers_;
+  const OnUnreadable on_fault_;
+  const std::string opened_ = FileStamp(Timestamp::Now());
+  std::string last_name_;
+  bool has_seen_end_ = false;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<MessageReadback>> ReadBackStorage(const ReadbackRequest& request,
+                                                         const std::stop_token& stop) {
+  Uri uri = request.uri;
+  if (uri.scheme.ends_with("nodelocal")) uri.path.insert(0, request.files_dir);
+  TM_ASSIGN(auto archive, OpenArchive(uri));
+  TM_TRY(archive->List("", stop));
+  const std::string prefix = uri.Find("topic_prefix").value_or("");
+  std::map<std::string, std::string> topics;
+  for (const TableVersion& table : request.tables)
+    topics[TopicInFileName(prefix, table)] = table.topic;
+  return std::make_unique<StorageReadback>(std::move(archive), std::move(topics),
+                                           request.has_stragglers, request.on_fault);
+}
+
+}  // namespace tidemark

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "sink/kind.h"
+
+namespace tidemark {
+
+// file:///path, or nodelocal://1/path
+OpenSink OpenFileSink;
+LocateSink FileAddressOf;
+// Puts a nodelocal path below `files_dir`, and refuses any other path outside that.
+ConfineSink ConfineFiles;
+
+// s3://bucket/path
+OpenSink OpenS3Sink;
+LocateSink S3AddressOf;
+
+// For both.
+ReadBackMessages ReadBackStorage;
+
+}  // namespace tidemark

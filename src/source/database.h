@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "source/missing_tables.h"
+#include "source/source.h"
+#include "source/transaction.h"
+#include "spec/source_options.h"
+#include "spec/traits.h"
+
+namespace tidemark {
+
+// One feed, as its source has to know it.
+struct SourceRequest {
+  std::string feed_id;
+  SourceOptions options;
+  bool is_durable = true;
+  // The rest is for a source that is to be prepared, and not just dropped.
+  Targets targets;
+  bool logs_warnings = false;
+  TransactionSpace transaction_space;
+  SpillSpace backlog_space;
+  ScanProgress* scan_progress = nullptr;
+  MissingTables* missing_tables = nullptr;
+  Timestamp not_before;  // A new feed's rows are later than this.
+};
+
+// What feeds keep their database from discarding, at one moment.
+struct Retention {
+  Timestamp now;                            // By the database's clock.
+  std::map<std::string, RetainedLog> logs;  // By the name of the hold.
+};
+
+// Measures a database's retention again and again, and may keep a connection for that. For one
+// thread.
+class RetentionGauge {
+ public:
+  virtual ~RetentionGauge() = default;
+
+  // `owners` has the id of the job for each hold that this process keeps. The gauge marks those
+  // holds, so that other processes can tell them from abandoned ones.
+  virtual Result<Retention> Measure(const std::map<std::string, int64_t>& owners) = 0;
+};
+
+// The database that a process's feeds come from. If it has shards, it is the first and owns the
+// others. Making one connects to nothing. For any number of threads.
+class SourceDatabase {
+ public:
+  explicit SourceDatabase(const SourceTraits& traits) : traits_(traits) {}
+  virtual ~SourceDatabase() = default;
+
+  const SourceTraits& traits() const { return traits_; }
+  // The source is not yet connected.
+  virtual std::unique_ptr<Source> MakeSource(const SourceRequest& request) = 0;
+  virtual std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& stop) = 0;
+
+  // The name of the feed's hold: the object that keeps its history, such as a replication slot.
+  // Empty if there is none that users can see.
+  virtual std::string HoldOf(const SourceRequest& /*request*/) const { return ""; }
+  // The tables that the targets give now, to be compared with another shard's.
+  virtual Result<SourceSchema> DescribeTables(const SourceRequest& /*request*/,
+                                              const std::stop_token& /*stop*/) {
+    return SourceSchema();
+  }
+  // All that stands in a new feed's way, where that is more than a source's first refusal says.
+  virtual Result<Findings> Inspect(const SourceRequest& /*request*/,
+                                   const std::stop_token& /*stop*/) {
+    return Findings();
+  }
+  // Does for paused and failed feeds what a running one does to keep its tables writable.
+  virtual Status KeepTablesWritable(const std::vector<SourceRequest>& /*feeds*/,
+                                    const std::stop_token& /*stop*/) {
+    return {};
+  }
+
+  // Only before any other use.
+  void AddShard(std::unique_ptr<SourceDatabase> shard) {
+    shard->shard_ = shards();
+    others_.push_back(std::move(shard));
+  }
+  uint32_t shards() const { return static_cast<uint32_t>(others_.size() + 1); }
+  SourceDatabase& Shard(uint32_t shard) { return shard == 0 ? *this : *others_.at(shard - 1); }
+  // "shard 1 (host:port/database)"
+  std::string Label() const {
+    const std::string address = Address();
+    return "shard " + std::to_string(shard_) + (address.empty() ? "" : " (" + address + ")");
+  }
+
+ private:
+  // Where the database is, without secrets. May be empty.
+  virtual std::string Address() const { return ""; }
+
+  const SourceTraits traits_;
+  uint32_t shard_ = 0;
+  std::vector<std::unique_ptr<SourceDatabase>> others_;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,49 @@
+#include "source/poller/store_database.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "source/poller/store_source.h"
+
+namespace tidemark::poller {
+namespace {
+
+// The store keeps history by time, and has no log to measure.
+class ClockGauge final : public RetentionGauge {
+ public:
+  Result<Retention> Measure(const std::map<std::string, int64_t>& /*owners*/) override {
+    return Retention{Timestamp::Now()};
+  }
+};
+
+class StoreDatabase final : public SourceDatabase {
+ public:
+  StoreDatabase(store::Store& store, const SourceTraits& traits)
+      : SourceDatabase(traits), store_(store) {}
+
+  std::unique_ptr<Source> MakeSource(const SourceRequest& request) override {
+    return poller::MakeSource(
+        store_, {.targets = request.targets,
+                 .options = request.options,
+                 .protection = request.is_durable ? request.feed_id : "",
+                 .limits = {.threads = std::clamp(std::thread::hardware_concurrency(), 2U, 4U)},
+                 .scan_progress = request.scan_progress,
+                 .missing_tables = request.missing_tables});
+  }
+
+  std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& /*stop*/) override {
+    return std::make_unique<ClockGauge>();
+  }
+
+ private:
+  store::Store& store_;
+};
+
+}  // namespace
+
+std::unique_ptr<SourceDatabase> OpenDatabase(const SourceAddress& address,
+                                             const SourceTraits& traits) {
+  return std::make_unique<StoreDatabase>(*address.store, traits);
+}
+
+}  // namespace tidemark::poller

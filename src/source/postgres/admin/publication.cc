@@ -1,0 +1,232 @@
+#include "source/postgres/admin/publication.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "source/postgres/config.h"
+
+namespace tidemark::pg {
+namespace {
+
+constexpr const char* kBeginImpatient = "BEGIN; SET LOCAL lock_timeout = '3s'; ";
+
+// Whether PostgreSQL refuses UPDATE and DELETE on the table c while it is published.
+constexpr const char* kLacksIdentity = R"(CASE relreplident
+    WHEN 'f' THEN EXISTS (SELECT FROM pg_attribute
+                          WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped)
+    ELSE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND indisvalid
+      AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident)) END)";
+
+// A query for those of the tables `candidates` that are not safe to publish. A partitioned one
+// publishes its partitions, later ones too.
+std::string UnsafeAmong(std::string_view candidates) {
+  return fmt::format(R"(
+      WITH RECURSIVE tree(top, member) AS (
+          SELECT top, top FROM ({}) candidates(top)
+        UNION ALL SELECT top, inhrelid FROM tree JOIN pg_partitioned_table ON partrelid = member
+          JOIN pg_inherits ON inhparent = member)
+      SELECT DISTINCT top FROM tree JOIN pg_class c ON c.oid = member
+      WHERE CASE relkind WHEN 'p' THEN NOT EXISTS (
+          SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate)
+        ELSE {} END)",
+                     candidates, kLacksIdentity);
+}
+
+constexpr const char* kPublished =
+    "SELECT prrelid FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid "
+    "WHERE pubname = $1";
+
+Result<std::vector<std::string>> FindUnsafe(Connection& connection, const std::string& name) {
+  TM_ASSIGN(const Rows rows,
+            connection.Query(fmt::format("SELECT array_agg(top::regclass::text) FROM ({}) unsafe",
+                                         UnsafeAmong(kPublished)),
+                             {name}));
+  return rows.List(0, 0);
+}
+
+// Ends the open transaction as `outcome` says.
+Status Conclude(Connection& connection, const Status& outcome) {
+  if (outcome) return connection.Execute("COMMIT");
+  if (!outcome.error().stopped()) (void)connection.Execute("ROLLBACK");
+  return outcome;
+}
+
+Status Unpublish(Connection& connection, const std::string& name,
+                 const std::vector<std::string>& tables) {
+  return Conclude(connection, connection.Execute(fmt::format(
+                                  "{}ALTER PUBLICATION {} DROP TABLE ONLY {}", kBeginImpatient,
+                                  QuoteName(name), Join(tables, ", ONLY "))));
+}
+
+Status PublishInTransaction(Connection& connection, const std::string& name,
+                            const std::vector<std::string>& tables) {
+  TM_TRY(connection.Execute(fmt::format("{}ALTER PUBLICATION {} ADD TABLE ONLY {}", kBeginImpatient,
+                                        QuoteName(name), Join(tables, ", ONLY "))));
+  // Adding a table has locked it against any change of identity, so this holds until the commit.
+  TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
+  if (unsafe.empty()) return {};
+  return Error{fmt::format("{} has just lost its replica identity", unsafe.front()),
+               "give it a primary key", Retry::kWithBackoff};
+}
+
+}  // namespace
+
+Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
+                                                       const std::string& name) {
+  TM_ASSIGN(const Rows rows, connection.Query(R"(
+      SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot,
+             to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubowner
+      FROM pg_publication p WHERE pubname = $1)",
+                                              {name}));
+  if (rows.size() == 0) return std::optional<PublicationInfo>();
+  return std::optional(PublicationInfo{
+      rows.Bool(0, 0), rows.Bool(0, 1), rows.Bool(0, 2), {rows.Id(0, 3), rows.Id(0, 4)}});
+}
+
+Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const Config& config,
+                                                  const std::vector<Oid>& leaves) {
+  // The view pg_publication_tables would wait for the tables' locks.
+  const bool since_15 = connection.server_version() >= 150000;
+  const std::string sql = fmt::format(
+      R"(
+      SELECT leaf, min(CASE WHEN puballtables THEN p.oid ELSE coalesce({}, r.oid) END), bool_or({})
+      FROM pg_publication p CROSS JOIN unnest($2::oid[]) leaf CROSS JOIN
+      LATERAL (SELECT leaf UNION SELECT relid::oid FROM pg_partition_ancestors(leaf) WHERE $3) line(member)
+      LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = member
+      WHERE pubname = $1 GROUP BY leaf)",
+      since_15 ? "(SELECT s.oid FROM pg_publication_namespace s JOIN pg_class c ON "
+                 "relnamespace = pnnspid WHERE pnpubid = p.oid AND c.oid = member)"
+               : "NULL",
+      since_15 ? "r.prqual IS NOT NULL OR r.prattrs IS NOT NULL" : "false");
+  TM_ASSIGN(const Rows rows, connection.Query(sql, {config.publication(), OidArray(leaves),
+                                                    config.owns_publication() ? "f" : "t"}));
+  std::map<Oid, Membership> memberships;
+  for (int row = 0; row < rows.size(); ++row) {
+    memberships[rows.Id(row, 0)] = {rows.Id(row, 1), rows.Bool(row, 2)};
+  }
+  return memberships;
+}
+
+Status CreatePublication(Connection& connection, const std::string& name) {
+  return connection.Execute(fmt::format(
+      "CREATE PUBLICATION {}{}", QuoteName(name),
+      OwnPublicationHasGenerated(connection) ? " WITH (publish_generated_columns = stored)" : ""));
+}
+
+Status Publish(Connection& connection, const std::string& name,
+               const std::vector<std::string>& tables) {
+  const Status published = Conclude(connection, PublishInTransaction(connection, name, tables));
+  if (!published) return published.error().In("cannot publish the tables");
+  return {};
+}
+
+Status PublishRoots(Connection& connection, const std::string& name,
+                    const std::vector<Oid>& roots) {
+  if (roots.empty()) return {};
+  TM_ASSIGN(const Rows missing,
+            connection.Query(fmt::format(R"(
+      SELECT oid::regclass FROM pg_class WHERE oid = ANY ($2::oid[]) AND pg_has_role(relowner, 'USAGE')
+        AND oid NOT IN ({}) AND oid NOT IN ({}))",
+                                         kPublished, UnsafeAmong("SELECT unnest($2::oid[])")),
+                             {name, OidArray(roots)}));
+  for (int row = 0; row < missing.size();) {
+    std::vector<std::string> tables;
+    while (row < missing.size() && tables.size() < kTablesPerTransaction) {
+      tables.push_back(missing.Text(row++, 0));
+    }
+    TM_TRY(Publish(connection, name, tables));
+  }
+  return {};
+}
+
+Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name) {
+  TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
+  for (const std::string& table : unsafe) {
+    TM_TRY(Unpublish(connection, name, {table}));
+    LogWarning("{} lost its replica identity; unpublished it, so that updates work again", table);
+  }
+  return !unsafe.empty();
+}
+
+Result<bool> UnpublishOthers(Connection& connection, const std::string& name,
+                             const std::vector<Oid>& kept) {
+  TM_ASSIGN(const Rows others,
+            connection.Query(fmt::format("SELECT prrelid::regclass FROM ({}) published "
+                                         "WHERE prrelid <> ALL ($2::oid[])",
+                                         kPublished),
+                             {name, OidArray(kept)}));
+  for (int row = 0; row < others.size(); ++row)
+    TM_TRY(Unpublish(connection, name, {others.Text(row, 0)}));
+  return others.size() > 0;
+}
+
+Result<bool> DropPublication(Connection& connection, const std::string& name) {
+  TM_CHECK(name.starts_with(kOwnPrefix));
+  TM_ASSIGN(const auto existing, ReadPublication(connection, name));
+  if (!existing) return false;
+  // The last batch goes with the publication, which waits for no table's lock.
+  while (true) {
+    TM_ASSIGN(const Rows surplus,
+              connection.Query(fmt::format("SELECT array_agg(prrelid::regclass::text) "
+                                           "FROM ({0} OFFSET {1} LIMIT {1}) surplus",
+                                           kPublished, kTablesPerTransaction),
+                               {name}));
+    if (surplus.IsNull(0, 0)) break;
+    TM_TRY(Unpublish(connection, name, surplus.List(0, 0)));
+  }
+  TM_TRY(Conclude(connection, connection.Execute(fmt::format("{}DROP PUBLICATION IF EXISTS {}",
+                                                             kBeginImpatient, QuoteName(name)))));
+  return true;
+}
+
+Result<std::optional<std::string>> FindOtherWriter(Connection& connection, const std::string& name,
+                                                   const std::string& output) {
+  TM_ASSIGN(const Rows rivals, connection.Query(R"(
+      SELECT pubname FROM pg_publication p
+      JOIN pg_description ON objoid = p.oid AND classoid = 'pg_publication'::regclass
+      WHERE starts_with(pubname, $1) AND pubname <> $2 AND description = $3)",
+                                                {std::string(kOwnPrefix), name, output}));
+  return rivals.size() == 0 ? std::nullopt : std::optional(rivals.Text(0, 0));
+}
+
+Status NoteOutput(Connection& connection, const std::string& name, const std::string& output) {
+  TM_ASSIGN(const Rows stale, connection.Query(R"(
+      SELECT FROM pg_publication p
+      LEFT JOIN pg_description ON objoid = p.oid AND classoid = 'pg_publication'::regclass
+      WHERE pubname = $1 AND description IS DISTINCT FROM $2 AND pg_has_role(pubowner, 'USAGE'))",
+                                               {name, output}));
+  if (stale.size() == 0) return {};
+  return connection.Execute(
+      fmt::format("COMMENT ON PUBLICATION {} IS {}", QuoteName(name), QuoteText(output)));
+}
+
+Error Unfollowable(const std::string& cause) {
+  return {cause + ", which a feed cannot follow",
+          "the changes before that are delivered; end the feed with tidemark drop or CANCEL "
+          "JOB, clear the consumers' copy, and create it again",
+          Retry::kNever};
+}
+
+Status HoldTailPublication(Connection& connection, const std::string& name) {
+  return connection.Execute(
+      fmt::format("SELECT pg_advisory_lock(hashtextextended({}, 0))", QuoteText(name)));
+}
+
+Result<std::vector<std::string>> DropOrphanPublications(Connection& connection) {
+  TM_ASSIGN(const Rows candidates,
+            connection.Query("SELECT array_agg(pubname) FROM pg_publication "
+                             "WHERE pubname ~ $1 AND pg_has_role(pubowner, 'USAGE')",
+                             {fmt::format("^{}[0-9a-f]{{16}}(_[0-9]+)?$", kTailPrefix)}));
+  std::vector<std::string> dropped;
+  for (const std::string& name : candidates.List(0, 0)) {
+    // A name is never used twice, so a lock that is free now stays free.
+    TM_ASSIGN(
+        const Rows free,
+        connection.Query("SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))", {name}));
+    if (!free.Bool(0, 0)) continue;
+    TM_ASSIGN(const bool existed, DropPublication(connection, name));
+    if (existed) dropped.push_back(name);
+  }
+  return dropped;
+}
+
+}  // namespace tidemark::pg

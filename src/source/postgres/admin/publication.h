@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "source/postgres/catalog/queries.h"
+#include "source/postgres/config.h"
+
+namespace tidemark::pg {
+
+// A publication's catalog row is written anew when its settings or its owner change. So a change
+// of settings shows even if it was undone before the next look.
+struct PublicationEdition {
+  uint32_t xmin = 0;
+  Oid owner = 0;
+
+  bool operator==(const PublicationEdition&) const = default;
+};
+
+struct PublicationInfo {
+  bool publishes_everything = false;  // Inserts, updates, deletes and truncates.
+  bool via_root = false;
+  bool with_stored_generated = false;
+  PublicationEdition edition;
+};
+
+struct Membership {
+  // The catalog row that publishes the table, or zero. If it changes, there may have been a gap.
+  Oid id = 0;
+  bool filtered = false;  // By a row filter or a column list.
+};
+
+Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
+                                                       const std::string& name);
+// In our own publication only a leaf's own entry counts, since its table's may come and go.
+Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const Config& config,
+                                                  const std::vector<Oid>& leaves);
+
+// Whether a publication that we create has stored generated columns. Where it can it must, since
+// a table with REPLICA IDENTITY FULL could not be updated otherwise.
+inline bool OwnPublicationHasGenerated(const Connection& connection) {
+  return connection.server_version() >= 180000;
+}
+
+// Each table takes two locks until its transaction ends, and a server has room for some thousands.
+inline constexpr size_t kTablesPerTransaction = 200;
+
+// It has no tables yet.
+Status CreatePublication(Connection& connection, const std::string& name);
+
+// Adds `tables`, named as in SQL, to our publication. It changes nothing if a lock takes too long,
+// or if publishing one of them would make the application's updates fail.
+Status Publish(Connection& connection, const std::string& name,
+               const std::vector<std::string>& tables);
+
+// Adds those of the partitioned tables `roots` that it lacks, so that a new partition streams from
+// its first transaction. That is safe only with a primary key, which partitions inherit.
+Status PublishRoots(Connection& connection, const std::string& name, const std::vector<Oid>& roots);
+
+// Takes out of our publication every table whose updates fail because it is there. Returns
+// whether there was one.
+Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
+
+// Takes out of our publication every table that is not one of `kept`. Returns whether there was
+// one.
+Result<bool> UnpublishOthers(Connection& connection, const std::string& name,
+                             const std::vector<Oid>& kept);
+
+// Returns whether it existed.
+Result<bool> DropPublication(Connection& connection, const std::string& name);
+
+// A publication's comment names the output of its feed. This finds another of ours with `output`.
+Result<std::optional<std::string>> FindOtherWriter(Connection& connection, const std::string& name,
+                                                   const std::string& output);
+Status NoteOutput(Connection& connection, const std::string& name, const std::string& output);
+
+// For a feed that can never go on, since it does not know what its publication has left out.
+Error Unfollowable(const std::string& cause);
+
+// Marks a tail's publication as in use, for as long as the replication `connection` lasts.
+Status HoldTailPublication(Connection& connection, const std::string& name);
+// Drops the tail publications that nobody holds and this role owns, and returns their names.
+Result<std::vector<std::string>> DropOrphanPublications(Connection& connection);
+
+}  // namespace tidemark::pg

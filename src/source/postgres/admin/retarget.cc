@@ -1,0 +1,111 @@
+#include "source/postgres/admin/retarget.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "source/postgres/catalog/description.h"
+#include "source/postgres/catalog/table_rules.h"
+
+namespace tidemark::pg {
+namespace {
+
+// The tables that stay may not suit the feed's new options.
+Status CheckKept(Connection& connection, const Config& config, const FeedCatalog& catalog,
+                 const std::string& role) {
+  std::vector<Oid> roots;
+  for (const auto& [root, table] : catalog.tables) roots.push_back(root);
+  TM_ASSIGN(const auto trees, ReadTrees(connection, roots));
+  const TableRules rules(config, role, catalog.with_stored_generated);
+  for (const auto& [oid, tree] : trees) {
+    for (const RelationInfo& leaf : tree.leaves) {
+      if (auto problem = rules.LeafProblem(tree.root, leaf, false)) return *problem;
+    }
+  }
+  return {};
+}
+
+Status CheckDistinct(const FeedCatalog& catalog) {
+  std::set<Oid> leaves;
+  std::set<std::string> topics;
+  for (const auto& [root, table] : catalog.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (!leaves.insert(leaf.oid).second) return AlreadyWatched(table.name);
+    }
+    if (!topics.insert(table.shape.topic).second) {
+      return Error{fmt::format("two tables would have the topic {}", table.shape.topic),
+                   "drop the other one from the feed, or give this one a feed of its own"};
+    }
+  }
+  return {};
+}
+
+void OweScan(WatchedTable& table, bool is_new, FeedCatalog& catalog) {
+  for (WatchedLeaf& leaf : table.leaves) {
+    leaf.Undergo(is_new ? TableEvent::kJoined : TableEvent::kScanOwed);
+    leaf.scan = ++catalog.last_scan;
+  }
+}
+
+}  // namespace
+
+Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkpoint from,
+                            const Retargeting& change) {
+  TM_ASSIGN(FeedCatalog catalog, GetCatalog(from.source_state));
+  TM_ASSIGN(const Position position, GetPosition(from.source_state));
+  if (position.sent.count > 0 && !change.drop.empty()) {
+    return Error{"the feed has committed a part of a transaction, which DROP would make it repeat",
+                 "resume it until that is through, with dead_letter if a row stops it"};
+  }
+  Config wanted = config;
+  wanted.targets = {};
+  for (const AddedTable& added : change.add) wanted.targets.items.push_back({added.name});
+  const bool scans = std::ranges::any_of(change.add, &AddedTable::scans);
+  wanted.options.initial_scan = scans ? InitialScan::kYes : InitialScan::kNo;
+  TM_ASSIGN(const Inspection inspection, InspectTables(connection, wanted));
+  if (!inspection.findings.problems.empty()) return inspection.findings.problems.front();
+  for (const Error& omission : inspection.findings.omissions) LogWarning(omission);
+  wanted.options.initial_scan = InitialScan::kNo;
+  TM_ASSIGN(FeedCatalog added, DescribeNewFeed(connection, wanted, inspection));
+
+  // A table that is dropped and added at once, under the same name, stays, so that it misses no
+  // delete.
+  for (const Oid root : change.drop) {
+    const auto table = catalog.tables.find(root);
+    if (table == catalog.tables.end()) continue;
+    const auto again = added.tables.find(root);
+    if (again != added.tables.end() && again->second.shape.path == table->second.shape.path)
+      continue;
+    catalog.names.erase(table->second.shape.path);
+    catalog.tables.erase(table);
+  }
+  if (config.options.needs.old_rows == OldRows::kWhole)
+    TM_TRY(CheckKept(connection, config, catalog, inspection.role));
+  std::vector<WatchedTable*> joining;
+  for (size_t index = 0; index < change.add.size(); ++index) {
+    const Oid root = inspection.trees[index].root.oid;
+    const auto [entry, is_new] = catalog.tables.emplace(root, added.tables.at(root));
+    WatchedTable& table = entry->second;
+    if (!is_new && !change.drop.contains(root)) return AlreadyWatched(table.name);
+    if (change.add[index].scans) OweScan(table, is_new, catalog);
+    if (!is_new) continue;
+    catalog.names.insert(table.shape.path);
+    joining.push_back(&table);
+  }
+  TM_TRY(CheckDistinct(catalog));
+  TM_TRY(PublishTables(connection, config, joining));
+  catalog.types.merge(added.types);
+  catalog.streams_only_own = false;
+  catalog.pending.reset();  // The next look finds what still holds of it.
+
+  SourceState changes;
+  PutHead(catalog, changes);
+  for (const Oid root : change.drop) PutTable(catalog, root, changes);
+  for (const auto& [root, table] : added.tables) PutTable(catalog, root, changes);
+  ApplyChanges(changes, from.source_state);
+  return from;
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,249 @@
+#include "source/postgres/catalog/changes.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/log.h"
+
+namespace tidemark::pg {
+namespace {
+
+// The leaves are in the order of their OIDs.
+const WatchedLeaf* SameLeaf(const WatchedTable& table, const WatchedLeaf& leaf) {
+  const auto found = std::ranges::lower_bound(table.leaves, leaf.oid, {}, &WatchedLeaf::oid);
+  const bool is_same =
+      found != table.leaves.end() && found->oid == leaf.oid && found->attachment == leaf.attachment;
+  return is_same ? &*found : nullptr;
+}
+
+// A rewrite alone may be a VACUUM FULL, and a column's new catalog row alone a new default.
+Result<bool> ReadsOtherwise(const Attribute& old, const Attribute& column, bool is_rewritten,
+                            TypeCatalog& types) {
+  if (is_rewritten && old.xmin != column.xmin) return true;
+  if (old.type_oid == column.type_oid) return false;
+  TM_ASSIGN(const Type from, types.Get(old.type_oid, old.type_modifier));
+  TM_ASSIGN(const Type to, types.Get(column.type_oid, column.type_modifier));
+  return from.kind != to.kind;
+}
+
+// Whether the table starts over, since no delete would ever come for the rows under their old keys.
+bool Restarts(const AlteredTable& altered, const SourceOptions& options) {
+  const bool keeps_rows = options.needs.is_shard && options.on_truncate == OnRemoval::kIgnore;
+  return altered.restarts ||
+         (altered.rewrites_key && options.schema_policy == SchemaPolicy::kBackfill && !keeps_rows);
+}
+
+// Whether the leaf has left its table. One that was adopted since the look is only newer than that.
+bool IsLost(const WatchedLeaf& leaf, const AlteredTable& altered) {
+  return SameLeaf(altered.live, leaf) == nullptr &&
+         (!leaf.is_adopted() || std::ranges::count(altered.lost, leaf.oid) != 0);
+}
+
+// Under nobackfill, a key that only gets a wider integer type is taken to keep its values.
+Result<bool> OnlyWidens(const Attribute& old, const Attribute& column, TypeCatalog& types) {
+  TM_ASSIGN(const Type from, types.Get(old.type_oid, old.type_modifier));
+  TM_ASSIGN(const Type to, types.Get(column.type_oid, column.type_modifier));
+  return from.kind == TypeKind::kInteger && to.kind == TypeKind::kInteger && from != to;
+}
+
+class Applier {
+ public:
+  Applier(const SourceOptions& options, TableSet& tables, const Notify& notify)
+      : options_(options), tables_(tables), notify_(notify) {}
+
+  Status Leave(Oid root) {
+    TM_TRY(Announce(Operation::kDrop, root));
+    const WatchedTable& table = Table(root);
+    LogInfo("the table {} has left the feed", table.name);
+    uint32_t& last_version = tables_.EditHead().last_version;
+    last_version = std::max(last_version, table.shape.version);
+    tables_.EditHead().streams_only_own = false;
+    tables_.Remove(root);
+    return {};
+  }
+
+  Status DropPartitions(const AlteredTable& altered) {
+    const WatchedTable& table = Table(altered.live.root());
+    if (Restarts(altered, options_)) return {};
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (leaf.is_passed_by() || !IsLost(leaf, altered)) continue;
+      const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
+      TM_TRY(Announce(Operation::kDrop, table.root(), name));
+    }
+    return {};
+  }
+
+  Status Alter(const AlteredTable& altered) {
+    const WatchedTable& live = altered.live;
+    WatchedTable& table = tables_.Edit(live.root());
+    const bool restarts = Restarts(altered, options_);
+    const bool backfills =
+        altered.change.is_event(options_) && options_.schema_policy == SchemaPolicy::kBackfill;
+    if (restarts) {
+      LogInfo("the table {} starts over, with a truncate and a scan", table.name);
+      TM_TRY(Announce(Operation::kTruncate, table.root()));
+      table.Undergo(TableEvent::kRestarted);
+    } else if (backfills) {
+      LogInfo("a schema change has altered the rows of {}, so they are sent again", table.name);
+    }
+    if (restarts || altered.change.alters_rows) table.lost_column = false;
+    // Until now, changes to a partition that has left passed for the table's, and its drop comes
+    // after the rows that have taken its keys since. Only a default partition can hold those.
+    const bool loses_leaf = std::ranges::any_of(table.leaves, [&](const WatchedLeaf& leaf) {
+      return !leaf.is_passed_by() && IsLost(leaf, altered);
+    });
+    std::vector<WatchedLeaf> leaves = live.leaves;
+    for (WatchedLeaf& leaf : leaves) {
+      const WatchedLeaf* known = restarts ? nullptr : SameLeaf(table, leaf);
+      if (known == nullptr) {
+        if (!restarts)
+          LogInfo("the new partition {}.{} joins the feed, with a scan", leaf.schema, leaf.name);
+        // A new partition was attached before the marker, so its changes count from here on.
+        leaf.Undergo(restarts ? TableEvent::kJoined : TableEvent::kAttached);
+      } else {
+        std::tie(leaf.membership, leaf.life, leaf.scan) =
+            std::tie(known->membership, known->life, known->scan);
+      }
+      if (known == nullptr || backfills ||
+          (loses_leaf && leaf.attachment.is_under_default_partition))
+        OweScan(leaf);
+    }
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (std::ranges::binary_search(live.leaves, leaf.oid, {}, &WatchedLeaf::oid)) continue;
+      if (restarts || IsLost(leaf, altered)) {
+        tables_.EditHead().streams_only_own = false;
+      } else {
+        leaves.push_back(leaf);
+      }
+    }
+    std::ranges::sort(leaves, {}, &WatchedLeaf::oid);
+    tables_.SetLeaves(table.root(), std::move(leaves));
+    table.name = live.name;
+    table.definition = live.definition;
+    // A version that the stream has made since the look may be the newer one. The next look tells.
+    if (!restarts && table.shape.version != live.shape.version) return {};
+    return notify_ ? tables_.Adopt(table.root(), live.shape, notify_) : Status();
+  }
+
+  Status Join(WatchedTable table) {
+    LogInfo("the table {} joins the feed, with a scan", table.name);
+    const Oid root = table.root();
+    table.shape.version = tables_.catalog().last_version + 1;
+    ++tables_.EditHead().last_scan;  // Even with no leaf, since that marks the roster as changed.
+    for (WatchedLeaf& leaf : table.leaves) {
+      leaf.Undergo(TableEvent::kJoined);
+      OweScan(leaf);
+    }
+    tables_.Add(std::move(table));
+    TM_ASSIGN(const TableVersion* version, tables_.Latest(root));
+    return notify_({.operation = Operation::kDefine, .table = version});
+  }
+
+ private:
+  const WatchedTable& Table(Oid root) const { return tables_.catalog().tables.at(root); }
+
+  void OweScan(WatchedLeaf& leaf) {
+    leaf.Undergo(TableEvent::kScanOwed);
+    leaf.scan = ++tables_.EditHead().last_scan;
+  }
+
+  Status Announce(Operation operation, Oid root, std::span<const Cell> partition = {}) {
+    TM_ASSIGN(const TableVersion* version, tables_.Latest(root));
+    return notify_({.operation = operation, .table = version, .cells = partition});
+  }
+
+  const SourceOptions& options_;
+  TableSet& tables_;
+  const Notify& notify_;
+};
+
+}  // namespace
+
+Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
+                             const std::set<std::string>& defaulted,
+                             const std::set<Oid>& changed_types, const Config& config,
+                             TypeCatalog& types) {
+  const SourceOptions& options = config.options;
+  const Definition& was = known.definition;
+  const Definition& is = live.definition;
+  const bool is_rewritten = std::ranges::any_of(live.leaves, [&](const WatchedLeaf& leaf) {
+    const WatchedLeaf* old = SameLeaf(known, leaf);
+    return old != nullptr && old->filenode != leaf.filenode;
+  });
+  AlteredTable altered{.restarts = known.has_gap() || was.key != is.key};
+  for (const WatchedLeaf& leaf : known.leaves) {
+    if (SameLeaf(live, leaf) != nullptr) continue;
+    altered.lost.push_back(leaf.oid);
+    altered.restarts |= !leaf.is_passed_by() && config.RestartsAtDrop(known.shape.topic);
+  }
+  TM_ASSIGN(const TableVersion old_shape, WithTypes(known.shape, types));
+  TM_ASSIGN(const TableVersion shape, WithTypes(live.shape, types));
+  altered.restarts |= ChangesKeyBytes(old_shape, shape, options);
+  SchemaChange& change = altered.change;
+  change.alters_rows = known.lost_column || was.dropped != is.dropped || was.key != is.key;
+  for (const Attribute& column : is.columns) {
+    const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
+    if (old == was.columns.end()) {
+      // One that is not new was a generated column, which the log left out.
+      change.alters_rows |=
+          is_rewritten || defaulted.contains(column.name) || column.id <= was.last_id;
+      change.alters_columns = true;
+      continue;
+    }
+    TM_ASSIGN(bool differs, ReadsOtherwise(*old, column, is_rewritten, types));
+    differs |= changed_types.contains(column.type_oid);
+    change.alters_rows |= differs;
+    change.alters_columns |= old->name != column.name;
+    if (differs && std::ranges::count(is.key, column.id) != 0 &&
+        options.schema_policy == SchemaPolicy::kNoBackfill) {
+      TM_ASSIGN(const bool only_widens, OnlyWidens(*old, column, types));
+      altered.restarts |= !only_widens;
+    }
+    // In a mirror, rewritten values could collide with those that the backfill has yet to replace.
+    altered.rewrites_key |= differs && (std::ranges::count(is.key, column.id) != 0 ||
+                                        (column.is_in_unique_index && options.needs.exact_copy));
+  }
+  live.shape.version = known.shape.version;
+  altered.live = std::move(live);
+  return altered;
+}
+
+bool HoldsRowsBack(const AlteredTable& altered, const SourceOptions& options) {
+  // With shards it stops instead, and may be resumed without the truncate.
+  return options.needs.exact_copy &&
+         (options.needs.is_shard ? altered.restarts : Restarts(altered, options));
+}
+
+bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog) {
+  const auto is_quiet = [&](const AlteredTable& altered) {
+    const WatchedTable& live = altered.live;
+    const WatchedTable& known = catalog.tables.at(live.root());
+    const auto is_known = [&](const WatchedLeaf& leaf) { return SameLeaf(known, leaf) != nullptr; };
+    return !altered.restarts && !altered.change.alters_rows && !altered.change.alters_columns &&
+           HasColumns(known.shape, live.definition.columns) &&
+           HasColumns(live.shape, known.definition.columns) &&
+           known.leaves.size() == live.leaves.size() && std::ranges::all_of(live.leaves, is_known);
+  };
+  return changes.left.empty() && changes.joined.empty() &&
+         std::ranges::all_of(changes.altered, is_quiet);
+}
+
+const WatchedTable* FindEvent(const CatalogChanges& changes, const SourceOptions& options) {
+  for (const AlteredTable& altered : changes.altered) {
+    if (altered.change.is_event(options)) return &altered.live;
+  }
+  return nullptr;
+}
+
+Status Apply(const CatalogChanges& changes, const SourceOptions& options, TableSet& tables,
+             const Notify& notify) {
+  Applier applier(options, tables, notify);
+  for (const Oid root : changes.left) TM_TRY(applier.Leave(root));
+  for (const AlteredTable& altered : changes.altered) TM_TRY(applier.DropPartitions(altered));
+  for (const AlteredTable& altered : changes.altered) TM_TRY(applier.Alter(altered));
+  for (const WatchedTable& table : changes.joined) TM_TRY(applier.Join(table));
+  if (changes.types != tables.catalog().types) tables.EditHead().types = changes.types;
+  return {};
+}
+
+}  // namespace tidemark::pg

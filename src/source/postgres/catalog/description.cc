@@ -1,0 +1,143 @@
+#include "source/postgres/catalog/description.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tidemark::pg {
+namespace {
+
+Status PublishLeaves(Connection& connection, const Config& config,
+                     std::span<WatchedLeaf* const> leaves) {
+  std::vector<Oid> oids;
+  for (const WatchedLeaf* leaf : leaves) oids.push_back(leaf->oid);
+  TM_ASSIGN(auto members, ReadMemberships(connection, config, oids));
+  std::vector<std::string> names;
+  for (const WatchedLeaf* leaf : leaves) {
+    if (members[leaf->oid].id != 0) continue;
+    names.push_back(QuoteName(leaf->schema) + "." + QuoteName(leaf->name));
+  }
+  if (!names.empty() && config.owns_publication()) {
+    TM_TRY(Publish(connection, config.publication(), names));
+    TM_ASSIGN(members, ReadMemberships(connection, config, oids));
+  }
+  for (WatchedLeaf* leaf : leaves) {
+    leaf->membership = members[leaf->oid].id;
+    if (leaf->membership != 0) continue;
+    return Error{fmt::format("{}.{} has just been replaced", leaf->schema, leaf->name),
+                 "try again"};
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,
+                                   const std::string& database, const SourceOptions& options,
+                                   TypeCatalog& types) {
+  const RelationInfo& root = tree.root;
+  const TablePath path{database, root.schema, root.name};
+  WatchedTable table{
+      .name = root.sql_name,
+      .partitioned = root.is_partitioned(),
+      .shape = {.table_id = root.oid, .topic = options.topics.Of(path), .path = path},
+      .definition = definitions[root.oid]};
+  table.definition.key = root.key_ids;
+  table.definition.key_constraint = root.key_constraint;
+  for (const Attribute& attribute : table.definition.columns) {
+    Column& column = table.shape.columns.emplace_back(attribute.ToColumn());
+    if (column.type_oid < kFirstUserOid) continue;
+    TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
+  }
+  for (const uint32_t id : root.key_ids) {
+    const auto column = std::ranges::find(table.shape.columns, id, &Column::id);
+    if (column == table.shape.columns.end()) {
+      return Error{fmt::format("{} has just been altered", table.name), "try again"};
+    }
+    table.shape.key.push_back(column - table.shape.columns.begin());
+  }
+  for (const RelationInfo& leaf : tree.leaves) {
+    table.leaves.push_back({leaf.oid, leaf.schema, leaf.name, leaf.attachment, leaf.filenode});
+  }
+  return table;
+}
+
+Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
+                                    const Inspection& inspection) {
+  std::vector<Oid> roots;
+  roots.reserve(inspection.trees.size());
+  for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
+  TM_ASSIGN(auto definitions, ReadDefinitions(connection, roots, inspection.with_stored_generated));
+  FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated,
+                      .names = inspection.names,
+                      .streams_only_own = config.owns_publication() && config.owns_slot()};
+  TypeCatalog types(connection);
+  std::set<Oid> user_types;
+  std::set<std::string> topics;
+  for (const TableTree& tree : inspection.trees) {
+    TM_ASSIGN(WatchedTable table,
+              DescribeTable(tree, definitions, inspection.database, config.options, types));
+    if (!topics.insert(table.shape.topic).second) {
+      return config.options.topics.Clash(table.shape.topic);
+    }
+    for (WatchedLeaf& leaf : table.leaves) {
+      if (config.options.initial_scan != InitialScan::kNo) leaf.Undergo(TableEvent::kScanOwed);
+    }
+    AddUserTypes(table, user_types);
+    catalog.tables.emplace(tree.root.oid, std::move(table));
+  }
+  TM_ASSIGN(catalog.types, ReadTypeFacts(connection, user_types));
+  return catalog;
+}
+
+void AddUserTypes(const WatchedTable& table, std::set<Oid>& types) {
+  for (const Attribute& column : table.definition.columns) {
+    if (column.type_oid >= kFirstUserOid) types.insert(column.type_oid);
+  }
+}
+
+std::vector<Oid> PartitionedOf(const FeedCatalog& catalog) {
+  std::vector<Oid> roots;
+  for (const auto& [root, table] : catalog.tables) {
+    if (table.partitioned) roots.push_back(root);
+  }
+  return roots;
+}
+
+std::vector<Oid> RelationsOf(const FeedCatalog& catalog) {
+  std::vector<Oid> relations = PartitionedOf(catalog);
+  for (const auto& [root, table] : catalog.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) relations.push_back(leaf.oid);
+  }
+  return relations;
+}
+
+std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog) {
+  std::vector<FeedTable> tables;
+  for (const auto& [root, table] : catalog.tables) {
+    const auto& [database, schema, name] = table.shape.path;
+    tables.push_back({root, {{database, schema, name}}, table.shape.topic});
+  }
+  return tables;
+}
+
+Status PublishTables(Connection& connection, const Config& config,
+                     const std::vector<WatchedTable*>& tables) {
+  std::vector<WatchedLeaf*> leaves;
+  std::vector<Oid> roots;
+  for (WatchedTable* table : tables) {
+    if (table->partitioned) roots.push_back(table->root());
+    for (WatchedLeaf& leaf : table->leaves) {
+      if (leaf.membership == 0 && !leaf.is_gone()) leaves.push_back(&leaf);
+    }
+  }
+  for (std::span rest(leaves); !rest.empty();) {
+    const size_t count = std::min(rest.size(), kTablesPerTransaction);
+    TM_TRY(PublishLeaves(connection, config, rest.first(count)));
+    rest = rest.subspan(count);
+  }
+  return config.owns_publication() ? PublishRoots(connection, config.publication(), roots)
+                                   : Status();
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+
+#include "base/error.h"
+#include "pg/connection.h"
+#include "source/postgres/config.h"
+#include "source/postgres/state.h"
+#include "source/postgres/stream/pgoutput.h"
+
+namespace tidemark::pg {
+
+struct NewPartition {
+  Oid root = 0;
+  WatchedLeaf leaf;
+};
+
+// A partition is published with its table, so it streams before the feed has looked at the catalog.
+// This finds the table for such a relation, whose transaction is visible. It finds none if the
+// change could be from a time when the relation was not that table's.
+Result<std::optional<NewPartition>> FindNewPartition(Connection& connection, const Config& config,
+                                                     const FeedCatalog& catalog,
+                                                     const Relation& relation);
+
+}  // namespace tidemark::pg

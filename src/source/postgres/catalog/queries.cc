@@ -1,0 +1,270 @@
+#include "source/postgres/catalog/queries.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "base/utf8.h"
+#include "base/wait.h"
+
+namespace tidemark::pg {
+namespace {
+
+constexpr const char* kWithTree = R"(
+  WITH RECURSIVE tree(root, member, attachment) AS (
+      SELECT root, root, '' FROM unnest($1::oid[]) root
+    UNION ALL
+      SELECT root, inhrelid, attachment || '/' || pg_inherits.xmin::text
+             || CASE WHEN inhrelid = partdefid THEN 'd' ELSE '' END
+      FROM tree JOIN pg_inherits ON inhparent = member JOIN pg_partitioned_table ON partrelid = member
+
+      JOIN pg_class child ON child.oid = inhrelid AND child.relispartition))";
+
+// Rights are looked up as they are now, and are null for a table that is gone since the snapshot.
+constexpr const char* kTreesQuery = R"(
+  SELECT root, c.oid, nspname, relname, format('%I.%I', nspname, relname), relkind, relreplident,
+         relfilenode, key.names, key.attnums, NOT i.indimmediate, relpersistence = 'p',
+         reltoastrelid <> 0,
+         concat_ws(' ', nspname, relname, generated.all_names),
+         pg_has_role(relowner, 'USAGE'),
+         (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')) IS NOT FALSE,
+         relrowsecurity AND row_security_active(c.oid), generated.stored, generated.virtual,
+         relispartition, attachment,
+         (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')
+
+  FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
+  LEFT JOIN pg_index i ON indrelid = c.oid
+       AND CASE relreplident WHEN 'i' THEN indisreplident AND indislive ELSE indisprimary END,
+  LATERAL (SELECT array_agg(attname ORDER BY place) names, array_agg(attnum ORDER BY place) attnums
+           FROM unnest(indkey) WITH ORDINALITY part(number, place)
+           JOIN pg_attribute ON attrelid = c.oid AND attnum = number
+           WHERE place <= indnkeyatts) key,
+  LATERAL (SELECT array_agg(attname) FILTER (WHERE attgenerated = 's') AS stored,
+                  array_agg(attname) FILTER (WHERE attgenerated = 'v') AS virtual,
+                  string_agg(attname, ' ') AS all_names
+           FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) generated
+  ORDER BY root, c.oid)";
+
+constexpr const char* kStampsQuery = R"(
+  SELECT root, bit_xor(hashtextextended(attachment, c.oid::int8) # hash_array_extended(
+      ARRAY[c.xmin, n.xmin] || ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)
+      || ARRAY(SELECT xmin FROM pg_index WHERE indrelid = c.oid)
+      || ARRAY(SELECT xmin FROM pg_publication_rel WHERE prrelid = c.oid), c.oid::int8))
+  FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
+  GROUP BY root)";
+
+constexpr const char* kTypeFactsQuery = R"(
+  WITH RECURSIVE part(top, type) AS (
+      SELECT top, top FROM unnest($1::oid[]) top
+    UNION
+      SELECT top, nested FROM part JOIN pg_type t ON t.oid = type, LATERAL (
+        VALUES (typbasetype), (typelem)
+        UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+        UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0) inside(nested)
+      WHERE nested >= 16384)
+  SELECT top, fact FROM part JOIN pg_type t ON t.oid = type LEFT JOIN LATERAL (
+    SELECT format('label %s %s', oid, xmin) FROM pg_enum WHERE enumtypid = t.oid
+    UNION ALL SELECT format('field %s %s %s %s', attrelid, attnum, atttypid, attname)
+    FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped) facts(fact) ON true)";
+
+constexpr const char* kUserTables = R"(
+  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+  WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't'
+    AND nspname NOT IN ('pg_catalog', 'information_schema'))";
+
+std::vector<uint32_t> ToIds(const std::vector<std::string>& numbers) {
+  std::vector<uint32_t> ids;
+  ids.reserve(numbers.size());
+  for (const std::string& number : numbers)
+    ids.push_back(ParseNumber<uint32_t>(number).value_or(0));
+  return ids;
+}
+
+RelationInfo ReadRelation(const Rows& rows, int row) {
+  return {.oid = rows.Id(row, 1),
+          .schema = rows.Text(row, 2),
+          .name = rows.Text(row, 3),
+          .sql_name = rows.Text(row, 4),
+          .kind = rows.View(row, 5)[0],
+          .identity = rows.View(row, 6)[0],
+          .filenode = rows.Id(row, 7),
+          .attachment = Attachment::Parse(rows.Text(row, 20)),
+          .key = rows.List(row, 8),
+          .key_ids = ToIds(rows.List(row, 9)),
+          .key_constraint = rows.Id(row, 21),
+          .key_is_deferrable = rows.Bool(row, 10),
+          .is_partition = rows.Bool(row, 19),
+          .logged = rows.Bool(row, 11),
+          .has_toast = rows.Bool(row, 12),
+          .has_valid_names = IsUtf8(rows.View(row, 13)),
+          .owned = rows.Bool(row, 14),
+          .readable = rows.Bool(row, 15),
+          .row_security = rows.Bool(row, 16),
+          .stored_columns = rows.List(row, 17),
+          .virtual_columns = rows.List(row, 18)};
+}
+
+Result<std::string> SuggestTable(Connection& connection, const TableName& wanted) {
+  TM_ASSIGN(const Rows rows,
+            connection.Query(fmt::format(
+                "SELECT relname, format('%I.%I', nspname, relname) {} ORDER BY 2", kUserTables)));
+  std::vector<std::string_view> names;
+  names.reserve(rows.size());
+  for (int row = 0; row < rows.size(); ++row) names.push_back(rows.View(row, 0));
+  const auto meant = NearMiss(wanted.parts.back(), names);
+  for (int row = 0; row < rows.size(); ++row) {
+    if (meant == names[row]) return fmt::format("did you mean {}?", rows.View(row, 1));
+  }
+  return "check the database in SOURCE; a name with capitals needs double quotes";
+}
+
+}  // namespace
+
+Result<Oid> FindTable(Connection& connection, const TableName& name) {
+  std::vector<std::string> quoted;
+  for (const std::string& part : name.parts) quoted.push_back(QuoteName(part));
+  TM_TRY(connection.Execute("BEGIN; SET LOCAL search_path TO DEFAULT"));
+  const auto found =
+      connection.Query("SELECT pg_catalog.to_regclass($1)::pg_catalog.oid", {Join(quoted, ".")});
+  const bool other_database = connection.sqlstate() == "0A000";
+  TM_TRY(connection.Execute("ROLLBACK"));
+  if (other_database) {
+    return Error{fmt::format("{} is not in the database that SOURCE names", name.ToString()),
+                 "connect to that database: a feed reads only one"};
+  }
+  if (!found) return found.error().In(name.ToString());
+  if (!found->IsNull(0, 0)) return found->Id(0, 0);
+  TM_ASSIGN(std::string remedy, SuggestTable(connection, name));
+  return Error{fmt::format("the table {} does not exist", name.ToString()), std::move(remedy)};
+}
+
+Result<std::vector<ListedTable>> ListTables(Connection& connection,
+                                            const std::set<TablePath>& names, bool all) {
+  constexpr const char* kSelect =
+      "SELECT c.oid, current_database(), nspname, relname, relispartition";
+  std::vector<std::string> literals;
+  literals.reserve(names.size());
+  for (const TablePath& path : names) literals.push_back(QuoteText(path.name));
+  std::string sql = fmt::format(
+      "{} FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+      "WHERE relkind IN ('r', 'p') AND relname = ANY (ARRAY[{}]::name[])",
+      kSelect, Join(literals, ", "));
+  if (all) sql += fmt::format(" AND relispartition UNION ALL {} {}", kSelect, kUserTables);
+  TM_ASSIGN(const Rows rows, connection.Query(sql));
+  std::vector<ListedTable> tables;
+  tables.reserve(rows.size());
+  for (int row = 0; row < rows.size(); ++row) {
+    tables.push_back({rows.Id(row, 0),
+                      {rows.Text(row, 1), rows.Text(row, 2), rows.Text(row, 3)},
+                      rows.Bool(row, 4)});
+  }
+  return tables;
+}
+
+Result<std::map<Oid, TableTree>> ReadTrees(Connection& connection, const std::vector<Oid>& roots) {
+  TM_ASSIGN(const Rows rows,
+            connection.Query(std::string(kWithTree) + kTreesQuery, {OidArray(roots)}));
+  std::map<Oid, TableTree> trees;
+  for (int row = 0; row < rows.size(); ++row) {
+    const RelationInfo relation = ReadRelation(rows, row);
+    TableTree& tree = trees[rows.Id(row, 0)];
+    if (relation.oid == rows.Id(row, 0)) {
+      tree.root = relation;
+    } else {
+      tree.descendants.push_back(relation.oid);
+    }
+    if (!relation.is_partitioned()) tree.leaves.push_back(relation);
+  }
+  return trees;
+}
+
+Result<std::map<Oid, int64_t>> ReadStamps(Connection& connection, const std::vector<Oid>& roots) {
+  TM_ASSIGN(const Rows rows,
+            connection.Query(std::string(kWithTree) + kStampsQuery, {OidArray(roots)}));
+  std::map<Oid, int64_t> stamps;
+  for (int row = 0; row < rows.size(); ++row) stamps[rows.Id(row, 0)] = rows.Int(row, 1);
+  return stamps;
+}
+
+Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
+                                                  const std::vector<Oid>& relations,
+                                                  bool with_stored_generated) {
+  TM_ASSIGN(const Rows rows,
+            connection.Query(R"(
+      SELECT attrelid, attisdropped, attgenerated = '' OR attgenerated = 's' AND $2,
+             attnum, attname, atttypid, atttypmod, xmin, atthasmissing,
+             EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisunique AND attnum = ANY (indkey))
+
+      FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 ORDER BY attrelid, attnum)",
+                             {OidArray(relations), with_stored_generated ? "t" : "f"}));
+  std::map<Oid, Definition> definitions;
+  for (int row = 0; row < rows.size(); ++row) {
+    Definition& definition = definitions[rows.Id(row, 0)];
+    definition.last_id = rows.Id(row, 3);
+    if (rows.Bool(row, 1)) {
+      ++definition.dropped;
+    } else if (rows.Bool(row, 2)) {
+      definition.columns.push_back({rows.Id(row, 3), rows.Text(row, 4), rows.Id(row, 5),
+                                    static_cast<int32_t>(rows.Int(row, 6)), rows.Id(row, 7),
+                                    rows.Bool(row, 8), rows.Bool(row, 9)});
+    }
+  }
+  return definitions;
+}
+
+Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& types) {
+  TypeFacts facts;
+  if (types.empty()) return facts;
+  TM_ASSIGN(const Rows rows,
+            connection.Query(kTypeFactsQuery, {OidArray({types.begin(), types.end()})}));
+  for (int row = 0; row < rows.size(); ++row) {
+    std::set<std::string>& of_type = facts[rows.Id(row, 0)];
+    if (!rows.IsNull(row, 1)) of_type.insert(rows.Text(row, 1));
+  }
+  return facts;
+}
+
+Status ReadCollations(Connection& connection, TableVersion& table) {
+  // The database's own is column zero. The two catalogs' columns differ from version to version.
+  TM_ASSIGN(const Rows rows, connection.Query(R"(
+      SELECT attnum, collisdeterministic,
+        provider = 'b' OR provider = 'c' AND sorting ~* '^(C|POSIX|C.utf-?8)$',
+        provider <> 'i' AND casing IN ('C', 'POSIX'),
+        provider = 'i' OR casing ~* '^(tr_|az_|PG_UNICODE_FAST)'
+      FROM (SELECT attnum, attcollation FROM pg_attribute WHERE attrelid = $1 AND attnum > 0
+            UNION ALL SELECT 0::int2, 100::oid) columns
+      JOIN pg_collation c ON c.oid = attcollation,
+      LATERAL (SELECT to_jsonb(c), 'coll' WHERE collprovider <> 'd' UNION ALL
+               SELECT to_jsonb(d), 'dat' FROM pg_database d
+               WHERE collprovider = 'd' AND datname = current_database()) facts(f, prefix),
+      LATERAL (SELECT coalesce(f ->> 'collprovider', f ->> 'datlocprovider', 'c') provider,
+                 f ->> (prefix || 'collate') sorting,
+                 coalesce(f ->> (prefix || 'locale'), f ->> (prefix || 'ctype')) casing) own)",
+                                              {std::to_string(table.table_id)}));
+  for (int row = 0; row < rows.size(); ++row) {
+    Collation collation;
+    if (!rows.Bool(row, 2)) collation.order = Collation::Order::kLinguistic;
+    if (!rows.Bool(row, 1)) collation.order = Collation::Order::kNondeterministic;
+    if (rows.Bool(row, 3)) collation.casing = Collation::Casing::kAscii;
+    if (rows.Bool(row, 4)) collation.casing = Collation::Casing::kLinguistic;
+    if (rows.Id(row, 0) == 0) table.default_collation = collation;
+    for (Column& column : table.columns) {
+      if (column.id == rows.Id(row, 0)) column.collation = collation;
+    }
+  }
+  return {};
+}
+
+// A transaction keeps the lock on its own id until after it has become visible.
+Status AwaitVisible(Connection& connection, const std::vector<uint32_t>& xids) {
+  while (!xids.empty()) {
+    TM_ASSIGN(const Rows open,
+              connection.Query("SELECT FROM pg_locks WHERE transactionid = ANY ($1::xid[]) AND "
+                               "mode = 'ExclusiveLock' AND granted",
+                               {OidArray(xids)}));
+    if (open.size() == 0) break;
+    TM_TRY(Sleep(std::chrono::milliseconds(5), connection.stop()));
+  }
+  return {};
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "pg/connection.h"
+#include "row/table.h"
+#include "spec/statement.h"
+
+// Reads of PostgreSQL's catalogs. None takes a lock on a user's table.
+namespace tidemark::pg {
+
+// How a partition hangs from its table. It is empty for the table itself.
+struct Attachment {
+  // As the catalog query gives it, and as checkpoints keep it: for each level a slash, the xmin of
+  // the row in pg_inherits, and a "d" if the partition at that level is the default one.
+  static Attachment Parse(std::string text) {
+    const bool is_under_default = text.find('d') != std::string::npos;
+    return {std::move(text), is_under_default};
+  }
+
+  std::string text;  // It differs once a partition has been detached and attached again.
+  bool is_under_default_partition = false;
+
+  bool operator==(const Attachment&) const = default;
+};
+
+struct RelationInfo {
+  Oid oid = 0;
+  std::string schema;
+  std::string name;
+  std::string sql_name;  // Qualified, and quoted where it has to be.
+  char kind = 'r';       // pg_class.relkind
+  char identity = 'd';   // pg_class.relreplident
+  Oid filenode = 0;
+  Attachment attachment;
+  // The replica identity's index if it names one, and otherwise the primary key.
+  std::vector<std::string> key;
+  std::vector<uint32_t> key_ids;
+  Oid key_constraint = 0;
+  bool key_is_deferrable = false;
+
+  bool is_partition = false;
+  bool logged = true;
+  bool has_toast = false;
+  bool has_valid_names = true;  // Its own and its columns' are UTF-8.
+  bool owned = false;           // These three are about the connected role.
+  bool readable = false;
+  bool row_security = false;
+  std::vector<std::string> stored_columns;  // Generated ones.
+  std::vector<std::string> virtual_columns;
+
+  bool is_partitioned() const { return kind == 'p'; }
+};
+
+// A named table, and the tables that hold its rows: itself, or its leaf partitions.
+struct TableTree {
+  RelationInfo root;
+  std::vector<RelationInfo> leaves;
+  std::vector<Oid> descendants;  // Its partitions at every level.
+};
+
+// Uses the role's own search_path. The error for a missing table suggests the nearest one.
+Result<Oid> FindTable(Connection& connection, const TableName& name);
+struct ListedTable {
+  Oid oid = 0;
+  TablePath path;
+  bool is_partition = false;
+};
+
+// At least the tables that have these names, and with `all` every one that users made but
+// partitions.
+Result<std::vector<ListedTable>> ListTables(Connection& connection,
+                                            const std::set<TablePath>& names, bool all);
+
+// Leaves out a root that does not exist.
+Result<std::map<Oid, TableTree>> ReadTrees(Connection& connection, const std::vector<Oid>& roots);
+
+// For each root that exists, a number that moves with any change to its catalog rows or to those of
+// its partitions.
+Result<std::map<Oid, int64_t>> ReadStamps(Connection& connection, const std::vector<Oid>& roots);
+
+struct Attribute {
+  uint32_t id = 0;  // Its attnum.
+  std::string name;
+  Oid type_oid = 0;
+  int32_t type_modifier = -1;
+  uint32_t xmin = 0;               // Of its catalog row.
+  bool has_missing_value = false;  // Rows that are older than it read as its default.
+  bool is_in_unique_index = false;
+
+  Column ToColumn() const { return {name, type_oid, type_modifier, {}, id}; }
+  bool operator==(const Attribute& other) const {
+    return std::tie(id, name, type_oid, type_modifier, xmin) ==
+           std::tie(other.id, other.name, other.type_oid, other.type_modifier, other.xmin);
+  }
+};
+
+struct Definition {
+  std::vector<Attribute> columns;  // Those that pgoutput sends, in table order.
+  std::vector<uint32_t> key;       // Column ids. ReadDefinitions leaves it empty.
+  uint32_t last_id = 0;
+  uint32_t dropped = 0;    // How many columns have been.
+  Oid key_constraint = 0;  // ReadDefinitions leaves it zero.
+
+  bool operator==(const Definition&) const = default;
+};
+
+Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
+                                                  const std::vector<Oid>& relations,
+                                                  bool with_stored_generated);
+
+// By type, a line for each enum label ("label ...") and each composite field in it, at any depth.
+using TypeFacts = std::map<Oid, std::set<std::string>>;
+
+Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& types);
+
+// Sets the collations of `table` and its columns, as they are now.
+Status ReadCollations(Connection& connection, TableVersion& table);
+
+// Waits until queries see these committed transactions. The stream can be ahead of that.
+Status AwaitVisible(Connection& connection, const std::vector<uint32_t>& xids);
+
+}  // namespace tidemark::pg

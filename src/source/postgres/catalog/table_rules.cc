@@ -1,0 +1,180 @@
+#include "source/postgres/catalog/table_rules.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace tidemark::pg {
+namespace {
+
+std::optional<Error> KeyProblem(const RelationInfo& table) {
+  if (!table.key.empty()) return std::nullopt;
+  if (table.identity == 'i') {
+    return Error{fmt::format("the replica identity index of {} is gone", table.sql_name),
+                 fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", table.sql_name)};
+  }
+  return Error{fmt::format("{} has no primary key, so its changes have no key", table.sql_name),
+               fmt::format("ALTER TABLE {0} ADD PRIMARY KEY (...); or, for a unique index on NOT "
+                           "NULL columns, ALTER TABLE {0} REPLICA IDENTITY USING INDEX ...;",
+                           table.sql_name)};
+}
+
+}  // namespace
+
+void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findings) const {
+  const RelationInfo& root = tree.root;
+  const auto note = [&](const std::optional<Error>& problem) {
+    if (problem) findings.problems.push_back(*problem);
+    return problem.has_value();
+  };
+  if (note(RootProblem(root))) return;
+  if (const std::vector<std::string> left_out = LeftOut(root); !left_out.empty()) {
+    findings.omissions.push_back(
+        {fmt::format("generated columns of {} are left out, as the log does not have them: {}",
+                     root.sql_name, Join(left_out, ", "))});
+  }
+  if (config_.owns_publication() && root.is_partitioned() && !root.owned) {
+    note(NotOwned(root, root));
+    return;
+  }
+  for (const RelationInfo& leaf : tree.leaves) {
+    note(LeafProblem(root, leaf, will_scan));
+  }
+  if (root.is_partitioned() &&
+      std::ranges::any_of(tree.leaves, [&](const RelationInfo& leaf) { return Fetches(leaf); })) {
+    note(ReadProblem(root));
+  }
+}
+
+std::optional<Error> TableRules::RootProblem(const RelationInfo& root) const {
+  if (root.kind != 'r' && !root.is_partitioned()) {
+    return Error{fmt::format("{} is not an ordinary table", root.sql_name),
+                 "watch the tables that hold its rows"};
+  }
+  if (auto problem = KeyProblem(root)) return problem;
+  if (std::ranges::find_first_of(root.key, LeftOut(root)) == root.key.end()) return std::nullopt;
+  return Error{
+      fmt::format("the key of {} has a generated column, which the log leaves out", root.sql_name),
+      "use PostgreSQL 18 and a publication with publish_generated_columns = stored"};
+}
+
+std::optional<Error> TableRules::ShapeProblem(const TableTree& tree) const {
+  if (auto problem = RootProblem(tree.root)) return problem;
+  for (const RelationInfo& leaf : tree.leaves) {
+    if (auto problem = ShapeProblem(tree.root, leaf)) return problem;
+  }
+  return std::nullopt;
+}
+
+std::optional<Error> TableRules::ShapeProblem(const RelationInfo& root,
+                                              const RelationInfo& leaf) const {
+  const std::string& name = leaf.sql_name;
+  if (leaf.kind != 'r') {
+    return Error{fmt::format("the partition {} is a foreign table", name),
+                 "name the other partitions one by one"};
+  }
+  if (!root.has_valid_names || !leaf.has_valid_names) {
+    return Error{fmt::format("{} or one of its columns has a name that is not valid UTF-8", name),
+                 "rename it;"};
+  }
+  if (!config_.streams()) return std::nullopt;
+  if (!leaf.logged) {
+    return Error{fmt::format("{} is unlogged, so its changes are not in the log", name),
+                 fmt::format("ALTER TABLE {} SET LOGGED;", name)};
+  }
+  if (leaf.identity == 'n') {
+    return Error{fmt::format("{} has REPLICA IDENTITY NOTHING", name),
+                 fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", name)};
+  }
+  if (auto problem = KeyProblem(leaf)) return problem;
+  if (leaf.key_is_deferrable) {
+    return Error{fmt::format("the primary key of {} is deferrable, so it does not identify a row "
+                             "within a transaction",
+                             name),
+                 "make it NOT DEFERRABLE, or use REPLICA IDENTITY USING INDEX on another index"};
+  }
+  if (!std::ranges::is_permutation(leaf.key, root.key)) {
+    return Error{fmt::format("the partition {} has another key than {}", name, root.sql_name),
+                 fmt::format("give it a replica identity on ({})", Join(root.key, ", "))};
+  }
+  if (leaf.identity == 'f' && !leaf.virtual_columns.empty()) {
+    return Error{fmt::format("{} has REPLICA IDENTITY FULL and a virtual column, so publishing it "
+                             "would make its updates fail",
+                             name),
+                 fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", name)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const RelationInfo& leaf,
+                                             bool will_scan) const {
+  const std::string& name = leaf.sql_name;
+  if (auto problem = ShapeProblem(root, leaf)) return problem;
+  if (!config_.streams()) return ReadProblem(leaf);
+  if (config_.options.needs.old_rows == OldRows::kWhole && leaf.identity != 'f') {
+    return Error{
+        fmt::format("{} needs whole old rows, which {} does not log",
+                    config_.options.needs.old_rows_option, name),
+        leaf.virtual_columns.empty()
+            ? fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", name)
+            : "leave out diff: with a virtual column, REPLICA IDENTITY FULL breaks updates"};
+  }
+  if (config_.owns_publication() && !leaf.owned) return NotOwned(root, leaf);
+  return will_scan || (Fetches(leaf) && !root.is_partitioned()) ? ReadProblem(leaf) : std::nullopt;
+}
+
+std::optional<Error> TableRules::MembershipProblem(const TableTree& tree,
+                                                   std::map<Oid, Membership>& members) const {
+  const std::string publication = QuoteName(config_.publication());
+  for (const RelationInfo& leaf : tree.leaves) {
+    const Membership& member = members[leaf.oid];
+    if (member.id == 0) {
+      return Error{fmt::format("{} is not in the publication {}", leaf.sql_name, publication),
+                   fmt::format("ALTER PUBLICATION {} ADD TABLE {};", publication, leaf.sql_name)};
+    }
+    if (member.filtered) {
+      return Error{fmt::format("the publication {} has only some rows or columns of {}",
+                               publication, leaf.sql_name),
+                   "publish the whole table"};
+    }
+  }
+  return std::nullopt;
+}
+
+Error TableRules::NotOwned(const RelationInfo& root, const RelationInfo& relation) const {
+  return {fmt::format("{} does not own {}, so it cannot publish it", role_, relation.sql_name),
+          fmt::format("as the owner, run CREATE PUBLICATION feed FOR TABLE {}; then add "
+                      "publication='feed' to the options",
+                      root.sql_name)};
+}
+
+std::optional<Error> TableRules::ReadProblem(const RelationInfo& relation) const {
+  if (!relation.readable) {
+    return Error{fmt::format("{} may not read {}", role_, relation.sql_name),
+                 fmt::format("GRANT USAGE ON SCHEMA {0} TO {1}; GRANT SELECT ON {2} TO {1};",
+                             QuoteName(relation.schema), role_, relation.sql_name)};
+  }
+  if (relation.row_security) {
+    return Error{
+        fmt::format("row-level security hides rows of {} from {}", relation.sql_name, role_),
+        fmt::format("ALTER ROLE {} BYPASSRLS;", role_)};
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> TableRules::LeftOut(const RelationInfo& relation) const {
+  std::vector<std::string> columns = relation.virtual_columns;
+  if (!with_stored_generated_) {
+    columns.insert(columns.end(), relation.stored_columns.begin(), relation.stored_columns.end());
+  }
+  return columns;
+}
+
+bool TableRules::Fetches(const RelationInfo& leaf) const {
+  return config_.streams() && config_.options.unchanged_values == UnchangedValues::kFetch &&
+         leaf.has_toast && leaf.identity != 'f';
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "source/postgres/admin/publication.h"
+#include "source/postgres/catalog/queries.h"
+#include "source/postgres/config.h"
+
+namespace tidemark::pg {
+
+// Judges tables by their catalog entries.
+class TableRules {
+ public:
+  TableRules(const Config& config, std::string role, bool with_stored_generated)
+      : config_(config), role_(std::move(role)), with_stored_generated_(with_stored_generated) {}
+
+  void Inspect(const TableTree& tree, bool will_scan, Findings& findings) const;
+
+  // Why the feed could not key the changes of `leaf`, or why publishing it would do harm.
+  std::optional<Error> ShapeProblem(const RelationInfo& root, const RelationInfo& leaf) const;
+  std::optional<Error> ShapeProblem(const TableTree& tree) const;
+
+  // That, or why a new leaf cannot be published and read.
+  std::optional<Error> LeafProblem(const RelationInfo& root, const RelationInfo& leaf,
+                                   bool will_scan) const;
+
+  std::optional<Error> MembershipProblem(const TableTree& tree,
+                                         std::map<Oid, Membership>& members) const;
+
+ private:
+  std::optional<Error> RootProblem(const RelationInfo& root) const;
+  Error NotOwned(const RelationInfo& root, const RelationInfo& relation) const;
+  std::optional<Error> ReadProblem(const RelationInfo& relation) const;
+  std::vector<std::string> LeftOut(const RelationInfo& relation) const;
+  bool Fetches(const RelationInfo& leaf) const;
+
+  const Config& config_;
+  std::string role_;
+  bool with_stored_generated_;
+};
+
+}  // namespace tidemark::pg

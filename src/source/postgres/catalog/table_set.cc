@@ -1,0 +1,168 @@
+#include "source/postgres/catalog/table_set.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace tidemark::pg {
+namespace {
+
+auto IdentityOf(const auto& column) {
+  return std::tie(column.id, column.name, column.type_oid, column.type_modifier);
+}
+
+bool IsSameShape(const TableVersion& a, const TableVersion& b) {
+  const auto is_same = [](const Column& left, const Column& right) {
+    return IdentityOf(left) == IdentityOf(right) && left.type == right.type;
+  };
+  return std::ranges::is_permutation(a.columns, b.columns, is_same) &&
+         std::ranges::equal(a.key, b.key, [&](size_t left, size_t right) {
+           return a.columns[left].name == b.columns[right].name;
+         });
+}
+
+}  // namespace
+
+Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types) {
+  for (Column& column : shape.columns) {
+    if (column.type_oid >= kFirstUserOid) continue;
+    TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
+  }
+  return shape;
+}
+
+bool HasColumns(const TableVersion& shape, const std::vector<Attribute>& columns) {
+  return shape.columns.size() == columns.size() &&
+         std::ranges::all_of(shape.columns, [&](const Column& column) {
+           const auto found = std::ranges::lower_bound(columns, column.id, {}, &Attribute::id);
+           return found != columns.end() && IdentityOf(*found) == IdentityOf(column);
+         });
+}
+
+TableSet::TableSet(Connection& connection, FeedCatalog catalog, bool reads_collations)
+    : connection_(connection),
+      reads_collations_(reads_collations),
+      catalog_(std::move(catalog)),
+      types_(connection) {
+  for (const auto& [root, table] : catalog_.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) roots_[leaf.oid] = root;
+  }
+}
+
+std::vector<Oid> TableSet::LeavesToScan() const {
+  std::vector<Oid> leaves;
+  for (const auto& [root, table] : catalog_.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (leaf.owes_scan() && !table.has_gap() && !(IsNew(leaf.life) && leaf.membership == 0)) {
+        leaves.push_back(leaf.oid);
+      }
+    }
+  }
+  return leaves;
+}
+
+bool TableSet::OwesScan() const {
+  return std::ranges::any_of(catalog_.tables, [](const auto& entry) {
+    return entry.second.has_gap() ||
+           std::ranges::any_of(entry.second.leaves, &WatchedLeaf::owes_scan);
+  });
+}
+
+const WatchedTable* TableSet::Find(Oid relation) const {
+  const auto leaf = roots_.find(relation);
+  const auto found = catalog_.tables.find(leaf == roots_.end() ? relation : leaf->second);
+  return found == catalog_.tables.end() ? nullptr : &found->second;
+}
+
+const WatchedTable* TableSet::FindFollowed(Oid relation) const {
+  const WatchedTable* table = Find(relation);
+  if (table == nullptr || PassesChangesBy(table->life)) return nullptr;
+  const auto leaf = std::ranges::find(table->leaves, relation, &WatchedLeaf::oid);
+  return leaf != table->leaves.end() && leaf->is_passed_by() ? nullptr : table;
+}
+
+Result<const TableVersion*> TableSet::Latest(Oid root) {
+  const TableVersion*& latest = latest_[root];
+  if (latest == nullptr) {
+    TM_ASSIGN(TableVersion version, WithTypes(catalog_.tables.at(root).shape, types_));
+    if (reads_collations_) TM_TRY(ReadCollations(connection_, version));
+    latest = &versions_.emplace_back(std::move(version));
+  }
+  return latest;
+}
+
+Status TableSet::Adopt(Oid root, const TableVersion& shape, const Notify& notify) {
+  if (IsSameShape(catalog_.tables.at(root).shape, shape)) return {};
+  Row notice{.operation = Operation::kDefine};
+  TM_ASSIGN(notice.before_table, Latest(root));
+  TableVersion& kept = Edit(root).shape;
+  kept.columns = shape.columns;
+  kept.key = shape.key;
+  ++kept.version;
+  latest_.erase(root);
+  TM_ASSIGN(notice.table, Latest(root));
+  return notify(notice);
+}
+
+FeedCatalog& TableSet::EditHead() {
+  is_head_changed_ = true;
+  return catalog_;
+}
+
+WatchedTable& TableSet::Edit(Oid root) {
+  ++generation_;
+  changed_.insert(root);
+  return catalog_.tables.at(root);
+}
+
+void TableSet::Add(WatchedTable table) {
+  const Oid root = table.root();
+  std::vector<WatchedLeaf> leaves = std::exchange(table.leaves, {});
+  EditHead().tables.emplace(root, std::move(table));
+  SetLeaves(root, std::move(leaves));
+}
+
+void TableSet::Remove(Oid root) {
+  SetLeaves(root, {});
+  latest_.erase(root);
+  EditHead().tables.erase(root);
+}
+
+void TableSet::AdoptLeaf(Oid root, WatchedLeaf leaf) {
+  // The catalog gives no filenode for a partition that is no longer in its table.
+  leaf.Undergo(leaf.filenode == 0 ? TableEvent::kFoundGone : TableEvent::kAttached);
+  leaf.scan = ++EditHead().last_scan;
+  std::vector<WatchedLeaf> leaves = catalog_.tables.at(root).leaves;
+  const auto place = std::ranges::lower_bound(leaves, leaf.oid, {}, &WatchedLeaf::oid);
+  leaves.insert(place, std::move(leaf));
+  SetLeaves(root, std::move(leaves));
+}
+
+void TableSet::SetLeaves(Oid root, std::vector<WatchedLeaf> leaves) {
+  WatchedTable& table = Edit(root);
+  for (const WatchedLeaf& leaf : table.leaves) {
+    // It may have moved to another table already.
+    if (const auto held = roots_.find(leaf.oid); held != roots_.end() && held->second == root) {
+      roots_.erase(held);
+    }
+  }
+  table.leaves = std::move(leaves);
+  for (const WatchedLeaf& leaf : table.leaves) roots_[leaf.oid] = root;
+}
+
+void TableSet::Undergo(const std::vector<Oid>& leaves, TableEvent event) {
+  for (const Oid oid : leaves) {
+    std::vector<WatchedLeaf>& all = Edit(roots_.at(oid)).leaves;
+    std::ranges::find(all, oid, &WatchedLeaf::oid)->Undergo(event);
+  }
+}
+
+void TableSet::PutChanges(SourceState& state, bool all) {
+  if (std::exchange(is_head_changed_, false) || all) PutHead(catalog_, state);
+  if (all) {
+    for (const auto& [root, table] : catalog_.tables) changed_.insert(root);
+  }
+  for (const Oid root : changed_) PutTable(catalog_, root, state);
+  changed_.clear();
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "source/postgres/admin/inspection.h"
+#include "source/postgres/catalog/table_rules.h"
+#include "source/postgres/catalog/table_set.h"
+#include "source/postgres/config.h"
+
+namespace tidemark::pg {
+
+// Finds the DDL that the stream does not show. It runs before every resolved timestamp: if the
+// catalog is unchanged now, it was unchanged then. A look reads one stamp for each table, and more
+// only of those whose stamps have moved.
+class CatalogWatch {
+ public:
+  struct Report {
+    CatalogChanges changes;
+    std::optional<Error>
+        obstacle;  // Why the feed must stop, once it has delivered what came before.
+  };
+
+  CatalogWatch(Connection& connection, const Config& config, TableSet& tables)
+      : connection_(connection), config_(config), tables_(tables) {}
+
+  // Of the tables, it changes only which have a gap.
+  Result<Report> Check();
+
+  // How long to leave the server alone after a look, so that looks take little of its time.
+  Duration rest() const { return rest_; }
+
+ private:
+  // The catalog, in one snapshot.
+  struct Reading {
+    std::map<Oid, TablePath> wanted;  // The tables that the targets give now.
+    std::map<Oid, int64_t> stamps;
+    std::optional<PublicationInfo> publication;
+    TypeFacts types;
+    std::set<Oid> changed_types;
+    // Of the tables that need a closer look.
+    std::map<Oid, TableTree> trees;
+    std::map<Oid, Definition> definitions;
+    std::map<Oid, Membership> members;
+  };
+
+  // What a closer look has found, which holds while the stamp and the version do.
+  struct Verdict {
+    int64_t stamp = 0;
+    uint32_t version = 0;
+    std::optional<Error> problem;  // That keeps a table from joining.
+    Instant at = MonotonicNow();
+  };
+
+  Result<Reading> Read();
+  Status ReadWanted(Reading& reading);
+  bool NeedsCheck(Oid root, int64_t stamp, const Reading& reading) const;
+  Status ReadClosely(const std::vector<Oid>& roots, Reading& reading);
+
+  Status Judge(Reading& reading, Report& report);
+  std::optional<Error> CheckPublication(const std::optional<PublicationInfo>& live);
+  std::vector<Oid> FindLeaving(const Reading& reading) const;
+  Status JudgeStaying(const WatchedTable& table, Reading& reading, Report& report);
+  std::optional<Error> FindGap(const WatchedTable& table, const TableTree& tree,
+                               Reading& reading) const;
+  Status JudgeJoining(Reading& reading, Report& report);
+  std::optional<Error> FindProblem(const TableTree& tree, Reading& reading) const;
+  Result<WatchedTable> Describe(const TableTree& tree, Reading& reading);
+  TableRules Rules() const;
+
+  Connection& connection_;
+  const Config& config_;
+  TableSet& tables_;
+  std::string role_;
+  std::string database_;
+  std::map<Oid, Verdict> verdicts_;
+  Duration rest_{};
+  std::vector<Error> inheritors_;
+  Instant inheritors_due_;
+};
+
+}  // namespace tidemark::pg

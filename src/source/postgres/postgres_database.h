@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "source/registry.h"
+
+namespace tidemark::pg {
+
+// A PostgreSQL database, whose address is a libpq URI or connection string.
+std::unique_ptr<SourceDatabase> OpenDatabase(const SourceAddress& address,
+                                             const SourceTraits& traits);
+
+}  // namespace tidemark::pg

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "base/error.h"
+#include "pg/connection.h"
+#include "pg/planner_path.h"
+#include "row/row.h"
+#include "row/table.h"
+#include "source/batch_writer.h"
+#include "source/postgres/scan/plan.h"
+
+namespace tidemark::pg {
+
+// Reads one piece of a table, in a transaction that has the savepoint `unlocked`. A value that the
+// server cannot send is unavailable in its row, and keeps no other row back.
+class PieceReader {
+ public:
+  // `table` is its name in SQL. `row` has all but the cells. `lock` locks the table again.
+  PieceReader(Connection& connection, const PlannerPath& path, std::string table, Row row,
+              std::function<Status()> lock, BatchWriter& out);
+
+  // Returns the number of rows.
+  Result<uint64_t> Read(Piece piece);
+
+ private:
+  std::string Select(const std::string& columns, const std::string& condition) const;
+  Status Copy(const std::string& condition);
+  // Recovers from the last statement's error, if that is about a value, or else returns it.
+  Status RecoverFromBadValue(const Error& error);
+  Status ReadByCells(const std::string& place);
+
+  Connection& connection_;
+  const PlannerPath& path_;
+  const std::string table_;
+  Row row_;
+  const std::function<Status()> lock_;
+  BatchWriter& out_;
+  uint64_t count_ = 0;
+};
+
+// All the columns of `table`, as a SELECT lists them.
+std::string ColumnList(const TableVersion& table);
+
+}  // namespace tidemark::pg

@@ -1,0 +1,257 @@
+#include "source/postgres/scan/scan.h"
+
+#include <fmt/format.h>
+#include <libpq-fe.h>
+
+#include <algorithm>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "base/contained.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "pg/copy_text.h"
+#include "source/postgres/scan/piece_reader.h"
+
+namespace tidemark::pg {
+namespace {
+
+using namespace std::chrono_literals;
+
+Error Altered(std::string_view table) {
+  return {fmt::format("{} was altered or rewritten during its scan", table), "start the scan again",
+          Retry::kWithBackoff};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Scan>> Scan::Open(const Config& config, const std::string& snapshot,
+                                         TableSet& tables,
+                                         const std::vector<ResolvedSpan>& finished,
+                                         const std::stop_token& stop) {
+  std::unique_ptr<Scan> scan(new Scan(config, tables, stop));
+  TM_TRY(scan->AddConnection(snapshot));
+  TM_TRY(scan->Plan(finished));
+  std::string shared = snapshot;
+  if (shared.empty()) {
+    TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
+    shared = exported.Text(0, 0);
+  }
+  // A Kafka transaction can commit only when no piece is half sent. A pool may have no more.
+  const size_t workers =
+      config.options.needs.partial_commits || scan->connections_.front().is_pooled()
+          ? 1
+          : std::clamp(std::thread::hardware_concurrency(), 2U, 4U);
+  while (scan->connections_.size() < std::min(workers, scan->tasks_.size())) {
+    const Status added = scan->AddConnection(shared);
+    if (added) continue;
+    if (added.error().stopped()) return added.error();
+    LogWarning("scanning with {} connections: {}", scan->connections_.size(), added.error().cause);
+    break;
+  }
+  return scan;
+}
+
+Status Scan::AddConnection(const std::string& snapshot) {
+  TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop_.token()));
+  auto begun = connection.Execute(
+      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
+      (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)));
+  if (!begun) {
+    // The snapshot has ended with its exporter's session. Each version has its own code for that.
+    if (begun.error().lasting() && !snapshot.empty()) begun.error().retry = Retry::kWithBackoff;
+    return begun.error();
+  }
+  TM_ASSIGN(const Rows backend, connection.Query("SELECT pg_backend_pid()"));
+  backends_.push_back(backend.Id(0, 0));
+  connections_.push_back(std::move(connection));
+  return {};
+}
+
+Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
+  Connection& connection = connections_.front();
+  std::vector<Oid> oids = tables_.LeavesToScan();
+  TM_ASSIGN(const Rows sizes, connection.Query("SELECT leaf, pg_relation_size(leaf) / block, block "
+                                               "FROM unnest($1::oid[]) leaf, "
+                                               "CAST(current_setting('block_size') AS int) block",
+                                               {OidArray(oids)}));
+  TM_ASSIGN(path_, PlannerPath::Read(connection));
+  std::set<Oid> roots;
+  for (const Oid oid : oids) roots.insert(tables_.Find(oid)->root());
+  for (const auto& [root, table] : tables_.catalog().tables) {
+    if (!config_.streams()) roots.insert(root);
+  }
+  TM_ASSIGN(auto trees, ReadTrees(connection, {roots.begin(), roots.end()}));
+  oids.insert(oids.end(), roots.begin(), roots.end());
+  TM_ASSIGN(definitions_,
+            ReadDefinitions(connection, oids, tables_.catalog().with_stored_generated));
+  // With no stream to follow, a partition that is newer than the feed's list would never join.
+  for (const auto& [root, tree] : trees) {
+    if (tree.leaves.size() != tables_.Find(root)->leaves.size())
+      TM_TRY(Overtaken(tree.root.sql_name));
+  }
+  for (int row = 0; row < sizes.size(); ++row) {
+    const Oid oid = sizes.Id(row, 0);
+    const WatchedTable& table = *tables_.Find(oid);
+    const WatchedLeaf& known = *std::ranges::find(table.leaves, oid, &WatchedLeaf::oid);
+    const TableTree& tree = trees[table.root()];
+    const auto relation = std::ranges::find(tree.leaves, oid, &RelationInfo::oid);
+    if (relation == tree.leaves.end() || relation->attachment != known.attachment ||
+        tree.root.key_ids != table.definition.key) {
+      TM_TRY(Overtaken(table.name));
+      continue;
+    }
+    block_bytes_ = sizes.Int(row, 2);
+    const Heap heap{oid, relation->filenode, sizes.Id(row, 1), known.scan};
+    // A row that an update has moved into a finished piece comes through the stream alone. If that
+    // omits a value, only a whole new scan sends it.
+    const bool redo = config_.options.unchanged_values == UnchangedValues::kOmit &&
+                      relation->has_toast && relation->identity != 'f';
+    for (const Piece piece : redo ? PlanPieces(heap, {}) : PlanPieces(heap, finished)) {
+      tasks_.push_back({leaves_.size(), piece});
+    }
+    leaves_.emplace_back(*relation, table.root(), heap);
+  }
+  return {};
+}
+
+// A feed with a stream finds the DDL, and scans the table after that.
+Status Scan::Overtaken(std::string_view table) const {
+  return config_.streams() ? Status() : Altered(table);
+}
+
+std::vector<Oid> Scan::Leaves() const {
+  std::vector<Oid> oids;
+  oids.reserve(leaves_.size());
+  for (const Leaf& leaf : leaves_) oids.push_back(leaf.heap.oid);
+  return oids;
+}
+
+Result<size_t> Scan::Run(Position at, Connection& observer, EventWriter& out,
+                         ScanProgress& progress) {
+  uint64_t bytes = 0;
+  for (Leaf& leaf : leaves_) {
+    TM_ASSIGN(leaf.table, tables_.Latest(leaf.root));
+    leaf.is_overtaken = !HasColumns(*leaf.table, definitions_[leaf.root].columns);
+    if (leaf.is_overtaken) TM_TRY(Overtaken(leaf.relation.sql_name));
+    bytes += leaf.heap.blocks * block_bytes_;
+  }
+  uint64_t bytes_left = 0;
+  for (const Task& task : tasks_) bytes_left += BytesOf(task);
+  LogInfo("scanning {} of {}", FormatBytes(bytes_left), FormatBytes(bytes));
+  progress.rows = 0;
+  progress.bytes_done = bytes - bytes_left;
+  progress.bytes_total = bytes;
+
+  std::vector<Status> outcomes(connections_.size() + 1);
+  {
+    const std::jthread watcher([&](const std::stop_token& done) {
+      outcomes.back() = Contained([&] { return WatchLocks(observer, done); });
+      if (!outcomes.back() && !done.stop_requested()) stop_.Stop();
+    });
+    std::vector<std::jthread> workers;
+    workers.reserve(connections_.size());
+    for (size_t worker = 0; worker < connections_.size(); ++worker) {
+      workers.emplace_back([&, worker] {
+        outcomes[worker] = Contained([&] { return Work(connections_[worker], at, out, progress); });
+        if (!outcomes[worker]) stop_.Stop();
+      });
+    }
+  }
+  progress.bytes_total = 0;
+  connections_.clear();
+  for (const Status& outcome : outcomes) {
+    if (!outcome && !outcome.error().stopped()) return outcome.error().In("the scan failed");
+  }
+  if (stop_.token().stop_requested()) return Stopped();
+  LogInfo("scanned {} rows", progress.rows.load());
+  std::vector<Oid> scanned;
+  for (const Leaf& leaf : leaves_) {
+    if (!leaf.is_overtaken) scanned.push_back(leaf.heap.oid);
+  }
+  tables_.Undergo(scanned, TableEvent::kScanned);
+  return scanned.size();
+}
+
+Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress) {
+  BatchWriter writer(out, stop_.token());
+  TM_TRY(connection.Execute("SAVEPOINT unlocked"));
+  for (size_t next = next_task_++; next < tasks_.size(); next = next_task_++) {
+    const Task& task = tasks_[next];
+    Leaf& leaf = leaves_[task.leaf];
+    if (leaf.is_overtaken) continue;
+    TM_ASSIGN(const bool is_unchanged, Lock(connection, leaf));
+    if (!is_unchanged) {
+      leaf.is_overtaken = true;
+      TM_TRY(Overtaken(leaf.relation.sql_name));
+      TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
+      continue;
+    }
+    const auto lock_again = [&]() -> Status {
+      TM_ASSIGN(const bool is_same, Lock(connection, leaf));
+      return is_same ? Status() : Altered(leaf.relation.sql_name);
+    };
+    Row row{.operation = Operation::kScan, .timestamp = at.clock, .table = leaf.table};
+    if (config_.options.needs.log_positions) row.place.lsn = at.lsn.value;
+    TM_ASSIGN(const uint64_t rows,
+              PieceReader(connection, path_, leaf.relation.sql_name, row, lock_again, writer)
+                  .Read(task.piece));
+    TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
+    TM_TRY(writer.Flush({.resolved = {{SpanOf(leaf.heap, task.piece), at.clock}}}));
+    progress.rows += rows;
+    progress.bytes_done += BytesOf(task);
+  }
+  return {};
+}
+
+// Names and files are looked up as they are now, whatever the snapshot. A table that has been
+// rewritten since would scan as empty, and a name may have passed to another column.
+Result<bool> Scan::Lock(Connection& connection, const Leaf& leaf) const {
+  const auto shape = connection.Query(path_.WithPrelude(fmt::format(
+      "SELECT {} FROM ONLY {} LIMIT 0", ColumnList(*leaf.table), leaf.relation.sql_name)));
+  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return false;
+  if (!shape) return shape.error();
+
+  for (const Attribute& column : definitions_.at(leaf.heap.oid).columns) {
+    const auto field = static_cast<int>(leaf.table->FindColumn(column.name).value_or(0));
+    if (PQftable(shape->get(), field) != leaf.heap.oid ||
+        std::cmp_not_equal(PQftablecol(shape->get(), field), column.id)) {
+      return false;
+    }
+  }
+  TM_ASSIGN(const Rows file,
+            connection.Query("SELECT pg_catalog.pg_relation_filenode($1::pg_catalog.oid)",
+                             {std::to_string(leaf.heap.oid)}));
+  return file.Id(0, 0) == leaf.heap.filenode;
+}
+
+// A piece that waits for a stalled sink keeps its lock. DDL would wait for that, and all the
+// application's queries would queue behind the DDL.
+Status Scan::WatchLocks(Connection& observer, const std::stop_token& done) const {
+  constexpr int kSecondsMax = 3;
+  std::optional<Connection> own;  // A pool may keep it waiting until the scan is done.
+  for (int seconds = 0; Sleep(1s, done);) {
+    if (observer.is_pooled() && !own) {
+      TM_ASSIGN(own, config_.Connect(Connection::Mode::kSql, done));
+    }
+    TM_ASSIGN(const Rows waiting,
+              (own ? *own : observer)
+                  .Query("SELECT pid FROM pg_locks WHERE CASE WHEN NOT granted THEN "
+                         "pg_blocking_pids(pid) && $1::int[] END",
+                         {OidArray(backends_)}));
+    seconds = waiting.size() == 0 ? 0 : seconds + 1;
+    if (seconds < kSecondsMax) continue;
+    return Error{
+        fmt::format("it gave way to process {}, which waits for its lock", waiting.View(0, 0)),
+        "start the scan again", Retry::kWithBackoff};
+  }
+  return {};
+}
+
+uint64_t Scan::BytesOf(const Task& task) const {
+  const uint32_t blocks = leaves_[task.leaf].heap.blocks;
+  return (std::min(task.piece.past, blocks) - std::min(task.piece.first, blocks)) * block_bytes_;
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "source/postgres/catalog/watch.h"
+#include "source/postgres/stream/clock.h"
+#include "source/postgres/stream/log_stream.h"
+#include "source/postgres/stream/relation_binder.h"
+#include "source/postgres/stream/toast.h"
+#include "source/transaction.h"
+
+namespace tidemark::pg {
+
+// Turns the stream's transactions into events: stamped, merged, complete, and with the position
+// that follows them. It resolves nothing by itself.
+class ChangeReader {
+ public:
+  enum class Outcome : uint8_t {
+    kCommitted,
+    kAtLimit,  // The next transaction commits at or after the limit.
+    kIdle,     // None has begun by the deadline.
+    kAtEnd,    // The next transaction is at or after end_time. The reader is done.
+  };
+
+  ChangeReader(const Config& config, Position from, LogStream& stream, TableSet& tables,
+               CatalogWatch& watch, Connection& catalog, EventWriter& out);
+
+  // Rows are held back to fill a batch only while more have already arrived.
+  Result<Outcome> ReadTransaction(std::optional<Lsn> limit = std::nullopt,
+                                  Instant deadline = Instant::max());
+
+  // Passes on the rows that are held back, then `progress`. Only between transactions.
+  Status Announce(Progress progress);
+  // Passes on the whole transactions that are held back. Also after an error.
+  Status Flush(Progress progress = {});
+
+  // As of the last commit.
+  Timestamp clock() const { return position_.clock; }
+  // The schema change at which the policy has stopped it.
+  std::optional<Timestamp> schema_stop() const { return schema_stop_; }
+
+  // The content of the heartbeat that the last transaction was, or nothing.
+  const std::string& heartbeat() const { return heartbeat_; }
+
+ private:
+  Result<std::optional<std::string_view>> NextMessage(Instant deadline);
+  Status OnChange(const Change& change, Timestamp timestamp);
+  Status OnTruncate(const Truncate& truncate);
+  Status OnHeartbeat(std::string_view content);
+  Status OnNewShape(const Row& notice);
+  Status AddNotice(Row notice, Oid tag = 0);
+  Error StopAtSchemaChange(const std::string& topic);
+  Status OnCommit(const Commit& commit);
+  Result<uint64_t> CountSentRows();
+  void Count(std::string_view packed, SentRows& rows);
+  Status RefuseUnavailable();
+
+  const Config& config_;
+  LogStream& stream_;
+  TableSet& tables_;
+  CatalogWatch& watch_;
+  EventWriter& out_;
+  const std::stop_token stop_;
+
+  PgoutputDecoder decoder_;
+  CommitClock clock_;
+  Begin open_;
+  bool is_open_ = false;
+  RelationBinder binder_;
+  const Notify on_new_shape_;
+  std::optional<Timestamp> schema_stop_;
+  std::string heartbeat_;
+  TransactionMerger merger_;
+  RowReader row_reader_;
+  std::vector<Cell> new_cells_;
+  std::vector<Cell> old_cells_;
+
+  // What is not yet passed on.
+  RowBatch rows_;
+  SourceState state_;
+  Position position_;
+  bool position_moved_ = false;
+  bool is_partial_ = false;  // The last of `rows_` does not end its transaction.
+  bool needs_fetch_ = false;
+  std::vector<uint32_t> key_moving_xids_;
+  ToastFetcher fetcher_;
+};
+
+}  // namespace tidemark::pg

@@ -1,0 +1,119 @@
+#include "source/postgres/stream/gap.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "source/postgres/admin/slot.h"
+#include "source/postgres/stream/heartbeat.h"
+#include "source/postgres/stream/pgoutput.h"
+#include "source/postgres/stream/replication.h"
+
+namespace tidemark::pg {
+namespace {
+
+// A slot, and a standby's copy of one, is never ahead of the log that it was read from.
+Result<bool> IsSettled(Connection& catalog, const Config& config, const Position& checkpoint) {
+  TM_ASSIGN(const auto slot, ReadSlot(catalog, config.slot()));
+  return checkpoint.commit_nanos == 0 || (slot && slot->confirmed == checkpoint.lsn);
+}
+
+// Reads from where the slot stands, without moving it, up to the checkpoint's transaction, and to
+// the next if some of that has been sent.
+Result<bool> HasCommits(Connection& catalog, const Config& config, const Position& checkpoint) {
+  TM_ASSIGN(Connection replication, OpenReplication(config, catalog));
+  Confirmation none;
+  TM_ASSIGN(const auto stream, ReplicationStream::Start(std::move(replication), config.slot(),
+                                                        config.publication(), {}, none));
+  // So that some transaction ends the search.
+  TM_ASSIGN(const Rows written, catalog.Query("SELECT pg_logical_emit_message(true, $1, $2::text)",
+                                              {std::string(kHeartbeatPrefix), config.feed_id}));
+  const Lsn end = std::min(std::max(checkpoint.lsn, checkpoint.sent.commit),
+                           Lsn::Parse(written.View(0, 0)).value_or(Lsn{}));
+  // Only now can a reader that was just killed no longer move the slot.
+  TM_ASSIGN(bool has_last, IsSettled(catalog, config, checkpoint));
+  const bool is_half_sent = checkpoint.sent.count > 0;
+  PgoutputDecoder decoder;
+  for (int64_t commit_nanos = 0; !has_last || is_half_sent;) {
+    TM_ASSIGN(const auto bytes, stream->Next());
+    if (!bytes) {
+      TM_TRY(stream->Await(std::chrono::milliseconds(500)));
+      continue;
+    }
+    TM_ASSIGN(const PgoutputMessage message, decoder.Decode(*bytes));
+    if (const auto* begin = std::get_if<Begin>(&message)) {
+      if (begin->commit_lsn >= end) return has_last && begin->commit_lsn == checkpoint.sent.commit;
+      commit_nanos = begin->commit_nanos;
+      stream->NoteCommitTime(commit_nanos);
+    } else if (const auto* commit = std::get_if<Commit>(&message)) {
+      if (commit->end_lsn == checkpoint.lsn) has_last = commit_nanos == checkpoint.commit_nanos;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Result<Connection> OpenReplication(const Config& config, Connection& catalog) {
+  auto opened = config.Connect(Connection::Mode::kReplication, catalog.stop());
+  if (!opened && !opened.error().stopped() && catalog.is_pooled()) {
+    return Error{
+        "SOURCE is a connection pooler, and passes on no replication: " + opened.error().cause,
+        "give the address of PostgreSQL itself", opened.error().retry};
+  }
+  TM_ASSIGN(Connection replication, std::move(opened));
+  TM_ASSIGN(const std::string reached, replication.Instance());
+  TM_ASSIGN(const std::string wanted, catalog.Instance());
+  if (reached == wanted) return replication;
+  return Error{"two connections to SOURCE have reached different servers",
+               "unless this is a failover, connect without a load balancer", Retry::kWithBackoff};
+}
+
+Result<std::optional<std::string>> FindGapInSlot(Connection& catalog, const std::string& slot,
+                                                 Lsn checkpoint) {
+  TM_ASSIGN(const auto found, ReadSlot(catalog, slot));
+  if (!found) return fmt::format("the slot {} no longer exists", slot);
+  if (found->lost) {
+    return fmt::format(
+        "the slot {} is lost, as by max_slot_wal_keep_size or idle_replication_slot_timeout", slot);
+  }
+  if (found->confirmed > checkpoint) {
+    return fmt::format("the slot {} is at {}, ahead of the checkpoint at {}", slot,
+                       found->confirmed.ToString(), checkpoint.ToString());
+  }
+  TM_ASSIGN(const Rows log,
+            catalog.Query("SELECT pg_current_wal_insert_lsn() < $1", {checkpoint.ToString()}));
+  if (!log.Bool(0, 0)) return std::nullopt;
+  return fmt::format("the server's log ends before the checkpoint at {}, as after a restore",
+                     checkpoint.ToString());
+}
+
+Result<std::optional<std::string>> FindGap(Connection& catalog, const Config& config,
+                                           const Position& checkpoint) {
+  TM_ASSIGN(auto gap, FindGapInSlot(catalog, config.slot(), checkpoint.lsn));
+  if (gap) return gap;
+  TM_ASSIGN(const bool is_settled, IsSettled(catalog, config, checkpoint));
+  if (is_settled && checkpoint.sent.count == 0) return std::nullopt;
+  TM_ASSIGN(const bool has_commits, HasCommits(catalog, config, checkpoint));
+  TM_TRY(AwaitSlotFree(catalog, config.slot()));
+  if (has_commits) return std::nullopt;
+  return fmt::format(
+      "the server's log does not have the transaction that the checkpoint ends with at {}, as "
+      "after a restore, or the promotion of a standby that was behind",
+      checkpoint.lsn.ToString());
+}
+
+Error GapError(const std::string& gap, const Config& config) {
+  const std::string cause = gap + ", so changes may be missing";
+  if (!config.owns_slot() || config.temporary) {
+    return {cause,
+            "end the feed with tidemark drop or CANCEL JOB, then create it again with a scan",
+            Retry::kNever};
+  }
+  if (config.options.on_gap == OnGap::kRescan) return {cause, "", Retry::kWithBackoff};
+  return {cause,
+          "resume the feed with on_gap='rescan', and each table starts over with a truncate and a "
+          "scan; or end it with tidemark drop or CANCEL JOB"};
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,97 @@
+#include "source/postgres/stream/heartbeat.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/contained.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "source/postgres/admin/publication.h"
+#include "source/postgres/stream/standbys.h"
+
+namespace tidemark::pg {
+
+using namespace std::chrono_literals;
+
+Heartbeat::Heartbeat(const Config& config, PromotionWatch& promotions, const std::stop_token& stop,
+                     std::function<void()> on_failure)
+    : config_(config),
+      promotions_(promotions),
+      stop_(stop),
+      identity_(fmt::format("{} {} ", config.feed_id, RandomHex(16))),
+      thread_([this, on_failure = std::move(on_failure),
+               context = LogContext()](const std::stop_token& done) {
+        SetLogContext(context);
+        const Status status = Contained([&] { return Run(done); });
+        if (status || status.error().stopped()) return;
+        {
+          const std::lock_guard lock(mutex_);
+          failure_ = status.error();
+        }
+        on_failure();
+      }) {}
+
+Result<uint64_t> Heartbeat::BeatNow() {
+  std::unique_lock lock(mutex_);
+  const uint64_t number = wanted_ = started_ + 1;
+  changed_.notify_all();
+  if (!changed_.wait(lock, stop_, [&] { return committed_ >= number; })) return Stopped();
+  return number;
+}
+
+std::optional<uint64_t> Heartbeat::NumberOf(std::string_view content) const {
+  if (!ConsumePrefix(content, identity_)) return std::nullopt;
+  return ParseNumber<uint64_t>(content);
+}
+
+uint64_t Heartbeat::latest() const {
+  const std::lock_guard lock(mutex_);
+  return started_;
+}
+
+std::optional<Error> Heartbeat::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+Status Heartbeat::Run(const std::stop_token& stop) {
+  TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop));
+  Instant due = MonotonicNow();
+  while (!stop.stop_requested()) {
+    std::unique_lock lock(mutex_);
+    bool beats = changed_.wait_until(lock, stop, std::min(due, MonotonicNow() + 1s),
+                                     [&] { return wanted_ > started_; });
+    lock.unlock();
+    TM_ASSIGN(const Standbys standbys, ReadStandbys(connection, config_.slot()));
+    if (standbys.conflict) return *standbys.conflict;
+    promotions_.Note(standbys);
+    if (config_.owns_publication()) {
+      TM_ASSIGN(const bool unpublished, UnpublishUnsafe(connection, config_.publication()));
+      beats |= unpublished;
+    }
+    if (!beats && MonotonicNow() < due) continue;
+
+    lock.lock();
+    const uint64_t number = ++started_;
+    lock.unlock();
+    TM_TRY(connection.Execute("SELECT pg_logical_emit_message(true, $1, $2::text)",
+                              {std::string(kHeartbeatPrefix), ContentOf(number)}));
+    // Counted from the commit, so that two heartbeats are at least an interval apart in feed time.
+    due = MonotonicNow() + UntilNextBeat();
+    lock.lock();
+    committed_ = number;
+    changed_.notify_all();
+  }
+  return {};
+}
+
+// A bounded feed ends at the first transaction past its end, so one is written there.
+Duration Heartbeat::UntilNextBeat() const {
+  const auto& end_time = config_.options.end_time;
+  if (!end_time) return config_.heartbeat_interval;
+  const Duration left(end_time->wall_nanos - Timestamp::Now().wall_nanos);
+  return std::min(left > 0s ? left + 1ms : 1s, config_.heartbeat_interval);
+}
+
+}  // namespace tidemark::pg

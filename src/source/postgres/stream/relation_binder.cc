@@ -1,0 +1,304 @@
+#include "source/postgres/stream/relation_binder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "row/counterpart.h"
+#include "row/literal.h"
+#include "source/postgres/catalog/description.h"
+#include "source/postgres/catalog/new_partition.h"
+
+namespace tidemark::pg {
+namespace {
+
+bool IsSame(const Relation::Attribute& sent, const Column& column) {
+  return sent.name == column.name && sent.type_oid == column.type_oid &&
+         sent.type_modifier == column.type_modifier;
+}
+
+// Each column's place in the relation. Nothing unless the two have the same columns.
+std::optional<std::vector<size_t>> PlacesOf(const TableVersion& shape, const Relation& relation) {
+  const auto& sent = relation.attributes;
+  if (sent.size() != shape.columns.size()) return std::nullopt;
+  std::vector<size_t> places;
+  for (const Column& column : shape.columns) {
+    const auto is_it = [&](const auto& attribute) { return IsSame(attribute, column); };
+    const size_t place = is_it(sent[places.size()])
+                             ? places.size()
+                             : std::ranges::find_if(sent, is_it) - sent.begin();
+    if (place == sent.size()) return std::nullopt;
+    places.push_back(place);
+  }
+  return places;
+}
+
+// Under REPLICA IDENTITY FULL every column is marked, so the marks cannot confirm the key.
+bool HasKeyOf(const TableVersion& shape, const Relation& relation) {
+  size_t marked = 0;
+  size_t matched = 0;
+  for (const Relation::Attribute& attribute : relation.attributes) {
+    if (!attribute.in_identity) continue;
+    ++marked;
+    matched += std::ranges::count_if(
+        shape.key, [&](size_t position) { return shape.columns[position].name == attribute.name; });
+  }
+  return matched > 0 && matched == shape.key.size() &&
+         (relation.identity_is_full || marked == matched);
+}
+
+uint32_t IdOf(std::string_view name, const auto& columns) {
+  const auto found =
+      std::ranges::find_if(columns, [&](const auto& column) { return column.name == name; });
+  return found == columns.end() ? 0 : found->id;
+}
+
+// A Relation message has no column numbers. While no column has been dropped, its columns are the
+// first of those that the relation has now, whatever they have been called since.
+std::optional<std::vector<uint32_t>> IdsByPlace(const Relation& relation, const Definition& known,
+                                                const Definition& root, const Definition& leaf) {
+  const size_t count = relation.attributes.size();
+  if (root.dropped != known.dropped || count < known.columns.size() ||
+      count > std::min(root.columns.size(), leaf.columns.size()) ||
+      !std::ranges::equal(known.columns, std::span(root.columns).first(known.columns.size()), {},
+                          &Attribute::id, &Attribute::id)) {
+    return std::nullopt;
+  }
+  std::vector<uint32_t> ids;
+  ids.reserve(count);
+  for (size_t place = 0; place < count; ++place) {
+    ids.push_back(IdOf(leaf.columns[place].name, root.columns));
+    if (ids.back() == 0) return std::nullopt;  // The leaf has been detached.
+  }
+  return ids;
+}
+
+// The relation's columns are in `columns`' order, and have their types.
+bool HasTypesOf(const std::vector<Attribute>& columns, const Relation& relation) {
+  return std::ranges::equal(columns, relation.attributes, {}, &Attribute::type_oid,
+                            &Relation::Attribute::type_oid);
+}
+
+// A guess. Where that loses a column, a backfill makes it good.
+std::vector<uint32_t> GuessIds(const Relation& relation, const WatchedTable& table,
+                               const Definition& root) {
+  const TableVersion& last = table.shape;
+  std::vector<uint32_t> ids;
+  // No backfill can follow for a table that is gone, so a rename is the safer guess.
+  const bool is_gone = root.columns.empty();
+  const std::vector<Attribute>& latest = is_gone ? table.definition.columns : root.columns;
+  if (!PlacesOf(last, relation) && HasTypesOf(latest, relation) &&
+      (is_gone ? !table.partitioned
+               : std::ranges::equal(latest, relation.attributes, {}, &Attribute::name,
+                                    &Relation::Attribute::name))) {
+    std::ranges::transform(latest, std::back_inserter(ids), &Attribute::id);
+    return ids;
+  }
+  ids.reserve(relation.attributes.size());
+  for (const auto& sent : relation.attributes) ids.push_back(IdOf(sent.name, last.columns));
+  for (size_t place = 0; place < ids.size(); ++place) {
+    const uint32_t live = IdOf(relation.attributes[place].name, root.columns);
+    if (ids[place] == 0 && std::ranges::count(ids, live) == 0) ids[place] = live;
+  }
+  return ids;
+}
+
+bool LacksColumnOf(const TableVersion& last, const TableVersion& shape) {
+  for (size_t position = 0; position < last.columns.size(); ++position) {
+    if (!FindCounterpart(last, position, shape)) return true;
+  }
+  return false;
+}
+
+bool HoldsComposite(const Type& type) {
+  return type.kind == TypeKind::kComposite || std::ranges::any_of(type.members, HoldsComposite);
+}
+
+// Whether each composite in the value has as many fields as its type.
+bool Fits(const Cell& cell, const Type& type) {
+  if (cell.state != Cell::State::kText || !HoldsComposite(type)) return true;
+  Bytes scratch;
+  if (type.kind == TypeKind::kComposite) {
+    std::vector<Cell> fields(type.members.size());
+    return SplitComposite(cell.text, fields, scratch) &&
+           std::ranges::equal(fields, type.members, Fits);
+  }
+  ArrayReader reader(cell.text, type.delimiter, scratch);
+  using enum ArrayReader::Token;
+  for (auto token = reader.Next(); token != kEnd && token != kMalformed; token = reader.Next()) {
+    // The others are of the same type.
+    if (token == kElement && !reader.element().is_null()) {
+      return Fits(reader.element(), type.members.front());
+    }
+  }
+  return true;
+}
+
+bool Fits(const Change& change, const Binding& binding, const TableVersion& shape) {
+  const auto tuple = change.new_cells.empty() ? change.old_cells : change.new_cells;
+  return std::ranges::all_of(binding.composites, [&](size_t position) {
+    return Fits(tuple[binding.PlaceOf(position)], shape.columns[position].type);
+  });
+}
+
+}  // namespace
+
+void RelationBinder::Announce(Relation relation) {
+  const Oid oid = relation.oid;
+  bindings_.erase(oid);
+  announced_[oid] = {std::move(relation)};
+}
+
+Result<const Binding*> RelationBinder::BindingFor(const Change& change, uint32_t xid,
+                                                  const Notify& notify) {
+  TM_ASSIGN(const Binding* binding, Cached(change.relation_oid, xid, notify));
+  if (binding->table == nullptr) return binding;
+  for (const std::span<const Cell> tuple : {change.old_cells, change.new_cells}) {
+    if (tuple.empty() || tuple.size() == binding->table->columns.size()) continue;
+    return Error{fmt::format("the server sent a row of {} with {} columns, after announcing {}",
+                             binding->table->topic, tuple.size(), binding->table->columns.size()),
+                 "", Retry::kWithBackoff};
+  }
+  // The stream says nothing when a composite type gains or loses a field.
+  if (Fits(change, *binding, *binding->table) || std::exchange(refreshed_xid_, xid) == xid) {
+    return binding;
+  }
+  TM_TRY(AwaitVisible(connection_, {xid}));
+  TM_TRY(RefreshTypes(*binding, change, notify));
+  return Cached(change.relation_oid, xid, notify);
+}
+
+void RelationBinder::Suspend(Oid root, std::string_view cause) {
+  WatchedTable& table = tables_.Edit(root);
+  LogWarning("{} {}, so it will start over with a truncate and a scan", table.name, cause);
+  table.Undergo(TableEvent::kGapReached);
+}
+
+Result<const Binding*> RelationBinder::Cached(Oid relation, uint32_t xid, const Notify& notify) {
+  if (generation_ == tables_.generation()) {
+    if (const auto found = bindings_.find(relation); found != bindings_.end())
+      return &found->second;
+  }
+  if (tables_.Find(relation) == nullptr) TM_TRY(AdoptIfPartition(relation, xid));
+  Binding binding;
+  if (const WatchedTable* table = tables_.FindFollowed(relation)) {
+    const auto announced = announced_.find(relation);
+    if (announced == announced_.end()) {
+      return Error{fmt::format("the server sent a change to {} before its columns", table->name),
+                   "", Retry::kWithBackoff};
+    }
+    TM_ASSIGN(binding, Bind(*table, announced->second, xid, notify));
+  }
+  if (std::exchange(generation_, tables_.generation()) != tables_.generation()) bindings_.clear();
+  return &(bindings_[relation] = std::move(binding));
+}
+
+Status RelationBinder::AdoptIfPartition(Oid relation, uint32_t xid) {
+  const auto announced = announced_.find(relation);
+  if (announced == announced_.end() || announced->second.is_unrelated) return {};
+  announced->second.is_unrelated = true;
+  if (PartitionedOf(tables_.catalog()).empty()) return {};
+  TM_TRY(AwaitVisible(connection_, {xid}));
+  TM_ASSIGN(const auto found,
+            FindNewPartition(connection_, config_, tables_.catalog(), announced->second.relation));
+  if (!found) return {};
+  LogInfo("the new partition {}.{} joins the feed", found->leaf.schema, found->leaf.name);
+  tables_.AdoptLeaf(found->root, found->leaf);
+  return {};
+}
+
+Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& announced, uint32_t xid,
+                                     const Notify& notify) {
+  const Relation& relation = announced.relation;
+  auto places = PlacesOf(table.shape, relation);
+  // Two columns may have traded names. A partition has an order of its own, which would hide that.
+  const bool is_sure = places && (std::exchange(announced.is_identified, true) ||
+                                  (!table.partitioned && std::ranges::is_sorted(*places)));
+  TableVersion shape;
+  if (!is_sure) {
+    announced.is_identified = true;
+    TM_TRY(AwaitVisible(connection_, {xid}));
+    TM_ASSIGN(shape, Identify(table, relation));
+    if (LacksColumnOf(table.shape, shape)) {
+      TM_ASSIGN(const bool is_stray, IsStray(table, relation.oid));
+      announced.is_identified = !is_stray;
+      if (is_stray) return Binding();
+      tables_.Edit(table.root()).lost_column = true;
+    }
+  }
+  if (!HasKeyOf(is_sure ? table.shape : shape, relation)) {
+    Suspend(table.root(), "has changed its key or replica identity");
+    return Binding();
+  }
+  if (!is_sure) {
+    TM_TRY(tables_.Adopt(table.root(), shape, notify));
+    if (PassesChangesBy(table.life)) return Binding();
+    places = PlacesOf(table.shape, relation);
+  }
+  Binding binding{.places = places.value_or(std::vector<size_t>())};
+  if (std::ranges::is_sorted(binding.places)) binding.places.clear();
+  TM_ASSIGN(binding.table, tables_.Latest(table.root()));
+  for (size_t position = 0; position < table.shape.columns.size(); ++position) {
+    if (HoldsComposite(table.shape.columns[position].type)) binding.composites.push_back(position);
+  }
+  binding.awaits_scan = std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan);
+  return binding;
+}
+
+// A partition that has been detached, from a table that has lost no column since the last look. If
+// it lacks one, it was altered on its own, and its changes are not the table's.
+Result<bool> RelationBinder::IsStray(const WatchedTable& table, Oid leaf) {
+  if (!table.partitioned) return false;
+  TM_ASSIGN(auto trees, ReadTrees(connection_, {table.root()}));
+  TM_ASSIGN(auto live, ReadDefinitions(connection_, {table.root()}, false));
+  return trees.contains(table.root()) && live[table.root()].dropped == table.definition.dropped &&
+         std::ranges::count(trees[table.root()].descendants, leaf) == 0;
+}
+
+// It has no key if one of the key's columns is gone.
+Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const Relation& relation) {
+  const TableVersion& last = table.shape;
+  TM_ASSIGN(auto live, ReadDefinitions(connection_, {table.root(), relation.oid},
+                                       tables_.catalog().with_stored_generated));
+  const Definition& root = live[table.root()];
+  const std::vector<uint32_t> ids = IdsByPlace(relation, table.definition, root, live[relation.oid])
+                                        .value_or(GuessIds(relation, table, root));
+  TableVersion shape;
+  tables_.types().Forget();
+  for (const Relation::Attribute& sent : relation.attributes) {
+    Column column{sent.name, sent.type_oid, sent.type_modifier, {}, ids[shape.columns.size()]};
+    const auto alike = std::ranges::find_if(last.columns, [&](const Column& old) {
+      return old.id == column.id && old.type_oid == sent.type_oid &&
+             old.type_modifier == sent.type_modifier;
+    });
+    if (alike != last.columns.end()) {
+      column.type = alike->type;
+    } else if (sent.type_oid >= kFirstUserOid) {
+      TM_ASSIGN(column.type, tables_.types().Get(sent.type_oid, sent.type_modifier));
+    }
+    shape.columns.push_back(std::move(column));
+  }
+  if (std::ranges::count(ids, 0U) == 0) std::ranges::sort(shape.columns, {}, &Column::id);
+  for (const uint32_t id : table.definition.key) {
+    const auto column = std::ranges::find(shape.columns, id, &Column::id);
+    if (column == shape.columns.end()) return TableVersion();
+    shape.key.push_back(column - shape.columns.begin());
+  }
+  return shape;
+}
+
+// The type may have changed again since. Its values are then sent as text.
+Status RelationBinder::RefreshTypes(const Binding& binding, const Change& change,
+                                    const Notify& notify) {
+  const Oid root = binding.table->table_id;
+  TableVersion shape = tables_.Find(root)->shape;
+  tables_.types().Forget();
+  for (const size_t position : binding.composites) {
+    Column& column = shape.columns[position];
+    TM_ASSIGN(column.type, tables_.types().Get(column.type_oid, column.type_modifier));
+  }
+  return Fits(change, binding, shape) ? tables_.Adopt(root, shape, notify) : Status();
+}
+
+}  // namespace tidemark::pg

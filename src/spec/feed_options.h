@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "base/units.h"
+
+namespace tidemark {
+
+// The part of a feed's options that its aggregators and its frontier are given.
+struct FeedOptions {
+  std::optional<Duration> resolved;
+  Duration checkpoint_interval{};
+
+  // The rest follows from the sink, the source and the other options.
+  Duration commit_interval{};  // How long rows wait for a checkpoint that makes them visible.
+  bool sink_takes_rows = false;
+  // Batches keep their rows beside the messages: to apply them, set them aside, or name them.
+  bool keeps_rows = false;
+  bool has_text_messages = true;
+  bool has_dead_letters = false;
+  bool sends_drops = true;
+  bool is_sharded = false;  // The job's owner sends the resolved messages, and no shard does.
+  // A sink that keeps checkpoints commits the initial scan as a whole, or not at all.
+  bool commits_scan_whole = false;
+  // A scan that ends early cannot be resumed, so the rows that the sink still holds are dropped.
+  bool discards_broken_scan = false;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/timestamp.h"
+#include "base/units.h"
+#include "row/table.h"
+
+namespace tidemark {
+
+// An enum's order is that of its words in the option table.
+enum class InitialScan : uint8_t { kYes, kNo, kOnly };
+enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
+enum class CatchUp : uint8_t { kAuto, kStream };
+enum class OnGap : uint8_t { kFail, kRescan };
+enum class OnRemoval : uint8_t { kEmit, kIgnore, kFail };
+enum class SchemaEvents : uint8_t { kDefault, kColumnChanges };
+enum class SchemaPolicy : uint8_t { kBackfill, kNoBackfill, kStop };
+
+// How a feed names its tables' topics, before the sink adds a prefix or escapes them.
+struct TopicNaming {
+  bool is_full = false;      // The option full_table_name.
+  bool is_debezium = false;  // Debezium's names start with the sink's prefix, or with the database.
+  bool has_prefix = false;
+
+  std::string Of(const TablePath& table) const;
+  // The error for two tables of a new feed that would share `topic`.
+  Error Clash(std::string_view topic) const;
+};
+
+enum class OldRows : uint8_t {
+  kNone,
+  kWhereLogged,  // As much of them as the source happens to have.
+  kWhole,        // A table that does not log them cannot be followed.
+};
+
+// What the later stages of a feed need from its source. The source is not told why.
+struct SourceNeeds {
+  // Every change in its order, in place of one merged change for each key and transaction.
+  bool each_change = false;
+  OldRows old_rows = OldRows::kNone;
+  std::string_view old_rows_option = "diff";  // What has asked for whole old rows, for errors.
+  bool log_positions = false;                 // Row::place.
+  // The sink commits between events and has little room, so a checkpoint must be possible inside a
+  // large transaction, and scans must finish one piece before they start the next.
+  bool partial_commits = false;
+  // Rows and their checkpoint commit together, so no consumer has a row past the last checkpoint.
+  bool atomic_delivery = false;
+  // The consumer is a copy of each table, with its unique constraints and without its history.
+  bool exact_copy = false;
+  bool collations = false;  // In each table version.
+  bool is_shard = false;    // Other sources write the same tables to the same sink.
+  // The feed's last owner may still be connected, and has to be evicted.
+  bool fencing = false;
+  // How often the feed takes a checkpoint, and whether anyone reads them if it cannot resume.
+  Duration checkpoint_interval{};
+  bool shows_progress = false;
+  // Describes all that a key's bytes depend on, apart from its values. Null if that is nothing.
+  std::function<std::string(const TableVersion&)> key_form;
+};
+
+// The part of a feed's options that its source is given.
+struct SourceOptions {
+  InitialScan initial_scan = InitialScan::kYes;
+  std::optional<Timestamp> cursor;
+  std::optional<Timestamp> end_time;
+  UnchangedValues unchanged_values = UnchangedValues::kFetch;
+  CatchUp catch_up = CatchUp::kAuto;
+  OnGap on_gap = OnGap::kFail;
+  std::string slot;         // Empty if the feed makes its own.
+  std::string publication;  // Empty if the feed makes its own.
+  OnRemoval on_truncate = OnRemoval::kEmit;
+  OnRemoval on_drop = OnRemoval::kEmit;
+  SchemaEvents schema_events = SchemaEvents::kDefault;
+  SchemaPolicy schema_policy = SchemaPolicy::kBackfill;
+  bool splits_families = false;
+  TopicNaming topics;
+  SourceNeeds needs;
+
+  bool is_scan_only() const { return initial_scan == InitialScan::kOnly; }
+  // Whether the feed ends by itself.
+  bool is_bounded() const { return is_scan_only() || end_time.has_value(); }
+};
+
+}  // namespace tidemark

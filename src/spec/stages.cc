@@ -1,0 +1,96 @@
+#include "spec/stages.h"
+
+#include <utility>
+
+namespace tidemark {
+namespace {
+
+bool TakesRows(const FeedEnds& ends) { return ends.sink.takes == SinkTraits::Takes::kRows; }
+
+void TellJob(Options& options, const FeedEnds& ends) {
+  JobOptions& job = options.job;
+  job.keeps_checkpoints = ends.sink.keeps_checkpoints || options.sink.is_transactional();
+  job.reads_one_snapshot = options.source.is_scan_only() && !ends.source.can_repeat_snapshot;
+  // A sink that keeps checkpoints commits the scan as a whole.
+  job.can_leave_partial_scan =
+      job.reads_one_snapshot && !job.keeps_checkpoints && ends.sink.keeps_output;
+}
+
+void TellSource(Options& options, const FeedEnds& ends) {
+  const bool is_debezium = options.encoder.envelope == Envelope::kDebezium;
+  options.source.topics.is_debezium = is_debezium;
+  SourceNeeds& needs = options.source.needs;
+  needs.each_change = needs.exact_copy = TakesRows(ends);
+  if (is_debezium) needs.old_rows = OldRows::kWhereLogged;
+  if (options.encoder.diff) needs.old_rows = OldRows::kWhole;
+  if (ends.query == QueryKind::kWithPrevious) needs.old_rows_option = "cdc_prev";
+  needs.log_positions = is_debezium;
+  needs.partial_commits = options.sink.is_transactional();
+  needs.atomic_delivery = options.job.keeps_checkpoints;
+  needs.collations = ends.query != QueryKind::kNone;
+  needs.checkpoint_interval = options.feed.checkpoint_interval;
+  needs.shows_progress = options.feed.resolved || options.job.has_limits();
+}
+
+void TellEncoder(Options& options, const FeedEnds& ends) {
+  EncoderOptions& encoder = options.encoder;
+  encoder.makes_messages = !TakesRows(ends);
+  encoder.has_tombstones = ends.sink.keys != SinkTraits::Keys::kInValue;
+  encoder.mixes_topics = !ends.sink.carries_topics;
+  encoder.has_resolved = options.feed.resolved.has_value();
+  encoder.embeds_schemas = ends.sink.avro == SinkTraits::Avro::kInContainers;
+  encoder.sink_label = ends.sink.enriched_label;
+  // With `omit` such rows are common, and a container file has room for only one schema.
+  const UnchangedValues unchanged = options.source.unchanged_values;
+  encoder.always_names_unavailable =
+      ends.source.omits_unchanged_values && !options.source.is_scan_only() &&
+      (unchanged == UnchangedValues::kOmit ||
+       (unchanged == UnchangedValues::kFetch && encoder.embeds_schemas));
+}
+
+void TellSink(Options& options, const FeedEnds& ends) {
+  SinkOptions& sink = options.sink;
+  sink.on_truncate = options.source.on_truncate;
+  sink.on_drop = options.source.on_drop;
+  sink.is_scan_only = options.source.is_scan_only();
+  sink.reads_one_snapshot = options.job.reads_one_snapshot;
+  sink.keys_are_in_order = ends.source.keys_are_in_order;
+}
+
+void TellFeed(Options& options, const FeedEnds& ends) {
+  FeedOptions& feed = options.feed;
+  const EncoderOptions& encoder = options.encoder;
+  feed.sink_takes_rows = TakesRows(ends);
+  feed.has_dead_letters = !options.job.dead_letter.empty();
+  feed.keeps_rows = feed.sink_takes_rows || feed.has_dead_letters ||
+                    encoder.format != Format::kJson || encoder.enriched_schema;
+  feed.has_text_messages = !feed.sink_takes_rows && encoder.format != Format::kAvro;
+  feed.sends_drops = options.source.on_drop == OnRemoval::kEmit;
+  feed.commits_scan_whole = options.source.is_scan_only() && ends.sink.keeps_checkpoints;
+  feed.discards_broken_scan = options.job.reads_one_snapshot && ends.sink.holds_until_flush;
+}
+
+}  // namespace
+
+void TellStages(Options& options, const FeedEnds& ends) {
+  TellJob(options, ends);  // First, since the others build on it.
+  TellSource(options, ends);
+  TellEncoder(options, ends);
+  TellSink(options, ends);
+  TellFeed(options, ends);
+}
+
+void Options::SetShard(uint32_t shard) {
+  source.needs.is_shard = encoder.is_sharded = sink.is_sharded = true;
+  feed.is_sharded = job.is_sharded = true;
+  encoder.shard = sink.shard = job.shard = shard;
+}
+
+void Options::SetLeased() { source.needs.fencing = sink.is_leased = job.is_leased = true; }
+
+void Options::SetDebeziumName(std::string name) {
+  source.topics.has_prefix = !name.empty();
+  encoder.debezium_name = std::move(name);
+}
+
+}  // namespace tidemark

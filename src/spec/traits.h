@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/units.h"
+
+// What the options have to know about a sink or a source. Each kind states all of its traits in
+// its registry row. None has a default, so a new trait makes each row decide.
+namespace tidemark {
+
+struct SinkTraits {
+  enum class Takes : uint8_t { kMessages, kRows };
+  enum class Keys : uint8_t {
+    kBesideValue,
+    kInValue,  // The sink holds values alone.
+    kEither,   // In the value, unless the envelope has no room for it there.
+  };
+  enum class Avro : uint8_t { kNever, kWithRegistry, kInContainers, kEither };
+
+  // A plural or a proper name, for errors. ALTER can move a feed between sinks of the same name.
+  std::string_view name;
+  Takes takes;
+  bool keeps_output;       // False if it discards what it is given.
+  bool keeps_checkpoints;  // Always. Others may with the option delivery, if they take that.
+  bool can_be_fenced;      // It refuses the writes of a worker that has lost its lease.
+  bool keeps_order;        // False if a write that has timed out may arrive after later ones.
+  bool holds_until_flush;  // Consumers see most rows only once the feed flushes.
+  Keys keys;
+  bool carries_topics;  // Consumers can tell a message's topic without its value.
+  Avro avro;            // Every sink of messages takes JSON and CSV.
+  // Its changefeed_sink in the enriched envelope. Empty if it does not take that envelope.
+  std::string_view enriched_label;
+  std::string_view options;  // Those of the sink-specific options that it takes, between spaces.
+  Duration checkpoint_interval;  // The default.
+  bool has_secret_address;       // Its Destination may grant access, so only a checksum is saved.
+};
+
+struct SourceTraits {
+  std::string_view name;     // For errors.
+  std::string_view options;  // Those of the source-specific options that it takes, between spaces.
+  // What it calls the object that keeps a feed's history, and all that a feed creates there.
+  std::string_view hold_noun;
+  std::string_view objects_noun;
+  bool can_repeat_snapshot;  // A later attempt can read the tables as an earlier one saw them.
+  bool keys_are_in_order;    // Changes to different keys come in the order of their commits.
+  bool omits_unchanged_values;
+  bool has_families;
+};
+
+}  // namespace tidemark

@@ -1,0 +1,158 @@
+#include <fmt/format.h>
+
+#include <array>
+#include <optional>
+
+#include "base/json_string.h"
+#include "base/sorter.h"
+#include "base/wait.h"
+#include "pg/money.h"
+#include "verify/audit.h"
+#include "verify/database.h"
+#include "verify/digest.h"
+
+namespace tidemark::verify {
+namespace {
+
+// A row that is the same write before and after the mirror is read has to be in the mirror.
+enum Side : uint8_t { kBefore, kCopy, kAfter };
+
+// A row from the source has its writer as a last field.
+using Sides = std::array<std::optional<Digest>, 3>;
+
+std::string KeyOf(const TableVersion& table, std::span<const Cell> cells) {
+  std::string key;
+  for (const size_t position : table.key) {
+    const TypeKind kind = table.columns[position].type.kind;
+    const std::string_view text = cells[position].text;
+    key += key.empty() ? "[" : ", ";
+    key += kind == TypeKind::kInteger || kind == TypeKind::kNumeric ? std::string(text)
+                                                                    : JsonString(text);
+  }
+  return key + "]";
+}
+
+class CopyAudit final : public Audit {
+ public:
+  CopyAudit(const Subject& subject, std::vector<TableVersion> tables,
+            std::unique_ptr<TableReadback> copy)
+      : subject_(subject), tables_(std::move(tables)), copy_(std::move(copy)) {}
+
+  Status Run() override {
+    TM_TRY(ReadSide(kBefore));
+    if (has_writes_) TM_TRY(AwaitCopy());
+    TM_TRY(ReadSide(kCopy));
+    if (has_writes_) TM_TRY(ReadSide(kAfter));
+    subject_.report.Show("sorting", 0);
+    TM_TRY(sorter_.Finish());
+    RecordStart current;
+    Sides sides;
+    for (uint64_t count = 0;; subject_.report.Step("comparing", count)) {
+      TM_ASSIGN(const auto record, sorter_.Next());
+      WireReader in(record.value_or(""));
+      RecordStart start = TakeStart(in);
+      if (start.topic != current.topic || start.key != current.key) {
+        if (count > 0) Judge(current, std::exchange(sides, {}));
+        current = std::move(start);
+      }
+      if (!record) return {};
+      const auto side = in.Read<uint8_t>();
+      sides.at(side) = TakeDigest(in);
+    }
+  }
+
+  Result<Timestamp> ReadResolved() { return copy_->ReadResolved(tables_.front()); }
+
+ private:
+  Status AwaitCopy() {
+    const Duration patience = subject_.request.patience;
+    TM_ASSIGN(Timestamp reached, ReadResolved());
+    TM_ASSIGN(Timestamp wanted, TimeAt(subject_.sources));
+    wanted = std::max(wanted, reached.Next());  // After a clock is set back, the feed's is ahead.
+    for (Instant deadline = MonotonicNow() + patience; reached < wanted;) {
+      if (MonotonicNow() > deadline) return NotResolved(reached, wanted);
+      subject_.report.Show("waiting for the mirror", 0);
+      TM_TRY(Sleep(std::chrono::milliseconds(50), subject_.stop));
+      const Timestamp before = reached;
+      TM_ASSIGN(reached, ReadResolved());
+      if (reached > before) deadline = MonotonicNow() + patience;
+    }
+    return {};
+  }
+
+  Status ReadSide(Side side) {
+    if (side == kCopy) return ReadTables(copy_->connection(), side);
+    for (pg::Connection& source : subject_.sources) TM_TRY(ReadTables(source, side));
+    return {};
+  }
+
+  Status ReadTables(pg::Connection& connection, Side side) {
+    Report& report = subject_.report;
+    uint64_t others = 0;
+    TM_ASSIGN(const auto currency, connection.MoneySample().map(pg::Currency::Of));
+    for (uint32_t number = 0; number < tables_.size(); ++number) {
+      const TableVersion& table = tables_[number];
+      std::vector<std::string> amounts(table.columns.size());
+      std::vector<Cell> cells;
+      const auto add = [&](std::span<const Cell> printed) {
+        cells.assign(printed.begin(), printed.end());
+        for (size_t place = 0; place < amounts.size(); ++place) {
+          const Type& type = table.columns[place].type;
+          if (cells[place].is_null() || !pg::HoldsMoney(type)) continue;
+          cells[place].text = amounts[place] =
+              pg::WithPlainAmounts(cells[place].text, type, currency, '.');
+        }
+        report.Step(side == kCopy ? "reading the mirror" : "reading the tables",
+                    side == kBefore ? report.summary().source_rows : others);
+        Digest digest;
+        for (const Cell& cell : cells) {
+          digest.push_back(Field::Of(static_cast<uint32_t>(digest.size()),
+                                     cell.is_null() ? std::nullopt : std::optional(cell.text)));
+        }
+        std::string record = StartRecord(number, KeyOf(table, cells)) + static_cast<char>(side);
+        AppendDigest(digest, record);
+        return sorter_.Add(record);
+      };
+      const Status read = ReadTable(connection, table, side != kCopy, add);
+      if (!read)
+        return read.error().In(
+            fmt::format("cannot read {}{}", table.topic, side == kCopy ? " in the mirror" : ""));
+    }
+    return {};
+  }
+
+  void Judge(const RecordStart& start, Sides sides) {
+    auto& [before, copy, after] = sides;
+    const TableVersion& table = tables_[start.topic];
+    Report& report = subject_.report;
+    if (has_writes_ && before != after) {
+      ++report.summary().busy_rows;
+    } else if (!before) {
+      report.Difference(table.topic, start.key, "the mirror has it, and the table does not");
+    } else if (!copy) {
+      report.Difference(table.topic, start.key, "the table has it, and the mirror does not");
+    } else if (const auto column = FindDifference(*before, *copy, {.other_shape = true})) {
+      report.Difference(table.topic, start.key,
+                        "it differs from the table in the column " + table.columns[*column].name);
+    }
+  }
+
+  const Subject& subject_;
+  const std::vector<TableVersion> tables_;
+  const std::unique_ptr<TableReadback> copy_;
+  const bool has_writes_ = subject_.request.patience != Duration::zero();
+  Sorter sorter_{subject_.request.space, subject_.stop};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Audit>> OpenCopyAudit(const Subject& subject) {
+  TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec));
+  const SinkChoice& sink = subject.spec.sink;
+  TM_ASSIGN(auto copy, sink.kind.read_tables(sink.uri, subject.stop));
+  auto audit = std::make_unique<CopyAudit>(subject, std::move(tables), std::move(copy));
+  if (subject.request.patience != Duration::zero()) TM_TRY(audit->ReadResolved());
+  return audit;
+}
+
+}  // namespace tidemark::verify

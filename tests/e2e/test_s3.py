@@ -77,6 +77,15 @@ def test_a_bucket_with_object_lock_gets_its_checksum(db15, tidemark, bucket, min
     assert afters(output.values()) == [{"k": 7, "s": "rope"}]
 
 
+def test_an_error_is_read_as_xml(db15, tidemark, bucket):
+    db15.sql(TABLE)
+    body = b"""<?xml version="1.0"?>
+        <Error xmlns="s3"><Code>NoSuchBucket</Code><Message>&lt;a&gt; &amp; b</Message><Host"""
+    with Receiver(lambda _: Answer(404, body)) as server:
+        log = tidemark.call(*command(db15, bucket(endpoint=server.url).uri), status=2).log
+    assert "404 NoSuchBucket: <a> & b" in log
+
+
 def test_with_no_room_on_disk_files_are_smaller(db15, tidemark, bucket):
     db15.sql(TABLE, LARGE)
     output = bucket()

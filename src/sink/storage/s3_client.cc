@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <array>
+#include <pugixml.hpp>
+#include <sstream>
 #include <utility>
 
 #include "base/text.h"
@@ -17,17 +19,37 @@ constexpr size_t kPartBytes = 8 * kMiB;
 constexpr const char* kWriterHeader = "x-amz-meta-tidemark";
 constexpr size_t kPartsMax = 10'000;
 
-// The text of the first such element. Those that are read here hold no markup.
-std::string Element(std::string_view xml, std::string_view name) {
-  const size_t open = xml.find(fmt::format("<{}>", name));
-  if (open == std::string_view::npos) return "";
-  xml.remove_prefix(open + name.size() + 2);
-  return std::string(xml.substr(0, xml.find('<')));
+// Returns the text of the first element called `name`, at any depth, or an empty string.
+std::string XmlText(std::string_view xml, std::string_view name) {
+  pugi::xml_document document;
+  document.load_buffer(xml.data(), xml.size());  // After an error, the part before it is kept.
+  return document.find_node([&](pugi::xml_node node) { return node.name() == name; }).text().get();
 }
 
-// Also the answers of 400 and 403 that AWS's own clients send again.
-bool MayPass(const HttpResponse& response) {
-  constexpr auto kPassing =
+// Parses `xml` into `document`, and returns its root element. Returns a null node unless `xml` is
+// complete and its root is called `name`.
+pugi::xml_node ParseXmlRoot(std::string_view xml, const char* name, pugi::xml_document& document) {
+  return document.load_buffer(xml.data(), xml.size()) ? document.child(name) : pugi::xml_node();
+}
+
+// The body of the request that completes a multipart upload. `etags` has one entry for each part.
+std::string CompletionXml(const std::vector<std::string>& etags) {
+  pugi::xml_document document;
+  pugi::xml_node root = document.append_child("CompleteMultipartUpload");
+  for (size_t index = 0; index < etags.size(); ++index) {
+    pugi::xml_node part = root.append_child("Part");
+    part.append_child("PartNumber").text() = index + 1;
+    part.append_child("ETag").text() = etags[index].c_str();
+  }
+  std::ostringstream xml;
+  document.save(xml, "", pugi::format_raw | pugi::format_no_declaration);
+  return xml.str();
+}
+
+// Whether a retry may succeed. Besides the usual statuses, this covers the error codes that come
+// with 400 or 403 and that AWS's own clients retry.
+bool IsTransientS3Failure(const HttpResponse& response) {
+  constexpr auto kTransientCodes =
       std::to_array<std::string_view>({"BadDigest",
                                        "BandwidthLimitExceeded",
                                        "EC2ThrottledException",
@@ -49,7 +71,8 @@ bool MayPass(const HttpResponse& response) {
                                        "TransactionInProgressException",
                                        "XAmzContentSHA256Mismatch"});
   return response.is_passing() ||
-         (!response.is_ok() && std::ranges::count(kPassing, Element(response.body, "Code")) != 0);
+         (!response.is_ok() &&
+          std::ranges::count(kTransientCodes, XmlText(response.body, "Code")) != 0);
 }
 
 std::string Digest(const EVP_MD* kind, std::string_view data) {
@@ -61,8 +84,9 @@ std::string Digest(const EVP_MD* kind, std::string_view data) {
 
 }  // namespace
 
-// This libcurl signs a URL as it is written, so every part is escaped as S3 would escape it, and
-// parameters are in order and have an equals sign.
+// This version of libcurl signs a URL exactly as it is written. So every URL in this file is in
+// S3's canonical form: escaped as S3 escapes, with its parameters sorted and each with an equals
+// sign.
 std::string S3Client::UrlOf(const std::string& name) const {
   return config_.bucket_url + "/" + PercentEncode(config_.prefix + name, "/");
 }
@@ -76,8 +100,8 @@ std::vector<std::string> S3Client::ObjectHeaders() const {
 
 Result<HttpResponse> S3Client::Send(HttpRequest request, const std::stop_token& stop) {
   const size_t given_headers = request.headers.size();
-  AppendHex(Digest(EVP_sha256(), request.body),
-            request.headers.emplace_back("x-amz-content-sha256: "));
+  request.headers.push_back("x-amz-content-sha256: " +
+                            absl::BytesToHexString(Digest(EVP_sha256(), request.body)));
   if (has_object_lock_ && request.method == std::string_view("PUT")) {
     request.headers.push_back("Content-MD5: " +
                               absl::Base64Escape(Digest(EVP_md5(), request.body)));
@@ -87,10 +111,11 @@ Result<HttpResponse> S3Client::Send(HttpRequest request, const std::stop_token& 
   if (!config_.session_token.empty()) {
     request.headers.push_back("x-amz-security-token: " + config_.session_token);
   }
-  auto response = http_.SendWithRetries(request, stop, MayPass);
+  auto response = http_.SendWithRetries(request, stop, IsTransientS3Failure);
   if (!response) return response.error().In("cannot reach " + config_.name);
-  // A bucket with Object Lock wants a second checksum, which would only slow the others down.
-  const std::string code = response->status == 400 ? Element(response->body, "Code") : "";
+  // A bucket with Object Lock also requires Content-MD5. That checksum is sent only once the bucket
+  // has asked for it, since it would slow down uploads to other buckets.
+  const std::string code = response->status == 400 ? XmlText(response->body, "Code") : "";
   const bool wants_md5 = code == "InvalidRequest" || code == "MissingContentMD5";
   if (wants_md5 && !std::exchange(has_object_lock_, true)) {
     request.headers.resize(given_headers);
@@ -100,18 +125,18 @@ Result<HttpResponse> S3Client::Send(HttpRequest request, const std::stop_token& 
 }
 
 Error S3Client::ErrorOf(const HttpResponse& response) const {
-  const std::string code = Element(response.body, "Code");
+  const std::string code = XmlText(response.body, "Code");
   Error error{
       fmt::format("{} answers {} {}: {}", config_.name, response.status, Abbreviate(code, 60),
-                  Abbreviate(OneLine(Element(response.body, "Message")), 300)),
+                  Abbreviate(OneLine(XmlText(response.body, "Message")), 300)),
       "check the URI's parameters"};
-  std::string region = Element(response.body, "Region");
+  std::string region = XmlText(response.body, "Region");
   if (response.status / 100 == 3 && response.headers.contains("x-amz-bucket-region")) {
     region = response.headers.at("x-amz-bucket-region");
   }
-  // A completion that has failed still answers 200.
-  if (MayPass(response) || response.is_ok() || response.status == 409 || code == "NoSuchUpload" ||
-      code == "ExpiredToken") {
+  // A status of 200 is an error here too: S3 answers 200 when it fails to complete an upload.
+  if (IsTransientS3Failure(response) || response.is_ok() || response.status == 409 ||
+      code == "NoSuchUpload" || code == "ExpiredToken") {
     error.remedy =
         code == "ExpiredToken" ? "renew the credentials" : "check the service; nothing is lost";
     error.retry = Retry::kWithBackoff;
@@ -131,7 +156,7 @@ Status S3Client::Reach(const std::stop_token& stop) {
                   .url = config_.bucket_url +
                          "/?list-type=2&max-keys=1&prefix=" + PercentEncode(config_.prefix)},
                  stop));
-  if (response.is_ok() || Element(response.body, "Code") == "AccessDenied") return {};
+  if (response.is_ok() || XmlText(response.body, "Code") == "AccessDenied") return {};
   return ErrorOf(response);
 }
 
@@ -147,21 +172,20 @@ Result<std::map<std::string, uint64_t>> S3Client::List(const std::string& after,
                     .url = fmt::format("{}/?{}{}", config_.bucket_url, token, parameters),
                     .answer_bytes_max = kPartBytes},
                    stop));
-    std::string_view rest = response.body;
-    if (!response.is_ok() || rest.find("</ListBucketResult>") == std::string_view::npos)
-      return ReadingError(response);
-    for (size_t next = 0; (next = rest.find("<Contents>")) != std::string_view::npos;) {
-      rest.remove_prefix(next + 1);
-      std::string key = Element(rest, "Key");
+    pugi::xml_document document;
+    const pugi::xml_node page = ParseXmlRoot(response.body, "ListBucketResult", document);
+    if (!response.is_ok() || !page) return ReadingError(response);
+    for (const pugi::xml_node object : page.children("Contents")) {
+      // Keys are URL-encoded, with a plus sign for a space.
+      std::string key = object.child_value("Key");
       std::ranges::replace(key, '+', ' ');
       TM_ASSIGN(const Uri decoded, Uri::Parse("s3://bucket/" + key));
       sizes.emplace(decoded.path.substr(std::min(1 + config_.prefix.size(), decoded.path.size())),
-                    ParseNumber<uint64_t>(Element(rest, "Size")).value_or(0));
+                    object.child("Size").text().as_ullong());
     }
-    sizes.erase("");  // What some tools create as a folder.
-    if (Element(response.body, "IsTruncated") != "true") break;
-    token = "continuation-token=" + PercentEncode(Element(response.body, "NextContinuationToken")) +
-            "&";
+    sizes.erase("");  // Some tools create an object with the prefix's own name, as a folder.
+    if (!page.child("IsTruncated").text().as_bool()) break;
+    token = "continuation-token=" + PercentEncode(page.child_value("NextContinuationToken")) + "&";
   }
   return sizes;
 }
@@ -215,27 +239,30 @@ Result<bool> S3Client::SendIfAbsent(const std::string& url, HttpRequest request,
     request.headers.pop_back();
     return SendIfAbsent(url, std::move(request), stop);
   }
-  // Whoever wrote a marker, it says the same.
+  // A resolved marker has the same contents whoever wrote it, so its writer does not matter.
   if (response.status == 412) return url.ends_with(".RESOLVED") ? false : IsOurs(url, stop);
-  // A completion answers 200 before it has done anything.
-  const bool is_done = request.method == std::string_view("PUT") ||
-                       response.body.find("</CompleteMultipartUploadResult>") != std::string::npos;
+  // S3 sends 200 before it starts to complete an upload, so only the body tells the outcome.
+  pugi::xml_document document;
+  const bool is_done =
+      request.method == std::string_view("PUT") ||
+      !ParseXmlRoot(response.body, "CompleteMultipartUploadResult", document).empty();
   if (response.is_ok() && is_done) return true;
   return ErrorOf(response);
 }
 
-// It is, if a request was repeated because its answer was lost.
+// Whether this client wrote the existing object at `url`. That happens when a request succeeds, its
+// answer is lost, and the request is repeated.
 Result<bool> S3Client::IsOurs(const std::string& url, const std::stop_token& stop) {
   TM_ASSIGN(HttpResponse response, Send({"HEAD", url}, stop));
   if (response.is_ok()) return response.headers[kWriterHeader] == writer_;
-  // The next attempt has other names.
+  // A retry helps, since the feed's next attempt gives its files other names.
   return Error{config_.name + " has a file already, and does not say whose it is",
                "with s3:GetObject, a lost answer needs no restart", Retry::kWithBackoff};
 }
 
 Result<std::string> S3Client::BeginUpload(const std::string& url, const std::stop_token& stop) {
   TM_ASSIGN(const HttpResponse response, Send({"POST", url + "?uploads=", ObjectHeaders()}, stop));
-  const std::string id = Element(response.body, "UploadId");
+  const std::string id = XmlText(response.body, "UploadId");
   if (!response.is_ok() || id.empty()) return ErrorOf(response);
   return "uploadId=" + PercentEncode(id);
 }
@@ -244,7 +271,7 @@ Result<bool> S3Client::UploadParts(const std::string& url, const std::string& up
                                    const Spool& contents, size_t part_bytes,
                                    const std::stop_token& stop) {
   Spool::Reader reader(contents);
-  std::string parts = "<CompleteMultipartUpload>";
+  std::vector<std::string> etags;
   for (uint64_t offset = 0; offset < contents.size(); offset += part_bytes) {
     const uint64_t number = offset / part_bytes + 1;
     TM_ASSIGN(const std::string_view part,
@@ -253,14 +280,13 @@ Result<bool> S3Client::UploadParts(const std::string& url, const std::string& up
         const HttpResponse response,
         Send({"PUT", fmt::format("{}?partNumber={}&{}", url, number, upload), {}, part}, stop));
     if (!response.is_ok() || !response.headers.contains("etag")) return ErrorOf(response);
-    parts += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", number,
-                         response.headers.at("etag"));
+    etags.push_back(response.headers.at("etag"));
   }
-  parts += "</CompleteMultipartUpload>";
-  return SendIfAbsent(url, {"POST", url + "?" + upload, {}, parts}, stop);
+  const std::string completion = CompletionXml(etags);
+  return SendIfAbsent(url, {"POST", url + "?" + upload, {}, completion}, stop);
 }
 
-// If this fails, the parts stay until the bucket's lifecycle rule removes them.
+// If the request fails, the parts stay until the bucket's lifecycle rule removes them.
 void S3Client::AbortUpload(const std::string& url, const std::string& upload,
                            const std::stop_token& stop) {
   std::ignore = Send({"DELETE", url + "?" + upload}, stop);

@@ -1,5 +1,7 @@
 #include "sink/storage/s3_config.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -16,10 +18,8 @@ namespace {
 
 using Settings = std::map<std::string, std::string>;
 
-constexpr std::string_view kLowerAndDigits = "abcdefghijklmnopqrstuvwxyz0123456789";
-
 std::string Variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing calls setenv.
   return value == nullptr ? "" : value;
 }
 
@@ -35,12 +35,14 @@ Status ReadSection(const std::string& path, const std::string& section, Settings
   TM_ASSIGN(const auto text, ReadFile(path));
   if (!text) return {};
   bool is_inside = false;
-  for (const std::string_view line : Split(*text, '\n')) {
+  const std::vector<std::string> lines = absl::StrSplit(*text, '\n');
+  for (const std::string& line : lines) {
     const size_t equals = line.find('=');
-    if (Trim(line).starts_with('[')) {
-      is_inside = OneLine(line).starts_with("[" + section + "]");
-    } else if (is_inside && equals != std::string_view::npos) {
-      settings.emplace(Lowercase(Trim(line.substr(0, equals))), Trim(line.substr(equals + 1)));
+    if (const std::string header = OneLine(line); header.starts_with('[')) {
+      is_inside = header.starts_with("[" + section + "]");
+    } else if (is_inside && equals != std::string::npos) {
+      settings.emplace(absl::AsciiStrToLower(absl::StripAsciiWhitespace(line.substr(0, equals))),
+                       absl::StripAsciiWhitespace(line.substr(equals + 1)));
     }
   }
   return {};
@@ -66,7 +68,7 @@ std::string OwnEndpoint(Settings& account) {
       {Variable("AWS_ENDPOINT_URL_S3"), Variable("AWS_ENDPOINT_URL"), account["endpoint_url"]});
 }
 
-// Its names are those of a profile.
+// Returns the credentials and settings that `uri` selects, under the names that a profile uses.
 Result<Settings> ReadAccount(const Uri& uri) {
   const bool has_keys = HasKeys(uri);
   const std::string auth = uri.Find("AUTH").value_or(has_keys ? "specified" : "implicit");
@@ -84,7 +86,8 @@ Result<Settings> ReadAccount(const Uri& uri) {
   }
   for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
     if (has_keys || has_variables) {
-      account[Lowercase(name)] = has_keys ? uri.Find(name).value_or("") : Variable(name);
+      account[absl::AsciiStrToLower(name)] =
+          has_keys ? uri.Find(name).value_or("") : Variable(name);
     }
   }
   if (account["aws_access_key_id"].empty() || account["aws_secret_access_key"].empty()) {
@@ -96,16 +99,18 @@ Result<Settings> ReadAccount(const Uri& uri) {
   return account;
 }
 
+// Whether `text` is not empty, and has only lower-case letters, digits and characters of `also`.
 bool IsMadeOf(std::string_view text, std::string_view also) {
   return !text.empty() && std::ranges::all_of(text, [&](char c) {
-    return kLowerAndDigits.find(c) != std::string_view::npos ||
+    return absl::ascii_islower(c) || absl::ascii_isdigit(c) ||
            also.find(c) != std::string_view::npos;
   });
 }
 
+// Sets the name and the bucket URL of `config`. An empty `endpoint` means Amazon's own.
 Status Locate(const std::string& bucket, const std::string& region, std::string endpoint,
               S3Config& config) {
-  if (!IsMadeOf(Lowercase(bucket), ".-_") || !IsMadeOf(region, "-_")) {
+  if (!IsMadeOf(absl::AsciiStrToLower(bucket), ".-_") || !IsMadeOf(region, "-_")) {
     return Error{"the bucket's name, or the region, is not valid",
                  "write s3://bucket/directory?AWS_REGION=eu-west-1, with any keys as parameters"};
   }
@@ -113,7 +118,8 @@ Status Locate(const std::string& bucket, const std::string& region, std::string 
   if (endpoint.empty()) {
     const std::string host =
         fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
-    // Amazon's certificate covers one label before its own name.
+    // Amazon's wildcard certificate covers only one label before `host`. So a bucket whose name is
+    // not a plain DNS label goes in the path.
     config.bucket_url = IsMadeOf(bucket, "-") ? fmt::format("https://{}.{}", bucket, host)
                                               : fmt::format("https://{}/{}", host, bucket);
     return {};
@@ -156,9 +162,8 @@ Result<S3Config> S3Config::Read(const Uri& uri) {
     return Error{"the key's id, the session token or S3_STORAGE_CLASS holds a control character",
                  "remove it"};
   }
-  for (const std::string_view part : Split(uri.path, '/')) {
-    if (!part.empty()) config.prefix.append(part) += '/';
-  }
+  for (const absl::string_view part : absl::StrSplit(uri.path, '/', absl::SkipEmpty()))
+    config.prefix += std::string(part) + '/';
   TM_TRY(Locate(uri.authority, region, FirstOf({given("AWS_ENDPOINT"), OwnEndpoint(account)}),
                 config));
   TM_ASSIGN(config.http.tls, TlsSettings::Read(uri, config.bucket_url));

@@ -7,15 +7,16 @@
 
 namespace tidemark {
 
+// Says where an S3 sink writes, and with which credentials.
 struct S3Config {
-  std::string name;        // Of the place, without secrets.
-  std::string bucket_url;  // With no slash at its end.
-  std::string prefix;      // Of every key. Empty, or with a slash at its end.
+  std::string name;        // Names the location in messages. Holds no secret.
+  std::string bucket_url;  // Does not end in a slash.
+  std::string prefix;      // Starts every key. Is empty, or ends in a slash.
   std::string session_token;
   std::string storage_class;
   HttpConfig http;
 
-  // Takes what the URI lacks from the environment, and then from AWS's profile files.
+  // A setting that the URI lacks is taken from the environment, or else from AWS's profile files.
   static Result<S3Config> Read(const Uri& uri);
 };
 

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <memory>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
 
@@ -68,11 +69,21 @@ Status Listener::Listen() {
 
 Result<FileDescriptor> Listener::Accept(const std::stop_token& stop) {
   while (true) {
+    Result<FileDescriptor> client = TryAccept(stop);
+    if (client || client.error().stopped()) return client;
+    LogWarning(client.error());
+    (void)Sleep(std::chrono::seconds(1), stop);
+    if (stop.stop_requested()) return Stopped();
+  }
+}
+
+Result<FileDescriptor> Listener::TryAccept(const std::stop_token& stop) {
+  while (true) {
     TM_TRY(WaitForFd(fd_.get(), POLLIN, kForever, stop));
     FileDescriptor client(accept4(fd_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (client.is_open()) {
       SetOption(client.get(), IPPROTO_TCP, TCP_NODELAY);
-      // A client whose machine has gone gives up its place within two minutes.
+      // Keepalives close the connection within two minutes if the client's machine has gone.
       SetOption(client.get(), SOL_SOCKET, SO_KEEPALIVE);
       SetOption(client.get(), IPPROTO_TCP, TCP_KEEPIDLE, 30);
       SetOption(client.get(), IPPROTO_TCP, TCP_KEEPINTVL, 10);

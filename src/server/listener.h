@@ -8,11 +8,11 @@
 
 namespace tidemark::server {
 
-// A TCP socket that takes connections.
+// Accepts TCP connections on one address.
 class Listener {
  public:
-  // `address` is HOST:PORT or [HOST]:PORT. Port 0 is any that is free. It takes no connection yet.
-  // Errors name `flag`.
+  // Binds to `address`, which is HOST:PORT or [HOST]:PORT. Port 0 picks any free port. Connections
+  // are refused until Listen is called. Errors name `flag` as the source of the address.
   static Result<Listener> Bind(std::string_view address, std::string_view flag = "--listen");
 
   const std::string& host() const { return host_; }
@@ -24,13 +24,16 @@ class Listener {
   bool is_loopback() const { return host_.starts_with("127.") || host_ == "::1"; }
 
   Status Listen();
-  // The connection does not block.
+  // Waits for the next connection, and returns its non-blocking socket. Fails only on a stop: any
+  // other failure is logged, and tried again after a second.
   Result<FileDescriptor> Accept(const std::stop_token& stop);
 
  private:
+  Result<FileDescriptor> TryAccept(const std::stop_token& stop);
+
   FileDescriptor fd_;
   std::string flag_;
-  std::string host_;  // In numbers, as is the port.
+  std::string host_;  // The host and the port are numeric, not names.
   std::string port_;
 };
 

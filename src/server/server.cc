@@ -1,20 +1,26 @@
 #include "server/server.h"
 
+#include <absl/strings/str_replace.h>
 #include <poll.h>
 #include <pthread.h>
+
+#include <memory>
+#include <thread>
 
 #include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "server/connection_threads.h"
 #include "server/wire/connection.h"
 
 namespace tidemark::server {
 namespace {
 
-// Beyond this many, the oldest makes room, so those that never log in cannot keep a client out.
-constexpr size_t kStrangersMax = 128;
+// When this many connections have not logged in, a new one evicts the oldest. So connections that
+// never log in cannot keep a real client out.
+constexpr size_t kPendingLoginsMax = 128;
 
-constexpr Duration kLookInterval = std::chrono::milliseconds(500);
+constexpr Duration kDisconnectCheckInterval = std::chrono::milliseconds(500);
 
 Error Busy(std::string_view cause) {
   return SqlError(sqlstate::kTooManyConnections, std::string(cause),
@@ -37,8 +43,7 @@ std::string PsqlCommand(const Listener& listener, const std::string& state) {
   std::string psql =
       fmt::format("psql -h {} -p {} -U {}", listener.host(), listener.port(), kUserName);
   if (state.empty()) return psql;
-  std::string quoted;
-  for (const char c : state) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+  const std::string quoted = absl::StrReplaceAll(state, {{"'", R"('\'')"}});
   return fmt::format("PGPASSWORD=$(cat '{}/password') {}", quoted, psql);
 }
 
@@ -55,83 +60,73 @@ void Server::Run(Listener& listener, const std::stop_token& stop) {
   UseDeepStacks();
   const std::jthread watcher([&] {
     while (!stop.stop_requested()) {
-      (void)Sleep(kLookInterval, stop);
-      CancelForThoseWhoLeft();
+      (void)Sleep(kDisconnectCheckInterval, stop);
+      CancelDisconnected();
     }
   });
-  std::vector<std::jthread> workers;
-  while (!stop.stop_requested()) {
-    auto socket = listener.Accept(stop);
-    if (!socket) {
-      if (!socket.error().stopped()) LogWarning(socket.error());
-      (void)Sleep(std::chrono::seconds(1), stop);
-      continue;
+  ConnectionThreads threads;
+  while (auto accepted = listener.Accept(stop)) {
+    const auto fd = std::make_shared<FileDescriptor>(*std::move(accepted));
+    const Result<PendingLogin> pending = AddPendingLogin(stop);
+    if (!pending) return;
+    if (!threads.Start(
+            [this, fd, entry = *pending, stop] { Serve(std::move(*fd), entry, stop); })) {
+      const std::lock_guard lock(mutex_);
+      RemovePendingLogin(*pending);
     }
-    std::unique_lock lock(mutex_);
-    waiting_ = *std::move(socket);
-    if (strangers_.size() >= kStrangersMax) strangers_.front()->Stop();
-    if (idle_workers_ == 0 && strangers_.size() < kStrangersMax) {
-      try {
-        workers.emplace_back([this, stop] { Work(stop); });
-      } catch (const std::system_error& error) {
-        LogWarning("cannot start a thread for a connection: {}", error.what());
-        waiting_.reset();
-      }
-    }
-    changed_.notify_all();
-    changed_.wait(lock, stop, [this] { return !waiting_; });
   }
 }
 
-// Or an endless statement would keep its place and its core. It acts at the second look, so that a
-// client may send a short statement and leave.
-void Server::CancelForThoseWhoLeft() {
+// If the list is full, evicts the oldest connection and waits for its entry to go.
+Result<Server::PendingLogin> Server::AddPendingLogin(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  const auto has_room = [this] { return pending_logins_.size() < kPendingLoginsMax; };
+  if (!has_room()) pending_logins_.front().Stop();
+  if (!login_ended_.wait(lock, stop, has_room)) return Stopped();
+  return pending_logins_.emplace(pending_logins_.end(), stop);
+}
+
+void Server::RemovePendingLogin(PendingLogin pending) {
+  pending_logins_.erase(pending);
+  login_ended_.notify_all();
+}
+
+// Cancels the statements of clients that have disconnected. Otherwise an endless statement would
+// hold a connection and a core for ever. A statement is canceled only at the second check that
+// finds its client gone, so that a client may send a short statement and leave.
+void Server::CancelDisconnected() {
   const std::lock_guard lock(mutex_);
   for (auto& [key, client] : admitted_) {
-    if (client.has_left) client.canceler->Cancel();
+    if (client.was_disconnected) client.canceler->Cancel();
     pollfd watched{client.fd, POLLRDHUP, 0};
-    client.has_left = poll(&watched, 1, 0) > 0;
+    client.was_disconnected = poll(&watched, 1, 0) > 0;
   }
 }
 
-void Server::Work(const std::stop_token& stop) {
+// The connection moves from `pending_logins_` to `admitted_` under one hold of the lock, so that it
+// always counts against one of the two limits.
+void Server::Serve(FileDescriptor fd, PendingLogin pending, const std::stop_token& stop) {
+  Channel channel(std::move(fd), options_.stall_timeout, instance_.sql_memory());
+  const std::stop_token evicted = pending->token();
+  Result<Login> login = Contained([&] { return LogIn(channel, options_.login, evicted); });
   std::unique_lock lock(mutex_);
-  while (true) {
-    ++idle_workers_;
-    if (!changed_.wait(lock, stop, [this] { return waiting_.has_value(); })) return;
-    --idle_workers_;
-    Channel channel(*std::exchange(waiting_, std::nullopt), options_.stall_timeout,
-                    instance_.sql_memory());
-    changed_.notify_all();
-    Handle(channel, lock, stop);
-  }
-}
-
-// It is called, and returns, with `lock` held, so that the lists always have this connection.
-void Server::Handle(Channel& channel, std::unique_lock<std::mutex>& lock,
-                    const std::stop_token& stop) {
-  ChildStop evicted(stop);
-  const auto place = strangers_.insert(strangers_.end(), &evicted);
-  lock.unlock();
-  Result<Login> login = Contained([&] { return LogIn(channel, options_.login, evicted.token()); });
-  lock.lock();
-  // Even with the right password, since Run is waiting for this worker.
-  if (evicted.token().stop_requested() && !(login && login->cancels)) {
+  // An evicted client is refused even if it has just given the right password.
+  if (evicted.stop_requested() && !(login && login->cancel_key)) {
     login =
         stop.stop_requested() ? ShuttingDown() : Busy("too many connections have not logged in");
   }
-  if (login && !login->cancels && admitted_.size() >= options_.connections_max) {
+  if (login && !login->cancel_key && admitted_.size() >= options_.connections_max) {
     login = Busy("sorry, too many clients already");
   }
   if (!login) {
     lock.unlock();
-    channel.Close(login.error(), evicted.token());
+    channel.Close(login.error(), evicted);
     lock.lock();
   }
-  strangers_.erase(place);
+  RemovePendingLogin(pending);
   if (!login) return;
-  if (login->cancels) {
-    if (const auto found = admitted_.find(*login->cancels); found != admitted_.end())
+  if (login->cancel_key) {
+    if (const auto found = admitted_.find(*login->cancel_key); found != admitted_.end())
       found->second.canceler->Cancel();
     return;
   }
@@ -139,7 +134,7 @@ void Server::Handle(Channel& channel, std::unique_lock<std::mutex>& lock,
   Canceler canceler;
   uint64_t key = 0;
   do {
-    // Its first half is shown as a process id.
+    // Clients show the upper half of the key as a process id, so the sign bit stays clear.
     key = *ParseNumber<uint64_t>(RandomHex(16), 16) >> 1;
   } while (!admitted_.emplace(key, Admitted{&canceler, channel.socket().fd()}).second);
   lock.unlock();

@@ -5,10 +5,9 @@
 #include <list>
 #include <map>
 #include <mutex>
-#include <optional>
-#include <thread>
-#include <vector>
+#include <string>
 
+#include "base/wait.h"
 #include "server/instance.h"
 #include "server/listener.h"
 #include "server/wire/login.h"
@@ -17,22 +16,24 @@ namespace tidemark::server {
 
 class Canceler;
 
+// Who may connect to a Server, how many at once, and for how long a client may stall.
 struct ServerOptions {
   LoginRules login;
   size_t connections_max = 100;
   Duration stall_timeout = std::chrono::hours(1);
 };
 
-// For threads that start from now on. The deepest statement needs more than the 2MB that they get
-// under `ulimit -s unlimited`.
+// Gives a large stack to every thread that starts from now on. The most deeply nested statement
+// needs more than the 2MB that a thread gets under `ulimit -s unlimited`.
 void UseDeepStacks();
 
-// The password in the state directory, which it makes if there is none.
+// Returns the password kept in the state directory. Generates and stores one if there is none.
 Result<std::string> KeptPassword(const std::string& state);
-// A shell command that connects. It reads the kept password of `state`, unless that is empty.
+// Returns a shell command that connects psql to `listener`. Unless `state` is empty, the command
+// reads the password from that state directory.
 std::string PsqlCommand(const Listener& listener, const std::string& state);
 
-// Answers PostgreSQL's protocol, with a thread for each connection.
+// Serves SQL clients over PostgreSQL's protocol, with a thread for each connection.
 class Server {
  public:
   Server(Instance& instance, ServerOptions options)
@@ -42,24 +43,27 @@ class Server {
   void Run(Listener& listener, const std::stop_token& stop);
 
  private:
+  // A connection that has logged in.
   struct Admitted {
     Canceler* canceler;
     int fd;
-    bool has_left = false;  // At the last look.
+    bool was_disconnected = false;  // At the previous check.
   };
 
-  void Work(const std::stop_token& stop);
-  void Handle(Channel& channel, std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
-  void CancelForThoseWhoLeft();
+  // A connection's entry in `pending_logins_`. Stopping the entry evicts the connection.
+  using PendingLogin = std::list<ChildStop>::iterator;
+
+  Result<PendingLogin> AddPendingLogin(const std::stop_token& stop);
+  void RemovePendingLogin(PendingLogin pending);  // The caller holds `mutex_`.
+  void Serve(FileDescriptor fd, PendingLogin pending, const std::stop_token& stop);
+  void CancelDisconnected();
 
   Instance& instance_;
   const ServerOptions options_;
   std::mutex mutex_;
-  std::condition_variable_any changed_;
-  std::optional<FileDescriptor> waiting_;  // For the next free worker.
-  size_t idle_workers_ = 0;
-  std::list<ChildStop*> strangers_;        // The connections that are not admitted, oldest first.
-  std::map<uint64_t, Admitted> admitted_;  // By their keys for cancel requests.
+  std::condition_variable_any login_ended_;
+  std::list<ChildStop> pending_logins_;    // The connections that have not logged in, oldest first.
+  std::map<uint64_t, Admitted> admitted_;  // By the key that a cancel request gives.
 };
 
 }  // namespace tidemark::server

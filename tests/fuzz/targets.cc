@@ -178,7 +178,7 @@ bool Protocol(std::string_view input) {
                           scratch.instance().sql_memory());
   if (!is_logged_in) {
     const auto login = server::LogIn(channel, kRules, {});
-    TM_CHECK(!login || login->cancels);
+    TM_CHECK(!login || login->cancel_key);
     return true;
   }
   std::stop_source too_long;  // A statement may be endless.

@@ -7,8 +7,9 @@
 
 namespace tidemark::server {
 
-// The memory of one connection's statements and portals. They share one allowance, since each
-// allowance has a first step that is free. It outlives its charges. For one thread.
+// Counts the memory of one connection's statements and portals against the SQL budget. They share
+// one allowance, because the first step of each allowance is free and many small objects would
+// escape the budget. An account must outlive its charges. Used by one thread.
 class Account {
  public:
   explicit Account(Monitor& budget) : allowance_(budget) {}
@@ -20,7 +21,7 @@ class Account {
   size_t bytes_ = 0;
 };
 
-// Bytes on an account, until this is destroyed.
+// Holds bytes on an account, and gives them back when it is destroyed.
 class Charge {
  public:
   explicit Charge(Account& account) : account_(account) {}

@@ -15,8 +15,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kEarlyBytesMax = 10 * kKiB;
-constexpr size_t kRowBytesMax = 1024 * kMiB;  // As in PostgreSQL, so clients take no more.
+constexpr size_t kLoginPacketBytesMax = 10 * kKiB;
+constexpr size_t kRowBytesMax = 1024 * kMiB;  // PostgreSQL's limit. Clients accept no more.
 constexpr size_t kBufferBytes = 64 * kKiB;
 constexpr Duration kMessagePauseMax = 1min;
 
@@ -26,7 +26,7 @@ Error Stalled(std::string_view doing) {
                   "connect again; the server's --stall-timeout sets how long it waits");
 }
 
-// A message may quote bytes that the client sent.
+// An error's text may quote raw bytes that the client sent, so unprintable bytes are escaped.
 std::string Shown(const std::string& text) { return Printable(text, true); }
 
 }  // namespace
@@ -41,8 +41,9 @@ Error Channel::Malformed(std::string_view what) {
                         "connect with a PostgreSQL client"));
 }
 
-// The buffer grows with what arrives, and not with what a header claims.
-Status Channel::Await(size_t bytes, Instant deadline, Duration patience,
+// Waits until `bytes` of unread input are buffered. The buffer grows with the bytes that arrive,
+// and not with the length that a message's header claims.
+Status Channel::Await(size_t bytes, Instant deadline, Duration pause_max,
                       const std::stop_token& stop) {
   if (failure_) return *failure_;
   if (stop.stop_requested()) return Stopped();
@@ -57,7 +58,7 @@ Status Channel::Await(size_t bytes, Instant deadline, Duration patience,
     if (const Status charged = input_memory_.Set(input_.size()); !charged)
       return Break(charged.error());
     const auto count = socket_.Read({input_.Room(kBufferBytes), kBufferBytes},
-                                    std::min(deadline, MonotonicNow() + patience), stop);
+                                    std::min(deadline, MonotonicNow() + pause_max), stop);
     if (!count) return Break(count.error());
     if (*count == 0) {
       return Break(Stalled(deadline != Instant::max() ? "before logging in"
@@ -71,9 +72,9 @@ Status Channel::Await(size_t bytes, Instant deadline, Duration patience,
 
 Result<Packet> Channel::Take(bool has_type, size_t bytes_max, Instant deadline,
                              const std::stop_token& stop) {
-  const Duration patience = std::min(stall_timeout_, kMessagePauseMax);
+  const Duration pause_max = std::min(stall_timeout_, kMessagePauseMax);
   const size_t header_size = sizeof(uint32_t) + (has_type ? 1 : 0);
-  TM_TRY(Await(header_size, deadline, patience, stop));
+  TM_TRY(Await(header_size, deadline, pause_max, stop));
   WireReader header(input_.view().substr(taken_));
   const char type = has_type ? header.Read<char>() : '\0';
   const size_t length = header.Read<uint32_t>();
@@ -82,18 +83,19 @@ Result<Packet> Channel::Take(bool has_type, size_t bytes_max, Instant deadline,
                                  length, FormatBytes(bytes_max)));
   }
   const size_t body_size = length - sizeof(uint32_t);
-  TM_TRY(Await(header_size + body_size, deadline, patience, stop));
+  TM_TRY(Await(header_size + body_size, deadline, pause_max, stop));
   taken_ += header_size + body_size;
   return Packet{type, input_.view().substr(taken_ - body_size, body_size)};
 }
 
-Result<Packet> Channel::ReadEarly(bool has_type, Instant deadline, const std::stop_token& stop) {
-  return Take(has_type, kEarlyBytesMax, deadline, stop);
+Result<Packet> Channel::ReadBeforeLogin(bool has_type, Instant deadline,
+                                        const std::stop_token& stop) {
+  return Take(has_type, kLoginPacketBytesMax, deadline, stop);
 }
 
 Result<Packet> Channel::Read(bool may_idle, const std::stop_token& stop) {
   TM_TRY(Await(1, Instant::max(), may_idle ? kForever : stall_timeout_, stop));
-  // At once, since garbage could claim a length that never comes.
+  // Check the type before waiting for the body: garbage could claim a length that never arrives.
   if (std::string_view("BCDEFHPQSXcdf").find(input_.view()[taken_]) == std::string_view::npos) {
     return Malformed("a message of an unknown type");
   }
@@ -110,7 +112,8 @@ Status Channel::KeepRow(size_t start, bool is_owed) {
   if (output_.size() - start > kRowBytesMax) {
     kept = SqlError(sqlstate::kLimitExceeded, "a row of the result is larger than 1GB",
                     "ask for fewer columns");
-    // An ordinary error would say that the statement had no effect.
+    // End the connection, since an ordinary error would tell the client that the statement had no
+    // effect.
     if (is_owed) Break(kept.error());
   } else if (!is_owed) {
     kept = output_memory_.Set(output_.size());
@@ -126,7 +129,7 @@ void Channel::SendReport(std::string_view severity, const Error& error) {
     AppendString(SqlStateOf(error), out += 'C');
     AppendString(Shown(error.cause), out += 'M');
     if (!error.remedy.empty()) AppendString(Shown(error.remedy), out += 'H');
-    // Drivers know it by the name of the routine that raises it in PostgreSQL.
+    // Drivers recognize a stale plan by the name of the PostgreSQL routine that raises the error.
     if (error.cause == kStalePlan) AppendString("RevalidateCachedQuery", out += 'R');
     out += '\0';
   });

@@ -14,13 +14,15 @@ namespace tidemark::server {
 
 inline constexpr size_t kMessageBytesMax = 512 * kMiB;
 
+// One message from a client.
 struct Packet {
   char type = '\0';
   std::string_view body;  // Valid until the next read.
 };
 
-// The messages of PostgreSQL's protocol on one socket. A stop loses nothing: the next call goes on
-// where that one was. Any other error breaks the channel for good. For one thread.
+// Reads and writes the messages of PostgreSQL's protocol on one socket. A call that is stopped
+// loses no data, and the next call continues where the stopped one left off. Any other error breaks
+// the channel for good. Used by one thread.
 class Channel {
  public:
   Channel(FileDescriptor fd, Duration stall_timeout, Monitor& budget)
@@ -31,13 +33,18 @@ class Channel {
 
   Socket& socket() { return socket_; }
   const std::optional<Error>& failure() const { return failure_; }
+  // Records `error` as the channel's failure, unless it is a stop or the channel has already
+  // failed. Returns `error`.
   Error Break(Error error);
+  // Breaks the channel with a protocol violation: "the client sent <what>".
   Error Malformed(std::string_view what);
   bool has_unread_input() const { return input_.size() > taken_; }
 
-  // Before login, packets are small and all must come by `deadline`. The first has no type.
-  Result<Packet> ReadEarly(bool has_type, Instant deadline, const std::stop_token& stop);
-  // A client that `may_idle` can take any time to begin it.
+  // Reads a packet before login, when packets must be small and must all arrive by `deadline`. The
+  // first packet of a connection has no type byte.
+  Result<Packet> ReadBeforeLogin(bool has_type, Instant deadline, const std::stop_token& stop);
+  // Reads a message after login. With `may_idle`, the client may take any time to begin the
+  // message.
   Result<Packet> Read(bool may_idle, const std::stop_token& stop);
   Result<char> PeekType(const std::stop_token& stop);
 
@@ -54,8 +61,9 @@ class Channel {
   void Send(char type) {
     Send(type, [](std::string&) {});
   }
-  // As Send, for a row of any size. It queues nothing if the row is too large for the protocol or,
-  // unless it `is_owed`, for the budget.
+  // Like Send, for a row of any size. Fails and queues nothing if the row is too large for the
+  // protocol or for the memory budget. The budget does not apply to a row that `is_owed` to the
+  // client, because its statement has already taken effect.
   template <typename Fill>
   Status SendRow(char type, bool is_owed, Fill fill) {
     const size_t start = output_.size();
@@ -68,12 +76,12 @@ class Channel {
   Status Flush(const std::stop_token& stop);
   Status FlushIfFull(const std::stop_token& stop);
 
-  // Tells the client why the connection ends, if it listens.
+  // Tells the client why the connection ends, unless the client has gone.
   void Close(const Error& error, const std::stop_token& stop);
 
  private:
   Status KeepRow(size_t start, bool is_owed);
-  Status Await(size_t bytes, Instant deadline, Duration patience, const std::stop_token& stop);
+  Status Await(size_t bytes, Instant deadline, Duration pause_max, const std::stop_token& stop);
   Result<Packet> Take(bool has_type, size_t bytes_max, Instant deadline,
                       const std::stop_token& stop);
 
@@ -84,7 +92,9 @@ class Channel {
   Bytes input_;
   size_t taken_ = 0;
   std::string output_;
-  std::optional<size_t> unfinished_;  // Where a message starts that an exception has cut short.
+  // Where the message that is being queued starts. Stays set if an exception cuts the message
+  // short.
+  std::optional<size_t> unfinished_;
   std::optional<Error> failure_;
 };
 

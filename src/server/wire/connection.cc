@@ -1,6 +1,6 @@
 #include "server/wire/connection.h"
 
-#include "base/text.h"
+#include <absl/strings/ascii.h>
 
 namespace tidemark::server {
 
@@ -34,7 +34,7 @@ Status Connection::Serve(const std::vector<sql::Setting>& settings, uint64_t can
       skips_to_sync_ = !ends_exchange;
       if (skips_to_sync_) TM_TRY(channel_.Flush(stop_));
     }
-    TM_TRY(ends_exchange ? BeReady() : channel_.FlushIfFull(stop_));
+    TM_TRY(ends_exchange ? SendReadyForQuery() : channel_.FlushIfFull(stop_));
   }
 }
 
@@ -42,15 +42,16 @@ Status Connection::Greet(const std::vector<sql::Setting>& settings, uint64_t can
   channel_.Send('R', [](std::string& out) { AppendBigEndian<uint32_t>(0, out); });
   for (const sql::Setting& setting : settings) {
     const Status set = session_.settings().Set(setting, false);
-    // Drivers send these two unasked, from their machine's locale, and go by what is reported.
-    const std::string name = Lowercase(setting.name);
+    // A bad TimeZone or DateStyle only gets a notice. Drivers send these two on their own, from
+    // their machine's locale, and then follow the values that the server reports.
+    const std::string name = absl::AsciiStrToLower(setting.name);
     if (!set && name != "timezone" && name != "datestyle") return set;
     if (!set) channel_.SendReport("NOTICE", set.error());
   }
   session_.settings().MakeInitial();
   ReportSettings();
   channel_.Send('K', [&](std::string& out) { AppendBigEndian(cancel_key, out); });
-  return BeReady();
+  return SendReadyForQuery();
 }
 
 Status Connection::Dispatch(const Packet& packet) {
@@ -76,14 +77,14 @@ Status Connection::Dispatch(const Packet& packet) {
     case 'F':
       return channel_.Break(Lacks("the protocol's function calls", "use SELECT"));
     default:
-      return {};  // The rest of a COPY that has failed.
+      return {};  // Ignore the remaining messages of a COPY that has failed.
   }
 }
 
 Status Connection::Query(WireReader& in) {
   const std::stop_token stop = canceler_.Next(stop_);
   const std::string_view text = in.String();
-  TM_TRY(CheckWhole(in));
+  TM_TRY(CheckWellFormed(in));
   prepared_.erase("");
   Charge memory(query_account_);
   TM_ASSIGN(const Script script, scripts_.Parse(text, memory, stop));
@@ -127,7 +128,7 @@ void Connection::ReportSettings() {
   }
 }
 
-Status Connection::BeReady() {
+Status Connection::SendReadyForQuery() {
   if (session_.state() != Session::State::kInTransaction) portals_.clear();
   if (may_report_) ReportSettings();
   // The end of a transaction may undo a SET.
@@ -136,7 +137,7 @@ Status Connection::BeReady() {
   return channel_.Flush(stop_);
 }
 
-Status Connection::CheckWhole(const WireReader& in) {
+Status Connection::CheckWellFormed(const WireReader& in) {
   return in.ok() && in.rest().empty() ? Status() : channel_.Malformed("a malformed message");
 }
 

@@ -10,16 +10,16 @@
 
 #include "base/wait.h"
 #include "server/session.h"
-#include "server/wire/scripts.h"
+#include "server/wire/script_cache.h"
 #include "server/wire/wire_client.h"
 
 namespace tidemark::server {
 
-// Ends the statement that a connection is running, from any thread.
+// Lets any thread cancel the statement that a connection is running.
 class Canceler {
  public:
   void Cancel();
-  // The token of the next statement, which no earlier Cancel stops.
+  // Returns the stop token for the next statement. An earlier Cancel does not affect the token.
   std::stop_token Next(const std::stop_token& parent);
 
  private:
@@ -38,24 +38,27 @@ class Connection {
         account_(instance.sql_memory()),
         query_account_(instance.sql_memory()) {}
 
-  // Returns success when the client says that it is done, and otherwise why the connection ends.
+  // Returns success when the client sends Terminate, and otherwise the error that ends the
+  // connection.
   Status Serve(const std::vector<sql::Setting>& settings, uint64_t cancel_key);
 
  private:
+  // A prepared statement.
   struct Prepared {
-    Script script;  // Of at most one statement.
+    Script script;  // Holds at most one statement.
     std::vector<uint32_t> parameter_oids;
     std::vector<sql::DataType> parameter_types;
     std::optional<store::ResultColumns> columns;
     Charge memory;
   };
 
+  // A prepared statement with values bound to its parameters.
   struct Portal {
     std::shared_ptr<const Prepared> prepared;
     sql::Values parameters;
     Formats formats;
     HeldRows held;
-    std::optional<std::string> tag;  // Once it has run.
+    std::optional<std::string> tag;  // The command tag. Set once the portal has run.
   };
 
   Status Greet(const std::vector<sql::Setting>& settings, uint64_t cancel_key);
@@ -64,7 +67,7 @@ class Connection {
   Result<std::string> Run(const Request& request);
   void Complete(std::string_view tag);
   void ReportSettings();
-  Status BeReady();
+  Status SendReadyForQuery();
 
   // The extended protocol, in extended.cc.
   Status Parse(WireReader& in);
@@ -75,7 +78,7 @@ class Connection {
   Status Forget(const sql::ast::Forget& forget);
   Result<std::shared_ptr<const Prepared>> FindPrepared(std::string_view name) const;
   Result<Portal*> FindPortal(std::string_view name);
-  Status CheckWhole(const WireReader& in);
+  Status CheckWellFormed(const WireReader& in);
   Status CheckRoom() const;
 
   Channel& channel_;
@@ -83,12 +86,13 @@ class Connection {
   const std::stop_token stop_;
   Session session_;
   Account account_;
-  Account query_account_;  // Apart, so that DEALLOCATE runs when the other is full.
+  // Simple queries have their own account, so that DEALLOCATE can run when `account_` is full.
+  Account query_account_;
   std::map<std::string_view, std::string> reported_;
-  bool may_report_ = false;
-  bool skips_to_sync_ = false;  // After an error in the extended protocol.
+  bool may_report_ = false;     // Whether a setting may differ from its value in `reported_`.
+  bool skips_to_sync_ = false;  // Set by an error in the extended protocol.
 
-  Scripts scripts_;
+  ScriptCache scripts_;
   std::map<std::string, std::shared_ptr<const Prepared>, std::less<>> prepared_;
   std::map<std::string, Portal, std::less<>> portals_;
 };

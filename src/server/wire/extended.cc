@@ -1,4 +1,4 @@
-// A Connection's prepared statements and portals.
+// The part of Connection that serves the extended protocol: prepared statements and portals.
 
 #include <fmt/core.h>
 
@@ -41,7 +41,7 @@ Status Connection::Parse(WireReader& in) {
   const std::string name(in.String());
   const std::string_view text = in.String();
   Prepared prepared{.parameter_oids = ReadList<uint32_t>(in), .memory = Charge(account_)};
-  TM_TRY(CheckWhole(in));
+  TM_TRY(CheckWellFormed(in));
   if (name.empty()) prepared_.erase(name);
   if (prepared_.contains(name)) {
     return SqlError(sqlstate::kDuplicateStatement,
@@ -91,7 +91,7 @@ Status Connection::Bind(WireReader& in) {
     if (const auto length = in.Read<int32_t>(); length != -1) bytes = in.Take(length);
   }
   Portal portal{.formats = {ReadList<uint16_t>(in)}, .held = {{}, Charge(account_)}};
-  TM_TRY(CheckWhole(in));
+  TM_TRY(CheckWellFormed(in));
   TM_ASSIGN(portal.prepared, FindPrepared(statement));
   portals_.erase(name);
   TM_TRY(CheckRoom());
@@ -120,7 +120,7 @@ Status Connection::Describe(WireReader& in) {
   const auto kind = in.Read<char>();
   const std::string_view name = in.String();
   if (kind != 'S' && kind != 'P') in.Fail();
-  TM_TRY(CheckWhole(in));
+  TM_TRY(CheckWellFormed(in));
   std::shared_ptr<const Prepared> prepared;
   Formats formats;
   if (kind == 'P') {
@@ -145,26 +145,26 @@ Status Connection::Describe(WireReader& in) {
 Status Connection::Execute(WireReader& in) {
   const std::string_view name = in.String();
   const auto rows_max = in.Read<int32_t>();
-  TM_TRY(CheckWhole(in));
+  TM_TRY(CheckWellFormed(in));
   TM_ASSIGN(Portal* const portal, FindPortal(name));
   const Prepared& prepared = *portal->prepared;
   if (prepared.script->empty()) {
     channel_.Send('I');
     return {};
   }
-  // Its tag again would say that it had done its work twice.
+  // Sending the command tag again would tell the client that the statement had run twice.
   if (portal->tag && !prepared.columns) {
     return SqlError(sqlstate::kWrongState,
                     fmt::format("portal \"{}\" has already run", Abbreviate(name, 63)),
                     "bind the statement again");
   }
   if (!portal->tag) {
-    // A client gets no answer without a Sync or a Flush, so another message is on its way.
+    // Waiting for the next message is safe: a client must send Sync or Flush to get an answer.
     TM_ASSIGN(const char next,
               session_.state() == Session::State::kIdle ? channel_.PeekType(stop_) : '\0');
     const std::stop_token stop = canceler_.Next(stop_);
     WireClient client(channel_, stop, stop_);
-    portal->tag.emplace();  // It does not run again after an error.
+    portal->tag.emplace();  // Set now, so that the portal does not run again after an error.
     client.SetPortal(portal->formats, rows_max > 0 ? &portal->held : nullptr);
     TM_ASSIGN(portal->tag, Run({prepared.script->front(),
                                 {prepared.parameter_types, std::move(portal->parameters)},
@@ -191,7 +191,7 @@ Status Connection::Close(WireReader& in) {
   const auto kind = in.Read<char>();
   const std::string name(in.String());
   if (kind != 'S' && kind != 'P') in.Fail();
-  TM_TRY(CheckWhole(in));
+  TM_TRY(CheckWellFormed(in));
   if (kind == 'S') prepared_.erase(name);
   if (kind == 'P') portals_.erase(name);
   channel_.Send('3');

@@ -20,7 +20,7 @@ constexpr uint32_t kProtocol = 3 << 16;
 
 enum class AuthStep : uint8_t { kOffer = 10, kContinue, kFinal };
 
-// Reads "-c name=value --name=value". A backslash keeps the next character, such as a space.
+// Parses "-c name=value --name=value". A backslash escapes the next character, such as a space.
 Result<std::vector<sql::Setting>> SettingsIn(std::string_view options) {
   std::vector<std::string> words(1);
   for (size_t at = 0; at < options.size(); ++at) {
@@ -48,18 +48,19 @@ Result<std::vector<sql::Setting>> SettingsIn(std::string_view options) {
   return settings;
 }
 
-class Opening {
+// Runs the startup phase of one connection: encryption, the startup message and authentication.
+class Startup {
  public:
-  Opening(Channel& channel, const LoginRules& rules, const std::stop_token& stop)
+  Startup(Channel& channel, const LoginRules& rules, const std::stop_token& stop)
       : channel_(channel), rules_(rules), stop_(stop), deadline_(MonotonicNow() + rules.timeout) {}
 
   Result<Login> Run() {
     // A client may ask for each kind of encryption once.
     for (int packets = 0; packets < 3; ++packets) {
-      TM_ASSIGN(const Packet packet, channel_.ReadEarly(false, deadline_, stop_));
+      TM_ASSIGN(const Packet packet, channel_.ReadBeforeLogin(false, deadline_, stop_));
       WireReader in(packet.body);
       const auto code = in.Read<uint32_t>();
-      if (code == kCancelRequest) return Login{.cancels = in.Read<uint64_t>()};
+      if (code == kCancelRequest) return Login{.cancel_key = in.Read<uint64_t>()};
       if (code != kTlsRequest && code != kGssRequest) return Start(code, in);
       TM_TRY(AnswerEncryption(code == kTlsRequest && rules_.tls && !channel_.socket().has_tls()));
     }
@@ -68,7 +69,8 @@ class Opening {
 
  private:
   Status AnswerEncryption(bool accepts) {
-    // They could be an eavesdropper's, and would pass for a part of the encrypted session.
+    // Bytes that follow the request could have been injected by an attacker, and would later pass
+    // for a part of the encrypted session.
     if (channel_.has_unread_input())
       return channel_.Malformed("more bytes behind its request for TLS");
     channel_.SendRaw(accepts ? "S" : "N");
@@ -125,12 +127,13 @@ class Opening {
     if (!binding.empty()) AppendString(ScramExchange::kBound, offer);
     AppendString(ScramExchange::kPlain, offer);
 
-    TM_ASSIGN(const std::string_view opening, Ask(AuthStep::kOffer, offer + '\0'));
-    WireReader in(opening);
+    TM_ASSIGN(const std::string_view initial_response,
+              ExchangeAuthStep(AuthStep::kOffer, offer + '\0'));
+    WireReader in(initial_response);
     const std::string_view mechanism = in.String();
     const auto challenge = exchange.First(mechanism, in.Take(in.Read<uint32_t>()));
     if (!challenge) return channel_.Malformed("a SCRAM message that is not valid here");
-    TM_ASSIGN(const std::string_view proof, Ask(AuthStep::kContinue, *challenge));
+    TM_ASSIGN(const std::string_view proof, ExchangeAuthStep(AuthStep::kContinue, *challenge));
     const auto signature = exchange.Final(proof);
     if (!signature || user != kUserName) {
       return SqlError(
@@ -139,21 +142,21 @@ class Opening {
           "the user is tidemark, and the password is the server's TIDEMARK_PASSWORD or "
           "else in the file password of its state directory");
     }
-    Say(AuthStep::kFinal, *signature);
+    SendAuthStep(AuthStep::kFinal, *signature);
     return {};
   }
 
-  void Say(AuthStep step, std::string_view data) {
+  void SendAuthStep(AuthStep step, std::string_view data) {
     channel_.Send('R', [&](std::string& out) {
       AppendBigEndian(static_cast<uint32_t>(step), out);
       out += data;
     });
   }
 
-  Result<std::string_view> Ask(AuthStep step, std::string_view data) {
-    Say(step, data);
+  Result<std::string_view> ExchangeAuthStep(AuthStep step, std::string_view data) {
+    SendAuthStep(step, data);
     TM_TRY(channel_.Flush(stop_));
-    TM_ASSIGN(const Packet answer, channel_.ReadEarly(true, deadline_, stop_));
+    TM_ASSIGN(const Packet answer, channel_.ReadBeforeLogin(true, deadline_, stop_));
     if (answer.type != 'p') return channel_.Malformed("something else than its password");
     return answer.body;
   }
@@ -167,7 +170,7 @@ class Opening {
 }  // namespace
 
 Result<Login> LogIn(Channel& channel, const LoginRules& rules, const std::stop_token& stop) {
-  return Opening(channel, rules, stop).Run();
+  return Startup(channel, rules, stop).Run();
 }
 
 }  // namespace tidemark::server

@@ -10,6 +10,7 @@
 
 namespace tidemark::server {
 
+// What a client has to do to log in.
 struct LoginRules {
   Verifier verifier;
   std::optional<TlsContext> tls;
@@ -19,12 +20,14 @@ struct LoginRules {
 
 // What a client opened its connection for.
 struct Login {
-  // The key of another connection. Such a client is not logged in.
-  std::optional<uint64_t> cancels;
+  // Set for a cancel request, to the key of the connection whose statement is to be canceled. A
+  // client that sends a cancel request is not logged in.
+  std::optional<uint64_t> cancel_key;
   std::vector<sql::Setting> settings;
 };
 
-// Reads the opening of a connection, up to a right password. It does not yet say "ok".
+// Runs the startup phase of a connection, until the client has proved its password or has sent a
+// cancel request. Leaves it to the caller to send AuthenticationOk.
 Result<Login> LogIn(Channel& channel, const LoginRules& rules, const std::stop_token& stop);
 
 }  // namespace tidemark::server

@@ -1,6 +1,7 @@
 #include "server/wire/scram.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <libpq-fe.h>
 #include <openssl/crypto.h>
@@ -8,15 +9,16 @@
 #include <openssl/sha.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
+#include <vector>
 
 #include "base/text.h"
 
 namespace tidemark::server {
 namespace {
 
-std::string ToBase64(const std::string& bytes) { return absl::Base64Escape(bytes); }
-
+// Returns an empty string if `text` is not base64.
 std::string FromBase64(std::string_view text) {
   std::string bytes;
   return absl::Base64Unescape({text.data(), text.size()}, &bytes) ? bytes : "";
@@ -35,39 +37,39 @@ std::string Sign(const std::string& key, const std::string& text) {
 
 }  // namespace
 
-// libpq makes it, so that the password is normalized exactly as clients do it. For that it wants a
-// connection object, and one whose options are invalid never connects.
+// libpq computes the verifier, so that the password is normalized exactly as clients normalize it.
+// libpq needs a connection object for this. The one made here has invalid options, so it never
+// connects.
 Result<Verifier> Verifier::Of(const std::string& password) {
   const std::unique_ptr<PGconn, decltype(&PQfinish)> unconnected(PQconnectStart("="), PQfinish);
   const std::unique_ptr<char, decltype(&PQfreemem)> made(
       PQencryptPasswordConn(unconnected.get(), password.c_str(), "", "scram-sha-256"), PQfreemem);
   if (made == nullptr) return Error{"cannot hash the password", "check this system's OpenSSL"};
   // SCRAM-SHA-256$iterations:salt$stored key:server key
-  std::string text = made.get();
-  std::ranges::replace(text, '$', ':');
-  const auto parts = Split(text, ':');
+  const std::vector<std::string> parts = absl::StrSplit(made.get(), absl::ByAnyChar("$:"));
   TM_CHECK(parts.size() == 5);
-  return Verifier{std::string(parts[1]), std::string(parts[2]), FromBase64(parts[3]),
-                  FromBase64(parts[4])};
+  return Verifier{parts[1], parts[2], FromBase64(parts[3]), FromBase64(parts[4])};
 }
 
 std::optional<std::string> ScramExchange::First(std::string_view mechanism,
                                                 std::string_view message) {
   const std::string_view whole = message;
   const bool is_bound = mechanism == kBound && !binding_.empty();
-  // With "y" the client says that it saw no offer of binding. If there was one, it was removed.
+  // With "y" the client says that it saw no offer of channel binding. If the server did make the
+  // offer, then someone has removed it on the way, and the login must fail.
   const bool agrees =
       is_bound ? ConsumePrefix(message, "p=tls-server-end-point,,")
                : mechanism == kPlain && (ConsumePrefix(message, "n,,") ||
                                          (binding_.empty() && ConsumePrefix(message, "y,,")));
-  auto fields = Split(message, ',');
+  const std::vector<std::string> fields = absl::StrSplit(std::string(message), ',');
   if (!agrees || fields.size() < 2 || !fields[0].starts_with("n=") ||
-      !ConsumePrefix(fields[1], "r=")) {
+      !fields[1].starts_with("r=")) {
     return std::nullopt;
   }
-  nonce_.insert(0, fields[1]);
+  nonce_.insert(0, fields[1].substr(2));
   const std::string header(whole.substr(0, whole.size() - message.size()));
-  expected_ = fmt::format("c={},r={},", ToBase64(is_bound ? header + binding_ : header), nonce_);
+  expected_ =
+      fmt::format("c={},r={},", absl::Base64Escape(is_bound ? header + binding_ : header), nonce_);
   std::string answer = fmt::format("r={},s={},i={}", nonce_, verifier_.salt, verifier_.iterations);
   transcript_ = fmt::format("{},{},", message, answer);
   return answer;
@@ -88,7 +90,7 @@ std::optional<std::string> ScramExchange::Final(std::string_view message) const 
   if (CRYPTO_memcmp(stored_key.data(), verifier_.stored_key.data(), stored_key.size()) != 0) {
     return std::nullopt;
   }
-  return "v=" + ToBase64(Sign(verifier_.server_key, transcript));
+  return "v=" + absl::Base64Escape(Sign(verifier_.server_key, transcript));
 }
 
 }  // namespace tidemark::server

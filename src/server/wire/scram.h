@@ -9,7 +9,7 @@
 // The server's side of SCRAM-SHA-256 (RFC 5802 and 7677), with or without channel binding.
 namespace tidemark::server {
 
-// What checks a password, without being one.
+// Holds what the server needs to check a password. A verifier cannot itself be used to log in.
 struct Verifier {
   static Result<Verifier> Of(const std::string& password);
 
@@ -19,7 +19,8 @@ struct Verifier {
   std::string server_key;
 };
 
-// One login. Each step gives the answer to a client's message, or nothing if the login has failed.
+// Checks the password of one login. Each step takes a message of the client and returns the
+// server's answer, or nothing if the login has failed.
 class ScramExchange {
  public:
   static constexpr std::string_view kPlain = "SCRAM-SHA-256";

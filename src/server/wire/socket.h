@@ -13,8 +13,8 @@ struct ssl_st;
 
 namespace tidemark::server {
 
-// A client's connection, which does not block, in the clear or under TLS. A wait that times out
-// gives zero. For one thread.
+// Reads and writes a client's non-blocking socket, in the clear or under TLS. Read and Write return
+// the number of bytes transferred, which is zero if the deadline has passed. Used by one thread.
 class Socket {
  public:
   explicit Socket(FileDescriptor fd);
@@ -25,7 +25,7 @@ class Socket {
   // The handshake happens in the next Read.
   void StartTls(const TlsContext& context);
   Result<size_t> Read(std::span<char> into, Instant deadline, const std::stop_token& stop);
-  // After a stop, the next call must start with the same bytes.
+  // After a Write that was stopped, the next Write must start with the same bytes.
   Result<size_t> Write(std::string_view data, Instant deadline, const std::stop_token& stop);
   // Waits a moment for the client to close, since closing on unread input would reset the
   // connection and could destroy the last message.

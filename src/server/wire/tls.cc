@@ -44,7 +44,7 @@ Result<TlsContext> TlsContext::Load(const std::string& certificate_path,
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-  // Or it would ask for a passphrase on the terminal.
+  // Without this callback, OpenSSL would ask for a key's passphrase on the terminal.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
   if (SSL_CTX_use_certificate_chain_file(context, certificate_path.c_str()) != 1) {
     return CannotLoad("--tls-cert", certificate_path);

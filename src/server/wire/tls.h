@@ -9,14 +9,14 @@ struct ssl_ctx_st;
 
 namespace tidemark::server {
 
-// The server's certificate and key, for TLS 1.2 and later.
+// Holds the server's certificate and key, with which sockets accept TLS 1.2 and later.
 class TlsContext {
  public:
   static Result<TlsContext> Load(const std::string& certificate_path, const std::string& key_path);
 
   ssl_ctx_st* get() const { return context_.get(); }
-  // What ties a login to this certificate, as RFC 5929's tls-server-end-point. Empty if its
-  // signature has no one digest.
+  // The channel binding that ties a login to this certificate: RFC 5929's tls-server-end-point.
+  // Empty if the certificate's signature does not use a single digest algorithm.
   const std::string& binding() const { return binding_; }
 
  private:

@@ -21,7 +21,7 @@ void SendColumns(Channel& channel, const store::ResultColumns& columns, const Fo
     AppendBigEndian(static_cast<uint16_t>(columns.size()), out);
     for (size_t index = 0; index < columns.size(); ++index) {
       AppendString(columns[index].name, out);
-      out.append(6, '\0');  // It names no table's column.
+      out.append(6, '\0');  // No table OID and no column number.
       AppendBigEndian(columns[index].type.oid(), out);
       AppendBigEndian(columns[index].type.binary_size(), out);
       AppendBigEndian(columns[index].type.modifier, out);
@@ -59,7 +59,8 @@ Status WireClient::Row(std::span<const sql::Value> row) {
   if (held_ != nullptr) {
     std::string& body = held_->bodies.emplace_back();
     AppendRow(row, body);
-    // A commit must not look failed. Its rows were within the budget as values.
+    // A statement that has committed must not appear to fail, so it ignores the budget here. Its
+    // rows already fitted in the budget as values.
     const Status charged = held_->memory.Add(sizeof(std::string) + body.size());
     return has_committed_ ? Status() : charged;
   }
@@ -73,7 +74,7 @@ void WireClient::Notice(std::string_view text) {
 
 void WireClient::Committed() {
   has_committed_ = true;
-  stop_ = lasting_stop_;
+  stop_ = connection_stop_;
 }
 
 Result<std::jthread> WireClient::WatchForExit(const std::stop_source& gone) {
@@ -85,7 +86,7 @@ Result<std::jthread> WireClient::WatchForExit(const std::stop_source& gone) {
 
 void WireClient::SendCopyResponse(char type, size_t width) {
   channel_.Send(type, [&](std::string& out) {
-    out += '\0';  // All of it is text.
+    out += '\0';  // The overall format is text, as is each column's.
     AppendBigEndian(static_cast<uint16_t>(width), out);
     out.append(width * sizeof(uint16_t), '\0');
   });

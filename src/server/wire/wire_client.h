@@ -11,9 +11,9 @@
 
 namespace tidemark::server {
 
-// Which of some values are in binary, as a Bind message says it.
+// Says which parameters or result columns are in binary, by the format codes of a Bind message.
 struct Formats {
-  std::vector<uint16_t> codes;  // None, one for all, or one for each.
+  std::vector<uint16_t> codes;  // Empty, or one code for all values, or one for each value.
 
   bool Fit(size_t count) const;
   bool IsBinary(size_t index) const {
@@ -23,7 +23,7 @@ struct Formats {
 
 void SendColumns(Channel& channel, const store::ResultColumns& columns, const Formats& formats);
 
-// The rows that a client has not yet asked for, as the bodies of their messages.
+// Holds the rows of a portal that the client has not yet fetched, as bodies of DataRow messages.
 struct HeldRows {
   std::deque<std::string> bodies;
   Charge memory;
@@ -32,11 +32,13 @@ struct HeldRows {
 // Sends one statement's results over the wire.
 class WireClient final : public Client {
  public:
-  // `stop` is the statement's, and `lasting_stop` the connection's.
-  WireClient(Channel& channel, std::stop_token stop, std::stop_token lasting_stop)
-      : channel_(channel), stop_(std::move(stop)), lasting_stop_(std::move(lasting_stop)) {}
+  // `stop` is the statement's token. Once the statement has committed, only `connection_stop` ends
+  // a wait.
+  WireClient(Channel& channel, std::stop_token stop, std::stop_token connection_stop)
+      : channel_(channel), stop_(std::move(stop)), connection_stop_(std::move(connection_stop)) {}
 
-  // For a portal, whose columns were described before. With `held`, it sends no row itself.
+  // Makes this the client of a portal, whose columns have already been described. If `held` is not
+  // null, rows are added to `held` instead of being sent.
   void SetPortal(const Formats& formats, HeldRows* held);
 
   Status BeginRows(const store::ResultColumns& columns) override;
@@ -57,7 +59,7 @@ class WireClient final : public Client {
 
   Channel& channel_;
   std::stop_token stop_;
-  const std::stop_token lasting_stop_;
+  const std::stop_token connection_stop_;
   std::optional<Formats> formats_;
   HeldRows* held_ = nullptr;
   bool has_committed_ = false;

@@ -68,7 +68,7 @@ endif()
 tidemark_folder(verify PUBLIC tidemark_job
                 PRIVATE simdjson::simdjson PkgConfig::zstd ZLIB::ZLIB nlohmann_json::nlohmann_json)
 tidemark_folder(web PUBLIC tidemark_server
-                PRIVATE PkgConfig::httplib Boost::headers PkgConfig::prometheus OpenSSL::SSL
+                PRIVATE Boost::headers PkgConfig::prometheus OpenSSL::SSL
                         nlohmann_json::nlohmann_json)
 file(GLOB console_files CONFIGURE_DEPENDS web/console/*)
 tidemark_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded/console_files.inc ${console_files} ${DYGRAPHS_SCRIPT})

@@ -1,92 +1,231 @@
 #include "web/http_server.h"
 
-#include <httplib.h>
+#include <absl/strings/ascii.h>
+#include <fmt/core.h>
 #include <poll.h>
+#include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+#include <memory>
 
 #include "base/contained.h"
 #include "base/json_string.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "base/uri.h"
 #include "base/utf8.h"
+#include "server/connection_threads.h"
 #include "server/wire/socket.h"
 
 namespace tidemark::web {
 namespace {
 
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+namespace http = beast::http;
+
 constexpr size_t kConnectionsMax = 128;
-constexpr size_t kHeadBytesMax = 32 * kKiB;
+constexpr size_t kHeaderBytesMax = 32 * kKiB;  // The request line and all fields together.
+constexpr size_t kLineBytesMax = 8 * kKiB;
 constexpr size_t kPathBytesMax = 200;
 constexpr size_t kBodyBytesMax = 5 * kMiB;
-constexpr Duration kPatience = std::chrono::seconds(10);  // For a whole request, or answer.
-constexpr char kTlsHandshake = 0x16;
+// How long a client has to send its first byte, to send its whole request, and to read a whole
+// response.
+constexpr Duration kClientTimeout = std::chrono::seconds(10);
+constexpr char kTlsHandshake = 0x16;  // The first byte that a TLS client sends.
+constexpr unsigned kHttp11 = 11;
 
-// The library's own sockets have no bound on a request's size or time, and no stop.
-class BoundedStream final : public httplib::Stream {
+// Adapts a Socket to Beast's SyncReadStream and SyncWriteStream. Asio's own sockets would not do,
+// since their blocking calls take neither a deadline nor a stop token.
+class SocketStream {
  public:
-  BoundedStream(server::Socket& socket, std::stop_token stop)
+  SocketStream(server::Socket& socket, std::stop_token stop)
       : socket_(socket), stop_(std::move(stop)) {}
 
-  void AllowBody() { allowed_ = kBodyBytesMax; }
+  // From now on, reads fail once they have delivered `bytes` in total.
+  void LimitReads(size_t bytes) { readable_bytes_ = bytes; }
+  void StartWriteDeadline() { write_deadline_ = MonotonicNow() + kClientTimeout; }
 
-  ssize_t read(char* into, size_t size) override {
-    if (unread_.empty()) {
-      unread_ = {buffer_.data(), socket_.Read(buffer_, read_deadline_, stop_).value_or(0)};
+  template <typename Buffers>
+  size_t read_some(const Buffers& buffers, beast::error_code& error) {
+    error = {};
+    if (asio::buffer_size(buffers) == 0) return 0;
+    if (readable_bytes_ == 0) {
+      error = asio::error::message_size;
+      return 0;
     }
-    const size_t count = unread_.copy(into, std::min(size, allowed_));
-    unread_.remove_prefix(count);
-    allowed_ -= count;
-    return count == 0 ? -1 : static_cast<ssize_t>(count);
+    const size_t size = std::min({asio::buffer_size(buffers), scratch_.size(), readable_bytes_});
+    const size_t count =
+        CountOf(socket_.Read({scratch_.data(), size}, read_deadline_, stop_), error);
+    readable_bytes_ -= count;
+    return asio::buffer_copy(buffers, asio::buffer(scratch_, count));
   }
 
-  ssize_t write(const char* data, size_t size) override {
-    if (!write_deadline_) write_deadline_ = MonotonicNow() + kPatience;
-    for (std::string_view rest(data, size); !rest.empty();) {
-      const size_t count = socket_.Write(rest, *write_deadline_, stop_).value_or(0);
-      if (count == 0) return -1;
-      rest.remove_prefix(count);
-    }
-    return static_cast<ssize_t>(size);
+  // Gathers the buffers, so that each header field does not travel in a packet of its own.
+  template <typename Buffers>
+  size_t write_some(const Buffers& buffers, beast::error_code& error) {
+    error = {};
+    const size_t size = asio::buffer_copy(asio::buffer(scratch_), buffers);
+    if (size == 0) return 0;
+    return CountOf(socket_.Write({scratch_.data(), size}, write_deadline_, stop_), error);
   }
 
-  bool is_readable() const override { return true; }
-  bool is_writable() const override { return true; }
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  socket_t socket() const override { return 0; }  // It refuses one that select could not take.
+  // The concepts also require overloads that throw.
+  template <typename Buffers>
+  size_t read_some(const Buffers& buffers) {
+    beast::error_code error;
+    const size_t count = read_some(buffers, error);
+    if (error) throw beast::system_error(error);
+    return count;
+  }
+
+  template <typename Buffers>
+  size_t write_some(const Buffers& buffers) {
+    beast::error_code error;
+    const size_t count = write_some(buffers, error);
+    if (error) throw beast::system_error(error);
+    return count;
+  }
 
  private:
+  // Translates the result of a Socket's Read or Write into a count and an error code.
+  static size_t CountOf(const Result<size_t>& count, beast::error_code& error) {
+    if (!count) {
+      error =
+          count.error().stopped() ? asio::error::operation_aborted : asio::error::connection_reset;
+    } else if (*count == 0) {
+      error = asio::error::timed_out;
+    }
+    return count.value_or(0);
+  }
+
   server::Socket& socket_;
   const std::stop_token stop_;
-  const Instant read_deadline_ = MonotonicNow() + kPatience;
-  std::optional<Instant> write_deadline_;
-  size_t allowed_ = kHeadBytesMax;
-  std::array<char, 4 * kKiB> buffer_{};
-  std::string_view unread_;
+  const Instant read_deadline_ = MonotonicNow() + kClientTimeout;
+  Instant write_deadline_;
+  size_t readable_bytes_ = 0;
+  std::array<char, 16 * kKiB> scratch_{};
 };
 
-// Before the library reads a body, or runs a regular expression over a path.
-std::optional<Response> Screen(const httplib::Request& request) {
-  if (request.path.size() > kPathBytesMax) return Refusal(414, {"the path is too long"});
-  if (request.method == "GET" || request.method == "HEAD") return std::nullopt;
-  if (request.method != "POST") return Refusal(405, {"there is no such method", "use GET or POST"});
-  const std::string type = Lowercase(request.get_header_value("Content-Type"));
-  // So no form, which any site could send, gets through.
-  if ((request.has_header("Content-Type") && !type.starts_with("application/json")) ||
-      request.has_header("Content-Encoding")) {
-    return Refusal(415, {"the body is not plain JSON", "send Content-Type: application/json"});
-  }
-  if (ParseNumber<size_t>(request.get_header_value("Content-Length")).value_or(0) > kBodyBytesMax)
-    return Refusal(413, {"the body is larger than " + FormatBytes(kBodyBytesMax), "shorten it"});
-  return std::nullopt;
+static_assert(beast::is_sync_stream<SocketStream>::value);
+
+// The percent-decoded path of a request's target. A path with a bad escape stays as it was sent.
+std::string PathOfTarget(std::string_view target) {
+  const std::string path(target.substr(0, target.find_first_of("?#")));
+  const Result<Uri> uri = Uri::Parse("http://host/" + path);
+  return uri ? uri->path.substr(1) : path;
 }
 
-void Fill(httplib::Response& out, const Response& response) {
-  out.status = response.status;
-  out.set_content(response.body, response.type);
-  if (response.status == 401) out.set_header("WWW-Authenticate", R"(Basic realm="Tidemark")");
-}
+// Reads one request from a connection, and writes the response.
+class HttpExchange {
+ public:
+  HttpExchange(server::Socket& socket, const std::stop_token& stop)
+      : stream_(socket, stop), has_tls_(socket.has_tls()), stop_(stop) {
+    parser_.header_limit(kHeaderBytesMax);
+    parser_.body_limit(kBodyBytesMax);
+  }
+
+  void Run(const HttpServer::Handler& handler) {
+    // The parser's limit leaves out the fields that it has already consumed, so it alone would not
+    // bound a header that arrives in pieces.
+    stream_.LimitReads(kHeaderBytesMax);
+    beast::error_code error;
+    http::read_header(stream_, buffer_, parser_, error);
+    if (!parser_.got_some()) return;
+    if (const auto refusal = CheckHeader(error)) return Respond(*refusal);
+
+    if (beast::iequals(parser_.get()[http::field::expect], "100-continue"))
+      Send({http::status::continue_, kHttp11});
+    const auto response = Contained([&] { return Result<Response>(handler(ToRequest(), stop_)); });
+    Respond(response ? *response : Refusal(503, response.error()));
+  }
+
+ private:
+  using ResponseMessage = http::response<http::string_body>;
+
+  // Returns the refusal of a request that must not reach the handler. `error` is from reading the
+  // request's header.
+  std::optional<Response> CheckHeader(const beast::error_code& error) const {
+    const auto& request = parser_.get();
+    const bool is_body_too_large = error == http::error::body_limit;
+    const auto is_too_long = [](const auto& field) {
+      return field.name_string().size() + field.value().size() > kLineBytesMax;
+    };
+    if ((error && !is_body_too_large) || request.method() == http::verb::unknown ||
+        std::any_of(request.begin(), request.end(), is_too_long)) {
+      return Refusal(400, {"the request's header is malformed, incomplete or too large"});
+    }
+    if (request.target().size() > kLineBytesMax ||
+        PathOfTarget(request.target()).size() > kPathBytesMax) {
+      return Refusal(414, {"the path is too long"});
+    }
+    if (request.method() == http::verb::post) {
+      // Any web site can make a browser post a form here, but no form has the type of JSON.
+      const std::string type =
+          absl::AsciiStrToLower(std::string(request[http::field::content_type]));
+      if ((!type.empty() && !type.starts_with("application/json")) ||
+          !request[http::field::content_encoding].empty()) {
+        return Refusal(415, {"the body is not plain JSON", "send Content-Type: application/json"});
+      }
+    } else if (request.method() != http::verb::get && request.method() != http::verb::head) {
+      return Refusal(405, {"there is no such method", "use GET or POST"});
+    }
+    if (is_body_too_large)
+      return Refusal(413, {"the body is larger than " + FormatBytes(kBodyBytesMax), "shorten it"});
+    return std::nullopt;
+  }
+
+  Request ToRequest() {
+    const auto& parsed = parser_.get();
+    Request request{.method = parsed.method() == http::verb::post ? "POST" : "GET",
+                    .path = PathOfTarget(parsed.target()),
+                    .read_body = [this] { return ReadBody(); },
+                    .has_tls = has_tls_};
+    for (const auto& field : parsed)
+      request.headers[absl::AsciiStrToLower(std::string(field.name_string()))] = field.value();
+    return request;
+  }
+
+  std::string ReadBody() {
+    stream_.LimitReads(kBodyBytesMax);  // The parser's limit leaves out the framing of chunks.
+    beast::error_code error;
+    if (!parser_.is_done()) http::read(stream_, buffer_, parser_, error);
+    return error ? "" : std::move(parser_.get().body());
+  }
+
+  void Respond(const Response& response) {
+    ResponseMessage message(static_cast<http::status>(response.status), kHttp11);
+    message.set(http::field::cache_control, "no-store");
+    message.set("X-Content-Type-Options", "nosniff");
+    message.set("Content-Security-Policy",
+                "default-src 'self'; base-uri 'none'; frame-ancestors 'none'");
+    if (response.status == 401)
+      message.set(http::field::www_authenticate, R"(Basic realm="Tidemark")");
+    message.set(http::field::content_type, response.type);
+    message.content_length(response.body.size());
+    message.keep_alive(false);
+    if (parser_.get().method() != http::verb::head) message.body() = response.body;
+    Send(message);
+  }
+
+  // Ignores a failure, since the connection is about to close and there is nobody to tell.
+  void Send(const ResponseMessage& message) {
+    stream_.StartWriteDeadline();
+    beast::error_code ignored;
+    http::write(stream_, message, ignored);
+  }
+
+  SocketStream stream_;
+  const bool has_tls_;
+  const std::stop_token stop_;
+  beast::flat_buffer buffer_{kHeaderBytesMax};
+  http::request_parser<http::string_body> parser_;
+};
 
 }  // namespace
 
@@ -98,118 +237,48 @@ Response Refusal(int status, const Error& error) {
           "application/json"};
 }
 
-class HttpServer::Protocol final : httplib::Server {
- public:
-  Protocol(HttpServer::Handler handler, std::stop_token stop) : stop_(std::move(stop)) {
-    set_default_headers({{"Cache-Control", "no-store"},
-                         {"X-Content-Type-Options", "nosniff"},
-                         {"Content-Security-Policy",
-                          "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"}});
-    set_pre_routing_handler([](const httplib::Request& request, httplib::Response& out) {
-      const auto refusal = Screen(request);
-      if (refusal) Fill(out, *refusal);
-      return refusal ? HandlerResponse::Handled : HandlerResponse::Unhandled;
-    });
-    const auto answer = [this, handler = std::move(handler)](
-                            const httplib::Request& given, httplib::Response& out,
-                            std::function<std::string()> read_body) {
-      Request request{given.method == "POST" ? "POST" : "GET",
-                      given.path,
-                      {},
-                      std::move(read_body),
-                      given.local_port == kUnderTls};
-      for (const auto& [name, value] : given.headers) request.headers[Lowercase(name)] = value;
-      const auto response = Contained([&] { return Result<Response>(handler(request, stop_)); });
-      Fill(out, response ? *response : Refusal(503, response.error()));
-    };
-    Get(".*", [answer](const httplib::Request& given, httplib::Response& out) {
-      answer(given, out, {});
-    });
-    Post(".*", [answer](const httplib::Request& given, httplib::Response& out,
-                        const httplib::ContentReader& reader) {
-      answer(given, out, [&reader] {
-        std::string body;
-        const bool is_whole =
-            reader([&](const char* data, size_t size) { return !body.append(data, size).empty(); });
-        return is_whole ? body : "";
-      });
-    });
-  }
-
-  void Answer(server::Socket& socket) {
-    BoundedStream stream(socket, stop_);
-    bool is_closed = false;
-    process_request(stream, true, is_closed, [&](httplib::Request& request) {
-      stream.AllowBody();
-      request.local_port = socket.has_tls() ? kUnderTls : 0;
-      request.ranges.clear();
-      request.headers.erase("Accept-Encoding");  // Its Brotli would take seconds.
-      if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding"))
-        request.set_header("Content-Length", "0");
-    });
-    socket.Linger(stop_);
-  }
-
- private:
-  static constexpr int kUnderTls = 443;  // As a request's port, since it has no room of ours.
-
-  const std::stop_token stop_;
-};
-
 HttpServer::HttpServer(server::Listener listener, std::optional<server::TlsContext> tls,
                        Handler handler, const std::stop_token& stop)
-    : listener_(std::move(listener)),
-      tls_(std::move(tls)),
-      stop_(stop),
-      protocol_(std::make_unique<Protocol>(std::move(handler), stop_.token())) {
-  const std::lock_guard lock(mutex_);
-  AddWorker();
-}
-
-HttpServer::~HttpServer() {
-  std::unique_lock lock(mutex_);
-  stop_.Stop();
-  const std::vector<std::jthread> workers = std::move(workers_);
-  lock.unlock();
-}
-
-void HttpServer::AddWorker() {
-  if (stop_.token().stop_requested() || workers_.size() == kConnectionsMax) return;
-  const Status started = Contained([this] {
-    workers_.emplace_back([this] { Work(); });
-    ++idle_workers_;
+    : listener_(std::move(listener)), tls_(std::move(tls)), handler_(std::move(handler)) {
+  const Status started = Contained([&] {
+    acceptor_ = std::jthread([this, stop](const std::stop_token& destroyed) {
+      const ChildStop either(stop, destroyed);
+      AcceptConnections(either.token());
+    });
     return Status();
   });
   if (!started) LogWarning(started.error().In("HTTP"));
 }
 
-void HttpServer::Work() {
-  const std::stop_token stop = stop_.token();
-  while (!stop.stop_requested()) {
-    std::unique_lock turn(accept_mutex_);
+void HttpServer::AcceptConnections(const std::stop_token& stop) {
+  server::ConnectionThreads threads;
+  while (threads.WaitForFewerThan(kConnectionsMax, stop)) {
     auto accepted = listener_.Accept(stop);
-    if (!accepted) {
-      if (!accepted.error().stopped()) LogWarning(accepted.error());
-      (void)Sleep(std::chrono::seconds(1), stop);
-      continue;
-    }
-    turn.unlock();
-    std::unique_lock lock(mutex_);
-    if (--idle_workers_ == 0) AddWorker();
-    lock.unlock();
-    (void)Contained([&]() -> Status {
-      server::Socket socket(*std::move(accepted));
-      TM_ASSIGN(const bool has_spoken, WaitForFd(socket.fd(), POLLIN, kPatience, stop));
-      char first = 0;
-      if (!has_spoken || recv(socket.fd(), &first, 1, MSG_PEEK) != 1) return {};
-      if (first == kTlsHandshake && !tls_) return {};
-      if (first == kTlsHandshake) socket.StartTls(*tls_);
-      protocol_->Answer(socket);
-      return {};
+    if (!accepted) return;
+    (void)Contained([&] {
+      const auto fd = std::make_shared<FileDescriptor>(*std::move(accepted));
+      const auto serve = [this, fd, stop] {
+        (void)Contained([&] { return Serve(std::move(*fd), stop); });
+      };
+      // A process that is out of threads still answers its probes, one connection at a time.
+      if (!threads.Start(serve)) serve();
+      return Status();
     });
-    lock.lock();
-    ++idle_workers_;
   }
+}
+
+Status HttpServer::Serve(FileDescriptor fd, const std::stop_token& stop) const {
+  server::Socket socket(std::move(fd));
+  TM_ASSIGN(const bool is_readable, WaitForFd(socket.fd(), POLLIN, kClientTimeout, stop));
+  char first = 0;
+  if (!is_readable || recv(socket.fd(), &first, 1, MSG_PEEK) != 1) return {};
+  if (first == kTlsHandshake) {
+    if (!tls_) return {};
+    socket.StartTls(*tls_);
+  }
+  HttpExchange(socket, stop).Run(handler_);
+  socket.Linger(stop);
+  return {};
 }
 
 }  // namespace tidemark::web

@@ -2,11 +2,9 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
-#include <vector>
 
 #include "base/wait.h"
 #include "server/listener.h"
@@ -14,11 +12,14 @@
 
 namespace tidemark::web {
 
+// An HTTP request whose header has arrived and is within the server's limits.
 struct Request {
-  std::string method;  // GET, also for HEAD; or POST, whose body is declared as JSON.
-  std::string path;
-  std::map<std::string, std::string> headers;  // Their names are in lower case.
-  // For a POST, once. So a request that is refused without it takes no memory.
+  // GET or POST. A HEAD request appears as GET. A POST has no Content-Type other than JSON.
+  std::string method;
+  std::string path;                            // Percent-decoded, and without the query string.
+  std::map<std::string, std::string> headers;  // By name, in lower case.
+  // Reads the body of a POST, and may be called once. Returns an empty string if the body is
+  // incomplete or too large. The body is read on demand, so that a refused request takes no memory.
   std::function<std::string()> read_body;
   bool has_tls = false;
 
@@ -28,40 +29,35 @@ struct Request {
   }
 };
 
+// What a handler answers to a request.
 struct Response {
   int status = 200;
   std::string body;
   std::string type = "text/plain; charset=utf-8";
 };
 
-// {"error": {"cause": ..., "remedy": ...}}
+// A response whose body is {"error": {"cause": ..., "remedy": ...}}.
 Response Refusal(int status, const Error& error);
 
-// Answers one request on each connection, under TLS if the client begins with that.
+// Serves HTTP until it is stopped or destroyed. Each connection has its own thread and carries one
+// request. A client that begins with a TLS handshake gets HTTPS on the same port.
 class HttpServer {
  public:
-  // It is called on several threads at once.
+  // The handler is called on several threads at once.
   using Handler = std::function<Response(const Request&, const std::stop_token&)>;
 
-  // `listener` listens already.
+  // `listener` must already be listening.
   HttpServer(server::Listener listener, std::optional<server::TlsContext> tls, Handler handler,
              const std::stop_token& stop);
-  ~HttpServer();
 
  private:
-  class Protocol;
-
-  void AddWorker();
-  void Work();
+  void AcceptConnections(const std::stop_token& stop);
+  Status Serve(FileDescriptor fd, const std::stop_token& stop) const;
 
   server::Listener listener_;
   const std::optional<server::TlsContext> tls_;
-  ChildStop stop_;
-  const std::unique_ptr<Protocol> protocol_;
-  std::mutex accept_mutex_;
-  std::mutex mutex_;
-  size_t idle_workers_ = 0;
-  std::vector<std::jthread> workers_;
+  const Handler handler_;
+  std::jthread acceptor_;  // Last: it ends only after every connection has.
 };
 
 }  // namespace tidemark::web

@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 
 // By the SQLSTATE's class: connection, rollback, resources, operator, system. Also a lock,
 // a slot in use, and a write to a server that is not, or no longer, the primary.
-bool IsPassing(std::string_view sqlstate) {
+bool IsTransient(std::string_view sqlstate) {
   constexpr std::array<std::string_view, 8> kPrefixes{"08", "40",    "53",    "57",
                                                       "58", "55P03", "55006", "25006"};
   return sqlstate.empty() || std::ranges::any_of(kPrefixes, [&](std::string_view prefix) {
@@ -31,7 +31,7 @@ std::string RemedyFor(std::string_view sqlstate) {
   if (sqlstate == kNoPrivilege)
     return "grant that right to the feed's role; tidemark check lists all";
   if (sqlstate == "55P03") return "end the transaction that holds the lock, or try again later";
-  return IsPassing(sqlstate) ? "" : "see the server's log";
+  return IsTransient(sqlstate) ? "" : "see the server's log";
 }
 
 std::vector<const char*> Pointers(const std::vector<std::string>& texts) {
@@ -318,12 +318,13 @@ Error Connection::ErrorOf(const Rows& result) {
   };
   sqlstate_ = field(PG_DIAG_SQLSTATE);
   if (sqlstate_.empty()) return Lost();
-  error_origin_ = field(PG_DIAG_SOURCE_FUNCTION);
   // A server that is out of transaction ids gives the code for a value that is too large.
-  if (sqlstate_ == "54000" && error_origin_.starts_with("GetNew")) sqlstate_ = "53000";
+  if (sqlstate_ == "54000" && field(PG_DIAG_SOURCE_FUNCTION).starts_with("GetNew")) {
+    sqlstate_ = "53000";
+  }
   const std::string detail = field(PG_DIAG_MESSAGE_DETAIL);
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
-  const Retry retry = IsPassing(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy;
+  const Retry retry = IsTransient(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy;
   if (is_tidemark()) return {field(PG_DIAG_MESSAGE_PRIMARY), hint, retry};
   Error error{fmt::format("PostgreSQL says: {}{}{} (SQLSTATE {})",
                           Abbreviate(field(PG_DIAG_MESSAGE_PRIMARY), 1000),

@@ -121,8 +121,6 @@ class Connection {
   // Whether that was about a value that the server cannot print: too large, or with a character
   // that UTF-8 lacks.
   bool cannot_send_value() const;
-  // The server's function that raised it.
-  const std::string& error_origin() const { return error_origin_; }
   Error Lost() const;
 
  private:
@@ -138,7 +136,6 @@ class Connection {
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
   std::stop_token stop_;
   std::string sqlstate_;
-  std::string error_origin_;
   bool is_pooled_ = false;
   // What each transaction of a pooled one starts with.
   std::string local_settings_;

@@ -17,10 +17,10 @@ std::optional<size_t> FindCounterpart(const TableVersion& own, size_t position,
                                       const TableVersion& other) {
   const Column& column = own.columns[position];
   if (const auto same = FindId(other, column.id)) return same;
-  const auto namesake = other.FindColumn(column.name);
-  if (!namesake) return std::nullopt;
-  const uint32_t id = other.columns[*namesake].id;
-  return (column.id == 0 || id == 0) && !FindId(own, id) ? namesake : std::nullopt;
+  const auto same_name = other.FindColumn(column.name);
+  if (!same_name) return std::nullopt;
+  const uint32_t id = other.columns[*same_name].id;
+  return (column.id == 0 || id == 0) && !FindId(own, id) ? same_name : std::nullopt;
 }
 
 }  // namespace tidemark

@@ -65,7 +65,7 @@ class StatementParser {
     }
     if (IsJobListing(tokens_)) return ShowJobs();
     if (const auto action = JobActionOf(tokens_))
-      return Lift(ParseJobControl(*action, TextOf(tokens_), tokens_));
+      return ToStatement(ParseJobControl(*action, TextOf(tokens_), tokens_));
     if (StartsWith(tokens_, {"copy", "("}) && IsChangefeed(tokens_.subspan(2))) return CopyFeed();
     if (StartsWith(tokens_, {"show", "tables"})) return Show(ast::ShowCatalog::Kind::kTables);
     if (StartsWith(tokens_, {"show", "columns"})) return Show(ast::ShowCatalog::Kind::kColumns);
@@ -82,7 +82,7 @@ class StatementParser {
 
  private:
   template <typename Kind>
-  static Result<ast::Statement> Lift(Result<Kind> parsed) {
+  static Result<ast::Statement> ToStatement(Result<Kind> parsed) {
     if (!parsed) return std::move(parsed).error();
     return ast::Statement(*std::move(parsed));
   }
@@ -152,7 +152,7 @@ class StatementParser {
     ast::SplitTable split;
     TM_ASSIGN(split.name, OneTable(tokens_.subspan(2, at - 2)));
     Replace(tokens_.first(at + 2));
-    TM_ASSIGN(ast::Statement values, Standard());
+    TM_ASSIGN(ast::Statement values, ParseAsPostgres());
     ast::Select& select = std::get<ast::Select>(std::get<ast::TableStatement>(values));
     if (select.limit || select.offset) return Lacks("LIMIT in SPLIT AT");
     split.keys = std::move(select.values);
@@ -163,7 +163,7 @@ class StatementParser {
     const Tokens inner = tokens_.subspan(2, CountUntil(tokens_.subspan(2), {}));
     ast::FeedStatement feed{std::string(TextOf(inner))};
     Replace(inner, "SELECT");
-    TM_ASSIGN(ast::Statement copy, Standard());
+    TM_ASSIGN(ast::Statement copy, ParseAsPostgres());
     std::get<ast::CopyTo>(copy).query = std::move(feed);
     return copy;
   }
@@ -171,7 +171,7 @@ class StatementParser {
   Result<ast::Statement> Definition() {
     TM_ASSIGN(FamilyClauses families, FindFamilyClauses(tokens_));
     for (const Tokens place : families.places) Replace(place);
-    TM_ASSIGN(ast::Statement statement, Standard());
+    TM_ASSIGN(ast::Statement statement, ParseAsPostgres());
     const auto assign = [&](ast::ColumnDefinition& column) {
       if (auto entry = families.family_of.extract(column.name)) column.family = entry.mapped();
     };
@@ -192,7 +192,7 @@ class StatementParser {
     if (upsert) Replace(tokens_.first(1), "INSERT");
     TM_ASSIGN(std::optional<ast::Expr> as_of, TakeAsOf());
     TM_ASSIGN(std::optional<ast::JobListing> jobs, TakeJobListing());
-    TM_ASSIGN(ast::Statement statement, Standard());
+    TM_ASSIGN(ast::Statement statement, ParseAsPostgres());
 
     auto* copy = std::get_if<ast::CopyTo>(&statement);
     auto* table = copy != nullptr ? std::get_if<ast::TableStatement>(&copy->query)
@@ -237,7 +237,7 @@ class StatementParser {
     return time;
   }
 
-  Result<ast::Statement> Standard() const {
+  Result<ast::Statement> ParseAsPostgres() const {
     const PgQueryProtobufParseResult parsed = pg_query_parse_protobuf(text_.c_str());
     auto statement = parsed.error != nullptr
                          ? SyntaxError(*parsed.error)

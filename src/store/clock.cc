@@ -14,8 +14,8 @@ constexpr int64_t kShortLeadNanos = kLeadNanos / 10;
 Result<Timestamp> Clock::Tick(Timestamp wall, Instant now) {
   // Ahead of a wall that was set back, it runs at half speed: resolved timestamps still advance,
   // and the wall catches up.
-  const Timestamp crept{last_.wall_nanos + (now - last_instant_).count() / 2};
-  const Timestamp next = std::max({wall, crept, last_.Next()});
+  const Timestamp at_half_speed{last_.wall_nanos + (now - last_instant_).count() / 2};
+  const Timestamp next = std::max({wall, at_half_speed, last_.Next()});
   if (next > ceiling_) {
     const Timestamp ceiling{
         std::max(wall.wall_nanos + kLeadNanos, next.wall_nanos + kShortLeadNanos)};

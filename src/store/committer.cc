@@ -29,15 +29,15 @@ Committer::Turn::~Turn() {
 }
 
 void Committer::Leave(Turn& turn) {
-  std::erase(line_, &turn);
-  if (!line_.empty()) line_.front()->changed_.notify_one();
+  std::erase(queue_, &turn);
+  if (!queue_.empty()) queue_.front()->changed_.notify_one();
 }
 
 Result<std::unique_ptr<Committer::Turn>> Committer::TakeTurn(const std::stop_token& stop) {
   auto turn = std::make_unique<Turn>(*this);
   std::unique_lock lock(mutex_);
-  line_.push_back(turn.get());
-  if (!turn->changed_.wait(lock, stop, [&] { return line_.front() == turn.get(); }))
+  queue_.push_back(turn.get());
+  if (!turn->changed_.wait(lock, stop, [&] { return queue_.front() == turn.get(); }))
     return Stopped();
   return turn;
 }
@@ -47,15 +47,15 @@ Status Committer::Write(CommitRequest& request, std::unique_ptr<Turn> turn,
   std::unique_lock lock(mutex_);
   if (turn == nullptr) {
     turn = std::make_unique<Turn>(*this);
-    line_.push_back(turn.get());
+    queue_.push_back(turn.get());
   }
   turn->request_ = &request;
-  const auto is_due = [&] { return turn->outcome_ || line_.front() == turn.get(); };
-  if (!turn->changed_.wait(lock, stop, is_due) && !turn->in_group_) {
+  const auto can_proceed = [&] { return turn->outcome_ || queue_.front() == turn.get(); };
+  if (!turn->changed_.wait(lock, stop, can_proceed) && !turn->in_group_) {
     Leave(*turn);
     return Stopped();
   }
-  turn->changed_.wait(lock, is_due);
+  turn->changed_.wait(lock, can_proceed);
   if (turn->outcome_) return *turn->outcome_;
 
   const std::vector<Turn*> group = FormGroup();
@@ -63,17 +63,17 @@ Status Committer::Write(CommitRequest& request, std::unique_ptr<Turn> turn,
   std::vector<Status> outcomes = WriteGroup(group);
   lock.lock();
   for (Status& outcome : outcomes) {
-    line_.front()->outcome_ = std::move(outcome);
-    line_.front()->changed_.notify_one();
-    line_.pop_front();
+    queue_.front()->outcome_ = std::move(outcome);
+    queue_.front()->changed_.notify_one();
+    queue_.pop_front();
   }
-  if (!line_.empty()) line_.front()->changed_.notify_one();
+  if (!queue_.empty()) queue_.front()->changed_.notify_one();
   return *turn->outcome_;
 }
 
 size_t Committer::waiting() {
   const std::lock_guard lock(mutex_);
-  return line_.size();
+  return queue_.size();
 }
 
 // A change of descriptors ends its group, so that each request is checked against the catalog as
@@ -81,7 +81,7 @@ size_t Committer::waiting() {
 std::vector<Committer::Turn*> Committer::FormGroup() {
   std::vector<Turn*> group;
   size_t bytes = 0;
-  for (Turn* turn : line_) {
+  for (Turn* turn : queue_) {
     if (turn->request_ == nullptr) break;
     bytes += turn->request_->pairs.size_bytes();
     if (!group.empty() && bytes > kGroupBytesMax) break;
@@ -109,9 +109,9 @@ std::vector<Status> Committer::WriteGroup(const std::vector<Turn*>& group) {
     outcomes.push_back(std::move(status));
   }
   if (accepted.empty()) return outcomes;
-  const Status landed = Land(accepted);
+  const Status written = WriteAccepted(accepted);
   for (Status& outcome : outcomes) {
-    if (outcome) outcome = landed;
+    if (outcome) outcome = written;
   }
   return outcomes;
 }
@@ -124,8 +124,8 @@ Status Committer::CheckTables(const CommitRequest& request) const {
     }
   }
   for (const Descriptor& table : request.descriptors) {
-    const DescriptorPtr namesake = catalog_.Named(table.name, kLatest);
-    if (!table.dropped && namesake && namesake != catalog_.Named(table.name, request.snapshot)) {
+    const DescriptorPtr same_name = catalog_.Named(table.name, kLatest);
+    if (!table.dropped && same_name && same_name != catalog_.Named(table.name, request.snapshot)) {
       return Conflict(fmt::format("which table is named \"{}\"", table.name));
     }
   }
@@ -159,7 +159,7 @@ Status Committer::CheckRows(const CommitRequest& request) {
   return {};
 }
 
-Status Committer::Land(const std::vector<CommitRequest*>& requests) {
+Status Committer::WriteAccepted(const std::vector<CommitRequest*>& requests) {
   TM_ASSIGN(const std::vector<Timestamp> timestamps, timeline_.BeginCommits(requests.size()));
   Batch batch(engine_);
   for (size_t index = 0; index < requests.size(); ++index) {

@@ -67,7 +67,7 @@ class Committer {
   Status CheckTables(const CommitRequest& request) const;
   Status CheckRows(const CommitRequest& request);
   Timestamp& LockedAt(std::string_view row);
-  Status Land(const std::vector<CommitRequest*>& requests);
+  Status WriteAccepted(const std::vector<CommitRequest*>& requests);
 
   Engine& engine_;
   Timeline& timeline_;
@@ -76,7 +76,7 @@ class Committer {
   RecentWrites& recent_;
 
   std::mutex mutex_;
-  std::deque<Turn*> line_;
+  std::deque<Turn*> queue_;
   // When a row was last locked, by its hash. A collision is only a needless conflict. For the first
   // in line.
   std::vector<Timestamp> locked_at_;

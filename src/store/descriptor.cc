@@ -97,7 +97,7 @@ void VisitFields(auto& table, auto& visit) {
   for (auto& family : table.families) visit(family);
 }
 
-bool IsSound(const Descriptor& table) {
+bool IsConsistent(const Descriptor& table) {
   constexpr uint32_t kColumnIdMax = 1 << 24;  // Far more than all the ALTERs of a table's life use.
   const auto has_place = [&](const ColumnDescriptor& column) {
     return column.id <= table.last_column_id && column.family < table.families.size();
@@ -158,7 +158,7 @@ Result<Descriptor> Descriptor::Parse(std::string_view stored) {
   Descriptor table;
   FieldReader reader(stored);
   VisitFields(table, reader);
-  if (!reader.finished() || !IsSound(table)) {
+  if (!reader.finished() || !IsConsistent(table)) {
     return Error{"a table's definition is damaged", "restore the store from a copy"};
   }
   TM_TRY(table.Complete());

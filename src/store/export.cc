@@ -14,7 +14,7 @@ size_t SizeOf(const Version& version) {
 }
 
 // Moves on to a version that is in `window`. False at the end, or after a stop.
-bool Settle(Cursor& cursor, Window window, const std::stop_token& stop) {
+bool SkipIntoWindow(Cursor& cursor, Window window, const std::stop_token& stop) {
   while (cursor.valid() && !stop.stop_requested()) {
     if (cursor->timestamp > window.through) {
       cursor.SkipTo(window.through);
@@ -27,7 +27,7 @@ bool Settle(Cursor& cursor, Window window, const std::stop_token& stop) {
   return false;
 }
 
-Status WhyItEnded(const Cursor& cursor, const std::stop_token& stop) {
+Status EndStatus(const Cursor& cursor, const std::stop_token& stop) {
   return stop.stop_requested() ? Stopped() : cursor.status();
 }
 
@@ -41,7 +41,7 @@ class Exporter {
     std::string start = span.start;
     size_t row_start = 0;  // Where in the piece the last row's versions begin.
     size_t row_bytes = 0;
-    for (cursor.Seek(start); Settle(cursor, window, stop_);) {
+    for (cursor.Seek(start); SkipIntoWindow(cursor, window, stop_);) {
       if (piece_.empty() || piece_.back().row != cursor->row) {
         if (bytes_ >= piece_bytes_) TM_TRY(Finish(start, std::string(cursor->row)));
         row_start = piece_.size();
@@ -59,7 +59,7 @@ class Exporter {
       TM_TRY(Finish(start, row.end));
       cursor.Seek(row.end);
     }
-    TM_TRY(WhyItEnded(cursor, stop_));
+    TM_TRY(EndStatus(cursor, stop_));
     return Finish(start, span.end);
   }
 
@@ -68,7 +68,7 @@ class Exporter {
   // where to cut the window, and the parts are then read from the oldest on.
   Status ByTime(Cursor& cursor, const std::string& row, Window window) {
     const auto in_row = [&](Window part) {
-      return Settle(cursor, part, stop_) && cursor->row == row;
+      return SkipIntoWindow(cursor, part, stop_) && cursor->row == row;
     };
     std::vector<Timestamp> cuts{window.after, window.through};
     size_t bytes = 0;
@@ -79,13 +79,13 @@ class Exporter {
       }
       bytes += SizeOf(*cursor);
     }
-    TM_TRY(WhyItEnded(cursor, stop_));
+    TM_TRY(EndStatus(cursor, stop_));
     std::ranges::sort(cuts);
     for (size_t index = 1; index < cuts.size(); ++index) {
       const Window part{cuts[index - 1], cuts[index]};
       Cursor inner(engine_, PrefixSpan(row), part);
-      for (inner.Seek(row); Settle(inner, part, stop_); inner.Next()) Keep(*inner);
-      TM_TRY(WhyItEnded(inner, stop_));
+      for (inner.Seek(row); SkipIntoWindow(inner, part, stop_); inner.Next()) Keep(*inner);
+      TM_TRY(EndStatus(inner, stop_));
       TM_TRY(Emit({}));
     }
     return {};

@@ -42,7 +42,7 @@ Status Sweep(Engine& engine, const Span& span, Timestamp threshold, const std::s
 
 }  // namespace
 
-void Store::KeepMaintaining(const std::stop_token& stop) {
+void Store::MaintenanceLoop(const std::stop_token& stop) {
   const Duration usual = std::clamp<Duration>(options_.retention / 4, 10ms, 1s);
   for (Duration pause = usual; Sleep(pause, stop);) {
     const Status done = Contained([&] { return Maintain(stop); });

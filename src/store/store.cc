@@ -18,7 +18,7 @@ Result<std::unique_ptr<Store>> Store::Open(const std::string& path, StoreOptions
   TM_TRY(store->catalog_.Load(store->engine()));
   TM_TRY(store->ranges_.Load(store->engine(), store->timeline().HighWater()));
   if (store->options_.maintains_itself) {
-    store->maintainer_ = std::jthread(std::bind_front(&Store::KeepMaintaining, store.get()));
+    store->maintainer_ = std::jthread(std::bind_front(&Store::MaintenanceLoop, store.get()));
   }
   return store;
 }

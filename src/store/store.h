@@ -43,7 +43,7 @@ class Store {
   Store(StoreOptions options, std::unique_ptr<Engine> engine, std::unique_ptr<Timeline> timeline);
 
   // These are in maintenance.cc.
-  void KeepMaintaining(const std::stop_token& stop);
+  void MaintenanceLoop(const std::stop_token& stop);
   Status SplitRange(const Range& range, const Descriptor& table, const std::stop_token& stop);
   Status CollectGarbage(const std::stop_token& stop);
 

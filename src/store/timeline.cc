@@ -88,9 +88,9 @@ Result<Timeline::Hold> Timeline::HoldAt(Timestamp timestamp, const std::stop_tok
                     fmt::format("{} is in the future", timestamp.ToReadable()),
                     "give a time that has passed, such as '-10s'");
   }
-  const auto is_settled = [&] { return !oldest_in_flight_ || timestamp < *oldest_in_flight_; };
-  if (!landed_.wait(lock, stop, [&] { return is_settled() || failure_; })) return Stopped();
-  if (!is_settled()) return *failure_;
+  const auto is_readable = [&] { return !oldest_in_flight_ || timestamp < *oldest_in_flight_; };
+  if (!commits_ended_.wait(lock, stop, [&] { return is_readable() || failure_; })) return Stopped();
+  if (!is_readable()) return *failure_;
   if (timestamp >= threshold_) return Hold(*this, timestamp);
   return SqlError(sqlstate::kSnapshotTooOld,
                   fmt::format("{} is older than the history, which starts at {}",
@@ -113,13 +113,13 @@ Result<std::vector<Timestamp>> Timeline::BeginCommits(size_t count) {
 void Timeline::EndCommits() {
   const std::lock_guard lock(mutex_);
   oldest_in_flight_.reset();
-  landed_.notify_all();
+  commits_ended_.notify_all();
 }
 
 void Timeline::AbandonCommits(Error failure) {
   const std::lock_guard lock(mutex_);
   failure_ = std::move(failure);
-  landed_.notify_all();
+  commits_ended_.notify_all();
 }
 
 Status Timeline::Protect(const std::string& name, Timestamp timestamp) {

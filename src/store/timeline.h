@@ -76,7 +76,7 @@ class Timeline {
   Engine& engine_;
   const std::function<Timestamp()> wall_;
   std::mutex mutex_;
-  std::condition_variable_any landed_;
+  std::condition_variable_any commits_ended_;
   Clock clock_;
   std::optional<Timestamp> oldest_in_flight_;
   std::optional<Error> failure_;

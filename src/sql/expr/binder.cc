@@ -41,7 +41,7 @@ Result<Expr> Binder::Bind(const ast::Expr& parsed) {
   if (environment_.stop.stop_requested()) return Stopped();
   if (parsed.kind < Parsed::kCast) {
     TM_ASSIGN(Expr leaf, Leaf(parsed));
-    TM_TRY(Keep(leaf));
+    TM_TRY(ChargeConstant(leaf));
     return leaf;
   }
   if (const auto kind = Aggregate::Named(parsed.text)) return AggregateCall(parsed, *kind);
@@ -99,7 +99,7 @@ Result<Expr> Binder::Coerce(Expr expr, DataType type, CastContext context, std::
     const size_t text_bytes = SizeOf(expr.constant, expr.type);
     TM_ASSIGN(expr.constant, Cast(std::move(expr.constant), expr.type, type, context));
     expr.type = type;
-    TM_TRY(Keep(expr, text_bytes));
+    TM_TRY(ChargeConstant(expr, text_bytes));
   } else if (!IsFreeCast(expr.type, type)) {
     Expr cast{.kind = Kind::kCall,
               .type = type,
@@ -154,11 +154,11 @@ Result<Expr> Binder::Fold(Expr expr) {
   size_t replaced_bytes = 0;
   for (const Expr& arg : expr.args) replaced_bytes += SizeOf(arg.constant, arg.type);
   Expr folded{.type = expr.type, .constant = *std::move(value)};
-  TM_TRY(Keep(folded, replaced_bytes));
+  TM_TRY(ChargeConstant(folded, replaced_bytes));
   return folded;
 }
 
-Status Binder::Keep(const Expr& constant, size_t replaced_bytes) {
+Status Binder::ChargeConstant(const Expr& constant, size_t replaced_bytes) {
   const size_t bytes = SizeOf(constant.constant, constant.type);
   return CheckHeldSize(environment_.constant_bytes += bytes - std::min(bytes, replaced_bytes));
 }

@@ -65,7 +65,7 @@ class Binder {
  private:
   Result<Expr> Fold(Expr expr);
   // Counts a new constant, which takes the place of ones of `replaced_bytes`.
-  Status Keep(const Expr& constant, size_t replaced_bytes = 0);
+  Status ChargeConstant(const Expr& constant, size_t replaced_bytes = 0);
   Result<Expr> Leaf(const ast::Expr& parsed);
   Result<Expr> Column(const ast::Expr& parsed);
   Result<Expr> AggregateCall(const ast::Expr& parsed, Aggregate::Kind kind);

@@ -91,7 +91,7 @@ uint8_t OutcomesOf(std::string_view name) {
 Result<Expr> Binder::AnyCall(const std::string& name, std::vector<Expr> args) {
   TM_ASSIGN(auto stable, StableCall(name, args));
   if (stable) {
-    TM_TRY(Keep(*stable));
+    TM_TRY(ChargeConstant(*stable));
     return *std::move(stable);
   }
   const size_t count = args.size();

@@ -25,7 +25,7 @@ bool Accepts(const Expr& comparison, const Value& left, const Value& right) {
   return (comparison.accepts & (order < 0 ? kLess : order == 0 ? kEqual : kGreater)) != 0;
 }
 
-Value Quantify(const Expr& expr, const Value& value, const Value& array) {
+Value EvaluateAnyAll(const Expr& expr, const Value& value, const Value& array) {
   if (array.is_null()) return {};
   const Value::Array& elements = array.array();
   const bool decisive = expr.kind == Kind::kAny;
@@ -59,7 +59,8 @@ Result<Value> Apply(const Expr& expr, Frame frame) {
     TM_ASSIGN(args[index], Borrow(expr.args[index], frame, scratch[index]));
     has_null |= args[index]->is_null();
   }
-  if (expr.kind == Kind::kAny || expr.kind == Kind::kAll) return Quantify(expr, *args[0], *args[1]);
+  if (expr.kind == Kind::kAny || expr.kind == Kind::kAll)
+    return EvaluateAnyAll(expr, *args[0], *args[1]);
   if (has_null && !expr.takes_nulls) return Value();
   if (expr.kind == Kind::kCompare) return Value(Accepts(expr, *args[0], *args[1]));
   Result<Value> result = expr.function({{args.data(), args.size()}, expr, frame.stop});
@@ -67,7 +68,7 @@ Result<Value> Apply(const Expr& expr, Frame frame) {
   return result;
 }
 
-Result<Value> Connect(const Expr& expr, const Frame& frame) {
+Result<Value> EvaluateAndOr(const Expr& expr, const Frame& frame) {
   const bool decisive = expr.kind == Kind::kOr;
   Value result(!decisive);
   for (const Expr& term : expr.args) {
@@ -81,7 +82,7 @@ Result<Value> Connect(const Expr& expr, const Frame& frame) {
   return result;
 }
 
-Result<Value> Choose(const Expr& expr, Frame frame) {
+Result<Value> EvaluateCase(const Expr& expr, Frame frame) {
   const bool simple = expr.kind == Kind::kSimpleCase;
   Value subject(true);
   if (simple) {
@@ -114,7 +115,7 @@ Result<Value> Evaluate(const Expr& expr, const Frame& frame) {
       return frame.slots[expr.slot];
     case Kind::kAnd:
     case Kind::kOr:
-      return Connect(expr, frame);
+      return EvaluateAndOr(expr, frame);
     case Kind::kCoalesce:
       for (const Expr& candidate : expr.args) {
         if (auto value = Evaluate(candidate, frame); !value || !value->is_null()) return value;
@@ -122,7 +123,7 @@ Result<Value> Evaluate(const Expr& expr, const Frame& frame) {
       return Value();
     case Kind::kCase:
     case Kind::kSimpleCase:
-      return Choose(expr, frame);
+      return EvaluateCase(expr, frame);
     default:
       return Apply(expr, frame);
   }

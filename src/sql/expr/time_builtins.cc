@@ -137,7 +137,7 @@ Result<Value> Extract(const Call& in) {
   return UnknownUnit(unit, "year, month, day, dow, hour, minute, second or epoch");
 }
 
-Result<Value> FromEpoch(const Call& in) {
+Result<Value> FromUnixSeconds(const Call& in) {
   const double seconds = in[0].real();
   if (std::isinf(seconds)) return Value(seconds < 0 ? INT64_MIN : INT64_MAX);
   if (!(std::abs(seconds) < 9e12)) return DateTimeOverflow("timestamp");
@@ -182,7 +182,7 @@ constexpr auto kTimeBuiltins = std::to_array<Builtin>({
     {"extract", kNumeric, {kText, kTimestampTz}, Extract},
     {"extract", kNumeric, {kText, kTime}, Extract},
     {"extract", kNumeric, {kText, kInterval}, Extract},
-    {"to_timestamp", kTimestampTz, {kFloat8}, FromEpoch},
+    {"to_timestamp", kTimestampTz, {kFloat8}, FromUnixSeconds},
     {"clock_timestamp", kTimestampTz, {}, TM_FN(Value(ToMicros(Timestamp::Now()))), true},
     {"pg_sleep", kText, {kFloat8}, Pause, true},
 });

@@ -22,9 +22,9 @@ constexpr auto kSerials = std::to_array<std::pair<std::string_view, Scalar>>({
 });
 
 // A default is stored as it was written. libpg_query's deparser drops brackets that matter.
-class Defaults {
+class DefaultReader {
  public:
-  explicit Defaults(ExprConverter& convert) : convert_(convert) {}
+  explicit DefaultReader(ExprConverter& convert) : convert_(convert) {}
 
   // Of the first of a column's remaining `constraints`.
   Result<std::string> TextOf(Nodes constraints) {
@@ -74,7 +74,7 @@ Status SetKey(const PgQuery__Constraint& constraint, std::vector<std::string> co
 
 // `table` is null for a column that is added later.
 Result<ast::ColumnDefinition> ConvertColumn(const PgQuery__ColumnDef& node, ast::CreateTable* table,
-                                            Defaults& defaults) {
+                                            DefaultReader& defaults) {
   if (node.coll_clause != nullptr || *node.compression != '\0' || node.n_fdwoptions != 0) {
     return Lacks("COLLATE, COMPRESSION or OPTIONS", "remove it; strings sort by their bytes");
   }
@@ -130,7 +130,7 @@ Result<ast::ColumnDefinition> ConvertColumn(const PgQuery__ColumnDef& node, ast:
   return column;
 }
 
-Result<ast::CreateTable> ConvertCreate(const PgQuery__CreateStmt& node, Defaults& defaults) {
+Result<ast::CreateTable> ConvertCreate(const PgQuery__CreateStmt& node, DefaultReader& defaults) {
   if (*node.relation->relpersistence != 'p') return Lacks("temporary or unlogged tables");
   if (node.n_inh_relations != 0 || node.partspec != nullptr || node.of_typename != nullptr) {
     return Lacks("partitions or inheritance", "use one table; it is cut into ranges by itself");
@@ -161,7 +161,7 @@ Error LacksAlteration() {
                "it has ADD, DROP and RENAME COLUMN, RENAME TO, and SPLIT AT VALUES");
 }
 
-Result<ast::AlterTable> ConvertAlter(const PgQuery__AlterTableStmt& node, Defaults& defaults) {
+Result<ast::AlterTable> ConvertAlter(const PgQuery__AlterTableStmt& node, DefaultReader& defaults) {
   ast::AlterTable table{ConvertTableName(*node.relation), node.missing_ok != 0};
   for (const Node* entry : TM_NODES(node, cmds)) {
     const PgQuery__AlterTableCmd& command = *entry->alter_table_cmd;
@@ -211,7 +211,7 @@ ast::Truncate ConvertTruncate(const PgQuery__TruncateStmt& node) {
 
 Result<std::optional<ast::TableStatement>> ConvertDefinition(const Node& node,
                                                              ExprConverter& convert) {
-  Defaults defaults(convert);
+  DefaultReader defaults(convert);
   constexpr auto kTable = PG_QUERY__OBJECT_TYPE__OBJECT_TABLE;
   std::optional<ast::TableStatement> statement;
   if (TM_IS(node, CREATE_STMT)) {

@@ -28,7 +28,7 @@ std::vector<Tokens> SplitElements(Tokens tokens) {
   return elements;
 }
 
-class Finder {
+class FamilyClauseFinder {
  public:
   // `FAMILY [name] (column, ...)`. A column that is named family has no such list.
   Result<bool> TableClause(Tokens element, bool first) {
@@ -75,7 +75,7 @@ class Finder {
 }  // namespace
 
 Result<FamilyClauses> FindFamilyClauses(Tokens tokens) {
-  Finder finder;
+  FamilyClauseFinder finder;
   if (tokens[0].Is("create")) {
     const auto open = std::ranges::find_if(tokens, Opens);
     if (open == tokens.end()) return finder.Take();

@@ -12,10 +12,10 @@
 namespace tidemark::sql {
 namespace {
 
-constexpr absl::CivilDay kEpoch(2000, 1, 1);
-constexpr int64_t kDaysMin = absl::CivilDay(-4713, 11, 24) - kEpoch;
-constexpr int64_t kDateDaysMax = absl::CivilDay(5874897, 12, 31) - kEpoch;
-constexpr int64_t kTimestampDaysMax = absl::CivilDay(294276, 12, 31) - kEpoch;
+constexpr absl::CivilDay kDayZero(2000, 1, 1);
+constexpr int64_t kDaysMin = absl::CivilDay(-4713, 11, 24) - kDayZero;
+constexpr int64_t kDateDaysMax = absl::CivilDay(5874897, 12, 31) - kDayZero;
+constexpr int64_t kTimestampDaysMax = absl::CivilDay(294276, 12, 31) - kDayZero;
 
 // Reads lower-case text. Once anything is amiss, it is no longer ok().
 class MomentReader {
@@ -120,11 +120,13 @@ std::pair<int64_t, int64_t> SplitDays(int64_t micros) {
 }
 
 CivilDate ToCivil(int64_t days) {
-  const absl::CivilDay day = kEpoch + days;
+  const absl::CivilDay day = kDayZero + days;
   return {day.year(), day.month(), day.day()};
 }
 
-int64_t ToDays(CivilDate date) { return absl::CivilDay(date.year, date.month, date.day) - kEpoch; }
+int64_t ToDays(CivilDate date) {
+  return absl::CivilDay(date.year, date.month, date.day) - kDayZero;
+}
 
 Error DateTimeOverflow(std::string_view type) {
   return SqlError(sqlstate::kDateTimeOverflow, fmt::format("the {} is out of range", type));
@@ -151,7 +153,7 @@ Result<int64_t> AddInterval(int64_t timestamp, const Interval& interval) {
   const absl::CivilDay day =
       std::min(absl::CivilDay(month) + (date.day - 1), absl::CivilDay(month + 1) - 1);
   const auto [more_days, micros] = SplitDays(interval.micros);
-  return MakeTimestamp(day - kEpoch + interval.days + more_days, clock + micros);
+  return MakeTimestamp(day - kDayZero + interval.days + more_days, clock + micros);
 }
 
 Result<int64_t> ParseMoment(std::string_view text, Scalar type) {
@@ -179,8 +181,8 @@ Result<int64_t> ParseMoment(std::string_view text, Scalar type) {
     return NotAMoment(sqlstate::kDateTimeOverflow, text, type);
   }
   if (type == Scalar::kTime) return *clock;
-  if (type == Scalar::kDate) return CheckDate(day - kEpoch);
-  return MakeTimestamp(day - kEpoch, type == Scalar::kTimestampTz ? *clock - zone : *clock);
+  if (type == Scalar::kDate) return CheckDate(day - kDayZero);
+  return MakeTimestamp(day - kDayZero, type == Scalar::kTimestampTz ? *clock - zone : *clock);
 }
 
 void AppendMoment(int64_t moment, Scalar type, std::string& out) {

@@ -130,12 +130,12 @@ class IntervalReader {
 };
 
 // To six places, so that a third of three days is a whole day.
-Amount Settle(Amount amount) { return std::rint(amount * 1e6L) / 1e6L; }
+Amount RoundToSixPlaces(Amount amount) { return std::rint(amount * 1e6L) / 1e6L; }
 
 }  // namespace
 
 Result<Interval> MakeInterval(Amount months, Amount days, Amount micros) {
-  const Amount month_days = Settle((months - std::trunc(months)) * 30);
+  const Amount month_days = RoundToSixPlaces((months - std::trunc(months)) * 30);
   Amount day_micros =
       std::rint((days - std::trunc(days) + month_days - std::trunc(month_days)) * kMicrosPerDay);
   const Amount carried = std::trunc(day_micros / kMicrosPerDay);

@@ -26,7 +26,7 @@ Error NotA(DataType type, std::string_view text, std::string remedy) {
 }
 
 template <typename T>
-Result<Value> Hold(Result<T> result) {
+Result<Value> WrapInValue(Result<T> result) {
   if (!result) return std::move(result).error();
   return Value(*std::move(result));
 }
@@ -187,13 +187,13 @@ Result<Value> ParseValue(std::string_view text, DataType type) {
       return CheckInteger(number, type.scalar);
     }
     case kNumeric:
-      return Hold(numeric::Parse(text));
+      return WrapInValue(numeric::Parse(text));
     case kFloat4: {
       TM_ASSIGN(const float number, ParseWhole<float>(text, kFloat4));
       return Value(double{number});
     }
     case kFloat8:
-      return Hold(ParseWhole<double>(text, kFloat8));
+      return WrapInValue(ParseWhole<double>(text, kFloat8));
     case kChar:
       return Value(text.substr(0, text.find_last_not_of(' ') + 1));
     case kBytea:
@@ -205,11 +205,11 @@ Result<Value> ParseValue(std::string_view text, DataType type) {
     case kTimestamp:
     case kTimestampTz:
     case kTime:
-      return Hold(ParseMoment(text, type.scalar));
+      return WrapInValue(ParseMoment(text, type.scalar));
     case kInterval:
-      return Hold(ParseInterval(text));
+      return WrapInValue(ParseInterval(text));
     case kJsonb:
-      return Hold(jsonb::Parse(text));
+      return WrapInValue(jsonb::Parse(text));
     default:
       return Value(text);
   }

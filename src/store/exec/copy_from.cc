@@ -50,16 +50,16 @@ Status CopyLoader::Load(std::string_view data) {
   if (transcoder_) {
     TM_ASSIGN(data, transcoder_->Convert(data));
   }
-  return Locate(reader_.Read(data));
+  return WithLine(reader_.Read(data));
 }
 
 Result<size_t> CopyLoader::Finish() {
   if (transcoder_) TM_TRY(transcoder_->Finish());
-  TM_TRY(Locate(reader_.Finish()));
+  TM_TRY(WithLine(reader_.Finish()));
   return count_;
 }
 
-Status CopyLoader::Locate(Status status) const {
+Status CopyLoader::WithLine(Status status) const {
   if (status || status.error().stopped()) return status;
   return status.error().In(fmt::format("COPY {}, line {}", writer_.table().name, reader_.line()));
 }

@@ -25,7 +25,7 @@ class CopyLoader {
  private:
   CopyLoader(const sql::ast::CopyFrom& copy, Context& context, const DescriptorPtr& table);
 
-  Status Locate(Status status) const;
+  Status WithLine(Status status) const;
   Status TakeRecord(std::span<sql::Field> record);
   Status TakeHeader(std::span<sql::Field> record);
   Status CheckNotHeader(std::span<sql::Field> record);

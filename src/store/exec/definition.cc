@@ -26,7 +26,7 @@ Error BadDefinition(std::string cause, std::string remedy = "") {
 }
 
 // With IF EXISTS or IF NOT EXISTS, the problem is only a notice.
-Status Excuse(bool optional, Error problem, Context& context) {
+Status NoticeOrFail(bool optional, Error problem, Context& context) {
   if (!optional) return problem;
   context.notices.push_back(problem.cause + ", skipping");
   return {};
@@ -46,7 +46,7 @@ Error ColumnExists(std::string_view name) {
 Result<DescriptorPtr> TableIfAny(const TableName& name, bool optional, Context& context) {
   auto table = context.transaction->Table(name);
   if (table || table.error().sqlstate != sqlstate::kUnknownTable) return table;
-  TM_TRY(Excuse(optional, table.error(), context));
+  TM_TRY(NoticeOrFail(optional, table.error(), context));
   return DescriptorPtr();
 }
 
@@ -121,7 +121,7 @@ Status SetKey(const std::vector<std::string>& names, Descriptor& table) {
 Status AddColumn(const ast::Alteration& alteration, Descriptor& table, Context& context) {
   const ast::ColumnDefinition& definition = alteration.column;
   if (table.FindColumn(definition.name)) {
-    return Excuse(alteration.optional, ColumnExists(definition.name), context);
+    return NoticeOrFail(alteration.optional, ColumnExists(definition.name), context);
   }
   TM_ASSIGN(const sql::Expr fallback, AppendColumn(definition, table, context));
   if (definition.serial || IsVolatile(fallback)) {
@@ -146,7 +146,7 @@ Status AddColumn(const ast::Alteration& alteration, Descriptor& table, Context& 
 
 Status DropColumn(const ast::Alteration& alteration, Descriptor& table, Context& context) {
   const auto found = FindColumns(table, {alteration.column.name});
-  if (!found) return Excuse(alteration.optional, found.error(), context);
+  if (!found) return NoticeOrFail(alteration.optional, found.error(), context);
   const size_t position = found->front();
   if (table.IsKey(position)) return Lacks("changes of a primary key", "create a new table");
   table.columns.erase(table.columns.begin() + static_cast<ptrdiff_t>(position));
@@ -177,7 +177,7 @@ Result<std::string> Define(const ast::CreateTable& create, Context& context) {
   Descriptor table{.families = {"primary"}};
   TM_ASSIGN(table.name, LocalName(create.name));
   if (context.transaction->FindTable(table.name)) {
-    TM_TRY(Excuse(create.if_not_exists, TableExists(table.name), context));
+    TM_TRY(NoticeOrFail(create.if_not_exists, TableExists(table.name), context));
     return tag;
   }
   table.id = table.storage_id = context.transaction->store().catalog().NewId();

@@ -21,7 +21,7 @@ class FromTable final : public From {
       : select_(select), context_(context) {}
 
   Status Open() {
-    if (select_.as_of) TM_TRY(GoBack());
+    if (select_.as_of) TM_TRY(OpenPastSnapshot());
     auto table = transaction().Table(select_.table->name);
     if (!table && past_ && context_.transaction->Table(select_.table->name)) {
       table.error().cause =
@@ -50,7 +50,7 @@ class FromTable final : public From {
  private:
   Transaction& transaction() { return past_ ? *past_ : *context_.transaction; }
 
-  Status GoBack() {
+  Status OpenPastSnapshot() {
     sql::Binder binder(context_.environment);
     TM_ASSIGN(Expr time, binder.Bind(*select_.as_of));
     TM_TRY(binder.Unify({&time}, ""));

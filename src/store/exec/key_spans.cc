@@ -29,9 +29,9 @@ size_t BoxBytes(const Box& box) {
 }
 
 // Any answer that is wider than the condition is right too, so it widens when its work runs out.
-class Analysis {
+class KeyBoundsFinder {
  public:
-  explicit Analysis(const Descriptor& table) : table_(table), whole_(table.key.size()) {}
+  explicit KeyBoundsFinder(const Descriptor& table) : table_(table), whole_(table.key.size()) {}
 
   Boxes Of(const Expr& condition) {
     switch (condition.kind) {
@@ -143,7 +143,7 @@ Span SpanOf(const Box& box, std::string prefix) {
 
 std::vector<Span> KeySpans(const Descriptor& table, const Expr& condition) {
   std::vector<Span> spans;
-  for (const Box& box : Analysis(table).Of(condition)) {
+  for (const Box& box : KeyBoundsFinder(table).Of(condition)) {
     spans.push_back(SpanOf(box, StoragePrefix(table.storage_id)));
   }
   std::ranges::sort(spans, {}, &Span::start);

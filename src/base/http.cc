@@ -1,5 +1,6 @@
 #include "base/http.h"
 
+#include <absl/strings/ascii.h>
 #include <curl/curl.h>
 #include <fmt/format.h>
 
@@ -19,8 +20,6 @@ using namespace std::chrono_literals;
 long Milliseconds(Duration duration) {
   return std::chrono::ceil<std::chrono::milliseconds>(duration).count();
 }
-
-bool IsAlphanumeric(char c) { return IsDigit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'); }
 
 // One request, from its start to its end.
 struct Transfer {
@@ -251,9 +250,10 @@ std::string OriginOfUrl(const std::string& url) {
 
 bool IsHttpHeader(std::string_view name, std::string_view value) {
   const auto is_token = [](char c) {
-    return IsAlphanumeric(c) || std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string::npos;
+    return absl::ascii_isalnum(c) ||
+           std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string::npos;
   };
-  const auto is_control = [](char c) { return (c >= 0 && c < ' ' && c != '\t') || c == 0x7F; };
+  const auto is_control = [](char c) { return absl::ascii_iscntrl(c) && c != '\t'; };
   return !name.empty() && std::ranges::all_of(name, is_token) && !Trim(value).empty() &&
          std::ranges::none_of(value, is_control);
 }
@@ -261,7 +261,7 @@ bool IsHttpHeader(std::string_view name, std::string_view value) {
 std::string PercentEncode(std::string_view text, std::string_view kept) {
   std::string encoded;
   for (const char c : text) {
-    if (IsAlphanumeric(c) || c == '-' || c == '.' || c == '_' || c == '~' ||
+    if (absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~' ||
         kept.find(c) != std::string_view::npos) {
       encoded += c;
     } else {

@@ -1,5 +1,7 @@
 #include "base/log.h"
 
+#include <absl/strings/ascii.h>
+
 #include <atomic>
 #include <cstdio>
 #include <mutex>
@@ -74,7 +76,7 @@ void SetStatusLine(std::string_view line) {
 std::string Printable(std::string_view text, bool keep_lines) {
   std::string printable;
   for (const char c : AsUtf8(text)) {
-    if ((static_cast<unsigned char>(c) < 0x20 || c == 0x7f) && !(keep_lines && c == '\n')) {
+    if (absl::ascii_iscntrl(c) && !(keep_lines && c == '\n')) {
       printable += fmt::format("\\x{:02x}", static_cast<int>(c));
     } else {
       printable += c;

@@ -1,13 +1,26 @@
 #include "base/text.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <utf8.h>
+
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
+#include <iterator>
 #include <random>
 
 namespace tidemark {
 namespace {
+
+// Debian builds Abseil with a string_view of its own, which does not convert to or from std's.
+absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
+std::string_view FromAbsl(absl::string_view text) { return {text.data(), text.size()}; }
+
+bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
 // Insertions, deletions, replacements and swaps of neighbours.
 size_t EditDistance(std::string_view left, std::string_view right) {
@@ -33,6 +46,8 @@ size_t EditDistance(std::string_view left, std::string_view right) {
 
 }  // namespace
 
+// utfcpp's counting and decoding throw, or read past the end, on text that is not UTF-8. Such text
+// reaches these functions, as in a topic's name from a URI, so they do not use the library.
 size_t CountCharacters(std::string_view text) {
   return std::ranges::count_if(text, StartsCharacter);
 }
@@ -43,14 +58,6 @@ size_t OffsetOfCharacter(std::string_view text, size_t characters) {
     if (StartsCharacter(text[offset]) && characters-- == 0) break;
   }
   return offset;
-}
-
-void AppendCodePoint(uint32_t code, std::string& out) {
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  out += static_cast<char>(trailing == 0 ? code : 0xFF80U >> trailing | code >> 6 * trailing);
-  for (int left = trailing; left > 0; --left) {
-    out += static_cast<char>(0x80 | (code >> 6 * (left - 1) & 0x3F));
-  }
 }
 
 uint32_t TakeCodePoint(std::string_view& text) {
@@ -65,84 +72,56 @@ uint32_t TakeCodePoint(std::string_view& text) {
   return code;
 }
 
-std::string Lowercase(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return lower;
+void AppendCodePoint(uint32_t code, std::string& out) {
+  utf8::unchecked::append(code, std::back_inserter(out));
 }
 
+std::string_view CutToBytes(std::string_view text, size_t bytes_max) {
+  if (text.size() <= bytes_max) return text;
+  while (bytes_max > 0 && !StartsCharacter(text[bytes_max])) --bytes_max;
+  return text.substr(0, bytes_max);
+}
+
+std::string Lowercase(std::string_view text) { return absl::AsciiStrToLower(ToAbsl(text)); }
+
 std::string Join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string joined;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) joined += separator;
-    joined += part;
-  }
-  return joined;
+  return absl::StrJoin(parts, ToAbsl(separator));
 }
 
 std::vector<std::string_view> Split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   if (text.empty()) return parts;
-  for (size_t at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {
-    parts.push_back(text.substr(0, at));
-    text.remove_prefix(at + 1);
-  }
-  parts.push_back(text);
+  for (const auto part : absl::StrSplit(ToAbsl(text), separator)) parts.push_back(FromAbsl(part));
   return parts;
 }
 
 std::string Enclose(std::string_view text, char quote) {
-  std::string enclosed(1, quote);
-  for (const char c : text) enclosed.append(c == quote ? 2 : 1, c);
-  return enclosed + quote;
+  const std::string mark(1, quote);
+  return mark + absl::StrReplaceAll(ToAbsl(text), {{mark, mark + mark}}) + mark;
 }
 
 std::string Abbreviate(std::string_view text, size_t bytes_max) {
-  if (text.size() <= bytes_max) return std::string(text);
-  while (bytes_max > 0 && !StartsCharacter(text[bytes_max])) --bytes_max;
-  return std::string(text.substr(0, bytes_max)) + "...";
+  return std::string(CutToBytes(text, bytes_max)) + (text.size() > bytes_max ? "..." : "");
 }
 
 std::string OneLine(std::string_view text) {
-  std::string line;
-  bool gap = false;
-  for (const char c : text) {
-    if (c == ' ' || c == '\n' || c == '\t' || c == '\r') {
-      gap = !line.empty();
-      continue;
-    }
-    if (gap) line += ' ';
-    gap = false;
-    line += c;
-  }
-  return line;
+  return absl::StrJoin(absl::StrSplit(ToAbsl(text), absl::ByAnyChar(" \n\t\r"), absl::SkipEmpty()),
+                       " ");
 }
 
 std::string_view Trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\n\r\f\v";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+  return FromAbsl(absl::StripAsciiWhitespace(ToAbsl(text)));
 }
 
 void AppendHex(std::string_view bytes, std::string& out) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  for (const char byte : bytes) {
-    out += kDigits[byte >> 4 & 0xF];
-    out += kDigits[byte & 0xF];
-  }
+  out += absl::BytesToHexString(ToAbsl(bytes));
 }
 
 std::optional<std::string> ParseHex(std::string_view digits) {
-  if (digits.size() % 2 != 0) return std::nullopt;
-  std::string bytes;
-  for (; !digits.empty(); digits.remove_prefix(2)) {
-    const auto byte = ParseNumber<uint8_t>(digits.substr(0, 2), 16);
-    if (!byte) return std::nullopt;
-    bytes += static_cast<char>(*byte);
-  }
-  return bytes;
+  // Abseil does not check its input.
+  if (digits.size() % 2 != 0 || !std::ranges::all_of(digits, absl::ascii_isxdigit))
+    return std::nullopt;
+  return absl::HexStringToBytes(ToAbsl(digits));
 }
 
 std::string RandomHex(size_t digits) {

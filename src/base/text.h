@@ -28,14 +28,19 @@ inline bool ConsumePrefix(std::string_view& text, std::string_view prefix) {
 }
 
 inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-inline bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
+// These four read `text` as UTF-8. On other bytes they neither fail nor read past the end.
 size_t CountCharacters(std::string_view text);
 // Where the character after the first `characters` starts, or the size of `text`.
 size_t OffsetOfCharacter(std::string_view text, size_t characters);
-void AppendCodePoint(uint32_t code, std::string& out);
-// Removes the first character of `text`, which is UTF-8 and not empty.
+// Removes the first character of `text`, which must not be empty, and returns its code point.
 uint32_t TakeCodePoint(std::string_view& text);
+// The longest start of `text` that has at most `bytes_max` bytes and ends between characters.
+std::string_view CutToBytes(std::string_view text, size_t bytes_max);
+
+// Appends the code point as UTF-8.
+void AppendCodePoint(uint32_t code, std::string& out);
+// Changes only ASCII letters.
 std::string Lowercase(std::string_view text);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 // An empty `text` has no parts.

@@ -1,9 +1,7 @@
 #include "base/utf8.h"
 
 #include <simdjson.h>
-
-#include <algorithm>
-#include <bit>
+#include <utf8.h>
 
 #include "base/text.h"
 
@@ -12,17 +10,16 @@ namespace tidemark {
 bool IsUtf8(std::string_view text) { return simdjson::validate_utf8(text.data(), text.size()); }
 
 std::string AsUtf8(std::string_view text, std::string_view escape) {
-  if (IsUtf8(text)) return std::string(text);
+  if (IsUtf8(text)) return std::string(text);  // The usual case, at the speed of SIMD.
   std::string valid;
-  while (!text.empty()) {
-    const std::string_view character =
-        text.substr(0, std::max(std::countl_one(static_cast<uint8_t>(text.front())), 1));
-    const bool is_whole = IsAscii(character) || IsUtf8(character);
-    valid += is_whole ? character : escape;
-    if (!is_whole) AppendHex(text.substr(0, 1), valid);
-    text.remove_prefix(is_whole ? character.size() : 1);
+  while (true) {
+    const size_t bad = utf8::find_invalid(text.begin(), text.end()) - text.begin();
+    valid += text.substr(0, bad);
+    if (bad == text.size()) return valid;
+    valid += escape;
+    AppendHex(text.substr(bad, 1), valid);
+    text.remove_prefix(bad + 1);
   }
-  return valid;
 }
 
 }  // namespace tidemark

@@ -29,7 +29,9 @@ inline bool IsAscii(std::string_view text) {
   return (seen & 0x8080808080808080) == 0;
 }
 
-// `text`, with `escape` and two hexadecimal digits for each byte that is no part of a character.
+// Returns `text` as valid UTF-8: each byte that is no part of a character becomes `escape` and two
+// hexadecimal digits, as in "caf\xe9". This is the one way to clean bad text. Printable and
+// DumpJson are built on it.
 std::string AsUtf8(std::string_view text, std::string_view escape = "\\x");
 
 }  // namespace tidemark

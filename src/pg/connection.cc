@@ -1,6 +1,7 @@
 #include "pg/connection.h"
 
-#include <fmt/core.h>
+#include <absl/strings/str_replace.h>
+#include <fmt/format.h>
 #include <libpq-fe.h>
 #include <poll.h>
 
@@ -337,15 +338,11 @@ Error Connection::ErrorOf(const Rows& result) {
 std::string QuoteName(std::string_view name) { return Enclose(name, '"'); }
 
 std::string QuoteText(std::string_view text) {
-  std::string quoted = "E";
-  for (const char c : Enclose(text, '\'')) quoted.append(c == '\\' ? 2 : 1, c);
-  return quoted;
+  return "E" + absl::StrReplaceAll(Enclose(text, '\''), {{"\\", "\\\\"}});
 }
 
 std::string OidArray(const std::vector<Oid>& oids) {
-  std::string array;
-  for (const Oid oid : oids) array += fmt::format("{}{}", array.empty() ? "" : ",", oid);
-  return "{" + array + "}";
+  return fmt::format("{{{}}}", fmt::join(oids, ","));
 }
 
 }  // namespace tidemark::pg

@@ -168,11 +168,7 @@ Error ScanError(const PgQueryError& problem, std::string_view sql) {
 
 }  // namespace
 
-std::string_view CutToName(std::string_view text) {
-  size_t size = std::min<size_t>(text.size(), 63);
-  while (size < text.size() && (text[size] & 0xC0) == 0x80) --size;
-  return text.substr(0, size);
-}
+std::string_view CutToName(std::string_view text) { return CutToBytes(text, 63); }
 
 Result<std::vector<Token>> Tokenize(std::string_view sql) {
   if (sql.size() > kStatementBytesMax) {

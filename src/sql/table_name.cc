@@ -23,12 +23,11 @@ bool MatchesPart(std::string_view pattern, std::string_view name) {
 }
 
 std::string SpellPart(std::string_view part, bool always_quotes) {
-  std::string text;
-  for (size_t at = part.find(kWildcard); at != std::string_view::npos; at = part.find(kWildcard)) {
-    text += SpellName(part.substr(0, at), always_quotes) + "*";
-    part.remove_prefix(at + 1);
+  std::vector<std::string> pieces;
+  for (const std::string_view piece : Split(part, kWildcard)) {
+    pieces.push_back(SpellName(piece, always_quotes));
   }
-  return text + SpellName(part, always_quotes);
+  return Join(pieces, "*");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "sql/value/text_form.h"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -161,7 +162,7 @@ void AppendArray(const Value::Array& elements, DataType type, std::string& out) 
       continue;
     }
     out += '"';
-    for (const char c : text) (c == '"' || c == '\\' ? out += '\\' : out) += c;
+    out += absl::StrReplaceAll(text, {{"\"", "\\\""}, {"\\", "\\\\"}});
     out += '"';
   }
   out += '}';

@@ -2,7 +2,10 @@
 
 #include <vector>
 
+#include "base/dump_json.h"
+#include "base/http.h"
 #include "base/json_string.h"
+#include "base/log.h"
 #include "base/simd.h"
 #include "base/text.h"
 #include "base/timestamp.h"
@@ -144,6 +147,85 @@ TEST(Text, KnowsUtf8) {
 TEST(Text, AbbreviatesBetweenCharacters) {
   EXPECT_EQ(Abbreviate("a€", 4), "a€");
   EXPECT_EQ(Abbreviate("a€b", 3), "a...");
+}
+
+TEST(Text, EscapesEachByteThatIsNotUtf8) {
+  EXPECT_EQ(AsUtf8("é€😀"), "é€😀");
+  EXPECT_EQ(AsUtf8("caf\xE9"), R"(caf\xe9)");
+  EXPECT_EQ(AsUtf8("\xE2\x82€\x80é"), R"(\xe2\x82€\x80é)");
+  EXPECT_EQ(AsUtf8("\xC0\xAF\xED\xA0\x80\xF4\x90\x80\x80"),
+            R"(\xc0\xaf\xed\xa0\x80\xf4\x90\x80\x80)");
+  EXPECT_EQ(AsUtf8("\xFF", "%"), "%ff");
+  EXPECT_EQ(Printable("\xFF\x1B\x7F\né"), R"(\xff\x1b\x7f\x0aé)");
+  EXPECT_EQ(Printable("\t\n", true), "\\x09\n");
+}
+
+TEST(Text, DumpsJsonThatHoldsBadText) {
+  const nlohmann::json valid{{"a", {1, nullptr, "é\n"}}, {"b", nlohmann::json::object()}};
+  EXPECT_EQ(DumpJson(valid), valid.dump());
+  EXPECT_EQ(DumpJson({{"k\xFF", {1, {{"cause", "caf\xE9"}}}}}),
+            R"({"k\\xff":[1,{"cause":"caf\\xe9"}]})");
+}
+
+TEST(Text, CountsDecodesAndEncodesCharacters) {
+  const std::string_view text = "aé€😀";
+  EXPECT_EQ(CountCharacters(text), 4);
+  EXPECT_EQ(OffsetOfCharacter(text, 3), 6);
+  EXPECT_EQ(OffsetOfCharacter(text, 9), text.size());
+  std::string_view rest = text;
+  std::string encoded;
+  for (const uint32_t code : {0x61, 0xE9, 0x20AC, 0x1F600}) {
+    EXPECT_EQ(TakeCodePoint(rest), code);
+    AppendCodePoint(code, encoded);
+  }
+  EXPECT_EQ(encoded, text);
+}
+
+TEST(Text, ReadsNoFurtherThanTheEndOfACutCharacter) {
+  std::string_view cut = "€"sv.substr(0, 2);
+  EXPECT_EQ(CountCharacters(cut), 1);
+  EXPECT_EQ(OffsetOfCharacter(cut, 1), 2);
+  EXPECT_EQ(TakeCodePoint(cut), 0x82);
+  EXPECT_EQ(cut, "");
+  EXPECT_EQ(CutToBytes("\x80\x80", 1), "");
+}
+
+TEST(Text, SplitsAndJoins) {
+  EXPECT_EQ(Split("", ',').size(), 0);
+  EXPECT_EQ(Split(",a,,b,", ','), (std::vector{""sv, "a"sv, ""sv, "b"sv, ""sv}));
+  EXPECT_EQ(Split("a\0b"sv, '\0'), (std::vector{"a"sv, "b"sv}));
+  EXPECT_EQ(Join({}, ", "), "");
+  EXPECT_EQ(Join({"", "a", ""}, ", "), ", a, ");
+}
+
+TEST(Text, ChangesOnlyAsciiSpacesAndLetters) {
+  EXPECT_EQ(Trim(" \t\n\r\f\va b\xA0\v "), "a b\xA0");
+  EXPECT_EQ(Trim(" \n"), "");
+  EXPECT_EQ(OneLine("\n a \t\r\nb\fc "), "a b\fc");
+  EXPECT_EQ(Lowercase("@AZ[É\xC9"), "@az[É\xC9");
+}
+
+TEST(Text, DoublesTheQuotesThatItEncloses) {
+  EXPECT_EQ(Enclose("", '"'), R"("")");
+  EXPECT_EQ(Enclose(R"(a""b')", '"'), R"("a""""b'")");
+}
+
+TEST(Text, WritesAndReadsHex) {
+  std::string digits = "0x";
+  AppendHex("\0\x7F\xAB"sv, digits);
+  EXPECT_EQ(digits, "0x007fab");
+  EXPECT_EQ(ParseHex("007fAb"), "\0\x7F\xAB"sv);
+  EXPECT_EQ(ParseHex(""), "");
+  for (const char* text : {"0", "0g", "+1", "-1", " 1", "0x", "é"}) {
+    EXPECT_EQ(ParseHex(text), std::nullopt) << text;
+  }
+}
+
+TEST(Http, ChecksHeadersAndEncodesUrls) {
+  EXPECT_TRUE(IsHttpHeader("X-Key9", "a\té"));
+  EXPECT_FALSE(IsHttpHeader("é", "a"));
+  for (const char* value : {" ", "a\nb", "a\x7F"}) EXPECT_FALSE(IsHttpHeader("X", value)) << value;
+  EXPECT_EQ(PercentEncode("aZ9-._~/ @[é", "/"), "aZ9-._~/%20%40%5B%C3%A9");
 }
 
 TEST(Text, FindsTheNearestWord) {

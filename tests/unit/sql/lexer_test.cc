@@ -19,5 +19,11 @@ TEST(Lexer, ThreadsThatComeAndGoLeaveTheProcessItsPthreadKeys) {
   pthread_key_delete(key);
 }
 
+TEST(Lexer, CutsANameBetweenCharacters) {
+  const std::string start(61, 'a');
+  EXPECT_EQ(CutToName(start + "éb"), start + "é");
+  EXPECT_EQ(CutToName(start + "€"), start);
+}
+
 }  // namespace
 }  // namespace tidemark

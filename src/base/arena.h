@@ -8,7 +8,7 @@
 
 namespace tidemark {
 
-// Keeps copies of short strings at stable addresses, until Clear.
+// Keeps copies of short strings at stable addresses, until Clear. For one thread at a time.
 class Arena {
  public:
   std::string_view Copy(std::string_view text) {
@@ -20,7 +20,7 @@ class Arena {
     return block.view().substr(block.size() - text.size());
   }
 
-  // Keeps one block for the next use.
+  // Invalidates every copy, and keeps one block of memory for the next use.
   void Clear() {
     if (blocks_.empty()) return;
     blocks_.resize(1);

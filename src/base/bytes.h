@@ -8,7 +8,8 @@
 
 namespace tidemark {
 
-// Returns the end of the copy. Most cells and labels are too short to pay for a call of memcpy.
+// Copies `text` to `to`, and returns the end of the copy. Short texts are copied inline, since most
+// cells and labels are too short to pay for a call of memcpy.
 inline char* CopyBytes(std::string_view text, char* to) {
   const char* from = text.data();
   const size_t size = text.size();
@@ -32,8 +33,9 @@ inline char* CopyBytes(std::string_view text, char* to) {
   return to + size;
 }
 
-// A growable run of bytes. Unlike std::string it never zeroes new room, appends inline, and
-// grows with realloc, so that a large one is not held twice.
+// A growable buffer of bytes. Unlike std::string it never zeroes new room, appends inline, and
+// grows with realloc, so that a large buffer is not held twice. For one thread at a time. Growing
+// invalidates views, and throws std::bad_alloc if memory runs out.
 class Bytes {
  public:
   Bytes() = default;

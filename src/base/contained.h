@@ -7,8 +7,8 @@ namespace tidemark {
 // The error for the exception that is being handled.
 Error CurrentException();
 
-// Makes an exception in `function`, which returns a Result, its error. Every thread's work runs in
-// this, so that an exception ends one feed or connection and not the process.
+// Calls `function`, which returns a Result, and turns any exception into an Error. Every thread's
+// work runs inside this call, so that an exception ends one feed or connection and not the process.
 template <typename Function>
 auto Contained(Function function) -> decltype(function()) {
   try {

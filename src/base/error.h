@@ -23,7 +23,8 @@ enum class ErrorKind : uint8_t {
   kUnfitRow,   // One row can never be encoded or delivered. Others can.
 };
 
-// Neither text may hold a secret.
+// A failure as the user reads it: what went wrong, what to do, and whether a retry can help.
+// Neither `cause` nor `remedy` may hold a secret.
 struct Error {
   std::string cause;
   std::string remedy;
@@ -32,7 +33,7 @@ struct Error {
   std::string_view sqlstate = {};  // For a SQL client. One of the constants in sql/sqlstate.h.
 
   bool stopped() const { return kind == ErrorKind::kStopped; }
-  // A fault that will not pass by itself.
+  // Whether this is a fault that waiting and retrying will not cure.
   bool lasting() const { return !stopped() && retry != Retry::kWithBackoff; }
   // The same error, with `context` and a colon before its cause.
   Error In(std::string_view context) const;
@@ -40,25 +41,28 @@ struct Error {
   std::string ToString() const { return remedy.empty() ? cause : cause + "; " + remedy; }
 };
 
-// What a check has found.
+// The results of checking a feed before it runs.
 struct Findings {
   std::vector<Error> problems;  // Each keeps the feed from starting.
   std::vector<Error> warnings;
   std::vector<Error> omissions;  // What the feed would go on without: tables and columns.
 };
 
-// Hears of a fault that its caller is waiting out. It may be empty, and is called on any thread.
+// A callback that reports a fault while the caller waits and retries. The function may be empty,
+// and may be called on any thread.
 using OnTrouble = std::function<void(const Error&)>;
 
+// The error that a wait returns when its stop token ends it.
 Error Stopped();
 // "<action>: <text of errno_value>", with a remedy for the usual values.
 Error SystemError(std::string_view action, int errno_value);
 
+// A value, or the Error that prevented it.
 template <typename T>
 class [[nodiscard]] Result : public tl::expected<T, Error> {
  public:
   using tl::expected<T, Error>::expected;
-  // Were it defaulted, every `return {}` would zero the room for an Error.
+  // If this constructor were defaulted, every `return {}` would zero the room for an Error.
   Result() {}  // NOLINT(modernize-use-equals-default)
   Result(tl::expected<T, Error>&& other) : tl::expected<T, Error>(std::move(other)) {}
   Result(Error error) : tl::expected<T, Error>(tl::unexpect, std::move(error)) {}

@@ -10,6 +10,7 @@
 
 namespace tidemark {
 
+// Owns a file descriptor, and closes it on destruction.
 class FileDescriptor {
  public:
   explicit FileDescriptor(int fd = -1) : fd_(fd) {}
@@ -27,8 +28,9 @@ class FileDescriptor {
   int fd_;
 };
 
-// A file that appears whole and synced, or not at all. It has no name until Publish; where the
-// file system cannot do that, it has a hidden one that starts with its owner's.
+// Writes a new file that appears whole and synced, or not at all. The file has no name until
+// Publish. On a file system that cannot do that, the file has a hidden name that starts with
+// `owner`. Destroying an unpublished file removes it. For one thread at a time.
 class StagedFile {
  public:
   static Result<StagedFile> Create(const std::string& directory, std::string_view owner);
@@ -39,10 +41,12 @@ class StagedFile {
   ~StagedFile();
 
   Status Write(std::string_view data);
-  // Starts what Publish waits for, so that several files can be on their way to the disk at once.
+  // Starts writing the data to disk without waiting, so that several files can be on their way at
+  // once. Publish waits for the writes.
   void StartSync();
-  // `path` is on the same file system, in a directory that exists. False if a file is there
-  // already, which is kept as it is. The name is durable after SyncParent.
+  // Syncs the file and names it `path`, which must be in an existing directory of the same file
+  // system. Returns false, and keeps the other file, if `path` exists already. The name is durable
+  // after SyncParent.
   Result<bool> Publish(const std::string& path);
 
  private:
@@ -56,21 +60,22 @@ class StagedFile {
 
 // Makes the names in the directory that holds `path` durable.
 Status SyncParent(const std::string& path);
-// `path` is for the error.
+// Writes all of `data` at `offset`. `path` only names the file in an error.
 Status WriteAt(const FileDescriptor& file, std::string_view data, uint64_t offset,
                std::string_view path);
 // Creates `path` and its missing parents, durably. `mode` is for `path` itself.
 Status CreateDirectories(const std::string& path, unsigned mode = 0777);
 // Creates `path` with mode 0700 if it is missing, and locks it until the descriptor is closed.
 Result<FileDescriptor> LockStateDirectory(const std::string& path);
-// Nothing if the file does not exist.
+// Returns the whole file, or nothing if the file does not exist.
 Result<std::optional<std::string>> ReadFile(const std::string& path);
-// Atomic and durable. The file is readable by its owner alone.
+// Replaces the file's contents atomically and durably. The file is readable by its owner alone.
 Status ReplaceFile(const std::string& path, std::string_view contents);
-// The same, for a file that is known to hold `old`. If only its first sector changes, which a disk
-// writes whole or not at all, that is done in place, for a fifth of the work.
+// As ReplaceFile, for a file that is known to hold `old`. If only the first sector changes, the
+// sector is overwritten in place, for a fifth of the work: a disk writes a sector whole or not at
+// all.
 Status UpdateFile(const std::string& path, std::string_view old, std::string_view contents);
-// Durable. A missing file is no error.
+// Removes the file durably. A missing file is no error.
 Status RemoveFile(const std::string& path);
 
 }  // namespace tidemark

@@ -7,7 +7,8 @@
 
 namespace tidemark {
 
-// For work that goes on after a stop, though not for long: its token stops `grace` after `parent`.
+// Gives work a limited time to finish after a stop: token() is stopped `grace` after `parent` is.
+// Owns a timer thread, which the destructor joins.
 class GraceStop {
  public:
   GraceStop(const std::stop_token& parent, Duration grace)

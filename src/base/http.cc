@@ -21,7 +21,7 @@ long Milliseconds(Duration duration) {
   return std::chrono::ceil<std::chrono::milliseconds>(duration).count();
 }
 
-// One request, from its start to its end.
+// Holds the libcurl handle and the buffers of one request, from its start to its end.
 struct Transfer {
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
   std::string body;
@@ -73,7 +73,8 @@ struct Transfer {
     SetPem(CURLOPT_CAINFO_BLOB, config.tls.ca);
     SetPem(CURLOPT_SSLCERT_BLOB, config.tls.certificate);
     SetPem(CURLOPT_SSLKEY_BLOB, config.tls.key);
-    Set(CURLOPT_KEYPASSWD, "");  // Or OpenSSL would ask for one on the terminal.
+    // Without a password here, OpenSSL would ask for the key's password on the terminal.
+    Set(CURLOPT_KEYPASSWD, "");
     Set(CURLOPT_SSL_VERIFYPEER, config.tls.skips_verification ? 0L : 1L);
     Set(CURLOPT_SSL_VERIFYHOST, config.tls.skips_verification ? 0L : 2L);
     if (!config.user.empty()) {
@@ -96,7 +97,8 @@ struct Transfer {
       Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
     }
     for (const std::string& header : request.headers) AddHeader(header);
-    // libcurl signs every header that it is given, also one that only turns its own off.
+    // An empty Expect turns off libcurl's own Expect header. A signed request goes without, since
+    // libcurl signs every header that it is given, even an empty one.
     if (!is_signed) AddHeader("Expect:");
     Set(CURLOPT_HTTPHEADER, headers.get());
   }
@@ -136,7 +138,7 @@ CURLM* NewMulti() {
   static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
   CURLM* multi = curl_multi_init();
   TM_CHECK(initialized == CURLE_OK && multi != nullptr);
-  // By default it keeps four for each running request, and so none while it is idle.
+  // By default libcurl keeps four connections for each running request, and so none while idle.
   curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 64L);
   return multi;
 }

@@ -14,23 +14,25 @@
 
 namespace tidemark {
 
+// The settings that apply to every request of an HttpClient.
 struct HttpConfig {
   TlsSettings tls;
   Duration timeout{};  // For a whole request. Zero gives up only after a minute of silence.
-  std::string user;    // With the password, for basic authentication, or to sign for AWS.
+  // The user and the password serve for basic authentication, or to sign for AWS.
+  std::string user;
   std::string password;
   std::string aws_scope;   // "REGION:SERVICE", to sign requests.
-  bool uses_proxy = true;  // The one that the environment names.
+  bool uses_proxy = true;  // Whether to use the proxy that the environment names.
 };
 
 struct HttpRequest {
   const char* method = "POST";
   std::string url;
   std::vector<std::string> headers;  // "Name: value"
-  std::string_view body;             // It lasts until the request has ended.
-  size_t answer_bytes_max = kMiB;    // The rest of the response's body is dropped.
-  Duration timeout{};                // If set, in place of the client's.
-  // If set, it takes the response's body in pieces, as they come.
+  std::string_view body;  // The caller keeps these bytes alive until the request has ended.
+  size_t answer_bytes_max = kMiB;  // The rest of the response's body is dropped.
+  Duration timeout{};              // If set, this replaces the client's timeout.
+  // If set, this function receives the response's body in pieces, as they arrive.
   std::function<void(std::string_view piece)> on_answer;
 };
 
@@ -45,9 +47,10 @@ struct HttpResponse {
   bool is_passing() const { return status == 408 || status == 429 || status >= 500; }
 };
 
-// HTTP and HTTPS, over connections that it keeps. It follows no redirect, and by itself repeats a
-// request whose kept connection has closed. An error means that no answer came, and never quotes
-// the URL. For one thread at a time, Wake aside.
+// Sends HTTP and HTTPS requests, and keeps connections open between them. The client follows no
+// redirect, and repeats a request by itself if the kept connection has closed. An error means that
+// no response came, and never quotes the URL. For one thread at a time, except that any thread may
+// call Wake.
 class HttpClient {
  public:
   struct Ended {
@@ -58,16 +61,17 @@ class HttpClient {
   explicit HttpClient(HttpConfig config);
   ~HttpClient();  // Abandons the requests that are running.
 
-  // No other running request has this `id`.
+  // Starts a request, whose result Poll returns. No other running request may have this `id`.
   void Start(size_t id, const HttpRequest& request);
   // Works on the requests until one ends, Wake is called, or `timeout` has passed.
   std::vector<Ended> Poll(Duration timeout);
   void Wake();
 
-  // These three need that no other request is running. The first only connects, within 5s.
+  // The next three calls block, and require that no other request is running. Connect only opens a
+  // connection, within 5s.
   Status Connect(const std::string& url, const std::stop_token& stop);
   Result<HttpResponse> Send(const HttpRequest& request, const std::stop_token& stop);
-  // Tries up to four times, while there is no answer or a passing one.
+  // Tries up to four times, while no response comes or `is_passing` calls the response transient.
   Result<HttpResponse> SendWithRetries(
       const HttpRequest& request, const std::stop_token& stop,
       const std::function<bool(const HttpResponse&)>& is_passing = &HttpResponse::is_passing);
@@ -82,9 +86,9 @@ class HttpClient {
 
 // Whether libcurl can send to `url`.
 bool IsHttpUrl(const std::string& url);
-// The scheme, the host and the port that libcurl would send such a URL's requests to.
+// The scheme, the host and the port to which libcurl would send requests for `url`.
 std::string OriginOfUrl(const std::string& url);
-// Whether the two make one header, and nothing more.
+// Whether `name` and `value` make exactly one valid header.
 bool IsHttpHeader(std::string_view name, std::string_view value);
 // Escapes all but letters, digits, "-._~" and `kept`, in upper-case hexadecimal.
 std::string PercentEncode(std::string_view text, std::string_view kept = "");

@@ -14,7 +14,7 @@
 namespace tidemark {
 namespace {
 
-// Prints `lines` above the status line, and replaces that if `new_status` is given.
+// Prints `lines` above the status line. If `new_status` is given, it becomes the status line.
 void Print(std::string_view lines, const std::string_view* new_status) {
   static std::mutex mutex;
   static std::string status;

@@ -38,11 +38,12 @@ void LogFailure(const Error& error);
 void SetLogContext(std::string context);
 std::string LogContext();
 
-// Keeps `line` below the log until the next call; an empty one removes it. For terminals only.
+// Shows `line` below the log until the next call. An empty line removes the status line. For
+// terminals only.
 void SetStatusLine(std::string_view line);
 
-// `text` with its control characters, other than line breaks if `keep_lines`, and its bytes that
-// are not UTF-8, as \xNN.
+// Makes `text` safe to show: control characters, and bytes that are not UTF-8, become \xNN. With
+// `keep_lines`, line feeds stay as they are.
 std::string Printable(std::string_view text, bool keep_lines = false);
 
 }  // namespace tidemark

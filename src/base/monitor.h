@@ -13,10 +13,10 @@ namespace tidemark {
 
 class Monitor;
 
-// Bytes charged to a monitor, until this is destroyed. For one thread at a time.
+// Holds bytes of a Monitor's budget, and returns them on destruction. For one thread at a time.
 class Reservation {
  public:
-  Reservation() = default;  // Cannot grow.
+  Reservation() = default;  // Has no monitor, and so cannot grow.
   explicit Reservation(Monitor& monitor) : monitor_(&monitor) {}
   Reservation(Reservation&& other) noexcept { *this = std::move(other); }
   Reservation& operator=(Reservation&& other) noexcept {
@@ -26,9 +26,10 @@ class Reservation {
   }
   ~Reservation() { Resize(0); }
 
-  // Changes nothing if the bytes do not fit now.
+  // Returns false, and changes nothing, if the bytes do not fit now.
   bool TryResize(size_t bytes);
-  // Even past the limits, for bytes that exist already. Others then get less.
+  // Resizes even past the limits, to account for bytes that exist already. Other reservations then
+  // get less.
   void Resize(size_t bytes);
   size_t bytes() const { return bytes_; }
 
@@ -39,12 +40,14 @@ class Reservation {
   size_t bytes_ = 0;
 };
 
-// A budget of bytes in a tree of budgets: what it holds also counts in each of its ancestors. It
-// outlives its reservations and its children. For any number of threads.
+// Limits the bytes of memory or disk that its reservations hold. Monitors form a tree: bytes
+// charged to one also count in each of its ancestors. A monitor must outlive its reservations and
+// its children. For any number of threads.
 class Monitor {
  public:
   explicit Monitor(size_t limit_bytes) : limit_bytes_(limit_bytes), mutex_(root_mutex_) {}
-  // It gets `floor_bytes` however full its ancestors are, so that its relatives cannot starve it.
+  // The new monitor can always use `floor_bytes`, however full its ancestors are, so that other
+  // monitors in the tree cannot starve it.
   Monitor(Monitor& parent, size_t limit_bytes, size_t floor_bytes = 0)
       : parent_(&parent),
         limit_bytes_(limit_bytes),
@@ -52,8 +55,9 @@ class Monitor {
         mutex_(parent.mutex_) {}
   ~Monitor();
 
-  // Waits until the bytes fit, or until this monitor is empty: a request of any size passes alone.
-  // So it never waits for bytes that a relative holds. Nothing after a stop, or at `deadline`.
+  // Waits until the bytes fit, or until this monitor is empty, so a request of any size passes
+  // alone. The call therefore never depends on another monitor releasing bytes. Returns nothing
+  // after a stop, or at `deadline`.
   std::optional<Reservation> Reserve(size_t bytes, const std::stop_token& stop,
                                      Instant deadline = Instant::max());
   bool HasRoom(size_t bytes) const;
@@ -62,7 +66,7 @@ class Monitor {
 
  private:
   friend class Reservation;
-  // These two need the lock.
+  // The caller of Fits and Charge must hold `mutex_`.
   bool Fits(size_t bytes) const;
   void Charge(Reservation& reservation, size_t bytes);
 
@@ -70,10 +74,11 @@ class Monitor {
   const size_t limit_bytes_;
   const size_t floor_bytes_ = 0;
   std::mutex root_mutex_;
-  std::mutex& mutex_;  // The root's. It is taken once a batch, not once a row.
+  std::mutex& mutex_;  // The root's mutex. It is locked once for each batch, not for each row.
   std::condition_variable_any released_;
   size_t used_bytes_ = 0;
-  bool has_waiter_ = false;  // Others queue behind it, so that a large request is not starved.
+  // Later calls of Reserve queue behind the one that waits, so that a large request is not starved.
+  bool has_waiter_ = false;
 };
 
 }  // namespace tidemark

@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tidemark::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// The first byte that is below `kBelow`, or is one of the other three.
+// Finds the first byte that is below `kBelow`, or equals `kA`, `kB` or `kC`.
 template <uint8_t kBelow, uint8_t kA, uint8_t kB, uint8_t kC>
 HWY_INLINE size_t FindFirst(std::string_view text) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <string_view>
 
-// Byte searches on the best vector unit of the running machine. They read only `text`, and return
-// its size when there is no match.
+// Byte searches on the best vector unit of the running machine. They read no byte outside `text`,
+// and return the size of `text` when there is no match.
 namespace tidemark {
 
 // The first quote, backslash or control character.

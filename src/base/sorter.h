@@ -12,7 +12,7 @@
 namespace tidemark {
 
 // Sorts short records by their bytes: in memory while the monitor allows, and otherwise as runs on
-// disk. For one thread, and one use: Add all, Finish, then Next.
+// disk. A sorter serves one thread and one sort: call Add for every record, then Finish, then Next.
 class Sorter {
  public:
   Sorter(const SpillSpace& space, std::stop_token stop)
@@ -20,12 +20,12 @@ class Sorter {
 
   Status Add(std::string_view record);
   Status Finish();
-  // The records in order, each valid until the next call. Nothing at the end.
+  // Returns the next record in order, which is valid until the next call, or nothing at the end.
   Result<std::optional<std::string_view>> Next();
 
  private:
   struct Slot {
-    uint64_t prefix;  // Decides most comparisons without a visit to the record.
+    uint64_t prefix;  // The record's first eight bytes, which decide most comparisons.
     uint32_t offset;
     uint32_t size;
   };
@@ -46,7 +46,7 @@ class Sorter {
   Status WriteRun();
   Status Write(std::string_view record);
   Status OpenOldestRuns();
-  // Puts the cursor on the heap with its next record, if it has one.
+  // Reads the cursor's next record and puts the cursor on the heap, unless its run has ended.
   Status Advance(Cursor& cursor);
 
   const std::stop_token stop_;

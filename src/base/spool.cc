@@ -19,10 +19,10 @@ namespace {
 using Checksum = uint32_t;
 
 constexpr size_t kStoredBlockBytes = Spool::kBlockBytes + sizeof(Checksum);
-constexpr size_t kStepBytes = 4 * Spool::kBlockBytes;  // Of reservations, and of writes.
+constexpr size_t kStepBytes = 4 * Spool::kBlockBytes;  // Reservations and writes go in such steps.
 constexpr size_t kKeptBytesMax = kMiB;
 
-// With its number, so that a block in the wrong place does not pass.
+// The checksum includes the block's number, so that a block in the wrong place fails the check.
 Checksum ChecksumOf(uint64_t number, const char* block) {
   return Crc32({block, Spool::kBlockBytes}, static_cast<Checksum>(number));
 }
@@ -33,7 +33,7 @@ size_t NextStep(size_t bytes) { return (bytes / kStepBytes + 1) * kStepBytes; }
 
 SpillDirectory SpillDirectory::InState(const std::string& state) {
   SpillDirectory directory(state + "/spill", false);
-  std::error_code ignored;  // What stays is never read.
+  std::error_code ignored;  // A file that cannot be removed is never read.
   for (std::filesystem::directory_iterator entry(directory.path_, ignored), end; entry != end;
        entry.increment(ignored)) {
     if (entry->path().extension() == ".spill") unlink(entry->path().c_str());
@@ -48,7 +48,7 @@ SpillDirectory SpillDirectory::Temporary() {
 
 bool SpillDirectory::HasSpareRoom(size_t bytes) const {
   struct statvfs info{};
-  if (statvfs(path_.c_str(), &info) != 0) return true;  // The first write finds out.
+  if (statvfs(path_.c_str(), &info) != 0) return true;  // The first write will report the problem.
   const size_t spare = std::min<size_t>(info.f_blocks * info.f_frsize / 10, 1024 * kMiB);
   return info.f_bavail * info.f_frsize >= bytes + spare;
 }
@@ -63,7 +63,7 @@ Result<FileDescriptor> SpillDirectory::CreateFile(std::string& path) const {
 }
 
 Status Spool::Append(std::string_view bytes) {
-  // In pieces, so that a large value is not held twice.
+  // Append a large value in pieces, so that it is not held in memory twice.
   for (; bytes.size() > kKeptBytesMax; bytes.remove_prefix(kStepBytes)) {
     if (!Settle()) break;
     tail_.Append(bytes.substr(0, kStepBytes));
@@ -94,7 +94,7 @@ void Spool::Clear() {
 Status Spool::MakeRoom() {
   if (!file_.is_open() && memory_.TryResize(NextStep(tail_.size()))) return {};
   Status written = tail_.size() < kStepBytes ? Status() : WriteBlocks();
-  // After a failure, one byte short, so that the next Settle comes here again.
+  // After a failed write, reserve one byte too few, so that the next Settle tries the write again.
   memory_.Resize(written ? kStepBytes : tail_.size() - 1);
   return written;
 }

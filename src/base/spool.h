@@ -10,19 +10,21 @@
 
 namespace tidemark {
 
-// Where a process keeps what does not fit in memory. Nothing there outlives its owner's attempt.
+// The directory where a process keeps data that does not fit in memory. No file there is needed
+// after the attempt that wrote it.
 class SpillDirectory {
  public:
-  // Below a state directory that the caller has locked. Removes what a crash has left.
+  // Uses a directory inside `state`, which the caller has locked, and removes the spill files that
+  // a crash has left.
   static SpillDirectory InState(const std::string& state);
-  // In TMPDIR or /var/tmp. Its files have no names, so a crash leaves none.
+  // Uses TMPDIR or /var/tmp. Spools unlink their files there at once, so a crash leaves none.
   static SpillDirectory Temporary();
 
   const std::string& path() const { return path_; }
   bool is_shared() const { return is_shared_; }
-  // Whether `bytes` leave the file system a tenth of its size, or 1GB, for others.
+  // Whether, after `bytes` more, a tenth of the file system or 1GB would still be free for others.
   bool HasSpareRoom(size_t bytes) const;
-  // Sets `path` to the new file's. The caller unlinks it.
+  // Creates a spill file, and sets `path` to its path. The caller unlinks the file.
   Result<FileDescriptor> CreateFile(std::string& path) const;
 
  private:
@@ -33,15 +35,16 @@ class SpillDirectory {
   bool is_shared_;
 };
 
-// What a spool may use. All three outlive it.
+// The budgets and the directory that a Spool may use. All three must outlive the spool.
 struct SpillSpace {
   Monitor* memory = nullptr;
   Monitor* disk = nullptr;
   const SpillDirectory* directory = nullptr;
 };
 
-// Bytes that are appended, and read from anywhere. They stay in memory while the monitor allows,
-// and then go to a file, in blocks with checksums. For one thread at a time.
+// An append-only buffer that can outgrow memory, and can be read at any offset. The bytes stay in
+// memory while the monitor allows, and then go to a file, in blocks with checksums. The destructor
+// removes the file. For one thread at a time.
 class Spool {
  public:
   static constexpr size_t kBlockBytes = 16 * kKiB;
@@ -53,16 +56,20 @@ class Spool {
 
   // After an error the bytes are appended all the same, in memory, and Settle can be tried again.
   Status Append(std::string_view bytes);
-  // For appending in place. Settle follows.
+  // The bytes still in memory, for a caller that appends in place. Call Settle afterwards, which
+  // charges the new bytes to the budget or writes them to the file.
   Bytes& tail() { return tail_; }
   Status Settle() { return tail_.size() <= memory_.bytes() ? Status() : MakeRoom(); }
-  // Pads the bytes to a whole block and writes them all. No more may follow.
+  // Pads the bytes to a whole block and writes them all to the file. Nothing may be appended
+  // afterwards.
   Status Seal();
 
   uint64_t size() const { return written_ + tail_.size(); }
-  // Readers end before it.
+  // Discards all the bytes. Destroy every Reader first.
   void Clear();
 
+  // Reads a spool's bytes at any offset, and caches one block of the file. The spool must outlive
+  // the reader. A damaged block gives an error.
   class Reader {
    public:
     explicit Reader(const Spool& spool) : spool_(spool) {}
@@ -77,7 +84,7 @@ class Spool {
 
    private:
     Result<std::string_view> ReadFile(uint64_t offset, size_t size);
-    // From `offset` to the end of its block.
+    // Returns the bytes from `offset` to the end of the block that holds `offset`.
     Result<std::string_view> BlockFrom(uint64_t offset);
 
     const Spool& spool_;
@@ -98,7 +105,7 @@ class Spool {
   Reservation disk_;
   std::string path_;
   FileDescriptor file_;
-  uint64_t written_ = 0;  // Whole blocks.
+  uint64_t written_ = 0;  // The bytes in the file, always whole blocks.
   Bytes tail_;
 };
 

@@ -6,8 +6,9 @@
 
 namespace tidemark {
 
-// Stored state has only whole numbers, and nlohmann would cast any other to one without a check.
-// Text that has another gives null, which throws like all damage when it is read as a record.
+// Parses stored state, and returns null if the text holds a number that is not whole. Stored state
+// has only whole numbers, and nlohmann would cast any other to an integer without a check. Reading
+// the null as a record throws, as all other damage does.
 inline nlohmann::json ParseStoredJson(std::string_view text) {
   nlohmann::json parsed = nlohmann::json::parse(text);
   for (std::vector<const nlohmann::json*> unseen{&parsed}; !unseen.empty();) {

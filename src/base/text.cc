@@ -22,7 +22,8 @@ std::string_view FromAbsl(absl::string_view text) { return {text.data(), text.si
 
 bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
-// Insertions, deletions, replacements and swaps of neighbours.
+// Counts the insertions, deletions, replacements and swaps of neighbours that turn one word into
+// the other.
 size_t EditDistance(std::string_view left, std::string_view right) {
   constexpr size_t kComparedBytesMax = 200;
   const std::string a = Lowercase(left.substr(0, kComparedBytesMax));

@@ -31,7 +31,7 @@ inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
 // These four read `text` as UTF-8. On other bytes they neither fail nor read past the end.
 size_t CountCharacters(std::string_view text);
-// Where the character after the first `characters` starts, or the size of `text`.
+// The offset in bytes after the first `characters` characters, or the size of a shorter `text`.
 size_t OffsetOfCharacter(std::string_view text, size_t characters);
 // Removes the first character of `text`, which must not be empty, and returns its code point.
 uint32_t TakeCodePoint(std::string_view& text);
@@ -43,11 +43,12 @@ void AppendCodePoint(uint32_t code, std::string& out);
 // Changes only ASCII letters.
 std::string Lowercase(std::string_view text);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
-// An empty `text` has no parts.
+// Keeps empty parts, except that an empty `text` has no parts at all.
 std::vector<std::string_view> Split(std::string_view text, char separator);
 // `text` between two `quote` characters, with any inside it doubled.
 std::string Enclose(std::string_view text, char quote);
-// At most `bytes_max` bytes of `text`, cut between characters, and "..." if that is not all.
+// At most `bytes_max` bytes of `text`, cut between characters, followed by "..." if any were cut
+// off.
 std::string Abbreviate(std::string_view text, size_t bytes_max);
 // Collapses every run of white space to one space, and trims the ends.
 std::string OneLine(std::string_view text);
@@ -59,7 +60,7 @@ std::string RandomHex(size_t digits);
 
 // The candidate that is fewest edits from `word`, ignoring case. `candidates` is not empty.
 std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates);
-// The nearest candidate, if `word` could be a mistyping of it.
+// The nearest candidate, if `word` could be a mistyping of that candidate.
 std::optional<std::string_view> NearMiss(std::string_view word,
                                          const std::vector<std::string_view>& candidates);
 

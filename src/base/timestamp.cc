@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kNanosPerSecond = 1'000'000'000;
 
-// Takes exactly `count` digits from the front of `text`, if they are at most `max`.
+// Takes exactly `count` digits from the front of `text`, if their value is at most `max`.
 std::optional<int> TakeDigits(std::string_view& text, size_t count, int max) {
   if (text.size() < count) return std::nullopt;
   const auto value = ParseNumber<uint16_t>(text.substr(0, count));
@@ -44,7 +44,7 @@ std::optional<int64_t> ParseZoneSeconds(std::string_view text) {
   return (*hours * 3600 + *minutes * 60) * (west ? -1 : 1);
 }
 
-// Nanoseconds after UTC midnight, which the zone can make negative.
+// Returns nanoseconds after midnight UTC. A zone's offset can make the result negative.
 std::optional<int64_t> ParseTimeOfDay(std::string_view text) {
   if (text.empty()) return 0;
   if (!ConsumePrefix(text, "T") && !ConsumePrefix(text, " ")) return std::nullopt;

@@ -34,7 +34,8 @@ struct Timestamp {
 
   // Reads the form of ToString(), or plain nanoseconds.
   static std::optional<Timestamp> Parse(std::string_view text);
-  // Reads "2026-05-28", or that with "[T ]20:26[:40[.25]][Z|+02|+02:00]". The default is UTC.
+  // Reads "2026-05-28", optionally followed by "[T ]20:26[:40[.25]][Z|+02|+02:00]". The default
+  // zone is UTC.
   static std::optional<Timestamp> ParseDate(std::string_view text);
 };
 

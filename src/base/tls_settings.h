@@ -8,7 +8,7 @@
 
 namespace tidemark {
 
-// What a URI says about TLS. The texts are PEM files, or empty.
+// The TLS parameters of a URI. Each string holds the contents of a PEM file, or is empty.
 struct TlsSettings {
   static constexpr std::array<std::string_view, 4> kParameters{
       "ca_cert", "client_cert", "client_key", "insecure_tls_skip_verify"};
@@ -19,7 +19,7 @@ struct TlsSettings {
   bool skips_verification = false;
 
   static Result<TlsSettings> Read(const Uri& uri);
-  // Refuses them all if `url` is not one for HTTPS.
+  // As above, but refuses every TLS parameter unless `url` is an HTTPS URL.
   static Result<TlsSettings> Read(const Uri& uri, std::string_view url);
 };
 

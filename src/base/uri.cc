@@ -34,7 +34,8 @@ Status ParseParameters(std::string_view query, Uri& uri) {
     if (pair.empty()) continue;
     const size_t equals = pair.find('=');
     if (equals == std::string_view::npos) {
-      // Not quoted: it may be the rest of a password that holds an ampersand.
+      // The error does not quote the text, which may be the rest of a password that holds an
+      // ampersand.
       return Error{"the URI has a parameter with no value",
                    "write name=value, and an ampersand inside a value as %26"};
     }
@@ -51,7 +52,8 @@ std::string SchemeOf(std::string_view uri) { return Lowercase(uri.substr(0, uri.
 
 bool IsWebhook(std::string_view uri) { return SchemeOf(uri).find("webhook") != std::string::npos; }
 
-// A webhook's parameters are its receiver's, and may mean anything.
+// Whether RedactUri shows the parameter's value. A webhook's parameters belong to its receiver, so
+// any of them may be a secret.
 bool IsShown(std::string_view parameter, std::string_view uri) {
   constexpr auto kHarmless = std::to_array<std::string_view>(
       {"existing_rows", "file_size", "partition_format", "sasl_enabled", "sasl_handshake",
@@ -61,8 +63,8 @@ bool IsShown(std::string_view parameter, std::string_view uri) {
          (!IsWebhook(uri) && std::ranges::count(kHarmless, parameter) != 0);
 }
 
-// `location` is a URI without its parameters. Over HTTP a user is often a token, and so is a
-// webhook's path.
+// Redacts `location`, which is a URI without its parameters. Over HTTP the user's name is often a
+// token, and so is a webhook's path.
 std::string RedactLocation(std::string location) {
   const size_t start = std::min(location.find("://"), location.size()) + 3;
   const size_t slash = location.find('/', start);
@@ -84,7 +86,8 @@ std::string RedactLocation(std::string location) {
   return location;
 }
 
-// A path of short words in lower case is only an address.
+// Whether a webhook's path may hold a token. A path of short words in lower case is taken for a
+// plain address.
 bool MayBeToken(const std::string& path) {
   const auto is_long = [](std::string_view word) { return word.size() >= 16; };
   return Lowercase(path) != path || std::ranges::any_of(Split(path, '/'), is_long);

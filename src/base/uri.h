@@ -11,20 +11,21 @@
 
 namespace tidemark {
 
-// A sink's URI, percent-decoded. A plus sign is itself. Errors never quote a parameter's value.
+// A sink's URI, split and percent-decoded. A plus sign does not stand for a space. Errors never
+// quote a parameter's value.
 struct Uri {
   std::string scheme;  // Lower case.
   std::string authority;
   std::string path;
   std::map<std::string, std::string, std::less<>> parameters;
-  std::string text;  // As it was written.
+  std::string text;  // The whole URI, as the user wrote it.
 
   static Result<Uri> Parse(std::string_view text);
 
   std::optional<std::string> Find(std::string_view name) const;
-  // A parameter that is "true" or "false".
+  // Reads a parameter that is "true" or "false". Returns `absent` if the URI lacks it.
   Result<bool> Flag(std::string_view name, bool absent) const;
-  // Its text, but for the parameters with these names.
+  // The URI as written, without the parameters that have these names.
   std::string TextWithout(std::span<const std::string_view> names) const;
   // Refuses any parameter that is not `known`. A known name that ends in a dot is a prefix.
   Status CheckParameters(const std::vector<std::string_view>& known) const;
@@ -33,7 +34,8 @@ struct Uri {
 // `uri` with "redacted" for its password, an HTTP user, a webhook's path, and each parameter that
 // is not known to be harmless.
 std::string RedactUri(std::string_view uri);
-// Whether any of those parts grants access. A certificate or a tuning parameter does not.
+// Whether any part that RedactUri hides grants access. A certificate or a tuning parameter does
+// not.
 bool HoldsSecret(std::string_view uri);
 
 }  // namespace tidemark

@@ -9,7 +9,7 @@ namespace tidemark {
 
 bool IsUtf8(std::string_view text);
 
-// Spares most cells a call of IsUtf8.
+// A quick inline check, which spares most cells a call of IsUtf8.
 inline bool IsAscii(std::string_view text) {
   uint64_t seen = 0;
   const auto add = [&]<typename Word>(size_t at) {

@@ -10,7 +10,7 @@ namespace tidemark {
 
 inline constexpr size_t kZigZagBytesMax = 10;
 
-// Returns how many bytes it has written.
+// Writes `value` as a zigzag varint, and returns the number of bytes written.
 inline size_t WriteZigZag(int64_t value, char* to) {
   uint64_t rest = (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63);
   size_t size = 0;

@@ -10,12 +10,13 @@ namespace tidemark {
 
 inline constexpr Duration kForever = std::chrono::years(100);
 
-// Whether `fd` became ready for the poll(2) `events` within `timeout`. A closed peer counts.
+// Whether `fd` became ready for the poll(2) `events` within `timeout`. A connection that the peer
+// has closed counts as ready.
 Result<bool> WaitForFd(int fd, short events, Duration timeout, const std::stop_token& stop);
 
 Status Sleep(Duration duration, const std::stop_token& stop);
 
-// A stop source that also stops when `parent` or `other` does.
+// A stop source that also stops when `parent` or `other` does. For any number of threads.
 class ChildStop {
  public:
   explicit ChildStop(const std::stop_token& parent, const std::stop_token& other = {})

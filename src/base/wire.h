@@ -9,7 +9,8 @@
 
 namespace tidemark {
 
-// Reads the big-endian fields of one message. Past the end it gives zeros and is no longer ok().
+// Reads the big-endian fields of one message, whose bytes the caller keeps alive. A read past the
+// end returns zero or an empty text, and makes ok() false.
 class WireReader {
  public:
   explicit WireReader(std::string_view bytes) : rest_(bytes) {}
@@ -58,13 +59,13 @@ void AppendBigEndian(Integer value, std::string& out) {
   }
 }
 
-// Appends a 32-bit length that is filled in later, and returns where it is.
+// Appends a 32-bit length for CloseLength to fill in, and returns its offset.
 inline size_t OpenLength(std::string& out) {
   out.append(sizeof(uint32_t), '\0');
   return out.size() - sizeof(uint32_t);
 }
 
-// Sets that length to the number of bytes after it, and `extra` more.
+// Sets the length at offset `at` to the number of bytes that follow the length, plus `extra`.
 inline void CloseLength(size_t at, std::string& out, size_t extra = 0) {
   const size_t length = out.size() - at - sizeof(uint32_t) + extra;
   for (size_t byte = 0; byte < sizeof(uint32_t); ++byte) {

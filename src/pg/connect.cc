@@ -20,8 +20,9 @@ namespace {
 using ConnectionOptions = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
 using Keywords = std::vector<std::pair<const char*, std::string>>;
 
-// lc_monetary stays the database's own: under another, money would print as other amounts. With
-// row_security off, a scan fails where a policy would hide rows.
+// The settings of every session. lc_monetary is left as the database has it, since under another
+// value money would print as other amounts. With row_security off, a scan fails where a policy
+// would hide rows.
 constexpr std::array kSessionSettings{"search_path = pg_catalog",
                                       "DateStyle = ISO",
                                       "TimeZone = UTC",
@@ -68,7 +69,8 @@ Error CannotConnect(std::string_view reason) {
           "check SOURCE, the password, and the server's pg_hba.conf", Retry::kWithBackoff};
 }
 
-// False if a host has kept silent for connect_timeout, which libpq leaves to a caller that polls.
+// Returns false if a host has kept silent for connect_timeout. libpq does not enforce that timeout
+// for a caller that polls.
 Result<bool> AwaitConnected(PGconn* handle, const std::stop_token& stop) {
   const int seconds = ParseNumber<int>(OptionOf(handle, "connect_timeout")).value_or(5);
   const Duration timeout = seconds > 0 ? std::chrono::seconds(seconds) : kForever;
@@ -109,14 +111,15 @@ bool SkipHost(PGconn* handle, Keywords& keywords) {
 
 Result<Connection> Connection::Open(const std::string& source, Mode mode,
                                     const std::stop_token& stop) {
-  // The source overrules what stands before it, and is overruled by what follows.
+  // `source` overrides the keywords before "dbname", and the keywords after "dbname" override
+  // `source`.
   Keywords keywords{{"fallback_application_name", "tidemark"},
                     {"keepalives_idle", "15"},
                     {"keepalives_interval", "5"},
                     {"tcp_user_timeout", "60000"},
                     {"dbname", source},
                     {"client_encoding", "UTF8"}};
-  // PgBouncer refuses this keyword, whatever its value.
+  // Send "replication" only where it is needed: PgBouncer refuses the keyword, whatever its value.
   if (mode == Mode::kReplication ||
       ParseConnectionString(source).value_or(ConnectionSettings()).contains("replication")) {
     keywords.emplace_back("replication", mode == Mode::kReplication ? "database" : "false");
@@ -154,7 +157,7 @@ Status Connection::Configure(Mode mode) {
   TM_ASSIGN(const Rows backend, Query("SELECT pg_catalog.pg_backend_pid()"));
   is_pooled_ = backend.Int(0, 0) != PQbackendPID(get());
   if (is_pooled_ && mode == Mode::kReplication) {
-    TM_TRY(Execute("IDENTIFY_SYSTEM"));  // Only a session of our own can answer this.
+    TM_TRY(Execute("IDENTIFY_SYSTEM"));  // Only a session that is ours alone can answer this.
     is_pooled_ = false;
   }
   std::vector<std::string> settings(kSessionSettings.begin(), kSessionSettings.end());
@@ -162,7 +165,8 @@ Status Connection::Configure(Mode mode) {
   settings.push_back(of_new + "transaction_isolation = 'read committed'");
   if (!is_standby()) settings.push_back(of_new + "transaction_read_only = off");
   if (server_version() >= 170000) settings.emplace_back("transaction_timeout = 0");
-  // Asked for UTF-8, such a server fails at the first other byte, and does not say in which row.
+  // Take a SQL_ASCII server's bytes as they are. If asked for UTF-8, the server fails at the first
+  // invalid byte, and does not say in which row.
   const char* encoding = PQparameterStatus(get(), "server_encoding");
   if (encoding != nullptr && std::string_view(encoding) == "SQL_ASCII") {
     settings.emplace_back("client_encoding = SQL_ASCII");
@@ -206,8 +210,8 @@ Status CheckSourceSyntax(const std::string& source) {
   const size_t scheme_end = source.find("://");
   const bool is_uri = scheme_end != std::string::npos && source.find('=') > scheme_end;
   if (!is_uri && source.find_first_of("=@") == std::string::npos) return {};  // A database's name.
-  // libpq would take the rest of a password that holds @ or / for a host or a database, and print
-  // it.
+  // If a password holds @ or /, libpq takes the rest of the password for a host or a database, and
+  // prints that in its errors.
   const std::string_view rest = is_uri ? std::string_view(source).substr(scheme_end + 3) : "";
   const size_t user_end = rest.find('@') < rest.find('/') ? rest.find('@') : 0;
   const std::string_view location = rest.substr(0, rest.find('?', user_end));

@@ -18,8 +18,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// By the SQLSTATE's class: connection, rollback, resources, operator, system. Also a lock,
-// a slot in use, and a write to a server that is not, or no longer, the primary.
+// Whether a retry can help. That holds for the SQLSTATE classes of connections, rollbacks,
+// resources, operators and the system. It also holds for a lock, a slot in use, and a write to a
+// server that is not, or no longer, the primary.
 bool IsTransient(std::string_view sqlstate) {
   constexpr std::array<std::string_view, 8> kPrefixes{"08", "40",    "53",    "57",
                                                       "58", "55P03", "55006", "25006"};
@@ -101,7 +102,7 @@ Result<Rows> Connection::Query(const std::string& sql, const std::vector<std::st
   if (!needs_settings()) return Exchange(sql, parameters);
   if (parameters.empty()) {
     TM_ASSIGN(Rows rows, Exchange(local_settings_ + sql, {}));
-    // Only a transaction that stays open can hold anyone up.
+    // Mark the session only if the transaction stays open, since no other can block anyone.
     if (!local_mark_.empty() && PQtransactionStatus(get()) == PQTRANS_INTRANS) {
       TM_TRY(Exchange(local_mark_, {}));
     }
@@ -158,7 +159,7 @@ Result<bool> Connection::HasResultWithin(Duration timeout) {
   const Instant deadline = MonotonicNow() + timeout;
   while (PQisBusy(get()) != 0) {
     if (MonotonicNow() >= deadline) return false;
-    // In short waits, since TLS may hold bytes that the socket no longer shows.
+    // Wait in short steps, since TLS may hold bytes that the socket no longer shows.
     TM_TRY(Receive(100ms));
   }
   return true;
@@ -205,7 +206,7 @@ Result<std::vector<Rows>> Connection::Pipeline(const std::vector<Statement>& sta
   for (size_t taken = 0, bytes = 0; taken < statements.size(); ++taken) {
     if (!prelude.empty()) TM_TRY(Finish());
     TM_ASSIGN(Rows rows, Finish());
-    TM_TRY(NextResult());  // The sync.
+    TM_TRY(NextResult());  // The result of the pipeline's sync.
     if (bytes > bytes_max) continue;
     bytes += PQresultMemorySize(rows.get());
     results.push_back(std::move(rows));
@@ -319,7 +320,8 @@ Error Connection::ErrorOf(const Rows& result) {
   };
   sqlstate_ = field(PG_DIAG_SQLSTATE);
   if (sqlstate_.empty()) return Lost();
-  // A server that is out of transaction ids gives the code for a value that is too large.
+  // A server that is out of transaction ids reports 54000, the code for a value that is too large.
+  // Treat that as a lack of resources.
   if (sqlstate_ == "54000" && field(PG_DIAG_SOURCE_FUNCTION).starts_with("GetNew")) {
     sqlstate_ = "53000";
   }

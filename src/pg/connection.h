@@ -20,10 +20,11 @@ namespace tidemark::pg {
 
 using Oid = uint32_t;
 
-// The one SQLSTATE that a connection's Error carries, since its remedy depends on the caller.
+// The only SQLSTATE that a Connection puts in Error::sqlstate, since its remedy depends on the
+// caller.
 inline constexpr std::string_view kNoPrivilege = "42501";
 
-// The result of one statement. A null reads as an empty text, zero or false.
+// Owns the result of one statement. A null reads as an empty text, zero or false.
 class Rows {
  public:
   explicit Rows(pg_result* result = nullptr);
@@ -31,7 +32,7 @@ class Rows {
   int size() const;
   bool IsNull(int row, int column) const;
   std::string_view View(int row, int column) const;
-  // Always UTF-8, which a name in a SQL_ASCII database need not be.
+  // The value, cleaned by AsUtf8: a name in a SQL_ASCII database need not be UTF-8.
   std::string Text(int row, int column) const;
   bool Bool(int row, int column) const { return View(row, column) == "t"; }
   int64_t Int(int row, int column) const;
@@ -49,18 +50,19 @@ struct Statement {
   std::vector<std::string> parameters;
 };
 
-// A libpq connection whose every wait ends when its token is stopped. The settings that alter a
-// value's text are the same on all of them, and search_path is pg_catalog. For one thread at a
-// time. An error's Retry comes from its SQLSTATE.
+// A connection to PostgreSQL, for the source and the SQL sinks. Every wait ends when the stop token
+// is stopped. All connections use the same settings for how values are printed, and search_path is
+// pg_catalog. For one thread at a time. An error's Retry comes from its SQLSTATE.
 //
-// Behind a pooler each transaction may run in another session, which others use next. So there,
-// settings and marks last for one transaction, and callers leave nothing else in the session.
+// Behind a pooler, each transaction may run in another session, which other clients use next.
+// There, the effects of Set and Hold are renewed in each transaction, and callers must leave
+// nothing else in the session.
 class Connection {
  public:
   // Only kEither accepts a Tidemark server.
   enum class Mode : uint8_t { kSql, kReplication, kEither };
 
-  // `source` is a libpq URI or connection string. Of several hosts, it takes the primary.
+  // `source` is a libpq URI or connection string. If it lists several hosts, the primary is chosen.
   static Result<Connection> Open(const std::string& source, Mode mode, const std::stop_token& stop);
 
   void set_stop(std::stop_token stop) { stop_ = std::move(stop); }
@@ -73,11 +75,12 @@ class Connection {
   bool is_pooled() const { return is_pooled_; }
   bool is_in_transaction() const;
 
-  // Each is what follows SET. They hold for all later statements, unless this fails.
+  // Runs SET with each of `settings`, such as "jit = off". On success, they hold for all later
+  // statements.
   Status Set(const std::vector<std::string>& settings);
 
   // Without parameters, `sql` may hold several statements, and the last result is returned. A
-  // statement that starts a copy returns as soon as it has.
+  // statement that starts a COPY returns as soon as the COPY has started.
   Result<Rows> Query(const std::string& sql, const std::vector<std::string>& parameters = {});
   Status Execute(const std::string& sql, const std::vector<std::string>& parameters = {});
 
@@ -87,40 +90,42 @@ class Connection {
   Result<Rows> Finish();
 
   // Runs `statements` in one round trip, each as its own transaction, and each after `prelude` if
-  // there is one. Returns their results up to the first that passes `bytes_max` in all, and
-  // discards the rest.
+  // there is one. Returns results up to and including the one that takes their total size past
+  // `bytes_max`, and discards the rest.
   Result<std::vector<Rows>> Pipeline(const std::vector<Statement>& statements, size_t bytes_max,
                                      const std::string& prelude = "");
 
-  // After a statement that has started a COPY FROM STDIN.
+  // These send the data of a COPY FROM STDIN that a statement has started.
   Status PutCopy(std::string_view data);
   Status EndCopy();
 
-  // A pipeline, inside a transaction, of statements that return no rows. The first that fails ends
-  // it, and gives EndPipeline its error. A null parameter is NULL.
+  // These run a pipeline of statements that return no rows, inside a transaction. The first
+  // statement that fails ends the pipeline, and EndPipeline returns its error. A null parameter is
+  // NULL.
   Status BeginPipeline();
   Status Queue(const char* sql);
   Status QueuePrepare(const std::string& name, const std::string& sql);
   Status QueuePrepared(const char* name, const std::vector<const char*>& parameters);
   Status EndPipeline();
 
-  // Reads what the server has sent, waiting up to `timeout` if that is nothing.
+  // Reads what the server has sent. If nothing has arrived, waits up to `timeout`.
   Status Receive(Duration timeout);
 
-  // Marks this session, for Evict.
+  // Marks this session with a shared advisory lock on `name`, so that Evict can find it.
   Status Hold(const std::string& name);
   // Ends the database's other sessions that hold `name`, with their locks and snapshots.
   Status Evict(const std::string& name);
 
   Result<Timestamp> ServerTime();
-  // For these two, see SourceSchema.
+  // These read SourceSchema::instance and SourceSchema::money_sample.
   Result<std::string> Instance();
   Result<std::string> MoneySample();
   // The SQLSTATE of the last error.
   const std::string& sqlstate() const { return sqlstate_; }
-  // Whether that was about a value that the server cannot print: too large, or with a character
-  // that UTF-8 lacks.
+  // Whether the last error was about a value that the server cannot print: one that is too large,
+  // or has a character that UTF-8 lacks.
   bool cannot_send_value() const;
+  // The error for a connection that has broken.
   Error Lost() const;
 
  private:
@@ -137,23 +142,24 @@ class Connection {
   std::stop_token stop_;
   std::string sqlstate_;
   bool is_pooled_ = false;
-  // What each transaction of a pooled one starts with.
+  // The SQL that starts each transaction of a pooled connection.
   std::string local_settings_;
   std::string local_mark_;
 };
 
-// What libpq reads in a URI or a connection string, by keyword and without its defaults.
+// The settings that libpq reads in a URI or a connection string, by keyword, without libpq's
+// defaults.
 using ConnectionSettings = std::map<std::string, std::string>;
 std::optional<ConnectionSettings> ParseConnectionString(const std::string& text);
 
 // Refuses a SOURCE that libpq cannot read, or would misread, without quoting any of it.
 Status CheckSourceSyntax(const std::string& source);
 
-// Its hosts, ports and database, without secrets.
+// The hosts, ports and database of `source`, without secrets.
 std::string LabelOfSource(const std::string& source);
 
 std::string QuoteName(std::string_view name);
-// Right whatever standard_conforming_strings is.
+// Quotes `text` as a literal that is right whatever standard_conforming_strings is.
 std::string QuoteText(std::string_view text);
 // The text form of an oid[], for a parameter.
 std::string OidArray(const std::vector<Oid>& oids);

@@ -7,7 +7,7 @@ namespace tidemark::pg {
 Result<PlannerPath> PlannerPath::Read(Connection& connection) {
   PlannerPath path;
   if (connection.is_tidemark()) return path;
-  // The likeliest schemas come first. Each costs every query some time, so there are at most 100.
+  // The likeliest schemas come first. Each schema slows every query, so at most 100 are taken.
   TM_ASSIGN(const Rows schemas, connection.Query(R"(
       WITH inlined AS (
         SELECT DISTINCT pronamespace FROM pg_catalog.pg_depend

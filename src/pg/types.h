@@ -9,15 +9,16 @@ namespace tidemark::pg {
 
 inline constexpr Oid kFirstUserOid = 16384;
 
-// Tells from the catalog how each type's text is to be read. A type that has been dropped, or is
-// nested more than 32 deep, is text.
+// Looks up types in PostgreSQL's catalog, to tell how their text is to be read, and caches them. A
+// type that has been dropped, or is nested more than 32 deep, is read as text. The connection must
+// outlive this object. For one thread at a time.
 class TypeCatalog {
  public:
   explicit TypeCatalog(Connection& connection) : connection_(connection) {}
 
   Result<Type> Get(Oid oid, int32_t modifier, int depth = 0);
 
-  // All that users can alter.
+  // Drops every user-defined type from the cache, since users can alter those.
   void Forget();
 
  private:

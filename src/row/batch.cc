@@ -6,9 +6,9 @@
 namespace tidemark {
 namespace {
 
-// A packed row is this header, the cells of `cells`, `before` and `other_key`, and then `written`
-// and `place` unless they are zero.
-// A cell is a 32-bit length and that many bytes, or one of two marks. A value is below 1 GB.
+// A packed row is this header, then the cells of `cells`, `before` and `other_key`, and then
+// `written` and `place` unless they are zero. A cell is a 32-bit length and that many bytes, or
+// else kNullMark or kUnavailableMark alone. A value is below 1 GB, so no length looks like a mark.
 struct Header {
   size_t size;
   const TableVersion* table;

@@ -9,17 +9,18 @@
 
 namespace tidemark {
 
-// `row` must not point into `out`.
+// Appends a copy of `row` in packed form. `row` must not point into `out`.
 void AppendPacked(const Row& row, Bytes& out);
 // The size of a packed row, from its first kPackedSizeBytes.
 inline constexpr size_t kPackedSizeBytes = sizeof(size_t);
 size_t PackedSizeOf(std::string_view start);
 
-// These two do not unpack the cells.
+// Each of these reads one field of a packed row, without unpacking the cells.
 const TableVersion* PackedTableOf(std::string_view packed);
 Operation PackedOperationOf(std::string_view packed);
 
-// Rows packed one after another in a single allocation.
+// Owns copies of rows, packed one after another in a single allocation. The rows still point to
+// their table versions, which must outlive the batch. For one thread at a time.
 class RowBatch {
  public:
   RowBatch() = default;
@@ -29,7 +30,8 @@ class RowBatch {
   void Append(const Row& row) { tidemark::AppendPacked(row, bytes_); }
   // Copies a row as PackedAt returned it.
   void AppendPacked(std::string_view packed) { bytes_.Append(packed); }
-  // The row that was appended when size_bytes() was `offset`. The next starts where it ends.
+  // The row that was appended when size_bytes() was `offset`. The next row starts where this one
+  // ends.
   std::string_view PackedAt(size_t offset) const;
 
   std::string_view packed() const { return bytes_.view(); }
@@ -43,13 +45,14 @@ class RowBatch {
   Bytes bytes_;
 };
 
-// Turns packed rows back into views. It allocates only when a row is wider than any before.
+// Turns packed rows back into Row views. The reader allocates only when a row is wider than any
+// before. For one thread at a time.
 class RowReader {
  public:
-  // Valid until the next call, and while the batch is unchanged.
+  // The row is valid until the next call, and while the packed bytes are unchanged.
   const Row& Unpack(std::string_view packed);
 
-  // Unpacks the row at `offset` and moves that past it. Null at the end.
+  // Unpacks the row at `offset`, and advances `offset` to the next row. Returns null at the end.
   const Row* Next(const RowBatch& batch, size_t& offset);
 
  private:

@@ -4,8 +4,8 @@
 
 namespace tidemark {
 
-// The place in `other` of the column that `own` has at `position`, if the two are versions of one
-// table. Ids decide where both columns have one, and otherwise names.
+// `own` and `other` are versions of one table. Finds the position in `other` of the column that
+// `own` has at `position`. Columns match by id where both have one, and otherwise by name.
 std::optional<size_t> FindCounterpart(const TableVersion& own, size_t position,
                                       const TableVersion& other);
 

@@ -7,8 +7,8 @@
 namespace tidemark {
 namespace {
 
-// Takes a quoted string, whose opening quote is gone, from `rest` onto the end of `scratch`.
-// Arrays escape with a backslash; composites also double their quotes.
+// Moves a quoted string from `rest` to the end of `scratch`, without its escapes. The caller has
+// removed the opening quote. Arrays escape with a backslash; composites also double their quotes.
 std::optional<Cell> TakeQuoted(std::string_view& rest, Bytes& scratch) {
   const size_t start = scratch.size();
   for (size_t at = 0; at < rest.size(); ++at) {

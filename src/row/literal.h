@@ -10,7 +10,8 @@
 // points into the literal or into `scratch`, until the next call.
 namespace tidemark {
 
-// Reads `{1,NULL,"a b"}` and `{{1},{2}}`. Bounds, as in `[0:1]={1,2}`, are skipped.
+// Reads an array's text token by token, as in `{1,NULL,"a b"}` and `{{1},{2}}`. Bounds, as in
+// `[0:1]={1,2}`, are skipped. The literal and `scratch` must outlive the reader.
 class ArrayReader {
  public:
   enum class Token : uint8_t { kOpen, kElement, kClose, kEnd, kMalformed };
@@ -29,7 +30,8 @@ class ArrayReader {
   bool opened_ = false;
 };
 
-// Splits `(1,,"a b")` into exactly `fields.size()` cells. False if it holds another number.
+// Splits `(1,,"a b")` into exactly `fields.size()` cells. Returns false if the literal is
+// malformed, or has another number of fields.
 bool SplitComposite(std::string_view literal, std::span<Cell> fields, Bytes& scratch);
 
 }  // namespace tidemark

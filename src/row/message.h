@@ -13,44 +13,49 @@
 
 namespace tidemark {
 
-// One encoded row. Its key, its value and its headers lie at `offset` in its batch, in that order.
+// One encoded row. Its key, value and headers lie in that order at `offset` in the batch's bytes.
 struct Message {
   const TableVersion* table = nullptr;
   size_t offset = 0;
   size_t key_size = 0;    // Zero is a null key.
   size_t value_size = 0;  // Zero is a null value: no format has an empty one.
   size_t headers_size = 0;
-  size_t row_offset = 0;  // In the batch's rows.
-  // Of an Avro value. Equal schemas have one address, which lasts while rows are being emitted.
+  size_t row_offset = 0;  // Where the row is in MessageBatch::rows.
+  // The schema of an Avro value. Equal schemas have one address, which stays valid while rows are
+  // being emitted.
   const std::string* schema = nullptr;
-  // A truncate or a drop. It has no key, and no row on any partition may pass it.
+  // Whether this message announces a truncate or a drop. Such a message has no key, and no row on
+  // any partition may overtake it.
   bool is_notice = false;
 };
 
-// A row that its format cannot hold.
+// A row that the feed's format cannot encode.
 struct UnfitRow {
   size_t row_offset = 0;
   Error reason;
 };
 
-// A topic that the feed gains or loses. Its batch may have messages for it either way.
+// A topic that the feed gains or loses. In both cases, the same batch may hold messages for the
+// topic.
 struct TopicChange {
   const TableVersion* table = nullptr;
   bool joins = false;
 };
 
-// What a sink that cannot send a notice has to know of it.
+// Describes a truncate or a drop, for a sink that cannot send the notice itself.
 struct Removal {
   Timestamp timestamp;
-  bool is_whole = true;  // It is about all the table's rows, and not one partition's or shard's.
+  // Whether all the table's rows are removed, and not only one partition's or shard's.
+  bool is_whole = true;
 };
 
+// The encoded messages that a sink takes in one call, and the bytes that they point into.
 struct MessageBatch {
   Bytes bytes;
   std::vector<Message> messages;
   RowBatch rows;  // Empty unless Options::keeps_rows.
   std::vector<UnfitRow> unfit;
-  std::vector<TopicChange> topic_changes;  // In their order.
+  std::vector<TopicChange> topic_changes;  // In the order in which they happened.
   std::vector<Removal> removals;           // One for each message that is a notice.
 
   std::string_view Key(const Message& message) const {
@@ -68,7 +73,7 @@ struct MessageBatch {
     return rows.empty() ? std::string_view() : rows.PackedAt(message.row_offset);
   }
 
-  // To the last message.
+  // Adds a header to the last message.
   void AddHeader(std::string_view name, std::string_view value) {
     for (const std::string_view part : {name, value}) {
       const size_t size = part.size();

@@ -16,7 +16,7 @@ struct Cell {
   enum class State : uint8_t {
     kNull,
     kText,
-    kUnavailable,  // The change left it as it was, and the source did not say what that is.
+    kUnavailable,  // The change did not touch the value, and the source did not send it.
   };
 
   State state = State::kNull;
@@ -39,11 +39,13 @@ enum class Operation : uint8_t {
   kInsert,
   kUpdate,
   kDelete,
-  // The rest are notices, which travel with the rows but are about a whole table. One has no
-  // cells, or the schema and the name of the single partition that it is about.
+  // The rest are notices, which travel with the rows but are about a whole table. A notice has no
+  // cells, unless it is about a single partition: then its cells are that partition's schema and
+  // name.
   kTruncate,
   kDrop,
-  kDefine,  // `table` follows `before_table`, or joins the feed if that is null.
+  // `table` replaces the version `before_table`, or joins the feed if `before_table` is null.
+  kDefine,
 };
 
 inline bool IsNotice(Operation operation) { return operation >= Operation::kTruncate; }
@@ -55,22 +57,25 @@ struct LogPlace {
   uint64_t xid = 0;
 };
 
-// A view of one version of one key.
+// One version of one key: a scanned row, a change, or a notice. A Row is a view, and owns neither
+// its cells nor its table versions.
 struct Row {
   Operation operation = Operation::kInsert;
   Timestamp timestamp;
   const TableVersion* table = nullptr;
   std::span<const Cell> cells;  // One per column. In a delete, all but the key are null.
-  // The row that this one replaces, if that is asked for and there was one.
+  // The row that this one replaces, if the feed asks for old rows and there was one.
   const TableVersion* before_table = nullptr;
   std::span<const Cell> before;
-  // When a scanned version was written, if the source knows. For a change, that is `timestamp`.
+  // When a scanned version was written, if the source knows. A change was written at `timestamp`.
   Timestamp written;
-  // These two are for the Debezium envelope alone. The delete and the insert that a key update
-  // becomes each have the other's key, in key order.
+  // Only the Debezium envelope uses `place` and `other_key`. An update of a key becomes a delete
+  // and an insert, and each of those has the other's key in `other_key`, in key order.
   LogPlace place;
   std::span<const Cell> other_key;
-  bool awaits_scan = false;  // Its table does, so a consumer may lack the row that it changes.
+  // Whether the row's table still awaits its scan, so that a consumer may lack the row that is
+  // changed.
+  bool awaits_scan = false;
 
   Timestamp written_at() const { return written.is_zero() ? timestamp : written; }
 };
@@ -78,7 +83,8 @@ struct Row {
 // The row's key, for an error: "[7, oslo]".
 std::string KeyLabel(const Row& row);
 
-// Only a database that has no encoding gives other text. The error is of the kind kUnfitRow.
+// Refuses a row whose text is not UTF-8, with an error of the kind kUnfitRow. Only a database that
+// has no encoding (SQL_ASCII) gives such text.
 Status CheckUtf8(const Row& row);
 
 // "truncate" or "drop"
@@ -86,7 +92,8 @@ inline const char* NoticeWord(const Row& notice) {
   return notice.operation == Operation::kTruncate ? "truncate" : "drop";
 }
 
-// The partition that a notice is about, with its schema unless that is public. Empty for none.
+// Names the partition that a notice is about, with its schema unless the schema is public. Empty if
+// the notice is about the whole table.
 std::string PartitionLabel(const Row& notice);
 
 }  // namespace tidemark

@@ -13,12 +13,12 @@
 
 namespace tidemark {
 
-// How the source compares a column's strings, where a query has asked.
+// How the source compares a column's strings. It is read only for a feed that has a query.
 struct Collation {
   enum class Order : uint8_t {
     kBytewise,
     kLinguistic,        // Only equal bytes are equal, but the order is a language's.
-    kNondeterministic,  // Other bytes may be equal too.
+    kNondeterministic,  // Strings with different bytes may be equal too.
   };
   enum class Casing : uint8_t { kUnicode, kAscii, kLinguistic };
 
@@ -31,9 +31,9 @@ struct Column {
   uint32_t type_oid = 0;
   int32_t type_modifier = -1;
   Type type;
-  uint32_t id = 0;          // It outlasts a rename. Zero if the source cannot tell.
-  bool is_hidden = false;   // A part of the key that the value leaves out.
-  bool is_encoded = false;  // Its cells are JSON already.
+  uint32_t id = 0;          // Stays the same across a rename. Zero if the source cannot tell.
+  bool is_hidden = false;   // A key column that the message's value leaves out.
+  bool is_encoded = false;  // The column's cells are JSON already.
   std::optional<Collation> collation;
 };
 
@@ -45,17 +45,20 @@ struct TablePath {
   auto operator<=>(const TablePath&) const = default;
 };
 
-// A table's shape over a stretch of time. It never changes, and its source keeps it at one address
-// for as long as the source exists, so rows point to it and plans are cached by that address.
+// A table's columns and key over a stretch of time. A version never changes, and the source keeps
+// it at one address for as long as the source exists. So rows point to their version, and plans are
+// cached by its address.
 struct TableVersion {
   uint32_t table_id = 0;
   uint32_t version = 1;
   std::string topic;  // The same in every version of a table.
   std::vector<Column> columns;
-  std::vector<size_t> key;      // Positions in `columns`, in key order.
-  TablePath path;               // As the table joined the feed.
-  std::string family;           // If it has only that one's columns. The topic ends with it.
-  Collation default_collation;  // Of strings that no column gives.
+  std::vector<size_t> key;  // Positions in `columns`, in key order.
+  TablePath path;           // The table's name when it joined the feed.
+  // Set if this version has only one column family's columns. The topic ends with the family's
+  // name.
+  std::string family;
+  Collation default_collation;  // For strings that come from no column.
 
   std::optional<size_t> FindColumn(std::string_view name) const {
     for (size_t position = 0; position < columns.size(); ++position) {
@@ -69,13 +72,14 @@ inline constexpr std::string_view kStoreInstance = "the embedded store";
 
 // A feed's tables, and the database that has them.
 struct SourceSchema {
-  std::string instance;  // Tells a running database from any other, its own copies too.
+  std::string instance;  // Tells the running database from any other, even from a copy of it.
   std::string version;
   std::vector<TableVersion> tables;
-  std::set<uint32_t> unscanned;  // The ids of those that owe no scan.
-  std::set<uint32_t> unseen;     // Of those whose changes are passed by until their scan.
-  std::string money_sample;      // How it prints 1.25 as money, if it has that type.
-  std::function<bool(const TablePath&)> would_watch;  // If such a table were created.
+  std::set<uint32_t> unscanned;  // The ids of the tables that need no scan.
+  std::set<uint32_t> unseen;  // The ids of the tables whose changes are skipped until their scan.
+  std::string money_sample;   // How the database prints 1.25 as money, if it has that type.
+  // Whether the feed would watch a table of this name, if one were created.
+  std::function<bool(const TablePath&)> would_watch;
 };
 
 }  // namespace tidemark

@@ -26,7 +26,7 @@ enum class TypeKind : uint8_t {
   kJsonb,
   kArray,
   kComposite,
-  // Text, except in the Debezium envelope.
+  // The rest are read as text, except in the Debezium envelope.
   kOid,
   kMoney,
   kPoint,
@@ -35,9 +35,10 @@ enum class TypeKind : uint8_t {
 
 struct DecimalLimits {
   int precision = 0;
-  int scale = 0;  // It may be negative, or above the precision.
+  int scale = 0;  // May be negative, or above the precision.
 };
 
+// A column's type, with all that an encoder or a sink needs to read the column's text.
 struct Type {
   TypeKind kind = TypeKind::kText;
   char delimiter = ',';                  // Between the elements of an array.
@@ -45,13 +46,15 @@ struct Type {
   std::vector<std::string> field_names;  // One for each member of a composite.
   int32_t modifier = -1;                 // A length or a precision, as PostgreSQL encodes it.
   std::string name = "text";             // As SQL, with its modifier.
-  std::string built_in_name = "text";    // Of a type in every PostgreSQL that holds its values.
-  uint32_t built_in_oid = 0;  // Its own, or a domain's base type's. Zero if users made that.
+  // The name of a type that every PostgreSQL has, and that can hold this type's values.
+  std::string built_in_name = "text";
+  // The type's oid, or for a domain the base type's. Zero if that type is user-defined.
+  uint32_t built_in_oid = 0;
   bool is_enum = false;
 
   bool operator==(const Type&) const = default;
 
-  // Of a numeric that has them.
+  // The precision and the scale, if this is a numeric that declares them.
   std::optional<DecimalLimits> decimal_limits() const {
     if (kind != TypeKind::kNumeric || modifier < 4) return std::nullopt;
     return {{(modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 0x400) - 0x400}};

@@ -11,7 +11,7 @@
 #include "sql/table_name.h"
 #include "sql/value/type.h"
 
-// The statements of the store, as parsed. They hold nothing that it does not support.
+// The store's statements, as parsed. The tree can hold only what the store supports.
 namespace tidemark::sql::ast {
 
 struct Expr {
@@ -31,7 +31,7 @@ struct Expr {
     kAnd,
     kOr,
     kCase,        // WHEN and THEN in turn, then ELSE.
-    kSimpleCase,  // The same, after the value that each WHEN is compared with.
+    kSimpleCase,  // As kCase, after the value that each WHEN is compared with.
   };
 
   Kind kind = Kind::kNull;
@@ -40,7 +40,7 @@ struct Expr {
   std::string table;
   DataType type;
   int number = 0;
-  bool distinct = false;  // Of an aggregate.
+  bool distinct = false;  // Whether an aggregate has DISTINCT.
 };
 
 // The function that stands for COLLATE "C". Only a feed's query may have it.
@@ -54,7 +54,7 @@ struct Named {
 
 struct TableRef {
   TableName name;
-  std::string alias;  // The table's own name, if it was given no other.
+  std::string alias;  // The table's own name, if the statement gives no alias.
 };
 
 struct Series {
@@ -79,7 +79,7 @@ struct Ordering {
 struct Select {
   bool distinct = false;
   std::vector<Named> targets;
-  // At most one of these four.
+  // The source of the rows. At most one of `table`, `series`, `jobs` and `values` is set.
   std::optional<TableRef> table;
   std::optional<Series> series;
   std::optional<JobListing> jobs;
@@ -147,7 +147,7 @@ struct Alteration {
   enum class Kind : uint8_t { kAddColumn, kDropColumn, kRenameColumn, kRenameTable };
 
   Kind kind = Kind::kAddColumn;
-  ColumnDefinition column;  // Only its name, unless it is added.
+  ColumnDefinition column;  // Holds only the name, unless the column is being added.
   std::string new_name;
   bool optional = false;  // IF EXISTS, or IF NOT EXISTS.
 };
@@ -211,7 +211,8 @@ struct ControlJob {
 };
 
 struct Set {
-  std::vector<Setting> settings;  // One without a value is reset, as are all if it is "all".
+  // A setting without a value is reset. The name "all" without a value resets every setting.
+  std::vector<Setting> settings;
   bool local = false;
 };
 
@@ -229,11 +230,12 @@ struct End {
 
 // DEALLOCATE, or DISCARD ALL.
 struct Forget {
-  std::string statement;  // Empty for all.
+  std::string statement;  // The prepared statement to drop. Empty for all of them.
   bool resets_session = false;
 };
 
-// Gives up what the store never has. Pools send these when they take a connection back.
+// CLOSE ALL or UNLISTEN, which do nothing: the store has neither cursors nor listeners. Connection
+// pools send these when they take a connection back.
 struct ReleaseNothing {
   std::string tag;
 };

@@ -11,7 +11,7 @@
 #include "sql/parse/protobuf.h"
 #include "sql/sqlstate.h"
 
-// libpg_query exports these, and its header leaves them out.
+// libpg_query exports these symbols, but its header does not declare them.
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 extern __thread sig_atomic_t pg_query_initialized;
@@ -23,8 +23,9 @@ void SetDatabaseEncoding(int encoding);
 namespace tidemark {
 namespace {
 
-// A thread's state in libpg_query. The library would set it up by itself, but takes a pthread key
-// for each thread and never gives it back, and a process has only 1,024.
+// Sets up and frees one thread's state in libpg_query. The library would set the state up by
+// itself, but then takes a pthread key for each thread and never gives it back, and a process has
+// only 1,024 keys.
 class ParserThread {
  public:
   ParserThread() {
@@ -43,7 +44,8 @@ class ParserThread {
   }
 
  private:
-  const bool owned_ = pg_query_initialized == 0;  // A program that embeds us may have come first.
+  // False if a program that embeds Tidemark has already set up libpg_query on this thread.
+  const bool owned_ = pg_query_initialized == 0;
 };
 
 // The value of a string or a quoted name, in any of PostgreSQL's spellings.
@@ -84,8 +86,8 @@ Token::Kind KindOf(const PgQuery__ScanToken& token, char first_byte) {
   }
 }
 
-// PostgreSQL takes any character beyond ASCII for a letter. These come from word processors and web
-// pages, and look like something else or like nothing.
+// Refuses characters that come from word processors and web pages, and that look like another
+// character or like nothing. PostgreSQL would take any character beyond ASCII for a letter.
 Status CheckForLookalikes(std::string_view sql, const Token& word) {
   struct Range {
     uint32_t first;
@@ -130,7 +132,7 @@ Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::stri
     Token token{.kind = KindOf(raw, sql[raw.start]),
                 .is_keyword = raw.keyword_kind != PG_QUERY__KEYWORD_KIND__NO_KEYWORD,
                 .start = static_cast<size_t>(raw.start)};
-    // The scanner ends some quoted tokens early, so each is read up to the next one.
+    // The scanner ends some quoted tokens early, so each token is read up to the start of the next.
     const size_t next =
         index + 1 < scanned.n_tokens ? scanned.tokens[index + 1]->start : sql.size();
     token.end = sql.find_last_not_of(" \t\r\n\f", next - 1) + 1;
@@ -153,7 +155,7 @@ Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::stri
   return tokens;
 }
 
-// Where the part of a URI starts that may hold a secret, even if its scheme was forgotten.
+// The offset from which a URI may hold a secret, even if the user forgot its scheme.
 size_t SecretsFrom(std::string_view text) {
   const size_t at = std::min(text.find("://"), text.find('?'));
   return at == std::string_view::npos ? at : at + (text[at] == '?' ? 1 : 3);
@@ -179,7 +181,7 @@ Result<std::vector<Token>> Tokenize(std::string_view sql) {
   if (!IsUtf8(sql) || sql.find('\0') != std::string_view::npos) {
     return SqlError(sqlstate::kBadEncoding, "the statement is not UTF-8 text", "save it as UTF-8");
   }
-  thread_local const ParserThread thread;  // Every parse starts here.
+  thread_local const ParserThread thread;  // Every parse calls Tokenize first.
   const PgQueryScanResult scan = pg_query_scan(std::string(sql).c_str());
   auto tokens =
       scan.error != nullptr
@@ -196,7 +198,8 @@ Error PointAt(Error error, std::string_view sql, size_t start, size_t end) {
   std::string before(sql.substr(0, start));
   std::string marked(sql.substr(start, end - start));
   if (const size_t uri = SecretsFrom(before); uri != std::string::npos) {
-    // A quote in a password looks like the URI's end, so only one before WITH counts as that.
+    // A quote in a password looks like the URI's end, so only a quote before WITH counts as the
+    // end.
     const size_t quote = before.find('\'', uri);
     const std::string after = Lowercase(OneLine(before.substr(std::min(quote, before.size()))));
     const bool closed = after.starts_with("' with") || (after == "'" && NearMiss(marked, {"with"}));

@@ -26,13 +26,13 @@ bool StartsWith(Tokens tokens, Words words) {
          std::ranges::equal(tokens.first(words.size()), words, &Token::Is);
 }
 
-// Where `words` first stand, or the size of `tokens`.
+// The index at which `words` first appear, or the size of `tokens`.
 size_t Find(Tokens tokens, Words words) {
   return std::ranges::search(tokens, words, &Token::Is).begin() - tokens.begin();
 }
 
-// How many tokens come before a bracket that closes none of them, or one of `ends` outside
-// brackets.
+// Counts the tokens before the first unmatched closing bracket, or before the first of `ends` that
+// is outside brackets.
 size_t CountUntil(Tokens tokens, Words ends) {
   int depth = 0;
   for (size_t at = 0; at < tokens.size(); ++at) {
@@ -48,6 +48,8 @@ bool IsChangefeed(Tokens tokens) {
          StartsWith(tokens, {"experimental", "changefeed"});
 }
 
+// Parses one statement. Takes out the clauses that PostgreSQL's grammar lacks, gives the remaining
+// text to libpg_query, and adds those clauses to the result.
 class StatementParser {
  public:
   // `tokens` are those of one statement in `script`, and not empty.
@@ -93,7 +95,7 @@ class StatementParser {
     return ast::TableStatement(std::move(select));
   }
 
-  // Leaves a table's name in the place of [SHOW CHANGEFEED JOBS].
+  // Parses [SHOW CHANGEFEED JOBS], and puts a table's name in its place for libpg_query.
   Result<std::optional<ast::JobListing>> TakeJobListing() {
     std::optional<ast::JobListing> listing;
     const size_t from = Find(tokens_, {"from", "["});
@@ -113,7 +115,8 @@ class StatementParser {
     return script_.substr(part.front().start, part.back().end - part.front().start);
   }
 
-  // Keeps the length, so that an error's place is that in the user's text.
+  // Overwrites `part` in the text for libpg_query. The length stays the same, so that an error's
+  // position is also right in the user's text.
   void Replace(Tokens part, std::string with = "") {
     with.resize(TextOf(part).size(), ' ');
     text_.replace(part.front().start - tokens_.front().start, with.size(), with);
@@ -248,7 +251,7 @@ class StatementParser {
     return NoCatalogs();
   }
 
-  // As psql's \d commands do.
+  // Whether the statement reads pg_catalog, as psql's \d commands do.
   bool ReadsCatalogs() const { return Find(tokens_, {"from", "pg_catalog", "."}) < tokens_.size(); }
 
   Result<ast::Statement> Convert(const PgQuery__ParseResult& tree) const {
@@ -299,7 +302,7 @@ class StatementParser {
 Result<std::vector<ast::Statement>> ParseScript(std::string_view script) {
   TM_ASSIGN(const std::vector<Token> tokens, Tokenize(script));
   std::vector<ast::Statement> statements;
-  // libpg_query's own splitter drops the statements that it does not know.
+  // Split here, since libpg_query's own splitter drops the statements that it does not know.
   for (auto start = tokens.begin(), end = start; end != tokens.end(); ++end) {
     if (!end->Is(";") && end->kind != Token::Kind::kEnd) continue;
     if (start != end) {

@@ -7,8 +7,8 @@
 namespace tidemark {
 namespace {
 
-// Each piece between wildcards goes to the first place where it fits, which never rules a match
-// out.
+// Matches each piece between wildcards at the first place where it fits. That choice never rules
+// out a match, so no backtracking is needed.
 bool MatchesPart(std::string_view pattern, std::string_view name) {
   if (!HasWildcard(pattern)) return pattern == name;
   const size_t first = pattern.find(kWildcard);

@@ -8,14 +8,15 @@
 
 namespace tidemark {
 
-// Stands in a pattern for any characters. No name can hold it.
+// In a pattern, this byte stands for any run of characters. No real name can hold it.
 inline constexpr char kWildcard = '\0';
 
 inline bool HasWildcard(std::string_view part) {
   return part.find(kWildcard) != std::string_view::npos;
 }
 
-// `name` as SQL. Unless `always_quotes`, it has quotes only where case or characters need them.
+// `name` as SQL. Unless `always_quotes` is set, the name is quoted only if its case or its
+// characters require that.
 std::string SpellName(std::string_view name, bool always_quotes);
 
 // A name as the user wrote it: `table`, `schema.table` or `database.schema.table`, unquoted.

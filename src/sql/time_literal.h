@@ -9,7 +9,7 @@ namespace tidemark {
 
 // Reads a feed's timestamp, or a date and time.
 Result<Timestamp> ParseTime(std::string_view text);
-// Also reads a time before now, such as '-10s'.
+// As ParseTime, but also reads a time before now, such as '-10s'.
 Result<Timestamp> ParsePastTime(std::string_view text);
 
 }  // namespace tidemark

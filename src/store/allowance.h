@@ -9,13 +9,14 @@ namespace tidemark::store {
 // What an entry of a set or a map takes, besides the bytes of its key.
 inline constexpr size_t kNodeBytes = 128;
 
-// The memory that one transaction, sort or connection takes from the budget for SQL. It never
-// waits, since those that hold memory may be waiting for their clients. For one thread.
+// Accounts for the memory that one transaction, sort or connection takes from the budget for SQL.
+// An allowance fails rather than waits, since the sessions that hold memory may be waiting for
+// their clients. The budget must outlive it. For one thread.
 class Allowance {
  public:
   explicit Allowance(Monitor& budget) : budget_(&budget), reservation_(budget) {}
 
-  // Refuses what is over half of the budget, or over what is left of it.
+  // Add and Set refuse a total above half of the budget, or above what is left of the budget.
   Status Add(size_t bytes) { return Set(bytes_ + bytes); }
   Status Set(size_t bytes);
   size_t bytes() const { return bytes_; }

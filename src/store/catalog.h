@@ -17,11 +17,13 @@ namespace tidemark::store {
 inline constexpr std::string_view kDatabaseName = "tidemark";
 inline constexpr Timestamp kLatest{INT64_MAX};
 
-// The table's own name. The only database is tidemark, and the only schema public.
+// The table's name without its database and schema. Refuses any database but tidemark, and any
+// schema but public.
 Result<std::string> LocalName(const TableName& name);
 Error NoSuchTable(std::string_view name, const std::vector<DescriptorPtr>& tables);
 
-// Every version of every descriptor that the history still needs. For any number of threads.
+// Finds a table's definition as of any timestamp. Keeps every version of every descriptor that the
+// history still needs. For any number of threads.
 class Catalog {
  public:
   Status Load(Engine& engine);
@@ -33,13 +35,15 @@ class Catalog {
   // The first version after `timestamp`, which may be the table's drop. Null if there is none yet.
   DescriptorPtr After(uint32_t table_id, Timestamp timestamp) const;
 
-  // The versions, drops too, that begin at the first timestamp in `window` at which any does.
+  // Finds the first timestamp in `window` at which any table changes, and returns the versions that
+  // begin then, drops included.
   std::vector<DescriptorPtr> NextChanges(Window window) const;
 
-  // An id for a table, its storage or a sequence. It is durable with the next Stage.
+  // A new id for a table, its storage or a sequence. The id becomes durable with the batch of the
+  // next Stage.
   uint32_t NewId();
   void Stage(const Descriptor& table, Batch& batch) const;
-  // `table` is durable, and is its table's next version.
+  // Makes `table` visible to readers. It must be durable, and be its table's next version.
   void Publish(DescriptorPtr table);
 
   // Forgets the versions that ended at or below `threshold`, and returns the ids that only they

@@ -9,9 +9,10 @@
 
 namespace tidemark::store {
 
-// A hybrid logical clock whose readings only grow, across restarts too. It never passes a ceiling
-// that it has saved, and starts again above that: the newest row would not do, since idle feeds
-// resolve past it. It does no I/O of its own, and is for one thread at a time.
+// A hybrid logical clock whose readings only grow, across restarts too. The clock never passes a
+// ceiling that it has saved, and restarts above that ceiling. Restarting above the newest row would
+// not do, since idle feeds resolve past that row. The clock does no I/O of its own, and is for one
+// thread at a time.
 class Clock {
  public:
   using SaveCeiling = std::function<Status(Timestamp)>;
@@ -19,7 +20,8 @@ class Clock {
   Clock(Timestamp ceiling, Instant now, SaveCeiling save)
       : last_(ceiling), ceiling_(ceiling), last_instant_(now), save_(std::move(save)) {}
 
-  // Fails, and stays as it is, if a new ceiling cannot be saved.
+  // Returns the next reading. If a new ceiling cannot be saved, fails and leaves the clock
+  // unchanged.
   Result<Timestamp> Tick(Timestamp wall, Instant now);
   Timestamp last() const { return last_; }
 

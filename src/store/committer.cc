@@ -76,8 +76,8 @@ size_t Committer::waiting() {
   return queue_.size();
 }
 
-// A change of descriptors ends its group, so that each request is checked against the catalog as
-// it will be.
+// A request that changes descriptors ends its group, so that the requests after it are checked
+// against the changed catalog.
 std::vector<Committer::Turn*> Committer::FormGroup() {
   std::vector<Turn*> group;
   size_t bytes = 0;

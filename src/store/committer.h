@@ -16,23 +16,26 @@
 
 namespace tidemark::store {
 
+// What one transaction asks the Committer to check and write.
 struct CommitRequest {
   Timestamp snapshot;
-  // It fails if any of these has changed since the snapshot.
-  std::vector<std::string_view> rows;  // In order. They include the rows of `pairs`.
+  // The commit fails if any of `rows` or `table_ids` has changed since the snapshot.
+  std::vector<std::string_view> rows;  // Sorted, and including the rows of `pairs`.
   std::vector<uint32_t> table_ids;
-  std::vector<std::string_view> locked_rows;  // Or if another commit has locked one of these.
+  // The commit also fails if another commit has locked one of these rows since the snapshot.
+  std::vector<std::string_view> locked_rows;
 
   Pairs pairs;
   std::vector<Descriptor> descriptors;
   std::vector<Split> splits;
 };
 
-// Checks and writes commits, in the order in which they come. The first in line does so for all
-// that wait behind it, with one sync. Of two that change one row, the later gets SQLSTATE 40001.
+// Checks and writes commits, in the order in which they arrive. The first caller in the queue does
+// this work for all that wait behind it, with one sync (group commit). If two concurrent
+// transactions change one row, the later gets SQLSTATE 40001. For any number of threads.
 class Committer {
  public:
-  // A place in the line.
+  // A place in the queue of commits. Destroying an unused turn gives the place up.
   class Turn {
    public:
     explicit Turn(Committer& committer) : committer_(committer) {}
@@ -52,12 +55,13 @@ class Committer {
             RecentWrites& recent)
       : engine_(engine), timeline_(timeline), catalog_(catalog), ranges_(ranges), recent_(recent) {}
 
-  // Waits to be first in line. Nothing else commits until the turn is used or destroyed, so a
+  // Waits to be first in the queue. Nothing else commits until the turn is used or destroyed, so a
   // transaction that starts now cannot conflict.
   Result<std::unique_ptr<Turn>> TakeTurn(const std::stop_token& stop);
-  // Durable on success. After a stop, nothing was written. `turn` may be null.
+  // Commits the request. On success the commit is durable. If the result is a stop, nothing was
+  // written. `turn` may be null.
   Status Write(CommitRequest& request, std::unique_ptr<Turn> turn, const std::stop_token& stop);
-  // How many are in line. For tests.
+  // The length of the queue. For tests.
   size_t waiting();
 
  private:
@@ -77,8 +81,8 @@ class Committer {
 
   std::mutex mutex_;
   std::deque<Turn*> queue_;
-  // When a row was last locked, by its hash. A collision is only a needless conflict. For the first
-  // in line.
+  // When each row was last locked, indexed by the row's hash. A collision only causes a needless
+  // conflict. Only the first caller in the queue uses this.
   std::vector<Timestamp> locked_at_;
 };
 

@@ -16,7 +16,8 @@ void Overlay(const Descriptor& table, std::string_view stored, std::span<Cell> c
   });
 }
 
-// The stored form is a list of fields, each a length and its bytes. Numbers are in decimal.
+// Writes a descriptor's stored form: a list of fields, each a length and its bytes. Numbers are in
+// decimal.
 class FieldWriter {
  public:
   void operator()(const std::string& text) {
@@ -37,6 +38,7 @@ class FieldWriter {
   std::string stored_;
 };
 
+// Reads what FieldWriter wrote. After a malformed field, finished() is false.
 class FieldReader {
  public:
   explicit FieldReader(std::string_view stored) : rest_(stored) {}

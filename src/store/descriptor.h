@@ -17,15 +17,17 @@ struct Expr;
 
 namespace tidemark::store {
 
+// One column of a table's definition.
 struct ColumnDescriptor {
-  uint32_t id = 0;  // Never used again in its table, so stored rows outlive any ALTER.
+  uint32_t id = 0;  // Never reused in the table, so stored rows stay readable after any ALTER.
   std::string name;
   sql::DataType type;
   bool not_null = false;
   uint8_t family = 0;
-  uint32_t sequence_id = 0;  // Of a serial column.
+  uint32_t sequence_id = 0;  // Nonzero for a serial column.
   std::string default_sql;
-  std::optional<std::string> missing;  // Its value in the rows that are older than it.
+  // The column's value in rows that were written before the column was added.
+  std::optional<std::string> missing;
 
   std::shared_ptr<const sql::ast::Expr> parsed_default;
 };
@@ -37,14 +39,15 @@ struct Descriptor {
   Timestamp valid_from;
   bool dropped = false;
   std::string name;
-  uint32_t storage_id = 0;  // Starts every key. A truncate takes a new one.
+  uint32_t storage_id = 0;  // The prefix of every row's key. A truncate takes a new id.
   std::vector<ColumnDescriptor> columns;
   std::vector<size_t> key;  // Positions in `columns`.
   std::string key_name;
-  std::vector<std::string> families;  // One stays when its last column is dropped.
+  std::vector<std::string> families;  // A family stays even when its last column is dropped.
   uint32_t last_column_id = 0;
 
-  std::vector<uint32_t> positions;  // By column id. That of a dropped column is past the end.
+  // Each column's position, by column id. A dropped column's position is past the end.
+  std::vector<uint32_t> positions;
 
   // Fills in `positions` and the parsed defaults.
   Status Complete();
@@ -55,7 +58,7 @@ struct Descriptor {
 
   // Reads the stored cells of a whole row into one cell for each column.
   void Decode(std::string_view stored, std::span<Cell> cells) const;
-  // The same for a delete, which has only the key.
+  // As Decode, for a delete, which stores only the key.
   void DecodeKey(std::string_view stored, std::span<Cell> cells) const;
   // The key of a decoded row, as "(1, oslo)".
   std::string DescribeKey(std::span<const Cell> cells) const;

@@ -30,7 +30,8 @@ Status Check(const rocksdb::Status& status) {
                   "free some space or mend the disk, then restart Tidemark");
 }
 
-// Whether there is a store. This is read before RocksDB may change anything.
+// Returns whether a store exists, and refuses one that has another format. This runs before RocksDB
+// may change any file.
 Result<bool> CheckFormat(const std::string& path) {
   TM_ASSIGN(const auto stored, ReadFile(path));
   if (!stored) return false;
@@ -44,7 +45,8 @@ Result<bool> CheckFormat(const std::string& path) {
                "use the newer Tidemark that wrote it", Retry::kNever};
 }
 
-// Without it, RocksDB would open as it was at its last flush.
+// Refuses a store whose write-ahead log is missing: RocksDB would open it as it was at the last
+// flush.
 Status CheckHasLog(const std::string& path) {
   std::error_code problem;
   for (std::filesystem::directory_iterator entry(path, problem), end; entry != end;

@@ -15,7 +15,8 @@ namespace tidemark::store {
 
 class Engine;
 
-// Changes that are written atomically.
+// Collects changes to the store, and writes them atomically. The engine must outlive the batch. For
+// one thread.
 class Batch {
  public:
   explicit Batch(Engine& engine);
@@ -29,7 +30,8 @@ class Batch {
   void DeleteMetaSpan(const Span& span);
   size_t size_bytes() const;
 
-  // Empties the batch. Without `sync`, it is durable once a later write is.
+  // Writes the changes and empties the batch. Without `sync`, they become durable with the next
+  // synced write.
   Status Write(bool sync);
 
  private:
@@ -37,10 +39,11 @@ class Batch {
   std::unique_ptr<Parts> parts_;
 };
 
-// Reads the versions in one span, in key order, as they were when it was made. For one thread.
+// Reads the versions in one span, in key order, as they were when the cursor was made. The engine
+// must outlive the cursor. For one thread.
 class Cursor {
  public:
-  // With `only`, it passes by every file that holds nothing from that window.
+  // With `only`, the cursor skips every file that holds no version in that window.
   Cursor(Engine& engine, const Span& span, std::optional<Window> only = {});
   ~Cursor();
 
@@ -48,7 +51,7 @@ class Cursor {
   // Valid until the cursor moves.
   const Version& operator*() const { return version_; }
   const Version* operator->() const { return &version_; }
-  // Why it is not valid, if that is not the span's end.
+  // The error that made the cursor invalid. Success if the cursor only reached the span's end.
   Status status() const;
 
   void Seek(std::string_view key);
@@ -66,10 +69,11 @@ class Cursor {
   Version version_;
 };
 
-// For any number of threads.
+// Owns the RocksDB database that holds the store's rows and metadata. Batch writes to it, and
+// Cursor reads its rows. For any number of threads.
 class Engine {
  public:
-  // Creates the store if `path` holds none. Refuses one in a newer format.
+  // Opens the store at `path`, or creates one there. Refuses a store in a newer format.
   static Result<std::unique_ptr<Engine>> Open(const std::string& path);
   ~Engine();
 
@@ -77,8 +81,8 @@ class Engine {
   Result<std::map<std::string, std::string>> ReadMeta(std::string_view prefix);
   Status WriteMeta(std::string_view key, std::string_view value, bool sync);
 
-  // Compactions may drop each family's versions that are older than its newest at or below
-  // `threshold`, which must be durable.
+  // Lets compactions drop each family's versions that are older than its newest version at or below
+  // `threshold`. The threshold must be durable already.
   void SetGcThreshold(Timestamp threshold);
   size_t ApproximateBytes(const Span& span);
 

@@ -31,6 +31,7 @@ Status EndStatus(const Cursor& cursor, const std::stop_token& stop) {
   return stop.stop_requested() ? Stopped() : cursor.status();
 }
 
+// Gathers the versions of one export into pieces, and passes each piece to the reader.
 class Exporter {
  public:
   Exporter(Engine& engine, size_t piece_bytes, const PieceReader& read, const std::stop_token& stop)
@@ -64,8 +65,8 @@ class Exporter {
   }
 
  private:
-  // For one row whose versions are more than a piece. They lie newest first, so one pass finds
-  // where to cut the window, and the parts are then read from the oldest on.
+  // Exports one row whose versions exceed a piece. The versions are stored newest first, so one
+  // pass finds where to cut the window, and the parts are then read from the oldest on.
   Status ByTime(Cursor& cursor, const std::string& row, Window window) {
     const auto in_row = [&](Window part) {
       return SkipIntoWindow(cursor, part, stop_) && cursor->row == row;
@@ -104,7 +105,8 @@ class Exporter {
   }
 
   Status Emit(const Span& finished) {
-    // They came by row and family, and a stable sort keeps that order within a timestamp.
+    // The versions were read by row and family, and a stable sort keeps that order within a
+    // timestamp.
     if (!std::ranges::is_sorted(piece_, {}, &Version::timestamp)) {
       std::ranges::stable_sort(piece_, {}, &Version::timestamp);
     }

@@ -31,7 +31,7 @@ struct Window {
   Timestamp through;
 };
 
-// A view of one pair.
+// A view of one key-value pair: one version of one column family of a row.
 struct Version {
   std::string_view row;
   uint8_t family = 0;
@@ -53,7 +53,7 @@ Timestamp TimestampOf(std::string_view key);
 
 std::string StoragePrefix(uint32_t storage_id);
 inline uint32_t StorageOf(std::string_view key) { return WireReader(key).Read<uint32_t>(); }
-// Past every key that starts with `prefix`, which ends where a key's column does.
+// A key after every key that starts with `prefix`. The prefix must end where a key's column ends.
 inline std::string PrefixEnd(std::string_view prefix) { return std::string(prefix) + '\xFF'; }
 inline Span PrefixSpan(std::string_view prefix) { return {std::string(prefix), PrefixEnd(prefix)}; }
 
@@ -84,7 +84,7 @@ void ForEachCell(std::string_view cells, Visit visit) {
   }
 }
 
-// The pairs that one transaction writes, in key order, without their timestamp.
+// Holds the key-value pairs that one transaction writes, in key order, without their timestamp.
 class Pairs {
  public:
   void Append(std::string_view row, size_t family, Change change, std::string_view cells);
@@ -96,6 +96,7 @@ class Pairs {
   std::string bytes_;
 };
 
+// Reads Pairs back as versions at `timestamp`. The pairs must outlive the reader and its versions.
 class PairReader {
  public:
   PairReader(const Pairs& pairs, Timestamp timestamp)
@@ -118,12 +119,12 @@ class PairReader {
 // The first byte of each key in the metadata, which has a RocksDB column family of its own.
 namespace meta {
 inline constexpr std::string_view kClockCeiling = "c";
-inline constexpr std::string_view kDescriptor = "d";  // Then the table's id and version.
+inline constexpr std::string_view kDescriptor = "d";  // Followed by the table's id and version.
 inline constexpr std::string_view kGcThreshold = "g";
 inline constexpr std::string_view kLastId = "i";
-inline constexpr std::string_view kProtection = "p";  // Then the feed's name.
-inline constexpr std::string_view kRange = "r";       // Then its first key.
-inline constexpr std::string_view kSequence = "s";    // Then its id.
+inline constexpr std::string_view kProtection = "p";  // Followed by the feed's name.
+inline constexpr std::string_view kRange = "r";       // Followed by the range's first key.
+inline constexpr std::string_view kSequence = "s";    // Followed by the sequence's id.
 
 inline std::string Key(std::string_view kind, std::string_view rest) {
   return std::string(kind).append(rest);

@@ -12,8 +12,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Removes what no reader at or above `threshold` can see. Compactions drop most of it for free,
-// but they may never come to a quiet range, and they have to keep a delete.
+// Removes the versions that no reader at or above `threshold` can see. Compactions drop most of
+// those for free, but may never reach a quiet range, and have to keep a delete.
 Status Sweep(Engine& engine, const Span& span, Timestamp threshold, const std::stop_token& stop) {
   Batch batch(engine);
   Cursor cursor(engine, span);
@@ -31,7 +31,8 @@ Status Sweep(Engine& engine, const Span& span, Timestamp threshold, const std::s
       batch.Delete(family_key, cursor->timestamp);
       if (batch.size_bytes() > kMiB) TM_TRY(batch.Write(true));
     }
-    // A delete goes last, and only once all that it hides is gone, durably or in this batch.
+    // Remove a delete last, and only once all the versions that it hides are gone, durably or in
+    // this batch.
     if (!cursor.valid()) TM_TRY(cursor.status());
     if (is_deleted) batch.Delete(family_key, newest);
     if (batch.size_bytes() > kMiB) TM_TRY(batch.Write(false));
@@ -83,7 +84,8 @@ Status Store::SplitRange(const Range& range, const Descriptor& table, const std:
   Batch batch(*engine_);
   for (const Split& split : splits) RangeMap::Stage(split, batch);
   TM_TRY(batch.Write(false));
-  // The size of a single large row is played down, or it would be measured again and again.
+  // Record at most `part_bytes` for each part. Otherwise a range with one large row, which cannot
+  // be split, would be measured again and again.
   std::string start = range.span.start;
   for (const Split& split : splits) {
     ranges_.Add(split);

@@ -11,11 +11,12 @@
 
 namespace tidemark::store {
 
+// A stretch of one table's keys.
 struct Range {
   Span span;
-  std::string label;       // Its first key, for people. Empty at a table's start.
-  Timestamp newest_write;  // At least that.
-  size_t bytes = 0;        // An estimate, of all its versions.
+  std::string label;       // The first key, readable for people. Empty at a table's start.
+  Timestamp newest_write;  // No write to the range is newer than this.
+  size_t bytes = 0;        // An estimate of the size of all the range's versions.
 };
 
 // A key at which a range starts.
@@ -24,21 +25,23 @@ struct Split {
   std::string label;
 };
 
-// Cuts each table's keys into ranges: the units that polls read side by side, or skip. For any
-// number of threads.
+// Cuts each table's keys into ranges, which are the units that polls read in parallel, or skip. For
+// any number of threads.
 class RangeMap {
  public:
-  // Nothing is known of the writes up to `now`.
+  // Reads the stored ranges. The times of earlier writes are not stored, so every range counts as
+  // written at `now`.
   Status Load(Engine& engine, Timestamp now);
 
-  // The ranges that overlap `span`, which lies in one table, cut down to it.
+  // The ranges that overlap `span`, each trimmed to `span`. The span must lie in one table.
   std::vector<Range> Cut(const Span& span) const;
   std::vector<Range> All() const;
   // The range that holds `key`, unless its table is not yet committed.
   std::optional<Range> Find(std::string_view key) const;
 
   static void Stage(const Split& split, Batch& batch);
-  // `split` is durable. A table's first one is at its start.
+  // Starts a range at `split`, which must be durable. A table's first split is at the table's
+  // start.
   void Add(const Split& split);
   void SetBytes(const std::string& start, size_t bytes);
   void NoteWrites(const Pairs& pairs, Timestamp timestamp);
@@ -55,7 +58,7 @@ class RangeMap {
   Range RangeAt(Entries::const_iterator entry) const;
 
   mutable std::mutex mutex_;
-  Entries entries_;  // By start.
+  Entries entries_;  // By the range's first key.
 };
 
 }  // namespace tidemark::store

@@ -15,26 +15,29 @@
 
 namespace tidemark::store {
 
-// Among a commit's tables if it defines one, and among those of every watch.
+// A made-up table id. A commit that defines any table lists this id, and every Watch listens for
+// it.
 inline constexpr uint32_t kAnyDefinition = 0;
 
+// One committed transaction, as RecentWrites keeps it.
 struct Commit {
   Timestamp timestamp;
-  std::vector<uint32_t> table_ids;  // Of the tables that it writes or changes.
+  std::vector<uint32_t> table_ids;  // The tables that the commit writes or alters.
   Pairs pairs;
 };
 
-// The newest commits with their values, so that a live poll costs what has changed. Reading them
-// from RocksDB would cost the size of the memtable, or of the table after a compaction. For any
-// number of threads.
+// Keeps the newest commits in memory with their values, so that a live poll's cost depends only on
+// what has changed. Reading them from RocksDB would cost the size of the memtable, or of the table
+// after a compaction. For any number of threads.
 class RecentWrites {
  public:
   struct Slice {
     std::vector<std::shared_ptr<const Commit>> commits;
-    Timestamp through;  // They are all the commits up to here.
+    Timestamp through;  // `commits` is complete up to this timestamp.
   };
 
-  // Is woken by each commit to one of its tables, and by each definition.
+  // Lets one thread wait for a commit that writes one of `table_ids`, or defines any table. The
+  // list must outlive the watch.
   class Watch {
    public:
     Watch(RecentWrites& list, std::vector<uint32_t> table_ids);
@@ -55,11 +58,13 @@ class RecentWrites {
   // The list knows nothing at or below `floor`.
   RecentWrites(size_t bytes_max, Timestamp floor) : bytes_max_(bytes_max), floor_(floor) {}
 
-  // Commits come in order, before the high-water mark passes them. Wake follows once it has.
+  // Call Add for each commit in order, before the high-water mark passes the commit. Call Wake once
+  // the mark has passed it.
   void Add(std::shared_ptr<const Commit> commit);
   void Wake(const Commit& commit);
 
-  // The start of `window`, up to about `bytes_max`. Nothing if the list no longer reaches there.
+  // The first commits in `window`, up to about `bytes_max`. Returns nothing if the list no longer
+  // reaches back to the window's start.
   std::optional<Slice> Read(Window window, size_t bytes_max) const;
 
  private:

@@ -23,7 +23,8 @@ Result<bool> RowCursor::Next(std::string_view end) {
 }
 
 Result<bool> RowCursor::Find(std::string_view row, Timestamp at) {
-  // A load in key order thus checks its new keys with one seek.
+  // Skip the seek if `row` lies in a gap that is known to be empty. A load in key order then checks
+  // all its new keys with one seek.
   if (!missed_.empty() && missed_ <= row && (!cursor_.valid() || row < cursor_->row)) return false;
   Seek(row, at);
   const bool has_versions = cursor_.valid() && cursor_->row == row;
@@ -33,7 +34,8 @@ Result<bool> RowCursor::Find(std::string_view row, Timestamp at) {
   return found;
 }
 
-// Stops on the last family, so that a look-up does not pay for stepping past its old versions.
+// Leaves the cursor on the row's last family, so that a look-up does not pay for stepping past that
+// family's old versions.
 bool RowCursor::ReadRow() {
   row_ = cursor_->row;
   cells_.clear();

@@ -8,8 +8,9 @@
 
 namespace tidemark::store {
 
-// Reads a table's rows as they were at a timestamp, with their families joined. That timestamp
-// must be held, and must have been at or below the high-water mark when the cursor was made.
+// Reads a table's rows as they were at a timestamp, with their families joined. The caller must
+// have a Timeline::Hold on that timestamp, which must have been at or below the high-water mark
+// when the cursor was made. For one thread.
 class RowCursor {
  public:
   RowCursor(Engine& engine, const Descriptor& table)
@@ -36,7 +37,7 @@ class RowCursor {
   std::string row_;
   std::string cells_;
   Timestamp written_;
-  std::string missed_;  // If not empty, nothing lies from this key up to the cursor.
+  std::string missed_;  // If not empty, no version lies between this key and the cursor's position.
 };
 
 }  // namespace tidemark::store

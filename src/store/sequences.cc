@@ -19,7 +19,8 @@ Result<int64_t> Sequences::Next(uint32_t id) {
   }
   Counter& counter = counters_[id];
   if (counter.last == counter.saved) {
-    // The sync of any commit that uses the number covers this.
+    // This write needs no sync: any commit that uses the number syncs the log, and this write with
+    // it.
     TM_TRY(engine_.WriteMeta(SequenceKey(id), std::to_string(counter.saved + kNumbersPerWrite),
                              false));
     counter.saved += kNumbersPerWrite;

@@ -8,8 +8,8 @@
 
 namespace tidemark::store {
 
-// The counters of serial columns. No number that was committed comes again, though a restart or a
-// rollback leaves a gap. For any number of threads.
+// Hands out the numbers of serial columns. A number that was committed is never given again, though
+// a restart or a rollback leaves a gap. For any number of threads.
 class Sequences {
  public:
   explicit Sequences(Engine& engine) : engine_(engine) {}

@@ -14,15 +14,17 @@ namespace tidemark::store {
 struct StoreOptions {
   Duration retention = std::chrono::hours(4);
   size_t range_bytes = 64 * kMiB;
-  size_t sql_memory_bytes = 2048 * kMiB;  // For all transactions. Each may take half.
+  size_t sql_memory_bytes = 2048 * kMiB;  // For all transactions together. Each may take half.
   size_t recent_bytes = 32 * kMiB;
   std::function<Timestamp()> wall_clock = Timestamp::Now;
-  Timestamp read_through;        // By some feed. A store that has not got as far is refused.
-  bool maintains_itself = true;  // Otherwise the owner calls Maintain.
+  // The newest timestamp that any feed has read. Open refuses a store that ends before it.
+  Timestamp read_through;
+  bool maintains_itself = true;  // If false, the owner calls Maintain.
 };
 
-// The tables of one directory, with every version of their rows. Transactions and the poller use
-// its parts, from any thread, and end before it does.
+// The embedded database: the tables of one directory, with every version of their rows.
+// Transactions and the poller use the store's parts from any thread, and must end before the store
+// is destroyed.
 class Store {
  public:
   static Result<std::unique_ptr<Store>> Open(const std::string& path, StoreOptions options = {});

@@ -8,12 +8,14 @@ namespace {
 constexpr const char* kOldest = "tidemark.oldest";
 constexpr const char* kNewest = "tidemark.newest";
 
+// Records the oldest and the newest timestamp of one file in the file's properties.
 class TimeBounds final : public rocksdb::TablePropertiesCollector {
  public:
   rocksdb::Status AddUserKey(const rocksdb::Slice& key, const rocksdb::Slice& /*value*/,
                              rocksdb::EntryType type, rocksdb::SequenceNumber /*sequence*/,
                              uint64_t /*file_size*/) override {
-    // What a deletion hides is below the GC threshold, and so in no window.
+    // Ignore RocksDB's deletions. The versions that they hide are below the GC threshold, and so in
+    // no window.
     if (type != rocksdb::kEntryPut) return {};
     const Timestamp timestamp = TimestampOf(key.ToStringView());
     oldest_ = std::min(oldest_, timestamp);
@@ -44,8 +46,9 @@ class TimeBoundsFactory final : public rocksdb::TablePropertiesCollectorFactory 
   const char* Name() const override { return "tidemark.time_bounds"; }
 };
 
-// It keeps the newest version at or below the threshold, even a delete: a file outside this
-// compaction may hold an older one, which would come back to life.
+// Drops old versions during one compaction. The newest version at or below the threshold stays,
+// even if it is a delete: a file outside this compaction may hold an older version, which would
+// come back to life.
 class GcFilter final : public rocksdb::CompactionFilter {
  public:
   explicit GcFilter(Timestamp threshold) : threshold_(threshold) {}

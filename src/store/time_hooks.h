@@ -8,15 +8,16 @@
 
 #include "store/format.h"
 
-// What RocksDB calls as it writes files, to act on the timestamps in our keys. Its own
-// user-defined timestamps are no use: their collection resets a surviving row's time to zero.
+// Hooks that RocksDB calls as it writes files, to act on the timestamps in our keys. RocksDB's own
+// user-defined timestamps are no use here: collecting them resets a surviving row's time to zero.
 namespace tidemark::store {
 
-// They record the oldest and the newest timestamp of each file.
+// The collectors record the oldest and the newest timestamp of each file, which MayHold reads.
 std::shared_ptr<rocksdb::TablePropertiesCollectorFactory> MakeTimeBoundsCollectors();
 bool MayHold(const rocksdb::TableProperties& file, Window window);
 
-// They drop the versions that a newer one hides at the threshold.
+// Makes the compaction filters that drop each version that a newer one hides at the GC threshold.
+// For any number of threads.
 class GcFilters final : public rocksdb::CompactionFilterFactory {
  public:
   void SetThreshold(Timestamp threshold);

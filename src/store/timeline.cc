@@ -35,7 +35,8 @@ Timeline::Timeline(Engine& engine, std::function<Timestamp()> wall, Timestamp ce
         return engine.WriteMeta(meta::kClockCeiling, next.ToString(), true);
       }) {}
 
-// Lowers the ceiling to the last reading, so that the next start is not ahead of the wall.
+// Lowers the clock's ceiling to the last reading, so that the next start is not ahead of the wall
+// clock.
 Timeline::~Timeline() {
   (void)engine_.WriteMeta(meta::kClockCeiling, clock_.last().ToString(), true);
 }
@@ -81,7 +82,7 @@ Timeline::Hold Timeline::HoldNow() {
 
 Result<Timeline::Hold> Timeline::HoldAt(Timestamp timestamp, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  // A tick may write, and the past has to be readable on a full disk.
+  // Tick only if needed: a tick may write, and the past has to be readable on a full disk.
   if (timestamp > clock_.last()) TM_TRY(clock_.Tick(wall_(), MonotonicNow()));
   if (timestamp > clock_.last()) {
     return SqlError(sqlstate::kBadParameterValue,
@@ -150,7 +151,8 @@ std::vector<std::string> Timeline::Protections() {
 
 Result<std::optional<Timestamp>> Timeline::RaiseThreshold(Duration retention, Duration step) {
   std::unique_lock lock(mutex_);
-  // By the wall, where that is behind, so that an idle store does not have to tick.
+  // Start from the wall clock, so that an idle store does not have to tick. The high-water mark
+  // caps the result below.
   Timestamp next{wall_().wall_nanos - retention.count()};
   if (!holds_.empty()) next = std::min(next, *holds_.begin());
   for (const auto& [name, timestamp] : protections_) next = std::min(next, timestamp);

@@ -16,11 +16,12 @@
 
 namespace tidemark::store {
 
-// Knows which timestamps can be read: those from the GC threshold up to the high-water mark. For
-// any number of threads.
+// Gives out the store's timestamps, and knows which can be read: those from the GC threshold up to
+// the high-water mark. The engine must outlive the timeline. For any number of threads.
 class Timeline {
  public:
-  // Keeps the GC threshold at or below its timestamp, for as long as it exists.
+  // Keeps a timestamp readable: while a hold exists, the GC threshold stays at or below the hold's
+  // timestamp. The timeline must outlive the hold.
   class Hold {
    public:
     Hold(Hold&& other) noexcept
@@ -42,9 +43,10 @@ class Timeline {
                                                 Timestamp read_through);
   ~Timeline();
 
-  // Every commit at or below it is durable and can be read, and no other will come there.
+  // Returns the high-water mark. Every commit at or below the mark is durable and can be read, and
+  // no later commit will get such a timestamp.
   Timestamp HighWater();
-  // A timestamp of now that no commit has, or will get.
+  // A current timestamp that no commit has, or will get.
   Result<Timestamp> Unused();
   Hold HoldNow();
   // Refuses a time that is still to come, or whose history is gone.
@@ -54,19 +56,19 @@ class Timeline {
   // at a time.
   Result<std::vector<Timestamp>> BeginCommits(size_t count);
   void EndCommits();
-  // In its place, for commits that may or may not be on disk. They stay in flight for good, and
-  // `failure` is the answer to all that would have to wait for them.
+  // Call this instead of EndCommits if the commits may or may not be on disk. They stay in flight
+  // for good, and every call that would have to wait for them returns `failure`.
   void AbandonCommits(Error failure);
 
-  // A named hold that outlasts the process. The caller holds `timestamp`, or the name protects an
-  // older one. Only a new name is synced, and a move is written once a minute: after a restart, an
-  // old timestamp merely keeps more.
+  // Sets a named hold that outlasts the process. The caller must hold `timestamp`, or `name` must
+  // already protect an older one. Only a new name is synced, and a moved timestamp is written once
+  // a minute: after a restart, an old timestamp merely keeps more history.
   Status Protect(const std::string& name, Timestamp timestamp);
   Status Unprotect(const std::string& name);
   std::vector<std::string> Protections();
 
-  // Moves the threshold, durably, as far as `retention` and the holds allow, unless that is less
-  // than `step`. Returns it if it has moved.
+  // Raises the GC threshold, durably, as far as `retention` and the holds allow, unless it would
+  // move less than `step`. Returns the new threshold if it has moved.
   Result<std::optional<Timestamp>> RaiseThreshold(Duration retention, Duration step);
 
  private:

@@ -5,15 +5,16 @@
 namespace tidemark::store {
 namespace {
 
-constexpr size_t kEntryBytes =
-    160;  // What holding and committing one pair takes, besides its bytes.
+// The memory that holding and committing one pair takes, besides the pair's bytes.
+constexpr size_t kEntryBytes = 160;
 
 void AppendPairs(const Descriptor& table, std::string_view row, const Transaction::Write& write,
                  Pairs& pairs) {
   if (table.families.size() == 1) return pairs.Append(row, 0, write.change, write.cells);
   std::vector<std::string> parts(table.families.size());
   ForEachCell(write.cells, [&](size_t id, Cell cell) {
-    if (table.positions[id] >= table.columns.size()) return;  // Dropped since.
+    // The column was dropped after the row was written.
+    if (table.positions[id] >= table.columns.size()) return;
     AppendCell(static_cast<uint32_t>(id), cell, parts[table.columns[table.positions[id]].family]);
   });
   for (size_t family = 0; family < parts.size(); ++family) {
@@ -131,7 +132,8 @@ Status Transaction::Commit(const std::stop_token& stop) {
       table = defined_.contains(id) ? defined_[id] : store_.catalog().At(id, snapshot());
     }
     AppendPairs(*table, row, write, request.pairs);
-    std::string().swap(write.cells);  // So that a large transaction is not held twice.
+    // Free the cells, so that a large transaction is not held twice.
+    std::string().swap(write.cells);
     request.rows.emplace_back(row);
   }
   request.locked_rows.assign(locks_.begin(), locks_.end());

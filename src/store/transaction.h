@@ -12,19 +12,21 @@
 
 namespace tidemark::store {
 
-// Reads one snapshot and its own writes, which stay in memory until they are committed together.
-// For one thread at a time.
+// One SQL transaction on the store. It reads one snapshot and its own writes, which stay in memory
+// until they are committed together. Destroying it without Commit discards the writes. The store
+// must outlive it. For one thread at a time.
 class Transaction {
  public:
   // The last state of one row.
   struct Write {
-    std::string cells;                // All of them; of a delete, those of the key.
-    uint64_t families = 0;            // A bit for each that has changed.
-    Change change = Change::kInsert;  // Against the snapshot.
+    std::string cells;                // All the row's cells, or for a delete only the key's.
+    uint64_t families = 0;            // One bit for each column family that has changed.
+    Change change = Change::kInsert;  // Relative to the snapshot.
   };
   using Writes = std::map<std::string, Write, std::less<>>;
 
-  // With a `turn`, it cannot conflict. One that reads the past must not write.
+  // With a `turn`, the transaction cannot conflict. A transaction whose snapshot is in the past
+  // must not write.
   Transaction(Store& store, Timeline::Hold snapshot, std::unique_ptr<Committer::Turn> turn = {})
       : store_(store),
         snapshot_(std::move(snapshot)),
@@ -35,7 +37,7 @@ class Transaction {
   Timestamp snapshot() const { return snapshot_.timestamp(); }
   bool has_changes() const { return !writes_.empty() || !defined_.empty() || !splits_.empty(); }
 
-  // Null if there is none.
+  // Returns null if no table has this name.
   DescriptorPtr FindTable(std::string_view name) const;
   Result<DescriptorPtr> Table(const TableName& name) const;
   std::vector<DescriptorPtr> Tables() const;
@@ -44,12 +46,13 @@ class Transaction {
   void AddSplit(const Descriptor& table, Split split);
 
   const Writes& writes() const { return writes_; }
-  // `write.change` is against what this transaction sees.
+  // Records a write. `write.change` is relative to what this transaction sees, its own writes
+  // included.
   Status Put(const Descriptor& table, std::string_view row, Write write);
   // Makes the commit fail if another transaction changes or locks the row, and commits first.
   Status Lock(const Descriptor& table, std::string_view row);
 
-  // Whatever it returns, the transaction is over.
+  // The transaction is over after this call, whatever the result.
   Status Commit(const std::stop_token& stop);
 
  private:
@@ -60,8 +63,9 @@ class Transaction {
   const Timeline::Hold snapshot_;
   std::unique_ptr<Committer::Turn> turn_;
   Allowance memory_;
-  std::map<uint32_t, DescriptorPtr> defined_;      // By table.
-  std::map<uint32_t, uint32_t> table_of_storage_;  // For the storage that it has touched.
+  std::map<uint32_t, DescriptorPtr> defined_;  // By table id.
+  // The table's id for each storage id that the transaction has touched.
+  std::map<uint32_t, uint32_t> table_of_storage_;
   Writes writes_;
   std::set<std::string, std::less<>> locks_;
   std::map<std::string, std::string> splits_;  // Labels by key.

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kFieldsMax = 100'000;
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-constexpr std::string_view kControlLetters = "btnvfr";  // From \b on.
+constexpr std::string_view kControlLetters = "btnvfr";  // The escapes of '\b' to '\r', in order.
 
 Error BadData(std::string cause, std::string remedy) {
   return SqlError(sqlstate::kBadCopyData, std::move(cause), std::move(remedy));
@@ -114,7 +114,8 @@ Status RecordReader::Take(char c) {
       return {};
     case State::kEscapeInQuotes:
       if (c != format_.quote && c != format_.escape) {
-        if (format_.escape == format_.quote) return TakePlain(c);  // It was the closing quote.
+        // The previous character was the closing quote, and not an escape.
+        if (format_.escape == format_.quote) return TakePlain(c);
         text() += format_.escape;
       }
       text() += c;

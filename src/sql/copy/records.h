@@ -21,8 +21,9 @@ struct Field {
   bool is_quoted = false;
 };
 
-// Splits a stream, which may be cut anywhere, into records. A line ends with LF, CRLF or CR, and
-// the last need not end. A byte order mark at the start is dropped.
+// Splits COPY's data into records, and passes each to `visit`. The data may arrive cut anywhere. A
+// line ends with LF, CRLF or CR, and the last line need not end. A byte order mark at the start is
+// dropped. For one thread. Discard the reader after an error.
 class RecordReader {
  public:
   using Visit = std::function<Status(std::span<Field> record)>;
@@ -31,7 +32,7 @@ class RecordReader {
 
   Status Read(std::string_view bytes);
   Status Finish();
-  // Where the current record starts, from one.
+  // The line on which the current record starts, counted from one.
   size_t line() const { return record_line_; }
 
  private:
@@ -46,18 +47,18 @@ class RecordReader {
   const ast::CopyFormat format_;
   const Visit visit_;
   std::string specials_;
-  std::optional<std::string> head_ =
-      "";  // The first bytes, until they show whether they are a mark.
+  // The first bytes, held back until there are enough to check for a byte order mark.
+  std::optional<std::string> head_ = "";
   State state_ = State::kPlain;
   std::vector<Field> fields_{1};
-  size_t count_ = 0;  // Of the record's finished fields.
+  size_t count_ = 0;  // The number of finished fields in the current record.
   size_t record_bytes_ = 0;
   size_t line_ = 1;
   size_t record_line_ = 1;
   bool saw_end_mark_ = false;
 };
 
-// Appends one line. `types` has one for each value.
+// Appends `row` as one line. `types` has one type for each value.
 void AppendRecord(std::span<const Value> row, std::span<const DataType> types,
                   const ast::CopyFormat& format, std::string& out);
 

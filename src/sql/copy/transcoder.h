@@ -8,13 +8,14 @@
 
 namespace tidemark::sql {
 
-// Turns a stream of bytes in one of iconv's encodings into UTF-8.
+// Turns a stream of bytes in one of iconv's encodings into UTF-8. For one thread.
 class Transcoder {
  public:
-  // It also knows PostgreSQL's names, such as WIN1252.
+  // `encoding` may also be one of PostgreSQL's names, such as WIN1252.
   static Result<Transcoder> Open(const std::string& encoding);
 
-  // Valid until the next call. A character that is cut short waits for its end.
+  // The result is valid until the next call. A character that is cut short is kept until its other
+  // bytes arrive.
   Result<std::string_view> Convert(std::string_view bytes);
   Status Finish() const;
 

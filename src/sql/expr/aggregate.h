@@ -8,11 +8,12 @@
 
 namespace tidemark::sql {
 
+// One bound call of an aggregate function, such as sum(price).
 struct Aggregate {
   enum class Kind : uint8_t { kCount, kSum, kAvg, kMin, kMax, kBoolAnd, kBoolOr };
 
   static std::optional<Kind> Named(std::string_view name);
-  // Nothing if it does not take that type.
+  // The type of the aggregate's result, or nothing if the aggregate does not take `argument`.
   static std::optional<DataType> ResultOf(Kind kind, DataType argument);
 
   Kind kind = Kind::kCount;
@@ -23,7 +24,7 @@ struct Aggregate {
   bool operator==(const Aggregate&) const = default;
 };
 
-// One aggregate's state for one group.
+// Computes one aggregate for one group. Every call must pass the same Aggregate.
 class Accumulator {
  public:
   // `value` is not null.
@@ -33,7 +34,8 @@ class Accumulator {
 
  private:
   int64_t count_ = 0;
-  int64_t small_sum_ = 0;  // Integers gather here, until they would overflow it.
+  // Integers are summed here, and move to `value_` when the sum would overflow.
+  int64_t small_sum_ = 0;
   Value value_;
 };
 

@@ -108,8 +108,8 @@ Result<Expr> Binder::Coerce(Expr expr, DataType type, CastContext context, std::
     cast.args.push_back(std::move(expr));
     return Fold(std::move(cast));
   } else if (expr.kind >= Kind::kCall && expr.type != type) {
-    // A call reads its own type, and GROUP BY looks for equal nodes, so the new type goes on a node
-    // around it.
+    // A call reads its own type, and GROUP BY looks for equal nodes. So leave the call unchanged,
+    // and put the new type on a node around it.
     Expr same{Kind::kCoalesce, type};
     same.args.push_back(std::move(expr));
     return same;
@@ -143,7 +143,8 @@ Result<DataType> Binder::UnifyAll(std::span<Expr> exprs, std::string_view what) 
   return Unify(all, what);
 }
 
-// An error is left for the run, since a CASE may never come to it.
+// Evaluates an expression whose arguments are all constant. If that fails, the expression stays as
+// it is, since a CASE may never reach it when the statement runs.
 Result<Expr> Binder::Fold(Expr expr) {
   if (expr.kind < Kind::kCall || expr.is_volatile ||
       !std::ranges::all_of(expr.args, &Expr::is_constant)) {

@@ -15,10 +15,11 @@
 
 namespace tidemark::sql {
 
+// The types and the values of a statement's $1, $2 and so on.
 struct Parameters {
-  // While a statement is described, binding adds to these, and settles those that are unknown.
+  // While a statement is being described, binding adds to these types, and infers the unknown ones.
   std::vector<DataType> types;
-  std::optional<Values> values;  // Nothing while it is described.
+  std::optional<Values> values;  // Nothing while the statement is being described.
 };
 
 // What all the expressions of a statement share.
@@ -27,19 +28,21 @@ struct Environment {
   std::function<Result<std::string>(std::string_view name)> setting;
   Parameters parameters;
   std::stop_token stop;
-  size_t constant_bytes = 0;  // Of those that binding has made so far.
+  size_t constant_bytes = 0;  // The size of the constants that binding has made so far.
 };
 
+// A column that an expression may name.
 struct ScopeColumn {
   std::string table;
   std::string name;
   DataType type;
-  bool hidden = false;  // From a star.
+  bool hidden = false;  // Whether * leaves the column out.
   bool used = false;
 };
 
-// Turns parsed expressions into ones that can be evaluated, with one slot for each column of its
-// scope. It evaluates at once what depends on no row.
+// Turns parsed expressions into ones that can be evaluated, with one slot for each column of the
+// scope. Parts that depend on no row are evaluated at once. The environment must outlive the
+// binder. For one thread.
 class Binder {
  public:
   explicit Binder(Environment& environment, std::vector<ScopeColumn> scope = {})
@@ -47,7 +50,8 @@ class Binder {
 
   // A literal's or a parameter's type may still be unknown.
   Result<Expr> Bind(const ast::Expr& parsed);
-  // `what` names the place, for an error.
+  // Binds and converts to `type`. `what` names the expression's place in the statement, for an
+  // error.
   Result<Expr> BindAs(const ast::Expr& parsed, DataType type, std::string_view what);
   // An absent condition is true.
   Result<Expr> BindCondition(const std::optional<ast::Expr>& parsed, std::string_view what);
@@ -64,7 +68,8 @@ class Binder {
 
  private:
   Result<Expr> Fold(Expr expr);
-  // Counts a new constant, which takes the place of ones of `replaced_bytes`.
+  // Charges a new constant to the statement's limit, less the `replaced_bytes` of the constants
+  // that it replaces.
   Status ChargeConstant(const Expr& constant, size_t replaced_bytes = 0);
   Result<Expr> Leaf(const ast::Expr& parsed);
   Result<Expr> Column(const ast::Expr& parsed);

@@ -29,7 +29,8 @@ const Catalog& AllBuiltins() {
 
 bool IsOperator(std::string_view name) { return name.find_first_of("+-*/<>=~!@#%^&|?") == 0; }
 
-// Higher is better: exact matches, then the preferred types, then the least widening.
+// How well a builtin fits a call's arguments. Higher is better: exact matches count first, then the
+// preferred types, then the least widening.
 using Fit = std::tuple<int, int, int>;
 
 std::optional<Fit> FitOf(const Builtin& builtin, std::span<const Expr> args) {
@@ -65,7 +66,8 @@ Result<const Builtin*> FindBuiltin(std::string_view name, std::span<const Expr> 
     }
   }
   if (best == nullptr) return NoSuchFunction(name, args);
-  // Otherwise $1 / $2 would be taken for floats, whatever the client meant.
+  // Refuse operands that all lack a type: $1 / $2 would be taken for floats, whatever the client
+  // meant.
   if (IsOperator(name) && AllBuiltins().count(name) > 1 && best->parameters[0] != Scalar::kText &&
       std::ranges::all_of(args, &DataType::is_unknown, &Expr::type)) {
     return SqlError(sqlstate::kUnknownFunction,

@@ -13,7 +13,7 @@ namespace tidemark::sql {
 struct Builtin {
   std::string_view name;
   Scalar result;
-  std::array<Scalar, 3> parameters;  // Those that it lacks are unknown.
+  std::array<Scalar, 3> parameters;  // Unused parameters are kUnknown.
   Function function;
   bool is_volatile = false;
 

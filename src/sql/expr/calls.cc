@@ -1,4 +1,4 @@
-// Binding of calls: first those that take any type, then those that the builtin tables have.
+// Binds calls: first the functions that take any type, then those in the tables of builtins.
 
 #include <algorithm>
 
@@ -83,7 +83,7 @@ Result<Value> ArrayContains(const Call& in) {
 }  // namespace
 
 uint8_t OutcomesOf(std::string_view name) {
-  // Each is at the place that its bits spell.
+  // An operator's index in this list is the set of Outcome bits that it accepts.
   constexpr auto kNames = std::to_array<std::string_view>({"", "<", "=", "<=", ">", "<>", ">="});
   return static_cast<uint8_t>((std::ranges::find(kNames, name) - kNames.begin()) % kNames.size());
 }
@@ -135,7 +135,8 @@ Result<Expr> Binder::Comparison(std::string_view name, std::vector<Expr> args) {
   const DataType left = args[0].type.unmodified();
   const DataType right = args[1].type.unmodified();
   if (left != right && !left.is_unknown() && !right.is_unknown()) {
-    // A real meets any other number as a double, and a character(n) meets a varchar as itself.
+    // A real is compared with any other number as a double, and a character(n) with a varchar as a
+    // character(n).
     const Scalar both = common->Is(kFloat4)    ? kFloat8
                         : common->Is(kVarchar) ? kChar
                                                : common->scalar;
@@ -146,7 +147,8 @@ Result<Expr> Binder::Comparison(std::string_view name, std::vector<Expr> args) {
   TM_ASSIGN(const DataType type, UnifyAll(args, name));
   if (name == "nullif") {
     Expr call = MakeCall(type, std::move(args), TM_FN(OrderOf(in) == 0 ? Value() : in[0]), true);
-    // Where PostgreSQL compares the two types as they are, the result has the first.
+    // Where PostgreSQL compares the two types without a cast, the result has the first argument's
+    // type.
     const bool narrows = (left.is_integer() && type.is_integer()) || left.Is(kFloat4) ||
                          left.IsBetween(kDate, kTimestamp);
     return Coerce(std::move(call), narrows ? left : type, CastContext::kAssignment, name);
@@ -176,7 +178,8 @@ Result<Expr> Binder::Concatenation(std::vector<Expr> args) {
     }
     return MakeCall({common->scalar, true}, std::move(args), JoinArrays, true);
   }
-  // A string joins with anything, as text. An unknown is one, unless the other side has its own ||.
+  // A string can be joined with any value, as text. An operand of unknown type counts as a string,
+  // unless the other operand's type has its own ||.
   const auto is_text = [](DataType side, DataType other) {
     return side.is_string() || (side.is_unknown() && !other.Is(kBytea) && !other.Is(kJsonb));
   };
@@ -201,7 +204,8 @@ Result<Expr> Binder::FixedCall(std::string_view name, std::vector<Expr> args) {
   return call;
 }
 
-// The functions whose value is the same through a statement.
+// Binds a function whose value stays the same throughout a statement. Returns nothing for any
+// other.
 Result<std::optional<Expr>> Binder::StableCall(std::string_view name, std::span<const Expr> args) {
   const auto constant = [](Scalar type, auto value) {
     return std::optional(Expr{.type = {type}, .constant = Value(std::move(value))});
@@ -223,7 +227,8 @@ Result<std::optional<Expr>> Binder::StableCall(std::string_view name, std::span<
   if (name == "current_date") return constant(kDate, SplitDays(now).first);
   if (name == "localtime") return constant(kTime, SplitDays(now).second);
   if (name == "cluster_logical_timestamp") return constant(kNumeric, environment_.now.ToString());
-  if (name == "pg_advisory_unlock_all") return constant(kText, std::string());  // It has none.
+  // The store has no advisory locks to release.
+  if (name == "pg_advisory_unlock_all") return constant(kText, std::string());
   if (name == "current_schema") return constant(kText, std::string("public"));
   if (name == "current_user" || name == "session_user") return setting("session_authorization");
   if (name == "current_database" || name == "current_catalog") return setting("database");

@@ -49,7 +49,7 @@ Value EvaluateAnyAll(const Expr& expr, const Value& value, const Value& array) {
   return result;
 }
 
-// For the kinds that need all their arguments.
+// Evaluates the kinds of expression that need all their arguments.
 Result<Value> Apply(const Expr& expr, Frame frame) {
   if (frame.stop.stop_requested()) return Stopped();
   absl::InlinedVector<Value, 3> scratch(expr.args.size());

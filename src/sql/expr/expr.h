@@ -11,9 +11,10 @@ namespace tidemark::sql {
 
 struct Expr;
 
-// What an expression is evaluated against.
+// The row that an expression is evaluated against, and the memory that the evaluation holds.
 struct Frame {
-  // Counts a result that is kept while more are computed, and refuses too many large ones.
+  // Counts a result that is kept while others are computed. Fails once the total passes
+  // kHeldBytesMax.
   Status Hold(const Value& value, DataType type);
 
   std::span<const Value> slots;
@@ -36,11 +37,12 @@ using Function = Result<Value> (*)(const Call& call);
 // The outcomes that a comparison accepts, as bits.
 enum Outcome : uint8_t { kLess = 1, kEqual = 2, kGreater = 4 };
 
-// An expression whose names and types are settled. It does not change, so threads may share it.
+// An expression whose names and types are resolved. Evaluating does not change it, so threads may
+// share it.
 struct Expr {
   enum class Kind : uint8_t {
     kConstant,
-    kParameter,  // Of a statement that is only being described. It is never evaluated.
+    kParameter,  // Occurs only while a statement is being described, and is never evaluated.
     kColumn,
     kCall,
     kCompare,
@@ -57,9 +59,9 @@ struct Expr {
   DataType type;
   std::vector<Expr> args;
   Value constant;   // A constant array under kAny is sorted.
-  size_t slot = 0;  // Of a column or a parameter.
+  size_t slot = 0;  // The index of a column or a parameter.
   Function function = nullptr;
-  bool takes_nulls = false;  // Otherwise a null argument makes the call null.
+  bool takes_nulls = false;  // If false, a null argument makes the call null.
   bool is_volatile = false;
   uint8_t accepts = 0;
 

@@ -129,7 +129,7 @@ std::vector<Builtin> MakeTable() {
                     {"|", type, {type, type}, TM_FN(Value(in[0].integer() | in[1].integer()))}});
     }
   }
-  // A real with any other number gives a double.
+  // Arithmetic on a real and any other type of number gives a double.
   add_arithmetic(kFloat8, kFloat4, kFloat8);
   add_arithmetic(kFloat8, kFloat8, kFloat4);
   for (const Scalar type : {kNumeric, kFloat8}) {

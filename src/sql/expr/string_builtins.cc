@@ -37,7 +37,8 @@ std::string ChangeCase(std::string_view text, bool upper) {
   return changed;
 }
 
-// Only the last % is ever tried again, so the time is at most the product of the lengths.
+// Matches a LIKE pattern. Only the last % is ever tried again, so the time is at most the product
+// of the lengths.
 Result<bool> Matches(std::string_view text, std::string_view pattern, const std::stop_token& stop) {
   std::optional<std::pair<std::string_view, std::string_view>> retry;
   while (!text.empty() || !pattern.empty()) {
@@ -65,7 +66,7 @@ Result<bool> Matches(std::string_view text, std::string_view pattern, const std:
 
 template <bool kAnyCase, bool kWanted>
 Result<Value> Like(const Call& in) {
-  // Padding counts here, as in PostgreSQL.
+  // The padding of a character(n) counts in LIKE, as in PostgreSQL.
   const std::string text = ToText(in[0], in.expr.args[0].type);
   TM_ASSIGN(const bool matches,
             kAnyCase ? Matches(ChangeCase(text, false), ChangeCase(in[1].text(), false), in.stop)
@@ -73,7 +74,7 @@ Result<Value> Like(const Call& in) {
   return Value(matches == kWanted);
 }
 
-// Rewrites a pattern that has its own ESCAPE character.
+// Rewrites a pattern that has its own ESCAPE character, to use the backslash.
 Result<Value> LikeEscape(const Call& in) {
   const std::string& escape = in[1].text();
   if (CountCharacters(escape) > 1) return SqlError(sqlstate::kBadEscape, "ESCAPE is one character");

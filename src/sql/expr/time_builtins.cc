@@ -39,7 +39,7 @@ Result<Value> DivideInterval(const Call& in) {
                               static_cast<long double>(whole.micros) / divisor));
 }
 
-// `kMoment` is the place of the moment among the two arguments.
+// Adds to, or subtracts from, a date, a time or a timestamp, which is the argument at `kMoment`.
 template <int kSign, size_t kMoment = 0>
 Result<Value> Shift(const Call& in) {
   const DataType type = in.expr.type;
@@ -93,7 +93,7 @@ Result<Value> Truncate(const Call& in) {
   return UnknownUnit(unit, "second, minute, hour, day, week, month, quarter or year");
 }
 
-// Seconds, to six places.
+// Returns the sum as a numeric of seconds, with six decimal places.
 Result<Value> Seconds(int64_t seconds, int64_t micros) {
   TM_ASSIGN(const std::string fraction, numeric::Parse(fmt::format("{}e-6", micros)));
   return ToValue(numeric::Add(std::to_string(seconds), fraction));

@@ -8,15 +8,16 @@
 #include "sql/ast.h"
 #include "sql/parse/protobuf.h"
 
-// From PostgreSQL's parse tree to ours. Whatever ours cannot say is refused, never dropped.
+// Converts PostgreSQL's parse tree to the tree of sql/ast.h. Whatever that tree cannot express is
+// refused, never dropped.
 namespace tidemark::sql {
 
 using Nodes = std::span<Node* const>;
 
-// Converts the expressions of one statement.
+// Converts the expressions of one statement, and limits their total size. For one thread.
 class ExprConverter {
  public:
-  // `text` is the statement, and outlives it.
+  // `text` is the statement, and must outlive the converter.
   explicit ExprConverter(std::string_view text);
 
   std::string_view text() const { return text_; }
@@ -38,7 +39,8 @@ class ExprConverter {
   Result<ast::Expr> Subscript(const PgQuery__AIndirection& node);
 
   std::string_view text_;
-  // BETWEEN and comparisons of rows repeat their operands, which nesting would multiply.
+  // How many more nodes may be made. BETWEEN and comparisons of rows repeat their operands, so
+  // nesting them would multiply the size of the tree.
   size_t nodes_left_;
   bool in_row_ = false;
 };
@@ -51,7 +53,7 @@ TableName ConvertTableName(const PgQuery__RangeVar& table);
 std::optional<std::string> ConstantText(const Node* node);
 
 Result<ast::Select> ConvertSelect(const PgQuery__SelectStmt& node, ExprConverter& convert);
-// These give nothing for a statement of another kind.
+// Each of these returns nothing for a statement of another kind.
 Result<std::optional<ast::TableStatement>> ConvertQuery(const Node& node, ExprConverter& convert);
 Result<std::optional<ast::TableStatement>> ConvertDefinition(const Node& node,
                                                              ExprConverter& convert);

@@ -21,12 +21,13 @@ constexpr auto kSerials = std::to_array<std::pair<std::string_view, Scalar>>({
     {"serial8", Scalar::kInt8},
 });
 
-// A default is stored as it was written. libpg_query's deparser drops brackets that matter.
+// Cuts the text of a column's default out of the statement. A default is stored as it was written,
+// since libpg_query's deparser drops brackets that matter.
 class DefaultReader {
  public:
   explicit DefaultReader(ExprConverter& convert) : convert_(convert) {}
 
-  // Of the first of a column's remaining `constraints`.
+  // `constraints` are a column's remaining constraints, and the first of them is the DEFAULT.
   Result<std::string> TextOf(Nodes constraints) {
     const PgQuery__Constraint& constraint = *constraints[0]->constraint;
     TM_TRY(convert_.One(*constraint.raw_expr));

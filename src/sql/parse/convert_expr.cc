@@ -242,12 +242,13 @@ Result<Expr> ExprConverter::Operation(const PgQuery__AExpr& node) {
   }
 }
 
-// Any operator with two operands.
+// Converts any operator that has two operands, which may be rows.
 Result<Expr> ExprConverter::Comparison(const std::string& name, Node* left, Node* right) {
   if (!TM_IS(*left, ROW_EXPR) || !TM_IS(*right, ROW_EXPR)) {
     return Make(Kind::kCall, name, std::array{left, right});
   }
-  // Each would add many levels to the tree, which NestingOf does not count.
+  // Refuse nested comparisons of rows: each adds many levels to the tree, and NestingOf does not
+  // count them.
   if (std::exchange(in_row_, true)) {
     return Lacks("a comparison of rows inside another", "write the inner one with AND");
   }
@@ -257,7 +258,7 @@ Result<Expr> ExprConverter::Comparison(const std::string& name, Node* left, Node
   return result;
 }
 
-// By their first difference.
+// Expands a comparison of rows, which is decided by the first pair of values that differ.
 Result<Expr> ExprConverter::CompareRows(const std::string& name, Nodes lefts, Nodes rights) {
   constexpr size_t kRowWidthMax = 32;
   const bool orders = name == "<" || name == "<=" || name == ">" || name == ">=";

@@ -14,7 +14,7 @@ using Tokens = std::span<const Token>;
 bool Opens(const Token& token) { return token.Is("(") || token.Is("["); }
 bool Closes(const Token& token) { return token.Is(")") || token.Is("]"); }
 
-// Cuts at the commas outside brackets, and stops at a bracket that closes none.
+// Splits at the commas outside brackets, and stops at a closing bracket that has no opening one.
 std::vector<Tokens> SplitElements(Tokens tokens) {
   std::vector<Tokens> elements;
   size_t start = 0;
@@ -41,7 +41,7 @@ class FamilyClauseFinder {
     }
     const std::string name = open == 2 ? element[1].text : "fam_" + columns[0][0].text;
     for (const Tokens column : columns) TM_TRY(Assign(column[0].text, name));
-    // With the comma that joins it to the columns.
+    // Include the comma that separates the clause from the columns.
     const Token* start = first ? element.data() : element.data() - 1;
     found_.places.emplace_back(start, element.size() + 1);
     return true;
@@ -81,7 +81,7 @@ Result<FamilyClauses> FindFamilyClauses(Tokens tokens) {
     if (open == tokens.end()) return finder.Take();
     bool first = true;
     for (const Tokens element : SplitElements({open + 1, tokens.end()})) {
-      // Without a token after it, the statement is cut short.
+      // If no token follows the element, the statement is cut short.
       if (&element.back() == &tokens.back()) break;
       TM_ASSIGN(const bool is_family, finder.TableClause(element, first));
       if (!is_family) TM_TRY(finder.ColumnClause(element));

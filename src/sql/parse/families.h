@@ -13,6 +13,7 @@ namespace tidemark::sql {
 // The FAMILY clauses of a CREATE TABLE or an ALTER TABLE, which PostgreSQL's grammar lacks.
 struct FamilyClauses {
   std::map<std::string, std::string> family_of;  // By column.
+  // The tokens of each clause, to blank out before libpg_query reads the statement.
   std::vector<std::span<const Token>> places;
 };
 

@@ -10,7 +10,7 @@ namespace {
 using Tokens = std::span<const Token>;
 using Action = ast::ControlJob::Action;
 
-// `rest` is a number, one in quotes, or a parameter, and nothing more.
+// Reads a job's id. `rest` must be one token: a number, a number in quotes, or a parameter.
 Result<ast::Expr> IdOf(Tokens rest, std::string_view form) {
   if (rest.size() == 1) {
     std::string_view digits = rest[0].text;

@@ -7,7 +7,8 @@
 #include "sql/ast.h"
 #include "sql/lexer.h"
 
-// The statements about jobs that exist. `tokens` are those of one statement, and `text` is its own.
+// Parses the statements that list or control existing jobs. `tokens` and `text` are those of one
+// statement.
 namespace tidemark::sql {
 
 bool IsJobListing(std::span<const Token> tokens);

@@ -10,9 +10,9 @@ namespace {
 // What lies between two brackets: terms side by side, such as those of a list or of an AND.
 struct Group {
   size_t deepest_term = 0;
-  size_t operators = 0;  // In this term, as is the next.
+  size_t operators = 0;  // This count and `deepest_group` are about the current term.
   size_t deepest_group = 0;
-  size_t open_betweens = 0;  // Their ANDs do not end a term.
+  size_t open_betweens = 0;  // BETWEENs that still await their AND, which does not end a term.
   bool is_case = false;
 
   size_t Depth() const { return 1 + std::max(deepest_term, operators + deepest_group); }
@@ -33,7 +33,7 @@ size_t NestingOf(std::span<const Token> tokens) {
   };
   // Joins and unions nest across terms, and across a CASE that is only a column's label.
   size_t chained = 0;
-  bool after_dot = false;  // There a keyword is a name.
+  bool after_dot = false;  // After a dot, a keyword is a name.
   for (const Token& token : tokens) {
     const bool is_name = std::exchange(after_dot, token.Is(".")) && token.is_name();
     if (is_name || (token.kind != Token::Kind::kSymbol && !token.is_keyword)) continue;

@@ -8,7 +8,8 @@
 
 #include "base/error.h"
 
-// libpg_query's results. Its JSON would be quicker to get, but prints -5 exactly like 0.
+// Reads libpg_query's results as protobuf. The library's JSON would be quicker to get, but prints
+// -5 exactly like 0.
 namespace tidemark::sql {
 
 using Node = PgQuery__Node;

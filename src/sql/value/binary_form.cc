@@ -23,7 +23,8 @@ constexpr uint16_t kMinus = 0x4000;
 constexpr auto kSpecialNumerics = std::to_array<std::pair<uint16_t, std::string_view>>(
     {{0xC000, "NaN"}, {0xD000, "Infinity"}, {0xF000, "-Infinity"}});
 
-// A count of groups of four digits, the place of the first, a sign, a scale, and the groups.
+// A binary numeric holds the number of groups of four digits, the place of the first group, a sign,
+// a scale, and then the groups.
 Result<Value> ReadNumeric(WireReader& in) {
   const int groups = in.Read<uint16_t>();
   const int place = in.Read<int16_t>();
@@ -56,9 +57,10 @@ void WriteNumeric(std::string_view number, std::string& out) {
   digits += whole;
   const size_t whole_groups = digits.size() / 4;
   digits.append(fraction).append(3, '0');
-  const size_t past = (digits.find_last_not_of('0') + 4) / 4;  // Zero if there is none.
+  const size_t past = (digits.find_last_not_of('0') + 4) / 4;  // Zero if every digit is 0.
   const size_t first = std::min(digits.find_first_not_of('0') / 4, past);
-  const size_t scale = sign > 0xC000 ? 32 : fraction.size();  // PostgreSQL's, for an infinity.
+  // PostgreSQL sends a scale of 32 with an infinity.
+  const size_t scale = sign > 0xC000 ? 32 : fraction.size();
   for (const size_t field :
        {past - first, past == 0 ? 0 : whole_groups - 1 - first, size_t{sign}, scale}) {
     AppendBigEndian(static_cast<uint16_t>(field), out);
@@ -70,7 +72,7 @@ void WriteNumeric(std::string_view number, std::string& out) {
 
 Result<Value> ReadArray(WireReader& in, DataType element_type) {
   const auto dimensions = in.Read<uint32_t>();
-  in.Read<uint32_t>();  // Whether it has nulls.
+  in.Read<uint32_t>();  // The flag for whether the array has nulls.
   if (DataType::FromOid(in.Read<uint32_t>()) != element_type.unmodified()) in.Fail();
   if (dimensions > 1) return Lacks("arrays of more than one dimension", "use jsonb");
   const uint32_t count = dimensions == 0 ? 0 : in.Read<uint32_t>();
@@ -153,7 +155,8 @@ Result<Value> Read(WireReader& in, DataType type) {
     }
     default: {
       std::string_view text = in.Take(in.rest().size());
-      if (type.Is(kJsonb)) ConsumePrefix(text, "\1");  // A json has no version before it.
+      // A jsonb starts with a version byte, and a json does not.
+      if (type.Is(kJsonb)) ConsumePrefix(text, "\1");
       TM_TRY(CheckEncoding(text));
       return ParseValue(text, type);
     }

@@ -79,7 +79,8 @@ Result<Value> ToMoment(const Value& value, DataType from, DataType to) {
 }
 
 Result<Value> Convert(const Value& value, DataType from, DataType to) {
-  if (from.Is(kChar) && to.Is(kBytea)) return ParseValue(ToText(value, from), to);  // Padded.
+  // A character(n) keeps its padding when it becomes a bytea.
+  if (from.Is(kChar) && to.Is(kBytea)) return ParseValue(ToText(value, from), to);
   if (from.is_unknown() || from.is_string()) return ParseValue(value.text(), to);
   if (to.is_string()) {
     if (from.Is(kBool)) return Value(std::string_view(value.boolean() ? "true" : "false"));

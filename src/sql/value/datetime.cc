@@ -12,12 +12,14 @@
 namespace tidemark::sql {
 namespace {
 
+// Dates and timestamps count from this day, as in PostgreSQL.
 constexpr absl::CivilDay kDayZero(2000, 1, 1);
 constexpr int64_t kDaysMin = absl::CivilDay(-4713, 11, 24) - kDayZero;
 constexpr int64_t kDateDaysMax = absl::CivilDay(5874897, 12, 31) - kDayZero;
 constexpr int64_t kTimestampDaysMax = absl::CivilDay(294276, 12, 31) - kDayZero;
 
-// Reads lower-case text. Once anything is amiss, it is no longer ok().
+// Reads the parts of a date or a time from lower-case text. After any malformed part, ok() is
+// false.
 class MomentReader {
  public:
   explicit MomentReader(std::string_view text) : rest_(text) {}
@@ -42,7 +44,7 @@ class MomentReader {
     return date;
   }
 
-  // Nothing if a field is out of range.
+  // Reads a time of day as microseconds. Returns nothing if a field is out of range.
   std::optional<int64_t> Clock() {
     int hours = Number(1, 2);
     ok_ &= ConsumePrefix(rest_, ":");
@@ -62,7 +64,7 @@ class MomentReader {
     return micros;
   }
 
-  // How far the zone is ahead of UTC.
+  // Reads a zone, and returns how many microseconds it is ahead of UTC.
   int64_t Zone() {
     if (Word("z") || Word("utc") || Word("gmt")) return 0;
     const bool west = Word("-");

@@ -9,7 +9,8 @@
 #include "base/timestamp.h"
 #include "sql/value/value.h"
 
-// Dates, times and intervals, as Value holds them. The time zone is always UTC.
+// Dates, times and intervals, as Value holds them. A "moment" is a date, a time or a timestamp. The
+// time zone is always UTC.
 namespace tidemark::sql {
 
 inline constexpr int64_t kMicrosPerSecond = 1'000'000;
@@ -35,7 +36,7 @@ CivilDate ToCivil(int64_t days);
 // A month or a day out of range carries over.
 int64_t ToDays(CivilDate date);
 
-// These refuse what lies outside PostgreSQL's range for the type.
+// These three refuse a result outside PostgreSQL's range for the type.
 Result<int64_t> CheckDate(int64_t days);
 Result<int64_t> MakeTimestamp(int64_t days, int64_t micros);
 Result<int64_t> AddInterval(int64_t timestamp, const Interval& interval);
@@ -51,7 +52,7 @@ void AppendInterval(const Interval& interval, std::string& out);
 // Fractions of months and days move down into days and microseconds.
 Result<Interval> MakeInterval(long double months, long double days, long double micros);
 
-// "03:04:05.5", with as many hours as there are.
+// Appends a time such as "03:04:05.5". The hours may be above 24.
 void AppendClock(uint64_t micros, std::string& out);
 
 }  // namespace tidemark::sql

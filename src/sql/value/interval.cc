@@ -13,11 +13,11 @@
 namespace tidemark::sql {
 namespace {
 
-// Its 64-bit mantissa holds every count of microseconds exactly.
+// A long double's 64-bit mantissa holds every count of microseconds exactly.
 using Amount = long double;
 
 struct Unit {
-  std::string_view names;  // Between spaces.
+  std::string_view names;  // Each name has a space before and after it.
   int64_t months = 0;
   int64_t days = 0;
   int64_t micros = 0;
@@ -38,6 +38,7 @@ constexpr auto kUnits = std::to_array<Unit>({
     {.names = " millennium millennia ", .months = 12000},
 });
 
+// Reads an interval from lower-case text, in PostgreSQL's form or in ISO 8601's.
 class IntervalReader {
  public:
   explicit IntervalReader(std::string_view text) : rest_(text) {}
@@ -94,7 +95,7 @@ class IntervalReader {
     return true;
   }
 
-  // False for an unknown unit, or one that was given before.
+  // Returns false for an unknown unit, or for a unit that the text has used before.
   bool Add(Amount count, std::string_view name) {
     const auto* unit = std::ranges::find_if(kUnits, [&](const Unit& candidate) {
       return candidate.names.find(fmt::format(" {} ", name)) != std::string_view::npos;
@@ -129,7 +130,7 @@ class IntervalReader {
   std::array<bool, kUnits.size()> seen_{};
 };
 
-// To six places, so that a third of three days is a whole day.
+// Rounding makes a third of three days come out as a whole day.
 Amount RoundToSixPlaces(Amount amount) { return std::rint(amount * 1e6L) / 1e6L; }
 
 }  // namespace

@@ -16,13 +16,13 @@
 namespace tidemark::sql::jsonb {
 namespace {
 
-// In the order in which they sort.
+// The kinds are listed in their sort order.
 enum class Kind : uint8_t { kNull, kString, kNumber, kBool, kArray, kObject };
 
 struct Node {
   Kind kind = Kind::kNull;
-  std::string text;  // Of a scalar.
-  std::string name;  // Of a member.
+  std::string text;  // The value, if the node is a scalar.
+  std::string name;  // The name, if the node is a member of an object.
   std::vector<Node> children;
 
   bool is_scalar() const { return kind < Kind::kArray; }
@@ -41,8 +41,8 @@ void SortMembers(std::vector<Node>& members) {
   members.erase(std::ranges::unique(members, {}, &Node::name).begin(), members.end());
 }
 
-// The library's own tree would round long numbers, so this builds one from its events. With a long
-// double, numbers up to 1e4932 get here.
+// nlohmann's own tree would round long numbers, so TreeBuilder builds a tree from the parser's
+// events. With a long double as the float type, the parser accepts numbers up to 1e4932.
 using Json =
     nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, long double>;
 
@@ -94,7 +94,7 @@ class TreeBuilder final : public Json::json_sax_t {
  private:
   bool Add(Kind kind, std::string text) {
     ++parts_;
-    bytes_ += text.size();  // That of a number such as 1e4000 is far more than was read.
+    bytes_ += text.size();  // The text of a number such as 1e4000 is far longer than its input.
     open_.back().children.push_back({kind, std::move(text), std::exchange(name_, {})});
     return CheckSize().has_value();
   }
@@ -112,7 +112,7 @@ class TreeBuilder final : public Json::json_sax_t {
     return false;
   }
 
-  std::vector<Node> open_{1};  // The first holds the root.
+  std::vector<Node> open_{1};  // The first node holds the root as its child.
   std::string name_;
   std::string problem_;
   size_t parts_ = 0;
@@ -170,7 +170,7 @@ int CompareNodes(const Node& left, const Node& right) {
   return 0;
 }
 
-// Its time is the product of the sizes. After a stop, its answer means nothing.
+// Takes time in proportion to the product of the two sizes. After a stop, the result means nothing.
 bool NodeContains(const Node& value, const Node& part, const std::stop_token& stop) {
   if (value.kind != part.kind) return false;
   if (value.is_scalar()) return CompareNodes(value, part) == 0;

@@ -13,7 +13,8 @@
 namespace tidemark::sql::jsonb {
 
 inline constexpr size_t kDepthMax = 1000;
-// Of scalars, arrays and objects in one value. Each takes about 100 bytes while it is read.
+// The most scalars, arrays and objects in one value. Each takes about 100 bytes while the value is
+// read.
 inline constexpr size_t kPartsMax = 4'000'000;
 
 Result<std::string> Parse(std::string_view text);
@@ -23,7 +24,7 @@ std::string Normalize(std::string_view value);
 
 // "object", "array", "string", "number", "boolean" or "null".
 std::string_view TypeOf(std::string_view value);
-// A string without its quotes, and nothing for a JSON null.
+// As the operator ->> gives a value: a string loses its quotes, and a JSON null gives nothing.
 std::optional<std::string> AsText(std::string_view value);
 std::optional<std::string> Member(std::string_view value, std::string_view name);
 // A negative `index` counts from the end.

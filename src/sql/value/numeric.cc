@@ -16,7 +16,7 @@ constexpr int64_t kWholeDigitsMax = 131072;
 constexpr int64_t kScaleMax = 16383;
 constexpr std::string_view kNaN = "NaN";
 
-// In the order in which they sort.
+// The classes are listed in their sort order.
 enum Class : uint8_t {
   kMinusInfinity = 1,
   kNegative,
@@ -45,7 +45,7 @@ struct Digits {
     if (whole == "0") whole = {};
   }
 
-  std::string_view whole;  // Empty below one.
+  std::string_view whole;  // Empty if the magnitude is below one.
   std::string_view fraction;
 };
 
@@ -213,7 +213,8 @@ Result<std::string> Divide(std::string_view left, std::string_view right) {
   if (!IsFinite(left)) return Infinity(SignOf(left) * SignOf(right));
   const Decimal a(left);
   const Decimal b(right);
-  // At least 16 significant digits, by an estimate of the quotient's size.
+  // Choose a scale that gives at least 16 significant digits, by an estimate of the quotient's
+  // size.
   const auto [a_place, a_group] = LeadingGroup(left);
   const auto [b_place, b_group] = LeadingGroup(right);
   const int64_t place = a_place - b_place - (a_group <= b_group ? 1 : 0);

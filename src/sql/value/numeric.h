@@ -18,7 +18,7 @@ Result<std::string> Parse(std::string_view text);
 inline bool IsFinite(std::string_view number) { return number.back() <= '9'; }
 int Compare(std::string_view left, std::string_view right);
 void AppendKey(std::string_view number, std::string& out);
-// Without zeros at the end of its fraction.
+// Returns `number` without the zeros at the end of its fraction.
 std::string_view TrimScale(std::string_view number);
 
 std::string Negate(std::string_view number);
@@ -28,7 +28,7 @@ Result<std::string> Divide(std::string_view left, std::string_view right);
 Result<std::string> Remainder(std::string_view left, std::string_view right);
 // A negative `scale` rounds to tens, hundreds and so on.
 Result<std::string> Round(std::string_view number, int64_t scale, Rounding rounding);
-// Rounds to a column's scale, and refuses what then has too many digits.
+// Rounds to a column's scale, and refuses a result that has too many digits for the precision.
 Result<std::string> Fit(std::string_view number, int precision, int scale);
 
 Error DivisionByZero();

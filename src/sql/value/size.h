@@ -7,13 +7,15 @@
 // The limits that keep a short statement from taking all memory.
 namespace tidemark::sql {
 
-// For the values that are held at once: a row, a call's arguments, or a statement's constants.
+// The limit on the values that are held at once: a row, a call's arguments, or a statement's
+// constants.
 inline constexpr size_t kHeldBytesMax = 2 * kValueBytesMax;
 
-// What its contents take, with the padding that a character(n) gets when it is written.
+// The bytes that the value's contents take, with the padding that a character(n) gets when it is
+// written.
 size_t SizeOf(const Value& value, DataType type);
 
-// These refuse what is above kValueBytesMax and kHeldBytesMax.
+// These refuse a size above kValueBytesMax and above kHeldBytesMax, respectively.
 Status CheckValueSize(size_t bytes);
 Status CheckHeldSize(size_t bytes);
 

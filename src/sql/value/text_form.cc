@@ -58,7 +58,7 @@ Result<Number> ParseWhole(std::string_view text, Scalar type) {
   return number;
 }
 
-// The fewest digits that read back as the same number.
+// Appends the fewest digits that read back as the same number.
 template <typename Float>
 void AppendFloat(Float value, std::string& out) {
   if (!std::isfinite(value)) {

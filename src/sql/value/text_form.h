@@ -13,15 +13,15 @@ Status CheckEncoding(std::string_view text);
 
 // `text` has passed CheckEncoding. The type's modifier is not applied: Cast does that.
 Result<Value> ParseValue(std::string_view text, DataType type);
-// The same for a text that AppendText wrote, which needs less work.
+// As ParseValue, but quicker, for a text that AppendText wrote.
 Status RestoreValue(std::string_view text, DataType type, Value& value);
 
 // `value` is not null.
 void AppendText(const Value& value, DataType type, std::string& out);
-// "NULL" for a null.
+// The value's text form, or "NULL" for a null.
 std::string ToText(const Value& value, DataType type);
 
-// Refuses what the integer type cannot hold.
+// Refuses a value that the integer type `type` cannot hold.
 Result<Value> CheckInteger(int64_t value, Scalar type);
 Error OutOfRange(Scalar type);
 

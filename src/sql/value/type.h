@@ -11,7 +11,8 @@
 
 namespace tidemark::sql {
 
-// The numbers, and the dates, are in the order in which they widen.
+// The scalar types. The number types, and the date types, are listed in the order in which they
+// widen.
 enum class Scalar : uint8_t {
   kUnknown,  // A literal or a parameter whose context has not given it a type yet.
   kBool,
@@ -34,9 +35,10 @@ enum class Scalar : uint8_t {
   kJsonb,
 };
 
+// The type of a SQL value in the store: a scalar or an array of scalars, with its modifier.
 struct DataType {
   Scalar scalar = Scalar::kUnknown;
-  bool array = false;     // Of one dimension.
+  bool array = false;     // Arrays have only one dimension.
   int32_t modifier = -1;  // A length or a precision, as PostgreSQL encodes it.
 
   bool operator==(const DataType&) const = default;
@@ -53,22 +55,22 @@ struct DataType {
   DataType element() const { return {scalar, false, modifier}; }
   DataType unmodified() const { return {scalar, array}; }
 
-  // For a length or a numeric's precision, what the user wrote.
+  // These decode the modifier into the length, precision or scale that the user wrote.
   size_t length() const { return modifier - 4; }
   int precision() const { return (modifier - 4) >> 16; }
   int scale() const { return (modifier - 4) & 0xFFFF; }
 
   uint32_t oid() const;
-  // Of its binary form, or -1 if that varies.
+  // The size of the type's binary form, or -1 if the size varies.
   int16_t binary_size() const;
   // As in a definition: "numeric(8,2)[]".
   std::string ToString() const;
   // PostgreSQL's inner name, "int4", which also names a cast's column.
   std::string_view short_name() const;
-  // How a feed reads its text form.
+  // The Type that tells a feed how to read this type's text form.
   Type ToRowType() const;
 
-  // Zero is the unknown type.
+  // The oid zero gives the unknown type. An oid that the store lacks gives nothing.
   static std::optional<DataType> FromOid(uint32_t oid);
   static Result<DataType> FromName(std::string_view name, std::span<const int> modifiers);
 };

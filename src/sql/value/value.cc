@@ -19,7 +19,8 @@ int Order(const T& left, const T& right) {
   return left < right ? -1 : right < left ? 1 : 0;
 }
 
-// The two zeros are equal, and NaN is above everything.
+// Maps a float to an integer that sorts the same way. The two zeros are equal, and NaN is above
+// everything.
 uint64_t OrderedBits(double value) {
   if (std::isnan(value)) return UINT64_MAX;
   const auto bits = std::bit_cast<uint64_t>(value == 0 ? 0.0 : value);
@@ -44,7 +45,7 @@ void AppendTerminated(std::string_view bytes, std::string& out) {
 
 }  // namespace
 
-// Out of line, since they are large and every expression uses them.
+// These members are defined out of line, since their code is large and every expression uses them.
 Value::Value() = default;
 Value::Value(const Value& other) = default;
 Value::Value(Value&& other) noexcept = default;

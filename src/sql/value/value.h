@@ -44,7 +44,7 @@ class Value {
   explicit Value(double value);
   explicit Value(std::string value);
   explicit Value(std::string_view value);
-  explicit Value(const char* value) = delete;  // It would pass for a bool.
+  explicit Value(const char* value) = delete;  // A pointer would convert to a bool.
   explicit Value(Interval value);
   explicit Value(Array value);
 
@@ -57,12 +57,12 @@ class Value {
   const Interval& interval() const { return std::get<Interval>(data_); }
   const Array& array() const { return std::get<Array>(data_); }
 
-  // Keeps the allocation of a text that is there.
+  // Sets a text, and reuses the allocation if the value holds a text already.
   void SetText(std::string_view value);
-  // The memory that it takes.
+  // The memory that the value takes.
   size_t size_bytes() const;
 
-  // The same representation. SQL's equality is Compare.
+  // Whether both have the same representation. For SQL's equality, use Compare.
   bool operator==(const Value& other) const;
 
  private:
@@ -71,11 +71,12 @@ class Value {
 
 using Values = std::vector<Value>;
 
-// Negative, zero or positive. Null sorts last, and strings sort by their bytes.
+// Returns a negative number, zero or a positive number. Null sorts last, and strings sort by their
+// bytes.
 int Compare(const Value& left, const Value& right, DataType type);
 
-// Appends bytes that sort as the values do, and that start no other value's bytes. A jsonb's do
-// not sort. They are part of the store's format.
+// Appends the value as a key. Keys sort bytewise as their values do, except those of a jsonb, and
+// no key is a prefix of another. The encoding is part of the store's format.
 void AppendKey(const Value& value, DataType type, std::string& out);
 
 }  // namespace tidemark::sql

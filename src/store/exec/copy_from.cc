@@ -18,7 +18,7 @@ constexpr size_t kHeadRecords = 20;
 
 bool IsBlank(const sql::Field& field) { return !field.is_quoted && Trim(field.text).empty(); }
 
-// So that "Unit Price" is unit_price.
+// Simplifies a name for comparison, so that "Unit Price" matches unit_price.
 std::string Simplified(std::string_view name) {
   std::string simple = Lowercase(Trim(name));
   std::erase_if(simple, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '"'; });
@@ -130,8 +130,9 @@ bool CopyLoader::NamesColumns(std::span<const sql::Field> record) const {
       record, [&](const sql::Field& field) { return ColumnNamed(field).has_value(); });
 }
 
-// Columns of text would take a header for a row. Unless HEADER has skipped some other line, though,
-// it may be one.
+// Looks for a header among the rows, which text columns would accept as data. Fails if HEADER has
+// skipped some other line instead. Otherwise the record may be a real row, so the client only gets
+// a notice.
 Status CopyLoader::CheckNotHeader(std::span<sql::Field> record) {
   if (!NamesColumns(record)) return {};
   const bool has_header = copy_.format.header != Header::kNone;
@@ -146,7 +147,8 @@ Status CopyLoader::CheckNotHeader(std::span<sql::Field> record) {
   return {};
 }
 
-// PostgreSQL skips a header unread, and so loads columns that were moved into the wrong places.
+// Checks the header against the columns. PostgreSQL skips a header unread, and so loads the wrong
+// columns if the file has them in another order.
 Status CopyLoader::TakeHeader(std::span<sql::Field> record) {
   if (record.size() != width()) return WrongWidth(record, true);
   header_has_names_ = NamesColumns(record);
@@ -170,7 +172,8 @@ Status CopyLoader::TakeHeader(std::span<sql::Field> record) {
     }
   }
   if (!misplaced) return {};
-  if (copy_.format.header == Header::kPresent && !copy_.columns.empty()) return {};  // As told.
+  // The statement lists the columns, and its order wins over the header's.
+  if (copy_.format.header == Header::kPresent && !copy_.columns.empty()) return {};
   if (copy_.format.header == Header::kPresent && std::ranges::is_permutation(named, targets_)) {
     targets_ = std::move(named);
     context_.notices.emplace_back("the columns were taken in the order of the header");

@@ -11,10 +11,11 @@
 
 namespace tidemark::store {
 
-// Inserts the rows of one COPY FROM as its data arrives. An error names the line.
+// Inserts the rows of one COPY FROM into the transaction as the data arrives. An error names the
+// line. For one thread.
 class CopyLoader {
  public:
-  // `copy` and `context` outlive it.
+  // `copy` and `context` must outlive the loader.
   static Result<std::unique_ptr<CopyLoader>> Open(const sql::ast::CopyFrom& copy, Context& context);
 
   size_t width() const { return targets_.size(); }
@@ -47,7 +48,9 @@ class CopyLoader {
   // What the header shows about the file.
   bool header_has_names_ = false;
   bool pads_delimiters_ = false;
-  bool quotes_everything_ = false;  // Until the client has been told what that means.
+  // Whether the header quotes every field. Cleared once the client has been told that "" is no
+  // null.
+  bool quotes_everything_ = false;
   size_t count_ = 0;
 };
 

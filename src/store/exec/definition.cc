@@ -42,7 +42,7 @@ Error ColumnExists(std::string_view name) {
                   fmt::format("the column \"{}\" already exists", name));
 }
 
-// Null if it is missing, and that is excused.
+// Returns null, with a notice, if the table is missing and `optional` is set.
 Result<DescriptorPtr> TableIfAny(const TableName& name, bool optional, Context& context) {
   auto table = context.transaction->Table(name);
   if (table || table.error().sqlstate != sqlstate::kUnknownTable) return table;
@@ -71,7 +71,7 @@ Result<uint8_t> FamilyNamed(const std::string& name, Descriptor& table) {
   return static_cast<uint8_t>(index);
 }
 
-// Returns the column's default.
+// Adds the column to `table`, and returns the column's bound default.
 Result<sql::Expr> AppendColumn(const ast::ColumnDefinition& definition, Descriptor& table,
                                Context& context) {
   if (table.FindColumn(definition.name)) return ColumnExists(definition.name);
@@ -90,7 +90,7 @@ Result<sql::Expr> AppendColumn(const ast::ColumnDefinition& definition, Descript
   if (column.default_sql.empty()) return sql::Expr{};
 
   TM_ASSIGN(const ast::Expr parsed, sql::ParseExpression(column.default_sql));
-  // A default outlives this statement's parameters.
+  // Bind without this statement's parameters, since the default outlives them.
   sql::Environment environment{
       context.environment.now, context.environment.setting, {{}, sql::Values()}, context.stop};
   return sql::Binder(environment).BindAs(parsed, column.type, column.name);
@@ -137,7 +137,7 @@ Status AddColumn(const ast::Alteration& alteration, Descriptor& table, Context& 
   }
   if (!value.is_null()) table.columns.back().missing = ToText(value, definition.type);
   if (!value.is_null() || !definition.not_null) return {};
-  // Even an empty table may be about to get another transaction's rows.
+  // Refuse even if the table is empty: another transaction may be about to insert rows.
   return SqlError(
       sqlstate::kNotNullViolation,
       fmt::format("the new column \"{}\" is NOT NULL, and has no default", definition.name),

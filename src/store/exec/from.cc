@@ -187,7 +187,7 @@ class FromSeries final : public FromComputed {
     return true;
   }
 
-  std::vector<Expr> args_;  // Until it starts.
+  std::vector<Expr> args_;  // Cleared when the series starts.
   int64_t next_ = 0;
   int64_t last_ = 0;
   int64_t step_ = 1;

@@ -9,14 +9,15 @@
 
 namespace tidemark::store {
 
-// Where a SELECT's rows come from.
+// The source of a SELECT's rows: a table, VALUES, a series or the jobs. The statement and the
+// context must outlive it. For one thread, and one scan.
 class From {
  public:
   static Result<std::unique_ptr<From>> Bind(const sql::ast::Select& select, Context& context);
   virtual ~From() = default;
 
   virtual std::vector<sql::ScopeColumn> Scope() const = 0;
-  // The slots that the rows are in order of. No two rows are the same in all of them.
+  // The slots by which the rows are sorted, if any. No two rows are equal in all of these slots.
   virtual std::span<const size_t> Order() const { return {}; }
   // As TableReader::Scan.
   virtual Status Scan(const sql::Expr& condition, const std::vector<sql::ScopeColumn>& scope,

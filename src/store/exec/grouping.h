@@ -9,7 +9,8 @@
 
 namespace tidemark::store {
 
-// Gathers rows into groups. A group is its first row, followed by the result of each aggregate.
+// Gathers rows into groups, for GROUP BY and aggregates. A group is its first row, followed by the
+// result of each aggregate. The groups stay in memory, charged to `budget`. For one thread.
 class Grouping {
  public:
   Grouping(std::vector<sql::Expr> keys, std::vector<sql::Aggregate> aggregates, size_t width,
@@ -23,7 +24,7 @@ class Grouping {
   Status Check(const sql::Expr& expr, const std::vector<sql::ScopeColumn>& scope) const;
 
   Status Add(const sql::Frame& row);
-  // Without keys there is one group, even of no rows.
+  // Visits each group. Without keys there is always one group, even if there were no rows.
   Status Finish(const std::function<Result<bool>(const sql::Values& group)>& visit);
 
  private:
@@ -37,7 +38,7 @@ class Grouping {
   const size_t width_;
   Allowance memory_;
   std::map<std::string, Group> groups_;
-  std::set<std::string> seen_;  // By DISTINCT aggregates.
+  std::set<std::string> seen_;  // The values that DISTINCT aggregates have seen, for each group.
 };
 
 }  // namespace tidemark::store

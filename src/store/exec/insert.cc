@@ -13,7 +13,8 @@ namespace {
 namespace ast = sql::ast;
 using OnConflict = ast::Insert::OnConflict;
 
-// The row in the table, and after it the one that conflicts with it.
+// The scope of ON CONFLICT: the columns of the row in the table, then those of the new row, as
+// "excluded".
 std::vector<sql::ScopeColumn> ConflictScope(const Descriptor& table, const std::string& alias) {
   std::vector<sql::ScopeColumn> scope = ScopeOf(table, alias);
   for (const ColumnDescriptor& column : table.columns) {
@@ -22,6 +23,7 @@ std::vector<sql::ScopeColumn> ConflictScope(const Descriptor& table, const std::
   return scope;
 }
 
+// Binds and runs one INSERT or UPSERT.
 class Insertion {
  public:
   Insertion(const ast::Insert& insert, Context& context, const DescriptorPtr& table)
@@ -81,7 +83,7 @@ class Insertion {
                     fmt::format("write ON CONFLICT ({})", Join(key, ", ")));
   }
 
-  // It sees only the row in the table, and not "excluded".
+  // RETURNING sees only the row in the table, and not "excluded".
   Status BindReturning() {
     sql::Binder binder(context_.environment, ScopeOf(table_, insert_.table.alias));
     TM_ASSIGN(returning_, Outputs::Bind(binder, insert_.returning));
@@ -113,7 +115,8 @@ class Insertion {
     return {};
   }
 
-  // Its one row casts the query's outputs.
+  // For INSERT ... SELECT. `rows_` gets one row, which casts the query's outputs to the columns'
+  // types.
   Status BindQuery() {
     std::vector<sql::DataType> types;
     for (const size_t position : targets_) types.push_back(table_.columns[position].type);
@@ -160,7 +163,7 @@ class Insertion {
     return returning_.Emit({slots_, context_.stop}, out);
   }
 
-  // If it writes, it leaves the row as written at the front of the slots.
+  // Returns whether a row was written. If so, the row as written is at the front of `slots_`.
   Result<bool> Write() {
     if (insert_.on_conflict == OnConflict::kFail) {
       TM_TRY(writer_.Insert(new_row_));

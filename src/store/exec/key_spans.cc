@@ -10,7 +10,8 @@ using sql::Expr;
 // The encoded values that one key column may have.
 struct Bounds {
   Span span = PrefixSpan("");
-  // Then `span.start` is that value. The span alone cannot tell: (255, 511] looks like one value.
+  // Whether the column has exactly one value, which is then `span.start`. The span alone cannot
+  // tell: (255, 511] looks like one value.
   bool is_one_value = false;
 
   bool is_whole() const { return span.start.empty() && span.end == PrefixSpan("").end; }
@@ -28,7 +29,8 @@ size_t BoxBytes(const Box& box) {
   return bytes;
 }
 
-// Any answer that is wider than the condition is right too, so it widens when its work runs out.
+// Finds the bounds that a condition puts on the key columns. Bounds that are too wide are still
+// correct, so the finder widens them when its budget of work runs out.
 class KeyBoundsFinder {
  public:
   explicit KeyBoundsFinder(const Descriptor& table) : table_(table), whole_(table.key.size()) {}
@@ -105,7 +107,7 @@ class KeyBoundsFinder {
     for (const Box& box : left) bytes += BoxBytes(box) * right.size();
     for (const Box& box : right) bytes += BoxBytes(box) * left.size();
     if (!Spend(bytes)) {
-      bytes_left_ = 0;  // Even measuring takes time.
+      bytes_left_ = 0;  // Give up for good, since even measuring the boxes takes time.
       return left;
     }
     Boxes both;
@@ -130,7 +132,8 @@ class KeyBoundsFinder {
   size_t bytes_left_ = 128 * kMiB;
 };
 
-// The leading columns that have one value each, and then the bounds of the next.
+// The span of a box: the leading columns that have one value each, and then the bounds of the next
+// column.
 Span SpanOf(const Box& box, std::string prefix) {
   for (const auto& [span, is_one_value] : box) {
     if (!is_one_value) return {prefix + span.start, prefix + span.end};

@@ -7,9 +7,9 @@
 
 namespace tidemark::store {
 
-// Spans, in order and apart, that hold every row for which `condition` can be true. Its first
-// slots are the table's columns. They follow comparisons, IN and ANY of key columns with
-// constants, under any AND and OR.
+// Returns sorted, disjoint spans that hold every row for which `condition` can be true. The
+// condition's first slots are the table's columns. The spans are narrowed by comparisons, IN and
+// ANY between key columns and constants, under any AND and OR.
 std::vector<Span> KeySpans(const Descriptor& table, const sql::Expr& condition);
 
 }  // namespace tidemark::store

@@ -8,6 +8,7 @@
 namespace tidemark::store {
 namespace {
 
+// Binds and runs one UPDATE or DELETE.
 class Modification {
  public:
   Modification(const sql::ast::Modify& modify, Context& context, const DescriptorPtr& table)

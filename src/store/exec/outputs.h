@@ -16,12 +16,13 @@ struct Outputs {
                               std::span<const sql::DataType> hints = {});
 
   Status Evaluate(const sql::Frame& frame, sql::Values& row) const;
-  // For RETURNING, which may be absent.
+  // Sends one row of RETURNING to `out`. Does nothing if the statement has no RETURNING.
   Status Emit(const sql::Frame& frame, const RowSink& out) const;
   std::optional<ResultColumns> ColumnsIfAny() const;
 
   ResultColumns columns;
-  std::vector<sql::Expr> values;  // A SELECT adds what it sorts by.
+  // One for each column. A SELECT appends the expressions that it sorts by.
+  std::vector<sql::Expr> values;
 };
 
 size_t SizeOfRow(std::span<const sql::Value> row);

@@ -28,11 +28,11 @@ class JobTable {
  public:
   virtual ~JobTable() = default;
   virtual ResultColumns Columns() const = 0;
-  // Of one job, or of all.
+  // The row of the job `id`, or all rows if there is no id.
   virtual Result<std::vector<sql::Values>> Rows(std::optional<int64_t> id) const = 0;
 };
 
-// What one statement runs in. It outlives the statement's plan.
+// What one statement needs in order to run. The context must outlive the statement's plan.
 struct Context {
   Transaction* transaction;  // May be null unless the statement NeedsTables.
   Monitor& memory;
@@ -45,12 +45,12 @@ struct Context {
 
 // A statement that has been checked against the tables, to be run once.
 struct Plan {
-  std::optional<ResultColumns> columns;  // Nothing if it returns no rows.
+  std::optional<ResultColumns> columns;  // Nothing if the statement returns no rows.
   // Returns the command tag. After an error, the transaction must not be committed.
   std::function<Result<std::string>(const RowSink& out)> run;
 };
 
-// Changes nothing. `statement` outlives the plan.
+// Checks and binds the statement, without changing any table. `statement` must outlive the plan.
 Result<Plan> MakePlan(const sql::ast::TableStatement& statement, Context& context);
 bool IsWrite(const sql::ast::TableStatement& statement);
 bool NeedsTables(const sql::ast::TableStatement& statement);
@@ -58,7 +58,7 @@ bool NeedsTables(const sql::ast::TableStatement& statement);
 Result<sql::Expr> BindJobId(const sql::ast::Expr& id, Context& context);
 Result<int64_t> JobIdOf(const sql::Expr& id, const std::stop_token& stop);
 
-// The outputs whose types are unknown get those of `hints`, or else text.
+// An output of unknown type gets the type at its position in `hints`, or else text.
 Result<Plan> PlanSelect(const sql::ast::Select& select, Context& context,
                         std::span<const sql::DataType> hints = {});
 Result<Plan> PlanInsert(const sql::ast::Insert& insert, Context& context);
@@ -66,7 +66,7 @@ Result<Plan> PlanModify(const sql::ast::Modify& modify, Context& context);
 Result<Plan> PlanShow(const sql::ast::ShowCatalog& show, Context& context);
 Result<Plan> PlanSplit(const sql::ast::SplitTable& split, Context& context);
 
-// These have nothing to plan, and return their tags.
+// These statements need no plan. Each function runs its statement, and returns the command tag.
 Result<std::string> Define(const sql::ast::CreateTable& create, Context& context);
 Result<std::string> Define(const sql::ast::AlterTable& alter, Context& context);
 Result<std::string> Define(const sql::ast::DropTables& drop, Context& context);

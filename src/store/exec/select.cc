@@ -15,6 +15,7 @@ namespace ast = sql::ast;
 using sql::Expr;
 using sql::Values;
 
+// Binds and runs one SELECT.
 class Selection {
  public:
   Selection(const ast::Select& select, Context& context, std::unique_ptr<From> from)

@@ -64,7 +64,7 @@ void TableReader::TakeStored() {
   table_.Decode(stored_.cells(), cells_);
 }
 
-// It copies, since the visit may replace the write.
+// Copies the write, since the visit may replace it.
 bool TableReader::TakeOwn(const Transaction::Writes::value_type& write) {
   row_ = own_row_ = write.first;
   written_ = {};

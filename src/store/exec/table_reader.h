@@ -14,10 +14,11 @@ namespace tidemark::store {
 // The table's columns, and then the hidden one that holds the time of a row's last write.
 std::vector<sql::ScopeColumn> ScopeOf(const Descriptor& table, const std::string& alias);
 
-// Reads a table as a transaction sees it: its snapshot under its own writes.
+// Reads a table as a transaction sees it: the snapshot, overlaid with the transaction's own writes.
+// The transaction and the descriptor must outlive the reader. For one thread.
 class TableReader {
  public:
-  // Returns whether to go on. It may change or delete the current row, and no other.
+  // Returns whether to go on. A visit may change or delete the current row, and no other.
   using Visit = std::function<Result<bool>()>;
 
   TableReader(const Transaction& transaction, const Descriptor& table);
@@ -35,7 +36,7 @@ class TableReader {
 
  private:
   void TakeStored();
-  // False for a delete.
+  // Makes one of the transaction's own writes the current row. Returns false for a delete.
   bool TakeOwn(const Transaction::Writes::value_type& write);
 
   const Transaction& transaction_;
@@ -45,7 +46,7 @@ class TableReader {
   std::string own_cells_;
   std::string_view row_;
   std::vector<Cell> cells_;
-  Timestamp written_;  // Zero for the transaction's own.
+  Timestamp written_;  // Zero if the transaction wrote the row itself.
 };
 
 }  // namespace tidemark::store

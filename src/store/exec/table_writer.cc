@@ -157,7 +157,8 @@ Status TableWriter::InsertAbsent(const std::string& key, std::span<const sql::Va
 }
 
 Status TableWriter::Add(const std::string& key, std::string cells) {
-  // A feed would show the row under a new key, with no delete of the old one.
+  // Refuse to replace a deleted row with one whose key is equal but written differently. A feed
+  // would show the row under a new key, with no delete of the old key.
   const Transaction::Writes& writes = context_.transaction->writes();
   if (const auto deleted = writes.find(key); deleted != writes.end()) {
     std::vector<Cell> decoded(table_->columns.size());

@@ -16,14 +16,17 @@ inline constexpr size_t kRowBytesMax = 512 * kMiB;
 // New values for some of a row's columns.
 struct Assignments {
   std::vector<size_t> positions;
-  std::vector<std::optional<sql::Expr>> values;  // Nothing is the column's default.
+  // An empty optional stands for the column's default.
+  std::vector<std::optional<sql::Expr>> values;
 };
 
-// The positions of `names`, none of them twice. No names mean all columns.
+// The positions of the named columns, or of all columns if `names` is empty. Refuses a name that is
+// unknown or repeated.
 Result<std::vector<size_t>> FindColumns(const Descriptor& table,
                                         const std::vector<std::string>& names);
 
-// Checks rows against their table, and puts them in the transaction.
+// Checks rows against their table's definition, and puts them in the transaction. The context must
+// outlive the writer. For one thread. After an error, the transaction must not be committed.
 class TableWriter {
  public:
   TableWriter(Context& context, DescriptorPtr table);
@@ -31,10 +34,10 @@ class TableWriter {
   const Descriptor& table() const { return *table_; }
   TableReader& finder() { return finder_; }
 
-  // Nothing for DEFAULT.
+  // Binds a value for the column at `position`. Returns nothing for DEFAULT.
   Result<std::optional<sql::Expr>> BindValue(sql::Binder& binder, const sql::ast::Expr& value,
                                              size_t position) const;
-  // It marks the key as used if a part of it is assigned.
+  // If any key column is assigned, this marks all key columns as used in `binder`.
   Result<Assignments> BindAssignments(sql::Binder& binder,
                                       const std::vector<sql::ast::Named>& parsed) const;
   Result<sql::Value> DefaultOf(size_t position);
@@ -42,12 +45,12 @@ class TableWriter {
   Status FillDefaults(std::span<const size_t> given, std::span<sql::Value> row);
 
   Result<std::string> KeyOf(std::span<const sql::Value> row) const;
-  // Refuses a key that is there.
+  // Refuses a row whose key exists already.
   Status Insert(std::span<const sql::Value> row);
-  // `finder` has just failed to find `key`.
+  // As Insert, for a `key` that finder() has just failed to find.
   Status InsertAbsent(const std::string& key, std::span<const sql::Value> row);
-  // Changes the row that `old` is on, and with it `slots`. A new key takes effect in Finish, so
-  // that a scan does not meet the row again.
+  // Updates the row that `old` is on, and puts the new values in `slots`. A row whose key changes
+  // is inserted only in Finish, so that a scan does not meet the row again.
   Status Update(const TableReader& old, const Assignments& assignments, sql::Values& slots);
   Status Delete(const TableReader& old);
   Status Finish();
@@ -60,8 +63,9 @@ class TableWriter {
   Context& context_;
   const DescriptorPtr table_;
   TableReader finder_;
-  std::vector<std::optional<sql::Expr>> defaults_;          // Bound when first needed.
-  std::vector<std::pair<std::string, std::string>> moved_;  // Keys and cells.
+  std::vector<std::optional<sql::Expr>> defaults_;  // Bound when first needed.
+  // The key and the cells of each row that Finish has to insert.
+  std::vector<std::pair<std::string, std::string>> moved_;
   Allowance moved_memory_;
   std::string text_;
 };

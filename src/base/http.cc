@@ -1,5 +1,6 @@
 #include "base/http.h"
 
+#include <absl/strings/ascii.h>
 #include <curl/curl.h>
 #include <fmt/format.h>
 
@@ -20,9 +21,7 @@ long Milliseconds(Duration duration) {
   return std::chrono::ceil<std::chrono::milliseconds>(duration).count();
 }
 
-bool IsAlphanumeric(char c) { return IsDigit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'); }
-
-// One request, from its start to its end.
+// Holds the libcurl handle and the buffers of one request, from its start to its end.
 struct Transfer {
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
   std::string body;
@@ -74,7 +73,8 @@ struct Transfer {
     SetPem(CURLOPT_CAINFO_BLOB, config.tls.ca);
     SetPem(CURLOPT_SSLCERT_BLOB, config.tls.certificate);
     SetPem(CURLOPT_SSLKEY_BLOB, config.tls.key);
-    Set(CURLOPT_KEYPASSWD, "");  // Or OpenSSL would ask for one on the terminal.
+    // Without a password here, OpenSSL would ask for the key's password on the terminal.
+    Set(CURLOPT_KEYPASSWD, "");
     Set(CURLOPT_SSL_VERIFYPEER, config.tls.skips_verification ? 0L : 1L);
     Set(CURLOPT_SSL_VERIFYHOST, config.tls.skips_verification ? 0L : 2L);
     if (!config.user.empty()) {
@@ -97,7 +97,8 @@ struct Transfer {
       Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
     }
     for (const std::string& header : request.headers) AddHeader(header);
-    // libcurl signs every header that it is given, also one that only turns its own off.
+    // An empty Expect turns off libcurl's own Expect header. A signed request goes without, since
+    // libcurl signs every header that it is given, even an empty one.
     if (!is_signed) AddHeader("Expect:");
     Set(CURLOPT_HTTPHEADER, headers.get());
   }
@@ -137,7 +138,7 @@ CURLM* NewMulti() {
   static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
   CURLM* multi = curl_multi_init();
   TM_CHECK(initialized == CURLE_OK && multi != nullptr);
-  // By default it keeps four for each running request, and so none while it is idle.
+  // By default libcurl keeps four connections for each running request, and so none while idle.
   curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 64L);
   return multi;
 }
@@ -251,9 +252,10 @@ std::string OriginOfUrl(const std::string& url) {
 
 bool IsHttpHeader(std::string_view name, std::string_view value) {
   const auto is_token = [](char c) {
-    return IsAlphanumeric(c) || std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string::npos;
+    return absl::ascii_isalnum(c) ||
+           std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string::npos;
   };
-  const auto is_control = [](char c) { return (c >= 0 && c < ' ' && c != '\t') || c == 0x7F; };
+  const auto is_control = [](char c) { return absl::ascii_iscntrl(c) && c != '\t'; };
   return !name.empty() && std::ranges::all_of(name, is_token) && !Trim(value).empty() &&
          std::ranges::none_of(value, is_control);
 }
@@ -261,7 +263,7 @@ bool IsHttpHeader(std::string_view name, std::string_view value) {
 std::string PercentEncode(std::string_view text, std::string_view kept) {
   std::string encoded;
   for (const char c : text) {
-    if (IsAlphanumeric(c) || c == '-' || c == '.' || c == '_' || c == '~' ||
+    if (absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~' ||
         kept.find(c) != std::string_view::npos) {
       encoded += c;
     } else {

@@ -1,6 +1,7 @@
 #include "pg/connection.h"
 
-#include <fmt/core.h>
+#include <absl/strings/str_replace.h>
+#include <fmt/format.h>
 #include <libpq-fe.h>
 #include <poll.h>
 
@@ -17,9 +18,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// By the SQLSTATE's class: connection, rollback, resources, operator, system. Also a lock,
-// a slot in use, and a write to a server that is not, or no longer, the primary.
-bool IsPassing(std::string_view sqlstate) {
+// Whether a retry can help. That holds for the SQLSTATE classes of connections, rollbacks,
+// resources, operators and the system. It also holds for a lock, a slot in use, and a write to a
+// server that is not, or no longer, the primary.
+bool IsTransient(std::string_view sqlstate) {
   constexpr std::array<std::string_view, 8> kPrefixes{"08", "40",    "53",    "57",
                                                       "58", "55P03", "55006", "25006"};
   return sqlstate.empty() || std::ranges::any_of(kPrefixes, [&](std::string_view prefix) {
@@ -31,7 +33,7 @@ std::string RemedyFor(std::string_view sqlstate) {
   if (sqlstate == kNoPrivilege)
     return "grant that right to the feed's role; tidemark check lists all";
   if (sqlstate == "55P03") return "end the transaction that holds the lock, or try again later";
-  return IsPassing(sqlstate) ? "" : "see the server's log";
+  return IsTransient(sqlstate) ? "" : "see the server's log";
 }
 
 std::vector<const char*> Pointers(const std::vector<std::string>& texts) {
@@ -100,7 +102,7 @@ Result<Rows> Connection::Query(const std::string& sql, const std::vector<std::st
   if (!needs_settings()) return Exchange(sql, parameters);
   if (parameters.empty()) {
     TM_ASSIGN(Rows rows, Exchange(local_settings_ + sql, {}));
-    // Only a transaction that stays open can hold anyone up.
+    // Mark the session only if the transaction stays open, since no other can block anyone.
     if (!local_mark_.empty() && PQtransactionStatus(get()) == PQTRANS_INTRANS) {
       TM_TRY(Exchange(local_mark_, {}));
     }
@@ -157,7 +159,7 @@ Result<bool> Connection::HasResultWithin(Duration timeout) {
   const Instant deadline = MonotonicNow() + timeout;
   while (PQisBusy(get()) != 0) {
     if (MonotonicNow() >= deadline) return false;
-    // In short waits, since TLS may hold bytes that the socket no longer shows.
+    // Wait in short steps, since TLS may hold bytes that the socket no longer shows.
     TM_TRY(Receive(100ms));
   }
   return true;
@@ -204,7 +206,7 @@ Result<std::vector<Rows>> Connection::Pipeline(const std::vector<Statement>& sta
   for (size_t taken = 0, bytes = 0; taken < statements.size(); ++taken) {
     if (!prelude.empty()) TM_TRY(Finish());
     TM_ASSIGN(Rows rows, Finish());
-    TM_TRY(NextResult());  // The sync.
+    TM_TRY(NextResult());  // The result of the pipeline's sync.
     if (bytes > bytes_max) continue;
     bytes += PQresultMemorySize(rows.get());
     results.push_back(std::move(rows));
@@ -318,12 +320,14 @@ Error Connection::ErrorOf(const Rows& result) {
   };
   sqlstate_ = field(PG_DIAG_SQLSTATE);
   if (sqlstate_.empty()) return Lost();
-  error_origin_ = field(PG_DIAG_SOURCE_FUNCTION);
-  // A server that is out of transaction ids gives the code for a value that is too large.
-  if (sqlstate_ == "54000" && error_origin_.starts_with("GetNew")) sqlstate_ = "53000";
+  // A server that is out of transaction ids reports 54000, the code for a value that is too large.
+  // Treat that as a lack of resources.
+  if (sqlstate_ == "54000" && field(PG_DIAG_SOURCE_FUNCTION).starts_with("GetNew")) {
+    sqlstate_ = "53000";
+  }
   const std::string detail = field(PG_DIAG_MESSAGE_DETAIL);
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
-  const Retry retry = IsPassing(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy;
+  const Retry retry = IsTransient(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy;
   if (is_tidemark()) return {field(PG_DIAG_MESSAGE_PRIMARY), hint, retry};
   Error error{fmt::format("PostgreSQL says: {}{}{} (SQLSTATE {})",
                           Abbreviate(field(PG_DIAG_MESSAGE_PRIMARY), 1000),
@@ -336,15 +340,11 @@ Error Connection::ErrorOf(const Rows& result) {
 std::string QuoteName(std::string_view name) { return Enclose(name, '"'); }
 
 std::string QuoteText(std::string_view text) {
-  std::string quoted = "E";
-  for (const char c : Enclose(text, '\'')) quoted.append(c == '\\' ? 2 : 1, c);
-  return quoted;
+  return "E" + absl::StrReplaceAll(Enclose(text, '\''), {{"\\", "\\\\"}});
 }
 
 std::string OidArray(const std::vector<Oid>& oids) {
-  std::string array;
-  for (const Oid oid : oids) array += fmt::format("{}{}", array.empty() ? "" : ",", oid);
-  return "{" + array + "}";
+  return fmt::format("{{{}}}", fmt::join(oids, ","));
 }
 
 }  // namespace tidemark::pg

@@ -7,8 +7,8 @@
 namespace tidemark {
 namespace {
 
-// Each piece between wildcards goes to the first place where it fits, which never rules a match
-// out.
+// Matches each piece between wildcards at the first place where it fits. That choice never rules
+// out a match, so no backtracking is needed.
 bool MatchesPart(std::string_view pattern, std::string_view name) {
   if (!HasWildcard(pattern)) return pattern == name;
   const size_t first = pattern.find(kWildcard);
@@ -23,12 +23,11 @@ bool MatchesPart(std::string_view pattern, std::string_view name) {
 }
 
 std::string SpellPart(std::string_view part, bool always_quotes) {
-  std::string text;
-  for (size_t at = part.find(kWildcard); at != std::string_view::npos; at = part.find(kWildcard)) {
-    text += SpellName(part.substr(0, at), always_quotes) + "*";
-    part.remove_prefix(at + 1);
+  std::vector<std::string> pieces;
+  for (const std::string_view piece : Split(part, kWildcard)) {
+    pieces.push_back(SpellName(piece, always_quotes));
   }
-  return text + SpellName(part, always_quotes);
+  return Join(pieces, "*");
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ void Overlay(const Descriptor& table, std::string_view stored, std::span<Cell> c
   });
 }
 
-// The stored form is a list of fields, each a length and its bytes. Numbers are in decimal.
+// Writes a descriptor's stored form: a list of fields, each a length and its bytes. Numbers are in
+// decimal.
 class FieldWriter {
  public:
   void operator()(const std::string& text) {
@@ -37,6 +38,7 @@ class FieldWriter {
   std::string stored_;
 };
 
+// Reads what FieldWriter wrote. After a malformed field, finished() is false.
 class FieldReader {
  public:
   explicit FieldReader(std::string_view stored) : rest_(stored) {}
@@ -97,7 +99,7 @@ void VisitFields(auto& table, auto& visit) {
   for (auto& family : table.families) visit(family);
 }
 
-bool IsSound(const Descriptor& table) {
+bool IsConsistent(const Descriptor& table) {
   constexpr uint32_t kColumnIdMax = 1 << 24;  // Far more than all the ALTERs of a table's life use.
   const auto has_place = [&](const ColumnDescriptor& column) {
     return column.id <= table.last_column_id && column.family < table.families.size();
@@ -158,7 +160,7 @@ Result<Descriptor> Descriptor::Parse(std::string_view stored) {
   Descriptor table;
   FieldReader reader(stored);
   VisitFields(table, reader);
-  if (!reader.finished() || !IsSound(table)) {
+  if (!reader.finished() || !IsConsistent(table)) {
     return Error{"a table's definition is damaged", "restore the store from a copy"};
   }
   TM_TRY(table.Complete());

@@ -14,7 +14,7 @@ size_t SizeOf(const Version& version) {
 }
 
 // Moves on to a version that is in `window`. False at the end, or after a stop.
-bool Settle(Cursor& cursor, Window window, const std::stop_token& stop) {
+bool SkipIntoWindow(Cursor& cursor, Window window, const std::stop_token& stop) {
   while (cursor.valid() && !stop.stop_requested()) {
     if (cursor->timestamp > window.through) {
       cursor.SkipTo(window.through);
@@ -27,10 +27,11 @@ bool Settle(Cursor& cursor, Window window, const std::stop_token& stop) {
   return false;
 }
 
-Status WhyItEnded(const Cursor& cursor, const std::stop_token& stop) {
+Status EndStatus(const Cursor& cursor, const std::stop_token& stop) {
   return stop.stop_requested() ? Stopped() : cursor.status();
 }
 
+// Gathers the versions of one export into pieces, and passes each piece to the reader.
 class Exporter {
  public:
   Exporter(Engine& engine, size_t piece_bytes, const PieceReader& read, const std::stop_token& stop)
@@ -41,7 +42,7 @@ class Exporter {
     std::string start = span.start;
     size_t row_start = 0;  // Where in the piece the last row's versions begin.
     size_t row_bytes = 0;
-    for (cursor.Seek(start); Settle(cursor, window, stop_);) {
+    for (cursor.Seek(start); SkipIntoWindow(cursor, window, stop_);) {
       if (piece_.empty() || piece_.back().row != cursor->row) {
         if (bytes_ >= piece_bytes_) TM_TRY(Finish(start, std::string(cursor->row)));
         row_start = piece_.size();
@@ -59,16 +60,16 @@ class Exporter {
       TM_TRY(Finish(start, row.end));
       cursor.Seek(row.end);
     }
-    TM_TRY(WhyItEnded(cursor, stop_));
+    TM_TRY(EndStatus(cursor, stop_));
     return Finish(start, span.end);
   }
 
  private:
-  // For one row whose versions are more than a piece. They lie newest first, so one pass finds
-  // where to cut the window, and the parts are then read from the oldest on.
+  // Exports one row whose versions exceed a piece. The versions are stored newest first, so one
+  // pass finds where to cut the window, and the parts are then read from the oldest on.
   Status ByTime(Cursor& cursor, const std::string& row, Window window) {
     const auto in_row = [&](Window part) {
-      return Settle(cursor, part, stop_) && cursor->row == row;
+      return SkipIntoWindow(cursor, part, stop_) && cursor->row == row;
     };
     std::vector<Timestamp> cuts{window.after, window.through};
     size_t bytes = 0;
@@ -79,13 +80,13 @@ class Exporter {
       }
       bytes += SizeOf(*cursor);
     }
-    TM_TRY(WhyItEnded(cursor, stop_));
+    TM_TRY(EndStatus(cursor, stop_));
     std::ranges::sort(cuts);
     for (size_t index = 1; index < cuts.size(); ++index) {
       const Window part{cuts[index - 1], cuts[index]};
       Cursor inner(engine_, PrefixSpan(row), part);
-      for (inner.Seek(row); Settle(inner, part, stop_); inner.Next()) Keep(*inner);
-      TM_TRY(WhyItEnded(inner, stop_));
+      for (inner.Seek(row); SkipIntoWindow(inner, part, stop_); inner.Next()) Keep(*inner);
+      TM_TRY(EndStatus(inner, stop_));
       TM_TRY(Emit({}));
     }
     return {};
@@ -104,7 +105,8 @@ class Exporter {
   }
 
   Status Emit(const Span& finished) {
-    // They came by row and family, and a stable sort keeps that order within a timestamp.
+    // The versions were read by row and family, and a stable sort keeps that order within a
+    // timestamp.
     if (!std::ranges::is_sorted(piece_, {}, &Version::timestamp)) {
       std::ranges::stable_sort(piece_, {}, &Version::timestamp);
     }

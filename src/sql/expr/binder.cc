@@ -41,7 +41,7 @@ Result<Expr> Binder::Bind(const ast::Expr& parsed) {
   if (environment_.stop.stop_requested()) return Stopped();
   if (parsed.kind < Parsed::kCast) {
     TM_ASSIGN(Expr leaf, Leaf(parsed));
-    TM_TRY(Keep(leaf));
+    TM_TRY(ChargeConstant(leaf));
     return leaf;
   }
   if (const auto kind = Aggregate::Named(parsed.text)) return AggregateCall(parsed, *kind);
@@ -99,7 +99,7 @@ Result<Expr> Binder::Coerce(Expr expr, DataType type, CastContext context, std::
     const size_t text_bytes = SizeOf(expr.constant, expr.type);
     TM_ASSIGN(expr.constant, Cast(std::move(expr.constant), expr.type, type, context));
     expr.type = type;
-    TM_TRY(Keep(expr, text_bytes));
+    TM_TRY(ChargeConstant(expr, text_bytes));
   } else if (!IsFreeCast(expr.type, type)) {
     Expr cast{.kind = Kind::kCall,
               .type = type,
@@ -108,8 +108,8 @@ Result<Expr> Binder::Coerce(Expr expr, DataType type, CastContext context, std::
     cast.args.push_back(std::move(expr));
     return Fold(std::move(cast));
   } else if (expr.kind >= Kind::kCall && expr.type != type) {
-    // A call reads its own type, and GROUP BY looks for equal nodes, so the new type goes on a node
-    // around it.
+    // A call reads its own type, and GROUP BY looks for equal nodes. So leave the call unchanged,
+    // and put the new type on a node around it.
     Expr same{Kind::kCoalesce, type};
     same.args.push_back(std::move(expr));
     return same;
@@ -143,7 +143,8 @@ Result<DataType> Binder::UnifyAll(std::span<Expr> exprs, std::string_view what) 
   return Unify(all, what);
 }
 
-// An error is left for the run, since a CASE may never come to it.
+// Evaluates an expression whose arguments are all constant. If that fails, the expression stays as
+// it is, since a CASE may never reach it when the statement runs.
 Result<Expr> Binder::Fold(Expr expr) {
   if (expr.kind < Kind::kCall || expr.is_volatile ||
       !std::ranges::all_of(expr.args, &Expr::is_constant)) {
@@ -154,11 +155,11 @@ Result<Expr> Binder::Fold(Expr expr) {
   size_t replaced_bytes = 0;
   for (const Expr& arg : expr.args) replaced_bytes += SizeOf(arg.constant, arg.type);
   Expr folded{.type = expr.type, .constant = *std::move(value)};
-  TM_TRY(Keep(folded, replaced_bytes));
+  TM_TRY(ChargeConstant(folded, replaced_bytes));
   return folded;
 }
 
-Status Binder::Keep(const Expr& constant, size_t replaced_bytes) {
+Status Binder::ChargeConstant(const Expr& constant, size_t replaced_bytes) {
   const size_t bytes = SizeOf(constant.constant, constant.type);
   return CheckHeldSize(environment_.constant_bytes += bytes - std::min(bytes, replaced_bytes));
 }

@@ -39,7 +39,7 @@ Result<Value> DivideInterval(const Call& in) {
                               static_cast<long double>(whole.micros) / divisor));
 }
 
-// `kMoment` is the place of the moment among the two arguments.
+// Adds to, or subtracts from, a date, a time or a timestamp, which is the argument at `kMoment`.
 template <int kSign, size_t kMoment = 0>
 Result<Value> Shift(const Call& in) {
   const DataType type = in.expr.type;
@@ -93,7 +93,7 @@ Result<Value> Truncate(const Call& in) {
   return UnknownUnit(unit, "second, minute, hour, day, week, month, quarter or year");
 }
 
-// Seconds, to six places.
+// Returns the sum as a numeric of seconds, with six decimal places.
 Result<Value> Seconds(int64_t seconds, int64_t micros) {
   TM_ASSIGN(const std::string fraction, numeric::Parse(fmt::format("{}e-6", micros)));
   return ToValue(numeric::Add(std::to_string(seconds), fraction));
@@ -137,7 +137,7 @@ Result<Value> Extract(const Call& in) {
   return UnknownUnit(unit, "year, month, day, dow, hour, minute, second or epoch");
 }
 
-Result<Value> FromEpoch(const Call& in) {
+Result<Value> FromUnixSeconds(const Call& in) {
   const double seconds = in[0].real();
   if (std::isinf(seconds)) return Value(seconds < 0 ? INT64_MIN : INT64_MAX);
   if (!(std::abs(seconds) < 9e12)) return DateTimeOverflow("timestamp");
@@ -182,7 +182,7 @@ constexpr auto kTimeBuiltins = std::to_array<Builtin>({
     {"extract", kNumeric, {kText, kTimestampTz}, Extract},
     {"extract", kNumeric, {kText, kTime}, Extract},
     {"extract", kNumeric, {kText, kInterval}, Extract},
-    {"to_timestamp", kTimestampTz, {kFloat8}, FromEpoch},
+    {"to_timestamp", kTimestampTz, {kFloat8}, FromUnixSeconds},
     {"clock_timestamp", kTimestampTz, {}, TM_FN(Value(ToMicros(Timestamp::Now()))), true},
     {"pg_sleep", kText, {kFloat8}, Pause, true},
 });

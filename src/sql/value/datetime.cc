@@ -12,12 +12,14 @@
 namespace tidemark::sql {
 namespace {
 
-constexpr absl::CivilDay kEpoch(2000, 1, 1);
-constexpr int64_t kDaysMin = absl::CivilDay(-4713, 11, 24) - kEpoch;
-constexpr int64_t kDateDaysMax = absl::CivilDay(5874897, 12, 31) - kEpoch;
-constexpr int64_t kTimestampDaysMax = absl::CivilDay(294276, 12, 31) - kEpoch;
+// Dates and timestamps count from this day, as in PostgreSQL.
+constexpr absl::CivilDay kDayZero(2000, 1, 1);
+constexpr int64_t kDaysMin = absl::CivilDay(-4713, 11, 24) - kDayZero;
+constexpr int64_t kDateDaysMax = absl::CivilDay(5874897, 12, 31) - kDayZero;
+constexpr int64_t kTimestampDaysMax = absl::CivilDay(294276, 12, 31) - kDayZero;
 
-// Reads lower-case text. Once anything is amiss, it is no longer ok().
+// Reads the parts of a date or a time from lower-case text. After any malformed part, ok() is
+// false.
 class MomentReader {
  public:
   explicit MomentReader(std::string_view text) : rest_(text) {}
@@ -42,7 +44,7 @@ class MomentReader {
     return date;
   }
 
-  // Nothing if a field is out of range.
+  // Reads a time of day as microseconds. Returns nothing if a field is out of range.
   std::optional<int64_t> Clock() {
     int hours = Number(1, 2);
     ok_ &= ConsumePrefix(rest_, ":");
@@ -62,7 +64,7 @@ class MomentReader {
     return micros;
   }
 
-  // How far the zone is ahead of UTC.
+  // Reads a zone, and returns how many microseconds it is ahead of UTC.
   int64_t Zone() {
     if (Word("z") || Word("utc") || Word("gmt")) return 0;
     const bool west = Word("-");
@@ -120,11 +122,13 @@ std::pair<int64_t, int64_t> SplitDays(int64_t micros) {
 }
 
 CivilDate ToCivil(int64_t days) {
-  const absl::CivilDay day = kEpoch + days;
+  const absl::CivilDay day = kDayZero + days;
   return {day.year(), day.month(), day.day()};
 }
 
-int64_t ToDays(CivilDate date) { return absl::CivilDay(date.year, date.month, date.day) - kEpoch; }
+int64_t ToDays(CivilDate date) {
+  return absl::CivilDay(date.year, date.month, date.day) - kDayZero;
+}
 
 Error DateTimeOverflow(std::string_view type) {
   return SqlError(sqlstate::kDateTimeOverflow, fmt::format("the {} is out of range", type));
@@ -151,7 +155,7 @@ Result<int64_t> AddInterval(int64_t timestamp, const Interval& interval) {
   const absl::CivilDay day =
       std::min(absl::CivilDay(month) + (date.day - 1), absl::CivilDay(month + 1) - 1);
   const auto [more_days, micros] = SplitDays(interval.micros);
-  return MakeTimestamp(day - kEpoch + interval.days + more_days, clock + micros);
+  return MakeTimestamp(day - kDayZero + interval.days + more_days, clock + micros);
 }
 
 Result<int64_t> ParseMoment(std::string_view text, Scalar type) {
@@ -179,8 +183,8 @@ Result<int64_t> ParseMoment(std::string_view text, Scalar type) {
     return NotAMoment(sqlstate::kDateTimeOverflow, text, type);
   }
   if (type == Scalar::kTime) return *clock;
-  if (type == Scalar::kDate) return CheckDate(day - kEpoch);
-  return MakeTimestamp(day - kEpoch, type == Scalar::kTimestampTz ? *clock - zone : *clock);
+  if (type == Scalar::kDate) return CheckDate(day - kDayZero);
+  return MakeTimestamp(day - kDayZero, type == Scalar::kTimestampTz ? *clock - zone : *clock);
 }
 
 void AppendMoment(int64_t moment, Scalar type, std::string& out) {

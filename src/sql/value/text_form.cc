@@ -1,5 +1,6 @@
 #include "sql/value/text_form.h"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -26,7 +27,7 @@ Error NotA(DataType type, std::string_view text, std::string remedy) {
 }
 
 template <typename T>
-Result<Value> Hold(Result<T> result) {
+Result<Value> WrapInValue(Result<T> result) {
   if (!result) return std::move(result).error();
   return Value(*std::move(result));
 }
@@ -57,7 +58,7 @@ Result<Number> ParseWhole(std::string_view text, Scalar type) {
   return number;
 }
 
-// The fewest digits that read back as the same number.
+// Appends the fewest digits that read back as the same number.
 template <typename Float>
 void AppendFloat(Float value, std::string& out) {
   if (!std::isfinite(value)) {
@@ -161,7 +162,7 @@ void AppendArray(const Value::Array& elements, DataType type, std::string& out) 
       continue;
     }
     out += '"';
-    for (const char c : text) (c == '"' || c == '\\' ? out += '\\' : out) += c;
+    out += absl::StrReplaceAll(text, {{"\"", "\\\""}, {"\\", "\\\\"}});
     out += '"';
   }
   out += '}';
@@ -187,13 +188,13 @@ Result<Value> ParseValue(std::string_view text, DataType type) {
       return CheckInteger(number, type.scalar);
     }
     case kNumeric:
-      return Hold(numeric::Parse(text));
+      return WrapInValue(numeric::Parse(text));
     case kFloat4: {
       TM_ASSIGN(const float number, ParseWhole<float>(text, kFloat4));
       return Value(double{number});
     }
     case kFloat8:
-      return Hold(ParseWhole<double>(text, kFloat8));
+      return WrapInValue(ParseWhole<double>(text, kFloat8));
     case kChar:
       return Value(text.substr(0, text.find_last_not_of(' ') + 1));
     case kBytea:
@@ -205,11 +206,11 @@ Result<Value> ParseValue(std::string_view text, DataType type) {
     case kTimestamp:
     case kTimestampTz:
     case kTime:
-      return Hold(ParseMoment(text, type.scalar));
+      return WrapInValue(ParseMoment(text, type.scalar));
     case kInterval:
-      return Hold(ParseInterval(text));
+      return WrapInValue(ParseInterval(text));
     case kJsonb:
-      return Hold(jsonb::Parse(text));
+      return WrapInValue(jsonb::Parse(text));
     default:
       return Value(text);
   }

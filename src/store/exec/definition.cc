@@ -26,7 +26,7 @@ Error BadDefinition(std::string cause, std::string remedy = "") {
 }
 
 // With IF EXISTS or IF NOT EXISTS, the problem is only a notice.
-Status Excuse(bool optional, Error problem, Context& context) {
+Status NoticeOrFail(bool optional, Error problem, Context& context) {
   if (!optional) return problem;
   context.notices.push_back(problem.cause + ", skipping");
   return {};
@@ -42,11 +42,11 @@ Error ColumnExists(std::string_view name) {
                   fmt::format("the column \"{}\" already exists", name));
 }
 
-// Null if it is missing, and that is excused.
+// Returns null, with a notice, if the table is missing and `optional` is set.
 Result<DescriptorPtr> TableIfAny(const TableName& name, bool optional, Context& context) {
   auto table = context.transaction->Table(name);
   if (table || table.error().sqlstate != sqlstate::kUnknownTable) return table;
-  TM_TRY(Excuse(optional, table.error(), context));
+  TM_TRY(NoticeOrFail(optional, table.error(), context));
   return DescriptorPtr();
 }
 
@@ -71,7 +71,7 @@ Result<uint8_t> FamilyNamed(const std::string& name, Descriptor& table) {
   return static_cast<uint8_t>(index);
 }
 
-// Returns the column's default.
+// Adds the column to `table`, and returns the column's bound default.
 Result<sql::Expr> AppendColumn(const ast::ColumnDefinition& definition, Descriptor& table,
                                Context& context) {
   if (table.FindColumn(definition.name)) return ColumnExists(definition.name);
@@ -90,7 +90,7 @@ Result<sql::Expr> AppendColumn(const ast::ColumnDefinition& definition, Descript
   if (column.default_sql.empty()) return sql::Expr{};
 
   TM_ASSIGN(const ast::Expr parsed, sql::ParseExpression(column.default_sql));
-  // A default outlives this statement's parameters.
+  // Bind without this statement's parameters, since the default outlives them.
   sql::Environment environment{
       context.environment.now, context.environment.setting, {{}, sql::Values()}, context.stop};
   return sql::Binder(environment).BindAs(parsed, column.type, column.name);
@@ -121,7 +121,7 @@ Status SetKey(const std::vector<std::string>& names, Descriptor& table) {
 Status AddColumn(const ast::Alteration& alteration, Descriptor& table, Context& context) {
   const ast::ColumnDefinition& definition = alteration.column;
   if (table.FindColumn(definition.name)) {
-    return Excuse(alteration.optional, ColumnExists(definition.name), context);
+    return NoticeOrFail(alteration.optional, ColumnExists(definition.name), context);
   }
   TM_ASSIGN(const sql::Expr fallback, AppendColumn(definition, table, context));
   if (definition.serial || IsVolatile(fallback)) {
@@ -137,7 +137,7 @@ Status AddColumn(const ast::Alteration& alteration, Descriptor& table, Context& 
   }
   if (!value.is_null()) table.columns.back().missing = ToText(value, definition.type);
   if (!value.is_null() || !definition.not_null) return {};
-  // Even an empty table may be about to get another transaction's rows.
+  // Refuse even if the table is empty: another transaction may be about to insert rows.
   return SqlError(
       sqlstate::kNotNullViolation,
       fmt::format("the new column \"{}\" is NOT NULL, and has no default", definition.name),
@@ -146,7 +146,7 @@ Status AddColumn(const ast::Alteration& alteration, Descriptor& table, Context& 
 
 Status DropColumn(const ast::Alteration& alteration, Descriptor& table, Context& context) {
   const auto found = FindColumns(table, {alteration.column.name});
-  if (!found) return Excuse(alteration.optional, found.error(), context);
+  if (!found) return NoticeOrFail(alteration.optional, found.error(), context);
   const size_t position = found->front();
   if (table.IsKey(position)) return Lacks("changes of a primary key", "create a new table");
   table.columns.erase(table.columns.begin() + static_cast<ptrdiff_t>(position));
@@ -177,7 +177,7 @@ Result<std::string> Define(const ast::CreateTable& create, Context& context) {
   Descriptor table{.families = {"primary"}};
   TM_ASSIGN(table.name, LocalName(create.name));
   if (context.transaction->FindTable(table.name)) {
-    TM_TRY(Excuse(create.if_not_exists, TableExists(table.name), context));
+    TM_TRY(NoticeOrFail(create.if_not_exists, TableExists(table.name), context));
     return tag;
   }
   table.id = table.storage_id = context.transaction->store().catalog().NewId();

@@ -21,7 +21,7 @@ class FromTable final : public From {
       : select_(select), context_(context) {}
 
   Status Open() {
-    if (select_.as_of) TM_TRY(GoBack());
+    if (select_.as_of) TM_TRY(OpenPastSnapshot());
     auto table = transaction().Table(select_.table->name);
     if (!table && past_ && context_.transaction->Table(select_.table->name)) {
       table.error().cause =
@@ -50,7 +50,7 @@ class FromTable final : public From {
  private:
   Transaction& transaction() { return past_ ? *past_ : *context_.transaction; }
 
-  Status GoBack() {
+  Status OpenPastSnapshot() {
     sql::Binder binder(context_.environment);
     TM_ASSIGN(Expr time, binder.Bind(*select_.as_of));
     TM_TRY(binder.Unify({&time}, ""));
@@ -187,7 +187,7 @@ class FromSeries final : public FromComputed {
     return true;
   }
 
-  std::vector<Expr> args_;  // Until it starts.
+  std::vector<Expr> args_;  // Cleared when the series starts.
   int64_t next_ = 0;
   int64_t last_ = 0;
   int64_t step_ = 1;

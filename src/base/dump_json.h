@@ -2,23 +2,17 @@
 
 #include <nlohmann/json.hpp>
 #include <string>
-#include <utility>
 
 #include "base/utf8.h"
 
 namespace tidemark {
 
-// Applies AsUtf8 to every string and every member's name in `value`.
+// Applies AsUtf8 to every string in `value`. Members' names are our own, and are left alone.
 inline void MakeUtf8(nlohmann::json& value) {
-  if (auto* text = value.get_ptr<std::string*>()) {
+  if (value.is_structured()) {
+    for (nlohmann::json& part : value) MakeUtf8(part);
+  } else if (auto* text = value.get_ptr<std::string*>(); text != nullptr && !IsUtf8(*text)) {
     *text = AsUtf8(*text);
-  } else if (value.is_array()) {
-    for (nlohmann::json& element : value) MakeUtf8(element);
-  } else if (auto* members = value.get_ptr<nlohmann::json::object_t*>()) {
-    for (auto& [name, member] : std::exchange(*members, {})) {
-      MakeUtf8(member);
-      (*members)[AsUtf8(name)] = std::move(member);
-    }
   }
 }
 

@@ -19,7 +19,7 @@ enum class ErrorKind : uint8_t {
   kReaderGone,  // The program reading our output has closed it.
   kDiskFull,
   kExhausted,  // The process is out of memory or threads.
-  kRenewal,    // The attempt has ended at a checkpoint to free memory. The next follows at once.
+  kRecycle,    // The attempt has ended at a checkpoint to free memory. The next follows at once.
   kUnfitRow,   // One row can never be encoded or delivered. Others can.
 };
 
@@ -34,7 +34,7 @@ struct Error {
 
   bool stopped() const { return kind == ErrorKind::kStopped; }
   // Whether this is a fault that waiting and retrying will not cure.
-  bool lasting() const { return !stopped() && retry != Retry::kWithBackoff; }
+  bool is_permanent() const { return !stopped() && retry != Retry::kWithBackoff; }
   // The same error, with `context` and a colon before its cause.
   Error In(std::string_view context) const;
   // The cause, and then the remedy.
@@ -50,7 +50,7 @@ struct Findings {
 
 // A callback that reports a fault while the caller waits and retries. The function may be empty,
 // and may be called on any thread.
-using OnTrouble = std::function<void(const Error&)>;
+using OnTransientError = std::function<void(const Error&)>;
 
 // The error that a wait returns when its stop token ends it.
 Error Stopped();

@@ -220,10 +220,10 @@ Result<HttpResponse> HttpClient::Await(const std::stop_token& stop) {
 
 Result<HttpResponse> HttpClient::SendWithRetries(
     const HttpRequest& request, const std::stop_token& stop,
-    const std::function<bool(const HttpResponse&)>& is_passing) {
+    const std::function<bool(const HttpResponse&)>& is_transient) {
   for (Duration pause = 100ms;; pause *= 3) {
     auto response = Send(request, stop);
-    const bool may_pass = response ? is_passing(*response) : !response.error().stopped();
+    const bool may_pass = response ? is_transient(*response) : !response.error().stopped();
     if (!may_pass || pause > 1s) return response;
     TM_TRY(Sleep(response ? std::max(pause, response->retry_after) : pause, stop));
   }
@@ -237,7 +237,7 @@ bool IsHttpUrl(const std::string& url) {
          curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
 }
 
-std::string OriginOfUrl(const std::string& url) {
+std::string ServerOfUrl(const std::string& url) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
   curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0);
   const auto part = [&](CURLUPart which) {

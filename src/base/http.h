@@ -44,7 +44,7 @@ struct HttpResponse {
 
   bool is_ok() const { return status / 100 == 2; }
   // Whether the same request may succeed later.
-  bool is_passing() const { return status == 408 || status == 429 || status >= 500; }
+  bool is_transient() const { return status == 408 || status == 429 || status >= 500; }
 };
 
 // Sends HTTP and HTTPS requests, and keeps connections open between them. The client follows no
@@ -71,10 +71,10 @@ class HttpClient {
   // connection, within 5s.
   Status Connect(const std::string& url, const std::stop_token& stop);
   Result<HttpResponse> Send(const HttpRequest& request, const std::stop_token& stop);
-  // Tries up to four times, while no response comes or `is_passing` calls the response transient.
+  // Tries up to four times, while no response comes or `is_transient` calls the response transient.
   Result<HttpResponse> SendWithRetries(
       const HttpRequest& request, const std::stop_token& stop,
-      const std::function<bool(const HttpResponse&)>& is_passing = &HttpResponse::is_passing);
+      const std::function<bool(const HttpResponse&)>& is_transient = &HttpResponse::is_transient);
 
  private:
   struct State;
@@ -87,7 +87,7 @@ class HttpClient {
 // Whether libcurl can send to `url`.
 bool IsHttpUrl(const std::string& url);
 // The scheme, the host and the port to which libcurl would send requests for `url`.
-std::string OriginOfUrl(const std::string& url);
+std::string ServerOfUrl(const std::string& url);
 // Whether `name` and `value` make exactly one valid header.
 bool IsHttpHeader(std::string_view name, std::string_view value);
 // Escapes all but letters, digits, "-._~" and `kept`, in upper-case hexadecimal.

@@ -11,12 +11,13 @@ namespace tidemark {
 // the null as a record throws, as all other damage does.
 inline nlohmann::json ParseStoredJson(std::string_view text) {
   nlohmann::json parsed = nlohmann::json::parse(text);
-  for (std::vector<const nlohmann::json*> unseen{&parsed}; !unseen.empty();) {
-    const nlohmann::json& value = *unseen.back();
-    unseen.pop_back();
+  for (std::vector<const nlohmann::json*> skipped_until_scan{&parsed};
+       !skipped_until_scan.empty();) {
+    const nlohmann::json& value = *skipped_until_scan.back();
+    skipped_until_scan.pop_back();
     if (value.is_number_float()) return nullptr;
     if (!value.is_structured()) continue;
-    for (const nlohmann::json& member : value) unseen.push_back(&member);
+    for (const nlohmann::json& member : value) skipped_until_scan.push_back(&member);
   }
   return parsed;
 }

@@ -31,11 +31,7 @@ struct Uri {
   Status CheckParameters(const std::vector<std::string_view>& known) const;
 };
 
-// `uri` with "redacted" for its password, an HTTP user, a webhook's path, and each parameter that
-// is not known to be harmless.
-std::string RedactUri(std::string_view uri);
-// Whether any part that RedactUri hides grants access. A certificate or a tuning parameter does
-// not.
-bool HoldsSecret(std::string_view uri);
+// Replaces each %XX in `text`. The error for a bad escape names `part`.
+Result<std::string> PercentDecode(std::string_view text, std::string_view part);
 
 }  // namespace tidemark

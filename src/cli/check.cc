@@ -9,7 +9,7 @@ namespace {
 
 Result<Findings> Inspect(const Arguments& arguments, const std::stop_token& stop) {
   TM_ASSIGN(CreateChangefeed feed, FeedFromFlags(arguments));
-  feed.sink_uri = "null://";
+  feed.sink_uri = kDiscardingSink;
   const auto database = OpenSourceDatabase({arguments.source}, arguments.shards);
   TM_ASSIGN(const JobSpec spec, SpecOf(feed, database->traits(), true));
   // A source that is out of reach is no finding.

@@ -53,14 +53,14 @@ Result<verify::Outcome> Audit(const Arguments& arguments, const std::stop_token&
   TM_ASSIGN(CreateChangefeed written, ParseCreateChangefeed(arguments.statement));
   TM_ASSIGN(CreateChangefeed statement, ExpandVariables(std::move(written)));
   TM_ASSIGN(const Limits limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
-  const auto patience = ParseDuration(arguments.wait);
-  if (!patience) return patience.error().In("--wait");
+  const auto wait_max = ParseDuration(arguments.wait);
+  if (!wait_max) return wait_max.error().In("--wait");
   Monitor memory(limits.memory_bytes / 2);  // The rest is for reading.
   Monitor disk(limits.disk_bytes);
   const SpillDirectory directory = SpillDirectory::Temporary();
   return verify::Verify({arguments.sources(),
                          std::move(statement),
-                         *patience,
+                         *wait_max,
                          arguments.files_dir,
                          {&memory, &disk, &directory}},
                         {PrintFinding, ProgressLine()}, stop);

@@ -11,28 +11,26 @@ using namespace std::chrono_literals;
 
 class RemoteShards final : public ShardGroup {
  public:
-  RemoteShards(Site& site, int64_t job, ClaimedState* state)
-      : site_(site), job_(job), state_(state) {}
+  RemoteShards(WorkerContext& context, int64_t job, ClaimedState* state)
+      : context_(context), job_(job), state_(state) {}
 
-  Result<ShardView> ViewOf(uint32_t shard) override {
-    return site_.directory.ViewOf({job_, shard});
-  }
+  Result<ShardView> ViewOf(uint32_t shard) override { return context_.cache.ViewOf({job_, shard}); }
   void Start(const ShardAssignment& /*assignment*/, const std::stop_token& /*stop*/) override {}
   void Join() override {}
 
   // A shard is claimed only while its job is saved as running.
   Status AwaitRest(const std::stop_token& stop) override {
-    TM_TRY(site_.replica.Sync(stop));
+    TM_TRY(context_.replica.Sync(stop));
     while (!stop.stop_requested()) {
-      const uint64_t version = site_.replica.version();
-      const auto census = site_.directory.census();
-      const auto claim = census->claims.lower_bound({job_, 1});
-      if (const auto job = census->jobs.find(job_);
-          job != census->jobs.end() && job->second.is_running) {
+      const uint64_t version = context_.replica.version();
+      const auto cluster = context_.cache.state();
+      const auto claim = cluster->claims.lower_bound({job_, 1});
+      if (const auto job = cluster->jobs.find(job_);
+          job != cluster->jobs.end() && job->second.is_running) {
         return Error{"the job is saved as running", "try again", Retry::kWithBackoff};
       }
-      if (claim == census->claims.end() || claim->first.job != job_) return {};
-      site_.replica.AwaitChange(version, kForever, stop);
+      if (claim == cluster->claims.end() || claim->first.job != job_) return {};
+      context_.replica.AwaitChange(version, kForever, stop);
     }
     return Stopped();
   }
@@ -40,7 +38,7 @@ class RemoteShards final : public ShardGroup {
   Status Remove() override { return state_->RemoveShards(); }
 
  private:
-  Site& site_;
+  WorkerContext& context_;
   const int64_t job_;
   ClaimedState* const state_;
 };
@@ -49,22 +47,22 @@ class RemoteShards final : public ShardGroup {
 
 Result<std::optional<JobRecord>> ClaimedState::Load() {
   const std::lock_guard lock(mutex_);
-  revision_ = site_.replica.Find(keys::RecordStart(unit_)).modified;
-  TM_ASSIGN(const auto record, site_.directory.RecordOf(unit_));
+  revision_ = context_.replica.Find(keys::RecordStart(unit_)).modified;
+  TM_ASSIGN(const auto record, context_.cache.RecordOf(unit_));
   return record == nullptr ? std::nullopt : std::optional(*record);
 }
 
 Status ClaimedState::Save(const JobRecord& record) {
   const std::lock_guard lock(mutex_);
   const std::string text = SerializeRecord(record);
-  const auto sealed = [this](const std::string& key, std::string_view part) {
-    return Change{key, site_.seal.Close(key, part)};
+  const auto encoded = [this](const std::string& key, std::string_view part) {
+    return Change{key, context_.codec.Encode(key, part)};
   };
   // A write that fails may have been applied, so the next one assumes nothing.
   CheckpointSplitter splitter = std::exchange(splitter_, {});
   const auto [start, rest] = splitter.Split(text);
-  std::vector<Change> changes{sealed(keys::RecordStart(unit_), start)};
-  if (rest) changes.push_back(sealed(keys::RecordRest(unit_), *rest));
+  std::vector<Change> changes{encoded(keys::RecordStart(unit_), start)};
+  if (rest) changes.push_back(encoded(keys::RecordRest(unit_), *rest));
   Summary summary = Summary::Of(record);
   if (std::exchange(summary_, {}) != summary && unit_.shard == 0)
     changes.push_back({keys::Summary(unit_.job), Serialize(summary)});
@@ -89,8 +87,9 @@ Status ClaimedState::Write(const std::vector<Change>& changes) {
   const std::string claim = keys::Claim(unit_);
   const std::string start = keys::RecordStart(unit_);
   for (const Instant deadline = MonotonicNow() + Lease::kTimeToLive;;) {
-    auto outcome = site_.etcd.Commit(
-        {{claim, Guard::kCreated, epoch_}, {start, Guard::kModified, revision_}}, changes, held_);
+    auto outcome = context_.etcd.Commit(
+        {{claim, Guard::kCreated, fencing_token_}, {start, Guard::kModified, revision_}}, changes,
+        held_);
     if (!outcome) {
       if (outcome.error().retry != Retry::kWithBackoff) return outcome.error();
       if (MonotonicNow() > deadline) {  // It may have been applied, so the unit is read anew.
@@ -101,7 +100,7 @@ Status ClaimedState::Write(const std::vector<Change>& changes) {
     } else if (outcome->is_applied) {
       if (changes.front().key == start) revision_ = outcome->revision;
       return {};
-    } else if (outcome->guarded[claim].created == epoch_) {
+    } else if (outcome->guarded[claim].created == fencing_token_) {
       revision_ = outcome->guarded[start].modified;
     } else {
       break;
@@ -111,8 +110,9 @@ Status ClaimedState::Write(const std::vector<Change>& changes) {
   return Stopped();
 }
 
-std::unique_ptr<ShardGroup> MakeRemoteShards(Site& site, int64_t job, ClaimedState* state) {
-  return std::make_unique<RemoteShards>(site, job, state);
+std::unique_ptr<ShardGroup> MakeRemoteShards(WorkerContext& context, int64_t job,
+                                             ClaimedState* state) {
+  return std::make_unique<RemoteShards>(context, job, state);
 }
 
 }  // namespace tidemark::cluster

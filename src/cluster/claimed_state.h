@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "cluster/site.h"
+#include "cluster/worker_context.h"
 #include "job/state_store.h"
 #include "sink/checkpoint_splitter.h"
 
@@ -13,11 +13,11 @@ namespace tidemark::cluster {
 class ClaimedState final : public StateStore {
  public:
   // `held` stops with the lease. The replica has the claim.
-  ClaimedState(Site& site, UnitId unit, int64_t epoch, std::stop_token held,
+  ClaimedState(WorkerContext& context, UnitId unit, int64_t fencing_token, std::stop_token held,
                std::function<void()> on_fenced)
-      : site_(site),
+      : context_(context),
         unit_(unit),
-        epoch_(epoch),
+        fencing_token_(fencing_token),
         held_(std::move(held)),
         on_fenced_(std::move(on_fenced)) {}
 
@@ -30,9 +30,9 @@ class ClaimedState final : public StateStore {
  private:
   Status Write(const std::vector<Change>& changes);
 
-  Site& site_;
+  WorkerContext& context_;
   const UnitId unit_;
-  const int64_t epoch_;
+  const int64_t fencing_token_;
   const std::stop_token held_;
   const std::function<void()> on_fenced_;
   std::mutex mutex_;
@@ -44,6 +44,7 @@ class ClaimedState final : public StateStore {
 
 // A job's other shards, which run where they are placed. Without `state` it is only to be looked
 // at.
-std::unique_ptr<ShardGroup> MakeRemoteShards(Site& site, int64_t job, ClaimedState* state);
+std::unique_ptr<ShardGroup> MakeRemoteShards(WorkerContext& context, int64_t job,
+                                             ClaimedState* state);
 
 }  // namespace tidemark::cluster

@@ -12,7 +12,7 @@
 #include "cluster/movable.h"
 #include "cluster/requests.h"
 #include "cluster/secrets.h"
-#include "cluster/term.h"
+#include "cluster/worker_session.h"
 
 namespace tidemark::cluster {
 namespace {
@@ -27,10 +27,10 @@ constexpr Duration kRevokeGrace = 300ms;
 
 // The key has the version, a space, and something sealed, to tell a wrong key from damage.
 // Returns whether the cluster is new.
-Result<bool> AgreeOnFormat(Site& site, const std::stop_token& stop) {
+Result<bool> AgreeOnFormat(WorkerContext& context, const std::stop_token& stop) {
   const std::string own =
-      fmt::format("{} {}", kLayoutVersion, site.seal.Close(keys::kFormat, "tidemark"));
-  TM_ASSIGN(Outcome put, site.etcd.Commit({{keys::kFormat}}, {{keys::kFormat, own}}, stop));
+      fmt::format("{} {}", kLayoutVersion, context.codec.Encode(keys::kFormat, "tidemark"));
+  TM_ASSIGN(Outcome put, context.etcd.Commit({{keys::kFormat}}, {{keys::kFormat, own}}, stop));
   if (put.is_applied) return true;
   const std::string_view found = put.guarded[keys::kFormat].value;
   const size_t space = found.find(' ');
@@ -40,13 +40,13 @@ Result<bool> AgreeOnFormat(Site& site, const std::stop_token& stop) {
                              kLayoutVersion),
                  "use the newer Tidemark that wrote it"};
   }
-  if (site.seal.encrypts() && Seal("").Open(keys::kFormat, found.substr(space + 1))) {
-    if (const Status taken = TakeKey(site, own, stop); !taken) {
+  if (context.codec.encrypts() && ValueCodec("").Decode(keys::kFormat, found.substr(space + 1))) {
+    if (const Status taken = TakeKey(context, own, stop); !taken) {
       return taken.error().In("cannot join the cluster");
     }
-    return AgreeOnFormat(site, stop);
+    return AgreeOnFormat(context, stop);
   }
-  const auto opened = site.seal.Open(keys::kFormat, found.substr(space + 1));
+  const auto opened = context.codec.Decode(keys::kFormat, found.substr(space + 1));
   if (!opened) return opened.error().In("cannot join the cluster");
   return false;
 }
@@ -55,22 +55,22 @@ class ClusterJobs final : public Jobs {
  public:
   ClusterJobs(const Config& config, std::string address, SourceDatabase& database, Budgets& budgets,
               Specify specify, const std::stop_token& stop)
-      : site_(config, std::move(address), database, budgets, std::move(specify)), stop_(stop) {}
+      : context_(config, std::move(address), database, budgets, std::move(specify)), stop_(stop) {}
   ~ClusterJobs() override { stop_.Stop(); }
 
   Status Load() override {
-    TM_TRY(AgreeOnFormat(site_, stop_.token()));
-    return site_.replica.Start(stop_.token());
+    TM_TRY(AgreeOnFormat(context_, stop_.token()));
+    return context_.replica.Start(stop_.token());
   }
 
   Status Start() override {
-    TM_TRY(BeginTerm());
+    TM_TRY(BeginSession());
     worker_ = std::jthread([this] { Work(); });
     return {};
   }
 
   Result<int64_t> Create(CreateChangefeed statement, const std::stop_token& stop) override {
-    if (!site_.seal.encrypts()) {
+    if (!context_.codec.encrypts()) {
       TM_TRY(CheckHasNoSecret(statement.sink_uri, statement.options, statement.is_declared));
     }
     TM_ASSIGN(const Answer answer, Send({kCreate, 0, statement.ToString()}, stop));
@@ -92,7 +92,7 @@ class ClusterJobs final : public Jobs {
                             const std::stop_token& stop) override {
     TM_ASSIGN(const JobView job, View(id));
     if (job.spec != nullptr) TM_TRY(CheckKeepsStamps(alteration, *job.spec));
-    if (!site_.seal.encrypts()) {
+    if (!context_.codec.encrypts()) {
       std::vector<OptionSetting> options;
       for (const auto& setting : alteration.settings) options.push_back(setting.option);
       TM_TRY(CheckHasNoSecret(alteration.sink_uri, options, false));
@@ -102,30 +102,30 @@ class ClusterJobs final : public Jobs {
   }
 
   Result<std::vector<JobView>> List() override {
-    TM_ASSIGN(const auto census, CurrentCensus());
-    return ViewsOf(*census);
+    TM_ASSIGN(const auto cluster, CurrentState());
+    return ViewsOf(*cluster);
   }
 
   Result<std::vector<JobView>> ListCached() override {
-    if (lease_id_ != 0) return ViewsOf(*site_.directory.census());
+    if (lease_id_ != 0) return ViewsOf(*context_.cache.state());
     return Error{"this worker has no lease in etcd", "see its log", Retry::kWithBackoff};
   }
 
   Result<JobView> View(int64_t id) override {
-    TM_ASSIGN(const auto census, CurrentCensus());
-    JobView view = census->jobs.contains(id) ? ViewOf(id) : JobView();
+    TM_ASSIGN(const auto cluster, CurrentState());
+    JobView view = cluster->jobs.contains(id) ? ViewOf(id) : JobView();
     if (view.record == nullptr) return NoSuchJob(id);
     return view;
   }
 
   Result<std::vector<WorkerView>> Workers() override {
-    TM_ASSIGN(const auto census, CurrentCensus());
+    TM_ASSIGN(const auto cluster, CurrentState());
     std::vector<WorkerView> views;
-    for (const auto& [id, worker] : census->workers) {
+    for (const auto& [id, worker] : cluster->workers) {
       WorkerView& view = views.emplace_back(WorkerView{id, worker.address, worker.started});
-      for (const auto& [unit, claim] : census->claims) {
-        const auto job = census->jobs.find(unit.job);
-        if (claim.worker != id || job == census->jobs.end() || job->second.released) continue;
+      for (const auto& [unit, claim] : cluster->claims) {
+        const auto job = cluster->jobs.find(unit.job);
+        if (claim.worker != id || job == cluster->jobs.end() || job->second.released) continue;
         if (unit.shard == 0) view.jobs.push_back(unit.job);
         if (job->second.is_running) view.running.push_back(unit);
       }
@@ -135,47 +135,47 @@ class ClusterJobs final : public Jobs {
   }
 
  private:
-  Status BeginTerm() {
-    TM_ASSIGN(lease_, Lease::Grant(site_.etcd, leaving_.token()));
-    TM_TRY(term_.emplace(site_, *lease_, stop_.token()).Join());
+  Status BeginSession() {
+    TM_ASSIGN(lease_, Lease::Grant(context_.etcd, leaving_.token()));
+    TM_TRY(session_.emplace(context_, *lease_, stop_.token()).Join());
     lease_id_ = lease_->id();
     return {};
   }
 
   // The lease is revoked only once nothing runs under it. That spares the others its expiry.
-  Status EndTerm() {
+  Status EndSession() {
     lease_id_ = 0;
-    term_.reset();
+    session_.reset();
     if (lease_ != nullptr)
-      TM_TRY(site_.etcd.Revoke(lease_->id(), GraceStop(leaving_.token(), kRevokeGrace).token()));
+      TM_TRY(context_.etcd.Revoke(lease_->id(), GraceStop(leaving_.token(), kRevokeGrace).token()));
     lease_.reset();
     return {};
   }
 
   void Work() {
-    while (term_) {
-      term_->Run();
+    while (session_) {
+      session_->Run();
       if (stop_.token().stop_requested()) break;
       LogWarning("this worker has lost its lease, and stops its feeds until it has a new one");
       Rejoin();
     }
-    (void)EndTerm();
+    (void)EndSession();
   }
 
   void Rejoin() {
     std::string last_cause;
     do {
       const Status begun = Contained([this]() -> Status {
-        TM_TRY(EndTerm());
-        TM_ASSIGN(const bool is_new, AgreeOnFormat(site_, stop_.token()));
+        TM_TRY(EndSession());
+        TM_ASSIGN(const bool is_new, AgreeOnFormat(context_, stop_.token()));
         if (is_new) {
           LogWarning(Error{"etcd has lost this cluster's jobs, and their slots still keep log",
                            "remove each with tidemark drop --slot, and create the feeds again"});
         }
-        return BeginTerm();
+        return BeginSession();
       });
       if (begun) return;
-      term_.reset();
+      session_.reset();
       if (std::exchange(last_cause, begun.error().cause).empty())
         LogWarning(begun.error().In("cannot join the cluster again"));
     } while (Sleep(500ms, stop_.token()));
@@ -183,17 +183,17 @@ class ClusterJobs final : public Jobs {
 
   Result<Answer> Send(const Request& request, const std::stop_token& stop) {
     const ChildStop either(stop, stop_.token());
-    return Ask(site_, request, [this] { return lease_id_.load(); }, either.token());
+    return SendRequest(context_, request, [this] { return lease_id_.load(); }, either.token());
   }
 
-  Result<std::shared_ptr<const Census>> CurrentCensus() {
-    TM_TRY(site_.replica.Sync(stop_.token()));
-    return site_.directory.census();
+  Result<std::shared_ptr<const ClusterState>> CurrentState() {
+    TM_TRY(context_.replica.Sync(stop_.token()));
+    return context_.cache.state();
   }
 
-  std::vector<JobView> ViewsOf(const Census& census) {
+  std::vector<JobView> ViewsOf(const ClusterState& cluster) {
     std::vector<JobView> views;
-    for (const auto& [id, job] : census.jobs) {
+    for (const auto& [id, job] : cluster.jobs) {
       if (JobView view = ViewOf(id); view.record != nullptr) views.push_back(std::move(view));
     }
     return views;
@@ -201,29 +201,29 @@ class ClusterJobs final : public Jobs {
 
   // It has no record if the job is gone.
   JobView ViewOf(int64_t id) {
-    const auto look = [&]() -> Result<JobView> {
-      TM_ASSIGN(const ShardView head, site_.directory.ViewOf({id, 0}));
+    const auto read = [&]() -> Result<JobView> {
+      TM_ASSIGN(const ShardView head, context_.cache.ViewOf({id, 0}));
       if (head.record == nullptr || head.record->is_gone()) return JobView();
       JobView view{.record = head.record};
-      TM_ASSIGN(view.spec, site_.directory.SpecOf(id, *head.record));
+      TM_ASSIGN(view.spec, context_.cache.SpecOf(id, *head.record));
       if (head.record->released) return view;
       view.activity = head.activity;
       view.worker = head.worker;
-      view.hold = site_.database.HoldOf(view.spec->RequestFor(head.record->feed_id));
-      AddShards(view, *MakeRemoteShards(site_, id, nullptr), site_.database);
+      view.hold = context_.database.HoldOf(view.spec->RequestFor(head.record->feed_id));
+      AddShards(view, *MakeRemoteShards(context_, id, nullptr), context_.database);
       return view;
     };
-    Result<JobView> view = look();
+    Result<JobView> view = read();
     if (!view) view = JobView::Unreadable(view.error());
     view->id = id;
     return *view;
   }
 
-  Site site_;
+  WorkerContext context_;
   ChildStop stop_;
   const GraceStop leaving_{stop_.token(), kLeaveGrace};
   std::unique_ptr<Lease> lease_;
-  std::optional<Term> term_;
+  std::optional<WorkerSession> session_;
   std::atomic<int64_t> lease_id_ = 0;  // Zero between terms.
   std::jthread worker_;                // Last: it uses the others.
 };

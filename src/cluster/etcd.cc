@@ -7,6 +7,7 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "base/dump_json.h"
 #include "base/http.h"
 #include "base/text.h"
 #include "base/wait.h"
@@ -129,7 +130,7 @@ class Etcd::Gateway {
       if (code == harmless) return Json();
       if (answer || answer.error().stopped()) return answer;
       answer = answer.error().In("etcd at " + config_.endpoints[member]);
-      if (answer.error().lasting()) break;
+      if (answer.error().is_permanent()) break;
       Shun(member);
     }
     return answer;
@@ -178,8 +179,8 @@ class Etcd::Gateway {
           code == kUnauthenticated || code == kInvalidArgument || code == kUnknown;
       if (config_.user.empty() || !may_be_stale) return answer;
     }
-    const std::string login = Json{{"name", config_.user}, {"password", config_.password}}.dump(
-        -1, ' ', false, Json::error_handler_t::replace);
+    const std::string login =
+        DumpJson(Json{{"name", config_.user}, {"password", config_.password}});
     TM_ASSIGN(const Json granted,
               Exchange(member, {.url = "auth/authenticate", .body = login, .timeout = kCallTimeout},
                        "", code, stop));
@@ -327,7 +328,7 @@ Status Etcd::Compact(int64_t revision, const std::stop_token& stop) {
   const Json request{{"revision", std::to_string(revision)}};
   auto answer = gateway_->Call("kv/compaction", request, kCallTimeout, stop, kOutOfRange);
   if (answer) return {};
-  if (answer.error().lasting()) {
+  if (answer.error().is_permanent()) {
     answer.error().remedy =
         "start etcd with --auto-compaction-retention=1h, and add compact=false to --cluster";
   }

@@ -8,20 +8,20 @@ namespace {
 
 class Planner {
  public:
-  explicit Planner(const Census& census) : census_(census) {
-    for (const auto& [id, job] : census.jobs) {
+  explicit Planner(const ClusterState& cluster) : cluster_(cluster) {
+    for (const auto& [id, job] : cluster.jobs) {
       const uint32_t units = job.is_running ? job.shards : 1;
       for (uint32_t shard = 0; shard < units && !job.released; ++shard)
         Assign({id, shard}, HolderOf({id, shard}));
     }
     for (const auto& [unit, worker] : placement_) {
-      if (worker.empty()) Assign(unit, BestFor(unit.job, census.jobs.at(unit.job).shards));
+      if (worker.empty()) Assign(unit, BestFor(unit.job, cluster.jobs.at(unit.job).shards));
     }
-    if (census.workers.empty()) return;
+    if (cluster.workers.empty()) return;
     size_t total = 0;
     for (const auto& [worker, load] : loads_) total += load;
     // The busiest give first, and first of what they have several shards of.
-    const size_t share = (total + census.workers.size() - 1) / census.workers.size();
+    const size_t share = (total + cluster.workers.size() - 1) / cluster.workers.size();
     Rebalance(share, 2);
     Rebalance(share, 1);
     Rebalance(0, 1);
@@ -34,7 +34,7 @@ class Planner {
     const auto rank = [&](const std::string& id) {
       return std::tuple(loads_[id], siblings_[{job, id}]);
     };
-    for (const auto& [id, worker] : census_.workers) {
+    for (const auto& [id, worker] : cluster_.workers) {
       if (worker.shards >= shards && (best.empty() || rank(id) < rank(best))) best = id;
     }
     return best;
@@ -43,17 +43,17 @@ class Planner {
  private:
   // Empty if it is leaving, or unfit.
   std::string HolderOf(UnitId unit) const {
-    const auto claim = census_.claims.find(unit);
-    if (claim == census_.claims.end()) return "";
-    const auto worker = census_.workers.find(claim->second.worker);
-    const bool is_fit = worker != census_.workers.end() &&
-                        worker->second.shards >= census_.jobs.at(unit.job).shards;
+    const auto claim = cluster_.claims.find(unit);
+    if (claim == cluster_.claims.end()) return "";
+    const auto worker = cluster_.workers.find(claim->second.worker);
+    const bool is_fit = worker != cluster_.workers.end() &&
+                        worker->second.shards >= cluster_.jobs.at(unit.job).shards;
     return is_fit ? worker->first : "";
   }
 
   void Assign(UnitId unit, const std::string& worker) {
     const std::string before = std::exchange(placement_[unit], worker);
-    if (!census_.jobs.at(unit.job).is_running) return;
+    if (!cluster_.jobs.at(unit.job).is_running) return;
     if (!before.empty()) {
       --loads_[before];
       --siblings_[{unit.job, before}];
@@ -67,7 +67,7 @@ class Planner {
   void Rebalance(size_t load, size_t siblings) {
     for (auto place = placement_.rbegin(); place != placement_.rend(); ++place) {
       const auto& [unit, worker] = *place;
-      const Census::Job& job = census_.jobs.at(unit.job);
+      const ClusterState::Job& job = cluster_.jobs.at(unit.job);
       if (worker.empty() || !job.is_running || !job.is_created || job.is_scan) continue;
       if (loads_[worker] <= load || siblings_[{unit.job, worker}] < siblings) continue;
       const std::string best = BestFor(unit.job, job.shards);
@@ -75,7 +75,7 @@ class Planner {
     }
   }
 
-  const Census& census_;
+  const ClusterState& cluster_;
   Placement placement_;
   std::map<std::string, size_t> loads_;                         // Units that run.
   std::map<std::pair<int64_t, std::string>, size_t> siblings_;  // The same, of one job.
@@ -83,12 +83,12 @@ class Planner {
 
 }  // namespace
 
-Placement Place(const Census& census) { return Planner(census).placement(); }
+Placement Place(const ClusterState& cluster) { return Planner(cluster).placement(); }
 
-std::string WorkerForNewJob(const Census& census) {
+std::string WorkerForNewJob(const ClusterState& cluster) {
   uint32_t shards = 0;
-  for (const auto& [id, worker] : census.workers) shards = std::max(shards, worker.shards);
-  return Planner(census).BestFor(0, shards);
+  for (const auto& [id, worker] : cluster.workers) shards = std::max(shards, worker.shards);
+  return Planner(cluster).BestFor(0, shards);
 }
 
 }  // namespace tidemark::cluster

@@ -17,7 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 using enum Request::Verb;
 
-constexpr Duration kOwnerPatience = 3 * Lease::kTimeToLive;
+constexpr Duration kOwnerTimeout = 3 * Lease::kTimeToLive;
 
 Error OutcomeIsUnknown() {
   Error error = SqlError(sqlstate::kOutcomeUnknown,
@@ -28,32 +28,34 @@ Error OutcomeIsUnknown() {
 }
 
 // Such a job has no owner, and no statement changes it.
-Result<Answer> AskOfReleased(Site& site, const Request& request, const std::stop_token& stop) {
-  TM_ASSIGN(const auto record, site.directory.RecordOf({request.job, 0}));
+Result<Answer> AnswerForReleased(WorkerContext& context, const Request& request,
+                                 const std::stop_token& stop) {
+  TM_ASSIGN(const auto record, context.cache.RecordOf({request.job, 0}));
   if (record == nullptr) return NoSuchJob(request.job);
-  TM_ASSIGN(const auto spec, site.directory.SpecOf(request.job, *record));
+  TM_ASSIGN(const auto spec, context.cache.SpecOf(request.job, *record));
   const auto state = MakeMemoryState();
-  TM_ASSIGN(const auto job, Job::Open(*spec, *record, *state, site.database, site.budgets,
-                                      MakeRemoteShards(site, request.job, nullptr)));
-  return CarryOut(site, request, {}, *job, stop);
+  TM_ASSIGN(const auto job, Job::Open(*spec, *record, *state, context.database, context.budgets,
+                                      MakeRemoteShards(context, request.job, nullptr)));
+  return ExecuteRequest(context, request, {}, *job, stop);
 }
 
-Result<Answer> AwaitAnswer(Site& site, const std::string& key, const std::string& worker,
-                           const std::stop_token& stop) {
+Result<Answer> AwaitAnswer(WorkerContext& context, const std::string& key,
+                           const std::string& worker, const std::stop_token& stop) {
   for (uint64_t version = 0; !stop.stop_requested();
-       site.replica.AwaitChange(version, 250ms, stop)) {
-    version = site.replica.version();
-    const bool is_alive = site.replica.Find(keys::Report(worker)).created != 0;
-    const Stored stored = site.replica.Find(key);
-    if (auto answer = Parse<Answer>(site.seal.Open(key, stored.value).value_or(""))) return *answer;
+       context.replica.AwaitChange(version, 250ms, stop)) {
+    version = context.replica.version();
+    const bool is_alive = context.replica.Find(keys::Report(worker)).created != 0;
+    const Stored stored = context.replica.Find(key);
+    if (auto answer = Parse<Answer>(context.codec.Decode(key, stored.value).value_or("")))
+      return *answer;
     if (!is_alive || stored.created == 0) return OutcomeIsUnknown();
   }
   return Stopped();
 }
 
-Result<Answer> AskWorker(Site& site, const Request& request, const std::string& worker,
-                         int64_t joined, const std::function<int64_t()>& lease,
-                         const std::stop_token& stop) {
+Result<Answer> SendToWorker(WorkerContext& context, const Request& request,
+                            const std::string& worker, int64_t joined,
+                            const std::function<int64_t()>& lease, const std::stop_token& stop) {
   const int64_t held = lease();
   if (held == 0) return Answer{.is_misdirected = true};
   const std::string key = keys::RequestsTo(worker) + RandomHex(16);
@@ -65,43 +67,44 @@ Result<Answer> AskWorker(Site& site, const Request& request, const std::string& 
     waiting.Stop();
   });
   const auto exchange = [&]() -> Result<Answer> {
-    auto put = site.etcd.Commit(
+    auto put = context.etcd.Commit(
         {{keys::Worker(worker), Guard::kCreated, joined}, {key, Guard::kCreated, 0}},
-        {{key, site.seal.Close(key, Serialize(request)), held}}, waiting.token());
-    if (!put) return put.error().lasting() ? put.error() : OutcomeIsUnknown();
+        {{key, context.codec.Encode(key, Serialize(request)), held}}, waiting.token());
+    if (!put) return put.error().is_permanent() ? put.error() : OutcomeIsUnknown();
     const int64_t revision = put->is_applied ? put->revision : put->guarded[key].created;
     if (revision == 0) return Answer{.is_misdirected = true};
-    if (!site.replica.Await(revision, waiting.token())) return OutcomeIsUnknown();
-    return AwaitAnswer(site, key, worker, waiting.token());
+    if (!context.replica.Await(revision, waiting.token())) return OutcomeIsUnknown();
+    return AwaitAnswer(context, key, worker, waiting.token());
   };
   Result<Answer> answer = exchange();
   // This also calls off a request that is under way.
-  (void)site.etcd.Commit({}, {{key}}, GraceStop(stop, 1s).token());
-  if (answer || answer.error().lasting()) return answer;
+  (void)context.etcd.Commit({}, {{key}}, GraceStop(stop, 1s).token());
+  if (answer || answer.error().is_permanent()) return answer;
   if (stop.stop_requested()) return Stopped();
   if (request.can_be_repeated()) return Answer{.is_misdirected = true};
   return OutcomeIsUnknown();
 }
 
-Result<Answer> AskOnce(Site& site, const Request& request, const std::function<int64_t()>& lease,
-                       const std::stop_token& stop) {
-  TM_TRY(site.replica.Sync(stop));
-  const auto census = site.directory.census();
-  const auto job = census->jobs.find(request.job);
-  const auto claim = census->claims.find({request.job, 0});
-  if (job != census->jobs.end() && job->second.released) return AskOfReleased(site, request, stop);
-  if (request.verb != kCreate && claim == census->claims.end()) {
-    if (job == census->jobs.end()) return NoSuchJob(request.job);
+Result<Answer> SendOnce(WorkerContext& context, const Request& request,
+                        const std::function<int64_t()>& lease, const std::stop_token& stop) {
+  TM_TRY(context.replica.Sync(stop));
+  const auto cluster = context.cache.state();
+  const auto job = cluster->jobs.find(request.job);
+  const auto claim = cluster->claims.find({request.job, 0});
+  if (job != cluster->jobs.end() && job->second.released)
+    return AnswerForReleased(context, request, stop);
+  if (request.verb != kCreate && claim == cluster->claims.end()) {
+    if (job == cluster->jobs.end()) return NoSuchJob(request.job);
     return Answer{.is_misdirected = true};
   }
-  const auto worker = census->workers.find(request.verb == kCreate ? WorkerForNewJob(*census)
-                                                                   : claim->second.worker);
-  if (worker == census->workers.end()) return Answer{.is_misdirected = true};
-  return AskWorker(site, request, worker->first, worker->second.joined, lease, stop);
+  const auto worker = cluster->workers.find(request.verb == kCreate ? WorkerForNewJob(*cluster)
+                                                                    : claim->second.worker);
+  if (worker == cluster->workers.end()) return Answer{.is_misdirected = true};
+  return SendToWorker(context, request, worker->first, worker->second.joined, lease, stop);
 }
 
-Status Act(Site& site, const Request& request, const AlterChangefeed& alteration, Job& job,
-           Answer& answer, const std::stop_token& stop) {
+Status ApplyToJob(WorkerContext& context, const Request& request, const AlterChangefeed& alteration,
+                  Job& job, Answer& answer, const std::stop_token& stop) {
   switch (request.verb) {
     case kCreate:
       return job.AwaitCreation(stop);
@@ -114,7 +117,7 @@ Status Act(Site& site, const Request& request, const AlterChangefeed& alteration
       return job.Flush();
     }
     case kAlter:
-      TM_TRY(job.Alter(alteration, site.specify, stop));
+      TM_TRY(job.Alter(alteration, context.specify, stop));
       answer.description = job.View().spec->statement.Description();
       return {};
   }
@@ -124,21 +127,22 @@ Status Act(Site& site, const Request& request, const AlterChangefeed& alteration
 
 }  // namespace
 
-Result<Answer> Ask(Site& site, const Request& request, const std::function<int64_t()>& lease,
-                   const std::stop_token& stop) {
-  for (const Instant deadline = MonotonicNow() + kOwnerPatience; MonotonicNow() < deadline;) {
-    TM_ASSIGN(Answer answer, AskOnce(site, request, lease, stop));
+Result<Answer> SendRequest(WorkerContext& context, const Request& request,
+                           const std::function<int64_t()>& lease, const std::stop_token& stop) {
+  for (const Instant deadline = MonotonicNow() + kOwnerTimeout; MonotonicNow() < deadline;) {
+    TM_ASSIGN(Answer answer, SendOnce(context, request, lease, stop));
     if (!answer.is_misdirected) return answer.error ? Result<Answer>(*answer.error) : answer;
-    site.replica.AwaitChange(site.replica.version(), 500ms, stop);
+    context.replica.AwaitChange(context.replica.version(), 500ms, stop);
   }
   return SqlError(sqlstate::kWrongState, "no worker has taken the job",
                   "see SHOW WORKERS, and start one that has all of the job's shards");
 }
 
-Answer CarryOut(Site& site, const Request& request, const AlterChangefeed& alteration, Job& job,
-                const std::stop_token& stop) {
+Answer ExecuteRequest(WorkerContext& context, const Request& request,
+                      const AlterChangefeed& alteration, Job& job, const std::stop_token& stop) {
   Answer answer{.job = request.job};
-  const Status done = Contained([&] { return Act(site, request, alteration, job, answer, stop); });
+  const Status done =
+      Contained([&] { return ApplyToJob(context, request, alteration, job, answer, stop); });
   // A wait that was cut short proves nothing.
   const bool is_cut_short =
       done ? request.verb == kPause && stop.stop_requested() : done.error().stopped();

@@ -5,8 +5,9 @@
 #include "base/log.h"
 #include "base/uri.h"
 #include "cluster/keys.h"
-#include "cluster/seal.h"
+#include "cluster/value_codec.h"
 #include "job/variables.h"
+#include "spec/redaction.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark::cluster {
@@ -30,11 +31,12 @@ Status CheckHasNoSecret(const std::optional<std::string>& sink_uri,
       "stop all workers, and start each with the same TIDEMARK_CLUSTER_KEY; their jobs go on");
 }
 
-Status TakeKey(Site& site, const std::string& format, const std::stop_token& stop) {
-  TM_ASSIGN(Listing listing, site.etcd.List(stop));
+Status TakeKey(WorkerContext& context, const std::string& format, const std::stop_token& stop) {
+  TM_ASSIGN(Listing listing, context.etcd.List(stop));
   for (const auto& [key, stored] : listing.entries) {
     if (!key.starts_with(keys::kReports)) continue;
-    if (Seal::IsEncrypted(listing.entries[keys::kFormat].value.substr(format.find(' ') + 1))) {
+    if (ValueCodec::IsEncrypted(
+            listing.entries[keys::kFormat].value.substr(format.find(' ') + 1))) {
       return {};  // Another worker has been quicker.
     }
     return Error{"the cluster has workers without a key",
@@ -42,13 +44,13 @@ Status TakeKey(Site& site, const std::string& format, const std::stop_token& sto
   }
   // A guard fails only where another worker is doing the same.
   const auto replace = [&](const std::string& key, const std::string& value) {
-    return site.etcd.Commit({{key, Guard::kModified, listing.entries[key].modified}},
-                            {{key, value}}, stop);
+    return context.etcd.Commit({{key, Guard::kModified, listing.entries[key].modified}},
+                               {{key, value}}, stop);
   };
   for (const auto& [key, stored] : listing.entries) {
-    if (!key.starts_with(keys::kRecords) || Seal::IsEncrypted(stored.value)) continue;
-    if (const auto value = Seal("").Open(key, stored.value)) {
-      TM_TRY(replace(key, site.seal.Close(key, *value)));
+    if (!key.starts_with(keys::kRecords) || ValueCodec::IsEncrypted(stored.value)) continue;
+    if (const auto value = ValueCodec("").Decode(key, stored.value)) {
+      TM_TRY(replace(key, context.codec.Encode(key, *value)));
     }
   }
   TM_TRY(replace(keys::kFormat, format));

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cluster/site.h"
+#include "cluster/worker_context.h"
 #include "spec/options.h"
 
 namespace tidemark::cluster {
@@ -20,6 +20,6 @@ Status CheckHasNoSecret(const std::optional<std::string>& sink_uri,
 
 // Encrypts the records of a cluster that has had no key, and then sets its format key to `format`.
 // It refuses while a worker lives, and may be repeated.
-Status TakeKey(Site& site, const std::string& format, const std::stop_token& stop);
+Status TakeKey(WorkerContext& context, const std::string& format, const std::stop_token& stop);
 
 }  // namespace tidemark::cluster

@@ -13,18 +13,20 @@ Error RecordIsGone() {
 
 }  // namespace
 
-Unit::Unit(Site& site, UnitId id, int64_t epoch, const std::stop_token& stop,
+Unit::Unit(WorkerContext& context, UnitId id, int64_t fencing_token, const std::stop_token& stop,
            const std::stop_token& held)
-    : site_(site), id_(id), epoch_(epoch), stop_(stop), state_(site, id, epoch, held, [this] {
-        Stop();
-      }) {}
+    : context_(context),
+      id_(id),
+      fencing_token_(fencing_token),
+      stop_(stop),
+      state_(context, id, fencing_token, held, [this] { Stop(); }) {}
 
 Status Unit::Open() {
   Status opened = Contained([this]() -> Status {
     if (id_.shard > 0) return OpenShard();
     TM_ASSIGN(const auto saved, state_.Load());
     if (!saved) return RecordIsGone();
-    TM_ASSIGN(const auto spec, site_.directory.SpecOf(id_.job, *saved));
+    TM_ASSIGN(const auto spec, context_.cache.SpecOf(id_.job, *saved));
     return OpenJob(*spec, saved);
   });
   failure_ = opened ? std::nullopt : std::optional(opened.error());
@@ -34,8 +36,8 @@ Status Unit::Open() {
 Status Unit::Create(JobSpec spec) { return OpenJob(std::move(spec), std::nullopt); }
 
 Status Unit::OpenJob(JobSpec spec, const std::optional<JobRecord>& saved) {
-  TM_ASSIGN(auto job, Job::Open(std::move(spec), saved, state_, site_.database, site_.budgets,
-                                MakeRemoteShards(site_, id_.job, &state_)));
+  TM_ASSIGN(auto job, Job::Open(std::move(spec), saved, state_, context_.database, context_.budgets,
+                                MakeRemoteShards(context_, id_.job, &state_)));
   TM_TRY(Launch([this, job] {
     SetLogContext(JobName(id_.job));
     job->Serve(id_.job, token());
@@ -45,18 +47,18 @@ Status Unit::OpenJob(JobSpec spec, const std::optional<JobRecord>& saved) {
 }
 
 Status Unit::OpenShard() {
-  const auto summary = [&directory = site_.directory, job = id_.job]() -> Summary {
-    const auto census = directory.census();
-    const auto found = census->jobs.find(job);
-    return found == census->jobs.end() ? Census::Job() : found->second;
+  const auto summary = [&cache = context_.cache, job = id_.job]() -> Summary {
+    const auto cluster = cache.state();
+    const auto found = cluster->jobs.find(job);
+    return found == cluster->jobs.end() ? ClusterState::Job() : found->second;
   };
   resumes_ = summary().resumes;
   ShardAssignment assignment{.job_id = id_.job,
                              .is_created = [summary] { return summary().is_created; }};
-  TM_ASSIGN(assignment.head, site_.directory.RecordOf({id_.job, 0}));
+  TM_ASSIGN(assignment.head, context_.cache.RecordOf({id_.job, 0}));
   if (assignment.head == nullptr) return RecordIsGone();
-  TM_ASSIGN(assignment.spec, site_.directory.SpecOf(id_.job, *assignment.head));
-  TM_ASSIGN(shard_, Shard::Open(id_.shard, state_, site_.database, site_.budgets));
+  TM_ASSIGN(assignment.spec, context_.cache.SpecOf(id_.job, *assignment.head));
+  TM_ASSIGN(shard_, Shard::Open(id_.shard, state_, context_.database, context_.budgets));
   return Launch([this, assignment] { shard_->Run(assignment, token()); });
 }
 
@@ -75,8 +77,8 @@ Status Unit::Launch(std::function<void()> work) {
 
 Activity Unit::activity() const {
   if (failure_) {
-    const Error error = failure_->In("the worker at " + site_.address);
-    Activity activity{.trouble = Trouble{error, site_.started}};
+    const Error error = failure_->In("the worker at " + context_.address);
+    Activity activity{.trouble = Trouble{error, context_.started}};
     if (!should_open_again()) activity.end = {resumes_, error};
     return activity;
   }

@@ -15,7 +15,7 @@ namespace tidemark::cluster {
 class Unit {
  public:
   // It runs until `stop` stops, and saves until `held` does.
-  Unit(Site& site, UnitId id, int64_t epoch, const std::stop_token& stop,
+  Unit(WorkerContext& context, UnitId id, int64_t fencing_token, const std::stop_token& stop,
        const std::stop_token& held);
   ~Unit() { Stop(); }
 
@@ -25,7 +25,7 @@ class Unit {
   Status Create(JobSpec spec);
   void Stop() { stop_.Stop(); }
 
-  int64_t epoch() const { return epoch_; }
+  int64_t fencing_token() const { return fencing_token_; }
   uint32_t resumes() const { return resumes_; }
   // Null for a further shard, and until it has been opened.
   const std::shared_ptr<Job>& job() const { return job_; }
@@ -42,9 +42,9 @@ class Unit {
   Status OpenShard();
   Status Launch(std::function<void()> work);
 
-  Site& site_;
+  WorkerContext& context_;
   const UnitId id_;
-  const int64_t epoch_;
+  const int64_t fencing_token_;
   uint32_t resumes_ = 0;  // The job's count when this shard began.
   ChildStop stop_;
   ClaimedState state_;

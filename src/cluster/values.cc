@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/dump_json.h"
 #include "feed/stored_format.h"
 
 template <typename Value>
@@ -40,8 +41,9 @@ struct nlohmann::adl_serializer<tidemark::Error> {
 namespace tidemark {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trouble, error, at, is_current, since)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Flow, messages, bytes, dead_letters, retries, waited_nanos)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pace, flow, stalled_at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCounters, messages, bytes, dead_letters, retries,
+                                   waited_nanos)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeterReading, flow, stalled_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::Scan, bytes_done, bytes_total, rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::End, resumes, failure, started)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Activity, is_delivering, trouble, retention_warning,
@@ -74,7 +76,7 @@ Summary Summary::Of(const JobRecord& record) {
 template <typename Value>
 std::string Serialize(const Value& value) {
   // Only an error's text can be other than UTF-8.
-  return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return DumpJson(value);
 }
 
 template <typename Value>

@@ -39,11 +39,11 @@ bool TakeSign(std::string_view& text) {
 // Counts in years that start in March, and so end with their leap day, from before the first date.
 int64_t Moment::UnixDays() const {
   constexpr int64_t kYearsBack = 4800;
-  constexpr int64_t kEpoch = 2'472'632;
+  constexpr int64_t kDayZero = 2'472'632;
   const int64_t years = year + kYearsBack - (month < 3 ? 1 : 0);
   const int months = (month + 9) % 12;
   return years * 365 + years / 4 - years / 100 + years / 400 + (153 * months + 2) / 5 + day - 1 -
-         kEpoch;
+         kDayZero;
 }
 
 std::optional<int64_t> Moment::UnixMicros() const {

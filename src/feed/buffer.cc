@@ -21,7 +21,7 @@ Status Buffer::Push(Event event, const std::stop_token& stop) {
   while (true) {
     if (spilled_.empty()) {
       lock.unlock();
-      auto room = space_.memory->Reserve(SizeOf(event), stop, MonotonicNow() + space_.patience);
+      auto room = space_.memory->Reserve(SizeOf(event), stop, MonotonicNow() + space_.spill_after);
       lock.lock();
       if (room) {
         in_memory_.emplace_back(std::move(event), *std::move(room));

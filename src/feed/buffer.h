@@ -21,8 +21,8 @@ struct BufferSpace {
   SpillSpace spill;
   // How long a full buffer waits for room before it spills. A sink that is merely slower than the
   // source makes room sooner, and the disk would only add work.
-  Duration patience = std::chrono::milliseconds(200);
-  OnTrouble on_full;  // The source has begun to wait, since the disk has no room either.
+  Duration spill_after = std::chrono::milliseconds(200);
+  OnTransientError on_full;  // The source has begun to wait, since the disk has no room either.
 };
 
 // The queue from the source to the aggregators: memory, then disk, and then Push waits. For any

@@ -102,7 +102,7 @@ class DeadLetterSink final : public Sink {
     Bytes& out = letter.bytes;
     out.Append(key);
     out.Append(fmt::format(R"({{"key": {}, "reason": {}, "size": {}, "topic": {}, "value": )", key,
-                           JsonString(refusal.reason.cause),
+                           JsonString(AsUtf8(refusal.reason.cause)),
                            refusal.bytes == 0 ? json.bytes.size() : refusal.bytes,
                            JsonString(row.table->topic)));
     out.Append(value);

@@ -23,7 +23,7 @@ class Feed {
  public:
   Feed(const FeedLimits& limits, FeedMeter& meter, const std::stop_token& stop)
       : meter_(meter),
-        renewal_(limits.renewal),
+        recycler_(limits.recycler),
         buffer_(limits.buffer),
         encoded_(2 * limits.aggregators),
         working_(stop),
@@ -51,7 +51,7 @@ class Feed {
       if (!item) {
         TM_TRY(frontier.Tick(MonotonicNow(), give_up));
       } else if (const auto* end = std::get_if<End>(&*item)) {
-        const bool is_final = end->status || (end->status.error().lasting() &&
+        const bool is_final = end->status || (end->status.error().is_permanent() &&
                                               end->status.error().retry == Retry::kNever);
         TM_TRY(frontier.Close(is_final, give_up));
         return end->status;
@@ -61,9 +61,9 @@ class Feed {
         const Status delivered = frontier.Deliver(event, MonotonicNow(), give_up);
         if (event.failure) meter_.Enter(Stage::kEncoder);
         TM_TRY(delivered);
-        if (WantsRenewal(event) && frontier.is_settled()) {
+        if (WantsRecycling(event) && frontier.is_settled()) {
           TM_TRY(frontier.Close(false, give_up));
-          return Error{"the feed has memory to free", "", Retry::kWithBackoff, ErrorKind::kRenewal};
+          return Error{"the feed has memory to free", "", Retry::kWithBackoff, ErrorKind::kRecycle};
         }
       }
       frontier.NoteReturn(MonotonicNow());
@@ -90,11 +90,11 @@ class Feed {
     });
   }
 
-  bool WantsRenewal(const EncodedEvent& event) {
-    if (!renewal_) return false;
+  bool WantsRecycling(const EncodedEvent& event) {
+    if (!recycler_) return false;
     const Instant now = MonotonicNow();
-    renewal_->Count(event, now);
-    return renewal_->IsDue(now);
+    recycler_->Count(event, now);
+    return recycler_->IsDue(now);
   }
 
   void Read(Source& source) {
@@ -114,7 +114,7 @@ class Feed {
   }
 
   FeedMeter& meter_;
-  std::optional<Renewal> renewal_;
+  std::optional<Recycler> recycler_;
   std::mutex mutex_;
   std::optional<Error> fault_;  // An exception on one of the threads.
   Buffer buffer_;

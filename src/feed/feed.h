@@ -7,7 +7,7 @@
 #include "feed/frontier.h"
 #include "feed/meter.h"
 #include "feed/query.h"
-#include "feed/renewal.h"
+#include "feed/recycler.h"
 
 namespace tidemark {
 
@@ -16,7 +16,8 @@ struct FeedLimits {
   size_t aggregators = 1;
   Duration stop_grace{};  // How long a stop waits for the sink to take a last checkpoint.
   FeedMeter* meter = nullptr;
-  std::optional<Renewal> renewal;  // With it, the feed may end with an error of the kind kRenewal.
+  std::optional<Recycler>
+      recycler;  // With it, the feed may end with an error of the kind kRecycle.
 };
 
 // Runs a prepared source into a started sink, and joins every thread before it returns. Success

@@ -11,7 +11,7 @@ constexpr size_t kSampleSize = 8;
 
 }  // namespace
 
-Tally& Tally::operator+=(const Tally& other) {
+LabelTotals& LabelTotals::operator+=(const LabelTotals& other) {
   flow += other.flow;
   failures += other.failures;
   running += other.running;
@@ -25,15 +25,16 @@ void Meters::CountFailure(const std::string& label) {
   ++ended_[label].failures;
 }
 
-std::map<std::string, Tally> Meters::Tallies() const {
+std::map<std::string, LabelTotals> Meters::Totals() const {
   const std::lock_guard lock(mutex_);
-  std::map<std::string, Tally> tallies = ended_;
+  std::map<std::string, LabelTotals> totals_by_label = ended_;
   for (const FeedMeter* meter : running_) {
     const std::lock_guard own(meter->mutex_);
-    Tally& tally = tallies[meter->subject_->label] += meter->TallyAt(MonotonicNow());
-    if (meter->subject_->shard == 0) ++tally.running;
+    LabelTotals& totals = totals_by_label[meter->subject_->label] +=
+        meter->TotalsAt(MonotonicNow());
+    if (meter->subject_->shard == 0) ++totals.running;
   }
-  return tallies;
+  return totals_by_label;
 }
 
 std::vector<SampledMessage> Meters::SampleOf(int64_t job) const {
@@ -61,8 +62,8 @@ void FeedMeter::End() {
   const std::scoped_lock lock(meters_.mutex_, mutex_);
   Charge(MonotonicNow());
   meters_.running_.erase(this);
-  meters_.ended_[subject_->label] += tally_;
-  earlier_ += std::exchange(tally_, {}).flow;
+  meters_.ended_[subject_->label] += totals_;
+  earlier_ += std::exchange(totals_, {}).flow;
   subject_.reset();
   failing_.reset();
   accepted_ = {};
@@ -74,15 +75,15 @@ Stage FeedMeter::WaitedFor() const {
 }
 
 // Two threads may have read the clock in one order, and taken the lock in the other.
-Tally FeedMeter::TallyAt(Instant now) const {
-  Tally tally = tally_;
+LabelTotals FeedMeter::TotalsAt(Instant now) const {
+  LabelTotals totals = totals_;
   if (subject_ && now > charged_)
-    tally.flow.waited_nanos.at(static_cast<size_t>(WaitedFor())) += (now - charged_).count();
-  return tally;
+    totals.flow.waited_nanos.at(static_cast<size_t>(WaitedFor())) += (now - charged_).count();
+  return totals;
 }
 
 void FeedMeter::Charge(Instant now) {
-  tally_.flow = TallyAt(now).flow;
+  totals_.flow = TotalsAt(now).flow;
   charged_ = std::max(charged_, now);
 }
 
@@ -115,20 +116,20 @@ void FeedMeter::Accept(uint64_t messages, uint64_t bytes, std::optional<Timestam
 
 void FeedMeter::Confirm(Timestamp now) {
   const std::lock_guard lock(mutex_);
-  tally_.flow += std::exchange(accepted_, {});
+  totals_.flow += std::exchange(accepted_, {});
   for (const auto& [committed, messages] : unflushed_) {
     const double seconds =
         std::max(0.0, static_cast<double>(now.wall_nanos - committed.wall_nanos) / 1e9);
-    tally_.latencies.at(std::ranges::lower_bound(kLatencyBounds, seconds) -
-                        kLatencyBounds.begin()) += messages;
-    tally_.latency_seconds += seconds * static_cast<double>(messages);
+    totals_.latencies.at(std::ranges::lower_bound(kLatencyBounds, seconds) -
+                         kLatencyBounds.begin()) += messages;
+    totals_.latency_seconds += seconds * static_cast<double>(messages);
   }
   unflushed_.clear();
 }
 
 void FeedMeter::CountDeadLetters(uint64_t count) {
   const std::lock_guard lock(mutex_);
-  tally_.flow.dead_letters += count;
+  totals_.flow.dead_letters += count;
 }
 
 void FeedMeter::AddSample(SampledMessage message) {
@@ -139,7 +140,7 @@ void FeedMeter::AddSample(SampledMessage message) {
 
 void FeedMeter::NoteRetry(Instant now) {
   const std::lock_guard lock(mutex_);
-  ++tally_.flow.retries;
+  ++totals_.flow.retries;
   accepted_ = {};
   unflushed_.clear();
   const bool goes_on = failing_ && (now - failing_->last < kSilenceTime || StallAt(now));
@@ -158,15 +159,15 @@ std::optional<Stage> FeedMeter::StallAt(Instant now) const {
     return failing_->stage;
   const Stage stage = WaitedFor();
   const Instant since = stage != stage_ ? std::max(entered_, encoding_since_) : entered_;
-  const Duration patience =
+  const Duration timeout =
       stage == Stage::kSource ? kSilenceTime + subject_->checkpoint_interval : kStallTime;
-  return now - since >= patience ? std::optional(stage) : std::nullopt;
+  return now - since >= timeout ? std::optional(stage) : std::nullopt;
 }
 
-Pace FeedMeter::Read(Instant now) const {
+MeterReading FeedMeter::Read(Instant now) const {
   const std::lock_guard lock(mutex_);
-  Pace pace{earlier_, StallAt(now)};
-  pace.flow += TallyAt(now).flow;
+  MeterReading pace{earlier_, StallAt(now)};
+  pace.flow += TotalsAt(now).flow;
   return pace;
 }
 

@@ -11,7 +11,7 @@
 
 #include "base/timestamp.h"
 #include "base/units.h"
-#include "feed/pace.h"
+#include "feed/meter_reading.h"
 
 namespace tidemark {
 
@@ -26,14 +26,14 @@ inline constexpr std::array kLatencyBounds{0.005, 0.01,  0.025, 0.05,  0.1,   0.
                                            60.0,  300.0, 600.0, 900.0, 3600.0};
 
 // What the feeds of one metrics_label have done in this process.
-struct Tally {
-  Flow flow;
+struct LabelTotals {
+  FeedCounters flow;
   uint64_t failures = 0;
   uint64_t running = 0;
   std::array<uint64_t, kLatencyBounds.size() + 1> latencies{};  // Messages, by bucket.
   double latency_seconds = 0;                                   // Their sum.
 
-  Tally& operator+=(const Tally& other);
+  LabelTotals& operator+=(const LabelTotals& other);
 };
 
 struct SampledMessage {
@@ -50,7 +50,7 @@ class Meters {
  public:
   void CountFailure(const std::string& label);
   // By metrics_label. No counter in it ever falls.
-  std::map<std::string, Tally> Tallies() const;
+  std::map<std::string, LabelTotals> Totals() const;
   // Of the job's pipelines that run here, newest first.
   std::vector<SampledMessage> SampleOf(int64_t job) const;
 
@@ -59,7 +59,7 @@ class Meters {
 
   mutable std::mutex mutex_;  // Before a meter's own.
   std::set<const FeedMeter*> running_;
-  std::map<std::string, Tally> ended_;
+  std::map<std::string, LabelTotals> ended_;
 };
 
 // Measures one pipeline through all its attempts, once a batch. For any number of threads.
@@ -94,7 +94,7 @@ class FeedMeter {
   void NoteRetry(Instant now = MonotonicNow());
   void NoteProgress();
 
-  Pace Read(Instant now = MonotonicNow()) const;
+  MeterReading Read(Instant now = MonotonicNow()) const;
 
  private:
   friend class Meters;
@@ -112,14 +112,14 @@ class FeedMeter {
   // These need the lock.
   Stage WaitedFor() const;
   void Charge(Instant now);
-  Tally TallyAt(Instant now) const;
+  LabelTotals TotalsAt(Instant now) const;
   std::optional<Stage> StallAt(Instant now) const;
 
   Meters& meters_;
   mutable std::mutex mutex_;
   std::optional<Subject> subject_;
-  Flow earlier_;  // Before the last Begin.
-  Tally tally_;
+  FeedCounters earlier_;  // Before the last Begin.
+  LabelTotals totals_;
 
   Stage stage_ = Stage::kSource;
   Instant entered_;
@@ -128,7 +128,7 @@ class FeedMeter {
   Instant encoding_since_;
   std::optional<Failing> failing_;
 
-  Flow accepted_;
+  FeedCounters accepted_;
   std::vector<Unflushed> unflushed_;
   std::deque<SampledMessage> sample_;
 };

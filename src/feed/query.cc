@@ -6,7 +6,7 @@
 
 #include "base/utf8.h"
 #include "feed/query_plan.h"
-#include "row/counterpart.h"
+#include "row/matching_column.h"
 #include "sql/sqlstate.h"
 #include "sql/value/datetime.h"
 #include "sql/value/text_form.h"
@@ -109,7 +109,7 @@ class Projector::Evaluation {
     if (row_.before_table == nullptr || row_.before_table == row_.table) return;
     aligned_.clear();
     for (const Column& column : row_.table->columns) {
-      const auto old = FindCounterpart(*row_.table, aligned_.size(), *row_.before_table);
+      const auto old = FindMatchingColumn(*row_.table, aligned_.size(), *row_.before_table);
       const bool is_same = old && row_.before_table->columns[*old].type.kind == column.type.kind;
       aligned_.push_back(is_same ? row_.before[*old] : Cell{});
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/checksum.h"
+#include "base/dump_json.h"
 #include "base/text.h"
 
 namespace tidemark {
@@ -22,10 +23,9 @@ Error StoredIsDamaged() {
           Retry::kNever};
 }
 
-std::string FrameStored(const nlohmann::json& value) {
+std::string FrameStored(nlohmann::json value) {
   // Only an error's text can be other than UTF-8.
-  const std::string body =
-      value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  const std::string body = DumpJson(std::move(value)) + "\n";
   return fmt::format("{} {} {}\n{}", kMagic, kFormatVersion, ChecksumOf(body), body);
 }
 

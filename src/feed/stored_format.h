@@ -18,7 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResolvedSpan, span, timestamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Checkpoint, start, frontier, ahead, source_state,
                                                 commits, resolved)
 
-std::string FrameStored(const nlohmann::json& value);
+std::string FrameStored(nlohmann::json value);
 // Returns the JSON. Refuses a damaged text, and one in a newer format.
 Result<std::string_view> UnframeStored(std::string_view stored);
 Error StoredIsDamaged();

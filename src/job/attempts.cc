@@ -47,16 +47,16 @@ class Attempts {
     if (HasBrokenScan()) return {BrokenScan({"its last run has ended early"}), true};
     while (true) {
       Status status = Contained([this] { return Attempt(); });
-      if (!status && status.error().kind == ErrorKind::kRenewal) {
+      if (!status && status.error().kind == ErrorKind::kRecycle) {
         malloc_trim(0);
-        is_renewed_ = true;
+        is_recycled_ = true;
         continue;
       }
       if (!status && !status.error().stopped() && HasBrokenScan()) {
         return {BrokenScan(status.error()), true};
       }
       if (status || status.error().retry != Retry::kWithBackoff ||
-          !(started_ || context_.is_patient)) {
+          !(started_ || context_.retries_from_start)) {
         return {std::move(status), started_};
       }
       Error& error = status.error();
@@ -146,7 +146,7 @@ class Attempts {
     }));
 
     meter.Enter(Stage::kSource);
-    if (seen.exists_at_source() && !std::exchange(is_renewed_, false)) {
+    if (seen.exists_at_source() && !std::exchange(is_recycled_, false)) {
       started_ = true;
       LogInfo("resuming {} {}", Subject(),
               from.frontier.is_zero() ? "from its start" : "after " + from.frontier.ToReadable());
@@ -155,7 +155,7 @@ class Attempts {
                       .aggregators = std::clamp(std::thread::hardware_concurrency(), 2U, 4U),
                       .stop_grace = kLastCheckpointGrace,
                       .meter = &meter};
-    if (spec_.is_durable()) limits.renewal.emplace(tables.size());
+    if (spec_.is_durable()) limits.recycler.emplace(tables.size());
     limits.buffer.on_full = JobContext::Reporter(context_.health);
     Status status =
         context_.run_feed(spec_.options.feed, limits, from, *source, make_encoder, *sink,
@@ -209,7 +209,7 @@ class Attempts {
   const std::function<Status()>& on_created_;
   const std::stop_token stop_;
   bool started_;
-  bool is_renewed_ = false;
+  bool is_recycled_ = false;
   Backoff backoff_;
 };
 
@@ -236,7 +236,7 @@ Activity JobContext::activity() const {
   return activity;
 }
 
-OnTrouble JobContext::Reporter(Health& health) {
+OnTransientError JobContext::Reporter(Health& health) {
   return [&health, context = LogContext()](const Error& error) {
     SetLogContext(context);
     LogWarning(error);

@@ -27,14 +27,14 @@ struct JobContext {
   std::shared_ptr<LearnedLimits> learned = std::make_shared<LearnedLimits>();
   std::atomic<int64_t> job_id = 0;  // In a server.
   Health owner_health;              // Of a feed with shards.
-  bool is_patient = false;          // Even its first attempt is tried again.
+  bool retries_from_start = false;  // Even its first attempt is tried again.
   // All that starts a thread or takes time, so that a simulation can do without.
   std::function<decltype(RunFeed)> run_feed = RunFeed;
   std::function<decltype(Sleep)> sleep = Sleep;
 
   Activity activity() const;
   // Logs and notes what a sink or a buffer is waiting out.
-  static OnTrouble Reporter(Health& health);
+  static OnTransientError Reporter(Health& health);
 
   // It claims and changes nothing.
   Result<std::unique_ptr<Sink>> ReachSink(const JobSpec& spec, const std::stop_token& stop);

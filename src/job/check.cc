@@ -10,7 +10,7 @@ Result<Findings> CheckSource(SourceDatabase& database, const Targets& targets,
   const SourceRequest request{.options = options.source, .targets = targets};
   if (database.shards() == 1) return database.Inspect(request, stop);
   Findings all;
-  std::vector<SurveyedShard> surveyed;
+  std::vector<DescribedShard> described;
   for (uint32_t shard = 0; shard < database.shards(); ++shard) {
     SourceDatabase& node = database.Shard(shard);
     const auto own = node.Inspect(request, stop);
@@ -21,8 +21,8 @@ Result<Findings> CheckSource(SourceDatabase& database, const Targets& targets,
     if (!own->problems.empty()) continue;
     auto schema = node.DescribeTables(request, stop);
     if (!schema) return schema.error().In(node.Label());
-    surveyed.push_back({node.Label(), *std::move(schema)});
-    for (Error& mismatch : FindMismatches(surveyed, options))
+    described.push_back({node.Label(), *std::move(schema)});
+    for (Error& mismatch : FindMismatches(described, options))
       all.problems.push_back(std::move(mismatch));
   }
   return all;

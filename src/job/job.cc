@@ -18,7 +18,7 @@ namespace {
 
 // From the stop, so it includes the wait for a last checkpoint.
 constexpr Duration kReleaseGrace = std::chrono::milliseconds(3500);
-constexpr Duration kCancelPatience = std::chrono::seconds(5);
+constexpr Duration kCancelTimeout = std::chrono::seconds(5);
 
 Duration AgeOf(const JobRecord& record, Timestamp now) {
   return Duration(now.wall_nanos -
@@ -233,7 +233,7 @@ Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
 }
 
 bool Job::AwaitRelease(Lock& lock, const std::stop_token& stop) {
-  changed_.wait_for(lock, stop, kCancelPatience,
+  changed_.wait_for(lock, stop, kCancelTimeout,
                     [this] { return circumstances_.has_tried_release || record()->released; });
   return record()->released;
 }

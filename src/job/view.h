@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "feed/pace.h"
+#include "feed/meter_reading.h"
 #include "job/health.h"
 #include "job/spec.h"
 
@@ -40,7 +40,7 @@ struct Activity {
   std::optional<uint64_t> wal_bytes;
   size_t memory_bytes = 0;
   size_t disk_bytes = 0;
-  Pace pace;
+  MeterReading pace;
   std::optional<End> end;
   std::optional<Trouble> owner_trouble;  // Of a feed with shards, and of none of them alone.
 

@@ -269,7 +269,7 @@ Result<Timestamp> Connection::ServerTime() {
   return Timestamp{now.Int(0, 0)};
 }
 
-Status Connection::Hold(const std::string& name) {
+Status Connection::MarkSession(const std::string& name) {
   // A replication connection takes no parameters.
   const std::string mark =
       fmt::format("SELECT pg_catalog.pg_advisory_{}lock_shared(pg_catalog.hashtextextended({}, 0))",
@@ -278,7 +278,7 @@ Status Connection::Hold(const std::string& name) {
   return Execute(mark);
 }
 
-Status Connection::Evict(const std::string& name) {
+Status Connection::TerminateMarked(const std::string& name) {
   return Execute(R"(
       SELECT pg_terminate_backend(pid, 3000) FROM pg_locks
       WHERE locktype = 'advisory' AND pid <> pg_backend_pid() AND objsubid = 1

@@ -112,9 +112,9 @@ class Connection {
   Status Receive(Duration timeout);
 
   // Marks this session with a shared advisory lock on `name`, so that Evict can find it.
-  Status Hold(const std::string& name);
+  Status MarkSession(const std::string& name);
   // Ends the database's other sessions that hold `name`, with their locks and snapshots.
-  Status Evict(const std::string& name);
+  Status TerminateMarked(const std::string& name);
 
   Result<Timestamp> ServerTime();
   // These read SourceSchema::instance and SourceSchema::money_sample.

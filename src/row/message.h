@@ -53,7 +53,7 @@ struct Removal {
 struct MessageBatch {
   Bytes bytes;
   std::vector<Message> messages;
-  RowBatch rows;  // Empty unless Options::keeps_rows.
+  RowBatch rows;  // Empty unless FeedOptions::keeps_rows.
   std::vector<UnfitRow> unfit;
   std::vector<TopicChange> topic_changes;  // In the order in which they happened.
   std::vector<Removal> removals;           // One for each message that is a notice.

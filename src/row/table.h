@@ -75,9 +75,10 @@ struct SourceSchema {
   std::string instance;  // Tells the running database from any other, even from a copy of it.
   std::string version;
   std::vector<TableVersion> tables;
-  std::set<uint32_t> unscanned;  // The ids of the tables that need no scan.
-  std::set<uint32_t> unseen;  // The ids of the tables whose changes are skipped until their scan.
-  std::string money_sample;   // How the database prints 1.25 as money, if it has that type.
+  std::set<uint32_t> needs_no_scan;  // The ids of the tables that need no scan.
+  std::set<uint32_t>
+      skipped_until_scan;    // The ids of the tables whose changes are skipped until their scan.
+  std::string money_sample;  // How the database prints 1.25 as money, if it has that type.
   // Whether the feed would watch a table of this name, if one were created.
   std::function<bool(const TablePath&)> would_watch;
 };

@@ -11,6 +11,7 @@
 #include "base/wait.h"
 #include "job/backoff.h"
 #include "job/variables.h"
+#include "spec/redaction.h"
 #include "sql/lexer.h"
 
 namespace tidemark::server {
@@ -115,7 +116,7 @@ class Declarer {
 
   // It is repeated after a passing fault.
   Status CreateMissing(const std::stop_token& stop) {
-    TM_TRY(Look());
+    TM_TRY(MatchJobs());
     Status passing;
     for (size_t index = 0; index < matches_.size(); ++index) {
       if (matches_[index] || refused_.contains(index)) continue;
@@ -123,7 +124,7 @@ class Declarer {
       const auto id = jobs_.Create(declarations_[index].statement, stop);
       if (id) {
         LogInfo("{}: created job {}", place, *id);
-      } else if (id.error().lasting()) {
+      } else if (id.error().is_permanent()) {
         LogWarning(id.error().In(place + ": cannot create the feed"));
         refused_.insert(index);
       } else {
@@ -132,7 +133,7 @@ class Declarer {
       if (stop.stop_requested()) return Stopped();
     }
     TM_TRY(passing);
-    TM_TRY(Look());
+    TM_TRY(MatchJobs());
     for (size_t index = 0; index < matches_.size(); ++index) {
       // One whose worker has died while it was being created will be canceled.
       if (matches_[index] ? matches_[index]->record->is_created() : refused_.contains(index))
@@ -169,7 +170,7 @@ class Declarer {
   }
 
  private:
-  Status Look() {
+  Status MatchJobs() {
     TM_ASSIGN(others_, jobs_.List());
     for (const JobView& job : others_) {
       if (job.spec != nullptr) continue;

@@ -139,7 +139,7 @@ Result<std::string> Session::Write(const ast::TableStatement& statement, const R
           std::make_unique<store::Transaction>(store, store.timeline().HoldNow(), std::move(turn));
     }
     std::vector<sql::Values> rows;
-    store::Allowance memory(store.sql_memory());
+    store::MemoryAccount memory(store.sql_memory());
     store::Context context = ContextIn(Current(), request.parameters, request.stop);
     TM_ASSIGN(store::Plan plan, MakePlan(statement, context));
     TM_TRY(CheckAsDescribed(plan, request));
@@ -253,9 +253,9 @@ Result<std::string> Session::Run(const ast::End& end, const Request& request) {
 }
 
 // The connection has the prepared statements.
-Result<std::string> Session::Run(const ast::Forget& forget, const Request& /*request*/) {
-  if (!forget.resets_session)
-    return std::string(forget.statement.empty() ? "DEALLOCATE ALL" : "DEALLOCATE");
+Result<std::string> Session::Run(const ast::Deallocate& deallocate, const Request& /*request*/) {
+  if (!deallocate.resets_session)
+    return std::string(deallocate.statement.empty() ? "DEALLOCATE ALL" : "DEALLOCATE");
   TM_TRY(settings_.Set({"all"}, false));
   return std::string("DISCARD ALL");
 }

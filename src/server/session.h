@@ -69,7 +69,7 @@ class Session {
   Result<std::string> Run(const sql::ast::ShowSetting& show, const Request& request);
   Result<std::string> Run(const sql::ast::Begin& begin, const Request& request);
   Result<std::string> Run(const sql::ast::End& end, const Request& request);
-  Result<std::string> Run(const sql::ast::Forget& forget, const Request& request);
+  Result<std::string> Run(const sql::ast::Deallocate& deallocate, const Request& request);
   static Result<std::string> Run(const sql::ast::ReleaseNothing& release,
                                  const Request& /*request*/) {
     return release.tag;

@@ -31,6 +31,9 @@ struct SinkChoice {
 // The sinks that a URI can name. Rows may be added only while no feed is being specified.
 std::vector<SinkKind>& SinkRegistry();
 
+// A sink that takes any feed and keeps nothing, for checking a feed that names none.
+inline constexpr const char* kDiscardingSink = "null://";
+
 // No URI means stdout.
 Result<SinkChoice> ChooseSink(const std::optional<std::string>& uri);
 

@@ -35,7 +35,7 @@ struct SinkContext {
   EncoderOptions encoding;  // Of the messages that it will get.
   // For what the sink has accepted and not yet made durable. They outlive the sink.
   SpillSpace spill;
-  OnTrouble on_stall;
+  OnTransientError on_stall;
   // Takes a row to the dead letters. Without it, such a row stops the feed.
   std::function<Status(const Refusal&, const std::stop_token&)> set_aside;
   // What a sink has found out by failing, for the feed's later attempts. A resume forgets it.

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/span.h"
 #include "row/batch.h"
-#include "spec/statement.h"
+#include "spec/targets.h"
 
 namespace tidemark {
 

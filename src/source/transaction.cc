@@ -5,7 +5,7 @@
 #include <utility>
 #include "base/sorter.h"
 #include "base/wire.h"
-#include "row/counterpart.h"
+#include "row/matching_column.h"
 
 namespace tidemark {
 namespace {
@@ -17,7 +17,7 @@ class LogReader {
  public:
   explicit LogReader(const ChangeLog& log) : reader_(log.spool) {}
 
-  Result<uint32_t> OriginAt(uint64_t offset) {
+  Result<uint32_t> TagAt(uint64_t offset) {
     TM_ASSIGN(const std::string_view bytes, reader_.Read(offset, sizeof(uint32_t)));
     uint32_t tag = 0;
     std::memcpy(&tag, bytes.data(), sizeof tag);
@@ -48,7 +48,7 @@ Status ForEachChange(const ChangeLog& log, const std::stop_token& stop, Visit vi
     if (stop.stop_requested()) return Stopped();
     bool is_cancelled = false;
     if (!log.cancelled.empty()) {
-      TM_ASSIGN(const uint32_t tag, reader.OriginAt(offset));
+      TM_ASSIGN(const uint32_t tag, reader.TagAt(offset));
       const auto found = log.cancelled.find(tag);
       is_cancelled = found != log.cancelled.end() && offset < found->second;
     }
@@ -218,7 +218,7 @@ class Merge {
   bool Settle(const TableVersion& table, size_t position, const Row& earlier) {
     const Column& column = table.columns[position];
     const auto old =
-        earlier.table == &table ? position : FindCounterpart(table, position, *earlier.table);
+        earlier.table == &table ? position : FindMatchingColumn(table, position, *earlier.table);
     if (!old || earlier.table->columns[*old].type_oid != column.type_oid) return true;
     const Cell& cell = earlier.cells[*old];
     cells_[position] = {cell.state, values_[position] = cell.text};

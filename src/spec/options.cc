@@ -9,6 +9,7 @@
 #include "base/uri.h"
 #include "spec/option_rules.h"
 #include "spec/option_table.h"
+#include "spec/redaction.h"
 #include "spec/stages.h"
 
 namespace tidemark {

@@ -26,12 +26,6 @@ struct CreateChangefeed {
   std::string Description() const;
 };
 
-struct AddedTable {
-  TableName name;
-  bool scans = false;
-  bool is_stated = false;  // The statement says whether it scans.
-};
-
 // The clauses of an ALTER CHANGEFEED.
 struct AlterChangefeed {
   struct Setting {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/uri.h"
+#include "spec/redaction.h"
 #include "spec/statement.h"
 
 // A statement as it is stored, and as it is shown.

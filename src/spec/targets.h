@@ -15,6 +15,13 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
+// A table that ALTER CHANGEFEED adds.
+struct AddedTable {
+  TableName name;
+  bool scans = false;
+  bool is_stated = false;  // The statement says whether it scans.
+};
+
 // What a feed watches. A schema or a database is a pattern.
 struct Targets {
   std::vector<Target> items;

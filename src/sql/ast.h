@@ -229,7 +229,7 @@ struct End {
 };
 
 // DEALLOCATE, or DISCARD ALL.
-struct Forget {
+struct Deallocate {
   std::string statement;  // The prepared statement to drop. Empty for all of them.
   bool resets_session = false;
 };
@@ -241,6 +241,6 @@ struct ReleaseNothing {
 };
 
 using Statement = std::variant<TableStatement, CopyFrom, CopyTo, FeedStatement, ControlJob, Set,
-                               ShowSetting, Begin, End, Forget, ReleaseNothing>;
+                               ShowSetting, Begin, End, Deallocate, ReleaseNothing>;
 
 }  // namespace tidemark::sql::ast

@@ -70,7 +70,7 @@ Timestamp Timeline::HighWater() {
   return HighWaterLocked();
 }
 
-Result<Timestamp> Timeline::Unused() {
+Result<Timestamp> Timeline::UnusedTimestamp() {
   const std::lock_guard lock(mutex_);
   return clock_.Tick(wall_(), MonotonicNow());
 }

@@ -47,7 +47,7 @@ class Timeline {
   // no later commit will get such a timestamp.
   Timestamp HighWater();
   // A current timestamp that no commit has, or will get.
-  Result<Timestamp> Unused();
+  Result<Timestamp> UnusedTimestamp();
   Hold HoldNow();
   // Refuses a time that is still to come, or whose history is gone.
   Result<Hold> HoldAt(Timestamp timestamp, const std::stop_token& stop);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "store/allowance.h"
+#include "store/memory_account.h"
 #include "store/store.h"
 
 namespace tidemark::store {
@@ -62,7 +62,7 @@ class Transaction {
   Store& store_;
   const Timeline::Hold snapshot_;
   std::unique_ptr<Committer::Turn> turn_;
-  Allowance memory_;
+  MemoryAccount memory_;
   std::map<uint32_t, DescriptorPtr> defined_;  // By table id.
   // The table's id for each storage id that the transaction has touched.
   std::map<uint32_t, uint32_t> table_of_storage_;

@@ -10,7 +10,7 @@
 namespace tidemark::verify {
 namespace {
 
-Status CheckMessages(const JobSpec& spec, Duration patience) {
+Status CheckMessages(const JobSpec& spec, Duration wait_max) {
   const Options& options = spec.options;
   if (spec.sink.kind.read_messages == nullptr) {
     return Error{"verify reads files, S3, Kafka and mirrors", "give the statement of such a feed"};
@@ -23,7 +23,7 @@ Status CheckMessages(const JobSpec& spec, Duration patience) {
       !std::ranges::all_of(spec.statement.targets.items, &std::string::empty, &Target::family)) {
     return Error{"verify cannot put column families back together", "give a feed of whole rows"};
   }
-  if (options.feed.resolved || patience == Duration::zero()) return {};
+  if (options.feed.resolved || wait_max == Duration::zero()) return {};
   return Error{"without the option resolved, nothing says when the feed has caught up",
                "if it has, and the tables are at rest, give --wait 0"};
 }
@@ -34,7 +34,7 @@ Result<JobSpec> Specify(const Request& request, const pg::Connection& source) {
   TM_ASSIGN(JobSpec spec,
             JobSpec::Of(request.statement, std::move(sink),
                         source.is_tidemark() ? kStoreTraits : kPostgresTraits, JobKind::kServed));
-  if (spec.sink.kind.read_tables == nullptr) TM_TRY(CheckMessages(spec, request.patience));
+  if (spec.sink.kind.read_tables == nullptr) TM_TRY(CheckMessages(spec, request.wait_max));
   return spec;
 }
 
@@ -49,7 +49,7 @@ Result<Summary> RunRounds(const Request& request, Listener listener, bool& start
     sources.push_back(std::move(opened));
   }
   TM_ASSIGN(const JobSpec spec, Specify(request, sources.front()));
-  Report report(std::move(listener), request.patience != Duration::zero());
+  Report report(std::move(listener), request.wait_max != Duration::zero());
   const Subject subject{request, spec, sources, report, stop};
   const auto round = [&]() -> Status {
     TM_ASSIGN(const auto audit, spec.sink.kind.read_tables != nullptr ? OpenCopyAudit(subject)

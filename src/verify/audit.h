@@ -18,7 +18,7 @@ struct Request {
   std::vector<std::string> sources;  // PostgreSQL's shards, or a Tidemark server with its store.
   CreateChangefeed statement;
   // How long the feed may take to resolve further. With zero it is taken to be complete.
-  Duration patience{};
+  Duration wait_max{};
   std::string files_dir;  // That of the server that runs the feed.
   SpillSpace space;
 };
@@ -42,7 +42,7 @@ class Audit {
 Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject);
 Result<std::unique_ptr<Audit>> OpenCopyAudit(const Subject& subject);
 
-// For a feed that has not resolved further in `patience`.
+// For a feed that has not resolved further in `wait_max`.
 Error NotResolved(Timestamp resolved, Timestamp wanted);
 
 struct Outcome {

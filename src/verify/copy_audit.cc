@@ -65,17 +65,17 @@ class CopyAudit final : public Audit {
 
  private:
   Status AwaitCopy() {
-    const Duration patience = subject_.request.patience;
+    const Duration wait_max = subject_.request.wait_max;
     TM_ASSIGN(Timestamp reached, ReadResolved());
     TM_ASSIGN(Timestamp wanted, TimeAt(subject_.sources));
     wanted = std::max(wanted, reached.Next());  // After a clock is set back, the feed's is ahead.
-    for (Instant deadline = MonotonicNow() + patience; reached < wanted;) {
+    for (Instant deadline = MonotonicNow() + wait_max; reached < wanted;) {
       if (MonotonicNow() > deadline) return NotResolved(reached, wanted);
       subject_.report.Show("waiting for the mirror", 0);
       TM_TRY(Sleep(std::chrono::milliseconds(50), subject_.stop));
       const Timestamp before = reached;
       TM_ASSIGN(reached, ReadResolved());
-      if (reached > before) deadline = MonotonicNow() + patience;
+      if (reached > before) deadline = MonotonicNow() + wait_max;
     }
     return {};
   }
@@ -140,7 +140,7 @@ class CopyAudit final : public Audit {
   const Subject& subject_;
   const std::vector<TableVersion> tables_;
   const std::unique_ptr<TableReadback> copy_;
-  const bool has_writes_ = subject_.request.patience != Duration::zero();
+  const bool has_writes_ = subject_.request.wait_max != Duration::zero();
   Sorter sorter_{subject_.request.space, subject_.stop};
 };
 
@@ -151,7 +151,7 @@ Result<std::unique_ptr<Audit>> OpenCopyAudit(const Subject& subject) {
   const SinkChoice& sink = subject.spec.sink;
   TM_ASSIGN(auto copy, sink.kind.read_tables(sink.uri, subject.stop));
   auto audit = std::make_unique<CopyAudit>(subject, std::move(tables), std::move(copy));
-  if (subject.request.patience != Duration::zero()) TM_TRY(audit->ReadResolved());
+  if (subject.request.wait_max != Duration::zero()) TM_TRY(audit->ReadResolved());
   return audit;
 }
 

@@ -59,7 +59,7 @@ class MessageAudit final : public Audit {
       subject_.report.summary().uncompared.insert("a query's rows are not compared with its table");
       return {};
     }
-    const bool is_complete = subject_.request.patience == Duration::zero();
+    const bool is_complete = subject_.request.wait_max == Duration::zero();
     const Timestamp settled =
         is_complete ? Timestamp{INT64_MAX} : history_.Resolved(output_->streams()).first;
     std::set<std::string> compared;
@@ -82,23 +82,23 @@ class MessageAudit final : public Audit {
 
   // Reads the output until it has every change that has committed by now.
   Status CatchUp() {
-    const Duration patience = subject_.request.patience;
+    const Duration wait_max = subject_.request.wait_max;
     TM_ASSIGN(Timestamp wanted, TimeAt(subject_.sources));
     const MessageReadback::Visit visit = std::bind_front(&MessageAudit::Take, this);
     for (bool is_at_end = false; !is_at_end;) {
       TM_ASSIGN(is_at_end, output_->ReadMore(visit, subject_.stop));
     }
-    if (patience == Duration::zero()) return {};
+    if (wait_max == Duration::zero()) return {};
     auto [reached, highest] = history_.Resolved(output_->streams());
     wanted = std::max(wanted, highest.Next());  // After a clock is set back, the feed's is ahead.
-    for (Instant deadline = MonotonicNow() + patience; reached < wanted;) {
+    for (Instant deadline = MonotonicNow() + wait_max; reached < wanted;) {
       subject_.report.Show("waiting for a resolved timestamp", 0);
       for (const Instant look = MonotonicNow() + std::chrono::milliseconds(50);
            MonotonicNow() < look;) {
         TM_TRY(output_->ReadMore(visit, subject_.stop));
       }
       const Timestamp before = std::exchange(reached, history_.Resolved(output_->streams()).first);
-      if (reached > before) deadline = MonotonicNow() + patience;
+      if (reached > before) deadline = MonotonicNow() + wait_max;
       is_stalled_ = MonotonicNow() > deadline;
       if (is_stalled_) return NotResolved(reached, wanted);
     }
@@ -184,7 +184,7 @@ class MessageAudit final : public Audit {
 Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject) {
   TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec));
   const bool has_stragglers =
-      subject.sources.size() > 1 && subject.request.patience != Duration::zero();
+      subject.sources.size() > 1 && subject.request.wait_max != Duration::zero();
   const JobSpec& spec = subject.spec;
   TM_ASSIGN(auto output, ReadBack(subject, spec.sink, {spec.options.sink, spec.options.encoder},
                                   tables, has_stragglers));

@@ -38,35 +38,35 @@ void History::Extend(Track& track, const JobView& job) {
   auto& readings = track.readings;
   // Its counts start over on another worker.
   if (!readings.empty() && now.flow.messages < readings.back().flow.messages) readings.clear();
-  Moment moment{Timestamp::Now(), Seconds(*job.lag()).count()};
+  HistoryPoint moment{Timestamp::Now(), Seconds(*job.lag()).count()};
   if (job.activity.wal_bytes) moment.wal_bytes = static_cast<float>(*job.activity.wal_bytes);
   if (!readings.empty()) {
-    const auto rate = [&](uint64_t Flow::* count) {
+    const auto rate = [&](uint64_t FeedCounters::* count) {
       const Reading& first = readings.front();
       return static_cast<float>(now.flow.*count - std::min(first.flow.*count, now.flow.*count)) /
              Seconds(now.at - first.at).count();
     };
-    moment.messages_per_second = rate(&Flow::messages);
-    moment.bytes_per_second = rate(&Flow::bytes);
+    moment.messages_per_second = rate(&FeedCounters::messages);
+    moment.bytes_per_second = rate(&FeedCounters::bytes);
     for (size_t stage = 0; stage < kStageNames.size(); ++stage) {
       const int64_t nanos = now.flow.waited_nanos[stage] - readings.back().flow.waited_nanos[stage];
       moment.waited_seconds[stage] = std::max(0.0F, Seconds(Duration(nanos)).count());
     }
   }
   // Messages count at each flush, so a shorter look would see bursts that are not there.
-  const Duration look =
+  const Duration window =
       std::clamp<Duration>(4 * job.spec->options.feed.checkpoint_interval, 4s, 1min);
   readings.push_back(now);
-  if (std::ssize(readings) > look / kInterval) readings.pop_front();
+  if (std::ssize(readings) > window / kInterval) readings.pop_front();
   if (track.moments.size() == kMomentsMax) track.moments.pop_front();
   track.moments.push_back(moment);
 }
 
-std::vector<Moment> History::Last(int64_t job, size_t count) const {
+std::vector<HistoryPoint> History::Last(int64_t job, size_t count) const {
   const std::lock_guard lock(mutex_);
   const auto found = tracks_.find(job);
   if (found == tracks_.end()) return {};
-  const std::deque<Moment>& moments = found->second.moments;
+  const std::deque<HistoryPoint>& moments = found->second.moments;
   return {moments.end() - static_cast<ptrdiff_t>(std::min(count, moments.size())), moments.end()};
 }
 

@@ -12,7 +12,7 @@
 
 namespace tidemark::web {
 
-struct Moment {
+struct HistoryPoint {
   Timestamp at;
   float lag_seconds = 0;
   float messages_per_second = 0;
@@ -27,16 +27,16 @@ class History {
   explicit History(Jobs& jobs);
 
   // Oldest first.
-  std::vector<Moment> Last(int64_t job, size_t count = SIZE_MAX) const;
+  std::vector<HistoryPoint> Last(int64_t job, size_t count = SIZE_MAX) const;
 
  private:
   struct Reading {
     Instant at;
-    Flow flow;
+    FeedCounters flow;
   };
   struct Track {
     std::deque<Reading> readings;  // As far back as a rate looks.
-    std::deque<Moment> moments;
+    std::deque<HistoryPoint> moments;
   };
 
   static void Extend(Track& track, const JobView& job);

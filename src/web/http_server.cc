@@ -117,8 +117,7 @@ static_assert(beast::is_sync_stream<SocketStream>::value);
 // The percent-decoded path of a request's target. A path with a bad escape stays as it was sent.
 std::string PathOfTarget(std::string_view target) {
   const std::string path(target.substr(0, target.find_first_of("?#")));
-  const Result<Uri> uri = Uri::Parse("http://host/" + path);
-  return uri ? uri->path.substr(1) : path;
+  return PercentDecode(path, "its path").value_or(path);
 }
 
 // Reads one request from a connection, and writes the response.

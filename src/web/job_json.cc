@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/dump_json.h"
 #include "base/text.h"
 
 namespace tidemark::web {
@@ -15,9 +16,7 @@ constexpr size_t kListedMoments = 30;
 constexpr size_t kMomentsForStages = 5;
 constexpr size_t kNamesMax = 100;  // Of tables, and of a shard's spans.
 
-std::string Text(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string Text(const Json& json) { return DumpJson(json) + "\n"; }
 
 template <typename Value>
 Json OrNull(const std::optional<Value>& value) {
@@ -43,10 +42,10 @@ Json LastError(const JobView& job) {
   return error;
 }
 
-Json Summary(const JobView& job, const std::vector<Moment>& moments) {
+Json Summary(const JobView& job, const std::vector<HistoryPoint>& moments) {
   const JobRecord& record = *job.record;
   const Activity& activity = job.activity;
-  const Moment now = moments.empty() ? Moment() : moments.back();
+  const HistoryPoint now = moments.empty() ? HistoryPoint() : moments.back();
   const std::vector<std::string> tables = job.TableNames();
   Json json{
       {"job_id", job.id},
@@ -76,7 +75,7 @@ Json Summary(const JobView& job, const std::vector<Moment>& moments) {
       {"history", Json::array()}};
   if (activity.scan)
     json["scan"] = {{"progress", activity.scan->share()}, {"rows", activity.scan->rows}};
-  for (const Moment& moment : moments) {
+  for (const HistoryPoint& moment : moments) {
     json["history"].push_back({moment.at.wall_nanos / 1'000'000'000, Rounded(moment.lag_seconds),
                                Rounded(moment.messages_per_second), OrNull(moment.wal_bytes)});
   }
@@ -84,9 +83,10 @@ Json Summary(const JobView& job, const std::vector<Moment>& moments) {
 }
 
 // The share of the last moments that each was waited for.
-Json Stages(const std::vector<Moment>& moments) {
+Json Stages(const std::vector<HistoryPoint>& moments) {
   std::array<float, kStageNames.size()> waited{};
-  for (const Moment& moment : std::span(moments).last(std::min(moments.size(), kMomentsForStages)))
+  for (const HistoryPoint& moment :
+       std::span(moments).last(std::min(moments.size(), kMomentsForStages)))
     std::ranges::transform(waited, moment.waited_seconds, waited.begin(), std::plus());
   const float sum = std::accumulate(waited.begin(), waited.end(), 0.0F);
   Json stages;
@@ -131,7 +131,7 @@ std::string ListJson(const std::vector<JobView>& jobs, const History& history) {
 }
 
 std::string JobJson(const JobView& job, const History& history, const Meters& meters) {
-  const std::vector<Moment> moments = history.Last(job.id);
+  const std::vector<HistoryPoint> moments = history.Last(job.id);
   Json json = Summary(job, moments);
   json["stages"] = Stages(moments);
   Json& spans = json["spans"] = Json::array();

@@ -16,7 +16,7 @@ using Labels = std::vector<ClientMetric::Label>;
 
 // What the jobs of one metrics_label are at now, and what its feeds have done.
 struct Scope {
-  Tally tally;
+  LabelTotals totals;
   Duration behind{};
   int64_t oldest_checkpoint = 0;
   size_t scanning = 0;
@@ -38,9 +38,9 @@ using Scopes = std::map<std::string, Scope>;
 
 Scopes ScopesOf(const Meters& meters, const std::vector<JobView>& jobs) {
   Scopes scopes{{"", {}}};
-  for (const auto& [label, tally] : meters.Tallies()) {
-    scopes[label].tally = tally;
-    scopes[""].tally += tally;
+  for (const auto& [label, totals] : meters.Totals()) {
+    scopes[label].totals = totals;
+    scopes[""].totals += totals;
   }
   for (const JobView& job : jobs) {
     if (job.spec == nullptr || job.record->released) continue;
@@ -97,10 +97,10 @@ class Page {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-ClientMetric::Histogram LatenciesOf(const Tally& tally) {
-  ClientMetric::Histogram histogram{.sample_sum = tally.latency_seconds * 1e9};
-  for (size_t bucket = 0; bucket < tally.latencies.size(); ++bucket) {
-    histogram.sample_count += tally.latencies[bucket];
+ClientMetric::Histogram LatenciesOf(const LabelTotals& totals) {
+  ClientMetric::Histogram histogram{.sample_sum = totals.latency_seconds * 1e9};
+  for (size_t bucket = 0; bucket < totals.latencies.size(); ++bucket) {
+    histogram.sample_count += totals.latencies[bucket];
     histogram.bucket.push_back(
         {histogram.sample_count, bucket < kLatencyBounds.size()
                                      ? std::round(kLatencyBounds[bucket] * 1e9)
@@ -116,35 +116,35 @@ void AddCockroachMetrics(Page& page, const Scopes& scopes) {
   page.Gauge("changefeed_checkpoint_progress", "The oldest such checkpoint, in Unix nanoseconds")
       .ByScope(scopes, [](Each scope) { return scope.oldest_checkpoint; });
   page.Gauge("changefeed_running", "Feeds that run, with or without a job")
-      .ByScope(scopes, [](Each scope) { return scope.tally.running; });
+      .ByScope(scopes, [](Each scope) { return scope.totals.running; });
   page.Gauge("changefeed_backfill_count", "Jobs that are scanning").ByScope(scopes, [](Each scope) {
     return scope.scanning;
   });
   page.Gauge("jobs_changefeed_currently_paused", "Jobs that are paused")
       .ByScope(scopes, [](Each scope) { return scope.paused; });
   page.Counter("changefeed_emitted_messages", "Messages that a sink has flushed")
-      .ByScope(scopes, [](Each scope) { return scope.tally.flow.messages; });
+      .ByScope(scopes, [](Each scope) { return scope.totals.flow.messages; });
   page.Counter("changefeed_emitted_bytes", "Their bytes, before compression")
-      .ByScope(scopes, [](Each scope) { return scope.tally.flow.bytes; });
+      .ByScope(scopes, [](Each scope) { return scope.totals.flow.bytes; });
   page.Counter("changefeed_error_retries", "Restarts after a passing fault")
-      .ByScope(scopes, [](Each scope) { return scope.tally.flow.retries; });
+      .ByScope(scopes, [](Each scope) { return scope.totals.flow.retries; });
   page.Counter("changefeed_failures", "Jobs that have failed, or were given up")
-      .ByScope(scopes, [](Each scope) { return scope.tally.failures; });
+      .ByScope(scopes, [](Each scope) { return scope.totals.failures; });
   page.Family(MetricType::Histogram, "changefeed_commit_latency",
               "Nanoseconds from a change's commit to the flush that confirms it");
   for (const auto& [name, scope] : scopes)
-    page.Add(0, LabelsOf(name)).histogram = LatenciesOf(scope.tally);
+    page.Add(0, LabelsOf(name)).histogram = LatenciesOf(scope.totals);
 }
 
 void AddFlowMetrics(Page& page, const Scopes& scopes) {
   page.Counter("tidemark_dead_letters_total", "Rows that have gone to the dead letters")
-      .ByScope(scopes, [](const Scope& scope) { return scope.tally.flow.dead_letters; });
+      .ByScope(scopes, [](const Scope& scope) { return scope.totals.flow.dead_letters; });
   page.Counter("tidemark_blocked_seconds_total", "Time that delivery has waited for each stage");
   for (const auto& [name, scope] : scopes) {
     for (size_t stage = 0; stage < kStageNames.size(); ++stage) {
       Labels labels = LabelsOf(name);
       labels.push_back({"stage", std::string(kStageNames[stage])});
-      page.Add(static_cast<double>(scope.tally.flow.waited_nanos[stage]) / 1e9, std::move(labels));
+      page.Add(static_cast<double>(scope.totals.flow.waited_nanos[stage]) / 1e9, std::move(labels));
     }
   }
 }

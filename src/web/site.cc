@@ -23,7 +23,7 @@ Response NoSuchRoute(const Request& request) {
 }
 
 int StatusOf(const Error& error, const Request& request) {
-  if (!error.lasting()) return 503;
+  if (!error.is_permanent()) return 503;
   if (request.path == "/api/jobs" || request.path == "/api/check") return 400;
   return error.sqlstate == sqlstate::kUnknownObject ? 404 : 409;
 }

@@ -26,6 +26,7 @@
 #include "source/postgres/state.h"
 #include "source/postgres/stream/pgoutput.h"
 #include "source/registry.h"
+#include "spec/redaction.h"
 #include "spec/script.h"
 #include "spec/statement.h"
 #include "sql/copy/records.h"

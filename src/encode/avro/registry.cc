@@ -21,7 +21,7 @@ Error Refusal(const HttpResponse& response) {
           "the schema registry answers {}{}{}", response.status, has_message ? ": " : "",
           has_message ? Abbreviate(OneLine(answer["message"].get<std::string>()), 500) : ""),
       "check that the URL is that of an API in Confluent's style"};
-  if (response.is_passing()) {
+  if (response.is_transient()) {
     error.remedy = "check the registry; nothing is lost";
     error.retry = Retry::kWithBackoff;
   } else if (response.status == 401 || response.status == 403) {

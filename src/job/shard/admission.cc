@@ -65,11 +65,11 @@ Result<Timestamp> ResolvedBound(const JobSpec& spec, JobContext& context,
 
 }  // namespace
 
-std::vector<Error> FindMismatches(const std::vector<SurveyedShard>& shards,
+std::vector<Error> FindMismatches(const std::vector<DescribedShard>& shards,
                                   const Options& options) {
-  const SurveyedShard& first = shards.front();
-  const SurveyedShard& last = shards.back();
-  for (const SurveyedShard& other : shards) {
+  const DescribedShard& first = shards.front();
+  const DescribedShard& last = shards.back();
+  for (const DescribedShard& other : shards) {
     if (&other == &last || other.schema.instance != last.schema.instance) continue;
     return {{fmt::format("{} and {} are the same database", other.label, last.label),
              "name each shard once"}};
@@ -109,7 +109,7 @@ Status AdmitShards(const JobSpec& spec, JobContext& context, ShardGroup& group,
   const uint32_t count = context.database.shards();
   if (head->shards == count) return {};
   const uint32_t first_new = head->exists_at_source() ? head->shards : 0;
-  std::vector<SurveyedShard> surveyed;
+  std::vector<DescribedShard> described;
   for (uint32_t shard = 0; shard < count; ++shard) {
     SourceDatabase& database = context.database.Shard(shard);
     const Status fit = shard < first_new ? CheckInPlace(spec, context, group, shard, stop)
@@ -119,14 +119,14 @@ Status AdmitShards(const JobSpec& spec, JobContext& context, ShardGroup& group,
                   {.options = spec.options.source, .targets = spec.statement.targets}, stop)
             : fit.error();
     // One that the feed has may be down, while there is another to compare with.
-    const bool can_be_spared = shard < first_new && (shard + 1 < first_new || !surveyed.empty());
+    const bool can_be_spared = shard < first_new && (shard + 1 < first_new || !described.empty());
     if (!schema && can_be_spared && schema.error().retry == Retry::kWithBackoff) continue;
     if (!schema) return schema.error().In(database.Label());
-    surveyed.push_back({database.Label(), *std::move(schema)});
+    described.push_back({database.Label(), *std::move(schema)});
     if (shard < first_new) continue;
-    const std::vector<Error> mismatches = FindMismatches(surveyed, spec.options);
+    const std::vector<Error> mismatches = FindMismatches(described, spec.options);
     if (!mismatches.empty()) return mismatches.front();
-    if (surveyed.size() > 1) surveyed.back().schema.tables = {};  // They may be many.
+    if (described.size() > 1) described.back().schema.tables = {};  // They may be many.
   }
   TM_ASSIGN(const Timestamp resolved, ResolvedBound(spec, context, stop));
   TM_TRY(context.saved.Update([&](JobRecord& record) {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "store/allowance.h"
+#include "store/memory_account.h"
 
 namespace tidemark::server {
 
@@ -17,7 +17,7 @@ class Account {
  private:
   friend class Charge;
 
-  store::Allowance allowance_;
+  store::MemoryAccount allowance_;
   size_t bytes_ = 0;
 };
 

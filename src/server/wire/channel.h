@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "base/wire.h"
 #include "server/wire/socket.h"
-#include "store/allowance.h"
+#include "store/memory_account.h"
 
 namespace tidemark::server {
 
@@ -87,8 +87,8 @@ class Channel {
 
   Socket socket_;
   Duration stall_timeout_;
-  store::Allowance input_memory_;
-  store::Allowance output_memory_;
+  store::MemoryAccount input_memory_;
+  store::MemoryAccount output_memory_;
   Bytes input_;
   size_t taken_ = 0;
   std::string output_;

@@ -106,9 +106,10 @@ Status Connection::Query(WireReader& in) {
 }
 
 Result<std::string> Connection::Run(const Request& request) {
-  const auto* forget = std::get_if<sql::ast::Forget>(&request.statement);
-  if (forget != nullptr && session_.state() != Session::State::kFailed) TM_TRY(Forget(*forget));
-  if (std::holds_alternative<sql::ast::Set>(request.statement) || forget != nullptr)
+  const auto* deallocate = std::get_if<sql::ast::Deallocate>(&request.statement);
+  if (deallocate != nullptr && session_.state() != Session::State::kFailed)
+    TM_TRY(Deallocate(*deallocate));
+  if (std::holds_alternative<sql::ast::Set>(request.statement) || deallocate != nullptr)
     may_report_ = true;
   return session_.Execute(request);
 }

@@ -75,7 +75,7 @@ class Connection {
   Status Describe(WireReader& in);
   Status Execute(WireReader& in);
   Status Close(WireReader& in);
-  Status Forget(const sql::ast::Forget& forget);
+  Status Deallocate(const sql::ast::Deallocate& deallocate);
   Result<std::shared_ptr<const Prepared>> FindPrepared(std::string_view name) const;
   Result<Portal*> FindPortal(std::string_view name);
   Status CheckWellFormed(const WireReader& in);

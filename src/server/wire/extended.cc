@@ -198,12 +198,12 @@ Status Connection::Close(WireReader& in) {
   return {};
 }
 
-Status Connection::Forget(const sql::ast::Forget& forget) {
-  if (forget.statement.empty()) {
+Status Connection::Deallocate(const sql::ast::Deallocate& deallocate) {
+  if (deallocate.statement.empty()) {
     prepared_.clear();
   } else {
-    TM_TRY(FindPrepared(forget.statement));
-    prepared_.erase(forget.statement);
+    TM_TRY(FindPrepared(deallocate.statement));
+    prepared_.erase(deallocate.statement);
   }
   return {};
 }

@@ -14,7 +14,7 @@ constexpr size_t kPieceBytes = 256 * kKiB;
 
 }  // namespace
 
-Result<std::optional<std::string>> CheckpointTopic::Read(const OnTrouble& on_stall,
+Result<std::optional<std::string>> CheckpointTopic::Read(const OnTransientError& on_stall,
                                                          const std::stop_token& stop) const {
   TM_ASSIGN(const auto reader, Reader::Open(config_));
   TM_TRY(reader->Add({config_.checkpoint_topic}, stop));

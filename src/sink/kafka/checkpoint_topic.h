@@ -21,7 +21,7 @@ class CheckpointTopic {
       : config_(config), feed_id_(std::move(feed_id)) {}
 
   // The last that was committed. The feed's earlier producers must have been fenced.
-  Result<std::optional<std::string>> Read(const OnTrouble& on_stall,
+  Result<std::optional<std::string>> Read(const OnTransientError& on_stall,
                                           const std::stop_token& stop) const;
 
   // The keys and values to write, all in one transaction.

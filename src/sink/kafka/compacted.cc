@@ -36,7 +36,7 @@ Status CheckReadable(const Config& config, const std::vector<std::string>& topic
                      const std::stop_token& stop) {
   Status read = ReadToEnds(config, Reader::Scope::kNothing, topics, stop,
                            [](const Reader::Record& /*record*/) { return Status(); });
-  if (read || !read.error().lasting()) return read;
+  if (read || !read.error().is_permanent()) return read;
   return Error{read.error().cause + "; a truncate or a drop has to delete a compacted topic's keys",
                "let this user read it, or give the feed on_truncate='ignore' and on_drop='ignore'"};
 }

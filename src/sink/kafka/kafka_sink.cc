@@ -411,7 +411,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   Status CheckDeliveries() const {
     if (transactions_) TM_TRY(transactions_->Check());
-    if (failure_ && failure_->lasting()) return *failure_;
+    if (failure_ && failure_->is_permanent()) return *failure_;
     std::array<char, 512> reason{};
     if (const auto fatal = rd_kafka_fatal_error(client_->handle(), reason.data(), reason.size());
         fatal == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED) {

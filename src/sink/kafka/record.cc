@@ -50,7 +50,7 @@ Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::strin
   if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
     return TooLarge(topic, Abbreviate(key, 200), bytes);
   }
-  const bool lasting =
+  const bool is_permanent =
       code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
       code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
       code == RD_KAFKA_RESP_ERR_INVALID_RECORD || code == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION ||
@@ -63,7 +63,7 @@ Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::strin
                       key.empty() ? "a message with no key" : "key " + Abbreviate(key, 200), topic,
                       rd_kafka_err2str(code)),
           "check the topic's settings, and that this user may write to it",
-          lasting ? Retry::kAfterRemedy : Retry::kWithBackoff};
+          is_permanent ? Retry::kAfterRemedy : Retry::kWithBackoff};
 }
 
 }  // namespace tidemark::kafka

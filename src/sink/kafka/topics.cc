@@ -209,7 +209,7 @@ Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
       if (status.error == 0 && status.partitions > 0) {
         topics[name] = {status.partitions, kDefaultBatchBytesMax};
       } else if (Error error = CannotUse(name, status.error);
-                 error.lasting() || MonotonicNow() >= deadline) {
+                 error.is_permanent() || MonotonicNow() >= deadline) {
         return error;
       } else if (first && status.error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
         missing.push_back(name);

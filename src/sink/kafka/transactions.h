@@ -42,7 +42,7 @@ class Transactions {
   const std::shared_ptr<Client> client_;
   const std::string id_;
   const Duration timeout_;
-  const OnTrouble on_stall_;
+  const OnTransientError on_stall_;
   const bool is_leased_;
   std::optional<Instant> opened_;
 };

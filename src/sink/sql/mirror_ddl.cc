@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "row/counterpart.h"
+#include "row/matching_column.h"
 #include "sink/sql/mirror_table.h"
 
 namespace tidemark::mirror {
@@ -48,7 +48,7 @@ Result<bool> Attempt(pg::Connection& connection, const std::string& sql,
 // `column` is one of `own`'s.
 const Column* Counterpart(const Column& column, const TableVersion& own,
                           const TableVersion& other) {
-  const auto position = FindCounterpart(own, &column - own.columns.data(), other);
+  const auto position = FindMatchingColumn(own, &column - own.columns.data(), other);
   return position ? &other.columns[*position] : nullptr;
 }
 
@@ -225,7 +225,7 @@ Status Reshape(pg::Connection& connection, const std::string& statement) {
   Status done = connection.Execute(statement);
   if (done) {
     LogInfo("in the target: {}", statement);
-  } else if (done.error().lasting()) {
+  } else if (done.error().is_permanent()) {
     done = done.error().In("cannot run " + statement);
     done.error().remedy = "make that change there, or clear its way, and resume the feed";
   }

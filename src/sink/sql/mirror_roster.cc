@@ -68,7 +68,7 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source) {
   for (const TableVersion& table : source.tables) {
     const std::string name = SqlNameOf(table);
     if (!known.contains(name)) {
-      TM_TRY(Admit(table, !source.unscanned.contains(table.table_id)));
+      TM_TRY(Admit(table, !source.needs_no_scan.contains(table.table_id)));
       if (++admitted % kNewTablesPerCommit != 0) continue;
       TM_TRY(connection_.Execute("COMMIT"));
       TM_TRY(connection_.Execute(kBeginCreating));
@@ -80,7 +80,7 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source) {
                    "restore it; or end the feed, and create it again"};
     }
     // It was dropped from the feed and added again, and no change will remove what has gone since.
-    if (source.unseen.contains(table.table_id) && shared_ == nullptr &&
+    if (source.skipped_until_scan.contains(table.table_id) && shared_ == nullptr &&
         existing_rows_ != ExistingRows::kKeep && options_.on_drop != OnRemoval::kIgnore) {
       TM_TRY(Empty(connection_, name));
     }

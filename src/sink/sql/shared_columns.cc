@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "row/counterpart.h"
+#include "row/matching_column.h"
 #include "sink/sink.h"
 #include "sink/sql/mirror_ddl.h"
 #include "sink/sql/mirror_table.h"
@@ -25,7 +25,7 @@ using pg::QuoteName;
 
 }  // namespace
 
-struct SharedColumns::Scene {
+struct SharedColumns::ColumnState {
   struct Present {
     std::string name;
     std::string type;
@@ -73,8 +73,8 @@ Result<bool> SharedColumns::Begin() {
 }
 
 // It also follows the merges that any shard has made.
-Result<SharedColumns::Scene> SharedColumns::Look(const std::string& table) {
-  Scene scene{table};
+Result<SharedColumns::ColumnState> SharedColumns::ReadColumns(const std::string& table) {
+  ColumnState state{table};
   TM_ASSIGN(const pg::Rows present, connection_.Query(R"(
       SELECT attnum, attname, concat((  -- With its schema, as the shards have it.
           SELECT typnamespace::regnamespace || '.' FROM pg_type WHERE oid = atttypid
@@ -83,7 +83,7 @@ Result<SharedColumns::Scene> SharedColumns::Look(const std::string& table) {
       WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped)",
                                                       {table}));
   for (int row = 0; row < present.size(); ++row) {
-    scene.columns[present.Int(row, 0)] = {present.Text(row, 1), present.Text(row, 2),
+    state.columns[present.Int(row, 0)] = {present.Text(row, 1), present.Text(row, 2),
                                           present.Bool(row, 3)};
   }
   TM_ASSIGN(const pg::Rows stored, connection_.Query(R"(
@@ -94,7 +94,7 @@ Result<SharedColumns::Scene> SharedColumns::Look(const std::string& table) {
   Uses& own = tables_[table];
   std::map<int64_t, int64_t> merged = own.merged;
   for (int row = 0; row < stored.size(); ++row) {
-    const Uses& other = scene.others.emplace_back(nlohmann::json::parse(stored.View(row, 0)));
+    const Uses& other = state.others.emplace_back(nlohmann::json::parse(stored.View(row, 0)));
     merged.insert(other.merged.begin(), other.merged.end());
   }
   const auto follow = [&](Uses& uses) {
@@ -103,8 +103,8 @@ Result<SharedColumns::Scene> SharedColumns::Look(const std::string& table) {
     }
   };
   follow(own);
-  std::ranges::for_each(scene.others, follow);
-  return scene;
+  std::ranges::for_each(state.others, follow);
+  return state;
 }
 
 Status SharedColumns::Bind(const TableVersion& table) { return BindAs(table, table); }
@@ -127,12 +127,12 @@ Status SharedColumns::BindAs(const TableVersion& table, const TableVersion& in_t
 
 // A column whose number is gone, since the target's owner has dropped it, goes by its name.
 Result<TableVersion> SharedColumns::AsInTarget(TableVersion table) {
-  TM_ASSIGN(Scene scene, Look(SqlNameOf(table)));
-  const auto& uses = tables_[scene.table].by_name;
+  TM_ASSIGN(ColumnState state, ReadColumns(SqlNameOf(table)));
+  const auto& uses = tables_[state.table].by_name;
   for (Column& column : table.columns) {
     const auto use = uses.find(column.name);
-    if (use != uses.end() && scene.columns.contains(use->second.number))
-      column.name = scene.columns[use->second.number].name;
+    if (use != uses.end() && state.columns.contains(use->second.number))
+      column.name = state.columns[use->second.number].name;
   }
   return table;
 }
@@ -142,16 +142,16 @@ Status SharedColumns::Alter(const TableVersion& from, const TableVersion& to) {
   TM_TRY(connection_.Execute(
       "UPDATE tidemark_mirror SET alterations = alterations + 1 WHERE feed_id = $1", {feed_id_}));
   TM_ASSIGN(TableVersion present, AsInTarget(from));
-  TM_ASSIGN(Scene scene, Look(SqlNameOf(to)));
-  auto& uses = tables_[scene.table].by_name;
+  TM_ASSIGN(ColumnState state, ReadColumns(SqlNameOf(to)));
+  auto& uses = tables_[state.table].by_name;
   TableVersion wanted = to;
   std::map<std::string, Use> former;  // By the new name.
   for (size_t old = 0; old < from.columns.size(); ++old) {
     const std::string& own_name = from.columns[old].name;
     Column& column = present.columns[old];
-    const auto position = FindCounterpart(from, old, to);
+    const auto position = FindMatchingColumn(from, old, to);
     if (!position) {
-      TM_TRY(Leave(scene, scene.NumberOf(column.name)));
+      TM_TRY(Leave(state, state.NumberOf(column.name)));
       continue;
     }
     Column& next = wanted.columns[*position];
@@ -159,73 +159,73 @@ Status SharedColumns::Alter(const TableVersion& from, const TableVersion& to) {
     column.type = next.type;  // Retype sees to that.
     if (column.name != own_name) {
       next.name = column.name;  // A shard that is further on has renamed it.
-    } else if (const int64_t twin = scene.NumberOf(next.name);
-               !present.FindColumn(next.name) && !scene.OtherUsesOf(twin).empty()) {
-      TM_TRY(Merge(scene, use, twin));
+    } else if (const int64_t twin = state.NumberOf(next.name);
+               !present.FindColumn(next.name) && !state.OtherUsesOf(twin).empty()) {
+      TM_TRY(Merge(state, use, twin));
       column.name = next.name;
     }
   }
   TM_TRY(mirror::Alter(connection_, present, wanted, true));
   TM_TRY(BindAs(to, wanted));
-  TM_ASSIGN(scene, Look(SqlNameOf(to)));
+  TM_ASSIGN(state, ReadColumns(SqlNameOf(to)));
   for (auto& [name, use] : uses) {
-    if (!former.contains(name) && scene.IsTakenElsewhere(name, use.number)) {
+    if (!former.contains(name) && state.IsTakenElsewhere(name, use.number)) {
       LogWarning(
           "{0} of {1} is a new column here. Until every shard has dropped and added it, the "
           "others' values are not in {0}",
-          name, scene.table);
+          name, state.table);
     }
     use.has_made_text = former[name].has_made_text;
-    if (former[name].type != use.type) TM_TRY(Retype(scene, use, former[name].type));
+    if (former[name].type != use.type) TM_TRY(Retype(state, use, former[name].type));
   }
   return {};
 }
 
 // While other shards write it, it only gives up its name, which this one may want for a new column.
-Status SharedColumns::Leave(const Scene& scene, int64_t number) {
+Status SharedColumns::Leave(const ColumnState& state, int64_t number) {
   if (number == 0) return {};
-  const std::string& name = scene.columns.at(number).name;
-  if (scene.OtherUsesOf(number).empty())
+  const std::string& name = state.columns.at(number).name;
+  if (state.OtherUsesOf(number).empty())
     return Reshape(connection_,
-                   fmt::format("ALTER TABLE {} DROP {}", scene.table, QuoteName(name)));
+                   fmt::format("ALTER TABLE {} DROP {}", state.table, QuoteName(name)));
   const std::string interim = fmt::format("tidemark_dropping_{}", number);
   if (name == interim) return {};
   return Reshape(
       connection_,
       fmt::format("ALTER TABLE {0} ALTER {1} DROP NOT NULL; ALTER TABLE {0} RENAME {1} TO {2}",
-                  scene.table, QuoteName(name), interim));
+                  state.table, QuoteName(name), interim));
 }
 
 // Another shard has added and renamed this column before this one added it, so there are two.
-Status SharedColumns::Merge(Scene& scene, Use& use, int64_t into) {
+Status SharedColumns::Merge(ColumnState& state, Use& use, int64_t into) {
   const int64_t number = use.number;
   const auto has_both = [&](const Uses& other) {
     return std::ranges::count_if(other.by_name, [&](const auto& entry) {
              return entry.second.number == number || entry.second.number == into;
            }) == 2;
   };
-  if (!scene.columns.contains(number) || std::ranges::any_of(scene.others, has_both)) {
+  if (!state.columns.contains(number) || std::ranges::any_of(state.others, has_both)) {
     return Error{
-        fmt::format("the shards mean different columns of {} by the name {}", scene.table,
-                    scene.columns[into].name),
+        fmt::format("the shards mean different columns of {} by the name {}", state.table,
+                    state.columns[into].name),
         "once all shards have the same columns, empty that table and create the feed again"};
   }
   use.number = into;
-  TM_TRY(Retype(scene, use, ""));
-  tables_[scene.table].merged[number] = into;
-  const auto& [name, type, is_generated] = scene.columns[into];
+  TM_TRY(Retype(state, use, ""));
+  tables_[state.table].merged[number] = into;
+  const auto& [name, type, is_generated] = state.columns[into];
   return Reshape(
       connection_,
       fmt::format(
           "UPDATE {0} SET {1} = {2}::text::{3} WHERE {2} IS NOT NULL; ALTER TABLE {0} DROP {2}",
-          scene.table, QuoteName(name), QuoteName(scene.columns[number].name), type));
+          state.table, QuoteName(name), QuoteName(state.columns[number].name), type));
 }
 
 // Until all shards agree, the column has a type that holds the values of each. One that the
 // target's owner has chosen stays.
-Status SharedColumns::Retype(Scene& scene, Use& use, const std::string& former_type) {
-  Scene::Present& column = scene.columns.at(use.number);
-  const std::vector<Use> others = scene.OtherUsesOf(use.number);
+Status SharedColumns::Retype(ColumnState& state, Use& use, const std::string& former_type) {
+  ColumnState::Present& column = state.columns.at(use.number);
+  const std::vector<Use> others = state.OtherUsesOf(use.number);
   const auto explains = [&](const Use& other) {
     return other.type == column.type || (other.has_made_text && column.type == "text");
   };
@@ -239,7 +239,7 @@ Status SharedColumns::Retype(Scene& scene, Use& use, const std::string& former_t
   use.has_made_text = type == "text" && use.type != type;
   if (type == column.type) return {};
   const std::string name = QuoteName(column.name);
-  std::string statement = fmt::format("ALTER TABLE {} ALTER {} TYPE {}", scene.table, name, type);
+  std::string statement = fmt::format("ALTER TABLE {} ALTER {} TYPE {}", state.table, name, type);
   if (CommonType(column.type, type) != type) {
     // Only a row that a backfill has yet to replace can have a value that does not fit.
     const std::string body = fmt::format(

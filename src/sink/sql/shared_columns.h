@@ -53,13 +53,13 @@ class SharedColumns {
 
  private:
   // One of the target's tables, and what the other shards make of it.
-  struct Scene;
+  struct ColumnState;
 
-  Result<Scene> Look(const std::string& table);
+  Result<ColumnState> ReadColumns(const std::string& table);
   Status BindAs(const TableVersion& table, const TableVersion& in_target);
-  Status Leave(const Scene& scene, int64_t number);
-  Status Merge(Scene& scene, Use& use, int64_t into);
-  Status Retype(Scene& scene, Use& use, const std::string& former_type);
+  Status Leave(const ColumnState& state, int64_t number);
+  Status Merge(ColumnState& state, Use& use, int64_t into);
+  Status Retype(ColumnState& state, Use& use, const std::string& former_type);
 
   pg::Connection& connection_;
   const std::string& feed_id_;

@@ -10,13 +10,13 @@ namespace tidemark::mirror {
 namespace {
 
 // What a type takes. For a number, its digits before the point and after it.
-struct Room {
+struct Capacity {
   std::string family;
   int size = INT32_MAX;
   int scale = INT32_MAX;
 };
 
-Room RoomOf(const std::string& type) {
+Capacity RoomOf(const std::string& type) {
   const size_t open = type.find('(');
   const size_t close = type.find(')', open);
   if (type.find('"') != std::string::npos || close == std::string::npos) return {type};
@@ -27,7 +27,7 @@ Room RoomOf(const std::string& type) {
   const std::string family = type.substr(0, open) + type.substr(close + 1);
   const bool is_known = family.starts_with("numeric") || family.starts_with("character varying") ||
                         family.starts_with("time");
-  return size && scale && is_known ? Room{family, *size - *scale, *scale} : Room{type};
+  return size && scale && is_known ? Capacity{family, *size - *scale, *scale} : Capacity{type};
 }
 
 bool Holds(const std::string& wide, const std::string& narrow) {
@@ -36,8 +36,8 @@ bool Holds(const std::string& wide, const std::string& narrow) {
   const auto* rank = std::ranges::find(kWholeNumbers, wide);
   if (rank != kWholeNumbers.end() && std::ranges::find(kWholeNumbers, narrow) < rank) return true;
   if (wide == "double precision" && narrow == "real") return true;
-  const Room room = RoomOf(wide);
-  const Room need = RoomOf(narrow);
+  const Capacity room = RoomOf(wide);
+  const Capacity need = RoomOf(narrow);
   return room.family == need.family && room.size >= need.size && room.scale >= need.scale;
 }
 

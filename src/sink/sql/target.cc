@@ -47,7 +47,7 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
   auto connection = pg::Connection::Open(text, pg::Connection::Mode::kEither, stop);
   if (!connection) {
     Error error = AtTarget(connection.error());
-    if (!error.lasting()) error.remedy = "check the sink's URI, and the server's pg_hba.conf";
+    if (!error.is_permanent()) error.remedy = "check the sink's URI, and the server's pg_hba.conf";
     return error;
   }
   if (connection->is_tidemark()) return connection;
@@ -57,8 +57,8 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
 
 Status TakeOver(pg::Connection& connection, const std::string& feed_id) {
   if (connection.is_tidemark()) return {};
-  TM_TRY(connection.Hold(feed_id));
-  return connection.Evict(feed_id);
+  TM_TRY(connection.MarkSession(feed_id));
+  return connection.TerminateMarked(feed_id);
 }
 
 Error AtTarget(Error error) {

@@ -70,7 +70,7 @@ bool IsTransientS3Failure(const HttpResponse& response) {
                                        "TooManyRequestsException",
                                        "TransactionInProgressException",
                                        "XAmzContentSHA256Mismatch"});
-  return response.is_passing() ||
+  return response.is_transient() ||
          (!response.is_ok() &&
           std::ranges::count(kTransientCodes, XmlText(response.body, "Code")) != 0);
 }
@@ -179,8 +179,8 @@ Result<std::map<std::string, uint64_t>> S3Client::List(const std::string& after,
       // Keys are URL-encoded, with a plus sign for a space.
       std::string key = object.child_value("Key");
       std::ranges::replace(key, '+', ' ');
-      TM_ASSIGN(const Uri decoded, Uri::Parse("s3://bucket/" + key));
-      sizes.emplace(decoded.path.substr(std::min(1 + config_.prefix.size(), decoded.path.size())),
+      TM_ASSIGN(const std::string name, PercentDecode(key, "an object's key"));
+      sizes.emplace(name.substr(std::min(config_.prefix.size(), name.size())),
                     object.child("Size").text().as_ullong());
     }
     sizes.erase("");  // Some tools create an object with the prefix's own name, as a folder.

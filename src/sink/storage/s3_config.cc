@@ -175,7 +175,7 @@ Status CheckAwsCredentialsStay(const Uri& uri) {
   if (!uri.scheme.ends_with("s3") || endpoint.empty() || HasKeys(uri)) return {};
   TM_ASSIGN(Settings account, ReadAccount(uri));
   const std::string own = OwnEndpoint(account);
-  if (!own.empty() && OriginOfUrl(own) == OriginOfUrl(endpoint)) return {};
+  if (!own.empty() && ServerOfUrl(own) == ServerOfUrl(endpoint)) return {};
   return SqlError(sqlstate::kNoPrivilege,
                   "the server's AWS credentials go only to the endpoint that it names itself",
                   "give AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the URI, or start the "

@@ -236,7 +236,7 @@ class StorageSink final : public Sink {
     const std::string name = namer_->NextDataFile(lower_bound_, *pending.table);
     has_published_ = true;
     Result<bool> is_new = pending.draft->Publish(name, stop);
-    while (!is_new && waits_out_faults_ && !is_new.error().lasting()) {
+    while (!is_new && waits_out_faults_ && !is_new.error().is_permanent()) {
       if (on_stall_ && !is_new.error().stopped()) on_stall_(is_new.error());
       TM_TRY(Sleep(std::chrono::seconds(2), stop));
       is_new = pending.draft->Publish(name, stop);
@@ -260,7 +260,7 @@ class StorageSink final : public Sink {
   const uint32_t shard_;
   const bool takes_dead_letters_;
   const bool waits_out_faults_;
-  const OnTrouble on_stall_;
+  const OnTransientError on_stall_;
   const size_t memory_limit_bytes_;
   Reservation memory_;
   RecordSpill record_spill_;

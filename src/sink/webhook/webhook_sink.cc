@@ -10,8 +10,8 @@
 #include "base/contained.h"
 #include "base/text.h"
 #include "sink/partition.h"
-#include "sink/webhook/blame.h"
 #include "sink/webhook/lane.h"
+#include "sink/webhook/refusal_judge.h"
 
 namespace tidemark {
 namespace webhook {
@@ -168,7 +168,7 @@ class WebhookSink final : public Sink {
   Instant StartRequests() {
     // A probe goes alone, so that a row's repeat cannot pass a later version.
     if (!probe_ && std::ranges::none_of(lanes_, &Lane::is_sending)) {
-      if (const auto item = blame_.TakeProbe()) {
+      if (const auto item = judge_.TakeProbe()) {
         probe_.emplace(config_).Push(*item, MonotonicNow());
         http_.Start(kProbeLane,
                     {.url = config_.url, .headers = config_.headers, .body = probe_->Begin()});
@@ -193,13 +193,13 @@ class WebhookSink final : public Sink {
     if (response && !is_taken) paused_until_ = std::max(paused_until_, now + response->retry_after);
     if (number == kProbeLane) {
       probe_.reset();
-      blame_.NoteProbe(is_taken);
+      judge_.NoteProbe(is_taken);
       if (is_taken) std::ranges::for_each(lanes_, &Lane::Hasten);
       return {};
     }
     Lane& lane = lanes_[number];
     if (is_taken) {
-      blame_.NoteDelivery(number, lane.last(), now);
+      judge_.NoteDelivery(number, lane.last(), now);
       Release(lane.Finish());
       return {};
     }
@@ -211,7 +211,7 @@ class WebhookSink final : public Sink {
         lane.Halve();
         return {};
       }
-      if (blame_.Judge(number, since, now)) return RefuseFirst(lane, std::move(error));
+      if (judge_.Judge(number, since, now)) return RefuseFirst(lane, std::move(error));
     }
     const Duration pause =
         std::min(config_.backoff, kBackoffMax) * (1 << std::min<uint64_t>(lane.failures(), 15));
@@ -255,7 +255,7 @@ class WebhookSink final : public Sink {
   Reservation memory_;
   size_t held_bytes_ = 0;
   bool hurries_ = false;
-  Blame blame_{config_.is_csv};
+  RefusalJudge judge_{config_.is_csv};
   std::deque<Refused> refused_;
   std::optional<Error> exhausted_;
   std::optional<Error> failure_;

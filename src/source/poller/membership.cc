@@ -142,7 +142,7 @@ Result<Checkpoint> Retarget(store::Store& store, const SourceOptions& options, C
   std::map<uint32_t, Member> leaving;
   for (const uint32_t id : change.drop) leaving.insert(members.extract(id));
   // No commit has this timestamp, so a scan there takes the place of no change.
-  TM_ASSIGN(const Timestamp now, store.timeline().Unused());
+  TM_ASSIGN(const Timestamp now, store.timeline().UnusedTimestamp());
   TM_ASSIGN(const auto settled, store.timeline().HoldAt(now, {}));
   const store::Catalog& catalog = store.catalog();
   const Timestamp needed = NeededBy(from);

@@ -56,9 +56,9 @@ class StoreSource final : public Source {
     TM_ASSIGN(const Roster roster, Roster::Read(from_.source_state));
     for (const auto& [id, member] : roster.members) {
       if (!from_.frontier.is_zero() && member.scan_at <= NeededBy(from_))
-        schema.unscanned.insert(id);
+        schema.needs_no_scan.insert(id);
       if (member.joins_late && member.scan_at > NeededBy(from_) && from_.ahead.empty())
-        schema.unseen.insert(id);
+        schema.skipped_until_scan.insert(id);
     }
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;

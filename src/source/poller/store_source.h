@@ -6,7 +6,7 @@
 
 #include "source/missing_tables.h"
 #include "source/poller/poller.h"
-#include "spec/statement.h"
+#include "spec/targets.h"
 
 namespace tidemark::poller {
 

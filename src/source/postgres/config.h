@@ -10,7 +10,7 @@
 #include "source/source.h"
 #include "source/transaction.h"
 #include "spec/source_options.h"
-#include "spec/statement.h"
+#include "spec/targets.h"
 
 namespace tidemark::pg {
 
@@ -36,7 +36,7 @@ struct Config {
   // A connection that the feed's next owner can find and end.
   Result<Connection> Connect(Connection::Mode mode, const std::stop_token& stop) const {
     TM_ASSIGN(Connection connection, Connection::Open(source, mode, stop));
-    if (options.needs.fencing) TM_TRY(connection.Hold(own_name()));
+    if (options.needs.fencing) TM_TRY(connection.MarkSession(own_name()));
     return connection;
   }
 

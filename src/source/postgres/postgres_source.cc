@@ -29,7 +29,7 @@ class PostgresSource final : public Source {
     TM_ASSIGN(Connection connection, config_.Connect(Mode::kSql, stop));
     catalog_ = std::make_unique<Connection>(std::move(connection));
     // A worker that is frozen keeps its slot, and perhaps a scan's snapshot and locks.
-    if (config_.options.needs.fencing) TM_TRY(catalog_->Evict(config_.own_name()));
+    if (config_.options.needs.fencing) TM_TRY(catalog_->TerminateMarked(config_.own_name()));
     TM_ASSIGN(const Rows identity, catalog_->Query(R"(
         SELECT format('database %s of PostgreSQL system %s', oid, system_identifier)
         FROM pg_database, pg_control_system() WHERE datname = current_database())"));
@@ -73,9 +73,9 @@ class PostgresSource final : public Source {
       if (config_.options.needs.collations) TM_TRY(ReadCollations(*catalog_, schema.tables.back()));
       const bool owes_scan = resumes() ? std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan)
                                        : config_.options.initial_scan != InitialScan::kNo;
-      if (!owes_scan) schema.unscanned.insert(root);
+      if (!owes_scan) schema.needs_no_scan.insert(root);
       if (owes_scan && std::ranges::all_of(table.leaves, &WatchedLeaf::is_passed_by))
-        schema.unseen.insert(root);
+        schema.skipped_until_scan.insert(root);
     }
     TM_ASSIGN(schema.money_sample, catalog_->MoneySample());
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
@@ -119,7 +119,7 @@ class PostgresSource final : public Source {
         heartbeat_ ? heartbeat_->failure() : std::nullopt;
     heartbeat_.reset();
     if (!status && status.error().stopped() && heartbeat_failure) return *heartbeat_failure;
-    if (!status && status.error().lasting()) LeaveTablesWritable(stop);
+    if (!status && status.error().is_permanent()) LeaveTablesWritable(stop);
     return status;
   }
 

@@ -149,10 +149,10 @@ Result<std::optional<ast::Statement>> ConvertUtility(const Node& node, ExprConve
   } else if (TM_IS(node, VARIABLE_SHOW_STMT)) {
     statement = ast::ShowSetting{Lowercase(node.variable_show_stmt->name)};
   } else if (TM_IS(node, DEALLOCATE_STMT)) {
-    statement = ast::Forget{node.deallocate_stmt->name};
+    statement = ast::Deallocate{node.deallocate_stmt->name};
   } else if (TM_IS(node, DISCARD_STMT) &&
              node.discard_stmt->target == PG_QUERY__DISCARD_MODE__DISCARD_ALL) {
-    statement = ast::Forget{.resets_session = true};
+    statement = ast::Deallocate{.resets_session = true};
   } else if (TM_IS(node, CLOSE_PORTAL_STMT) && *node.close_portal_stmt->portalname == '\0') {
     statement = ast::ReleaseNothing{"CLOSE CURSOR ALL"};
   } else if (TM_IS(node, UNLISTEN_STMT)) {

@@ -36,7 +36,7 @@ class Grouping {
   const std::vector<sql::Expr> keys_;
   const std::vector<sql::Aggregate> aggregates_;
   const size_t width_;
-  Allowance memory_;
+  MemoryAccount memory_;
   std::map<std::string, Group> groups_;
   std::set<std::string> seen_;  // The values that DISTINCT aggregates have seen, for each group.
 };

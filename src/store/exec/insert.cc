@@ -217,7 +217,7 @@ class Insertion {
   sql::Values slots_;
   const std::span<sql::Value> new_row_;
   std::set<std::string> written_;
-  Allowance memory_;
+  MemoryAccount memory_;
   size_t count_ = 0;
 };
 

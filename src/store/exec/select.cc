@@ -229,9 +229,9 @@ class Selection {
   uint64_t sent_ = 0;
   Values row_;
   std::vector<Values> sorted_;
-  Allowance sorted_memory_;
+  MemoryAccount sorted_memory_;
   std::set<std::string> seen_;
-  Allowance seen_memory_;
+  MemoryAccount seen_memory_;
 };
 
 }  // namespace

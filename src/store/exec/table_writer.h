@@ -66,7 +66,7 @@ class TableWriter {
   std::vector<std::optional<sql::Expr>> defaults_;  // Bound when first needed.
   // The key and the cells of each row that Finish has to insert.
   std::vector<std::pair<std::string, std::string>> moved_;
-  Allowance moved_memory_;
+  MemoryAccount moved_memory_;
   std::string text_;
 };
 

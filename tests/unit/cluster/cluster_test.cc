@@ -5,7 +5,7 @@
 #include <random>
 
 #include "cluster/placement.h"
-#include "cluster/seal.h"
+#include "cluster/value_codec.h"
 #include "job/shard/resolver.h"
 #include "support/results.h"
 
@@ -16,55 +16,55 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-Census::Job Running(uint32_t shards = 1) {
+ClusterState::Job Running(uint32_t shards = 1) {
   return {{.is_running = true, .is_created = true, .shards = shards}};
 }
 
-Census WithWorkers(const std::vector<std::string>& ids, uint32_t shards = 3) {
-  Census census;
-  for (const std::string& id : ids) census.workers[id].shards = shards;
-  return census;
+ClusterState WithWorkers(const std::vector<std::string>& ids, uint32_t shards = 3) {
+  ClusterState cluster;
+  for (const std::string& id : ids) cluster.workers[id].shards = shards;
+  return cluster;
 }
 
-std::vector<std::string> Workers(const Census& census) {
+std::vector<std::string> Workers(const ClusterState& cluster) {
   std::vector<std::string> workers;
-  for (const auto& [unit, worker] : Place(census)) workers.push_back(worker);
+  for (const auto& [unit, worker] : Place(cluster)) workers.push_back(worker);
   return workers;
 }
 
 TEST(Placement, SpreadsTheShardsOfEachFeed) {
-  Census census = WithWorkers({"a", "b", "c"});
-  census.jobs = {{1, Running(3)}, {2, Running(3)}};
-  EXPECT_THAT(Workers(census), ElementsAre("a", "b", "c", "a", "b", "c"));
+  ClusterState cluster = WithWorkers({"a", "b", "c"});
+  cluster.jobs = {{1, Running(3)}, {2, Running(3)}};
+  EXPECT_THAT(Workers(cluster), ElementsAre("a", "b", "c", "a", "b", "c"));
 }
 
 TEST(Placement, MovesOnlyWhatEvensTheLoad) {
-  Census census = WithWorkers({"a", "b"});
-  census.jobs = {{1, Running()}, {2, Running()}, {3, Running()}};
-  for (const auto& [id, job] : census.jobs) census.claims[{id, 0}] = {"a"};
-  EXPECT_THAT(Workers(census), ElementsAre("a", "a", "b"));
-  census.jobs[3].is_scan = true;
-  census.jobs[2].is_created = false;
-  EXPECT_THAT(Workers(census), ElementsAre("b", "a", "a"));
-  EXPECT_EQ(WorkerForNewJob(census), "b");
+  ClusterState cluster = WithWorkers({"a", "b"});
+  cluster.jobs = {{1, Running()}, {2, Running()}, {3, Running()}};
+  for (const auto& [id, job] : cluster.jobs) cluster.claims[{id, 0}] = {"a"};
+  EXPECT_THAT(Workers(cluster), ElementsAre("a", "a", "b"));
+  cluster.jobs[3].is_scan = true;
+  cluster.jobs[2].is_created = false;
+  EXPECT_THAT(Workers(cluster), ElementsAre("b", "a", "a"));
+  EXPECT_EQ(WorkerForNewJob(cluster), "b");
 }
 
 TEST(Placement, GivesAJobAtRestAnOwnerAndNoMore) {
-  Census census = WithWorkers({"a"});
-  census.jobs = {{1, Running(3)}, {2, Running(3)}};
-  census.jobs[1].is_running = false;
-  census.jobs[2].released = true;
-  EXPECT_THAT(Workers(census), ElementsAre("a"));
+  ClusterState cluster = WithWorkers({"a"});
+  cluster.jobs = {{1, Running(3)}, {2, Running(3)}};
+  cluster.jobs[1].is_running = false;
+  cluster.jobs[2].released = true;
+  EXPECT_THAT(Workers(cluster), ElementsAre("a"));
 }
 
 TEST(Placement, PassesByAWorkerThatLacksAShard) {
-  Census census = WithWorkers({"a"}, 1);
-  census.jobs = {{1, Running(2)}};
-  census.claims[{1, 0}] = {"a"};
-  EXPECT_THAT(Workers(census), ElementsAre("", ""));
-  census.workers["b"].shards = 2;
-  EXPECT_THAT(Workers(census), ElementsAre("b", "b"));
-  EXPECT_EQ(WorkerForNewJob(census), "b");
+  ClusterState cluster = WithWorkers({"a"}, 1);
+  cluster.jobs = {{1, Running(2)}};
+  cluster.claims[{1, 0}] = {"a"};
+  EXPECT_THAT(Workers(cluster), ElementsAre("", ""));
+  cluster.workers["b"].shards = 2;
+  EXPECT_THAT(Workers(cluster), ElementsAre("b", "b"));
+  EXPECT_EQ(WorkerForNewJob(cluster), "b");
 }
 
 // The workers act one at a time, in any order.
@@ -73,24 +73,24 @@ TEST(Placement, ComesToRestEvenlyFromAnyStart) {
     std::minstd_rand dice(seed + 1);
     std::vector<std::string> ids(1 + dice() % 5);
     for (char name = 'a'; std::string & id : ids) id = name++;
-    Census census = WithWorkers(ids);
+    ClusterState cluster = WithWorkers(ids);
     for (int64_t job = 1 + static_cast<int64_t>(dice() % 12); job > 0; --job)
-      census.jobs[job] = Running(1 + dice() % 3);
-    const Placement units = Place(census);
-    for (const auto& [unit, worker] : units) census.claims[unit] = {ids[dice() % ids.size() / 2]};
+      cluster.jobs[job] = Running(1 + dice() % 3);
+    const Placement units = Place(cluster);
+    for (const auto& [unit, worker] : units) cluster.claims[unit] = {ids[dice() % ids.size() / 2]};
     for (size_t steps = 0;; ++steps) {
       ASSERT_LE(steps, 2 * units.size()) << "seed " << seed;
-      Placement due = Place(census);
+      Placement due = Place(cluster);
       std::erase_if(due, [&](const auto& place) {
-        return census.claims.contains(place.first) &&
-               census.claims[place.first].worker == place.second;
+        return cluster.claims.contains(place.first) &&
+               cluster.claims[place.first].worker == place.second;
       });
       if (due.empty()) break;
       const auto& [unit, worker] =
           *std::next(due.begin(), static_cast<ptrdiff_t>(dice() % due.size()));
-      if (census.claims.erase(unit) == 0) census.claims[unit] = {worker};
+      if (cluster.claims.erase(unit) == 0) cluster.claims[unit] = {worker};
     }
-    const std::vector<std::string> placed = Workers(census);
+    const std::vector<std::string> placed = Workers(cluster);
     std::vector<ptrdiff_t> loads(ids.size());
     std::ranges::transform(ids, loads.begin(),
                            [&](const std::string& id) { return std::ranges::count(placed, id); });
@@ -98,30 +98,30 @@ TEST(Placement, ComesToRestEvenlyFromAnyStart) {
   }
 }
 
-TEST(Seal, HidesAValueAndNoticesAnyChange) {
-  const Seal seal("one key");
-  const std::string sealed = seal.Close("place", "hunter2");
-  EXPECT_EQ(Must(seal.Open("place", sealed)), "hunter2");
-  EXPECT_NE(sealed, seal.Close("place", "hunter2"));
-  EXPECT_FALSE(Seal("").Open("place", "z" + sealed.substr(1)));
-  EXPECT_THAT(Said(Seal("another").Open("place", sealed)), HasSubstr("another key"));
-  EXPECT_FALSE(seal.Open("elsewhere", sealed));
-  for (size_t at = 0; at < sealed.size(); ++at) {
-    std::string changed = sealed;
+TEST(ValueCodec, HidesAValueAndNoticesAnyChange) {
+  const ValueCodec codec("one key");
+  const std::string encoded = codec.Encode("place", "hunter2");
+  EXPECT_EQ(Must(codec.Decode("place", encoded)), "hunter2");
+  EXPECT_NE(encoded, codec.Encode("place", "hunter2"));
+  EXPECT_FALSE(ValueCodec("").Decode("place", "z" + encoded.substr(1)));
+  EXPECT_THAT(Said(ValueCodec("another").Decode("place", encoded)), HasSubstr("another key"));
+  EXPECT_FALSE(codec.Decode("elsewhere", encoded));
+  for (size_t at = 0; at < encoded.size(); ++at) {
+    std::string changed = encoded;
     changed[at] ^= 1;
-    EXPECT_FALSE(seal.Open("place", changed)) << at;
-    EXPECT_FALSE(seal.Open("place", sealed.substr(0, at))) << at;
+    EXPECT_FALSE(codec.Decode("place", changed)) << at;
+    EXPECT_FALSE(codec.Decode("place", encoded.substr(0, at))) << at;
   }
 }
 
-TEST(Seal, OnlyCompressesWithoutAKey) {
-  const Seal seal("");
+TEST(ValueCodec, OnlyCompressesWithoutAKey) {
+  const ValueCodec codec("");
   for (const std::string& value : {std::string(), std::string(100'000, 'x')}) {
-    const std::string sealed = seal.Close("place", value);
-    EXPECT_LT(sealed.size(), 1000);
-    EXPECT_EQ(Must(seal.Open("place", sealed)), value);
-    EXPECT_FALSE(seal.Open("place", sealed.substr(0, sealed.size() - 1)));
-    EXPECT_THAT(Said(Seal("a key").Open("place", sealed)), HasSubstr("without a key"));
+    const std::string encoded = codec.Encode("place", value);
+    EXPECT_LT(encoded.size(), 1000);
+    EXPECT_EQ(Must(codec.Decode("place", encoded)), value);
+    EXPECT_FALSE(codec.Decode("place", encoded.substr(0, encoded.size() - 1)));
+    EXPECT_THAT(Said(ValueCodec("a key").Decode("place", encoded)), HasSubstr("without a key"));
   }
 }
 

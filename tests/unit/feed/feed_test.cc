@@ -123,16 +123,16 @@ TEST_F(Feed, AnExceptionOnAnyOfItsThreadsIsItsErrorWithTheTrueCause) {
   };
   Error error = ErrorOf(Run([](auto&&...) -> Status { throw std::logic_error("in the source"); }));
   EXPECT_THAT(error.cause, HasSubstr("in the source"));
-  EXPECT_TRUE(error.lasting());
+  EXPECT_TRUE(error.is_permanent());
 
   make_encoder_ = [](const std::stop_token&) { return std::make_unique<Thrower>(); };
   error = ErrorOf(Run(Flood));
   EXPECT_THAT(error.cause, HasSubstr("in an aggregator"));
-  EXPECT_TRUE(error.lasting());
+  EXPECT_TRUE(error.is_permanent());
 }
 
 TEST_F(Feed, ARenewalWaitsUntilACheckpointCoversAllThatIsDelivered) {
-  limits_.renewal.emplace(1);
+  limits_.recycler.emplace(1);
   const TableVersion table = MakeTable("t", {"k"});
   const Error error = ErrorOf(Run([&](EventWriter& out, const std::stop_token& stop) -> Status {
     RowBatch changes;
@@ -144,7 +144,7 @@ TEST_F(Feed, ARenewalWaitsUntilACheckpointCoversAllThatIsDelivered) {
     TM_TRY(out.Push({{}, ResolvedTo(30)}, stop));
     return AwaitStop(stop);
   }));
-  EXPECT_EQ(error.kind, ErrorKind::kRenewal);
+  EXPECT_EQ(error.kind, ErrorKind::kRecycle);
   EXPECT_THAT(journal_.Take({"emit", "save"}), ElementsAre("emit [1]", "save 20", "save 30"));
 }
 

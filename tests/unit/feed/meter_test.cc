@@ -61,12 +61,12 @@ TEST_F(MeterTest, CountsOnlyWhatIsFlushed) {
   meter.Accept(4, 40, std::nullopt);
   EXPECT_EQ(meter.Read().flow.messages, 0);
   meter.Confirm(Timestamp{3'000'000'000});
-  const Tally tally = meters.Tallies().at("a");
-  EXPECT_EQ(tally.flow.messages, 9);
-  EXPECT_EQ(tally.flow.bytes, 90);
-  EXPECT_EQ(tally.latencies[0], 3);
-  EXPECT_EQ(tally.latencies[8], 2);  // Up to 2.5 seconds.
-  EXPECT_NEAR(tally.latency_seconds, 4.003, 1e-9);
+  const LabelTotals totals = meters.Totals().at("a");
+  EXPECT_EQ(totals.flow.messages, 9);
+  EXPECT_EQ(totals.flow.bytes, 90);
+  EXPECT_EQ(totals.latencies[0], 3);
+  EXPECT_EQ(totals.latencies[8], 2);  // Up to 2.5 seconds.
+  EXPECT_NEAR(totals.latency_seconds, 4.003, 1e-9);
 }
 
 }  // namespace

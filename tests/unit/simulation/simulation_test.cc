@@ -42,7 +42,7 @@ std::string Simulate(World& world) {
     context.run_feed = MakeRunner(world);
     context.sleep = [](Duration, const std::stop_token&) { return Status(); };
     end = RunAttempts(spec, context, nullptr, {});
-  } while (world.is_dead() || (!end.status && !end.started && !end.status.error().lasting()));
+  } while (world.is_dead() || (!end.status && !end.started && !end.status.error().is_permanent()));
   testing::internal::GetCapturedStderr();
   if (!end.status) return end.status.error().cause;
   return FindViolation(world, Must(state->Load()).value().checkpoint.start);

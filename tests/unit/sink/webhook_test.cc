@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "sink/partition.h"
-#include "sink/webhook/blame.h"
 #include "sink/webhook/lane.h"
+#include "sink/webhook/refusal_judge.h"
 #include "support/property.h"
 #include "support/results.h"
 
@@ -64,25 +64,25 @@ TEST(WebhookLane, DeliversEverythingOnceAndInOrderThroughFailures) {
   });
 }
 
-TEST(Blame, NeedsThirtySecondsAndARequestThatIsTakenBetweenTwoRefusals) {
-  Blame blame(false);
+TEST(RefusalJudge, NeedsThirtySecondsAndARequestThatIsTakenBetweenTwoRefusals) {
+  RefusalJudge judge(false);
   const Instant first;
-  EXPECT_FALSE(blame.Judge(0, first, first + 29s));
-  EXPECT_FALSE(blame.TakeProbe());
+  EXPECT_FALSE(judge.Judge(0, first, first + 29s));
+  EXPECT_FALSE(judge.TakeProbe());
   for (const bool is_taken : {false, false, true}) {
-    EXPECT_FALSE(blame.Judge(0, first, first + 1h));
-    EXPECT_EQ(blame.TakeProbe().value_or(Item()).value, R"({"payload":[],"length":0})");
-    blame.NoteProbe(is_taken);
+    EXPECT_FALSE(judge.Judge(0, first, first + 1h));
+    EXPECT_EQ(judge.TakeProbe().value_or(Item()).value, R"({"payload":[],"length":0})");
+    judge.NoteProbe(is_taken);
   }
-  EXPECT_TRUE(blame.Judge(0, first, first + 1h));
+  EXPECT_TRUE(judge.Judge(0, first, first + 1h));
 }
 
-TEST(Blame, AsksWithTheLastRowIfNoneWasTakenDuringTheRefusals) {
-  Blame blame(false);
+TEST(RefusalJudge, AsksWithTheLastRowIfNoneWasTakenDuringTheRefusals) {
+  RefusalJudge judge(false);
   const std::string topic = "t";
-  blame.NoteDelivery(1, {.value = "row", .key = "[1]", .topic = &topic}, Instant());
-  EXPECT_FALSE(blame.Judge(0, Instant() + 1s, Instant() + 1min));
-  EXPECT_EQ(blame.TakeProbe().value_or(Item()).value, "row");
+  judge.NoteDelivery(1, {.value = "row", .key = "[1]", .topic = &topic}, Instant());
+  EXPECT_FALSE(judge.Judge(0, Instant() + 1s, Instant() + 1min));
+  EXPECT_EQ(judge.TakeProbe().value_or(Item()).value, "row");
 }
 
 }  // namespace

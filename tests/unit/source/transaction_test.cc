@@ -58,7 +58,7 @@ TEST(TransactionMerger, ATruncateCancelsItsOwnOriginsEarlierChangesAlone) {
   for (const bool merges : {true, false}) {
     TestSpace space;
     TransactionMerger merger({space, space}, true, merges);
-    const auto add = [&](uint32_t origin, Operation operation, const Texts& after,
+    const auto add = [&](uint32_t tag, Operation operation, const Texts& after,
                          const Texts& before = {}) {
       Must(merger.Add({operation,
                        {7},
@@ -66,7 +66,7 @@ TEST(TransactionMerger, ATruncateCancelsItsOwnOriginsEarlierChangesAlone) {
                        CellsOf(after),
                        before.empty() ? nullptr : &kOrders,
                        CellsOf(before)},
-                      origin));
+                      tag));
     };
     for (int round = 0; round < 2; ++round) {
       add(1, kUpdate, {"1", "b", "x"}, {"1", "a", "x"});

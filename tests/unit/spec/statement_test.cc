@@ -1,6 +1,7 @@
 #include "spec/statement.h"
 
 #include "base/uri.h"
+#include "spec/redaction.h"
 #include "sql/lexer.h"
 #include "support/property.h"
 #include "support/results.h"

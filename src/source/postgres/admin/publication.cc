@@ -7,7 +7,7 @@
 namespace tidemark::pg {
 namespace {
 
-constexpr const char* kBeginImpatient = "BEGIN; SET LOCAL lock_timeout = '3s'; ";
+constexpr const char* kBeginWithLockTimeout = "BEGIN; SET LOCAL lock_timeout = '3s'; ";
 
 // Whether PostgreSQL refuses UPDATE and DELETE on the table c while it is published.
 constexpr const char* kLacksIdentity = R"(CASE relreplident
@@ -52,15 +52,17 @@ Status Conclude(Connection& connection, const Status& outcome) {
 
 Status Unpublish(Connection& connection, const std::string& name,
                  const std::vector<std::string>& tables) {
-  return Conclude(connection, connection.Execute(fmt::format(
-                                  "{}ALTER PUBLICATION {} DROP TABLE ONLY {}", kBeginImpatient,
-                                  QuoteName(name), Join(tables, ", ONLY "))));
+  return Conclude(connection,
+                  connection.Execute(fmt::format("{}ALTER PUBLICATION {} DROP TABLE ONLY {}",
+                                                 kBeginWithLockTimeout, QuoteName(name),
+                                                 Join(tables, ", ONLY "))));
 }
 
 Status PublishInTransaction(Connection& connection, const std::string& name,
                             const std::vector<std::string>& tables) {
-  TM_TRY(connection.Execute(fmt::format("{}ALTER PUBLICATION {} ADD TABLE ONLY {}", kBeginImpatient,
-                                        QuoteName(name), Join(tables, ", ONLY "))));
+  TM_TRY(connection.Execute(fmt::format("{}ALTER PUBLICATION {} ADD TABLE ONLY {}",
+                                        kBeginWithLockTimeout, QuoteName(name),
+                                        Join(tables, ", ONLY "))));
   // Adding a table has locked it against any change of identity, so this holds until the commit.
   TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
   if (unsafe.empty()) return {};
@@ -173,8 +175,9 @@ Result<bool> DropPublication(Connection& connection, const std::string& name) {
     if (surplus.IsNull(0, 0)) break;
     TM_TRY(Unpublish(connection, name, surplus.List(0, 0)));
   }
-  TM_TRY(Conclude(connection, connection.Execute(fmt::format("{}DROP PUBLICATION IF EXISTS {}",
-                                                             kBeginImpatient, QuoteName(name)))));
+  TM_TRY(Conclude(connection,
+                  connection.Execute(fmt::format("{}DROP PUBLICATION IF EXISTS {}",
+                                                 kBeginWithLockTimeout, QuoteName(name)))));
   return true;
 }
 

@@ -66,8 +66,8 @@ Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const 
       fmt::format("CREATE_REPLICATION_SLOT {} {}LOGICAL pgoutput {}", QuoteName(name),
                   temporary ? "TEMPORARY " : "",
                   fails_over ? "(SNAPSHOT 'export', FAILOVER)" : "EXPORT_SNAPSHOT")));
-  for (Duration patience = 2s;; patience = 30s) {
-    TM_ASSIGN(const bool done, replication.HasResultWithin(patience));
+  for (Duration timeout = 2s;; timeout = 30s) {
+    TM_ASSIGN(const bool done, replication.HasResultWithin(timeout));
     if (done) break;
     LogBlockers(observer);
   }

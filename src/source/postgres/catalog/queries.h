@@ -8,7 +8,7 @@
 
 #include "pg/connection.h"
 #include "row/table.h"
-#include "spec/statement.h"
+#include "spec/targets.h"
 
 // Reads of PostgreSQL's catalogs. None takes a lock on a user's table.
 namespace tidemark::pg {

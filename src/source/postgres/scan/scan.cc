@@ -60,7 +60,8 @@ Status Scan::AddConnection(const std::string& snapshot) {
       (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)));
   if (!begun) {
     // The snapshot has ended with its exporter's session. Each version has its own code for that.
-    if (begun.error().lasting() && !snapshot.empty()) begun.error().retry = Retry::kWithBackoff;
+    if (begun.error().is_permanent() && !snapshot.empty())
+      begun.error().retry = Retry::kWithBackoff;
     return begun.error();
   }
   TM_ASSIGN(const Rows backend, connection.Query("SELECT pg_backend_pid()"));

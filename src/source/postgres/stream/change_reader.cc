@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "row/counterpart.h"
+#include "row/matching_column.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/stream/heartbeat.h"
 
@@ -41,7 +41,7 @@ std::span<const Cell> KeyAlone(std::span<const Cell> tuple, const Binding& bindi
 bool RetypesColumn(const Row& notice) {
   const std::vector<Column>& columns = notice.table->columns;
   for (size_t position = 0; position < columns.size(); ++position) {
-    const auto old = FindCounterpart(*notice.table, position, *notice.before_table);
+    const auto old = FindMatchingColumn(*notice.table, position, *notice.before_table);
     if (old && notice.before_table->columns[*old].type_oid != columns[position].type_oid)
       return true;
   }

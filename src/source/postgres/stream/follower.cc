@@ -56,7 +56,7 @@ Status Follower::Run() {
   }
   Status status = Follow();
   scan_.reset();  // What follows may wait for the sink, and must hold no snapshot meanwhile.
-  if (status || !status.error().lasting()) return status;
+  if (status || !status.error().is_permanent()) return status;
   TM_TRY(reader_.Flush());
   if (status.error().kind == ErrorKind::kUnfitRow) return NoteUndecodable(status.error());
   if (const auto change = reader_.schema_stop()) {
@@ -136,7 +136,7 @@ Status Follower::CheckCatalog() {
   TM_ASSIGN(CatalogWatch::Report report, watch_.Check());
   if (report.obstacle) {
     const Status delivered = DeliverUpToNow();
-    return delivered || delivered.error().lasting() ? *report.obstacle : delivered.error();
+    return delivered || delivered.error().is_permanent() ? *report.obstacle : delivered.error();
   }
   if (IsQuiet(report.changes, tables.catalog())) {
     return Apply(report.changes, options, tables, {});

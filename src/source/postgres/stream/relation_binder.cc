@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "row/counterpart.h"
 #include "row/literal.h"
+#include "row/matching_column.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/new_partition.h"
 
@@ -106,7 +106,7 @@ std::vector<uint32_t> GuessIds(const Relation& relation, const WatchedTable& tab
 
 bool LacksColumnOf(const TableVersion& last, const TableVersion& shape) {
   for (size_t position = 0; position < last.columns.size(); ++position) {
-    if (!FindCounterpart(last, position, shape)) return true;
+    if (!FindMatchingColumn(last, position, shape)) return true;
   }
   return false;
 }

@@ -23,9 +23,9 @@ namespace tidemark::pg {
 using namespace std::chrono_literals;
 
 // The two warnings share a SQLSTATE, so the server's function tells them apart.
-void SkipWatch::OnNotice(std::string_view sqlstate, std::string_view origin,
+void SkipWatch::OnNotice(std::string_view sqlstate, std::string_view function,
                          const std::string& message) {
-  if (origin == "StandbySlotsHaveCaughtup") {
+  if (function == "StandbySlotsHaveCaughtup") {
     if (std::exchange(last_wait_, message) == message) return;
     LogWarning("PostgreSQL holds the stream back for a standby: {}", message);
   } else if (sqlstate == "55000") {
@@ -37,9 +37,10 @@ SkipWatch::SkipWatch(Connection& connection) : connection_(connection) {
   const auto on_notice = [](void* watch, const PGresult* notice) {
     const char* sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
     const char* message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
-    const char* origin = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+    const char* function = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
     if (sqlstate != nullptr && message != nullptr)
-      static_cast<SkipWatch*>(watch)->OnNotice(sqlstate, origin == nullptr ? "" : origin, message);
+      static_cast<SkipWatch*>(watch)->OnNotice(sqlstate, function == nullptr ? "" : function,
+                                               message);
   };
   PQsetNoticeReceiver(connection_.get(), on_notice, this);
 }

@@ -36,7 +36,7 @@ class SkipWatch {
   Status Check() const { return warning_ ? *warning_ : Status(); }
 
  private:
-  void OnNotice(std::string_view sqlstate, std::string_view origin, const std::string& message);
+  void OnNotice(std::string_view sqlstate, std::string_view function, const std::string& message);
 
   Connection& connection_;
   std::optional<Error> warning_;

@@ -1,4 +1,4 @@
-#include "cluster/seal.h"
+#include "cluster/value_codec.h"
 
 #include <openssl/evp.h>
 #include <openssl/rand.h>
@@ -71,29 +71,29 @@ bool Crypt(bool encrypts, const std::string& key, std::string_view place, std::s
 
 }  // namespace
 
-Seal::Seal(std::string_view key) : key_(key.empty() ? 0 : SHA256_DIGEST_LENGTH, '\0') {
+ValueCodec::ValueCodec(std::string_view key) : key_(key.empty() ? 0 : SHA256_DIGEST_LENGTH, '\0') {
   if (!key.empty()) SHA256(Raw(key.data()), key.size(), Raw(key_.data()));
 }
 
-bool Seal::IsEncrypted(std::string_view sealed) { return sealed.starts_with(kEncrypted); }
+bool ValueCodec::IsEncrypted(std::string_view encoded) { return encoded.starts_with(kEncrypted); }
 
-std::string Seal::Close(std::string_view place, std::string_view value) const {
+std::string ValueCodec::Encode(std::string_view place, std::string_view value) const {
   if (key_.empty()) return kPlain + Pack(value);
   std::string body = std::string(kNonceBytes + kTagBytes, '\0') + Pack(value);
   if (!Crypt(true, key_, place, body)) throw std::bad_alloc();
   return kEncrypted + body;
 }
 
-Result<std::string> Seal::Open(std::string_view place, std::string_view sealed) const {
+Result<std::string> ValueCodec::Decode(std::string_view place, std::string_view encoded) const {
   const Error damaged{"it is damaged", "restore etcd from a snapshot", Retry::kNever};
-  if (!sealed.starts_with(kPlain) && !sealed.starts_with(kEncrypted)) return damaged;
+  if (!encoded.starts_with(kPlain) && !encoded.starts_with(kEncrypted)) return damaged;
   const char* set_key = "set TIDEMARK_CLUSTER_KEY as the other workers have it";
-  if (sealed.starts_with(kEncrypted) && key_.empty()) return Error{"it is encrypted", set_key};
-  if (sealed.starts_with(kPlain) && !key_.empty()) {
+  if (encoded.starts_with(kEncrypted) && key_.empty()) return Error{"it is encrypted", set_key};
+  if (encoded.starts_with(kPlain) && !key_.empty()) {
     return Error{"it was written without a key",
                  "stop all workers, and give each the same TIDEMARK_CLUSTER_KEY"};
   }
-  std::string body(sealed.substr(1));
+  std::string body(encoded.substr(1));
   if (!key_.empty()) {
     if (body.size() < kNonceBytes + kTagBytes || !Crypt(false, key_, place, body)) {
       return Error{"it is encrypted with another key, or damaged", set_key};

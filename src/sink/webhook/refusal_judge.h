@@ -14,11 +14,11 @@ namespace tidemark::webhook {
 // A receiver that is broken refuses bodies just as one does that dislikes a row. So a row is to
 // blame only after a long time of refusals, the last two with a request between them that the
 // receiver has taken. It does no I/O and reads no clock.
-class Blame {
+class RefusalJudge {
  public:
-  static constexpr Duration kPatience = std::chrono::seconds(30);
+  static constexpr Duration kTimeout = std::chrono::seconds(30);
 
-  explicit Blame(bool is_csv) : is_csv_(is_csv) {}
+  explicit RefusalJudge(bool is_csv) : is_csv_(is_csv) {}
 
   // Takes a refusal of the one message that `lane` has sent, and returns whether that is to blame.
   bool Judge(size_t lane, Instant refused_since, Instant now);

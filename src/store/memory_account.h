@@ -12,9 +12,9 @@ inline constexpr size_t kNodeBytes = 128;
 // Accounts for the memory that one transaction, sort or connection takes from the budget for SQL.
 // An allowance fails rather than waits, since the sessions that hold memory may be waiting for
 // their clients. The budget must outlive it. For one thread.
-class Allowance {
+class MemoryAccount {
  public:
-  explicit Allowance(Monitor& budget) : budget_(&budget), reservation_(budget) {}
+  explicit MemoryAccount(Monitor& budget) : budget_(&budget), reservation_(budget) {}
 
   // Add and Set refuse a total above half of the budget, or above what is left of the budget.
   Status Add(size_t bytes) { return Set(bytes_ + bytes); }

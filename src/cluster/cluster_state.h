@@ -10,7 +10,7 @@
 namespace tidemark::cluster {
 
 // Who is there, what there is to run, and who has it, at one revision.
-struct Census {
+struct ClusterState {
   struct Worker : WorkerInfo {
     int64_t joined = 0;  // A revision.
   };
@@ -19,7 +19,7 @@ struct Census {
   };
   struct Claim {
     std::string worker;
-    int64_t epoch = 0;
+    int64_t fencing_token = 0;
   };
 
   std::map<std::string, Worker> workers;
@@ -27,7 +27,7 @@ struct Census {
   std::map<UnitId, Claim> claims;
   Entries requests;
 
-  static Census Of(const Entries& entries);
+  static ClusterState Of(const Entries& entries);
 };
 
 }  // namespace tidemark::cluster

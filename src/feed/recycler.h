@@ -12,10 +12,10 @@ namespace tidemark {
 
 // Table versions last as long as their attempt, and so does a buffer that libpq has grown for a
 // huge value. This says when enough of that has gathered to be worth a new attempt.
-class Renewal {
+class Recycler {
  public:
   // A new attempt takes time for each table.
-  explicit Renewal(size_t tables) : versions_left_(std::max(kVersionsMin, tables)) {}
+  explicit Recycler(size_t tables) : versions_left_(std::max(kVersionsMin, tables)) {}
 
   void Count(const EncodedEvent& event, Instant now) {
     versions_left_ -= std::min(versions_left_, event.retired_versions);

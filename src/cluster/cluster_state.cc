@@ -1,4 +1,4 @@
-#include "cluster/census.h"
+#include "cluster/cluster_state.h"
 
 #include "base/text.h"
 #include "cluster/keys.h"
@@ -17,27 +17,27 @@ void ForEach(const Entries& entries, std::string_view prefix, Visit visit) {
 
 }  // namespace
 
-Census Census::Of(const Entries& entries) {
-  Census census;
+ClusterState ClusterState::Of(const Entries& entries) {
+  ClusterState cluster;
   ForEach(entries, keys::kWorkers, [&](const std::string& id, const Stored& stored) {
     if (const auto info = Parse<WorkerInfo>(stored.value))
-      census.workers[id] = {*info, stored.created};
+      cluster.workers[id] = {*info, stored.created};
   });
   ForEach(entries, keys::kJobs, [&](const std::string& number, const Stored& stored) {
     // One that is damaged still gets an owner, who goes by its record.
     if (const auto id = ParseNumber<int64_t>(number))
-      census.jobs[*id] = {Parse<Summary>(stored.value).value_or(Summary()), stored.modified};
+      cluster.jobs[*id] = {Parse<Summary>(stored.value).value_or(Summary()), stored.modified};
   });
   ForEach(entries, keys::kClaims, [&](const std::string& unit, const Stored& stored) {
     const size_t slash = unit.find('/');
     const auto job = ParseNumber<int64_t>(unit.substr(0, slash));
     const auto shard = ParseNumber<uint32_t>(unit.substr(slash + 1));
-    if (job && shard) census.claims[{*job, *shard}] = {stored.value, stored.created};
+    if (job && shard) cluster.claims[{*job, *shard}] = {stored.value, stored.created};
   });
   ForEach(entries, keys::kRequests, [&](const std::string& rest, const Stored& stored) {
-    census.requests[keys::kRequests + rest] = stored;
+    cluster.requests[keys::kRequests + rest] = stored;
   });
-  return census;
+  return cluster;
 }
 
 }  // namespace tidemark::cluster

@@ -1,4 +1,4 @@
-#include "row/counterpart.h"
+#include "row/matching_column.h"
 
 #include <algorithm>
 
@@ -13,8 +13,8 @@ std::optional<size_t> FindId(const TableVersion& table, uint32_t id) {
 
 }  // namespace
 
-std::optional<size_t> FindCounterpart(const TableVersion& own, size_t position,
-                                      const TableVersion& other) {
+std::optional<size_t> FindMatchingColumn(const TableVersion& own, size_t position,
+                                         const TableVersion& other) {
   const Column& column = own.columns[position];
   if (const auto same = FindId(other, column.id)) return same;
   const auto same_name = other.FindColumn(column.name);

@@ -14,11 +14,11 @@ namespace tidemark::cluster {
 
 // A worker for as long as it has one lease. It takes the units that are placed on it, gives up the
 // others, carries out requests, and reports. For one thread.
-class Term {
+class WorkerSession {
  public:
   // After `stop` it hands on its work, for which it needs `lease` to last a little longer.
-  Term(Site& site, const Lease& lease, const std::stop_token& stop);
-  ~Term() { working_.Stop(); }
+  WorkerSession(WorkerContext& context, const Lease& lease, const std::stop_token& stop);
+  ~WorkerSession() { working_.Stop(); }
 
   Status Join();
   // Returns once it has handed on all, or has lost its lease.
@@ -26,10 +26,10 @@ class Term {
 
  private:
   // A request that is being carried out, or whose answer is still to be sent.
-  struct Errand {
-    Errand(std::string own_key, int64_t own_created)
+  struct PendingRequest {
+    PendingRequest(std::string own_key, int64_t own_created)
         : key(std::move(own_key)), created(own_created) {}
-    ~Errand() { stop.request_stop(); }
+    ~PendingRequest() { stop.request_stop(); }
 
     const std::string key;
     const int64_t created;
@@ -49,20 +49,20 @@ class Term {
                                       std::vector<Change> changes);
 
   void TakeRequests();
-  Status Begin(const Stored& stored, Errand& errand);
+  Status Begin(const Stored& stored, PendingRequest& pending);
   Result<int64_t> CreateJob(const std::string& statement);
   Status SendAnswers();
   Status SendReport();
   Status Compact();
   JobsById OwnJobs();
 
-  Site& site_;
+  WorkerContext& context_;
   const Lease& lease_;
   const std::string id_;
   ChildStop working_;  // Also stops with the lease.
   bool has_left_ = false;
 
-  std::shared_ptr<const Census> census_;
+  std::shared_ptr<const ClusterState> cluster_;
   Placement placement_;
   std::string report_;
   int64_t report_revision_ = 0;
@@ -71,7 +71,7 @@ class Term {
   std::set<std::string> seen_requests_;
 
   std::map<UnitId, std::shared_ptr<Unit>> units_;
-  std::list<Errand> errands_;
+  std::list<PendingRequest> pending_;
   std::mutex mutex_;
   JobsById jobs_;                     // For the watchdog, under the lock.
   std::optional<Watchdog> watchdog_;  // Last: it uses the others.

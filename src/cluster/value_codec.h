@@ -9,15 +9,15 @@ namespace tidemark::cluster {
 
 // Compresses a value for etcd, and with a key encrypts it with AES-256-GCM. `place`, the value's
 // key in etcd, is authenticated with it. For any number of threads.
-class Seal {
+class ValueCodec {
  public:
-  explicit Seal(std::string_view key);
+  explicit ValueCodec(std::string_view key);
 
   bool encrypts() const { return !key_.empty(); }
-  static bool IsEncrypted(std::string_view sealed);
+  static bool IsEncrypted(std::string_view encoded);
 
-  std::string Close(std::string_view place, std::string_view value) const;
-  Result<std::string> Open(std::string_view place, std::string_view sealed) const;
+  std::string Encode(std::string_view place, std::string_view value) const;
+  Result<std::string> Decode(std::string_view place, std::string_view encoded) const;
 
  private:
   std::string key_;

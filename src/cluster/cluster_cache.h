@@ -4,20 +4,20 @@
 #include <memory>
 #include <mutex>
 
-#include "cluster/census.h"
+#include "cluster/cluster_state.h"
 #include "cluster/replica.h"
-#include "cluster/seal.h"
+#include "cluster/value_codec.h"
 #include "job/alter.h"
 
 namespace tidemark::cluster {
 
 // What the replica says, parsed once for each change. For any number of threads.
-class Directory {
+class ClusterCache {
  public:
-  Directory(const Replica& replica, const Seal& seal, Specify specify)
-      : replica_(replica), seal_(seal), specify_(std::move(specify)) {}
+  ClusterCache(const Replica& replica, const ValueCodec& codec, Specify specify)
+      : replica_(replica), codec_(codec), specify_(std::move(specify)) {}
 
-  std::shared_ptr<const Census> census();
+  std::shared_ptr<const ClusterState> state();
   // Null if it has none.
   Result<std::shared_ptr<const JobRecord>> RecordOf(UnitId unit);
   // Of a job's first record.
@@ -37,11 +37,11 @@ class Directory {
   const Report& ReportOf(const std::string& worker);
 
   const Replica& replica_;
-  const Seal& seal_;
+  const ValueCodec& codec_;
   const Specify specify_;
   std::mutex mutex_;
   uint64_t version_ = 0;
-  std::shared_ptr<const Census> census_ = std::make_shared<Census>();
+  std::shared_ptr<const ClusterState> cluster_ = std::make_shared<ClusterState>();
   std::map<UnitId, Parsed<Result<std::shared_ptr<const JobRecord>>>> records_;
   std::map<std::string, Parsed<Report>> reports_;
   std::map<int64_t, std::pair<std::string, std::shared_ptr<const JobSpec>>>

@@ -1,11 +1,11 @@
-#include "sink/webhook/blame.h"
+#include "sink/webhook/refusal_judge.h"
 
 #include <utility>
 
 namespace tidemark::webhook {
 
-bool Blame::Judge(size_t lane, Instant refused_since, Instant now) {
-  if (now - refused_since < kPatience) return false;
+bool RefusalJudge::Judge(size_t lane, Instant refused_since, Instant now) {
+  if (now - refused_since < kTimeout) return false;
   if (suspects_[lane]) {
     suspects_.erase(lane);
     return true;
@@ -15,7 +15,7 @@ bool Blame::Judge(size_t lane, Instant refused_since, Instant now) {
   return false;
 }
 
-void Blame::NoteDelivery(size_t lane, const Item& last, Instant now) {
+void RefusalJudge::NoteDelivery(size_t lane, const Item& last, Instant now) {
   suspects_.erase(lane);
   NoteTaken();
   if (last.topic == nullptr) return;
@@ -28,7 +28,7 @@ void Blame::NoteDelivery(size_t lane, const Item& last, Instant now) {
 
 // An empty batch shows only that the receiver is up. Unless it has taken rows during the refusals
 // too, the last of those is sent again.
-std::optional<Item> Blame::TakeProbe() {
+std::optional<Item> RefusalJudge::TakeProbe() {
   if (!std::exchange(wants_probe_, false)) return std::nullopt;
   if (topic_ != nullptr && (delivered_ < refused_since_ || has_refused_probe_)) {
     return Item{.value = value_, .topic = topic_};
@@ -36,12 +36,12 @@ std::optional<Item> Blame::TakeProbe() {
   return Item{.value = is_csv_ ? "" : R"({"payload":[],"length":0})"};
 }
 
-void Blame::NoteProbe(bool is_taken) {
+void RefusalJudge::NoteProbe(bool is_taken) {
   has_refused_probe_ |= !is_taken;
   if (is_taken) NoteTaken();
 }
 
-void Blame::NoteTaken() {
+void RefusalJudge::NoteTaken() {
   wants_probe_ = false;
   for (auto& [lane, has_witness] : suspects_) has_witness = true;
 }

@@ -2,20 +2,20 @@
 
 #include <string>
 
-#include "cluster/directory.h"
+#include "cluster/cluster_cache.h"
 
 namespace tidemark::cluster {
 
 // What all the parts of one worker share. It outlives them.
-struct Site {
-  Site(const Config& config, std::string own_address, SourceDatabase& own_database,
-       Budgets& own_budgets, Specify own_specify)
+struct WorkerContext {
+  WorkerContext(const Config& config, std::string own_address, SourceDatabase& own_database,
+                Budgets& own_budgets, Specify own_specify)
       : address(std::move(own_address)),
         database(own_database),
         budgets(own_budgets),
         specify(std::move(own_specify)),
         compacts(config.compacts),
-        seal(config.key),
+        codec(config.key),
         etcd(config) {}
 
   const std::string address;
@@ -24,10 +24,10 @@ struct Site {
   Budgets& budgets;
   const Specify specify;
   const bool compacts;
-  const Seal seal;
+  const ValueCodec codec;
   Etcd etcd;
   Replica replica{etcd};
-  Directory directory{replica, seal, specify};
+  ClusterCache cache{replica, codec, specify};
 };
 
 }  // namespace tidemark::cluster

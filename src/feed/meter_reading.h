@@ -14,14 +14,14 @@ inline constexpr std::array<std::string_view, 4> kStageNames{"source", "encoder"
 inline std::string_view NameOf(Stage stage) { return kStageNames.at(static_cast<size_t>(stage)); }
 
 // What a pipeline has done. Messages count once they are flushed.
-struct Flow {
+struct FeedCounters {
   uint64_t messages = 0;
   uint64_t bytes = 0;
   uint64_t dead_letters = 0;
   uint64_t retries = 0;
   std::array<int64_t, kStageNames.size()> waited_nanos{};
 
-  Flow& operator+=(const Flow& other) {
+  FeedCounters& operator+=(const FeedCounters& other) {
     messages += other.messages;
     bytes += other.bytes;
     dead_letters += other.dead_letters;
@@ -32,8 +32,8 @@ struct Flow {
   }
 };
 
-struct Pace {
-  Flow flow;  // Since this process took up the pipeline.
+struct MeterReading {
+  FeedCounters flow;  // Since this process took up the pipeline.
   std::optional<Stage> stalled_at;
 };
 

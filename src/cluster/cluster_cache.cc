@@ -1,4 +1,4 @@
-#include "cluster/directory.h"
+#include "cluster/cluster_cache.h"
 
 #include "cluster/keys.h"
 
@@ -11,35 +11,36 @@ const Stored& FindIn(const Entries& entries, const std::string& key) {
   return found == entries.end() ? nothing : found->second;
 }
 
-Result<std::shared_ptr<const JobRecord>> OpenRecord(const Seal& seal, UnitId unit,
-                                                    std::string_view sealed_start,
-                                                    std::string_view sealed_rest) {
-  TM_ASSIGN(const std::string start, seal.Open(keys::RecordStart(unit), sealed_start));
-  TM_ASSIGN(const std::string rest, seal.Open(keys::RecordRest(unit), sealed_rest));
+Result<std::shared_ptr<const JobRecord>> OpenRecord(const ValueCodec& codec, UnitId unit,
+                                                    std::string_view encoded_start,
+                                                    std::string_view encoded_rest) {
+  TM_ASSIGN(const std::string start, codec.Decode(keys::RecordStart(unit), encoded_start));
+  TM_ASSIGN(const std::string rest, codec.Decode(keys::RecordRest(unit), encoded_rest));
   TM_ASSIGN(JobRecord record, ParseRecord(start + rest));
   return std::make_shared<const JobRecord>(std::move(record));
 }
 
 }  // namespace
 
-void Directory::Refresh() {
+void ClusterCache::Refresh() {
   if (const uint64_t version = replica_.version(); std::exchange(version_, version) == version)
     return;
-  census_ = std::make_shared<Census>(replica_.Read(Census::Of));
+  cluster_ = std::make_shared<ClusterState>(replica_.Read(ClusterState::Of));
   std::erase_if(records_,
-                [this](const auto& entry) { return !census_->jobs.contains(entry.first.job); });
-  std::erase_if(specs_, [this](const auto& entry) { return !census_->jobs.contains(entry.first); });
+                [this](const auto& entry) { return !cluster_->jobs.contains(entry.first.job); });
+  std::erase_if(specs_,
+                [this](const auto& entry) { return !cluster_->jobs.contains(entry.first); });
   std::erase_if(reports_,
-                [this](const auto& entry) { return !census_->workers.contains(entry.first); });
+                [this](const auto& entry) { return !cluster_->workers.contains(entry.first); });
 }
 
-std::shared_ptr<const Census> Directory::census() {
+std::shared_ptr<const ClusterState> ClusterCache::state() {
   const std::lock_guard lock(mutex_);
   Refresh();
-  return census_;
+  return cluster_;
 }
 
-Result<std::shared_ptr<const JobRecord>> Directory::RecordOf(UnitId unit) {
+Result<std::shared_ptr<const JobRecord>> ClusterCache::RecordOf(UnitId unit) {
   const std::lock_guard lock(mutex_);
   auto& [revision, record] = records_[unit];
   std::string start;
@@ -55,12 +56,12 @@ Result<std::shared_ptr<const JobRecord>> Directory::RecordOf(UnitId unit) {
   });
   if (!has_changed) return record;
   record =
-      revision == 0 ? std::shared_ptr<const JobRecord>() : OpenRecord(seal_, unit, start, rest);
+      revision == 0 ? std::shared_ptr<const JobRecord>() : OpenRecord(codec_, unit, start, rest);
   if (!record) record = record.error().In("cannot use " + keys::Record(unit, "") + " in etcd");
   return record;
 }
 
-Result<std::shared_ptr<const JobSpec>> Directory::SpecOf(int64_t job, const JobRecord& head) {
+Result<std::shared_ptr<const JobSpec>> ClusterCache::SpecOf(int64_t job, const JobRecord& head) {
   const std::lock_guard lock(mutex_);
   auto& [text, spec] = specs_[job];
   if (spec != nullptr && text == head.statement) return spec;
@@ -70,29 +71,29 @@ Result<std::shared_ptr<const JobSpec>> Directory::SpecOf(int64_t job, const JobR
   return spec = std::make_shared<const JobSpec>(std::move(checked));
 }
 
-const Report& Directory::ReportOf(const std::string& worker) {
+const Report& ClusterCache::ReportOf(const std::string& worker) {
   Parsed<Report>& report = reports_[worker];
   const std::string key = keys::Report(worker);
   if (replica_.Read([&](const Entries& entries) { return FindIn(entries, key).modified; }) !=
       report.revision) {
     const Stored stored = replica_.Find(key);
     report = {stored.modified,
-              Parse<Report>(seal_.Open(key, stored.value).value_or("")).value_or(Report())};
+              Parse<Report>(codec_.Decode(key, stored.value).value_or("")).value_or(Report())};
   }
   return report.value;
 }
 
 // The record comes last, so that it is no older than the report.
-Result<ShardView> Directory::ViewOf(UnitId unit) {
+Result<ShardView> ClusterCache::ViewOf(UnitId unit) {
   ShardView view;
   std::unique_lock lock(mutex_);
   Refresh();
-  if (const auto claim = census_->claims.find(unit); claim != census_->claims.end()) {
+  if (const auto claim = cluster_->claims.find(unit); claim != cluster_->claims.end()) {
     const Report& report = ReportOf(claim->second.worker);
     if (const auto found = report.find(unit.ToString()); found != report.end())
       view.activity = found->second;
-    const auto worker = census_->workers.find(claim->second.worker);
-    if (worker != census_->workers.end()) view.worker = worker->second.address;
+    const auto worker = cluster_->workers.find(claim->second.worker);
+    if (worker != cluster_->workers.end()) view.worker = worker->second.address;
   }
   lock.unlock();
   TM_ASSIGN(view.record, RecordOf(unit));

@@ -1,4 +1,4 @@
-#include "store/allowance.h"
+#include "store/memory_account.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 
 namespace tidemark::store {
 
-Status Allowance::Set(size_t bytes) {
+Status MemoryAccount::Set(size_t bytes) {
   // The first step is free, so that small statements take no lock and always run.
   constexpr size_t kStepBytes = 256 * kKiB;
   const size_t wanted = bytes / kStepBytes * kStepBytes;

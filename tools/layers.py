@@ -28,7 +28,10 @@ SPEC_HEADERS = {
     "feed": ["feed_options.h", "encoder_options.h", "feed_query.h"],
 }
 
-SINK_KIND = r"(?i:kafka|webhook|nodelocal|mirror|iceberg)|(?<![a-z0-9])s3|S3|(?:Stdout|Null|File|Storage|Log)Sink"
+SINK_KIND = (
+    r"(?i:kafka|webhook|nodelocal|mirror|iceberg)|(?<![a-z0-9])s3|S3"
+    r"|(?:Stdout|Null|File|Storage|Log)Sink"
+)
 SINK_SCHEME = r"(?:\.|->)scheme\b|traits(?:\(\))?\.name [!=]= \"|\"(?:file|null|sql)://\""
 ENVELOPE_OR_FORMAT = r"(?i:envelope|debezium|enriched|avro|csv|parquet)|\bFormat\b"
 REPLICATION_SLOT = r"(?i:slot|publication)"

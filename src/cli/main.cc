@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/generate.h"
 #include "cli/signals.h"
-#include "sink/kafka/transactions.h"
+#include "sink/registry.h"
 #include "source/registry.h"
 #include "spec/options.h"
 
@@ -317,8 +317,8 @@ class CommandLine {
 // NOLINTNEXTLINE(bugprone-exception-escape): CLI11 throws for a flag that we declared wrongly.
 int main(int argc, char** argv) {
   const int status = tidemark::cli::CommandLine().Execute(argc, argv);
-  if (!tidemark::kafka::HasAbandonedProducer()) return status;
-  // The libraries' exit handlers would free what its threads are using.
+  if (!tidemark::HasAbandonedSinkThreads()) return status;
+  // The libraries' exit handlers would free what those threads are using.
   std::fflush(nullptr);
   std::_Exit(status);
 }

@@ -1,6 +1,5 @@
 #include "base/simd.h"
 #include "encode/formats.h"
-#include "spec/option_rules.h"
 
 namespace tidemark {
 namespace {
@@ -50,7 +49,7 @@ class CsvEncoder final : public Encoder {
   }
 
   Result<std::string> EncodeResolved(Timestamp /*resolved*/, std::string_view /*topic*/) override {
-    return Conflict("resolved", "format=csv");
+    return Error{"resolved cannot be used with format=csv", "remove one of them"};
   }
 };
 

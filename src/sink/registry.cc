@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "sink/callback_sink.h"
 #include "sink/kafka/kafka_sink.h"
+#include "sink/kafka/transactions.h"
 #include "sink/null_sink.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/stdout_sink.h"
@@ -239,6 +240,8 @@ void SinkChoice::Confine(std::string files_dir, bool is_declared) {
     return unconfined.open(confined, context, stop);
   };
 }
+
+bool HasAbandonedSinkThreads() { return kafka::HasAbandonedProducer(); }
 
 SinkChoice ChooseReader(MessageReader reader) {
   return {.uri = {}, .kind = kReader, .open = CallbackOpener(std::move(reader))};

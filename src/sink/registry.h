@@ -47,4 +47,7 @@ struct MessageReader {
 
 SinkChoice ChooseReader(MessageReader reader);
 
+// Whether a sink that was stopped has left a library call running, on a thread that nobody joins.
+bool HasAbandonedSinkThreads();
+
 }  // namespace tidemark

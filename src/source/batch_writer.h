@@ -12,7 +12,8 @@ inline constexpr size_t kBatchBytes = 240 * kKiB;
 // A batch is smaller only if its source had no more rows at hand.
 inline constexpr size_t kFullBatchBytes = kBatchBytes * 3 / 4;
 
-// Gathers rows into events of about kBatchBytes.
+// Gathers rows into events of about kBatchBytes, and pushes them to `out`, which must outlive the
+// writer. For one thread. Rows that are not flushed are lost with the writer.
 class BatchWriter {
  public:
   BatchWriter(EventWriter& out, std::stop_token stop) : out_(out), stop_(std::move(stop)) {}
@@ -22,7 +23,7 @@ class BatchWriter {
     return rows_.size_bytes() < kBatchBytes ? Status() : Flush({.is_partial = true});
   }
 
-  // `progress` holds once every row so far is delivered.
+  // Pushes the gathered rows with `progress`, which holds once every row so far is delivered.
   Status Flush(Progress progress) {
     return out_.Push({std::exchange(rows_, {}), std::move(progress)}, stop_);
   }

@@ -15,12 +15,12 @@
 
 namespace tidemark {
 
-// One feed, as its source has to know it.
+// What a source is told about the feed that it serves.
 struct SourceRequest {
   std::string feed_id;
   SourceOptions options;
   bool is_durable = true;
-  // The rest is for a source that is to be prepared, and not just dropped.
+  // The fields below are needed to prepare a source, but not to drop one.
   Targets targets;
   bool logs_warnings = false;
   TransactionSpace transaction_space;
@@ -30,7 +30,7 @@ struct SourceRequest {
   Timestamp not_before;  // A new feed's rows are later than this.
 };
 
-// What feeds keep their database from discarding, at one moment.
+// The history that feeds keep their database from discarding, at one moment.
 struct Retention {
   Timestamp now;                            // By the database's clock.
   std::map<std::string, RetainedLog> logs;  // By the name of the hold.
@@ -47,27 +47,29 @@ class RetentionGauge {
   virtual Result<Retention> Measure(const std::map<std::string, int64_t>& owners) = 0;
 };
 
-// The database that a process's feeds come from. If it has shards, it is the first and owns the
-// others. Making one connects to nothing. For any number of threads.
+// The database that a process's feeds come from, which makes their sources. With shards, this
+// object is the first shard and owns the others. Constructing it opens no connection. For any
+// number of threads.
 class SourceDatabase {
  public:
   explicit SourceDatabase(const SourceTraits& traits) : traits_(traits) {}
   virtual ~SourceDatabase() = default;
 
   const SourceTraits& traits() const { return traits_; }
-  // The source is not yet connected.
+  // Returns a source that is not yet connected.
   virtual std::unique_ptr<Source> MakeSource(const SourceRequest& request) = 0;
   virtual std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& stop) = 0;
 
   // The name of the feed's hold: the object that keeps its history, such as a replication slot.
   // Empty if there is none that users can see.
   virtual std::string HoldOf(const SourceRequest& /*request*/) const { return ""; }
-  // The tables that the targets give now, to be compared with another shard's.
+  // The tables that the targets match now, to be compared with another shard's.
   virtual Result<SourceSchema> DescribeTables(const SourceRequest& /*request*/,
                                               const std::stop_token& /*stop*/) {
     return SourceSchema();
   }
-  // All that stands in a new feed's way, where that is more than a source's first refusal says.
+  // Lists everything that stands in a new feed's way. Source::Prepare reports only the first
+  // problem.
   virtual Result<Findings> Inspect(const SourceRequest& /*request*/,
                                    const std::stop_token& /*stop*/) {
     return Findings();
@@ -78,7 +80,7 @@ class SourceDatabase {
     return {};
   }
 
-  // Only before any other use.
+  // Must be called before any other use of the database.
   void AddShard(std::unique_ptr<SourceDatabase> shard) {
     shard->shard_ = shards();
     others_.push_back(std::move(shard));

@@ -9,7 +9,8 @@ namespace {
 // Longer than the usual heartbeat interval, so that the checks which follow heartbeats are enough.
 constexpr Duration kCheckInterval = std::chrono::milliseconds(1500);
 constexpr Duration kRetryInterval = std::chrono::milliseconds(200);
-// For a try that no scan waits for, and that may itself wait for a lock.
+// The pause before publishing is tried again, if no scan waits for it. Each try may wait for a
+// lock.
 constexpr Duration kRepublishInterval = std::chrono::seconds(30);
 
 }  // namespace
@@ -59,7 +60,7 @@ FollowPlan::Action FollowPlan::AfterCheck(const Facts& facts) {
 
 FollowPlan::Action FollowPlan::AfterPublish(const Facts& facts) {
   if (is_settled_) return EndRound(facts);
-  // A partition's drop has to come before the rows of one that has taken its name or its keys.
+  // A partition's drop must precede the rows of a partition that has taken its name or its keys.
   if (facts.has_gone_leaf) return BeginRound(facts);
   return facts.can_scan ? Action{Step::kOpenSnapshot} : EndRound(facts);
 }
@@ -73,7 +74,7 @@ FollowPlan::Action FollowPlan::EndRound(const Facts& facts) {
 }
 
 FollowPlan::Action FollowPlan::Read(const Facts& facts) {
-  // A try that has waited for a lock must leave the stream most of the time.
+  // If publishing has waited for a lock, rest longer, so that the stream gets most of the time.
   const Duration rest = is_settled_
                             ? facts.catalog_rest
                             : std::max({facts.catalog_rest, 2 * publish_wait_, kRetryInterval});
@@ -93,9 +94,10 @@ void FollowPlan::NotePublishFailed(Instant now, Duration waited) {
 }
 
 bool FollowPlan::NoteCommit(const Commit& commit) {
-  // Commits from just before the start time was read may still follow, until one of these holds.
+  // Commits from just before the feed's start may still arrive, until the stream shows one of this
+  // attempt's heartbeats or a commit that is later than the start.
   is_past_start_ |= commit.is_own_heartbeat || commit.clock.wall_nanos > start_.wall_nanos;
-  // Behind a backlog no fresh heartbeat comes, and the time alone decides.
+  // Behind a backlog no fresh heartbeat arrives, so elapsed time also makes a resolve due.
   is_resolve_due_ |= commit.is_latest_heartbeat || commit.now >= resolve_by_;
   return commit.now < read_deadline();
 }

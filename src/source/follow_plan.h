@@ -8,8 +8,9 @@
 
 namespace tidemark {
 
-// Decides what the follower of a log does next, and when its feed may be resolved. It does no I/O
-// and reads no clock: the follower carries out each step, notes what came of it, and asks again.
+// Decides what the follower of a log does next, and when its feed may be resolved. The plan does no
+// I/O and reads no clock: the follower carries out each step, notes the result, and asks again. For
+// one thread.
 //
 // Some DDL leaves no trace in the log, so nothing is resolved unless the catalog has just been
 // checked, all that the check has found is applied, and no table owes a scan.
@@ -17,7 +18,7 @@ class FollowPlan {
  public:
   enum class Step : uint8_t {
     // Compare the catalog with the feed's tables. If consumers could tell the difference, write a
-    // heartbeat as its marker, and save it as pending.
+    // heartbeat as the marker of the changes, and save the changes as pending.
     kCheckCatalog,
     kReadToMarker,  // Read the stream until the pending changes are applied, then save.
     kPublish,       // Make the log carry the feed's tables. Then call NotePublished.
@@ -29,7 +30,7 @@ class FollowPlan {
     kReadToSnapshot,
     kScan,        // Send the snapshot's rows at `timestamp`, save, and call NoteScanned.
     kResolve,     // Resolve everything up to `timestamp`.
-    kReadStream,  // Until read_deadline, or until NoteCommit returns false.
+    kReadStream,  // Read the stream until read_deadline, or until NoteCommit returns false.
   };
 
   struct Action {
@@ -40,7 +41,7 @@ class FollowPlan {
   // The feed as it stands between two steps.
   struct Facts {
     Instant now;
-    Timestamp clock;  // Of the last transaction that was read.
+    Timestamp clock;  // The timestamp of the last transaction that was read.
     bool has_pending_changes = false;
     bool owes_scan = false;
     bool can_scan = false;       // Some leaf that owes a scan is ready for it.
@@ -52,11 +53,12 @@ class FollowPlan {
   struct Commit {
     Instant now;
     Timestamp clock;
-    bool is_own_heartbeat = false;     // This attempt has written it.
-    bool is_latest_heartbeat = false;  // And none after it, so the stream has caught up.
+    bool is_own_heartbeat = false;  // The transaction is a heartbeat of this attempt.
+    // This attempt has written no later heartbeat, so the stream has caught up.
+    bool is_latest_heartbeat = false;
   };
 
-  // `start` is the feed's own, before which nothing may be resolved.
+  // `start` is the feed's start time, before which nothing may be resolved.
   FollowPlan(Timestamp start, Duration heartbeat_interval, Instant now)
       : start_(start),
         resolve_interval_max_(heartbeat_interval * 3 / 2),
@@ -65,7 +67,7 @@ class FollowPlan {
   Action Next(const Facts& facts);
 
   void NotePublished();
-  // `waited` is how long a table's lock has held the try up.
+  // `waited` is how long the failed try has waited for a table's lock.
   void NotePublishFailed(Instant now, Duration waited);
   void NoteSnapshot(bool is_open) { has_snapshot_ = is_open; }
   void NoteScanned(bool has_finished_leaf) { has_moved_ |= has_finished_leaf; }

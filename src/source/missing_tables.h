@@ -10,14 +10,14 @@
 
 namespace tidemark {
 
-// The targets that a running feed does not read: names with no table, and tables that a pattern
-// skips. For any number of threads.
+// Tells the user which targets a running feed does not read: names with no table, and tables that a
+// pattern skips. For any number of threads.
 class MissingTables {
  public:
-  // Logs the reasons that are new.
+  // Replaces the reasons, and logs those that are new.
   void Set(const std::vector<Error>& reasons);
 
-  // For a job's status.
+  // One line for a job's status, or nothing if no table is missing.
   std::optional<std::string> Summary() const;
 
  private:

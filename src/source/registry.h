@@ -17,14 +17,15 @@ inline constexpr size_t kShardsMax = 256;
 // Where a process's tables are: in the database that SOURCE names, or else in its own store.
 struct SourceAddress {
   std::string text;               // SOURCE. It may hold a password.
-  store::Store* store = nullptr;  // It outlives the database.
+  store::Store* store = nullptr;  // Must outlive the SourceDatabase.
 };
 
 // Chooses the kind of source by `address`. The further shards are of the same kind.
 std::unique_ptr<SourceDatabase> OpenSourceDatabase(const SourceAddress& address,
                                                    const std::vector<std::string>& shards = {});
 
-// For a client that has reached a server, and has no SourceDatabase for it.
+// These traits are for a client that has connected to a server, and so has no SourceDatabase to
+// ask.
 extern const SourceTraits kPostgresTraits;
 extern const SourceTraits kStoreTraits;
 

@@ -15,13 +15,13 @@
 
 namespace tidemark {
 
-// What a source needs in order to resume, in named entries that only it reads.
+// What a source needs in order to resume, in named entries that only the source interprets.
 using SourceState = std::map<std::string, std::string>;
 
 // This entry changes whenever the feed's tables or topics may have.
 inline constexpr const char* kRosterEntry = "roster";
 
-// An empty value removes its entry.
+// Applies `changes` to `state`. An empty value removes its entry.
 inline void ApplyChanges(const SourceState& changes, SourceState& state) {
   for (const auto& [name, value] : changes) {
     if (value.empty()) {
@@ -38,9 +38,9 @@ struct Checkpoint {
   Timestamp frontier;  // Zero until the initial scan is done.
   std::vector<ResolvedSpan> ahead;  // The spans that are resolved past the frontier.
   SourceState source_state;
-  // These two are for a sink that keeps checkpoints.
-  uint64_t commits = 0;  // How many it has kept.
-  Timestamp resolved;    // The last that it has committed as a message.
+  // The next two fields are for a sink that keeps checkpoints.
+  uint64_t commits = 0;  // How many checkpoints the sink has committed.
+  Timestamp resolved;    // The last resolved timestamp that the sink has committed as a message.
 
   bool operator==(const Checkpoint&) const = default;
 };
@@ -61,6 +61,7 @@ struct Event {
   Progress progress;
 };
 
+// Takes the events that a source yields, and passes them on to the rest of the feed.
 class EventWriter {
  public:
   virtual ~EventWriter() = default;
@@ -77,7 +78,8 @@ struct FeedTable {
   bool operator==(const FeedTable&) const = default;
 };
 
-// A change to a feed's tables. One that is both dropped and added stays, and may be scanned again.
+// A change to a feed's tables. A table that is both dropped and added stays, and may be scanned
+// again.
 struct Retargeting {
   std::set<uint32_t> drop;
   std::vector<AddedTable> add;
@@ -96,16 +98,18 @@ struct RetainedLog {
   uint64_t unread_bytes = 0;
 };
 
-// For display, from another thread.
+// How far the running scan has come. Another thread reads it for display.
 struct ScanProgress {
   std::atomic<uint64_t> bytes_total = 0;  // Zero while there is no scan.
   std::atomic<uint64_t> bytes_done = 0;
   std::atomic<uint64_t> rows = 0;
 };
 
-// Yields each key's changes in timestamp order, one for each timestamp, and says when spans are
-// resolved. An object makes one attempt: after an error, make another from the last checkpoint.
-// One thread at a time uses it, TablesAt and Release aside.
+// Reads one feed's changes from a database. It yields each key's changes in timestamp order, one
+// for each timestamp unless the feed needs each change, and says when spans are resolved.
+//
+// An object makes one attempt: after an error, make another from the last checkpoint. One thread at
+// a time uses it, except that another may call TablesAt, Release and StateAtRest.
 class Source {
  public:
   virtual ~Source() = default;
@@ -117,7 +121,8 @@ class Source {
   virtual Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
                                                  const std::stop_token& stop) = 0;
 
-  // The tables at a checkpoint that is not yet released. Called as Release is.
+  // The tables at a checkpoint that is not yet released. Like Release, this may be called from
+  // another thread, during or after Run.
   virtual Result<std::vector<FeedTable>> TablesAt(const Checkpoint& checkpoint) = 0;
 
   // The prepared tables, as they are at the checkpoint.
@@ -127,28 +132,29 @@ class Source {
   // checkpoint to resume from in place of `from`, which stays valid too. Needs only Connect.
   virtual Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,
                                       const std::stop_token& stop) = 0;
-  // The prepared checkpoint is durable, so the tables that it lacks may be let go.
+  // Lets go of the tables that the prepared checkpoint lacks. That checkpoint must be durable.
   virtual void Narrow() {}
 
-  // Refuses an output that another feed of this database has, and from Run on keeps it as this
-  // one's, until Drop. Equal texts mean the same output.
+  // Fails if another feed of this database writes to `output`. Otherwise this feed owns the output
+  // from Run until Drop. Equal texts mean the same output.
   virtual Status ClaimOutput(const std::string& /*output*/) { return {}; }
-  // Consumers of these topics cannot remove one partition's rows, so the whole table starts over.
+  // Names the topics whose consumers cannot remove one partition's rows. When a partition of such a
+  // table is dropped or truncated, the whole table starts over.
   virtual void RemoveOnlyWhole(const std::set<std::string>& /*topics*/) {}
 
-  // All that the feed watches. The frontier is the lowest timestamp over it.
+  // The span of all that the feed watches. The frontier is the lowest timestamp over this span.
   virtual Span Watched() const = 0;
 
   // Yields everything after the prepared checkpoint, first creating what a new feed needs.
   // Success means that a bounded feed has yielded all it ever will.
   virtual Status Run(EventWriter& out, const std::stop_token& stop) = 0;
 
-  // `saved` is durable, so the history before it may go. Called from another thread, during or
-  // after Run. It does not wait.
+  // Lets the source discard the history before `saved`, which must be durable. Called from another
+  // thread, during or after Run. Does not wait.
   virtual void Release(const Checkpoint& saved) = 0;
 
-  // The entries to add to a last checkpoint, if no row past it has been delivered. Called as
-  // Release is.
+  // The entries to add to an attempt's last checkpoint, if no row past that checkpoint has been
+  // delivered. Like Release, this is called from another thread, during or after Run.
   virtual SourceState StateAtRest() { return {}; }
 
   // Removes what the feed created at the source. Needs only Connect, and may be repeated.

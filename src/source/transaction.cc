@@ -24,7 +24,7 @@ class LogReader {
     return tag;
   }
 
-  // Valid until the next call.
+  // The result is valid until the next call.
   Result<std::string_view> PackedAt(uint64_t offset) {
     offset += sizeof(uint32_t);
     TM_ASSIGN(const std::string_view start, reader_.Read(offset, kPackedSizeBytes));
@@ -59,13 +59,13 @@ Status ForEachChange(const ChangeLog& log, const std::stop_token& stop, Visit vi
   return {};
 }
 
-// How a change stands to the others of its key. Changes are numbered in the order of the log.
+// Links a change to the other changes of its key. Changes are numbered in the order of the log.
 struct Link {
   uint64_t number = kNone;
   uint64_t previous = kNone;
   uint64_t first = kNone;
   bool is_last = true;
-  bool created = false;  // The first was an insert.
+  bool created = false;  // The key's first change was an insert.
 
   // The records sort by number.
   void ToRecord(std::string& record) const {
@@ -80,7 +80,8 @@ struct Link {
   }
 };
 
-// A record is a hash, the table, the key, the change's number, and whether that is an insert.
+// A key's sort record is a hash, the table, the key, the change's number, and whether the change is
+// an insert.
 constexpr size_t kAfterKeyBytes = sizeof(uint64_t) + 1;
 
 Status SortKeys(const ChangeLog& log, Sorter& keys, const std::stop_token& stop) {
@@ -103,7 +104,7 @@ Status SortKeys(const ChangeLog& log, Sorter& keys, const std::stop_token& stop)
   return keys.Finish();
 }
 
-// Adds a link for each change whose key recurs, and returns whether there is one.
+// Adds a link for each change whose key recurs, and returns whether any key does.
 Result<bool> FindLinks(const ChangeLog& log, const SpillSpace& space, Sorter& links,
                        const std::stop_token& stop) {
   Sorter keys(space, stop);
@@ -147,10 +148,10 @@ class Merge {
   }
 
  private:
-  // Of one change.
+  // Where one change is in the log, and where its unavailable cells can be found.
   struct Place {
     uint64_t offset;
-    uint64_t fills_from;  // The change that had this row's values before, or kNone.
+    uint64_t fills_from;  // The number of the change that last had this row's values, or kNone.
   };
 
   Status ReadLink() {
@@ -194,7 +195,8 @@ class Merge {
     return {};
   }
 
-  // Each change is on the way back from one last change at most, so all the walks take linear time.
+  // Fills in the row's unavailable cells by walking back through earlier changes. No change is on
+  // more than one such walk, so all the walks together take linear time.
   Status Fill(Row& row, uint64_t from) {
     cells_.assign(row.cells.begin(), row.cells.end());
     row.cells = cells_;
@@ -239,12 +241,12 @@ class Merge {
   const std::stop_token& stop_;
   Link next_link_;
   uint64_t last_previous_ = kNone;
-  Spool places_;  // By number.
+  Spool places_;  // A Place for each change, by its number.
   Spool::Reader place_reader_{places_};
   LogReader earlier_{log_};
   RowReader rows_;
   std::vector<Cell> cells_;
-  std::vector<std::string> values_;  // Of the cells that were filled in.
+  std::vector<std::string> values_;  // Owns the text of the cells that were filled in.
   Bytes merged_;
 };
 

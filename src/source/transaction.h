@@ -17,17 +17,18 @@ struct TransactionSpace {
   SpillSpace sorting;
 };
 
-// Each change is its tag, and then a packed row.
+// One transaction's changes, in the order they came. Each is stored as its tag, then a packed row.
 struct ChangeLog {
   Spool spool;
-  absl::flat_hash_map<uint32_t, uint64_t> cancelled;  // By tag: before which offset.
+  // For each cancelled tag, the offset before which its changes are void.
+  absl::flat_hash_map<uint32_t, uint64_t> cancelled;
 };
 
 // Reduces one transaction's changes to one row per key: its final state, with the first `before`
 // and each column's last known value. A key update becomes a delete and an insert.
 //
 // The changes are logged as they come, and only their keys are sorted, to find those that recur.
-// Both go to disk when memory is spent. After an error, discard it.
+// Log and keys go to disk when memory is spent. For one thread. After an error, discard the merger.
 class TransactionMerger {
  public:
   // Without `keep_before`, old rows serve only to find key updates and unavailable cells.
@@ -35,19 +36,20 @@ class TransactionMerger {
   TransactionMerger(const TransactionSpace& space, bool keep_before, bool merges = true)
       : space_(space), keep_before_(keep_before), merges_(merges), log_{Spool(space.changes)} {}
 
-  // `change` is an insert, update or delete. Its `before`, if any, is in the same table version,
-  // with the cells that the source does not know unavailable. A delete needs only `before`.
-  // It may also be a notice, which keeps its place. `tag` is for Cancel.
+  // `change` is an insert, an update, a delete, or a notice, which keeps its place among the
+  // others. Its `before`, if any, is in the same table version, and the cells that the source does
+  // not know are marked unavailable. A delete needs only `before`. `tag` is for Cancel.
   Status Add(const Row& change, uint32_t tag = 0);
 
   // Forgets what has so far been added with this tag.
   void Cancel(uint32_t tag) { log_.cancelled[tag] = log_.spool.size(); }
 
-  // The merged rows, packed, in the order of their last changes.
+  // ForEachPacked visits the merged rows, packed, in the order of their last changes.
   using Visit = std::function<Status(std::string_view packed)>;
   Status ForEachPacked(const Visit& visit, const std::stop_token& stop);
 
-  // May be true although other changes have filled in every cell.
+  // Whether an update has lacked a cell. May be true although other changes have filled in every
+  // cell.
   bool has_unavailable() const { return has_unavailable_; }
   bool has_key_update() const { return has_key_update_; }
 
@@ -63,9 +65,9 @@ class TransactionMerger {
   const bool keep_before_;
   const bool merges_;
   ChangeLog log_;
-  uint32_t tag_ = 0;  // Of the change that is being added.
+  uint32_t tag_ = 0;  // The tag of the change that is being added.
   uint64_t count_ = 0;
-  bool has_only_inserts_ = true;  // Their keys cannot recur.
+  bool has_only_inserts_ = true;  // If so, no key can recur.
   bool has_unavailable_ = false;
   bool has_key_update_ = false;
   std::vector<Cell> updated_cells_;

@@ -5,7 +5,7 @@
 namespace tidemark::poller {
 namespace {
 
-// The key's columns are hidden, unless they are the family's own.
+// The view of one family. It includes the key's columns, hidden unless they are the family's own.
 View FamilyOf(const TableVersion& whole, const store::Descriptor& descriptor, uint8_t family) {
   View view{family, {}, whole};
   TableVersion& table = view.table;

@@ -16,7 +16,8 @@ namespace tidemark::poller {
 // The part of a table that goes to one topic: its whole rows, or one family.
 struct View {
   std::optional<uint8_t> family;
-  std::vector<size_t> positions;  // Of a family's columns in the descriptor, with the key's.
+  // For a family, the positions in the descriptor of its columns and of the key's columns.
+  std::vector<size_t> positions;
   TableVersion table;
 };
 
@@ -26,19 +27,20 @@ struct Lease {
   Member member;
   std::vector<View> views;
 
-  // Null if the family is not among them.
+  // Null if `views` has none for the family.
   const View* ViewOf(std::optional<uint8_t> family) const;
 };
 
 // Gives each row the descriptor that was valid at its timestamp. The feed's hold on the history
-// keeps those that it has yet to lease. A lease lasts as long as the manager, since encoders and
-// sinks know a table version by its address. For any number of threads.
+// keeps the descriptors that are not leased yet. A lease lasts as long as the manager, since
+// encoders and sinks know a table version by its address. For any number of threads. The
+// constructor's arguments must outlive the manager.
 class LeaseManager {
  public:
   LeaseManager(const store::Catalog& catalog, const Targets& targets, const SourceOptions& options)
       : catalog_(catalog), targets_(targets), options_(options) {}
 
-  // The table exists at `timestamp`, which the feed holds.
+  // The table must exist at `timestamp`, and the feed must hold the history at that time.
   const Lease& At(uint32_t table_id, const Member& member, Timestamp timestamp);
 
  private:

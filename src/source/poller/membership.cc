@@ -14,9 +14,10 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::string_view kMemberEntry = "table/";  // Then its id.
+constexpr std::string_view kMemberEntry = "table/";  // The table's id follows.
 
-// When the table was created, or with `or_truncated` when it got the rows that it has now.
+// The first time, from `from` on, at which the table exists. With `or_truncated`, a later truncate
+// counts as the table's creation.
 Timestamp ExistsSince(const store::Catalog& catalog, const store::Descriptor& table, Timestamp from,
                       bool or_truncated) {
   for (auto version = catalog.At(table.id, from);
@@ -156,8 +157,8 @@ Result<Checkpoint> Retarget(store::Store& store, const SourceOptions& options, C
         ExistsSince(catalog, *table, reached, options.on_truncate == OnRemoval::kFail);
     Member& member = members[table->id] = {name, roster.last_version};
     if (leaving.contains(table->id) && leaving[table->id].name == name && since == reached) {
-      member = leaving[table->id];  // It stays, so that it misses no delete.
-      if (scans && member.scan_at > needed) ForgetProgress(*table, from);  // It starts over.
+      member = leaving[table->id];  // The table stays, so that the feed misses no delete.
+      if (scans && member.scan_at > needed) ForgetProgress(*table, from);  // The scan restarts.
       if (scans && member.scan_at <= needed)
         member = {member.name, member.version_base, now, false};
     } else if (scans || since > reached) {

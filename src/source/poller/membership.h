@@ -7,7 +7,7 @@
 #include "source/source.h"
 #include "store/store.h"
 
-// Which tables a feed has, as its checkpoint keeps that.
+// The list of a feed's tables, as its checkpoint keeps it.
 namespace tidemark::poller {
 
 inline TablePath PathOf(const std::string& table) {
@@ -15,22 +15,24 @@ inline TablePath PathOf(const std::string& table) {
 }
 
 struct Member {
-  std::string name;           // As it joined, which gives its topic.
-  uint32_t version_base = 0;  // So that a successor's versions follow its predecessor's.
-  Timestamp scan_at;          // Of a scan other than the initial one. Zero if there is none.
-  bool joins_late = false;    // Its changes count only after that scan.
+  std::string name;  // The table's name when it joined, which gives its topic.
+  // Added to the descriptor's version, so that a successor's versions follow its predecessor's.
+  uint32_t version_base = 0;
+  Timestamp scan_at;        // The time of a scan other than the initial one. Zero if there is none.
+  bool joins_late = false;  // The table's changes are delivered only after that scan.
 };
 
 struct Roster {
-  std::map<uint32_t, Member> members;  // By table.
-  // The notices and the changes at this timestamp are yielded, though its scans may not be.
+  std::map<uint32_t, Member> members;  // By table id.
+  // The last step whose notices and changes have been yielded. Its scans may be unfinished.
   Timestamp followed;
-  uint32_t last_version = 0;  // The highest of any table that has left.
+  uint32_t last_version = 0;  // The highest version of any table that has left.
 
   static Result<Roster> Read(const SourceState& state);
   SourceState ToState() const;
 
-  // The entries for all but the members, and the one for a table, which may have left.
+  // PutHead writes the entry for all but the members. PutMember writes one table's entry, or
+  // removes it if the table has left.
   void PutHead(SourceState& state) const;
   void PutMember(uint32_t id, SourceState& state) const;
 };
@@ -44,7 +46,7 @@ inline Timestamp NeededBy(const Checkpoint& checkpoint) {
 Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,
                            const SourceOptions& options, Timestamp start);
 
-// As Source::Retarget.
+// Implements Source::Retarget for the store.
 Result<Checkpoint> Retarget(store::Store& store, const SourceOptions& options, Checkpoint from,
                             const Retargeting& change);
 

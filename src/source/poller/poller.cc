@@ -47,7 +47,7 @@ Poller::Poller(store::Store& store, Watchlist& list, const Checkpoint& from, Pol
 Status Poller::Scan(Timestamp at, const std::stop_token& stop) {
   TM_TRY(ScanTables(list_.current(), at, stop));
   Progress done = ResolveAll(at);
-  done.save_now = true;  // Files keep the scan's stamp until this is saved.
+  done.save_now = true;  // Output files, for example, keep the scan's stamp until this is saved.
   return out_.Push({.progress = std::move(done)}, stop);
 }
 
@@ -97,7 +97,7 @@ Status Poller::Step(Timestamp step, const std::stop_token& stop) {
   return out_.Push({.progress = ResolveAll(step)}, stop);
 }
 
-// It may end before `through`, though never before the first commit.
+// May stop short of `through`, but always yields the first commit.
 Status Poller::YieldChanges(Timestamp through, const std::stop_token& stop) {
   const auto recent = ahead_.empty()
                           ? store_.recent().Read({frontier_, through}, limits_.piece_bytes)
@@ -202,7 +202,7 @@ Status Poller::ExportSpan(const Task& task, Timestamp through, const std::stop_t
 
 Status Poller::ReadRecent(const store::RecentWrites::Slice& slice, const std::stop_token& stop) {
   BatchWriter out(out_, stop);
-  std::map<uint32_t, RowBuilder> builders;  // By storage.
+  std::map<uint32_t, RowBuilder> builders;  // By storage id.
   std::vector<store::Version> row;          // The families of one change.
   const auto write = [&]() -> Status {
     const auto lease = list_.current().find(store::StorageOf(row.front().row));

@@ -21,11 +21,14 @@ Span ToFeedSpan(const Span& keys);
 struct PollLimits {
   size_t piece_bytes = 512 * kKiB;
   size_t threads = 2;
-  // The sink may commit some keys of a transaction before the others. It needs one thread.
+  // Allows a commit of some keys of a transaction before the others, for a feed that needs partial
+  // commits. `threads` must then be 1.
   bool splits_transactions = false;
 };
 
-// Reads a feed's tables, from a checkpoint that is held. Each call ends by resolving all keys.
+// Reads a feed's tables from the store, starting at a checkpoint whose history the caller holds.
+// Each successful Scan or Poll ends by resolving all keys. One thread calls it, and the helper
+// threads of a call are joined before the call returns. After an error, discard the poller.
 class Poller {
  public:
   Poller(store::Store& store, Watchlist& list, const Checkpoint& from, PollLimits limits,
@@ -42,14 +45,15 @@ class Poller {
   struct Task {
     const Lease* lease;
     Span span;
-    Timestamp after;  // Up to which it is done.
+    Timestamp after;  // The span is already done up to this timestamp.
   };
 
   using Work = std::function<Status(const Task& task, const std::stop_token& stop)>;
 
   Status Step(Timestamp step, const std::stop_token& stop);
   Status YieldChanges(Timestamp through, const std::stop_token& stop);
-  // Whether its changes are those of a backfill's own transaction.
+  // Whether the table is scanned at the current step, so that its changes there come from the
+  // transaction that caused the backfill.
   bool IsBackfilled(const Lease& lease) const;
   std::vector<Task> TasksUpTo(const Tables& tables, Timestamp through, bool skips_unchanged) const;
   Status RunSideBySide(const std::vector<Task>& tasks, const Work& work,
@@ -67,7 +71,8 @@ class Poller {
   EventWriter& out_;
   Timestamp frontier_;
   std::vector<ResolvedSpan> ahead_;  // In the store's keys, and in order.
-  // While the changes at a step go out: the tables whose scans follow. Nothing is resolved then.
+  // Set while the changes at a step go out, to the tables whose scans follow. Nothing is resolved
+  // meanwhile.
   std::optional<Tables> stepping_;
 };
 

@@ -10,8 +10,9 @@
 
 namespace tidemark::poller {
 
-// Turns the stored versions of one table, under one lease, into a feed's rows. It looks up what
-// they lack, so it must be made after the high-water mark has passed them. For one thread.
+// Turns the stored versions of one table, under one lease, into a feed's rows. The builder reads
+// from the store what the versions lack, so it must be made after the high-water mark has passed
+// them. For one thread.
 class RowBuilder {
  public:
   RowBuilder(store::Engine& engine, Watchlist& list, const Lease& lease,
@@ -37,13 +38,13 @@ class RowBuilder {
   LeaseManager& leases_;
   const Lease& lease_;
   const bool diff_;
-  const bool sends_every_family_;  // Not only those that a change has written.
+  const bool sends_every_family_;  // Even the families that a change has not written.
   std::optional<store::RowCursor> after_;
   std::optional<store::RowCursor> before_;
   std::string joined_;
   std::vector<Cell> cells_;
   std::vector<Cell> before_cells_;
-  std::vector<Cell> chosen_;  // For one family.
+  std::vector<Cell> chosen_;  // The cells of one family.
   std::vector<Cell> chosen_before_;
 };
 

@@ -6,7 +6,7 @@
 
 namespace tidemark::poller {
 
-// The embedded store. It protects a durable feed's history under the feed's id.
+// Opens the embedded store as a source. A durable feed's history is protected under the feed's id.
 std::unique_ptr<SourceDatabase> OpenDatabase(const SourceAddress& address,
                                              const SourceTraits& traits);
 

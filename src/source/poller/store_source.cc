@@ -138,14 +138,14 @@ class StoreSource final : public Source {
     return out.Push({.progress = std::move(first)}, stop);
   }
 
-  // Up to `last`, or until the tables may have changed.
+  // Polls up to `last`, or until the feed's tables may have changed.
   Status Follow(Poller& poller, Timestamp last, const std::stop_token& stop) {
     const Timestamp followed = list_->roster().followed;
     if (config_.missing_tables != nullptr) config_.missing_tables->Set(list_->Missing());
     std::vector<uint32_t> table_ids;
     for (const auto& [id, member] : list_->roster().members) table_ids.push_back(id);
     store::RecentWrites::Watch watch(store_.recent(), std::move(table_ids));
-    // The beat is steady, commits or not, since checkpoints follow it.
+    // Poll at a steady beat even if nothing commits, since checkpoints follow the polls.
     for (Instant beat = MonotonicNow();; watch.Wait(beat, stop)) {
       TM_TRY(poller.Poll(std::min(timeline().HighWater(), last), stop));
       if (poller.frontier() >= last || list_->roster().followed != followed) return {};

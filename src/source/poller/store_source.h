@@ -13,15 +13,15 @@ namespace tidemark::poller {
 struct Config {
   Targets targets;
   SourceOptions options;
-  // The name under which the store keeps the feed's history while it is not running. Empty for a
-  // feed that cannot resume.
+  // The name under which the store keeps the feed's history while the feed is not running. Empty
+  // for a feed that cannot resume.
   std::string protection;
   PollLimits limits;
   ScanProgress* scan_progress = nullptr;
   MissingTables* missing_tables = nullptr;
 };
 
-// A feed's source over the embedded store, which outlives it.
+// Makes a feed's source over the embedded store. `store` must outlive the source.
 std::unique_ptr<Source> MakeSource(store::Store& store, Config config);
 
 }  // namespace tidemark::poller

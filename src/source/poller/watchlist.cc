@@ -77,8 +77,8 @@ std::optional<Timestamp> Watchlist::NextStep(store::Window window) const {
   }
 }
 
-// A topic goes with a name. A renamed table keeps its topic only while the feed wants the old name,
-// no other table has that, and the feed does not want the new one.
+// A topic belongs to a name. A renamed table keeps its topic only while the feed wants the old
+// name, no other table has the old name, and the feed does not want the new one.
 Result<SourceState> Watchlist::Follow(Timestamp step, RowBatch& notices) {
   const auto tables = catalog_.NextChanges({step.Prev(), step});
   for (const store::DescriptorPtr& table : tables) {

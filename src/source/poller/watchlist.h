@@ -9,13 +9,15 @@
 
 namespace tidemark::poller {
 
-using Tables = std::map<uint32_t, const Lease*>;  // By storage.
+using Tables = std::map<uint32_t, const Lease*>;  // By storage id.
 
-// A feed's tables through time. It moves in steps: the timestamps of the definitions that concern
-// it, and of its later scans. Between two steps every lease holds.
+// Tracks a feed's tables through time. The list moves in steps: the timestamps at which a
+// definition that concerns the feed changes, or a later scan is due. Between two steps every lease
+// stays valid. One thread changes the list; others may use leases() at any time.
 class Watchlist {
  public:
-  // `roster` is that of a checkpoint that needs the history from `needed` on, which is held.
+  // `roster` comes from a checkpoint that needs the history from `needed` on. The caller holds that
+  // history.
   Watchlist(const store::Catalog& catalog, Targets targets, SourceOptions options, Roster roster,
             Timestamp needed);
 
@@ -23,17 +25,18 @@ class Watchlist {
   const Roster& roster() const { return roster_; }
   LeaseManager& leases() { return leases_; }
 
-  // Those whose changes count.
+  // The tables whose changes are delivered now.
   const Tables& current() const { return current_; }
 
   // The first step in `window`.
   std::optional<Timestamp> NextStep(store::Window window) const;
 
-  // Takes the step, adds its notices to `notices`, and returns what changes in the checkpoint.
-  // After an error, discard it.
+  // Takes the step, adds its notices to `notices`, and returns the checkpoint's entries that
+  // change. After an error, discard the watchlist.
   Result<SourceState> Follow(Timestamp step, RowBatch& notices);
 
-  // The tables whose rows are to be sent at `step`, and the end of that.
+  // ToScan returns the tables whose rows are to be sent at `step`. Call MarkScanned once they are
+  // sent.
   Tables ToScan(Timestamp step);
   void MarkScanned(Timestamp step);
 
@@ -58,8 +61,8 @@ class Watchlist {
   std::set<std::string> named_;
   Roster roster_;
   LeaseManager leases_;
-  std::map<std::string, uint32_t> ids_;      // Of the members, by name.
-  std::map<uint32_t, const Lease*> active_;  // As `current_`, by table.
+  std::map<std::string, uint32_t> ids_;      // The members' table ids, by name.
+  std::map<uint32_t, const Lease*> active_;  // The leases of `current_`, by table id.
   Tables current_;
   std::map<Timestamp, std::vector<uint32_t>> scans_;
   std::set<uint32_t> changed_;

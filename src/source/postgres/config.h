@@ -18,11 +18,13 @@ namespace tidemark::pg {
 inline constexpr std::string_view kOwnPrefix = "tidemark_";
 inline constexpr std::string_view kTailPrefix = "tidemark_tail_";
 
+// The settings of one feed's PostgreSQL source, and the names of its slot and its publication.
 struct Config {
-  std::string source;         // For libpq. May hold a password.
-  std::string feed_id;        // Saved before the feed creates anything.
-  bool temporary = false;     // The slot ends with its connection, so the feed cannot resume.
-  bool logs_warnings = true;  // About the server and the tables. A retry need not repeat them.
+  std::string source;      // The connection string for libpq. May hold a password.
+  std::string feed_id;     // Saved before the feed creates anything.
+  bool temporary = false;  // The slot ends with its connection, so the feed cannot resume.
+  // Whether to log warnings about the server and the tables. A retry need not repeat them.
+  bool logs_warnings = true;
   Targets targets;
   SourceOptions options;
   TransactionSpace transaction_space;
@@ -31,9 +33,10 @@ struct Config {
   MissingTables* missing_tables = nullptr;
   Duration heartbeat_interval{};
   std::set<std::string> whole_topics;  // See Source::RemoveOnlyWhole.
-  Timestamp not_before;  // A new feed's rows are later, whatever the server's clock says.
+  Timestamp not_before;  // A new feed's rows are later than this, whatever the server's clock says.
 
-  // A connection that the feed's next owner can find and end.
+  // Opens a connection. If the feed needs fencing, the session is marked, so that the feed's next
+  // owner can find and end it.
   Result<Connection> Connect(Connection::Mode mode, const std::stop_token& stop) const {
     TM_ASSIGN(Connection connection, Connection::Open(source, mode, stop));
     if (options.needs.fencing) TM_TRY(connection.MarkSession(own_name()));

@@ -6,7 +6,7 @@
 
 namespace tidemark::pg {
 
-// A PostgreSQL database, whose address is a libpq URI or connection string.
+// Opens a PostgreSQL database as a source. The address is a libpq URI or connection string.
 std::unique_ptr<SourceDatabase> OpenDatabase(const SourceAddress& address,
                                              const SourceTraits& traits);
 

@@ -28,7 +28,8 @@ class PostgresSource final : public Source {
     TM_TRY(CheckSourceSyntax(config_.source));
     TM_ASSIGN(Connection connection, config_.Connect(Mode::kSql, stop));
     catalog_ = std::make_unique<Connection>(std::move(connection));
-    // A worker that is frozen keeps its slot, and perhaps a scan's snapshot and locks.
+    // End the sessions of the feed's last owner: a frozen worker keeps the slot, and perhaps a
+    // scan's snapshot and locks.
     if (config_.options.needs.fencing) TM_TRY(catalog_->TerminateMarked(config_.own_name()));
     TM_ASSIGN(const Rows identity, catalog_->Query(R"(
         SELECT format('database %s of PostgreSQL system %s', oid, system_identifier)
@@ -150,7 +151,7 @@ class PostgresSource final : public Source {
   }
 
  private:
-  // A scan with no stream cannot account for what changed in between, so it starts over.
+  // A scan-only feed cannot account for what changed between two attempts, so it starts over.
   bool resumes() const { return !from_.start.is_zero() && config_.streams(); }
 
   void TakeTables() {
@@ -163,7 +164,8 @@ class PostgresSource final : public Source {
     for (const Error& warning : warnings) LogWarning(warning);
   }
 
-  // The feed may have failed on a lost identity before its heartbeat had seen that.
+  // Unpublishes the tables that have lost their replica identity. The feed may have failed on such
+  // a table before the heartbeat's thread could unpublish it.
   void LeaveTablesWritable(const std::stop_token& stop) const {
     if (!config_.owns_publication()) return;
     auto connection = Connection::Open(config_.source, Mode::kSql, stop);
@@ -191,7 +193,7 @@ class PostgresSource final : public Source {
 
   Status ScanOnly(EventWriter& out, const std::stop_token& stop) {
     TakeTables();
-    // Behind a pooler, the scan may hold the only connection that there is.
+    // Read the tables' types first: behind a pooler, the scan may hold the only connection.
     for (const auto& [root, table] : tables_->catalog().tables) TM_TRY(tables_->Latest(root));
     TM_ASSIGN(const auto scan, Scan::Open(config_, "", *tables_, {}, stop));
     TM_ASSIGN(const Timestamp now, scan->ServerTime());
@@ -234,7 +236,7 @@ class PostgresSource final : public Source {
     Narrow();
     TM_TRY(RecordOutput());
     TakeTables();
-    tables_->EditHead();  // Narrow may have changed it.
+    tables_->EditHead();  // Narrow may have changed the head, so have it saved.
     TM_ASSIGN(auto gap, FindGap(*catalog_, config_, position_));
     TM_ASSIGN(const auto promotion, WatchPromotions(replication));
     if (!gap) gap = promotion;
@@ -246,7 +248,8 @@ class PostgresSource final : public Source {
     return {};
   }
 
-  // A sink that keeps checkpoints has nothing past its last one, and a tail never resumes.
+  // Returns the gap that a promotion may have left. There can be none with atomic delivery, where
+  // no consumer has a row past the last checkpoint, or for a temporary feed, which never resumes.
   Result<std::optional<std::string>> WatchPromotions(Connection& replication) {
     if (config_.options.needs.atomic_delivery || config_.temporary)
       return std::optional<std::string>();
@@ -258,10 +261,12 @@ class PostgresSource final : public Source {
     return NoteOutput(*catalog_, config_.publication(), output_);
   }
 
-  // After a crash in here, the new slot does not fit the old checkpoint, which is a gap again.
+  // After a crash in this function, the new slot does not fit the old checkpoint, so the next
+  // attempt finds a gap again.
   Status StartOver(const std::string& gap, Connection& replication, EventWriter& out) {
     if (config_.options.on_gap == OnGap::kFail) return GapError(gap, config_);
-    TM_TRY(DropSlot(*catalog_, config_.slot(), false));  // A reader may be the feed's newer copy.
+    // Do not evict the slot's reader, which may be a newer copy of this feed.
+    TM_TRY(DropSlot(*catalog_, config_.slot(), false));
     LogWarning("{}, so each table starts over", gap);
     TM_ASSIGN(const NewSlot slot, CreateSlot(replication, *catalog_, config_.slot(), false));
     TM_ASSIGN(const Timestamp now, replication.ServerTime());
@@ -276,7 +281,8 @@ class PostgresSource final : public Source {
     return Save(std::move(progress), out);
   }
 
-  // Returns the initial scan, if it can use the new slot's own snapshot.
+  // Creates the feed at the server. Returns the initial scan, if that can use the new slot's
+  // snapshot.
   Result<std::unique_ptr<Scan>> Create(Connection& replication, EventWriter& out) {
     TM_TRY(WatchPromotions(replication));
     TM_TRY(SetUpPublication(replication));
@@ -288,7 +294,8 @@ class PostgresSource final : public Source {
       if (!tables_->LeavesToScan().empty()) {
         TM_ASSIGN(scan, Scan::Open(config_, slot.snapshot, *tables_, {}, catalog_->stop()));
       }
-      // Asked on this connection, since that also ends the export, which holds back vacuum.
+      // Ask on the replication connection, since a command there also ends the snapshot's export,
+      // which holds back vacuum.
       TM_ASSIGN(from_.start, replication.ServerTime());
       position_.lsn = slot.consistent_point;
     } else {
@@ -309,10 +316,12 @@ class PostgresSource final : public Source {
     return scan;
   }
 
-  // The publication comes before the slot, which cannot read changes from before it existed.
+  // The publication is created before the slot, which cannot read changes from before the
+  // publication existed.
   Status SetUpPublication(Connection& replication) {
     const std::string name = config_.publication();
-    // An attempt that died before its first checkpoint may have left either, and has sent nothing.
+    // An attempt that died before its first checkpoint may have left a slot or a publication. It
+    // has sent nothing, so both can be dropped.
     if (config_.owns_slot()) TM_TRY(DropSlot(*catalog_, config_.slot(), true));
     if (config_.owns_publication()) {
       TM_TRY(DropPublication(*catalog_, name));
@@ -336,17 +345,17 @@ class PostgresSource final : public Source {
     return out.Push({.progress = std::move(progress)}, catalog_->stop());
   }
 
-  Config config_;  // It does not change once Run has begun.
+  Config config_;  // Does not change once Run has begun.
   std::string output_;
 
   Confirmation confirmation_;
   PromotionWatch promotions_;
   std::unique_ptr<Connection> catalog_;
 
-  // From Prepare.
+  // Set by Prepare.
   Checkpoint from_;
   Position position_;
-  FeedCatalog described_;  // Until Run.
+  FeedCatalog described_;  // Run moves this into `tables_`.
 
   std::unique_ptr<TableSet> tables_;  // Outlasts Run, since rows point to its versions.
   std::unique_ptr<Heartbeat> heartbeat_;

@@ -7,7 +7,8 @@
 
 namespace tidemark::pg {
 
-// Scans with COPY, then reads pgoutput. What `config` points to outlives the source.
+// Makes a source that scans with COPY, and then reads pgoutput. What `config` points to must
+// outlive the source.
 std::unique_ptr<Source> MakeSource(Config config);
 
 }  // namespace tidemark::pg

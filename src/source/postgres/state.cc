@@ -45,7 +45,7 @@ namespace pg {
 TM_JSON_LIST(Attribute, it.id, it.name, it.type_oid, it.type_modifier, it.xmin)
 TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped, it.key_constraint)
 
-// A life is stored as the answers to its predicates.
+// A TableLife is stored as booleans: the results of OwesScan, IsNew and its other predicates.
 void to_json(nlohmann::json& json, const WatchedLeaf& leaf) {
   json = std::make_tuple(leaf.oid, leaf.schema, leaf.name, leaf.attachment.text, leaf.filenode,
                          leaf.membership, OwesScan(leaf.life), leaf.scan, IsNew(leaf.life));
@@ -93,11 +93,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FeedCatalog, with_stored_generat
 
 namespace {
 
-// The first sorts before the others, since it changes most.
+// The position's entry sorts before the others, since it changes most often.
 constexpr const char* kPositionEntry = "0/position";
 constexpr const char* kHeadEntry = "0/state";
 constexpr const char* kPendingEntry = "0/state/pending";
-constexpr const char* kTableEntry = "0/table/";  // Then its OID.
+constexpr const char* kTableEntry = "0/table/";  // The table's OID follows.
 
 std::string_view Entry(const SourceState& state, const char* name) {
   const auto found = state.find(name);
@@ -147,7 +147,7 @@ Result<Position> GetPosition(const SourceState& state) {
 void PutHead(const FeedCatalog& catalog, SourceState& state) {
   state[kHeadEntry] = nlohmann::json(catalog).dump();
   state[kPendingEntry] = catalog.pending ? nlohmann::json(*catalog.pending).dump() : "";
-  // A table that joins raises the second number.
+  // A table that joins raises `last_scan`, so the entry changes even if another table leaves.
   state[kRosterEntry] = fmt::format("{} {}", catalog.tables.size(), catalog.last_scan);
 }
 

@@ -21,7 +21,7 @@ namespace tidemark::pg {
 struct SentRows {
   Lsn commit;
   uint64_t count = 0;
-  uint32_t checksum = 0;  // Of their tables and keys.
+  uint32_t checksum = 0;  // A checksum of the rows' tables and keys.
 
   bool operator==(const SentRows&) const = default;
 };
@@ -30,8 +30,10 @@ struct SentRows {
 struct Position {
   Lsn lsn;
   Timestamp clock;
-  int64_t commit_nanos = 0;  // Tells that transaction from another log's. Zero if there was none.
-  SentRows sent;             // Of the next one.
+  // That transaction's commit time, which tells it from another log's transaction at the same
+  // position. Zero if no transaction ends there.
+  int64_t commit_nanos = 0;
+  SentRows sent;  // The rows of the next transaction that are already committed.
 };
 
 struct WatchedLeaf {
@@ -40,13 +42,14 @@ struct WatchedLeaf {
   std::string name;
   Attachment attachment;
   Oid filenode = 0;
-  Oid membership = 0;  // See Membership. Zero until it is published.
+  Oid membership = 0;  // See Membership::id. Zero until the leaf is published.
   TableLife life = TableLife::kStreaming;
-  uint32_t scan = 0;  // Tells the pieces of the scan that it owes from those of earlier ones.
+  // A number that tells the pieces of the leaf's owed scan from those of its earlier scans.
+  uint32_t scan = 0;
 
   void Undergo(TableEvent event) { life = Transition(life, event); }
   bool owes_scan() const { return OwesScan(life); }
-  // No consumer has any of its rows.
+  // Whether the leaf's changes are skipped, so that no consumer has any of its rows.
   bool is_passed_by() const { return PassesChangesBy(life); }
   bool is_adopted() const { return IsAdopted(life); }
   bool is_gone() const { return life == TableLife::kGone; }
@@ -54,15 +57,16 @@ struct WatchedLeaf {
 };
 
 struct WatchedTable {
-  std::string name;  // As SQL.
+  std::string name;  // Qualified and quoted for SQL.
   bool partitioned = false;
-  // The latest. Its table_id is the table's OID. It has the types that users made, as they were
-  // then, and no others.
+  // The latest version. Its table_id is the table's OID. Only the columns of user-defined types
+  // have their `type` set, as it was when the version was made; WithTypes adds the others.
   TableVersion shape;
-  Definition definition;  // As the catalog had it when that was last followed.
+  Definition definition;  // As of the last catalog check whose findings were applied.
   std::vector<WatchedLeaf> leaves;
   TableLife life = TableLife::kStreaming;
-  // The stream has shown it without a column, so it is backfilled even if the catalog has not.
+  // The stream has shown the table without one of its columns, so the table is backfilled even if
+  // the catalog shows no such change.
   bool lost_column = false;
 
   Oid root() const { return shape.table_id; }
@@ -71,15 +75,20 @@ struct WatchedTable {
 };
 
 struct AlteredTable {
-  WatchedTable live;  // Its version is the one that the feed had reached when it looked.
+  // The table as the catalog has it. Its version number is the one that the feed had reached at the
+  // check.
+  WatchedTable live;
   SchemaChange change;
-  bool rewrites_key = false;  // For a mirror, any unique one.
+  // The key's values are rewritten. For an exact copy, any unique index counts as a key.
+  bool rewrites_key = false;
   bool restarts = false;
-  std::vector<Oid> lost;  // The leaves that the look has missed. Others may be adopted after it.
+  // The known leaves that the check did not find. Leaves that are adopted after the check are
+  // missing from `live` too, but are not lost.
+  std::vector<Oid> lost;
 };
 
-// What a look at the catalog has found. It takes effect at the heartbeat with the content `marker`,
-// and so in the same place in a replay.
+// What a catalog check has found. The changes take effect at the heartbeat whose content is
+// `marker`, and so in the same place in a replay.
 struct CatalogChanges {
   std::string marker;
   std::vector<Oid> left;
@@ -91,15 +100,17 @@ struct CatalogChanges {
 struct FeedCatalog {
   bool with_stored_generated = false;
   PublicationEdition publication;
-  std::set<TablePath> names;  // Those that the targets name, whether or not a table has them.
+  std::set<TablePath> names;  // The names in the targets, whether or not a table has them.
   // The stream holds no changes of tables that have left, so a relation that is new to the feed is
   // a partition of one of its tables.
   bool streams_only_own = false;
   std::string undecodable;  // Why the server cannot stream past the checkpoint.
   TypeFacts types;
-  uint32_t last_version = 0;  // The highest of any table that has left.
+  uint32_t last_version = 0;  // The highest version of any table that has left.
   uint32_t last_scan = 0;
-  std::string ended_by;  // What the feed could not follow. It stays even if that is undone.
+  // The change to the publication that the feed could not follow. The feed stays ended even if the
+  // change is undone.
+  std::string ended_by;
   std::optional<CatalogChanges> pending;
   std::map<Oid, WatchedTable> tables;
 };
@@ -107,13 +118,14 @@ struct FeedCatalog {
 void PutPosition(const Position& position, SourceState& state);
 Result<Position> GetPosition(const SourceState& state);
 
-// All but the tables, which have an entry each, so that one's change costs little.
+// Writes all of the catalog but its tables. Each table has an entry of its own, so that a change to
+// one table costs little.
 void PutHead(const FeedCatalog& catalog, SourceState& state);
-// Removes the entry of a table that the catalog lacks.
+// Writes one table's entry, or removes the entry if the catalog lacks the table.
 void PutTable(const FeedCatalog& catalog, Oid root, SourceState& state);
 Result<FeedCatalog> GetCatalog(const SourceState& state);
 
-// The stream's span, which holds those of the scans.
+// The stream's span, which contains the spans of all scans.
 inline Span NodeSpan() { return {"0/", "00"}; }
 
 }  // namespace tidemark::pg

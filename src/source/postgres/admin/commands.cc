@@ -50,7 +50,7 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   auto& [problems, warnings, omissions] = inspection.findings;
   if (inspection.lacks_rights) return inspection.findings;
   omissions.insert(omissions.end(), inspection.skipped.begin(), inspection.skipped.end());
-  // Only a try shows what pg_hba.conf and a pooler make of it.
+  // Only opening a replication connection shows whether pg_hba.conf and a pooler allow one.
   if (config.streams() && (problems.empty() || connection.is_pooled())) {
     if (const auto opened = OpenReplication(config, connection); !opened) {
       problems.push_back(opened.error());

@@ -9,12 +9,12 @@
 // What the commands do to a source apart from running a feed.
 namespace tidemark::pg {
 
-// What stands in the way of a new feed. With no targets, it names as warnings the tables that
-// could not be watched. It also warns of Tidemark's slots that nobody reads.
+// Lists what stands in the way of a new feed. With no targets, it warns of each table that could
+// not be watched. It also warns of Tidemark's slots that nobody reads.
 Result<Findings> Check(const Config& config, const std::stop_token& stop);
 
-// The tables that a feed with these targets would watch if it were created now. It needs no right
-// to replicate.
+// The tables that a feed with these targets would watch if it were created now. The role needs no
+// replication rights.
 Result<std::vector<TableVersion>> DescribeTables(Connection& connection, const Config& config);
 
 struct Omissions {
@@ -22,7 +22,7 @@ struct Omissions {
   std::vector<Error> columns;
 };
 
-// What such a feed would go without.
+// The tables and the columns that a feed with these targets would leave out.
 Result<Omissions> FindOmissions(Connection& connection, const Config& config);
 
 // Drops one of Tidemark's slots that no running process has, and the publication of the same name.

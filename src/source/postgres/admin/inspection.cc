@@ -89,7 +89,7 @@ Status CheckPattern(Connection& connection, const TableName& pattern, Inspection
   return {};
 }
 
-// Those that are not among `named`.
+// The tables that a pattern matches, apart from those in `named`.
 Result<std::vector<Oid>> MatchPatterns(Connection& connection, const Targets& targets,
                                        const std::vector<Oid>& named) {
   std::vector<Oid> matches;
@@ -142,7 +142,7 @@ Status FindTargets(Connection& connection, const Config& config, Inspection& ins
   return {};
 }
 
-// Returns whether it exists.
+// Returns whether the publication exists.
 Result<bool> InspectPublication(Connection& connection, const Config& config,
                                 Inspection& inspection) {
   std::vector<Error>& problems = inspection.findings.problems;
@@ -287,7 +287,7 @@ Result<std::vector<Error>> FindUnwatchedInheritors(Connection& connection, const
   std::vector<Error> unwatched;
   for (int row = 0; row < inheritors.size(); ++row) {
     const TablePath path{inheritors.Text(row, 2), inheritors.Text(row, 3), inheritors.Text(row, 4)};
-    // One that a pattern takes in is watched, excluded on purpose, or named as skipped.
+    // An inheritor that a pattern matches is watched, excluded on purpose, or reported as skipped.
     if (watched.contains(inheritors.Id(row, 0)) || !watched.contains(inheritors.Id(row, 1)) ||
         unnarrowed.MatchesPattern(path)) {
       continue;

@@ -15,28 +15,30 @@ struct Inspection {
   std::string role;  // Quoted where it has to be, for remedies.
   std::string database;
   bool with_stored_generated = false;
-  // Of the named targets that exist, in their order, and then of those that the patterns give.
+  // The named tables that exist, in the targets' order, and then the tables that patterns match.
   std::vector<TableTree> trees;
-  std::set<TablePath> names;  // Of the first kind.
-  // The tables that match a pattern and that no feed could follow, and those that only inherit.
+  std::set<TablePath> names;  // The paths of the named tables among `trees`.
+  // The tables that match a pattern but that no feed could follow, and the unwatched tables that
+  // inherit from a watched one.
   std::vector<Error> skipped;
-  bool lacks_rights = false;  // To look any further than its problems say.
+  // The role lacks the rights for a full inspection, and the problems list only those rights.
+  bool lacks_rights = false;
 };
 
-// `problem` as the reason why a pattern leaves a table out.
+// Words `problem` as the reason why a pattern leaves a table out.
 inline Error Skipped(const Error& problem) { return problem.In("a table is skipped"); }
 
 // Names each table that inherits from one of `watched`, unless it is watched or excluded itself.
 Result<std::vector<Error>> FindUnwatchedInheritors(Connection& connection, const Targets& targets,
                                                    const std::set<Oid>& watched);
 
-// Looks at the server, the role, the targets, and a slot or publication that is taken over.
+// Inspects the server, the role, the targets, and a slot or publication that is taken over.
 Result<Inspection> InspectNewFeed(Connection& connection, const Config& config);
 
-// Looks at the targets alone, and at their place in a publication that is taken over.
+// Inspects only the targets, and their place in a publication that is taken over.
 Result<Inspection> InspectTables(Connection& connection, const Config& config);
 
-// The warnings that hold for a feed that exists, too.
+// Returns the warnings about the server's settings and version, which apply to existing feeds too.
 Result<std::vector<Error>> InspectSettings(Connection& connection);
 
 }  // namespace tidemark::pg

@@ -16,8 +16,8 @@ constexpr const char* kLacksIdentity = R"(CASE relreplident
     ELSE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND indisvalid
       AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident)) END)";
 
-// A query for those of the tables `candidates` that are not safe to publish. A partitioned one
-// publishes its partitions, later ones too.
+// A query for those of the tables `candidates` that are not safe to publish. Publishing a
+// partitioned table publishes all its partitions, even those that are created later.
 std::string UnsafeAmong(std::string_view candidates) {
   return fmt::format(R"(
       WITH RECURSIVE tree(top, member) AS (
@@ -63,7 +63,8 @@ Status PublishInTransaction(Connection& connection, const std::string& name,
   TM_TRY(connection.Execute(fmt::format("{}ALTER PUBLICATION {} ADD TABLE ONLY {}",
                                         kBeginWithLockTimeout, QuoteName(name),
                                         Join(tables, ", ONLY "))));
-  // Adding a table has locked it against any change of identity, so this holds until the commit.
+  // Adding a table has locked it against any change of identity, so the answer holds until the
+  // commit.
   TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
   if (unsafe.empty()) return {};
   return Error{fmt::format("{} has just lost its replica identity", unsafe.front()),
@@ -165,7 +166,8 @@ Result<bool> DropPublication(Connection& connection, const std::string& name) {
   TM_CHECK(name.starts_with(kOwnPrefix));
   TM_ASSIGN(const auto existing, ReadPublication(connection, name));
   if (!existing) return false;
-  // The last batch goes with the publication, which waits for no table's lock.
+  // Unpublish the tables in batches. The last batch is left to DROP PUBLICATION, which waits for no
+  // table's lock.
   while (true) {
     TM_ASSIGN(const Rows surplus,
               connection.Query(fmt::format("SELECT array_agg(prrelid::regclass::text) "

@@ -11,8 +11,8 @@
 
 namespace tidemark::pg {
 
-// A publication's catalog row is written anew when its settings or its owner change. So a change
-// of settings shows even if it was undone before the next look.
+// Identifies a version of a publication's catalog row, which is written anew when its settings or
+// its owner change. So a change of settings shows even if it was undone before the next check.
 struct PublicationEdition {
   uint32_t xmin = 0;
   Oid owner = 0;
@@ -35,12 +35,13 @@ struct Membership {
 
 Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
                                                        const std::string& name);
-// In our own publication only a leaf's own entry counts, since its table's may come and go.
+// Reads how each of `leaves` is published. In our own publication only a leaf's own entry counts,
+// since the entry of its partitioned table may come and go.
 Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const Config& config,
                                                   const std::vector<Oid>& leaves);
 
-// Whether a publication that we create has stored generated columns. Where it can it must, since
-// a table with REPLICA IDENTITY FULL could not be updated otherwise.
+// Whether a publication that we create has stored generated columns. It must where the server
+// supports that, since a table with REPLICA IDENTITY FULL could not be updated otherwise.
 inline bool OwnPublicationHasGenerated(const Connection& connection) {
   return connection.server_version() >= 180000;
 }
@@ -48,7 +49,7 @@ inline bool OwnPublicationHasGenerated(const Connection& connection) {
 // Each table takes two locks until its transaction ends, and a server has room for some thousands.
 inline constexpr size_t kTablesPerTransaction = 200;
 
-// It has no tables yet.
+// Creates a publication that has no tables yet.
 Status CreatePublication(Connection& connection, const std::string& name);
 
 // Adds `tables`, named as in SQL, to our publication. It changes nothing if a lock takes too long,
@@ -56,12 +57,13 @@ Status CreatePublication(Connection& connection, const std::string& name);
 Status Publish(Connection& connection, const std::string& name,
                const std::vector<std::string>& tables);
 
-// Adds those of the partitioned tables `roots` that it lacks, so that a new partition streams from
-// its first transaction. That is safe only with a primary key, which partitions inherit.
+// Adds the partitioned tables `roots` that our publication lacks, so that a new partition streams
+// from its first transaction. Tables with no primary key are left out: publishing a root is safe
+// only with one, since partitions inherit it.
 Status PublishRoots(Connection& connection, const std::string& name, const std::vector<Oid>& roots);
 
-// Takes out of our publication every table whose updates fail because it is there. Returns
-// whether there was one.
+// Takes out of our publication every table whose updates fail because the table is published.
+// Returns whether there was one.
 Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
 
 // Takes out of our publication every table that is not one of `kept`. Returns whether there was
@@ -69,15 +71,17 @@ Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
 Result<bool> UnpublishOthers(Connection& connection, const std::string& name,
                              const std::vector<Oid>& kept);
 
-// Returns whether it existed.
+// Returns whether the publication existed.
 Result<bool> DropPublication(Connection& connection, const std::string& name);
 
-// A publication's comment names the output of its feed. This finds another of ours with `output`.
+// A publication's comment names the output of its feed. NoteOutput writes the comment, and
+// FindOtherWriter finds another of our publications that has `output` as its comment.
 Result<std::optional<std::string>> FindOtherWriter(Connection& connection, const std::string& name,
                                                    const std::string& output);
 Status NoteOutput(Connection& connection, const std::string& name, const std::string& output);
 
-// For a feed that can never go on, since it does not know what its publication has left out.
+// The error for a feed that can never go on, since it does not know what its publication has left
+// out.
 Error Unfollowable(const std::string& cause);
 
 // Marks a tail's publication as in use, for as long as the replication `connection` lasts.

@@ -70,8 +70,8 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   wanted.options.initial_scan = InitialScan::kNo;
   TM_ASSIGN(FeedCatalog added, DescribeNewFeed(connection, wanted, inspection));
 
-  // A table that is dropped and added at once, under the same name, stays, so that it misses no
-  // delete.
+  // A table that is dropped and added at once, under the same name, stays, so that the feed misses
+  // no delete.
   for (const Oid root : change.drop) {
     const auto table = catalog.tables.find(root);
     if (table == catalog.tables.end()) continue;
@@ -98,7 +98,7 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   TM_TRY(PublishTables(connection, config, joining));
   catalog.types.merge(added.types);
   catalog.streams_only_own = false;
-  catalog.pending.reset();  // The next look finds what still holds of it.
+  catalog.pending.reset();  // The next check finds again the changes that still apply.
 
   SourceState changes;
   PutHead(catalog, changes);

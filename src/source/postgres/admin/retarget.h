@@ -5,8 +5,8 @@
 
 namespace tidemark::pg {
 
-// As Source::Retarget. It publishes the tables that are added, so that their changes count from
-// now on.
+// Implements Source::Retarget for PostgreSQL. It publishes the added tables, so that the stream has
+// their changes from now on.
 Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkpoint from,
                             const Retargeting& change);
 

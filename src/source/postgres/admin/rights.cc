@@ -7,7 +7,7 @@
 namespace tidemark::pg {
 namespace {
 
-// Those behind the catalogs' views count too.
+// The functions and catalogs that a feed uses, including the functions behind the system views.
 constexpr const char* kScanFunctions =
     "pg_backend_pid,pg_blocking_pids,pg_control_system,pg_export_snapshot,pg_has_role,"
     "pg_is_in_recovery,pg_lock_status,pg_partition_ancestors,pg_postmaster_start_time,"
@@ -26,7 +26,7 @@ constexpr const char* kStreamCatalogs =
     ",pg_amop,pg_description,pg_opclass,pg_operator,pg_publication,pg_publication_namespace,"
     "pg_publication_rel,pg_settings,pg_stat_replication";
 
-// The catalog's, the heartbeat's, the stream's and a scan's.
+// A streaming feed has a connection each for the catalog, the heartbeat, the stream and a scan.
 constexpr int64_t kStreamConnections = 4;
 constexpr int64_t kScanConnections = 2;
 

@@ -8,8 +8,9 @@
 
 namespace tidemark::pg {
 
-// What every role has by default, and a hardened server may have taken from this one: the system's
-// functions and catalogs that a feed uses, and enough connections. `role` is quoted.
+// Finds what the role lacks of the rights that every role has by default, but that a hardened
+// server may have revoked: the system functions and catalogs that a feed uses, and enough
+// connections. `role` is quoted.
 Result<std::vector<Error>> FindMissingRights(Connection& connection, const std::string& role,
                                              bool streams);
 

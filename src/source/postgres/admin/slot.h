@@ -23,25 +23,28 @@ Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::stri
 // How much log each of this database's slots keeps.
 Result<std::map<std::string, RetainedLog>> ReadRetainedLogs(Connection& connection);
 
-// After its reader has gone, the server takes a moment to let go. If it never does, the next reader
-// is told so.
+// Waits until the slot is free, since the server takes a moment to release a slot whose reader has
+// gone. A timeout is no error: the slot's next reader gets one instead.
 Status AwaitSlotFree(Connection& connection, const std::string& name);
 
 struct NewSlot {
-  Lsn consistent_point;  // The snapshot holds exactly the transactions that commit before it.
+  Lsn consistent_point;  // The snapshot has exactly the transactions that commit before this.
   std::string snapshot;  // Can be imported until the next command on the creating connection.
 };
 
-// Waits for the writing transactions that are open, and logs them through `observer`. From
-// PostgreSQL 17 on, a slot that lasts is one that standbys may keep a copy of.
+// Creates a slot. That waits for the writing transactions that are open, which are looked up on
+// `observer` and logged. From PostgreSQL 17 on, a slot that is not temporary is a failover slot,
+// which standbys may keep a copy of.
 Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
                            bool temporary);
 
-// Lets a caller go on with other work while CreateSlot would wait for long.
+// Watches the open writing transactions, so that a caller can go on with other work while
+// CreateSlot would wait for long. For one thread.
 class OpenWriters {
  public:
-  // Whether the writing transactions have ended that were open at the first call since the last
-  // yes. Later ones do not count, or overlapping ones could put a slot off for ever.
+  // The first call notes the writing transactions that are open, and each call returns whether
+  // those have all ended. After a true result, the next call starts afresh. Later transactions do
+  // not count, since overlapping ones could put a slot off for ever.
   Result<bool> HaveEnded(Connection& connection);
 
  private:
@@ -49,11 +52,12 @@ class OpenWriters {
   Instant log_at_;
 };
 
-// Returns whether it existed. With `evict` it first ends a session that holds the slot, which is
-// for a caller who knows that to be left over from a dead process.
+// Returns whether the slot existed. With `evict`, first ends the session that holds the slot; the
+// caller must know that the session is left over from a dead process.
 Result<bool> DropSlot(Connection& connection, const std::string& name, bool evict);
 
-// No later than the commit time of the first transaction that the slot will give, nor than now.
+// Returns a time that is no later than now, nor than the commit of the first transaction that the
+// slot will give.
 Result<Timestamp> OldestCommitTime(Connection& connection, const std::string& slot,
                                    const std::string& publication);
 

@@ -12,16 +12,17 @@ namespace tidemark::pg {
 // Nobody reads the slot of a job that is paused or waits for its sink. The process that has such
 // jobs marks their slots with advisory locks, so that others can tell them from abandoned ones.
 
-// By slot, the id of its job. That of tidemark run is zero.
+// The id of each slot's job, by the slot's name. The id is zero for `tidemark run`.
 using SlotHolds = std::map<std::string, int64_t>;
 
-// Takes `connection` from the marks `held` to those `wanted`. They last as long as it does.
+// Changes the marks of `connection` from `held` to `wanted`, and updates `held`. The marks last as
+// long as the connection.
 Status HoldSlots(Connection& connection, SlotHolds& held, const SlotHolds& wanted);
 
-// Those of all the server's slots that a running process has marked.
+// The slots, in any of the server's databases, that a running process has marked.
 Result<SlotHolds> ReadSlotHolds(Connection& connection);
 
-// Says who has the slot, and how to free it there.
+// The error that says which job has the slot, and how to free it.
 Error SlotIsHeld(const std::string& slot, int64_t job);
 
 }  // namespace tidemark::pg

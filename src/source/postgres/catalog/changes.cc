@@ -8,7 +8,8 @@
 namespace tidemark::pg {
 namespace {
 
-// The leaves are in the order of their OIDs.
+// The leaf of `table` that has the OID and the attachment of `leaf`, or null. A table's leaves are
+// sorted by OID.
 const WatchedLeaf* SameLeaf(const WatchedTable& table, const WatchedLeaf& leaf) {
   const auto found = std::ranges::lower_bound(table.leaves, leaf.oid, {}, &WatchedLeaf::oid);
   const bool is_same =
@@ -16,7 +17,9 @@ const WatchedLeaf* SameLeaf(const WatchedTable& table, const WatchedLeaf& leaf) 
   return is_same ? &*found : nullptr;
 }
 
-// A rewrite alone may be a VACUUM FULL, and a column's new catalog row alone a new default.
+// Whether the column's existing values now read differently. A rewrite alone may be a VACUUM FULL,
+// and a new catalog row for the column alone may be a new default, so it takes both, or another
+// kind of type.
 Result<bool> ReadsOtherwise(const Attribute& old, const Attribute& column, bool is_rewritten,
                             TypeCatalog& types) {
   if (is_rewritten && old.xmin != column.xmin) return true;
@@ -33,7 +36,8 @@ bool Restarts(const AlteredTable& altered, const SourceOptions& options) {
          (altered.rewrites_key && options.schema_policy == SchemaPolicy::kBackfill && !keeps_rows);
 }
 
-// Whether the leaf has left its table. One that was adopted since the look is only newer than that.
+// Whether the leaf has left its table. A leaf that was adopted since the check is missing from
+// `altered.live` only because it is newer.
 bool IsLost(const WatchedLeaf& leaf, const AlteredTable& altered) {
   return SameLeaf(altered.live, leaf) == nullptr &&
          (!leaf.is_adopted() || std::ranges::count(altered.lost, leaf.oid) != 0);
@@ -87,8 +91,9 @@ class Applier {
       LogInfo("a schema change has altered the rows of {}, so they are sent again", table.name);
     }
     if (restarts || altered.change.alters_rows) table.lost_column = false;
-    // Until now, changes to a partition that has left passed for the table's, and its drop comes
-    // after the rows that have taken its keys since. Only a default partition can hold those.
+    // Up to this marker, changes to a partition that has left were sent as the table's, and the
+    // partition's drop comes after any rows that have taken its keys since. Only a default
+    // partition can hold such rows, so that one is scanned again.
     const bool loses_leaf = std::ranges::any_of(table.leaves, [&](const WatchedLeaf& leaf) {
       return !leaf.is_passed_by() && IsLost(leaf, altered);
     });
@@ -120,7 +125,8 @@ class Applier {
     tables_.SetLeaves(table.root(), std::move(leaves));
     table.name = live.name;
     table.definition = live.definition;
-    // A version that the stream has made since the look may be the newer one. The next look tells.
+    // If the stream has made a version since the check, that version may be newer than `live`. The
+    // next check decides.
     if (!restarts && table.shape.version != live.shape.version) return {};
     return notify_ ? tables_.Adopt(table.root(), live.shape, notify_) : Status();
   }
@@ -129,7 +135,8 @@ class Applier {
     LogInfo("the table {} joins the feed, with a scan", table.name);
     const Oid root = table.root();
     table.shape.version = tables_.catalog().last_version + 1;
-    ++tables_.EditHead().last_scan;  // Even with no leaf, since that marks the roster as changed.
+    // Raised even for a table with no leaf, since this marks the roster as changed.
+    ++tables_.EditHead().last_scan;
     for (WatchedLeaf& leaf : table.leaves) {
       leaf.Undergo(TableEvent::kJoined);
       OweScan(leaf);
@@ -184,7 +191,7 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   for (const Attribute& column : is.columns) {
     const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
     if (old == was.columns.end()) {
-      // One that is not new was a generated column, which the log left out.
+      // An added column whose id is not new was a generated column, which the log left out.
       change.alters_rows |=
           is_rewritten || defaulted.contains(column.name) || column.id <= was.last_id;
       change.alters_columns = true;
@@ -199,7 +206,8 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
       TM_ASSIGN(const bool only_widens, OnlyWidens(*old, column, types));
       altered.restarts |= !only_widens;
     }
-    // In a mirror, rewritten values could collide with those that the backfill has yet to replace.
+    // In an exact copy, rewritten values of a unique index could collide with the values that the
+    // backfill has yet to replace.
     altered.rewrites_key |= differs && (std::ranges::count(is.key, column.id) != 0 ||
                                         (column.is_in_unique_index && options.needs.exact_copy));
   }
@@ -209,7 +217,8 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
 }
 
 bool HoldsRowsBack(const AlteredTable& altered, const SourceOptions& options) {
-  // With shards it stops instead, and may be resumed without the truncate.
+  // With shards, the truncate for a rewritten key stops the feed, which may then be resumed without
+  // the truncate. So the rows are not held back for a rewritten key.
   return options.needs.exact_copy &&
          (options.needs.is_shard ? altered.restarts : Restarts(altered, options));
 }

@@ -12,18 +12,19 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
                              const std::set<Oid>& changed_types, const Config& config,
                              TypeCatalog& types);
 
-// Whether the table is to start over in a mirror, which could refuse the rows on the way there, and
-// would lose them at the truncate anyway.
+// Whether the table's changes are to be skipped from now on, because it is about to start over and
+// the feed needs an exact copy. The copy could refuse those rows, and would lose them at the
+// truncate anyway.
 bool HoldsRowsBack(const AlteredTable& altered, const SourceOptions& options);
 
-// Whether no consumer could tell, as after VACUUM FULL, so that it needs no marker.
+// Whether no consumer could notice the changes, as after VACUUM FULL. Such changes need no marker.
 bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog);
 
 // The first table whose change is an event for schema_change_policy, or null.
 const WatchedTable* FindEvent(const CatalogChanges& changes, const SourceOptions& options);
 
-// Has `tables` follow the changes. Whatever leaves is announced before whatever joins.
-// Quiet changes need no `notify`.
+// Applies the changes to `tables`. Whatever leaves is announced before whatever joins. Quiet
+// changes need no `notify`.
 Status Apply(const CatalogChanges& changes, const SourceOptions& options, TableSet& tables,
              const Notify& notify);
 

@@ -11,26 +11,29 @@
 // Turns what the catalog says of tables into what a feed keeps of them.
 namespace tidemark::pg {
 
-// It owes no scan. `tree` has a key, and `definitions` has all its members.
+// Describes a table that owes no scan. `tree` must have a key, and `definitions` must include its
+// root.
 Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,
                                    const std::string& database, const SourceOptions& options,
                                    TypeCatalog& types);
 
-// The catalog of a new feed, with no membership yet. Two tables may not share a topic.
+// The catalog of a new feed, whose leaves have no membership yet. Fails if two tables would share a
+// topic.
 Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
                                     const Inspection& inspection);
 
-// The types that users made among the table's columns.
+// Adds the user-defined types of the table's columns to `types`.
 void AddUserTypes(const WatchedTable& table, std::set<Oid>& types);
 
 std::vector<Oid> PartitionedOf(const FeedCatalog& catalog);
-// Those, and all leaves.
+// The partitioned tables and all the leaves.
 std::vector<Oid> RelationsOf(const FeedCatalog& catalog);
 
 std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog);
 
-// Publishes the leaves of `tables` that have no membership, and the tables that they are partitions
-// of, where the feed owns the publication, and notes theirs. After an error some may have one.
+// Records the membership of each leaf of `tables` that has none. If the feed owns the publication,
+// also publishes those leaves and their partitioned tables. After an error, some of the leaves may
+// have their membership already.
 Status PublishTables(Connection& connection, const Config& config,
                      const std::vector<WatchedTable*>& tables);
 

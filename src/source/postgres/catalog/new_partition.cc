@@ -20,7 +20,8 @@ bool HasAttributes(const auto& columns, const Relation& relation) {
       [](const auto& a, const auto& b) { return a.name == b.name && a.type_oid == b.type_oid; });
 }
 
-// The catalog no longer says whose partition it was, so only one table may come into question.
+// The catalog no longer says whose partition the relation was, so this finds a table only if
+// exactly one has the relation's columns.
 Result<std::optional<NewPartition>> FindFormerTable(Connection& connection,
                                                     const FeedCatalog& catalog,
                                                     const Relation& relation) {
@@ -40,7 +41,7 @@ Result<std::optional<NewPartition>> FindNewPartition(Connection& connection, con
                                                      const FeedCatalog& catalog,
                                                      const Relation& relation) {
   // For the relation and each of its ancestors: whether it has been a partition since its creation,
-  // and whether the publication would have it even if it were none.
+  // and whether the publication would include it even if it were not a partition.
   TM_ASSIGN(
       const Rows line,
       connection.Query(
@@ -73,7 +74,7 @@ Result<std::optional<NewPartition>> FindNewPartition(Connection& connection, con
                                       {leaf->oid, leaf->schema, leaf->name, leaf->attachment,
                                        leaf->filenode, published[leaf->oid].id}});
   }
-  // A mirror keeps no history, and would only have to remove those rows again.
+  // An exact copy keeps no history, and would only have to remove a former partition's rows again.
   if (!catalog.streams_only_own ||
       (config.options.needs.exact_copy && config.options.on_drop != OnRemoval::kIgnore)) {
     return std::optional<NewPartition>();

@@ -15,9 +15,10 @@ struct NewPartition {
   WatchedLeaf leaf;
 };
 
-// A partition is published with its table, so it streams before the feed has looked at the catalog.
-// This finds the table for such a relation, whose transaction is visible. It finds none if the
-// change could be from a time when the relation was not that table's.
+// A partition is published with its table, so it can stream before a catalog check has found it.
+// This finds the feed's table for such a relation. The change's transaction must be visible.
+// Returns nothing if the change could be from a time when the relation was not that table's
+// partition.
 Result<std::optional<NewPartition>> FindNewPartition(Connection& connection, const Config& config,
                                                      const FeedCatalog& catalog,
                                                      const Relation& relation);

@@ -224,7 +224,8 @@ Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& typ
 }
 
 Status ReadCollations(Connection& connection, TableVersion& table) {
-  // The database's own is column zero. The two catalogs' columns differ from version to version.
+  // The database's default collation comes as column zero. pg_collation and pg_database are read as
+  // JSON, since their columns differ from version to version.
   TM_ASSIGN(const Rows rows, connection.Query(R"(
       SELECT attnum, collisdeterministic,
         provider = 'b' OR provider = 'c' AND sorting ~* '^(C|POSIX|C.utf-?8)$',

@@ -13,16 +13,17 @@
 // Reads of PostgreSQL's catalogs. None takes a lock on a user's table.
 namespace tidemark::pg {
 
-// How a partition hangs from its table. It is empty for the table itself.
+// How a partition is attached to its table. Empty for the table itself.
 struct Attachment {
-  // As the catalog query gives it, and as checkpoints keep it: for each level a slash, the xmin of
-  // the row in pg_inherits, and a "d" if the partition at that level is the default one.
+  // `text` is as the catalog query gives it, and as checkpoints keep it: for each level a slash,
+  // the xmin of the row in pg_inherits, and a "d" if the partition at that level is the default
+  // one.
   static Attachment Parse(std::string text) {
     const bool is_under_default = text.find('d') != std::string::npos;
     return {std::move(text), is_under_default};
   }
 
-  std::string text;  // It differs once a partition has been detached and attached again.
+  std::string text;  // Changes when a partition is detached and attached again.
   bool is_under_default_partition = false;
 
   bool operator==(const Attachment&) const = default;
@@ -37,7 +38,7 @@ struct RelationInfo {
   char identity = 'd';   // pg_class.relreplident
   Oid filenode = 0;
   Attachment attachment;
-  // The replica identity's index if it names one, and otherwise the primary key.
+  // The columns of the replica identity's index if there is one, and otherwise of the primary key.
   std::vector<std::string> key;
   std::vector<uint32_t> key_ids;
   Oid key_constraint = 0;
@@ -46,11 +47,11 @@ struct RelationInfo {
   bool is_partition = false;
   bool logged = true;
   bool has_toast = false;
-  bool has_valid_names = true;  // Its own and its columns' are UTF-8.
-  bool owned = false;           // These three are about the connected role.
+  bool has_valid_names = true;  // The relation's name and its columns' names are UTF-8.
+  bool owned = false;           // This and the next two are about the connected role.
   bool readable = false;
   bool row_security = false;
-  std::vector<std::string> stored_columns;  // Generated ones.
+  std::vector<std::string> stored_columns;  // Stored generated columns.
   std::vector<std::string> virtual_columns;
 
   bool is_partitioned() const { return kind == 'p'; }
@@ -71,16 +72,16 @@ struct ListedTable {
   bool is_partition = false;
 };
 
-// At least the tables that have these names, and with `all` every one that users made but
-// partitions.
+// Lists at least the tables that have these names. With `all`, also lists every user table that is
+// not a partition.
 Result<std::vector<ListedTable>> ListTables(Connection& connection,
                                             const std::set<TablePath>& names, bool all);
 
 // Leaves out a root that does not exist.
 Result<std::map<Oid, TableTree>> ReadTrees(Connection& connection, const std::vector<Oid>& roots);
 
-// For each root that exists, a number that moves with any change to its catalog rows or to those of
-// its partitions.
+// For each root that exists, a number that changes whenever the catalog rows of the root or of its
+// partitions do.
 Result<std::map<Oid, int64_t>> ReadStamps(Connection& connection, const std::vector<Oid>& roots);
 
 struct Attribute {
@@ -88,8 +89,8 @@ struct Attribute {
   std::string name;
   Oid type_oid = 0;
   int32_t type_modifier = -1;
-  uint32_t xmin = 0;               // Of its catalog row.
-  bool has_missing_value = false;  // Rows that are older than it read as its default.
+  uint32_t xmin = 0;               // The xmin of the column's catalog row.
+  bool has_missing_value = false;  // Rows that are older than the column read as its default.
   bool is_in_unique_index = false;
 
   Column ToColumn() const { return {name, type_oid, type_modifier, {}, id}; }
@@ -100,10 +101,10 @@ struct Attribute {
 };
 
 struct Definition {
-  std::vector<Attribute> columns;  // Those that pgoutput sends, in table order.
+  std::vector<Attribute> columns;  // The columns that pgoutput sends, in table order.
   std::vector<uint32_t> key;       // Column ids. ReadDefinitions leaves it empty.
   uint32_t last_id = 0;
-  uint32_t dropped = 0;    // How many columns have been.
+  uint32_t dropped = 0;    // How many columns have been dropped.
   Oid key_constraint = 0;  // ReadDefinitions leaves it zero.
 
   bool operator==(const Definition&) const = default;
@@ -113,7 +114,8 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
                                                   const std::vector<Oid>& relations,
                                                   bool with_stored_generated);
 
-// By type, a line for each enum label ("label ...") and each composite field in it, at any depth.
+// For each type, a line for each enum label ("label ...") and each composite field that the type
+// contains, at any depth.
 using TypeFacts = std::map<Oid, std::set<std::string>>;
 
 Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& types);
@@ -121,7 +123,8 @@ Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& typ
 // Sets the collations of `table` and its columns, as they are now.
 Status ReadCollations(Connection& connection, TableVersion& table);
 
-// Waits until queries see these committed transactions. The stream can be ahead of that.
+// Waits until queries see these committed transactions. The stream can show a transaction before
+// queries do.
 Status AwaitVisible(Connection& connection, const std::vector<uint32_t>& xids);
 
 }  // namespace tidemark::pg

@@ -10,7 +10,8 @@
 
 namespace tidemark::pg {
 
-// Judges tables by their catalog entries.
+// Judges from their catalog entries whether a feed can follow tables, and words the problems. It
+// does no I/O. `config` must outlive it.
 class TableRules {
  public:
   TableRules(const Config& config, std::string role, bool with_stored_generated)
@@ -22,7 +23,7 @@ class TableRules {
   std::optional<Error> ShapeProblem(const RelationInfo& root, const RelationInfo& leaf) const;
   std::optional<Error> ShapeProblem(const TableTree& tree) const;
 
-  // That, or why a new leaf cannot be published and read.
+  // Returns a ShapeProblem, or else why a new leaf cannot be published and read.
   std::optional<Error> LeafProblem(const RelationInfo& root, const RelationInfo& leaf,
                                    bool will_scan) const;
 

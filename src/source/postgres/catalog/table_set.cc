@@ -140,7 +140,7 @@ void TableSet::AdoptLeaf(Oid root, WatchedLeaf leaf) {
 void TableSet::SetLeaves(Oid root, std::vector<WatchedLeaf> leaves) {
   WatchedTable& table = Edit(root);
   for (const WatchedLeaf& leaf : table.leaves) {
-    // It may have moved to another table already.
+    // The leaf may have moved to another table already.
     if (const auto held = roots_.find(leaf.oid); held != roots_.end() && held->second == root) {
       roots_.erase(held);
     }

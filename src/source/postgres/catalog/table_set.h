@@ -13,14 +13,17 @@
 
 namespace tidemark::pg {
 
-// Takes a notice, and stamps it.
+// Receives a notice, and gives it its timestamp.
 using Notify = std::function<Status(Row notice)>;
 
-// The feed's tables and their versions, as of the stream's position. Versions come from Relation
-// messages and from the catalog at a marker, never from the live catalog, which may be far ahead.
+// Keeps the feed's tables and their versions, as of the stream's position. Versions come from
+// Relation messages and from the catalog at a marker, never from the live catalog, which may be far
+// ahead.
+//
+// For one thread. Rows point to the versions, which last as long as the set.
 class TableSet {
  public:
-  // With `reads_collations`, its versions have them.
+  // With `reads_collations`, each table version includes its collations.
   TableSet(Connection& connection, FeedCatalog catalog, bool reads_collations = false);
 
   const FeedCatalog& catalog() const { return catalog_; }
@@ -29,13 +32,14 @@ class TableSet {
   // Grows with each change to a table.
   uint64_t generation() const { return generation_; }
 
-  // Those that are published, of tables that have no gap.
+  // The leaves that owe a scan and are ready for it: their table has no gap, and they are published
+  // if they are new.
   std::vector<Oid> LeavesToScan() const;
   bool OwesScan() const;
 
   // The table that is or holds `relation`, or null.
   const WatchedTable* Find(Oid relation) const;
-  // As Find, but null where the relation's changes are passed by.
+  // Like Find, but returns null if the relation's changes are skipped.
   const WatchedTable* FindFollowed(Oid relation) const;
 
   Result<const TableVersion*> Latest(Oid root);
@@ -43,14 +47,14 @@ class TableSet {
   // Makes a new version, unless the latest has these columns and this key.
   Status Adopt(Oid root, const TableVersion& shape, const Notify& notify);
 
-  // What these two return is saved with the next PutChanges. The head is all but the tables, and a
-  // table's leaves change through SetLeaves.
+  // Changes made through EditHead and Edit are saved with the next PutChanges. The head is all of
+  // the catalog but its tables. To add or remove a table's leaves, use SetLeaves.
   FeedCatalog& EditHead();
   WatchedTable& Edit(Oid root);
 
   void Add(WatchedTable table);
   void Remove(Oid root);
-  // `leaf` is a partition that the stream has shown before any look at the catalog.
+  // Adds a partition that the stream has shown before any catalog check has found it.
   void AdoptLeaf(Oid root, WatchedLeaf leaf);
   void SetLeaves(Oid root, std::vector<WatchedLeaf> leaves);
 
@@ -72,10 +76,11 @@ class TableSet {
   std::map<Oid, const TableVersion*> latest_;
 };
 
-// `shape` with all its types.
+// Returns `shape` with the built-in types of its columns filled in.
 Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types);
 
-// Whether the two have the same columns, in whatever order, but for how their types are defined.
+// Whether `shape` has exactly these columns, in any order. The definitions of their types are not
+// compared.
 bool HasColumns(const TableVersion& shape, const std::vector<Attribute>& columns);
 
 }  // namespace tidemark::pg

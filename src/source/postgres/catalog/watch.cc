@@ -100,7 +100,7 @@ bool CatalogWatch::NeedsCheck(Oid root, int64_t stamp, const Reading& reading) c
   if (verdict == verdicts_.end() || verdict->second.stamp != stamp) return true;
   const auto found = tables_.catalog().tables.find(root);
   if (found == tables_.catalog().tables.end()) {
-    // A right or a publication can change without the table.
+    // A problem expires, since a right or a publication can change without the table's stamp.
     return !verdict->second.problem || MonotonicNow() > verdict->second.at + kProblemLifetime;
   }
   const WatchedTable& table = found->second;
@@ -161,15 +161,15 @@ std::optional<Error> CatalogWatch::CheckPublication(const std::optional<Publicat
   return Unfollowable(catalog.ended_by);
 }
 
-// A topic goes with a name. A renamed table keeps its topic only while the feed wants the old name,
-// no other table has that, and the feed does not want the new one.
+// A topic belongs to a name. A renamed table keeps its topic only while the feed wants the old
+// name, no other table has the old name, and the feed does not want the new one.
 std::vector<Oid> CatalogWatch::FindLeaving(const Reading& reading) const {
   const FeedCatalog& catalog = tables_.catalog();
   std::set<TablePath> taken;
   for (const auto& [root, path] : reading.wanted) {
     if (catalog.names.contains(path)) taken.insert(path);
   }
-  std::set<Oid> absorbed;  // They are partitions of another of the feed's tables.
+  std::set<Oid> absorbed;  // Partitions of another of the feed's tables.
   for (const auto& [root, tree] : reading.trees) {
     if (catalog.tables.contains(root) || reading.wanted.contains(root)) {
       absorbed.insert(tree.descendants.begin(), tree.descendants.end());
@@ -190,7 +190,8 @@ std::vector<Oid> CatalogWatch::FindLeaving(const Reading& reading) const {
 
 Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, Report& report) {
   const TableTree& tree = reading.trees.at(table.root());
-  // A failover may have undone its publishing, of which nothing has come yet.
+  // A failover may have undone the publishing of a new leaf. Nothing depends on that publishing
+  // yet, so the leaf is just published again.
   for (size_t index = 0; index < table.leaves.size() && config_.owns_publication(); ++index) {
     const WatchedLeaf& leaf = table.leaves[index];
     if (IsNew(leaf.life) && leaf.membership != 0 &&
@@ -227,7 +228,7 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
   const bool is_unchanged = IsUnchanged(table, live);
   TM_ASSIGN(AlteredTable altered, Compare(table, std::move(live), defaulted, reading.changed_types,
                                           config_, tables_.types()));
-  // With whole old rows, the stream cannot show that the key was gone for a while.
+  // Under REPLICA IDENTITY FULL, the stream cannot show that the key was gone for a while.
   altered.change.alters_rows |= tree.root.key_constraint != table.definition.key_constraint &&
                                 std::ranges::count(tree.leaves, 'f', &RelationInfo::identity) != 0;
   if (is_unchanged && !altered.restarts && !altered.change.alters_rows) {
@@ -284,7 +285,7 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
       const WatchedTable* holder = tables_.Find(leaf.oid);
       return holder != nullptr && stays(holder->root()) && !reading.trees.contains(holder->root());
     };
-    // Its rows come with those of the table that it is a partition of.
+    // Skip a partition whose rows come with those of another of the feed's tables.
     if (partitions.contains(root) || std::ranges::any_of(tree->second.leaves, is_held)) continue;
     std::optional<Error> problem = FindProblem(tree->second, reading);
     if (problem && !is_named) verdicts_[root] = {reading.stamps.at(root), 0, problem};

@@ -13,9 +13,11 @@
 
 namespace tidemark::pg {
 
-// Finds the DDL that the stream does not show. It runs before every resolved timestamp: if the
-// catalog is unchanged now, it was unchanged then. A look reads one stamp for each table, and more
-// only of those whose stamps have moved.
+// Finds the DDL that the stream does not show. A check runs before every resolved timestamp: if the
+// catalog is unchanged now, it was unchanged at that timestamp. A check reads one stamp for each
+// table, and reads more only of the tables whose stamps have changed.
+//
+// For one thread. An error may leave a transaction open on the connection.
 class CatalogWatch {
  public:
   struct Report {
@@ -27,31 +29,33 @@ class CatalogWatch {
   CatalogWatch(Connection& connection, const Config& config, TableSet& tables)
       : connection_(connection), config_(config), tables_(tables) {}
 
-  // Of the tables, it changes only which have a gap.
+  // Compares the catalog with the feed's tables, and reports the changes without applying them. In
+  // the TableSet it records only gaps and what has happened to the publication.
   Result<Report> Check();
 
-  // How long to leave the server alone after a look, so that looks take little of its time.
+  // How long to leave the server alone after a check, so that checks take little of its time.
   Duration rest() const { return rest_; }
 
  private:
   // The catalog, in one snapshot.
   struct Reading {
-    std::map<Oid, TablePath> wanted;  // The tables that the targets give now.
+    std::map<Oid, TablePath> wanted;  // The tables that the targets match now.
     std::map<Oid, int64_t> stamps;
     std::optional<PublicationInfo> publication;
     TypeFacts types;
     std::set<Oid> changed_types;
-    // Of the tables that need a closer look.
+    // The fields below cover only the tables that need a detailed check.
     std::map<Oid, TableTree> trees;
     std::map<Oid, Definition> definitions;
     std::map<Oid, Membership> members;
   };
 
-  // What a closer look has found, which holds while the stamp and the version do.
+  // What a detailed check of a table has found. It holds while the table's stamp and version stay
+  // the same.
   struct Verdict {
     int64_t stamp = 0;
     uint32_t version = 0;
-    std::optional<Error> problem;  // That keeps a table from joining.
+    std::optional<Error> problem;  // What keeps the table from joining.
     Instant at = MonotonicNow();
   };
 

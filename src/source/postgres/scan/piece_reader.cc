@@ -29,8 +29,7 @@ PieceReader::PieceReader(Connection& connection, const PlannerPath& path, std::s
       lock_(std::move(lock)),
       out_(out) {}
 
-// Rows come in the order of their places, so the count of those that came finds the one that
-// failed.
+// Rows come in ctid order, so the number of rows that arrived identifies the row that failed.
 Result<uint64_t> PieceReader::Read(Piece piece) {
   for (std::string start = fmt::format(">= '({},0)'", piece.first);;) {
     const std::string condition = fmt::format("ctid {} AND ctid < '({},0)'", start, piece.past);

@@ -15,10 +15,11 @@
 namespace tidemark::pg {
 
 // Reads one piece of a table, in a transaction that has the savepoint `unlocked`. A value that the
-// server cannot send is unavailable in its row, and keeps no other row back.
+// server cannot send is marked unavailable in its row, and keeps no other row back. For one thread.
 class PieceReader {
  public:
-  // `table` is its name in SQL. `row` has all but the cells. `lock` locks the table again.
+  // `table` is the leaf's name in SQL. `row` is the pattern for each row, with all but the cells.
+  // `lock` locks the table again after a rollback to the savepoint.
   PieceReader(Connection& connection, const PlannerPath& path, std::string table, Row row,
               std::function<Status()> lock, BatchWriter& out);
 
@@ -28,7 +29,7 @@ class PieceReader {
  private:
   std::string Select(const std::string& columns, const std::string& condition) const;
   Status Copy(const std::string& condition);
-  // Recovers from the last statement's error, if that is about a value, or else returns it.
+  // Recovers from the last statement's error if a value has caused it. Returns any other error.
   Status RecoverFromBadValue(const Error& error);
   Status ReadByCells(const std::string& place);
 

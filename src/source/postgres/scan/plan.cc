@@ -14,7 +14,8 @@ std::string KeyPrefix(const Heap& heap) {
   return fmt::format("{}{}/{}/{}/", NodeSpan().start, heap.oid, heap.filenode, heap.scan);
 }
 
-// From 1 to 32 MB: little to redo after a crash, and enough to be worth a query.
+// Divides `gap` into pieces of 1 to 32 MB: little to redo after a crash, and enough to be worth a
+// query.
 void Divide(const Heap& heap, Piece gap, std::vector<Piece>& pieces) {
   const uint32_t step = std::clamp(heap.blocks / 64, 128U, 4096U);
   while (gap.first < gap.past) {

@@ -15,7 +15,7 @@ struct Heap {
   Oid oid = 0;
   Oid filenode = 0;
   uint32_t blocks = 0;
-  uint32_t scan = 0;  // See WatchedLeaf.
+  uint32_t scan = 0;  // See WatchedLeaf::scan.
 };
 
 // The blocks [first, past) of a heap.
@@ -28,7 +28,8 @@ struct Piece {
 
 Span SpanOf(const Heap& heap, Piece piece);
 
-// Pieces for every block that the sorted spans `finished` do not cover, also those past the end.
+// Returns pieces for every block that the sorted spans `finished` do not cover, including blocks
+// past the heap's known end.
 std::vector<Piece> PlanPieces(const Heap& heap, const std::vector<ResolvedSpan>& finished);
 
 }  // namespace tidemark::pg

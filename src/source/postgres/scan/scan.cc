@@ -38,7 +38,8 @@ Result<std::unique_ptr<Scan>> Scan::Open(const Config& config, const std::string
     TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
     shared = exported.Text(0, 0);
   }
-  // A Kafka transaction can commit only when no piece is half sent. A pool may have no more.
+  // Use one connection if the feed needs partial commits, which are possible only when no piece is
+  // half sent, or behind a pooler, which may have no more connections.
   const size_t workers =
       config.options.needs.partial_commits || scan->connections_.front().is_pooled()
           ? 1
@@ -59,7 +60,8 @@ Status Scan::AddConnection(const std::string& snapshot) {
       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
       (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)));
   if (!begun) {
-    // The snapshot has ended with its exporter's session. Each version has its own code for that.
+    // The snapshot has ended with its exporter's session, so retry. Each version of PostgreSQL has
+    // its own error code for that.
     if (begun.error().is_permanent() && !snapshot.empty())
       begun.error().retry = Retry::kWithBackoff;
     return begun.error();
@@ -105,8 +107,8 @@ Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
     }
     block_bytes_ = sizes.Int(row, 2);
     const Heap heap{oid, relation->filenode, sizes.Id(row, 1), known.scan};
-    // A row that an update has moved into a finished piece comes through the stream alone. If that
-    // omits a value, only a whole new scan sends it.
+    // A row that an update has moved into a finished piece comes through the stream alone. If the
+    // stream omits one of its values, only a whole new scan sends that value.
     const bool redo = config_.options.unchanged_values == UnchangedValues::kOmit &&
                       relation->has_toast && relation->identity != 'f';
     for (const Piece piece : redo ? PlanPieces(heap, {}) : PlanPieces(heap, finished)) {
@@ -117,7 +119,8 @@ Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
   return {};
 }
 
-// A feed with a stream finds the DDL, and scans the table after that.
+// DDL that overtakes a scan is an error only for a scan-only feed. A feed with a stream finds the
+// DDL, and scans the table afterwards.
 Status Scan::Overtaken(std::string_view table) const {
   return config_.streams() ? Status() : Altered(table);
 }
@@ -227,11 +230,13 @@ Result<bool> Scan::Lock(Connection& connection, const Leaf& leaf) const {
   return file.Id(0, 0) == leaf.heap.filenode;
 }
 
-// A piece that waits for a stalled sink keeps its lock. DDL would wait for that, and all the
-// application's queries would queue behind the DDL.
+// Fails the scan once it has blocked another session for seconds. A piece that waits for a stalled
+// sink keeps its lock. DDL would wait for that lock, and all the application's queries would queue
+// behind the DDL.
 Status Scan::WatchLocks(Connection& observer, const std::stop_token& done) const {
   constexpr int kSecondsMax = 3;
-  std::optional<Connection> own;  // A pool may keep it waiting until the scan is done.
+  // Opened by this thread, since a pooler may keep its query waiting until the scan is done.
+  std::optional<Connection> own;
   for (int seconds = 0; Sleep(1s, done);) {
     if (observer.is_pooled() && !own) {
       TM_ASSIGN(own, config_.Connect(Connection::Mode::kSql, done));

@@ -16,8 +16,9 @@
 
 namespace tidemark::pg {
 
-// Reads the leaves that need a scan, in one snapshot, with COPY over several connections. It locks
-// a table only for one piece at a time.
+// Reads the leaves that owe a scan, in one snapshot, with COPY over several connections. It locks a
+// table only for one piece at a time. One thread opens the scan and calls Run, once. Run joins its
+// worker threads before it returns.
 class Scan {
  public:
   // Imports `snapshot`, or takes its own if that is empty. Skips the spans in `finished`.
@@ -26,13 +27,13 @@ class Scan {
                                             const std::vector<ResolvedSpan>& finished,
                                             const std::stop_token& stop);
 
-  // Yields the rows, stamped `timestamp`, resolves each piece, and marks the leaves as scanned.
-  // Returns how many: one that DDL has overtaken still needs its scan.
-  // It fails, to be retried, if `observer` sees it hold up another session for seconds.
+  // Yields the rows, stamped with the clock of `at`, resolves each piece, and marks the leaves as
+  // scanned. Returns how many it has marked: a leaf that DDL has overtaken still owes its scan.
+  // Fails, to be retried, if `observer` sees the scan block another session for seconds.
   Result<size_t> Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress);
 
   std::vector<Oid> Leaves() const;
-  // Only before Run.
+  // May be called only before Run.
   Result<Timestamp> ServerTime() { return connections_.front().ServerTime(); }
 
  private:
@@ -54,7 +55,7 @@ class Scan {
   Status Plan(const std::vector<ResolvedSpan>& finished);
   Status Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress);
   Status Overtaken(std::string_view table) const;
-  // Returns whether the table is still the one in the snapshot.
+  // Locks the leaf, and returns whether it is still the table that the snapshot has.
   Result<bool> Lock(Connection& connection, const Leaf& leaf) const;
   Status WatchLocks(Connection& observer, const std::stop_token& done) const;
   uint64_t BytesOf(const Task& task) const;
@@ -63,9 +64,9 @@ class Scan {
   TableSet& tables_;
   ChildStop stop_;
   std::vector<Connection> connections_;
-  std::vector<Oid> backends_;  // Their process ids.
+  std::vector<Oid> backends_;  // The server's process id for each connection.
   std::deque<Leaf> leaves_;
-  std::map<Oid, Definition> definitions_;  // In the snapshot.
+  std::map<Oid, Definition> definitions_;  // As of the snapshot.
   PlannerPath path_;
   uint64_t block_bytes_ = 0;
   std::vector<Task> tasks_;

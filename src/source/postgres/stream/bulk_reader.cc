@@ -16,17 +16,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// These are sizes of log. The server keeps one chunk's messages in a temporary file, and for each
-// chunk it passes again through the log from the slot's restart point, so chunks grow with that.
+// These sizes are in bytes of log. The server keeps one chunk's messages in a temporary file. For
+// each chunk it also rereads the log from the slot's restart point, so chunks grow with that
+// distance.
 constexpr uint64_t kBacklogMin = 32 * kMiB;
 constexpr uint64_t kChunkMin = 64 * kMiB;
 constexpr uint64_t kChunkMax = 256 * kMiB;
 constexpr uint64_t kPassedAgainMax = 2048 * kMiB;
-// The slot keeps more log during a drain, which must not take it to max_slot_wal_keep_size.
+// The slot keeps more log while the bulk reader runs, and must not reach max_slot_wal_keep_size.
 constexpr uint64_t kSafeLogMin = 2048 * kMiB;
 constexpr uint64_t kLogPerMessageMax = 4 * kKiB;
 
-// It keeps a lower limit, and then needs no right.
+// Limits temporary files to 1 GB. A lower limit is kept, and the statement then needs no privilege.
 constexpr const char* kBoundTemporaryFiles =
     "SELECT set_config(name, '1GB', false) FROM pg_settings "
     "WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 1024 * 1024";
@@ -122,7 +123,8 @@ std::optional<Status> BulkReader::outcome() const {
 
 Status BulkReader::Run(Lsn from, const std::stop_token& stop) {
   TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop));
-  // Or the server would decode a whole chunk, and keep the copy, for a process that has died.
+  // Have the server notice a dead client. Otherwise it would decode a whole chunk, and keep the
+  // slot's copy, for a process that has died.
   TM_TRY(connection.Execute("SET client_connection_check_interval = '200ms'"));
   TM_TRY(connection.Execute(kBoundTemporaryFiles));
   TM_TRY(connection.Execute("SELECT pg_copy_logical_replication_slot($1, $2, true)",

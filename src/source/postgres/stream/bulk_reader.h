@@ -15,10 +15,11 @@
 namespace tidemark::pg {
 
 // Reads a backlog in bulk: from a temporary copy of the slot, in chunks, over COPY. A walsender
-// makes a system call for each message, and this does not.
+// makes a system call for each message, and COPY does not.
 //
-// Its own thread takes each chunk off the server whole, so that no stalled sink keeps a snapshot
-// open there. It hands on parts that end between two transactions, whatever goes wrong.
+// The reader's own thread takes each chunk off the server whole, so that no stalled sink keeps a
+// snapshot open there. One other thread calls Next, and gets parts that end between two
+// transactions, even after a failure. `config` must outlive the reader.
 class BulkReader {
  public:
   struct Message {
@@ -28,8 +29,8 @@ class BulkReader {
 
   // Whether so many messages from so much log come faster in bulk, which reads the log twice.
   static bool IsDense(uint64_t messages, uint64_t log_bytes);
-  // What keeps this role from it for good. A few megabytes of log can decode to gigabytes, so the
-  // server has to bound its temporary file.
+  // Returns what permanently keeps this role from reading in bulk, if anything. A few megabytes of
+  // log can decode to gigabytes, so the role must be able to bound the server's temporary file.
   static Result<std::optional<Error>> FindObstacle(Connection& connection);
   // Whether the log after `from` is long enough, and the server has a slot to spare.
   static Result<bool> IsWorthStarting(Connection& connection, const std::string& slot, Lsn from);
@@ -37,11 +38,13 @@ class BulkReader {
   // `from` is the end of a commit, and the slot is not confirmed past it.
   BulkReader(const Config& config, Lsn from);
 
-  // Valid until the next call. Nothing while the next part is under way, and after the last.
+  // The next message, valid until the next call. Returns nothing while the next part is under way,
+  // and after the last part.
   Result<std::optional<Message>> Next();
-  // Waits until Next may have something, or it has ended.
+  // Waits until Next may have something, or the reader's thread has ended.
   Status Await(Duration timeout, const std::stop_token& stop);
-  // Once Next has given all: why there is no more, which is no error at the backlog's end.
+  // Why reading has ended: success at the backlog's end, or an error. Empty until Next has returned
+  // every message.
   std::optional<Status> outcome() const;
 
  private:
@@ -50,7 +53,7 @@ class BulkReader {
 
     Spool rows;  // In COPY's binary format.
     Spool::Reader reader{rows};
-    uint64_t offset = 0;  // Of the next row.
+    uint64_t offset = 0;  // Where the next row starts.
   };
   struct Chunk {
     uint64_t messages = 0;
@@ -66,7 +69,7 @@ class BulkReader {
   const std::string slot_;
   std::unique_ptr<Part> current_;
 
-  mutable std::mutex mutex_;  // For the next two.
+  mutable std::mutex mutex_;  // Guards `ready_` and `outcome_`.
   std::deque<std::unique_ptr<Part>> ready_;
   std::optional<Status> outcome_;
   std::condition_variable_any changed_;

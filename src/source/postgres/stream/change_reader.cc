@@ -158,7 +158,8 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
                      change.relation_oid);
 }
 
-// The message lists leaves. A table is truncated if all those are that consumers have rows of.
+// The message lists leaves. A whole table counts as truncated if the list has every leaf that
+// consumers have rows of.
 Status ChangeReader::OnTruncate(const Truncate& truncate) {
   if (config_.options.on_truncate == OnRemoval::kIgnore) return {};
   const std::set listed(truncate.relation_oids.begin(), truncate.relation_oids.end());
@@ -210,8 +211,8 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
   return {};
 }
 
-// No row may go out in the shape that the feed is to stop at, nor bound a mirror under keys that it
-// does not have yet. Only the catalog tells which shapes those are.
+// No row may go out in a shape that the feed is to stop at, nor reach an exact copy under rewritten
+// keys that the copy does not have yet. Only the catalog tells which shapes those are.
 Status ChangeReader::OnNewShape(const Row& notice) {
   const SourceOptions& options = config_.options;
   const bool may_stop = options.schema_policy == SchemaPolicy::kStop;
@@ -239,8 +240,8 @@ Status ChangeReader::AddNotice(Row notice, Oid tag) {
   }
   if (notice.operation != Operation::kDefine) {
     TM_ASSIGN(const bool passes, ShouldPassOn(notice, config_.options));
-    // An ignored truncate gets here only if the table starts over, which a mirror has to follow.
-    // It may also stand for a partition's drop.
+    // An ignored truncate gets here only if the table starts over, which an exact copy has to
+    // follow. The truncate may also stand for a partition's drop.
     if (!passes && !config_.options.needs.exact_copy &&
         !config_.RestartsAtDrop(notice.table->topic)) {
       return {};
@@ -258,12 +259,15 @@ Status ChangeReader::OnCommit(const Commit& commit) {
   const UnchangedValues policy = config_.options.unchanged_values;
   if (merger_.has_unavailable() && policy == UnchangedValues::kFail) TM_TRY(RefuseUnavailable());
   const bool fetches = merger_.has_unavailable() && policy == UnchangedValues::kFetch;
-  // Any other update finds the same value whether or not its own transaction is visible yet.
+  // Only a key update makes the fetch wait for its transaction. For any other update, the fetch
+  // finds the same value whether or not the transaction is visible yet.
   if (fetches && merger_.has_key_update()) key_moving_xids_.push_back(open_.xid);
 
-  // A mirror commits only where an event ends with a transaction, so most should.
+  // Flush between transactions where possible: a sink that commits whole transactions can do so
+  // only after an event that ends with one.
   if (rows_.size_bytes() >= kFullBatchBytes) TM_TRY(Flush());
-  // A heartbeat's notices go with the changes to the catalog that follow them.
+  // A heartbeat's notices are not split up, since they must commit with the catalog changes that
+  // follow them.
   const bool commits_pieces = config_.options.needs.partial_commits && heartbeat_.empty();
   TM_ASSIGN(const uint64_t sent_before, CountSentRows());
   SentRows sent{open_.commit_lsn};

@@ -15,33 +15,38 @@ namespace tidemark::pg {
 
 // Turns the stream's transactions into events: stamped, merged, complete, and with the position
 // that follows them. It resolves nothing by itself.
+//
+// For one thread. What the constructor takes by reference must outlive the reader. After an error,
+// Flush can still pass on the transactions that came before.
 class ChangeReader {
  public:
   enum class Outcome : uint8_t {
     kCommitted,
     kAtLimit,  // The next transaction commits at or after the limit.
-    kIdle,     // None has begun by the deadline.
+    kIdle,     // No transaction has begun by the deadline.
     kAtEnd,    // The next transaction is at or after end_time. The reader is done.
   };
 
   ChangeReader(const Config& config, Position from, LogStream& stream, TableSet& tables,
                CatalogWatch& watch, Connection& catalog, EventWriter& out);
 
-  // Rows are held back to fill a batch only while more have already arrived.
+  // Reads the next transaction. Its rows are held back to fill a batch only while more messages
+  // have already arrived.
   Result<Outcome> ReadTransaction(std::optional<Lsn> limit = std::nullopt,
                                   Instant deadline = Instant::max());
 
-  // Passes on the rows that are held back, then `progress`. Only between transactions.
+  // Passes on the rows that are held back, then `progress` with the changes to the feed's tables.
+  // May be called only between transactions.
   Status Announce(Progress progress);
-  // Passes on the whole transactions that are held back. Also after an error.
+  // Passes on the whole transactions that are held back. May be called after an error too.
   Status Flush(Progress progress = {});
 
-  // As of the last commit.
+  // The clock as of the last commit.
   Timestamp clock() const { return position_.clock; }
-  // The schema change at which the policy has stopped it.
+  // The time of the schema change at which schema_change_policy='stop' has stopped the reader.
   std::optional<Timestamp> schema_stop() const { return schema_stop_; }
 
-  // The content of the heartbeat that the last transaction was, or nothing.
+  // The content of the last transaction if it was a heartbeat, and otherwise empty.
   const std::string& heartbeat() const { return heartbeat_; }
 
  private:

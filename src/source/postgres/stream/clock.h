@@ -18,11 +18,12 @@ class CommitClock {
     commit_nanos_ = commit_nanos;
     ticked_ = false;
   }
-  // For a replicated transaction, whose commit time can be anything.
+  // Call this for a replicated transaction, whose commit time can be anything.
   void IgnoreCommitTime() { commit_nanos_ = 0; }
 
-  // The open transaction's timestamp. Only its first call moves the clock, so a transaction with
-  // nothing in it, which some versions send and others do not, never does.
+  // Returns the open transaction's timestamp. Only the first call in a transaction moves the clock.
+  // So an empty transaction, which some versions of PostgreSQL send and others do not, never moves
+  // it.
   Timestamp Tick() {
     if (!ticked_) {
       now_ = commit_nanos_ > now_.wall_nanos ? Timestamp{commit_nanos_, 0} : now_.Next().Next();

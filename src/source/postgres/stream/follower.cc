@@ -47,7 +47,8 @@ Follower::Follower(const Parts& parts, const Checkpoint& from, Position position
       plan_(from.start, parts.config.heartbeat_interval, MonotonicNow()) {}
 
 Status Follower::Run() {
-  // The sink may have found out only since the look that it cannot remove one partition's rows.
+  // The pending changes may date from before the source was told that consumers cannot remove one
+  // partition's rows.
   if (parts_.tables.catalog().pending) {
     for (AlteredTable& altered : parts_.tables.EditHead().pending->altered) {
       altered.restarts |=
@@ -68,7 +69,8 @@ Status Follower::Run() {
   return status;
 }
 
-// The next attempt starts over, if on_gap allows that.
+// Returns the gap's error. If on_gap allows, first saves the cause, so that the next attempt starts
+// over.
 Status Follower::NoteUndecodable(const Error& error) {
   const std::string gap =
       "PostgreSQL cannot decode the next transaction in its log: " + error.cause;
@@ -157,7 +159,8 @@ Status Follower::ReadToMarker() {
     TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction());
     is_at_end_ = outcome == Outcome::kAtEnd;
     if (is_at_end_) return {};
-    // A failover may have lost an earlier attempt's marker. The next check finds the same again.
+    // A failover may have lost an earlier attempt's marker. Forget the pending changes, which the
+    // next check finds again.
     if (pending && parts_.heartbeat.NumberOf(reader_.heartbeat()) &&
         !parts_.heartbeat.NumberOf(pending->marker)) {
       parts_.tables.EditHead().pending.reset();
@@ -166,7 +169,7 @@ Status Follower::ReadToMarker() {
   return reader_.Announce({.save_now = true});
 }
 
-// A table that is locked, or has just been replaced, is tried again at the next look.
+// A table that is locked, or has just been replaced, is tried again after a later check.
 Status Follower::Publish() {
   const Config& config = parts_.config;
   if (!config.owns_publication()) return {};
@@ -255,7 +258,8 @@ Status Follower::DeliverUpToNow() {
   }
 }
 
-// DDL that is found only now may have come before the end or after it.
+// Resolves the feed up to end_time. DDL that is found only now may have come before or after that
+// time.
 Status Follower::Finish() {
   const SourceOptions& options = parts_.config.options;
   TM_ASSIGN(const CatalogWatch::Report report, watch_.Check());

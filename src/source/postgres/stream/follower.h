@@ -12,8 +12,10 @@
 namespace tidemark::pg {
 
 // Follows the stream of a feed that exists, and fits in the DDL that the stream does not show and
-// the scans that come after the start. FollowPlan decides; this carries its steps out on
-// PostgreSQL.
+// the scans that come after the start. FollowPlan decides each step, and this class carries it out
+// on PostgreSQL.
+//
+// One thread calls Run, once. The parts and the checkpoint must outlive the follower.
 class Follower {
  public:
   struct Parts {
@@ -59,9 +61,10 @@ class Follower {
   FollowPlan plan_;
   bool is_at_end_ = false;  // The next transaction is at or after end_time.
   OpenWriters open_writers_;
-  std::unique_ptr<Scan> scan_;  // From OpenSnapshot to ScanAt.
+  std::unique_ptr<Scan> scan_;  // Set from OpenSnapshot until ScanAt.
   Lsn snapshot_point_;
-  uint64_t first_beat_after_ = 0;  // The heartbeat that follows the last change to the publication.
+  // The number of the first heartbeat after the last change to the publication.
+  uint64_t first_beat_after_ = 0;
 };
 
 }  // namespace tidemark::pg

@@ -12,25 +12,28 @@
 namespace tidemark::pg {
 namespace {
 
-// A slot, and a standby's copy of one, is never ahead of the log that it was read from.
+// Whether the checkpoint's transaction needs no search: there is none, or the slot is confirmed
+// exactly to it. A slot, and a standby's copy of one, is never ahead of the log that it was read
+// from.
 Result<bool> IsSettled(Connection& catalog, const Config& config, const Position& checkpoint) {
   TM_ASSIGN(const auto slot, ReadSlot(catalog, config.slot()));
   return checkpoint.commit_nanos == 0 || (slot && slot->confirmed == checkpoint.lsn);
 }
 
-// Reads from where the slot stands, without moving it, up to the checkpoint's transaction, and to
-// the next if some of that has been sent.
+// Whether the log has the checkpoint's transaction, and the next one if some of its rows have been
+// sent. Reads from where the slot stands, without moving the slot.
 Result<bool> HasCommits(Connection& catalog, const Config& config, const Position& checkpoint) {
   TM_ASSIGN(Connection replication, OpenReplication(config, catalog));
   Confirmation none;
   TM_ASSIGN(const auto stream, ReplicationStream::Start(std::move(replication), config.slot(),
                                                         config.publication(), {}, none));
-  // So that some transaction ends the search.
+  // Write a heartbeat, so that some transaction ends the search.
   TM_ASSIGN(const Rows written, catalog.Query("SELECT pg_logical_emit_message(true, $1, $2::text)",
                                               {std::string(kHeartbeatPrefix), config.feed_id}));
   const Lsn end = std::min(std::max(checkpoint.lsn, checkpoint.sent.commit),
                            Lsn::Parse(written.View(0, 0)).value_or(Lsn{}));
-  // Only now can a reader that was just killed no longer move the slot.
+  // Read the slot again: until this stream held it, a reader that was just killed could still move
+  // it.
   TM_ASSIGN(bool has_last, IsSettled(catalog, config, checkpoint));
   const bool is_half_sent = checkpoint.sent.count > 0;
   PgoutputDecoder decoder;

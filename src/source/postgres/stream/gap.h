@@ -6,18 +6,19 @@
 #include "source/postgres/config.h"
 #include "source/postgres/state.h"
 
-// Whether the server still has all that follows a checkpoint. It would not say so by itself: asked
-// for a position that it does not have, it skips ahead in silence.
+// Finds out whether the server still has all that follows a checkpoint. The server would not say so
+// by itself: asked for a position that it does not have, it skips ahead in silence.
 namespace tidemark::pg {
 
 // A replication connection to the very server that `catalog` has reached.
 Result<Connection> OpenReplication(const Config& config, Connection& catalog);
 
-// These two return what is wrong, if anything is. The first looks at positions alone.
+// Returns the cause of a gap, if there is one. Compares only positions in the log.
 Result<std::optional<std::string>> FindGapInSlot(Connection& catalog, const std::string& slot,
                                                  Lsn checkpoint);
-// It also finds a log that has the position with other contents, as after a restore, or the
-// promotion of a standby that was behind. Nothing may have confirmed the slot to `checkpoint` yet.
+// Like FindGapInSlot, but also finds a log that has other contents at the position, as after a
+// restore, or the promotion of a standby that was behind. Call this before the attempt confirms the
+// slot to `checkpoint`.
 Result<std::optional<std::string>> FindGap(Connection& catalog, const Config& config,
                                            const Position& checkpoint);
 

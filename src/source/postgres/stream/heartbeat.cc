@@ -86,7 +86,7 @@ Status Heartbeat::Run(const std::stop_token& stop) {
   return {};
 }
 
-// A bounded feed ends at the first transaction past its end, so one is written there.
+// A bounded feed ends at the first transaction past end_time, so a heartbeat is written just then.
 Duration Heartbeat::UntilNextBeat() const {
   const auto& end_time = config_.options.end_time;
   if (!end_time) return config_.heartbeat_interval;

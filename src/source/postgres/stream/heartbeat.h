@@ -14,13 +14,15 @@ namespace tidemark::pg {
 
 inline constexpr std::string_view kHeartbeatPrefix = "tidemark";
 
-// Writes a small transaction to the log at a steady pace, so that the stream has a timestamp and
-// a position when nothing else changes. As the one thread that no sink can hold up, it also
+// Writes a small transaction to the log at a steady pace, so that the stream has a timestamp and a
+// position when nothing else changes. Its thread is the one that no sink can hold up, so it also
 // notices a server that shuts down or comes to take the feed for a synchronous standby, and
 // unpublishes a table whose updates have begun to fail.
+//
+// Any thread may call it. The first error ends the heartbeats, and failure() then returns it.
 class Heartbeat {
  public:
-  // `on_failure` is called once, on the heartbeat's thread.
+  // After an error, `on_failure` is called once, on the heartbeat's thread.
   Heartbeat(const Config& config, PromotionWatch& promotions, const std::stop_token& stop,
             std::function<void()> on_failure);
 
@@ -31,7 +33,7 @@ class Heartbeat {
 
   // The number of the heartbeat with this content, if this object wrote it.
   std::optional<uint64_t> NumberOf(std::string_view content) const;
-  // The number of the newest that may have committed.
+  // The number of the newest heartbeat that may have committed.
   uint64_t latest() const;
   std::optional<Error> failure() const;
 

@@ -12,7 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint64_t kSampleMessages = 4096;
-// The server frees log only as a walsender passes through it.
+// The server frees log only as a walsender passes through it, so the stream is restarted each time
+// the bulk reader is this far ahead.
 constexpr uint64_t kRestartDistance = 1024 * kMiB;
 
 }  // namespace
@@ -20,7 +21,8 @@ constexpr uint64_t kRestartDistance = 1024 * kMiB;
 Status LogStream::Start(Connection replication, Lsn from) {
   auto stream = ReplicationStream::Start(std::move(replication), config_.slot(),
                                          config_.publication(), from, confirmation_);
-  // Only now can nobody else move the slot. One that is lost also makes the start fail.
+  // Look for a gap only now, when nobody else can move the slot. A lost slot also makes the start
+  // fail, so the gap is reported first.
   TM_ASSIGN(const auto gap, FindGapInSlot(catalog_, config_.slot(), from));
   if (gap) return GapError(*gap, config_);
   TM_ASSIGN(stream_, std::move(stream));
@@ -65,7 +67,7 @@ Status LogStream::ChoosePath() {
   const bool is_dense =
       BulkReader::IsDense(std::exchange(sample_messages_, 0),
                           position_.value - std::exchange(sample_start_, position_).value);
-  // A temporary slot would end with its stream, which a drain has to restart.
+  // A temporary slot would end with its stream, and bulk reading has to restart the stream.
   if (!is_dense || !stream_->is_behind() || config_.temporary ||
       config_.options.catch_up == CatchUp::kStream || MonotonicNow() < next_try_) {
     return {};

@@ -8,23 +8,24 @@
 
 namespace tidemark::pg {
 
-// The slot's pgoutput messages: from its replication stream, or in bulk while that is far behind.
-// It changes between the two only after a commit.
+// Yields the slot's pgoutput messages: from its replication stream, or from a bulk reader while the
+// stream is far behind. It switches between the two only after a commit. For one thread. If the
+// bulk reader fails, the stream takes over.
 class LogStream {
  public:
-  // It uses `catalog` only inside Next.
+  // Only Start and Next run queries on `catalog`. The arguments must outlive this object.
   LogStream(const Config& config, Connection& catalog, Confirmation& confirmation)
       : config_(config), catalog_(catalog), confirmation_(confirmation) {}
 
   Status Start(Connection replication, Lsn from);
 
-  // As in ReplicationStream.
+  // These four work as in ReplicationStream.
   Result<std::optional<std::string_view>> Next();
   Lsn message_lsn() const { return message_lsn_; }
   Status Await(Duration timeout);
   void NoteCommitTime(int64_t commit_nanos);
 
-  // The last message was a commit that ends at `end`.
+  // Notes that the last message was a commit that ends at `end`.
   void NoteCommit(Lsn end) {
     position_ = end;
     is_after_commit_ = true;
@@ -38,7 +39,7 @@ class LogStream {
   const Config& config_;
   Connection& catalog_;
   Confirmation& confirmation_;
-  // It stays during a drain, unread, to hold the slot and to confirm checkpoints.
+  // Stays open, unread, while the bulk reader runs, to hold the slot and to confirm checkpoints.
   std::unique_ptr<ReplicationStream> stream_;
   std::unique_ptr<BulkReader> bulk_;
   Lsn message_lsn_;

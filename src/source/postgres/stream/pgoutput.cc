@@ -58,14 +58,14 @@ Relation ReadRelationMessage(WireReader& in) {
 Truncate ReadTruncate(WireReader& in) {
   Truncate truncate;
   auto count = in.Read<uint32_t>();
-  in.Take(1);  // SourceOptions.
+  in.Take(1);  // The flags for CASCADE and RESTART IDENTITY.
   for (; count > 0 && in.ok(); --count) truncate.relation_oids.push_back(in.Read<uint32_t>());
   return truncate;
 }
 
 LogicalMessage ReadLogicalMessage(WireReader& in) {
   const bool transactional = (in.Read<uint8_t>() & 1) != 0;
-  in.Take(8);  // Its position.
+  in.Take(8);  // The message's position in the log.
   return {transactional, in.String(), in.Take(in.Read<uint32_t>())};
 }
 

@@ -60,12 +60,13 @@ struct LogicalMessage {
   std::string_view content;
 };
 
-// A type's name, which the catalog tells better.
+// Announces a type's name. It is ignored, since the catalog says more about the type.
 struct TypeNotice {};
 
 using PgoutputMessage =
     std::variant<Begin, Commit, Origin, Relation, Change, Truncate, LogicalMessage, TypeNotice>;
 
+// Decodes pgoutput's messages, one at a time. For one thread. A malformed message is an error.
 class PgoutputDecoder {
  public:
   // The views in the result point into `bytes`, and into this decoder until its next call.

@@ -12,7 +12,8 @@ namespace {
 
 constexpr const char* kReachEntry = "0/timeline";
 
-// Where the server's log left `timeline`. Nothing if that is not among its ancestors.
+// Where the server's log forked from `timeline`. Nothing if `timeline` is not an ancestor of
+// `current`.
 Result<std::optional<Lsn>> FindFork(Connection& replication, uint32_t current, uint32_t timeline) {
   if (current < timeline) return std::optional<Lsn>();
   TM_ASSIGN(const Rows history, replication.Query(fmt::format("TIMELINE_HISTORY {}", current)));

@@ -13,20 +13,21 @@
 
 namespace tidemark::pg {
 
-// A feed delivers rows before it checkpoints them, and a standby that is promoted may lack those.
-// This keeps in the checkpoint what bounds them, so that a start on a new timeline can tell whether
-// one may have been undone. For any number of threads.
+// Detects a gap that the promotion of a standby has left. A feed delivers rows before it
+// checkpoints them, and a promoted standby may lack those rows. This class keeps a bound on them in
+// the checkpoint, so that a start on a new timeline can tell whether a delivered row may have been
+// undone. After Load and Start, any thread may call it.
 class PromotionWatch {
  public:
   // Takes the checkpoint that the feed starts from.
   void Load(const SourceState& saved) { saved_ = Get(saved); }
-  // Returns the gap, if a promotion since then may have left one.
+  // Returns the cause of a gap, if a promotion since the loaded checkpoint may have left one.
   Result<std::optional<std::string>> Start(Connection& replication);
 
   void Note(const Standbys& standbys);
 
-  // Adds what has changed since the last call, and returns whether anything has. That is saved
-  // before the next row is sent.
+  // Adds to `state` what has changed since the last call, and returns whether anything has. The
+  // caller must save the change before it sends the next row.
   bool PutChanges(SourceState& state);
   // See Source::StateAtRest.
   SourceState StateAtRest() const;
@@ -34,8 +35,9 @@ class PromotionWatch {
  private:
   struct DeliveryBound {
     uint32_t timeline = 0;  // Zero until Start.
-    Lsn horizon;            // Earlier attempts have delivered nothing after this or the checkpoint.
-    // The last attempt has delivered nothing after the checkpoint that its standbys lack.
+    // Earlier attempts have delivered nothing past both this position and the checkpoint.
+    Lsn horizon;
+    // Past the checkpoint, the last attempt has delivered nothing that the standbys lack.
     bool is_bounded = false;
   };
 

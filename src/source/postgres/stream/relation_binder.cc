@@ -54,8 +54,9 @@ uint32_t IdOf(std::string_view name, const auto& columns) {
   return found == columns.end() ? 0 : found->id;
 }
 
-// A Relation message has no column numbers. While no column has been dropped, its columns are the
-// first of those that the relation has now, whatever they have been called since.
+// Finds the column ids, which a Relation message lacks. If no column has been dropped, the
+// message's columns are the first of those that the relation has now, even if they have been
+// renamed since.
 std::optional<std::vector<uint32_t>> IdsByPlace(const Relation& relation, const Definition& known,
                                                 const Definition& root, const Definition& leaf) {
   const size_t count = relation.attributes.size();
@@ -74,13 +75,13 @@ std::optional<std::vector<uint32_t>> IdsByPlace(const Relation& relation, const 
   return ids;
 }
 
-// The relation's columns are in `columns`' order, and have their types.
+// Whether the relation's columns have the types of `columns`, in the same order.
 bool HasTypesOf(const std::vector<Attribute>& columns, const Relation& relation) {
   return std::ranges::equal(columns, relation.attributes, {}, &Attribute::type_oid,
                             &Relation::Attribute::type_oid);
 }
 
-// A guess. Where that loses a column, a backfill makes it good.
+// Guesses the column ids. If a wrong guess loses a column, a backfill sends its values again.
 std::vector<uint32_t> GuessIds(const Relation& relation, const WatchedTable& table,
                                const Definition& root) {
   const TableVersion& last = table.shape;
@@ -127,7 +128,7 @@ bool Fits(const Cell& cell, const Type& type) {
   ArrayReader reader(cell.text, type.delimiter, scratch);
   using enum ArrayReader::Token;
   for (auto token = reader.Next(); token != kEnd && token != kMalformed; token = reader.Next()) {
-    // The others are of the same type.
+    // One element is enough, since the others are of the same type.
     if (token == kElement && !reader.element().is_null()) {
       return Fits(reader.element(), type.members.front());
     }
@@ -212,7 +213,8 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
                                      const Notify& notify) {
   const Relation& relation = announced.relation;
   auto places = PlacesOf(table.shape, relation);
-  // Two columns may have traded names. A partition has an order of its own, which would hide that.
+  // Two columns may have traded names. A partition has a column order of its own, which would hide
+  // such a swap.
   const bool is_sure = places && (std::exchange(announced.is_identified, true) ||
                                   (!table.partitioned && std::ranges::is_sorted(*places)));
   TableVersion shape;
@@ -246,8 +248,8 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   return binding;
 }
 
-// A partition that has been detached, from a table that has lost no column since the last look. If
-// it lacks one, it was altered on its own, and its changes are not the table's.
+// Whether `leaf` has been detached from a table that has lost no column since the last check. If
+// such a leaf lacks a column, it was altered on its own, and its changes are not the table's.
 Result<bool> RelationBinder::IsStray(const WatchedTable& table, Oid leaf) {
   if (!table.partitioned) return false;
   TM_ASSIGN(auto trees, ReadTrees(connection_, {table.root()}));
@@ -256,7 +258,8 @@ Result<bool> RelationBinder::IsStray(const WatchedTable& table, Oid leaf) {
          std::ranges::count(trees[table.root()].descendants, leaf) == 0;
 }
 
-// It has no key if one of the key's columns is gone.
+// Returns the shape that the relation's columns stand for. The shape is empty, and so has no key,
+// if one of the key's columns is gone.
 Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const Relation& relation) {
   const TableVersion& last = table.shape;
   TM_ASSIGN(auto live, ReadDefinitions(connection_, {table.root(), relation.oid},
@@ -288,7 +291,8 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
   return shape;
 }
 
-// The type may have changed again since. Its values are then sent as text.
+// Reads the composite types anew. A type may have changed again since the change was logged, and
+// its values are then sent as text.
 Status RelationBinder::RefreshTypes(const Binding& binding, const Change& change,
                                     const Notify& notify) {
   const Oid root = binding.table->table_id;

@@ -14,16 +14,17 @@ namespace tidemark::pg {
 
 // How to read the tuples of one relation.
 struct Binding {
-  const TableVersion* table = nullptr;  // Null if its changes are passed by.
+  const TableVersion* table = nullptr;  // Null if the relation's changes are skipped.
   // For each of the table's columns, its place in a tuple. Empty if the two orders are the same.
   std::vector<size_t> places;
-  std::vector<size_t> composites;  // The columns that hold one, at any depth.
+  std::vector<size_t> composites;  // The columns whose types contain a composite, at any depth.
   bool awaits_scan = false;
 
   size_t PlaceOf(size_t position) const { return places.empty() ? position : places[position]; }
 };
 
-// Finds the table version for each change in the stream, and makes the new ones that it shows.
+// Finds the table version for each change in the stream, and makes a new version when the stream
+// shows a new shape. For one thread. The constructor's arguments must outlive the binder.
 class RelationBinder {
  public:
   RelationBinder(Connection& connection, const Config& config, TableSet& tables)
@@ -32,17 +33,17 @@ class RelationBinder {
   // Takes the shape that the stream announces for the relation's next changes.
   void Announce(Relation relation);
 
-  // Valid until the next call. `xid` is the change's transaction.
+  // The result is valid until the next call. `xid` is the change's transaction.
   Result<const Binding*> BindingFor(const Change& change, uint32_t xid, const Notify& notify);
 
-  // The table's changes cannot be read from here on, so it will start over.
+  // Skips the table's changes, which cannot be read from here on, until the table starts over.
   void Suspend(Oid root, std::string_view cause);
 
  private:
   struct Announced {
     Relation relation;
     bool is_identified = false;
-    bool is_unrelated = false;  // It is no partition that the feed could adopt.
+    bool is_unrelated = false;  // The relation is not a partition that the feed could adopt.
   };
 
   Result<const Binding*> Cached(Oid relation, uint32_t xid, const Notify& notify);

@@ -22,7 +22,8 @@ namespace tidemark::pg {
 
 using namespace std::chrono_literals;
 
-// The two warnings share a SQLSTATE, so the server's function tells them apart.
+// The warnings of a wait for a standby and of a skipped publication share a SQLSTATE, so the name
+// of the server's function tells them apart.
 void SkipWatch::OnNotice(std::string_view sqlstate, std::string_view function,
                          const std::string& message) {
   if (function == "StandbySlotsHaveCaughtup") {
@@ -187,7 +188,7 @@ void ReplicationStream::Report(Duration interval, const std::stop_token& stop) {
   }
 }
 
-// A failure shows in the next read.
+// Errors are ignored here, since the next read reports them.
 void ReplicationStream::SendStatus(Lsn flushed) {
   const std::array<uint64_t, 4> fields{htobe64((flushed == Lsn{} ? received_ : flushed).value),
                                        htobe64(flushed.value), htobe64(flushed.value),

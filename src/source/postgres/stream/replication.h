@@ -12,11 +12,12 @@
 
 namespace tidemark::pg {
 
-// The position that the slot may be confirmed to. It outlasts a stream; any thread may use it.
+// Holds the position up to which the slot may be confirmed. It outlasts any one stream, and any
+// thread may use it.
 class Confirmation {
  public:
   void Raise(Lsn lsn);
-  // Returns the position once it is not `known`, or after `timeout` or a stop.
+  // Returns the position once it differs from `known`, or after `timeout` or a stop.
   Lsn AwaitChange(Lsn known, Duration timeout, const std::stop_token& stop);
 
  private:
@@ -25,8 +26,9 @@ class Confirmation {
   Lsn lsn_;
 };
 
-// Where older versions fail on a missing publication, 18 warns and skips the changes. This hears of
-// that on one connection, which outlives it.
+// Listens on one connection for the warning that changes were skipped, and turns it into an error:
+// where older versions fail on a missing publication, PostgreSQL 18 only warns. It also logs when
+// the stream waits for a standby. The connection must outlive the watch.
 class SkipWatch {
  public:
   explicit SkipWatch(Connection& connection);
@@ -43,8 +45,9 @@ class SkipWatch {
   std::string last_wait_;
 };
 
-// A running START_REPLICATION. One thread reads it. Another, its own, keeps reporting to the
-// server, which would otherwise drop a reader that is held up by its sink or by a scan.
+// Reads a slot through START_REPLICATION. One thread reads the stream. The stream's own thread
+// keeps reporting to the server, which would otherwise drop a reader that is held up by its sink or
+// by a scan. After an error, start a new stream.
 class ReplicationStream {
  public:
   static Result<std::unique_ptr<ReplicationStream>> Start(Connection connection,
@@ -56,12 +59,14 @@ class ReplicationStream {
   // waits only while the stream is behind, and then for 2 ms at most. An error of the kind
   // kUnfitRow means that the server cannot decode a change.
   Result<std::optional<std::string_view>> Next();
-  // Where the last message's change is in the log. Only a commit's is a place to resume from.
+  // Where the last message's change is in the log. Only a commit's position is a place to resume
+  // from.
   Lsn message_lsn() const { return message_lsn_; }
   // Waits until Next may have something.
   Status Await(Duration timeout);
 
-  // Reads are batched while the transactions that arrive are old.
+  // Notes a transaction's commit time. Reads are batched while the transactions that arrive are
+  // old.
   void NoteCommitTime(int64_t commit_nanos);
   bool is_behind() const { return is_behind_; }
 
@@ -85,10 +90,11 @@ class ReplicationStream {
   size_t next_packet_ = 0;
   Lsn message_lsn_;
   int64_t sent_nanos_ = 0;  // The server's clock, as it sent the last message.
-  bool is_behind_ = false;  // By the last transaction's age.
-  bool batching_ = false;   // The same, until the socket runs dry.
+  bool is_behind_ = false;  // Judged by the last transaction's age.
+  bool batching_ = false;   // Set with `is_behind_`, and cleared when the socket runs dry.
 
-  std::mutex mutex_;  // For the next two. Taken once a read, not once a message.
+  // Guards `connection_` and `received_`. Taken once for each read, not for each message.
+  std::mutex mutex_;
   Connection connection_;
   Lsn received_;
   const int socket_;

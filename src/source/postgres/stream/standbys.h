@@ -15,7 +15,7 @@ struct Standbys {
   // Why the feed must not stream: the server would take it for a synchronous standby. Commits would
   // then wait for its sink, or be acknowledged without a real standby.
   std::optional<Error> conflict;
-  bool hold_stream_back = false;  // The feed gets a change only once they have it.
+  bool hold_stream_back = false;  // The feed gets a change only once the standbys have it.
   Lsn flushed;                    // The end of the log.
 };
 

@@ -21,7 +21,8 @@ bool ReadsAlike(Oid was, Oid is) {
   return was == is || (is_text(was) && is_text(is));
 }
 
-// Of a table, a column, or a type or a function in a new index.
+// Whether the error is about an unknown table or column, or an unknown type or function in a new
+// index.
 bool IsUnknownName(std::string_view sqlstate) {
   return sqlstate == "42P01" || sqlstate == "42703" || sqlstate == "42704" || sqlstate == "42883";
 }
@@ -30,7 +31,8 @@ void Fill(const std::vector<std::string>& names, const Rows& found, std::span<Ce
   int field = 0;
   for (size_t position = 0; found.size() == 1 && position < cells.size(); ++position) {
     if (!cells[position].is_unavailable() || names[position].empty()) continue;
-    // It was not null at the row's timestamp, and a later change will say that it is now.
+    // A null leaves the cell unavailable: the value was not null at the row's timestamp, and a
+    // later change will report the null.
     if (!found.IsNull(0, field)) cells[position] = Cell::Text(found.View(0, field));
     ++field;
   }

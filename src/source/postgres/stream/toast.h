@@ -11,13 +11,15 @@
 namespace tidemark::pg {
 
 // Reads from the table the large values that updates have left out of the log. A value may thus be
-// newer than its row. A cell stays unavailable if its row or its column is gone.
+// newer than its row. A cell stays unavailable if its row or its column is gone. For one thread.
+// The connection must outlive the fetcher.
 class ToastFetcher {
  public:
   explicit ToastFetcher(Connection& connection) : connection_(connection) {}
 
-  // Appends all of `rows` to `out`, in order. It first waits until queries can see the
-  // transactions `xids`, which the stream may be ahead of.
+  // Fills in the unavailable cells, and appends all of `rows` to `out`, in order. First waits until
+  // queries can see the transactions `xids`, since the stream may show a transaction before queries
+  // do.
   Status Complete(const RowBatch& rows, const std::vector<uint32_t>& xids, BatchWriter& out);
 
  private:
@@ -28,7 +30,8 @@ class ToastFetcher {
   };
 
   Result<const Lookup*> LookupFor(const TableVersion& table);
-  // The values of some of the incomplete rows from `offset` on, at least the first.
+  // Fetches the values for some of the incomplete rows from `offset` on, and at least for the
+  // first.
   Result<std::vector<Rows>> Fetch(const RowBatch& rows, size_t offset);
   Result<Statement> StatementFor(const Row& row);
 
@@ -36,7 +39,8 @@ class ToastFetcher {
   PlannerPath path_;
   Instant path_due_;
   std::map<const TableVersion*, Lookup> lookups_;
-  size_t statements_ = 8;  // For each round trip. It follows the size of the values.
+  // How many statements go in one round trip. The number adapts to the size of the values.
+  size_t statements_ = 8;
 };
 
 }  // namespace tidemark::pg

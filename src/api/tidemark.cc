@@ -73,7 +73,7 @@ Result<QueryResult> RunScript(server::Session& session, std::string_view script,
 void Follow(server::Instance& instance, const CreateChangefeed& feed,
             const std::function<void(const FeedMessage&)>& callback,
             const std::function<Status()>& on_started, const std::stop_token& stop) {
-  std::exception_ptr thrown;  // It must not unwind through the feed.
+  std::exception_ptr thrown;  // The callback's exception, which must not unwind through the feed.
   const auto take = [&](std::string_view topic, std::string_view key,
                         std::string_view value) -> Status {
     if (stop.stop_requested()) return Stopped();

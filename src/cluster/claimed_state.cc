@@ -92,7 +92,8 @@ Status ClaimedState::Write(const std::vector<Change>& changes) {
         held_);
     if (!outcome) {
       if (outcome.error().retry != Retry::kWithBackoff) return outcome.error();
-      if (MonotonicNow() > deadline) {  // It may have been applied, so the unit is read anew.
+      // The write may have been applied, so give up the unit and have its record read anew.
+      if (MonotonicNow() > deadline) {
         LogWarning(outcome.error().In("cannot save the job"));
         break;
       }

@@ -9,10 +9,12 @@
 
 namespace tidemark::cluster {
 
-// A unit's record in etcd. Each write compares the epoch of this worker's claim.
+// Keeps the record of a unit that this worker has claimed, in etcd. Each write compares the claim's
+// fencing token. A write that finds the claim lost, or whose outcome stays unknown, calls
+// `on_fenced` and returns Stopped. For any number of threads.
 class ClaimedState final : public StateStore {
  public:
-  // `held` stops with the lease. The replica has the claim.
+  // `held` stops when the lease is lost. The replica must already have the claim.
   ClaimedState(WorkerContext& context, UnitId unit, int64_t fencing_token, std::stop_token held,
                std::function<void()> on_fenced)
       : context_(context),
@@ -24,7 +26,7 @@ class ClaimedState final : public StateStore {
   Result<std::optional<JobRecord>> Load() override;
   Status Save(const JobRecord& record) override;
   Status Remove() override;
-  // For a job's first unit.
+  // Removes the records of the job's further shards. Only the job's first unit calls this.
   Status RemoveShards();
 
  private:
@@ -42,8 +44,8 @@ class ClaimedState final : public StateStore {
   std::optional<Summary> summary_;
 };
 
-// A job's other shards, which run where they are placed. Without `state` it is only to be looked
-// at.
+// Returns the group of a job's further shards, which run on the workers where they are placed. If
+// `state` is null, the group is only for viewing.
 std::unique_ptr<ShardGroup> MakeRemoteShards(WorkerContext& context, int64_t job,
                                              ClaimedState* state);
 

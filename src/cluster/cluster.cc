@@ -21,12 +21,13 @@ using namespace std::chrono_literals;
 using enum Request::Verb;
 
 constexpr unsigned kLayoutVersion = 1;
-// For the last checkpoints, and for handing on.
+// How long a stopping worker has for its last checkpoints, and for handing on its units.
 constexpr Duration kLeaveGrace = 4300ms;
 constexpr Duration kRevokeGrace = 300ms;
 
-// The key has the version, a space, and something sealed, to tell a wrong key from damage.
-// Returns whether the cluster is new.
+// Writes or checks the key `format`. Its value is the layout's version, a space, and a known text
+// encoded by the ValueCodec, to tell a wrong cluster key from damage. Returns whether the cluster
+// is new.
 Result<bool> AgreeOnFormat(WorkerContext& context, const std::stop_token& stop) {
   const std::string own =
       fmt::format("{} {}", kLayoutVersion, context.codec.Encode(keys::kFormat, "tidemark"));
@@ -142,7 +143,8 @@ class ClusterJobs final : public Jobs {
     return {};
   }
 
-  // The lease is revoked only once nothing runs under it. That spares the others its expiry.
+  // Revokes the lease, but only once nothing runs under it. The other workers then need not wait
+  // for it to expire.
   Status EndSession() {
     lease_id_ = 0;
     session_.reset();
@@ -199,7 +201,7 @@ class ClusterJobs final : public Jobs {
     return views;
   }
 
-  // It has no record if the job is gone.
+  // The view has no record if the job is gone.
   JobView ViewOf(int64_t id) {
     const auto read = [&]() -> Result<JobView> {
       TM_ASSIGN(const ShardView head, context_.cache.ViewOf({id, 0}));
@@ -224,8 +226,8 @@ class ClusterJobs final : public Jobs {
   const GraceStop leaving_{stop_.token(), kLeaveGrace};
   std::unique_ptr<Lease> lease_;
   std::optional<WorkerSession> session_;
-  std::atomic<int64_t> lease_id_ = 0;  // Zero between terms.
-  std::jthread worker_;                // Last: it uses the others.
+  std::atomic<int64_t> lease_id_ = 0;  // Zero while there is no WorkerSession.
+  std::jthread worker_;                // Last, since the thread uses the other members.
 };
 
 }  // namespace

@@ -9,8 +9,9 @@
 
 namespace tidemark::cluster {
 
-// Jobs that are kept in etcd, and run by this worker and the others. Its own stop with `stop`, or
-// when it is destroyed, and move on at once. `database` and `budgets` outlive it.
+// Returns Jobs that are kept in etcd, and run by this worker and the others. When `stop` stops or
+// the object is destroyed, this worker's jobs stop and move to other workers at once. `database`
+// and `budgets` outlive the object.
 std::unique_ptr<Jobs> MakeJobs(const Config& config, std::string address, SourceDatabase& database,
                                Budgets& budgets, Specify specify, const std::stop_token& stop);
 

@@ -83,7 +83,7 @@ const Report& ClusterCache::ReportOf(const std::string& worker) {
   return report.value;
 }
 
-// The record comes last, so that it is no older than the report.
+// Reads the record last, so that it is no older than the report.
 Result<ShardView> ClusterCache::ViewOf(UnitId unit) {
   ShardView view;
   std::unique_lock lock(mutex_);

@@ -11,18 +11,19 @@
 
 namespace tidemark::cluster {
 
-// What the replica says, parsed once for each change. For any number of threads.
+// Parses the replica's values, and keeps each result until its keys change. For any number of
+// threads. The replica and the codec must outlive the cache.
 class ClusterCache {
  public:
   ClusterCache(const Replica& replica, const ValueCodec& codec, Specify specify)
       : replica_(replica), codec_(codec), specify_(std::move(specify)) {}
 
   std::shared_ptr<const ClusterState> state();
-  // Null if it has none.
+  // Returns null if the unit has no record.
   Result<std::shared_ptr<const JobRecord>> RecordOf(UnitId unit);
-  // Of a job's first record.
+  // Returns the spec of the statement in `head`, the job's first record.
   Result<std::shared_ptr<const JobSpec>> SpecOf(int64_t job, const JobRecord& head);
-  // With what its worker has last reported, and without a label.
+  // Returns the unit's record with the activity that its worker last reported. Sets no label.
   Result<ShardView> ViewOf(UnitId unit);
 
  private:
@@ -32,7 +33,7 @@ class ClusterCache {
     Value value;
   };
 
-  // These need the lock.
+  // The caller of these two holds `mutex_`.
   void Refresh();
   const Report& ReportOf(const std::string& worker);
 
@@ -44,8 +45,8 @@ class ClusterCache {
   std::shared_ptr<const ClusterState> cluster_ = std::make_shared<ClusterState>();
   std::map<UnitId, Parsed<Result<std::shared_ptr<const JobRecord>>>> records_;
   std::map<std::string, Parsed<Report>> reports_;
-  std::map<int64_t, std::pair<std::string, std::shared_ptr<const JobSpec>>>
-      specs_;  // With the statement.
+  // By job: a statement's text, and the spec that was made from it.
+  std::map<int64_t, std::pair<std::string, std::shared_ptr<const JobSpec>>> specs_;
 };
 
 }  // namespace tidemark::cluster

@@ -6,7 +6,7 @@
 namespace tidemark::cluster {
 namespace {
 
-// Calls `visit` with the rest of each key, and what it holds.
+// For each key that starts with `prefix`, calls `visit` with the rest of the key and its value.
 template <typename Visit>
 void ForEach(const Entries& entries, std::string_view prefix, Visit visit) {
   for (auto entry = entries.lower_bound(prefix);
@@ -24,7 +24,7 @@ ClusterState ClusterState::Of(const Entries& entries) {
       cluster.workers[id] = {*info, stored.created};
   });
   ForEach(entries, keys::kJobs, [&](const std::string& number, const Stored& stored) {
-    // One that is damaged still gets an owner, who goes by its record.
+    // A job whose summary is damaged still gets an owner, which then goes by the job's record.
     if (const auto id = ParseNumber<int64_t>(number))
       cluster.jobs[*id] = {Parse<Summary>(stored.value).value_or(Summary()), stored.modified};
   });

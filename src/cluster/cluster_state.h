@@ -9,10 +9,10 @@
 
 namespace tidemark::cluster {
 
-// Who is there, what there is to run, and who has it, at one revision.
+// The cluster's workers, jobs, claims and requests at one revision of etcd.
 struct ClusterState {
   struct Worker : WorkerInfo {
-    int64_t joined = 0;  // A revision.
+    int64_t joined = 0;  // The revision that created the worker's key.
   };
   struct Job : Summary {
     int64_t revision = 0;

@@ -27,7 +27,7 @@ Status ReadAuthority(std::string_view authority, Config& config) {
   }
   for (const std::string_view endpoint : Split(authority, ',')) {
     const size_t colon = endpoint.rfind(':');
-    // It is not quoted, since it may be part of a password with a slash.
+    // The error does not quote the endpoint, which may be part of a password that has a slash.
     if (colon == std::string_view::npos || !ParseNumber<uint16_t>(endpoint.substr(colon + 1)) ||
         !IsHttpUrl(fmt::format("http://{}/", endpoint))) {
       return Malformed("an address is not HOST:PORT");

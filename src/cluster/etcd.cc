@@ -18,7 +18,8 @@ namespace {
 using namespace std::chrono_literals;
 using Json = nlohmann::json;
 
-// A renewal has time for a second member, and a third, before the worker gives up its lease.
+// Short enough that a renewal can try a second and a third member before the worker gives up its
+// lease.
 constexpr Duration kRenewTimeout = 1500ms;
 constexpr Duration kCallTimeout = 3s;
 constexpr Duration kListTimeout = 20s;
@@ -26,7 +27,7 @@ constexpr Duration kListTimeout = 20s;
 constexpr Duration kWatchTime = 4s;
 constexpr int kKeysPerPage = 100;
 
-// Fields that are false, zero or empty are left out, and numbers come as strings.
+// The gateway leaves out fields that are false, zero or empty, and sends numbers as strings.
 const Json& At(const Json& object, const char* name) {
   static const Json nothing;
   const auto found = object.find(name);
@@ -49,7 +50,7 @@ std::string BytesAt(const Json& object, const char* name) {
 
 int64_t RevisionOf(const Json& answer) { return NumberAt(At(answer, "header"), "revision"); }
 
-// For one key; or for all that start with `prefix`, from `key` on.
+// Returns etcd's range for `key` alone; or, with `prefix`, for all keys with it from `key` on.
 Json RangeOf(const std::string& key, std::string prefix = "") {
   Json range{{"key", absl::Base64Escape(key)}};
   if (prefix.empty()) return range;
@@ -58,7 +59,7 @@ Json RangeOf(const std::string& key, std::string prefix = "") {
   return range;
 }
 
-// Returns its revision.
+// Adds one of etcd's key-value pairs to `entries`, and returns the revision of its last change.
 int64_t AddEntry(const Json& pair, std::string_view root, Entries& entries) {
   const std::string key = BytesAt(pair, "key");
   const int64_t modified = NumberAt(pair, "mod_revision");
@@ -136,7 +137,7 @@ class Etcd::Gateway {
     return answer;
   }
 
-  // Passes on the answers until `timeout`. It fails only if there was none.
+  // Passes on the stream's answers until `timeout`. Fails unless the last answer was a result.
   Status Stream(const char* path, const Json& request, Duration timeout,
                 const std::function<void(const Json&)>& on_answer, const std::stop_token& stop) {
     const std::string body = request.dump();
@@ -170,7 +171,8 @@ class Etcd::Gateway {
     member_.compare_exchange_strong(member, (member + 1) % config_.endpoints.size());
   }
 
-  // A token expires, and does not outlive a restart of etcd.
+  // Logs in again if the token may be stale: a token expires, and does not outlive a restart of
+  // etcd.
   Result<Json> CallAsUser(size_t member, const HttpRequest& request, Code& code,
                           const std::stop_token& stop) {
     if (const std::string known = token(); config_.user.empty() || !known.empty()) {
@@ -197,7 +199,7 @@ class Etcd::Gateway {
     Json answer = Json::parse(response.body.substr(0, response.body.find('\n')), nullptr, false);
     if (answer.contains("result")) answer = Json(answer["result"]);
     if (response.is_ok() && answer.contains("header")) return answer;
-    // A stream nests its error, and names the code otherwise.
+    // A streaming call nests its error, and calls the code grpc_code.
     const Json& error = At(answer, "error").is_object() ? At(answer, "error") : answer;
     if (const std::string message = TextAt(error, "message"); !message.empty()) {
       const Json& number = At(error, error.contains("code") ? "code" : "grpc_code");
@@ -219,7 +221,7 @@ class Etcd::Gateway {
     request.url = fmt::format("{}://{}/v3/{}", config_.uses_tls ? "https" : "http",
                               config_.endpoints[member], request.url);
     request.answer_bytes_max = 1024 * kMiB;
-    // A member that is cut off from the others says so, and does not wait for them.
+    // With this header, a member that is cut off from the others fails the call and does not wait.
     request.headers = {"Grpc-Metadata-hasleader: true"};
     if (IsHttpHeader("Authorization", token)) request.headers.push_back("Authorization: " + token);
     std::unique_lock lock(mutex_);
@@ -236,7 +238,7 @@ class Etcd::Gateway {
   }
 
   const Config config_;
-  std::atomic<size_t> member_ = 0;  // The one to ask first.
+  std::atomic<size_t> member_ = 0;  // The member to ask first.
   mutable std::mutex mutex_;
   std::string token_;
   std::vector<std::unique_ptr<HttpClient>> idle_;
@@ -291,7 +293,8 @@ Result<bool> Etcd::Watch(int64_t revision, const std::function<void(Listing chan
   ChildStop watching(stop);
   const auto take = [&](const Json& answer) {
     const Json& result = At(answer, "result");
-    // Its revision is compacted, its token has expired, or etcd was restored to an earlier one.
+    // etcd cancels a watch whose revision is compacted or whose token has expired. A lower revision
+    // means that etcd was restored to an earlier one.
     if (At(result, "canceled") == true ||
         (At(result, "created") == true && RevisionOf(result) < revision))
       return watching.Stop();

@@ -35,7 +35,8 @@ struct Change {
   static constexpr int64_t kSameLease = -1;
 
   std::string key;
-  std::optional<std::string> value;  // Nothing deletes it; or all below it, if it ends in a slash.
+  // Without a value, the key is deleted; or, if it ends in a slash, every key below it.
+  std::optional<std::string> value;
   int64_t lease = 0;
 };
 
@@ -48,12 +49,12 @@ struct Listing {
 struct Outcome {
   bool is_applied = false;
   int64_t revision = 0;
-  Entries guarded;  // If it is not applied, what its guards have found.
+  Entries guarded;  // If the transaction is not applied, the keys that its guards have found.
 };
 
-// One cluster's keys in etcd, through the JSON gateway. Keys are relative to /tidemark/NAME/. A
-// call tries each member once, so a write may be applied twice, or after it has failed, unless a
-// guard prevents that. For any number of threads.
+// Reads and writes one cluster's keys in etcd, through the JSON gateway. Keys are relative to
+// /tidemark/NAME/. A call tries each member once, so a write may be applied twice, or after the
+// call has failed, unless a guard prevents that. For any number of threads.
 class Etcd {
  public:
   explicit Etcd(Config config);
@@ -71,9 +72,9 @@ class Etcd {
   Status Compact(int64_t revision, const std::stop_token& stop);
 
   Result<int64_t> Grant(Duration time_to_live, const std::stop_token& stop);
-  // False if it has expired.
+  // Returns false if the lease has expired.
   Result<bool> Renew(int64_t lease, const std::stop_token& stop);
-  // It may be repeated.
+  // Ends the lease at once. May be repeated.
   Status Revoke(int64_t lease, const std::stop_token& stop);
 
  private:

@@ -5,7 +5,8 @@
 
 #include "job/jobs.h"
 
-// A cluster's keys. Those of workers, reports, claims and requests end with a worker's lease.
+// The layout of a cluster's keys. The keys of workers, reports, claims and requests are attached to
+// a worker's lease, and are deleted when that lease ends.
 namespace tidemark::cluster::keys {
 
 inline constexpr const char* kFormat = "format";
@@ -19,12 +20,12 @@ inline constexpr const char* kClaims = "claims/";
 inline constexpr const char* kRecords = "records/";
 inline constexpr const char* kRequests = "requests/";
 
-// It is there while the worker takes work.
+// Exists while the worker takes work.
 inline std::string Worker(const std::string& id) { return kWorkers + id; }
-// What its units are doing. It is there until the worker has stopped them all.
+// Says what the worker's units are doing. Exists until the worker has stopped them all.
 inline std::string Report(const std::string& worker) { return kReports + worker; }
 inline std::string Summary(int64_t job) { return kJobs + std::to_string(job); }
-// It names the worker that has the unit. The revision of its creation is that worker's epoch.
+// Names the worker that has the unit. The revision of the key's creation is the fencing token.
 inline std::string Claim(UnitId unit) { return kClaims + unit.ToString(); }
 
 inline std::string Records(int64_t job) { return kRecords + std::to_string(job) + "/"; }
@@ -37,7 +38,8 @@ inline std::string Record(UnitId unit, const char* part) {
 inline std::string RecordStart(UnitId unit) { return Record(unit, "start"); }
 inline std::string RecordRest(UnitId unit) { return Record(unit, "rest"); }
 
-// Each is overwritten by its answer, and deleted by its sender.
+// The prefix of the requests to a worker. Each request is overwritten by its answer, and deleted by
+// its sender.
 inline std::string RequestsTo(const std::string& worker) { return kRequests + worker + "/"; }
 
 inline bool ChangesOften(std::string_view key) {

@@ -11,14 +11,15 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kRenewInterval = 1500ms;
-// What is left of the lease is for a feed's last flush.
+// How long the lease is trusted after a renewal. The rest of its time is for a feed's last flush.
 constexpr Duration kTrusted = 7s;
 
 }  // namespace
 
 Result<std::unique_ptr<Lease>> Lease::Grant(Etcd& etcd, const std::stop_token& stop) {
   TM_ASSIGN(const int64_t id, etcd.Grant(kTimeToLive, stop));
-  // The grant may have waited for members that are down, which is no part of the lease.
+  // Count the lease's time from a first renewal: the grant may have waited for members that are
+  // down, and that wait is no part of the lease.
   const Instant asked = MonotonicNow();
   TM_ASSIGN(const bool is_alive, etcd.Renew(id, stop));
   if (!is_alive)

@@ -8,7 +8,8 @@
 
 namespace tidemark::cluster {
 
-// A lease in etcd that renews itself. Destroying it only lets it expire.
+// Keeps a worker's lease in etcd alive, with threads of its own. The destructor stops the renewals,
+// and does not revoke the lease.
 class Lease {
  public:
   static constexpr Duration kTimeToLive = std::chrono::seconds(10);
@@ -17,7 +18,7 @@ class Lease {
   ~Lease() { held_.Stop(); }
 
   int64_t id() const { return id_; }
-  // It stops with Grant's token, and some seconds before etcd can have let the lease expire.
+  // Stops when Grant's token does, or some seconds before etcd can have let the lease expire.
   std::stop_token token() const { return held_.token(); }
 
  private:
@@ -28,10 +29,10 @@ class Lease {
 
   Etcd& etcd_;
   const int64_t id_;
-  std::atomic<Instant> renewed_;  // When the last renewal that has succeeded was asked for.
+  std::atomic<Instant> renewed_;  // When the last successful renewal was sent.
   ChildStop held_;
   std::jthread renewer_;
-  std::jthread timer_;  // Apart, since a renewal may hang.
+  std::jthread timer_;  // A thread of its own, since a renewal may hang.
 };
 
 }  // namespace tidemark::cluster

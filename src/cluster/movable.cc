@@ -24,7 +24,7 @@ void StampRepeats(CreateChangefeed& feed, const SinkTraits& sink) {
     return found == feed.options.end() ? std::nullopt
                                        : std::optional(Lowercase(found->value.value_or("")));
   };
-  // CSV is only for a scan, and has no place for it.
+  // CSV is only for a scan, and has no place for a timestamp.
   if (sink.can_be_fenced || value_of("updated") || value_of("format") == "csv") return;
   if (value_of("envelope") == "enriched" && !value_of("enriched_properties")) {
     feed.options.push_back({"enriched_properties", "source"});

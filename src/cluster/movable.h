@@ -5,8 +5,8 @@
 // What a feed needs so that it can move between workers.
 namespace tidemark::cluster {
 
-// Files and webhooks cannot fence a worker that has lost its lease. So that a consumer can tell its
-// late repeats, this adds the option `updated`.
+// Adds the option `updated` if the sink, such as files or a webhook, cannot fence a worker that has
+// lost its lease. A consumer can then recognize that worker's late repeats.
 void StampRepeats(CreateChangefeed& feed, const SinkTraits& sink);
 Status CheckKeepsStamps(const AlterChangefeed& alteration, const JobSpec& current);
 

@@ -20,7 +20,8 @@ class Planner {
     if (cluster.workers.empty()) return;
     size_t total = 0;
     for (const auto& [worker, load] : loads_) total += load;
-    // The busiest give first, and first of what they have several shards of.
+    // Workers with more than their share give up units first, starting with jobs of which they run
+    // several shards.
     const size_t share = (total + cluster.workers.size() - 1) / cluster.workers.size();
     Rebalance(share, 2);
     Rebalance(share, 1);
@@ -41,7 +42,8 @@ class Planner {
   }
 
  private:
-  // Empty if it is leaving, or unfit.
+  // Returns the worker that has claimed the unit. Empty if there is none, or if that worker is
+  // leaving or cannot reach all the job's shards.
   std::string HolderOf(UnitId unit) const {
     const auto claim = cluster_.claims.find(unit);
     if (claim == cluster_.claims.end()) return "";
@@ -77,8 +79,8 @@ class Planner {
 
   const ClusterState& cluster_;
   Placement placement_;
-  std::map<std::string, size_t> loads_;                         // Units that run.
-  std::map<std::pair<int64_t, std::string>, size_t> siblings_;  // The same, of one job.
+  std::map<std::string, size_t> loads_;                         // Running units, by worker.
+  std::map<std::pair<int64_t, std::string>, size_t> siblings_;  // Running units, by job and worker.
 };
 
 }  // namespace

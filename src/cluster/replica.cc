@@ -43,7 +43,7 @@ void Replica::Apply(Listing changes) {
   if (version_ != before) version_changed_.notify_all();
 }
 
-// The lease's renewals say what is wrong with etcd, so this logs nothing.
+// Logs nothing, since the lease's renewals already report what is wrong with etcd.
 void Replica::Follow(const std::stop_token& stop) {
   for (bool is_whole = true; !stop.stop_requested();) {
     const Status followed = Contained([&]() -> Status {
@@ -69,7 +69,8 @@ Status Replica::Await(int64_t revision, const std::stop_token& stop) const {
                Retry::kWithBackoff};
 }
 
-// A read would give etcd's revision, which a watch of some of its keys may never reach.
+// Writes a key and waits for that write. A read would give etcd's overall revision, which a watch
+// of only this cluster's keys may never reach.
 Status Replica::Sync(const std::stop_token& stop) {
   TM_ASSIGN(const Outcome put, etcd_.Commit({}, {{keys::kPing, ""}}, stop));
   return Await(put.revision, stop);

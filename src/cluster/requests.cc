@@ -27,7 +27,7 @@ Error OutcomeIsUnknown() {
   return error;
 }
 
-// Such a job has no owner, and no statement changes it.
+// A released job has no owner, and no statement changes it, so this worker answers by itself.
 Result<Answer> AnswerForReleased(WorkerContext& context, const Request& request,
                                  const std::stop_token& stop) {
   TM_ASSIGN(const auto record, context.cache.RecordOf({request.job, 0}));
@@ -59,7 +59,8 @@ Result<Answer> SendToWorker(WorkerContext& context, const Request& request,
   const int64_t held = lease();
   if (held == 0) return Answer{.is_misdirected = true};
   const std::string key = keys::RequestsTo(worker) + RandomHex(16);
-  // Without etcd no answer comes, and nothing else would end the wait.
+  // Stop waiting once this worker loses its lease: without etcd no answer comes, and nothing else
+  // would end the wait.
   ChildStop waiting(stop);
   const std::jthread timer([&](const std::stop_token& done) {
     while (Sleep(250ms, done) && lease() == held) {
@@ -77,7 +78,7 @@ Result<Answer> SendToWorker(WorkerContext& context, const Request& request,
     return AwaitAnswer(context, key, worker, waiting.token());
   };
   Result<Answer> answer = exchange();
-  // This also calls off a request that is under way.
+  // Deleting the key also calls off a request that is still being carried out.
   (void)context.etcd.Commit({}, {{key}}, GraceStop(stop, 1s).token());
   if (answer || answer.error().is_permanent()) return answer;
   if (stop.stop_requested()) return Stopped();
@@ -143,7 +144,7 @@ Answer ExecuteRequest(WorkerContext& context, const Request& request,
   Answer answer{.job = request.job};
   const Status done =
       Contained([&] { return ApplyToJob(context, request, alteration, job, answer, stop); });
-  // A wait that was cut short proves nothing.
+  // If a stop has cut a wait short, the request's outcome is unknown.
   const bool is_cut_short =
       done ? request.verb == kPause && stop.stop_requested() : done.error().stopped();
   if (!done) answer.error = done.error();

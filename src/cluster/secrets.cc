@@ -42,7 +42,7 @@ Status TakeKey(WorkerContext& context, const std::string& format, const std::sto
     return Error{"the cluster has workers without a key",
                  "stop them all first, or unset TIDEMARK_CLUSTER_KEY"};
   }
-  // A guard fails only where another worker is doing the same.
+  // A guard fails only if another worker is encrypting the same value.
   const auto replace = [&](const std::string& key, const std::string& value) {
     return context.etcd.Commit({{key, Guard::kModified, listing.entries[key].modified}},
                                {{key, value}}, stop);

@@ -13,13 +13,13 @@ namespace tidemark::cluster {
 
 // Keeps secrets out of etcd, unless they are encrypted there.
 
-// Refuses a sink or options that hold one. With `has_variables`, a text that has a variable is
-// taken to keep its secret in that.
+// Refuses a sink's URI or an option that holds a secret. With `has_variables`, a text that has a
+// variable is taken to keep its secret in the variable.
 Status CheckHasNoSecret(const std::optional<std::string>& sink_uri,
                         const std::vector<OptionSetting>& options, bool has_variables);
 
-// Encrypts the records of a cluster that has had no key, and then sets its format key to `format`.
-// It refuses while a worker lives, and may be repeated.
+// Encrypts the records of a cluster that has had no encryption key, and then writes `format` to the
+// etcd key of that name. Refuses while any worker is alive. May be repeated.
 Status TakeKey(WorkerContext& context, const std::string& format, const std::stop_token& stop);
 
 }  // namespace tidemark::cluster

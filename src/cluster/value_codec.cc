@@ -14,7 +14,8 @@
 namespace tidemark::cluster {
 namespace {
 
-// The first byte. Then comes the packed value; or a nonce, a tag and the encrypted one.
+// The first byte of an encoded value. After kPlain comes the packed value. After kEncrypted come a
+// nonce, a tag and the packed value in encrypted form.
 constexpr char kPlain = 'z';
 constexpr char kEncrypted = 'k';
 constexpr size_t kNonceBytes = 12;
@@ -26,7 +27,7 @@ const unsigned char* Raw(const char* bytes) {
   return reinterpret_cast<const unsigned char*>(bytes);
 }
 
-// Its size, a space, and a zlib stream.
+// Returns the value's size, a space, and the value as a zlib stream.
 std::string Pack(std::string_view value) {
   uLongf size = compressBound(value.size());
   std::string stream(size, '\0');
@@ -48,7 +49,7 @@ std::optional<std::string> Unpack(std::string_view packed) {
   return value;
 }
 
-// In place. `body` is the nonce, the tag and the text.
+// Encrypts or decrypts `body` in place. `body` is the nonce, the tag and the text.
 bool Crypt(bool encrypts, const std::string& key, std::string_view place, std::string& body) {
   const std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)> owner(EVP_CIPHER_CTX_new(),
                                                                               EVP_CIPHER_CTX_free);

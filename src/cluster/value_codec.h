@@ -7,8 +7,8 @@
 
 namespace tidemark::cluster {
 
-// Compresses a value for etcd, and with a key encrypts it with AES-256-GCM. `place`, the value's
-// key in etcd, is authenticated with it. For any number of threads.
+// Compresses values for etcd and, given an encryption key, encrypts them with AES-256-GCM. `place`,
+// the value's key in etcd, is authenticated with the value. For any number of threads.
 class ValueCodec {
  public:
   explicit ValueCodec(std::string_view key);

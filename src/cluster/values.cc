@@ -29,7 +29,8 @@ struct nlohmann::adl_serializer<tidemark::Error> {
   }
   static void from_json(const json& in, tidemark::Error& error) {
     static std::mutex mutex;
-    static std::set<std::string> sqlstates;  // An error has only a view of its own.
+    // Owns the codes, since Error::sqlstate is only a view.
+    static std::set<std::string> sqlstates;
     const std::lock_guard lock(mutex);
     error = {in.at(0), in.at(1), in.at(2), in.at(3),
              *sqlstates.insert(in.at(4).get<std::string>()).first};
@@ -75,7 +76,7 @@ Summary Summary::Of(const JobRecord& record) {
 
 template <typename Value>
 std::string Serialize(const Value& value) {
-  // Only an error's text can be other than UTF-8.
+  // Only an error's text can be invalid UTF-8, so DumpJson alters nothing else.
   return DumpJson(value);
 }
 

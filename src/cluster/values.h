@@ -14,29 +14,29 @@ namespace tidemark::cluster {
 struct WorkerInfo {
   std::string address;
   Timestamp started;
-  uint32_t shards = 1;  // How many it can reach.
+  uint32_t shards = 1;  // How many shards the worker can reach.
 };
 
-// What the workers need of a job's record to place it. It is saved with the record, and seldom
-// changes.
+// The part of a job's record that workers need to place the job. The summary is saved with the
+// record, and seldom changes.
 struct Summary {
   bool is_running = false;
   bool is_created = false;
-  bool is_scan = false;  // It has initial_scan=only, so a move would repeat much.
+  bool is_scan = false;  // The job has initial_scan=only, so a move would repeat much.
   bool released = false;
   uint32_t shards = 1;
   uint32_t resumes = 0;
-  std::string slot;  // One that it has taken over.
+  std::string slot;  // The existing slot that the job has taken over, if any.
   Timestamp finished;
 
   static Summary Of(const JobRecord& record);
   bool operator==(const Summary&) const = default;
 };
 
-// By UnitId::ToString.
+// The activity of each of a worker's units, by UnitId::ToString.
 using Report = std::map<std::string, Activity>;
 
-// A statement for the worker that owns its job, or that is to.
+// A statement for the worker that owns its job, or that is to create the job.
 struct Request {
   enum class Verb : uint8_t { kCreate, kPause, kResume, kCancel, kAlter };
 
@@ -48,14 +48,16 @@ struct Request {
 };
 
 struct Answer {
-  bool is_misdirected = false;  // Nothing was done, or nothing that cannot be repeated.
+  // The request should be sent again: nothing was done, or nothing that cannot be repeated.
+  bool is_misdirected = false;
   std::optional<Error> error;
   int64_t job = 0;
   bool is_freed = false;
   std::string description;
 };
 
-// For each of the types above. A request does not parse as an answer, nor the reverse.
+// Serialize and Parse exist for each of the types above. A request does not parse as an answer, nor
+// the reverse.
 template <typename Value>
 std::string Serialize(const Value& value);
 template <typename Value>

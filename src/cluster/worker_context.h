@@ -6,7 +6,7 @@
 
 namespace tidemark::cluster {
 
-// What all the parts of one worker share. It outlives them.
+// What all the parts of one worker share. Must outlive those parts.
 struct WorkerContext {
   WorkerContext(const Config& config, std::string own_address, SourceDatabase& own_database,
                 Budgets& own_budgets, Specify own_specify)

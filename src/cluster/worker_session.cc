@@ -31,7 +31,8 @@ Status CheckRoomFor(const JobSpec& spec, const ClusterState& cluster) {
     if (!job.slot.empty() && job.slot == spec.options.source.slot)
       return HoldIsTaken(id, spec.source, job.slot);
   }
-  // A job that is not yet saved may want the same slot, or be this one, which is asked for again.
+  // A claimed job that is not yet saved may want the same slot, or may be this same declared feed.
+  // Stopped makes the sender ask again.
   const auto is_unsaved = [&](const auto& claim) {
     return !cluster.jobs.contains(claim.first.job);
   };
@@ -40,7 +41,8 @@ Status CheckRoomFor(const JobSpec& spec, const ClusterState& cluster) {
   return CheckJobCount(count);
 }
 
-// Workers that start together each find the same declared feed missing.
+// Refuses a declared feed that already has a job. Workers that start together each find the same
+// feed missing.
 Status CheckIsFirst(const JobSpec& spec, const ClusterState& cluster, ClusterCache& cache) {
   const std::string text = spec.statement.ToString();
   for (const auto& [id, job] : cluster.jobs) {
@@ -51,7 +53,8 @@ Status CheckIsFirst(const JobSpec& spec, const ClusterState& cluster, ClusterCac
   return {};
 }
 
-// A few at a time, since a transaction takes at most 128 changes.
+// Returns the deletions of jobs that ended long ago. Takes only a few at a time, since a
+// transaction has at most 128 changes.
 std::vector<Change> Prunings(const ClusterState& cluster) {
   const Timestamp cutoff{Timestamp::Now().wall_nanos - Jobs::kEndedJobsKept.count()};
   std::vector<Change> changes;
@@ -104,7 +107,7 @@ Status WorkerSession::Step() {
     cluster_ = std::move(cluster);
     placement_ = Place(*cluster_);
   }
-  // Each goes on where another fails: an etcd that is full still deletes.
+  // Each step runs even if an earlier one has failed, since an etcd that is full still deletes.
   const Status given_up = GiveUpUnits();
   const Status taken = has_left_ ? Status() : TakeUnits();
   TakeRequests();
@@ -121,7 +124,7 @@ Status WorkerSession::Step() {
   return given_up ? taken : given_up;
 }
 
-// From here on no work is placed on it, and no request reaches it.
+// Deletes this worker's key, so that no more work is placed on it and no request reaches it.
 Status WorkerSession::Leave() {
   TM_TRY(context_.etcd.Commit({}, {{keys::Worker(id_)}}, lease_.token()));
   TM_TRY(context_.replica.Sync(lease_.token()));
@@ -152,7 +155,7 @@ Status WorkerSession::GiveUpUnits() {
   }
   std::erase_if(units_, [](const auto& entry) {
     const auto& unit = entry.second;
-    // An errand or the watchdog that has it could still save.
+    // A PendingRequest or the watchdog that still points to the unit could save its record.
     return unit->token().stop_requested() && !unit->is_running() && unit.use_count() == 1;
   });
   for (const auto& [id, claim] : cluster_->claims) {
@@ -179,7 +182,8 @@ Status WorkerSession::TakeUnits() {
   return {};
 }
 
-// Null if another was quicker. A claim whose success was missed is found later, and given up.
+// Returns null if another worker was quicker. If the claim succeeds but etcd's answer is lost,
+// GiveUpUnits later finds the claim and deletes it.
 Result<std::shared_ptr<Unit>> WorkerSession::Claim(UnitId id, std::vector<Guard> guards,
                                                    std::vector<Change> changes) {
   guards.push_back({keys::Claim(id), Guard::kCreated, 0});
@@ -206,7 +210,7 @@ void WorkerSession::TakeRequests() {
   }
 }
 
-// Stopped means that this is not the worker for it.
+// Starts to carry out a request. Returns Stopped if the sender should find a worker again.
 Status WorkerSession::Begin(const Stored& stored, PendingRequest& pending) {
   if (working_.token().stop_requested()) return Stopped();
   TM_ASSIGN(const std::string text, context_.codec.Decode(pending.key, stored.value));
@@ -241,7 +245,7 @@ Result<int64_t> WorkerSession::CreateJob(const std::string& statement) {
   TM_ASSIGN(CreateChangefeed parsed, ParseStoredChangefeed(statement));
   TM_ASSIGN(JobSpec spec, context_.specify(std::move(parsed)));
   const Stored last = context_.replica.Find(keys::kLastJob);
-  // It has every job up to that one, and the claim fails if another has been created since.
+  // This state has every job up to `last`, and the claim fails if another has been created since.
   const auto cluster = context_.cache.state();
   TM_TRY(CheckRoomFor(spec, *cluster));
   if (spec.statement.is_declared) TM_TRY(CheckIsFirst(spec, *cluster, context_.cache));
@@ -281,7 +285,7 @@ Status WorkerSession::SendReport() {
   for (const auto& [id, unit] : units_) report[id.ToString()] = unit->activity();
   const std::string key = keys::Report(id_);
   std::string text = Serialize(report);
-  // An earlier one that was delayed may have overwritten the last.
+  // Send even an unchanged report if a delayed earlier write may have overwritten it.
   if (text == report_ && context_.replica.Find(key).modified <= report_revision_) return {};
   TM_ASSIGN(const Outcome put,
             context_.etcd.Commit({}, {{key, context_.codec.Encode(key, text), lease_.id()}},
@@ -291,8 +295,9 @@ Status WorkerSession::SendReport() {
   return {};
 }
 
-// Every checkpoint is a revision, and a stock etcd keeps them all. One key has the time at which it
-// was written. Once that is old enough, the history before its revision goes.
+// Compacts etcd's history, since every checkpoint is a revision and a stock etcd keeps them all.
+// The key `compaction` holds the time at which it was written. Once that time is old enough, the
+// history before the key's revision is removed.
 Status WorkerSession::Compact() {
   compaction_due_ = MonotonicNow() + kCompactionInterval;
   const Stored mark = context_.replica.Find(keys::kCompaction);

@@ -12,16 +12,16 @@
 
 namespace tidemark::cluster {
 
-// A worker for as long as it has one lease. It takes the units that are placed on it, gives up the
-// others, carries out requests, and reports. For one thread.
+// Does a worker's work for as long as one lease lasts: takes the units that are placed on the
+// worker, gives up the others, carries out requests, and reports. For one thread.
 class WorkerSession {
  public:
-  // After `stop` it hands on its work, for which it needs `lease` to last a little longer.
+  // After `stop` the session hands on its units, for which `lease` must last a little longer.
   WorkerSession(WorkerContext& context, const Lease& lease, const std::stop_token& stop);
   ~WorkerSession() { working_.Stop(); }
 
   Status Join();
-  // Returns once it has handed on all, or has lost its lease.
+  // Returns once all units are handed on, or the lease is lost.
   void Run();
 
  private:
@@ -37,7 +37,7 @@ class WorkerSession {
     Answer answer;
     std::stop_source stop;
     std::atomic<bool> is_done = false;
-    std::jthread thread;  // Last: it uses the others.
+    std::jthread thread;  // Last, since the thread uses the other members.
   };
 
   Status Step();
@@ -59,7 +59,7 @@ class WorkerSession {
   WorkerContext& context_;
   const Lease& lease_;
   const std::string id_;
-  ChildStop working_;  // Also stops with the lease.
+  ChildStop working_;  // Stops with the constructor's `stop`, and with the lease.
   bool has_left_ = false;
 
   std::shared_ptr<const ClusterState> cluster_;
@@ -73,8 +73,8 @@ class WorkerSession {
   std::map<UnitId, std::shared_ptr<Unit>> units_;
   std::list<PendingRequest> pending_;
   std::mutex mutex_;
-  JobsById jobs_;                     // For the watchdog, under the lock.
-  std::optional<Watchdog> watchdog_;  // Last: it uses the others.
+  JobsById jobs_;                     // What the watchdog watches. Guarded by `mutex_`.
+  std::optional<Watchdog> watchdog_;  // Last, since the watchdog uses the other members.
 };
 
 }  // namespace tidemark::cluster

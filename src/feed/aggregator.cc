@@ -37,7 +37,7 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
                        .is_full = source_bytes >= kFullBatchBytes,
                        .reservation = std::move(buffered.reservation)};
   MessageBatch& batch = encoded.batch;
-  // Batches are much alike, so the last one tells what this one needs.
+  // Batches are much alike, so the last batch's sizes tell how much room to reserve.
   if (!rows.empty()) {
     batch.bytes.Room(std::min(source_bytes * last_.bytes / last_.source_bytes * 17 / 16, kRoomMax));
     batch.messages.reserve(
@@ -48,7 +48,7 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
     encoded.progress = {.is_partial = true};
   }
   if (source_bytes > 0) last_ = {source_bytes, batch.bytes.size(), batch.messages.size()};
-  // The messages take the place of the rows.
+  // In the reservation, the messages take the place of the rows.
   const size_t held = encoded.reservation.bytes();
   const size_t kept = options_.keeps_rows ? rows.size_bytes() : 0;
   encoded.reservation.Resize(held - std::min(held, source_bytes) + kept + batch.bytes.size() +
@@ -57,7 +57,8 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   return encoded;
 }
 
-// A query's rows take the place of `rows`, so that no sink sees what it leaves out.
+// With a query, `rows` is replaced by the query's results, so that no sink sees what the query
+// leaves out.
 Status Aggregator::EncodeAll(RowBatch& rows, EncodedEvent& encoded) {
   const RowBatch unprojected = projector_ ? std::exchange(rows, {}) : RowBatch();
   const RowBatch& given = projector_ ? unprojected : rows;

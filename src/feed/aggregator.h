@@ -10,20 +10,23 @@
 
 namespace tidemark {
 
+// A source's event, with its rows encoded as messages.
 struct EncodedEvent {
   MessageBatch batch;
-  std::optional<Timestamp> oldest;  // Of its rows, if it has any.
+  std::optional<Timestamp> oldest;  // The lowest timestamp of its rows, if it has any.
   Progress progress;
-  bool is_full = false;  // Its source had more rows at hand.
+  bool is_full = false;  // The batch was full, so the source had more rows at hand.
   bool has_scanned_rows = false;
-  size_t retired_versions = 0;  // Of tables: they are dropped, or have a successor.
+  size_t retired_versions = 0;  // How many table versions the event drops or replaces.
   Reservation reservation;
-  // Why its source's event goes no further than these rows. It has no progress then.
+  // Set if encoding has failed at a row. `batch` then has only the rows before that one, and the
+  // event has no progress.
   std::optional<Error> failure;
 };
 
-// Encodes whole events. Several work side by side, each on its own thread, and their results are
-// put back in buffer order, so the sink sees the source's order and no key needs an owner.
+// Encodes whole events into messages. Each aggregator is for one thread. Several work side by side,
+// and their results are put back in buffer order, so the sink sees the source's order and no key is
+// tied to one aggregator.
 class Aggregator {
  public:
   Aggregator(const FeedOptions& options, std::unique_ptr<Encoder> encoder,

@@ -55,7 +55,7 @@ std::optional<BufferedEvent> Buffer::Pop(const std::stop_token& stop) {
 }
 
 std::optional<BufferedEvent> Buffer::PopSpilled(Lock& lock, const std::stop_token& stop) {
-  is_reading_ = true;  // For good, unless this succeeds.
+  is_reading_ = true;  // Stays set after a failure, so that no later event is popped.
   const Result<size_t> bytes = spilled_.SizeOfOldest();
   if (!bytes) return BufferedEvent{popped_, bytes.error()};
   lock.unlock();

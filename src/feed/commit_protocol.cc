@@ -5,7 +5,8 @@
 namespace tidemark {
 namespace {
 
-// Consumers see nothing until a flush, so one follows the rows soon, and each resolved message.
+// For a sink whose consumers see nothing until a flush. A flush follows soon after any rows, and
+// after each resolved message.
 class CommitAtFlush final : public CommitProtocol {
  public:
   explicit CommitAtFlush(Sink& sink) : sink_(sink) {}
@@ -35,7 +36,8 @@ class CommitWithCheckpoint final : public CommitProtocol {
 
   Demands AfterEvent(const Situation& situation) const override {
     const EncodedEvent& event = situation.event;
-    // A scan with no stream may start over at a later time, when rows that it had sent are gone.
+    // A scan-only feed commits its scan whole: it may start over at a later time, when rows that it
+    // had sent no longer exist.
     Demands demands{.forbids_checkpoint = event.progress.is_partial ||
                                           (options_.commits_scan_whole && situation.is_scanning),
                     .wants_relief = keeper_.is_full()};
@@ -90,7 +92,7 @@ Status RecoverCheckpoint(Sink& sink, const std::string& feed_id, Checkpoint& sav
   TM_ASSIGN(const auto stored, keeper.Recover(feed_id, stop));
   const auto kept = stored ? ParseStored<Checkpoint>(*stored) : Checkpoint();
   if (!kept) return kept.error().In("cannot read the checkpoint in " + keeper.place());
-  // At a tie the saved one stands, since ALTER CHANGEFEED changes only that.
+  // At a tie the job's checkpoint wins, since ALTER CHANGEFEED changes only that copy.
   if (kept->commits > saved.commits) saved = *kept;
   if (kept->commits == saved.commits) return {};
   return Error{stored

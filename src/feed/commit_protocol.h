@@ -12,16 +12,16 @@
 
 namespace tidemark {
 
-// How a sink's rows come to last, and so what that sink adds to a checkpoint. This base class is
-// for a sink whose flush is enough. The other two are for one that commits at each flush, and for a
-// CheckpointKeeper. Frontier::Advance puts the steps in order. For one thread.
+// The steps that a kind of sink adds to a checkpoint to make its rows durable. This base class is
+// for a sink whose flush is enough. One subclass is for a sink that commits at each flush, and one
+// for a CheckpointKeeper. Frontier::Advance puts the steps in order. For one thread.
 class CommitProtocol {
  public:
-  // Gives the sink the checkpoint's resolved message if one is due, and returns the timestamp of
-  // the last that it has been given.
+  // Gives the sink the checkpoint's resolved message if one is due, and returns the last resolved
+  // timestamp that the sink has been given.
   using SendResolved = std::function<Result<Timestamp>()>;
 
-  // The feed, just after an event has been delivered.
+  // The feed's state just after an event has been delivered.
   struct Situation {
     const EncodedEvent& event;
     Instant now;
@@ -29,12 +29,13 @@ class CommitProtocol {
     bool is_scanning = false;  // The initial scan is not done.
   };
 
-  // What the sink asks for then, beside the feed's regular checkpoints.
+  // What the sink needs after an event, beside the feed's regular checkpoints.
   struct Demands {
     Instant flush_by = Instant::max();
     Instant checkpoint_by = Instant::max();
-    bool forbids_checkpoint =
-        false;                  // Until the next event, since it would commit half of something.
+    // No checkpoint may come before the next event, since it would commit half of a transaction or
+    // of a scan.
+    bool forbids_checkpoint = false;
     bool wants_relief = false;  // See Relieve.
   };
 
@@ -46,15 +47,15 @@ class CommitProtocol {
   virtual bool takes_uncovered_rows() const { return true; }
   virtual Demands AfterEvent(const Situation& /*situation*/) const { return {}; }
 
-  // The sink is flushed, and the job is about to save `checkpoint`.
+  // Called when the sink is flushed, and the job is about to save `checkpoint`.
   virtual Status BeforeSave(Checkpoint& /*checkpoint*/, const SendResolved& /*send_resolved*/,
                             const std::stop_token& /*stop*/) {
     return {};
   }
-  // The checkpoint is durable, and the source is about to be released.
+  // Called when the checkpoint is durable, and the source is about to be released.
   virtual Status AfterSave(const SendResolved& send_resolved, const std::stop_token& stop);
-  // Ends a flushed sink's transaction early, because it is full. The job saves nothing, and nothing
-  // is resolved or released, since this commit need not be durable.
+  // Commits a flushed sink's transaction early, because the transaction is full. The job saves
+  // nothing, and nothing is resolved or released, since this commit need not be durable.
   virtual Status Relieve(Checkpoint&& /*interim*/, const std::stop_token& /*stop*/) { return {}; }
 };
 

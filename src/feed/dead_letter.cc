@@ -24,7 +24,7 @@ class DeadLetterSink final : public Sink {
 
   Status Open(const SinkChoice& sink, const SinkChoice& dead_letters, SinkContext context,
               const std::stop_token& stop) {
-    // A mirror's update has the old key, if that has changed.
+    // For a mirror, `diff` shows the old key of an update that has changed the key.
     encoder_ = MakeJsonEncoder({.updated = true,
                                 .diff = context.encoding.shows_old_rows() || sink.takes_rows(),
                                 .shard_in_value = context.encoding.is_sharded,
@@ -68,7 +68,7 @@ class DeadLetterSink final : public Sink {
   }
 
   Status Flush(const std::stop_token& stop) override {
-    TM_TRY(sink_->Flush(stop));  // It may set more aside.
+    TM_TRY(sink_->Flush(stop));  // First, since this flush may set more rows aside.
     TM_TRY(letters_->Flush(stop).map_error(AtDeadLetters));
     if (count_ > 0) {
       meter_.CountDeadLetters(count_);
@@ -90,7 +90,8 @@ class DeadLetterSink final : public Sink {
   }
 
  private:
-  // A row that has no message is as large as its JSON.
+  // Sends a refused row to the dead letters. If the row has no message, the letter gives the size
+  // of its JSON.
   Status SetAside(const Refusal& refusal, const std::stop_token& stop) {
     const Row& row = reader_.Unpack(refusal.packed_row);
     MessageBatch json;

@@ -5,8 +5,8 @@
 
 namespace tidemark {
 
-// Opens both as one sink. A row that the first, or the format, can never take goes to the second,
-// as JSON with the reason, and is durable there once a Flush has returned.
+// Opens `sink` and `dead_letters` as one sink. A row that `sink` or the format can never take goes
+// to `dead_letters`, as JSON with the reason, and is durable there once a Flush has returned.
 Result<std::unique_ptr<Sink>> OpenWithDeadLetters(const SinkChoice& sink,
                                                   const SinkChoice& dead_letters,
                                                   SinkContext context, FeedMeter& meter,

@@ -30,7 +30,8 @@ class Feed {
         give_up_(stop, limits.stop_grace) {}
   ~Feed() { working_.Stop(); }
 
-  // Not in the constructor: if a thread cannot start, the destructor has to stop the others.
+  // Starts the threads. The constructor cannot: if one thread fails to start, the destructor has to
+  // stop the others.
   void Start(const FeedOptions& options, size_t aggregators, Source& source,
              const EncoderFactory& make_encoder, Query* query) {
     Spawn([this, &source] { Read(source); });

@@ -16,8 +16,8 @@ struct FeedLimits {
   size_t aggregators = 1;
   Duration stop_grace{};  // How long a stop waits for the sink to take a last checkpoint.
   FeedMeter* meter = nullptr;
-  std::optional<Recycler>
-      recycler;  // With it, the feed may end with an error of the kind kRecycle.
+  // If set, the feed may end with an error of the kind kRecycle.
+  std::optional<Recycler> recycler;
 };
 
 // Runs a prepared source into a started sink, and joins every thread before it returns. Success

@@ -5,7 +5,8 @@
 namespace tidemark {
 namespace {
 
-constexpr Duration kLongestRest = std::chrono::seconds(1);  // A checkpoint may span an outage.
+// Caps the time for rows after a checkpoint, since a checkpoint may last through an outage.
+constexpr Duration kLongestRest = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -30,7 +31,8 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
   newest_ = std::max(newest_, event.oldest.value_or(newest_));
   // The rows before a failure have no progress.
   if (event.oldest && (!event.failure || protocol_->takes_uncovered_rows())) {
-    // Either would break a promise that a resolved message or a file's name has made.
+    // A row before the start or at or below the frontier would break a promise that a resolved
+    // message or a file's name has made.
     TM_CHECK(!checkpoint_.start.is_zero() && *event.oldest >= checkpoint_.start);
     TM_CHECK(*event.oldest > checkpoint_.frontier);
     TM_TRY(sink_.Emit(event.batch, stop));
@@ -89,7 +91,7 @@ bool Frontier::is_settled() const {
 }
 
 Status Frontier::Close(bool is_final, const std::stop_token& stop) {
-  // What a broken scan has not yet shown is better left unseen.
+  // Do not flush a scan that cannot resume: the rows that it has not yet shown are better unseen.
   if (is_held_ || (options_.discards_broken_scan && spans_.Frontier().is_zero())) return {};
   is_final &= !checkpoint_.start.is_zero();
   const SourceState at_rest =

@@ -17,8 +17,8 @@ namespace tidemark {
 // Makes a checkpoint durable before it returns.
 using SaveCheckpoint = std::function<Status(const Checkpoint&)>;
 
-// Hands events to the sink, and turns their progress into checkpoints and resolved messages. It
-// reads no clock and starts no thread. After an error, discard it and the sink.
+// Hands events to the sink, and turns their progress into checkpoints and resolved messages. For
+// one thread; it reads no clock and starts no thread. After an error, discard it and the sink.
 class Frontier {
  public:
   Frontier(const FeedOptions& options, Checkpoint from, Source& source,
@@ -31,15 +31,16 @@ class Frontier {
   Instant due() const { return is_held_ ? Instant::max() : std::min(due_, flush_due_); }
   Status Tick(Instant now, const std::stop_token& stop);
 
-  // Call it as soon as Deliver or Tick has returned. A checkpoint is followed by as much time for
-  // rows as it took, or a sink that is slower than the interval would get one for each event.
+  // Call this as soon as Deliver or Tick has returned. After a checkpoint, rows get as much time as
+  // the checkpoint took. Otherwise a sink that is slower than the interval would get a checkpoint
+  // for each event.
   void NoteReturn(Instant now);
 
   // Whether a checkpoint now would cover all that is delivered, in every span.
   bool is_settled() const;
 
-  // Saves what is delivered. A feed that will never go on also gets its last resolved message,
-  // however near that is to the one before.
+  // Saves what is delivered. With `is_final`, for a feed that will never go on, it also sends the
+  // last resolved message, however soon after the previous one.
   Status Close(bool is_final, const std::stop_token& stop);
 
  private:
@@ -59,13 +60,14 @@ class Frontier {
   SpanFrontier spans_;
   Checkpoint checkpoint_;  // Its start and source state run ahead of what is saved.
   Instant due_ = Instant::max();
-  Instant flush_due_ = Instant::max();  // For rows that no consumer sees until then.
-  bool is_held_ = false;                // The protocol forbids a checkpoint.
-  bool is_partial_ = false;             // The last event was.
-  Timestamp newest_;                    // The highest of the events' oldest rows.
+  // When to flush rows that consumers cannot see before a flush.
+  Instant flush_due_ = Instant::max();
+  bool is_held_ = false;     // The protocol forbids a checkpoint.
+  bool is_partial_ = false;  // The last event's Progress::is_partial.
+  Timestamp newest_;         // The highest of the events' oldest rows.
   std::optional<Instant> last_checkpoint_;
-  std::optional<Instant> rest_until_ =
-      Instant::min();  // Unset between a checkpoint and its return.
+  // No checkpoint is scheduled before this time. Unset from a checkpoint until NoteReturn.
+  std::optional<Instant> rest_until_ = Instant::min();
   ResolvedSender resolved_;
 };
 

@@ -74,7 +74,8 @@ Stage FeedMeter::WaitedFor() const {
   return stage_ == Stage::kSource && encoding_ > 0 ? Stage::kEncoder : stage_;
 }
 
-// Two threads may have read the clock in one order, and taken the lock in the other.
+// `now` may be before `charged_`: two threads may have read the clock in one order, and taken the
+// lock in the other.
 LabelTotals FeedMeter::TotalsAt(Instant now) const {
   LabelTotals totals = totals_;
   if (subject_ && now > charged_)
@@ -105,7 +106,8 @@ void FeedMeter::Accept(uint64_t messages, uint64_t bytes, std::optional<Timestam
   const std::lock_guard lock(mutex_);
   accepted_ += {messages, bytes};
   if (!committed) return;
-  // Entries get wider as they get more, so that an hour without a flush makes only thousands.
+  // The more entries there are, the more time each covers, so that an hour without a flush makes
+  // only thousands.
   const int64_t width_nanos = std::ssize(unflushed_) * 20'000;
   if (unflushed_.empty() ||
       committed->wall_nanos > unflushed_.back().committed.wall_nanos + width_nanos) {
@@ -154,7 +156,7 @@ void FeedMeter::NoteProgress() {
 
 std::optional<Stage> FeedMeter::StallAt(Instant now) const {
   if (!subject_) return std::nullopt;
-  // Where checkpoints are rare, an attempt that lasts has to do for progress.
+  // Checkpoints may be rare, so an attempt that lasts for kSilenceTime also counts as progress.
   if (failing_ && now - failing_->since >= kStallTime && now - failing_->last < kSilenceTime)
     return failing_->stage;
   const Stage stage = WaitedFor();

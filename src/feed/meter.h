@@ -31,7 +31,7 @@ struct LabelTotals {
   uint64_t failures = 0;
   uint64_t running = 0;
   std::array<uint64_t, kLatencyBounds.size() + 1> latencies{};  // Messages, by bucket.
-  double latency_seconds = 0;                                   // Their sum.
+  double latency_seconds = 0;                                   // The sum of the latencies.
 
   LabelTotals& operator+=(const LabelTotals& other);
 };
@@ -45,19 +45,20 @@ struct SampledMessage {
 
 class FeedMeter;
 
-// The meters of a process. It outlives them. For any number of threads.
+// Adds up the FeedMeters of a process, for metrics and the console. Must outlive those meters. For
+// any number of threads.
 class Meters {
  public:
   void CountFailure(const std::string& label);
-  // By metrics_label. No counter in it ever falls.
+  // Returns the totals by metrics_label. No counter in them ever falls.
   std::map<std::string, LabelTotals> Totals() const;
-  // Of the job's pipelines that run here, newest first.
+  // Returns sampled messages from the job's pipelines that run in this process, newest first.
   std::vector<SampledMessage> SampleOf(int64_t job) const;
 
  private:
   friend class FeedMeter;
 
-  mutable std::mutex mutex_;  // Before a meter's own.
+  mutable std::mutex mutex_;  // Locked before any FeedMeter's mutex.
   std::set<const FeedMeter*> running_;
   std::map<std::string, LabelTotals> ended_;
 };
@@ -74,18 +75,19 @@ class FeedMeter {
 
   explicit FeedMeter(Meters& meters) : meters_(meters) {}
 
-  // The pipeline runs between these two.
+  // The pipeline counts as running from Begin to End.
   void Begin(Subject subject, Instant now = MonotonicNow());
   void End();
 
-  // What its delivery waits for from now on. While it waits for the source and a batch is being
-  // encoded, that counts for the encoder.
+  // Says which stage delivery waits for from now on. A wait for the source counts as a wait for the
+  // encoder while any batch is being encoded.
   void Enter(Stage stage, Instant now = MonotonicNow());
   void CountEncoding(int change, Instant now = MonotonicNow());
 
-  // `committed` is that of the oldest row, and nothing for a scan.
+  // Counts messages that go to the sink. `committed` is the oldest row's timestamp, and nothing for
+  // a scan.
   void Accept(uint64_t messages, uint64_t bytes, std::optional<Timestamp> committed);
-  // All that was accepted is flushed.
+  // Says that all accepted messages are flushed.
   void Confirm(Timestamp now = Timestamp::Now());
   void CountDeadLetters(uint64_t count);
   void AddSample(SampledMessage message);
@@ -109,7 +111,7 @@ class FeedMeter {
     Stage stage = Stage::kSource;
   };
 
-  // These need the lock.
+  // The caller of these four holds `mutex_`.
   Stage WaitedFor() const;
   void Charge(Instant now);
   LabelTotals TotalsAt(Instant now) const;
@@ -118,7 +120,7 @@ class FeedMeter {
   Meters& meters_;
   mutable std::mutex mutex_;
   std::optional<Subject> subject_;
-  FeedCounters earlier_;  // Before the last Begin.
+  FeedCounters earlier_;  // The counts from before the last Begin.
   LabelTotals totals_;
 
   Stage stage_ = Stage::kSource;

@@ -33,7 +33,7 @@ struct FeedCounters {
 };
 
 struct MeterReading {
-  FeedCounters flow;  // Since this process took up the pipeline.
+  FeedCounters flow;  // Counted since this process took up the pipeline.
   std::optional<Stage> stalled_at;
 };
 

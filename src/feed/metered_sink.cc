@@ -17,7 +17,8 @@ uint64_t CountRows(const RowBatch& rows) {
   return count;
 }
 
-// Nothing for a notice, or for a row that would take long.
+// Encodes one row for the sample. Returns no message for a notice, or for a row so large that it
+// would take long.
 MessageBatch AsJson(std::string_view packed) {
   MessageBatch json;
   if (packed.empty() || packed.size() > kMiB || IsNotice(PackedOperationOf(packed))) return json;

@@ -6,8 +6,9 @@
 
 namespace tidemark {
 
-// Tells a meter what a started sink takes, and how long it is waited for. After an error, the meter
-// stays at the sink.
+// Wraps a started sink, and tells a meter what the sink takes and how long the feed waits for it.
+// After an error, the meter stays at Stage::kSink. For one thread. The sink and the meter must
+// outlive the wrapper.
 class MeteredSink final : public Sink, private CheckpointKeeper {
  public:
   MeteredSink(Sink& sink, FeedMeter& meter, const FeedOptions& options)
@@ -16,7 +17,7 @@ class MeteredSink final : public Sink, private CheckpointKeeper {
         takes_rows_(options.sink_takes_rows),
         is_text_(options.has_text_messages) {}
 
-  // Before the event's Emit.
+  // Counts the event's messages. Call this before the event's Emit.
   void Count(const EncodedEvent& event);
 
   std::string Destination() const override { return sink_.Destination(); }

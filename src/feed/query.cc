@@ -17,7 +17,7 @@ namespace {
 using Input = QueryPlan::Input;
 using Formula = QueryPlan::Formula;
 
-// A null field is empty, and any other is quoted.
+// Writes a composite's text form, in which a null field is empty and any other is quoted.
 void AppendComposite(std::span<const Cell> fields, std::string& out) {
   for (const Cell& field : fields) {
     out += &field == fields.data() ? '(' : ',';
@@ -29,7 +29,7 @@ void AppendComposite(std::span<const Cell> fields, std::string& out) {
   out += ')';
 }
 
-// The evaluator's own words may quote a value that is not selected.
+// Replaces the evaluator's error, whose text may quote a value that the query does not select.
 Error Failed(std::string_view part, const Error& error) {
   if (error.stopped()) return error;
   constexpr auto kMeanings = std::to_array<std::pair<std::string_view, const char*>>({
@@ -71,7 +71,7 @@ class Projector::Evaluation {
     return {};
   }
 
-  // Nothing if that depends on an unavailable cell.
+  // Whether the row passes the WHERE clause. Nothing if that depends on an unavailable cell.
   Result<std::optional<bool>> Matches() {
     if (!plan_->condition) return std::optional(true);
     const auto value = Evaluate(*plan_->condition);
@@ -80,7 +80,7 @@ class Projector::Evaluation {
     return std::optional((*value)->is_true());
   }
 
-  // An output that fails stays unavailable.
+  // Computes every output, and returns the first error. An output that fails stays unavailable.
   Status Compute() {
     Status first;
     for (size_t place = 0; place < cells_.size(); ++place) {
@@ -103,7 +103,7 @@ class Projector::Evaluation {
   std::span<const Cell> cells() const { return cells_; }
 
  private:
-  // The row before may be from before a schema change.
+  // Matches the old row's cells to the present columns, since it may predate a schema change.
   void AlignPrevious() {
     previous_ = row_.before;
     if (row_.before_table == nullptr || row_.before_table == row_.table) return;
@@ -122,7 +122,7 @@ class Projector::Evaluation {
     return row_.operation == Operation::kUpdate ? "update" : "insert";
   }
 
-  // `text` is empty, and may come to hold the cell's.
+  // `text` must be empty. The returned cell may point into it.
   Cell CellOf(const Input& input, std::string& text) const {
     switch (input.kind) {
       case Input::Kind::kColumn:
@@ -172,7 +172,7 @@ class Projector::Evaluation {
     return true;
   }
 
-  // Nothing if it reads an unavailable cell.
+  // Returns nothing if the formula reads an unavailable cell.
   Result<std::optional<sql::Value>> Evaluate(const Formula& formula) {
     for (const size_t slot : formula.slots) {
       TM_ASSIGN(const bool is_available, Load(slot));
@@ -192,7 +192,7 @@ class Projector::Evaluation {
   std::vector<bool> is_loaded_;
   std::string scratch_;
   std::vector<Cell> cells_;
-  std::vector<std::string> texts_;  // Of those that were computed.
+  std::vector<std::string> texts_;  // The text of each output that was computed.
 };
 
 Query::Query() = default;
@@ -236,7 +236,7 @@ Projector::~Projector() = default;
 Status Projector::Project(const Row& row, RowBatch& out) {
   if (IsNotice(row.operation)) {
     Row notice = row;
-    // A sink may say a removal as deletes, which have the query's shape.
+    // A sink may send a truncate or a drop as deletes, which must have the query's shape.
     if (row.operation != Operation::kDefine) {
       if (const auto plan = query_.PlanFor(row.table)) notice.table = &(*plan)->output;
     }
@@ -250,7 +250,8 @@ Status Projector::Project(const Row& row, RowBatch& out) {
   projected.table = after_->table();
   projected.before_table = nullptr;
   projected.before = {};
-  // A row that may not match is neither lost nor disclosed: its key goes alone.
+  // If the condition cannot be decided, only the row's key is sent, so that the row is neither lost
+  // nor disclosed.
   const bool is_known = matches && matches->has_value();
   const Status computed = is_known ? after_->Compute() : matches ? Status() : matches.error();
   projected.cells = after_->cells();

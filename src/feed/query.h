@@ -19,18 +19,18 @@ struct FeedQuery;
 
 struct QueryPlan;
 
-// A feed's AS SELECT, compiled once for each table version. The rows that it makes point into it,
-// so it outlives the sink. For any number of threads.
+// A feed's AS SELECT, compiled once for each table version. The resulting rows point to table
+// versions that the query owns, so the query must outlive the sink. For any number of threads.
 class Query {
  public:
   static Result<std::unique_ptr<Query>> Open(const std::string& text, const EncoderOptions& options,
                                              Timestamp created);
   ~Query();
 
-  // The shape that it gives the rows of `table`, or why it does not fit them.
+  // Returns the shape of the query's results for `table`, or why the query does not fit the table.
   Result<TableVersion> Describe(const TableVersion& table) const;
 
-  // `table` lasts as long as the query is used.
+  // `table` must stay valid for as long as the query is used.
   Result<const QueryPlan*> PlanFor(const TableVersion* table);
 
  private:
@@ -46,16 +46,16 @@ class Query {
   friend class Projector;
 };
 
-// Runs a query over rows. What it does not select goes no further, in an error either. For one
-// thread.
+// Runs a query over rows. A value that the query does not select appears neither in a result nor in
+// an error. For one thread.
 class Projector {
  public:
   Projector(Query& query, std::stop_token stop);
   Projector(Projector&&) noexcept;
   ~Projector();
 
-  // Appends the row as the query gives it, unless its condition leaves it out. After an error of
-  // the kind kUnfitRow it has appended what it could compute.
+  // Appends the query's result for `row`, unless the WHERE clause leaves the row out. After an
+  // error of the kind kUnfitRow, `out` has as much of the result as could be computed.
   Status Project(const Row& row, RowBatch& out);
 
  private:

@@ -48,7 +48,7 @@ class Collator {
   using Order = Collation::Order;
   using Casing = Collation::Casing;
 
-  // Where PostgreSQL picks one of two collations, this has the limits of both.
+  // Where PostgreSQL would pick one of two collations, the result has the restrictions of both.
   static Derived Merged(const Derived& left, const Derived& right) {
     if (left.is_explicit || !right.collation) return left;
     if (right.is_explicit || !left.collation) return right;
@@ -69,7 +69,7 @@ class Collator {
                     R"(write COLLATE "C" after the column, which goes by bytes and ASCII letters)");
   }
 
-  // A later binding reports what is wrong with it.
+  // Returns false for an expression that does not bind. A later binding reports the error.
   bool IsString(const Expr& expr) {
     const auto bound = binder_.Bind(expr);
     return bound && (sql::DataType{bound->type.scalar}.is_string() || bound->type.is_unknown());

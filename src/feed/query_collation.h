@@ -9,8 +9,8 @@
 
 namespace tidemark {
 
-// Makes `expr` treat strings as the source's collations would, or refuses it. `columns` are by the
-// slots of `binder`.
+// Rewrites `expr` to treat strings as the source's collations would, or refuses the expression.
+// `columns` is indexed by the slots of `binder`.
 Status ApplyCollations(sql::ast::Expr& expr, sql::Binder& binder, std::span<const Column> columns,
                        Collation by_default);
 

@@ -37,7 +37,7 @@ constexpr auto kFacts = std::to_array<Fact>({
     {"changefeed_creation_timestamp()", Input::Kind::kCreated, Scalar::kNumeric},
 });
 
-// Nothing if the evaluator lacks the type.
+// Returns nothing if the evaluator lacks the type.
 std::optional<sql::DataType> DataTypeOf(const Type& type) {
   auto known = sql::DataType::FromOid(type.built_in_oid);
   if (!known || known->is_unknown()) return std::nullopt;
@@ -98,7 +98,7 @@ class Compiler {
   }
 
  private:
-  // A type that the evaluator lacks passes for text, in the places that Prepare allows.
+  // A type that the evaluator lacks is treated as text, in the places that CheckPlace allows.
   void AddSlot(std::string_view table, const Column& column, Input::Kind kind,
                size_t position = 0) {
     const sql::DataType type = DataTypeOf(column.type).value_or(sql::DataType{Scalar::kText});
@@ -175,7 +175,7 @@ class Compiler {
     return prepared;
   }
 
-  // Turns the facts' functions into their slots, and checks where the columns stand.
+  // Replaces each call of a function in kFacts by its slot, and checks how each column is used.
   Result<ast::Expr> Prepare(const ast::Expr& parsed, const ast::Expr* parent) {
     if (parsed.kind == Parsed::kCall && parsed.args.empty() &&
         std::ranges::count(kFacts, parsed.text + "()", &Fact::name) != 0) {
@@ -218,7 +218,7 @@ class Compiler {
                  "select it as it is, or cast it to text");
   }
 
-  static inline const ast::Expr kAlone;  // The parent of an output.
+  static inline const ast::Expr kAlone;  // Stands in as the parent of a whole output.
 
   const sql::FeedQuery& query_;
   const TableVersion& table_;

@@ -9,14 +9,14 @@
 
 namespace tidemark {
 
-// A query over one table version. It does not change, so threads share it.
+// A query compiled for one table version. A plan never changes, so threads can share it.
 struct QueryPlan {
   // Where a slot's value comes from.
   struct Input {
     enum class Kind : uint8_t {
       kColumn,
       kPreviousColumn,
-      kPreviousRow,  // As a composite's text.
+      kPreviousRow,  // The whole old row, as a composite's text.
       kOperation,
       kTime,
       kWritten,
@@ -25,20 +25,21 @@ struct QueryPlan {
     };
 
     Kind kind = Kind::kColumn;
-    size_t position = 0;  // Of a column.
+    size_t position = 0;  // The column's position, for kColumn and kPreviousColumn.
     sql::DataType type;
     bool is_loose = false;  // Its text may be in a form that the evaluator would not write.
   };
 
   struct Formula {
     sql::Expr expr;
-    std::vector<size_t> slots;  // That it reads.
-    bool is_input = false;      // Its one slot's cell is passed on as it is, whatever its type.
+    std::vector<size_t> slots;  // The slots that `expr` reads.
+    bool is_input = false;  // The formula passes one slot's cell on as it is, whatever its type.
   };
 
   static Result<QueryPlan> Compile(const sql::FeedQuery& query, const TableVersion& table);
 
-  // The outputs, and then as hidden columns the parts of the key that are not among them.
+  // Has the query's outputs, and then, as hidden columns, the key's columns that are not among
+  // them.
   TableVersion output;
   std::vector<Formula> formulas;  // One for each column of `output`.
   std::optional<Formula> condition;

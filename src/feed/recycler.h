@@ -10,11 +10,12 @@
 
 namespace tidemark {
 
-// Table versions last as long as their attempt, and so does a buffer that libpq has grown for a
-// huge value. This says when enough of that has gathered to be worth a new attempt.
+// Decides when a feed should start a new attempt in order to free memory. Table versions last as
+// long as their attempt, and so does a buffer that libpq has grown for a huge value. For one
+// thread.
 class Recycler {
  public:
-  // A new attempt takes time for each table.
+  // A new attempt takes time for each table, so a feed with more tables waits for more versions.
   explicit Recycler(size_t tables) : versions_left_(std::max(kVersionsMin, tables)) {}
 
   void Count(const EncodedEvent& event, Instant now) {
@@ -28,7 +29,8 @@ class Recycler {
  private:
   static constexpr size_t kVersionsMin = 500;
   static constexpr size_t kHugeBytes = 32 * kMiB;
-  static constexpr Duration kQuiet = std::chrono::seconds(5);  // More such values may follow.
+  // How long to wait after a huge value, since more may follow.
+  static constexpr Duration kQuiet = std::chrono::seconds(5);
 
   size_t versions_left_;
   std::optional<Instant> last_huge_;

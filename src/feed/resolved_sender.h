@@ -12,7 +12,7 @@ namespace tidemark {
 // Sends a feed's resolved messages, as far apart as the option `resolved` asks. For one thread.
 class ResolvedSender {
  public:
-  // Without `interval` none is ever due. `last` may have been sent already.
+  // Without `interval`, no message is ever due. Only timestamps after `last` are due.
   ResolvedSender(std::optional<Duration> interval, Timestamp last)
       : interval_(interval), last_(last) {}
 
@@ -25,7 +25,8 @@ class ResolvedSender {
            (is_final || Duration(frontier.wall_nanos - last_.wall_nanos) >= *interval_);
   }
 
-  // The sink has been flushed since its last row. It takes the message, and does not flush that.
+  // Gives the sink a resolved message, and does not flush. The sink must have been flushed since
+  // its last row.
   Status Send(Timestamp frontier, Encoder& encoder, Sink& sink, const std::stop_token& stop) {
     TM_TRY(sink.EmitResolved(frontier,
                              std::bind_front(&Encoder::EncodeResolved, &encoder, frontier), stop));

@@ -11,8 +11,8 @@
 
 namespace tidemark {
 
-// Takes items numbered from zero, in any order and from any thread, and gives them to one thread
-// in order.
+// Restores the order of items that are numbered from zero. Any thread may put items, in any order,
+// and one thread takes them in order.
 template <typename Item>
 class Sequencer {
  public:
@@ -26,7 +26,7 @@ class Sequencer {
     if (sequence == next_) ready_.notify_one();
   }
 
-  // Nothing after a stop, or if the next item has not come by `deadline`.
+  // Returns nothing after a stop, or if the next item has not come by `deadline`.
   std::optional<Item> Take(Instant deadline, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     std::optional<Item>& slot = slots_[next_ % slots_.size()];

@@ -8,7 +8,7 @@
 
 namespace tidemark {
 
-// The resolved timestamp of every part of one span. All start at zero.
+// Tracks the resolved timestamp of every part of one span. All start at zero. For one thread.
 class SpanFrontier {
  public:
   explicit SpanFrontier(Span watched);
@@ -27,7 +27,7 @@ class SpanFrontier {
   Parts::iterator SplitAt(const std::string& key);
 
   Span watched_;
-  Parts parts_;  // By start. Each ends where the next begins.
+  Parts parts_;  // By start key. Each part ends where the next begins.
 };
 
 }  // namespace tidemark

@@ -8,8 +8,8 @@
 
 namespace tidemark {
 
-// Events on disk, oldest first, in files that are removed as they are read. Rows keep pointing to
-// their table versions, so no other process can read them. For one thread at a time.
+// A queue of events on disk, in files that are removed as they are read. Rows keep pointing to
+// their table versions, so no other process can read the files. For one thread at a time.
 class SpillQueue {
  public:
   explicit SpillQueue(const SpillSpace& space) : space_(space) {}
@@ -18,7 +18,7 @@ class SpillQueue {
   // An error says why there is no room now, and leaves the queue without the event.
   Status Push(const Event& event);
 
-  // These two are for a queue that is not empty. After an error, discard it.
+  // These two need a queue that is not empty. After an error, discard the queue.
   Result<size_t> SizeOfOldest();
   Result<Event> Pop();
 

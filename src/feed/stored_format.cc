@@ -24,7 +24,7 @@ Error StoredIsDamaged() {
 }
 
 std::string FrameStored(nlohmann::json value) {
-  // Only an error's text can be other than UTF-8.
+  // Only an error's text can be invalid UTF-8, so DumpJson alters nothing else.
   const std::string body = DumpJson(std::move(value)) + "\n";
   return fmt::format("{} {} {}\n{}", kMagic, kFormatVersion, ChecksumOf(body), body);
 }

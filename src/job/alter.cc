@@ -43,7 +43,8 @@ Status CheckKeysStay(const JobSpec& old, const JobSpec& next) {
                   "also SET sink to a URI with another topic_prefix, or create a new feed");
 }
 
-// A name alone means the one table of that name, or else the one in public.
+// Returns the id of the table that `name` means. A name without a schema means the only table of
+// that name, or else the one in the schema public.
 Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>& tables) {
   std::vector<const FeedTable*> matches;
   std::vector<std::string> watched;
@@ -64,7 +65,8 @@ Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>
                   "it watches " + Abbreviate(Join(watched, ", "), 500));
 }
 
-// For a table that a pattern would bring, and that the feed does not have yet.
+// Excludes a table that a pattern matches, but that the feed does not have yet. Returns false if no
+// pattern matches the name.
 bool Exclude(const TableName& name, Targets& targets) {
   const std::vector<std::string>& parts = name.parts;
   TablePath path{"", parts.size() > 1 ? parts[parts.size() - 2] : "public", parts.back()};
@@ -110,19 +112,19 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, JobSpec& sp
   return change;
 }
 
-// Makes `targets`, which gave the tables `before`, give those `after`.
+// Rewrites `targets`, which select the tables `before`, so that they select the tables `after`.
 void Retarget(Targets& targets, const std::vector<FeedTable>& before,
               const std::vector<FeedTable>& after, const std::set<uint32_t>& dropped) {
   std::map<uint32_t, TableName> was;
   std::map<uint32_t, TableName> is;
   for (const FeedTable& table : before) was[table.id] = table.name;
   for (const FeedTable& table : after) is[table.id] = table.name;
-  // One that is dropped, and added under a new name, leaves and joins.
+  // A table that is dropped and added under a new name does not stay: it leaves and joins.
   const auto stays = [&](uint32_t id) {
     return was.contains(id) && is.contains(id) && (!dropped.contains(id) || was[id] == is[id]);
   };
   for (Target& target : std::exchange(targets.items, {})) {
-    // A name whose table is gone stays as it is, for a successor.
+    // A target whose table is gone is kept, for a later table of that name.
     if (const auto id = FindWatched(target.name, before)) {
       if (!stays(*id)) continue;
       target.name = is[*id];
@@ -141,8 +143,8 @@ void Retarget(Targets& targets, const std::vector<FeedTable>& before,
   }
 }
 
-// Takes `next` and the targets of `spec` to what they become. It saves nothing, and sets `source`
-// if the tables change.
+// Applies the alteration to one shard's record, `next`, and to the targets of `spec`. Saves
+// nothing. Sets `source` if the source had to change or check the tables.
 Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, JobSpec& spec,
                   JobRecord& next, std::unique_ptr<Source>& source, JobContext& context,
                   const std::stop_token& stop) {
@@ -154,7 +156,8 @@ Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, Job
     change.emplace();  // The source checks the tables against the new options.
   }
 
-  // A sink or a source that is down stands in the way only of what concerns it.
+  // Connect only to what the alteration concerns, so that a sink or a source that is down blocks no
+  // other alteration.
   std::unique_ptr<Sink> sink;
   if (alteration.sink_uri) next.destination.clear();
   if (alteration.sink_uri || current.options.sink.NeedsCheckFor(spec.options.sink) ||

@@ -6,10 +6,12 @@
 
 namespace tidemark {
 
+// Checks a statement, and makes a job's spec from it.
 using Specify = std::function<Result<JobSpec>(CreateChangefeed statement)>;
 
-// Checks `alteration` against the sink and the source, and saves all of it or none. The feed
-// exists, and is not running. Returns what it is from now on. `group` is null without shards.
+// Checks `alteration` against the sink and the source, and saves all of it or none. The feed must
+// exist and must not be running. Returns the feed's new spec. `group` may be null if the feed has
+// no shards.
 Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
                                 const Specify& specify, JobContext& context, ShardGroup* group,
                                 const std::stop_token& stop);

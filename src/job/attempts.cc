@@ -19,7 +19,8 @@ namespace tidemark {
 namespace {
 
 constexpr Duration kLastCheckpointGrace = std::chrono::milliseconds(2500);
-// In the checkpoint of a scan alone: its last attempt has shown no row, so it may start over.
+// An entry in the checkpoint of a scan-only feed. It says that the last attempt showed consumers no
+// row, so the scan may start over.
 constexpr const char* kBlankEntry = "blank";
 
 std::string_view RosterOf(const Checkpoint& checkpoint) {
@@ -125,16 +126,16 @@ class Attempts {
     if (sink == nullptr) {
       TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop_));
     }
-    // Only its checksum goes there, since the source's other users may read it.
+    // The source gets only the output's checksum, since its other users may read the claim.
     if (const std::string output = sink->ExclusiveOutput(); !output.empty()) {
       TM_TRY(source->ClaimOutput(fmt::format("{:08x}", Crc32(output))));
     }
     run.make_encoder = make_encoder;
     TM_TRY(sink->Start(run, stop_));
     source->RemoveOnlyWhole(sink->TopicsRemovedWhole());
-    run.source = {};  // It is large, with many tables.
+    run.source = {};  // The schema is large if there are many tables.
     meter.Enter(Stage::kCheckpoint);
-    // This also saves a new feed's id, and with it the names of all that it is about to create.
+    // This also saves a new feed's id, which names all that the feed is about to create.
     TM_TRY(context_.saved.Update([&](JobRecord& record) {
       record.epoch = run.epoch;
       record.started = record.modified = Timestamp::Now();
@@ -167,12 +168,12 @@ class Attempts {
     return status;
   }
 
-  // For the log, whose context names the shard.
+  // Names the feed in a log line. The log's context already names the shard.
   std::string Subject() const {
     return spec_.options.job.is_sharded ? "its part" : "feed " + context_.saved.record()->feed_id;
   }
 
-  // A feed outside a server has a number all the same.
+  // A feed outside a server has no job id, so it gets a number made from its feed id.
   std::string JobIdOf(const JobRecord& record) const {
     if (context_.job_id != 0) return std::to_string(context_.job_id);
     return std::to_string(ParseNumber<uint64_t>(record.feed_id.substr(0, 16), 16).value_or(0) / 2);

@@ -15,7 +15,7 @@
 // What a job does with its source and its sink.
 namespace tidemark {
 
-// What outlasts a job's attempts.
+// The state that all attempts of one pipeline share.
 struct JobContext {
   SourceDatabase& database;
   SavedRecord saved;
@@ -25,39 +25,42 @@ struct JobContext {
   ScanProgress scan_progress;
   MissingTables missing_tables;
   std::shared_ptr<LearnedLimits> learned = std::make_shared<LearnedLimits>();
-  std::atomic<int64_t> job_id = 0;  // In a server.
-  Health owner_health;              // Of a feed with shards.
-  bool retries_from_start = false;  // Even its first attempt is tried again.
-  // All that starts a thread or takes time, so that a simulation can do without.
+  std::atomic<int64_t> job_id = 0;  // Zero outside a server.
+  Health owner_health;              // Trouble of a sharded feed as a whole, and not of one shard.
+  bool retries_from_start = false;  // Retry even if the feed has never started.
+  // Attempts start threads and sleep only through these two, which a simulation replaces.
   std::function<decltype(RunFeed)> run_feed = RunFeed;
   std::function<decltype(Sleep)> sleep = Sleep;
 
   Activity activity() const;
-  // Logs and notes what a sink or a buffer is waiting out.
+  // Returns a callback that logs a fault that a sink or a buffer is waiting out, and notes it in
+  // `health`.
   static OnTransientError Reporter(Health& health);
 
-  // It claims and changes nothing.
+  // Opens the sink, without claiming it for a record or changing anything.
   Result<std::unique_ptr<Sink>> ReachSink(const JobSpec& spec, const std::stop_token& stop);
-  // Each of these claims what it reaches for `record`, or refuses it.
+  // Connect and OpenSink write the identity of the source or the sink into `record`, and fail if
+  // the record already names another.
   Result<std::unique_ptr<Source>> Connect(const JobSpec& spec, JobRecord& record,
                                           bool logs_warnings, const std::stop_token& stop);
-  // A sink that keeps checkpoints may move the record's forward.
+  // A sink that keeps checkpoints may move the checkpoint in `record` forward.
   Result<std::unique_ptr<Sink>> OpenSink(const JobSpec& spec, JobRecord& record,
                                          const std::stop_token& stop);
 };
 
-// Null unless the feed has one. It gives `tables` the shapes of its results. A feed that exists
-// meets a misfit at its first row.
+// Returns the feed's query, or null if it has none, and replaces `tables` by the shapes of the
+// query's results. If the query does not fit a table, a new feed is refused, and an existing feed
+// fails at that table's first row.
 Result<std::unique_ptr<Query>> OpenQuery(const JobSpec& spec, const JobRecord& record,
                                          std::vector<TableVersion>& tables);
 
 struct JobEnd {
   Status status;         // Success means that a bounded feed has finished.
-  bool started = false;  // If not, it was refused before it sent anything.
+  bool started = false;  // False if the feed was refused before it sent anything.
 };
 
-// Creates the feed, or resumes it. A passing fault restarts it from its checkpoint, with backoff.
-// `on_created` follows a new feed's first checkpoint, before any row.
+// Creates or resumes the feed. After a transient error it restarts the feed from its checkpoint,
+// with backoff. Calls `on_created` after a new feed's first checkpoint, before any row.
 JobEnd RunAttempts(const JobSpec& spec, JobContext& context,
                    const std::function<Status()>& on_created, const std::stop_token& stop);
 

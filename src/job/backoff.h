@@ -7,8 +7,8 @@
 
 namespace tidemark {
 
-// Pauses that double. Each is drawn from the upper half of its range, so that feeds that failed
-// together do not retry together.
+// Gives the pauses between retries, which double. Each is drawn from the upper half of its range,
+// so that feeds that failed together do not retry together. For one thread.
 class Backoff {
  public:
   static constexpr Duration kMin = std::chrono::milliseconds(100);

@@ -14,7 +14,7 @@ Result<Limits> Limits::Parse(std::string_view max_memory, std::string_view max_d
   return Error{"--max-memory is too low", "give at least " + FormatBytes(kMemoryBytesMin)};
 }
 
-// The floors let a feed move at a fair speed when stalled ones hold all the memory.
+// The monitors' floors let a feed move at a fair speed when stalled feeds hold all the memory.
 JobBudgets::JobBudgets(Budgets& process)
     : directory_(process.directory_),
       meters_(process.meters_),
@@ -23,7 +23,7 @@ JobBudgets::JobBudgets(Budgets& process)
       sorting_(memory_, memory_.limit_bytes() / 4, 512 * kKiB),
       // A larger buffer is no faster.
       buffer_(memory_, std::min(memory_.limit_bytes() / 4, 8 * kMiB), kMiB),
-      spilling_(memory_, 0),  // It holds only the bytes on their way to the disk.
+      spilling_(memory_, 0),  // Holds only the bytes on their way to the disk.
       sink_(memory_, memory_.limit_bytes() / 4, kMiB),
       transaction_disk_(process.disk_, process.disk_.limit_bytes()),
       buffer_disk_(process.buffers_disk_, process.buffers_disk_.limit_bytes()) {}

@@ -16,7 +16,8 @@ struct Limits {
   static Result<Limits> Parse(std::string_view max_memory, std::string_view max_disk);
 };
 
-// The roots of a process's two trees of monitors, and its meters. It outlives its jobs.
+// A process's budgets for memory and disk, which are the roots of its two trees of monitors, and
+// its meters. Must outlive the process's jobs.
 class Budgets {
  public:
   Budgets(Limits limits, SpillDirectory directory)
@@ -31,13 +32,15 @@ class Budgets {
 
   Monitor memory_;
   Monitor disk_;
-  // Half, so that no number of dead sinks can keep a transaction from being merged.
+  // Buffers get only half of the disk, so that no number of dead sinks can keep a transaction from
+  // being merged.
   Monitor buffers_disk_{disk_, disk_.limit_bytes() / 2};
   const SpillDirectory directory_;
   Meters meters_;
 };
 
-// One job's monitors, and one below those for each stage.
+// One job's share of the process's budgets, with a monitor for each stage. Must outlive every
+// reservation that is made from it.
 class JobBudgets {
  public:
   explicit JobBudgets(Budgets& process);

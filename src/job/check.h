@@ -4,18 +4,19 @@
 #include "job/spec.h"
 #include "source/database.h"
 
-// What stands in the way of a new feed. These change nothing.
+// Checks that find what stands in the way of a new feed. They change nothing.
 namespace tidemark {
 
-// At each shard, and between them. It fails if one cannot be asked.
+// Checks each shard, and that the shards' tables match. Fails if a shard cannot be asked.
 Result<Findings> CheckSource(SourceDatabase& database, const Targets& targets,
                              const Options& options, const std::stop_token& stop);
 
-// Also at its sinks and its schema registry.
+// Runs CheckSource and then CheckMessages.
 Findings CheckFeed(const JobSpec& spec, SourceDatabase& database, Budgets& budgets,
                    const std::stop_token& stop);
 
-// The part of that which follows CheckSource: the query, the format and the sinks.
+// Checks the query, the format with its schema registry, and the sinks. `findings` has the results
+// of CheckSource, and gets any further problems.
 void CheckMessages(const JobSpec& spec, SourceDatabase& database, Budgets& budgets,
                    Findings& findings, const std::stop_token& stop);
 

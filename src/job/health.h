@@ -12,10 +12,10 @@ struct Trouble {
   Error error;
   Timestamp at;
   bool is_current = true;  // The feed has made no progress since.
-  Timestamp since;         // The first of those with no progress between them.
+  Timestamp since;         // When the errors began that have come with no progress between them.
 };
 
-// The last thing that went wrong with a job. For any number of threads.
+// Remembers the last error of a job or a shard, for display. For any number of threads.
 class Health {
  public:
   void Note(const Error& error) {
@@ -24,7 +24,7 @@ class Health {
     last_ = {error, now, true, last_ && last_->is_current ? last_->since : now};
   }
 
-  // Returns whether it was in trouble.
+  // Notes that the feed has made progress. Returns whether it was in trouble until now.
   bool Recover() {
     const std::lock_guard lock(mutex_);
     return last_ && std::exchange(last_->is_current, false);

@@ -16,7 +16,7 @@
 namespace tidemark {
 namespace {
 
-// From the stop, so it includes the wait for a last checkpoint.
+// How long a release may go on after a stop. This includes the wait for a last checkpoint.
 constexpr Duration kReleaseGrace = std::chrono::milliseconds(3500);
 constexpr Duration kCancelTimeout = std::chrono::seconds(5);
 
@@ -160,7 +160,8 @@ void Job::Serve(int64_t id, const std::stop_token& stop) {
   RunTasks(wake_creator, stop, stop);
 }
 
-// Applies how the feed's attempts have ended. RunToEnd reports that itself.
+// Changes the job's state according to how its attempts have ended. Only a served job logs the
+// outcome here, since RunToEnd reports its own.
 void Job::Conclude(const Status& status) {
   if (record()->has_ended()) return;
   const bool is_served = spec_->kind == JobKind::kServed;
@@ -213,7 +214,8 @@ Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
   // Save "succeeded" before the release: after a crash in between, a running job would find its
   // history gone.
   if (record()->state == JobState::kSucceeded) TM_TRY(context_.saved.Flush());
-  // This stops its shards on other workers, and shows that the job is still this one's.
+  // Saving the record stops the job's shards on other workers, and proves that this worker still
+  // owns the job.
   if (spec.options.job.is_leased && record()->is_saved())
     TM_TRY(context_.saved.Update([](JobRecord& /*record*/) { return Status(); }));
   TM_TRY(AwaitShards(stop));
@@ -322,7 +324,7 @@ void Job::EnforceLimits(const std::vector<std::optional<Retention>>& shards) {
   if (record()->is_controllable()) retention_warning_ = warning;
 }
 
-// Returns its warning.
+// Applies the limits to one shard, and returns that shard's warning, if any.
 std::optional<Error> Job::EnforceOnShard(uint32_t shard,
                                          const std::optional<Retention>& retention) {
   const auto head = record();

@@ -15,38 +15,41 @@
 
 namespace tidemark {
 
-// One feed, from its creation until it has given up what it held at its source. One thread runs
-// it, with RunToEnd or Serve; any other may control it.
+// Runs one feed, from its creation until it has released its history at the source. One thread runs
+// the job, with RunToEnd or Serve; any other thread may control it.
 class Job {
  public:
-  // Takes up `saved`, or else makes a new feed. `state`, `database` and `budgets` outlive the job.
-  // `group` may be null if the database has no shards.
+  // Opens the job of `saved`, or else makes a new feed. `state`, `database` and `budgets` outlive
+  // the job. `group` may be null if the database has no shards.
   static Result<std::shared_ptr<Job>> Open(JobSpec spec, const std::optional<JobRecord>& saved,
                                            StateStore& state, SourceDatabase& database,
                                            Budgets& budgets,
                                            std::unique_ptr<ShardGroup> group = nullptr);
 
-  // Runs a feed that is not served. It stays resumable unless it finishes or is given up.
+  // Runs a feed that no server keeps. A durable feed stays resumable unless it finishes or is given
+  // up.
   JobEnd RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop);
-  // Does what the record says, as that changes, until the job is released or `stop` stops.
+  // Runs a server's job, following each change of its state, until the job is released or `stop`
+  // stops.
   void Serve(int64_t id, const std::stop_token& stop);
 
-  // Returns once a new feed will survive a crash. A refusal, or a stop, leaves nothing of it.
+  // Returns once a new feed will survive a crash. If the feed is refused, or `stop` stops first,
+  // nothing of the feed is kept.
   Status AwaitCreation(const std::stop_token& stop);
-  // Each of these is durable on return, and may be repeated. `stop` ends only the wait for the
-  // feed to come to rest.
+  // Pause, Resume and Cancel are durable on return, and may be repeated. `stop` ends only their
+  // wait for the feed to come to rest.
   Status Pause(const std::stop_token& stop);
   Status Resume();
-  // Returns whether the source is freed. If not, the job goes on trying.
+  // Returns whether the job's history is released. If not, the job goes on trying.
   Result<bool> Cancel(const std::stop_token& stop);
   Status Alter(const AlterChangefeed& alteration, const Specify& specify,
                const std::stop_token& stop);
 
-  // Saves what it could not when it ended.
+  // Saves a change of state that could not be saved when it happened.
   Status Flush() { return context_.saved.Flush(); }
 
-  // Applies the feed's limits, given a look at each shard if one was possible. It does not wait
-  // for the feed.
+  // Applies the feed's limits on retained history. `shards` has a measurement for each shard that
+  // could be reached. Does not wait for the feed.
   void EnforceLimits(const std::vector<std::optional<Retention>>& shards);
 
   std::shared_ptr<const JobRecord> record() const { return context_.saved.record(); }
@@ -56,7 +59,7 @@ class Job {
   }
   const std::string& hold() const { return hold_; }
   bool needs_watching() const { return !record()->released || context_.saved.is_dirty(); }
-  // Without that of the shards after the first.
+  // Leaves out the activity of the shards after the first.
   Activity activity() const;
   JobView View() const;
 
@@ -64,8 +67,8 @@ class Job {
   using Lock = std::unique_lock<std::mutex>;
 
   struct Outcome {
-    JobEnd end;       // Of the last delivery.
-    Status released;  // Of the last try to release, if there was one.
+    JobEnd end;       // How the last delivery ended.
+    Status released;  // The result of the last try to release, if there was one.
   };
 
   Job(JobSpec spec, JobRecord record, StateStore& state, SourceDatabase& database, Budgets& budgets,
@@ -74,19 +77,20 @@ class Job {
   // Calls `work(token)` without the lock, as the only user of the source and the sink.
   template <typename Work>
   auto TakeTurn(Lock& lock, const std::stop_token& stop, Work work);
-  // These need the lock.
+  // The caller of these three holds `mutex_`.
   void Interrupt();
   void Conclude(const Status& status);
   JobTask ChooseTask(const std::stop_token& stop) const;
-  // Each returns whether the state has changed. A user's statement takes effect only if it is
-  // saved. What befalls the job takes effect even on a full disk, and ends the current turn.
+  // Both apply an event, and return whether the state has changed. Obey is for a user's statement,
+  // which takes effect only if it is saved. Undergo is for any other event, which takes effect even
+  // on a full disk, and interrupts the current turn.
   Result<bool> Obey(JobEvent event);
   bool Undergo(JobEvent event, const Error* reason);
   bool AwaitRelease(Lock& lock, const std::stop_token& stop);
   Activity OwnActivity() const;
   std::optional<Error> EnforceOnShard(uint32_t shard, const std::optional<Retention>& retention);
 
-  // Does what NextTask says until that is to exit. A release has a stop of its own.
+  // Runs the tasks that NextTask chooses, until kExit. Only `release_stop` interrupts a release.
   Outcome RunTasks(const std::function<Status()>& on_created, const std::stop_token& stop,
                    const std::stop_token& release_stop);
   JobEnd Deliver(const JobSpec& spec, const std::function<Status()>& on_created,

@@ -32,7 +32,7 @@ Status CheckNewLimits(const JobOptions& old, const JobOptions& next, const Holdi
 RetentionWatch::Verdict RetentionWatch::Judge(const JobOptions& options, const Holding& holding,
                                               Instant now) {
   const double age_share = ShareOf(holding.age.count(), options.history_age_max.count());
-  // A feed that runs is not to blame for what it has read.
+  // A running feed is not to blame for log that it has read and that the source still keeps.
   const uint64_t wal_bytes =
       holding.is_running ? std::min(holding.wal_bytes, holding.unread_bytes) : holding.wal_bytes;
   const double wal_share = ShareOf(wal_bytes, options.retained_wal_max);

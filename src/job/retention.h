@@ -9,7 +9,7 @@ namespace tidemark {
 
 // What one feed holds back at its source.
 struct Holding {
-  Duration age{};  // Of the oldest change that it still needs.
+  Duration age{};  // The age of the oldest change that the feed still needs.
   uint64_t wal_bytes = 0;
   bool is_running = false;
   uint64_t unread_bytes = UINT64_MAX;  // See RetainedLog.
@@ -18,20 +18,22 @@ struct Holding {
 // Refuses to set a limit at which the feed would be given up at once.
 Status CheckNewLimits(const JobOptions& old, const JobOptions& next, const Holding& holding);
 
-// Decides when a feed has held back too much. It reads no clock, and does nothing by itself.
+// Decides when a feed holds back so much history that it is warned or given up. Reads no clock, and
+// leaves it to the caller to act. For one thread at a time.
 class RetentionWatch {
  public:
   // How long a feed that is found over a limit has to show that it is catching up.
   static constexpr Duration kReprieve = std::chrono::seconds(20);
 
   struct Verdict {
-    std::optional<Error> warning;  // From half of a limit on.
+    std::optional<Error> warning;  // Set from half of a limit on.
     bool is_news = false;          // The warning is the first, or has become more urgent.
-    bool gives_up = false;         // The warning is then the reason.
+    bool gives_up = false;         // The feed is to be given up, and `warning` is the reason.
   };
 
   Verdict Judge(const JobOptions& options, const Holding& holding, Instant now);
-  // Nobody could look, so the feed may pass a limit unwarned and through no fault of its own.
+  // Notes that the source could not be measured. Meanwhile the feed may pass a limit unwarned and
+  // through no fault of its own, so it can get a reprieve.
   void LoseSight() { has_seen_below_ = false; }
 
  private:

@@ -30,7 +30,7 @@ void SavedRecord::Force(const std::function<void(JobRecord& record)>& edit) {
 }
 
 Status SavedRecord::Flush() {
-  if (!is_dirty_) return {};  // Without a wait for the feed's own writes.
+  if (!is_dirty_) return {};  // Checked before the lock, so as not to wait for the feed's saves.
   const std::lock_guard lock(write_mutex_);
   if (is_dirty_) TM_TRY(store_.Save(*record()));
   is_dirty_ = false;

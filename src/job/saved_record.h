@@ -9,8 +9,8 @@
 
 namespace tidemark {
 
-// A job's record, in memory and in its store, for the feed and for those who control it. For any
-// number of threads.
+// Keeps a job's record in memory and in its store, for the feed and for those who control it. For
+// any number of threads. The store must outlive this object.
 class SavedRecord {
  public:
   using Edit = std::function<Status(JobRecord& record)>;
@@ -21,13 +21,15 @@ class SavedRecord {
   // Never waits for the disk.
   std::shared_ptr<const JobRecord> record() const;
 
-  // The record changes only if the edit succeeds and is durable, since a retry starts from it.
+  // Edits and saves the record. The copy in memory changes only if both steps succeed, since a
+  // retry starts from that copy.
   Status Update(const Edit& edit);
-  // For what a full disk must not prevent, such as giving up a slot. Flush saves it later.
+  // Edits the record even if the save fails; Flush then saves it later. For changes that a full
+  // disk must not prevent, such as giving up a hold.
   void Force(const std::function<void(JobRecord& record)>& edit);
   Status Flush();
   bool is_dirty() const { return is_dirty_; }
-  // Removes it from the store for good.
+  // Removes the record from the store. Later edits change only the copy in memory.
   Status Remove();
 
  private:

@@ -63,7 +63,8 @@ Status Scheduler::Load() {
   const std::lock_guard lock(mutex_);
   TM_ASSIGN(const std::set<int64_t> ids, SavedJobs(directory_));
   for (const int64_t id : ids) {
-    // A mistake in the flags, which would leave the job listed as failed.
+    // Too few shards are a mistake in the flags, so refuse to start. Otherwise the job would only
+    // be listed as failed.
     const auto record = NewEntry(id)->state->Load().value_or(std::nullopt);
     if (const Status fits = record ? CheckShardCount(*record, database_) : Status(); !fits)
       return fits.error().In(JobName(id));
@@ -167,7 +168,8 @@ Status Scheduler::CheckRoomFor(const Job& job) const {
 
 void Scheduler::Prune() {
   const Timestamp cutoff{Timestamp::Now().wall_nanos - kEndedJobsKept.count()};
-  bool is_newest = true;  // Its file keeps the ids from starting over.
+  // The newest job is kept, since its file keeps the ids from starting over.
+  bool is_newest = true;
   std::vector<int64_t> removed;
   for (auto place = entries_.rbegin(); place != entries_.rend(); ++place) {
     Entry& entry = *place->second;
@@ -223,7 +225,7 @@ Result<bool> Scheduler::Cancel(int64_t id, const std::stop_token& stop) {
   if (entry->job) return Control(id, [&](Job& job) { return job.Cancel(stop); });
   if (std::error_code ignored; std::filesystem::exists(PathOf(id), ignored))
     return entry->job.error();
-  // Its file is gone, so it leaves the listing too.
+  // The job's file is gone. Drop what its identity file names, and remove the job from the listing.
   TM_ASSIGN(const auto identity, ReadIdentityFile(PathOf(id)));
   TM_ASSIGN(const auto group, MakeLocalShards(PathOf(id), database_, budgets_));
   if (identity) {
@@ -286,7 +288,7 @@ JobsById Scheduler::Unreleased() {
   JobsById jobs;
   for (const auto& [id, entry] : entries_) {
     if (!entry->job || !(*entry->job)->needs_watching()) continue;
-    jobs[id] = {entry, entry->job->get()};  // The entry has the job's store.
+    jobs[id] = {entry, entry->job->get()};  // Keeps the entry alive, which owns the job's store.
   }
   return jobs;
 }

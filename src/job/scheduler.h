@@ -13,8 +13,8 @@
 
 namespace tidemark {
 
-// A server's jobs: each on a thread of its own, and in a file that is named by its id. For any
-// number of threads.
+// Runs the jobs of a server that is not in a cluster. Each job has a thread of its own, and a file
+// that is named by its id. For any number of threads.
 class Scheduler final : public Jobs {
  public:
   // The jobs stop when `stop` does, or when the scheduler is destroyed.
@@ -22,7 +22,7 @@ class Scheduler final : public Jobs {
             Specify specify, const std::stop_token& stop);
   ~Scheduler() override { stop_.Stop(); }
 
-  // One that cannot be read is listed as failed, and left as it is.
+  // A job that cannot be read is listed as failed, and its file is left as it is.
   Status Load() override;
   Status Start() override;
 
@@ -42,7 +42,7 @@ class Scheduler final : public Jobs {
     std::unique_ptr<StateStore> state;
     Result<std::shared_ptr<Job>> job;
     std::atomic<bool> is_serving = false;
-    std::jthread thread;  // Last: it uses the others.
+    std::jthread thread;  // Last, since the thread uses the other members.
   };
   using EntryPtr = std::shared_ptr<Entry>;
 
@@ -53,7 +53,7 @@ class Scheduler final : public Jobs {
   Result<std::shared_ptr<Job>> Open(int64_t id, JobSpec spec, const std::optional<JobRecord>& saved,
                                     StateStore& state);
   Status Launch(int64_t id, Entry& entry);
-  // These need the lock.
+  // The caller of these two holds `mutex_`.
   Status CheckRoomFor(const Job& job) const;
   void Prune();
 
@@ -73,13 +73,15 @@ class Scheduler final : public Jobs {
   std::mutex mutex_;
   int64_t last_id_ = 0;
   std::map<int64_t, EntryPtr> entries_;
-  std::optional<Watchdog> watchdog_;  // Last: it uses the entries.
+  std::optional<Watchdog> watchdog_;  // Last, since the watchdog uses the entries.
 };
 
-// One in a scheduler's directory that may hold something at its source, or zero.
+// Returns the id of a job in a scheduler's directory that may still hold something at its source,
+// or zero if there is none.
 int64_t FindUnreleasedJob(const std::string& directory);
 
-// Of the jobs in a scheduler's directory that can be read, and that still need `source`.
+// Returns the highest frontier of the jobs in a scheduler's directory that can be read and that
+// still need `source`.
 Timestamp NewestFrontier(const std::string& directory, std::string_view source);
 
 }  // namespace tidemark

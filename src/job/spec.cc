@@ -105,8 +105,9 @@ Status JobSpec::Claim(JobRecord& record) const {
   return tidemark::Claim("list of fixed options", saved, Describe(fixed_options));
 }
 
-// What a variable has filled in is saved only as a checksum, and so is a webhook, whose path may be
-// its secret. A feed may take up variables, or give them up.
+// A destination is saved only as a checksum if a variable has filled it in, or if it may be a
+// secret, as a webhook's path may. Either form matches, since a feed may start or stop using
+// variables.
 Status JobSpec::ClaimSink(std::string& saved, const std::string& destination) const {
   const auto sum_of = [](const std::string& text) {
     return fmt::format("the one with the checksum {:08x}", Crc32(text));

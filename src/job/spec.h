@@ -12,9 +12,11 @@
 
 namespace tidemark {
 
-// A statement that has been checked, as far as that needs no source and no sink.
+// A feed's statement with its options resolved, checked as far as is possible without connecting to
+// the source or the sink.
 struct JobSpec {
-  CreateChangefeed statement;  // Its variables are not replaced, as they are in the rest.
+  // Keeps its ${NAME} variables. In the other members they are replaced.
+  CreateChangefeed statement;
   SinkChoice sink;
   SourceTraits source{};
   Options options;
@@ -26,17 +28,17 @@ struct JobSpec {
                             JobKind kind);
 
   bool is_durable() const { return kind != JobKind::kTransient; }
-  // Adds to the messages what a consumer of this sink needs for these targets.
+  // Turns on the message fields that a consumer of this sink needs for these targets.
   void CompleteMessages();
-  // Whether both write to a place that only one feed may have.
+  // Whether both feeds write to the same place, which only one feed may have.
   bool SharesOutputWith(const JobSpec& other) const;
-  // As much of a SourceRequest as names the feed at its source.
+  // Returns a SourceRequest with just enough to name the feed at its source.
   SourceRequest RequestFor(std::string feed_id) const {
     return {std::move(feed_id), options.source, is_durable()};
   }
-  // For the pipeline of one of several shards.
+  // Returns the spec for the pipeline of one of several shards.
   JobSpec OnShard(uint32_t shard) const;
-  // Makes `record` this feed's, or refuses one that is another's.
+  // Writes this feed's identity into `record`, or fails if the record is another feed's.
   Status Claim(JobRecord& record) const;
   Status ClaimSink(std::string& saved, const std::string& destination) const;
 };

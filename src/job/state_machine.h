@@ -8,8 +8,8 @@
 namespace tidemark {
 
 enum class JobKind : uint8_t {
-  kTransient,   // It keeps no state, so it is never retried, and is dropped however it ends.
-  kForeground,  // A command runs it, and gives the statement again to resume it.
+  kTransient,   // Keeps no state, so it is never retried, and is dropped however it ends.
+  kForeground,  // A command runs the job, and gives the statement again to resume it.
   kServed,      // A server keeps the statement, and waits for a source or a sink that is down.
 };
 
@@ -21,14 +21,14 @@ enum class JobEvent : uint8_t {
   kAlter,
   // How the feed's attempts have ended.
   kFinished,     // A bounded feed has sent everything.
-  kStopped,      // By a statement or a signal.
-  kFailed,       // With an error that no retry can mend.
-  kFailedPause,  // The same, under on_error='pause'.
+  kStopped,      // A statement or a signal has stopped the feed.
+  kFailed,       // The feed has met an error that no retry can mend.
+  kFailedPause,  // Like kFailed, but under on_error='pause'.
   // The job has passed one of its limits, or its creator no longer waits for it.
   kGivenUp,
 };
 
-// The job's state after `event`, which may be the one that it has.
+// Returns the job's state after `event`, which may be unchanged, or why the event is refused.
 Result<JobState> NextState(const JobRecord& record, JobKind kind, JobEvent event);
 // Writes a change of state into `record`. `reason` is null unless an error has caused it.
 void EnterState(JobRecord& record, JobState state, const Error* reason, Timestamp now);
@@ -36,15 +36,15 @@ void EnterState(JobRecord& record, JobState state, const Error* reason, Timestam
 // What the job's thread is to do.
 enum class JobTask : uint8_t {
   kDeliver,    // Run the feed's attempts.
-  kCheckSink,  // See that a command which finds its feed ended has named that feed's sink.
+  kCheckSink,  // Check that a command whose feed has already ended names that feed's sink.
   kRelease,    // Free what the job holds at its source.
-  kWait,       // Until the record or the circumstances change.
+  kWait,       // Wait until the record or the circumstances change.
   kExit,
 };
 
 // What this process knows of a job beyond its record.
 struct JobCircumstances {
-  bool is_stopping = false;  // The process is.
+  bool is_stopping = false;  // The process is shutting down.
   bool is_being_altered = false;
   bool has_run = false;  // kDeliver or kCheckSink has ended.
   bool has_wrong_sink = false;

@@ -29,7 +29,7 @@ class FileState final : public StateStore {
 
  private:
   const std::string path_;
-  std::string written_;  // Empty unless the file is known to hold it.
+  std::string written_;  // The file's contents, or empty if they are not known.
 };
 
 class FeedFiles final : public StateStore {
@@ -48,7 +48,8 @@ class FeedFiles final : public StateStore {
 
   Status Save(const JobRecord& record) override {
     TM_TRY(record_.Save(record));
-    if (record.source == kStoreInstance) return {};  // It frees a lost job's history by itself.
+    // The embedded store needs no identity file: a lost job's history is freed without one.
+    if (record.source == kStoreInstance) return {};
     const JobRecord identity{.feed_id = record.feed_id,
                              .epoch = 1,
                              .released = record.released,
@@ -56,7 +57,7 @@ class FeedFiles final : public StateStore {
                              .fixed_options = record.fixed_options,
                              .shards = record.shards,
                              .formed = record.shards};
-    // The record is saved, so a failure here only leaves this to the next time.
+    // The record itself is saved, so if the identity file fails, the next save just tries again.
     if (identity != written_ && (record.released ? identity_.Remove() : identity_.Save(identity))) {
       written_ = identity;
     }

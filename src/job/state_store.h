@@ -22,10 +22,11 @@ class StateStore {
 // `path` is in a directory that the caller has locked.
 std::unique_ptr<StateStore> MakeFileState(std::string path);
 
-// The same for a whole feed. Until that is released, a second file names what it has at its source,
-// and a missing record is an error.
+// Like MakeFileState, for a job's own record. Until the job is released, a second file, the
+// identity file, names what the feed has at its source, and a missing record is an error.
 std::unique_ptr<StateStore> MakeFeedState(const std::string& path);
-// If the record at `path` is missing, enough of it to drop the feed.
+// If the record at `path` is missing, returns its identity file's record, which is enough to drop
+// the feed. Otherwise returns nothing.
 Result<std::optional<JobRecord>> ReadIdentityFile(const std::string& path);
 inline constexpr const char* kIdentitySuffix = ".id";
 

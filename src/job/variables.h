@@ -2,15 +2,17 @@
 
 #include "spec/statement.h"
 
-// ${NAME} in a feed's URIs and in its webhook_auth_header.
+// Variables, written ${NAME}, in a feed's URIs and in its webhook_auth_header.
 namespace tidemark {
 
 bool HasVariables(std::string_view text);
 
-// Replaces each from the environment. In a URI's user, password or parameters, it is escaped.
+// Replaces each variable by its value in the environment. In a URI's user, password or parameters,
+// the value is escaped.
 Result<CreateChangefeed> ExpandVariables(CreateChangefeed feed);
 
-// Keeps a client from having a variable read for it, or sent elsewhere.
+// Refuses an alteration of a declared feed with which a client could have the server read a
+// variable, or send a variable's value elsewhere.
 Status CheckVariablesStay(const AlterChangefeed& alteration, const CreateChangefeed& feed);
 
 }  // namespace tidemark

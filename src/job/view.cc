@@ -33,7 +33,7 @@ Timestamp ReachedBy(const JobRecord& record) {
   return std::max(record.checkpoint.start, record.checkpoint.frontier);
 }
 
-// One that is being added holds the others where they were.
+// A shard that is still being added holds the job's progress at the time of its admission.
 Timestamp ReachedBy(const ShardView& shard, const JobRecord& head) {
   return shard.record != nullptr && shard.record->exists_at_source() ? ReachedBy(*shard.record)
                                                                      : head.not_before;

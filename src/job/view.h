@@ -13,7 +13,7 @@
 
 namespace tidemark {
 
-// What is known about a pipeline only where it runs.
+// What a pipeline is doing now. Only the process that runs the pipeline knows this.
 struct Activity {
   struct Scan {
     uint64_t bytes_done = 0;
@@ -26,7 +26,7 @@ struct Activity {
   };
   // How a shard's attempts have ended, unless they were stopped.
   struct End {
-    uint32_t resumes = 0;          // The job's count when they began.
+    uint32_t resumes = 0;          // JobRecord::resumes when the attempts began.
     std::optional<Error> failure;  // Nothing if a bounded feed has finished there.
     bool started = false;
   };
@@ -36,22 +36,23 @@ struct Activity {
   std::optional<Error> retention_warning;
   std::optional<std::string> missing_tables;
   std::optional<Scan> scan;
-  // On the shard with the most. Nothing while none can be asked.
+  // The log that is retained on the shard with the most. Nothing while no shard can be asked.
   std::optional<uint64_t> wal_bytes;
   size_t memory_bytes = 0;
   size_t disk_bytes = 0;
   MeterReading pace;
   std::optional<End> end;
-  std::optional<Trouble> owner_trouble;  // Of a feed with shards, and of none of them alone.
+  // Trouble of a sharded feed as a whole, and not of one shard.
+  std::optional<Trouble> owner_trouble;
 
-  // Keeps the one that still holds, or else the later.
+  // Sets `trouble` to whichever of it and `other` is still current, or else to the later.
   void NoteTrouble(const std::optional<Trouble>& other);
 };
 
 struct ShardView {
-  std::shared_ptr<const JobRecord> record;  // Null until it has one.
+  std::shared_ptr<const JobRecord> record;  // Null until the shard has saved a record.
   Activity activity;
-  std::string worker;  // In a cluster, the address of the one that runs it.
+  std::string worker;  // In a cluster, the address of the worker that runs the shard.
   std::string label;
 };
 
@@ -60,26 +61,26 @@ struct JobView {
   int64_t id = 0;
   std::shared_ptr<const JobRecord> record;
   std::shared_ptr<const JobSpec> spec;  // Null if the record cannot be read.
-  Activity activity;                    // Of all its shards together.
-  std::string hold;                     // See SourceDatabase::HoldOf. Empty once it is released.
-  std::string worker;                   // In a cluster, the address of its owner.
-  std::vector<ShardView> shards;        // Empty unless it has several.
+  Activity activity;                    // The sum over all the job's shards.
+  std::string hold;               // See SourceDatabase::HoldOf. Empty once the job is released.
+  std::string worker;             // In a cluster, the address of the job's owner.
+  std::vector<ShardView> shards;  // Empty unless the job has several shards.
 
   static JobView Unreadable(const Error& reason);
 
   Timestamp frontier() const;
-  // The same, or where it started while it still scans.
+  // The frontier, or the start time while the initial scan is still running.
   Timestamp reached() const;
-  // The age of that. Nothing before it has started, or after it has ended.
+  // The age of reached(). Nothing before the job has started, or after it has ended.
   std::optional<Duration> lag() const;
   const ShardView* slowest_shard() const;
-  // If it should move and does not: a stage's name, or "worker" while it waits for one.
+  // If the job should move and does not, what it waits for: a stage's name, or "worker".
   std::optional<std::string_view> stalled_at() const;
   std::vector<std::string> TableNames() const;
 
-  // One of CockroachDB's words.
+  // The job's status, in CockroachDB's words.
   std::string_view Status() const;
-  // What it is doing, or what it holds and what can be done about that. Empty once it is released.
+  // Says what the job is doing, or what it holds and how to free that. Empty once it is released.
   std::string RunningStatus() const;
 };
 

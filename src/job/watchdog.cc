@@ -14,7 +14,8 @@ class WatchLoop {
   WatchLoop(SourceDatabase& database, std::stop_token stop)
       : database_(database), stop_(std::move(stop)) {}
 
-  // It holds no job while it waits for a source, since that keeps a worker from handing one on.
+  // Keeps no pointer to a job while it waits for a source, since a worker cannot hand on a job that
+  // is still in use.
   void RunOnce(const std::function<JobsById()>& jobs) {
     if (jobs().empty()) {
       gauges_.clear();
@@ -40,7 +41,7 @@ class WatchLoop {
       const Status guarded = retention[shard] ? KeepTablesWritable(jobs, shard) : Status();
       if (!guarded) status = guarded;
     }
-    // A job that rests never connects, so nobody else would say.
+    // A paused or failed job never connects, so nothing else would report this error.
     if (!std::exchange(has_failed_, !status) && !status && !status.error().stopped()) {
       LogWarning(status.error().In("cannot watch what the jobs hold at their source"));
     }
@@ -49,7 +50,7 @@ class WatchLoop {
  private:
   static constexpr Duration kGuardInterval = std::chrono::seconds(3);
 
-  // A hold that a job is to take over is not its own until then.
+  // A job that takes over an existing hold owns it only once the job is created.
   std::map<std::string, int64_t> OwnersOfHolds(const JobsById& jobs, uint32_t shard) const {
     std::map<std::string, int64_t> owners;
     for (const auto& [id, job] : jobs) {

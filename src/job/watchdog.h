@@ -14,30 +14,30 @@ namespace tidemark {
 
 using JobsById = std::map<int64_t, std::shared_ptr<Job>>;
 
-// Once a second, looks at what `jobs()` hold at their source, and tends each. It has a thread and a
-// connection of its own, since the jobs that matter most are paused, failed or stuck. The id zero
-// is for a job that has none.
+// Enforces the jobs' limits on retained history: once a second, it measures what `jobs()` hold at
+// their source and calls Job::EnforceLimits. It has a thread and a connection of its own, since the
+// jobs that matter most are paused, failed or stuck. A job outside a server has the id zero.
 class Watchdog {
  public:
   Watchdog(SourceDatabase& database, std::function<JobsById()> jobs);
 
-  // The jobs have changed.
+  // Starts the next round at once. Call it when the jobs have changed.
   void Wake();
 
  private:
   std::mutex mutex_;
   std::condition_variable_any woken_;
   bool is_woken_ = false;
-  std::jthread thread_;  // Last: it uses the others.
+  std::jthread thread_;  // Last, since the thread uses the other members.
 };
 
-// Runs a job that is not served on this thread, under a watchdog while it has limits or trouble, or
-// `is_observed`.
+// Runs a job that no server keeps, on this thread. A watchdog measures its history if the job has
+// limits, if `is_observed`, or while a durable job is in trouble.
 JobEnd RunAlone(const std::shared_ptr<Job>& job, SourceDatabase& database,
                 const std::function<Status()>& on_created, const std::stop_token& stop,
                 bool is_observed = false);
 
-// For the log.
+// Names a job in the log. Empty for a job outside a server.
 inline std::string JobName(int64_t id) { return id == 0 ? "" : "job " + std::to_string(id); }
 
 }  // namespace tidemark

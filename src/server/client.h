@@ -14,7 +14,8 @@ namespace tidemark::server {
 // The cause of an error that drivers answer by preparing the statement again.
 inline constexpr std::string_view kStalePlan = "cached plan must not change result type";
 
-// Where one statement's results go. By default it takes neither a copy nor an endless result.
+// Receives one statement's results, on the session's thread. By default a client refuses COPY, and
+// the stream of a feed without INTO.
 class Client {
  public:
   virtual ~Client() = default;
@@ -22,15 +23,16 @@ class Client {
   virtual Status BeginRows(const store::ResultColumns& columns) = 0;
   virtual Status Row(std::span<const sql::Value> row) = 0;
   virtual void Notice(std::string_view /*text*/) {}
-  // The statement has taken effect for good, so a cancel must no longer make it look failed.
+  // Says that the statement has taken effect for good, so a cancel must no longer make it look
+  // failed.
   virtual void Committed() {}
 
-  // For a feed. The thread stops `gone` when the client leaves.
+  // Returns a thread that stops `gone` when the client leaves. Called before a feed is streamed.
   virtual Result<std::jthread> WatchForExit(const std::stop_source& /*gone*/) { return NoStream(); }
   virtual Status Flush() { return {}; }
 
   virtual Status BeginCopyIn(size_t /*width*/) { return NoCopy(); }
-  // Nothing at the end. Valid until the next call.
+  // Returns the next piece of COPY data, valid until the next call, or nothing at the end.
   virtual Result<std::optional<std::string_view>> ReadCopy() { return NoCopy(); }
   virtual Status BeginCopyOut(size_t /*width*/) { return NoCopy(); }
   virtual Status WriteCopy(std::string_view /*line*/) { return NoCopy(); }
@@ -47,7 +49,7 @@ class Client {
   }
 };
 
-// Keeps no result.
+// A client that discards every result.
 class Discard final : public Client {
  public:
   Status BeginRows(const store::ResultColumns& /*columns*/) override { return {}; }

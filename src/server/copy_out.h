@@ -7,7 +7,8 @@
 
 namespace tidemark::server {
 
-// Passes a statement's rows on as the lines of a COPY TO STDOUT.
+// Passes a statement's rows on to another client, as the lines of a COPY TO STDOUT. That client and
+// the format must outlive this object.
 class CopyOut final : public Client {
  public:
   CopyOut(Client& client, const sql::ast::CopyFormat& format) : client_(client), format_(format) {}

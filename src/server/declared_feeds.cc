@@ -21,7 +21,8 @@ std::string LineOf(const std::string& path, size_t line) {
   return fmt::format("{}, line {}", path, line);
 }
 
-// It stays the same when a password changes. It is not for display.
+// Returns a text that identifies the sink, and stays the same when a password changes. The text is
+// not for display.
 std::string PlaceOf(const JobSpec& spec) {
   return RedactUri(spec.sink.uri.text) + spec.sink.uri.path;
 }
@@ -57,7 +58,8 @@ std::vector<std::string> Differences(const CreateChangefeed& one, const CreateCh
   return parts;
 }
 
-// Statements have no names, so each takes the job that is most like it: by the first of these.
+// Statements have no names, so each is matched with the job that is most like it. These are the
+// degrees of likeness, closest first.
 enum class Likeness : uint8_t {
   kEqual,
   kTablesAndSink,
@@ -89,7 +91,7 @@ bool IsAlike(Likeness likeness, const Declaration& wanted, const JobSpec& job) {
   return false;
 }
 
-// For each declaration its job, if it has one. Those leave `jobs`.
+// Returns each declaration's job, if it has one, and removes those jobs from `jobs`.
 std::vector<std::optional<JobView>> Match(const std::vector<Declaration>& declarations,
                                           std::vector<JobView>& jobs) {
   using enum Likeness;
@@ -114,7 +116,7 @@ class Declarer {
   Declarer(const std::string& path, const std::vector<Declaration>& declarations, Jobs& jobs)
       : path_(path), declarations_(declarations), jobs_(jobs) {}
 
-  // It is repeated after a passing fault.
+  // Creates the jobs that are missing. Called again after a transient error.
   Status CreateMissing(const std::stop_token& stop) {
     TM_TRY(MatchJobs());
     Status passing;
@@ -135,7 +137,8 @@ class Declarer {
     TM_TRY(passing);
     TM_TRY(MatchJobs());
     for (size_t index = 0; index < matches_.size(); ++index) {
-      // One whose worker has died while it was being created will be canceled.
+      // Wait until each job is created: a job whose worker has died during its creation will be
+      // canceled.
       if (matches_[index] ? matches_[index]->record->is_created() : refused_.contains(index))
         continue;
       return Error{LineOf(path_, declarations_[index].line) + ": its job has yet to start", "",

@@ -11,15 +11,17 @@ namespace tidemark::server {
 
 struct Declaration {
   size_t line = 0;
-  CreateChangefeed statement;  // As its job would have it.
-  std::string place;           // Its sink, with the variables replaced and without secrets.
+  CreateChangefeed statement;  // The statement as its job would keep it.
+  // Identifies the sink: its URI with the variables replaced, and without passwords.
+  std::string place;
 };
 
-// Checks each statement, as far as that needs no source and no sink.
+// Reads the file, and checks each statement as far as is possible without connecting to the source
+// or the sink.
 Result<std::vector<Declaration>> ReadDeclarations(const std::string& path, const Specify& specify);
 
-// Creates the feeds that have no job, and logs how the others differ from theirs. It waits out
-// passing faults. Returns how many feeds and declared jobs are not as the file says.
+// Creates the feeds that have no job, and logs how the other feeds differ from their jobs. Retries
+// after transient errors. Returns how many feeds and declared jobs are not as the file says.
 Result<size_t> Declare(const std::string& path, const std::vector<Declaration>& declarations,
                        Jobs& jobs, const std::stop_token& stop);
 

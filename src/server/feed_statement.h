@@ -5,15 +5,17 @@
 
 namespace tidemark::server {
 
-// A job's id, or the table, key and value of each message. Those two are bytes, unless `as_text`.
+// Returns the result's columns: a job's id, or the table, key and value of each message. The key
+// and the value are bytes, unless `as_text` is set and the format is not Avro.
 store::ResultColumns ColumnsOf(const CreateChangefeed& feed, bool as_text = false);
 
-// Nothing, except for an ALTER.
+// Returns the result's columns. Only an ALTER has a result.
 std::optional<store::ResultColumns> ColumnsOf(const sql::ast::ControlJob& control);
 
 bool IsEndlessStream(const CreateChangefeed& feed);
 
-// Creates a job, or streams a feed without a sink to `client` until one of them ends.
+// Creates a job; or streams a feed without a sink to `client`, until the feed ends or the client
+// leaves.
 Status RunFeedStatement(Instance& instance, const CreateChangefeed& feed, bool as_text,
                         Client& client, const std::stop_token& stop);
 

@@ -49,7 +49,8 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
   return instance;
 }
 
-// On a thread of its own, so that a sink that is down keeps no client waiting.
+// Creates the declared feeds on a thread of its own, so that a sink that is down keeps no client
+// waiting.
 void Instance::StartDeclaring(std::vector<Declaration> declarations) {
   undeclared_ = declarations.size();
   declarer_ =
@@ -93,7 +94,9 @@ Status Instance::OpenJobs(const std::stop_token& stop) {
   return jobs_->Load();
 }
 
-// Jobs wait for a source that is down. With none, a mistyped SOURCE is the likelier cause.
+// Connects to each shard, and checks that it is the database that the jobs read. A source that is
+// down is an error only if there are no jobs to wait for it, since a mistyped SOURCE is then the
+// likelier cause.
 Status Instance::ReachSource(const std::stop_token& stop) {
   TM_ASSIGN(std::vector<JobView> jobs, jobs_->List());
   std::erase_if(jobs, [](const JobView& job) { return job.record->released; });
@@ -101,7 +104,8 @@ Status Instance::ReachSource(const std::stop_token& stop) {
   const auto is_another = [&](const WorkerView& worker) {
     return worker.address != options_.address;
   };
-  // A worker that reaches nothing would only take work from those that do.
+  // If there are other workers, this one must reach at least one shard. Otherwise it would only
+  // take work from those that do.
   uint32_t spare = database_->shards() - (std::ranges::any_of(workers, is_another) ? 1 : 0);
   for (uint32_t shard = 0; shard < database_->shards(); ++shard) {
     SourceDatabase& node = database_->Shard(shard);
@@ -135,7 +139,8 @@ Status Instance::CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
   return {};
 }
 
-// Those of jobs whose files were removed by hand. A job that cannot be read may own any.
+// Frees the history that the store keeps for jobs whose files were removed by hand. Frees nothing
+// if a job cannot be read, since any protection may be that job's.
 Status Instance::DropStaleProtections() {
   if (store_ == nullptr) return {};
   std::set<std::string> needed;
@@ -172,7 +177,8 @@ Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
   }
   TM_ASSIGN(JobSpec spec, Specify(std::move(expanded), std::move(sink), JobKind::kServed));
   spec.statement = std::move(feed);
-  // Such a job fails, and can still be watched and canceled.
+  // A job whose variables cannot be replaced fails when it opens its sink, so that it can still be
+  // watched and canceled.
   if (!filled) {
     spec.sink.open = [error = filled.error()](auto&&...) -> Result<std::unique_ptr<Sink>> {
       return error;

@@ -18,17 +18,18 @@ namespace tidemark::server {
 struct InstanceOptions {
   std::string state;
   std::string files_dir;  // Empty for the default, in the state directory; a worker has none.
-  std::string source;     // For libpq. Empty for the embedded store.
+  std::string source;     // A connection string for libpq. Empty for the embedded store.
   Limits limits;
   store::StoreOptions store;
-  std::vector<std::string> shards;  // Those after `source`.
+  std::vector<std::string> shards;  // The connection strings of the shards after `source`.
   std::optional<cluster::Config> cluster;
-  std::string address;  // Where clients reach it.
+  std::string address;  // Where clients reach this server.
   std::string feeds;    // The file of declared feeds, if any.
 };
 
-// One state directory at work: its feeds, and the store or the PostgreSQL that they come from. For
-// any number of threads.
+// Runs the feeds of one state directory, and owns their source: the embedded store, or the
+// SourceDatabase for PostgreSQL. Keeps the directory locked while it lives. For any number of
+// threads.
 class Instance {
  public:
   // Locks the directory, and resumes its jobs. They stop with `stop`.
@@ -41,9 +42,10 @@ class Instance {
   Jobs& jobs() { return *jobs_; }
   const Budgets& budgets() const { return budgets_; }
 
-  // In a cluster, those that no other worker owns.
+  // Lists the jobs, leaving out those that another worker of the cluster owns.
   Result<std::vector<JobView>> OwnJobs();
-  // How many feeds were not as their file has them. All count until they have been looked at.
+  // How many feeds were not as the file of --feeds declares them. Until they have been compared
+  // with the jobs, every declared feed counts.
   size_t undeclared() const { return undeclared_; }
   Findings Check(const CreateChangefeed& feed, const std::stop_token& stop);
 
@@ -69,7 +71,7 @@ class Instance {
   Monitor sql_memory_;
   std::unique_ptr<store::Store> store_;
   std::unique_ptr<SourceDatabase> database_;
-  std::unique_ptr<Jobs> jobs_;  // They use all above.
+  std::unique_ptr<Jobs> jobs_;  // The jobs use all the members above.
   std::atomic<size_t> undeclared_ = 0;
   std::jthread declarer_;
 };

@@ -51,12 +51,12 @@ Value HighWater(const JobView& job) {
   return frontier.is_zero() ? Value() : Value(frontier.ToString());
 }
 
-// Empty and not null, as in CockroachDB.
+// Without an error the column is empty and not null, as in CockroachDB.
 Value ErrorText(const JobView& job) {
   return job.record->error.empty() ? Value(std::string()) : Text(job.record->error);
 }
 
-// The last one outlasts a restart only if it has stopped the job.
+// The last error survives a restart only if it has stopped the job.
 Value LastError(const JobView& job) {
   return Text(job.activity.trouble ? job.activity.trouble->error.ToString() : job.record->error);
 }

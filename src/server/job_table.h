@@ -5,7 +5,8 @@
 
 namespace tidemark::server {
 
-// The rows of SHOW CHANGEFEED JOBS: CockroachDB's columns, and then our own.
+// Gives the rows of SHOW CHANGEFEED JOBS: CockroachDB's columns, and then our own. `jobs` must
+// outlive the listing.
 class JobListing final : public store::JobTable {
  public:
   explicit JobListing(Jobs& jobs) : jobs_(jobs) {}
@@ -17,7 +18,7 @@ class JobListing final : public store::JobTable {
   Jobs& jobs_;
 };
 
-// The rows of SHOW WORKERS.
+// Gives the rows of SHOW WORKERS. `jobs` must outlive the listing.
 class WorkerListing final : public store::JobTable {
  public:
   explicit WorkerListing(Jobs& jobs) : jobs_(jobs) {}

@@ -80,7 +80,8 @@ Result<Columns> Session::Describe(const ast::Statement& statement, sql::Paramete
                                       : std::get_if<ast::TableStatement>(&statement);
   if (query == nullptr) return Columns();
   if (store::NeedsTables(*query)) TM_TRY(CheckHasTables());
-  // It does not start the session's transaction, which could then not be retried.
+  // Use a temporary transaction: if Describe started the session's own, the statement could not be
+  // retried.
   std::optional<store::Transaction> brief;
   if (store::Store* store = instance_.store(); store != nullptr && !transaction_) {
     brief.emplace(*store, store->timeline().HoldNow());
@@ -126,14 +127,15 @@ Result<std::string> Session::Run(const ast::TableStatement& statement, const Req
   return plan.run([&](std::span<const sql::Value> row) { return request.client.Row(row); });
 }
 
-// Its rows wait until it is sure not to be retried.
+// Holds the result's rows back until the statement is sure not to be retried.
 Result<std::string> Session::Write(const ast::TableStatement& statement, const Request& request) {
   TM_TRY(CheckWritable());
   const bool stands_alone = is_idle() && request.is_last;
   store::Store& store = *instance_.store();
   for (bool has_turn = false;; has_turn = true) {
     if (has_turn) {
-      // Alone, it cannot lose again, however long it is and however busy its rows are.
+      // With the committer's turn, the statement cannot conflict again, however long it runs and
+      // however busy its rows are.
       TM_ASSIGN(auto turn, store.committer().TakeTurn(request.stop));
       transaction_ =
           std::make_unique<store::Transaction>(store, store.timeline().HoldNow(), std::move(turn));
@@ -198,7 +200,8 @@ Result<std::string> Session::Run(const ast::FeedStatement& written, const Reques
                     "COMMIT first");
   }
   TM_TRY(Sync(request.stop));
-  // Its snapshot would hold back collection for ever, and such a feed can only end by failing it.
+  // End the transaction before an endless feed. Its snapshot would hold back collection for ever,
+  // and such a feed can only end with an error, which fails the transaction anyway.
   if (IsEndlessStream(feed)) transaction_.reset();
   const bool as_text = std::holds_alternative<ast::CopyTo>(request.statement);
   TM_TRY(RunFeedStatement(instance_, feed, as_text, request.client, request.stop));
@@ -252,7 +255,7 @@ Result<std::string> Session::Run(const ast::End& end, const Request& request) {
   return std::string(commits ? "COMMIT" : "ROLLBACK");
 }
 
-// The connection has the prepared statements.
+// The connection keeps the prepared statements, so at most the settings are reset here.
 Result<std::string> Session::Run(const ast::Deallocate& deallocate, const Request& /*request*/) {
   if (!deallocate.resets_session)
     return std::string(deallocate.statement.empty() ? "DEALLOCATE ALL" : "DEALLOCATE");

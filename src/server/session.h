@@ -16,15 +16,16 @@ namespace tidemark::server {
 struct Request {
   const sql::ast::Statement& statement;
   sql::Parameters parameters{{}, sql::Values()};
-  // What the client was told that the result is.
+  // The result's columns as they were described to the client. Null if they were not.
   const std::optional<store::ResultColumns>* described = nullptr;
-  // Outside BEGIN, statements share a transaction up to one that is last, or up to Sync.
+  // Outside BEGIN, statements share a transaction until one has `is_last`, or until Sync.
   bool is_last = true;
   Client& client;
   std::stop_token stop;
 };
 
-// One client's SQL state: its transaction and its settings. For one thread at a time.
+// Runs one client's SQL statements, and keeps its transaction and its settings. For one thread at a
+// time. The instance must outlive the session.
 class Session {
  public:
   enum class State : char { kIdle = 'I', kInTransaction = 'T', kFailed = 'E' };
@@ -52,7 +53,8 @@ class Session {
   Status CheckNotFailed(const sql::ast::Statement& statement) const;
   Status CheckWritable() const;
   Status CheckHasTables() const;
-  // Null if the tables are PostgreSQL's.
+  // Returns the session's transaction, and starts one if needed. Null if the tables are
+  // PostgreSQL's.
   store::Transaction* Current();
   store::Context ContextIn(store::Transaction* transaction, const sql::Parameters& parameters,
                            const std::stop_token& stop);
@@ -80,7 +82,7 @@ class Session {
   const WorkerListing workers_;
   Settings settings_;
   State state_ = State::kIdle;
-  std::unique_ptr<store::Transaction> transaction_;  // From the first statement that needs one.
+  std::unique_ptr<store::Transaction> transaction_;  // Null until a statement needs one.
 };
 
 }  // namespace tidemark::server

@@ -15,8 +15,8 @@ namespace {
 
 struct Setting {
   enum class Kind : uint8_t {
-    kFixed,   // `accepted` has the values that ask for no more than `value` gives.
-    kChoice,  // It keeps any of `accepted`, or anything if that is empty.
+    kFixed,   // Always `value`. `accepted` lists the values that ask for no more than that gives.
+    kChoice,  // Takes any of `accepted`, or any text if `accepted` is empty.
     kSwitch,
   };
 
@@ -82,7 +82,7 @@ Result<const Setting*> Find(std::string_view name) {
                   meant ? fmt::format("did you mean {}?", *meant) : "leave it out");
 }
 
-// The value as it is kept.
+// Checks `value`, and returns it in the form in which it is kept.
 Result<std::string> Accept(const Setting& setting, const std::string& value) {
   constexpr size_t kValueBytesMax = 256;
   if (setting.kind == kChoice && setting.accepted.empty()) return Abbreviate(value, kValueBytesMax);
@@ -118,7 +118,8 @@ Result<std::string> Settings::Get(std::string_view name) const {
 
 Status Settings::Set(const sql::Setting& setting, bool local) {
   if (setting.name == "all" && !setting.value) {
-    const bool reads_only = IsOn("transaction_read_only");  // That lasts for the transaction.
+    // Read-only mode lasts for the transaction, even through a reset.
+    const bool reads_only = IsOn("transaction_read_only");
     current_ = pending_ = initial_;
     if (reads_only) current_["transaction_read_only"] = "on";
     return {};

@@ -11,19 +11,19 @@ namespace tidemark::server {
 
 inline constexpr std::string_view kUserName = "tidemark";
 
-// One session's settings. Most have only the value that says how the store behaves: it accepts any
-// spelling of that, and refuses another.
+// Keeps one session's settings. Most have a single value, which says how the store behaves: Set
+// accepts any spelling of that value, and refuses any other. For one thread at a time.
 class Settings {
  public:
   Result<std::string> Get(std::string_view name) const;
   bool IsOn(std::string_view name) const { return Get(name).value_or("") == "on"; }
-  // A `local` one lasts until the transaction ends.
+  // A `local` setting lasts until the transaction ends.
   Status Set(const sql::Setting& setting, bool local);
   void EndTransaction(bool committed);
-  // What is set now is what a reset goes back to.
+  // Makes the current values those that a reset goes back to.
   void MakeInitial() { initial_ = committed_ = pending_ = current_; }
 
-  // Those that a client is told of, by the names that it expects.
+  // Returns the settings that are reported to a client, under the names that clients expect.
   std::vector<std::pair<std::string_view, std::string>> Reported() const;
 
  private:

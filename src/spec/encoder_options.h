@@ -29,7 +29,7 @@ struct EncoderOptions {
 
   // The rest follows from the sink, the source and the other options.
   bool makes_messages = true;    // False for a sink that takes rows.
-  bool topic_in_header = false;  // For each message whose value does not have the topic.
+  bool topic_in_header = false;  // A header names the topic of each message whose value does not.
   bool has_tombstones = true;    // The sink can take a key with no value.
   bool mixes_topics = false;     // The sink puts all tables into one stream, and names none.
   bool has_resolved = false;     // The feed sends resolved messages.
@@ -37,7 +37,9 @@ struct EncoderOptions {
   // Every Avro schema has the field for unavailable columns, in place of a second schema with it.
   bool always_names_unavailable = false;
   std::string_view sink_label = "null";  // The enriched envelope's changefeed_sink.
-  std::string debezium_name;  // From the sink's topic_prefix. Empty for the database's name.
+  // The server name in Debezium's messages, from the sink's topic_prefix. If this is empty, the
+  // database's name is used.
+  std::string debezium_name;
   bool is_sharded = false;
   uint32_t shard = 0;
 

@@ -14,7 +14,8 @@ struct FeedOptions {
   // The rest follows from the sink, the source and the other options.
   Duration commit_interval{};  // How long rows wait for a checkpoint that makes them visible.
   bool sink_takes_rows = false;
-  // Batches keep their rows beside the messages: to apply them, set them aside, or name them.
+  // Batches keep their rows beside the messages, so that the sink can apply a row, set it aside, or
+  // name it in an error.
   bool keeps_rows = false;
   bool has_text_messages = true;
   bool has_dead_letters = false;

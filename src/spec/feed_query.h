@@ -7,7 +7,8 @@
 
 namespace tidemark::sql {
 
-// In a changefeed query, the row before the change. Its fields are the columns of a table so named.
+// A query's name for the row before the change. Its fields are read as the columns of a table with
+// this name.
 inline constexpr std::string_view kPreviousRow = "cdc_prev";
 
 // What follows the AS of a CREATE CHANGEFEED.
@@ -18,11 +19,11 @@ struct FeedQuery {
   bool reads_previous = false;
 };
 
-// Refuses what no table could make right: other clauses, and functions whose results would differ
-// in a repeat.
+// Parses a query, and refuses what would be wrong for any table: clauses other than FROM and WHERE,
+// and functions whose results would differ when a message is repeated.
 Result<FeedQuery> ParseFeedQuery(std::string_view text);
 
-// The evaluator's `error`, which may speak of the store, as one about a query.
+// Rewords an error of the evaluator, which may speak of the store, to speak of a changefeed query.
 Error InFeedQuery(Error error);
 
 }  // namespace tidemark::sql

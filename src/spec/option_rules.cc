@@ -56,7 +56,8 @@ Status CheckFormat(const Options& options, const FeedEnds& ends, const OptionNam
                                                 : CheckAvro(options, ends, given);
 }
 
-// For an envelope that has no `before`. A query's event_op() reads it all the same.
+// Refuses diff with an envelope that has no `before`, unless the feed has a query, whose event_op()
+// uses the old row.
 Status CheckDiffIsRead(const FeedEnds& ends, const OptionNames& given, std::string_view name) {
   return ends.query == QueryKind::kNone ? Exclude(given, {"diff"}, name) : Status();
 }
@@ -146,7 +147,7 @@ void ImplyMessageOptions(Options& options, const FeedEnds& ends, const OptionNam
     options.sink.partitioning = Partitioning::kMurmur2;
   }
   if (options.encoder.format == Format::kCsv || envelope == kRow || envelope == kKeyOnly) return;
-  // Debezium's tombstones have no value, so they need their key beside it where that is possible.
+  // Debezium's tombstones have no value, so keys stay beside the value if the sink allows that.
   if (sink.keys == Keys::kEither && envelope == kDebezium) return;
   options.encoder.key_in_value |= sink.keys != Keys::kBesideValue;
   options.encoder.topic_in_value |= !sink.carries_topics;

@@ -10,7 +10,7 @@ namespace tidemark {
 
 using OptionNames = std::set<std::string, std::less<>>;
 
-// Checks the options that shape a message, of which those in `given` were written.
+// Checks the options that shape a message. `given` names the options that the user wrote.
 Status CheckMessageOptions(const Options& options, const FeedEnds& ends, const OptionNames& given);
 // Sets what the sink, the format and the envelope imply.
 void ImplyMessageOptions(Options& options, const FeedEnds& ends, const OptionNames& given);

@@ -21,7 +21,7 @@ constexpr std::string_view kWebhook = "webhook";
 constexpr std::string_view kPostgresOnly = "is for a PostgreSQL source only";
 constexpr std::string_view kStoreOnly = "works on the embedded store only";
 
-// The member, in whichever part of `options` has it.
+// Returns `member` of whichever part of `options` has it.
 template <typename Part, typename Member>
 auto& FieldOf(auto& options, Member Part::* member) {
   auto parts = std::tie(options.source, options.source.topics, options.encoder, options.sink,
@@ -383,7 +383,8 @@ constexpr std::array kOptions{
         .apply = SetMetricsLabel},
 };
 
-// These say where the feed starts or ends, or where a key's messages or the checkpoints go.
+// ALTER cannot change these options, which say where the feed starts or ends, or where a key's
+// messages or the checkpoints go.
 constexpr auto kUnalterable = std::to_array<std::string_view>(
     {"cursor", "delivery", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
      "no_initial_scan", "partition_alg", "publication", "slot"});

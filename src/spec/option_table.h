@@ -17,13 +17,14 @@ struct OptionSpec {
   Value value = Value::kNone;
   std::string_view syntax;  // A placeholder in capitals, or the valid words between bars.
   std::string_view meaning;
-  // These two are set for an option that only some sinks or sources take, as their traits say.
-  // They name those, for the error.
+  // These two are set for an option that only some sinks or sources take. Their traits decide
+  // which; these texts only name them in the error.
   std::string_view only_for;
   std::string_view only_from;
   // `value` is empty if none was given, and is one of the words if `syntax` lists them.
   Status (*apply)(const OptionSpec& spec, std::string_view value, Options& options) = nullptr;
-  // Set for an option that is fixed for a feed's life: its value, in a form to compare.
+  // Set for an option that is fixed for a feed's life. Returns the option's value in a form that
+  // can be compared.
   std::string (*fixed)(const OptionSpec& spec, const Options& options) = nullptr;
 
   Secret secret = Secret::kNone;

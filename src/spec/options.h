@@ -31,8 +31,8 @@ struct JobOptions {
 
   // The rest follows from the sink, the source and the other options.
   bool keeps_checkpoints = false;  // The sink is a CheckpointKeeper.
-  // The feed is a scan alone, whose snapshot ends with its attempt. No stream tells what has
-  // changed since, so once a row is out the feed cannot restart.
+  // The feed only scans, and its snapshot ends with its attempt. No stream tells what has changed
+  // since, so the feed cannot restart once it has sent a row.
   bool reads_one_snapshot = false;
   // If that scan ends early, the sink may keep rows that a second scan would not correct.
   bool can_leave_partial_scan = false;
@@ -54,7 +54,8 @@ struct Options {
 
   // Makes these the options of one shard's pipeline.
   void SetShard(uint32_t shard);
-  // The pipeline may move to another worker while this one lives on, so each fences the last.
+  // Says that the pipeline may move to another worker while the old worker is still alive, so each
+  // new owner must fence the previous one.
   void SetLeased();
   // Debezium's topics and names start with the prefix that the sink gives its topics.
   void SetDebeziumName(std::string name);
@@ -70,15 +71,15 @@ struct OptionSetting {
 Status CheckOption(const OptionSetting& setting);
 Status CheckOptionName(std::string_view name);
 
-// Checks the settings together and against the sink and the source. Logs a notice for any that
-// has no effect.
+// Checks the settings together and against the sink and the source. Logs a warning for any that has
+// no effect.
 Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, const SinkTraits& sink,
                                const SourceTraits& source, QueryKind query = QueryKind::kNone);
 Status CheckFamilies(const Targets& targets, const SinkTraits& sink, const SourceTraits& source);
 // Refuses the options that a feed without saved state cannot honour.
 Status CheckNeedsNoState(const Options& options);
 
-// `setting` without its secrets.
+// Returns `setting` without its secrets.
 OptionSetting RedactOption(OptionSetting setting);
 // Whether ${NAME} is replaced in the option's value, which is then a URI or a header.
 enum class Variables : uint8_t { kNone, kInUri, kInHeader };
@@ -86,13 +87,14 @@ Variables VariablesIn(std::string_view option);
 
 // The options that a feed keeps for its whole life, by name, where they differ from the default.
 std::map<std::string, std::string> FixedOptions(const Options& options);
-// From those, as much as a source needs in order to remove what the feed has created there.
+// Rebuilds, from the result of FixedOptions, the options that a source needs in order to remove
+// what the feed has created there.
 Result<SourceOptions> SourceOptionsToDrop(const std::map<std::string, std::string>& fixed);
 // Whether ALTER CHANGEFEED may set or unset the option.
 bool IsAlterable(std::string_view option);
 
 std::string OptionsHelp();
-// For the test that writes the reference.
+// Returns the reference page's table of options, for the test that writes that page.
 std::string OptionsMarkdown();
 
 }  // namespace tidemark

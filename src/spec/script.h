@@ -7,8 +7,8 @@
 
 namespace tidemark {
 
-// Reads a client's statements and checks those about feeds too, so that a script with a syntax
-// error anywhere runs none of them.
+// Parses a client's script, including its changefeed statements, so that a script with a syntax
+// error anywhere runs no statement.
 Result<std::vector<sql::ast::Statement>> ParseClientScript(std::string_view script);
 
 }  // namespace tidemark

@@ -36,7 +36,7 @@ struct SinkOptions {
   OnRemoval on_truncate = OnRemoval::kEmit;
   OnRemoval on_drop = OnRemoval::kEmit;
   bool is_scan_only = false;
-  // The feed cannot restart once a row is out, so the sink should wait out its faults.
+  // The feed cannot restart once it has sent a row, so the sink should wait out its own faults.
   bool reads_one_snapshot = false;
   bool keys_are_in_order = true;  // Changes to different keys come in the order of their commits.
   bool is_sharded = false;
@@ -52,7 +52,7 @@ struct SinkOptions {
            webhook_sink_config != next.webhook_sink_config ||
            webhook_auth_header != next.webhook_auth_header;
   }
-  // For the sink that takes this one's dead letters. The user's options do not apply to it.
+  // Returns the options for the dead letters' sink, to which the user's options do not apply.
   SinkOptions ForDeadLetters() const {
     return {.role = SinkRole::kDeadLetters,
             .is_scan_only = reads_one_snapshot,

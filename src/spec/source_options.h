@@ -35,17 +35,17 @@ struct TopicNaming {
 
 enum class OldRows : uint8_t {
   kNone,
-  kWhereLogged,  // As much of them as the source happens to have.
-  kWhole,        // A table that does not log them cannot be followed.
+  kWhereLogged,  // As much of each old row as the source happens to have.
+  kWhole,        // Whole old rows. A table that does not log them cannot be followed.
 };
 
 // What the later stages of a feed need from its source. The source is not told why.
 struct SourceNeeds {
-  // Every change in its order, in place of one merged change for each key and transaction.
+  // Send every change in its order, in place of one merged change for each key and transaction.
   bool each_change = false;
   OldRows old_rows = OldRows::kNone;
-  std::string_view old_rows_option = "diff";  // What has asked for whole old rows, for errors.
-  bool log_positions = false;                 // Row::place.
+  std::string_view old_rows_option = "diff";  // The option to name in errors about old rows.
+  bool log_positions = false;                 // Fill in Row::place.
   // The sink commits between events and has little room, so a checkpoint must be possible inside a
   // large transaction, and scans must finish one piece before they start the next.
   bool partial_commits = false;
@@ -53,14 +53,16 @@ struct SourceNeeds {
   bool atomic_delivery = false;
   // The consumer is a copy of each table, with its unique constraints and without its history.
   bool exact_copy = false;
-  bool collations = false;  // In each table version.
+  bool collations = false;  // Give the collations in each table version.
   bool is_shard = false;    // Other sources write the same tables to the same sink.
   // The feed's last owner may still be connected, and has to be evicted.
   bool fencing = false;
-  // How often the feed takes a checkpoint, and whether anyone reads them if it cannot resume.
+  // How often the feed takes a checkpoint.
   Duration checkpoint_interval{};
+  // Resolved messages or limits depend on the checkpoints, even if the feed cannot resume.
   bool shows_progress = false;
-  // Describes all that a key's bytes depend on, apart from its values. Null if that is nothing.
+  // Describes all that a key's bytes depend on, apart from its values. Null if they depend on
+  // nothing else.
   std::function<std::string(const TableVersion&)> key_form;
 };
 

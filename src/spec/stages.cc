@@ -40,7 +40,8 @@ void TellEncoder(Options& options, const FeedEnds& ends) {
   encoder.has_resolved = options.feed.resolved.has_value();
   encoder.embeds_schemas = ends.sink.avro == SinkTraits::Avro::kInContainers;
   encoder.sink_label = ends.sink.enriched_label;
-  // With `omit` such rows are common, and a container file has room for only one schema.
+  // Rows with unavailable columns are common with `omit`. They can also occur with `fetch`, and a
+  // container file has room for only one schema.
   const UnchangedValues unchanged = options.source.unchanged_values;
   encoder.always_names_unavailable =
       ends.source.omits_unchanged_values && !options.source.is_scan_only() &&
@@ -73,7 +74,7 @@ void TellFeed(Options& options, const FeedEnds& ends) {
 }  // namespace
 
 void TellStages(Options& options, const FeedEnds& ends) {
-  TellJob(options, ends);  // First, since the others build on it.
+  TellJob(options, ends);  // First, since the other stages' options build on the job's.
   TellSource(options, ends);
   TellEncoder(options, ends);
   TellSink(options, ends);

@@ -11,7 +11,8 @@ struct FeedEnds {
   QueryKind query = QueryKind::kNone;
 };
 
-// Fills in what each stage has to know about the others, so that no stage asks what those are.
+// Fills in what each stage has to know about the others, so that no stage asks which kind of
+// source, format or sink the feed has.
 void TellStages(Options& options, const FeedEnds& ends);
 
 }  // namespace tidemark

@@ -205,7 +205,7 @@ class Parser {
     return name;
   }
 
-  // A pattern's pieces and stars touch.
+  // Reads one part of a name. No space may come between a pattern's pieces and its stars.
   Result<std::string> NamePart(bool allows_patterns) {
     std::string part;
     for (size_t end = Peek().start; Peek().start == end; end = Advance().end) {
@@ -244,7 +244,7 @@ class Parser {
       if (Peek().kind == Kind::kSymbol || Peek().kind == Kind::kEnd) return Unexpected("a value");
       const bool is_quoted = Peek().kind == Kind::kString;
       setting.value = Advance().text;
-      // Any other error would show the statement around it.
+      // Refuse an unquoted secret here, since any other error would quote the statement around it.
       if (!is_quoted && RedactOption(setting).value != setting.value) {
         return Error{fmt::format("the value of {} is not in quotes", name.text),
                      "write it between single quotes"};
@@ -257,7 +257,7 @@ class Parser {
   Status Locate(const Status& status, const Token& option) const {
     if (status) return {};
     Error error = status.error();
-    if (error.cause.find("://") != std::string::npos) {  // It may quote a secret.
+    if (error.cause.find("://") != std::string::npos) {  // The error may quote a secret.
       error = {"this option cannot hold a URI", "put the sink's URI after INTO"};
     }
     return PointAt(error, sql_, option.start, option.end);

@@ -17,12 +17,12 @@ struct CreateChangefeed {
   std::vector<OptionSetting> options;   // Each has passed CheckOption.
   std::string query;  // What follows AS, as it was written. Its table is the one target.
   QueryKind query_kind = QueryKind::kNone;
-  bool is_declared = false;  // It is from the server's own file, so it may use variables.
+  bool is_declared = false;  // The statement is from the file of --feeds, so it may use variables.
 
-  // What ParseStoredChangefeed reads as this one, secrets included.
+  // Returns the text that ParseStoredChangefeed reads back as this statement, secrets included.
   std::string ToString() const;
   CreateChangefeed Redacted() const;
-  // As CockroachDB lists a job, and with no secret.
+  // Returns the statement as CockroachDB lists a job, with no secret.
   std::string Description() const;
 };
 
@@ -35,16 +35,17 @@ struct AlterChangefeed {
 
   std::vector<AddedTable> add;
   std::vector<TableName> drop;
-  std::vector<Setting> settings;  // In their order.
+  std::vector<Setting> settings;  // In the order that they were written.
   std::optional<std::string> sink_uri;
   std::string text;  // The whole statement, secrets included.
 };
 
 // An error points at the place in `sql`.
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql);
-// The same, but for text that no client has written.
+// Parses the text of CreateChangefeed::ToString. Never give it a client's text, which could then
+// mark a feed as declared.
 Result<CreateChangefeed> ParseStoredChangefeed(std::string_view text);
-// It passes by the job's id, which is the third token.
+// Skips the job's id, which is the third token.
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql);
 // Reads what follows a CREATE CHANGEFEED's FOR. Commas may be left out, as between arguments.
 Result<Targets> ParseTargets(std::string_view sql);

@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kDeclared = "DECLARED ";
 
-// As CockroachDB lists it.
+// Returns the target as CockroachDB lists it.
 std::string Describe(const Target& target) {
   const std::vector<std::string>& parts = target.name.parts;
   const std::string any{kWildcard};
@@ -24,7 +24,7 @@ std::string Describe(const Target& target) {
   return (parts.size() == 3 ? "DATABASE " : "SCHEMA ") + first.ToString();
 }
 
-// All before the sink.
+// Returns the part of the statement before INTO.
 std::string Opening(const CreateChangefeed& feed, bool always_quotes) {
   if (!feed.query.empty()) return "CREATE CHANGEFEED";
   std::vector<std::string> names;
@@ -43,7 +43,8 @@ std::string CreateChangefeed::ToString() const {
     text += (&option == options.data() ? " WITH " : ", ") + Enclose(option.name, '"');
     if (option.value) text += "=" + Enclose(*option.value, '\'');
   }
-  return query.empty() ? text : text + " AS " + query + "\n";  // It may end in a comment.
+  // The newline is needed because the query may end in a comment.
+  return query.empty() ? text : text + " AS " + query + "\n";
 }
 
 CreateChangefeed CreateChangefeed::Redacted() const {

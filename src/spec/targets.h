@@ -19,7 +19,7 @@ struct Target {
 struct AddedTable {
   TableName name;
   bool scans = false;
-  bool is_stated = false;  // The statement says whether it scans.
+  bool is_stated = false;  // The statement says whether to scan the table.
 };
 
 // What a feed watches. A schema or a database is a pattern.
@@ -31,7 +31,7 @@ struct Targets {
 
   bool has_pattern() const;
   bool MatchesPattern(const TablePath& table) const;
-  // The same text for any order of the items.
+  // Returns a text that does not depend on the order of the items.
   std::string ToSortedString() const;
   // INCLUDE TABLES and EXCLUDE TABLES, each after a space, or nothing.
   std::string FiltersToString(bool always_quotes = false) const;

@@ -18,28 +18,30 @@ struct SinkTraits {
   };
   enum class Avro : uint8_t { kNever, kWithRegistry, kInContainers, kEither };
 
-  // A plural or a proper name, for errors. ALTER can move a feed between sinks of the same name.
+  // A plural or a proper name, for errors. ALTER can move a feed only between sinks of one name.
   std::string_view name;
   Takes takes;
-  bool keeps_output;       // False if it discards what it is given.
-  bool keeps_checkpoints;  // Always. Others may with the option delivery, if they take that.
-  bool can_be_fenced;      // It refuses the writes of a worker that has lost its lease.
+  bool keeps_output;  // False if the sink discards what it is given.
+  // The sink always keeps checkpoints. Another may keep them under the option delivery.
+  bool keeps_checkpoints;
+  bool can_be_fenced;      // The sink refuses the writes of a worker that has lost its lease.
   bool keeps_order;        // False if a write that has timed out may arrive after later ones.
   bool holds_until_flush;  // Consumers see most rows only once the feed flushes.
   Keys keys;
   bool carries_topics;  // Consumers can tell a message's topic without its value.
   Avro avro;            // Every sink of messages takes JSON and CSV.
-  // Its changefeed_sink in the enriched envelope. Empty if it does not take that envelope.
+  // The value of changefeed_sink in the enriched envelope. Empty if the sink does not take that
+  // envelope.
   std::string_view enriched_label;
-  std::string_view options;  // Those of the sink-specific options that it takes, between spaces.
-  Duration checkpoint_interval;  // The default.
+  std::string_view options;      // The sink-specific options that it takes, separated by spaces.
+  Duration checkpoint_interval;  // The default of min_checkpoint_frequency.
   bool has_secret_address;       // Its Destination may grant access, so only a checksum is saved.
 };
 
 struct SourceTraits {
   std::string_view name;     // For errors.
-  std::string_view options;  // Those of the source-specific options that it takes, between spaces.
-  // What it calls the object that keeps a feed's history, and all that a feed creates there.
+  std::string_view options;  // The source-specific options that it takes, separated by spaces.
+  // For messages: the source's words for a feed's hold, and for all that a feed creates there.
   std::string_view hold_noun;
   std::string_view objects_noun;
   bool can_repeat_snapshot;  // A later attempt can read the tables as an earlier one saw them.

@@ -12,7 +12,7 @@
 namespace tidemark {
 namespace {
 
-// Each fact about a shard's tables that a consumer could see: what it is about, and what holds.
+// The facts about one table that a consumer could see, by subject: "the key" may be "(id)".
 using Facts = std::map<std::string, std::string>;
 
 std::map<std::string, Facts> FactsByTable(const SourceSchema& schema, const Options& options) {
@@ -42,7 +42,8 @@ Status CheckNew(const JobSpec& spec, JobContext& context, uint32_t shard,
   return {};
 }
 
-// A new shard that is given before an old one must not be taken for it.
+// Checks that an existing shard is still the same database, so that a new shard that is listed
+// before it is not taken for it.
 Status CheckInPlace(const JobSpec& spec, JobContext& context, ShardGroup& group, uint32_t shard,
                     const std::stop_token& stop) {
   TM_ASSIGN(const ShardView view,
@@ -53,7 +54,7 @@ Status CheckInPlace(const JobSpec& spec, JobContext& context, ShardGroup& group,
   return {};
 }
 
-// No resolved timestamp that has been sent is later.
+// Returns a time that is at or after every resolved timestamp that has been sent.
 Result<Timestamp> ResolvedBound(const JobSpec& spec, JobContext& context,
                                 const std::stop_token& stop) {
   JobRecord record = *context.saved.record();
@@ -118,7 +119,7 @@ Status AdmitShards(const JobSpec& spec, JobContext& context, ShardGroup& group,
         fit ? database.DescribeTables(
                   {.options = spec.options.source, .targets = spec.statement.targets}, stop)
             : fit.error();
-    // One that the feed has may be down, while there is another to compare with.
+    // An existing shard may be down, as long as another is left to compare the new shards with.
     const bool can_be_spared = shard < first_new && (shard + 1 < first_new || !described.empty());
     if (!schema && can_be_spared && schema.error().retry == Retry::kWithBackoff) continue;
     if (!schema) return schema.error().In(database.Label());
@@ -126,7 +127,8 @@ Status AdmitShards(const JobSpec& spec, JobContext& context, ShardGroup& group,
     if (shard < first_new) continue;
     const std::vector<Error> mismatches = FindMismatches(described, spec.options);
     if (!mismatches.empty()) return mismatches.front();
-    if (described.size() > 1) described.back().schema.tables = {};  // They may be many.
+    // There may be many tables, and only the first shard's are compared again.
+    if (described.size() > 1) described.back().schema.tables = {};
   }
   TM_ASSIGN(const Timestamp resolved, ResolvedBound(spec, context, stop));
   TM_TRY(context.saved.Update([&](JobRecord& record) {

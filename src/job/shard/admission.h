@@ -13,12 +13,12 @@ struct DescribedShard {
   SourceSchema schema;
 };
 
-// Says what keeps the last of `shards` from joining the others: it is one of them again, or its
-// tables differ from the first one's.
+// Returns what keeps the last of `shards` from joining the others: it is the same database as one
+// of them, or its tables differ from the first shard's.
 std::vector<Error> FindMismatches(const std::vector<DescribedShard>& shards,
                                   const Options& options);
 
-// Checks the database's shards that the job lacks, and saves that they are its own.
+// Checks the database's shards that the job does not have yet, and adds them to its saved record.
 Status AdmitShards(const JobSpec& spec, JobContext& context, ShardGroup& group,
                    const std::stop_token& stop);
 

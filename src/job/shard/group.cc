@@ -101,7 +101,8 @@ Status DropAtShards(SourceDatabase& database, const JobRecord& head, ShardGroup*
                                   : JobRecord{.feed_id = ShardId(head.feed_id, shard),
                                               .fixed_options = head.fixed_options};
     if (saved != nullptr && saved->feed_id == record.feed_id) record = *saved;
-    if (shard < head.formed) record.epoch = 1;  // Its slot is there, even if its record is lost.
+    // A formed shard has a hold even if its record is lost, and DropAtSource skips epoch 0.
+    if (shard < head.formed) record.epoch = 1;
     const Status dropped = DropAtSource(database.Shard(shard), record, is_durable, is_leased, stop);
     if (!dropped && first) first = dropped.error().In(database.Shard(shard).Label());
   }

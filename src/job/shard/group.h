@@ -7,32 +7,35 @@
 
 namespace tidemark {
 
-// A job's shards after the first, wherever they run. For any number of threads.
+// Controls and observes a job's shards after the first, whether they run in this process or on
+// other workers. For any number of threads.
 class ShardGroup {
  public:
   virtual ~ShardGroup() = default;
 
-  // Its record is durable, and no older than any that this has given before.
+  // The view's record is durable, and no older than any that an earlier call has returned.
   virtual Result<ShardView> ViewOf(uint32_t shard) = 0;
 
-  // Each Start has its Join, which follows the stop. Other workers go by the job's saved record.
+  // Starts the shards. After each Start, stop `stop` and then call Join. Shards on other workers
+  // follow the job's saved record instead.
   virtual void Start(const ShardAssignment& assignment, const std::stop_token& stop) = 0;
   virtual void Join() = 0;
-  // For a job that is saved as not running. Afterwards no shard writes to its record.
+  // Waits until no shard writes to its record any more. The job must be saved as not running.
   virtual Status AwaitRest(const std::stop_token& stop) = 0;
 
-  // Removes their records, which are at rest.
+  // Removes the shards' records. The shards must be at rest.
   virtual Status Remove() = 0;
 };
 
-// Runs them in this process, with their records at `path`.1 and so on. An empty one keeps none.
+// Returns a group that runs the shards in this process, with their records at `path`.1 and so on.
+// With an empty `path`, no record is kept.
 Result<std::unique_ptr<ShardGroup>> MakeLocalShards(const std::string& path,
                                                     SourceDatabase& database, Budgets& budgets);
 
-// Makes `view`, which is of a job's first shard, one of them all.
+// Extends `view`, which covers only a job's first shard, to all of its shards.
 void AddShards(JobView& view, ShardGroup& group, SourceDatabase& database);
 
-// DropAtSource for each shard. One that fails does not keep it from the others.
+// Calls DropAtSource for each shard, even after one has failed, and returns the first error.
 Status DropAtShards(SourceDatabase& database, const JobRecord& head, ShardGroup* group,
                     bool is_durable, bool is_leased, const std::stop_token& stop);
 

@@ -31,8 +31,8 @@ Resolver::Resolver(const JobSpec& spec, JobContext& context, Timestamp from)
 Status Resolver::Advance(std::span<const ShardView> shards, bool have_finished,
                          const std::stop_token& stop) {
   const Timestamp resolved = ResolvedOver(shards, have_finished);
-  // A crash may have come between the last checkpoints and their message, so the final one is sent
-  // even if it is no news.
+  // A crash may have come between the last checkpoints and their resolved message, so the final
+  // message is sent even if its timestamp is not new.
   const bool is_owed = have_finished && !has_sent_ && sender_.is_enabled() && !resolved.is_zero();
   if (!is_owed && !sender_.IsDue(resolved, have_finished)) return {};
   const ResolvedSender before = sender_;

@@ -11,17 +11,17 @@
 
 namespace tidemark {
 
-// How far all shards together are resolved, by their saved checkpoints. It is zero until that takes
-// in the whole first scan of each.
+// Returns how far all shards together are resolved, by their saved checkpoints. The result is zero
+// until it covers the whole initial scan of every shard.
 Timestamp ResolvedOver(std::span<const ShardView> shards, bool have_finished);
 
 // Sends the resolved messages of a feed with shards, through a sink of its own. For one thread.
 class Resolver {
  public:
-  // What is resolved at `from` may have been said before, and is not repeated.
+  // A resolved message up to `from` may have been sent before, and is not repeated.
   Resolver(const JobSpec& spec, JobContext& context, Timestamp from);
 
-  // Sends one if it is due. It may be called again after an error.
+  // Sends a resolved message if one is due. May be called again after an error.
   Status Advance(std::span<const ShardView> shards, bool have_finished,
                  const std::stop_token& stop);
 

@@ -57,8 +57,8 @@ std::optional<Activity::End> RunShard(const ShardAssignment& assignment, uint32_
   const std::string job = JobName(assignment.job_id);
   SetLogContext(job + (job.empty() ? "" : ", ") + context.database.Shard(shard).Label());
   context.job_id = assignment.job_id;
-  context.retries_from_start =
-      assignment.head->is_created();  // The others go on while this one is down.
+  // Once the feed is created, the other shards go on while this one is down.
+  context.retries_from_start = assignment.head->is_created();
   const std::function<Status()> await_others = [&]() -> Status {
     while (!assignment.is_created()) TM_TRY(Sleep(std::chrono::milliseconds(10), stop));
     return {};

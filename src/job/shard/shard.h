@@ -8,14 +8,15 @@
 
 #include "job/attempts.h"
 
-// A feed with shards has a whole pipeline for each, with its own slot, sink and checkpoint. The
-// first one's record is the job's own, its head.
+// A feed with shards has a whole pipeline for each, with its own hold, sink and checkpoint. The
+// first shard's record is the job's own, and is called the head.
 namespace tidemark {
 
-// It names the shard's slot, and all else that a feed's id names.
+// Returns the shard's feed id, which names its hold and all else that a feed's id names.
 std::string ShardId(const std::string& feed_id, uint32_t shard);
 
-// Where a shard after the first goes on from, given what it has saved, if anything.
+// Returns the record from which a shard after the first resumes. `saved` is the shard's own record,
+// or null if it has none.
 Result<JobRecord> ShardRecord(const JobRecord& head, uint32_t shard, const JobRecord* saved);
 
 // Refuses a database that lacks some of the job's shards.
@@ -26,7 +27,7 @@ struct ShardAssignment {
   std::shared_ptr<const JobSpec> spec;
   std::shared_ptr<const JobRecord> head;
   int64_t job_id = 0;
-  // No shard of a new feed sends a row before this holds, so that a refusal leaves nothing.
+  // No shard of a new feed sends a row until this returns true, so that a refusal leaves nothing.
   std::function<bool()> is_created;
 };
 
@@ -34,14 +35,14 @@ struct ShardAssignment {
 std::optional<Activity::End> RunShard(const ShardAssignment& assignment, uint32_t shard,
                                       JobContext& context, const std::stop_token& stop);
 
-// A shard after the first. One thread runs it, and any may look at it.
+// Runs the pipeline of a shard after the first. One thread calls Run, and any thread may call View.
 class Shard {
  public:
-  // `state`, `database` and `budgets` outlive it.
+  // `state`, `database` and `budgets` outlive the shard.
   static Result<std::unique_ptr<Shard>> Open(uint32_t number, StateStore& state,
                                              SourceDatabase& database, Budgets& budgets);
 
-  // Its view says how that has ended.
+  // Runs the shard's attempts. Afterwards, View says how they have ended.
   void Run(const ShardAssignment& assignment, const std::stop_token& stop);
   ShardView View() const;
 

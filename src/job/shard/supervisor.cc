@@ -154,7 +154,7 @@ class Supervisor {
   Backoff backoff_;
   std::mutex mutex_;
   std::optional<Activity::End> first_end_;
-  std::jthread first_;  // Last: it uses the others.
+  std::jthread first_;  // Last, since the thread uses the other members.
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ Result<Findings> Inspect(const Arguments& arguments, const std::stop_token& stop
   feed.sink_uri = kDiscardingSink;
   const auto database = OpenSourceDatabase({arguments.source}, arguments.shards);
   TM_ASSIGN(const JobSpec spec, SpecOf(feed, database->traits(), true));
-  // A source that is out of reach is no finding.
+  // A source that cannot be reached is an error of the command, and not a finding.
   TM_ASSIGN(Findings findings, CheckSource(*database, feed.targets, spec.options, stop));
   Budgets budgets({}, SpillDirectory::Temporary());
   if (!arguments.targets.empty()) CheckMessages(spec, *database, budgets, findings, stop);

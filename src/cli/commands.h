@@ -15,13 +15,13 @@ enum ExitStatus : uint8_t {
   kExitRefused = 2,  // Nothing was started.
 };
 
-inline constexpr const char* kUsualHttp = "127.0.0.1:8080";  // For serve.
+inline constexpr const char* kUsualHttp = "127.0.0.1:8080";  // The default of serve's --http.
 inline constexpr const char* kNoHttp = "off";
 
 // The command line. Each command reads the members that it has flags for.
 struct Arguments {
   std::string source;
-  std::vector<std::string> shards;  // Those after SOURCE.
+  std::vector<std::string> shards;  // The shards after the first, which is SOURCE.
   std::string statement;
   std::vector<std::string> targets;
   std::vector<std::string> with;

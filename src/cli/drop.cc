@@ -21,7 +21,8 @@ Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
   }
   const auto database = OpenSourceDatabase({arguments.source}, arguments.shards);
   TM_TRY(CheckShardCount(*record, *database));
-  Budgets budgets({}, SpillDirectory::InState(arguments.state));  // It clears what was spilled.
+  // Constructing the budgets clears the files that the feed had spilled.
+  Budgets budgets({}, SpillDirectory::InState(arguments.state));
   TM_ASSIGN(const auto group, MakeLocalShards(state->record_path(), *database, budgets));
   TM_TRY(DropAtShards(*database, *record, group.get(), true, false, stop));
   TM_TRY(group->Remove());
@@ -30,8 +31,8 @@ Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
   return {};
 }
 
-// The first shard's slot gives the others their names. One that fails does not keep it from the
-// rest.
+// Drops each shard's slot, whose name follows from the first shard's. A failure at one shard does
+// not stop the drops at the others. Returns the first error.
 Status DropSlots(const Arguments& arguments, const std::stop_token& stop) {
   Status first;
   for (uint32_t shard = 0; const std::string& source : arguments.sources()) {

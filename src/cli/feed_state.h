@@ -10,8 +10,8 @@
 
 namespace tidemark::cli {
 
-// The state directory of one `tidemark run`, locked against other processes. If it was created
-// and stays empty, it is removed again.
+// The state directory of one `tidemark run`, locked against other processes while this object
+// lives. If Open created the directory and it is still empty, the destructor removes it.
 class FeedState {
  public:
   static Result<std::unique_ptr<FeedState>> Open(const std::string& path) {

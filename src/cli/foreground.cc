@@ -15,7 +15,7 @@
 namespace tidemark::cli {
 namespace {
 
-// At the commas that are in no quotes and in no JSON object.
+// Splits `list` at the commas that are outside quotes and outside JSON objects.
 std::vector<std::string_view> SplitSettings(std::string_view list) {
   std::vector<std::string_view> settings;
   char quote = '\0';
@@ -92,7 +92,8 @@ Result<JobSpec> SpecOf(const CreateChangefeed& feed, const SourceTraits& source,
 ExitStatus Conclude(const JobEnd& end, const Options& options, bool durable) {
   if (end.status) return kExitOk;
   const Error& error = end.status.error();
-  if (error.kind == ErrorKind::kReaderGone && !durable) return kExitOk;  // As under head(1).
+  // A reader such as head(1) closes the pipe once it has enough, which is no failure.
+  if (error.kind == ErrorKind::kReaderGone && !durable) return kExitOk;
   if (!error.stopped()) return Report(error, end.started ? kExitFailed : kExitRefused);
   if (options.source.is_bounded()) {
     const bool is_broken = options.job.can_leave_partial_scan && durable && end.started;

@@ -10,7 +10,7 @@
 namespace tidemark::cli {
 namespace {
 
-// With a backslash before each of `special`.
+// Returns `text` with a backslash before each character that is in `special`.
 std::string Escaped(std::string_view text, std::string_view special) {
   std::string escaped;
   for (const char c : text) {
@@ -20,7 +20,8 @@ std::string Escaped(std::string_view text, std::string_view special) {
   return escaped;
 }
 
-// No line of it can pass for a request, and its examples can be pasted.
+// Escapes `text` for roff, so that no line is taken for a roff request, and so that examples can be
+// pasted from the man page.
 std::string Roff(std::string_view text) {
   std::string roff = "\\&";
   for (const char c : text) {

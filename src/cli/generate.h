@@ -3,14 +3,14 @@
 #include <string>
 #include <vector>
 
-// The man page and the shells' completions, from the command line's own definition.
+// Generates the man page and the shells' completions from the command line's own definition.
 namespace tidemark::cli {
 
 struct FlagHelp {
-  std::string name;  // With its dashes, or in capitals for an argument.
+  std::string name;  // A flag's name has its dashes, and an argument's is in capitals.
   std::string meaning;
   std::string variable;
-  std::string usual;  // Its default.
+  std::string usual;  // The default value.
   bool takes_value = false;
   bool is_required = false;
 

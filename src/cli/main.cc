@@ -76,7 +76,8 @@ constexpr const char* kMainFooter =
 
 using Handler = ExitStatus (*)(const Arguments&, const std::stop_token&);
 
-// One value may hold several URIs with spaces between them, as the variable has to.
+// One value of --shard may hold several URIs with spaces between them, since TIDEMARK_SHARD has no
+// other way to name several.
 Result<std::vector<std::string>> SeparateShards(const Arguments& arguments) {
   std::vector<std::string> shards;
   for (const std::string& value : arguments.shards) {
@@ -101,7 +102,8 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "tidemark " TIDEMARK_VERSION);
     app_.footer(kMainFooter);
-    // CLI11 would print them, and they may be part of a statement that holds a password.
+    // CLI11's own error would print the extra arguments, which may be parts of a statement that
+    // holds a password. Execute refuses them instead.
     app_.allow_extras();
     app_.require_subcommand(0, 1);
 
@@ -195,7 +197,7 @@ class CommandLine {
         ->envname("TIDEMARK_SHARD");
   }
 
-  // With its variable: TIDEMARK_MAX_MEMORY for --max-memory.
+  // Adds a flag together with its environment variable: TIDEMARK_MAX_MEMORY for --max-memory.
   template <typename Value>
   static CLI::Option* AddFlag(CLI::App& command, const std::string& flag, Value& value,
                               const char* meaning) {
@@ -318,7 +320,7 @@ class CommandLine {
 int main(int argc, char** argv) {
   const int status = tidemark::cli::CommandLine().Execute(argc, argv);
   if (!tidemark::HasAbandonedSinkThreads()) return status;
-  // The libraries' exit handlers would free what those threads are using.
+  // Skip the libraries' exit handlers, which would free what the abandoned threads are using.
   std::fflush(nullptr);
   std::_Exit(status);
 }

@@ -58,7 +58,7 @@ Result<server::InstanceOptions> InstanceOptionsOf(const Arguments& arguments) {
   return options;
 }
 
-// All but the password.
+// Fills in every option except the password's verifier.
 Result<server::ServerOptions> ServerOptionsOf(const Arguments& arguments,
                                               const server::Listener& listener) {
   server::ServerOptions options{.connections_max = arguments.max_connections};
@@ -79,7 +79,8 @@ Result<server::ServerOptions> ServerOptionsOf(const Arguments& arguments,
   return options;
 }
 
-// Each connection and each of the store's files takes one, and the usual soft limit is only 1024.
+// Each connection and each of the store's files takes a file descriptor, and the usual soft limit
+// is only 1024.
 void RaiseDescriptorLimit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -87,7 +88,8 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// For SHOW WORKERS, where a wildcard would tell nobody which machine it is.
+// Returns the address for SHOW WORKERS. A wildcard host identifies no machine, so the machine's
+// name replaces it.
 std::string ReachableAddress(const server::Listener& listener) {
   std::array<char, 256> name{};
   const bool is_wildcard = listener.host() == "0.0.0.0" || listener.host() == "::";

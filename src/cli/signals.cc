@@ -15,14 +15,16 @@ namespace tidemark::cli {
 constexpr Duration kStopDeadline = std::chrono::milliseconds(4700);
 
 SignalWatch::SignalWatch() {
-  // Both then come as errors of the write, which can be explained.
+  // With these signals ignored, a closed pipe or a file that is too large fails the write instead,
+  // with an error that can be explained.
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
-  // A blocked signal would be delivered even under nohup.
+  // Leave SIGHUP alone if it is ignored, as under nohup: once blocked, it would reach the signalfd
+  // all the same.
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
@@ -30,7 +32,8 @@ SignalWatch::SignalWatch() {
     const FileDescriptor pending(signalfd(-1, &signals, SFD_CLOEXEC));
     (void)WaitForFd(pending.get(), POLLIN, kForever, done);
     stop_.request_stop();
-    // No token ends a name look-up, or a call to a disk that hangs. A sudden exit loses nothing.
+    // A stop token cannot end a name look-up, or a call to a disk that hangs, so exit at the
+    // deadline. A sudden exit loses nothing.
     if (!Sleep(kStopDeadline, done)) return;
     constexpr std::string_view kNote =
         "error: a call did not return in time, so Tidemark exits without it; nothing is lost\n";

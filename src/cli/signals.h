@@ -5,8 +5,9 @@
 
 namespace tidemark::cli {
 
-// Turns the first SIGINT, SIGTERM or SIGHUP into a stop, and ends the process if that takes nearly
-// five seconds. Create it before any other thread, so that they all inherit its signal mask.
+// Turns the first SIGINT, SIGTERM or SIGHUP into a stop, and ends the process if stopping takes
+// nearly five seconds. Create the watch before any other thread, so that every thread inherits its
+// signal mask.
 class SignalWatch {
  public:
   SignalWatch();

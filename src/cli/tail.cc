@@ -5,7 +5,7 @@
 namespace tidemark::cli {
 namespace {
 
-// It finds the mistakes in the flags, before any wait for the server.
+// Builds the feed from the flags. Mistakes in them are found here, before any wait for the server.
 Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
   TM_TRY(Limits::Parse(arguments.max_memory, arguments.max_disk));
   TM_ASSIGN(CreateChangefeed feed, FeedFromFlags(arguments));
@@ -19,7 +19,8 @@ Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
     TM_TRY(CheckOption(option));
     names_scan |= option.name.find("initial_scan") != std::string::npos;
     const std::string word = Lowercase(option.value.value_or(""));
-    // The other shapes have no place for it, or their own times.
+    // Do not imply `updated` for key_only and csv, which have no place for it, or for enriched and
+    // debezium, which have times of their own.
     implies_updated &= option.name != "updated" && word != "key_only" && word != "csv" &&
                        word != "enriched" && word != "debezium";
   }

@@ -30,7 +30,7 @@ class Relay {
       const std::unique_ptr<char, decltype(&PQfreemem)> owner(data, PQfreemem);
       if (size > 0) TM_TRY(Take({data, static_cast<size_t>(size)}));
       if (size <= 0 || batch_.bytes.size() >= kBatchBytes) TM_TRY(Emit());
-      // In short waits, since TLS may hold bytes that the socket no longer shows.
+      // Keep each wait short, since TLS may hold bytes that the socket no longer shows.
       if (size == 0) TM_TRY(server_.Receive(std::chrono::milliseconds(100)));
       if (size >= 0) continue;
       TM_TRY(server_.Finish());
@@ -56,7 +56,9 @@ class Relay {
     }
     batch_.messages.push_back(
         {&table->second, batch_.bytes.size(), key.text.size(), value.text.size()});
-    batch_.messages.back().is_notice = key.is_null();  // Or CSV, which prints the same way.
+    // A CSV record has no key either. It passes for a notice, since both are printed as the value
+    // alone.
+    batch_.messages.back().is_notice = key.is_null();
     batch_.bytes.Append(key.text);
     batch_.bytes.Append(value.text);
     return {};
@@ -77,7 +79,8 @@ class Relay {
 
 Result<std::unique_ptr<Sink>> Start(pg::Connection& server, CreateChangefeed feed,
                                     const Options& options, const std::stop_token& stop) {
-  // The server does not know that its client prints values alone.
+  // The server does not know that this client prints only values, so ask it to put the key and the
+  // topic in each value.
   for (const char* name : {"key_in_value", "topic_in_value"}) {
     if (options.encoder.key_in_value &&
         std::ranges::count(feed.options, name, &OptionSetting::name) == 0) {
@@ -96,7 +99,8 @@ Result<std::unique_ptr<Sink>> Start(pg::Connection& server, CreateChangefeed fee
 
 ExitStatus TailServer(pg::Connection& server, CreateChangefeed feed, const std::stop_token& stop) {
   const SinkTraits printed = ChooseSink({})->traits();
-  // The server knows which kind of source it has, and refuses the other's options.
+  // The server's kind of source is unknown here, so accept the options of either kind. The server
+  // refuses those that do not apply.
   auto options = ResolveOptions(feed.options, printed, kStoreTraits);
   if (!options) {
     if (auto other = ResolveOptions(feed.options, printed, kPostgresTraits))

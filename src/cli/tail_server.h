@@ -6,7 +6,8 @@
 
 namespace tidemark::cli {
 
-// Has a Tidemark server run `feed`, and prints it as a feed from PostgreSQL is printed.
+// Runs `feed` on a Tidemark server, and prints its messages in the same form as those of a feed
+// from PostgreSQL.
 ExitStatus TailServer(pg::Connection& server, CreateChangefeed feed, const std::stop_token& stop);
 
 }  // namespace tidemark::cli

@@ -11,7 +11,8 @@
 namespace tidemark::cli {
 namespace {
 
-// A terminal gets a line that changes, and a log one now and then.
+// Shows progress: on a terminal as one line that is redrawn, and otherwise as a log line every five
+// seconds.
 class ProgressLine {
  public:
   void operator()(const std::string& line) {
@@ -55,7 +56,8 @@ Result<verify::Outcome> Audit(const Arguments& arguments, const std::stop_token&
   TM_ASSIGN(const Limits limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
   const auto wait_max = ParseDuration(arguments.wait);
   if (!wait_max) return wait_max.error().In("--wait");
-  Monitor memory(limits.memory_bytes / 2);  // The rest is for reading.
+  // Half of the budget is for sorting, and the other half for reading.
+  Monitor memory(limits.memory_bytes / 2);
   Monitor disk(limits.disk_bytes);
   const SpillDirectory directory = SpillDirectory::Temporary();
   return verify::Verify({arguments.sources(),

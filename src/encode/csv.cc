@@ -7,11 +7,11 @@ namespace {
 constexpr std::string_view kNull = "NULL";
 
 bool HasQuoteOrBreak(std::string_view text) {
-  // JSON escapes them too, and that search is fast.
+  // JSON escapes these characters too, so its fast search can skip the text before the first.
   return text.find_first_of("\"\n\r", FindJsonEscape(text)) != std::string_view::npos;
 }
 
-// Unquoted, COPY would read the second as a null, and end at the third.
+// Without quotes, COPY would read the text NULL as a null, and `\.` as the end of the data.
 bool NeedsQuotes(std::string_view text) {
   return text.empty() || text == kNull || text == "\\." ||
          text.find(',') != std::string_view::npos || HasQuoteOrBreak(text);
@@ -36,7 +36,8 @@ class CsvEncoder final : public Encoder {
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
     for (const Cell& cell : row.cells) {
-      if (row.table->columns[&cell - row.cells.data()].is_hidden) break;  // They come last.
+      // Hidden columns come last.
+      if (row.table->columns[&cell - row.cells.data()].is_hidden) break;
       if (&cell != row.cells.data()) out.Append(',');
       if (cell.is_null()) {
         out.Append(kNull);

@@ -17,21 +17,21 @@ namespace tidemark {
 class Encoder {
  public:
   Encoder() = default;
-  // For one whose notices are the default ones.
+  // The constructor for an encoder that uses the default EncodeNotice.
   explicit Encoder(const EncoderOptions& options)
       : shard_(options.is_sharded ? std::optional(options.shard) : std::nullopt) {}
   virtual ~Encoder() = default;
 
-  // Appends the row's messages to `batch`. The same row gives the same bytes, but for the time of
-  // processing that two envelopes have. After an error of the kind kUnfitRow it can go on, once
-  // what it had appended is cut off.
+  // Appends the row's messages to `batch`. The same row gives the same bytes, except for the time
+  // of processing in the enriched and Debezium envelopes. After an error of the kind kUnfitRow, the
+  // caller may cut off what was appended and go on using the encoder.
   virtual Status Encode(const Row& row, MessageBatch& batch) = 0;
 
-  // Appends the message for a truncate or a drop: by default, the one that the JSON envelopes
-  // share.
+  // Appends the message for a truncate or a drop. The default is the message that the JSON
+  // envelopes share.
   virtual Status EncodeNotice(const Row& notice, MessageBatch& batch);
 
-  // `topic` is the sink's own name for one.
+  // Returns the resolved message for `topic`, which is named as the sink names it.
   virtual Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) = 0;
 
  private:
@@ -45,7 +45,8 @@ struct FeedIdentity {
   std::string source_version;
 };
 
-// Makes the encoders of one feed, on any thread, and outlives them. A stop ends their waits.
+// Makes the encoders of one feed. The factory may be called on any thread, and must outlive its
+// encoders. `stop` ends an encoder's waits.
 using EncoderFactory = std::function<std::unique_ptr<Encoder>(const std::stop_token& stop)>;
 
 // Checks the options against the tables, and reaches the schema registry if there is one.
@@ -53,10 +54,12 @@ Result<EncoderFactory> OpenEncoding(const EncoderOptions& options, const FeedIde
                                     const std::vector<TableVersion>& tables,
                                     const std::stop_token& stop);
 
-// For SourceNeeds::key_form.
+// Describes all that the bytes of a table's keys depend on, apart from their values. For
+// SourceNeeds::key_form.
 std::string KeyFormOf(const TableVersion& table, const EncoderOptions& options);
 
-// For the JSON envelopes that need no more: wrapped, bare, row and key_only.
+// Makes an encoder for the JSON envelopes that need nothing but the options: wrapped, bare, row and
+// key_only.
 std::unique_ptr<Encoder> MakeJsonEncoder(const EncoderOptions& options);
 
 }  // namespace tidemark

@@ -19,7 +19,7 @@ std::map<std::string, std::string> SourceTexts(const TableVersion& table,
           {"job_id", identity.job_id},
           {"node_id", "1"},
           {"node_name", host.data()},
-          {"origin", "cockroachdb"},  // Consumers choose their parser by it.
+          {"origin", "cockroachdb"},  // Consumers choose their parser by this value.
           {"schema_name", table.path.schema},
           {"source_node_locality", ""},
           {"table_name", table.path.name}};

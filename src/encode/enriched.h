@@ -8,7 +8,8 @@
 // What the enriched envelope holds, in JSON and in Avro.
 namespace tidemark {
 
-// The members of `source` that are texts, and the same for each row of a table, by name.
+// Returns, by name, the members of `source` that are strings and are the same for each row of a
+// table.
 std::map<std::string, std::string> SourceTexts(const TableVersion& table,
                                                const EncoderOptions& options,
                                                const FeedIdentity& identity);

@@ -12,7 +12,7 @@
 namespace tidemark {
 namespace {
 
-// For a sink that takes rows.
+// Encodes nothing, for a sink that takes rows instead of messages.
 class NoEncoder final : public Encoder {
  public:
   Status Encode(const Row& /*row*/, MessageBatch& /*batch*/) override { return {}; }

@@ -24,7 +24,8 @@ std::unique_ptr<Encoder> MakeAvroEncoder(const EncoderOptions& options,
 std::unique_ptr<Encoder> WithHeaders(std::unique_ptr<Encoder> inner, std::string column);
 Result<size_t> FindHeadersColumn(const TableVersion& table, const std::string& column);
 
-// Everything about a table version that is the same for each of its rows, made at the first.
+// Caches a Plan for each table version. A plan holds what is the same for each of the version's
+// rows, and is made at the first row. For one thread. The versions must outlive the cache.
 template <typename Plan>
 class Plans {
  public:
@@ -39,7 +40,8 @@ class Plans {
   absl::flat_hash_map<const TableVersion*, std::unique_ptr<Plan>> plans_;
 };
 
-// The rows of one transaction share a timestamp, so its text is kept.
+// Formats timestamps, and keeps the last text, since the rows of one transaction share a timestamp.
+// A result is valid until the next call.
 class TimestampText {
  public:
   std::string_view Quoted(Timestamp timestamp) {
@@ -58,13 +60,14 @@ class TimestampText {
   std::string text_;
 };
 
-// A message whose key starts at `offset` and is `key_size` long, and whose value ends the batch.
+// Adds a message to `batch`. Its key starts at `offset` and is `key_size` long, and its value is
+// the rest of the batch's bytes.
 inline Message& EndMessage(const Row& row, size_t offset, size_t key_size, MessageBatch& batch) {
   return batch.messages.emplace_back(
       Message{row.table, offset, key_size, batch.bytes.size() - offset - key_size});
 }
 
-// The same for a notice, whose value starts at `offset`.
+// Adds a notice to `batch`. Its value is the batch's bytes from `offset` on.
 inline Message& EndNotice(const Row& notice, size_t offset, MessageBatch& batch) {
   Message& message = EndMessage(notice, offset, 0, batch);
   message.is_notice = true;
@@ -75,7 +78,8 @@ inline bool IsInValue(const Column& column, const EncoderOptions& options) {
   return !column.is_hidden && column.name != options.headers_column;
 }
 
-// The JSON envelopes write an integer's text as it is.
+// Returns the type to write a column as. Cells that are JSON already count as integers, because the
+// JSON envelopes write an integer's text unchanged.
 inline const Type& WrittenTypeOf(const Column& column) {
   static const Type verbatim{TypeKind::kInteger};
   return column.is_encoded ? verbatim : column.type;
@@ -84,7 +88,7 @@ inline const Type& WrittenTypeOf(const Column& column) {
 // {"resolved":"..."}
 std::string ResolvedObject(Timestamp resolved);
 
-// For a value that its format has no form for.
+// Returns the error for a value that `format` cannot represent.
 Error UnfitValue(const Column& column, std::string_view text, std::string_view format);
 
 }  // namespace tidemark

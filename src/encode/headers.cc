@@ -1,4 +1,4 @@
-// headers_json_column_name
+// Implements the option headers_json_column_name.
 
 #include <fmt/format.h>
 
@@ -8,7 +8,8 @@
 namespace tidemark {
 namespace {
 
-// Removes the name or the value that starts `members`, a jsonb object's text after its brace.
+// Removes and returns the name or the value at the start of `members`, which is a jsonb object's
+// text after its opening brace.
 std::string_view TakePart(std::string_view& members) {
   size_t end = 0;
   bool in_string = false;
@@ -71,7 +72,7 @@ class HeaderEncoder final : public Encoder {
   const std::unique_ptr<Encoder> inner_;
   const std::string column_;
   const TableVersion* table_ = nullptr;
-  size_t position_ = 0;  // Of the column, in that table.
+  size_t position_ = 0;  // The position of `column_` in `table_`.
   std::string name_;
   std::string value_;
 };

@@ -17,7 +17,7 @@ struct RemovalEncoder::Parser {
     padded.assign(json).append(simdjson::SIMDJSON_PADDING, ' ');
   }
 
-  // The text at a JSON pointer, until the next Load.
+  // Returns the text at a JSON pointer, which is valid until the next Load.
   std::optional<std::string_view> Find(const std::string& pointer) {
     auto document = parser.iterate(padded.data(), size, padded.size());
     std::string_view text;
@@ -90,7 +90,7 @@ const TableVersion& RemovalEncoder::WithEncodedKey(const TableVersion& table) {
   return versions_.back();
 }
 
-// In Avro, that is the message's own record with no timestamp.
+// In Avro, the key is the resolved message's own record with a null timestamp.
 std::string KeyForResolved(std::string_view resolved, const EncoderOptions& options) {
   constexpr size_t kFrameBytes = 5;
   if (options.format != Format::kAvro) return R"({"__crdb__": "resolved"})";

@@ -14,8 +14,9 @@
 
 namespace tidemark {
 
-// Says a truncate or a drop as deletes, for a sink that takes only messages with keys. It goes by
-// the messages that the sink holds, since the source no longer has those rows. For one thread.
+// Encodes a truncate or a drop as deletes, for a sink that takes only messages with keys. The keys
+// come from the messages that the sink holds, since the source no longer has those rows. For one
+// thread.
 class RemovalEncoder {
  public:
   RemovalEncoder(EncoderOptions options, std::unique_ptr<Encoder> encoder);
@@ -24,8 +25,9 @@ class RemovalEncoder {
   // Whether a key whose last message is `value` may have a row that is older than `removal`.
   bool MayHoldRow(std::string_view value, Timestamp removal);
 
-  // Appends the messages of a delete of `key`. Their values count, and their keys do not. They are
-  // one tick before `removal`, since its transaction may write the key again.
+  // Appends the messages for a delete of `key`. Only their values are meant to be used: the caller
+  // sends them under `key` itself. Their timestamp is one tick before `removal`, since the
+  // removal's transaction may write the key again.
   Status EncodeDelete(const TableVersion& table, Timestamp removal, std::string_view key,
                       MessageBatch& batch);
 
@@ -37,11 +39,13 @@ class RemovalEncoder {
   const EncoderOptions options_;
   const std::unique_ptr<Parser> parser_;
   const TableVersion* last_ = nullptr;
-  std::deque<TableVersion> versions_;  // They outlive the encoder's plans.
+  // Declared before `encoder_`, whose plans refer to these versions.
+  std::deque<TableVersion> versions_;
   const std::unique_ptr<Encoder> encoder_;
 };
 
-// The key for `resolved`, a resolved message. No row has it, and it is in the feed's format.
+// Returns the key for the resolved message `resolved`. The key is in the feed's format, and no row
+// has it.
 std::string KeyForResolved(std::string_view resolved, const EncoderOptions& options);
 
 }  // namespace tidemark

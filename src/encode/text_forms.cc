@@ -11,8 +11,9 @@
 namespace tidemark::text_forms {
 namespace {
 
-// Removes a run of digits. The longest that PostgreSQL writes, an interval's hours, fits; text from
-// elsewhere wraps, so that no sum of such numbers overflows.
+// Removes a run of digits, and returns its value. The largest that PostgreSQL writes, an interval's
+// hours, fits in 32 bits. A larger value from elsewhere wraps around, so that no sum of the results
+// overflows.
 int64_t TakeDigits(std::string_view& text) {
   uint32_t value = 0;
   size_t size = 0;
@@ -21,7 +22,8 @@ int64_t TakeDigits(std::string_view& text) {
   return value;
 }
 
-// Removes `separator` and two digits. Zero if those are not next.
+// Removes `separator` and two digits, and returns their value. Returns zero if they do not come
+// next.
 int TakePair(char separator, std::string_view& text) {
   if (text.size() < 3 || text[0] != separator) return 0;
   const int value = (text[1] - '0') * 10 + (text[2] - '0');
@@ -29,14 +31,15 @@ int TakePair(char separator, std::string_view& text) {
   return value;
 }
 
-// Whether it was a minus.
+// Removes a leading sign, if there is one, and returns whether it was a minus.
 bool TakeSign(std::string_view& text) {
   return !ConsumePrefix(text, "+") && ConsumePrefix(text, "-");
 }
 
 }  // namespace
 
-// Counts in years that start in March, and so end with their leap day, from before the first date.
+// Counts in years that start in March, so that a leap day ends its year. The count starts before
+// PostgreSQL's first date.
 int64_t Moment::UnixDays() const {
   constexpr int64_t kYearsBack = 4800;
   constexpr int64_t kDayZero = 2'472'632;
@@ -66,7 +69,7 @@ std::optional<Moment> ReadMoment(std::string_view text) {
 }
 
 uint64_t TakeClock(std::string_view& text) {
-  std::string_view rest = text;  // A copy stays in registers.
+  std::string_view rest = text;  // A local copy can stay in registers.
   uint64_t seconds = TakeDigits(rest) * 3600;
   seconds += uint64_t{60} * TakePair(':', rest);
   seconds += TakePair(':', rest);

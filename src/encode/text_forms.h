@@ -8,14 +8,15 @@
 
 #include "base/bytes.h"
 
-// Readers for what the sources print, which is one spelling for each value, in UTC. Unlike the
-// parsers for SQL they allocate nothing. Each gives nothing for an infinity.
+// Readers for the text that the sources print, which has one spelling for each value, in UTC.
+// Unlike the parsers for SQL, they allocate nothing. Those that return an optional return nothing
+// for an infinity.
 namespace tidemark::text_forms {
 
 inline constexpr int64_t kMicrosPerSecond = 1'000'000;
 inline constexpr int64_t kMicrosPerDay = 86'400 * kMicrosPerSecond;
 
-// The year 0 is 1 BC.
+// A calendar date with a time of day. The year 0 is 1 BC.
 struct Moment {
   int64_t year = 0;
   int month = 0;
@@ -23,14 +24,15 @@ struct Moment {
   int64_t micros_of_day = 0;
 
   int64_t UnixDays() const;
-  // Nothing for PostgreSQL's last 30 years, which do not fit.
+  // Returns nothing for the last 30 years of PostgreSQL's range, which do not fit in 64 bits.
   std::optional<int64_t> UnixMicros() const;
 };
 
-// "2026-05-28", "0044-03-15 12:00:00.25+00 BC"
+// Reads a date or a timestamp, such as "2026-05-28" or "0044-03-15 12:00:00.25+00 BC".
 std::optional<Moment> ReadMoment(std::string_view text);
 
-// Reads timestamps as Unix microseconds. Neighbouring rows mostly have the same day.
+// Reads timestamps as Unix microseconds. It caches the last day, which neighbouring rows mostly
+// share. For one thread.
 class MicrosReader {
  public:
   std::optional<int64_t> Read(std::string_view text);
@@ -40,10 +42,11 @@ class MicrosReader {
   uint64_t day_micros_ = 0;
 };
 
-// Removes "20:26:40.25", with any number of hours, and returns its microseconds.
+// Removes a time such as "20:26:40.25", with any number of hours, from the start of `text`, and
+// returns it in microseconds.
 uint64_t TakeClock(std::string_view& text);
 
-// The microseconds of the day in UTC, of "20:26:40.25+02".
+// Reads a time such as "20:26:40.25+02" as microseconds of the day in UTC.
 int64_t ReadTimeWithZone(std::string_view text);
 
 struct Interval {
@@ -52,7 +55,7 @@ struct Interval {
   int64_t micros = 0;
 };
 
-// "1 year 2 mons -3 days +04:05:06"
+// Reads an interval such as "1 year 2 mons -3 days +04:05:06".
 std::optional<Interval> ReadInterval(std::string_view text);
 
 inline int64_t ReadInteger(std::string_view text) {
@@ -62,25 +65,26 @@ inline int64_t ReadInteger(std::string_view text) {
   return static_cast<int64_t>(is_negative ? -size : size);
 }
 
-// Appends the bytes of "\x00ff".
+// Appends the bytes that a bytea's text, such as "\x00ff", stands for.
 void AppendBytea(std::string_view text, Bytes& out);
 
-// Everything else that is printed for a number is NaN or an infinity.
+// A finite number ends in a digit, and NaN and the infinities do not.
 inline bool IsFinite(std::string_view number) {
   return !number.empty() && number.back() >= '0' && number.back() <= '9';
 }
 
-// Turns decimals into integers, in the fewest bytes of big-endian two's complement.
+// Turns decimals into integers, in the fewest bytes of big-endian two's complement. For one thread.
 class UnscaledWriter {
  public:
-  // Of `number` times ten to the `scale`, which is whole. Valid until the next call.
+  // Returns the bytes of `number` times ten to the `scale`, which must be a whole number. They are
+  // valid until the next call.
   std::string_view Write(std::string_view number, int scale);
 
  private:
   std::string_view WriteAny(std::string_view number, int scale);
   void MultiplyAndAdd(uint32_t factor, uint32_t term);
 
-  std::vector<uint32_t> words_;  // The lowest first.
+  std::vector<uint32_t> words_;  // The least significant word comes first.
   Bytes bytes_;
 };
 

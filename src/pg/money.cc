@@ -33,7 +33,7 @@ std::string QuotedMember(const Cell& member, const Type& type, Currency from, ch
 
 std::string PlainArray(std::string_view text, const Type& type, Currency from, char point) {
   using enum ArrayReader::Token;
-  std::string array(text.substr(0, text.find('{')));  // Its bounds.
+  std::string array(text.substr(0, text.find('{')));  // Starts with the array's bounds, if any.
   Bytes scratch;
   ArrayReader reader(text, type.delimiter, scratch);
   for (auto token = reader.Next(); token != kEnd; token = reader.Next()) {

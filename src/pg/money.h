@@ -15,15 +15,16 @@ struct Currency {
   int decimals = 2;
   char point = '.';
 
-  // See SourceSchema::money_sample.
+  // `sample` is how the database prints 1.25, as in SourceSchema::money_sample.
   static Currency Of(std::string_view sample);
 };
 
-// `text`, of `type`, with each amount in it as a plain number, without zeros at the end of its
-// fraction. Any database reads that as the same amount, given its own `point`.
+// Returns `text`, a value of `type`, with each amount of money rewritten as a plain number without
+// zeros at the end of its fraction. Any database reads such a number as the same amount, if `point`
+// is that database's decimal point.
 std::string WithPlainAmounts(std::string_view text, const Type& type, Currency from, char point);
 
-// The same for all the cells of `rows`. Each row keeps its place among them.
+// Rewrites the amounts in every cell of `rows`. The rows keep their order.
 RowBatch WithPlainAmounts(const RowBatch& rows, Currency from, char point);
 
 }  // namespace tidemark::pg

@@ -36,7 +36,7 @@ class Callbacks final : public Sink {
 
  private:
   const MessageReader reader_;
-  const std::shared_ptr<std::mutex> mutex_;  // Of the sinks of all shards.
+  const std::shared_ptr<std::mutex> mutex_;  // Shared by the sinks of all shards.
   std::string first_topic_;
 };
 

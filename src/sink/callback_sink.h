@@ -4,7 +4,8 @@
 
 namespace tidemark {
 
-// The sinks that it opens, one for each shard, call `reader` one at a time.
+// Returns a function that opens sinks which pass their messages to `reader`. Each shard has its own
+// sink, and only one of them calls `reader` at a time.
 std::function<OpenSink> CallbackOpener(MessageReader reader);
 
 }  // namespace tidemark

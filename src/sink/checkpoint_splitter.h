@@ -6,12 +6,14 @@
 
 namespace tidemark {
 
-// Most commits change only the start of a checkpoint, and with many tables the rest is large.
+// Splits each checkpoint into a short start and the rest, so that a keeper can skip writing a rest
+// that has not changed. Most commits change only the start, and with many tables the rest is large.
+// For one thread. The parts are valid until the next call, and while the checkpoint lives.
 class CheckpointSplitter {
  public:
   struct Parts {
     std::string_view start;
-    std::optional<std::string_view> rest;  // Nothing if it is as it was the last time.
+    std::optional<std::string_view> rest;  // Nothing if the rest is unchanged since the last call.
   };
   Parts Split(std::string_view checkpoint);
 

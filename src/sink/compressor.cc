@@ -11,7 +11,7 @@ namespace {
 
 constexpr uInt kStepBytes = 64 * kKiB;
 
-// Both use their fastest level: a feed that falls behind makes the source keep its log.
+// Both compressors use their fastest level: a feed that falls behind makes the source keep its log.
 class GzipCompressor final : public Compressor {
  public:
   explicit GzipCompressor(GzipHeader header) {

@@ -8,11 +8,12 @@
 
 namespace tidemark {
 
-// Writes one gzip member or one zstd frame.
+// Compresses a stream of bytes into one gzip member or one zstd frame. For one thread.
 class Compressor {
  public:
   virtual ~Compressor() = default;
-  // Appends to `out` what is ready. The `last` call appends all the rest.
+  // Takes `data`, and appends the output that is ready to `out`. The call with `last` appends all
+  // the rest.
   virtual void Compress(std::string_view data, bool last, Bytes& out) = 0;
 };
 
@@ -21,7 +22,7 @@ enum class GzipHeader : uint8_t { kWritten, kOmitted };
 // Null for Compression::kNone.
 std::unique_ptr<Compressor> MakeCompressor(Compression compression,
                                            GzipHeader header = GzipHeader::kWritten);
-// About how much memory one takes.
+// Returns about how much memory one compressor takes.
 size_t CompressorBytes(Compression compression);
 
 }  // namespace tidemark

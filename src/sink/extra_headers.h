@@ -9,7 +9,7 @@ namespace tidemark {
 
 using Headers = std::map<std::string, std::string>;
 
-// Reads the option extra_headers. An error quotes none of it.
+// Reads the option extra_headers. An error quotes nothing from `text`.
 Result<Headers> ReadExtraHeaders(const std::string& text);
 
 }  // namespace tidemark

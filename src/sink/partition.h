@@ -6,7 +6,7 @@
 
 namespace tidemark {
 
-// As Kafka's fnv-1a partitioner, which reads the hash as signed.
+// Chooses a partition as Kafka's fnv-1a partitioner does, which reads the hash as signed.
 inline int PartitionOf(std::string_view key, int partitions) {
   uint32_t hash = 0x811c9dc5;
   for (const char c : key) hash = (hash ^ static_cast<uint8_t>(c)) * 0x01000193;

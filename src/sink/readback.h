@@ -18,13 +18,15 @@ namespace pg {
 class Connection;
 }
 
-// One message, in JSON. Its views last for the call that gets it.
+// One message, in JSON. The views are valid only during the call that receives the message.
 struct DeliveredMessage {
-  size_t stream = 0;       // A sequence that has its own order and resolved messages, from zero.
-  std::string_view topic;  // As the feed names it. Empty if the value has to say.
+  // The message's stream, numbered from zero. Each stream has its own order and its own resolved
+  // messages.
+  size_t stream = 0;
+  std::string_view topic;  // The feed's name for the topic. Empty if only the value names it.
   std::string_view key;
   std::string_view value;
-  std::string_view place;  // With `position`, for a finding.
+  std::string_view place;  // With `position`, locates the message in a finding.
   int64_t position = 0;
   bool is_after_trim = false;  // The stream's messages before this one are gone.
 };
@@ -35,20 +37,20 @@ class MessageReadback {
   using Visit = std::function<Status(const DeliveredMessage&)>;
 
   virtual ~MessageReadback() = default;
-  // Passes on some of what it has not yet read, or waits a moment for more. Returns whether it has
-  // come to the end of what there was at first.
+  // Passes some unread messages to `visit`, or waits a moment for more. Returns whether the reading
+  // has reached the end of what the sink held at the start.
   virtual Result<bool> ReadMore(const Visit& visit, const std::stop_token& stop) = 0;
   virtual size_t streams() const = 0;
 };
 
-// Hears of each message or file that cannot be read. Reading goes on after it.
+// Called for each message or file that cannot be read. Reading then goes on.
 using OnUnreadable = std::function<void(const std::string& place, const std::string& cause)>;
 
 struct ReadbackRequest {
   const Uri& uri;
-  SinkContext context;  // Only its options and its encoding are set.
+  SinkContext context;  // Only `options` and `encoding` are set.
   const std::vector<TableVersion>& tables;
-  std::string files_dir;  // That of the server that runs the feed.
+  std::string files_dir;  // The --files-dir of the server that runs the feed.
   // A slower shard may still add output that sorts before another's.
   bool has_stragglers = false;
   OnUnreadable on_fault;
@@ -57,12 +59,13 @@ struct ReadbackRequest {
 using ReadBackMessages = Result<std::unique_ptr<MessageReadback>>(const ReadbackRequest& request,
                                                                   const std::stop_token& stop);
 
-// A sink's copy of the source's tables, which has their names and answers SQL. For one thread.
+// Gives SQL access to a sink's copy of the source's tables, which has the same table names. For one
+// thread.
 class TableReadback {
  public:
   virtual ~TableReadback() = default;
   virtual pg::Connection& connection() = 0;
-  // How far the feed that copies `table` has resolved. An error if there is no such feed.
+  // Returns the resolved timestamp of the feed that copies `table`. Fails if there is no such feed.
   virtual Result<Timestamp> ReadResolved(const TableVersion& table) = 0;
 };
 

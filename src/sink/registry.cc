@@ -66,7 +66,8 @@ constexpr SinkKind kStdout{.schemes = "",
                            .read_messages = nullptr,
                            .read_tables = nullptr};
 
-// A SQL client or a C++ program. ChooseReader says how it is opened.
+// The sink of a feed that a SQL client or a C++ program reads. ChooseReader supplies the function
+// that opens it.
 constexpr SinkKind kReader{.schemes = "",
                            .mode = "",
                            .traits = {.name = "clients",

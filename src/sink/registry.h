@@ -14,17 +14,18 @@ namespace tidemark {
 struct SinkChoice {
   Uri uri;
   SinkKind kind{};
-  std::function<OpenSink> open;  // That of `kind`, with whatever has to happen first.
+  std::function<OpenSink> open;  // Calls `kind.open`, after any checks that Confine has added.
 
   const SinkTraits& traits() const { return kind.traits; }
   bool takes_rows() const { return kind.traits.takes == SinkTraits::Takes::kRows; }
   SinkAddress address() const { return kind.locate != nullptr ? kind.locate(uri) : SinkAddress(); }
-  // As GuardCredentials.
+  // Applies the kind's GuardCredentials, if it has one.
   Status CheckCredentialsStay() const {
     return kind.guard_credentials != nullptr ? kind.guard_credentials(uri) : Status();
   }
-  // For a server: each time that the sink is opened, it is confined first. `is_declared` says that
-  // the server's own file has named the sink, which may then use the server's credentials freely.
+  // For a server: makes `open` confine the sink each time before opening it. `is_declared` says
+  // that the server's own --feeds file names the sink, which may then use the server's credentials
+  // freely.
   void Confine(std::string files_dir, bool is_declared);
 };
 
@@ -41,7 +42,7 @@ Result<SinkChoice> ChooseSink(const std::optional<std::string>& uri);
 struct MessageReader {
   // A resolved message has an empty topic and key. An empty value is null.
   std::function<Status(std::string_view topic, std::string_view key, std::string_view value)> take;
-  // After each batch.
+  // Called after each batch, and after each resolved message.
   std::function<Status()> flush = [] { return Status(); };
 };
 

@@ -25,23 +25,25 @@ namespace tidemark {
 struct Refusal {
   std::string_view packed_row;  // Empty unless FeedOptions::keeps_rows.
   size_t bytes = 0;
-  Error reason;  // It names the row.
+  Error reason;  // The cause names the row.
 };
 
 using LearnedLimits = std::map<std::string, size_t>;
 
 struct SinkContext {
   SinkOptions options;
-  EncoderOptions encoding;  // Of the messages that it will get.
-  // For what the sink has accepted and not yet made durable. They outlive the sink.
+  EncoderOptions encoding;  // How the sink's messages are encoded.
+  // Room for what the sink has accepted and not yet made durable. The monitors and the directory
+  // outlive the sink.
   SpillSpace spill;
   OnTransientError on_stall;
-  // Takes a row to the dead letters. Without it, such a row stops the feed.
+  // Sends a refused row to the dead letters. If this function is empty, such a row stops the feed.
   std::function<Status(const Refusal&, const std::stop_token&)> set_aside;
   // What a sink has found out by failing, for the feed's later attempts. A resume forgets it.
   std::shared_ptr<LearnedLimits> learned = std::make_shared<LearnedLimits>();
 
-  // On success the sink goes on without the row. Called inside Emit or Flush, on their thread.
+  // Sets a row aside, or fails if the feed has no dead letters. On success the sink goes on without
+  // the row. Call it inside Emit or Flush, on their thread.
   Status Refuse(const Refusal& refusal, const std::stop_token& stop) const {
     if (set_aside) return set_aside(refusal, stop);
     return WithoutDeadLetters(refusal.reason);
@@ -57,15 +59,15 @@ struct SinkContext {
 // One attempt of one feed.
 struct SinkRun {
   std::string feed_id;
-  uint32_t epoch = 0;  // Saved before any message goes out, and higher than in any earlier run.
-  std::vector<std::string> topics;  // At first. Batches say how they change.
+  uint32_t epoch = 0;  // Saved before any message goes out, and higher than any earlier attempt's.
+  std::vector<std::string> topics;  // The topics at the start. Batches report later changes.
   SourceSchema source;
-  bool is_durable = false;  // A later attempt goes on from its checkpoints.
+  bool is_durable = false;  // A later attempt will resume from this one's checkpoints.
 
   EncoderFactory make_encoder;  // Empty for a sink that gets no notices.
 };
 
-// What the ids of one feed's shards share.
+// Returns the part of a shard's id that all shards of the feed share.
 inline std::string FeedOf(const std::string& shard_id) {
   return shard_id.substr(0, shard_id.find('_'));
 }
@@ -74,27 +76,29 @@ inline std::string FeedOf(const std::string& shard_id) {
 using ResolvedMessage = std::function<Result<std::string>(std::string_view topic)>;
 
 // The part of a sink that commits each checkpoint with the rows before it, and so takes each row
-// exactly once. Nothing that it is given lasts until then. It gets no checkpoint after a partial
-// event.
+// exactly once. Nothing that the sink accepts is durable before Commit. No checkpoint comes
+// directly after a partial event. The keeper belongs to its sink, and is used by the same thread.
 class CheckpointKeeper {
  public:
-  // The last checkpoint that it committed, if any. No earlier attempt can commit another.
+  // Returns the last checkpoint that was committed, if any. After this call, no earlier attempt can
+  // commit another.
   virtual Result<std::optional<std::string>> Recover(const std::string& feed_id,
                                                      const std::stop_token& stop) = 0;
   // An interim commit need not be durable.
   virtual Status Commit(const std::string& checkpoint, Timestamp resolved, bool is_interim,
                         const std::stop_token& stop) = 0;
-  // Whether it holds so much that it should not wait for the next checkpoint's time.
+  // Whether the sink holds so much that a commit should not wait until the next checkpoint is due.
   virtual bool is_full() const = 0;
-  // Names where its checkpoints are, for an error.
+  // Names the place where the checkpoints are kept, for an error.
   virtual std::string place() const = 0;
 
  protected:
   ~CheckpointKeeper() = default;
 };
 
-// Delivers at least once, in order per key. Used by one thread. An error or a stop leaves
-// unflushed messages in doubt: discard the sink and replay from the checkpoint.
+// Delivers a feed's messages to one destination, at least once and in order per key. Used by one
+// thread. An error or a stop leaves unflushed messages in doubt: discard the sink and replay from
+// the checkpoint.
 class Sink {
  public:
   virtual ~Sink() = default;  // Does not flush.
@@ -108,32 +112,35 @@ class Sink {
   // Creates what the topics need. Until this call the sink has changed nothing.
   virtual Status Start(const SinkRun& run, const std::stop_token& stop) = 0;
 
-  // After Start, the feed's topics for which it can pass on the removal of a whole table only.
+  // After Start, returns the feed's topics for which the sink can pass on the removal of a whole
+  // table, but not that of a partition.
   virtual std::set<std::string> TopicsRemovedWhole() const { return {}; }
 
-  // False if it is sure that no consumer can have seen a row of this attempt.
+  // Returns false if the sink is sure that no consumer can have seen a row of this attempt.
   virtual bool has_shown_rows() const { return true; }
 
-  // Accepts `batch`, waiting for room. It is not yet durable.
+  // Accepts `batch`, waiting for room. The batch is not yet durable.
   virtual Status Emit(const MessageBatch& batch, const std::stop_token& stop) = 0;
 
   // On success, everything accepted so far is durable.
   virtual Status Flush(const std::stop_token& stop) = 0;
 
-  // Accepts a resolved message for every partition of every topic. It follows a Flush.
+  // Accepts a resolved message for every partition of every topic. Called after a Flush.
   virtual Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
                               const std::stop_token& stop) = 0;
 
-  // By the saved checkpoint, no later row is older than `bound`. The sink is flushed.
+  // Tells the sink that, by the saved checkpoint, no later row is older than `bound`. Called when
+  // the sink is flushed.
   virtual void SetLowerBound(Timestamp /*bound*/) {}
 
-  // These two choose the feed's CommitProtocol. With the first, rows go in transactions that only
-  // fence the feed's earlier owners, and each Flush commits one.
+  // These two choose the feed's CommitProtocol. With commits_at_flush, rows go in transactions
+  // whose only purpose is to fence the feed's earlier owners, and each Flush commits one.
   virtual bool commits_at_flush() const { return false; }
   virtual CheckpointKeeper* keeper() { return nullptr; }
 };
 
-// The key of a message, for an error. An Avro key is no text, so its row says it.
+// Returns a message's key for use in an error. The key is taken from `packed_row` if there is one,
+// since an Avro key is not text.
 std::string KeyLabel(std::string_view key, std::string_view packed_row);
 
 }  // namespace tidemark

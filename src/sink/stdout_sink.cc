@@ -42,7 +42,7 @@ class StdoutSink final : public Sink {
   }
 
   std::string Destination() const override { return "stdout"; }
-  // Ends a line that a crash has cut short, or the first message would be joined to it.
+  // Ends a line that a crash has cut short, so that the first message is not joined to it.
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     is_durable_ = run.is_durable;
     if (!S_ISREG(mode_)) return {};
@@ -91,7 +91,7 @@ class StdoutSink final : public Sink {
   }
 
  private:
-  // Never retried, since the last line may be cut short.
+  // A failed write is never retried, since the last line may be cut short.
   static Error Failed(int errno_value) {
     if (errno_value == EPIPE || errno_value == ECONNRESET) {
       return {"the program that reads stdout has closed it", "start it and the feed again",
@@ -102,7 +102,8 @@ class StdoutSink final : public Sink {
     return error;
   }
 
-  // What is still in a pipe is lost with its reader. Nothing signals that it has been read.
+  // Waits until the reader has taken everything, since what is still in a pipe is lost with its
+  // reader. Nothing signals an empty pipe, so this polls.
   Status AwaitRead(const std::stop_token& stop) const {
     using namespace std::chrono_literals;
     const std::lock_guard lock(StdoutMutex());
@@ -110,7 +111,7 @@ class StdoutSink final : public Sink {
       int unread = 0;
       if (ioctl(STDOUT_FILENO, S_ISFIFO(mode_) ? FIONREAD : TIOCOUTQ, &unread) != 0)
         return Failed(errno);
-      // A socket forgets what its reader has left unread, and has an error instead.
+      // When its reader closes, a socket discards the unread bytes and reports an error instead.
       int problem = 0;
       socklen_t size = sizeof problem;
       if (S_ISSOCK(mode_)) getsockopt(STDOUT_FILENO, SOL_SOCKET, SO_ERROR, &problem, &size);
@@ -125,7 +126,8 @@ class StdoutSink final : public Sink {
   Status Write(std::string_view data, const std::stop_token& stop) {
     const int fd = reopened_.is_open() ? reopened_.get() : STDOUT_FILENO;
     unsynced_ = true;
-    // Another user's pipe cannot be opened anew, but one that is ready takes PIPE_BUF at once.
+    // Another user's pipe cannot be opened anew, but a pipe that polls as ready takes PIPE_BUF
+    // bytes without blocking.
     const bool may_block = S_ISFIFO(mode_) && !reopened_.is_open();
     while (!data.empty()) {
       if (may_block) TM_TRY(WaitForFd(fd, POLLOUT, kForever, stop));

@@ -7,8 +7,8 @@
 
 namespace tidemark {
 
-// Prints one JSON line for each message. A flush syncs stdout if that is a file, and waits for its
-// reader if it is a pipe.
+// Prints one line for each message. If stdout is a file, a flush syncs it. If stdout is a pipe or a
+// socket, a durable feed's flush waits until the reader has taken everything.
 Result<std::unique_ptr<Sink>> OpenStdoutSink(const Uri& uri, const SinkContext& context,
                                              const std::stop_token& stop);
 

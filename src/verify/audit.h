@@ -17,13 +17,14 @@ namespace tidemark::verify {
 struct Request {
   std::vector<std::string> sources;  // PostgreSQL's shards, or a Tidemark server with its store.
   CreateChangefeed statement;
-  // How long the feed may take to resolve further. With zero it is taken to be complete.
+  // How long the feed may take to advance its resolved timestamp. Zero means that the output is
+  // taken to be complete.
   Duration wait_max{};
-  std::string files_dir;  // That of the server that runs the feed.
+  std::string files_dir;  // The --files-dir of the server that runs the feed.
   SpillSpace space;
 };
 
-// What both kinds of audit work with. It outlives them.
+// What both kinds of audit work with. It must outlive the audit.
 struct Subject {
   const Request& request;
   const JobSpec& spec;
@@ -32,7 +33,8 @@ struct Subject {
   std::stop_token stop;
 };
 
-// One round of reading and comparing. An error means that it could not finish.
+// One round of reading a feed's output and comparing it with the tables. For one thread. Findings
+// go to the Subject's report, and an error means that the round could not finish.
 class Audit {
  public:
   virtual ~Audit() = default;
@@ -42,12 +44,12 @@ class Audit {
 Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject);
 Result<std::unique_ptr<Audit>> OpenCopyAudit(const Subject& subject);
 
-// For a feed that has not resolved further in `wait_max`.
+// Returns the error for a feed whose resolved timestamp has not advanced within `wait_max`.
 Error NotResolved(Timestamp resolved, Timestamp wanted);
 
 struct Outcome {
   Result<Summary> summary;
-  bool started = false;  // If not, it was refused.
+  bool started = false;  // If false, the request was refused before any comparison.
 };
 
 Outcome Verify(const Request& request, Listener listener, const std::stop_token& stop);

@@ -14,10 +14,11 @@
 namespace tidemark::verify {
 namespace {
 
-// A row that is the same write before and after the mirror is read has to be in the mirror.
+// The source is read before and after the mirror. A row that comes from the same write both times
+// has to be in the mirror.
 enum Side : uint8_t { kBefore, kCopy, kAfter };
 
-// A row from the source has its writer as a last field.
+// One key's row on each Side. A row from the source has one more field, which identifies its write.
 using Sides = std::array<std::optional<Digest>, 3>;
 
 std::string KeyOf(const TableVersion& table, std::span<const Cell> cells) {
@@ -68,7 +69,8 @@ class CopyAudit final : public Audit {
     const Duration wait_max = subject_.request.wait_max;
     TM_ASSIGN(Timestamp reached, ReadResolved());
     TM_ASSIGN(Timestamp wanted, TimeAt(subject_.sources));
-    wanted = std::max(wanted, reached.Next());  // After a clock is set back, the feed's is ahead.
+    // If the source's clock was set back, the feed's timestamps are ahead of it.
+    wanted = std::max(wanted, reached.Next());
     for (Instant deadline = MonotonicNow() + wait_max; reached < wanted;) {
       if (MonotonicNow() > deadline) return NotResolved(reached, wanted);
       subject_.report.Show("waiting for the mirror", 0);

@@ -15,7 +15,8 @@
 namespace tidemark::verify {
 namespace {
 
-// `key` lists its columns with commas, which a name may have too.
+// `key` lists the key's columns with commas between them. A name may contain a comma too, so the
+// longest name that matches is taken.
 Result<TableVersion> DescribeInStore(pg::Connection& source, const TablePath& path,
                                      std::string_view key, const TopicNaming& topics) {
   const std::string name = pg::QuoteName(path.name);

@@ -26,7 +26,7 @@ class Decoder::Members {
     std::string_view text;
   };
 
-  // It points into `text`. A missing or a null one has no parts.
+  // The result points into `text`. An empty text or a null has no parts.
   static Result<Members> Of(std::string_view text, Parser& state) {
     Members members;
     if (text.empty() || text == "null") return members;
@@ -53,7 +53,7 @@ class Decoder::Members {
     return Error{"it is not valid JSON"};
   }
 
-  // Empty if it is missing or null.
+  // Returns an empty text if the member is missing or null.
   std::string_view operator[](std::string_view name) const {
     const auto found = std::ranges::find(list, name, &Member::name);
     return found == list.end() || found->text == "null" ? std::string_view() : found->text;
@@ -92,7 +92,7 @@ Result<Entry> Decoder::Decode(std::string_view key, std::string_view value) {
   if (value.empty() && envelope_ == Envelope::kDebezium) return Entry{kTombstone};
   TM_ASSIGN(value, Unwrap(value));
   TM_ASSIGN(const Members top, Members::Of(value, *parser_));
-  // In a bare row, any other name may be a column's.
+  // A bare row keeps its metadata under __crdb__, since any other name may be a column's.
   const bool is_flat = envelope_ == Envelope::kBare && !is_avro_ && !top["__crdb__"].empty();
   TM_ASSIGN(const Members inner, Members::Of(top[is_flat ? "__crdb__" : "source"], *parser_));
   const Members& metadata = is_flat ? inner : top;

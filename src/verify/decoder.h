@@ -16,26 +16,28 @@ struct Entry {
     kRow,
     kDelete,
     kDeadLetter,
-    kTombstone,  // It follows a delete, and says no more.
+    kTombstone,  // Follows a delete, and adds nothing to it.
     kResolved,
     kRemoval,           // A truncate or a drop.
-    kPartitionRemoval,  // Of rows that it does not name.
+    kPartitionRemoval,  // A removal of only some of a table's rows, which it does not name.
   };
 
   Kind kind = Kind::kRow;
   Timestamp timestamp;
-  std::string topic;  // If the value names it.
-  std::string key;    // As a JSON array, whatever the envelope, and its shard if that is named.
+  std::string topic;  // Empty unless the value names the topic.
+  // A JSON array, whatever the envelope, followed by the shard if the message names one.
+  std::string key;
   Digest digest;
 };
 
-// Reads the messages of a feed that has `updated`. Avro comes to it as JSON.
+// Parses the messages of a feed that has the option `updated`. Avro has to be converted to JSON
+// first. For one thread. `columns` must outlive the decoder.
 class Decoder {
  public:
   Decoder(const EncoderOptions& options, Names& columns);
   ~Decoder();
 
-  // An empty `key` is taken from the value. The error has only a cause.
+  // If `key` is empty, the key is taken from the value. An error has a cause and no remedy.
   Result<Entry> Decode(std::string_view key, std::string_view value);
   Result<Entry> DecodeDeadLetter(std::string_view letter);
 

@@ -7,7 +7,7 @@ namespace {
 
 using State = Field::State;
 
-// A value that PostgreSQL stores out of line is nearly always larger.
+// A value that PostgreSQL stores out of line is nearly always larger than this.
 constexpr size_t kLargeBytes = 128;
 
 const Field* Find(const Digest& digest, uint32_t name) {
@@ -20,7 +20,7 @@ bool Agree(const Field& left, const Field& right, Leniency leniency) {
          (leniency.large_values && (left.state == State::kLarge || right.state == State::kLarge));
 }
 
-// A column of `left` whose value `right` has less often, under any name.
+// Returns a column of `left` whose value occurs less often in `right`, under any name.
 std::optional<uint32_t> FindLostValue(const Digest& left, const Digest& right, Leniency leniency) {
   for (const Field& field : left) {
     const Field* other = Find(right, field.name);

@@ -15,7 +15,7 @@ namespace tidemark::verify {
 struct Field {
   enum class State : uint8_t { kNull, kSmall, kLarge, kUnavailable };
 
-  uint32_t name = 0;  // See Names.
+  uint32_t name = 0;  // The column's number in a Names.
   State state = State::kNull;
   uint64_t hash = 0;
 
@@ -25,7 +25,7 @@ struct Field {
 
 using Digest = std::vector<Field>;
 
-// Numbers the names of topics, or of columns, from zero.
+// Numbers the names of topics, or of columns, from zero. For one thread.
 class Names {
  public:
   uint32_t NumberOf(std::string_view name);
@@ -36,7 +36,7 @@ class Names {
   std::vector<const std::string*> names_;
 };
 
-// Starts a record for a Sorter, so that those of one key come together.
+// Starts a record for a Sorter, so that the records of one key sort together.
 std::string StartRecord(uint32_t topic, std::string_view key);
 void AppendDigest(const Digest& digest, std::string& record);
 
@@ -46,16 +46,16 @@ struct RecordStart {
 };
 
 RecordStart TakeStart(WireReader& record);
-// Takes all the rest.
+// Reads the rest of `record` as a digest.
 Digest TakeDigest(WireReader& record);
 
 struct Leniency {
-  bool large_values = false;  // They may differ.
-  bool other_shape = false;   // Columns that only one of the two has do not count.
+  bool large_values = false;  // Large values may differ.
+  bool other_shape = false;   // Columns that only one of the two rows has do not count.
 };
 
-// The name of a column in which the two differ. Where they have other columns, as after a rename or
-// an added null column, it is enough that they have the same values.
+// Returns the number of a column in which the two rows differ, if any. Rows with different columns,
+// as after a rename or an added null column, agree if they have the same values.
 std::optional<uint32_t> FindDifference(const Digest& left, const Digest& right, Leniency leniency);
 
 }  // namespace tidemark::verify

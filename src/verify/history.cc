@@ -9,13 +9,14 @@ namespace {
 
 using enum Entry::Kind;
 
-// After the key in a record, so that the table's row comes before the key's versions.
+// One of these follows the key in a record, so that the table's row sorts before the key's
+// versions.
 constexpr char kFromSource = 0;
 constexpr char kFromOutput = 1;
 
 }  // namespace
 
-// Takes one key's versions in the order of their timestamps, and then of their delivery.
+// Checks one key. Its versions arrive in the order of their timestamps, and then of their delivery.
 class History::KeyJudge {
  public:
   KeyJudge(History& history, RecordStart start)
@@ -47,7 +48,8 @@ class History::KeyJudge {
       Fault(fmt::format("its version at {} came before that at {}", time,
                         last_->timestamp.ToString()));
     }
-    // The state before it lasted until now, so the table may have been read in it.
+    // The key's previous state lasted past `settled`, so the table may have been read in that
+    // state.
     if (topic_.settled && version.timestamp > *topic_.settled) Consider(*topic_.settled, false);
     last_ = std::move(version);
   }
@@ -119,7 +121,7 @@ class History::KeyJudge {
   const Topic& topic_;
   const bool fetches_;
   std::optional<Digest> row_;
-  std::optional<Version> last_;  // As it was first delivered.
+  std::optional<Version> last_;  // The latest version, as it was first delivered.
   bool has_letter_ = false;
   bool has_match_ = false;
   std::string mismatch_;

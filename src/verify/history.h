@@ -13,19 +13,21 @@
 
 namespace tidemark::verify {
 
-// All that a feed has delivered and all that its tables hold, sorted by key. Add both, then Judge.
+// Compares all that a feed has delivered with all that its tables hold, by sorting both by key. Add
+// both, and then call Judge. For one thread. The constructor's arguments must outlive the history.
 class History {
  public:
   History(const JobSpec& spec, const SpillSpace& space, const Names& columns, Report& report,
           const std::stop_token& stop)
       : spec_(spec), columns_(columns), report_(report), sorter_(space, stop) {}
 
-  // In the order of delivery, within each stream.
+  // Add each stream's messages in the order of their delivery.
   Status AddDelivered(const DeliveredMessage& delivery, const Entry& entry);
-  // The lowest resolved timestamp of the first `streams`, and the highest.
+  // Returns the lowest and the highest resolved timestamp among the first `streams` streams.
   std::pair<Timestamp, Timestamp> Resolved(size_t streams);
 
-  // Its rows follow, as they were at some time after `settled`, and before the last message.
+  // Marks `topic` for comparison with its table. The table's rows were read at some time after
+  // `settled`, and before the last message.
   void Compare(const std::string& topic, Timestamp settled);
   Status AddSourceRow(const std::string& topic, const Entry& entry);
 
@@ -37,17 +39,17 @@ class History {
     bool is_trimmed = false;
   };
   struct Topic {
-    std::optional<Timestamp> settled;  // Nothing unless it is compared.
+    std::optional<Timestamp> settled;  // Set only if the topic is compared with its table.
     std::set<Timestamp> removals;
-    Timestamp partition_removal;  // The last.
+    Timestamp partition_removal;  // The time of the latest removal of a partition.
     bool is_trimmed = false;
   };
   struct Version {
     Timestamp timestamp;
     uint64_t order = 0;
     Entry::Kind kind = Entry::Kind::kDelete;
-    bool is_late = false;        // Its stream had been resolved past it.
-    bool may_be_repeat = false;  // Of a message that is gone.
+    bool is_late = false;        // The version came after its stream was resolved past it.
+    bool may_be_repeat = false;  // The version may repeat a message that the sink has removed.
     Digest digest;
   };
   class KeyJudge;

@@ -13,7 +13,8 @@
 namespace tidemark::verify {
 namespace {
 
-// They write each cell as the feed does, with the key in the value, and register no schema.
+// Returns the options for encoding the table's own rows. They write each cell as the feed does, put
+// the key in the value, and register no schema.
 EncoderOptions ForSourceRows(EncoderOptions options, uint32_t shard) {
   options.shard = shard;
   if (options.envelope == Envelope::kBare) options.envelope = Envelope::kWrapped;
@@ -43,7 +44,8 @@ class MessageAudit final : public Audit {
       : subject_(subject), tables_(std::move(tables)), output_(std::move(output)) {}
 
   Status Run() override {
-    // What the output says by itself is worth knowing even if the feed has stopped.
+    // Judge even if the feed has stalled, since the faults in the output alone are still worth
+    // knowing.
     Status read = Read();
     if (!read && !is_stalled_) return read;
     TM_TRY(history_.Judge());
@@ -80,7 +82,7 @@ class MessageAudit final : public Audit {
     return {};
   }
 
-  // Reads the output until it has every change that has committed by now.
+  // Reads the output until it includes every change that has committed by now.
   Status CatchUp() {
     const Duration wait_max = subject_.request.wait_max;
     TM_ASSIGN(Timestamp wanted, TimeAt(subject_.sources));
@@ -90,7 +92,8 @@ class MessageAudit final : public Audit {
     }
     if (wait_max == Duration::zero()) return {};
     auto [reached, highest] = history_.Resolved(output_->streams());
-    wanted = std::max(wanted, highest.Next());  // After a clock is set back, the feed's is ahead.
+    // If the source's clock was set back, the feed's timestamps are ahead of it.
+    wanted = std::max(wanted, highest.Next());
     for (Instant deadline = MonotonicNow() + wait_max; reached < wanted;) {
       subject_.report.Show("waiting for a resolved timestamp", 0);
       for (const Instant look = MonotonicNow() + std::chrono::milliseconds(50);
@@ -105,7 +108,8 @@ class MessageAudit final : public Audit {
     return {};
   }
 
-  // Without a scan, only its letter tells a row that was set aside from one that has never changed.
+  // In a feed without a scan, only a dead letter tells a row that was set aside from one that has
+  // never changed.
   Status ReadDeadLetters() {
     const JobSpec& feed = subject_.spec;
     if (!feed.dead_letters || feed.options.source.initial_scan != InitialScan::kNo) return {};
@@ -171,7 +175,7 @@ class MessageAudit final : public Audit {
   }
 
   const Subject& subject_;
-  const std::vector<TableVersion> tables_;  // Those whose output is read.
+  const std::vector<TableVersion> tables_;  // The tables whose output is read.
   const std::unique_ptr<MessageReadback> output_;
   Names columns_;
   Decoder decoder_{subject_.spec.options.encoder, columns_};

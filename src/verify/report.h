@@ -21,32 +21,34 @@ struct Summary {
   uint64_t messages = 0;
   uint64_t repeats = 0;
   uint64_t source_rows = 0;
-  uint64_t busy_rows = 0;  // They changed while a mirror was compared, so they could not be.
-  std::set<std::string> uncompared;  // What else could not be.
+  // Rows that were not compared, since they changed while the mirror was read.
+  uint64_t busy_rows = 0;
+  std::set<std::string> uncompared;  // Describes whatever else could not be compared.
 };
 
-// Takes what an audit finds. Writes can make a key seem to differ, so one is reported only if it
-// differs in a second round too.
+// Collects what an audit finds, and passes it to the listener. Concurrent writes can make a key
+// seem to differ, so with `rechecks` a difference is reported only if a second round finds it too.
+// For one thread.
 class Report {
  public:
   static constexpr uint64_t kNamedMax = 1000;
 
   Report(Listener listener, bool rechecks) : listener_(std::move(listener)), rechecks_(rechecks) {}
 
-  // About the output alone, and so certain.
+  // Reports a fault in the output alone, which is certain and needs no second round.
   void Fault(std::string_view place, std::string_view key, std::string_view what);
-  // Between the output and the source.
+  // Reports a difference between the output and the source.
   void Difference(std::string_view topic, std::string_view key, std::string_view what);
-  // A table that the feed goes without.
+  // Reports a table that the feed leaves out.
   void Omission(std::string_view why) { Name("not in the feed", "", why); }
 
-  // Counts one more of something, and says so now and then.
+  // Increments `count`, and shows the progress now and then.
   void Step(const char* doing, uint64_t& count) {
     if (++count % 4096 == 0) Show(doing, count);
   }
   void Show(std::string_view doing, uint64_t count);
 
-  // False if the first round has left no doubt.
+  // Returns false if the first round has found no difference to check again.
   bool BeginSecondRound();
 
   Summary& summary() { return summary_; }
@@ -57,7 +59,9 @@ class Report {
   const Listener listener_;
   const bool rechecks_;
   bool is_second_round_ = false;
-  std::unordered_set<size_t> doubts_;  // Hashes. Once it is full, every key counts as one.
+  // The hashes of the keys that differed in the first round. Once the set is full, every key counts
+  // as being in it.
+  std::unordered_set<size_t> doubts_;
   Summary summary_;
 };
 

@@ -7,7 +7,8 @@
 
 namespace tidemark::web {
 
-// One of the files in console/, or of the chart library, which the build puts into the program.
+// Returns the file at `path`, if it is one of those that the build embeds: the files in console/,
+// and the chart library.
 std::optional<Response> ConsoleFile(std::string_view path);
 
 }  // namespace tidemark::web

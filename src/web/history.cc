@@ -19,7 +19,8 @@ constexpr size_t kMomentsMax = 30min / kInterval;
 History::History(Jobs& jobs)
     : jobs_(jobs), recorder_([this](const std::stop_token& stop) {
         do {
-          (void)Contained([this] { return Record(); });  // That leaves a gap in the charts.
+          // A failure only leaves a gap in the charts.
+          (void)Contained([this] { return Record(); });
         } while (Sleep(kInterval, stop));
       }) {}
 
@@ -36,7 +37,7 @@ Status History::Record() {
 void History::Extend(Track& track, const JobView& job) {
   const Reading now{MonotonicNow(), job.activity.pace.flow};
   auto& readings = track.readings;
-  // Its counts start over on another worker.
+  // A job's counts start over when it moves to another worker.
   if (!readings.empty() && now.flow.messages < readings.back().flow.messages) readings.clear();
   HistoryPoint moment{Timestamp::Now(), Seconds(*job.lag()).count()};
   if (job.activity.wal_bytes) moment.wal_bytes = static_cast<float>(*job.activity.wal_bytes);
@@ -53,7 +54,7 @@ void History::Extend(Track& track, const JobView& job) {
       moment.waited_seconds[stage] = std::max(0.0F, Seconds(Duration(nanos)).count());
     }
   }
-  // Messages count at each flush, so a shorter look would see bursts that are not there.
+  // Messages are counted at each flush, so a shorter window would show bursts that are not there.
   const Duration window =
       std::clamp<Duration>(4 * job.spec->options.feed.checkpoint_interval, 4s, 1min);
   readings.push_back(now);

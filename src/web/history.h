@@ -18,15 +18,16 @@ struct HistoryPoint {
   float messages_per_second = 0;
   float bytes_per_second = 0;
   std::optional<float> wal_bytes;
-  std::array<float, kStageNames.size()> waited_seconds{};  // Since the one before.
+  std::array<float, kStageNames.size()> waited_seconds{};  // Since the previous point.
 };
 
-// The last half hour of each job that has not ended, in memory. For any number of threads.
+// Records the last half hour of each job that has not ended, in memory, for the console's charts.
+// Its own thread samples `jobs`, which must outlive the history. Any number of threads may read it.
 class History {
  public:
   explicit History(Jobs& jobs);
 
-  // Oldest first.
+  // Returns the job's last `count` points, oldest first.
   std::vector<HistoryPoint> Last(int64_t job, size_t count = SIZE_MAX) const;
 
  private:
@@ -35,7 +36,7 @@ class History {
     FeedCounters flow;
   };
   struct Track {
-    std::deque<Reading> readings;  // As far back as a rate looks.
+    std::deque<Reading> readings;  // The readings within the window that rates are computed over.
     std::deque<HistoryPoint> moments;
   };
 
@@ -45,7 +46,7 @@ class History {
   Jobs& jobs_;
   mutable std::mutex mutex_;
   std::map<int64_t, Track> tracks_;
-  std::jthread recorder_;  // Last: it uses the others.
+  std::jthread recorder_;  // Last, since the thread uses the other members.
 };
 
 }  // namespace tidemark::web

@@ -14,7 +14,7 @@ using Json = nlohmann::json;
 
 constexpr size_t kListedMoments = 30;
 constexpr size_t kMomentsForStages = 5;
-constexpr size_t kNamesMax = 100;  // Of tables, and of a shard's spans.
+constexpr size_t kNamesMax = 100;  // The most tables, or spans of one shard, that an answer lists.
 
 std::string Text(const Json& json) { return DumpJson(json) + "\n"; }
 
@@ -29,7 +29,8 @@ Json Time(Timestamp at) { return at.is_zero() ? Json() : Json(at.FormatUtc("%FT%
 
 Json ErrorJson(const Error& error) { return {{"cause", error.cause}, {"remedy", error.remedy}}; }
 
-// Only the one that has stopped the job outlasts a restart, and has its remedy in its text.
+// Only an error that has stopped the job is saved and outlasts a restart. A saved error has its
+// remedy inside its text.
 Json LastError(const JobView& job) {
   const auto& trouble = job.activity.trouble;
   const std::string& saved = job.record->error;
@@ -82,7 +83,7 @@ Json Summary(const JobView& job, const std::vector<HistoryPoint>& moments) {
   return json;
 }
 
-// The share of the last moments that each was waited for.
+// Returns each stage's share of the time spent waiting, over the last few points.
 Json Stages(const std::vector<HistoryPoint>& moments) {
   std::array<float, kStageNames.size()> waited{};
   for (const HistoryPoint& moment :
@@ -95,7 +96,7 @@ Json Stages(const std::vector<HistoryPoint>& moments) {
   return stages;
 }
 
-// A span's keys mean something only to its source.
+// A span's keys mean something only to its source, so a key that is not printable is shown in hex.
 std::string Legible(const std::string& key) {
   if (std::ranges::all_of(key, [](char c) { return c >= ' ' && c <= '~'; }))
     return Abbreviate(key, 60);

@@ -10,11 +10,11 @@
 namespace tidemark::web {
 
 std::string ListJson(const std::vector<JobView>& jobs, const History& history);
-// With its history, its spans and its sample.
+// Describes one job, with its history, its spans and its sample of messages.
 std::string JobJson(const JobView& job, const History& history, const Meters& meters);
 std::string FindingsJson(const Findings& findings);
 
-// The member "statement" of a request's body.
+// Returns the member "statement" of a request's body.
 Result<std::string> StatementIn(const std::string& body);
 
 }  // namespace tidemark::web

@@ -14,7 +14,7 @@ using prometheus::ClientMetric;
 using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
-// What the jobs of one metrics_label are at now, and what its feeds have done.
+// The present state of the jobs with one metrics_label, and the totals of that label's feeds.
 struct Scope {
   LabelTotals totals;
   Duration behind{};
@@ -33,7 +33,8 @@ struct Scope {
   }
 };
 
-// The total has the empty name, and no label.
+// Scopes by metrics_label. The total over all of them has the empty name, and is shown without a
+// label.
 using Scopes = std::map<std::string, Scope>;
 
 Scopes ScopesOf(const Meters& meters, const std::vector<JobView>& jobs) {
@@ -54,7 +55,7 @@ Labels LabelsOf(const std::string& scope) {
   return scope.empty() ? Labels() : Labels{{"scope", scope}};
 }
 
-// Each series belongs to the family that was begun last.
+// Builds the page of metrics. Each series belongs to the family that was begun last.
 class Page {
  public:
   Page& Family(MetricType type, const char* name, const char* help) {
@@ -79,7 +80,7 @@ class Page {
     for (const auto& [name, scope] : scopes) Add(read(scope), LabelsOf(name));
   }
 
-  // `read` may give nothing.
+  // Adds a series for each job for which `read` returns a value.
   template <typename Read>
   void ByJob(const std::vector<JobView>& jobs, Read read) {
     for (const JobView& job : jobs) {

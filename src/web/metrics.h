@@ -13,7 +13,7 @@ struct ProcessState {
   size_t undeclared = 0;
 };
 
-// In Prometheus's text format.
+// Returns all metrics in Prometheus's text format.
 std::string RenderMetrics(const Budgets& budgets, const std::vector<JobView>& jobs,
                           ProcessState process);
 

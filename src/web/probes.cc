@@ -7,7 +7,7 @@
 namespace tidemark::web {
 namespace {
 
-// It needs no password, so it names no table and quotes no error of a feed.
+// /readyz needs no password, so the answer names no table and quotes no error of a feed.
 Response Readiness(const Result<std::vector<JobView>>& jobs) {
   if (!jobs) return {503, jobs.error().cause + "\n"};
   std::string lines;

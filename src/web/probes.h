@@ -9,16 +9,16 @@
 
 namespace tidemark::web {
 
-// What a process says about itself to whoever asks.
+// What the probes and the metrics report about a process. They need no password.
 struct Observed {
   const Budgets& budgets;
-  // The jobs that it answers for. It waits for no other machine.
+  // Lists the jobs that this process answers for, without waiting for another machine.
   std::function<Result<std::vector<JobView>>()> jobs;
-  // How many feeds are not as --feeds has them. It may be empty.
+  // Counts the feeds that differ from their declarations in --feeds. The function may be empty.
   std::function<size_t()> undeclared;
 };
 
-// For /metrics, /healthz and /readyz, and nothing for any other request.
+// Answers /metrics, /healthz and /readyz. Returns nothing for any other request.
 std::optional<Response> AnswerProbe(const Request& request, const Observed& observed);
 
 }  // namespace tidemark::web

@@ -37,8 +37,8 @@ bool HasPassword(const Request& request, const std::string& password) {
          CRYPTO_memcmp(given.data(), wanted.data(), given.size()) == 0;
 }
 
-// A browser adds the password that it has kept to any site's request. The first header also holds
-// behind a proxy that changes the host.
+// A browser adds its saved password to a request from any site. Sec-Fetch-Site is checked before
+// Origin, since Sec-Fetch-Site is still correct behind a proxy that changes the host.
 bool IsFromAnotherSite(const Request& request) {
   const std::string site = request.Header("sec-fetch-site");
   if (!site.empty()) return site != "same-origin";

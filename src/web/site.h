@@ -8,10 +8,11 @@ namespace tidemark::web {
 
 struct Access {
   std::string password;
-  bool requires_tls = false;  // For all that needs the password.
+  bool requires_tls = false;  // Applies to every route that needs the password.
 };
 
-// All of a server's routes: the probes, the API and the console. For any number of threads.
+// Answers all of a server's routes: the probes, the API and the console. Any number of threads may
+// call Answer. `instance` must outlive the site.
 class Site {
  public:
   Site(server::Instance& instance, Access access);

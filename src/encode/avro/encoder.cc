@@ -19,7 +19,7 @@ void WriteLong(int64_t value, Bytes& out) {
   AppendZigZag(value, out);
 }
 
-// The names of the columns at `positions`, of which there is at least one.
+// Writes the names of the columns at `positions` as an array. `positions` must not be empty.
 void WriteNames(const TableVersion& table, const std::vector<size_t>& positions, Bytes& out) {
   WriteLong(static_cast<int64_t>(positions.size()), out);
   for (const size_t position : positions) AppendSized(table.columns[position].name, out);
@@ -45,7 +45,7 @@ struct AvroPlan {
     return {};
   }
 
-  // The union that holds a row, or null.
+  // Writes a union that holds the row if `is_present`, and otherwise null.
   Status WriteRow(bool is_present, std::span<const Cell> cells, Bytes& out) {
     out.Append(is_present ? kAvroPresent : kAvroNull);
     return is_present ? WriteRecord(columns, cells, out) : Status();
@@ -54,10 +54,11 @@ struct AvroPlan {
   const TableVersion& table;
   std::vector<size_t> columns;
   std::vector<AvroValueWriter> writers;
-  Bytes source;  // Its fields that are the same for each row.
+  Bytes source;  // The encoded fields of the envelope's `source` that are the same for each row.
   RegisteredSchema key_schema;
   RegisteredSchema value_schema;
-  // By the version of `before`, and whether it names unavailable columns.
+  // The other value schemas, by the table version of `before` and by whether the message names
+  // unavailable columns.
   std::map<std::pair<const TableVersion*, bool>, RegisteredSchema> other_value_schemas;
 };
 

@@ -79,7 +79,8 @@ Status TakeArray(const AvroSchema& element, std::string_view& bytes, Bytes& out)
       if (out.size() > start) out.Append(',');
       const size_t left = bytes.size();
       TM_TRY(element.TakeAsJson(bytes, out));
-      if (bytes.size() == left) return Foreign();  // Its count would have no bound.
+      // If elements took no bytes, the input's size would not limit how many there are.
+      if (bytes.size() == left) return Foreign();
     }
   }
   out.Append(']');

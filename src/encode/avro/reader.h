@@ -11,10 +11,11 @@
 
 namespace tidemark {
 
-// Removes one of Avro's integers from the start of `bytes`. Nothing if that is cut short.
+// Removes one Avro integer from the start of `bytes`. Returns nothing if the integer is cut short.
 std::optional<int64_t> TakeAvroLong(std::string_view& bytes);
 
-// As much of Avro as feeds write. Errors have only a cause.
+// A parsed Avro schema, for reading values back as JSON. It covers only the parts of Avro that
+// feeds write. Its errors have a cause and no remedy.
 struct AvroSchema {
   enum class Kind : uint8_t {
     kNull,
@@ -30,12 +31,12 @@ struct AvroSchema {
 
   static Result<AvroSchema> Parse(std::string_view text);
 
-  // Removes one value from the start of `bytes`. In the JSON a union is its branch alone, and
-  // doubles and bytes are strings.
+  // Removes one value from the start of `bytes`, and appends it to `out` as JSON. A union is
+  // written as its branch alone, and doubles and bytes are written as strings.
   Status TakeAsJson(std::string_view& bytes, Bytes& out) const;
 
   Kind kind = Kind::kNull;
-  std::string label;  // Of a record's field: its name as JSON, and a colon.
+  std::string label;  // For a record's field, the field's name as JSON and a colon.
   std::vector<AvroSchema> parts;
 };
 

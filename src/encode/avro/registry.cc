@@ -55,7 +55,8 @@ Result<std::shared_ptr<SchemaRegistry>> SchemaRegistry::Open(const std::string& 
   TM_ASSIGN(config.timeout, ParseDuration(uri.Find("timeout").value_or("30s")));
   registry->client_.emplace(std::move(config));
 
-  // Not every server has this route, and not every user may read it.
+  // Only some statuses count as a refusal, since not every server has this route, and not every
+  // user may read it.
   TM_ASSIGN(const HttpResponse response, registry->Send({.method = "GET", .url = "/mode"}, stop));
   if (response.status == 401 || response.status / 100 == 3 || response.status > 501) {
     return Refusal(response);
@@ -103,7 +104,8 @@ Result<std::string> SchemaRegistry::FetchFrame(const std::string& subject,
                             .headers = {"Content-Type: application/vnd.schemaregistry.v1+json"},
                             .body = body};
   TM_ASSIGN(HttpResponse response, Send(request, stop));
-  // Apicurio also gives this to the later of two first registrations that overlap.
+  // Retry a conflict, since Apicurio also answers 409 to the later of two first registrations that
+  // overlap.
   for (int tries = 0; response.status == 409 && tries < 2; ++tries) {
     TM_TRY(Sleep(std::chrono::milliseconds(200), stop));
     TM_ASSIGN(response, Send(request, stop));

@@ -13,21 +13,22 @@
 namespace tidemark {
 
 struct RegisteredSchema {
-  const std::string* text = nullptr;  // It lasts as long as the registry, which has it once.
-  std::string frame;                  // What a message starts with. Empty if there is no server.
+  const std::string* text = nullptr;  // Owned by the registry, which keeps one copy of each text.
+  std::string frame;  // The bytes that start each message. Empty if there is no server.
 };
 
-// A feed's Avro schemas, and a client for a server with Confluent's API. For any number of threads.
+// Keeps a feed's Avro schemas, and registers them with a server that has Confluent's API. Any
+// number of threads may use it. A registration that fails is tried again by the next call.
 class SchemaRegistry {
  public:
-  // Checks `url` and reaches the server. With an empty one, schemas are only kept.
+  // Checks `url` and reaches the server. With an empty `url`, schemas are only kept in memory.
   static Result<std::shared_ptr<SchemaRegistry>> Open(const std::string& url,
                                                       const std::stop_token& stop);
 
   Result<RegisteredSchema> Register(const std::string& subject, std::string schema,
                                     const std::stop_token& stop);
 
-  // The schema that a message's frame names. It needs a server.
+  // Fetches the schema whose id is in a message's frame. Open must have been given a URL.
   Result<std::string> Fetch(uint32_t id, const std::stop_token& stop);
 
  private:
@@ -39,7 +40,8 @@ class SchemaRegistry {
   std::mutex mutex_;
   std::optional<HttpClient> client_;
   std::set<std::string> schemas_;
-  std::map<std::pair<std::string, const std::string*>, std::string> frames_;  // By subject too.
+  // By subject and schema.
+  std::map<std::pair<std::string, const std::string*>, std::string> frames_;
 };
 
 }  // namespace tidemark

@@ -49,8 +49,8 @@ std::string ColumnsRecord(std::string_view name, const TableVersion& table,
   Fields fields;
   for (const size_t position : positions) {
     const Column& column = table.columns[position];
-    // A key's schema id is among the bytes that choose its partition, so it has to stay the same
-    // when int becomes bigint.
+    // A key's schema leaves out the column's definition. The schema's id is among the bytes that
+    // choose the partition, so it has to stay the same when int becomes bigint.
     const std::string definition =
         &positions == &table.key
             ? ""

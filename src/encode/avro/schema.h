@@ -9,11 +9,11 @@
 // The texts of a feed's Avro schemas. AvroEncoder writes their fields in the same order.
 namespace tidemark {
 
-// Of a row's record: its columns' positions.
+// Returns the positions of the columns that a row's record holds.
 std::vector<size_t> AvroColumns(const TableVersion& table, const EncoderOptions& options);
 
 std::string AvroKeySchema(const TableVersion& table, const EncoderOptions& options);
-// With `names_unavailable`, its last field lists the columns whose null means "not known".
+// With `names_unavailable`, the schema's last field lists the columns whose null means "not known".
 std::string AvroValueSchema(const TableVersion& table, const TableVersion& before,
                             const EncoderOptions& options, bool names_unavailable);
 std::string AvroNoticeSchema(const TableVersion& table, const EncoderOptions& options);

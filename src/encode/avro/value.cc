@@ -28,7 +28,7 @@ bool WriteDouble(std::string_view text, Bytes& out) {
   return is_whole;
 }
 
-// As PostgreSQL's iso_8601 style: "P1Y2M-3DT4H5M6.5S".
+// Writes an interval in PostgreSQL's iso_8601 style: "P1Y2M-3DT4H5M6.5S".
 void WriteInterval(std::string_view text, Bytes& out) {
   const auto interval = text_forms::ReadInterval(text);
   if (!interval) return AppendSized(text, out);
@@ -56,7 +56,8 @@ void WriteInterval(std::string_view text, Bytes& out) {
   AppendSized({iso.data(), iso.size()}, out);
 }
 
-// How many bits the last word uses, and then the words, each filled from its top.
+// Writes a bit string as an array of longs: first how many bits the last word uses, and then the
+// words, each filled from its top bit.
 void WriteBits(std::string_view text, Bytes& out) {
   AppendZigZag(static_cast<int64_t>(1 + (text.size() + 63) / 64), out);
   AppendZigZag(static_cast<int64_t>(text.empty() ? 0 : (text.size() - 1) % 64 + 1), out);
@@ -74,7 +75,8 @@ AvroValueWriter::AvroValueWriter(const Type& type)
     : kind_(type.kind),
       delimiter_(type.delimiter),
       limits_(type.decimal_limits().value_or(DecimalLimits{})) {
-  // Avro's decimal needs a precision, and a scale between zero and that.
+  // Avro's decimal needs a precision, and a scale between zero and the precision. Any other numeric
+  // is written as text.
   if (kind_ == TypeKind::kNumeric &&
       (limits_.precision == 0 || limits_.scale < 0 || limits_.scale > limits_.precision)) {
     kind_ = TypeKind::kText;
@@ -159,7 +161,8 @@ void AvroValueWriter::WriteDecimal(std::string_view text, Bytes& out) {
   AppendSized(text, out);
 }
 
-// A schema fixes the number of dimensions, and a column's type does not.
+// Fails for an array of several dimensions. An Avro schema fixes their number at one, while a
+// column's type allows any.
 bool AvroValueWriter::WriteArray(std::string_view text, Bytes& out) {
   using Token = ArrayReader::Token;
   ArrayReader reader(text, delimiter_, scratch_);

@@ -10,19 +10,19 @@
 
 namespace tidemark {
 
-// Every Avro value here is a union, whose first two branches are these.
+// Every Avro value here is a union. These bytes select its first two branches.
 inline constexpr char kAvroNull = 0;
 inline constexpr char kAvroPresent = 2;
 
-// Writes the values of one type in Avro's binary encoding.
+// Writes the values of one type in Avro's binary encoding. For one thread.
 class AvroValueWriter {
  public:
   explicit AvroValueWriter(const Type& type);
 
-  // The schema of the union that it writes.
+  // Returns the schema of the union that Write writes.
   std::string Schema() const;
 
-  // False if there is no form for the value.
+  // Returns false if Avro has no form for the value.
   bool Write(const Cell& cell, Bytes& out) {
     if (cell.state != Cell::State::kText) {
       out.Append(kAvroNull);
@@ -32,7 +32,7 @@ class AvroValueWriter {
     const TypeKind kind = kind_;
     char* to = out.Room(1 + kZigZagBytesMax + text.size());
     *to = kAvroPresent;
-    // The commonest two, without a call.
+    // The two most common kinds are written inline, to save a call.
     if (kind == TypeKind::kInteger) {
       out.Advance(1 + WriteZigZag(text_forms::ReadInteger(text), to + 1));
     } else if (kind == TypeKind::kText) {

@@ -58,13 +58,14 @@ struct DebeziumPlan {
   std::string topic;
 };
 
-// Zero is null.
+// Writes a transaction id or a log position, or null if it is zero.
 void WriteIdentifier(uint64_t value, Bytes& out) {
   if (value == 0) return out.Append("null");
   WriteInteger(static_cast<int64_t>(value), out);
 }
 
-// A string that holds a JSON array of strings.
+// Writes Debezium's `sequence`: a string that holds a JSON array of two log positions, each as a
+// string.
 void WriteSequence(const LogPlace& place, Bytes& out) {
   if (place.lsn == 0) return out.Append("null");
   std::string_view separator = "\"[";
@@ -113,7 +114,8 @@ class DebeziumEncoder final : public Encoder {
     return AddOtherKey(row, plan, batch);
   }
 
-  // Debezium has no word for a drop. To a consumer of rows it is a truncate.
+  // Debezium has no operation for a drop. A drop is sent as a truncate, which has the same effect
+  // on a consumer's rows.
   Status EncodeNotice(const Row& notice, MessageBatch& batch) override {
     if (!notice.cells.empty() || options_.is_sharded) {
       return Error{
@@ -140,8 +142,8 @@ class DebeziumEncoder final : public Encoder {
   }
 
  private:
-  // Where the log has only the old key, a delete's `before` is that with nulls, and an update's is
-  // null.
+  // Writes `before` and `after`. If the log has only the old key, a delete's `before` is that key
+  // with nulls in the other columns, and an update's `before` is null.
   Status WriteRows(const Row& row, DebeziumPlan& plan, Bytes& out) {
     const bool is_delete = row.operation == Operation::kDelete;
     out.Append(R"({"before":)");

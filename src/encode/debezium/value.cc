@@ -18,11 +18,11 @@ using text_forms::IsFinite;
 using text_forms::kMicrosPerDay;
 using text_forms::kMicrosPerSecond;
 
-// What PostgreSQL's JDBC driver has for the infinities.
+// The values that PostgreSQL's JDBC driver uses for the infinities.
 constexpr int64_t kLatestMicros = 9'223'372'036'825'200'000;
 constexpr int64_t kEarliestMicros = -9'223'372'036'832'400'000;
 
-// With zeros before it, up to `width`, and then `after`.
+// Writes `value`, padded with leading zeros to `width`, and then `after`.
 void WriteDigits(int64_t value, size_t width, std::string_view after, Bytes& out) {
   const fmt::format_int digits(value);
   for (size_t size = digits.size(); size < width; ++size) out.Append('0');
@@ -44,7 +44,7 @@ void WriteFloat(std::string_view text, Bytes& out) {
   if (text.find_first_of(".e") == std::string_view::npos) out.Append(".0");
 }
 
-// With a fraction of exactly `digits`.
+// Writes a time of day whose seconds have exactly `digits` fractional digits.
 void WriteClock(int64_t micros, int digits, Bytes& out) {
   const int64_t seconds = micros / kMicrosPerSecond;
   WriteDigits(seconds / 3600, 2, ":", out);
@@ -200,7 +200,8 @@ void DebeziumValueWriter::WriteNumeric(std::string_view text, Bytes& out) {
   out.Append('}');
 }
 
-// In the currency's smallest unit. Each locale has its own signs around the digits.
+// Writes an amount in the currency's smallest unit. Only the digits and the sign are read, since
+// each locale puts its own symbols around them.
 void DebeziumValueWriter::WriteMoney(std::string_view text, Bytes& out) {
   if (text.find_first_of("-(") != std::string_view::npos) scratch_.Append('-');
   for (const char c : text) {
@@ -217,7 +218,8 @@ bool DebeziumValueWriter::WriteTimestamp(std::string_view text, Bytes& out) cons
   return micros.has_value();
 }
 
-// As a little-endian number, with no zero bytes at its end.
+// Writes a bit string as a little-endian number with no zero bytes at its end, and bit(1) as a
+// boolean.
 void DebeziumValueWriter::WriteBits(std::string_view text, Bytes& out) {
   if (type_.modifier == 1) return out.Append(text == "1" ? "true" : "false");
   text.remove_prefix(std::min(text.find('1'), text.size()));

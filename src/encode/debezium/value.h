@@ -9,16 +9,17 @@
 
 namespace tidemark {
 
-// Writes the values of one type as Debezium's JSON converter does, with its default settings.
+// Writes the values of one type as Debezium's JSON converter does, with its default settings. For
+// one thread.
 class DebeziumValueWriter {
  public:
-  // `type` outlives it.
+  // `type` must outlive the writer.
   explicit DebeziumValueWriter(const Type& type, bool is_element = false);
 
-  // What of the type's modifier bears on the form of its values.
+  // Describes the part of the type's modifier that affects how its values are written.
   std::string Form() const;
 
-  // False if there is no such form.
+  // Returns false if Debezium has no form for the value.
   bool Write(const Cell& cell, Bytes& out);
 
  private:
@@ -30,7 +31,7 @@ class DebeziumValueWriter {
   void WriteHstore(std::string_view text, Bytes& out);
 
   const Type& type_;
-  int digits_;  // Of a second.
+  int digits_;  // How many fractional digits a second has.
   std::vector<DebeziumValueWriter> element_;
   text_forms::UnscaledWriter unscaled_;
   Bytes scratch_;

@@ -11,7 +11,7 @@
 namespace tidemark {
 namespace {
 
-// Its members' values are JSON.
+// The members of a schema object by name, each value as JSON text.
 using Schema = std::map<std::string, std::string>;
 
 std::string ToJson(const Schema& object) {
@@ -85,7 +85,7 @@ Schema SchemaOf(const Type& type) {
   }
 }
 
-// The log does not say which other columns are NOT NULL.
+// Every column outside the key is optional, since the log does not say which of them are NOT NULL.
 Schema RowSchema(const TableVersion& table, std::string_view part, const EncoderOptions& options) {
   std::vector<std::string> fields;
   for (size_t position = 0; position < table.columns.size(); ++position) {

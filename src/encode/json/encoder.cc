@@ -10,7 +10,7 @@
 namespace tidemark {
 namespace {
 
-// Where the bare and row envelopes keep what is not a column.
+// The member in which the bare and row envelopes keep everything that is not a column.
 constexpr std::string_view kMetadataName = "__crdb__";
 
 struct Plan : JsonPlan {
@@ -109,7 +109,7 @@ class JsonEncoder final : public Encoder {
   const EncoderOptions options_;
   Plans<Plan> plans_;
   TimestampText timestamp_;
-  // Of the message that is being written.
+  // Where the key of the current message is in the batch's bytes.
   size_t key_offset_ = 0;
   size_t key_size_ = 0;
 };

@@ -30,7 +30,7 @@ struct EnrichedPlan : JsonPlan {
   std::string source_head;
   std::string source_tail;
   std::string key_schema;
-  std::map<const TableVersion*, std::string> value_schemas;  // By the version of `before`.
+  std::map<const TableVersion*, std::string> value_schemas;  // By the table version of `before`.
 };
 
 class EnrichedEncoder final : public Encoder {

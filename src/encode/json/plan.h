@@ -8,12 +8,13 @@
 
 namespace tidemark {
 
-// Puts separators between the members of one object.
+// Writes the braces of one JSON object, and the separators between its members. `out` must outlive
+// the writer.
 class ObjectWriter {
  public:
   explicit ObjectWriter(Bytes& out) : out_(out) { out_.Append('{'); }
 
-  // Returns where the value goes.
+  // Starts a member, and returns the buffer that its value is to be appended to.
   Bytes& Label(std::string_view label) {
     if (!empty_) out_.Append(", ");
     empty_ = false;
@@ -62,18 +63,18 @@ struct JsonPlan {
   }
 
   const TableVersion& table;
-  std::string topic;                     // With its quotes.
+  std::string topic;                     // As a JSON string.
   std::vector<JsonValueWriter> writers;  // In table order.
-  std::vector<JsonMember> columns;       // Those of the value.
+  std::vector<JsonMember> columns;       // The columns that a message's value holds.
   std::vector<JsonMember> key_columns;
 };
 
-// The names of the row's unavailable cells, as an array.
+// Writes the names of the row's unavailable columns as an array.
 void WriteUnavailable(const Row& row, Bytes& out);
 
 // Appends a copy of bytes that `out` has already.
 inline void Repeat(size_t offset, size_t size, Bytes& out) {
-  out.Room(size);  // They must not move under the copy.
+  out.Room(size);  // Grow first, so that the bytes do not move while they are copied.
   out.Append(out.view().substr(offset, size));
 }
 

@@ -35,7 +35,8 @@ char* WriteQuoted(std::string_view text, char* to) {
   return to + 1;
 }
 
-// The same for a year of four digits that is not BC. Returns the end, or null for any other.
+// A faster WriteTimestamp for a year of four digits that is not BC. Returns the end of what it
+// wrote, or null for any other timestamp.
 char* WriteUsualTimestamp(std::string_view text, char* to) {
   constexpr size_t kDateBytes = 10;
   if (text.size() <= kDateBytes || text[kDateBytes] != ' ' || text.back() == 'C') return nullptr;
@@ -97,7 +98,8 @@ JsonValueWriter::JsonValueWriter(const Type& type, bool null_as_object)
   if (end == nullptr) WriteOther(cell.text, out);
 }
 
-// The usual values, which are their text or hardly more. Returns their end, or null for any other.
+// Writes the common values, whose JSON is their text or little more. Returns the end of what it
+// wrote, or null for any other value.
 inline char* JsonValueWriter::WritePlain(const Cell& cell, char* to) const {
   const std::string_view text = cell.text;
   if (cell.state != Cell::State::kText) return CopyBytes("null", to);

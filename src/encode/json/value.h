@@ -13,7 +13,7 @@ namespace tidemark {
 // One member of a JSON object, ready to write.
 struct JsonMember {
   std::string name;
-  size_t position = 0;  // In the list of names that it was made from.
+  size_t position = 0;  // The index of `name` in the list that SortedMembers was given.
   std::string label;    // `, "name": `
 
   std::string_view Label(bool is_first) const {
@@ -21,10 +21,11 @@ struct JsonMember {
   }
 };
 
-// Members in the order that they are written: bytewise by name.
+// Returns a member for each name, in the order of writing: bytewise by name.
 std::vector<JsonMember> SortedMembers(const std::vector<std::string>& names);
 
-// Writes an array of any depth. False if it is malformed, or if `write_element` is false for one.
+// Writes an array of any depth. Returns false if the array is malformed, or if `write_element`
+// returns false.
 template <typename WriteElement>
 bool WriteJsonArray(ArrayReader reader, std::string_view separator, Bytes& out,
                     WriteElement write_element) {
@@ -42,11 +43,12 @@ bool WriteJsonArray(ArrayReader reader, std::string_view separator, Bytes& out,
   }
 }
 
-// Writes the values of one type as JSON. A text that does not fit its type, as when a composite
-// has gained a field since the type was read, is written whole as a string.
+// Writes the values of one type as JSON. For one thread. It never fails: a text that does not fit
+// its type, as when a composite has gained a field since the type was read, is written whole as a
+// string.
 class JsonValueWriter {
  public:
-  // With `null_as_object`, a JSON null is told from SQL's.
+  // With `null_as_object`, a JSON null is written as an object, to tell it from an SQL null.
   JsonValueWriter(const Type& type, bool null_as_object);
 
   // `label` goes before the value.

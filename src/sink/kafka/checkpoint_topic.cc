@@ -55,8 +55,8 @@ CheckpointTopic::Records CheckpointTopic::RecordsFor(std::string_view checkpoint
 
 Result<TopicInfo> EnsureCheckpointTopic(Client& client, const std::string& name,
                                         const std::stop_token& stop) {
-  // Only closed segments are compacted, and each start reads all the rest. Confluent Cloud takes no
-  // smaller ones than these.
+  // Ask for small segments: Kafka compacts only closed segments, and each start reads all that is
+  // not yet compacted. Confluent Cloud allows none smaller than this.
   TM_ASSIGN(auto topics, EnsureTopics(client, {name}, stop, {{"cleanup.policy", "compact"}},
                                       {{"segment.bytes", "52428800"}}));
   const TopicInfo& info = topics[name];

@@ -10,9 +10,10 @@
 
 namespace tidemark::kafka {
 
-// One feed's checkpoint, in the first partition of a compacted topic. The key
-// "<feed>" has the number of further pieces, a space, and the checkpoint's start. "<feed>/<n>" has
-// a piece of the rest.
+// Reads one feed's checkpoint from the first partition of a compacted topic, and makes the records
+// that write it. For one thread. `config` must outlive this object.
+// The record with the key "<feed>" holds the number of further pieces, a space, and the
+// checkpoint's start. Each record "<feed>/<n>" holds one piece of the rest.
 class CheckpointTopic {
  public:
   using Records = std::vector<std::pair<std::string, std::string>>;
@@ -20,11 +21,12 @@ class CheckpointTopic {
   CheckpointTopic(const Config& config, std::string feed_id)
       : config_(config), feed_id_(std::move(feed_id)) {}
 
-  // The last that was committed. The feed's earlier producers must have been fenced.
+  // Returns the last committed checkpoint, if any. The feed's earlier producers must have been
+  // fenced.
   Result<std::optional<std::string>> Read(const OnTransientError& on_stall,
                                           const std::stop_token& stop) const;
 
-  // The keys and values to write, all in one transaction.
+  // Returns the keys and values that store `checkpoint`. Write them all in one transaction.
   Records RecordsFor(std::string_view checkpoint);
 
  private:
@@ -36,7 +38,8 @@ class CheckpointTopic {
   size_t pieces_ = 0;
 };
 
-// Creates it if it is missing, and refuses one that would forget a checkpoint.
+// Creates the checkpoint topic if it is missing, and refuses a topic whose cleanup policy would
+// delete a checkpoint.
 Result<TopicInfo> EnsureCheckpointTopic(Client& client, const std::string& name,
                                         const std::stop_token& stop);
 

@@ -16,8 +16,8 @@ bool IsRefusal(rd_kafka_resp_err_t code) {
   return code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL;
 }
 
-// Problems come through the error callback. This passes on warnings about the configuration, and
-// what kafka.debug asks for.
+// Logs only librdkafka's warnings about the configuration, and the output that kafka.debug asks
+// for. Problems arrive through the error callback instead.
 void OnLog(const rd_kafka_t* /*handle*/, int level, const char* facility, const char* text) {
   constexpr int kDebugLevel = 7;
   if (level == kDebugLevel) {
@@ -100,7 +100,7 @@ Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery 
         });
   }
   std::array<char, 512> reason{};
-  rd_kafka_conf_t* given = conf.release();  // The handle takes it over, if there is one.
+  rd_kafka_conf_t* given = conf.release();  // rd_kafka_new takes ownership only if it succeeds.
   client->handle_.reset(rd_kafka_new(type, given, reason.data(), reason.size()));
   if (client->handle_ == nullptr) {
     conf.reset(given);
@@ -121,7 +121,7 @@ Status Client::RenewToken(const std::stop_token& stop) {
   Result<Token> token = oauth_->FetchToken(stop);
   if (token) {
     const int64_t expiry_ms = (Timestamp::Now().wall_nanos + token->lifetime.count()) / 1'000'000;
-    std::array<char, 512> unused{};  // It would quote the token.
+    std::array<char, 512> unused{};  // The reason is not shown, since it would quote the token.
     if (rd_kafka_oauthbearer_set_token(handle(), token->value.c_str(), expiry_ms,
                                        oauth_->id.c_str(), nullptr, 0, unused.data(),
                                        unused.size()) == 0) {
@@ -144,7 +144,7 @@ Result<TopicHandle> Client::OpenTopic(const std::string& name) const {
 
 Result<std::map<std::string, TopicStatus>> Client::FetchTopics(Duration timeout,
                                                                const std::stop_token& stop) {
-  constexpr int kAttemptMs = 1000;  // The call cannot be interrupted.
+  constexpr int kAttemptMs = 1000;  // rd_kafka_metadata cannot be interrupted.
   const Instant deadline = MonotonicNow() + timeout;
   const rd_kafka_metadata_t* raw = nullptr;
   Poll(0);

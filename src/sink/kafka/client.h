@@ -17,7 +17,7 @@ namespace tidemark::kafka {
 
 inline constexpr Duration kStallWarning = std::chrono::seconds(10);
 
-// Owns a librdkafka object, which `kDestroy` frees.
+// The deleter for a librdkafka object, which `kDestroy` frees.
 template <auto kDestroy>
 struct Destroyer {
   template <typename T>
@@ -35,13 +35,14 @@ using Queue = Owned<rd_kafka_queue_t, rd_kafka_queue_destroy>;
 struct TopicStatus {
   rd_kafka_resp_err_t error = RD_KAFKA_RESP_ERR_NO_ERROR;
   int partitions = 0;
-  int32_t leader = -1;  // Of the first.
+  int32_t leader = -1;  // The broker that leads the first partition.
 };
 
-// One librdkafka handle. Its callbacks run inside Poll, on the caller's thread. A commit polls too.
+// Owns one librdkafka producer or consumer. Its callbacks run inside Poll, on the caller's thread.
+// The commit of a transaction polls too, on the thread that makes that call.
 class Client {
  public:
-  // Once for each message, whether it was delivered or has failed.
+  // Called once for each message, whether it was delivered or has failed.
   using OnDelivery = std::function<void(const rd_kafka_message_t&)>;
 
   static Result<std::unique_ptr<Client>> Create(const Config& config, OnDelivery on_delivery = {},
@@ -50,7 +51,8 @@ class Client {
 
   rd_kafka_t* handle() const { return handle_.get(); }
   void Poll(int timeout_ms) { rd_kafka_poll(handle(), timeout_ms); }
-  // Gets a new OAuth token if the last Poll has asked for one. A failure is asked about again.
+  // Gets a new OAuth token if the last Poll has asked for one. After a failure, librdkafka asks
+  // again.
   Status RenewToken(const std::stop_token& stop);
 
   Result<TopicHandle> OpenTopic(const std::string& name) const;
@@ -62,7 +64,8 @@ class Client {
   // The brokers' ids, as of the last FetchTopics.
   const std::vector<int32_t>& broker_ids() const { return broker_ids_; }
 
-  // The most telling problem that the connections have had since the last call, or nothing.
+  // Returns the most informative problem that the connections have had since the last call, or an
+  // empty text.
   std::string TakeProblem();
 
  private:
@@ -82,8 +85,8 @@ class Client {
   Owned<rd_kafka_t, rd_kafka_destroy> handle_;
 };
 
-// The properties to which librdkafka, given `config`, gives another value than its default, by
-// their own names; and its security.protocol and sasl.mechanisms in any case.
+// Returns the properties whose values under `config` differ from librdkafka's defaults, by
+// librdkafka's own names for them. security.protocol and sasl.mechanisms are always included.
 Result<Properties> EffectiveProperties(const Config& config);
 
 }  // namespace tidemark::kafka

@@ -44,10 +44,11 @@ Status CheckReadable(const Config& config, const std::vector<std::string>& topic
 Status ForEachHeldKey(const Config& config, const SinkContext& context, const std::string& topic,
                       RemovalEncoder& encoder, Timestamp removal, const VisitKey& visit,
                       const std::stop_token& stop) {
-  // The feed's own open transaction has rows too. Read with those, an aborted delete may hide a
-  // row.
+  // An exactly-once feed has to read uncommitted messages, to see the rows in its own open
+  // transaction. It then sees aborted deletes too, so any key may still have a row.
   const bool sees_aborted = context.options.is_transactional();
-  // A record is the partition and the key, then the offset, and whether that may have a row.
+  // A record for the sorter is the partition, the key, the offset, and whether the message at that
+  // offset may hold a row.
   constexpr size_t kAfterKeyBytes = sizeof(int64_t) + 1;
   Sorter sorter(context.spill, stop);
   std::string record;

@@ -81,7 +81,8 @@ Status ReadSecurity(const Uri& uri, Config& config) {
   return {};
 }
 
-// One spelling for each property that we also set, so that the user's replaces ours.
+// Returns one spelling for each property that Tidemark also sets, so that the user's value replaces
+// Tidemark's.
 std::string CanonicalName(std::string_view name) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kAliases{{
       {"request.required.acks", "acks"},
@@ -101,9 +102,11 @@ std::string CanonicalName(std::string_view name) {
 Status ReadTransactions(const Uri& uri, const SinkOptions& options, Config& config) {
   if (options.is_transactional() || CommitsAtFlush(options)) {
     config.properties["transaction.timeout.ms"] = options.is_transactional() ? "300000" : "60000";
-    config.properties.erase("message.timeout.ms");  // It follows the transaction's.
+    // librdkafka then uses the transaction's timeout.
+    config.properties.erase("message.timeout.ms");
   }
-  if (options.role == SinkRole::kResolved) return {};  // The shards have checked the rest.
+  // The shards' sinks have checked the remaining parameters.
+  if (options.role == SinkRole::kResolved) return {};
   if (!options.is_transactional()) {
     return CheckUnused(uri, "the option delivery='exactly_once'",
                        std::array<std::string_view, 1>{"checkpoint_topic"});
@@ -125,7 +128,7 @@ void KeepOrder(Properties& properties) {
   const std::string& idempotent =
       properties.emplace("enable.idempotence", all_acks ? "true" : "false").first->second;
   if (idempotent == "true") {
-    // Otherwise later messages still arrive after a batch has failed for good.
+    // Without this guarantee, later messages still arrive after a batch has failed for good.
     properties.emplace("enable.gapless.guarantee", "true");
   } else {
     properties.emplace("max.in.flight", "1");
@@ -170,7 +173,7 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
       {"client.id", "tidemark"},
       {"acks", "all"},
       {"partitioner", context.options.partitioning == Partitioning::kFnv1a ? "fnv1a" : "murmur2"},
-      // A topic that the broker made for a mere question would lack our settings.
+      // A topic that the broker created on a metadata request would lack Tidemark's settings.
       {"allow.auto.create.topics", "false"},
       {"compression.codec", "none"},
       {"linger.ms", "1"},

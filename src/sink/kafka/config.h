@@ -22,20 +22,22 @@ struct Config {
   Headers headers;
   std::optional<OAuthClient> oauth;
 
-  // With only the members that name topics.
+  // Returns a Config in which only `topic_prefix` and `topic_name` are set.
   static Config NamedBy(const Uri& uri);
-  // The Kafka topic for a table's topic, and that before it is escaped.
+  // These return the Kafka topic for a table's topic. PlainTopicFor neither escapes nor shortens
+  // the name.
   std::string TopicFor(std::string_view table_topic) const;
   std::string PlainTopicFor(std::string_view table_topic) const;
 };
 
-// Whether rows go in transactions only so that those fence the feed's last owner. Dead letters do
-// not, since they would take the transactional id from the feed's own sink.
+// Whether the sink uses transactions only to fence the feed's previous owner. A sink for dead
+// letters never does, since it would take the transactional id from the feed's own sink.
 inline bool CommitsAtFlush(const SinkOptions& options) {
   return options.is_leased && !options.is_transactional() && options.role != SinkRole::kDeadLetters;
 }
 
-// Our defaults, overruled by the URI and kafka_sink_config, and those by kafka.NAME parameters.
+// Builds the configuration. The URI and kafka_sink_config override Tidemark's defaults, and
+// kafka.NAME parameters override all of those.
 Result<Config> ReadConfig(const Uri& uri, const SinkContext& context);
 
 }  // namespace tidemark::kafka

@@ -7,7 +7,7 @@ namespace tidemark {
 namespace {
 
 Status CheckProperty(std::string_view name) {
-  // A URL may be a file's.
+  // ".url" is in the list because a URL may name a file.
   for (const char* part :
        {"location", ".file", ".url", "plugin", "kerberos", "ssl.engine", "ssl.providers"}) {
     if (name.find(part) == std::string::npos) continue;
@@ -19,7 +19,7 @@ Status CheckProperty(std::string_view name) {
 }  // namespace
 
 Status ConfineKafka(Uri& uri, const SinkContext& context, const std::string& /*files_dir*/) {
-  // librdkafka loads a plugin as soon as it is named, so it is asked only after this.
+  // Check the names before librdkafka sees them, since it loads a plugin as soon as one is named.
   for (const auto& [name, value] : uri.parameters) TM_TRY(CheckProperty(name));
   Uri security = uri;
   std::erase_if(security.parameters, [](const auto& parameter) {
@@ -29,7 +29,8 @@ Status ConfineKafka(Uri& uri, const SinkContext& context, const std::string& /*f
   TM_ASSIGN(const kafka::Config config, kafka::ReadConfig(security, context));
   TM_ASSIGN(kafka::Properties properties, kafka::EffectiveProperties(config));
   for (const auto& [name, value] : properties) TM_TRY(CheckProperty(name));
-  // Kerberos runs kinit through a shell, and logs in as the server. It is librdkafka's default.
+  // Kerberos runs kinit through a shell, and logs in as the server. It is librdkafka's default SASL
+  // mechanism.
   if ((properties["security.protocol"].starts_with("sasl") ||
        config.properties.contains("sasl.mechanisms")) &&
       Lowercase(properties["sasl.mechanisms"]).find("gssapi") != std::string::npos) {

@@ -24,7 +24,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kPartitionRefresh = 10s;
-constexpr size_t kFramingBytesMax = 100;  // Of a batch that holds one message.
+constexpr size_t kFramingBytesMax = 100;  // The overhead of a batch that holds one message.
 constexpr size_t kQueueEntryBytes = 256;  // What librdkafka keeps beside a key and a value.
 // librdkafka has five requests of 1MB under way to a broker, so a longer queue is no faster.
 constexpr size_t kQueueBytesPerBroker = 8 * kMiB;
@@ -52,7 +52,9 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
                        .value_or(BatchBytesFor(kDefaultBatchBytesMax));
     config_.properties["batch.size"] = std::to_string(batch_bytes_);
   }
-  ~KafkaSink() override { transactions_.reset(); }  // An abort reports deliveries.
+  // The abort of an open transaction reports deliveries, so it has to run while the other members
+  // still exist.
+  ~KafkaSink() override { transactions_.reset(); }
 
   std::string Destination() const override {
     return fmt::format("Kafka cluster {} with topic_prefix='{}' and topic_name='{}'", cluster_id_,
@@ -135,7 +137,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   Result<std::optional<std::string>> Recover(const std::string& feed_id,
                                              const std::stop_token& stop) override {
-    // On a shared topic, a dead feed's open transaction holds up the reading of every other.
+    // By default each feed has its own checkpoint topic. On a shared one, a dead feed's open
+    // transaction holds up every other feed's reading.
     if (config_.checkpoint_topic.empty()) config_.checkpoint_topic = "_tidemark_" + feed_id;
     TM_TRY(Fence(feed_id, stop));
     checkpoints_.emplace(config_, feed_id);
@@ -161,8 +164,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     std::string plain_name;
     TopicInfo info;
     TopicHandle handle;
-    std::set<std::string> tables;  // The feed's topics that go to it now.
-    size_t unflushed_bytes = 0;    // Counted only if a full batch would be too large for it.
+    std::set<std::string> tables;  // The feed's topics that now go to this Kafka topic.
+    size_t unflushed_bytes = 0;    // Counted only if a full batch is too large for the topic.
   };
 
   Status Fence(const std::string& feed_id, const std::stop_token& stop) {
@@ -236,7 +239,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     TM_TRY(Flush(stop));
     Instant commit_due;
     const auto produce = [&](int partition, std::string_view key) -> Status {
-      // One transaction for all of them could time out.
+      // Commit now and then, since one transaction for all the deletes could time out.
       if (commits_at_flush() && MonotonicNow() >= commit_due) {
         TM_TRY(Flush(stop));
         commit_due = MonotonicNow() + 5s;
@@ -289,7 +292,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return {};
   }
 
-  // Replaces the producer, which holds no messages.
+  // Replaces the producer with a new one. The old producer must hold no messages.
   Status Connect(const std::stop_token& stop) {
     for (auto& [name, topic] : topics_) topic.handle.reset();
     config_.properties["batch.size"] = std::to_string(batch_bytes_);
@@ -300,14 +303,16 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     for (auto& [name, topic] : topics_) {
       TM_ASSIGN(topic.handle, client_->OpenTopic(name));
     }
-    TM_TRY(client_->FetchTopics(kAnswerTimeout, stop));  // Connects now, not at the next timer.
+    // The request makes the producer connect now, and not at its next timer.
+    TM_TRY(client_->FetchTopics(kAnswerTimeout, stop));
     refresh_due_ = MonotonicNow() + kPartitionRefresh;
     failure_.reset();
     return {};
   }
 
-  // It may fit once it is compressed, or if the limit is a guess. It goes alone, since a refusal
-  // ends an ordered producer, and a transaction too.
+  // Handles a record that exceeds the topic's limit. It may still fit once it is compressed, or if
+  // the limit is a guess. It is then sent alone, since a refusal ends an ordered producer, and a
+  // transaction too.
   Status ProduceOversized(Topic& topic, const Record& record, const std::stop_token& stop) {
     TM_TRY(Flush(stop));
     const bool may_shrink = config_.properties.at("compression.codec") != "none" && !transactions_;
@@ -331,7 +336,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   Status Produce(Topic& topic, int partition, const Record& record, const std::stop_token& stop) {
     const size_t bytes = kQueueEntryBytes + record.bytes() + extra_header_bytes_;
-    // librdkafka never splits a batch that a broker finds too large, and its limit is set for good.
+    // Flush before a batch can outgrow this topic. librdkafka never splits a batch that a broker
+    // finds too large, and a producer's batch size cannot be changed.
     if (const size_t room = BatchBytesFor(topic.info.batch_bytes_max); room < batch_bytes_) {
       topic.unflushed_bytes += bytes;
       if (topic.unflushed_bytes > room) {
@@ -345,7 +351,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     while (rd_kafka_resp_err_t code =
                Enqueue(*client_, config_, topic.handle, partition, record, bytes)) {
       if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && rd_kafka_outq_len(client_->handle()) == 0) {
-        code = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;  // Larger than the whole queue.
+        code = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;  // The message exceeds the whole queue.
       }
       client_->Poll(100);
       if (code != RD_KAFKA_RESP_ERR__QUEUE_FULL) {
@@ -391,7 +397,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return {};
   }
 
-  // Keeps the first failure, unless that only reports the purge that another one caused.
+  // Records a failed delivery. A permanent failure is never replaced, and no failure is replaced by
+  // the purge that it has caused.
   void NoteFailure(const rd_kafka_message_t& message) {
     if (failure_ && failure_->retry != Retry::kWithBackoff) return;
     if (failure_ && (message.err == RD_KAFKA_RESP_ERR__PURGE_QUEUE ||
@@ -422,7 +429,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return {};
   }
 
-  // Partitions can be added while the feed runs. Without an answer, the known ones still stand.
+  // Partitions can be added while the feed runs. If no broker answers, the known counts stay.
   void RefreshPartitions(const std::stop_token& stop) {
     refresh_due_ = MonotonicNow() + kPartitionRefresh;
     auto statuses = client_->FetchTopics(0s, stop);
@@ -441,7 +448,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
       kQueueBytesPerBroker *
       (std::ranges::count(config_.properties.at("bootstrap.servers"), ',') + 1);
   size_t extra_header_bytes_ = 0;
-  size_t batch_bytes_ = 0;  // The producer's limit.
+  size_t batch_bytes_ = 0;  // The producer's batch.size.
   std::optional<Error> failure_;
   std::shared_ptr<Client> client_;  // Outlives the topics' handles.
   std::map<std::string, Topic> topics_;
@@ -453,7 +460,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   std::optional<RemovalEncoder> removals_;
 
   std::optional<Transactions> transactions_;
-  // With delivery='exactly_once', from Recover on.
+  // These two are used only with delivery='exactly_once'. Recover sets the first.
   std::optional<CheckpointTopic> checkpoints_;
   Topic checkpoint_topic_;
 };

@@ -26,7 +26,8 @@ Result<OAuthClient> OAuthClient::Read(const Uri& uri) {
     std::ranges::replace(*scopes, ',', ' ');
     client.form += "&scope=" + PercentEncode(*scopes);
   }
-  // OAuth escapes both before it joins them.
+  // OAuth requires the id and the secret to be escaped before they are joined for basic
+  // authentication.
   client.http = {.timeout = std::chrono::seconds(10),
                  .user = PercentEncode(client.id),
                  .password = PercentEncode(secret)};
@@ -45,7 +46,7 @@ Result<Token> OAuthClient::FetchToken(const std::stop_token& stop) const {
     return Error{fmt::format("{}: it answers {}, with no token", kAction, response->status),
                  "check sasl_client_id, sasl_client_secret and sasl_scopes", Retry::kWithBackoff};
   }
-  // Some servers give it as a string, and some not at all.
+  // Some servers give expires_in as a string, and some leave it out.
   const std::string given = answer.contains("expires_in") ? answer["expires_in"].dump() : "";
   const auto seconds =
       ParseNumber<uint32_t>(given.starts_with('"') ? given.substr(1, given.size() - 2) : given);

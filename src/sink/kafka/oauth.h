@@ -13,7 +13,7 @@ struct Token {
   Duration lifetime{};
 };
 
-// Where SASL's OAUTHBEARER gets its tokens, as an OAuth 2 client.
+// An OAuth 2 client, which fetches the tokens for SASL's OAUTHBEARER.
 struct OAuthClient {
   static constexpr std::array<std::string_view, 5> kParameters{
       "sasl_client_id", "sasl_client_secret", "sasl_token_url", "sasl_scopes", "sasl_grant_type"};

@@ -11,8 +11,8 @@
 namespace tidemark {
 namespace {
 
-constexpr Duration kReadbackSilenceMax =
-    std::chrono::minutes(6);  // Past a dead feed's transaction.
+// Long enough to outlast a dead feed's open transaction.
+constexpr Duration kReadbackSilenceMax = std::chrono::minutes(6);
 
 class KafkaReadback final : public MessageReadback {
  public:
@@ -22,7 +22,7 @@ class KafkaReadback final : public MessageReadback {
         registry_(std::move(registry)),
         on_fault_(std::move(on_fault)) {}
 
-  // By Kafka's name, the feed's.
+  // `topics` maps each Kafka topic to the feed's name for it.
   Status Start(const std::map<std::string, std::string>& topics, const std::stop_token& stop) {
     std::vector<std::string> names;
     names.reserve(topics.size());
@@ -74,7 +74,8 @@ class KafkaReadback final : public MessageReadback {
     return {};
   }
 
-  // Only an error of the registry's has a remedy.
+  // Converts Avro to JSON, and returns JSON unchanged. Only the registry's errors have a remedy,
+  // which is how Pass tells them from an unreadable message.
   Result<std::string_view> AsJson(std::string_view bytes, Bytes& json,
                                   const std::stop_token& stop) {
     if (registry_ == nullptr || bytes.empty()) return bytes;

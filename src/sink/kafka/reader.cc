@@ -85,15 +85,16 @@ Result<std::optional<Reader::Record>> Reader::Next(const std::stop_token& stop) 
   if (message.err != 0 && !is_end) return CannotRead(name, message.err);
 
   Partition& partition = topics_.find(name)->second.partitions.at(message.partition);
-  // These come with each fetch. Asked for, a broker would give the first open transaction as the
-  // end.
+  // Use the watermarks that came with the last fetch. If it were asked for them, a broker would
+  // give the start of the first open transaction as the end.
   int64_t low = 0;
   int64_t high = 0;
   if (!partition.end || !partition.has_records) {
     rd_kafka_get_watermark_offsets(client_->handle(), name, message.partition, &low, &high);
   }
   if (!partition.end) partition.end = high;
-  // A busy partition may never be at its present end.
+  // Compare with the end that was first seen, since the reader may never reach the present end of a
+  // busy partition.
   if (message.offset >= *partition.end && !std::exchange(partition.is_finished, true)) {
     --unfinished_;
   }

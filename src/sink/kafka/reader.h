@@ -7,39 +7,41 @@
 
 namespace tidemark::kafka {
 
-// Reads partitions from their beginnings, in no group.
+// Reads the partitions of Kafka topics from their beginnings, without joining a consumer group. For
+// one thread.
 class Reader {
  public:
-  // Its views last until the next call. A null key or value is empty.
+  // The views are valid until the next call of Next. A null key or value is empty.
   struct Record {
     std::string_view topic;
     int partition = 0;
     int64_t offset = 0;
     std::string_view key;
     std::string_view value;
-    bool is_after_trim = false;  // It is the first, and the broker has removed what came before.
+    // This is the first record read from its partition, and the broker has removed earlier ones.
+    bool is_after_trim = false;
   };
 
   enum class Scope : uint8_t {
     kCommitted,
-    kAll,      // Also what is in open and in aborted transactions.
-    kNothing,  // It starts at the ends, and so shows only that it may read.
+    kAll,      // Includes the records of open and of aborted transactions.
+    kNothing,  // Starts at the ends, and so only tests the permission to read.
   };
 
   static Result<std::unique_ptr<Reader>> Open(Config config, Scope scope = Scope::kCommitted);
   Reader(const Reader&) = delete;
   ~Reader();
 
-  // Starts on those of the topics' partitions that it does not read yet. Returns how many each has,
-  // which is none if the topic does not exist.
+  // Starts reading the topics' partitions that are not being read yet. Returns each topic's number
+  // of partitions, which is zero if the topic does not exist.
   Result<std::map<std::string, int>> Add(const std::vector<std::string>& topics,
                                          const std::stop_token& stop);
 
-  // Nothing if no record has come within a moment.
+  // Returns nothing if no record arrives within 100 ms, or at the end of a partition.
   Result<std::optional<Record>> Next(const std::stop_token& stop);
 
-  // Whether Next has given all that was written before Add. That waits for the
-  // transactions that were open then.
+  // Whether Next has returned all that was written before Add. With kCommitted, the transactions
+  // that were open then have to end first.
   bool is_at_ends() const { return unfinished_ == 0; }
 
  private:

@@ -34,7 +34,7 @@ rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const To
       RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_KEY, data(record.key),
       record.key.size(), RD_KAFKA_VTYPE_VALUE, data(record.value), record.value.size(),
       RD_KAFKA_VTYPE_HEADERS, headers, RD_KAFKA_VTYPE_OPAQUE, opaque, RD_KAFKA_VTYPE_END);
-  if (code != 0) rd_kafka_headers_destroy(headers);  // Otherwise the message has them.
+  if (code != 0) rd_kafka_headers_destroy(headers);  // On success, the message owns the headers.
   return code;
 }
 

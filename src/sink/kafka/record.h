@@ -14,7 +14,7 @@ struct Record {
   std::string_view value;
   std::string_view headers;
   std::string_view packed_row;
-  std::string_view table;  // If set, it goes in a header.
+  std::string_view table;  // If not empty, sent in the header kTableHeader.
 
   size_t bytes() const {
     return key.size() + value.size() + headers.size() +
@@ -22,8 +22,8 @@ struct Record {
   }
 };
 
-// Copies it into the producer's queue, with the headers of `config`. `held_bytes` comes back with
-// the delivery.
+// Copies `record` into the producer's queue, with the headers of `config`. `held_bytes` comes back
+// in the delivery report.
 rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const TopicHandle& topic,
                             int partition, const Record& record, size_t held_bytes);
 

@@ -23,8 +23,8 @@ bool TopicLimits::Learn(const std::string& topic, const TopicInfo& info,
     return true;
   }
   if (message.err != RD_KAFKA_RESP_ERR_INVALID_RECORD || info.is_compacted()) return false;
-  // A compacted topic fails a whole batch for a message without a key. If the next attempt's
-  // failure is the same, that was not the cause.
+  // A compacted topic fails a whole batch for a message without a key, so the next attempt treats
+  // the topic as compacted. If that attempt fails in the same way, compaction was not the cause.
   size_t& attempts = learned_["invalid " + topic];
   if (invalid_.insert(topic).second) ++attempts;
   return attempts == 1;

@@ -11,18 +11,19 @@
 
 namespace tidemark::kafka {
 
-// What a topic's refusals show of its settings, which this user may not be allowed to read, or
-// which have changed since the start.
+// Infers a topic's settings from the messages that the topic refuses, since this user may not be
+// allowed to read the settings, or they may have changed since the start. The findings are kept in
+// `learned` for later attempts. For one thread. `learned` must outlive this object.
 class TopicLimits {
  public:
   explicit TopicLimits(LearnedLimits& learned) : learned_(learned) {}
 
-  // `info`, as earlier attempts have found the topic to be.
+  // Returns `info`, corrected by what earlier attempts have found out about the topic.
   TopicInfo Apply(const std::string& topic, TopicInfo info) const;
   // Returns whether another attempt can avoid the failure of `message`.
   bool Learn(const std::string& topic, const TopicInfo& info, const rd_kafka_message_t& message);
 
-  // These two are about one message, in a request of its own.
+  // These two record and recall the size of a message that was refused in a request of its own.
   void NoteRefused(const std::string& topic, size_t bytes) { learned_["refused " + topic] = bytes; }
   bool HasRefused(const std::string& topic, size_t bytes) const {
     const auto found = learned_.find("refused " + topic);
@@ -31,7 +32,8 @@ class TopicLimits {
 
  private:
   LearnedLimits& learned_;
-  std::set<std::string> invalid_;  // The topics that have called a record that, in this attempt.
+  // The topics that have refused a record as invalid in this attempt.
+  std::set<std::string> invalid_;
 };
 
 }  // namespace tidemark::kafka

@@ -56,11 +56,11 @@ Error CannotUse(std::string_view topic, rd_kafka_resp_err_t code, const char* re
   return error;
 }
 
-// By resource, its settings.
+// Each resource's settings, by its name.
 using Settings = std::map<std::string, Properties>;
 
-// With the default limit in place of a larger one, rows that fit would be refused. So only a broker
-// that will never tell is taken to have it.
+// Fails unless the settings were read, or the broker will never give them. Only in that case is the
+// default limit assumed, since in place of a larger limit it would refuse rows that fit.
 Status CheckSettingsRead(rd_kafka_resp_err_t code) {
   if (code == 0 || code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
       code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
@@ -73,7 +73,8 @@ Status CheckSettingsRead(rd_kafka_resp_err_t code) {
       "check the brokers", Retry::kWithBackoff};
 }
 
-// One that we may not read has none. With `broker`, it asks that one.
+// Reads the settings of the named resources. A resource that this user may not read has none.
+// Unless `broker` is negative, the request goes to that broker.
 Result<Settings> Describe(const Client& client, rd_kafka_ResourceType_t type,
                           const std::vector<std::string>& names, int32_t broker,
                           const std::stop_token& stop) {
@@ -112,7 +113,7 @@ Result<Settings> Describe(const Client& client, rd_kafka_ResourceType_t type,
   return settings;
 }
 
-// Minus one leaves it to the broker.
+// Returns the replication factor for a new topic, or -1 for the broker's default.
 Result<int> ChooseReplicas(const Client& client, const std::stop_token& stop) {
   const int least = std::min(static_cast<int>(client.broker_ids().size()), 3);
   if (least < 2) return -1;
@@ -175,7 +176,8 @@ Status CreateTopics(const Client& client, const std::vector<std::string>& names,
   return refusal.error;
 }
 
-// It asks `broker`, since one that has a topic has its settings too.
+// Asks `broker`, which leads one of the topics, since a broker that has a topic has its settings
+// too.
 Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
                     const std::stop_token& stop) {
   std::vector<std::string> names;
@@ -216,7 +218,7 @@ Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
       }
     }
     if (topics.size() == names.size()) {
-      // A broker may not yet have heard of a new topic.
+      // A failed read is retried, since a broker may not yet have heard of a new topic.
       const Status read = ReadSettings(client, statuses[*names.begin()].leader, topics, stop);
       if (read) return topics;
       if (MonotonicNow() >= deadline) return read.error();

@@ -13,15 +13,16 @@ inline constexpr size_t kDefaultBatchBytesMax = 1048588;
 struct TopicInfo {
   int partitions = 0;
   size_t batch_bytes_max = 0;   // max.message.bytes, or Kafka's default if we may not read it.
-  bool is_limit_exact = false;  // Otherwise the topic may take more, or less.
+  bool is_limit_exact = false;  // If false, the topic's real limit may be higher or lower.
   std::string cleanup_policy;   // Empty if we may not read it.
 
   bool is_compacted() const { return cleanup_policy.find("compact") != std::string::npos; }
 };
 
 // Creates the missing topics, with `settings` over the broker's defaults, and waits until each can
-// take messages. Where there are three brokers, a new topic has at least three replicas. A broker
-// may refuse those, and `wishes`, which are settings too; the topic is then made without.
+// take messages. With three brokers or more, a new topic gets at least three replicas. `wishes` are
+// optional settings. If a broker refuses the wishes or the replicas, the topic is created without
+// them.
 Result<std::map<std::string, TopicInfo>> EnsureTopics(Client& client,
                                                       const std::set<std::string>& names,
                                                       const std::stop_token& stop,

@@ -61,9 +61,10 @@ Status Transactions::Check() const {
   return code == 0 ? Status() : ErrorOf(code, reason.data());
 }
 
-// These calls cannot be interrupted. One that has timed out must not be resumed either: librdkafka
-// can then take one step's result for the next one's, and abort, or report a commit that never was.
-// So each is made once, on a thread that is left behind after a stop.
+// librdkafka's transaction calls cannot be interrupted. A call that has timed out must not be
+// resumed either: librdkafka can then take one step's result for the next one's, and abort, or
+// report a commit that never happened. So each call is made once, on a thread that is left behind
+// after a stop.
 Status Transactions::Await(Call* call, std::string_view action, const std::stop_token& stop) {
   std::promise<Failure> promise;
   std::future<Failure> ended = promise.get_future();
@@ -77,7 +78,8 @@ Status Transactions::Await(Call* call, std::string_view action, const std::stop_
   });
   ++calls_running;
   if (Status waited = Contained([&] { return WaitFor(ended, action, stop); }); !waited) {
-    // Or it could still get its epoch, and fence the feed's next producer.
+    // Disable the abandoned producer. Otherwise it could still get Kafka's producer epoch, and
+    // fence the feed's next producer.
     rd_kafka_test_fatal_error(client_->handle(), RD_KAFKA_RESP_ERR__DESTROY, "it was given up");
     opened_.reset();
     caller.detach();
@@ -110,12 +112,12 @@ Error Transactions::ErrorOf(rd_kafka_resp_err_t code, std::string_view reason) c
   const bool is_fenced = code == RD_KAFKA_RESP_ERR__FENCED ||
                          code == RD_KAFKA_RESP_ERR_PRODUCER_FENCED ||
                          code == RD_KAFKA_RESP_ERR_INVALID_PRODUCER_EPOCH;
-  // A broker ends a transaction that has timed out in the same way.
+  // A broker also reports a transaction that has timed out as a fenced producer.
   if (is_fenced && opened_ && MonotonicNow() - *opened_ >= timeout_) {
     return {"a Kafka transaction has timed out",
             "if this recurs, raise kafka.transaction.timeout.ms", Retry::kWithBackoff};
   }
-  if (is_fenced && is_leased_) {  // The lease says which of the two is to go on.
+  if (is_fenced && is_leased_) {  // The lease decides which worker goes on.
     return {"Kafka has fenced this worker, since another has started the feed", "",
             Retry::kWithBackoff};
   }

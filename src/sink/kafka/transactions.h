@@ -10,7 +10,8 @@
 
 namespace tidemark::kafka {
 
-// The transactions of one producer. After an error, discard both.
+// Runs the transactions of one producer. For one thread. After an error, discard both this object
+// and the producer.
 class Transactions {
  public:
   Transactions(std::shared_ptr<Client> client, const Config& config, const SinkContext& context);
@@ -18,13 +19,13 @@ class Transactions {
   // Tries to abort, since an open transaction holds up the consumers of its partitions.
   ~Transactions();
 
-  // Once it returns, no earlier producer with this id has a transaction open, or can commit one.
+  // After a success, no earlier producer with this id has a transaction open, or can commit one.
   Status Fence(const std::stop_token& stop);
 
-  // Does nothing while one is open.
+  // Begins a transaction, unless one is open.
   Status Begin();
-  // Does nothing unless one is. All its messages have been delivered. After an error or a stop, it
-  // may have committed all the same.
+  // Commits the open transaction, if there is one. All its messages must have been delivered. After
+  // an error or a stop, the transaction may have committed all the same.
   Status Commit(const std::stop_token& stop);
 
   // Fails if the producer can send no more.

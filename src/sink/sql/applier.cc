@@ -9,12 +9,14 @@
 namespace tidemark::mirror {
 namespace {
 
-constexpr size_t kCopyRowsMin = 256;          // Fewer are not worth leaving the pipeline for.
-constexpr size_t kCopyStepBytes = 32 * kKiB;  // The server works on one while the next is made.
+constexpr size_t kCopyRowsMin = 256;  // Fewer rows are not worth leaving the pipeline for.
+// The server works on one piece while the next is made.
+constexpr size_t kCopyStepBytes = 32 * kKiB;
 constexpr int kBusyRowChanges = 100;
 constexpr int kCarefulRuns = 32;
-constexpr size_t kGatheredRowsMax = 32;  // 1600 columns each stay below 65535 parameters.
-constexpr size_t kPreparedMax = 4096;    // Each takes the server's memory.
+// Even with 1600 columns, a statement stays below 65535 parameters.
+constexpr size_t kGatheredRowsMax = 32;
+constexpr size_t kPreparedMax = 4096;  // Each prepared statement takes the server's memory.
 constexpr size_t kNull = SIZE_MAX;
 
 size_t HashOfKey(const Row& row) {
@@ -50,7 +52,7 @@ Status Applier::ForgetAll() {
   return connection_.is_pooled() ? Status() : connection_.Execute("DEALLOCATE ALL");
 }
 
-// How many of the first rows are new ones of one table.
+// Returns how many of the first rows are scanned or inserted rows of one table.
 size_t Applier::CountNew(PackedRows rows) {
   const TableVersion* table = PackedTableOf(rows.front());
   return std::ranges::find_if(
@@ -63,7 +65,8 @@ size_t Applier::CountNew(PackedRows rows) {
          rows.begin();
 }
 
-// It also reads the tables, which cannot be done inside a pipeline.
+// CountRun also reads the definitions of the target's tables, which cannot be done later, inside a
+// pipeline.
 Result<size_t> Applier::CountRun(PackedRows rows) {
   size_t count = 0;
   while (count < rows.size() && !IsNotice(PackedOperationOf(rows[count]))) {
@@ -117,7 +120,8 @@ Status Applier::Pipeline(PackedRows rows) {
   return connection_.EndPipeline();
 }
 
-// Statements that were to be prepared after the failure were not.
+// Undoes the run if a row caused `error`. All prepared statements are dropped too, since those that
+// were queued after the failure were never prepared.
 Status Applier::RollBack(Error error) {
   if (error.stopped() || !target::BlamesRow(connection_)) return error;
   if (connection_.sqlstate() == kRowIsMissing) {
@@ -180,7 +184,7 @@ Status Applier::SendUpdate(Target& target, const Row& row) {
   if (row.awaits_scan) shape_ += '?';
   TM_TRY(Send(target, target.offsets,
               [&] { return target.table.Update(set, is_whole, row.awaits_scan); }));
-  return SendGathered(target);  // There are none, so it only forgets the parameters.
+  return SendGathered(target);  // No rows are gathered, so this only clears the parameters.
 }
 
 // Large sets go in powers of two, so that fewer statements need to be prepared.

@@ -12,10 +12,12 @@
 
 namespace tidemark::mirror {
 
-// Applies rows inside the connection's transaction, each table's in their order. A long run of new
-// rows goes by COPY. Other changes go by prepared statements in one pipeline, where a table's
-// successive writes, or deletes, share a statement. Those of other tables may pass them meanwhile,
-// unless a trigger could see that.
+// Applies rows to a mirror's tables, inside the connection's transaction. For one thread. The
+// constructor's arguments must outlive the applier.
+// Each table's rows are applied in order. A long run of new rows goes by COPY. Other changes go by
+// prepared statements in one pipeline, where a table's successive writes, or deletes, share a
+// statement. Changes to other tables may overtake them meanwhile, unless a trigger could see the
+// difference.
 class Applier {
  public:
   using PackedRows = std::span<const std::string_view>;
@@ -23,21 +25,22 @@ class Applier {
   Applier(pg::Connection& connection, const Conditions& conditions, SharedColumns* shared)
       : connection_(connection), conditions_(conditions), shared_(shared) {}
 
-  // How many of the first `rows` Apply should get together. A notice ends a run.
+  // Returns how many of the first `rows` form a run, which Apply should get together. A notice ends
+  // a run.
   Result<size_t> CountRun(PackedRows rows);
-  // Applies all of them or none. An error of the kind kUnfitRow leaves the transaction usable.
+  // Applies all of `rows` or none. An error of the kind kUnfitRow leaves the transaction usable.
   Status Apply(PackedRows rows);
 
-  // For a version whose rows CountRun has counted.
+  // CountRun must have counted a row of `version`.
   const Table& TableOf(const TableVersion* version) const { return targets_.at(version).table; }
 
-  // No more rows of `version` follow.
+  // Frees what is kept for `version`, of which no more rows follow.
   Status Forget(const TableVersion* version);
-  // The target's tables may have changed.
+  // Frees what is kept for every version. Call it when the target's tables may have changed.
   Status ForgetAll();
 
-  // A change to a row passes all its versions from the same transaction, so one that changes often
-  // calls for a commit.
+  // Whether a row has changed so often that a commit is due. Each change to a row has to step over
+  // all the versions of the row that the same transaction has written.
   bool has_busy_row() const { return has_busy_row_; }
   void ForgetChanges() {
     changes_by_hash_.fill(0);
@@ -49,12 +52,14 @@ class Applier {
 
   struct Target {
     Table table;
-    std::map<std::string, std::string> prepared;  // Names, by a statement's shape.
+    std::map<std::string, std::string> prepared;  // Statements' names, by their shapes.
 
-    // The parameters that are not yet sent: each ends with a zero, and has its offset listed.
+    // The parameters that are not yet sent. Each ends with a zero byte, and `offsets` says where it
+    // starts.
     Bytes text;
     std::vector<size_t> offsets;
-    // The rows that they belong to, which wait for more of their kind.
+    // The rows that those parameters belong to, which wait to share a statement with more of their
+    // kind.
     size_t rows = 0;
     Kind kind = Kind::kUpsert;
     absl::flat_hash_set<size_t> key_hashes;
@@ -71,7 +76,8 @@ class Applier {
   Status SendUpdate(Target& target, const Row& row);
   Status SendGathered(Target& target);
   Status SendAllGathered();
-  // Sends the statement of `shape_`.
+  // Sends the statement that `shape_` identifies. `make_sql` is called if the statement is not yet
+  // prepared.
   template <typename MakeSql>
   Status Send(Target& target, std::span<const size_t> offsets, MakeSql make_sql);
   Status RollBack(Error error);
@@ -82,13 +88,16 @@ class Applier {
   std::map<const TableVersion*, Target> targets_;
   size_t prepared_count_ = 0;
   uint64_t last_name_ = 0;
-  // For how many more runs it uses upserts alone, since the target's rows were not the source's.
+  // For how many more runs every write is an upsert, because the target's rows have turned out to
+  // differ from the source's.
   int careful_runs_ = 0;
   RowReader reader_;
   std::array<uint8_t, 4096> changes_by_hash_{};
   bool has_busy_row_ = false;
 
-  std::vector<Target*> gathering_;  // It may name one twice, or one that has sent its rows.
+  // The targets that have gathered rows. One may be listed twice, or may have sent its rows
+  // already.
+  std::vector<Target*> gathering_;
   std::vector<const char*> pointers_;
   std::string shape_;
 };

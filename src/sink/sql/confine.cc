@@ -6,8 +6,8 @@
 
 namespace tidemark {
 
-// libpq fills in what a URI leaves out from the server's environment and files, which are for its
-// source, and would send that to any host.
+// libpq fills in what a URI leaves out from the server's environment and files. Those settings are
+// meant for the server's source, and libpq would send them to any host.
 Status ConfineSql(Uri& uri, const SinkContext& /*context*/, const std::string& /*files_dir*/) {
   const Error unreadable{"the sink's URI is not one that libpq reads in a single way",
                          "in its user and password, write @ as %40, / as %2F and ? as %3F"};

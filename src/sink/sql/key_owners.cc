@@ -14,7 +14,7 @@ namespace tidemark::mirror {
 Status KeyOwners::CreateTable() {
   TM_ASSIGN(const pg::Rows found, connection_.Query("SELECT to_regclass($1)", {kTable}));
   if (!found.IsNull(0, 0)) return {};
-  // `others` has a row for each further shard: its columns' text, by their numbers.
+  // `others` maps each further shard to its row: the columns' texts, by column number.
   return connection_.Execute(R"(
       CREATE TABLE tidemark_mirror_keys (
         digest uuid PRIMARY KEY, feed_id text NOT NULL, shard int NOT NULL,
@@ -48,7 +48,7 @@ Status KeyOwners::Take(Applier::PackedRows rows) {
   std::vector<std::string> digests;
   digests.reserve(keys_.size());
   for (const auto& [digest, key] : keys_) digests.push_back(digest);
-  // It locks every key's entry, also those that it does not change.
+  // The statement locks every key's entry, including those that it does not change.
   TM_ASSIGN(const pg::Rows contested,
             connection_.Query(R"(
       WITH taken AS (
@@ -105,7 +105,8 @@ Status KeyOwners::HandOver(const std::string& digest, const std::string& shard) 
       FROM tidemark_mirror_keys was WHERE k.digest = $1 AND was.digest = $1 RETURNING was.others -> $2)",
                               {digest, shard, present.size() == 0 ? "" : present.Text(0, 0)}));
   if (aside.size() == 0 || aside.IsNull(0, 0)) return {};
-  // This shard's old row is about to be replaced, and may collide with others by now.
+  // Do not bring back this shard's old row: it is about to be replaced, and may collide with other
+  // rows by now.
   if (shard == shard_ && !key.needs_row) return {};
   TM_ASSIGN(const pg::Rows columns, connection_.Query(fmt::format(R"(
       SELECT string_agg(quote_ident(attname), ', '),

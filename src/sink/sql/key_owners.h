@@ -12,10 +12,12 @@
 
 namespace tidemark::mirror {
 
+// Tracks which shard owns each key of a mirror, so that a delete removes only its own shard's row.
+// For one thread. Every call works inside the connection's transaction, and the constructor's
+// references must outlive this object.
 // When a key moves between shards, its insert and its delete come in any order, and for a while two
-// shards have it. The target's table tidemark_mirror_keys says whose row the mirror holds for each
-// key, and keeps the rows of the other shards that have it. So a delete removes only its own
-// shard's row. All of it works inside the connection's transaction.
+// shards have the key. The target's table tidemark_mirror_keys says whose row the mirror holds for
+// each key, and keeps the other shards' rows for that key.
 class KeyOwners {
  public:
   static constexpr const char* kTable = "tidemark_mirror_keys";
@@ -30,21 +32,22 @@ class KeyOwners {
 
   Status CreateTable();
 
-  // Before `rows` are applied: makes their keys this shard's.
+  // Makes this shard the owner of the keys of `rows`. Call it before the rows are applied.
   Status Take(Applier::PackedRows rows);
-  // After that: gives up the keys that they have deleted.
+  // Gives up the keys that those rows have deleted. Call it after the rows are applied.
   Status Release();
 
  private:
   struct Key {
-    std::string_view packed_row;  // The last that has it.
-    bool is_old = false;          // That row has moved away from it.
+    std::string_view packed_row;  // The last row that has this key.
+    bool is_old = false;          // This is that row's old key, from before an update.
     bool is_deleted = false;
-    bool needs_row = false;  // A change to it leaves a value out.
+    bool needs_row = false;  // A change leaves a value out, so it needs the existing row.
   };
 
   std::string DigestOf(const Row& row, bool is_old) const;
-  // Puts the mirror's row aside for its owner, if it has one, and brings back that of `shard`.
+  // Puts the mirror's row for the key, if there is one, aside for its present owner, and brings
+  // back the row that was put aside for `shard`.
   Status HandOver(const std::string& digest, const std::string& shard);
 
   pg::Connection& connection_;

@@ -19,7 +19,7 @@ constexpr const char* kCreate = R"(
       topic text, partition int, message_id bigint, key bytea, value bytea, resolved bytea,
       PRIMARY KEY (topic, partition, message_id)))";
 
-// An empty one is null.
+// Appends a tab and a bytea field for COPY. Empty bytes are written as null.
 void AppendBytea(std::string_view bytes, Bytes& out) {
   out.Append(bytes.empty() ? "\t\\N" : "\t\\\\x");
   char* to = out.Room(2 * bytes.size());
@@ -30,7 +30,7 @@ void AppendBytea(std::string_view bytes, Bytes& out) {
   out.Advance(2 * bytes.size());
 }
 
-// Each batch is one COPY, and so one transaction.
+// Appends messages to the table sqlsink. Each batch is one COPY, and so one transaction.
 class LogSink final : public Sink {
  public:
   LogSink(pg::Connection connection, std::string name, const SinkContext& context)
@@ -101,15 +101,16 @@ class LogSink final : public Sink {
   Status Prepare(const SinkRun& run) {
     TM_TRY(target::CheckNotWatched(connection_, run.source, {"sqlsink"}));
     if (context_.options.is_leased) TM_TRY(target::TakeOver(connection_, "sqlsink " + run.feed_id));
-    // Creating it needs a right that writing does not.
+    // Try the table before creating it, since CREATE needs a privilege that writing does not.
     if (const Status read = ReadLastId(); connection_.sqlstate() != "42P01") return read;
     const Status created = connection_.Execute(kCreate);
-    return ReadLastId() ? Status() : created;  // Another feed may have been first.
+    return ReadLastId() ? Status() : created;  // Another feed may have created the table first.
   }
 
   Status ReadLastId() {
     for (const std::string& topic : topics_) TM_TRY(ReadLastIdOf(topic));
-    return topics_.empty() ? ReadLastIdOf("") : Status();  // It also finds the table missing.
+    // Query even without topics, so that a missing table is noticed.
+    return topics_.empty() ? ReadLastIdOf("") : Status();
   }
 
   Status ReadLastIdOf(const std::string& topic) {
@@ -130,7 +131,8 @@ class LogSink final : public Sink {
     return Bytes();
   }
 
-  // The shards commit one by one, so that a reader who goes by ids passes over no row.
+  // Begins a transaction under a lock that makes the shards commit one by one, so that a reader who
+  // goes by ids misses no row.
   Status TakeTurn(const std::set<std::string>& topics) {
     std::vector<std::string> quoted;
     quoted.reserve(topics.size());
@@ -175,7 +177,7 @@ class LogSink final : public Sink {
     return error;
   }
 
-  // After an error, this rolls back.
+  // Ends the transaction that TakeTurn began. After an error, COMMIT rolls back.
   Status EndTurn() {
     if (!context_.options.is_sharded) return {};
     return connection_.Execute("COMMIT").map_error(target::AtTarget);

@@ -33,8 +33,8 @@ std::vector<std::string> KeyNames(const TableVersion& table) {
   return key;
 }
 
-// Returns false, with the transaction still usable, at an error whose SQLSTATE starts with one of
-// `excused`.
+// Runs `sql` under a savepoint. After an error whose SQLSTATE starts with one of `excused`, returns
+// false and leaves the transaction usable.
 Result<bool> Attempt(pg::Connection& connection, const std::string& sql,
                      std::initializer_list<std::string_view> excused) {
   const Status done = connection.Execute("SAVEPOINT attempt; " + sql + "; RELEASE attempt");
@@ -45,7 +45,7 @@ Result<bool> Attempt(pg::Connection& connection, const std::string& sql,
   return false;
 }
 
-// `column` is one of `own`'s.
+// Returns the column of `other` that matches `column`, which belongs to `own`, or null.
 const Column* Counterpart(const Column& column, const TableVersion& own,
                           const TableVersion& other) {
   const auto position = FindMatchingColumn(own, &column - own.columns.data(), other);
@@ -98,7 +98,7 @@ class Alteration {
     });
   }
 
-  // The source has had the table emptied first.
+  // Before a change of key, the source has had the target's table emptied.
   Status DropKey() {
     TM_ASSIGN(const pg::Rows key,
               connection_.Query("SELECT quote_ident(conname) FROM pg_constraint "
@@ -120,7 +120,7 @@ class Alteration {
     return {};
   }
 
-  // Columns may trade names, so each first gets one that is free.
+  // Columns may trade names, so a column whose new name is taken first gets a temporary one.
   Status RenameColumns() {
     std::map<std::string, std::string> names;
     for (const Column& old : from_.columns) {
@@ -149,8 +149,8 @@ class Alteration {
     return Do(fmt::format("ADD {} {}", QuoteName(column.name), type));
   }
 
-  // Values that do not fit the new type cannot have stayed as they were at the source either, so a
-  // backfill follows.
+  // If some values do not fit the new type, the whole column becomes null. Those values cannot have
+  // stayed unchanged at the source either, so a backfill follows.
   Status Retype(const Column& column) {
     const Column* old = Counterpart(column, to_, from_);
     const Present& present = columns_.at(column.name);
@@ -168,13 +168,15 @@ class Alteration {
       LogInfo("in the target: {}", Statement(clause));
       return {};
     }
-    // A table that keeps its columns has rows that no backfill would bring again.
+    // A key column cannot become null, so empty the table first; but not with `keeps_columns_`,
+    // where the table has rows that no backfill would bring again.
     if (!keeps_columns_ && std::ranges::count(KeyNames(to_), name) != 0)
       TM_TRY(Empty(connection_, table_));
     return Do(clause + " USING NULL");
   }
 
-  // The store spells some types differently, and a source's own type may be unknown here.
+  // Whether the target's type `present` is `type`. The store spells some types differently, and a
+  // type that the source defines may be unknown in the target.
   Result<bool> IsNamed(const std::string& present, const Type& type) {
     if (present == type.name || present == type.built_in_name) return true;
     TM_ASSIGN(const pg::Rows same,
@@ -232,7 +234,8 @@ Status Reshape(pg::Connection& connection, const std::string& statement) {
   return done;
 }
 
-// A foreign key, a missing right or a long reader stands in the way of TRUNCATE alone.
+// Falls back on DELETE, since a foreign key, a missing privilege or a long reader can block
+// TRUNCATE without blocking DELETE.
 Status Empty(pg::Connection& connection, const std::string& table) {
   if (!connection.is_in_transaction()) {
     TM_TRY(connection.Execute("BEGIN"));

@@ -14,7 +14,8 @@ class MirrorReadback final : public TableReadback {
 
   pg::Connection& connection() override { return connection_; }
 
-  // The feed's rows are those that list its tables: one for each shard.
+  // The feed is the one whose roster in tidemark_mirror lists `table`. It has a row there for each
+  // shard, and the lowest resolved timestamp counts.
   Result<Timestamp> ReadResolved(const TableVersion& table) override {
     const auto rows = connection_.Query(
         R"(

@@ -15,7 +15,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Only what Alter needs of a table. Column ids mean nothing in its successor.
+// Keeps only what Alter needs of a dropped table. Column ids are left out, since they mean nothing
+// in the table's successor.
 Json ToJson(const TableVersion& table) {
   Json columns = Json::array();
   for (const Column& column : table.columns) {
@@ -33,7 +34,7 @@ TableVersion FromJson(const Json& json) {
   return table;
 }
 
-// Each takes a few of the server's locks, of which it has some thousands.
+// Each new table takes a few of the server's locks, of which there are only some thousands.
 constexpr size_t kNewTablesPerCommit = 200;
 
 Error OfOneShard(const std::string& table, std::string_view removal) {
@@ -79,7 +80,8 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source) {
       return Error{fmt::format("{} is gone, with the rows that the feed had written", name),
                    "restore it; or end the feed, and create it again"};
     }
-    // It was dropped from the feed and added again, and no change will remove what has gone since.
+    // The table was dropped from the feed and added again. Empty it, since no change will remove
+    // the rows that were deleted in between.
     if (source.skipped_until_scan.contains(table.table_id) && shared_ == nullptr &&
         existing_rows_ != ExistingRows::kKeep && options_.on_drop != OnRemoval::kIgnore) {
       TM_TRY(Empty(connection_, name));
@@ -143,12 +145,14 @@ Status Roster::Admit(const TableVersion& table, bool is_scanned) {
   return is_scanned ? PrepareForScan(table) : Status();
 }
 
-// No change would ever remove a row that the source lacks.
+// Deals with the rows that the target's table has before its scan, since no change would ever
+// remove a row that the source lacks.
 Status Roster::PrepareForScan(const TableVersion& table) {
   if (existing_rows_ == ExistingRows::kKeep) return {};
   const std::string name = SqlNameOf(table);
   const bool replaces = existing_rows_ == ExistingRows::kReplace;
-  // A shard that has emptied it keeps the others waiting, until it has committed that it has it.
+  // The shard that empties the table keeps the others waiting, until it has committed a roster that
+  // lists the table.
   if (shared_ != nullptr && replaces) {
     TM_TRY(connection_.Execute("SELECT pg_advisory_xact_lock(hashtext($1))",
                                {FeedOf(feed_id_) + name}));

@@ -12,15 +12,16 @@
 
 namespace tidemark::mirror {
 
-// Feeds take turns at creating tables.
+// Begins a transaction under a lock that makes feeds take turns at creating tables.
 inline constexpr const char* kBeginCreating =
     "BEGIN; SELECT pg_advisory_xact_lock(hashtext('tidemark_mirror'))";
 
-// What a scan makes of the rows that a table has in the target already.
+// What a scan does about the rows that a table already has in the target.
 enum class ExistingRows : uint8_t { kRefuse, kReplace, kKeep };
 
-// The tables that a feed has in its target. One that the source drops stays there with its rows,
-// until a successor takes its name.
+// Keeps the list of the tables that a feed has in its target, and creates, alters and empties them
+// as notices arrive. A table that the source drops stays in the target with its rows, until a
+// successor takes its name. For one thread. The constructor's arguments must outlive the roster.
 class Roster {
  public:
   Roster(pg::Connection& connection, const SinkOptions& options, const Conditions& conditions,
@@ -32,16 +33,19 @@ class Roster {
         feed_id_(feed_id),
         shared_(shared) {}
 
-  // Takes what TakeStored gave at the last commit, or an empty text, and makes the target ready for
-  // the source's tables. It follows kBeginCreating, and commits after many new tables.
+  // Makes the target ready for the source's tables. `stored` is what TakeStored gave at the last
+  // commit, or empty. The caller has run kBeginCreating. After many new tables, Start commits and
+  // begins again.
   Status Start(std::string_view stored, const SourceSchema& source);
 
-  // Not for a table's first notice, which can be followed again.
+  // Whether Follow has to run in the same transaction as the rows. A new table's first notice
+  // usually need not, since following it twice does no harm.
   bool NeedsTransaction(const Row& notice) const;
 
   Status Follow(const Row& notice);
 
-  // What to commit with the rows, unless it is as at the last call.
+  // Returns the roster's text, to commit with the rows, or nothing if it is unchanged since the
+  // last call.
   std::optional<std::string> TakeStored();
 
  private:

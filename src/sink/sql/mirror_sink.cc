@@ -17,7 +17,7 @@ namespace tidemark {
 namespace mirror {
 namespace {
 
-// Past 64 in one transaction, the server's other sessions pay for each snapshot.
+// Past 64 savepoints in one transaction, each snapshot of the server's other sessions costs more.
 constexpr size_t kSavepointsPerCommit = 50;
 
 // A plan that is made while a table is small must still be good when it is large.
@@ -56,11 +56,13 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       owners_.emplace(connection_, applier_, feed_id_, context_.options.shard);
   }
 
-  // Its checkpoint tells the target from any other, wherever that has moved.
+  // The text has no address: the checkpoint in the target tells that database from any other, even
+  // after a move.
   std::string Destination() const override { return "a mirror"; }
   CheckpointKeeper* keeper() override { return this; }
 
-  // The update waits for a commit that is on its way, and then makes any other fail.
+  // The update waits for an earlier attempt's commit that is under way. The new owner then makes
+  // any later commit of that attempt fail.
   Result<std::optional<std::string>> Recover(const std::string& feed_id,
                                              const std::stop_token& stop) override {
     connection_.set_stop(stop);
@@ -87,7 +89,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
         source_currency_ ? pg::WithPlainAmounts(batch.rows, *source_currency_, currency_.point)
                          : RowBatch();
     ListRows(batch, source_currency_ ? converted : batch.rows);
-    Reservation memory(*context_.spill.memory);  // For the statements, here and in libpq.
+    Reservation memory(*context_.spill.memory);  // Covers the statements' bytes, here and in libpq.
     memory.Resize(2 * batch.rows.size_bytes());
     const auto apply = [&](Applier::PackedRows run) -> Status {
       ++savepoints_;
@@ -124,7 +126,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
 
   Status Flush(const std::stop_token& /*stop*/) override { return {}; }
 
-  // Commit has written it.
+  // Commit has already written the resolved timestamp to tidemark_mirror.
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& /*message_for*/,
                       const std::stop_token& /*stop*/) override {
     return {};
@@ -136,7 +138,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     TM_TRY(Begin().map_error(target::AtTarget));
     const auto saved = Save(checkpoint, resolved);
     if (!saved) return target::AtTarget(saved.error());
-    if (saved->size() == 0 && context_.options.is_leased) {  // The lease says who is to go on.
+    if (saved->size() == 0 && context_.options.is_leased) {  // The lease decides who goes on.
       return Error{"another worker has taken over this feed's row in tidemark_mirror", "",
                    Retry::kWithBackoff};
     }
@@ -157,7 +159,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   std::string place() const override { return "the target's table tidemark_mirror"; }
 
  private:
-  // `rows` are those of `batch`, or their counterparts. The unfit ones are dead letters already.
+  // Fills `rows_` from `rows`, which are the rows of `batch` or their copies with plain amounts of
+  // money. Unfit rows are left out, since they are dead letters already.
   void ListRows(const MessageBatch& batch, const RowBatch& rows) {
     rows_.clear();
     auto unfit = batch.unfit.begin();
@@ -180,7 +183,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     return is_altered ? applier_.ForgetAll() : Status();
   }
 
-  // Thousands of tables may join at once, and one transaction could not lock them all.
+  // Begins a transaction only if the notice needs one: thousands of tables may join at once, and
+  // one transaction could not lock them all.
   Status Follow(const Row& notice) {
     if (roster_.NeedsTransaction(notice)) TM_TRY(Begin());
     if (notice.operation != Operation::kTruncate && notice.cells.empty()) {
@@ -217,7 +221,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
         values);
   }
 
-  // In one transaction, so that a refusal leaves nothing.
+  // Prepares the target in one transaction, so that a refusal leaves nothing behind. Only very many
+  // new tables take several.
   Status Prepare(const SinkRun& run) {
     std::vector<std::string> names{"tidemark_mirror"};
     for (const TableVersion& table : run.source.tables) names.push_back(SqlNameOf(table));
@@ -255,7 +260,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   std::string feed_id_;
   Conditions conditions_;
   pg::Currency currency_;
-  std::optional<pg::Currency> source_currency_;  // If it writes money otherwise.
+  // Set if the source prints money differently from the target.
+  std::optional<pg::Currency> source_currency_;
   const std::unique_ptr<SharedColumns> shared_;
   Applier applier_;
   Roster roster_;

@@ -21,7 +21,7 @@ std::string Tuples(size_t rows, size_t width, size_t first = 1) {
   return "(" + text + ")";
 }
 
-// Makes `update` fail unless it finds that many rows.
+// Wraps `update` so that it fails with kRowIsMissing unless it changes exactly `rows` rows.
 std::string Counted(const std::string& update, size_t rows) {
   return fmt::format(
       "WITH changed AS ({} RETURNING 1) SELECT LIMIT (SELECT -abs(count(*) - {}) FROM changed)",

@@ -9,20 +9,21 @@
 
 namespace tidemark::mirror {
 
-// What a target's table has to allow for.
+// The facts about a feed and its target that decide whether a table can take the rows.
 struct Conditions {
   bool triggers_are_off = false;
   bool keys_are_in_order = false;  // Changes to different keys come in the source's order.
-  bool rounds_money = false;       // Its currency has fewer decimals than the source's.
+  bool rounds_money = false;       // The target's currency has fewer decimals than the source's.
 };
 
-// The SQLSTATE of an update that needs the target's row, and finds none. It is that of a negative
-// LIMIT, which no value or constraint gives.
+// The SQLSTATE of an update that needs the target's row, and finds none. The update raises it
+// through a negative LIMIT, an error that no value or constraint gives.
 inline constexpr std::string_view kRowIsMissing = "2201W";
 
 std::string SqlNameOf(const TableVersion& table);
 
-// The statements that apply one table version's rows to the target's table of the same name.
+// Builds the statements that apply one table version's rows to the target's table of the same name.
+// It describes the table as Read found it, and holds no connection.
 class Table {
  public:
   // Refuses a target that cannot take the rows.
@@ -32,26 +33,28 @@ class Table {
   // The positions of the columns that are written. The target computes its generated ones.
   const std::vector<size_t>& written() const { return written_; }
 
-  // Whether a trigger could see when its changes come, beside those of other tables.
+  // Whether a trigger could see the order of this table's changes relative to those of other
+  // tables.
   bool is_observed() const { return is_observed_; }
 
   std::string Copy() const;
-  // The parameters of these three are each row's written cells. The last two cost the server less,
-  // and fail if one of the rows is there, or is not.
+  // The parameters of these three are each row's written cells. Insert and Overwrite cost the
+  // server less than Upsert, but Insert fails if a row exists, and Overwrite fails if a row is
+  // missing.
   std::string Upsert(size_t rows) const;
   std::string Insert(size_t rows) const;
   std::string Overwrite(size_t rows) const;
   // Whether nothing depends on the order in which one statement overwrites its rows.
   bool may_overwrite() const { return may_overwrite_; }
-  // Its parameters are each row's key.
+  // The statement's parameters are each row's key.
   std::string Delete(size_t rows) const;
   // "FROM ... WHERE ...", for the key in the parameters.
   std::string FromKey() const;
-  // For a row that has moved, or lacks cells. Its parameters are the old key, the cells that it
-  // sets, and for a whole row, which is inserted if the target lacks it, the written cells.
-  // Another is an error then, unless a scan is yet to bring it.
+  // The statement for a row whose key has changed, or that lacks cells. Its parameters are the old
+  // key, the cells in `set`, and with `is_whole` the written cells. If the target lacks the row, a
+  // whole row is inserted, and any other is an error unless `awaits_scan`.
   std::string Update(const std::vector<size_t>& set, bool is_whole, bool awaits_scan) const;
-  // The cells that such an update sets.
+  // Returns the positions of the cells that Update sets for `row`.
   std::vector<size_t> SetBy(const Row& row) const;
 
  private:
@@ -65,10 +68,13 @@ class Table {
 
   std::vector<size_t> key_;
   std::string name_;
-  std::string only_;  // Inheriting tables have rows of their own, and partitions do not.
+  // "ONLY ", so that inheriting tables keep their own rows. Empty for a partitioned table, whose
+  // rows are in its partitions.
+  std::string only_;
   std::vector<std::string> columns_;  // Quoted.
-  std::vector<std::string> types_;    // Without modifiers, to which a cast would cut a value.
-  std::vector<std::string> casts_;    // For those that cannot be compared with a bare parameter.
+  // Without modifiers, since a cast with one would cut a value short.
+  std::vector<std::string> types_;
+  std::vector<std::string> casts_;  // For columns that cannot be compared with a bare parameter.
   std::vector<size_t> written_;
   bool is_observed_ = false;
   bool may_overwrite_ = false;

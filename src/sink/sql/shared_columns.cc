@@ -36,7 +36,7 @@ struct SharedColumns::ColumnState {
   std::map<int64_t, Present> columns;
   std::vector<Uses> others;
 
-  // Zero if there is none.
+  // Returns zero if no column has that name.
   int64_t NumberOf(const std::string& name) const {
     const auto is_it = [&](const auto& entry) { return entry.second.name == name; };
     const auto found = std::ranges::find_if(columns, is_it);
@@ -72,7 +72,8 @@ Result<bool> SharedColumns::Begin() {
   return std::exchange(alterations_, count.Int(0, 0)) != count.Int(0, 0);
 }
 
-// It also follows the merges that any shard has made.
+// Reads the table's columns and the other shards' uses. Every use, this shard's included, is
+// redirected through the merges that any shard has made.
 Result<SharedColumns::ColumnState> SharedColumns::ReadColumns(const std::string& table) {
   ColumnState state{table};
   TM_ASSIGN(const pg::Rows present, connection_.Query(R"(
@@ -125,7 +126,8 @@ Status SharedColumns::BindAs(const TableVersion& table, const TableVersion& in_t
   return {};
 }
 
-// A column whose number is gone, since the target's owner has dropped it, goes by its name.
+// A column whose number is gone, since the target's owner has dropped it, keeps the shard's name
+// for it.
 Result<TableVersion> SharedColumns::AsInTarget(TableVersion table) {
   TM_ASSIGN(ColumnState state, ReadColumns(SqlNameOf(table)));
   const auto& uses = tables_[state.table].by_name;
@@ -156,9 +158,9 @@ Status SharedColumns::Alter(const TableVersion& from, const TableVersion& to) {
     }
     Column& next = wanted.columns[*position];
     Use& use = former[next.name] = uses[own_name];
-    column.type = next.type;  // Retype sees to that.
+    column.type = next.type;  // Hide the change of type from mirror::Alter. Retype makes it below.
     if (column.name != own_name) {
-      next.name = column.name;  // A shard that is further on has renamed it.
+      next.name = column.name;  // A shard that is further on has renamed the column.
     } else if (const int64_t twin = state.NumberOf(next.name);
                !present.FindColumn(next.name) && !state.OtherUsesOf(twin).empty()) {
       TM_TRY(Merge(state, use, twin));
@@ -181,7 +183,8 @@ Status SharedColumns::Alter(const TableVersion& from, const TableVersion& to) {
   return {};
 }
 
-// While other shards write it, it only gives up its name, which this one may want for a new column.
+// Drops a column that this shard no longer has. While other shards still write the column, it is
+// only renamed, since this shard may want the name for a new column.
 Status SharedColumns::Leave(const ColumnState& state, int64_t number) {
   if (number == 0) return {};
   const std::string& name = state.columns.at(number).name;
@@ -196,7 +199,8 @@ Status SharedColumns::Leave(const ColumnState& state, int64_t number) {
                   state.table, QuoteName(name), interim));
 }
 
-// Another shard has added and renamed this column before this one added it, so there are two.
+// Merges this shard's column into the column `into`. The target has two because another shard added
+// and renamed the column before this shard added it.
 Status SharedColumns::Merge(ColumnState& state, Use& use, int64_t into) {
   const int64_t number = use.number;
   const auto has_both = [&](const Uses& other) {
@@ -221,8 +225,8 @@ Status SharedColumns::Merge(ColumnState& state, Use& use, int64_t into) {
           state.table, QuoteName(name), QuoteName(state.columns[number].name), type));
 }
 
-// Until all shards agree, the column has a type that holds the values of each. One that the
-// target's owner has chosen stays.
+// Until all shards agree on a column's type, the column gets a type that holds every shard's
+// values. A type that the target's owner has chosen stays.
 Status SharedColumns::Retype(ColumnState& state, Use& use, const std::string& former_type) {
   ColumnState::Present& column = state.columns.at(use.number);
   const std::vector<Use> others = state.OtherUsesOf(use.number);

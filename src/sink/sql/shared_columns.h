@@ -10,21 +10,24 @@
 
 namespace tidemark::mirror {
 
-// Lets shards write to one table while a migration has reached only some of them. Each knows the
-// target's columns by their numbers, so the first shard to rename one renames it for all, and the
-// last to drop one drops it.
+// Lets shards write to one table while a migration has reached only some of them. Each shard knows
+// the target's columns by their numbers, so the first shard to rename a column renames it for all,
+// and the last to drop a column drops it. Each shard's sink has its own object, for one thread. The
+// constructor's arguments must outlive the object.
 class SharedColumns {
  public:
-  // What one shard makes of one of the target's columns.
+  // How one shard uses one of the target's columns.
   struct Use {
     int64_t number = 0;
-    std::string type;            // At the shard.
-    bool has_made_text = false;  // Since another shard's type was too different.
+    std::string type;  // The column's type at the shard.
+    // This shard has changed the column to text, because another shard's type was too different.
+    bool has_made_text = false;
   };
-  // One shard's, for one table.
+  // One shard's uses of one table's columns.
   struct Uses {
-    std::map<std::string, Use> by_name;  // The shard's name for the column.
-    std::map<int64_t, int64_t> merged;   // For a column that it has dropped, where the values went.
+    std::map<std::string, Use> by_name;  // By the shard's name for the column.
+    // Maps each column that the shard has merged away to the column that took its values.
+    std::map<int64_t, int64_t> merged;
   };
   // By a table's SQL name.
   using Tables = std::map<std::string, Uses>;
@@ -33,26 +36,27 @@ class SharedColumns {
   SharedColumns(pg::Connection& connection, const std::string& feed_id)
       : connection_(connection), feed_id_(feed_id) {}
 
-  // As JSON. It is committed with the rows, where the other shards read it.
+  // Returns this shard's uses as JSON. The text is committed with the rows, and the other shards
+  // read it from the target.
   std::string Serialize() const;
-  // Throws if that is damaged.
+  // Reads what Serialize gave. Throws if `stored` is damaged.
   void Load(std::string_view stored);
 
-  // Begins a transaction in which no other shard alters a table. Returns whether any shard has done
-  // that since the last call.
+  // Begins a transaction during which no other shard alters a table. Returns whether any shard has
+  // altered one since the last call.
   Result<bool> Begin();
 
   bool knows(const std::string& table) const { return tables_.contains(table); }
   void Forget(const std::string& table) { tables_.erase(table); }
-  // Takes the target's columns that have the names of `table`'s.
+  // Binds each column of `table` to the target's column of the same name.
   Status Bind(const TableVersion& table);
-  // `table`, with the names that its columns have in the target now.
+  // Returns `table` with the names that its columns now have in the target.
   Result<TableVersion> AsInTarget(TableVersion table);
-  // Follows Begin.
+  // Applies this shard's change of a table to the target. Call it after Begin.
   Status Alter(const TableVersion& from, const TableVersion& to);
 
  private:
-  // One of the target's tables, and what the other shards make of it.
+  // The columns of one of the target's tables, and how the other shards use them.
   struct ColumnState;
 
   Result<ColumnState> ReadColumns(const std::string& table);

@@ -9,7 +9,8 @@
 namespace tidemark::mirror {
 namespace {
 
-// What a type takes. For a number, its digits before the point and after it.
+// How much a type can hold. For a number, `size` and `scale` are its digits before and after the
+// point.
 struct Capacity {
   std::string family;
   int size = INT32_MAX;

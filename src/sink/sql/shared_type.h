@@ -4,8 +4,8 @@
 
 namespace tidemark::mirror {
 
-// Of two types, as format_type writes them, the one that holds all values of the other; or else
-// text.
+// Returns whichever of two types holds all values of the other, or "text" if neither does. The
+// types are spelled as format_type writes them.
 std::string CommonType(const std::string& one, const std::string& other);
 
 }  // namespace tidemark::mirror

@@ -10,7 +10,8 @@ OpenSink OpenLogSink;
 OpenSink OpenMirrorSink;
 ReadBackTables ReadBackMirror;
 
-// For both. Keeps libpq from filling in the URI with the server's own settings and passwords.
+// For both SQL sinks. Keeps libpq from filling in the URI with the server's own settings and
+// passwords.
 ConfineSink ConfineSql;
 
 }  // namespace tidemark

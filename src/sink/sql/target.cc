@@ -10,8 +10,8 @@
 namespace tidemark::target {
 namespace {
 
-// A lock that is held for long becomes a fault that the log shows, and the server finds out soon
-// that a feed has gone with its transaction open.
+// With lock_timeout, a long wait for a lock becomes an error that the log shows. With the
+// keepalives, the server soon notices a feed that has vanished with its transaction open.
 Status Configure(pg::Connection& connection) {
   TM_ASSIGN(const pg::Rows own, connection.Query("SELECT reset_val = 'off' FROM pg_settings "
                                                  "WHERE name = 'synchronous_commit'"));
@@ -35,7 +35,8 @@ std::string LibpqUri(const Uri& uri) {
 
 Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
   const std::string text = LibpqUri(uri);
-  // libpq reads a password up to its @, and everything else here up to the first question mark.
+  // libpq reads a password up to its @, while the rest of Tidemark starts the parameters at the
+  // first question mark. Refuse a URI that the two would read differently.
   const std::string_view authority =
       std::string_view(text).substr(0, text.find('/', text.find("//") + 2));
   const bool is_ambiguous = authority.find('@', authority.find('?')) != std::string_view::npos;

@@ -7,13 +7,13 @@
 #include "sink/storage/storage_sinks.h"
 #include "sql/sqlstate.h"
 
-// Where a storage sink's URI points, and where a server lets it.
+// Where a storage sink's URI points, and where a server allows it to point.
 namespace tidemark {
 namespace {
 
 namespace fs = std::filesystem;
 
-// With links followed, as far as the path exists.
+// Returns the absolute path, with links followed as far as the path exists.
 Result<fs::path> RealPath(const std::string& path) {
   std::error_code problem;
   const fs::path absolute = fs::absolute(path, problem).lexically_normal();
@@ -47,7 +47,7 @@ Status ConfineFiles(Uri& uri, const SinkContext& /*context*/, const std::string&
   }
   const bool is_relative = uri.scheme.ends_with("nodelocal");
   TM_ASSIGN(const fs::path root, RealPath(files_dir));
-  if (!is_relative && uri.path.empty()) return {};  // The sink refuses it.
+  if (!is_relative && uri.path.empty()) return {};  // OpenFileSink refuses an empty path.
   TM_ASSIGN(const fs::path path, RealPath(is_relative ? root.native() + uri.path : uri.path));
   if (std::ranges::mismatch(root, path).in1 != root.end()) {
     return SqlError(sqlstate::kNoPrivilege,

@@ -10,14 +10,15 @@
 
 namespace tidemark {
 
-// The files of a storage sink, for reading.
+// Lists and reads the files that a storage sink has written. For one thread.
 class Archive {
  public:
   using Sizes = std::map<std::string, uint64_t>;  // By name, relative to the sink's root.
 
   virtual ~Archive() = default;
 
-  // The first files whose names sort after `after`, in a bounded number. None only at the end.
+  // Returns a bounded page of the first files whose names sort after `after`. The page is empty
+  // only at the end.
   virtual Result<Sizes> List(const std::string& after, const std::stop_token& stop) = 0;
   virtual Result<std::string> Read(const std::string& name, uint64_t offset, size_t size,
                                    const std::stop_token& stop) = 0;

@@ -10,7 +10,8 @@
 namespace tidemark {
 namespace {
 
-// A file's name has 255 bytes. A topic that would not fit ends in a checksum of the whole.
+// A file's name has at most 255 bytes. A topic that would not fit is cut, and ends in a checksum of
+// the whole topic.
 std::string FitTopic(std::string topic) {
   constexpr size_t kTopicBytesMax = 160;
   if (topic.size() <= kTopicBytesMax) return topic;

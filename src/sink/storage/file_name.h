@@ -13,21 +13,22 @@ namespace tidemark {
 
 enum class PartitionFormat : uint8_t { kDaily, kHourly, kFlat };
 
-// The parts of a file's name.
+// These two give the stamp and the topic as a file's name has them.
 std::string FileStamp(Timestamp timestamp);
 std::string TopicInFileName(const std::string& prefix, const TableVersion& table);
 
 struct FileName {
   std::string stamp;
-  std::string topic;  // Empty for a marker.
+  std::string topic;  // Empty for a .RESOLVED file.
 };
-// Nothing if a FileNamer does not give such a name.
+// Returns nothing for a name that no FileNamer gives.
 std::optional<FileName> ParseFileName(std::string_view name);
 
-// Names one run's files, relative to the sink's root, so that they sort in the order of writing:
+// Names one attempt's files, relative to the sink's root, so that they sort in the order of
+// writing. For one thread.
 //   <stamp>-<run>-<node>-<sink>-<seq>-<topic>-<schema>.ndjson   and   <stamp>.RESOLVED
-// `run` starts with the epoch. Were it random, a resumed scan could sort before the one it
-// replaces, whose old rows would then overrule newer deletes.
+// <run> starts with the epoch. If <run> were random, a resumed scan could sort before the scan that
+// it replaces, whose old rows would then overrule newer deletes.
 class FileNamer {
  public:
   FileNamer(PartitionFormat format, std::string topic_prefix, std::string extension,
@@ -43,7 +44,7 @@ class FileNamer {
   PartitionFormat format_;
   std::string topic_prefix_;
   std::string extension_;
-  std::string run_;  // With the node.
+  std::string run_;  // The <run>-<node> part of each name.
   uint32_t files_ = 0;
 };
 

@@ -22,7 +22,7 @@ Error Damaged(std::string cause) {
 }
 Error Cut() { return Damaged("it is cut short, or damaged"); }
 
-// Bytes that are read ahead only as far as they are asked for.
+// Buffers a file's chunks, and reads only as many as the caller's requests need.
 class Input {
  public:
   explicit Input(ReadChunk read) : read_(std::move(read)) {}
@@ -30,7 +30,7 @@ class Input {
   std::string_view view() const { return std::string_view(buffer_).substr(taken_); }
   void Skip(size_t size) { taken_ += size; }
 
-  // False at the end.
+  // Returns false at the end of the input.
   Result<bool> ReadMore() {
     buffer_.erase(0, std::exchange(taken_, 0));
     if (buffer_.size() > kRecordBytesMax) return Damaged("a record is larger than 2GB");
@@ -39,7 +39,7 @@ class Input {
     return !chunk.empty();
   }
 
-  // Valid until the next call.
+  // The result is valid until the next call.
   Result<std::string_view> Take(uint64_t size) {
     while (view().size() < size) {
       TM_ASSIGN(const bool has_more, ReadMore());
@@ -73,7 +73,7 @@ class Input {
 
 enum class Codec : uint8_t { kGzip, kDeflate, kZstd };
 
-// One compressed stream, which has to end as its input does.
+// Decompresses one stream, which has to end exactly where its input ends.
 class Decompressor {
  public:
   Decompressor(Codec codec, ReadChunk read)

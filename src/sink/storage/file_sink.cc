@@ -14,7 +14,7 @@
 namespace tidemark {
 namespace {
 
-// For each directory with names that are not yet durable, one of those.
+// Maps each directory that has new names which are not yet durable to the path of one such file.
 using Unsynced = std::map<std::string, std::string>;
 
 class FileDraft final : public Draft {
@@ -56,7 +56,8 @@ class Directory final : public Volume {
     return host.data() + (":" + std::filesystem::weakly_canonical(root_, ignored).native());
   }
 
-  // A feed's shards share a lock on one byte of the directory, which their id chooses.
+  // A feed's shards share a lock on one byte of the directory, which the feed's id chooses. A lock
+  // on any other byte belongs to another feed.
   Status Lock(const std::string& feed_id) override {
     lock_ = FileDescriptor(open(root_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     const off_t own = off_t{Crc32(FeedOf(feed_id))} + 1;
@@ -105,7 +106,8 @@ class Directory final : public Volume {
 Result<std::unique_ptr<Sink>> OpenFileSink(const Uri& uri, const SinkContext& context,
                                            const std::stop_token& /*stop*/) {
   TM_TRY(CheckStorageParameters(uri, {"shared"}));
-  TM_ASSIGN(const bool is_shared, uri.Flag("shared", false));  // A cluster asks for it.
+  // A feed in a cluster needs `shared`.
+  TM_ASSIGN(const bool is_shared, uri.Flag("shared", false));
   const bool local = uri.scheme.ends_with("nodelocal")
                          ? uri.authority == "1" || uri.authority == "self"
                          : uri.authority.empty() || uri.authority == "localhost";

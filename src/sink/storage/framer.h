@@ -9,10 +9,10 @@
 
 namespace tidemark {
 
-// Turns runs of records into the bytes of one file: lines, or an Avro container.
+// Turns runs of records into the bytes of one file: lines, or an Avro container. For one thread.
 class Framer {
  public:
-  // Lines, if there is no Avro schema.
+  // Writes lines if `avro_schema` is null. A schema must outlive the framer.
   Framer(Compression compression, const std::string* avro_schema);
 
   // The result points into `records` or `scratch`. The `last` call ends the file.
@@ -28,7 +28,7 @@ class Framer {
   std::unique_ptr<Compressor> compressor_;
 };
 
-// ".ndjson.gz"
+// Returns an extension such as ".ndjson.gz".
 std::string FileExtension(Format format, Compression compression);
 
 }  // namespace tidemark

@@ -12,8 +12,8 @@ namespace {
 
 constexpr size_t kChunkBytes = 4 * kMiB;
 
-// Reads a directory or a bucket in the order of its names. With `has_stragglers` it reads only as
-// far as the last resolved marker.
+// Reads the files of a directory or a bucket in the order of their names. With `has_stragglers` it
+// reads only as far as the last .RESOLVED file.
 class StorageReadback final : public MessageReadback {
  public:
   StorageReadback(std::unique_ptr<Archive> archive, std::map<std::string, std::string> topics,
@@ -31,7 +31,8 @@ class StorageReadback final : public MessageReadback {
       if (std::exchange(has_seen_end_, true)) TM_TRY(Sleep(std::chrono::milliseconds(100), stop));
       return true;
     }
-    // A listing may miss a file that appears meanwhile, and yet have a later one.
+    // List again, since a listing may miss a file that appears meanwhile, and yet include a later
+    // one.
     TM_ASSIGN(const Archive::Sizes sizes, archive_->List(last_name_, stop));
     for (const auto& [name, size] : sizes) {
       if (name > first.rbegin()->first) break;
@@ -39,7 +40,8 @@ class StorageReadback final : public MessageReadback {
       Status read = ReadFile(name, size, visit, stop);
       if (!read && read.error().kind != ErrorKind::kUnfitRow) return read.error();
       if (!read) on_fault_(name, read.error().cause);
-      // A feed that writes as fast as this reads would leave it no end.
+      // A file stamped after the reading began also counts as the end. Otherwise a feed that writes
+      // as fast as this reads would never be caught up with.
       has_seen_end_ |= ParseFileName(name).value_or(FileName()).stamp > opened_;
     }
     return has_seen_end_;
@@ -71,13 +73,13 @@ class StorageReadback final : public MessageReadback {
       TM_ASSIGN(const std::string_view marker, read());
       return pass(marker);
     }
-    // That of a table that is gone stays as it is.
+    // The topic of a table that is gone stays as the file's name spells it.
     delivery.topic = topics_.emplace(parts->topic, parts->topic).first->second;
     return ReadRecords(name, read, pass);
   }
 
   const std::unique_ptr<Archive> archive_;
-  std::map<std::string, std::string> topics_;  // By their form in a file's name.
+  std::map<std::string, std::string> topics_;  // By their spelling in a file's name.
   const bool has_stragglers_;
   const OnUnreadable on_fault_;
   const std::string opened_ = FileStamp(Timestamp::Now());

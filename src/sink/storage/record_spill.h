@@ -11,8 +11,9 @@
 
 namespace tidemark {
 
-// One spill file for the records of many files that are not yet due. Unlike in a spool, each run
-// has its own checksum, since runs are small and are taken back in another order.
+// Keeps, in one spill file, the records of many output files that are not yet due. Unlike in a
+// Spool, each run has its own checksum, since runs are small and are taken back in another order.
+// For one thread. The disk space stays reserved until Clear.
 class RecordSpill {
  public:
   struct Run {
@@ -29,13 +30,14 @@ class RecordSpill {
   explicit RecordSpill(const SpillSpace& space)
       : directory_(*space.directory), disk_(*space.disk) {}
 
-  // A place for each run, or nothing if there is no room for all.
+  // Writes the runs, and returns the place of each. Returns nothing if there is no room for all of
+  // them, or if the write fails.
   std::optional<std::vector<Place>> Put(std::span<const Run> runs);
   // Appends the run's records to `out`.
   Status Take(const Place& place, Bytes& out);
   void Clear();
 
-  // That were given out and not yet taken.
+  // How many places Put has returned that are not yet taken.
   size_t places() const { return places_; }
 
  private:

@@ -6,8 +6,8 @@
 namespace tidemark {
 namespace {
 
-// An upload needs its name from the start, and a file gets that only at its end, so the bytes wait
-// here.
+// Keeps a file's bytes in a spool until Publish, because an upload needs its name from the start,
+// and a file is named only at its end.
 class ObjectDraft final : public Draft {
  public:
   ObjectDraft(S3Client& client, const SpillSpace& space)
@@ -48,7 +48,9 @@ class Bucket final : public Volume {
 
  private:
   S3Client client_;
-  Monitor memory_;  // The drafts leave half for the records that are not yet in one.
+  // Limits the drafts to half of the memory, which leaves the rest for records that are not yet in
+  // a draft.
+  Monitor memory_;
   const SpillSpace space_;
 };
 

@@ -19,7 +19,7 @@ namespace {
 
 constexpr size_t kWriteBytes = 256 * kKiB;
 constexpr size_t kReservationStepBytes = 64 * kKiB;
-constexpr size_t kOpenFilesMax = 32;  // Each has a descriptor, and perhaps a compressor.
+constexpr size_t kOpenFilesMax = 32;  // Each open file has a descriptor, and perhaps a compressor.
 
 struct StorageConfig {
   size_t file_bytes = 16 * kMiB;
@@ -27,14 +27,15 @@ struct StorageConfig {
   std::string topic_prefix;
 };
 
-// The records of one table version that are not yet in a published file. They stay in memory, or
-// on the shelf, until there are enough to write, so quiet tables need no descriptor.
+// The records of one table version that are not yet in a published file. They stay in memory, or in
+// the RecordSpill, until there are enough to write, so quiet tables need no descriptor.
 struct PendingFile {
   const TableVersion* table = nullptr;
-  const std::string* schema = nullptr;      // For Avro.
-  std::vector<RecordSpill::Place> shelved;  // Older than `records`. None once there is a draft.
+  const std::string* schema = nullptr;  // For Avro.
+  // Spilled records, which are older than `records`. Empty once there is a draft.
+  std::vector<RecordSpill::Place> shelved;
   Bytes records;
-  size_t count = 0;  // Of those.
+  size_t count = 0;  // How many records are in `records`.
   size_t total_bytes = 0;
   std::unique_ptr<Draft> draft;
   std::unique_ptr<Framer> framer;
@@ -62,7 +63,8 @@ class StorageSink final : public Sink {
         config_.topic_prefix);
   }
 
-  // One feed's markers would speak for another's files.
+  // Only one feed may write here, since its .RESOLVED files would seem to cover another feed's
+  // files too.
   std::string ExclusiveOutput() const override { return volume_->UniqueName(); }
 
   bool has_shown_rows() const override { return has_published_; }
@@ -124,7 +126,8 @@ class StorageSink final : public Sink {
     TM_ASSIGN(const std::string message, message_for(""));
     TM_ASSIGN(const auto marker, volume_->NewDraft());
     TM_TRY(marker->Write(message));
-    TM_TRY(marker->Publish(namer_->Marker(resolved), stop));  // One that is there says the same.
+    // If the file exists already, it has the same contents.
+    TM_TRY(marker->Publish(namer_->Marker(resolved), stop));
     return volume_->Sync();
   }
 
@@ -139,11 +142,12 @@ class StorageSink final : public Sink {
   }
 
   bool Reserve() {
-    // Twice, since a buffer may have twice the room that it uses.
+    // Reserve twice the size, since a buffer may have twice the room that it uses.
     const size_t bytes = 2 * (record_bytes_ + record_spill_.places() * sizeof(RecordSpill::Place)) +
                          open_files_ * CompressorBytes(compression_);
     if (bytes <= memory_.bytes() || memory_.TryResize(bytes + kReservationStepBytes)) return true;
-    // Or a small budget would make every file small.
+    // One open file with one write's worth of records may exceed the budget. Otherwise a small
+    // budget would make every file small.
     const bool is_least =
         open_files_ <= 1 && record_bytes_ <= kWriteBytes && record_spill_.places() == 0;
     if (is_least) memory_.Resize(bytes + kReservationStepBytes);
@@ -157,8 +161,9 @@ class StorageSink final : public Sink {
            (open_files_ + 1) * CompressorBytes(compression_) <= memory_limit_bytes_ / 2;
   }
 
-  // Frees the memory of the files that have no draft. Without that, many tables would mean a great
-  // many small files. False if the shelf has no room.
+  // Moves the records of the files that have no draft to the RecordSpill. Without this, many tables
+  // would mean a great many small files. Returns false if the spill has no room, or if little
+  // memory would be freed.
   bool Shelve() {
     std::vector<PendingFile*> files;
     std::vector<RecordSpill::Run> runs;
@@ -167,7 +172,7 @@ class StorageSink final : public Sink {
       files.push_back(&pending);
       runs.push_back({pending.records.view(), pending.count});
     }
-    // What frees little would have to be done again at once.
+    // A spill that frees little memory would have to be repeated at once.
     size_t bytes = 0;
     for (const RecordSpill::Run& run : runs) bytes += run.records.size();
     if (bytes < memory_.bytes() / 8) return false;
@@ -216,7 +221,8 @@ class StorageSink final : public Sink {
     return pending.draft->Write(pending.framer->Frame(records, count, last, scratch));
   }
 
-  // It is durable before the topic's next file appears, or a crash could leave a gap.
+  // Makes the file durable before the topic's next file appears. Otherwise a crash could keep the
+  // later file and lose the earlier one.
   Status Publish(PendingFile& pending, const std::stop_token& stop) {
     if (pending.total_bytes == 0) return {};
     TM_TRY(Finish(pending));

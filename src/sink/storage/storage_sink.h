@@ -6,10 +6,10 @@
 
 namespace tidemark {
 
-// Refuses a parameter that is neither `of_volume` nor one of every storage sink.
+// Refuses a parameter that is neither in `of_volume` nor common to all storage sinks.
 Status CheckStorageParameters(const Uri& uri, std::vector<std::string_view> of_volume);
 
-// Gathers messages into files, and names those.
+// Makes a sink that gathers messages into files, and publishes the files on `volume`.
 Result<std::unique_ptr<Sink>> MakeStorageSink(const Uri& uri, const SinkContext& context,
                                               std::unique_ptr<Volume> volume);
 

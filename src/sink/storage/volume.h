@@ -9,29 +9,32 @@
 
 namespace tidemark {
 
-// A file that has no name yet. It appears whole, or not at all.
+// A file that is being written, and has no name yet. It appears whole, or not at all. For one
+// thread.
 class Draft {
  public:
   virtual ~Draft() = default;
 
-  // False once it has no room for more, and should be published.
+  // Appends `data`. Returns false once the draft has no room for more, and should be published.
   virtual Result<bool> Write(std::string_view data) = 0;
-  // No more is written. What Publish would wait for may start now.
+  // Says that no more will be written, so the work that Publish would wait for may start now.
   virtual void Finish() {}
-  // `name` is relative to the volume. False if a file is there already, which is kept as it is.
+  // Makes the file appear as `name`, which is relative to the volume. Returns false if a file has
+  // that name already, and leaves that file as it is.
   virtual Result<bool> Publish(const std::string& name, const std::stop_token& stop) = 0;
 };
 
-// Where a storage sink's files go. It outlives its drafts.
+// The place where a storage sink's files go: a directory or a bucket. For one thread. A volume must
+// outlive its drafts.
 class Volume {
  public:
   virtual ~Volume() = default;
 
   // A URI without secrets.
   virtual std::string Name() const = 0;
-  // The same, but unlike that of any other volume on any machine.
+  // A name without secrets that no other volume has, on any machine.
   virtual std::string UniqueName() const { return Name(); }
-  // After Start. Where it can, it keeps other feeds out for as long as it lasts.
+  // Keeps other feeds out while the volume lives, if the storage has locks. Call it after Start.
   virtual Status Lock(const std::string& /*feed_id*/) { return {}; }
   // Checks that files can be written.
   virtual Status Start(const std::string& feed_id, const std::stop_token& stop) = 0;

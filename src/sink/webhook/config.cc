@@ -13,7 +13,7 @@ namespace {
 
 using nlohmann::json;
 
-// What webhook_sink_config says, where zero is "not given".
+// The Flush limits of webhook_sink_config. Zero means "not given".
 struct Flush {
   uint64_t messages = 0;
   uint64_t bytes = 0;

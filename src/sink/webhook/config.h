@@ -10,15 +10,16 @@
 namespace tidemark::webhook {
 
 struct Config {
-  std::string url;   // It may hold secrets.
-  std::string name;  // Its scheme and host.
-  std::string path;  // No error quotes it, since it is often a token.
+  std::string url;   // May hold secrets.
+  std::string name;  // The URL's scheme and host.
+  std::string path;  // No error quotes the path, since it is often a token.
   std::vector<std::string> headers;
   HttpConfig http;
   bool is_csv = false;
   Compression compression = Compression::kNone;
 
-  // A request goes once it has this many messages or bytes, or its first has waited `linger`.
+  // A request is sent once it has this many messages or bytes, or once its first message has waited
+  // for `linger`.
   size_t messages_max = 1000;
   size_t bytes_max = kMiB;
   Duration linger{};

@@ -76,7 +76,7 @@ std::string_view Lane::Begin() {
 }
 
 size_t Lane::Finish() {
-  // Batches grow back slowly, since the receiver's limit may have been their size.
+  // Batches grow back slowly after Halve, since the receiver may have refused them for their size.
   if (count_ == count_max_) count_max_ += count_max_ / 8 + 1;
   size_t held = 0;
   for (; count_ > 0; --count_, ++first_) {

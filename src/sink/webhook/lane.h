@@ -16,37 +16,40 @@ struct Item {
   const std::string* topic = nullptr;  // Null for a resolved message.
 };
 
-// The messages of some keys, in order, of which only the first few are ever in a request. It does
-// no I/O and reads no clock.
+// Queues the messages of some keys in order, and makes request bodies from the front of the queue,
+// one request at a time. It does no I/O, reads no clock and takes no lock. `config` must outlive
+// the lane.
 class Lane {
  public:
   explicit Lane(const Config& config) : config_(config) {}
 
-  // Returns the bytes that it holds for `item`.
+  // Copies `item` into the queue, and returns how much memory to count for it.
   size_t Push(const Item& item, Instant now);
 
   // When the next request should start. `hurries` overrules the linger.
   Instant due(bool hurries) const;
-  // Takes the first messages into a request: those of the last one, if that has failed. The body
-  // lasts until the next call.
+  // Starts a request with the first messages, and returns its body, which is valid until the
+  // request has ended. After a failure, the same messages are sent again.
   std::string_view Begin();
 
-  // What became of that request.
+  // These three describe the request that Begin started.
   size_t sent_count() const { return count_; }
   Item first() const { return ItemOf(entries_[first_]); }
   Item last() const { return ItemOf(entries_[first_ + count_ - 1]); }
-  // Drops its messages, and returns their bytes.
+  // Drops the request's messages, and returns the memory that Push counted for them.
   size_t Finish();
-  // Returns how many times in a row it has failed.
+  // Records a failure, and delays the retry until `until`. Returns the number of failures in a row.
   uint64_t Postpone(Instant until);
   uint64_t failures() const { return failures_; }
-  // The receiver will not take it whole.
+  // Halves the number of messages in a request, since the receiver has refused this one.
   void Halve();
-  // Returns since when the receiver has refused the requests that had its first message.
+  // Records a refusal, and returns when the receiver first refused a request with the lane's first
+  // message.
   Instant NoteRefusal(Instant now);
   // Lets a request that was postponed go now.
   void Hasten() { not_before_ = {}; }
-  // Its first message was to blame, so the others need no small requests.
+  // Undoes Halve. Call it once the message that caused the refusals is gone, since the others need
+  // no small requests.
   void ForgetLimit() { count_max_ = SIZE_MAX; }
   bool is_sending() const { return is_sending_; }
 
@@ -71,11 +74,11 @@ class Lane {
   const Config& config_;
   Bytes bytes_;
   std::vector<Entry> entries_;
-  size_t first_ = 0;  // Those before it are delivered.
+  size_t first_ = 0;  // The entries before this index are delivered.
   size_t waiting_value_bytes_ = 0;
 
   bool is_sending_ = false;
-  size_t count_ = 0;  // In the request that is running, or is to be repeated.
+  size_t count_ = 0;  // How many messages are in the request that is running, or is to be repeated.
   size_t count_max_ = SIZE_MAX;
   uint64_t failures_ = 0;
   Instant not_before_;

@@ -26,8 +26,8 @@ void RefusalJudge::NoteDelivery(size_t lane, const Item& last, Instant now) {
   delivered_ = now;
 }
 
-// An empty batch shows only that the receiver is up. Unless it has taken rows during the refusals
-// too, the last of those is sent again.
+// An empty batch shows only that the receiver is up. So the probe repeats the last delivered row,
+// if the receiver has taken no row since the refusals began, or has refused an earlier probe.
 std::optional<Item> RefusalJudge::TakeProbe() {
   if (!std::exchange(wants_probe_, false)) return std::nullopt;
   if (topic_ != nullptr && (delivered_ < refused_since_ || has_refused_probe_)) {

@@ -11,22 +11,24 @@
 
 namespace tidemark::webhook {
 
-// A receiver that is broken refuses bodies just as one does that dislikes a row. So a row is to
-// blame only after a long time of refusals, the last two with a request between them that the
-// receiver has taken. It does no I/O and reads no clock.
+// Decides whether a row is the cause of a receiver's refusals, since a broken receiver gives the
+// same answers as one that rejects a single row. A row counts as the cause only after kTimeout of
+// refusals, and only if the receiver has taken another request between the last two. The judge does
+// no I/O, reads no clock and takes no lock.
 class RefusalJudge {
  public:
   static constexpr Duration kTimeout = std::chrono::seconds(30);
 
   explicit RefusalJudge(bool is_csv) : is_csv_(is_csv) {}
 
-  // Takes a refusal of the one message that `lane` has sent, and returns whether that is to blame.
+  // Records a refusal of the one message that `lane` has sent, and returns whether that message is
+  // the cause.
   bool Judge(size_t lane, Instant refused_since, Instant now);
-  // The receiver has taken a request of `lane`, which ended with `last`.
+  // Records that the receiver has taken a request of `lane`, whose last message was `last`.
   void NoteDelivery(size_t lane, const Item& last, Instant now);
 
-  // A request that changes nothing, if a verdict waits only for the receiver to take something.
-  // It lasts until the next call of NoteDelivery.
+  // Returns a harmless request to send, if a verdict waits only for the receiver to take something.
+  // The item is valid until the next call of NoteDelivery.
   std::optional<Item> TakeProbe();
   void NoteProbe(bool is_taken);
 
@@ -34,10 +36,11 @@ class RefusalJudge {
   void NoteTaken();
 
   const bool is_csv_;
-  // By lane, for messages that are past the patience: whether something was taken since.
+  // For each lane whose message has been refused for kTimeout: whether the receiver has taken a
+  // request since.
   std::map<size_t, bool> suspects_;
   bool wants_probe_ = false;
-  Instant refused_since_;  // Of the message that wants it.
+  Instant refused_since_;  // When the message that needs the probe was first refused.
   bool has_refused_probe_ = false;
   // The last row that was delivered.
   std::string value_;

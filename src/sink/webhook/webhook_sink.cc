@@ -20,11 +20,11 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kLanes = 8;
-constexpr size_t kProbeLane = kLanes;  // Its id among the requests.
+constexpr size_t kProbeLane = kLanes;  // The id of a probe's request, which no lane has.
 constexpr Duration kBackoffMax = 30s;
 constexpr Duration kRefusalPauseMax = 2s;
 
-// The answers that blame the body.
+// Whether the status says that the request's body is at fault.
 bool RefusesBody(const HttpResponse& response) {
   return response.status == 400 || response.status == 413 || response.status == 422;
 }
@@ -39,8 +39,8 @@ Error ErrorOf(const Result<HttpResponse>& response, const std::string& name) {
           Retry::kWithBackoff};
 }
 
-// A key has one lane, and a lane one request at a time. A thread of its own sends them, so that
-// they move while the feed waits for its source.
+// Posts messages to a webhook. Each key has one lane, and each lane has one request at a time. The
+// sink's own thread sends the requests, so that they go on while the feed waits for its source.
 class WebhookSink final : public Sink {
  public:
   WebhookSink(Config config, const SinkContext& context)
@@ -100,7 +100,7 @@ class WebhookSink final : public Sink {
   }
 
  private:
-  // A row that the sender has found, for the feed's thread to set aside.
+  // A refused row that the sender has found, for the feed's thread to set aside.
   struct Refused {
     std::string packed_row;
     size_t bytes = 0;
@@ -133,7 +133,7 @@ class WebhookSink final : public Sink {
     return {};
   }
 
-  // No request is under way beside it.
+  // Sends a notice while no other request is under way.
   Status SendAlone(std::string_view notice, const std::string& topic,
                    std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
     const auto is_idle = [&] { return held_bytes_ == 0; };
@@ -155,7 +155,8 @@ class WebhookSink final : public Sink {
       {
         const std::lock_guard lock(mutex_);
         for (const auto& [lane, response] : ended) TM_TRY(Settle(lane, response));
-        // The feed would start over at once, which Retry-After forbids too.
+        // Report the failure only after the pause. The feed would start over at once, which
+        // Retry-After forbids too.
         if (exhausted_ && MonotonicNow() >= paused_until_) return *exhausted_;
         next = MonotonicNow() < paused_until_ ? paused_until_ : StartRequests();
       }
@@ -164,7 +165,7 @@ class WebhookSink final : public Sink {
     return {};
   }
 
-  // Returns when the next is due.
+  // Starts the requests that are due, and returns when the next one is due.
   Instant StartRequests() {
     // A probe goes alone, so that a row's repeat cannot pass a later version.
     if (!probe_ && std::ranges::none_of(lanes_, &Lane::is_sending)) {
@@ -246,11 +247,12 @@ class WebhookSink final : public Sink {
 
   const Config config_;
   const SinkContext context_;
-  std::deque<Lane> lanes_;  // It outlives the requests, whose bodies it has.
+  std::deque<Lane> lanes_;  // The lanes hold the requests' bodies, so they outlive `http_`.
   std::optional<Lane> probe_;
   HttpClient http_;
 
-  std::mutex mutex_;  // For the lanes, and all below. Taken once a batch or a request.
+  // Guards the lanes and the members below. Taken once for each batch or request.
+  std::mutex mutex_;
   std::condition_variable_any changed_;
   Reservation memory_;
   size_t held_bytes_ = 0;
@@ -268,7 +270,7 @@ class WebhookSink final : public Sink {
 }  // namespace
 }  // namespace webhook
 
-// It sends nothing until it has a message: a receiver may act on any request.
+// Opening only connects, and sends no request, since a receiver may act on any request.
 Result<std::unique_ptr<Sink>> OpenWebhookSink(const Uri& uri, const SinkContext& context,
                                               const std::stop_token& stop) {
   TM_ASSIGN(webhook::Config config,

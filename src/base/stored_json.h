@@ -11,13 +11,12 @@ namespace tidemark {
 // the null as a record throws, as all other damage does.
 inline nlohmann::json ParseStoredJson(std::string_view text) {
   nlohmann::json parsed = nlohmann::json::parse(text);
-  for (std::vector<const nlohmann::json*> skipped_until_scan{&parsed};
-       !skipped_until_scan.empty();) {
-    const nlohmann::json& value = *skipped_until_scan.back();
-    skipped_until_scan.pop_back();
+  for (std::vector<const nlohmann::json*> unvisited{&parsed}; !unvisited.empty();) {
+    const nlohmann::json& value = *unvisited.back();
+    unvisited.pop_back();
     if (value.is_number_float()) return nullptr;
     if (!value.is_structured()) continue;
-    for (const nlohmann::json& member : value) skipped_until_scan.push_back(&member);
+    for (const nlohmann::json& member : value) unvisited.push_back(&member);
   }
   return parsed;
 }

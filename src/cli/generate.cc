@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <absl/strings/str_replace.h>
 #include <string_view>
 
 #include "base/text.h"
@@ -23,17 +24,9 @@ std::string Escaped(std::string_view text, std::string_view special) {
 // Escapes `text` for roff, so that no line is taken for a roff request, and so that examples can be
 // pasted from the man page.
 std::string Roff(std::string_view text) {
-  std::string roff = "\\&";
-  for (const char c : text) {
-    if (c == '\\') {
-      roff += "\\e";
-    } else if (c == '\'') {
-      roff += "\\(aq";
-    } else {
-      roff += c == '\n' ? "\n\\&" : Escaped({&c, 1}, "-");
-    }
-  }
-  return roff;
+  return "\\&" +
+         absl::StrReplaceAll(std::string(text),
+                             {{"\\", "\\e"}, {"'", "\\(aq"}, {"\n", "\n\\&"}, {"-", "\\-"}});
 }
 
 std::string ManSection(const CommandHelp& command) {

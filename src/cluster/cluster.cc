@@ -42,7 +42,7 @@ Result<bool> AgreeOnFormat(WorkerContext& context, const std::stop_token& stop) 
                  "use the newer Tidemark that wrote it"};
   }
   if (context.codec.encrypts() && ValueCodec("").Decode(keys::kFormat, found.substr(space + 1))) {
-    if (const Status taken = TakeKey(context, own, stop); !taken) {
+    if (const Status taken = EncryptRecords(context, own, stop); !taken) {
       return taken.error().In("cannot join the cluster");
     }
     return AgreeOnFormat(context, stop);

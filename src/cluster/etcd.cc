@@ -132,7 +132,7 @@ class Etcd::Gateway {
       if (answer || answer.error().stopped()) return answer;
       answer = answer.error().In("etcd at " + config_.endpoints[member]);
       if (answer.error().is_permanent()) break;
-      Shun(member);
+      SkipMember(member);
     }
     return answer;
   }
@@ -157,7 +157,7 @@ class Etcd::Gateway {
     const auto ended = Send(
         member, {.url = path, .body = body, .timeout = timeout, .on_answer = take}, token(), stop);
     if (has_answered) return {};
-    Shun(member);
+    SkipMember(member);
     return ended ? Refusal(kNoCode, "it has ended the stream", 0) : ended.error();
   }
 
@@ -167,7 +167,7 @@ class Etcd::Gateway {
     return token_;
   }
 
-  void Shun(size_t member) {
+  void SkipMember(size_t member) {
     member_.compare_exchange_strong(member, (member + 1) % config_.endpoints.size());
   }
 

@@ -31,7 +31,8 @@ Status CheckHasNoSecret(const std::optional<std::string>& sink_uri,
       "stop all workers, and start each with the same TIDEMARK_CLUSTER_KEY; their jobs go on");
 }
 
-Status TakeKey(WorkerContext& context, const std::string& format, const std::stop_token& stop) {
+Status EncryptRecords(WorkerContext& context, const std::string& format,
+                      const std::stop_token& stop) {
   TM_ASSIGN(Listing listing, context.etcd.List(stop));
   for (const auto& [key, stored] : listing.entries) {
     if (!key.starts_with(keys::kReports)) continue;

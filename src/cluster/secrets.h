@@ -20,6 +20,7 @@ Status CheckHasNoSecret(const std::optional<std::string>& sink_uri,
 
 // Encrypts the records of a cluster that has had no encryption key, and then writes `format` to the
 // etcd key of that name. Refuses while any worker is alive. May be repeated.
-Status TakeKey(WorkerContext& context, const std::string& format, const std::stop_token& stop);
+Status EncryptRecords(WorkerContext& context, const std::string& format,
+                      const std::stop_token& stop);
 
 }  // namespace tidemark::cluster

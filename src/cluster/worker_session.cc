@@ -55,7 +55,7 @@ Status CheckIsFirst(const JobSpec& spec, const ClusterState& cluster, ClusterCac
 
 // Returns the deletions of jobs that ended long ago. Takes only a few at a time, since a
 // transaction has at most 128 changes.
-std::vector<Change> Prunings(const ClusterState& cluster) {
+std::vector<Change> ExpiredJobDeletions(const ClusterState& cluster) {
   const Timestamp cutoff{Timestamp::Now().wall_nanos - Jobs::kEndedJobsKept.count()};
   std::vector<Change> changes;
   for (const auto& [id, job] : cluster.jobs) {
@@ -251,7 +251,7 @@ Result<int64_t> WorkerSession::CreateJob(const std::string& statement) {
   if (spec.statement.is_declared) TM_TRY(CheckIsFirst(spec, *cluster, context_.cache));
   const int64_t highest = cluster->jobs.empty() ? 0 : cluster->jobs.rbegin()->first;
   const int64_t id = std::max(ParseNumber<int64_t>(last.value).value_or(0), highest) + 1;
-  std::vector<Change> changes = Prunings(*cluster);
+  std::vector<Change> changes = ExpiredJobDeletions(*cluster);
   changes.push_back({keys::kLastJob, std::to_string(id)});
   TM_ASSIGN(const auto unit, Claim({id, 0}, {{keys::kLastJob, Guard::kModified, last.modified}},
                                    std::move(changes)));

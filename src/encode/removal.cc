@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include <absl/strings/str_replace.h>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -33,9 +34,7 @@ struct RemovalEncoder::Parser {
 namespace {
 
 std::string PointerTo(std::string_view member) {
-  std::string pointer = "/";
-  for (const char c : member) pointer += c == '~' ? "~0" : c == '/' ? "~1" : std::string(1, c);
-  return pointer;
+  return "/" + absl::StrReplaceAll(std::string(member), {{"~", "~0"}, {"/", "~1"}});
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ class CommitWithCheckpoint final : public CommitProtocol {
     // had sent no longer exist.
     Demands demands{.forbids_checkpoint = event.progress.is_partial ||
                                           (options_.commits_scan_whole && situation.is_scanning),
-                    .wants_relief = keeper_.is_full()};
+                    .wants_interim_commit = keeper_.is_full()};
     // While more rows are waiting, fewer commits catch up sooner.
     if (event.oldest && !event.is_full) {
       demands.checkpoint_by = situation.last_checkpoint + options_.commit_interval;
@@ -60,7 +60,7 @@ class CommitWithCheckpoint final : public CommitProtocol {
     return {};
   }
 
-  Status Relieve(Checkpoint&& interim, const std::stop_token& stop) override {
+  Status CommitInterim(Checkpoint&& interim, const std::stop_token& stop) override {
     ++interim.commits;
     return keeper_.Commit(FrameStored(interim), interim.frontier, true, stop);
   }

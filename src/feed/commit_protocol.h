@@ -36,7 +36,7 @@ class CommitProtocol {
     // No checkpoint may come before the next event, since it would commit half of a transaction or
     // of a scan.
     bool forbids_checkpoint = false;
-    bool wants_relief = false;  // See Relieve.
+    bool wants_interim_commit = false;  // See CommitInterim.
   };
 
   // `sink` is started, and outlives the protocol.
@@ -56,11 +56,13 @@ class CommitProtocol {
   virtual Status AfterSave(const SendResolved& send_resolved, const std::stop_token& stop);
   // Commits a flushed sink's transaction early, because the transaction is full. The job saves
   // nothing, and nothing is resolved or released, since this commit need not be durable.
-  virtual Status Relieve(Checkpoint&& /*interim*/, const std::stop_token& /*stop*/) { return {}; }
+  virtual Status CommitInterim(Checkpoint&& /*interim*/, const std::stop_token& /*stop*/) {
+    return {};
+  }
 };
 
-// Replaces `saved` by the sink's own checkpoint if that is newer, as after Relieve or after a crash
-// between BeforeSave and the save. Refuses a sink that has lost what it had committed.
+// Replaces `saved` by the sink's own checkpoint if that is newer, as after CommitInterim or after a
+// crash between BeforeSave and the save. Refuses a sink that has lost what it had committed.
 Status RecoverCheckpoint(Sink& sink, const std::string& feed_id, Checkpoint& saved,
                          const std::stop_token& stop);
 

@@ -51,8 +51,9 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
       {event, now, last_checkpoint_.value_or(now), spans_.Frontier().is_zero()});
   flush_due_ = std::min(flush_due_, demands.flush_by);
   ScheduleBy(demands.checkpoint_by);
-  is_held_ = demands.forbids_checkpoint;
-  if (demands.wants_relief && !is_held_ && now < due_) return RelieveSink(stop);
+  is_checkpoint_forbidden_ = demands.forbids_checkpoint;
+  if (demands.wants_interim_commit && !is_checkpoint_forbidden_ && now < due_)
+    return CommitInterim(stop);
   return Tick(now, stop);
 }
 
@@ -92,7 +93,8 @@ bool Frontier::is_settled() const {
 
 Status Frontier::Close(bool is_final, const std::stop_token& stop) {
   // Do not flush a scan that cannot resume: the rows that it has not yet shown are better unseen.
-  if (is_held_ || (options_.discards_broken_scan && spans_.Frontier().is_zero())) return {};
+  if (is_checkpoint_forbidden_ || (options_.discards_broken_scan && spans_.Frontier().is_zero()))
+    return {};
   is_final &= !checkpoint_.start.is_zero();
   const SourceState at_rest =
       is_partial_ || checkpoint_.start.is_zero() ? SourceState() : source_.StateAtRest();
@@ -117,19 +119,19 @@ Status Frontier::Advance(bool is_final, const std::stop_token& stop) {
   TM_TRY(protocol_->BeforeSave(checkpoint_, send_resolved, stop));
   TM_TRY(save_(checkpoint_));
   due_ = flush_due_ = Instant::max();
-  is_held_ = false;
+  is_checkpoint_forbidden_ = false;
   SetSinkLowerBound();
   TM_TRY(protocol_->AfterSave(send_resolved, stop));
   source_.Release(checkpoint_);
   return {};
 }
 
-Status Frontier::RelieveSink(const std::stop_token& stop) {
+Status Frontier::CommitInterim(const std::stop_token& stop) {
   TM_TRY(sink_.Flush(stop));
   Checkpoint interim = checkpoint_;
   interim.frontier = spans_.Frontier();
   interim.ahead = spans_.Ahead();
-  return protocol_->Relieve(std::move(interim), stop);
+  return protocol_->CommitInterim(std::move(interim), stop);
 }
 
 void Frontier::SetSinkLowerBound() {

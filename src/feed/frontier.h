@@ -28,7 +28,9 @@ class Frontier {
   Status Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop);
 
   // When Tick next has work, if no event comes first.
-  Instant due() const { return is_held_ ? Instant::max() : std::min(due_, flush_due_); }
+  Instant due() const {
+    return is_checkpoint_forbidden_ ? Instant::max() : std::min(due_, flush_due_);
+  }
   Status Tick(Instant now, const std::stop_token& stop);
 
   // Call this as soon as Deliver or Tick has returned. After a checkpoint, rows get as much time as
@@ -47,7 +49,7 @@ class Frontier {
   void Schedule(const Progress& progress, Instant now);
   void ScheduleBy(Instant time);
   Status Advance(bool is_final, const std::stop_token& stop);
-  Status RelieveSink(const std::stop_token& stop);
+  Status CommitInterim(const std::stop_token& stop);
   void SetSinkLowerBound();
 
   const FeedOptions options_;
@@ -62,9 +64,9 @@ class Frontier {
   Instant due_ = Instant::max();
   // When to flush rows that consumers cannot see before a flush.
   Instant flush_due_ = Instant::max();
-  bool is_held_ = false;     // The protocol forbids a checkpoint.
-  bool is_partial_ = false;  // The last event's Progress::is_partial.
-  Timestamp newest_;         // The highest of the events' oldest rows.
+  bool is_checkpoint_forbidden_ = false;  // The protocol forbids a checkpoint.
+  bool is_partial_ = false;               // The last event's Progress::is_partial.
+  Timestamp newest_;                      // The highest of the events' oldest rows.
   std::optional<Instant> last_checkpoint_;
   // No checkpoint is scheduled before this time. Unset from a checkpoint until NoteReturn.
   std::optional<Instant> rest_until_ = Instant::min();

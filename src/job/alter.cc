@@ -201,7 +201,7 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
 
   JobRecord next = *context.saved.record();
   std::vector<std::unique_ptr<Source>> sources(next.shards);
-  std::vector<Staged> staged;
+  std::vector<StagedShard> staged;
   for (uint32_t shard = 1; shard < next.shards; ++shard) {
     TM_ASSIGN(const ShardView view, group->ViewOf(shard));
     TM_ASSIGN(JobRecord record, ShardRecord(next, shard, view.record.get()));

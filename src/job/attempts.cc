@@ -132,7 +132,7 @@ class Attempts {
     }
     run.make_encoder = make_encoder;
     TM_TRY(sink->Start(run, stop_));
-    source->RemoveOnlyWhole(sink->TopicsRemovedWhole());
+    source->SetTopicsRemovedWhole(sink->TopicsRemovedWhole());
     run.source = {};  // The schema is large if there are many tables.
     meter.Enter(Stage::kCheckpoint);
     // This also saves a new feed's id, which names all that the feed is about to create.

@@ -44,8 +44,10 @@ Result<std::shared_ptr<Job>> Job::Open(JobSpec spec, const std::optional<JobReco
   TM_TRY(spec.Claim(record));
   TM_TRY(CheckShardCount(record, database));
   // CREATE crashed before it returned an id, so nobody can manage this job. Remove it.
-  if (saved && spec.kind == JobKind::kServed && !record.is_created())
-    record.state = JobState::kCanceled;
+  if (saved && spec.kind == JobKind::kServed && !record.is_created()) {
+    TM_ASSIGN(const JobState next, NextState(record, spec.kind, JobEvent::kGivenUp));
+    if (next != record.state) EnterState(record, next, nullptr, now);
+  }
   return std::shared_ptr<Job>(
       new Job(std::move(spec), std::move(record), state, database, budgets, std::move(group)));
 }
@@ -105,9 +107,11 @@ Job::Outcome Job::RunTasks(const std::function<Status()>& on_created, const std:
         circumstances_.has_wrong_sink = !outcome.end.status;
         break;
       case JobTask::kRelease:
-        outcome.released = TakeTurn(lock, release_stop, [&](const std::stop_token& token) {
-          return Contained([&] { return Release(*spec, token); });
-        });
+        // A release takes no turn, so that no change of state can interrupt it.
+        lock.unlock();
+        outcome.released = Contained([&] { return Release(*spec, release_stop); });
+        lock.lock();
+        changed_.notify_all();
         circumstances_.has_tried_release = true;
         if (ChooseTask(stop) == JobTask::kRelease && !outcome.released.error().stopped()) {
           const Error error =
@@ -167,13 +171,13 @@ void Job::Conclude(const Status& status) {
   const bool is_served = spec_->kind == JobKind::kServed;
   if (status) {
     if (is_served) LogInfo("the feed has finished");
-    Undergo(JobEvent::kFinished, nullptr);
+    ForceEvent(JobEvent::kFinished, nullptr);
     return;
   }
   const Error& error = status.error();
   const bool pauses = spec_->options.job.on_error == OnError::kPause;
   const JobEvent failure = pauses ? JobEvent::kFailedPause : JobEvent::kFailed;
-  const bool has_changed = Undergo(error.stopped() ? JobEvent::kStopped : failure, &error);
+  const bool has_changed = ForceEvent(error.stopped() ? JobEvent::kStopped : failure, &error);
   if (!record()->is_created()) {
     refusal_ = error;
     return;
@@ -185,7 +189,7 @@ void Job::Conclude(const Status& status) {
   LogWarning(error.In(pauses ? "paused by an error" : "failed"));
 }
 
-bool Job::Undergo(JobEvent event, const Error* reason) {
+bool Job::ForceEvent(JobEvent event, const Error* reason) {
   const JobState state = NextState(*record(), spec_->kind, event).value_or(record()->state);
   if (state == record()->state) return false;
   context_.saved.Force(
@@ -194,10 +198,10 @@ bool Job::Undergo(JobEvent event, const Error* reason) {
   return true;
 }
 
-Result<bool> Job::Obey(JobEvent event) {
+Result<bool> Job::ApplyStatement(JobEvent event) {
   TM_ASSIGN(const JobState state, NextState(*record(), spec_->kind, event));
   if (state == record()->state) return false;
-  if (!record()->is_saved()) return Undergo(event, nullptr);
+  if (!record()->is_saved()) return ForceEvent(event, nullptr);
   TM_TRY(context_.saved.Update([&](JobRecord& record) {
     EnterState(record, state, nullptr, Timestamp::Now());
     return Status();
@@ -244,7 +248,7 @@ Status Job::AwaitCreation(const std::stop_token& stop) {
   Lock lock(mutex_);
   changed_.wait(lock, stop, [this] { return record()->is_created() || record()->has_ended(); });
   if (record()->is_created()) return {};
-  Undergo(JobEvent::kGivenUp, nullptr);
+  ForceEvent(JobEvent::kGivenUp, nullptr);
   AwaitRelease(lock, stop);
   if (stop.stop_requested()) return Stopped();
   return refusal_.value_or(SqlError(sqlstate::kCanceled, "the job was canceled before it started"));
@@ -252,7 +256,7 @@ Status Job::AwaitCreation(const std::stop_token& stop) {
 
 Status Job::Pause(const std::stop_token& stop) {
   Lock lock(mutex_);
-  TM_ASSIGN(const bool has_changed, Obey(JobEvent::kPause));
+  TM_ASSIGN(const bool has_changed, ApplyStatement(JobEvent::kPause));
   if (has_changed) {
     if (is_delivering_) Interrupt();
     LogInfo("paused");
@@ -266,7 +270,7 @@ Status Job::Pause(const std::stop_token& stop) {
 
 Status Job::Resume() {
   const std::lock_guard lock(mutex_);
-  TM_ASSIGN(const bool has_changed, Obey(JobEvent::kResume));
+  TM_ASSIGN(const bool has_changed, ApplyStatement(JobEvent::kResume));
   if (!has_changed) return {};
   context_.health.Recover();
   context_.owner_health.Recover();
@@ -276,7 +280,7 @@ Status Job::Resume() {
 
 Result<bool> Job::Cancel(const std::stop_token& stop) {
   Lock lock(mutex_);
-  TM_ASSIGN(const bool has_changed, Obey(JobEvent::kCancel));
+  TM_ASSIGN(const bool has_changed, ApplyStatement(JobEvent::kCancel));
   if (has_changed) {
     Interrupt();
     LogInfo("canceled");
@@ -295,10 +299,10 @@ Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
   if (!changed_.wait(lock, stop, [&] { return !turn_ || !is_at_rest(); })) return Stopped();
   TM_TRY(NextState(*record(), spec_->kind, JobEvent::kAlter));
   const std::shared_ptr<const JobSpec> current = spec_;
-  const Holding holding{AgeOf(*record(), Timestamp::Now()), wal_bytes_.value_or(0)};
+  const RetainedHistory history{AgeOf(*record(), Timestamp::Now()), wal_bytes_.value_or(0)};
   const Specify checked = [&](CreateChangefeed statement) -> Result<JobSpec> {
     TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
-    TM_TRY(CheckNewLimits(current->options.job, spec.options.job, holding));
+    TM_TRY(CheckNewLimits(current->options.job, spec.options.job, history));
     return spec;
   };
   TM_ASSIGN(JobSpec spec, TakeTurn(lock, stop, [&](const std::stop_token& token) {
@@ -333,7 +337,7 @@ std::optional<Error> Job::EnforceOnShard(uint32_t shard,
   };
   RetentionWatch& watch = retention_[shard];
   if (!retention) {
-    watch.LoseSight();
+    watch.NoteUnmeasured();
     if (!spec_->options.job.has_limits()) return std::nullopt;
     return labeled(
         {"the feed's limits are not applied while the source is out of reach", "see the log"});
@@ -347,15 +351,15 @@ std::optional<Error> Job::EnforceOnShard(uint32_t shard,
     wal_bytes_ = std::max(wal_bytes_.value_or(0), log.bytes);
   }
   if (!head->is_controllable() || !seen->exists_at_source()) return std::nullopt;
-  const Holding holding{AgeOf(*seen, retention->now), log.bytes, head->state == JobState::kRunning,
-                        log.unread_bytes};
-  const auto verdict = watch.Judge(spec_->options.job, holding, MonotonicNow());
+  const RetainedHistory history{AgeOf(*seen, retention->now), log.bytes,
+                                head->state == JobState::kRunning, log.unread_bytes};
+  const auto verdict = watch.Judge(spec_->options.job, history, MonotonicNow());
   if (!verdict.warning) return std::nullopt;
   Error warning = labeled(*verdict.warning);
   if (verdict.is_news) LogWarning(warning);
   if (!verdict.gives_up) return warning;
   context_.budgets.meters().CountFailure(spec_->options.job.metrics_label);
-  Undergo(JobEvent::kGivenUp, &warning);
+  ForceEvent(JobEvent::kGivenUp, &warning);
   return warning;
 }
 

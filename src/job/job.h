@@ -84,8 +84,8 @@ class Job {
   // Both apply an event, and return whether the state has changed. Obey is for a user's statement,
   // which takes effect only if it is saved. Undergo is for any other event, which takes effect even
   // on a full disk, and interrupts the current turn.
-  Result<bool> Obey(JobEvent event);
-  bool Undergo(JobEvent event, const Error* reason);
+  Result<bool> ApplyStatement(JobEvent event);
+  bool ForceEvent(JobEvent event, const Error* reason);
   bool AwaitRelease(Lock& lock, const std::stop_token& stop);
   Activity OwnActivity() const;
   std::optional<Error> EnforceOnShard(uint32_t shard, const std::optional<Retention>& retention);

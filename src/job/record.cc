@@ -15,7 +15,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(JobState, {{JobState::kRunning, "running"},
                                         {JobState::kFailed, "failed"},
                                         {JobState::kCanceled, "canceled"},
                                         {JobState::kSucceeded, "succeeded"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Staged, tables, checkpoint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StagedShard, tables, checkpoint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, feed_id, epoch, state, error, released,
                                                 created, started, finished, modified, statement,
                                                 source, destination, targets, fixed_options, tables,

@@ -15,11 +15,11 @@ namespace tidemark {
 enum class JobState : uint8_t { kRunning, kPaused, kFailed, kCanceled, kSucceeded };
 
 // The tables and the checkpoint from which one shard resumes after an ALTER CHANGEFEED.
-struct Staged {
+struct StagedShard {
   std::vector<FeedTable> tables;
   Checkpoint checkpoint;
 
-  bool operator==(const Staged&) const = default;
+  bool operator==(const StagedShard&) const = default;
 };
 
 // Everything that is saved about one feed, in one piece, so that its parts always agree. Each shard
@@ -57,7 +57,7 @@ struct JobRecord {
   // How often the feed was altered. A shard whose own count is lower takes its entry of `staged`,
   // which starts with shard 1. So an alteration of all shards is one write.
   uint32_t alterations = 0;
-  std::vector<Staged> staged;
+  std::vector<StagedShard> staged;
 
   // Whether the record has to be saved, because a crash could orphan some part of the feed.
   bool is_saved() const { return epoch > 0 || shards > 1; }

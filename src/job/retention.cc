@@ -17,24 +17,25 @@ double ShareOf(auto used, auto limit) {
 
 }  // namespace
 
-Status CheckNewLimits(const JobOptions& old, const JobOptions& next, const Holding& holding) {
+Status CheckNewLimits(const JobOptions& old, const JobOptions& next,
+                      const RetainedHistory& history) {
   const bool is_too_old = next.history_age_max != old.history_age_max &&
-                          ShareOf(holding.age.count(), next.history_age_max.count()) >= 1;
+                          ShareOf(history.age.count(), next.history_age_max.count()) >= 1;
   const bool is_too_large = next.retained_wal_max != old.retained_wal_max &&
-                            ShareOf(holding.wal_bytes, next.retained_wal_max) >= 1;
+                            ShareOf(history.wal_bytes, next.retained_wal_max) >= 1;
   if (!is_too_old && !is_too_large) return {};
   return Error{fmt::format("the job holds {} already, so that limit would give it up",
-                           is_too_old ? FormatDuration(holding.age) + " of history"
-                                      : FormatBytes(holding.wal_bytes) + " of log"),
+                           is_too_old ? FormatDuration(history.age) + " of history"
+                                      : FormatBytes(history.wal_bytes) + " of log"),
                "give a higher one, or let the job catch up first"};
 }
 
-RetentionWatch::Verdict RetentionWatch::Judge(const JobOptions& options, const Holding& holding,
-                                              Instant now) {
-  const double age_share = ShareOf(holding.age.count(), options.history_age_max.count());
+RetentionWatch::Verdict RetentionWatch::Judge(const JobOptions& options,
+                                              const RetainedHistory& history, Instant now) {
+  const double age_share = ShareOf(history.age.count(), options.history_age_max.count());
   // A running feed is not to blame for log that it has read and that the source still keeps.
   const uint64_t wal_bytes =
-      holding.is_running ? std::min(holding.wal_bytes, holding.unread_bytes) : holding.wal_bytes;
+      history.is_running ? std::min(history.wal_bytes, history.unread_bytes) : history.wal_bytes;
   const double wal_share = ShareOf(wal_bytes, options.retained_wal_max);
   const double share = std::max(age_share, wal_share);
   if (share < 1) {
@@ -49,8 +50,8 @@ RetentionWatch::Verdict RetentionWatch::Judge(const JobOptions& options, const H
           ? fmt::format("holds {} of the server's log, and max_retained_wal is {}",
                         FormatBytes(wal_bytes), FormatBytes(options.retained_wal_max))
           : fmt::format("holds back {} of history, and gc_protect_expires_after is {}",
-                        FormatDuration(holding.age), FormatDuration(options.history_age_max));
-  if (share >= 1 && !IsSpared(share, holding.is_running, now)) {
+                        FormatDuration(history.age), FormatDuration(options.history_age_max));
+  if (share >= 1 && !IsSpared(share, history.is_running, now)) {
     return {Error{"the feed was given up, to protect its source: it " + held,
                   "its consumers have missed changes; clear their copy, and create the feed again",
                   Retry::kNever},

@@ -8,7 +8,7 @@
 namespace tidemark {
 
 // What one feed holds back at its source.
-struct Holding {
+struct RetainedHistory {
   Duration age{};  // The age of the oldest change that the feed still needs.
   uint64_t wal_bytes = 0;
   bool is_running = false;
@@ -16,7 +16,8 @@ struct Holding {
 };
 
 // Refuses to set a limit at which the feed would be given up at once.
-Status CheckNewLimits(const JobOptions& old, const JobOptions& next, const Holding& holding);
+Status CheckNewLimits(const JobOptions& old, const JobOptions& next,
+                      const RetainedHistory& history);
 
 // Decides when a feed holds back so much history that it is warned or given up. Reads no clock, and
 // leaves it to the caller to act. For one thread at a time.
@@ -31,10 +32,10 @@ class RetentionWatch {
     bool gives_up = false;         // The feed is to be given up, and `warning` is the reason.
   };
 
-  Verdict Judge(const JobOptions& options, const Holding& holding, Instant now);
+  Verdict Judge(const JobOptions& options, const RetainedHistory& history, Instant now);
   // Notes that the source could not be measured. Meanwhile the feed may pass a limit unwarned and
   // through no fault of its own, so it can get a reprieve.
-  void LoseSight() { has_seen_below_ = false; }
+  void NoteUnmeasured() { has_seen_below_ = false; }
 
  private:
   bool IsSpared(double share, bool is_running, Instant now);

@@ -111,7 +111,7 @@ class Connection {
   // Reads what the server has sent. If nothing has arrived, waits up to `timeout`.
   Status Receive(Duration timeout);
 
-  // Marks this session with a shared advisory lock on `name`, so that Evict can find it.
+  // Marks this session with a shared advisory lock on `name`, so that TerminateMarked can find it.
   Status MarkSession(const std::string& name);
   // Ends the database's other sessions that hold `name`, with their locks and snapshots.
   Status TerminateMarked(const std::string& name);

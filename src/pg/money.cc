@@ -1,5 +1,6 @@
 #include "pg/money.h"
 
+#include <absl/strings/str_replace.h>
 #include <algorithm>
 #include <deque>
 #include <iterator>
@@ -23,12 +24,8 @@ std::string PlainAmount(std::string_view text, Currency from, char point) {
 }
 
 std::string QuotedMember(const Cell& member, const Type& type, Currency from, char point) {
-  std::string quoted = "\"";
-  for (const char c : WithPlainAmounts(member.text, type, from, point)) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c;
-  }
-  return quoted + '"';
+  const std::string text = WithPlainAmounts(member.text, type, from, point);
+  return '"' + absl::StrReplaceAll(text, {{"\"", "\\\""}, {"\\", "\\\\"}}) + '"';
 }
 
 std::string PlainArray(std::string_view text, const Type& type, Currency from, char point) {

@@ -53,7 +53,7 @@ struct ReadbackRequest {
   std::string files_dir;  // The --files-dir of the server that runs the feed.
   // A slower shard may still add output that sorts before another's.
   bool has_stragglers = false;
-  OnUnreadable on_fault;
+  OnUnreadable on_unreadable;
 };
 
 using ReadBackMessages = Result<std::unique_ptr<MessageReadback>>(const ReadbackRequest& request,

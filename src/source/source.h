@@ -140,7 +140,7 @@ class Source {
   virtual Status ClaimOutput(const std::string& /*output*/) { return {}; }
   // Names the topics whose consumers cannot remove one partition's rows. When a partition of such a
   // table is dropped or truncated, the whole table starts over.
-  virtual void RemoveOnlyWhole(const std::set<std::string>& /*topics*/) {}
+  virtual void SetTopicsRemovedWhole(const std::set<std::string>& /*topics*/) {}
 
   // The span of all that the feed watches. The frontier is the lowest timestamp over this span.
   virtual Span Watched() const = 0;

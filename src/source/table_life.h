@@ -45,7 +45,7 @@ TableLife Transition(TableLife life, TableEvent event);
 inline bool OwesScan(TableLife life) {
   return life != TableLife::kStreaming && life != TableLife::kGone;
 }
-inline bool PassesChangesBy(TableLife life) {
+inline bool SkipsChanges(TableLife life) {
   return life == TableLife::kJoining || life == TableLife::kSuspended;
 }
 // Whether the leaf has joined, and the stream has not reached the snapshot of its first scan.
@@ -53,7 +53,7 @@ inline bool IsNew(TableLife life) {
   return life == TableLife::kJoining || life == TableLife::kAdopted || life == TableLife::kGone;
 }
 // Whether the leaf is new, and its changes are delivered all the same.
-inline bool IsAdopted(TableLife life) { return IsNew(life) && !PassesChangesBy(life); }
+inline bool IsAdopted(TableLife life) { return IsNew(life) && !SkipsChanges(life); }
 inline bool HasGap(TableLife life) {
   return life == TableLife::kGapAhead || life == TableLife::kSuspended;
 }

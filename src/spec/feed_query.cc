@@ -12,7 +12,7 @@
 namespace tidemark::sql {
 namespace {
 
-constexpr auto kOfTheMoment =
+constexpr auto kClockFunctions =
     std::to_array<std::string_view>({"now", "current_timestamp", "localtimestamp", "current_date",
                                      "localtime", "clock_timestamp", "cluster_logical_timestamp"});
 
@@ -24,7 +24,7 @@ Error Refused(std::string_view what, std::string remedy) {
 Status Inspect(const ast::Expr& expr, FeedQuery& query) {
   using Kind = ast::Expr::Kind;
   if (expr.kind == Kind::kParameter) return Refused("parameters", "write the value in its place");
-  if (expr.kind == Kind::kCall && std::ranges::count(kOfTheMoment, expr.text) != 0) {
+  if (expr.kind == Kind::kCall && std::ranges::count(kClockFunctions, expr.text) != 0) {
     return Refused(expr.text, "statement_timestamp() gives the change's time, in a repeat too");
   }
   if (expr.kind == Kind::kCall && Aggregate::Named(expr.text)) {

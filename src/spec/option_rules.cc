@@ -76,8 +76,7 @@ Status CheckMirror(const Options& options, const FeedEnds& ends, const OptionNam
                  mirror);
 }
 
-Status CheckKeyless(const Options& options, const FeedEnds& ends, const OptionNames& given,
-                    std::string_view name) {
+Status CheckKeyless(const FeedEnds& ends, const OptionNames& given, std::string_view name) {
   TM_TRY(CheckDiffIsRead(ends, given, name));
   TM_TRY(Exclude(given, {"key_in_value", "topic_in_value", "shard_in_value"}, name));
   if (ends.sink.keys != SinkTraits::Keys::kInValue) return {};
@@ -107,10 +106,10 @@ Status CheckEnvelope(const Options& options, const FeedEnds& ends, const OptionN
     case kBare:
       return CheckDiffIsRead(ends, given, "envelope=bare");
     case kRow:
-      return CheckKeyless(options, ends, given, "envelope=row");
+      return CheckKeyless(ends, given, "envelope=row");
     case kKeyOnly:
       TM_TRY(Exclude(given, {"updated", "mvcc_timestamp"}, "envelope=key_only"));
-      return CheckKeyless(options, ends, given, "envelope=key_only");
+      return CheckKeyless(ends, given, "envelope=key_only");
     case kEnriched:
       return CheckEnriched(options, ends);
     case kDebezium:

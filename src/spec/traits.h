@@ -35,7 +35,9 @@ struct SinkTraits {
   std::string_view enriched_label;
   std::string_view options;      // The sink-specific options that it takes, separated by spaces.
   Duration checkpoint_interval;  // The default of min_checkpoint_frequency.
-  bool has_secret_address;       // Its Destination may grant access, so only a checksum is saved.
+  // The sink's Destination may grant access, so only its checksum is saved. RedactUri has to know
+  // such a scheme too, since it also sees URIs that name no sink.
+  bool has_secret_address;
 };
 
 struct SourceTraits {

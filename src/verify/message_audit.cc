@@ -28,13 +28,13 @@ Result<std::unique_ptr<MessageReadback>> ReadBack(const Subject& subject, const 
                                                   SinkContext context,
                                                   const std::vector<TableVersion>& tables,
                                                   bool has_stragglers) {
-  const auto on_fault = [&report = subject.report](const std::string& place,
-                                                   const std::string& cause) {
+  const auto on_unreadable = [&report = subject.report](const std::string& place,
+                                                        const std::string& cause) {
     report.Fault(place, "", cause);
   };
-  return sink.kind.read_messages(
-      {sink.uri, std::move(context), tables, subject.request.files_dir, has_stragglers, on_fault},
-      subject.stop);
+  return sink.kind.read_messages({sink.uri, std::move(context), tables, subject.request.files_dir,
+                                  has_stragglers, on_unreadable},
+                                 subject.stop);
 }
 
 class MessageAudit final : public Audit {
@@ -96,8 +96,8 @@ class MessageAudit final : public Audit {
     wanted = std::max(wanted, highest.Next());
     for (Instant deadline = MonotonicNow() + wait_max; reached < wanted;) {
       subject_.report.Show("waiting for a resolved timestamp", 0);
-      for (const Instant look = MonotonicNow() + std::chrono::milliseconds(50);
-           MonotonicNow() < look;) {
+      for (const Instant read_until = MonotonicNow() + std::chrono::milliseconds(50);
+           MonotonicNow() < read_until;) {
         TM_TRY(output_->ReadMore(visit, subject_.stop));
       }
       const Timestamp before = std::exchange(reached, history_.Resolved(output_->streams()).first);

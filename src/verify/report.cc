@@ -20,9 +20,9 @@ void Report::Difference(std::string_view topic, std::string_view key, std::strin
   if (!rechecks_) return Name(topic, key, what);
   const std::hash<std::string_view> hash;
   const size_t doubt = hash(topic) * 31 + hash(key);
-  const bool is_full = doubts_.size() >= kDoubtsMax;
-  if (!is_second_round_ && !is_full) doubts_.insert(doubt);
-  if (is_second_round_ && (is_full || doubts_.contains(doubt))) Name(topic, key, what);
+  const bool is_full = first_differences_.size() >= kDoubtsMax;
+  if (!is_second_round_ && !is_full) first_differences_.insert(doubt);
+  if (is_second_round_ && (is_full || first_differences_.contains(doubt))) Name(topic, key, what);
 }
 
 void Report::Show(std::string_view doing, uint64_t count) {
@@ -31,7 +31,7 @@ void Report::Show(std::string_view doing, uint64_t count) {
 }
 
 bool Report::BeginSecondRound() {
-  if (doubts_.empty()) return false;
+  if (first_differences_.empty()) return false;
   is_second_round_ = true;
   summary_ = {.findings = summary_.findings};
   return true;

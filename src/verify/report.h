@@ -61,7 +61,7 @@ class Report {
   bool is_second_round_ = false;
   // The hashes of the keys that differed in the first round. Once the set is full, every key counts
   // as being in it.
-  std::unordered_set<size_t> doubts_;
+  std::unordered_set<size_t> first_differences_;
   Summary summary_;
 };
 

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<float>;
 
 constexpr Duration kInterval = 2s;
-constexpr size_t kMomentsMax = 30min / kInterval;
+constexpr size_t kPointsMax = 30min / kInterval;
 
 }  // namespace
 
@@ -39,19 +39,19 @@ void History::Extend(Track& track, const JobView& job) {
   auto& readings = track.readings;
   // A job's counts start over when it moves to another worker.
   if (!readings.empty() && now.flow.messages < readings.back().flow.messages) readings.clear();
-  HistoryPoint moment{Timestamp::Now(), Seconds(*job.lag()).count()};
-  if (job.activity.wal_bytes) moment.wal_bytes = static_cast<float>(*job.activity.wal_bytes);
+  HistoryPoint point{Timestamp::Now(), Seconds(*job.lag()).count()};
+  if (job.activity.wal_bytes) point.wal_bytes = static_cast<float>(*job.activity.wal_bytes);
   if (!readings.empty()) {
     const auto rate = [&](uint64_t FeedCounters::* count) {
       const Reading& first = readings.front();
       return static_cast<float>(now.flow.*count - std::min(first.flow.*count, now.flow.*count)) /
              Seconds(now.at - first.at).count();
     };
-    moment.messages_per_second = rate(&FeedCounters::messages);
-    moment.bytes_per_second = rate(&FeedCounters::bytes);
+    point.messages_per_second = rate(&FeedCounters::messages);
+    point.bytes_per_second = rate(&FeedCounters::bytes);
     for (size_t stage = 0; stage < kStageNames.size(); ++stage) {
       const int64_t nanos = now.flow.waited_nanos[stage] - readings.back().flow.waited_nanos[stage];
-      moment.waited_seconds[stage] = std::max(0.0F, Seconds(Duration(nanos)).count());
+      point.waited_seconds[stage] = std::max(0.0F, Seconds(Duration(nanos)).count());
     }
   }
   // Messages are counted at each flush, so a shorter window would show bursts that are not there.
@@ -59,16 +59,16 @@ void History::Extend(Track& track, const JobView& job) {
       std::clamp<Duration>(4 * job.spec->options.feed.checkpoint_interval, 4s, 1min);
   readings.push_back(now);
   if (std::ssize(readings) > window / kInterval) readings.pop_front();
-  if (track.moments.size() == kMomentsMax) track.moments.pop_front();
-  track.moments.push_back(moment);
+  if (track.points.size() == kPointsMax) track.points.pop_front();
+  track.points.push_back(point);
 }
 
 std::vector<HistoryPoint> History::Last(int64_t job, size_t count) const {
   const std::lock_guard lock(mutex_);
   const auto found = tracks_.find(job);
   if (found == tracks_.end()) return {};
-  const std::deque<HistoryPoint>& moments = found->second.moments;
-  return {moments.end() - static_cast<ptrdiff_t>(std::min(count, moments.size())), moments.end()};
+  const std::deque<HistoryPoint>& points = found->second.points;
+  return {points.end() - static_cast<ptrdiff_t>(std::min(count, points.size())), points.end()};
 }
 
 }  // namespace tidemark::web

@@ -37,7 +37,7 @@ class History {
   };
   struct Track {
     std::deque<Reading> readings;  // The readings within the window that rates are computed over.
-    std::deque<HistoryPoint> moments;
+    std::deque<HistoryPoint> points;
   };
 
   static void Extend(Track& track, const JobView& job);

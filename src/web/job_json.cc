@@ -12,8 +12,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr size_t kListedMoments = 30;
-constexpr size_t kMomentsForStages = 5;
+constexpr size_t kListedPoints = 30;
+constexpr size_t kPointsForStages = 5;
 constexpr size_t kNamesMax = 100;  // The most tables, or spans of one shard, that an answer lists.
 
 std::string Text(const Json& json) { return DumpJson(json) + "\n"; }
@@ -43,10 +43,10 @@ Json LastError(const JobView& job) {
   return error;
 }
 
-Json Summary(const JobView& job, const std::vector<HistoryPoint>& moments) {
+Json Summary(const JobView& job, const std::vector<HistoryPoint>& points) {
   const JobRecord& record = *job.record;
   const Activity& activity = job.activity;
-  const HistoryPoint now = moments.empty() ? HistoryPoint() : moments.back();
+  const HistoryPoint now = points.empty() ? HistoryPoint() : points.back();
   const std::vector<std::string> tables = job.TableNames();
   Json json{
       {"job_id", job.id},
@@ -76,19 +76,19 @@ Json Summary(const JobView& job, const std::vector<HistoryPoint>& moments) {
       {"history", Json::array()}};
   if (activity.scan)
     json["scan"] = {{"progress", activity.scan->share()}, {"rows", activity.scan->rows}};
-  for (const HistoryPoint& moment : moments) {
-    json["history"].push_back({moment.at.wall_nanos / 1'000'000'000, Rounded(moment.lag_seconds),
-                               Rounded(moment.messages_per_second), OrNull(moment.wal_bytes)});
+  for (const HistoryPoint& point : points) {
+    json["history"].push_back({point.at.wall_nanos / 1'000'000'000, Rounded(point.lag_seconds),
+                               Rounded(point.messages_per_second), OrNull(point.wal_bytes)});
   }
   return json;
 }
 
 // Returns each stage's share of the time spent waiting, over the last few points.
-Json Stages(const std::vector<HistoryPoint>& moments) {
+Json Stages(const std::vector<HistoryPoint>& points) {
   std::array<float, kStageNames.size()> waited{};
-  for (const HistoryPoint& moment :
-       std::span(moments).last(std::min(moments.size(), kMomentsForStages)))
-    std::ranges::transform(waited, moment.waited_seconds, waited.begin(), std::plus());
+  for (const HistoryPoint& point :
+       std::span(points).last(std::min(points.size(), kPointsForStages)))
+    std::ranges::transform(waited, point.waited_seconds, waited.begin(), std::plus());
   const float sum = std::accumulate(waited.begin(), waited.end(), 0.0F);
   Json stages;
   for (size_t stage = 0; stage < waited.size(); ++stage)
@@ -126,15 +126,14 @@ void AddSpans(const JobView& job, const ShardView& shard, Json& spans) {
 
 std::string ListJson(const std::vector<JobView>& jobs, const History& history) {
   Json list = Json::array();
-  for (const JobView& job : jobs)
-    list.push_back(Summary(job, history.Last(job.id, kListedMoments)));
+  for (const JobView& job : jobs) list.push_back(Summary(job, history.Last(job.id, kListedPoints)));
   return Text({{"jobs", std::move(list)}});
 }
 
 std::string JobJson(const JobView& job, const History& history, const Meters& meters) {
-  const std::vector<HistoryPoint> moments = history.Last(job.id);
-  Json json = Summary(job, moments);
-  json["stages"] = Stages(moments);
+  const std::vector<HistoryPoint> points = history.Last(job.id);
+  Json json = Summary(job, points);
+  json["stages"] = Stages(points);
   Json& spans = json["spans"] = Json::array();
   for (const ShardView& shard : job.shards) AddSpans(job, shard, spans);
   if (job.shards.empty() && job.lag()) AddSpans(job, {job.record, {}, job.worker}, spans);

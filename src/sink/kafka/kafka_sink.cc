@@ -318,10 +318,10 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     const bool may_shrink = config_.properties.at("compression.codec") != "none" && !transactions_;
     if ((may_shrink || !topic.info.is_limit_exact) && record.bytes() < kRequestBytesMax &&
         !learned_.HasRefused(topic.name, record.bytes())) {
-      is_offering_ = true;
+      is_sending_oversized_ = true;
       Status sent = Produce(topic, RD_KAFKA_PARTITION_UA, record, stop);
       if (sent) sent = Flush(stop);
-      is_offering_ = false;
+      is_sending_oversized_ = false;
       if (sent || sent.error().kind != ErrorKind::kUnfitRow) return sent;
       if (transactions_) {
         learned_.NoteRefused(topic.name, record.bytes());
@@ -410,7 +410,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     const std::string name = rd_kafka_topic_name(message.rkt);
     failure_ = DeliveryError(message.err, name, key, message.key_len + message.len);
     const auto topic = topics_.find(name);
-    if (topic != topics_.end() && !is_offering_ &&
+    if (topic != topics_.end() && !is_sending_oversized_ &&
         learned_.Learn(name, topic->second.info, message)) {
       failure_ = Error{failure_->cause, "the next attempt allows for that", Retry::kWithBackoff};
     }
@@ -456,7 +456,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   Instant refresh_due_;
 
   TopicLimits learned_{*context_.learned};
-  bool is_offering_ = false;  // One message is on its way alone, since it may be too large.
+  bool is_sending_oversized_ =
+      false;  // One message is on its way alone, since it may be too large.
   std::optional<RemovalEncoder> removals_;
 
   std::optional<Transactions> transactions_;

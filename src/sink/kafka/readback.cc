@@ -17,10 +17,10 @@ constexpr Duration kReadbackSilenceMax = std::chrono::minutes(6);
 class KafkaReadback final : public MessageReadback {
  public:
   KafkaReadback(std::unique_ptr<kafka::Reader> reader, std::shared_ptr<SchemaRegistry> registry,
-                OnUnreadable on_fault)
+                OnUnreadable on_unreadable)
       : reader_(std::move(reader)),
         registry_(std::move(registry)),
-        on_fault_(std::move(on_fault)) {}
+        on_unreadable_(std::move(on_unreadable)) {}
 
   // `topics` maps each Kafka topic to the feed's name for it.
   Status Start(const std::map<std::string, std::string>& topics, const std::stop_token& stop) {
@@ -70,7 +70,7 @@ class KafkaReadback final : public MessageReadback {
     }
     const Error& error = key ? value.error() : key.error();
     if (!error.remedy.empty() || error.stopped()) return error;
-    on_fault_(fmt::format("{}:{}", place, record.offset), error.cause);
+    on_unreadable_(fmt::format("{}:{}", place, record.offset), error.cause);
     return {};
   }
 
@@ -96,7 +96,7 @@ class KafkaReadback final : public MessageReadback {
 
   const std::unique_ptr<kafka::Reader> reader_;
   const std::shared_ptr<SchemaRegistry> registry_;  // Null for JSON.
-  const OnUnreadable on_fault_;
+  const OnUnreadable on_unreadable_;
   std::map<std::string, Topic, std::less<>> topics_;
   size_t streams_ = 0;
   std::map<uint32_t, AvroSchema> schemas_;
@@ -126,8 +126,8 @@ Result<std::unique_ptr<MessageReadback>> ReadBackKafka(const ReadbackRequest& re
     TM_ASSIGN(registry, SchemaRegistry::Open(encoding.schema_registry, stop));
   }
   TM_ASSIGN(auto reader, kafka::Reader::Open(std::move(config)));
-  auto output =
-      std::make_unique<KafkaReadback>(std::move(reader), std::move(registry), request.on_fault);
+  auto output = std::make_unique<KafkaReadback>(std::move(reader), std::move(registry),
+                                                request.on_unreadable);
   TM_TRY(output->Start(topics, stop));
   return output;
 }

@@ -160,12 +160,13 @@ Result<TopicRefusal> TryCreating(const Client& client, const std::vector<std::st
 }
 
 Status CreateTopics(const Client& client, const std::vector<std::string>& names,
-                    const Properties& settings, Properties wishes, const std::stop_token& stop) {
+                    const Properties& settings, Properties optional_settings,
+                    const std::stop_token& stop) {
   TM_ASSIGN(const int replicas, ChooseReplicas(client, stop));
-  wishes.insert(settings.begin(), settings.end());
+  optional_settings.insert(settings.begin(), settings.end());
   TopicRefusal refusal;
-  for (const auto& [count, tried] :
-       {std::pair(replicas, wishes), std::pair(replicas, settings), std::pair(-1, settings)}) {
+  for (const auto& [count, tried] : {std::pair(replicas, optional_settings),
+                                     std::pair(replicas, settings), std::pair(-1, settings)}) {
     TM_ASSIGN(refusal, TryCreating(client, names, count, tried, stop));
     if (refusal.code == 0) return {};
     if (refusal.code != RD_KAFKA_RESP_ERR_POLICY_VIOLATION &&
@@ -196,7 +197,7 @@ Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
 
 Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
                             const std::stop_token& stop, const Properties& settings,
-                            const Properties& wishes) {
+                            const Properties& optional_settings) {
   std::vector<TopicHandle> handles;
   for (const std::string& name : names) {
     TM_ASSIGN(handles.emplace_back(), client.OpenTopic(name));
@@ -223,7 +224,7 @@ Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
       if (read) return topics;
       if (MonotonicNow() >= deadline) return read.error();
     }
-    if (!missing.empty()) TM_TRY(CreateTopics(client, missing, settings, wishes, stop));
+    if (!missing.empty()) TM_TRY(CreateTopics(client, missing, settings, optional_settings, stop));
     TM_TRY(Sleep(50ms, stop));
   }
 }

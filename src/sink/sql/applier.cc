@@ -13,7 +13,7 @@ constexpr size_t kCopyRowsMin = 256;  // Fewer rows are not worth leaving the pi
 // The server works on one piece while the next is made.
 constexpr size_t kCopyStepBytes = 32 * kKiB;
 constexpr int kBusyRowChanges = 100;
-constexpr int kCarefulRuns = 32;
+constexpr int kUpsertOnlyRuns = 32;
 // Even with 1600 columns, a statement stays below 65535 parameters.
 constexpr size_t kGatheredRowsMax = 32;
 constexpr size_t kPreparedMax = 4096;  // Each prepared statement takes the server's memory.
@@ -83,12 +83,12 @@ Status Applier::Apply(PackedRows rows) {
     const Status applied = Pipeline(rows);
     return applied ? applied : RollBack(applied.error());
   };
-  careful_runs_ = std::max(careful_runs_ - 1, 0);
-  if (careful_runs_ > 0) return pipeline();
+  upsert_only_runs_ = std::max(upsert_only_runs_ - 1, 0);
+  if (upsert_only_runs_ > 0) return pipeline();
   const bool copies = rows.size() >= kCopyRowsMin && CountNew(rows) == rows.size();
   Status applied = copies ? Copy(targets_.at(PackedTableOf(rows.front())), rows) : pipeline();
   if (applied || applied.error().kind != ErrorKind::kUnfitRow) return applied;
-  careful_runs_ = kCarefulRuns;
+  upsert_only_runs_ = kUpsertOnlyRuns;
   return pipeline();
 }
 
@@ -123,7 +123,7 @@ Status Applier::Pipeline(PackedRows rows) {
 // Undoes the run if a row caused `error`. All prepared statements are dropped too, since those that
 // were queued after the failure were never prepared.
 Status Applier::RollBack(Error error) {
-  if (error.stopped() || !target::BlamesRow(connection_)) return error;
+  if (error.stopped() || !target::IsRowError(connection_)) return error;
   if (connection_.sqlstate() == kRowIsMissing) {
     error.cause = "it lacks the row, and the update leaves out a large value";
   }
@@ -139,7 +139,7 @@ Status Applier::RollBack(Error error) {
 // A scan that was cut short leaves the target with only some rows, so an update may find none.
 Applier::Kind Applier::KindOf(const Row& row, const Table& table) const {
   if (row.operation == Operation::kDelete) return Kind::kDelete;
-  if (careful_runs_ > 0) return Kind::kUpsert;
+  if (upsert_only_runs_ > 0) return Kind::kUpsert;
   if (row.operation != Operation::kUpdate) return Kind::kInsert;
   return table.may_overwrite() ? Kind::kOverwrite : Kind::kUpsert;
 }

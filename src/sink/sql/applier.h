@@ -90,7 +90,7 @@ class Applier {
   uint64_t last_name_ = 0;
   // For how many more runs every write is an upsert, because the target's rows have turned out to
   // differ from the source's.
-  int careful_runs_ = 0;
+  int upsert_only_runs_ = 0;
   RowReader reader_;
   std::array<uint8_t, 4096> changes_by_hash_{};
   bool has_busy_row_ = false;

@@ -170,7 +170,7 @@ class LogSink final : public Sink {
     Error error = target::AtTarget(copied.error());
     if (connection_.sqlstate() == "23505") {
       error.retry = Retry::kWithBackoff;
-    } else if (target::BlamesRow(connection_)) {
+    } else if (target::IsRowError(connection_)) {
       error.kind = ErrorKind::kUnfitRow;
       TM_TRY(EndTurn());
     }

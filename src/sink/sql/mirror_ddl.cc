@@ -35,8 +35,8 @@ std::vector<std::string> KeyNames(const TableVersion& table) {
 
 // Runs `sql` under a savepoint. After an error whose SQLSTATE starts with one of `excused`, returns
 // false and leaves the transaction usable.
-Result<bool> Attempt(pg::Connection& connection, const std::string& sql,
-                     std::initializer_list<std::string_view> excused) {
+Result<bool> TryInSavepoint(pg::Connection& connection, const std::string& sql,
+                            std::initializer_list<std::string_view> excused) {
   const Status done = connection.Execute("SAVEPOINT attempt; " + sql + "; RELEASE attempt");
   if (done) return true;
   const auto is_it = [&](std::string_view code) { return connection.sqlstate().starts_with(code); };
@@ -46,8 +46,8 @@ Result<bool> Attempt(pg::Connection& connection, const std::string& sql,
 }
 
 // Returns the column of `other` that matches `column`, which belongs to `own`, or null.
-const Column* Counterpart(const Column& column, const TableVersion& own,
-                          const TableVersion& other) {
+const Column* MatchingColumn(const Column& column, const TableVersion& own,
+                             const TableVersion& other) {
   const auto position = FindMatchingColumn(own, &column - own.columns.data(), other);
   return position ? &other.columns[*position] : nullptr;
 }
@@ -94,7 +94,7 @@ class Alteration {
 
   bool KeepsKey() const {
     return std::ranges::equal(from_.key, to_.key, [&](size_t old, size_t position) {
-      return Counterpart(from_.columns[old], from_, to_) == &to_.columns[position];
+      return MatchingColumn(from_.columns[old], from_, to_) == &to_.columns[position];
     });
   }
 
@@ -114,7 +114,7 @@ class Alteration {
 
   Status DropColumns() {
     for (const Column& old : from_.columns) {
-      if (Counterpart(old, from_, to_) != nullptr || columns_.erase(old.name) == 0) continue;
+      if (MatchingColumn(old, from_, to_) != nullptr || columns_.erase(old.name) == 0) continue;
       TM_TRY(Do("DROP " + QuoteName(old.name)));
     }
     return {};
@@ -124,7 +124,7 @@ class Alteration {
   Status RenameColumns() {
     std::map<std::string, std::string> names;
     for (const Column& old : from_.columns) {
-      const Column* column = Counterpart(old, from_, to_);
+      const Column* column = MatchingColumn(old, from_, to_);
       if (column == nullptr || column->name == old.name || !columns_.contains(old.name)) continue;
       names[old.name] = column->name;
     }
@@ -152,7 +152,7 @@ class Alteration {
   // If some values do not fit the new type, the whole column becomes null. Those values cannot have
   // stayed unchanged at the source either, so a backfill follows.
   Status Retype(const Column& column) {
-    const Column* old = Counterpart(column, to_, from_);
+    const Column* old = MatchingColumn(column, to_, from_);
     const Present& present = columns_.at(column.name);
     if (old == nullptr || old->type.name == column.type.name || present.is_generated) return {};
     if (old->type_oid == column.type_oid && old->type_modifier == column.type_modifier) return {};
@@ -162,8 +162,8 @@ class Alteration {
     const std::string name = QuoteName(column.name);
     const std::string clause = fmt::format("ALTER {} TYPE {}", name, type);
     for (const std::string& how : {std::string(), fmt::format(" USING {}::text::{}", name, type)}) {
-      TM_ASSIGN(const bool done,
-                Attempt(connection_, Statement(clause + how), {"22", "23", "42804", "42846"}));
+      TM_ASSIGN(const bool done, TryInSavepoint(connection_, Statement(clause + how),
+                                                {"22", "23", "42804", "42846"}));
       if (!done) continue;
       LogInfo("in the target: {}", Statement(clause));
       return {};
@@ -246,7 +246,8 @@ Status Empty(pg::Connection& connection, const std::string& table) {
       const pg::Rows kind,
       connection.Query("SELECT relkind = 'p' FROM pg_class WHERE oid = $1::regclass", {table}));
   const std::string rows = (kind.Bool(0, 0) ? "" : "ONLY ") + table;
-  TM_ASSIGN(const bool done, Attempt(connection, "TRUNCATE " + rows, {"0A000", "42501", "55"}));
+  TM_ASSIGN(const bool done,
+            TryInSavepoint(connection, "TRUNCATE " + rows, {"0A000", "42501", "55"}));
   return done ? Status() : connection.Execute("DELETE FROM " + rows);
 }
 

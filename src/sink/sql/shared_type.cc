@@ -17,7 +17,7 @@ struct Capacity {
   int scale = INT32_MAX;
 };
 
-Capacity RoomOf(const std::string& type) {
+Capacity CapacityOf(const std::string& type) {
   const size_t open = type.find('(');
   const size_t close = type.find(')', open);
   if (type.find('"') != std::string::npos || close == std::string::npos) return {type};
@@ -37,8 +37,8 @@ bool Holds(const std::string& wide, const std::string& narrow) {
   const auto* rank = std::ranges::find(kWholeNumbers, wide);
   if (rank != kWholeNumbers.end() && std::ranges::find(kWholeNumbers, narrow) < rank) return true;
   if (wide == "double precision" && narrow == "real") return true;
-  const Capacity room = RoomOf(wide);
-  const Capacity need = RoomOf(narrow);
+  const Capacity room = CapacityOf(wide);
+  const Capacity need = CapacityOf(narrow);
   return room.family == need.family && room.size >= need.size && room.scale >= need.scale;
 }
 

@@ -99,7 +99,7 @@ Status CheckNotSource(pg::Connection& connection, const SourceSchema& source) {
   return instance == source.instance ? Loop("this database") : Status();
 }
 
-bool BlamesRow(const pg::Connection& connection) {
+bool IsRowError(const pg::Connection& connection) {
   const std::string_view code = connection.sqlstate();
   return code.starts_with("22") || code.starts_with("23") || code.starts_with("54") ||
          code == "428C9";  // An identity column.

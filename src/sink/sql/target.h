@@ -32,7 +32,7 @@ Status CheckNotWatched(pg::Connection& connection, const SourceSchema& source,
 Status CheckNotSource(pg::Connection& connection, const SourceSchema& source);
 
 // Whether the last error was about a row's values: their form, a constraint or a limit.
-bool BlamesRow(const pg::Connection& connection);
+bool IsRowError(const pg::Connection& connection);
 
 // Calls `write(items)`, which must write all of them or none. If an item is unfit, halving finds
 // it: the others are written in order, and `refuse(item, error)` is called in the unfit item's

@@ -62,7 +62,9 @@ std::string FileNamer::NextDataFile(Timestamp lower_bound, const TableVersion& t
                      TopicInFileName(topic_prefix_, table), table.version, extension_);
 }
 
-std::string FileNamer::Marker(Timestamp resolved) const { return Stamped(resolved) + ".RESOLVED"; }
+std::string FileNamer::ResolvedFile(Timestamp resolved) const {
+  return Stamped(resolved) + ".RESOLVED";
+}
 
 std::string FileNamer::Stamped(Timestamp stamp) const {
   const char* directory = "";

@@ -36,7 +36,7 @@ class FileNamer {
 
   // `lower_bound` never falls from call to call.
   std::string NextDataFile(Timestamp lower_bound, const TableVersion& table);
-  std::string Marker(Timestamp resolved) const;
+  std::string ResolvedFile(Timestamp resolved) const;
 
  private:
   std::string Stamped(Timestamp stamp) const;

@@ -17,11 +17,11 @@ constexpr size_t kChunkBytes = 4 * kMiB;
 class StorageReadback final : public MessageReadback {
  public:
   StorageReadback(std::unique_ptr<Archive> archive, std::map<std::string, std::string> topics,
-                  bool has_stragglers, OnUnreadable on_fault)
+                  bool has_stragglers, OnUnreadable on_unreadable)
       : archive_(std::move(archive)),
         topics_(std::move(topics)),
         has_stragglers_(has_stragglers),
-        on_fault_(std::move(on_fault)) {}
+        on_unreadable_(std::move(on_unreadable)) {}
 
   Result<bool> ReadMore(const Visit& visit, const std::stop_token& stop) override {
     TM_ASSIGN(Archive::Sizes first, archive_->List(last_name_, stop));
@@ -39,7 +39,7 @@ class StorageReadback final : public MessageReadback {
       last_name_ = name;
       Status read = ReadFile(name, size, visit, stop);
       if (!read && read.error().kind != ErrorKind::kUnfitRow) return read.error();
-      if (!read) on_fault_(name, read.error().cause);
+      if (!read) on_unreadable_(name, read.error().cause);
       // A file stamped after the reading began also counts as the end. Otherwise a feed that writes
       // as fast as this reads would never be caught up with.
       has_seen_end_ |= ParseFileName(name).value_or(FileName()).stamp > opened_;
@@ -81,7 +81,7 @@ class StorageReadback final : public MessageReadback {
   const std::unique_ptr<Archive> archive_;
   std::map<std::string, std::string> topics_;  // By their spelling in a file's name.
   const bool has_stragglers_;
-  const OnUnreadable on_fault_;
+  const OnUnreadable on_unreadable_;
   const std::string opened_ = FileStamp(Timestamp::Now());
   std::string last_name_;
   bool has_seen_end_ = false;
@@ -100,7 +100,7 @@ Result<std::unique_ptr<MessageReadback>> ReadBackStorage(const ReadbackRequest& 
   for (const TableVersion& table : request.tables)
     topics[TopicInFileName(prefix, table)] = table.topic;
   return std::make_unique<StorageReadback>(std::move(archive), std::move(topics),
-                                           request.has_stragglers, request.on_fault);
+                                           request.has_stragglers, request.on_unreadable);
 }
 
 }  // namespace tidemark

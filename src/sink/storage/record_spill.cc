@@ -6,7 +6,7 @@
 namespace tidemark {
 namespace {
 
-constexpr size_t kShelfBytesMax = 1024 * kMiB;
+constexpr size_t kSpillBytesMax = 1024 * kMiB;
 constexpr size_t kGatherBytes = 256 * kKiB;
 
 }  // namespace
@@ -15,7 +15,7 @@ std::optional<std::vector<RecordSpill::Place>> RecordSpill::Put(std::span<const 
   const size_t start = disk_.bytes();
   size_t end = start;
   for (const Run& run : runs) end += run.records.size();
-  if (end > kShelfBytesMax || !directory_.HasSpareRoom(end - start) || !disk_.TryResize(end)) {
+  if (end > kSpillBytesMax || !directory_.HasSpareRoom(end - start) || !disk_.TryResize(end)) {
     return std::nullopt;
   }
   if (!file_.is_open()) {

@@ -33,7 +33,7 @@ struct PendingFile {
   const TableVersion* table = nullptr;
   const std::string* schema = nullptr;  // For Avro.
   // Spilled records, which are older than `records`. Empty once there is a draft.
-  std::vector<RecordSpill::Place> shelved;
+  std::vector<RecordSpill::Place> spilled;
   Bytes records;
   size_t count = 0;  // How many records are in `records`.
   size_t total_bytes = 0;
@@ -95,7 +95,7 @@ class StorageSink final : public Sink {
         TM_ASSIGN(has_room, WriteOut(pending, false));
       }
       if (!has_room) TM_TRY(Publish(pending, stop));
-      if (!Reserve() && !(Shelve() && Reserve())) TM_TRY(Flush(stop));
+      if (!Reserve() && !(SpillRecords() && Reserve())) TM_TRY(Flush(stop));
     }
     return {};
   }
@@ -127,7 +127,7 @@ class StorageSink final : public Sink {
     TM_ASSIGN(const auto marker, volume_->NewDraft());
     TM_TRY(marker->Write(message));
     // If the file exists already, it has the same contents.
-    TM_TRY(marker->Publish(namer_->Marker(resolved), stop));
+    TM_TRY(marker->Publish(namer_->ResolvedFile(resolved), stop));
     return volume_->Sync();
   }
 
@@ -164,7 +164,7 @@ class StorageSink final : public Sink {
   // Moves the records of the files that have no draft to the RecordSpill. Without this, many tables
   // would mean a great many small files. Returns false if the spill has no room, or if little
   // memory would be freed.
-  bool Shelve() {
+  bool SpillRecords() {
     std::vector<PendingFile*> files;
     std::vector<RecordSpill::Run> runs;
     for (auto& [topic, pending] : pending_) {
@@ -179,7 +179,7 @@ class StorageSink final : public Sink {
     const auto places = record_spill_.Put(runs);
     if (!places) return false;
     for (size_t index = 0; index < files.size(); ++index) {
-      files[index]->shelved.push_back((*places)[index]);
+      files[index]->spilled.push_back((*places)[index]);
       files[index]->records = {};
       files[index]->count = 0;
     }
@@ -204,14 +204,14 @@ class StorageSink final : public Sink {
     ++open_files_;
     Bytes records;
     size_t count = 0;
-    for (const RecordSpill::Place& place : pending.shelved) {
+    for (const RecordSpill::Place& place : pending.spilled) {
       TM_TRY(record_spill_.Take(place, records));
       count += place.count;
-      if (records.size() < kWriteBytes && &place != &pending.shelved.back()) continue;
+      if (records.size() < kWriteBytes && &place != &pending.spilled.back()) continue;
       TM_TRY(Write(pending, records.view(), std::exchange(count, 0), false));
       records.Clear();
     }
-    pending.shelved = {};
+    pending.spilled = {};
     return {};
   }
 

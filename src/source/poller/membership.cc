@@ -96,12 +96,12 @@ Result<Roster> Roster::Read(const SourceState& state) {
 
 SourceState Roster::ToState() const {
   SourceState state;
-  PutHead(state);
+  PutHeader(state);
   for (const auto& [id, member] : members) PutMember(id, state);
   return state;
 }
 
-void Roster::PutHead(SourceState& state) const {
+void Roster::PutHeader(SourceState& state) const {
   state[kRosterEntry] =
       Json{{"followed", followed.ToString()}, {"last_version", last_version}}.dump();
 }

@@ -31,9 +31,9 @@ struct Roster {
   static Result<Roster> Read(const SourceState& state);
   SourceState ToState() const;
 
-  // PutHead writes the entry for all but the members. PutMember writes one table's entry, or
+  // PutHeader writes the entry for all but the members. PutMember writes one table's entry, or
   // removes it if the table has left.
-  void PutHead(SourceState& state) const;
+  void PutHeader(SourceState& state) const;
   void PutMember(uint32_t id, SourceState& state) const;
 };
 

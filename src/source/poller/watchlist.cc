@@ -95,7 +95,7 @@ Result<SourceState> Watchlist::Follow(Timestamp step, RowBatch& notices) {
   }
   roster_.followed = step;
   SourceState state;
-  roster_.PutHead(state);
+  roster_.PutHeader(state);
   for (const uint32_t id : std::exchange(changed_, {})) roster_.PutMember(id, state);
   return state;
 }

@@ -32,7 +32,7 @@ struct Config {
   ScanProgress* scan_progress = nullptr;
   MissingTables* missing_tables = nullptr;
   Duration heartbeat_interval{};
-  std::set<std::string> whole_topics;  // See Source::RemoveOnlyWhole.
+  std::set<std::string> whole_topics;  // See Source::SetTopicsRemovedWhole.
   Timestamp not_before;  // A new feed's rows are later than this, whatever the server's clock says.
 
   // Opens a connection. If the feed needs fencing, the session is marked, so that the feed's next

@@ -7,7 +7,7 @@
 #include "source/postgres/admin/commands.h"
 #include "source/postgres/admin/publication.h"
 #include "source/postgres/admin/slot.h"
-#include "source/postgres/admin/slot_holds.h"
+#include "source/postgres/admin/slot_owners.h"
 #include "source/postgres/postgres_source.h"
 
 namespace tidemark::pg {
@@ -19,7 +19,7 @@ class SlotGauge final : public RetentionGauge {
   SlotGauge(std::string source, std::stop_token stop)
       : source_(std::move(source)), stop_(std::move(stop)) {}
 
-  Result<Retention> Measure(const SlotHolds& owners) override {
+  Result<Retention> Measure(const SlotOwners& owners) override {
     // After an error the connection closes, and its marks end with it.
     std::unique_ptr<Connection> connection = std::move(connection_);
     if (connection == nullptr) {
@@ -27,7 +27,7 @@ class SlotGauge final : public RetentionGauge {
       connection = std::make_unique<Connection>(std::move(opened));
       marked_.clear();
     }
-    TM_TRY(HoldSlots(*connection, marked_, owners));
+    TM_TRY(MarkSlots(*connection, marked_, owners));
     Retention retention;
     TM_ASSIGN(retention.now, connection->ServerTime());
     TM_ASSIGN(retention.logs, ReadRetainedLogs(*connection));
@@ -39,7 +39,7 @@ class SlotGauge final : public RetentionGauge {
   const std::string source_;
   const std::stop_token stop_;
   std::unique_ptr<Connection> connection_;
-  SlotHolds marked_;
+  SlotOwners marked_;
 };
 
 class PostgresDatabase final : public SourceDatabase {

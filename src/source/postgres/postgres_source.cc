@@ -75,7 +75,7 @@ class PostgresSource final : public Source {
       const bool owes_scan = resumes() ? std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan)
                                        : config_.options.initial_scan != InitialScan::kNo;
       if (!owes_scan) schema.needs_no_scan.insert(root);
-      if (owes_scan && std::ranges::all_of(table.leaves, &WatchedLeaf::is_passed_by))
+      if (owes_scan && std::ranges::all_of(table.leaves, &WatchedLeaf::is_skipped))
         schema.skipped_until_scan.insert(root);
     }
     TM_ASSIGN(schema.money_sample, catalog_->MoneySample());
@@ -106,7 +106,7 @@ class PostgresSource final : public Source {
                  "CANCEL JOB"};
   }
 
-  void RemoveOnlyWhole(const std::set<std::string>& topics) override {
+  void SetTopicsRemovedWhole(const std::set<std::string>& topics) override {
     config_.whole_topics = topics;
   }
 
@@ -236,7 +236,7 @@ class PostgresSource final : public Source {
     Narrow();
     TM_TRY(RecordOutput());
     TakeTables();
-    tables_->EditHead();  // Narrow may have changed the head, so have it saved.
+    tables_->EditHeader();  // Narrow may have changed the head, so have it saved.
     TM_ASSIGN(auto gap, FindGap(*catalog_, config_, position_));
     TM_ASSIGN(const auto promotion, WatchPromotions(replication));
     if (!gap) gap = promotion;
@@ -271,10 +271,10 @@ class PostgresSource final : public Source {
     TM_ASSIGN(const NewSlot slot, CreateSlot(replication, *catalog_, config_.slot(), false));
     TM_ASSIGN(const Timestamp now, replication.ServerTime());
     position_ = {slot.consistent_point, std::max(now, position_.clock.Next().Next())};
-    tables_->EditHead().pending.reset();
-    tables_->EditHead().undecodable.clear();
+    tables_->EditHeader().pending.reset();
+    tables_->EditHeader().undecodable.clear();
     for (const auto& [root, known] : tables_->catalog().tables) {
-      tables_->Edit(root).Undergo(TableEvent::kGapReached);
+      tables_->Edit(root).Apply(TableEvent::kGapReached);
     }
     Progress progress;
     PutPosition(position_, progress.state);

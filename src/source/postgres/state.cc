@@ -67,7 +67,7 @@ void from_json(const nlohmann::json& json, WatchedLeaf& leaf) {
 
 void to_json(nlohmann::json& json, const WatchedTable& table) {
   const bool has_gap = HasGap(table.life);
-  const bool is_suspended = PassesChangesBy(table.life);
+  const bool is_suspended = SkipsChanges(table.life);
   json = std::tie(table.name, table.partitioned, table.shape, table.definition, table.leaves,
                   has_gap, is_suspended, table.lost_column);
 }
@@ -144,7 +144,7 @@ Result<Position> GetPosition(const SourceState& state) {
   return Position{*lsn, *clock, *commit_nanos, {*commit, *count, *checksum}};
 }
 
-void PutHead(const FeedCatalog& catalog, SourceState& state) {
+void PutHeader(const FeedCatalog& catalog, SourceState& state) {
   state[kHeadEntry] = nlohmann::json(catalog).dump();
   state[kPendingEntry] = catalog.pending ? nlohmann::json(*catalog.pending).dump() : "";
   // A table that joins raises `last_scan`, so the entry changes even if another table leaves.

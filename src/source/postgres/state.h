@@ -47,10 +47,10 @@ struct WatchedLeaf {
   // A number that tells the pieces of the leaf's owed scan from those of its earlier scans.
   uint32_t scan = 0;
 
-  void Undergo(TableEvent event) { life = Transition(life, event); }
+  void Apply(TableEvent event) { life = Transition(life, event); }
   bool owes_scan() const { return OwesScan(life); }
   // Whether the leaf's changes are skipped, so that no consumer has any of its rows.
-  bool is_passed_by() const { return PassesChangesBy(life); }
+  bool is_skipped() const { return SkipsChanges(life); }
   bool is_adopted() const { return IsAdopted(life); }
   bool is_gone() const { return life == TableLife::kGone; }
   bool operator==(const WatchedLeaf&) const = default;
@@ -70,7 +70,7 @@ struct WatchedTable {
   bool lost_column = false;
 
   Oid root() const { return shape.table_id; }
-  void Undergo(TableEvent event) { life = Transition(life, event); }
+  void Apply(TableEvent event) { life = Transition(life, event); }
   bool has_gap() const { return HasGap(life); }
 };
 
@@ -120,7 +120,7 @@ Result<Position> GetPosition(const SourceState& state);
 
 // Writes all of the catalog but its tables. Each table has an entry of its own, so that a change to
 // one table costs little.
-void PutHead(const FeedCatalog& catalog, SourceState& state);
+void PutHeader(const FeedCatalog& catalog, SourceState& state);
 // Writes one table's entry, or removes the entry if the catalog lacks the table.
 void PutTable(const FeedCatalog& catalog, Oid root, SourceState& state);
 Result<FeedCatalog> GetCatalog(const SourceState& state);

@@ -131,7 +131,7 @@ TEST_F(Feed, AnExceptionOnAnyOfItsThreadsIsItsErrorWithTheTrueCause) {
   EXPECT_TRUE(error.is_permanent());
 }
 
-TEST_F(Feed, ARenewalWaitsUntilACheckpointCoversAllThatIsDelivered) {
+TEST_F(Feed, RecyclingWaitsUntilACheckpointCoversAllThatIsDelivered) {
   limits_.recycler.emplace(1);
   const TableVersion table = MakeTable("t", {"k"});
   const Error error = ErrorOf(Run([&](EventWriter& out, const std::stop_token& stop) -> Status {

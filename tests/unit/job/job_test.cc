@@ -140,6 +140,23 @@ TEST_F(ForegroundJob, DropsOnlyInItsOwnDatabase) {
   EXPECT_THAT(journal_.Take({"drop"}), ElementsAre("drop"));
 }
 
+TEST_F(ForegroundJob, ALimitThatPassesDuringTheReleaseDoesNotInterruptIt) {
+  spec_.kind = JobKind::kTransient;
+  spec_.options.job.history_age_max = 1h;
+  const auto job = Must(Open());
+  std::optional<bool> was_interrupted;
+  journal_.react = [&](const std::string& step, const std::stop_token& stop) {
+    if (step != "drop") return Status();
+    job->EnforceLimits({Retention{{20}}});
+    job->EnforceLimits({Retention{{20 + Duration(1h).count()}}});
+    was_interrupted = stop.stop_requested();
+    return Status();
+  };
+  database_.Play({Reach(20, Stopped())});
+  EXPECT_THAT(Said(job->RunToEnd(nullptr, {}).status), HasSubstr("given up"));
+  EXPECT_EQ(was_interrupted, false);
+}
+
 TEST_F(ForegroundJob, AFeedThatIsGivenUpFreesItsSourceAndNeverStartsOverInSilence) {
   LeaveAFeedAt20();
   spec_.options.job.history_age_max = 1h;

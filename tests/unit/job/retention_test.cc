@@ -54,7 +54,7 @@ TEST(RetentionWatch, SparesAFeedThatItFindsOverTheLimitForAsLongAsThatGains) {
   EXPECT_EQ(Verdicts(losing, {300, 300, 300}), "WwX");
   RetentionWatch blinded;
   EXPECT_EQ(Verdicts(blinded, {10}), ".");
-  blinded.LoseSight();
+  blinded.NoteUnmeasured();
   EXPECT_EQ(Verdicts(blinded, {300}), "W");
 }
 

@@ -89,7 +89,12 @@ class ModelSource final : public Source {
     life_ = static_cast<TableLife>(life);
   }
 
-  Status Save() { return Push({}, {.state = State(), .save_now = true}); }
+  Status Announce(Progress progress) {
+    progress.state = State();
+    return Push(std::exchange(held_, {}), std::move(progress));
+  }
+
+  Status Save() { return Announce({.save_now = true}); }
 
   Status Create() {
     world_.Heartbeat();
@@ -115,7 +120,7 @@ class ModelSource final : public Source {
         while (marker_ != 0) TM_TRY(Stream());
         return Save();
       case Step::kPublish:
-        plan.NotePublished();
+        world_.Draw(4) == 0 ? plan.NotePublishFailed(world_.now, {}) : plan.NotePublished();
         return {};
       case Step::kOpenSnapshot:
         plan.NoteSnapshot(world_.Draw(3) != 0);  // Otherwise a writer is open.
@@ -131,7 +136,7 @@ class ModelSource final : public Source {
         plan.NoteScanned(true);
         return Scan(action.timestamp);
       case Step::kResolve:
-        return Push({}, {.resolved = {{Watched(), action.timestamp}}});
+        return Announce({.resolved = {{Watched(), action.timestamp}}});
       case Step::kReadStream:
         break;
     }
@@ -158,7 +163,7 @@ class ModelSource final : public Source {
   // One transaction.
   Status Stream() {
     const auto [time, changes, is_rewrite] = world_.log[position_++];
-    RowBatch rows;
+    RowBatch rows = std::exchange(held_, {});
     for (const auto& [key, value] : is_rewrite ? decltype(changes)() : changes) {
       Append(Operation::kUpdate, time, key, value, rows);
       if (world_.Draw(3) == 0) TM_TRY(Push(std::exchange(rows, {}), {.is_partial = true}));
@@ -168,7 +173,9 @@ class ModelSource final : public Source {
       life_ = Transition(life_, TableEvent::kScanOwed);
       ++scan_;
     }
-    return Push(std::move(rows), {.state = State()});
+    // As in ChangeReader, whole transactions may wait to leave with the next progress.
+    held_ = std::move(rows);
+    return world_.Draw(3) == 0 ? Status() : Announce({});
   }
 
   // Several pieces are under way at once, unless the sink needs one at a time.
@@ -213,7 +220,9 @@ class ModelSource final : public Source {
   size_t scan_ = 0;
   int rewrites_ = 0;   // That a check has found.
   size_t marker_ = 0;  // The position after the heartbeat at which they take effect, or zero.
+
   size_t snapshot_ = 0;
+  RowBatch held_;
   EventWriter* out_ = nullptr;
 };
 

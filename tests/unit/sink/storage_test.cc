@@ -43,7 +43,7 @@ TEST(FileNamer, WritesTheDocumentedNames) {
   EXPECT_EQ(namer.NextDataFile(kTime, kOrders),
             "2026-05-28/202605282026402500000000000000000-000000019c41e07b-1-1-00000000-orders-1"
             ".ndjson");
-  EXPECT_EQ(namer.Marker(kTime), "2026-05-28/202605282026402500000000000000000.RESOLVED");
+  EXPECT_EQ(namer.ResolvedFile(kTime), "2026-05-28/202605282026402500000000000000000.RESOLVED");
   EXPECT_EQ(
       namer.NextDataFile(kTime.Next(), MakeTable("a/b", {"id"}, 2, 26)),
       "2026-05-28/202605282026402500000000000000001-000000019c41e07b-1-1-00000001-a_u002f_b-1a"
@@ -85,7 +85,7 @@ TEST(FileNamer, NamesSortInTheOrderOfWritingAcrossRestarts) {
         }
         const Timestamp frontier{bound.wall_nanos + Draw(0, 2) * 7'000'750'000'001,
                                  bound.logical + Draw(0, 12)};
-        names.push_back(namer.Marker(frontier));
+        names.push_back(namer.ResolvedFile(frontier));
         bound = frontier.Next();
       }
     }

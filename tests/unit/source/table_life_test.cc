@@ -28,7 +28,7 @@ TEST(TableLife, Cases) {
     }
     return fmt::format("{}{}{}", kLives.at(static_cast<size_t>(life)),
                        OwesScan(life) ? ", owes a scan" : "",
-                       PassesChangesBy(life) ? ", changes are passed by" : "");
+                       SkipsChanges(life) ? ", changes are skipped" : "");
   });
 }
 
@@ -49,7 +49,7 @@ TEST(TableLife, EachHasItsStoredForm) {
     pg::FeedCatalog catalog;
     catalog.tables[1] = {.shape = {.table_id = 1}, .leaves = {leaf}, .life = of_table};
     SourceState state;
-    pg::PutHead(catalog, state);
+    pg::PutHeader(catalog, state);
     pg::PutTable(catalog, 1, state);
     EXPECT_THAT(state.at("0/table/1"), testing::EndsWith(R"([[2,"s","p","/9d",)" + ending));
     const pg::WatchedTable read = Must(pg::GetCatalog(state)).tables.at(1);

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "source/postgres/admin/slot.h"
-#include "source/postgres/admin/slot_holds.h"
+#include "source/postgres/admin/slot_owners.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/table_rules.h"
 #include "source/postgres/catalog/table_set.h"
@@ -25,10 +25,10 @@ Status NoteIdleSlots(Connection& connection, std::vector<Error>& warnings) {
       FROM pg_replication_slots
       WHERE starts_with(slot_name, $1) AND NOT active AND NOT pg_is_in_recovery() ORDER BY 1)",
                                                {std::string(kOwnPrefix)}));
-  TM_ASSIGN(const SlotHolds holds, ReadSlotHolds(connection));
+  TM_ASSIGN(const SlotOwners owners, ReadSlotOwners(connection));
   for (int row = 0; row < slots.size(); ++row) {
     const std::string slot = slots.Text(row, 0);
-    if (const auto hold = holds.find(slot); hold != holds.end()) {
+    if (const auto hold = owners.find(slot); hold != owners.end()) {
       warnings.push_back(SlotIsHeld(slot, hold->second));
       warnings.back().cause += fmt::format(", and keeps {} of log", slots.View(row, 1));
       continue;
@@ -106,8 +106,8 @@ Status DropBySlotName(const std::string& source, const std::string& slot,
     return Error{fmt::format("the slot {} belongs to another database", slot),
                  "name that database in SOURCE, so that its publication goes too"};
   }
-  TM_ASSIGN(const SlotHolds holds, ReadSlotHolds(connection));
-  if (holds.contains(slot)) return SlotIsHeld(slot, holds.at(slot));
+  TM_ASSIGN(const SlotOwners owners, ReadSlotOwners(connection));
+  if (owners.contains(slot)) return SlotIsHeld(slot, owners.at(slot));
   TM_ASSIGN(const bool had_slot, DropSlot(connection, slot, false));
   if (had_slot) LogInfo("dropped the slot {}", slot);
   TM_ASSIGN(const bool had_publication, DropPublication(connection, slot));

@@ -8,7 +8,7 @@
 
 #include "source/postgres/admin/rights.h"
 #include "source/postgres/admin/slot.h"
-#include "source/postgres/admin/slot_holds.h"
+#include "source/postgres/admin/slot_owners.h"
 #include "source/postgres/catalog/table_rules.h"
 #include "source/postgres/stream/standbys.h"
 
@@ -219,9 +219,9 @@ Status InspectTargets(Connection& connection, const Config& config, Inspection& 
 
 Status InspectSlot(Connection& connection, const Config& config, std::vector<Error>& problems) {
   TM_ASSIGN(const auto slot, ReadSlot(connection, config.slot()));
-  TM_ASSIGN(const SlotHolds holds, ReadSlotHolds(connection));
-  if (holds.contains(config.slot())) {
-    problems.push_back(SlotIsHeld(config.slot(), holds.at(config.slot())));
+  TM_ASSIGN(const SlotOwners owners, ReadSlotOwners(connection));
+  if (owners.contains(config.slot())) {
+    problems.push_back(SlotIsHeld(config.slot(), owners.at(config.slot())));
   } else if (!slot || !slot->is_pgoutput_here || slot->lost) {
     problems.push_back({fmt::format("this database has no usable pgoutput slot {}", config.slot()),
                         "look in pg_replication_slots, or leave the option out to get a new slot"});

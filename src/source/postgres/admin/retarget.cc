@@ -44,7 +44,7 @@ Status CheckDistinct(const FeedCatalog& catalog) {
 
 void OweScan(WatchedTable& table, bool is_new, FeedCatalog& catalog) {
   for (WatchedLeaf& leaf : table.leaves) {
-    leaf.Undergo(is_new ? TableEvent::kJoined : TableEvent::kScanOwed);
+    leaf.Apply(is_new ? TableEvent::kJoined : TableEvent::kScanOwed);
     leaf.scan = ++catalog.last_scan;
   }
 }
@@ -101,7 +101,7 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   catalog.pending.reset();  // The next check finds again the changes that still apply.
 
   SourceState changes;
-  PutHead(catalog, changes);
+  PutHeader(catalog, changes);
   for (const Oid root : change.drop) PutTable(catalog, root, changes);
   for (const auto& [root, table] : added.tables) PutTable(catalog, root, changes);
   ApplyChanges(changes, from.source_state);

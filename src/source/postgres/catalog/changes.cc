@@ -59,9 +59,9 @@ class Applier {
     TM_TRY(Announce(Operation::kDrop, root));
     const WatchedTable& table = Table(root);
     LogInfo("the table {} has left the feed", table.name);
-    uint32_t& last_version = tables_.EditHead().last_version;
+    uint32_t& last_version = tables_.EditHeader().last_version;
     last_version = std::max(last_version, table.shape.version);
-    tables_.EditHead().streams_only_own = false;
+    tables_.EditHeader().streams_only_own = false;
     tables_.Remove(root);
     return {};
   }
@@ -70,7 +70,7 @@ class Applier {
     const WatchedTable& table = Table(altered.live.root());
     if (Restarts(altered, options_)) return {};
     for (const WatchedLeaf& leaf : table.leaves) {
-      if (leaf.is_passed_by() || !IsLost(leaf, altered)) continue;
+      if (leaf.is_skipped() || !IsLost(leaf, altered)) continue;
       const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
       TM_TRY(Announce(Operation::kDrop, table.root(), name));
     }
@@ -86,7 +86,7 @@ class Applier {
     if (restarts) {
       LogInfo("the table {} starts over, with a truncate and a scan", table.name);
       TM_TRY(Announce(Operation::kTruncate, table.root()));
-      table.Undergo(TableEvent::kRestarted);
+      table.Apply(TableEvent::kRestarted);
     } else if (backfills) {
       LogInfo("a schema change has altered the rows of {}, so they are sent again", table.name);
     }
@@ -95,7 +95,7 @@ class Applier {
     // partition's drop comes after any rows that have taken its keys since. Only a default
     // partition can hold such rows, so that one is scanned again.
     const bool loses_leaf = std::ranges::any_of(table.leaves, [&](const WatchedLeaf& leaf) {
-      return !leaf.is_passed_by() && IsLost(leaf, altered);
+      return !leaf.is_skipped() && IsLost(leaf, altered);
     });
     std::vector<WatchedLeaf> leaves = live.leaves;
     for (WatchedLeaf& leaf : leaves) {
@@ -104,7 +104,7 @@ class Applier {
         if (!restarts)
           LogInfo("the new partition {}.{} joins the feed, with a scan", leaf.schema, leaf.name);
         // A new partition was attached before the marker, so its changes count from here on.
-        leaf.Undergo(restarts ? TableEvent::kJoined : TableEvent::kAttached);
+        leaf.Apply(restarts ? TableEvent::kJoined : TableEvent::kAttached);
       } else {
         std::tie(leaf.membership, leaf.life, leaf.scan) =
             std::tie(known->membership, known->life, known->scan);
@@ -116,7 +116,7 @@ class Applier {
     for (const WatchedLeaf& leaf : table.leaves) {
       if (std::ranges::binary_search(live.leaves, leaf.oid, {}, &WatchedLeaf::oid)) continue;
       if (restarts || IsLost(leaf, altered)) {
-        tables_.EditHead().streams_only_own = false;
+        tables_.EditHeader().streams_only_own = false;
       } else {
         leaves.push_back(leaf);
       }
@@ -128,7 +128,7 @@ class Applier {
     // If the stream has made a version since the check, that version may be newer than `live`. The
     // next check decides.
     if (!restarts && table.shape.version != live.shape.version) return {};
-    return notify_ ? tables_.Adopt(table.root(), live.shape, notify_) : Status();
+    return notify_ ? tables_.AdoptShape(table.root(), live.shape, notify_) : Status();
   }
 
   Status Join(WatchedTable table) {
@@ -136,9 +136,9 @@ class Applier {
     const Oid root = table.root();
     table.shape.version = tables_.catalog().last_version + 1;
     // Raised even for a table with no leaf, since this marks the roster as changed.
-    ++tables_.EditHead().last_scan;
+    ++tables_.EditHeader().last_scan;
     for (WatchedLeaf& leaf : table.leaves) {
-      leaf.Undergo(TableEvent::kJoined);
+      leaf.Apply(TableEvent::kJoined);
       OweScan(leaf);
     }
     tables_.Add(std::move(table));
@@ -150,8 +150,8 @@ class Applier {
   const WatchedTable& Table(Oid root) const { return tables_.catalog().tables.at(root); }
 
   void OweScan(WatchedLeaf& leaf) {
-    leaf.Undergo(TableEvent::kScanOwed);
-    leaf.scan = ++tables_.EditHead().last_scan;
+    leaf.Apply(TableEvent::kScanOwed);
+    leaf.scan = ++tables_.EditHeader().last_scan;
   }
 
   Status Announce(Operation operation, Oid root, std::span<const Cell> partition = {}) {
@@ -181,7 +181,7 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   for (const WatchedLeaf& leaf : known.leaves) {
     if (SameLeaf(live, leaf) != nullptr) continue;
     altered.lost.push_back(leaf.oid);
-    altered.restarts |= !leaf.is_passed_by() && config.RestartsAtDrop(known.shape.topic);
+    altered.restarts |= !leaf.is_skipped() && config.RestartsAtDrop(known.shape.topic);
   }
   TM_ASSIGN(const TableVersion old_shape, WithTypes(known.shape, types));
   TM_ASSIGN(const TableVersion shape, WithTypes(live.shape, types));
@@ -251,7 +251,7 @@ Status Apply(const CatalogChanges& changes, const SourceOptions& options, TableS
   for (const AlteredTable& altered : changes.altered) TM_TRY(applier.DropPartitions(altered));
   for (const AlteredTable& altered : changes.altered) TM_TRY(applier.Alter(altered));
   for (const WatchedTable& table : changes.joined) TM_TRY(applier.Join(table));
-  if (changes.types != tables.catalog().types) tables.EditHead().types = changes.types;
+  if (changes.types != tables.catalog().types) tables.EditHeader().types = changes.types;
   return {};
 }
 

@@ -81,7 +81,7 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
       return config.options.topics.Clash(table.shape.topic);
     }
     for (WatchedLeaf& leaf : table.leaves) {
-      if (config.options.initial_scan != InitialScan::kNo) leaf.Undergo(TableEvent::kScanOwed);
+      if (config.options.initial_scan != InitialScan::kNo) leaf.Apply(TableEvent::kScanOwed);
     }
     AddUserTypes(table, user_types);
     catalog.tables.emplace(tree.root.oid, std::move(table));

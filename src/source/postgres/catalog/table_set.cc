@@ -75,9 +75,9 @@ const WatchedTable* TableSet::Find(Oid relation) const {
 
 const WatchedTable* TableSet::FindFollowed(Oid relation) const {
   const WatchedTable* table = Find(relation);
-  if (table == nullptr || PassesChangesBy(table->life)) return nullptr;
+  if (table == nullptr || SkipsChanges(table->life)) return nullptr;
   const auto leaf = std::ranges::find(table->leaves, relation, &WatchedLeaf::oid);
-  return leaf != table->leaves.end() && leaf->is_passed_by() ? nullptr : table;
+  return leaf != table->leaves.end() && leaf->is_skipped() ? nullptr : table;
 }
 
 Result<const TableVersion*> TableSet::Latest(Oid root) {
@@ -90,7 +90,7 @@ Result<const TableVersion*> TableSet::Latest(Oid root) {
   return latest;
 }
 
-Status TableSet::Adopt(Oid root, const TableVersion& shape, const Notify& notify) {
+Status TableSet::AdoptShape(Oid root, const TableVersion& shape, const Notify& notify) {
   if (IsSameShape(catalog_.tables.at(root).shape, shape)) return {};
   Row notice{.operation = Operation::kDefine};
   TM_ASSIGN(notice.before_table, Latest(root));
@@ -103,7 +103,7 @@ Status TableSet::Adopt(Oid root, const TableVersion& shape, const Notify& notify
   return notify(notice);
 }
 
-FeedCatalog& TableSet::EditHead() {
+FeedCatalog& TableSet::EditHeader() {
   is_head_changed_ = true;
   return catalog_;
 }
@@ -117,20 +117,20 @@ WatchedTable& TableSet::Edit(Oid root) {
 void TableSet::Add(WatchedTable table) {
   const Oid root = table.root();
   std::vector<WatchedLeaf> leaves = std::exchange(table.leaves, {});
-  EditHead().tables.emplace(root, std::move(table));
+  EditHeader().tables.emplace(root, std::move(table));
   SetLeaves(root, std::move(leaves));
 }
 
 void TableSet::Remove(Oid root) {
   SetLeaves(root, {});
   latest_.erase(root);
-  EditHead().tables.erase(root);
+  EditHeader().tables.erase(root);
 }
 
 void TableSet::AdoptLeaf(Oid root, WatchedLeaf leaf) {
   // The catalog gives no filenode for a partition that is no longer in its table.
-  leaf.Undergo(leaf.filenode == 0 ? TableEvent::kFoundGone : TableEvent::kAttached);
-  leaf.scan = ++EditHead().last_scan;
+  leaf.Apply(leaf.filenode == 0 ? TableEvent::kFoundGone : TableEvent::kAttached);
+  leaf.scan = ++EditHeader().last_scan;
   std::vector<WatchedLeaf> leaves = catalog_.tables.at(root).leaves;
   const auto place = std::ranges::lower_bound(leaves, leaf.oid, {}, &WatchedLeaf::oid);
   leaves.insert(place, std::move(leaf));
@@ -149,15 +149,15 @@ void TableSet::SetLeaves(Oid root, std::vector<WatchedLeaf> leaves) {
   for (const WatchedLeaf& leaf : table.leaves) roots_[leaf.oid] = root;
 }
 
-void TableSet::Undergo(const std::vector<Oid>& leaves, TableEvent event) {
+void TableSet::Apply(const std::vector<Oid>& leaves, TableEvent event) {
   for (const Oid oid : leaves) {
     std::vector<WatchedLeaf>& all = Edit(roots_.at(oid)).leaves;
-    std::ranges::find(all, oid, &WatchedLeaf::oid)->Undergo(event);
+    std::ranges::find(all, oid, &WatchedLeaf::oid)->Apply(event);
   }
 }
 
 void TableSet::PutChanges(SourceState& state, bool all) {
-  if (std::exchange(is_head_changed_, false) || all) PutHead(catalog_, state);
+  if (std::exchange(is_head_changed_, false) || all) PutHeader(catalog_, state);
   if (all) {
     for (const auto& [root, table] : catalog_.tables) changed_.insert(root);
   }

@@ -45,11 +45,11 @@ class TableSet {
   Result<const TableVersion*> Latest(Oid root);
 
   // Makes a new version, unless the latest has these columns and this key.
-  Status Adopt(Oid root, const TableVersion& shape, const Notify& notify);
+  Status AdoptShape(Oid root, const TableVersion& shape, const Notify& notify);
 
-  // Changes made through EditHead and Edit are saved with the next PutChanges. The head is all of
+  // Changes made through EditHeader and Edit are saved with the next PutChanges. The head is all of
   // the catalog but its tables. To add or remove a table's leaves, use SetLeaves.
-  FeedCatalog& EditHead();
+  FeedCatalog& EditHeader();
   WatchedTable& Edit(Oid root);
 
   void Add(WatchedTable table);
@@ -58,7 +58,7 @@ class TableSet {
   void AdoptLeaf(Oid root, WatchedLeaf leaf);
   void SetLeaves(Oid root, std::vector<WatchedLeaf> leaves);
 
-  void Undergo(const std::vector<Oid>& leaves, TableEvent event);
+  void Apply(const std::vector<Oid>& leaves, TableEvent event);
 
   // Adds to `state` what has changed since the last call, or with `all` everything.
   void PutChanges(SourceState& state, bool all = false);

@@ -147,7 +147,7 @@ Status CatalogWatch::Judge(Reading& reading, Report& report) {
 std::optional<Error> CatalogWatch::CheckPublication(const std::optional<PublicationInfo>& live) {
   const FeedCatalog& catalog = tables_.catalog();
   if (catalog.ended_by.empty() && (!live || live->edition != catalog.publication)) {
-    FeedCatalog& head = tables_.EditHead();
+    FeedCatalog& head = tables_.EditHeader();
     if (!live) {
       head.ended_by = fmt::format("the publication {} was dropped", config_.publication());
     } else if (live->edition.owner == head.publication.owner || !live->publishes_everything) {
@@ -201,7 +201,7 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
   }
   std::optional<Error> obstacle = table.has_gap() ? std::nullopt : FindGap(table, tree, reading);
   if (obstacle) {
-    tables_.Edit(table.root()).Undergo(TableEvent::kGapFound);
+    tables_.Edit(table.root()).Apply(TableEvent::kGapFound);
     obstacle->remedy +=
         " then resume the feed, and the table starts over with a truncate and a scan";
   } else if (table.has_gap() || tree.root.key_ids != table.definition.key) {

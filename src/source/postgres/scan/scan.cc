@@ -174,7 +174,7 @@ Result<size_t> Scan::Run(Position at, Connection& observer, EventWriter& out,
   for (const Leaf& leaf : leaves_) {
     if (!leaf.is_overtaken) scanned.push_back(leaf.heap.oid);
   }
-  tables_.Undergo(scanned, TableEvent::kScanned);
+  tables_.Apply(scanned, TableEvent::kScanned);
   return scanned.size();
 }
 

@@ -174,7 +174,7 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
     Row notice{.operation = Operation::kTruncate};
     TM_ASSIGN(notice.table, tables_.Latest(root));
     const auto is_empty = [&](const WatchedLeaf& leaf) {
-      return leaf.is_passed_by() || listed.contains(leaf.oid);
+      return leaf.is_skipped() || listed.contains(leaf.oid);
     };
     if (std::ranges::all_of(table->leaves, is_empty)) {
       merger_.Cancel(root);
@@ -187,7 +187,7 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
       continue;
     }
     for (const WatchedLeaf& leaf : table->leaves) {
-      if (leaf.is_passed_by() || !listed.contains(leaf.oid)) continue;
+      if (leaf.is_skipped() || !listed.contains(leaf.oid)) continue;
       const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
       notice.cells = name;
       TM_TRY(AddNotice(notice, leaf.oid));
@@ -207,7 +207,7 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
   }
   TM_TRY(
       Apply(*pending, options, tables_, [this](const Row& notice) { return AddNotice(notice); }));
-  tables_.EditHead().pending.reset();
+  tables_.EditHeader().pending.reset();
   return {};
 }
 

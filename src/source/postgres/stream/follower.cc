@@ -50,7 +50,7 @@ Status Follower::Run() {
   // The pending changes may date from before the source was told that consumers cannot remove one
   // partition's rows.
   if (parts_.tables.catalog().pending) {
-    for (AlteredTable& altered : parts_.tables.EditHead().pending->altered) {
+    for (AlteredTable& altered : parts_.tables.EditHeader().pending->altered) {
       altered.restarts |=
           !altered.lost.empty() && parts_.config.RestartsAtDrop(altered.live.shape.topic);
     }
@@ -75,7 +75,7 @@ Status Follower::NoteUndecodable(const Error& error) {
   const std::string gap =
       "PostgreSQL cannot decode the next transaction in its log: " + error.cause;
   if (parts_.config.options.on_gap == OnGap::kRescan) {
-    parts_.tables.EditHead().undecodable = gap;
+    parts_.tables.EditHeader().undecodable = gap;
     TM_TRY(reader_.Announce({.save_now = true}));
   }
   return GapError(gap, parts_.config);
@@ -145,11 +145,11 @@ Status Follower::CheckCatalog() {
   }
   for (const AlteredTable& altered : report.changes.altered) {
     if (HoldsRowsBack(altered, options))
-      tables.Edit(altered.live.root()).Undergo(TableEvent::kGapReached);
+      tables.Edit(altered.live.root()).Apply(TableEvent::kGapReached);
   }
   TM_ASSIGN(const uint64_t number, parts_.heartbeat.BeatNow());
   report.changes.marker = parts_.heartbeat.ContentOf(number);
-  tables.EditHead().pending = std::move(report.changes);
+  tables.EditHeader().pending = std::move(report.changes);
   return reader_.Announce({.save_now = true});
 }
 
@@ -163,7 +163,7 @@ Status Follower::ReadToMarker() {
     // next check finds again.
     if (pending && parts_.heartbeat.NumberOf(reader_.heartbeat()) &&
         !parts_.heartbeat.NumberOf(pending->marker)) {
-      parts_.tables.EditHead().pending.reset();
+      parts_.tables.EditHeader().pending.reset();
     }
   }
   return reader_.Announce({.save_now = true});
@@ -220,7 +220,7 @@ Status Follower::ReadToSnapshot() {
     TM_ASSIGN(outcome, reader_.ReadTransaction(snapshot_point_));
     if (outcome == Outcome::kAtEnd) return ScanPastEnd();
   }
-  parts_.tables.Undergo(scan_->Leaves(), TableEvent::kSnapshotReached);
+  parts_.tables.Apply(scan_->Leaves(), TableEvent::kSnapshotReached);
   return reader_.Announce({.save_now = true});
 }
 
@@ -240,7 +240,7 @@ Status Follower::ReadStream() {
     const auto number = parts_.heartbeat.NumberOf(reader_.heartbeat());
     if (plan_.is_published() && number >= first_beat_after_ &&
         !parts_.tables.catalog().streams_only_own) {
-      parts_.tables.EditHead().streams_only_own = true;
+      parts_.tables.EditHeader().streams_only_own = true;
     }
     const bool is_latest = number && *number == parts_.heartbeat.latest();
     if (!plan_.NoteCommit({MonotonicNow(), reader_.clock(), number.has_value(), is_latest}))

@@ -15,7 +15,8 @@ namespace {
 // Whether the checkpoint's transaction needs no search: there is none, or the slot is confirmed
 // exactly to it. A slot, and a standby's copy of one, is never ahead of the log that it was read
 // from.
-Result<bool> IsSettled(Connection& catalog, const Config& config, const Position& checkpoint) {
+Result<bool> IsConfirmedToCheckpoint(Connection& catalog, const Config& config,
+                                     const Position& checkpoint) {
   TM_ASSIGN(const auto slot, ReadSlot(catalog, config.slot()));
   return checkpoint.commit_nanos == 0 || (slot && slot->confirmed == checkpoint.lsn);
 }
@@ -34,7 +35,7 @@ Result<bool> HasCommits(Connection& catalog, const Config& config, const Positio
                            Lsn::Parse(written.View(0, 0)).value_or(Lsn{}));
   // Read the slot again: until this stream held it, a reader that was just killed could still move
   // it.
-  TM_ASSIGN(bool has_last, IsSettled(catalog, config, checkpoint));
+  TM_ASSIGN(bool has_last, IsConfirmedToCheckpoint(catalog, config, checkpoint));
   const bool is_half_sent = checkpoint.sent.count > 0;
   PgoutputDecoder decoder;
   for (int64_t commit_nanos = 0; !has_last || is_half_sent;) {
@@ -95,7 +96,7 @@ Result<std::optional<std::string>> FindGap(Connection& catalog, const Config& co
                                            const Position& checkpoint) {
   TM_ASSIGN(auto gap, FindGapInSlot(catalog, config.slot(), checkpoint.lsn));
   if (gap) return gap;
-  TM_ASSIGN(const bool is_settled, IsSettled(catalog, config, checkpoint));
+  TM_ASSIGN(const bool is_settled, IsConfirmedToCheckpoint(catalog, config, checkpoint));
   if (is_settled && checkpoint.sent.count == 0) return std::nullopt;
   TM_ASSIGN(const bool has_commits, HasCommits(catalog, config, checkpoint));
   TM_TRY(AwaitSlotFree(catalog, config.slot()));

@@ -10,7 +10,7 @@
 namespace tidemark::pg {
 namespace {
 
-constexpr const char* kReachEntry = "0/timeline";
+constexpr const char* kTimelineEntry = "0/timeline";
 
 // Where the server's log forked from `timeline`. Nothing if `timeline` is not an ancestor of
 // `current`.
@@ -73,12 +73,12 @@ SourceState PromotionWatch::StateAtRest() const {
 }
 
 void PromotionWatch::Put(const DeliveryBound& bound, SourceState& state) {
-  state[kReachEntry] =
+  state[kTimelineEntry] =
       fmt::format("{} {} {:d}", bound.timeline, bound.horizon.ToString(), bound.is_bounded);
 }
 
 PromotionWatch::DeliveryBound PromotionWatch::Get(const SourceState& state) {
-  const auto entry = state.find(kReachEntry);
+  const auto entry = state.find(kTimelineEntry);
   if (entry == state.end()) return {};
   const auto parts = Split(entry->second, ' ');
   if (parts.size() != 3) return {};

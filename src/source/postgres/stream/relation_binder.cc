@@ -173,7 +173,7 @@ Result<const Binding*> RelationBinder::BindingFor(const Change& change, uint32_t
 void RelationBinder::Suspend(Oid root, std::string_view cause) {
   WatchedTable& table = tables_.Edit(root);
   LogWarning("{} {}, so it will start over with a truncate and a scan", table.name, cause);
-  table.Undergo(TableEvent::kGapReached);
+  table.Apply(TableEvent::kGapReached);
 }
 
 Result<const Binding*> RelationBinder::Cached(Oid relation, uint32_t xid, const Notify& notify) {
@@ -223,7 +223,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
     TM_TRY(AwaitVisible(connection_, {xid}));
     TM_ASSIGN(shape, Identify(table, relation));
     if (LacksColumnOf(table.shape, shape)) {
-      TM_ASSIGN(const bool is_stray, IsStray(table, relation.oid));
+      TM_ASSIGN(const bool is_stray, IsDetachedAndAltered(table, relation.oid));
       announced.is_identified = !is_stray;
       if (is_stray) return Binding();
       tables_.Edit(table.root()).lost_column = true;
@@ -234,8 +234,8 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
     return Binding();
   }
   if (!is_sure) {
-    TM_TRY(tables_.Adopt(table.root(), shape, notify));
-    if (PassesChangesBy(table.life)) return Binding();
+    TM_TRY(tables_.AdoptShape(table.root(), shape, notify));
+    if (SkipsChanges(table.life)) return Binding();
     places = PlacesOf(table.shape, relation);
   }
   Binding binding{.places = places.value_or(std::vector<size_t>())};
@@ -250,7 +250,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
 
 // Whether `leaf` has been detached from a table that has lost no column since the last check. If
 // such a leaf lacks a column, it was altered on its own, and its changes are not the table's.
-Result<bool> RelationBinder::IsStray(const WatchedTable& table, Oid leaf) {
+Result<bool> RelationBinder::IsDetachedAndAltered(const WatchedTable& table, Oid leaf) {
   if (!table.partitioned) return false;
   TM_ASSIGN(auto trees, ReadTrees(connection_, {table.root()}));
   TM_ASSIGN(auto live, ReadDefinitions(connection_, {table.root()}, false));
@@ -302,7 +302,7 @@ Status RelationBinder::RefreshTypes(const Binding& binding, const Change& change
     Column& column = shape.columns[position];
     TM_ASSIGN(column.type, tables_.types().Get(column.type_oid, column.type_modifier));
   }
-  return Fits(change, binding, shape) ? tables_.Adopt(root, shape, notify) : Status();
+  return Fits(change, binding, shape) ? tables_.AdoptShape(root, shape, notify) : Status();
 }
 
 }  // namespace tidemark::pg

@@ -50,7 +50,7 @@ class RelationBinder {
   Status AdoptIfPartition(Oid relation, uint32_t xid);
   Result<Binding> Bind(const WatchedTable& table, Announced& announced, uint32_t xid,
                        const Notify& notify);
-  Result<bool> IsStray(const WatchedTable& table, Oid leaf);
+  Result<bool> IsDetachedAndAltered(const WatchedTable& table, Oid leaf);
   Result<TableVersion> Identify(const WatchedTable& table, const Relation& relation);
   Status RefreshTypes(const Binding& binding, const Change& change, const Notify& notify);
 

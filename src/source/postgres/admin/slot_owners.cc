@@ -1,13 +1,13 @@
-#include "source/postgres/admin/slot_holds.h"
+#include "source/postgres/admin/slot_owners.h"
 
 #include <fmt/format.h>
 
 namespace tidemark::pg {
 
-Status HoldSlots(Connection& connection, SlotHolds& held, const SlotHolds& wanted) {
+Status MarkSlots(Connection& connection, SlotOwners& held, const SlotOwners& wanted) {
   if (connection.is_pooled()) return {};
   std::string sql;
-  const auto add = [&](const char* verb, const SlotHolds& these, const SlotHolds& unless) {
+  const auto add = [&](const char* verb, const SlotOwners& these, const SlotOwners& unless) {
     for (const auto& [slot, job] : these) {
       if (const auto same = unless.find(slot); same != unless.end() && same->second == job)
         continue;
@@ -22,13 +22,13 @@ Status HoldSlots(Connection& connection, SlotHolds& held, const SlotHolds& wante
   return {};
 }
 
-Result<SlotHolds> ReadSlotHolds(Connection& connection) {
+Result<SlotOwners> ReadSlotOwners(Connection& connection) {
   TM_ASSIGN(const Rows rows, connection.Query(R"(
       SELECT slot_name, objid FROM pg_replication_slots s JOIN pg_locks l ON l.database = datoid
       WHERE locktype = 'advisory' AND objsubid = 2 AND classid = hashtext(slot_name)::oid)"));
-  SlotHolds holds;
-  for (int row = 0; row < rows.size(); ++row) holds[rows.Text(row, 0)] = rows.Int(row, 1);
-  return holds;
+  SlotOwners owners;
+  for (int row = 0; row < rows.size(); ++row) owners[rows.Text(row, 0)] = rows.Int(row, 1);
+  return owners;
 }
 
 Error SlotIsHeld(const std::string& slot, int64_t job) {

@@ -58,7 +58,7 @@ class ModelSource final : public Source {
       Load(from_.source_state);
       if (position_ < world_.released) return Error{"history was released past the checkpoint"};
     }
-    FollowPlan plan(from_.start, std::chrono::milliseconds(20), world_.now);
+    FollowPlan plan(from_.start, std::chrono::milliseconds(20 * world_.Draw(2)), world_.now);
     while (true) {
       const FollowPlan::Action action = plan.Next({.now = world_.now,
                                                    .clock = clock(),
@@ -140,10 +140,13 @@ class ModelSource final : public Source {
       case Step::kReadStream:
         break;
     }
-    world_.Heartbeat();
+    // Heartbeats come at a steady pace, so a follower that is behind gains on them.
+    const bool has_beat = position_ == world_.log.size() || world_.Draw(4) == 0;
+    if (has_beat) world_.Heartbeat();
     for (const size_t end = world_.log.size(); position_ < end;) {
       TM_TRY(Stream());
-      if (!plan.NoteCommit({world_.now, clock(), position_ == end, position_ == end})) break;
+      const bool is_latest = has_beat && position_ == end;
+      if (!plan.NoteCommit({world_.now, clock(), is_latest, is_latest})) break;
     }
     return {};
   }

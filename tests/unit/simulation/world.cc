@@ -73,7 +73,7 @@ std::string CheckStream(const std::vector<std::string>& stream, bool allows_repe
 World::World(uint32_t seed, Bug its_bug)
     : bug(its_bug), sink_model(static_cast<SinkModel>(seed % 3)), dice_(seed) {
   faults_left_ = 1 + Draw(6);
-  rarity_ = 4 << Draw(5);
+  rarity_ = 4 << Draw(6);
   Heartbeat();
   for (int key = 0; key < kKeys; ++key) log.back().changes[key] = key;
 }

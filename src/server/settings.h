@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "sql/setting.h"
 
 namespace tidemark::server {

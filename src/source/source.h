@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/span.h"
 #include "row/batch.h"
+#include "spec/source_options.h"
 #include "spec/targets.h"
 
 namespace tidemark {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/timestamp.h"
 #include "spec/encoder_options.h"
 #include "verify/digest.h"
 

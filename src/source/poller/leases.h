@@ -9,6 +9,7 @@
 
 #include "row/table.h"
 #include "source/poller/membership.h"
+#include "spec/source_options.h"
 #include "store/catalog.h"
 
 namespace tidemark::poller {

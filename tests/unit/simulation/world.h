@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/units.h"
 #include "job/state_store.h"
 
 // A feed's surroundings, in memory, with every choice drawn from one seed.

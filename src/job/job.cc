@@ -113,7 +113,8 @@ Job::Outcome Job::RunTasks(const std::function<Status()>& on_created, const std:
         lock.lock();
         changed_.notify_all();
         circumstances_.has_tried_release = true;
-        if (ChooseTask(stop) == JobTask::kRelease && !outcome.released.error().stopped()) {
+        if (!outcome.released && !outcome.released.error().stopped() &&
+            ChooseTask(stop) == JobTask::kRelease) {
           const Error error =
               outcome.released.error().In("cannot yet free what the job holds at its source");
           LogWarning(error);

@@ -159,6 +159,9 @@ Status CheckSourceSyntax(const std::string& source);
 std::string LabelOfSource(const std::string& source);
 
 std::string QuoteName(std::string_view name);
+inline std::string QuoteTable(std::string_view schema, std::string_view table) {
+  return QuoteName(schema) + "." + QuoteName(table);
+}
 // Quotes `text` as a literal that is right whatever standard_conforming_strings is.
 std::string QuoteText(std::string_view text);
 // The text form of an oid[], for a parameter.

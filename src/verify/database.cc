@@ -63,7 +63,7 @@ Result<std::vector<TableVersion>> ListInStore(pg::Connection& source, const JobS
 // Without ONLY, PostgreSQL would add the rows of tables that inherit from it.
 Result<std::string> FromClause(pg::Connection& connection, const TableVersion& table) {
   if (connection.is_tidemark()) return pg::QuoteName(table.path.name);
-  const std::string name = pg::QuoteName(table.path.schema) + "." + pg::QuoteName(table.path.name);
+  const std::string name = pg::QuoteTable(table.path.schema, table.path.name);
   TM_ASSIGN(const pg::Rows kind, connection.Query("SELECT FROM pg_catalog.pg_class WHERE oid = "
                                                   "pg_catalog.to_regclass($1) AND relkind = 'p'",
                                                   {name}));

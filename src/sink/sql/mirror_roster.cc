@@ -185,8 +185,7 @@ Status Roster::RemoveRows(const Row& notice) {
   }
   if (shared_ != nullptr) return OfOneShard(table, NoticeWord(notice));
   if (notice.cells.empty()) return Empty(connection_, table);
-  const std::string partition =
-      pg::QuoteName(notice.cells[0].text) + "." + pg::QuoteName(notice.cells[1].text);
+  const std::string partition = pg::QuoteTable(notice.cells[0].text, notice.cells[1].text);
   TM_ASSIGN(const pg::Rows found,
             connection_.Query("SELECT FROM pg_partition_tree($1) WHERE relid = to_regclass($2)",
                               {table, partition}));

@@ -66,7 +66,7 @@ bool MayRound(const Type& from, const Type& to) {
 }  // namespace
 
 std::string SqlNameOf(const TableVersion& table) {
-  return pg::QuoteName(table.path.schema) + "." + pg::QuoteName(table.path.name);
+  return pg::QuoteTable(table.path.schema, table.path.name);
 }
 
 Result<Table> Table::Read(pg::Connection& connection, const TableVersion& version,

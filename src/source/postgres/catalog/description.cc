@@ -15,7 +15,7 @@ Status PublishLeaves(Connection& connection, const Config& config,
   std::vector<std::string> names;
   for (const WatchedLeaf* leaf : leaves) {
     if (members[leaf->oid].id != 0) continue;
-    names.push_back(QuoteName(leaf->schema) + "." + QuoteName(leaf->name));
+    names.push_back(QuoteTable(leaf->schema, leaf->name));
   }
   if (!names.empty() && config.owns_publication()) {
     TM_TRY(Publish(connection, config.publication(), names));

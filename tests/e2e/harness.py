@@ -40,11 +40,9 @@ class Database:
     def __exit__(self, *error):
         with self.server.connect() as admin:
             admin.execute(f"ALTER DATABASE {self.name} ALLOW_CONNECTIONS false")
-            sessions = f"FROM pg_stat_activity WHERE datname = '{self.name}'"
-            admin.execute(f"SELECT pg_terminate_backend(pid) {sessions}")
-            wait_until(
-                lambda: not admin.execute(f"SELECT {sessions}").fetchall(), "sessions to end"
-            )
+            # A session that was starting meanwhile shows up late, so each look ends what it finds.
+            end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s"
+            wait_until(lambda: not admin.execute(end, [self.name]).fetchall(), "sessions to end")
             admin.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
 
     def connect(self):

@@ -30,6 +30,7 @@ struct Arguments {
   std::string max_disk = "10GB";
   std::string slot;
   bool orphans = false;
+  bool remove = false;
   std::string log_format = "text";
 
   std::string listen = "127.0.0.1:26257";
@@ -60,6 +61,7 @@ ExitStatus Tail(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Run(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Drop(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Check(const Arguments& arguments, const std::stop_token& stop);
+ExitStatus Guard(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Serve(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Verify(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Demo(const Arguments& arguments, const std::stop_token& stop);

@@ -42,6 +42,13 @@ constexpr const char* kCheckExamples = R"(Examples:
 
 Exits with 1 if it finds a problem.)";
 
+constexpr const char* kGuardExamples = R"(Examples:
+  tidemark guard postgres://postgres@localhost/shop
+  tidemark guard postgres://postgres@localhost/shop --remove
+
+It needs a superuser, and installs an event trigger in that database. The trigger takes a table out
+of Tidemark's publications in the transaction that takes its replica identity away.)";
+
 constexpr const char* kServeExamples = R"(Examples:
   tidemark serve postgres://localhost/shop --state /var/lib/tidemark
   tidemark serve --state /var/lib/tidemark
@@ -130,6 +137,9 @@ class CommandLine {
 
     AddTargets(AddWithSource("check", "List what stands in a feed's way; change nothing", Check,
                              kCheckExamples));
+    AddWithSource("guard", "Keep a table writable when a migration takes its key away", Guard, kGuardExamples)
+        .add_flag("--remove", arguments_.remove, "Remove the guard")
+        ->envname("TIDEMARK_REMOVE");
     AddServe();
     AddVerify();
     AddFlag(Add("demo", "Show a live feed from a throwaway store", Demo, kDemoExamples),
@@ -303,7 +313,7 @@ class CommandLine {
     const auto meant = NearMiss(word, names_);
     return {"the first argument is not a command",
             meant ? "did you mean " + std::string(*meant) + "?"
-                  : "use tail, run, drop, check, serve, verify or demo"};
+                  : "use tail, run, drop, check, guard, serve, verify or demo"};
   }
 
   CLI::App app_{"Changefeeds for PostgreSQL, and for an embedded store", "tidemark"};

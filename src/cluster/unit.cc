@@ -55,6 +55,10 @@ Status Unit::OpenShard() {
   resumes_ = summary().resumes;
   ShardAssignment assignment{.job_id = id_.job,
                              .is_created = [summary] { return summary().is_created; }};
+  assignment.rescans = [&cache = context_.cache, job = id_.job] {
+    const auto head = cache.RecordOf({job, 0}).value_or(nullptr);
+    return head == nullptr ? std::vector<RescanRequest>() : head->rescans;
+  };
   TM_ASSIGN(assignment.head, context_.cache.RecordOf({id_.job, 0}));
   if (assignment.head == nullptr) return RecordIsGone();
   TM_ASSIGN(assignment.spec, context_.cache.SpecOf(id_.job, *assignment.head));

@@ -42,13 +42,14 @@ struct nlohmann::adl_serializer<tidemark::Error> {
 namespace tidemark {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trouble, error, at, is_current, since)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableTrouble, table, error, blocking_pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCounters, messages, bytes, dead_letters, retries,
                                    waited_nanos)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeterReading, flow, stalled_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::Scan, bytes_done, bytes_total, rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::End, resumes, failure, started)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Activity, is_delivering, trouble, retention_warning,
-                                                missing_tables, scan, wal_bytes, memory_bytes,
+                                                missing_tables, tables_in_trouble, scan, wal_bytes, memory_bytes,
                                                 disk_bytes, pace, end, owner_trouble)
 
 namespace cluster {

@@ -8,6 +8,7 @@
 #include "encode/avro/schema.h"
 #include "encode/debezium/value.h"
 #include "encode/json/connect_schema.h"
+#include "encode/json/bounds.h"
 
 namespace tidemark {
 namespace {
@@ -71,8 +72,10 @@ std::string KeyFormOf(const TableVersion& table, const EncoderOptions& options) 
 Status Encoder::EncodeNotice(const Row& notice, MessageBatch& batch) {
   const size_t offset = batch.bytes.size();
   const std::string partition = PartitionLabel(notice);
+  const std::string bounds = BoundsAsJson(notice);
   batch.bytes.Append(fmt::format(
-      R"({{"{}": {{{}{}"table": {}}}, "updated": "{}"}})", NoticeWord(notice),
+      R"({{"{}": {{{}{}{}"table": {}}}, "updated": "{}"}})", NoticeWord(notice),
+ bounds.empty() ? "" : fmt::format(R"("bounds": {}, )", bounds),
       partition.empty() ? "" : fmt::format(R"("partition": {}, )", JsonString(partition)),
       shard_ ? fmt::format(R"("shard": {}, )", *shard_) : "", JsonString(notice.table->topic),
       notice.timestamp.ToString()));

@@ -37,6 +37,7 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
                        .is_full = source_bytes >= kFullBatchBytes,
                        .reservation = std::move(buffered.reservation)};
   MessageBatch& batch = encoded.batch;
+  batch.is_background = encoded.progress.is_background;
   // Batches are much alike, so the last batch's sizes tell how much room to reserve.
   if (!rows.empty()) {
     batch.bytes.Room(std::min(source_bytes * last_.bytes / last_.source_bytes * 17 / 16, kRoomMax));

@@ -1,4 +1,5 @@
 #include "feed/buffer.h"
+#include "source/batch_writer.h"
 
 namespace tidemark {
 namespace {
@@ -42,6 +43,13 @@ Status Buffer::Push(Event event, const std::stop_token& stop) {
   lock.unlock();
   filled_.notify_one();
   return {};
+}
+
+// An event's memory is reserved until the sink has taken it. Two batches keep every stage at work.
+bool Buffer::is_busy() const {
+  if (space_.memory->used_bytes() >= 2 * kBatchBytes) return true;
+  const std::lock_guard lock(mutex_);
+  return !spilled_.empty();
 }
 
 std::optional<BufferedEvent> Buffer::Pop(const std::stop_token& stop) {

@@ -33,6 +33,7 @@ class Buffer final : public EventWriter {
   explicit Buffer(BufferSpace space) : space_(std::move(space)), spilled_(space_.spill) {}
 
   Status Push(Event event, const std::stop_token& stop) override;
+  bool is_busy() const override;
   // Waits for the oldest event. Returns nothing after a stop, or once the buffer is closed and
   // empty.
   std::optional<BufferedEvent> Pop(const std::stop_token& stop);
@@ -49,7 +50,7 @@ class Buffer final : public EventWriter {
   std::mutex push_mutex_;
   bool has_reported_full_ = false;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable_any filled_;
   std::condition_variable_any drained_;
   std::deque<std::pair<Event, Reservation>> in_memory_;

@@ -43,6 +43,7 @@ class DeadLetterSink final : public Sink {
   std::string Destination() const override { return sink_->Destination(); }
   std::string ExclusiveOutput() const override { return sink_->ExclusiveOutput(); }
   std::set<std::string> TopicsRemovedWhole() const override { return sink_->TopicsRemovedWhole(); }
+  std::shared_ptr<CopyReader> MakeCopyReader() const override { return sink_->MakeCopyReader(); }
   bool has_shown_rows() const override { return sink_->has_shown_rows(); }
   bool commits_at_flush() const override { return sink_->commits_at_flush(); }
   CheckpointKeeper* keeper() override { return sink_->keeper(); }

@@ -18,7 +18,8 @@ void Put(Timestamp timestamp, std::string& out) {
 }
 
 std::string Pack(const Progress& progress) {
-  std::string out{static_cast<char>(progress.save_now), static_cast<char>(progress.is_partial)};
+  std::string out{static_cast<char>(progress.save_now), static_cast<char>(progress.is_partial),
+ static_cast<char>(progress.is_background)};
   Put(progress.start, out);
   AppendBigEndian<uint64_t>(progress.resolved.size(), out);
   for (const auto& [span, timestamp] : progress.resolved) {
@@ -40,6 +41,7 @@ Progress Unpack(std::string_view packed) {
   Progress progress;
   progress.save_now = in.Read<bool>();
   progress.is_partial = in.Read<bool>();
+  progress.is_background = in.Read<bool>();
   progress.start = time();
   progress.resolved.resize(in.Read<uint64_t>());
   for (ResolvedSpan& resolved : progress.resolved) resolved = {{text(), text()}, time()};

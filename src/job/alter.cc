@@ -19,8 +19,7 @@ Result<CreateChangefeed> WithSettings(CreateChangefeed statement,
   for (const auto& [option, unsets] : alteration.settings) {
     if (!IsAlterable(option.name)) {
       return SqlError(sqlstate::kUnsupported, fmt::format("{} cannot be altered", option.name),
-                      "create a new feed; to scan a table again, write DROP t ADD t WITH "
-                      "initial_scan='yes'");
+                      "create a new feed; to send a table's rows again, write RESCAN t");
     }
     const std::string& name = option.name;
     std::erase_if(statement.options, [&](const OptionSetting& old) { return old.name == name; });
@@ -41,28 +40,6 @@ Status CheckKeysStay(const JobSpec& old, const JobSpec& next) {
   return SqlError(sqlstate::kUnsupported,
                   "that would change the keys' bytes, so a delete would no longer meet its row",
                   "also SET sink to a URI with another topic_prefix, or create a new feed");
-}
-
-// Returns the id of the table that `name` means. A name without a schema means the only table of
-// that name, or else the one in the schema public.
-Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>& tables) {
-  std::vector<const FeedTable*> matches;
-  std::vector<std::string> watched;
-  for (const FeedTable& table : tables) {
-    const auto& parts = table.name.parts;
-    watched.push_back(table.name.ToString());
-    if (std::equal(name.parts.rbegin(), name.parts.rend(), parts.rbegin()) &&
-        (matches.empty() || matches.back()->id != table.id)) {
-      matches.push_back(&table);
-    }
-  }
-  if (matches.size() > 1) {
-    std::erase_if(matches, [](const FeedTable* table) { return table->name.parts[1] != "public"; });
-  }
-  if (matches.size() == 1) return matches.front()->id;
-  return SqlError(sqlstate::kUnknownTable,
-                  fmt::format("{} does not name one of the feed's tables", name.ToString()),
-                  "it watches " + Abbreviate(Join(watched, ", "), 500));
 }
 
 // Excludes a table that a pattern matches, but that the feed does not have yet. Returns false if no
@@ -177,6 +154,26 @@ Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, Job
 
 }  // namespace
 
+Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>& tables) {
+  std::vector<const FeedTable*> matches;
+  std::vector<std::string> watched;
+  for (const FeedTable& table : tables) {
+    const auto& parts = table.name.parts;
+    watched.push_back(table.name.ToString());
+    if (std::equal(name.parts.rbegin(), name.parts.rend(), parts.rbegin()) &&
+        (matches.empty() || matches.back()->id != table.id)) {
+      matches.push_back(&table);
+    }
+  }
+  if (matches.size() > 1) {
+    std::erase_if(matches, [](const FeedTable* table) { return table->name.parts[1] != "public"; });
+  }
+  if (matches.size() == 1) return matches.front()->id;
+  return SqlError(sqlstate::kUnknownTable,
+                  fmt::format("{} does not name one of the feed's tables", name.ToString()),
+                  "it watches " + Abbreviate(Join(watched, ", "), 500));
+}
+
 Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
                                 const Specify& specify, JobContext& context, ShardGroup* group,
                                 const std::stop_token& stop) {
@@ -223,6 +220,7 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
     if (record.has_ended()) return SqlError(sqlstate::kWrongState, "the job has been canceled");
     next.state = record.state;
     next.error = record.error;
+    next.rescans = record.rescans;
     next.modified = Timestamp::Now();
     record = next;
     return {};

@@ -133,6 +133,7 @@ class Attempts {
     run.make_encoder = make_encoder;
     TM_TRY(sink->Start(run, stop_));
     source->SetTopicsRemovedWhole(sink->TopicsRemovedWhole());
+    source->SetCopyReader(sink->MakeCopyReader());
     run.source = {};  // The schema is large if there are many tables.
     meter.Enter(Stage::kCheckpoint);
     // This also saves a new feed's id, which names all that the feed is about to create.
@@ -161,6 +162,7 @@ class Attempts {
     Status status =
         context_.run_feed(spec_.options.feed, limits, from, *source, make_encoder, *sink,
                           std::bind_front(&Attempts::Save, this, source.get()), stop_, query.get());
+    context_.table_status.ForgetTroubles();
     if (!status && HasBrokenScan() && !sink->has_shown_rows()) {
       context_.saved.Force(
           [](JobRecord& record) { record.checkpoint.source_state[kBlankEntry] = "1"; });
@@ -195,7 +197,8 @@ class Attempts {
     }));
     context_.meter.Enter(Stage::kSource);
     if (checkpoint.frontier > before->checkpoint.frontier ||
-        checkpoint.ahead != before->checkpoint.ahead) {
+        checkpoint.ahead != before->checkpoint.ahead ||
+ (before->exists_at_source() && context_.database.ReadThrough(checkpoint) > context_.database.ReadThrough(before->checkpoint))) {
       backoff_.Reset();
       context_.meter.NoteProgress();
       if (context_.health.Recover()) LogInfo("the feed is moving again");
@@ -226,7 +229,8 @@ Result<std::unique_ptr<Source>> ConnectTo(SourceDatabase& database, const Source
 
 Activity JobContext::activity() const {
   Activity activity{.trouble = health.last(),
-                    .missing_tables = missing_tables.Summary(),
+                    .missing_tables = table_status.SummarizeWarnings(),
+.tables_in_trouble = table_status.troubles(),
                     .memory_bytes = budgets.memory_bytes(),
                     .disk_bytes = budgets.disk_bytes(),
                     .pace = meter.Read()};
@@ -251,7 +255,8 @@ Result<std::unique_ptr<Source>> JobContext::Connect(const JobSpec& spec, JobReco
   return ConnectTo(database.Shard(spec.options.job.shard),
                    {record.feed_id, spec.options.source, spec.is_durable(), spec.statement.targets,
                     logs_warnings, budgets.transaction(), budgets.backlog(), &scan_progress,
-                    &missing_tables, record.not_before},
+                    &table_status, record.not_before, budgets.scans(),
+ spec.kind == JobKind::kServed ? rescans : ListRescans()},
                    record, stop);
 }
 

@@ -23,7 +23,9 @@ struct JobContext {
   Health health;
   FeedMeter meter{budgets.meters()};
   ScanProgress scan_progress;
-  MissingTables missing_tables;
+  TableStatus table_status;
+  // A shard after the first finds the requests in the job's record, and not in its own.
+  ListRescans rescans = [this] { return saved.record()->rescans; };
   std::shared_ptr<LearnedLimits> learned = std::make_shared<LearnedLimits>();
   std::atomic<int64_t> job_id = 0;  // Zero outside a server.
   Health owner_health;              // Trouble of a sharded feed as a whole, and not of one shard.

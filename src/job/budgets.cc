@@ -21,6 +21,7 @@ JobBudgets::JobBudgets(Budgets& process)
       memory_(process.memory_, process.memory_.limit_bytes() / 2),
       changes_(memory_, memory_.limit_bytes() / 2, 512 * kKiB),
       sorting_(memory_, memory_.limit_bytes() / 4, 512 * kKiB),
+      scans_(memory_, std::min(memory_.limit_bytes() / 4, 16 * kMiB), kMiB),
       // A larger buffer is no faster.
       buffer_(memory_, std::min(memory_.limit_bytes() / 4, 8 * kMiB), kMiB),
       spilling_(memory_, 0),  // Holds only the bytes on their way to the disk.

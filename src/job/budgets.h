@@ -48,6 +48,7 @@ class JobBudgets {
   TransactionSpace transaction();
   BufferSpace buffer();
   SpillSpace backlog() { return {&spilling_, &buffer_disk_, &directory_}; }
+  SpillSpace scans() { return {&scans_, &transaction_disk_, &directory_}; }
   SpillSpace sink() { return {&sink_, &buffer_disk_, &directory_}; }
 
   Meters& meters() { return meters_; }
@@ -60,6 +61,7 @@ class JobBudgets {
   Monitor memory_;
   Monitor changes_;
   Monitor sorting_;
+  Monitor scans_;
   Monitor buffer_;
   Monitor spilling_;
   Monitor sink_;

@@ -12,6 +12,7 @@
 #include "job/backoff.h"
 #include "job/shard/supervisor.h"
 #include "sql/sqlstate.h"
+#include "job/rescan.h"
 
 namespace tidemark {
 namespace {
@@ -20,9 +21,8 @@ namespace {
 constexpr Duration kReleaseGrace = std::chrono::milliseconds(3500);
 constexpr Duration kCancelTimeout = std::chrono::seconds(5);
 
-Duration AgeOf(const JobRecord& record, Timestamp now) {
-  return Duration(now.wall_nanos -
-                  std::max(record.checkpoint.start, record.checkpoint.frontier).wall_nanos);
+Duration AgeOf(const SourceDatabase& database, const JobRecord& record, Timestamp now) {
+  return Duration(now.wall_nanos - database.ReadThrough(record.checkpoint).wall_nanos);
 }
 
 }  // namespace
@@ -234,6 +234,7 @@ Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
     record.released = true;
     record.checkpoint.frontier = frontier;
     record.staged.clear();
+    record.rescans.clear();
     if (spec.kind == JobKind::kServed) record.statement = spec.statement.Redacted().ToString();
   });
   return {};
@@ -293,6 +294,10 @@ Result<bool> Job::Cancel(const std::stop_token& stop) {
 
 Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
                   const std::stop_token& stop) {
+  if (!alteration.rescan.empty()) {
+    TM_TRY(NextState(*record(), spec()->kind, JobEvent::kRescan));
+    return RequestRescan(alteration, *spec(), context_, group_.get(), stop);
+  }
   Lock lock(mutex_);
   const auto is_at_rest = [this] {
     return record()->state == JobState::kPaused || record()->state == JobState::kFailed;
@@ -300,7 +305,7 @@ Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
   if (!changed_.wait(lock, stop, [&] { return !turn_ || !is_at_rest(); })) return Stopped();
   TM_TRY(NextState(*record(), spec_->kind, JobEvent::kAlter));
   const std::shared_ptr<const JobSpec> current = spec_;
-  const RetainedHistory history{AgeOf(*record(), Timestamp::Now()), wal_bytes_.value_or(0)};
+  const RetainedHistory history{AgeOf(context_.database, *record(), Timestamp::Now()), wal_bytes_.value_or(0)};
   const Specify checked = [&](CreateChangefeed statement) -> Result<JobSpec> {
     TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
     TM_TRY(CheckNewLimits(current->options.job, spec.options.job, history));
@@ -352,7 +357,7 @@ std::optional<Error> Job::EnforceOnShard(uint32_t shard,
     wal_bytes_ = std::max(wal_bytes_.value_or(0), log.bytes);
   }
   if (!head->is_controllable() || !seen->exists_at_source()) return std::nullopt;
-  const RetainedHistory history{AgeOf(*seen, retention->now), log.bytes,
+  const RetainedHistory history{AgeOf(context_.database, *seen, retention->now), log.bytes,
                                 head->state == JobState::kRunning, log.unread_bytes};
   const auto verdict = watch.Judge(spec_->options.job, history, MonotonicNow());
   if (!verdict.warning) return std::nullopt;
@@ -367,6 +372,7 @@ std::optional<Error> Job::EnforceOnShard(uint32_t shard,
 Activity Job::OwnActivity() const {
   Activity activity = context_.activity();
   activity.is_delivering = is_delivering_;
+  if (!activity.scan && HasWaitingRescan(*record())) activity.scan = {.bytes_total = 1};
   activity.retention_warning = retention_warning_;
   activity.owner_trouble = context_.owner_health.last();
   if (!record()->released) activity.wal_bytes = wal_bytes_;

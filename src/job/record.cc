@@ -15,12 +15,14 @@ NLOHMANN_JSON_SERIALIZE_ENUM(JobState, {{JobState::kRunning, "running"},
                                         {JobState::kFailed, "failed"},
                                         {JobState::kCanceled, "canceled"},
                                         {JobState::kSucceeded, "succeeded"}})
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RescanRequest, number, table, condition)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StagedShard, tables, checkpoint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, feed_id, epoch, state, error, released,
                                                 created, started, finished, modified, statement,
                                                 source, destination, targets, fixed_options, tables,
                                                 checkpoint, shards, formed, resumes, not_before,
-                                                scanned, alterations, staged)
+                                                scanned, alterations, staged, rescans)
 
 std::string SerializeRecord(const JobRecord& record) { return FrameStored(record); }
 

@@ -58,6 +58,8 @@ struct JobRecord {
   // which starts with shard 1. So an alteration of all shards is one write.
   uint32_t alterations = 0;
   std::vector<StagedShard> staged;
+  // In the job's own record: the last request, and all that some shard may not have taken up.
+  std::vector<RescanRequest> rescans;
 
   // Whether the record has to be saved, because a crash could orphan some part of the feed.
   bool is_saved() const { return epoch > 0 || shards > 1; }

@@ -47,6 +47,9 @@ Result<JobState> NextState(const JobRecord& record, JobKind kind, JobEvent event
       if (!record.is_controllable()) return WrongState("alter", record);
       if (record.state != kRunning) return record.state;
       return SqlError(sqlstate::kWrongState, "the job is not paused", "run PAUSE JOB first");
+    case JobEvent::kRescan:
+      if (!record.is_controllable()) return WrongState("rescan", record);
+      return record.state;
     case JobEvent::kFinished:
       return record.has_ended() ? record.state : kSucceeded;
     case JobEvent::kStopped:

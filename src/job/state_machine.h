@@ -19,6 +19,7 @@ enum class JobEvent : uint8_t {
   kResume,
   kCancel,
   kAlter,
+  kRescan,
   // How the feed's attempts have ended.
   kFinished,     // A bounded feed has sent everything.
   kStopped,      // A statement or a signal has stopped the feed.

@@ -10,6 +10,7 @@
 #include "feed/meter_reading.h"
 #include "job/health.h"
 #include "job/spec.h"
+#include "source/table_status.h"
 
 namespace tidemark {
 
@@ -35,6 +36,7 @@ struct Activity {
   std::optional<Trouble> trouble;
   std::optional<Error> retention_warning;
   std::optional<std::string> missing_tables;
+  std::vector<TableTrouble> tables_in_trouble;
   std::optional<Scan> scan;
   // The log that is retained on the shard with the most. Nothing while no shard can be asked.
   std::optional<uint64_t> wal_bytes;

@@ -184,35 +184,19 @@ Result<Rows> Connection::Finish() {
   }
 }
 
-Result<std::vector<Rows>> Connection::Pipeline(const std::vector<Statement>& statements,
-                                               size_t bytes_max, const std::string& prelude) {
-  if (needs_settings()) {
-    TM_TRY(Execute("BEGIN"));
-    TM_ASSIGN(auto results, Pipeline(statements, bytes_max, prelude));
-    TM_TRY(Execute("COMMIT"));
-    return results;
-  }
-  sqlstate_.clear();
-  if (PQenterPipelineMode(get()) == 0) return Lost();
+Status Connection::Pipeline(const std::vector<Statement>& statements, const std::string& prelude,
+                            const std::function<bool(const Rows&)>& take) {
+  TM_TRY(BeginPipeline());
   for (const Statement& statement : statements) {
     if (!prelude.empty()) TM_TRY(Queue(prelude.c_str()));
-    if (SendWithParameters(get(), statement.sql, statement.parameters) == 0 ||
-        PQpipelineSync(get()) == 0) {
-      return Lost();
-    }
+    TM_TRY(Queued(SendWithParameters(get(), statement.sql, statement.parameters)));
   }
-  TM_TRY(FlushOutput());
-  std::vector<Rows> results;
-  for (size_t taken = 0, bytes = 0; taken < statements.size(); ++taken) {
-    if (!prelude.empty()) TM_TRY(Finish());
-    TM_ASSIGN(Rows rows, Finish());
-    TM_TRY(NextResult());  // The result of the pipeline's sync.
-    if (bytes > bytes_max) continue;
-    bytes += PQresultMemorySize(rows.get());
-    results.push_back(std::move(rows));
-  }
-  if (PQexitPipelineMode(get()) == 0) return Lost();
-  return results;
+  size_t count = 0;
+  bool wants_more = true;
+  return EndPipeline([&](const Rows& result) {
+    const bool is_prelude = !prelude.empty() && count++ % 2 == 0;
+    if (wants_more && !is_prelude) wants_more = take(result);
+  });
 }
 
 Status Connection::PutCopy(std::string_view data) {
@@ -248,7 +232,7 @@ Status Connection::QueuePrepared(const char* name, const std::vector<const char*
                                     parameters.data(), nullptr, nullptr, 0));
 }
 
-Status Connection::EndPipeline() {
+Status Connection::EndPipeline(const std::function<void(const Rows&)>& on_rows) {
   TM_TRY(Queued(PQpipelineSync(get())));
   TM_TRY(FlushOutput());
   Status outcome;
@@ -259,6 +243,7 @@ Status Connection::EndPipeline() {
     const ExecStatusType status = PQresultStatus(result.get());
     if (status == PGRES_PIPELINE_SYNC) break;
     if (status == PGRES_FATAL_ERROR && outcome) outcome = ErrorOf(result);
+    if (status == PGRES_TUPLES_OK && on_rows) on_rows(result);
   }
   TM_TRY(Queued(PQexitPipelineMode(get())));
   return outcome;

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <functional>
 
 #include "base/error.h"
 #include "base/timestamp.h"
@@ -23,6 +24,9 @@ using Oid = uint32_t;
 // The only SQLSTATE that a Connection puts in Error::sqlstate, since its remedy depends on the
 // caller.
 inline constexpr std::string_view kNoPrivilege = "42501";
+
+// The SQLSTATE of a wait for a lock that has timed out.
+inline constexpr std::string_view kLockTimeout = "55P03";
 
 // Owns the result of one statement. A null reads as an empty text, zero or false.
 class Rows {
@@ -89,24 +93,23 @@ class Connection {
   Result<bool> HasResultWithin(Duration timeout);
   Result<Rows> Finish();
 
-  // Runs `statements` in one round trip, each as its own transaction, and each after `prelude` if
-  // there is one. Returns results up to and including the one that takes their total size past
-  // `bytes_max`, and discards the rest.
-  Result<std::vector<Rows>> Pipeline(const std::vector<Statement>& statements, size_t bytes_max,
-                                     const std::string& prelude = "");
+  // Runs `statements` in one round trip, inside a transaction, and each after `prelude` if there is
+  // one. Gives each result to `take`, until that returns false or a statement fails.
+  Status Pipeline(const std::vector<Statement>& statements, const std::string& prelude,
+                  const std::function<bool(const Rows&)>& take);
 
   // These send the data of a COPY FROM STDIN that a statement has started.
   Status PutCopy(std::string_view data);
   Status EndCopy();
 
-  // These run a pipeline of statements that return no rows, inside a transaction. The first
+  // These run a pipeline of statements, inside a transaction. The first
   // statement that fails ends the pipeline, and EndPipeline returns its error. A null parameter is
   // NULL.
   Status BeginPipeline();
   Status Queue(const char* sql);
   Status QueuePrepare(const std::string& name, const std::string& sql);
   Status QueuePrepared(const char* name, const std::vector<const char*>& parameters);
-  Status EndPipeline();
+  Status EndPipeline(const std::function<void(const Rows&)>& on_rows = {});
 
   // Reads what the server has sent. If nothing has arrived, waits up to `timeout`.
   Status Receive(Duration timeout);

@@ -53,7 +53,7 @@ char* Pack(std::span<const Cell> cells, char* out) {
 
 void AppendPacked(const Row& row, Bytes& out) {
   const size_t written_size = row.written.is_zero() ? 0 : sizeof row.written;
-  const size_t place_size = row.place.lsn == 0 ? 0 : sizeof row.place;
+  const size_t place_size = (row.place.lsn | row.place.xid) == 0 ? 0 : sizeof row.place;
   const Header header{sizeof(Header) + PackedSize(row.cells) + PackedSize(row.before) +
                           PackedSize(row.other_key) + written_size + place_size,
                       row.table,
@@ -95,7 +95,7 @@ const Row& RowReader::Unpack(std::string_view packed) {
   size_t width = header.table->columns.size();
   size_t before_width = header.before_table == nullptr ? 0 : header.before_table->columns.size();
   if (IsNotice(header.operation)) {
-    width = header.has_cells ? 2 : 0;
+    width = header.has_cells ? PartitionCells().size() : 0;
     before_width = 0;
   }
   const size_t count = width + before_width + (header.has_other_key ? header.table->key.size() : 0);

@@ -81,4 +81,17 @@ bool SplitComposite(std::string_view literal, std::span<Cell> fields, Bytes& scr
   return literal == ")";
 }
 
+std::string ArrayLiteral(std::span<const std::string_view> elements) {
+  std::string text = "{";
+  for (const std::string_view& element : elements) {
+    text += &element == elements.data() ? "\"" : ",\"";
+    for (const char c : element) {
+      if (c == '"' || c == '\\') text += '\\';
+      text += c;
+    }
+    text += '"';
+  }
+  return text + '}';
+}
+
 }  // namespace tidemark

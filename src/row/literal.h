@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <string>
 
 #include "base/bytes.h"
 #include "row/row.h"
@@ -33,5 +34,8 @@ class ArrayReader {
 // Splits `(1,,"a b")` into exactly `fields.size()` cells. Returns false if the literal is
 // malformed, or has another number of fields.
 bool SplitComposite(std::string_view literal, std::span<Cell> fields, Bytes& scratch);
+
+// The text form of an array of one dimension, with no null.
+std::string ArrayLiteral(std::span<const std::string_view> elements);
 
 }  // namespace tidemark

@@ -57,6 +57,9 @@ struct MessageBatch {
   std::vector<UnfitRow> unfit;
   std::vector<TopicChange> topic_changes;  // In the order in which they happened.
   std::vector<Removal> removals;           // One for each message that is a notice.
+  // The rows are a scan's, and live changes follow. A sink with a queue of its own should take the
+  // batch only while that queue is short.
+  bool is_background = false;
 
   std::string_view Key(const Message& message) const {
     return bytes.view().substr(message.offset, message.key_size);

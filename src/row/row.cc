@@ -5,6 +5,17 @@
 
 namespace tidemark {
 
+void JoinKey(const TableVersion& table, std::span<const Cell> cells, std::string& key) {
+  key.clear();
+  for (const size_t position : table.key) key.append(cells[position].text) += '\0';
+}
+
+std::vector<std::string_view> SplitKey(std::string_view key) {
+  std::vector<std::string_view> parts = Split(key, '\0');
+  if (!parts.empty()) parts.pop_back();
+  return parts;
+}
+
 std::string KeyLabel(const Row& row) {
   std::vector<std::string> parts;
   parts.reserve(row.table->key.size());

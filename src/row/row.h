@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <array>
+#include <vector>
 
 #include "base/error.h"
 #include "base/timestamp.h"
@@ -40,8 +42,7 @@ enum class Operation : uint8_t {
   kUpdate,
   kDelete,
   // The rest are notices, which travel with the rows but are about a whole table. A notice has no
-  // cells, unless it is about a single partition: then its cells are that partition's schema and
-  // name.
+  // cells, unless it is about a single partition: then its cells are a PartitionCells.
   kTruncate,
   kDrop,
   // `table` replaces the version `before_table`, or joins the feed if `before_table` is null.
@@ -79,6 +80,16 @@ struct Row {
 
   Timestamp written_at() const { return written.is_zero() ? timestamp : written; }
 };
+
+// The cells of a notice about one partition: its schema, its name, and its bounds as
+// source/postgres/catalog/bounds.h describes them. The bounds are null if they are not known.
+using PartitionCells = std::array<Cell, 3>;
+
+// Sets `key` to the key among `cells`, as one text in which each part ends with a zero byte. No
+// text form holds such a byte.
+void JoinKey(const TableVersion& table, std::span<const Cell> cells, std::string& key);
+// The parts of a key that JoinKey has made. They point into `key`.
+std::vector<std::string_view> SplitKey(std::string_view key);
 
 // The row's key, for an error: "[7, oslo]".
 std::string KeyLabel(const Row& row);

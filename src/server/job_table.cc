@@ -66,6 +66,16 @@ Value LastErrorTime(const JobView& job) {
   return job.record->error.empty() ? Value() : Time(job.record->modified);
 }
 
+const TableTrouble& FirstTrouble(const JobView& job) {
+  static const TableTrouble kNone;
+  return job.activity.tables_in_trouble.empty() ? kNone : job.activity.tables_in_trouble.front();
+}
+
+Value BlockingPid(const JobView& job) {
+  const int64_t pid = FirstTrouble(job).blocking_pid;
+  return pid == 0 ? Value() : Value(pid);
+}
+
 struct Field {
   std::string_view name;
   sql::DataType type;
@@ -121,6 +131,9 @@ constexpr std::array kFields{
     Field{"slowest_shard", kText,
           [](Job job) { return job.shards.empty() ? Value() : Text(job.slowest_shard()->label); }},
     Field{"worker", kText, [](Job job) { return Text(job.worker); }},
+    Field{"waiting_table", kText, [](Job job) { return Text(FirstTrouble(job).table); }},
+    Field{"waiting_reason", kText, [](Job job) { return Text(FirstTrouble(job).error.ToString()); }},
+    Field{"blocking_pid", kCount, BlockingPid},
 };
 
 sql::Values RowOf(const JobView& job) {

@@ -18,6 +18,7 @@
 #include "row/message.h"
 #include "spec/encoder_options.h"
 #include "spec/sink_options.h"
+#include "row/copy_reader.h"
 
 namespace tidemark {
 
@@ -115,6 +116,9 @@ class Sink {
   // After Start, returns the feed's topics for which the sink can pass on the removal of a whole
   // table, but not that of a partition.
   virtual std::set<std::string> TopicsRemovedWhole() const { return {}; }
+
+  // For a sink that keeps a copy of each table. The reader may outlive the sink.
+  virtual std::shared_ptr<CopyReader> MakeCopyReader() const { return nullptr; }
 
   // Returns false if the sink is sure that no consumer can have seen a row of this attempt.
   virtual bool has_shown_rows() const { return true; }

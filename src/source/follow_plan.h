@@ -13,7 +13,7 @@ namespace tidemark {
 // one thread.
 //
 // Some DDL leaves no trace in the log, so nothing is resolved unless the catalog has just been
-// checked, all that the check has found is applied, and no table owes a scan.
+// checked, all that the check has found is applied, and no table is held back.
 class FollowPlan {
  public:
   enum class Step : uint8_t {
@@ -21,14 +21,10 @@ class FollowPlan {
     // heartbeat as the marker of the changes, and save the changes as pending.
     kCheckCatalog,
     kReadToMarker,  // Read the stream until the pending changes are applied, then save.
-    kPublish,       // Make the log carry the feed's tables. Then call NotePublished.
-    // Take a snapshot for the leaves that owe a scan, unless that would wait for long. Then call
-    // NoteSnapshot.
-    kOpenSnapshot,
-    // Deliver the stream up to the snapshot for all keys, scanned or not: a row that an earlier
-    // attempt sent may have been deleted since, and only the stream can say so. Then save.
-    kReadToSnapshot,
-    kScan,        // Send the snapshot's rows at `timestamp`, save, and call NoteScanned.
+    // Start what the feed owes its tables: publishing them, and their scans. Both go on beside the
+    // stream. This step directly follows a check that has found nothing new, so that a partition's
+    // drop precedes the rows of one that has taken its keys.
+    kStartScans,
     kResolve,     // Resolve everything up to `timestamp`.
     kReadStream,  // Read the stream until read_deadline, or until NoteCommit returns false.
   };
@@ -43,9 +39,9 @@ class FollowPlan {
     Instant now;
     Timestamp clock;  // The timestamp of the last transaction that was read.
     bool has_pending_changes = false;
-    bool owes_scan = false;
-    bool can_scan = false;       // Some leaf that owes a scan is ready for it.
-    bool has_gone_leaf = false;  // See TableLife::kGone.
+    // A table owes a scan or is in trouble, so consumers' copies are no state of the database.
+    bool is_held_back = false;
+    Timestamp scanned_at;  // The stamp of the last row that an owed scan has sent.
     Duration catalog_rest{};     // How long to leave the server alone after a check.
   };
 
@@ -54,7 +50,7 @@ class FollowPlan {
     Instant now;
     Timestamp clock;
     bool is_own_heartbeat = false;  // The transaction is a heartbeat of this attempt.
-    // This attempt has written no later heartbeat, so the stream has caught up.
+    // This attempt has written no later heartbeat but markers, so the stream has caught up.
     bool is_latest_heartbeat = false;
   };
 
@@ -66,23 +62,14 @@ class FollowPlan {
 
   Action Next(const Facts& facts);
 
-  void NotePublished();
-  // `waited` is how long the failed try has waited for a table's lock.
-  void NotePublishFailed(Instant now, Duration waited);
-  void NoteSnapshot(bool is_open) { has_snapshot_ = is_open; }
-  void NoteScanned(bool has_finished_leaf) { has_moved_ |= has_finished_leaf; }
   // Returns whether to read on.
   bool NoteCommit(const Commit& commit);
 
   Instant read_deadline() const { return is_resolve_due_ ? rested_ : next_check_; }
-  // Whether the log carries the feed's tables and no others.
-  bool is_published() const { return is_published_; }
-
+  
  private:
   Action Choose(const Facts& facts);
   Action BeginRound(const Facts& facts);
-  Action AfterCheck(const Facts& facts);
-  Action AfterPublish(const Facts& facts);
   Action EndRound(const Facts& facts);
   Action Read(const Facts& facts);
 
@@ -90,21 +77,13 @@ class FollowPlan {
   const Duration resolve_interval_max_;
   Step last_ = Step::kReadStream;
 
-  // A round begins with a check of the catalog, or with the changes that are pending.
-  bool has_moved_ = false;   // The round has changed the tables, so another follows at once.
-  bool is_settled_ = false;  // The tables are as the catalog has them, and owe no scan.
-  bool has_snapshot_ = false;
-
+  bool is_settled_ = false;  // The tables are as the catalog has them, and none is held back.
   bool is_past_start_ = false;
   bool is_resolve_due_ = false;
   Instant resolve_by_;
-  Timestamp scanned_at_;
+  
   Instant rested_;
   Instant next_check_;
-
-  bool is_published_ = false;
-  Instant publish_due_;
-  Duration publish_wait_{};
 };
 
 }  // namespace tidemark

@@ -7,12 +7,16 @@
 #include <stop_token>
 #include <string>
 #include <vector>
+#include <functional>
+#include <memory>
 
 #include "base/error.h"
 #include "base/span.h"
 #include "row/batch.h"
 #include "spec/source_options.h"
 #include "spec/targets.h"
+#include "base/text.h"
+#include "row/copy_reader.h"
 
 namespace tidemark {
 
@@ -21,6 +25,9 @@ using SourceState = std::map<std::string, std::string>;
 
 // This entry changes whenever the feed's tables or topics may have.
 inline constexpr const char* kRosterEntry = "roster";
+
+// This entry has the number of the last RescanRequest that the source has taken up.
+inline constexpr const char* kRescanEntry = "rescans";
 
 // Applies `changes` to `state`. An empty value removes its entry.
 inline void ApplyChanges(const SourceState& changes, SourceState& state) {
@@ -55,6 +62,7 @@ struct Progress {
   // Some of the rows so far belong to a transaction, or a piece of a scan, that has more to come,
   // and would come again after a checkpoint here.
   bool is_partial = false;
+  bool is_background = false;  // See MessageBatch::is_background.
 };
 
 struct Event {
@@ -68,6 +76,8 @@ class EventWriter {
   virtual ~EventWriter() = default;
   // Waits for room. Any thread may call it; events are delivered in the order they get in.
   virtual Status Push(Event event, const std::stop_token& stop) = 0;
+  // Whether so much is on its way to the sink that a scan should leave the room to live changes.
+  virtual bool is_busy() const { return false; }
 };
 
 // A table has one of these for each of its topics.
@@ -86,9 +96,27 @@ struct Retargeting {
   std::vector<AddedTable> add;
 };
 
+// A user's request to send a table's rows again.
+struct RescanRequest {
+  uint64_t number = 0;  // Counts a feed's requests from one.
+  TableName table;  // As FeedTable::name.
+  std::string condition;  // Has passed sql::ParseCondition. Empty for all rows.
+
+  bool operator==(const RescanRequest&) const = default;
+};
+
+// Returns the feed's requests in their order, perhaps with some that are already taken up. It waits
+// for nothing.
+using ListRescans = std::function<std::vector<RescanRequest>()>;
+
+inline uint64_t LastRescanIn(const SourceState& state) {
+  const auto found = state.find(kRescanEntry);
+  return found == state.end() ? 0 : ParseNumber<uint64_t>(found->second).value_or(0);
+}
+
 inline Error AlreadyWatched(const std::string& table) {
   return {"the feed already watches the rows of " + table,
-          "to scan a table again, write DROP t ADD t WITH initial_scan='yes'"};
+          "to send its rows again, write RESCAN t"};
 }
 
 // What a slot keeps of PostgreSQL's log.
@@ -142,6 +170,9 @@ class Source {
   // Names the topics whose consumers cannot remove one partition's rows. When a partition of such a
   // table is dropped or truncated, the whole table starts over.
   virtual void SetTopicsRemovedWhole(const std::set<std::string>& /*topics*/) {}
+
+  // Gives the source the means to find, in a rescan, the rows that only the sink's copy has.
+  virtual void SetCopyReader(const std::shared_ptr<CopyReader>& /*reader*/) {}
 
   // The span of all that the feed watches. The frontier is the lowest timestamp over this span.
   virtual Span Watched() const = 0;

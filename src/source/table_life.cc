@@ -12,7 +12,7 @@ TableLife Transition(TableLife life, TableEvent event) {
       return TableLife::kGone;
     case TableEvent::kScanOwed:
       return life == TableLife::kStreaming ? TableLife::kBackfilling : life;
-    case TableEvent::kSnapshotReached:
+    case TableEvent::kScanBegun:
       return IsNew(life) && OwesScan(life) ? TableLife::kBackfilling : life;
     case TableEvent::kScanned:
       return life == TableLife::kBackfilling ? TableLife::kStreaming : life;

@@ -13,7 +13,7 @@ enum class TableLife : uint8_t {
   // The leaf's changes are delivered, and it owes a scan: the initial one, or another after DDL.
   kBackfilling,
   // The leaf is new, and owes its first scan. The stream may still hold changes from before the
-  // leaf belonged to the feed, so its changes are skipped up to that scan's snapshot.
+  // leaf belonged to the feed, so its changes are skipped until that scan begins.
   kJoining,
   kAdopted,  // A new partition that owes its first scan. Its changes are sent even before that.
   // A partition that had already left its table when the stream first showed it. It waits for its
@@ -32,7 +32,8 @@ enum class TableEvent : uint8_t {
   kAttached,
   kFoundGone,
   kScanOwed,
-  kSnapshotReached,  // The stream has been delivered up to the snapshot of the leaf's scan.
+  // The stream has passed a marker from after which it has all of the new leaf's changes.
+  kScanBegun,
   kScanned,
   kGapFound,
   kGapReached,
@@ -48,7 +49,7 @@ inline bool OwesScan(TableLife life) {
 inline bool SkipsChanges(TableLife life) {
   return life == TableLife::kJoining || life == TableLife::kSuspended;
 }
-// Whether the leaf has joined, and the stream has not reached the snapshot of its first scan.
+// Whether the leaf has joined, and its first scan has not begun.
 inline bool IsNew(TableLife life) {
   return life == TableLife::kJoining || life == TableLife::kAdopted || life == TableLife::kGone;
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "spec/feed_query.h"
 #include "sql/lexer.h"
+#include "sql/condition.h"
 
 namespace tidemark {
 namespace {
@@ -45,9 +46,13 @@ class Parser {
   Result<AlterChangefeed> Alteration() {
     form_ =
         "ALTER CHANGEFEED id, then any of: ADD table, ... [WITH initial_scan='yes']; DROP "
-        "table, ...; SET option[='value'], ...; SET sink='uri'; UNSET option, ...";
+        "table, ...; SET option[='value'], ...; SET sink='uri'; UNSET option, ...; or alone, RESCAN table, ... [WHERE condition]";
     position_ = 3;
     AlterChangefeed alteration;
+    if (Take("RESCAN")) {
+      TM_TRY(Rescan(alteration));
+      return alteration;
+    }
     do {
       TM_TRY(Clause(alteration));
     } while (Peek().kind != Kind::kEnd);
@@ -77,9 +82,21 @@ class Parser {
       do {
         TM_TRY(sets ? Set(alteration) : Unset(alteration));
       } while (Take(","));
+    } else if (Is("RESCAN")) {
+      return Here("RESCAN comes with no other clause", "give it a statement of its own");
     } else {
       return Unexpected("ADD, DROP, SET or UNSET");
     }
+    return {};
+  }
+
+  Status Rescan(AlterChangefeed& alteration) {
+    if (Is("WHERE")) return Unexpected("a table's name");
+    TM_ASSIGN(alteration.rescan, Names(false));
+    if (!Take("WHERE")) return ExpectEnd();
+    if (Peek().kind == Kind::kEnd) return Unexpected("a condition");
+    alteration.condition = sql_.substr(Peek().start, tokens_.end()[-2].end - Peek().start);
+    TM_TRY(sql::ParseCondition(alteration.condition));
     return {};
   }
 

@@ -37,6 +37,9 @@ struct AlterChangefeed {
   std::vector<TableName> drop;
   std::vector<Setting> settings;  // In the order that they were written.
   std::optional<std::string> sink_uri;
+  // The tables of a RESCAN, which comes with no other clause, and its condition or an empty text.
+  std::vector<TableName> rescan;
+  std::string condition;
   std::string text;  // The whole statement, secrets included.
 };
 

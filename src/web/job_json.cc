@@ -27,6 +27,13 @@ double RoundedSeconds(int64_t nanos) { return std::round(static_cast<double>(nan
 double Rounded(float value) { return std::round(static_cast<double>(value) * 1000) / 1000; }
 Json Time(Timestamp at) { return at.is_zero() ? Json() : Json(at.FormatUtc("%FT%TZ")); }
 
+Json ParseShallow(const std::string& text) {
+  const auto is_shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+    return depth <= 1;
+  };
+  return Json::parse(text, is_shallow, false);
+}
+
 Json ErrorJson(const Error& error) { return {{"cause", error.cause}, {"remedy", error.remedy}}; }
 
 // Only an error that has stopped the job is saved and outlasts a restart. A saved error has its
@@ -41,6 +48,15 @@ Json LastError(const JobView& job) {
   error["is_current"] =
       !saved.empty() || (trouble->is_current && job.record->state == JobState::kRunning);
   return error;
+}
+
+Json WaitingTables(const JobView& job) {
+  Json tables = Json::array();
+  for (const auto& [table, error, pid] : job.activity.tables_in_trouble) {
+    tables.push_back(ErrorJson(error));
+    tables.back().update({{"table", table}, {"blocking_pid", pid == 0 ? Json() : Json(pid)}});
+  }
+  return tables;
 }
 
 Json Summary(const JobView& job, const std::vector<HistoryPoint>& points) {
@@ -67,6 +83,7 @@ Json Summary(const JobView& job, const std::vector<HistoryPoint>& points) {
       {"dead_letters", activity.pace.flow.dead_letters},
       {"retries", activity.pace.flow.retries},
       {"scan", nullptr},
+{"waiting_tables", WaitingTables(job)},
       {"slot_name", OrNull(job.hold)},
       {"retained_wal_bytes", OrNull(activity.wal_bytes)},
       {"memory_bytes", activity.memory_bytes},
@@ -151,11 +168,18 @@ std::string FindingsJson(const Findings& findings) {
   return Text(json);
 }
 
+Result<RescanBody> RescanIn(const std::string& body) {
+  const Json json = ParseShallow(body);
+  if (json.is_object() && json.contains("table") && json.size() == 1 + json.count("where") &&
+      std::ranges::all_of(json, &Json::is_string)) {
+    return RescanBody{json["table"], json.value("where", "")};
+  }
+  return Error{"the body is not an object with a table, and perhaps a condition",
+               R"(send {"table": "orders", "where": "id > 7"})"};
+}
+
 Result<std::string> StatementIn(const std::string& body) {
-  const auto is_shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-    return depth <= 1;
-  };
-  const Json json = Json::parse(body, is_shallow, false);
+  const Json json = ParseShallow(body);
   if (json.is_object() && json.size() == 1 && json.contains("statement") &&
       json["statement"].is_string())
     return json["statement"].get<std::string>();

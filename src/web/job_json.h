@@ -17,4 +17,12 @@ std::string FindingsJson(const Findings& findings);
 // Returns the member "statement" of a request's body.
 Result<std::string> StatementIn(const std::string& body);
 
+struct RescanBody {
+  std::string table;
+  std::string condition;  // Empty for all rows.
+};
+
+// Reads a request's body, {"table": "...", "where": "..."}.
+Result<RescanBody> RescanIn(const std::string& body);
+
 }  // namespace tidemark::web

@@ -19,13 +19,14 @@ Response AsJson(std::string body, int status = 200) {
 
 Response NoSuchRoute(const Request& request) {
   return Refusal(404, {fmt::format("there is nothing to {} at this path", request.method),
-                       "GET or POST /api/jobs, or POST /api/jobs/ID/pause, resume or cancel"});
+                       "GET or POST /api/jobs, or POST /api/jobs/ID/pause, resume, cancel or rescan"});
 }
 
 int StatusOf(const Error& error, const Request& request) {
   if (!error.is_permanent()) return 503;
   if (request.path == "/api/jobs" || request.path == "/api/check") return 400;
-  return error.sqlstate == sqlstate::kUnknownObject ? 404 : 409;
+  if (error.sqlstate == sqlstate::kUnknownObject) return 404;
+  return request.path.ends_with("/rescan") && error.sqlstate != sqlstate::kWrongState ? 400 : 409;
 }
 
 bool HasPassword(const Request& request, const std::string& password) {
@@ -44,6 +45,14 @@ bool IsFromAnotherSite(const Request& request) {
   if (!site.empty()) return site != "same-origin";
   const std::string origin = request.Header("origin");
   return !origin.empty() && !origin.ends_with("://" + request.Header("host"));
+}
+
+Result<AlterChangefeed> ParseRescan(int64_t id, const std::string& body) {
+  TM_ASSIGN(const RescanBody rescan, RescanIn(body));
+  TM_ASSIGN(const Targets named, ParseTargets(rescan.table));
+  if (named.items.size() != 1) return Error{"a rescan takes one table", "send a request for each"};
+  return ParseAlterChangefeed(fmt::format("ALTER CHANGEFEED {} RESCAN TABLE {}{}{}", id,
+      named.items.front().ToString(true), rescan.condition.empty() ? "" : " WHERE ", rescan.condition));
 }
 
 Result<CreateChangefeed> ParseJobStatement(const std::string& text) {
@@ -117,6 +126,9 @@ Result<Response> Site::AnswerJob(const Request& request, int64_t id, std::string
     TM_TRY(jobs.Resume(id, stop));
   } else if (verb == "/cancel") {
     TM_TRY(jobs.Cancel(id, stop));
+  } else if (verb == "/rescan") {
+    TM_ASSIGN(const AlterChangefeed rescan, ParseRescan(id, request.read_body()));
+    TM_TRY(jobs.Alter(id, rescan, stop));
   } else if (!verb.empty()) {
     return NoSuchRoute(request);
   }

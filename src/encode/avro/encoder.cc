@@ -5,6 +5,7 @@
 #include "encode/enriched.h"
 #include "encode/formats.h"
 #include "row/names.h"
+#include "encode/json/bounds.h"
 
 namespace tidemark {
 namespace {
@@ -109,8 +110,9 @@ class AvroEncoder final : public Encoder {
 
   Status EncodeNotice(const Row& notice, MessageBatch& batch) override {
     const TableVersion& table = *notice.table;
+    const std::string bounds = BoundsAsJson(notice);
     TM_ASSIGN(const RegisteredSchema schema,
-              Register(table, "-notice", AvroNoticeSchema(table, options_)));
+              Register(table, "-notice", AvroNoticeSchema(table, options_, !bounds.empty())));
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
     out.Append(schema.frame);
@@ -120,6 +122,7 @@ class AvroEncoder final : public Encoder {
       WriteString(table.topic, out);
       notice.cells.empty() ? out.Append(kAvroNull) : WriteString(PartitionLabel(notice), out);
       if (options_.is_sharded) WriteLong(options_.shard, out);
+      if (!bounds.empty()) WriteString(bounds, out);
     }
     WriteString(timestamp_.Plain(notice.timestamp), out);
     EndNotice(notice, offset, batch).schema = schema.text;

@@ -102,6 +102,7 @@ void Shard::Run(const ShardAssignment& assignment, const std::stop_token& stop) 
   is_delivering_ = true;
   lock.unlock();
   context_.health.Recover();
+  context_.rescans = assignment.rescans;
   const Status adopted = Adopt(*assignment.head);
   std::optional<Activity::End> end;
   if (adopted) end = RunShard(assignment, number_, context_, stop);

@@ -29,6 +29,7 @@ struct ShardAssignment {
   int64_t job_id = 0;
   // No shard of a new feed sends a row until this returns true, so that a refusal leaves nothing.
   std::function<bool()> is_created;
+  ListRescans rescans;
 };
 
 // Runs one shard's attempts on this thread. Returns nothing after a stop.

@@ -61,7 +61,7 @@ class Supervisor {
   void Start() {
     context_.owner_health.Recover();
     const ShardAssignment assignment{std::make_shared<JobSpec>(spec_), head(), context_.job_id,
-                                     [this] { return is_created_.load(); }};
+                                     [this] { return is_created_.load(); }, context_.rescans};
     resumes_ = assignment.head->resumes;
     started_ = is_created_;
     if (is_created_)

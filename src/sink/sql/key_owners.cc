@@ -5,6 +5,7 @@
 
 #include <array>
 #include <vector>
+#include <utility>
 
 #include "base/text.h"
 #include "sink/sink.h"
@@ -21,17 +22,38 @@ Status KeyOwners::CreateTable() {
         others jsonb NOT NULL DEFAULT '{}'))");
 }
 
-std::string KeyOwners::DigestOf(const Row& row, bool is_old) const {
-  std::string text = FeedOf(feed_id_) + SqlNameOf(*row.table);
-  for (const size_t position : row.table->key) {
-    text.append(1, '\0').append((is_old ? row.before : row.cells)[position].text);
-  }
+namespace {
+
+std::string DigestOfKey(const std::string& feed_id, const TableVersion& table, std::string_view key) {
+  const std::string text = FeedOf(feed_id) + SqlNameOf(table) + '\0' + std::string(key.substr(0, key.size() - 1));
   std::array<char, SHA256_DIGEST_LENGTH> hash{};
   SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(),
          reinterpret_cast<uint8_t*>(hash.data()));
   std::string digest;
   AppendHex({hash.data(), 16}, digest);
   return digest;
+}
+
+}  // namespace
+
+std::string KeyOwners::DigestOf(const Row& row, bool is_old) const {
+  std::string key;
+  JoinKey(*row.table, is_old ? row.before : row.cells, key);
+  return DigestOfKey(feed_id_, *row.table, key);
+}
+
+Status KeyOwners::KeepOwned(pg::Connection& connection, const std::string& feed_id, uint32_t shard,
+                            const TableVersion& table, std::vector<std::string>& keys) {
+  std::vector<std::string> digests;
+  digests.reserve(keys.size());
+  for (const std::string& key : keys) digests.push_back(DigestOfKey(feed_id, table, key));
+  TM_ASSIGN(const pg::Rows owned, connection.Query(R"(
+    SELECT place FROM unnest($1::uuid[]) WITH ORDINALITY given(digest, place)
+    JOIN tidemark_mirror_keys USING (digest) WHERE shard = $2 ORDER BY place)",
+      {"{" + Join(digests, ",") + "}", std::to_string(shard)}));
+  const std::vector<std::string> all = std::exchange(keys, {});
+  for (int row = 0; row < owned.size(); ++row) keys.push_back(all[owned.Int(row, 0) - 1]);
+  return {};
 }
 
 Status KeyOwners::Take(Applier::PackedRows rows) {

@@ -30,6 +30,10 @@ class KeyOwners {
         feed_id_(feed_id),
         shard_(std::to_string(shard)) {}
 
+  // Removes from `keys`, as JoinKey makes them, those that the shard does not own.
+  static Status KeepOwned(pg::Connection& connection, const std::string& feed_id, uint32_t shard,
+                          const TableVersion& table, std::vector<std::string>& keys);
+
   Status CreateTable();
 
   // Makes this shard the owner of the keys of `rows`. Call it before the rows are applied.

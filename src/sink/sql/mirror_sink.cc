@@ -12,6 +12,7 @@
 #include "sink/sql/mirror_roster.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/sql/target.h"
+#include "sink/sql/mirror_keys.h"
 
 namespace tidemark {
 namespace mirror {
@@ -42,9 +43,10 @@ constexpr const char* kCreateCheckpoints = R"(
 
 class MirrorSink final : public Sink, public CheckpointKeeper {
  public:
-  MirrorSink(pg::Connection connection, Conditions conditions, ExistingRows existing_rows,
+  MirrorSink(Uri uri, pg::Connection connection, Conditions conditions, ExistingRows existing_rows,
              SinkContext context)
-      : connection_(std::move(connection)),
+      : uri_(std::move(uri)),
+ connection_(std::move(connection)),
         context_(std::move(context)),
         conditions_(conditions),
         shared_(context_.options.is_sharded ? std::make_unique<SharedColumns>(connection_, feed_id_)
@@ -60,6 +62,9 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   // after a move.
   std::string Destination() const override { return "a mirror"; }
   CheckpointKeeper* keeper() override { return this; }
+  std::shared_ptr<CopyReader> MakeCopyReader() const override {
+    return MakeKeyLister(uri_, conditions_, feed_id_, owners_ ? std::optional(context_.options.shard) : std::nullopt);
+  }
 
   // The update waits for an earlier attempt's commit that is under way. The new owner then makes
   // any later commit of that attempt fail.
@@ -255,6 +260,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     return bytes;
   }
 
+  const Uri uri_;
   pg::Connection connection_;
   const SinkContext context_;
   std::string feed_id_;
@@ -290,7 +296,7 @@ Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& 
   if (!as_replica && connection.sqlstate() != pg::kNoPrivilege)
     return target::AtTarget(as_replica.error());
   const mirror::Conditions conditions{as_replica.has_value(), context.options.keys_are_in_order};
-  return std::make_unique<mirror::MirrorSink>(std::move(connection), conditions, existing_rows,
+  return std::make_unique<mirror::MirrorSink>(uri, std::move(connection), conditions, existing_rows,
                                               context);
 }
 

@@ -48,6 +48,9 @@ class Table {
   bool may_overwrite() const { return may_overwrite_; }
   // The statement's parameters are each row's key.
   std::string Delete(size_t rows) const;
+  // Selects, in their order, up to `count` keys of rows that meet `condition`. Unless
+  // `first_parameter` is zero, the keys come after the one in the parameters from that number on.
+  std::string SelectKeys(const std::string& condition, size_t first_parameter, int count) const;
   // "FROM ... WHERE ...", for the key in the parameters.
   std::string FromKey() const;
   // The statement for a row whose key has changed, or that lacks cells. Its parameters are the old

@@ -51,6 +51,8 @@ class Lane {
   // Undoes Halve. Call it once the message that caused the refusals is gone, since the others need
   // no small requests.
   void ForgetLimit() { count_max_ = SIZE_MAX; }
+  // How many messages are queued, and are in no request yet.
+  size_t unsent_count() const { return entries_.size() - first_ - count_; }
   bool is_sending() const { return is_sending_; }
 
  private:

@@ -21,6 +21,7 @@ using namespace std::chrono_literals;
 
 constexpr int kLanes = 8;
 constexpr size_t kProbeLane = kLanes;  // The id of a probe's request, which no lane has.
+constexpr size_t kShortQueueMessages = 1024;  // See MessageBatch::is_background.
 constexpr Duration kBackoffMax = 30s;
 constexpr Duration kRefusalPauseMax = 2s;
 
@@ -65,6 +66,7 @@ class WebhookSink final : public Sink {
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     std::unique_lock lock(mutex_);
+    if (batch.is_background) TM_TRY(Await(lock, stop, [this] { return HasShortQueue(); }));
     // A batch of any size passes alone.
     const size_t bytes = 3 * (batch.bytes.size() + batch.rows.size_bytes());
     TM_TRY(Await(lock, stop,
@@ -107,6 +109,12 @@ class WebhookSink final : public Sink {
     Error reason;
     size_t held_bytes = 0;
   };
+
+  bool HasShortQueue() const {
+    size_t count = 0;
+    for (const Lane& lane : lanes_) count += lane.unsent_count();
+    return count <= kShortQueueMessages;
+  }
 
   template <typename Condition>
   Status Await(std::unique_lock<std::mutex>& lock, const std::stop_token& stop, Condition holds) {

@@ -15,6 +15,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view kMemberEntry = "table/";  // The table's id follows.
+constexpr std::string_view kRescanPrefix = "rescan/";  // The request's number follows.
 
 // The first time, from `from` on, at which the table exists. With `or_truncated`, a later truncate
 // counts as the table's creation.
@@ -30,9 +31,11 @@ Timestamp ExistsSince(const store::Catalog& catalog, const store::Descriptor& ta
 
 void ForgetProgress(const store::Descriptor& table, Checkpoint& checkpoint) {
   const Span keys = ToFeedSpan(table.span());
-  std::erase_if(checkpoint.ahead, [&](const ResolvedSpan& ahead) {
-    return ahead.span.start < keys.end && keys.start < ahead.span.end;
-  });
+  const Timestamp position = PositionOf(checkpoint);
+  for (ResolvedSpan& ahead : checkpoint.ahead) {
+    if (ahead.span.start < keys.end && keys.start < ahead.span.end) ahead.timestamp = position;
+  }
+  std::erase_if(checkpoint.ahead, [&](const ResolvedSpan& ahead) { return ahead.timestamp <= checkpoint.frontier; });
 }
 
 void SkipInitialScan(const store::Descriptor& table, Checkpoint& checkpoint) {
@@ -43,6 +46,16 @@ void SkipInitialScan(const store::Descriptor& table, Checkpoint& checkpoint) {
 
 Timestamp TimestampIn(const Json& json, const char* name) {
   return Timestamp::Parse(json.at(name).get<std::string>()).value_or(Timestamp());
+}
+
+std::string KeyIn(const Json& json, const char* name) {
+  return ParseHex(json.at(name).get<std::string>()).value_or("");
+}
+
+std::string InHex(std::string_view key) {
+  std::string digits;
+  AppendHex(key, digits);
+  return digits;
 }
 
 Result<store::DescriptorPtr> FindNamed(const store::Catalog& catalog, const Target& target,
@@ -73,15 +86,30 @@ Status CheckStorePattern(TableName pattern) {
 
 }  // namespace
 
+Timestamp PositionOf(const Checkpoint& checkpoint) {
+  std::string covered;
+  Timestamp lowest = store::kLatest;
+  for (const auto& [span, timestamp] : checkpoint.ahead) {
+    if (span.start != covered) break;
+    covered = span.end;
+    lowest = std::min(lowest, timestamp);
+  }
+  return covered >= AllKeys().end ? lowest : checkpoint.frontier;
+}
+
 Result<Roster> Roster::Read(const SourceState& state) {
-  Roster roster;
+  Roster roster{.last_rescan = LastRescanIn(state)};
   for (const auto& [entry, value] : state) {
+    if (entry == kRescanEntry) continue;
     try {
       const Json json = ParseStoredJson(value);
       if (std::string_view id = entry; ConsumePrefix(id, kMemberEntry)) {
-        roster.members[ParseNumber<uint32_t>(id).value_or(0)] = {
+        Member& member = roster.members[ParseNumber<uint32_t>(id).value_or(0)] = {
             json.at("name"), json.at("version_base"), TimestampIn(json, "scan_at"),
             json.at("joins_late")};
+        if (json.contains("scan_from")) member.scan_from = KeyIn(json, "scan_from");
+      } else if (ConsumePrefix(id, kRescanPrefix)) {
+        roster.rescans[ParseNumber<uint64_t>(id).value_or(0)] = {json.at("table"), json.at("condition"), json.at("sweeps"), KeyIn(json, "from")};
       } else {
         roster.followed = TimestampIn(json, "followed");
         roster.last_version = json.at("last_version");
@@ -98,12 +126,14 @@ SourceState Roster::ToState() const {
   SourceState state;
   PutHeader(state);
   for (const auto& [id, member] : members) PutMember(id, state);
+  for (const auto& [number, rescan] : rescans) PutRescan(number, state);
   return state;
 }
 
 void Roster::PutHeader(SourceState& state) const {
   state[kRosterEntry] =
       Json{{"followed", followed.ToString()}, {"last_version", last_version}}.dump();
+  if (last_rescan != 0) state[kRescanEntry] = std::to_string(last_rescan);
 }
 
 void Roster::PutMember(uint32_t id, SourceState& state) const {
@@ -111,11 +141,20 @@ void Roster::PutMember(uint32_t id, SourceState& state) const {
   const auto found = members.find(id);
   if (found == members.end()) return;
   const Member& member = found->second;
-  value = Json{{"name", member.name},
+  Json json{{"name", member.name},
                {"version_base", member.version_base},
                {"scan_at", member.scan_at.ToString()},
-               {"joins_late", member.joins_late}}
-              .dump();
+               {"joins_late", member.joins_late}};
+  if (member.scan_from) json["scan_from"] = InHex(*member.scan_from);
+  value = json.dump();
+}
+
+void Roster::PutRescan(uint64_t number, SourceState& state) const {
+  std::string& value = state[fmt::format("{}{}", kRescanPrefix, number)] = "";
+  const auto found = rescans.find(number);
+  if (found == rescans.end()) return;
+  const auto& [table_id, condition, sweeps, from] = found->second;
+  value = Json{{"table", table_id}, {"condition", condition}, {"sweeps", sweeps}, {"from", InHex(from)}}.dump();
 }
 
 Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,
@@ -160,11 +199,11 @@ Result<Checkpoint> Retarget(store::Store& store, const SourceOptions& options, C
       member = leaving[table->id];  // The table stays, so that the feed misses no delete.
       if (scans && member.scan_at > needed) ForgetProgress(*table, from);  // The scan restarts.
       if (scans && member.scan_at <= needed)
-        member = {member.name, member.version_base, now, false};
+        member = {member.name, member.version_base, now, false, member.scan_from};
     } else if (scans || since > reached) {
       member.scan_at = scans ? now : since;
       member.joins_late = true;
-    } else if (from.frontier.is_zero()) {
+    } else if (PositionOf(from).is_zero()) {
       SkipInitialScan(*table, from);
     }
   }

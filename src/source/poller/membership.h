@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <optional>
 
 #include "source/source.h"
 #include "store/store.h"
@@ -19,7 +20,19 @@ struct Member {
   // Added to the descriptor's version, so that a successor's versions follow its predecessor's.
   uint32_t version_base = 0;
   Timestamp scan_at;        // The time of a scan other than the initial one. Zero if there is none.
-  bool joins_late = false;  // The table's changes are delivered only after that scan.
+  bool joins_late = false;  // The table's changes are delivered only from that time on.
+  // Set while a scan goes on beside the changes, to the first key that it has not read.
+  std::optional<std::string> scan_from;
+};
+
+// A scan that a user has asked for.
+struct Rescan {
+  uint32_t table_id = 0;
+  std::string condition;  // Empty for all rows.
+  // The sink's copy is first searched for rows that the table lacks.
+  bool sweeps = false;
+  // While it sweeps, CopyReader::Page::next. Afterwards, the first key that it has not read.
+  std::string from;
 };
 
 struct Roster {
@@ -27,6 +40,8 @@ struct Roster {
   // The last step whose notices and changes have been yielded. Its scans may be unfinished.
   Timestamp followed;
   uint32_t last_version = 0;  // The highest version of any table that has left.
+  std::map<uint64_t, Rescan> rescans;  // By their requests' numbers.
+  uint64_t last_rescan = 0;
 
   static Result<Roster> Read(const SourceState& state);
   SourceState ToState() const;
@@ -35,11 +50,16 @@ struct Roster {
   // removes it if the table has left.
   void PutHeader(SourceState& state) const;
   void PutMember(uint32_t id, SourceState& state) const;
+  void PutRescan(uint64_t number, SourceState& state) const;
 };
+
+// The time through which all keys are read. It is later than the frontier while a scan is owed, and
+// zero during the first scan.
+Timestamp PositionOf(const Checkpoint& checkpoint);
 
 // The oldest history that a feed still needs.
 inline Timestamp NeededBy(const Checkpoint& checkpoint) {
-  return std::max(checkpoint.start, checkpoint.frontier);
+  return std::max(checkpoint.start, PositionOf(checkpoint));
 }
 
 // The tables of a feed that starts at `start`.

@@ -5,11 +5,13 @@
 #include <thread>
 
 #include <utility>
+#include <map>
 #include "base/contained.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "source/poller/row_builder.h"
 #include "store/export.h"
+#include "source/poller/piece.h"
 
 namespace tidemark::poller {
 namespace {
@@ -37,21 +39,16 @@ Poller::Poller(store::Store& store, Watchlist& list, const Checkpoint& from, Pol
       limits_(limits),
       progress_(progress),
       out_(out),
-      frontier_(from.frontier) {
+      position_(PositionOf(from)) {
   for (const auto& [span, timestamp] : from.ahead) {
+    if (timestamp <= position_) continue;
     ahead_.push_back(
         {{ParseHex(span.start).value_or("\xFF"), ParseHex(span.end).value_or("\xFF")}, timestamp});
   }
 }
 
 Status Poller::Scan(Timestamp at, const std::stop_token& stop) {
-  TM_TRY(ScanTables(list_.current(), at, stop));
-  Progress done = ResolveAll(at);
-  done.save_now = true;  // Output files, for example, keep the scan's stamp until this is saved.
-  return out_.Push({.progress = std::move(done)}, stop);
-}
-
-Status Poller::ScanTables(const Tables& tables, Timestamp at, const std::stop_token& stop) {
+  const Tables& tables = list_.current();
   const std::vector<Task> tasks = TasksUpTo(tables, at, false);
   uint64_t total = 1;
   uint64_t left = 0;
@@ -61,17 +58,33 @@ Status Poller::ScanTables(const Tables& tables, Timestamp at, const std::stop_to
   progress_.rows = 0;
   progress_.bytes_done = total - std::min(left + 1, total);
   progress_.bytes_total = total;
-  const Work scan = [&](const Task& task, const auto& token) { return ScanSpan(task, at, token); };
-  Status status = RunSideBySide(tasks, scan, stop);
+  const Instant deadline = MonotonicNow() + limits_.first_scan_time;
+  std::mutex mutex;
+  std::map<uint32_t, std::string> unread;  // Each table's first key that is not read.
+  const Work scan = [&](const Task& task, const auto& token) -> Status {
+    TM_ASSIGN(const auto rest, ScanSpan(task, at, deadline, token));
+    if (!rest) return {};
+    const std::lock_guard lock(mutex);
+    std::string& first = unread.try_emplace(task.lease->descriptor->id, *rest).first->second;
+    first = std::min(first, *rest);
+    return {};
+  };
+  const Status status = RunSideBySide(tasks, scan, stop);
   progress_.bytes_total = 0;
-  return status;
+  TM_TRY(status);
+  SourceState state;
+  for (const auto& [id, key] : unread) list_.SetScanFrom(id, key, state);
+  Progress done = ResolveAll(at);
+  done.state = std::move(state);
+  done.save_now = true;  // Output files, for example, keep the scan's stamp until this is saved.
+  return out_.Push({.progress = std::move(done)}, stop);
 }
 
 Status Poller::Poll(Timestamp high_water, const std::stop_token& stop) {
-  while (frontier_ < high_water) {
+  while (position_ < high_water) {
     if (stop.stop_requested()) return Stopped();
-    const std::optional<Timestamp> step = list_.NextStep({frontier_, high_water});
-    if (step == frontier_.Next()) {
+    const std::optional<Timestamp> step = list_.NextStep({position_, high_water});
+    if (step == position_.Next()) {
       TM_TRY(Step(*step, stop));
     } else {
       TM_TRY(YieldChanges(step ? step->Prev() : high_water, stop));
@@ -92,15 +105,38 @@ Status Poller::Step(Timestamp step, const std::stop_token& stop) {
     stepping_.reset();
     TM_TRY(out_.Push({.progress = {.state = std::move(state)}}, stop));
   }
-  TM_TRY(ScanTables(list_.ToScan(step), step, stop));
-  list_.MarkScanned(step);
-  return out_.Push({.progress = ResolveAll(step)}, stop);
+  return BeginScans(step, stop);
+}
+
+// The tables share one piece, so a small table is whole at the time of its schema change.
+Status Poller::BeginScans(Timestamp step, const std::stop_token& stop) {
+  const Tables tables = list_.ToScan(step);
+  std::map<uint32_t, std::string> starts;
+  for (const Task& task : TasksUpTo(tables, step, false))
+    starts.try_emplace(task.lease->descriptor->storage_id, task.span.start);
+  BatchWriter out(out_, stop);
+  PieceBudget budget{.bytes = limits_.piece_bytes};
+  SourceState state;
+  for (const auto& [storage_id, lease] : tables) {
+    std::optional<std::string> rest;
+    if (starts.contains(storage_id)) {
+      // In a backfill, the rows that the schema change's own transaction wrote have gone out as
+      // changes.
+      const PieceScope scope{*lease, step, list_.current().contains(storage_id)};
+      TM_ASSIGN(rest, WritePiece(store_.engine(), list_, scope, starts[storage_id], budget, out, stop));
+    }
+    list_.SetScanFrom(lease->descriptor->id, std::move(rest), state);
+  }
+  list_.MarkBegun(step);
+  Progress begun = ResolveAll(step);
+  begun.state = std::move(state);
+  return out.Flush(std::move(begun));
 }
 
 // May stop short of `through`, but always yields the first commit.
 Status Poller::YieldChanges(Timestamp through, const std::stop_token& stop) {
   const auto recent = ahead_.empty()
-                          ? store_.recent().Read({frontier_, through}, limits_.piece_bytes)
+                          ? store_.recent().Read({position_, through}, limits_.piece_bytes)
                           : std::nullopt;
   if (recent) return ReadRecent(*recent, stop);
   const Work read = [&](const Task& task, const auto& token) {
@@ -123,7 +159,7 @@ std::vector<Poller::Task> Poller::TasksUpTo(const Tables& tables, Timestamp thro
     for (const store::Range& range : store_.ranges().Cut(lease->descriptor->span())) {
       for (std::string start = range.span.start; start < range.span.end;) {
         while (ahead != ahead_.end() && ahead->span.end <= start) ++ahead;
-        Task task{lease, {start, range.span.end}, frontier_};
+        Task task{lease, {start, range.span.end}, position_};
         if (ahead != ahead_.end()) {
           const bool inside = ahead->span.start <= start;
           task.span.end = std::min(task.span.end, inside ? ahead->span.end : ahead->span.start);
@@ -161,13 +197,10 @@ Status Poller::RunSideBySide(const std::vector<Task>& tasks, const Work& work,
   return first_error;
 }
 
-Status Poller::ScanSpan(const Task& task, Timestamp at, const std::stop_token& stop) {
+Result<std::optional<std::string>> Poller::ScanSpan(const Task& task, Timestamp at, Instant deadline, const std::stop_token& stop) {
+  if (MonotonicNow() >= deadline) return std::optional(task.span.start);
   BatchWriter out(out_, stop);
   RowBuilder builder(store_.engine(), list_, *task.lease);
-  // In a backfill, the rows that the schema change's own transaction wrote have gone out as
-  // changes.
-  const bool has_sent_changes =
-      !frontier_.is_zero() && list_.current().contains(task.lease->descriptor->storage_id);
   store::RowCursor cursor(store_.engine(), *task.lease->descriptor);
   cursor.Seek(task.span.start, at);
   Span piece{task.span.start, task.span.start};
@@ -178,10 +211,11 @@ Status Poller::ScanSpan(const Task& task, Timestamp at, const std::stop_token& s
       TM_TRY(out.Flush(Resolved({task.span.start, piece.end}, at)));
       progress_.rows += std::exchange(rows, 0);
       progress_.bytes_done += store_.engine().ApproximateBytes(piece);
-      if (!found) return {};
+      if (!found) return std::nullopt;
+      if (MonotonicNow() >= deadline) return std::optional(piece.end);
       bytes = 0;
     }
-    if (!has_sent_changes || cursor.written() != at) TM_TRY(builder.WriteScanned(cursor, at, out));
+    TM_TRY(builder.WriteScanned(cursor, at, out));
     bytes += cursor.cells().size();
   }
   return Stopped();
@@ -227,9 +261,9 @@ Status Poller::ReadRecent(const store::RecentWrites::Slice& slice, const std::st
 }
 
 Progress Poller::ResolveAll(Timestamp timestamp) {
-  frontier_ = timestamp;
+  position_ = timestamp;
   std::erase_if(ahead_, [&](const ResolvedSpan& ahead) { return ahead.timestamp <= timestamp; });
-  return {.resolved = {{AllKeys(), timestamp}}};
+  return {.resolved = {{list_.scanning().empty() ? KeysAndScans() : AllKeys(), timestamp}}};
 }
 
 }  // namespace tidemark::poller

@@ -10,12 +10,15 @@
 #include "source/poller/watchlist.h"
 #include "source/source.h"
 #include "store/store.h"
+#include "base/wait.h"
 
 namespace tidemark::poller {
 
 // A feed's spans are the store's keys in hexadecimal, since a checkpoint is text.
 inline Span AllKeys() { return {"", "g"}; }
 
+// All that a feed watches. The part after the keys is not resolved while a scan is owed.
+inline Span KeysAndScans() { return {"", "h"}; }
 Span ToFeedSpan(const Span& keys);
 
 struct PollLimits {
@@ -24,6 +27,8 @@ struct PollLimits {
   // Allows a commit of some keys of a transaction before the others, for a feed that needs partial
   // commits. `threads` must then be 1.
   bool splits_transactions = false;
+  // How long the first scan may keep the changes waiting. The rest is left to TableScans.
+  Duration first_scan_time = kForever;
 };
 
 // Reads a feed's tables from the store, starting at a checkpoint whose history the caller holds.
@@ -34,11 +39,14 @@ class Poller {
   Poller(store::Store& store, Watchlist& list, const Checkpoint& from, PollLimits limits,
          ScanProgress& progress, EventWriter& out);
 
-  Timestamp frontier() const { return frontier_; }
+  // The time through which all keys are read.
+  Timestamp position() const { return position_; }
 
   // Yields the rows as they were at `at`, in the spans that the checkpoint has not done.
   Status Scan(Timestamp at, const std::stop_token& stop);
-  // Yields the changes up to `high_water`, with the notices and the scans that fall among them.
+  // Yields the changes up to `high_water`, with the notices that fall among them.
+  // A scan that is due among them sends its first piece at its own time, and leaves the rest to
+  // TableScans.
   Status Poll(Timestamp high_water, const std::stop_token& stop);
 
  private:
@@ -58,8 +66,9 @@ class Poller {
   std::vector<Task> TasksUpTo(const Tables& tables, Timestamp through, bool skips_unchanged) const;
   Status RunSideBySide(const std::vector<Task>& tasks, const Work& work,
                        const std::stop_token& stop) const;
-  Status ScanTables(const Tables& tables, Timestamp at, const std::stop_token& stop);
-  Status ScanSpan(const Task& task, Timestamp at, const std::stop_token& stop);
+  Status BeginScans(Timestamp step, const std::stop_token& stop);
+  // Returns the first key that it has not read, if `deadline` has cut it short.
+  Result<std::optional<std::string>> ScanSpan(const Task& task, Timestamp at, Instant deadline, const std::stop_token& stop);
   Status ExportSpan(const Task& task, Timestamp through, const std::stop_token& stop);
   Status ReadRecent(const store::RecentWrites::Slice& slice, const std::stop_token& stop);
   Progress ResolveAll(Timestamp timestamp);
@@ -69,7 +78,7 @@ class Poller {
   const PollLimits limits_;
   ScanProgress& progress_;
   EventWriter& out_;
-  Timestamp frontier_;
+  Timestamp position_;
   std::vector<ResolvedSpan> ahead_;  // In the store's keys, and in order.
   // Set while the changes at a step go out, to the tables whose scans follow. Nothing is resolved
   // meanwhile.

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "source/poller/store_source.h"
+#include "source/poller/piece.h"
 
 namespace tidemark::poller {
 namespace {
@@ -28,8 +29,20 @@ class StoreDatabase final : public SourceDatabase {
                  .protection = request.is_durable ? request.feed_id : "",
                  .limits = {.threads = std::clamp(std::thread::hardware_concurrency(), 2U, 4U)},
                  .scan_progress = request.scan_progress,
-                 .missing_tables = request.missing_tables});
+                 .table_status = request.table_status,
+ .rescans = request.rescans});
   }
+
+  Status CheckRescan(const Checkpoint& /*checkpoint*/, const FeedTable& table, const std::string& condition,
+                     const std::stop_token& /*stop*/) override {
+    const auto hold = store_.timeline().HoldNow();
+    const store::DescriptorPtr live = store_.catalog().At(table.id, hold.timestamp());
+    if (live == nullptr || live->dropped) return TableIsGone(table.name.ToString());
+    TM_TRY(RowCondition::Bind(condition, *live));
+    return {};
+  }
+
+  Timestamp ReadThrough(const Checkpoint& checkpoint) const override { return NeededBy(checkpoint); }
 
   std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& /*stop*/) override {
     return std::make_unique<ClockGauge>();

@@ -6,6 +6,8 @@
 
 #include "base/log.h"
 #include "source/poller/membership.h"
+#include "source/poller/table_scans.h"
+#include "source/scan_pace.h"
 
 namespace tidemark::poller {
 namespace {
@@ -54,10 +56,12 @@ class StoreSource final : public Source {
     TM_ASSIGN(const auto versions, VersionsAt(from_));
     for (const TableVersion* table : versions) schema.tables.push_back(*table);
     TM_ASSIGN(const Roster roster, Roster::Read(from_.source_state));
+    const Timestamp position = PositionOf(from_);
+    const bool has_pieces = std::ranges::any_of(from_.ahead, [&](const ResolvedSpan& ahead) { return ahead.timestamp > position; });
     for (const auto& [id, member] : roster.members) {
-      if (!from_.frontier.is_zero() && member.scan_at <= NeededBy(from_))
+      if (!position.is_zero() && member.scan_at <= NeededBy(from_) && !member.scan_from)
         schema.needs_no_scan.insert(id);
-      if (member.joins_late && member.scan_at > NeededBy(from_) && from_.ahead.empty())
+      if (member.joins_late && member.scan_at > NeededBy(from_) && !has_pieces)
         schema.skipped_until_scan.insert(id);
     }
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
@@ -69,19 +73,25 @@ class StoreSource final : public Source {
     return poller::Retarget(store_, config_.options, from, change);
   }
 
-  Span Watched() const override { return AllKeys(); }
+  void SetCopyReader(const std::shared_ptr<CopyReader>& reader) override { copy_reader_ = reader; }
+
+  Span Watched() const override { return KeysAndScans(); }
 
   Status Run(EventWriter& out, const std::stop_token& stop) override {
     const SourceOptions& options = config_.options;
     if (is_new_) TM_TRY(Announce(out, stop));
     PollLimits limits = config_.limits;
     if (options.needs.partial_commits) limits = {limits.piece_bytes, 1, true};
-    Poller poller(store_, *list_, from_, limits, *config_.scan_progress, out);
-    if (from_.frontier.is_zero()) TM_TRY(poller.Scan(from_.start, stop));
+    if (!options.is_bounded()) limits.first_scan_time = kFirstSnapshotTime;
+    ScanPace pace(out);
+    Poller poller(store_, *list_, from_, limits, *config_.scan_progress, pace);
+    if (poller.position().is_zero()) TM_TRY(poller.Scan(from_.start, stop));
     if (options.is_scan_only()) return {};
+
+    TableScans scans({store_, *list_, poller, pace, *config_.scan_progress, *config_.table_status, copy_reader_, kBatchBytes / 2});
     const Timestamp last = options.end_time ? options.end_time->Prev() : store::kLatest;
-    while (poller.frontier() < last) TM_TRY(Follow(poller, last, stop));
-    return {};
+    while (poller.position() < last) TM_TRY(Follow(poller, scans, pace, last, stop));
+    return scans.Finish(stop);
   }
 
   void Release(const Checkpoint& saved) override {
@@ -134,27 +144,36 @@ class StoreSource final : public Source {
   Status Announce(EventWriter& out, const std::stop_token& stop) {
     if (!config_.protection.empty()) TM_TRY(timeline().Protect(config_.protection, from_.start));
     Progress first{.state = from_.source_state, .start = from_.start, .save_now = true};
-    if (!from_.frontier.is_zero()) first.resolved.push_back({AllKeys(), from_.frontier});
+    if (!from_.frontier.is_zero()) first.resolved.push_back({KeysAndScans(), from_.frontier});
     return out.Push({.progress = std::move(first)}, stop);
   }
 
   // Polls up to `last`, or until the feed's tables may have changed.
-  Status Follow(Poller& poller, Timestamp last, const std::stop_token& stop) {
+  Status Follow(Poller& poller, TableScans& scans, const ScanPace& pace, Timestamp last, const std::stop_token& stop) {
     const Timestamp followed = list_->roster().followed;
-    if (config_.missing_tables != nullptr) config_.missing_tables->Set(list_->Missing());
+    config_.table_status->SetWarnings(list_->Missing());
     std::vector<uint32_t> table_ids;
     for (const auto& [id, member] : list_->roster().members) table_ids.push_back(id);
     store::RecentWrites::Watch watch(store_.recent(), std::move(table_ids));
+    Instant wake;
     // Poll at a steady beat even if nothing commits, since checkpoints follow the polls.
-    for (Instant beat = MonotonicNow();; watch.Wait(beat, stop)) {
+    for (Instant beat = MonotonicNow();; watch.Wait(std::min(beat, wake), stop)) {
+      if (config_.rescans && MonotonicNow() >= rescans_due_) {
+        TM_TRY(scans.TakeUp(config_.rescans(), stop));
+        rescans_due_ = MonotonicNow() + std::chrono::seconds(1);
+      }
+      TM_ASSIGN(const bool has_sent, !scans.is_active() || pace.has_room() ? scans.SendPiece(last, stop) : false);
       TM_TRY(poller.Poll(std::min(timeline().HighWater(), last), stop));
-      if (poller.frontier() >= last || list_->roster().followed != followed) return {};
+      if (poller.position() >= last || list_->roster().followed != followed) return {};
       if (stop.stop_requested()) return Stopped();
-      if (const Instant now = MonotonicNow(); now >= beat) {
-        const int64_t left =
-            std::max<int64_t>(last.wall_nanos - poller.frontier().wall_nanos, 1'000'000);
+      const Instant now = MonotonicNow();
+      if (now >= beat) {
+        const int64_t left = std::max<int64_t>(last.wall_nanos - poller.position().wall_nanos, 1'000'000);
         beat = now + std::min(config_.options.needs.checkpoint_interval, Duration(left));
       }
+      wake = config_.rescans ? rescans_due_ : Instant::max();
+      if (scans.is_active()) wake = pace.retry_at();
+      if (has_sent) wake = now;
     }
   }
 
@@ -162,6 +181,8 @@ class StoreSource final : public Source {
   const Config config_;
   Checkpoint from_;
   bool is_new_ = false;
+  std::shared_ptr<CopyReader> copy_reader_;
+  Instant rescans_due_;
   std::optional<Watchlist> list_;
   std::optional<store::Timeline::Hold> hold_;  // After Prepare, only Release touches it.
 };

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "source/missing_tables.h"
+#include "source/table_status.h"
 #include "source/poller/poller.h"
 #include "spec/targets.h"
 
@@ -18,7 +18,8 @@ struct Config {
   std::string protection;
   PollLimits limits;
   ScanProgress* scan_progress = nullptr;
-  MissingTables* missing_tables = nullptr;
+  TableStatus* table_status = nullptr;
+  ListRescans rescans;
 };
 
 // Makes a feed's source over the embedded store. `store` must outlive the source.

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "source/missing_tables.h"
+#include "source/table_status.h"
 #include "source/policies.h"
 
 namespace tidemark::poller {
@@ -56,6 +56,7 @@ Watchlist::Watchlist(const store::Catalog& catalog, Targets targets, SourceOptio
   }
   for (const auto& [id, member] : roster_.members) {
     ids_[member.name] = id;
+    if (member.scan_from) scanning_.insert(id);
     const bool awaits_scan = member.scan_at > needed;
     if (awaits_scan) scans_[member.scan_at].push_back(id);
     if (awaits_scan && member.joins_late) continue;
@@ -113,9 +114,24 @@ Tables Watchlist::ToScan(Timestamp step) {
   return tables;
 }
 
-void Watchlist::MarkScanned(Timestamp step) {
+void Watchlist::MarkBegun(Timestamp step) {
   for (const auto& [storage_id, lease] : ToScan(step)) Activate(*lease);
   scans_.erase(step);
+}
+
+void Watchlist::SetScanFrom(uint32_t table_id, std::optional<std::string> key, SourceState& state) {
+  if (!key && scanning_.erase(table_id) == 0) return;
+  if (key) scanning_.insert(table_id);
+  roster_.members.at(table_id).scan_from = std::move(key);
+  roster_.PutMember(table_id, state);
+}
+
+void Watchlist::SetRescan(uint64_t number, std::optional<Rescan> rescan, SourceState& state) {
+  roster_.rescans.erase(number);
+  if (rescan) roster_.rescans[number] = *std::move(rescan);
+  roster_.last_rescan = std::max(roster_.last_rescan, number);
+  roster_.PutHeader(state);
+  roster_.PutRescan(number, state);
 }
 
 std::vector<Error> Watchlist::Missing() const {
@@ -170,6 +186,7 @@ Status Watchlist::Leave(const Lease& lease, Timestamp step, RowBatch& notices) {
   roster_.members.erase(table.id);
   ids_.erase(lease.member.name);
   active_.erase(table.id);
+  scanning_.erase(table.id);
   current_.erase(table.storage_id);
   changed_.insert(table.id);
   return {};
@@ -193,7 +210,7 @@ Status Watchlist::Alter(const Lease& old, Timestamp step, RowBatch& notices) {
   // A scan that is owed later sends the new shape too.
   if ((restarts || (is_event && options_.schema_policy == SchemaPolicy::kBackfill)) &&
       member.scan_at < step) {
-    member = {member.name, member.version_base, step, false};
+    member = {member.name, member.version_base, step, false, member.scan_from};
     scans_[step].push_back(id);
     changed_.insert(id);
   }

@@ -35,16 +35,23 @@ class Watchlist {
   // change. After an error, discard the watchlist.
   Result<SourceState> Follow(Timestamp step, RowBatch& notices);
 
-  // ToScan returns the tables whose rows are to be sent at `step`. Call MarkScanned once they are
-  // sent.
+  // ToScan returns the tables whose scans begin at `step`. Call MarkBegun once they have.
   Tables ToScan(Timestamp step);
-  void MarkScanned(Timestamp step);
+  void MarkBegun(Timestamp step);
+
+  // Sets Member::scan_from, and adds the changed entry to `state`.
+  void SetScanFrom(uint32_t table_id, std::optional<std::string> key, SourceState& state);
+  // The tables that have a Member::scan_from. Nothing is resolved while there is one.
+  const std::set<uint32_t>& scanning() const { return scanning_; }
+  // Sets or removes a rescan, which counts as taken up, and adds the changed entries to `state`.
+  void SetRescan(uint64_t number, std::optional<Rescan> rescan, SourceState& state);
+  // Null unless the table's changes are delivered now.
+  const Lease* LeaseOf(uint32_t table_id) const;
 
   // The named tables and families that are not there.
   std::vector<Error> Missing() const;
 
  private:
-  const Lease* LeaseOf(uint32_t table_id) const;
   bool IsNamed(const std::string& table) const { return named_.contains(table); }
   bool Wants(const std::string& table) const;
   bool GainsWantedName(const store::Descriptor& table) const;
@@ -65,6 +72,7 @@ class Watchlist {
   std::map<uint32_t, const Lease*> active_;  // The leases of `current_`, by table id.
   Tables current_;
   std::map<Timestamp, std::vector<uint32_t>> scans_;
+  std::set<uint32_t> scanning_;
   std::set<uint32_t> changed_;
 };
 

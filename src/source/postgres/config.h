@@ -4,9 +4,10 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <memory>
 
 #include "pg/connection.h"
-#include "source/missing_tables.h"
+#include "source/table_status.h"
 #include "source/source.h"
 #include "source/transaction.h"
 #include "spec/source_options.h"
@@ -29,8 +30,11 @@ struct Config {
   SourceOptions options;
   TransactionSpace transaction_space;
   SpillSpace backlog_space;
+  SpillSpace scan_space;
+  ListRescans rescans;
+  std::shared_ptr<CopyReader> copy_reader;  // Null unless the sink keeps a copy of each table.
   ScanProgress* scan_progress = nullptr;
-  MissingTables* missing_tables = nullptr;
+  TableStatus* table_status = nullptr;
   Duration heartbeat_interval{};
   std::set<std::string> whole_topics;  // See Source::SetTopicsRemovedWhole.
   Timestamp not_before;  // A new feed's rows are later than this, whatever the server's clock says.
@@ -43,10 +47,12 @@ struct Config {
     return connection;
   }
 
-  // Whether the table starts over when it loses a partition.
-  bool RestartsAtDrop(const std::string& topic) const {
-    return options.on_drop == OnRemoval::kEmit && whole_topics.contains(topic);
+  // Whether consumers can remove one partition's rows, given what is known of its bounds. If not,
+  // the whole table starts over.
+  bool CanRemovePartition(const std::string& topic, const std::string& bounds) const {
+    return !whole_topics.contains(topic) && (options.needs.exact_copy || !bounds.empty());
   }
+
   bool streams() const { return !options.is_scan_only(); }
   bool owns_slot() const { return streams() && options.slot.empty(); }
   bool owns_publication() const { return streams() && options.publication.empty(); }

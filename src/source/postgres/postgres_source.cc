@@ -9,11 +9,12 @@
 #include "source/postgres/admin/retarget.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/catalog/description.h"
-#include "source/postgres/scan/scan.h"
+#include "source/postgres/scan/snapshot_scan.h"
 #include "source/postgres/stream/follower.h"
 #include "source/postgres/stream/gap.h"
 #include "source/postgres/stream/promotion.h"
 #include "source/postgres/stream/standbys.h"
+#include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
 namespace {
@@ -50,6 +51,7 @@ class PostgresSource final : public Source {
       }
       TM_ASSIGN(described_, GetCatalog(from.source_state));
       TM_ASSIGN(position_, GetPosition(from.source_state));
+      saved_ = from.source_state;
       TM_ASSIGN(const auto warnings, InspectSettings(*catalog_));
       Warn(warnings);
     } else {
@@ -109,6 +111,8 @@ class PostgresSource final : public Source {
   void SetTopicsRemovedWhole(const std::set<std::string>& topics) override {
     config_.whole_topics = topics;
   }
+
+  void SetCopyReader(const std::shared_ptr<CopyReader>& reader) override { config_.copy_reader = reader; }
 
   Span Watched() const override { return NodeSpan(); }
 
@@ -186,7 +190,7 @@ class PostgresSource final : public Source {
     }
     Warn(warnings);
     Warn(omissions);
-    if (config_.missing_tables != nullptr) config_.missing_tables->Set(inspection.skipped);
+    if (config_.table_status != nullptr) config_.table_status->SetWarnings(inspection.skipped);
     TM_ASSIGN(described_, DescribeNewFeed(*catalog_, config_, inspection));
     return {};
   }
@@ -195,7 +199,7 @@ class PostgresSource final : public Source {
     TakeTables();
     // Read the tables' types first: behind a pooler, the scan may hold the only connection.
     for (const auto& [root, table] : tables_->catalog().tables) TM_TRY(tables_->Latest(root));
-    TM_ASSIGN(const auto scan, Scan::Open(config_, "", *tables_, {}, stop));
+    TM_ASSIGN(const auto scan, SnapshotScan::Open(config_, "", *tables_, stop));
     TM_ASSIGN(const Timestamp now, scan->ServerTime());
     const Timestamp timestamp =
         std::max({now, from_.start.Next(), from_.frontier.Next(), config_.not_before.Next()});
@@ -208,7 +212,7 @@ class PostgresSource final : public Source {
     const std::stop_token stop = running.token();
     TM_ASSIGN(Connection replication, OpenReplication(config_, *catalog_));
     TM_TRY(DropOrphanPublications(*catalog_));
-    std::unique_ptr<Scan> scan;
+    std::unique_ptr<SnapshotScan> scan;
     if (resumes()) {
       TM_TRY(Resume(replication, out));
     } else {
@@ -217,17 +221,30 @@ class PostgresSource final : public Source {
 
     heartbeat_ =
         std::make_unique<Heartbeat>(config_, promotions_, stop, [&running] { running.Stop(); });
-    if (scan != nullptr) {
-      TM_TRY(scan->Run({position_.lsn, from_.start}, *catalog_, out, *config_.scan_progress));
-      TM_TRY(Save({}, out));
-      TM_TRY(heartbeat_->BeatNow());
-    }
-
+    TM_ASSIGN(Follower::Start start, FollowerStart());
+    // The stream is opened before the first scan, and left unread, so that the slot is not idle.
     LogStream stream(config_, *catalog_, confirmation_);
     TM_TRY(stream.Start(std::move(replication), position_.lsn));
-    return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, promotions_, out}, from_,
-                    position_)
+    if (scan != nullptr) {
+      TM_ASSIGN(start.finished, scan->Run({position_.lsn, from_.start}, *catalog_, out, *config_.scan_progress));
+      TM_TRY(Save({}, out));
+      heartbeat_->Hasten();
+    }
+    return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, promotions_, out}, std::move(start))
         .Run();
+  }
+
+  Result<Follower::Start> FollowerStart() {
+    const SourceState saved = std::exchange(saved_, {});
+    Follower::Start start{from_.start, position_, OwedKeys(saved)};
+    TM_ASSIGN(start.places, GetScanPlaces(saved));
+    start.last_rescan = LastRescanIn(saved);
+    start.finished = from_.ahead;
+    TM_ASSIGN(const auto writers, FindWriters(*catalog_, RelationsOf(tables_->catalog())));
+    for (const Writer& writer : writers) {
+      if (!writer.is_idle && MayBeUnseen(saved, writer.xid)) start.suspects.push_back(writer.xid);
+    }
+    return start;
   }
 
   Status Resume(Connection& replication, EventWriter& out) {
@@ -237,6 +254,13 @@ class PostgresSource final : public Source {
     TM_TRY(RecordOutput());
     TakeTables();
     tables_->EditHeader();  // Narrow may have changed the head, so have it saved.
+    // Release 0.1.0 fetched no omitted value during a scan, so its finished pieces do not count.
+    if (!TracksUnseen(saved_) && config_.options.unchanged_values == UnchangedValues::kOmit) {
+      for (const Oid leaf : tables_->LeavesToScan()) {
+        auto& leaves = tables_->Edit(tables_->Find(leaf)->root()).leaves;
+        std::ranges::find(leaves, leaf, &WatchedLeaf::oid)->scan = ++tables_->EditHeader().last_scan;
+      }
+    }
     TM_ASSIGN(auto gap, FindGap(*catalog_, config_, position_));
     TM_ASSIGN(const auto promotion, WatchPromotions(replication));
     if (!gap) gap = promotion;
@@ -283,16 +307,16 @@ class PostgresSource final : public Source {
 
   // Creates the feed at the server. Returns the initial scan, if that can use the new slot's
   // snapshot.
-  Result<std::unique_ptr<Scan>> Create(Connection& replication, EventWriter& out) {
+  Result<std::unique_ptr<SnapshotScan>> Create(Connection& replication, EventWriter& out) {
     TM_TRY(WatchPromotions(replication));
     TM_TRY(SetUpPublication(replication));
     TakeTables();
-    std::unique_ptr<Scan> scan;
+    std::unique_ptr<SnapshotScan> scan;
     if (config_.owns_slot()) {
       TM_ASSIGN(const NewSlot slot,
                 CreateSlot(replication, *catalog_, config_.slot(), config_.temporary));
       if (!tables_->LeavesToScan().empty()) {
-        TM_ASSIGN(scan, Scan::Open(config_, slot.snapshot, *tables_, {}, catalog_->stop()));
+        TM_ASSIGN(scan, SnapshotScan::Open(config_, slot.snapshot, *tables_, catalog_->stop()));
       }
       // Ask on the replication connection, since a command there also ends the snapshot's export,
       // which holds back vacuum.
@@ -310,6 +334,7 @@ class PostgresSource final : public Source {
     TM_ASSIGN(const Standbys standbys, ReadStandbys(*catalog_, config_.slot()));
     promotions_.Note(standbys);
     Progress created{.start = from_.start};
+    PutUnseen(kAllXids, created.state);
     PutPosition(position_, created.state);
     tables_->PutChanges(created.state, true);
     TM_TRY(Save(std::move(created), out));
@@ -355,6 +380,7 @@ class PostgresSource final : public Source {
   // Set by Prepare.
   Checkpoint from_;
   Position position_;
+  SourceState saved_;      // Run takes the state of the scans from this.
   FeedCatalog described_;  // Run moves this into `tables_`.
 
   std::unique_ptr<TableSet> tables_;  // Outlasts Run, since rows point to its versions.

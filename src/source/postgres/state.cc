@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
+#include <algorithm>
 
 #include "base/stored_json.h"
 #include "base/text.h"
@@ -70,6 +71,9 @@ void to_json(nlohmann::json& json, const WatchedTable& table) {
   const bool is_suspended = SkipsChanges(table.life);
   json = std::tie(table.name, table.partitioned, table.shape, table.definition, table.leaves,
                   has_gap, is_suspended, table.lost_column);
+  if (std::ranges::all_of(table.leaves, &std::string::empty, &WatchedLeaf::bounds)) return;
+  nlohmann::json& bounds = json.emplace_back();
+  for (const WatchedLeaf& leaf : table.leaves) bounds.push_back(leaf.bounds);
 }
 
 void from_json(const nlohmann::json& json, WatchedTable& table) {
@@ -81,12 +85,16 @@ void from_json(const nlohmann::json& json, WatchedTable& table) {
            .lost_column = json.at(7)};
   if (json.at(5).get<bool>()) table.life = TableLife::kGapAhead;
   if (json.at(6).get<bool>()) table.life = TableLife::kSuspended;
+  for (size_t index = 0; json.size() > 8 && index < table.leaves.size(); ++index)
+    json.at(8).at(index).get_to(table.leaves[index].bounds);
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AlteredTable, live, change, rewrites_key, restarts,
                                                 lost)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogChanges, marker, left, altered, joined, types)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)
+TM_JSON_LIST(ScanPlace, it.leaf, it.filenode, it.scan, it.block)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rescan, root, condition, is_owed, sweeps, swept, place)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FeedCatalog, with_stored_generated, publication,
                                                 names, types, last_version, last_scan, ended_by,
                                                 streams_only_own, undecodable)
@@ -95,6 +103,9 @@ namespace {
 
 // The position's entry sorts before the others, since it changes most often.
 constexpr const char* kPositionEntry = "0/position";
+constexpr const char* kUnseenEntry = "0/position/unseen";
+constexpr const char* kRescanStateEntry = "0/scan/again/";  // The rescan's number follows.
+constexpr const char* kScanPlaceEntry = "0/scan/leaf/";  // The leaf's OID follows.
 constexpr const char* kHeadEntry = "0/state";
 constexpr const char* kPendingEntry = "0/state/pending";
 constexpr const char* kTableEntry = "0/table/";  // The table's OID follows.
@@ -157,12 +168,52 @@ void PutTable(const FeedCatalog& catalog, Oid root, SourceState& state) {
       found == catalog.tables.end() ? "" : nlohmann::json(found->second).dump();
 }
 
+void PutRescan(const FeedCatalog& catalog, uint32_t number, SourceState& state) {
+  const auto found = catalog.rescans.find(number);
+  state[kRescanStateEntry + std::to_string(number)] =
+      found == catalog.rescans.end() ? "" : nlohmann::json(found->second).dump();
+}
+
+void PutScanPlace(const ScanPlace& place, SourceState& state) {
+  state[kScanPlaceEntry + std::to_string(place.leaf)] =
+      place.block == 0 ? "" : nlohmann::json(place).dump();
+}
+
+Result<std::map<Oid, ScanPlace>> GetScanPlaces(const SourceState& state) {
+  std::map<Oid, ScanPlace> places;
+  for (const auto& [name, value] : state) {
+    if (!name.starts_with(kScanPlaceEntry)) continue;
+    TM_ASSIGN(const ScanPlace place, Parse<ScanPlace>(name, value));
+    places[place.leaf] = place;
+  }
+  return places;
+}
+
+// The entry keeps its size, so that a checkpoint can be saved in place. No transaction has id zero.
+void PutUnseen(const UnseenRange& range, SourceState& state) {
+  const auto [oldest, newest] = range.value_or(std::pair(0U, 0U));
+  state[kUnseenEntry] = fmt::format("{:08x} {:08x}", oldest, newest);
+}
+
+bool MayBeUnseen(const SourceState& state, uint32_t xid) {
+  const auto ends = Split(Entry(state, kUnseenEntry), ' ');
+  if (ends.size() != 2) return true;
+  const uint32_t oldest = ParseNumber<uint32_t>(ends[0], 16).value_or(xid);
+  const uint32_t newest = ParseNumber<uint32_t>(ends[1], 16).value_or(xid);
+  return xid - oldest <= newest - oldest;
+}
+
+bool TracksUnseen(const SourceState& state) { return state.contains(kUnseenEntry); }
+
 Result<FeedCatalog> GetCatalog(const SourceState& state) {
   TM_ASSIGN(FeedCatalog catalog, Parse<FeedCatalog>(kHeadEntry, Entry(state, kHeadEntry)));
   if (const std::string_view pending = Entry(state, kPendingEntry); !pending.empty()) {
     TM_ASSIGN(catalog.pending, Parse<CatalogChanges>(kPendingEntry, pending));
   }
   for (const auto& [name, value] : state) {
+    if (std::string_view number = name; ConsumePrefix(number, kRescanStateEntry)) {
+      TM_ASSIGN(catalog.rescans[ParseNumber<uint32_t>(number).value_or(0)], Parse<Rescan>(name, value));
+    }
     if (!name.starts_with(kTableEntry)) continue;
     TM_ASSIGN(WatchedTable table, Parse<WatchedTable>(name, value));
     const Oid root = table.root();

@@ -5,6 +5,8 @@
 #include <set>
 #include <string>
 #include <vector>
+#include <algorithm>
+#include <utility>
 
 #include "row/table.h"
 #include "source/policies.h"
@@ -46,6 +48,7 @@ struct WatchedLeaf {
   TableLife life = TableLife::kStreaming;
   // A number that tells the pieces of the leaf's owed scan from those of its earlier scans.
   uint32_t scan = 0;
+  std::string bounds;  // See catalog/bounds.h.
 
   void Apply(TableEvent event) { life = Transition(life, event); }
   bool owes_scan() const { return OwesScan(life); }
@@ -72,6 +75,11 @@ struct WatchedTable {
   Oid root() const { return shape.table_id; }
   void Apply(TableEvent event) { life = Transition(life, event); }
   bool has_gap() const { return HasGap(life); }
+  // Null if the table lacks the leaf. `leaves` is sorted by OID.
+  const WatchedLeaf* FindLeaf(Oid oid) const {
+    const auto found = std::ranges::lower_bound(leaves, oid, {}, &WatchedLeaf::oid);
+    return found != leaves.end() && found->oid == oid ? &*found : nullptr;
+  }
 };
 
 struct AlteredTable {
@@ -97,6 +105,28 @@ struct CatalogChanges {
   TypeFacts types;
 };
 
+// How far a scan has come in one leaf.
+struct ScanPlace {
+  Oid leaf = 0;
+  Oid filenode = 0;
+  uint32_t scan = 0;   // See WatchedLeaf::scan.
+  uint32_t block = 0;  // All blocks before this one are sent.
+};
+
+// A scan of rows that consumers should have already. It takes the leaves in the order of their
+// OIDs.
+struct Rescan {
+  Oid root = 0;
+  std::string condition;  // Empty for all rows.
+  // The feed itself owes this scan, of its default partitions alone, since a partition's drop may
+  // have removed their rows. Resolved timestamps wait for it.
+  bool is_owed = false;
+  // The sink's copy is first searched for rows that the table lacks.
+  bool sweeps = false;
+  std::string swept;  // CopyReader::Page::next, in hexadecimal.
+  ScanPlace place;
+};
+
 struct FeedCatalog {
   bool with_stored_generated = false;
   PublicationEdition publication;
@@ -113,17 +143,32 @@ struct FeedCatalog {
   std::string ended_by;
   std::optional<CatalogChanges> pending;
   std::map<Oid, WatchedTable> tables;
+  std::map<uint32_t, Rescan> rescans;  // By a number from `last_scan`.
 };
 
 void PutPosition(const Position& position, SourceState& state);
 Result<Position> GetPosition(const SourceState& state);
 
-// Writes all of the catalog but its tables. Each table has an entry of its own, so that a change to
+// Writes all of the catalog but its tables and rescans. Each table has an entry of its own, so that a change to
 // one table costs little.
 void PutHeader(const FeedCatalog& catalog, SourceState& state);
 // Writes one table's entry, or removes the entry if the catalog lacks the table.
 void PutTable(const FeedCatalog& catalog, Oid root, SourceState& state);
+void PutRescan(const FeedCatalog& catalog, uint32_t number, SourceState& state);
 Result<FeedCatalog> GetCatalog(const SourceState& state);
+
+// Writes how far a leaf's owed scan has come. A place at block zero has no entry.
+void PutScanPlace(const ScanPlace& place, SourceState& state);
+Result<std::map<Oid, ScanPlace>> GetScanPlaces(const SourceState& state);
+
+// The range of the transactions that were streamed, and may not have been visible yet.
+using UnseenRange = std::optional<std::pair<uint32_t, uint32_t>>;
+inline constexpr UnseenRange kAllXids = std::pair(1U, UINT32_MAX);
+void PutUnseen(const UnseenRange& range, SourceState& state);
+// Whether the checkpoint says so of `xid`, or says nothing.
+bool MayBeUnseen(const SourceState& state, uint32_t xid);
+// False for a checkpoint of release 0.1.0, which owed no keys either.
+bool TracksUnseen(const SourceState& state);
 
 // The stream's span, which contains the spans of all scans.
 inline Span NodeSpan() { return {"0/", "00"}; }

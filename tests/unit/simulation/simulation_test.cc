@@ -1,4 +1,4 @@
-// The real follower's plan, buffer, aggregators, frontier and attempts, through crashes at every
+// The real follower's plan, piece merger, buffer, aggregators, frontier and attempts, through crashes at every
 // step.
 
 #include "base/text.h"
@@ -85,9 +85,9 @@ TEST(Simulation, ASeedAlwaysRunsTheSameWay) {
 
 TEST(Simulation, CatchesEachPlantedBugAsALoss) {
   for (const Bug bug : {Bug::kEarlyCheckpoint, Bug::kRestartedScan, Bug::kScanDoneBeforeFlush,
-                        Bug::kSkippedCheck}) {
+                        Bug::kSkippedCheck, Bug::kKeptChangedKeys, Bug::kEarlySnapshot}) {
     bool is_caught = false;
-    for (uint32_t seed = 0; seed < 200 && !is_caught; ++seed) {
+    for (uint32_t seed = 0; seed < 1000 && !is_caught; ++seed) {
       World world(seed, bug);
       is_caught = Simulate(world).starts_with("lost");
     }

@@ -2,29 +2,31 @@
 
 #include <algorithm>
 #include <sstream>
+#include <deque>
+#include <numeric>
 
 #include "simulation/parts.h"
 #include "source/follow_plan.h"
 #include "source/registry.h"
 #include "source/table_life.h"
 #include "support/rows.h"
+#include "source/piece_merger.h"
 
 namespace tidemark::simulation {
 namespace {
 
-constexpr int kKeysInPiece = 2;
+Span SpanOfBlock(int block) { return {fmt::format("k{}", block), fmt::format("k{}", block + 1)}; }
 
-Span PieceOf(size_t scan, int first_key) {
-  return {fmt::format("k{:03}/{:02}", scan, first_key),
-          fmt::format("k{:03}/{:02}", scan, first_key + kKeysInPiece)};
+Rows InBlock(Rows rows, int block) {
+  std::erase_if(rows, [&](const auto& row) { return row.second % World::kBlocks != block; });
+  return rows;
 }
 
-// Carries out the real FollowPlan on the world's log, as the PostgreSQL follower does on a
-// server's.
+// Carries out the real FollowPlan on the world's log, and merges pieces with the real PieceMerger,
+// as the PostgreSQL follower does on a server's.
 class ModelSource final : public Source {
  public:
-  ModelSource(World& world, bool is_transactional)
-      : world_(world), is_transactional_(is_transactional) {}
+  explicit ModelSource(World& world) : world_(world) {}
 
   Result<std::string> Connect(const std::stop_token& /*stop*/) override {
     TM_TRY(world_.Step("connect"));
@@ -57,14 +59,15 @@ class ModelSource final : public Source {
     } else {
       Load(from_.source_state);
       if (position_ < world_.released) return Error{"history was released past the checkpoint"};
+      if (OwesScan(life_) && world_.bug == Bug::kRestartedScan && marker_ == 0) position_ = world_.log.size();
     }
+    scanned_at_ = clock().Next();
     FollowPlan plan(from_.start, std::chrono::milliseconds(20 * world_.Draw(2)), world_.now);
     while (true) {
       const FollowPlan::Action action = plan.Next({.now = world_.now,
                                                    .clock = clock(),
                                                    .has_pending_changes = marker_ != 0,
-                                                   .owes_scan = OwesScan(life_),
-                                                   .can_scan = OwesScan(life_)});
+                                                   .is_held_back = OwesScan(life_), .scanned_at = scanned_at_});
       const bool is_last = action.step == FollowPlan::Step::kResolve &&
                            world_.written == World::kTransactions && position_ == world_.log.size();
       TM_TRY(Take(action, plan));
@@ -79,14 +82,20 @@ class ModelSource final : public Source {
   Timestamp clock() const { return world_.log[position_ - 1].time; }
 
   SourceState State() const {
-    return {{"state", fmt::format("{} {} {} {} {}", position_, static_cast<int>(life_), scan_,
-                                  rewrites_, marker_)}};
+    const auto [oldest, newest] = merger_.unseen().value_or(PieceMerger::XidRange());
+    return {{"state", fmt::format("{} {} {} {} {} {} {} {}", position_, static_cast<int>(life_), scan_,
+                                  rewrites_, marker_, sent_, oldest, newest)}};
   }
 
   void Load(const SourceState& state) {
     int life = 0;
-    std::istringstream(state.at("state")) >> position_ >> life >> scan_ >> rewrites_ >> marker_;
+    PieceMerger::XidRange unseen;
+    std::istringstream(state.at("state")) >> position_ >> life >> scan_ >> rewrites_ >> marker_ >> sent_ >>
+        unseen.first >> unseen.second;
     life_ = static_cast<TableLife>(life);
+    std::vector<uint32_t> suspects = world_.TakeSnapshot().open;
+    std::erase_if(suspects, [&](uint32_t xid) { return xid < unseen.first || xid > unseen.second; });
+    merger_.AddSuspects(suspects);
   }
 
   Status Announce(Progress progress) {
@@ -102,8 +111,9 @@ class ModelSource final : public Source {
     rewrites_ = world_.rewrites;
     from_.start = clock();
     life_ = Transition(life_, TableEvent::kScanOwed);
+    sent_ = 0;
     TM_TRY(Push({}, {.state = State(), .start = from_.start, .save_now = true}));
-    return Scan(from_.start);
+    return ScanInSnapshot();
   }
 
   Status Take(const FollowPlan::Action& action, FollowPlan& plan) {
@@ -119,22 +129,10 @@ class ModelSource final : public Source {
       case Step::kReadToMarker:
         while (marker_ != 0) TM_TRY(Stream());
         return Save();
-      case Step::kPublish:
-        world_.Draw(4) == 0 ? plan.NotePublishFailed(world_.now, {}) : plan.NotePublished();
+      case Step::kStartScans:
+        merger_.Observe(world_.TakeSnapshot());
+        if (sent_ == World::kBlocks && world_.Draw(8) == 0) BeginScan();  // A rescan.
         return {};
-      case Step::kOpenSnapshot:
-        plan.NoteSnapshot(world_.Draw(3) != 0);  // Otherwise a writer is open.
-        world_.Heartbeat();
-        snapshot_ = world_.log.size();
-        return {};
-      case Step::kReadToSnapshot:
-        if (world_.bug == Bug::kRestartedScan) position_ = snapshot_;
-        while (position_ < snapshot_) TM_TRY(Stream());
-        life_ = Transition(life_, TableEvent::kSnapshotReached);
-        return Save();
-      case Step::kScan:
-        plan.NoteScanned(true);
-        return Scan(action.timestamp);
       case Step::kResolve:
         return Announce({.resolved = {{Watched(), action.timestamp}}});
       case Step::kReadStream:
@@ -165,66 +163,129 @@ class ModelSource final : public Source {
 
   // One transaction.
   Status Stream() {
-    const auto [time, changes, is_rewrite] = world_.log[position_++];
+    const auto xid = static_cast<uint32_t>(position_++);
+    const auto [time, changes, is_rewrite, visible_at] = world_.log[xid];
     RowBatch rows = std::exchange(held_, {});
     for (const auto& [key, value] : is_rewrite ? decltype(changes)() : changes) {
+      const size_t offset = rows.size_bytes();
       Append(Operation::kUpdate, time, key, value, rows);
+      merger_.NoteTransaction(xid);
+      merger_.NoteChange(RowReader().Unpack(rows.PackedAt(offset)));
       if (world_.Draw(3) == 0) TM_TRY(Push(std::exchange(rows, {}), {.is_partial = true}));
     }
     if (position_ == marker_) {
       marker_ = 0;
       life_ = Transition(life_, TableEvent::kScanOwed);
-      ++scan_;
+      BeginScan();
     }
     // As in ChangeReader, whole transactions may wait to leave with the next progress.
     held_ = std::move(rows);
-    return world_.Draw(3) == 0 ? Status() : Announce({});
+    if (world_.Draw(3) != 0) TM_TRY(Announce({}));
+    return AdvanceScan();
   }
 
-  // Several pieces are under way at once, unless the sink needs one at a time.
-  Status Scan(Timestamp time) {
-    std::vector<std::pair<int, Rows>> pieces;
-    const Rows rows = world_.RowsAt(time);
-    for (int first = 0; first < World::kKeys; first += kKeysInPiece) {
-      const auto covers = [piece = PieceOf(scan_, first)](const ResolvedSpan& done) {
-        return done.span.start <= piece.start && piece.end <= done.span.end;
-      };
-      if (std::ranges::any_of(from_.ahead, covers)) continue;
-      pieces.emplace_back(first,
-                          Rows(rows.lower_bound(first), rows.lower_bound(first + kKeysInPiece)));
-    }
-    while (!pieces.empty()) {
-      const auto piece =
-          pieces.begin() + (is_transactional_ ? 0 : world_.Draw(static_cast<int>(pieces.size())));
-      auto& [first, left] = *piece;
-      const Progress done{.resolved = {{PieceOf(scan_, first), time}}};
-      if (left.size() == 1 && world_.bug == Bug::kScanDoneBeforeFlush) TM_TRY(Push({}, done));
-      if (left.empty()) {
-        pieces.erase(piece);
-        TM_TRY(Push({}, done));
-        continue;
-      }
+  // Sends a piece's rows one by one. `done` goes out after them.
+  Status SendRows(const Rows& rows, Timestamp time, const std::function<Status()>& done) {
+    if (world_.bug == Bug::kScanDoneBeforeFlush) TM_TRY(done());
+    for (const auto& [key, value] : rows) {
       RowBatch batch;
-      Append(Operation::kScan, time, left.begin()->first, left.begin()->second, batch);
-      left.erase(left.begin());
+      Append(Operation::kScan, time, key, value, batch);
       TM_TRY(Push(std::move(batch), {.is_partial = true}));
     }
+    return world_.bug == Bug::kScanDoneBeforeFlush ? Push({}, {}) : done();
+  }
+
+  // The first scan takes its pieces in any order, and may run out of time.
+  Status ScanInSnapshot() {
+    std::vector<int> blocks(World::kBlocks);
+    std::iota(blocks.begin(), blocks.end(), 0);
+    while (!blocks.empty()) {
+      if (world_.Draw(12) == 0) return Save();
+      const auto block = blocks.begin() + world_.Draw(static_cast<int>(blocks.size()));
+      const ResolvedSpan span{SpanOfBlock(*block), from_.start};
+      TM_TRY(SendRows(InBlock(world_.RowsAt(from_.start), *block), from_.start,
+                      [&] { return Push({}, {.resolved = {span}}); }));
+      from_.ahead.push_back(span);
+      blocks.erase(block);
+    }
+    sent_ = World::kBlocks;
     life_ = Transition(life_, TableEvent::kScanned);
     return Save();
   }
 
+  void BeginScan() {
+    ++scan_;
+    sent_ = 0;
+    ClosePieces();
+    merger_.Void(table_.table_id);
+  }
+
+  void ClosePieces() {
+    for (const Piece& piece : std::exchange(pieces_, {})) merger_.Close(piece.ticket);
+  }
+
+  bool IsFinished(int block) const {
+    return scan_ == 0 && std::ranges::any_of(from_.ahead, [&](const ResolvedSpan& done) {
+      return done.span.start <= SpanOfBlock(block).start && SpanOfBlock(block).end <= done.span.end;
+    });
+  }
+
+  // Takes one step of a scan beside the stream, between two transactions.
+  Status AdvanceScan() {
+    const int block = sent_ + static_cast<int>(pieces_.size());
+    if (block < World::kBlocks && pieces_.size() < 3 && world_.Draw(2) == 0) {
+      Piece piece{merger_.Open(table_.table_id), world_.TakeSnapshot()};
+      if (!IsFinished(block)) piece.rows = InBlock(world_.RowsIn(piece.snapshot), block);
+      world_.MaybeWrite();
+      world_.Heartbeat();
+      piece.marker = world_.log.size();
+      pieces_.push_back(std::move(piece));
+      return {};
+    }
+    if (pieces_.empty() || position_ < pieces_.front().marker || world_.Draw(3) == 0) return {};
+    Piece piece = pieces_.front();
+    if (merger_.FindUnseen(piece.ticket, piece.snapshot) && world_.bug != Bug::kEarlySnapshot) {
+      ClosePieces();
+      return {};
+    }
+    std::erase_if(piece.rows, [&](const auto& row) {
+      return world_.bug != Bug::kKeptChangedKeys &&
+             merger_.IsOutdated(piece.ticket, piece.snapshot, std::to_string(row.first) + '\0');
+    });
+    merger_.Observe(piece.snapshot);
+    merger_.Close(piece.ticket);
+    pieces_.pop_front();
+    TM_TRY(Announce({}));
+    if (OwesScan(life_)) scanned_at_ = clock().Next();
+    return SendRows(piece.rows, clock().Next(), [&] {
+      if (++sent_ == World::kBlocks) life_ = Transition(life_, TableEvent::kScanned);
+      return Announce({});
+    });
+  }
+
+  struct Piece {
+    PieceMerger::Ticket ticket;
+    Snapshot snapshot;
+    Rows rows;
+    size_t marker = 0;  // The position after its heartbeat.
+  };
+
   World& world_;
-  const bool is_transactional_;
+  
   const TableVersion table_ = MakeTable("t", {"k", "v"});
   Checkpoint from_;
-  // These five are its state in a checkpoint.
+  // These six are its state in a checkpoint.
   size_t position_ = 0;  // Of the next transaction.
   TableLife life_ = TableLife::kStreaming;
   size_t scan_ = 0;
   int rewrites_ = 0;   // That a check has found.
   size_t marker_ = 0;  // The position after the heartbeat at which they take effect, or zero.
 
-  size_t snapshot_ = 0;
+  int sent_ = World::kBlocks;  // How many blocks the scan beside the stream has sent.
+
+  PieceMerger merger_;
+  std::deque<Piece> pieces_;
+  Timestamp scanned_at_;
   RowBatch held_;
   EventWriter* out_ = nullptr;
 };
@@ -236,8 +297,8 @@ class ModelDatabase final : public SourceDatabase {
   std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& /*stop*/) override {
     return nullptr;
   }
-  std::unique_ptr<Source> MakeSource(const SourceRequest& request) override {
-    return std::make_unique<ModelSource>(world_, request.options.needs.partial_commits);
+  std::unique_ptr<Source> MakeSource(const SourceRequest& /*request*/) override {
+ return std::make_unique<ModelSource>(world_);
   }
 
  private:

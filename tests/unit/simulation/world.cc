@@ -97,6 +97,7 @@ void World::MaybeWrite() {
   Heartbeat();
   if (Draw(12) == 0) {
     ++rewrites;
+    for (Transaction& earlier : log) earlier.visible_at = 0;
     log.back().is_rewrite = true;
     for (const auto& [key, value] : RowsAt(log.back().time)) log.back().changes[key] = value + 1000;
     return;
@@ -105,6 +106,29 @@ void World::MaybeWrite() {
     const int key = Draw(kKeys);
     log.back().changes[key] = Draw(4) == 0 ? std::nullopt : std::optional(100 + Draw(900));
   }
+  // A writer has waited for the earlier writers of its keys.
+  for (Transaction& earlier : log) {
+    const auto is_shared = [&](const auto& change) { return earlier.changes.contains(change.first); };
+    if (std::ranges::any_of(log.back().changes, is_shared)) earlier.visible_at = 0;
+  }
+  if (Draw(3) == 0) log.back().visible_at = log.size() + Draw(12);
+}
+
+Snapshot World::TakeSnapshot() const {
+  Snapshot snapshot{static_cast<uint32_t>(log.size())};
+  for (uint32_t xid = 0; xid < log.size(); ++xid) {
+    if (log[xid].visible_at > log.size()) snapshot.open.push_back(xid);
+  }
+  return snapshot;
+}
+
+Rows World::RowsIn(const Snapshot& snapshot) const {
+  Rows rows;
+  for (uint32_t xid = 0; xid < log.size(); ++xid) {
+    if (!snapshot.Sees(xid)) continue;
+    for (const auto& [key, value] : log[xid].changes) Apply(key, value, rows);
+  }
+  return rows;
 }
 
 void World::Heartbeat() { log.push_back({{static_cast<int64_t>(log.size() + 1) * kTickNanos}}); }
@@ -127,7 +151,7 @@ std::string FindViolation(const World& world, Timestamp start) {
                                         versions, resolved_times, last_wins);
     if (!violation.empty()) return violation;
   }
-  for (const auto& [time, changes, is_rewrite] : world.log) {
+  for (const auto& [time, changes, is_rewrite, visible_at] : world.log) {
     if (is_rewrite) continue;  // The states below show its backfill.
     for (const auto& [key, value] : changes) {
       const auto found = versions.find({time, key});

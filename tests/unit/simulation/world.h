@@ -9,6 +9,7 @@
 
 #include "base/units.h"
 #include "job/state_store.h"
+#include "source/snapshot.h"
 
 // A feed's surroundings, in memory, with every choice drawn from one seed.
 namespace tidemark::simulation {
@@ -20,6 +21,8 @@ enum class Bug : uint8_t {
   kRestartedScan,        // A resumed scan passes by the changes to the pieces that it had finished.
   kScanDoneBeforeFlush,  // A piece is marked done before its rows are passed on.
   kSkippedCheck,         // A check of the catalog is sometimes left out.
+  kKeptChangedKeys,      // A piece is sent without dropping the keys that have changed.
+  kEarlySnapshot,        // A piece is sent although it lacks a commit that was streamed before.
 };
 
 enum class SinkModel : uint8_t { kPartitions, kTransactions, kFiles };
@@ -30,6 +33,7 @@ struct Transaction {
   Timestamp time;
   std::map<int, std::optional<int>> changes;  // None for a heartbeat.
   bool is_rewrite = false;  // DDL has made the changes, so the stream does not have them.
+  size_t visible_at = 0;    // Queries see it once the log is this long. Its id is its index.
 };
 
 // All that outlasts a crash.
@@ -37,6 +41,8 @@ class World {
  public:
   static constexpr int kKeys = 10;
   static constexpr size_t kTransactions = 25;
+  // A row lies in the block that its value gives, so an update may move it.
+  static constexpr int kBlocks = 5;
 
   World(uint32_t seed, Bug its_bug);
 
@@ -51,6 +57,8 @@ class World {
   void MaybeWrite();
   void Heartbeat();
   Rows RowsAt(Timestamp time) const;
+  Snapshot TakeSnapshot() const;
+  Rows RowsIn(const Snapshot& snapshot) const;
 
   const Bug bug;
   SinkModel sink_model;

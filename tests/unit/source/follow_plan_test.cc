@@ -33,28 +33,16 @@ class PlanDriver {
                  ? "read on"
                  : "stop reading";
     }
-    if (line.verb() == "published") {
-      plan_->NotePublished();
-    } else if (line.verb() == "publish-failed") {
-      plan_->NotePublishFailed(facts_.now, DurationIn(line, "waited"));
-    } else if (line.verb() == "snapshot") {
-      plan_->NoteSnapshot(line.Has("open"));
-    } else if (line.verb() == "scanned") {
-      plan_->NoteScanned(!line.Has("overtaken"));
-    } else {
-      EXPECT_EQ(line.verb(), "new");
-    }
+    EXPECT_EQ(line.verb(), "new");
     return "";
   }
 
  private:
   std::string Next(const CaseLine& line) {
-    constexpr std::array kSteps{"check catalog",    "read to marker", "publish", "open snapshot",
-                                "read to snapshot", "scan",           "resolve", "read stream"};
+    constexpr std::array kSteps{"check catalog", "read to marker", "start scans", "resolve", "read stream"};
     facts_.has_pending_changes = line.Has("pending");
-    facts_.can_scan = line.Has("can-scan");
-    facts_.owes_scan = facts_.can_scan || line.Has("owes-scan");
-    facts_.has_gone_leaf = line.Has("gone-leaf");
+    facts_.is_held_back = line.Has("held-back");
+    if (line.Has("scanned")) facts_.scanned_at = facts_.clock.Next();
     facts_.catalog_rest = DurationIn(line, "rest");
     const auto [step, timestamp] = plan_->Next(facts_);
     std::string text = kSteps.at(static_cast<size_t>(step));

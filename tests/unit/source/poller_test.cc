@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <random>
+#include <functional>
 
 #include "base/text.h"
 #include "feed/span_frontier.h"
 #include "support/test_store.h"
+#include "source/poller/table_scans.h"
 
 namespace tidemark::poller {
 namespace {
@@ -34,7 +36,7 @@ std::string Show(const TableVersion* table, std::span<const Cell> cells) {
 class Consumer final : public EventWriter {
  public:
   Consumer(TestStore& store, bool scans) : store_(store), start_(store.Now()) {
-    if (!scans) spans_.Forward({AllKeys(), start_});
+    if (!scans) spans_.Forward({KeysAndScans(), start_});
     Must(store->timeline().Protect("feed", start_));
     state_ = Roster{{{store->catalog().Named("t", start_)->id, {"t"}}}}.ToState();
   }
@@ -54,13 +56,20 @@ class Consumer final : public EventWriter {
   Status Poll(size_t piece_bytes, int events = INT32_MAX) {
     events_left_ = events;
     const Checkpoint from{start_, spans_.Frontier(), spans_.Ahead()};
-    const auto hold = Must(store_->timeline().HoldAt(std::max(start_, from.frontier), {}));
+    const auto hold = Must(store_->timeline().HoldAt(NeededBy(from), {}));
     Must(store_->timeline().Protect("feed", hold.timestamp()));
     Watchlist list(store_->catalog(), {.items = {{.name = {{"t"}}}}}, options,
                    Must(Roster::Read(state_)), hold.timestamp());
     ScanProgress progress;
-    Poller poller(*store_, list, from, {piece_bytes}, progress, *this);
-    if (from.frontier.is_zero()) TM_TRY(poller.Scan(start_, {}));
+    TableStatus status;
+    Poller poller(*store_, list, from, {.piece_bytes = piece_bytes, .first_scan_time = first_scan_time}, progress, *this);
+    if (poller.position().is_zero()) TM_TRY(poller.Scan(start_, {}));
+    TM_TRY(poller.Poll(store_.Now(), {}));
+    TableScans scans({*store_, list, poller, *this, progress, status, nullptr, piece_bytes});
+    while (scans.is_active()) {
+      between_pieces();
+      TM_TRY(scans.SendPiece(store::kLatest, {}));
+    }
     return poller.Poll(store_.Now(), {});
   }
 
@@ -68,6 +77,8 @@ class Consumer final : public EventWriter {
 
   SourceOptions options{.schema_policy = SchemaPolicy::kNoBackfill,
                         .needs = {.old_rows = OldRows::kWhole}};
+  Duration first_scan_time = kForever;
+  std::function<void()> between_pieces = [] {};
   Changes changes;  // First deliveries.
   int truncates = 0;
   size_t repeats = 0;
@@ -93,7 +104,7 @@ class Consumer final : public EventWriter {
   TestStore& store_;
   const Timestamp start_;
   std::mutex mutex_;
-  SpanFrontier spans_{AllKeys()};
+  SpanFrontier spans_{KeysAndScans()};
   SourceState state_;
   int events_left_ = 0;
   std::map<std::string, std::map<Timestamp, std::string>> seen_;
@@ -281,6 +292,30 @@ TEST_F(Polls, AResumedBackfillRepeatsNeitherItsPiecesNorTheTruncateBeforeIt) {
   EXPECT_THAT(consumer.changes["1"].back(), testing::StartsWith(" <- a=1"));
   EXPECT_THAT(consumer.changes["2"].back(), testing::ContainsRegex("a=3 b=2 .* <- a=1"));
   EXPECT_EQ(consumer.changes["200"].size(), 2);
+}
+
+TEST_F(Polls, ChangesPassALongScanAndResolvedTimestampsWaitForIt) {
+  for (const bool is_first : {true, false}) {
+    Fill(200);
+    Consumer consumer(store_, is_first);
+    consumer.options.schema_policy = SchemaPolicy::kBackfill;
+    consumer.first_scan_time = {};
+    if (!is_first) store_.Sql("ALTER TABLE t ADD a int DEFAULT 1");
+    const Timestamp begun = store_.Now();
+    int pieces = 0;
+    consumer.between_pieces = [&] {
+      EXPECT_LT(consumer.frontier(), begun);
+      EXPECT_EQ(consumer.changes["1000"].size(), pieces);
+      store_.Sql(fmt::format("UPSERT INTO t (k, v) VALUES (1000, '{}')", ++pieces));
+    };
+    store_.Sql("DELETE FROM t WHERE k = 200");
+    Must(consumer.Poll(2 * kKiB));
+    EXPECT_GT(pieces, 4);
+    EXPECT_GT(consumer.frontier(), begun);
+    EXPECT_EQ(consumer.changes["199"].size(), 1);
+    EXPECT_THAT(consumer.changes["200"], testing::ElementsAre(testing::StartsWith(" <- ")));
+    store_.Sql("DELETE FROM t");
+  }
 }
 
 TEST_F(Polls, ATruncateOrADropThatIsToFailStopsItOnceAllBeforeIsResolved) {

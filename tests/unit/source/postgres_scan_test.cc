@@ -9,6 +9,7 @@
 #include "support/property.h"
 #include "support/results.h"
 #include "support/rows.h"
+#include "base/units.h"
 
 namespace tidemark::pg {
 namespace {
@@ -71,45 +72,70 @@ void ExpectEveryBlockOnce(std::vector<Piece> pieces) {
 }
 
 TEST(PlanPieces, AnEmptyHeapIsOnePieceWithNoEnd) {
-  EXPECT_EQ(PlanPieces({1, 1, 0}, {}), (std::vector<Piece>{{0, kEndOfHeap}}));
+  EXPECT_EQ(PlanPieces({1, 1, 0}), (std::vector<Piece>{{0, kEndOfHeap}}));
 }
 
 TEST(PlanPieces, PiecesOfALargeHeapStayWithin32Megabytes) {
   const Heap heap{1, 1, 10'000'000};
-  const std::vector<Piece> pieces = PlanPieces(heap, {});
+  const std::vector<Piece> pieces = PlanPieces(heap);
   ExpectEveryBlockOnce(pieces);
   for (const Piece& piece : pieces)
     ASSERT_LE(std::min(piece.past, heap.blocks) - piece.first, 4096);
 }
 
-TEST(PlanPieces, ARewrittenHeapStartsOver) {
-  const Heap heap{16384, 200, 1000};
-  const std::vector<ResolvedSpan> finished{{SpanOf(heap, {}), {5}}};
-  EXPECT_THAT(PlanPieces(heap, finished), IsEmpty());
-  ExpectEveryBlockOnce(PlanPieces({16384, 20, 1000}, finished));
+TEST(BlockCursor, ARewrittenHeapStartsOver) {
+  const std::vector<ResolvedSpan> finished{{SpanOf({16384, 200}, {0, 900}), {5}}};
+  EXPECT_EQ(BlockCursor({16384, 200}, 0, finished, false, kMiB).Next()->first, 900);
+  EXPECT_EQ(BlockCursor({16384, 20}, 0, finished, false, kMiB).Next()->first, 0);
 }
 
-TEST(PlanPieces, RestartsScanEveryBlockExactlyOnce) {
+TEST(BlockCursor, PiecesGrowOrShrinkToTheirSize) {
+  for (const uint64_t block_bytes : {100, 8192, 100'000, 5'000'000}) {
+    BlockCursor cursor({1, 1}, 0, {}, false, kMiB);
+    Piece piece;
+    for (int count = 0; count < 8; ++count) {
+      piece = *cursor.Next();
+      cursor.NoteRead({piece, 1'000'000, (piece.past - piece.first) * block_bytes});
+    }
+    EXPECT_NEAR(piece.past - piece.first, std::clamp<uint64_t>(kMiB / block_bytes, 1, 4096), 1);
+  }
+}
+
+TEST(BlockCursor, FirstScansRestartsAndRewindsSendEveryBlockExactlyOnce) {
   ForAll([] {
-    // One oid is a prefix of the other.
-    Heap heaps[] = {{16, 7}, {163, 7}};
-    std::vector<Piece> scanned[2];
+    const Heap heap{16, 7, static_cast<uint32_t>(Draw(0, 1200))};
+    std::vector<int> times(heap.blocks);
+    const auto count = [&](Piece piece) {
+      for (uint32_t block = piece.first; block < std::min(piece.past, heap.blocks); ++block) ++times[block];
+    };
+    // The other heap's OID starts like this one's.
     SpanFrontier spans(NodeSpan());
-    for (int attempt = 1; attempt <= 4; ++attempt) {
-      const std::vector<ResolvedSpan> saved = spans.Ahead();
-      for (const int table : {0, 1}) {
-        heaps[table].blocks = Draw(0, 1200);  // A heap grows and shrinks between attempts.
-        for (const Piece& piece : PlanPieces(heaps[table], saved)) {
-          if (attempt < 4 && DrawBool()) continue;
-          scanned[table].push_back(piece);
-          spans.Forward({SpanOf(heaps[table], piece), {DrawBool() ? attempt : 1}});
+    spans.Forward({SpanOf({163, 7}, {}), {1}});
+    for (const Piece& piece : PlanPieces(heap)) {
+      if (DrawBool()) continue;
+      count(piece);
+      spans.Forward({SpanOf(heap, piece), {1}});
+    }
+    const bool is_selective = DrawBool();
+    BlockCursor cursor(heap, 0, spans.Ahead(), is_selective, kMiB);
+    for (bool is_done = false; !is_done;) {
+      std::vector<Piece> open;
+      for (int left = Draw(1, 4); left > 0; --left) {
+        if (const auto piece = cursor.Next()) open.push_back(*piece);
+      }
+      ASSERT_FALSE(open.empty());
+      for (Piece piece : open) {
+        if (Draw(0, 5) == 5) {
+          DrawBool() ? cursor.Rewind(DrawBool()) : void(cursor = {heap, cursor.sent(), spans.Ahead(), is_selective, kMiB});
+          break;
         }
+        if (is_selective && DrawBool()) piece.past -= (piece.past - piece.first) / 2;
+        cursor.NoteRead({piece, heap.blocks, static_cast<uint64_t>(Draw(0, 2'000'000))});
+        count(piece);
+        is_done = cursor.NoteSent(piece);
       }
     }
-    for (const int table : {0, 1}) {
-      ExpectEveryBlockOnce(scanned[table]);
-      EXPECT_THAT(PlanPieces(heaps[table], spans.Ahead()), IsEmpty());
-    }
+    EXPECT_EQ(std::ranges::count(times, 1), heap.blocks);
   });
 }
 

@@ -15,7 +15,7 @@ namespace {
 constexpr auto kLives = std::to_array<std::string_view>(
     {"streaming", "backfilling", "joining", "adopted", "gone", "gap-ahead", "suspended"});
 constexpr auto kTableEvents = std::to_array<std::string_view>(
-    {"joined", "attached", "found-gone", "scan-owed", "snapshot-reached", "scanned", "gap-found",
+    {"joined", "attached", "found-gone", "scan-owed", "scan-begun", "scanned", "gap-found",
      "gap-reached", "restarted"});
 
 TEST(TableLife, Cases) {

@@ -10,6 +10,7 @@
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/stream/bulk_reader.h"
 #include "source/postgres/stream/gap.h"
+#include "source/postgres/admin/guard.h"
 
 namespace tidemark::pg {
 namespace {
@@ -59,6 +60,10 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   if (config.streams() && config.options.catch_up == CatchUp::kAuto) {
     TM_ASSIGN(const auto obstacle, BulkReader::FindObstacle(connection));
     if (obstacle) warnings.push_back(*obstacle);
+  }
+  if (config.owns_publication()) {
+    TM_ASSIGN(const auto advice, SuggestGuard(connection));
+    if (advice) warnings.push_back(*advice);
   }
   if (config.targets.items.empty()) {
     TM_ASSIGN(const auto listed, ListTables(connection, {}, true));

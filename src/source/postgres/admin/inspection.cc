@@ -44,12 +44,9 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
   }
   for (const auto& [free, setting] : {std::pair(server.Int(0, 2), "max_replication_slots"),
                                       std::pair(server.Int(0, 3), "max_wal_senders")}) {
-    if (free >= 2) continue;
-    (free < 1 ? problems : warnings)
-        .push_back(
-            {fmt::format("{} leaves room for {}; a feed needs one, and a second to resume a scan",
-                         setting, std::max<int64_t>(free, 0)),
-             fmt::format("raise {} and restart PostgreSQL, or drop an unused feed", setting)});
+    if (free >= 1) continue;
+    problems.push_back({fmt::format("{} leaves room for 0, and a feed needs one", setting),
+               fmt::format("raise {} and restart PostgreSQL, or drop an unused feed", setting)});
   }
   if (!server.Bool(0, 4)) {
     problems.push_back({fmt::format("{} has no replication rights", inspection.role),
@@ -252,8 +249,8 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
   }
   if (settings.Bool(0, 2)) {
     warnings.push_back(
-        {"idle_replication_slot_timeout is set, so a long first scan or pause loses the slot",
-         "set it above both, or to 0"});
+        {"idle_replication_slot_timeout is set, so a long pause loses the slot",
+         "set it above the longest pause, or to 0"});
   }
   const int version = connection.server_version();
   if (connection.has_other_hosts() && version < 170000) {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "source/postgres/config.h"
+#include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
 namespace {
@@ -16,8 +17,81 @@ constexpr const char* kLacksIdentity = R"(CASE relreplident
     ELSE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND indisvalid
       AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident)) END)";
 
-// A query for those of the tables `candidates` that are not safe to publish. Publishing a
-// partitioned table publishes all its partitions, even those that are created later.
+constexpr const char* kPublished =
+    "SELECT prrelid FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid "
+    "WHERE pubname = $1";
+
+Result<std::vector<std::string>> FindUnsafe(Connection& connection, const std::string& name, const char* narrowing = "") {
+  TM_ASSIGN(const Rows rows,
+            connection.Query(fmt::format("SELECT array_agg(top::regclass::text) FROM ({}) unsafe",
+                                         UnsafeAmong(std::string(kPublished) + narrowing)),
+                             {name}));
+  return rows.List(0, 0);
+}
+
+// Ends the open transaction as `outcome` says.
+Status Conclude(Connection& connection, const Status& outcome) {
+  if (outcome) return connection.Execute("COMMIT");
+  if (!outcome.error().stopped()) (void)connection.Execute("ROLLBACK");
+  return outcome;
+}
+
+// Begins a transaction, and locks `tables` as a change to a publication will. The tables are locked
+// before the publication, as in a migration that the guard acts on, so the two cannot deadlock.
+//
+// CREATE INDEX CONCURRENTLY may come to wait for a session that waits for it. So a wait for a user
+// ends before the server would look for a deadlock, and is then begun again. Autovacuum, though,
+// gives way only to a longer wait.
+Status BeginLocked(Connection& connection, const std::vector<std::string>& tables) {
+  std::vector<std::string> literals;
+  literals.reserve(tables.size());
+  for (const std::string& table : tables) literals.push_back(QuoteText(table));
+  TM_ASSIGN(const Rows lockable, connection.Query(fmt::format(R"(
+    SELECT oid, oid::regclass FROM pg_class
+    WHERE oid IN (SELECT to_regclass(name) FROM unnest(ARRAY[{}]) name)
+      AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE'))", Join(literals, ", "))));
+  std::vector<Oid> oids;
+  std::string lock;
+  for (int row = 0; row < lockable.size(); ++row) {
+    oids.push_back(lockable.Id(row, 0));
+    lock += fmt::format("LOCK ONLY {} IN SHARE UPDATE EXCLUSIVE MODE; ", lockable.View(row, 1));
+  }
+  for (const Instant deadline = MonotonicNow() + std::chrono::seconds(3);;) {
+    TM_ASSIGN(const auto blockers, FindBlockers(connection, oids, LockNeed::kPublish));
+    const Status locked = connection.Execute(
+        fmt::format("BEGIN; SET LOCAL lock_timeout = '{}'; {}SET LOCAL lock_timeout = '3s'",
+                    blockers.empty() ? "3s" : "300ms", lock));
+    if (locked || connection.sqlstate() != kLockTimeout || MonotonicNow() >= deadline) return locked;
+    TM_TRY(connection.Execute("ROLLBACK"));
+  }
+}
+
+Status AlterPublication(Connection& connection, const std::string& name, std::string_view verb,
+                        const std::vector<std::string>& tables) {
+  TM_TRY(BeginLocked(connection, tables));
+  return connection.Execute(fmt::format("ALTER PUBLICATION {} {} TABLE ONLY {}", QuoteName(name), verb,
+                                        Join(tables, ", ONLY ")));
+}
+
+Status Unpublish(Connection& connection, const std::string& name,
+                 const std::vector<std::string>& tables) {
+  return Conclude(connection, AlterPublication(connection, name, "DROP", tables));
+}
+
+Status PublishInTransaction(Connection& connection, const std::string& name,
+                            const std::vector<std::string>& tables) {
+  TM_TRY(AlterPublication(connection, name, "ADD", tables));
+  // Adding a table has locked it against any change of identity, so the answer holds until the
+  // commit.
+  TM_ASSIGN(const auto unsafe,
+            FindUnsafe(connection, name, " AND pg_publication_rel.xmin = pg_current_xact_id()::xid"));
+  if (unsafe.empty()) return {};
+  return Error{fmt::format("{} has just lost its replica identity", unsafe.front()),
+               "give it a primary key", Retry::kWithBackoff};
+}
+
+}  // namespace
+
 std::string UnsafeAmong(std::string_view candidates) {
   return fmt::format(R"(
       WITH RECURSIVE tree(top, member) AS (
@@ -30,48 +104,6 @@ std::string UnsafeAmong(std::string_view candidates) {
         ELSE {} END)",
                      candidates, kLacksIdentity);
 }
-
-constexpr const char* kPublished =
-    "SELECT prrelid FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid "
-    "WHERE pubname = $1";
-
-Result<std::vector<std::string>> FindUnsafe(Connection& connection, const std::string& name) {
-  TM_ASSIGN(const Rows rows,
-            connection.Query(fmt::format("SELECT array_agg(top::regclass::text) FROM ({}) unsafe",
-                                         UnsafeAmong(kPublished)),
-                             {name}));
-  return rows.List(0, 0);
-}
-
-// Ends the open transaction as `outcome` says.
-Status Conclude(Connection& connection, const Status& outcome) {
-  if (outcome) return connection.Execute("COMMIT");
-  if (!outcome.error().stopped()) (void)connection.Execute("ROLLBACK");
-  return outcome;
-}
-
-Status Unpublish(Connection& connection, const std::string& name,
-                 const std::vector<std::string>& tables) {
-  return Conclude(connection,
-                  connection.Execute(fmt::format("{}ALTER PUBLICATION {} DROP TABLE ONLY {}",
-                                                 kBeginWithLockTimeout, QuoteName(name),
-                                                 Join(tables, ", ONLY "))));
-}
-
-Status PublishInTransaction(Connection& connection, const std::string& name,
-                            const std::vector<std::string>& tables) {
-  TM_TRY(connection.Execute(fmt::format("{}ALTER PUBLICATION {} ADD TABLE ONLY {}",
-                                        kBeginWithLockTimeout, QuoteName(name),
-                                        Join(tables, ", ONLY "))));
-  // Adding a table has locked it against any change of identity, so the answer holds until the
-  // commit.
-  TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
-  if (unsafe.empty()) return {};
-  return Error{fmt::format("{} has just lost its replica identity", unsafe.front()),
-               "give it a primary key", Retry::kWithBackoff};
-}
-
-}  // namespace
 
 Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
                                                        const std::string& name) {
@@ -141,12 +173,26 @@ Status PublishRoots(Connection& connection, const std::string& name,
   return {};
 }
 
+Result<bool> HasUnsafe(Connection& connection, const std::string& name) {
+  TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
+  return !unsafe.empty();
+}
+
 Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name) {
   TM_ASSIGN(const auto unsafe, FindUnsafe(connection, name));
+  std::optional<Error> failure;
   for (const std::string& table : unsafe) {
-    TM_TRY(Unpublish(connection, name, {table}));
-    LogWarning("{} lost its replica identity; unpublished it, so that updates work again", table);
+    if (const Status done = Unpublish(connection, name, {table}); done) {
+      LogWarning("{} lost its replica identity; unpublished it, so that updates work again", table);
+    } else if (done.error().stopped()) {
+      return done.error();
+    } else if (!failure) {
+      failure = done.error().In(
+          fmt::format("{} has lost its replica identity, and its updates fail until it is unpublished", table));
+      failure->remedy = "tidemark guard unpublishes such a table at once";
+    }
   }
+  if (failure) return *failure;
   return !unsafe.empty();
 }
 

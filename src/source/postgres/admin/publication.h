@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <string_view>
 
 #include "source/postgres/catalog/queries.h"
 #include "source/postgres/config.h"
@@ -62,6 +63,11 @@ Status Publish(Connection& connection, const std::string& name,
 // only with one, since partitions inherit it.
 Status PublishRoots(Connection& connection, const std::string& name, const std::vector<Oid>& roots);
 
+// A query for those of the tables `candidates`, itself a query, that are not safe to publish.
+// Publishing a partitioned table publishes all its partitions, even those that are created later.
+std::string UnsafeAmong(std::string_view candidates);
+// Whether UnpublishUnsafe has work to do. It waits for no lock.
+Result<bool> HasUnsafe(Connection& connection, const std::string& name);
 // Takes out of our publication every table whose updates fail because the table is published.
 // Returns whether there was one.
 Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);

@@ -9,21 +9,21 @@ namespace {
 
 // The functions and catalogs that a feed uses, including the functions behind the system views.
 constexpr const char* kScanFunctions =
-    "pg_backend_pid,pg_blocking_pids,pg_control_system,pg_export_snapshot,pg_has_role,"
+    "pg_backend_pid,pg_get_expr,pg_blocking_pids,pg_control_system,pg_export_snapshot,pg_has_role,"
     "pg_is_in_recovery,pg_lock_status,pg_partition_ancestors,pg_postmaster_start_time,"
     "pg_relation_filenode,pg_relation_size,pg_get_replication_slots,pg_size_pretty,"
     "pg_current_wal_lsn,pg_advisory_lock_shared,pg_advisory_unlock_shared";
 constexpr const char* kStreamFunctions =
     ",pg_advisory_lock,pg_try_advisory_xact_lock,pg_current_wal_flush_lsn,"
-    "pg_current_wal_insert_lsn,pg_drop_replication_slot,pg_logical_emit_message,"
+    "pg_current_snapshot,pg_current_xact_id,pg_current_wal_insert_lsn,pg_drop_replication_slot,pg_logical_emit_message,"
     "pg_logical_slot_peek_binary_changes,pg_show_all_settings,pg_stat_get_activity,"
     "pg_stat_get_wal_senders,pg_terminate_backend";
 constexpr const char* kScanCatalogs =
     "pg_attribute,pg_class,pg_collation,pg_constraint,pg_database,pg_depend,pg_enum,pg_extension,"
-    "pg_index,pg_inherits,pg_language,pg_locks,pg_namespace,pg_partitioned_table,pg_proc,pg_range,"
+    "pg_index,pg_inherits,pg_language,pg_locks,pg_namespace,pg_opclass,pg_partitioned_table,pg_proc,pg_range,"
     "pg_replication_slots,pg_roles,pg_type";
 constexpr const char* kStreamCatalogs =
-    ",pg_amop,pg_description,pg_opclass,pg_operator,pg_publication,pg_publication_namespace,"
+    ",pg_amop,pg_description,pg_operator,pg_publication,pg_publication_namespace,"
     "pg_publication_rel,pg_settings,pg_stat_replication";
 
 // A streaming feed has a connection each for the catalog, the heartbeat, the stream and a scan.

@@ -76,26 +76,6 @@ Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const 
   return NewSlot{Lsn::Parse(created->View(0, 1)).value_or(Lsn{}), created->Text(0, 2)};
 }
 
-Result<bool> OpenWriters::HaveEnded(Connection& connection) {
-  constexpr const char* kOpen =
-      "SELECT array_agg(transactionid) FROM pg_locks WHERE locktype = 'transactionid' AND granted "
-      "AND ($1 = '' OR transactionid = ANY (nullif($1, '')::xid[]))";
-  const bool is_first = xids_.empty();
-  if (is_first) log_at_ = MonotonicNow() + 2s;
-  for (const Instant deadline = MonotonicNow() + (is_first ? 100ms : 0ms);;) {
-    TM_ASSIGN(const Rows open, connection.Query(kOpen, {xids_}));
-    xids_ = open.Text(0, 0);
-    if (xids_.empty()) return true;
-    if (MonotonicNow() >= deadline) break;
-    TM_TRY(Sleep(5ms, connection.stop()));
-  }
-  if (MonotonicNow() >= log_at_) {
-    LogBlockers(connection);
-    log_at_ = MonotonicNow() + 30s;
-  }
-  return false;
-}
-
 Result<bool> DropSlot(Connection& connection, const std::string& name, bool evict) {
   TM_CHECK(name.starts_with(kOwnPrefix));
   const Instant deadline = MonotonicNow() + (evict ? 10s : 1s);

@@ -38,20 +38,6 @@ struct NewSlot {
 Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
                            bool temporary);
 
-// Watches the open writing transactions, so that a caller can go on with other work while
-// CreateSlot would wait for long. For one thread.
-class OpenWriters {
- public:
-  // The first call notes the writing transactions that are open, and each call returns whether
-  // those have all ended. After a true result, the next call starts afresh. Later transactions do
-  // not count, since overlapping ones could put a slot off for ever.
-  Result<bool> HaveEnded(Connection& connection);
-
- private:
-  std::string xids_;
-  Instant log_at_;
-};
-
 // Returns whether the slot existed. With `evict`, first ends the session that holds the slot; the
 // caller must know that the session is left over from a dead process.
 Result<bool> DropSlot(Connection& connection, const std::string& name, bool evict);

@@ -4,17 +4,16 @@
 #include <array>
 
 #include "base/log.h"
+#include "source/postgres/catalog/bounds.h"
+#include "base/text.h"
 
 namespace tidemark::pg {
 namespace {
 
-// The leaf of `table` that has the OID and the attachment of `leaf`, or null. A table's leaves are
-// sorted by OID.
+// The leaf of `table` that has the OID and the attachment of `leaf`, or null.
 const WatchedLeaf* SameLeaf(const WatchedTable& table, const WatchedLeaf& leaf) {
-  const auto found = std::ranges::lower_bound(table.leaves, leaf.oid, {}, &WatchedLeaf::oid);
-  const bool is_same =
-      found != table.leaves.end() && found->oid == leaf.oid && found->attachment == leaf.attachment;
-  return is_same ? &*found : nullptr;
+  const WatchedLeaf* found = table.FindLeaf(leaf.oid);
+  return found != nullptr && found->attachment == leaf.attachment ? found : nullptr;
 }
 
 // Whether the column's existing values now read differently. A rewrite alone may be a VACUUM FULL,
@@ -71,8 +70,8 @@ class Applier {
     if (Restarts(altered, options_)) return {};
     for (const WatchedLeaf& leaf : table.leaves) {
       if (leaf.is_skipped() || !IsLost(leaf, altered)) continue;
-      const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
-      TM_TRY(Announce(Operation::kDrop, table.root(), name));
+      const std::string bounds = BoundsForNotice(table, leaf);
+      TM_TRY(Announce(Operation::kDrop, table.root(), CellsOfPartition(leaf, bounds)));
     }
     return {};
   }
@@ -91,12 +90,7 @@ class Applier {
       LogInfo("a schema change has altered the rows of {}, so they are sent again", table.name);
     }
     if (restarts || altered.change.alters_rows) table.lost_column = false;
-    // Up to this marker, changes to a partition that has left were sent as the table's, and the
-    // partition's drop comes after any rows that have taken its keys since. Only a default
-    // partition can hold such rows, so that one is scanned again.
-    const bool loses_leaf = std::ranges::any_of(table.leaves, [&](const WatchedLeaf& leaf) {
-      return !leaf.is_skipped() && IsLost(leaf, altered);
-    });
+    if (!restarts && !backfills) RescanDefaults(table, altered);
     std::vector<WatchedLeaf> leaves = live.leaves;
     for (WatchedLeaf& leaf : leaves) {
       const WatchedLeaf* known = restarts ? nullptr : SameLeaf(table, leaf);
@@ -109,9 +103,7 @@ class Applier {
         std::tie(leaf.membership, leaf.life, leaf.scan) =
             std::tie(known->membership, known->life, known->scan);
       }
-      if (known == nullptr || backfills ||
-          (loses_leaf && leaf.attachment.is_under_default_partition))
-        OweScan(leaf);
+      if (known == nullptr || backfills) OweScan(leaf);
     }
     for (const WatchedLeaf& leaf : table.leaves) {
       if (std::ranges::binary_search(live.leaves, leaf.oid, {}, &WatchedLeaf::oid)) continue;
@@ -149,6 +141,23 @@ class Applier {
  private:
   const WatchedTable& Table(Oid root) const { return tables_.catalog().tables.at(root); }
 
+  // Up to this marker, changes to a partition that has left were sent as the table's, and the
+  // partition's drop comes after any rows that have taken its keys since. Only a default partition
+  // can hold such rows, so its rows within the lost bounds are sent again.
+  void RescanDefaults(const WatchedTable& table, const AlteredTable& altered) {
+    const auto is_default = [](const WatchedLeaf& leaf) {
+      return leaf.attachment.is_under_default_partition;
+    };
+    if (std::ranges::none_of(altered.live.leaves, is_default)) return;
+    std::vector<std::string> conditions;
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (leaf.is_skipped() || !IsLost(leaf, altered)) continue;
+      const std::string condition = ConditionOfBounds(altered.live.shape, leaf.bounds);
+      conditions.push_back(condition.empty() ? "true" : condition);
+    }
+    if (!conditions.empty()) tables_.AddRescan({table.root(), tidemark::Join(conditions, " OR "), true});
+  }
+
   void OweScan(WatchedLeaf& leaf) {
     leaf.Apply(TableEvent::kScanOwed);
     leaf.scan = ++tables_.EditHeader().last_scan;
@@ -181,8 +190,8 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   for (const WatchedLeaf& leaf : known.leaves) {
     if (SameLeaf(live, leaf) != nullptr) continue;
     altered.lost.push_back(leaf.oid);
-    altered.restarts |= !leaf.is_skipped() && config.RestartsAtDrop(known.shape.topic);
   }
+  altered.restarts |= RestartsAtDrop(known, altered, config);
   TM_ASSIGN(const TableVersion old_shape, WithTypes(known.shape, types));
   TM_ASSIGN(const TableVersion shape, WithTypes(live.shape, types));
   altered.restarts |= ChangesKeyBytes(old_shape, shape, options);
@@ -214,6 +223,14 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   live.shape.version = known.shape.version;
   altered.live = std::move(live);
   return altered;
+}
+
+bool RestartsAtDrop(const WatchedTable& known, const AlteredTable& altered, const Config& config) {
+  return config.options.on_drop == OnRemoval::kEmit && std::ranges::any_of(altered.lost, [&](Oid oid) {
+    const WatchedLeaf* leaf = known.FindLeaf(oid);
+    return leaf != nullptr && !leaf->is_skipped() &&
+           !config.CanRemovePartition(known.shape.topic, BoundsForNotice(known, *leaf));
+  });
 }
 
 bool HoldsRowsBack(const AlteredTable& altered, const SourceOptions& options) {

@@ -12,6 +12,9 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
                              const std::set<Oid>& changed_types, const Config& config,
                              TypeCatalog& types);
 
+// Whether the table has to start over, since consumers cannot remove the rows of a lost partition.
+bool RestartsAtDrop(const WatchedTable& known, const AlteredTable& altered, const Config& config);
+
 // Whether the table's changes are to be skipped from now on, because it is about to start over and
 // the feed needs an exact copy. The copy could refuse those rows, and would lose them at the
 // truncate anyway.

@@ -32,6 +32,11 @@ Status PublishLeaves(Connection& connection, const Config& config,
 
 }  // namespace
 
+WatchedLeaf DescribeLeaf(const RelationInfo& leaf) {
+  return {.oid = leaf.oid, .schema = leaf.schema, .name = leaf.name, .attachment = leaf.attachment,
+          .filenode = leaf.filenode, .bounds = leaf.bounds};
+}
+
 Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,
                                    const std::string& database, const SourceOptions& options,
                                    TypeCatalog& types) {
@@ -57,7 +62,7 @@ Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definiti
     table.shape.key.push_back(column - table.shape.columns.begin());
   }
   for (const RelationInfo& leaf : tree.leaves) {
-    table.leaves.push_back({leaf.oid, leaf.schema, leaf.name, leaf.attachment, leaf.filenode});
+    table.leaves.push_back(DescribeLeaf(leaf));
   }
   return table;
 }

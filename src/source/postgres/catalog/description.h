@@ -11,6 +11,8 @@
 // Turns what the catalog says of tables into what a feed keeps of them.
 namespace tidemark::pg {
 
+WatchedLeaf DescribeLeaf(const RelationInfo& leaf);
+
 // Describes a table that owes no scan. `tree` must have a key, and `definitions` must include its
 // root.
 Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,

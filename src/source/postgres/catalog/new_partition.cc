@@ -70,9 +70,9 @@ Result<std::optional<NewPartition>> FindNewPartition(Connection& connection, con
     if (leaf == leaves.end()) break;
     if (!is_sure) return std::optional<NewPartition>();
     TM_ASSIGN(auto published, ReadMemberships(connection, config, {leaf->oid}));
-    return std::optional(NewPartition{member,
-                                      {leaf->oid, leaf->schema, leaf->name, leaf->attachment,
-                                       leaf->filenode, published[leaf->oid].id}});
+    NewPartition found{member, DescribeLeaf(*leaf)};
+    found.leaf.membership = published[leaf->oid].id;
+    return std::optional(std::move(found));
   }
   // An exact copy keeps no history, and would only have to remove a former partition's rows again.
   if (!catalog.streams_only_own ||

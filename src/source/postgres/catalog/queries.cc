@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "base/wait.h"
+#include "source/postgres/catalog/bounds.h"
 
 namespace tidemark::pg {
 namespace {
@@ -29,7 +30,19 @@ constexpr const char* kTreesQuery = R"(
          (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')) IS NOT FALSE,
          relrowsecurity AND row_security_active(c.oid), generated.stored, generated.virtual,
          relispartition, attachment,
-         (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')
+         (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
+    (SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid AND relispartition),
+    pg_get_expr(relpartbound, 0),
+    (SELECT attname FROM pg_partitioned_table
+       JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0]
+       JOIN pg_opclass class ON class.oid = partclass[0]
+       LEFT JOIN pg_collation sorting ON sorting.oid = partcollation[0]
+     WHERE relkind = 'p' AND partrelid = c.oid AND partnatts = 1 AND opcdefault
+       AND collisdeterministic IS NOT FALSE
+       AND (partstrat IN ('r', 'l')
+              AND atttypid = ANY ('{int2,int4,int8,numeric,date,timestamp,timestamptz,uuid}'::regtype[])
+            OR partstrat = 'l' AND (atttypid = ANY ('{bool,text,varchar}'::regtype[])
+              OR opcintype = 'anyenum'::regtype)))
 
   FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
   LEFT JOIN pg_index i ON indrelid = c.oid
@@ -100,7 +113,10 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
           .readable = rows.Bool(row, 15),
           .row_security = rows.Bool(row, 16),
           .stored_columns = rows.List(row, 17),
-          .virtual_columns = rows.List(row, 18)};
+          .virtual_columns = rows.List(row, 18),
+.parent = rows.Id(row, 22),
+.partition_bound = std::string(rows.View(row, 23)),
+.partition_column = rows.Text(row, 24)};
 }
 
 Result<std::string> SuggestTable(Connection& connection, const TableName& wanted) {
@@ -164,6 +180,7 @@ Result<std::map<Oid, TableTree>> ReadTrees(Connection& connection, const std::ve
   TM_ASSIGN(const Rows rows,
             connection.Query(std::string(kWithTree) + kTreesQuery, {OidArray(roots)}));
   std::map<Oid, TableTree> trees;
+  std::map<Oid, RelationInfo> partitioned;
   for (int row = 0; row < rows.size(); ++row) {
     const RelationInfo relation = ReadRelation(rows, row);
     TableTree& tree = trees[rows.Id(row, 0)];
@@ -172,7 +189,14 @@ Result<std::map<Oid, TableTree>> ReadTrees(Connection& connection, const std::ve
     } else {
       tree.descendants.push_back(relation.oid);
     }
-    if (!relation.is_partitioned()) tree.leaves.push_back(relation);
+    if (relation.is_partitioned()) {
+      partitioned[relation.oid] = relation;
+    } else {
+      tree.leaves.push_back(relation);
+    }
+  }
+  for (auto& [root, tree] : trees) {
+    for (RelationInfo& leaf : tree.leaves) leaf.bounds = ReadBounds(leaf, tree.root, partitioned);
   }
   return trees;
 }

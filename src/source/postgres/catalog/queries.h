@@ -54,6 +54,12 @@ struct RelationInfo {
   std::vector<std::string> stored_columns;  // Stored generated columns.
   std::vector<std::string> virtual_columns;
 
+  Oid parent = 0;               // The table whose partition this is.
+  std::string partition_bound;  // As CREATE TABLE has it.
+  // The one column that the table is partitioned by, if consumers can compare its values.
+  std::string partition_column;
+  std::string bounds;  // Set for the leaves of a TableTree. See bounds.h.
+
   bool is_partitioned() const { return kind == 'p'; }
 };
 

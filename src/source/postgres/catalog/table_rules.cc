@@ -43,7 +43,7 @@ void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findin
     note(LeafProblem(root, leaf, will_scan));
   }
   if (root.is_partitioned() &&
-      std::ranges::any_of(tree.leaves, [&](const RelationInfo& leaf) { return Fetches(leaf); })) {
+      std::ranges::any_of(tree.leaves, [&](const RelationInfo& leaf) { return Fetches(leaf, will_scan); })) {
     note(ReadProblem(root));
   }
 }
@@ -113,16 +113,20 @@ std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const Rel
   const std::string& name = leaf.sql_name;
   if (auto problem = ShapeProblem(root, leaf)) return problem;
   if (!config_.streams()) return ReadProblem(leaf);
-  if (config_.options.needs.old_rows == OldRows::kWhole && leaf.identity != 'f') {
-    return Error{
+  if (auto problem = needs_old_rows_ ? OldRowsProblem(leaf) : std::nullopt) return problem;
+  if (config_.owns_publication() && !leaf.owned) return NotOwned(root, leaf);
+  return will_scan || (Fetches(leaf, false) && !root.is_partitioned()) ? ReadProblem(leaf) : std::nullopt;
+}
+
+std::optional<Error> TableRules::OldRowsProblem(const RelationInfo& leaf) const {
+  if (config_.options.needs.old_rows != OldRows::kWhole || leaf.identity == 'f') return std::nullopt;
+  const std::string& name = leaf.sql_name;
+  return Error{
         fmt::format("{} needs whole old rows, which {} does not log",
                     config_.options.needs.old_rows_option, name),
         leaf.virtual_columns.empty()
             ? fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", name)
             : "leave out diff: with a virtual column, REPLICA IDENTITY FULL breaks updates"};
-  }
-  if (config_.owns_publication() && !leaf.owned) return NotOwned(root, leaf);
-  return will_scan || (Fetches(leaf) && !root.is_partitioned()) ? ReadProblem(leaf) : std::nullopt;
 }
 
 std::optional<Error> TableRules::MembershipProblem(const TableTree& tree,
@@ -172,9 +176,10 @@ std::vector<std::string> TableRules::LeftOut(const RelationInfo& relation) const
   return columns;
 }
 
-bool TableRules::Fetches(const RelationInfo& leaf) const {
-  return config_.streams() && config_.options.unchanged_values == UnchangedValues::kFetch &&
-         leaf.has_toast && leaf.identity != 'f';
+bool TableRules::Fetches(const RelationInfo& leaf, bool will_scan) const {
+  const UnchangedValues policy = config_.options.unchanged_values;
+  return config_.streams() && leaf.has_toast && leaf.identity != 'f' &&
+         (policy == UnchangedValues::kFetch || (policy == UnchangedValues::kOmit && will_scan));
 }
 
 }  // namespace tidemark::pg

@@ -17,6 +17,9 @@ class TableRules {
   TableRules(const Config& config, std::string role, bool with_stored_generated)
       : config_(config), role_(std::move(role)), with_stored_generated_(with_stored_generated) {}
 
+  // From now on, an OldRowsProblem is not among a leaf's problems.
+  void TolerateMissingOldRows() { needs_old_rows_ = false; }
+
   void Inspect(const TableTree& tree, bool will_scan, Findings& findings) const;
 
   // Why the feed could not key the changes of `leaf`, or why publishing it would do harm.
@@ -27,6 +30,7 @@ class TableRules {
   std::optional<Error> LeafProblem(const RelationInfo& root, const RelationInfo& leaf,
                                    bool will_scan) const;
 
+  std::optional<Error> OldRowsProblem(const RelationInfo& leaf) const;
   std::optional<Error> MembershipProblem(const TableTree& tree,
                                          std::map<Oid, Membership>& members) const;
 
@@ -35,11 +39,12 @@ class TableRules {
   Error NotOwned(const RelationInfo& root, const RelationInfo& relation) const;
   std::optional<Error> ReadProblem(const RelationInfo& relation) const;
   std::vector<std::string> LeftOut(const RelationInfo& relation) const;
-  bool Fetches(const RelationInfo& leaf) const;
+  bool Fetches(const RelationInfo& leaf, bool will_scan) const;
 
   const Config& config_;
   std::string role_;
   bool with_stored_generated_;
+  bool needs_old_rows_ = true;
 };
 
 }  // namespace tidemark::pg

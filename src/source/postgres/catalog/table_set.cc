@@ -52,15 +52,22 @@ std::vector<Oid> TableSet::LeavesToScan() const {
   std::vector<Oid> leaves;
   for (const auto& [root, table] : catalog_.tables) {
     for (const WatchedLeaf& leaf : table.leaves) {
-      if (leaf.owes_scan() && !table.has_gap() && !(IsNew(leaf.life) && leaf.membership == 0)) {
-        leaves.push_back(leaf.oid);
+      if (leaf.life == TableLife::kBackfilling && !table.has_gap()) {
+leaves.push_back(leaf.oid);
       }
     }
   }
   return leaves;
 }
 
+bool TableSet::AwaitsScan(const WatchedTable& table) const {
+  return std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan) ||
+         std::ranges::any_of(catalog_.rescans,
+                             [&](const auto& entry) { return entry.second.root == table.root(); });
+}
+
 bool TableSet::OwesScan() const {
+  if (std::ranges::any_of(catalog_.rescans, [](const auto& entry) { return entry.second.is_owed; })) return true;
   return std::ranges::any_of(catalog_.tables, [](const auto& entry) {
     return entry.second.has_gap() ||
            std::ranges::any_of(entry.second.leaves, &WatchedLeaf::owes_scan);
@@ -156,6 +163,31 @@ void TableSet::Apply(const std::vector<Oid>& leaves, TableEvent event) {
   }
 }
 
+void TableSet::OweScan(Oid root) {
+  for (WatchedLeaf& leaf : Edit(root).leaves) {
+    leaf.Apply(TableEvent::kScanOwed);
+    leaf.scan = ++EditHeader().last_scan;
+  }
+}
+
+void TableSet::AddRescan(Rescan rescan) {
+  const uint32_t number = ++EditHeader().last_scan;
+  catalog_.rescans[number] = std::move(rescan);
+  changed_rescans_.insert(number);
+  ++generation_;
+}
+
+Rescan& TableSet::EditRescan(uint32_t number) {
+  changed_rescans_.insert(number);
+  return catalog_.rescans.at(number);
+}
+
+void TableSet::RemoveRescan(uint32_t number) {
+  catalog_.rescans.erase(number);
+  changed_rescans_.insert(number);
+  ++generation_;
+}
+
 void TableSet::PutChanges(SourceState& state, bool all) {
   if (std::exchange(is_head_changed_, false) || all) PutHeader(catalog_, state);
   if (all) {
@@ -163,6 +195,8 @@ void TableSet::PutChanges(SourceState& state, bool all) {
   }
   for (const Oid root : changed_) PutTable(catalog_, root, state);
   changed_.clear();
+  for (const uint32_t number : changed_rescans_) PutRescan(catalog_, number, state);
+  changed_rescans_.clear();
 }
 
 }  // namespace tidemark::pg

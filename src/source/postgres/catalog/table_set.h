@@ -32,10 +32,12 @@ class TableSet {
   // Grows with each change to a table.
   uint64_t generation() const { return generation_; }
 
-  // The leaves that owe a scan and are ready for it: their table has no gap, and they are published
-  // if they are new.
+  // The leaves whose owed scans have begun, in tables that have no gap.
   std::vector<Oid> LeavesToScan() const;
+  // Whether consumers lack rows that a scan has yet to send.
   bool OwesScan() const;
+  // Whether the table has a scan or a rescan ahead of it.
+  bool AwaitsScan(const WatchedTable& table) const;
 
   // The table that is or holds `relation`, or null.
   const WatchedTable* Find(Oid relation) const;
@@ -59,6 +61,11 @@ class TableSet {
   void SetLeaves(Oid root, std::vector<WatchedLeaf> leaves);
 
   void Apply(const std::vector<Oid>& leaves, TableEvent event);
+  // Has every leaf of the table scanned from its start.
+  void OweScan(Oid root);
+  void AddRescan(Rescan rescan);
+  Rescan& EditRescan(uint32_t number);
+  void RemoveRescan(uint32_t number);
 
   // Adds to `state` what has changed since the last call, or with `all` everything.
   void PutChanges(SourceState& state, bool all = false);
@@ -69,6 +76,7 @@ class TableSet {
   FeedCatalog catalog_;
   bool is_head_changed_ = false;
   std::set<Oid> changed_;
+  std::set<uint32_t> changed_rescans_;
   uint64_t generation_ = 0;
   absl::flat_hash_map<Oid, Oid> roots_;  // By leaf.
   TypeCatalog types_;

@@ -6,6 +6,8 @@
 
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/catalog/description.h"
+#include "base/log.h"
+#include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
 namespace {
@@ -15,6 +17,8 @@ using namespace std::chrono_literals;
 constexpr Duration kCheapCheck = 10ms;
 constexpr int kRestFactor = 20;
 constexpr Duration kProblemLifetime = 5s;
+// A table that only a pattern has brought leaves after this long without a key.
+constexpr Duration kUnfitTimeMax = 60s;
 
 // A new label changes no value. Any other change to a type may.
 bool AltersValues(const std::set<std::string>& was, const std::set<std::string>& is) {
@@ -25,7 +29,7 @@ bool AltersValues(const std::set<std::string>& was, const std::set<std::string>&
 
 bool IsUnchanged(const WatchedTable& known, const WatchedTable& live) {
   const auto facts = [](const WatchedLeaf& leaf) {
-    return std::tie(leaf.oid, leaf.schema, leaf.name, leaf.attachment, leaf.filenode);
+    return std::tie(leaf.oid, leaf.schema, leaf.name, leaf.attachment, leaf.filenode, leaf.bounds);
   };
   return known.definition == live.definition && known.name == live.name &&
          std::ranges::equal(known.leaves, live.leaves, {}, facts, facts) &&
@@ -134,6 +138,11 @@ Status CatalogWatch::Judge(Reading& reading, Report& report) {
     if (std::ranges::binary_search(changes.left, root) || !reading.trees.contains(root)) continue;
     TM_TRY(JudgeStaying(table, reading, report));
   }
+  const auto is_gone = [&](const auto& entry) {
+    return !tables_.catalog().tables.contains(entry.first);
+  };
+  std::erase_if(unfit_since_, is_gone);
+  std::erase_if(warnings_, is_gone);
   TM_TRY(JudgeJoining(reading, report));
 
   std::set<Oid> types;
@@ -199,25 +208,10 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
       tables_.Edit(table.root()).leaves[index].membership = 0;
     }
   }
-  std::optional<Error> obstacle = table.has_gap() ? std::nullopt : FindGap(table, tree, reading);
-  if (obstacle) {
-    tables_.Edit(table.root()).Apply(TableEvent::kGapFound);
-    obstacle->remedy +=
-        " then resume the feed, and the table starts over with a truncate and a scan";
-  } else if (table.has_gap() || tree.root.key_ids != table.definition.key) {
-    obstacle = FindProblem(tree, reading);
-  } else {
-    TableTree joining{tree.root};
-    std::ranges::copy_if(tree.leaves, std::back_inserter(joining.leaves), [&](const auto& leaf) {
-      const auto known = std::ranges::lower_bound(table.leaves, leaf.oid, {}, &WatchedLeaf::oid);
-      return known == table.leaves.end() || known->oid != leaf.oid || IsNew(known->life);
-    });
-    if (!joining.leaves.empty()) obstacle = FindProblem(joining, reading);
-  }
-  if (obstacle) {
-    if (!report.obstacle) report.obstacle = obstacle;
-    return {};
-  }
+  if (const auto problem = FindTrouble(table, reading))
+    return NoteTrouble(table, *problem, reading, report);
+  unfit_since_.erase(table.root());
+
   std::set<std::string> defaulted;
   for (const RelationInfo& leaf : tree.leaves) {
     for (const Attribute& column : reading.definitions[leaf.oid].columns) {
@@ -239,6 +233,51 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
   return {};
 }
 
+// Also notes a gap, after which the table starts over once it has no trouble.
+std::optional<Error> CatalogWatch::FindTrouble(const WatchedTable& table, Reading& reading) {
+  const TableTree& tree = reading.trees.at(table.root());
+  if (const auto gap = table.has_gap() ? std::nullopt : FindGap(table, tree, reading)) {
+    LogWarning("{}; so the table will start over, with a truncate and a scan", gap->cause);
+    tables_.Edit(table.root()).Apply(TableEvent::kGapFound);
+  }
+  TableRules rules = Rules();
+  warnings_.erase(table.root());
+  if (table.has_gap() || tree.root.key_ids != table.definition.key)
+    return FindProblem(tree, rules, reading);
+
+  // A partition does not inherit its table's replica identity. Its inserts need no old rows, and
+  // the first change that does makes a gap.
+  rules.TolerateMissingOldRows();
+  TableTree joining{tree.root};
+  for (const RelationInfo& leaf : tree.leaves) {
+    if (auto problem = rules.OldRowsProblem(leaf)) warnings_.emplace(table.root(), *std::move(problem));
+    const WatchedLeaf* known = table.FindLeaf(leaf.oid);
+    if (known == nullptr || IsNew(known->life)) joining.leaves.push_back(leaf);
+  }
+  return joining.leaves.empty() ? std::nullopt : FindProblem(joining, rules, reading);
+}
+
+Status CatalogWatch::NoteTrouble(const WatchedTable& table, const Error& problem, Reading& reading,
+                                 Report& report) {
+  const Oid root = table.root();
+  const TableTree& tree = reading.trees.at(root);
+  // An exact copy could refuse the rows, and loses them anyway when the table starts over.
+  if (table.life == TableLife::kGapAhead && config_.options.needs.exact_copy)
+    tables_.Edit(root).Apply(TableEvent::kGapReached);
+  if (tables_.catalog().names.contains(table.shape.path) || !Rules().ShapeProblem(tree)) {
+    unfit_since_.erase(root);
+  } else if (MonotonicNow() >= unfit_since_.try_emplace(root, MonotonicNow()).first->second + kUnfitTimeMax) {
+    std::vector<Oid>& left = report.changes.left;
+    left.insert(std::ranges::upper_bound(left, root), root);
+    return {};
+  }
+  std::vector<Oid> relations = tree.descendants;
+  relations.push_back(root);
+  TM_ASSIGN(const auto blockers, FindBlockers(connection_, relations, LockNeed::kPublish));
+  report.troubles[root] = {tree.root.sql_name, problem, blockers.empty() ? 0 : blockers.begin()->second};
+  return {};
+}
+
 std::optional<Error> CatalogWatch::FindGap(const WatchedTable& table, const TableTree& tree,
                                            Reading& reading) const {
   for (const WatchedLeaf& leaf : table.leaves) {
@@ -248,9 +287,7 @@ std::optional<Error> CatalogWatch::FindGap(const WatchedTable& table, const Tabl
     const Membership& member = reading.members[leaf.oid];
     if (member.id == leaf.membership && !member.filtered) continue;
     return Error{fmt::format("{} was taken out of the publication {}, so changes may be missing",
-                             live->sql_name, config_.publication()),
-                 config_.owns_publication() ? "see that it has a replica identity;"
-                                            : "see that the whole table is published;"};
+                             live->sql_name, config_.publication())};
   }
   return std::nullopt;
 }
@@ -287,7 +324,7 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
     };
     // Skip a partition whose rows come with those of another of the feed's tables.
     if (partitions.contains(root) || std::ranges::any_of(tree->second.leaves, is_held)) continue;
-    std::optional<Error> problem = FindProblem(tree->second, reading);
+    std::optional<Error> problem = FindProblem(tree->second, Rules(), reading);
     if (problem && !is_named) verdicts_[root] = {reading.stamps.at(root), 0, problem};
     const std::string topic = config_.options.topics.Of(path);
     if (!problem && (topics.contains(topic) || !new_topics.insert(topic).second)) {
@@ -298,8 +335,8 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
       TM_ASSIGN(report.changes.joined.emplace_back(), Describe(tree->second, reading));
     } else if (!is_named) {
       missing.push_back(Skipped(*problem));
-    } else if (!report.obstacle) {
-      report.obstacle = problem->In("a new table cannot take its predecessor's place");
+    } else {
+      report.troubles[root] = {tree->second.root.sql_name, problem->In("a new table cannot take its predecessor's place")};
     }
   }
   for (const TablePath& path : vacant)
@@ -311,16 +348,17 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
     TM_ASSIGN(inheritors_, FindUnwatchedInheritors(connection_, config_.targets, watched));
   }
   missing.insert(missing.end(), inheritors_.begin(), inheritors_.end());
-  if (config_.missing_tables != nullptr) config_.missing_tables->Set(missing);
+  for (const auto& [root, warning] : warnings_) missing.push_back(warning);
+  if (config_.table_status != nullptr) config_.table_status->SetWarnings(missing);
   return {};
 }
 
-std::optional<Error> CatalogWatch::FindProblem(const TableTree& tree, Reading& reading) const {
+std::optional<Error> CatalogWatch::FindProblem(const TableTree& tree, const TableRules& rules, Reading& reading) const {
   Findings findings;
-  Rules().Inspect(tree, true, findings);
+  rules.Inspect(tree, true, findings);
   if (!findings.problems.empty()) return findings.problems.front();
   if (config_.owns_publication()) return std::nullopt;
-  return Rules().MembershipProblem(tree, reading.members);
+  return rules.MembershipProblem(tree, reading.members);
 }
 
 Result<WatchedTable> CatalogWatch::Describe(const TableTree& tree, Reading& reading) {

@@ -10,6 +10,7 @@
 #include "source/postgres/catalog/table_rules.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/config.h"
+#include "source/table_status.h"
 
 namespace tidemark::pg {
 
@@ -24,6 +25,8 @@ class CatalogWatch {
     CatalogChanges changes;
     std::optional<Error>
         obstacle;  // Why the feed must stop, once it has delivered what came before.
+    // The tables that cannot be followed as they are. `changes` says nothing of them.
+    std::map<Oid, TableTrouble> troubles;
   };
 
   CatalogWatch(Connection& connection, const Config& config, TableSet& tables)
@@ -68,10 +71,12 @@ class CatalogWatch {
   std::optional<Error> CheckPublication(const std::optional<PublicationInfo>& live);
   std::vector<Oid> FindLeaving(const Reading& reading) const;
   Status JudgeStaying(const WatchedTable& table, Reading& reading, Report& report);
+  std::optional<Error> FindTrouble(const WatchedTable& table, Reading& reading);
+  Status NoteTrouble(const WatchedTable& table, const Error& problem, Reading& reading, Report& report);
   std::optional<Error> FindGap(const WatchedTable& table, const TableTree& tree,
                                Reading& reading) const;
   Status JudgeJoining(Reading& reading, Report& report);
-  std::optional<Error> FindProblem(const TableTree& tree, Reading& reading) const;
+  std::optional<Error> FindProblem(const TableTree& tree, const TableRules& rules, Reading& reading) const;
   Result<WatchedTable> Describe(const TableTree& tree, Reading& reading);
   TableRules Rules() const;
 
@@ -81,6 +86,9 @@ class CatalogWatch {
   std::string role_;
   std::string database_;
   std::map<Oid, Verdict> verdicts_;
+  // When each table was first found to lack what a feed needs of its shape, such as a key.
+  std::map<Oid, Instant> unfit_since_;
+  std::map<Oid, Error> warnings_;  // By table.
   Duration rest_{};
   std::vector<Error> inheritors_;
   Instant inheritors_due_;

@@ -20,6 +20,28 @@ std::string ColumnList(const TableVersion& table) {
   return Join(names, ", ");
 }
 
+// Names and files are looked up as they are now, whatever the snapshot. A table that has been
+// rewritten since would scan as empty, and a name may have passed to another column.
+Result<bool> LockLeaf(Connection& connection, const PlannerPath& path, const TableVersion& table,
+ const RelationInfo& leaf, const std::vector<Attribute>& columns) {
+  const auto shape = connection.Query(path.WithPrelude(fmt::format(
+      "SELECT {} FROM ONLY {} LIMIT 0", ColumnList(table), leaf.sql_name)));
+  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return false;
+  if (!shape) return shape.error();
+
+  for (const Attribute& column : columns) {
+    const auto field = static_cast<int>(table.FindColumn(column.name).value_or(0));
+    if (PQftable(shape->get(), field) != leaf.oid ||
+        std::cmp_not_equal(PQftablecol(shape->get(), field), column.id)) {
+      return false;
+    }
+  }
+  TM_ASSIGN(const Rows file,
+            connection.Query("SELECT pg_catalog.pg_relation_filenode($1::pg_catalog.oid)",
+                             {std::to_string(leaf.oid)}));
+  return file.Id(0, 0) == leaf.filenode;
+}
+
 PieceReader::PieceReader(Connection& connection, const PlannerPath& path, std::string table,
                          Row row, std::function<Status()> lock, BatchWriter& out)
     : connection_(connection),
@@ -30,9 +52,9 @@ PieceReader::PieceReader(Connection& connection, const PlannerPath& path, std::s
       out_(out) {}
 
 // Rows come in ctid order, so the number of rows that arrived identifies the row that failed.
-Result<uint64_t> PieceReader::Read(Piece piece) {
+Result<uint64_t> PieceReader::Read(Piece piece, const std::string& filter) {
   for (std::string start = fmt::format(">= '({},0)'", piece.first);;) {
-    const std::string condition = fmt::format("ctid {} AND ctid < '({},0)'", start, piece.past);
+    const std::string condition = fmt::format("ctid {} AND ctid < '({},0)' AND {}", start, piece.past, filter);
     const uint64_t before = count_;
     const Status copied = Copy(condition);
     if (copied) return count_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "pg/connection.h"
@@ -11,6 +12,7 @@
 #include "row/table.h"
 #include "source/batch_writer.h"
 #include "source/postgres/scan/plan.h"
+#include "source/postgres/catalog/queries.h"
 
 namespace tidemark::pg {
 
@@ -23,8 +25,8 @@ class PieceReader {
   PieceReader(Connection& connection, const PlannerPath& path, std::string table, Row row,
               std::function<Status()> lock, BatchWriter& out);
 
-  // Returns the number of rows.
-  Result<uint64_t> Read(Piece piece);
+  // Returns the number of rows. `filter` is SQL that narrows them.
+  Result<uint64_t> Read(Piece piece, const std::string& filter = "true");
 
  private:
   std::string Select(const std::string& columns, const std::string& condition) const;
@@ -44,5 +46,10 @@ class PieceReader {
 
 // All the columns of `table`, as a SELECT lists them.
 std::string ColumnList(const TableVersion& table);
+
+// Locks `leaf` for reading, and returns whether it is still what the transaction's snapshot has.
+// `columns` are the leaf's in that snapshot. After false, roll back to a savepoint.
+Result<bool> LockLeaf(Connection& connection, const PlannerPath& path, const TableVersion& table,
+                      const RelationInfo& leaf, const std::vector<Attribute>& columns);
 
 }  // namespace tidemark::pg

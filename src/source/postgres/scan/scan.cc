@@ -1,263 +1,236 @@
 #include "source/postgres/scan/scan.h"
 
-#include <fmt/format.h>
-#include <libpq-fe.h>
-
 #include <algorithm>
-#include <set>
-#include <thread>
 #include <utility>
 
-#include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "pg/copy_text.h"
-#include "source/postgres/scan/piece_reader.h"
+#include "base/units.h"
+#include "source/postgres/scan/piece_worker.h"
+#include "source/table_status.h"
 
 namespace tidemark::pg {
 namespace {
 
-using namespace std::chrono_literals;
+Heap HeapOf(const WatchedLeaf& leaf) { return {.oid = leaf.oid, .filenode = leaf.filenode, .scan = leaf.scan}; }
 
-Error Altered(std::string_view table) {
-  return {fmt::format("{} was altered or rewritten during its scan", table), "start the scan again",
-          Retry::kWithBackoff};
-}
+class LeafScan final : public Scan {
+ public:
+  LeafScan(TableSet& tables, BlockCursor cursor) : tables_(tables), cursor_(std::move(cursor)) {}
+
+  bool is_wanted() const override {
+    const WatchedTable* table = tables_.Find(cursor_.heap().oid);
+    const WatchedLeaf* leaf = table == nullptr ? nullptr : table->FindLeaf(cursor_.heap().oid);
+    return leaf != nullptr && !table->has_gap() && leaf->life == TableLife::kBackfilling &&
+           HeapOf(*leaf) == cursor_.heap();
+  }
+
+  std::optional<PieceRequest> Next() override {
+    const std::optional<Piece> piece = cursor_.Next();
+    if (!piece) return std::nullopt;
+    return ByBlocks{cursor_.heap(), *piece};
+  }
+
+  void NoteRead(const PieceRead& read) override {
+    cursor_.NoteRead(read.reading);
+    if (std::exchange(block_bytes_, read.block_bytes) != 0) return;
+    const auto [done, total] = extent();
+    if (total < kMiB) return;
+    LogInfo("scanning {} of {} in {}", FormatBytes(total - done), FormatBytes(total), read.table->topic);
+  }
+
+  void NoteSent(const PieceRead& read, SourceState& state) override {
+    const Heap& heap = cursor_.heap();
+    const bool is_done = cursor_.NoteSent(read.reading.piece);
+    PutScanPlace({heap.oid, heap.filenode, heap.scan, is_done ? 0 : cursor_.sent()}, state);
+    if (is_done) tables_.Apply({heap.oid}, TableEvent::kScanned);
+  }
+
+  void Rewind() override { cursor_.Rewind(false); }
+
+  bool Recover(const PieceRead& /*failed*/) override {
+    cursor_.Rewind(true);
+    return false;
+  }
+
+  Extent extent() const override {
+    const uint64_t blocks = cursor_.blocks().value_or(0);
+    return {(blocks - cursor_.CountLeft()) * block_bytes_, blocks * block_bytes_};
+  }
+
+ private:
+  TableSet& tables_;
+  BlockCursor cursor_;
+  uint64_t block_bytes_ = 0;
+};
+
+class TableRescan final : public Scan {
+ public:
+  TableRescan(const Config& config, TableSet& tables, uint32_t number)
+      : config_(config), tables_(tables), number_(number), is_owed_(rescan().is_owed) {}
+
+  bool is_wanted() const override { return tables_.catalog().rescans.contains(number_); }
+
+  std::optional<PieceRequest> Next() override {
+    if (table().has_gap()) return std::nullopt;
+    if (rescan().sweeps && config_.copy_reader != nullptr) {
+      if (std::exchange(is_sweeping_, true)) return std::nullopt;
+      return ByCopy{rescan().condition, ParseHex(rescan().swept).value_or("")};
+    }
+    if (!cursor_ && !BeginLeaf()) return std::nullopt;
+    const std::optional<Piece> piece = cursor_->Next();
+    if (!piece) return std::nullopt;
+    return ByBlocks{cursor_->heap(), *piece, rescan().condition};
+  }
+
+  void NoteRead(const PieceRead& read) override {
+    if (!cursor_) return;
+    cursor_->NoteRead(read.reading);
+    leaf_bytes_ = std::max<uint64_t>(cursor_->blocks().value_or(0), 1) * read.block_bytes;
+  }
+
+  void NoteSent(const PieceRead& read, SourceState& /*state*/) override {
+    Rescan& saved = tables_.EditRescan(number_);
+    if (std::exchange(is_sweeping_, false)) {
+      saved.sweeps = !read.next.empty();
+      saved.swept.clear();
+      AppendHex(read.next, saved.swept);
+    } else if (cursor_->NoteSent(read.reading.piece)) {
+      saved.place = {.leaf = cursor_->heap().oid + 1};
+      BeginLeaf();
+    } else {
+      saved.place.block = cursor_->sent();
+    }
+  }
+
+  // The leaf may have been rewritten, or have left.
+  void Rewind() override {
+    is_sweeping_ = false;
+    const WatchedLeaf* leaf = cursor_ && is_wanted() ? table().FindLeaf(cursor_->heap().oid) : nullptr;
+    if (leaf != nullptr && !IsNew(leaf->life) && leaf->filenode == cursor_->heap().filenode) return cursor_->Rewind(false);
+    cursor_.reset();
+  }
+
+  // Nothing can mend a condition, such as one whose column is gone. A missing right can be granted.
+  bool Recover(const PieceRead& failed) override {
+    is_sweeping_ = false;
+    if (cursor_) cursor_->Rewind(true);
+    const Error& error = failed.status.error();
+    if (!error.is_permanent() || error.sqlstate == kNoPrivilege) return false;
+    if (!is_owed_) {
+      config_.table_status->NoteFailedRescan(table().name, error);
+      tables_.RemoveRescan(number_);
+      return true;
+    }
+    cursor_.reset();
+    return !std::exchange(tables_.EditRescan(number_).condition, "").empty();
+  }
+
+  bool is_owed() const override { return is_owed_; }
+
+  // Every leaf counts as large as the present one.
+  Extent extent() const override {
+    const uint64_t blocks = cursor_ ? cursor_->blocks().value_or(0) : 0;
+    const uint64_t done = blocks == 0 ? 0 : leaf_bytes_ / blocks * (blocks - cursor_->CountLeft());
+    return {leaves_before_ * leaf_bytes_ + done, std::max<uint64_t>(leaves_, 1) * leaf_bytes_};
+  }
+
+ private:
+  const Rescan& rescan() const { return tables_.catalog().rescans.at(number_); }
+  const WatchedTable& table() const { return tables_.catalog().tables.at(rescan().root); }
+
+  // Returns false, and ends the rescan, if no leaf is left. A new leaf has a scan of its own.
+  bool BeginLeaf() {
+    ScanPlace& place = tables_.EditRescan(number_).place;
+    cursor_.reset();
+    leaves_ = leaves_before_ = 0;
+    for (const WatchedLeaf& leaf : table().leaves) {
+      if (IsNew(leaf.life) || (is_owed_ && !leaf.attachment.is_under_default_partition)) continue;
+      ++leaves_;
+      leaves_before_ += leaf.oid < place.leaf ? 1 : 0;
+      if (cursor_ || leaf.oid < place.leaf) continue;
+      if (leaf.oid != place.leaf || leaf.filenode != place.filenode) place = {leaf.oid, leaf.filenode};
+      cursor_.emplace(HeapOf(leaf), place.block, std::vector<ResolvedSpan>(), !rescan().condition.empty(), PieceBytes(config_));
+    }
+    if (cursor_) return true;
+    if (!is_owed_) LogInfo("the rescan of {} is done", table().name);
+    tables_.RemoveRescan(number_);
+    return false;
+  }
+
+  const Config& config_;
+  TableSet& tables_;
+  const uint32_t number_;
+  const bool is_owed_;
+  bool is_sweeping_ = false;  // A piece of the sweep is open.
+  std::optional<BlockCursor> cursor_;
+  uint64_t leaves_ = 0;
+  uint64_t leaves_before_ = 0;
+  uint64_t leaf_bytes_ = 1;
+};
+
+class KeyScan final : public Scan {
+ public:
+  KeyScan(OwedKeys& owed, const TableSet& tables, Oid root) : owed_(owed), tables_(tables), root_(root) {}
+
+  bool is_wanted() const override { return owed_.HasTable(root_) && !owed_.HasTooMany(root_); }
+
+  std::optional<PieceRequest> Next() override {
+    if (std::exchange(is_open_, true)) return std::nullopt;
+    return ByKeys{owed_.FirstKeys(root_, count_)};
+  }
+
+  // The stream has the delete of a row that is gone.
+  bool Admit(const Row& row, SourceState& state) override {
+    JoinKey(*row.table, row.cells, key_);
+    return owed_.Remove(root_, key_, &state) && row.operation != Operation::kDelete;
+  }
+
+  void NoteSent(const PieceRead& /*read*/, SourceState& /*state*/) override {
+    is_open_ = false;
+    count_ = std::min<size_t>(2 * count_, 256);
+  }
+
+  void Rewind() override { is_open_ = false; }
+
+  // No read will ever give a value that the server cannot send. Single keys find its row.
+  bool Recover(const PieceRead& failed) override {
+    is_open_ = false;
+    if (!failed.has_unsendable_value) return false;
+    count_ = 1;
+    const std::vector<std::string>& keys = std::get<ByKeys>(failed.request).keys;
+    if (keys.size() > 1) return true;
+    LogWarning("a large value of {} stays unavailable: {}", tables_.Find(root_)->name,
+               failed.status.error().cause);
+    owed_.Remove(root_, keys.front());
+    return true;
+  }
+
+ private:
+  OwedKeys& owed_;
+  const TableSet& tables_;
+  const Oid root_;
+  bool is_open_ = false;
+  size_t count_ = 8;
+  std::string key_;
+};
 
 }  // namespace
 
-Result<std::unique_ptr<Scan>> Scan::Open(const Config& config, const std::string& snapshot,
-                                         TableSet& tables,
-                                         const std::vector<ResolvedSpan>& finished,
-                                         const std::stop_token& stop) {
-  std::unique_ptr<Scan> scan(new Scan(config, tables, stop));
-  TM_TRY(scan->AddConnection(snapshot));
-  TM_TRY(scan->Plan(finished));
-  std::string shared = snapshot;
-  if (shared.empty()) {
-    TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
-    shared = exported.Text(0, 0);
-  }
-  // Use one connection if the feed needs partial commits, which are possible only when no piece is
-  // half sent, or behind a pooler, which may have no more connections.
-  const size_t workers =
-      config.options.needs.partial_commits || scan->connections_.front().is_pooled()
-          ? 1
-          : std::clamp(std::thread::hardware_concurrency(), 2U, 4U);
-  while (scan->connections_.size() < std::min(workers, scan->tasks_.size())) {
-    const Status added = scan->AddConnection(shared);
-    if (added) continue;
-    if (added.error().stopped()) return added.error();
-    LogWarning("scanning with {} connections: {}", scan->connections_.size(), added.error().cause);
-    break;
-  }
-  return scan;
+std::unique_ptr<Scan> MakeLeafScan(const Config& config, TableSet& tables, Oid leaf,
+                                   const ScanPlace& place, const std::vector<ResolvedSpan>& finished) {
+  const Heap heap = HeapOf(*tables.Find(leaf)->FindLeaf(leaf));
+  const bool goes_on = place.filenode == heap.filenode && place.scan == heap.scan;
+  return std::make_unique<LeafScan>(
+      tables, BlockCursor(heap, goes_on ? place.block : 0, finished, false, PieceBytes(config)));
 }
 
-Status Scan::AddConnection(const std::string& snapshot) {
-  TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop_.token()));
-  auto begun = connection.Execute(
-      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
-      (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)));
-  if (!begun) {
-    // The snapshot has ended with its exporter's session, so retry. Each version of PostgreSQL has
-    // its own error code for that.
-    if (begun.error().is_permanent() && !snapshot.empty())
-      begun.error().retry = Retry::kWithBackoff;
-    return begun.error();
-  }
-  TM_ASSIGN(const Rows backend, connection.Query("SELECT pg_backend_pid()"));
-  backends_.push_back(backend.Id(0, 0));
-  connections_.push_back(std::move(connection));
-  return {};
+std::unique_ptr<Scan> MakeRescan(const Config& config, TableSet& tables, uint32_t number) {
+  return std::make_unique<TableRescan>(config, tables, number);
 }
 
-Status Scan::Plan(const std::vector<ResolvedSpan>& finished) {
-  Connection& connection = connections_.front();
-  std::vector<Oid> oids = tables_.LeavesToScan();
-  TM_ASSIGN(const Rows sizes, connection.Query("SELECT leaf, pg_relation_size(leaf) / block, block "
-                                               "FROM unnest($1::oid[]) leaf, "
-                                               "CAST(current_setting('block_size') AS int) block",
-                                               {OidArray(oids)}));
-  TM_ASSIGN(path_, PlannerPath::Read(connection));
-  std::set<Oid> roots;
-  for (const Oid oid : oids) roots.insert(tables_.Find(oid)->root());
-  for (const auto& [root, table] : tables_.catalog().tables) {
-    if (!config_.streams()) roots.insert(root);
-  }
-  TM_ASSIGN(auto trees, ReadTrees(connection, {roots.begin(), roots.end()}));
-  oids.insert(oids.end(), roots.begin(), roots.end());
-  TM_ASSIGN(definitions_,
-            ReadDefinitions(connection, oids, tables_.catalog().with_stored_generated));
-  // With no stream to follow, a partition that is newer than the feed's list would never join.
-  for (const auto& [root, tree] : trees) {
-    if (tree.leaves.size() != tables_.Find(root)->leaves.size())
-      TM_TRY(Overtaken(tree.root.sql_name));
-  }
-  for (int row = 0; row < sizes.size(); ++row) {
-    const Oid oid = sizes.Id(row, 0);
-    const WatchedTable& table = *tables_.Find(oid);
-    const WatchedLeaf& known = *std::ranges::find(table.leaves, oid, &WatchedLeaf::oid);
-    const TableTree& tree = trees[table.root()];
-    const auto relation = std::ranges::find(tree.leaves, oid, &RelationInfo::oid);
-    if (relation == tree.leaves.end() || relation->attachment != known.attachment ||
-        tree.root.key_ids != table.definition.key) {
-      TM_TRY(Overtaken(table.name));
-      continue;
-    }
-    block_bytes_ = sizes.Int(row, 2);
-    const Heap heap{oid, relation->filenode, sizes.Id(row, 1), known.scan};
-    // A row that an update has moved into a finished piece comes through the stream alone. If the
-    // stream omits one of its values, only a whole new scan sends that value.
-    const bool redo = config_.options.unchanged_values == UnchangedValues::kOmit &&
-                      relation->has_toast && relation->identity != 'f';
-    for (const Piece piece : redo ? PlanPieces(heap, {}) : PlanPieces(heap, finished)) {
-      tasks_.push_back({leaves_.size(), piece});
-    }
-    leaves_.emplace_back(*relation, table.root(), heap);
-  }
-  return {};
-}
-
-// DDL that overtakes a scan is an error only for a scan-only feed. A feed with a stream finds the
-// DDL, and scans the table afterwards.
-Status Scan::Overtaken(std::string_view table) const {
-  return config_.streams() ? Status() : Altered(table);
-}
-
-std::vector<Oid> Scan::Leaves() const {
-  std::vector<Oid> oids;
-  oids.reserve(leaves_.size());
-  for (const Leaf& leaf : leaves_) oids.push_back(leaf.heap.oid);
-  return oids;
-}
-
-Result<size_t> Scan::Run(Position at, Connection& observer, EventWriter& out,
-                         ScanProgress& progress) {
-  uint64_t bytes = 0;
-  for (Leaf& leaf : leaves_) {
-    TM_ASSIGN(leaf.table, tables_.Latest(leaf.root));
-    leaf.is_overtaken = !HasColumns(*leaf.table, definitions_[leaf.root].columns);
-    if (leaf.is_overtaken) TM_TRY(Overtaken(leaf.relation.sql_name));
-    bytes += leaf.heap.blocks * block_bytes_;
-  }
-  uint64_t bytes_left = 0;
-  for (const Task& task : tasks_) bytes_left += BytesOf(task);
-  LogInfo("scanning {} of {}", FormatBytes(bytes_left), FormatBytes(bytes));
-  progress.rows = 0;
-  progress.bytes_done = bytes - bytes_left;
-  progress.bytes_total = bytes;
-
-  std::vector<Status> outcomes(connections_.size() + 1);
-  {
-    const std::jthread watcher([&](const std::stop_token& done) {
-      outcomes.back() = Contained([&] { return WatchLocks(observer, done); });
-      if (!outcomes.back() && !done.stop_requested()) stop_.Stop();
-    });
-    std::vector<std::jthread> workers;
-    workers.reserve(connections_.size());
-    for (size_t worker = 0; worker < connections_.size(); ++worker) {
-      workers.emplace_back([&, worker] {
-        outcomes[worker] = Contained([&] { return Work(connections_[worker], at, out, progress); });
-        if (!outcomes[worker]) stop_.Stop();
-      });
-    }
-  }
-  progress.bytes_total = 0;
-  connections_.clear();
-  for (const Status& outcome : outcomes) {
-    if (!outcome && !outcome.error().stopped()) return outcome.error().In("the scan failed");
-  }
-  if (stop_.token().stop_requested()) return Stopped();
-  LogInfo("scanned {} rows", progress.rows.load());
-  std::vector<Oid> scanned;
-  for (const Leaf& leaf : leaves_) {
-    if (!leaf.is_overtaken) scanned.push_back(leaf.heap.oid);
-  }
-  tables_.Apply(scanned, TableEvent::kScanned);
-  return scanned.size();
-}
-
-Status Scan::Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress) {
-  BatchWriter writer(out, stop_.token());
-  TM_TRY(connection.Execute("SAVEPOINT unlocked"));
-  for (size_t next = next_task_++; next < tasks_.size(); next = next_task_++) {
-    const Task& task = tasks_[next];
-    Leaf& leaf = leaves_[task.leaf];
-    if (leaf.is_overtaken) continue;
-    TM_ASSIGN(const bool is_unchanged, Lock(connection, leaf));
-    if (!is_unchanged) {
-      leaf.is_overtaken = true;
-      TM_TRY(Overtaken(leaf.relation.sql_name));
-      TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
-      continue;
-    }
-    const auto lock_again = [&]() -> Status {
-      TM_ASSIGN(const bool is_same, Lock(connection, leaf));
-      return is_same ? Status() : Altered(leaf.relation.sql_name);
-    };
-    Row row{.operation = Operation::kScan, .timestamp = at.clock, .table = leaf.table};
-    if (config_.options.needs.log_positions) row.place.lsn = at.lsn.value;
-    TM_ASSIGN(const uint64_t rows,
-              PieceReader(connection, path_, leaf.relation.sql_name, row, lock_again, writer)
-                  .Read(task.piece));
-    TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
-    TM_TRY(writer.Flush({.resolved = {{SpanOf(leaf.heap, task.piece), at.clock}}}));
-    progress.rows += rows;
-    progress.bytes_done += BytesOf(task);
-  }
-  return {};
-}
-
-// Names and files are looked up as they are now, whatever the snapshot. A table that has been
-// rewritten since would scan as empty, and a name may have passed to another column.
-Result<bool> Scan::Lock(Connection& connection, const Leaf& leaf) const {
-  const auto shape = connection.Query(path_.WithPrelude(fmt::format(
-      "SELECT {} FROM ONLY {} LIMIT 0", ColumnList(*leaf.table), leaf.relation.sql_name)));
-  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return false;
-  if (!shape) return shape.error();
-
-  for (const Attribute& column : definitions_.at(leaf.heap.oid).columns) {
-    const auto field = static_cast<int>(leaf.table->FindColumn(column.name).value_or(0));
-    if (PQftable(shape->get(), field) != leaf.heap.oid ||
-        std::cmp_not_equal(PQftablecol(shape->get(), field), column.id)) {
-      return false;
-    }
-  }
-  TM_ASSIGN(const Rows file,
-            connection.Query("SELECT pg_catalog.pg_relation_filenode($1::pg_catalog.oid)",
-                             {std::to_string(leaf.heap.oid)}));
-  return file.Id(0, 0) == leaf.heap.filenode;
-}
-
-// Fails the scan once it has blocked another session for seconds. A piece that waits for a stalled
-// sink keeps its lock. DDL would wait for that lock, and all the application's queries would queue
-// behind the DDL.
-Status Scan::WatchLocks(Connection& observer, const std::stop_token& done) const {
-  constexpr int kSecondsMax = 3;
-  // Opened by this thread, since a pooler may keep its query waiting until the scan is done.
-  std::optional<Connection> own;
-  for (int seconds = 0; Sleep(1s, done);) {
-    if (observer.is_pooled() && !own) {
-      TM_ASSIGN(own, config_.Connect(Connection::Mode::kSql, done));
-    }
-    TM_ASSIGN(const Rows waiting,
-              (own ? *own : observer)
-                  .Query("SELECT pid FROM pg_locks WHERE CASE WHEN NOT granted THEN "
-                         "pg_blocking_pids(pid) && $1::int[] END",
-                         {OidArray(backends_)}));
-    seconds = waiting.size() == 0 ? 0 : seconds + 1;
-    if (seconds < kSecondsMax) continue;
-    return Error{
-        fmt::format("it gave way to process {}, which waits for its lock", waiting.View(0, 0)),
-        "start the scan again", Retry::kWithBackoff};
-  }
-  return {};
-}
-
-uint64_t Scan::BytesOf(const Task& task) const {
-  const uint32_t blocks = leaves_[task.leaf].heap.blocks;
-  return (std::min(task.piece.past, blocks) - std::min(task.piece.first, blocks)) * block_bytes_;
+std::unique_ptr<Scan> MakeKeyScan(OwedKeys& owed, const TableSet& tables, Oid root) {
+  return std::make_unique<KeyScan>(owed, tables, root);
 }
 
 }  // namespace tidemark::pg

@@ -15,6 +15,7 @@
 #include "row/matching_column.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/stream/heartbeat.h"
+#include "source/postgres/catalog/bounds.h"
 
 namespace tidemark::pg {
 namespace {
@@ -59,24 +60,23 @@ bool Ticks(const PgoutputMessage& message) {
 
 }  // namespace
 
-ChangeReader::ChangeReader(const Config& config, Position from, LogStream& stream, TableSet& tables,
-                           CatalogWatch& watch, Connection& catalog, EventWriter& out)
-    : config_(config),
-      stream_(stream),
-      tables_(tables),
-      watch_(watch),
-      out_(out),
-      stop_(catalog.stop()),
+ChangeReader::ChangeReader(const Parts& parts, Position from)
+    : config_(parts.config),
+      stream_(parts.stream),
+      tables_(parts.tables),
+      watch_(parts.watch),
+      heartbeats_(parts.heartbeat),
+      pieces_(parts.pieces),
+      stop_(parts.catalog.stop()),
       clock_(from.clock),
-      binder_(catalog, config, tables),
+      binder_(parts.catalog, config_, tables_),
       on_new_shape_(std::bind_front(&ChangeReader::OnNewShape, this)),
-      merger_(config.transaction_space, config.options.needs.old_rows != OldRows::kNone,
-              !config.options.needs.each_change),
+      merger_(config_.transaction_space, config_.options.needs.old_rows != OldRows::kNone,
+              !config_.options.needs.each_change),
       position_(from),
-      fetcher_(catalog) {}
+      fetcher_(config_, parts.catalog, tables_, parts.heartbeat, parts.owed, parts.out) {}
 
-Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(std::optional<Lsn> limit,
-                                                            Instant deadline) {
+Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(Instant deadline) {
   heartbeat_.clear();
   while (true) {
     TM_ASSIGN(const auto bytes, NextMessage(deadline));
@@ -105,7 +105,7 @@ Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(std::optional<Lsn> l
       is_open_ = true;
       clock_.Begin(begin->commit_nanos);
       stream_.NoteCommitTime(begin->commit_nanos);
-      if (limit && begin->commit_lsn >= *limit) return Outcome::kAtLimit;
+      
     } else if (const auto* commit = std::get_if<Commit>(&message)) {
       is_open_ = false;
       stream_.NoteCommit(commit->end_lsn);
@@ -133,6 +133,7 @@ Result<std::optional<std::string_view>> ChangeReader::NextMessage(Instant deadli
 }
 
 Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
+  pieces_.NoteTransaction(open_.xid);
   TM_ASSIGN(const Binding* binding, binder_.BindingFor(change, open_.xid, on_new_shape_));
   const TableVersion* table = binding->table;
   if (table == nullptr) return {};
@@ -145,7 +146,7 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
   if (config_.options.needs.log_positions) {
     place = {stream_.message_lsn().value, position_.lsn.value, open_.xid};
   }
-  return merger_.Add({.operation = change.operation,
+  Row row{.operation = change.operation,
                       .timestamp = timestamp,
                       .table = table,
                       .cells = Arrange(change.new_cells, *binding, new_cells_),
@@ -154,13 +155,18 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
                                     ? Arrange(change.old_cells, *binding, old_cells_)
                                     : KeyAlone(change.old_cells, *binding, old_cells_),
                       .place = place,
-                      .awaits_scan = binding->awaits_scan},
-                     change.relation_oid);
+                      .awaits_scan = binding->awaits_scan};
+  pieces_.NoteChange(row);
+  fetcher_.Prepare(row, open_.xid);
+  return merger_.Add(row, change.relation_oid);
 }
 
 // The message lists leaves. A whole table counts as truncated if the list has every leaf that
 // consumers have rows of.
 Status ChangeReader::OnTruncate(const Truncate& truncate) {
+  for (const Oid leaf : truncate.relation_oids) {
+    if (const WatchedTable* table = tables_.Find(leaf)) pieces_.Void(table->root());
+  }
   if (config_.options.on_truncate == OnRemoval::kIgnore) return {};
   const std::set listed(truncate.relation_oids.begin(), truncate.relation_oids.end());
   std::map<Oid, const WatchedTable*> hit;
@@ -181,16 +187,21 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
       TM_TRY(AddNotice(notice, root));
       continue;
     }
-    if (config_.whole_topics.contains(table->shape.topic) &&
-        config_.options.on_truncate == OnRemoval::kEmit) {
+    std::vector<std::pair<const WatchedLeaf*, std::string>> emptied;
+    bool is_removable = true;
+    for (const WatchedLeaf& leaf : table->leaves) {
+      if (leaf.is_skipped() || !listed.contains(leaf.oid)) continue;
+      emptied.emplace_back(&leaf, BoundsForNotice(*table, leaf));
+      is_removable &= config_.CanRemovePartition(table->shape.topic, emptied.back().second);
+    }
+    if (!is_removable && config_.options.on_truncate == OnRemoval::kEmit) {
       binder_.Suspend(root, "has lost a partition's rows");
       continue;
     }
-    for (const WatchedLeaf& leaf : table->leaves) {
-      if (leaf.is_skipped() || !listed.contains(leaf.oid)) continue;
-      const std::array name{Cell::Text(leaf.schema), Cell::Text(leaf.name)};
-      notice.cells = name;
-      TM_TRY(AddNotice(notice, leaf.oid));
+    for (const auto& [leaf, bounds] : emptied) {
+      const PartitionCells cells = CellsOfPartition(*leaf, bounds);
+      notice.cells = cells;
+      TM_TRY(AddNotice(notice, leaf->oid));
     }
   }
   return {};
@@ -205,8 +216,15 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
     if (const WatchedTable* table = FindEvent(*pending, options))
       return StopAtSchemaChange(table->shape.topic);
   }
-  TM_TRY(
-      Apply(*pending, options, tables_, [this](const Row& notice) { return AddNotice(notice); }));
+  // No fetched value can be proven across DDL.
+  TM_TRY(Drain());
+  std::set<Oid> lose_partitions;
+  for (const AlteredTable& altered : pending->altered) {
+    if (RestartsAtDrop(*tables_.Find(altered.live.root()), altered, config_)) lose_partitions.insert(altered.live.root());
+  }
+  TM_TRY(Apply(*pending, options, tables_, [&](const Row& notice) {
+    return AddNotice(notice, 0, lose_partitions.contains(notice.table->table_id));
+  }));
   tables_.EditHeader().pending.reset();
   return {};
 }
@@ -233,7 +251,7 @@ Status ChangeReader::OnNewShape(const Row& notice) {
   return AddNotice(notice);
 }
 
-Status ChangeReader::AddNotice(Row notice, Oid tag) {
+Status ChangeReader::AddNotice(Row notice, Oid tag, bool stands_for_drop) {
   notice.timestamp = clock_.now();
   if (config_.options.needs.log_positions) {
     notice.place = {stream_.message_lsn().value, position_.lsn.value, open_.xid};
@@ -242,10 +260,7 @@ Status ChangeReader::AddNotice(Row notice, Oid tag) {
     TM_ASSIGN(const bool passes, ShouldPassOn(notice, config_.options));
     // An ignored truncate gets here only if the table starts over, which an exact copy has to
     // follow. The truncate may also stand for a partition's drop.
-    if (!passes && !config_.options.needs.exact_copy &&
-        !config_.RestartsAtDrop(notice.table->topic)) {
-      return {};
-    }
+    if (!passes && !config_.options.needs.exact_copy && !stands_for_drop) return {};
   }
   return merger_.Add(notice, tag);
 }
@@ -258,11 +273,7 @@ Error ChangeReader::StopAtSchemaChange(const std::string& topic) {
 Status ChangeReader::OnCommit(const Commit& commit) {
   const UnchangedValues policy = config_.options.unchanged_values;
   if (merger_.has_unavailable() && policy == UnchangedValues::kFail) TM_TRY(RefuseUnavailable());
-  const bool fetches = merger_.has_unavailable() && policy == UnchangedValues::kFetch;
-  // Only a key update makes the fetch wait for its transaction. For any other update, the fetch
-  // finds the same value whether or not the transaction is visible yet.
-  if (fetches && merger_.has_key_update()) key_moving_xids_.push_back(open_.xid);
-
+  const bool fetches = merger_.has_unavailable() && fetcher_.may_fetch();
   // Flush between transactions where possible: a sink that commits whole transactions can do so
   // only after an event that ends with one.
   if (rows_.size_bytes() >= kFullBatchBytes) TM_TRY(Flush());
@@ -296,6 +307,10 @@ Status ChangeReader::OnCommit(const Commit& commit) {
   position_ = {commit.end_lsn, clock_.now(), open_.commit_nanos};
   position_moved_ = true;
   tables_.PutChanges(state_);
+  if (const auto number = heartbeat_.empty() ? std::nullopt : heartbeats_.NumberOf(heartbeat_)) {
+    fetcher_.NoteHeartbeat(*number);
+    TM_TRY(fetcher_.Release());
+  }
   return is_split ? Flush() : Status();
 }
 
@@ -350,19 +365,40 @@ Status ChangeReader::Announce(Progress progress) {
   return Flush(std::move(progress));
 }
 
-Status ChangeReader::Flush(Progress progress) {
+Status ChangeReader::Insert(Event event) {
+  TM_TRY(Flush());
+  tables_.PutChanges(event.progress.state);
+  return fetcher_.Push(std::move(event), {});
+}
+
+Status ChangeReader::Resolve(Timestamp timestamp) {
+  tables_.PutChanges(state_);
+  return Flush({.resolved = {{NodeSpan(), timestamp}}}, true);
+}
+
+Status ChangeReader::Drain(Progress progress) {
+  TM_TRY(Flush(std::move(progress)));
+  return fetcher_.Drain();
+}
+
+Status ChangeReader::Flush(Progress progress, bool needs_no_owed_key) {
   // Rows and position leave together, so that a failure here cannot leave the position alone.
   RowBatch rows = std::exchange(rows_, {});
   progress.is_partial = is_partial_;
-  progress.state = std::exchange(state_, {});
-  if (std::exchange(position_moved_, false)) PutPosition(position_, progress.state);
-  if (std::exchange(needs_fetch_, false)) {
-    BatchWriter writer(out_, stop_);
-    TM_TRY(fetcher_.Complete(rows, std::exchange(key_moving_xids_, {}), writer));
-    return writer.Flush(std::move(progress));
+  progress.state.merge(state_);
+  state_.clear();
+  if (std::exchange(position_moved_, false)) {
+    PutPosition(position_, progress.state);
+    if (std::exchange(unseen_, pieces_.unseen()) != unseen_) PutUnseen(*unseen_, progress.state);
   }
-  if (rows.empty() && progress.state.empty() && progress.resolved.empty()) return {};
-  return out_.Push({std::move(rows), std::move(progress)}, stop_);
+  const ToastFetcher::Needs needs{std::exchange(needs_fetch_, false), needs_no_owed_key};
+  if (rows.empty() && progress.state.empty() && progress.resolved.empty() && !progress.save_now) {
+    TM_TRY(fetcher_.Release());
+  } else {
+    TM_TRY(fetcher_.Push({std::move(rows), std::move(progress)}, needs));
+  }
+  if (!merger_.has_unavailable()) fetcher_.NoteAllPushed();
+  return {};
 }
 
 }  // namespace tidemark::pg

@@ -10,6 +10,7 @@
 #include "source/postgres/stream/relation_binder.h"
 #include "source/postgres/stream/toast.h"
 #include "source/transaction.h"
+#include "source/piece_merger.h"
 
 namespace tidemark::pg {
 
@@ -17,30 +18,50 @@ namespace tidemark::pg {
 // that follows them. It resolves nothing by itself.
 //
 // For one thread. What the constructor takes by reference must outlive the reader. After an error,
-// Flush can still pass on the transactions that came before.
+// Drain can still pass on the transactions that came before.
 class ChangeReader {
  public:
   enum class Outcome : uint8_t {
     kCommitted,
-    kAtLimit,  // The next transaction commits at or after the limit.
     kIdle,     // No transaction has begun by the deadline.
     kAtEnd,    // The next transaction is at or after end_time. The reader is done.
   };
 
-  ChangeReader(const Config& config, Position from, LogStream& stream, TableSet& tables,
-               CatalogWatch& watch, Connection& catalog, EventWriter& out);
+  struct Parts {
+    const Config& config;
+    Connection& catalog;
+    TableSet& tables;
+    LogStream& stream;
+    Heartbeat& heartbeat;
+    CatalogWatch& watch;
+    PieceMerger& pieces;
+    OwedKeys& owed;
+    EventWriter& out;
+  };
+
+  ChangeReader(const Parts& parts, Position from);
 
   // Reads the next transaction. Its rows are held back to fill a batch only while more messages
   // have already arrived.
-  Result<Outcome> ReadTransaction(std::optional<Lsn> limit = std::nullopt,
-                                  Instant deadline = Instant::max());
+  Result<Outcome> ReadTransaction(Instant deadline);
 
-  // Passes on the rows that are held back, then `progress` with the changes to the feed's tables.
-  // May be called only between transactions.
+  // These three may be called only between transactions. Announce passes on the rows that are held
+  // back, then `progress` with the changes to the feed's tables.
   Status Announce(Progress progress);
-  // Passes on the whole transactions that are held back. May be called after an error too.
-  Status Flush(Progress progress = {});
+  // Like Announce, with rows that do not come from the stream.
+  Status Insert(Event event);
+  // Announces a resolved timestamp, unless a row before it turns out to leave its key owed.
+  Status Resolve(Timestamp timestamp);
 
+  // Passes on the whole transactions that are held back, without waiting for the proof of any
+  // fetched value, and then `progress`. May be called after an error too.
+  Status Drain(Progress progress = {});
+  // Whether many rows wait for such a proof.
+  bool is_holding_much() const { return fetcher_.held_bytes() >= 4 * kBatchBytes; }
+
+  // The number of this attempt's last heartbeat that the stream has passed, or zero.
+  uint64_t last_heartbeat() const { return fetcher_.passed(); }
+  Lsn lsn() const { return position_.lsn; }
   // The clock as of the last commit.
   Timestamp clock() const { return position_.clock; }
   // The time of the schema change at which schema_change_policy='stop' has stopped the reader.
@@ -55,18 +76,20 @@ class ChangeReader {
   Status OnTruncate(const Truncate& truncate);
   Status OnHeartbeat(std::string_view content);
   Status OnNewShape(const Row& notice);
-  Status AddNotice(Row notice, Oid tag = 0);
+  Status AddNotice(Row notice, Oid tag = 0, bool stands_for_drop = false);
   Error StopAtSchemaChange(const std::string& topic);
   Status OnCommit(const Commit& commit);
   Result<uint64_t> CountSentRows();
   void Count(std::string_view packed, SentRows& rows);
   Status RefuseUnavailable();
+  Status Flush(Progress progress = {}, bool needs_no_owed_key = false);
 
   const Config& config_;
   LogStream& stream_;
   TableSet& tables_;
   CatalogWatch& watch_;
-  EventWriter& out_;
+  Heartbeat& heartbeats_;
+  PieceMerger& pieces_;
   const std::stop_token stop_;
 
   PgoutputDecoder decoder_;
@@ -89,7 +112,7 @@ class ChangeReader {
   bool position_moved_ = false;
   bool is_partial_ = false;  // The last of `rows_` does not end its transaction.
   bool needs_fetch_ = false;
-  std::vector<uint32_t> key_moving_xids_;
+  std::optional<UnseenRange> unseen_;  // As it was last passed on.
   ToastFetcher fetcher_;
 };
 

@@ -1,14 +1,14 @@
 #include "source/postgres/stream/follower.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/catalog/changes.h"
-#include "source/postgres/catalog/description.h"
-#include "source/postgres/scan/scan.h"
+#include "source/postgres/scan/snapshot_scan.h"
 #include "source/postgres/stream/gap.h"
+#include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
 namespace {
@@ -31,40 +31,42 @@ bool NeedsScan(const CatalogChanges& changes, const SourceOptions& options,
          std::ranges::any_of(changes.altered, needs_scan);
 }
 
-bool HasGoneLeaf(const FeedCatalog& catalog) {
-  return std::ranges::any_of(catalog.tables, [](const auto& entry) {
-    return std::ranges::any_of(entry.second.leaves, &WatchedLeaf::is_gone);
-  });
-}
-
 }  // namespace
 
-Follower::Follower(const Parts& parts, const Checkpoint& from, Position position)
+Follower::Follower(const Parts& parts, Start start)
     : parts_(parts),
-      from_(from),
+      pace_(parts.out),
       watch_(parts.catalog, parts.config, parts.tables),
-      reader_(parts.config, position, parts.stream, parts.tables, watch_, parts.catalog, parts.out),
-      plan_(from.start, parts.config.heartbeat_interval, MonotonicNow()) {}
+      owed_(std::move(start.owed)),
+      reader_({parts.config, parts.catalog, parts.tables, parts.stream, parts.heartbeat, watch_, pieces_, owed_, pace_},
+              start.position),
+      publisher_(parts.config, parts.tables, [&heartbeat = parts.heartbeat] { heartbeat.Hasten(); }),
+      joining_(parts.catalog, parts.tables, parts.heartbeat),
+      scanner_({parts.config, parts.catalog, parts.tables, parts.heartbeat, reader_, pieces_, owed_, pace_},
+               std::move(start.places), std::move(start.finished)),
+      plan_(start.feed_start, parts.config.heartbeat_interval, MonotonicNow()),
+      last_rescan_(start.last_rescan) {
+  pieces_.AddSuspects(start.suspects);
+}
 
 Status Follower::Run() {
   // The pending changes may date from before the source was told that consumers cannot remove one
   // partition's rows.
   if (parts_.tables.catalog().pending) {
-    for (AlteredTable& altered : parts_.tables.EditHeader().pending->altered) {
-      altered.restarts |=
-          !altered.lost.empty() && parts_.config.RestartsAtDrop(altered.live.shape.topic);
-    }
+    for (AlteredTable& altered : parts_.tables.EditHeader().pending->altered)
+      altered.restarts |= RestartsAtDrop(*parts_.tables.Find(altered.live.root()), altered, parts_.config);
   }
   Status status = Follow();
-  scan_.reset();  // What follows may wait for the sink, and must hold no snapshot meanwhile.
   if (status || !status.error().is_permanent()) return status;
-  TM_TRY(reader_.Flush());
+  TM_TRY(reader_.Drain());
   if (status.error().kind == ErrorKind::kUnfitRow) return NoteUndecodable(status.error());
   if (const auto change = reader_.schema_stop()) {
     TM_ASSIGN(const CatalogWatch::Report report, watch_.Check());
-    if (report.obstacle || NeedsScan(report.changes, parts_.config.options, parts_.tables))
+    if (report.obstacle || !report.troubles.empty() ||
+        NeedsScan(report.changes, parts_.config.options, parts_.tables)) {
       return status;
-    TM_TRY(reader_.Flush({.resolved = {{NodeSpan(), change->Prev()}}}));
+    }
+    TM_TRY(reader_.Drain({.resolved = {{NodeSpan(), change->Prev()}}}));
   }
   return status;
 }
@@ -89,13 +91,11 @@ Status Follower::Follow() {
 
 FollowPlan::Facts Follower::GatherFacts() const {
   const TableSet& tables = parts_.tables;
-  const bool owes_scan = tables.OwesScan();
   return {.now = MonotonicNow(),
           .clock = reader_.clock(),
           .has_pending_changes = tables.catalog().pending.has_value(),
-          .owes_scan = owes_scan,
-          .can_scan = owes_scan && !tables.LeavesToScan().empty(),
-          .has_gone_leaf = HasGoneLeaf(tables.catalog()),
+          .is_held_back = !troubled_.empty() || !owed_.empty() || tables.OwesScan(),
+          .scanned_at = scanner_.scanned_at(),
           .catalog_rest = watch_.rest()};
 }
 
@@ -106,16 +106,10 @@ Status Follower::Take(const FollowPlan::Action& action) {
       return CheckCatalog();
     case Step::kReadToMarker:
       return ReadToMarker();
-    case Step::kPublish:
-      return Publish();
-    case Step::kOpenSnapshot:
-      return OpenSnapshot();
-    case Step::kReadToSnapshot:
-      return ReadToSnapshot();
-    case Step::kScan:
-      return ScanAt(action.timestamp);
+    case Step::kStartScans:
+      return StartScans();
     case Step::kResolve:
-      return reader_.Announce({.resolved = {{NodeSpan(), action.timestamp}}});
+      return reader_.Resolve(action.timestamp);
     case Step::kReadStream:
       break;
   }
@@ -126,9 +120,7 @@ Status Follower::Take(const FollowPlan::Action& action) {
 Status Follower::SavePromotions() {
   SourceState bound;
   if (!parts_.promotions.PutChanges(bound)) return {};
-  TM_TRY(reader_.Flush());
-  return parts_.out.Push({.progress = {.state = std::move(bound), .save_now = true}},
-                         parts_.catalog.stop());
+  return reader_.Insert({.progress = {.state = std::move(bound), .save_now = true}});
 }
 
 // The changes are saved before the stream can come to their marker.
@@ -140,6 +132,7 @@ Status Follower::CheckCatalog() {
     const Status delivered = DeliverUpToNow();
     return delivered || delivered.error().is_permanent() ? *report.obstacle : delivered.error();
   }
+  troubled_ = std::move(report.troubles);
   if (IsQuiet(report.changes, tables.catalog())) {
     return Apply(report.changes, options, tables, {});
   }
@@ -156,7 +149,7 @@ Status Follower::CheckCatalog() {
 Status Follower::ReadToMarker() {
   const std::optional<CatalogChanges>& pending = parts_.tables.catalog().pending;
   while (pending) {
-    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction());
+    TM_ASSIGN(const Outcome outcome, ReadTransaction());
     is_at_end_ = outcome == Outcome::kAtEnd;
     if (is_at_end_) return {};
     // A failover may have lost an earlier attempt's marker. Forget the pending changes, which the
@@ -164,84 +157,70 @@ Status Follower::ReadToMarker() {
     if (pending && parts_.heartbeat.NumberOf(reader_.heartbeat()) &&
         !parts_.heartbeat.NumberOf(pending->marker)) {
       parts_.tables.EditHeader().pending.reset();
-    }
-  }
-  return reader_.Announce({.save_now = true});
+ }
+ }
+ publisher_.NoteChanges();
+ return reader_.Announce({.save_now = true});
 }
 
-// A table that is locked, or has just been replaced, is tried again after a later check.
-Status Follower::Publish() {
-  const Config& config = parts_.config;
-  if (!config.owns_publication()) return {};
-  std::vector<WatchedTable*> unpublished;
-  for (const auto& [root, table] : parts_.tables.catalog().tables) {
-    if (std::ranges::count(table.leaves, 0U, &WatchedLeaf::membership) == 0) continue;
-    unpublished.push_back(&parts_.tables.Edit(root));
+Status Follower::StartScans() {
+  publisher_.Advance(troubled_);
+  if (!publisher_.is_exact()) {
+    first_exact_beat_.reset();
+  } else if (!first_exact_beat_) {
+    first_exact_beat_ = parts_.heartbeat.next();
   }
-  const Instant start = MonotonicNow();
-  Status done = PublishTables(parts_.catalog, config, unpublished);
-  const Duration waited = done ? Duration() : MonotonicNow() - start;
-  if (done && !plan_.is_published()) {
-    const FeedCatalog& catalog = parts_.tables.catalog();
-    done = PublishRoots(parts_.catalog, config.publication(), PartitionedOf(catalog));
-    if (done) {
-      done = UnpublishOthers(parts_.catalog, config.publication(), RelationsOf(catalog))
-                 .map([](bool /*has_found*/) {});
-    }
+  TM_ASSIGN(const Snapshot snapshot, ReadSnapshot(parts_.catalog));
+  pieces_.Observe(snapshot);
+  TM_TRY(joining_.Look(snapshot, troubled_));
+  TM_TRY(TakeUpRescans());
 
-    first_beat_after_ = parts_.heartbeat.latest() + 1;
-  }
-  if (done) plan_.NotePublished();
-  if (done || done.error().stopped()) return done;
-  plan_.NotePublishFailed(MonotonicNow(), waited);
-  LogWarning("the publication is not up to date yet: {}", done.error().cause);
-  return parts_.catalog.Execute("SELECT");
-}
-
-Status Follower::OpenSnapshot() {
-  TM_ASSIGN(const bool is_clear, open_writers_.HaveEnded(parts_.catalog));
-  plan_.NoteSnapshot(is_clear);
-  if (!is_clear) return {};
-  const Config& config = parts_.config;
-  const std::stop_token& stop = parts_.catalog.stop();
-  TM_TRY(reader_.Announce({.save_now = true}));
-  TM_TRY(parts_.heartbeat.BeatNow());  // Takes the clock past every earlier scan and frontier.
-  TM_ASSIGN(Connection exporter, config.Connect(Connection::Mode::kReplication, stop));
-  TM_ASSIGN(const NewSlot slot, CreateSlot(exporter, parts_.catalog,
-                                           config.own_name() + "_scan_" + RandomHex(8), true));
-  TM_ASSIGN(scan_, Scan::Open(config, slot.snapshot, parts_.tables, from_.ahead, stop));
-  snapshot_point_ = slot.consistent_point;
+  std::vector<TableTrouble> troubles;
+  for (const auto& [root, trouble] : troubled_) troubles.push_back(trouble);
+  for (const auto& [root, trouble] : publisher_.troubles()) troubles.push_back(trouble);
+  std::ranges::move(joining_.Troubles(), std::back_inserter(troubles));
+  std::ranges::move(scanner_.Troubles(), std::back_inserter(troubles));
+  if (parts_.config.table_status != nullptr) parts_.config.table_status->SetTroubles(std::move(troubles));
   return {};
 }
 
-Status Follower::ReadToSnapshot() {
-  TM_TRY(parts_.heartbeat.BeatNow());  // Makes sure that a transaction follows the snapshot.
-  for (Outcome outcome = Outcome::kCommitted; outcome != Outcome::kAtLimit;) {
-    TM_ASSIGN(outcome, reader_.ReadTransaction(snapshot_point_));
-    if (outcome == Outcome::kAtEnd) return ScanPastEnd();
+Status Follower::TakeUpRescans() {
+  const Config& config = parts_.config;
+  const uint64_t known = last_rescan_;
+  for (const RescanRequest& request : config.rescans ? config.rescans() : std::vector<RescanRequest>()) {
+    if (request.number <= last_rescan_) continue;
+    last_rescan_ = request.number;
+    config.table_status->ForgetFailedRescan();
+    for (const auto& [root, table] : parts_.tables.catalog().tables) {
+      const auto& [database, schema, name] = table.shape.path;
+      if (schema != request.table.parts.at(1) || name != request.table.parts.at(2)) continue;
+      LogInfo("rescanning {}", table.name);
+      parts_.tables.AddRescan({.root = root, .condition = request.condition, .sweeps = config.copy_reader != nullptr});
+    }
   }
-  parts_.tables.Apply(scan_->Leaves(), TableEvent::kSnapshotReached);
-  return reader_.Announce({.save_now = true});
+  if (last_rescan_ == known) return {};
+  TM_TRY(scanner_.Advance());  // Shows the scan before the request counts as taken up.
+  return reader_.Announce({.state = {{kRescanEntry, std::to_string(last_rescan_)}}, .save_now = true});
 }
 
-Status Follower::ScanAt(Timestamp timestamp) {
-  const std::unique_ptr<Scan> scan = std::move(scan_);
-  TM_ASSIGN(const size_t leaves, scan->Run({snapshot_point_, timestamp}, parts_.catalog, parts_.out,
-                                           *parts_.config.scan_progress));
-  plan_.NoteScanned(leaves > 0);
-  return reader_.Announce({.save_now = true});
+Result<Follower::Outcome> Follower::ReadTransaction(Instant deadline) {
+  while (true) {
+    // A replay must deliver the changes of a joining leaf from the same place on.
+    if (joining_.Begin(reader_.last_heartbeat())) TM_TRY(reader_.Announce({.save_now = true}));
+    TM_TRY(scanner_.Advance());
+    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction(std::min(deadline, scanner_.due())));
+    if (outcome != Outcome::kIdle || MonotonicNow() >= deadline) return outcome;
+  }
 }
 
 Status Follower::ReadStream() {
   while (true) {
-    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction({}, plan_.read_deadline()));
+    TM_ASSIGN(const Outcome outcome, ReadTransaction(plan_.read_deadline()));
     is_at_end_ = outcome == Outcome::kAtEnd;
     if (outcome != Outcome::kCommitted) return {};
     const auto number = parts_.heartbeat.NumberOf(reader_.heartbeat());
-    if (plan_.is_published() && number >= first_beat_after_ &&
-        !parts_.tables.catalog().streams_only_own) {
+    if (first_exact_beat_ && number >= first_exact_beat_ && !parts_.tables.catalog().streams_only_own)
       parts_.tables.EditHeader().streams_only_own = true;
-    }
     const bool is_latest = number && *number == parts_.heartbeat.latest();
     if (!plan_.NoteCommit({MonotonicNow(), reader_.clock(), number.has_value(), is_latest}))
       return {};
@@ -251,7 +230,7 @@ Status Follower::ReadStream() {
 Status Follower::DeliverUpToNow() {
   TM_ASSIGN(const uint64_t barrier, parts_.heartbeat.BeatNow());
   while (true) {
-    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction());
+    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction(Instant::max()));
     if (outcome == Outcome::kAtEnd || parts_.heartbeat.NumberOf(reader_.heartbeat()) == barrier) {
       return {};
     }
@@ -264,11 +243,13 @@ Status Follower::Finish() {
   const SourceOptions& options = parts_.config.options;
   TM_ASSIGN(const CatalogWatch::Report report, watch_.Check());
   if (report.obstacle) return *report.obstacle;
+  if (!report.troubles.empty()) return report.troubles.begin()->second.error;
   if (NeedsScan(report.changes, options, parts_.tables)) return ScanPastEnd();
   if (!IsQuiet(report.changes, parts_.tables.catalog())) {
     LogWarning("a drop or a schema change was found only after end_time, so it is not sent");
   }
-  return reader_.Flush({.resolved = {{NodeSpan(), options.end_time.value_or(Timestamp{}).Prev()}}});
+  if (!parts_.tables.catalog().rescans.empty()) LogWarning("end_time has cut a rescan short");
+  return reader_.Drain({.resolved = {{NodeSpan(), options.end_time.value_or(Timestamp{}).Prev()}}});
 }
 
 }  // namespace tidemark::pg

@@ -1,21 +1,24 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
 
 #include "source/follow_plan.h"
-#include "source/postgres/admin/slot.h"
-#include "source/postgres/scan/scan.h"
 #include "source/postgres/stream/change_reader.h"
 #include "source/postgres/stream/heartbeat.h"
 #include "source/postgres/stream/promotion.h"
+#include "source/postgres/catalog/publisher.h"
+#include "source/postgres/scan/joining.h"
+#include "source/postgres/scan/scanner.h"
 
 namespace tidemark::pg {
 
-// Follows the stream of a feed that exists, and fits in the DDL that the stream does not show and
-// the scans that come after the start. FollowPlan decides each step, and this class carries it out
+// Follows the stream of a feed that exists, and fits in the DDL that the stream does not show and the scans that run beside it. FollowPlan decides each step, and this class carries it out
 // on PostgreSQL.
 //
-// One thread calls Run, once. The parts and the checkpoint must outlive the follower.
+// One thread calls Run, once. The parts must outlive the follower.
 class Follower {
  public:
   struct Parts {
@@ -28,7 +31,18 @@ class Follower {
     EventWriter& out;
   };
 
-  Follower(const Parts& parts, const Checkpoint& from, Position position);
+  // Where the follower starts.
+  struct Start {
+    Timestamp feed_start;
+    Position position;
+    OwedKeys owed{{}};
+    std::map<Oid, ScanPlace> places;
+    std::vector<ResolvedSpan> finished;  // The sorted pieces that the first scan has sent.
+    uint64_t last_rescan = 0;
+    std::vector<uint32_t> suspects;      // See PieceMerger::AddSuspects.
+  };
+
+  Follower(const Parts& parts, Start start);
 
   // Succeeds only at end_time.
   Status Run();
@@ -43,28 +57,33 @@ class Follower {
   // The steps.
   Status CheckCatalog();
   Status ReadToMarker();
-  Status Publish();
-  Status OpenSnapshot();
-  Status ReadToSnapshot();
-  Status ScanAt(Timestamp timestamp);
+  Status StartScans();
   Status ReadStream();
 
+  // Reads one transaction, and lets the scans go on meanwhile.
+  Result<Outcome> ReadTransaction(Instant deadline = Instant::max());
+  Status TakeUpRescans();
   Status SavePromotions();
   Status DeliverUpToNow();
   Status NoteUndecodable(const Error& error);
   Status Finish();
 
   const Parts parts_;
-  const Checkpoint& from_;
+  ScanPace pace_;
   CatalogWatch watch_;
+  PieceMerger pieces_;
+  OwedKeys owed_;
   ChangeReader reader_;
+  Publisher publisher_;
+  JoiningLeaves joining_;
+  Scanner scanner_;
   FollowPlan plan_;
   bool is_at_end_ = false;  // The next transaction is at or after end_time.
-  OpenWriters open_writers_;
-  std::unique_ptr<Scan> scan_;  // Set from OpenSnapshot until ScanAt.
-  Lsn snapshot_point_;
-  // The number of the first heartbeat after the last change to the publication.
-  uint64_t first_beat_after_ = 0;
+
+  std::map<Oid, TableTrouble> troubled_;  // As of the last check of the catalog.
+  uint64_t last_rescan_;
+  // The number of the first heartbeat after the publication became exact. Nothing while it is not.
+  std::optional<uint64_t> first_exact_beat_;
 };
 
 }  // namespace tidemark::pg

@@ -9,6 +9,7 @@
 #include "pg/connection.h"
 #include "source/postgres/config.h"
 #include "source/postgres/stream/promotion.h"
+#include "base/background.h"
 
 namespace tidemark::pg {
 
@@ -29,16 +30,25 @@ class Heartbeat {
   // Asks for a heartbeat, and returns its number once it has committed.
   Result<uint64_t> BeatNow();
 
+  // Like BeatNow, but does not wait.
+  void Hasten();
+  // Asks for a marker: a heartbeat that commits after this call, and that does not count as one of
+  // the steady ones. Returns its number, without waiting.
+  uint64_t Mark();
+
   std::string ContentOf(uint64_t number) const { return identity_ + std::to_string(number); }
 
   // The number of the heartbeat with this content, if this object wrote it.
   std::optional<uint64_t> NumberOf(std::string_view content) const;
-  // The number of the newest heartbeat that may have committed.
+  // The number of the newest heartbeat that may have committed, not counting markers.
   uint64_t latest() const;
+  // Every heartbeat from this number on commits after this call.
+  uint64_t next() const;
   std::optional<Error> failure() const;
 
  private:
   Status Run(const std::stop_token& stop);
+  Status Inspect(Connection& connection);
   Duration UntilNextBeat() const;
 
   const Config& config_;
@@ -50,8 +60,13 @@ class Heartbeat {
   std::condition_variable_any changed_;
   uint64_t started_ = 0;
   uint64_t committed_ = 0;
-  uint64_t wanted_ = 1;
+  uint64_t latest_ = 0;
+  bool wants_beat_ = true;
+  bool wants_marker_ = false;
   std::optional<Error> failure_;
+  // Unpublishing waits for locks, which heartbeats must not.
+  Background<bool> unpublisher_;
+  std::string unpublish_error_;
   std::jthread thread_;
 };
 

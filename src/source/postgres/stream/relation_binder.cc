@@ -244,7 +244,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   for (size_t position = 0; position < table.shape.columns.size(); ++position) {
     if (HoldsComposite(table.shape.columns[position].type)) binding.composites.push_back(position);
   }
-  binding.awaits_scan = std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan);
+  binding.awaits_scan = tables_.AwaitsScan(table);
   return binding;
 }
 

@@ -1,152 +1,189 @@
 #include "source/postgres/stream/toast.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <chrono>
-#include <string_view>
+#include <utility>
 
-#include "base/text.h"
-#include "source/postgres/catalog/queries.h"
+#include "base/units.h"
+#include "source/postgres/admin/publication.h"
 
 namespace tidemark::pg {
 namespace {
 
-constexpr size_t kStatementsMax = 256;
-constexpr size_t kResultBytesMax = 8 * kMiB;
+// The limits on what waits for a marker.
+constexpr size_t kHeldBytesMax = 8 * kMiB;
+constexpr Duration kMarkerPatience = std::chrono::seconds(1);
 
-// A change between text and varchar rewrites nothing, so no backfill would bring the value.
-bool ReadsAlike(Oid was, Oid is) {
-  const auto is_text = [](Oid type) { return type == 25 || type == 1043; };
-  return was == is || (is_text(was) && is_text(is));
-}
-
-// Whether the error is about an unknown table or column, or an unknown type or function in a new
-// index.
-bool IsUnknownName(std::string_view sqlstate) {
-  return sqlstate == "42P01" || sqlstate == "42703" || sqlstate == "42704" || sqlstate == "42883";
-}
-
-void Fill(const std::vector<std::string>& names, const Rows& found, std::span<Cell> cells) {
-  int field = 0;
-  for (size_t position = 0; found.size() == 1 && position < cells.size(); ++position) {
-    if (!cells[position].is_unavailable() || names[position].empty()) continue;
-    // A null leaves the cell unavailable: the value was not null at the row's timestamp, and a
-    // later change will report the null.
-    if (!found.IsNull(0, field)) cells[position] = Cell::Text(found.View(0, field));
-    ++field;
-  }
+// Whether the table's row differs from the change in a cell that both have.
+bool HasChangedSince(const Row& change, std::span<const Cell> now) {
+  return !std::ranges::equal(change.cells, now, [](const Cell& was, const Cell& is) {
+    return was.is_unavailable() || is.is_unavailable() || was == is;
+  });
 }
 
 }  // namespace
 
-Status ToastFetcher::Complete(const RowBatch& rows, const std::vector<uint32_t>& xids,
-                              BatchWriter& out) {
-  TM_TRY(AwaitVisible(connection_, xids));
-  lookups_.clear();  // Names may have changed.
-  if (MonotonicNow() >= path_due_) {
-    TM_ASSIGN(path_, PlannerPath::Read(connection_));
-    path_due_ = MonotonicNow() + std::chrono::seconds(1);
+ToastFetcher::ToastFetcher(const Config& config, Connection& connection, const TableSet& tables,
+                           Heartbeat& heartbeat, OwedKeys& owed, EventWriter& out)
+    : config_(config),
+      connection_(connection),
+      tables_(tables),
+      heartbeat_(heartbeat),
+      owed_(owed),
+      out_(out),
+      writer_(out, connection.stop()),
+      round_(connection, config.scan_space) {}
+
+// A scan may skip a row that has changed, so meanwhile values are fetched under `omit` too.
+bool ToastFetcher::Wants(const Row& row) const {
+  const UnchangedValues policy = config_.options.unchanged_values;
+  return (policy == UnchangedValues::kFetch || (policy == UnchangedValues::kOmit && row.awaits_scan)) &&
+         row.operation != Operation::kScan && HasUnavailable(row.cells);
+}
+
+void ToastFetcher::Prepare(Row& change, uint32_t xid) {
+  later_writes_.Note(change);
+  if (change.operation != Operation::kUpdate || !HasUnavailable(change.cells)) return;
+  if (config_.options.unchanged_values == UnchangedValues::kOmit) {
+    // The consumer may still lack a row whose key is owed, or is about to be.
+    const Oid root = change.table->table_id;
+    change.awaits_scan |= owed_.HasTable(root) || later_writes_.WatchesTable(root);
   }
-  RowReader reader;
-  std::vector<Cell> cells;
-  std::vector<Rows> found;
-  size_t used = 0;
-  for (size_t offset = 0, start = 0; const Row *next = reader.Next(rows, offset); start = offset) {
-    Row row = *next;
-    if (HasUnavailable(row.cells)) {
-      if (used == found.size()) {
-        TM_ASSIGN(found, Fetch(rows, start));
-        used = 0;
-      }
-      cells.assign(row.cells.begin(), row.cells.end());
-      Fill(lookups_.at(row.table).names, found[used++], cells);
-      row.cells = cells;
+  if (!Wants(change)) return;
+  change.place.xid = xid;
+  later_writes_.Watch(change);
+}
+
+Status ToastFetcher::Push(Event event, Needs needs) {
+  if (held_.empty() && !needs.fetch && owed_.empty()) return Send(std::move(event), needs);
+  held_bytes_ += event.rows.capacity_bytes() + sizeof(Held);
+  held_.push_back({std::move(event), needs});
+  return Release();
+}
+
+Status ToastFetcher::Send(Event event, Needs needs) {
+  owed_.PutChanges(event.progress.state);
+  if (needs.no_owed_key && !owed_.empty()) event.progress.resolved.clear();
+  return out_.Push(std::move(event), connection_.stop());
+}
+
+Status ToastFetcher::ReleaseHeld(bool is_forced) {
+  while (!held_.empty()) {
+    Held& first = held_.front();
+    const size_t bytes = first.event.rows.capacity_bytes() + sizeof(Held);
+    if (first.needs.fetch || !owed_.empty()) {
+      TM_ASSIGN(const bool is_done, ReleaseRows(first.event.rows, is_forced));
+      if (!is_done) return {};
+      first.event.rows = writer_.TakeRows();
     }
-    TM_TRY(out.Append(row));
+    Held done = std::move(first);
+    held_.pop_front();
+    held_bytes_ -= bytes;
+    offset_ = 0;
+    if (round_events_ > 0 && --round_events_ == 0) round_.Clear();
+    TM_TRY(Send(std::move(done.event), done.needs));
   }
   return {};
 }
 
-// All results are read before any row goes on, so that a stalled sink never prolongs a lock.
-Result<std::vector<Rows>> ToastFetcher::Fetch(const RowBatch& rows, size_t offset) {
+Result<bool> ToastFetcher::ReleaseRows(const RowBatch& rows, bool is_forced) {
+  for (size_t next = offset_; const Row* packed = reader_.Next(rows, next); offset_ = next) {
+    Row row = *packed;
+    if (Wants(row)) {
+      TM_ASSIGN(const bool is_settled, Complete(row, is_forced));
+      if (!is_settled) return false;
+    }
+    if (owed_.HasTable(row.table->table_id) && !IsNotice(row.operation) &&
+        row.operation != Operation::kDelete && !HasUnavailable(row.cells)) {
+      JoinKey(*row.table, row.cells, key_);
+      owed_.Remove(row.table->table_id, key_);
+    }
+    TM_TRY(writer_.Append(row));
+  }
+  return true;
+}
+
+Result<bool> ToastFetcher::Complete(Row& row, bool is_forced) {
+  TM_ASSIGN(auto fetched, round_.Find(row));
+  if (!fetched) {
+    TM_TRY(BeginRound());
+    TM_ASSIGN(fetched, round_.Find(row));
+    TM_CHECK(fetched.has_value());
+  }
+  TM_ASSIGN(const Proof proof, Prove(row, *fetched, is_forced));
+  if (proof == Proof::kPending) return false;
+
+  const std::span<const Cell> now = fetched->row.cells;
+  // A row that is gone, or that differs from the change, has a later change in the stream.
+  const bool is_last = !fetched->is_read || !fetched->sees_change ||
+                       (!now.empty() && !HasChangedSince(row, now));
+  bool is_owed = now.empty() && is_last;
+  cells_.assign(row.cells.begin(), row.cells.end());
+  for (size_t position = 0; position < now.size(); ++position) {
+    if (!cells_[position].is_unavailable() || now[position].is_unavailable()) continue;
+    if (proof == Proof::kOwnVersion ||
+        (proof == Proof::kStreamPassed && !later_writes_.Has(row, position))) {
+      cells_[position] = now[position];
+    } else {
+      is_owed = is_last;
+    }
+  }
+  row.cells = cells_;
+  // Under `omit`, a later change may come when values are no longer fetched.
+  is_owed |= config_.options.unchanged_values == UnchangedValues::kOmit && HasUnavailable(cells_);
+  if (is_owed) {
+    JoinKey(*row.table, row.cells, key_);
+    owed_.Add(row.table->table_id, key_);
+  }
+  return true;
+}
+
+// Reads the keys of the waiting rows, from the next one on.
+Status ToastFetcher::BeginRound() {
+  round_.Clear();
+  round_events_ = held_.size();
+  marker_.reset();
+  has_only_logged_changes_.clear();
   RowReader reader;
-  std::vector<Statement> statements;
-  while (const Row* row = statements.size() < statements_ ? reader.Next(rows, offset) : nullptr) {
-    if (!HasUnavailable(row->cells)) continue;
-    TM_ASSIGN(statements.emplace_back(), StatementFor(*row));
-  }
-  auto found = connection_.Pipeline(statements, kResultBytesMax, path_.prelude());
-  if (found) {
-    statements_ = found->size() < statements.size() ? found->size()
-                                                    : std::min(statements_ * 2, kStatementsMax);
-    return found;
-  }
-  Error error = found.error().In("cannot fetch an unchanged value");
-  if (IsUnknownName(connection_.sqlstate())) {
-    error.retry = Retry::kWithBackoff;  // DDL came between the look-up and the read.
-  } else if (error.retry == Retry::kAfterRemedy) {
-    error.remedy = "mend that, or resume with unchanged_values='omit'";
-  }
-  return error;
-}
-
-Result<Statement> ToastFetcher::StatementFor(const Row& row) {
-  TM_ASSIGN(const Lookup* lookup, LookupFor(*row.table));
-  if (lookup->from_where.empty()) return Statement{"SELECT WHERE false"};
-  std::vector<std::string> columns;
-  for (size_t position = 0; position < row.cells.size(); ++position) {
-    if (row.cells[position].is_unavailable() && !lookup->names[position].empty()) {
-      columns.push_back(lookup->names[position]);
+  size_t offset = offset_;
+  bool has_room = true;
+  for (auto held = held_.begin(); has_room && held != held_.end(); ++held, offset = 0) {
+    while (const Row* row = held->needs.fetch ? reader.Next(held->event.rows, offset) : nullptr) {
+      if (Wants(*row)) has_room &= round_.Add(*row);
     }
   }
-  Statement statement{fmt::format("SELECT {} {}", Join(columns, ", "), lookup->from_where)};
-  for (const size_t position : row.table->key) {
-    statement.parameters.emplace_back(row.cells[position].text);
-  }
-  return statement;
+  return round_.Fetch();
 }
 
-Result<const ToastFetcher::Lookup*> ToastFetcher::LookupFor(const TableVersion& table) {
-  if (const auto found = lookups_.find(&table); found != lookups_.end()) return &found->second;
-  // A key is compared with its index's own operator, which may be an extension's, and as its base
-  // type, since a domain over an enum has no operators.
-  TM_ASSIGN(const Rows live, connection_.Query(R"(
-      SELECT attname, atttypid, CASE relkind WHEN 'r' THEN 'ONLY ' ELSE '' END || c.oid::regclass,
-             coalesce((SELECT oprnamespace::regnamespace::text
-                       FROM pg_index, unnest(indkey, indclass) part(number, class), pg_opclass o,
-                            pg_amop, pg_operator op
-                       WHERE indrelid = c.oid AND (indisprimary OR indisreplident) AND number = attnum
-                         AND o.oid = class AND amopfamily = opcfamily AND op.oid = amopopr
-                         AND oprname = '=' LIMIT 1), 'pg_catalog'),
-             (WITH RECURSIVE line(type, base) AS (
-                  SELECT oid, typbasetype FROM pg_type WHERE oid = atttypid
-                  UNION ALL SELECT oid, typbasetype FROM line JOIN pg_type ON oid = base)
-              SELECT format_type(type, -1) FROM line WHERE base = 0), attnum
-      FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
-      WHERE c.oid = $1 AND attnum > 0 AND NOT attisdropped)",
-                                               {std::to_string(table.table_id)}));
-  Lookup& lookup = lookups_[&table];
-  lookup.names.resize(table.columns.size());
-  std::vector<std::string> conditions;
-  for (int row = 0; row < live.size(); ++row) {
-    const auto column = std::ranges::find_if(table.columns, [&](const Column& known) {
-      return known.id == 0 ? known.name == live.View(row, 0) : known.id == live.Id(row, 5);
-    });
-    if (column == table.columns.end() || !ReadsAlike(column->type_oid, live.Id(row, 1))) continue;
-    const size_t position = column - table.columns.begin();
-    lookup.names[position] = QuoteName(live.View(row, 0));
-    if (const auto part = std::ranges::find(table.key, position); part != table.key.end()) {
-      conditions.push_back(fmt::format("{0}::{3} OPERATOR({1}.=) ${2}::{3}",
-                                       QuoteName(live.View(row, 0)), live.View(row, 3),
-                                       part - table.key.begin() + 1, live.View(row, 4)));
-    }
+Result<ToastFetcher::Proof> ToastFetcher::Prove(const Row& row, const FetchRound::Fetched& fetched,
+                                                bool is_forced) {
+  if (fetched.row.cells.empty()) return Proof::kNone;
+  if (fetched.row.xmin == row.place.xid) return Proof::kOwnVersion;
+  if (!fetched.sees_change) return Proof::kNone;
+  if (marker_ && passed_ >= *marker_) {
+    TM_ASSIGN(const bool is_sure, HasOnlyLoggedChanges(fetched.row.leaf));
+    return is_sure ? Proof::kStreamPassed : Proof::kNone;
   }
-  if (conditions.size() == table.key.size()) {
-    lookup.from_where = fmt::format("FROM {} WHERE {} AND {}", live.View(0, 2),
-                                    Join(conditions, " AND "), path_.condition());
+  if (is_forced || held_bytes_ > kHeldBytesMax) return Proof::kNone;
+  if (!marker_) {
+    marker_ = heartbeat_.Mark();
+    marker_deadline_ = MonotonicNow() + kMarkerPatience;
   }
-  return &lookup;
+  return MonotonicNow() < marker_deadline_ ? Proof::kPending : Proof::kNone;
+}
+
+// A rewrite, or a time out of the publication, changes values with no trace in the stream.
+Result<bool> ToastFetcher::HasOnlyLoggedChanges(Oid leaf) {
+  const auto [known, is_new] = has_only_logged_changes_.try_emplace(leaf, false);
+  const WatchedTable* table = tables_.FindFollowed(leaf);
+  if (table == nullptr || table->has_gap()) return false;
+  if (!is_new) return known->second;
+  const WatchedLeaf* watched = table->FindLeaf(leaf);
+  TM_ASSIGN(auto members, ReadMemberships(connection_, config_, {leaf}));
+  TM_ASSIGN(const Rows file, connection_.Query("SELECT pg_relation_filenode($1::oid)",
+                                               {std::to_string(leaf)}));
+  known->second = watched != nullptr && file.Id(0, 0) == watched->filenode &&
+                  members[leaf].id == watched->membership && !members[leaf].filtered;
+  return known->second;
 }
 
 }  // namespace tidemark::pg

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "row/table.h"
+
+namespace tidemark {
+
+// Lists the keys in a sink's copy of a table, so that a rescan can remove the rows that the source
+// lacks. The reader sees what the sink has committed. For any number of threads.
+class CopyReader {
+ public:
+  struct Page {
+    std::vector<std::string> keys;  // As JoinKey makes them. May be empty before the end too.
+    std::string next;               // The `after` of the next page. Empty at the end.
+  };
+
+  virtual ~CopyReader() = default;
+  // Returns some thousands of the keys whose rows meet `condition`, which sql::ParseCondition
+  // accepts, or is empty. `after` is empty for the first page.
+  virtual Result<Page> ListKeys(const TableVersion& table, const std::string& condition,
+                                const std::string& after, const std::stop_token& stop) = 0;
+};
+
+}  // namespace tidemark

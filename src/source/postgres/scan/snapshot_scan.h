@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/wait.h"
+#include "pg/planner_path.h"
+#include "source/batch_writer.h"
+#include "source/postgres/catalog/queries.h"
+#include "source/postgres/catalog/table_set.h"
+#include "source/postgres/config.h"
+#include "source/postgres/scan/plan.h"
+
+namespace tidemark::pg {
+
+// A feed's first scan: reads the leaves that owe one, in one snapshot, with COPY over several
+// connections. It locks a table only for one piece at a time. One thread opens the scan and calls
+// Run, once. Run joins its worker threads before it returns.
+//
+// A feed with a stream can leave the rest to the Scanner. So its scan passes by a table that is
+// locked or altered, and ends when its snapshot has grown old or it blocks another session.
+class SnapshotScan {
+ public:
+  // Imports `snapshot`, or takes its own if that is empty.
+  static Result<std::unique_ptr<SnapshotScan>> Open(const Config& config, const std::string& snapshot,
+                                            TableSet& tables, const std::stop_token& stop);
+
+  // Yields the rows, stamped with the clock of `at`, resolves each piece, and marks the finished
+  // leaves as scanned. Returns the sorted spans of the other leaves' finished pieces. `observer` is
+  // for watching the locks.
+  Result<std::vector<ResolvedSpan>> Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress);
+
+  // May be called only before Run.
+  Result<Timestamp> ServerTime() { return connections_.front().ServerTime(); }
+
+ private:
+  struct Leaf {
+    RelationInfo relation;
+    Oid root = 0;
+    Heap heap;
+    const TableVersion* table = nullptr;
+    std::atomic<bool> is_overtaken = false;
+    std::atomic<size_t> pieces_left = 0;
+  };
+  struct Task {
+    size_t leaf = 0;
+    Piece piece;
+    bool is_done = false;
+  };
+
+  SnapshotScan(const Config& config, TableSet& tables, const std::stop_token& stop)
+      : config_(config), tables_(tables), parent_stop_(stop), stop_(stop) {}
+  Status AddConnection(const std::string& snapshot);
+  Status Plan();
+  Status Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress);
+  Status Overtaken(std::string_view table) const;
+  // Locks the leaf, and returns whether it is still the table that the snapshot has.
+  Result<bool> Lock(Connection& connection, const Leaf& leaf) const;
+  bool is_overdue(Duration grace) const { return MonotonicNow() - grace >= deadline_; }
+  std::vector<ResolvedSpan> Conclude(Timestamp clock);
+  Status Watch(Connection& observer, const std::stop_token& done) const;
+  uint64_t BytesOf(const Task& task) const;
+
+  const Config& config_;
+  TableSet& tables_;
+  const std::stop_token parent_stop_;
+  ChildStop stop_;
+  Instant deadline_ = Instant::max();  // No piece is begun after this time.
+  std::vector<Connection> connections_;
+  std::vector<Oid> backends_;  // The server's process id for each connection.
+  std::deque<Leaf> leaves_;
+  std::map<Oid, Definition> definitions_;  // As of the snapshot.
+  PlannerPath path_;
+  uint64_t block_bytes_ = 0;
+  std::vector<Task> tasks_;
+  std::atomic<size_t> next_task_ = 0;
+};
+
+}  // namespace tidemark::pg

@@ -23,6 +23,7 @@ PAY = "WITH taken AS (UPDATE {of} SET balance = balance - 7 WHERE id = {a} RETUR
 CLOSE = "WITH taken AS (DELETE FROM {of} WHERE id = {a} RETURNING balance amount)"
 MOVE = "UPDATE {of} SET id = id + 1000000 WHERE id = {a}"
 STEPS = [PAY + DEPOSIT, CLOSE + DEPOSIT, MOVE, f"{PAY}{DEPOSIT}; {CLOSE}{DEPOSIT}"]
+TOTAL = "SELECT (SELECT sum(balance) FROM checking) + (SELECT sum(balance) FROM savings)"
 
 
 class Writers:
@@ -67,3 +68,16 @@ class Bank(Writers):
                     with contextlib.suppress(psycopg.errors.UniqueViolation):
                         connection.execute(dice.choice(STEPS).format(of=of, to=to, a=a, b=b))
                         self.commits += 1
+
+
+class Reader(Writers):
+    """Collects every answer that the target gives to `query`."""
+
+    def __init__(self, target, query):
+        super().__init__(1)
+        self.target, self.query, self.answers = target, query, set()
+
+    def _write(self, seed):
+        with self.target.connect() as connection:
+            while not self._done.wait(0.005):
+                self.answers.add(connection.execute(self.query).fetchone()[0])

@@ -4,26 +4,11 @@ import random
 
 import pytest
 
-from bank import Bank, Writers
+from bank import TOTAL, Bank, Reader
 from mirrors import AUDIT, COUNTER, Mirror, assert_equal
 from proxy import Proxy
 from rig import wait_until
 from store_bank import StoreBank
-
-TOTAL = "SELECT (SELECT sum(balance) FROM checking) + (SELECT sum(balance) FROM savings)"
-
-
-class Reader(Writers):
-    """Collects every answer that the target gives to `query`."""
-
-    def __init__(self, target, query):
-        super().__init__(1)
-        self.target, self.query, self.answers = target, query, set()
-
-    def _write(self, seed):
-        with self.target.connect() as connection:
-            while not self._done.wait(0.005):
-                self.answers.add(connection.execute(self.query).fetchone()[0])
 
 
 def test_bank_through_kills_and_cuts(serve, target, tidemark):

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "source/postgres/config.h"
 #include "source/postgres/catalog/sessions.h"
+#include "base/wait.h"
 
 namespace tidemark::pg {
 namespace {
@@ -38,10 +39,8 @@ Status Conclude(Connection& connection, const Status& outcome) {
 
 // Begins a transaction, and locks `tables` as a change to a publication will. The tables are locked
 // before the publication, as in a migration that the guard acts on, so the two cannot deadlock.
-//
-// CREATE INDEX CONCURRENTLY may come to wait for a session that waits for it. So a wait for a user
-// ends before the server would look for a deadlock, and is then begun again. Autovacuum, though,
-// gives way only to a longer wait.
+// CREATE INDEX CONCURRENTLY may come to wait for a session that waits for it. So this does not queue
+// behind a user's lock, and looks again instead. Autovacuum, though, gives way only to a wait.
 Status BeginLocked(Connection& connection, const std::vector<std::string>& tables) {
   std::vector<std::string> literals;
   literals.reserve(tables.size());
@@ -56,13 +55,17 @@ Status BeginLocked(Connection& connection, const std::vector<std::string>& table
     oids.push_back(lockable.Id(row, 0));
     lock += fmt::format("LOCK ONLY {} IN SHARE UPDATE EXCLUSIVE MODE; ", lockable.View(row, 1));
   }
-  for (const Instant deadline = MonotonicNow() + std::chrono::seconds(3);;) {
-    TM_ASSIGN(const auto blockers, FindBlockers(connection, oids, LockNeed::kPublish));
-    const Status locked = connection.Execute(
-        fmt::format("BEGIN; SET LOCAL lock_timeout = '{}'; {}SET LOCAL lock_timeout = '3s'",
-                    blockers.empty() ? "3s" : "300ms", lock));
+  const Instant deadline = MonotonicNow() + std::chrono::seconds(3);
+  for (const char* patience = "1ms";;) {
+    const Status locked = connection.Execute(fmt::format(
+        "BEGIN; SET LOCAL lock_timeout = '{}'; {}SET LOCAL lock_timeout = '3s'", patience, lock));
     if (locked || connection.sqlstate() != kLockTimeout || MonotonicNow() >= deadline) return locked;
     TM_TRY(connection.Execute("ROLLBACK"));
+    for (patience = "3s"; true; patience = "1ms") {
+      TM_ASSIGN(const auto blockers, FindBlockers(connection, oids, LockNeed::kPublish));
+      if (blockers.empty() || MonotonicNow() >= deadline) break;
+      TM_TRY(Sleep(std::chrono::milliseconds(50), connection.stop()));
+    }
   }
 }
 

@@ -110,7 +110,6 @@ std::optional<Error> TableRules::ShapeProblem(const RelationInfo& root,
 
 std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const RelationInfo& leaf,
                                              bool will_scan) const {
-  const std::string& name = leaf.sql_name;
   if (auto problem = ShapeProblem(root, leaf)) return problem;
   if (!config_.streams()) return ReadProblem(leaf);
   if (auto problem = needs_old_rows_ ? OldRowsProblem(leaf) : std::nullopt) return problem;

@@ -115,7 +115,9 @@ def measure(name: str, server: Store, uri: str, sink: SlowSink, rows: int) -> bo
         ),
     )
     into = f"webhook-http://127.0.0.1:{sink.server_port}"
-    server.sql(f"CREATE CHANGEFEED FOR big, ticks INTO '{into}' WITH initial_scan='no', resolved='1s'")
+    server.sql(
+        f"CREATE CHANGEFEED FOR big, ticks INTO '{into}' WITH initial_scan='no', resolved='1s'"
+    )
     alone = backfill(uri, sink, rows, "alone")
     with writing(uri, "INSERT INTO ticks VALUES (%s)"):
         beside = backfill(uri, sink, rows, "beside")

@@ -46,6 +46,7 @@ struct Findings {
   std::vector<Error> problems;  // Each keeps the feed from starting.
   std::vector<Error> warnings;
   std::vector<Error> omissions;  // What the feed would go on without: tables and columns.
+  std::vector<Error> hints;      // What is worth doing, though nothing is wrong.
 };
 
 // A callback that reports a fault while the caller waits and retries. The function may be empty,

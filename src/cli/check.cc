@@ -36,6 +36,8 @@ void Print(std::string_view label, const std::vector<Error>& findings) {
 ExitStatus Check(const Arguments& arguments, const std::stop_token& stop) {
   const auto findings = Inspect(arguments, stop);
   if (!findings) return Report(findings.error(), kExitRefused);
+  for (const Error& hint : findings->hints)
+    fmt::print(stderr, "hint: {}; {}\n", Printable(hint.cause), Printable(hint.remedy));
   Print("problem", findings->problems);
   Print("warning", findings->warnings);
   Print("warning", findings->omissions);

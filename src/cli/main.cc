@@ -137,7 +137,8 @@ class CommandLine {
 
     AddTargets(AddWithSource("check", "List what stands in a feed's way; change nothing", Check,
                              kCheckExamples));
-    AddWithSource("guard", "Keep a table writable when a migration takes its key away", Guard, kGuardExamples)
+    AddWithSource("guard", "Keep a table writable when a migration takes its key away", Guard,
+                  kGuardExamples)
         .add_flag("--remove", arguments_.remove, "Remove the guard")
         ->envname("TIDEMARK_REMOVE");
     AddServe();

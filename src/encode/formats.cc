@@ -7,8 +7,8 @@
 #include "encode/avro/registry.h"
 #include "encode/avro/schema.h"
 #include "encode/debezium/value.h"
-#include "encode/json/connect_schema.h"
 #include "encode/json/bounds.h"
+#include "encode/json/connect_schema.h"
 
 namespace tidemark {
 namespace {
@@ -75,7 +75,7 @@ Status Encoder::EncodeNotice(const Row& notice, MessageBatch& batch) {
   const std::string bounds = BoundsAsJson(notice);
   batch.bytes.Append(fmt::format(
       R"({{"{}": {{{}{}{}"table": {}}}, "updated": "{}"}})", NoticeWord(notice),
- bounds.empty() ? "" : fmt::format(R"("bounds": {}, )", bounds),
+      bounds.empty() ? "" : fmt::format(R"("bounds": {}, )", bounds),
       partition.empty() ? "" : fmt::format(R"("partition": {}, )", JsonString(partition)),
       shard_ ? fmt::format(R"("shard": {}, )", *shard_) : "", JsonString(notice.table->topic),
       notice.timestamp.ToString()));

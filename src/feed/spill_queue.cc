@@ -19,7 +19,7 @@ void Put(Timestamp timestamp, std::string& out) {
 
 std::string Pack(const Progress& progress) {
   std::string out{static_cast<char>(progress.save_now), static_cast<char>(progress.is_partial),
- static_cast<char>(progress.is_background)};
+                  static_cast<char>(progress.is_background)};
   Put(progress.start, out);
   AppendBigEndian<uint64_t>(progress.resolved.size(), out);
   for (const auto& [span, timestamp] : progress.resolved) {

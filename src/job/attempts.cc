@@ -198,7 +198,8 @@ class Attempts {
     context_.meter.Enter(Stage::kSource);
     if (checkpoint.frontier > before->checkpoint.frontier ||
         checkpoint.ahead != before->checkpoint.ahead ||
- (before->exists_at_source() && context_.database.ReadThrough(checkpoint) > context_.database.ReadThrough(before->checkpoint))) {
+        (before->exists_at_source() && context_.database.ReadThrough(checkpoint) >
+                                           context_.database.ReadThrough(before->checkpoint))) {
       backoff_.Reset();
       context_.meter.NoteProgress();
       if (context_.health.Recover()) LogInfo("the feed is moving again");
@@ -230,7 +231,7 @@ Result<std::unique_ptr<Source>> ConnectTo(SourceDatabase& database, const Source
 Activity JobContext::activity() const {
   Activity activity{.trouble = health.last(),
                     .missing_tables = table_status.SummarizeWarnings(),
-.tables_in_trouble = table_status.troubles(),
+                    .tables_in_trouble = table_status.troubles(),
                     .memory_bytes = budgets.memory_bytes(),
                     .disk_bytes = budgets.disk_bytes(),
                     .pace = meter.Read()};
@@ -252,12 +253,12 @@ OnTransientError JobContext::Reporter(Health& health) {
 Result<std::unique_ptr<Source>> JobContext::Connect(const JobSpec& spec, JobRecord& record,
                                                     bool logs_warnings,
                                                     const std::stop_token& stop) {
-  return ConnectTo(database.Shard(spec.options.job.shard),
-                   {record.feed_id, spec.options.source, spec.is_durable(), spec.statement.targets,
-                    logs_warnings, budgets.transaction(), budgets.backlog(), &scan_progress,
-                    &table_status, record.not_before, budgets.scans(),
- spec.kind == JobKind::kServed ? rescans : ListRescans()},
-                   record, stop);
+  return ConnectTo(
+      database.Shard(spec.options.job.shard),
+      {record.feed_id, spec.options.source, spec.is_durable(), spec.statement.targets,
+       logs_warnings, budgets.transaction(), budgets.backlog(), &scan_progress, &table_status,
+       record.not_before, budgets.scans(), spec.kind == JobKind::kServed ? rescans : ListRescans()},
+      record, stop);
 }
 
 Result<std::unique_ptr<Sink>> JobContext::ReachSink(const JobSpec& spec,

@@ -17,6 +17,7 @@ Result<Findings> CheckSource(SourceDatabase& database, const Targets& targets,
     if (!own) return own.error().In(node.Label());
     for (const Error& problem : own->problems) all.problems.push_back(problem.In(node.Label()));
     for (const Error& warning : own->warnings) all.warnings.push_back(warning.In(node.Label()));
+    for (const Error& hint : own->hints) all.hints.push_back(hint.In(node.Label()));
     for (const Error& omission : own->omissions) all.omissions.push_back(omission.In(node.Label()));
     if (!own->problems.empty()) continue;
     auto schema = node.DescribeTables(request, stop);

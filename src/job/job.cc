@@ -10,9 +10,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "job/backoff.h"
+#include "job/rescan.h"
 #include "job/shard/supervisor.h"
 #include "sql/sqlstate.h"
-#include "job/rescan.h"
 
 namespace tidemark {
 namespace {
@@ -305,7 +305,8 @@ Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
   if (!changed_.wait(lock, stop, [&] { return !turn_ || !is_at_rest(); })) return Stopped();
   TM_TRY(NextState(*record(), spec_->kind, JobEvent::kAlter));
   const std::shared_ptr<const JobSpec> current = spec_;
-  const RetainedHistory history{AgeOf(context_.database, *record(), Timestamp::Now()), wal_bytes_.value_or(0)};
+  const RetainedHistory history{AgeOf(context_.database, *record(), Timestamp::Now()),
+                                wal_bytes_.value_or(0)};
   const Specify checked = [&](CreateChangefeed statement) -> Result<JobSpec> {
     TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
     TM_TRY(CheckNewLimits(current->options.job, spec.options.job, history));

@@ -18,7 +18,8 @@ Result<uint64_t> LastTakenUp(const JobRecord& head, ShardGroup* group) {
   uint64_t last = LastRescanIn(head.checkpoint.source_state);
   for (uint32_t shard = 1; shard < head.shards; ++shard) {
     TM_ASSIGN(const ShardView view, group->ViewOf(shard));
-    last = std::min(last, view.record == nullptr ? 0 : LastRescanIn(view.record->checkpoint.source_state));
+    last = std::min(
+        last, view.record == nullptr ? 0 : LastRescanIn(view.record->checkpoint.source_state));
   }
   return last;
 }
@@ -50,7 +51,8 @@ Status RequestRescan(const AlterChangefeed& alteration, const JobSpec& spec, Job
                       fmt::format("at most {} rescans can wait to begin", kWaitingRescansMax),
                       "name fewer tables, or let the job run first");
     }
-    for (const TableName& table : tables) record.rescans.push_back({++number, table, alteration.condition});
+    for (const TableName& table : tables)
+      record.rescans.push_back({++number, table, alteration.condition});
     record.modified = Timestamp::Now();
     return {};
   });

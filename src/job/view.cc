@@ -61,7 +61,8 @@ std::string Doing(const JobView& job) {
   if (const auto stage = job.stalled_at())
     return fmt::format("stalled: it waits for its {}", *stage);
   if (const auto& tables = job.activity.tables_in_trouble; !tables.empty()) {
-    return tables.front().ToString() + (tables.size() == 1 ? "" : " (the log has the other tables that wait)");
+    return tables.front().ToString() +
+           (tables.size() == 1 ? "" : " (the log has the other tables that wait)");
   }
   if (job.activity.scan) return fmt::format("scanning: {:.0f}%", 100 * job.activity.scan->share());
   const Timestamp frontier = job.frontier();

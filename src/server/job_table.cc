@@ -132,7 +132,8 @@ constexpr std::array kFields{
           [](Job job) { return job.shards.empty() ? Value() : Text(job.slowest_shard()->label); }},
     Field{"worker", kText, [](Job job) { return Text(job.worker); }},
     Field{"waiting_table", kText, [](Job job) { return Text(FirstTrouble(job).table); }},
-    Field{"waiting_reason", kText, [](Job job) { return Text(FirstTrouble(job).error.ToString()); }},
+    Field{"waiting_reason", kText,
+          [](Job job) { return Text(FirstTrouble(job).error.ToString()); }},
     Field{"blocking_pid", kCount, BlockingPid},
 };
 

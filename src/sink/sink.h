@@ -15,10 +15,10 @@
 #include "base/spool.h"
 #include "base/timestamp.h"
 #include "encode/encoder.h"
+#include "row/copy_reader.h"
 #include "row/message.h"
 #include "spec/encoder_options.h"
 #include "spec/sink_options.h"
-#include "row/copy_reader.h"
 
 namespace tidemark {
 

@@ -1,15 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <stop_token>
 #include <string>
 #include <vector>
-#include <algorithm>
 
-#include "source/table_status.h"
 #include "source/source.h"
+#include "source/table_status.h"
 #include "source/transaction.h"
 #include "spec/source_options.h"
 #include "spec/traits.h"
@@ -28,7 +28,7 @@ struct SourceRequest {
   SpillSpace backlog_space;
   ScanProgress* scan_progress = nullptr;
   TableStatus* table_status = nullptr;
-  Timestamp not_before;  // A new feed's rows are later than this.
+  Timestamp not_before;   // A new feed's rows are later than this.
   SpillSpace scan_space;  // For the pieces of scans, from their reading until they are sent.
   ListRescans rescans;    // May be empty.
 };
@@ -80,12 +80,14 @@ class SourceDatabase {
   // Checks that a rescan of `table`, as the feed has it at `checkpoint`, can evaluate `condition`.
   // Does not disturb the running feed.
   virtual Status CheckRescan(const Checkpoint& /*checkpoint*/, const FeedTable& /*table*/,
-                             const std::string& /*condition*/, const std::stop_token& /*stop*/) { return {}; }
+                             const std::string& /*condition*/, const std::stop_token& /*stop*/) {
+    return {};
+  }
   // The time up to which a feed at `checkpoint` has read its changes, and so needs no history. It
   // is later than the frontier while a table holds resolved timestamps back.
   virtual Timestamp ReadThrough(const Checkpoint& checkpoint) const {
- return std::max(checkpoint.start, checkpoint.frontier);
- }
+    return std::max(checkpoint.start, checkpoint.frontier);
+  }
   // Does for paused and failed feeds what a running one does to keep its tables writable.
   virtual Status KeepTablesWritable(const std::vector<SourceRequest>& /*feeds*/,
                                     const std::stop_token& /*stop*/) {

@@ -49,7 +49,8 @@ FollowPlan::Action FollowPlan::EndRound(const Facts& facts) {
 }
 
 FollowPlan::Action FollowPlan::Read(const Facts& facts) {
-  rested_ = facts.now + (is_settled_ ? facts.catalog_rest : std::max(facts.catalog_rest, kRetryInterval));
+  rested_ =
+      facts.now + (is_settled_ ? facts.catalog_rest : std::max(facts.catalog_rest, kRetryInterval));
   next_check_ = std::max(rested_, facts.now + kCheckInterval);
   return {Step::kReadStream};
 }

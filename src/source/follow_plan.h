@@ -41,8 +41,8 @@ class FollowPlan {
     bool has_pending_changes = false;
     // A table owes a scan or is in trouble, so consumers' copies are no state of the database.
     bool is_held_back = false;
-    Timestamp scanned_at;  // The stamp of the last row that an owed scan has sent.
-    Duration catalog_rest{};     // How long to leave the server alone after a check.
+    Timestamp scanned_at;     // The stamp of the last row that an owed scan has sent.
+    Duration catalog_rest{};  // How long to leave the server alone after a check.
   };
 
   // A transaction that kReadStream has read.
@@ -66,7 +66,7 @@ class FollowPlan {
   bool NoteCommit(const Commit& commit);
 
   Instant read_deadline() const { return is_resolve_due_ ? rested_ : next_check_; }
-  
+
  private:
   Action Choose(const Facts& facts);
   Action BeginRound(const Facts& facts);
@@ -81,7 +81,7 @@ class FollowPlan {
   bool is_past_start_ = false;
   bool is_resolve_due_ = false;
   Instant resolve_by_;
-  
+
   Instant rested_;
   Instant next_check_;
 };

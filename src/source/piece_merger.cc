@@ -15,7 +15,7 @@ void PieceMerger::BeginTransaction(uint32_t xid) {
   const std::optional<Snapshot>& floor = floors_.empty() ? latest_ : floors_.begin()->second;
   is_seen_ = floor && floor->Sees(xid);
   if (is_seen_) return;
-  unseen_.push_back({xid, ++count_});
+  unseen_.push_back({xid, 0, ++count_});
   Widen(xid);
 }
 
@@ -35,9 +35,9 @@ void PieceMerger::Observe(Snapshot snapshot) {
   Prune();
 }
 
-void PieceMerger::AddSuspects(const std::vector<uint32_t>& xids) {
-  for (const uint32_t xid : xids) {
-    unseen_.push_back({xid, 0});
+void PieceMerger::AddSuspects(const std::vector<Suspect>& suspects) {
+  for (const auto [xid, table] : suspects) {
+    unseen_.push_back({xid, table, 0});
     Widen(xid);
   }
 }
@@ -58,7 +58,6 @@ void PieceMerger::Prune() {
   }
   unseen_range_.reset();
   for (const Streamed& streamed : unseen_) Widen(streamed.xid);
-  
 }
 
 PieceMerger::Ticket PieceMerger::Open(uint32_t table) {
@@ -80,10 +79,10 @@ bool PieceMerger::IsVoid(Ticket ticket) const {
 
 std::optional<uint32_t> PieceMerger::FindUnseen(Ticket ticket, const Snapshot& snapshot) const {
   const uint64_t since = tables_.at(ticket.table).since;
-  for (const auto& [xid, number] : unseen_) {
-    if (number < since && !snapshot.Sees(xid)) return xid;
+  for (const auto& [xid, table, number] : unseen_) {
+    if (number < since && (table == 0 || table == ticket.table) && !snapshot.Sees(xid)) return xid;
   }
-  
+
   return std::nullopt;
 }
 

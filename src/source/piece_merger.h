@@ -31,6 +31,12 @@ class PieceMerger {
     uint64_t number = 0;
   };
 
+  // An open transaction that has written to a table, and that an earlier attempt may have streamed.
+  struct Suspect {
+    uint32_t xid = 0;
+    uint32_t table = 0;
+  };
+
   // The oldest and the newest of some transaction ids.
   using XidRange = std::pair<uint32_t, uint32_t>;
 
@@ -48,9 +54,7 @@ class PieceMerger {
   // The stream can show a transaction before queries see it. Returns the range of those for which
   // that may still be so. A checkpoint has to keep it, for the next attempt's AddSuspects.
   std::optional<XidRange> unseen() const { return unseen_range_; }
-  // Notes the open transactions that an earlier attempt may have streamed.
-  void AddSuspects(const std::vector<uint32_t>& xids);
-  
+  void AddSuspects(const std::vector<Suspect>& suspects);
 
   // Starts noting the table's changed keys, unless they are noted already.
   Ticket Open(uint32_t table);
@@ -78,6 +82,7 @@ class PieceMerger {
 
   struct Streamed {
     uint32_t xid = 0;
+    uint32_t table = 0;  // Zero if it may have written to any.
     uint64_t number = 0;
   };
 
@@ -96,7 +101,7 @@ class PieceMerger {
   std::map<uint64_t, std::optional<Snapshot>> floors_;
 
   std::vector<Streamed> unseen_;
-  
+
   std::optional<XidRange> unseen_range_;
 
   std::map<uint32_t, NotedTable> tables_;

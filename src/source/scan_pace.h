@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
-#include <atomic>
 
 #include "base/timestamp.h"
 #include "source/batch_writer.h"

@@ -2,21 +2,21 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <memory>
 #include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
-#include <functional>
-#include <memory>
 
 #include "base/error.h"
 #include "base/span.h"
+#include "base/text.h"
 #include "row/batch.h"
+#include "row/copy_reader.h"
 #include "spec/source_options.h"
 #include "spec/targets.h"
-#include "base/text.h"
-#include "row/copy_reader.h"
 
 namespace tidemark {
 
@@ -98,8 +98,8 @@ struct Retargeting {
 
 // A user's request to send a table's rows again.
 struct RescanRequest {
-  uint64_t number = 0;  // Counts a feed's requests from one.
-  TableName table;  // As FeedTable::name.
+  uint64_t number = 0;    // Counts a feed's requests from one.
+  TableName table;        // As FeedTable::name.
   std::string condition;  // Has passed sql::ParseCondition. Empty for all rows.
 
   bool operator==(const RescanRequest&) const = default;

@@ -57,7 +57,8 @@ void TableStatus::SetTroubles(std::vector<TableTrouble> troubles) {
   }
   for (const TableTrouble& trouble : troubles) {
     mended.erase(trouble.table);
-    if (told.insert(trouble.table + trouble.error.cause).second) LogWarning("{}", trouble.ToString());
+    if (told.insert(trouble.table + trouble.error.cause).second)
+      LogWarning("{}", trouble.ToString());
   }
   for (const std::string& table : mended) LogInfo("no longer waiting for the table {}", table);
   troubles_ = std::move(troubles);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -87,6 +88,12 @@ struct SourceOptions {
   bool is_scan_only() const { return initial_scan == InitialScan::kOnly; }
   // Whether the feed ends by itself.
   bool is_bounded() const { return is_scan_only() || end_time.has_value(); }
+  // Whether the feed ends within a day, so that a scan beside the stream might not finish.
+  bool ends_soon() const {
+    return is_scan_only() || (end_time && std::chrono::nanoseconds(end_time->wall_nanos -
+                                                                   Timestamp::Now().wall_nanos) <
+                                              std::chrono::days(1));
+  }
 };
 
 }  // namespace tidemark

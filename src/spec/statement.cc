@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "spec/feed_query.h"
-#include "sql/lexer.h"
 #include "sql/condition.h"
+#include "sql/lexer.h"
 
 namespace tidemark {
 namespace {
@@ -46,7 +46,8 @@ class Parser {
   Result<AlterChangefeed> Alteration() {
     form_ =
         "ALTER CHANGEFEED id, then any of: ADD table, ... [WITH initial_scan='yes']; DROP "
-        "table, ...; SET option[='value'], ...; SET sink='uri'; UNSET option, ...; or alone, RESCAN table, ... [WHERE condition]";
+        "table, ...; SET option[='value'], ...; SET sink='uri'; UNSET option, ...; or alone, "
+        "RESCAN table, ... [WHERE condition]";
     position_ = 3;
     AlterChangefeed alteration;
     if (Take("RESCAN")) {

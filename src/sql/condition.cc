@@ -13,9 +13,9 @@ namespace tidemark::sql {
 namespace {
 
 // The calls that stand for SQL's own syntax.
-constexpr auto kSyntaxCalls = std::to_array<std::string_view>(
-    {"not", "is null", "is distinct from", "[]", "like_escape", "current_date", "current_timestamp",
-     "localtimestamp"});
+constexpr auto kSyntaxCalls =
+    std::to_array<std::string_view>({"not", "is null", "is distinct from", "[]", "like_escape",
+                                     "current_date", "current_timestamp", "localtimestamp"});
 constexpr std::string_view kConditionFunctions =
     "abs array_length btrim cardinality ceil char_length coalesce date_trunc extract floor "
     "greatest jsonb_typeof least left length lower ltrim md5 mod now nullif octet_length position "
@@ -24,9 +24,9 @@ constexpr std::string_view kConditionFunctions =
 bool IsAllowedCall(std::string_view name) {
   // A quoted function's name may be any text, so one that would start a comment is no operator.
   const bool is_operator = name.find_first_not_of("+-*/<>=~!@#%^&|?") == std::string_view::npos &&
-      name.find("--") == std::string_view::npos && name.find("/*") == std::string_view::npos;
-  return is_operator ||
-         std::ranges::count(kSyntaxCalls, name) != 0 ||
+                           name.find("--") == std::string_view::npos &&
+                           name.find("/*") == std::string_view::npos;
+  return is_operator || std::ranges::count(kSyntaxCalls, name) != 0 ||
          std::ranges::count(Split(kConditionFunctions, ' '), name) != 0;
 }
 
@@ -37,7 +37,8 @@ Status CheckCondition(const ast::Expr& expr) {
     return SqlError(sqlstate::kUnsupported, "a condition cannot have $1, *, DEFAULT or DISTINCT",
                     "write the value or the column in its place");
   }
-  const bool is_call = expr.kind == Kind::kCall || expr.kind == Kind::kAny || expr.kind == Kind::kAll;
+  const bool is_call =
+      expr.kind == Kind::kCall || expr.kind == Kind::kAny || expr.kind == Kind::kAll;
   if (is_call && !IsAllowedCall(expr.text)) {
     return SqlError(sqlstate::kUnsupported,
                     fmt::format("a condition cannot call {}", Abbreviate(expr.text, 63)),

@@ -6,10 +6,10 @@
 #include <span>
 
 #include "base/text.h"
+#include "row/literal.h"
 #include "sql/condition.h"
 #include "sql/expr/binder.h"
 #include "sql/sqlstate.h"
-#include "row/literal.h"
 
 namespace tidemark::sql {
 namespace {
@@ -45,7 +45,9 @@ class ConditionWriter {
     });
   }
 
-  static std::string CastTo(DataType type) { return type.is_unknown() ? "" : "::" + type.ToString(); }
+  static std::string CastTo(DataType type) {
+    return type.is_unknown() ? "" : "::" + type.ToString();
+  }
 
   Result<std::string> ColumnName(const ast::Expr& column) const {
     if (table_.FindColumn(column.text)) return Enclose(column.text, '"');
@@ -134,7 +136,8 @@ class ConditionWriter {
     if (name == "coalesce" || name == "greatest" || name == "least")
       return fmt::format("{}({})", name, Join(args, ", "));
     if (name.find_first_of("+-*/<>=~!@#%^&|?") == 0 && (count == 1 || count == 2))
-      return fmt::format("{} {} {}", count == 2 ? args[0] : "", Operator(name, call.args), args.back());
+      return fmt::format("{} {} {}", count == 2 ? args[0] : "", Operator(name, call.args),
+                         args.back());
     return fmt::format("pg_catalog.{}({})", Enclose(name, '"'), Join(args, ", "));
   }
 

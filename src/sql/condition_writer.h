@@ -19,7 +19,8 @@ struct BoundCondition {
 // Parses a condition on `table`, and writes it anew, with each function and operator named in full
 // so that no search_path matters. An empty `text` is always true. `operator_schemas` has, for each
 // column whose type is an extension's, the quoted schema of that type's operators.
-Result<BoundCondition> WriteCondition(const std::string& text, const TableVersion& table,
-                                      const std::map<std::string, std::string>& operator_schemas = {});
+Result<BoundCondition> WriteCondition(
+    const std::string& text, const TableVersion& table,
+    const std::map<std::string, std::string>& operator_schemas = {});
 
 }  // namespace tidemark::sql

@@ -83,7 +83,7 @@ Json Summary(const JobView& job, const std::vector<HistoryPoint>& points) {
       {"dead_letters", activity.pace.flow.dead_letters},
       {"retries", activity.pace.flow.retries},
       {"scan", nullptr},
-{"waiting_tables", WaitingTables(job)},
+      {"waiting_tables", WaitingTables(job)},
       {"slot_name", OrNull(job.hold)},
       {"retained_wal_bytes", OrNull(activity.wal_bytes)},
       {"memory_bytes", activity.memory_bytes},

@@ -170,9 +170,8 @@ void AddJobMetrics(Page& page, const std::vector<JobView>& jobs) {
   page.Gauge("tidemark_job_scan_progress_ratio", "During a scan, the share that is done")
       .ByJob(jobs,
              [](Each job) { return job.activity.scan ? job.activity.scan->share() : Value(); });
-  page.Gauge("tidemark_job_waiting_tables", "Its tables that are in trouble").ByJob(jobs, [](Each job) {
-    return job.activity.tables_in_trouble.size();
-  });
+  page.Gauge("tidemark_job_waiting_tables", "Its tables that are in trouble")
+      .ByJob(jobs, [](Each job) { return job.activity.tables_in_trouble.size(); });
   page.Gauge("tidemark_job_memory_bytes", "Its part of --max-memory").ByJob(jobs, [](Each job) {
     return job.activity.memory_bytes;
   });

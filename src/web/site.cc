@@ -18,8 +18,9 @@ Response AsJson(std::string body, int status = 200) {
 }
 
 Response NoSuchRoute(const Request& request) {
-  return Refusal(404, {fmt::format("there is nothing to {} at this path", request.method),
-                       "GET or POST /api/jobs, or POST /api/jobs/ID/pause, resume, cancel or rescan"});
+  return Refusal(404,
+                 {fmt::format("there is nothing to {} at this path", request.method),
+                  "GET or POST /api/jobs, or POST /api/jobs/ID/pause, resume, cancel or rescan"});
 }
 
 int StatusOf(const Error& error, const Request& request) {
@@ -51,8 +52,9 @@ Result<AlterChangefeed> ParseRescan(int64_t id, const std::string& body) {
   TM_ASSIGN(const RescanBody rescan, RescanIn(body));
   TM_ASSIGN(const Targets named, ParseTargets(rescan.table));
   if (named.items.size() != 1) return Error{"a rescan takes one table", "send a request for each"};
-  return ParseAlterChangefeed(fmt::format("ALTER CHANGEFEED {} RESCAN TABLE {}{}{}", id,
-      named.items.front().ToString(true), rescan.condition.empty() ? "" : " WHERE ", rescan.condition));
+  return ParseAlterChangefeed(
+      fmt::format("ALTER CHANGEFEED {} RESCAN TABLE {}{}{}", id, named.items.front().ToString(true),
+                  rescan.condition.empty() ? "" : " WHERE ", rescan.condition));
 }
 
 Result<CreateChangefeed> ParseJobStatement(const std::string& text) {

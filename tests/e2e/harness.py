@@ -200,6 +200,11 @@ class Tidemark:
         path = self.state / name
         return json.loads(path.read_text().split("\n", 1)[1]) if path.exists() else None
 
+    def scan_places(self):
+        """How far the saved state has each scan beside the stream."""
+        state = self.record()["checkpoint"]["source_state"]
+        return [place for name, place in state.items() if name.startswith("0/scan/")]
+
 
 def afters(rows):
     return [row["after"] for row in rows]

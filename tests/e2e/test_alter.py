@@ -192,4 +192,4 @@ def test_a_paused_job_lets_go_of_a_table_that_loses_its_key(db15, own_store):
     wait_until(lambda: not db15.sql("TABLE pg_publication_tables"), "the table to be unpublished")
     db15.sql("UPDATE t SET v = 1")
     server.sql("RESUME JOB 1")
-    server.await_job(1, status="failed")
+    server.await_job(1, status="running", waiting_table="t")

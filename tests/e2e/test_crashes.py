@@ -36,6 +36,9 @@ def test_bank_through_kills_in_creation_scan_and_stream(db, proxy, output, tidem
         feed.kill()
         proxy.cut()
 
+    def pieces():
+        return checkpoint(tidemark)["ahead"], tidemark.scan_places()
+
     def let_the_bank_work(feed, commits):
         target = bank.commits + commits
         feed.wait_until(lambda: bank.commits >= target, "commits")
@@ -55,11 +58,9 @@ def test_bank_through_kills_in_creation_scan_and_stream(db, proxy, output, tidem
 
         # The scan: each run saves a few more pieces, and sends some rows past them.
         for _ in range(3):
-            before = checkpoint(tidemark)["ahead"]
+            before = pieces()
             feed = start(4_000_000)
-            feed.wait_until(
-                lambda old=before: proxy.stalled and checkpoint(tidemark)["ahead"] != old, "pieces"
-            )
+            feed.wait_until(lambda old=before: proxy.stalled and pieces() != old, "pieces")
             let_the_bank_work(feed, 100)
             kill(feed)
             assert checkpoint(tidemark)["frontier"]["wall_nanos"] == 0

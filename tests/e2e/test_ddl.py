@@ -93,13 +93,12 @@ def test_a_partition_without_identity_stays_unpublished_until_mended(db, tidemar
     db.sql(f"{TABLE} PARTITION BY RANGE (k)")
     feed = tidemark.feed(db, "t")
     db.sql("CREATE TABLE t_a PARTITION OF t DEFAULT; ALTER TABLE t_a REPLICA IDENTITY NOTHING")
-    assert feed.wait() == 1
-    assert "ALTER TABLE public.t_a REPLICA IDENTITY DEFAULT" in feed.log
+    feed.wait_for_log("ALTER TABLE public.t_a REPLICA IDENTITY DEFAULT")
     db.sql(
         "INSERT INTO t VALUES (1, 1); UPDATE t SET n = 2",
         "ALTER TABLE t_a REPLICA IDENTITY DEFAULT",
     )
-    assert afters(tidemark.feed(db, "t").catch_up(db)) == [{"k": 1, "n": 2}]
+    assert afters(feed.catch_up(db)) == [{"k": 1, "n": 2}]
 
 
 @pytest.mark.parametrize("then", ["", "INSERT INTO t VALUES (2, 2)"])
@@ -109,7 +108,9 @@ def test_a_table_that_loses_its_identity_is_unpublished(db, tidemark, ddl, then)
     feed = tidemark.start("run", db.uri, "CREATE CHANGEFEED FOR t").started()
     feed.wait_for_rows(1)
     db.sql(f"ALTER TABLE t {ddl}; {then}")
-    assert feed.wait() == 1
+    feed.wait_until(
+        lambda: not db.sql("TABLE pg_publication_tables"), "the table to be unpublished"
+    )
     assert db.value("UPDATE t SET n = 2 RETURNING n") == 2
 
 
@@ -117,7 +118,7 @@ def test_a_gap_is_made_up_for_even_if_its_cause_is_undone(db, tidemark):
     db.sql(TABLE, "CREATE PUBLICATION every FOR ALL TABLES")
     feed = tidemark.feed(db, "t", "publication=every")
     db.sql("ALTER TABLE t SET UNLOGGED", "INSERT INTO t VALUES (1, 1)")
-    assert feed.wait() == 1
+    feed.wait_for_log("waiting for the table public.t").kill()
     db.sql("ALTER TABLE t SET LOGGED")
     rows = tidemark.feed(db, "t", "publication=every").catch_up(db)
     assert [row.get("truncate") or row["key"] for row in rows] == [{"table": "t"}, [1]]

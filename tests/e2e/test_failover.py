@@ -199,7 +199,15 @@ def test_a_slot_that_goes_during_the_first_scan_is_a_gap(db15, tidemark):
     limits = ["--max-memory=8MB", "--max-disk=0"]
     command = ["run", db15.uri, "CREATE CHANGEFEED FOR t", *limits]
     feed = tidemark.start(*command, stdout=subprocess.PIPE).started()
-    db15.sql(f"SELECT pg_drop_replication_slot('{db15.slots()[0]}')")
+    (slot,) = db15.slots()
+    reader = f"SELECT active_pid FROM pg_replication_slots WHERE slot_name = '{slot}'"
+    wait_until(
+        lambda: db15.sql(
+            "SELECT FROM pg_stat_activity WHERE query ~ '^START_REPL' AND pid = (" + reader + ")"
+        ),
+        "the stream",
+    )
+    db15.sql(f"SELECT pg_terminate_backend(({reader}), 10000), pg_drop_replication_slot('{slot}')")
     feed.popen.communicate()
     assert "no longer exists, so changes may be missing" in feed.log
 

@@ -9,12 +9,16 @@ from validator import replay
 TABLE = "CREATE TABLE t (k int PRIMARY KEY, id int NOT NULL, n int); INSERT INTO t VALUES (1, 7, 0)"
 PARTED = """CREATE TABLE t (k int PRIMARY KEY, id int NOT NULL, n int) PARTITION BY RANGE (k);
     CREATE TABLE t_0 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 7, 0)"""
-BY_INDEX = f"{TABLE}; CREATE UNIQUE INDEX by_k ON t (k); ALTER TABLE t REPLICA IDENTITY USING INDEX by_k"
+BY_INDEX = (
+    f"{TABLE}; CREATE UNIQUE INDEX by_k ON t (k); ALTER TABLE t REPLICA IDENTITY USING INDEX by_k"
+)
 REKEY = "ALTER TABLE t DROP CONSTRAINT t_pkey", "ALTER TABLE t ADD PRIMARY KEY (k)"
 
 
 def published(db):
-    return sorted(name for (name,) in db.sql("SELECT prrelid::regclass::text FROM pg_publication_rel"))
+    return sorted(
+        name for (name,) in db.sql("SELECT prrelid::regclass::text FROM pg_publication_rel")
+    )
 
 
 @pytest.mark.parametrize(
@@ -22,7 +26,11 @@ def published(db):
     [
         (TABLE, *REKEY),
         (PARTED, *REKEY),
-        (PARTED, "ALTER TABLE t_0 REPLICA IDENTITY NOTHING", "ALTER TABLE t_0 REPLICA IDENTITY FULL"),
+        (
+            PARTED,
+            "ALTER TABLE t_0 REPLICA IDENTITY NOTHING",
+            "ALTER TABLE t_0 REPLICA IDENTITY FULL",
+        ),
         (BY_INDEX, "DROP INDEX by_k", "ALTER TABLE t REPLICA IDENTITY DEFAULT"),
         (
             f"{TABLE}; ALTER TABLE t REPLICA IDENTITY FULL",
@@ -32,7 +40,9 @@ def published(db):
     ],
     ids=["key", "partitioned", "partition", "index", "virtual"],
 )
-def test_an_owners_migration_works_while_the_feed_is_down(db, version, tidemark, schema, harm, mend):
+def test_an_owners_migration_works_while_the_feed_is_down(
+    db, version, tidemark, schema, harm, mend
+):
     if "VIRTUAL" in harm and version < 18:
         pytest.skip("virtual columns are new in 18")
     owner, uri = db.add_role("")
@@ -81,10 +91,12 @@ def test_check_suggests_it_and_removal_leaves_nothing(db, tidemark):
     db.sql(TABLE)
     _, uri = db.add_role("REPLICATION")
     assert "superuser" in tidemark.call("guard", uri, status=2).log
-    assert "tidemark guard" in tidemark.call("check", db.uri, "t").output
+    assert "tidemark guard" in tidemark.call("check", db.uri, "t").log
     for _ in range(2):
         tidemark.call("guard", db.uri)
-    assert "tidemark guard" not in tidemark.call("check", db.uri, "t").output
+    assert "tidemark guard" not in tidemark.call("check", db.uri, "t").log
     assert "removed" in tidemark.call("guard", db.uri, "--remove").log
     assert "no guard" in tidemark.call("guard", db.uri, "--remove").log
-    assert not db.sql("SELECT FROM pg_event_trigger UNION ALL SELECT FROM pg_namespace WHERE nspname ~ 'tidemark'")
+    assert not db.sql(
+        "SELECT FROM pg_event_trigger UNION ALL SELECT FROM pg_namespace WHERE nspname ~ 'tidemark'"
+    )

@@ -24,7 +24,11 @@ def stopped_feed(db, tidemark, options=""):
 
 def test_a_filtered_feed_never_gets_another_tenants_value(db, tidemark):
     db.sql(TABLE, f"INSERT INTO t VALUES (1, 'a', 0, {large(1)})")
-    command = "run", db.uri, "CREATE CHANGEFEED WITH resolved='20ms' AS SELECT * FROM t WHERE tenant = 'a'"
+    command = (
+        "run",
+        db.uri,
+        "CREATE CHANGEFEED WITH resolved='20ms' AS SELECT * FROM t WHERE tenant = 'a'",
+    )
     feed = tidemark.start(*command).started()
     feed.catch_up(db)
     feed.stop()
@@ -56,7 +60,9 @@ def test_a_later_value_is_not_taken_for_an_earlier_one(db, tidemark, later):
 
 
 def test_a_backlog_of_one_keys_updates_is_served_by_few_reads(db, tidemark):
-    db.sql(TABLE, f"INSERT INTO t SELECT i, 'a', 0, {large('i', 1000)} FROM generate_series(0, 9) i")
+    db.sql(
+        TABLE, f"INSERT INTO t SELECT i, 'a', 0, {large('i', 1000)} FROM generate_series(0, 9) i"
+    )
     resume = stopped_feed(db, tidemark)
     updates = (f"UPDATE t SET n = {n} WHERE k = {n % 10}" for n in range(1000))
     db.sql(*updates, "SELECT pg_stat_force_next_flush()")
@@ -67,7 +73,8 @@ def test_a_backlog_of_one_keys_updates_is_served_by_few_reads(db, tidemark):
     bodies = {key: row["body"] for key, row in db.table("t", "k").items()}
     assert [row["after"]["body"] for row in rows] == [bodies[n % 10,] for n in range(1000)]
     feed.stop()
-    others = "SELECT FROM pg_stat_activity WHERE application_name = 'tidemark' AND datname = current_database()"
+    others = """SELECT FROM pg_stat_activity
+        WHERE application_name = 'tidemark' AND datname = current_database()"""
     wait_until(lambda: not db.sql(others), "the feed's sessions to end")
     assert 0 < db.value(reads) - before < 200
 
@@ -110,3 +117,15 @@ def test_a_last_message_is_whole_though_the_backlog_is_too_long_for_a_proof(
     assert "unavailable" in messages[0]
     assert replay(messages) == db15.table("t", "k")
     assert ("scanned again" in feed.log) == is_scanned
+
+
+def test_a_key_that_is_respelled_while_its_value_is_owed_holds_nothing_back(db15, tidemark):
+    db15.sql(TABLE.replace("k int", "k numeric"), f"INSERT INTO t VALUES (1.0, 'a', 0, {large(1)})")
+    resume = stopped_feed(db15, tidemark)
+    db15.sql("UPDATE t SET n = 1")
+    with db15.connect() as migration, migration.transaction():
+        migration.execute("LOCK t")
+        feed = resume()
+        assert "unavailable" in feed.wait_for_rows(1)[0]
+        migration.execute("UPDATE t SET k = 1.00")
+    assert feed.catch_up(db15)[-1]["after"]["body"] == db15.value("SELECT body FROM t")

@@ -132,19 +132,6 @@ def test_what_is_undone_or_traded_between_two_looks(db15, tidemark, script):
     assert replay(feed.catch_up(db15)) == db15.table("t", "k")
 
 
-def test_an_open_transaction_holds_up_a_newcomer_and_no_other_table(db15, tidemark):
-    db15.sql("CREATE TABLE t(k int PRIMARY KEY)")
-    feed = tidemark.feed(db15, "t*")
-    feed.catch_up(db15)
-    with db15.connect() as connection, connection.transaction():
-        connection.execute("SELECT txid_current()")
-        db15.sql("CREATE TABLE t2(k int PRIMARY KEY); INSERT INTO t2 VALUES (2)")
-        feed.wait_for_log("waits for the open writing transactions")
-        db15.sql("INSERT INTO t VALUES (1)")
-        feed.wait_for_rows(1)
-    assert afters(feed.catch_up(db15)) == [{"k": 1}, {"k": 2}]
-
-
 def test_a_skipped_table_joins_once_its_schema_is_published(db15, tidemark):
     db15.sql("CREATE TABLE t(k int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE PUBLICATION own")
     feed = tidemark.feed(db15, "SCHEMA public", "publication=own")

@@ -178,7 +178,9 @@ def test_a_locked_table_holds_back_no_other_scan(server, db):
         feed.do("RESUME")
         wait_until(lambda: len(api(server, "jobs/1")["waiting_tables"]) == 2, "both tables")
         assert_waits(feed, "u", "locked", locker)
-        wait_until(lambda: {"k": 1, "s": "w"} in [v.get("after") for v in feed.output.values()], "w")
+        wait_until(
+            lambda: {"k": 1, "s": "w"} in [v.get("after") for v in feed.output.values()], "w"
+        )
     assert feed.story()[-1] == ("t", {"k": 1, "n": 1})
 
 
@@ -233,7 +235,9 @@ def test_a_partition_without_old_rows_holds_back_only_at_a_change_that_needs_the
     feed = Feed(server, "t, other", "diff")
     db.sql(NEW_PARTITION, "INSERT INTO t VALUES (11, 'a')")
     assert feed.keys() == [11]
-    assert "whole old rows, which public.t_1" in feed.wait(running_status="warning")["running_status"]
+    assert (
+        "whole old rows, which public.t_1" in feed.wait(running_status="warning")["running_status"]
+    )
     db.sql("UPDATE t SET s = 'b'")
     assert_waits(feed, "t", "REPLICA IDENTITY FULL")
     db.sql("ALTER TABLE t_1 REPLICA IDENTITY FULL")
@@ -270,6 +274,6 @@ def test_the_first_scan_keeps_its_slot_active(db, proxy, tidemark):
     proxy.allow(2_000_000)
     feed = tidemark.start("run", proxy.uri(db), "CREATE CHANGEFEED FOR t INTO 'null://'")
     feed.wait_until(lambda: proxy.stalled, "the scan")
-    assert db.sql("SELECT active FROM pg_replication_slots WHERE database = current_database()") == [
-        (True,)
-    ]
+    assert db.sql(
+        "SELECT active FROM pg_replication_slots WHERE database = current_database()"
+    ) == [(True,)]

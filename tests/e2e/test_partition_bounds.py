@@ -56,7 +56,11 @@ def test_a_notice_has_bounds_that_the_example_applies(
     own = [{"column": "p", "key": 1, **bounds}]
     for statements, keys, expected in [
         (["TRUNCATE rest", f"INSERT INTO t VALUES (3, {outside})"], [1, 3], [{"outside": [own]}]),
-        (["ALTER TABLE t DETACH PARTITION part", f"INSERT INTO t VALUES (4, {inside})"], [3, 4], own),
+        (
+            ["ALTER TABLE t DETACH PARTITION part", f"INSERT INTO t VALUES (4, {inside})"],
+            [3, 4],
+            own,
+        ),
     ]:
         feed.catch_up(db)
         db.sql("; ".join(statements))

@@ -17,6 +17,9 @@ TABLE = "CREATE TABLE t(k int PRIMARY KEY)"
 PARTITIONED = f"""{TABLE} PARTITION BY RANGE (k);
     CREATE TABLE t_a PARTITION OF t FOR VALUES FROM (0) TO (10);
     CREATE TABLE t_b PARTITION OF t DEFAULT"""
+BOUNDS_A = [{"column": "k", "from": 0, "key": 0, "to": 10}]
+T_A = {"bounds": BOUNDS_A, "partition": "t_a", "table": "t"}
+T_B = {"bounds": [{"outside": [BOUNDS_A]}], "partition": "t_b", "table": "t"}
 TS = r'"\d{19}\.\d{10}"'
 
 
@@ -121,14 +124,13 @@ def test_a_replay_finds_a_drop_in_the_same_place(db, tidemark):
     assert len(set(drops())) == 1
 
 
-def test_a_keyless_successor_stops_the_feed_until_it_has_a_key(db, tidemark):
+def test_a_keyless_successor_is_waited_for_until_it_has_a_key(db, tidemark):
     db.sql(TABLE)
     feed = tidemark.feed(db, "t")
     db.sql("DROP TABLE t; CREATE TABLE t(k int); INSERT INTO t VALUES (1)")
-    assert feed.wait() == 1
-    assert "ADD PRIMARY KEY" in feed.log
+    feed.wait_for_log("ADD PRIMARY KEY")
     db.sql("UPDATE t SET k = 2; ALTER TABLE t ADD PRIMARY KEY (k)")
-    rows = tidemark.feed(db, "t").catch_up(db)
+    rows = feed.catch_up(db)
     assert [row.get("drop") or row["after"] for row in rows] == [{"table": "t"}, {"k": 2}]
 
 
@@ -250,10 +252,10 @@ def test_one_that_hits_a_single_partition_names_it(db, tidemark):
     db.sql("DROP TABLE t_b")
     assert [row.get("truncate") or row.get("drop") or row["key"] for row in feed.catch_up(db)] == [
         [11],
-        {"partition": "t_a", "table": "t"},
+        T_A,
         [2],
         {"table": "t"},
-        {"partition": "t_b", "table": "t"},
+        T_B,
     ]
     assert "drop" in feed.rows()[-1]
 
@@ -267,7 +269,7 @@ def test_a_partition_that_comes_back_is_scanned_again(db, tidemark):
         "ALTER TABLE t ATTACH PARTITION t_b DEFAULT"
     )
     last = feed.catch_up(db)[-2:]
-    assert [last[0]["drop"], last[1]["after"]] == [{"partition": "t_b", "table": "t"}, {"k": 12}]
+    assert [last[0]["drop"], last[1]["after"]] == [T_B, {"k": 12}]
 
 
 def test_debezium_cannot_name_a_partition_and_stops_resumably(db15, tidemark):

@@ -58,7 +58,7 @@ def test_a_bad_request_is_refused_and_changes_nothing(serve):
         "RESCAN t WHERE k = 'x'": "integer",
         "RESCAN t WHERE k": "boolean",
         "RESCAN t WHERE pg_sleep(9) IS NULL": "cannot call pg_sleep",
-        "RESCAN t WHERE \"--\"(k, k) = 1": "cannot call",
+        'RESCAN t WHERE "--"(k, k) = 1': "cannot call",
         "RESCAN t WHERE k IN (SELECT 1)": "subqueries",
         "RESCAN t WHERE true ORDER BY 1": "one condition",
         "RESCAN t WHERE true) OR (true": "syntax",

@@ -8,7 +8,7 @@ import pytest
 
 from harness import parse, replay, resolved_of
 from outputs import DATA_FILE, FileOutput, catch_up
-from rig import PROGRAM
+from rig import PROGRAM, wait_until
 from validator import validate
 
 ROWS = 20_000
@@ -153,13 +153,25 @@ def test_a_stalled_scan_gives_way_to_ddl(db, tidemark):
 
 
 @pytest.mark.usefixtures("table")
+def test_a_resumed_scan_waits_for_no_running_statement_on_another_table(db, proxy, tidemark):
+    db.sql("CREATE TABLE u (k int PRIMARY KEY)")
+    command = ["run", proxy.uri(db), "CREATE CHANGEFEED FOR t, u"]
+    stall_in_scan(tidemark, proxy, command).kill()
+    proxy.cut()
+    with db.connect() as writer, db.connect() as holder:
+        holder.execute("SELECT pg_advisory_lock(1)")
+        writer.pgconn.send_query(b"INSERT INTO u VALUES (1); SELECT pg_advisory_lock(1)")
+        wait_until(lambda: db.sql("SELECT FROM pg_locks WHERE NOT granted"), "the writer")
+        feed = tidemark.start(*command)
+        feed.wait_until(lambda: f'"key":[{ROWS}]' in feed.output, "the last row")
+        writer.close()
+
+
+@pytest.mark.usefixtures("table")
 def test_a_later_scan_has_a_timestamp_of_its_own(db, proxy, tidemark):
     command = ["run", proxy.uri(db), "CREATE CHANGEFEED FOR t WITH updated, resolved='20ms'"]
     stall_in_scan(tidemark, proxy, command).kill()
     proxy.cut()
-    # The snapshot waits for this transaction, which is thus the last before it.
-    with db.connect() as writer, writer.transaction():
-        writer.execute(f"UPDATE t SET s = 'last' WHERE k = {ROWS}")
-        feed = tidemark.start(*command).wait_for_log("waits for the open writing transactions")
-    change, scanned = (row for row in feed.catch_up(db) if row["key"] == [ROWS])
+    db.sql(f"UPDATE t SET s = 'last' WHERE k = {ROWS}")
+    change, scanned = (row for row in tidemark.start(*command).catch_up(db) if row["key"] == [ROWS])
     assert change["updated"] < scanned["updated"]

@@ -103,7 +103,9 @@ def test_the_validator_and_verify_pass(server, kafka, tidemark, delivery):
     partitions = output.partitions()
     validate(partitions, tables, lambda row: row.after["balance"], ACCOUNTS * 200)
     if is_exact:
-        names = [(v.topic, v.key, v.updated) for p in partitions for v in p if isinstance(v, Version)]
+        names = [
+            (v.topic, v.key, v.updated) for p in partitions for v in p if isinstance(v, Version)
+        ]
         assert len(names) == len(set(names))
 
 

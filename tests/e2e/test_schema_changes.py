@@ -125,21 +125,19 @@ def test_a_default_on_a_partitioned_table_is_backfilled(db, tidemark):
     assert sent_again(feed, db, "ALTER TABLE t ADD z int DEFAULT 5") == [{"k": 1, "n": 10, "z": 5}]
 
 
-def test_a_second_backfill_does_not_take_the_first_ones_pieces_for_its_own(db15, tidemark):
-    db15.sql(TABLE, "CREATE TABLE u(k int PRIMARY KEY)")
-    feed = tidemark.feed(db15, "t, u*")
-    feed.catch_up(db15)
+def test_a_second_backfill_does_not_take_the_first_ones_pieces_for_its_own(db15, proxy, tidemark):
+    db15.sql(TABLE, "INSERT INTO t SELECT generate_series(2, 300000)")
+    statement = "CREATE CHANGEFEED FOR t WITH updated, resolved='20ms', no_initial_scan"
+    tidemark.start("run", proxy.uri(db15), statement).started().kill()
+    db15.sql("ALTER TABLE t ADD a int DEFAULT 1")
+    proxy.allow(2_000_000)
+    feed = tidemark.start("run", proxy.uri(db15), statement)
+    feed.wait_until(lambda: proxy.stalled and tidemark.scan_places(), "a finished piece")
     feed.kill()
-    db15.sql("CREATE TABLE u_locked(k int PRIMARY KEY)", "ALTER TABLE t ADD a int DEFAULT 1")
-    with db15.connect() as connection, connection.transaction():
-        # Resolved waits for it, so the first backfill's pieces stay in the checkpoint.
-        connection.execute("LOCK u_locked IN SHARE MODE")
-        feed = tidemark.feed(db15, "t, u*")
-        feed.wait_until(lambda: tidemark.record()["checkpoint"]["ahead"], "a finished piece")
-        feed.kill()
+    proxy.cut()
     db15.sql("ALTER TABLE t ADD b int DEFAULT 2")
-    rows = tidemark.feed(db15, "t, u*").catch_up(db15)
-    assert afters(rows)[-1] == {"k": 1, "n": 10, "a": 1, "b": 2}
+    rows = tidemark.start("run", proxy.uri(db15), statement).catch_up(db15)
+    assert len({after["k"] for after in afters(rows) if "b" in after}) == 300000
 
 
 def test_changed_types_are_picked_up(db, tidemark):
@@ -223,31 +221,29 @@ def test_a_table_with_a_new_key_starts_over(db, target, tidemark, ddl, key, iden
             "NOTHING",
             "ALTER TABLE t REPLICA IDENTITY FULL",
         ),
-        ("ALTER PUBLICATION {0} DROP TABLE t", "taken out", "SELECT"),
+        ("ALTER PUBLICATION {0} DROP TABLE t", "taken out", None),
         (
             "ALTER PUBLICATION {0} DROP TABLE t; ALTER PUBLICATION {0} ADD TABLE t",
             "taken out",
-            "SELECT",
+            None,
         ),
     ],
 )
-def test_a_feed_that_cannot_see_its_table_stops_and_later_makes_up_for_it(
-    db, tidemark, breaks, message, mends
-):
+def test_a_feed_that_cannot_see_its_table_makes_up_for_it(db, tidemark, breaks, message, mends):
     db.sql(TABLE)
     feed = tidemark.feed(db, "t")
     feed.catch_up(db)
     db.sql("INSERT INTO t VALUES (2, 20)", breaks.format(*db.publications()))
     broken = db.now()
-    assert feed.wait() == 1
-    assert message in feed.log
-    assert afters(feed.rows())[-1] == {"k": 2, "n": 20}
-    assert tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] < broken
-    db.sql("DELETE FROM t WHERE k = 1", mends)
-    feed = tidemark.feed(db, "t")
-    delete = [None] if "ADD TABLE" in breaks else []  # It was published again by then.
+    feed.wait_for_log(message)
+    feed.wait_until(lambda: {"k": 2, "n": 20} in afters(feed.rows()), "the row before the gap")
+    if mends:
+        feed.wait_for_log("waiting for the table public.t")
+        assert tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] < broken
+        db.sql(f"INSERT INTO t VALUES (3, 30); {mends}; DELETE FROM t WHERE k = 3")
     sent = [row.get("after", "truncate") for row in feed.catch_up(db)]
-    assert sent == [*delete, "truncate", {"k": 2, "n": 20}]
+    assert sent[sent.index("truncate") + 1 :] == [{"k": 1, "n": 10}, {"k": 2, "n": 20}]
+    db.sql("DELETE FROM t WHERE k = 1")
     assert sent_again(feed, db, "UPDATE t SET n = 0") == [{"k": 2, "n": 0}]
 
 

@@ -137,8 +137,8 @@ def test_tail_does_not_go_on_over_a_gap(db, proxy, tidemark):
 
 def test_a_scan_whose_snapshot_ends_before_it_begins_is_retried(db, tidemark):
     slow = f"{db.uri}?options=-cpost_auth_delay%3D1"  # Each connection takes a second.
-    feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR SCHEMA public").started()
     db.sql(f"{TABLE}; {MANY_ROWS.format(1)}")
+    feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR SCHEMA public")
     exporter = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
         WHERE datname = '{db.name}' AND backend_type = 'walsender' AND state LIKE 'idle in %'"""
     wait_until(lambda: db.sql(exporter), "a snapshot")

@@ -156,7 +156,7 @@ def test_a_locked_newcomer_holds_resolved_back_and_not_the_rows(db15, tidemark):
     renamed = db15.now()
     with db15.connect() as connection, connection.transaction():
         connection.execute("LOCK t_b IN SHARE MODE")
-        feed = tidemark.feed(db15, "t*").wait_for_log("not up to date yet")
+        feed = tidemark.feed(db15, "t*").wait_for_log("cannot be published yet")
         db15.sql("INSERT INTO t_a VALUES (2)")
         feed.wait_until(lambda: {"k": 2} in afters(feed.rows()), "the row")
         assert tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] < renamed
@@ -174,7 +174,7 @@ def test_a_table_that_becomes_a_partition_moves_to_its_parent_and_back(db, tidem
         "part",
         {"table": "part"},
         "p",
-        {"partition": "part", "table": "p"},
+        {"bounds": [{"outside": []}], "partition": "part", "table": "p"},
         "part",
     ]
 

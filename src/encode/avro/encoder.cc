@@ -4,8 +4,8 @@
 #include "encode/avro/value.h"
 #include "encode/enriched.h"
 #include "encode/formats.h"
-#include "row/names.h"
 #include "encode/json/bounds.h"
+#include "row/names.h"
 
 namespace tidemark {
 namespace {

@@ -117,7 +117,8 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   return Record(name + "_envelope", fields, options);
 }
 
-std::string AvroNoticeSchema(const TableVersion& table, const EncoderOptions& options, bool has_bounds) {
+std::string AvroNoticeSchema(const TableVersion& table, const EncoderOptions& options,
+                             bool has_bounds) {
   const std::string name = options.avro_schema_prefix + table.topic;
   Fields place{Nullable("table", kString), Nullable("partition", kString)};
   if (options.is_sharded) place.push_back(Nullable("shard", kLong));

@@ -16,7 +16,8 @@ std::string AvroKeySchema(const TableVersion& table, const EncoderOptions& optio
 // With `names_unavailable`, the schema's last field lists the columns whose null means "not known".
 std::string AvroValueSchema(const TableVersion& table, const TableVersion& before,
                             const EncoderOptions& options, bool names_unavailable);
-std::string AvroNoticeSchema(const TableVersion& table, const EncoderOptions& options, bool has_bounds);
+std::string AvroNoticeSchema(const TableVersion& table, const EncoderOptions& options,
+                             bool has_bounds);
 
 std::string AvroResolvedSchema(std::string_view topic, const EncoderOptions& options);
 

@@ -24,7 +24,8 @@ std::string WriteBoundsTest(const nlohmann::json& test, const TableVersion& tabl
   const Column& column = table.columns[table.key.at(part)];
   const auto write = [&](const nlohmann::json& text) {
     Bytes value;
-    JsonValueWriter(column.type, false).Write(Cell::Text(text.get_ref<const std::string&>()), value);
+    JsonValueWriter(column.type, false)
+        .Write(Cell::Text(text.get_ref<const std::string&>()), value);
     return std::string(value.view());
   };
   std::string json = fmt::format(R"({{"column": {})", JsonString(column.name));

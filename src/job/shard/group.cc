@@ -56,7 +56,8 @@ void AddActivity(const ShardView& shard, Activity& sum) {
   if (own.missing_tables && !sum.missing_tables)
     sum.missing_tables = shard.label + ": " + *own.missing_tables;
   for (const TableTrouble& trouble : own.tables_in_trouble)
-    sum.tables_in_trouble.push_back({trouble.table, trouble.error.In(shard.label), trouble.blocking_pid});
+    sum.tables_in_trouble.push_back(
+        {trouble.table, trouble.error.In(shard.label), trouble.blocking_pid});
   if (!own.scan) return;
   const Activity::Scan before = sum.scan.value_or(Activity::Scan());
   sum.scan = {before.bytes_done + own.scan->bytes_done, before.bytes_total + own.scan->bytes_total,

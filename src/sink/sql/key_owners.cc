@@ -4,8 +4,8 @@
 #include <openssl/sha.h>
 
 #include <array>
-#include <vector>
 #include <utility>
+#include <vector>
 
 #include "base/text.h"
 #include "sink/sink.h"
@@ -24,8 +24,10 @@ Status KeyOwners::CreateTable() {
 
 namespace {
 
-std::string DigestOfKey(const std::string& feed_id, const TableVersion& table, std::string_view key) {
-  const std::string text = FeedOf(feed_id) + SqlNameOf(table) + '\0' + std::string(key.substr(0, key.size() - 1));
+std::string DigestOfKey(const std::string& feed_id, const TableVersion& table,
+                        std::string_view key) {
+  const std::string text =
+      FeedOf(feed_id) + SqlNameOf(table) + '\0' + std::string(key.substr(0, key.size() - 1));
   std::array<char, SHA256_DIGEST_LENGTH> hash{};
   SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(),
          reinterpret_cast<uint8_t*>(hash.data()));
@@ -47,10 +49,11 @@ Status KeyOwners::KeepOwned(pg::Connection& connection, const std::string& feed_
   std::vector<std::string> digests;
   digests.reserve(keys.size());
   for (const std::string& key : keys) digests.push_back(DigestOfKey(feed_id, table, key));
-  TM_ASSIGN(const pg::Rows owned, connection.Query(R"(
+  TM_ASSIGN(const pg::Rows owned,
+            connection.Query(R"(
     SELECT place FROM unnest($1::uuid[]) WITH ORDINALITY given(digest, place)
     JOIN tidemark_mirror_keys USING (digest) WHERE shard = $2 ORDER BY place)",
-      {"{" + Join(digests, ",") + "}", std::to_string(shard)}));
+                             {"{" + Join(digests, ",") + "}", std::to_string(shard)}));
   const std::vector<std::string> all = std::exchange(keys, {});
   for (int row = 0; row < owned.size(); ++row) keys.push_back(all[owned.Int(row, 0) - 1]);
   return {};

@@ -12,7 +12,10 @@ namespace {
 class KeyLister final : public CopyReader {
  public:
   KeyLister(Uri uri, Conditions conditions, std::string feed_id, std::optional<uint32_t> shard)
-      : uri_(std::move(uri)), conditions_(conditions), feed_id_(std::move(feed_id)), shard_(shard) {}
+      : uri_(std::move(uri)),
+        conditions_(conditions),
+        feed_id_(std::move(feed_id)),
+        shard_(shard) {}
 
   Result<Page> ListKeys(const TableVersion& table, const std::string& condition,
                         const std::string& after, const std::stop_token& stop) override {
@@ -26,13 +29,15 @@ class KeyLister final : public CopyReader {
     constexpr int kPageKeys = 8192;
     TM_ASSIGN(const Table table, Table::Read(connection, version, conditions_));
     TM_ASSIGN(sql::BoundCondition bound, sql::WriteCondition(condition, version));
-    const std::string query = table.SelectKeys(bound.sql, after.empty() ? 0 : bound.parameters.size() + 1, kPageKeys);
+    const std::string query =
+        table.SelectKeys(bound.sql, after.empty() ? 0 : bound.parameters.size() + 1, kPageKeys);
     for (const std::string_view part : SplitKey(after)) bound.parameters.emplace_back(part);
     TM_ASSIGN(const pg::Rows rows, connection.Query(query, bound.parameters));
     Page page;
     for (int row = 0; row < rows.size(); ++row) {
       std::string& key = page.keys.emplace_back();
-      for (int part = 0; part < std::ssize(version.key); ++part) key.append(rows.View(row, part)) += '\0';
+      for (int part = 0; part < std::ssize(version.key); ++part)
+        key.append(rows.View(row, part)) += '\0';
     }
     if (rows.size() == kPageKeys) page.next = page.keys.back();
     if (shard_) TM_TRY(KeyOwners::KeepOwned(connection, feed_id_, *shard_, version, page.keys));

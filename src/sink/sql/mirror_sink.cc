@@ -9,10 +9,10 @@
 #include "sink/checkpoint_splitter.h"
 #include "sink/sql/applier.h"
 #include "sink/sql/key_owners.h"
+#include "sink/sql/mirror_keys.h"
 #include "sink/sql/mirror_roster.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/sql/target.h"
-#include "sink/sql/mirror_keys.h"
 
 namespace tidemark {
 namespace mirror {
@@ -46,7 +46,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   MirrorSink(Uri uri, pg::Connection connection, Conditions conditions, ExistingRows existing_rows,
              SinkContext context)
       : uri_(std::move(uri)),
- connection_(std::move(connection)),
+        connection_(std::move(connection)),
         context_(std::move(context)),
         conditions_(conditions),
         shared_(context_.options.is_sharded ? std::make_unique<SharedColumns>(connection_, feed_id_)
@@ -63,7 +63,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   std::string Destination() const override { return "a mirror"; }
   CheckpointKeeper* keeper() override { return this; }
   std::shared_ptr<CopyReader> MakeCopyReader() const override {
-    return MakeKeyLister(uri_, conditions_, feed_id_, owners_ ? std::optional(context_.options.shard) : std::nullopt);
+    return MakeKeyLister(uri_, conditions_, feed_id_,
+                         owners_ ? std::optional(context_.options.shard) : std::nullopt);
   }
 
   // The update waits for an earlier attempt's commit that is under way. The new owner then makes

@@ -237,7 +237,8 @@ std::string Table::Delete(size_t rows) const {
   return fmt::format("DELETE FROM {}{} {}", only_, name_, Where(rows));
 }
 
-std::string Table::SelectKeys(const std::string& condition, size_t first_parameter, int count) const {
+std::string Table::SelectKeys(const std::string& condition, size_t first_parameter,
+                              int count) const {
   std::vector<std::string> columns;
   std::vector<std::string> values;
   for (const size_t position : key_) {
@@ -245,8 +246,10 @@ std::string Table::SelectKeys(const std::string& condition, size_t first_paramet
     values.push_back(fmt::format("${}{}", first_parameter + values.size(), casts_[position]));
   }
   const std::string key = Join(columns, ", ");
-  return fmt::format("SELECT {} FROM {}{} WHERE {} AND {} ORDER BY {} LIMIT {}", key, only_, name_, condition,
-                     first_parameter == 0 ? "true" : fmt::format("({}) > ({})", key, Join(values, ", ")), key, count);
+  return fmt::format(
+      "SELECT {} FROM {}{} WHERE {} AND {} ORDER BY {} LIMIT {}", key, only_, name_, condition,
+      first_parameter == 0 ? "true" : fmt::format("({}) > ({})", key, Join(values, ", ")), key,
+      count);
 }
 
 std::string Table::FromKey() const { return fmt::format("FROM {}{} {}", only_, name_, Where(1)); }

@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kLanes = 8;
-constexpr size_t kProbeLane = kLanes;  // The id of a probe's request, which no lane has.
+constexpr size_t kProbeLane = kLanes;         // The id of a probe's request, which no lane has.
 constexpr size_t kShortQueueMessages = 1024;  // See MessageBatch::is_background.
 constexpr Duration kBackoffMax = 30s;
 constexpr Duration kRefusalPauseMax = 2s;

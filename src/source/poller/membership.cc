@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::string_view kMemberEntry = "table/";  // The table's id follows.
+constexpr std::string_view kMemberEntry = "table/";    // The table's id follows.
 constexpr std::string_view kRescanPrefix = "rescan/";  // The request's number follows.
 
 // The first time, from `from` on, at which the table exists. With `or_truncated`, a later truncate
@@ -35,7 +35,8 @@ void ForgetProgress(const store::Descriptor& table, Checkpoint& checkpoint) {
   for (ResolvedSpan& ahead : checkpoint.ahead) {
     if (ahead.span.start < keys.end && keys.start < ahead.span.end) ahead.timestamp = position;
   }
-  std::erase_if(checkpoint.ahead, [&](const ResolvedSpan& ahead) { return ahead.timestamp <= checkpoint.frontier; });
+  std::erase_if(checkpoint.ahead,
+                [&](const ResolvedSpan& ahead) { return ahead.timestamp <= checkpoint.frontier; });
 }
 
 void SkipInitialScan(const store::Descriptor& table, Checkpoint& checkpoint) {
@@ -109,7 +110,8 @@ Result<Roster> Roster::Read(const SourceState& state) {
             json.at("joins_late")};
         if (json.contains("scan_from")) member.scan_from = KeyIn(json, "scan_from");
       } else if (ConsumePrefix(id, kRescanPrefix)) {
-        roster.rescans[ParseNumber<uint64_t>(id).value_or(0)] = {json.at("table"), json.at("condition"), json.at("sweeps"), KeyIn(json, "from")};
+        roster.rescans[ParseNumber<uint64_t>(id).value_or(0)] = {
+            json.at("table"), json.at("condition"), json.at("sweeps"), KeyIn(json, "from")};
       } else {
         roster.followed = TimestampIn(json, "followed");
         roster.last_version = json.at("last_version");
@@ -142,9 +144,9 @@ void Roster::PutMember(uint32_t id, SourceState& state) const {
   if (found == members.end()) return;
   const Member& member = found->second;
   Json json{{"name", member.name},
-               {"version_base", member.version_base},
-               {"scan_at", member.scan_at.ToString()},
-               {"joins_late", member.joins_late}};
+            {"version_base", member.version_base},
+            {"scan_at", member.scan_at.ToString()},
+            {"joins_late", member.joins_late}};
   if (member.scan_from) json["scan_from"] = InHex(*member.scan_from);
   value = json.dump();
 }
@@ -154,7 +156,9 @@ void Roster::PutRescan(uint64_t number, SourceState& state) const {
   const auto found = rescans.find(number);
   if (found == rescans.end()) return;
   const auto& [table_id, condition, sweeps, from] = found->second;
-  value = Json{{"table", table_id}, {"condition", condition}, {"sweeps", sweeps}, {"from", InHex(from)}}.dump();
+  value =
+      Json{{"table", table_id}, {"condition", condition}, {"sweeps", sweeps}, {"from", InHex(from)}}
+          .dump();
 }
 
 Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,

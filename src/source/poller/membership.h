@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <string>
 #include <optional>
+#include <string>
 
 #include "source/source.h"
 #include "store/store.h"
@@ -39,7 +39,7 @@ struct Roster {
   std::map<uint32_t, Member> members;  // By table id.
   // The last step whose notices and changes have been yielded. Its scans may be unfinished.
   Timestamp followed;
-  uint32_t last_version = 0;  // The highest version of any table that has left.
+  uint32_t last_version = 0;           // The highest version of any table that has left.
   std::map<uint64_t, Rescan> rescans;  // By their requests' numbers.
   uint64_t last_rescan = 0;
 

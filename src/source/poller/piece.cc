@@ -57,7 +57,8 @@ Result<std::optional<std::string>> WritePiece(store::Engine& engine, Watchlist& 
   if (!from.empty() && !from.starts_with(table.span().start)) return std::nullopt;
   RowBuilder builder(engine, list, scope.lease);
   store::RowCursor cursor(engine, table);
-  for (const Span& span : scope.condition != nullptr ? scope.condition->spans() : std::vector{table.span()}) {
+  for (const Span& span :
+       scope.condition != nullptr ? scope.condition->spans() : std::vector{table.span()}) {
     if (span.end <= from) continue;
     cursor.Seek(std::max(span.start, from), scope.at);
     while (true) {
@@ -66,7 +67,8 @@ Result<std::optional<std::string>> WritePiece(store::Engine& engine, Watchlist& 
       if (budget.bytes == 0 || budget.rows == 0) return std::optional(cursor.row());
       budget.bytes -= std::min(budget.bytes, cursor.cells().size());
       if (scope.skips_changed && cursor.written() == scope.at) continue;
-      TM_ASSIGN(const bool holds, scope.condition != nullptr ? scope.condition->Holds(cursor.cells(), stop) : true);
+      TM_ASSIGN(const bool holds,
+                scope.condition != nullptr ? scope.condition->Holds(cursor.cells(), stop) : true);
       if (!holds) continue;
       TM_TRY(builder.WriteScanned(cursor, scope.at, out));
       --budget.rows;

@@ -25,7 +25,8 @@ class RowCondition {
   Result<bool> Holds(std::string_view stored, const std::stop_token& stop);
 
  private:
-  RowCondition(const store::Descriptor& table, sql::Expr condition, std::vector<sql::ScopeColumn> scope);
+  RowCondition(const store::Descriptor& table, sql::Expr condition,
+               std::vector<sql::ScopeColumn> scope);
 
   const store::Descriptor* table_;
   sql::Expr condition_;
@@ -45,7 +46,7 @@ struct PieceScope {
 
 // What is left of a piece's room.
 struct PieceBudget {
-  size_t bytes = 0;  // Of the rows that are read.
+  size_t bytes = 0;        // Of the rows that are read.
   size_t rows = SIZE_MAX;  // That are sent.
 };
 

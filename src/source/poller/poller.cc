@@ -4,14 +4,14 @@
 #include <atomic>
 #include <thread>
 
-#include <utility>
 #include <map>
+#include <utility>
 #include "base/contained.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "source/poller/piece.h"
 #include "source/poller/row_builder.h"
 #include "store/export.h"
-#include "source/poller/piece.h"
 
 namespace tidemark::poller {
 namespace {
@@ -123,7 +123,8 @@ Status Poller::BeginScans(Timestamp step, const std::stop_token& stop) {
       // In a backfill, the rows that the schema change's own transaction wrote have gone out as
       // changes.
       const PieceScope scope{*lease, step, list_.current().contains(storage_id)};
-      TM_ASSIGN(rest, WritePiece(store_.engine(), list_, scope, starts[storage_id], budget, out, stop));
+      TM_ASSIGN(rest,
+                WritePiece(store_.engine(), list_, scope, starts[storage_id], budget, out, stop));
     }
     list_.SetScanFrom(lease->descriptor->id, std::move(rest), state);
   }
@@ -197,7 +198,8 @@ Status Poller::RunSideBySide(const std::vector<Task>& tasks, const Work& work,
   return first_error;
 }
 
-Result<std::optional<std::string>> Poller::ScanSpan(const Task& task, Timestamp at, Instant deadline, const std::stop_token& stop) {
+Result<std::optional<std::string>> Poller::ScanSpan(const Task& task, Timestamp at,
+                                                    Instant deadline, const std::stop_token& stop) {
   if (MonotonicNow() >= deadline) return std::optional(task.span.start);
   BatchWriter out(out_, stop);
   RowBuilder builder(store_.engine(), list_, *task.lease);

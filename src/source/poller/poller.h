@@ -7,10 +7,10 @@
 #include <stop_token>
 #include <vector>
 
+#include "base/wait.h"
 #include "source/poller/watchlist.h"
 #include "source/source.h"
 #include "store/store.h"
-#include "base/wait.h"
 
 namespace tidemark::poller {
 
@@ -68,7 +68,8 @@ class Poller {
                        const std::stop_token& stop) const;
   Status BeginScans(Timestamp step, const std::stop_token& stop);
   // Returns the first key that it has not read, if `deadline` has cut it short.
-  Result<std::optional<std::string>> ScanSpan(const Task& task, Timestamp at, Instant deadline, const std::stop_token& stop);
+  Result<std::optional<std::string>> ScanSpan(const Task& task, Timestamp at, Instant deadline,
+                                              const std::stop_token& stop);
   Status ExportSpan(const Task& task, Timestamp through, const std::stop_token& stop);
   Status ReadRecent(const store::RecentWrites::Slice& slice, const std::stop_token& stop);
   Progress ResolveAll(Timestamp timestamp);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "source/poller/store_source.h"
 #include "source/poller/piece.h"
+#include "source/poller/store_source.h"
 
 namespace tidemark::poller {
 namespace {
@@ -30,11 +30,11 @@ class StoreDatabase final : public SourceDatabase {
                  .limits = {.threads = std::clamp(std::thread::hardware_concurrency(), 2U, 4U)},
                  .scan_progress = request.scan_progress,
                  .table_status = request.table_status,
- .rescans = request.rescans});
+                 .rescans = request.rescans});
   }
 
-  Status CheckRescan(const Checkpoint& /*checkpoint*/, const FeedTable& table, const std::string& condition,
-                     const std::stop_token& /*stop*/) override {
+  Status CheckRescan(const Checkpoint& /*checkpoint*/, const FeedTable& table,
+                     const std::string& condition, const std::stop_token& /*stop*/) override {
     const auto hold = store_.timeline().HoldNow();
     const store::DescriptorPtr live = store_.catalog().At(table.id, hold.timestamp());
     if (live == nullptr || live->dropped) return TableIsGone(table.name.ToString());
@@ -42,7 +42,9 @@ class StoreDatabase final : public SourceDatabase {
     return {};
   }
 
-  Timestamp ReadThrough(const Checkpoint& checkpoint) const override { return NeededBy(checkpoint); }
+  Timestamp ReadThrough(const Checkpoint& checkpoint) const override {
+    return NeededBy(checkpoint);
+  }
 
   std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& /*stop*/) override {
     return std::make_unique<ClockGauge>();

@@ -57,7 +57,8 @@ class StoreSource final : public Source {
     for (const TableVersion* table : versions) schema.tables.push_back(*table);
     TM_ASSIGN(const Roster roster, Roster::Read(from_.source_state));
     const Timestamp position = PositionOf(from_);
-    const bool has_pieces = std::ranges::any_of(from_.ahead, [&](const ResolvedSpan& ahead) { return ahead.timestamp > position; });
+    const bool has_pieces = std::ranges::any_of(
+        from_.ahead, [&](const ResolvedSpan& ahead) { return ahead.timestamp > position; });
     for (const auto& [id, member] : roster.members) {
       if (!position.is_zero() && member.scan_at <= NeededBy(from_) && !member.scan_from)
         schema.needs_no_scan.insert(id);
@@ -82,13 +83,14 @@ class StoreSource final : public Source {
     if (is_new_) TM_TRY(Announce(out, stop));
     PollLimits limits = config_.limits;
     if (options.needs.partial_commits) limits = {limits.piece_bytes, 1, true};
-    if (!options.is_bounded()) limits.first_scan_time = kFirstSnapshotTime;
+    if (!options.ends_soon()) limits.first_scan_time = kFirstSnapshotTime;
     ScanPace pace(out);
     Poller poller(store_, *list_, from_, limits, *config_.scan_progress, pace);
     if (poller.position().is_zero()) TM_TRY(poller.Scan(from_.start, stop));
     if (options.is_scan_only()) return {};
 
-    TableScans scans({store_, *list_, poller, pace, *config_.scan_progress, *config_.table_status, copy_reader_, kBatchBytes / 2});
+    TableScans scans({store_, *list_, poller, pace, *config_.scan_progress, *config_.table_status,
+                      copy_reader_, kBatchBytes / 2});
     const Timestamp last = options.end_time ? options.end_time->Prev() : store::kLatest;
     while (poller.position() < last) TM_TRY(Follow(poller, scans, pace, last, stop));
     return scans.Finish(stop);
@@ -149,7 +151,8 @@ class StoreSource final : public Source {
   }
 
   // Polls up to `last`, or until the feed's tables may have changed.
-  Status Follow(Poller& poller, TableScans& scans, const ScanPace& pace, Timestamp last, const std::stop_token& stop) {
+  Status Follow(Poller& poller, TableScans& scans, const ScanPace& pace, Timestamp last,
+                const std::stop_token& stop) {
     const Timestamp followed = list_->roster().followed;
     config_.table_status->SetWarnings(list_->Missing());
     std::vector<uint32_t> table_ids;
@@ -162,13 +165,15 @@ class StoreSource final : public Source {
         TM_TRY(scans.TakeUp(config_.rescans(), stop));
         rescans_due_ = MonotonicNow() + std::chrono::seconds(1);
       }
-      TM_ASSIGN(const bool has_sent, !scans.is_active() || pace.has_room() ? scans.SendPiece(last, stop) : false);
+      TM_ASSIGN(const bool has_sent,
+                !scans.is_active() || pace.has_room() ? scans.SendPiece(last, stop) : false);
       TM_TRY(poller.Poll(std::min(timeline().HighWater(), last), stop));
       if (poller.position() >= last || list_->roster().followed != followed) return {};
       if (stop.stop_requested()) return Stopped();
       const Instant now = MonotonicNow();
       if (now >= beat) {
-        const int64_t left = std::max<int64_t>(last.wall_nanos - poller.position().wall_nanos, 1'000'000);
+        const int64_t left =
+            std::max<int64_t>(last.wall_nanos - poller.position().wall_nanos, 1'000'000);
         beat = now + std::min(config_.options.needs.checkpoint_interval, Duration(left));
       }
       wake = config_.rescans ? rescans_due_ : Instant::max();

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "source/table_status.h"
 #include "source/poller/poller.h"
+#include "source/table_status.h"
 #include "spec/targets.h"
 
 namespace tidemark::poller {

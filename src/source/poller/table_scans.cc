@@ -1,8 +1,8 @@
 #include "source/poller/table_scans.h"
 
 #include <algorithm>
-#include <utility>
 #include <set>
+#include <utility>
 
 #include "base/log.h"
 #include "source/poller/piece.h"
@@ -17,7 +17,8 @@ Status TableScans::TakeUp(const std::vector<RescanRequest>& requests, const std:
     parts_.status.ForgetFailedRescan();
     std::optional<Rescan> rescan;
     for (const auto& [id, member] : parts_.list.roster().members) {
-      if (member.name == table.parts.back()) rescan = {id, condition, parts_.copy_reader != nullptr};
+      if (member.name == table.parts.back())
+        rescan = {id, condition, parts_.copy_reader != nullptr};
     }
     if (rescan) LogInfo("rescanning {}", table.parts.back());
     parts_.list.SetRescan(number, std::move(rescan), taken.state);
@@ -61,14 +62,17 @@ Status TableScans::Finish(const std::stop_token& stop) {
   return parts_.out.Push({.progress = {.resolved = {{KeysAndScans(), end}}}}, stop);
 }
 
-Status TableScans::SendOwed(uint32_t table_id, Timestamp at, bool is_end, const std::stop_token& stop) {
+Status TableScans::SendOwed(uint32_t table_id, Timestamp at, bool is_end,
+                            const std::stop_token& stop) {
   const Lease& lease = *parts_.list.LeaseOf(table_id);
   // A commit may have the feed's last timestamp. Its changes have whole rows, but not every family.
-  const PieceScope scope{lease, at, is_end && lease.views.size() == 1 && !lease.views.front().family};
+  const PieceScope scope{lease, at,
+                         is_end && lease.views.size() == 1 && !lease.views.front().family};
   PieceBudget budget{parts_.piece_bytes, kSliceRows};
   BatchWriter out(parts_.out, stop);
   TM_ASSIGN(auto rest, WritePiece(parts_.store.engine(), parts_.list, scope,
-                                  parts_.list.roster().members.at(table_id).scan_from.value_or(""), budget, out, stop));
+                                  parts_.list.roster().members.at(table_id).scan_from.value_or(""),
+                                  budget, out, stop));
   parts_.progress.rows += kSliceRows - budget.rows;
   Progress progress{.is_background = true};
   parts_.list.SetScanFrom(table_id, std::move(rest), progress.state);
@@ -82,7 +86,8 @@ Result<bool> TableScans::SendRescan(uint64_t number, Timestamp at, const std::st
   if (listed_for_ != number && listing_.is_busy() && !listing_.Take()) return false;
   listed_for_ = number;
   BatchWriter out(parts_.out, stop);
-  const Result<bool> has_moved = lease == nullptr ? true : WriteRescan(rescan, *lease, at, out, stop);
+  const Result<bool> has_moved =
+      lease == nullptr ? true : WriteRescan(rescan, *lease, at, out, stop);
   if (has_moved == false) return false;
   if (!has_moved && !has_moved.error().is_permanent()) return has_moved.error();
   if (!has_moved) parts_.status.NoteFailedRescan(lease->member.name, has_moved.error());
@@ -95,15 +100,16 @@ Result<bool> TableScans::SendRescan(uint64_t number, Timestamp at, const std::st
   return true;
 }
 
-Result<bool> TableScans::WriteRescan(std::optional<Rescan>& rescan, const Lease& lease, Timestamp at,
-                                     BatchWriter& out, const std::stop_token& stop) {
+Result<bool> TableScans::WriteRescan(std::optional<Rescan>& rescan, const Lease& lease,
+                                     Timestamp at, BatchWriter& out, const std::stop_token& stop) {
   const bool sweeps = rescan->sweeps && parts_.copy_reader != nullptr;
   const auto page = sweeps ? listing_.Take() : std::nullopt;
   if (sweeps && !page) {
     if (listing_.is_busy() || MonotonicNow() < listing_due_) return false;
-    listing_.Start([this, &table = lease.views.front().table, asked = *rescan](const std::stop_token& token) {
-      return parts_.copy_reader->ListKeys(table, asked.condition, asked.from, token);
-    });
+    listing_.Start(
+        [this, &table = lease.views.front().table, asked = *rescan](const std::stop_token& token) {
+          return parts_.copy_reader->ListKeys(table, asked.condition, asked.from, token);
+        });
     return false;
   }
   if (page && !*page) {
@@ -121,7 +127,8 @@ Result<bool> TableScans::WriteRescan(std::optional<Rescan>& rescan, const Lease&
     return true;
   }
   PieceBudget budget{parts_.piece_bytes, kSliceRows};
-  TM_ASSIGN(const auto rest, WritePiece(parts_.store.engine(), parts_.list, scope, rescan->from, budget, out, stop));
+  TM_ASSIGN(const auto rest,
+            WritePiece(parts_.store.engine(), parts_.list, scope, rescan->from, budget, out, stop));
   parts_.progress.rows += kSliceRows - budget.rows;
   rescan->from = rest.value_or("");
   if (!rest) rescan.reset();
@@ -145,11 +152,14 @@ Status TableScans::ShowProgress(const std::stop_token& stop) {
     if (lease == nullptr) return;
     const Span all = lease->descriptor->span();
     total += parts_.store.engine().ApproximateBytes(all);
-    if (from.starts_with(all.start)) done += parts_.store.engine().ApproximateBytes({all.start, from});
+    if (from.starts_with(all.start))
+      done += parts_.store.engine().ApproximateBytes({all.start, from});
   };
   const Roster& roster = parts_.list.roster();
-  for (const uint32_t id : parts_.list.scanning()) add(id, roster.members.at(id).scan_from.value_or(""));
-  for (const auto& [number, rescan] : roster.rescans) add(rescan.table_id, rescan.sweeps ? "" : rescan.from);
+  for (const uint32_t id : parts_.list.scanning())
+    add(id, roster.members.at(id).scan_from.value_or(""));
+  for (const auto& [number, rescan] : roster.rescans)
+    add(rescan.table_id, rescan.sweeps ? "" : rescan.from);
   if (progress.bytes_total == 0) progress.rows = 0;
   progress.bytes_done = done;
   progress.bytes_total = total;

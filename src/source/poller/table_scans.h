@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "base/background.h"
+#include "source/batch_writer.h"
 #include "source/poller/poller.h"
 #include "source/poller/watchlist.h"
 #include "source/source.h"
 #include "source/table_status.h"
 #include "store/store.h"
-#include "source/batch_writer.h"
 
 namespace tidemark::poller {
 
@@ -36,7 +36,9 @@ class TableScans {
   TableScans(const TableScans&) = delete;
   ~TableScans() { parts_.progress.bytes_total = 0; }
 
-  bool is_active() const { return !parts_.list.scanning().empty() || !parts_.list.roster().rescans.empty(); }
+  bool is_active() const {
+    return !parts_.list.scanning().empty() || !parts_.list.roster().rescans.empty();
+  }
   Status TakeUp(const std::vector<RescanRequest>& requests, const std::stop_token& stop);
   // Polls up to now, and yields one piece, unless now is after `last`. Returns false if no scan can
   // go on yet.
@@ -49,8 +51,8 @@ class TableScans {
   Status SendOwed(uint32_t table_id, Timestamp at, bool is_end, const std::stop_token& stop);
   Result<bool> SendRescan(uint64_t number, Timestamp at, const std::stop_token& stop);
   // Moves `rescan` on, and returns false if it waits for the sink's copy. Resets it at its end.
-  Result<bool> WriteRescan(std::optional<Rescan>& rescan, const Lease& lease, Timestamp at, BatchWriter& out,
-                           const std::stop_token& stop);
+  Result<bool> WriteRescan(std::optional<Rescan>& rescan, const Lease& lease, Timestamp at,
+                           BatchWriter& out, const std::stop_token& stop);
   Status ShowProgress(const std::stop_token& stop);
 
   const Parts parts_;

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "source/table_status.h"
 #include "source/policies.h"
+#include "source/table_status.h"
 
 namespace tidemark::poller {
 namespace {

@@ -1,14 +1,14 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <memory>
 
 #include "pg/connection.h"
-#include "source/table_status.h"
 #include "source/source.h"
+#include "source/table_status.h"
 #include "source/transaction.h"
 #include "spec/source_options.h"
 #include "spec/targets.h"

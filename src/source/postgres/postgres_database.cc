@@ -9,8 +9,8 @@
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
 #include "source/postgres/postgres_source.h"
-#include "source/postgres/state.h"
 #include "source/postgres/scan/condition.h"
+#include "source/postgres/state.h"
 
 namespace tidemark::pg {
 namespace {
@@ -75,8 +75,8 @@ class PostgresDatabase final : public SourceDatabase {
     return Check(ConfigOf(request), stop);
   }
 
-  Status CheckRescan(const Checkpoint& checkpoint, const FeedTable& table, const std::string& condition,
-                     const std::stop_token& stop) override {
+  Status CheckRescan(const Checkpoint& checkpoint, const FeedTable& table,
+                     const std::string& condition, const std::stop_token& stop) override {
     TM_ASSIGN(const FeedCatalog catalog, GetCatalog(checkpoint.source_state));
     TM_ASSIGN(Connection connection, Connection::Open(source_, Connection::Mode::kSql, stop));
     return pg::CheckRescan(connection, table, catalog.with_stored_generated, condition);
@@ -84,7 +84,8 @@ class PostgresDatabase final : public SourceDatabase {
 
   Timestamp ReadThrough(const Checkpoint& checkpoint) const override {
     const auto position = GetPosition(checkpoint.source_state);
-    return std::max({checkpoint.start, checkpoint.frontier, position ? position->clock : Timestamp()});
+    return std::max(
+        {checkpoint.start, checkpoint.frontier, position ? position->clock : Timestamp()});
   }
 
   Status KeepTablesWritable(const std::vector<SourceRequest>& feeds,
@@ -116,8 +117,8 @@ class PostgresDatabase final : public SourceDatabase {
             .transaction_space = request.transaction_space,
             .backlog_space = request.backlog_space,
             .scan_space = request.scan_space,
-.rescans = request.rescans,
-.scan_progress = request.scan_progress,
+            .rescans = request.rescans,
+            .scan_progress = request.scan_progress,
             .table_status = request.table_status,
             .heartbeat_interval = needs_checkpoints
                                       ? std::min(needs.checkpoint_interval, kHeartbeatIntervalMax)

@@ -9,12 +9,12 @@
 #include "source/postgres/admin/retarget.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/catalog/description.h"
+#include "source/postgres/catalog/sessions.h"
 #include "source/postgres/scan/snapshot_scan.h"
 #include "source/postgres/stream/follower.h"
 #include "source/postgres/stream/gap.h"
 #include "source/postgres/stream/promotion.h"
 #include "source/postgres/stream/standbys.h"
-#include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
 namespace {
@@ -112,7 +112,9 @@ class PostgresSource final : public Source {
     config_.whole_topics = topics;
   }
 
-  void SetCopyReader(const std::shared_ptr<CopyReader>& reader) override { config_.copy_reader = reader; }
+  void SetCopyReader(const std::shared_ptr<CopyReader>& reader) override {
+    config_.copy_reader = reader;
+  }
 
   Span Watched() const override { return NodeSpan(); }
 
@@ -180,7 +182,7 @@ class PostgresSource final : public Source {
 
   Status PrepareNew() {
     TM_ASSIGN(const Inspection inspection, InspectNewFeed(*catalog_, config_));
-    const auto& [problems, warnings, omissions] = inspection.findings;
+    const auto& [problems, warnings, omissions, hints] = inspection.findings;
     if (!problems.empty()) {
       Error first = problems.front();
       if (problems.size() > 1) {
@@ -226,11 +228,13 @@ class PostgresSource final : public Source {
     LogStream stream(config_, *catalog_, confirmation_);
     TM_TRY(stream.Start(std::move(replication), position_.lsn));
     if (scan != nullptr) {
-      TM_ASSIGN(start.finished, scan->Run({position_.lsn, from_.start}, *catalog_, out, *config_.scan_progress));
+      TM_ASSIGN(start.finished,
+                scan->Run({position_.lsn, from_.start}, *catalog_, out, *config_.scan_progress));
       TM_TRY(Save({}, out));
       heartbeat_->Hasten();
     }
-    return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, promotions_, out}, std::move(start))
+    return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, promotions_, out},
+                    std::move(start))
         .Run();
   }
 
@@ -242,7 +246,8 @@ class PostgresSource final : public Source {
     start.finished = from_.ahead;
     TM_ASSIGN(const auto writers, FindWriters(*catalog_, RelationsOf(tables_->catalog())));
     for (const Writer& writer : writers) {
-      if (!writer.is_idle && MayBeUnseen(saved, writer.xid)) start.suspects.push_back(writer.xid);
+      if (!writer.is_idle && MayBeUnseen(saved, writer.xid))
+        start.suspects.push_back({writer.xid, tables_->Find(writer.relation)->root()});
     }
     return start;
   }
@@ -258,7 +263,8 @@ class PostgresSource final : public Source {
     if (!TracksUnseen(saved_) && config_.options.unchanged_values == UnchangedValues::kOmit) {
       for (const Oid leaf : tables_->LeavesToScan()) {
         auto& leaves = tables_->Edit(tables_->Find(leaf)->root()).leaves;
-        std::ranges::find(leaves, leaf, &WatchedLeaf::oid)->scan = ++tables_->EditHeader().last_scan;
+        std::ranges::find(leaves, leaf, &WatchedLeaf::oid)->scan =
+            ++tables_->EditHeader().last_scan;
       }
     }
     TM_ASSIGN(auto gap, FindGap(*catalog_, config_, position_));

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/stored_json.h"
 #include "base/text.h"
@@ -105,7 +105,7 @@ namespace {
 constexpr const char* kPositionEntry = "0/position";
 constexpr const char* kUnseenEntry = "0/position/unseen";
 constexpr const char* kRescanStateEntry = "0/scan/again/";  // The rescan's number follows.
-constexpr const char* kScanPlaceEntry = "0/scan/leaf/";  // The leaf's OID follows.
+constexpr const char* kScanPlaceEntry = "0/scan/leaf/";     // The leaf's OID follows.
 constexpr const char* kHeadEntry = "0/state";
 constexpr const char* kPendingEntry = "0/state/pending";
 constexpr const char* kTableEntry = "0/table/";  // The table's OID follows.
@@ -212,7 +212,8 @@ Result<FeedCatalog> GetCatalog(const SourceState& state) {
   }
   for (const auto& [name, value] : state) {
     if (std::string_view number = name; ConsumePrefix(number, kRescanStateEntry)) {
-      TM_ASSIGN(catalog.rescans[ParseNumber<uint32_t>(number).value_or(0)], Parse<Rescan>(name, value));
+      TM_ASSIGN(catalog.rescans[ParseNumber<uint32_t>(number).value_or(0)],
+                Parse<Rescan>(name, value));
     }
     if (!name.starts_with(kTableEntry)) continue;
     TM_ASSIGN(WatchedTable table, Parse<WatchedTable>(name, value));

@@ -1,12 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
-#include <vector>
-#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "row/table.h"
 #include "source/policies.h"
@@ -149,8 +149,8 @@ struct FeedCatalog {
 void PutPosition(const Position& position, SourceState& state);
 Result<Position> GetPosition(const SourceState& state);
 
-// Writes all of the catalog but its tables and rescans. Each table has an entry of its own, so that a change to
-// one table costs little.
+// Writes all of the catalog but its tables and rescans. Each table has an entry of its own, so that
+// a change to one table costs little.
 void PutHeader(const FeedCatalog& catalog, SourceState& state);
 // Writes one table's entry, or removes the entry if the catalog lacks the table.
 void PutTable(const FeedCatalog& catalog, Oid root, SourceState& state);

@@ -1,5 +1,5 @@
-// The real follower's plan, piece merger, buffer, aggregators, frontier and attempts, through crashes at every
-// step.
+// The real follower's plan, piece merger, buffer, aggregators, frontier and attempts, through
+// crashes at every step.
 
 #include "base/text.h"
 #include "job/attempts.h"

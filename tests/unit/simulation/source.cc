@@ -1,16 +1,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <sstream>
 #include <deque>
 #include <numeric>
+#include <sstream>
 
 #include "simulation/parts.h"
 #include "source/follow_plan.h"
+#include "source/piece_merger.h"
 #include "source/registry.h"
 #include "source/table_life.h"
 #include "support/rows.h"
-#include "source/piece_merger.h"
 
 namespace tidemark::simulation {
 namespace {
@@ -59,7 +59,8 @@ class ModelSource final : public Source {
     } else {
       Load(from_.source_state);
       if (position_ < world_.released) return Error{"history was released past the checkpoint"};
-      if (OwesScan(life_) && world_.bug == Bug::kRestartedScan && marker_ == 0) position_ = world_.log.size();
+      if (OwesScan(life_) && world_.bug == Bug::kRestartedScan && marker_ == 0)
+        position_ = world_.log.size();
     }
     scanned_at_ = clock().Next();
     FollowPlan plan(from_.start, std::chrono::milliseconds(20 * world_.Draw(2)), world_.now);
@@ -67,7 +68,8 @@ class ModelSource final : public Source {
       const FollowPlan::Action action = plan.Next({.now = world_.now,
                                                    .clock = clock(),
                                                    .has_pending_changes = marker_ != 0,
-                                                   .is_held_back = OwesScan(life_), .scanned_at = scanned_at_});
+                                                   .is_held_back = OwesScan(life_),
+                                                   .scanned_at = scanned_at_});
       const bool is_last = action.step == FollowPlan::Step::kResolve &&
                            world_.written == World::kTransactions && position_ == world_.log.size();
       TM_TRY(Take(action, plan));
@@ -83,18 +85,20 @@ class ModelSource final : public Source {
 
   SourceState State() const {
     const auto [oldest, newest] = merger_.unseen().value_or(PieceMerger::XidRange());
-    return {{"state", fmt::format("{} {} {} {} {} {} {} {}", position_, static_cast<int>(life_), scan_,
-                                  rewrites_, marker_, sent_, oldest, newest)}};
+    return {{"state", fmt::format("{} {} {} {} {} {} {} {}", position_, static_cast<int>(life_),
+                                  scan_, rewrites_, marker_, sent_, oldest, newest)}};
   }
 
   void Load(const SourceState& state) {
     int life = 0;
     PieceMerger::XidRange unseen;
-    std::istringstream(state.at("state")) >> position_ >> life >> scan_ >> rewrites_ >> marker_ >> sent_ >>
-        unseen.first >> unseen.second;
+    std::istringstream(state.at("state")) >> position_ >> life >> scan_ >> rewrites_ >> marker_ >>
+        sent_ >> unseen.first >> unseen.second;
     life_ = static_cast<TableLife>(life);
-    std::vector<uint32_t> suspects = world_.TakeSnapshot().open;
-    std::erase_if(suspects, [&](uint32_t xid) { return xid < unseen.first || xid > unseen.second; });
+    std::vector<PieceMerger::Suspect> suspects;
+    for (const uint32_t xid : world_.TakeSnapshot().open) {
+      if (xid >= unseen.first && xid <= unseen.second) suspects.push_back({xid, table_.table_id});
+    }
     merger_.AddSuspects(suspects);
   }
 
@@ -226,8 +230,9 @@ class ModelSource final : public Source {
 
   bool IsFinished(int block) const {
     return scan_ == 0 && std::ranges::any_of(from_.ahead, [&](const ResolvedSpan& done) {
-      return done.span.start <= SpanOfBlock(block).start && SpanOfBlock(block).end <= done.span.end;
-    });
+             return done.span.start <= SpanOfBlock(block).start &&
+                    SpanOfBlock(block).end <= done.span.end;
+           });
   }
 
   // Takes one step of a scan beside the stream, between two transactions.
@@ -271,7 +276,7 @@ class ModelSource final : public Source {
   };
 
   World& world_;
-  
+
   const TableVersion table_ = MakeTable("t", {"k", "v"});
   Checkpoint from_;
   // These six are its state in a checkpoint.
@@ -298,7 +303,7 @@ class ModelDatabase final : public SourceDatabase {
     return nullptr;
   }
   std::unique_ptr<Source> MakeSource(const SourceRequest& /*request*/) override {
- return std::make_unique<ModelSource>(world_);
+    return std::make_unique<ModelSource>(world_);
   }
 
  private:

@@ -108,7 +108,9 @@ void World::MaybeWrite() {
   }
   // A writer has waited for the earlier writers of its keys.
   for (Transaction& earlier : log) {
-    const auto is_shared = [&](const auto& change) { return earlier.changes.contains(change.first); };
+    const auto is_shared = [&](const auto& change) {
+      return earlier.changes.contains(change.first);
+    };
     if (std::ranges::any_of(log.back().changes, is_shared)) earlier.visible_at = 0;
   }
   if (Draw(3) == 0) log.back().visible_at = log.size() + Draw(12);

@@ -39,7 +39,8 @@ class PlanDriver {
 
  private:
   std::string Next(const CaseLine& line) {
-    constexpr std::array kSteps{"check catalog", "read to marker", "start scans", "resolve", "read stream"};
+    constexpr std::array kSteps{"check catalog", "read to marker", "start scans", "resolve",
+                                "read stream"};
     facts_.has_pending_changes = line.Has("pending");
     facts_.is_held_back = line.Has("held-back");
     if (line.Has("scanned")) facts_.scanned_at = facts_.clock.Next();

@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <random>
 #include <functional>
+#include <random>
 
 #include "base/text.h"
 #include "feed/span_frontier.h"
-#include "support/test_store.h"
 #include "source/poller/table_scans.h"
+#include "support/test_store.h"
 
 namespace tidemark::poller {
 namespace {
@@ -62,7 +62,9 @@ class Consumer final : public EventWriter {
                    Must(Roster::Read(state_)), hold.timestamp());
     ScanProgress progress;
     TableStatus status;
-    Poller poller(*store_, list, from, {.piece_bytes = piece_bytes, .first_scan_time = first_scan_time}, progress, *this);
+    Poller poller(*store_, list, from,
+                  {.piece_bytes = piece_bytes, .first_scan_time = first_scan_time}, progress,
+                  *this);
     if (poller.position().is_zero()) TM_TRY(poller.Scan(start_, {}));
     TM_TRY(poller.Poll(store_.Now(), {}));
     TableScans scans({*store_, list, poller, *this, progress, status, nullptr, piece_bytes});

@@ -1,6 +1,7 @@
 #include <map>
 
 #include <algorithm>
+#include "base/units.h"
 #include "feed/span_frontier.h"
 #include "pg/connection.h"
 #include "pg/copy_text.h"
@@ -9,7 +10,6 @@
 #include "support/property.h"
 #include "support/results.h"
 #include "support/rows.h"
-#include "base/units.h"
 
 namespace tidemark::pg {
 namespace {
@@ -106,7 +106,8 @@ TEST(BlockCursor, FirstScansRestartsAndRewindsSendEveryBlockExactlyOnce) {
     const Heap heap{16, 7, static_cast<uint32_t>(Draw(0, 1200))};
     std::vector<int> times(heap.blocks);
     const auto count = [&](Piece piece) {
-      for (uint32_t block = piece.first; block < std::min(piece.past, heap.blocks); ++block) ++times[block];
+      for (uint32_t block = piece.first; block < std::min(piece.past, heap.blocks); ++block)
+        ++times[block];
     };
     // The other heap's OID starts like this one's.
     SpanFrontier spans(NodeSpan());
@@ -126,7 +127,8 @@ TEST(BlockCursor, FirstScansRestartsAndRewindsSendEveryBlockExactlyOnce) {
       ASSERT_FALSE(open.empty());
       for (Piece piece : open) {
         if (Draw(0, 5) == 5) {
-          DrawBool() ? cursor.Rewind(DrawBool()) : void(cursor = {heap, cursor.sent(), spans.Ahead(), is_selective, kMiB});
+          DrawBool() ? cursor.Rewind(DrawBool())
+                     : void(cursor = {heap, cursor.sent(), spans.Ahead(), is_selective, kMiB});
           break;
         }
         if (is_selective && DrawBool()) piece.past -= (piece.past - piece.first) / 2;

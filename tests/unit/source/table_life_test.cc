@@ -14,9 +14,9 @@ namespace {
 
 constexpr auto kLives = std::to_array<std::string_view>(
     {"streaming", "backfilling", "joining", "adopted", "gone", "gap-ahead", "suspended"});
-constexpr auto kTableEvents = std::to_array<std::string_view>(
-    {"joined", "attached", "found-gone", "scan-owed", "scan-begun", "scanned", "gap-found",
-     "gap-reached", "restarted"});
+constexpr auto kTableEvents =
+    std::to_array<std::string_view>({"joined", "attached", "found-gone", "scan-owed", "scan-begun",
+                                     "scanned", "gap-found", "gap-reached", "restarted"});
 
 TEST(TableLife, Cases) {
   RunCases("source/table_life.txt", [](const CaseLine& line) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "source/postgres/admin/guard.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
 #include "source/postgres/catalog/description.h"
@@ -10,7 +11,6 @@
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/stream/bulk_reader.h"
 #include "source/postgres/stream/gap.h"
-#include "source/postgres/admin/guard.h"
 
 namespace tidemark::pg {
 namespace {
@@ -48,7 +48,7 @@ Status NoteIdleSlots(Connection& connection, std::vector<Error>& warnings) {
 Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   TM_ASSIGN(Connection connection, Connect(config.source, stop));
   TM_ASSIGN(Inspection inspection, InspectNewFeed(connection, config));
-  auto& [problems, warnings, omissions] = inspection.findings;
+  auto& [problems, warnings, omissions, hints] = inspection.findings;
   if (inspection.lacks_rights) return inspection.findings;
   omissions.insert(omissions.end(), inspection.skipped.begin(), inspection.skipped.end());
   // Only opening a replication connection shows whether pg_hba.conf and a pooler allow one.
@@ -63,7 +63,7 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   }
   if (config.owns_publication()) {
     TM_ASSIGN(const auto advice, SuggestGuard(connection));
-    if (advice) warnings.push_back(*advice);
+    if (advice) hints.push_back(*advice);
   }
   if (config.targets.items.empty()) {
     TM_ASSIGN(const auto listed, ListTables(connection, {}, true));

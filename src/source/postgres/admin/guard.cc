@@ -71,7 +71,8 @@ Status AsSuperuser(Connection& connection, const std::string& sql) {
 
 Status InstallGuard(const std::string& source, const std::stop_token& stop) {
   TM_ASSIGN(Connection connection, ConnectAsAdmin(source, stop));
-  const std::string create = fmt::format(kCreateGuard, kOwnPrefix, UnsafeAmong(kPublishedAndLocked));
+  const std::string create =
+      fmt::format(kCreateGuard, kOwnPrefix, UnsafeAmong(kPublishedAndLocked));
   return AsSuperuser(connection, kDropGuard + create).map_error([](const Error& error) {
     return error.In("cannot install the guard");
   });
@@ -88,8 +89,9 @@ Result<bool> RemoveGuard(const std::string& source, const std::stop_token& stop)
 }
 
 Result<std::optional<Error>> SuggestGuard(Connection& connection) {
-  const auto found = connection.Query("SELECT FROM pg_event_trigger WHERE evtname = "
-                                               "'tidemark_guard' AND evtenabled IN ('A', 'O')");
+  const auto found = connection.Query(
+      "SELECT FROM pg_event_trigger WHERE evtname = "
+      "'tidemark_guard' AND evtenabled IN ('A', 'O')");
   // A feed does not need the right to read that catalog.
   if (!found && connection.sqlstate() != kNoPrivilege) return found.error();
   if (!found || found->size() > 0) return std::nullopt;

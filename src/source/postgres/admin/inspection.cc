@@ -33,7 +33,7 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
              has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database())
       FROM pg_roles WHERE rolname = current_user)",
                                                 {config.slot()}));
-  auto& [problems, warnings, omissions] = inspection.findings;
+  auto& [problems, warnings, omissions, hints] = inspection.findings;
   if (server.View(0, 0) != "logical") {
     problems.push_back({fmt::format("wal_level is {}, and a feed needs logical", server.View(0, 0)),
                         "ALTER SYSTEM SET wal_level = logical; then restart PostgreSQL"});
@@ -45,8 +45,9 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
   for (const auto& [free, setting] : {std::pair(server.Int(0, 2), "max_replication_slots"),
                                       std::pair(server.Int(0, 3), "max_wal_senders")}) {
     if (free >= 1) continue;
-    problems.push_back({fmt::format("{} leaves room for 0, and a feed needs one", setting),
-               fmt::format("raise {} and restart PostgreSQL, or drop an unused feed", setting)});
+    problems.push_back(
+        {fmt::format("{} leaves room for 0, and a feed needs one", setting),
+         fmt::format("raise {} and restart PostgreSQL, or drop an unused feed", setting)});
   }
   if (!server.Bool(0, 4)) {
     problems.push_back({fmt::format("{} has no replication rights", inspection.role),
@@ -248,9 +249,8 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
          "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();"});
   }
   if (settings.Bool(0, 2)) {
-    warnings.push_back(
-        {"idle_replication_slot_timeout is set, so a long pause loses the slot",
-         "set it above the longest pause, or to 0"});
+    warnings.push_back({"idle_replication_slot_timeout is set, so a long pause loses the slot",
+                        "set it above the longest pause, or to 0"});
   }
   const int version = connection.server_version();
   if (connection.has_other_hosts() && version < 170000) {

@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "source/postgres/config.h"
-#include "source/postgres/catalog/sessions.h"
 #include "base/wait.h"
+#include "source/postgres/catalog/sessions.h"
+#include "source/postgres/config.h"
 
 namespace tidemark::pg {
 namespace {
@@ -22,7 +22,8 @@ constexpr const char* kPublished =
     "SELECT prrelid FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid "
     "WHERE pubname = $1";
 
-Result<std::vector<std::string>> FindUnsafe(Connection& connection, const std::string& name, const char* narrowing = "") {
+Result<std::vector<std::string>> FindUnsafe(Connection& connection, const std::string& name,
+                                            const char* narrowing = "") {
   TM_ASSIGN(const Rows rows,
             connection.Query(fmt::format("SELECT array_agg(top::regclass::text) FROM ({}) unsafe",
                                          UnsafeAmong(std::string(kPublished) + narrowing)),
@@ -39,8 +40,9 @@ Status Conclude(Connection& connection, const Status& outcome) {
 
 // Begins a transaction, and locks `tables` as a change to a publication will. The tables are locked
 // before the publication, as in a migration that the guard acts on, so the two cannot deadlock.
-// CREATE INDEX CONCURRENTLY may come to wait for a session that waits for it. So this does not queue
-// behind a user's lock, and looks again instead. Autovacuum, though, gives way only to a wait.
+// CREATE INDEX CONCURRENTLY may come to wait for a session that waits for it. So this does not
+// queue behind a user's lock, and looks again instead. Autovacuum, though, gives way only to a
+// wait.
 Status BeginLocked(Connection& connection, const std::vector<std::string>& tables) {
   std::vector<std::string> literals;
   literals.reserve(tables.size());
@@ -48,7 +50,8 @@ Status BeginLocked(Connection& connection, const std::vector<std::string>& table
   TM_ASSIGN(const Rows lockable, connection.Query(fmt::format(R"(
     SELECT oid, oid::regclass FROM pg_class
     WHERE oid IN (SELECT to_regclass(name) FROM unnest(ARRAY[{}]) name)
-      AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE'))", Join(literals, ", "))));
+      AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE'))",
+                                                              Join(literals, ", "))));
   std::vector<Oid> oids;
   std::string lock;
   for (int row = 0; row < lockable.size(); ++row) {
@@ -59,7 +62,8 @@ Status BeginLocked(Connection& connection, const std::vector<std::string>& table
   for (const char* patience = "1ms";;) {
     const Status locked = connection.Execute(fmt::format(
         "BEGIN; SET LOCAL lock_timeout = '{}'; {}SET LOCAL lock_timeout = '3s'", patience, lock));
-    if (locked || connection.sqlstate() != kLockTimeout || MonotonicNow() >= deadline) return locked;
+    if (locked || connection.sqlstate() != kLockTimeout || MonotonicNow() >= deadline)
+      return locked;
     TM_TRY(connection.Execute("ROLLBACK"));
     for (patience = "3s"; true; patience = "1ms") {
       TM_ASSIGN(const auto blockers, FindBlockers(connection, oids, LockNeed::kPublish));
@@ -72,8 +76,8 @@ Status BeginLocked(Connection& connection, const std::vector<std::string>& table
 Status AlterPublication(Connection& connection, const std::string& name, std::string_view verb,
                         const std::vector<std::string>& tables) {
   TM_TRY(BeginLocked(connection, tables));
-  return connection.Execute(fmt::format("ALTER PUBLICATION {} {} TABLE ONLY {}", QuoteName(name), verb,
-                                        Join(tables, ", ONLY ")));
+  return connection.Execute(fmt::format("ALTER PUBLICATION {} {} TABLE ONLY {}", QuoteName(name),
+                                        verb, Join(tables, ", ONLY ")));
 }
 
 Status Unpublish(Connection& connection, const std::string& name,
@@ -86,8 +90,9 @@ Status PublishInTransaction(Connection& connection, const std::string& name,
   TM_TRY(AlterPublication(connection, name, "ADD", tables));
   // Adding a table has locked it against any change of identity, so the answer holds until the
   // commit.
-  TM_ASSIGN(const auto unsafe,
-            FindUnsafe(connection, name, " AND pg_publication_rel.xmin = pg_current_xact_id()::xid"));
+  TM_ASSIGN(
+      const auto unsafe,
+      FindUnsafe(connection, name, " AND pg_publication_rel.xmin = pg_current_xact_id()::xid"));
   if (unsafe.empty()) return {};
   return Error{fmt::format("{} has just lost its replica identity", unsafe.front()),
                "give it a primary key", Retry::kWithBackoff};
@@ -190,8 +195,8 @@ Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name) {
     } else if (done.error().stopped()) {
       return done.error();
     } else if (!failure) {
-      failure = done.error().In(
-          fmt::format("{} has lost its replica identity, and its updates fail until it is unpublished", table));
+      failure = done.error().In(fmt::format(
+          "{} has lost its replica identity, and its updates fail until it is unpublished", table));
       failure->remedy = "tidemark guard unpublishes such a table at once";
     }
   }

@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 #include <string_view>
+#include <vector>
 
 #include "source/postgres/catalog/queries.h"
 #include "source/postgres/config.h"

@@ -24,7 +24,8 @@ bool ParseBound(const std::string& text, nlohmann::json& test) {
     if (token.Is("from") || token.Is("to") || token.Is("in")) {
       member = token.text;
       if (member == "in") test[member] = nlohmann::json::array();
-    } else if (is_bool || token.kind == Token::Kind::kString || token.kind == Token::Kind::kNumber) {
+    } else if (is_bool || token.kind == Token::Kind::kString ||
+               token.kind == Token::Kind::kNumber) {
       if (member.empty() || !IsUtf8(token.text)) return false;
       const std::string value = is_bool ? token.text.substr(0, 1) : token.text;
       (member == "in" ? test[member].emplace_back() : test[member]) = value;
@@ -74,7 +75,8 @@ std::string ConditionOfBounds(const TableVersion& table, const std::string& boun
     if (!test.contains("in")) continue;
     std::vector<std::string> values;
     for (const nlohmann::json& value : test["in"]) values.push_back(literal(value));
-    conditions.push_back(values.empty() ? "false" : fmt::format("{} IN ({})", column, Join(values, ", ")));
+    conditions.push_back(values.empty() ? "false"
+                                        : fmt::format("{} IN ({})", column, Join(values, ", ")));
   }
   return Join(conditions, " AND ");
 }

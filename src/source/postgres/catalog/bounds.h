@@ -1,11 +1,11 @@
 #pragma once
 
-#include <string>
 #include <map>
+#include <string>
 
+#include "row/row.h"
 #include "source/postgres/catalog/queries.h"
 #include "source/postgres/state.h"
-#include "row/row.h"
 
 // Says which of a table's rows a partition holds, in terms of the table's key, which has every
 // column that the table is partitioned by. Bounds are a JSON array of tests that all hold:
@@ -29,7 +29,8 @@ std::string BoundsForNotice(const WatchedTable& table, const WatchedLeaf& leaf);
 
 // The cells of a notice about `leaf`. They point into the arguments.
 inline PartitionCells CellsOfPartition(const WatchedLeaf& leaf, const std::string& bounds) {
-  return {Cell::Text(leaf.schema), Cell::Text(leaf.name), bounds.empty() ? Cell{} : Cell::Text(bounds)};
+  return {Cell::Text(leaf.schema), Cell::Text(leaf.name),
+          bounds.empty() ? Cell{} : Cell::Text(bounds)};
 }
 
 // A condition for the rows within a leaf's own bounds. Empty, and so true, if it has none.

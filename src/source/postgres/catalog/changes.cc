@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/log.h"
-#include "source/postgres/catalog/bounds.h"
 #include "base/text.h"
+#include "source/postgres/catalog/bounds.h"
 
 namespace tidemark::pg {
 namespace {
@@ -155,7 +155,8 @@ class Applier {
       const std::string condition = ConditionOfBounds(altered.live.shape, leaf.bounds);
       conditions.push_back(condition.empty() ? "true" : condition);
     }
-    if (!conditions.empty()) tables_.AddRescan({table.root(), tidemark::Join(conditions, " OR "), true});
+    if (!conditions.empty())
+      tables_.AddRescan({table.root(), tidemark::Join(conditions, " OR "), true});
   }
 
   void OweScan(WatchedLeaf& leaf) {
@@ -226,11 +227,12 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
 }
 
 bool RestartsAtDrop(const WatchedTable& known, const AlteredTable& altered, const Config& config) {
-  return config.options.on_drop == OnRemoval::kEmit && std::ranges::any_of(altered.lost, [&](Oid oid) {
-    const WatchedLeaf* leaf = known.FindLeaf(oid);
-    return leaf != nullptr && !leaf->is_skipped() &&
-           !config.CanRemovePartition(known.shape.topic, BoundsForNotice(known, *leaf));
-  });
+  return config.options.on_drop == OnRemoval::kEmit &&
+         std::ranges::any_of(altered.lost, [&](Oid oid) {
+           const WatchedLeaf* leaf = known.FindLeaf(oid);
+           return leaf != nullptr && !leaf->is_skipped() &&
+                  !config.CanRemovePartition(known.shape.topic, BoundsForNotice(known, *leaf));
+         });
 }
 
 bool HoldsRowsBack(const AlteredTable& altered, const SourceOptions& options) {

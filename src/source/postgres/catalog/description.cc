@@ -33,8 +33,12 @@ Status PublishLeaves(Connection& connection, const Config& config,
 }  // namespace
 
 WatchedLeaf DescribeLeaf(const RelationInfo& leaf) {
-  return {.oid = leaf.oid, .schema = leaf.schema, .name = leaf.name, .attachment = leaf.attachment,
-          .filenode = leaf.filenode, .bounds = leaf.bounds};
+  return {.oid = leaf.oid,
+          .schema = leaf.schema,
+          .name = leaf.name,
+          .attachment = leaf.attachment,
+          .filenode = leaf.filenode,
+          .bounds = leaf.bounds};
 }
 
 Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,

@@ -26,7 +26,8 @@ void Publisher::Advance(const std::map<Oid, TableTrouble>& troubled) {
   const FeedCatalog& catalog = tables_.catalog();
   work_ = {.tidies = !is_exact_ && is_due};
   for (const auto& [root, table] : catalog.tables) {
-    if (!table.has_gap() && !troubled.contains(root) && std::ranges::any_of(table.leaves, IsUnpublished))
+    if (!table.has_gap() && !troubled.contains(root) &&
+        std::ranges::any_of(table.leaves, IsUnpublished))
       work_.unpublished.push_back(table);
   }
   if (work_.unpublished.empty()) troubles_.clear();
@@ -52,7 +53,8 @@ Status Publisher::Publish(Work& work, const std::stop_token& stop) const {
   TM_ASSIGN(const auto blockers, FindBlockers(connection, relations, LockNeed::kPublish));
   for (const auto& [relation, pid] : blockers) {
     const WatchedTable& table = *owners.at(relation);
-    work.troubles[table.root()] = {table.name, {"it is locked, and so cannot be published yet"}, pid};
+    work.troubles[table.root()] = {
+        table.name, {"it is locked, and so cannot be published yet"}, pid};
   }
   std::vector<WatchedTable*> free;
   for (WatchedTable& table : work.unpublished) {
@@ -82,7 +84,8 @@ void Publisher::TakeUp(const Status& outcome) {
   is_exact_ = outcome && troubles_.empty();
   if (is_exact_) return;
   due_ = MonotonicNow() + (troubles_.empty() ? kTidyInterval : kRepublishInterval);
-  if (troubles_.empty()) LogWarning("the publication is not up to date yet: {}", outcome.error().cause);
+  if (troubles_.empty())
+    LogWarning("the publication is not up to date yet: {}", outcome.error().cause);
 }
 
 }  // namespace tidemark::pg

@@ -114,9 +114,9 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
           .row_security = rows.Bool(row, 16),
           .stored_columns = rows.List(row, 17),
           .virtual_columns = rows.List(row, 18),
-.parent = rows.Id(row, 22),
-.partition_bound = std::string(rows.View(row, 23)),
-.partition_column = rows.Text(row, 24)};
+          .parent = rows.Id(row, 22),
+          .partition_bound = std::string(rows.View(row, 23)),
+          .partition_column = rows.Text(row, 24)};
 }
 
 Result<std::string> SuggestTable(Connection& connection, const TableName& wanted) {

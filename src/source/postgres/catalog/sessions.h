@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <map>
-#include <vector>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "pg/connection.h"

@@ -42,8 +42,9 @@ void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findin
   for (const RelationInfo& leaf : tree.leaves) {
     note(LeafProblem(root, leaf, will_scan));
   }
-  if (root.is_partitioned() &&
-      std::ranges::any_of(tree.leaves, [&](const RelationInfo& leaf) { return Fetches(leaf, will_scan); })) {
+  if (root.is_partitioned() && std::ranges::any_of(tree.leaves, [&](const RelationInfo& leaf) {
+        return Fetches(leaf, will_scan);
+      })) {
     note(ReadProblem(root));
   }
 }
@@ -114,18 +115,19 @@ std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const Rel
   if (!config_.streams()) return ReadProblem(leaf);
   if (auto problem = needs_old_rows_ ? OldRowsProblem(leaf) : std::nullopt) return problem;
   if (config_.owns_publication() && !leaf.owned) return NotOwned(root, leaf);
-  return will_scan || (Fetches(leaf, false) && !root.is_partitioned()) ? ReadProblem(leaf) : std::nullopt;
+  return will_scan || (Fetches(leaf, false) && !root.is_partitioned()) ? ReadProblem(leaf)
+                                                                       : std::nullopt;
 }
 
 std::optional<Error> TableRules::OldRowsProblem(const RelationInfo& leaf) const {
-  if (config_.options.needs.old_rows != OldRows::kWhole || leaf.identity == 'f') return std::nullopt;
+  if (config_.options.needs.old_rows != OldRows::kWhole || leaf.identity == 'f')
+    return std::nullopt;
   const std::string& name = leaf.sql_name;
-  return Error{
-        fmt::format("{} needs whole old rows, which {} does not log",
-                    config_.options.needs.old_rows_option, name),
-        leaf.virtual_columns.empty()
-            ? fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", name)
-            : "leave out diff: with a virtual column, REPLICA IDENTITY FULL breaks updates"};
+  return Error{fmt::format("{} needs whole old rows, which {} does not log",
+                           config_.options.needs.old_rows_option, name),
+               leaf.virtual_columns.empty()
+                   ? fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", name)
+                   : "leave out diff: with a virtual column, REPLICA IDENTITY FULL breaks updates"};
 }
 
 std::optional<Error> TableRules::MembershipProblem(const TableTree& tree,

@@ -53,7 +53,7 @@ std::vector<Oid> TableSet::LeavesToScan() const {
   for (const auto& [root, table] : catalog_.tables) {
     for (const WatchedLeaf& leaf : table.leaves) {
       if (leaf.life == TableLife::kBackfilling && !table.has_gap()) {
-leaves.push_back(leaf.oid);
+        leaves.push_back(leaf.oid);
       }
     }
   }
@@ -67,7 +67,8 @@ bool TableSet::AwaitsScan(const WatchedTable& table) const {
 }
 
 bool TableSet::OwesScan() const {
-  if (std::ranges::any_of(catalog_.rescans, [](const auto& entry) { return entry.second.is_owed; })) return true;
+  if (std::ranges::any_of(catalog_.rescans, [](const auto& entry) { return entry.second.is_owed; }))
+    return true;
   return std::ranges::any_of(catalog_.tables, [](const auto& entry) {
     return entry.second.has_gap() ||
            std::ranges::any_of(entry.second.leaves, &WatchedLeaf::owes_scan);

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/catalog/description.h"
-#include "base/log.h"
 #include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
@@ -25,6 +25,12 @@ bool AltersValues(const std::set<std::string>& was, const std::set<std::string>&
   return !std::ranges::includes(is, was) || std::ranges::any_of(is, [&](const std::string& fact) {
     return !fact.starts_with("label") && !was.contains(fact);
   });
+}
+
+uint64_t SumMemberships(const WatchedTable& table) {
+  uint64_t sum = 0;
+  for (const WatchedLeaf& leaf : table.leaves) sum += leaf.membership;
+  return sum;
 }
 
 bool IsUnchanged(const WatchedTable& known, const WatchedTable& live) {
@@ -111,6 +117,7 @@ bool CatalogWatch::NeedsCheck(Oid root, int64_t stamp, const Reading& reading) c
   return table.has_gap() || table.lost_column ||
          std::ranges::any_of(table.leaves, &WatchedLeaf::is_adopted) ||
          table.shape.version != verdict->second.version ||
+         SumMemberships(table) != verdict->second.memberships ||
          std::ranges::any_of(table.definition.columns, [&](const Attribute& column) {
            return reading.changed_types.contains(column.type_oid);
          });
@@ -226,7 +233,8 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
   altered.change.alters_rows |= tree.root.key_constraint != table.definition.key_constraint &&
                                 std::ranges::count(tree.leaves, 'f', &RelationInfo::identity) != 0;
   if (is_unchanged && !altered.restarts && !altered.change.alters_rows) {
-    verdicts_[table.root()] = {reading.stamps.at(table.root()), table.shape.version};
+    verdicts_[table.root()] = {
+        reading.stamps.at(table.root()), table.shape.version, {}, SumMemberships(table)};
   } else {
     report.changes.altered.push_back(std::move(altered));
   }
@@ -250,7 +258,8 @@ std::optional<Error> CatalogWatch::FindTrouble(const WatchedTable& table, Readin
   rules.TolerateMissingOldRows();
   TableTree joining{tree.root};
   for (const RelationInfo& leaf : tree.leaves) {
-    if (auto problem = rules.OldRowsProblem(leaf)) warnings_.emplace(table.root(), *std::move(problem));
+    if (auto problem = rules.OldRowsProblem(leaf))
+      warnings_.emplace(table.root(), *std::move(problem));
     const WatchedLeaf* known = table.FindLeaf(leaf.oid);
     if (known == nullptr || IsNew(known->life)) joining.leaves.push_back(leaf);
   }
@@ -266,7 +275,8 @@ Status CatalogWatch::NoteTrouble(const WatchedTable& table, const Error& problem
     tables_.Edit(root).Apply(TableEvent::kGapReached);
   if (tables_.catalog().names.contains(table.shape.path) || !Rules().ShapeProblem(tree)) {
     unfit_since_.erase(root);
-  } else if (MonotonicNow() >= unfit_since_.try_emplace(root, MonotonicNow()).first->second + kUnfitTimeMax) {
+  } else if (MonotonicNow() >=
+             unfit_since_.try_emplace(root, MonotonicNow()).first->second + kUnfitTimeMax) {
     std::vector<Oid>& left = report.changes.left;
     left.insert(std::ranges::upper_bound(left, root), root);
     return {};
@@ -274,7 +284,8 @@ Status CatalogWatch::NoteTrouble(const WatchedTable& table, const Error& problem
   std::vector<Oid> relations = tree.descendants;
   relations.push_back(root);
   TM_ASSIGN(const auto blockers, FindBlockers(connection_, relations, LockNeed::kPublish));
-  report.troubles[root] = {tree.root.sql_name, problem, blockers.empty() ? 0 : blockers.begin()->second};
+  report.troubles[root] = {tree.root.sql_name, problem,
+                           blockers.empty() ? 0 : blockers.begin()->second};
   return {};
 }
 
@@ -336,7 +347,8 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
     } else if (!is_named) {
       missing.push_back(Skipped(*problem));
     } else {
-      report.troubles[root] = {tree->second.root.sql_name, problem->In("a new table cannot take its predecessor's place")};
+      report.troubles[root] = {tree->second.root.sql_name,
+                               problem->In("a new table cannot take its predecessor's place")};
     }
   }
   for (const TablePath& path : vacant)
@@ -353,7 +365,8 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
   return {};
 }
 
-std::optional<Error> CatalogWatch::FindProblem(const TableTree& tree, const TableRules& rules, Reading& reading) const {
+std::optional<Error> CatalogWatch::FindProblem(const TableTree& tree, const TableRules& rules,
+                                               Reading& reading) const {
   Findings findings;
   rules.Inspect(tree, true, findings);
   if (!findings.problems.empty()) return findings.problems.front();

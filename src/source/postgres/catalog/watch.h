@@ -53,12 +53,13 @@ class CatalogWatch {
     std::map<Oid, Membership> members;
   };
 
-  // What a detailed check of a table has found. It holds while the table's stamp and version stay
-  // the same.
+  // What a detailed check of a table has found. It holds while the table's stamp, version and
+  // recorded memberships stay the same.
   struct Verdict {
     int64_t stamp = 0;
     uint32_t version = 0;
     std::optional<Error> problem;  // What keeps the table from joining.
+    uint64_t memberships = 0;
     Instant at = MonotonicNow();
   };
 
@@ -72,11 +73,13 @@ class CatalogWatch {
   std::vector<Oid> FindLeaving(const Reading& reading) const;
   Status JudgeStaying(const WatchedTable& table, Reading& reading, Report& report);
   std::optional<Error> FindTrouble(const WatchedTable& table, Reading& reading);
-  Status NoteTrouble(const WatchedTable& table, const Error& problem, Reading& reading, Report& report);
+  Status NoteTrouble(const WatchedTable& table, const Error& problem, Reading& reading,
+                     Report& report);
   std::optional<Error> FindGap(const WatchedTable& table, const TableTree& tree,
                                Reading& reading) const;
   Status JudgeJoining(Reading& reading, Report& report);
-  std::optional<Error> FindProblem(const TableTree& tree, const TableRules& rules, Reading& reading) const;
+  std::optional<Error> FindProblem(const TableTree& tree, const TableRules& rules,
+                                   Reading& reading) const;
   Result<WatchedTable> Describe(const TableTree& tree, Reading& reading);
   TableRules Rules() const;
 

@@ -18,10 +18,10 @@ Result<sql::BoundCondition> WriteConditionFor(Connection& connection, const Tabl
       SELECT FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e'))",
                                                  {std::to_string(table.table_id)}));
   std::map<std::string, std::string> schemas;
-  for (int row = 0; row < columns.size(); ++row) schemas[columns.Text(row, 0)] = columns.Text(row, 1);
+  for (int row = 0; row < columns.size(); ++row)
+    schemas[columns.Text(row, 0)] = columns.Text(row, 1);
   return sql::WriteCondition(condition, table, schemas);
 }
-
 
 Status CheckRescan(Connection& connection, const FeedTable& table, bool with_stored_generated,
                    const std::string& condition) {
@@ -29,9 +29,10 @@ Status CheckRescan(Connection& connection, const FeedTable& table, bool with_sto
   if (trees.empty()) return TableIsGone(table.name.ToString());
   TM_ASSIGN(auto definitions, ReadDefinitions(connection, {table.id}, with_stored_generated));
   TableVersion version{.table_id = table.id};
-  for (const Attribute& column : definitions[table.id].columns) version.columns.push_back(column.ToColumn());
+  for (const Attribute& column : definitions[table.id].columns)
+    version.columns.push_back(column.ToColumn());
   TM_ASSIGN(const sql::BoundCondition bound, WriteConditionFor(connection, version, condition));
-  
+
   // The table's row type has its columns, and no row is read.
   TM_TRY(connection.Execute("BEGIN READ ONLY; SET LOCAL lock_timeout = '3s'"));
   Status checked = connection.Execute(

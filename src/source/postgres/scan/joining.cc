@@ -49,7 +49,8 @@ bool JoiningLeaves::BeginPassed(uint64_t last_heartbeat) {
     const WatchedLeaf* leaf = table == nullptr ? nullptr : table->FindLeaf(oid);
     if (wait.marker > last_heartbeat) {
       next_marker_ = std::min(next_marker_, wait.marker);
-    } else if (leaf != nullptr && IsNew(leaf->life) && Id(oid, leaf->scan, leaf->membership) == id) {
+    } else if (leaf != nullptr && IsNew(leaf->life) &&
+               Id(oid, leaf->scan, leaf->membership) == id) {
       begun.push_back(oid);
     }
   }

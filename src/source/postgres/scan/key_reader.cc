@@ -37,8 +37,8 @@ Result<bool> KeyReader::Read(const TableVersion& table, std::span<const std::str
     if (!column.name.empty()) sql += ", " + column.name;
   }
   // Each key has a statement of its own, so that only its own partition is planned and locked.
-  sql += fmt::format(" FROM {} live WHERE {} AND {}", lookup->relation, MatchKey(table, *lookup, "$"),
-                     path_.condition());
+  sql += fmt::format(" FROM {} live WHERE {} AND {}", lookup->relation,
+                     MatchKey(table, *lookup, "$"), path_.condition());
   std::vector<Statement> statements;
   for (const std::string& key : keys) {
     const auto parts = SplitKey(key);
@@ -66,7 +66,8 @@ Result<bool> KeyReader::Read(const TableVersion& table, std::span<const std::str
 }
 
 Result<std::optional<std::vector<KeyReader::Unmatched>>> KeyReader::FindUnmatched(
-    const TableVersion& table, const std::vector<std::string>& keys, sql::BoundCondition condition) {
+    const TableVersion& table, const std::vector<std::string>& keys,
+    sql::BoundCondition condition) {
   lookups_.erase(&table);
   TM_ASSIGN(const Lookup* lookup, LookupFor(table));
   if (lookup == nullptr) return std::nullopt;
@@ -83,21 +84,24 @@ Result<std::optional<std::vector<KeyReader::Unmatched>>> KeyReader::FindUnmatche
                           lookup->columns[table.key[part]].base_type_name);
     names += fmt::format("part{}, ", part + 1);
     condition.parameters.push_back(ArrayLiteral(parts[part]));
-    arrays.push_back(fmt::format("pg_catalog.unnest(${}::pg_catalog.text[])", condition.parameters.size()));
+    arrays.push_back(
+        fmt::format("pg_catalog.unnest(${}::pg_catalog.text[])", condition.parameters.size()));
   }
   if (!path_.prelude().empty()) TM_TRY(connection_.Execute(path_.prelude()));
   // OFFSET keeps the planner from reading the whole table for a join.
-  TM_ASSIGN(const Rows rows,
-            connection_.Query(
-                fmt::format("SELECT given.place{} FROM ROWS FROM ({}) WITH ORDINALITY given({}place) "
-                            "WHERE {} AND NOT EXISTS (SELECT FROM {} live WHERE {} AND {} OFFSET 0)",
-                            values, Join(arrays, ", "), names, path_.condition(), lookup->relation,
-                            MatchKey(table, *lookup, "given.part"), condition.sql),
-                condition.parameters));
+  TM_ASSIGN(
+      const Rows rows,
+      connection_.Query(
+          fmt::format("SELECT given.place{} FROM ROWS FROM ({}) WITH ORDINALITY given({}place) "
+                      "WHERE {} AND NOT EXISTS (SELECT FROM {} live WHERE {} AND {} OFFSET 0)",
+                      values, Join(arrays, ", "), names, path_.condition(), lookup->relation,
+                      MatchKey(table, *lookup, "given.part"), condition.sql),
+          condition.parameters));
   std::vector<Unmatched> unmatched;
   for (int row = 0; row < rows.size(); ++row) {
     Unmatched& one = unmatched.emplace_back(Unmatched{static_cast<size_t>(rows.Int(row, 0) - 1)});
-    for (int part = 1; part <= std::ssize(parts); ++part) one.key.append(rows.View(row, part)) += '\0';
+    for (int part = 1; part <= std::ssize(parts); ++part)
+      one.key.append(rows.View(row, part)) += '\0';
   }
   return unmatched;
 }
@@ -161,9 +165,9 @@ Result<const KeyReader::Lookup*> KeyReader::LookupFor(const TableVersion& table)
     });
     if (column == table.columns.end() || !ReadsAlike(column->type_oid, live.Id(row, 1))) continue;
     lookup.relation = live.View(row, 2);
-    lookup.columns[column - table.columns.begin()] = {QuoteName(live.View(row, 0)), live.Id(row, 5),
-                                                      live.Id(row, 6), std::string(live.View(row, 4)),
-                                                      std::string(live.View(row, 3))};
+    lookup.columns[column - table.columns.begin()] = {
+        QuoteName(live.View(row, 0)), live.Id(row, 5), live.Id(row, 6),
+        std::string(live.View(row, 4)), std::string(live.View(row, 3))};
   }
   const auto is_gone = [&](size_t position) { return lookup.columns[position].name.empty(); };
   if (std::ranges::any_of(table.key, is_gone)) return nullptr;

@@ -2,10 +2,10 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
-#include <optional>
 
 #include "base/error.h"
 #include "base/timestamp.h"

@@ -52,8 +52,8 @@ struct PieceRead {
   int64_t blocking_pid = 0;
 
   Snapshot snapshot;
-  uint64_t marker = 0;  // A heartbeat that was asked for after the snapshot.
-  Spool rows;           // Packed, and with no timestamps yet.
+  uint64_t marker = 0;           // A heartbeat that was asked for after the snapshot.
+  Spool rows;                    // Packed, and with no timestamps yet.
   BlockCursor::Reading reading;  // For ByBlocks.
   uint64_t block_bytes = 0;
   std::string next;  // For ByCopy: the next piece's `after`. Empty at the end.

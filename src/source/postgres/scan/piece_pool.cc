@@ -14,7 +14,9 @@ void PiecePool::Submit(const std::shared_ptr<PieceRead>& read) {
   const std::lock_guard lock(mutex_);
   queue_.push_back(read);
   submitted_.notify_all();
-  if (queue_.size() <= idle_ || threads_.size() >= std::clamp(std::thread::hardware_concurrency(), 2U, 4U)) return;
+  if (queue_.size() <= idle_ ||
+      threads_.size() >= std::clamp(std::thread::hardware_concurrency(), 2U, 4U))
+    return;
   ++idle_;
   threads_.emplace_back([this, context = LogContext()](const std::stop_token& stop) {
     SetLogContext(context);
@@ -24,7 +26,8 @@ void PiecePool::Submit(const std::shared_ptr<PieceRead>& read) {
 
 std::shared_ptr<PieceRead> PiecePool::Take(Duration patience, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (submitted_.wait_for(lock, stop, patience, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
+  while (submitted_.wait_for(lock, stop, patience, [this] { return !queue_.empty(); }) &&
+         !stop.stop_requested()) {
     std::shared_ptr<PieceRead> read = queue_.front().lock();
     queue_.pop_front();
     if (read == nullptr) continue;
@@ -49,7 +52,8 @@ void PiecePool::Work(const std::stop_token& stop) {
     return {};
   };
   while (!stop.stop_requested()) {
-    std::shared_ptr<PieceRead> read = Take(worker != nullptr ? std::chrono::seconds(1) : kForever, stop);
+    std::shared_ptr<PieceRead> read =
+        Take(worker != nullptr ? std::chrono::seconds(1) : kForever, stop);
     if (read == nullptr) {
       disconnect();
       continue;

@@ -36,8 +36,8 @@ class PiecePool {
   std::mutex mutex_;
   std::condition_variable_any submitted_;
   std::deque<std::weak_ptr<PieceRead>> queue_;
-  size_t idle_ = 0;       // The threads that wait for a piece.
-  size_t connected_ = 0;  // The threads that have a connection.
+  size_t idle_ = 0;                    // The threads that wait for a piece.
+  size_t connected_ = 0;               // The threads that have a connection.
   std::vector<std::jthread> threads_;  // Last, since the threads use the other members.
 };
 

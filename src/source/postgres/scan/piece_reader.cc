@@ -23,9 +23,9 @@ std::string ColumnList(const TableVersion& table) {
 // Names and files are looked up as they are now, whatever the snapshot. A table that has been
 // rewritten since would scan as empty, and a name may have passed to another column.
 Result<bool> LockLeaf(Connection& connection, const PlannerPath& path, const TableVersion& table,
- const RelationInfo& leaf, const std::vector<Attribute>& columns) {
-  const auto shape = connection.Query(path.WithPrelude(fmt::format(
-      "SELECT {} FROM ONLY {} LIMIT 0", ColumnList(table), leaf.sql_name)));
+                      const RelationInfo& leaf, const std::vector<Attribute>& columns) {
+  const auto shape = connection.Query(path.WithPrelude(
+      fmt::format("SELECT {} FROM ONLY {} LIMIT 0", ColumnList(table), leaf.sql_name)));
   if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return false;
   if (!shape) return shape.error();
 
@@ -54,7 +54,8 @@ PieceReader::PieceReader(Connection& connection, const PlannerPath& path, std::s
 // Rows come in ctid order, so the number of rows that arrived identifies the row that failed.
 Result<uint64_t> PieceReader::Read(Piece piece, const std::string& filter) {
   for (std::string start = fmt::format(">= '({},0)'", piece.first);;) {
-    const std::string condition = fmt::format("ctid {} AND ctid < '({},0)' AND {}", start, piece.past, filter);
+    const std::string condition =
+        fmt::format("ctid {} AND ctid < '({},0)' AND {}", start, piece.past, filter);
     const uint64_t before = count_;
     const Status copied = Copy(condition);
     if (copied) return count_;

@@ -11,8 +11,8 @@
 #include "row/row.h"
 #include "row/table.h"
 #include "source/batch_writer.h"
-#include "source/postgres/scan/plan.h"
 #include "source/postgres/catalog/queries.h"
+#include "source/postgres/scan/plan.h"
 
 namespace tidemark::pg {
 

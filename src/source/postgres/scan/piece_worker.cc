@@ -9,8 +9,8 @@
 #include "base/units.h"
 #include "source/postgres/catalog/sessions.h"
 #include "source/postgres/catalog/table_set.h"
-#include "source/postgres/scan/piece_reader.h"
 #include "source/postgres/scan/condition.h"
+#include "source/postgres/scan/piece_reader.h"
 
 namespace tidemark::pg {
 namespace {
@@ -34,9 +34,8 @@ class PieceSpooler final : public EventWriter {
 };
 
 bool IsKeyedAs(const RelationInfo& leaf, const TableVersion& table) {
-  return std::ranges::is_permutation(leaf.key, table.key, {}, {}, [&](size_t position) {
-    return table.columns[position].name;
-  });
+  return std::ranges::is_permutation(leaf.key, table.key, {}, {},
+                                     [&](size_t position) { return table.columns[position].name; });
 }
 
 uint32_t BlockOf(std::string_view ctid) {
@@ -77,9 +76,9 @@ Status PieceWorker::Begin(PieceRead& read) {
     TM_ASSIGN(path_, PlannerPath::Read(connection_));
     path_due_ = MonotonicNow() + std::chrono::minutes(1);
   }
-  TM_ASSIGN(read.snapshot,
-            ReadSnapshot(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
-                                      "SET LOCAL lock_timeout = '100ms'; SAVEPOINT unlocked;"));
+  TM_ASSIGN(read.snapshot, ReadSnapshot(connection_,
+                                        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
+                                        "SET LOCAL lock_timeout = '100ms'; SAVEPOINT unlocked;"));
   return {};
 }
 
@@ -88,21 +87,26 @@ Result<bool> PieceWorker::Read(const ByBlocks& request, PieceRead& read) {
   const Oid oid = request.heap.oid;
   TM_TRY(Begin(read));
   TM_ASSIGN(auto trees, ReadTrees(connection_, {oid}));
-  TM_ASSIGN(auto definitions, ReadDefinitions(connection_, {table.table_id, oid}, with_stored_generated_));
+  TM_ASSIGN(auto definitions,
+            ReadDefinitions(connection_, {table.table_id, oid}, with_stored_generated_));
   const RelationInfo& leaf = trees[oid].root;
   if (leaf.filenode != request.heap.filenode || !IsKeyedAs(leaf, table) ||
       !HasColumns(table, definitions[table.table_id].columns)) {
     return false;
   }
-  const auto lock = [&] { return LockLeaf(connection_, path_, table, leaf, definitions[oid].columns); };
+  const auto lock = [&] {
+    return LockLeaf(connection_, path_, table, leaf, definitions[oid].columns);
+  };
   TM_ASSIGN(const bool is_same, lock());
   if (!is_same) return false;
-  TM_ASSIGN(const Rows heap, connection_.Query(R"(
+  TM_ASSIGN(const Rows heap,
+            connection_.Query(
+                R"(
     SET LOCAL search_path = pg_catalog;
     SELECT pg_relation_size(leaf) / block, block,
            leaf = root OR root IN (SELECT relid FROM pg_partition_ancestors(leaf))
     FROM CAST(current_setting('block_size') AS int) block, )" +
-      fmt::format("CAST({} AS oid) leaf, CAST({} AS oid) root", oid, table.table_id)));
+                fmt::format("CAST({} AS oid) leaf, CAST({} AS oid) root", oid, table.table_id)));
   if (!heap.Bool(0, 2)) return false;
   read.reading = {request.piece, heap.Id(0, 0)};
   read.block_bytes = heap.Int(0, 1);
@@ -115,8 +119,8 @@ Result<bool> PieceWorker::Read(const ByBlocks& request, PieceRead& read) {
   };
   PieceSpooler spooler(read.rows, request.piece.past - request.piece.first <= 1);
   BatchWriter writer(spooler, connection_.stop());
-  TM_TRY(PieceReader(connection_, path_, leaf.sql_name, {.operation = Operation::kScan, .table = &table},
-                     lock_again, writer)
+  TM_TRY(PieceReader(connection_, path_, leaf.sql_name,
+                     {.operation = Operation::kScan, .table = &table}, lock_again, writer)
              .Read(read.reading.piece, filter));
   TM_TRY(writer.Flush({}));
   read.reading.bytes = read.rows.size();
@@ -133,16 +137,19 @@ Result<std::string> PieceWorker::FindMatches(const ByBlocks& request, const Rela
   TM_ASSIGN(const sql::BoundCondition condition,
             WriteConditionFor(connection_, *read.table, request.condition));
   if (!path_.prelude().empty()) TM_TRY(connection_.Execute(path_.prelude()));
-  TM_ASSIGN(const Rows matches,
-            connection_.Query(fmt::format("SELECT ctid FROM ONLY {} WHERE ctid >= '({},0)' AND ctid < "
-                                          "'({},0)' AND {} AND {} ORDER BY ctid LIMIT {}",
-                                          leaf.sql_name, request.piece.first, request.piece.past,
-                                          path_.condition(), condition.sql, kMatchesMax),
-                              condition.parameters));
-  if (matches.size() == kMatchesMax) read.reading.piece.past = BlockOf(matches.View(kMatchesMax - 1, 0));
+  TM_ASSIGN(
+      const Rows matches,
+      connection_.Query(fmt::format("SELECT ctid FROM ONLY {} WHERE ctid >= '({},0)' AND ctid < "
+                                    "'({},0)' AND {} AND {} ORDER BY ctid LIMIT {}",
+                                    leaf.sql_name, request.piece.first, request.piece.past,
+                                    path_.condition(), condition.sql, kMatchesMax),
+                        condition.parameters));
+  if (matches.size() == kMatchesMax)
+    read.reading.piece.past = BlockOf(matches.View(kMatchesMax - 1, 0));
   std::vector<std::string> places;
   places.reserve(matches.size());
-  for (int row = 0; row < matches.size(); ++row) places.push_back(Enclose(matches.View(row, 0), '"'));
+  for (int row = 0; row < matches.size(); ++row)
+    places.push_back(Enclose(matches.View(row, 0), '"'));
   return fmt::format("ctid = ANY ('{{{}}}'::pg_catalog.tid[])", Join(places, ","));
 }
 
@@ -155,11 +162,14 @@ Result<bool> PieceWorker::Read(const ByKeys& request, PieceRead& read) {
 Result<bool> PieceWorker::Read(const ByCopy& request, PieceRead& read) {
   constexpr size_t kKeysMax = 1024;
   // The keys are listed before the snapshot is taken, which keeps the snapshot short.
-  TM_ASSIGN(const CopyReader::Page page, config_.copy_reader->ListKeys(*read.table, request.condition,
-                                                                       request.after, connection_.stop()));
+  TM_ASSIGN(const CopyReader::Page page,
+            config_.copy_reader->ListKeys(*read.table, request.condition, request.after,
+                                          connection_.stop()));
   TM_TRY(Begin(read));
-  TM_ASSIGN(sql::BoundCondition condition, WriteConditionFor(connection_, *read.table, request.condition));
-  TM_ASSIGN(const auto unmatched, key_reader_.FindUnmatched(*read.table, page.keys, std::move(condition)));
+  TM_ASSIGN(sql::BoundCondition condition,
+            WriteConditionFor(connection_, *read.table, request.condition));
+  TM_ASSIGN(const auto unmatched,
+            key_reader_.FindUnmatched(*read.table, page.keys, std::move(condition)));
   if (!unmatched) return false;
   std::vector<std::string> keys;
   for (const KeyReader::Unmatched& one : *unmatched) {
@@ -167,33 +177,45 @@ Result<bool> PieceWorker::Read(const ByCopy& request, PieceRead& read) {
   }
   size_t count = 0;
   TM_ASSIGN(const bool is_read, ReadKeys(keys, read, count));
-  if (is_read) read.next = count == unmatched->size() ? page.next : page.keys[(*unmatched)[count - 1].index];
+  if (is_read)
+    read.next = count == unmatched->size() ? page.next : page.keys[(*unmatched)[count - 1].index];
   return is_read;
 }
 
-Result<bool> PieceWorker::ReadKeys(std::span<const std::string> keys, PieceRead& read, size_t& count) {
+Result<bool> PieceWorker::ReadKeys(std::span<const std::string> keys, PieceRead& read,
+                                   size_t& count) {
   const TableVersion& table = *read.table;
   // A table that is truncated or rewritten after the snapshot would read as empty. So it must not
   // have another file now than in the snapshot, once the reads have locked it.
   const auto has_same_files = [&]() -> Result<bool> {
-    TM_ASSIGN(const Rows moved, connection_.Query(R"(
+    TM_ASSIGN(const Rows moved,
+              connection_.Query(R"(
       SELECT FROM pg_catalog.pg_class WHERE relkind = 'r'
         AND oid IN (SELECT $1::pg_catalog.oid UNION SELECT pg_catalog.unnest($2::pg_catalog.oid[]))
         AND relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(oid))",
-        {std::to_string(table.table_id), OidArray(read.relations)}));
+                                {std::to_string(table.table_id), OidArray(read.relations)}));
     return moved.size() == 0;
   };
   bool is_whole = true;
   std::vector<Cell> deleted;
+  std::string found;
   TM_ASSIGN(const bool is_read, key_reader_.Read(table, keys, [&](const KeyedRow& row) {
     const std::string& key = keys[count++];
     is_whole = !HasUnavailable(row.cells);
     deleted.assign(table.columns.size(), Cell{});
     for (auto position = table.key.begin(); const std::string_view part : SplitKey(key))
       deleted[*position++] = Cell::Text(part);
-    const bool exists = !row.cells.empty();
-    AppendPacked({.operation = exists ? Operation::kScan : Operation::kDelete, .table = &table,
-                  .cells = exists ? row.cells : deleted}, read.rows.tail());
+    bool exists = !row.cells.empty();
+    // A key can be equal to another that is written differently, as 1.0 is to 1.00. In the stream
+    // they are two keys.
+    if (exists && std::holds_alternative<ByKeys>(read.request)) {
+      JoinKey(table, row.cells, found);
+      exists = found == key;
+    }
+    AppendPacked({.operation = exists ? Operation::kScan : Operation::kDelete,
+                  .table = &table,
+                  .cells = exists ? row.cells : deleted},
+                 read.rows.tail());
     return read.rows.Settle() && is_whole && read.rows.size() < 4 * PieceBytes(config_);
   }));
   if (!is_read || !is_whole) return false;

@@ -20,7 +20,9 @@ uint64_t PieceBytes(const Config& config);
 class PieceWorker {
  public:
   PieceWorker(const Config& config, bool with_stored_generated, Connection connection)
-      : config_(config), with_stored_generated_(with_stored_generated), connection_(std::move(connection)) {}
+      : config_(config),
+        with_stored_generated_(with_stored_generated),
+        connection_(std::move(connection)) {}
 
   // Fills in all of `read` but the marker. Returns whether the worker can be used again.
   bool Read(PieceRead& read);
@@ -32,7 +34,8 @@ class PieceWorker {
   Result<bool> Read(const ByCopy& request, PieceRead& read);
 
   Status Begin(PieceRead& read);
-  Result<std::string> FindMatches(const ByBlocks& request, const RelationInfo& leaf, PieceRead& read);
+  Result<std::string> FindMatches(const ByBlocks& request, const RelationInfo& leaf,
+                                  PieceRead& read);
   // Reads the rows of the first keys, as many as fill a piece, and sets `count` to their number.
   Result<bool> ReadKeys(std::span<const std::string> keys, PieceRead& read, size_t& count);
 

@@ -31,12 +31,20 @@ std::vector<Piece> PlanPieces(const Heap& heap) {
   return pieces;
 }
 
-BlockCursor::BlockCursor(const Heap& heap, uint32_t first, const std::vector<ResolvedSpan>& finished,
-                         bool is_selective, uint64_t piece_bytes)
-    : heap_(heap), is_selective_(is_selective), piece_bytes_(piece_bytes), sent_(first), asked_(first) {
+BlockCursor::BlockCursor(const Heap& heap, uint32_t first,
+                         const std::vector<ResolvedSpan>& finished, bool is_selective,
+                         uint64_t piece_bytes)
+    : heap_(heap),
+      is_selective_(is_selective),
+      piece_bytes_(piece_bytes),
+      sent_(first),
+      asked_(first) {
   const std::string prefix = KeyPrefix(heap);
-  const auto start_of = [](const ResolvedSpan& done) -> const std::string& { return done.span.start; };
-  for (auto done = std::ranges::lower_bound(finished, prefix, {}, start_of); done != finished.end(); ++done) {
+  const auto start_of = [](const ResolvedSpan& done) -> const std::string& {
+    return done.span.start;
+  };
+  for (auto done = std::ranges::lower_bound(finished, prefix, {}, start_of); done != finished.end();
+       ++done) {
     std::string_view start = done->span.start;
     std::string_view end = done->span.end;
     if (!ConsumePrefix(start, prefix) || !ConsumePrefix(end, prefix)) break;
@@ -66,13 +74,17 @@ void BlockCursor::NoteRead(const Reading& reading) {
   constexpr Duration kTimeMax = std::chrono::milliseconds(250);
   if (std::exchange(awaits_reading_, false)) asked_ = reading.piece.past;
   if (!blocks_) blocks_ = reading.blocks;
-  const double growth = std::min({4.0, static_cast<double>(piece_bytes_) / static_cast<double>(reading.bytes + 1),
-      std::chrono::duration<double>(kTimeMax) / (reading.took + Duration(1))});
+  const double growth =
+      std::min({4.0, static_cast<double>(piece_bytes_) / static_cast<double>(reading.bytes + 1),
+                std::chrono::duration<double>(kTimeMax) / (reading.took + Duration(1))});
   // A selective read may take as long for any piece, if an index serves it.
-  const bool may_grow = is_selective_ && reading.bytes < piece_bytes_ && reading.took < std::chrono::seconds(5);
+  quickest_ = std::min(quickest_, reading.took);
+  const bool may_grow =
+      is_selective_ && reading.bytes < piece_bytes_ && reading.took < 2 * quickest_;
   const double least = may_grow ? 1.25 : 0;
-  step_ = static_cast<uint32_t>(std::clamp(std::max(growth, least) * (reading.piece.past - reading.piece.first) + 1,
-      1.0, is_selective_ ? 1e9 : 4096.0));
+  step_ = static_cast<uint32_t>(
+      std::clamp(std::max(growth, least) * (reading.piece.past - reading.piece.first) + 1, 1.0,
+                 is_selective_ ? 1e9 : 4096.0));
 }
 
 bool BlockCursor::NoteSent(Piece piece) {
@@ -89,7 +101,8 @@ void BlockCursor::Rewind(bool shrinks) {
 uint32_t BlockCursor::CountLeft() const {
   const uint32_t end = blocks_.value_or(0);
   uint32_t left = 0;
-  for (Piece gap = GapFrom(sent_); gap.first < end; gap = GapFrom(gap.past)) left += std::min(gap.past, end) - gap.first;
+  for (Piece gap = GapFrom(sent_); gap.first < end; gap = GapFrom(gap.past))
+    left += std::min(gap.past, end) - gap.first;
   return left;
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 #include <optional>
+#include <vector>
 
 #include "base/span.h"
-#include "pg/connection.h"
 #include "base/timestamp.h"
+#include "pg/connection.h"
 
 namespace tidemark::pg {
 
@@ -79,6 +79,7 @@ class BlockCursor {
   bool awaits_reading_ = false;
   std::optional<uint32_t> blocks_;
   uint32_t step_ = 16;
+  Duration quickest_ = Duration::max();  // The shortest time that a piece has taken.
 };
 
 }  // namespace tidemark::pg

@@ -12,7 +12,9 @@
 namespace tidemark::pg {
 namespace {
 
-Heap HeapOf(const WatchedLeaf& leaf) { return {.oid = leaf.oid, .filenode = leaf.filenode, .scan = leaf.scan}; }
+Heap HeapOf(const WatchedLeaf& leaf) {
+  return {.oid = leaf.oid, .filenode = leaf.filenode, .scan = leaf.scan};
+}
 
 class LeafScan final : public Scan {
  public:
@@ -36,7 +38,8 @@ class LeafScan final : public Scan {
     if (std::exchange(block_bytes_, read.block_bytes) != 0) return;
     const auto [done, total] = extent();
     if (total < kMiB) return;
-    LogInfo("scanning {} of {} in {}", FormatBytes(total - done), FormatBytes(total), read.table->topic);
+    LogInfo("scanning {} of {} in {}", FormatBytes(total - done), FormatBytes(total),
+            read.table->topic);
   }
 
   void NoteSent(const PieceRead& read, SourceState& state) override {
@@ -106,8 +109,10 @@ class TableRescan final : public Scan {
   // The leaf may have been rewritten, or have left.
   void Rewind() override {
     is_sweeping_ = false;
-    const WatchedLeaf* leaf = cursor_ && is_wanted() ? table().FindLeaf(cursor_->heap().oid) : nullptr;
-    if (leaf != nullptr && !IsNew(leaf->life) && leaf->filenode == cursor_->heap().filenode) return cursor_->Rewind(false);
+    const WatchedLeaf* leaf =
+        cursor_ && is_wanted() ? table().FindLeaf(cursor_->heap().oid) : nullptr;
+    if (leaf != nullptr && !IsNew(leaf->life) && leaf->filenode == cursor_->heap().filenode)
+      return cursor_->Rewind(false);
     cursor_.reset();
   }
 
@@ -149,8 +154,10 @@ class TableRescan final : public Scan {
       ++leaves_;
       leaves_before_ += leaf.oid < place.leaf ? 1 : 0;
       if (cursor_ || leaf.oid < place.leaf) continue;
-      if (leaf.oid != place.leaf || leaf.filenode != place.filenode) place = {leaf.oid, leaf.filenode};
-      cursor_.emplace(HeapOf(leaf), place.block, std::vector<ResolvedSpan>(), !rescan().condition.empty(), PieceBytes(config_));
+      if (leaf.oid != place.leaf || leaf.filenode != place.filenode)
+        place = {leaf.oid, leaf.filenode};
+      cursor_.emplace(HeapOf(leaf), place.block, std::vector<ResolvedSpan>(),
+                      !rescan().condition.empty(), PieceBytes(config_));
     }
     if (cursor_) return true;
     if (!is_owed_) LogInfo("the rescan of {} is done", table().name);
@@ -171,7 +178,8 @@ class TableRescan final : public Scan {
 
 class KeyScan final : public Scan {
  public:
-  KeyScan(OwedKeys& owed, const TableSet& tables, Oid root) : owed_(owed), tables_(tables), root_(root) {}
+  KeyScan(OwedKeys& owed, const TableSet& tables, Oid root)
+      : owed_(owed), tables_(tables), root_(root) {}
 
   bool is_wanted() const override { return owed_.HasTable(root_) && !owed_.HasTooMany(root_); }
 
@@ -218,7 +226,8 @@ class KeyScan final : public Scan {
 }  // namespace
 
 std::unique_ptr<Scan> MakeLeafScan(const Config& config, TableSet& tables, Oid leaf,
-                                   const ScanPlace& place, const std::vector<ResolvedSpan>& finished) {
+                                   const ScanPlace& place,
+                                   const std::vector<ResolvedSpan>& finished) {
   const Heap heap = HeapOf(*tables.Find(leaf)->FindLeaf(leaf));
   const bool goes_on = place.filenode == heap.filenode && place.scan == heap.scan;
   return std::make_unique<LeafScan>(

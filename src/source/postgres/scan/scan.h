@@ -45,7 +45,8 @@ class Scan {
 // The scan that a leaf owes. It goes on at `place` if that is still valid, and passes by the sorted
 // spans `finished`.
 std::unique_ptr<Scan> MakeLeafScan(const Config& config, TableSet& tables, Oid leaf,
-                                   const ScanPlace& place, const std::vector<ResolvedSpan>& finished);
+                                   const ScanPlace& place,
+                                   const std::vector<ResolvedSpan>& finished);
 std::unique_ptr<Scan> MakeRescan(const Config& config, TableSet& tables, uint32_t number);
 // Reads the rows of a table's owed keys.
 std::unique_ptr<Scan> MakeKeyScan(OwedKeys& owed, const TableSet& tables, Oid root);

@@ -21,7 +21,8 @@ constexpr int kQuietFailures = 8;
 
 }  // namespace
 
-Scanner::Scanner(const Parts& parts, std::map<Oid, ScanPlace> places, std::vector<ResolvedSpan> finished)
+Scanner::Scanner(const Parts& parts, std::map<Oid, ScanPlace> places,
+                 std::vector<ResolvedSpan> finished)
     : parts_(parts),
       places_(std::move(places)),
       finished_(std::move(finished)),
@@ -30,7 +31,8 @@ Scanner::Scanner(const Parts& parts, std::map<Oid, ScanPlace> places, std::vecto
             [&heartbeat = parts.heartbeat] { return heartbeat.Mark(); }) {}
 
 Status Scanner::Advance() {
-  if (tables_generation_ != parts_.tables.generation() || owed_generation_ != parts_.owed.generation())
+  if (tables_generation_ != parts_.tables.generation() ||
+      owed_generation_ != parts_.owed.generation())
     TM_TRY(Update());
   if (tasks_.empty()) return {};
   due_ = Instant::max();
@@ -57,7 +59,8 @@ Status Scanner::Update() {
   for (const Oid leaf : tables.LeavesToScan()) {
     Task& task = tasks_[{ScanId::Kind::kLeaf, leaf}];
     if (task.scan != nullptr) continue;
-    task = {tables.Find(leaf)->root(), MakeLeafScan(parts_.config, tables, leaf, places_[leaf], finished_)};
+    task = {tables.Find(leaf)->root(),
+            MakeLeafScan(parts_.config, tables, leaf, places_[leaf], finished_)};
     // A change that was noted before the scan began may not stand for a row in its new shape.
     parts_.merger.Void(task.root);
   }
@@ -150,12 +153,14 @@ Status Scanner::RequestPieces() {
     has_ended_scan |= !task.scan->is_wanted();
     if (!request) continue;
     TM_ASSIGN(const TableVersion* table, parts_.tables.Latest(task.root));
-    const auto read = std::make_shared<PieceRead>(table, *std::move(request), parts_.config.scan_space);
+    const auto read =
+        std::make_shared<PieceRead>(table, *std::move(request), parts_.config.scan_space);
     if (const auto* blocks = std::get_if<ByBlocks>(&read->request)) {
       read->relations = {blocks->heap.oid};
     } else {
       read->relations = {task.root};
-      for (const WatchedLeaf& leaf : parts_.tables.Find(task.root)->leaves) read->relations.push_back(leaf.oid);
+      for (const WatchedLeaf& leaf : parts_.tables.Find(task.root)->leaves)
+        read->relations.push_back(leaf.oid);
     }
     open_.push_back({id, parts_.merger.Open(task.root), read});
     pool_.Submit(read);
@@ -171,7 +176,8 @@ Result<bool> Scanner::IsValid(const OpenPiece& piece) {
   const Oid root = piece.ticket.table;
   const WatchedTable& table = *parts_.tables.Find(root);
   TM_ASSIGN(const TableVersion* latest, parts_.tables.Latest(root));
-  if (parts_.merger.IsVoid(piece.ticket) || table.has_gap() || latest != piece.read->table) return false;
+  if (parts_.merger.IsVoid(piece.ticket) || table.has_gap() || latest != piece.read->table)
+    return false;
   const auto* blocks = std::get_if<ByBlocks>(&piece.read->request);
   if (blocks == nullptr) return true;
   const WatchedLeaf* leaf = table.FindLeaf(blocks->heap.oid);
@@ -195,7 +201,8 @@ Result<bool> Scanner::Judge(OpenPiece& piece) {
     if (read.status.error().stopped()) return Stopped();
     TableTrouble trouble{name, read.status.error(), read.blocking_pid};
     const bool has_recovered = task.scan->Recover(read);
-    RetryLater(id, has_recovered ? std::nullopt : std::optional(std::move(trouble)), has_recovered ? 0ms : 500ms);
+    RetryLater(id, has_recovered ? std::nullopt : std::optional(std::move(trouble)),
+               has_recovered ? 0ms : 500ms);
     return false;
   }
   if (read.is_overtaken) {
@@ -210,7 +217,10 @@ Result<bool> Scanner::Judge(OpenPiece& piece) {
     std::optional<TableTrouble> trouble;
     if (task.failures >= kQuietFailures) {
       TM_ASSIGN(const int64_t pid, FindSession(parts_.catalog, *unseen));
-      trouble = {name, {"its scan waits for a commit to become visible, as for a synchronous standby"}, pid};
+      trouble = {
+          name,
+          {"its scan waits for a transaction that may have committed, but is not visible yet"},
+          pid};
     }
     task.scan->Rewind();
     RetryLater(id, std::move(trouble), pause);
@@ -273,7 +283,8 @@ Result<bool> Scanner::SendNext() {
 bool Scanner::ClaimStamp(OpenPiece& piece) {
   if (std::exchange(stamp_, parts_.reader.clock().Next()) != stamp_) stamped_.clear();
   const ScanId other = stamped_.try_emplace(piece.ticket.table, piece.id).first->second;
-  if (other == piece.id || (other.kind == ScanId::Kind::kLeaf && piece.id.kind == other.kind)) return true;
+  if (other == piece.id || (other.kind == ScanId::Kind::kLeaf && piece.id.kind == other.kind))
+    return true;
   piece.read->marker = parts_.heartbeat.Mark();
   return false;
 }
@@ -285,7 +296,8 @@ Result<bool> Scanner::SendSlice(OpenPiece& piece) {
   Spool::Reader reader(read.rows);
   Event event{.progress = {.is_background = true}};
   size_t count = 0;
-  while (piece.offset < read.rows.size() && count < kSliceRows && event.rows.size_bytes() < kFullBatchBytes) {
+  while (piece.offset < read.rows.size() && count < kSliceRows &&
+         event.rows.size_bytes() < kFullBatchBytes) {
     TM_ASSIGN(const std::string_view start, reader.Read(piece.offset, kPackedSizeBytes));
     TM_ASSIGN(const std::string_view packed, reader.Read(piece.offset, PackedSizeOf(start)));
     piece.offset += packed.size();

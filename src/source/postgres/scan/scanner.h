@@ -36,7 +36,8 @@ class Scanner {
     const ScanPace& pace;
   };
 
-  // `places` and the sorted spans `finished` say what earlier attempts and the first scan have sent.
+  // `places` and the sorted spans `finished` say what earlier attempts and the first scan have
+  // sent.
   Scanner(const Parts& parts, std::map<Oid, ScanPlace> places, std::vector<ResolvedSpan> finished);
   Scanner(const Scanner&) = delete;
   ~Scanner() { parts_.config.scan_progress->bytes_total = 0; }

@@ -26,11 +26,13 @@ Error Altered(std::string_view table) {
 
 }  // namespace
 
-Result<std::unique_ptr<SnapshotScan>> SnapshotScan::Open(const Config& config, const std::string& snapshot,
-                                         TableSet& tables, const std::stop_token& stop) {
+Result<std::unique_ptr<SnapshotScan>> SnapshotScan::Open(const Config& config,
+                                                         const std::string& snapshot,
+                                                         TableSet& tables,
+                                                         const std::stop_token& stop) {
   std::unique_ptr<SnapshotScan> scan(new SnapshotScan(config, tables, stop));
-  // A feed that is to end could not finish its scan beside the stream.
-  if (!config.options.is_bounded()) scan->deadline_ = MonotonicNow() + kFirstSnapshotTime;
+
+  if (!config.options.ends_soon()) scan->deadline_ = MonotonicNow() + kFirstSnapshotTime;
   TM_TRY(scan->AddConnection(snapshot));
   if (const Status planned = scan->Plan(); !planned) {
     if (scan->connections_.front().sqlstate() != kLockTimeout) return planned.error();
@@ -61,8 +63,9 @@ Result<std::unique_ptr<SnapshotScan>> SnapshotScan::Open(const Config& config, c
 Status SnapshotScan::AddConnection(const std::string& snapshot) {
   TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop_.token()));
   auto begun = connection.Execute(
-      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)) +
- (config_.options.is_bounded() ? "" : "; SET LOCAL lock_timeout = '500ms'"));
+      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
+      (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)) +
+      (config_.options.ends_soon() ? "" : "; SET LOCAL lock_timeout = '500ms'"));
   if (!begun) {
     // The snapshot has ended with its exporter's session, so retry. Each version of PostgreSQL has
     // its own error code for that.
@@ -124,8 +127,8 @@ Status SnapshotScan::Overtaken(std::string_view table) const {
   return config_.streams() ? Status() : Altered(table);
 }
 
-Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, Connection& observer, EventWriter& out,
-                         ScanProgress& progress) {
+Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, Connection& observer,
+                                                    EventWriter& out, ScanProgress& progress) {
   uint64_t bytes = 0;
   for (Leaf& leaf : leaves_) {
     TM_ASSIGN(leaf.table, tables_.Latest(leaf.root));
@@ -142,7 +145,7 @@ Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, Connection& obs
   {
     const std::jthread watcher([&](const std::stop_token& done) {
       outcomes.back() = Contained([&] { return Watch(observer, done); });
- if (!outcomes.back() && !done.stop_requested()) stop_.Stop();
+      if (!outcomes.back() && !done.stop_requested()) stop_.Stop();
     });
     std::vector<std::jthread> workers;
     workers.reserve(connections_.size());
@@ -176,17 +179,19 @@ std::vector<ResolvedSpan> SnapshotScan::Conclude(Timestamp clock) {
   tables_.Apply(scanned, TableEvent::kScanned);
   std::vector<ResolvedSpan> finished;
   for (const auto& [leaf, piece, is_done] : tasks_) {
-    if (is_done && leaves_[leaf].pieces_left > 0) finished.push_back({SpanOf(leaves_[leaf].heap, piece), clock});
+    if (is_done && leaves_[leaf].pieces_left > 0)
+      finished.push_back({SpanOf(leaves_[leaf].heap, piece), clock});
   }
   std::ranges::sort(finished, {}, [](const ResolvedSpan& done) { return done.span.start; });
   return finished;
 }
 
-Status SnapshotScan::Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress) {
+Status SnapshotScan::Work(Connection& connection, Position at, EventWriter& out,
+                          ScanProgress& progress) {
   BatchWriter writer(out, stop_.token());
   TM_TRY(connection.Execute("SAVEPOINT unlocked"));
   for (size_t next = next_task_++; next < tasks_.size() && !is_overdue({}); next = next_task_++) {
- Task& task = tasks_[next];
+    Task& task = tasks_[next];
     Leaf& leaf = leaves_[task.leaf];
     if (leaf.is_overtaken) continue;
     TM_ASSIGN(const bool is_unchanged, Lock(connection, leaf));
@@ -216,7 +221,8 @@ Status SnapshotScan::Work(Connection& connection, Position at, EventWriter& out,
 }
 
 Result<bool> SnapshotScan::Lock(Connection& connection, const Leaf& leaf) const {
-  auto is_same = LockLeaf(connection, path_, *leaf.table, leaf.relation, definitions_.at(leaf.heap.oid).columns);
+  auto is_same = LockLeaf(connection, path_, *leaf.table, leaf.relation,
+                          definitions_.at(leaf.heap.oid).columns);
   return !is_same && connection.sqlstate() == kLockTimeout ? false : is_same;
 }
 
@@ -228,7 +234,8 @@ Status SnapshotScan::Watch(Connection& observer, const std::stop_token& done) co
   // Opened by this thread, since a pooler may keep its query waiting until the scan is done.
   std::optional<Connection> own;
   for (int seconds = 0; Sleep(1s, done);) {
-    if (is_overdue(50s)) return Error{"its sink is too slow for one snapshot", "", Retry::kWithBackoff};
+    if (is_overdue(50s))
+      return Error{"its sink is too slow for one snapshot", "", Retry::kWithBackoff};
     if (observer.is_pooled() && !own) {
       TM_ASSIGN(own, config_.Connect(Connection::Mode::kSql, done));
     }

@@ -25,13 +25,15 @@ namespace tidemark::pg {
 class SnapshotScan {
  public:
   // Imports `snapshot`, or takes its own if that is empty.
-  static Result<std::unique_ptr<SnapshotScan>> Open(const Config& config, const std::string& snapshot,
-                                            TableSet& tables, const std::stop_token& stop);
+  static Result<std::unique_ptr<SnapshotScan>> Open(const Config& config,
+                                                    const std::string& snapshot, TableSet& tables,
+                                                    const std::stop_token& stop);
 
   // Yields the rows, stamped with the clock of `at`, resolves each piece, and marks the finished
   // leaves as scanned. Returns the sorted spans of the other leaves' finished pieces. `observer` is
   // for watching the locks.
-  Result<std::vector<ResolvedSpan>> Run(Position at, Connection& observer, EventWriter& out, ScanProgress& progress);
+  Result<std::vector<ResolvedSpan>> Run(Position at, Connection& observer, EventWriter& out,
+                                        ScanProgress& progress);
 
   // May be called only before Run.
   Result<Timestamp> ServerTime() { return connections_.front().ServerTime(); }

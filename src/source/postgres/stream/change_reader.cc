@@ -13,9 +13,9 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "row/matching_column.h"
+#include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/stream/heartbeat.h"
-#include "source/postgres/catalog/bounds.h"
 
 namespace tidemark::pg {
 namespace {
@@ -105,7 +105,7 @@ Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(Instant deadline) {
       is_open_ = true;
       clock_.Begin(begin->commit_nanos);
       stream_.NoteCommitTime(begin->commit_nanos);
-      
+
     } else if (const auto* commit = std::get_if<Commit>(&message)) {
       is_open_ = false;
       stream_.NoteCommit(commit->end_lsn);
@@ -147,15 +147,15 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
     place = {stream_.message_lsn().value, position_.lsn.value, open_.xid};
   }
   Row row{.operation = change.operation,
-                      .timestamp = timestamp,
-                      .table = table,
-                      .cells = Arrange(change.new_cells, *binding, new_cells_),
-                      .before_table = change.old_cells.empty() ? nullptr : table,
-                      .before = change.old_is_full || change.old_cells.empty()
-                                    ? Arrange(change.old_cells, *binding, old_cells_)
-                                    : KeyAlone(change.old_cells, *binding, old_cells_),
-                      .place = place,
-                      .awaits_scan = binding->awaits_scan};
+          .timestamp = timestamp,
+          .table = table,
+          .cells = Arrange(change.new_cells, *binding, new_cells_),
+          .before_table = change.old_cells.empty() ? nullptr : table,
+          .before = change.old_is_full || change.old_cells.empty()
+                        ? Arrange(change.old_cells, *binding, old_cells_)
+                        : KeyAlone(change.old_cells, *binding, old_cells_),
+          .place = place,
+          .awaits_scan = binding->awaits_scan};
   pieces_.NoteChange(row);
   fetcher_.Prepare(row, open_.xid);
   return merger_.Add(row, change.relation_oid);
@@ -220,7 +220,8 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
   TM_TRY(Drain());
   std::set<Oid> lose_partitions;
   for (const AlteredTable& altered : pending->altered) {
-    if (RestartsAtDrop(*tables_.Find(altered.live.root()), altered, config_)) lose_partitions.insert(altered.live.root());
+    if (RestartsAtDrop(*tables_.Find(altered.live.root()), altered, config_))
+      lose_partitions.insert(altered.live.root());
   }
   TM_TRY(Apply(*pending, options, tables_, [&](const Row& notice) {
     return AddNotice(notice, 0, lose_partitions.contains(notice.table->table_id));

@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "source/piece_merger.h"
 #include "source/postgres/catalog/watch.h"
 #include "source/postgres/stream/clock.h"
 #include "source/postgres/stream/log_stream.h"
 #include "source/postgres/stream/relation_binder.h"
 #include "source/postgres/stream/toast.h"
 #include "source/transaction.h"
-#include "source/piece_merger.h"
 
 namespace tidemark::pg {
 
@@ -23,8 +23,8 @@ class ChangeReader {
  public:
   enum class Outcome : uint8_t {
     kCommitted,
-    kIdle,     // No transaction has begun by the deadline.
-    kAtEnd,    // The next transaction is at or after end_time. The reader is done.
+    kIdle,   // No transaction has begun by the deadline.
+    kAtEnd,  // The next transaction is at or after end_time. The reader is done.
   };
 
   struct Parts {

@@ -91,8 +91,8 @@ Status FetchRound::AwaitVisible(TableKeys& wanted) {
 
 // Returns whether there is room for more. The spool keeps a row in memory if it cannot write it.
 bool FetchRound::Keep(const TableVersion& table, const KeyedRow& row, Entry& entry) {
-  entry = {row.cells.empty() ? Entry::State::kMissing : Entry::State::kFound, rows_.size(), row.xmin,
-           row.leaf};
+  entry = {row.cells.empty() ? Entry::State::kMissing : Entry::State::kFound, rows_.size(),
+           row.xmin, row.leaf};
   if (row.cells.empty()) return true;
   AppendPacked({.table = &table, .cells = row.cells}, rows_.tail());
   return rows_.Settle() && rows_.size() < std::min(kRoundBytes * changes_ / keys_, kRoundBytesMax);

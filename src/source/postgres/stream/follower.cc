@@ -6,9 +6,9 @@
 #include "base/log.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/catalog/changes.h"
+#include "source/postgres/catalog/sessions.h"
 #include "source/postgres/scan/snapshot_scan.h"
 #include "source/postgres/stream/gap.h"
-#include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
 namespace {
@@ -38,11 +38,14 @@ Follower::Follower(const Parts& parts, Start start)
       pace_(parts.out),
       watch_(parts.catalog, parts.config, parts.tables),
       owed_(std::move(start.owed)),
-      reader_({parts.config, parts.catalog, parts.tables, parts.stream, parts.heartbeat, watch_, pieces_, owed_, pace_},
+      reader_({parts.config, parts.catalog, parts.tables, parts.stream, parts.heartbeat, watch_,
+               pieces_, owed_, pace_},
               start.position),
-      publisher_(parts.config, parts.tables, [&heartbeat = parts.heartbeat] { heartbeat.Hasten(); }),
+      publisher_(parts.config, parts.tables,
+                 [&heartbeat = parts.heartbeat] { heartbeat.Hasten(); }),
       joining_(parts.catalog, parts.tables, parts.heartbeat),
-      scanner_({parts.config, parts.catalog, parts.tables, parts.heartbeat, reader_, pieces_, owed_, pace_},
+      scanner_({parts.config, parts.catalog, parts.tables, parts.heartbeat, reader_, pieces_, owed_,
+                pace_},
                std::move(start.places), std::move(start.finished)),
       plan_(start.feed_start, parts.config.heartbeat_interval, MonotonicNow()),
       last_rescan_(start.last_rescan) {
@@ -54,7 +57,8 @@ Status Follower::Run() {
   // partition's rows.
   if (parts_.tables.catalog().pending) {
     for (AlteredTable& altered : parts_.tables.EditHeader().pending->altered)
-      altered.restarts |= RestartsAtDrop(*parts_.tables.Find(altered.live.root()), altered, parts_.config);
+      altered.restarts |=
+          RestartsAtDrop(*parts_.tables.Find(altered.live.root()), altered, parts_.config);
   }
   Status status = Follow();
   if (status || !status.error().is_permanent()) return status;
@@ -84,6 +88,9 @@ Status Follower::NoteUndecodable(const Error& error) {
 }
 
 Status Follower::Follow() {
+  // Without a snapshot, every transaction of a backlog would be remembered as perhaps unseen.
+  TM_ASSIGN(Snapshot snapshot, ReadSnapshot(parts_.catalog));
+  pieces_.Observe(std::move(snapshot));
   TM_TRY(SavePromotions());
   while (!is_at_end_) TM_TRY(Take(plan_.Next(GatherFacts())));
   return Finish();
@@ -157,10 +164,10 @@ Status Follower::ReadToMarker() {
     if (pending && parts_.heartbeat.NumberOf(reader_.heartbeat()) &&
         !parts_.heartbeat.NumberOf(pending->marker)) {
       parts_.tables.EditHeader().pending.reset();
- }
- }
- publisher_.NoteChanges();
- return reader_.Announce({.save_now = true});
+    }
+  }
+  publisher_.NoteChanges();
+  return reader_.Announce({.save_now = true});
 }
 
 Status Follower::StartScans() {
@@ -180,14 +187,16 @@ Status Follower::StartScans() {
   for (const auto& [root, trouble] : publisher_.troubles()) troubles.push_back(trouble);
   std::ranges::move(joining_.Troubles(), std::back_inserter(troubles));
   std::ranges::move(scanner_.Troubles(), std::back_inserter(troubles));
-  if (parts_.config.table_status != nullptr) parts_.config.table_status->SetTroubles(std::move(troubles));
+  if (parts_.config.table_status != nullptr)
+    parts_.config.table_status->SetTroubles(std::move(troubles));
   return {};
 }
 
 Status Follower::TakeUpRescans() {
   const Config& config = parts_.config;
   const uint64_t known = last_rescan_;
-  for (const RescanRequest& request : config.rescans ? config.rescans() : std::vector<RescanRequest>()) {
+  for (const RescanRequest& request :
+       config.rescans ? config.rescans() : std::vector<RescanRequest>()) {
     if (request.number <= last_rescan_) continue;
     last_rescan_ = request.number;
     config.table_status->ForgetFailedRescan();
@@ -195,12 +204,14 @@ Status Follower::TakeUpRescans() {
       const auto& [database, schema, name] = table.shape.path;
       if (schema != request.table.parts.at(1) || name != request.table.parts.at(2)) continue;
       LogInfo("rescanning {}", table.name);
-      parts_.tables.AddRescan({.root = root, .condition = request.condition, .sweeps = config.copy_reader != nullptr});
+      parts_.tables.AddRescan(
+          {.root = root, .condition = request.condition, .sweeps = config.copy_reader != nullptr});
     }
   }
   if (last_rescan_ == known) return {};
   TM_TRY(scanner_.Advance());  // Shows the scan before the request counts as taken up.
-  return reader_.Announce({.state = {{kRescanEntry, std::to_string(last_rescan_)}}, .save_now = true});
+  return reader_.Announce(
+      {.state = {{kRescanEntry, std::to_string(last_rescan_)}}, .save_now = true});
 }
 
 Result<Follower::Outcome> Follower::ReadTransaction(Instant deadline) {
@@ -219,7 +230,8 @@ Status Follower::ReadStream() {
     is_at_end_ = outcome == Outcome::kAtEnd;
     if (outcome != Outcome::kCommitted) return {};
     const auto number = parts_.heartbeat.NumberOf(reader_.heartbeat());
-    if (first_exact_beat_ && number >= first_exact_beat_ && !parts_.tables.catalog().streams_only_own)
+    if (first_exact_beat_ && number >= first_exact_beat_ &&
+        !parts_.tables.catalog().streams_only_own)
       parts_.tables.EditHeader().streams_only_own = true;
     const bool is_latest = number && *number == parts_.heartbeat.latest();
     if (!plan_.NoteCommit({MonotonicNow(), reader_.clock(), number.has_value(), is_latest}))

@@ -6,17 +6,18 @@
 #include <vector>
 
 #include "source/follow_plan.h"
-#include "source/postgres/stream/change_reader.h"
-#include "source/postgres/stream/heartbeat.h"
-#include "source/postgres/stream/promotion.h"
 #include "source/postgres/catalog/publisher.h"
 #include "source/postgres/scan/joining.h"
 #include "source/postgres/scan/scanner.h"
+#include "source/postgres/stream/change_reader.h"
+#include "source/postgres/stream/heartbeat.h"
+#include "source/postgres/stream/promotion.h"
 
 namespace tidemark::pg {
 
-// Follows the stream of a feed that exists, and fits in the DDL that the stream does not show and the scans that run beside it. FollowPlan decides each step, and this class carries it out
-// on PostgreSQL.
+// Follows the stream of a feed that exists, and fits in the DDL that the stream does not show and
+// the scans that run beside it. FollowPlan decides each step, and this class carries it out on
+// PostgreSQL.
 //
 // One thread calls Run, once. The parts must outlive the follower.
 class Follower {
@@ -39,7 +40,7 @@ class Follower {
     std::map<Oid, ScanPlace> places;
     std::vector<ResolvedSpan> finished;  // The sorted pieces that the first scan has sent.
     uint64_t last_rescan = 0;
-    std::vector<uint32_t> suspects;      // See PieceMerger::AddSuspects.
+    std::vector<PieceMerger::Suspect> suspects;
   };
 
   Follower(const Parts& parts, Start start);

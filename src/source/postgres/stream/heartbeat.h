@@ -6,10 +6,10 @@
 #include <optional>
 #include <thread>
 
+#include "base/background.h"
 #include "pg/connection.h"
 #include "source/postgres/config.h"
 #include "source/postgres/stream/promotion.h"
-#include "base/background.h"
 
 namespace tidemark::pg {
 

@@ -36,7 +36,8 @@ ToastFetcher::ToastFetcher(const Config& config, Connection& connection, const T
 // A scan may skip a row that has changed, so meanwhile values are fetched under `omit` too.
 bool ToastFetcher::Wants(const Row& row) const {
   const UnchangedValues policy = config_.options.unchanged_values;
-  return (policy == UnchangedValues::kFetch || (policy == UnchangedValues::kOmit && row.awaits_scan)) &&
+  return (policy == UnchangedValues::kFetch ||
+          (policy == UnchangedValues::kOmit && row.awaits_scan)) &&
          row.operation != Operation::kScan && HasUnavailable(row.cells);
 }
 
@@ -93,9 +94,13 @@ Result<bool> ToastFetcher::ReleaseRows(const RowBatch& rows, bool is_forced) {
       if (!is_settled) return false;
     }
     if (owed_.HasTable(row.table->table_id) && !IsNotice(row.operation) &&
-        row.operation != Operation::kDelete && !HasUnavailable(row.cells)) {
-      JoinKey(*row.table, row.cells, key_);
-      owed_.Remove(row.table->table_id, key_);
+        row.operation != Operation::kDelete) {
+      if (HasUnavailable(row.cells)) {
+        row.awaits_scan = true;
+      } else {
+        JoinKey(*row.table, row.cells, key_);
+        owed_.Remove(row.table->table_id, key_);
+      }
     }
     TM_TRY(writer_.Append(row));
   }
@@ -114,8 +119,8 @@ Result<bool> ToastFetcher::Complete(Row& row, bool is_forced) {
 
   const std::span<const Cell> now = fetched->row.cells;
   // A row that is gone, or that differs from the change, has a later change in the stream.
-  const bool is_last = !fetched->is_read || !fetched->sees_change ||
-                       (!now.empty() && !HasChangedSince(row, now));
+  const bool is_last =
+      !fetched->is_read || !fetched->sees_change || (!now.empty() && !HasChangedSince(row, now));
   bool is_owed = now.empty() && is_last;
   cells_.assign(row.cells.begin(), row.cells.end());
   for (size_t position = 0; position < now.size(); ++position) {
@@ -128,8 +133,8 @@ Result<bool> ToastFetcher::Complete(Row& row, bool is_forced) {
     }
   }
   row.cells = cells_;
-  // Under `omit`, a later change may come when values are no longer fetched.
-  is_owed |= config_.options.unchanged_values == UnchangedValues::kOmit && HasUnavailable(cells_);
+  // A scan may have skipped the row, and its later changes may lack the value too.
+  is_owed |= row.awaits_scan && HasUnavailable(cells_);
   if (is_owed) {
     JoinKey(*row.table, row.cells, key_);
     owed_.Add(row.table->table_id, key_);
@@ -179,10 +184,11 @@ Result<bool> ToastFetcher::HasOnlyLoggedChanges(Oid leaf) {
   if (!is_new) return known->second;
   const WatchedLeaf* watched = table->FindLeaf(leaf);
   TM_ASSIGN(auto members, ReadMemberships(connection_, config_, {leaf}));
-  TM_ASSIGN(const Rows file, connection_.Query("SELECT pg_relation_filenode($1::oid)",
-                                               {std::to_string(leaf)}));
-  known->second = watched != nullptr && file.Id(0, 0) == watched->filenode &&
-                  members[leaf].id == watched->membership && !members[leaf].filtered;
+  TM_ASSIGN(const Rows file,
+            connection_.Query("SELECT pg_relation_filenode($1::oid)", {std::to_string(leaf)}));
+  known->second = watched != nullptr && !IsNew(watched->life) &&
+                  file.Id(0, 0) == watched->filenode && members[leaf].id == watched->membership &&
+                  !members[leaf].filtered;
   return known->second;
 }
 

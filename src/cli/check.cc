@@ -1,4 +1,5 @@
 #include "job/check.h"
+
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/foreground.h"

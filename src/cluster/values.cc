@@ -1,7 +1,8 @@
 #include "cluster/values.h"
 
-#include <mutex>
 #include <nlohmann/json.hpp>
+
+#include <mutex>
 #include <set>
 
 #include "base/dump_json.h"

@@ -1,4 +1,5 @@
 #include "feed/buffer.h"
+
 #include "source/batch_writer.h"
 
 namespace tidemark {

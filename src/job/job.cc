@@ -1,8 +1,8 @@
 #include "job/job.h"
 
+#include <fmt/core.h>
 #include <fmt/format.h>
 
-#include <fmt/core.h>
 #include <algorithm>
 
 #include "base/contained.h"

@@ -1,7 +1,8 @@
 #include "web/job_json.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
+
+#include <algorithm>
 #include <numeric>
 
 #include "base/dump_json.h"

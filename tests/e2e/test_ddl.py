@@ -94,6 +94,7 @@ def test_a_partition_without_identity_stays_unpublished_until_mended(db, tidemar
     feed = tidemark.feed(db, "t")
     db.sql("CREATE TABLE t_a PARTITION OF t DEFAULT; ALTER TABLE t_a REPLICA IDENTITY NOTHING")
     feed.wait_for_log("ALTER TABLE public.t_a REPLICA IDENTITY DEFAULT")
+    feed.wait_until(lambda: not db.sql("TABLE pg_publication_tables"), "it to be unpublished")
     db.sql(
         "INSERT INTO t VALUES (1, 1); UPDATE t SET n = 2",
         "ALTER TABLE t_a REPLICA IDENTITY DEFAULT",
@@ -117,8 +118,15 @@ def test_a_table_that_loses_its_identity_is_unpublished(db, tidemark, ddl, then)
 def test_a_gap_is_made_up_for_even_if_its_cause_is_undone(db, tidemark):
     db.sql(TABLE, "CREATE PUBLICATION every FOR ALL TABLES")
     feed = tidemark.feed(db, "t", "publication=every")
+    feed.catch_up(db)
+    entry = db.value("SELECT '0/table/' || 't'::regclass::oid")
+    saved = tidemark.record()["checkpoint"]["source_state"][entry]
     db.sql("ALTER TABLE t SET UNLOGGED", "INSERT INTO t VALUES (1, 1)")
-    feed.wait_for_log("waiting for the table public.t").kill()
+    feed.wait_until(
+        lambda: tidemark.record()["checkpoint"]["source_state"][entry] != saved,
+        "the gap to be saved",
+    )
+    feed.kill()
     db.sql("ALTER TABLE t SET LOGGED")
     rows = tidemark.feed(db, "t", "publication=every").catch_up(db)
     assert [row.get("truncate") or row["key"] for row in rows] == [{"table": "t"}, [1]]

@@ -65,19 +65,22 @@ def open_transaction(db, statement):
 
 def test_changes_pass_a_backfill_that_its_sink_holds_up(serve):
     server = serve()
-    rows, arrived, turnstile = 60_000, [], threading.Semaphore(0)
+    rows, arrived, turnstile, waiting = 60_000, [], threading.Semaphore(0), []
     server.db.sql(OTHER, "CREATE TABLE t (k int PRIMARY KEY)")
     server.db.sql(f"INSERT INTO t SELECT i FROM generate_series(1, {rows}) i")
 
     def respond(request):
         payload = json.loads(request.body).get("payload", [])
         if any(message["topic"] == "t" for message in payload):
+            waiting.append(None)
             turnstile.acquire()
         arrived.extend(message["topic"] for message in payload)
         return Answer()
 
     def let_through(condition):
-        turnstile.release()
+        if waiting and not condition():
+            waiting.pop()
+            turnstile.release()
         return condition()
 
     with Receiver(respond) as receiver:
@@ -231,7 +234,7 @@ def test_under_a_pattern_a_table_without_a_key_leaves_after_a_minute(db15, own_s
 
 
 def test_a_partition_without_old_rows_holds_back_only_at_a_change_that_needs_them(server, db):
-    db.sql(PARTED, "ALTER TABLE t_0 REPLICA IDENTITY FULL")
+    db.sql(PARTED, *(f"ALTER TABLE {name} REPLICA IDENTITY FULL" for name in ("t_0", "other")))
     feed = Feed(server, "t, other", "diff")
     db.sql(NEW_PARTITION, "INSERT INTO t VALUES (11, 'a')")
     assert feed.keys() == [11]

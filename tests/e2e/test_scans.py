@@ -163,7 +163,10 @@ def test_a_resumed_scan_waits_for_no_running_statement_on_another_table(db, prox
         writer.pgconn.send_query(b"INSERT INTO u VALUES (1); SELECT pg_advisory_lock(1)")
         wait_until(lambda: db.sql("SELECT FROM pg_locks WHERE NOT granted"), "the writer")
         feed = tidemark.start(*command)
-        feed.wait_until(lambda: f'"key":[{ROWS}]' in feed.output, "the last row")
+        feed.wait_until(
+            lambda: any(parse(line).get("key") == [ROWS] for line in feed.lines()[-9:]),
+            "the last row",
+        )
         writer.close()
 
 

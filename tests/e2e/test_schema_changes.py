@@ -125,18 +125,18 @@ def test_a_default_on_a_partitioned_table_is_backfilled(db, tidemark):
     assert sent_again(feed, db, "ALTER TABLE t ADD z int DEFAULT 5") == [{"k": 1, "n": 10, "z": 5}]
 
 
-def test_a_second_backfill_does_not_take_the_first_ones_pieces_for_its_own(db15, proxy, tidemark):
-    db15.sql(TABLE, "INSERT INTO t SELECT generate_series(2, 300000)")
+def test_a_second_backfill_does_not_take_the_first_ones_pieces_for_its_own(db, proxy, tidemark):
+    db.sql(TABLE, "INSERT INTO t SELECT generate_series(2, 300000)")
     statement = "CREATE CHANGEFEED FOR t WITH updated, resolved='20ms', no_initial_scan"
-    tidemark.start("run", proxy.uri(db15), statement).started().kill()
-    db15.sql("ALTER TABLE t ADD a int DEFAULT 1")
+    tidemark.start("run", proxy.uri(db), statement).started().kill()
+    db.sql("ALTER TABLE t ADD a int DEFAULT 1")
     proxy.allow(2_000_000)
-    feed = tidemark.start("run", proxy.uri(db15), statement)
+    feed = tidemark.start("run", proxy.uri(db), statement)
     feed.wait_until(lambda: proxy.stalled and tidemark.scan_places(), "a finished piece")
     feed.kill()
     proxy.cut()
-    db15.sql("ALTER TABLE t ADD b int DEFAULT 2")
-    rows = tidemark.start("run", proxy.uri(db15), statement).catch_up(db15)
+    db.sql("ALTER TABLE t ADD b int DEFAULT 2")
+    rows = tidemark.start("run", proxy.uri(db), statement).catch_up(db)
     assert len({after["k"] for after in afters(rows) if "b" in after}) == 300000
 
 
@@ -236,7 +236,9 @@ def test_a_feed_that_cannot_see_its_table_makes_up_for_it(db, tidemark, breaks, 
     db.sql("INSERT INTO t VALUES (2, 20)", breaks.format(*db.publications()))
     broken = db.now()
     feed.wait_for_log(message)
-    feed.wait_until(lambda: {"k": 2, "n": 20} in afters(feed.rows()), "the row before the gap")
+    feed.wait_until(
+        lambda: [2] in [row.get("key") for row in feed.rows()], "the row before the gap"
+    )
     if mends:
         feed.wait_for_log("waiting for the table public.t")
         assert tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] < broken

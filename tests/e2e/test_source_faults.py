@@ -135,15 +135,16 @@ def test_tail_does_not_go_on_over_a_gap(db, proxy, tidemark):
     wait_until(db.is_untouched, "the slot to go")
 
 
-def test_a_scan_whose_snapshot_ends_before_it_begins_is_retried(db, tidemark):
+def test_a_scan_whose_snapshot_ends_before_it_begins_leaves_nothing_behind(db, tidemark):
     slow = f"{db.uri}?options=-cpost_auth_delay%3D1"  # Each connection takes a second.
     db.sql(f"{TABLE}; {MANY_ROWS.format(1)}")
     feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR SCHEMA public")
     exporter = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
         WHERE datname = '{db.name}' AND backend_type = 'walsender' AND state LIKE 'idle in %'"""
     wait_until(lambda: db.sql(exporter), "a snapshot")
-    feed.wait_for_rows(1000)
-    assert "snapshot" in feed.log
+    assert feed.wait() != 0
+    assert "remedy: create the feed again" in feed.log
+    assert db.is_untouched()
 
 
 def test_tls_and_scram_with_an_awkward_password(own_db, own_store, tidemark):

@@ -1,8 +1,8 @@
 #include "encode/json/bounds.h"
 
 #include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
+
 #include <vector>
 
 #include "base/json_string.h"

@@ -1,8 +1,8 @@
 #include "source/poller/membership.h"
 
 #include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
+
 #include <set>
 
 #include "base/stored_json.h"

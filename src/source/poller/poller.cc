@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <thread>
-
 #include <map>
+#include <thread>
 #include <utility>
+
 #include "base/contained.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "source/poller/piece.h"
 #include "source/poller/row_builder.h"
+#include "source/scan_pace.h"
 #include "store/export.h"
 
 namespace tidemark::poller {
@@ -115,7 +116,7 @@ Status Poller::BeginScans(Timestamp step, const std::stop_token& stop) {
   for (const Task& task : TasksUpTo(tables, step, false))
     starts.try_emplace(task.lease->descriptor->storage_id, task.span.start);
   BatchWriter out(out_, stop);
-  PieceBudget budget{.bytes = limits_.piece_bytes};
+  PieceBudget budget{limits_.piece_bytes, 4 * kSliceRows};
   SourceState state;
   for (const auto& [storage_id, lease] : tables) {
     std::optional<std::string> rest;

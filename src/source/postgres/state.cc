@@ -1,9 +1,9 @@
 #include "source/postgres/state.h"
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/stored_json.h"
 #include "base/text.h"

@@ -1,10 +1,9 @@
-#include "source/follow_plan.h"
-
 #include <fmt/core.h>
 
 #include <array>
 #include <optional>
 
+#include "source/follow_plan.h"
 #include "support/cases.h"
 #include "support/fakes.h"
 #include "support/results.h"

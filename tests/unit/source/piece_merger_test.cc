@@ -1,7 +1,6 @@
-#include "source/piece_merger.h"
-
 #include <gtest/gtest.h>
 
+#include "source/piece_merger.h"
 #include "support/rows.h"
 
 namespace tidemark {

@@ -1,5 +1,3 @@
-#include "source/poller/poller.h"
-
 #include <fmt/core.h>
 
 #include <functional>
@@ -7,6 +5,7 @@
 
 #include "base/text.h"
 #include "feed/span_frontier.h"
+#include "source/poller/poller.h"
 #include "source/poller/table_scans.h"
 #include "support/test_store.h"
 

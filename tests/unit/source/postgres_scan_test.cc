@@ -1,6 +1,6 @@
+#include <algorithm>
 #include <map>
 
-#include <algorithm>
 #include "base/units.h"
 #include "feed/span_frontier.h"
 #include "pg/connection.h"

@@ -1,11 +1,10 @@
-#include "source/table_life.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
 #include "source/postgres/state.h"
+#include "source/table_life.h"
 #include "support/cases.h"
 #include "support/results.h"
 

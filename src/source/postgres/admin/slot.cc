@@ -1,8 +1,9 @@
 #include "source/postgres/admin/slot.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include <fmt/format.h>
 #include "base/log.h"
 #include "base/wait.h"
 #include "source/postgres/config.h"

@@ -1,9 +1,9 @@
 #include "source/postgres/catalog/bounds.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <span>
 
 #include "base/text.h"

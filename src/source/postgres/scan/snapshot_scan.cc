@@ -67,11 +67,10 @@ Status SnapshotScan::AddConnection(const std::string& snapshot) {
       (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)) +
       (config_.options.ends_soon() ? "" : "; SET LOCAL lock_timeout = '500ms'"));
   if (!begun) {
-    // The snapshot has ended with its exporter's session, so retry. Each version of PostgreSQL has
-    // its own error code for that.
-    if (begun.error().is_permanent() && !snapshot.empty())
-      begun.error().retry = Retry::kWithBackoff;
-    return begun.error();
+    // The snapshot has ended with its exporter's session, for which each version of PostgreSQL has
+    // its own error code.
+    if (!begun.error().is_permanent() || snapshot.empty()) return begun.error();
+    return Error{begun.error().cause, "create the feed again", Retry::kWithBackoff};
   }
   TM_ASSIGN(const Rows backend, connection.Query("SELECT pg_backend_pid()"));
   backends_.push_back(backend.Id(0, 0));

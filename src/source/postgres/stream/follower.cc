@@ -134,7 +134,10 @@ Status Follower::SavePromotions() {
 Status Follower::CheckCatalog() {
   TableSet& tables = parts_.tables;
   const SourceOptions& options = parts_.config.options;
+  const uint64_t generation = tables.generation();
   TM_ASSIGN(CatalogWatch::Report report, watch_.Check());
+  // A gap is saved at once, since its cause may be undone without a trace.
+  if (tables.generation() != generation) TM_TRY(reader_.Announce({.save_now = true}));
   if (report.obstacle) {
     const Status delivered = DeliverUpToNow();
     return delivered || delivered.error().is_permanent() ? *report.obstacle : delivered.error();

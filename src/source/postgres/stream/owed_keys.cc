@@ -1,6 +1,7 @@
 #include "source/postgres/stream/owed_keys.h"
 
 #include <fmt/format.h>
+
 #include <iterator>
 #include <utility>
 

@@ -67,8 +67,8 @@ Value LastErrorTime(const JobView& job) {
 }
 
 const TableTrouble& FirstTrouble(const JobView& job) {
-  static const TableTrouble kNone;
-  return job.activity.tables_in_trouble.empty() ? kNone : job.activity.tables_in_trouble.front();
+  static const TableTrouble none;
+  return job.activity.tables_in_trouble.empty() ? none : job.activity.tables_in_trouble.front();
 }
 
 Value BlockingPid(const JobView& job) {

@@ -15,8 +15,8 @@ using Words = std::vector<std::string>;
 
 const Words kJobKinds{"transient", "foreground", "served"};
 const Words kJobStates{"running", "paused", "failed", "canceled", "succeeded"};
-const Words kJobEvents{"pause",   "resume", "cancel",       "alter",   "finished",
-                       "stopped", "failed", "failed-pause", "given-up"};
+const Words kJobEvents{"pause",    "resume",  "cancel", "alter",        "rescan",
+                       "finished", "stopped", "failed", "failed-pause", "given-up"};
 const Words kJobTasks{"deliver", "check sink", "release", "wait", "exit"};
 
 template <typename Enum>

@@ -60,7 +60,7 @@ Status BeginLocked(Connection& connection, const std::vector<std::string>& table
   }
   const Instant deadline = MonotonicNow() + std::chrono::seconds(3);
   for (const char* patience = "1ms";;) {
-    const Status locked = connection.Execute(fmt::format(
+    Status locked = connection.Execute(fmt::format(
         "BEGIN; SET LOCAL lock_timeout = '{}'; {}SET LOCAL lock_timeout = '3s'", patience, lock));
     if (locked || connection.sqlstate() != kLockTimeout || MonotonicNow() >= deadline)
       return locked;

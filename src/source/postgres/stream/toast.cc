@@ -80,7 +80,8 @@ Status ToastFetcher::ReleaseHeld(bool is_forced) {
     held_.pop_front();
     held_bytes_ -= bytes;
     offset_ = 0;
-    if (round_events_ > 0 && --round_events_ == 0) round_.Clear();
+    if (round_events_ == 1) round_.Clear();
+    if (round_events_ > 0) --round_events_;
     TM_TRY(Send(std::move(done.event), done.needs));
   }
   return {};

@@ -44,6 +44,10 @@ def test_bank_through_kills_in_creation_scan_and_stream(db, proxy, output, tidem
         feed.wait_until(lambda: bank.commits >= target, "commits")
 
     with Bank(db) as bank:
+        whole = db.value(
+            "SELECT sum(pg_relation_size(leaf))::float / 2 ^ 20 "
+            "FROM unnest('{checking, savings_0, savings_1}'::regclass[]) leaf"
+        )
         # Creation: first while the slot waits for a transaction, then ever later.
         with db.connect() as blocker, blocker.transaction():
             blocker.execute("SELECT pg_current_xact_id()")
@@ -68,8 +72,11 @@ def test_bank_through_kills_in_creation_scan_and_stream(db, proxy, output, tidem
         # The stream: between checkpoints, and in the middle of replays.
         feed = start(1e9)
         catch_up(feed, db, output)
-        left, whole = re.search(r"scanning ([\d.]+)MB of ([\d.]+)MB", feed.log).groups()
-        assert float(left) < float(whole) - 2.5, "finished pieces were scanned again"
+        leaves = re.findall(r"scanning ([\d.]+)([KM]?B) of ([\d.]+)([KM]?B)", feed.log)
+        megabytes = {"B": 2**-20, "KB": 2**-10, "MB": 1}
+        left = sum(float(size) * megabytes[unit] for size, unit, _, _ in leaves)
+        assert leaves
+        assert left < whole - 2.5, "finished pieces were scanned again"
         for _ in range(8):
             let_the_bank_work(feed, dice.randint(1, 120))
             kill(feed)

@@ -27,6 +27,7 @@ def test_a_truncate_comes_in_order_and_cancels_its_own_transactions_rows(serve):
     server = serve()
     server.db.sql(TABLE, "CREATE TABLE u(k int PRIMARY KEY)")
     feed = Feed(server, "t, u")
+    feed.settle()
     server.db.sql(
         "INSERT INTO t VALUES (1)",
         "INSERT INTO t VALUES (2); INSERT INTO u VALUES (9); TRUNCATE t; INSERT INTO t VALUES (3); "
@@ -46,6 +47,9 @@ def test_ignore_passes_it_by_and_fail_stops_before_it(serve, word):
     server = serve()
     server.db.sql(TABLE)
     ignoring, failing = (Feed(server, "t", f"on_{word}='{how}'") for how in ("ignore", "fail"))
+    # A first scan that the truncate overtook would send the later row too.
+    ignoring.settle()
+    failing.settle()
     server.db.sql("INSERT INTO t VALUES (1)", f"{word} TABLE t")
     server.db.sql(*([TABLE] if word == "drop" else []), "INSERT INTO t VALUES (2)")
     assert ignoring.story() == [("t", {"k": 1}), ("t", {"k": 2})]

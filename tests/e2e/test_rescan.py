@@ -91,6 +91,7 @@ def test_a_request_outlasts_a_pause_an_alteration_and_a_crash(serve):
     assert feed.row()["scan_progress"] == 0
     server.crash_and_restart()
     await_rescan(server, feed.do("RESUME").id)
+    feed.settle()
     server.crash_and_restart()
     assert rescanned(feed, "t WHERE k = 2") == [2]
     assert [row["k"] for _, row in feed.story()[9:]] == [1, 2]

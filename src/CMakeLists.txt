@@ -37,7 +37,9 @@ tidemark_unity(tidemark_sql BY_DIRECTORY)  # Its directories use one name for di
 tidemark_folder(spec PUBLIC tidemark_sql)
 tidemark_folder(store PUBLIC tidemark_sql
                 PRIVATE PkgConfig::rocksdb absl::flat_hash_set)
-tidemark_folder(source PUBLIC tidemark_spec tidemark_store tidemark_pg absl::flat_hash_map absl::hash
+tidemark_folder(log PUBLIC tidemark_base absl::flat_hash_set PRIVATE PkgConfig::zstd)
+tidemark_folder(source PUBLIC tidemark_spec tidemark_store tidemark_pg tidemark_log absl::flat_hash_map
+                absl::hash
                 PRIVATE nlohmann_json::nlohmann_json)
 tidemark_folder(encode PUBLIC tidemark_spec
                 PRIVATE absl::flat_hash_map absl::civil_time OpenSSL::Crypto simdjson::simdjson

@@ -28,6 +28,7 @@ struct Arguments {
   std::string state = "./tidemark-data";
   std::string max_memory = "256MB";
   std::string max_disk = "10GB";
+  std::string max_log = "10GB";
   std::string slot;
   bool orphans = false;
   bool remove = false;

@@ -19,10 +19,11 @@ Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
                  "name its directory with --state, or its slot with --slot; a server's job ends "
                  "with CANCEL JOB"};
   }
-  const auto database = OpenSourceDatabase({arguments.source}, arguments.shards);
-  TM_TRY(CheckShardCount(*record, *database));
   // Constructing the budgets clears the files that the feed had spilled.
   Budgets budgets({}, SpillDirectory::InState(arguments.state));
+  const auto database = OpenSourceDatabase(
+      {arguments.source, nullptr, budgets.captures(arguments.state, {})}, arguments.shards);
+  TM_TRY(CheckShardCount(*record, *database));
   TM_ASSIGN(const auto group, MakeLocalShards(state->record_path(), *database, budgets));
   TM_TRY(DropAtShards(*database, *record, group.get(), true, false, stop));
   TM_TRY(group->Remove());

@@ -38,13 +38,15 @@ std::vector<std::string_view> SplitSettings(std::string_view list) {
 }
 
 Result<std::unique_ptr<web::HttpServer>> ServeProbes(const std::string& address, const Job& job,
+                                                     SourceDatabase& database,
                                                      const Budgets& budgets,
                                                      const std::stop_token& stop) {
   if (address.empty() || address == kNoHttp) return std::unique_ptr<web::HttpServer>();
   TM_ASSIGN(server::Listener listener, server::Listener::Bind(address, "--http"));
   TM_TRY(listener.Listen());
   LogInfo("metrics are at http://{}/metrics", listener.address());
-  const web::Observed observed{budgets, [&job] { return std::vector{job.View()}; }};
+  const web::Observed observed{budgets, [&job] { return std::vector{job.View()}; },
+                               [&database] { return database.ViewAllCaptures(); }};
   const auto answer = [observed](const web::Request& request, const std::stop_token& /*stop*/) {
     return AnswerProbe(request, observed)
         .value_or(web::Refusal(404, {"tidemark run has only /metrics, /healthz and /readyz",
@@ -53,9 +55,10 @@ Result<std::unique_ptr<web::HttpServer>> ServeProbes(const std::string& address,
   return std::make_unique<web::HttpServer>(std::move(listener), std::nullopt, answer, stop);
 }
 
-Result<JobEnd> RunJob(const Arguments& arguments, const JobSpec& spec, SourceDatabase& database,
+Result<JobEnd> RunJob(const Arguments& arguments, const JobSpec& spec,
                       const std::stop_token& stop) {
-  TM_ASSIGN(const Limits limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
+  TM_ASSIGN(const Limits limits,
+            Limits::Parse(arguments.max_memory, arguments.max_disk, arguments.max_log));
   std::unique_ptr<FeedState> directory;
   if (spec.is_durable()) {
     TM_ASSIGN(directory, FeedState::Open(arguments.state));
@@ -66,11 +69,16 @@ Result<JobEnd> RunJob(const Arguments& arguments, const JobSpec& spec, SourceDat
   Budgets budgets(
       limits, directory ? SpillDirectory::InState(arguments.state) : SpillDirectory::Temporary());
 
+  const auto opened = OpenSourceDatabase(
+      {arguments.source, nullptr, budgets.captures(directory ? arguments.state : "", {})},
+      arguments.shards);
+  SourceDatabase& database = *opened;
   TM_ASSIGN(auto group,
             MakeLocalShards(directory ? directory->record_path() : "", database, budgets));
   TM_ASSIGN(const auto job, Job::Open(spec, saved, state, database, budgets, std::move(group)));
 
-  TM_ASSIGN(const auto http, ServeProbes(arguments.http, *job, budgets, stop));
+  TM_TRY(job->KeepHistory(0));
+  TM_ASSIGN(const auto http, ServeProbes(arguments.http, *job, database, budgets, stop));
   // Rows that go to the same terminal would run over the bar.
   const bool shows_bar =
       isatty(STDERR_FILENO) != 0 && (spec.statement.sink_uri || isatty(STDOUT_FILENO) == 0);
@@ -132,12 +140,11 @@ Result<CreateChangefeed> FeedFromFlags(const Arguments& arguments) {
 
 ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& feed, bool durable,
                            const std::stop_token& stop) {
-  const auto database = OpenSourceDatabase({arguments.source}, arguments.shards);
-  const auto spec = SpecOf(feed, database->traits(), durable);
+  const auto spec = SpecOf(feed, OpenSourceDatabase({arguments.source})->traits(), durable);
   if (!spec) return Report(spec.error(), kExitRefused);
   if (spec->options.job.metrics_label != JobOptions().metrics_label && arguments.http.empty())
     LogWarning("metrics_label has no effect without tidemark run --http");
-  const Result<JobEnd> end = RunJob(arguments, *spec, *database, stop);
+  const Result<JobEnd> end = RunJob(arguments, *spec, stop);
   return end ? Conclude(*end, spec->options, durable) : Report(end.error(), kExitRefused);
 }
 

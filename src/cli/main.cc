@@ -241,7 +241,8 @@ class CommandLine {
         ->envname("TIDEMARK_INSECURE");
     AddFlag(serve, "--files-dir", arguments_.files_dir,
             "Where file sinks may write. Default: files, in the state directory");
-    AddFlag(serve, "--retention", arguments_.retention, "How long old versions of rows are kept");
+    AddFlag(serve, "--retention", arguments_.retention,
+            "How long history is kept: the change log, or the store's old rows");
     AddFlag(serve, "--range-size", arguments_.range_size, "The size at which a range is split");
     AddBudgets(serve);
     AddFlag(serve, "--max-sql-memory", arguments_.max_sql_memory,
@@ -290,6 +291,7 @@ class CommandLine {
             "The budget for rows in flight, of all feeds together");
     AddFlag(command, "--max-disk", arguments_.max_disk,
             "The budget for rows that do not fit in memory");
+    AddFlag(command, "--max-log", arguments_.max_log, "The budget for PostgreSQL's change logs");
   }
 
   std::vector<CommandHelp> Describe() const {

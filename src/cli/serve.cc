@@ -43,15 +43,21 @@ Result<server::InstanceOptions> InstanceOptionsOf(const Arguments& arguments) {
         cluster::Config::Parse(arguments.cluster,
                                key == nullptr ? std::nullopt : std::optional<std::string>(key)));
   }
-  if (const Arguments usual;
-      !arguments.source.empty() &&
-      (arguments.retention != usual.retention || arguments.range_size != usual.range_size)) {
-    return Error{"--retention and --range-size are for the embedded store",
-                 "remove them, or leave out SOURCE"};
+  const Arguments usual;
+  if (!arguments.source.empty() && arguments.range_size != usual.range_size)
+    return Error{"--range-size is for the embedded store", "remove it, or leave out SOURCE"};
+  if (arguments.source.empty() && arguments.max_log != usual.max_log)
+    return Error{"--max-log is for PostgreSQL's change log", "remove it, or give a SOURCE"};
+  if (!arguments.cluster.empty() && arguments.retention != usual.retention) {
+    return Error{"a worker keeps no history, since its jobs may move to another",
+                 "remove --retention"};
   }
   store::StoreOptions& store = options.store;
-  TM_ASSIGN(options.limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
-  TM_ASSIGN(store.retention, AtLeast(ParseDuration, "--retention", arguments.retention, "100ms"));
+  TM_ASSIGN(options.limits,
+            Limits::Parse(arguments.max_memory, arguments.max_disk, arguments.max_log));
+  TM_ASSIGN(store.retention, AtLeast(ParseDuration, "--retention", arguments.retention,
+                                     arguments.source.empty() ? "100ms" : "0s"));
+  options.retention = store.retention;
   TM_ASSIGN(store.range_bytes, AtLeast(ParseBytes, "--range-size", arguments.range_size, "64KB"));
   TM_ASSIGN(store.sql_memory_bytes,
             AtLeast(ParseBytes, "--max-sql-memory", arguments.max_sql_memory, "8MB"));

@@ -7,7 +7,7 @@ namespace {
 
 // Builds the feed from the flags. Mistakes in them are found here, before any wait for the server.
 Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
-  TM_TRY(Limits::Parse(arguments.max_memory, arguments.max_disk));
+  TM_TRY(Limits::Parse(arguments.max_memory, arguments.max_disk, arguments.max_log));
   TM_ASSIGN(CreateChangefeed feed, FeedFromFlags(arguments));
   bool names_scan = false;
   bool implies_updated = true;

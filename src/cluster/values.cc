@@ -51,7 +51,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::Scan, bytes_done, bytes_total, rows
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::End, resumes, failure, started)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Activity, is_delivering, trouble, retention_warning,
                                                 missing_tables, tables_in_trouble, scan, wal_bytes,
-                                                memory_bytes, disk_bytes, pace, end, owner_trouble)
+                                                memory_bytes, disk_bytes, pace, end, owner_trouble,
+                                                log_bytes, log_oldest)
 
 namespace cluster {
 

@@ -23,7 +23,9 @@ Status Buffer::Push(Event event, const std::stop_token& stop) {
   while (true) {
     if (spilled_.empty()) {
       lock.unlock();
-      auto room = space_.memory->Reserve(SizeOf(event), stop, MonotonicNow() + space_.spill_after);
+      auto room = space_.memory->Reserve(
+          SizeOf(event), stop,
+          event.progress.can_wait ? Instant::max() : MonotonicNow() + space_.spill_after);
       lock.lock();
       if (room) {
         in_memory_.emplace_back(std::move(event), *std::move(room));
@@ -32,6 +34,10 @@ Status Buffer::Push(Event event, const std::stop_token& stop) {
       }
     }
     if (stop.stop_requested()) return Stopped();
+    if (event.progress.can_wait) {
+      drained_.wait(lock, stop, [this] { return spilled_.empty(); });
+      continue;
+    }
     const Status spilled = spilled_.Push(event);
     if (spilled) break;
     if (!std::exchange(has_reported_full_, true) && space_.on_full) {

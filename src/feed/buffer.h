@@ -26,8 +26,9 @@ struct BufferSpace {
   OnTransientError on_full;
 };
 
-// The queue from the source to the aggregators. Events go to memory, then to disk, and when both
-// are full Push waits. For any number of threads, though all that push must share one stop token.
+// The queue from the source to the aggregators. Events go to memory, then to disk unless they can
+// wait, and when both are full Push waits. For any number of threads, though all that push must
+// share one stop token.
 class Buffer final : public EventWriter {
  public:
   explicit Buffer(BufferSpace space) : space_(std::move(space)), spilled_(space_.spill) {}

@@ -1,18 +1,12 @@
 #include "feed/stored_format.h"
 
-#include <fmt/format.h>
-
-#include "base/checksum.h"
 #include "base/dump_json.h"
-#include "base/text.h"
+#include "base/framing.h"
 
 namespace tidemark {
 namespace {
 
-constexpr std::string_view kMagic = "tidemark-feed";
-constexpr unsigned kFormatVersion = 1;
-
-std::string ChecksumOf(std::string_view body) { return fmt::format("{:08x}", Crc32(body)); }
+constexpr StoredFormat kNewestFormat{"tidemark-feed", 2};
 
 }  // namespace
 
@@ -23,27 +17,15 @@ Error StoredIsDamaged() {
           Retry::kNever};
 }
 
-std::string FrameStored(nlohmann::json value) {
+std::string FrameStored(nlohmann::json value, unsigned version) {
   // Only an error's text can be invalid UTF-8, so DumpJson alters nothing else.
-  const std::string body = DumpJson(std::move(value)) + "\n";
-  return fmt::format("{} {} {}\n{}", kMagic, kFormatVersion, ChecksumOf(body), body);
+  return Frame({kNewestFormat.name, version}, DumpJson(std::move(value)) + "\n");
 }
 
 Result<std::string_view> UnframeStored(std::string_view stored) {
-  const size_t newline = stored.find('\n');
-  const auto header = Split(stored.substr(0, newline), ' ');
-  if (newline == std::string_view::npos || header.size() < 2 || header[0] != kMagic) {
-    return StoredIsDamaged();
-  }
-  const unsigned version = ParseNumber<unsigned>(header[1]).value_or(0);
-  if (version > kFormatVersion) {
-    return Error{
-        fmt::format("it has format {}, and this Tidemark reads up to {}", version, kFormatVersion),
-        "use the newer Tidemark that wrote it", Retry::kNever};
-  }
-  const std::string_view body = stored.substr(newline + 1);
-  if (version == 0 || header.size() != 3 || header[2] != ChecksumOf(body)) return StoredIsDamaged();
-  return body;
+  TM_ASSIGN(const auto body, Unframe(kNewestFormat, stored));
+  if (!body) return StoredIsDamaged();
+  return *body;
 }
 
 }  // namespace tidemark

@@ -18,7 +18,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResolvedSpan, span, timestamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Checkpoint, start, frontier, ahead, source_state,
                                                 commits, resolved)
 
-std::string FrameStored(nlohmann::json value);
+// Version 2 has the same members as version 1. It marks a feed whose capture has a lasting log,
+// which a reader of version 1 would pass by, or drop from under other feeds.
+std::string FrameStored(nlohmann::json value, unsigned version = 1);
 // Returns the JSON. Refuses a damaged text, and one in a newer format.
 Result<std::string_view> UnframeStored(std::string_view stored);
 Error StoredIsDamaged();

@@ -7,13 +7,13 @@
 #include <thread>
 #include <utility>
 
+#include "base/backoff.h"
 #include "base/checksum.h"
 #include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "feed/commit_protocol.h"
 #include "feed/dead_letter.h"
-#include "job/backoff.h"
 
 namespace tidemark {
 namespace {
@@ -256,8 +256,8 @@ Result<std::unique_ptr<Source>> JobContext::Connect(const JobSpec& spec, JobReco
   return ConnectTo(
       database.Shard(spec.options.job.shard),
       {record.feed_id, spec.options.source, spec.is_durable(), spec.statement.targets,
-       logs_warnings, budgets.transaction(), budgets.backlog(), &scan_progress, &table_status,
-       record.not_before, budgets.scans(), spec.kind == JobKind::kServed ? rescans : ListRescans()},
+       logs_warnings, budgets.transaction(), &scan_progress, &table_status, record.not_before,
+       budgets.scans(), spec.kind == JobKind::kServed ? rescans : ListRescans(), job_id},
       record, stop);
 }
 

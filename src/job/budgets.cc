@@ -4,13 +4,16 @@
 
 namespace tidemark {
 
-Result<Limits> Limits::Parse(std::string_view max_memory, std::string_view max_disk) {
+Result<Limits> Limits::Parse(std::string_view max_memory, std::string_view max_disk,
+                             std::string_view max_log) {
   constexpr size_t kMemoryBytesMin = 8 * kMiB;
   const auto memory = ParseBytes(max_memory);
   if (!memory) return memory.error().In("--max-memory");
   const auto disk = ParseBytesOrZero(max_disk);
   if (!disk) return disk.error().In("--max-disk");
-  if (*memory >= kMemoryBytesMin) return Limits{*memory, *disk};
+  const auto log = ParseBytesOrZero(max_log);
+  if (!log) return log.error().In("--max-log");
+  if (*memory >= kMemoryBytesMin) return Limits{*memory, *disk, *log};
   return Error{"--max-memory is too low", "give at least " + FormatBytes(kMemoryBytesMin)};
 }
 
@@ -34,6 +37,6 @@ TransactionSpace JobBudgets::transaction() {
           {&sorting_, &transaction_disk_, &directory_}};
 }
 
-BufferSpace JobBudgets::buffer() { return {&buffer_, backlog()}; }
+BufferSpace JobBudgets::buffer() { return {&buffer_, {&spilling_, &buffer_disk_, &directory_}}; }
 
 }  // namespace tidemark

@@ -3,8 +3,11 @@
 #include <cstddef>
 #include <string_view>
 
+#include <algorithm>
 #include "feed/buffer.h"
 #include "feed/meter.h"
+#include "log/space.h"
+#include "source/capture_view.h"
 #include "source/transaction.h"
 
 namespace tidemark {
@@ -13,7 +16,10 @@ struct Limits {
   size_t memory_bytes = 256 * kMiB;
   size_t disk_bytes = 10240 * kMiB;
 
-  static Result<Limits> Parse(std::string_view max_memory, std::string_view max_disk);
+  size_t log_bytes = 10240 * kMiB;
+
+  static Result<Limits> Parse(std::string_view max_memory, std::string_view max_disk,
+                              std::string_view max_log = "10GB");
 };
 
 // A process's budgets for memory and disk, which are the roots of its two trees of monitors, and
@@ -21,10 +27,22 @@ struct Limits {
 class Budgets {
  public:
   Budgets(Limits limits, SpillDirectory directory)
-      : memory_(limits.memory_bytes), disk_(limits.disk_bytes), directory_(std::move(directory)) {}
+      : memory_(limits.memory_bytes),
+        disk_(limits.disk_bytes),
+        log_(limits.log_bytes),
+        directory_(std::move(directory)) {}
 
   const Monitor& memory() const { return memory_; }
   const Monitor& disk() const { return disk_; }
+  const Monitor& log() const { return log_.monitor(); }
+  // `state` and `retention` are as CaptureSpace has them.
+  CaptureSpace captures(std::string state, Duration retention) {
+    return {std::move(state),
+            retention,
+            &log_,
+            {&spilling_, &buffers_disk_, &directory_},
+            {&fetches_, &disk_, &directory_}};
+  }
   const Meters& meters() const { return meters_; }
 
  private:
@@ -35,6 +53,9 @@ class Budgets {
   // Buffers get only half of the disk, so that no number of dead sinks can keep a transaction from
   // being merged.
   Monitor buffers_disk_{disk_, disk_.limit_bytes() / 2};
+  Monitor spilling_{memory_, 0};  // Holds only the bytes on their way to the disk.
+  Monitor fetches_{memory_, std::min(memory_.limit_bytes() / 8, 16 * kMiB), kMiB};
+  changelog::Space log_;
   const SpillDirectory directory_;
   Meters meters_;
 };
@@ -47,7 +68,6 @@ class JobBudgets {
 
   TransactionSpace transaction();
   BufferSpace buffer();
-  SpillSpace backlog() { return {&spilling_, &buffer_disk_, &directory_}; }
   SpillSpace scans() { return {&scans_, &transaction_disk_, &directory_}; }
   SpillSpace sink() { return {&sink_, &buffer_disk_, &directory_}; }
 

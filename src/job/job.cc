@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
+#include "base/backoff.h"
 #include "base/contained.h"
 #include "base/grace_stop.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "job/backoff.h"
 #include "job/rescan.h"
 #include "job/shard/supervisor.h"
 #include "sql/sqlstate.h"
@@ -31,7 +31,6 @@ Job::Job(JobSpec spec, JobRecord record, StateStore& state, SourceDatabase& data
          Budgets& budgets, std::unique_ptr<ShardGroup> group)
     : context_{database, {state, std::move(record)}, JobBudgets(budgets)},
       group_(std::move(group)),
-      hold_(database.HoldOf(spec.RequestFor(this->record()->feed_id))),
       spec_(std::make_shared<const JobSpec>(std::move(spec))) {}
 
 Result<std::shared_ptr<Job>> Job::Open(JobSpec spec, const std::optional<JobRecord>& saved,
@@ -50,6 +49,25 @@ Result<std::shared_ptr<Job>> Job::Open(JobSpec spec, const std::optional<JobReco
   }
   return std::shared_ptr<Job>(
       new Job(std::move(spec), std::move(record), state, database, budgets, std::move(group)));
+}
+
+Status Job::KeepHistory(int64_t id) {
+  const auto head = record();
+  for (uint32_t shard = 0; shard < head->shards && !head->has_ended(); ++shard) {
+    const auto saved = shard == 0 ? head : group_->ViewOf(shard).value_or(ShardView()).record;
+    // A shard that cannot be read fails its own attempt.
+    const Result<JobRecord> own = shard == 0 ? *head : ShardRecord(*head, shard, saved.get());
+    if (!own) continue;
+    SourceRequest request = spec()->RequestFor(own->feed_id);
+    request.targets = spec()->statement.targets;
+    request.job_id = id;
+    TM_TRY(context_.database.Shard(shard).Keep(request, own->source, own->checkpoint));
+  }
+  return {};
+}
+
+std::string Job::HoldOf(const JobSpec& spec) const {
+  return context_.database.HoldOf(spec.RequestFor(record()->feed_id));
 }
 
 template <typename Work>
@@ -328,6 +346,8 @@ void Job::EnforceLimits(const std::vector<std::optional<Retention>>& shards) {
   (void)context_.saved.Flush();  // The first failure has been logged.
   const std::lock_guard lock(mutex_);
   wal_bytes_.reset();
+  log_bytes_.reset();
+  log_oldest_ = {};
   std::optional<Error> warning;
   for (uint32_t shard = 0; shard < std::min<size_t>(record()->shards, shards.size()); ++shard) {
     if (auto own = EnforceOnShard(shard, shards[shard])) warning = std::move(own);
@@ -353,15 +373,19 @@ std::optional<Error> Job::EnforceOnShard(uint32_t shard,
   if (seen == nullptr) return std::nullopt;
   RetainedLog log;
   const std::string hold = context_.database.Shard(shard).HoldOf(spec_->RequestFor(seen->feed_id));
-  if (const auto found = retention->logs.find(hold); found != retention->logs.end()) {
+  const auto found =
+      retention->logs.find(retention->logs.contains(seen->feed_id) ? seen->feed_id : hold);
+  if (found != retention->logs.end()) {
     log = found->second;
+    if (log.held_log_bytes) log_bytes_ = log_bytes_.value_or(0) + *log.held_log_bytes;
+    log_oldest_ = std::max(log_oldest_, log.oldest);
     wal_bytes_ = std::max(wal_bytes_.value_or(0), log.bytes);
   }
   if (!head->is_controllable() || !seen->exists_at_source()) return std::nullopt;
   const RetainedHistory history{AgeOf(context_.database, *seen, retention->now), log.bytes,
                                 head->state == JobState::kRunning, log.unread_bytes};
   const auto verdict = watch.Judge(spec_->options.job, history, MonotonicNow());
-  if (!verdict.warning) return std::nullopt;
+  if (!verdict.warning) return log.warning ? std::optional(labeled(*log.warning)) : std::nullopt;
   Error warning = labeled(*verdict.warning);
   if (verdict.is_news) LogWarning(warning);
   if (!verdict.gives_up) return warning;
@@ -376,7 +400,10 @@ Activity Job::OwnActivity() const {
   if (!activity.scan && HasWaitingRescan(*record())) activity.scan = {.bytes_total = 1};
   activity.retention_warning = retention_warning_;
   activity.owner_trouble = context_.owner_health.last();
-  if (!record()->released) activity.wal_bytes = wal_bytes_;
+  if (record()->released) return activity;
+  activity.wal_bytes = wal_bytes_;
+  activity.log_bytes = log_bytes_;
+  activity.log_oldest = log_oldest_;
   return activity;
 }
 
@@ -388,7 +415,7 @@ Activity Job::activity() const {
 JobView Job::View() const {
   const std::lock_guard lock(mutex_);
   JobView view{.record = record(), .spec = spec_, .activity = OwnActivity()};
-  if (!view.record->released) view.hold = hold_;
+  if (!view.record->released) view.hold = HoldOf(*spec_);
   if (group_ != nullptr) AddShards(view, *group_, context_.database);
   return view;
 }

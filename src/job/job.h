@@ -26,6 +26,10 @@ class Job {
                                            Budgets& budgets,
                                            std::unique_ptr<ShardGroup> group = nullptr);
 
+  // Makes a saved job known to its source, which keeps its history from then on. `id` is zero
+  // outside a server.
+  Status KeepHistory(int64_t id);
+
   // Runs a feed that no server keeps. A durable feed stays resumable unless it finishes or is given
   // up.
   JobEnd RunToEnd(const std::function<Status()>& on_created, const std::stop_token& stop);
@@ -57,7 +61,7 @@ class Job {
     const std::lock_guard lock(mutex_);
     return spec_;
   }
-  const std::string& hold() const { return hold_; }
+  std::string hold() const { return HoldOf(*spec()); }
   bool needs_watching() const { return !record()->released || context_.saved.is_dirty(); }
   // Leaves out the activity of the shards after the first.
   Activity activity() const;
@@ -87,6 +91,7 @@ class Job {
   Result<bool> ApplyStatement(JobEvent event);
   bool ForceEvent(JobEvent event, const Error* reason);
   bool AwaitRelease(Lock& lock, const std::stop_token& stop);
+  std::string HoldOf(const JobSpec& spec) const;
   Activity OwnActivity() const;
   std::optional<Error> EnforceOnShard(uint32_t shard, const std::optional<Retention>& retention);
 
@@ -100,7 +105,6 @@ class Job {
 
   JobContext context_;
   const std::unique_ptr<ShardGroup> group_;
-  const std::string hold_;
 
   mutable std::mutex mutex_;  // Also held for each change of the record's state.
   std::condition_variable_any changed_;
@@ -112,6 +116,8 @@ class Job {
   std::map<uint32_t, RetentionWatch> retention_;  // By shard.
   std::optional<Error> retention_warning_;
   std::optional<uint64_t> wal_bytes_;
+  std::optional<uint64_t> log_bytes_;
+  Timestamp log_oldest_;
 };
 
 }  // namespace tidemark

@@ -24,7 +24,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, feed_id, epoch, state
                                                 checkpoint, shards, formed, resumes, not_before,
                                                 scanned, alterations, staged, rescans)
 
-std::string SerializeRecord(const JobRecord& record) { return FrameStored(record); }
+std::string SerializeRecord(const JobRecord& record) {
+  return FrameStored(record, record.checkpoint.source_state.contains(kCaptureEntry) ? 2 : 1);
+}
 
 Result<JobRecord> ParseRecord(std::string_view stored) { return ParseStored<JobRecord>(stored); }
 

@@ -107,7 +107,10 @@ Result<std::shared_ptr<Job>> Scheduler::OpenSaved(int64_t id, StateStore& state)
   if (!record) return Error{"its file is gone"};
   TM_ASSIGN(CreateChangefeed statement, ParseStoredChangefeed(record->statement));
   TM_ASSIGN(JobSpec spec, specify_(std::move(statement)));
-  return Open(id, std::move(spec), record, state);
+  TM_ASSIGN(auto job, Open(id, std::move(spec), record, state));
+  // A checkpoint that the source cannot read fails the job's next attempt, which reports it.
+  (void)job->KeepHistory(id);
+  return job;
 }
 
 Result<std::shared_ptr<Job>> Scheduler::Open(int64_t id, JobSpec spec,
@@ -150,7 +153,7 @@ Result<int64_t> Scheduler::Create(CreateChangefeed statement, const std::stop_to
 }
 
 Status Scheduler::CheckRoomFor(const Job& job) const {
-  const std::string& hold = job.hold();
+  const std::string hold = job.hold();
   const auto spec = job.spec();
   size_t count = 0;
   for (const auto& [id, entry] : entries_) {

@@ -40,6 +40,9 @@ struct Activity {
   std::optional<Scan> scan;
   // The log that is retained on the shard with the most. Nothing while no shard can be asked.
   std::optional<uint64_t> wal_bytes;
+  // What the job holds of its captures' change logs, and how far back those reach.
+  std::optional<uint64_t> log_bytes;
+  Timestamp log_oldest;
   size_t memory_bytes = 0;
   size_t disk_bytes = 0;
   MeterReading pace;

@@ -132,6 +132,7 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
     if (!connected && !SkipHost(connection.get(), keywords)) {
       return CannotConnect("it did not answer in time");
     }
+    if (connected) connection.ReadServerFacts();
     if (connected && connection.is_standby() && connection.has_other_hosts() &&
         OptionOf(connection.get(), "target_session_attrs") == "any") {
       keywords.emplace_back("target_session_attrs", "primary");
@@ -175,15 +176,11 @@ Status Connection::Configure(Mode mode) {
   return Set(settings);
 }
 
-bool Connection::is_standby() const {
-  const char* status = PQparameterStatus(get(), "in_hot_standby");
-  return status != nullptr && std::string_view(status) == "on";
-}
-
-bool Connection::has_other_hosts() const {
-  return std::ranges::count(OptionOf(get(), "host"), ',') +
-             std::ranges::count(OptionOf(get(), "hostaddr"), ',') >
-         0;
+void Connection::ReadServerFacts() {
+  const char* standby = PQparameterStatus(get(), "in_hot_standby");
+  const std::string hosts = OptionOf(get(), "host") + OptionOf(get(), "hostaddr");
+  server_ = {PQserverVersion(get()), standby != nullptr && std::string_view(standby) == "on",
+             hosts.find(',') != std::string::npos};
 }
 
 std::optional<ConnectionSettings> ParseConnectionString(const std::string& text) {

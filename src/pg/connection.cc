@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "base/wait.h"
+#include "pg/pool.h"
 #include "row/literal.h"
 
 namespace tidemark::pg {
@@ -80,13 +81,23 @@ std::vector<std::string> Rows::List(int row, int column) const {
 Connection::Connection(pg_conn* handle, std::stop_token stop)
     : handle_(handle, PQfinish), stop_(std::move(stop)) {}
 
-int Connection::server_version() const { return PQserverVersion(get()); }
+void Connection::TakeSession(Connection& other) {
+  handle_ = std::move(other.handle_);
+  is_pooled_ = other.is_pooled_;
+  local_settings_ = other.local_settings_;
+  local_mark_ = other.local_mark_;
+  server_ = other.server_;
+  // A standby may have been promoted since the session began.
+  if (server_.is_standby) ReadServerFacts();
+}
 
 bool Connection::is_tidemark() const {
   return PQparameterStatus(get(), "tidemark_version") != nullptr;
 }
 
-bool Connection::is_in_transaction() const { return PQtransactionStatus(get()) != PQTRANS_IDLE; }
+bool Connection::is_in_transaction() const {
+  return get() != nullptr && PQtransactionStatus(get()) != PQTRANS_IDLE;
+}
 
 Status Connection::Set(const std::vector<std::string>& settings) {
   std::string sql;
@@ -98,7 +109,18 @@ Status Connection::Set(const std::vector<std::string>& settings) {
   return {};
 }
 
+// A session that has broken is kept, so that no later statement runs outside its transaction.
 Result<Rows> Connection::Query(const std::string& sql, const std::vector<std::string>& parameters) {
+  if (pool_ == nullptr) return QueryInSession(sql, parameters);
+  sqlstate_.clear();
+  if (get() == nullptr) TM_TRY(pool_->Lend(*this, Instant::max()));
+  Result<Rows> rows = QueryInSession(sql, parameters);
+  if (!is_in_transaction()) pool_->TakeBack(*this);
+  return rows;
+}
+
+Result<Rows> Connection::QueryInSession(const std::string& sql,
+                                        const std::vector<std::string>& parameters) {
   if (!needs_settings()) return Exchange(sql, parameters);
   if (parameters.empty()) {
     TM_ASSIGN(Rows rows, Exchange(local_settings_ + sql, {}));

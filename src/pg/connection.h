@@ -21,6 +21,9 @@ namespace tidemark::pg {
 
 using Oid = uint32_t;
 
+class Pool;
+enum class PoolUse : uint8_t;
+
 // The only SQLSTATE that a Connection puts in Error::sqlstate, since its remedy depends on the
 // caller.
 inline constexpr std::string_view kNoPrivilege = "42501";
@@ -72,10 +75,11 @@ class Connection {
   void set_stop(std::stop_token stop) { stop_ = std::move(stop); }
   const std::stop_token& stop() const { return stop_; }
   pg_conn* get() const { return handle_.get(); }
-  int server_version() const;
+  int server_version() const { return server_.version; }
   bool is_tidemark() const;
-  bool is_standby() const;
-  bool has_other_hosts() const;
+  bool is_standby() const { return server_.is_standby; }
+  bool has_other_hosts() const { return server_.has_other_hosts; }
+  // Whether a pooler, such as PgBouncer, stands before the server.
   bool is_pooled() const { return is_pooled_; }
   bool is_in_transaction() const;
 
@@ -132,7 +136,20 @@ class Connection {
   Error Lost() const;
 
  private:
+  friend class Pool;
+
+  // These outlast the session.
+  struct ServerFacts {
+    int version = 0;
+    bool is_standby = false;
+    bool has_other_hosts = false;
+  };
+
   Connection(pg_conn* handle, std::stop_token stop);
+
+  void ReadServerFacts();
+  void TakeSession(Connection& other);
+  Result<Rows> QueryInSession(const std::string& sql, const std::vector<std::string>& parameters);
   Status Configure(Mode mode);
   bool needs_settings() const { return !local_settings_.empty() && !is_in_transaction(); }
   Result<Rows> Exchange(const std::string& sql, const std::vector<std::string>& parameters);
@@ -141,7 +158,13 @@ class Connection {
   Result<Rows> NextResult();
   Error ErrorOf(const Rows& result);
 
+  // A connection from a Pool has a handle and a ticket only while it has a session.
+  std::shared_ptr<Pool> pool_;
+  PoolUse use_{};
+  std::shared_ptr<void> ticket_;
+
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
+  ServerFacts server_;
   std::stop_token stop_;
   std::string sqlstate_;
   bool is_pooled_ = false;

@@ -9,6 +9,9 @@ namespace tidemark::pg {
 
 inline constexpr Oid kFirstUserOid = 16384;
 
+// Types by their OID and modifier.
+using Types = std::map<std::pair<Oid, int32_t>, Type>;
+
 // Looks up types in PostgreSQL's catalog, to tell how their text is to be read, and caches them. A
 // type that has been dropped, or is nested more than 32 deep, is read as text. The connection must
 // outlive this object. For one thread at a time.
@@ -20,12 +23,16 @@ class TypeCatalog {
 
   // Drops every user-defined type from the cache, since users can alter those.
   void Forget();
+  // Has Get return what was read at some other time.
+  void Learn(const Types& types) {
+    for (const auto& [key, type] : types) known_[key] = type;
+  }
 
  private:
   Result<Type> Read(Oid oid, int32_t modifier, int depth);
 
   Connection& connection_;
-  std::map<std::pair<Oid, int32_t>, Type> known_;
+  Types known_;
 };
 
 }  // namespace tidemark::pg

@@ -5,11 +5,11 @@
 #include <map>
 #include <set>
 
+#include "base/backoff.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "job/backoff.h"
 #include "job/variables.h"
 #include "spec/redaction.h"
 #include "sql/lexer.h"

@@ -34,7 +34,9 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
     TM_ASSIGN(instance->store_, store::Store::Open(given.state + "/store", checked));
     instance->database_ = OpenSourceDatabase({.store = instance->store_.get()});
   } else {
-    instance->database_ = OpenSourceDatabase({given.source}, given.shards);
+    instance->database_ = OpenSourceDatabase(
+        {given.source, nullptr, instance->budgets_.captures(given.state, given.retention)},
+        given.shards);
   }
   std::vector<Declaration> declarations;
   if (!given.feeds.empty()) {
@@ -43,7 +45,7 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
   }
   TM_TRY(instance->OpenJobs(stop));
   TM_TRY(instance->ReachSource(stop));
-  TM_TRY(instance->DropStaleProtections());
+  TM_TRY(instance->KeepHistory(stop));
   TM_TRY(instance->jobs_->Start());
   if (!given.feeds.empty()) instance->StartDeclaring(std::move(declarations));
   return instance;
@@ -139,18 +141,21 @@ Status Instance::CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
   return {};
 }
 
-// Frees the history that the store keeps for jobs whose files were removed by hand. Frees nothing
-// if a job cannot be read, since any protection may be that job's.
-Status Instance::DropStaleProtections() {
-  if (store_ == nullptr) return {};
-  std::set<std::string> needed;
+// Has the source keep the jobs' history, and frees what it keeps for jobs whose files were removed
+// by hand. Frees nothing if a job cannot be read, since any history may be that job's.
+Status Instance::KeepHistory(const std::stop_token& stop) {
   TM_ASSIGN(const std::vector<JobView> jobs, jobs_->List());
-  for (const JobView& job : jobs) {
-    if (job.spec == nullptr) return {};
-    needed.insert(job.record->feed_id);
-  }
-  for (const std::string& feed_id : store_->timeline().Protections()) {
-    if (!needed.contains(feed_id)) TM_TRY(store_->timeline().Unprotect(feed_id));
+  const bool knows_all = std::ranges::count(jobs, nullptr, &JobView::spec) == 0;
+  for (uint32_t shard = 0; shard < database_->shards(); ++shard) {
+    std::set<std::string> needed;
+    for (const JobView& job : jobs) {
+      if (!job.record->released) needed.insert(ShardId(job.record->feed_id, shard));
+    }
+    TM_TRY(database_->Shard(shard).StartCaptures(knows_all ? &needed : nullptr, stop));
+    if (store_ == nullptr || !knows_all) continue;
+    for (const std::string& feed_id : store_->timeline().Protections()) {
+      if (!needed.contains(feed_id)) TM_TRY(store_->timeline().Unprotect(feed_id));
+    }
   }
   return {};
 }

@@ -23,8 +23,9 @@ struct InstanceOptions {
   store::StoreOptions store;
   std::vector<std::string> shards;  // The connection strings of the shards after `source`.
   std::optional<cluster::Config> cluster;
-  std::string address;  // Where clients reach this server.
-  std::string feeds;    // The file of declared feeds, if any.
+  std::string address;   // Where clients reach this server.
+  Duration retention{};  // Of the change logs.
+  std::string feeds;     // The file of declared feeds, if any.
 };
 
 // Runs the feeds of one state directory, and owns their source: the embedded store, or the
@@ -42,6 +43,7 @@ class Instance {
   Jobs& jobs() { return *jobs_; }
   const Budgets& budgets() const { return budgets_; }
 
+  std::vector<CaptureView> captures() { return database_->ViewAllCaptures(); }
   // Lists the jobs, leaving out those that another worker of the cluster owns.
   Result<std::vector<JobView>> OwnJobs();
   // How many feeds were not as the file of --feeds declares them. Until they have been compared
@@ -62,7 +64,7 @@ class Instance {
   Status ReachSource(const std::stop_token& stop);
   Status CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
                        const std::string& identity) const;
-  Status DropStaleProtections();
+  Status KeepHistory(const std::stop_token& stop);
   void StartDeclaring(std::vector<Declaration> declarations);
 
   const InstanceOptions options_;

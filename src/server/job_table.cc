@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "server/instance.h"
 #include "sql/value/datetime.h"
 
 namespace tidemark::server {
@@ -135,6 +136,10 @@ constexpr std::array kFields{
     Field{"waiting_reason", kText,
           [](Job job) { return Text(FirstTrouble(job).error.ToString()); }},
     Field{"blocking_pid", kCount, BlockingPid},
+    Field{
+        "held_log_bytes", kCount,
+        [](Job job) { return job.activity.log_bytes ? Count(*job.activity.log_bytes) : Value(); }},
+    Field{"log_oldest", kTime, [](Job job) { return Time(job.activity.log_oldest); }},
 };
 
 sql::Values RowOf(const JobView& job) {
@@ -183,6 +188,39 @@ Result<std::vector<sql::Values>> WorkerListing::Rows(std::optional<int64_t> /*id
     for (const UnitId& unit : worker.running) running.emplace_back(unit.ToString());
     rows.push_back({Text(worker.id), Text(worker.address), Time(worker.started),
                     Value(std::move(jobs)), Value(std::move(running))});
+  }
+  return rows;
+}
+
+store::ResultColumns CaptureListing::Columns() const {
+  return {{"slot_name", kText},
+          {"publication", kText},
+          {"shard", kCount},
+          {"status", kText},
+          {"jobs", {Scalar::kInt8, true}},
+          {"log_bytes", kCount},
+          {"held_log_bytes", kCount},
+          {"held_by", kCount},
+          {"oldest_timestamp", {Scalar::kNumeric}},
+          {"oldest", kTime},
+          {"newest", kTime},
+          {"slot_lag_bytes", kCount},
+          {"error", kText}};
+}
+
+Result<std::vector<sql::Values>> CaptureListing::Rows(std::optional<int64_t> /*id*/) const {
+  std::vector<sql::Values> rows;
+  for (const CaptureView& capture : instance_.captures()) {
+    Value::Array jobs;
+    for (const int64_t id : capture.jobs) jobs.emplace_back(id);
+    rows.push_back({Text(capture.hold), Text(capture.publication), Count(capture.shard),
+                    Text(capture.Status()), Value(std::move(jobs)), Count(capture.log_bytes),
+                    Count(capture.held_bytes),
+                    capture.holder == 0 ? Value() : Value(capture.holder),
+                    capture.oldest.is_zero() ? Value() : Value(capture.oldest.ToString()),
+                    Time(capture.oldest), Time(capture.newest),
+                    capture.lag_bytes ? Count(*capture.lag_bytes) : Value(),
+                    Text(capture.trouble ? capture.trouble->ToString() : "")});
   }
   return rows;
 }

@@ -30,4 +30,18 @@ class WorkerListing final : public store::JobTable {
   Jobs& jobs_;
 };
 
+class Instance;
+
+// Gives the rows of SHOW CAPTURES. `instance` must outlive the listing.
+class CaptureListing final : public store::JobTable {
+ public:
+  explicit CaptureListing(Instance& instance) : instance_(instance) {}
+
+  store::ResultColumns Columns() const override;
+  Result<std::vector<sql::Values>> Rows(std::optional<int64_t> id) const override;
+
+ private:
+  Instance& instance_;
+};
+
 }  // namespace tidemark::server

@@ -49,7 +49,8 @@ store::Context Session::ContextIn(store::Transaction* transaction,
                                   const sql::Parameters& parameters, const std::stop_token& stop) {
   const auto setting = [this](std::string_view name) { return settings_.Get(name); };
   const Timestamp now = transaction != nullptr ? transaction->snapshot() : Timestamp::Now();
-  return {transaction, instance_.sql_memory(), {now, setting, parameters}, stop, &jobs_, &workers_};
+  return {transaction, instance_.sql_memory(), {now, setting, parameters}, stop, &jobs_, &workers_,
+          &captures_};
 }
 
 void Session::Tell(Client& client, const std::vector<std::string>& notices) const {

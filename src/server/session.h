@@ -31,7 +31,10 @@ class Session {
   enum class State : char { kIdle = 'I', kInTransaction = 'T', kFailed = 'E' };
 
   explicit Session(Instance& instance)
-      : instance_(instance), jobs_(instance.jobs()), workers_(instance.jobs()) {}
+      : instance_(instance),
+        jobs_(instance.jobs()),
+        workers_(instance.jobs()),
+        captures_(instance) {}
 
   State state() const { return state_; }
   bool is_idle() const { return state_ == State::kIdle && transaction_ == nullptr; }
@@ -80,6 +83,7 @@ class Session {
   Instance& instance_;
   const JobListing jobs_;
   const WorkerListing workers_;
+  const CaptureListing captures_;
   Settings settings_;
   State state_ = State::kIdle;
   std::unique_ptr<store::Transaction> transaction_;  // Null until a statement needs one.

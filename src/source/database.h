@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <set>
+#include "source/capture_view.h"
 #include "source/source.h"
 #include "source/table_status.h"
 #include "source/transaction.h"
@@ -25,18 +27,19 @@ struct SourceRequest {
   Targets targets;
   bool logs_warnings = false;
   TransactionSpace transaction_space;
-  SpillSpace backlog_space;
   ScanProgress* scan_progress = nullptr;
   TableStatus* table_status = nullptr;
   Timestamp not_before;   // A new feed's rows are later than this.
   SpillSpace scan_space;  // For the pieces of scans, from their reading until they are sent.
   ListRescans rescans;    // May be empty.
+  int64_t job_id = 0;     // Zero outside a server.
 };
 
 // The history that feeds keep their database from discarding, at one moment.
 struct Retention {
-  Timestamp now;                            // By the database's clock.
-  std::map<std::string, RetainedLog> logs;  // By the name of the hold.
+  Timestamp now;  // By the database's clock.
+  std::map<std::string, RetainedLog>
+      logs;  // By the hold's name, or for a part of one by the feed's id.
 };
 
 // Measures a database's retention again and again, and may keep a connection for that. For one
@@ -66,6 +69,29 @@ class SourceDatabase {
   // The name of the feed's hold: the object that keeps its history, such as a replication slot.
   // Empty if there is none that users can see.
   virtual std::string HoldOf(const SourceRequest& /*request*/) const { return ""; }
+  // Makes a saved feed known, so that its capture keeps what follows `checkpoint` even while the
+  // feed is stopped. `identity` is what Source::Connect has returned for it.
+  virtual Status Keep(const SourceRequest& /*request*/, const std::string& /*identity*/,
+                      const Checkpoint& /*checkpoint*/) {
+    return {};
+  }
+  // Starts the captures of the feeds that Keep has made known. If `feeds` is given, no feed with
+  // another id exists any more.
+  virtual Status StartCaptures(const std::set<std::string>* /*feeds*/,
+                               const std::stop_token& /*stop*/) {
+    return {};
+  }
+  // The captures of this shard alone. Waits for nothing.
+  virtual std::vector<CaptureView> ViewCaptures() const { return {}; }
+  std::vector<CaptureView> ViewAllCaptures() {
+    std::vector<CaptureView> views;
+    for (uint32_t shard = 0; shard < shards(); ++shard) {
+      for (CaptureView& view : Shard(shard).ViewCaptures())
+        views.emplace_back(std::move(view)).shard = shard;
+    }
+    return views;
+  }
+
   // The tables that the targets match now, to be compared with another shard's.
   virtual Result<SourceSchema> DescribeTables(const SourceRequest& /*request*/,
                                               const std::stop_token& /*stop*/) {

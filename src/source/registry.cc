@@ -14,7 +14,7 @@ namespace tidemark {
 
 constinit const SourceTraits kStoreTraits{
     .name = "the embedded store",
-    .options = "cursor mvcc_timestamp split_column_families",
+    .options = "mvcc_timestamp split_column_families",
     .hold_noun = "protected timestamp",
     .objects_noun = "protected timestamp",
     .can_repeat_snapshot = true,
@@ -57,7 +57,8 @@ std::unique_ptr<SourceDatabase> OpenSourceDatabase(const SourceAddress& address,
   const SourceKind& kind = *std::ranges::find_if(
       kSourceKinds, [&](const SourceKind& row) { return row.accepts(address); });
   std::unique_ptr<SourceDatabase> database = kind.open(address, kind.traits);
-  for (const std::string& shard : shards) database->AddShard(kind.open({shard}, kind.traits));
+  for (const std::string& shard : shards)
+    database->AddShard(kind.open({shard, nullptr, address.space, database->shards()}, kind.traits));
   return database;
 }
 

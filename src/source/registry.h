@@ -18,6 +18,8 @@ inline constexpr size_t kShardsMax = 256;
 struct SourceAddress {
   std::string text;               // SOURCE. It may hold a password.
   store::Store* store = nullptr;  // Must outlive the SourceDatabase.
+  CaptureSpace space;             // Needed only to run a feed, or to drop one.
+  uint32_t shard = 0;
 };
 
 // Chooses the kind of source by `address`. The further shards are of the same kind.

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "base/error.h"
 #include "base/span.h"
 #include "base/text.h"
@@ -28,6 +29,9 @@ inline constexpr const char* kRosterEntry = "roster";
 
 // This entry has the number of the last RescanRequest that the source has taken up.
 inline constexpr const char* kRescanEntry = "rescans";
+
+// A feed has this entry if its capture outlasts it.
+inline constexpr const char* kCaptureEntry = "capture";
 
 // Applies `changes` to `state`. An empty value removes its entry.
 inline void ApplyChanges(const SourceState& changes, SourceState& state) {
@@ -63,6 +67,8 @@ struct Progress {
   // and would come again after a checkpoint here.
   bool is_partial = false;
   bool is_background = false;  // See MessageBatch::is_background.
+  // The source loses nothing while it waits, so the event is not worth spilling to disk.
+  bool can_wait = false;
 };
 
 struct Event {
@@ -125,6 +131,10 @@ struct RetainedLog {
   // The part after the checkpoint. The rest waits for open transactions, and for the server's next
   // restart point.
   uint64_t unread_bytes = 0;
+  // These three are about the change log of the feed's capture.
+  std::optional<uint64_t> held_log_bytes;
+  Timestamp oldest;
+  std::optional<Error> warning;
 };
 
 // How far the running scan has come. Another thread reads it for display.

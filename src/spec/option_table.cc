@@ -206,8 +206,9 @@ constexpr std::array kOptions{
     OptionSpec{.name = "cursor",
                .value = Value::kRequired,
                .syntax = "TIMESTAMP",
-               .meaning = "Starts after this time, which may also be like '-10s'. Store only.",
-               .only_from = kStoreOnly,
+               .meaning =
+                   "Starts after this time, which may also be like '-10s'. On PostgreSQL, it "
+                   "reaches as far back as a server's change log has the tables.",
                .apply = SetTime<&SourceOptions::cursor, ParsePastTime>},
     OptionSpec{.name = "end_time",
                .value = Value::kRequired,

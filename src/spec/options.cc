@@ -68,11 +68,6 @@ Status CheckIsTaken(const OptionSpec& spec, const FeedEnds& ends) {
                  "remove it, or change the sink"};
   }
   if (spec.only_from.empty() || IsIn(Split(ends.source.options, ' '), name)) return {};
-  if (name == "cursor") {
-    return Error{fmt::format("cursor does not work on {}, which keeps no history from before a {}",
-                             ends.source.name, ends.source.hold_noun),
-                 "scan instead, or take over an existing slot with slot= and publication="};
-  }
   return Error{
       fmt::format("the option {} {}", name, spec.only_from),
       name == "mvcc_timestamp" ? "remove it; updated gives a change's commit time" : "remove it"};
@@ -83,6 +78,7 @@ Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
     return Error{"slot needs publication, since a slot cannot use one that is newer than itself",
                  "name the publication that the slot was read with"};
   }
+  if (options.source.cursor && !options.source.slot.empty()) return Conflict("cursor", "slot");
   if (options.source.on_gap == OnGap::kRescan && !options.source.slot.empty()) {
     return Error{"on_gap='rescan' replaces the feed's slot, and Tidemark drops only its own",
                  "remove on_gap; after a gap, create the feed again without slot"};

@@ -63,11 +63,12 @@ struct Series {
   std::string column;
 };
 
-// SHOW CHANGEFEED JOBS, or JOB with an id; or SHOW WORKERS.
+// SHOW CHANGEFEED JOBS, or JOB with an id; or SHOW WORKERS, or SHOW CAPTURES.
 struct JobListing {
   std::optional<Expr> id;
   std::string alias;
-  bool lists_workers = false;
+  enum class Of : uint8_t { kJobs, kWorkers, kCaptures };
+  Of of = Of::kJobs;
 };
 
 struct Ordering {

@@ -61,9 +61,9 @@ Result<Summary> RunRounds(const Request& request, Listener listener, bool& start
   if (report.BeginSecondRound()) TM_TRY(round());
   for (pg::Connection& source : sources) {
     if (source.is_tidemark()) continue;
-    TM_ASSIGN(const pg::Omissions omitted,
-              pg::FindOmissions(
-                  source, {.targets = spec.statement.targets, .options = spec.options.source}));
+    TM_ASSIGN(
+        const pg::Omissions omitted,
+        pg::FindOmissions(source, pg::Config::Of(spec.statement.targets, spec.options.source)));
     for (const Error& table : omitted.tables) report.Omission(table.cause);
     for (const Error& column : omitted.columns) report.summary().uncompared.insert(column.cause);
   }

@@ -75,8 +75,8 @@ Result<std::string> FromClause(pg::Connection& connection, const TableVersion& t
 Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSpec& spec) {
   TM_ASSIGN(auto tables, source.is_tidemark()
                              ? ListInStore(source, spec)
-                             : pg::DescribeTables(source, {.targets = spec.statement.targets,
-                                                           .options = spec.options.source}));
+                             : pg::DescribeTables(source, pg::Config::Of(spec.statement.targets,
+                                                                         spec.options.source)));
   for (const Target& target : spec.statement.targets.items) {
     const auto is_named = [&](const TableVersion& table) {
       return target.name.Matches(table.path, table.path.schema);

@@ -87,6 +87,8 @@ Json Summary(const JobView& job, const std::vector<HistoryPoint>& points) {
       {"waiting_tables", WaitingTables(job)},
       {"slot_name", OrNull(job.hold)},
       {"retained_wal_bytes", OrNull(activity.wal_bytes)},
+      {"held_log_bytes", OrNull(activity.log_bytes)},
+      {"log_oldest", Time(activity.log_oldest)},
       {"memory_bytes", activity.memory_bytes},
       {"disk_bytes", activity.disk_bytes},
       {"worker", OrNull(job.worker)},

@@ -167,6 +167,8 @@ void AddJobMetrics(Page& page, const std::vector<JobView>& jobs) {
       });
   page.Gauge("tidemark_job_retained_wal_bytes", "The log that its slot keeps")
       .ByJob(jobs, [](Each job) { return job.activity.wal_bytes; });
+  page.Gauge("tidemark_job_held_log_bytes", "What it holds of the change log")
+      .ByJob(jobs, [](Each job) { return job.activity.log_bytes; });
   page.Gauge("tidemark_job_scan_progress_ratio", "During a scan, the share that is done")
       .ByJob(jobs,
              [](Each job) { return job.activity.scan ? job.activity.scan->share() : Value(); });
@@ -180,13 +182,39 @@ void AddJobMetrics(Page& page, const std::vector<JobView>& jobs) {
   });
 }
 
+void AddCaptureMetrics(Page& page, const std::vector<CaptureView>& captures) {
+  using Each = const CaptureView&;
+  using Value = std::optional<double>;
+  const auto add = [&](const char* name, const char* help, auto read) {
+    page.Gauge(name, help);
+    for (const CaptureView& capture : captures) {
+      if (const Value value = read(capture)) page.Add(*value, {{"slot", capture.hold}});
+    }
+  };
+  add("tidemark_capture_running", "1 while the capture reads its slot, and its log has room",
+      [](Each capture) { return capture.Status() == "running" ? 1 : 0; });
+  add("tidemark_capture_log_bytes", "The size of its change log",
+      [](Each capture) { return capture.log_bytes; });
+  add("tidemark_capture_held_log_bytes", "The part that some feed has not checkpointed",
+      [](Each capture) { return capture.held_bytes; });
+  add("tidemark_capture_oldest_timestamp_seconds", "The oldest time that its log reaches",
+      [](Each capture) {
+        return capture.oldest.is_zero() ? Value()
+                                        : static_cast<double>(capture.oldest.wall_nanos) / 1e9;
+      });
+  add("tidemark_capture_slot_lag_bytes", "How far its slot is behind the end of the server's log",
+      [](Each capture) { return capture.lag_bytes; });
+}
+
 void AddProcessMetrics(Page& page, const Budgets& budgets, ProcessState process) {
   page.Gauge("tidemark_monitor_used_bytes", "What feeds hold of each budget");
   page.Add(budgets.memory().used_bytes(), {{"monitor", "memory"}});
   page.Add(budgets.disk().used_bytes(), {{"monitor", "disk"}});
-  page.Gauge("tidemark_monitor_limit_bytes", "--max-memory and --max-disk");
+  page.Add(budgets.log().used_bytes(), {{"monitor", "log"}});
+  page.Gauge("tidemark_monitor_limit_bytes", "--max-memory, --max-disk and --max-log");
   page.Add(budgets.memory().limit_bytes(), {{"monitor", "memory"}});
   page.Add(budgets.disk().limit_bytes(), {{"monitor", "disk"}});
+  page.Add(budgets.log().limit_bytes(), {{"monitor", "log"}});
   page.Gauge("tidemark_ready", "1 while /readyz succeeds").Add(process.is_ready);
   page.Gauge("tidemark_feeds_not_as_declared",
              "Feeds that were not as --feeds has them, at the start")
@@ -197,12 +225,13 @@ void AddProcessMetrics(Page& page, const Budgets& budgets, ProcessState process)
 }  // namespace
 
 std::string RenderMetrics(const Budgets& budgets, const std::vector<JobView>& jobs,
-                          ProcessState process) {
+                          const std::vector<CaptureView>& captures, ProcessState process) {
   Page page;
   const Scopes scopes = ScopesOf(budgets.meters(), jobs);
   AddCockroachMetrics(page, scopes);
   AddFlowMetrics(page, scopes);
   AddJobMetrics(page, jobs);
+  AddCaptureMetrics(page, captures);
   AddProcessMetrics(page, budgets, process);
   return page.Text();
 }

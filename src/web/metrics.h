@@ -15,6 +15,6 @@ struct ProcessState {
 
 // Returns all metrics in Prometheus's text format.
 std::string RenderMetrics(const Budgets& budgets, const std::vector<JobView>& jobs,
-                          ProcessState process);
+                          const std::vector<CaptureView>& captures, ProcessState process);
 
 }  // namespace tidemark::web

@@ -28,11 +28,12 @@ std::optional<Response> AnswerProbe(const Request& request, const Observed& obse
   if (request.path == "/readyz") return Readiness(observed.jobs());
   if (request.path != "/metrics") return std::nullopt;
   const auto jobs = observed.jobs();
-  return Response{200,
-                  RenderMetrics(observed.budgets, jobs.value_or(std::vector<JobView>()),
-                                {.is_ready = Readiness(jobs).status == 200,
-                                 .undeclared = observed.undeclared ? observed.undeclared() : 0}),
-                  "text/plain; version=0.0.4; charset=utf-8"};
+  return Response{
+      200,
+      RenderMetrics(observed.budgets, jobs.value_or(std::vector<JobView>()), observed.captures(),
+                    {.is_ready = Readiness(jobs).status == 200,
+                     .undeclared = observed.undeclared ? observed.undeclared() : 0}),
+      "text/plain; version=0.0.4; charset=utf-8"};
 }
 
 }  // namespace tidemark::web

@@ -14,6 +14,7 @@ struct Observed {
   const Budgets& budgets;
   // Lists the jobs that this process answers for, without waiting for another machine.
   std::function<Result<std::vector<JobView>>()> jobs;
+  std::function<std::vector<CaptureView>()> captures;
   // Counts the feeds that differ from their declarations in --feeds. The function may be empty.
   std::function<size_t()> undeclared;
 };

@@ -69,6 +69,7 @@ Site::Site(server::Instance& instance, Access access)
     : instance_(instance),
       access_(std::move(access)),
       observed_{instance.budgets(), [&instance] { return instance.OwnJobs(); },
+                [&instance] { return instance.captures(); },
                 [&instance] { return instance.undeclared(); }},
       history_(instance.jobs()) {}
 

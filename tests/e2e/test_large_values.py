@@ -103,15 +103,14 @@ def test_a_last_message_is_whole_though_the_backlog_is_too_long_for_a_proof(
     db15, tidemark, rows, is_scanned
 ):
     db15.sql(
-        "CREATE TABLE t (k int PRIMARY KEY, n int, body text) WITH (toast_tuple_target = 128)",
-        "ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
-        f"INSERT INTO t SELECT i, 0, repeat('b', 2100) FROM generate_series(1, {rows}) i",
+        """CREATE TABLE t (k int PRIMARY KEY, n int, pad text, body text)
+           WITH (toast_tuple_target = 128)""",
+        "ALTER TABLE t ALTER body SET STORAGE EXTERNAL, ALTER pad SET STORAGE PLAIN",
+        f"""INSERT INTO t SELECT i, 0, repeat('p', 10000000 / {rows}), repeat('b', 2100)
+            FROM generate_series(1, {rows}) i""",
     )
     resume = stopped_feed(db15, tidemark, "initial_scan='no'")
-    db15.sql(
-        "BEGIN; SAVEPOINT s; UPDATE t SET n = 1; COMMIT",
-        "INSERT INTO t SELECT -i, 0, repeat('b', 1000) FROM generate_series(1, 12000) i",
-    )
+    db15.sql("BEGIN; SAVEPOINT s; UPDATE t SET n = 1; COMMIT")
     feed = resume()
     messages = feed.catch_up(db15)
     assert "unavailable" in messages[0]

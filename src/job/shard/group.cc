@@ -82,6 +82,8 @@ void AddShards(JobView& view, ShardGroup& group, SourceDatabase& database) {
     view.shards.push_back({view.record, view.activity, view.worker});
     view.activity = {.retention_warning = view.activity.retention_warning,
                      .wal_bytes = view.activity.wal_bytes,
+                     .log_bytes = view.activity.log_bytes,
+                     .log_oldest = view.activity.log_oldest,
                      .owner_trouble = view.activity.owner_trouble};
     for (uint32_t shard = 0; shard < view.record->shards; ++shard) {
       if (shard > 0) view.shards.push_back(group.ViewOf(shard).value_or(ShardView()));

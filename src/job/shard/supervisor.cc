@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
+#include "base/backoff.h"
 #include "base/contained.h"
 #include "base/log.h"
-#include "job/backoff.h"
 #include "job/shard/admission.h"
 #include "job/shard/resolver.h"
 

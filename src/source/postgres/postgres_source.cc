@@ -8,52 +8,74 @@
 #include "base/log.h"
 #include "source/postgres/admin/retarget.h"
 #include "source/postgres/admin/slot.h"
+#include "source/postgres/capture/gap.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/sessions.h"
+#include "source/postgres/cursor.h"
+#include "source/postgres/opening.h"
 #include "source/postgres/scan/snapshot_scan.h"
 #include "source/postgres/stream/follower.h"
-#include "source/postgres/stream/gap.h"
-#include "source/postgres/stream/promotion.h"
-#include "source/postgres/stream/standbys.h"
 
 namespace tidemark::pg {
 namespace {
 
-using Mode = Connection::Mode;
+// Marks a feed as running, for as long as it lives.
+class Attendance {
+ public:
+  Attendance(const Seat& seat, const Config& config) : member_(seat.member) {
+    member_->Edit([&](Member::State& state) {
+      state.job_id = config.job_id;
+      state.is_attached = true;
+      state.heartbeat_interval = config.heartbeat_interval;
+      state.end_time = config.options.end_time;
+    });
+  }
+  Attendance(const Attendance&) = delete;
+  ~Attendance() {
+    member_->Edit([](Member::State& state) { state.is_attached = false; });
+  }
+
+ private:
+  const std::shared_ptr<Member> member_;
+};
 
 class PostgresSource final : public Source {
  public:
-  explicit PostgresSource(Config config) : config_(std::move(config)) {}
+  PostgresSource(Config config, Captures& captures)
+      : config_(std::move(config)), captures_(captures) {}
 
   Result<std::string> Connect(const std::stop_token& stop) override {
     TM_TRY(CheckSourceSyntax(config_.source));
-    TM_ASSIGN(Connection connection, config_.Connect(Mode::kSql, stop));
+    TM_TRY(captures_.Load());
+    config_.pool = config_.mark.empty() ? captures_.SharedPool()
+                                        : std::make_shared<Pool>(config_.source, config_.mark);
+    TM_ASSIGN(Connection connection, config_.pool->Connect(PoolUse::kQuery, stop));
     catalog_ = std::make_unique<Connection>(std::move(connection));
     // End the sessions of the feed's last owner: a frozen worker keeps the slot, and perhaps a
     // scan's snapshot and locks.
-    if (config_.options.needs.fencing) TM_TRY(catalog_->TerminateMarked(config_.own_name()));
-    TM_ASSIGN(const Rows identity, catalog_->Query(R"(
-        SELECT format('database %s of PostgreSQL system %s', oid, system_identifier)
-        FROM pg_database, pg_control_system() WHERE datname = current_database())"));
-    return identity.Text(0, 0);
+    if (!config_.mark.empty()) TM_TRY(catalog_->TerminateMarked(config_.mark));
+    TM_ASSIGN(identity_, ReadIdentity(*catalog_));
+    // The capture need not wait for the sink.
+    captures_.StartFor(config_.feed_id, identity_);
+    return identity_;
   }
 
   Result<std::vector<FeedTable>> Prepare(const Checkpoint& from,
                                          const std::stop_token& stop) override {
     catalog_->set_stop(stop);
     from_ = from;
-    from_.source_state.clear();
     promotions_.Load(from.source_state);
+    TM_TRY(captures_.Keep(config_, identity_, from));
+    captures_.Name(config_, !resumes());
     if (resumes()) {
-      if (catalog_->is_standby()) {
-        return Error{"SOURCE is a standby", "promote it, or name the primary in SOURCE too",
-                     Retry::kWithBackoff};
-      }
+      TM_TRY(RefuseStandby(*catalog_));
       TM_ASSIGN(described_, GetCatalog(from.source_state));
-      TM_ASSIGN(position_, GetPosition(from.source_state));
-      saved_ = from.source_state;
       TM_ASSIGN(const auto warnings, InspectSettings(*catalog_));
       Warn(warnings);
+    } else if (config_.options.cursor) {
+      const std::shared_ptr<Capture> capture = captures_.FindOpen(config_);
+      TM_ASSIGN(CursorStart start, StartAtCursor(capture.get(), *catalog_, config_));
+      described_ = std::move(start.catalog);
     } else {
       TM_TRY(PrepareNew());
     }
@@ -88,20 +110,20 @@ class PostgresSource final : public Source {
   Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,
                               const std::stop_token& stop) override {
     catalog_->set_stop(stop);
-    return pg::Retarget(*catalog_, config_, from, change);
+    TM_TRY(captures_.Keep(config_, identity_, from));
+    TM_TRY(TakeSeat());
+    return pg::Retarget(*catalog_, config_, from, change, seat_);
   }
 
   void Narrow() override {
-    if (!config_.owns_publication()) return;
-    const auto found = UnpublishOthers(*catalog_, config_.publication(), RelationsOf(described_));
-    if (found != false) described_.streams_only_own = false;
-    if (found || found.error().stopped()) return;
-    LogWarning(found.error().In("a dropped table stays published until the feed next starts"));
+    seat_.Claim(described_, InterestOf(config_, described_));
+    Tidy();
   }
 
   Status ClaimOutput(const std::string& output) override {
     output_ = output;
-    TM_ASSIGN(const auto rival, FindOtherWriter(*catalog_, config_.publication(), output));
+    TM_ASSIGN(auto rival, FindOtherWriter(*catalog_, config_.publication, output));
+    if (!rival) rival = captures_.FindOtherWriter(config_, output);
     if (!rival) return {};
     return Error{fmt::format("the feed with the slot {} writes to the same directory", *rival),
                  "give this one a directory of its own, or end that one with tidemark drop or "
@@ -119,38 +141,53 @@ class PostgresSource final : public Source {
   Span Watched() const override { return NodeSpan(); }
 
   Status Run(EventWriter& out, const std::stop_token& stop) override {
-    ChildStop running(stop);
+    catalog_->set_stop(stop);
+    if (!config_.streams()) return ScanOnly(out, stop);
+    TM_TRY(resumes() ? TakeSeat() : TakeNewSeat());
+    const ChildStop running(stop, seat_.moved);
     catalog_->set_stop(running.token());
-    Status status = config_.streams() ? Stream(out, running) : ScanOnly(out, running.token());
-    const std::optional<Error> heartbeat_failure =
-        heartbeat_ ? heartbeat_->failure() : std::nullopt;
-    heartbeat_.reset();
-    if (!status && status.error().stopped() && heartbeat_failure) return *heartbeat_failure;
-    if (!status && status.error().is_permanent()) LeaveTablesWritable(stop);
-    return status;
+    Status status = Stream(out);
+    if (status) return status;
+    Error& error = status.error();
+    if (error.kind == ErrorKind::kGap) error = GapError(error.cause, config_);
+    if (error.is_permanent()) LeaveTablesWritable(stop);
+    if (!error.stopped() || stop.stop_requested()) return status;
+    if (config_.is_durable)
+      return Error{"it has been moved", "", Retry::kWithBackoff, ErrorKind::kRecycle};
+    return Error{"this feed has fallen so far behind that the change log is full",
+                 "read it faster, or raise --max-log"};
   }
 
   void Release(const Checkpoint& saved) override {
-    if (const auto position = GetPosition(saved.source_state)) confirmation_.Raise(position->lsn);
+    const auto position = GetPosition(saved.source_state);
+    if (!position || seat_.member == nullptr) return;
+    seat_.member->Edit([&](Member::State& state) {
+      if (state.checkpoint && state.checkpoint->lsn <= position->lsn) state.checkpoint = *position;
+    });
+    seat_.capture->NoteProgress();
   }
 
   SourceState StateAtRest() override { return promotions_.StateAtRest(); }
 
   Status Drop(const std::stop_token& stop) override {
     catalog_->set_stop(stop);
-    if (config_.owns_slot()) {
-      TM_ASSIGN(const bool existed, DropSlot(*catalog_, config_.slot(), true));
-      if (existed && !config_.temporary) LogInfo("dropped the slot {}", config_.slot());
+    captures_.Name(config_, false);
+    TM_ASSIGN(const bool is_listed, captures_.Leave(config_, *catalog_));
+    if (is_listed) return {};
+    const CaptureNames own = config_.OwnNames();
+    if (config_.owns_slot) {
+      TM_ASSIGN(const bool existed, DropSlot(*catalog_, own.slot, true));
+      if (existed && !config_.temporary) LogInfo("dropped the slot {}", own.slot);
     } else if (config_.streams()) {
       LogWarning(
           "the slot {0} was taken over, so it stays, and keeps the server's log until you "
           "read it or run SELECT pg_drop_replication_slot('{0}');",
-          config_.slot());
+          own.slot);
     }
-    if (config_.owns_publication()) {
-      TM_ASSIGN(const bool existed, DropPublication(*catalog_, config_.publication()));
+    if (config_.owns_publication) {
+      TM_ASSIGN(const bool existed, DropPublication(*catalog_, own.publication));
       if (existed && !config_.temporary) {
-        LogInfo("dropped the publication {}", config_.publication());
+        LogInfo("dropped the publication {}", own.publication);
       }
     }
     return {};
@@ -159,6 +196,35 @@ class PostgresSource final : public Source {
  private:
   // A scan-only feed cannot account for what changed between two attempts, so it starts over.
   bool resumes() const { return !from_.start.is_zero() && config_.streams(); }
+
+  Status TakeSeat() {
+    TM_ASSIGN(seat_, captures_.Enter(config_, identity_));
+    config_.slot = seat_.capture->access().slot;
+    config_.publication = seat_.capture->access().publication;
+    return {};
+  }
+
+  // A capture whose publication is gone or altered can serve no new feed.
+  Status TakeNewSeat() {
+    TM_TRY(TakeSeat());
+    if (config_.options.cursor || !seat_.capture->has_begun()) return {};
+    TM_ASSIGN(const auto publication, ReadPublication(*catalog_, config_.publication));
+    const std::optional<Error> failure = seat_.capture->failure();
+    const bool is_sound = publication && publication->publishes_everything &&
+                          !(config_.owns_publication && publication->via_root) &&
+                          publication->with_stored_generated == described_.with_stored_generated;
+    if (is_sound && (!failure || failure->retry != Retry::kNever)) return {};
+    captures_.Close(*seat_.capture, config_.feed_id);
+    return TakeSeat();
+  }
+
+  void Tidy() {
+    if (!config_.owns_publication) return;
+    const auto found = seat_.capture->options().publication->Tidy(*catalog_);
+    if (found != false) described_.streams_only_own = false;
+    if (found || found.error().stopped()) return;
+    LogWarning(found.error().In("a dropped table stays published for now"));
+  }
 
   void TakeTables() {
     tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_),
@@ -171,12 +237,11 @@ class PostgresSource final : public Source {
   }
 
   // Unpublishes the tables that have lost their replica identity. The feed may have failed on such
-  // a table before the heartbeat's thread could unpublish it.
+  // a table before its capture could unpublish it.
   void LeaveTablesWritable(const std::stop_token& stop) const {
-    if (!config_.owns_publication()) return;
-    auto connection = Connection::Open(config_.source, Mode::kSql, stop);
-    const auto done =
-        connection ? UnpublishUnsafe(*connection, config_.publication()) : connection.error();
+    if (!config_.owns_publication) return;
+    Connection connection = config_.pool->Attach(PoolUse::kQuery, stop);
+    const auto done = UnpublishUnsafe(connection, config_.publication);
     if (!done) LogWarning(done.error().In("cannot check the published tables"));
   }
 
@@ -201,46 +266,53 @@ class PostgresSource final : public Source {
     TakeTables();
     // Read the tables' types first: behind a pooler, the scan may hold the only connection.
     for (const auto& [root, table] : tables_->catalog().tables) TM_TRY(tables_->Latest(root));
-    TM_ASSIGN(const auto scan, SnapshotScan::Open(config_, "", *tables_, stop));
+    TM_ASSIGN(const auto scan, SnapshotScan::Open(config_, *tables_, stop));
     TM_ASSIGN(const Timestamp now, scan->ServerTime());
     const Timestamp timestamp =
         std::max({now, from_.start.Next(), from_.frontier.Next(), config_.not_before.Next()});
     TM_TRY(out.Push({.progress = {.start = timestamp, .save_now = true}}, stop));
-    TM_TRY(scan->Run({{}, timestamp}, *catalog_, out, *config_.scan_progress));
+    TM_TRY(scan->Run({{}, timestamp}, out, *config_.scan_progress));
     return out.Push({.progress = {.resolved = {{NodeSpan(), timestamp}}}}, stop);
   }
 
-  Status Stream(EventWriter& out, ChildStop& running) {
-    const std::stop_token stop = running.token();
-    TM_ASSIGN(Connection replication, OpenReplication(config_, *catalog_));
+  Status Stream(EventWriter& out) {
+    const Attendance attendance(seat_, config_);
     TM_TRY(DropOrphanPublications(*catalog_));
-    std::unique_ptr<SnapshotScan> scan;
+    LogReader at_cursor;
+    std::optional<Connection> replication;
     if (resumes()) {
-      TM_TRY(Resume(replication, out));
+      TM_TRY(Rejoin());
+    } else if (config_.options.cursor) {
+      // Once the tables are claimed, the log cannot lose them.
+      seat_.Claim(described_, InterestOf(config_, described_));
+      TM_ASSIGN(CursorStart start, StartAtCursor(seat_.capture.get(), *catalog_, config_));
+      at_cursor = std::move(start.reader);
     } else {
-      TM_ASSIGN(scan, Create(replication, out));
+      TM_ASSIGN(replication, Publish());
     }
+    TM_TRY(RecordOutput());
+    TakeTables();
 
-    heartbeat_ =
-        std::make_unique<Heartbeat>(config_, promotions_, stop, [&running] { running.Stop(); });
-    TM_ASSIGN(Follower::Start start, FollowerStart());
-    // The stream is opened before the first scan, and left unread, so that the slot is not idle.
-    LogStream stream(config_, *catalog_, confirmation_);
-    TM_TRY(stream.Start(std::move(replication), position_.lsn));
-    if (scan != nullptr) {
-      TM_ASSIGN(start.finished,
-                scan->Run({position_.lsn, from_.start}, *catalog_, out, *config_.scan_progress));
-      TM_TRY(Save({}, out));
-      heartbeat_->Hasten();
+    Opening opening({config_, *catalog_, seat_, *tables_, promotions_, out});
+    if (resumes()) {
+      RescanUnfetched();
+      TM_TRY(opening.Resume(from_));
+    } else {
+      TM_TRY(at_cursor ? opening.CreateAtCursor(std::move(at_cursor))
+                       : opening.Create(std::move(replication)));
     }
-    return Follower({config_, *catalog_, *tables_, stream, *heartbeat_, promotions_, out},
+    TM_ASSIGN(Follower::Start start, FollowerStart(opening));
+    if (!resumes()) {
+      TM_ASSIGN(start.finished, opening.ScanFirst());
+    }
+    return Follower({config_, *catalog_, *tables_, seat_, opening.log(), promotions_, out},
                     std::move(start))
         .Run();
   }
 
-  Result<Follower::Start> FollowerStart() {
-    const SourceState saved = std::exchange(saved_, {});
-    Follower::Start start{from_.start, position_, OwedKeys(saved)};
+  Result<Follower::Start> FollowerStart(const Opening& opening) {
+    const SourceState saved = std::exchange(from_.source_state, {});
+    Follower::Start start{opening.start(), opening.position(), opening.seen(), OwedKeys(saved)};
     TM_ASSIGN(start.places, GetScanPlaces(saved));
     start.last_rescan = LastRescanIn(saved);
     start.finished = from_.ahead;
@@ -252,151 +324,82 @@ class PostgresSource final : public Source {
     return start;
   }
 
-  Status Resume(Connection& replication, EventWriter& out) {
-    TM_ASSIGN(const Standbys standbys, ReadStandbys(*catalog_, config_.slot()));
-    if (standbys.conflict) return *standbys.conflict;
-    Narrow();
-    TM_TRY(RecordOutput());
-    TakeTables();
-    tables_->EditHeader();  // Narrow may have changed the head, so have it saved.
-    // Release 0.1.0 fetched no omitted value during a scan, so its finished pieces do not count.
-    if (!TracksUnseen(saved_) && config_.options.unchanged_values == UnchangedValues::kOmit) {
-      for (const Oid leaf : tables_->LeavesToScan()) {
-        auto& leaves = tables_->Edit(tables_->Find(leaf)->root()).leaves;
-        std::ranges::find(leaves, leaf, &WatchedLeaf::oid)->scan =
-            ++tables_->EditHeader().last_scan;
-      }
-    }
-    TM_ASSIGN(auto gap, FindGap(*catalog_, config_, position_));
-    TM_ASSIGN(const auto promotion, WatchPromotions(replication));
-    if (!gap) gap = promotion;
-    if (const std::string& cause = tables_->catalog().undecodable; !gap && !cause.empty())
-      gap = cause;
-    promotions_.Note(standbys);
-    TM_TRY(gap ? StartOver(*gap, replication, out) : Save({}, out));
-    confirmation_.Raise(position_.lsn);
+  Status Rejoin() {
+    seat_.Claim(described_, InterestOf(config_, described_));
+    // Other feeds' tables are no reason to wait.
+    if (seat_.capture->options().publication->feed_count() == 1) Tidy();
+    TM_ASSIGN(const Position checkpoint, GetPosition(from_.source_state));
+    seat_.member->Edit([&](Member::State& state) {
+      state.checkpoint = checkpoint;
+      state.streams_only_own = described_.streams_only_own;
+    });
     return {};
   }
 
-  // Returns the gap that a promotion may have left. There can be none with atomic delivery, where
-  // no consumer has a row past the last checkpoint, or for a temporary feed, which never resumes.
-  Result<std::optional<std::string>> WatchPromotions(Connection& replication) {
-    if (config_.options.needs.atomic_delivery || config_.temporary)
-      return std::optional<std::string>();
-    return promotions_.Start(replication);
+  // Release 0.1.0 fetched no omitted value during a scan, so its finished pieces do not count.
+  void RescanUnfetched() {
+    if (TracksUnseen(from_.source_state) ||
+        config_.options.unchanged_values != UnchangedValues::kOmit) {
+      return;
+    }
+    for (const Oid leaf : tables_->LeavesToScan()) {
+      auto& leaves = tables_->Edit(tables_->Find(leaf)->root()).leaves;
+      std::ranges::find(leaves, leaf, &WatchedLeaf::oid)->scan = ++tables_->EditHeader().last_scan;
+    }
   }
 
   Status RecordOutput() {
-    if (output_.empty() || !config_.owns_publication()) return {};
-    return NoteOutput(*catalog_, config_.publication(), output_);
+    if (output_.empty() || !config_.owns_publication) return {};
+    TM_ASSIGN(const auto outputs, captures_.NoteOutput(config_, output_));
+    return NoteOutputs(*catalog_, config_.publication, outputs);
   }
 
-  // After a crash in this function, the new slot does not fit the old checkpoint, so the next
-  // attempt finds a gap again.
-  Status StartOver(const std::string& gap, Connection& replication, EventWriter& out) {
-    if (config_.options.on_gap == OnGap::kFail) return GapError(gap, config_);
-    // Do not evict the slot's reader, which may be a newer copy of this feed.
-    TM_TRY(DropSlot(*catalog_, config_.slot(), false));
-    LogWarning("{}, so each table starts over", gap);
-    TM_ASSIGN(const NewSlot slot, CreateSlot(replication, *catalog_, config_.slot(), false));
-    TM_ASSIGN(const Timestamp now, replication.ServerTime());
-    position_ = {slot.consistent_point, std::max(now, position_.clock.Next().Next())};
-    tables_->EditHeader().pending.reset();
-    tables_->EditHeader().undecodable.clear();
-    for (const auto& [root, known] : tables_->catalog().tables) {
-      tables_->Edit(root).Apply(TableEvent::kGapReached);
+  // Publishes a new feed's tables. A new publication is created before its slot, which cannot read
+  // changes from before the publication existed. Returns the connection for a temporary slot.
+  Result<std::optional<Connection>> Publish() {
+    seat_.Claim(described_, InterestOf(config_, described_));
+    seat_.member->Edit([&](Member::State& state) {
+      state.checkpoint.reset();
+      state.streams_only_own = described_.streams_only_own;
+    });
+    std::optional<Connection> replication;
+    if (!seat_.capture->has_begun()) {
+      TM_ASSIGN(replication, OpenReplication(config_, *catalog_));
+      if (config_.temporary && config_.owns_publication)
+        TM_TRY(HoldTailPublication(*replication, config_.publication));
+      // An attempt that died before its first checkpoint may have left a slot or a publication. It
+      // has sent nothing, so both are replaced.
+      if (config_.owns_publication) TM_TRY(seat_.capture->options().publication->Create(*catalog_));
     }
-    Progress progress;
-    PutPosition(position_, progress.state);
-    return Save(std::move(progress), out);
-  }
-
-  // Creates the feed at the server. Returns the initial scan, if that can use the new slot's
-  // snapshot.
-  Result<std::unique_ptr<SnapshotScan>> Create(Connection& replication, EventWriter& out) {
-    TM_TRY(WatchPromotions(replication));
-    TM_TRY(SetUpPublication(replication));
-    TakeTables();
-    std::unique_ptr<SnapshotScan> scan;
-    if (config_.owns_slot()) {
-      TM_ASSIGN(const NewSlot slot,
-                CreateSlot(replication, *catalog_, config_.slot(), config_.temporary));
-      if (!tables_->LeavesToScan().empty()) {
-        TM_ASSIGN(scan, SnapshotScan::Open(config_, slot.snapshot, *tables_, catalog_->stop()));
-      }
-      // Ask on the replication connection, since a command there also ends the snapshot's export,
-      // which holds back vacuum.
-      TM_ASSIGN(from_.start, replication.ServerTime());
-      position_.lsn = slot.consistent_point;
-    } else {
-      TM_ASSIGN(from_.start, OldestCommitTime(*catalog_, config_.slot(), config_.publication()));
-      TM_ASSIGN(const auto slot, ReadSlot(*catalog_, config_.slot()));
-      position_.lsn = slot.value_or(SlotInfo{}).confirmed;
-    }
-    position_.clock = from_.start = std::max(from_.start, config_.not_before.Next());
-    if (scan != nullptr && config_.options.end_time && *config_.options.end_time <= from_.start) {
-      return Error{"end_time has passed while the feed was being created", "choose a later one"};
-    }
-    TM_ASSIGN(const Standbys standbys, ReadStandbys(*catalog_, config_.slot()));
-    promotions_.Note(standbys);
-    Progress created{.start = from_.start};
-    PutUnseen(kAllXids, created.state);
-    PutPosition(position_, created.state);
-    tables_->PutChanges(created.state, true);
-    TM_TRY(Save(std::move(created), out));
-    return scan;
-  }
-
-  // The publication is created before the slot, which cannot read changes from before the
-  // publication existed.
-  Status SetUpPublication(Connection& replication) {
-    const std::string name = config_.publication();
-    // An attempt that died before its first checkpoint may have left a slot or a publication. It
-    // has sent nothing, so both can be dropped.
-    if (config_.owns_slot()) TM_TRY(DropSlot(*catalog_, config_.slot(), true));
-    if (config_.owns_publication()) {
-      TM_TRY(DropPublication(*catalog_, name));
-      if (config_.temporary) TM_TRY(HoldTailPublication(replication, name));
-      TM_TRY(CreatePublication(*catalog_, name));
-      TM_TRY(RecordOutput());
-    }
-    TM_ASSIGN(const auto publication, ReadPublication(*catalog_, name));
+    TM_ASSIGN(const auto publication, ReadPublication(*catalog_, config_.publication));
     if (publication) described_.publication = publication->edition;
     std::vector<WatchedTable*> tables;
     for (auto& [root, table] : described_.tables) tables.push_back(&table);
-    Status published = PublishTables(*catalog_, config_, tables);
-    if (!published && config_.owns_publication()) (void)DropPublication(*catalog_, name);
-    return published;
+    TM_TRY(PublishTables(*catalog_, config_, tables));
+    TM_ASSIGN(described_.described_at, ReadInsertPosition(*catalog_));
+    if (!config_.temporary) replication.reset();
+    return replication;
   }
 
-  Status Save(Progress progress, EventWriter& out) {
-    tables_->PutChanges(progress.state);
-    promotions_.PutChanges(progress.state);
-    progress.save_now = true;
-    return out.Push({.progress = std::move(progress)}, catalog_->stop());
-  }
-
-  Config config_;  // Does not change once Run has begun.
+  Config config_;  // Does not change once the feed has its seat.
+  Captures& captures_;
+  std::string identity_;
   std::string output_;
-
-  Confirmation confirmation_;
   PromotionWatch promotions_;
   std::unique_ptr<Connection> catalog_;
 
   // Set by Prepare.
   Checkpoint from_;
-  Position position_;
-  SourceState saved_;      // Run takes the state of the scans from this.
   FeedCatalog described_;  // Run moves this into `tables_`.
 
+  Seat seat_;                         // Outlasts Run, so that the last checkpoint is confirmed.
   std::unique_ptr<TableSet> tables_;  // Outlasts Run, since rows point to its versions.
-  std::unique_ptr<Heartbeat> heartbeat_;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> MakeSource(Config config) {
-  return std::make_unique<PostgresSource>(std::move(config));
+std::unique_ptr<Source> MakeSource(Config config, Captures& captures) {
+  return std::make_unique<PostgresSource>(std::move(config), captures);
 }
 
 }  // namespace tidemark::pg

@@ -5,28 +5,15 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "base/stored_json.h"
 #include "base/text.h"
 #include "pg/types.h"
-
-// The stored format: a record that a feed has thousands of is a list of its fields in this order,
-// and any other is an object with their names.
-// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a type.
-#define TM_JSON_LIST(Record, ...)                                                        \
-  void to_json(nlohmann::json& json, const Record& it) { json = std::tie(__VA_ARGS__); } \
-  void from_json(const nlohmann::json& json, Record& it) {                               \
-    size_t place = 0;                                                                    \
-    std::apply([&](auto&... field) { (json.at(place++).get_to(field), ...); },           \
-               std::tie(__VA_ARGS__));                                                   \
-  }
-// NOLINTEND(bugprone-macro-parentheses)
+#include "source/postgres/stored_forms.h"
 
 namespace tidemark {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, kind, delimiter, members, field_names, modifier, name,
-                                   built_in_name, built_in_oid, is_enum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SchemaChange, alters_rows, alters_columns)
-TM_JSON_LIST(TablePath, it.database, it.schema, it.name)
 
 void to_json(nlohmann::json& json, const Column& column) {
   json = std::tie(column.id, column.name, column.type_oid, column.type_modifier);
@@ -42,9 +29,6 @@ void from_json(const nlohmann::json& json, Column& column) {
 TM_JSON_LIST(TableVersion, it.table_id, it.version, it.topic, it.columns, it.key, it.path)
 
 namespace pg {
-
-TM_JSON_LIST(Attribute, it.id, it.name, it.type_oid, it.type_modifier, it.xmin)
-TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped, it.key_constraint)
 
 // A TableLife is stored as booleans: the results of OwesScan, IsNew and its other predicates.
 void to_json(nlohmann::json& json, const WatchedLeaf& leaf) {
@@ -92,17 +76,18 @@ void from_json(const nlohmann::json& json, WatchedTable& table) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AlteredTable, live, change, rewrites_key, restarts,
                                                 lost)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogChanges, marker, left, altered, joined, types)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)
 TM_JSON_LIST(ScanPlace, it.leaf, it.filenode, it.scan, it.block)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rescan, root, condition, is_owed, sweeps, swept, place)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FeedCatalog, with_stored_generated, publication,
                                                 names, types, last_version, last_scan, ended_by,
-                                                streams_only_own, undecodable)
+                                                streams_only_own, undecodable, described_at,
+                                                judged_at)
 
 namespace {
 
 // The position's entry sorts before the others, since it changes most often.
 constexpr const char* kPositionEntry = "0/position";
+constexpr const char* kSeenEntry = "0/position/seen";
 constexpr const char* kUnseenEntry = "0/position/unseen";
 constexpr const char* kRescanStateEntry = "0/scan/again/";  // The rescan's number follows.
 constexpr const char* kScanPlaceEntry = "0/scan/leaf/";     // The leaf's OID follows.
@@ -204,6 +189,30 @@ bool MayBeUnseen(const SourceState& state, uint32_t xid) {
 }
 
 bool TracksUnseen(const SourceState& state) { return state.contains(kUnseenEntry); }
+
+void PutSeenByScan(const std::optional<SeenByScan>& seen, SourceState& state) {
+  state[kSeenEntry] =
+      seen ? nlohmann::json(std::tie(seen->until, seen->snapshot.past, seen->snapshot.open)).dump()
+           : "";
+}
+
+Result<std::optional<SeenByScan>> GetSeenByScan(const SourceState& state) {
+  using Fields = std::tuple<Lsn, uint32_t, std::vector<uint32_t>>;
+  if (!state.contains(kSeenEntry)) return std::nullopt;
+  TM_ASSIGN(Fields fields, Parse<Fields>(kSeenEntry, Entry(state, kSeenEntry)));
+  return SeenByScan{{std::get<1>(fields), std::move(std::get<2>(fields))}, std::get<0>(fields)};
+}
+
+void PutCaptureNames(const CaptureNames& names, SourceState& state) {
+  state[kCaptureEntry] = names.slot + " " + names.publication;
+}
+
+std::optional<CaptureNames> GetCaptureNames(const SourceState& state) {
+  const std::string_view entry = Entry(state, kCaptureEntry);
+  const size_t space = entry.find(' ');
+  if (space == std::string_view::npos) return std::nullopt;
+  return CaptureNames{std::string(entry.substr(0, space)), std::string(entry.substr(space + 1))};
+}
 
 Result<FeedCatalog> GetCatalog(const SourceState& state) {
   TM_ASSIGN(FeedCatalog catalog, Parse<FeedCatalog>(kHeadEntry, Entry(state, kHeadEntry)));

@@ -13,6 +13,7 @@
 #include "source/postgres/admin/publication.h"
 #include "source/postgres/catalog/queries.h"
 #include "source/postgres/lsn.h"
+#include "source/snapshot.h"
 #include "source/source.h"
 #include "source/table_life.h"
 
@@ -134,7 +135,11 @@ struct FeedCatalog {
   // The stream holds no changes of tables that have left, so a relation that is new to the feed is
   // a partition of one of its tables.
   bool streams_only_own = false;
-  std::string undecodable;  // Why the server cannot stream past the checkpoint.
+  std::string undecodable;  // The gap that keeps the feed from going past the checkpoint.
+  // The end of the server's log when some of the tables were last read from the catalog itself. A
+  // look that began earlier may not know of them.
+  Lsn described_at;
+  Lsn judged_at;  // Look::ended of the last look that has changed anything here.
   TypeFacts types;
   uint32_t last_version = 0;  // The highest version of any table that has left.
   uint32_t last_scan = 0;
@@ -169,6 +174,18 @@ void PutUnseen(const UnseenRange& range, SourceState& state);
 bool MayBeUnseen(const SourceState& state, uint32_t xid);
 // False for a checkpoint of release 0.1.0, which owed no keys either.
 bool TracksUnseen(const SourceState& state);
+
+// A first scan's snapshot is taken a moment after the feed's start. The transactions that it sees
+// are in the scan, so the feed passes them by in the stream.
+struct SeenByScan {
+  Snapshot snapshot;
+  Lsn until;  // None of them ends after this.
+};
+void PutSeenByScan(const std::optional<SeenByScan>& seen, SourceState& state);
+Result<std::optional<SeenByScan>> GetSeenByScan(const SourceState& state);
+
+void PutCaptureNames(const CaptureNames& names, SourceState& state);
+std::optional<CaptureNames> GetCaptureNames(const SourceState& state);
 
 // The stream's span, which contains the spans of all scans.
 inline Span NodeSpan() { return {"0/", "00"}; }

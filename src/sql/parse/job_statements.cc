@@ -26,18 +26,19 @@ Result<ast::Expr> IdOf(Tokens rest, std::string_view form) {
 bool IsJobListing(Tokens tokens) {
   return tokens.size() > 1 && tokens[0].Is("show") &&
          (tokens[1].Is("changefeed") || tokens[1].Is("jobs") || tokens[1].Is("job") ||
-          tokens[1].Is("workers"));
+          tokens[1].Is("workers") || tokens[1].Is("captures"));
 }
 
 Result<ast::JobListing> ParseJobListing(Tokens tokens) {
-  if (tokens.size() == 2 && tokens[1].Is("workers")) return ast::JobListing{.lists_workers = true};
+  using Of = ast::JobListing::Of;
+  if (tokens.size() == 2 && tokens[1].Is("workers")) return ast::JobListing{.of = Of::kWorkers};
+  if (tokens.size() == 2 && tokens[1].Is("captures")) return ast::JobListing{.of = Of::kCaptures};
   const Tokens rest = tokens.subspan(tokens[1].Is("changefeed") ? 2 : 1);
   if (rest.size() == 1 && rest[0].Is("jobs")) return ast::JobListing();
   if (rest.empty() || !rest[0].Is("job")) {
     return SqlError(sqlstate::kSyntaxError, "this is no form of SHOW",
-                    "write SHOW CHANGEFEED JOBS, SHOW CHANGEFEED JOB id, SHOW WORKERS, or SELECT "
-                    "... FROM [SHOW "
-                    "CHANGEFEED JOBS] WHERE ...");
+                    "write SHOW CHANGEFEED JOBS, SHOW CHANGEFEED JOB id, SHOW CAPTURES, "
+                    "SHOW WORKERS, or SELECT ... FROM [SHOW CHANGEFEED JOBS] WHERE ...");
   }
   TM_ASSIGN(ast::Expr id, IdOf(rest.subspan(1), "SHOW CHANGEFEED JOB id"));
   return ast::JobListing{std::move(id)};

@@ -199,7 +199,8 @@ class FromJobs final : public FromComputed {
   using FromComputed::FromComputed;
 
   Status Open(const sql::ast::JobListing& listing, Context& context) {
-    table_ = listing.lists_workers ? context.workers : context.jobs;
+    table_ = std::array{context.jobs, context.workers, context.captures}.at(
+        static_cast<size_t>(listing.of));
     for (const auto& [name, type] : table_->Columns()) AddColumn({listing.alias, name, type});
     if (!listing.id) return {};
     TM_ASSIGN(id_, BindJobId(*listing.id, context));

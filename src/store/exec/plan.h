@@ -23,7 +23,7 @@ struct ResultColumn {
 using ResultColumns = std::vector<ResultColumn>;
 using RowSink = std::function<Status(std::span<const sql::Value> row)>;
 
-// The server's jobs, or its workers, which a SELECT can read like a table.
+// The server's jobs, workers or captures, which a SELECT can read like a table.
 class JobTable {
  public:
   virtual ~JobTable() = default;
@@ -40,6 +40,7 @@ struct Context {
   std::stop_token stop;
   const JobTable* jobs = nullptr;
   const JobTable* workers = nullptr;
+  const JobTable* captures = nullptr;
   std::vector<std::string> notices;
 };
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "job/backoff.h"
+#include "base/backoff.h"
 #include "support/results.h"
 
 namespace tidemark {

@@ -1,4 +1,4 @@
-#include "source/postgres/stream/clock.h"
+#include "source/postgres/capture/clock.h"
 #include "source/postgres/stream/pgoutput.h"
 #include "support/property.h"
 #include "support/results.h"

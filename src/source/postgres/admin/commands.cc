@@ -6,11 +6,11 @@
 #include "source/postgres/admin/guard.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
+#include "source/postgres/capture/bulk_reader.h"
+#include "source/postgres/capture/gap.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/table_rules.h"
 #include "source/postgres/catalog/table_set.h"
-#include "source/postgres/stream/bulk_reader.h"
-#include "source/postgres/stream/gap.h"
 
 namespace tidemark::pg {
 namespace {
@@ -52,7 +52,7 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   if (inspection.lacks_rights) return inspection.findings;
   omissions.insert(omissions.end(), inspection.skipped.begin(), inspection.skipped.end());
   // Only opening a replication connection shows whether pg_hba.conf and a pooler allow one.
-  if (config.streams() && (problems.empty() || connection.is_pooled())) {
+  if (config.streams() && !config.joins_capture && (problems.empty() || connection.is_pooled())) {
     if (const auto opened = OpenReplication(config, connection); !opened) {
       problems.push_back(opened.error());
     }
@@ -61,7 +61,7 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
     TM_ASSIGN(const auto obstacle, BulkReader::FindObstacle(connection));
     if (obstacle) warnings.push_back(*obstacle);
   }
-  if (config.owns_publication()) {
+  if (config.owns_publication) {
     TM_ASSIGN(const auto advice, SuggestGuard(connection));
     if (advice) hints.push_back(*advice);
   }

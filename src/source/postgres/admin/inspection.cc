@@ -6,11 +6,12 @@
 #include <array>
 #include <set>
 
+#include <iterator>
 #include "source/postgres/admin/rights.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
+#include "source/postgres/capture/standbys.h"
 #include "source/postgres/catalog/table_rules.h"
-#include "source/postgres/stream/standbys.h"
 
 namespace tidemark::pg {
 namespace {
@@ -32,7 +33,7 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
                WHERE managed.rolname = 'rds_replication' AND pg_has_role(managed.oid, 'USAGE')),
              has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database())
       FROM pg_roles WHERE rolname = current_user)",
-                                                {config.slot()}));
+                                                {config.slot}));
   auto& [problems, warnings, omissions, hints] = inspection.findings;
   if (server.View(0, 0) != "logical") {
     problems.push_back({fmt::format("wal_level is {}, and a feed needs logical", server.View(0, 0)),
@@ -44,7 +45,7 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
   }
   for (const auto& [free, setting] : {std::pair(server.Int(0, 2), "max_replication_slots"),
                                       std::pair(server.Int(0, 3), "max_wal_senders")}) {
-    if (free >= 1) continue;
+    if (free >= 1 || config.joins_capture) continue;
     problems.push_back(
         {fmt::format("{} leaves room for 0, and a feed needs one", setting),
          fmt::format("raise {} and restart PostgreSQL, or drop an unused feed", setting)});
@@ -53,14 +54,14 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
     problems.push_back({fmt::format("{} has no replication rights", inspection.role),
                         fmt::format("ALTER ROLE {} REPLICATION;", inspection.role)});
   }
-  if (config.owns_publication() && !server.Bool(0, 5)) {
+  if (config.owns_publication && !config.joins_capture && !server.Bool(0, 5)) {
     problems.push_back(
         {fmt::format("{} may not create a publication in this database", inspection.role),
          fmt::format(
              "GRANT CREATE ON DATABASE {} TO {}; or name a ready-made one with publication=",
              server.View(0, 6), inspection.role)});
   }
-  TM_ASSIGN(const Standbys standbys, ReadStandbys(connection, config.slot()));
+  TM_ASSIGN(const Standbys standbys, ReadStandbys(connection, config.slot));
   if (standbys.conflict) problems.push_back(*standbys.conflict);
   TM_ASSIGN(const auto settings, InspectSettings(connection));
   warnings.insert(warnings.end(), settings.begin(), settings.end());
@@ -144,8 +145,8 @@ Status FindTargets(Connection& connection, const Config& config, Inspection& ins
 Result<bool> InspectPublication(Connection& connection, const Config& config,
                                 Inspection& inspection) {
   std::vector<Error>& problems = inspection.findings.problems;
-  const std::string name = QuoteName(config.publication());
-  TM_ASSIGN(const auto publication, ReadPublication(connection, config.publication()));
+  const std::string name = QuoteName(config.publication);
+  TM_ASSIGN(const auto publication, ReadPublication(connection, config.publication));
   if (!publication) {
     problems.push_back(
         {fmt::format("the publication {} does not exist", name),
@@ -206,8 +207,9 @@ Status InspectTargets(Connection& connection, const Config& config, Inspection& 
   }
   std::set<Oid> watched;
   for (const TableTree& tree : inspection.trees) watched.insert(tree.root.oid);
-  TM_ASSIGN(const auto inheritors, FindUnwatchedInheritors(connection, config.targets, watched));
-  inspection.skipped.insert(inspection.skipped.end(), inheritors.begin(), inheritors.end());
+  TM_ASSIGN(const auto inheritors, ReadInheritors(connection, {watched.begin(), watched.end()}));
+  std::ranges::move(FindUnwatched(inheritors, config.targets, watched),
+                    std::back_inserter(inspection.skipped));
   if (config.targets.has_pattern() && inspection.trees.empty()) {
     inspection.findings.omissions.push_back(
         {"no table matches the targets yet", "a pattern with no schema is for public alone"});
@@ -216,20 +218,20 @@ Status InspectTargets(Connection& connection, const Config& config, Inspection& 
 }
 
 Status InspectSlot(Connection& connection, const Config& config, std::vector<Error>& problems) {
-  TM_ASSIGN(const auto slot, ReadSlot(connection, config.slot()));
+  TM_ASSIGN(const auto slot, ReadSlot(connection, config.slot));
   TM_ASSIGN(const SlotOwners owners, ReadSlotOwners(connection));
-  if (owners.contains(config.slot())) {
-    problems.push_back(SlotIsHeld(config.slot(), owners.at(config.slot())));
+  if (owners.contains(config.slot)) {
+    problems.push_back(SlotIsHeld(config.slot, owners.at(config.slot)));
   } else if (!slot || !slot->is_pgoutput_here || slot->lost) {
-    problems.push_back({fmt::format("this database has no usable pgoutput slot {}", config.slot()),
+    problems.push_back({fmt::format("this database has no usable pgoutput slot {}", config.slot),
                         "look in pg_replication_slots, or leave the option out to get a new slot"});
   } else if (slot->is_two_phase) {
     problems.push_back(
-        {fmt::format("the slot {} sends prepared transactions before they commit", config.slot()),
+        {fmt::format("the slot {} sends prepared transactions before they commit", config.slot),
          "leave the option out to get a new slot"});
   } else if (slot->active_pid != 0) {
-    problems.push_back({fmt::format("the slot {} is in use by the server's process {}",
-                                    config.slot(), slot->active_pid),
+    problems.push_back({fmt::format("the slot {} is in use by the server's process {}", config.slot,
+                                    slot->active_pid),
                         "stop the program that reads it"});
   }
   return {};
@@ -273,24 +275,15 @@ Result<std::vector<Error>> InspectSettings(Connection& connection) {
   return warnings;
 }
 
-Result<std::vector<Error>> FindUnwatchedInheritors(Connection& connection, const Targets& targets,
-                                                   const std::set<Oid>& watched) {
-  TM_ASSIGN(const Rows inheritors, connection.Query(R"(
-      SELECT c.oid, inhparent, current_database(), nspname, relname, c.oid::regclass,
-             inhparent::regclass
-      FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = relnamespace
-      WHERE NOT relispartition AND relpersistence <> 't' ORDER BY c.oid)"));
+std::vector<Error> FindUnwatched(const std::vector<Inheritor>& inheritors, const Targets& targets,
+                                 const std::set<Oid>& watched) {
   const Targets unnarrowed{targets.items};
   std::vector<Error> unwatched;
-  for (int row = 0; row < inheritors.size(); ++row) {
-    const TablePath path{inheritors.Text(row, 2), inheritors.Text(row, 3), inheritors.Text(row, 4)};
+  for (const Inheritor& inheritor : inheritors) {
     // An inheritor that a pattern matches is watched, excluded on purpose, or reported as skipped.
-    if (watched.contains(inheritors.Id(row, 0)) || !watched.contains(inheritors.Id(row, 1)) ||
-        unnarrowed.MatchesPattern(path)) {
-      continue;
-    }
+    if (watched.contains(inheritor.oid) || unnarrowed.MatchesPattern(inheritor.path)) continue;
     unwatched.push_back({fmt::format("{} inherits from {}, and its rows are not in the feed",
-                                     inheritors.Text(row, 5), inheritors.Text(row, 6)),
+                                     inheritor.sql_name, inheritor.parent_sql_name),
                          "name it too, if you want them"});
   }
   return unwatched;
@@ -313,9 +306,10 @@ Result<Inspection> InspectNewFeed(Connection& connection, const Config& config) 
   std::vector<Error>& problems = inspection.findings.problems;
   if (!config.options.slot.empty()) TM_TRY(InspectSlot(connection, config, problems));
 
-  // Only a slot that is taken over, with no scan, has changes from before now.
+  // Only a cursor, or a slot that is taken over with no scan, has changes from before now.
   const auto& end_time = config.options.end_time;
-  if (end_time && (config.owns_slot() || config.options.initial_scan == InitialScan::kYes)) {
+  if (end_time && !config.options.cursor &&
+      (config.owns_slot || config.options.initial_scan == InitialScan::kYes)) {
     TM_ASSIGN(const Timestamp now, connection.ServerTime());
     if (*end_time <= now) {
       problems.push_back({fmt::format("end_time {} has passed", end_time->ToReadable()),

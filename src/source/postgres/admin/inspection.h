@@ -28,9 +28,9 @@ struct Inspection {
 // Words `problem` as the reason why a pattern leaves a table out.
 inline Error Skipped(const Error& problem) { return problem.In("a table is skipped"); }
 
-// Names each table that inherits from one of `watched`, unless it is watched or excluded itself.
-Result<std::vector<Error>> FindUnwatchedInheritors(Connection& connection, const Targets& targets,
-                                                   const std::set<Oid>& watched);
+// Names each of `inheritors` that is not watched or excluded itself.
+std::vector<Error> FindUnwatched(const std::vector<Inheritor>& inheritors, const Targets& targets,
+                                 const std::set<Oid>& watched);
 
 // Inspects the server, the role, the targets, and a slot or publication that is taken over.
 Result<Inspection> InspectNewFeed(Connection& connection, const Config& config);

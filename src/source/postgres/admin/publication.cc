@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "row/literal.h"
 #include "source/postgres/catalog/sessions.h"
-#include "source/postgres/config.h"
 
 namespace tidemark::pg {
 namespace {
@@ -75,19 +75,23 @@ Status BeginLocked(Connection& connection, const std::vector<std::string>& table
 
 Status AlterPublication(Connection& connection, const std::string& name, std::string_view verb,
                         const std::vector<std::string>& tables) {
-  TM_TRY(BeginLocked(connection, tables));
   return connection.Execute(fmt::format("ALTER PUBLICATION {} {} TABLE ONLY {}", QuoteName(name),
                                         verb, Join(tables, ", ONLY ")));
 }
 
-Status Unpublish(Connection& connection, const std::string& name,
-                 const std::vector<std::string>& tables) {
-  return Conclude(connection, AlterPublication(connection, name, "DROP", tables));
-}
-
 Status PublishInTransaction(Connection& connection, const std::string& name,
                             const std::vector<std::string>& tables) {
-  TM_TRY(AlterPublication(connection, name, "ADD", tables));
+  TM_TRY(BeginLocked(connection, tables));
+  // Another feed may have published some of the tables before they were locked.
+  TM_ASSIGN(const Rows missing,
+            connection.Query(
+                fmt::format(R"(
+      SELECT array_agg(name) FROM unnest($2::text[]) name
+      WHERE (to_regclass(name)::oid IN ({})) IS NOT TRUE)",
+                            kPublished),
+                {name, ArrayLiteral(std::vector<std::string_view>(tables.begin(), tables.end()))}));
+  if (missing.IsNull(0, 0)) return {};
+  TM_TRY(AlterPublication(connection, name, "ADD", missing.List(0, 0)));
   // Adding a table has locked it against any change of identity, so the answer holds until the
   // commit.
   TM_ASSIGN(
@@ -115,17 +119,25 @@ std::string UnsafeAmong(std::string_view candidates) {
 
 Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
                                                        const std::string& name) {
-  TM_ASSIGN(const Rows rows, connection.Query(R"(
+  const char* const schemas =
+      connection.server_version() < 150000
+          ? "0"
+          : "(SELECT sum(oid::int8) FROM pg_publication_namespace WHERE pnpubid = p.oid)";
+  TM_ASSIGN(const Rows rows, connection.Query(fmt::format(R"(
       SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot,
-             to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubowner
+             to_jsonb(p) ->> 'pubgencols' = 's', xmin, pubowner, {}
       FROM pg_publication p WHERE pubname = $1)",
+                                                          schemas),
                                               {name}));
   if (rows.size() == 0) return std::optional<PublicationInfo>();
-  return std::optional(PublicationInfo{
-      rows.Bool(0, 0), rows.Bool(0, 1), rows.Bool(0, 2), {rows.Id(0, 3), rows.Id(0, 4)}});
+  return std::optional(PublicationInfo{rows.Bool(0, 0),
+                                       rows.Bool(0, 1),
+                                       rows.Bool(0, 2),
+                                       {rows.Id(0, 3), rows.Id(0, 4)},
+                                       rows.Int(0, 5)});
 }
 
-Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const Config& config,
+Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const Access& access,
                                                   const std::vector<Oid>& leaves) {
   // The view pg_publication_tables would wait for the tables' locks.
   const bool since_15 = connection.server_version() >= 150000;
@@ -140,8 +152,8 @@ Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const 
                  "relnamespace = pnnspid WHERE pnpubid = p.oid AND c.oid = member)"
                : "NULL",
       since_15 ? "r.prqual IS NOT NULL OR r.prattrs IS NOT NULL" : "false");
-  TM_ASSIGN(const Rows rows, connection.Query(sql, {config.publication(), OidArray(leaves),
-                                                    config.owns_publication() ? "f" : "t"}));
+  TM_ASSIGN(const Rows rows, connection.Query(sql, {access.publication, OidArray(leaves),
+                                                    access.owns_publication ? "f" : "t"}));
   std::map<Oid, Membership> memberships;
   for (int row = 0; row < rows.size(); ++row) {
     memberships[rows.Id(row, 0)] = {rows.Id(row, 1), rows.Bool(row, 2)};
@@ -158,8 +170,8 @@ Status CreatePublication(Connection& connection, const std::string& name) {
 Status Publish(Connection& connection, const std::string& name,
                const std::vector<std::string>& tables) {
   const Status published = Conclude(connection, PublishInTransaction(connection, name, tables));
-  if (!published) return published.error().In("cannot publish the tables");
-  return {};
+  if (published) return {};
+  return published.error().In("cannot publish the tables");
 }
 
 Status PublishRoots(Connection& connection, const std::string& name,
@@ -204,16 +216,28 @@ Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name) {
   return !unsafe.empty();
 }
 
-Result<bool> UnpublishOthers(Connection& connection, const std::string& name,
-                             const std::vector<Oid>& kept) {
-  TM_ASSIGN(const Rows others,
-            connection.Query(fmt::format("SELECT prrelid::regclass FROM ({}) published "
-                                         "WHERE prrelid <> ALL ($2::oid[])",
-                                         kPublished),
-                             {name, OidArray(kept)}));
-  for (int row = 0; row < others.size(); ++row)
-    TM_TRY(Unpublish(connection, name, {others.Text(row, 0)}));
-  return others.size() > 0;
+Result<std::vector<PublishedTable>> FindOtherTables(Connection& connection, const std::string& name,
+                                                    const std::vector<Oid>& kept) {
+  TM_ASSIGN(const Rows others, connection.Query(fmt::format(R"(
+      SELECT prrelid::regclass, line
+      FROM ({} EXCEPT SELECT unnest($2::oid[])) others,
+        LATERAL (SELECT prrelid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(prrelid))) up(line)
+      WHERE NOT line && $2::oid[])",
+                                                            kPublished),
+                                                {name, OidArray(kept)}));
+  std::vector<PublishedTable> tables(others.size());
+  for (int row = 0; row < others.size(); ++row) {
+    tables[row].sql_name = others.Text(row, 0);
+    for (const std::string& oid : others.List(row, 1))
+      tables[row].line.push_back(ParseNumber<Oid>(oid).value_or(0));
+  }
+  return tables;
+}
+
+Status Unpublish(Connection& connection, const std::string& name,
+                 const std::vector<std::string>& tables) {
+  const Status locked = BeginLocked(connection, tables);
+  return Conclude(connection, locked ? AlterPublication(connection, name, "DROP", tables) : locked);
 }
 
 Result<bool> DropPublication(Connection& connection, const std::string& name) {
@@ -242,16 +266,18 @@ Result<std::optional<std::string>> FindOtherWriter(Connection& connection, const
   TM_ASSIGN(const Rows rivals, connection.Query(R"(
       SELECT pubname FROM pg_publication p
       JOIN pg_description ON objoid = p.oid AND classoid = 'pg_publication'::regclass
-      WHERE starts_with(pubname, $1) AND pubname <> $2 AND description = $3)",
+      WHERE starts_with(pubname, $1) AND pubname <> $2 AND $3 = ANY (string_to_array(description, ' ')))",
                                                 {std::string(kOwnPrefix), name, output}));
   return rivals.size() == 0 ? std::nullopt : std::optional(rivals.Text(0, 0));
 }
 
-Status NoteOutput(Connection& connection, const std::string& name, const std::string& output) {
+Status NoteOutputs(Connection& connection, const std::string& name,
+                   const std::vector<std::string>& outputs) {
+  const std::string output = Join(outputs, " ");
   TM_ASSIGN(const Rows stale, connection.Query(R"(
       SELECT FROM pg_publication p
       LEFT JOIN pg_description ON objoid = p.oid AND classoid = 'pg_publication'::regclass
-      WHERE pubname = $1 AND description IS DISTINCT FROM $2 AND pg_has_role(pubowner, 'USAGE'))",
+      WHERE pubname = $1 AND coalesce(description, '') <> $2 AND pg_has_role(pubowner, 'USAGE'))",
                                                {name, output}));
   if (stale.size() == 0) return {};
   return connection.Execute(

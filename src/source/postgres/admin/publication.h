@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "source/postgres/access.h"
 #include "source/postgres/catalog/queries.h"
-#include "source/postgres/config.h"
 
 namespace tidemark::pg {
 
@@ -26,6 +26,8 @@ struct PublicationInfo {
   bool via_root = false;
   bool with_stored_generated = false;
   PublicationEdition edition;
+  // Changes when a schema joins or leaves the publication, which leaves no trace in its tables.
+  int64_t schemas = 0;
 };
 
 struct Membership {
@@ -38,7 +40,7 @@ Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
                                                        const std::string& name);
 // Reads how each of `leaves` is published. In our own publication only a leaf's own entry counts,
 // since the entry of its partitioned table may come and go.
-Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const Config& config,
+Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const Access& access,
                                                   const std::vector<Oid>& leaves);
 
 // Whether a publication that we create has stored generated columns. It must where the server
@@ -72,19 +74,27 @@ Result<bool> HasUnsafe(Connection& connection, const std::string& name);
 // Returns whether there was one.
 Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
 
-// Takes out of our publication every table that is not one of `kept`. Returns whether there was
-// one.
-Result<bool> UnpublishOthers(Connection& connection, const std::string& name,
-                             const std::vector<Oid>& kept);
+// A table that our publication lists.
+struct PublishedTable {
+  std::string sql_name;
+  std::vector<Oid> line;  // Its own OID, and then those of the partitioned tables above it.
+};
+
+// The tables of our publication that are neither among `kept` nor partitions of those.
+Result<std::vector<PublishedTable>> FindOtherTables(Connection& connection, const std::string& name,
+                                                    const std::vector<Oid>& kept);
+Status Unpublish(Connection& connection, const std::string& name,
+                 const std::vector<std::string>& tables);
 
 // Returns whether the publication existed.
 Result<bool> DropPublication(Connection& connection, const std::string& name);
 
-// A publication's comment names the output of its feed. NoteOutput writes the comment, and
-// FindOtherWriter finds another of our publications that has `output` as its comment.
+// A publication's comment lists the outputs of its feeds. NoteOutputs writes the comment, and
+// FindOtherWriter finds another of our publications that lists `output`.
 Result<std::optional<std::string>> FindOtherWriter(Connection& connection, const std::string& name,
                                                    const std::string& output);
-Status NoteOutput(Connection& connection, const std::string& name, const std::string& output);
+Status NoteOutputs(Connection& connection, const std::string& name,
+                   const std::vector<std::string>& outputs);
 
 // The error for a feed that can never go on, since it does not know what its publication has left
 // out.

@@ -27,21 +27,6 @@ Status CheckKept(Connection& connection, const Config& config, const FeedCatalog
   return {};
 }
 
-Status CheckDistinct(const FeedCatalog& catalog) {
-  std::set<Oid> leaves;
-  std::set<std::string> topics;
-  for (const auto& [root, table] : catalog.tables) {
-    for (const WatchedLeaf& leaf : table.leaves) {
-      if (!leaves.insert(leaf.oid).second) return AlreadyWatched(table.name);
-    }
-    if (!topics.insert(table.shape.topic).second) {
-      return Error{fmt::format("two tables would have the topic {}", table.shape.topic),
-                   "drop the other one from the feed, or give this one a feed of its own"};
-    }
-  }
-  return {};
-}
-
 void OweScan(WatchedTable& table, bool is_new, FeedCatalog& catalog) {
   for (WatchedLeaf& leaf : table.leaves) {
     leaf.Apply(is_new ? TableEvent::kJoined : TableEvent::kScanOwed);
@@ -52,7 +37,7 @@ void OweScan(WatchedTable& table, bool is_new, FeedCatalog& catalog) {
 }  // namespace
 
 Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkpoint from,
-                            const Retargeting& change) {
+                            const Retargeting& change, const Seat& seat) {
   TM_ASSIGN(FeedCatalog catalog, GetCatalog(from.source_state));
   TM_ASSIGN(const Position position, GetPosition(from.source_state));
   if (position.sent.count > 0 && !change.drop.empty()) {
@@ -95,7 +80,14 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
     joining.push_back(&table);
   }
   TM_TRY(CheckDistinct(catalog));
+  // Until the change is saved, the feed may still need the tables that it drops.
+  FeedCatalog both = catalog;
+  TM_ASSIGN(FeedCatalog before, GetCatalog(from.source_state));
+  both.names.merge(before.names);
+  both.tables.merge(before.tables);
+  seat.Claim(both, InterestOf(config, both));
   TM_TRY(PublishTables(connection, config, joining));
+  TM_ASSIGN(catalog.described_at, ReadInsertPosition(connection));
   catalog.types.merge(added.types);
   catalog.streams_only_own = false;
   catalog.pending.reset();  // The next check finds again the changes that still apply.

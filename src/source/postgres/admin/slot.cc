@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/wait.h"
-#include "source/postgres/config.h"
+#include "source/postgres/access.h"
 #include "source/postgres/stream/pgoutput.h"
 
 namespace tidemark::pg {
@@ -38,15 +38,17 @@ Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::stri
                                 Lsn::Parse(rows.View(0, 3)).value_or(Lsn{}), rows.Bool(0, 4)});
 }
 
-Result<std::map<std::string, RetainedLog>> ReadRetainedLogs(Connection& connection) {
+Result<std::map<std::string, SlotRetention>> ReadRetainedLogs(Connection& connection) {
   TM_ASSIGN(const Rows rows, connection.Query(R"(
       SELECT slot_name, greatest(pg_current_wal_lsn() - restart_lsn, 0),
-        greatest(pg_current_wal_lsn() - coalesce(confirmed_flush_lsn, restart_lsn), 0)
+        greatest(pg_current_wal_lsn() - coalesce(confirmed_flush_lsn, restart_lsn), 0),
+        pg_current_wal_lsn()
       FROM pg_replication_slots WHERE database = current_database())"));
-  std::map<std::string, RetainedLog> logs;
+  std::map<std::string, SlotRetention> logs;
   for (int row = 0; row < rows.size(); ++row) {
-    logs[rows.Text(row, 0)] = {static_cast<uint64_t>(rows.Int(row, 1)),
-                               static_cast<uint64_t>(rows.Int(row, 2))};
+    logs[rows.Text(row, 0)] = {
+        {static_cast<uint64_t>(rows.Int(row, 1)), static_cast<uint64_t>(rows.Int(row, 2))},
+        Lsn::Parse(rows.View(row, 3)).value_or(Lsn{})};
   }
   return logs;
 }
@@ -60,13 +62,13 @@ Status AwaitSlotFree(Connection& connection, const std::string& name) {
   return {};
 }
 
-Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
-                           bool temporary) {
+Result<Lsn> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
+                       bool temporary) {
   const bool fails_over = !temporary && replication.server_version() >= 170000;
   TM_TRY(replication.Send(
       fmt::format("CREATE_REPLICATION_SLOT {} {}LOGICAL pgoutput {}", QuoteName(name),
                   temporary ? "TEMPORARY " : "",
-                  fails_over ? "(SNAPSHOT 'export', FAILOVER)" : "EXPORT_SNAPSHOT")));
+                  fails_over ? "(SNAPSHOT 'nothing', FAILOVER)" : "NOEXPORT_SNAPSHOT")));
   for (Duration timeout = 2s;; timeout = 30s) {
     TM_ASSIGN(const bool done, replication.HasResultWithin(timeout));
     if (done) break;
@@ -74,7 +76,23 @@ Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const 
   }
   const auto created = replication.Finish();
   if (!created) return created.error().In("cannot create a slot");
-  return NewSlot{Lsn::Parse(created->View(0, 1)).value_or(Lsn{}), created->Text(0, 2)};
+  return Lsn::Parse(created->View(0, 1)).value_or(Lsn{});
+}
+
+Status CheckRoomForSlot(Connection& connection) {
+  TM_ASSIGN(const Rows full, connection.Query(R"(
+      SELECT name FROM (VALUES ('max_replication_slots', (SELECT count(*) FROM pg_replication_slots)),
+                               ('max_wal_senders', (SELECT count(*) FROM pg_stat_replication))) used(name, count)
+      WHERE count >= current_setting(name)::int)"));
+  if (full.size() == 0) return {};
+  return Error{fmt::format("{} leaves no room", full.View(0, 0))};
+}
+
+Status CopySlot(Connection& replication, const std::string& original, const std::string& name) {
+  TM_TRY(replication.Execute(fmt::format("SELECT pg_copy_logical_replication_slot({}, {}, false)",
+                                         QuoteText(original), QuoteText(name))));
+  if (replication.server_version() < 170000) return {};
+  return replication.Execute(fmt::format("ALTER_REPLICATION_SLOT {} (FAILOVER)", QuoteName(name)));
 }
 
 Result<bool> DropSlot(Connection& connection, const std::string& name, bool evict) {

@@ -20,23 +20,28 @@ struct SlotInfo {
 
 Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::string& name);
 
+struct SlotRetention {
+  RetainedLog log;
+  Lsn server_end;
+};
+
 // How much log each of this database's slots keeps.
-Result<std::map<std::string, RetainedLog>> ReadRetainedLogs(Connection& connection);
+Result<std::map<std::string, SlotRetention>> ReadRetainedLogs(Connection& connection);
 
 // Waits until the slot is free, since the server takes a moment to release a slot whose reader has
 // gone. A timeout is no error: the slot's next reader gets one instead.
 Status AwaitSlotFree(Connection& connection, const std::string& name);
 
-struct NewSlot {
-  Lsn consistent_point;  // The snapshot has exactly the transactions that commit before this.
-  std::string snapshot;  // Can be imported until the next command on the creating connection.
-};
+// Creates a slot, and returns its position. That waits for the writing transactions that are open,
+// which are looked up on `observer` and logged. From PostgreSQL 17 on, a slot that is not temporary
+// is a failover slot, which standbys may keep a copy of.
+Result<Lsn> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
+                       bool temporary);
 
-// Creates a slot. That waits for the writing transactions that are open, which are looked up on
-// `observer` and logged. From PostgreSQL 17 on, a slot that is not temporary is a failover slot,
-// which standbys may keep a copy of.
-Result<NewSlot> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
-                           bool temporary);
+// Fails unless the server has a slot and a sender to spare.
+Status CheckRoomForSlot(Connection& connection);
+// Creates a slot that starts where `original` stands, and like it is a failover slot if it can be.
+Status CopySlot(Connection& replication, const std::string& original, const std::string& name);
 
 // Returns whether the slot existed. With `evict`, first ends the session that holds the slot; the
 // caller must know that the session is left over from a dead process.

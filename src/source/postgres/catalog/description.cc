@@ -17,8 +17,8 @@ Status PublishLeaves(Connection& connection, const Config& config,
     if (members[leaf->oid].id != 0) continue;
     names.push_back(QuoteTable(leaf->schema, leaf->name));
   }
-  if (!names.empty() && config.owns_publication()) {
-    TM_TRY(Publish(connection, config.publication(), names));
+  if (!names.empty() && config.owns_publication) {
+    TM_TRY(Publish(connection, config.publication, names));
     TM_ASSIGN(members, ReadMemberships(connection, config, oids));
   }
   for (WatchedLeaf* leaf : leaves) {
@@ -79,7 +79,7 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
   TM_ASSIGN(auto definitions, ReadDefinitions(connection, roots, inspection.with_stored_generated));
   FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated,
                       .names = inspection.names,
-                      .streams_only_own = config.owns_publication() && config.owns_slot()};
+                      .streams_only_own = config.owns_publication && config.owns_slot};
   TypeCatalog types(connection);
   std::set<Oid> user_types;
   std::set<std::string> topics;
@@ -130,6 +130,21 @@ std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog) {
   return tables;
 }
 
+Status CheckDistinct(const FeedCatalog& catalog) {
+  std::set<Oid> leaves;
+  std::set<std::string> topics;
+  for (const auto& [root, table] : catalog.tables) {
+    for (const WatchedLeaf& leaf : table.leaves) {
+      if (!leaves.insert(leaf.oid).second) return AlreadyWatched(table.name);
+    }
+    if (!topics.insert(table.shape.topic).second) {
+      return Error{fmt::format("two tables would have the topic {}", table.shape.topic),
+                   "drop the other one from the feed, or give this one a feed of its own"};
+    }
+  }
+  return {};
+}
+
 Status PublishTables(Connection& connection, const Config& config,
                      const std::vector<WatchedTable*>& tables) {
   std::vector<WatchedLeaf*> leaves;
@@ -145,8 +160,7 @@ Status PublishTables(Connection& connection, const Config& config,
     TM_TRY(PublishLeaves(connection, config, rest.first(count)));
     rest = rest.subspan(count);
   }
-  return config.owns_publication() ? PublishRoots(connection, config.publication(), roots)
-                                   : Status();
+  return config.owns_publication ? PublishRoots(connection, config.publication, roots) : Status();
 }
 
 }  // namespace tidemark::pg

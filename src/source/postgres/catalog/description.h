@@ -33,6 +33,9 @@ std::vector<Oid> RelationsOf(const FeedCatalog& catalog);
 
 std::vector<FeedTable> FeedTablesOf(const FeedCatalog& catalog);
 
+// Fails if two of the tables share a leaf or a topic.
+Status CheckDistinct(const FeedCatalog& catalog);
+
 // Records the membership of each leaf of `tables` that has none. If the feed owns the publication,
 // also publishes those leaves and their partitioned tables. After an error, some of the leaves may
 // have their membership already.

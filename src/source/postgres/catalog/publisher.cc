@@ -20,7 +20,7 @@ bool IsUnpublished(const WatchedLeaf& leaf) { return leaf.membership == 0 && !le
 
 void Publisher::Advance(const std::map<Oid, TableTrouble>& troubled) {
   if (const auto outcome = background_.Take()) TakeUp(*outcome);
-  if (!config_.owns_publication() || background_.is_busy()) return;
+  if (!config_.owns_publication || background_.is_busy()) return;
   const bool is_due = MonotonicNow() >= due_;
   if (!is_due && !troubles_.empty()) return;
   const FeedCatalog& catalog = tables_.catalog();
@@ -33,13 +33,12 @@ void Publisher::Advance(const std::map<Oid, TableTrouble>& troubled) {
   if (work_.unpublished.empty()) troubles_.clear();
   if (work_.unpublished.empty() && !work_.tidies) return;
   work_.partitioned = PartitionedOf(catalog);
-  work_.relations = RelationsOf(catalog);
   is_work_current_ = true;
   background_.Start([this](const std::stop_token& stop) { return Publish(work_, stop); }, on_done_);
 }
 
 Status Publisher::Publish(Work& work, const std::stop_token& stop) const {
-  TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop));
+  TM_ASSIGN(Connection connection, config_.pool->Connect(PoolUse::kPiece, stop));
   std::map<Oid, const WatchedTable*> owners;
   for (const WatchedTable& table : work.unpublished) {
     owners[table.root()] = &table;
@@ -62,8 +61,8 @@ Status Publisher::Publish(Work& work, const std::stop_token& stop) const {
   }
   TM_TRY(PublishTables(connection, config_, free));
   if (!work.tidies || !work.troubles.empty()) return {};
-  TM_TRY(PublishRoots(connection, config_.publication(), work.partitioned));
-  TM_TRY(UnpublishOthers(connection, config_.publication(), work.relations));
+  TM_TRY(PublishRoots(connection, config_.publication, work.partitioned));
+  TM_TRY(publication_.Tidy(connection));
   return {};
 }
 

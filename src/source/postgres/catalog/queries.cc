@@ -42,7 +42,9 @@ constexpr const char* kTreesQuery = R"(
        AND (partstrat IN ('r', 'l')
               AND atttypid = ANY ('{int2,int4,int8,numeric,date,timestamp,timestamptz,uuid}'::regtype[])
             OR partstrat = 'l' AND (atttypid = ANY ('{bool,text,varchar}'::regtype[])
-              OR opcintype = 'anyenum'::regtype)))
+              OR opcintype = 'anyenum'::regtype))),
+    (SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid)
+      = (SELECT xmin::text FROM pg_attribute WHERE attrelid = c.oid AND attnum = -1)
 
   FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
   LEFT JOIN pg_index i ON indrelid = c.oid
@@ -61,6 +63,7 @@ constexpr const char* kStampsQuery = R"(
   SELECT root, bit_xor(hashtextextended(attachment, c.oid::int8) # hash_array_extended(
       ARRAY[c.xmin, n.xmin] || ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)
       || ARRAY(SELECT xmin FROM pg_index WHERE indrelid = c.oid)
+      || ARRAY(SELECT xmin FROM pg_inherits WHERE inhparent = c.oid AND relkind = 'r')
       || ARRAY(SELECT xmin FROM pg_publication_rel WHERE prrelid = c.oid), c.oid::int8))
   FROM tree JOIN pg_class c ON c.oid = member JOIN pg_namespace n ON n.oid = relnamespace
   GROUP BY root)";
@@ -106,6 +109,7 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
           .key_constraint = rows.Id(row, 21),
           .key_is_deferrable = rows.Bool(row, 10),
           .is_partition = rows.Bool(row, 19),
+          .is_born_partition = rows.Bool(row, 19) && rows.Bool(row, 25),
           .logged = rows.Bool(row, 11),
           .has_toast = rows.Bool(row, 12),
           .has_valid_names = IsUtf8(rows.View(row, 13)),
@@ -151,6 +155,27 @@ Result<Oid> FindTable(Connection& connection, const TableName& name) {
   if (!found->IsNull(0, 0)) return found->Id(0, 0);
   TM_ASSIGN(std::string remedy, SuggestTable(connection, name));
   return Error{fmt::format("the table {} does not exist", name.ToString()), std::move(remedy)};
+}
+
+Result<std::vector<Inheritor>> ReadInheritors(Connection& connection,
+                                              const std::vector<Oid>& parents) {
+  TM_ASSIGN(const Rows rows, connection.Query(R"(
+      SELECT c.oid, inhparent, current_database(), nspname, relname, c.oid::regclass,
+             inhparent::regclass
+      FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE inhparent = ANY ($1::oid[]) AND NOT relispartition AND relpersistence <> 't'
+      ORDER BY c.oid)",
+                                              {OidArray(parents)}));
+  std::vector<Inheritor> inheritors;
+  inheritors.reserve(rows.size());
+  for (int row = 0; row < rows.size(); ++row) {
+    inheritors.push_back({rows.Id(row, 0),
+                          rows.Id(row, 1),
+                          {rows.Text(row, 2), rows.Text(row, 3), rows.Text(row, 4)},
+                          rows.Text(row, 5),
+                          rows.Text(row, 6)});
+  }
+  return inheritors;
 }
 
 Result<std::vector<ListedTable>> ListTables(Connection& connection,
@@ -277,6 +302,11 @@ Status ReadCollations(Connection& connection, TableVersion& table) {
     }
   }
   return {};
+}
+
+Result<Lsn> ReadInsertPosition(Connection& connection, const std::string& before) {
+  TM_ASSIGN(const Rows end, connection.Query(before + "SELECT pg_current_wal_insert_lsn()"));
+  return Lsn::Parse(end.View(0, 0)).value_or(Lsn{});
 }
 
 // A transaction keeps the lock on its own id until after it has become visible.

@@ -8,6 +8,7 @@
 
 #include "pg/connection.h"
 #include "row/table.h"
+#include "source/postgres/lsn.h"
 #include "spec/targets.h"
 
 // Reads of PostgreSQL's catalogs. None takes a lock on a user's table.
@@ -45,6 +46,7 @@ struct RelationInfo {
   bool key_is_deferrable = false;
 
   bool is_partition = false;
+  bool is_born_partition = false;  // It has been its parent's partition since it was created.
   bool logged = true;
   bool has_toast = false;
   bool has_valid_names = true;  // The relation's name and its columns' names are UTF-8.
@@ -72,6 +74,18 @@ struct TableTree {
 
 // Uses the role's own search_path. The error for a missing table suggests the nearest one.
 Result<Oid> FindTable(Connection& connection, const TableName& name);
+// A table that inherits from another, and is not its partition.
+struct Inheritor {
+  Oid oid = 0;
+  Oid parent = 0;
+  TablePath path;
+  std::string sql_name;
+  std::string parent_sql_name;
+};
+
+Result<std::vector<Inheritor>> ReadInheritors(Connection& connection,
+                                              const std::vector<Oid>& parents);
+
 struct ListedTable {
   Oid oid = 0;
   TablePath path;
@@ -128,6 +142,10 @@ Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& typ
 
 // Sets the collations of `table` and its columns, as they are now.
 Status ReadCollations(Connection& connection, TableVersion& table);
+
+// The position after all that has been written to the log, flushed or not. `before` is empty, or
+// statements that end with a semicolon.
+Result<Lsn> ReadInsertPosition(Connection& connection, const std::string& before = "");
 
 // Waits until queries see these committed transactions. The stream can show a transaction before
 // queries do.

@@ -35,7 +35,7 @@ void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findin
         {fmt::format("generated columns of {} are left out, as the log does not have them: {}",
                      root.sql_name, Join(left_out, ", "))});
   }
-  if (config_.owns_publication() && root.is_partitioned() && !root.owned) {
+  if (config_.owns_publication && root.is_partitioned() && !root.owned) {
     note(NotOwned(root, root));
     return;
   }
@@ -114,7 +114,7 @@ std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const Rel
   if (auto problem = ShapeProblem(root, leaf)) return problem;
   if (!config_.streams()) return ReadProblem(leaf);
   if (auto problem = needs_old_rows_ ? OldRowsProblem(leaf) : std::nullopt) return problem;
-  if (config_.owns_publication() && !leaf.owned) return NotOwned(root, leaf);
+  if (config_.owns_publication && !leaf.owned) return NotOwned(root, leaf);
   return will_scan || (Fetches(leaf, false) && !root.is_partitioned()) ? ReadProblem(leaf)
                                                                        : std::nullopt;
 }
@@ -132,7 +132,7 @@ std::optional<Error> TableRules::OldRowsProblem(const RelationInfo& leaf) const 
 
 std::optional<Error> TableRules::MembershipProblem(const TableTree& tree,
                                                    std::map<Oid, Membership>& members) const {
-  const std::string publication = QuoteName(config_.publication());
+  const std::string publication = QuoteName(config_.publication);
   for (const RelationInfo& leaf : tree.leaves) {
     const Membership& member = members[leaf.oid];
     if (member.id == 0) {

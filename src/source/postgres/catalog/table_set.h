@@ -27,6 +27,7 @@ class TableSet {
   TableSet(Connection& connection, FeedCatalog catalog, bool reads_collations = false);
 
   const FeedCatalog& catalog() const { return catalog_; }
+  Connection& connection() { return connection_; }
   TypeCatalog& types() { return types_; }
 
   // Grows with each change to a table.

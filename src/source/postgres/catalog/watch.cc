@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <iterator>
 #include "base/log.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/catalog/description.h"
@@ -14,9 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kCheapCheck = 10ms;
-constexpr int kRestFactor = 20;
-constexpr Duration kProblemLifetime = 5s;
 // A table that only a pattern has brought leaves after this long without a key.
 constexpr Duration kUnfitTimeMax = 60s;
 
@@ -44,75 +42,62 @@ bool IsUnchanged(const WatchedTable& known, const WatchedTable& live) {
 
 }  // namespace
 
-Result<CatalogWatch::Report> CatalogWatch::Check() {
-  if (role_.empty()) {
-    TM_ASSIGN(const Rows session,
-              connection_.Query("SELECT quote_ident(current_user), current_database()"));
-    role_ = session.Text(0, 0);
-    database_ = session.Text(0, 1);
-  }
-  TM_TRY(connection_.Execute("BEGIN ISOLATION LEVEL REPEATABLE READ"));
-  TM_ASSIGN(Reading reading, Read());
-  Report report{.obstacle = CheckPublication(reading.publication)};
+Result<CatalogWatch::Report> CatalogWatch::Check(const CatalogImage& image, Timestamp clock) {
+  role_ = image.look.role;
+  Reading reading = Read(image, clock);
+  Report report{.obstacle = CheckPublication(image.look.publication)};
   if (!report.obstacle) TM_TRY(Judge(reading, report));
-  TM_TRY(connection_.Execute("COMMIT"));
+  doubted_.clear();
+  for (const auto& [root, trouble] : report.troubles) doubted_.insert(root);
+  for (const auto& [root, verdict] : verdicts_) {
+    if (verdict.problem) doubted_.insert(root);
+  }
+  std::erase_if(blockers_, [&](const auto& entry) { return !doubted_.contains(entry.first); });
   return report;
 }
 
-Result<CatalogWatch::Reading> CatalogWatch::Read() {
-  const Instant start = MonotonicNow();
+CatalogWatch::Reading CatalogWatch::Read(const CatalogImage& image, Timestamp clock) {
   const FeedCatalog& catalog = tables_.catalog();
-  Reading reading;
-  TM_TRY(ReadWanted(reading));
-  std::vector<Oid> roots;
-  std::set<Oid> types;
-  for (const auto& [root, path] : reading.wanted) roots.push_back(root);
-  for (const auto& [root, table] : catalog.tables) {
-    if (!reading.wanted.contains(root)) roots.push_back(root);
-    AddUserTypes(table, types);
+  Reading reading{image, clock};
+  std::vector<const TableFacts*> own;
+  for (const auto& [root, facts] : *image.tables) {
+    const ListedTable& table = facts->listed;
+    if (catalog.names.contains(table.path) ||
+        (!table.is_partition && config_.targets.MatchesPattern(table.path))) {
+      reading.wanted.emplace(root, table.path);
+    }
+    const bool is_known = catalog.tables.contains(root);
+    if (is_known) reading.types.insert(facts->type_facts.begin(), facts->type_facts.end());
+    if (is_known || reading.wanted.contains(root)) own.push_back(facts.get());
   }
-  TM_ASSIGN(reading.stamps, ReadStamps(connection_, roots));
-  TM_ASSIGN(reading.publication, ReadPublication(connection_, config_.publication()));
-  TM_ASSIGN(reading.types, ReadTypeFacts(connection_, types));
   for (const auto& [type, facts] : reading.types) {
     const auto known = catalog.types.find(type);
     if (known != catalog.types.end() && AltersValues(known->second, facts)) {
       reading.changed_types.insert(type);
     }
   }
-  const Duration cost = MonotonicNow() - start;
-  rest_ = cost < kCheapCheck ? Duration() : std::min<Duration>(cost * kRestFactor, 10s);
 
-  std::erase_if(verdicts_,
-                [&](const auto& entry) { return !reading.stamps.contains(entry.first); });
-  roots.clear();
-  for (const auto& [root, stamp] : reading.stamps) {
-    if (NeedsCheck(root, stamp, reading)) roots.push_back(root);
+  std::erase_if(verdicts_, [&](const auto& entry) {
+    return image.Find(entry.first) != entry.second.facts.get();
+  });
+  for (const TableFacts* facts : own) {
+    const Oid root = facts->listed.oid;
+    if (!NeedsCheck(root, reading)) continue;
+    if (reading.trees.empty()) tables_.types().Forget();
+    verdicts_.erase(root);
+    reading.trees[root] = facts->tree;
+    reading.members.insert(facts->members.begin(), facts->members.end());
+    reading.definitions.insert(facts->definitions.begin(), facts->definitions.end());
+    tables_.types().Learn(facts->types);
   }
-  if (!roots.empty()) TM_TRY(ReadClosely(roots, reading));
   return reading;
 }
 
-Status CatalogWatch::ReadWanted(Reading& reading) {
-  const std::set<TablePath>& names = tables_.catalog().names;
-  TM_ASSIGN(auto listed, ListTables(connection_, names, config_.targets.has_pattern()));
-  for (ListedTable& table : listed) {
-    if (names.contains(table.path) ||
-        (!table.is_partition && config_.targets.MatchesPattern(table.path))) {
-      reading.wanted.emplace(table.oid, std::move(table.path));
-    }
-  }
-  return {};
-}
-
-bool CatalogWatch::NeedsCheck(Oid root, int64_t stamp, const Reading& reading) const {
+bool CatalogWatch::NeedsCheck(Oid root, const Reading& reading) const {
   const auto verdict = verdicts_.find(root);
-  if (verdict == verdicts_.end() || verdict->second.stamp != stamp) return true;
+  if (verdict == verdicts_.end()) return true;
   const auto found = tables_.catalog().tables.find(root);
-  if (found == tables_.catalog().tables.end()) {
-    // A problem expires, since a right or a publication can change without the table's stamp.
-    return !verdict->second.problem || MonotonicNow() > verdict->second.at + kProblemLifetime;
-  }
+  if (found == tables_.catalog().tables.end()) return !verdict->second.problem;
   const WatchedTable& table = found->second;
   return table.has_gap() || table.lost_column ||
          std::ranges::any_of(table.leaves, &WatchedLeaf::is_adopted) ||
@@ -121,21 +106,6 @@ bool CatalogWatch::NeedsCheck(Oid root, int64_t stamp, const Reading& reading) c
          std::ranges::any_of(table.definition.columns, [&](const Attribute& column) {
            return reading.changed_types.contains(column.type_oid);
          });
-}
-
-Status CatalogWatch::ReadClosely(const std::vector<Oid>& roots, Reading& reading) {
-  TM_ASSIGN(reading.trees, ReadTrees(connection_, roots));
-  std::vector<Oid> relations;
-  for (const auto& [root, tree] : reading.trees) {
-    verdicts_.erase(root);
-    if (tree.root.is_partitioned()) relations.push_back(root);
-    for (const RelationInfo& leaf : tree.leaves) relations.push_back(leaf.oid);
-  }
-  TM_ASSIGN(reading.members, ReadMemberships(connection_, config_, relations));
-  TM_ASSIGN(reading.definitions,
-            ReadDefinitions(connection_, relations, tables_.catalog().with_stored_generated));
-  tables_.types().Forget();
-  return {};
 }
 
 Status CatalogWatch::Judge(Reading& reading, Report& report) {
@@ -152,11 +122,11 @@ Status CatalogWatch::Judge(Reading& reading, Report& report) {
   std::erase_if(warnings_, is_gone);
   TM_TRY(JudgeJoining(reading, report));
 
-  std::set<Oid> types;
-  for (const AlteredTable& altered : changes.altered) AddUserTypes(altered.live, types);
-  for (const WatchedTable& table : changes.joined) AddUserTypes(table, types);
-  TM_ASSIGN(changes.types, ReadTypeFacts(connection_, types));
-  changes.types.merge(reading.types);
+  changes.types = std::move(reading.types);
+  for (const WatchedTable& table : changes.joined) {
+    const TypeFacts& types = reading.image.Find(table.root())->type_facts;
+    changes.types.insert(types.begin(), types.end());
+  }
   return {};
 }
 
@@ -165,10 +135,10 @@ std::optional<Error> CatalogWatch::CheckPublication(const std::optional<Publicat
   if (catalog.ended_by.empty() && (!live || live->edition != catalog.publication)) {
     FeedCatalog& head = tables_.EditHeader();
     if (!live) {
-      head.ended_by = fmt::format("the publication {} was dropped", config_.publication());
+      head.ended_by = fmt::format("the publication {} was dropped", config_.publication);
     } else if (live->edition.owner == head.publication.owner || !live->publishes_everything) {
       head.ended_by =
-          fmt::format("the settings of the publication {} were changed", config_.publication());
+          fmt::format("the settings of the publication {} were changed", config_.publication);
     } else {
       head.publication = live->edition;
     }
@@ -197,7 +167,7 @@ std::vector<Oid> CatalogWatch::FindLeaving(const Reading& reading) const {
     const auto wanted = reading.wanted.find(root);
     const bool stays = wanted != reading.wanted.end()
                            ? wanted->second == path
-                           : reading.stamps.contains(root) && catalog.names.contains(path) &&
+                           : reading.image.Find(root) != nullptr && catalog.names.contains(path) &&
                                  !taken.contains(path);
     if (!stays || absorbed.contains(root)) leaving.push_back(root);
   }
@@ -208,7 +178,7 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
   const TableTree& tree = reading.trees.at(table.root());
   // A failover may have undone the publishing of a new leaf. Nothing depends on that publishing
   // yet, so the leaf is just published again.
-  for (size_t index = 0; index < table.leaves.size() && config_.owns_publication(); ++index) {
+  for (size_t index = 0; index < table.leaves.size() && config_.owns_publication; ++index) {
     const WatchedLeaf& leaf = table.leaves[index];
     if (IsNew(leaf.life) && leaf.membership != 0 &&
         reading.members[leaf.oid].id != leaf.membership) {
@@ -234,7 +204,7 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
                                 std::ranges::count(tree.leaves, 'f', &RelationInfo::identity) != 0;
   if (is_unchanged && !altered.restarts && !altered.change.alters_rows) {
     verdicts_[table.root()] = {
-        reading.stamps.at(table.root()), table.shape.version, {}, SumMemberships(table)};
+        reading.image.tables->at(table.root()), table.shape.version, {}, SumMemberships(table)};
   } else {
     report.changes.altered.push_back(std::move(altered));
   }
@@ -275,17 +245,21 @@ Status CatalogWatch::NoteTrouble(const WatchedTable& table, const Error& problem
     tables_.Edit(root).Apply(TableEvent::kGapReached);
   if (tables_.catalog().names.contains(table.shape.path) || !Rules().ShapeProblem(tree)) {
     unfit_since_.erase(root);
-  } else if (MonotonicNow() >=
-             unfit_since_.try_emplace(root, MonotonicNow()).first->second + kUnfitTimeMax) {
+  } else if (const Timestamp since = unfit_since_.try_emplace(root, reading.clock).first->second;
+             Duration(reading.clock.wall_nanos - since.wall_nanos) >= kUnfitTimeMax) {
     std::vector<Oid>& left = report.changes.left;
     left.insert(std::ranges::upper_bound(left, root), root);
     return {};
   }
-  std::vector<Oid> relations = tree.descendants;
-  relations.push_back(root);
-  TM_ASSIGN(const auto blockers, FindBlockers(connection_, relations, LockNeed::kPublish));
-  report.troubles[root] = {tree.root.sql_name, problem,
-                           blockers.empty() ? 0 : blockers.begin()->second};
+  auto& [looked_up, pid] = blockers_[root];
+  if (MonotonicNow() >= looked_up + 200ms) {
+    std::vector<Oid> relations = tree.descendants;
+    relations.push_back(root);
+    TM_ASSIGN(const auto blockers, FindBlockers(connection_, relations, LockNeed::kPublish));
+    looked_up = MonotonicNow();
+    pid = blockers.empty() ? 0 : blockers.begin()->second;
+  }
+  report.troubles[root] = {tree.root.sql_name, problem, pid};
   return {};
 }
 
@@ -298,7 +272,7 @@ std::optional<Error> CatalogWatch::FindGap(const WatchedTable& table, const Tabl
     const Membership& member = reading.members[leaf.oid];
     if (member.id == leaf.membership && !member.filtered) continue;
     return Error{fmt::format("{} was taken out of the publication {}, so changes may be missing",
-                             live->sql_name, config_.publication())};
+                             live->sql_name, config_.publication)};
   }
   return std::nullopt;
 }
@@ -336,7 +310,7 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
     // Skip a partition whose rows come with those of another of the feed's tables.
     if (partitions.contains(root) || std::ranges::any_of(tree->second.leaves, is_held)) continue;
     std::optional<Error> problem = FindProblem(tree->second, Rules(), reading);
-    if (problem && !is_named) verdicts_[root] = {reading.stamps.at(root), 0, problem};
+    if (problem && !is_named) verdicts_[root] = {reading.image.tables->at(root), 0, problem};
     const std::string topic = config_.options.topics.Of(path);
     if (!problem && (topics.contains(topic) || !new_topics.insert(topic).second)) {
       problem = {fmt::format("{} would have another table's topic", tree->second.root.sql_name),
@@ -353,13 +327,14 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
   }
   for (const TablePath& path : vacant)
     missing.push_back(TableIsGone(path.schema + "." + path.name));
-  if (MonotonicNow() >= inheritors_due_) {
-    inheritors_due_ = MonotonicNow() + std::max<Duration>(rest_, 1s);
-    std::set<Oid> watched;
-    for (const auto& [root, table] : catalog.tables) watched.insert(root);
-    TM_ASSIGN(inheritors_, FindUnwatchedInheritors(connection_, config_.targets, watched));
+  std::vector<Inheritor> inheritors;
+  for (const auto& [root, table] : catalog.tables) {
+    const TableFacts* facts = reading.image.Find(root);
+    if (facts == nullptr) continue;
+    std::ranges::copy_if(facts->inheritors, std::back_inserter(inheritors),
+                         [&](const Inheritor& one) { return !catalog.tables.contains(one.oid); });
   }
-  missing.insert(missing.end(), inheritors_.begin(), inheritors_.end());
+  std::ranges::move(FindUnwatched(inheritors, config_.targets, {}), std::back_inserter(missing));
   for (const auto& [root, warning] : warnings_) missing.push_back(warning);
   if (config_.table_status != nullptr) config_.table_status->SetWarnings(missing);
   return {};
@@ -370,16 +345,17 @@ std::optional<Error> CatalogWatch::FindProblem(const TableTree& tree, const Tabl
   Findings findings;
   rules.Inspect(tree, true, findings);
   if (!findings.problems.empty()) return findings.problems.front();
-  if (config_.owns_publication()) return std::nullopt;
+  if (config_.owns_publication) return std::nullopt;
   return rules.MembershipProblem(tree, reading.members);
 }
 
 Result<WatchedTable> CatalogWatch::Describe(const TableTree& tree, Reading& reading) {
+  const std::string& database = reading.image.Find(tree.root.oid)->listed.path.database;
   TM_ASSIGN(WatchedTable table,
-            DescribeTable(tree, reading.definitions, database_, config_.options, tables_.types()));
+            DescribeTable(tree, reading.definitions, database, config_.options, tables_.types()));
   // Our own publication is read again just before the scan, since the feed itself changes it.
   for (WatchedLeaf& leaf : table.leaves) {
-    if (!config_.owns_publication()) leaf.membership = reading.members[leaf.oid].id;
+    if (!config_.owns_publication) leaf.membership = reading.members[leaf.oid].id;
   }
   return table;
 }

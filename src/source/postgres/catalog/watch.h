@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "source/postgres/admin/inspection.h"
+#include "source/postgres/catalog/image.h"
 #include "source/postgres/catalog/table_rules.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/config.h"
@@ -14,11 +16,9 @@
 
 namespace tidemark::pg {
 
-// Finds the DDL that the stream does not show. A check runs before every resolved timestamp: if the
-// catalog is unchanged now, it was unchanged at that timestamp. A check reads one stamp for each
-// table, and reads more only of the tables whose stamps have changed.
-//
-// For one thread. An error may leave a transaction open on the connection.
+// Judges what an image of the catalog means for one feed: which tables leave, join or have changed,
+// and which are in trouble. It looks closely only at the tables that have new facts. For one
+// thread.
 class CatalogWatch {
  public:
   struct Report {
@@ -32,19 +32,20 @@ class CatalogWatch {
   CatalogWatch(Connection& connection, const Config& config, TableSet& tables)
       : connection_(connection), config_(config), tables_(tables) {}
 
-  // Compares the catalog with the feed's tables, and reports the changes without applying them. In
-  // the TableSet it records only gaps and what has happened to the publication.
-  Result<Report> Check();
+  // Compares the image with the feed's tables, and reports the changes without applying them. In
+  // the TableSet it records only gaps and what has happened to the publication. `clock` is the
+  // feed's.
+  Result<Report> Check(const CatalogImage& image, Timestamp clock);
 
-  // How long to leave the server alone after a check, so that checks take little of its time.
-  Duration rest() const { return rest_; }
+  // See Interest::doubted. As of the last check.
+  const std::set<Oid>& doubted() const { return doubted_; }
 
  private:
-  // The catalog, in one snapshot.
+  // What the image has for the feed.
   struct Reading {
+    const CatalogImage& image;
+    Timestamp clock;
     std::map<Oid, TablePath> wanted;  // The tables that the targets match now.
-    std::map<Oid, int64_t> stamps;
-    std::optional<PublicationInfo> publication;
     TypeFacts types;
     std::set<Oid> changed_types;
     // The fields below cover only the tables that need a detailed check.
@@ -53,21 +54,17 @@ class CatalogWatch {
     std::map<Oid, Membership> members;
   };
 
-  // What a detailed check of a table has found. It holds while the table's stamp, version and
+  // What a detailed check of a table has found. It holds while the table's facts, version and
   // recorded memberships stay the same.
   struct Verdict {
-    int64_t stamp = 0;
+    std::shared_ptr<const TableFacts> facts;
     uint32_t version = 0;
     std::optional<Error> problem;  // What keeps the table from joining.
     uint64_t memberships = 0;
-    Instant at = MonotonicNow();
   };
 
-  Result<Reading> Read();
-  Status ReadWanted(Reading& reading);
-  bool NeedsCheck(Oid root, int64_t stamp, const Reading& reading) const;
-  Status ReadClosely(const std::vector<Oid>& roots, Reading& reading);
-
+  Reading Read(const CatalogImage& image, Timestamp clock);
+  bool NeedsCheck(Oid root, const Reading& reading) const;
   Status Judge(Reading& reading, Report& report);
   std::optional<Error> CheckPublication(const std::optional<PublicationInfo>& live);
   std::vector<Oid> FindLeaving(const Reading& reading) const;
@@ -87,14 +84,12 @@ class CatalogWatch {
   const Config& config_;
   TableSet& tables_;
   std::string role_;
-  std::string database_;
   std::map<Oid, Verdict> verdicts_;
   // When each table was first found to lack what a feed needs of its shape, such as a key.
-  std::map<Oid, Instant> unfit_since_;
+  std::map<Oid, Timestamp> unfit_since_;
   std::map<Oid, Error> warnings_;  // By table.
-  Duration rest_{};
-  std::vector<Error> inheritors_;
-  Instant inheritors_due_;
+  std::set<Oid> doubted_;
+  std::map<Oid, std::pair<Instant, int64_t>> blockers_;  // By table, with when each was looked up.
 };
 
 }  // namespace tidemark::pg

@@ -5,9 +5,9 @@
 #include <tuple>
 #include <vector>
 
+#include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/catalog/sessions.h"
 #include "source/postgres/catalog/table_set.h"
-#include "source/postgres/stream/heartbeat.h"
 #include "source/table_status.h"
 
 namespace tidemark::pg {
@@ -30,6 +30,7 @@ class JoiningLeaves {
   bool Begin(uint64_t last_heartbeat) {
     return next_marker_ <= last_heartbeat && BeginPassed(last_heartbeat);
   }
+  bool is_idle() const { return waits_.empty(); }
   std::vector<TableTrouble> Troubles() const;
 
  private:

@@ -13,8 +13,8 @@
 
 namespace tidemark::pg {
 
-// The threads and connections that read pieces. A thread starts when there is work for it, and
-// closes its connection when there is none. One thread submits. `config` must outlive the pool.
+// The threads that read pieces, each on a connection from the pool. A thread starts when there is
+// work for it. One thread submits. `config` must outlive the pool.
 class PiecePool {
  public:
   // `mark` asks for a marker, from any thread, and returns its number.
@@ -26,8 +26,8 @@ class PiecePool {
 
  private:
   void Work(const std::stop_token& stop);
-  // Returns null after a stop, or if no piece has come within `patience`.
-  std::shared_ptr<PieceRead> Take(Duration patience, const std::stop_token& stop);
+  // Returns null after a stop.
+  std::shared_ptr<PieceRead> Take(const std::stop_token& stop);
 
   const Config& config_;
   const bool with_stored_generated_;
@@ -37,7 +37,6 @@ class PiecePool {
   std::condition_variable_any submitted_;
   std::deque<std::weak_ptr<PieceRead>> queue_;
   size_t idle_ = 0;                    // The threads that wait for a piece.
-  size_t connected_ = 0;               // The threads that have a connection.
   std::vector<std::jthread> threads_;  // Last, since the threads use the other members.
 };
 

@@ -257,7 +257,7 @@ Result<bool> Scanner::SendNext() {
       ++piece;
       continue;
     }
-    if (!parts_.pace.has_room() || parts_.reader.is_holding_much()) {
+    if (!parts_.pace.has_room()) {
       due_ = parts_.pace.retry_at();
       return false;
     }

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "source/piece_merger.h"
+#include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/scan/piece_pool.h"
 #include "source/postgres/scan/scan.h"
 #include "source/postgres/stream/change_reader.h"
-#include "source/postgres/stream/heartbeat.h"
 #include "source/scan_pace.h"
 #include "source/table_status.h"
 
@@ -44,6 +44,7 @@ class Scanner {
 
   // Does what needs no waiting. May be called only between transactions.
   Status Advance();
+  bool is_idle() const { return tasks_.empty(); }
   // When to call Advance, if no transaction comes first.
   Instant due() const { return due_; }
 

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/copy_text.h"
+#include "source/postgres/catalog/sessions.h"
 #include "source/postgres/scan/piece_reader.h"
 #include "source/scan_pace.h"
 
@@ -26,24 +27,21 @@ Error Altered(std::string_view table) {
 
 }  // namespace
 
-Result<std::unique_ptr<SnapshotScan>> SnapshotScan::Open(const Config& config,
-                                                         const std::string& snapshot,
-                                                         TableSet& tables,
+Result<std::unique_ptr<SnapshotScan>> SnapshotScan::Open(const Config& config, TableSet& tables,
                                                          const std::stop_token& stop) {
   std::unique_ptr<SnapshotScan> scan(new SnapshotScan(config, tables, stop));
 
   if (!config.options.ends_soon()) scan->deadline_ = MonotonicNow() + kFirstSnapshotTime;
-  TM_TRY(scan->AddConnection(snapshot));
+  TM_ASSIGN(const bool is_connected,
+            scan->AddConnection("", config.options.ends_soon() ? kForever : 500ms));
+  if (!is_connected) return scan;
   if (const Status planned = scan->Plan(); !planned) {
     if (scan->connections_.front().sqlstate() != kLockTimeout) return planned.error();
     scan->connections_.clear();
     return scan;
   }
-  std::string shared = snapshot;
-  if (shared.empty()) {
-    TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
-    shared = exported.Text(0, 0);
-  }
+  TM_ASSIGN(scan->snapshot_, ReadSnapshot(scan->connections_.front()));
+  TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
   // Use one connection if the feed needs partial commits, which are possible only when no piece is
   // half sent, or behind a pooler, which may have no more connections.
   const size_t workers =
@@ -51,17 +49,20 @@ Result<std::unique_ptr<SnapshotScan>> SnapshotScan::Open(const Config& config,
           ? 1
           : std::clamp(std::thread::hardware_concurrency(), 2U, 4U);
   while (scan->connections_.size() < std::min(workers, scan->tasks_.size())) {
-    const Status added = scan->AddConnection(shared);
-    if (added) continue;
-    if (added.error().stopped()) return added.error();
-    LogWarning("scanning with {} connections: {}", scan->connections_.size(), added.error().cause);
+    const Result<bool> added = scan->AddConnection(exported.Text(0, 0), 0s);
+    if (added == true) continue;
+    if (!added && added.error().stopped()) return added.error();
+    LogInfo("scanning with {} connections: {}", scan->connections_.size(),
+            added ? "the server and the pool have no more to spare" : added.error().cause);
     break;
   }
   return scan;
 }
 
-Status SnapshotScan::AddConnection(const std::string& snapshot) {
-  TM_ASSIGN(Connection connection, config_.Connect(Connection::Mode::kSql, stop_.token()));
+Result<bool> SnapshotScan::AddConnection(const std::string& snapshot, Duration patience) {
+  TM_ASSIGN(auto lent, config_.pool->TryConnect(PoolUse::kSnapshot, patience, stop_.token()));
+  if (!lent) return false;
+  Connection& connection = *lent;
   auto begun = connection.Execute(
       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
       (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)) +
@@ -75,7 +76,7 @@ Status SnapshotScan::AddConnection(const std::string& snapshot) {
   TM_ASSIGN(const Rows backend, connection.Query("SELECT pg_backend_pid()"));
   backends_.push_back(backend.Id(0, 0));
   connections_.push_back(std::move(connection));
-  return {};
+  return true;
 }
 
 Status SnapshotScan::Plan() {
@@ -126,8 +127,8 @@ Status SnapshotScan::Overtaken(std::string_view table) const {
   return config_.streams() ? Status() : Altered(table);
 }
 
-Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, Connection& observer,
-                                                    EventWriter& out, ScanProgress& progress) {
+Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, EventWriter& out,
+                                                    ScanProgress& progress) {
   uint64_t bytes = 0;
   for (Leaf& leaf : leaves_) {
     TM_ASSIGN(leaf.table, tables_.Latest(leaf.root));
@@ -143,7 +144,7 @@ Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, Connection& obs
   std::vector<Status> outcomes(connections_.size() + 1);
   {
     const std::jthread watcher([&](const std::stop_token& done) {
-      outcomes.back() = Contained([&] { return Watch(observer, done); });
+      outcomes.back() = Contained([&] { return Watch(done); });
       if (!outcomes.back() && !done.stop_requested()) stop_.Stop();
     });
     std::vector<std::jthread> workers;
@@ -228,21 +229,16 @@ Result<bool> SnapshotScan::Lock(Connection& connection, const Leaf& leaf) const 
 // Ends the scan once it has blocked another session for seconds, or has kept its snapshot too long.
 // A piece that waits for a stalled sink keeps its lock. DDL would wait for that lock, and all the
 // application's queries would queue behind the DDL.
-Status SnapshotScan::Watch(Connection& observer, const std::stop_token& done) const {
+Status SnapshotScan::Watch(const std::stop_token& done) const {
   constexpr int kSecondsMax = 3;
-  // Opened by this thread, since a pooler may keep its query waiting until the scan is done.
-  std::optional<Connection> own;
+  Connection observer = config_.pool->Attach(PoolUse::kQuery, done);
   for (int seconds = 0; Sleep(1s, done);) {
     if (is_overdue(50s))
       return Error{"its sink is too slow for one snapshot", "", Retry::kWithBackoff};
-    if (observer.is_pooled() && !own) {
-      TM_ASSIGN(own, config_.Connect(Connection::Mode::kSql, done));
-    }
     TM_ASSIGN(const Rows waiting,
-              (own ? *own : observer)
-                  .Query("SELECT pid FROM pg_locks WHERE CASE WHEN NOT granted THEN "
-                         "pg_blocking_pids(pid) && $1::int[] END",
-                         {OidArray(backends_)}));
+              observer.Query("SELECT pid FROM pg_locks WHERE CASE WHEN NOT granted THEN "
+                             "pg_blocking_pids(pid) && $1::int[] END",
+                             {OidArray(backends_)}));
     seconds = waiting.size() == 0 ? 0 : seconds + 1;
     if (seconds < kSecondsMax) continue;
     return Error{

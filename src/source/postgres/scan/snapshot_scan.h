@@ -24,16 +24,15 @@ namespace tidemark::pg {
 // locked or altered, and ends when its snapshot has grown old or it blocks another session.
 class SnapshotScan {
  public:
-  // Imports `snapshot`, or takes its own if that is empty.
-  static Result<std::unique_ptr<SnapshotScan>> Open(const Config& config,
-                                                    const std::string& snapshot, TableSet& tables,
+  // Takes the snapshot, unless the feed can leave its scan to the Scanner and finds a table locked,
+  // or no connection free.
+  static Result<std::unique_ptr<SnapshotScan>> Open(const Config& config, TableSet& tables,
                                                     const std::stop_token& stop);
+  const std::optional<Snapshot>& snapshot() const { return snapshot_; }
 
   // Yields the rows, stamped with the clock of `at`, resolves each piece, and marks the finished
-  // leaves as scanned. Returns the sorted spans of the other leaves' finished pieces. `observer` is
-  // for watching the locks.
-  Result<std::vector<ResolvedSpan>> Run(Position at, Connection& observer, EventWriter& out,
-                                        ScanProgress& progress);
+  // leaves as scanned. Returns the sorted spans of the other leaves' finished pieces.
+  Result<std::vector<ResolvedSpan>> Run(Position at, EventWriter& out, ScanProgress& progress);
 
   // May be called only before Run.
   Result<Timestamp> ServerTime() { return connections_.front().ServerTime(); }
@@ -55,7 +54,8 @@ class SnapshotScan {
 
   SnapshotScan(const Config& config, TableSet& tables, const std::stop_token& stop)
       : config_(config), tables_(tables), parent_stop_(stop), stop_(stop) {}
-  Status AddConnection(const std::string& snapshot);
+  // Returns false if no connection is free within `patience`.
+  Result<bool> AddConnection(const std::string& snapshot, Duration patience);
   Status Plan();
   Status Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress);
   Status Overtaken(std::string_view table) const;
@@ -63,7 +63,7 @@ class SnapshotScan {
   Result<bool> Lock(Connection& connection, const Leaf& leaf) const;
   bool is_overdue(Duration grace) const { return MonotonicNow() - grace >= deadline_; }
   std::vector<ResolvedSpan> Conclude(Timestamp clock);
-  Status Watch(Connection& observer, const std::stop_token& done) const;
+  Status Watch(const std::stop_token& done) const;
   uint64_t BytesOf(const Task& task) const;
 
   const Config& config_;
@@ -71,6 +71,7 @@ class SnapshotScan {
   const std::stop_token parent_stop_;
   ChildStop stop_;
   Instant deadline_ = Instant::max();  // No piece is begun after this time.
+  std::optional<Snapshot> snapshot_;
   std::vector<Connection> connections_;
   std::vector<Oid> backends_;  // The server's process id for each connection.
   std::deque<Leaf> leaves_;

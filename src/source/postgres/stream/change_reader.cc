@@ -13,9 +13,10 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "row/matching_column.h"
+#include "source/postgres/capture/gap.h"
+#include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/changes.h"
-#include "source/postgres/stream/heartbeat.h"
 
 namespace tidemark::pg {
 namespace {
@@ -49,90 +50,133 @@ bool RetypesColumn(const Row& notice) {
   return false;
 }
 
-// Whether a message moves the clock. This counts other tables and other feeds' heartbeats too, so
-// that a timestamp depends on nothing but the stream.
-bool Ticks(const PgoutputMessage& message) {
-  if (const auto* logical = std::get_if<LogicalMessage>(&message)) {
-    return logical->transactional && logical->prefix == kHeartbeatPrefix;
-  }
-  return std::holds_alternative<Change>(message) || std::holds_alternative<Truncate>(message);
-}
-
 }  // namespace
 
-ChangeReader::ChangeReader(const Parts& parts, Position from)
+ChangeReader::ChangeReader(const Parts& parts, Position from, std::optional<SeenByScan> seen)
     : config_(parts.config),
-      stream_(parts.stream),
       tables_(parts.tables),
-      watch_(parts.watch),
+      log_(parts.log),
       heartbeats_(parts.heartbeat),
+      view_(parts.view),
+      watch_(parts.watch),
       pieces_(parts.pieces),
-      stop_(parts.catalog.stop()),
-      clock_(from.clock),
-      binder_(parts.catalog, config_, tables_),
+      owed_(parts.owed),
+      out_(parts.out),
+      stop_(tables_.connection().stop()),
+      seen_(std::move(seen)),
+      filler_(config_, tables_, log_, owed_),
+      binder_(config_, tables_, view_),
       on_new_shape_(std::bind_front(&ChangeReader::OnNewShape, this)),
       merger_(config_.transaction_space, config_.options.needs.old_rows != OldRows::kNone,
               !config_.options.needs.each_change),
-      position_(from),
-      fetcher_(config_, parts.catalog, tables_, parts.heartbeat, parts.owed, parts.out) {}
+      position_(from) {}
+
+Status ChangeReader::Load() {
+  const changelog::Notes notes = log_.changes().TakeNotes();
+  TM_TRY(view_.Load(notes));
+  for (const auto& [key, note] : notes) {
+    if (key.first != kRelationNote) continue;
+    TM_ASSIGN(const bool may_join, binder_.Announce(key.second, note));
+    if (may_join) log_.changes().Want(key.second);
+  }
+  return {};
+}
+
+void ChangeReader::WantHeartbeats(bool wants) {
+  wants ? log_.changes().Want(kHeartbeatTable) : log_.changes().Ignore(kHeartbeatTable);
+}
+
+void ChangeReader::WantTables() {
+  if (std::exchange(wanted_generation_, tables_.generation()) == tables_.generation()) return;
+  for (const auto& [root, table] : tables_.catalog().tables) {
+    for (const WatchedLeaf& leaf : table.leaves) log_.changes().Want(leaf.oid);
+  }
+}
 
 Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(Instant deadline) {
+  using changelog::Kind;
+  const std::optional<Timestamp>& end_time = config_.options.end_time;
   heartbeat_.clear();
-  while (true) {
-    TM_ASSIGN(const auto bytes, NextMessage(deadline));
-    if (!bytes) return Outcome::kIdle;
-    TM_ASSIGN(PgoutputMessage message, decoder_.Decode(*bytes));
-    if (Ticks(message)) {
-      const Timestamp timestamp = clock_.Tick();
-      if (config_.options.end_time && timestamp >= *config_.options.end_time) {
-        return Outcome::kAtEnd;
-      }
-      if (const auto* change = std::get_if<Change>(&message)) {
-        TM_TRY(OnChange(*change, timestamp));
-      } else if (const auto* truncate = std::get_if<Truncate>(&message)) {
-        TM_TRY(OnTruncate(*truncate));
-      } else {
-        TM_TRY(OnHeartbeat(std::get<LogicalMessage>(message).content));
-      }
-    } else if (const auto* begin = std::get_if<Begin>(&message)) {
-      // The server starts at the first commit that is not before the position we gave it.
-      if (begin->commit_lsn < position_.lsn) {
-        return Error{fmt::format("the server sent the transaction at {} after that at {}",
-                                 begin->commit_lsn.ToString(), position_.lsn.ToString()),
-                     "", Retry::kWithBackoff};
-      }
-      open_ = *begin;
-      is_open_ = true;
-      clock_.Begin(begin->commit_nanos);
-      stream_.NoteCommitTime(begin->commit_nanos);
-
-    } else if (const auto* commit = std::get_if<Commit>(&message)) {
-      is_open_ = false;
-      stream_.NoteCommit(commit->end_lsn);
-
-      TM_TRY(OnCommit(*commit));
+  WantTables();
+  while (is_open_ || !std::exchange(has_look_, false)) {
+    TM_ASSIGN(const changelog::Record* record, NextRecord(deadline));
+    if (record == nullptr) return Outcome::kIdle;
+    if (record->kind == Kind::kData) {
+      TM_TRY(OnData(record->bytes));
+    } else if (record->kind == Kind::kNote) {
+      TM_TRY(OnNote(*record));
+    } else if (record->kind == Kind::kBegin) {
+      TM_TRY(OnBegin(record->bytes));
+      if (end_time && timestamp_ >= *end_time) return Outcome::kAtEnd;
+    } else {
+      const changelog::Mark end = changelog::MarkOf(*record);
+      if (end_time && end.time >= *end_time) return Outcome::kAtEnd;
+      TM_TRY(OnCommit(end));
       return Outcome::kCommitted;
-    } else if (auto* relation = std::get_if<Relation>(&message)) {
-      binder_.Announce(std::move(*relation));
-    } else if (std::holds_alternative<Origin>(message)) {
-      clock_.IgnoreCommitTime();
     }
   }
+  return Outcome::kLook;
+}
+
+Status ChangeReader::SkipToLook() {
+  is_open_ = false;
+  for (has_look_ = false; !has_look_;) {
+    TM_ASSIGN(const changelog::Record* record, NextRecord(Instant::max()));
+    if (record->kind == changelog::Kind::kNote) TM_TRY(OnNote(*record));
+  }
+  return {};
 }
 
 // The deadline holds only between transactions.
-Result<std::optional<std::string_view>> ChangeReader::NextMessage(Instant deadline) {
+Result<const changelog::Record*> ChangeReader::NextRecord(Instant deadline) {
   while (true) {
-    TM_ASSIGN(const auto bytes, stream_.Next());
-    if (bytes) return bytes;
+    TM_ASSIGN(const changelog::Record* record, log_.changes().Next());
+    if (record != nullptr) return record;
     TM_TRY(Flush());
     const Duration left = is_open_ ? kForever : deadline - MonotonicNow();
-    if (left <= Duration()) return bytes;
-    TM_TRY(stream_.Await(std::min<Duration>(left, std::chrono::milliseconds(500))));
+    if (left <= Duration()) return record;
+    TM_TRY(log_.Await(left, position_.lsn));
   }
 }
 
-Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
+Status ChangeReader::OnBegin(std::string_view bytes) {
+  if (stop_.stop_requested()) return Stopped();
+  TM_ASSIGN(const StampedBegin stamped, DecodeBegin(bytes));
+  open_ = stamped.begin;
+  timestamp_ = stamped.timestamp;
+  is_open_ = true;
+  is_in_scan_ = seen_ && seen_->snapshot.Sees(open_.xid);
+  return {};
+}
+
+Status ChangeReader::OnData(std::string_view bytes) {
+  WireReader in(bytes);
+  message_lsn_ = in.Read<uint64_t>();
+  TM_ASSIGN(const PgoutputMessage message, decoder_.Decode(in.rest()));
+  if (const auto* change = std::get_if<Change>(&message))
+    return is_in_scan_ ? Status() : OnChange(*change);
+  if (const auto* truncate = std::get_if<Truncate>(&message))
+    return is_in_scan_ ? Status() : OnTruncate(*truncate);
+  const auto* logical = std::get_if<LogicalMessage>(&message);
+  return logical == nullptr ? Status() : OnHeartbeat(Heartbeat::NameOf(logical->content));
+}
+
+Status ChangeReader::OnNote(const changelog::Record& note) {
+  const char subject = note.bytes.front();
+  if (subject == kRelationNote) {
+    TM_ASSIGN(const bool may_join, binder_.Announce(note.table, note.bytes.substr(1)));
+    if (may_join) log_.changes().Want(note.table);
+    return {};
+  }
+  TM_TRY(view_.Take(subject, note.table, note.bytes.substr(1)));
+  if (subject != kLookNote) return {};
+  has_look_ = true;
+  if (const Look& look = view_.last_look(); look.heartbeats == heartbeats_.identity())
+    last_heartbeat_ = std::max(last_heartbeat_, look.passed);
+  return {};
+}
+
+Status ChangeReader::OnChange(const Change& change) {
   pieces_.NoteTransaction(open_.xid);
   TM_ASSIGN(const Binding* binding, binder_.BindingFor(change, open_.xid, on_new_shape_));
   const TableVersion* table = binding->table;
@@ -144,10 +188,10 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
   }
   LogPlace place;
   if (config_.options.needs.log_positions) {
-    place = {stream_.message_lsn().value, position_.lsn.value, open_.xid};
+    place = {message_lsn_, position_.lsn.value, open_.xid};
   }
   Row row{.operation = change.operation,
-          .timestamp = timestamp,
+          .timestamp = timestamp_,
           .table = table,
           .cells = Arrange(change.new_cells, *binding, new_cells_),
           .before_table = change.old_cells.empty() ? nullptr : table,
@@ -157,7 +201,7 @@ Status ChangeReader::OnChange(const Change& change, Timestamp timestamp) {
           .place = place,
           .awaits_scan = binding->awaits_scan};
   pieces_.NoteChange(row);
-  fetcher_.Prepare(row, open_.xid);
+  needs_fill_ |= filler_.Prepare(row, change, message_lsn_);
   return merger_.Add(row, change.relation_oid);
 }
 
@@ -216,8 +260,6 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
     if (const WatchedTable* table = FindEvent(*pending, options))
       return StopAtSchemaChange(table->shape.topic);
   }
-  // No fetched value can be proven across DDL.
-  TM_TRY(Drain());
   std::set<Oid> lose_partitions;
   for (const AlteredTable& altered : pending->altered) {
     if (RestartsAtDrop(*tables_.Find(altered.live.root()), altered, config_))
@@ -239,8 +281,8 @@ Status ChangeReader::OnNewShape(const Row& notice) {
   if (ChangesKeyBytes(*notice.before_table, *notice.table, options)) {
     binder_.Suspend(notice.table->table_id, "has keys that are written otherwise");
   }
-  if (!may_stop && !may_restart) return AddNotice(notice);
-  TM_ASSIGN(const CatalogWatch::Report report, watch_.Check());
+  if ((!may_stop && !may_restart) || view_.Current() == nullptr) return AddNotice(notice);
+  TM_ASSIGN(const CatalogWatch::Report report, watch_.Check(view_.Best(), timestamp_));
   for (const AlteredTable& altered : report.changes.altered) {
     const Oid root = altered.live.root();
     if (root != notice.table->table_id) continue;
@@ -253,9 +295,9 @@ Status ChangeReader::OnNewShape(const Row& notice) {
 }
 
 Status ChangeReader::AddNotice(Row notice, Oid tag, bool stands_for_drop) {
-  notice.timestamp = clock_.now();
+  notice.timestamp = timestamp_;
   if (config_.options.needs.log_positions) {
-    notice.place = {stream_.message_lsn().value, position_.lsn.value, open_.xid};
+    notice.place = {message_lsn_, position_.lsn.value, open_.xid};
   }
   if (notice.operation != Operation::kDefine) {
     TM_ASSIGN(const bool passes, ShouldPassOn(notice, config_.options));
@@ -267,26 +309,48 @@ Status ChangeReader::AddNotice(Row notice, Oid tag, bool stands_for_drop) {
 }
 
 Error ChangeReader::StopAtSchemaChange(const std::string& topic) {
-  schema_stop_ = clock_.now();
-  return SchemaChangeOccurred(topic, clock_.now());
+  schema_stop_ = timestamp_;
+  return SchemaChangeOccurred(topic, timestamp_);
 }
 
-Status ChangeReader::OnCommit(const Commit& commit) {
+Status ChangeReader::OnCommit(const changelog::Mark& end) {
+  // The transaction of which some rows are committed may be missing, as after a failover.
+  if (const SentRows& sent = position_.sent;
+      sent.count > 0 && (!is_open_ || open_.commit_lsn != sent.commit)) {
+    return Gap(OtherHistoryAt(position_.lsn));
+  }
+  if (std::exchange(is_open_, false)) TM_TRY(AppendRows());
+  is_partial_ = false;
+  position_ = PositionOf(end);
+  position_moved_ = true;
+  tables_.PutChanges(state_);
+  if (seen_ && position_.lsn >= seen_->until) {
+    seen_.reset();
+    PutSeenByScan(seen_, state_);
+  }
+  if (const auto number = heartbeat_.empty() ? std::nullopt : heartbeats_.NumberOf(heartbeat_))
+    last_heartbeat_ = *number;
+  return std::exchange(is_split_, false) ? Flush() : Status();
+}
+
+Status ChangeReader::AppendRows() {
   const UnchangedValues policy = config_.options.unchanged_values;
   if (merger_.has_unavailable() && policy == UnchangedValues::kFail) TM_TRY(RefuseUnavailable());
-  const bool fetches = merger_.has_unavailable() && fetcher_.may_fetch();
+  const bool needs_fill = std::exchange(needs_fill_, false) && merger_.has_unavailable();
   // Flush between transactions where possible: a sink that commits whole transactions can do so
   // only after an event that ends with one.
-  if (rows_.size_bytes() >= kFullBatchBytes) TM_TRY(Flush());
+  if (rows_.size_bytes() >= kFullBatchBytes ||
+      (needs_fill && !log_.HasFills(open_.commit_lsn, position_.lsn))) {
+    TM_TRY(Flush());
+  }
   // A heartbeat's notices are not split up, since they must commit with the catalog changes that
   // follow them.
   const bool commits_pieces = config_.options.needs.partial_commits && heartbeat_.empty();
   TM_ASSIGN(const uint64_t sent_before, CountSentRows());
   SentRows sent{open_.commit_lsn};
-  bool is_split = false;
   const auto append = [&](std::string_view packed) -> Status {
     if (sent.count >= sent_before && rows_.size_bytes() >= kBatchBytes) {
-      is_split = true;
+      is_split_ = true;
       if (commits_pieces) {
         position_.sent = sent;
         position_moved_ = true;
@@ -296,23 +360,20 @@ Status ChangeReader::OnCommit(const Commit& commit) {
     }
     if (commits_pieces) Count(packed, sent);
     if (commits_pieces && sent.count <= sent_before) return {};
-    rows_.AppendPacked(packed);
+    if (needs_fill || !owed_.empty()) {
+      Row row = row_reader_.Unpack(packed);
+      if (needs_fill || !HasUnavailable(row.cells))
+        TM_TRY(filler_.Complete(row, open_.commit_lsn, position_.lsn));
+      rows_.Append(row);
+    } else {
+      rows_.AppendPacked(packed);
+    }
     is_partial_ = true;
-    needs_fetch_ |= fetches;
     return {};
   };
   TM_TRY(merger_.ForEachPacked(append, stop_));
   merger_.Clear();
-
-  is_partial_ = false;
-  position_ = {commit.end_lsn, clock_.now(), open_.commit_nanos};
-  position_moved_ = true;
-  tables_.PutChanges(state_);
-  if (const auto number = heartbeat_.empty() ? std::nullopt : heartbeats_.NumberOf(heartbeat_)) {
-    fetcher_.NoteHeartbeat(*number);
-    TM_TRY(fetcher_.Release());
-  }
-  return is_split ? Flush() : Status();
+  return {};
 }
 
 // How many of the open transaction's rows an earlier attempt has committed.
@@ -369,20 +430,10 @@ Status ChangeReader::Announce(Progress progress) {
 Status ChangeReader::Insert(Event event) {
   TM_TRY(Flush());
   tables_.PutChanges(event.progress.state);
-  return fetcher_.Push(std::move(event), {});
+  return Push(std::move(event));
 }
 
-Status ChangeReader::Resolve(Timestamp timestamp) {
-  tables_.PutChanges(state_);
-  return Flush({.resolved = {{NodeSpan(), timestamp}}}, true);
-}
-
-Status ChangeReader::Drain(Progress progress) {
-  TM_TRY(Flush(std::move(progress)));
-  return fetcher_.Drain();
-}
-
-Status ChangeReader::Flush(Progress progress, bool needs_no_owed_key) {
+Status ChangeReader::Flush(Progress progress) {
   // Rows and position leave together, so that a failure here cannot leave the position alone.
   RowBatch rows = std::exchange(rows_, {});
   progress.is_partial = is_partial_;
@@ -392,14 +443,15 @@ Status ChangeReader::Flush(Progress progress, bool needs_no_owed_key) {
     PutPosition(position_, progress.state);
     if (std::exchange(unseen_, pieces_.unseen()) != unseen_) PutUnseen(*unseen_, progress.state);
   }
-  const ToastFetcher::Needs needs{std::exchange(needs_fetch_, false), needs_no_owed_key};
-  if (rows.empty() && progress.state.empty() && progress.resolved.empty() && !progress.save_now) {
-    TM_TRY(fetcher_.Release());
-  } else {
-    TM_TRY(fetcher_.Push({std::move(rows), std::move(progress)}, needs));
-  }
-  if (!merger_.has_unavailable()) fetcher_.NoteAllPushed();
-  return {};
+  if (rows.empty() && progress.state.empty() && progress.resolved.empty() && !progress.save_now)
+    return {};
+  return Push({std::move(rows), std::move(progress)});
+}
+
+Status ChangeReader::Push(Event event) {
+  owed_.PutChanges(event.progress.state);
+  event.progress.can_wait = true;
+  return out_.Push(std::move(event), stop_);
 }
 
 }  // namespace tidemark::pg

@@ -4,50 +4,44 @@
 #include <iterator>
 
 #include "base/log.h"
-#include "source/postgres/admin/slot.h"
+#include "base/text.h"
 #include "source/postgres/catalog/changes.h"
-#include "source/postgres/catalog/sessions.h"
-#include "source/postgres/scan/snapshot_scan.h"
-#include "source/postgres/stream/gap.h"
+#include "source/postgres/start.h"
 
 namespace tidemark::pg {
 namespace {
 
-Error ScanPastEnd() {
+Error ScanPastEnd(bool has_cursor) {
   return {
       "end_time has passed while a scan was still owed, and the rows as they were then are gone",
-      "end the feed with tidemark drop or CANCEL JOB, and create it again with a later end_time",
+      has_cursor ? "all changes up to end_time are sent but those of tables that were to be "
+                   "scanned; schema_change_policy='nobackfill' does without the scans after a "
+                   "schema change, and a feed with no end_time scans the rows of now"
+                 : "end the feed with tidemark drop or CANCEL JOB, and create it again with a "
+                   "later end_time",
       Retry::kNever};
-}
-
-bool NeedsScan(const CatalogChanges& changes, const SourceOptions& options,
-               const TableSet& tables) {
-  const auto needs_scan = [&](const AlteredTable& altered) {
-    const auto is_new = [&](const WatchedLeaf& leaf) { return tables.Find(leaf.oid) == nullptr; };
-    return altered.restarts || std::ranges::any_of(altered.live.leaves, is_new) ||
-           (altered.change.is_event(options) && options.schema_policy == SchemaPolicy::kBackfill);
-  };
-  return tables.OwesScan() || !changes.joined.empty() ||
-         std::ranges::any_of(changes.altered, needs_scan);
 }
 
 }  // namespace
 
 Follower::Follower(const Parts& parts, Start start)
     : parts_(parts),
+      capture_(*parts.seat.capture),
+      heartbeat_(capture_.heartbeat()),
       pace_(parts.out),
+      view_(parts.config, parts.tables, capture_.board()),
       watch_(parts.catalog, parts.config, parts.tables),
       owed_(std::move(start.owed)),
-      reader_({parts.config, parts.catalog, parts.tables, parts.stream, parts.heartbeat, watch_,
-               pieces_, owed_, pace_},
-              start.position),
-      publisher_(parts.config, parts.tables,
-                 [&heartbeat = parts.heartbeat] { heartbeat.Hasten(); }),
-      joining_(parts.catalog, parts.tables, parts.heartbeat),
-      scanner_({parts.config, parts.catalog, parts.tables, parts.heartbeat, reader_, pieces_, owed_,
-                pace_},
-               std::move(start.places), std::move(start.finished)),
-      plan_(start.feed_start, parts.config.heartbeat_interval, MonotonicNow()),
+      reader_(
+          {parts.config, parts.tables, parts.log, heartbeat_, view_, watch_, pieces_, owed_, pace_},
+          start.position, std::move(start.seen)),
+      publisher_(parts.config, parts.tables, *capture_.options().publication,
+                 [this] { heartbeat_.Hasten(); }),
+      joining_(parts.catalog, parts.tables, heartbeat_),
+      scanner_(
+          {parts.config, parts.catalog, parts.tables, heartbeat_, reader_, pieces_, owed_, pace_},
+          std::move(start.places), std::move(start.finished)),
+      plan_(start.feed_start, parts.config.heartbeat_interval),
       last_rescan_(start.last_rescan) {
   pieces_.AddSuspects(start.suspects);
 }
@@ -60,26 +54,32 @@ Status Follower::Run() {
       altered.restarts |=
           RestartsAtDrop(*parts_.tables.Find(altered.live.root()), altered, parts_.config);
   }
-  Status status = Follow();
-  if (status || !status.error().is_permanent()) return status;
+  const Status status = Follow();
+  return status ? status : Conclude(status.error());
+}
+
+Status Follower::Conclude(const Error& error) {
+  if (!error.is_permanent() && error.kind != ErrorKind::kLogLost) return error;
   TM_TRY(reader_.Drain());
-  if (status.error().kind == ErrorKind::kUnfitRow) return NoteUndecodable(status.error());
+  if (error.kind == ErrorKind::kGap) return NoteGap(error.cause);
+  if (error.kind == ErrorKind::kLogLost) {
+    LogWarning("{}; looking for it in the slot", error.cause);
+    const Status recovered = RecoverLog(capture_, reader_.position(), parts_.log.changes().offset(),
+                                        parts_.catalog.stop());
+    if (recovered) return error;
+    return recovered.error().kind == ErrorKind::kGap ? NoteGap(recovered.error().cause) : recovered;
+  }
   if (const auto change = reader_.schema_stop()) {
-    TM_ASSIGN(const CatalogWatch::Report report, watch_.Check());
-    if (report.obstacle || !report.troubles.empty() ||
-        NeedsScan(report.changes, parts_.config.options, parts_.tables)) {
-      return status;
-    }
+    TM_ASSIGN(const CatalogWatch::Report report, watch_.Check(view_.Best(), reader_.clock()));
+    if (report.obstacle || !report.troubles.empty() || NeedsScan(report.changes)) return error;
     TM_TRY(reader_.Drain({.resolved = {{NodeSpan(), change->Prev()}}}));
   }
-  return status;
+  return error;
 }
 
 // Returns the gap's error. If on_gap allows, first saves the cause, so that the next attempt starts
 // over.
-Status Follower::NoteUndecodable(const Error& error) {
-  const std::string gap =
-      "PostgreSQL cannot decode the next transaction in its log: " + error.cause;
+Status Follower::NoteGap(const std::string& gap) {
   if (parts_.config.options.on_gap == OnGap::kRescan) {
     parts_.tables.EditHeader().undecodable = gap;
     TM_TRY(reader_.Announce({.save_now = true}));
@@ -88,9 +88,17 @@ Status Follower::NoteUndecodable(const Error& error) {
 }
 
 Status Follower::Follow() {
+  TM_TRY(reader_.Load());
+  // An exact copy must learn of the DDL that is ahead of it before it takes a row.
+  if (parts_.config.options.needs.exact_copy && !capture_.failure()) {
+    TM_ASSIGN(const auto survey,
+              capture_.AwaitSurvey(std::chrono::seconds(2), parts_.catalog.stop()));
+    has_look_ = view_.Current() != nullptr && view_.is_ahead();
+  }
   // Without a snapshot, every transaction of a backlog would be remembered as perhaps unseen.
-  TM_ASSIGN(Snapshot snapshot, ReadSnapshot(parts_.catalog));
-  pieces_.Observe(std::move(snapshot));
+  if (const auto survey = capture_.board().survey()) pieces_.Observe(survey->snapshot);
+  UpdateInterest();
+  heartbeat_.Hasten();
   TM_TRY(SavePromotions());
   while (!is_at_end_) TM_TRY(Take(plan_.Next(GatherFacts())));
   return Finish();
@@ -100,10 +108,12 @@ FollowPlan::Facts Follower::GatherFacts() const {
   const TableSet& tables = parts_.tables;
   return {.now = MonotonicNow(),
           .clock = reader_.clock(),
+          .has_look = has_look_,
           .has_pending_changes = tables.catalog().pending.has_value(),
-          .is_held_back = !troubled_.empty() || !owed_.empty() || tables.OwesScan(),
+          .is_held_back =
+              !troubled_.empty() || !owed_.empty() || tables.OwesScan() || reader_.is_before_scan(),
           .scanned_at = scanner_.scanned_at(),
-          .catalog_rest = watch_.rest()};
+          .has_heartbeat = reader_.last_heartbeat() > 0};
 }
 
 Status Follower::Take(const FollowPlan::Action& action) {
@@ -116,15 +126,16 @@ Status Follower::Take(const FollowPlan::Action& action) {
     case Step::kStartScans:
       return StartScans();
     case Step::kResolve:
-      return reader_.Resolve(action.timestamp);
-    case Step::kReadStream:
+      return reader_.Announce({.resolved = {{NodeSpan(), action.timestamp}}});
+    case Step::kReadToLook:
       break;
   }
-  TM_TRY(ReadStream());
+  TM_TRY(ReadToLook());
   return is_at_end_ ? Status() : SavePromotions();
 }
 
 Status Follower::SavePromotions() {
+  parts_.promotions.Note(capture_.board().standbys());
   SourceState bound;
   if (!parts_.promotions.PutChanges(bound)) return {};
   return reader_.Insert({.progress = {.state = std::move(bound), .save_now = true}});
@@ -135,7 +146,15 @@ Status Follower::CheckCatalog() {
   TableSet& tables = parts_.tables;
   const SourceOptions& options = parts_.config.options;
   const uint64_t generation = tables.generation();
-  TM_ASSIGN(CatalogWatch::Report report, watch_.Check());
+  has_look_ = false;
+  const CatalogImage& image = view_.Best();
+  TM_ASSIGN(CatalogWatch::Report report, watch_.Check(image, reader_.clock()));
+  const CatalogChanges& changes = report.changes;
+  if (tables.generation() != generation || !changes.left.empty() || !changes.altered.empty() ||
+      !changes.joined.empty() || changes.types != tables.catalog().types) {
+    tables.EditHeader().judged_at = image.look.ended;
+    if (view_.is_ahead()) tables.EditHeader().described_at = image.look.began;
+  }
   // A gap is saved at once, since its cause may be undone without a trace.
   if (tables.generation() != generation) TM_TRY(reader_.Announce({.save_now = true}));
   if (report.obstacle) {
@@ -150,40 +169,67 @@ Status Follower::CheckCatalog() {
     if (HoldsRowsBack(altered, options))
       tables.Edit(altered.live.root()).Apply(TableEvent::kGapReached);
   }
-  TM_ASSIGN(const uint64_t number, parts_.heartbeat.BeatNow());
-  report.changes.marker = parts_.heartbeat.ContentOf(number);
+  report.changes.marker = image.look.MarkerContent();
   tables.EditHeader().pending = std::move(report.changes);
+  UpdateInterest();
+  if (heartbeat_.NumberOf(image.look.MarkerContent()) >= heartbeat_.next()) heartbeat_.Hasten();
   return reader_.Announce({.save_now = true});
 }
 
 Status Follower::ReadToMarker() {
-  const std::optional<CatalogChanges>& pending = parts_.tables.catalog().pending;
-  while (pending) {
+  has_look_ = false;
+  while (parts_.tables.catalog().pending) {
     TM_ASSIGN(const Outcome outcome, ReadTransaction());
     is_at_end_ = outcome == Outcome::kAtEnd;
     if (is_at_end_) return {};
-    // A failover may have lost an earlier attempt's marker. Forget the pending changes, which the
-    // next check finds again.
-    if (pending && parts_.heartbeat.NumberOf(reader_.heartbeat()) &&
-        !parts_.heartbeat.NumberOf(pending->marker)) {
-      parts_.tables.EditHeader().pending.reset();
-    }
+    if (outcome == Outcome::kLook) ForgetLostMarker();
   }
   publisher_.NoteChanges();
+  UpdateInterest();
+  heartbeat_.Hasten();  // For the look that lets the scans start.
   return reader_.Announce({.save_now = true});
 }
 
+// A crash or a failover may have lost the marker. The pending changes are then forgotten, and the
+// next check finds them again.
+void Follower::ForgetLostMarker() {
+  const Look& look = view_.last_look();
+  std::string_view marker = parts_.tables.catalog().pending->marker;
+  const bool is_lost = ConsumePrefix(marker, look.heartbeats)
+                           ? look.passed >= ParseNumber<uint64_t>(marker)
+                           : look.passed > 0 && !heartbeat_.NumberOf(marker);
+  if (is_lost) parts_.tables.EditHeader().pending.reset();
+}
+
+void Follower::UpdateInterest() {
+  const FeedCatalog& catalog = parts_.tables.catalog();
+  std::tuple basis(parts_.tables.generation(), owed_.generation(), watch_.doubted());
+  if (interest_basis_ == basis && !catalog.pending) return;
+  Interest interest = InterestOf(parts_.config, catalog);
+  interest.doubted = watch_.doubted();
+  if (parts_.config.options.unchanged_values == UnchangedValues::kOmit) {
+    for (const Oid root : owed_.Tables()) interest.fetched.insert(root);
+  }
+  parts_.seat.Claim(catalog, std::move(interest));
+  interest_basis_ = std::move(basis);
+}
+
 Status Follower::StartScans() {
+  TM_TRY(TakeUpRescans());
+  UpdateInterest();
   publisher_.Advance(troubled_);
   if (!publisher_.is_exact()) {
     first_exact_beat_.reset();
   } else if (!first_exact_beat_) {
-    first_exact_beat_ = parts_.heartbeat.next();
+    first_exact_beat_ = heartbeat_.next();
   }
-  TM_ASSIGN(const Snapshot snapshot, ReadSnapshot(parts_.catalog));
-  pieces_.Observe(snapshot);
-  TM_TRY(joining_.Look(snapshot, troubled_));
-  TM_TRY(TakeUpRescans());
+  if (first_exact_beat_ && reader_.last_heartbeat() >= *first_exact_beat_ &&
+      !parts_.tables.catalog().streams_only_own)
+    parts_.tables.EditHeader().streams_only_own = true;
+  if (const auto survey = capture_.board().survey()) {
+    pieces_.Observe(survey->snapshot);
+    TM_TRY(joining_.Look(survey->snapshot, troubled_));
+  }
 
   std::vector<TableTrouble> troubles;
   for (const auto& [root, trouble] : troubled_) troubles.push_back(trouble);
@@ -212,54 +258,84 @@ Status Follower::TakeUpRescans() {
     }
   }
   if (last_rescan_ == known) return {};
+  UpdateInterest();
   TM_TRY(scanner_.Advance());  // Shows the scan before the request counts as taken up.
   return reader_.Announce(
       {.state = {{kRescanEntry, std::to_string(last_rescan_)}}, .save_now = true});
 }
 
-Result<Follower::Outcome> Follower::ReadTransaction(Instant deadline) {
+Result<Follower::Outcome> Follower::ReadTransaction() {
   while (true) {
     // A replay must deliver the changes of a joining leaf from the same place on.
     if (joining_.Begin(reader_.last_heartbeat())) TM_TRY(reader_.Announce({.save_now = true}));
     TM_TRY(scanner_.Advance());
-    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction(std::min(deadline, scanner_.due())));
-    if (outcome != Outcome::kIdle || MonotonicNow() >= deadline) return outcome;
+    reader_.WantHeartbeats(parts_.tables.catalog().pending || !scanner_.is_idle() ||
+                           !joining_.is_idle());
+    TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction(scanner_.due()));
+    if (outcome != Outcome::kIdle) return outcome;
   }
 }
 
-Status Follower::ReadStream() {
-  while (true) {
-    TM_ASSIGN(const Outcome outcome, ReadTransaction(plan_.read_deadline()));
+Status Follower::ReadToLook() {
+  while (!has_look_ && !is_at_end_) {
+    TM_ASSIGN(const Outcome outcome, ReadTransaction());
     is_at_end_ = outcome == Outcome::kAtEnd;
-    if (outcome != Outcome::kCommitted) return {};
-    const auto number = parts_.heartbeat.NumberOf(reader_.heartbeat());
-    if (first_exact_beat_ && number >= first_exact_beat_ &&
-        !parts_.tables.catalog().streams_only_own)
-      parts_.tables.EditHeader().streams_only_own = true;
-    const bool is_latest = number && *number == parts_.heartbeat.latest();
-    if (!plan_.NoteCommit({MonotonicNow(), reader_.clock(), number.has_value(), is_latest}))
-      return {};
+    has_look_ = outcome == Outcome::kLook && view_.Current() != nullptr;
   }
+  return {};
 }
 
 Status Follower::DeliverUpToNow() {
-  TM_ASSIGN(const uint64_t barrier, parts_.heartbeat.BeatNow());
-  while (true) {
+  reader_.WantHeartbeats(true);
+  for (const uint64_t barrier = heartbeat_.Mark(); reader_.last_heartbeat() < barrier;) {
     TM_ASSIGN(const Outcome outcome, reader_.ReadTransaction(Instant::max()));
-    if (outcome == Outcome::kAtEnd || parts_.heartbeat.NumberOf(reader_.heartbeat()) == barrier) {
-      return {};
-    }
+    if (outcome == Outcome::kAtEnd) break;
   }
+  return {};
 }
 
-// Resolves the feed up to end_time. DDL that is found only now may have come before or after that
-// time.
+// A replay needs no scan of a partition that was made within it, since it has all of its changes.
+bool Follower::NeedsScan(const CatalogChanges& changes) {
+  const SourceOptions& options = parts_.config.options;
+  const TableSet& tables = parts_.tables;
+  const CatalogImage& image = view_.Best();
+  const auto is_replayed = [&](Oid root, Oid leaf) {
+    const TableFacts* facts = options.cursor ? image.Find(root) : nullptr;
+    const RelationInfo* found = facts == nullptr ? nullptr : facts->FindLeaf(leaf);
+    return found != nullptr && found->is_born_partition && found->parent == root &&
+           facts->MembershipOf(root).id != 0;
+  };
+  const auto needs_scan = [&](const AlteredTable& altered) {
+    const auto is_new = [&](const WatchedLeaf& leaf) {
+      return tables.Find(leaf.oid) == nullptr && !is_replayed(altered.live.root(), leaf.oid);
+    };
+    return altered.restarts || std::ranges::any_of(altered.live.leaves, is_new) ||
+           (altered.change.is_event(options) && options.schema_policy == SchemaPolicy::kBackfill);
+  };
+  const auto owes_scan = [&](const auto& entry) {
+    return entry.second.has_gap() ||
+           std::ranges::any_of(entry.second.leaves, [&](const WatchedLeaf& leaf) {
+             return leaf.owes_scan() && !(leaf.is_adopted() && is_replayed(entry.first, leaf.oid));
+           });
+  };
+  const FeedCatalog& catalog = tables.catalog();
+  return std::ranges::any_of(catalog.tables, owes_scan) ||
+         std::ranges::any_of(catalog.rescans, [](const auto& one) { return one.second.is_owed; }) ||
+         !changes.joined.empty() || std::ranges::any_of(changes.altered, needs_scan);
+}
+
+// Resolves the feed up to end_time. DDL that is found only by the next look may have come before or
+// after that time.
 Status Follower::Finish() {
   const SourceOptions& options = parts_.config.options;
-  TM_ASSIGN(const CatalogWatch::Report report, watch_.Check());
+  heartbeat_.Hasten();
+  do {
+    TM_TRY(reader_.SkipToLook());
+  } while (view_.Current() == nullptr);
+  TM_ASSIGN(const CatalogWatch::Report report, watch_.Check(view_.Best(), reader_.clock()));
   if (report.obstacle) return *report.obstacle;
   if (!report.troubles.empty()) return report.troubles.begin()->second.error;
-  if (NeedsScan(report.changes, options, parts_.tables)) return ScanPastEnd();
+  if (NeedsScan(report.changes)) return ScanPastEnd(options.cursor.has_value());
   if (!IsQuiet(report.changes, parts_.tables.catalog())) {
     LogWarning("a drop or a schema change was found only after end_time, so it is not sent");
   }

@@ -5,17 +5,18 @@
 #include <optional>
 #include <vector>
 
+#include <tuple>
 #include "source/follow_plan.h"
+#include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/catalog/publisher.h"
 #include "source/postgres/scan/joining.h"
 #include "source/postgres/scan/scanner.h"
 #include "source/postgres/stream/change_reader.h"
-#include "source/postgres/stream/heartbeat.h"
 #include "source/postgres/stream/promotion.h"
 
 namespace tidemark::pg {
 
-// Follows the stream of a feed that exists, and fits in the DDL that the stream does not show and
+// Follows the log for a feed that exists, and fits in the DDL that the changes do not show and
 // the scans that run beside it. FollowPlan decides each step, and this class carries it out on
 // PostgreSQL.
 //
@@ -26,8 +27,8 @@ class Follower {
     const Config& config;
     Connection& catalog;
     TableSet& tables;
-    LogStream& stream;
-    Heartbeat& heartbeat;
+    const Seat& seat;
+    FeedLog& log;
     PromotionWatch& promotions;
     EventWriter& out;
   };
@@ -36,6 +37,7 @@ class Follower {
   struct Start {
     Timestamp feed_start;
     Position position;
+    std::optional<SeenByScan> seen;
     OwedKeys owed{{}};
     std::map<Oid, ScanPlace> places;
     std::vector<ResolvedSpan> finished;  // The sorted pieces that the first scan has sent.
@@ -59,18 +61,25 @@ class Follower {
   Status CheckCatalog();
   Status ReadToMarker();
   Status StartScans();
-  Status ReadStream();
+  Status ReadToLook();
 
   // Reads one transaction, and lets the scans go on meanwhile.
-  Result<Outcome> ReadTransaction(Instant deadline = Instant::max());
+  Result<Outcome> ReadTransaction();
+  void ForgetLostMarker();
+  void UpdateInterest();
   Status TakeUpRescans();
   Status SavePromotions();
   Status DeliverUpToNow();
-  Status NoteUndecodable(const Error& error);
+  Status Conclude(const Error& error);
+  Status NoteGap(const std::string& gap);
+  bool NeedsScan(const CatalogChanges& changes);
   Status Finish();
 
   const Parts parts_;
+  Capture& capture_;
+  Heartbeat& heartbeat_;
   ScanPace pace_;
+  CatalogView view_;
   CatalogWatch watch_;
   PieceMerger pieces_;
   OwedKeys owed_;
@@ -79,6 +88,9 @@ class Follower {
   JoiningLeaves joining_;
   Scanner scanner_;
   FollowPlan plan_;
+  bool has_look_ = false;
+  // What the feed's Interest was last made from: its tables, its owed keys and its doubts.
+  std::optional<std::tuple<uint64_t, uint64_t, std::set<Oid>>> interest_basis_;
   bool is_at_end_ = false;  // The next transaction is at or after end_time.
 
   std::map<Oid, TableTrouble> troubled_;  // As of the last check of the catalog.

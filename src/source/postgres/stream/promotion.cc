@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include <algorithm>
 #include "base/text.h"
 
 namespace tidemark::pg {
@@ -12,37 +13,24 @@ namespace {
 
 constexpr const char* kTimelineEntry = "0/timeline";
 
-// Where the server's log forked from `timeline`. Nothing if `timeline` is not an ancestor of
-// `current`.
-Result<std::optional<Lsn>> FindFork(Connection& replication, uint32_t current, uint32_t timeline) {
-  if (current < timeline) return std::optional<Lsn>();
-  TM_ASSIGN(const Rows history, replication.Query(fmt::format("TIMELINE_HISTORY {}", current)));
-  for (const std::string_view line : Split(history.View(0, 1), '\n')) {
-    const auto fields = Split(line, '\t');
-    if (fields.size() > 1 && ParseNumber<uint32_t>(fields[0]) == timeline) {
-      return Lsn::Parse(fields[1]);
-    }
-  }
-  return std::optional<Lsn>();
-}
-
 }  // namespace
 
-Result<std::optional<std::string>> PromotionWatch::Start(Connection& replication) {
-  TM_ASSIGN(const Rows server, replication.Query("IDENTIFY_SYSTEM"));
+std::optional<std::string> PromotionWatch::Start(const Timeline& server, const Standbys& standbys,
+                                                 Lsn logged) {
   const DeliveryBound& last = saved_;
-  DeliveryBound next{server.Id(0, 1), Lsn::Parse(server.View(0, 2)).value_or(Lsn{})};
+  DeliveryBound next{server.id, std::max(standbys.flushed, logged), standbys.hold_stream_back};
   std::optional<std::string> gap;
   if (last.timeline == next.timeline) {
     if (last.is_bounded) next.horizon = last.horizon;
   } else if (last.timeline != 0) {
-    TM_ASSIGN(const auto fork, FindFork(replication, next.timeline, last.timeline));
-    if (!fork || !last.is_bounded || last.horizon > *fork) {
+    const auto fork = server.forks.find(last.timeline);
+    if (fork == server.forks.end() || !last.is_bounded || last.horizon > fork->second) {
       gap =
           "a standby has been promoted, and the feed may have delivered changes that it never had";
     }
     next.horizon = {};
   }
+  if (next.is_bounded) next.horizon = std::max(next.horizon, logged);
   const std::lock_guard lock(mutex_);
   bound_ = next;
   is_changed_ = true;

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "base/error.h"
-#include "pg/connection.h"
+#include "source/postgres/capture/standbys.h"
+#include "source/postgres/capture/timeline.h"
 #include "source/postgres/lsn.h"
-#include "source/postgres/stream/standbys.h"
 #include "source/source.h"
 
 namespace tidemark::pg {
@@ -22,8 +22,8 @@ class PromotionWatch {
   // Takes the checkpoint that the feed starts from.
   void Load(const SourceState& saved) { saved_ = Get(saved); }
   // Returns the cause of a gap, if a promotion since the loaded checkpoint may have left one.
-  Result<std::optional<std::string>> Start(Connection& replication);
-
+  // `logged` is the end of the capture's log, which may have changes that no standby has.
+  std::optional<std::string> Start(const Timeline& server, const Standbys& standbys, Lsn logged);
   void Note(const Standbys& standbys);
 
   // Adds to `state` what has changed since the last call, and returns whether anything has. The

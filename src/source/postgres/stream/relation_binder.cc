@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "row/literal.h"
 #include "row/matching_column.h"
+#include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/description.h"
-#include "source/postgres/catalog/new_partition.h"
 
 namespace tidemark::pg {
 namespace {
@@ -112,6 +112,13 @@ bool LacksColumnOf(const TableVersion& last, const TableVersion& shape) {
   return false;
 }
 
+// Whether `leaf` has been detached from a table that has lost no column since the last check. If
+// such a leaf lacks a column, it was altered on its own, and its changes are not the table's.
+bool IsDetachedAndAltered(const WatchedTable& table, Oid leaf, const TableFacts* facts) {
+  return table.partitioned && facts != nullptr && facts->FindLeaf(leaf) == nullptr &&
+         facts->DefinitionOf(table.root()).dropped == table.definition.dropped;
+}
+
 bool HoldsComposite(const Type& type) {
   return type.kind == TypeKind::kComposite || std::ranges::any_of(type.members, HoldsComposite);
 }
@@ -145,15 +152,19 @@ bool Fits(const Change& change, const Binding& binding, const TableVersion& shap
 
 }  // namespace
 
-void RelationBinder::Announce(Relation relation) {
-  const Oid oid = relation.oid;
-  bindings_.erase(oid);
-  announced_[oid] = {std::move(relation)};
+Result<bool> RelationBinder::Announce(Oid relation, std::string_view note) {
+  bindings_.erase(relation);
+  announced_.erase(relation);
+  if (note.empty()) return false;
+  announced_[relation].note = note;
+  TM_ASSIGN(const Announcement announcement, DecodeAnnouncement(note));
+  return std::ranges::any_of(announcement.owners,
+                             [&](Oid root) { return tables_.catalog().tables.contains(root); });
 }
 
 Result<const Binding*> RelationBinder::BindingFor(const Change& change, uint32_t xid,
                                                   const Notify& notify) {
-  TM_ASSIGN(const Binding* binding, Cached(change.relation_oid, xid, notify));
+  TM_ASSIGN(const Binding* binding, Cached(change.relation_oid, notify));
   if (binding->table == nullptr) return binding;
   for (const std::span<const Cell> tuple : {change.old_cells, change.new_cells}) {
     if (tuple.empty() || tuple.size() == binding->table->columns.size()) continue;
@@ -165,9 +176,8 @@ Result<const Binding*> RelationBinder::BindingFor(const Change& change, uint32_t
   if (Fits(change, *binding, *binding->table) || std::exchange(refreshed_xid_, xid) == xid) {
     return binding;
   }
-  TM_TRY(AwaitVisible(connection_, {xid}));
-  TM_TRY(RefreshTypes(*binding, change, notify));
-  return Cached(change.relation_oid, xid, notify);
+  TM_TRY(RefreshTypes(*binding, change, xid, notify));
+  return Cached(change.relation_oid, notify);
 }
 
 void RelationBinder::Suspend(Oid root, std::string_view cause) {
@@ -176,12 +186,12 @@ void RelationBinder::Suspend(Oid root, std::string_view cause) {
   table.Apply(TableEvent::kGapReached);
 }
 
-Result<const Binding*> RelationBinder::Cached(Oid relation, uint32_t xid, const Notify& notify) {
+Result<const Binding*> RelationBinder::Cached(Oid relation, const Notify& notify) {
   if (generation_ == tables_.generation()) {
     if (const auto found = bindings_.find(relation); found != bindings_.end())
       return &found->second;
   }
-  if (tables_.Find(relation) == nullptr) TM_TRY(AdoptIfPartition(relation, xid));
+  if (tables_.Find(relation) == nullptr) TM_TRY(AdoptIfPartition(relation));
   Binding binding;
   if (const WatchedTable* table = tables_.FindFollowed(relation)) {
     const auto announced = announced_.find(relation);
@@ -189,29 +199,49 @@ Result<const Binding*> RelationBinder::Cached(Oid relation, uint32_t xid, const 
       return Error{fmt::format("the server sent a change to {} before its columns", table->name),
                    "", Retry::kWithBackoff};
     }
-    TM_ASSIGN(binding, Bind(*table, announced->second, xid, notify));
+    TM_ASSIGN(binding, Bind(*table, announced->second, notify));
   }
   if (std::exchange(generation_, tables_.generation()) != tables_.generation()) bindings_.clear();
   return &(bindings_[relation] = std::move(binding));
 }
 
-Status RelationBinder::AdoptIfPartition(Oid relation, uint32_t xid) {
+// A partition is published with its table, so it can stream before the marker at which it would
+// join.
+Status RelationBinder::AdoptIfPartition(Oid relation) {
   const auto announced = announced_.find(relation);
-  if (announced == announced_.end() || announced->second.is_unrelated) return {};
-  announced->second.is_unrelated = true;
-  if (PartitionedOf(tables_.catalog()).empty()) return {};
-  TM_TRY(AwaitVisible(connection_, {xid}));
-  TM_ASSIGN(const auto found,
-            FindNewPartition(connection_, config_, tables_.catalog(), announced->second.relation));
-  if (!found) return {};
-  LogInfo("the new partition {}.{} joins the feed", found->leaf.schema, found->leaf.name);
-  tables_.AdoptLeaf(found->root, found->leaf);
+  if (announced == announced_.end() || std::exchange(announced->second.is_unrelated, true))
+    return {};
+  TM_ASSIGN(const Announcement announcement, DecodeAnnouncement(announced->second.note));
+  const auto root = std::ranges::find_if(
+      announcement.owners, [&](Oid owner) { return tables_.catalog().tables.contains(owner); });
+  if (root == announcement.owners.end()) return {};
+  WatchedLeaf leaf;
+  if (announcement.is_gone) {
+    // An exact copy keeps no history, and would only have to remove a former partition's rows
+    // again.
+    if (config_.options.needs.exact_copy && config_.options.on_drop != OnRemoval::kIgnore)
+      return {};
+    TM_ASSIGN(const Relation sent, DecodeRelation(announcement));
+    leaf = {relation, sent.schema, sent.name};
+  } else {
+    const TableFacts* facts = catalog_.Best().Find(*root);
+    const RelationInfo* found = facts == nullptr ? nullptr : facts->FindLeaf(relation);
+    if (found == nullptr) return {};
+    leaf = DescribeLeaf(*found);
+    leaf.membership = facts->MembershipOf(relation).id;
+  }
+  LogInfo("the new partition {}.{} joins the feed", leaf.schema, leaf.name);
+  tables_.AdoptLeaf(*root, std::move(leaf));
   return {};
 }
 
-Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& announced, uint32_t xid,
+Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& announced,
                                      const Notify& notify) {
-  const Relation& relation = announced.relation;
+  if (!announced.relation) {
+    TM_ASSIGN(const Announcement announcement, DecodeAnnouncement(announced.note));
+    TM_ASSIGN(announced.relation, DecodeRelation(announcement));
+  }
+  const Relation& relation = *announced.relation;
   auto places = PlacesOf(table.shape, relation);
   // Two columns may have traded names. A partition has a column order of its own, which would hide
   // such a swap.
@@ -220,10 +250,10 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   TableVersion shape;
   if (!is_sure) {
     announced.is_identified = true;
-    TM_TRY(AwaitVisible(connection_, {xid}));
-    TM_ASSIGN(shape, Identify(table, relation));
+    const TableFacts* facts = catalog_.Best().Find(table.root());
+    TM_ASSIGN(shape, Identify(table, relation, facts));
     if (LacksColumnOf(table.shape, shape)) {
-      TM_ASSIGN(const bool is_stray, IsDetachedAndAltered(table, relation.oid));
+      const bool is_stray = IsDetachedAndAltered(table, relation.oid, facts);
       announced.is_identified = !is_stray;
       if (is_stray) return Binding();
       tables_.Edit(table.root()).lost_column = true;
@@ -248,27 +278,21 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   return binding;
 }
 
-// Whether `leaf` has been detached from a table that has lost no column since the last check. If
-// such a leaf lacks a column, it was altered on its own, and its changes are not the table's.
-Result<bool> RelationBinder::IsDetachedAndAltered(const WatchedTable& table, Oid leaf) {
-  if (!table.partitioned) return false;
-  TM_ASSIGN(auto trees, ReadTrees(connection_, {table.root()}));
-  TM_ASSIGN(auto live, ReadDefinitions(connection_, {table.root()}, false));
-  return trees.contains(table.root()) && live[table.root()].dropped == table.definition.dropped &&
-         std::ranges::count(trees[table.root()].descendants, leaf) == 0;
-}
-
 // Returns the shape that the relation's columns stand for. The shape is empty, and so has no key,
 // if one of the key's columns is gone.
-Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const Relation& relation) {
+Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const Relation& relation,
+                                              const TableFacts* facts) {
   const TableVersion& last = table.shape;
-  TM_ASSIGN(auto live, ReadDefinitions(connection_, {table.root(), relation.oid},
-                                       tables_.catalog().with_stored_generated));
-  const Definition& root = live[table.root()];
-  const std::vector<uint32_t> ids = IdsByPlace(relation, table.definition, root, live[relation.oid])
-                                        .value_or(GuessIds(relation, table, root));
+  const TableFacts gone;
+  if (facts == nullptr) facts = &gone;
+  const Definition& root = facts->DefinitionOf(table.root());
+  const std::vector<uint32_t> ids =
+      IdsByPlace(relation, table.definition, root, facts->DefinitionOf(relation.oid))
+          .value_or(GuessIds(relation, table, root));
+
   TableVersion shape;
   tables_.types().Forget();
+  tables_.types().Learn(facts->types);
   for (const Relation::Attribute& sent : relation.attributes) {
     Column column{sent.name, sent.type_oid, sent.type_modifier, {}, ids[shape.columns.size()]};
     const auto alike = std::ranges::find_if(last.columns, [&](const Column& old) {
@@ -291,18 +315,26 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
   return shape;
 }
 
-// Reads the composite types anew. A type may have changed again since the change was logged, and
-// its values are then sent as text.
-Status RelationBinder::RefreshTypes(const Binding& binding, const Change& change,
+// Takes the composite types from the image if that has them right, and otherwise reads them anew. A
+// type may have changed again since the change was logged, and its values are then sent as text.
+Status RelationBinder::RefreshTypes(const Binding& binding, const Change& change, uint32_t xid,
                                     const Notify& notify) {
   const Oid root = binding.table->table_id;
   TableVersion shape = tables_.Find(root)->shape;
-  tables_.types().Forget();
-  for (const size_t position : binding.composites) {
-    Column& column = shape.columns[position];
-    TM_ASSIGN(column.type, tables_.types().Get(column.type_oid, column.type_modifier));
+  for (const bool is_logged : {true, false}) {
+    tables_.types().Forget();
+    if (!is_logged) {
+      TM_TRY(AwaitVisible(tables_.connection(), {xid}));
+    } else if (const TableFacts* facts = catalog_.Best().Find(root)) {
+      tables_.types().Learn(facts->types);
+    }
+    for (const size_t position : binding.composites) {
+      Column& column = shape.columns[position];
+      TM_ASSIGN(column.type, tables_.types().Get(column.type_oid, column.type_modifier));
+    }
+    if (Fits(change, binding, shape)) return tables_.AdoptShape(root, shape, notify);
   }
-  return Fits(change, binding, shape) ? tables_.AdoptShape(root, shape, notify) : Status();
+  return {};
 }
 
 }  // namespace tidemark::pg

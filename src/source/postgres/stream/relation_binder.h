@@ -5,8 +5,10 @@
 #include <map>
 #include <vector>
 
+#include <optional>
 #include "base/bytes.h"
 #include "source/postgres/catalog/table_set.h"
+#include "source/postgres/catalog/view.h"
 #include "source/postgres/config.h"
 #include "source/postgres/stream/pgoutput.h"
 
@@ -27,12 +29,12 @@ struct Binding {
 // shows a new shape. For one thread. The constructor's arguments must outlive the binder.
 class RelationBinder {
  public:
-  RelationBinder(Connection& connection, const Config& config, TableSet& tables)
-      : connection_(connection), config_(config), tables_(tables) {}
+  RelationBinder(const Config& config, TableSet& tables, CatalogView& catalog)
+      : config_(config), tables_(tables), catalog_(catalog) {}
 
-  // Takes the shape that the stream announces for the relation's next changes.
-  void Announce(Relation relation);
-
+  // Takes the note that has the shape of the relation's next changes. Returns whether the relation
+  // may be a partition of one of the feed's tables.
+  Result<bool> Announce(Oid relation, std::string_view note);
   // The result is valid until the next call. `xid` is the change's transaction.
   Result<const Binding*> BindingFor(const Change& change, uint32_t xid, const Notify& notify);
 
@@ -41,22 +43,23 @@ class RelationBinder {
 
  private:
   struct Announced {
-    Relation relation;
+    std::string note;
+    std::optional<Relation> relation;  // Decoded only if the feed follows the relation.
     bool is_identified = false;
     bool is_unrelated = false;  // The relation is not a partition that the feed could adopt.
   };
 
-  Result<const Binding*> Cached(Oid relation, uint32_t xid, const Notify& notify);
-  Status AdoptIfPartition(Oid relation, uint32_t xid);
-  Result<Binding> Bind(const WatchedTable& table, Announced& announced, uint32_t xid,
-                       const Notify& notify);
-  Result<bool> IsDetachedAndAltered(const WatchedTable& table, Oid leaf);
-  Result<TableVersion> Identify(const WatchedTable& table, const Relation& relation);
-  Status RefreshTypes(const Binding& binding, const Change& change, const Notify& notify);
+  Result<const Binding*> Cached(Oid relation, const Notify& notify);
+  Status AdoptIfPartition(Oid relation);
+  Result<Binding> Bind(const WatchedTable& table, Announced& announced, const Notify& notify);
+  Result<TableVersion> Identify(const WatchedTable& table, const Relation& relation,
+                                const TableFacts* facts);
+  Status RefreshTypes(const Binding& binding, const Change& change, uint32_t xid,
+                      const Notify& notify);
 
-  Connection& connection_;
   const Config& config_;
   TableSet& tables_;
+  CatalogView& catalog_;
   std::map<Oid, Announced> announced_;
   uint64_t generation_ = 0;
   absl::flat_hash_map<Oid, Binding> bindings_;

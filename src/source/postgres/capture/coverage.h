@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "log/writer.h"
+#include "source/postgres/capture/heartbeat.h"
+#include "source/postgres/capture/records.h"
+#include "source/postgres/catalog/sessions.h"
+
+namespace tidemark::pg {
+
+// Finds each table's Coverage, and keeps it in the log. For one thread. The constructor's
+// references must outlive it.
+class CoverageWatch {
+ public:
+  CoverageWatch(Connection& connection, changelog::Writer& log)
+      : connection_(connection), log_(log) {}
+
+  // Takes a note that stands at the log's end.
+  Status Load(Oid root, std::string_view note);
+
+  // Takes a table's new facts.
+  Status NoteFacts(const TableFacts& facts, bool was_awaited);
+  Status NoteLeft(Oid root, bool is_dropped, Timestamp now);
+  // Forgets the tables that were dropped before `oldest`.
+  Status ForgetDropped(Timestamp oldest);
+
+  // Call this after each look. Returns whether a table needs the next heartbeat.
+  Result<bool> AfterLook(const FactsByTable& tables, const Snapshot& snapshot,
+                         const Heartbeat& heartbeat);
+  Status AtHeartbeat(const FactsByTable& tables, uint64_t number, Timestamp clock);
+  // See Survey::awaited.
+  std::map<Oid, int64_t> Awaited() const;
+
+ private:
+  // A published leaf that is not complete. For a table with no such leaf, its root.
+  struct Wait {
+    Oid membership = 0;
+    std::vector<Writer> writers;
+    uint64_t marker = UINT64_MAX;  // Set once no writer is left.
+  };
+
+  Status Save(Oid root) { return log_.Note(kCoverageNote, root, Encode(tables_.at(root))); }
+
+  Connection& connection_;
+  changelog::Writer& log_;
+  std::map<Oid, Coverage> tables_;
+  std::set<Oid> changed_;                     // The tables with new facts.
+  std::map<Oid, std::map<Oid, Wait>> waits_;  // By table and leaf.
+};
+
+}  // namespace tidemark::pg

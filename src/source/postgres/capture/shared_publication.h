@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "pg/connection.h"
+
+namespace tidemark::pg {
+
+// One of Tidemark's own publications, which is the union of what its feeds watch. Each feed adds
+// its own tables. This class takes out those that no feed claims. For any number of threads.
+class SharedPublication {
+ public:
+  explicit SharedPublication(std::string name) : name_(std::move(name)) {}
+
+  // Creates the publication empty, in place of one that a crash has left. Only the first call that
+  // succeeds does anything.
+  Status Create(Connection& connection);
+
+  // Keeps `relations` and their partitions published, in place of the feed's last claim. With no
+  // set, it keeps everything. Once this returns, none of them is being unpublished.
+  void Claim(const std::string& feed_id, std::optional<std::set<Oid>> relations);
+  void Forget(const std::string& feed_id);
+  size_t feed_count() const;
+
+  // Unpublishes what no feed claims, and returns whether there was anything.
+  Result<bool> Tidy(Connection& connection);
+  // Whether no Tidy has succeeded since a feed last left.
+  bool is_untidy() const { return is_untidy_; }
+
+ private:
+  bool IsClaimed(const std::vector<Oid>& line) const;
+
+  const std::string name_;
+  std::atomic<bool> is_untidy_ = true;
+
+  std::mutex work_mutex_;  // Held for Create and Tidy.
+  bool is_created_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable unpublished_;
+  std::map<std::string, std::optional<std::set<Oid>>> claims_;
+  std::vector<Oid> leaving_;  // PublishedTable::line of the table that is being unpublished.
+};
+
+}  // namespace tidemark::pg

@@ -1,0 +1,236 @@
+// One try of a capture: where it starts, and what runs while it streams.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/background.h"
+#include "base/contained.h"
+#include "base/log.h"
+#include "log/reader.h"
+#include "source/postgres/admin/slot.h"
+#include "source/postgres/capture/capture.h"
+#include "source/postgres/capture/fetcher.h"
+#include "source/postgres/capture/gap.h"
+#include "source/postgres/capture/recorder.h"
+
+namespace tidemark::pg {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kHeartbeatIntervalAtRest = 10s;
+constexpr Duration kTidyRetryInterval = 30s;
+
+// Takes tables out of our own publication: at once those whose updates have begun to fail, and now
+// and then those that a feed has left behind. That waits for locks, which heartbeats must not, so
+// it has a thread of its own. For one thread.
+class Unpublisher {
+ public:
+  Unpublisher(const Capture::Options& options, Heartbeat& heartbeat)
+      : options_(options), heartbeat_(heartbeat) {}
+
+  Status Advance(Connection& connection) {
+    if (const auto done = background_.Take()) {
+      const std::string error = *done ? "" : done->error().cause;
+      if (std::exchange(error_, error) != error && !*done) LogWarning(done->error());
+    }
+    const Access& access = options_.access;
+    if (!access.owns_publication || background_.is_busy()) return {};
+    TM_ASSIGN(const bool has_unsafe, HasUnsafe(connection, access.publication));
+    const bool tidies = options_.publication->is_untidy() && MonotonicNow() >= tidy_due_;
+    if (!has_unsafe && !tidies) return {};
+    if (!has_unsafe) tidy_due_ = MonotonicNow() + kTidyRetryInterval;
+    background_.Start([this, &access, has_unsafe](const std::stop_token& stop) -> Result<bool> {
+      Connection own = access.pool->Attach(PoolUse::kCapture, stop);
+      if (!has_unsafe) return options_.publication->Tidy(own);
+      TM_ASSIGN(const bool has_found, UnpublishUnsafe(own, access.publication));
+      if (has_found) heartbeat_.Hasten();
+      return has_found;
+    });
+    return {};
+  }
+
+ private:
+  const Capture::Options& options_;
+  Heartbeat& heartbeat_;
+  std::string error_;
+  Instant tidy_due_ = MonotonicNow() + 5s;
+  Background<bool> background_;
+};
+
+}  // namespace
+
+Status Capture::Stream(Request& request, ChildStop& running) {
+  const std::stop_token stop = running.token();
+  TM_ASSIGN(Connection catalog, access().pool->Connect(PoolUse::kCapture, stop));
+  TM_ASSIGN(const std::string identity, ReadIdentity(catalog));
+  if (identity != options_.identity) {
+    return Error{fmt::format("the slot {} belongs to {}, and SOURCE is {}", access().slot,
+                             options_.identity, identity),
+                 "give the SOURCE that the feeds were created with"};
+  }
+  TM_TRY(RefuseStandby(catalog));
+  TM_ASSIGN(Connection replication, request.replication ? *std::exchange(request.replication, {})
+                                                        : OpenReplication(access(), catalog));
+  replication.set_stop(stop);
+  TM_ASSIGN(const Standbys standbys, ReadStandbys(catalog, access().slot));
+  if (standbys.conflict) return *standbys.conflict;
+  TM_ASSIGN(const Timeline timeline, ReadTimeline(replication));
+  board_.Post([&](Board::Facts& facts) {
+    facts.standbys = standbys;
+    facts.timeline = timeline;
+  });
+
+  const auto allows_bulk = [this] {
+    return std::ranges::none_of(members_.States(), [](const Member::State& member) {
+      return member.interest != nullptr && member.interest->forbids_bulk;
+    });
+  };
+  SlotStream stream(access(), catalog, confirmation_, options_.space.backlog, allows_bulk);
+  std::unique_lock pause = keeper_.Pause();
+  TM_ASSIGN(const Position start,
+            request.replaces_slot ? MakeSlot(catalog, replication) : ChooseStart(catalog, request));
+  TM_ASSIGN(const auto slot, ReadSlot(catalog, access().slot));
+  confirmation_.Reset(slot.value_or(SlotInfo()).confirmed);
+  TM_TRY(stream.Start(std::move(replication), start.lsn));
+  fetcher_ = {};
+  instance_.clear();
+  TM_ASSIGN(const changelog::Notes notes, BeginLogAt(start));
+  TM_ASSIGN(instance_, catalog.Instance());
+  pause.unlock();
+
+  changelog::Writer writer(changes_, stop);
+  Recorder recorder({access(), catalog, members_, heartbeat_, board_, changes_, writer}, stream,
+                    start, [this] { return HeartbeatInterval(); });
+  // The fetcher relies on the first look.
+  TM_TRY(recorder.Begin(notes));
+  board_.Post([&](Board::Facts& facts) {
+    if (facts.passed == 0)
+      facts.known_from = request.replaces_slot ? 0 : facts.survey->snapshot.past;
+  });
+  changes_.SetFailure({});
+  StartFetcher();
+  Status beaten;
+  std::jthread beater([&, context = LogContext()](const std::stop_token& done) {
+    SetLogContext(context);
+    beaten = Contained([&] { return Beat(done); });
+    running.Stop();
+  });
+  {
+    const std::lock_guard lock(mutex_);
+    is_starting_ = is_final_ = false;
+    is_streaming_ = request.is_done = true;
+    failure_.reset();
+    changed_.notify_all();
+  }
+  keeper_.Wake();
+
+  const Status recorded = recorder.Run();
+  beater = {};
+  return recorded.error().stopped() ? beaten : recorded;
+}
+
+// After a crash in this function, the new slot fits neither the log nor any checkpoint, so the next
+// try finds a gap again.
+Result<Position> Capture::MakeSlot(Connection& catalog, Connection& replication) {
+  // A slot that nothing depends on was left by a crash. Any other may be in use by a newer copy of
+  // this process, whose session must not be ended.
+  TM_TRY(DropSlot(catalog, access().slot, !has_begun()));
+  TM_ASSIGN(const Lsn start, CreateSlot(replication, catalog, access().slot, access().temporary));
+  TM_ASSIGN(const Timestamp now, replication.ServerTime());
+  const Timestamp last = changes_.newest().time;
+  return Position{start, std::max(now, last.Next().Next())};
+}
+
+// The log's end is the place to go on from, unless a crash has cut the log short, or a failover has
+// cut the server's. The slot's own position, or the lowest checkpoint after it, may then do.
+Result<Position> Capture::ChooseStart(Connection& catalog, Request& request) {
+  if (request.rereads) {
+    TM_ASSIGN(request.refusal, FindGap(catalog, access(), *request.rereads));
+    if (!request.refusal) return *request.rereads;
+  }
+  TM_ASSIGN(const auto slot, ReadSlot(catalog, access().slot));
+  const Lsn confirmed = slot.value_or(SlotInfo()).confirmed;
+  std::vector<Position> candidates;
+  if (const std::optional<changelog::Place> end = changes_.end()) {
+    TM_ASSIGN(const std::string instance, catalog.Instance());
+    if (instance == instance_ && !request.rereads) return PositionOf(end->mark);
+    candidates.push_back(PositionOf(end->mark));
+    const auto reader = changelog::Reader::OpenAt(changes_, confirmed.value);
+    if (reader && (*reader)->start().mark.position == confirmed.value)
+      candidates.push_back(PositionOf((*reader)->start().mark));
+  }
+  std::optional<Position> lowest;
+  const auto rank = [&](const Position& one) { return std::pair(one.lsn < confirmed, one.lsn); };
+  for (const Member::State& member : members_.States()) {
+    if (member.checkpoint && (!lowest || rank(*member.checkpoint) < rank(*lowest)))
+      lowest = member.checkpoint;
+  }
+  if (lowest) candidates.push_back(*lowest);
+
+  std::string cause = fmt::format("the slot {} has no position to go on from", access().slot);
+  for (const Position& candidate : candidates) {
+    TM_ASSIGN(const auto gap, FindGap(catalog, access(), candidate));
+    if (!gap) return candidate;
+    cause = *gap;
+  }
+  return Gap(std::move(cause));
+}
+
+// Returns the notes that stand at the start.
+Result<changelog::Notes> Capture::BeginLogAt(const Position& start) {
+  auto reader = changelog::Reader::OpenAt(changes_, start.lsn.value);
+  if (!reader && reader.error().kind != ErrorKind::kLogLost) return reader.error();
+  if (!reader || (*reader)->start().mark != MarkOf(start)) {
+    reader = nullptr;
+    TM_TRY(changes_.StartAt(MarkOf(start)));
+    return changelog::Notes();
+  }
+  const changelog::Place place = (*reader)->start();
+  changelog::Notes notes = (*reader)->TakeNotes();
+  reader = nullptr;
+  TM_TRY(changes_.Rewind(place, notes));
+  return notes;
+}
+
+void Capture::StartFetcher() {
+  if (fetcher_.joinable() || !changes_.end()) return;
+  // The values must fit the changes before any feed reads them.
+  const Status cut = CutValues(changes_, values_);
+  values_.SetFailure(cut ? std::nullopt : std::optional(cut.error()));
+  fetcher_ = std::jthread([this, context = LogContext()](const std::stop_token& stop) {
+    SetLogContext(context);
+    FetchValues({access(), options_.space.fetches, members_, heartbeat_, board_, changes_, values_},
+                stop);
+  });
+}
+
+// No full log can hold this thread up. So it also notices a server that shuts down, or comes to
+// take the capture for a synchronous standby, and a table whose updates have begun to fail.
+Status Capture::Beat(const std::stop_token& stop) {
+  Connection connection = access().pool->Attach(PoolUse::kCapture, stop);
+  Unpublisher unpublisher(options_, heartbeat_);
+  const auto inspect = [&]() -> Status {
+    TM_ASSIGN(const Standbys standbys, ReadStandbys(connection, access().slot));
+    if (standbys.conflict) return *standbys.conflict;
+    board_.Post([&](Board::Facts& facts) { facts.standbys = standbys; });
+    return unpublisher.Advance(connection);
+  };
+  return heartbeat_.Run(connection, inspect, [this] { return HeartbeatInterval(); });
+}
+
+// A bounded feed ends at the first transaction past end_time, so a heartbeat is written just then.
+Duration Capture::HeartbeatInterval() const {
+  Duration interval = kHeartbeatIntervalAtRest;
+  for (const Member::State& member : members_.States()) {
+    if (!member.is_attached) continue;
+    interval = std::min(interval, member.heartbeat_interval);
+    if (!member.end_time) continue;
+    const Duration left(member.end_time->wall_nanos - Timestamp::Now().wall_nanos);
+    interval = std::min<Duration>(interval, left > 0s ? left + 1ms : 1s);
+  }
+  return interval;
+}
+
+}  // namespace tidemark::pg

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "log/writer.h"
+#include "source/postgres/capture/board.h"
+#include "source/postgres/capture/catalog_reader.h"
+#include "source/postgres/capture/coverage.h"
+#include "source/postgres/capture/heartbeat.h"
+
+namespace tidemark::pg {
+
+// Finds the DDL that the stream does not show, once for all of a capture's feeds, and writes it to
+// the log in its place. For one thread. The parts must outlive the surveyor.
+class Surveyor {
+ public:
+  struct Parts {
+    const Access& access;
+    Connection& catalog;
+    const Members& members;
+    Heartbeat& heartbeat;
+    Board& board;
+    const changelog::Log& log;
+    changelog::Writer& writer;
+  };
+
+  explicit Surveyor(const Parts& parts)
+      : parts_(parts),
+        reader_(parts.access, parts.catalog, parts.members),
+        coverage_(parts.catalog, parts.writer) {}
+
+  // Takes the notes that stand at the log's end.
+  Status Load(const changelog::Notes& notes);
+
+  // Looks at the catalog, and logs what has changed, and then the look. `clock` is the timestamp of
+  // the last transaction.
+  Status TakeLook(Timestamp clock);
+  // Logs a Relation message of the transaction `xid`, after a look if the message shows DDL that no
+  // look has seen.
+  Status Announce(std::string_view message, uint32_t xid, Timestamp clock);
+  // Call this within the transaction of each own heartbeat.
+  Status AtHeartbeat(uint64_t number, Timestamp clock);
+
+  const Snapshot& snapshot() const { return snapshot_; }
+  bool is_look_wanted() const { return ticket_ != parts_.board.looks_wanted(); }
+  Duration rest() const { return rest_; }
+
+ private:
+  // Facts that wait for their marker.
+  struct Unsettled {
+    uint64_t marker = 0;
+    std::shared_ptr<const TableFacts> facts;  // Null for a table that has left.
+  };
+
+  // Returns whether anything has changed.
+  Result<bool> LogFindings(CatalogReader::Reading& reading, uint64_t marker, Timestamp clock);
+  Status NoteLeavers(const FactsByTable& before, uint64_t marker);
+  Result<Announcement> Identify(const Relation& relation);
+  bool IsStranger(Oid relation) const;
+
+  const Parts parts_;
+  CatalogReader reader_;
+  CoverageWatch coverage_;
+
+  std::shared_ptr<const FactsByTable> latest_ = std::make_shared<FactsByTable>();
+  std::map<Oid, size_t> hashes_;  // Of the encoded facts in `latest_`.
+  FactsByTable settled_;
+  std::map<Oid, Unsettled> unsettled_;
+  std::map<Oid, uint64_t> dropped_relations_;  // With the marker after which no change can come.
+  std::vector<std::shared_ptr<const Interest>> interests_;  // As of the last look.
+  Snapshot snapshot_;
+  Duration rest_{};
+  uint64_t passed_ = 0;
+  uint64_t ticket_ = 0;  // See Board::WantLook.
+
+  bool streams_only_known_ = false;
+  // The marker of a look that has found nothing published but the image's tables.
+  std::optional<uint64_t> exact_at_;
+  Instant exactness_due_;
+};
+
+}  // namespace tidemark::pg

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <tuple>
+
+#include "base/timestamp.h"
+#include "row/table.h"
+#include "source/postgres/admin/publication.h"
+#include "source/postgres/catalog/queries.h"
+#include "source/postgres/lsn.h"
+
+// The stored forms that checkpoints and the change log share. A record that there can be thousands
+// of is a list of its fields in this order, and any other is an object with their names.
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a type.
+#define TM_JSON_LIST(Record, ...)                                                               \
+  inline void to_json(nlohmann::json& json, const Record& it) { json = std::tie(__VA_ARGS__); } \
+  inline void from_json(const nlohmann::json& json, Record& it) {                               \
+    size_t place = 0;                                                                           \
+    std::apply([&](auto&... field) { (json.at(place++).get_to(field), ...); },                  \
+               std::tie(__VA_ARGS__));                                                          \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace tidemark {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, kind, delimiter, members, field_names, modifier, name,
+                                   built_in_name, built_in_oid, is_enum)
+TM_JSON_LIST(TablePath, it.database, it.schema, it.name)
+
+}  // namespace tidemark
+
+namespace tidemark::pg {
+
+inline void to_json(nlohmann::json& json, const Lsn& lsn) { json = lsn.value; }
+inline void from_json(const nlohmann::json& json, Lsn& lsn) { json.get_to(lsn.value); }
+TM_JSON_LIST(Attribute, it.id, it.name, it.type_oid, it.type_modifier, it.xmin)
+TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped, it.key_constraint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)
+
+}  // namespace tidemark::pg

@@ -39,7 +39,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def bytes_in(directory: Path) -> int:
-    return sum(path.stat().st_size for path in directory.glob("*"))
+    return sum(path.stat().st_size for path in directory.rglob("*"))
 
 
 def read_lines(output: IO[bytes], count: int) -> None:
@@ -76,7 +76,7 @@ def measure_feed(name: str, rows: int, load: Callable[[Postgres, Path], None]) -
                 fcntl.fcntl(feed.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
                 wait_until(lambda: "scanned" in log.read_text(), "the feed")
                 load(postgres, state / "spill")
-                spilled = bytes_in(state / "spill") / 2**30
+                spilled = bytes_in(state) / 2**30
                 start = time.monotonic()
                 read_lines(feed.stdout, rows)
                 seconds = time.monotonic() - start
@@ -105,11 +105,12 @@ def large_transaction(rows: int) -> bool:
 
 
 def small_transactions(rows: int) -> bool:
-    def load(postgres: Postgres, spill: Path) -> None:
+    def load(postgres: Postgres, _: Path) -> None:
         with postgres.connect() as connection:
             for first in range(1, rows + 1, SMALL_ROWS):
                 connection.execute(INSERT, [first, min(first + SMALL_ROWS - 1, rows)])
-        await_spill(spill, rows)
+            lag = "SELECT FROM pg_replication_slots WHERE pg_current_wal_lsn() - confirmed_flush_lsn > 2^27"
+            wait_until(lambda: not connection.execute(lag).fetchall(), "the log", PATIENCE_SECONDS)
 
     return measure_feed("small transactions, with the sink down", rows, load)
 

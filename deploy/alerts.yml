@@ -60,6 +60,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The slot of job {{ $labels.job_id }} keeps more than 10GB of log"
+      - alert: TidemarkLogFilling
+        expr: >
+          sum without (slot) (tidemark_capture_held_log_bytes)
+          > ignoring (monitor) 0.5 * tidemark_monitor_limit_bytes{monitor="log"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Feeds on {{ $labels.instance }} hold over half of --max-log"
+      - alert: TidemarkCaptureStopped
+        expr: tidemark_capture_running == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The slot {{ $labels.slot }} is not being read, and keeps the server's log"
+      - alert: TidemarkSlotBehind
+        expr: tidemark_capture_slot_lag_bytes > 2^30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The slot {{ $labels.slot }} is more than 1GB behind the server"
       - alert: ChangefeedDeadLetters
         expr: increase(tidemark_dead_letters_total{scope!=""}[15m]) > 0
         labels: {severity: warning}

@@ -19,7 +19,7 @@ from shards import Shards
 # A worker takes a file at a time. These start first, so that none of them runs alone at the end.
 LONGEST_FILES = [
     *["sink_faults", "catch_up", "exactly_once", "nemesis", "budgets", "shards", "schema_changes"],
-    *["no_waiting", "scans_under_load"],
+    *["no_waiting", "scans_under_load", "captures", "cursor"],
     *["stock_kafka", "source_safety", "hard_sources", "webhook", "removals", "safe_defaults"],
     *["cluster_faults", "source_faults", "crashes", "stopping", "cluster", "scans", "failover"],
     *["migrations", "limits", "kafka", "store_crashes", "verify", "upgrade_feeds", "jobs"],

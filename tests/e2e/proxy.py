@@ -9,7 +9,7 @@ import time
 
 class Proxy:
     def __init__(self, target_port):
-        self._target = ("127.0.0.1", target_port)
+        self.target_port = target_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._changed = threading.Condition()
@@ -49,7 +49,7 @@ class Proxy:
             while True:
                 client, _ = self._listener.accept()
                 try:
-                    server = socket.create_connection(self._target)
+                    server = socket.create_connection(("127.0.0.1", self.target_port))
                 except ConnectionError:
                     client.close()
                     continue

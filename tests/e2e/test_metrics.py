@@ -140,6 +140,9 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
         "ChangefeedRetrying": ('changefeed_error_retries{scope="a"}', "0+1x19 20+6x20"),
         "ChangefeedPaused": ('jobs_changefeed_currently_paused{scope="a"}', "0x19 1x20"),
         "ChangefeedRetainsWal": ('tidemark_job_retained_wal_bytes{job_id="1"}', "1e9x19 2e10x20"),
+        "TidemarkLogFilling": ('tidemark_capture_held_log_bytes{slot="s"}', "40x19 60x20"),
+        "TidemarkCaptureStopped": ('tidemark_capture_running{slot="s"}', "1x19 0x20"),
+        "TidemarkSlotBehind": ('tidemark_capture_slot_lag_bytes{slot="s"}', "1e8x19 2e9x20"),
         "ChangefeedDeadLetters": ('tidemark_dead_letters_total{scope="a"}', "5x19 5+1x20"),
         "TidemarkSpilling": ('tidemark_monitor_used_bytes{monitor="disk"}', "10x19 45x20"),
         "TidemarkFeedsDiffer": ("tidemark_feeds_not_as_declared", "0x19 1x20"),
@@ -147,6 +150,7 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
     assert set(faults) == set(re.findall(r"alert: (\w+)", ALERTS.read_text()))
     steady = [
         ('tidemark_monitor_limit_bytes{monitor="disk"}', "100x40"),
+        ('tidemark_monitor_limit_bytes{monitor="log"}', "100x40"),
         ("tidemark_build_info", "1x19"),
     ]
     firing = 'count by (alertname) (ALERTS{alertstate="firing"})'

@@ -14,6 +14,7 @@ import psycopg
 import pytest
 
 from bank import Bank
+from capture_faults import CaptureFaults
 from conftest import available
 from disk import SmallDisk
 from harness import Database
@@ -99,7 +100,7 @@ class Nemesis(contextlib.ExitStack):
             self.clock = Clock(postgres.directory / "clock")
             postgres.wrapper = self.clock.wrapper
             self.db = Database(self.enter_context(postgres))
-            flags.append(self.proxy(postgres.port).uri(self.db))
+            flags += [self.proxy(postgres.port).uri(self.db), "--max-log=8MB"]
         else:
             self.clock = Clock(self.directory / "clock")
             wrapper = [*wrapper, *self.clock.wrapper]
@@ -143,6 +144,7 @@ class Nemesis(contextlib.ExitStack):
         }
         self.mirror = statement(to_target.uri(self.target), "resolved='200ms'")
         self.audited = [text for out, text in self.feeds.items() if out not in (webhook, log)]
+        self.files = files
         self.jobs = [self.server.value(text) for text in [*self.feeds.values(), self.mirror]]
 
     def linger(self, seconds):
@@ -212,7 +214,11 @@ class Nemesis(contextlib.ExitStack):
         common = [self.kill, self.suspend, self.suspend_broker, self.cut, self.stall]
         common += [self.fill_disk, self.set_clock]
         common += [self.crash_postgres, self.kill_walsender] if self.is_postgres else []
-        faults = [*common, self.restart_broker]  # That one takes seconds.
+        slow = [self.restart_broker]  # These take seconds.
+        if self.is_postgres:
+            common += self.capture.quick_faults()
+            slow += self.capture.slow_faults()
+        faults = [*common, *slow]
         faults += self.dice.choices([*common, self.kill], k=max(count - len(faults), 0))
         self.dice.shuffle(faults)
         return faults[:count] if FAULTS else faults
@@ -220,6 +226,7 @@ class Nemesis(contextlib.ExitStack):
     def run(self, count):
         with self.bank:
             self.start_feeds()
+            self.capture = CaptureFaults(self) if self.is_postgres else None
             for fault in self.plan(count):
                 print(time.strftime("%T", time.gmtime()), fault.__name__)
                 fault()
@@ -283,6 +290,8 @@ def test_nothing_is_lost(seed, count, tmp_path, tidemark, kafka, registry, minio
         for output in nemesis.feeds:
             nemesis.check(output)
         nemesis.check_mirror()
+        if nemesis.capture:
+            nemesis.capture.check()
         files = f"--files-dir={nemesis.disk.inside}/state/files"
         for statement in [*nemesis.audited, nemesis.mirror]:
             audit = tidemark.start("verify", nemesis.db.uri, statement, files)

@@ -36,6 +36,10 @@
 #include "sql/value/text_form.h"
 #include "store/descriptor.h"
 #include "verify/decoder.h"
+#include <fstream>
+#include "log/reader.h"
+#include "source/postgres/capture/fill.h"
+#include "source/postgres/capture/records.h"
 
 namespace tidemark {
 namespace {
@@ -239,11 +243,61 @@ bool Files(std::string_view input) {
   return ReadRecords(kNames[choice % kNames.size()], read, decode).has_value();
 }
 
+// Decodes a record in each of the ways that a capture's readers may.
+void DecodeRecord(const changelog::Record& record) {
+  const std::string_view bytes = record.bytes;
+  if (record.kind == changelog::Kind::kBegin) (void)pg::DecodeBegin(bytes);
+  if (record.kind == changelog::Kind::kData) (void)pg::Fill().Decode(bytes);
+  if (record.kind != changelog::Kind::kNote) return;
+  const std::string_view note = bytes.substr(1);
+  (void)pg::DecodeLook(note);
+  (void)pg::DecodeCoverage(note);
+  (void)pg::DecodeListing(note);
+  (void)pg::DecodeFacts(note);
+  if (const auto announced = pg::DecodeAnnouncement(note)) (void)pg::DecodeRelation(*announced);
+}
+
+// A change log of one segment. The input is either the file, or the records of a block that then
+// gets sound checksums, and a head that claims the first byte's length for its transactions.
+bool Segment(std::string_view input) {
+  using changelog::Reader;
+  Bytes file;
+  if (TakeChoice(input, 2) == 0 || input.size() < 2) {
+    file.Append(input);
+  } else {
+    const std::string_view records = input.substr(1);
+    const changelog::Place last{1 + std::min<size_t>(static_cast<uint8_t>(input[0]), records.size()), {9}};
+    changelog::SegmentEncoder encoder;
+    encoder.AppendHead({1, changelog::kNoSegment, {1}}, {}, file);
+    encoder.AppendBlock({1, records.size(), changelog::TableFilter::All(), true, last}, records, file);
+  }
+  const auto directory =
+      std::filesystem::temp_directory_path() / fmt::format("tidemark-fuzz-{}", getpid());
+  std::filesystem::create_directory(directory);
+  std::ofstream(directory / "0000000000000001.log", std::ios::binary) << file.view();
+  const auto read = [&]() -> Status {
+    changelog::Space space(kMiB);
+    changelog::Log log({{directory, nullptr, &space}});
+    TM_TRY(log.Load());
+    (void)Reader::OpenAt(log, 5);
+    TM_ASSIGN(const auto reader, Reader::OpenAt(log, 0));
+    reader->Want(1);
+    while (true) {
+      TM_ASSIGN(const changelog::Record* record, reader->Next());
+      if (record == nullptr) return {};
+      DecodeRecord(*record);
+    }
+  };
+  const bool is_sound = read().has_value();
+  std::filesystem::remove_all(directory);
+  return is_sound;
+}
+
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
   static const std::map<std::string, FuzzTarget> kTargets{
-      {"copy_text", CopyText},    {"files", Files},       {"literals", Literals},
+      {"change_log", Segment}, {"copy_text", CopyText},    {"files", Files},       {"literals", Literals},
       {"pgoutput", Pgoutput},     {"protocol", Protocol}, {"state", State},
       {"statements", Statements}, {"uris", Uris},         {"values", Values}};
   return kTargets;

@@ -63,16 +63,17 @@ class ModelSource final : public Source {
         position_ = world_.log.size();
     }
     scanned_at_ = clock().Next();
-    FollowPlan plan(from_.start, std::chrono::milliseconds(20 * world_.Draw(2)), world_.now);
+    FollowPlan plan(from_.start, std::chrono::milliseconds(20 * world_.Draw(2)));
     while (true) {
       const FollowPlan::Action action = plan.Next({.now = world_.now,
                                                    .clock = clock(),
-                                                   .has_pending_changes = marker_ != 0,
+                                                   .has_look = has_look_,
+.has_pending_changes = marker_ != 0,
                                                    .is_held_back = OwesScan(life_),
-                                                   .scanned_at = scanned_at_});
+                                                   .scanned_at = scanned_at_, .has_heartbeat = has_heartbeat_});
       const bool is_last = action.step == FollowPlan::Step::kResolve &&
                            world_.written == World::kTransactions && position_ == world_.log.size();
-      TM_TRY(Take(action, plan));
+      TM_TRY(Take(action));
       if (is_last) return {};
     }
   }
@@ -120,10 +121,11 @@ class ModelSource final : public Source {
     return ScanInSnapshot();
   }
 
-  Status Take(const FollowPlan::Action& action, FollowPlan& plan) {
+  Status Take(const FollowPlan::Action& action) {
     using Step = FollowPlan::Step;
     switch (action.step) {
       case Step::kCheckCatalog:
+        has_look_ = false;
         if (rewrites_ == world_.rewrites) return {};
         if (world_.bug == Bug::kSkippedCheck && world_.Draw(2) == 0) return {};
         rewrites_ = world_.rewrites;
@@ -139,7 +141,7 @@ class ModelSource final : public Source {
         return {};
       case Step::kResolve:
         return Announce({.resolved = {{Watched(), action.timestamp}}});
-      case Step::kReadStream:
+      case Step::kReadToLook:
         break;
     }
     // Heartbeats come at a steady pace, so a follower that is behind gains on them.
@@ -147,9 +149,10 @@ class ModelSource final : public Source {
     if (has_beat) world_.Heartbeat();
     for (const size_t end = world_.log.size(); position_ < end;) {
       TM_TRY(Stream());
-      const bool is_latest = has_beat && position_ == end;
-      if (!plan.NoteCommit({world_.now, clock(), is_latest, is_latest})) break;
+      has_heartbeat_ |= has_beat && position_ == end;
+      if (world_.Draw(6) == 0) break;
     }
+    has_look_ = true;
     return {};
   }
 
@@ -288,6 +291,8 @@ class ModelSource final : public Source {
 
   int sent_ = World::kBlocks;  // How many blocks the scan beside the stream has sent.
 
+  bool has_look_ = false;
+  bool has_heartbeat_ = false;
   PieceMerger merger_;
   std::deque<Piece> pieces_;
   Timestamp scanned_at_;

@@ -74,12 +74,13 @@ World::World(uint32_t seed, Bug its_bug)
     : bug(its_bug), sink_model(static_cast<SinkModel>(seed % 3)), dice_(seed) {
   faults_left_ = 1 + Draw(6);
   rarity_ = 4 << Draw(6);
+  calm_steps_ = Draw(2) == 0 ? 0 : Draw(600);
   Heartbeat();
   for (int key = 0; key < kKeys; ++key) log.back().changes[key] = key;
 }
 
 Status World::Step(const std::string& name) {
-  if (!is_dead_ && faults_left_ > 0 && Draw(rarity_) == 0) {
+  if (!is_dead_ && faults_left_ > 0 && trace.size() >= calm_steps_ && Draw(rarity_) == 0) {
     --faults_left_;
     is_dead_ = Draw(4) != 0;
     if (is_dead_) crashes.insert((trace.empty() ? "" : trace.back()) + " / " + name);

@@ -81,6 +81,7 @@ class World {
   std::mt19937 dice_;
   int faults_left_ = 0;
   int rarity_ = 0;
+  size_t calm_steps_ = 0;  // Without them, the faults would be spent before the first scan ends.
   bool is_dead_ = false;
 };
 

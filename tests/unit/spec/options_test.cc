@@ -133,7 +133,6 @@ TEST(Options, RefusesConflictsAndBadValues) {
       {"envelope", "needs a value"},
       {"resolved='soon'", "not a duration"},
       {"end_time='tomorrow'", "not a timestamp"},
-      {"cursor='1'", "keeps no history"},
       {"unordered", "does not have the option unordered"}};
   for (const auto& [with, said] : cases) EXPECT_THAT(Said(Resolve(with)), HasSubstr(said)) << with;
   EXPECT_THAT(Said(Resolve("envelope=row", kStorage)), HasSubstr("would lose keys"));

@@ -115,7 +115,9 @@ def dead_sink(gigabytes: float) -> bool:
         behind = number(postgres, lag) / 2**20
         logged = store.value("SELECT log_bytes FROM [SHOW CAPTURES]") / 2**20
         figures = f"{behind:.0f} MB behind, {seconds + 1:.0f} s after the last write, with "
-        figures += f"{logged:.0f} MB of log and {peak_megabytes(store.process.pid):.0f} MB of memory"
+        figures += (
+            f"{logged:.0f} MB of log and {peak_megabytes(store.process.pid):.0f} MB of memory"
+        )
     return report(f"the slot, after {gigabytes:g} GB with the sink down", figures, behind < 128)
 
 
@@ -130,7 +132,9 @@ def replay(rows: int) -> bool:
         times = []
         for _ in range(3):
             began = time.monotonic()
-            job = create(store, "wide", f"updated, cursor='{cursor}', end_time='{backlog.end_nanos}'")
+            job = create(
+                store, "wide", f"updated, cursor='{cursor}', end_time='{backlog.end_nanos}'"
+            )
             store.await_job(job, status="succeeded")
             times.append(time.monotonic() - began)
         if store.log.count(f"discarded {rows} ") != len(times):

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string_view>
 
-#include <algorithm>
 #include "feed/buffer.h"
 #include "feed/meter.h"
 #include "log/space.h"

@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
 
-#include <set>
 #include "source/capture_view.h"
 #include "source/source.h"
 #include "source/table_status.h"

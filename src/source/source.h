@@ -5,12 +5,12 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "base/error.h"
 #include "base/span.h"
 #include "base/text.h"

@@ -1,9 +1,10 @@
 #include "spec/options.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
-#include <fmt/format.h>
 #include "base/log.h"
 #include "base/text.h"
 #include "base/uri.h"

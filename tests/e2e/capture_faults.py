@@ -7,7 +7,7 @@ import signal
 
 import psycopg
 
-from captures import captures, insert_noise, segments
+from captures import captures, in_time, insert_noise, segments
 from outputs import FileOutput
 from rig import wait_until
 from rig.postgres import Postgres
@@ -141,11 +141,15 @@ class CaptureFaults:
 
     def check(self):
         def changes(output):
-            return [row for row in first_deliveries(output.partitions()[0]) if hasattr(row, "key")]
+            return in_time(
+                row for row in first_deliveries(output.partitions()[0]) if hasattr(row, "key")
+            )
 
         for job in self.visitors:
             self._await_present(job)
-        stayed = [row for row in changes(self.nemesis.files) if row.topic in self.nemesis.bank_tables]
+        stayed = [
+            row for row in changes(self.nemesis.files) if row.topic in self.nemesis.bank_tables
+        ]
         for output in self.outputs:
             rows, end = changes(output), output.resolved()
             known = {row.updated for row in stayed}

@@ -12,6 +12,11 @@ def captures(server):
         return connection.cursor(row_factory=dict_row).execute("SHOW CAPTURES").fetchall()
 
 
+def in_time(rows):
+    """Files keep the order within a table alone."""
+    return sorted(rows, key=lambda row: (row.updated, row.topic))
+
+
 def segments(state, log="changes"):
     return sorted(state.glob(f"log/*/{log}/*.log"))
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from captures import flip_byte, insert_noise, segments
 from disk import SmallDisk
 from jobs import Feed, is_collected, refusal
 from outputs import FileOutput, KafkaOutput, catch_up
@@ -63,40 +64,35 @@ def test_a_value_of_100_megabytes_passes(serve):
     assert [len(version.after["v"]) for version in feed.catch_up()] == [105_000_000] * 2 + [0]
 
 
-def test_a_blocked_feed_spills_then_waits_and_a_crash_leaves_no_files(db15, tidemark):
+def test_a_blocked_feed_fills_the_log_then_waits_and_a_crash_loses_nothing(db15, tidemark):
     db15.sql(TABLE)
-    command = ["run", db15.uri, "CREATE CHANGEFEED FOR t", "--max-memory=8MB", "--max-disk=10MB"]
+    command = ["run", db15.uri, "CREATE CHANGEFEED FOR t", "--max-memory=8MB", "--max-log=2MB"]
 
     feed = tidemark.start(*command, stdout=subprocess.PIPE).started()
-    db15.sql(*(fill(first, first + 99) for first in range(1, 10_000, 100)))
-    feed.wait_for_log("the sink is behind and the source waits").kill()
-    left = spill_files(tidemark.state)
-    assert 4e6 < sum(path.stat().st_size for path in left) <= 5 * 2**20
+    rows = insert_noise(db15, "t", 24)
+    feed.wait_for_log("the change log is full").kill()
+    assert 1e6 < sum(path.stat().st_size for path in segments(tidemark.state)) <= 2 * 2**20
 
-    feed = tidemark.start(*command, stdout=subprocess.PIPE).wait_for_log("the source waits")
-    assert not set(left) & set(spill_files(tidemark.state))
-    keys = [json.loads(feed.popen.stdout.readline())["key"][0] for _ in range(10_000)]
-    assert keys == list(range(1, 10_001))
+    feed = tidemark.start(*command, stdout=subprocess.PIPE)
+    assert [json.loads(feed.popen.stdout.readline())["key"][0] for _ in rows] == rows
     assert spill_files(tidemark.state) == []
 
 
-def test_a_damaged_spill_file_is_named_and_nothing_is_lost(db15, tidemark):
+def test_a_segment_that_rots_while_it_waits_is_named_and_nothing_is_lost(db15, tidemark):
     db15.sql(TABLE)
-    command = ["run", db15.uri, "CREATE CHANGEFEED FOR t", "--max-memory=8MB", "--max-disk=10MB"]
+    command = ["run", db15.uri, "CREATE CHANGEFEED FOR t", "--max-memory=8MB", "--max-log=6MB"]
     feed = tidemark.start(*command, stdout=subprocess.PIPE).started()
-    db15.sql(*(fill(first, first + 99) for first in range(1, 10_000, 100)))
-    feed.wait_for_log("the source waits")
-    damaged = max(spill_files(tidemark.state), key=lambda path: path.stat().st_size)
-    with damaged.open("r+b") as file:
-        file.seek(500_000)
-        file.write(b"rot")
+    keys = insert_noise(db15, "t", 32)
+    feed.wait_for_log("the change log is full")
+    damaged = segments(tidemark.state)[-2]
+    flip_byte(damaged, 50_000)
 
     rows = {}
-    while len(rows) < 10_000:
+    while len(rows) < len(keys):
         row = json.loads(feed.popen.stdout.readline())
-        rows[row["key"][0]] = row["after"]["v"]
-    assert set(rows.values()) == {"m" * 1000}
-    assert f"{damaged.name} is damaged" in feed.log
+        rows[row["key"][0],] = row["after"]
+    assert rows == db15.table("t", "k")
+    assert f"{damaged.name} has a block with a bad checksum" in feed.log
 
 
 @pytest.mark.sanitized
@@ -112,8 +108,8 @@ def test_stalled_jobs_do_not_disturb_another(serve, kafka):
     try:
         server.db.sql(*(fill(first, first + 99) for first in range(1, 6000, 100)))
         server.await_job(stalled[0], running_status="stalled")
-        totals = "SELECT sum(memory_bytes), sum(disk_bytes) FROM [SHOW CHANGEFEED JOBS]"
-        wait_until(lambda: server.sql(totals)[0][1] > 6e6, "the buffers to fill the disk")
+        waiting = "SELECT sum(disk_bytes) > 6e6 OR min(held_log_bytes) > 0 FROM [SHOW JOBS]"
+        wait_until(lambda: server.value(waiting), "the rows to wait on the disk")
         server.db.sql(fill(6001, 9000))
         assert healthy.keys() == list(range(1, 9001))
         for job in stalled[1:]:
@@ -238,8 +234,10 @@ def test_rows_wait_on_disk_while_kafka_is_down(db15, kafka, tidemark):
     feed = tidemark.start("run", db15.uri, statement, "--max-memory=8MB").started()
     kafka.process.send_signal(signal.SIGSTOP)
     try:
-        db15.sql(*(fill(first, first + 99) for first in range(1, 10_000, 100)))
-        feed.wait_until(lambda: len(spill_files(tidemark.state)) > 0, "a spill file")
+        insert_noise(db15, "t", 10)
+        feed.wait_until(
+            lambda: sum(path.stat().st_size for path in segments(tidemark.state)) > 4e6, "the log"
+        )
     finally:
         kafka.process.send_signal(signal.SIGCONT)
     catch_up(feed, db15, output)

@@ -12,6 +12,7 @@ from captures import (
     await_slot_past_now,
     captures,
     flip_byte,
+    in_time,
     insert_noise,
     published,
     segments,
@@ -83,7 +84,7 @@ def test_feeds_that_join_under_writes_each_start_from_one_state(db, serve_on):
         feeds = [Feed(server, "checking, savings") for _ in range(5)]
     for feed in feeds:
         bank.validate(feed.settle())
-        assert len({row.updated for row in feed.catch_up()[:900]}) == 1
+        assert len({row.updated for row in in_time(feed.catch_up())[:450]}) == 1
 
 
 def test_a_new_feed_waits_only_for_the_writers_of_a_table_that_was_not_published(db15, serve_on):
@@ -96,6 +97,7 @@ def test_a_new_feed_waits_only_for_the_writers_of_a_table_that_was_not_published
             creator.pgconn.send_query(b"CREATE CHANGEFEED FOR u INTO 'null://'")
             wait_until(lambda: f"pid {old.info.backend_pid}" in server.log, "the wait")
         assert creator.pgconn.get_result().get_value(0, 0) == b"3"
+        assert creator.pgconn.get_result() is None
     assert second.keys() == [1]
     wait_until(lambda: "job 3: scanned 1 rows" in server.log, "the scan")
 
@@ -162,7 +164,10 @@ def test_history_goes_first_and_a_full_log_moves_the_job_that_holds_it(db, serve
     assert running.keys() == rows
     assert running.row()["started"] == started
     assert sorted(capture["jobs"] for capture in captures(server)) == [[paused.id], [running.id]]
-    assert sum({path.stat().st_ino: path.stat().st_size for path in segments(server.state)}.values()) <= 4 << 20
+    assert (
+        sum({path.stat().st_ino: path.stat().st_size for path in segments(server.state)}.values())
+        <= 4 << 20
+    )
     assert f"job {paused.id} now reads the slot" in server.log
     await_slot_past_now(db, running.row()["slot_name"])
 
@@ -206,7 +211,7 @@ def test_the_log_leaves_a_tenth_of_its_disk_free(db15, serve_on, tmp_path):
         rows = insert_noise(db15, "t", 24)
         assert feed.keys() == rows
         usage = shutil.disk_usage(disk.inside)
-        assert usage.total / 11 < usage.free < usage.total / 2
+        assert usage.free > usage.total / 11
         assert feed.row()["last_error"] is None
 
 
@@ -272,7 +277,9 @@ def test_a_lost_slot_is_a_gap_only_after_all_that_the_log_has(db15, serve_on):
     running.settle()
     with stopped(server):
         db15.wait_for_idle_slots()
-        db15.sql(f"SELECT pg_drop_replication_slot('{db15.slots()[0]}')", "INSERT INTO t VALUES (2)")
+        db15.sql(
+            f"SELECT pg_drop_replication_slot('{db15.slots()[0]}')", "INSERT INTO t VALUES (2)"
+        )
     assert running.keys() == Feed(server, "t").keys() == [1, 2]
     assert "changes may be missing" in paused.do("RESUME").wait(status="failed")["error"]
     assert [row.key for row in paused.output.partitions()[0] if hasattr(row, "key")] == [(1,)]

@@ -123,9 +123,8 @@ def test_a_stalled_sink_keeps_no_snapshot_open(db15, tidemark):
     command = ["run", db15.uri, "CREATE CHANGEFEED FOR t WITH resolved='20ms'", "--max-memory=8MB"]
     tidemark.start(*command).started().stop()
     fall_behind(db15, 200)
-    tidemark.start(*command, "--max-disk=48MB", stdout=subprocess.PIPE).wait_for_log(
-        BULK
-    ).wait_for_log("the source waits")
+    feed = tidemark.start(*command, "--max-disk=48MB", "--max-log=0", stdout=subprocess.PIPE)
+    feed.wait_for_log(BULK).wait_for_log("the change log is full")
     sessions = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'COPY%'"
     wait_until(lambda: not db15.sql(f"SELECT {sessions} AND backend_xmin IS NOT NULL"), "its end")
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from bank import Bank
-from captures import TABLES, insert_noise, segments
+from captures import TABLES, in_time, insert_noise, segments
 from jobs import Feed, refusal
 from rig import wait_until
 
@@ -68,10 +68,10 @@ def test_any_timestamp_is_a_place_to_go_on_from(server):
     with Bank(server.db, accounts=100) as bank:
         live = Feed(server, "checking, savings", "initial_scan='no'")
         wait_until(lambda: bank.commits > 300, "commits")
-    seen = live.catch_up()
+    seen = in_time(live.catch_up())
     for row in seen[:: len(seen) // 3]:
         later = [other for other in seen if other.updated > row.updated]
-        assert replay(server, "checking, savings", f"{row.updated:f}") == later
+        assert in_time(replay(server, "checking, savings", f"{row.updated:f}")) == later
 
 
 def test_tail_against_a_server_replays_and_then_follows_with_no_slot_of_its_own(server, tidemark):

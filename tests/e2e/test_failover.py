@@ -279,10 +279,10 @@ def test_a_job_and_its_mirror_outlast_a_lost_slot_with_a_scan(db15, target, own_
     server = own_store(db15.uri)
     job = server.value(f"CREATE CHANGEFEED FOR t INTO '{target.uri}' WITH resolved='20ms'")
     wait_until(lambda: len(target.sql("TABLE t")) == 2, "the scan")
-    server.sql(f"PAUSE JOB {job}")
+    assert server.stop() == 0
     db15.wait_for_idle_slots()
     db15.sql(f"SELECT pg_drop_replication_slot('{db15.slots()[0]}')", "UPDATE t SET k = k * 2 + 1")
-    server.sql(f"RESUME JOB {job}")
+    server.start()
     server.await_job(job, status="failed", error="on_gap='rescan'")
     server.sql(f"ALTER CHANGEFEED {job} SET on_gap = 'rescan'", f"RESUME JOB {job}")
     db15.sql("INSERT INTO t VALUES (7)")

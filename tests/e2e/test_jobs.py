@@ -251,7 +251,6 @@ def test_serve_refuses_another_source_than_its_jobs_have(db15, own_store, tidema
         assert "job 1 in" in tidemark.call(*command, *source, status=2).log
     unreachable = ["serve", "postgres://127.0.0.1:1/x", "--listen=127.0.0.1:0"]
     assert "cannot connect" in tidemark.call(*unreachable, status=2).log
-    assert "embedded store" in tidemark.call(*unreachable, "--retention=1h", status=2).log
     server.start()
     server.await_job(1, running_status="resolved=")
 

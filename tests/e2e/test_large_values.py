@@ -98,7 +98,7 @@ def test_a_hot_row_has_its_own_value_in_nearly_every_message(db, tidemark):
     assert len(whole) > 300  # ./dev bench has the share for a feed that keeps up.
 
 
-@pytest.mark.parametrize(("rows", "is_scanned"), [(1500, False), (30_000, True)])
+@pytest.mark.parametrize(("rows", "is_scanned"), [(1500, False), (60_000, True)])
 def test_a_last_message_is_whole_though_the_backlog_is_too_long_for_a_proof(
     db15, tidemark, rows, is_scanned
 ):

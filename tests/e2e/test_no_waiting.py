@@ -158,10 +158,10 @@ def test_a_locked_table_keeps_its_large_value_for_later(server, db):
     db.sql(f"INSERT INTO t VALUES (1, 0, {LARGE})")
     feed = Feed(server, "t, other")
     feed.settle()
-    feed.do("PAUSE")
+    assert server.stop() == 0
     db.sql("UPDATE t SET n = 1")
     with open_transaction(db, "LOCK t") as locker:
-        feed.do("RESUME")
+        server.start()
         assert_waits(feed, "t", "locked", locker)
         (waiting,) = api(server, f"jobs/{feed.id}")["waiting_tables"]
         assert (waiting["table"], waiting["blocking_pid"]) == ("public.t", locker.info.backend_pid)

@@ -40,7 +40,7 @@ def test_a_typo_is_pointed_at(db15, tidemark):
         ("CREATE UNLOGGED TABLE t(k int PRIMARY KEY)", "t", "SET LOGGED"),
         ("CREATE VIEW t AS SELECT 1", "t", "not an ordinary table"),
         (TABLE, "t WITH diff", "ALTER TABLE public.t REPLICA IDENTITY FULL;"),
-        (TABLE, "t WITH cursor='1'", "no history"),
+        (TABLE, "t WITH cursor='1'", "needs a change log"),
         (TABLE, "t WITH end_time='2020-01-01'", "has passed"),
         (TABLE, "t WITH publication=missing", "does not exist"),
         (TABLE, "t INTO 'kafak://127.0.0.1:1'", "did you mean kafka://?"),

@@ -185,8 +185,6 @@ def test_statements_reach_every_shard(shards, own_store):
     assert feed.keys() == [0, 1, 2]
     assert [row[3:] for row in feed.server.sql("SHOW WORKERS")] == [([1], ["1/0", "1/1", "1/2"])]
     feed.do("PAUSE")
-    for db in shards:
-        db.wait_for_idle_slots()
     shards[1].sql("ALTER TABLE u RENAME TO v")
     assert "shard 1" in refusal(feed.server, f"ALTER CHANGEFEED {feed.id} ADD u WITH initial_scan")
     shards[1].sql("ALTER TABLE v RENAME TO u")

@@ -35,9 +35,9 @@ def test_it_reconnects_through_restarts_crashes_and_killed_sessions(own_db, tide
 
 
 def block_the_sink(db, tidemark):
-    """A feed whose stdout nobody reads, with more changes than its buffer takes."""
+    """A feed whose stdout nobody reads, with more changes than its buffer and its log take."""
     db.sql(TABLE)
-    command = ["run", db.uri, "CREATE CHANGEFEED FOR t", "--max-memory=8MB", "--max-disk=0"]
+    command = ["run", db.uri, "CREATE CHANGEFEED FOR t", "--max-memory=8MB", "--max-log=0"]
     feed = tidemark.start(*command, stdout=subprocess.PIPE).started()
     db.sql(*(MANY_ROWS.format(first) for first in range(0, 30_000, 1000)))
     blocked = "SELECT FROM pg_stat_activity WHERE wait_event ILIKE 'WalSenderWriteData'"
@@ -135,16 +135,16 @@ def test_tail_does_not_go_on_over_a_gap(db, proxy, tidemark):
     wait_until(db.is_untouched, "the slot to go")
 
 
-def test_a_scan_whose_snapshot_ends_before_it_begins_leaves_nothing_behind(db, tidemark):
+def test_a_scan_whose_snapshot_ends_before_it_begins_is_done_without_it(db, tidemark):
     slow = f"{db.uri}?options=-cpost_auth_delay%3D1"  # Each connection takes a second.
-    db.sql(f"{TABLE}; {MANY_ROWS.format(1)}")
-    feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR SCHEMA public")
+    db.sql(f"{TABLE}; {MANY_ROWS.format(1)}", "CREATE TABLE u (LIKE t INCLUDING ALL)")
+    db.sql("INSERT INTO u TABLE t")
+    feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR t, u WITH resolved='20ms'")
     exporter = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-        WHERE datname = '{db.name}' AND backend_type = 'walsender' AND state LIKE 'idle in %'"""
+        WHERE datname = '{db.name}' AND query = 'SELECT pg_export_snapshot()'"""
     wait_until(lambda: db.sql(exporter), "a snapshot")
-    assert feed.wait() != 0
-    assert "remedy: create the feed again" in feed.log
-    assert db.is_untouched()
+    assert len(feed.catch_up(db)) == 2000
+    assert "retrying" in feed.log
 
 
 def test_tls_and_scram_with_an_awkward_password(own_db, own_store, tidemark):

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <fstream>
 #include <thread>
 #include <utility>
 
@@ -16,6 +17,7 @@
 #include "encode/encoder.h"
 #include "feed/stored_format.h"
 #include "job/record.h"
+#include "log/reader.h"
 #include "pg/copy_text.h"
 #include "row/literal.h"
 #include "server/wire/connection.h"
@@ -23,6 +25,8 @@
 #include "sink/registry.h"
 #include "sink/storage/file_reader.h"
 #include "source/poller/watchlist.h"
+#include "source/postgres/capture/fill.h"
+#include "source/postgres/capture/records.h"
 #include "source/postgres/state.h"
 #include "source/postgres/stream/pgoutput.h"
 #include "source/registry.h"
@@ -36,10 +40,6 @@
 #include "sql/value/text_form.h"
 #include "store/descriptor.h"
 #include "verify/decoder.h"
-#include <fstream>
-#include "log/reader.h"
-#include "source/postgres/capture/fill.h"
-#include "source/postgres/capture/records.h"
 
 namespace tidemark {
 namespace {
@@ -266,10 +266,12 @@ bool Segment(std::string_view input) {
     file.Append(input);
   } else {
     const std::string_view records = input.substr(1);
-    const changelog::Place last{1 + std::min<size_t>(static_cast<uint8_t>(input[0]), records.size()), {9}};
+    const changelog::Place last{
+        1 + std::min<size_t>(static_cast<uint8_t>(input[0]), records.size()), {9}};
     changelog::SegmentEncoder encoder;
     encoder.AppendHead({1, changelog::kNoSegment, {1}}, {}, file);
-    encoder.AppendBlock({1, records.size(), changelog::TableFilter::All(), true, last}, records, file);
+    encoder.AppendBlock({1, records.size(), changelog::TableFilter::All(), true, last}, records,
+                        file);
   }
   const auto directory =
       std::filesystem::temp_directory_path() / fmt::format("tidemark-fuzz-{}", getpid());
@@ -297,9 +299,10 @@ bool Segment(std::string_view input) {
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
   static const std::map<std::string, FuzzTarget> kTargets{
-      {"change_log", Segment}, {"copy_text", CopyText},    {"files", Files},       {"literals", Literals},
-      {"pgoutput", Pgoutput},     {"protocol", Protocol}, {"state", State},
-      {"statements", Statements}, {"uris", Uris},         {"values", Values}};
+      {"change_log", Segment}, {"copy_text", CopyText},    {"files", Files},
+      {"literals", Literals},  {"pgoutput", Pgoutput},     {"protocol", Protocol},
+      {"state", State},        {"statements", Statements}, {"uris", Uris},
+      {"values", Values}};
   return kTargets;
 }
 

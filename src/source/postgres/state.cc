@@ -1,11 +1,11 @@
 #include "source/postgres/state.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 
-#include <fmt/format.h>
 #include "base/stored_json.h"
 #include "base/text.h"
 #include "pg/types.h"

@@ -45,7 +45,8 @@ Result<Lines> Drain(Reader& reader, uint64_t& position) {
     if (record->kind == Kind::kEnd && std::exchange(is_open, false))
       lines.push_back(fmt::format("end {}", position));
     if (record->kind == Kind::kData) lines.push_back(LineOf(record->table, record->bytes));
-    if (record->kind == Kind::kBegin || record->kind == Kind::kNote) lines.emplace_back(record->bytes);
+    if (record->kind == Kind::kBegin || record->kind == Kind::kNote)
+      lines.emplace_back(record->bytes);
     is_open |= record->kind == Kind::kBegin;
   }
 }
@@ -97,13 +98,15 @@ struct Modelled {
   Notes notes;                                          // At its end.
 };
 
-Lines Expected(const std::vector<Modelled>& model, uint64_t from, const std::set<uint32_t>& tables) {
+Lines Expected(const std::vector<Modelled>& model, uint64_t from,
+               const std::set<uint32_t>& tables) {
   Lines lines;
   for (uint64_t position = from + 1; position < model.size(); ++position) {
     bool is_open = false;
     for (const auto& [table, line] : model[position].lines) {
       if (table != 0 && !tables.contains(table)) continue;
-      if (table != 0 && !std::exchange(is_open, true)) lines.push_back(fmt::format("b{}", position));
+      if (table != 0 && !std::exchange(is_open, true))
+        lines.push_back(fmt::format("b{}", position));
       lines.push_back(line);
     }
     if (is_open) lines.push_back(fmt::format("end {}", position));
@@ -127,7 +130,8 @@ void WriteDrawn(Log& log, std::vector<Modelled>& model) {
         next.lines.emplace_back(0, "n" + value);
         continue;
       }
-      const std::string bytes = Noise(std::array{9, 9, 40'000, 150'000, 300'000}.at(Draw(0, 4)), Draw(0, 99));
+      const std::string bytes =
+          Noise(std::array{9, 9, 40'000, 150'000, 300'000}.at(Draw(0, 4)), Draw(0, 99));
       Must(writer.Append(table, bytes));
       next.lines.emplace_back(table, LineOf(table, bytes));
       if (Draw(0, 3) == 0) writer.Flush();

@@ -68,9 +68,10 @@ class ModelSource final : public Source {
       const FollowPlan::Action action = plan.Next({.now = world_.now,
                                                    .clock = clock(),
                                                    .has_look = has_look_,
-.has_pending_changes = marker_ != 0,
+                                                   .has_pending_changes = marker_ != 0,
                                                    .is_held_back = OwesScan(life_),
-                                                   .scanned_at = scanned_at_, .has_heartbeat = has_heartbeat_});
+                                                   .scanned_at = scanned_at_,
+                                                   .has_heartbeat = has_heartbeat_});
       const bool is_last = action.step == FollowPlan::Step::kResolve &&
                            world_.written == World::kTransactions && position_ == world_.log.size();
       TM_TRY(Take(action));

@@ -35,7 +35,8 @@ class PlanDriver {
     if (line.Has("scanned")) facts_.scanned_at = facts_.clock.Next();
     const auto [step, timestamp] = plan_->Next(facts_);
     const std::string text = kSteps.at(static_cast<size_t>(step));
-    return timestamp.is_zero() ? text : fmt::format("{} at {}", text, timestamp.wall_nanos / kMillisecond);
+    return timestamp.is_zero() ? text
+                               : fmt::format("{} at {}", text, timestamp.wall_nanos / kMillisecond);
   }
 
  private:

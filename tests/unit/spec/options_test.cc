@@ -1,6 +1,7 @@
 #include "spec/options.h"
 
 #include <set>
+
 #include "base/text.h"
 #include "sink/registry.h"
 #include "source/registry.h"

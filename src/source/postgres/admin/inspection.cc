@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <set>
 
-#include <iterator>
 #include "source/postgres/admin/rights.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"

@@ -74,6 +74,12 @@ void Capture::Start() {
 
 void Capture::Stop() {
   const std::lock_guard threads(threads_mutex_);
+  {
+    // The keeper waits for a try that is starting, and a new slot may take any time.
+    const std::lock_guard lock(mutex_);
+    is_ending_ = true;
+    if (is_starting_) running_->Stop();
+  }
   keeping_ = {};
   if (thread_.joinable()) keeper_.Finish();
   thread_ = {};
@@ -94,7 +100,7 @@ void Capture::Run(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     changed_.wait_until(lock, stop, std::min(retry_at, MonotonicNow() + kForever),
                         [this] { return request_ != nullptr; });
-    if (stop.stop_requested()) return;
+    if (stop.stop_requested() || is_ending_) return;
     const auto request = request_ ? std::exchange(request_, nullptr) : std::make_shared<Request>();
     ChildStop running(stop);
     running_ = &running;

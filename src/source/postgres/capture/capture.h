@@ -128,6 +128,7 @@ class Capture {
   ChildStop* running_ = nullptr;      // Ends the present try.
   bool is_starting_ = false;
   bool is_streaming_ = false;
+  bool is_ending_ = false;  // No try begins any more.
   bool is_stopped_ = false;
   std::optional<Error> failure_;
   bool is_final_ = false;  // The stream itself has met `failure_`, and would meet it again.

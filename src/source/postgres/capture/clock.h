@@ -1,8 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
-#include <algorithm>
 #include "base/timestamp.h"
 
 namespace tidemark::pg {

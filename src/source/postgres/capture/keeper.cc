@@ -78,7 +78,10 @@ Instant Keeper::Round(const std::stop_token& stop) {
   // What is dropped of the changes must still be in the slot. Values can be done without.
   const bool is_in_slot = !holds.lowest || *holds.lowest >= parts_.confirmation.lsn();
   const Status changes = Store(parts_.changes, holds, holds.are_reading && is_in_slot, is_thorough);
-  const Status values = Store(parts_.values, holds, holds.are_reading, is_thorough);
+  // The slot cannot give a value again, so those that history needs are written at once.
+  const bool keeps_history = parts_.is_lasting && parts_.retention > Duration();
+  const Status values =
+      Store(parts_.values, holds, holds.are_reading, is_thorough || keeps_history);
   Confirm(holds, !changes);
   if (parts_.is_lasting && (is_thorough || parts_.space.is_short())) {
     TrimHistory(parts_.changes, holds);

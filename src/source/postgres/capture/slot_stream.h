@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
-#include <functional>
 #include "source/postgres/capture/bulk_reader.h"
 #include "source/postgres/capture/replication.h"
 
@@ -58,6 +58,7 @@ class SlotStream {
   Lsn sample_start_;
   uint64_t sample_messages_ = 0;
   Instant next_try_;
+  std::optional<Instant> last_huge_;  // When the stream last had a huge message.
 };
 
 }  // namespace tidemark::pg

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <utility>
 
-#include <iterator>
 #include "source/postgres/capture/new_partition.h"
 
 namespace tidemark::pg {

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
 #include <iterator>
+
 #include "base/log.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/catalog/description.h"

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include <memory>
 #include "source/postgres/admin/inspection.h"
 #include "source/postgres/catalog/image.h"
 #include "source/postgres/catalog/table_rules.h"

@@ -65,7 +65,7 @@ ChangeReader::ChangeReader(const Parts& parts, Position from, std::optional<Seen
       stop_(tables_.connection().stop()),
       seen_(std::move(seen)),
       filler_(config_, tables_, log_, owed_),
-      binder_(config_, tables_, view_),
+      binder_(config_, tables_, view_, log_),
       on_new_shape_(std::bind_front(&ChangeReader::OnNewShape, this)),
       merger_(config_.transaction_space, config_.options.needs.old_rows != OldRows::kNone,
               !config_.options.needs.each_change),
@@ -178,7 +178,7 @@ Status ChangeReader::OnNote(const changelog::Record& note) {
 
 Status ChangeReader::OnChange(const Change& change) {
   pieces_.NoteTransaction(open_.xid);
-  TM_ASSIGN(const Binding* binding, binder_.BindingFor(change, open_.xid, on_new_shape_));
+  TM_ASSIGN(const Binding* binding, binder_.BindingFor(change, open_, on_new_shape_));
   const TableVersion* table = binding->table;
   if (table == nullptr) return {};
   if (config_.options.needs.old_rows == OldRows::kWhole && change.operation != Operation::kInsert &&

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "source/postgres/capture/records.h"
+
 namespace tidemark::pg {
 
 FeedLog::FeedLog(Seat seat, std::unique_ptr<changelog::Reader> changes, std::stop_token stop)
@@ -49,6 +51,21 @@ Result<const Fill*> FeedLog::Find(Fill::Place place, Lsn position) {
     seat_.member->NoteWaiting(false);
     TM_TRY(waited);
   }
+}
+
+std::vector<std::shared_ptr<const TableFacts>> FeedLog::FactsAfter(Lsn commit, Oid root) const {
+  std::vector<std::shared_ptr<const TableFacts>> found;
+  const auto reader = changelog::Reader::OpenAt(seat_.capture->changes(), commit.value);
+  // The first look may have come before the transaction was visible.
+  for (int looks = 0; reader && looks < 3;) {
+    const changelog::Record* record = (*reader)->Next().value_or(nullptr);
+    if (record == nullptr) break;
+    if (record->kind != changelog::Kind::kNote) continue;
+    if (record->bytes.front() == kLookNote) ++looks;
+    if (record->bytes.front() != kFoundNote || record->table != root) continue;
+    if (auto facts = DecodeFacts(record->bytes.substr(1))) found.push_back(*std::move(facts));
+  }
+  return found;
 }
 
 Result<bool> FeedLog::Seek(Fill::Place place, Lsn position) {

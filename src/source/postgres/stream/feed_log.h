@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <stop_token>
+#include <vector>
 
 #include "log/reader.h"
 #include "source/postgres/capture/captures.h"
@@ -26,6 +27,10 @@ class FeedLog {
   // Waits for an update's fill. Returns null if it has none. Updates must come in their order, and
   // their transaction after `position`. The fill is valid until the next call.
   Result<const Fill*> Find(Fill::Place place, Lsn position);
+
+  // What the looks that follow the transaction at `commit` have found of a table, as far as the log
+  // has them.
+  std::vector<std::shared_ptr<const TableFacts>> FactsAfter(Lsn commit, Oid root) const;
 
  private:
   // Reads up to the first fill that is not before `place`. Returns false if that has to wait.

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "source/follow_plan.h"
 #include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/catalog/publisher.h"

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <string_view>
 #include <utility>
 
-#include <algorithm>
 #include "base/text.h"
 
 namespace tidemark::pg {

@@ -162,7 +162,7 @@ Result<bool> RelationBinder::Announce(Oid relation, std::string_view note) {
                              [&](Oid root) { return tables_.catalog().tables.contains(root); });
 }
 
-Result<const Binding*> RelationBinder::BindingFor(const Change& change, uint32_t xid,
+Result<const Binding*> RelationBinder::BindingFor(const Change& change, const Begin& open,
                                                   const Notify& notify) {
   TM_ASSIGN(const Binding* binding, Cached(change.relation_oid, notify));
   if (binding->table == nullptr) return binding;
@@ -173,10 +173,11 @@ Result<const Binding*> RelationBinder::BindingFor(const Change& change, uint32_t
                  "", Retry::kWithBackoff};
   }
   // The stream says nothing when a composite type gains or loses a field.
-  if (Fits(change, *binding, *binding->table) || std::exchange(refreshed_xid_, xid) == xid) {
+  if (Fits(change, *binding, *binding->table) ||
+      std::exchange(refreshed_xid_, open.xid) == open.xid) {
     return binding;
   }
-  TM_TRY(RefreshTypes(*binding, change, xid, notify));
+  TM_TRY(RefreshTypes(*binding, change, open, notify));
   return Cached(change.relation_oid, notify);
 }
 
@@ -315,26 +316,30 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
   return shape;
 }
 
-// Takes the composite types from the image if that has them right, and otherwise reads them anew. A
-// type may have changed again since the change was logged, and its values are then sent as text.
-Status RelationBinder::RefreshTypes(const Binding& binding, const Change& change, uint32_t xid,
+// Takes the composite types from the log if that has them right, and otherwise reads them anew. A
+// type may have changed again before any look, and its values are then sent as text.
+Status RelationBinder::RefreshTypes(const Binding& binding, const Change& change, const Begin& open,
                                     const Notify& notify) {
   const Oid root = binding.table->table_id;
   TableVersion shape = tables_.Find(root)->shape;
-  for (const bool is_logged : {true, false}) {
+  const auto fits = [&](const TableFacts* facts) -> Result<bool> {
     tables_.types().Forget();
-    if (!is_logged) {
-      TM_TRY(AwaitVisible(tables_.connection(), {xid}));
-    } else if (const TableFacts* facts = catalog_.Best().Find(root)) {
-      tables_.types().Learn(facts->types);
-    }
+    if (facts != nullptr) tables_.types().Learn(facts->types);
     for (const size_t position : binding.composites) {
       Column& column = shape.columns[position];
       TM_ASSIGN(column.type, tables_.types().Get(column.type_oid, column.type_modifier));
     }
-    if (Fits(change, binding, shape)) return tables_.AdoptShape(root, shape, notify);
+    return Fits(change, binding, shape);
+  };
+  TM_ASSIGN(bool is_found, fits(catalog_.Best().Find(root)));
+  if (is_found) return tables_.AdoptShape(root, shape, notify);
+  for (const auto& later : log_.FactsAfter(open.commit_lsn, root)) {
+    TM_ASSIGN(is_found, fits(later.get()));
+    if (is_found) return tables_.AdoptShape(root, shape, notify);
   }
-  return {};
+  TM_TRY(AwaitVisible(tables_.connection(), {open.xid}));
+  TM_ASSIGN(is_found, fits(nullptr));
+  return is_found ? tables_.AdoptShape(root, shape, notify) : Status();
 }
 
 }  // namespace tidemark::pg

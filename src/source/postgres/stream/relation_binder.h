@@ -3,13 +3,14 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <map>
+#include <optional>
 #include <vector>
 
-#include <optional>
 #include "base/bytes.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/catalog/view.h"
 #include "source/postgres/config.h"
+#include "source/postgres/stream/feed_log.h"
 #include "source/postgres/stream/pgoutput.h"
 
 namespace tidemark::pg {
@@ -29,14 +30,14 @@ struct Binding {
 // shows a new shape. For one thread. The constructor's arguments must outlive the binder.
 class RelationBinder {
  public:
-  RelationBinder(const Config& config, TableSet& tables, CatalogView& catalog)
-      : config_(config), tables_(tables), catalog_(catalog) {}
+  RelationBinder(const Config& config, TableSet& tables, CatalogView& catalog, const FeedLog& log)
+      : config_(config), tables_(tables), catalog_(catalog), log_(log) {}
 
   // Takes the note that has the shape of the relation's next changes. Returns whether the relation
   // may be a partition of one of the feed's tables.
   Result<bool> Announce(Oid relation, std::string_view note);
-  // The result is valid until the next call. `xid` is the change's transaction.
-  Result<const Binding*> BindingFor(const Change& change, uint32_t xid, const Notify& notify);
+  // The result is valid until the next call. `open` is the change's transaction.
+  Result<const Binding*> BindingFor(const Change& change, const Begin& open, const Notify& notify);
 
   // Skips the table's changes, which cannot be read from here on, until the table starts over.
   void Suspend(Oid root, std::string_view cause);
@@ -54,12 +55,13 @@ class RelationBinder {
   Result<Binding> Bind(const WatchedTable& table, Announced& announced, const Notify& notify);
   Result<TableVersion> Identify(const WatchedTable& table, const Relation& relation,
                                 const TableFacts* facts);
-  Status RefreshTypes(const Binding& binding, const Change& change, uint32_t xid,
+  Status RefreshTypes(const Binding& binding, const Change& change, const Begin& open,
                       const Notify& notify);
 
   const Config& config_;
   TableSet& tables_;
   CatalogView& catalog_;
+  const FeedLog& log_;
   std::map<Oid, Announced> announced_;
   uint64_t generation_ = 0;
   absl::flat_hash_map<Oid, Binding> bindings_;

@@ -109,7 +109,8 @@ def small_transactions(rows: int) -> bool:
         with postgres.connect() as connection:
             for first in range(1, rows + 1, SMALL_ROWS):
                 connection.execute(INSERT, [first, min(first + SMALL_ROWS - 1, rows)])
-            lag = "SELECT FROM pg_replication_slots WHERE pg_current_wal_lsn() - confirmed_flush_lsn > 2^27"
+            lag = """SELECT FROM pg_replication_slots
+                WHERE pg_current_wal_lsn() - confirmed_flush_lsn > 2^27"""
             wait_until(lambda: not connection.execute(lag).fetchall(), "the log", PATIENCE_SECONDS)
 
     return measure_feed("small transactions, with the sink down", rows, load)

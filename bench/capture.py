@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import socket
 import sys
 import tempfile
 import time
@@ -13,7 +14,7 @@ from budgets import cpu_seconds, peak_megabytes, report
 from readers import pgoutput
 from workloads import ROWS, ROWS_PER_TRANSACTION, TABLE, execute, insert, record
 
-from rig import free_port, wait_until
+from rig import wait_until
 from rig.postgres import Postgres
 from rig.store import Store
 
@@ -100,7 +101,8 @@ def many_feeds(rows: int) -> list[bool]:
 def dead_sink(gigabytes: float) -> bool:
     lag = "SELECT pg_current_wal_lsn() - confirmed_flush_lsn FROM pg_replication_slots"
     with servers() as (postgres, store):
-        create(store, "wide", "updated", f"webhook-http://127.0.0.1:{free_port()}")
+        with socket.create_server(("127.0.0.1", 0)) as sink:
+            create(store, "wide", "updated", f"webhook-http://127.0.0.1:{sink.getsockname()[1]}")
         written = "SELECT pg_current_wal_lsn() - '0/0'"
         start, first = number(postgres, written), 1
         while number(postgres, written) - start < gigabytes * 2**30:

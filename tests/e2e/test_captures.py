@@ -57,6 +57,7 @@ def test_thirty_feeds_take_one_slot_and_few_connections(db, serve_on):
     wait_until(lambda: db.value(SESSIONS) <= 8, "idle connections to close")
 
 
+@pytest.mark.sanitized
 def test_feeds_come_and_go_without_disturbing_the_others(db, serve_on):
     server = serve_on(db)
     first = Feed(server, "t, u")
@@ -78,6 +79,7 @@ def test_feeds_come_and_go_without_disturbing_the_others(db, serve_on):
     assert not {"log", "captures"} & {path.name for path in server.state.iterdir()}
 
 
+@pytest.mark.sanitized
 def test_feeds_that_join_under_writes_each_start_from_one_state(db, serve_on):
     server = serve_on(db)
     with Bank(db, accounts=500, pause=0) as bank:
@@ -149,6 +151,7 @@ def test_the_sink_of_a_run_costs_the_source_nothing_while_it_is_down(db15, tidem
     assert [row["after"]["k"] for row in tidemark.feed(db15, "t").catch_up(db15)] == rows
 
 
+@pytest.mark.sanitized
 def test_history_goes_first_and_a_full_log_moves_the_job_that_holds_it(db, serve_on):
     server = serve_on(db, "--max-log=4MB")
     paused, running = Feed(server, "t"), Feed(server, "t")
@@ -268,6 +271,7 @@ def test_damage_that_the_slot_has_passed_is_a_gap_for_those_who_need_it(db15, se
     assert [sum(isinstance(e, Notice) for e in feed.catch_up()) for feed in feeds[1:]] == [1, 0]
 
 
+@pytest.mark.sanitized
 def test_a_lost_slot_is_a_gap_only_after_all_that_the_log_has(db15, serve_on):
     server = serve_on(db15)
     paused, running = Feed(server, "t"), Feed(server, "t", "on_gap='rescan'")

@@ -34,6 +34,7 @@ def create(options, targets="t"):
     return f"CREATE CHANGEFEED FOR {targets} INTO 'null://' WITH {options}"
 
 
+@pytest.mark.sanitized
 def test_a_replay_has_the_messages_of_a_feed_that_ran_through_the_schema_changes(server):
     db, options = server.db, "schema_change_policy='nobackfill'"
     db.sql("CREATE TYPE pair AS (a int, b int)", "ALTER TABLE t ADD c pair")
@@ -74,6 +75,7 @@ def test_any_timestamp_is_a_place_to_go_on_from(server):
         assert in_time(replay(server, "checking, savings", f"{row.updated:f}")) == later
 
 
+@pytest.mark.sanitized
 def test_tail_against_a_server_replays_and_then_follows_with_no_slot_of_its_own(server, tidemark):
     db = server.db
     job = Feed(server, "t")

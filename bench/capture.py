@@ -48,7 +48,7 @@ def server_cpu_seconds(postgres: Postgres) -> float:
     postmaster = int((postgres.data / "postmaster.pid").read_text().split()[0])
     children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split()
     ended = Path(f"/proc/{postmaster}/stat").read_text().rpartition(")")[2].split()[13:15]
-    alive = sum(cpu_seconds(int(pid)) for pid in [postmaster, *children])
+    alive = sum(cpu_seconds(pid) for pid in [postmaster, *map(int, children)])
     return alive + sum(map(int, ended)) / os.sysconf("SC_CLK_TCK")
 
 
@@ -59,7 +59,7 @@ def create(store: Store, table: str, options: str = "resolved", sink: str = "nul
 def await_frontier(store: Store, nanos: int) -> None:
     behind = f"SELECT FROM [SHOW JOBS] WHERE coalesce(high_water_timestamp, 0) < {nanos}"
     count = behind.replace("SELECT", "SELECT count(*)")
-    wait_until(lambda: store.value(count) == 0, "the feeds", PATIENCE_SECONDS, 0.05)
+    wait_until(lambda: not store.value(count), "the feeds", PATIENCE_SECONDS, 0.05)
 
 
 def backlog_cost(feeds: int, rows: int) -> tuple[float, int, int]:
@@ -111,7 +111,9 @@ def dead_sink(gigabytes: float) -> bool:
             first = firsts.stop
         end, began = now(postgres), time.monotonic()
         newest = "SELECT extract(epoch FROM newest) * 1e9 FROM [SHOW CAPTURES]"
-        wait_until(lambda: store.value(newest) >= end - 1e9, "the capture", PATIENCE_SECONDS, 0.2)
+        wait_until(
+            lambda: int(store.value(newest)) >= end - 1e9, "the capture", PATIENCE_SECONDS, 0.2
+        )
         seconds = time.monotonic() - began
         time.sleep(1)
         behind = number(postgres, lag) / 2**20

@@ -8,12 +8,12 @@
 namespace tidemark {
 namespace {
 
-std::string ChecksumOf(std::string_view body) { return fmt::format("{:08x}", Crc32(body)); }
+std::string HexChecksum(std::string_view body) { return fmt::format("{:08x}", Crc32(body)); }
 
 }  // namespace
 
 std::string Frame(const StoredFormat& format, std::string_view body) {
-  return fmt::format("{} {} {}\n{}", format.name, format.version, ChecksumOf(body), body);
+  return fmt::format("{} {} {}\n{}", format.name, format.version, HexChecksum(body), body);
 }
 
 Result<std::optional<std::string_view>> Unframe(const StoredFormat& newest,
@@ -29,7 +29,7 @@ Result<std::optional<std::string_view>> Unframe(const StoredFormat& newest,
         "use the newer Tidemark that wrote it", Retry::kNever};
   }
   const std::string_view body = stored.substr(newline + 1);
-  if (version == 0 || header.size() != 3 || header[2] != ChecksumOf(body)) return std::nullopt;
+  if (version == 0 || header.size() != 3 || header[2] != HexChecksum(body)) return std::nullopt;
   return body;
 }
 

@@ -29,15 +29,21 @@ Status SyncFile(const FileDescriptor& file, const std::string& path) {
 }
 
 // Sets `end` and `last` from the blocks that are sound.
-void FindEnd(Segment& segment) {
+Status FindEnd(Segment& segment) {
   segment.end = segment.head.start;
   segment.last = segment.head.base;
-  auto reader = segment.Open();
-  if (!reader || !reader->ReadNotes()) return;
-  for (auto head = reader->NextBlock(); head && reader->ReadRecords(); head = reader->NextBlock()) {
-    segment.end = head->end();
-    segment.last = head->last;
-  }
+  const auto walk = [&]() -> Status {
+    TM_ASSIGN(SegmentReader reader, segment.Open());
+    TM_TRY(reader.ReadNotes());
+    while (true) {
+      TM_ASSIGN(const BlockHead head, reader.NextBlock());
+      TM_TRY(reader.ReadRecords());
+      segment.end = head.end();
+      segment.last = head.last;
+    }
+  };
+  Status ended = walk();
+  return IsUnsound(ended.error()) ? Status() : ended;
 }
 
 }  // namespace
@@ -60,7 +66,7 @@ Status Files::Load() {
     if (file->path().extension() != kSuffix) continue;
     Segment segment{.file_bytes = file->file_size(problem), .path = file->path()};
     const auto reader = segment.Open();
-    if (!reader && reader.error().kind != ErrorKind::kLogLost) return reader.error();
+    if (!reader && !IsUnsound(reader.error())) return reader.error();
     if (reader && segment.path == PathOf(options_.directory, reader->head().start)) {
       segment.head = reader->head();
       found.push_back(std::move(segment));
@@ -81,7 +87,7 @@ Status Files::Load() {
       segment.end = next->start;
       segment.last = next->base;
     } else {
-      FindEnd(segment);
+      TM_TRY(FindEnd(segment));
       // Records that were cut off may reach past a later segment, and leave no telling where.
       if (next != nullptr && segment.end >= next->start) {
         segment.end = segment.head.start;
@@ -172,7 +178,7 @@ Status Files::BeginSegment(const SegmentHead& head, double share) {
 }
 
 // A failed sync may have dropped the pages that it could not write, so no later sync counts until
-// the segment is gone.
+// they are cut off.
 Status Files::Sync() {
   if (options_.directory.empty() || !is_dirty_) return {};
   if (!sync_failure_) {
@@ -188,7 +194,9 @@ Status Files::Sync() {
 Status Files::SyncLast() {
   const std::string& path = entries_.back().segment.path;
   TM_TRY(SyncFile(*current_->file, path));
-  return std::exchange(current_->has_synced_name, true) ? Status() : SyncParent(path);
+  if (current_->synced_bytes == 0) TM_TRY(SyncParent(path));
+  current_->synced_bytes = entries_.back().segment.file_bytes;
+  return {};
 }
 
 std::optional<Place> Files::synced() const {
@@ -198,16 +206,22 @@ std::optional<Place> Files::synced() const {
 
 // The cut lasts through a crash once the next segment exists, since a segment ends where its
 // successor starts.
-Status Files::Cut(const Place& place) {
-  const bool is_synced = Sync().has_value();
+Status Files::Cut(Place place) {
+  // What was synced before a failure stays, since it may be the only copy.
+  if (!Sync()) {
+    place = std::ranges::min(place, synced_.value_or(Place()), {}, &Place::offset);
+    const std::string& path = entries_.back().segment.path;
+    if (ftruncate(current_->file->get(), static_cast<off_t>(current_->synced_bytes)) != 0) {
+      const int cause = errno;
+      return SystemError("cannot truncate " + path, cause);
+    }
+  }
   current_.reset();
   is_dirty_ = false;
   sync_failure_.reset();
   std::string removed;
   std::unique_lock lock(mutex_);
-  for (bool drops_last = !is_synced;
-       !entries_.empty() &&
-       (std::exchange(drops_last, false) || entries_.back().segment.head.start >= place.offset);
+  for (; !entries_.empty() && entries_.back().segment.head.start >= place.offset;
        entries_.pop_back()) {
     Remove(entries_.back());
     removed = entries_.back().segment.path;

@@ -58,7 +58,7 @@ class Files {
   std::optional<Place> synced() const;
 
   // Removes all after `place`. The next block starts a segment.
-  Status Cut(const Place& place);
+  Status Cut(Place place);
   void RemoveOldest();
   // Gives the segments that are needed from `position` on further names, in another directory.
   Status LinkInto(const std::string& directory, uint64_t position);
@@ -80,7 +80,7 @@ class Files {
     std::shared_ptr<const FileDescriptor> file;
     Instant begun;
     size_t blocks = 0;
-    bool has_synced_name = false;
+    uint64_t synced_bytes = 0;
   };
 
   bool IsTimeToRoll(const BlockHead& head, const Place& base) const;

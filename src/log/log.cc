@@ -22,7 +22,7 @@ Status Log::Load() {
   // writer could go on from.
   auto notes = Reader::NotesInFiles(*this, last);
   if (notes) return Rewind(last, *std::move(notes));
-  if (notes.error().kind != ErrorKind::kLogLost) return notes.error();
+  if (!IsUnsound(notes.error())) return notes.error();
   const std::lock_guard lock(mutex_);
   end_.reset();
   return {};

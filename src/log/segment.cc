@@ -136,7 +136,11 @@ Result<std::string_view> SegmentReader::ReadAt(uint64_t at, size_t size) {
     const ssize_t count = pread(file_->get(), room + stored_.size(), size - stored_.size(),
                                 static_cast<off_t>(at + stored_.size()));
     if (count == 0) return Damaged(name_ + " ends early");
-    if (count < 0 && errno != EINTR) return Damaged(SystemError(name_, errno).cause);
+    if (count < 0 && errno != EINTR) {
+      Error error = Damaged(SystemError(name_, errno).cause);
+      error.remedy = "mend the disk, or remove the file and lose what only it has";
+      return error;
+    }
     if (count > 0) stored_.Advance(count);
   }
   return stored_.view();

@@ -29,6 +29,11 @@ struct SegmentHead {
 
 // The error for a log that cannot give what was written to it.
 Error Damaged(std::string_view what);
+// Whether the bytes themselves are wrong. A read that the system has failed may yet succeed, and
+// has a remedy.
+inline bool IsUnsound(const Error& error) {
+  return error.kind == ErrorKind::kLogLost && error.remedy.empty();
+}
 
 // Makes the bytes of segments. For one thread at a time.
 class SegmentEncoder {

@@ -104,6 +104,50 @@ def test_a_new_feed_waits_only_for_the_writers_of_a_table_that_was_not_published
     wait_until(lambda: "job 3: scanned 1 rows" in server.log, "the scan")
 
 
+@pytest.mark.parametrize("options", ["", "publication='mine'"])
+def test_a_table_is_added_from_now_though_the_log_has_its_past(db15, serve_on, options):
+    server = serve_on(db15)
+    db15.sql("CREATE PUBLICATION mine FOR TABLE t, u, w")
+    Feed(server, "u", options)
+    feed = Feed(server, "t", options)
+    feed.settle()
+    feed.do("PAUSE")
+    db15.sql("INSERT INTO u VALUES (1)", "TRUNCATE u", "ALTER TABLE u ADD n int")
+    feed.alter("ADD u, w")
+    server.crash_and_restart()
+    db15.sql("INSERT INTO u VALUES (2)", "INSERT INTO w VALUES (3)")
+    assert [(topic, row["k"]) for topic, row in feed.do("RESUME").story()] == [("u", 2), ("w", 3)]
+
+
+def test_a_table_is_added_on_a_quiet_database(db15, serve_on):
+    server = serve_on(db15)
+    db15.sql("CREATE PUBLICATION mine FOR TABLE t, u")
+    feed = Feed(server, "t", "publication='mine'")
+    feed.settle()
+    feed.do("PAUSE").alter("ADD u")
+    feed.do("RESUME")
+    db15.sql("INSERT INTO u VALUES (1)")
+    assert feed.story() == [("u", {"k": 1, "v": None})]
+
+
+def test_a_table_that_takes_a_leavers_name_stays_published(db15, serve_on):
+    server = serve_on(db15)
+    staying, leaving = Feed(server, "u"), Feed(server, "t")
+    waits = """SELECT FROM pg_stat_activity WHERE datname = current_database()
+        AND application_name = 'tidemark' AND query LIKE '%pg_locks%'"""
+    with db15.connect() as migration, server.connect() as client:
+        with migration.transaction():
+            migration.execute("ALTER TABLE t RENAME TO old; ALTER TABLE u RENAME TO t")
+            client.pgconn.send_query(f"CANCEL JOB {leaving.id}".encode())
+            wait_until(lambda: db15.sql(waits), "the wait for the lock")
+        while client.pgconn.get_result():
+            pass
+    leaving.wait(status="canceled")
+    assert "t" in published(db15)
+    db15.sql("INSERT INTO t VALUES (1)")
+    assert staying.story() == [("u", {"k": 1, "v": None})]
+
+
 def test_each_publication_has_a_capture_and_a_broken_one_gets_a_successor(db15, serve_on):
     server = serve_on(db15)
     db15.sql("CREATE PUBLICATION mine FOR TABLE t, u")
@@ -174,6 +218,8 @@ def test_history_goes_first_and_a_full_log_moves_the_job_that_holds_it(db, serve
     assert f"job {paused.id} now reads the slot" in server.log
     await_slot_past_now(db, running.row()["slot_name"])
 
+    with stopped(server):
+        (server.state / "captures").unlink()
     server.crash_and_restart()
     delivered = running.catch_up()
     running.do("CANCEL")

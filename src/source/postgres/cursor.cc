@@ -88,7 +88,10 @@ class TableChoice {
         then_.tables, [&](const auto& entry) { return name.Matches(entry.second.path, schema); });
     if (table == then_.tables.end() && !live) return live.error();
     if (table == then_.tables.end()) table = then_.tables.find(*live);
-    if (table == then_.tables.end()) return Require(*live, name.ToString());
+    if (table == then_.tables.end()) {
+      TM_TRY(Require(*live, name.ToString()));
+      return *config_.options.cursor < oldest_ ? Status() : NotLogged(name.ToString());
+    }
     names_.insert(table->second.path);
     roots_.insert(table->first);
     return Require(table->first, name.ToString());
@@ -186,6 +189,7 @@ Result<CursorStart> StartAtCursor(Capture* capture, Connection& connection, cons
   }
   const std::stop_token& stop = connection.stop();
   TM_TRY(capture->AwaitStreaming(stop));
+  TM_TRY(capture->AwaitSurvey(kForever, stop));  // It finds the tables that are brand new.
   TM_ASSIGN(const LogReader present, OpenAtPresent(*capture, {}, stop));
   if (const Timestamp newest = present->start().mark.time; cursor > newest) {
     return Error{

@@ -110,7 +110,7 @@ Status Opening::StartOver(const std::string& gap) {
   if (config.options.on_gap == OnGap::kFail) return GapError(gap, config);
   LogWarning("{}, so each table starts over", gap);
   // With nobody else to read it, the backlog is not worth decoding.
-  const bool is_alone = capture_.members().list().size() == 1;
+  const bool is_alone = capture_.members().list() == Members::List{parts_.seat.member};
   TM_TRY(capture_.Mend(is_alone, stop_));
   Result<LogReader> reader = OpenAtPresent(capture_, position_.clock, stop_);
   if (!reader && reader.error().kind == ErrorKind::kGap) {

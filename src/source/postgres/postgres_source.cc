@@ -43,6 +43,9 @@ class PostgresSource final : public Source {
  public:
   PostgresSource(Config config, Captures& captures)
       : config_(std::move(config)), captures_(captures) {}
+  ~PostgresSource() override {
+    if (!config_.is_durable && seat_.member != nullptr) captures_.Withdraw(config_.feed_id);
+  }
 
   Result<std::string> Connect(const std::stop_token& stop) override {
     TM_TRY(CheckSourceSyntax(config_.source));

@@ -55,9 +55,12 @@ void to_json(nlohmann::json& json, const WatchedTable& table) {
   const bool is_suspended = SkipsChanges(table.life);
   json = std::tie(table.name, table.partitioned, table.shape, table.definition, table.leaves,
                   has_gap, is_suspended, table.lost_column);
-  if (std::ranges::all_of(table.leaves, &std::string::empty, &WatchedLeaf::bounds)) return;
+  const bool is_added = table.added_nanos != 0;
+  if (!is_added && std::ranges::all_of(table.leaves, &std::string::empty, &WatchedLeaf::bounds))
+    return;
   nlohmann::json& bounds = json.emplace_back();
   for (const WatchedLeaf& leaf : table.leaves) bounds.push_back(leaf.bounds);
+  if (is_added) json.insert(json.end(), {table.added_at, table.added_nanos});
 }
 
 void from_json(const nlohmann::json& json, WatchedTable& table) {
@@ -71,6 +74,9 @@ void from_json(const nlohmann::json& json, WatchedTable& table) {
   if (json.at(6).get<bool>()) table.life = TableLife::kSuspended;
   for (size_t index = 0; json.size() > 8 && index < table.leaves.size(); ++index)
     json.at(8).at(index).get_to(table.leaves[index].bounds);
+  if (json.size() <= 9) return;
+  json.at(9).get_to(table.added_at);
+  json.at(10).get_to(table.added_nanos);
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AlteredTable, live, change, rewrites_key, restarts,

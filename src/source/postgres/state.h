@@ -72,6 +72,10 @@ struct WatchedTable {
   // The stream has shown the table without one of its columns, so the table is backfilled even if
   // the catalog shows no such change.
   bool lost_column = false;
+  // When ALTER added the table without a scan. The log may have its earlier changes for other
+  // feeds. A failover can take the position back, and the clock can go back too, so both are kept.
+  Lsn added_at;
+  int64_t added_nanos = 0;
 
   Oid root() const { return shape.table_id; }
   void Apply(TableEvent event) { life = Transition(life, event); }

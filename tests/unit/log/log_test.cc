@@ -15,6 +15,7 @@
 #include "log/writer.h"
 #include "support/property.h"
 #include "support/space.h"
+#include "support/test_store.h"
 
 namespace tidemark::changelog {
 namespace {
@@ -194,6 +195,39 @@ TEST_F(ChangeLogTest, ATornTailEndsTheLogAtTheLastWholeTransaction) {
   Write(3, 4);
   Reopen();
   EXPECT_EQ(Must(ReadFrom(0)), 4U);
+}
+
+TEST_F(ChangeLogTest, AFailedSyncCostsOnlyWhatNoSyncHasCovered) {
+  const auto write = [&](uint64_t position) {
+    Writer writer(*log_, {});
+    Must(writer.End(MarkAt(position)));
+    writer.Flush();
+    Must(log_->Persist(true, 1));
+  };
+  write(1);
+  Must(log_->Sync());
+  write(2);
+  {
+    SyncGate gate;
+    gate.Open(EIO);
+    EXPECT_FALSE(log_->Sync());
+  }
+  Must(log_->Rewind(*log_->end(), {}));
+  write(3);
+  Reopen();
+  const std::vector<Segment> segments = log_->files().List();
+  ASSERT_EQ(segments.size(), 2U);
+  EXPECT_EQ(segments[0].last.mark, MarkAt(1));
+  EXPECT_EQ(ErrorOf(ReadFrom(1)).kind, ErrorKind::kLogLost);
+  EXPECT_EQ(Must(ReadFrom(2)), 3U);
+}
+
+TEST_F(ChangeLogTest, ASegmentThatTheSystemCannotReadIsNotRemoved) {
+  const std::string path = directory_.path() + "/0000000000000001.log";
+  std::filesystem::create_directory(path);
+  Log log({{directory_.path(), nullptr, &space_}, kMiB});
+  EXPECT_THAT(ErrorOf(log.Load()).remedy, testing::HasSubstr("mend the disk"));
+  EXPECT_TRUE(std::filesystem::exists(path));
 }
 
 TEST_F(ChangeLogTest, DamageAnywhereInASegmentIsFoundByThoseWhoReadIt) {

@@ -240,6 +240,18 @@ Status Unpublish(Connection& connection, const std::string& name,
   return Conclude(connection, locked ? AlterPublication(connection, name, "DROP", tables) : locked);
 }
 
+Status UnpublishTable(Connection& connection, const std::string& name,
+                      const PublishedTable& table) {
+  const auto drop = [&]() -> Status {
+    TM_TRY(BeginLocked(connection, {table.sql_name}));
+    TM_ASSIGN(const Rows locked, connection.Query("SELECT $1::regclass::oid", {table.sql_name}));
+    if (locked.Id(0, 0) != table.line.front())
+      return Error{table.sql_name + " has just been renamed", "", Retry::kWithBackoff};
+    return AlterPublication(connection, name, "DROP", {table.sql_name});
+  };
+  return Conclude(connection, drop());
+}
+
 Result<bool> DropPublication(Connection& connection, const std::string& name) {
   TM_CHECK(name.starts_with(kOwnPrefix));
   TM_ASSIGN(const auto existing, ReadPublication(connection, name));

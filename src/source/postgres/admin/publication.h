@@ -85,6 +85,8 @@ Result<std::vector<PublishedTable>> FindOtherTables(Connection& connection, cons
                                                     const std::vector<Oid>& kept);
 Status Unpublish(Connection& connection, const std::string& name,
                  const std::vector<std::string>& tables);
+// Fails if the name has come to stand for another table.
+Status UnpublishTable(Connection& connection, const std::string& name, const PublishedTable& table);
 
 // Returns whether the publication existed.
 Result<bool> DropPublication(Connection& connection, const std::string& name);

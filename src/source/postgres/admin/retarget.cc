@@ -87,7 +87,15 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   both.tables.merge(before.tables);
   seat.Claim(both, InterestOf(config, both));
   TM_TRY(PublishTables(connection, config, joining));
+  // The commit moves the log on, so that no look from before the claim passes for a later one.
+  TM_TRY(connection.Execute("SELECT pg_current_xact_id()"));
   TM_ASSIGN(catalog.described_at, ReadInsertPosition(connection));
+  TM_ASSIGN(const Timestamp now, connection.ServerTime());
+  for (WatchedTable* table : joining) {
+    if (std::ranges::any_of(table->leaves, &WatchedLeaf::owes_scan)) continue;
+    table->added_at = catalog.described_at;
+    table->added_nanos = now.wall_nanos;
+  }
   catalog.types.merge(added.types);
   catalog.streams_only_own = false;
   catalog.pending.reset();  // The next check finds again the changes that still apply.

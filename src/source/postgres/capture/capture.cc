@@ -150,6 +150,7 @@ Status Capture::Try(const std::shared_ptr<Request>& request, const std::stop_tok
   const auto is_at_rest = [this] { return is_stopped_ || (!is_starting_ && request_ == nullptr); };
   if (is_running && !changed_.wait(lock, stop, is_at_rest)) return Stopped();
   if (is_stopped_) return *failure_;
+  if (stop.stop_requested()) return Stopped();
 
   const std::shared_ptr<Request> next = request ? request : std::make_shared<Request>();
   if (next->mends && !is_streaming_)

@@ -31,8 +31,9 @@ std::string LabelOf(const Members::List& members) {
 
 void Seat::Claim(const FeedCatalog& catalog, Interest interest) const {
   const std::vector<Oid> relations = RelationsOf(catalog);
-  capture->options().publication->Claim(member->feed_id(),
-                                        std::set(relations.begin(), relations.end()));
+  SharedPublication& publication = *capture->options().publication;
+  publication.NoteTables(interest.roots);
+  publication.Claim(member->feed_id(), std::set(relations.begin(), relations.end()));
   member->Edit([&](Member::State& state) {
     state.interest = std::make_shared<Interest>(std::move(interest));
   });
@@ -80,12 +81,24 @@ Status Captures::Load() {
 
 Status Captures::LoadOnce() {
   TM_ASSIGN(std::vector<CaptureRecord> records, ReadRoll(path_));
+  const bool is_lost = records.empty();
+  // A feed that has not run since its move names its old capture in its checkpoint.
+  std::error_code problem;
+  for (std::filesystem::directory_iterator log(DirectoryOf(""), problem), end;
+       is_lost && log != end; log.increment(problem)) {
+    TM_ASSIGN(const auto spare, ReadRoll(SpareRollOf(log->path().filename())));
+    records.insert(records.end(), spare.begin(), spare.end());
+  }
   for (CaptureRecord& record : records) {
     TM_ASSIGN(Entry* const entry, Add(std::move(record)));
     for (const auto& [feed_id, output] : entry->record.feeds) AddMember(*entry, feed_id, true);
   }
-  is_dirty_ = false;
+  is_dirty_ &= is_lost;
   return {};
+}
+
+std::string Captures::SpareRollOf(const std::string& slot) const {
+  return DirectoryOf(slot) / std::filesystem::path(path_).filename();
 }
 
 std::shared_ptr<Pool> Captures::SharedPool() {
@@ -115,6 +128,7 @@ Status Captures::OpenLogs(Entry& entry) {
     if (other->record.publication == record.publication)
       publication = other->capture->options().publication;
   }
+  if (publication != nullptr) publication->NoteCreated();
   if (publication == nullptr) publication = std::make_shared<SharedPublication>(record.publication);
   const auto share = [this, is_moved = record.is_moved] {
     return has_moved_ && !is_moved ? 1 : Keeper::kShareBeforeMove;
@@ -302,6 +316,11 @@ void Captures::Close(const Capture& capture, const std::string& feed_id) {
   RemoveMember(*found->second, feed_id);
 }
 
+void Captures::Withdraw(const std::string& feed_id) {
+  const std::lock_guard lock(mutex_);
+  if (Entry* entry = FindByFeed(feed_id)) RemoveMember(*entry, feed_id);
+}
+
 Result<bool> Captures::Leave(const Config& config, Connection& connection) {
   std::unique_lock lock(mutex_);
   const CaptureNames own = config.OwnNames();
@@ -465,6 +484,7 @@ Status Captures::Move(const std::string& slot, const Members::List& holders,
     return saved;
   }
   if (moving.empty()) return {};
+  (void)WriteRoll(SpareRollOf(record.slot), {to->record});
   has_moved_ = true;
   for (const auto& member : moving) {
     to->capture->members().Add(member);

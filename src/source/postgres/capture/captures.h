@@ -64,6 +64,8 @@ class Captures {
   std::shared_ptr<Capture> FindOpen(const Config& config) const;
   // Has new feeds start another capture, and takes the new feed `feed_id` out of this one.
   void Close(const Capture& capture, const std::string& feed_id);
+  // Takes out a feed that is not durable. That needs no connection.
+  void Withdraw(const std::string& feed_id);
   // Takes the feed out of its capture, and drops what no other feed needs. Returns false if the
   // feed's own names are not those of any capture, and so may be left over from an earlier release.
   Result<bool> Leave(const Config& config, Connection& connection);
@@ -97,6 +99,8 @@ class Captures {
 
   Status Move(const std::string& slot, const Members::List& holders, const std::stop_token& stop);
   Status Drop(const Entry& entry, bool drops_publication, Connection& connection) const;
+  // Where a capture that was made by a move has a copy of its record.
+  std::string SpareRollOf(const std::string& slot) const;
   std::string DirectoryOf(const std::string& slot) const { return space_.state + "/log/" + slot; }
 
   const std::string source_;

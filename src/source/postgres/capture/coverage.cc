@@ -91,8 +91,10 @@ Result<bool> CoverageWatch::AfterLook(const FactsByTable& tables, const Snapshot
   return needs_marker;
 }
 
-Status CoverageWatch::AtHeartbeat(const FactsByTable& tables, uint64_t number, Timestamp clock) {
+Status CoverageWatch::AtHeartbeat(const FactsByTable& tables, const FactsByTable& settled,
+                                  uint64_t number, Timestamp clock) {
   for (auto& [root, waits] : waits_) {
+    if (!settled.contains(root)) continue;
     Coverage& coverage = tables_[root];
     const size_t passed = std::erase_if(waits, [&](const auto& entry) {
       const auto& [leaf, wait] = entry;

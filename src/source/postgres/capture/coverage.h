@@ -31,7 +31,10 @@ class CoverageWatch {
   // Call this after each look. Returns whether a table needs the next heartbeat.
   Result<bool> AfterLook(const FactsByTable& tables, const Snapshot& snapshot,
                          const Heartbeat& heartbeat);
-  Status AtHeartbeat(const FactsByTable& tables, uint64_t number, Timestamp clock);
+  // A table counts as covered only once it is among the `settled` ones, which a cursor chooses
+  // from.
+  Status AtHeartbeat(const FactsByTable& tables, const FactsByTable& settled, uint64_t number,
+                     Timestamp clock);
   // See Survey::awaited.
   std::map<Oid, int64_t> Awaited() const;
 

@@ -59,10 +59,12 @@ void Keeper::Wake() {
 
 Keeper::Holds Keeper::ReadHolds() const {
   Holds holds;
+  const Lsn newest{parts_.changes.newest().position};
   for (const Member::State& member : parts_.members.States()) {
     if (member.interest != nullptr && !member.checkpoint) continue;
     const Lsn position = member.checkpoint.value_or(Position()).lsn;
-    holds.are_reading &= member.is_reading;
+    // A feed that waits for the log to reach its checkpoint needs nothing of it yet.
+    holds.are_reading &= member.is_reading || position > newest;
     if (holds.lowest && *holds.lowest <= position) continue;
     holds.lowest = position;
     holds.job_id = member.job_id;
@@ -179,7 +181,7 @@ Members::List Keeper::FindHolders() const {
     const bool is_new = state.interest != nullptr && !state.checkpoint;
     const bool keeps_up = state.is_reading && member->was_idle_lately() &&
                           (position >= parts_.confirmation.lsn() || position > middle);
-    has_healthy |= is_new ? state.is_attached : keeps_up;
+    has_healthy |= member->is_durable() && (is_new ? state.is_attached : keeps_up);
     if (is_new || keeps_up) continue;
     all.push_back(member);
     if (position <= middle) oldest.push_back(member);

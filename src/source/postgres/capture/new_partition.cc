@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/log.h"
+
 namespace tidemark::pg {
 
 Result<Announcement> FindSureOwners(Connection& connection, const Access& access, Oid relation,
@@ -47,6 +49,11 @@ Announcement FindFormerTable(const Relation& relation, const FactsByTable& lates
         roots.insert(root);
       }
     }
+  }
+  if (roots.size() > 1) {
+    LogWarning(
+        "the changes of {}.{} are skipped: it is gone, and {} watched tables have its columns",
+        relation.schema, relation.name, roots.size());
   }
   return roots.size() == 1 ? Announcement{{*roots.begin()}, true} : Announcement();
 }

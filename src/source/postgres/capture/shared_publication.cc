@@ -1,11 +1,16 @@
 #include "source/postgres/capture/shared_publication.h"
 
 #include <algorithm>
-#include <utility>
+#include <chrono>
 
 #include "source/postgres/admin/publication.h"
 
 namespace tidemark::pg {
+namespace {
+
+constexpr auto kTidyPatience = std::chrono::milliseconds(200);
+
+}  // namespace
 
 Status SharedPublication::Create(Connection& connection) {
   const std::lock_guard lock(work_mutex_);
@@ -18,8 +23,19 @@ Status SharedPublication::Create(Connection& connection) {
 
 void SharedPublication::Claim(const std::string& feed_id, std::optional<std::set<Oid>> relations) {
   std::unique_lock lock(mutex_);
-  claims_[feed_id] = std::move(relations);
-  unpublished_.wait(lock, [this] { return leaving_.empty() || !IsClaimed(leaving_); });
+  const auto is_wanted = [&](Oid oid) { return relations && relations->contains(oid); };
+  claims_[feed_id] = relations;
+  unpublished_.wait(lock, [&] { return std::ranges::none_of(leaving_, is_wanted); });
+}
+
+void SharedPublication::NoteTables(const std::set<Oid>& roots) {
+  const std::lock_guard lock(mutex_);
+  tables_.insert(roots.begin(), roots.end());
+}
+
+bool SharedPublication::HasHadTable(Oid relation) const {
+  const std::lock_guard lock(mutex_);
+  return tables_.contains(relation);
 }
 
 void SharedPublication::Forget(const std::string& feed_id) {
@@ -42,16 +58,27 @@ bool SharedPublication::IsClaimed(const std::vector<Oid>& line) const {
 }
 
 Result<bool> SharedPublication::Tidy(Connection& connection) {
-  const std::lock_guard work(work_mutex_);
+  // The system's clock, since ThreadSanitizer does not know the call that takes the steady one.
+  const std::unique_lock work(work_mutex_, std::chrono::system_clock::now() + kTidyPatience);
+  is_untidy_ = !work;
+  if (!work) return true;
+  Result<bool> found = UnpublishOthers(connection);
+  if (!found) is_untidy_ = true;
+  return found;
+}
+
+Result<bool> SharedPublication::UnpublishOthers(Connection& connection) {
   std::unique_lock lock(mutex_);
   std::set<Oid> kept;
   for (const auto& [feed_id, relations] : claims_) {
-    if (!relations) return false;
+    if (!relations) {
+      is_untidy_ = true;
+      return false;
+    }
     kept.insert(relations->begin(), relations->end());
   }
   lock.unlock();
 
-  is_untidy_ = true;
   TM_ASSIGN(const auto others, FindOtherTables(connection, name_, {kept.begin(), kept.end()}));
   for (const PublishedTable& table : others) {
     lock.lock();
@@ -59,14 +86,13 @@ Result<bool> SharedPublication::Tidy(Connection& connection) {
     if (!is_claimed) leaving_ = table.line;
     lock.unlock();
     if (is_claimed) continue;
-    const Status done = Unpublish(connection, name_, {table.sql_name});
+    const Status done = UnpublishTable(connection, name_, table);
     lock.lock();
     leaving_.clear();
     lock.unlock();
     unpublished_.notify_all();
     TM_TRY(done);
   }
-  is_untidy_ = false;
   return !others.empty();
 }
 

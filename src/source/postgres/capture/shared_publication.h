@@ -23,29 +23,38 @@ class SharedPublication {
   // succeeds does anything.
   Status Create(Connection& connection);
 
+  // For a publication that more than one capture reads, which Create must leave as it is.
+  void NoteCreated() { is_created_ = true; }
+
   // Keeps `relations` and their partitions published, in place of the feed's last claim. With no
-  // set, it keeps everything. Once this returns, none of them is being unpublished.
+  // set, it keeps everything. Once this returns, none of the set is being unpublished.
   void Claim(const std::string& feed_id, std::optional<std::set<Oid>> relations);
+  // Notes tables that some feed may publish in their own right, and not as partitions.
+  void NoteTables(const std::set<Oid>& roots);
+  bool HasHadTable(Oid relation) const;
   void Forget(const std::string& feed_id);
   size_t feed_count() const;
 
-  // Unpublishes what no feed claims, and returns whether there was anything.
+  // Unpublishes what no feed claims, and returns whether there may have been anything. If
+  // another call is held up by a lock, this one leaves the publication untidy.
   Result<bool> Tidy(Connection& connection);
   // Whether no Tidy has succeeded since a feed last left.
   bool is_untidy() const { return is_untidy_; }
 
  private:
+  Result<bool> UnpublishOthers(Connection& connection);
   bool IsClaimed(const std::vector<Oid>& line) const;
 
   const std::string name_;
   std::atomic<bool> is_untidy_ = true;
 
-  std::mutex work_mutex_;  // Held for Create and Tidy.
-  bool is_created_ = false;
+  std::timed_mutex work_mutex_;  // Held for Create and Tidy.
+  std::atomic<bool> is_created_ = false;
 
   mutable std::mutex mutex_;
   std::condition_variable unpublished_;
   std::map<std::string, std::optional<std::set<Oid>>> claims_;
+  std::set<Oid> tables_;
   std::vector<Oid> leaving_;  // PublishedTable::line of the table that is being unpublished.
 };
 

@@ -101,8 +101,9 @@ Status Capture::Stream(Request& request, ChildStop& running) {
   pause.unlock();
 
   changelog::Writer writer(changes_, stop);
-  Recorder recorder({access(), catalog, members_, heartbeat_, board_, changes_, writer}, stream,
-                    start, [this] { return HeartbeatInterval(); });
+  Recorder recorder(
+      {access(), catalog, members_, *options_.publication, heartbeat_, board_, changes_, writer},
+      stream, start, [this] { return HeartbeatInterval(); });
   // The fetcher relies on the first look.
   TM_TRY(recorder.Begin(notes));
   board_.Post([&](Board::Facts& facts) {

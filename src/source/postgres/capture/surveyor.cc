@@ -167,7 +167,7 @@ Status Surveyor::AtHeartbeat(uint64_t number, Timestamp clock) {
     if (marker <= number) TM_TRY(parts_.writer.Note(kRelationNote, relation, ""));
   }
   std::erase_if(dropped_relations_, [&](const auto& entry) { return entry.second <= number; });
-  return coverage_.AtHeartbeat(*latest_, number, clock);
+  return coverage_.AtHeartbeat(*latest_, settled_, number, clock);
 }
 
 Status Surveyor::Announce(std::string_view message, uint32_t xid, Timestamp clock) {
@@ -217,7 +217,7 @@ bool Surveyor::IsStranger(Oid relation) const {
     return member.interest == nullptr || member.interest->roots.contains(relation);
   };
   return streams_only_known_ && !latest_->contains(relation) &&
-         std::ranges::none_of(settled_, has_leaf) &&
+         !parts_.publication.HasHadTable(relation) && std::ranges::none_of(settled_, has_leaf) &&
          std::ranges::none_of(parts_.members.States(), is_claimed);
 }
 

@@ -13,6 +13,7 @@
 #include "source/postgres/capture/catalog_reader.h"
 #include "source/postgres/capture/coverage.h"
 #include "source/postgres/capture/heartbeat.h"
+#include "source/postgres/capture/shared_publication.h"
 
 namespace tidemark::pg {
 
@@ -24,6 +25,7 @@ class Surveyor {
     const Access& access;
     Connection& catalog;
     const Members& members;
+    const SharedPublication& publication;
     Heartbeat& heartbeat;
     Board& board;
     const changelog::Log& log;

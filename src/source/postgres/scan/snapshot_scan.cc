@@ -32,8 +32,11 @@ Result<std::unique_ptr<SnapshotScan>> SnapshotScan::Open(const Config& config, T
   std::unique_ptr<SnapshotScan> scan(new SnapshotScan(config, tables, stop));
 
   if (!config.options.ends_soon()) scan->deadline_ = MonotonicNow() + kFirstSnapshotTime;
-  TM_ASSIGN(const bool is_connected,
-            scan->AddConnection("", config.options.ends_soon() ? kForever : 500ms));
+  TM_ASSIGN(bool is_connected, scan->AddConnection("", 500ms));
+  if (!is_connected && config.options.ends_soon()) {
+    LogInfo("the scan waits for a connection, since other feeds' first scans have them all");
+    TM_ASSIGN(is_connected, scan->AddConnection("", kForever));
+  }
   if (!is_connected) return scan;
   if (const Status planned = scan->Plan(); !planned) {
     if (scan->connections_.front().sqlstate() != kLockTimeout) return planned.error();

@@ -90,7 +90,15 @@ void ChangeReader::WantTables() {
   if (std::exchange(wanted_generation_, tables_.generation()) == tables_.generation()) return;
   for (const auto& [root, table] : tables_.catalog().tables) {
     for (const WatchedLeaf& leaf : table.leaves) log_.changes().Want(leaf.oid);
+    last_added_at_ = std::max(last_added_at_, table.added_at);
   }
+}
+
+// Whether the open transaction is from before the feed watched the leaf's table.
+bool ChangeReader::Predates(Oid leaf) const {
+  const WatchedTable* table = open_.commit_lsn < last_added_at_ ? tables_.Find(leaf) : nullptr;
+  return table != nullptr && open_.commit_lsn < table->added_at &&
+         open_.commit_nanos < table->added_nanos;
 }
 
 Result<ChangeReader::Outcome> ChangeReader::ReadTransaction(Instant deadline) {
@@ -178,6 +186,7 @@ Status ChangeReader::OnNote(const changelog::Record& note) {
 
 Status ChangeReader::OnChange(const Change& change) {
   pieces_.NoteTransaction(open_.xid);
+  if (Predates(change.relation_oid)) return {};
   TM_ASSIGN(const Binding* binding, binder_.BindingFor(change, open_, on_new_shape_));
   const TableVersion* table = binding->table;
   if (table == nullptr) return {};
@@ -216,7 +225,7 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
   std::map<Oid, const WatchedTable*> hit;
   for (const Oid leaf : listed) {
     const WatchedTable* table = tables_.FindFollowed(leaf);
-    if (table == nullptr) continue;
+    if (table == nullptr || Predates(leaf)) continue;
     hit[table->root()] = table;
     merger_.Cancel(leaf);
   }

@@ -79,6 +79,7 @@ class ChangeReader {
   Status OnData(std::string_view bytes);
   Status OnNote(const changelog::Record& note);
   void WantTables();
+  bool Predates(Oid leaf) const;
   Status OnChange(const Change& change);
   Status OnTruncate(const Truncate& truncate);
   Status OnHeartbeat(std::string_view content);
@@ -104,6 +105,7 @@ class ChangeReader {
   EventWriter& out_;
   const std::stop_token stop_;
   std::optional<uint64_t> wanted_generation_;  // Of the tables that the log's reader wants.
+  Lsn last_added_at_;
   std::optional<SeenByScan> seen_;
   uint64_t last_heartbeat_ = 0;
   bool has_look_ = false;  // A look has come, and ReadTransaction has not said so yet.

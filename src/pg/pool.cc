@@ -82,22 +82,49 @@ Result<bool> Pool::Lend(Connection& borrower, Instant deadline) {
     }
     const bool is_first = lent_[use]++ == 0;
     std::optional<Connection> session;
+    Pin pin;
     for (; !session && !idle_.empty(); idle_.pop_back()) {
-      if (IsAlive(idle_.back().connection)) session = std::move(idle_.back().connection);
+      Idle& idle = idle_.back();
+      // The source may lead to a primary again.
+      const bool is_stale =
+          idle.connection.server_.is_standby && idle.since + kIdleTimeMax < MonotonicNow();
+      if (is_stale || !IsAlive(idle.connection)) continue;
+      session = std::move(idle.connection);
+      pin = idle.pin;
     }
     lock.unlock();
 
     std::shared_ptr<void> ticket = Ticket(use);
     Result<Connection> opened = session ? *std::move(session) : Open(is_first, stop);
-    if (opened) {
+    if (opened && pin == nullptr) pin = PinFor(*opened);
+    if (pin != nullptr) {
       borrower.TakeSession(*opened);
-      borrower.ticket_ = std::move(ticket);
+      borrower.ticket_ = std::make_shared<std::pair<std::shared_ptr<void>, Pin>>(ticket, pin);
       return true;
+    }
+    if (opened) {
+      ticket.reset();
+      if (MonotonicNow() >= deadline) return false;
+      TM_TRY(Sleep(100ms, stop));
+      continue;
     }
     if (is_first || opened.error().stopped()) return opened.error();
     const std::lock_guard again(mutex_);
     grows_again_at_ = MonotonicNow() + 10s;
   }
+}
+
+Pool::Pin Pool::PinFor(const Connection& session) {
+  const std::string address = std::string(PQhost(session.get())) + " " + PQport(session.get());
+  const std::lock_guard lock(mutex_);
+  Pin pin = pin_.lock();
+  if (pin == nullptr) pin_ = pin = std::make_shared<const std::string>(address);
+  return *pin == address ? pin : nullptr;
+}
+
+void Pool::CloseIdle() {
+  const std::lock_guard lock(mutex_);
+  idle_.clear();
 }
 
 Result<Connection> Pool::Open(bool is_first, const std::stop_token& stop) const {
@@ -117,7 +144,7 @@ void Pool::TakeBack(Connection& borrower) {
   {
     const std::lock_guard lock(mutex_);
     const Instant now = MonotonicNow();
-    idle_.push_back({std::move(session), now});
+    idle_.push_back({std::move(session), now, pin_.lock()});
     while (idle_.size() > kIdleSessionsKept && idle_.front().since + kIdleTimeMax < now)
       idle_.erase(idle_.begin());
   }

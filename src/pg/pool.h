@@ -43,13 +43,18 @@ class Pool final : public std::enable_shared_from_this<Pool> {
   // `patience`. A caller with no patience can do without, and so leaves the last two to others.
   Result<std::optional<Connection>> TryConnect(PoolUse use, Duration patience,
                                                const std::stop_token& stop);
+  // For after a failure, when the source may lead to another server than it did.
+  void CloseIdle();
 
  private:
   friend class Connection;
 
+  // The host and port that all the sessions have. It lasts as long as one of them does.
+  using Pin = std::shared_ptr<const std::string>;
   struct Idle {
     Connection connection;
     Instant since;
+    Pin pin;
   };
 
   // Gives `borrower` a session, and returns whether there was one by the deadline.
@@ -57,6 +62,8 @@ class Pool final : public std::enable_shared_from_this<Pool> {
   void TakeBack(Connection& borrower);
   Result<Connection> Open(bool is_first, const std::stop_token& stop) const;
   std::shared_ptr<void> Ticket(size_t use);
+  // Null if the other sessions are with another of the source's hosts.
+  Pin PinFor(const Connection& session);
 
   const std::string source_;
   const std::string mark_;
@@ -65,6 +72,7 @@ class Pool final : public std::enable_shared_from_this<Pool> {
   std::array<size_t, kSessionsMax.size()> lent_{};
   std::vector<Idle> idle_;  // The last is the newest.
   Instant grows_again_at_;
+  std::weak_ptr<const std::string> pin_;
 };
 
 }  // namespace tidemark::pg

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -142,6 +143,11 @@ def test_a_row_that_a_promoted_standby_never_had_is_a_gap_even_before_a_checkpoi
         feed.kill()
         pair.output.uri += "?file_size=1"
         feed = pair.start(options=", min_checkpoint_frequency='1h'").started()
+        now = pair.db.value("SELECT pg_current_wal_lsn()")
+        streams = f"SELECT FROM pg_stat_replication WHERE sent_lsn > '{now}'"
+        wait_until(
+            lambda: pair.db.sql(f"{streams} AND application_name = 'tidemark'"), "the stream"
+        )
         pair.standby.promote()
         pair.db.sql("INSERT INTO t VALUES (1)")
         feed.wait_until(pair.output.values, "the row")
@@ -152,6 +158,17 @@ def test_a_row_that_a_promoted_standby_never_had_is_a_gap_even_before_a_checkpoi
         feed = pair.start()
         assert feed.wait() == 1
         assert pair.keys(pair.start(options=", on_gap='rescan'")) == [2]
+
+
+def test_a_feed_leaves_an_old_primary_that_is_still_up_once_its_stream_breaks(tidemark):
+    with Pair(18, tidemark, synchronized_standby_slots="standby") as pair:
+        feed = pair.start(options=", on_gap='rescan'").started()
+        pair.sync_slot()
+        pair.standby.promote()
+        pair.db.sql("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots")
+        pair.db.server = pair.standby
+        pair.db.sql("INSERT INTO t VALUES (1)")
+        assert pair.keys(feed) == [1]
 
 
 def test_a_schema_change_that_the_standby_never_got_holds_nothing_up(tidemark):
@@ -207,7 +224,9 @@ def test_a_slot_that_goes_during_the_first_scan_is_a_gap(db15, tidemark):
         ),
         "the stream",
     )
+    feed.popen.send_signal(signal.SIGSTOP)  # Or it would take the slot again at once.
     db15.sql(f"SELECT pg_terminate_backend(({reader}), 10000), pg_drop_replication_slot('{slot}')")
+    feed.popen.send_signal(signal.SIGCONT)
     feed.popen.communicate()
     assert "no longer exists, so changes may be missing" in feed.log
 

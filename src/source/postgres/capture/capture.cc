@@ -115,7 +115,10 @@ void Capture::Run(const std::stop_token& stop) {
       return Status();
     });
     // A try that another request has ended has not failed.
-    if (!error.stopped()) changes_.SetFailure(error);
+    if (!error.stopped()) {
+      access().pool->CloseIdle();
+      changes_.SetFailure(error);
+    }
 
     lock.lock();
     const bool has_streamed = std::exchange(is_streaming_, false);

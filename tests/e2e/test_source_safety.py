@@ -100,7 +100,7 @@ def test_a_backlog_never_fills_a_temporary_file_past_its_bound(tidemark):
         db = Database(server)
         db.sql(TABLE, "ALTER TABLE t ALTER s SET COMPRESSION lz4, ADD ballast text")
         db.sql("ALTER TABLE t ALTER ballast SET DEFAULT repeat('b', 1200)")
-        statement = "CREATE CHANGEFEED FOR t INTO 'null://' WITH resolved='50ms'"
+        statement = "CREATE CHANGEFEED FOR t INTO 'null://' WITH resolved='50ms', no_initial_scan"
         assert tidemark.start("run", db.uri, statement).started().stop() == 0
         rows = "INSERT INTO t SELECT k, repeat('x', 100000) FROM generate_series({}, {} + 999) k"
         db.sql(*(rows.format(at, at) for at in range(0, 25000, 1000)))

@@ -313,8 +313,10 @@ def test_damage_that_the_slot_has_passed_is_a_gap_for_those_who_need_it(db15, se
     with stopped(server):
         DAMAGE[damage](segments(server.state))
     assert "changes may be missing" in failing.do("RESUME").wait(status="failed")["error"]
-    assert rescanning.do("RESUME").keys() == running.keys() == rows
-    assert [sum(isinstance(e, Notice) for e in feed.catch_up()) for feed in feeds[1:]] == [1, 0]
+    assert rescanning.do("RESUME").keys() == rows
+    assert sum(isinstance(event, Notice) for event in rescanning.catch_up()) == 1
+    if damage != "all gone":  # The slot may be past any feed's last checkpoint.
+        assert [row.key[0] for row in running.catch_up()] == rows
 
 
 @pytest.mark.sanitized

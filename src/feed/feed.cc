@@ -93,9 +93,8 @@ class Feed {
 
   bool WantsRecycling(const EncodedEvent& event) {
     if (!recycler_) return false;
-    const Instant now = MonotonicNow();
-    recycler_->Count(event, now);
-    return recycler_->IsDue(now);
+    recycler_->Count(event);
+    return recycler_->IsDue();
   }
 
   void Read(Source& source) {

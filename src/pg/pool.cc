@@ -58,60 +58,66 @@ Result<std::optional<Connection>> Pool::TryConnect(PoolUse use, Duration patienc
   return std::optional(std::move(connection));
 }
 
-std::shared_ptr<void> Pool::Ticket(size_t use) {
-  return {this, [pool = shared_from_this(), use](void* /*unused*/) {
-            const std::lock_guard lock(pool->mutex_);
-            --pool->lent_[use];
-            pool->changed_.notify_all();
-          }};
-}
+// A place in one use's share, which is given up with the session.
+struct Pool::Ticket {
+  Ticket(std::shared_ptr<Pool> lender, size_t share) : pool(std::move(lender)), use(share) {}
+  ~Ticket() {
+    const std::lock_guard lock(pool->mutex_);
+    --pool->lent_[use];
+    pool->changed_.notify_all();
+  }
+
+  const std::shared_ptr<Pool> pool;
+  const size_t use;
+  Pin pin;
+};
 
 Result<bool> Pool::Lend(Connection& borrower, Instant deadline) {
   const auto use = static_cast<size_t>(borrower.use_);
   const std::stop_token& stop = borrower.stop();
   const size_t left_free = deadline <= MonotonicNow() ? 2 : 0;
-  while (true) {
+  const auto has_room = [&] {
+    return lent_[use] + left_free < kSessionsMax[use] &&
+           (lent_[use] == 0 || !idle_.empty() || MonotonicNow() >= grows_again_at_);
+  };
+  do {
     std::unique_lock lock(mutex_);
-    const auto has_room = [&] {
-      return lent_[use] + left_free < kSessionsMax[use] &&
-             (lent_[use] == 0 || !idle_.empty() || MonotonicNow() >= grows_again_at_);
-    };
-    while (!changed_.wait_until(lock, stop, std::min(deadline, MonotonicNow() + 1s), has_room)) {
+    if (!changed_.wait_until(lock, stop, std::min(deadline, MonotonicNow() + 1s), has_room)) {
       if (stop.stop_requested()) return Stopped();
-      if (MonotonicNow() >= deadline) return false;
-    }
-    const bool is_first = lent_[use]++ == 0;
-    std::optional<Connection> session;
-    Pin pin;
-    for (; !session && !idle_.empty(); idle_.pop_back()) {
-      Idle& idle = idle_.back();
-      // The source may lead to a primary again.
-      const bool is_stale =
-          idle.connection.server_.is_standby && idle.since + kIdleTimeMax < MonotonicNow();
-      if (is_stale || !IsAlive(idle.connection)) continue;
-      session = std::move(idle.connection);
-      pin = idle.pin;
-    }
-    lock.unlock();
-
-    std::shared_ptr<void> ticket = Ticket(use);
-    Result<Connection> opened = session ? *std::move(session) : Open(is_first, stop);
-    if (opened && pin == nullptr) pin = PinFor(*opened);
-    if (pin != nullptr) {
-      borrower.TakeSession(*opened);
-      borrower.ticket_ = std::make_shared<std::pair<std::shared_ptr<void>, Pin>>(ticket, pin);
-      return true;
-    }
-    if (opened) {
-      ticket.reset();
-      if (MonotonicNow() >= deadline) return false;
-      TM_TRY(Sleep(100ms, stop));
       continue;
     }
-    if (is_first || opened.error().stopped()) return opened.error();
-    const std::lock_guard again(mutex_);
-    grows_again_at_ = MonotonicNow() + 10s;
+    auto ticket = std::make_shared<Ticket>(shared_from_this(), use);
+    const bool is_first = lent_[use]++ == 0;
+    std::optional<Idle> idle = TakeIdle();
+    lock.unlock();
+
+    Result<Connection> session = idle ? std::move(idle->connection) : Open(is_first, stop);
+    if (!session) {
+      if (is_first || session.error().stopped()) return session.error();
+      const std::lock_guard again(mutex_);
+      grows_again_at_ = MonotonicNow() + 10s;
+    } else if ((ticket->pin = PinFor(*session))) {
+      borrower.TakeSession(*session);
+      borrower.ticket_ = std::move(ticket);
+      return true;
+    } else if (MonotonicNow() < deadline) {
+      ticket.reset();
+      TM_TRY(Sleep(100ms, stop));
+    }
+  } while (MonotonicNow() < deadline);
+  return false;
+}
+
+std::optional<Pool::Idle> Pool::TakeIdle() {
+  while (!idle_.empty()) {
+    Idle idle = std::move(idle_.back());
+    idle_.pop_back();
+    // The source may lead to a primary again.
+    const bool is_stale =
+        idle.connection.server_.is_standby && idle.since + kIdleTimeMax < MonotonicNow();
+    if (!is_stale && IsAlive(idle.connection)) return idle;
   }
+  return std::nullopt;
 }
 
 Pool::Pin Pool::PinFor(const Connection& session) {

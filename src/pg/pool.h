@@ -51,6 +51,7 @@ class Pool final : public std::enable_shared_from_this<Pool> {
 
   // The host and port that all the sessions have. It lasts as long as one of them does.
   using Pin = std::shared_ptr<const std::string>;
+  struct Ticket;
   struct Idle {
     Connection connection;
     Instant since;
@@ -61,7 +62,7 @@ class Pool final : public std::enable_shared_from_this<Pool> {
   Result<bool> Lend(Connection& borrower, Instant deadline);
   void TakeBack(Connection& borrower);
   Result<Connection> Open(bool is_first, const std::stop_token& stop) const;
-  std::shared_ptr<void> Ticket(size_t use);
+  std::optional<Idle> TakeIdle();  // The caller holds `mutex_`.
   // Null if the other sessions are with another of the source's hosts.
   Pin PinFor(const Connection& session);
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import signal
 
 import psycopg
 import pytest
@@ -281,6 +282,23 @@ def stopped(server):
     assert server.stop() == 0
     yield
     server.start()
+
+
+def test_a_table_of_a_feed_that_a_crash_cut_short_is_taken_for_no_partition(db15, serve_on):
+    server = serve_on(db15)
+    db15.sql("CREATE TABLE p (LIKE u INCLUDING ALL) PARTITION BY RANGE (k)")
+    feed = Feed(server, "p")
+    feed.settle()
+    feed.do("PAUSE")
+    with db15.connect() as old, contextlib.closing(server.connect()) as creator, old.transaction():
+        old.execute("INSERT INTO u VALUES (0)")
+        creator.pgconn.send_query(b"CREATE CHANGEFEED FOR u INTO 'null://'")
+        wait_until(lambda: "u" in published(db15), "the table to be published")
+        server.stop(signal.SIGKILL)
+    shutil.rmtree(server.state / "log")  # The crash has taken the looks that saw the table.
+    db15.sql("INSERT INTO u VALUES (1)")
+    server.start()
+    assert feed.do("RESUME").story() == []
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

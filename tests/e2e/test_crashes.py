@@ -2,7 +2,6 @@
 
 import random
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -57,8 +56,6 @@ def test_bank_through_kills_in_creation_scan_and_stream(db, proxy, output, tidem
             kill(feed)
         budget = 1000
         while not checkpoint(tidemark)["start"]["wall_nanos"]:
-            # With a log, creation reads on from its end, and that backlog would outgrow the budget.
-            shutil.rmtree(tidemark.state / "log", ignore_errors=True)
             feed = start(budget := budget + dice.randint(300, 900))
             feed.wait_until(lambda: proxy.stalled, "a stall")
             kill(feed)

@@ -279,7 +279,7 @@ bool Segment(std::string_view input) {
   std::ofstream(directory / "0000000000000001.log", std::ios::binary) << file.view();
   const auto read = [&]() -> Status {
     changelog::Space space(kMiB);
-    changelog::Log log({{directory, nullptr, &space}});
+    changelog::Log log(changelog::Log::Options{{directory, nullptr, &space}});
     TM_TRY(log.Load());
     (void)Reader::OpenAt(log, 5);
     TM_ASSIGN(const auto reader, Reader::OpenAt(log, 0));

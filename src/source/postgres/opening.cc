@@ -12,7 +12,7 @@ namespace tidemark::pg {
 Status Opening::Create(std::optional<Connection> replication) {
   const Config& config = parts_.config;
   if (!config.owns_slot) return TakeOver();
-  TM_TRY(capture_.Mend(false, stop_, std::move(replication)));
+  TM_TRY(capture_.Mend(IsAlone(), stop_, std::move(replication)));
   TM_TRY(AwaitCoverage(capture_, parts_.tables.catalog(), stop_));
   TM_ASSIGN(LogReader reader, OpenAtPresent(capture_, config.not_before, stop_));
   Settle(std::move(reader));
@@ -109,9 +109,7 @@ Status Opening::StartOver(const std::string& gap) {
   const Config& config = parts_.config;
   if (config.options.on_gap == OnGap::kFail) return GapError(gap, config);
   LogWarning("{}, so each table starts over", gap);
-  // With nobody else to read it, the backlog is not worth decoding.
-  const bool is_alone = capture_.members().list() == Members::List{parts_.seat.member};
-  TM_TRY(capture_.Mend(is_alone, stop_));
+  TM_TRY(capture_.Mend(IsAlone(), stop_));
   Result<LogReader> reader = OpenAtPresent(capture_, position_.clock, stop_);
   if (!reader && reader.error().kind == ErrorKind::kGap) {
     TM_TRY(capture_.Mend(false, stop_));
@@ -130,6 +128,12 @@ Status Opening::StartOver(const std::string& gap) {
   PutPosition(position_, progress.state);
   PutSeenByScan(seen_, progress.state);
   return Save(std::move(progress));
+}
+
+// With nobody else to read it, a backlog is not worth decoding for a feed that starts at the
+// present.
+bool Opening::IsAlone() const {
+  return capture_.members().list() == Members::List{parts_.seat.member};
 }
 
 void Opening::Settle(LogReader reader) {

@@ -46,6 +46,7 @@ class Opening {
   Status OpenScan();
   Status StartOver(const std::string& gap);
   // Makes the reader's start the feed's position.
+  bool IsAlone() const;
   void Settle(LogReader reader);
   // Returns the gap that a promotion may have left.
   std::optional<std::string> WatchPromotions();

@@ -269,7 +269,7 @@ TEST_F(ChangeLogTest, ANewerFormatIsRefusedAndLeftAsItIs) {
   std::string head("tidemark-log\0\0\0\2", 16);
   AppendBigEndian(Crc32(head), head);
   std::ofstream(path, std::ios::binary) << head;
-  Log log({{directory_.path(), nullptr, &space_}});
+  Log log(Log::Options{{directory_.path(), nullptr, &space_}});
   EXPECT_THAT(Said(log.Load()), HasSubstr("has format 2, and this Tidemark reads up to 1"));
   EXPECT_EQ(Contents(path), head);
 }

@@ -253,17 +253,13 @@ CaptureView Capture::View() const {
   if (const Standbys server = board_.facts().standbys; view.is_reading && server.confirmed)
     view.lag_bytes = std::max(server.flushed, *server.confirmed).value - server.confirmed->value;
 
-  std::optional<Lsn> lowest;
   for (const Member::State& member : members_.States()) {
     if (member.job_id != 0) view.jobs.push_back(member.job_id);
-    if (member.interest != nullptr && !member.checkpoint) continue;
-    const Lsn position = member.checkpoint.value_or(Position()).lsn;
-    if (lowest && *lowest <= position) continue;
-    lowest = position;
-    view.holder = member.job_id;
   }
   std::ranges::sort(view.jobs);
-  if (lowest) view.held_bytes = keeper_.BytesFrom(*lowest);
+  const Keeper::Holds holds = keeper_.ReadHolds();
+  view.holder = holds.job_id;
+  if (holds.lowest) view.held_bytes = keeper_.BytesFrom(*holds.lowest);
   return view;
 }
 

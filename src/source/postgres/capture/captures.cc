@@ -237,6 +237,7 @@ Status Captures::Start(const std::set<std::string>* feeds, const std::stop_token
   bool has_empty = false;
   for (const auto& [slot, entry] : entries_) {
     for (const auto& member : entry->capture->members().list()) {
+      if (!member->state().checkpoint) entry->capture->members().may_have_unseen_tables = true;
       if (feeds != nullptr && !feeds->contains(member->feed_id()))
         RemoveMember(*entry, member->feed_id());
     }

@@ -81,9 +81,8 @@ Instant Keeper::Round(const std::stop_token& stop) {
   const bool is_in_slot = !holds.lowest || *holds.lowest >= parts_.confirmation.lsn();
   const Status changes = Store(parts_.changes, holds, holds.are_reading && is_in_slot, is_thorough);
   // The slot cannot give a value again, so those that history needs are written at once.
-  const bool keeps_history = parts_.is_lasting && parts_.retention > Duration();
   const Status values =
-      Store(parts_.values, holds, holds.are_reading, is_thorough || keeps_history);
+      Store(parts_.values, holds, holds.are_reading, is_thorough || keeps_history());
   Confirm(holds, !changes);
   if (parts_.is_lasting && (is_thorough || parts_.space.is_short())) {
     TrimHistory(parts_.changes, holds);
@@ -144,8 +143,7 @@ void Keeper::Confirm(const Holds& holds, bool is_starved) {
   const Lsn lowest = std::min(*holds.lowest, newest);
   const bool is_behind = newest.value - lowest.value >= kSlotLagMax;
   // History must have no hole after a crash, so the slot waits for it too.
-  const bool keeps_history = parts_.retention > Duration();
-  if (!parts_.is_lasting || is_starved || (!is_behind && !keeps_history))
+  if (!parts_.is_lasting || is_starved || (!is_behind && !keeps_history()))
     return parts_.confirmation.Raise(lowest);
 
   const auto oldest = is_behind ? parts_.changes.oldest() : std::nullopt;

@@ -47,6 +47,13 @@ class Keeper {
     std::function<Status(const Members::List& holders, const std::stop_token& stop)> move;
   };
 
+  // The members' needs at one moment.
+  struct Holds {
+    std::optional<Lsn> lowest;  // Zero if some member's checkpoint is not known.
+    int64_t job_id = 0;         // Of the member that has the lowest.
+    bool are_reading = true;    // Each member with a checkpoint has readers that keep its place.
+  };
+
   explicit Keeper(Parts parts) : parts_(std::move(parts)) {}
 
   // Runs until `stop`.
@@ -58,6 +65,7 @@ class Keeper {
   // The keeper does nothing for as long as the result is held.
   std::unique_lock<std::mutex> Pause() { return std::unique_lock(round_mutex_); }
 
+  Holds ReadHolds() const;
   // Why the capture waits for room, if it does.
   std::optional<Error> blockage() const;
   // The warning for a feed that holds `bytes` of the logs, if that is half of their limit or more.
@@ -66,22 +74,15 @@ class Keeper {
   uint64_t BytesFrom(Lsn position) const;
 
  private:
-  // The members' needs at one moment.
-  struct Holds {
-    std::optional<Lsn> lowest;  // Zero if some member's checkpoint is not known.
-    int64_t job_id = 0;         // Of the member that has the lowest.
-    bool are_reading = true;    // Each member with a checkpoint has readers that keep its place.
-  };
-
   // Returns when the next round is due, unless Wake comes first.
   Instant Round(const std::stop_token& stop);
-  Holds ReadHolds() const;
   Status Store(changelog::Log& log, const Holds& holds, bool may_shed, bool is_thorough);
   void TrimHistory(changelog::Log& log, const Holds& holds);
   void Confirm(const Holds& holds, bool is_starved);
   void Relieve(const Error& cause, const std::stop_token& stop);
   Members::List FindHolders() const;
   void Warn(const Holds& holds);
+  bool keeps_history() const { return parts_.is_lasting && parts_.retention > Duration(); }
 
   const Parts parts_;
 

@@ -113,6 +113,9 @@ class Members {
     std::erase(list_, member);
   }
 
+  // A feed whose creation a crash has cut short may have published tables that no look has seen.
+  std::atomic<bool> may_have_unseen_tables = false;
+
  private:
   mutable std::mutex mutex_;
   List list_;

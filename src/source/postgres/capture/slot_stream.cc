@@ -15,10 +15,6 @@ constexpr uint64_t kSampleMessages = 4096;
 // The server frees log only as a walsender passes through it, so the stream is restarted each time
 // the bulk reader is this far ahead.
 constexpr uint64_t kRestartDistance = 1024 * kMiB;
-// libpq never shrinks a connection's buffer, so the stream is restarted after a huge message, once
-// no other has followed for a while.
-constexpr size_t kHugeBytes = 32 * kMiB;
-constexpr Duration kQuietAfterHuge = 5s;
 
 }  // namespace
 
@@ -32,7 +28,7 @@ Status SlotStream::Start(Connection replication, Lsn from) {
   TM_ASSIGN(stream_, std::move(stream));
   position_ = stream_position_ = sample_start_ = from;
   sample_messages_ = 0;
-  last_huge_.reset();
+  huge_values_ = {};
   return {};
 }
 
@@ -52,7 +48,7 @@ Result<std::optional<std::string_view>> SlotStream::Next() {
   auto bytes = stream_->Next();
   message_lsn_ = stream_->message_lsn();
   ++sample_messages_;
-  if (bytes && *bytes && (*bytes)->size() >= kHugeBytes) last_huge_ = MonotonicNow();
+  if (bytes && *bytes) huge_values_.Count((*bytes)->size());
   return bytes;
 }
 
@@ -69,8 +65,7 @@ Status SlotStream::ChoosePath() {
     return position_.value - stream_position_.value < kRestartDistance ? Status() : Restart();
   }
   stream_position_ = position_;
-  if (last_huge_ && !access_.temporary && MonotonicNow() >= *last_huge_ + kQuietAfterHuge)
-    return Restart();
+  if (huge_values_.IsDue() && !access_.temporary) return Restart();
   if (sample_messages_ < kSampleMessages) return {};
   const bool is_dense =
       BulkReader::IsDense(std::exchange(sample_messages_, 0),

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/huge_values.h"
 #include "source/postgres/capture/bulk_reader.h"
 #include "source/postgres/capture/replication.h"
 
@@ -58,7 +59,7 @@ class SlotStream {
   Lsn sample_start_;
   uint64_t sample_messages_ = 0;
   Instant next_try_;
-  std::optional<Instant> last_huge_;  // When the stream last had a huge message.
+  HugeValues huge_values_;
 };
 
 }  // namespace tidemark::pg

@@ -57,6 +57,7 @@ Status Surveyor::Load(const changelog::Notes& notes) {
       TM_ASSIGN(found.facts, DecodeFacts(note));
     }
   }
+  if (parts_.members.may_have_unseen_tables) streams_only_known_ = false;
   FactsByTable latest = settled_;
   for (const auto& [root, found] : unsettled_) latest[root] = found.facts;
   std::erase_if(latest, [](const auto& entry) { return entry.second == nullptr; });
@@ -151,7 +152,10 @@ Status Surveyor::NoteLeavers(const FactsByTable& before, uint64_t marker) {
 
 Status Surveyor::AtHeartbeat(uint64_t number, Timestamp clock) {
   passed_ = number;
-  if (exact_at_ && number >= *exact_at_) streams_only_known_ = true;
+  if (exact_at_ && number >= *exact_at_) {
+    streams_only_known_ = true;
+    parts_.members.may_have_unseen_tables = false;
+  }
   for (const auto& [root, found] : unsettled_) {
     if (found.marker > number) continue;
     TM_TRY(parts_.writer.Note(kSettledNote, root, found.facts ? Encode(*found.facts) : ""));

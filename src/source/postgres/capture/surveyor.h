@@ -24,7 +24,7 @@ class Surveyor {
   struct Parts {
     const Access& access;
     Connection& catalog;
-    const Members& members;
+    Members& members;
     const SharedPublication& publication;
     Heartbeat& heartbeat;
     Board& board;

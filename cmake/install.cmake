@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tidemark)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
-foreach(folder base row pg sql spec store log source encode sink feed job cluster server api)
+foreach(folder base row pg sql spec rules store log source encode sink feed job cluster server api)
   install(TARGETS tidemark_${folder} EXPORT tidemark-targets ARCHIVE)
 endforeach()
 install(EXPORT tidemark-targets NAMESPACE tidemark:: DESTINATION ${package_dir})

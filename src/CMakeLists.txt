@@ -27,7 +27,7 @@ endfunction()
 # A folder uses only folders listed above it.
 tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads
                 absl::strings
-                PRIVATE hwy::hwy PkgConfig::libdeflate CURL::libcurl simdjson::simdjson)
+                PRIVATE hwy::hwy PkgConfig::libdeflate CURL::libcurl OpenSSL::Crypto simdjson::simdjson)
 tidemark_folder(row PUBLIC tidemark_base)
 tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq)
 tidemark_folder(sql PUBLIC tidemark_row
@@ -35,10 +35,11 @@ tidemark_folder(sql PUBLIC tidemark_row
                         absl::inlined_vector nlohmann_json::nlohmann_json)
 tidemark_unity(tidemark_sql BY_DIRECTORY)  # Its directories use one name for different types.
 tidemark_folder(spec PUBLIC tidemark_sql)
+tidemark_folder(rules PUBLIC tidemark_spec PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)
 tidemark_folder(store PUBLIC tidemark_sql
                 PRIVATE PkgConfig::rocksdb absl::flat_hash_set)
 tidemark_folder(log PUBLIC tidemark_base absl::flat_hash_set PRIVATE PkgConfig::zstd)
-tidemark_folder(source PUBLIC tidemark_spec tidemark_store tidemark_pg tidemark_log absl::flat_hash_map
+tidemark_folder(source PUBLIC tidemark_rules tidemark_store tidemark_pg tidemark_log absl::flat_hash_map
                 absl::hash
                 PRIVATE nlohmann_json::nlohmann_json)
 tidemark_folder(encode PUBLIC tidemark_spec

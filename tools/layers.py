@@ -22,10 +22,11 @@ STAGES = {
 SINK_INTERFACE = ["sink.h", "registry.h", "kind.h", "readback.h", "checkpoint_splitter.h"]
 # Each stage sees its own part of the options, and never the whole.
 SPEC_HEADERS = {
+    "rules": ["rule_options.h", "targets.h", "feed_query.h"],
     "source": ["source_options.h", "targets.h", "traits.h"],
     "encode": ["encoder_options.h"],
     "sink": ["sink_options.h", "encoder_options.h", "traits.h"],
-    "feed": ["feed_options.h", "encoder_options.h", "feed_query.h"],
+    "feed": ["feed_options.h", "encoder_options.h"],
 }
 
 SINK_KIND = (

@@ -44,12 +44,22 @@ struct Error {
   std::string ToString() const { return remedy.empty() ? cause : cause + "; " + remedy; }
 };
 
+// What a feed would let out of one table. An excluded table has no columns here.
+struct Outflow {
+  std::string table;
+  std::string filter;
+  std::vector<std::string> sent;
+  std::vector<std::string> hashed;
+  std::vector<std::string> held;
+};
+
 // The results of checking a feed before it runs.
 struct Findings {
   std::vector<Error> problems;  // Each keeps the feed from starting.
   std::vector<Error> warnings;
   std::vector<Error> omissions;  // What the feed would go on without: tables and columns.
   std::vector<Error> hints;      // What is worth doing, though nothing is wrong.
+  std::vector<Outflow> tables;
 };
 
 // A callback that reports a fault while the caller waits and retries. The function may be empty,

@@ -2,7 +2,19 @@
 
 #include <nlohmann/json.hpp>
 #include <string_view>
+#include <tuple>
 #include <vector>
+
+// Stores a record as a list of the given fields of `it`, in their order.
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a type.
+#define TM_JSON_LIST(Record, ...)                                                               \
+  inline void to_json(nlohmann::json& json, const Record& it) { json = std::tie(__VA_ARGS__); } \
+  inline void from_json(const nlohmann::json& json, Record& it) {                               \
+    size_t place = 0;                                                                           \
+    std::apply([&](auto&... field) { (json.at(place++).get_to(field), ...); },                  \
+               std::tie(__VA_ARGS__));                                                          \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace tidemark {
 

@@ -32,6 +32,20 @@ void Print(std::string_view label, const std::vector<Error>& findings) {
   }
 }
 
+void Print(const Outflow& outflow) {
+  const bool is_excluded = outflow.sent.empty() && outflow.hashed.empty();
+  fmt::print("table {}{}{}\n", Printable(outflow.table),
+             is_excluded              ? ": held back"
+             : outflow.filter.empty() ? ""
+                                      : " WHERE ",
+             Printable(outflow.filter));
+  for (const auto& [label, names] :
+       {std::pair("sent", &outflow.sent), std::pair("hashed", &outflow.hashed),
+        std::pair("held back", &outflow.held)}) {
+    if (!names->empty()) fmt::print("  {}: {}\n", label, Printable(Join(*names, ", ")));
+  }
+}
+
 }  // namespace
 
 ExitStatus Check(const Arguments& arguments, const std::stop_token& stop) {
@@ -39,6 +53,7 @@ ExitStatus Check(const Arguments& arguments, const std::stop_token& stop) {
   if (!findings) return Report(findings.error(), kExitRefused);
   for (const Error& hint : findings->hints)
     fmt::print(stderr, "hint: {}; {}\n", Printable(hint.cause), Printable(hint.remedy));
+  for (const Outflow& outflow : findings->tables) Print(outflow);
   Print("problem", findings->problems);
   Print("warning", findings->warnings);
   Print("warning", findings->omissions);

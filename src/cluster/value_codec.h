@@ -11,7 +11,7 @@ namespace tidemark::cluster {
 // the value's key in etcd, is authenticated with the value. For any number of threads.
 class ValueCodec {
  public:
-  explicit ValueCodec(std::string_view key);
+  explicit ValueCodec(std::string_view key) : key_(key) {}
 
   bool encrypts() const { return !key_.empty(); }
   static bool IsEncrypted(std::string_view encoded);

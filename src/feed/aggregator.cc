@@ -58,33 +58,34 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   return encoded;
 }
 
-// With a query, `rows` is replaced by the query's results, so that no sink sees what the query
-// leaves out.
+// If the sink gets `rows` and the rules change any, they are replaced by what may leave of them.
 Status Aggregator::EncodeAll(RowBatch& rows, EncodedEvent& encoded) {
-  const RowBatch unprojected = projector_ ? std::exchange(rows, {}) : RowBatch();
-  const RowBatch& given = projector_ ? unprojected : rows;
-  for (size_t next = 0, start = 0; const Row *row = reader_.Next(given, next); start = next) {
+  std::optional<RowBatch> projected;
+  Status done;
+  for (size_t next = 0, start = 0; done; start = next) {
+    const Row* row = reader_.Next(rows, next);
+    if (row == nullptr) break;
     encoded.oldest = std::min(encoded.oldest.value_or(row->timestamp), row->timestamp);
     const bool is_scanned = row->operation == Operation::kScan;
     encoded.has_scanned_rows |= is_scanned;
     if (RetiresVersion(*row)) ++encoded.retired_versions;
-    const Status whole = is_scanned ? CheckScanned(*row) : Status();
-    if (!projector_) {
-      TM_TRY(whole ? EncodeRow(*row, start, encoded.batch)
-                   : SetAside(*row, start, whole.error(), encoded.batch));
+    auto [leaving, status] = projector_.Project(*row);
+    if (leaving != row && options_.keeps_rows && !projected) {
+      projected.emplace().Reserve(rows.size_bytes());
+      projected->AppendPacked(rows.packed().substr(0, start));
+    }
+    if (leaving == nullptr) {
+      done = std::move(status);
       continue;
     }
-    const size_t offset = rows.size_bytes();
-    Status done = projector_->Project(*row, rows);
-    if (offset < rows.size_bytes()) {
-      const Row& projected = projected_reader_.Unpack(rows.PackedAt(offset));
-      if (!whole && HasUnavailable(projected.cells)) done = whole;
-      done = done ? EncodeRow(projected, offset, encoded.batch)
-                  : SetAside(projected, offset, done.error(), encoded.batch);
-    }
-    TM_TRY(done);
+    const size_t offset = projected ? projected->size_bytes() : start;
+    if (projected) projected->Append(*leaving);
+    if (is_scanned && status && HasUnavailable(leaving->cells)) status = CheckScanned(*row);
+    done = status ? EncodeRow(*leaving, offset, encoded.batch)
+                  : SetAside(*leaving, offset, status.error(), encoded.batch);
   }
-  return {};
+  if (projected) rows = *std::move(projected);
+  return done;
 }
 
 Status Aggregator::EncodeRow(const Row& row, size_t row_offset, MessageBatch& batch) {

@@ -2,10 +2,11 @@
 
 #include <memory>
 #include <optional>
+#include <stop_token>
 
 #include "encode/encoder.h"
 #include "feed/buffer.h"
-#include "feed/query.h"
+#include "rules/projector.h"
 #include "spec/feed_options.h"
 
 namespace tidemark {
@@ -24,14 +25,16 @@ struct EncodedEvent {
   std::optional<Error> failure;
 };
 
-// Encodes whole events into messages. Each aggregator is for one thread. Several work side by side,
-// and their results are put back in buffer order, so the sink sees the source's order and no key is
-// tied to one aggregator.
+// Applies the feed's rules to whole events, and encodes them into messages. Each aggregator is for
+// one thread. Several work side by side, and their results are put back in buffer order, so the
+// sink sees the source's order and no key is tied to one aggregator.
 class Aggregator {
  public:
   Aggregator(const FeedOptions& options, std::unique_ptr<Encoder> encoder,
-             std::optional<Projector> projector = {})
-      : options_(options), encoder_(std::move(encoder)), projector_(std::move(projector)) {}
+             const std::stop_token& stop = {})
+      : options_(options),
+        encoder_(std::move(encoder)),
+        projector_(options.projection, options.created, stop) {}
 
   Result<EncodedEvent> Encode(BufferedEvent buffered);
 
@@ -44,8 +47,7 @@ class Aggregator {
 
   FeedOptions options_;
   std::unique_ptr<Encoder> encoder_;
-  std::optional<Projector> projector_;
-  RowReader projected_reader_;
+  Projector projector_;
   struct {
     size_t source_bytes = 2;
     size_t bytes = 3;

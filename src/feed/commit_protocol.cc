@@ -1,5 +1,6 @@
 #include "feed/commit_protocol.h"
 
+#include "feed/seal.h"
 #include "feed/stored_format.h"
 
 namespace tidemark {
@@ -30,7 +31,7 @@ class CommitAtFlush final : public CommitProtocol {
 class CommitWithCheckpoint final : public CommitProtocol {
  public:
   CommitWithCheckpoint(CheckpointKeeper& keeper, const FeedOptions& options)
-      : keeper_(keeper), options_(options) {}
+      : keeper_(keeper), options_(options), sealer_(options.seal) {}
 
   bool takes_uncovered_rows() const override { return false; }
 
@@ -52,7 +53,7 @@ class CommitWithCheckpoint final : public CommitProtocol {
                     const std::stop_token& stop) override {
     TM_ASSIGN(checkpoint.resolved, send_resolved());
     ++checkpoint.commits;
-    return keeper_.Commit(FrameStored(checkpoint), checkpoint.frontier, false, stop);
+    return keeper_.Commit(sealer_.Seal(FrameStored(checkpoint)), checkpoint.frontier, false, stop);
   }
 
   Status AfterSave(const SendResolved& /*send_resolved*/,
@@ -62,13 +63,19 @@ class CommitWithCheckpoint final : public CommitProtocol {
 
   Status CommitInterim(Checkpoint&& interim, const std::stop_token& stop) override {
     ++interim.commits;
-    return keeper_.Commit(FrameStored(interim), interim.frontier, true, stop);
+    return keeper_.Commit(sealer_.Seal(FrameStored(interim)), interim.frontier, true, stop);
   }
 
  private:
   CheckpointKeeper& keeper_;
   const FeedOptions options_;
+  Sealer sealer_;
 };
+
+Result<Checkpoint> ReadKept(const std::string& seal, const std::string& stored) {
+  TM_ASSIGN(const std::string plain, Unseal(seal, stored));
+  return ParseStored<Checkpoint>(plain);
+}
 
 }  // namespace
 
@@ -85,12 +92,12 @@ Status CommitProtocol::AfterSave(const SendResolved& send_resolved,
   return {};
 }
 
-Status RecoverCheckpoint(Sink& sink, const std::string& feed_id, Checkpoint& saved,
-                         const std::stop_token& stop) {
+Status RecoverCheckpoint(Sink& sink, const std::string& feed_id, const std::string& seal,
+                         Checkpoint& saved, const std::stop_token& stop) {
   if (sink.keeper() == nullptr) return {};
   CheckpointKeeper& keeper = *sink.keeper();
   TM_ASSIGN(const auto stored, keeper.Recover(feed_id, stop));
-  const auto kept = stored ? ParseStored<Checkpoint>(*stored) : Checkpoint();
+  const auto kept = stored ? ReadKept(seal, *stored) : Checkpoint();
   if (!kept) return kept.error().In("cannot read the checkpoint in " + keeper.place());
   // At a tie the job's checkpoint wins, since ALTER CHANGEFEED changes only that copy.
   if (kept->commits > saved.commits) saved = *kept;

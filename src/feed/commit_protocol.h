@@ -63,7 +63,7 @@ class CommitProtocol {
 
 // Replaces `saved` by the sink's own checkpoint if that is newer, as after CommitInterim or after a
 // crash between BeforeSave and the save. Refuses a sink that has lost what it had committed.
-Status RecoverCheckpoint(Sink& sink, const std::string& feed_id, Checkpoint& saved,
-                         const std::stop_token& stop);
+Status RecoverCheckpoint(Sink& sink, const std::string& feed_id, const std::string& seal,
+                         Checkpoint& saved, const std::stop_token& stop);
 
 }  // namespace tidemark

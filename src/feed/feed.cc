@@ -33,13 +33,11 @@ class Feed {
   // Starts the threads. The constructor cannot: if one thread fails to start, the destructor has to
   // stop the others.
   void Start(const FeedOptions& options, size_t aggregators, Source& source,
-             const EncoderFactory& make_encoder, Query* query) {
+             const EncoderFactory& make_encoder) {
     Spawn([this, &source] { Read(source); });
     for (size_t count = 0; count < aggregators; ++count) {
-      Spawn([this, &options, &make_encoder, query] {
-        std::optional<Projector> projector;
-        if (query != nullptr) projector.emplace(*query, working_.token());
-        Aggregate(Aggregator(options, make_encoder(working_.token()), std::move(projector)));
+      Spawn([this, &options, &make_encoder] {
+        Aggregate(Aggregator(options, make_encoder(working_.token()), working_.token()));
       });
     }
   }
@@ -128,14 +126,14 @@ class Feed {
 
 Status RunFeed(const FeedOptions& options, const FeedLimits& limits, const Checkpoint& from,
                Source& source, const EncoderFactory& make_encoder, Sink& sink,
-               const SaveCheckpoint& save, const std::stop_token& stop, Query* query) {
+               const SaveCheckpoint& save, const std::stop_token& stop) {
   Meters nobody;
   FeedMeter unread(nobody);
   FeedMeter& meter = limits.meter != nullptr ? *limits.meter : unread;
   MeteredSink metered(sink, meter, options);
   Frontier frontier(options, from, source, make_encoder(stop), metered, save);
   Feed feed(limits, meter, stop);
-  feed.Start(options, limits.aggregators, source, make_encoder, query);
+  feed.Start(options, limits.aggregators, source, make_encoder);
   return feed.Deliver(frontier, metered);
 }
 

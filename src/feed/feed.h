@@ -6,7 +6,6 @@
 
 #include "feed/frontier.h"
 #include "feed/meter.h"
-#include "feed/query.h"
 #include "feed/recycler.h"
 
 namespace tidemark {
@@ -25,6 +24,6 @@ struct FeedLimits {
 // delivered and saved first.
 Status RunFeed(const FeedOptions& options, const FeedLimits& limits, const Checkpoint& from,
                Source& source, const EncoderFactory& make_encoder, Sink& sink,
-               const SaveCheckpoint& save, const std::stop_token& stop, Query* query = nullptr);
+               const SaveCheckpoint& save, const std::stop_token& stop);
 
 }  // namespace tidemark

@@ -19,7 +19,11 @@ Error StoredIsDamaged() {
 
 std::string FrameStored(nlohmann::json value, unsigned version) {
   // Only an error's text can be invalid UTF-8, so DumpJson alters nothing else.
-  return Frame({kNewestFormat.name, version}, DumpJson(std::move(value)) + "\n");
+  return FrameStoredText(DumpJson(std::move(value)) + "\n", version);
+}
+
+std::string FrameStoredText(std::string_view body, unsigned version) {
+  return Frame({kNewestFormat.name, version}, body);
 }
 
 Result<std::string_view> UnframeStored(std::string_view stored) {

@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "encode/encoder.h"
+#include "job/alter_targets.h"
+#include "job/outflow.h"
 #include "job/variables.h"
 #include "sql/sqlstate.h"
 
@@ -42,46 +44,40 @@ Status CheckKeysStay(const JobSpec& old, const JobSpec& next) {
                   "also SET sink to a URI with another topic_prefix, or create a new feed");
 }
 
-// Excludes a table that a pattern matches, but that the feed does not have yet. Returns false if no
-// pattern matches the name.
-bool Exclude(const TableName& name, Targets& targets) {
-  const std::vector<std::string>& parts = name.parts;
-  TablePath path{"", parts.size() > 1 ? parts[parts.size() - 2] : "public", parts.back()};
-  for (const Target& target : targets.items) {
-    if (target.name.parts.size() == 3) path.database = target.name.parts.front();
-  }
-  if (!targets.MatchesPattern(path) || !name.Matches(path)) return false;
-  targets.excluded.push_back({{path.schema, path.name}});
-  return true;
+bool ChangesRules(const JobSpec& current, const JobSpec& next, const Restatement& restated) {
+  return restated.has_query || !restated.targets.empty() ||
+         current.options.source.rules != next.options.source.rules;
 }
 
 Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, JobSpec& spec,
                                   const JobRecord& record) {
-  if (!spec.statement.query.empty()) {
+  const bool changes_tables = !alteration.add.empty() || !alteration.drop.empty();
+  if (changes_tables && !spec.statement.query.empty()) {
     return SqlError(sqlstate::kUnsupported, "a query's table cannot be changed",
                     "create a new feed");
   }
   if (spec.options.source.is_scan_only()) {
-    return SqlError(sqlstate::kUnsupported,
-                    "a feed with initial_scan='only' reads one snapshot of a fixed set of tables",
-                    "create a new feed");
+    return SqlError(
+        sqlstate::kUnsupported,
+        "a feed with initial_scan='only' reads one snapshot of fixed tables, by fixed rules",
+        "create a new feed");
   }
   Retargeting change{.add = alteration.add};
   for (AddedTable& table : change.add) {
     table.scans |= spec.sink.takes_rows() && !table.is_stated;
   }
   if (spec.options.source.end_time && *spec.options.source.end_time <= Timestamp::Now() &&
-      std::ranges::any_of(change.add, &AddedTable::scans)) {
+      (!changes_tables || std::ranges::any_of(change.add, &AddedTable::scans))) {
     return SqlError(sqlstate::kUnsupported, "end_time has passed, so the feed can scan no more",
                     "create a new feed");
   }
   for (const TableName& name : alteration.drop) {
     const auto id = FindWatched(name, record.tables);
     if (id) change.drop.insert(*id);
-    if (!id && !Exclude(name, spec.statement.targets)) return id.error();
+    if (!id && !ExcludeAhead(name, spec.statement.targets)) return id.error();
   }
   const auto is_dropped = [&](const FeedTable& table) { return change.drop.contains(table.id); };
-  if (change.add.empty() && !spec.statement.targets.has_pattern() &&
+  if (changes_tables && change.add.empty() && !spec.statement.targets.has_pattern() &&
       std::ranges::all_of(record.tables, is_dropped)) {
     return SqlError(sqlstate::kBadParameterValue, "a feed cannot drop its last table",
                     "end it with CANCEL JOB");
@@ -89,45 +85,19 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, JobSpec& sp
   return change;
 }
 
-// Rewrites `targets`, which select the tables `before`, so that they select the tables `after`.
-void Retarget(Targets& targets, const std::vector<FeedTable>& before,
-              const std::vector<FeedTable>& after, const std::set<uint32_t>& dropped) {
-  std::map<uint32_t, TableName> was;
-  std::map<uint32_t, TableName> is;
-  for (const FeedTable& table : before) was[table.id] = table.name;
-  for (const FeedTable& table : after) is[table.id] = table.name;
-  // A table that is dropped and added under a new name does not stay: it leaves and joins.
-  const auto stays = [&](uint32_t id) {
-    return was.contains(id) && is.contains(id) && (!dropped.contains(id) || was[id] == is[id]);
-  };
-  for (Target& target : std::exchange(targets.items, {})) {
-    // A target whose table is gone is kept, for a later table of that name.
-    if (const auto id = FindWatched(target.name, before)) {
-      if (!stays(*id)) continue;
-      target.name = is[*id];
-    }
-    targets.items.push_back(std::move(target));
-  }
-  for (const auto& [id, name] : was) {
-    const TablePath path{name.parts[0], name.parts[1], name.parts[2]};
-    if (!stays(id) && targets.MatchesPattern(path)) targets.excluded.push_back(name);
-  }
-  for (const auto& [id, name] : is) {
-    if (stays(id)) continue;
-    std::erase(targets.excluded, name);
-    std::erase_if(targets.items, [&](const Target& target) { return target.name == name; });
-    targets.items.push_back({name});
-  }
-}
-
 // Applies the alteration to one shard's record, `next`, and to the targets of `spec`. Saves
 // nothing. Sets `source` if the source had to change or check the tables.
-Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, JobSpec& spec,
-                  JobRecord& next, std::unique_ptr<Source>& source, JobContext& context,
+Status AlterShard(const AlterChangefeed& alteration, const Restatement& restated,
+                  const JobSpec& current, JobSpec& spec, JobRecord& next,
+                  std::unique_ptr<Source>& source, JobContext& context,
                   const std::stop_token& stop) {
   std::optional<Retargeting> change;
-  if (!alteration.add.empty() || !alteration.drop.empty()) {
+  const bool changes_tables = !alteration.add.empty() || !alteration.drop.empty();
+  if (const bool changes_rules = ChangesRules(current, spec, restated);
+      changes_tables || changes_rules) {
     TM_ASSIGN(change, RetargetingOf(alteration, spec, next));
+    change->changes_rules = changes_rules;
+    change->restated = restated;
   } else if (spec.options.encoder.diff && !current.options.encoder.diff &&
              !spec.options.source.is_scan_only()) {
     change.emplace();  // The source checks the tables against the new options.
@@ -146,7 +116,13 @@ Status AlterShard(const AlterChangefeed& alteration, const JobSpec& current, Job
     TM_ASSIGN(source, context.Connect(spec, next, true, stop));
     TM_ASSIGN(next.checkpoint, source->Retarget(next.checkpoint, *change, stop));
     TM_ASSIGN(auto tables, source->Prepare(next.checkpoint, stop));
-    Retarget(spec.statement.targets, next.tables, tables, change->drop);
+    if (change->changes_rules) {
+      TM_ASSIGN(const SourceSchema schema, source->Describe());
+      TM_TRY(
+          CheckMasksMatch(spec.options.source.rules, current.options.source.rules, schema.tables));
+      TM_TRY(OpenEncoding(spec.options.encoder, {}, OutputsOf(schema.tables), stop));
+    }
+    if (changes_tables) Reselect(spec.statement.targets, next.tables, tables, change->drop);
     next.tables = std::move(tables);
   }
   return {};
@@ -179,6 +155,8 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
                                 const std::stop_token& stop) {
   TM_TRY(CheckVariablesStay(alteration, current.statement));
   TM_ASSIGN(CreateChangefeed statement, WithSettings(current.statement, alteration));
+  TM_ASSIGN(const Restatement restated,
+            RestateTargets(alteration, context.saved.record()->tables, statement));
   TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
   if (spec.sink.traits().name != current.sink.traits().name) {
     return SqlError(sqlstate::kUnsupported, "a feed cannot change its kind of sink",
@@ -205,12 +183,12 @@ Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec
     JobSpec own = spec.OnShard(shard);
     if (record.exists_at_source()) {
       const Status altered =
-          AlterShard(alteration, current, own, record, sources[shard], context, stop);
+          AlterShard(alteration, restated, current, own, record, sources[shard], context, stop);
       if (!altered) return altered.error().In(context.database.Shard(shard).Label());
     }
     staged.push_back({std::move(record.tables), std::move(record.checkpoint)});
   }
-  TM_TRY(AlterShard(alteration, current, spec, next, sources.front(), context, stop));
+  TM_TRY(AlterShard(alteration, restated, current, spec, next, sources.front(), context, stop));
   spec.CompleteMessages();
   next.staged = std::move(staged);
   ++next.alterations;

@@ -14,6 +14,8 @@
 #include "base/text.h"
 #include "feed/commit_protocol.h"
 #include "feed/dead_letter.h"
+#include "feed/seal.h"
+#include "job/outflow.h"
 
 namespace tidemark {
 namespace {
@@ -100,8 +102,7 @@ class Attempts {
     seen.checkpoint.source_state.erase(kBlankEntry);
     const Checkpoint& from = seen.checkpoint;
     if (spec_.options.job.reads_one_snapshot && !from.frontier.is_zero()) return {};
-    // These three outlive the sink, which holds their schemas and table versions.
-    std::unique_ptr<Query> query;
+    // This and the source outlive the sink, which holds their schemas and table versions.
     EncoderFactory make_encoder;
     FeedMeter& meter = context_.meter;
     meter.Enter(Stage::kSource);
@@ -113,12 +114,15 @@ class Attempts {
       TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop_));
       meter.Enter(Stage::kSource);
     }
+    TM_TRY(TakeUpRules(*source, seen));
     TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop_));
     SinkRun run{.feed_id = seen.feed_id, .epoch = seen.epoch + 1, .is_durable = spec_.is_durable()};
     for (const FeedTable& table : tables) run.topics.push_back(table.topic);
     TM_ASSIGN(run.source, source->Describe());
     meter.Enter(Stage::kEncoder);
-    TM_ASSIGN(query, OpenQuery(spec_, seen, run.source.tables));
+    if (!seen.exists_at_source())
+      TM_TRY(CheckRulesFit(spec_.options.source.rules, run.source.tables));
+    run.source.tables = OutputsOf(run.source.tables);
     const FeedIdentity identity{JobIdOf(seen), seen.source, run.source.version};
     TM_ASSIGN(make_encoder,
               OpenEncoding(spec_.options.encoder, identity, run.source.tables, stop_));
@@ -142,6 +146,7 @@ class Attempts {
       record.started = record.modified = Timestamp::Now();
       record.source = seen.source;
       record.destination = seen.destination;
+      record.seal = seen.seal;
       record.tables = tables;
       record.checkpoint = from;
       return Status();
@@ -159,15 +164,35 @@ class Attempts {
                       .meter = &meter};
     if (spec_.is_durable()) limits.recycler.emplace(tables.size());
     limits.buffer.on_full = JobContext::Reporter(context_.health);
-    Status status =
-        context_.run_feed(spec_.options.feed, limits, from, *source, make_encoder, *sink,
-                          std::bind_front(&Attempts::Save, this, source.get()), stop_, query.get());
+    FeedOptions options = spec_.options.feed;
+    options.created = seen.created;
+    options.seal = seen.seal;
+    Status status = context_.run_feed(options, limits, from, *source, make_encoder, *sink,
+                                      std::bind_front(&Attempts::Save, this, source.get()), stop_);
     context_.table_status.ForgetTroubles();
     if (!status && HasBrokenScan() && !sink->has_shown_rows()) {
       context_.saved.Force(
           [](JobRecord& record) { record.checkpoint.source_state[kBlankEntry] = "1"; });
     }
     return status;
+  }
+
+  // A hash_key from a variable, and under tidemark run a filter, can change with no ALTER.
+  Status TakeUpRules(Source& source, JobRecord& record) {
+    const SourceOptions& options = spec_.options.source;
+    if (spec_.options.job.keeps_checkpoints && record.seal.empty() &&
+        StatedRules{spec_.statement.targets, options.rules}.any()) {
+      record.seal = MakeSealKey();
+    }
+    if (!Rulebook::IsOutdated(record.checkpoint.source_state, options.rules)) return {};
+    if (options.is_scan_only()) {
+      return Error{"the scan has begun with another hash_key or filter",
+                   "go back to that, or end the feed and create it again"};
+    }
+    LogInfo("the feed has another hash_key or filter than before");
+    TM_ASSIGN(record.checkpoint,
+              source.Retarget(record.checkpoint, {.changes_rules = true}, stop_));
+    return {};
   }
 
   // Names the feed in a log line. The log's context already names the shard.
@@ -274,20 +299,8 @@ Result<std::unique_ptr<Sink>> JobContext::OpenSink(const JobSpec& spec, JobRecor
                                                    const std::stop_token& stop) {
   TM_ASSIGN(auto sink, ReachSink(spec, stop));
   TM_TRY(spec.ClaimSink(record.destination, sink->Destination()));
-  TM_TRY(RecoverCheckpoint(*sink, record.feed_id, record.checkpoint, stop));
+  TM_TRY(RecoverCheckpoint(*sink, record.feed_id, record.seal, record.checkpoint, stop));
   return sink;
-}
-
-Result<std::unique_ptr<Query>> OpenQuery(const JobSpec& spec, const JobRecord& record,
-                                         std::vector<TableVersion>& tables) {
-  if (spec.statement.query.empty()) return std::unique_ptr<Query>();
-  TM_ASSIGN(auto query, Query::Open(spec.statement.query, spec.options.encoder, record.created));
-  for (const TableVersion& table : std::exchange(tables, {})) {
-    auto result = query->Describe(table);
-    if (!result && !record.exists_at_source()) return result.error();
-    if (result) tables.push_back(*std::move(result));
-  }
-  return query;
 }
 
 JobEnd RunAttempts(const JobSpec& spec, JobContext& context,

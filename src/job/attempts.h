@@ -50,12 +50,6 @@ struct JobContext {
                                          const std::stop_token& stop);
 };
 
-// Returns the feed's query, or null if it has none, and replaces `tables` by the shapes of the
-// query's results. If the query does not fit a table, a new feed is refused, and an existing feed
-// fails at that table's first row.
-Result<std::unique_ptr<Query>> OpenQuery(const JobSpec& spec, const JobRecord& record,
-                                         std::vector<TableVersion>& tables);
-
 struct JobEnd {
   Status status;         // Success means that a bounded feed has finished.
   bool started = false;  // False if the feed was refused before it sent anything.

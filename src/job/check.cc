@@ -1,6 +1,7 @@
 #include "job/check.h"
 
 #include "base/text.h"
+#include "job/outflow.h"
 #include "job/shard/admission.h"
 
 namespace tidemark {
@@ -37,9 +38,10 @@ void CheckMessages(const JobSpec& spec, SourceDatabase& database, Budgets& budge
   const auto check_shapes = [&]() -> Status {
     TM_ASSIGN(const auto source, context.Connect(spec, record, false, stop));
     TM_TRY(source->Prepare({}, stop));
-    TM_ASSIGN(SourceSchema schema, source->Describe());
-    TM_ASSIGN(const auto query, OpenQuery(spec, record, schema.tables));
-    TM_TRY(OpenEncoding(spec.options.encoder, {}, schema.tables, stop));
+    TM_ASSIGN(const SourceSchema schema, source->Describe());
+    TM_TRY(CheckRulesFit(spec.options.source.rules, schema.tables));
+    findings.tables = DescribeOutflow(schema);
+    TM_TRY(OpenEncoding(spec.options.encoder, {}, OutputsOf(schema.tables), stop));
     return {};
   };
   if (const Status fit = findings.problems.empty() ? check_shapes() : Status(); !fit)

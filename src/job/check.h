@@ -15,8 +15,8 @@ Result<Findings> CheckSource(SourceDatabase& database, const Targets& targets,
 Findings CheckFeed(const JobSpec& spec, SourceDatabase& database, Budgets& budgets,
                    const std::stop_token& stop);
 
-// Checks the query, the format with its schema registry, and the sinks. `findings` has the results
-// of CheckSource, and gets any further problems.
+// Checks the rules, the format with its schema registry, and the sinks. `findings` has the results
+// of CheckSource, and gets any further problems, and what would leave of each table.
 void CheckMessages(const JobSpec& spec, SourceDatabase& database, Budgets& budgets,
                    Findings& findings, const std::stop_token& stop);
 

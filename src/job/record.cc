@@ -22,10 +22,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, feed_id, epoch, state
                                                 created, started, finished, modified, statement,
                                                 source, destination, targets, fixed_options, tables,
                                                 checkpoint, shards, formed, resumes, not_before,
-                                                scanned, alterations, staged, rescans)
+                                                scanned, alterations, staged, rescans, seal)
 
 std::string SerializeRecord(const JobRecord& record) {
-  return FrameStored(record, record.checkpoint.source_state.contains(kCaptureEntry) ? 2 : 1);
+  const SourceState& state = record.checkpoint.source_state;
+  return FrameStored(record, state.contains(kCaptureEntry) || Rulebook::IsIn(state) ? 2 : 1);
 }
 
 Result<JobRecord> ParseRecord(std::string_view stored) { return ParseStored<JobRecord>(stored); }

@@ -34,9 +34,10 @@ struct JobRecord {
   Timestamp started;  // When the last attempt began.
   Timestamp finished;
   Timestamp modified;  // The last change other than a checkpoint.
-  // The statement, for a server's job only. No other member has secrets, and this one is redacted
-  // once the job is released.
+  // The statement, for a server's job only. No other member has a user's secrets, and this one is
+  // redacted once the job is released.
   std::string statement;
+  std::string seal;  // See feed/seal.h.
 
   // These four are the feed's identity, which tells its record from another feed's.
   std::string source;

@@ -11,6 +11,7 @@
 #include "base/utf8.h"
 #include "encode/encoder.h"
 #include "job/variables.h"
+#include "spec/rule_checks.h"
 
 namespace tidemark {
 namespace {
@@ -44,6 +45,7 @@ Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, const S
   TM_ASSIGN(Options options,
             ResolveOptions(statement.options, sink.traits(), source, statement.query_kind));
   TM_TRY(CheckFamilies(statement.targets, sink.traits(), source));
+  TM_TRY(ResolveRules(statement, sink.traits(), options));
   if (kind == JobKind::kTransient) TM_TRY(CheckNeedsNoState(options));
   if (kind == JobKind::kForeground && options.job.on_error == OnError::kPause) {
     LogInfo("with tidemark run, a paused feed exits like a failed one; the command resumes both");

@@ -2,7 +2,7 @@
 
 #include "spec/statement.h"
 
-// Variables, written ${NAME}, in a feed's URIs and in its webhook_auth_header.
+// Variables, written ${NAME}, in a feed's URIs, webhook_auth_header and hash_key.
 namespace tidemark {
 
 bool HasVariables(std::string_view text);

@@ -20,6 +20,7 @@ struct Header {
   bool has_written : 1;
   bool has_place : 1;
   bool awaits_scan : 1;
+  bool is_in_sink : 1;
   bool has_cells : 1;
 };
 
@@ -65,6 +66,7 @@ void AppendPacked(const Row& row, Bytes& out) {
                       written_size != 0,
                       place_size != 0,
                       row.awaits_scan,
+                      row.is_in_sink,
                       !row.cells.empty()};
   char* next = out.Room(header.size);
   std::memcpy(next, &header, sizeof header);
@@ -121,7 +123,8 @@ const Row& RowReader::Unpack(std::string_view packed) {
           .before_table = header.before_table,
           .before = cells.subspan(width, before_width),
           .other_key = cells.subspan(width + before_width),
-          .awaits_scan = header.awaits_scan};
+          .awaits_scan = header.awaits_scan,
+          .is_in_sink = header.is_in_sink};
   if (header.has_written) std::memcpy(&row_.written, in, sizeof row_.written);
   if (header.has_place) {
     std::memcpy(&row_.place, packed.data() + packed.size() - sizeof row_.place, sizeof row_.place);

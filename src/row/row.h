@@ -77,6 +77,7 @@ struct Row {
   // Whether the row's table still awaits its scan, so that a consumer may lack the row that is
   // changed.
   bool awaits_scan = false;
+  bool is_in_sink = false;  // The sink's copy is known to have a row with this key.
 
   Timestamp written_at() const { return written.is_zero() ? timestamp : written; }
 };

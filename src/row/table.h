@@ -9,11 +9,12 @@
 #include <string_view>
 #include <vector>
 
+#include <memory>
 #include "row/type.h"
 
 namespace tidemark {
 
-// How the source compares a column's strings. It is read only for a feed that has a query.
+// How the source compares a column's strings. It is read only for a query or a filter.
 struct Collation {
   enum class Order : uint8_t {
     kBytewise,
@@ -35,6 +36,7 @@ struct Column {
   bool is_hidden = false;   // A key column that the message's value leaves out.
   bool is_encoded = false;  // The column's cells are JSON already.
   std::optional<Collation> collation;
+  bool is_read = true;  // False if nothing that the feed sends depends on its values.
 };
 
 struct TablePath {
@@ -44,6 +46,8 @@ struct TablePath {
 
   auto operator<=>(const TablePath&) const = default;
 };
+
+struct RulePlan;
 
 // A table's columns and key over a stretch of time. A version never changes, and the source keeps
 // it at one address for as long as the source exists. So rows point to their version, and plans are
@@ -59,6 +63,9 @@ struct TableVersion {
   // name.
   std::string family;
   Collation default_collation;  // For strings that come from no column.
+  // What may leave of the rows. Null if they leave as they are. See rules/plan.h.
+  std::shared_ptr<const RulePlan> plan;
+  bool needs_old_rows = false;  // For the plan's filter.
 
   std::optional<size_t> FindColumn(std::string_view name) const {
     for (size_t position = 0; position < columns.size(); ++position) {
@@ -77,8 +84,9 @@ struct SourceSchema {
   std::vector<TableVersion> tables;
   std::set<uint32_t> needs_no_scan;  // The ids of the tables that need no scan.
   std::set<uint32_t>
-      skipped_until_scan;    // The ids of the tables whose changes are skipped until their scan.
-  std::string money_sample;  // How the database prints 1.25 as money, if it has that type.
+      skipped_until_scan;  // The ids of the tables whose changes are skipped until their scan.
+  std::vector<TablePath> excluded;  // The tables that EXCLUDE TABLES holds back, for a new feed.
+  std::string money_sample;         // How the database prints 1.25 as money, if it has that type.
   // Whether the feed would watch a table of this name, if one were created.
   std::function<bool(const TablePath&)> would_watch;
 };

@@ -196,6 +196,11 @@ Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
 Result<JobSpec> Instance::Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const {
   const bool is_declared = feed.is_declared;
   TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(feed), std::move(sink), database_->traits(), kind));
+  if (!is_declared && HasVariables(spec.options.source.rules.hash_key)) {
+    return Error{
+        "only the file of --feeds may name a variable, so this hash_key would be no secret",
+        "give the key itself, or declare the feed in that file"};
+  }
   spec.sink.Confine(options_.files_dir, is_declared);
   if (spec.dead_letters) spec.dead_letters->Confine(options_.files_dir, is_declared);
   return spec;

@@ -28,6 +28,11 @@ struct SchemaChange {
 bool ChangesKeyBytes(const TableVersion& old, const TableVersion& next,
                      const SourceOptions& options);
 
+// Ends an attempt whose table versions still have the filters from before an ALTER.
+inline Error NewFiltersHold() {
+  return {"only the new filters hold now", "", Retry::kWithBackoff, ErrorKind::kRecycle};
+}
+
 // The error that stops a feed with schema_change_policy='stop'.
 Error SchemaChangeOccurred(std::string_view topic, Timestamp at);
 

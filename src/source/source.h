@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "row/batch.h"
 #include "row/copy_reader.h"
+#include "rules/rulebook.h"
 #include "spec/source_options.h"
 #include "spec/targets.h"
 
@@ -95,11 +96,13 @@ struct FeedTable {
   bool operator==(const FeedTable&) const = default;
 };
 
-// A change to a feed's tables. A table that is both dropped and added stays, and may be scanned
-// again.
+// A change to a feed's tables or rules. A table that is both dropped and added stays, and may be
+// scanned again.
 struct Retargeting {
   std::set<uint32_t> drop;
   std::vector<AddedTable> add;
+  bool changes_rules = false;
+  Restatement restated;
 };
 
 // A user's request to send a table's rows again.

@@ -187,7 +187,7 @@ class Merge {
     if (row.operation != Operation::kDelete) {
       row.operation = link.created ? Operation::kInsert : Operation::kUpdate;
     }
-    if (!keep_before_) return {};
+    if (!keep_before_ && !row.table->needs_old_rows) return {};
     TM_ASSIGN(const Place place, PlaceOf(link.first));
     TM_ASSIGN(const Row* first, earlier_.RowAt(place.offset));
     row.before_table = first->before_table;
@@ -278,7 +278,7 @@ Status TransactionMerger::AddUpdate(const Row& change) {
                        return change.before[position] != updated_cells_[position];
                      });
   if (moves && merges_) return AddKeyUpdate(row);
-  return Log(row, keep_before_ || moves);
+  return Log(row, keep_before_ || table.needs_old_rows || moves);
 }
 
 Status TransactionMerger::AddKeyUpdate(const Row& update) {
@@ -305,7 +305,7 @@ Status TransactionMerger::AddDelete(const Row& change) {
   Row row = change;
   row.operation = Operation::kDelete;
   row.cells = deleted_cells_;
-  return Log(row, keep_before_);
+  return Log(row, keep_before_ || row.table->needs_old_rows);
 }
 
 Status TransactionMerger::Log(Row row, bool keeps_before) {

@@ -31,7 +31,8 @@ struct ChangeLog {
 // Log and keys go to disk when memory is spent. For one thread. After an error, discard the merger.
 class TransactionMerger {
  public:
-  // Without `keep_before`, old rows serve only to find key updates and unavailable cells.
+  // Without `keep_before`, old rows serve only to find key updates and unavailable cells, unless
+  // their table's filter needs them.
   // Without `merges`, every change stays as it is, and an update has `before` if its key changed.
   TransactionMerger(const TransactionSpace& space, bool keep_before, bool merges = true)
       : space_(space), keep_before_(keep_before), merges_(merges), log_{Spool(space.changes)} {}

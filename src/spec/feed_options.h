@@ -2,7 +2,9 @@
 
 #include <optional>
 
+#include "base/timestamp.h"
 #include "base/units.h"
+#include "spec/rule_options.h"
 
 namespace tidemark {
 
@@ -13,6 +15,10 @@ struct FeedOptions {
 
   // The rest follows from the sink, the source and the other options.
   Duration commit_interval{};  // How long rows wait for a checkpoint that makes them visible.
+  ProjectionOptions projection;
+  Timestamp created;  // When the job was.
+  // If set, a sink that keeps checkpoints gets them sealed with this. See feed/seal.h.
+  std::string seal;
   bool sink_takes_rows = false;
   // Batches keep their rows beside the messages, so that the sink can apply a row, set it aside, or
   // name it in an error.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "sql/condition.h"
 #include "sql/expr/aggregate.h"
 #include "sql/parser.h"
 #include "sql/sqlstate.h"
@@ -21,6 +22,16 @@ Error Refused(std::string_view what, std::string remedy) {
                   std::move(remedy));
 }
 
+bool IsPrevious(const ast::Expr& expr) {
+  return expr.table == kPreviousRow ||
+         (expr.kind == ast::Expr::Kind::kColumn && expr.table.empty() && expr.text == kPreviousRow);
+}
+
+bool ReadsEvent(const ast::Expr& expr) {
+  return IsPrevious(expr) || (expr.kind == ast::Expr::Kind::kCall && expr.text == "event_op") ||
+         std::ranges::any_of(expr.args, ReadsEvent);
+}
+
 Status Inspect(const ast::Expr& expr, FeedQuery& query) {
   using Kind = ast::Expr::Kind;
   if (expr.kind == Kind::kParameter) return Refused("parameters", "write the value in its place");
@@ -30,9 +41,7 @@ Status Inspect(const ast::Expr& expr, FeedQuery& query) {
   if (expr.kind == Kind::kCall && Aggregate::Named(expr.text)) {
     return Refused("aggregates", "it sees one row at a time");
   }
-  query.reads_previous |=
-      expr.table == kPreviousRow ||
-      (expr.kind == Kind::kColumn && expr.table.empty() && expr.text == kPreviousRow);
+  query.reads_previous |= IsPrevious(expr);
   for (const ast::Expr& arg : expr.args) TM_TRY(Inspect(arg, query));
   return {};
 }
@@ -56,6 +65,18 @@ Result<FeedQuery> ParseFeedQuery(std::string_view text) {
   if (query.table.alias == kPreviousRow) return Refused("a table called cdc_prev", "add AS t");
   for (const ast::Named& output : query.outputs) TM_TRY(Inspect(output.value, query));
   if (query.condition) TM_TRY(Inspect(*query.condition, query));
+  query.filters_events = query.condition && ReadsEvent(*query.condition);
+  return query;
+}
+
+Result<FeedQuery> ParseFeedFilter(std::string_view condition) {
+  if (condition.size() > kConditionBytesMax) {
+    return SqlError(sqlstate::kTooComplex, "a target's condition has at most 64KB",
+                    "keep what it lists in a column of the table");
+  }
+  TM_ASSIGN(FeedQuery query, ParseFeedQuery(fmt::format("SELECT 1 FROM t WHERE ({})", condition)));
+  query.table = {};
+  query.outputs.clear();
   return query;
 }
 

@@ -17,11 +17,16 @@ struct FeedQuery {
   std::vector<ast::Named> outputs;
   std::optional<ast::Expr> condition;
   bool reads_previous = false;
+  // The condition has event_op() or cdc_prev, so it is about a change and not about a row.
+  bool filters_events = false;
 };
 
 // Parses a query, and refuses what would be wrong for any table: clauses other than FROM and WHERE,
 // and functions whose results would differ when a message is repeated.
 Result<FeedQuery> ParseFeedQuery(std::string_view text);
+
+// Parses the WHERE of a target, as a query that has nothing else.
+Result<FeedQuery> ParseFeedFilter(std::string_view condition);
 
 // Rewords an error of the evaluator, which may speak of the store, to speak of a changefeed query.
 Error InFeedQuery(Error error);

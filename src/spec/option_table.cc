@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "spec/statement.h"
 #include "sql/time_literal.h"
 
 namespace tidemark {
@@ -24,8 +25,8 @@ constexpr std::string_view kStoreOnly = "works on the embedded store only";
 // Returns `member` of whichever part of `options` has it.
 template <typename Part, typename Member>
 auto& FieldOf(auto& options, Member Part::* member) {
-  auto parts = std::tie(options.source, options.source.topics, options.encoder, options.sink,
-                        options.feed, options.job);
+  auto parts = std::tie(options.source, options.source.topics, options.source.rules,
+                        options.encoder, options.sink, options.feed, options.job);
   using Found = std::conditional_t<std::is_const_v<std::remove_reference_t<decltype(options)>>,
                                    const Part&, Part&>;
   return std::get<Found>(parts).*member;
@@ -78,6 +79,20 @@ template <auto kMember, auto kParse>
 Status SetTime(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
   TM_ASSIGN(FieldOf(options, kMember), kParse(value));
   return {};
+}
+
+template <auto kMember>
+Status SetColumns(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
+  TM_ASSIGN(FieldOf(options, kMember), ParseColumnNames(value));
+  return {};
+}
+
+template <auto kMember>
+std::string ShowColumns(const OptionSpec& /*spec*/, const Options& options) {
+  std::vector<std::string> names;
+  for (const ColumnName& name : FieldOf(options, kMember)) names.push_back(name.ToString());
+  std::ranges::sort(names);
+  return Join(names, ", ");
 }
 
 Status SetEnriched(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
@@ -174,6 +189,32 @@ constexpr std::array kOptions{
                .apply = Set<&EncoderOptions::shard_in_value>,
                .fixed = Show<&EncoderOptions::shard_in_value>},
     Flag<&TopicNaming::is_full>("full_table_name", "Names topics database.schema.table."),
+    OptionSpec{.name = "exclude_columns",
+               .value = Value::kRequired,
+               .syntax = "LIST",
+               .meaning = "Columns that never leave, as in 'staff.password, *.ssn'.",
+               .apply = SetColumns<&RuleOptions::excluded>,
+               .fixed = ShowColumns<&RuleOptions::excluded>},
+    OptionSpec{
+        .name = "hash_columns",
+        .value = Value::kRequired,
+        .syntax = "LIST",
+        .meaning = "Columns that leave only as an HMAC-SHA-256, in keys too. Needs hash_key.",
+        .apply = SetColumns<&RuleOptions::hashed>,
+        .fixed = ShowColumns<&RuleOptions::hashed>},
+    OptionSpec{.name = "hash_key",
+               .value = Value::kRequired,
+               .syntax = "TEXT",
+               .meaning = "The secret of those hashes. With a new one, their tables start over.",
+               .apply = SetText<&RuleOptions::hash_key>,
+               .secret = Secret::kWhole},
+    OptionSpec{.name = "filter",
+               .value = Value::kRequired,
+               .syntax = "view|events",
+               .meaning =
+                   "Whether a row that stops matching a WHERE is sent as a delete, or changes "
+                   "that do not match are only dropped. Default: view.",
+               .apply = SetWord<&RuleOptions::filter>},
     OptionSpec{.name = "resolved",
                .value = Value::kOptional,
                .syntax = "DURATION",

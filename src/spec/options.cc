@@ -185,7 +185,8 @@ Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, const
 Status CheckFamilies(const Targets& targets, const SinkTraits& sink, const SourceTraits& source) {
   if (std::ranges::all_of(targets.items, &std::string::empty, &Target::family)) return {};
   if (!source.has_families) {
-    return Error{"FAMILY works on the embedded store only", "choose the columns with AS SELECT"};
+    return Error{"FAMILY works on the embedded store only",
+                 "write a column list, as in FOR t (id, name)"};
   }
   return sink.takes == SinkTraits::Takes::kRows ? Conflict("FAMILY", "a mirror") : Status();
 }
@@ -214,6 +215,7 @@ OptionSetting RedactOption(OptionSetting setting) {
 
 Variables VariablesIn(std::string_view option) {
   if (option == "dead_letter" || option == "confluent_schema_registry") return Variables::kInUri;
+  if (option == "hash_key") return Variables::kInKey;
   return option == "webhook_auth_header" ? Variables::kInHeader : Variables::kNone;
 }
 

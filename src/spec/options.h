@@ -81,8 +81,8 @@ Status CheckNeedsNoState(const Options& options);
 
 // Returns `setting` without its secrets.
 OptionSetting RedactOption(OptionSetting setting);
-// Whether ${NAME} is replaced in the option's value, which is then a URI or a header.
-enum class Variables : uint8_t { kNone, kInUri, kInHeader };
+// Whether ${NAME} is replaced in the option's value, which is then a URI, a header or a key.
+enum class Variables : uint8_t { kNone, kInUri, kInHeader, kInKey };
 Variables VariablesIn(std::string_view option);
 
 // The options that a feed keeps for its whole life, by name, where they differ from the default.

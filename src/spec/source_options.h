@@ -11,6 +11,7 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "row/table.h"
+#include "spec/rule_options.h"
 
 namespace tidemark {
 
@@ -54,8 +55,7 @@ struct SourceNeeds {
   bool atomic_delivery = false;
   // The consumer is a copy of each table, with its unique constraints and without its history.
   bool exact_copy = false;
-  bool collations = false;  // Give the collations in each table version.
-  bool is_shard = false;    // Other sources write the same tables to the same sink.
+  bool is_shard = false;  // Other sources write the same tables to the same sink.
   // The feed's last owner may still be connected, and has to be evicted.
   bool fencing = false;
   // How often the feed takes a checkpoint.
@@ -83,6 +83,7 @@ struct SourceOptions {
   SchemaPolicy schema_policy = SchemaPolicy::kBackfill;
   bool splits_families = false;
   TopicNaming topics;
+  RuleOptions rules;
   SourceNeeds needs;
 
   bool is_scan_only() const { return initial_scan == InitialScan::kOnly; }

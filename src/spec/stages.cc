@@ -27,7 +27,6 @@ void TellSource(Options& options, const FeedEnds& ends) {
   needs.log_positions = is_debezium;
   needs.partial_commits = options.sink.is_transactional();
   needs.atomic_delivery = options.job.keeps_checkpoints;
-  needs.collations = ends.query != QueryKind::kNone;
   needs.checkpoint_interval = options.feed.checkpoint_interval;
   needs.shows_progress = options.feed.resolved || options.job.has_limits();
 }
@@ -66,6 +65,8 @@ void TellFeed(Options& options, const FeedEnds& ends) {
   feed.keeps_rows = feed.sink_takes_rows || feed.has_dead_letters ||
                     encoder.format != Format::kJson || encoder.enriched_schema;
   feed.has_text_messages = !feed.sink_takes_rows && encoder.format != Format::kAvro;
+  feed.projection = {options.source.rules.hash_key, encoder.diff, encoder.shows_old_rows(),
+                     feed.sink_takes_rows};
   feed.sends_drops = options.source.on_drop == OnRemoval::kEmit;
   feed.commits_scan_whole = options.source.is_scan_only() && ends.sink.keeps_checkpoints;
   feed.discards_broken_scan = options.job.reads_one_snapshot && ends.sink.holds_until_flush;

@@ -37,7 +37,10 @@ class Parser {
     if (Take("WITH")) {
       TM_ASSIGN(statement.options, OptionList());
     }
-    if (has_query) TM_TRY(Query(statement));
+    if (has_query) {
+      TM_ASSIGN(std::string query, Query());
+      TM_TRY(SetQuery(std::move(query), statement));
+    }
     Take(";");
     TM_TRY(ExpectEnd());
     return statement;
@@ -46,7 +49,8 @@ class Parser {
   Result<AlterChangefeed> Alteration() {
     form_ =
         "ALTER CHANGEFEED id, then any of: ADD table, ... [WITH initial_scan='yes']; DROP "
-        "table, ...; SET option[='value'], ...; SET sink='uri'; UNSET option, ...; or alone, "
+        "table, ...; SET TABLE table [(column, ...)] [WHERE (condition)], ...; SET "
+        "option[='value'], ...; SET sink='uri'; UNSET option, ...; last, AS SELECT ...; or alone, "
         "RESCAN table, ... [WHERE condition]";
     position_ = 3;
     AlterChangefeed alteration;
@@ -69,13 +73,35 @@ class Parser {
     return targets;
   }
 
+  Result<std::vector<ColumnName>> ColumnNames() {
+    form_ = "table.column, ..., in which * stands for any text";
+    std::vector<ColumnName> names;
+    do {
+      TM_ASSIGN(TableName name, Name(true, 4));
+      std::string column = std::move(name.parts.back());
+      name.parts.pop_back();
+      if (name.parts.empty()) {
+        const std::string written = TableName{{column}}.ToString();
+        return Error{written + " lacks its table",
+                     fmt::format("write table.{0}, or *.{0} for every table", written)};
+      }
+      names.push_back({std::move(name), std::move(column)});
+    } while (Take(","));
+    TM_TRY(ExpectEnd());
+    return names;
+  }
+
  private:
   Status Clause(AlterChangefeed& alteration) {
     if (Take("ADD")) {
-      TM_ASSIGN(const auto names, Names(false));
-      const bool is_stated = Take("WITH");
-      TM_ASSIGN(const bool scans, is_stated ? ScanOption() : false);
-      for (const TableName& name : names) alteration.add.push_back({name, scans, is_stated});
+      TM_TRY(Add(alteration));
+    } else if (Is("SET") && Is("TABLE", 1)) {
+      Advance();
+      do {
+        TM_ASSIGN(alteration.restated.emplace_back(), OneTarget(false));
+      } while (Take(","));
+    } else if (Is("AS")) {
+      TM_ASSIGN(alteration.query, Query());
     } else if (Take("DROP")) {
       TM_ASSIGN(const auto names, Names(false));
       alteration.drop.insert(alteration.drop.end(), names.begin(), names.end());
@@ -86,8 +112,25 @@ class Parser {
     } else if (Is("RESCAN")) {
       return Here("RESCAN comes with no other clause", "give it a statement of its own");
     } else {
-      return Unexpected("ADD, DROP, SET or UNSET");
+      return Unexpected("ADD, DROP, SET, UNSET or AS");
     }
+    return {};
+  }
+
+  Status Add(AlterChangefeed& alteration) {
+    std::vector<TableName> names;
+    do {
+      Take("TABLE");
+      Target target;
+      TM_ASSIGN(target.name, Name(false));
+      TM_TRY(RefuseFamily());
+      TM_TRY(Rules(target));
+      names.push_back(target.name);
+      if (target.has_rules()) alteration.restated.push_back(std::move(target));
+    } while (Take(","));
+    const bool is_stated = Take("WITH");
+    TM_ASSIGN(const bool scans, is_stated ? ScanOption() : false);
+    for (const TableName& name : names) alteration.add.push_back({name, scans, is_stated});
     return {};
   }
 
@@ -136,7 +179,7 @@ class Parser {
     return Advance().text;
   }
 
-  Status Query(CreateChangefeed& statement) {
+  Result<std::string> Query() {
     TM_TRY(Expect("AS"));
     if (!Is("SELECT")) return Unexpected("SELECT");
     const size_t start = Peek().start;
@@ -147,11 +190,7 @@ class Parser {
       }
       end = Advance().end;
     }
-    statement.query = sql_.substr(start, end - start);
-    TM_ASSIGN(const sql::FeedQuery query, sql::ParseFeedQuery(statement.query));
-    statement.targets.items = {{query.table.name}};
-    statement.query_kind = query.reads_previous ? QueryKind::kWithPrevious : QueryKind::kPlain;
-    return {};
+    return std::string(sql_.substr(start, end - start));
   }
 
   bool IsFilter(size_t ahead = 0) const {
@@ -159,7 +198,7 @@ class Parser {
   }
 
   bool EndsList(size_t ahead) const {
-    return Is("INTO", ahead) || Is("WITH", ahead) || IsFilter(ahead);
+    return Is("INTO", ahead) || Is("WITH", ahead) || Is("WHERE", ahead) || IsFilter(ahead);
   }
 
   bool ListGoesOn() {
@@ -169,7 +208,7 @@ class Parser {
   Result<Targets> TargetList() {
     Targets targets;
     do {
-      TM_ASSIGN(targets.items.emplace_back(), OneTarget());
+      TM_ASSIGN(targets.items.emplace_back(), OneTarget(true));
     } while (ListGoesOn());
     for (const auto& [word, names] :
          {std::pair("INCLUDE", &targets.included), std::pair("EXCLUDE", &targets.excluded)}) {
@@ -184,24 +223,61 @@ class Parser {
     return targets;
   }
 
-  Result<Target> OneTarget() {
+  Result<Target> OneTarget(bool allows_family) {
     Target target;
     if ((Is("DATABASE") || Is("SCHEMA")) && IsName(1) && !EndsList(1)) {
       const bool is_database = Advance().Is("database");
       TM_ASSIGN(target.name, Name(false, is_database ? 1 : 2));
       target.name.parts.insert(target.name.parts.end(), is_database ? 2 : 1, {kWildcard});
-      return target;
+    } else {
+      Take("TABLE");
+      TM_ASSIGN(target.name, Name(true));
+      TM_TRY(allows_family ? Family(target) : RefuseFamily());
     }
-    Take("TABLE");
-    TM_ASSIGN(target.name, Name(true));
-    if (!Is("FAMILY")) return target;
+    TM_TRY(Rules(target));
+    return target;
+  }
+
+  Status Family(Target& target) {
+    if (!Is("FAMILY")) return {};
     if (target.name.is_pattern()) {
       return Here("a pattern takes no FAMILY", "name the table, or use split_column_families");
     }
     Advance();
     if (!IsName() || EndsList(0)) return Unexpected("a family's name");
     target.family = Advance().text;
-    return target;
+    return {};
+  }
+
+  Status RefuseFamily() const {
+    return Is("FAMILY") ? Here("only a new feed takes FAMILY", "name the whole table") : Status();
+  }
+
+  // Reads a target's column list and its WHERE, if it has them.
+  Status Rules(Target& target) {
+    if (Take("(")) {
+      do {
+        if (!IsName()) return Unexpected("a column's name");
+        if (std::ranges::count(target.columns, CutToName(Peek().text)) != 0)
+          return Here("the list has this column twice", "keep one of them");
+        target.columns.emplace_back(CutToName(Advance().text));
+      } while (Take(","));
+      TM_TRY(Expect(")"));
+    }
+    if (!Is("WHERE")) return {};
+    Advance();
+    if (!Take("(")) return Here("a target's condition is in parentheses", "write WHERE (...)");
+    if (Is(")")) return Unexpected("a condition");
+    const size_t start = Peek().start;
+    size_t end = start;
+    for (int depth = 0; depth > 0 || !Is(")"); end = Advance().end) {
+      if (Peek().kind == Kind::kEnd || Is(";")) return Unexpected(")");
+      depth += static_cast<int>(Is("(")) - static_cast<int>(Is(")"));
+    }
+    Advance();
+    target.condition = sql_.substr(start, end - start);
+    TM_TRY(sql::ParseFeedFilter(target.condition));
+    return {};
   }
 
   Result<std::vector<TableName>> Names(bool allows_patterns) {
@@ -209,7 +285,7 @@ class Parser {
     do {
       Take("TABLE");
       TM_ASSIGN(names.emplace_back(), Name(allows_patterns));
-      if (Is("FAMILY")) return Here("only a new feed takes FAMILY", "name the whole table");
+      TM_TRY(RefuseFamily());
     } while (ListGoesOn());
     return names;
   }
@@ -351,6 +427,19 @@ Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
 Result<CreateChangefeed> ParseCreateChangefeed(std::string_view sql) {
   TM_ASSIGN(auto tokens, Tokenize(sql));
   return Parser(sql, std::move(tokens)).Statement();
+}
+
+Result<std::vector<ColumnName>> ParseColumnNames(std::string_view sql) {
+  TM_ASSIGN(auto tokens, Tokenize(sql));
+  return Parser(sql, std::move(tokens)).ColumnNames();
+}
+
+Status SetQuery(std::string query, CreateChangefeed& statement) {
+  TM_ASSIGN(const sql::FeedQuery parsed, sql::ParseFeedQuery(query));
+  statement.query = std::move(query);
+  statement.targets.items = {{parsed.table.name}};
+  statement.query_kind = parsed.reads_previous ? QueryKind::kWithPrevious : QueryKind::kPlain;
+  return {};
 }
 
 Result<Targets> ParseTargets(std::string_view sql) {

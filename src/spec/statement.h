@@ -35,6 +35,9 @@ struct AlterChangefeed {
 
   std::vector<AddedTable> add;
   std::vector<TableName> drop;
+  // The targets that SET TABLE or ADD gives a column list and a WHERE, in place of those they had.
+  std::vector<Target> restated;
+  std::string query;              // What follows AS. Empty if the query stays.
   std::vector<Setting> settings;  // In the order that they were written.
   std::optional<std::string> sink_uri;
   // The tables of a RESCAN, which comes with no other clause, and its condition or an empty text.
@@ -52,5 +55,9 @@ Result<CreateChangefeed> ParseStoredChangefeed(std::string_view text);
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql);
 // Reads what follows a CREATE CHANGEFEED's FOR. Commas may be left out, as between arguments.
 Result<Targets> ParseTargets(std::string_view sql);
+// Reads the value of exclude_columns or hash_columns.
+Result<std::vector<ColumnName>> ParseColumnNames(std::string_view sql);
+// Gives `statement` this query, and its table as the one target.
+Status SetQuery(std::string query, CreateChangefeed& statement);
 
 }  // namespace tidemark

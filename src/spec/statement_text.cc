@@ -21,7 +21,7 @@ std::string Describe(const Target& target) {
   const bool is_whole =
       parts.size() > 1 && !first.is_pattern() && parts[1] == any && parts.back() == any;
   if (!is_whole) return "TABLE " + target.ToString();
-  return (parts.size() == 3 ? "DATABASE " : "SCHEMA ") + first.ToString();
+  return (parts.size() == 3 ? "DATABASE " : "SCHEMA ") + first.ToString() + target.RulesToString();
 }
 
 // Returns the part of the statement before INTO.

@@ -15,11 +15,31 @@ std::string Filter(const char* word, const std::vector<TableName>& names, bool a
   return text;
 }
 
+// The schema of a name that has none, and narrows `pattern`.
+std::string_view SchemaUnder(const TableName& pattern) {
+  const std::vector<std::string>& parts = pattern.parts;
+  if (parts.size() == 1 || HasWildcard(parts[parts.size() - 2])) return "public";
+  return parts[parts.size() - 2];
+}
+
 }  // namespace
+
+std::string Target::ColumnsToString(bool always_quotes) const {
+  std::vector<std::string> names;
+  names.reserve(columns.size());
+  for (const std::string& column : columns) names.push_back(SpellName(column, always_quotes));
+  return names.empty() ? "" : "(" + Join(names, ", ") + ")";
+}
+
+std::string Target::RulesToString(bool always_quotes) const {
+  return (columns.empty() ? "" : " " + ColumnsToString(always_quotes)) +
+         (condition.empty() ? "" : " WHERE (" + condition + ")");
+}
 
 std::string Target::ToString(bool always_quotes) const {
   return name.ToString(always_quotes) +
-         (family.empty() ? "" : " FAMILY " + SpellName(family, always_quotes));
+         (family.empty() ? "" : " FAMILY " + SpellName(family, always_quotes)) +
+         RulesToString(always_quotes);
 }
 
 bool Targets::has_pattern() const {
@@ -28,13 +48,19 @@ bool Targets::has_pattern() const {
 
 bool Targets::MatchesPattern(const TablePath& table) const {
   return std::ranges::any_of(items, [&](const Target& target) {
-    const std::vector<std::string>& parts = target.name.parts;
     if (!target.name.is_pattern() || !target.name.Matches(table)) return false;
-    const bool names_schema = parts.size() > 1 && !HasWildcard(parts[parts.size() - 2]);
-    const std::string schema = names_schema ? table.schema : "public";
+    const std::string_view schema = SchemaUnder(target.name);
     const auto matches = [&](const TableName& name) { return name.Matches(table, schema); };
     return (included.empty() || std::ranges::any_of(included, matches)) &&
            std::ranges::none_of(excluded, matches);
+  });
+}
+
+bool Targets::Excludes(const TablePath& table) const {
+  return std::ranges::any_of(excluded, [&](const TableName& name) {
+    return std::ranges::any_of(items, [&](const Target& target) {
+      return target.name.is_pattern() && name.Matches(table, SchemaUnder(target.name));
+    });
   });
 }
 

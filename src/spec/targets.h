@@ -9,8 +9,15 @@ namespace tidemark {
 
 struct Target {
   TableName name;
-  std::string family;  // Empty for whole rows.
+  std::string family;                // Empty for whole rows.
+  std::vector<std::string> columns;  // Empty for all.
+  std::string condition;             // What its WHERE has in parentheses. Empty for all rows.
 
+  bool has_rules() const { return !columns.empty() || !condition.empty(); }
+  // "(id, name)", or nothing.
+  std::string ColumnsToString(bool always_quotes = false) const;
+  // The column list and the WHERE, each after a space, or nothing.
+  std::string RulesToString(bool always_quotes = false) const;
   std::string ToString(bool always_quotes = false) const;
   bool operator==(const Target&) const = default;
 };
@@ -31,6 +38,8 @@ struct Targets {
 
   bool has_pattern() const;
   bool MatchesPattern(const TablePath& table) const;
+  // Whether EXCLUDE TABLES has the name, even if no pattern does.
+  bool Excludes(const TablePath& table) const;
   // Returns a text that does not depend on the order of the items.
   std::string ToSortedString() const;
   // INCLUDE TABLES and EXCLUDE TABLES, each after a space, or nothing.

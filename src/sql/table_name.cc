@@ -7,6 +7,16 @@
 namespace tidemark {
 namespace {
 
+std::string SpellPart(std::string_view part, bool always_quotes) {
+  std::vector<std::string> pieces;
+  for (const std::string_view piece : Split(part, kWildcard)) {
+    pieces.push_back(SpellName(piece, always_quotes));
+  }
+  return Join(pieces, "*");
+}
+
+}  // namespace
+
 // Matches each piece between wildcards at the first place where it fits. That choice never rules
 // out a match, so no backtracking is needed.
 bool MatchesPart(std::string_view pattern, std::string_view name) {
@@ -21,16 +31,6 @@ bool MatchesPart(std::string_view pattern, std::string_view name) {
   }
   return name.ends_with(pattern.substr(last + 1));
 }
-
-std::string SpellPart(std::string_view part, bool always_quotes) {
-  std::vector<std::string> pieces;
-  for (const std::string_view piece : Split(part, kWildcard)) {
-    pieces.push_back(SpellName(piece, always_quotes));
-  }
-  return Join(pieces, "*");
-}
-
-}  // namespace
 
 std::string SpellName(std::string_view name, bool always_quotes) {
   if (name.empty()) return "";

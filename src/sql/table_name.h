@@ -15,6 +15,8 @@ inline bool HasWildcard(std::string_view part) {
   return part.find(kWildcard) != std::string_view::npos;
 }
 
+bool MatchesPart(std::string_view pattern, std::string_view name);
+
 // `name` as SQL. Unless `always_quotes` is set, the name is quoted only if its case or its
 // characters require that.
 std::string SpellName(std::string_view name, bool always_quotes);

@@ -93,10 +93,10 @@ class CopyAudit final : public Audit {
     uint64_t others = 0;
     TM_ASSIGN(const auto currency, connection.MoneySample().map(pg::Currency::Of));
     for (uint32_t number = 0; number < tables_.size(); ++number) {
-      const TableVersion& table = tables_[number];
+      const TableVersion& table = OutputOf(tables_[number]);
       std::vector<std::string> amounts(table.columns.size());
       std::vector<Cell> cells;
-      const auto add = [&](std::span<const Cell> printed) {
+      const auto add = [&](std::span<const Cell> printed, const Status& /*computed*/ = {}) {
         cells.assign(printed.begin(), printed.end());
         for (size_t place = 0; place < amounts.size(); ++place) {
           const Type& type = table.columns[place].type;
@@ -115,7 +115,9 @@ class CopyAudit final : public Audit {
         AppendDigest(digest, record);
         return sorter_.Add(record);
       };
-      const Status read = ReadTable(connection, table, side != kCopy, add);
+      const Status read = side == kCopy
+                              ? ReadTable(connection, table, false, add)
+                              : ReadOutput(connection, subject_.spec, tables_[number], true, add);
       if (!read)
         return read.error().In(
             fmt::format("cannot read {}{}", table.topic, side == kCopy ? " in the mirror" : ""));
@@ -125,7 +127,7 @@ class CopyAudit final : public Audit {
 
   void Judge(const RecordStart& start, Sides sides) {
     auto& [before, copy, after] = sides;
-    const TableVersion& table = tables_[start.topic];
+    const TableVersion& table = OutputOf(tables_[start.topic]);
     Report& report = subject_.report;
     if (has_writes_ && before != after) {
       ++report.summary().busy_rows;

@@ -7,8 +7,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "job/outflow.h"
 #include "pg/copy_text.h"
 #include "pg/planner_path.h"
+#include "rules/projector.h"
+#include "rules/rulebook.h"
 #include "source/postgres/admin/commands.h"
 #include "sql/value/type.h"
 
@@ -26,8 +29,8 @@ Result<TableVersion> DescribeInStore(pg::Connection& source, const TablePath& pa
   for (int field = 0; field < PQnfields(none.get()); ++field) {
     auto type = sql::DataType::FromOid(PQftype(none.get(), field)).value_or(sql::DataType{});
     type.modifier = PQfmod(none.get(), field);
-    table.columns.push_back(
-        {PQfname(none.get(), field), type.oid(), type.modifier, type.ToRowType()});
+    table.columns.push_back({PQfname(none.get(), field), type.oid(), type.modifier,
+                             type.ToRowType(), static_cast<uint32_t>(field + 1)});
   }
   while (!key.empty()) {
     std::string_view longest;
@@ -53,9 +56,12 @@ Result<std::vector<TableVersion>> ListInStore(pg::Connection& source, const JobS
     const auto names_it = [&](const Target& target) {
       return !target.name.is_pattern() && target.name.Matches(path);
     };
-    if (!targets.MatchesPattern(path) && std::ranges::none_of(targets.items, names_it)) continue;
-    TM_ASSIGN(tables.emplace_back(),
+    const bool is_named = std::ranges::any_of(targets.items, names_it);
+    if (!is_named && !targets.MatchesPattern(path)) continue;
+    TM_ASSIGN(TableVersion table,
               DescribeInStore(source, path, listed.View(row, 1), spec.options.source.topics));
+    table = Rulebook().Preview({targets, spec.options.source.rules}, {std::move(table), is_named});
+    if (is_named || !FindMisfit(table)) tables.push_back(std::move(table));
   }
   return tables;
 }
@@ -86,6 +92,9 @@ Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSp
                  "if it was dropped or renamed, give the statement with the tables of today"};
   }
   if (tables.empty()) return Error{"no table matches the targets", "give the feed's own statement"};
+  if (const Status fit = CheckRulesFit(spec.options.source.rules, tables); !fit)
+    return Error{fit.error().cause,
+                 "give the statement with the names that its columns have today"};
   return tables;
 }
 
@@ -106,7 +115,8 @@ Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has
                  const OnCells& on_row) {
   std::vector<std::string> names;
   names.reserve(table.columns.size() + 1);
-  for (const Column& column : table.columns) names.push_back(pg::QuoteName(column.name));
+  for (const Column& column : table.columns)
+    names.push_back(column.is_read ? pg::QuoteName(column.name) : "NULL");
   if (has_writer)
     names.emplace_back(connection.is_tidemark() ? "crdb_internal_mvcc_timestamp" : "xmin");
   TM_ASSIGN(const std::string from, FromClause(connection, table));
@@ -129,6 +139,31 @@ Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has
   }
   TM_TRY(connection.Finish());
   return {};
+}
+
+std::optional<std::string> FindUncompared(const TableVersion& table) {
+  const RulePlan* plan = table.plan.get();
+  if (plan == nullptr || plan->conditions.empty() || plan->is_view) return std::nullopt;
+  return table.topic + " is not compared, since a filter of its events gives no state of the table";
+}
+
+Status ReadOutput(pg::Connection& connection, const JobSpec& spec, const TableVersion& table,
+                  bool has_writer, const OnOutput& on_row) {
+  Projector projector(spec.options.feed.projection, {}, connection.stop());
+  const std::optional<QueryPlan> none;
+  const std::optional<QueryPlan>& query = table.plan == nullptr ? none : table.plan->query;
+  std::vector<Cell> cells;
+  return ReadTable(connection, table, has_writer, [&](std::span<const Cell> read) -> Status {
+    const Row row{Operation::kScan, {1}, &table, read.first(table.columns.size())};
+    const auto [leaving, status] = projector.Project(row);
+    if (leaving == nullptr) return status;
+    cells.assign(leaving->cells.begin(), leaving->cells.end());
+    for (size_t place = 0; query && place < cells.size(); ++place) {
+      if (query->ReadsChange(place)) cells[place] = Cell::Unavailable();
+    }
+    if (has_writer) cells.push_back(read.back());
+    return on_row(cells, status);
+  });
 }
 
 }  // namespace tidemark::verify

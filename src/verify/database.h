@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "job/spec.h"
 #include "pg/connection.h"
 #include "row/row.h"
@@ -12,7 +13,8 @@
 // Reads a feed's tables, from PostgreSQL or from a Tidemark server, and changes nothing.
 namespace tidemark::verify {
 
-// Returns the tables that a feed with this statement would watch if it were created now.
+// Returns the tables that a feed with this statement would watch if it were created now, with the
+// plans for its rules.
 Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSpec& spec);
 
 // Returns a timestamp that is later than that of every transaction which has committed by now.
@@ -24,5 +26,15 @@ using OnCells = std::function<Status(std::span<const Cell> cells)>;
 // one more cell identifies the write that made the row.
 Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has_writer,
                  const OnCells& on_row);
+
+// `computed` is the error of a row that the feed's query or filter fails on.
+using OnOutput = std::function<Status(std::span<const Cell> cells, const Status& computed)>;
+
+// As ReadTable, with what the feed's rules let out of the rows. A query's output that depends on
+// the change, and not only on the row, is unavailable.
+Status ReadOutput(pg::Connection& connection, const JobSpec& spec, const TableVersion& table,
+                  bool has_writer, const OnOutput& on_row);
+// Why the feed's output cannot be compared with the table, if it cannot.
+std::optional<std::string> FindUncompared(const TableVersion& table);
 
 }  // namespace tidemark::verify

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "encode/avro/reader.h"
 #include "encode/encoder.h"
+#include "job/outflow.h"
 #include "verify/audit.h"
 #include "verify/database.h"
 #include "verify/history.h"
@@ -57,10 +58,6 @@ class MessageAudit final : public Audit {
   // in one of the states that the output gives between the two.
   Status Read() {
     TM_TRY(CatchUp());
-    if (!subject_.spec.statement.query.empty()) {
-      subject_.report.summary().uncompared.insert("a query's rows are not compared with its table");
-      return {};
-    }
     const bool is_complete = subject_.request.wait_max == Duration::zero();
     const Timestamp settled =
         is_complete ? Timestamp{INT64_MAX} : history_.Resolved(output_->streams()).first;
@@ -70,6 +67,10 @@ class MessageAudit final : public Audit {
       for (const TableVersion& table : tables) {
         if (std::ranges::count(tables_, table.topic, &TableVersion::topic) == 0) {
           subject_.report.summary().uncompared.insert(table.topic + " is not compared");
+          continue;
+        }
+        if (const auto reason = FindUncompared(table)) {
+          subject_.report.summary().uncompared.insert(*reason);
           continue;
         }
         TM_TRY(ReadSourceRows(shard, table));
@@ -138,7 +139,8 @@ class MessageAudit final : public Audit {
     return {};
   }
 
-  Status ReadSourceRows(uint32_t shard, const TableVersion& table) {
+  Status ReadSourceRows(uint32_t shard, const TableVersion& whole) {
+    const TableVersion& table = OutputOf(whole);
     const EncoderOptions options = ForSourceRows(subject_.spec.options.encoder, shard);
     TM_ASSIGN(const EncoderFactory make_encoder, OpenEncoding(options, {}, {table}, subject_.stop));
     const auto encoder = make_encoder(subject_.stop);
@@ -146,12 +148,12 @@ class MessageAudit final : public Audit {
     std::optional<AvroSchema> schema;
     MessageBatch batch;
     Bytes json;
-    const auto add = [&](std::span<const Cell> cells) -> Status {
+    const auto add = [&](std::span<const Cell> cells, const Status& computed) -> Status {
       subject_.report.Step("reading the tables", subject_.report.summary().source_rows);
       batch.bytes.Clear();
       batch.messages.clear();
       const Row row{Operation::kScan, {1}, &table, cells};
-      Status encoded = CheckUtf8(row);
+      Status encoded = computed ? CheckUtf8(row) : computed;
       if (encoded) encoded = encoder->Encode(row, batch);
       if (!encoded && encoded.error().kind == ErrorKind::kUnfitRow) {
         subject_.report.Difference(table.topic, KeyLabel(row),
@@ -169,7 +171,7 @@ class MessageAudit final : public Audit {
       TM_ASSIGN(const Entry entry, decoder.Decode("", schema ? json.view() : value));
       return history_.AddSourceRow(table.topic, entry);
     };
-    const Status read = ReadTable(subject_.sources[shard], table, false, add);
+    const Status read = ReadOutput(subject_.sources[shard], subject_.spec, whole, false, add);
     if (!read) return read.error().In("cannot read " + table.topic);
     return {};
   }
@@ -186,7 +188,7 @@ class MessageAudit final : public Audit {
 }  // namespace
 
 Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject) {
-  TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec));
+  TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec).map(OutputsOf));
   const bool has_stragglers =
       subject.sources.size() > 1 && subject.request.wait_max != Duration::zero();
   const JobSpec& spec = subject.spec;

@@ -168,6 +168,14 @@ std::string FindingsJson(const Findings& findings) {
   for (const Error& problem : findings.problems) json["problems"].push_back(ErrorJson(problem));
   for (const Error& omission : findings.omissions) json["warnings"].push_back(ErrorJson(omission));
   for (const Error& warning : findings.warnings) json["warnings"].push_back(ErrorJson(warning));
+  Json& tables = json["tables"] = Json::array();
+  for (const auto& [table, filter, sent, hashed, held] : findings.tables) {
+    tables.push_back({{"table", table},
+                      {"where", filter},
+                      {"sent", sent},
+                      {"hashed", hashed},
+                      {"held_back", held}});
+  }
   return Text(json);
 }
 

@@ -1,6 +1,7 @@
 #include "source/poller/leases.h"
 
 #include <algorithm>
+#include "source/poller/piece.h"
 
 namespace tidemark::poller {
 namespace {
@@ -44,18 +45,8 @@ const Lease& LeaseManager::At(uint32_t table_id, const Member& member, Timestamp
       leases_.try_emplace({descriptor.get(), member.name, member.version_base});
   Lease& lease = entry->second;
   if (!is_new) return lease;
-  lease = {descriptor, member};
-  const TablePath path = PathOf(member.name);
-  TableVersion whole{table_id,
-                     member.version_base + descriptor->version,
-                     options_.topics.Of(path),
-                     {},
-                     descriptor->key,
-                     path};
-  for (const store::ColumnDescriptor& column : descriptor->columns) {
-    whole.columns.push_back(
-        {column.name, column.type.oid(), column.type.modifier, column.type.ToRowType(), column.id});
-  }
+  const TableVersion whole = ShapeOf(*descriptor, member, options_.topics);
+  lease = {descriptor, member, whole, {}, {descriptor->span()}};
   const bool has_every_column = Watches(member.name, "");
   for (size_t family = 0; family < descriptor->families.size(); ++family) {
     if ((has_every_column && options_.splits_families) ||
@@ -64,6 +55,17 @@ const Lease& LeaseManager::At(uint32_t table_id, const Member& member, Timestamp
     }
   }
   if (has_every_column && !options_.splits_families) lease.views.push_back({.table = whole});
+  if (member.rules == nullptr) return lease;
+  AttachPlan(*member.rules, options_.rules.filter, lease.whole);
+  for (View& view : lease.views) {
+    if (view.family) AttachPlan(*member.rules, options_.rules.filter, view.table);
+    if (!view.family) view.table = lease.whole;
+  }
+  if (const RulePlan* plan = lease.whole.plan.get();
+      plan != nullptr && plan->narrowing && !plan->misfit) {
+    const auto narrowed = RowCondition::Bind(plan->narrowing->condition, *descriptor);
+    if (narrowed) lease.spans = narrowed->spans();
+  }
   return lease;
 }
 

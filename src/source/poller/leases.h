@@ -26,7 +26,9 @@ struct View {
 struct Lease {
   store::DescriptorPtr descriptor;
   Member member;
+  TableVersion whole;
   std::vector<View> views;
+  std::vector<Span> spans;  // Sorted. They hold every row that the feed's filter can let through.
 
   // Null if `views` has none for the family.
   const View* ViewOf(std::optional<uint8_t> family) const;

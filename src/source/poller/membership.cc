@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <set>
-
 #include "base/stored_json.h"
 #include "base/text.h"
 #include "source/poller/poller.h"
@@ -16,34 +14,6 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kMemberEntry = "table/";    // The table's id follows.
 constexpr std::string_view kRescanPrefix = "rescan/";  // The request's number follows.
-
-// The first time, from `from` on, at which the table exists. With `or_truncated`, a later truncate
-// counts as the table's creation.
-Timestamp ExistsSince(const store::Catalog& catalog, const store::Descriptor& table, Timestamp from,
-                      bool or_truncated) {
-  for (auto version = catalog.At(table.id, from);
-       version == nullptr || (or_truncated && version->storage_id != table.storage_id);
-       from = version->valid_from) {
-    version = catalog.After(table.id, from);
-  }
-  return from;
-}
-
-void ForgetProgress(const store::Descriptor& table, Checkpoint& checkpoint) {
-  const Span keys = ToFeedSpan(table.span());
-  const Timestamp position = PositionOf(checkpoint);
-  for (ResolvedSpan& ahead : checkpoint.ahead) {
-    if (ahead.span.start < keys.end && keys.start < ahead.span.end) ahead.timestamp = position;
-  }
-  std::erase_if(checkpoint.ahead,
-                [&](const ResolvedSpan& ahead) { return ahead.timestamp <= checkpoint.frontier; });
-}
-
-void SkipInitialScan(const store::Descriptor& table, Checkpoint& checkpoint) {
-  ForgetProgress(table, checkpoint);
-  checkpoint.ahead.push_back({ToFeedSpan(table.span()), checkpoint.start});
-  std::ranges::sort(checkpoint.ahead, {}, [](const auto& ahead) { return ahead.span.start; });
-}
 
 Timestamp TimestampIn(const Json& json, const char* name) {
   return Timestamp::Parse(json.at(name).get<std::string>()).value_or(Timestamp());
@@ -100,8 +70,9 @@ Timestamp PositionOf(const Checkpoint& checkpoint) {
 
 Result<Roster> Roster::Read(const SourceState& state) {
   Roster roster{.last_rescan = LastRescanIn(state)};
+  TM_ASSIGN(roster.rules, Rulebook::Read(state));
   for (const auto& [entry, value] : state) {
-    if (entry == kRescanEntry) continue;
+    if (entry == kRescanEntry || Rulebook::OwnsEntry(entry)) continue;
     try {
       const Json json = ParseStoredJson(value);
       if (std::string_view id = entry; ConsumePrefix(id, kMemberEntry)) {
@@ -109,6 +80,8 @@ Result<Roster> Roster::Read(const SourceState& state) {
             json.at("name"), json.at("version_base"), TimestampIn(json, "scan_at"),
             json.at("joins_late")};
         if (json.contains("scan_from")) member.scan_from = KeyIn(json, "scan_from");
+        member.restarts = json.value("restarts", false);
+        member.is_held = json.value("is_held", false);
       } else if (ConsumePrefix(id, kRescanPrefix)) {
         roster.rescans[ParseNumber<uint64_t>(id).value_or(0)] = {
             json.at("table"), json.at("condition"), json.at("sweeps"), KeyIn(json, "from")};
@@ -121,6 +94,7 @@ Result<Roster> Roster::Read(const SourceState& state) {
                    "restore the state directory, or create the feed again", Retry::kNever};
     }
   }
+  for (auto& [id, member] : roster.members) member.rules = roster.rules.Find(id);
   return roster;
 }
 
@@ -129,6 +103,7 @@ SourceState Roster::ToState() const {
   PutHeader(state);
   for (const auto& [id, member] : members) PutMember(id, state);
   for (const auto& [number, rescan] : rescans) PutRescan(number, state);
+  Rulebook(rules).PutChanges(state, true);
   return state;
 }
 
@@ -148,6 +123,8 @@ void Roster::PutMember(uint32_t id, SourceState& state) const {
             {"scan_at", member.scan_at.ToString()},
             {"joins_late", member.joins_late}};
   if (member.scan_from) json["scan_from"] = InHex(*member.scan_from);
+  if (member.restarts) json["restarts"] = true;
+  if (member.is_held) json["is_held"] = true;
   value = json.dump();
 }
 
@@ -161,6 +138,44 @@ void Roster::PutRescan(uint64_t number, SourceState& state) const {
           .dump();
 }
 
+TableVersion ShapeOf(const store::Descriptor& table, const Member& member,
+                     const TopicNaming& topics) {
+  const TablePath path = PathOf(member.name);
+  TableVersion shape{table.id, member.version_base + table.version, topics.Of(path), {}, table.key,
+                     path};
+  for (const store::ColumnDescriptor& column : table.columns) {
+    shape.columns.push_back(
+        {column.name, column.type.oid(), column.type.modifier, column.type.ToRowType(), column.id});
+  }
+  return shape;
+}
+
+bool RuleBinder::IsNamed(const std::string& name) const {
+  return std::ranges::any_of(targets.items, [&](const Target& target) {
+    return target.name.parts.back() == name && !target.name.is_pattern();
+  });
+}
+
+Rulebook::Subject RuleBinder::SubjectOf(const store::Descriptor& table, const std::string& name,
+                                        bool is_added) const {
+  return {ShapeOf(table, {name}, options.topics), is_added || IsNamed(name)};
+}
+
+void RuleBinder::Learn(const store::Descriptor& table, Roster& roster) const {
+  Member& member = roster.members.at(table.id);
+  if (stated().any()) roster.rules.Learn(stated(), SubjectOf(table, member.name));
+  member.rules = roster.rules.Find(table.id);
+}
+
+std::optional<Error> RuleBinder::FindObstacle(const store::Descriptor& table,
+                                              const Roster& roster) const {
+  if (roster.rules.IsExcluded(table.id) && !IsNamed(table.name)) return StaysExcluded(table.name);
+  if (!stated().any()) return std::nullopt;
+  const auto misfit =
+      FindMisfit(roster.rules.Preview(stated(), SubjectOf(table, table.name), true));
+  return misfit ? std::optional(misfit->In("a table is skipped")) : std::nullopt;
+}
+
 Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,
                            const SourceOptions& options, Timestamp start) {
   Roster roster;
@@ -172,54 +187,25 @@ Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets
     TM_ASSIGN(const store::DescriptorPtr table, FindNamed(catalog, target, options, start));
     roster.members[table->id] = {table->name};
   }
-  if (!targets.has_pattern()) return roster;
+  const RuleBinder binder{targets, options};
   for (const store::DescriptorPtr& table : catalog.Tables(start)) {
-    if (targets.MatchesPattern(PathOf(table->name))) roster.members[table->id] = {table->name};
+    const bool is_named = roster.members.contains(table->id);
+    if (!is_named && !targets.MatchesPattern(PathOf(table->name))) continue;
+    // With a cursor, the rules hold for the tables and columns that have their names today.
+    const store::DescriptorPtr live = catalog.At(table->id, store::kLatest);
+    const Rulebook::Subject subject = binder.SubjectOf(*table, table->name);
+    if (live != nullptr && live != table && !live->dropped) {
+      if (!is_named && targets.Excludes(PathOf(live->name)))
+        roster.rules.SetExcluded(binder.stated(), table->id, true);
+      roster.rules.LearnAhead(binder.stated(), subject, binder.SubjectOf(*live, live->name).table);
+    }
+    const TableVersion planned = roster.rules.Preview(binder.stated(), subject);
+    const bool is_skipped = FindMisfit(planned) && !planned.plan->refuses_feed;
+    if (!is_named && (is_skipped || roster.rules.IsExcluded(table->id))) continue;
+    roster.members[table->id] = {table->name};
+    binder.Learn(*table, roster);
   }
   return roster;
-}
-
-Result<Checkpoint> Retarget(store::Store& store, const SourceOptions& options, Checkpoint from,
-                            const Retargeting& change) {
-  TM_ASSIGN(Roster roster, Roster::Read(from.source_state));
-  auto& members = roster.members;
-  std::map<uint32_t, Member> leaving;
-  for (const uint32_t id : change.drop) leaving.insert(members.extract(id));
-  // No commit has this timestamp, so a scan there takes the place of no change.
-  TM_ASSIGN(const Timestamp now, store.timeline().UnusedTimestamp());
-  TM_ASSIGN(const auto settled, store.timeline().HoldAt(now, {}));
-  const store::Catalog& catalog = store.catalog();
-  const Timestamp needed = NeededBy(from);
-  const Timestamp reached = std::max(needed, roster.followed);
-  for (const auto& [target, scans, is_stated] : change.add) {
-    TM_ASSIGN(const std::string name, store::LocalName(target));
-    const store::DescriptorPtr table = catalog.Named(name, now);
-    if (table == nullptr) return store::NoSuchTable(name, catalog.Tables(now));
-    if (members.contains(table->id)) return AlreadyWatched(name);
-    const Timestamp since =
-        ExistsSince(catalog, *table, reached, options.on_truncate == OnRemoval::kFail);
-    Member& member = members[table->id] = {name, roster.last_version};
-    if (leaving.contains(table->id) && leaving[table->id].name == name && since == reached) {
-      member = leaving[table->id];  // The table stays, so that the feed misses no delete.
-      if (scans && member.scan_at > needed) ForgetProgress(*table, from);  // The scan restarts.
-      if (scans && member.scan_at <= needed)
-        member = {member.name, member.version_base, now, false, member.scan_from};
-    } else if (scans || since > reached) {
-      member.scan_at = scans ? now : since;
-      member.joins_late = true;
-    } else if (PositionOf(from).is_zero()) {
-      SkipInitialScan(*table, from);
-    }
-  }
-  std::set<std::string> topics;
-  for (const auto& [id, member] : members) {
-    const std::string topic = options.topics.Of(PathOf(member.name));
-    if (topics.insert(topic).second) continue;
-    return Error{fmt::format("two tables would have the topic {}", topic),
-                 "drop the renamed or dropped one from the feed in the same statement"};
-  }
-  from.source_state = roster.ToState();
-  return from;
 }
 
 }  // namespace tidemark::poller

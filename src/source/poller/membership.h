@@ -23,6 +23,10 @@ struct Member {
   bool joins_late = false;  // The table's changes are delivered only from that time on.
   // Set while a scan goes on beside the changes, to the first key that it has not read.
   std::optional<std::string> scan_from;
+  bool restarts = false;  // A truncate precedes the scan at `scan_at`, or the next one.
+  // Its changes are skipped until it restarts, which it does once the feed's rules fit it.
+  bool is_held = false;
+  Rulebook::Entry rules;  // As in Roster::rules.
 };
 
 // A scan that a user has asked for.
@@ -42,6 +46,7 @@ struct Roster {
   uint32_t last_version = 0;           // The highest version of any table that has left.
   std::map<uint64_t, Rescan> rescans;  // By their requests' numbers.
   uint64_t last_rescan = 0;
+  Rulebook rules;
 
   static Result<Roster> Read(const SourceState& state);
   SourceState ToState() const;
@@ -51,6 +56,25 @@ struct Roster {
   void PutHeader(SourceState& state) const;
   void PutMember(uint32_t id, SourceState& state) const;
   void PutRescan(uint64_t number, SourceState& state) const;
+};
+
+// A table's whole rows under the name `member` has, with no plan.
+TableVersion ShapeOf(const store::Descriptor& table, const Member& member,
+                     const TopicNaming& topics);
+
+// Binds a feed's rules to the store's tables. The references must outlive it.
+struct RuleBinder {
+  Rulebook::Subject SubjectOf(const store::Descriptor& table, const std::string& name,
+                              bool is_added = false) const;
+  // Notes what the rules stand for in a member's version.
+  void Learn(const store::Descriptor& table, Roster& roster) const;
+  // Why a table that is no member could not join, if it could not.
+  std::optional<Error> FindObstacle(const store::Descriptor& table, const Roster& roster) const;
+  bool IsNamed(const std::string& name) const;
+  StatedRules stated() const { return {targets, options.rules}; }
+
+  const Targets& targets;
+  const SourceOptions& options;
 };
 
 // The time through which all keys are read. It is later than the frontier while a scan is owed, and
@@ -65,9 +89,5 @@ inline Timestamp NeededBy(const Checkpoint& checkpoint) {
 // The tables of a feed that starts at `start`.
 Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,
                            const SourceOptions& options, Timestamp start);
-
-// Implements Source::Retarget for the store.
-Result<Checkpoint> Retarget(store::Store& store, const SourceOptions& options, Checkpoint from,
-                            const Retargeting& change);
 
 }  // namespace tidemark::poller

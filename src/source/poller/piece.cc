@@ -17,6 +17,11 @@ Result<RowCondition> RowCondition::Bind(const std::string& text, const store::De
   if (!text.empty()) {
     TM_ASSIGN(parsed, sql::ParseCondition(text));
   }
+  return Bind(parsed, table);
+}
+
+Result<RowCondition> RowCondition::Bind(const std::optional<sql::ast::Expr>& parsed,
+                                        const store::Descriptor& table) {
   std::vector<sql::ScopeColumn> scope = store::ScopeOf(table, table.name);
   scope.resize(table.columns.size());
   sql::Environment environment{.now = Timestamp::Now()};
@@ -58,7 +63,7 @@ Result<std::optional<std::string>> WritePiece(store::Engine& engine, Watchlist& 
   RowBuilder builder(engine, list, scope.lease);
   store::RowCursor cursor(engine, table);
   for (const Span& span :
-       scope.condition != nullptr ? scope.condition->spans() : std::vector{table.span()}) {
+       scope.condition != nullptr ? scope.condition->spans() : scope.lease.spans) {
     if (span.end <= from) continue;
     cursor.Seek(std::max(span.start, from), scope.at);
     while (true) {
@@ -77,12 +82,25 @@ Result<std::optional<std::string>> WritePiece(store::Engine& engine, Watchlist& 
   return std::nullopt;
 }
 
+Result<bool> NextIn(const std::vector<Span>& spans, std::string_view end, Timestamp at,
+                    store::RowCursor& cursor) {
+  while (true) {
+    TM_ASSIGN(const bool found, cursor.Next(end));
+    const auto span = std::ranges::upper_bound(spans, cursor.row(), {}, &Span::end);
+    if (!found || span == spans.end()) return false;
+    if (span->start <= cursor.row()) return true;
+    cursor.Seek(span->start, at);
+  }
+}
+
 Status WriteCorrections(store::Engine& engine, Watchlist& list, const PieceScope& scope,
                         const std::vector<std::string>& keys, BatchWriter& out,
                         const std::stop_token& stop) {
   const store::Descriptor& table = *scope.lease.descriptor;
   RowBuilder builder(engine, list, scope.lease);
   store::RowCursor cursor(engine, table);
+  const TableVersion& version = scope.lease.views.front().table;
+  const bool is_filtered = version.plan != nullptr && version.plan->is_view;
   std::vector<Cell> cells(table.columns.size());
   for (const std::string& key : keys) {
     std::string row = table.span().start;
@@ -94,11 +112,15 @@ Status WriteCorrections(store::Engine& engine, Watchlist& list, const PieceScope
     }
     TM_ASSIGN(const bool found, cursor.Find(row, scope.at));
     if (!found) {
-      TM_TRY(out.Append({Operation::kDelete, scope.at, &scope.lease.views.front().table, cells}));
+      TM_TRY(out.Append({.operation = Operation::kDelete,
+                         .timestamp = scope.at,
+                         .table = &version,
+                         .cells = cells,
+                         .is_in_sink = true}));
       continue;
     }
     TM_ASSIGN(const bool holds, scope.condition->Holds(cursor.cells(), stop));
-    if (!holds) TM_TRY(builder.WriteScanned(cursor, scope.at, out));
+    if (!holds || is_filtered) TM_TRY(builder.WriteScanned(cursor, scope.at, out, true));
   }
   return {};
 }

@@ -10,6 +10,7 @@
 #include "source/poller/watchlist.h"
 #include "sql/expr/binder.h"
 #include "store/engine.h"
+#include "store/row_cursor.h"
 
 namespace tidemark::poller {
 
@@ -18,6 +19,8 @@ namespace tidemark::poller {
 class RowCondition {
  public:
   static Result<RowCondition> Bind(const std::string& text, const store::Descriptor& table);
+  static Result<RowCondition> Bind(const std::optional<sql::ast::Expr>& parsed,
+                                   const store::Descriptor& table);
 
   // Sorted spans that hold every row that can match.
   const std::vector<Span>& spans() const { return spans_; }
@@ -57,8 +60,13 @@ Result<std::optional<std::string>> WritePiece(store::Engine& engine, Watchlist& 
                                               PieceBudget& budget, BatchWriter& out,
                                               const std::stop_token& stop);
 
+// Moves to the next row that is below `end` and in one of the sorted `spans`, if there is one.
+Result<bool> NextIn(const std::vector<Span>& spans, std::string_view end, Timestamp at,
+                    store::RowCursor& cursor);
+
 // Takes keys, as JoinKey makes them, that meet the condition in a sink's copy. Writes a delete for
-// each that the table lacks, and the row for each that does not meet the condition here.
+// each that the table lacks, and the row for each that does not meet the condition here, or that
+// the feed's filter has to judge.
 Status WriteCorrections(store::Engine& engine, Watchlist& list, const PieceScope& scope,
                         const std::vector<std::string>& keys, BatchWriter& out,
                         const std::stop_token& stop);

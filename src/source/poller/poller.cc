@@ -208,7 +208,7 @@ Result<std::optional<std::string>> Poller::ScanSpan(const Task& task, Timestamp 
   cursor.Seek(task.span.start, at);
   Span piece{task.span.start, task.span.start};
   for (size_t bytes = 0, rows = 0; !stop.stop_requested(); ++rows) {
-    TM_ASSIGN(const bool found, cursor.Next(task.span.end));
+    TM_ASSIGN(const bool found, NextIn(task.lease->spans, task.span.end, at, cursor));
     if (!found || bytes >= limits_.piece_bytes) {
       piece = {piece.end, found ? cursor.row() : task.span.end};
       TM_TRY(out.Flush(Resolved({task.span.start, piece.end}, at)));
@@ -266,7 +266,7 @@ Status Poller::ReadRecent(const store::RecentWrites::Slice& slice, const std::st
 Progress Poller::ResolveAll(Timestamp timestamp) {
   position_ = timestamp;
   std::erase_if(ahead_, [&](const ResolvedSpan& ahead) { return ahead.timestamp <= timestamp; });
-  return {.resolved = {{list_.scanning().empty() ? KeysAndScans() : AllKeys(), timestamp}}};
+  return {.resolved = {{list_.holds_back() ? AllKeys() : KeysAndScans(), timestamp}}};
 }
 
 }  // namespace tidemark::poller

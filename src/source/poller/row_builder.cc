@@ -84,14 +84,16 @@ Status RowBuilder::Decode(std::span<const Version> families) {
   return {};
 }
 
-Status RowBuilder::WriteScanned(const store::RowCursor& row, Timestamp at, BatchWriter& out) {
+Status RowBuilder::WriteScanned(const store::RowCursor& row, Timestamp at, BatchWriter& out,
+                                bool is_in_sink) {
   lease_.descriptor->Decode(row.cells(), cells_);
   for (const View& view : lease_.views) {
     TM_TRY(out.Append({.operation = Operation::kScan,
                        .timestamp = at,
                        .table = &view.table,
                        .cells = CellsIn(view, cells_, chosen_),
-                       .written = row.written()}));
+                       .written = row.written(),
+                       .is_in_sink = is_in_sink}));
   }
   return {};
 }

@@ -20,13 +20,14 @@ class RowBuilder {
       : engine_(engine),
         leases_(list.leases()),
         lease_(lease),
-        diff_(list.options().needs.old_rows != OldRows::kNone),
+        diff_(list.options().needs.old_rows != OldRows::kNone || lease.whole.needs_old_rows),
         sends_every_family_(sends_every_family),
         cells_(lease.descriptor->columns.size()) {}
 
   // The families that share a key and a timestamp lie side by side, and make one change.
   Status WriteChanges(std::span<const store::Version> versions, BatchWriter& out);
-  Status WriteScanned(const store::RowCursor& row, Timestamp at, BatchWriter& out);
+  Status WriteScanned(const store::RowCursor& row, Timestamp at, BatchWriter& out,
+                      bool is_in_sink = false);
 
  private:
   Status WriteChange(std::span<const store::Version> families, BatchWriter& out);

@@ -33,13 +33,16 @@ class StoreDatabase final : public SourceDatabase {
                  .rescans = request.rescans});
   }
 
-  Status CheckRescan(const Checkpoint& /*checkpoint*/, const FeedTable& table,
+  Status CheckRescan(const Checkpoint& checkpoint, const FeedTable& table,
                      const std::string& condition, const std::stop_token& /*stop*/) override {
     const auto hold = store_.timeline().HoldNow();
     const store::DescriptorPtr live = store_.catalog().At(table.id, hold.timestamp());
     if (live == nullptr || live->dropped) return TableIsGone(table.name.ToString());
     TM_TRY(RowCondition::Bind(condition, *live));
-    return {};
+    TM_ASSIGN(const Rulebook rules, Rulebook::Read(checkpoint.source_state));
+    TableVersion version = ShapeOf(*live, {live->name}, {});
+    AttachPlan(*rules.Find(table.id), FilterMode::kEvents, version);
+    return CheckRescanCondition(version, condition);
   }
 
   Timestamp ReadThrough(const Checkpoint& checkpoint) const override {

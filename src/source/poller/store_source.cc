@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "source/policies.h"
 #include "source/poller/membership.h"
+#include "source/poller/retarget.h"
 #include "source/poller/table_scans.h"
 #include "source/scan_pace.h"
 
@@ -65,13 +67,17 @@ class StoreSource final : public Source {
       if (member.joins_late && member.scan_at > NeededBy(from_) && !has_pieces)
         schema.skipped_until_scan.insert(id);
     }
+    for (const store::DescriptorPtr& table : store_.catalog().Tables(store::kLatest)) {
+      if (!roster.members.contains(table->id) && config_.targets.Excludes(PathOf(table->name)))
+        schema.excluded.push_back(PathOf(table->name));
+    }
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
   }
 
   Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,
                               const std::stop_token& /*stop*/) override {
-    return poller::Retarget(store_, config_.options, from, change);
+    return poller::Retarget(store_, {config_.targets, config_.options}, from, change);
   }
 
   void SetCopyReader(const std::shared_ptr<CopyReader>& reader) override { copy_reader_ = reader; }
@@ -81,6 +87,8 @@ class StoreSource final : public Source {
   Status Run(EventWriter& out, const std::stop_token& stop) override {
     const SourceOptions& options = config_.options;
     if (is_new_) TM_TRY(Announce(out, stop));
+    if (Event news = list_->AnnounceNewRules(NeededBy(from_).Next()); !news.progress.state.empty())
+      TM_TRY(out.Push(std::move(news), stop));
     PollLimits limits = config_.limits;
     if (options.needs.partial_commits) limits = {limits.piece_bytes, 1, true};
     if (!options.ends_soon()) limits.first_scan_time = kFirstSnapshotTime;
@@ -151,10 +159,11 @@ class StoreSource final : public Source {
   }
 
   // Polls up to `last`, or until the feed's tables may have changed.
-  Status Follow(Poller& poller, TableScans& scans, const ScanPace& pace, Timestamp last,
+  Status Follow(Poller& poller, TableScans& scans, ScanPace& pace, Timestamp last,
                 const std::stop_token& stop) {
     const Timestamp followed = list_->roster().followed;
     config_.table_status->SetWarnings(list_->Missing());
+    config_.table_status->SetTroubles(list_->Troubles());
     std::vector<uint32_t> table_ids;
     for (const auto& [id, member] : list_->roster().members) table_ids.push_back(id);
     store::RecentWrites::Watch watch(store_.recent(), std::move(table_ids));
@@ -168,6 +177,10 @@ class StoreSource final : public Source {
       TM_ASSIGN(const bool has_sent,
                 !scans.is_active() || pace.has_room() ? scans.SendPiece(last, stop) : false);
       TM_TRY(poller.Poll(std::min(timeline().HighWater(), last), stop));
+      if (SourceState state = list_->ForgetFormerFilters(poller.position()); !state.empty()) {
+        TM_TRY(pace.Push({.progress = {.state = std::move(state), .save_now = true}}, stop));
+        return NewFiltersHold();
+      }
       if (poller.position() >= last || list_->roster().followed != followed) return {};
       if (stop.stop_requested()) return Stopped();
       const Instant now = MonotonicNow();

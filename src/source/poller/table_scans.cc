@@ -17,8 +17,10 @@ Status TableScans::TakeUp(const std::vector<RescanRequest>& requests, const std:
     parts_.status.ForgetFailedRescan();
     std::optional<Rescan> rescan;
     for (const auto& [id, member] : parts_.list.roster().members) {
-      if (member.name == table.parts.back())
-        rescan = {id, condition, parts_.copy_reader != nullptr};
+      if (member.name != table.parts.back()) continue;
+      const Lease* lease = parts_.list.LeaseOf(id);
+      rescan = {id, condition,
+                parts_.copy_reader != nullptr && lease != nullptr && !HashesKey(lease->whole)};
     }
     if (rescan) LogInfo("rescanning {}", table.parts.back());
     parts_.list.SetRescan(number, std::move(rescan), taken.state);
@@ -53,6 +55,8 @@ Result<bool> TableScans::SendPiece(Timestamp last, const std::stop_token& stop) 
 }
 
 Status TableScans::Finish(const std::stop_token& stop) {
+  if (const auto troubles = parts_.list.Troubles(); !troubles.empty())
+    return troubles.front().error;
   const Timestamp end = parts_.poller.position();
   if (!parts_.list.roster().rescans.empty()) LogWarning("end_time has cut a rescan short");
   while (!parts_.list.scanning().empty()) {
@@ -81,8 +85,9 @@ Status TableScans::SendOwed(uint32_t table_id, Timestamp at, bool is_end,
 
 Result<bool> TableScans::SendRescan(uint64_t number, Timestamp at, const std::stop_token& stop) {
   std::optional<Rescan> rescan = parts_.list.roster().rescans.at(number);
-  // A table without a lease has left, or has yet to join with a scan of its own.
-  const Lease* lease = parts_.list.LeaseOf(rescan->table_id);
+  // A table without a lease has left, or has yet to join or restart with a scan of its own.
+  const Lease* lease =
+      parts_.list.IsHeld(rescan->table_id) ? nullptr : parts_.list.LeaseOf(rescan->table_id);
   if (listed_for_ != number && listing_.is_busy() && !listing_.Take()) return false;
   listed_for_ = number;
   BatchWriter out(parts_.out, stop);
@@ -93,7 +98,7 @@ Result<bool> TableScans::SendRescan(uint64_t number, Timestamp at, const std::st
   if (!has_moved) parts_.status.NoteFailedRescan(lease->member.name, has_moved.error());
   if (!rescan) LogInfo("the rescan of {} is done", lease->member.name);
   if (!has_moved || lease == nullptr) rescan.reset();
-  parts_.status.SetTroubles({});
+  parts_.status.SetTroubles(parts_.list.Troubles());
   Progress progress{.is_background = true};
   parts_.list.SetRescan(number, std::move(rescan), progress.state);
   TM_TRY(out.Flush(std::move(progress)));
@@ -106,10 +111,10 @@ Result<bool> TableScans::WriteRescan(std::optional<Rescan>& rescan, const Lease&
   const auto page = sweeps ? listing_.Take() : std::nullopt;
   if (sweeps && !page) {
     if (listing_.is_busy() || MonotonicNow() < listing_due_) return false;
-    listing_.Start(
-        [this, &table = lease.views.front().table, asked = *rescan](const std::stop_token& token) {
-          return parts_.copy_reader->ListKeys(table, asked.condition, asked.from, token);
-        });
+    listing_.Start([this, &table = OutputOf(lease.views.front().table),
+                    asked = *rescan](const std::stop_token& token) {
+      return parts_.copy_reader->ListKeys(table, asked.condition, asked.from, token);
+    });
     return false;
   }
   if (page && !*page) {

@@ -14,7 +14,8 @@ namespace {
 // Only the columns that the feed sends count.
 SchemaChange CompareLeases(const Lease& old, const Lease& next) {
   const auto is_sent = [](const Lease& lease, const store::ColumnDescriptor& column) {
-    return lease.ViewOf(std::nullopt) != nullptr || lease.ViewOf(column.family) != nullptr;
+    return lease.whole.columns[lease.descriptor->positions[column.id]].is_read &&
+           (lease.ViewOf(std::nullopt) != nullptr || lease.ViewOf(column.family) != nullptr);
   };
   const auto find = [](const Lease& lease, uint32_t id) -> const store::ColumnDescriptor* {
     const store::Descriptor& table = *lease.descriptor;
@@ -59,8 +60,12 @@ Watchlist::Watchlist(const store::Catalog& catalog, Targets targets, SourceOptio
     if (member.scan_from) scanning_.insert(id);
     const bool awaits_scan = member.scan_at > needed;
     if (awaits_scan) scans_[member.scan_at].push_back(id);
-    if (awaits_scan && member.joins_late) continue;
-    Activate(leases_.At(id, member, std::max(needed, roster_.followed)));
+    const bool is_ahead = awaits_scan && member.joins_late;
+    const Timestamp at =
+        std::max({needed, roster_.followed, is_ahead ? member.scan_at : Timestamp()});
+    binder_.Learn(*catalog.At(id, at), roster_);
+    const Lease& lease = leases_.At(id, member, at);
+    if (!is_ahead) Activate(lease);
   }
 }
 
@@ -73,7 +78,10 @@ std::optional<Timestamp> Watchlist::NextStep(store::Window window) const {
     if (tables.empty()) return step;
     after = tables.front()->valid_from;
     for (const store::DescriptorPtr& table : tables) {
-      if (LeaseOf(table->id) != nullptr || GainsWantedName(*table)) return after;
+      if (LeaseOf(table->id) != nullptr || MayJoin(*table) || LosesExcludedName(*table) ||
+          (table->dropped && roster_.rules.entries().contains(table->id))) {
+        return after;
+      }
     }
   }
 }
@@ -92,11 +100,19 @@ Result<SourceState> Watchlist::Follow(Timestamp step, RowBatch& notices) {
     TM_TRY(stays ? Alter(*lease, step, notices) : Leave(*lease, step, notices));
   }
   for (const store::DescriptorPtr& table : tables) {
-    if (GainsWantedName(*table)) TM_TRY(Join(*table, notices));
+    if (LosesExcludedName(*table)) roster_.rules.SetExcluded(binder_.stated(), table->id, true);
+    if (MayJoin(*table)) TM_TRY(Join(*table, notices));
+  }
+  for (const store::DescriptorPtr& table : tables) {
+    if (table->dropped) roster_.rules.Forget(table->id);
+  }
+  if (scans_.contains(step)) {
+    for (const uint32_t id : scans_.at(step)) TM_TRY(Restart(id, step, notices));
   }
   roster_.followed = step;
   SourceState state;
   roster_.PutHeader(state);
+  roster_.rules.PutChanges(state);
   for (const uint32_t id : std::exchange(changed_, {})) roster_.PutMember(id, state);
   return state;
 }
@@ -107,7 +123,8 @@ Tables Watchlist::ToScan(Timestamp step) {
   if (found == scans_.end()) return tables;
   for (const uint32_t id : found->second) {
     const auto member = roster_.members.find(id);
-    if (member == roster_.members.end() || member->second.scan_at != step) continue;
+    if (member == roster_.members.end() || member->second.scan_at != step || member->second.is_held)
+      continue;
     const Lease& lease = leases_.At(id, member->second, step);
     tables[lease.descriptor->storage_id] = &lease;
   }
@@ -139,7 +156,13 @@ std::vector<Error> Watchlist::Missing() const {
   if (targets_.has_pattern() && ids_.empty())
     missing.push_back({"no table matches the targets yet", "one that does will join the feed"});
 
-  for (const auto& [name, family] : targets_.items) {
+  const bool can_keep_out = binder_.stated().any() || !roster_.rules.entries().empty();
+  for (const auto& table :
+       can_keep_out ? catalog_.Tables(store::kLatest) : std::vector<store::DescriptorPtr>()) {
+    if (roster_.members.contains(table->id) || !Wants(table->name)) continue;
+    if (const auto obstacle = binder_.FindObstacle(*table, roster_)) missing.push_back(*obstacle);
+  }
+  for (const auto& [name, family, columns, condition] : targets_.items) {
     if (name.is_pattern()) continue;
     const auto id = ids_.find(name.parts.back());
     const Lease* lease = id == ids_.end() ? nullptr : LeaseOf(id->second);
@@ -153,6 +176,39 @@ std::vector<Error> Watchlist::Missing() const {
   return missing;
 }
 
+std::vector<TableTrouble> Watchlist::Troubles() const {
+  std::vector<TableTrouble> troubles;
+  for (const uint32_t id : held_) {
+    const Lease& lease = *LeaseOf(id);
+    if (const auto misfit = FindMisfit(lease.whole))
+      troubles.push_back({lease.member.name, *misfit});
+  }
+  return troubles;
+}
+
+Event Watchlist::AnnounceNewRules(Timestamp at) {
+  Event event;
+  for (const auto& [id, lease] : active_) {
+    if (!roster_.rules.Find(id)->shown) continue;
+    const TableVersion& shown = shown_.emplace_back(roster_.rules.TakeShown(lease->whole));
+    if (options_.needs.exact_copy)
+      event.rows.Append({Operation::kDefine, at, &lease->views.front().table, {}, &shown});
+  }
+  roster_.rules.PutChanges(event.progress.state);
+  return event;
+}
+
+SourceState Watchlist::ForgetFormerFilters(Timestamp position) {
+  const auto owes_scan = [&](uint32_t id) {
+    const auto member = roster_.members.find(id);
+    return member != roster_.members.end() &&
+           (member->second.scan_from || member->second.scan_at > position);
+  };
+  SourceState state;
+  if (roster_.rules.ForgetFormer(owes_scan)) roster_.rules.PutChanges(state);
+  return state;
+}
+
 const Lease* Watchlist::LeaseOf(uint32_t table_id) const {
   const auto found = active_.find(table_id);
   return found == active_.end() ? nullptr : found->second;
@@ -162,10 +218,19 @@ bool Watchlist::Wants(const std::string& table) const {
   return IsNamed(table) || targets_.MatchesPattern(PathOf(table));
 }
 
-bool Watchlist::GainsWantedName(const store::Descriptor& table) const {
+// Whether the table has just got a name that the feed wants, or the rules have not fitted it so
+// far.
+bool Watchlist::MayJoin(const store::Descriptor& table) const {
   if (table.dropped || roster_.members.contains(table.id) || !Wants(table.name)) return false;
   const store::DescriptorPtr before = catalog_.At(table.id, table.valid_from.Prev());
-  return before == nullptr || before->name != table.name;
+  return before == nullptr || before->name != table.name || binder_.FindObstacle(*before, roster_);
+}
+
+bool Watchlist::LosesExcludedName(const store::Descriptor& table) const {
+  if (targets_.excluded.empty() || table.dropped || roster_.members.contains(table.id))
+    return false;
+  const store::DescriptorPtr before = catalog_.At(table.id, table.valid_from.Prev());
+  return before != nullptr && before->name != table.name && targets_.Excludes(PathOf(before->name));
 }
 
 Status Watchlist::Notify(Operation operation, const Lease& lease, Timestamp step,
@@ -187,6 +252,7 @@ Status Watchlist::Leave(const Lease& lease, Timestamp step, RowBatch& notices) {
   ids_.erase(lease.member.name);
   active_.erase(table.id);
   scanning_.erase(table.id);
+  held_.erase(table.id);
   current_.erase(table.storage_id);
   changed_.insert(table.id);
   return {};
@@ -195,10 +261,14 @@ Status Watchlist::Leave(const Lease& lease, Timestamp step, RowBatch& notices) {
 Status Watchlist::Alter(const Lease& old, Timestamp step, RowBatch& notices) {
   const uint32_t id = old.descriptor->id;
   Member& member = roster_.members.at(id);
+  binder_.Learn(*catalog_.At(id, step), roster_);
   const Lease& lease = leases_.At(id, member, step);
+  const Catchup catchup = CatchupBetween(old.whole, lease.whole);
   const bool restarts =
-      !old.views.empty() && !lease.views.empty() &&
-      ChangesKeyBytes(old.views.front().table, lease.views.front().table, options_);
+      !member.is_held &&
+      (catchup == Catchup::kRestart ||
+       (!old.views.empty() && !lease.views.empty() &&
+        ChangesKeyBytes(old.views.front().table, lease.views.front().table, options_)));
   if (restarts || lease.descriptor->storage_id != old.descriptor->storage_id) {
     TM_TRY(Notify(Operation::kTruncate, old, step, notices));
   }
@@ -207,12 +277,14 @@ Status Watchlist::Alter(const Lease& old, Timestamp step, RowBatch& notices) {
     return SchemaChangeOccurred(member.name, step);
   }
   if (restarts) LogInfo("the table {} starts over, with a truncate and a scan", member.name);
-  // A scan that is owed later sends the new shape too.
-  if ((restarts || (is_event && options_.schema_policy == SchemaPolicy::kBackfill)) &&
-      member.scan_at < step) {
-    member = {member.name, member.version_base, step, false, member.scan_from};
-    scans_[step].push_back(id);
+  if (FindMisfit(lease.whole)) {
+    member.is_held = member.restarts = true;
+    member.scan_from.reset();
+    scanning_.erase(id);
     changed_.insert(id);
+  } else if (restarts || member.is_held || catchup == Catchup::kScan ||
+             (is_event && options_.schema_policy == SchemaPolicy::kBackfill)) {
+    OweScan(id, step);
   }
   Define(&old, lease, step, notices);
   current_.erase(old.descriptor->storage_id);
@@ -227,8 +299,11 @@ Status Watchlist::Join(const store::Descriptor& table, RowBatch& notices) {
     if (renamed == nullptr) return {};  // ALTER CHANGEFEED has added a later table of this name.
     TM_TRY(Leave(*renamed, step, notices));
   }
+  if (binder_.FindObstacle(table, roster_)) return {};
   LogInfo("the table {} joins the feed", table.name);
   const Member& member = roster_.members[table.id] = {table.name, roster_.last_version, step, true};
+  roster_.rules.Succeed(binder_.stated(), binder_.SubjectOf(table, table.name));
+  binder_.Learn(table, roster_);
   ids_[table.name] = table.id;
   scans_[step].push_back(table.id);
   changed_.insert(table.id);
@@ -236,8 +311,41 @@ Status Watchlist::Join(const store::Descriptor& table, RowBatch& notices) {
   return {};
 }
 
+Status Watchlist::Restart(uint32_t id, Timestamp step, RowBatch& notices) {
+  const Lease* lease = LeaseOf(id);
+  if (lease == nullptr || FindMisfit(lease->whole)) return {};
+  Member& member = roster_.members.at(id);
+  if (!member.restarts || member.scan_at != step) return {};
+  LogInfo("the table {} starts over, with a truncate and a scan", member.name);
+  TM_TRY(Notify(Operation::kTruncate, *lease, step, notices));
+  // An exact copy cannot keep the rows that the rules no longer let through.
+  if (options_.needs.exact_copy && options_.on_truncate == OnRemoval::kIgnore)
+    notices.Append({Operation::kTruncate, step, &lease->views.front().table});
+  member.restarts = member.is_held = false;
+  changed_.insert(id);
+  Activate(*lease);
+  return {};
+}
+
+// A scan that is owed later sends the new shape too.
+void Watchlist::OweScan(uint32_t id, Timestamp step) {
+  Member& member = roster_.members.at(id);
+  if (member.scan_at >= step) return;
+  member.scan_at = step;
+  member.joins_late = false;
+  scans_[step].push_back(id);
+  changed_.insert(id);
+}
+
 void Watchlist::Activate(const Lease& lease) {
-  active_[lease.descriptor->id] = current_[lease.descriptor->storage_id] = &lease;
+  const uint32_t id = lease.descriptor->id;
+  active_[id] = &lease;
+  if (roster_.members.at(id).is_held) {
+    held_.insert(id);
+  } else {
+    held_.erase(id);
+    current_[lease.descriptor->storage_id] = &lease;
+  }
 }
 
 }  // namespace tidemark::poller

@@ -44,6 +44,7 @@ struct Config : Access {
     return !whole_topics.contains(topic) && (options.needs.exact_copy || !bounds.empty());
   }
 
+  StatedRules rules() const { return {targets, options.rules}; }
   bool streams() const { return !options.is_scan_only(); }
 
   std::string own_name() const {

@@ -128,7 +128,7 @@ class PostgresDatabase final : public SourceDatabase {
                      const std::string& condition, const std::stop_token& stop) override {
     TM_ASSIGN(const FeedCatalog catalog, GetCatalog(checkpoint.source_state));
     TM_ASSIGN(Connection connection, captures_.SharedPool()->Connect(PoolUse::kQuery, stop));
-    return pg::CheckRescan(connection, table, catalog.with_stored_generated, condition);
+    return pg::CheckRescan(connection, table, catalog, condition);
   }
 
   Timestamp ReadThrough(const Checkpoint& checkpoint) const override {

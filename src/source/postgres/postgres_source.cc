@@ -10,6 +10,7 @@
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/capture/gap.h"
 #include "source/postgres/catalog/description.h"
+#include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/sessions.h"
 #include "source/postgres/cursor.h"
 #include "source/postgres/opening.h"
@@ -75,12 +76,16 @@ class PostgresSource final : public Source {
       TM_ASSIGN(described_, GetCatalog(from.source_state));
       TM_ASSIGN(const auto warnings, InspectSettings(*catalog_));
       Warn(warnings);
+      TM_TRY(CheckReleasedQuery(*catalog_, config_, described_));
     } else if (config_.options.cursor) {
       const std::shared_ptr<Capture> capture = captures_.FindOpen(config_);
       TM_ASSIGN(CursorStart start, StartAtCursor(capture.get(), *catalog_, config_));
       described_ = std::move(start.catalog);
     } else {
       TM_TRY(PrepareNew());
+    }
+    if (!resumes()) {
+      TM_ASSIGN(excluded_, BindNewFeed(*catalog_, config_, described_));
     }
     return FeedTablesOf(described_);
   }
@@ -91,14 +96,14 @@ class PostgresSource final : public Source {
   }
 
   Result<SourceSchema> Describe() override {
-    SourceSchema schema;
+    SourceSchema schema{.excluded = excluded_};
     TM_ASSIGN(schema.instance, catalog_->Instance());
     schema.version = fmt::format("{}.{}", catalog_->server_version() / 10000,
                                  catalog_->server_version() % 10000);
     TypeCatalog types(*catalog_);
     for (const auto& [root, table] : described_.tables) {
-      TM_ASSIGN(schema.tables.emplace_back(), WithTypes(table.shape, types));
-      if (config_.options.needs.collations) TM_TRY(ReadCollations(*catalog_, schema.tables.back()));
+      TM_ASSIGN(auto subject, SubjectOf(*catalog_, config_, described_, types, table.shape));
+      schema.tables.push_back(described_.rules.Preview(config_.rules(), std::move(subject)));
       const bool owes_scan = resumes() ? std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan)
                                        : config_.options.initial_scan != InitialScan::kNo;
       if (!owes_scan) schema.needs_no_scan.insert(root);
@@ -230,8 +235,7 @@ class PostgresSource final : public Source {
   }
 
   void TakeTables() {
-    tables_ = std::make_unique<TableSet>(*catalog_, std::move(described_),
-                                         config_.options.needs.collations);
+    tables_ = std::make_unique<TableSet>(*catalog_, config_, std::move(described_));
   }
 
   void Warn(const std::vector<Error>& warnings) const {
@@ -250,7 +254,7 @@ class PostgresSource final : public Source {
 
   Status PrepareNew() {
     TM_ASSIGN(const Inspection inspection, InspectNewFeed(*catalog_, config_));
-    const auto& [problems, warnings, omissions, hints] = inspection.findings;
+    const auto& [problems, warnings, omissions, hints, outflow] = inspection.findings;
     if (!problems.empty()) {
       Error first = problems.front();
       if (problems.size() > 1) {
@@ -394,6 +398,7 @@ class PostgresSource final : public Source {
   // Set by Prepare.
   Checkpoint from_;
   FeedCatalog described_;  // Run moves this into `tables_`.
+  std::vector<TablePath> excluded_;
 
   Seat seat_;                         // Outlasts Run, so that the last checkpoint is confirmed.
   std::unique_ptr<TableSet> tables_;  // Outlasts Run, since rows point to its versions.

@@ -225,6 +225,7 @@ Result<FeedCatalog> GetCatalog(const SourceState& state) {
   if (const std::string_view pending = Entry(state, kPendingEntry); !pending.empty()) {
     TM_ASSIGN(catalog.pending, Parse<CatalogChanges>(kPendingEntry, pending));
   }
+  TM_ASSIGN(catalog.rules, Rulebook::Read(state));
   for (const auto& [name, value] : state) {
     if (std::string_view number = name; ConsumePrefix(number, kRescanStateEntry)) {
       TM_ASSIGN(catalog.rescans[ParseNumber<uint32_t>(number).value_or(0)],

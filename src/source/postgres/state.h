@@ -153,13 +153,14 @@ struct FeedCatalog {
   std::optional<CatalogChanges> pending;
   std::map<Oid, WatchedTable> tables;
   std::map<uint32_t, Rescan> rescans;  // By a number from `last_scan`.
+  Rulebook rules;
 };
 
 void PutPosition(const Position& position, SourceState& state);
 Result<Position> GetPosition(const SourceState& state);
 
-// Writes all of the catalog but its tables and rescans. Each table has an entry of its own, so that
-// a change to one table costs little.
+// Writes all of the catalog but its tables, rescans and rules. Each table has an entry of its own,
+// so that a change to one table costs little.
 void PutHeader(const FeedCatalog& catalog, SourceState& state);
 // Writes one table's entry, or removes the entry if the catalog lacks the table.
 void PutTable(const FeedCatalog& catalog, Oid root, SourceState& state);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
-#include <tuple>
 
+#include "base/stored_json.h"
 #include "base/timestamp.h"
 #include "row/table.h"
 #include "source/postgres/admin/publication.h"
@@ -11,16 +11,6 @@
 
 // The stored forms that checkpoints and the change log share. A record that there can be thousands
 // of is a list of its fields in this order, and any other is an object with their names.
-// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a type.
-#define TM_JSON_LIST(Record, ...)                                                               \
-  inline void to_json(nlohmann::json& json, const Record& it) { json = std::tie(__VA_ARGS__); } \
-  inline void from_json(const nlohmann::json& json, Record& it) {                               \
-    size_t place = 0;                                                                           \
-    std::apply([&](auto&... field) { (json.at(place++).get_to(field), ...); },                  \
-               std::tie(__VA_ARGS__));                                                          \
-  }
-// NOLINTEND(bugprone-macro-parentheses)
-
 namespace tidemark {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, kind, delimiter, members, field_names, modifier, name,

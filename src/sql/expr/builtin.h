@@ -29,6 +29,10 @@ std::span<const Builtin> StringBuiltins();
 std::span<const Builtin> TimeBuiltins();
 std::span<const Builtin> JsonBuiltins();
 
+// to_jsonb and jsonb_build_object, which take any types.
+Result<Value> ToJsonb(const Call& in);
+Result<Value> BuildJsonbObject(const Call& in);
+
 // The form of `name` that fits `args` best, by PostgreSQL's preferences.
 Result<const Builtin*> FindBuiltin(std::string_view name, std::span<const Expr> args);
 Error NoSuchFunction(std::string_view name, std::span<const Expr> args);

@@ -95,6 +95,10 @@ Result<Expr> Binder::AnyCall(const std::string& name, std::vector<Expr> args) {
     return *std::move(stable);
   }
   const size_t count = args.size();
+  if ((name == "to_jsonb" && count == 1) || (name == "jsonb_build_object" && count % 2 == 0)) {
+    for (Expr& arg : args) TM_TRY(Unify({&arg}, name));
+    return MakeCall({kJsonb}, std::move(args), count == 1 ? ToJsonb : BuildJsonbObject, count != 1);
+  }
   if (count == 0) return FixedCall(name, {});
   const bool on_array = args.front().type.array || args.back().type.array;
 

@@ -1,6 +1,7 @@
 #include <absl/strings/ascii.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
+#include <openssl/sha.h>
 
 #include <algorithm>
 #include <clocale>
@@ -178,6 +179,17 @@ Result<Value> Md5(const Call& in) {
   return Value(std::move(digits));
 }
 
+// Of a bytea it gives a bytea, as in PostgreSQL, and of a text its digits, as in CockroachDB.
+Result<Value> Sha256(const Call& in) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const uint8_t*>(in[0].text().data()), in[0].text().size(),
+         reinterpret_cast<uint8_t*>(digest.data()));
+  if (in.expr.type.Is(kBytea)) return Value(std::move(digest));
+  std::string digits;
+  AppendHex(digest, digits);
+  return Value(std::move(digits));
+}
+
 Result<Value> RandomUuid(const Call& /*in*/) {
   std::array<uint8_t, 16> bytes{};
   TM_CHECK(RAND_bytes(bytes.data(), bytes.size()) == 1);
@@ -231,6 +243,8 @@ constexpr auto kStringBuiltins = std::to_array<Builtin>({
     {"replace", kText, {kText, kText, kText}, Replace},
     {"md5", kText, {kText}, Md5},
     {"md5", kText, {kBytea}, Md5},
+    {"sha256", kText, {kText}, Sha256},
+    {"sha256", kBytea, {kBytea}, Sha256},
     {"gen_random_uuid", kUuid, {}, RandomUuid, true},
 });
 

@@ -90,7 +90,7 @@ class Pipeline final : public EventWriter {
 std::function<decltype(RunFeed)> MakeRunner(World& world) {
   return [&world](const FeedOptions& options, const FeedLimits& limits, const Checkpoint& from,
                   Source& source, const EncoderFactory& make_encoder, Sink& sink,
-                  const SaveCheckpoint& save, const std::stop_token& stop, Query* /*query*/) {
+                  const SaveCheckpoint& save, const std::stop_token& stop) {
     Frontier frontier(options, from, source, make_encoder(stop), sink, save);
     Pipeline pipeline(world, options, limits.buffer.spill, make_encoder, frontier);
     return pipeline.Finish(source.Run(pipeline, stop));

@@ -9,6 +9,7 @@
 #include "source/postgres/capture/bulk_reader.h"
 #include "source/postgres/capture/gap.h"
 #include "source/postgres/catalog/description.h"
+#include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/table_rules.h"
 #include "source/postgres/catalog/table_set.h"
 
@@ -48,7 +49,7 @@ Status NoteIdleSlots(Connection& connection, std::vector<Error>& warnings) {
 Result<Findings> Check(const Config& config, const std::stop_token& stop) {
   TM_ASSIGN(Connection connection, Connect(config.source, stop));
   TM_ASSIGN(Inspection inspection, InspectNewFeed(connection, config));
-  auto& [problems, warnings, omissions, hints] = inspection.findings;
+  auto& [problems, warnings, omissions, hints, outflow] = inspection.findings;
   if (inspection.lacks_rights) return inspection.findings;
   omissions.insert(omissions.end(), inspection.skipped.begin(), inspection.skipped.end());
   // Only opening a replication connection shows whether pg_hba.conf and a pooler allow one.
@@ -93,7 +94,8 @@ Result<std::vector<TableVersion>> DescribeTables(Connection& connection, const C
   TypeCatalog types(connection);
   std::vector<TableVersion> tables;
   for (const auto& [root, table] : catalog.tables) {
-    TM_ASSIGN(tables.emplace_back(), WithTypes(table.shape, types));
+    TM_ASSIGN(auto subject, SubjectOf(connection, config, catalog, types, table.shape));
+    tables.push_back(catalog.rules.Preview(config.rules(), std::move(subject)));
   }
   return tables;
 }

@@ -11,6 +11,8 @@
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
 #include "source/postgres/capture/standbys.h"
+#include "source/postgres/catalog/description.h"
+#include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/table_rules.h"
 
 namespace tidemark::pg {
@@ -34,7 +36,7 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
              has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database())
       FROM pg_roles WHERE rolname = current_user)",
                                                 {config.slot}));
-  auto& [problems, warnings, omissions, hints] = inspection.findings;
+  auto& [problems, warnings, omissions, hints, outflow] = inspection.findings;
   if (server.View(0, 0) != "logical") {
     problems.push_back({fmt::format("wal_level is {}, and a feed needs logical", server.View(0, 0)),
                         "ALTER SYSTEM SET wal_level = logical; then restart PostgreSQL"});
@@ -105,7 +107,8 @@ Result<std::vector<Oid>> MatchPatterns(Connection& connection, const Targets& ta
 Status FindTargets(Connection& connection, const Config& config, Inspection& inspection) {
   std::vector<Error>& problems = inspection.findings.problems;
   std::vector<Oid> roots;
-  for (const auto& [target, family] : config.targets.items) {
+  for (const Target& item : config.targets.items) {
+    const TableName& target = item.name;
     if (target.is_pattern()) {
       TM_TRY(CheckPattern(connection, target, inspection));
       continue;
@@ -179,6 +182,33 @@ Result<Inspection> BeginInspection(Connection& connection) {
                     .with_stored_generated = OwnPublicationHasGenerated(connection)};
 }
 
+// A pattern skips a table that the feed's column lists, filters or masks do not fit.
+Status InspectRules(Connection& connection, const Config& config, Inspection& inspection) {
+  std::vector<Oid> roots;
+  roots.reserve(inspection.trees.size());
+  for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
+  TM_ASSIGN(auto definitions, ReadDefinitions(connection, roots, inspection.with_stored_generated));
+  const FeedCatalog catalog{.names = inspection.names};
+  TypeCatalog types(connection);
+  for (TableTree& tree : std::exchange(inspection.trees, {})) {
+    // A table that cannot be described has a problem with its key, which is reported already.
+    if (const auto table =
+            DescribeTable(tree, definitions, inspection.database, config.options, types)) {
+      TM_ASSIGN(const auto subject, SubjectOf(connection, config, catalog, types, table->shape));
+      const TableVersion planned = catalog.rules.Preview(config.rules(), subject);
+      const std::optional<Error> misfit = FindMisfit(planned);
+      if (misfit && !subject.is_named && !planned.plan->refuses_feed) {
+        inspection.skipped.push_back(Skipped(*misfit));
+        continue;
+      }
+      if (const auto problem = misfit ? misfit : FindOldRowsProblem(config, tree, planned))
+        inspection.findings.problems.push_back(*problem);
+    }
+    inspection.trees.push_back(std::move(tree));
+  }
+  return {};
+}
+
 Status InspectTargets(Connection& connection, const Config& config, Inspection& inspection) {
   TM_TRY(FindTargets(connection, config, inspection));
   std::map<Oid, Membership> members;
@@ -205,6 +235,7 @@ Status InspectTargets(Connection& connection, const Config& config, Inspection& 
     rules.Inspect(tree, config.options.initial_scan != InitialScan::kNo, inspection.findings);
     inspection.trees.push_back(std::move(tree));
   }
+  if (config.rules().any()) TM_TRY(InspectRules(connection, config, inspection));
   std::set<Oid> watched;
   for (const TableTree& tree : inspection.trees) watched.insert(tree.root.oid);
   TM_ASSIGN(const auto inheritors, ReadInheritors(connection, {watched.begin(), watched.end()}));

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "source/postgres/catalog/description.h"
+#include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/table_rules.h"
 
 namespace tidemark::pg {
@@ -34,6 +35,55 @@ void OweScan(WatchedTable& table, bool is_new, FeedCatalog& catalog) {
   }
 }
 
+// Binds the rules to the tables that are added, and has the others catch up with any new ones.
+Status ReviseRules(Connection& connection, const Config& config, const Retargeting& change,
+                   const std::vector<WatchedTable*>& joining, FeedCatalog& catalog) {
+  const StatedRules stated = config.rules();
+  Rulebook& book = catalog.rules;
+  for (const Oid root : change.drop) {
+    if (config.targets.has_pattern() && !catalog.tables.contains(root))
+      book.SetExcluded(stated, root, true);
+  }
+  for (const WatchedTable* table : joining) book.Rebind(change.restated, table->shape);
+  if (!change.changes_rules && (joining.empty() || !stated.any())) return {};
+  for (const TableName& name : change.restated.targets) {
+    for (const auto& [root, table] : catalog.tables) {
+      if (!name.is_pattern() && name.Matches(table.shape.path))
+        catalog.names.insert(table.shape.path);
+    }
+  }
+  TypeCatalog types(connection);
+  TM_ASSIGN(const auto live, ReadLiveTables(connection, config, catalog, types));
+  for (auto& [root, table] : catalog.tables) {
+    const bool joins = std::ranges::count(joining, &table) != 0;
+    if (!joins && !change.changes_rules) continue;
+    TM_ASSIGN(const auto subject, SubjectOf(connection, config, catalog, types, table.shape));
+    const LiveTable* now = live.contains(root) ? &live.at(root) : nullptr;
+    Catchup catchup = Catchup::kNothing;
+    if (!joins) {
+      TM_ASSIGN(catchup,
+                book.Revise(stated, change.restated, subject,
+                            now == nullptr ? nullptr : &now->subject.table, table.has_gap()));
+    }
+    const TableVersion planned = book.Learn(stated, subject);
+    const bool fits = planned.plan == nullptr || !planned.plan->misfit;
+    if (joins && !fits) return *planned.plan->misfit;
+    if (now != nullptr) {
+      if (auto problem = FindOldRowsProblem(config, now->tree, book.Preview(stated, now->subject)))
+        return *problem;
+    }
+    HideBounds(planned, table);
+    if (catchup == Catchup::kScan) OweScan(table, false, catalog);
+    if (catchup != Catchup::kRestart) continue;
+    // A copy could refuse the rows from before its truncate, and would lose them there anyway.
+    table.Apply(fits && !config.options.needs.exact_copy ? TableEvent::kGapFound
+                                                         : TableEvent::kGapReached);
+  }
+  book.Conclude(stated);
+  TM_TRY(NoteLiveRelatives(connection, config, catalog));
+  return {};
+}
+
 }  // namespace
 
 Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkpoint from,
@@ -46,6 +96,7 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   }
   Config wanted = config;
   wanted.targets = {};
+  wanted.options.rules = {};
   for (const AddedTable& added : change.add) wanted.targets.items.push_back({added.name});
   const bool scans = std::ranges::any_of(change.add, &AddedTable::scans);
   wanted.options.initial_scan = scans ? InitialScan::kYes : InitialScan::kNo;
@@ -80,6 +131,7 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
     joining.push_back(&table);
   }
   TM_TRY(CheckDistinct(catalog));
+  TM_TRY(ReviseRules(connection, config, change, joining, catalog));
   // Until the change is saved, the feed may still need the tables that it drops.
   FeedCatalog both = catalog;
   TM_ASSIGN(FeedCatalog before, GetCatalog(from.source_state));
@@ -103,7 +155,8 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   SourceState changes;
   PutHeader(catalog, changes);
   for (const Oid root : change.drop) PutTable(catalog, root, changes);
-  for (const auto& [root, table] : added.tables) PutTable(catalog, root, changes);
+  for (const auto& [root, table] : catalog.tables) PutTable(catalog, root, changes);
+  catalog.rules.PutChanges(changes);
   ApplyChanges(changes, from.source_state);
   return from;
 }

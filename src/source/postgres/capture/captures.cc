@@ -53,6 +53,9 @@ Interest InterestOf(const Config& config, const FeedCatalog& catalog) {
   for (const auto& [number, rescan] : catalog.rescans) {
     if (fetches_for_scans) interest.fetched.insert(rescan.root);
   }
+  for (const auto& [oid, rules] : catalog.rules.entries()) {
+    if (!rules->is_partition && !catalog.tables.contains(oid)) interest.remembered.insert(oid);
+  }
   if (catalog.pending) {
     for (const WatchedTable& table : catalog.pending->joined) interest.roots.insert(table.root());
   }

@@ -78,6 +78,7 @@ Result<std::set<Oid>> CatalogReader::FindWanted(const Reading& reading) {
   for (const auto& interest : reading.interests) {
     const Targets& targets = interest->targets;
     wanted.insert(interest->roots.begin(), interest->roots.end());
+    wanted.insert(interest->remembered.begin(), interest->remembered.end());
     names.insert(interest->names.begin(), interest->names.end());
     const auto is_same = [&](const Targets* other) { return *other == targets; };
     if (targets.has_pattern() && std::ranges::none_of(patterns, is_same))
@@ -86,7 +87,7 @@ Result<std::set<Oid>> CatalogReader::FindWanted(const Reading& reading) {
   TM_ASSIGN(const auto listed, ListTables(connection_, names, !patterns.empty()));
   for (const ListedTable& table : listed) {
     const auto matches = [&](const Targets* targets) {
-      return targets->MatchesPattern(table.path);
+      return targets->MatchesPattern(table.path) || targets->Excludes(table.path);
     };
     if (names.contains(table.path) ||
         (!table.is_partition && std::ranges::any_of(patterns, matches)))

@@ -22,6 +22,7 @@ struct Interest {
   std::set<Oid> roots;        // The feed's tables, whatever they are called by now.
   // The tables with a problem that may be mended with no trace in their stamps, as by a grant.
   std::set<Oid> doubted;
+  std::set<Oid> remembered;  // The tables that its rules have to find again.
   bool fetches_all = false;  // The feed wants the unchanged large values of all its tables.
   std::set<Oid> fetched;     // Or of these.
   bool forbids_bulk = false;

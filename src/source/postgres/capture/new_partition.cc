@@ -43,7 +43,8 @@ Announcement FindFormerTable(const Relation& relation, const FactsByTable& lates
   std::set<Oid> roots;
   for (const FactsByTable* tables : {&latest, &settled}) {
     for (const auto& [root, facts] : *tables) {
-      if (facts->tree.root.is_partitioned() &&
+      const auto is_published = [](const auto& member) { return member.second.id != 0; };
+      if (facts->tree.root.is_partitioned() && std::ranges::any_of(facts->members, is_published) &&
           std::ranges::is_permutation(facts->DefinitionOf(root).columns, relation.attributes,
                                       is_same)) {
         roots.insert(root);

@@ -177,7 +177,7 @@ class Applier {
 }  // namespace
 
 Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
-                             const std::set<std::string>& defaulted,
+                             const TableVersion& planned, const std::set<std::string>& defaulted,
                              const std::set<Oid>& changed_types, const Config& config,
                              TypeCatalog& types) {
   const SourceOptions& options = config.options;
@@ -199,6 +199,7 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   SchemaChange& change = altered.change;
   change.alters_rows = known.lost_column || was.dropped != is.dropped || was.key != is.key;
   for (const Attribute& column : is.columns) {
+    if (!planned.columns[&column - is.columns.data()].is_read) continue;
     const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
     if (old == was.columns.end()) {
       // An added column whose id is not new was a generated column, which the log left out.
@@ -210,6 +211,9 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     TM_ASSIGN(bool differs, ReadsOtherwise(*old, column, is_rewritten, types));
     differs |= changed_types.contains(column.type_oid);
     change.alters_rows |= differs;
+    // A backfill would not delete the rows that have stopped matching a filter.
+    altered.restarts |=
+        differs && planned.plan != nullptr && planned.plan->viewed.contains(column.id);
     change.alters_columns |= old->name != column.name;
     if (differs && std::ranges::count(is.key, column.id) != 0 &&
         options.schema_policy == SchemaPolicy::kNoBackfill) {

@@ -6,9 +6,10 @@
 
 namespace tidemark::pg {
 
-// How `live` differs from `known`. `defaulted` are the columns whose older rows read as a default.
+// How `live` differs from `known`, in the columns that its plan, which `planned` has, reads.
+// `defaulted` are the columns whose older rows read as a default.
 Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
-                             const std::set<std::string>& defaulted,
+                             const TableVersion& planned, const std::set<std::string>& defaulted,
                              const std::set<Oid>& changed_types, const Config& config,
                              TypeCatalog& types);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <tuple>
+#include "base/log.h"
+#include "source/postgres/catalog/feed_rules.h"
 
 namespace tidemark::pg {
 namespace {
@@ -38,11 +40,8 @@ bool HasColumns(const TableVersion& shape, const std::vector<Attribute>& columns
          });
 }
 
-TableSet::TableSet(Connection& connection, FeedCatalog catalog, bool reads_collations)
-    : connection_(connection),
-      reads_collations_(reads_collations),
-      catalog_(std::move(catalog)),
-      types_(connection) {
+TableSet::TableSet(Connection& connection, const Config& config, FeedCatalog catalog)
+    : connection_(connection), config_(config), catalog_(std::move(catalog)), types_(connection) {
   for (const auto& [root, table] : catalog_.tables) {
     for (const WatchedLeaf& leaf : table.leaves) roots_[leaf.oid] = root;
   }
@@ -91,11 +90,24 @@ const WatchedTable* TableSet::FindFollowed(Oid relation) const {
 Result<const TableVersion*> TableSet::Latest(Oid root) {
   const TableVersion*& latest = latest_[root];
   if (latest == nullptr) {
-    TM_ASSIGN(TableVersion version, WithTypes(catalog_.tables.at(root).shape, types_));
-    if (reads_collations_) TM_TRY(ReadCollations(connection_, version));
-    latest = &versions_.emplace_back(std::move(version));
+    TM_ASSIGN(auto subject,
+              SubjectOf(connection_, config_, catalog_, types_, catalog_.tables.at(root).shape));
+    latest = &versions_.emplace_back(catalog_.rules.Learn(config_.rules(), std::move(subject)));
   }
   return latest;
+}
+
+Result<TableVersion> TableSet::Preview(const TableVersion& shape) {
+  if (!config_.rules().any()) return shape;
+  TM_ASSIGN(auto subject, SubjectOf(connection_, config_, catalog_, types_, shape));
+  const auto known = catalog_.tables.find(shape.table_id);
+  const bool joins = known == catalog_.tables.end() || known->second.shape.path != shape.path;
+  return catalog_.rules.Preview(config_.rules(), std::move(subject), joins);
+}
+
+Result<const TableVersion*> TableSet::TakeShown(Oid root) {
+  TM_ASSIGN(const TableVersion* latest, Latest(root));
+  return &versions_.emplace_back(catalog_.rules.TakeShown(*latest));
 }
 
 Status TableSet::AdoptShape(Oid root, const TableVersion& shape, const Notify& notify) {
@@ -108,7 +120,26 @@ Status TableSet::AdoptShape(Oid root, const TableVersion& shape, const Notify& n
   ++kept.version;
   latest_.erase(root);
   TM_ASSIGN(notice.table, Latest(root));
+  FollowRules(*notice.before_table, *notice.table);
   return notify(notice);
+}
+
+void TableSet::FollowRules(const TableVersion& old, const TableVersion& next) {
+  WatchedTable& table = Edit(next.table_id);
+  if (const std::optional<Error> misfit = FindMisfit(next)) {
+    LogWarning(misfit->In(table.name + " is held back"));
+    return table.Apply(TableEvent::kGapReached);
+  }
+  const Catchup catchup = CatchupBetween(old, next);
+  if (catchup == Catchup::kNothing || std::ranges::all_of(table.leaves, &WatchedLeaf::is_skipped))
+    return;
+  LogInfo("the rules hold for other columns of {} now, so its rows are sent again", table.name);
+  catchup == Catchup::kScan ? OweScan(table.root()) : table.Apply(TableEvent::kGapReached);
+}
+
+void TableSet::NoteRelatives(const TableFacts& facts) {
+  if (pg::NoteRelatives(config_, facts.listed, facts.tree, facts.definitions, catalog_))
+    ++generation_;
 }
 
 FeedCatalog& TableSet::EditHeader() {
@@ -124,6 +155,7 @@ WatchedTable& TableSet::Edit(Oid root) {
 
 void TableSet::Add(WatchedTable table) {
   const Oid root = table.root();
+  catalog_.rules.Succeed(config_.rules(), {table.shape, catalog_.names.contains(table.shape.path)});
   std::vector<WatchedLeaf> leaves = std::exchange(table.leaves, {});
   EditHeader().tables.emplace(root, std::move(table));
   SetLeaves(root, std::move(leaves));
@@ -198,6 +230,7 @@ void TableSet::PutChanges(SourceState& state, bool all) {
   changed_.clear();
   for (const uint32_t number : changed_rescans_) PutRescan(catalog_, number, state);
   changed_rescans_.clear();
+  catalog_.rules.PutChanges(state, all);
 }
 
 }  // namespace tidemark::pg

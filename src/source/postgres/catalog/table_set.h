@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "pg/types.h"
+#include "source/postgres/catalog/image.h"
+#include "source/postgres/config.h"
 #include "source/postgres/state.h"
 
 namespace tidemark::pg {
@@ -23,8 +25,8 @@ using Notify = std::function<Status(Row notice)>;
 // For one thread. Rows point to the versions, which last as long as the set.
 class TableSet {
  public:
-  // With `reads_collations`, each table version includes its collations.
-  TableSet(Connection& connection, FeedCatalog catalog, bool reads_collations = false);
+  // `connection` and `config` must outlive the set.
+  TableSet(Connection& connection, const Config& config, FeedCatalog catalog);
 
   const FeedCatalog& catalog() const { return catalog_; }
   Connection& connection() { return connection_; }
@@ -45,15 +47,24 @@ class TableSet {
   // Like Find, but returns null if the relation's changes are skipped.
   const WatchedTable* FindFollowed(Oid relation) const;
 
+  // Each version has the plan for the feed's rules.
   Result<const TableVersion*> Latest(Oid root);
+  // `shape` with the plan that it would get.
+  Result<TableVersion> Preview(const TableVersion& shape);
+  // The latest version with the plan from before the last ALTER. See BoundRules::shown.
+  Result<const TableVersion*> TakeShown(Oid root);
 
-  // Makes a new version, unless the latest has these columns and this key.
+  // Makes a new version, unless the latest has these columns and this key. If the rules
+  // do not fit it, the table is suspended.
   Status AdoptShape(Oid root, const TableVersion& shape, const Notify& notify);
 
   // Changes made through EditHeader and Edit are saved with the next PutChanges. The head is all of
   // the catalog but its tables. To add or remove a table's leaves, use SetLeaves.
   FeedCatalog& EditHeader();
   WatchedTable& Edit(Oid root);
+
+  Rulebook& EditRules() { return catalog_.rules; }
+  void NoteRelatives(const TableFacts& facts);
 
   void Add(WatchedTable table);
   void Remove(Oid root);
@@ -72,8 +83,10 @@ class TableSet {
   void PutChanges(SourceState& state, bool all = false);
 
  private:
+  void FollowRules(const TableVersion& old, const TableVersion& next);
+
   Connection& connection_;
-  const bool reads_collations_;
+  const Config& config_;
   FeedCatalog catalog_;
   bool is_head_changed_ = false;
   std::set<Oid> changed_;

@@ -28,6 +28,7 @@ Status CatalogView::TakeFacts(Oid root, std::string_view note) {
   TM_ASSIGN(const ListedTable table, DecodeListing(note));
   const auto is_joining = [&](const WatchedTable& joined) { return joined.root() == root; };
   if (was_kept || catalog.tables.contains(root) || catalog.names.contains(table.path) ||
+      catalog.rules.entries().contains(root) || config_.targets.Excludes(table.path) ||
       (!table.is_partition && config_.targets.MatchesPattern(table.path)) ||
       (catalog.pending && std::ranges::any_of(catalog.pending->joined, is_joining))) {
     TM_ASSIGN((*facts_)[root], DecodeFacts(note));

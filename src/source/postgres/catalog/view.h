@@ -32,6 +32,7 @@ class CatalogView {
 
   // The last look that the feed has read.
   const Look& last_look() const { return logged_.look; }
+  const CatalogImage& logged() const { return logged_; }
   // Null if there is no image that is as new as what the feed knows. Valid until the next call.
   const CatalogImage* Current();
   // Like Current, but settles for the newest image that there is.
@@ -45,7 +46,7 @@ class CatalogView {
   const Config& config_;
   const TableSet& tables_;
   const Board& board_;
-  // Only of the tables that the feed has or may want.
+  // Only of the tables that the feed has, may want, or excludes.
   const std::shared_ptr<FactsByTable> facts_ = std::make_shared<FactsByTable>();
   CatalogImage logged_;
   std::shared_ptr<const Survey> present_;

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/catalog/description.h"
+#include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
@@ -44,6 +45,7 @@ bool IsUnchanged(const WatchedTable& known, const WatchedTable& live) {
 
 Result<CatalogWatch::Report> CatalogWatch::Check(const CatalogImage& image, Timestamp clock) {
   role_ = image.look.role;
+  TM_TRY(relatives_.Look(image));
   Reading reading = Read(image, clock);
   Report report{.obstacle = CheckPublication(image.look.publication)};
   if (!report.obstacle) TM_TRY(Judge(reading, report));
@@ -62,9 +64,11 @@ CatalogWatch::Reading CatalogWatch::Read(const CatalogImage& image, Timestamp cl
   std::vector<const TableFacts*> own;
   for (const auto& [root, facts] : *image.tables) {
     const ListedTable& table = facts->listed;
-    if (catalog.names.contains(table.path) ||
-        (!table.is_partition && config_.targets.MatchesPattern(table.path))) {
+    const bool matches = !table.is_partition && config_.targets.MatchesPattern(table.path);
+    if (catalog.names.contains(table.path) || (matches && !catalog.rules.IsExcluded(root))) {
       reading.wanted.emplace(root, table.path);
+    } else if (matches) {
+      reading.kept_out.push_back(StaysExcluded(facts->tree.root.sql_name));
     }
     const bool is_known = catalog.tables.contains(root);
     if (is_known) reading.types.insert(facts->type_facts.begin(), facts->type_facts.end());
@@ -195,10 +199,17 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
       if (column.has_missing_value) defaulted.insert(column.name);
     }
   }
-  TM_ASSIGN(WatchedTable live, Describe(tree, reading));
-  const bool is_unchanged = IsUnchanged(table, live);
-  TM_ASSIGN(AlteredTable altered, Compare(table, std::move(live), defaulted, reading.changed_types,
-                                          config_, tables_.types()));
+  TM_ASSIGN(Described live, Describe(tree, reading));
+  if (const auto misfit = FindMisfit(live.planned))
+    return NoteTrouble(table, *misfit, reading, report);
+  // As for diff, the first change that lacks its old row makes a gap.
+  if (const auto problem = FindOldRowsProblem(config_, tree, live.planned)) {
+    if (table.has_gap()) return NoteTrouble(table, *problem, reading, report);
+    warnings_.emplace(table.root(), *problem);
+  }
+  const bool is_unchanged = IsUnchanged(table, live.table);
+  TM_ASSIGN(AlteredTable altered, Compare(table, std::move(live.table), live.planned, defaulted,
+                                          reading.changed_types, config_, tables_.types()));
   // Under REPLICA IDENTITY FULL, the stream cannot show that the key was gone for a while.
   altered.change.alters_rows |= tree.root.key_constraint != table.definition.key_constraint &&
                                 std::ranges::count(tree.leaves, 'f', &RelationInfo::identity) != 0;
@@ -294,7 +305,7 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
     partitions.insert(tree.descendants.begin(), tree.descendants.end());
   }
   std::set<std::string> new_topics;
-  std::vector<Error> missing;
+  std::vector<Error> missing = std::move(reading.kept_out);
   for (const auto& [root, path] : reading.wanted) {
     if (stays(root)) continue;
     const bool is_named = vacant.erase(path) != 0;
@@ -310,6 +321,12 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
     // Skip a partition whose rows come with those of another of the feed's tables.
     if (partitions.contains(root) || std::ranges::any_of(tree->second.leaves, is_held)) continue;
     std::optional<Error> problem = FindProblem(tree->second, Rules(), reading);
+    Described joining;
+    if (!problem) {
+      TM_ASSIGN(joining, Describe(tree->second, reading));
+      problem = FindMisfit(joining.planned);
+    }
+    if (!problem) problem = FindOldRowsProblem(config_, tree->second, joining.planned);
     if (problem && !is_named) verdicts_[root] = {reading.image.tables->at(root), 0, problem};
     const std::string topic = config_.options.topics.Of(path);
     if (!problem && (topics.contains(topic) || !new_topics.insert(topic).second)) {
@@ -317,7 +334,7 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
                  "rename it"};
     }
     if (!problem) {
-      TM_ASSIGN(report.changes.joined.emplace_back(), Describe(tree->second, reading));
+      report.changes.joined.push_back(std::move(joining.table));
     } else if (!is_named) {
       missing.push_back(Skipped(*problem));
     } else {
@@ -349,7 +366,7 @@ std::optional<Error> CatalogWatch::FindProblem(const TableTree& tree, const Tabl
   return rules.MembershipProblem(tree, reading.members);
 }
 
-Result<WatchedTable> CatalogWatch::Describe(const TableTree& tree, Reading& reading) {
+Result<CatalogWatch::Described> CatalogWatch::Describe(const TableTree& tree, Reading& reading) {
   const std::string& database = reading.image.Find(tree.root.oid)->listed.path.database;
   TM_ASSIGN(WatchedTable table,
             DescribeTable(tree, reading.definitions, database, config_.options, tables_.types()));
@@ -357,7 +374,14 @@ Result<WatchedTable> CatalogWatch::Describe(const TableTree& tree, Reading& read
   for (WatchedLeaf& leaf : table.leaves) {
     if (!config_.owns_publication) leaf.membership = reading.members[leaf.oid].id;
   }
-  return table;
+  // A named table that is renamed keeps its rules with its topic.
+  TableVersion shape = table.shape;
+  const auto known = tables_.catalog().tables.find(table.root());
+  if (known != tables_.catalog().tables.end() && !reading.wanted.contains(table.root()))
+    shape.path = known->second.shape.path;
+  TM_ASSIGN(TableVersion planned, tables_.Preview(shape));
+  HideBounds(planned, table);
+  return Described{std::move(table), std::move(planned)};
 }
 
 TableRules CatalogWatch::Rules() const {

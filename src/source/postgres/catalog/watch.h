@@ -9,6 +9,7 @@
 
 #include "source/postgres/admin/inspection.h"
 #include "source/postgres/catalog/image.h"
+#include "source/postgres/catalog/relatives.h"
 #include "source/postgres/catalog/table_rules.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/config.h"
@@ -30,11 +31,11 @@ class CatalogWatch {
   };
 
   CatalogWatch(Connection& connection, const Config& config, TableSet& tables)
-      : connection_(connection), config_(config), tables_(tables) {}
+      : connection_(connection), config_(config), tables_(tables), relatives_(config, tables) {}
 
   // Compares the image with the feed's tables, and reports the changes without applying them. In
-  // the TableSet it records only gaps and what has happened to the publication. `clock` is the
-  // feed's.
+  // the TableSet it records only gaps, what its rules have to find again, and what has happened to
+  // the publication. `clock` is the feed's.
   Result<Report> Check(const CatalogImage& image, Timestamp clock);
 
   // See Interest::doubted. As of the last check.
@@ -46,6 +47,7 @@ class CatalogWatch {
     const CatalogImage& image;
     Timestamp clock;
     std::map<Oid, TablePath> wanted;  // The tables that the targets match now.
+    std::vector<Error> kept_out;      // For each that they would match, but for an earlier name.
     TypeFacts types;
     std::set<Oid> changed_types;
     // The fields below cover only the tables that need a detailed check.
@@ -77,12 +79,18 @@ class CatalogWatch {
   Status JudgeJoining(Reading& reading, Report& report);
   std::optional<Error> FindProblem(const TableTree& tree, const TableRules& rules,
                                    Reading& reading) const;
-  Result<WatchedTable> Describe(const TableTree& tree, Reading& reading);
+  // The table as the image has it, and its shape with the plan for the feed's rules.
+  struct Described {
+    WatchedTable table;
+    TableVersion planned;
+  };
+  Result<Described> Describe(const TableTree& tree, Reading& reading);
   TableRules Rules() const;
 
   Connection& connection_;
   const Config& config_;
   TableSet& tables_;
+  RelativesWatch relatives_;
   std::string role_;
   std::map<Oid, Verdict> verdicts_;
   // When each table was first found to lack what a feed needs of its shape, such as a key.

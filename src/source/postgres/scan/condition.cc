@@ -23,14 +23,17 @@ Result<sql::BoundCondition> WriteConditionFor(Connection& connection, const Tabl
   return sql::WriteCondition(condition, table, schemas);
 }
 
-Status CheckRescan(Connection& connection, const FeedTable& table, bool with_stored_generated,
+Status CheckRescan(Connection& connection, const FeedTable& table, const FeedCatalog& catalog,
                    const std::string& condition) {
   TM_ASSIGN(auto trees, ReadTrees(connection, {table.id}));
   if (trees.empty()) return TableIsGone(table.name.ToString());
-  TM_ASSIGN(auto definitions, ReadDefinitions(connection, {table.id}, with_stored_generated));
+  TM_ASSIGN(auto definitions,
+            ReadDefinitions(connection, {table.id}, catalog.with_stored_generated));
   TableVersion version{.table_id = table.id};
   for (const Attribute& column : definitions[table.id].columns)
     version.columns.push_back(column.ToColumn());
+  AttachPlan(*catalog.rules.Find(table.id), FilterMode::kEvents, version);
+  TM_TRY(CheckRescanCondition(version, condition));
   TM_ASSIGN(const sql::BoundCondition bound, WriteConditionFor(connection, version, condition));
 
   // The table's row type has its columns, and no row is read.

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "pg/connection.h"
-#include "source/source.h"
+#include "source/postgres/state.h"
 #include "sql/condition_writer.h"
 
 namespace tidemark::pg {
@@ -13,7 +13,7 @@ Result<sql::BoundCondition> WriteConditionFor(Connection& connection, const Tabl
                                               const std::string& condition);
 
 // Has the server check a condition against the table as it is now. It waits for no lock for long.
-Status CheckRescan(Connection& connection, const FeedTable& table, bool with_stored_generated,
+Status CheckRescan(Connection& connection, const FeedTable& table, const FeedCatalog& catalog,
                    const std::string& condition);
 
 }  // namespace tidemark::pg

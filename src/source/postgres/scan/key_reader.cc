@@ -52,6 +52,7 @@ Result<bool> KeyReader::Read(const TableVersion& table, std::span<const std::str
     cells_.assign(lookup->columns.size(), Cell::Unavailable());
     int field = kFirstColumnField;
     for (size_t position = 0; position < cells_.size(); ++position) {
+      if (!table.columns[position].is_read) cells_[position] = {};
       if (lookup->columns[position].name.empty()) continue;
       cells_[position] = found.IsNull(0, field) ? Cell{} : Cell::Text(found.View(0, field));
       ++field;
@@ -163,7 +164,9 @@ Result<const KeyReader::Lookup*> KeyReader::LookupFor(const TableVersion& table)
     const auto column = std::ranges::find_if(table.columns, [&](const Column& known) {
       return known.id == 0 ? known.name == live.View(row, 0) : known.id == live.Id(row, 5);
     });
-    if (column == table.columns.end() || !ReadsAlike(column->type_oid, live.Id(row, 1))) continue;
+    if (column == table.columns.end() || !column->is_read ||
+        !ReadsAlike(column->type_oid, live.Id(row, 1)))
+      continue;
     lookup.relation = live.View(row, 2);
     lookup.columns[column - table.columns.begin()] = {
         QuoteName(live.View(row, 0)), live.Id(row, 5), live.Id(row, 6),

@@ -19,6 +19,7 @@ namespace tidemark::pg {
 // A row as its table has it now.
 struct KeyedRow {
   // Empty if no row has the key. A column that is gone, or has another type, is unavailable.
+  // One that the table's plan does not read is null.
   std::span<const Cell> cells;
   uint32_t xmin = 0;  // The transaction, or the savepoint, that wrote this version.
   Oid leaf = 0;

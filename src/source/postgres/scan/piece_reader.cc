@@ -10,22 +10,29 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "pg/copy_text.h"
+#include "source/postgres/scan/narrowing_sql.h"
 
 namespace tidemark::pg {
 
-std::string ColumnList(const TableVersion& table) {
+namespace {
+
+// All the columns of `table`, as a SELECT lists them. With `skips_unread`, some are only a NULL.
+std::string ColumnList(const TableVersion& table, bool skips_unread) {
   std::vector<std::string> names;
   names.reserve(table.columns.size());
-  for (const Column& column : table.columns) names.push_back(QuoteName(column.name));
+  for (const Column& column : table.columns)
+    names.push_back(column.is_read || !skips_unread ? QuoteName(column.name) : "NULL");
   return Join(names, ", ");
 }
+
+}  // namespace
 
 // Names and files are looked up as they are now, whatever the snapshot. A table that has been
 // rewritten since would scan as empty, and a name may have passed to another column.
 Result<bool> LockLeaf(Connection& connection, const PlannerPath& path, const TableVersion& table,
                       const RelationInfo& leaf, const std::vector<Attribute>& columns) {
   const auto shape = connection.Query(path.WithPrelude(
-      fmt::format("SELECT {} FROM ONLY {} LIMIT 0", ColumnList(table), leaf.sql_name)));
+      fmt::format("SELECT {} FROM ONLY {} LIMIT 0", ColumnList(table, false), leaf.sql_name)));
   if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return false;
   if (!shape) return shape.error();
 
@@ -54,8 +61,8 @@ PieceReader::PieceReader(Connection& connection, const PlannerPath& path, std::s
 // Rows come in ctid order, so the number of rows that arrived identifies the row that failed.
 Result<uint64_t> PieceReader::Read(Piece piece, const std::string& filter) {
   for (std::string start = fmt::format(">= '({},0)'", piece.first);;) {
-    const std::string condition =
-        fmt::format("ctid {} AND ctid < '({},0)' AND {}", start, piece.past, filter);
+    const std::string condition = fmt::format("ctid {} AND ctid < '({},0)' AND {} AND {}", start,
+                                              piece.past, filter, NarrowingSql(*row_.table));
     const uint64_t before = count_;
     const Status copied = Copy(condition);
     if (copied) return count_;
@@ -78,7 +85,7 @@ std::string PieceReader::Select(const std::string& columns, const std::string& c
 Status PieceReader::Copy(const std::string& condition) {
   constexpr int kReadBytes = 64 * 1024;
   TM_TRY(connection_.Execute(path_.WithPrelude(
-      fmt::format("COPY ({}) TO STDOUT", Select(ColumnList(*row_.table), condition)))));
+      fmt::format("COPY ({}) TO STDOUT", Select(ColumnList(*row_.table, true), condition)))));
   std::vector<Cell> cells(row_.table->columns.size());
   row_.cells = cells;
   for (Bytes line, scratch;;) {
@@ -113,6 +120,10 @@ Status PieceReader::ReadByCells(const std::string& place) {
   std::vector<Rows> values;
   std::vector<Cell> cells;
   for (const Column& column : row_.table->columns) {
+    if (!column.is_read) {
+      cells.emplace_back();
+      continue;
+    }
     auto value = connection_.Query(
         path_.WithPrelude(Select(QuoteName(column.name), fmt::format("ctid = '{}'", place))));
     if (!value) {

@@ -25,7 +25,8 @@ class PieceReader {
   PieceReader(Connection& connection, const PlannerPath& path, std::string table, Row row,
               std::function<Status()> lock, BatchWriter& out);
 
-  // Returns the number of rows. `filter` is SQL that narrows them.
+  // Returns the number of rows. It reads only the columns, and roughly the rows, that the table's
+  // plan needs. `filter` is SQL that narrows them.
   Result<uint64_t> Read(Piece piece, const std::string& filter = "true");
 
  private:
@@ -43,9 +44,6 @@ class PieceReader {
   BatchWriter& out_;
   uint64_t count_ = 0;
 };
-
-// All the columns of `table`, as a SELECT lists them.
-std::string ColumnList(const TableVersion& table);
 
 // Locks `leaf` for reading, and returns whether it is still what the transaction's snapshot has.
 // `columns` are the leaf's in that snapshot. After false, roll back to a savepoint.

@@ -10,6 +10,7 @@
 #include "source/postgres/catalog/sessions.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/scan/condition.h"
+#include "source/postgres/scan/narrowing_sql.h"
 #include "source/postgres/scan/piece_reader.h"
 
 namespace tidemark::pg {
@@ -58,6 +59,10 @@ bool PieceWorker::Read(PieceRead& read) {
     read.is_overtaken = !*is_read;
   } else {
     read.status = is_read.error();
+    // A message about a value quotes it, and the value may be one that is held back.
+    if (read.table->plan != nullptr && sqlstate.starts_with("22"))
+      read.status.error().cause =
+          fmt::format("the server fails on a value (SQLSTATE {})", sqlstate);
     read.has_unsendable_value = connection_.cannot_send_value();
     // An error that is not the server's may have left a COPY half read.
     if (sqlstate.empty()) return false;
@@ -163,11 +168,12 @@ Result<bool> PieceWorker::Read(const ByCopy& request, PieceRead& read) {
   constexpr size_t kKeysMax = 1024;
   // The keys are listed before the snapshot is taken, which keeps the snapshot short.
   TM_ASSIGN(const CopyReader::Page page,
-            config_.copy_reader->ListKeys(*read.table, request.condition, request.after,
+            config_.copy_reader->ListKeys(OutputOf(*read.table), request.condition, request.after,
                                           connection_.stop()));
   TM_TRY(Begin(read));
   TM_ASSIGN(sql::BoundCondition condition,
             WriteConditionFor(connection_, *read.table, request.condition));
+  condition.sql += " AND " + SurelyShownSql(*read.table);
   TM_ASSIGN(const auto unmatched,
             key_reader_.FindUnmatched(*read.table, page.keys, std::move(condition)));
   if (!unmatched) return false;
@@ -214,7 +220,8 @@ Result<bool> PieceWorker::ReadKeys(std::span<const std::string> keys, PieceRead&
     }
     AppendPacked({.operation = exists ? Operation::kScan : Operation::kDelete,
                   .table = &table,
-                  .cells = exists ? row.cells : deleted},
+                  .cells = exists ? row.cells : deleted,
+                  .is_in_sink = std::holds_alternative<ByCopy>(read.request)},
                  read.rows.tail());
     return read.rows.Settle() && is_whole && read.rows.size() < 4 * PieceBytes(config_);
   }));

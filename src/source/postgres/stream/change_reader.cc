@@ -40,6 +40,17 @@ std::span<const Cell> KeyAlone(std::span<const Cell> tuple, const Binding& bindi
   return arranged;
 }
 
+// No value has to be fetched for a column that the table's plan does not read.
+std::span<const Cell> WithoutUnread(std::span<const Cell> cells, const TableVersion& table,
+                                    std::vector<Cell>& arranged) {
+  if (table.plan == nullptr || !HasUnavailable(cells)) return cells;
+  if (cells.data() != arranged.data()) arranged.assign(cells.begin(), cells.end());
+  for (size_t position = 0; position < arranged.size(); ++position) {
+    if (!table.columns[position].is_read) arranged[position] = {};
+  }
+  return arranged;
+}
+
 bool RetypesColumn(const Row& notice) {
   const std::vector<Column>& columns = notice.table->columns;
   for (size_t position = 0; position < columns.size(); ++position) {
@@ -190,25 +201,31 @@ Status ChangeReader::OnChange(const Change& change) {
   TM_ASSIGN(const Binding* binding, binder_.BindingFor(change, open_, on_new_shape_));
   const TableVersion* table = binding->table;
   if (table == nullptr) return {};
-  if (config_.options.needs.old_rows == OldRows::kWhole && change.operation != Operation::kInsert &&
+  const bool needs_diff = config_.options.needs.old_rows == OldRows::kWhole;
+  if ((needs_diff || table->needs_old_rows) && change.operation != Operation::kInsert &&
       !change.old_is_full) {
-    binder_.Suspend(table->table_id, "no longer logs the old rows that diff needs");
+    binder_.Suspend(table->table_id, fmt::format("no longer logs the old rows that {} needs",
+                                                 needs_diff ? "diff" : "its filter"));
     return {};
   }
   LogPlace place;
   if (config_.options.needs.log_positions) {
     place = {message_lsn_, position_.lsn.value, open_.xid};
   }
-  Row row{.operation = change.operation,
-          .timestamp = timestamp_,
-          .table = table,
-          .cells = Arrange(change.new_cells, *binding, new_cells_),
-          .before_table = change.old_cells.empty() ? nullptr : table,
-          .before = change.old_is_full || change.old_cells.empty()
-                        ? Arrange(change.old_cells, *binding, old_cells_)
-                        : KeyAlone(change.old_cells, *binding, old_cells_),
-          .place = place,
-          .awaits_scan = binding->awaits_scan};
+  Row row{
+      .operation = change.operation,
+      .timestamp = timestamp_,
+      .table = table,
+      .cells = WithoutUnread(Arrange(change.new_cells, *binding, new_cells_), *table, new_cells_),
+      .before_table = change.old_cells.empty() ? nullptr : table,
+      .before = change.old_is_full || change.old_cells.empty()
+                    ? Arrange(change.old_cells, *binding, old_cells_)
+                    : KeyAlone(change.old_cells, *binding, old_cells_),
+      .place = place,
+      .awaits_scan = binding->awaits_scan};
+  // With another key the row may enter a filter, and the consumer then lacks its other values.
+  row.awaits_scan |= table->plan != nullptr && table->plan->is_view && !change.old_cells.empty() &&
+                     !change.old_is_full;
   pieces_.NoteChange(row);
   needs_fill_ |= filler_.Prepare(row, change, message_lsn_);
   return merger_.Add(row, change.relation_oid);
@@ -419,7 +436,8 @@ Status ChangeReader::RefuseUnavailable() {
     if (cell == row.cells.end()) return {};
     std::vector<std::string> key;
     for (const size_t position : row.table->key) {
-      key.push_back(Abbreviate(row.cells[position].text, 100));
+      key.push_back(row.table->plan == nullptr ? Abbreviate(row.cells[position].text, 100)
+                                               : "not shown");
     }
     return Error{
         fmt::format("an update of {} at key ({}) left the unchanged column {} out of the log",

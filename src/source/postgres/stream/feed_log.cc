@@ -53,19 +53,21 @@ Result<const Fill*> FeedLog::Find(Fill::Place place, Lsn position) {
   }
 }
 
-std::vector<std::shared_ptr<const TableFacts>> FeedLog::FactsAfter(Lsn commit, Oid root) const {
-  std::vector<std::shared_ptr<const TableFacts>> found;
+FeedLog::LaterFacts FeedLog::FactsAfter(Lsn commit, Oid root) const {
+  LaterFacts later;
+  bool has_finding = false;
   const auto reader = changelog::Reader::OpenAt(seat_.capture->changes(), commit.value);
   // The first look may have come before the transaction was visible.
   for (int looks = 0; reader && looks < 3;) {
     const changelog::Record* record = (*reader)->Next().value_or(nullptr);
     if (record == nullptr) break;
     if (record->kind != changelog::Kind::kNote) continue;
-    if (record->bytes.front() == kLookNote) ++looks;
+    if (record->bytes.front() == kLookNote && ++looks == 2) later.are_unchanged = !has_finding;
     if (record->bytes.front() != kFoundNote || record->table != root) continue;
-    if (auto facts = DecodeFacts(record->bytes.substr(1))) found.push_back(*std::move(facts));
+    has_finding = true;
+    if (auto facts = DecodeFacts(record->bytes.substr(1))) later.found.push_back(*std::move(facts));
   }
-  return found;
+  return later;
 }
 
 Result<bool> FeedLog::Seek(Fill::Place place, Lsn position) {

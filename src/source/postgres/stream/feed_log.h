@@ -30,7 +30,11 @@ class FeedLog {
 
   // What the looks that follow the transaction at `commit` have found of a table, as far as the log
   // has them.
-  std::vector<std::shared_ptr<const TableFacts>> FactsAfter(Lsn commit, Oid root) const;
+  struct LaterFacts {
+    std::vector<std::shared_ptr<const TableFacts>> found;
+    bool are_unchanged = false;  // Two of the looks have come before any finding.
+  };
+  LaterFacts FactsAfter(Lsn commit, Oid root) const;
 
  private:
   // Reads up to the first fill that is not before `place`. Returns false if that has to wait.

@@ -89,6 +89,7 @@ Status Follower::NoteGap(const std::string& gap) {
 
 Status Follower::Follow() {
   TM_TRY(reader_.Load());
+  TM_TRY(AnnounceNewRules());
   // An exact copy must learn of the DDL that is ahead of it before it takes a row.
   if (parts_.config.options.needs.exact_copy && !capture_.failure()) {
     TM_ASSIGN(const auto survey,
@@ -102,6 +103,34 @@ Status Follower::Follow() {
   TM_TRY(SavePromotions());
   while (!is_at_end_) TM_TRY(Take(plan_.Next(GatherFacts())));
   return Finish();
+}
+
+// A copy of the tables has to hear which columns an ALTER has hashed, held back or let through.
+Status Follower::AnnounceNewRules() {
+  TableSet& tables = parts_.tables;
+  for (const auto& [root, table] : tables.catalog().tables) {
+    if (!tables.catalog().rules.Find(root)->shown) continue;
+    Row notice{Operation::kDefine, reader_.clock().Next()};
+    TM_ASSIGN(notice.before_table, tables.TakeShown(root));
+    TM_ASSIGN(notice.table, tables.Latest(root));
+    Event event{.progress = {.save_now = true}};
+    if (parts_.config.options.needs.exact_copy) event.rows.Append(notice);
+    TM_TRY(reader_.Insert(std::move(event)));
+  }
+  return {};
+}
+
+// A version's plan never changes, so the next attempt makes those without the former filters.
+Status Follower::ForgetFormerFilters() {
+  TableSet& tables = parts_.tables;
+  const auto owes_scan = [&](Oid root) {
+    const auto table = tables.catalog().tables.find(root);
+    return table != tables.catalog().tables.end() &&
+           std::ranges::any_of(table->second.leaves, &WatchedLeaf::owes_scan);
+  };
+  if (!tables.EditRules().ForgetFormer(owes_scan)) return {};
+  TM_TRY(reader_.Announce({.save_now = true}));
+  return NewFiltersHold();
 }
 
 FollowPlan::Facts Follower::GatherFacts() const {
@@ -215,6 +244,7 @@ void Follower::UpdateInterest() {
 }
 
 Status Follower::StartScans() {
+  TM_TRY(ForgetFormerFilters());
   TM_TRY(TakeUpRescans());
   UpdateInterest();
   publisher_.Advance(troubled_);
@@ -253,8 +283,10 @@ Status Follower::TakeUpRescans() {
       const auto& [database, schema, name] = table.shape.path;
       if (schema != request.table.parts.at(1) || name != request.table.parts.at(2)) continue;
       LogInfo("rescanning {}", table.name);
-      parts_.tables.AddRescan(
-          {.root = root, .condition = request.condition, .sweeps = config.copy_reader != nullptr});
+      TM_ASSIGN(const TableVersion* latest, parts_.tables.Latest(root));
+      parts_.tables.AddRescan({.root = root,
+                               .condition = request.condition,
+                               .sweeps = config.copy_reader != nullptr && !HashesKey(*latest)});
     }
   }
   if (last_rescan_ == known) return {};

@@ -67,6 +67,8 @@ class Follower {
   Result<Outcome> ReadTransaction();
   void ForgetLostMarker();
   void UpdateInterest();
+  Status AnnounceNewRules();
+  Status ForgetFormerFilters();
   Status TakeUpRescans();
   Status SavePromotions();
   Status DeliverUpToNow();

@@ -9,30 +9,10 @@
 #include "row/matching_column.h"
 #include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/description.h"
+#include "source/postgres/stream/column_proof.h"
 
 namespace tidemark::pg {
 namespace {
-
-bool IsSame(const Relation::Attribute& sent, const Column& column) {
-  return sent.name == column.name && sent.type_oid == column.type_oid &&
-         sent.type_modifier == column.type_modifier;
-}
-
-// Each column's place in the relation. Nothing unless the two have the same columns.
-std::optional<std::vector<size_t>> PlacesOf(const TableVersion& shape, const Relation& relation) {
-  const auto& sent = relation.attributes;
-  if (sent.size() != shape.columns.size()) return std::nullopt;
-  std::vector<size_t> places;
-  for (const Column& column : shape.columns) {
-    const auto is_it = [&](const auto& attribute) { return IsSame(attribute, column); };
-    const size_t place = is_it(sent[places.size()])
-                             ? places.size()
-                             : std::ranges::find_if(sent, is_it) - sent.begin();
-    if (place == sent.size()) return std::nullopt;
-    places.push_back(place);
-  }
-  return places;
-}
 
 // Under REPLICA IDENTITY FULL every column is marked, so the marks cannot confirm the key.
 bool HasKeyOf(const TableVersion& shape, const Relation& relation) {
@@ -46,63 +26,6 @@ bool HasKeyOf(const TableVersion& shape, const Relation& relation) {
   }
   return matched > 0 && matched == shape.key.size() &&
          (relation.identity_is_full || marked == matched);
-}
-
-uint32_t IdOf(std::string_view name, const auto& columns) {
-  const auto found =
-      std::ranges::find_if(columns, [&](const auto& column) { return column.name == name; });
-  return found == columns.end() ? 0 : found->id;
-}
-
-// Finds the column ids, which a Relation message lacks. If no column has been dropped, the
-// message's columns are the first of those that the relation has now, even if they have been
-// renamed since.
-std::optional<std::vector<uint32_t>> IdsByPlace(const Relation& relation, const Definition& known,
-                                                const Definition& root, const Definition& leaf) {
-  const size_t count = relation.attributes.size();
-  if (root.dropped != known.dropped || count < known.columns.size() ||
-      count > std::min(root.columns.size(), leaf.columns.size()) ||
-      !std::ranges::equal(known.columns, std::span(root.columns).first(known.columns.size()), {},
-                          &Attribute::id, &Attribute::id)) {
-    return std::nullopt;
-  }
-  std::vector<uint32_t> ids;
-  ids.reserve(count);
-  for (size_t place = 0; place < count; ++place) {
-    ids.push_back(IdOf(leaf.columns[place].name, root.columns));
-    if (ids.back() == 0) return std::nullopt;  // The leaf has been detached.
-  }
-  return ids;
-}
-
-// Whether the relation's columns have the types of `columns`, in the same order.
-bool HasTypesOf(const std::vector<Attribute>& columns, const Relation& relation) {
-  return std::ranges::equal(columns, relation.attributes, {}, &Attribute::type_oid,
-                            &Relation::Attribute::type_oid);
-}
-
-// Guesses the column ids. If a wrong guess loses a column, a backfill sends its values again.
-std::vector<uint32_t> GuessIds(const Relation& relation, const WatchedTable& table,
-                               const Definition& root) {
-  const TableVersion& last = table.shape;
-  std::vector<uint32_t> ids;
-  // No backfill can follow for a table that is gone, so a rename is the safer guess.
-  const bool is_gone = root.columns.empty();
-  const std::vector<Attribute>& latest = is_gone ? table.definition.columns : root.columns;
-  if (!PlacesOf(last, relation) && HasTypesOf(latest, relation) &&
-      (is_gone ? !table.partitioned
-               : std::ranges::equal(latest, relation.attributes, {}, &Attribute::name,
-                                    &Relation::Attribute::name))) {
-    std::ranges::transform(latest, std::back_inserter(ids), &Attribute::id);
-    return ids;
-  }
-  ids.reserve(relation.attributes.size());
-  for (const auto& sent : relation.attributes) ids.push_back(IdOf(sent.name, last.columns));
-  for (size_t place = 0; place < ids.size(); ++place) {
-    const uint32_t live = IdOf(relation.attributes[place].name, root.columns);
-    if (ids[place] == 0 && std::ranges::count(ids, live) == 0) ids[place] = live;
-  }
-  return ids;
 }
 
 bool LacksColumnOf(const TableVersion& last, const TableVersion& shape) {
@@ -164,7 +87,7 @@ Result<bool> RelationBinder::Announce(Oid relation, std::string_view note) {
 
 Result<const Binding*> RelationBinder::BindingFor(const Change& change, const Begin& open,
                                                   const Notify& notify) {
-  TM_ASSIGN(const Binding* binding, Cached(change.relation_oid, notify));
+  TM_ASSIGN(const Binding* binding, Cached(change.relation_oid, open, notify));
   if (binding->table == nullptr) return binding;
   for (const std::span<const Cell> tuple : {change.old_cells, change.new_cells}) {
     if (tuple.empty() || tuple.size() == binding->table->columns.size()) continue;
@@ -178,7 +101,7 @@ Result<const Binding*> RelationBinder::BindingFor(const Change& change, const Be
     return binding;
   }
   TM_TRY(RefreshTypes(*binding, change, open, notify));
-  return Cached(change.relation_oid, notify);
+  return Cached(change.relation_oid, open, notify);
 }
 
 void RelationBinder::Suspend(Oid root, std::string_view cause) {
@@ -187,7 +110,8 @@ void RelationBinder::Suspend(Oid root, std::string_view cause) {
   table.Apply(TableEvent::kGapReached);
 }
 
-Result<const Binding*> RelationBinder::Cached(Oid relation, const Notify& notify) {
+Result<const Binding*> RelationBinder::Cached(Oid relation, const Begin& open,
+                                              const Notify& notify) {
   if (generation_ == tables_.generation()) {
     if (const auto found = bindings_.find(relation); found != bindings_.end())
       return &found->second;
@@ -200,7 +124,7 @@ Result<const Binding*> RelationBinder::Cached(Oid relation, const Notify& notify
       return Error{fmt::format("the server sent a change to {} before its columns", table->name),
                    "", Retry::kWithBackoff};
     }
-    TM_ASSIGN(binding, Bind(*table, announced->second, notify));
+    TM_ASSIGN(binding, Bind(*table, announced->second, open, notify));
   }
   if (std::exchange(generation_, tables_.generation()) != tables_.generation()) bindings_.clear();
   return &(bindings_[relation] = std::move(binding));
@@ -237,22 +161,35 @@ Status RelationBinder::AdoptIfPartition(Oid relation) {
 }
 
 Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& announced,
-                                     const Notify& notify) {
+                                     const Begin& open, const Notify& notify) {
   if (!announced.relation) {
     TM_ASSIGN(const Announcement announcement, DecodeAnnouncement(announced.note));
     TM_ASSIGN(announced.relation, DecodeRelation(announcement));
   }
   const Relation& relation = *announced.relation;
   auto places = PlacesOf(table.shape, relation);
+  TM_ASSIGN(const TableVersion* latest, tables_.Latest(table.root()));
+  ColumnProof::Verdict proof;
+  if (latest->plan != nullptr && !latest->plan->singled_out.empty() &&
+      announced.bound_to != latest) {
+    TM_ASSIGN(proof, ColumnProof(tables_, catalog_, log_)
+                         .Prove(table, relation, latest->plan->singled_out, open));
+    if (!proof.ids && proof.is_gone && table.partitioned) return Binding();
+    if (!proof.ids) {
+      Suspend(table.root(), "has been altered too often to tell which columns its rules mean");
+      return Binding();
+    }
+  }
   // Two columns may have traded names. A partition has a column order of its own, which would hide
   // such a swap.
-  const bool is_sure = places && (std::exchange(announced.is_identified, true) ||
-                                  (!table.partitioned && std::ranges::is_sorted(*places)));
+  const bool is_sure = places && !proof.ids &&
+                       (std::exchange(announced.is_identified, true) ||
+                        (!table.partitioned && std::ranges::is_sorted(*places)));
   TableVersion shape;
   if (!is_sure) {
     announced.is_identified = true;
     const TableFacts* facts = catalog_.Best().Find(table.root());
-    TM_ASSIGN(shape, Identify(table, relation, facts));
+    TM_ASSIGN(shape, Identify(table, relation, facts, proof.ids));
     if (LacksColumnOf(table.shape, shape)) {
       const bool is_stray = IsDetachedAndAltered(table, relation.oid, facts);
       announced.is_identified = !is_stray;
@@ -272,6 +209,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   Binding binding{.places = places.value_or(std::vector<size_t>())};
   if (std::ranges::is_sorted(binding.places)) binding.places.clear();
   TM_ASSIGN(binding.table, tables_.Latest(table.root()));
+  announced.bound_to = binding.table;
   for (size_t position = 0; position < table.shape.columns.size(); ++position) {
     if (HoldsComposite(table.shape.columns[position].type)) binding.composites.push_back(position);
   }
@@ -282,14 +220,14 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
 // Returns the shape that the relation's columns stand for. The shape is empty, and so has no key,
 // if one of the key's columns is gone.
 Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const Relation& relation,
-                                              const TableFacts* facts) {
+                                              const TableFacts* facts,
+                                              const std::optional<ColumnIds>& proven) {
   const TableVersion& last = table.shape;
   const TableFacts gone;
   if (facts == nullptr) facts = &gone;
   const Definition& root = facts->DefinitionOf(table.root());
-  const std::vector<uint32_t> ids =
-      IdsByPlace(relation, table.definition, root, facts->DefinitionOf(relation.oid))
-          .value_or(GuessIds(relation, table, root));
+  const ColumnIds ids =
+      proven ? *proven : GuessColumnIds(relation, table, root, facts->DefinitionOf(relation.oid));
 
   TableVersion shape;
   tables_.types().Forget();
@@ -333,7 +271,7 @@ Status RelationBinder::RefreshTypes(const Binding& binding, const Change& change
   };
   TM_ASSIGN(bool is_found, fits(catalog_.Best().Find(root)));
   if (is_found) return tables_.AdoptShape(root, shape, notify);
-  for (const auto& later : log_.FactsAfter(open.commit_lsn, root)) {
+  for (const auto& later : log_.FactsAfter(open.commit_lsn, root).found) {
     TM_ASSIGN(is_found, fits(later.get()));
     if (is_found) return tables_.AdoptShape(root, shape, notify);
   }

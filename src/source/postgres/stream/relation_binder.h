@@ -10,6 +10,7 @@
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/catalog/view.h"
 #include "source/postgres/config.h"
+#include "source/postgres/stream/column_ids.h"
 #include "source/postgres/stream/feed_log.h"
 #include "source/postgres/stream/pgoutput.h"
 
@@ -47,14 +48,16 @@ class RelationBinder {
     std::string note;
     std::optional<Relation> relation;  // Decoded only if the feed follows the relation.
     bool is_identified = false;
+    const TableVersion* bound_to = nullptr;
     bool is_unrelated = false;  // The relation is not a partition that the feed could adopt.
   };
 
-  Result<const Binding*> Cached(Oid relation, const Notify& notify);
+  Result<const Binding*> Cached(Oid relation, const Begin& open, const Notify& notify);
   Status AdoptIfPartition(Oid relation);
-  Result<Binding> Bind(const WatchedTable& table, Announced& announced, const Notify& notify);
+  Result<Binding> Bind(const WatchedTable& table, Announced& announced, const Begin& open,
+                       const Notify& notify);
   Result<TableVersion> Identify(const WatchedTable& table, const Relation& relation,
-                                const TableFacts* facts);
+                                const TableFacts* facts, const std::optional<ColumnIds>& proven);
   Status RefreshTypes(const Binding& binding, const Change& change, const Begin& open,
                       const Notify& notify);
 

@@ -1,4 +1,4 @@
-#include "feed/query_collation.h"
+#include "rules/query_collation.h"
 
 #include <fmt/core.h>
 

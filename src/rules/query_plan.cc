@@ -1,4 +1,4 @@
-#include "feed/query_plan.h"
+#include "rules/query_plan.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "feed/query_collation.h"
+#include "rules/query_collation.h"
 #include "sql/expr/binder.h"
 #include "sql/sqlstate.h"
 
@@ -210,7 +210,9 @@ class Compiler {
       const bool is_composite = column.type.kind == TypeKind::kComposite &&
                                 plan_.inputs[bound.slot].kind != Input::Kind::kPreviousRow;
       if ((parent->kind == Parsed::kCast && parent->type.is_string()) ||
-          (is_call("is null") && !is_composite) || (column.type.is_enum && tests_equality)) {
+          (is_call("is null") && !is_composite) ||
+          (column.type.is_enum &&
+           (tests_equality || is_call("to_jsonb") || is_call("jsonb_build_object")))) {
         return {};
       }
     }
@@ -234,9 +236,24 @@ class Compiler {
 }  // namespace
 
 Result<QueryPlan> QueryPlan::Compile(const sql::FeedQuery& query, const TableVersion& table) {
-  auto plan = Compiler(query, table).Run();
-  if (plan) return plan;
-  return sql::InFeedQuery(plan.error()).In("the query does not fit " + table.topic);
+  return Compiler(query, table).Run().map_error(sql::InFeedQuery);
+}
+
+bool QueryPlan::Reads(size_t position) const {
+  const auto reads = [&](const Formula& formula) {
+    return std::ranges::any_of(formula.slots, [&](size_t slot) {
+      const Input& input = inputs[slot];
+      return input.kind == Input::Kind::kPreviousRow ||
+             (input.kind < Input::Kind::kPreviousRow && input.position == position);
+    });
+  };
+  return (condition && reads(*condition)) || std::ranges::any_of(formulas, reads);
+}
+
+bool QueryPlan::ReadsChange(size_t place) const {
+  return std::ranges::any_of(formulas[place].slots, [&](size_t slot) {
+    return inputs[slot].kind != Input::Kind::kColumn;
+  });
 }
 
 }  // namespace tidemark

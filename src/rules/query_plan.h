@@ -38,6 +38,11 @@ struct QueryPlan {
 
   static Result<QueryPlan> Compile(const sql::FeedQuery& query, const TableVersion& table);
 
+  // Whether an output or the condition depends on the table's column, in the row or the old row.
+  bool Reads(size_t position) const;
+  // Whether the output at `place` depends on the change, and not only on the row.
+  bool ReadsChange(size_t place) const;
+
   // Has the query's outputs, and then, as hidden columns, the key's columns that are not among
   // them.
   TableVersion output;

@@ -1,0 +1,118 @@
+#include "job/alter_targets.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "job/alter.h"
+#include "sql/sqlstate.h"
+
+namespace tidemark {
+namespace {
+
+Status RestateQuery(const std::string& query, const std::vector<FeedTable>& tables,
+                    CreateChangefeed& statement) {
+  if (statement.query.empty()) {
+    return SqlError(sqlstate::kUnsupported, "a feed of tables cannot be given a query",
+                    "write SET TABLE t (column, ...) WHERE (condition), or create a new feed");
+  }
+  const TableName was = statement.targets.items.front().name;
+  TM_TRY(SetQuery(query, statement));
+  const TableName& is = statement.targets.items.front().name;
+  if (is == was || FindWatched(is, tables)) return {};
+  return SqlError(sqlstate::kUnsupported, "a query's table cannot be changed",
+                  fmt::format("select from {}, or create a new feed", was.ToString()));
+}
+
+// Returns the name under which `targets` has the rules from now on.
+Result<TableName> RestateTarget(const Target& given, const AlterChangefeed& alteration,
+                                const std::vector<FeedTable>& tables, Targets& targets) {
+  const Result<uint32_t> id = given.name.is_pattern() ? Error() : FindWatched(given.name, tables);
+  const TableName name = id ? std::ranges::find(tables, *id, &FeedTable::id)->name : given.name;
+  const auto item = std::ranges::find_if(targets.items, [&](const Target& target) {
+    return target.name == given.name ||
+           (id && !target.name.is_pattern() && FindWatched(target.name, tables) == *id);
+  });
+  if (item != targets.items.end()) {
+    item->columns = given.columns;
+    item->condition = given.condition;
+    return name;
+  }
+  if (name.is_pattern()) {
+    return SqlError(sqlstate::kUnknownTable,
+                    fmt::format("the feed has no target {}", name.ToString()),
+                    "write the pattern as the job's description has it");
+  }
+  if (!id && std::ranges::count(alteration.add, name, &AddedTable::name) == 0) return id.error();
+  targets.items.push_back({name, "", given.columns, given.condition});
+  return name;
+}
+
+}  // namespace
+
+Result<Restatement> RestateTargets(const AlterChangefeed& alteration,
+                                   const std::vector<FeedTable>& tables,
+                                   CreateChangefeed& statement) {
+  Restatement restated{.has_query = !alteration.query.empty()};
+  if (restated.has_query) TM_TRY(RestateQuery(alteration.query, tables, statement));
+  if (!statement.query.empty() && !alteration.restated.empty()) {
+    return SqlError(sqlstate::kUnsupported,
+                    "a feed with a query takes no column list or WHERE beside it",
+                    "write ALTER CHANGEFEED id AS SELECT ...");
+  }
+  for (const Target& given : alteration.restated) {
+    TM_ASSIGN(restated.targets.emplace_back(),
+              RestateTarget(given, alteration, tables, statement.targets));
+  }
+  return restated;
+}
+
+bool ExcludeAhead(const TableName& name, Targets& targets) {
+  const std::vector<std::string>& parts = name.parts;
+  TablePath path{"", parts.size() > 1 ? parts[parts.size() - 2] : "public", parts.back()};
+  for (const Target& target : targets.items) {
+    if (target.name.parts.size() == 3) path.database = target.name.parts.front();
+  }
+  if (!targets.MatchesPattern(path) || !name.Matches(path)) return false;
+  targets.excluded.push_back({{path.schema, path.name}});
+  return true;
+}
+
+void Reselect(Targets& targets, const std::vector<FeedTable>& before,
+              const std::vector<FeedTable>& after, const std::set<uint32_t>& dropped) {
+  std::map<uint32_t, TableName> was;
+  std::map<uint32_t, TableName> is;
+  for (const FeedTable& table : before) was[table.id] = table.name;
+  for (const FeedTable& table : after) is[table.id] = table.name;
+  // A table that is dropped and added under a new name does not stay: it leaves and joins.
+  const auto stays = [&](uint32_t id) {
+    return was.contains(id) && is.contains(id) && (!dropped.contains(id) || was[id] == is[id]);
+  };
+  std::map<uint32_t, Target> joining;
+  for (Target& target : std::exchange(targets.items, {})) {
+    const Result<uint32_t> old = FindWatched(target.name, before);
+    const Result<uint32_t> next = FindWatched(target.name, after);
+    // A target whose table is gone is kept, for a later table of that name.
+    if (old ? stays(*old) : !next) {
+      if (old) target.name = is[*old];
+      targets.items.push_back(std::move(target));
+    } else if (next && !stays(*next) && target.has_rules()) {
+      joining[*next] = std::move(target);
+    } else if (old && is.contains(*old)) {
+      joining.try_emplace(*old, std::move(target));
+    }
+  }
+  for (const auto& [id, name] : was) {
+    const TablePath path{name.parts[0], name.parts[1], name.parts[2]};
+    if (!stays(id) && targets.MatchesPattern(path)) targets.excluded.push_back(name);
+  }
+  for (const auto& [id, name] : is) {
+    if (stays(id)) continue;
+    std::erase(targets.excluded, name);
+    targets.items.push_back({name, "", joining[id].columns, joining[id].condition});
+  }
+}
+
+}  // namespace tidemark

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "source/source.h"
+#include "spec/statement.h"
+
+// What ALTER CHANGEFEED does to the targets and the query of a feed's statement.
+namespace tidemark {
+
+// Gives the statement the alteration's column lists, filters and query. `tables` are the feed's.
+Result<Restatement> RestateTargets(const AlterChangefeed& alteration,
+                                   const std::vector<FeedTable>& tables,
+                                   CreateChangefeed& statement);
+
+// Excludes a table that a pattern matches, but that the feed does not have yet. Returns false if no
+// pattern matches the name.
+bool ExcludeAhead(const TableName& name, Targets& targets);
+
+// Rewrites `targets`, which select the tables `before`, so that they select the tables `after`. A
+// table that is dropped and added keeps its column list and its filter.
+void Reselect(Targets& targets, const std::vector<FeedTable>& before,
+              const std::vector<FeedTable>& after, const std::set<uint32_t>& dropped);
+
+}  // namespace tidemark

@@ -1,0 +1,80 @@
+#include "job/outflow.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "rules/plan.h"
+#include "sql/sqlstate.h"
+
+namespace tidemark {
+namespace {
+
+std::string LabelOf(const TablePath& path) {
+  return TableName{{path.schema, path.name}}.ToString();
+}
+
+Outflow OutflowOf(const TableVersion& table) {
+  Outflow outflow{LabelOf(table.path) + (table.family.empty() ? "" : " FAMILY " + table.family)};
+  const RulePlan* plan = table.plan.get();
+  if (plan != nullptr) outflow.filter = plan->filter_text;
+  for (size_t position = 0; position < table.columns.size(); ++position) {
+    Exposure exposure = plan == nullptr ? Exposure::kSent : plan->exposures[position];
+    if (exposure != Exposure::kHeld && plan != nullptr && plan->query &&
+        !plan->query->Reads(std::ranges::find(plan->positions, position) -
+                            plan->positions.begin())) {
+      exposure = Exposure::kHeld;
+    }
+    std::vector<std::string>& names = exposure == Exposure::kSent     ? outflow.sent
+                                      : exposure == Exposure::kHashed ? outflow.hashed
+                                                                      : outflow.held;
+    names.push_back(SpellName(table.columns[position].name, false));
+  }
+  return outflow;
+}
+
+}  // namespace
+
+Status CheckMasksMatch(const RuleOptions& rules, const RuleOptions& earlier,
+                       const std::vector<TableVersion>& tables) {
+  for (const auto& [option, list] : {std::pair("exclude_columns", &RuleOptions::excluded),
+                                     std::pair("hash_columns", &RuleOptions::hashed)}) {
+    for (const ColumnName& name : rules.*list) {
+      const std::string text = name.ToString();
+      const auto matches = [&](const TableVersion& table) {
+        return table.plan != nullptr && table.plan->masks.contains(text);
+      };
+      if (std::ranges::count(earlier.*list, name) != 0 || std::ranges::any_of(tables, matches))
+        continue;
+      return SqlError(sqlstate::kUnknownColumn,
+                      fmt::format("{} in {} matches no column of the feed's tables", text, option),
+                      "correct it, or remove it; a name with capitals needs double quotes");
+    }
+  }
+  return {};
+}
+
+Status CheckRulesFit(const RuleOptions& rules, const std::vector<TableVersion>& tables) {
+  for (const TableVersion& table : tables) {
+    if (table.plan != nullptr && table.plan->misfit) return *table.plan->misfit;
+  }
+  return CheckMasksMatch(rules, {}, tables);
+}
+
+std::vector<TableVersion> OutputsOf(const std::vector<TableVersion>& tables) {
+  std::vector<TableVersion> outputs;
+  for (const TableVersion& table : tables) {
+    if (table.plan == nullptr || !table.plan->stops_feed) outputs.push_back(OutputOf(table));
+  }
+  return outputs;
+}
+
+std::vector<Outflow> DescribeOutflow(const SourceSchema& schema) {
+  std::vector<Outflow> outflows;
+  for (const TableVersion& table : schema.tables) outflows.push_back(OutflowOf(table));
+  for (const TablePath& path : schema.excluded) outflows.push_back({LabelOf(path)});
+  std::ranges::stable_sort(outflows, {}, &Outflow::table);
+  return outflows;
+}
+
+}  // namespace tidemark

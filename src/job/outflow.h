@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "base/error.h"
+#include "row/table.h"
+#include "spec/rule_options.h"
+
+// What a feed's rules let out of its tables.
+namespace tidemark {
+
+// Refuses a mask in `rules` that has found no column, unless `earlier` has it too.
+Status CheckMasksMatch(const RuleOptions& rules, const RuleOptions& earlier,
+                       const std::vector<TableVersion>& tables);
+// Refuses a new feed whose rules do not fit its tables.
+Status CheckRulesFit(const RuleOptions& rules, const std::vector<TableVersion>& tables);
+
+// The shapes in which the tables' rows leave. A table that the query does not fit has none.
+std::vector<TableVersion> OutputsOf(const std::vector<TableVersion>& tables);
+
+std::vector<Outflow> DescribeOutflow(const SourceSchema& schema);
+
+}  // namespace tidemark

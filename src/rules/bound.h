@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "row/table.h"
+#include "spec/feed_query.h"
+#include "spec/rule_options.h"
+#include "spec/targets.h"
+
+// A statement names tables and columns. These are its rules once they are bound to one table's
+// column ids, by which they follow a rename.
+namespace tidemark {
+
+// A feed's rules, as its statement has them.
+struct StatedRules {
+  const Targets& targets;
+  const RuleOptions& options;
+
+  // Whether any table can have a rule. EXCLUDE TABLES does not count.
+  bool any() const;
+};
+
+struct BoundColumn {
+  std::string written;  // Its name in a column list, a filter or a query.
+  std::string name;     // Its name when it was last seen.
+  uint32_t id = 0;      // Zero until a column has had that name.
+  uint32_t newest = 0;  // The table's highest column id by then.
+  // It is bound to the table of today, and the feed has not come to a version that has it.
+  bool is_ahead = false;
+
+  bool operator==(const BoundColumn&) const = default;
+};
+
+struct BoundRule {
+  // The first two are masks. The order is part of the stored format, and so is that of Reach.
+  enum class Kind : uint8_t { kExclude, kHash, kList, kFilter, kQuery };
+  // What a mask names without a wildcard.
+  enum class Reach : uint8_t { kEveryTable, kSomeTables, kOneColumn };
+
+  Kind kind = Kind::kExclude;
+  std::string text;  // As the statement has it. With `kind`, it tells the rule from any other.
+  std::vector<BoundColumn> columns;
+  std::string pattern;  // A mask's ColumnName::column.
+  Reach reach = Reach::kEveryTable;
+
+  bool is_mask() const { return kind <= Kind::kHash; }
+  bool is_condition() const { return kind >= Kind::kFilter; }
+  bool IsSameRule(const BoundRule& other) const { return kind == other.kind && text == other.text; }
+  bool operator==(const BoundRule&) const = default;
+
+  // For a mask: whether it holds for `column` of `table`.
+  bool Covers(const Column& column, const TableVersion& table) const;
+  // For any other rule: the position in `table` of one of `columns`.
+  std::optional<size_t> Find(const BoundColumn& column, const TableVersion& table) const;
+  // For a filter or a query.
+  Result<sql::FeedQuery> Parse() const;
+  // Notes the ids and the names that its columns have in `table`.
+  void Bind(const TableVersion& table);
+};
+
+struct BoundRules {
+  // How one of the table's names has brought it into the feed. A former name brings only masks.
+  enum class Via : uint8_t { kPattern, kName, kFormerName };
+
+  // Each name that the table has had in the feed, and those of a table that it was a partition of.
+  std::map<TablePath, Via> names;
+  bool is_excluded = false;
+  bool is_partition = false;
+  bool has_inherited = false;  // Some of `names` are those of a table above it.
+  std::vector<BoundRule> rules;
+  // The sets of conditions that ALTER has replaced. Until the table's scan is done, a row that
+  // meets all of one set may be downstream.
+  std::vector<std::vector<BoundRule>> former;
+  // The rules from before an ALTER, until the sink has heard how the table's columns have changed.
+  std::optional<std::vector<BoundRule>> shown;
+
+  bool operator==(const BoundRules&) const = default;
+
+  // Makes `rules` those that the statement has for `names`. A rule that stays keeps its columns.
+  void Restate(const StatedRules& stated);
+  void Bind(const TableVersion& table);
+  // Whether nothing is lost if this is made anew from the statement.
+  bool is_blank() const;
+};
+
+}  // namespace tidemark

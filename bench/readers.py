@@ -51,11 +51,11 @@ def of_backlog(backlog: Backlog) -> str:
     return f"updated, slot='copy', publication='bench', end_time='{backlog.end_nanos}'"
 
 
-def to_files(backlog: Backlog, catch_up: str = "auto") -> Run:
+def to_files(backlog: Backlog, rules: str = "", catch_up: str = "auto") -> Run:
     def count(directory: Path, _: str) -> int:
         return sum(path.read_bytes().count(b"\n") for path in directory.rglob("*.ndjson"))
 
-    options = f"{of_backlog(backlog)}, resolved, catch_up='{catch_up}'"
+    options = f"{of_backlog(backlog)}, resolved, catch_up='{catch_up}'{rules}"
     with backlog.copy():
         return timed(feed(backlog, "file://{directory}/files", options), count)
 
@@ -76,8 +76,9 @@ def scan_to_kafka(backlog: Backlog, broker: Broker) -> Run:
     return into_kafka(backlog, broker, "initial_scan='only'")
 
 
-def scan_to_null(backlog: Backlog) -> Run:
-    return timed(feed(backlog, "null://", "initial_scan='only'"), number_in(r"discarded (\d+)"))
+def scan_to_null(backlog: Backlog, rules: str = "") -> Run:
+    command = feed(backlog, "null://", f"initial_scan='only'{rules}")
+    return timed(command, number_in(r"discarded (\d+)"))
 
 
 def copy_out(backlog: Backlog) -> Run:

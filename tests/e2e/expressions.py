@@ -50,14 +50,15 @@ FORMS = {
     "rpad(<s>, <h> % 9); repeat(<s>, <i> % 4); replace(<s>, <s>, <s>); <j> ->> <s>; <j> ->> <i>;"
     "jsonb_typeof(<j>); md5(<y>)",
     "v": "<s>::varchar(2)",
-    "y": "<y> || <y>",
+    "y": "<y> || <y>; sha256(<y>)",
     "d": "<d> + <i>; <d> - <h>; <t>::date",
     "c": "<c> + <p>; <c> - <p>; <t>::time(0); <p>::time",
     "t": "<t> + <p>; <d> - <p>; <d> + <c>; date_trunc('week', <t>); date_trunc('hour', <t>)",
     "z": "<p> + <z>; <z> - <p>; date_trunc('quarter', <d>); to_timestamp(<i>); <t>::timestamptz",
     "p": "<p> + <p>; <p> - <p>; - <p>; <p> * (h % 9); <p> / 4; 1.5 * <p>; <t> - <t>; <c> - <c>;"
     "<z> - <d>",
-    "j": "<j> -> <s>; <j> -> <i>; <j> || <j>; <j> - <s>",
+    "j": "to_jsonb(<x>); jsonb_build_object(<s>, <x>, 'k', <x>); jsonb_build_object(<i>, <j>);"
+    "<j> -> <s>; <j> -> <i>; <j> || <j>; <j> - <s>",
     "a": "ARRAY[<i>, <h>]; <a> || <a>; <a> || <i>; <i> || <a>",
 }
 ANY_TYPE = "coalesce(<x>, <x>); nullif(<x>, <x>); greatest(<x>, <x>); least(<x>, <x>, <x>);"

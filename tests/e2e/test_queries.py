@@ -159,9 +159,11 @@ def test_it_is_compiled_for_each_version_until_it_no_longer_fits(server):
     some.do("PAUSE")
     server.db.sql("INSERT INTO t VALUES (1, 1, 1)", "TRUNCATE t", "ALTER TABLE t RENAME n TO q")
     server.db.sql("INSERT INTO t VALUES (2, 2, 2)")
-    some.do("RESUME").wait(status="failed", error='the column "n" does not exist')
-    assert [row.get("m", "truncate") for row in some.output.values()] == [2, "truncate"]
-    assert every.rows()[::2] == [{"k": 1, "n": 1, "z": 1}, {"k": 2, "q": 2, "z": 2}]
+    rows = every.rows()
+    server.db.sql("ALTER TABLE t DROP q", "INSERT INTO t VALUES (3, 3)")
+    some.do("RESUME").wait(status="failed", error='the column "q" does not exist')
+    assert [row.get("m", "truncate") for row in some.output.values()] == [2, "truncate", 3]
+    assert rows[::2] == [{"k": 1, "n": 1, "z": 1}, {"k": 2, "q": 2, "z": 2}]
 
 
 @pytest.mark.parametrize(
@@ -242,12 +244,30 @@ def test_csv_has_only_what_is_selected(db15, tidemark):
 def test_a_condition_on_a_value_that_the_log_leaves_out_sends_the_key_alone(db15, tidemark):
     db15.sql(TABLE, "ALTER TABLE t ALTER s SET STORAGE EXTERNAL")
     db15.sql("INSERT INTO t VALUES (1, 1, repeat('w', 9000))")
-    options = "initial_scan='no', unchanged_values='omit'"
+    options = "initial_scan='no', unchanged_values='omit', filter=events"
     statement = f"CREATE CHANGEFEED WITH {options} AS SELECT k, n FROM t WHERE s LIKE 'x%'"
     feed = tidemark.start("run", db15.uri, statement).started()
     db15.sql("UPDATE t SET n = 2")
     (row,) = feed.wait_for_rows(1)
     assert row == {"__crdb__": {"key": [1], "topic": "t", "unavailable": ["n"]}, "k": 1}
+
+
+def test_json_and_hash_functions(db15, tidemark):
+    db15.sql(
+        """CREATE TYPE mood AS ENUM ('glad');
+        CREATE TABLE t (k int PRIMARY KEY, m mood, at timestamptz, f float8, list text[], s text);
+        INSERT INTO t VALUES (1, 'glad', '0044-03-15 12:00:00.5+01 BC', 'NaN', '{a,NULL}', 'é')"""
+    )
+    built = "jsonb_build_object('m', m, at, at, 'f', f, 'list', list, 'none', NULL, 'm', k > 0)"
+    shared = f"{built} AS built, to_jsonb(m) AS m, jsonb_build_object() AS empty"
+    query = f"SELECT {shared}, sha256(s) AS s FROM t"
+    statement = f"CREATE CHANGEFEED WITH initial_scan='only', envelope=wrapped AS {query}"
+    (row,) = tidemark.call("run", db15.uri, statement).rows()
+    hashed = "encode(sha256(convert_to(s, 'UTF8')), 'hex') AS s"
+    wanted = db15.sql(
+        "SET TimeZone = 'UTC'", f"SELECT to_jsonb(r) FROM (SELECT {shared}, {hashed} FROM t) r"
+    )
+    assert [(row["after"],)] == wanted
 
 
 def test_another_query_is_another_feed(db15, tidemark):

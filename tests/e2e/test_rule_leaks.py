@@ -57,18 +57,19 @@ class World:
         table.name = table.first_name
         if self.server.has_slots and table.name in ("people", "vault"):
             table.partitions = [f"{table.name}_{part}" for part in range(3)]
-        self.db.sql(
-            f"CREATE TABLE {table.name} ({columns}){' PARTITION BY HASH (id)' * bool(table.partitions)}",
-            *(
-                f"CREATE TABLE {name} PARTITION OF {table.name} FOR VALUES WITH (MODULUS 3, REMAINDER {part})"
-                for part, name in enumerate(table.partitions)
-            ),
-        )
+        how = " PARTITION BY HASH (id)" if table.partitions else ""
+        self.db.sql(f"CREATE TABLE {table.name} ({columns}){how}")
+        for part in range(len(table.partitions)):
+            self.create_partition(table, part)
         if table.name == "orders":
             log_old_rows(self.server, "orders")
         for _ in range(5):
             self.insert(table)
         self.db.sql(f"UPDATE {table.name} SET day = 'infinity' WHERE id = '{min(table.keys)}'")
+
+    def create_partition(self, table, part):
+        bounds = f"FOR VALUES WITH (MODULUS 3, REMAINDER {part})"
+        self.db.sql(f"CREATE TABLE {table.partitions[part]} PARTITION OF {table.name} {bounds}")
 
     def cells(self, table, is_shown):
         def cell(role):
@@ -97,7 +98,7 @@ class World:
         table.keys.add(key)
 
     def update(self, table):
-        key = self.dice.choice(sorted(table.keys or {"none"}))
+        key = self.dice.choice(sorted(table.keys))
         is_shown = self.is_shown(table) and not (table.first_name == "orders" and MARK in key)
         settings = ", ".join(
             f"{name} = {cell}" for name, cell in self.cells(table, is_shown).items()
@@ -105,9 +106,8 @@ class World:
         self.db.sql(f"UPDATE {table.name} SET {settings} WHERE id = '{key}'")
 
     def delete(self, table):
-        self.db.sql(
-            f"DELETE FROM {table.name} WHERE id = '{self.dice.choice(sorted(table.keys or {'none'}))}'"
-        )
+        key = self.dice.choice(sorted(table.keys))
+        self.db.sql(f"DELETE FROM {table.name} WHERE id = '{key}'")
 
     def rename(self, table, old, new):
         self.db.sql(f"ALTER TABLE {table.name} RENAME {old} TO {new}")
@@ -153,11 +153,8 @@ class World:
             return
         part = self.dice.randrange(3)
         old, table.partitions[part] = table.partitions[part], f"t{next(self.numbers)}"
-        self.db.sql(
-            f"ALTER TABLE {table.name} DETACH PARTITION {old}",
-            f"""CREATE TABLE {table.partitions[part]} PARTITION OF {table.name}
-                FOR VALUES WITH (MODULUS 3, REMAINDER {part})""",
-        )
+        self.db.sql(f"ALTER TABLE {table.name} DETACH PARTITION {old}")
+        self.create_partition(table, part)
         one, other = self.dice.sample(table.names("open", "secret"), 2)
         self.db.sql(
             *(
@@ -195,10 +192,11 @@ def test_no_mark_leaves(serve, kafka, registry, target, seed):
     feed = Feed(server, TARGETS, MASKS)
     debezium, avro, hook = KafkaOutput(kafka), AvroKafkaOutput(kafka, registry), WebhookOutput()
     registry_url = f"http://127.0.0.1:{registry.port}{registry.path}"
+    exactly_once = f"{debezium.uri}&checkpoint_topic={debezium.prefix}own"
     seen = []
     with Receiver(hook) as receiver:
         sinks = {
-            f"{debezium.uri}&checkpoint_topic={debezium.prefix}own": "envelope=debezium, delivery='exactly_once'",
+            exactly_once: "envelope=debezium, delivery='exactly_once'",
             avro.uri: f"{avro.options}, confluent_schema_registry='{registry_url}'",
             f"webhook-{receiver.url}": "envelope=enriched, enriched_properties='source,schema'",
             target.uri: "on_drop='ignore'",

@@ -1,6 +1,8 @@
 """Column lists, filters and masks, from both sources."""
 
 import json
+import re
+import shlex
 import signal
 
 import pytest
@@ -8,7 +10,7 @@ import pytest
 from jobs import Feed, refusal
 from mirrors import Mirror
 from outputs import FileOutput, KafkaOutput, catch_up
-from rig import wait_until
+from rig import ROOT, wait_until
 from rules import (
     EXCLUDED,
     HASH_KEY,
@@ -358,7 +360,8 @@ def test_a_scan_finds_the_rows_that_postgres_does(db15, tidemark, condition):
         CREATE TABLE t (k serial PRIMARY KEY, n smallint, s varchar(9), flag bool, d date,
           at timestamptz, mood mood);
         INSERT INTO t (n, s, flag, d, at, mood)
-          SELECT n, s, flag, date '2020-01-01' + n, '2020-01-01 06:00Z'::timestamptz + n * interval '1h',
+          SELECT n, s, flag, date '2020-01-01' + n,
+            '2020-01-01 06:00Z'::timestamptz + n * interval '1h',
             CASE WHEN flag THEN 'sad' ELSE 'glad' END::mood
           FROM unnest(ARRAY[0, 1, 2, 3, NULL]) n, unnest(ARRAY['a', 'b', 'é', 'it''s \\', NULL]) s,
             unnest(ARRAY[true, false, NULL]) flag"""
@@ -369,7 +372,8 @@ def test_a_scan_finds_the_rows_that_postgres_does(db15, tidemark, condition):
 
 def test_a_held_large_value_is_neither_fetched_nor_missed(db15, tidemark):
     db15.sql(
-        "CREATE TABLE t (k int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL",
+        "CREATE TABLE t (k int PRIMARY KEY, n int, big text)",
+        "ALTER TABLE t ALTER big SET STORAGE EXTERNAL",
         "INSERT INTO t VALUES (1, 1, repeat('SECRET', 9000))",
     )
     feed = tidemark.feed(db15, "t (k, n)", "unchanged_values='fail'")
@@ -380,7 +384,8 @@ def test_a_held_large_value_is_neither_fetched_nor_missed(db15, tidemark):
 def test_a_mirror_is_the_filtered_and_masked_table(db, target, tidemark):
     db.sql(SHOP, "ALTER TABLE orders REPLICA IDENTITY FULL")
     db.sql(
-        "CREATE TABLE docs (k int PRIMARY KEY, big text); ALTER TABLE docs ALTER big SET STORAGE EXTERNAL",
+        "CREATE TABLE docs (k int PRIMARY KEY, big text)",
+        "ALTER TABLE docs ALTER big SET STORAGE EXTERNAL",
         "INSERT INTO docs VALUES (1, repeat('a', 9000)), (20, repeat('b', 9000))",
     )
     what = (
@@ -430,6 +435,15 @@ def test_verify_compares_what_the_rules_let_out(shop, tidemark, head, tail, form
     assert finding.endswith(
         f"it differs from the table in the column {'mail' if tail else 'email'}"
     )
+
+
+def test_the_manuals_example(db15, tidemark):
+    db15.sql("CREATE TABLE orders (id int PRIMARY KEY, item text)")
+    command, printed = re.findall(r"```\w*\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.S)[
+        :2
+    ]
+    command = command.replace("\\\n", "").replace("postgres://localhost/shop", db15.uri)
+    assert tidemark.call(*shlex.split(command)[1:]).output.startswith(printed)
 
 
 def test_check_prints_what_would_leave(db15, tidemark):

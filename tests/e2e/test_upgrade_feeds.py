@@ -185,6 +185,24 @@ def test_an_exactly_once_feed_goes_on_from_the_checkpoint_in_kafka(db15, kafka, 
         assert len(set(map(repr, events))) == len(events), "a repeat"
 
 
+@pytest.mark.parametrize("remedy", ["events", "view"])
+def test_a_query_with_a_filter_waits_for_its_upgrade_step_and_loses_nothing(db15, tidemark, remedy):
+    db15.sql("CREATE TABLE t (k int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
+    query = f"CREATE CHANGEFEED WITH {QUICK}, envelope=wrapped%s AS SELECT n FROM t WHERE n > 0"
+    feed = tidemark.start("run", db15.uri, query % "").started()
+    assert len(feed.catch_up(db15)) == 1
+    assert feed.stop() == 0
+    db15.sql("INSERT INTO t VALUES (2, 2)", "ALTER TABLE t RENAME n TO m")
+    upgrade(tidemark)
+    assert "or add filter='events'" in tidemark.call("run", db15.uri, query % "", status=2).log
+    if remedy == "view":
+        db15.sql("ALTER TABLE t REPLICA IDENTITY FULL")
+    feed = tidemark.start("run", db15.uri, query % f", filter={remedy}").started()
+    db15.sql("DELETE FROM t WHERE k = 1")
+    afters = [row["after"] for row in feed.catch_up(db15)]
+    assert afters == [{"n": 2}, None][: 1 + (remedy == "view")]
+
+
 def test_shards(two_shards, tidemark):
     shards = two_shards
     output = FileOutput(tidemark.files, "?file_size=2KB")

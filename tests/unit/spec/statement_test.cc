@@ -139,10 +139,31 @@ TEST(Statement, AnErrorSuggestsTheNearestWord) {
 }
 
 TEST(Statement, RefusesMalformedText) {
-  for (const char* rest :
-       {"", "t,", "a.b.c.d", "t.", "t INTO", "t INTO x", "t WITH", "t WITH diff,",
-        "t WITH resolved=", "t WITH OPTIONS (diff", "t; SELECT 1", "\"\"", "\"t", "t /* open",
-        "t\xFF", "INTO 'null://'", R"(t INTO U&'\zzzz')"}) {
+  for (const char* rest : {"",
+                           "t ()",
+                           "t (a, a)",
+                           "t (a",
+                           "t WHERE ()",
+                           "t WHERE (a",
+                           "t WHERE (a) (b)",
+                           "t WHERE (a; b)",
+                           "t WHERE (SELECT 1)",
+                           "t,",
+                           "a.b.c.d",
+                           "t.",
+                           "t INTO",
+                           "t INTO x",
+                           "t WITH",
+                           "t WITH diff,",
+                           "t WITH resolved=",
+                           "t WITH OPTIONS (diff",
+                           "t; SELECT 1",
+                           "\"\"",
+                           "\"t",
+                           "t /* open",
+                           "t\xFF",
+                           "INTO 'null://'",
+                           R"(t INTO U&'\zzzz')"}) {
     EXPECT_FALSE(ParseCreateChangefeed(std::string("CREATE CHANGEFEED FOR ") + rest)) << rest;
   }
   EXPECT_FALSE(ParseCreateChangefeed(""));
@@ -156,6 +177,8 @@ TEST(Statement, EachFormOfTargetIsDescribedAndSavedSoThatItReadsBack) {
         "FOR SCHEMA \"East\" INCLUDE TABLES a EXCLUDE TABLES b",
         "FOR TABLE order_*, TABLE *.*_log, TABLE \"a*\", TABLE s.\"B\"*\"2024\"*",
         "FOR TABLE t FAMILY f, TABLE t FAMILY \"G\"",
+        "FOR TABLE t (k, \"V\") WHERE (k IN (1, 2) -- )\n AND v <> ')'), SCHEMA s WHERE (a)",
+        "FOR DATABASE shop (k) WHERE (a) EXCLUDE TABLES a",
         "INTO 'null://' WITH OPTIONS (diff) AS SELECT a, (cdc_prev).b FROM t WHERE a > ';'"}) {
     const CreateChangefeed feed =
         Must(ParseCreateChangefeed("CREATE CHANGEFEED " + rest + " -- note"));

@@ -122,7 +122,7 @@ Status AlterShard(const AlterChangefeed& alteration, const Restatement& restated
           CheckMasksMatch(spec.options.source.rules, current.options.source.rules, schema.tables));
       TM_TRY(OpenEncoding(spec.options.encoder, {}, OutputsOf(schema.tables), stop));
     }
-    if (changes_tables) Reselect(spec.statement.targets, next.tables, tables, change->drop);
+    if (changes_tables) Reselect(spec.statement.targets, next.tables, tables, *change);
     next.tables = std::move(tables);
   }
   return {};

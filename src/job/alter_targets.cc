@@ -26,28 +26,34 @@ Status RestateQuery(const std::string& query, const std::vector<FeedTable>& tabl
                   fmt::format("select from {}, or create a new feed", was.ToString()));
 }
 
-// Returns the name under which `targets` has the rules from now on.
-Result<TableName> RestateTarget(const Target& given, const AlterChangefeed& alteration,
-                                const std::vector<FeedTable>& tables, Targets& targets) {
+// For one of the feed's tables or patterns.
+Result<Restatement::Item> SetRules(Target given, const std::vector<FeedTable>& tables,
+                                   Targets& targets) {
   const Result<uint32_t> id = given.name.is_pattern() ? Error() : FindWatched(given.name, tables);
-  const TableName name = id ? std::ranges::find(tables, *id, &FeedTable::id)->name : given.name;
-  const auto item = std::ranges::find_if(targets.items, [&](const Target& target) {
+  auto item = std::ranges::find_if(targets.items, [&](const Target& target) {
     return target.name == given.name ||
            (id && !target.name.is_pattern() && FindWatched(target.name, tables) == *id);
   });
-  if (item != targets.items.end()) {
-    item->columns = given.columns;
-    item->condition = given.condition;
-    return name;
-  }
-  if (name.is_pattern()) {
+  if (id) given.name = std::ranges::find(tables, *id, &FeedTable::id)->name;
+  if (item == targets.items.end() && given.name.is_pattern()) {
     return SqlError(sqlstate::kUnknownTable,
-                    fmt::format("the feed has no target {}", name.ToString()),
+                    fmt::format("the feed has no target {}", given.name.ToString()),
                     "write the pattern as the job's description has it");
   }
-  if (!id && std::ranges::count(alteration.add, name, &AddedTable::name) == 0) return id.error();
-  targets.items.push_back({name, "", given.columns, given.condition});
-  return name;
+  if (item == targets.items.end() && !id) return id.error();
+  if (item == targets.items.end()) item = targets.items.insert(item, {given.name});
+  Restatement::Item restated{given, *item};
+  item->columns = given.columns;
+  item->condition = given.condition;
+  return restated;
+}
+
+bool IsDropped(const TableName& name, const AlterChangefeed& alteration,
+               const std::vector<FeedTable>& tables) {
+  const Result<uint32_t> id = FindWatched(name, tables);
+  return id && std::ranges::any_of(alteration.drop, [&](const TableName& dropped) {
+           return FindWatched(dropped, tables) == *id;
+         });
 }
 
 }  // namespace
@@ -63,8 +69,16 @@ Result<Restatement> RestateTargets(const AlterChangefeed& alteration,
                     "write ALTER CHANGEFEED id AS SELECT ...");
   }
   for (const Target& given : alteration.restated) {
-    TM_ASSIGN(restated.targets.emplace_back(),
-              RestateTarget(given, alteration, tables, statement.targets));
+    // Only the source can tell which table an added name means.
+    const bool is_added = std::ranges::count(alteration.add, given.name, &AddedTable::name) != 0;
+    if (!is_added || IsDropped(given.name, alteration, tables)) {
+      TM_ASSIGN(restated.targets.emplace_back(), SetRules(given, tables, statement.targets));
+    }
+    if (!is_added) continue;
+    std::vector<Target>& items = statement.targets.items;
+    std::erase_if(items, [&](const Target& target) { return target.name == given.name; });
+    items.push_back(given);
+    restated.targets.push_back({.is = given, .is_added = true});
   }
   return restated;
 }
@@ -81,23 +95,35 @@ bool ExcludeAhead(const TableName& name, Targets& targets) {
 }
 
 void Reselect(Targets& targets, const std::vector<FeedTable>& before,
-              const std::vector<FeedTable>& after, const std::set<uint32_t>& dropped) {
+              const std::vector<FeedTable>& after, const Retargeting& change) {
   std::map<uint32_t, TableName> was;
   std::map<uint32_t, TableName> is;
   for (const FeedTable& table : before) was[table.id] = table.name;
   for (const FeedTable& table : after) is[table.id] = table.name;
   // A table that is dropped and added under a new name does not stay: it leaves and joins.
   const auto stays = [&](uint32_t id) {
-    return was.contains(id) && is.contains(id) && (!dropped.contains(id) || was[id] == is[id]);
+    return was.contains(id) && is.contains(id) && (!change.drop.contains(id) || was[id] == is[id]);
   };
+  std::vector<FeedTable> added;
+  std::ranges::copy_if(after, std::back_inserter(added), [&](const FeedTable& table) {
+    return !stays(table.id) || change.drop.contains(table.id);
+  });
   std::map<uint32_t, Target> joining;
   for (Target& target : std::exchange(targets.items, {})) {
+    const auto is_typed = [&](const Restatement::Item& item) {
+      return item.is_added && item.is.name == target.name;
+    };
+    if (const Result<uint32_t> id = FindWatched(target.name, added);
+        id && std::ranges::any_of(change.restated.targets, is_typed)) {
+      target.name = is[*id];
+    }
     const Result<uint32_t> old = FindWatched(target.name, before);
     const Result<uint32_t> next = FindWatched(target.name, after);
     // A target whose table is gone is kept, for a later table of that name.
     if (old ? stays(*old) : !next) {
       if (old) target.name = is[*old];
-      targets.items.push_back(std::move(target));
+      if (std::ranges::count(targets.items, target) == 0)
+        targets.items.push_back(std::move(target));
     } else if (next && !stays(*next) && target.has_rules()) {
       joining[*next] = std::move(target);
     } else if (old && is.contains(*old)) {

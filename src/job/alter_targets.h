@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <vector>
 
 #include "source/source.h"
@@ -21,6 +20,6 @@ bool ExcludeAhead(const TableName& name, Targets& targets);
 // Rewrites `targets`, which select the tables `before`, so that they select the tables `after`. A
 // table that is dropped and added keeps its column list and its filter.
 void Reselect(Targets& targets, const std::vector<FeedTable>& before,
-              const std::vector<FeedTable>& after, const std::set<uint32_t>& dropped);
+              const std::vector<FeedTable>& after, const Retargeting& change);
 
 }  // namespace tidemark

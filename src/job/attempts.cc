@@ -120,8 +120,10 @@ class Attempts {
     for (const FeedTable& table : tables) run.topics.push_back(table.topic);
     TM_ASSIGN(run.source, source->Describe());
     meter.Enter(Stage::kEncoder);
-    if (!seen.exists_at_source())
+    if (!seen.exists_at_source()) {
       TM_TRY(CheckRulesFit(spec_.options.source.rules, run.source.tables));
+      TM_TRY(CheckExclusions(spec_.statement.targets, run.source));
+    }
     run.source.tables = OutputsOf(run.source.tables);
     const FeedIdentity identity{JobIdOf(seen), seen.source, run.source.version};
     TM_ASSIGN(make_encoder,

@@ -40,6 +40,7 @@ void CheckMessages(const JobSpec& spec, SourceDatabase& database, Budgets& budge
     TM_TRY(source->Prepare({}, stop));
     TM_ASSIGN(const SourceSchema schema, source->Describe());
     TM_TRY(CheckRulesFit(spec.options.source.rules, schema.tables));
+    TM_TRY(CheckExclusions(spec.statement.targets, schema));
     findings.tables = DescribeOutflow(schema);
     TM_TRY(OpenEncoding(spec.options.encoder, {}, OutputsOf(schema.tables), stop));
     return {};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "rules/plan.h"
 #include "sql/sqlstate.h"
 
@@ -59,6 +60,27 @@ Status CheckRulesFit(const RuleOptions& rules, const std::vector<TableVersion>& 
     if (table.plan != nullptr && table.plan->misfit) return *table.plan->misfit;
   }
   return CheckMasksMatch(rules, {}, tables);
+}
+
+Status CheckExclusions(const Targets& targets, const SourceSchema& schema) {
+  std::vector<std::string_view> sent;
+  for (const TableVersion& table : schema.tables) sent.push_back(table.path.name);
+  for (const TableName& name : targets.excluded) {
+    const Targets alone{.items = targets.items, .excluded = {name}};
+    const auto is_it = [&](const TablePath& path) { return alone.Excludes(path); };
+    if (name.is_pattern() || std::ranges::any_of(schema.excluded, is_it) ||
+        std::ranges::any_of(schema.tables, is_it, &TableVersion::path)) {
+      continue;
+    }
+    const auto meant = NearMiss(name.parts.back(), sent);
+    if (!meant) continue;
+    const TablePath& path = schema.tables[std::ranges::find(sent, *meant) - sent.begin()].path;
+    return SqlError(sqlstate::kUnknownTable,
+                    fmt::format("{} in EXCLUDE TABLES is no table, and {} would be sent",
+                                name.ToString(), LabelOf(path)),
+                    "correct it; or, for a table that is yet to come, end its name with *");
+  }
+  return {};
 }
 
 std::vector<TableVersion> OutputsOf(const std::vector<TableVersion>& tables) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "row/table.h"
 #include "spec/rule_options.h"
+#include "spec/targets.h"
 
 // What a feed's rules let out of its tables.
 namespace tidemark {
@@ -14,6 +15,9 @@ Status CheckMasksMatch(const RuleOptions& rules, const RuleOptions& earlier,
                        const std::vector<TableVersion>& tables);
 // Refuses a new feed whose rules do not fit its tables.
 Status CheckRulesFit(const RuleOptions& rules, const std::vector<TableVersion>& tables);
+// Refuses a new feed if a name in EXCLUDE TABLES is no table's, and nearly that of one that is
+// sent.
+Status CheckExclusions(const Targets& targets, const SourceSchema& schema);
 
 // The shapes in which the tables' rows leave. A table that the query does not fit has none.
 std::vector<TableVersion> OutputsOf(const std::vector<TableVersion>& tables);

@@ -123,7 +123,12 @@ void BoundRule::Bind(const TableVersion& table) {
   }
 }
 
-void BoundRules::Restate(const StatedRules& stated) {
+bool IsRuleOf(const Target& target, const BoundRule& rule) {
+  return (rule.kind == Kind::kList && rule.text == target.ColumnsToString()) ||
+         (rule.kind == Kind::kFilter && rule.text == target.condition);
+}
+
+std::vector<BoundRule> BoundRules::StatedFor(const StatedRules& stated) const {
   std::vector<BoundRule> wanted;
   for (const auto& [path, via] : names) {
     for (const Kind kind : {Kind::kExclude, Kind::kHash}) {
@@ -136,8 +141,13 @@ void BoundRules::Restate(const StatedRules& stated) {
   }
   if (!stated.options.query.empty())
     wanted.push_back(ConditionOf(Kind::kQuery, stated.options.query));
+  return wanted;
+}
 
+void BoundRules::Restate(const StatedRules& stated) {
+  std::vector<BoundRule> wanted = StatedFor(stated);
   const std::vector<BoundRule> known = std::exchange(rules, {});
+  std::ranges::copy_if(known, std::back_inserter(wanted), &BoundRule::is_of_target);
   for (const BoundRule& rule : wanted) {
     const auto is_same = [&](const BoundRule& other) { return rule.IsSameRule(other); };
     const auto kept = std::ranges::find_if(known, is_same);

@@ -48,6 +48,7 @@ struct BoundRule {
   Reach reach = Reach::kEveryTable;
 
   bool is_mask() const { return kind <= Kind::kHash; }
+  bool is_of_target() const { return kind == Kind::kList || kind == Kind::kFilter; }
   bool is_condition() const { return kind >= Kind::kFilter; }
   bool IsSameRule(const BoundRule& other) const { return kind == other.kind && text == other.text; }
   bool operator==(const BoundRule&) const = default;
@@ -61,6 +62,9 @@ struct BoundRule {
   // Notes the ids and the names that its columns have in `table`.
   void Bind(const TableVersion& table);
 };
+
+// Whether `rule` is the column list or the WHERE of `target`.
+bool IsRuleOf(const Target& target, const BoundRule& rule);
 
 struct BoundRules {
   // How one of the table's names has brought it into the feed. A former name brings only masks.
@@ -80,7 +84,10 @@ struct BoundRules {
 
   bool operator==(const BoundRules&) const = default;
 
-  // Makes `rules` those that the statement has for `names`. A rule that stays keeps its columns.
+  // The rules that the statement has for `names`, with no column bound.
+  std::vector<BoundRule> StatedFor(const StatedRules& stated) const;
+  // Takes up those rules. One that the table has already keeps its columns. A list or a filter
+  // stays even if its target has gone from the statement.
   void Restate(const StatedRules& stated);
   void Bind(const TableVersion& table);
   // Whether nothing is lost if this is made anew from the statement.

@@ -52,6 +52,7 @@ class PlanCompiler {
     }
     plan_.narrowing = Narrowing::AnyOf(alternatives);
     MarkReads();
+    GuardKey();
     return std::move(plan_);
   }
 
@@ -193,6 +194,17 @@ class PlanCompiler {
       if (!plan_.is_view) continue;
       plan_.viewed.insert(table_.columns[position].id);
       table_.needs_old_rows |= !IsKey(position);
+    }
+  }
+
+  void GuardKey() {
+    for (size_t part = 0; part < table_.key.size(); ++part) {
+      const size_t position = table_.key[part];
+      const auto reads = [&](const QueryPlan& condition) { return condition.Reads(position); };
+      if (plan_.exposures[position] == Exposure::kHashed ||
+          std::ranges::any_of(plan_.conditions, reads)) {
+        plan_.guarded_key_parts.insert(part);
+      }
     }
   }
 

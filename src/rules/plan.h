@@ -41,6 +41,8 @@ struct RulePlan {
   std::string filter_text;         // The targets' conditions, for display.
   std::optional<Narrowing> narrowing;
 
+  // The places in the key of the columns that are hashed, or that a condition reads.
+  std::set<size_t> guarded_key_parts;
   // The ids of the columns that a rule would let through, or hold back, in another's place.
   std::set<uint32_t> singled_out;
 };

@@ -60,10 +60,6 @@ Projector::Projection Projector::Notice(const Row& notice) {
   out_ = notice;
   out_.table = &OutputOf(*notice.table);
   if (notice.before_table != nullptr) out_.before_table = &OutputOf(*notice.before_table);
-  if (HashesKey(*notice.table) && !notice.cells.empty()) {
-    partition_ = {notice.cells[0], notice.cells[1], Cell{}};
-    out_.cells = partition_;
-  }
   return {&out_};
 }
 
@@ -93,9 +89,12 @@ bool Projector::EnterView(const Row& row, bool is_shown) {
                        (!row.table->needs_old_rows && row.operation >= Operation::kUpdate);
   Row old{Operation::kInsert, row.timestamp, row.table,
           row.before_table == nullptr ? row.cells : AlignBefore(row, old_cells_)};
-  const bool was_shown = has_old && Meets(plan.conditions, old).value_or(true) != false;
-  const bool is_downstream = was_shown || row.is_in_sink || (has_old && MetFormer(plan, old));
-  if (!was_shown && !(is_shown && is_downstream && options_.shows_old_keys)) ForgetBefore();
+  // An old row that cannot be decided has been sent with only its key.
+  const std::optional<bool> was_shown =
+      has_old ? Meets(plan.conditions, old).value_or(std::nullopt) : false;
+  const bool is_downstream =
+      was_shown != false || row.is_in_sink || (has_old && MetFormer(plan, old));
+  if (was_shown != true && !(is_shown && is_downstream && options_.shows_old_keys)) ForgetBefore();
   if (is_shown) {
     // A copy takes a row that lacks values only as an update.
     if (!is_downstream && row.operation == Operation::kUpdate && !HasUnavailable(row.cells))

@@ -57,7 +57,6 @@ class Projector {
   Evaluation after_;
   Evaluation before_;
   Row out_;
-  PartitionCells partition_;
   std::vector<Cell> old_cells_;
   std::vector<Cell> key_cells_;
   Masked masked_after_;

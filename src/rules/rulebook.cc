@@ -44,21 +44,6 @@ void BindAhead(BoundRules& rules, const TableVersion& past, const TableVersion& 
   }
 }
 
-// Drops the rules that `anew` states again, so that they are bound again.
-void Unbind(const Restatement& anew, const TablePath& path, BoundRules& rules) {
-  bool is_restated = false;
-  for (const TableName& name : anew.targets) {
-    if (!(name.is_pattern() ? name.Matches(path) : name.Matches(path, path.schema))) continue;
-    is_restated = true;
-    for (auto& [other, via] : rules.names) {
-      if (other != path && !name.is_pattern()) via = NameVia::kFormerName;
-    }
-  }
-  std::erase_if(rules.rules, [&](const BoundRule& rule) {
-    return rule.kind == BoundRule::Kind::kQuery ? anew.has_query : is_restated && !rule.is_mask();
-  });
-}
-
 std::vector<BoundRule> ConditionsIn(const BoundRules& rules) {
   std::vector<BoundRule> conditions;
   std::ranges::copy_if(rules.rules, std::back_inserter(conditions), &BoundRule::is_condition);
@@ -146,7 +131,7 @@ void Rulebook::Forget(uint32_t id) {
 }
 
 void Rulebook::Conclude(const StatedRules& stated) {
-  if (!is_begun() && !stated.any() && entries_.empty()) return;
+  if (!is_begun() && !Applies(stated)) return;
   is_edition_changed_ |= std::exchange(edition_, EditionOf(stated.options)) != edition_;
 }
 
@@ -171,32 +156,48 @@ BoundRules Rulebook::Succeeded(const StatedRules& stated, const Subject& subject
       if (!rule.IsSameRule(earlier)) continue;
       if (!rule.is_mask() && std::ranges::any_of(rule.columns, &BoundColumn::id)) continue;
       if (!rule.is_mask()) rule.columns.clear();
-      for (const BoundColumn& column : earlier.columns)
-        rule.columns.push_back({column.written, column.name});
+      for (const BoundColumn& column : earlier.columns) {
+        if (!rule.is_mask() ||
+            std::ranges::count(rule.columns, column.name, &BoundColumn::name) == 0)
+          rule.columns.push_back({column.written, column.name});
+      }
     }
   }
   return rules;
 }
 
 bool Rulebook::HasCondition(const StatedRules& stated, const Subject& subject) const {
-  return stated.any() &&
+  return Applies(stated) &&
          std::ranges::any_of(Restated(stated, subject).rules, &BoundRule::is_condition);
 }
 
-void Rulebook::Rebind(const Restatement& anew, const TableVersion& table) {
+void Rulebook::Release(const StatedRules& stated, const Restatement& anew,
+                       const std::function<bool(uint32_t)>& is_member) {
+  for (const auto& [id, entry] : std::map(entries_)) {
+    if (is_member(id)) continue;
+    BoundRules rules = *entry;
+    anew.Unbind(stated, nullptr, false, rules);
+    rules.Restate(stated);
+    Store(id, std::move(rules));
+  }
+}
+
+void Rulebook::Rebind(const StatedRules& stated, const Restatement& anew,
+                      const TableVersion& table) {
   BoundRules rules = *Find(table.table_id);
-  Unbind(anew, table.path, rules);
+  rules.names[table.path] = NameVia::kName;
+  anew.Unbind(stated, &table.path, true, rules);
   rules.is_excluded = false;
   rules.former.clear();
   Store(table.table_id, std::move(rules));
 }
 
 void Rulebook::Succeed(const StatedRules& stated, const Subject& subject) {
-  if (stated.any()) Store(subject.table.table_id, Succeeded(stated, subject));
+  if (Applies(stated)) Store(subject.table.table_id, Succeeded(stated, subject));
 }
 
 TableVersion Rulebook::Learn(const StatedRules& stated, Subject subject) {
-  if (!stated.any()) return std::move(subject.table);
+  if (!Applies(stated)) return std::move(subject.table);
   BoundRules rules = Restated(stated, subject);
   rules.Bind(subject.table);
   AttachPlan(rules, stated.options.filter, subject.table);
@@ -206,7 +207,7 @@ TableVersion Rulebook::Learn(const StatedRules& stated, Subject subject) {
 }
 
 TableVersion Rulebook::Preview(const StatedRules& stated, Subject subject, bool joins) const {
-  if (!stated.any()) return std::move(subject.table);
+  if (!Applies(stated)) return std::move(subject.table);
   const BoundRules rules = joins ? Succeeded(stated, subject) : Restated(stated, subject);
   return Planned(rules, stated.options.filter, std::move(subject.table));
 }
@@ -220,6 +221,23 @@ void Rulebook::LearnAhead(const StatedRules& stated, const Subject& past,
   rules.Restate(stated);
   BindAhead(rules, past.table, live);
   Store(live.table_id, std::move(rules));
+}
+
+bool Rulebook::NoteSkipped(const StatedRules& stated, const Subject& subject) {
+  if (!Applies(stated)) return false;
+  BoundRules rules = Succeeded(stated, subject);
+  rules.Bind(subject.table);
+  if (!is_begun()) Conclude(stated);
+  return Store(subject.table.table_id, std::move(rules));
+}
+
+bool Rulebook::NoteMasked(const StatedRules& stated, const Subject& subject) {
+  if (!is_begun()) return false;
+  BoundRules rules = Restated(stated, subject);
+  for (BoundRule& rule : rules.rules) {
+    if (rule.is_mask()) rule.Bind(subject.table);
+  }
+  return Store(subject.table.table_id, std::move(rules));
 }
 
 bool Rulebook::SetExcluded(const StatedRules& stated, uint32_t id, bool is_excluded,
@@ -272,7 +290,7 @@ Result<Catchup> Rulebook::Revise(const StatedRules& stated, const Restatement& a
 
   BoundRules next = old;
   next.names[table.path] = subject.is_named ? NameVia::kName : NameVia::kPattern;
-  Unbind(anew, table.path, next);
+  anew.Unbind(stated, &table.path, false, next);
   next.Restate(stated);
   if (live != nullptr) BindAhead(next, table, *live);
   const BoundRules ahead = next;

@@ -8,15 +8,11 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "rules/plan.h"
+#include "rules/restatement.h"
 
 namespace tidemark {
-
-// What an ALTER CHANGEFEED states anew, so that its names mean the columns of today.
-struct Restatement {
-  std::vector<TableName> targets;
-  bool has_query = false;
-};
 
 // What a feed's rules have come to stand for, by table id. It has the tables that have rules, and
 // those that a rule must find again under another name: excluded tables, tables that have left the
@@ -47,6 +43,8 @@ class Rulebook {
   // Whether the rules were bound before. Release 0.1.0 did not bind a query.
   bool is_begun() const { return !edition_.empty(); }
 
+  // Whether any table can have a rule.
+  bool Applies(const StatedRules& stated) const { return stated.any() || !entries_.empty(); }
   bool HasCondition(const StatedRules& stated, const Subject& subject) const;
 
   // Returns the table with its plan, and notes what the rules stand for in it. Each table's
@@ -61,9 +59,16 @@ class Rulebook {
   // had come to for the last table of its name.
   void Succeed(const StatedRules& stated, const Subject& subject);
   // Call this before Learn for a table that ALTER adds.
-  void Rebind(const Restatement& anew, const TableVersion& table);
+  void Rebind(const StatedRules& stated, const Restatement& anew, const TableVersion& table);
+  // Takes the rules that ALTER replaces from the tables that are not in the feed.
+  void Release(const StatedRules& stated, const Restatement& anew,
+               const std::function<bool(uint32_t)>& is_member);
 
   // These return whether they have changed anything.
+  // Binds the rules to a table that cannot join yet, so that they follow what is renamed till then.
+  bool NoteSkipped(const StatedRules& stated, const Subject& subject);
+  // Binds the masks to a table of the feed whose versions do not come to Learn for a while.
+  bool NoteMasked(const StatedRules& stated, const Subject& subject);
   bool SetExcluded(const StatedRules& stated, uint32_t id, bool is_excluded,
                    bool is_partition = false);
   // Keeps the rules of `parent` for its partition. `own` has no columns if they are not known.

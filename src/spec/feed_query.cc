@@ -28,7 +28,12 @@ bool IsPrevious(const ast::Expr& expr) {
 }
 
 bool ReadsEvent(const ast::Expr& expr) {
-  return IsPrevious(expr) || (expr.kind == ast::Expr::Kind::kCall && expr.text == "event_op") ||
+  constexpr std::array<std::string_view, 4> kEventFunctions{
+      "event_op", "event_schema_timestamp", "statement_timestamp", "transaction_timestamp"};
+  return IsPrevious(expr) ||
+         (expr.kind == ast::Expr::Kind::kCall &&
+          std::ranges::count(kEventFunctions, expr.text) != 0) ||
+         (expr.kind == ast::Expr::Kind::kColumn && expr.text == "crdb_internal_mvcc_timestamp") ||
          std::ranges::any_of(expr.args, ReadsEvent);
 }
 

@@ -17,7 +17,7 @@ struct FeedQuery {
   std::vector<ast::Named> outputs;
   std::optional<ast::Expr> condition;
   bool reads_previous = false;
-  // The condition has event_op() or cdc_prev, so it is about a change and not about a row.
+  // The condition has event_op(), cdc_prev or the change's time, so it is not about a row alone.
   bool filters_events = false;
 };
 

@@ -28,14 +28,15 @@ Status CheckFilterMode(const CreateChangefeed& statement, const SinkTraits& sink
     has_condition = true;
     filters_events |= filter.filters_events;
   }
-  const char* about_events = "a WHERE with event_op() or cdc_prev";
+  const char* about_events = "a WHERE with event_op(), cdc_prev or the change's time";
   const bool is_stated = std::ranges::count(statement.options, "filter", &OptionSetting::name) != 0;
   if (is_stated && !has_condition) return Error{"filter needs a WHERE", "add one, or remove it"};
   if (is_stated && filters_events && mode == FilterMode::kView)
     return Conflict("filter=view", about_events);
   if (sink.takes == SinkTraits::Takes::kRows && (filters_events || mode == FilterMode::kEvents)) {
-    return Error{"a mirror has to delete the rows that stop matching, so its filter is a view",
-                 filters_events ? "leave out event_op() and cdc_prev" : "remove filter"};
+    return Error{
+        "a mirror has to delete the rows that stop matching, so its filter is a view",
+        filters_events ? "leave out event_op(), cdc_prev and the change's time" : "remove filter"};
   }
   return {};
 }

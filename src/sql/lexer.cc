@@ -161,6 +161,23 @@ size_t SecretsFrom(std::string_view text) {
   return at == std::string_view::npos ? at : at + (text[at] == '?' ? 1 : 3);
 }
 
+// Hides the values of the options that are secrets. `marked` follows `before` in the statement.
+void HideSecretOptions(std::string& before, std::string& marked) {
+  for (const std::string_view name : {"hash_key", "webhook_auth_header", "extra_headers"}) {
+    for (size_t at = 0; (at = Lowercase(before).find(name, at)) != std::string::npos;) {
+      at += name.size();
+      const std::string rest = before.substr(at) + marked;
+      const size_t value = rest.find_first_not_of("= \t\r\n");
+      if (value == std::string::npos || (rest[value] != '\'' && rest.find('=') > value)) continue;
+      // A quote in a secret looks like its end, so only a quote before a comma counts as that.
+      const size_t end =
+          rest[value] == '\'' ? before.find("',", at + value + 1) : std::string::npos;
+      before.replace(at, end == std::string::npos ? end : end + 1 - at, "='...'");
+      if (end == std::string::npos) marked = "...";
+    }
+  }
+}
+
 Error ScanError(const PgQueryError& problem, std::string_view sql) {
   const size_t at = OffsetOfCharacter(sql, std::max(problem.cursorpos, 1) - 1);
   return PointAt({WithoutQuotation(problem.message),
@@ -197,6 +214,7 @@ Error PointAt(Error error, std::string_view sql, size_t start, size_t end) {
   constexpr size_t kMarkedBytesMax = 40;
   std::string before(sql.substr(0, start));
   std::string marked(sql.substr(start, end - start));
+  HideSecretOptions(before, marked);
   if (const size_t uri = SecretsFrom(before); uri != std::string::npos) {
     // A quote in a password looks like the URI's end, so only a quote before WITH counts as the
     // end.

@@ -1,6 +1,7 @@
 """CREATE CHANGEFEED ... AS SELECT, from both sources."""
 
 import csv
+import re
 from decimal import Decimal
 from random import Random
 
@@ -46,7 +47,7 @@ def test_it_filters_and_projects_the_scan_and_the_changes(server):
         {"__crdb__": {"key": [1]}, "s": "a", "s_1": "a", "twice": 20, "upper": "A"},
         {"__crdb__": {"key": [2]}, "s": "b", "s_1": "b", "twice": 14, "upper": "B"},
         {"__crdb__": {"key": [4]}, **nothing},
-        {"__crdb__": {"deleted": True, "key": [4]}, **nothing},  # A delete has only its key.
+        *({"__crdb__": {"deleted": True, "key": [key]}, **nothing} for key in [1, 2, 4]),
     ]
     assert feed.row()["description"].endswith("WHERE n > 5 OR k = 4")
 
@@ -277,6 +278,11 @@ def test_another_query_is_another_feed(db15, tidemark):
     assert "its query is SELECT n FROM t" in other.log
 
 
+def by_value(text):
+    """PostgreSQL writes a few large floats with one digit more."""
+    return text and re.sub(r"[\d.]+e\+\d+", lambda number: str(float(number[0])), text)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_random_expressions_equal_postgres(own_store, db15, seed):
     random = Random(seed)
@@ -300,7 +306,8 @@ def test_random_expressions_equal_postgres(own_store, db15, seed):
                 errors.append(str(error))
                 continue
             rows = [parse(message) for _, _, message in messages]
-            assert sorted((row["id"], row["v"]) for row in rows) == wanted, query
+            found = sorted((row["id"], by_value(row["v"])) for row in rows)
+            assert found == [(key, by_value(cell)) for key, cell in wanted], query
             compared += len(wanted)
             nulls += sum(cell is None for _, cell in wanted)
     assert 100 < nulls < compared - 100

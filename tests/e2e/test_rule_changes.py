@@ -1,10 +1,12 @@
 """ALTER CHANGEFEED changes a feed's rules and its query, and consumers catch up."""
 
+import re
+
 import pytest
 
 from jobs import Feed, refusal
 from rig import wait_until
-from rules import EXCLUDED, HASH_KEY, hashed, held, open_shop, query_feed, text_of
+from rules import EXCLUDED, HASH_KEY, SHOP, hashed, held, open_shop, query_feed, text_of
 
 
 @pytest.fixture
@@ -68,6 +70,52 @@ def test_a_table_that_is_dropped_and_added_keeps_its_rules(shop):
     shop.db.sql("INSERT INTO people VALUES (3, 'cy', NULL, 'SECRET')")
     assert held(feed, "people")[2] == {"id": 3, "name": "cy"}
     assert "SECRET" not in text_of(feed.output)
+
+
+def test_a_list_outlives_its_target_until_it_is_replaced(shop):
+    feed = altered(Feed(shop, "orders (id), staff (id, name)"), "DROP staff")
+    altered(feed, "ADD staff WITH initial_scan")
+    assert held(feed, "staff")[0] == {"id": 1, "name": "ann"}
+    altered(feed, "SET TABLE staff (id, email)")
+    assert held(feed, "staff")[0] == {"id": 1, "email": "ann@a"}
+    assert "SECRET" not in text_of(feed.output)
+
+
+@pytest.fixture
+def pg_shop(db15, own_store):
+    db15.sql(SHOP)
+    server = own_store(db15.uri)
+    server.db = db15
+    return server
+
+
+def test_an_added_tables_rules_are_not_those_of_its_namesake_in_another_schema(pg_shop):
+    pg_shop.db.sql(
+        "CREATE SCHEMA hr; CREATE TABLE hr.staff (id int PRIMARY KEY, name text)",
+        "INSERT INTO hr.staff VALUES (7, 'SECRET')",
+    )
+    feed = Feed(pg_shop, "hr.staff (id)", "full_table_name")
+    altered(feed, "ADD staff (id, name) WITH initial_scan")
+    altered(feed, "RESCAN hr.staff")
+    feed.settle()
+    assert {"id": 1, "name": "ann"} in [value["after"] for value in feed.output.values()]
+    assert "SECRET" not in text_of(feed.output)
+    assert re.search(r"hr\.staff \(id\), .*public\.staff \(id, name\)", feed.row()["description"])
+
+
+def test_a_former_partition_keeps_its_list_when_its_table_is_dropped_from_the_feed(pg_shop):
+    pg_shop.db.sql(
+        "CREATE TABLE log (k int PRIMARY KEY, a text, b text) PARTITION BY RANGE (k)",
+        "CREATE TABLE old1 PARTITION OF log FOR VALUES FROM (0) TO (10)",
+        "CREATE TABLE old2 PARTITION OF log FOR VALUES FROM (10) TO (20)",
+        "INSERT INTO log VALUES (1, 'open', 'SECRET'), (11, 'open', 'SECRET')",
+    )
+    feed = altered(Feed(pg_shop, "log (k), old*", "on_drop=ignore"), "SET TABLE log (k, a)")
+    pg_shop.db.sql("ALTER TABLE log DETACH PARTITION old1")
+    wait_until(lambda: held(feed, "old1") == [{"k": 1, "a": "open"}], "the table to join")
+    altered(feed, "DROP log")
+    pg_shop.db.sql("INSERT INTO old1 VALUES (2, 'open', 'SECRET')")
+    assert held(feed, "old1")[1] == {"k": 2, "a": "open"}
 
 
 def test_a_patterns_filter_is_replaced_and_a_skipped_table_joins(shop):

@@ -121,6 +121,8 @@ def test_a_filter_without_old_rows_is_refused_with_both_remedies(db15, tidemark)
         ("staff", "exclude_columns='orders.item'", "matches no column"),
         ("staff", "exclude_columns='password'", "*.password for every table"),
         ("staff", "hash_columns='staff.email'", "needs hash_key"),
+        ("* EXCLUDE TABLES staf", "", "staf in EXCLUDE TABLES is no table, and public.staff"),
+        ("staff (id, name), public.staff (id)", "", "twice"),
         ("staff", "hash_key='k'", "needs hash_columns"),
         ("staff", "hash_columns='*.email', hash_key='${KEY}'", "would be no secret"),
         ("staff", "filter=events", "filter needs a WHERE"),
@@ -142,6 +144,31 @@ def test_a_pattern_skips_a_table_until_it_has_the_filters_column(shop):
     shop.db.sql("ALTER TABLE staff ADD store int", "UPDATE staff SET store = id, password = NULL")
     wait_until(lambda: feed.keys("staff") == [1], "the table to join")
     assert "SECRET" not in text_of(feed.output)
+
+
+def test_masks_follow_a_table_while_it_is_skipped(shop):
+    shop.db.sql("ALTER TABLE orders ADD password text")
+    log_old_rows(shop, "staff")
+    feed = Feed(shop, "* WHERE (store = 1)", "exclude_columns='*.password'")
+    feed.settle()
+    feed.wait(running_status="does not fit staff")
+    shop.db.sql(
+        "ALTER TABLE staff RENAME password TO pw", "ALTER TABLE staff ADD store int DEFAULT 1"
+    )
+    wait_until(lambda: feed.keys("staff") == [1, 2], "the table to join")
+    assert "SECRET" not in text_of(feed.output)
+
+
+def test_an_old_row_that_the_filter_fails_on_is_not_disclosed(shop):
+    feed = Feed(shop, "orders WHERE (2 / (2 - store) = 2)", "diff, no_initial_scan")
+    shop.db.sql("DELETE FROM orders WHERE id = 3")
+    assert feed.story() == [("orders", 3)]
+    assert "SECRET" not in text_of(feed.output)
+
+
+def test_a_condition_on_the_changes_time_is_a_filter_of_events(shop):
+    feed = Feed(shop, "staff WHERE (name = 'ann' AND statement_timestamp() > '2020-01-01')")
+    assert feed.keys("staff") == [1]
 
 
 def test_a_named_table_keeps_the_patterns_filter_unless_it_has_its_own(shop):
@@ -308,18 +335,65 @@ def test_a_hashed_key_is_hashed_in_keys_headers_and_old_rows(db15, tidemark, kaf
     }
 
 
-def test_a_partitions_bounds_do_not_give_a_hashed_key_away(db15, tidemark):
+@pytest.mark.parametrize(
+    ("target", "options", "key"),
+    [
+        ("t", f"hash_columns='t.k', {HASH_KEY}", hashed("open")),
+        ("t WHERE (k = 'open')", "", "open"),
+    ],
+)
+def test_a_partitions_bounds_do_not_give_a_key_away(db15, tidemark, target, options, key):
     db15.sql(
         "CREATE TABLE t (k text PRIMARY KEY) PARTITION BY LIST (k)",
-        "CREATE TABLE a PARTITION OF t FOR VALUES IN ('SECRET1')",
-        "CREATE TABLE b PARTITION OF t FOR VALUES IN ('SECRET2')",
-        "INSERT INTO t VALUES ('SECRET1'), ('SECRET2')",
+        "CREATE TABLE a PARTITION OF t FOR VALUES IN ('SECRET')",
+        "CREATE TABLE b PARTITION OF t FOR VALUES IN ('open')",
+        "INSERT INTO t VALUES ('SECRET'), ('open')",
     )
-    feed = tidemark.feed(db15, "t", f"hash_columns='t.k', {HASH_KEY}")
+    feed = tidemark.feed(db15, target, options)
     feed.catch_up(db15)
     db15.sql("DROP TABLE a")
-    truncate, row = feed.catch_up(db15)[2:]
-    assert (truncate["truncate"], row["key"]) == ({"table": "t"}, [hashed("SECRET2")])
+    truncate, row = feed.catch_up(db15)[-2:]
+    assert (truncate["truncate"], row["key"]) == ({"table": "t"}, [key])
+
+
+def test_bounds_on_a_plain_part_of_a_hashed_key_are_sent(db15, tidemark):
+    db15.sql(
+        "CREATE TABLE t (who text, day int, PRIMARY KEY (who, day)) PARTITION BY RANGE (day)",
+        "CREATE TABLE a PARTITION OF t FOR VALUES FROM (0) TO (10)",
+        "CREATE TABLE b PARTITION OF t FOR VALUES FROM (10) TO (20)",
+    )
+    feed = tidemark.feed(db15, "t", f"hash_columns='t.who', {HASH_KEY}")
+    feed.catch_up(db15)
+    db15.sql("DROP TABLE a")
+    assert feed.catch_up(db15)[-1]["drop"]["bounds"] == [
+        {"column": "day", "key": 1, "from": 0, "to": 10}
+    ]
+
+
+def test_a_mirror_loses_a_partition_whose_bounds_are_hidden(db15, target, tidemark):
+    db15.sql(
+        "CREATE TABLE t (k int PRIMARY KEY) PARTITION BY RANGE (k)",
+        "CREATE TABLE a PARTITION OF t FOR VALUES FROM (0) TO (10)",
+        "CREATE TABLE b PARTITION OF t FOR VALUES FROM (10) TO (20)",
+        "INSERT INTO t VALUES (1), (11), (12)",
+    )
+    what = "t WHERE (k <> 12)", f"resolved='20ms', hash_columns='t.k', {HASH_KEY}"
+    Mirror(db15, target, tidemark).start(*what).catch_up().do("DROP TABLE a")
+    assert target.sql("SELECT * FROM t") == [(hashed(11),)]
+
+
+def test_a_partition_that_has_left_keeps_its_last_changes_after_a_new_column(db15, tidemark):
+    db15.sql(
+        "CREATE TABLE t (k int PRIMARY KEY, pin text) PARTITION BY RANGE (k)",
+        "CREATE TABLE a PARTITION OF t FOR VALUES FROM (0) TO (10)",
+        "CREATE TABLE b PARTITION OF t FOR VALUES FROM (10) TO (20)",
+    )
+    what = "t", "exclude_columns='t.pin'"
+    feed = tidemark.feed(db15, *what)
+    feed.catch_up(db15)
+    assert feed.stop() == 0
+    db15.sql("ALTER TABLE t ADD n int", "INSERT INTO t VALUES (1, 'SECRET', 5)", "DROP TABLE a")
+    assert tidemark.feed(db15, *what).catch_up(db15)[0]["after"] == {"k": 1, "n": 5}
 
 
 def test_a_scan_asks_only_for_the_columns_and_rows_that_it_needs(db15, tidemark):

@@ -163,14 +163,14 @@ Rulebook::Subject RuleBinder::SubjectOf(const store::Descriptor& table, const st
 
 void RuleBinder::Learn(const store::Descriptor& table, Roster& roster) const {
   Member& member = roster.members.at(table.id);
-  if (stated().any()) roster.rules.Learn(stated(), SubjectOf(table, member.name));
+  if (roster.rules.Applies(stated())) roster.rules.Learn(stated(), SubjectOf(table, member.name));
   member.rules = roster.rules.Find(table.id);
 }
 
 std::optional<Error> RuleBinder::FindObstacle(const store::Descriptor& table,
                                               const Roster& roster) const {
   if (roster.rules.IsExcluded(table.id) && !IsNamed(table.name)) return StaysExcluded(table.name);
-  if (!stated().any()) return std::nullopt;
+  if (!roster.rules.Applies(stated())) return std::nullopt;
   const auto misfit =
       FindMisfit(roster.rules.Preview(stated(), SubjectOf(table, table.name), true));
   return misfit ? std::optional(misfit->In("a table is skipped")) : std::nullopt;
@@ -179,13 +179,19 @@ std::optional<Error> RuleBinder::FindObstacle(const store::Descriptor& table,
 Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets,
                            const SourceOptions& options, Timestamp start) {
   Roster roster;
+  std::set<uint32_t> ruled;
   for (const Target& target : targets.items) {
     if (target.name.is_pattern()) {
       TM_TRY(CheckStorePattern(target.name));
       continue;
     }
     TM_ASSIGN(const store::DescriptorPtr table, FindNamed(catalog, target, options, start));
-    roster.members[table->id] = {table->name};
+    const bool is_repeated = !roster.members.try_emplace(table->id, Member{table->name}).second;
+    if (target.has_rules()) ruled.insert(table->id);
+    if (is_repeated && ruled.contains(table->id)) {
+      return Error{fmt::format("the table \"{}\" is named twice", table->name),
+                   "name it once, with one column list and one WHERE"};
+    }
   }
   const RuleBinder binder{targets, options};
   for (const store::DescriptorPtr& table : catalog.Tables(start)) {
@@ -201,7 +207,11 @@ Result<Roster> FirstRoster(const store::Catalog& catalog, const Targets& targets
     }
     const TableVersion planned = roster.rules.Preview(binder.stated(), subject);
     const bool is_skipped = FindMisfit(planned) && !planned.plan->refuses_feed;
-    if (!is_named && (is_skipped || roster.rules.IsExcluded(table->id))) continue;
+    if (!is_named && roster.rules.IsExcluded(table->id)) continue;
+    if (!is_named && is_skipped) {
+      roster.rules.NoteSkipped(binder.stated(), subject);
+      continue;
+    }
     roster.members[table->id] = {table->name};
     binder.Learn(*table, roster);
   }

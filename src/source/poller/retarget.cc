@@ -58,7 +58,7 @@ Status BindAdded(const store::Catalog& catalog, const RuleBinder& binder, const 
   const store::DescriptorPtr first = catalog.At(id, since);
   const store::DescriptorPtr live = LiveOf(catalog, id);
   const Rulebook::Subject past = binder.SubjectOf(*first, roster.members.at(id).name, true);
-  roster.rules.Rebind(change.restated, past.table);
+  roster.rules.Rebind(binder.stated(), change.restated, past.table);
   if (live != nullptr)
     roster.rules.LearnAhead(binder.stated(), past, binder.SubjectOf(*live, live->name).table);
   const TableVersion planned = roster.rules.Learn(binder.stated(), past);
@@ -92,6 +92,8 @@ Status ReviseRules(const store::Catalog& catalog, const RuleBinder& binder,
     member.joins_late = false;
   }
   roster.rules.Conclude(binder.stated());
+  roster.rules.Release(binder.stated(), change.restated,
+                       [&](uint32_t id) { return roster.members.contains(id); });
   for (const store::DescriptorPtr& table : catalog.Tables(reached)) {
     const store::DescriptorPtr live = LiveOf(catalog, table->id);
     if (roster.members.contains(table->id) || change.drop.contains(table->id) || live == nullptr ||

@@ -156,7 +156,7 @@ std::vector<Error> Watchlist::Missing() const {
   if (targets_.has_pattern() && ids_.empty())
     missing.push_back({"no table matches the targets yet", "one that does will join the feed"});
 
-  const bool can_keep_out = binder_.stated().any() || !roster_.rules.entries().empty();
+  const bool can_keep_out = roster_.rules.Applies(binder_.stated());
   for (const auto& table :
        can_keep_out ? catalog_.Tables(store::kLatest) : std::vector<store::DescriptorPtr>()) {
     if (roster_.members.contains(table->id) || !Wants(table->name)) continue;
@@ -299,7 +299,10 @@ Status Watchlist::Join(const store::Descriptor& table, RowBatch& notices) {
     if (renamed == nullptr) return {};  // ALTER CHANGEFEED has added a later table of this name.
     TM_TRY(Leave(*renamed, step, notices));
   }
-  if (binder_.FindObstacle(table, roster_)) return {};
+  if (binder_.FindObstacle(table, roster_)) {
+    roster_.rules.NoteSkipped(binder_.stated(), binder_.SubjectOf(table, table.name));
+    return {};
+  }
   LogInfo("the table {} joins the feed", table.name);
   const Member& member = roster_.members[table.id] = {table.name, roster_.last_version, step, true};
   roster_.rules.Succeed(binder_.stated(), binder_.SubjectOf(table, table.name));

@@ -38,12 +38,6 @@ struct Config : Access {
   std::set<std::string> whole_topics;  // See Source::SetTopicsRemovedWhole.
   Timestamp not_before;  // A new feed's rows are later than this, whatever the server's clock says.
 
-  // Whether consumers can remove one partition's rows, given what is known of its bounds. If not,
-  // the whole table starts over.
-  bool CanRemovePartition(const std::string& topic, const std::string& bounds) const {
-    return !whole_topics.contains(topic) && (options.needs.exact_copy || !bounds.empty());
-  }
-
   StatedRules rules() const { return {targets, options.rules}; }
   bool streams() const { return !options.is_scan_only(); }
 

@@ -1,6 +1,7 @@
 #include "spec/statement.h"
 
 #include "base/uri.h"
+#include "spec/option_table.h"
 #include "spec/redaction.h"
 #include "sql/lexer.h"
 #include "support/property.h"
@@ -280,6 +281,18 @@ TEST(StatementSecrets, AreHiddenWhenTheUriIsInAnOptionsPlace) {
   ExpectRefusedWithoutSecret({"WITH 'kafka://h?p=hunter2'", "WITH sink='kafka://h?p=hunter2'",
                               "WITH resolved='kafka://h?p=hunter2'",
                               "WITH envelope='kafka://h?p=hunter2'"});
+}
+
+TEST(StatementSecrets, AreHiddenInEachOptionThatIsOne) {
+  for (const OptionSpec& option : OptionTable()) {
+    if (option.secret != OptionSpec::Secret::kWhole) continue;
+    for (const char* rest : {"='hunter2', dif", " = 'hunter2' diff", "='a'hunter2'", "='hunter2",
+                             " 'hunter2'", "=\u2018hunter2\u2019", "=$$hunter2$$, dif"}) {
+      ExpectRefusedWithoutSecret({("WITH " + std::string(option.name) + rest).c_str()});
+    }
+  }
+  EXPECT_THAT(Said(ParseCreateChangefeed("CREATE CHANGEFEED FOR t WITH hash_key='k', dif")),
+              HasSubstr("hash_key='...', dif"));
 }
 
 TEST(StatementSecrets, AreHiddenWhateverSurroundsThemInThePassword) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/table_rules.h"
@@ -44,11 +45,12 @@ Status ReviseRules(Connection& connection, const Config& config, const Retargeti
     if (config.targets.has_pattern() && !catalog.tables.contains(root))
       book.SetExcluded(stated, root, true);
   }
-  for (const WatchedTable* table : joining) book.Rebind(change.restated, table->shape);
-  if (!change.changes_rules && (joining.empty() || !stated.any())) return {};
-  for (const TableName& name : change.restated.targets) {
+  for (const WatchedTable* table : joining) book.Rebind(stated, change.restated, table->shape);
+  if (!change.changes_rules && (joining.empty() || !book.Applies(stated))) return {};
+  book.Release(stated, change.restated, [&](Oid root) { return catalog.tables.contains(root); });
+  for (const auto& [target, was, is_added] : change.restated.targets) {
     for (const auto& [root, table] : catalog.tables) {
-      if (!name.is_pattern() && name.Matches(table.shape.path))
+      if (!is_added && !target.name.is_pattern() && target.name.Matches(table.shape.path))
         catalog.names.insert(table.shape.path);
     }
   }

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "rules/plan.h"
 #include "sql/lexer.h"
 
 namespace tidemark::pg {
@@ -52,6 +53,18 @@ std::string ReadBounds(const RelationInfo& leaf, const RelationInfo& root,
   return tests.empty() ? "" : tests.dump();
 }
 
+void HideBounds(const TableVersion& planned, WatchedLeaf& leaf) {
+  if (planned.plan == nullptr || leaf.bounds.empty()) return;
+  const auto is_guarded = [&](const nlohmann::json& test) {
+    return planned.plan->guarded_key_parts.contains(test.at("key").get<size_t>());
+  };
+  if (std::ranges::any_of(nlohmann::json::parse(leaf.bounds), is_guarded)) leaf.bounds.clear();
+}
+
+void HideBounds(const TableVersion& planned, WatchedTable& table) {
+  for (WatchedLeaf& leaf : table.leaves) HideBounds(planned, leaf);
+}
+
 std::string BoundsForNotice(const WatchedTable& table, const WatchedLeaf& leaf) {
   if (!leaf.bounds.empty()) return leaf.bounds;
   std::vector<std::string> others;
@@ -61,6 +74,12 @@ std::string BoundsForNotice(const WatchedTable& table, const WatchedLeaf& leaf) 
     others.push_back(other.bounds);
   }
   return fmt::format(R"([{{"outside":[{}]}}])", Join(others, ","));
+}
+
+bool CanRemovePartition(const Config& config, const TableVersion& planned,
+                        const std::string& bounds) {
+  return !config.whole_topics.contains(planned.topic) &&
+         (!bounds.empty() || (config.options.needs.exact_copy && !HashesKey(planned)));
 }
 
 std::string ConditionOfBounds(const TableVersion& table, const std::string& bounds) {

@@ -5,6 +5,7 @@
 
 #include "row/row.h"
 #include "source/postgres/catalog/queries.h"
+#include "source/postgres/config.h"
 #include "source/postgres/state.h"
 
 // Says which of a table's rows a partition holds, in terms of the table's key, which has every
@@ -23,9 +24,18 @@ namespace tidemark::pg {
 std::string ReadBounds(const RelationInfo& leaf, const RelationInfo& root,
                        const std::map<Oid, RelationInfo>& relations);
 
+// Clears bounds that would give away values which the rules of `planned` hash or filter.
+void HideBounds(const TableVersion& planned, WatchedLeaf& leaf);
+void HideBounds(const TableVersion& planned, WatchedTable& table);
+
 // The bounds to give in a notice. A leaf that has none of its own, such as a default partition, is
 // outside the table's other leaves. New leaves do not count, since their scans follow the notice.
 std::string BoundsForNotice(const WatchedTable& table, const WatchedLeaf& leaf);
+
+// Whether consumers can remove one partition's rows, given what is known of its bounds. If not, the
+// whole table starts over. An exact copy needs no bounds, since it may have the same partitions.
+bool CanRemovePartition(const Config& config, const TableVersion& planned,
+                        const std::string& bounds);
 
 // The cells of a notice about `leaf`. They point into the arguments.
 inline PartitionCells CellsOfPartition(const WatchedLeaf& leaf, const std::string& bounds) {

@@ -192,7 +192,7 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     if (SameLeaf(live, leaf) != nullptr) continue;
     altered.lost.push_back(leaf.oid);
   }
-  altered.restarts |= RestartsAtDrop(known, altered, config);
+  altered.restarts |= RestartsAtDrop(known, planned, altered, config);
   TM_ASSIGN(const TableVersion old_shape, WithTypes(known.shape, types));
   TM_ASSIGN(const TableVersion shape, WithTypes(live.shape, types));
   altered.restarts |= ChangesKeyBytes(old_shape, shape, options);
@@ -230,12 +230,13 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   return altered;
 }
 
-bool RestartsAtDrop(const WatchedTable& known, const AlteredTable& altered, const Config& config) {
+bool RestartsAtDrop(const WatchedTable& known, const TableVersion& planned,
+                    const AlteredTable& altered, const Config& config) {
   return config.options.on_drop == OnRemoval::kEmit &&
          std::ranges::any_of(altered.lost, [&](Oid oid) {
            const WatchedLeaf* leaf = known.FindLeaf(oid);
            return leaf != nullptr && !leaf->is_skipped() &&
-                  !config.CanRemovePartition(known.shape.topic, BoundsForNotice(known, *leaf));
+                  !CanRemovePartition(config, planned, BoundsForNotice(known, *leaf));
          });
 }
 

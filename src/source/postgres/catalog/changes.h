@@ -14,7 +14,8 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
                              TypeCatalog& types);
 
 // Whether the table has to start over, since consumers cannot remove the rows of a lost partition.
-bool RestartsAtDrop(const WatchedTable& known, const AlteredTable& altered, const Config& config);
+bool RestartsAtDrop(const WatchedTable& known, const TableVersion& planned,
+                    const AlteredTable& altered, const Config& config);
 
 // Whether the table's changes are to be skipped from now on, because it is about to start over and
 // the feed needs an exact copy. The copy could refuse those rows, and would lose them at the

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/table_set.h"
 
 namespace tidemark::pg {
@@ -87,11 +88,6 @@ std::optional<Error> FindOldRowsProblem(const Config& config, const TableTree& t
                            : " or add filter='events', and such a row stays downstream")};
 }
 
-void HideBounds(const TableVersion& planned, WatchedTable& table) {
-  if (!HashesKey(planned)) return;
-  for (WatchedLeaf& leaf : table.leaves) leaf.bounds.clear();
-}
-
 bool NoteRelatives(const Config& config, const ListedTable& listed, const TableTree& tree,
                    const std::map<Oid, Definition>& definitions, FeedCatalog& catalog) {
   Rulebook& book = catalog.rules;
@@ -104,11 +100,22 @@ bool NoteRelatives(const Config& config, const ListedTable& listed, const TableT
     is_news = book.SetExcluded(config.rules(), listed.oid, true, listed.is_partition);
     for (const Oid partition : tree.descendants)
       is_news |= book.SetExcluded(config.rules(), partition, true, true);
-  } else if (PassesRulesOn(config, catalog, tree.root)) {
-    const TableVersion parent = OutlineOf(listed.oid, definitions);
-    for (const Oid partition : tree.descendants)
-      is_news |= book.PassOn(parent, OutlineOf(partition, definitions));
+    return is_news;
   }
+  if (!book.Applies(config.rules())) return false;
+  Rulebook::Subject subject{OutlineOf(listed.oid, definitions), is_named};
+  if (member == catalog.tables.end()) {
+    subject.table.path = listed.path;
+    if (!listed.is_partition && (is_named || config.targets.MatchesPattern(listed.path)))
+      is_news = book.NoteSkipped(config.rules(), subject);
+  } else if (member->second.has_gap()) {
+    subject.table.path = member->second.shape.path;
+    subject.is_named = catalog.names.contains(subject.table.path);
+    is_news = book.NoteMasked(config.rules(), subject);
+  }
+  if (!PassesRulesOn(config, catalog, tree.root)) return is_news;
+  for (const Oid partition : tree.descendants)
+    is_news |= book.PassOn(subject.table, OutlineOf(partition, definitions));
   return is_news;
 }
 
@@ -116,7 +123,8 @@ Result<std::vector<TablePath>> NoteLiveRelatives(Connection& connection, const C
                                                  FeedCatalog& catalog) {
   std::map<Oid, ListedTable> concerned;
   for (const auto& [root, table] : catalog.tables) {
-    if (table.partitioned && config.rules().any()) concerned[root] = {root, table.shape.path};
+    if (table.partitioned && catalog.rules.Applies(config.rules()))
+      concerned[root] = {root, table.shape.path};
   }
   if (!config.targets.excluded.empty()) {
     TM_ASSIGN(const auto listed, ListTables(connection, {}, true));

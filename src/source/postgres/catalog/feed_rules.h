@@ -28,11 +28,8 @@ Result<std::map<Oid, LiveTable>> ReadLiveTables(Connection& connection, const Co
 std::optional<Error> FindOldRowsProblem(const Config& config, const TableTree& tree,
                                         const TableVersion& planned);
 
-// No consumer can compare a hashed key with a partition's bounds, which would give its values away.
-void HideBounds(const TableVersion& planned, WatchedTable& table);
-
 // Notes what the rules have to find again of a table that the catalog shows: that it is excluded,
-// and which its partitions are. Returns whether that is news.
+// its columns while no rows of it are sent, and its partitions. Returns whether that is news.
 bool NoteRelatives(const Config& config, const ListedTable& listed, const TableTree& tree,
                    const std::map<Oid, Definition>& definitions, FeedCatalog& catalog);
 // As NoteRelatives, for all the tables as they are now. Returns the paths of the excluded ones.

@@ -2,17 +2,20 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "source/postgres/catalog/feed_rules.h"
 
 namespace tidemark::pg {
 
 Status RelativesWatch::Look(const CatalogImage& image) {
   const FeedCatalog& catalog = tables_.catalog();
-  if (config_.targets.excluded.empty() && catalog.rules.entries().empty()) return {};
+  if (config_.targets.excluded.empty() && !catalog.rules.Applies(config_.rules())) return {};
   std::erase_if(noted_, [&](const auto& entry) { return image.Find(entry.first) == nullptr; });
   for (const auto& [root, facts] : *image.tables) {
-    const std::pair basis(facts, catalog.rules.Find(root));
-    if (facts->tree.root.is_partitioned() && std::exchange(noted_[root], basis) == basis) continue;
+    const auto member = catalog.tables.find(root);
+    const std::tuple basis(facts, catalog.rules.Find(root),
+                           member != catalog.tables.end() && !member->second.has_gap());
+    if (std::exchange(noted_[root], basis) == basis) continue;
     tables_.NoteRelatives(*facts);
   }
 

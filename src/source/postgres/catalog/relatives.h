@@ -3,15 +3,15 @@
 #include <map>
 #include <memory>
 #include <set>
-#include <utility>
+#include <tuple>
 
 #include "source/postgres/catalog/image.h"
 #include "source/postgres/catalog/table_set.h"
 
 namespace tidemark::pg {
 
-// Keeps track of the tables that a feed's rules have to find again: those that are excluded, and
-// the partitions of those with rules. For one thread. The references must outlive it.
+// Keeps track of the tables that a feed's rules have to find again: those that are excluded or
+// skipped, and the partitions of those with rules. For one thread. The references must outlive it.
 class RelativesWatch {
  public:
   RelativesWatch(const Config& config, TableSet& tables) : config_(config), tables_(tables) {}
@@ -24,8 +24,8 @@ class RelativesWatch {
 
   const Config& config_;
   TableSet& tables_;
-  // For each partitioned table, the facts and the rules that its partitions were last noted with.
-  std::map<Oid, std::pair<std::shared_ptr<const TableFacts>, Rulebook::Entry>> noted_;
+  // What each table was last noted with: its facts, its rules, and whether its rows were sent.
+  std::map<Oid, std::tuple<std::shared_ptr<const TableFacts>, Rulebook::Entry, bool>> noted_;
   std::set<Oid> absent_;  // They are not in the image, and existed when that was last asked.
   Instant ask_due_;
 };

@@ -98,7 +98,7 @@ Result<const TableVersion*> TableSet::Latest(Oid root) {
 }
 
 Result<TableVersion> TableSet::Preview(const TableVersion& shape) {
-  if (!config_.rules().any()) return shape;
+  if (!catalog_.rules.Applies(config_.rules())) return shape;
   TM_ASSIGN(auto subject, SubjectOf(connection_, config_, catalog_, types_, shape));
   const auto known = catalog_.tables.find(shape.table_id);
   const bool joins = known == catalog_.tables.end() || known->second.shape.path != shape.path;

@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "base/log.h"
+#include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/feed_rules.h"
@@ -378,7 +379,8 @@ Result<CatalogWatch::Described> CatalogWatch::Describe(const TableTree& tree, Re
   TableVersion shape = table.shape;
   const auto known = tables_.catalog().tables.find(table.root());
   if (known != tables_.catalog().tables.end() && !reading.wanted.contains(table.root()))
-    shape.path = known->second.shape.path;
+    std::tie(shape.path, shape.topic) =
+        std::tie(known->second.shape.path, known->second.shape.topic);
   TM_ASSIGN(TableVersion planned, tables_.Preview(shape));
   HideBounds(planned, table);
   return Described{std::move(table), std::move(planned)};

@@ -14,12 +14,12 @@ namespace tidemark::pg {
 namespace {
 
 std::string WriteNarrowing(const sql::ast::Expr& node) {
-  using Kind = sql::ast::Expr::Kind;
-  if (node.kind == Kind::kAnd || node.kind == Kind::kOr) {
+  const bool is_and = node.kind == sql::ast::Expr::Kind::kAnd;
+  if (is_and || node.kind == sql::ast::Expr::Kind::kOr) {
     std::vector<std::string> terms;
     terms.reserve(node.args.size());
     for (const sql::ast::Expr& term : node.args) terms.push_back(WriteNarrowing(term));
-    return "(" + Join(terms, node.kind == Kind::kAnd ? " AND " : " OR ") + ")";
+    return "(" + Join(terms, is_and ? " AND " : " OR ") + ")";
   }
   if (node.text == "not") return "(NOT " + WriteNarrowing(node.args.front()) + ")";
   const std::string column = QuoteName(node.args.front().text);
@@ -29,7 +29,8 @@ std::string WriteNarrowing(const sql::ast::Expr& node) {
     values.push_back(literal.text);
   return fmt::format("({0}::pg_catalog.{1} OPERATOR(pg_catalog.{2}) ANY ({3}::pg_catalog.{1}[]))",
                      column, node.args.back().type.short_name(),
-                     node.kind == Kind::kIn ? "=" : node.text, QuoteText(ArrayLiteral(values)));
+                     node.kind == sql::ast::Expr::Kind::kIn ? "=" : node.text,
+                     QuoteText(ArrayLiteral(values)));
 }
 
 }  // namespace

@@ -262,7 +262,7 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
     for (const WatchedLeaf& leaf : table->leaves) {
       if (leaf.is_skipped() || !listed.contains(leaf.oid)) continue;
       emptied.emplace_back(&leaf, BoundsForNotice(*table, leaf));
-      is_removable &= config_.CanRemovePartition(table->shape.topic, emptied.back().second);
+      is_removable &= CanRemovePartition(config_, *notice.table, emptied.back().second);
     }
     if (!is_removable && config_.options.on_truncate == OnRemoval::kEmit) {
       binder_.Suspend(root, "has lost a partition's rows");
@@ -288,8 +288,11 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
   }
   std::set<Oid> lose_partitions;
   for (const AlteredTable& altered : pending->altered) {
-    if (RestartsAtDrop(*tables_.Find(altered.live.root()), altered, config_))
-      lose_partitions.insert(altered.live.root());
+    if (altered.lost.empty()) continue;
+    const Oid root = altered.live.root();
+    TM_ASSIGN(const TableVersion* planned, tables_.Latest(root));
+    if (RestartsAtDrop(*tables_.Find(root), *planned, altered, config_))
+      lose_partitions.insert(root);
   }
   TM_TRY(Apply(*pending, options, tables_, [&](const Row& notice) {
     return AddNotice(notice, 0, lose_partitions.contains(notice.table->table_id));

@@ -29,9 +29,8 @@ std::optional<ColumnIds> FirstIds(size_t count, const Definition& root, const De
   return ids;
 }
 
-// If no column has been dropped, the
-// message's columns are the first of those that the relation has now, even if they have been
-// renamed since.
+// If no column has been dropped, the message's columns are the first of those that the relation has
+// now, even if they have been renamed since.
 std::optional<ColumnIds> IdsByPlace(const Relation& relation, const Definition& known,
                                     const Definition& root, const Definition& leaf) {
   const size_t count = relation.attributes.size();
@@ -93,6 +92,15 @@ std::optional<ColumnIds> IdsByCount(const Relation& relation, const WatchedTable
   return std::nullopt;
 }
 
+// A column whose catalog row is the same before and after has had its name throughout.
+bool AreUntouched(const std::set<uint32_t>& ids, const Definition& known, const Definition& later) {
+  return std::ranges::all_of(ids, [&](uint32_t id) {
+    const Attribute* before = FindAttribute(known, id);
+    const Attribute* after = FindAttribute(later, id);
+    return before != nullptr && after != nullptr && *before == *after;
+  });
+}
+
 }  // namespace
 
 std::optional<std::vector<size_t>> PlacesOf(const TableVersion& shape, const Relation& relation) {
@@ -121,14 +129,22 @@ std::optional<ColumnIds> ProveColumnIds(const Relation& relation, const WatchedT
                                         const std::set<uint32_t>& needed) {
   if (auto ids = IdsByPlace(relation, table.definition, root, leaf)) return ids;
   if (auto ids = IdsByCount(relation, table, root, leaf)) return ids;
-  // A column whose catalog row is the same before and after has had its name throughout.
-  const auto is_untouched = [&](uint32_t id) {
-    const Attribute* before = FindAttribute(table.definition, id);
-    const Attribute* after = FindAttribute(root, id);
-    return before != nullptr && after != nullptr && *before == *after;
-  };
-  if (!std::ranges::all_of(needed, is_untouched)) return std::nullopt;
+  if (!AreUntouched(needed, table.definition, root)) return std::nullopt;
   return IdsByName(relation, table, root);
+}
+
+std::optional<ColumnIds> IdsOfFormerPartition(const Relation& relation, const WatchedTable& table,
+                                              const Definition& root,
+                                              const std::set<uint32_t>& needed) {
+  const ColumnIds ids = IdsByName(relation, table, root);
+  const auto is_lacking = [&](const Attribute& column) {
+    return FindAttribute(root, column.id) != nullptr && std::ranges::count(ids, column.id) == 0;
+  };
+  if (!AreUntouched(needed, table.definition, root) || std::ranges::count(ids, 0U) != 0 ||
+      !std::ranges::is_sorted(ids) || std::ranges::any_of(table.definition.columns, is_lacking)) {
+    return std::nullopt;
+  }
+  return ids;
 }
 
 }  // namespace tidemark::pg

@@ -23,6 +23,12 @@ std::optional<ColumnIds> ProveColumnIds(const Relation& relation, const WatchedT
                                         const Definition& root, const Definition& leaf,
                                         const std::set<uint32_t>& needed);
 
+// For a partition that has no definition after the message. Its names are trusted if the table has
+// only gained or lost columns other than `needed`, and they are the table's, in the table's order.
+std::optional<ColumnIds> IdsOfFormerPartition(const Relation& relation, const WatchedTable& table,
+                                              const Definition& root,
+                                              const std::set<uint32_t>& needed);
+
 // Each column's place in the relation. Nothing unless the two have the same columns.
 std::optional<std::vector<size_t>> PlacesOf(const TableVersion& shape, const Relation& relation);
 

@@ -43,6 +43,8 @@ Result<ColumnProof::Verdict> ColumnProof::Prove(const WatchedTable& table, const
     verdict.ids.emplace();
     for (const Relation::Attribute& sent : relation.attributes)
       verdict.ids->push_back(table.shape.columns[table.shape.FindColumn(sent.name).value_or(0)].id);
+  } else if (verdict.is_gone && live.contains(root)) {
+    verdict.ids = IdsOfFormerPartition(relation, table, live.at(root), needed);
   }
   return verdict;
 }
@@ -56,7 +58,7 @@ Result<std::map<Oid, Definition>> ColumnProof::ReadLive(Oid root, Oid relation, 
   TM_ASSIGN(const Rows attached,
             connection.Query("SELECT FROM pg_partition_ancestors($1::oid) WHERE relid = $2::oid",
                              {std::to_string(relation), std::to_string(root)}));
-  if (attached.size() == 0) definitions.clear();
+  if (attached.size() == 0) definitions.erase(relation);
   return definitions;
 }
 

@@ -27,7 +27,7 @@ class ColumnProof {
                         const std::set<uint32_t>& needed, const Begin& open);
 
  private:
-  // Has no definitions unless the relation holds rows of the table now.
+  // Lacks the relation's definition unless that holds rows of the table now.
   Result<std::map<Oid, Definition>> ReadLive(Oid root, Oid relation, uint32_t xid);
 
   TableSet& tables_;

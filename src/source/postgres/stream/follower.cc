@@ -50,9 +50,12 @@ Status Follower::Run() {
   // The pending changes may date from before the source was told that consumers cannot remove one
   // partition's rows.
   if (parts_.tables.catalog().pending) {
-    for (AlteredTable& altered : parts_.tables.EditHeader().pending->altered)
+    for (AlteredTable& altered : parts_.tables.EditHeader().pending->altered) {
+      const Oid root = altered.live.root();
+      TM_ASSIGN(const TableVersion* planned, parts_.tables.Latest(root));
       altered.restarts |=
-          RestartsAtDrop(*parts_.tables.Find(altered.live.root()), altered, parts_.config);
+          RestartsAtDrop(*parts_.tables.Find(root), *planned, altered, parts_.config);
+    }
   }
   const Status status = Follow();
   return status ? status : Conclude(status.error());

@@ -8,6 +8,7 @@
 #include "row/literal.h"
 #include "row/matching_column.h"
 #include "source/postgres/capture/records.h"
+#include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/stream/column_proof.h"
 
@@ -154,6 +155,8 @@ Status RelationBinder::AdoptIfPartition(Oid relation) {
     if (found == nullptr) return {};
     leaf = DescribeLeaf(*found);
     leaf.membership = facts->MembershipOf(relation).id;
+    TM_ASSIGN(const TableVersion* latest, tables_.Latest(*root));
+    HideBounds(*latest, leaf);
   }
   LogInfo("the new partition {}.{} joins the feed", leaf.schema, leaf.name);
   tables_.AdoptLeaf(*root, std::move(leaf));
@@ -174,7 +177,15 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
       announced.bound_to != latest) {
     TM_ASSIGN(proof, ColumnProof(tables_, catalog_, log_)
                          .Prove(table, relation, latest->plan->singled_out, open));
-    if (!proof.ids && proof.is_gone && table.partitioned) return Binding();
+    if (!proof.ids && proof.is_gone && table.partitioned) {
+      if (!std::exchange(announced.is_stray, true)) {
+        LogWarning(
+            "{}.{} has left {}, and which columns the rules mean in it cannot be told, so its last "
+            "changes are skipped",
+            relation.schema, relation.name, table.name);
+      }
+      return Binding();
+    }
     if (!proof.ids) {
       Suspend(table.root(), "has been altered too often to tell which columns its rules mean");
       return Binding();

@@ -49,6 +49,7 @@ class RelationBinder {
     std::optional<Relation> relation;  // Decoded only if the feed follows the relation.
     bool is_identified = false;
     const TableVersion* bound_to = nullptr;
+    bool is_stray = false;      // It is a former partition whose changes the rules keep out.
     bool is_unrelated = false;  // The relation is not a partition that the feed could adopt.
   };
 

@@ -68,7 +68,9 @@ Result<bool> Matches(std::string_view text, std::string_view pattern, const std:
 template <bool kAnyCase, bool kWanted>
 Result<Value> Like(const Call& in) {
   // The padding of a character(n) counts in LIKE, as in PostgreSQL.
-  const std::string text = ToText(in[0], in.expr.args[0].type);
+  const DataType type = in.expr.args[0].type;
+  const std::string padded = type.Is(Scalar::kChar) ? ToText(in[0], type) : "";
+  const std::string& text = padded.empty() ? in[0].text() : padded;
   TM_ASSIGN(const bool matches,
             kAnyCase ? Matches(ChangeCase(text, false), ChangeCase(in[1].text(), false), in.stop)
                      : Matches(text, in[1].text(), in.stop));

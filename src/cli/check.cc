@@ -1,5 +1,7 @@
 #include "job/check.h"
 
+#include <algorithm>
+#include <cstdio>
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/foreground.h"
@@ -32,17 +34,22 @@ void Print(std::string_view label, const std::vector<Error>& findings) {
   }
 }
 
-void Print(const Outflow& outflow) {
-  const bool is_excluded = outflow.sent.empty() && outflow.hashed.empty();
-  fmt::print("table {}{}{}\n", Printable(outflow.table),
-             is_excluded              ? ": held back"
-             : outflow.filter.empty() ? ""
-                                      : " WHERE ",
-             Printable(outflow.filter));
-  for (const auto& [label, names] :
-       {std::pair("sent", &outflow.sent), std::pair("hashed", &outflow.hashed),
-        std::pair("held back", &outflow.held)}) {
-    if (!names->empty()) fmt::print("  {}: {}\n", label, Printable(Join(*names, ", ")));
+// A feed that sends all of its tables has nothing to report, so their list is only a hint.
+void Print(const std::vector<Outflow>& tables) {
+  const auto is_whole = [](const Outflow& table) {
+    return !table.sent.empty() && table.hashed.empty() && table.held.empty() &&
+           table.filter.empty();
+  };
+  std::FILE* out = std::ranges::all_of(tables, is_whole) ? stderr : stdout;
+  for (const Outflow& table : tables) {
+    const bool is_excluded = table.sent.empty() && table.hashed.empty();
+    const std::string filter = table.filter.empty() ? "" : " WHERE " + Printable(table.filter);
+    fmt::print(out, "table {}{}\n", Printable(table.table), is_excluded ? ": held back" : filter);
+    for (const auto& [label, names] :
+         {std::pair("sent", &table.sent), std::pair("hashed", &table.hashed),
+          std::pair("held back", &table.held)}) {
+      if (!names->empty()) fmt::print(out, "  {}: {}\n", label, Printable(Join(*names, ", ")));
+    }
   }
 }
 
@@ -53,7 +60,7 @@ ExitStatus Check(const Arguments& arguments, const std::stop_token& stop) {
   if (!findings) return Report(findings.error(), kExitRefused);
   for (const Error& hint : findings->hints)
     fmt::print(stderr, "hint: {}; {}\n", Printable(hint.cause), Printable(hint.remedy));
-  for (const Outflow& outflow : findings->tables) Print(outflow);
+  Print(findings->tables);
   Print("problem", findings->problems);
   Print("warning", findings->warnings);
   Print("warning", findings->omissions);

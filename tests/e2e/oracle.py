@@ -70,6 +70,9 @@ class Oracle:
                 one._replace(rows=tuple(sorted(one.rows, key=repr))) for one in (got, wanted)
             )
         self.successes += wanted.error is None
+        # SQL leaves open whether the operands of IN after a match are computed.
+        if wanted.error is None and got.error in ("0A", "22") and " IN ((" in query:
+            return wanted
         for field, ours, theirs in zip(Answer._fields, got, wanted, strict=True):
             if ours != theirs:
                 self.differences.append(

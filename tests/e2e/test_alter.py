@@ -94,7 +94,7 @@ def test_what_is_refused_changes_nothing(server):
     assert "not paused" in refusal(server, f"{alter} ADD w")
     before = feed.do("PAUSE").row()["description"]
     for clauses, said in [
-        ("", "expected ADD, DROP, SET or UNSET"),
+        ("", "expected ADD, DROP, SET, UNSET or AS"),
         ("AD w", "did you mean ADD"),
         ("DROP t, u", "last table"),
         ("DROP w", "does not name one of the feed's tables"),

@@ -60,6 +60,7 @@ def test_a_partitions_drop_comes_before_its_successors_rows(db, tidemark):
 def test_text_that_is_no_unicode_is_named_and_can_be_set_aside(shared_postgres, tidemark, query):
     with Database(shared_postgres(15), "ENCODING SQL_ASCII TEMPLATE template0") as db:
         db.sql(TABLE, r"INSERT INTO t VALUES (1, E'caf\351'), (2, E'caf\303\251')")
+        db.sql("ALTER TABLE t REPLICA IDENTITY FULL")
         statement = STATEMENT.replace(" FOR t", "" if query else " FOR t")
         log = tidemark.call("run", db.uri, statement + query, status=1).log
         assert re.search(r"key \[1\] of t: .*\nremedy: .*dead_letter", log)

@@ -94,7 +94,7 @@ def test_a_missing_or_moved_slot_is_an_error(db, tidemark, damage, message):
     feed = tidemark.feed(db, "t")
     assert feed.wait() == 1
     assert message in feed.log
-    assert feed.output == ""
+    assert feed.rows() == []
 
 
 def test_an_old_copy_of_the_state_is_an_error(db15, tidemark):

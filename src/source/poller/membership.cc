@@ -104,6 +104,7 @@ SourceState Roster::ToState() const {
   for (const auto& [id, member] : members) PutMember(id, state);
   for (const auto& [number, rescan] : rescans) PutRescan(number, state);
   Rulebook(rules).PutChanges(state, true);
+  std::erase_if(state, [](const auto& entry) { return entry.second.empty(); });
   return state;
 }
 

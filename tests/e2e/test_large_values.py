@@ -27,7 +27,8 @@ def test_a_filtered_feed_never_gets_another_tenants_value(db, tidemark):
     command = (
         "run",
         db.uri,
-        "CREATE CHANGEFEED WITH resolved='20ms', filter=events AS SELECT * FROM t WHERE tenant = 'a'",
+        "CREATE CHANGEFEED WITH resolved='20ms', filter=events "
+        "AS SELECT * FROM t WHERE tenant = 'a'",
     )
     feed = tidemark.start(*command).started()
     feed.catch_up(db)

@@ -163,7 +163,7 @@ size_t SecretsFrom(std::string_view text) {
 
 // Hides the values of the options that are secrets. `marked` follows `before` in the statement.
 void HideSecretOptions(std::string& before, std::string& marked) {
-  for (const std::string_view name : {"hash_key", "webhook_auth_header", "extra_headers"}) {
+  for (const std::string_view name : {"hash_key", "_auth_header", "_headers"}) {
     for (size_t at = 0; (at = Lowercase(before).find(name, at)) != std::string::npos;) {
       at += name.size();
       const std::string rest = before.substr(at) + marked;

@@ -4,6 +4,7 @@ import argparse
 import os
 import statistics
 import sys
+from collections.abc import Callable
 
 import readers
 import workloads
@@ -19,7 +20,10 @@ def main() -> int:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    reads = {"a backlog into files": readers.to_files, "a scan to null://": readers.scan_to_null}
+    reads: dict[str, Callable[..., readers.Run]] = {
+        "a backlog into files": readers.to_files,
+        "a scan to null://": readers.scan_to_null,
+    }
     verdicts = []
     with Postgres(autovacuum="off") as postgres:
         backlog = workloads.wide(postgres, arguments.rows)

@@ -92,11 +92,12 @@ Result<bool> Pool::Lend(Connection& borrower, Instant deadline) {
     lock.unlock();
 
     Result<Connection> session = idle ? std::move(idle->connection) : Open(is_first, stop);
+    if (session) ticket->pin = PinFor(*session);
     if (!session) {
       if (is_first || session.error().stopped()) return session.error();
       const std::lock_guard again(mutex_);
       grows_again_at_ = MonotonicNow() + 10s;
-    } else if ((ticket->pin = PinFor(*session))) {
+    } else if (ticket->pin) {
       borrower.TakeSession(*session);
       borrower.ticket_ = std::move(ticket);
       return true;

@@ -53,6 +53,7 @@ void AttachPlan(const BoundRules& rules, FilterMode mode, TableVersion& table);
 
 // The shape in which the rows of `table` leave.
 const TableVersion& OutputOf(const TableVersion& table);
+const TableVersion& OutputOf(TableVersion&& table) = delete;
 
 inline bool HashesKey(const TableVersion& table) {
   return table.plan != nullptr && table.plan->hashes_key;

@@ -110,9 +110,9 @@ void Rulebook::PutChanges(State& state, bool all) {
 }
 
 Rulebook::Entry Rulebook::Find(uint32_t id) const {
-  static const Entry kBlank = std::make_shared<const BoundRules>();
+  static const Entry blank = std::make_shared<const BoundRules>();
   const auto found = entries_.find(id);
-  return found == entries_.end() ? kBlank : found->second;
+  return found == entries_.end() ? blank : found->second;
 }
 
 bool Rulebook::Store(uint32_t id, BoundRules rules) {

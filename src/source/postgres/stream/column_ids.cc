@@ -136,7 +136,7 @@ std::optional<ColumnIds> ProveColumnIds(const Relation& relation, const WatchedT
 std::optional<ColumnIds> IdsOfFormerPartition(const Relation& relation, const WatchedTable& table,
                                               const Definition& root,
                                               const std::set<uint32_t>& needed) {
-  const ColumnIds ids = IdsByName(relation, table, root);
+  ColumnIds ids = IdsByName(relation, table, root);
   const auto is_lacking = [&](const Attribute& column) {
     return FindAttribute(root, column.id) != nullptr && std::ranges::count(ids, column.id) == 0;
   };

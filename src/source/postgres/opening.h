@@ -45,8 +45,8 @@ class Opening {
   Status TakeOver();
   Status OpenScan();
   Status StartOver(const std::string& gap);
-  // Makes the reader's start the feed's position.
   bool IsAlone() const;
+  // Makes the reader's start the feed's position.
   void Settle(LogReader reader);
   // Returns the gap that a promotion may have left.
   std::optional<std::string> WatchPromotions();

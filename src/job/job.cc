@@ -189,8 +189,8 @@ void Job::Conclude(const Status& status) {
   if (record()->has_ended()) return;
   const bool is_served = spec_->kind == JobKind::kServed;
   if (status) {
-    if (is_served) LogInfo("the feed has finished");
     ForceEvent(JobEvent::kFinished, nullptr);
+    if (is_served) LogInfo("the feed has finished");
     return;
   }
   const Error& error = status.error();

@@ -108,7 +108,8 @@ def test_stalled_jobs_do_not_disturb_another(serve, kafka):
     try:
         server.db.sql(*(fill(first, first + 99) for first in range(1, 6000, 100)))
         server.await_job(stalled[0], running_status="stalled")
-        waiting = "SELECT sum(disk_bytes) > 6e6 OR min(held_log_bytes) > 0 FROM [SHOW JOBS]"
+        waiting = f"""SELECT sum(disk_bytes) > 6e6 OR min(held_log_bytes) > 0
+            FROM [SHOW JOBS] WHERE job_id <> {healthy.id}"""
         wait_until(lambda: server.value(waiting), "the rows to wait on the disk")
         server.db.sql(fill(6001, 9000))
         assert healthy.keys() == list(range(1, 9001))

@@ -133,7 +133,7 @@ def test_a_finished_job_does_not_run_again(store):
     wait_until(lambda: "job 1: the feed has finished" in store.log, "the end")
     store.crash_and_restart()
     assert store.value("CREATE CHANGEFEED FOR t INTO 'null://' WITH initial_scan='no'") == 2
-    assert store.log.count("job 1: ") == 3
+    assert "job 1: " not in store.log.partition("job 1: the feed has finished")[2]
     assert "null:// has discarded 2 rows" in store.log
 
 

@@ -20,7 +20,7 @@ Outflow OutflowOf(const TableVersion& table) {
   const RulePlan* plan = table.plan.get();
   if (plan != nullptr) outflow.filter = plan->filter_text;
   for (size_t position = 0; position < table.columns.size(); ++position) {
-    Exposure exposure = plan == nullptr ? Exposure::kSent : plan->exposures[position];
+    Exposure exposure = ExposureOf(table, position);
     if (exposure != Exposure::kHeld && plan != nullptr && plan->query &&
         !plan->query->Reads(std::ranges::find(plan->positions, position) -
                             plan->positions.begin())) {

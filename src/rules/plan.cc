@@ -241,10 +241,6 @@ class PlanCompiler {
   bool reads_previous_ = false;
 };
 
-Exposure ExposureOf(const TableVersion& table, size_t position) {
-  return table.plan == nullptr ? Exposure::kSent : table.plan->exposures[position];
-}
-
 Status CheckReadsPlainColumns(const sql::ast::Expr& expr, const TableVersion& table) {
   for (const sql::ast::Expr& arg : expr.args) TM_TRY(CheckReadsPlainColumns(arg, table));
   if (expr.kind != sql::ast::Expr::Kind::kColumn) return {};
@@ -264,6 +260,10 @@ void AttachPlan(const BoundRules& rules, FilterMode mode, TableVersion& table) {
   RulePlan plan = PlanCompiler(mode, table).Run(rules);
   if (plan.misfit || !plan.masks.empty() || !std::ranges::all_of(rules.rules, &BoundRule::is_mask))
     table.plan = std::make_shared<const RulePlan>(std::move(plan));
+}
+
+Exposure ExposureOf(const TableVersion& table, size_t position) {
+  return table.plan == nullptr ? Exposure::kSent : table.plan->exposures[position];
 }
 
 const TableVersion& OutputOf(const TableVersion& table) {

@@ -51,6 +51,8 @@ struct RulePlan {
 // reads of it. A condition or a query needs the table's types and collations.
 void AttachPlan(const BoundRules& rules, FilterMode mode, TableVersion& table);
 
+Exposure ExposureOf(const TableVersion& table, size_t position);
+
 // The shape in which the rows of `table` leave.
 const TableVersion& OutputOf(const TableVersion& table);
 const TableVersion& OutputOf(TableVersion&& table) = delete;

@@ -10,15 +10,6 @@
 namespace tidemark::pg {
 namespace {
 
-// Has only the columns' ids and names.
-TableVersion OutlineOf(Oid relation, const std::map<Oid, Definition>& definitions) {
-  TableVersion outline{.table_id = relation};
-  if (!definitions.contains(relation)) return outline;
-  for (const Attribute& column : definitions.at(relation).columns)
-    outline.columns.push_back(column.ToColumn());
-  return outline;
-}
-
 bool PassesRulesOn(const Config& config, const FeedCatalog& catalog, const RelationInfo& root) {
   return root.is_partitioned() && config.options.rules.query.empty() &&
          !catalog.rules.Find(root.oid)->rules.empty();
@@ -32,6 +23,14 @@ std::vector<Oid> RootsOf(const FeedCatalog& catalog) {
 }
 
 }  // namespace
+
+TableVersion OutlineOf(Oid relation, const std::map<Oid, Definition>& definitions) {
+  TableVersion outline{.table_id = relation};
+  if (!definitions.contains(relation)) return outline;
+  for (const Attribute& column : definitions.at(relation).columns)
+    outline.columns.push_back(column.ToColumn());
+  return outline;
+}
 
 Result<Rulebook::Subject> SubjectOf(Connection& connection, const Config& config,
                                     const FeedCatalog& catalog, TypeCatalog& types,

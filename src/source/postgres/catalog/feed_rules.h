@@ -11,6 +11,9 @@
 // Binds a feed's column lists, filters, masks and exclusions to PostgreSQL's tables.
 namespace tidemark::pg {
 
+// A shape with no more than the columns. It has none if `definitions` lacks the relation.
+TableVersion OutlineOf(Oid relation, const std::map<Oid, Definition>& definitions);
+
 // `shape` with its types, and with its collations if the rules compare its values.
 Result<Rulebook::Subject> SubjectOf(Connection& connection, const Config& config,
                                     const FeedCatalog& catalog, TypeCatalog& types,

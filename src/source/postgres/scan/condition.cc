@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/queries.h"
 #include "source/table_status.h"
 
@@ -27,11 +28,9 @@ Status CheckRescan(Connection& connection, const FeedTable& table, const FeedCat
                    const std::string& condition) {
   TM_ASSIGN(auto trees, ReadTrees(connection, {table.id}));
   if (trees.empty()) return TableIsGone(table.name.ToString());
-  TM_ASSIGN(auto definitions,
+  TM_ASSIGN(const auto definitions,
             ReadDefinitions(connection, {table.id}, catalog.with_stored_generated));
-  TableVersion version{.table_id = table.id};
-  for (const Attribute& column : definitions[table.id].columns)
-    version.columns.push_back(column.ToColumn());
+  TableVersion version = OutlineOf(table.id, definitions);
   AttachPlan(*catalog.rules.Find(table.id), FilterMode::kEvents, version);
   TM_TRY(CheckRescanCondition(version, condition));
   TM_ASSIGN(const sql::BoundCondition bound, WriteConditionFor(connection, version, condition));

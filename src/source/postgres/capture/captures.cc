@@ -32,7 +32,7 @@ std::string LabelOf(const Members::List& members) {
 void Seat::Claim(const FeedCatalog& catalog, Interest interest) const {
   const std::vector<Oid> relations = RelationsOf(catalog);
   SharedPublication& publication = *capture->options().publication;
-  publication.NoteTables(interest.roots);
+  publication.NoteTables(member->feed_id(), interest.roots);
   publication.Claim(member->feed_id(), std::set(relations.begin(), relations.end()));
   member->Edit([&](Member::State& state) {
     state.interest = std::make_shared<Interest>(std::move(interest));
@@ -132,7 +132,8 @@ Status Captures::OpenLogs(Entry& entry) {
       publication = other->capture->options().publication;
   }
   if (publication != nullptr) publication->NoteCreated();
-  if (publication == nullptr) publication = std::make_shared<SharedPublication>(record.publication);
+  if (publication == nullptr)
+    publication = std::make_shared<SharedPublication>(record.publication, record.departures);
   const auto share = [this, is_moved = record.is_moved] {
     return has_moved_ && !is_moved ? 1 : Keeper::kShareBeforeMove;
   };
@@ -192,6 +193,10 @@ void Captures::RemoveMember(Entry& entry, const std::string& feed_id) {
 }
 
 Status Captures::Save() {
+  for (const auto& [slot, entry] : entries_) {
+    const uint64_t departures = entry->capture->options().publication->departures();
+    is_dirty_ |= std::exchange(entry->record.departures, departures) != departures;
+  }
   if (!is_dirty_) return {};
   std::vector<CaptureRecord> records;
   records.reserve(entries_.size());

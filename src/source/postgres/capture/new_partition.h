@@ -14,9 +14,12 @@ namespace tidemark::pg {
 Result<Announcement> FindSureOwners(Connection& connection, const Access& access, Oid relation,
                                     const std::vector<Oid>& tables, bool is_stranger);
 
-// The catalog no longer says whose partition a relation was that has left its table. So this finds
-// a table only if exactly one has the relation's columns.
-Announcement FindFormerTable(const Relation& relation, const FactsByTable& latest,
-                             const FactsByTable& settled);
+// The catalog no longer says whose partition a relation was that has left its table. This returns
+// the tables that it may have belonged to, by its columns and then by its name.
+std::vector<Oid> FindFormerTables(const Relation& relation, const FactsByTable& latest,
+                                  const FactsByTable& settled);
+
+// Whether the name is the table's, followed by an underscore and more.
+bool IsNamedAfter(std::string_view name, const RelationInfo& table);
 
 }  // namespace tidemark::pg

@@ -26,7 +26,7 @@ TM_JSON_LIST(TableFacts, it.listed, it.tree, it.definitions, it.members, it.type
 TM_JSON_LIST(PublicationInfo, it.publishes_everything, it.via_root, it.with_stored_generated,
              it.edition, it.schemas)
 TM_JSON_LIST(Look, it.began, it.ended, it.heartbeats, it.marker, it.passed, it.role,
-             it.streams_only_known)
+             it.streams_only_known, it.departures)
 TM_JSON_LIST(Coverage, it.since.wall_nanos, it.since.logical, it.complete, it.was_awaited,
              it.dropped_at.wall_nanos, it.dropped_at.logical)
 
@@ -67,7 +67,7 @@ Result<StampedBegin> DecodeBegin(std::string_view bytes) {
 }
 
 std::string Encode(const Announcement& announcement) {
-  std::string bytes(1, static_cast<char>(announcement.is_gone));
+  std::string bytes(1, static_cast<char>(announcement.finding));
   AppendBigEndian(static_cast<uint16_t>(announcement.owners.size()), bytes);
   for (const Oid owner : announcement.owners) AppendBigEndian(owner, bytes);
   return bytes.append(announcement.message);
@@ -75,7 +75,7 @@ std::string Encode(const Announcement& announcement) {
 
 Result<Announcement> DecodeAnnouncement(std::string_view bytes) {
   WireReader in(bytes);
-  Announcement announcement{.is_gone = in.Read<uint8_t>() != 0};
+  Announcement announcement{.finding = Announcement::Finding{in.Read<uint8_t>()}};
   for (int count = in.Read<uint16_t>(); count > 0 && in.ok(); --count)
     announcement.owners.push_back(in.Read<Oid>());
   if (!in.ok()) return BadRecord();

@@ -49,9 +49,15 @@ struct StampedBegin {
 // A Relation message, with what the capture has found out about a relation that may be a new
 // partition.
 struct Announcement {
+  enum class Finding : uint8_t {
+    kPresent,
+    kGone,      // It had left its table by the time that the capture looked.
+    kDoubtful,  // It had too, and may have belonged to any of the owners.
+  };
+
   // The tables that the relation belonged to when its next changes were made.
   std::vector<Oid> owners;
-  bool is_gone = false;  // It had left its table by the time that the capture looked.
+  Finding finding = Finding::kPresent;
   std::string_view message;
 };
 

@@ -11,7 +11,7 @@
 namespace tidemark::pg {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaptureRecord, slot, publication, owns_publication, identity,
-                                   key, is_open, is_moved, feeds)
+                                   key, is_open, is_moved, departures, feeds)
 
 namespace {
 

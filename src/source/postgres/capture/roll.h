@@ -15,8 +15,9 @@ struct CaptureRecord {
   bool owns_publication = false;
   std::string identity;  // See Capture::Options.
   std::string key;
-  bool is_open = false;   // New feeds join it.
-  bool is_moved = false;  // It was made for the feeds that held a full log.
+  bool is_open = false;     // New feeds join it.
+  bool is_moved = false;    // It was made for the feeds that held a full log.
+  uint64_t departures = 0;  // See SharedPublication::departures.
   // The ids of its durable feeds, each with the output that it claims, if any.
   std::map<std::string, std::string> feeds;
 };

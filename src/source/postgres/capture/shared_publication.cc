@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "source/postgres/admin/publication.h"
 
@@ -28,8 +29,9 @@ void SharedPublication::Claim(const std::string& feed_id, std::optional<std::set
   unpublished_.wait(lock, [&] { return std::ranges::none_of(leaving_, is_wanted); });
 }
 
-void SharedPublication::NoteTables(const std::set<Oid>& roots) {
+void SharedPublication::NoteTables(const std::string& feed_id, const std::set<Oid>& roots) {
   const std::lock_guard lock(mutex_);
+  if (!std::ranges::includes(roots, std::exchange(roots_[feed_id], roots))) ++departures_;
   tables_.insert(roots.begin(), roots.end());
 }
 
@@ -41,6 +43,8 @@ bool SharedPublication::HasHadTable(Oid relation) const {
 void SharedPublication::Forget(const std::string& feed_id) {
   const std::lock_guard lock(mutex_);
   claims_.erase(feed_id);
+  roots_.erase(feed_id);
+  ++departures_;
   is_untidy_ = true;
 }
 

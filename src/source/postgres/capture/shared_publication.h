@@ -17,7 +17,8 @@ namespace tidemark::pg {
 // its own tables. This class takes out those that no feed claims. For any number of threads.
 class SharedPublication {
  public:
-  explicit SharedPublication(std::string name) : name_(std::move(name)) {}
+  explicit SharedPublication(std::string name, uint64_t departures = 0)
+      : name_(std::move(name)), departures_(departures) {}
 
   // Creates the publication empty, in place of one that a crash has left. Only the first call that
   // succeeds does anything.
@@ -29,9 +30,11 @@ class SharedPublication {
   // Keeps `relations` and their partitions published, in place of the feed's last claim. With no
   // set, it keeps everything. Once this returns, none of the set is being unpublished.
   void Claim(const std::string& feed_id, std::optional<std::set<Oid>> relations);
-  // Notes tables that some feed may publish in their own right, and not as partitions.
-  void NoteTables(const std::set<Oid>& roots);
+  // Notes the tables that the feed may publish in their own right, and not as partitions.
+  void NoteTables(const std::string& feed_id, const std::set<Oid>& roots);
   bool HasHadTable(Oid relation) const;
+  // How often a feed has given tables up. This outlasts the process, which HasHadTable does not.
+  uint64_t departures() const { return departures_; }
   void Forget(const std::string& feed_id);
   size_t feed_count() const;
 
@@ -46,6 +49,7 @@ class SharedPublication {
   bool IsClaimed(const std::vector<Oid>& line) const;
 
   const std::string name_;
+  std::atomic<uint64_t> departures_;
   std::atomic<bool> is_untidy_ = true;
 
   std::timed_mutex work_mutex_;  // Held for Create and Tidy.
@@ -54,7 +58,8 @@ class SharedPublication {
   mutable std::mutex mutex_;
   std::condition_variable unpublished_;
   std::map<std::string, std::optional<std::set<Oid>>> claims_;
-  std::set<Oid> tables_;
+  std::map<std::string, std::set<Oid>> roots_;  // By feed.
+  std::set<Oid> tables_;                        // All that `roots_` has ever had.
   std::vector<Oid> leaving_;  // PublishedTable::line of the table that is being unpublished.
 };
 

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <utility>
 
+#include "base/log.h"
 #include "source/postgres/capture/new_partition.h"
 
 namespace tidemark::pg {
@@ -43,6 +44,7 @@ Status Surveyor::Load(const changelog::Notes& notes) {
     if (subject == kLookNote) {
       TM_ASSIGN(const Look look, DecodeLook(note));
       streams_only_known_ = look.streams_only_known;
+      departures_ = look.departures;
     } else if (subject == kCoverageNote) {
       TM_TRY(coverage_.Load(id, note));
     } else if (subject == kRelationNote) {
@@ -57,7 +59,8 @@ Status Surveyor::Load(const changelog::Notes& notes) {
       TM_ASSIGN(found.facts, DecodeFacts(note));
     }
   }
-  if (parts_.members.may_have_unseen_tables) streams_only_known_ = false;
+  if (parts_.members.may_have_unseen_tables || departures_ != parts_.publication.departures())
+    streams_only_known_ = false;
   FactsByTable latest = settled_;
   for (const auto& [root, found] : unsettled_) latest[root] = found.facts;
   std::erase_if(latest, [](const auto& entry) { return entry.second == nullptr; });
@@ -77,14 +80,8 @@ Status Surveyor::TakeLook(Timestamp clock) {
   rest_ = reading.rest;
   interests_ = std::move(reading.interests);
 
-  if (parts_.access.owns_publication && !streams_only_known_ && !exact_at_ &&
-      MonotonicNow() >= exactness_due_) {
-    exactness_due_ = MonotonicNow() + std::chrono::milliseconds(100);
-    std::vector<Oid> roots;
-    for (const auto& [root, facts] : *latest_) roots.push_back(root);
-    TM_ASSIGN(const auto others, FindOtherTables(parts_.catalog, parts_.access.publication, roots));
-    if (others.empty()) exact_at_ = parts_.heartbeat.next();
-  }
+  TM_TRY(CheckExactness());
+  look.departures = departures_;
   look.streams_only_known = streams_only_known_;
   TM_ASSIGN(const bool is_covering, coverage_.AfterLook(*latest_, snapshot_, parts_.heartbeat));
   if (needs_marker || is_covering) parts_.heartbeat.Hasten();
@@ -99,12 +96,32 @@ Status Surveyor::TakeLook(Timestamp clock) {
   return parts_.writer.Note(kLookNote, 0, Encode(look));
 }
 
+Status Surveyor::CheckExactness() {
+  const uint64_t departures = parts_.publication.departures();
+  if (!parts_.access.owns_publication || (streams_only_known_ && departures == departures_) ||
+      exactness_ || MonotonicNow() < exactness_due_) {
+    return {};
+  }
+  exactness_due_ = MonotonicNow() + std::chrono::milliseconds(100);
+  std::vector<Oid> roots;
+  for (const auto& [root, facts] : *latest_) roots.push_back(root);
+  TM_ASSIGN(const auto others, FindOtherTables(parts_.catalog, parts_.access.publication, roots));
+  if (others.empty()) exactness_ = {parts_.heartbeat.next(), departures};
+  return {};
+}
+
+void Surveyor::LoseExactness() {
+  streams_only_known_ = false;
+  exactness_.reset();
+}
+
 Result<bool> Surveyor::LogFindings(CatalogReader::Reading& reading, uint64_t marker,
                                    Timestamp clock) {
   std::optional<FactsByTable> latest;
   const auto log = [&](Oid root, std::shared_ptr<const TableFacts> facts, std::string_view note) {
     if (!latest) latest = *latest_;
     if (facts == nullptr) {
+      if (!settled_.contains(root)) LoseExactness();
       latest->erase(root);
       hashes_.erase(root);
     } else {
@@ -135,13 +152,11 @@ Result<bool> Surveyor::LogFindings(CatalogReader::Reading& reading, uint64_t mar
   return true;
 }
 
-// The stream may still hold changes of the leaves that have left the image.
+// Finds those of the leaves that have left the image whose changes end at the marker.
 Status Surveyor::NoteLeavers(const FactsByTable& before, uint64_t marker) {
   std::vector<Oid> left;
   std::ranges::set_difference(LeavesOf(before), LeavesOf(*latest_), std::back_inserter(left));
   if (left.empty()) return {};
-  streams_only_known_ = false;
-  exact_at_.reset();
   TM_ASSIGN(const auto remaining, ReadStamps(parts_.catalog, left));
   for (const Oid leaf : left) {
     if (!remaining.contains(leaf))
@@ -150,21 +165,33 @@ Status Surveyor::NoteLeavers(const FactsByTable& before, uint64_t marker) {
   return {};
 }
 
+// A table or a leaf that leaves, and is not dropped, may go on streaming until it is unpublished.
+void Surveyor::Settle(Oid root, const std::shared_ptr<const TableFacts>& facts) {
+  const auto lingers = [&](const RelationInfo& leaf) {
+    return (facts == nullptr || facts->FindLeaf(leaf.oid) == nullptr) &&
+           !dropped_relations_.contains(leaf.oid);
+  };
+  if (const auto before = settled_.extract(root)) {
+    const TableTree& tree = before.mapped()->tree;
+    if ((facts == nullptr && tree.root.is_partitioned()) ||
+        std::ranges::any_of(tree.leaves, lingers))
+      LoseExactness();
+  }
+  if (facts != nullptr) settled_[root] = facts;
+}
+
 Status Surveyor::AtHeartbeat(uint64_t number, Timestamp clock) {
   passed_ = number;
-  if (exact_at_ && number >= *exact_at_) {
+  if (exactness_ && number >= exactness_->marker) {
     streams_only_known_ = true;
+    departures_ = std::exchange(exactness_, std::nullopt)->departures;
     parts_.members.may_have_unseen_tables = false;
   }
   for (const auto& [root, found] : unsettled_) {
     if (found.marker > number) continue;
     TM_TRY(parts_.writer.Note(kSettledNote, root, found.facts ? Encode(*found.facts) : ""));
     TM_TRY(parts_.writer.Note(kFoundNote, root, ""));
-    if (found.facts == nullptr) {
-      settled_.erase(root);
-    } else {
-      settled_[root] = found.facts;
-    }
+    Settle(root, found.facts);
   }
   std::erase_if(unsettled_, [&](const auto& entry) { return entry.second.marker <= number; });
   for (const auto& [relation, marker] : dropped_relations_) {
@@ -205,24 +232,44 @@ Result<Announcement> Surveyor::Identify(const Relation& relation) {
     is_settled &= was != nullptr && was->attachment == leaf->attachment;
     known.owners.push_back(root);
   }
-  if (known.owners.empty()) {
-    if (latest_->contains(relation.oid) || !IsStranger(relation.oid)) return known;
-    return FindFormerTable(relation, *latest_, settled_);
-  }
+  if (known.owners.empty()) return IdentifyUnlisted(relation);
   if (is_settled) return known;
   return FindSureOwners(parts_.catalog, parts_.access, relation.oid, known.owners,
                         IsStranger(relation.oid));
 }
 
-// Whether the relation can have been published only as a partition of one of the image's tables.
-bool Surveyor::IsStranger(Oid relation) const {
+Result<Announcement> Surveyor::IdentifyUnlisted(const Relation& relation) {
+  using enum Announcement::Finding;
+  if (IsKnown(relation.oid)) return Announcement();
+  std::vector<Oid> tables = FindFormerTables(relation, *latest_, settled_);
+  if (streams_only_known_) {
+    const auto finding = tables.size() == 1 ? kGone : kDoubtful;
+    return Announcement{std::move(tables), finding};
+  }
+
+  // The relation may also have been a table of its own, whose rows are not to be sent.
+  std::erase_if(tables, [&](Oid root) {
+    const auto& facts = latest_->contains(root) ? latest_->at(root) : settled_.at(root);
+    return !IsNamedAfter(relation.name, facts->tree.root);
+  });
+  if (tables.empty()) return Announcement();
+  TM_ASSIGN(const auto remaining, ReadStamps(parts_.catalog, {relation.oid}));
+  if (!remaining.empty()) return Announcement();
+  if (parts_.access.owns_publication) return Announcement{std::move(tables), kDoubtful};
+  LogWarning("the changes of {}.{} are skipped: it is gone, and may not have been a partition",
+             relation.schema, relation.name);
+  return Announcement();
+}
+
+// Whether the relation is or was a feed's table, or a settled partition of one.
+bool Surveyor::IsKnown(Oid relation) const {
   const auto has_leaf = [&](const auto& entry) { return entry.second->FindLeaf(relation); };
   const auto is_claimed = [&](const Member::State& member) {
     return member.interest == nullptr || member.interest->roots.contains(relation);
   };
-  return streams_only_known_ && !latest_->contains(relation) &&
-         !parts_.publication.HasHadTable(relation) && std::ranges::none_of(settled_, has_leaf) &&
-         std::ranges::none_of(parts_.members.States(), is_claimed);
+  return latest_->contains(relation) || parts_.publication.HasHadTable(relation) ||
+         std::ranges::any_of(settled_, has_leaf) ||
+         std::ranges::any_of(parts_.members.States(), is_claimed);
 }
 
 }  // namespace tidemark::pg

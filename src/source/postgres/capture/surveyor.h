@@ -60,11 +60,23 @@ class Surveyor {
     std::shared_ptr<const TableFacts> facts;  // Null for a table that has left.
   };
 
+  // A look has found nothing published but the image's tables.
+  struct Exactness {
+    uint64_t marker = 0;
+    uint64_t departures = 0;
+  };
+
+  Status CheckExactness();
+  void LoseExactness();
   // Returns whether anything has changed.
   Result<bool> LogFindings(CatalogReader::Reading& reading, uint64_t marker, Timestamp clock);
   Status NoteLeavers(const FactsByTable& before, uint64_t marker);
+  void Settle(Oid root, const std::shared_ptr<const TableFacts>& facts);
   Result<Announcement> Identify(const Relation& relation);
-  bool IsStranger(Oid relation) const;
+  Result<Announcement> IdentifyUnlisted(const Relation& relation);
+  bool IsKnown(Oid relation) const;
+  // Whether the relation can have been published only as a partition of one of the image's tables.
+  bool IsStranger(Oid relation) const { return streams_only_known_ && !IsKnown(relation); }
 
   const Parts parts_;
   CatalogReader reader_;
@@ -82,8 +94,8 @@ class Surveyor {
   uint64_t ticket_ = 0;  // See Board::WantLook.
 
   bool streams_only_known_ = false;
-  // The marker of a look that has found nothing published but the image's tables.
-  std::optional<uint64_t> exact_at_;
+  uint64_t departures_ = 0;  // See Look::departures.
+  std::optional<Exactness> exactness_;
   Instant exactness_due_;
 };
 

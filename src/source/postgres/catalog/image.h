@@ -58,6 +58,7 @@ struct Look {
   std::string role;  // Quoted where it has to be, for remedies.
   // The stream holds no changes of tables that have left the image.
   bool streams_only_known = false;
+  uint64_t departures = 0;  // SharedPublication::departures when that was last found to be so.
 
   std::string MarkerContent() const { return heartbeats + std::to_string(marker); }
 };

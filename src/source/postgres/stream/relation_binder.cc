@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "row/literal.h"
 #include "row/matching_column.h"
+#include "source/postgres/capture/gap.h"
 #include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/description.h"
@@ -142,12 +143,16 @@ Status RelationBinder::AdoptIfPartition(Oid relation) {
       announcement.owners, [&](Oid owner) { return tables_.catalog().tables.contains(owner); });
   if (root == announcement.owners.end()) return {};
   WatchedLeaf leaf;
-  if (announcement.is_gone) {
+  if (announcement.finding != Announcement::Finding::kPresent) {
     // An exact copy keeps no history, and would only have to remove a former partition's rows
     // again.
     if (config_.options.needs.exact_copy && config_.options.on_drop != OnRemoval::kIgnore)
       return {};
     TM_ASSIGN(const Relation sent, DecodeRelation(announcement));
+    if (announcement.finding == Announcement::Finding::kDoubtful) {
+      return Gap(fmt::format("{}.{} is gone, and nothing tells whether it was a partition of {}",
+                             sent.schema, sent.name, tables_.catalog().tables.at(*root).name));
+    }
     leaf = {relation, sent.schema, sent.name};
   } else {
     const TableFacts* facts = catalog_.Best().Find(*root);

@@ -13,7 +13,6 @@ from readers import Run
 from workloads import Backlog
 
 from rig import ROOT
-from rig.debezium import connector_properties
 from rig.java import fetched
 from rig.postgres import Postgres
 
@@ -38,6 +37,23 @@ FOR_LATENCY = """
     poll.interval.ms=1
     producer.linger.ms=0
 """
+
+
+def connector_properties(port: int, database: str, slot: str, prefix: str) -> str:
+    return f"""
+        name=peer
+        connector.class=io.debezium.connector.postgresql.PostgresConnector
+        offset.storage=org.apache.kafka.connect.storage.MemoryOffsetBackingStore
+        converter.schemas.enable=false
+        message.prefix.exclude.list=tidemark
+        plugin.name=pgoutput
+        slot.name={slot}
+        database.hostname=127.0.0.1
+        database.port={port}
+        database.user=postgres
+        database.dbname={database}
+        topic.prefix={prefix}
+    """
 
 
 class Peer:

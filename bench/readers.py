@@ -62,14 +62,16 @@ def to_files(backlog: Backlog, rules: str = "", catch_up: str = "auto") -> Run:
 
 def into_kafka(backlog: Backlog, broker: Broker, options: str) -> Run:
     with broker.topics(backlog.tables) as topics:
-        sink = f"kafka://{broker.address}?topic_prefix={topics.prefix}.public."
-        return timed(feed(backlog, sink, options), lambda *_: topics.count())
+        sink = f"kafka://{broker.address}?topic_prefix={topics.prefix}"
+        return timed(
+            feed(backlog, sink, f"envelope=debezium, {options}"), lambda *_: topics.count()
+        )
 
 
 def to_kafka(backlog: Backlog, broker: Broker, is_avro: bool = False) -> Run:
     avro = f", format=avro, confluent_schema_registry='{broker.registry.url}'" if is_avro else ""
     with backlog.copy():
-        return into_kafka(backlog, broker, of_backlog(backlog) + avro)
+        return into_kafka(backlog, broker, of_backlog(backlog).removeprefix("updated, ") + avro)
 
 
 def scan_to_kafka(backlog: Backlog, broker: Broker) -> Run:

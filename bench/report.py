@@ -24,8 +24,8 @@ KAFKA, DEBEZIUM = "Tidemark to Kafka", "Debezium to Kafka"
 # A measure, its figure, ours, the peer's, and the target for their ratio or their difference.
 TARGETS = [
     ("Backlog into files, beside `pg_recvlogical`", "rate", FILES, PGOUTPUT, ">=", 2),
-    ("Backlog into Kafka, beside Debezium", "rate", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", ">=", 3),
-    ("The same in Avro", "rate", f"wide/{KAFKA}, Avro", f"wide/{DEBEZIUM}, Avro", ">=", 3),
+    ("Backlog into Kafka, beside Debezium", "rate", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", ">=", 4),
+    ("The same in Avro", "rate", f"wide/{KAFKA}, Avro", f"wide/{DEBEZIUM}, Avro", ">=", 4),
     ("CPU for a row, beside Debezium", "cpu", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", "<=", 0.1),
     ("Peak memory, beside Debezium", "memory", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", "<=", 0.1),
     ("Scan, beside `COPY`", "rate", "scan/Tidemark to null://", "scan/COPY TO STDOUT", ">=", 0.8),

@@ -80,7 +80,7 @@ tidemark_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded/console_files.inc ${console_
 target_include_directories(tidemark_web SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 target_compile_definitions(tidemark_web PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(tidemark ${cli_sources})
 tidemark_unity(tidemark)
 target_link_libraries(tidemark PRIVATE tidemark_web tidemark_verify CLI11::CLI11)

@@ -24,13 +24,13 @@ SINK_INTERFACE = ["sink.h", "registry.h", "kind.h", "readback.h", "checkpoint_sp
 SPEC_HEADERS = {
     "rules": ["rule_options.h", "targets.h", "feed_query.h"],
     "source": ["source_options.h", "targets.h", "traits.h"],
-    "encode": ["encoder_options.h"],
+    "encode": ["encoder_options.h", "debezium_options.h"],
     "sink": ["sink_options.h", "encoder_options.h", "traits.h"],
     "feed": ["feed_options.h", "encoder_options.h"],
 }
 
-SINK_KIND = (
-    r"(?i:kafka|webhook|nodelocal|mirror|iceberg)|(?<![a-z0-9])s3|S3"
+SINK_KIND = (  # Connect's types and classes have Java names.
+    r"(?i:(?<!org\.apache\.)kafka|webhook|nodelocal|mirror|iceberg)|(?<![a-z0-9])s3|S3"
     r"|(?:Stdout|Null|File|Storage|Log)Sink"
 )
 SINK_SCHEME = r"(?:\.|->)scheme\b|traits(?:\(\))?\.name [!=]= \"|\"(?:file|null|sql)://\""

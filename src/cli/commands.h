@@ -23,6 +23,7 @@ struct Arguments {
   std::string source;
   std::vector<std::string> shards;  // The shards after the first, which is SOURCE.
   std::string statement;
+  std::string connector;
   std::vector<std::string> targets;
   std::vector<std::string> with;
   std::string state = "./tidemark-data";
@@ -65,6 +66,7 @@ ExitStatus Check(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Guard(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Serve(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Verify(const Arguments& arguments, const std::stop_token& stop);
+ExitStatus Import(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Demo(const Arguments& arguments, const std::stop_token& stop);
 
 // Prints `error` with its remedy on stderr, and returns `status`.

@@ -70,6 +70,13 @@ constexpr const char* kVerifyExamples = R"(Examples:
 It reads files, S3, Kafka and mirrors, while writes go on, and changes nothing. It prints a line for
 each key that is wrong, and then exits with 1.)";
 
+constexpr const char* kImportExamples = R"(Examples:
+  tidemark import connector.json > feed.sql
+  curl -s localhost:8083/connectors/shop | tidemark import -
+
+It reads Connect's JSON or a properties file, and changes nothing. Exits with 1 if a setting would
+change the messages and has no equal.)";
+
 constexpr const char* kDemoExamples = R"(Examples:
   tidemark demo
   tidemark demo --duration 30s | jq .)";
@@ -144,6 +151,11 @@ class CommandLine {
         ->envname("TIDEMARK_REMOVE");
     AddServe();
     AddVerify();
+    Add("import", "Print the feed that takes over from a Debezium connector", Import,
+        kImportExamples)
+        .add_option("CONNECTOR", arguments_.connector,
+                    "A file with its configuration, or - for stdin")
+        ->required();
     AddFlag(Add("demo", "Show a live feed from a throwaway store", Demo, kDemoExamples),
             "--duration", arguments_.duration,
             "How long to run. Default: until Ctrl-C on a terminal, otherwise 8s");

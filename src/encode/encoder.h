@@ -19,7 +19,8 @@ class Encoder {
   Encoder() = default;
   // The constructor for an encoder that uses the default EncodeNotice.
   explicit Encoder(const EncoderOptions& options)
-      : shard_(options.is_sharded ? std::optional(options.shard) : std::nullopt) {}
+      : shard_(options.is_sharded ? std::optional(options.shard) : std::nullopt),
+        has_seq_(options.has_each_change) {}
   virtual ~Encoder() = default;
 
   // Appends the row's messages to `batch`. The same row gives the same bytes, except for the time
@@ -36,6 +37,7 @@ class Encoder {
 
  private:
   std::optional<uint32_t> shard_;
+  bool has_seq_ = false;
 };
 
 // What the enriched envelope says about a feed.

@@ -12,13 +12,23 @@ namespace tidemark {
 
 class SchemaRegistry;
 
+// Which schemas an Avro encoder registers. The rest of its messages is not to be used.
+enum class AvroParts : uint8_t { kBoth, kKeys, kValues };
+
 std::unique_ptr<Encoder> MakeEnrichedEncoder(const EncoderOptions& options,
                                              const FeedIdentity& identity);
-std::unique_ptr<Encoder> MakeDebeziumEncoder(const EncoderOptions& options);
 std::unique_ptr<Encoder> MakeCsvEncoder();
 std::unique_ptr<Encoder> MakeAvroEncoder(const EncoderOptions& options,
                                          const FeedIdentity& identity, SchemaRegistry& registry,
-                                         std::stop_token stop);
+                                         std::stop_token stop, AvroParts parts);
+Result<std::string> AvroResolvedMessage(Timestamp resolved, std::string_view topic,
+                                        const EncoderOptions& options, SchemaRegistry& registry,
+                                        const std::stop_token& stop);
+
+// Gives each message of `values` the key that `keys` makes of the row's `column`.
+std::unique_ptr<Encoder> WithKeysOf(std::unique_ptr<Encoder> values, std::unique_ptr<Encoder> keys,
+                                    std::string column);
+Result<TableVersion> WithKeyColumn(TableVersion table, const std::string& column);
 
 // Adds the members of the row's `column` to each message of `inner`, as headers.
 std::unique_ptr<Encoder> WithHeaders(std::unique_ptr<Encoder> inner, std::string column);
@@ -72,6 +82,14 @@ inline Message& EndNotice(const Row& notice, size_t offset, MessageBatch& batch)
   Message& message = EndMessage(notice, offset, 0, batch);
   message.is_notice = true;
   return message;
+}
+
+// A row without a key is known only by its values, and by its place among the changes.
+inline bool HasBefore(const TableVersion& table, const EncoderOptions& options) {
+  return options.sends_before() || (table.key.empty() && options.has_room_for_before());
+}
+inline bool HasSeq(const TableVersion& table, const EncoderOptions& options) {
+  return options.has_each_change || (table.key.empty() && options.updated);
 }
 
 inline bool IsInValue(const Column& column, const EncoderOptions& options) {

@@ -50,7 +50,7 @@ bool RemovalEncoder::MayHoldRow(std::string_view value, Timestamp removal) {
   if (value.empty()) return false;
   if (options_.format != Format::kJson) return true;
   parser_->Load(value);
-  const std::string top = options_.enriched_schema ? "/payload" : "";
+  const std::string top = options_.wraps_payloads() ? "/payload" : "";
   const bool is_flat = options_.envelope == Envelope::kBare || options_.envelope == Envelope::kRow;
   if (is_flat ? parser_->Find("/__crdb__/deleted") == "true"
               : parser_->Find(top + "/after") == "null") {
@@ -66,9 +66,12 @@ bool RemovalEncoder::MayHoldRow(std::string_view value, Timestamp removal) {
 Status RemovalEncoder::EncodeDelete(const TableVersion& table, Timestamp removal,
                                     std::string_view key, MessageBatch& batch) {
   std::vector<Cell> cells(table.columns.size());
-  if (options_.format == Format::kJson) {
+  if (options_.format == Format::kJson && options_.key_column.empty()) {
     parser_->Load(key);
-    const std::string top = options_.enriched_schema ? "/payload" : "";
+    const std::string top =
+        options_.enriched_schema || options_.key_converter() == Converter::kJsonWithSchemas
+            ? "/payload"
+            : "";
     for (size_t part = 0; part < table.key.size(); ++part) {
       const size_t position = table.key[part];
       const auto text =

@@ -106,6 +106,7 @@ Status Aggregator::EncodeChange(const Row& row, MessageBatch& batch) {
 }
 
 Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
+  if (options_.routes_all_rows) return {};
   if (notice.operation == Operation::kDefine) {
     if (notice.before_table == nullptr) batch.topic_changes.push_back({notice.table, true});
     return {};
@@ -118,7 +119,8 @@ Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
   TM_TRY(encoder_->EncodeNotice(notice, batch));
   for (const Message& message : std::span(batch.messages).subspan(count)) {
     if (!message.is_notice) continue;
-    batch.removals.push_back({notice.timestamp, notice.cells.empty() && !options_.is_sharded});
+    const bool is_whole = notice.cells.empty() || notice.place.partition != nullptr;
+    batch.removals.push_back({notice.timestamp, is_whole && !options_.is_sharded});
   }
   return {};
 }

@@ -103,13 +103,15 @@ class DeadLetterSink final : public Sink {
     MessageBatch letter;
     Bytes& out = letter.bytes;
     out.Append(key);
-    out.Append(fmt::format(R"({{"key": {}, "reason": {}, "size": {}, "topic": {}, "value": )", key,
-                           JsonString(AsUtf8(refusal.reason.cause)),
+    out.Append(fmt::format(R"({{"key": {}, "reason": {}, "size": {}, "topic": {}, "value": )",
+                           key.empty() ? "null" : key, JsonString(AsUtf8(refusal.reason.cause)),
                            refusal.bytes == 0 ? json.bytes.size() : refusal.bytes,
                            JsonString(row.table->topic)));
     out.Append(value);
     out.Append('}');
     letter.messages.push_back({row.table, 0, key.size(), out.size() - key.size()});
+    // The feed's own messages may all go to other topics, as an outbox's do.
+    letter.topic_changes.push_back({row.table, true});
     ++count_;
     last_cause_ = refusal.reason.cause;
     return letters_->Emit(letter, stop).map_error(AtDeadLetters);

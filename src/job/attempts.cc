@@ -20,6 +20,16 @@
 namespace tidemark {
 namespace {
 
+// The topics that are known before any row.
+std::vector<std::string> TopicsOf(const std::vector<FeedTable>& tables, const SourceSchema& schema,
+                                  const FeedOptions& options) {
+  std::vector<std::string> topics = schema.partition_topics;
+  for (const FeedTable& table : tables) topics.push_back(table.topic);
+  if (options.routes_all_rows) topics.clear();
+  if (!schema.transaction_topic.empty()) topics.push_back(schema.transaction_topic);
+  return topics;
+}
+
 constexpr Duration kLastCheckpointGrace = std::chrono::milliseconds(2500);
 // An entry in the checkpoint of a scan-only feed. It says that the last attempt showed consumers no
 // row, so the scan may start over.
@@ -117,8 +127,8 @@ class Attempts {
     TM_TRY(TakeUpRules(*source, seen));
     TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop_));
     SinkRun run{.feed_id = seen.feed_id, .epoch = seen.epoch + 1, .is_durable = spec_.is_durable()};
-    for (const FeedTable& table : tables) run.topics.push_back(table.topic);
     TM_ASSIGN(run.source, source->Describe());
+    run.topics = TopicsOf(tables, run.source, spec_.options.feed);
     meter.Enter(Stage::kEncoder);
     if (!seen.exists_at_source()) {
       TM_TRY(CheckRulesFit(spec_.options.source.rules, run.source.tables));

@@ -51,10 +51,11 @@ Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, const S
     LogInfo("with tidemark run, a paused feed exits like a failed one; the command resumes both");
   }
   if (std::string prefix = sink.address().topic_prefix;
-      !prefix.empty() && options.encoder.envelope == Envelope::kDebezium) {
+      !prefix.empty() && options.encoder.is_debezium()) {
     // Debezium puts a dot after its prefix.
     if (prefix.ends_with('.')) prefix.pop_back();
     sink.uri.parameters["topic_prefix"] = prefix + '.';
+    if (options.feed.routes_all_rows) sink.uri.parameters.erase("topic_prefix");
     options.SetDebeziumName(std::move(prefix));
   }
   TM_ASSIGN(auto dead_letters, ChooseDeadLetters(options.job.dead_letter));
@@ -79,8 +80,7 @@ void JobSpec::CompleteMessages() {
       (targets.items.size() > 1 || targets.has_pattern() || options.source.splits_families)) {
     encoder.topic_in_header = true;
     encoder.topic_in_value |= encoder.format == Format::kJson &&
-                              encoder.envelope != Envelope::kKeyOnly &&
-                              encoder.envelope != Envelope::kDebezium;
+                              encoder.envelope != Envelope::kKeyOnly && !encoder.is_debezium();
   }
 }
 

@@ -20,6 +20,22 @@ TypeKind KindOf(Oid oid, std::string_view output_function) {
   return output_function == "hstore_out" ? kHstore : kText;
 }
 
+Extension ExtensionOf(std::string_view output_function) {
+  using enum Extension;
+  constexpr auto kKnown = std::to_array<std::pair<std::string_view, Extension>>({
+      {"ltree_out", kLtree},
+      {"vector_out", kVector},
+      {"halfvec_out", kHalfVector},
+      {"sparsevec_out", kSparseVector},
+      {"geometry_out", kGeometry},
+      {"geography_out", kGeography},
+  });
+  for (const auto& [name, extension] : kKnown) {
+    if (name == output_function) return extension;
+  }
+  return kNone;
+}
+
 }  // namespace
 
 Result<Type> TypeCatalog::Get(Oid oid, int32_t modifier, int depth) {
@@ -61,7 +77,9 @@ Result<Type> TypeCatalog::Read(Oid oid, int32_t modifier, int depth) {
   const auto inner = [&](int row, int id, int its_modifier) {
     return Get(rows.Id(row, id), static_cast<int32_t>(rows.Int(row, its_modifier)), depth + 1);
   };
-  Type type{.kind = KindOf(oid, rows.View(0, kOutput)), .modifier = modifier};
+  Type type{.kind = KindOf(oid, rows.View(0, kOutput)),
+            .modifier = modifier,
+            .extension = ExtensionOf(rows.View(0, kOutput))};
   if (rows.View(0, kClass) == "d") {
     TM_ASSIGN(type, inner(0, kBase, kBaseModifier));
   } else if (!rows.IsNull(0, kElement)) {

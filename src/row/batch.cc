@@ -20,6 +20,7 @@ struct Header {
   bool has_written : 1;
   bool has_place : 1;
   bool awaits_scan : 1;
+  bool is_followed : 1;
   bool is_in_sink : 1;
   bool has_cells : 1;
 };
@@ -54,7 +55,7 @@ char* Pack(std::span<const Cell> cells, char* out) {
 
 void AppendPacked(const Row& row, Bytes& out) {
   const size_t written_size = row.written.is_zero() ? 0 : sizeof row.written;
-  const size_t place_size = (row.place.lsn | row.place.xid) == 0 ? 0 : sizeof row.place;
+  const size_t place_size = row.place == LogPlace() ? 0 : sizeof row.place;
   const Header header{sizeof(Header) + PackedSize(row.cells) + PackedSize(row.before) +
                           PackedSize(row.other_key) + written_size + place_size,
                       row.table,
@@ -66,6 +67,7 @@ void AppendPacked(const Row& row, Bytes& out) {
                       written_size != 0,
                       place_size != 0,
                       row.awaits_scan,
+                      row.is_followed,
                       row.is_in_sink,
                       !row.cells.empty()};
   char* next = out.Room(header.size);
@@ -124,6 +126,7 @@ const Row& RowReader::Unpack(std::string_view packed) {
           .before = cells.subspan(width, before_width),
           .other_key = cells.subspan(width + before_width),
           .awaits_scan = header.awaits_scan,
+          .is_followed = header.is_followed,
           .is_in_sink = header.is_in_sink};
   if (header.has_written) std::memcpy(&row_.written, in, sizeof row_.written);
   if (header.has_place) {

@@ -17,8 +17,8 @@ namespace tidemark {
 struct Message {
   const TableVersion* table = nullptr;
   size_t offset = 0;
-  size_t key_size = 0;    // Zero is a null key.
-  size_t value_size = 0;  // Zero is a null value: no format has an empty one.
+  size_t key_size = 0;  // Zero is a null, here and in the next.
+  size_t value_size = 0;
   size_t headers_size = 0;
   size_t row_offset = 0;  // Where the row is in MessageBatch::rows.
   // The schema of an Avro value. Equal schemas have one address, which stays valid while rows are
@@ -27,6 +27,10 @@ struct Message {
   // Whether this message announces a truncate or a drop. Such a message has no key, and no row on
   // any partition may overtake it.
   bool is_notice = false;
+  // An outbox's key or value is an empty text, and no null.
+  bool has_empty_key = false;
+  bool has_empty_value = false;
+  int64_t time_millis = 0;  // The Kafka record's timestamp, unless it is zero.
 };
 
 // A row that the feed's format cannot encode.

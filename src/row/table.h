@@ -27,6 +27,19 @@ struct Collation {
   Casing casing = Casing::kUnicode;
 };
 
+// What a schema in Debezium's envelopes says of a column, beyond its type.
+struct ColumnTraits {
+  // The order is part of the stored format.
+  enum class Default : uint8_t { kNone, kLiteral, kCall, kOther };
+
+  bool is_required = false;
+  Default default_kind = Default::kNone;
+  std::string default_text;  // The text form of a literal.
+  std::string labels;        // Those of an enum, with commas between them.
+
+  bool operator==(const ColumnTraits&) const = default;
+};
+
 struct Column {
   std::string name;
   uint32_t type_oid = 0;
@@ -37,6 +50,7 @@ struct Column {
   bool is_encoded = false;  // The column's cells are JSON already.
   std::optional<Collation> collation;
   bool is_read = true;  // False if nothing that the feed sends depends on its values.
+  ColumnTraits traits;
 };
 
 struct TablePath {
@@ -57,7 +71,7 @@ struct TableVersion {
   uint32_t version = 1;
   std::string topic;  // The same in every version of a table.
   std::vector<Column> columns;
-  std::vector<size_t> key;  // Positions in `columns`, in key order.
+  std::vector<size_t> key;  // Positions in `columns`, in key order. Empty if the table has none.
   TablePath path;           // The table's name when it joined the feed.
   // Set if this version has only one column family's columns. The topic ends with the family's
   // name.
@@ -65,7 +79,9 @@ struct TableVersion {
   Collation default_collation;  // For strings that come from no column.
   // What may leave of the rows. Null if they leave as they are. See rules/plan.h.
   std::shared_ptr<const RulePlan> plan;
-  bool needs_old_rows = false;  // For the plan's filter.
+  bool needs_old_rows = false;      // For the plan's filter.
+  bool is_key_deferrable = false;   // Two rows may have the same key within a transaction.
+  bool marks_transactions = false;  // It is no table. See row/transaction_marks.h.
 
   std::optional<size_t> FindColumn(std::string_view name) const {
     for (size_t position = 0; position < columns.size(); ++position) {
@@ -86,7 +102,9 @@ struct SourceSchema {
   std::set<uint32_t>
       skipped_until_scan;  // The ids of the tables whose changes are skipped until their scan.
   std::vector<TablePath> excluded;  // The tables that EXCLUDE TABLES holds back, for a new feed.
-  std::string money_sample;         // How the database prints 1.25 as money, if it has that type.
+  std::vector<std::string> partition_topics;  // Those of partitions that have their own.
+  std::string transaction_topic;              // Empty if the feed has none.
+  std::string money_sample;  // How the database prints 1.25 as money, if it has that type.
   // Whether the feed would watch a table of this name, if one were created.
   std::function<bool(const TablePath&)> would_watch;
 };

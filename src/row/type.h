@@ -38,6 +38,17 @@ struct DecimalLimits {
   int scale = 0;  // May be negative, or above the precision.
 };
 
+// An extension's type whose text form Debezium takes apart or names. Its kind is kText.
+enum class Extension : uint8_t {
+  kNone,
+  kLtree,
+  kVector,
+  kHalfVector,
+  kSparseVector,
+  kGeometry,
+  kGeography
+};
+
 // A column's type, with all that an encoder or a sink needs to read the column's text.
 struct Type {
   TypeKind kind = TypeKind::kText;
@@ -51,6 +62,7 @@ struct Type {
   // The type's oid, or for a domain the base type's. Zero if that type is user-defined.
   uint32_t built_in_oid = 0;
   bool is_enum = false;
+  Extension extension = Extension::kNone;
 
   bool operator==(const Type&) const = default;
 

@@ -113,8 +113,16 @@ class PlanCompiler {
       const bool is_hashed = plan_.exposures[position] == Exposure::kHashed;
       plan_.hashes_key |= is_hashed && IsKey(position);
       plan_.positions.push_back(position);
-      masked.columns.push_back(is_hashed ? Column{column.name, text.oid(), -1, text.ToRowType(),
-                                                  column.id, column.is_hidden, false, Collation()}
+      masked.columns.push_back(is_hashed ? Column{column.name,
+                                                  text.oid(),
+                                                  -1,
+                                                  text.ToRowType(),
+                                                  column.id,
+                                                  column.is_hidden,
+                                                  false,
+                                                  Collation(),
+                                                  true,
+                                                  {column.traits.is_required}}
                                          : column);
     }
     for (size_t& part : masked.key)

@@ -42,7 +42,7 @@ Projector::Projection Projector::ByPlan(const Row& row) {
 
   const bool shows_move = options_.shows_old_keys && out_.operation == Operation::kUpdate &&
                           out_.before_table == row.table && MovesKey(row, row.before);
-  if (!options_.shows_old_rows && !shows_move && !(plan.query && options_.diff)) ForgetBefore();
+  if (!ShowsOldRows(row) && !shows_move && !(plan.query && options_.diff)) ForgetBefore();
   const RulePlan* old_plan = out_.before_table == nullptr ? nullptr : out_.before_table->plan.get();
   // The other half of a key's update may be a row that the filter holds back.
   if (!plan.conditions.empty()) out_.other_key = {};
@@ -94,7 +94,9 @@ bool Projector::EnterView(const Row& row, bool is_shown) {
       has_old ? Meets(plan.conditions, old).value_or(std::nullopt) : false;
   const bool is_downstream =
       was_shown != false || row.is_in_sink || (has_old && MetFormer(plan, old));
-  if (was_shown != true && !(is_shown && is_downstream && options_.shows_old_keys)) ForgetBefore();
+  if (was_shown != true &&
+      !(is_shown && is_downstream && options_.shows_old_keys && !row.table->key.empty()))
+    ForgetBefore();
   if (is_shown) {
     // A copy takes a row that lacks values only as an update.
     if (!is_downstream && row.operation == Operation::kUpdate && !HasUnavailable(row.cells))
@@ -167,7 +169,7 @@ Status Projector::RunQuery(const QueryPlan& query, const RulePlan* old_plan, boo
   out_.table = &query.output;
   out_.cells = after_.cells();
   ForgetBefore();
-  if (!options_.shows_old_rows || old_plan == nullptr || !old_plan->query) return computed;
+  if (!ShowsOldRows(masked) || old_plan == nullptr || !old_plan->query) return computed;
   const Row old{masked.operation, masked.timestamp, masked.before_table, masked.before};
   before_.Begin(*old_plan->query, old);
   (void)before_.Compute();

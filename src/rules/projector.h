@@ -50,6 +50,9 @@ class Projector {
   Status RunQuery(const QueryPlan& query, const RulePlan* old_plan, bool is_known);
   void KeepOnlyKey();
   void ForgetBefore();
+  bool ShowsOldRows(const Row& row) const {
+    return options_.shows_old_rows || row.table->key.empty();
+  }
 
   const ProjectionOptions options_;
   const Hasher hasher_;

@@ -321,6 +321,7 @@ Result<Catchup> Rulebook::Revise(const StatedRules& stated, const Restatement& a
                  (!edition_.ends_with(FingerprintOf(stated.options)) && HasHashes(before) &&
                   HasHashes(after)) ||
                  loses_former(table) || (live != nullptr && loses_former(*live));
+  starts_over |= table.key.empty() && catchup == Catchup::kScan;
   if (starts_over) catchup = Catchup::kRestart;
   if (catchup == Catchup::kRestart || !is_view) next.former.clear();
   Store(table.table_id, std::move(next));

@@ -37,7 +37,7 @@ Value Topics(const JobView& job) {
   if (topic_for == nullptr) return {};
   std::set<std::string> topics;
   for (const FeedTable& table : job.record->tables) {
-    topics.insert(topic_for(table.topic));
+    topics.insert(topic_for(table.topic, job.spec->options.encoder));
   }
   return Text(Join({topics.begin(), topics.end()}, ","));
 }

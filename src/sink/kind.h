@@ -23,7 +23,8 @@ struct SinkAddress {
   std::string exclusive_place;
   bool is_on_one_machine = false;  // If so, the feed cannot move between workers.
   // What consumers call a table's topic. Null if they see no topics.
-  std::function<std::string(const std::string&)> topic_for = std::identity();
+  std::function<std::string(const std::string&, const EncoderOptions&)> topic_for =
+      [](const std::string& topic, const EncoderOptions& /*encoding*/) { return topic; };
 };
 
 // Checks the URI and reaches the sink, within seconds. It changes nothing there.

@@ -31,7 +31,7 @@ class StdoutSink final : public Sink {
  public:
   StdoutSink(const EncoderOptions& options, mode_t mode)
       : prints_value_alone_(options.format == Format::kCsv ||
-                            (options.key_in_value && options.envelope != Envelope::kDebezium)),
+                            (options.key_in_value && !options.is_debezium())),
         mode_(mode) {
     // A write must not block, or it could not be stopped. Opening stdout anew leaves its flags as
     // they are for the programs that share it.
@@ -62,7 +62,7 @@ class StdoutSink final : public Sink {
         lines.Append(batch.Value(message));
       } else {
         lines.Append(R"({"key": )");
-        lines.Append(batch.Key(message));
+        lines.Append(message.key_size == 0 ? "null" : batch.Key(message));
         lines.Append(R"(, "topic": )");
         AppendJsonString(message.table->topic, lines);
         lines.Append(R"(, "value": )");

@@ -21,17 +21,21 @@ constinit const SourceTraits kStoreTraits{
     .keys_are_in_order = false,
     .omits_unchanged_values = false,
     .has_families = true,
+    .has_each_change = false,
 };
 
 constinit const SourceTraits kPostgresTraits{
     .name = "PostgreSQL",
-    .options = "catch_up max_retained_wal on_gap publication shard_in_value slot unchanged_values",
+    .options =
+        "catch_up keyless max_retained_wal on_gap partition_topics publication shard_in_value slot "
+        "transaction_topic unchanged_values",
     .hold_noun = "slot",
     .objects_noun = "slot and publication",
     .can_repeat_snapshot = false,
     .keys_are_in_order = true,
     .omits_unchanged_values = true,
     .has_families = false,
+    .has_each_change = true,
 };
 
 namespace {

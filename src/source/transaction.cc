@@ -89,7 +89,7 @@ Status SortKeys(const ChangeLog& log, Sorter& keys, const std::stop_token& stop)
   std::string record;
   const auto add = [&](uint64_t number, uint64_t /*offset*/, std::string_view packed) {
     const Row& row = rows.Unpack(packed);
-    if (IsNotice(row.operation)) return Status();
+    if (IsNotice(row.operation) || row.table->key.empty()) return Status();
     record.assign(sizeof(uint32_t), '\0');
     AppendBigEndian(row.table->table_id, record);
     // No text form holds a zero byte.
@@ -133,12 +133,17 @@ Result<bool> FindLinks(const ChangeLog& log, const SpillSpace& space, Sorter& li
   }
 }
 
-// Goes through the log beside the sorted links, and completes the last change of each key.
+// Goes through the log beside the sorted links, and completes the changes that stay.
 class Merge {
  public:
   Merge(const ChangeLog& log, const SpillSpace& space, Sorter& links, bool keep_before,
-        const std::stop_token& stop)
-      : log_(log), links_(links), keep_before_(keep_before), stop_(stop), places_(space) {}
+        Merging merging, const std::stop_token& stop)
+      : log_(log),
+        links_(links),
+        keep_before_(keep_before),
+        keeps_each_(merging == Merging::kEach),
+        stop_(stop),
+        places_(space) {}
 
   Status Run(const TransactionMerger::Visit& visit) {
     TM_TRY(ReadLink());
@@ -172,12 +177,16 @@ class Merge {
     const uint64_t before_delete = std::exchange(last_previous_, link.previous);
     Place place{offset, row.operation == Operation::kInsert ? before_delete : link.previous};
     if (!HasUnavailable(row.cells)) place.fills_from = kNone;
+    const bool stays = link.is_last || keeps_each_;
+    const bool is_filled = stays && place.fills_from != kNone;
+    if (is_filled) {
+      TM_ASSIGN(place.fills_from, Fill(row, place.fills_from));
+    }
     TM_TRY(places_.Append({reinterpret_cast<const char*>(&place), sizeof place}));
-    if (!link.is_last) return {};
-    if (link.previous == kNone && place.fills_from == kNone) return visit(packed);
-
-    TM_TRY(Fill(row, place.fills_from));
-    if (link.previous != kNone) TM_TRY(TakeOverFirst(row, link));
+    if (!stays) return {};
+    if (link.previous == kNone && link.is_last && !is_filled) return visit(packed);
+    row.is_followed = !link.is_last;
+    if (link.previous != kNone && !keeps_each_) TM_TRY(TakeOverFirst(row, link));
     merged_.Clear();
     AppendPacked(row, merged_);
     return visit(merged_.view());
@@ -195,9 +204,10 @@ class Merge {
     return {};
   }
 
-  // Fills in the row's unavailable cells by walking back through earlier changes. No change is on
-  // more than one such walk, so all the walks together take linear time.
-  Status Fill(Row& row, uint64_t from) {
+  // Fills in the row's unavailable cells by walking back through earlier changes. Returns the first
+  // that has helped, so that no later walk has to pass the others again.
+  Result<uint64_t> Fill(Row& row, uint64_t from) {
+    uint64_t first = kNone;
     cells_.assign(row.cells.begin(), row.cells.end());
     row.cells = cells_;
     values_.resize(cells_.size());
@@ -209,11 +219,12 @@ class Merge {
       if (stop_.stop_requested()) return Stopped();
       TM_ASSIGN(const Place place, PlaceOf(from));
       TM_ASSIGN(const Row* earlier, earlier_.RowAt(place.offset));
-      std::erase_if(wanted,
-                    [&](size_t position) { return Settle(*row.table, position, *earlier); });
+      const size_t settled = std::erase_if(
+          wanted, [&](size_t position) { return Settle(*row.table, position, *earlier); });
+      if (settled > 0 && first == kNone) first = from;
       from = place.fills_from;
     }
-    return {};
+    return first;
   }
 
   // Whether the search for a cell ends at `earlier`, which may be in an older version of the table.
@@ -238,6 +249,7 @@ class Merge {
   const ChangeLog& log_;
   Sorter& links_;
   const bool keep_before_;
+  const bool keeps_each_;
   const std::stop_token& stop_;
   Link next_link_;
   uint64_t last_previous_ = kNone;
@@ -277,8 +289,8 @@ Status TransactionMerger::AddUpdate(const Row& change) {
   const bool moves = has_before && std::ranges::any_of(table.key, [&](size_t position) {
                        return change.before[position] != updated_cells_[position];
                      });
-  if (moves && merges_) return AddKeyUpdate(row);
-  return Log(row, keep_before_ || table.needs_old_rows || moves);
+  if (moves && merging_ != Merging::kNone) return AddKeyUpdate(row);
+  return Log(row, KeepsBefore(table) || moves);
 }
 
 Status TransactionMerger::AddKeyUpdate(const Row& update) {
@@ -305,7 +317,7 @@ Status TransactionMerger::AddDelete(const Row& change) {
   Row row = change;
   row.operation = Operation::kDelete;
   row.cells = deleted_cells_;
-  return Log(row, keep_before_ || row.table->needs_old_rows);
+  return Log(row, KeepsBefore(*row.table));
 }
 
 Status TransactionMerger::Log(Row row, bool keeps_before) {
@@ -321,12 +333,15 @@ Status TransactionMerger::Log(Row row, bool keeps_before) {
 }
 
 Status TransactionMerger::ForEachPacked(const Visit& visit, const std::stop_token& stop) {
-  if (merges_ && !has_only_inserts_ && count_ > 1) {
+  const bool needs_links = merging_ == Merging::kNet
+                               ? !has_only_inserts_
+                               : merging_ == Merging::kEach && has_unavailable_;
+  if (needs_links && count_ > 1) {
     Sorter links(space_.sorting, stop);
     const Result<bool> recurs = FindLinks(log_, space_.sorting, links, stop);
     const Status sorted = recurs ? links.Finish() : recurs.error();
     if (!sorted) return CannotMerge(sorted.error());
-    if (*recurs) return Merge(log_, space_.sorting, links, keep_before_, stop).Run(visit);
+    if (*recurs) return Merge(log_, space_.sorting, links, keep_before_, merging_, stop).Run(visit);
   }
   return ForEachChange(log_, stop,
                        [&](uint64_t, uint64_t, std::string_view packed) { return visit(packed); });

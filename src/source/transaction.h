@@ -24,18 +24,26 @@ struct ChangeLog {
   absl::flat_hash_map<uint32_t, uint64_t> cancelled;
 };
 
-// Reduces one transaction's changes to one row per key: its final state, with the first `before`
-// and each column's last known value. A key update becomes a delete and an insert.
+// What becomes of a transaction's changes. In the first two, a key update becomes a delete and an
+// insert, and a change gets the values that it lacks from the earlier ones.
+enum class Merging : uint8_t {
+  kNet,   // One row for each key: its final state, with the first `before`.
+  kEach,  // One row for each change.
+  kNone,  // Every change stays as it is, and an update has `before` if its key changed.
+};
+
+// Keeps one transaction's changes until its commit, and merges them. Those of a table without a key
+// stay as they are.
 //
 // The changes are logged as they come, and only their keys are sorted, to find those that recur.
 // Log and keys go to disk when memory is spent. For one thread. After an error, discard the merger.
 class TransactionMerger {
  public:
   // Without `keep_before`, old rows serve only to find key updates and unavailable cells, unless
-  // their table's filter needs them.
-  // Without `merges`, every change stays as it is, and an update has `before` if its key changed.
-  TransactionMerger(const TransactionSpace& space, bool keep_before, bool merges = true)
-      : space_(space), keep_before_(keep_before), merges_(merges), log_{Spool(space.changes)} {}
+  // their table has no key or its filter needs them.
+  TransactionMerger(const TransactionSpace& space, bool keep_before,
+                    Merging merging = Merging::kNet)
+      : space_(space), keep_before_(keep_before), merging_(merging), log_{Spool(space.changes)} {}
 
   // `change` is an insert, an update, a delete, or a notice, which keeps its place among the
   // others. Its `before`, if any, is in the same table version, and the cells that the source does
@@ -60,11 +68,14 @@ class TransactionMerger {
   Status AddUpdate(const Row& change);
   Status AddDelete(const Row& change);
   Status AddKeyUpdate(const Row& update);
+  bool KeepsBefore(const TableVersion& table) const {
+    return keep_before_ || table.needs_old_rows || table.key.empty();
+  }
   Status Log(Row row, bool keeps_before);
 
   const TransactionSpace space_;
   const bool keep_before_;
-  const bool merges_;
+  const Merging merging_;
   ChangeLog log_;
   uint32_t tag_ = 0;  // The tag of the change that is being added.
   uint64_t count_ = 0;

@@ -10,6 +10,7 @@ namespace tidemark {
 
 // The part of a feed's options that its aggregators and its frontier are given.
 struct FeedOptions {
+  bool is_unordered = false;
   std::optional<Duration> resolved;
   Duration checkpoint_interval{};
 
@@ -25,6 +26,7 @@ struct FeedOptions {
   bool keeps_rows = false;
   bool has_text_messages = true;
   bool has_dead_letters = false;
+  bool routes_all_rows = false;  // The encoder chooses each message's topic, so no table has one.
   bool sends_drops = true;
   bool is_sharded = false;  // The job's owner sends the resolved messages, and no shard does.
   // A sink that keeps checkpoints commits the initial scan as a whole, or not at all.

@@ -1,19 +1,12 @@
 #include "spec/option_rules.h"
 
 #include <fmt/format.h>
+#include "spec/debezium_rules.h"
 
 namespace tidemark {
 namespace {
 
 using enum Envelope;
-
-Status Exclude(const OptionNames& given, std::initializer_list<std::string_view> names,
-               std::string_view other) {
-  for (const std::string_view name : names) {
-    if (given.contains(name)) return Conflict(name, other);
-  }
-  return {};
-}
 
 Status CheckCsv(const Options& options, const OptionNames& given) {
   if (!options.source.is_scan_only()) {
@@ -22,7 +15,8 @@ Status CheckCsv(const Options& options, const OptionNames& given) {
   }
   return Exclude(given,
                  {"diff", "resolved", "envelope", "updated", "mvcc_timestamp", "key_in_value",
-                  "topic_in_value", "shard_in_value", "headers_json_column_name", "partition_alg"},
+                  "topic_in_value", "shard_in_value", "headers_json_column_name", "partition_alg",
+                  "key_column"},
                  "format=csv");
 }
 
@@ -40,7 +34,6 @@ Status CheckAvro(const Options& options, const FeedEnds& ends, const OptionNames
                  "add confluent_schema_registry='http://host:8081'"};
   }
   if (options.encoder.envelope == kRow) return Conflict("envelope=row", "format=avro");
-  if (options.encoder.envelope == kDebezium) return Conflict("envelope=debezium", "format=avro");
   if (options.encoder.enriched_schema) return Conflict("enriched_properties=schema", "format=avro");
   return Exclude(given, {"key_in_value", "topic_in_value"}, "format=avro");
 }
@@ -69,14 +62,15 @@ Status CheckMirror(const Options& options, const FeedEnds& ends, const OptionNam
     return Error{"without backfills, a mirror would come to differ from its source",
                  "use schema_change_policy='backfill' or 'stop'"};
   }
-  return Exclude(given,
-                 {"format", "envelope", "updated", "mvcc_timestamp", "diff", "key_in_value",
-                  "topic_in_value", "shard_in_value", "full_table_name", "unchanged_values",
-                  "encode_json_value_null_as_object", "split_column_families"},
-                 mirror);
+  return Exclude(
+      given,
+      {"format", "envelope", "updated", "mvcc_timestamp", "diff", "key_in_value", "topic_in_value",
+       "shard_in_value", "full_table_name", "unchanged_values", "encode_json_value_null_as_object",
+       "split_column_families", "changes", "key_column", "unordered"},
+      mirror);
 }
 
-Status CheckKeyless(const FeedEnds& ends, const OptionNames& given, std::string_view name) {
+Status CheckNeedsKeys(const FeedEnds& ends, const OptionNames& given, std::string_view name) {
   TM_TRY(CheckDiffIsRead(ends, given, name));
   TM_TRY(Exclude(given, {"key_in_value", "topic_in_value", "shard_in_value"}, name));
   if (ends.sink.keys != SinkTraits::Keys::kInValue) return {};
@@ -106,19 +100,31 @@ Status CheckEnvelope(const Options& options, const FeedEnds& ends, const OptionN
     case kBare:
       return CheckDiffIsRead(ends, given, "envelope=bare");
     case kRow:
-      return CheckKeyless(ends, given, "envelope=row");
+      return CheckNeedsKeys(ends, given, "envelope=row");
     case kKeyOnly:
       TM_TRY(Exclude(given, {"updated", "mvcc_timestamp"}, "envelope=key_only"));
-      return CheckKeyless(ends, given, "envelope=key_only");
+      return CheckNeedsKeys(ends, given, "envelope=key_only");
     case kEnriched:
       return CheckEnriched(options, ends);
     case kDebezium:
-      return Exclude(
-          given,
-          {"full_table_name", "headers_json_column_name", "encode_json_value_null_as_object"},
-          "envelope=debezium");
+    case kDebeziumFlat:
+    case kOutbox:
+      break;
   }
   return {};
+}
+
+Status CheckKeysAndOrder(const Options& options, const FeedEnds& ends, const OptionNames& given) {
+  if (given.contains("key_column") && !given.contains("unordered")) {
+    return Error{"with key_column, a row's changes may go to different partitions, in no order",
+                 "add the option unordered"};
+  }
+  if (ends.sink.keys == SinkTraits::Keys::kInValue)
+    TM_TRY(Exclude(given, {"key_column"}, ends.sink.name));
+  if (given.contains("unordered")) TM_TRY(Exclude(given, {"resolved"}, "unordered"));
+  if (options.source.changes == Changes::kNet || ends.source.has_each_change) return {};
+  return Error{fmt::format("{} keeps only a transaction's last version of a row", ends.source.name),
+               "remove changes=each"};
 }
 
 }  // namespace
@@ -127,12 +133,22 @@ Error Conflict(std::string_view option, std::string_view other) {
   return {fmt::format("{} cannot be used with {}", option, other), "remove one of them"};
 }
 
+Status Exclude(const OptionNames& given, std::initializer_list<std::string_view> names,
+               std::string_view other) {
+  for (const std::string_view name : names) {
+    if (given.contains(name)) return Conflict(name, other);
+  }
+  return {};
+}
+
 Status CheckMessageOptions(const Options& options, const FeedEnds& ends, const OptionNames& given) {
   if (ends.sink.takes == SinkTraits::Takes::kRows) TM_TRY(CheckMirror(options, ends, given));
   if (ends.query != QueryKind::kNone) {
     TM_TRY(Exclude(given, {"split_column_families"}, "AS SELECT"));
   }
   TM_TRY(CheckFormat(options, ends, given));
+  TM_TRY(CheckDebeziumOptions(options, ends, given));
+  TM_TRY(CheckKeysAndOrder(options, ends, given));
   return CheckEnvelope(options, ends, given);
 }
 
@@ -142,12 +158,10 @@ void ImplyMessageOptions(Options& options, const FeedEnds& ends, const OptionNam
   const Envelope envelope = options.encoder.envelope;
   if (sink.takes == SinkTraits::Takes::kRows)
     options.source.unchanged_values = UnchangedValues::kOmit;
-  if (envelope == kDebezium && !given.contains("partition_alg")) {
-    options.sink.partitioning = Partitioning::kMurmur2;
-  }
+  if (options.encoder.is_debezium()) ImplyDebeziumOptions(options, ends, given);
   if (options.encoder.format == Format::kCsv || envelope == kRow || envelope == kKeyOnly) return;
   // Debezium's tombstones have no value, so keys stay beside the value if the sink allows that.
-  if (sink.keys == Keys::kEither && envelope == kDebezium) return;
+  if (sink.keys == Keys::kEither && options.encoder.is_debezium()) return;
   options.encoder.key_in_value |= sink.keys != Keys::kBesideValue;
   options.encoder.topic_in_value |= !sink.carries_topics;
 }

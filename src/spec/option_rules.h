@@ -16,5 +16,8 @@ Status CheckMessageOptions(const Options& options, const FeedEnds& ends, const O
 void ImplyMessageOptions(Options& options, const FeedEnds& ends, const OptionNames& given);
 
 Error Conflict(std::string_view option, std::string_view other);
+// Refuses any of `names` that is given, as in conflict with `other`.
+Status Exclude(const OptionNames& given, std::initializer_list<std::string_view> names,
+               std::string_view other);
 
 }  // namespace tidemark

@@ -25,8 +25,9 @@ constexpr std::string_view kStoreOnly = "works on the embedded store only";
 // Returns `member` of whichever part of `options` has it.
 template <typename Part, typename Member>
 auto& FieldOf(auto& options, Member Part::* member) {
-  auto parts = std::tie(options.source, options.source.topics, options.source.rules,
-                        options.encoder, options.sink, options.feed, options.job);
+  auto parts =
+      std::tie(options.source, options.source.topics, options.source.rules, options.encoder,
+               options.encoder.debezium, options.sink, options.feed, options.job);
   using Found = std::conditional_t<std::is_const_v<std::remove_reference_t<decltype(options)>>,
                                    const Part&, Part&>;
   return std::get<Found>(parts).*member;
@@ -95,6 +96,39 @@ std::string ShowColumns(const OptionSpec& /*spec*/, const Options& options) {
   return Join(names, ", ");
 }
 
+// For a value that keeps the text that it was parsed from.
+template <auto kMember>
+Status SetParsed(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
+  auto& field = FieldOf(options, kMember);
+  TM_ASSIGN(field, std::remove_reference_t<decltype(field)>::Parse(value));
+  return {};
+}
+
+template <auto kMember>
+std::string ShowParsed(const OptionSpec& /*spec*/, const Options& options) {
+  return FieldOf(options, kMember).text;
+}
+
+// For an option whose absence means something else than any of its words.
+template <auto kMember>
+Status SetChoice(const OptionSpec& spec, std::string_view value, Options& options) {
+  auto& field = FieldOf(options, kMember);
+  using Choice = typename std::remove_reference_t<decltype(field)>::value_type;
+  const size_t position = PositionOfWord(spec, value);
+  field = std::is_same_v<Choice, bool> ? static_cast<Choice>(position == 0)
+                                       : static_cast<Choice>(position);
+  return {};
+}
+
+template <auto kMember>
+std::string ShowChoice(const OptionSpec& spec, const Options& options) {
+  const auto& field = FieldOf(options, kMember);
+  if (!field) return "";
+  const auto value = static_cast<size_t>(*field);
+  const bool is_flag = std::is_same_v<std::remove_cvref_t<decltype(*field)>, bool>;
+  return std::string(Split(spec.syntax, '|')[is_flag ? 1 - value : value]);
+}
+
 Status SetEnriched(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
   for (const std::string_view part : Split(value, ',')) {
     const std::string word = Lowercase(Trim(part));
@@ -132,10 +166,31 @@ constexpr OptionSpec Flag(std::string_view name, std::string_view meaning) {
   return {.name = name, .meaning = meaning, .apply = Set<kMember>, .fixed = Show<kMember>};
 }
 
+template <auto kMember>
+constexpr OptionSpec Word(std::string_view name, std::string_view words, std::string_view meaning) {
+  return {.name = name,
+          .value = Value::kRequired,
+          .syntax = words,
+          .meaning = meaning,
+          .apply = SetWord<kMember>,
+          .fixed = Show<kMember>};
+}
+
+template <auto kMember>
+constexpr OptionSpec Parsed(std::string_view name, std::string_view syntax,
+                            std::string_view meaning) {
+  return {.name = name,
+          .value = Value::kRequired,
+          .syntax = syntax,
+          .meaning = meaning,
+          .apply = SetParsed<kMember>,
+          .fixed = ShowParsed<kMember>};
+}
+
 constexpr std::array kOptions{
     OptionSpec{.name = "envelope",
                .value = Value::kRequired,
-               .syntax = "wrapped|bare|row|key_only|enriched|debezium",
+               .syntax = "wrapped|bare|row|key_only|enriched|debezium|debezium_flat|outbox",
                .meaning = "The shape of a message's value. Default: wrapped, or bare for a query.",
                .apply = SetWord<&EncoderOptions::envelope>,
                .fixed = Show<&EncoderOptions::envelope>},
@@ -189,6 +244,74 @@ constexpr std::array kOptions{
                .apply = Set<&EncoderOptions::shard_in_value>,
                .fixed = Show<&EncoderOptions::shard_in_value>},
     Flag<&TopicNaming::is_full>("full_table_name", "Names topics database.schema.table."),
+    OptionSpec{.name = "changes",
+               .value = Value::kRequired,
+               .syntax = "net|each",
+               .meaning = "One message for each key and transaction, or one for each change. "
+                          "Default: net, or on PostgreSQL each for Debezium's envelopes.",
+               .apply = SetWord<&SourceOptions::changes>},
+    OptionSpec{.name = "keyless",
+               .value = Value::kRequired,
+               .syntax = "full|inserts",
+               .meaning =
+                   "Which tables without a key are followed: those with REPLICA IDENTITY FULL, or "
+                   "also the inserts of the others. Default: full. PostgreSQL only.",
+               .only_from = kPostgresOnly,
+               .apply = SetWord<&SourceOptions::keyless>,
+               .fixed = Show<&SourceOptions::keyless>},
+    OptionSpec{.name = "key_column",
+               .value = Value::kRequired,
+               .syntax = "COLUMN",
+               .meaning = "Makes this column the message's key. Needs unordered, and on PostgreSQL "
+                          "REPLICA IDENTITY FULL.",
+               .apply = SetText<&EncoderOptions::key_column>,
+               .fixed = Show<&EncoderOptions::key_column>},
+    Flag<&FeedOptions::is_unordered>(
+        "unordered", "Gives up the order of a row's changes, for key_column. Not with resolved."),
+    Flag<&DebeziumOptions::has_schemas>(
+        "connect_schemas",
+        "Puts Kafka Connect's schema beside each JSON key and value of Debezium's envelopes."),
+    OptionSpec{.name = "key_format",
+               .value = Value::kRequired,
+               .syntax = "json|json_schemas|string",
+               .meaning = "The keys of Debezium's envelopes, where they are not written as the "
+                          "values are. Only an outbox has strings.",
+               .apply = SetChoice<&DebeziumOptions::key_converter>,
+               .fixed = ShowChoice<&DebeziumOptions::key_converter>},
+    Word<&DebeziumOptions::decimal_handling>("decimal_handling", "precise|double|string",
+                                             "Debezium's decimal.handling.mode. Default: precise."),
+    Word<&DebeziumOptions::time_precision>(
+        "time_precision",
+        "adaptive|adaptive_time_microseconds|connect|isostring|microseconds|nanoseconds",
+        "Debezium's time.precision.mode. Default: adaptive."),
+    Flag<&DebeziumOptions::omits_tombstones>(
+        "no_tombstones", "Sends no tombstone after a delete in Debezium's envelope."),
+    OptionSpec{.name = "partition_topics",
+               .value = Value::kOptional,
+               .syntax = "yes|no",
+               .meaning = "Gives each partition a topic, in Debezium's envelopes. Default: no; but "
+                          "with slot, as the publication has it. PostgreSQL only.",
+               .only_from = kPostgresOnly,
+               .apply = SetChoice<&SourceOptions::partition_topics>,
+               .fixed = ShowChoice<&SourceOptions::partition_topics>},
+    OptionSpec{
+        .name = "transaction_topic",
+        .meaning =
+            "Adds Debezium's BEGIN and END messages, and its transaction block. PostgreSQL only.",
+        .only_from = kPostgresOnly,
+        .apply = Set<&SourceOptions::marks_transactions>,
+        .fixed = Show<&SourceOptions::marks_transactions>},
+    Word<&DebeziumOptions::flat_deletes>("flat_deletes",
+                                         "tombstone|drop|rewrite|rewrite_with_tombstone",
+                                         "What a delete is in debezium_flat. Default: tombstone, "
+                                         "or rewrite for files and webhooks."),
+    Parsed<&DebeziumOptions::flat_fields>("flat_fields", "LIST",
+                                          "Fields of the event that debezium_flat adds to the row, "
+                                          "as in 'op, source.ts_ms:committed'."),
+    Parsed<&DebeziumOptions::flat_headers>("flat_headers", "LIST", "The same, as headers."),
+    Parsed<&DebeziumOptions::outbox>(
+        "outbox_config", "JSON",
+        "The settings of Debezium's outbox event router, for envelope=outbox."),
     OptionSpec{.name = "exclude_columns",
                .value = Value::kRequired,
                .syntax = "LIST",
@@ -369,7 +492,7 @@ constexpr std::array kOptions{
                .value = Value::kRequired,
                .syntax = "fnv-1a|murmur2",
                .meaning = "The hash that picks a key's Kafka partition. Default: fnv-1a, or "
-                          "murmur2 with envelope=debezium.",
+                          "murmur2 with Debezium's envelopes.",
                .only_for = kKafka,
                .apply = SetWord<&SinkOptions::partitioning>,
                .fixed = Show<&SinkOptions::partitioning>},
@@ -429,17 +552,15 @@ constexpr std::array kOptions{
 // messages or the checkpoints go.
 constexpr auto kUnalterable = std::to_array<std::string_view>(
     {"cursor", "delivery", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
-     "no_initial_scan", "partition_alg", "publication", "slot"});
+     "keyless", "no_initial_scan", "partition_alg", "partition_topics", "publication", "slot"});
 
 constexpr auto kClusterOnly = std::to_array<std::string_view>(
     {"execution_locality", "lagging_ranges_threshold", "lagging_ranges_polling_interval",
      "ignore_disable_changefeed_replication"});
 
 constexpr auto kUnbuilt = std::to_array<std::string_view>({
-    "key_column",
     "protect_data_from_gc_on_pause",
     "pubsub_sink_config",
-    "unordered",
     "virtual_columns",
 });
 

@@ -57,7 +57,8 @@ struct Options {
   // Says that the pipeline may move to another worker while the old worker is still alive, so each
   // new owner must fence the previous one.
   void SetLeased();
-  // Debezium's topics and names start with the prefix that the sink gives its topics.
+  // Debezium's topics and names start with the prefix that the sink gives its topics. An outbox's
+  // own topics do not.
   void SetDebeziumName(std::string name);
 };
 

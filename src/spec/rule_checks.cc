@@ -51,6 +51,11 @@ Status ResolveRules(const CreateChangefeed& statement, const SinkTraits& sink, O
                             !std::ranges::all_of(targets, &std::string::empty, &Target::family);
   if (has_families && std::ranges::any_of(targets, &Target::has_rules))
     return Conflict("a column list or a WHERE", "FAMILY or split_column_families");
+  // The counts are made before a filter leaves rows out.
+  if (options.source.marks_transactions &&
+      (!rules.query.empty() ||
+       !std::ranges::all_of(targets, &std::string::empty, &Target::condition)))
+    return Conflict("transaction_topic", "a query or a WHERE");
   TM_TRY(CheckHashKey(rules));
   return CheckFilterMode(statement, sink, rules.filter);
 }

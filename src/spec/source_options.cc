@@ -13,6 +13,11 @@ std::string TopicNaming::Of(const TablePath& table) const {
   return is_debezium ? DebeziumTopic(topic) : topic;
 }
 
+std::string TopicNaming::OfTransactions(const std::string& database) const {
+  if (has_prefix) return "transaction";
+  return DebeziumTopic((server_name.empty() ? database : server_name) + ".transaction");
+}
+
 Error TopicNaming::Clash(std::string_view topic) const {
   return {fmt::format("two tables would have the topic {}", topic),
           is_debezium ? "give them separate feeds and prefixes" : "add the option full_table_name"};

@@ -18,6 +18,8 @@ namespace tidemark {
 // An enum's order is that of its words in the option table.
 enum class InitialScan : uint8_t { kYes, kNo, kOnly };
 enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
+enum class Changes : uint8_t { kNet, kEach };
+enum class Keyless : uint8_t { kFull, kInserts };
 enum class CatchUp : uint8_t { kAuto, kStream };
 enum class OnGap : uint8_t { kFail, kRescan };
 enum class OnRemoval : uint8_t { kEmit, kIgnore, kFail };
@@ -29,8 +31,10 @@ struct TopicNaming {
   bool is_full = false;      // The option full_table_name.
   bool is_debezium = false;  // Debezium's names start with the sink's prefix, or with the database.
   bool has_prefix = false;
+  std::string server_name;  // Starts the transaction topic, if the sink adds no prefix to that.
 
   std::string Of(const TablePath& table) const;
+  std::string OfTransactions(const std::string& database) const;
   // The error for two tables of a new feed that would share `topic`.
   Error Clash(std::string_view topic) const;
 };
@@ -43,8 +47,10 @@ enum class OldRows : uint8_t {
 
 // What the later stages of a feed need from its source. The source is not told why.
 struct SourceNeeds {
-  // Send every change in its order, in place of one merged change for each key and transaction.
-  bool each_change = false;
+  // Why the feed cannot take the rows of a table without a key. Empty if it can.
+  std::string_view keyless_obstacle;
+  bool takes_partition_topics = false;
+  bool column_traits = false;  // Fill in Column::traits.
   OldRows old_rows = OldRows::kNone;
   std::string_view old_rows_option = "diff";  // The option to name in errors about old rows.
   bool log_positions = false;                 // Fill in Row::place.
@@ -72,6 +78,11 @@ struct SourceOptions {
   InitialScan initial_scan = InitialScan::kYes;
   std::optional<Timestamp> cursor;
   std::optional<Timestamp> end_time;
+  Changes changes = Changes::kNet;
+  Keyless keyless = Keyless::kFull;
+  bool marks_transactions = false;
+  // Whether each partition's rows go to a topic of its own. If not given, the source decides.
+  std::optional<bool> partition_topics;
   UnchangedValues unchanged_values = UnchangedValues::kFetch;
   CatchUp catch_up = CatchUp::kAuto;
   OnGap on_gap = OnGap::kFail;

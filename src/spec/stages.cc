@@ -16,12 +16,40 @@ void TellJob(Options& options, const FeedEnds& ends) {
       job.reads_one_snapshot && !job.keeps_checkpoints && ends.sink.keeps_output;
 }
 
+// A change without a key makes sense only with the row before it.
+std::string_view FindKeylessObstacle(const Options& options, const FeedEnds& ends) {
+  const EncoderOptions& encoder = options.encoder;
+  if (TakesRows(ends)) return "";
+  if (encoder.envelope == Envelope::kKeyOnly) return "envelope=key_only";
+  if (options.source.is_scan_only()) return "";
+  // Its scan would miss an event that is inserted and deleted again.
+  if (encoder.envelope == Envelope::kOutbox) return "envelope=outbox";
+  if (encoder.has_room_for_before()) return "";
+  switch (encoder.envelope) {
+    case Envelope::kBare:
+      return "envelope=bare";
+    case Envelope::kRow:
+      return "envelope=row";
+    case Envelope::kDebeziumFlat:
+      return "envelope=debezium_flat";
+    default:
+      return "";
+  }
+}
+
 void TellSource(Options& options, const FeedEnds& ends) {
-  const bool is_debezium = options.encoder.envelope == Envelope::kDebezium;
+  const bool is_debezium = options.encoder.is_debezium();
   options.source.topics.is_debezium = is_debezium;
   SourceNeeds& needs = options.source.needs;
-  needs.each_change = needs.exact_copy = TakesRows(ends);
+  needs.exact_copy = TakesRows(ends);
+  needs.keyless_obstacle = FindKeylessObstacle(options, ends);
+  needs.column_traits = is_debezium;
+  needs.takes_partition_topics = is_debezium && options.source.changes == Changes::kEach;
   if (is_debezium) needs.old_rows = OldRows::kWhereLogged;
+  if (!options.encoder.key_column.empty()) {
+    needs.old_rows = OldRows::kWhole;
+    needs.old_rows_option = "key_column";
+  }
   if (options.encoder.diff) needs.old_rows = OldRows::kWhole;
   if (ends.query == QueryKind::kWithPrevious) needs.old_rows_option = "cdc_prev";
   needs.log_positions = is_debezium;
@@ -34,7 +62,9 @@ void TellSource(Options& options, const FeedEnds& ends) {
 void TellEncoder(Options& options, const FeedEnds& ends) {
   EncoderOptions& encoder = options.encoder;
   encoder.makes_messages = !TakesRows(ends);
-  encoder.has_tombstones = ends.sink.keys != SinkTraits::Keys::kInValue;
+  encoder.has_tombstones =
+      ends.sink.keys != SinkTraits::Keys::kInValue && !encoder.debezium.omits_tombstones;
+  encoder.has_each_change = options.source.changes == Changes::kEach;
   encoder.mixes_topics = !ends.sink.carries_topics;
   encoder.has_resolved = options.feed.resolved.has_value();
   encoder.embeds_schemas = ends.sink.avro == SinkTraits::Avro::kInContainers;
@@ -63,8 +93,10 @@ void TellFeed(Options& options, const FeedEnds& ends) {
   feed.sink_takes_rows = TakesRows(ends);
   feed.has_dead_letters = !options.job.dead_letter.empty();
   feed.keeps_rows = feed.sink_takes_rows || feed.has_dead_letters ||
-                    encoder.format != Format::kJson || encoder.enriched_schema;
-  feed.has_text_messages = !feed.sink_takes_rows && encoder.format != Format::kAvro;
+                    encoder.format != Format::kJson || encoder.wraps_payloads();
+  feed.has_text_messages =
+      !feed.sink_takes_rows && encoder.format != Format::kAvro && !encoder.debezium.outbox.is_raw;
+  feed.routes_all_rows = encoder.envelope == Envelope::kOutbox;
   feed.projection = {options.source.rules.hash_key, encoder.diff, encoder.shows_old_rows(),
                      feed.sink_takes_rows};
   feed.sends_drops = options.source.on_drop == OnRemoval::kEmit;
@@ -85,14 +117,15 @@ void TellStages(Options& options, const FeedEnds& ends) {
 void Options::SetShard(uint32_t shard) {
   source.needs.is_shard = encoder.is_sharded = sink.is_sharded = true;
   feed.is_sharded = job.is_sharded = true;
+  if (feed.sink_takes_rows) source.needs.keyless_obstacle = "a mirror of several shards";
   encoder.shard = sink.shard = job.shard = shard;
 }
 
 void Options::SetLeased() { source.needs.fencing = sink.is_leased = job.is_leased = true; }
 
 void Options::SetDebeziumName(std::string name) {
-  source.topics.has_prefix = !name.empty();
-  encoder.debezium_name = std::move(name);
+  source.topics.has_prefix = !feed.routes_all_rows;
+  source.topics.server_name = encoder.debezium.name = std::move(name);
 }
 
 }  // namespace tidemark

@@ -22,6 +22,8 @@ struct CreateChangefeed {
   // Returns the text that ParseStoredChangefeed reads back as this statement, secrets included.
   std::string ToString() const;
   CreateChangefeed Redacted() const;
+  // Returns the statement as a user would write it, secrets included.
+  std::string ToReadable() const;
   // Returns the statement as CockroachDB lists a job, with no secret.
   std::string Description() const;
 };

@@ -47,6 +47,16 @@ std::string CreateChangefeed::ToString() const {
   return query.empty() ? text : text + " AS " + query + "\n";
 }
 
+std::string CreateChangefeed::ToReadable() const {
+  std::string text = Opening(*this, false);
+  if (sink_uri) text += "\n  INTO " + Enclose(*sink_uri, '\'');
+  for (const OptionSetting& option : options) {
+    text += (&option == options.data() ? "\n  WITH " : ",\n    ") + option.name;
+    if (option.value) text += "=" + Enclose(*option.value, '\'');
+  }
+  return query.empty() ? text : text + "\n  AS " + query;
+}
+
 CreateChangefeed CreateChangefeed::Redacted() const {
   CreateChangefeed shown = *this;
   shown.is_declared = false;

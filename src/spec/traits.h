@@ -50,6 +50,7 @@ struct SourceTraits {
   bool keys_are_in_order;    // Changes to different keys come in the order of their commits.
   bool omits_unchanged_values;
   bool has_families;
+  bool has_each_change;  // It knows more of a transaction than the rows that it leaves.
 };
 
 }  // namespace tidemark

@@ -15,6 +15,13 @@ Status CheckMessages(const JobSpec& spec, Duration wait_max) {
   if (spec.sink.kind.read_messages == nullptr) {
     return Error{"verify reads files, S3, Kafka and mirrors", "give the statement of such a feed"};
   }
+  const EncoderOptions& encoder = options.encoder;
+  if (encoder.envelope > Envelope::kDebezium || encoder.debezium.key_converter ||
+      !encoder.key_column.empty() || options.source.partition_topics == true) {
+    return Error{
+        "verify needs each table's rows and deletes on its own topic, under their own keys",
+        "give a feed without debezium_flat, outbox, key_column, key_format and partition_topics"};
+  }
   if (!options.encoder.updated || options.encoder.envelope == Envelope::kRow) {
     return Error{"the feed's messages do not all have timestamps, so their order cannot be checked",
                  "verify needs the option updated, and an envelope other than row or key_only"};

@@ -94,6 +94,10 @@ class CopyAudit final : public Audit {
     TM_ASSIGN(const auto currency, connection.MoneySample().map(pg::Currency::Of));
     for (uint32_t number = 0; number < tables_.size(); ++number) {
       const TableVersion& table = OutputOf(tables_[number]);
+      if (const auto reason = FindUncompared(tables_[number])) {
+        report.summary().uncompared.insert(*reason);
+        continue;
+      }
       std::vector<std::string> amounts(table.columns.size());
       std::vector<Cell> cells;
       const auto add = [&](std::span<const Cell> printed, const Status& /*computed*/ = {}) {

@@ -13,6 +13,7 @@
 #include "rules/projector.h"
 #include "rules/rulebook.h"
 #include "source/postgres/admin/commands.h"
+#include "source/postgres/catalog/published_part.h"
 #include "sql/value/type.h"
 
 namespace tidemark::verify {
@@ -112,7 +113,7 @@ Result<Timestamp> TimeAt(std::span<pg::Connection> sources) {
 }
 
 Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has_writer,
-                 const OnCells& on_row) {
+                 const OnCells& on_row, const std::string& filter) {
   std::vector<std::string> names;
   names.reserve(table.columns.size() + 1);
   for (const Column& column : table.columns)
@@ -121,8 +122,9 @@ Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has
     names.emplace_back(connection.is_tidemark() ? "crdb_internal_mvcc_timestamp" : "xmin");
   TM_ASSIGN(const std::string from, FromClause(connection, table));
   TM_ASSIGN(const pg::PlannerPath path, pg::PlannerPath::Read(connection));
-  TM_TRY(connection.Execute(path.WithPrelude(fmt::format(
-      "COPY (SELECT {} FROM {} WHERE {}) TO STDOUT", Join(names, ", "), from, path.condition()))));
+  TM_TRY(connection.Execute(path.WithPrelude(
+      fmt::format("COPY (SELECT {} FROM {} WHERE {}{}) TO STDOUT", Join(names, ", "), from,
+                  path.condition(), filter == "true" ? "" : " AND " + filter))));
   std::vector<Cell> cells(names.size());
   for (Bytes scratch;;) {
     char* data = nullptr;
@@ -142,6 +144,7 @@ Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has
 }
 
 std::optional<std::string> FindUncompared(const TableVersion& table) {
+  if (table.key.empty()) return table.topic + " is not compared, since it has no key";
   const RulePlan* plan = table.plan.get();
   if (plan == nullptr || plan->conditions.empty() || plan->is_view) return std::nullopt;
   return table.topic + " is not compared, since a filter of its events gives no state of the table";
@@ -152,8 +155,10 @@ Status ReadOutput(pg::Connection& connection, const JobSpec& spec, const TableVe
   Projector projector(spec.options.feed.projection, {}, connection.stop());
   const std::optional<QueryPlan> none;
   const std::optional<QueryPlan>& query = table.plan == nullptr ? none : table.plan->query;
+  TM_ASSIGN(const std::string published,
+            pg::ReadRowFilter(connection, pg::Config::Of({}, spec.options.source), table.table_id));
   std::vector<Cell> cells;
-  return ReadTable(connection, table, has_writer, [&](std::span<const Cell> read) -> Status {
+  const auto project = [&](std::span<const Cell> read) -> Status {
     const Row row{Operation::kScan, {1}, &table, read.first(table.columns.size())};
     const auto [leaving, status] = projector.Project(row);
     if (leaving == nullptr) return status;
@@ -163,7 +168,8 @@ Status ReadOutput(pg::Connection& connection, const JobSpec& spec, const TableVe
     }
     if (has_writer) cells.push_back(read.back());
     return on_row(cells, status);
-  });
+  };
+  return ReadTable(connection, table, has_writer, project, published);
 }
 
 }  // namespace tidemark::verify

@@ -25,7 +25,7 @@ using OnCells = std::function<Status(std::span<const Cell> cells)>;
 // Passes on the rows of the table that has `table`'s name, from one snapshot. With `has_writer`,
 // one more cell identifies the write that made the row.
 Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has_writer,
-                 const OnCells& on_row);
+                 const OnCells& on_row, const std::string& filter = "true");
 
 // `computed` is the error of a row that the feed's query or filter fails on.
 using OnOutput = std::function<Status(std::span<const Cell> cells, const Status& computed)>;

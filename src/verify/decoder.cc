@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include <array>
 #include "base/text.h"
 #include "row/names.h"
 #include "sql/value/jsonb.h"
@@ -69,6 +70,14 @@ std::string TextOf(std::string_view string) {
                                                        : sql::jsonb::AsText(string).value_or("");
 }
 
+// Debezium's stand-in for a large value, as a text, as bytes in JSON and in Avro, or as integers.
+bool IsPlaceholder(std::string_view json) {
+  constexpr std::array<std::string_view, 4> kForms{
+      "__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ",
+      "5f5f646562657a69756d5f756e61", "[95,95,100,101,98,101,122,105,117,109,95"};
+  return std::ranges::any_of(kForms, [&](std::string_view form) { return json.find(form) <= 4; });
+}
+
 Result<Timestamp> TimestampOf(std::string_view string) {
   const auto timestamp = Timestamp::Parse(TextOf(string));
   if (!timestamp) return Error{"it has no timestamp"};
@@ -80,7 +89,7 @@ Result<Timestamp> TimestampOf(std::string_view string) {
 Decoder::Decoder(const EncoderOptions& options, Names& columns)
     : envelope_(options.envelope),
       is_avro_(options.format == Format::kAvro),
-      has_schemas_(options.enriched_schema),
+      has_schemas_(options.wraps_payloads()),
       names_shard_(options.shard_in_value),
       columns_(columns),
       parser_(std::make_unique<Parser>()) {}
@@ -89,7 +98,7 @@ Decoder::~Decoder() = default;
 
 Result<Entry> Decoder::Decode(std::string_view key, std::string_view value) {
   using enum Entry::Kind;
-  if (value.empty() && envelope_ == Envelope::kDebezium) return Entry{kTombstone};
+  if (value.empty() && envelope_ == Envelope::kDebezium) return Entry{kOther};
   TM_ASSIGN(value, Unwrap(value));
   TM_ASSIGN(const Members top, Members::Of(value, *parser_));
   // A bare row keeps its metadata under __crdb__, since any other name may be a column's.
@@ -103,6 +112,9 @@ Result<Entry> Decoder::Decode(std::string_view key, std::string_view value) {
     entry.kind = kResolved;
     return entry;
   }
+  if (envelope_ == Envelope::kDebezium && !top["status"].empty()) return Entry{kOther};
+  entry.seq =
+      ParseNumber<uint32_t>(metadata["seq"].empty() ? inner["seq"] : metadata["seq"]).value_or(0);
   TM_ASSIGN(entry.timestamp,
             TimestampOf(metadata["updated"].empty() ? inner["ts_hlc"] : metadata["updated"]));
   const std::string_view notice = metadata[metadata["drop"].empty() ? "truncate" : "drop"];
@@ -114,6 +126,9 @@ Result<Entry> Decoder::Decode(std::string_view key, std::string_view value) {
     return entry;
   }
 
+  const bool has_seq =
+      !metadata["seq"].empty() || !inner["seq"].empty() || envelope_ == Envelope::kDebezium;
+  if (key.empty() && metadata["key"].empty() && has_seq) return Entry{kOther};
   TM_TRY(ReadKey(key.empty() ? metadata["key"] : key, entry));
   if (names_shard_) entry.key.append(" on shard ").append(metadata["shard"]);
   const bool is_bare = envelope_ == Envelope::kBare;
@@ -136,6 +151,10 @@ Status Decoder::ReadRow(std::string_view row, const Members& metadata, Entry& en
   TM_ASSIGN(const Members cells, Members::Of(row, *parser_));
   for (const auto& [name, text] : cells.list) {
     if (name == "__crdb__" && envelope_ == Envelope::kBare && !is_avro_) continue;
+    if (envelope_ == Envelope::kDebezium && IsPlaceholder(text)) {
+      entry.digest.push_back({columns_.NumberOf(name), Field::State::kUnavailable});
+      continue;
+    }
     entry.digest.push_back(
         Field::Of(columns_.NumberOf(name), text == "null" ? std::nullopt : std::optional(text)));
   }

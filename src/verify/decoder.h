@@ -17,7 +17,9 @@ struct Entry {
     kRow,
     kDelete,
     kDeadLetter,
-    kTombstone,  // Follows a delete, and adds nothing to it.
+    // Says nothing of a key: a tombstone after a delete, a transaction's mark, or a row without
+    // one.
+    kOther,
     kResolved,
     kRemoval,           // A truncate or a drop.
     kPartitionRemoval,  // A removal of only some of a table's rows, which it does not name.
@@ -25,6 +27,7 @@ struct Entry {
 
   Kind kind = Kind::kRow;
   Timestamp timestamp;
+  uint32_t seq = 0;
   std::string topic;  // Empty unless the value names the topic.
   // A JSON array, whatever the envelope, followed by the shard if the message names one.
   std::string key;

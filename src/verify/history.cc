@@ -40,7 +40,7 @@ class History::KeyJudge {
   void Add(Version version) {
     has_letter_ |= version.kind == kDeadLetter;
     if (version.kind == kDeadLetter) return;
-    if (last_ && version.timestamp == last_->timestamp) return AddRepeat(*last_, version);
+    if (last_ && version.moment() == last_->moment()) return AddRepeat(*last_, version);
     const std::string time = version.timestamp.ToString();
     if (version.is_late)
       Fault(fmt::format("its version at {} came after a resolved timestamp past it", time));
@@ -50,7 +50,9 @@ class History::KeyJudge {
     }
     // The key's previous state lasted past `settled`, so the table may have been read in that
     // state.
-    if (topic_.settled && version.timestamp > *topic_.settled) Consider(*topic_.settled, false);
+    if (topic_.settled && version.timestamp > *topic_.settled &&
+        (!last_ || last_->timestamp != version.timestamp))
+      Consider(*topic_.settled, false);
     last_ = std::move(version);
   }
 
@@ -77,11 +79,11 @@ class History::KeyJudge {
   void Consider(Timestamp settled, bool is_last) {
     if (has_match_) return;
     const auto removal =
-        last_ ? topic_.removals.upper_bound(last_->timestamp) : topic_.removals.end();
+        last_ ? topic_.removals.upper_bound(last_->moment()) : topic_.removals.end();
     const bool is_removed = removal != topic_.removals.end();
     if (!row_) {
       has_match_ = !last_ || last_->kind != kRow || is_removed;
-      if (!has_match_ && topic_.partition_removal > last_->timestamp) {
+      if (!has_match_ && topic_.partition_removal > last_->moment()) {
         Excuse("rows that may have left with a partition are not compared");
       }
       mismatch_ = "the output has it, and the table does not";
@@ -92,7 +94,7 @@ class History::KeyJudge {
       if (options_.source.initial_scan == InitialScan::kNo) {
         Excuse("rows that have no message are not compared, since the feed had no scan");
       }
-    } else if (last_->kind == kDelete || (is_removed && *removal <= settled)) {
+    } else if (last_->kind == kDelete || (is_removed && removal->first <= settled)) {
       mismatch_ = "the table has it, and the output has removed it";
     } else {
       // A value that was fetched may be a later version's.
@@ -137,13 +139,14 @@ Status History::AddDelivered(const DeliveredMessage& delivery, const Entry& entr
   if (entry.kind == kResolved) {
     stream.resolved = std::max(stream.resolved, entry.timestamp);
   } else if (entry.kind == kRemoval) {
-    topic.removals.insert(entry.timestamp);
+    topic.removals.emplace(entry.timestamp, entry.seq);
   } else if (entry.kind == kPartitionRemoval) {
-    topic.partition_removal = std::max(topic.partition_removal, entry.timestamp);
-  } else if (entry.kind != kTombstone) {
+    topic.partition_removal = std::max(topic.partition_removal, Moment(entry.timestamp, entry.seq));
+  } else if (entry.kind != kOther) {
     std::string record = StartRecord(number, entry.key) + kFromOutput;
     AppendBigEndian(entry.timestamp.wall_nanos, record);
     AppendBigEndian(entry.timestamp.logical, record);
+    AppendBigEndian(entry.seq, record);
     AppendBigEndian(++order_, record);
     record += static_cast<char>(entry.kind);
     record += static_cast<char>(entry.timestamp <= stream.resolved);
@@ -194,6 +197,7 @@ Status History::Judge() {
       judge->SetSourceRow(TakeDigest(in));
     } else {
       judge->Add({{in.Read<int64_t>(), in.Read<int32_t>()},
+                  in.Read<uint32_t>(),
                   in.Read<uint64_t>(),
                   static_cast<Entry::Kind>(in.Read<uint8_t>()),
                   in.Read<bool>(),

@@ -38,19 +38,24 @@ class History {
     Timestamp resolved;
     bool is_trimmed = false;
   };
+  // A change's timestamp, and its place in its transaction.
+  using Moment = std::pair<Timestamp, uint32_t>;
   struct Topic {
     std::optional<Timestamp> settled;  // Set only if the topic is compared with its table.
-    std::set<Timestamp> removals;
-    Timestamp partition_removal;  // The time of the latest removal of a partition.
+    std::set<Moment> removals;
+    Moment partition_removal;  // The time of the latest removal of a partition.
     bool is_trimmed = false;
   };
   struct Version {
     Timestamp timestamp;
+    uint32_t seq = 0;
     uint64_t order = 0;
     Entry::Kind kind = Entry::Kind::kDelete;
     bool is_late = false;        // The version came after its stream was resolved past it.
     bool may_be_repeat = false;  // The version may repeat a message that the sink has removed.
     Digest digest;
+
+    Moment moment() const { return {timestamp, seq}; }
   };
   class KeyJudge;
 

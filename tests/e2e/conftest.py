@@ -7,6 +7,7 @@ from harness import Database, Tidemark
 from manual import Manual
 from proxy import Proxy
 from rig import ROOT, Unavailable
+from rig.connect import Connect
 from rig.etcd import Etcd
 from rig.kafka import Kafka
 from rig.minio import Minio
@@ -101,6 +102,12 @@ def kafka():
 def registry():
     with available(Registry) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def connect(kafka):
+    with available(lambda: Connect(kafka.address)) as worker:
+        yield worker
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-<!-- Names the Avro converter that Debezium uses in the benchmark. Nothing is built from it. -->
+<!-- Names the Avro converter that Debezium uses in the tests and the benchmark. Nothing is built from it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>tidemark</groupId>

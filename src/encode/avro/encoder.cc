@@ -20,11 +20,11 @@ void WriteLong(int64_t value, Bytes& out) {
   AppendZigZag(value, out);
 }
 
-// Writes the names of the columns at `positions` as an array. `positions` must not be empty.
+// Writes the names of the columns at `positions` as an array.
 void WriteNames(const TableVersion& table, const std::vector<size_t>& positions, Bytes& out) {
   WriteLong(static_cast<int64_t>(positions.size()), out);
   for (const size_t position : positions) AppendSized(table.columns[position].name, out);
-  out.Append('\0');
+  if (!positions.empty()) out.Append('\0');
 }
 
 struct AvroPlan {
@@ -66,15 +66,17 @@ struct AvroPlan {
 class AvroEncoder final : public Encoder {
  public:
   AvroEncoder(EncoderOptions options, FeedIdentity identity, SchemaRegistry& registry,
-              std::stop_token stop)
-      : options_(std::move(options)),
+              std::stop_token stop, AvroParts parts)
+      : parts_(parts),
+        options_(std::move(options)),
         identity_(std::move(identity)),
         registry_(registry),
         stop_(std::move(stop)) {}
 
   Status Encode(const Row& row, MessageBatch& batch) override {
     AvroPlan& plan = plans_.For(row.table, options_, identity_);
-    if (plan.key_schema.text == nullptr) {
+    if (plan.key_schema.text == nullptr && !row.table->key.empty() &&
+        parts_ != AvroParts::kValues) {
       TM_ASSIGN(plan.key_schema, Register(plan.table, "-key", AvroKeySchema(plan.table, options_)));
     }
     Bytes& out = batch.bytes;
@@ -82,7 +84,7 @@ class AvroEncoder final : public Encoder {
     out.Append(plan.key_schema.frame);
     TM_TRY(plan.WriteRecord(row.table->key, row.cells, out));
     const size_t key_size = out.size() - offset;
-    if (options_.envelope == Envelope::kKeyOnly) {
+    if (options_.envelope == Envelope::kKeyOnly || parts_ == AvroParts::kKeys) {
       EndMessage(row, offset, key_size, batch);
       return {};
     }
@@ -125,18 +127,14 @@ class AvroEncoder final : public Encoder {
       if (!bounds.empty()) WriteString(bounds, out);
     }
     WriteString(timestamp_.Plain(notice.timestamp), out);
+    if (options_.has_each_change) WriteLong(notice.place.seq, out);
     EndNotice(notice, offset, batch).schema = schema.text;
     return {};
   }
 
   Result<std::string> EncodeResolved(Timestamp resolved, std::string_view topic) override {
     if (options_.embeds_schemas) return ResolvedObject(resolved);
-    TM_ASSIGN(const RegisteredSchema schema,
-              registry_.Register(EscapeTopic(topic) + "-resolved",
-                                 AvroResolvedSchema(topic, options_), stop_));
-    Bytes out;
-    WriteString(timestamp_.Plain(resolved), out);
-    return schema.frame + std::string(out.view());
+    return AvroResolvedMessage(resolved, topic, options_, registry_, stop_);
   }
 
  private:
@@ -149,7 +147,7 @@ class AvroEncoder final : public Encoder {
   Status WriteEnvelope(const Row& row, AvroPlan& plan, Bytes& out) {
     const bool is_enriched = options_.envelope == Envelope::kEnriched;
     const bool is_bare = options_.envelope == Envelope::kBare;
-    if (options_.sends_before()) {
+    if (HasBefore(plan.table, options_)) {
       const bool has_before = row.before_table != nullptr;
       AvroPlan& old = has_before ? plans_.For(row.before_table, options_, identity_) : plan;
       TM_TRY(old.WriteRow(has_before, row.before, out));
@@ -167,8 +165,9 @@ class AvroEncoder final : public Encoder {
       WriteString({&operation, 1}, out);
     }
     if (options_.shard_in_value) WriteLong(options_.shard, out);
+    if (HasSeq(plan.table, options_)) WriteLong(row.place.seq, out);
     if (!options_.key_in_value) return {};
-    out.Append(kAvroPresent);
+    out.Append(row.table->key.empty() ? kAvroNull : kAvroPresent);
     return plan.WriteRecord(row.table->key, row.cells, out);
   }
 
@@ -198,6 +197,7 @@ class AvroEncoder final : public Encoder {
     WriteNames(*row.table, unavailable_, out);
   }
 
+  const AvroParts parts_;
   const EncoderOptions options_;
   const FeedIdentity identity_;
   SchemaRegistry& registry_;
@@ -211,8 +211,19 @@ class AvroEncoder final : public Encoder {
 
 std::unique_ptr<Encoder> MakeAvroEncoder(const EncoderOptions& options,
                                          const FeedIdentity& identity, SchemaRegistry& registry,
-                                         std::stop_token stop) {
-  return std::make_unique<AvroEncoder>(options, identity, registry, std::move(stop));
+                                         std::stop_token stop, AvroParts parts) {
+  return std::make_unique<AvroEncoder>(options, identity, registry, std::move(stop), parts);
+}
+
+Result<std::string> AvroResolvedMessage(Timestamp resolved, std::string_view topic,
+                                        const EncoderOptions& options, SchemaRegistry& registry,
+                                        const std::stop_token& stop) {
+  TM_ASSIGN(const RegisteredSchema schema,
+            registry.Register(EscapeTopic(topic) + "-resolved", AvroResolvedSchema(topic, options),
+                              stop));
+  Bytes out;
+  WriteString(resolved.ToString(), out);
+  return schema.frame + std::string(out.view());
 }
 
 }  // namespace tidemark

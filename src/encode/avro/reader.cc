@@ -6,6 +6,8 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <map>
 #include "base/json_string.h"
 #include "base/text.h"
 
@@ -20,12 +22,30 @@ constexpr int kDepthMax = 100;
 Error Foreign() { return {"its Avro schema is not one that a feed writes"}; }
 Error Misfit() { return {"it does not fit its Avro schema"}; }
 
-Result<AvroSchema> Compile(const Json& json, int depth) {
+// The records that a schema has defined so far, by the last part of their names.
+struct NamedRecords {
+  std::map<std::string, AvroSchema> by_name;
+  size_t room = 1'000'000;  // In nodes. Each use of a name copies its record.
+};
+
+size_t CountNodes(const AvroSchema& schema) {
+  size_t count = 1;
+  for (const AvroSchema& part : schema.parts) count += CountNodes(part);
+  return count;
+}
+
+std::string LastPartOf(const Json& name) {
+  const auto& text = name.get_ref<const std::string&>();
+  return text.substr(text.rfind('.') + 1);
+}
+
+Result<AvroSchema> Compile(const Json& json, NamedRecords& records, int depth) {
   constexpr auto kPrimitives =
       std::to_array<std::pair<std::string_view, AvroSchema::Kind>>({{"null", Kind::kNull},
                                                                     {"boolean", Kind::kBoolean},
                                                                     {"int", Kind::kLong},
                                                                     {"long", Kind::kLong},
+                                                                    {"float", Kind::kFloat},
                                                                     {"double", Kind::kDouble},
                                                                     {"bytes", Kind::kBytes},
                                                                     {"string", Kind::kString}});
@@ -34,24 +54,30 @@ Result<AvroSchema> Compile(const Json& json, int depth) {
     for (const auto& [name, kind] : kPrimitives) {
       if (json.get_ref<const std::string&>() == name) return AvroSchema{kind};
     }
-    return Foreign();
+    const auto record = records.by_name.find(LastPartOf(json));
+    if (record == records.by_name.end() ||
+        CountNodes(record->second) > std::min<size_t>(records.room, 10'000))
+      return Foreign();
+    records.room -= CountNodes(record->second);
+    return record->second;
   }
   AvroSchema schema{Kind::kUnion};
   if (json.is_array()) {
     for (const Json& branch : json) {
-      TM_ASSIGN(schema.parts.emplace_back(), Compile(branch, depth + 1));
+      TM_ASSIGN(schema.parts.emplace_back(), Compile(branch, records, depth + 1));
     }
   } else if (json.at("type") == "array") {
     schema.kind = Kind::kArray;
-    TM_ASSIGN(schema.parts.emplace_back(), Compile(json.at("items"), depth + 1));
+    TM_ASSIGN(schema.parts.emplace_back(), Compile(json.at("items"), records, depth + 1));
   } else if (json.at("type") == "record") {
     schema.kind = Kind::kRecord;
     for (const Json& field : json.at("fields")) {
-      TM_ASSIGN(schema.parts.emplace_back(), Compile(field.at("type"), depth + 1));
+      TM_ASSIGN(schema.parts.emplace_back(), Compile(field.at("type"), records, depth + 1));
       schema.parts.back().label = JsonString(field.at("name").get<std::string>()) + ":";
     }
+    if (json.contains("name")) records.by_name[LastPartOf(json.at("name"))] = schema;
   } else {
-    return Compile(json.at("type"), depth + 1);
+    return Compile(json.at("type"), records, depth + 1);
   }
   return schema;
 }
@@ -67,6 +93,15 @@ Result<int64_t> TakeLong(std::string_view& bytes) {
   const auto value = TakeAvroLong(bytes);
   if (!value) return Misfit();
   return *value;
+}
+
+template <typename Real>
+Status TakeReal(std::string_view& bytes, Bytes& out) {
+  Real value = 0;
+  TM_ASSIGN(const std::string_view stored, Take(bytes, sizeof value));
+  std::memcpy(&value, stored.data(), sizeof value);
+  out.Append(fmt::format(R"("{}")", value));
+  return {};
 }
 
 Status TakeArray(const AvroSchema& element, std::string_view& bytes, Bytes& out) {
@@ -102,7 +137,8 @@ std::optional<int64_t> TakeAvroLong(std::string_view& bytes) {
 
 Result<AvroSchema> AvroSchema::Parse(std::string_view text) {
   try {
-    return Compile(Json::parse(text), 0);
+    NamedRecords records;
+    return Compile(Json::parse(text), records, 0);
   } catch (const Json::exception&) {
     return Foreign();
   }
@@ -123,11 +159,8 @@ Status AvroSchema::TakeAsJson(std::string_view& bytes, Bytes& out) const {
   } else if (kind == Kind::kBoolean) {
     TM_ASSIGN(const std::string_view byte, Take(bytes, 1));
     out.Append(byte.front() == 0 ? "false" : "true");
-  } else if (kind == Kind::kDouble) {
-    double value = 0;
-    TM_ASSIGN(const std::string_view stored, Take(bytes, sizeof value));
-    std::memcpy(&value, stored.data(), sizeof value);
-    out.Append(fmt::format(R"("{}")", value));
+  } else if (kind == Kind::kFloat || kind == Kind::kDouble) {
+    return kind == Kind::kFloat ? TakeReal<float>(bytes, out) : TakeReal<double>(bytes, out);
   } else {
     TM_ASSIGN(const int64_t number, TakeLong(bytes));
     if (kind == Kind::kLong) {

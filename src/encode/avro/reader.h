@@ -21,6 +21,7 @@ struct AvroSchema {
     kNull,
     kBoolean,
     kLong,
+    kFloat,
     kDouble,
     kBytes,
     kString,

@@ -101,7 +101,7 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   const auto add = [&](bool is_enabled, std::string_view field, std::string_view type) {
     if (is_enabled) fields.push_back(Nullable(field, type));
   };
-  add(options.sends_before(), "before", RowRecord(before, "_before", options));
+  add(HasBefore(table, options), "before", RowRecord(before, "_before", options));
   add(!is_bare, "after", RowRecord(table, "", options));
   add(options.updated && !is_enriched, "updated", kString);
   add(options.mvcc_timestamp && !is_enriched, "mvcc_timestamp", kString);
@@ -111,6 +111,7 @@ std::string AvroValueSchema(const TableVersion& table, const TableVersion& befor
   add(is_enriched, "ts_ns", kLong);
   add(is_enriched, "op", kString);
   add(options.shard_in_value, "shard", kLong);
+  add(HasSeq(table, options), "seq", kLong);
   add(options.key_in_value, "key", ColumnsRecord(name + "_key", table, table.key, options));
   add(is_bare, "deleted", R"("boolean")");
   add(names_unavailable, "unavailable", kStrings);
@@ -123,11 +124,11 @@ std::string AvroNoticeSchema(const TableVersion& table, const EncoderOptions& op
   Fields place{Nullable("table", kString), Nullable("partition", kString)};
   if (options.is_sharded) place.push_back(Nullable("shard", kLong));
   if (has_bounds) place.push_back(Nullable("bounds", kString));
-  return Record(
-      name + "_envelope",
-      {Nullable("truncate", Record(name + "_truncate", place, options)),
-       Nullable("drop", Record(name + "_drop", place, options)), Nullable("updated", kString)},
-      options);
+  Fields fields{Nullable("truncate", Record(name + "_truncate", place, options)),
+                Nullable("drop", Record(name + "_drop", place, options)),
+                Nullable("updated", kString)};
+  if (options.has_each_change) fields.push_back(Nullable("seq", kLong));
+  return Record(name + "_envelope", fields, options);
 }
 
 std::string AvroResolvedSchema(std::string_view topic, const EncoderOptions& options) {

@@ -1,238 +1,218 @@
-#include <fmt/format.h>
+#include "encode/debezium/encoder.h"
 
-#include <utility>
+#include <fmt/core.h>
 
-#include "base/json_string.h"
-#include "encode/debezium/value.h"
-#include "encode/formats.h"
-#include "encode/json/plan.h"
+#include <set>
+
+#include "encode/avro/schema.h"
+#include "row/matching_column.h"
+#include "row/names.h"
+#include "row/transaction_marks.h"
 
 namespace tidemark {
 namespace {
 
-struct DebeziumPlan {
-  DebeziumPlan(const TableVersion& version, const EncoderOptions& options)
-      : table(version), key(table.key) {
-    for (const Column& column : table.columns) {
-      if (!column.is_hidden) every.push_back(labels.size());
-      labels.push_back(JsonString(column.name) + ":");
-      writers.emplace_back(WrittenTypeOf(column));
-    }
-
-    const TablePath& path = table.path;
-    const std::string& name = options.debezium_name.empty() ? path.database : options.debezium_name;
-    source_start =
-        fmt::format(R"(,"source":{{"version":"{}","connector":"postgresql","name":{},"ts_ms":)",
-                    TIDEMARK_VERSION, JsonString(name));
-    database = fmt::format(R"(,"db":{},"sequence":)", JsonString(path.database));
-    table_names = fmt::format(R"(,"schema":{},"table":{},"txId":)", JsonString(path.schema),
-                              JsonString(path.name));
-    topic = JsonString(table.topic);
+Status CheckFieldNames(const ConnectSchema& schema, std::string_view subject) {
+  std::set<std::string_view> names;
+  for (const ConnectSchema& member : schema.members) {
+    TM_TRY(CheckFieldNames(member, subject));
+    if (member.field.empty() || names.insert(member.field).second) continue;
+    return Error{fmt::format("two fields of {} would have the name {}", subject, member.field),
+                 "rename one of them, or leave it out with exclude_columns"};
   }
-
-  // Leaves out the cells that are unavailable.
-  Status WriteObject(std::span<const size_t> positions, std::span<const Cell> cells, Bytes& out) {
-    const size_t start = out.size();
-    out.Append('{');
-    for (const size_t position : positions) {
-      const Cell& cell = cells[position];
-      if (cell.is_unavailable()) continue;
-      if (out.size() > start + 1) out.Append(',');
-      out.Append(labels[position]);
-      if (!writers[position].Write(cell, out)) {
-        return UnfitValue(table.columns[position], cell.text, "the Debezium envelope");
-      }
-    }
-    out.Append('}');
-    return {};
-  }
-
-  const TableVersion& table;
-  std::vector<size_t> every;
-  std::vector<size_t> key;
-  std::vector<std::string> labels;
-  std::vector<DebeziumValueWriter> writers;
-  std::string source_start;
-  std::string database;
-  std::string table_names;
-  std::string topic;
-};
-
-// Writes a transaction id or a log position, or null if it is zero.
-void WriteIdentifier(uint64_t value, Bytes& out) {
-  if (value == 0) return out.Append("null");
-  WriteInteger(static_cast<int64_t>(value), out);
+  return {};
 }
 
-// Writes Debezium's `sequence`: a string that holds a JSON array of two log positions, each as a
-// string.
-void WriteSequence(const LogPlace& place, Bytes& out) {
-  if (place.lsn == 0) return out.Append("null");
-  std::string_view separator = "\"[";
-  for (const uint64_t lsn : {place.last_commit_lsn, place.lsn}) {
-    const std::string_view quote = lsn == 0 ? "" : R"(\")";
-    out.Append(std::exchange(separator, ","));
-    out.Append(quote);
-    WriteIdentifier(lsn, out);
-    out.Append(quote);
-  }
-  out.Append("]\"");
+ConnectSchema MarkSchema(bool is_key) {
+  using enum ConnectSchema::Kind;
+  using Schema = ConnectSchema;
+  const std::string name = "io.debezium.connector.common.TransactionMetadata";
+  const Schema id = Schema{kString}.As("id");
+  if (is_key) return {kStruct, name + "Key", 1, {id}};
+  const Schema table =
+      Schema{kStruct,
+             "event.collection",
+             1,
+             {Schema{kString}.As("data_collection"), Schema{kInt64}.As("event_count")}}
+          .Optional();
+  return {kStruct,
+          name + "Value",
+          1,
+          {Schema{kString}.As("status"), id, Schema{kInt64}.Optional().As("event_count"),
+           Schema{kArray, "", 0, {table}}.Optional().As("data_collections"),
+           Schema{kInt64}.As("ts_ms")}};
 }
 
-void WriteFineTimes(int64_t nanos, Bytes& out) {
-  out.Append(R"(,"ts_us":)");
-  WriteInteger(nanos / 1000, out);
-  out.Append(R"(,"ts_ns":)");
-  WriteInteger(nanos, out);
+void WriteMarkCounts(const Row& mark, ConnectWriter& out) {
+  out.Field(R"("event_count":)").Present();
+  out.Integer(text_forms::ReadInteger(mark.cells[kMarkCount].text));
+  out.Field(R"("data_collections":)").Present();
+  out.OpenArray();
+  const std::vector<std::string_view> parts = SplitKey(mark.cells[kMarkTables].text);
+  for (size_t part = 0; part + 1 < parts.size(); part += 2) {
+    out.Element().Present();
+    out.OpenStruct();
+    out.Field(R"("data_collection":)").String(parts[part]);
+    out.Field(R"("event_count":)").Integer(text_forms::ReadInteger(parts[part + 1]));
+    out.CloseStruct();
+  }
+  out.CloseArray();
 }
-
-class DebeziumEncoder final : public Encoder {
- public:
-  explicit DebeziumEncoder(EncoderOptions options) : options_(std::move(options)) {}
-
-  Status Encode(const Row& row, MessageBatch& batch) override {
-    DebeziumPlan& plan = plans_.For(row.table, options_);
-    Bytes& out = batch.bytes;
-    const size_t offset = out.size();
-    TM_TRY(plan.WriteObject(plan.key, row.cells, out));
-    const size_t key_size = out.size() - offset;
-
-    TM_TRY(WriteRows(row, plan, out));
-    WriteOperation(row, "rcud"[static_cast<size_t>(row.operation)], plan, out);
-    if (options_.key_in_value) {
-      out.Append(R"(,"key":)");
-      Repeat(offset, key_size, out);
-    }
-    WriteExtras(row, plan, out);
-    EndMessage(row, offset, key_size, batch);
-    TM_TRY(AddOtherKey(row, plan, batch));
-
-    if (row.operation != Operation::kDelete || !options_.has_tombstones) return {};
-    const size_t tombstone = out.size();
-    Repeat(offset, key_size, out);
-    EndMessage(row, tombstone, key_size, batch);
-    return AddOtherKey(row, plan, batch);
-  }
-
-  // Debezium has no operation for a drop. A drop is sent as a truncate, which has the same effect
-  // on a consumer's rows.
-  Status EncodeNotice(const Row& notice, MessageBatch& batch) override {
-    if (!notice.cells.empty() || options_.is_sharded) {
-      return Error{
-          fmt::format("the Debezium envelope has no form for the {} of {} alone",
-                      NoticeWord(notice),
-                      notice.cells.empty() ? notice.table->topic + " on one shard"
-                                           : "the partition " + PartitionLabel(notice)),
-          fmt::format("remove its rows from the consumers' copy, and resume with on_{}='ignore'",
-                      NoticeWord(notice))};
-    }
-    const DebeziumPlan& plan = plans_.For(notice.table, options_);
-    Bytes& out = batch.bytes;
-    const size_t offset = out.size();
-    out.Append(R"({"before":null,"after":null)");
-    WriteOperation(notice, 't', plan, out);
-    if (notice.operation == Operation::kDrop) out.Append(R"(,"dropped":true)");
-    WriteExtras(notice, plan, out);
-    EndNotice(notice, offset, batch);
-    return {};
-  }
-
-  Result<std::string> EncodeResolved(Timestamp resolved, std::string_view /*topic*/) override {
-    return ResolvedObject(resolved);
-  }
-
- private:
-  // Writes `before` and `after`. If the log has only the old key, a delete's `before` is that key
-  // with nulls in the other columns, and an update's `before` is null.
-  Status WriteRows(const Row& row, DebeziumPlan& plan, Bytes& out) {
-    const bool is_delete = row.operation == Operation::kDelete;
-    out.Append(R"({"before":)");
-    if (row.before_table != nullptr && !HasUnavailable(row.before)) {
-      DebeziumPlan& old = plans_.For(row.before_table, options_);
-      TM_TRY(old.WriteObject(old.every, row.before, out));
-    } else if (is_delete) {
-      TM_TRY(plan.WriteObject(plan.every, row.cells, out));
-    } else {
-      out.Append("null");
-    }
-    out.Append(is_delete ? R"(,"after":null)" : R"(,"after":)");
-    return is_delete ? Status() : plan.WriteObject(plan.every, row.cells, out);
-  }
-
-  void WriteOperation(const Row& row, char operation, const DebeziumPlan& plan, Bytes& out) {
-    WriteSource(row, plan, out);
-    out.Append(R"(,"transaction":null,"op":")");
-    out.Append(operation);
-    const int64_t now = Timestamp::Now().wall_nanos;
-    out.Append(R"(","ts_ms":)");
-    WriteInteger(now / 1'000'000, out);
-    WriteFineTimes(now, out);
-  }
-
-  void WriteSource(const Row& row, const DebeziumPlan& plan, Bytes& out) {
-    out.Append(plan.source_start);
-    WriteInteger(row.timestamp.wall_nanos / 1'000'000, out);
-    out.Append(row.operation == Operation::kScan ? R"(,"snapshot":"true")"
-                                                 : R"(,"snapshot":"false")");
-    out.Append(plan.database);
-    WriteSequence(row.place, out);
-    WriteFineTimes(row.timestamp.wall_nanos, out);
-    out.Append(plan.table_names);
-    WriteIdentifier(row.place.xid, out);
-    out.Append(R"(,"lsn":)");
-    WriteIdentifier(row.place.lsn, out);
-    out.Append(R"(,"xmin":null)");
-    if (options_.updated) {
-      out.Append(R"(,"ts_hlc":)");
-      out.Append(timestamp_.Quoted(row.timestamp));
-    }
-    if (options_.mvcc_timestamp) {
-      out.Append(R"(,"mvcc_timestamp":)");
-      out.Append(timestamp_.Quoted(row.written_at()));
-    }
-    out.Append('}');
-  }
-
-  void WriteExtras(const Row& row, const DebeziumPlan& plan, Bytes& out) const {
-    if (options_.shard_in_value) {
-      out.Append(R"(,"shard":)");
-      WriteInteger(options_.shard, out);
-    }
-    if (options_.topic_in_value) {
-      out.Append(R"(,"topic":)");
-      out.Append(plan.topic);
-    }
-    if (HasUnavailable(row.cells)) {
-      out.Append(R"(,"unavailable":)");
-      WriteUnavailable(row, out);
-    }
-    out.Append('}');
-  }
-
-  Status AddOtherKey(const Row& row, DebeziumPlan& plan, MessageBatch& batch) {
-    if (row.other_key.empty()) return {};
-    cells_.resize(row.cells.size());
-    for (size_t part = 0; part < row.other_key.size(); ++part) {
-      cells_[row.table->key[part]] = row.other_key[part];
-    }
-    header_.Clear();
-    TM_TRY(plan.WriteObject(plan.key, cells_, header_));
-    batch.AddHeader(row.operation == Operation::kDelete ? "__debezium.newkey" : "__debezium.oldkey",
-                    header_.view());
-    return {};
-  }
-
-  const EncoderOptions options_;
-  Plans<DebeziumPlan> plans_;
-  TimestampText timestamp_;
-  std::vector<Cell> cells_;
-  Bytes header_;
-};
 
 }  // namespace
 
-std::unique_ptr<Encoder> MakeDebeziumEncoder(const EncoderOptions& options) {
-  return std::make_unique<DebeziumEncoder>(options);
+Status DebeziumEncoder::Encode(const Row& row, MessageBatch& batch) {
+  Plan& plan = PlanFor(row, batch);
+  return row.table->marks_transactions ? EncodeMark(row, plan, batch) : EncodeRow(row, plan, batch);
+}
+
+Status DebeziumEncoder::EncodeNotice(const Row& /*notice*/, MessageBatch& /*batch*/) { return {}; }
+
+Result<std::string> DebeziumEncoder::EncodeResolved(Timestamp resolved, std::string_view topic) {
+  if (options_.format != Format::kAvro || options_.embeds_schemas) return ResolvedObject(resolved);
+  return AvroResolvedMessage(resolved, topic, options_, *shared_.registry, stop_);
+}
+
+DebeziumEncoder::Plan& DebeziumEncoder::PlanFor(const Row& row, MessageBatch& batch) {
+  const TableVersion& version = *row.table;
+  const TablePath* partition =
+      options_.envelope == Envelope::kOutbox ? nullptr : row.place.partition;
+  std::unique_ptr<Plan>& plan = plans_[{&version, partition}];
+  if (plan == nullptr && partition == nullptr)
+    plan = std::make_unique<Plan>(version, version, options_, std::span<const size_t>());
+  if (plan == nullptr) {
+    const std::string topic =
+        DebeziumTopic((options_.debezium.name.empty() ? partition->database + "." : "") +
+                      partition->schema + "." + partition->name);
+    plan = std::make_unique<Plan>(version, Route(version, topic, *partition, batch), options_,
+                                  std::span<const size_t>());
+  }
+  event_.Begin(row, plan->table);
+  if (row.operation > Operation::kDelete) return *plan;
+  missing_.clear();
+  plan->columns.FindMissing(row.cells, row.operation != Operation::kDelete, missing_);
+  if (row.before_table != nullptr && !HasUnavailable(row.before))
+    plan->columns.FindMissing(OldCellsOf(row), true, missing_);
+  if (missing_.empty()) return *plan;
+  std::unique_ptr<Plan>& loosened = plan->loosened[missing_];
+  if (loosened == nullptr)
+    loosened = std::make_unique<Plan>(version, plan->table, options_, missing_);
+  return *loosened;
+}
+
+Result<DebeziumEncoder::Framing> DebeziumEncoder::Frame(Converter converter,
+                                                        const ConnectSchema& schema,
+                                                        const std::string& subject) {
+  TM_TRY(CheckFieldNames(schema, subject));
+  if (converter == Converter::kJsonWithSchemas)
+    return Framing{false, R"({"schema":)" + schema.ToJson() + R"(,"payload":)", "}"};
+  if (converter != Converter::kAvro) return Framing();
+  TM_ASSIGN(const RegisteredSchema registered,
+            shared_.registry->Register(subject, schema.ToAvro(), stop_));
+  return Framing{true, registered.frame, "", registered.text};
+}
+
+const TableVersion& DebeziumEncoder::Route(const TableVersion& table, const std::string& topic,
+                                           const TablePath& path, MessageBatch& batch) {
+  const TableVersion& routed = shared_.routes.To(table, topic, path);
+  batch.topic_changes.push_back({&routed, true});
+  return routed;
+}
+
+Result<size_t> DebeziumEncoder::WriteKey(const Row& row, Plan& plan, Bytes& out) {
+  const std::vector<size_t>& key = row.table->key;
+  if (key.empty()) return 0;
+  if (!plan.key) {
+    const ConnectSchema schema =
+        row.table->marks_transactions
+            ? MarkSchema(true)
+            : plan.columns.SchemaOf(DebeziumSchemaName(plan.topic, "Key", options_), key);
+    TM_ASSIGN(plan.key, Frame(options_.key_converter(), schema, plan.topic + "-key"));
+  }
+  const size_t offset = out.size();
+  ConnectWriter writer = plan.key->Open(out);
+  TM_TRY(plan.columns.WriteStruct(key, row.cells, writer));
+  out.Append(plan.key->end);
+  return out.size() - offset;
+}
+
+std::span<const Cell> DebeziumEncoder::OldCellsOf(const Row& row) {
+  const TableVersion& table = *row.table;
+  if (row.before_table == nullptr || HasUnavailable(row.before)) {
+    const bool has_key = row.operation == Operation::kDelete && !table.key.empty() &&
+                         !row.cells[table.key.front()].is_null();
+    return has_key ? row.cells : std::span<const Cell>();
+  }
+  if (row.before_table == &table) return row.before;
+  cells_.clear();
+  for (const Column& column : table.columns) {
+    const auto old = FindMatchingColumn(table, cells_.size(), *row.before_table);
+    const bool is_same = old && row.before_table->columns[*old].type.kind == column.type.kind;
+    cells_.push_back(is_same ? row.before[*old] : Cell{});
+  }
+  return cells_;
+}
+
+Status DebeziumEncoder::AddMessage(const Row& row, Plan& plan, size_t offset, size_t key_size,
+                                   MessageBatch& batch) {
+  Message& message = EndMessage(row, offset, key_size, batch);
+  message.table = &plan.table;
+  if (message.value_size != 0 && plan.value) message.schema = plan.value->schema;
+  if (row.other_key.empty()) return {};
+  cells_.resize(row.cells.size());
+  for (size_t part = 0; part < row.other_key.size(); ++part)
+    cells_[row.table->key[part]] = row.other_key[part];
+  header_.Clear();
+  ConnectWriter writer(false, header_);
+  TM_TRY(plan.columns.WriteStruct(row.table->key, cells_, writer));
+  batch.AddHeader(row.operation == Operation::kDelete ? "__debezium.newkey" : "__debezium.oldkey",
+                  header_.view());
+  return {};
+}
+
+Status DebeziumEncoder::AddTombstone(const Row& row, Plan& plan, MessageBatch& batch) {
+  const Message last = batch.messages.back();
+  const size_t offset = batch.bytes.size();
+  Repeat(last.offset, last.key_size, batch.bytes);
+  return AddMessage(row, plan, offset, last.key_size, batch);
+}
+
+Status DebeziumEncoder::EncodeMark(const Row& mark, Plan& plan, MessageBatch& batch) {
+  if (!plan.value) {
+    ConnectSchema schema = MarkSchema(false);
+    if (options_.topic_in_value)
+      schema.members.push_back(DebeziumEvent::SchemaOf(EventField::kTopic));
+    TM_ASSIGN(plan.value, Frame(options_.value_converter(), schema, plan.topic + "-value"));
+  }
+  const size_t offset = batch.bytes.size();
+  TM_ASSIGN(const size_t key_size, WriteKey(mark, plan, batch.bytes));
+  const bool is_end = !mark.cells[kMarkCount].is_null();
+  ConnectWriter out = plan.value->Open(batch.bytes);
+  out.OpenStruct();
+  out.Field(R"("status":)").String(is_end ? "END" : "BEGIN");
+  out.Field(R"("id":)").String(mark.cells[kMarkId].text);
+  if (is_end) {
+    WriteMarkCounts(mark, out);
+  } else {
+    out.Field(R"("event_count":)").Null();
+    out.Field(R"("data_collections":)").Null();
+  }
+  out.Field(R"("ts_ms":)").Integer(mark.timestamp.wall_nanos / 1'000'000);
+  if (options_.topic_in_value) event_.WriteMember(EventField::kTopic, out);
+  out.CloseStruct();
+  batch.bytes.Append(plan.value->end);
+  return AddMessage(mark, plan, offset, key_size, batch);
+}
+
+std::string DebeziumKeyForm(const TableVersion& table, const EncoderOptions& options) {
+  const Converter converter = options.key_converter();
+  std::string form = fmt::format("debezium {}", static_cast<int>(converter));
+  if (options.envelope == Envelope::kOutbox) return form + options.debezium.outbox.key_column;
+  DebeziumColumns columns(table, options);
+  if (converter != Converter::kJson) return form + columns.SchemaOf("", table.key).ToJson();
+  for (const size_t position : table.key)
+    form += JsonString(table.columns[position].name) + columns.writer(position).Form();
+  return form;
 }
 
 }  // namespace tidemark

@@ -56,16 +56,16 @@ Schema SchemaOf(const Type& type) {
     case TypeKind::kInteger:
       return Of("int64");
     case TypeKind::kFloat:
-      return Of("float64");
+      return Of("double");
     case TypeKind::kNumeric: {
       const auto [precision, scale] = type.decimal_limits().value_or(DecimalLimits{});
-      Schema schema = Of("float64", "decimal");
+      Schema schema = Of("double", "decimal");
       schema["parameters"] =
           fmt::format(R"({{"precision": "{}", "scale": "{}"}})", precision, scale);
       return schema;
     }
     case TypeKind::kBytes:
-      return Of("bytes");
+      return Of("string", "bytes");
     case TypeKind::kDate:
       return Of("string", "date");
     case TypeKind::kTime:
@@ -77,7 +77,7 @@ Schema SchemaOf(const Type& type) {
     case TypeKind::kJson:
     case TypeKind::kJsonb:
     case TypeKind::kComposite:
-      return Of("json");
+      return Of("string", "json");
     case TypeKind::kArray:
       return ArrayOf(Optional(SchemaOf(type.members.front())));
     default:
@@ -126,11 +126,14 @@ std::string ConnectKeySchema(const TableVersion& table) { return ToJson(KeySchem
 std::string ConnectValueSchema(const TableVersion& table, const TableVersion& before,
                                const EncoderOptions& options) {
   std::vector<std::string> fields;
-  if (options.sends_before())
+  if (HasBefore(table, options))
     fields.push_back(Field("before", RowSchema(before, "before", options)));
   fields.push_back(Field("after", RowSchema(table, "after", options)));
   if (options.enriched_source) fields.push_back(Field("source", SourceBlock(table, options)));
-  if (options.key_in_value) fields.push_back(Field("key", KeySchema(table)));
+  if (options.key_in_value)
+    fields.push_back(
+        Field("key", table.key.empty() ? Optional(KeySchema(table)) : KeySchema(table)));
+  if (HasSeq(table, options)) fields.push_back(Field("seq", Of("int64")));
   if (options.shard_in_value) fields.push_back(Field("shard", Of("int64")));
   if (options.topic_in_value) fields.push_back(Field("topic", Of("string")));
   fields.push_back(Field("ts_ns", Of("int64")));

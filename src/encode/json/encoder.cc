@@ -52,6 +52,7 @@ class JsonEncoder final : public Encoder {
 
  private:
   static void WriteKey(const Row& row, Plan& plan, Bytes& out) {
+    if (row.table->key.empty()) return;
     out.Append('[');
     for (const size_t& position : row.table->key) {
       if (&position != row.table->key.data()) out.Append(", ");
@@ -63,7 +64,7 @@ class JsonEncoder final : public Encoder {
   [[gnu::flatten]] void WriteWrapped(const Row& row, Plan& plan, Bytes& out) {
     ObjectWriter object(out);
     plan.WriteAfter(row, object.Label(R"("after": )"));
-    if (options_.sends_before()) {
+    if (HasBefore(plan.table, options_)) {
       const auto plan_of = [&](const TableVersion* old) -> Plan& {
         return plans_.For(old, options_);
       };
@@ -84,7 +85,8 @@ class JsonEncoder final : public Encoder {
     plan.WriteMembers(columns.first(plan.metadata_rank), row.cells, object);
     const bool is_delete = row.operation == Operation::kDelete;
     if (is_delete || options_.key_in_value || options_.topic_in_value || options_.updated ||
-        options_.mvcc_timestamp || options_.shard_in_value || HasUnavailable(row.cells)) {
+        options_.mvcc_timestamp || options_.shard_in_value || options_.has_each_change ||
+        HasUnavailable(row.cells)) {
       ObjectWriter metadata(object.Label(R"("__crdb__": )"));
       if (is_delete) metadata.Label(R"("deleted": true)");
       WriteMetadata(row, plan, metadata);
@@ -96,10 +98,13 @@ class JsonEncoder final : public Encoder {
   }
 
   void WriteMetadata(const Row& row, const Plan& plan, ObjectWriter& object) {
-    if (options_.key_in_value) Repeat(key_offset_, key_size_, object.Label(R"("key": )"));
+    if (options_.key_in_value)
+      Repeat(key_offset_, key_size_,
+             object.Label(key_size_ == 0 ? R"("key": null)" : R"("key": )"));
     if (options_.mvcc_timestamp) {
       object.Label(R"("mvcc_timestamp": )").Append(timestamp_.Quoted(row.written_at()));
     }
+    if (HasSeq(plan.table, options_)) WriteInteger(row.place.seq, object.Label(R"("seq": )"));
     if (options_.shard_in_value) WriteInteger(options_.shard, object.Label(R"("shard": )"));
     if (options_.topic_in_value) object.Label(R"("topic": )").Append(plan.topic);
     if (HasUnavailable(row.cells)) WriteUnavailable(row, object.Label(R"("unavailable": )"));

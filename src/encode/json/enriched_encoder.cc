@@ -42,9 +42,11 @@ class EnrichedEncoder final : public Encoder {
     EnrichedPlan& plan = plans_.For(row.table, options_, identity_);
     Bytes& out = batch.bytes;
     const size_t offset = out.size();
-    OpenPayload(out);
-    plan.WriteObject(plan.key_columns, row.cells, out);
-    ClosePayload(plan.key_schema, out);
+    if (!row.table->key.empty()) {
+      OpenPayload(out);
+      plan.WriteObject(plan.key_columns, row.cells, out);
+      ClosePayload(plan.key_schema, out);
+    }
     const size_t key_size = out.size() - offset;
 
     const TableVersion* before = row.before_table == nullptr ? row.table : row.before_table;
@@ -78,17 +80,20 @@ class EnrichedEncoder final : public Encoder {
   void WriteValue(const Row& row, EnrichedPlan& plan, Bytes& out) {
     ObjectWriter object(out);
     plan.WriteAfter(row, object.Label(R"("after": )"));
-    if (options_.sends_before()) {
+    if (HasBefore(plan.table, options_)) {
       const auto plan_of = [&](const TableVersion* old) -> EnrichedPlan& {
         return plans_.For(old, options_, identity_);
       };
       JsonPlan::WriteBefore(row, plan_of, object.Label(R"("before": )"));
     }
-    if (options_.key_in_value) {
+    if (options_.key_in_value && row.table->key.empty()) {
+      object.Label(R"("key": null)");
+    } else if (options_.key_in_value) {
       plan.WriteObject(plan.key_columns, row.cells, object.Label(R"("key": )"));
     }
     object.Label(R"("op": ")").Append(EnrichedOperation(row.operation));
     out.Append('"');
+    if (HasSeq(plan.table, options_)) WriteInteger(row.place.seq, object.Label(R"("seq": )"));
     if (options_.shard_in_value) WriteInteger(options_.shard, object.Label(R"("shard": )"));
     if (options_.enriched_source) WriteSource(row, plan, object.Label(R"("source": )"));
     if (options_.topic_in_value) object.Label(R"("topic": )").Append(plan.topic);

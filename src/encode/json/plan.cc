@@ -8,13 +8,30 @@
 #include "encode/formats.h"
 
 namespace tidemark {
+namespace {
+
+// Kafka Connect's schemas have no type for a value of any shape, so that is written as text.
+const Type& ConnectTypeOf(const Type& type) {
+  static const Type text;
+  static const Type texts{TypeKind::kArray, ',', {text}};
+  const auto has_any_shape = [](const Type& one) {
+    return one.kind == TypeKind::kJson || one.kind == TypeKind::kJsonb ||
+           one.kind == TypeKind::kComposite;
+  };
+  if (type.kind == TypeKind::kArray && has_any_shape(type.members.front())) return texts;
+  return has_any_shape(type) ? text : type;
+}
+
+}  // namespace
 
 JsonPlan::JsonPlan(const TableVersion& version, const EncoderOptions& options)
     : table(version), topic(JsonString(table.topic)) {
   std::vector<std::string> names;
   for (const Column& column : table.columns) {
     names.push_back(column.name);
-    writers.emplace_back(WrittenTypeOf(column), options.json_null_as_object);
+    const Type& type = WrittenTypeOf(column);
+    writers.emplace_back(options.enriched_schema ? ConnectTypeOf(type) : type,
+                         options.json_null_as_object);
   }
   for (const JsonMember& member : SortedMembers(names)) {
     if (std::ranges::count(table.key, member.position) != 0) key_columns.push_back(member);

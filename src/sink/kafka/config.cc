@@ -140,14 +140,18 @@ void KeepOrder(Properties& properties) {
 
 }  // namespace
 
-Config Config::NamedBy(const Uri& uri) {
+Config Config::NamedBy(const Uri& uri, const EncoderOptions& encoding) {
   return {.topic_prefix = uri.Find("topic_prefix").value_or(""),
-          .topic_name = uri.Find("topic_name").value_or("")};
+          .topic_name = uri.Find("topic_name").value_or(""),
+          .keeps_legal_names = encoding.is_debezium()};
 }
 
 std::string Config::TopicFor(std::string_view table_topic) const {
   constexpr size_t kTopicBytesMax = 249;
-  return EscapeTopic(PlainTopicFor(table_topic)).substr(0, kTopicBytesMax);
+  const std::string plain = PlainTopicFor(table_topic);
+  const bool is_kept =
+      keeps_legal_names && DebeziumTopic(plain) == plain && plain != "." && plain != "..";
+  return (is_kept ? plain : EscapeTopic(plain)).substr(0, kTopicBytesMax);
 }
 
 std::string Config::PlainTopicFor(std::string_view table_topic) const {
@@ -166,7 +170,7 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
   known.insert(known.end(), TlsSettings::kParameters.begin(), TlsSettings::kParameters.end());
   known.insert(known.end(), OAuthClient::kParameters.begin(), OAuthClient::kParameters.end());
   TM_TRY(uri.CheckParameters(known));
-  Config config = Config::NamedBy(uri);
+  Config config = Config::NamedBy(uri, context.encoding);
   Properties& properties = config.properties;
   properties = {
       {"bootstrap.servers", uri.authority},

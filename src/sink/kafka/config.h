@@ -17,13 +17,14 @@ using Properties = std::map<std::string, std::string>;
 struct Config {
   Properties properties;
   std::string topic_prefix;
-  std::string topic_name;        // If set, every table goes to this topic.
-  std::string checkpoint_topic;  // Empty for a topic of the feed's own.
+  std::string topic_name;          // If set, every table goes to this topic.
+  bool keeps_legal_names = false;  // As Debezium does, even where they look like escapes.
+  std::string checkpoint_topic;    // Empty for a topic of the feed's own.
   Headers headers;
   std::optional<OAuthClient> oauth;
 
-  // Returns a Config in which only `topic_prefix` and `topic_name` are set.
-  static Config NamedBy(const Uri& uri);
+  // Returns a Config in which only what names the topics is set.
+  static Config NamedBy(const Uri& uri, const EncoderOptions& encoding);
   // These return the Kafka topic for a table's topic. PlainTopicFor neither escapes nor shortens
   // the name.
   std::string TopicFor(std::string_view table_topic) const;

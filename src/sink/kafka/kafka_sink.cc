@@ -64,6 +64,12 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     if (run.make_encoder) removals_.emplace(context_.encoding, run.make_encoder(stop));
     TM_TRY(AddTopics(run.topics, stop));
+    for (const TableVersion& table : run.source.tables) {
+      const auto topic = topics_.find(config_.TopicFor(table.topic));
+      if (table.key.empty() && context_.encoding.key_column.empty() && topic != topics_.end() &&
+          topic->second.info.is_compacted())
+        return NeedsKeys(table, topic->second);
+    }
     if (checkpoints_) return StartCheckpoints(stop);
     for (const auto& [name, topic] : topics_) {
       batch_bytes_ = std::min(batch_bytes_, BatchBytesFor(topic.info.batch_bytes_max));
@@ -94,10 +100,14 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
         ++removal;
         continue;
       }
+      const bool is_keyless = record.key.empty() && message.table->key.empty();
+      if (is_keyless && topic->info.is_compacted()) return NeedsKeys(*message.table, *topic);
+      // Rows without a key keep their order in one partition.
+      const int partition = is_keyless ? 0 : RD_KAFKA_PARTITION_UA;
       const bool fits =
           record.bytes() + extra_header_bytes_ + kFramingBytesMax <= topic->info.batch_bytes_max;
-      TM_TRY(fits ? Produce(*topic, RD_KAFKA_PARTITION_UA, record, stop)
-                  : ProduceOversized(*topic, record, stop));
+      TM_TRY(fits ? Produce(*topic, partition, record, stop)
+                  : ProduceOversized(*topic, partition, record, stop));
     }
     client_->Poll(0);
     TM_TRY(client_->RenewToken(stop));
@@ -220,12 +230,24 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return removals_ && removes ? CheckReadable(config_, names, stop) : Status();
   }
 
+  static Error NeedsKeys(const TableVersion& table, const Topic& topic) {
+    return {fmt::format("{} has no key, and the compacted Kafka topic {} needs one",
+                        table.path.name, topic.name),
+            "give the table a primary key, or set the topic's cleanup.policy to delete"};
+  }
+
   Record RecordOf(const MessageBatch& batch, const Message& message) const {
     const EncoderOptions& options = context_.encoding;
     const bool is_unnamed =
         options.topic_in_header && (message.value_size == 0 || !options.topic_in_value);
-    return {batch.Key(message), batch.Value(message), batch.Headers(message),
-            batch.PackedRow(message), is_unnamed ? message.table->topic : std::string_view()};
+    return {batch.Key(message),
+            batch.Value(message),
+            batch.Headers(message),
+            batch.PackedRow(message),
+            is_unnamed ? message.table->topic : std::string_view(),
+            message.time_millis,
+            message.has_empty_key,
+            message.has_empty_value};
   }
 
   Status DeleteKeys(Topic& topic, const TableVersion& table, const Removal& removal,
@@ -313,13 +335,14 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   // Handles a record that exceeds the topic's limit. It may still fit once it is compressed, or if
   // the limit is a guess. It is then sent alone, since a refusal ends an ordered producer, and a
   // transaction too.
-  Status ProduceOversized(Topic& topic, const Record& record, const std::stop_token& stop) {
+  Status ProduceOversized(Topic& topic, int partition, const Record& record,
+                          const std::stop_token& stop) {
     TM_TRY(Flush(stop));
     const bool may_shrink = config_.properties.at("compression.codec") != "none" && !transactions_;
     if ((may_shrink || !topic.info.is_limit_exact) && record.bytes() < kRequestBytesMax &&
         !learned_.HasRefused(topic.name, record.bytes())) {
       is_sending_oversized_ = true;
-      Status sent = Produce(topic, RD_KAFKA_PARTITION_UA, record, stop);
+      Status sent = Produce(topic, partition, record, stop);
       if (sent) sent = Flush(stop);
       is_sending_oversized_ = false;
       if (sent || sent.error().kind != ErrorKind::kUnfitRow) return sent;
@@ -470,12 +493,14 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 }  // namespace kafka
 
 SinkAddress KafkaAddressOf(const Uri& uri) {
-  const kafka::Config names = kafka::Config::NamedBy(uri);
+  const kafka::Config names = kafka::Config::NamedBy(uri, {});
   return {.topic_prefix = names.topic_prefix,
           .has_one_topic = !names.topic_name.empty(),
           .keyed_topics =
               fmt::format("{}\n{}\n{}", uri.authority, names.topic_prefix, names.topic_name),
-          .topic_for = [names](const std::string& topic) { return names.TopicFor(topic); }};
+          .topic_for = [uri](const std::string& topic, const EncoderOptions& encoding) {
+            return kafka::Config::NamedBy(uri, encoding).TopicFor(topic);
+          }};
 }
 
 Result<std::unique_ptr<Sink>> OpenKafkaSink(const Uri& uri, const SinkContext& context,

@@ -9,13 +9,16 @@ namespace tidemark::kafka {
 
 rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const TopicHandle& topic,
                             int partition, const Record& record, size_t held_bytes) {
-  const auto data = [](std::string_view bytes) {
-    return bytes.empty() ? nullptr : const_cast<char*>(bytes.data());
+  const auto data = [](std::string_view bytes, bool is_empty) {
+    return const_cast<char*>(is_empty ? "" : bytes.empty() ? nullptr : bytes.data());
   };
+  char* const key = data(record.key, record.has_empty_key);
+  char* const payload = data(record.value, record.has_empty_value);
   void* opaque = reinterpret_cast<void*>(held_bytes);  // NOLINT(performance-no-int-to-ptr)
-  if (record.headers.empty() && config.headers.empty() && record.table.empty()) {
-    return rd_kafka_produce(topic.get(), partition, RD_KAFKA_MSG_F_COPY, data(record.value),
-                            record.value.size(), data(record.key), record.key.size(), opaque) == 0
+  if (record.headers.empty() && config.headers.empty() && record.table.empty() &&
+      record.time_millis == 0) {
+    return rd_kafka_produce(topic.get(), partition, RD_KAFKA_MSG_F_COPY, payload,
+                            record.value.size(), key, record.key.size(), opaque) == 0
                ? RD_KAFKA_RESP_ERR_NO_ERROR
                : rd_kafka_last_error();
   }
@@ -29,11 +32,12 @@ rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const To
     const std::string_view name = TakeHeaderPart(rest);
     add(name, TakeHeaderPart(rest));
   }
-  const rd_kafka_resp_err_t code = rd_kafka_producev(
-      client.handle(), RD_KAFKA_VTYPE_RKT, topic.get(), RD_KAFKA_VTYPE_PARTITION, partition,
-      RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_KEY, data(record.key),
-      record.key.size(), RD_KAFKA_VTYPE_VALUE, data(record.value), record.value.size(),
-      RD_KAFKA_VTYPE_HEADERS, headers, RD_KAFKA_VTYPE_OPAQUE, opaque, RD_KAFKA_VTYPE_END);
+  const rd_kafka_resp_err_t code =
+      rd_kafka_producev(client.handle(), RD_KAFKA_VTYPE_RKT, topic.get(), RD_KAFKA_VTYPE_PARTITION,
+                        partition, RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_KEY,
+                        key, record.key.size(), RD_KAFKA_VTYPE_VALUE, payload, record.value.size(),
+                        RD_KAFKA_VTYPE_HEADERS, headers, RD_KAFKA_VTYPE_TIMESTAMP,
+                        record.time_millis, RD_KAFKA_VTYPE_OPAQUE, opaque, RD_KAFKA_VTYPE_END);
   if (code != 0) rd_kafka_headers_destroy(headers);  // On success, the message owns the headers.
   return code;
 }

@@ -8,13 +8,16 @@ namespace tidemark::kafka {
 
 inline constexpr std::string_view kTableHeader = "tidemark.topic";
 
-// The parts of one Kafka record. An empty key or value goes as null.
+// The parts of one Kafka record. An empty key or value goes as null, unless a flag says otherwise.
 struct Record {
   std::string_view key;
   std::string_view value;
   std::string_view headers;
   std::string_view packed_row;
-  std::string_view table;  // If not empty, sent in the header kTableHeader.
+  std::string_view table;   // If not empty, sent in the header kTableHeader.
+  int64_t time_millis = 0;  // Zero is now.
+  bool has_empty_key = false;
+  bool has_empty_value = false;
 
   size_t bytes() const {
     return key.size() + value.size() + headers.size() +

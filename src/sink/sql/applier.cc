@@ -146,6 +146,7 @@ Applier::Kind Applier::KindOf(const Row& row, const Table& table) const {
 
 Status Applier::Add(const Row& row) {
   Target& target = targets_.at(row.table);
+  if (row.table->key.empty()) return AddKeyless(target, row);
   const bool is_delete = row.operation == Operation::kDelete;
   const bool is_observed = target.table.is_observed();
   const bool is_alone = row.operation == Operation::kUpdate &&
@@ -165,6 +166,29 @@ Status Applier::Add(const Row& row) {
   for (const size_t position : is_delete ? row.table->key : target.table.written()) {
     target.AddParameter(row.cells[position]);
   }
+  return is_observed ? SendAllGathered() : Status();
+}
+
+// An update is a delete of one equal row, and an insert.
+Status Applier::AddKeyless(Target& target, const Row& row) {
+  const bool is_observed = target.table.is_observed();
+  if (is_observed) TM_TRY(SendAllGathered());
+  const bool deletes = row.operation >= Operation::kUpdate;
+  if (deletes || target.rows == kGatheredRowsMax) TM_TRY(SendGathered(target));
+  if (deletes) {
+    const std::span<const Cell> old = row.before_table == nullptr ? row.cells : row.before;
+    shape_ = "=";
+    for (const size_t position : target.table.written()) {
+      target.AddParameter(old[position]);
+      shape_ += old[position].is_null() ? '-' : '+';
+    }
+    TM_TRY(Send(target, target.offsets, [&] { return target.table.DeleteEqual(old); }));
+    TM_TRY(SendGathered(target));
+  }
+  if (row.operation == Operation::kDelete) return {};
+  target.kind = Kind::kInsert;
+  if (target.rows++ == 0) gathering_.push_back(&target);
+  for (const size_t position : target.table.written()) target.AddParameter(row.cells[position]);
   return is_observed ? SendAllGathered() : Status();
 }
 

@@ -73,6 +73,7 @@ class Applier {
   Status Pipeline(PackedRows rows);
   Kind KindOf(const Row& row, const Table& table) const;
   Status Add(const Row& row);
+  Status AddKeyless(Target& target, const Row& row);
   Status SendUpdate(Target& target, const Row& row);
   Status SendGathered(Target& target);
   Status SendAllGathered();

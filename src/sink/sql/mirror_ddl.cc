@@ -71,7 +71,7 @@ class Alteration {
     for (const Column& column : to_.columns) {
       TM_TRY(columns_.contains(column.name) ? Retype(column) : Add(column));
     }
-    if (!changes_key) return {};
+    if (!changes_key || to_.key.empty()) return {};
     return Do(fmt::format("ADD PRIMARY KEY ({})", Join(KeyNames(to_), ", ")));
   }
 
@@ -207,13 +207,15 @@ Status Create(pg::Connection& connection, const TableVersion& table) {
   const std::string schema = QuoteName(table.path.schema);
   TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regnamespace($1)", {schema}));
   if (found.IsNull(0, 0)) TM_TRY(connection.Execute("CREATE SCHEMA " + schema));
-  std::string columns;
+  std::vector<std::string> parts;
   for (const Column& column : table.columns) {
     TM_ASSIGN(const std::string type, TypeFor(connection, table, column));
-    columns += fmt::format("{} {}, ", QuoteName(column.name), type);
+    parts.push_back(fmt::format("{} {}", QuoteName(column.name), type));
   }
-  TM_TRY(connection.Execute(fmt::format("CREATE TABLE {} ({}PRIMARY KEY ({}))", SqlNameOf(table),
-                                        columns, Join(KeyNames(table), ", "))));
+  if (!table.key.empty())
+    parts.push_back(fmt::format("PRIMARY KEY ({})", Join(KeyNames(table), ", ")));
+  TM_TRY(
+      connection.Execute(fmt::format("CREATE TABLE {} ({})", SqlNameOf(table), Join(parts, ", "))));
   LogInfo("created {} in the target", table.topic);
   return {};
 }

@@ -148,7 +148,7 @@ Status Roster::Admit(const TableVersion& table, bool is_scanned) {
 // Deals with the rows that the target's table has before its scan, since no change would ever
 // remove a row that the source lacks.
 Status Roster::PrepareForScan(const TableVersion& table) {
-  if (existing_rows_ == ExistingRows::kKeep) return {};
+  if (existing_rows_ == ExistingRows::kKeep && !table.key.empty()) return {};
   const std::string name = SqlNameOf(table);
   const bool replaces = existing_rows_ == ExistingRows::kReplace;
   // The shard that empties the table keeps the others waiting, until it has committed a roster that
@@ -165,6 +165,10 @@ Status Roster::PrepareForScan(const TableVersion& table) {
                                                                 name),
                                                     {name, FeedOf(feed_id_), feed_id_}));
   if (!found.Bool(0, 0)) return {};
+  if (!replaces && table.key.empty()) {
+    return Error{fmt::format("{} has rows already and no key, so a scan would double them", name),
+                 "empty it, or add existing_rows=replace to the sink's URI"};
+  }
   if (!replaces) {
     return Error{
         fmt::format("{} has rows already, and those that the source lacks would stay for ever",

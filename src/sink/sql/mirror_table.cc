@@ -158,6 +158,7 @@ Status Table::ReadColumns(pg::Connection& connection, const TableVersion& versio
           "give that database the source's lc_monetary, with ALTER DATABASE ... SET"};
     }
     if (!found.Bool(row, kIsGenerated)) written_.push_back(columns_.size());
+    whole_types_.push_back(type.name);
     columns_.push_back(name);
     casts_.push_back(found.Text(row, kCast));
     types_.push_back(found.Text(row, kTypeName));
@@ -188,6 +189,7 @@ std::string Table::Names(std::span<const size_t> positions) const {
 bool Table::IsInKey(size_t position) const { return std::ranges::count(key_, position) != 0; }
 
 std::string Table::Conflict() const {
+  if (key_.empty()) return "";
   std::vector<std::string> settings;
   for (const size_t position : written_) {
     if (!IsInKey(position))
@@ -235,6 +237,32 @@ std::string Table::Overwrite(size_t rows) const {
 
 std::string Table::Delete(size_t rows) const {
   return fmt::format("DELETE FROM {}{} {}", only_, name_, Where(rows));
+}
+
+// Rows are compared as text, since not every type has an equality. The columns that surely have
+// one are also compared with that, so that an index can serve.
+std::string Table::DeleteEqual(std::span<const Cell> cells) const {
+  constexpr std::array<std::string_view, 10> kComparable{"smallint",
+                                                         "integer",
+                                                         "bigint",
+                                                         "numeric",
+                                                         "text",
+                                                         "character varying",
+                                                         "uuid",
+                                                         "date",
+                                                         "timestamp without time zone",
+                                                         "timestamp with time zone"};
+  std::vector<std::string> values;
+  std::string narrowing;
+  for (const size_t position : written_) {
+    values.push_back(fmt::format("${}::{}", values.size() + 1, whole_types_[position]));
+    if (!cells[position].is_null() && std::ranges::count(kComparable, types_[position]) != 0)
+      narrowing += fmt::format("{} = {} AND ", columns_[position], values.back());
+  }
+  return fmt::format(
+      "DELETE FROM {0}{1} WHERE (tableoid, ctid) = (SELECT tableoid, ctid FROM {0}{1} "
+      "WHERE {2}ROW({3})::text = ROW({4})::text LIMIT 1)",
+      only_, name_, narrowing, Names(written_), Join(values, ", "));
 }
 
 std::string Table::SelectKeys(const std::string& condition, size_t first_parameter,

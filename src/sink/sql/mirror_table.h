@@ -48,6 +48,9 @@ class Table {
   bool may_overwrite() const { return may_overwrite_; }
   // The statement's parameters are each row's key.
   std::string Delete(size_t rows) const;
+  // For a table without a key: deletes one row that has the written cells in the parameters. The
+  // statement serves the rows that have their nulls where `cells` has.
+  std::string DeleteEqual(std::span<const Cell> cells) const;
   // Selects, in their order, up to `count` keys of rows that meet `condition`. Unless
   // `first_parameter` is zero, the keys come after the one in the parameters from that number on.
   std::string SelectKeys(const std::string& condition, size_t first_parameter, int count) const;
@@ -77,6 +80,7 @@ class Table {
   std::vector<std::string> columns_;  // Quoted.
   // Without modifiers, since a cast with one would cut a value short.
   std::vector<std::string> types_;
+  std::vector<std::string> whole_types_;
   std::vector<std::string> casts_;  // For columns that cannot be compared with a bare parameter.
   std::vector<size_t> written_;
   bool is_observed_ = false;

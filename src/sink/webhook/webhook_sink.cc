@@ -79,8 +79,11 @@ class WebhookSink final : public Sink {
       }
       const Item item{batch.Value(message), batch.Key(message), batch.PackedRow(message),
                       &message.table->topic};
+      // Rows without a key keep their order in one lane.
+      const std::string_view order =
+          message.table->key.empty() ? std::string_view(*item.topic) : item.key;
       held_bytes_ +=
-          lanes_[PartitionOf(item.key.empty() ? item.value : item.key, kLanes)].Push(item, now);
+          lanes_[PartitionOf(order.empty() ? item.value : order, kLanes)].Push(item, now);
     }
     memory_.Resize(held_bytes_);
     http_.Wake();
@@ -146,8 +149,11 @@ class WebhookSink final : public Sink {
                    std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
     const auto is_idle = [&] { return held_bytes_ == 0; };
     TM_TRY(Await(lock, stop, is_idle));
+    sends_notice_ = true;
     held_bytes_ += lanes_.front().Push({.value = notice, .topic = &topic}, MonotonicNow());
-    return Await(lock, stop, is_idle);
+    TM_TRY(Await(lock, stop, is_idle));
+    sends_notice_ = false;
+    return {};
   }
 
   void Release(size_t bytes) {
@@ -237,7 +243,7 @@ class WebhookSink final : public Sink {
 
   Status RefuseFirst(Lane& lane, Error reason) {
     const Item item = lane.first();
-    if (item.key.empty() && !config_.is_csv) {
+    if (sends_notice_) {
       return Error{
           fmt::format("{} to a truncate or a drop of {}", reason.cause, *item.topic),
           "make the receiver take it, or resume with on_truncate='ignore' or on_drop='ignore'"};
@@ -264,6 +270,7 @@ class WebhookSink final : public Sink {
   std::condition_variable_any changed_;
   Reservation memory_;
   size_t held_bytes_ = 0;
+  bool sends_notice_ = false;
   bool hurries_ = false;
   RefusalJudge judge_{config_.is_csv};
   std::deque<Refused> refused_;

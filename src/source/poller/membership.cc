@@ -147,6 +147,7 @@ TableVersion ShapeOf(const store::Descriptor& table, const Member& member,
   for (const store::ColumnDescriptor& column : table.columns) {
     shape.columns.push_back(
         {column.name, column.type.oid(), column.type.modifier, column.type.ToRowType(), column.id});
+    shape.columns.back().traits.is_required = column.not_null;
   }
   return shape;
 }

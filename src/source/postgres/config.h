@@ -36,6 +36,7 @@ struct Config : Access {
   TableStatus* table_status = nullptr;
   Duration heartbeat_interval{};
   std::set<std::string> whole_topics;  // See Source::SetTopicsRemovedWhole.
+  bool routes_partitions = false;      // As FeedCatalog has it.
   Timestamp not_before;  // A new feed's rows are later than this, whatever the server's clock says.
 
   StatedRules rules() const { return {targets, options.rules}; }

@@ -86,6 +86,12 @@ class PostgresSource final : public Source {
     }
     if (!resumes()) {
       TM_ASSIGN(excluded_, BindNewFeed(*catalog_, config_, described_));
+      TM_TRY(ChooseTopics());
+    }
+    config_.routes_partitions = described_.routes_partitions;
+    if (config_.options.marks_transactions) {
+      TM_ASSIGN(const Rows database, catalog_->Query("SELECT current_database()"));
+      described_.database = database.Text(0, 0);
     }
     return FeedTablesOf(described_);
   }
@@ -109,7 +115,14 @@ class PostgresSource final : public Source {
       if (!owes_scan) schema.needs_no_scan.insert(root);
       if (owes_scan && std::ranges::all_of(table.leaves, &WatchedLeaf::is_skipped))
         schema.skipped_until_scan.insert(root);
+      for (const WatchedLeaf& leaf : table.leaves) {
+        if (described_.routes_partitions && table.partitioned)
+          schema.partition_topics.push_back(
+              config_.options.topics.Of({table.shape.path.database, leaf.schema, leaf.name}));
+      }
     }
+    if (config_.options.marks_transactions)
+      schema.transaction_topic = config_.options.topics.OfTransactions(described_.database);
     TM_ASSIGN(schema.money_sample, catalog_->MoneySample());
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
@@ -205,6 +218,10 @@ class PostgresSource final : public Source {
   // A scan-only feed cannot account for what changed between two attempts, so it starts over.
   bool resumes() const { return !from_.start.is_zero() && config_.streams(); }
 
+  bool publishes_inserts() const {
+    return config_.owns_publication && config_.options.keyless == Keyless::kInserts;
+  }
+
   Status TakeSeat() {
     TM_ASSIGN(seat_, captures_.Enter(config_, identity_));
     config_.slot = seat_.capture->access().slot;
@@ -212,13 +229,17 @@ class PostgresSource final : public Source {
     return {};
   }
 
-  // A capture whose publication is gone or altered can serve no new feed.
+  // A capture whose publication is gone or altered can serve no new feed. Nor can it gain the
+  // second publication, which its slot would have to see in all its backlog.
   Status TakeNewSeat() {
     TM_TRY(TakeSeat());
     if (config_.options.cursor || !seat_.capture->has_begun()) return {};
     TM_ASSIGN(const auto publication, ReadPublication(*catalog_, config_.publication));
     const std::optional<Error> failure = seat_.capture->failure();
-    const bool is_sound = publication && publication->publishes_everything &&
+    TM_ASSIGN(const auto second,
+              ReadPublication(*catalog_, InsertsPublicationOf(config_.publication)));
+    const bool is_sound = publication && (second || !publishes_inserts()) &&
+                          publication->publishes_everything &&
                           !(config_.owns_publication && publication->via_root) &&
                           publication->with_stored_generated == described_.with_stored_generated;
     if (is_sound && (!failure || failure->retry != Retry::kNever)) return {};
@@ -250,6 +271,17 @@ class PostgresSource final : public Source {
     Connection connection = config_.pool->Attach(PoolUse::kQuery, stop);
     const auto done = UnpublishUnsafe(connection, config_.publication);
     if (!done) LogWarning(done.error().In("cannot check the published tables"));
+  }
+
+  // The consumers of a slot that is taken over have had the topics that its publication gives.
+  Status ChooseTopics() {
+    const SourceOptions& options = config_.options;
+    described_.routes_partitions = options.partition_topics == true;
+    if (options.partition_topics || options.slot.empty() || !options.needs.takes_partition_topics)
+      return {};
+    TM_ASSIGN(const auto publication, ReadPublication(*catalog_, options.publication));
+    described_.routes_partitions = publication && !publication->via_root;
+    return {};
   }
 
   Status PrepareNew() {
@@ -376,7 +408,8 @@ class PostgresSource final : public Source {
         TM_TRY(HoldTailPublication(*replication, config_.publication));
       // An attempt that died before its first checkpoint may have left a slot or a publication. It
       // has sent nothing, so both are replaced.
-      if (config_.owns_publication) TM_TRY(seat_.capture->options().publication->Create(*catalog_));
+      if (config_.owns_publication)
+        TM_TRY(seat_.capture->options().publication->Create(*catalog_, publishes_inserts()));
     }
     TM_ASSIGN(const auto publication, ReadPublication(*catalog_, config_.publication));
     if (publication) described_.publication = publication->edition;

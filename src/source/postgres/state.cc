@@ -18,15 +18,25 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SchemaChange, alters_rows, alters_columns)
 void to_json(nlohmann::json& json, const Column& column) {
   json = std::tie(column.id, column.name, column.type_oid, column.type_modifier);
   if (column.type_oid >= pg::kFirstUserOid) json.push_back(column.type);
+  if (column.traits != ColumnTraits()) json.push_back(column.traits);
 }
 
 void from_json(const nlohmann::json& json, Column& column) {
   column = {
       .name = json.at(1), .type_oid = json.at(2), .type_modifier = json.at(3), .id = json.at(0)};
-  if (json.size() > 4) json.at(4).get_to(column.type);
+  if (json.size() > 4 && json.at(4).is_object()) json.at(4).get_to(column.type);
+  if (json.size() > 4 && json.back().is_array()) json.back().get_to(column.traits);
 }
 
-TM_JSON_LIST(TableVersion, it.table_id, it.version, it.topic, it.columns, it.key, it.path)
+void to_json(nlohmann::json& json, const TableVersion& table) {
+  json = std::tie(table.table_id, table.version, table.topic, table.columns, table.key, table.path);
+  if (table.is_key_deferrable) json.push_back(true);
+}
+
+void from_json(const nlohmann::json& json, TableVersion& table) {
+  table = {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4), json.at(5)};
+  table.is_key_deferrable = json.size() > 6;
+}
 
 namespace pg {
 
@@ -87,7 +97,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rescan, root, condition, is_owed, sweeps, swe
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FeedCatalog, with_stored_generated, publication,
                                                 names, types, last_version, last_scan, ended_by,
                                                 streams_only_own, undecodable, described_at,
-                                                judged_at)
+                                                judged_at, routes_partitions, last_leaver)
 
 namespace {
 

@@ -134,6 +134,8 @@ struct Rescan {
 
 struct FeedCatalog {
   bool with_stored_generated = false;
+  std::string database;            // Set if the feed marks transactions. It is not saved.
+  bool routes_partitions = false;  // Each partition has a topic of its own.
   PublicationEdition publication;
   std::set<TablePath> names;  // The names in the targets, whether or not a table has them.
   // The stream holds no changes of tables that have left, so a relation that is new to the feed is
@@ -146,6 +148,7 @@ struct FeedCatalog {
   Lsn judged_at;  // Look::ended of the last look that has changed anything here.
   TypeFacts types;
   uint32_t last_version = 0;  // The highest version of any table that has left.
+  Oid last_leaver = 0;        // And the highest OID.
   uint32_t last_scan = 0;
   // The change to the publication that the feed could not follow. The feed stays ended even if the
   // change is undone.
@@ -154,6 +157,11 @@ struct FeedCatalog {
   std::map<Oid, WatchedTable> tables;
   std::map<uint32_t, Rescan> rescans;  // By a number from `last_scan`.
   Rulebook rules;
+
+  // Whether a scan of a table that joins may double rows that consumers have from an earlier stay.
+  bool MayDouble(const WatchedTable& table) const {
+    return table.shape.key.empty() && table.root() <= last_leaver;
+  }
 };
 
 void PutPosition(const Position& position, SourceState& state);

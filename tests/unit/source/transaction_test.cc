@@ -45,7 +45,7 @@ Texts Merged(TransactionMerger& merger) {
 
 TEST(TransactionMerger, UnmergedChangesKeepTheirOrderAndAMovedRowItsOldKey) {
   TestSpace space;
-  TransactionMerger merger({space, space}, false, false);
+  TransactionMerger merger({space, space}, false, Merging::kNone);
   Must(Add(merger, kInsert, {}, {"1", "a", "x"}));
   Must(Add(merger, kUpdate, {"1", "a", "x"}, {"1", "b", "?"}));
   Must(Add(merger, kUpdate, {"1", "?", "?"}, {"2", "b", "?"}));
@@ -54,10 +54,21 @@ TEST(TransactionMerger, UnmergedChangesKeepTheirOrderAndAMovedRowItsOldKey) {
                                           "delete 2,NULL,NULL"));
 }
 
+TEST(TransactionMerger, EachChangeStaysAndHasTheValuesOfItsTime) {
+  TestSpace space;
+  TransactionMerger merger({space, space}, false, Merging::kEach);
+  Must(Add(merger, kUpdate, {}, {"1", "a", "?"}));
+  Must(Add(merger, kUpdate, {}, {"1", "?", "x"}));
+  Must(Add(merger, kUpdate, {}, {"1", "?", "?"}));
+  Must(Add(merger, kUpdate, {"1", "?", "?"}, {"2", "?", "?"}));
+  EXPECT_THAT(Merged(merger), ElementsAre("update 1,a,?", "update 1,a,x", "update 1,a,x",
+                                          "delete 1,NULL,NULL", "insert 2,a,x"));
+}
+
 TEST(TransactionMerger, ATruncateCancelsItsOwnOriginsEarlierChangesAlone) {
-  for (const bool merges : {true, false}) {
+  for (const Merging merging : {Merging::kNet, Merging::kEach, Merging::kNone}) {
     TestSpace space;
-    TransactionMerger merger({space, space}, true, merges);
+    TransactionMerger merger({space, space}, true, merging);
     const auto add = [&](uint32_t tag, Operation operation, const Texts& after,
                          const Texts& before = {}) {
       Must(merger.Add({operation,

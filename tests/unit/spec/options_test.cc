@@ -87,16 +87,15 @@ TEST(Options, AFeedTellsItsSourceWhatItNeeds) {
   };
   const SourceNeeds plain = needs("", kKafka);
   EXPECT_EQ(plain.old_rows, OldRows::kNone);
-  EXPECT_FALSE(plain.each_change || plain.log_positions || plain.partial_commits ||
-               plain.atomic_delivery || plain.exact_copy);
+  EXPECT_FALSE(plain.log_positions || plain.partial_commits || plain.atomic_delivery ||
+               plain.exact_copy);
   EXPECT_EQ(needs("diff", kKafka).old_rows, OldRows::kWhole);
   const SourceNeeds debezium = needs("envelope=debezium", kKafka);
   EXPECT_TRUE(debezium.log_positions && debezium.old_rows == OldRows::kWhereLogged);
   const SourceNeeds once = needs("delivery=exactly_once", kKafka);
-  EXPECT_TRUE(once.partial_commits && once.atomic_delivery && !once.each_change);
+  EXPECT_TRUE(once.partial_commits && once.atomic_delivery && !once.exact_copy);
   const SourceNeeds mirror = needs("", kMirror);
-  EXPECT_TRUE(mirror.each_change && mirror.exact_copy && mirror.atomic_delivery &&
-              !mirror.partial_commits);
+  EXPECT_TRUE(mirror.exact_copy && mirror.atomic_delivery && !mirror.partial_commits);
 }
 
 // A misspelt name in a row would refuse its option, and nothing else would say why.
@@ -134,7 +133,7 @@ TEST(Options, RefusesConflictsAndBadValues) {
       {"envelope", "needs a value"},
       {"resolved='soon'", "not a duration"},
       {"end_time='tomorrow'", "not a timestamp"},
-      {"unordered", "does not have the option unordered"}};
+      {"virtual_columns", "does not have the option virtual_columns"}};
   for (const auto& [with, said] : cases) EXPECT_THAT(Said(Resolve(with)), HasSubstr(said)) << with;
   EXPECT_THAT(Said(Resolve("envelope=row", kStorage)), HasSubstr("would lose keys"));
   EXPECT_THAT(Said(Resolve("kafka_sink_config='{}'", kStdout)), HasSubstr("Kafka sinks only"));
@@ -147,7 +146,6 @@ TEST(Options, RefusesAFormatThatMakesNoSenseForItsSink) {
       {avro, kStdout, "Avro is binary"},
       {avro, kStorage, "holds its own schema"},
       {avro + ", envelope=row", kKafka, "envelope=row cannot"},
-      {avro + ", envelope=debezium", kKafka, "envelope=debezium cannot"},
       {avro + ", key_in_value", kKafka, "key_in_value cannot"},
       {avro + ", envelope=enriched, enriched_properties=schema", kKafka, "=schema cannot"},
       {"avro_schema_prefix=p", kKafka, "other than avro"},

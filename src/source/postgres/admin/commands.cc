@@ -89,7 +89,10 @@ Result<Omissions> FindOmissions(Connection& connection, const Config& config) {
 
 Result<std::vector<TableVersion>> DescribeTables(Connection& connection, const Config& config) {
   TM_ASSIGN(Inspection inspection, InspectTables(connection, config));
-  std::erase_if(inspection.trees, [](const TableTree& tree) { return tree.root.key_ids.empty(); });
+  const TableRules rules(config, inspection.role, inspection.with_stored_generated);
+  std::erase_if(inspection.trees, [&](const TableTree& tree) {
+    return rules.ShapeProblem(tree) && tree.root.key_ids.empty();
+  });
   TM_ASSIGN(const FeedCatalog catalog, DescribeNewFeed(connection, config, inspection));
   TypeCatalog types(connection);
   std::vector<TableVersion> tables;

@@ -28,7 +28,7 @@ constexpr const char* kCreateGuard = R"(
     FOR entry IN
       SELECT pubname, prrelid::regclass AS relation
       FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
-      WHERE starts_with(pubname, '{}') AND prrelid IN ({})
+      WHERE starts_with(pubname, '{}') AND pubupdate AND prrelid IN ({})
       ORDER BY pubname, prrelid
     LOOP
       BEGIN

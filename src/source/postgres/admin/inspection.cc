@@ -163,14 +163,6 @@ Result<bool> InspectPublication(Connection& connection, const Config& config,
          fmt::format("ALTER PUBLICATION {} SET (publish = 'insert, update, delete, truncate');",
                      name)});
   }
-  for (const TableTree& tree : inspection.trees) {
-    if (publication->via_root && (tree.root.is_partitioned() || tree.root.is_partition)) {
-      problems.push_back(
-          {fmt::format("the publication {} hides the partitions of {}, and so their truncates",
-                       name, tree.root.sql_name),
-           fmt::format("ALTER PUBLICATION {} SET (publish_via_partition_root = false);", name)});
-    }
-  }
   return true;
 }
 
@@ -187,7 +179,8 @@ Status InspectRules(Connection& connection, const Config& config, Inspection& in
   std::vector<Oid> roots;
   roots.reserve(inspection.trees.size());
   for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
-  TM_ASSIGN(auto definitions, ReadDefinitions(connection, roots, inspection.with_stored_generated));
+  TM_ASSIGN(auto definitions,
+            ReadDefinitions(connection, config, roots, inspection.with_stored_generated));
   const FeedCatalog catalog{.names = inspection.names};
   TypeCatalog types(connection);
   for (TableTree& tree : std::exchange(inspection.trees, {})) {

@@ -1,5 +1,6 @@
 #include "source/postgres/admin/publication.h"
 
+#include <algorithm>
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
@@ -79,8 +80,8 @@ Status AlterPublication(Connection& connection, const std::string& name, std::st
                                         verb, Join(tables, ", ONLY ")));
 }
 
-Status PublishInTransaction(Connection& connection, const std::string& name,
-                            const std::vector<std::string>& tables) {
+Status AddInTransaction(Connection& connection, const std::string& name,
+                        const std::vector<std::string>& tables) {
   TM_TRY(BeginLocked(connection, tables));
   // Another feed may have published some of the tables before they were locked.
   TM_ASSIGN(const Rows missing,
@@ -91,7 +92,12 @@ Status PublishInTransaction(Connection& connection, const std::string& name,
                             kPublished),
                 {name, ArrayLiteral(std::vector<std::string_view>(tables.begin(), tables.end()))}));
   if (missing.IsNull(0, 0)) return {};
-  TM_TRY(AlterPublication(connection, name, "ADD", missing.List(0, 0)));
+  return AlterPublication(connection, name, "ADD", missing.List(0, 0));
+}
+
+Status PublishInTransaction(Connection& connection, const std::string& name,
+                            const std::vector<std::string>& tables) {
+  TM_TRY(AddInTransaction(connection, name, tables));
   // Adding a table has locked it against any change of identity, so the answer holds until the
   // commit.
   TM_ASSIGN(
@@ -143,28 +149,70 @@ Result<std::map<Oid, Membership>> ReadMemberships(Connection& connection, const 
   const bool since_15 = connection.server_version() >= 150000;
   const std::string sql = fmt::format(
       R"(
-      SELECT leaf, min(CASE WHEN puballtables THEN p.oid ELSE coalesce({}, r.oid) END), bool_or({})
+      SELECT leaf, coalesce(
+          (SELECT r.oid FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid
+             JOIN pg_class c ON c.oid = prrelid WHERE pubname = $4 AND NOT $3 AND prrelid = leaf AND {}),
+          max(r.oid) FILTER (WHERE {}), min(id)),
+        coalesce((array_agg(member ORDER BY height DESC) FILTER (WHERE pubviaroot AND id > 0 AND member <> leaf))[1],
+                 CASE WHEN bool_or(member = leaf AND {}) THEN 0 ELSE leaf END)
       FROM pg_publication p CROSS JOIN unnest($2::oid[]) leaf CROSS JOIN
-      LATERAL (SELECT leaf UNION SELECT relid::oid FROM pg_partition_ancestors(leaf) WHERE $3) line(member)
-      LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = member
+      LATERAL (SELECT leaf, 1 UNION SELECT relid::oid, height FROM pg_partition_ancestors(leaf)
+               WITH ORDINALITY above(relid, height) WHERE $3) line(member, height)
+      LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = member,
+      LATERAL (SELECT CASE WHEN puballtables THEN p.oid ELSE coalesce({}, r.oid) END) entry(id)
       WHERE pubname = $1 GROUP BY leaf)",
+      kLacksIdentity, since_15 ? "r.prattrs IS NOT NULL OR r.prqual IS NOT NULL" : "false",
+      since_15 ? "r.prattrs IS NOT NULL" : "false",
       since_15 ? "(SELECT s.oid FROM pg_publication_namespace s JOIN pg_class c ON "
                  "relnamespace = pnnspid WHERE pnpubid = p.oid AND c.oid = member)"
-               : "NULL",
-      since_15 ? "r.prqual IS NOT NULL OR r.prattrs IS NOT NULL" : "false");
+               : "NULL");
   TM_ASSIGN(const Rows rows, connection.Query(sql, {access.publication, OidArray(leaves),
-                                                    access.owns_publication ? "f" : "t"}));
+                                                    access.owns_publication ? "f" : "t",
+                                                    InsertsPublicationOf(access.publication)}));
   std::map<Oid, Membership> memberships;
   for (int row = 0; row < rows.size(); ++row) {
-    memberships[rows.Id(row, 0)] = {rows.Id(row, 1), rows.Bool(row, 2)};
+    memberships[rows.Id(row, 0)] = {rows.Id(row, 1), rows.Id(row, 2)};
   }
   return memberships;
 }
 
-Status CreatePublication(Connection& connection, const std::string& name) {
-  return connection.Execute(fmt::format(
-      "CREATE PUBLICATION {}{}", QuoteName(name),
-      OwnPublicationHasGenerated(connection) ? " WITH (publish_generated_columns = stored)" : ""));
+Result<std::string> ListPublications(Connection& connection, const Access& access) {
+  const std::string second = InsertsPublicationOf(access.publication);
+  if (!access.owns_publication) return QuoteName(access.publication);
+  // A replication session takes no parameters.
+  TM_ASSIGN(const Rows found,
+            connection.Query("SELECT FROM pg_catalog.pg_publication WHERE pubname = " +
+                             QuoteText(second)));
+  return QuoteName(access.publication) + (found.size() == 0 ? "" : "," + QuoteName(second));
+}
+
+Status CreatePublication(Connection& connection, const std::string& name, bool with_inserts) {
+  const bool has_generated = OwnPublicationHasGenerated(connection);
+  std::string sql = fmt::format("CREATE PUBLICATION {}{};", QuoteName(name),
+                                has_generated ? " WITH (publish_generated_columns = stored)" : "");
+  if (with_inserts) {
+    sql += fmt::format("CREATE PUBLICATION {} WITH (publish = 'insert, truncate'{})",
+                       QuoteName(InsertsPublicationOf(name)),
+                       has_generated ? ", publish_generated_columns = stored" : "");
+  }
+  return connection.Execute(sql);
+}
+
+Status PublishInserts(Connection& connection, const std::string& name,
+                      std::vector<std::string>& tables) {
+  TM_ASSIGN(const Rows found,
+            connection.Query(
+                fmt::format("SELECT array_agg(name) FROM unnest($1::text[]) name "
+                            "JOIN pg_class c ON c.oid = to_regclass(name) WHERE {}",
+                            kLacksIdentity),
+                {ArrayLiteral(std::vector<std::string_view>(tables.begin(), tables.end()))}));
+  const std::vector<std::string> lacking = found.List(0, 0);
+  if (lacking.empty()) return {};
+  std::erase_if(tables,
+                [&](const std::string& table) { return std::ranges::count(lacking, table) != 0; });
+  const Status added =
+      Conclude(connection, AddInTransaction(connection, InsertsPublicationOf(name), lacking));
+  return added ? added : added.error().In("cannot publish the tables");
 }
 
 Status Publish(Connection& connection, const std::string& name,
@@ -218,15 +266,17 @@ Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name) {
 
 Result<std::vector<PublishedTable>> FindOtherTables(Connection& connection, const std::string& name,
                                                     const std::vector<Oid>& kept) {
-  TM_ASSIGN(const Rows others, connection.Query(fmt::format(R"(
-      SELECT prrelid::regclass, line
-      FROM ({} EXCEPT SELECT unnest($2::oid[])) others,
+  TM_ASSIGN(const Rows others,
+            connection.Query(R"(
+      SELECT prrelid::regclass, line, pubname
+      FROM (SELECT prrelid, pubname FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
+            WHERE pubname IN ($1, $3) AND prrelid NOT IN (SELECT unnest($2::oid[])) OFFSET 0) others,
         LATERAL (SELECT prrelid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(prrelid))) up(line)
       WHERE NOT line && $2::oid[])",
-                                                            kPublished),
-                                                {name, OidArray(kept)}));
+                             {name, OidArray(kept), InsertsPublicationOf(name)}));
   std::vector<PublishedTable> tables(others.size());
   for (int row = 0; row < others.size(); ++row) {
+    tables[row].publication = others.Text(row, 2);
     tables[row].sql_name = others.Text(row, 0);
     for (const std::string& oid : others.List(row, 1))
       tables[row].line.push_back(ParseNumber<Oid>(oid).value_or(0));
@@ -240,14 +290,13 @@ Status Unpublish(Connection& connection, const std::string& name,
   return Conclude(connection, locked ? AlterPublication(connection, name, "DROP", tables) : locked);
 }
 
-Status UnpublishTable(Connection& connection, const std::string& name,
-                      const PublishedTable& table) {
+Status UnpublishTable(Connection& connection, const PublishedTable& table) {
   const auto drop = [&]() -> Status {
     TM_TRY(BeginLocked(connection, {table.sql_name}));
     TM_ASSIGN(const Rows locked, connection.Query("SELECT $1::regclass::oid", {table.sql_name}));
     if (locked.Id(0, 0) != table.line.front())
       return Error{table.sql_name + " has just been renamed", "", Retry::kWithBackoff};
-    return AlterPublication(connection, name, "DROP", {table.sql_name});
+    return AlterPublication(connection, table.publication, "DROP", {table.sql_name});
   };
   return Conclude(connection, drop());
 }
@@ -256,6 +305,8 @@ Result<bool> DropPublication(Connection& connection, const std::string& name) {
   TM_CHECK(name.starts_with(kOwnPrefix));
   TM_ASSIGN(const auto existing, ReadPublication(connection, name));
   if (!existing) return false;
+  if (!name.ends_with(InsertsPublicationOf("")))
+    TM_TRY(DropPublication(connection, InsertsPublicationOf(name)));
   // Unpublish the tables in batches. The last batch is left to DROP PUBLICATION, which waits for no
   // table's lock.
   while (true) {

@@ -33,7 +33,9 @@ struct PublicationInfo {
 struct Membership {
   // The catalog row that publishes the table, or zero. If it changes, there may have been a gap.
   Oid id = 0;
-  bool filtered = false;  // By a row filter or a column list.
+  // The relation under whose name its changes stream: itself, or a partitioned table above it. Zero
+  // if it is itself, with a column list of its own.
+  Oid sent_as = 0;
 };
 
 Result<std::optional<PublicationInfo>> ReadPublication(Connection& connection,
@@ -52,13 +54,23 @@ inline bool OwnPublicationHasGenerated(const Connection& connection) {
 // Each table takes two locks until its transaction ends, and a server has room for some thousands.
 inline constexpr size_t kTablesPerTransaction = 200;
 
-// Creates a publication that has no tables yet.
-Status CreatePublication(Connection& connection, const std::string& name);
+// Our own publication may have a second one beside it, for the inserts of tables without a replica
+// identity. Publishing only those makes no update fail.
+inline std::string InsertsPublicationOf(const std::string& name) { return name + "_inserts"; }
+// The publications that a stream of `access` reads, as pgoutput's option lists them.
+Result<std::string> ListPublications(Connection& connection, const Access& access);
+
+// Creates a publication that has no tables yet. The second one has to be there before the slot too.
+Status CreatePublication(Connection& connection, const std::string& name, bool with_inserts);
 
 // Adds `tables`, named as in SQL, to our publication. It changes nothing if a lock takes too long,
 // or if publishing one of them would make the application's updates fail.
 Status Publish(Connection& connection, const std::string& name,
                const std::vector<std::string>& tables);
+
+// Moves those of `tables` that have no replica identity from the list to the second publication.
+Status PublishInserts(Connection& connection, const std::string& name,
+                      std::vector<std::string>& tables);
 
 // Adds the partitioned tables `roots` that our publication lacks, so that a new partition streams
 // from its first transaction. Tables with no primary key are left out: publishing a root is safe
@@ -76,6 +88,7 @@ Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
 
 // A table that our publication lists.
 struct PublishedTable {
+  std::string publication;  // That or its second one.
   std::string sql_name;
   std::vector<Oid> line;  // Its own OID, and then those of the partitioned tables above it.
 };
@@ -86,7 +99,7 @@ Result<std::vector<PublishedTable>> FindOtherTables(Connection& connection, cons
 Status Unpublish(Connection& connection, const std::string& name,
                  const std::vector<std::string>& tables);
 // Fails if the name has come to stand for another table.
-Status UnpublishTable(Connection& connection, const std::string& name, const PublishedTable& table);
+Status UnpublishTable(Connection& connection, const PublishedTable& table);
 
 // Returns whether the publication existed.
 Result<bool> DropPublication(Connection& connection, const std::string& name);

@@ -30,6 +30,8 @@ Status CheckKept(Connection& connection, const Config& config, const FeedCatalog
 }
 
 void OweScan(WatchedTable& table, bool is_new, FeedCatalog& catalog) {
+  if (is_new ? catalog.MayDouble(table) : table.shape.key.empty())
+    return table.Apply(TableEvent::kGapFound);
   for (WatchedLeaf& leaf : table.leaves) {
     leaf.Apply(is_new ? TableEvent::kJoined : TableEvent::kScanOwed);
     leaf.scan = ++catalog.last_scan;
@@ -117,6 +119,8 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
     if (again != added.tables.end() && again->second.shape.path == table->second.shape.path)
       continue;
     catalog.names.erase(table->second.shape.path);
+    catalog.last_version = std::max(catalog.last_version, table->second.shape.version);
+    catalog.last_leaver = std::max(catalog.last_leaver, root);
     catalog.tables.erase(table);
   }
   if (config.options.needs.old_rows == OldRows::kWhole)

@@ -9,6 +9,7 @@
 #include "base/contained.h"
 #include "base/text.h"
 #include "base/wire.h"
+#include "source/postgres/admin/publication.h"
 #include "source/postgres/capture/replication.h"
 
 namespace tidemark::pg {
@@ -162,12 +163,13 @@ Status BulkReader::Run(Lsn from, const std::stop_token& stop) {
 
 Result<BulkReader::Chunk> BulkReader::Fetch(Connection& connection, Lsn past) {
   constexpr int kReadBytes = 16 * 1024;
+  TM_ASSIGN(const std::string publications, ListPublications(connection, access_));
   const SkipWatch skips(connection);
   TM_TRY(connection.Execute(
       fmt::format("COPY (SELECT lsn, data FROM pg_logical_slot_get_binary_changes({}, '{}', NULL, "
                   "'proto_version', '1', 'messages', 'true', 'publication_names', {})) TO STDOUT "
                   "(FORMAT binary)",
-                  QuoteText(slot_), past.ToString(), QuoteText(QuoteName(access_.publication)))));
+                  QuoteText(slot_), past.ToString(), QuoteText(publications))));
   Chunk chunk;
   auto part = std::make_unique<Part>(space_);
   part->offset = kCopyHeaderBytes;

@@ -122,7 +122,8 @@ Status CatalogReader::ReadFacts(const std::vector<Oid>& roots, Reading& reading)
   const bool with_stored_generated =
       reading.look.publication && reading.look.publication->with_stored_generated;
   TM_ASSIGN(auto members, ReadMemberships(connection_, access_, relations));
-  TM_ASSIGN(auto definitions, ReadDefinitions(connection_, relations, with_stored_generated));
+  TM_ASSIGN(auto definitions,
+            ReadDefinitions(connection_, access_, relations, with_stored_generated));
   TM_ASSIGN(const auto inheritors, ReadInheritors(connection_, roots));
   std::set<Oid> user_types;
   for (const Oid root : roots) {

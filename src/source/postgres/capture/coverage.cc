@@ -19,7 +19,7 @@ Status CoverageWatch::NoteFacts(const TableFacts& facts, bool was_awaited) {
   const size_t removed = std::erase_if(coverage.complete, [&](const auto& leaf) {
     if (facts.FindLeaf(leaf.first) == nullptr) return true;
     const Membership member = facts.MembershipOf(leaf.first);
-    if (member.id == leaf.second && !member.filtered) return false;
+    if (member.id == leaf.second) return false;
     coverage.since = {};
     coverage.was_awaited = false;
     return true;
@@ -60,7 +60,7 @@ Result<bool> CoverageWatch::AfterLook(const FactsByTable& tables, const Snapshot
     std::map<Oid, Wait>& waits = waits_[root];
     for (const RelationInfo& leaf : facts.tree.leaves) {
       const Membership member = facts.MembershipOf(leaf.oid);
-      if (member.id == 0 || member.filtered || coverage.complete.contains(leaf.oid)) continue;
+      if (member.id == 0 || coverage.complete.contains(leaf.oid)) continue;
       if (before[leaf.oid].membership == member.id) {
         waits.insert(before.extract(leaf.oid));
       } else {

@@ -171,7 +171,7 @@ class Fetcher {
   const TableFacts* FindWanted(const Survey& survey, Oid relation) const {
     const std::vector<Member::State> members = parts_.members.States();
     for (const auto& [root, facts] : *survey.image.tables) {
-      if (facts->FindLeaf(relation) == nullptr) continue;
+      if (root != relation && facts->FindLeaf(relation) == nullptr) continue;
       for (const Member::State& member : members) {
         if (member.interest == nullptr || member.interest->Fetches(facts->listed))
           return facts.get();

@@ -26,8 +26,7 @@ Result<bool> IsConfirmedToCheckpoint(Connection& catalog, const Access& access,
 Result<bool> HasCommits(Connection& catalog, const Access& access, const Position& checkpoint) {
   TM_ASSIGN(Connection replication, OpenReplication(access, catalog));
   Confirmation none;
-  TM_ASSIGN(const auto stream, ReplicationStream::Start(std::move(replication), access.slot,
-                                                        access.publication, {}, none));
+  TM_ASSIGN(const auto stream, ReplicationStream::Start(std::move(replication), access, {}, none));
   // Write a heartbeat, so that some transaction ends the search.
   TM_ASSIGN(const Rows written, catalog.Query("SELECT pg_logical_emit_message(true, $1, $2::text)",
                                               {std::string(kHeartbeatPrefix), access.slot}));

@@ -15,11 +15,11 @@ TM_JSON_LIST(ListedTable, it.oid, it.path, it.is_partition)
 TM_JSON_LIST(Attachment, it.text, it.is_under_default_partition)
 TM_JSON_LIST(RelationInfo, it.oid, it.schema, it.name, it.sql_name, it.kind, it.identity,
              it.filenode, it.attachment, it.key, it.key_ids, it.key_constraint,
-             it.key_is_deferrable, it.is_partition, it.is_born_partition, it.logged, it.has_toast,
-             it.has_valid_names, it.owned, it.readable, it.row_security, it.stored_columns,
-             it.virtual_columns, it.parent, it.bounds)
+             it.key_is_deferrable, it.has_partitions_key, it.is_partition, it.is_born_partition,
+             it.logged, it.has_toast, it.has_valid_names, it.owned, it.readable, it.row_security,
+             it.stored_columns, it.virtual_columns, it.parent, it.bounds)
 TM_JSON_LIST(TableTree, it.root, it.leaves, it.descendants)
-TM_JSON_LIST(Membership, it.id, it.filtered)
+TM_JSON_LIST(Membership, it.id, it.sent_as)
 TM_JSON_LIST(Inheritor, it.oid, it.parent, it.path, it.sql_name, it.parent_sql_name)
 TM_JSON_LIST(TableFacts, it.listed, it.tree, it.definitions, it.members, it.types, it.type_facts,
              it.inheritors)
@@ -32,9 +32,9 @@ TM_JSON_LIST(Coverage, it.since.wall_nanos, it.since.logical, it.complete, it.wa
 
 namespace {
 
-// Each column that has one of the flags that a stored Attribute lacks: its relation, its place, and
-// those flags.
-using ColumnFlags = std::vector<std::tuple<Oid, size_t, bool, bool>>;
+// Each column that has anything that a stored Attribute lacks: its relation, its place, and
+// those members.
+using ColumnFlags = std::vector<std::tuple<Oid, size_t, bool, bool, ColumnTraits>>;
 
 Error BadRecord() { return changelog::Damaged("a record cannot be read"); }
 
@@ -96,8 +96,9 @@ std::string Encode(const TableFacts& facts) {
   for (const auto& [relation, definition] : facts.definitions) {
     for (size_t place = 0; place < definition.columns.size(); ++place) {
       const Attribute& column = definition.columns[place];
-      if (column.has_missing_value || column.is_in_unique_index)
-        flags.emplace_back(relation, place, column.has_missing_value, column.is_in_unique_index);
+      if (column.has_missing_value || column.is_in_unique_index || column.traits != ColumnTraits())
+        flags.emplace_back(relation, place, column.has_missing_value, column.is_in_unique_index,
+                           column.traits);
     }
   }
   return DumpJson(facts.listed) + '\n' + DumpJson(std::tie(facts, flags));
@@ -111,10 +112,12 @@ Result<ListedTable> DecodeListing(std::string_view facts) {
 Result<std::shared_ptr<const TableFacts>> DecodeFacts(std::string_view bytes) {
   return ReadJson(bytes.substr(bytes.find('\n') + 1), [](const nlohmann::json& json) {
     TableFacts facts = json.at(0);
-    for (const auto& [relation, place, is_missing, is_unique] : json.at(1).get<ColumnFlags>()) {
+    for (const auto& [relation, place, is_missing, is_unique, traits] :
+         json.at(1).get<ColumnFlags>()) {
       Attribute& column = facts.definitions.at(relation).columns.at(place);
       column.has_missing_value = is_missing;
       column.is_in_unique_index = is_unique;
+      column.traits = traits;
     }
     return std::make_shared<const TableFacts>(std::move(facts));
   });

@@ -80,22 +80,21 @@ ReplicationStream::ReplicationStream(Connection connection, Confirmation& confir
       socket_(PQsocket(connection_.get())) {}
 
 Result<std::unique_ptr<ReplicationStream>> ReplicationStream::Start(Connection connection,
-                                                                    const std::string& slot,
-                                                                    const std::string& publication,
-                                                                    Lsn from,
+                                                                    const Access& access, Lsn from,
                                                                     Confirmation& confirmation) {
   TM_ASSIGN(const Rows setting,
             connection.Query("SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'"));
   const std::chrono::milliseconds timeout(setting.Int(0, 0));
   const Duration interval = timeout > 0s ? std::clamp<Duration>(timeout / 4, 10ms, 1s) : 1s;
 
+  TM_ASSIGN(const std::string publications, ListPublications(connection, access));
   std::unique_ptr<ReplicationStream> stream(
       new ReplicationStream(std::move(connection), confirmation));
   // A replication command has no backslash escapes.
   TM_TRY(stream->connection_.Execute(
       fmt::format("START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', messages 'true', "
                   "publication_names {})",
-                  QuoteName(slot), from.ToString(), Enclose(QuoteName(publication), '\''))));
+                  QuoteName(access.slot), from.ToString(), Enclose(publications, '\''))));
   stream->reporter_ = std::jthread([self = stream.get(), interval](const std::stop_token& stop) {
     self->Report(interval, stop);
   });

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pg/connection.h"
+#include "source/postgres/access.h"
 #include "source/postgres/lsn.h"
 
 namespace tidemark::pg {
@@ -54,8 +55,7 @@ class SkipWatch {
 class ReplicationStream {
  public:
   static Result<std::unique_ptr<ReplicationStream>> Start(Connection connection,
-                                                          const std::string& slot,
-                                                          const std::string& publication, Lsn from,
+                                                          const Access& access, Lsn from,
                                                           Confirmation& confirmation);
 
   // The next pgoutput message, valid until the next call, or nothing if none has arrived. It

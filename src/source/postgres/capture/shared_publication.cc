@@ -13,11 +13,11 @@ constexpr auto kTidyPatience = std::chrono::milliseconds(200);
 
 }  // namespace
 
-Status SharedPublication::Create(Connection& connection) {
+Status SharedPublication::Create(Connection& connection, bool with_inserts) {
   const std::lock_guard lock(work_mutex_);
   if (is_created_) return {};
   TM_TRY(DropPublication(connection, name_));
-  TM_TRY(CreatePublication(connection, name_));
+  TM_TRY(CreatePublication(connection, name_, with_inserts));
   is_created_ = true;
   return {};
 }
@@ -90,7 +90,7 @@ Result<bool> SharedPublication::UnpublishOthers(Connection& connection) {
     if (!is_claimed) leaving_ = table.line;
     lock.unlock();
     if (is_claimed) continue;
-    const Status done = UnpublishTable(connection, name_, table);
+    const Status done = UnpublishTable(connection, table);
     lock.lock();
     leaving_.clear();
     lock.unlock();

@@ -22,7 +22,7 @@ class SharedPublication {
 
   // Creates the publication empty, in place of one that a crash has left. Only the first call that
   // succeeds does anything.
-  Status Create(Connection& connection);
+  Status Create(Connection& connection, bool with_inserts);
 
   // For a publication that more than one capture reads, which Create must leave as it is.
   void NoteCreated() { is_created_ = true; }

@@ -19,8 +19,7 @@ constexpr uint64_t kRestartDistance = 1024 * kMiB;
 }  // namespace
 
 Status SlotStream::Start(Connection replication, Lsn from) {
-  auto stream = ReplicationStream::Start(std::move(replication), access_.slot, access_.publication,
-                                         from, confirmation_);
+  auto stream = ReplicationStream::Start(std::move(replication), access_, from, confirmation_);
   // Look for a gap only now, when nobody else can move the slot. A lost slot also makes the start
   // fail, so the gap is reported first.
   TM_ASSIGN(const auto gap, FindGapInSlot(catalog_, access_.slot, from));

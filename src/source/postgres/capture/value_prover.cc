@@ -139,7 +139,7 @@ Status ValueProver::ReadEvidence(Oid leaf) {
     TM_ASSIGN(auto members, ReadMemberships(connection_, access_, {leaf}));
     TM_ASSIGN(const Rows file,
               connection_.Query("SELECT pg_relation_filenode($1::oid)", {std::to_string(leaf)}));
-    evidence_[leaf] = {file.Id(0, 0), members[leaf].filtered ? 0 : members[leaf].id};
+    evidence_[leaf] = {file.Id(0, 0), members[leaf].id};
   }
   fill_.leaf = leaf;
   std::tie(fill_.filenode, fill_.membership) = evidence_[leaf];

@@ -78,8 +78,9 @@ std::string BoundsForNotice(const WatchedTable& table, const WatchedLeaf& leaf) 
 
 bool CanRemovePartition(const Config& config, const TableVersion& planned,
                         const std::string& bounds) {
-  return !config.whole_topics.contains(planned.topic) &&
-         (!bounds.empty() || (config.options.needs.exact_copy && !HashesKey(planned)));
+  return config.routes_partitions ||
+         (!config.whole_topics.contains(planned.topic) &&
+          (!bounds.empty() || (config.options.needs.exact_copy && !HashesKey(planned))));
 }
 
 std::string ConditionOfBounds(const TableVersion& table, const std::string& bounds) {

@@ -49,6 +49,12 @@ Result<bool> OnlyWidens(const Attribute& old, const Attribute& column, TypeCatal
   return from.kind == TypeKind::kInteger && to.kind == TypeKind::kInteger && from != to;
 }
 
+bool HasDefaultPartition(const WatchedTable& table) {
+  return std::ranges::any_of(table.leaves, [](const WatchedLeaf& leaf) {
+    return leaf.attachment.is_under_default_partition;
+  });
+}
+
 class Applier {
  public:
   Applier(const SourceOptions& options, TableSet& tables, const Notify& notify)
@@ -58,9 +64,10 @@ class Applier {
     TM_TRY(Announce(Operation::kDrop, root));
     const WatchedTable& table = Table(root);
     LogInfo("the table {} has left the feed", table.name);
-    uint32_t& last_version = tables_.EditHeader().last_version;
-    last_version = std::max(last_version, table.shape.version);
-    tables_.EditHeader().streams_only_own = false;
+    FeedCatalog& header = tables_.EditHeader();
+    header.last_version = std::max(header.last_version, table.shape.version);
+    header.last_leaver = std::max(header.last_leaver, root);
+    header.streams_only_own = false;
     tables_.Remove(root);
     return {};
   }
@@ -90,7 +97,7 @@ class Applier {
       LogInfo("a schema change has altered the rows of {}, so they are sent again", table.name);
     }
     if (restarts || altered.change.alters_rows) table.lost_column = false;
-    if (!restarts && !backfills) RescanDefaults(table, altered);
+    if (!restarts && !backfills && !table.shape.key.empty()) RescanDefaults(table, altered);
     std::vector<WatchedLeaf> leaves = live.leaves;
     for (WatchedLeaf& leaf : leaves) {
       const WatchedLeaf* known = restarts ? nullptr : SameLeaf(table, leaf);
@@ -135,7 +142,9 @@ class Applier {
     }
     tables_.Add(std::move(table));
     TM_ASSIGN(const TableVersion* version, tables_.Latest(root));
-    return notify_({.operation = Operation::kDefine, .table = version});
+    TM_TRY(notify_({.operation = Operation::kDefine, .table = version}));
+    if (!tables_.catalog().MayDouble(Table(root))) return {};
+    return Announce(Operation::kTruncate, root);
   }
 
  private:
@@ -145,10 +154,7 @@ class Applier {
   // partition's drop comes after any rows that have taken its keys since. Only a default partition
   // can hold such rows, so its rows within the lost bounds are sent again.
   void RescanDefaults(const WatchedTable& table, const AlteredTable& altered) {
-    const auto is_default = [](const WatchedLeaf& leaf) {
-      return leaf.attachment.is_under_default_partition;
-    };
-    if (std::ranges::none_of(altered.live.leaves, is_default)) return;
+    if (!HasDefaultPartition(altered.live)) return;
     std::vector<std::string> conditions;
     for (const WatchedLeaf& leaf : table.leaves) {
       if (leaf.is_skipped() || !IsLost(leaf, altered)) continue;
@@ -225,6 +231,12 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     altered.rewrites_key |= differs && (std::ranges::count(is.key, column.id) != 0 ||
                                         (column.is_in_unique_index && options.needs.exact_copy));
   }
+  // Rows without a key cannot be sent again, except after a truncate. See RescanDefaults too.
+  const bool backfills =
+      change.is_event(options) && options.schema_policy == SchemaPolicy::kBackfill;
+  const bool rescans_defaults =
+      !altered.lost.empty() && options.on_drop == OnRemoval::kEmit && HasDefaultPartition(live);
+  altered.restarts |= is.key.empty() && (backfills || rescans_defaults);
   live.shape.version = known.shape.version;
   altered.live = std::move(live);
   return altered;
@@ -254,6 +266,7 @@ bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog) {
     const auto is_known = [&](const WatchedLeaf& leaf) { return SameLeaf(known, leaf) != nullptr; };
     return !altered.restarts && !altered.change.alters_rows && !altered.change.alters_columns &&
            HasColumns(known.shape, live.definition.columns) &&
+           HasSameTraits(known.shape, live.shape) &&
            HasColumns(live.shape, known.definition.columns) &&
            known.leaves.size() == live.leaves.size() && std::ranges::all_of(live.leaves, is_known);
   };

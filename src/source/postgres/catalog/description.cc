@@ -18,7 +18,9 @@ Status PublishLeaves(Connection& connection, const Config& config,
     names.push_back(QuoteTable(leaf->schema, leaf->name));
   }
   if (!names.empty() && config.owns_publication) {
-    TM_TRY(Publish(connection, config.publication, names));
+    if (config.options.keyless == Keyless::kInserts)
+      TM_TRY(PublishInserts(connection, config.publication, names));
+    if (!names.empty()) TM_TRY(Publish(connection, config.publication, names));
     TM_ASSIGN(members, ReadMemberships(connection, config, oids));
   }
   for (WatchedLeaf* leaf : leaves) {
@@ -46,22 +48,27 @@ Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definiti
                                    TypeCatalog& types) {
   const RelationInfo& root = tree.root;
   const TablePath path{database, root.schema, root.name};
-  WatchedTable table{
-      .name = root.sql_name,
-      .partitioned = root.is_partitioned(),
-      .shape = {.table_id = root.oid, .topic = options.topics.Of(path), .path = path},
-      .definition = definitions[root.oid]};
+  WatchedTable table{.name = root.sql_name,
+                     .partitioned = root.is_partitioned(),
+                     .shape = {.table_id = root.oid,
+                               .topic = options.topics.Of(path),
+                               .path = path,
+                               .is_key_deferrable = root.key_is_deferrable},
+                     .definition = definitions[root.oid]};
   table.definition.key = root.key_ids;
   table.definition.key_constraint = root.key_constraint;
   for (const Attribute& attribute : table.definition.columns) {
     Column& column = table.shape.columns.emplace_back(attribute.ToColumn());
+    if (options.needs.column_traits) column.traits = attribute.traits;
     if (column.type_oid < kFirstUserOid) continue;
     TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
   }
   for (const uint32_t id : root.key_ids) {
     const auto column = std::ranges::find(table.shape.columns, id, &Column::id);
     if (column == table.shape.columns.end()) {
-      return Error{fmt::format("{} has just been altered", table.name), "try again"};
+      return Error{
+          fmt::format("the log lacks a column of the key of {}", table.name),
+          "have the publication list that column; if the table has just been altered, try again"};
     }
     table.shape.key.push_back(column - table.shape.columns.begin());
   }
@@ -76,7 +83,8 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
   std::vector<Oid> roots;
   roots.reserve(inspection.trees.size());
   for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
-  TM_ASSIGN(auto definitions, ReadDefinitions(connection, roots, inspection.with_stored_generated));
+  TM_ASSIGN(auto definitions,
+            ReadDefinitions(connection, config, roots, inspection.with_stored_generated));
   FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated,
                       .names = inspection.names,
                       .streams_only_own = config.owns_publication && config.owns_slot};

@@ -47,7 +47,7 @@ Result<std::map<Oid, LiveTable>> ReadLiveTables(Connection& connection, const Co
   const std::vector<Oid> roots = RootsOf(catalog);
   TM_ASSIGN(auto trees, ReadTrees(connection, roots));
   TM_ASSIGN(const auto definitions,
-            ReadDefinitions(connection, roots, catalog.with_stored_generated));
+            ReadDefinitions(connection, config, roots, catalog.with_stored_generated));
   std::map<Oid, LiveTable> tables;
   for (auto& [root, tree] : trees) {
     TableVersion shape = catalog.tables.at(root).shape;
@@ -142,7 +142,7 @@ Result<std::vector<TablePath>> NoteLiveRelatives(Connection& connection, const C
       relations.insert(relations.end(), tree.descendants.begin(), tree.descendants.end());
   }
   TM_ASSIGN(const auto definitions,
-            ReadDefinitions(connection, relations, catalog.with_stored_generated));
+            ReadDefinitions(connection, config, relations, catalog.with_stored_generated));
   for (const auto& [root, tree] : trees) {
     NoteRelatives(config, concerned.at(root), tree, definitions, catalog);
     if (catalog.rules.IsExcluded(root)) excluded.push_back(concerned.at(root).path);

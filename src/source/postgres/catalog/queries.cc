@@ -6,6 +6,9 @@
 #include "base/utf8.h"
 #include "base/wait.h"
 #include "source/postgres/catalog/bounds.h"
+#include "source/postgres/catalog/defaults.h"
+#include "source/postgres/catalog/partitions_key.h"
+#include "source/postgres/catalog/published_part.h"
 
 namespace tidemark::pg {
 namespace {
@@ -220,6 +223,7 @@ Result<std::map<Oid, TableTree>> ReadTrees(Connection& connection, const std::ve
       tree.leaves.push_back(relation);
     }
   }
+  TM_TRY(AdoptPartitionsKeys(connection, trees));
   for (auto& [root, tree] : trees) {
     for (RelationInfo& leaf : tree.leaves) leaf.bounds = ReadBounds(leaf, tree.root, partitioned);
   }
@@ -234,27 +238,38 @@ Result<std::map<Oid, int64_t>> ReadStamps(Connection& connection, const std::vec
   return stamps;
 }
 
-Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
+Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection, const Access& access,
                                                   const std::vector<Oid>& relations,
                                                   bool with_stored_generated) {
+  // With no table, pg_get_expr takes no lock, and a default needs none.
   TM_ASSIGN(const Rows rows,
             connection.Query(R"(
       SELECT attrelid, attisdropped, attgenerated = '' OR attgenerated = 's' AND $2,
-             attnum, attname, atttypid, atttypmod, xmin, atthasmissing,
-             EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisunique AND attnum = ANY (indkey))
-
-      FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 ORDER BY attrelid, attnum)",
+             attnum, attname, atttypid, atttypmod, a.xmin, atthasmissing,
+             EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisunique AND attnum = ANY (indkey)),
+             attnotnull OR typnotnull,
+             CASE WHEN atthasdef AND attgenerated = '' AND typtype <> 'd' THEN
+               (SELECT pg_get_expr(adbin, 0) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END,
+             CASE WHEN atttypid >= 16384 THEN (SELECT string_agg(enumlabel, ',' ORDER BY enumsortorder)
+               FROM pg_enum WHERE enumtypid IN (atttypid, typelem, typbasetype)) END
+      FROM pg_attribute a LEFT JOIN pg_type t ON t.oid = atttypid
+      WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 ORDER BY attrelid, attnum)",
                              {OidArray(relations), with_stored_generated ? "t" : "f"}));
+  TM_ASSIGN(const auto lists, ReadColumnLists(connection, access, relations));
   std::map<Oid, Definition> definitions;
   for (int row = 0; row < rows.size(); ++row) {
     Definition& definition = definitions[rows.Id(row, 0)];
     definition.last_id = rows.Id(row, 3);
+    const auto list = lists.find(rows.Id(row, 0));
     if (rows.Bool(row, 1)) {
       ++definition.dropped;
-    } else if (rows.Bool(row, 2)) {
+    } else if (list == lists.end() ? rows.Bool(row, 2) : list->second.contains(rows.Text(row, 4))) {
+      ColumnTraits traits = ParseDefault(rows.View(row, 11));
+      traits.is_required = rows.Bool(row, 10);
+      if (IsUtf8(rows.View(row, 12))) traits.labels = rows.View(row, 12);
       definition.columns.push_back({rows.Id(row, 3), rows.Text(row, 4), rows.Id(row, 5),
                                     static_cast<int32_t>(rows.Int(row, 6)), rows.Id(row, 7),
-                                    rows.Bool(row, 8), rows.Bool(row, 9)});
+                                    rows.Bool(row, 8), rows.Bool(row, 9), std::move(traits)});
     }
   }
   return definitions;

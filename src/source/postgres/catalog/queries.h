@@ -8,6 +8,7 @@
 
 #include "pg/connection.h"
 #include "row/table.h"
+#include "source/postgres/access.h"
 #include "source/postgres/lsn.h"
 #include "spec/targets.h"
 
@@ -44,6 +45,9 @@ struct RelationInfo {
   std::vector<uint32_t> key_ids;
   Oid key_constraint = 0;
   bool key_is_deferrable = false;
+  // The table has no key itself. `key` is that of its partitions, and then the columns that it is
+  // partitioned by.
+  bool has_partitions_key = false;
 
   bool is_partition = false;
   bool is_born_partition = false;  // It has been its parent's partition since it was created.
@@ -112,6 +116,7 @@ struct Attribute {
   uint32_t xmin = 0;               // The xmin of the column's catalog row.
   bool has_missing_value = false;  // Rows that are older than the column read as its default.
   bool is_in_unique_index = false;
+  ColumnTraits traits;
 
   Column ToColumn() const { return {name, type_oid, type_modifier, {}, id}; }
   bool operator==(const Attribute& other) const {
@@ -130,7 +135,8 @@ struct Definition {
   bool operator==(const Definition&) const = default;
 };
 
-Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection,
+// A user's publication may list only some columns.
+Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection, const Access& access,
                                                   const std::vector<Oid>& relations,
                                                   bool with_stored_generated);
 

@@ -9,16 +9,21 @@
 namespace tidemark::pg {
 namespace {
 
-std::optional<Error> KeyProblem(const RelationInfo& table) {
-  if (!table.key.empty()) return std::nullopt;
-  if (table.identity == 'i') {
-    return Error{fmt::format("the replica identity index of {} is gone", table.sql_name),
-                 fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", table.sql_name)};
+// `other` is one more remedy, or empty.
+Error LacksKey(const RelationInfo& table, std::string_view consequence,
+               std::string_view other = "") {
+  if (table.identity == 'i' && table.key.empty()) {
+    return {fmt::format("the replica identity index of {} is gone", table.sql_name),
+            fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", table.sql_name)};
   }
-  return Error{fmt::format("{} has no primary key, so its changes have no key", table.sql_name),
-               fmt::format("ALTER TABLE {0} ADD PRIMARY KEY (...); or, for a unique index on NOT "
-                           "NULL columns, ALTER TABLE {0} REPLICA IDENTITY USING INDEX ...;",
-                           table.sql_name)};
+  return {fmt::format("{} has no primary key, {}", table.sql_name, consequence),
+          fmt::format("ALTER TABLE {0} ADD PRIMARY KEY (...); or, for a unique index on NOT "
+                      "NULL columns, ALTER TABLE {0} REPLICA IDENTITY USING INDEX ...;{1}",
+                      table.sql_name, other)};
+}
+
+std::string LogWholeRows(const RelationInfo& table) {
+  return fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", table.sql_name);
 }
 
 }  // namespace
@@ -40,7 +45,9 @@ void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findin
     return;
   }
   for (const RelationInfo& leaf : tree.leaves) {
-    note(LeafProblem(root, leaf, will_scan));
+    if (note(LeafProblem(root, leaf, will_scan))) continue;
+    if (auto problem = PartOfKeyProblem(root, leaf))
+      findings.warnings.push_back(*std::move(problem));
   }
   if (root.is_partitioned() && std::ranges::any_of(tree.leaves, [&](const RelationInfo& leaf) {
         return Fetches(leaf, will_scan);
@@ -54,7 +61,9 @@ std::optional<Error> TableRules::RootProblem(const RelationInfo& root) const {
     return Error{fmt::format("{} is not an ordinary table", root.sql_name),
                  "watch the tables that hold its rows"};
   }
-  if (auto problem = KeyProblem(root)) return problem;
+  const std::string_view obstacle = config_.options.needs.keyless_obstacle;
+  if (root.key.empty() && !obstacle.empty())
+    return LacksKey(root, fmt::format("which {} needs", obstacle));
   if (std::ranges::find_first_of(root.key, LeftOut(root)) == root.key.end()) return std::nullopt;
   return Error{
       fmt::format("the key of {} has a generated column, which the log leaves out", root.sql_name),
@@ -80,26 +89,13 @@ std::optional<Error> TableRules::ShapeProblem(const RelationInfo& root,
     return Error{fmt::format("{} or one of its columns has a name that is not valid UTF-8", name),
                  "rename it;"};
   }
+  if (auto problem = root.key.empty() ? KeylessProblem(leaf) : std::nullopt) return problem;
   if (!config_.streams()) return std::nullopt;
   if (!leaf.logged) {
     return Error{fmt::format("{} is unlogged, so its changes are not in the log", name),
                  fmt::format("ALTER TABLE {} SET LOGGED;", name)};
   }
-  if (leaf.identity == 'n') {
-    return Error{fmt::format("{} has REPLICA IDENTITY NOTHING", name),
-                 fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", name)};
-  }
-  if (auto problem = KeyProblem(leaf)) return problem;
-  if (leaf.key_is_deferrable) {
-    return Error{fmt::format("the primary key of {} is deferrable, so it does not identify a row "
-                             "within a transaction",
-                             name),
-                 "make it NOT DEFERRABLE, or use REPLICA IDENTITY USING INDEX on another index"};
-  }
-  if (!std::ranges::is_permutation(leaf.key, root.key)) {
-    return Error{fmt::format("the partition {} has another key than {}", name, root.sql_name),
-                 fmt::format("give it a replica identity on ({})", Join(root.key, ", "))};
-  }
+  if (auto problem = root.key.empty() ? std::nullopt : KeyProblem(root, leaf)) return problem;
   if (leaf.identity == 'f' && !leaf.virtual_columns.empty()) {
     return Error{fmt::format("{} has REPLICA IDENTITY FULL and a virtual column, so publishing it "
                              "would make its updates fail",
@@ -107,6 +103,51 @@ std::optional<Error> TableRules::ShapeProblem(const RelationInfo& root,
                  fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", name)};
   }
   return std::nullopt;
+}
+
+std::optional<Error> TableRules::KeylessProblem(const RelationInfo& leaf) const {
+  if (leaf.identity == 'f' || (leaf.key.empty() && config_.options.keyless == Keyless::kInserts))
+    return std::nullopt;
+  if (!leaf.key.empty()) {
+    return Error{fmt::format("the partition {} has another key than the others", leaf.sql_name),
+                 "give them all the same key; or, to do without one, " + LogWholeRows(leaf)};
+  }
+  return LacksKey(leaf, "so its changes have no key",
+                  fmt::format(" or {} or, to follow only its inserts, add keyless='inserts'",
+                              LogWholeRows(leaf)));
+}
+
+std::optional<Error> TableRules::KeyProblem(const RelationInfo& root,
+                                            const RelationInfo& leaf) const {
+  const std::string& name = leaf.sql_name;
+  if (leaf.identity == 'n') {
+    return Error{fmt::format("{} has REPLICA IDENTITY NOTHING", name),
+                 fmt::format("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", name)};
+  }
+  if (leaf.key.empty()) return LacksKey(leaf, "so its changes have no key");
+  if ((leaf.key_is_deferrable || root.key_is_deferrable) && leaf.identity != 'f') {
+    return Error{fmt::format("the primary key of {} is deferrable, so it does not identify a row "
+                             "within a transaction",
+                             name),
+                 LogWholeRows(leaf) + " or make the key NOT DEFERRABLE"};
+  }
+  if (root.has_partitions_key || std::ranges::is_permutation(leaf.key, root.key))
+    return std::nullopt;
+  return Error{fmt::format("the partition {} has another key than {}", name, root.sql_name),
+               fmt::format("give it a replica identity on ({})", Join(root.key, ", "))};
+}
+
+std::optional<Error> TableRules::PartOfKeyProblem(const RelationInfo& root,
+                                                  const RelationInfo& leaf) const {
+  if (!root.has_partitions_key || !config_.streams() || leaf.identity == 'f' || leaf.key.empty() ||
+      leaf.key.size() == root.key.size()) {
+    return std::nullopt;
+  }
+  return Error{
+      fmt::format("an update or a delete in {} does not log all of its table's key, ({}), and "
+                  "so holds the table back",
+                  leaf.sql_name, Join(root.key, ", ")),
+      LogWholeRows(leaf)};
 }
 
 std::optional<Error> TableRules::LeafProblem(const RelationInfo& root, const RelationInfo& leaf,
@@ -139,13 +180,37 @@ std::optional<Error> TableRules::MembershipProblem(const TableTree& tree,
       return Error{fmt::format("{} is not in the publication {}", leaf.sql_name, publication),
                    fmt::format("ALTER PUBLICATION {} ADD TABLE {};", publication, leaf.sql_name)};
     }
-    if (member.filtered) {
-      return Error{fmt::format("the publication {} has only some rows or columns of {}",
-                               publication, leaf.sql_name),
-                   "publish the whole table"};
-    }
+    if (auto problem = SentAsProblem(tree.root, leaf, member.sent_as)) return problem;
   }
   return std::nullopt;
+}
+
+// Under its table's name, a partition's old row is labelled by that table's replica identity.
+std::optional<Error> TableRules::SentAsProblem(const RelationInfo& root, const RelationInfo& leaf,
+                                               Oid sent_as) const {
+  const std::string publication = QuoteName(config_.publication);
+  if (sent_as == 0) {
+    if (leaf.oid == root.oid) return std::nullopt;
+    return Error{
+        fmt::format("the publication {} lists the columns of the partition {}", publication,
+                    leaf.sql_name),
+        "list those of its table, with publish_via_partition_root; or name the partition itself"};
+  }
+  if (sent_as == leaf.oid) return std::nullopt;
+  if (sent_as != root.oid || root.key.empty() || root.has_partitions_key ||
+      config_.options.partition_topics == true) {
+    return Error{
+        fmt::format(
+            "the publication {} hides the partition {}, which the feed has to tell from the others",
+            publication, leaf.sql_name),
+        fmt::format("ALTER PUBLICATION {} SET (publish_via_partition_root = false);", publication)};
+  }
+  const bool needs_old_rows =
+      config_.options.needs.old_rows == OldRows::kWhole || root.key_is_deferrable;
+  if (root.identity == 'f' ? leaf.identity == 'f' : !needs_old_rows) return std::nullopt;
+  return Error{fmt::format("the publication {} sends {} as {}, so both have to log whole old rows",
+                           publication, leaf.sql_name, root.sql_name),
+               LogWholeRows(root.identity == 'f' ? leaf : root)};
 }
 
 Error TableRules::NotOwned(const RelationInfo& root, const RelationInfo& relation) const {

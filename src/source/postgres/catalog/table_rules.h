@@ -31,11 +31,17 @@ class TableRules {
                                    bool will_scan) const;
 
   std::optional<Error> OldRowsProblem(const RelationInfo& leaf) const;
+  // Why the log lacks the key of an update or a delete in `leaf`. Its inserts can be followed.
+  std::optional<Error> PartOfKeyProblem(const RelationInfo& root, const RelationInfo& leaf) const;
   std::optional<Error> MembershipProblem(const TableTree& tree,
                                          std::map<Oid, Membership>& members) const;
+  std::optional<Error> SentAsProblem(const RelationInfo& root, const RelationInfo& leaf,
+                                     Oid sent_as) const;
 
  private:
   std::optional<Error> RootProblem(const RelationInfo& root) const;
+  std::optional<Error> KeylessProblem(const RelationInfo& leaf) const;
+  std::optional<Error> KeyProblem(const RelationInfo& root, const RelationInfo& leaf) const;
   Error NotOwned(const RelationInfo& root, const RelationInfo& relation) const;
   std::optional<Error> ReadProblem(const RelationInfo& relation) const;
   std::vector<std::string> LeftOut(const RelationInfo& relation) const;

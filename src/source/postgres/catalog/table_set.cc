@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 #include "base/log.h"
+#include "row/transaction_marks.h"
 #include "source/postgres/catalog/feed_rules.h"
 
 namespace tidemark::pg {
@@ -16,7 +17,7 @@ bool IsSameShape(const TableVersion& a, const TableVersion& b) {
   const auto is_same = [](const Column& left, const Column& right) {
     return IdentityOf(left) == IdentityOf(right) && left.type == right.type;
   };
-  return std::ranges::is_permutation(a.columns, b.columns, is_same) &&
+  return std::ranges::is_permutation(a.columns, b.columns, is_same) && HasSameTraits(a, b) &&
          std::ranges::equal(a.key, b.key, [&](size_t left, size_t right) {
            return a.columns[left].name == b.columns[right].name;
          });
@@ -32,6 +33,15 @@ Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types) {
   return shape;
 }
 
+bool HasSameTraits(const TableVersion& left, const TableVersion& right) {
+  return left.is_key_deferrable == right.is_key_deferrable &&
+         std::ranges::all_of(left.columns, [&](const Column& column) {
+           const auto other = std::ranges::find(right.columns, column.id, &Column::id);
+           return other == right.columns.end() || (other->traits == column.traits &&
+                                                   other->type.extension == column.type.extension);
+         });
+}
+
 bool HasColumns(const TableVersion& shape, const std::vector<Attribute>& columns) {
   return shape.columns.size() == columns.size() &&
          std::ranges::all_of(shape.columns, [&](const Column& column) {
@@ -41,7 +51,12 @@ bool HasColumns(const TableVersion& shape, const std::vector<Attribute>& columns
 }
 
 TableSet::TableSet(Connection& connection, const Config& config, FeedCatalog catalog)
-    : connection_(connection), config_(config), catalog_(std::move(catalog)), types_(connection) {
+    : connection_(connection),
+      config_(config),
+      catalog_(std::move(catalog)),
+      types_(connection),
+      marks_(TransactionMarkTable(config.options.topics.OfTransactions(catalog_.database),
+                                  catalog_.database)) {
   for (const auto& [root, table] : catalog_.tables) {
     for (const WatchedLeaf& leaf : table.leaves) roots_[leaf.oid] = root;
   }
@@ -83,6 +98,9 @@ const WatchedTable* TableSet::Find(Oid relation) const {
 const WatchedTable* TableSet::FindFollowed(Oid relation) const {
   const WatchedTable* table = Find(relation);
   if (table == nullptr || SkipsChanges(table->life)) return nullptr;
+  // A publication may send the changes of partitions under their table's name.
+  if (relation == table->root() && !table->leaves.empty())
+    return std::ranges::all_of(table->leaves, &WatchedLeaf::is_skipped) ? nullptr : table;
   const auto leaf = std::ranges::find(table->leaves, relation, &WatchedLeaf::oid);
   return leaf != table->leaves.end() && leaf->is_skipped() ? nullptr : table;
 }
@@ -110,6 +128,19 @@ Result<const TableVersion*> TableSet::TakeShown(Oid root) {
   return &versions_.emplace_back(catalog_.rules.TakeShown(*latest));
 }
 
+const TablePath* TableSet::PathOf(const WatchedTable& table, std::string_view schema,
+                                  std::string_view name) {
+  if (!catalog_.routes_partitions || !table.partitioned) return nullptr;
+  return &*partitions_.insert({table.shape.path.database, std::string(schema), std::string(name)})
+               .first;
+}
+
+const TablePath* TableSet::PathOf(Oid leaf) {
+  const WatchedTable* table = Find(leaf);
+  const WatchedLeaf* found = table == nullptr ? nullptr : table->FindLeaf(leaf);
+  return found == nullptr ? nullptr : PathOf(*table, found->schema, found->name);
+}
+
 Status TableSet::AdoptShape(Oid root, const TableVersion& shape, const Notify& notify) {
   if (IsSameShape(catalog_.tables.at(root).shape, shape)) return {};
   Row notice{.operation = Operation::kDefine};
@@ -117,6 +148,7 @@ Status TableSet::AdoptShape(Oid root, const TableVersion& shape, const Notify& n
   TableVersion& kept = Edit(root).shape;
   kept.columns = shape.columns;
   kept.key = shape.key;
+  kept.is_key_deferrable = shape.is_key_deferrable;
   ++kept.version;
   latest_.erase(root);
   TM_ASSIGN(notice.table, Latest(root));
@@ -197,6 +229,7 @@ void TableSet::Apply(const std::vector<Oid>& leaves, TableEvent event) {
 }
 
 void TableSet::OweScan(Oid root) {
+  if (catalog_.tables.at(root).shape.key.empty()) return Edit(root).Apply(TableEvent::kGapReached);
   for (WatchedLeaf& leaf : Edit(root).leaves) {
     leaf.Apply(TableEvent::kScanOwed);
     leaf.scan = ++EditHeader().last_scan;

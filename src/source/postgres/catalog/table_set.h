@@ -29,6 +29,7 @@ class TableSet {
   TableSet(Connection& connection, const Config& config, FeedCatalog catalog);
 
   const FeedCatalog& catalog() const { return catalog_; }
+  const Config& config() const { return config_; }
   Connection& connection() { return connection_; }
   TypeCatalog& types() { return types_; }
 
@@ -54,6 +55,12 @@ class TableSet {
   // The latest version with the plan from before the last ALTER. See BoundRules::shown.
   Result<const TableVersion*> TakeShown(Oid root);
 
+  // The name of a partition of `table`, for LogPlace::partition. Null unless it has its own topic.
+  const TablePath* PathOf(const WatchedTable& table, std::string_view schema,
+                          std::string_view name);
+  const TablePath* PathOf(Oid leaf);
+  const TableVersion& transaction_marks() const { return marks_; }
+
   // Makes a new version, unless the latest has these columns and this key. If the rules
   // do not fit it, the table is suspended.
   Status AdoptShape(Oid root, const TableVersion& shape, const Notify& notify);
@@ -73,7 +80,7 @@ class TableSet {
   void SetLeaves(Oid root, std::vector<WatchedLeaf> leaves);
 
   void Apply(const std::vector<Oid>& leaves, TableEvent event);
-  // Has every leaf of the table scanned from its start.
+  // Has every leaf of the table scanned from its start. A table without a key starts over.
   void OweScan(Oid root);
   void AddRescan(Rescan rescan);
   Rescan& EditRescan(uint32_t number);
@@ -96,10 +103,15 @@ class TableSet {
   TypeCatalog types_;
   std::deque<TableVersion> versions_;
   std::map<Oid, const TableVersion*> latest_;
+  std::set<TablePath> partitions_;
+  const TableVersion marks_;
 };
 
 // Returns `shape` with the built-in types of its columns filled in.
 Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types);
+
+// Whether the two say the same of the columns that both have, beyond their names and types' ids.
+bool HasSameTraits(const TableVersion& left, const TableVersion& right);
 
 // Whether `shape` has exactly these columns, in any order. The definitions of their types are not
 // compared.

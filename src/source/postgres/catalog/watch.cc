@@ -39,7 +39,18 @@ bool IsUnchanged(const WatchedTable& known, const WatchedTable& live) {
   };
   return known.definition == live.definition && known.name == live.name &&
          std::ranges::equal(known.leaves, live.leaves, {}, facts, facts) &&
-         HasColumns(known.shape, live.definition.columns);
+         HasColumns(known.shape, live.definition.columns) && HasSameTraits(known.shape, live.shape);
+}
+
+// The stream has no truncate of a partition that is sent under its table's name. A new file is the
+// only sign of one.
+bool MayHideTruncate(const WatchedTable& known, const TableTree& tree,
+                     std::map<Oid, Membership>& members) {
+  return std::ranges::any_of(tree.leaves, [&](const RelationInfo& leaf) {
+    const WatchedLeaf* old = known.FindLeaf(leaf.oid);
+    const Oid sent_as = members[leaf.oid].sent_as;
+    return old != nullptr && old->filenode != leaf.filenode && sent_as != 0 && sent_as != leaf.oid;
+  });
 }
 
 }  // namespace
@@ -214,6 +225,8 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
   // Under REPLICA IDENTITY FULL, the stream cannot show that the key was gone for a while.
   altered.change.alters_rows |= tree.root.key_constraint != table.definition.key_constraint &&
                                 std::ranges::count(tree.leaves, 'f', &RelationInfo::identity) != 0;
+  altered.restarts |= config_.options.on_truncate != OnRemoval::kIgnore &&
+                      MayHideTruncate(table, tree, reading.members);
   if (is_unchanged && !altered.restarts && !altered.change.alters_rows) {
     verdicts_[table.root()] = {
         reading.image.tables->at(table.root()), table.shape.version, {}, SumMemberships(table)};
@@ -232,6 +245,11 @@ std::optional<Error> CatalogWatch::FindTrouble(const WatchedTable& table, Readin
   }
   TableRules rules = Rules();
   warnings_.erase(table.root());
+  for (const RelationInfo& leaf : tree.leaves) {
+    const std::optional<Error> problem = rules.PartOfKeyProblem(tree.root, leaf);
+    if (problem && table.has_gap()) return problem;
+    if (problem) warnings_.emplace(table.root(), *problem);
+  }
   if (table.has_gap() || tree.root.key_ids != table.definition.key)
     return FindProblem(tree, rules, reading);
 
@@ -282,7 +300,11 @@ std::optional<Error> CatalogWatch::FindGap(const WatchedTable& table, const Tabl
     if (live == tree.leaves.end() || live->oid != leaf.oid || leaf.membership == 0) continue;
     if (auto problem = Rules().ShapeProblem(tree.root, *live)) return problem;
     const Membership& member = reading.members[leaf.oid];
-    if (member.id == leaf.membership && !member.filtered) continue;
+    if (member.id == leaf.membership) {
+      if (config_.owns_publication) continue;
+      if (auto problem = Rules().SentAsProblem(tree.root, *live, member.sent_as)) return problem;
+      continue;
+    }
     return Error{fmt::format("{} was taken out of the publication {}, so changes may be missing",
                              live->sql_name, config_.publication)};
   }

@@ -28,8 +28,13 @@ Status CheckRescan(Connection& connection, const FeedTable& table, const FeedCat
                    const std::string& condition) {
   TM_ASSIGN(auto trees, ReadTrees(connection, {table.id}));
   if (trees.empty()) return TableIsGone(table.name.ToString());
+  if (trees[table.id].root.key.empty()) {
+    return Error{
+        fmt::format("{} has no key, so only all its rows can be sent again", table.name.ToString()),
+        "leave out the condition"};
+  }
   TM_ASSIGN(const auto definitions,
-            ReadDefinitions(connection, {table.id}, catalog.with_stored_generated));
+            ReadDefinitions(connection, {}, {table.id}, catalog.with_stored_generated));
   TableVersion version = OutlineOf(table.id, definitions);
   AttachPlan(*catalog.rules.Find(table.id), FilterMode::kEvents, version);
   TM_TRY(CheckRescanCondition(version, condition));

@@ -54,6 +54,7 @@ struct PieceRead {
   Snapshot snapshot;
   uint64_t marker = 0;           // A heartbeat that was asked for after the snapshot.
   Spool rows;                    // Packed, and with no timestamps yet.
+  std::vector<Oid> leaves;       // For the rows that are read by key, the leaf of each.
   BlockCursor::Reading reading;  // For ByBlocks.
   uint64_t block_bytes = 0;
   std::string next;  // For ByCopy: the next piece's `after`. Empty at the end.

@@ -7,6 +7,7 @@
 #include "base/contained.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "source/postgres/catalog/published_part.h"
 #include "source/postgres/catalog/sessions.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/scan/condition.h"
@@ -34,9 +35,13 @@ class PieceSpooler final : public EventWriter {
   const bool is_smallest_;
 };
 
+// A partition's own key may be only a part of its table's.
 bool IsKeyedAs(const RelationInfo& leaf, const TableVersion& table) {
-  return std::ranges::is_permutation(leaf.key, table.key, {}, {},
-                                     [&](size_t position) { return table.columns[position].name; });
+  const auto is_in_key = [&](const std::string& name) {
+    return std::ranges::count(table.key, table.FindColumn(name).value_or(SIZE_MAX)) != 0;
+  };
+  return table.key.empty() || (!leaf.key.empty() && std::ranges::all_of(leaf.key, is_in_key) &&
+                               (leaf.oid != table.table_id || leaf.key.size() == table.key.size()));
 }
 
 uint32_t BlockOf(std::string_view ctid) {
@@ -93,7 +98,7 @@ Result<bool> PieceWorker::Read(const ByBlocks& request, PieceRead& read) {
   TM_TRY(Begin(read));
   TM_ASSIGN(auto trees, ReadTrees(connection_, {oid}));
   TM_ASSIGN(auto definitions,
-            ReadDefinitions(connection_, {table.table_id, oid}, with_stored_generated_));
+            ReadDefinitions(connection_, config_, {table.table_id, oid}, with_stored_generated_));
   const RelationInfo& leaf = trees[oid].root;
   if (leaf.filenode != request.heap.filenode || !IsKeyedAs(leaf, table) ||
       !HasColumns(table, definitions[table.table_id].columns)) {
@@ -117,7 +122,8 @@ Result<bool> PieceWorker::Read(const ByBlocks& request, PieceRead& read) {
   read.block_bytes = heap.Int(0, 1);
 
   const Instant start = MonotonicNow();
-  TM_ASSIGN(const std::string filter, FindMatches(request, leaf, read));
+  TM_ASSIGN(const std::string matches, FindMatches(request, leaf, read));
+  TM_ASSIGN(const std::string published, ReadRowFilter(connection_, config_, oid));
   const auto lock_again = [&]() -> Status {
     TM_ASSIGN(const bool is_still_same, lock());
     return is_still_same ? Status() : Error{"it has just been altered", "", Retry::kWithBackoff};
@@ -126,7 +132,7 @@ Result<bool> PieceWorker::Read(const ByBlocks& request, PieceRead& read) {
   BatchWriter writer(spooler, connection_.stop());
   TM_TRY(PieceReader(connection_, path_, leaf.sql_name,
                      {.operation = Operation::kScan, .table = &table}, lock_again, writer)
-             .Read(read.reading.piece, filter));
+             .Read(read.reading.piece, matches + " AND " + published));
   TM_TRY(writer.Flush({}));
   read.reading.bytes = read.rows.size();
   read.reading.took = MonotonicNow() - start;
@@ -161,7 +167,7 @@ Result<std::string> PieceWorker::FindMatches(const ByBlocks& request, const Rela
 Result<bool> PieceWorker::Read(const ByKeys& request, PieceRead& read) {
   TM_TRY(Begin(read));
   size_t count = 0;
-  return ReadKeys(request.keys, read, count);
+  return ReadKeys(request.keys, {}, read, count);
 }
 
 Result<bool> PieceWorker::Read(const ByCopy& request, PieceRead& read) {
@@ -173,7 +179,8 @@ Result<bool> PieceWorker::Read(const ByCopy& request, PieceRead& read) {
   TM_TRY(Begin(read));
   TM_ASSIGN(sql::BoundCondition condition,
             WriteConditionFor(connection_, *read.table, request.condition));
-  condition.sql += " AND " + SurelyShownSql(*read.table);
+  TM_ASSIGN(const std::string published, ReadRowFilters(connection_, config_, read.relations));
+  condition.sql += " AND " + SurelyShownSql(*read.table) + " AND " + published;
   TM_ASSIGN(const auto unmatched,
             key_reader_.FindUnmatched(*read.table, page.keys, std::move(condition)));
   if (!unmatched) return false;
@@ -181,15 +188,21 @@ Result<bool> PieceWorker::Read(const ByCopy& request, PieceRead& read) {
   for (const KeyReader::Unmatched& one : *unmatched) {
     if (keys.size() < kKeysMax) keys.push_back(one.key);
   }
+  std::set<size_t> absent;
+  if (published != "true") {
+    TM_ASSIGN(const auto unpublished, key_reader_.FindUnmatched(*read.table, keys, {published}));
+    if (!unpublished) return false;
+    for (const KeyReader::Unmatched& one : *unpublished) absent.insert(one.index);
+  }
   size_t count = 0;
-  TM_ASSIGN(const bool is_read, ReadKeys(keys, read, count));
+  TM_ASSIGN(const bool is_read, ReadKeys(keys, absent, read, count));
   if (is_read)
     read.next = count == unmatched->size() ? page.next : page.keys[(*unmatched)[count - 1].index];
   return is_read;
 }
 
-Result<bool> PieceWorker::ReadKeys(std::span<const std::string> keys, PieceRead& read,
-                                   size_t& count) {
+Result<bool> PieceWorker::ReadKeys(std::span<const std::string> keys,
+                                   const std::set<size_t>& absent, PieceRead& read, size_t& count) {
   const TableVersion& table = *read.table;
   // A table that is truncated or rewritten after the snapshot would read as empty. So it must not
   // have another file now than in the snapshot, once the reads have locked it.
@@ -211,13 +224,14 @@ Result<bool> PieceWorker::ReadKeys(std::span<const std::string> keys, PieceRead&
     deleted.assign(table.columns.size(), Cell{});
     for (auto position = table.key.begin(); const std::string_view part : SplitKey(key))
       deleted[*position++] = Cell::Text(part);
-    bool exists = !row.cells.empty();
+    bool exists = !row.cells.empty() && !absent.contains(count - 1);
     // A key can be equal to another that is written differently, as 1.0 is to 1.00. In the stream
     // they are two keys.
     if (exists && std::holds_alternative<ByKeys>(read.request)) {
       JoinKey(table, row.cells, found);
       exists = found == key;
     }
+    read.leaves.push_back(row.leaf);
     AppendPacked({.operation = exists ? Operation::kScan : Operation::kDelete,
                   .table = &table,
                   .cells = exists ? row.cells : deleted,

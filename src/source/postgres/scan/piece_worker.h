@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 
@@ -37,7 +38,9 @@ class PieceWorker {
   Result<std::string> FindMatches(const ByBlocks& request, const RelationInfo& leaf,
                                   PieceRead& read);
   // Reads the rows of the first keys, as many as fill a piece, and sets `count` to their number.
-  Result<bool> ReadKeys(std::span<const std::string> keys, PieceRead& read, size_t& count);
+  // The keys at the indexes `absent` are deleted even if they have rows.
+  Result<bool> ReadKeys(std::span<const std::string> keys, const std::set<size_t>& absent,
+                        PieceRead& read, size_t& count);
 
   const Config& config_;
   const bool with_stored_generated_;

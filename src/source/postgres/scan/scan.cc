@@ -16,16 +16,41 @@ Heap HeapOf(const WatchedLeaf& leaf) {
   return {.oid = leaf.oid, .filenode = leaf.filenode, .scan = leaf.scan};
 }
 
+bool OwesScanOf(const TableSet& tables, const Heap& heap) {
+  const WatchedTable* table = tables.Find(heap.oid);
+  const WatchedLeaf* leaf = table == nullptr ? nullptr : table->FindLeaf(heap.oid);
+  return leaf != nullptr && !table->has_gap() && leaf->life == TableLife::kBackfilling &&
+         HeapOf(*leaf) == heap;
+}
+
+// A leaf without a key is one piece, since only one snapshot can say which changes are in it.
+class KeylessScan final : public Scan {
+ public:
+  KeylessScan(TableSet& tables, const Heap& heap) : tables_(tables), heap_(heap) {}
+
+  bool is_wanted() const override { return OwesScanOf(tables_, heap_); }
+  std::optional<PieceRequest> Next() override {
+    if (std::exchange(is_open_, true)) return std::nullopt;
+    return ByBlocks{heap_, {}};
+  }
+  void NoteSent(const PieceRead& /*read*/, SourceState& state) override {
+    PutScanPlace({.leaf = heap_.oid}, state);
+    tables_.Apply({heap_.oid}, TableEvent::kScanned);
+  }
+  void Rewind() override { is_open_ = false; }
+  bool Recover(const PieceRead& /*failed*/) override { return is_open_ = false; }
+
+ private:
+  TableSet& tables_;
+  const Heap heap_;
+  bool is_open_ = false;
+};
+
 class LeafScan final : public Scan {
  public:
   LeafScan(TableSet& tables, BlockCursor cursor) : tables_(tables), cursor_(std::move(cursor)) {}
 
-  bool is_wanted() const override {
-    const WatchedTable* table = tables_.Find(cursor_.heap().oid);
-    const WatchedLeaf* leaf = table == nullptr ? nullptr : table->FindLeaf(cursor_.heap().oid);
-    return leaf != nullptr && !table->has_gap() && leaf->life == TableLife::kBackfilling &&
-           HeapOf(*leaf) == cursor_.heap();
-  }
+  bool is_wanted() const override { return OwesScanOf(tables_, cursor_.heap()); }
 
   std::optional<PieceRequest> Next() override {
     const std::optional<Piece> piece = cursor_.Next();
@@ -229,6 +254,7 @@ std::unique_ptr<Scan> MakeLeafScan(const Config& config, TableSet& tables, Oid l
                                    const ScanPlace& place,
                                    const std::vector<ResolvedSpan>& finished) {
   const Heap heap = HeapOf(*tables.Find(leaf)->FindLeaf(leaf));
+  if (tables.Find(leaf)->shape.key.empty()) return std::make_unique<KeylessScan>(tables, heap);
   const bool goes_on = place.filenode == heap.filenode && place.scan == heap.scan;
   return std::make_unique<LeafScan>(
       tables, BlockCursor(heap, goes_on ? place.block : 0, finished, false, PieceBytes(config)));

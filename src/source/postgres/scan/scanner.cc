@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/units.h"
 #include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
@@ -16,6 +17,8 @@ constexpr size_t kOpenPiecesMax = 6;
 constexpr size_t kOpenPiecesOfOneScan = 4;
 // A piece that is read wakes the stream with its marker. One that fails is found by polling.
 constexpr Duration kPiecePollInterval = 20ms;
+// A piece without a key is a whole leaf, which must not be read again and again in vain.
+constexpr Duration kPausePerLostMiB = 100ms;
 // A scan that fails this often in a row is in trouble, even if nothing is known to be wrong.
 constexpr int kQuietFailures = 8;
 
@@ -56,14 +59,20 @@ Status Scanner::Update() {
   RemoveUnwanted();
 
   const bool was_idle = tasks_.empty();
-  for (const Oid leaf : tables.LeavesToScan()) {
-    Task& task = tasks_[{ScanId::Kind::kLeaf, leaf}];
-    if (task.scan != nullptr) continue;
-    task = {tables.Find(leaf)->root(),
-            MakeLeafScan(parts_.config, tables, leaf, places_[leaf], finished_)};
-    // A change that was noted before the scan began may not stand for a row in its new shape.
-    parts_.merger.Void(task.root);
+  for (const auto& [leaf, place] : places_) {
+    const WatchedTable* table = tables.Find(leaf);
+    if (place.block > 0 && table != nullptr && table->shape.key.empty()) half_sent_.insert(leaf);
   }
+  for (const Oid leaf : std::set(half_sent_)) {
+    if (tasks_.contains({ScanId::Kind::kLeaf, leaf})) continue;
+    half_sent_.erase(leaf);
+    places_.try_emplace(leaf);
+    const WatchedTable* table = tables.Find(leaf);
+    if (table == nullptr || table->has_gap()) continue;
+    LogInfo("the scan of {} was cut short, and it has no key, so it starts over", table->name);
+    tables.OweScan(table->root());
+  }
+  for (const Oid leaf : tables.LeavesToScan()) AddLeafTask(leaf);
   for (const auto& [number, rescan] : tables.catalog().rescans) {
     Task& task = tasks_[{ScanId::Kind::kRescan, number}];
     if (task.scan != nullptr) continue;
@@ -84,6 +93,19 @@ Status Scanner::Update() {
   request_due_ = progress_due_ = {};
   if (!stale.empty()) TM_TRY(parts_.reader.Announce({.state = std::move(stale)}));
   return ShowProgress();
+}
+
+// The leaves of a table without a key take turns, since each voids the table's open pieces.
+void Scanner::AddLeafTask(Oid leaf) {
+  const WatchedTable& table = *parts_.tables.Find(leaf);
+  const ScanId id{ScanId::Kind::kLeaf, leaf};
+  const auto is_of_table = [&](const auto& entry) { return entry.second.root == table.root(); };
+  if (tasks_.contains(id) || (table.shape.key.empty() && std::ranges::any_of(tasks_, is_of_table)))
+    return;
+  tasks_[id] = {table.root(),
+                MakeLeafScan(parts_.config, parts_.tables, leaf, places_[leaf], finished_)};
+  // A change that was noted before the scan began may not stand for a row in its new shape.
+  parts_.merger.Void(table.root());
 }
 
 // Forgets the owed keys of a table that has left or starts over, and has a table with too many
@@ -134,6 +156,7 @@ void Scanner::ClosePieces(ScanId id) {
     if (piece.id == id) parts_.merger.Close(piece.ticket);
     return piece.id == id;
   });
+  if (id.kind == ScanId::Kind::kLeaf) parts_.reader.held().Close(id.number);
   request_due_ = {};
 }
 
@@ -162,7 +185,14 @@ Status Scanner::RequestPieces() {
       for (const WatchedLeaf& leaf : parts_.tables.Find(task.root)->leaves)
         read->relations.push_back(leaf.oid);
     }
-    open_.push_back({id, parts_.merger.Open(task.root), read});
+    if (table->key.empty()) {
+      parts_.merger.Void(task.root);
+      parts_.reader.held().Open(id.number);
+    }
+    open_.push_back({.id = id,
+                     .ticket = parts_.merger.Open(task.root),
+                     .read = read,
+                     .opened = parts_.reader.clock().Next()});
     pool_.Submit(read);
     last_turn_ = id;
     idle = SIZE_MAX;
@@ -189,6 +219,8 @@ Result<bool> Scanner::Judge(OpenPiece& piece) {
   Task& task = tasks_.at(id);
   TM_ASSIGN(const bool is_valid, IsValid(piece));
   if (!is_valid) {
+    if (id.kind == ScanId::Kind::kLeaf && half_sent_.contains(id.number))
+      parts_.tables.OweScan(task.root);
     task.scan->Rewind();
     ClosePieces(id);
     return false;
@@ -202,7 +234,7 @@ Result<bool> Scanner::Judge(OpenPiece& piece) {
     TableTrouble trouble{name, read.status.error(), read.blocking_pid};
     const bool has_recovered = task.scan->Recover(read);
     RetryLater(id, has_recovered ? std::nullopt : std::optional(std::move(trouble)),
-               has_recovered ? 0ms : 500ms);
+               has_recovered ? 0ms : 500ms + kPausePerLostMiB * (read.rows.size() / kMiB));
     return false;
   }
   if (read.is_overtaken) {
@@ -265,7 +297,8 @@ Result<bool> Scanner::SendNext() {
     bool is_done = false;
     do {
       TM_ASSIGN(is_done, SendSlice(*piece));
-    } while (!is_done && parts_.config.options.needs.atomic_delivery);
+    } while (!is_done && parts_.config.options.needs.atomic_delivery &&
+             !piece->read->table->key.empty());
     if (!is_done) return true;
     const bool has_ended = !tasks_.at(piece->id).scan->is_wanted();
     parts_.merger.Close(piece->ticket);
@@ -292,7 +325,11 @@ bool Scanner::ClaimStamp(OpenPiece& piece) {
 Result<bool> Scanner::SendSlice(OpenPiece& piece) {
   const PieceRead& read = *piece.read;
   Scan& scan = *tasks_.at(piece.id).scan;
+  const bool is_keyless = read.table->key.empty();
+  if (is_keyless && piece.offset == 0) TM_TRY(BeginKeyless(piece));
   const bool has_changes = parts_.merger.HasChanges(piece.ticket);
+  const auto* blocks = std::get_if<ByBlocks>(&read.request);
+  const TablePath* partition = blocks == nullptr ? nullptr : parts_.tables.PathOf(blocks->heap.oid);
   Spool::Reader reader(read.rows);
   Event event{.progress = {.is_background = true}};
   size_t count = 0;
@@ -302,12 +339,15 @@ Result<bool> Scanner::SendSlice(OpenPiece& piece) {
     TM_ASSIGN(const std::string_view packed, reader.Read(piece.offset, PackedSizeOf(start)));
     piece.offset += packed.size();
     Row row = row_reader_.Unpack(packed);
+    row.place.partition =
+        blocks == nullptr ? parts_.tables.PathOf(read.leaves.at(piece.index++)) : partition;
     if (has_changes) {
       JoinKey(*row.table, row.cells, key_);
       if (parts_.merger.IsOutdated(piece.ticket, read.snapshot, key_)) continue;
     }
     if (!scan.Admit(row, event.progress.state)) continue;
-    row.timestamp = stamp_;
+    row.timestamp = is_keyless ? piece.opened : stamp_;
+    if (is_keyless) row.place.seq = keyless_count_++;
     if (parts_.config.options.needs.log_positions) row.place.lsn = parts_.reader.lsn().value;
     event.rows.Append(row);
     ++count;
@@ -315,10 +355,43 @@ Result<bool> Scanner::SendSlice(OpenPiece& piece) {
   parts_.config.scan_progress->rows += count;
   if (scan.is_owed()) scanned_at_ = stamp_;
   const bool is_done = piece.offset == read.rows.size();
+  if (is_done && is_keyless) {
+    TM_TRY(parts_.reader.Insert(std::exchange(event, {})));
+    TM_TRY(SendHeld(piece));
+    half_sent_.erase(piece.id.number);
+  }
   if (is_done) scan.NoteSent(read, event.progress.state);
-  event.progress.is_partial = !is_done && parts_.config.options.needs.atomic_delivery;
+  event.progress.is_partial =
+      !is_done && !is_keyless && parts_.config.options.needs.atomic_delivery;
   TM_TRY(parts_.reader.Insert(std::move(event)));
   return is_done;
+}
+
+// The checkpoint has to say that the scan has begun before any consumer has a row of it.
+Status Scanner::BeginKeyless(const OpenPiece& piece) {
+  const Heap& heap = std::get<ByBlocks>(piece.read->request).heap;
+  if (piece.read->rows.size() == 0 && parts_.reader.held().Of(heap.oid).size() == 0) return {};
+  half_sent_.insert(heap.oid);
+  Progress begun{.save_now = true};
+  PutScanPlace({heap.oid, heap.filenode, heap.scan, 1}, begun.state);
+  return parts_.reader.Announce(std::move(begun));
+}
+
+// Sends the changes that have come since the leaf's snapshot.
+Status Scanner::SendHeld(const OpenPiece& piece) {
+  const Spool& held = parts_.reader.held().Of(piece.id.number);
+  Spool::Reader reader(held);
+  Event event;
+  for (uint64_t offset = 0; offset < held.size();) {
+    TM_ASSIGN(const std::string_view start, reader.Read(offset, kPackedSizeBytes));
+    TM_ASSIGN(const std::string_view packed, reader.Read(offset, PackedSizeOf(start)));
+    offset += packed.size();
+    if (!piece.read->snapshot.Sees(row_reader_.Unpack(packed).place.xid))
+      event.rows.AppendPacked(packed);
+    if (event.rows.size_bytes() >= kFullBatchBytes)
+      TM_TRY(parts_.reader.Insert(std::exchange(event, {})));
+  }
+  return parts_.reader.Insert(std::move(event));
 }
 
 Status Scanner::ShowProgress() {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include <set>
 #include "source/piece_merger.h"
 #include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/scan/piece_pool.h"
@@ -76,10 +77,13 @@ class Scanner {
     std::shared_ptr<PieceRead> read;
     bool is_judged = false;
     uint64_t offset = 0;  // Of the first row that is not sent.
+    size_t index = 0;     // Of that row.
+    Timestamp opened;     // The stamp of rows without a key, whose held changes come after them.
   };
 
   // Makes the tasks agree with the tables, the rescans and the owed keys.
   Status Update();
+  void AddLeafTask(Oid leaf);
   Status TurnKeysIntoScans();
   void RemoveUnwanted();
   void ClosePieces(ScanId id);
@@ -94,6 +98,8 @@ class Scanner {
   bool ClaimStamp(OpenPiece& piece);
   // Returns whether the piece is done.
   Result<bool> SendSlice(OpenPiece& piece);
+  Status BeginKeyless(const OpenPiece& piece);
+  Status SendHeld(const OpenPiece& piece);
   Status ShowProgress();
 
   const Parts parts_;
@@ -111,6 +117,9 @@ class Scanner {
   Timestamp stamp_;
   std::map<Oid, ScanId> stamped_;  // By table, the scan that has sent rows with `stamp_`.
   Timestamp scanned_at_;
+  // The leaves without a key of which some rows may be sent. A second scan would double those.
+  std::set<Oid> half_sent_;
+  uint32_t keyless_count_ = 0;
   RowReader row_reader_;
   std::string key_;
 

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/copy_text.h"
+#include "source/postgres/catalog/published_part.h"
 #include "source/postgres/catalog/sessions.h"
 #include "source/postgres/scan/piece_reader.h"
 #include "source/scan_pace.h"
@@ -85,6 +86,9 @@ Result<bool> SnapshotScan::AddConnection(const std::string& snapshot, Duration p
 Status SnapshotScan::Plan() {
   Connection& connection = connections_.front();
   std::vector<Oid> oids = tables_.LeavesToScan();
+  // A leaf without a key has to be sent whole or not at all, which the scanner sees to.
+  std::erase_if(oids,
+                [&](Oid oid) { return config_.streams() && tables_.Find(oid)->shape.key.empty(); });
   TM_ASSIGN(const Rows sizes, connection.Query("SELECT leaf, pg_relation_size(leaf) / block, block "
                                                "FROM unnest($1::oid[]) leaf, "
                                                "CAST(current_setting('block_size') AS int) block",
@@ -98,7 +102,7 @@ Status SnapshotScan::Plan() {
   TM_ASSIGN(auto trees, ReadTrees(connection, {roots.begin(), roots.end()}));
   oids.insert(oids.end(), roots.begin(), roots.end());
   TM_ASSIGN(definitions_,
-            ReadDefinitions(connection, oids, tables_.catalog().with_stored_generated));
+            ReadDefinitions(connection, config_, oids, tables_.catalog().with_stored_generated));
   // With no stream to follow, a partition that is newer than the feed's list would never join.
   for (const auto& [root, tree] : trees) {
     if (tree.leaves.size() != tables_.Find(root)->leaves.size())
@@ -135,6 +139,7 @@ Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, EventWriter& ou
   uint64_t bytes = 0;
   for (Leaf& leaf : leaves_) {
     TM_ASSIGN(leaf.table, tables_.Latest(leaf.root));
+    leaf.partition = tables_.PathOf(leaf.heap.oid);
     leaf.is_overtaken = !HasColumns(*leaf.table, definitions_[leaf.root].columns);
     if (leaf.is_overtaken) TM_TRY(Overtaken(leaf.relation.sql_name));
     bytes += leaf.heap.blocks * block_bytes_;
@@ -210,9 +215,11 @@ Status SnapshotScan::Work(Connection& connection, Position at, EventWriter& out,
     };
     Row row{.operation = Operation::kScan, .timestamp = at.clock, .table = leaf.table};
     if (config_.options.needs.log_positions) row.place.lsn = at.lsn.value;
+    row.place.partition = leaf.partition;
+    TM_ASSIGN(const std::string filter, ReadRowFilter(connection, config_, leaf.heap.oid));
     TM_ASSIGN(const uint64_t rows,
               PieceReader(connection, path_, leaf.relation.sql_name, row, lock_again, writer)
-                  .Read(task.piece));
+                  .Read(task.piece, filter));
     TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
     TM_TRY(writer.Flush({.resolved = {{SpanOf(leaf.heap, task.piece), at.clock}}}));
     task.is_done = true;

@@ -43,6 +43,7 @@ class SnapshotScan {
     Oid root = 0;
     Heap heap;
     const TableVersion* table = nullptr;
+    const TablePath* partition = nullptr;
     std::atomic<bool> is_overtaken = false;
     std::atomic<size_t> pieces_left = 0;
   };

@@ -17,6 +17,7 @@
 #include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/changes.h"
+#include "source/transaction_marker.h"
 
 namespace tidemark::pg {
 namespace {
@@ -61,6 +62,20 @@ bool RetypesColumn(const Row& notice) {
   return false;
 }
 
+Merging MergingOf(const SourceOptions& options) {
+  if (options.needs.exact_copy) return Merging::kNone;
+  return options.changes == Changes::kEach ? Merging::kEach : Merging::kNet;
+}
+
+// What needs a change's whole old row. Empty if nothing does.
+std::string_view FindOldRowsUser(const SourceOptions& options, const Binding& binding) {
+  const TableVersion& table = *binding.table;
+  if (options.needs.old_rows == OldRows::kWhole) return options.needs.old_rows_option;
+  if (table.needs_old_rows) return "its filter";
+  if (table.key.empty()) return "a table without a key";
+  return table.is_key_deferrable || binding.logs_part_of_key ? "its key" : "";
+}
+
 }  // namespace
 
 ChangeReader::ChangeReader(const Parts& parts, Position from, std::optional<SeenByScan> seen)
@@ -79,7 +94,13 @@ ChangeReader::ChangeReader(const Parts& parts, Position from, std::optional<Seen
       binder_(config_, tables_, view_, log_),
       on_new_shape_(std::bind_front(&ChangeReader::OnNewShape, this)),
       merger_(config_.transaction_space, config_.options.needs.old_rows != OldRows::kNone,
-              !config_.options.needs.each_change),
+              MergingOf(config_.options)),
+      deferred_(config_.transaction_space.changes, stop_),
+      merge_([this](const Row& change, uint32_t tag) {
+        pieces_.NoteChange(change);
+        return merger_.Add(change, tag);
+      }),
+      held_(config_.scan_space),
       position_(from) {}
 
 Status ChangeReader::Load() {
@@ -101,6 +122,7 @@ void ChangeReader::WantTables() {
   if (std::exchange(wanted_generation_, tables_.generation()) == tables_.generation()) return;
   for (const auto& [root, table] : tables_.catalog().tables) {
     for (const WatchedLeaf& leaf : table.leaves) log_.changes().Want(leaf.oid);
+    log_.changes().Want(root);
     last_added_at_ = std::max(last_added_at_, table.added_at);
   }
 }
@@ -164,6 +186,7 @@ Status ChangeReader::OnBegin(std::string_view bytes) {
   open_ = stamped.begin;
   timestamp_ = stamped.timestamp;
   is_open_ = true;
+  seq_ = 0;
   is_in_scan_ = seen_ && seen_->snapshot.Sees(open_.xid);
   return {};
 }
@@ -201,17 +224,15 @@ Status ChangeReader::OnChange(const Change& change) {
   TM_ASSIGN(const Binding* binding, binder_.BindingFor(change, open_, on_new_shape_));
   const TableVersion* table = binding->table;
   if (table == nullptr) return {};
-  const bool needs_diff = config_.options.needs.old_rows == OldRows::kWhole;
-  if ((needs_diff || table->needs_old_rows) && change.operation != Operation::kInsert &&
-      !change.old_is_full) {
-    binder_.Suspend(table->table_id, fmt::format("no longer logs the old rows that {} needs",
-                                                 needs_diff ? "diff" : "its filter"));
-    return {};
+  if (change.operation != Operation::kInsert && !change.old_is_full) {
+    if (const std::string_view user = FindOldRowsUser(config_.options, *binding); !user.empty()) {
+      binder_.Suspend(table->table_id,
+                      fmt::format("no longer logs the old rows that {} needs", user));
+      return {};
+    }
   }
-  LogPlace place;
-  if (config_.options.needs.log_positions) {
-    place = {message_lsn_, position_.lsn.value, open_.xid};
-  }
+  LogPlace place = NextPlace(*table);
+  place.partition = binding->partition;
   Row row{
       .operation = change.operation,
       .timestamp = timestamp_,
@@ -226,10 +247,35 @@ Status ChangeReader::OnChange(const Change& change) {
   // With another key the row may enter a filter, and the consumer then lacks its other values.
   row.awaits_scan |= table->plan != nullptr && table->plan->is_view && !change.old_cells.empty() &&
                      !change.old_is_full;
+  if (table->key.empty()) return KeepKeyless(row, change.relation_oid);
+  // Such changes may cancel out, and a scan then has to send the row.
+  if (table->is_key_deferrable) return deferred_.Add(row, change.relation_oid);
   pieces_.NoteChange(row);
   needs_fill_ |= filler_.Prepare(row, change, message_lsn_);
   return merger_.Add(row, change.relation_oid);
 }
+
+Status ChangeReader::KeepKeyless(Row change, Oid relation) {
+  const WatchedLeaf* leaf = tables_.Find(relation)->FindLeaf(relation);
+  if (leaf == nullptr || !leaf->owes_scan()) return merger_.Add(change, relation);
+  std::vector<Cell> cells(change.cells.begin(), change.cells.end());
+  cells.resize(change.table->columns.size());
+  for (size_t position = 0; position < change.before.size(); ++position) {
+    if (cells[position].is_unavailable()) cells[position] = change.before[position];
+  }
+  change.cells = cells;
+  return held_.Add(relation, change);
+}
+
+LogPlace ChangeReader::NextPlace(const TableVersion& table) {
+  const SourceOptions& options = config_.options;
+  const uint32_t seq = seq_++;
+  if (options.needs.log_positions) return {message_lsn_, position_.lsn.value, open_.xid, seq};
+  if (table.key.empty()) return {.xid = open_.xid, .seq = seq};
+  return {.seq = options.changes == Changes::kEach ? seq : 0};
+}
+
+Status ChangeReader::SettleKeys(Oid root) { return deferred_.Settle(root, merge_); }
 
 // The message lists leaves. A whole table counts as truncated if the list has every leaf that
 // consumers have rows of.
@@ -239,12 +285,19 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
   }
   if (config_.options.on_truncate == OnRemoval::kIgnore) return {};
   const std::set listed(truncate.relation_oids.begin(), truncate.relation_oids.end());
+  // Where a truncate becomes deletes, they could not be told from the rows of their own
+  // transaction.
+  const auto cancel = [&](const WatchedTable& table, Oid tag) {
+    if (config_.options.changes == Changes::kNet ||
+        config_.whole_topics.contains(table.shape.topic))
+      merger_.Cancel(tag);
+  };
   std::map<Oid, const WatchedTable*> hit;
   for (const Oid leaf : listed) {
     const WatchedTable* table = tables_.FindFollowed(leaf);
     if (table == nullptr || Predates(leaf)) continue;
     hit[table->root()] = table;
-    merger_.Cancel(leaf);
+    cancel(*table, leaf);
   }
   for (const auto& [root, table] : hit) {
     Row notice{.operation = Operation::kTruncate};
@@ -252,8 +305,9 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
     const auto is_empty = [&](const WatchedLeaf& leaf) {
       return leaf.is_skipped() || listed.contains(leaf.oid);
     };
-    if (std::ranges::all_of(table->leaves, is_empty)) {
-      merger_.Cancel(root);
+    if (listed.contains(root) || std::ranges::all_of(table->leaves, is_empty)) {
+      deferred_.Discard(root);
+      cancel(*table, root);
       TM_TRY(AddNotice(notice, root));
       continue;
     }
@@ -264,7 +318,9 @@ Status ChangeReader::OnTruncate(const Truncate& truncate) {
       emptied.emplace_back(&leaf, BoundsForNotice(*table, leaf));
       is_removable &= CanRemovePartition(config_, *notice.table, emptied.back().second);
     }
-    if (!is_removable && config_.options.on_truncate == OnRemoval::kEmit) {
+    // The keys of the other partitions need not be unique yet, so their changes cannot be settled.
+    if (config_.options.on_truncate == OnRemoval::kEmit &&
+        (deferred_.Discard(root) || !is_removable)) {
       binder_.Suspend(root, "has lost a partition's rows");
       continue;
     }
@@ -325,16 +381,35 @@ Status ChangeReader::OnNewShape(const Row& notice) {
 
 Status ChangeReader::AddNotice(Row notice, Oid tag, bool stands_for_drop) {
   notice.timestamp = timestamp_;
-  if (config_.options.needs.log_positions) {
-    notice.place = {message_lsn_, position_.lsn.value, open_.xid};
+  TM_TRY(SettleKeys(notice.table->table_id));
+  if (notice.operation == Operation::kDefine) return merger_.Add(notice, tag);
+  notice.place = NextPlace(*notice.table);
+  TM_ASSIGN(const bool passes, ShouldPassOn(notice, config_.options));
+  // An ignored truncate gets here only if the table starts over. An exact copy has to follow that,
+  // and rows without a key would be doubled. The truncate may also stand for a partition's drop.
+  if (!passes && !config_.options.needs.exact_copy && !notice.table->key.empty() &&
+      !stands_for_drop)
+    return {};
+  return tables_.catalog().routes_partitions ? AddNoticeByPartition(notice, tag)
+                                             : merger_.Add(notice, tag);
+}
+
+// What removes a whole table's rows goes to each of its partitions' topics.
+Status ChangeReader::AddNoticeByPartition(Row notice, Oid tag) {
+  const WatchedTable& table = *tables_.Find(notice.table->table_id);
+  if (!notice.cells.empty()) {
+    notice.place.partition = tables_.PathOf(table, notice.cells[0].text, notice.cells[1].text);
+    return merger_.Add(notice, tag);
   }
-  if (notice.operation != Operation::kDefine) {
-    TM_ASSIGN(const bool passes, ShouldPassOn(notice, config_.options));
-    // An ignored truncate gets here only if the table starts over, which an exact copy has to
-    // follow. The truncate may also stand for a partition's drop.
-    if (!passes && !config_.options.needs.exact_copy && !stands_for_drop) return {};
+  for (const WatchedLeaf& leaf : table.leaves) {
+    if (!table.partitioned) break;
+    const PartitionCells cells = CellsOfPartition(leaf, "");
+    Row part = notice;
+    part.cells = cells;
+    TM_TRY(AddNoticeByPartition(part, tag));
   }
-  return merger_.Add(notice, tag);
+  return table.partitioned && notice.operation == Operation::kTruncate ? Status()
+                                                                       : merger_.Add(notice, tag);
 }
 
 Error ChangeReader::StopAtSchemaChange(const std::string& topic) {
@@ -348,7 +423,7 @@ Status ChangeReader::OnCommit(const changelog::Mark& end) {
       sent.count > 0 && (!is_open_ || open_.commit_lsn != sent.commit)) {
     return Gap(OtherHistoryAt(position_.lsn));
   }
-  if (std::exchange(is_open_, false)) TM_TRY(AppendRows());
+  if (std::exchange(is_open_, false)) TM_TRY(AppendRows({end.position}));
   is_partial_ = false;
   position_ = PositionOf(end);
   position_moved_ = true;
@@ -362,7 +437,17 @@ Status ChangeReader::OnCommit(const changelog::Mark& end) {
   return std::exchange(is_split_, false) ? Flush() : Status();
 }
 
-Status ChangeReader::AppendRows() {
+// A heartbeat's notices belong to no transaction of the application.
+Status ChangeReader::ForEachRow(Lsn end, const TransactionMerger::Visit& visit) {
+  if (!config_.options.marks_transactions || !heartbeat_.empty())
+    return merger_.ForEachPacked(visit, stop_);
+  TransactionMarker marker(tables_.transaction_marks(), visit);
+  TM_TRY(merger_.ForEachPacked(std::bind_front(&TransactionMarker::Take, &marker), stop_));
+  return marker.End(end.value);
+}
+
+Status ChangeReader::AppendRows(Lsn end) {
+  TM_TRY(deferred_.SettleAll(merge_));
   const UnchangedValues policy = config_.options.unchanged_values;
   if (merger_.has_unavailable() && policy == UnchangedValues::kFail) TM_TRY(RefuseUnavailable());
   const bool needs_fill = std::exchange(needs_fill_, false) && merger_.has_unavailable();
@@ -375,7 +460,7 @@ Status ChangeReader::AppendRows() {
   // A heartbeat's notices are not split up, since they must commit with the catalog changes that
   // follow them.
   const bool commits_pieces = config_.options.needs.partial_commits && heartbeat_.empty();
-  TM_ASSIGN(const uint64_t sent_before, CountSentRows());
+  TM_ASSIGN(const uint64_t sent_before, CountSentRows(end));
   SentRows sent{open_.commit_lsn};
   const auto append = [&](std::string_view packed) -> Status {
     if (sent.count >= sent_before && rows_.size_bytes() >= kBatchBytes) {
@@ -400,13 +485,13 @@ Status ChangeReader::AppendRows() {
     is_partial_ = true;
     return {};
   };
-  TM_TRY(merger_.ForEachPacked(append, stop_));
+  TM_TRY(ForEachRow(end, append));
   merger_.Clear();
   return {};
 }
 
 // How many of the open transaction's rows an earlier attempt has committed.
-Result<uint64_t> ChangeReader::CountSentRows() {
+Result<uint64_t> ChangeReader::CountSentRows(Lsn end) {
   const SentRows& sent = position_.sent;
   if (sent.count == 0) return 0;
   SentRows found{open_.commit_lsn};
@@ -414,7 +499,7 @@ Result<uint64_t> ChangeReader::CountSentRows() {
     if (found.count < sent.count) Count(packed, found);
     return {};
   };
-  TM_TRY(merger_.ForEachPacked(count, stop_));
+  TM_TRY(ForEachRow(end, count));
   if (found == sent) return sent.count;
   LogWarning("the feed was altered in the middle of a transaction, so its first {} rows may repeat",
              sent.count);

@@ -5,10 +5,12 @@
 #include <vector>
 
 #include "source/batch_writer.h"
+#include "source/deferred_keys.h"
 #include "source/piece_merger.h"
 #include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/catalog/watch.h"
 #include "source/postgres/stream/filler.h"
+#include "source/postgres/stream/held_changes.h"
 #include "source/postgres/stream/relation_binder.h"
 #include "source/transaction.h"
 
@@ -62,6 +64,8 @@ class ChangeReader {
   // May be called after an error too.
   Status Drain(Progress progress = {}) { return Flush(std::move(progress)); }
 
+  HeldChanges& held() { return held_; }
+
   // The number of the capture's last heartbeat that the reader is known to have passed, or zero.
   uint64_t last_heartbeat() const { return last_heartbeat_; }
   // Whether transactions may still come that the first scan has sent already.
@@ -81,14 +85,19 @@ class ChangeReader {
   void WantTables();
   bool Predates(Oid leaf) const;
   Status OnChange(const Change& change);
+  Status KeepKeyless(Row change, Oid relation);
+  LogPlace NextPlace(const TableVersion& table);
+  Status SettleKeys(Oid root);
   Status OnTruncate(const Truncate& truncate);
   Status OnHeartbeat(std::string_view content);
   Status OnNewShape(const Row& notice);
   Status AddNotice(Row notice, Oid tag = 0, bool stands_for_drop = false);
+  Status AddNoticeByPartition(Row notice, Oid tag);
   Error StopAtSchemaChange(const std::string& topic);
   Status OnCommit(const changelog::Mark& end);
-  Status AppendRows();
-  Result<uint64_t> CountSentRows();
+  Status ForEachRow(Lsn end, const TransactionMerger::Visit& visit);
+  Status AppendRows(Lsn end);
+  Result<uint64_t> CountSentRows(Lsn end);
   void Count(std::string_view packed, SentRows& rows);
   Status RefuseUnavailable();
   Status Flush(Progress progress = {});
@@ -122,7 +131,11 @@ class ChangeReader {
   const Notify on_new_shape_;
   std::optional<Timestamp> schema_stop_;
   std::string heartbeat_;
+  uint32_t seq_ = 0;  // Of the open transaction's next change.
   TransactionMerger merger_;
+  DeferredKeys deferred_;
+  const DeferredKeys::Visit merge_;
+  HeldChanges held_;
   RowReader row_reader_;
   std::vector<Cell> new_cells_;
   std::vector<Cell> old_cells_;

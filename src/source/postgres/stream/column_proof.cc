@@ -52,8 +52,8 @@ Result<ColumnProof::Verdict> ColumnProof::Prove(const WatchedTable& table, const
 Result<std::map<Oid, Definition>> ColumnProof::ReadLive(Oid root, Oid relation, uint32_t xid) {
   Connection& connection = tables_.connection();
   TM_TRY(AwaitVisible(connection, {xid}));
-  TM_ASSIGN(auto definitions,
-            ReadDefinitions(connection, {root, relation}, tables_.catalog().with_stored_generated));
+  TM_ASSIGN(auto definitions, ReadDefinitions(connection, tables_.config(), {root, relation},
+                                              tables_.catalog().with_stored_generated));
   if (relation == root) return definitions;
   TM_ASSIGN(const Rows attached,
             connection.Query("SELECT FROM pg_partition_ancestors($1::oid) WHERE relid = $2::oid",

@@ -26,6 +26,8 @@ bool Filler::Prepare(Row& row, const Change& change, uint64_t lsn) const {
 
 Status Filler::Complete(Row& row, Lsn commit, Lsn position) {
   if (IsNotice(row.operation) || row.operation == Operation::kDelete) return {};
+  // A fill has the values that the whole transaction has left.
+  if (row.is_followed) return {};
   const Oid root = row.table->table_id;
   bool is_owed = false;
   if (Wants(row)) {

@@ -286,6 +286,10 @@ Status Follower::TakeUpRescans() {
       const auto& [database, schema, name] = table.shape.path;
       if (schema != request.table.parts.at(1) || name != request.table.parts.at(2)) continue;
       LogInfo("rescanning {}", table.name);
+      if (table.shape.key.empty()) {
+        parts_.tables.OweScan(root);
+        continue;
+      }
       TM_ASSIGN(const TableVersion* latest, parts_.tables.Latest(root));
       parts_.tables.AddRescan({.root = root,
                                .condition = request.condition,
@@ -338,7 +342,7 @@ bool Follower::NeedsScan(const CatalogChanges& changes) {
     const TableFacts* facts = options.cursor ? image.Find(root) : nullptr;
     const RelationInfo* found = facts == nullptr ? nullptr : facts->FindLeaf(leaf);
     return found != nullptr && found->is_born_partition && found->parent == root &&
-           facts->MembershipOf(root).id != 0;
+           facts->MembershipOf(root).id != 0 && !tables.Find(root)->shape.key.empty();
   };
   const auto needs_scan = [&](const AlteredTable& altered) {
     const auto is_new = [&](const WatchedLeaf& leaf) {

@@ -16,18 +16,24 @@
 namespace tidemark::pg {
 namespace {
 
-// Under REPLICA IDENTITY FULL every column is marked, so the marks cannot confirm the key.
-bool HasKeyOf(const TableVersion& shape, const Relation& relation) {
-  size_t marked = 0;
+size_t CountMarked(const Relation& relation) {
+  return std::ranges::count(relation.attributes, true, &Relation::Attribute::in_identity);
+}
+
+// Under REPLICA IDENTITY FULL every column is marked, so the marks cannot confirm the key. A
+// partition's own key may be only a part of its table's.
+bool HasKeyOf(const WatchedTable& table, const TableVersion& shape, const Relation& relation) {
+  if (table.definition.key.empty()) return true;
   size_t matched = 0;
   for (const Relation::Attribute& attribute : relation.attributes) {
     if (!attribute.in_identity) continue;
-    ++marked;
     matched += std::ranges::count_if(
         shape.key, [&](size_t position) { return shape.columns[position].name == attribute.name; });
   }
-  return matched > 0 && matched == shape.key.size() &&
-         (relation.identity_is_full || marked == matched);
+  const bool has_own_key = table.partitioned && table.definition.key_constraint == 0;
+  return matched > 0 &&
+         (matched == shape.key.size() || (has_own_key && !relation.identity_is_full)) &&
+         (relation.identity_is_full || CountMarked(relation) == matched);
 }
 
 bool LacksColumnOf(const TableVersion& last, const TableVersion& shape) {
@@ -40,7 +46,8 @@ bool LacksColumnOf(const TableVersion& last, const TableVersion& shape) {
 // Whether `leaf` has been detached from a table that has lost no column since the last check. If
 // such a leaf lacks a column, it was altered on its own, and its changes are not the table's.
 bool IsDetachedAndAltered(const WatchedTable& table, Oid leaf, const TableFacts* facts) {
-  return table.partitioned && facts != nullptr && facts->FindLeaf(leaf) == nullptr &&
+  return table.partitioned && leaf != table.root() && facts != nullptr &&
+         facts->FindLeaf(leaf) == nullptr &&
          facts->DefinitionOf(table.root()).dropped == table.definition.dropped;
 }
 
@@ -213,7 +220,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
       tables_.Edit(table.root()).lost_column = true;
     }
   }
-  if (!HasKeyOf(is_sure ? table.shape : shape, relation)) {
+  if (!HasKeyOf(table, is_sure ? table.shape : shape, relation)) {
     Suspend(table.root(), "has changed its key or replica identity");
     return Binding();
   }
@@ -229,6 +236,9 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   for (size_t position = 0; position < table.shape.columns.size(); ++position) {
     if (HoldsComposite(table.shape.columns[position].type)) binding.composites.push_back(position);
   }
+  binding.logs_part_of_key = CountMarked(relation) < table.shape.key.size();
+  if (relation.oid != table.root())
+    binding.partition = tables_.PathOf(table, relation.schema, relation.name);
   binding.awaits_scan = tables_.AwaitsScan(table);
   return binding;
 }
@@ -245,7 +255,7 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
   const ColumnIds ids =
       proven ? *proven : GuessColumnIds(relation, table, root, facts->DefinitionOf(relation.oid));
 
-  TableVersion shape;
+  TableVersion shape{.is_key_deferrable = last.is_key_deferrable};
   tables_.types().Forget();
   tables_.types().Learn(facts->types);
   for (const Relation::Attribute& sent : relation.attributes) {
@@ -256,8 +266,14 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
     });
     if (alike != last.columns.end()) {
       column.type = alike->type;
+      column.traits = alike->traits;
     } else if (sent.type_oid >= kFirstUserOid) {
       TM_ASSIGN(column.type, tables_.types().Get(sent.type_oid, sent.type_modifier));
+    }
+    const auto now = std::ranges::find(root.columns, column.id, &Attribute::id);
+    if (alike == last.columns.end() && now != root.columns.end() &&
+        now->type_oid == sent.type_oid && config_.options.needs.column_traits) {
+      column.traits = now->traits;
     }
     shape.columns.push_back(std::move(column));
   }

@@ -22,6 +22,8 @@ struct Binding {
   // For each of the table's columns, its place in a tuple. Empty if the two orders are the same.
   std::vector<size_t> places;
   std::vector<size_t> composites;  // The columns whose types contain a composite, at any depth.
+  const TablePath* partition = nullptr;  // See LogPlace::partition.
+  bool logs_part_of_key = false;
   bool awaits_scan = false;
 
   size_t PlaceOf(size_t position) const { return places.empty() ? position : places[position]; }

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "encode/debezium/value.h"
+#include "spec/encoder_options.h"
+
+namespace tidemark {
+
+// The columns of one table version, as the fields of Debezium's structs. For one thread.
+class DebeziumColumns {
+ public:
+  // `table` must outlive the columns. Those at the positions `loosened` are optional, whatever the
+  // version says.
+  DebeziumColumns(const TableVersion& table, const EncoderOptions& options,
+                  std::span<const size_t> loosened = {});
+
+  // The positions of the columns that a value has.
+  const std::vector<size_t>& shown() const { return shown_; }
+  DebeziumValueWriter& writer(size_t position) { return writers_[position]; }
+
+  // Adds to the sorted `positions` the required columns that leave as nulls. The log does not say
+  // when a column loses its NOT NULL. Unless `is_whole`, a null stands for a value that is not
+  // known.
+  void FindMissing(std::span<const Cell> cells, bool is_whole,
+                   std::vector<size_t>& positions) const;
+
+  ConnectSchema SchemaOf(std::string name, std::span<const size_t> positions) const;
+  // Writes no braces.
+  Status WriteFields(std::span<const size_t> positions, std::span<const Cell> cells,
+                     ConnectWriter& out);
+  Status WriteStruct(std::span<const size_t> positions, std::span<const Cell> cells,
+                     ConnectWriter& out);
+  Status WriteCell(size_t position, const Cell& cell, ConnectWriter& out);
+
+ private:
+  const TableVersion& table_;
+  std::vector<size_t> shown_;
+  std::vector<size_t> required_;
+  std::vector<std::string> names_;
+  std::vector<std::string> labels_;
+  std::vector<DebeziumValueWriter> writers_;
+};
+
+// Avro takes only some names, so with it Debezium has to adjust them all.
+std::string DebeziumFieldName(std::string_view name, const EncoderOptions& options);
+// The name of the schema `last` of a topic, which has its prefix.
+std::string DebeziumSchemaName(std::string_view topic, std::string_view last,
+                               const EncoderOptions& options);
+// The topic of `table`, with the prefix that the sink adds.
+std::string WholeTopicOf(const TableVersion& table, const EncoderOptions& options);
+
+}  // namespace tidemark

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "encode/connect/writer.h"
+#include "encode/formats.h"
+
+namespace tidemark {
+
+// What Debezium says about a change beside its rows: its source, its transaction, its operation and
+// its times. For one thread.
+class DebeziumEvent {
+ public:
+  // `options` must outlive the writer.
+  explicit DebeziumEvent(const EncoderOptions& options);
+
+  // The field as the envelope has it.
+  static ConnectSchema SchemaOf(EventField field);
+  ConnectSchema SourceSchema() const;
+  static ConnectSchema TransactionSchema();
+
+  // The fields are those of `row` from now on. `table` has its name and its topic.
+  void Begin(const Row& row, const TableVersion& table);
+
+  // Writes the field as a member of a struct, as the envelope has it.
+  void WriteMember(EventField field, ConnectWriter& out);
+  void WriteValue(EventField field, const ConnectSchema& schema, ConnectWriter& out);
+  // Empty for a null. The text is valid until the next call.
+  std::string_view TextOf(EventField field);
+  void WriteSource(ConnectWriter& out);
+  void WriteTransaction(ConnectWriter& out);
+
+ private:
+  struct Value {
+    bool is_null = false;
+    int64_t number = 0;
+    std::string_view text;
+  };
+
+  Value ValueOf(EventField field);
+  std::string_view Sequence();
+
+  const EncoderOptions& options_;
+  std::vector<EventField> source_;
+  std::array<ConnectSchema, kEventFieldPaths.size()> schemas_;
+  std::array<std::string, kEventFieldPaths.size()> labels_;
+  const Row* row_ = nullptr;
+  const TableVersion* table_ = nullptr;
+  int64_t now_nanos_ = 0;
+  TimestampText timestamp_;
+  Bytes text_;
+};
+
+}  // namespace tidemark

@@ -314,7 +314,8 @@ def test_a_partitions_truncate_among_deferred_twins_loses_no_row(db15, tidemark)
 
 def test_a_scan_keeps_a_row_whose_deferred_changes_cancel_out(db15, tidemark):
     db15.sql(
-        "CREATE TABLE t (k int PRIMARY KEY DEFERRABLE, s text); ALTER TABLE t REPLICA IDENTITY FULL",
+        "CREATE TABLE t (k int PRIMARY KEY DEFERRABLE, s text)",
+        "ALTER TABLE t REPLICA IDENTITY FULL",
         "INSERT INTO t SELECT generate_series(1, 2000)",
     )
     feed = tidemark.feed(db15, "t", "no_initial_scan")

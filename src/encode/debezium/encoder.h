@@ -49,10 +49,10 @@ class DebeziumEncoder : public Encoder {
 
   struct Plan {
     Plan(const TableVersion& version, const TableVersion& routed, const EncoderOptions& options,
-         std::span<const size_t> loosened)
+         std::span<const size_t> optional)
         : table(routed),
           topic(WholeTopicOf(routed, options)),
-          columns(version, options, loosened) {}
+          columns(version, options, optional) {}
 
     const TableVersion& table;  // The one that its messages name.
     std::string topic;

@@ -113,7 +113,7 @@ std::string ShowParsed(const OptionSpec& /*spec*/, const Options& options) {
 template <auto kMember>
 Status SetChoice(const OptionSpec& spec, std::string_view value, Options& options) {
   auto& field = FieldOf(options, kMember);
-  using Choice = typename std::remove_reference_t<decltype(field)>::value_type;
+  using Choice = std::remove_reference_t<decltype(field)>::value_type;
   const size_t position = PositionOfWord(spec, value);
   field = std::is_same_v<Choice, bool> ? static_cast<Choice>(position == 0)
                                        : static_cast<Choice>(position);

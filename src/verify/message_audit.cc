@@ -20,7 +20,7 @@ EncoderOptions ForSourceRows(EncoderOptions options, uint32_t shard) {
   options.shard = shard;
   if (options.envelope == Envelope::kBare) options.envelope = Envelope::kWrapped;
   options.key_in_value = true;
-  options.diff = options.enriched_schema = options.debezium.has_schemas = false;
+  options.diff = options.debezium.has_schemas = false;
   options.schema_registry.clear();
   return options;
 }

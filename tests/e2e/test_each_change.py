@@ -210,7 +210,8 @@ def test_an_outboxs_empty_texts_are_no_nulls_and_its_letters_reach_kafka(db15, t
     options = f"outbox_config='{config}', key_format=string, dead_letter='{letters.uri}'"
     into = f"INTO 'kafka://{kafka.address}' WITH envelope=outbox, {options}"
     tidemark.call("run", db15.uri, f"CREATE CHANGEFEED FOR o {into}, initial_scan='only'")
-    assert (output.records(), len(letters.records())) == ([(b"", b"")], 1)
+    events = [(one.key(), one.value()) for part in output.messages().values() for one in part]
+    assert (events, len(letters.records())) == ([(b"", b"")], 1)
 
 
 def test_an_outboxs_bytes_have_no_length_in_avro(db15, tidemark, kafka, registry):

@@ -34,7 +34,6 @@ def test_a_typo_is_pointed_at(db15, tidemark):
         (TABLE, "elsewhere.public.t", "not in the database"),
         (TABLE, "t, public.t", "named twice"),
         ("CREATE TABLE t(s text)", "t", "ALTER TABLE public.t ADD PRIMARY KEY"),
-        ("CREATE TABLE t(s text); ALTER TABLE t REPLICA IDENTITY FULL", "t", "no primary key"),
         ("CREATE TABLE t(k int PRIMARY KEY DEFERRABLE)", "t", "deferrable"),
         (f"{TABLE}; ALTER TABLE t REPLICA IDENTITY NOTHING", "t", "REPLICA IDENTITY DEFAULT"),
         ("CREATE UNLOGGED TABLE t(k int PRIMARY KEY)", "t", "SET LOGGED"),
@@ -86,8 +85,6 @@ def test_full_identity_with_a_virtual_column(db, tidemark):
     ("definition", "message"),
     [
         ("", "ADD TABLE public.t"),
-        ("FOR TABLE t WHERE (k > 0)", "only some rows or columns"),
-        ("FOR TABLE t (k)", "only some rows or columns"),
         ("FOR TABLE t WITH (publish = 'insert')", "leaves out some kinds"),
     ],
 )

@@ -184,7 +184,7 @@ def test_the_names_in_a_query(manual, store):
     "options",
     [
         *(f"envelope={name}" for name in ["wrapped", "bare", "row", "key_only", "debezium"]),
-        "envelope=enriched,enriched_properties=schema",
+        "envelope=enriched",
         "format=csv",
     ],
 )

@@ -57,7 +57,7 @@ class AvroSchemaWriter {
  public:
   // `space` is the namespace of the enclosing record.
   std::string Write(const ConnectSchema& schema, std::string_view space) {
-    const std::string type = WriteType(schema, space);
+    std::string type = WriteType(schema, space);
     if (!schema.is_optional) return type;
     return schema.default_json.empty() ? R"(["null",)" + type + "]" : "[" + type + R"(,"null"])";
   }

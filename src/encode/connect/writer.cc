@@ -14,7 +14,7 @@
 namespace tidemark {
 namespace {
 
-// Writes a finite number as Java does, so that a key has the same bytes and the same partition.
+// Writes a finite number as Java does.
 void AppendJavaReal(std::string_view text, Bytes& out) {
   if (ConsumePrefix(text, "-")) out.Append('-');
   int exponent = 0;
@@ -58,7 +58,11 @@ void ConnectWriter::Binary(std::string_view bytes) {
 void ConnectWriter::Real(std::string_view text, bool is_double) {
   static_assert(std::endian::native == std::endian::little);
   if (!is_avro_) {
-    return text_forms::IsFinite(text) ? AppendJavaReal(text, out_) : AppendJsonString(text, out_);
+    if (!text_forms::IsFinite(text)) return AppendJsonString(text, out_);
+    if (is_in_key_) return AppendJavaReal(text, out_);
+    out_.Append(text);
+    if (text.find_first_of(".e") == std::string_view::npos) out_.Append(".0");
+    return;
   }
   const absl::string_view number(text.data(), text.size());
   const auto append = [&](auto value, auto parse) {

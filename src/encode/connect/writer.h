@@ -18,6 +18,8 @@ class ConnectWriter {
 
   bool is_avro() const { return is_avro_; }
   Bytes& out() { return out_; }
+  // A key's bytes choose its partition, so its numbers have to be written just as Java does.
+  void set_in_key(bool is_in_key) { is_in_key_ = is_in_key; }
 
   // Each value starts with one of these two. In Avro's union, a default goes before null.
   void Null(const ConnectSchema& schema) {
@@ -67,6 +69,7 @@ class ConnectWriter {
   }
 
   const bool is_avro_;
+  bool is_in_key_ = false;
   Bytes& out_;
 };
 

@@ -13,7 +13,8 @@ DebeziumColumns::DebeziumColumns(const TableVersion& table, const EncoderOptions
   for (const Column& column : table.columns) {
     const size_t position = writers_.size();
     ColumnTraits traits = column.traits;
-    traits.is_required |= std::ranges::count(table.key, position) != 0;
+    is_in_key_.push_back(static_cast<char>(std::ranges::count(table.key, position)));
+    traits.is_required |= is_in_key_.back() != 0;
     traits.is_required &= std::ranges::count(loosened, position) == 0;
     if (!column.is_hidden) shown_.push_back(position);
     if (traits.is_required) required_.push_back(position);
@@ -57,6 +58,7 @@ Status DebeziumColumns::WriteStruct(std::span<const size_t> positions, std::span
 
 Status DebeziumColumns::WriteCell(size_t position, const Cell& cell, ConnectWriter& out) {
   const Column& column = table_.columns[position];
+  out.set_in_key(is_in_key_[position] != 0);
   if (column.is_encoded && !cell.is_null()) {
     out.out().Append(cell.text);
   } else if (!writers_[position].Write(cell, out)) {

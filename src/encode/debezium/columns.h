@@ -39,6 +39,7 @@ class DebeziumColumns {
   const TableVersion& table_;
   std::vector<size_t> shown_;
   std::vector<size_t> required_;
+  std::vector<char> is_in_key_;
   std::vector<std::string> names_;
   std::vector<std::string> labels_;
   std::vector<DebeziumValueWriter> writers_;

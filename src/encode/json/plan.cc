@@ -19,7 +19,7 @@ const Type& ConnectTypeOf(const Type& type) {
            one.kind == TypeKind::kComposite;
   };
   if (type.kind == TypeKind::kArray && has_any_shape(type.members.front())) return texts;
-  return has_any_shape(type) ? text : type;
+  return has_any_shape(type) ? text : type;  // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
 }  // namespace

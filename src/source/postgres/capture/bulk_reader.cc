@@ -21,6 +21,8 @@ using namespace std::chrono_literals;
 // each chunk it also rereads the log from the slot's restart point, so chunks grow with that
 // distance.
 constexpr uint64_t kBacklogMin = 32 * kMiB;
+// No row comes until its chunk is decoded, so the first chunks are smaller.
+constexpr uint64_t kFirstChunk = 8 * kMiB;
 constexpr uint64_t kChunkMin = 64 * kMiB;
 constexpr uint64_t kChunkMax = 256 * kMiB;
 constexpr uint64_t kPassedAgainMax = 2048 * kMiB;
@@ -134,7 +136,8 @@ Status BulkReader::Run(Lsn from, const std::stop_token& stop) {
   TM_TRY(
       connection.Execute("SELECT pg_replication_slot_advance($1, $2)", {slot_, from.ToString()}));
   uint64_t size_max = kChunkMax;
-  for (bool is_first = true;; is_first = false) {
+  uint64_t size_min = kFirstChunk;
+  for (bool is_first = true;; is_first = false, size_min = std::min(size_min * 2, kChunkMin)) {
     TM_ASSIGN(const Rows slot,
               connection.Query(
                   "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn(), "
@@ -147,7 +150,7 @@ Status BulkReader::Run(Lsn from, const std::stop_token& stop) {
     const uint64_t left = std::max(LsnAt(slot, 2), start).value - start.value;
     if (left < kBacklogMin / 2 || slot.Bool(0, 3)) return {};
     if (passed_again > kPassedAgainMax) return Error{"a long transaction would slow it down"};
-    uint64_t size = std::clamp(passed_again, kChunkMin, kChunkMax);
+    uint64_t size = std::clamp(passed_again, size_min, kChunkMax);
     size = std::min(left < size + kBacklogMin ? left : size, size_max);
     if (!space_.directory->HasSpareRoom(size)) {
       return Error{"the disk that holds the spill files is nearly full"};

@@ -29,7 +29,7 @@ tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads
                 absl::strings
                 PRIVATE hwy::hwy PkgConfig::libdeflate CURL::libcurl OpenSSL::Crypto simdjson::simdjson)
 tidemark_folder(row PUBLIC tidemark_base)
-tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq)
+tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq PRIVATE nlohmann_json::nlohmann_json)
 tidemark_folder(sql PUBLIC tidemark_row
                 PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time
                         absl::inlined_vector nlohmann_json::nlohmann_json)

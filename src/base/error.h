@@ -19,11 +19,12 @@ enum class ErrorKind : uint8_t {
   kStopped,     // A stop token ended the wait. Nothing is wrong.
   kReaderGone,  // The program reading our output has closed it.
   kDiskFull,
-  kExhausted,  // The process is out of memory or threads.
-  kRecycle,    // The attempt has ended, and nothing is wrong. The next follows at once.
-  kUnfitRow,   // One row can never be encoded or delivered. Others can.
-  kLogLost,    // A change log lacks what comes next, or has it damaged.
-  kGap,        // The source no longer has the changes that come next.
+  kExhausted,   // The process is out of memory or threads.
+  kRecycle,     // The attempt has ended, and nothing is wrong. The next follows at once.
+  kUnfitRow,    // One row can never be encoded or delivered. Others can.
+  kLogLost,     // A change log lacks what comes next, or has it damaged.
+  kGap,         // The source no longer has the changes that come next.
+  kHandedOver,  // The sink's copy has taken the source's place, so the feed has finished.
 };
 
 // A failure as the user reads it: what went wrong, what to do, and whether a retry can help.

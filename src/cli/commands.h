@@ -66,6 +66,7 @@ ExitStatus Check(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Guard(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Serve(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Verify(const Arguments& arguments, const std::stop_token& stop);
+ExitStatus Cutover(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Import(const Arguments& arguments, const std::stop_token& stop);
 ExitStatus Demo(const Arguments& arguments, const std::stop_token& stop);
 

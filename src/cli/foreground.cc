@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/cutover.h"
 #include "cli/feed_state.h"
 #include "cli/progress_bar.h"
 #include "job/variables.h"
@@ -83,6 +84,9 @@ Result<JobEnd> RunJob(const Arguments& arguments, const JobSpec& spec,
   const bool shows_bar =
       isatty(STDERR_FILENO) != 0 && (spec.statement.sink_uri || isatty(STDOUT_FILENO) == 0);
   const std::jthread bar = shows_bar ? ShowProgressBar(*job) : std::jthread();
+  std::optional<CutoverDesk> desk;
+  if (directory && spec.sink.kind.read_tables != nullptr)
+    desk.emplace(arguments.state, arguments.source, *job);
   return RunAlone(job, database, nullptr, stop, http != nullptr);
 }
 

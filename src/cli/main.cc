@@ -37,6 +37,10 @@ constexpr const char* kDropExamples = R"(Examples:
   tidemark drop postgres://localhost/shop --slot tidemark_9c41e07b5a2d36f8
   tidemark drop postgres://localhost/shop --orphans)";
 
+constexpr const char* kCutoverExamples = R"(Examples:
+  tidemark cutover postgres://localhost/shop
+  tidemark cutover postgres://localhost/shop --state /var/lib/tidemark/move)";
+
 constexpr const char* kCheckExamples = R"(Examples:
   tidemark check postgres://localhost/shop
   tidemark check postgres://localhost/shop orders sales.items --with diff
@@ -151,6 +155,11 @@ class CommandLine {
         ->envname("TIDEMARK_REMOVE");
     AddServe();
     AddVerify();
+    CLI::App& cutover = Add("cutover", "End a migration, once the mirror equals its source",
+                            Cutover, kCutoverExamples);
+    cutover.add_option("SOURCE", arguments_.source, "A PostgreSQL URI or connection string")
+        ->required();
+    AddState(cutover);
     Add("import", "Print the feed that takes over from a Debezium connector", Import,
         kImportExamples)
         .add_option("CONNECTOR", arguments_.connector,

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "server/server.h"
+#include "verify/cutover.h"
 #include "web/site.h"
 
 namespace tidemark::cli {
@@ -28,7 +29,8 @@ Result<server::InstanceOptions> InstanceOptionsOf(const Arguments& arguments) {
                                   .files_dir = arguments.files_dir,
                                   .source = arguments.source,
                                   .shards = arguments.shards,
-                                  .feeds = arguments.feeds};
+                                  .feeds = arguments.feeds,
+                                  .cut_over = std::bind_front(verify::CutOver, arguments.source)};
   if (arguments.source.empty() && !arguments.shards.empty()) {
     return Error{"--shard adds to a SOURCE, and there is none", "give the first shard as SOURCE"};
   }

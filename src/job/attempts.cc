@@ -60,6 +60,7 @@ class Attempts {
     if (HasBrokenScan()) return {BrokenScan({"its last run has ended early"}), true};
     while (true) {
       Status status = Contained([this] { return Attempt(); });
+      if (!status && status.error().kind == ErrorKind::kHandedOver) return {{}, true};
       if (!status && status.error().kind == ErrorKind::kRecycle) {
         malloc_trim(0);
         is_recycled_ = true;

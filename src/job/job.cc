@@ -118,6 +118,8 @@ Job::Outcome Job::RunTasks(const std::function<Status()>& on_created, const std:
       case JobTask::kCheckSink:
         outcome.end.status = TakeTurn(lock, stop, [&](const std::stop_token& token) -> Status {
           JobRecord seen = *record();
+          // Only a cutover ends such a feed, and that leaves nothing of it in the sink.
+          if (seen.state == JobState::kSucceeded && !spec->options.source.is_bounded()) return {};
           TM_TRY(context_.OpenSink(*spec, seen, token));
           return {};
         });

@@ -332,6 +332,12 @@ Error Connection::ErrorOf(const Rows& result) {
   if (sqlstate_ == "54000" && field(PG_DIAG_SOURCE_FUNCTION).starts_with("GetNew")) {
     sqlstate_ = "53000";
   }
+  culprit_ = {sqlstate_,
+              field(PG_DIAG_SCHEMA_NAME),
+              field(PG_DIAG_TABLE_NAME),
+              field(PG_DIAG_COLUMN_NAME),
+              field(PG_DIAG_DATATYPE_NAME),
+              field(PG_DIAG_CONSTRAINT_NAME)};
   const std::string detail = field(PG_DIAG_MESSAGE_DETAIL);
   const std::string hint = field(PG_DIAG_MESSAGE_HINT);
   const Retry retry = IsTransient(sqlstate_) ? Retry::kWithBackoff : Retry::kAfterRemedy;

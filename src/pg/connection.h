@@ -52,6 +52,16 @@ class Rows {
   std::unique_ptr<pg_result, void (*)(pg_result*)> result_;
 };
 
+// What the server's last error was about. Each name is empty unless the error has given it.
+struct Culprit {
+  std::string sqlstate;
+  std::string schema;
+  std::string table;
+  std::string column;
+  std::string type;
+  std::string constraint;
+};
+
 struct Statement {
   std::string sql;
   std::vector<std::string> parameters;
@@ -129,6 +139,8 @@ class Connection {
   Result<std::string> MoneySample();
   // The SQLSTATE of the last error.
   const std::string& sqlstate() const { return sqlstate_; }
+  // Unlike sqlstate, this outlasts the statements that succeed.
+  const Culprit& culprit() const { return culprit_; }
   // Whether the last error was about a value that the server cannot print: one that is too large,
   // or has a character that UTF-8 lacks.
   bool cannot_send_value() const;
@@ -167,6 +179,7 @@ class Connection {
   ServerFacts server_;
   std::stop_token stop_;
   std::string sqlstate_;
+  Culprit culprit_;
   bool is_pooled_ = false;
   // The SQL that starts each transaction of a pooled connection.
   std::string local_settings_;

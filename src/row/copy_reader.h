@@ -19,6 +19,8 @@ class CopyReader {
   };
 
   virtual ~CopyReader() = default;
+  // Whether the copy can do without the bounds of a partition whose rows are to go. It does no I/O.
+  virtual bool HasPartitions(const TablePath& table) const = 0;
   // Returns some thousands of the keys whose rows meet `condition`, which sql::ParseCondition
   // accepts, or is empty. `after` is empty for the first page.
   virtual Result<Page> ListKeys(const TableVersion& table, const std::string& condition,

@@ -3,16 +3,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <memory>
 #include "row/type.h"
 
 namespace tidemark {
+
+namespace pg {
+class Pool;
+}
 
 // How the source compares a column's strings. It is read only for a query or a filter.
 struct Collation {
@@ -27,15 +31,21 @@ struct Collation {
   Casing casing = Casing::kUnicode;
 };
 
-// What a schema in Debezium's envelopes says of a column, beyond its type.
+// What some consumers have to know of a column, beyond its type.
 struct ColumnTraits {
   // The order is part of the stored format.
   enum class Default : uint8_t { kNone, kLiteral, kCall, kOther };
 
+  // These are for a schema in Debezium's envelopes.
   bool is_required = false;
   Default default_kind = Default::kNone;
   std::string default_text;  // The text form of a literal.
   std::string labels;        // Those of an enum, with commas between them.
+
+  // These are for an exact copy.
+  bool is_generated = false;
+  bool has_fill = false;  // The rows that are older than the column have the value `fill`.
+  std::string fill;
 
   bool operator==(const ColumnTraits&) const = default;
 };
@@ -107,6 +117,8 @@ struct SourceSchema {
   std::string money_sample;  // How the database prints 1.25 as money, if it has that type.
   // Whether the feed would watch a table of this name, if one were created.
   std::function<bool(const TablePath&)> would_watch;
+  std::shared_ptr<pg::Pool> catalog;  // Reads the definitions, if the database is PostgreSQL.
+  bool has_rules = false;             // Some rows or columns may be held back or hashed.
 };
 
 }  // namespace tidemark

@@ -71,9 +71,21 @@ Status RunFeedStatement(Instance& instance, const CreateChangefeed& feed, bool a
   return client.Row({&value, 1});
 }
 
-Result<std::string> RunJobControl(Jobs& jobs, const sql::ast::ControlJob& control, int64_t id,
-                                  Client& client, const std::stop_token& stop) {
+Result<std::string> RunJobControl(Instance& instance, const sql::ast::ControlJob& control,
+                                  int64_t id, Client& client, const std::stop_token& stop) {
   using enum sql::ast::ControlJob::Action;
+  Jobs& jobs = instance.jobs();
+  if (control.action == kCutOver) {
+    TM_ASSIGN(const CutoverOutcome outcome, instance.CutOver(id, stop));
+    for (const std::string& obstacle : outcome.obstacles) client.Notice(obstacle);
+    if (!outcome.obstacles.empty()) {
+      return Error{"the job goes on, since " + outcome.obstacles.front(),
+                   "mend what the notices name, and try again"};
+    }
+    client.Committed();
+    for (const std::string& name : outcome.uncopied) client.Notice("not copied: " + name);
+    return std::string("CUTOVER JOBS 1");
+  }
   if (control.action == kAlter) {
     TM_ASSIGN(const AlterChangefeed alteration, ParseAlterChangefeed(control.alteration));
     for (const auto& [option, unsets] : alteration.settings) NoteIfClusterOnly(option, client);

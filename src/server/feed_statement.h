@@ -20,7 +20,7 @@ Status RunFeedStatement(Instance& instance, const CreateChangefeed& feed, bool a
                         Client& client, const std::stop_token& stop);
 
 // Returns the command tag.
-Result<std::string> RunJobControl(Jobs& jobs, const sql::ast::ControlJob& control, int64_t id,
-                                  Client& client, const std::stop_token& stop);
+Result<std::string> RunJobControl(Instance& instance, const sql::ast::ControlJob& control,
+                                  int64_t id, Client& client, const std::stop_token& stop);
 
 }  // namespace tidemark::server

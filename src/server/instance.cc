@@ -72,6 +72,11 @@ Result<std::vector<JobView>> Instance::OwnJobs() {
   return jobs;
 }
 
+Result<CutoverOutcome> Instance::CutOver(int64_t id, const std::stop_token& stop) {
+  if (!options_.cut_over) return Error{"only tidemark serve has CUTOVER JOB", "use CANCEL JOB"};
+  return options_.cut_over([&] { return jobs_->View(id); }, stop);
+}
+
 Findings Instance::Check(const CreateChangefeed& feed, const std::stop_token& stop) {
   const auto spec = SpecifyJob(feed);
   return spec ? CheckFeed(*spec, *database_, budgets_, stop) : Findings{{spec.error()}};

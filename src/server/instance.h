@@ -9,6 +9,7 @@
 #include "cluster/config.h"
 #include "job/attempts.h"
 #include "job/budgets.h"
+#include "job/cutover.h"
 #include "job/jobs.h"
 #include "server/declared_feeds.h"
 #include "store/store.h"
@@ -26,6 +27,7 @@ struct InstanceOptions {
   std::string address;   // Where clients reach this server.
   Duration retention{};  // Of the change logs.
   std::string feeds;     // The file of declared feeds, if any.
+  CutOverJob cut_over;   // For CUTOVER JOB. May be empty.
 };
 
 // Runs the feeds of one state directory, and owns their source: the embedded store, or the
@@ -49,6 +51,7 @@ class Instance {
   // How many feeds were not as the file of --feeds declares them. Until they have been compared
   // with the jobs, every declared feed counts.
   size_t undeclared() const { return undeclared_; }
+  Result<CutoverOutcome> CutOver(int64_t id, const std::stop_token& stop);
   Findings Check(const CreateChangefeed& feed, const std::stop_token& stop);
 
   // Runs a feed that keeps no state, on this thread.

@@ -218,8 +218,7 @@ Result<std::string> Session::Run(const ast::ControlJob& control, const Request& 
   store::Context context = ContextIn(nullptr, request.parameters, request.stop);
   TM_ASSIGN(const sql::Expr bound, BindJobId(control.id, context));
   TM_ASSIGN(const int64_t id, store::JobIdOf(bound, request.stop));
-  TM_ASSIGN(std::string tag,
-            RunJobControl(instance_.jobs(), control, id, request.client, request.stop));
+  TM_ASSIGN(std::string tag, RunJobControl(instance_, control, id, request.client, request.stop));
   if (state_ != State::kIdle)
     Tell(request.client, {"this has taken effect, and a ROLLBACK does not undo it"});
   return tag;

@@ -59,6 +59,39 @@ struct ReadbackRequest {
 using ReadBackMessages = Result<std::unique_ptr<MessageReadback>>(const ReadbackRequest& request,
                                                                   const std::stop_token& stop);
 
+// A feed's tables in PostgreSQL, as they are now.
+struct Original {
+  pg::Connection& connection;
+  const std::vector<TableVersion>& tables;
+  std::function<bool(const TablePath&)> would_watch;
+  bool has_rules = false;
+  bool follows_drops = false;
+};
+
+// The steps by which a copy takes its source's place. Those that return a list of texts say what
+// stands in the way. For one thread.
+class Handover {
+ public:
+  struct Progress {
+    Timestamp resolved;
+    int64_t writes = 0;  // Rises with each commit that has rows.
+  };
+  using Obstacles = Result<std::vector<std::string>>;
+
+  virtual ~Handover() = default;
+  virtual Result<Progress> ReadProgress() = 0;
+  // Builds all that the running feed allows. The copy has to have reached the present.
+  virtual Obstacles Complete(const Original& original) = 0;
+  // Names what the source has, and no feed copies.
+  virtual Result<std::vector<std::string>> ListUncopied(const Original& original) = 0;
+  // Makes the rest, and ends the feed if Progress::writes is still what `check` then returns.
+  // Otherwise the feed goes on.
+  virtual Obstacles Finish(const Original& original,
+                           const std::function<Result<int64_t>()>& check) = 0;
+  // Removes the feed's own state, once the feed has ended.
+  virtual Status Clear() = 0;
+};
+
 // Gives SQL access to a sink's copy of the source's tables, which has the same table names. For one
 // thread.
 class TableReadback {
@@ -67,6 +100,10 @@ class TableReadback {
   virtual pg::Connection& connection() = 0;
   // Returns the resolved timestamp of the feed that copies `table`. Fails if there is no such feed.
   virtual Result<Timestamp> ReadResolved(const TableVersion& table) = 0;
+  // Says in words how the copy's schema differs from what its feed should have made of `original`.
+  virtual Result<std::vector<std::string>> FindDrift(const Original& original) = 0;
+  // The readback must outlive the result.
+  virtual Result<std::unique_ptr<Handover>> BeginHandover(const std::string& feed_id) = 0;
 };
 
 using ReadBackTables = Result<std::unique_ptr<TableReadback>>(const Uri& uri,

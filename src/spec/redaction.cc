@@ -19,8 +19,8 @@ bool IsWebhook(std::string_view uri) { return SchemeOf(uri).find("webhook") != s
 bool IsShown(std::string_view parameter, std::string_view uri) {
   constexpr auto kHarmless = std::to_array<std::string_view>(
       {"existing_rows", "file_size", "partition_format", "sasl_enabled", "sasl_handshake",
-       "sasl_mechanism", "sasl_user", "tls_enabled", "topic_name", "topic_prefix", "mode", "shared",
-       "sslmode", "timeout", "AUTH", "AWS_PROFILE", "AWS_REGION", "S3_STORAGE_CLASS"});
+       "sasl_mechanism", "sasl_user", "tls_enabled", "topic_name", "topic_prefix", "mode", "schema",
+       "shared", "sslmode", "timeout", "AUTH", "AWS_PROFILE", "AWS_REGION", "S3_STORAGE_CLASS"});
   return parameter == "insecure_tls_skip_verify" ||
          (!IsWebhook(uri) && std::ranges::count(kHarmless, parameter) != 0);
 }

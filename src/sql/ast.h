@@ -204,7 +204,7 @@ struct CopyTo {
 };
 
 struct ControlJob {
-  enum class Action : uint8_t { kPause, kResume, kCancel, kAlter };
+  enum class Action : uint8_t { kPause, kResume, kCancel, kCutOver, kAlter };
 
   Action action = Action::kPause;
   Expr id;

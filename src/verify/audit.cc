@@ -36,8 +36,8 @@ Status CheckMessages(const JobSpec& spec, Duration wait_max) {
 }
 
 Result<JobSpec> Specify(const Request& request, const pg::Connection& source) {
+  if (request.spec != nullptr) return *request.spec;
   TM_ASSIGN(SinkChoice sink, ChooseSink(request.statement.sink_uri));
-
   TM_ASSIGN(JobSpec spec,
             JobSpec::Of(request.statement, std::move(sink),
                         source.is_tidemark() ? kStoreTraits : kPostgresTraits, JobKind::kServed));
@@ -66,6 +66,9 @@ Result<Summary> RunRounds(const Request& request, Listener listener, bool& start
   };
   TM_TRY(round());
   if (report.BeginSecondRound()) TM_TRY(round());
+  if (spec.sink.kind.read_tables != nullptr && sources.size() == 1 &&
+      !sources.front().is_tidemark())
+    TM_TRY(ReportDrift(subject));
   for (pg::Connection& source : sources) {
     if (source.is_tidemark()) continue;
     TM_ASSIGN(

@@ -22,6 +22,7 @@ struct Request {
   Duration wait_max{};
   std::string files_dir;  // The --files-dir of the server that runs the feed.
   SpillSpace space;
+  const JobSpec* spec = nullptr;  // If set, it stands for `statement`.
 };
 
 // What both kinds of audit work with. It must outlive the audit.
@@ -43,6 +44,8 @@ class Audit {
 
 Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject);
 Result<std::unique_ptr<Audit>> OpenCopyAudit(const Subject& subject);
+// Reports how the schema of a copy differs from that of its one PostgreSQL source.
+Status ReportDrift(const Subject& subject);
 
 // Returns the error for a feed whose resolved timestamp has not advanced within `wait_max`.
 Error NotResolved(Timestamp resolved, Timestamp wanted);

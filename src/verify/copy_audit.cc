@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <map>
 #include <optional>
 
 #include "base/json_string.h"
@@ -33,6 +34,21 @@ std::string KeyOf(const TableVersion& table, std::span<const Cell> cells) {
   return key + "]";
 }
 
+// The rows of a table without a key, in no order.
+struct Bag {
+  void Add(std::span<const Cell> cells) {
+    std::string text;
+    for (const Cell& cell : cells) text.append(cell.text) += cell.is_null() ? '\1' : '\0';
+    ++rows;
+    sum += std::hash<std::string>()(text);
+  }
+
+  uint64_t rows = 0;
+  uint64_t sum = 0;
+
+  bool operator==(const Bag&) const = default;
+};
+
 class CopyAudit final : public Audit {
  public:
   CopyAudit(const Subject& subject, std::vector<TableVersion> tables,
@@ -44,6 +60,7 @@ class CopyAudit final : public Audit {
     if (has_writes_) TM_TRY(AwaitCopy());
     TM_TRY(ReadSide(kCopy));
     if (has_writes_) TM_TRY(ReadSide(kAfter));
+    for (const auto& [number, bags] : bags_) JudgeBags(OutputOf(tables_[number]), bags);
     subject_.report.Show("sorting", 0);
     TM_TRY(sorter_.Finish());
     RecordStart current;
@@ -110,6 +127,10 @@ class CopyAudit final : public Audit {
         }
         report.Step(side == kCopy ? "reading the mirror" : "reading the tables",
                     side == kBefore ? report.summary().source_rows : others);
+        if (table.key.empty()) {
+          bags_[number].at(side).Add(std::span(cells).first(table.columns.size()));
+          return Status();
+        }
         Digest digest;
         for (const Cell& cell : cells) {
           digest.push_back(Field::Of(static_cast<uint32_t>(digest.size()),
@@ -127,6 +148,17 @@ class CopyAudit final : public Audit {
             fmt::format("cannot read {}{}", table.topic, side == kCopy ? " in the mirror" : ""));
     }
     return {};
+  }
+
+  void JudgeBags(const TableVersion& table, const std::array<Bag, 3>& bags) {
+    const auto& [before, copy, after] = bags;
+    if (has_writes_ && before != after) {
+      subject_.report.summary().busy_rows += before.rows;
+    } else if (before != copy) {
+      subject_.report.Difference(
+          table.topic, "",
+          fmt::format("the mirror's {} rows are not the table's {}", copy.rows, before.rows));
+    }
   }
 
   void Judge(const RecordStart& start, Sides sides) {
@@ -149,10 +181,33 @@ class CopyAudit final : public Audit {
   const std::vector<TableVersion> tables_;
   const std::unique_ptr<TableReadback> copy_;
   const bool has_writes_ = subject_.request.wait_max != Duration::zero();
+  std::map<uint32_t, std::array<Bag, 3>> bags_;  // By the table's number, and by Side.
   Sorter sorter_{subject_.request.space, subject_.stop};
 };
 
 }  // namespace
+
+// The feed follows DDL within seconds, unless it has an index to build.
+Status ReportDrift(const Subject& subject) {
+  pg::Connection& source = subject.sources.front();
+  const SinkChoice& sink = subject.spec.sink;
+  TM_ASSIGN(const auto copy, sink.kind.read_tables(sink.uri, subject.stop));
+  const Instant deadline =
+      MonotonicNow() + std::min<Duration>(subject.request.wait_max, std::chrono::seconds(15));
+  while (true) {
+    TM_ASSIGN(const auto tables, ListTables(source, subject.spec));
+    const auto drift = copy->FindDrift(OriginalOf(source, subject.spec, tables));
+    if (!drift && drift.error().retry != Retry::kWithBackoff) return drift.error();
+    if ((drift && drift->empty()) || MonotonicNow() >= deadline) {
+      if (!drift) subject.report.summary().uncompared.insert(drift.error().cause);
+      for (const std::string& what : drift.value_or(std::vector<std::string>()))
+        subject.report.Drift(what);
+      return {};
+    }
+    subject.report.Show("waiting for the schema", 0);
+    TM_TRY(Sleep(std::chrono::milliseconds(250), subject.stop));
+  }
+}
 
 Result<std::unique_ptr<Audit>> OpenCopyAudit(const Subject& subject) {
   TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec));

@@ -99,6 +99,14 @@ Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSp
   return tables;
 }
 
+Original OriginalOf(pg::Connection& source, const JobSpec& spec,
+                    const std::vector<TableVersion>& tables) {
+  const Targets& targets = spec.statement.targets;
+  return {source, tables, std::bind_front(&Targets::MatchesPattern, targets),
+          StatedRules{targets, spec.options.source.rules}.any(),
+          spec.options.sink.on_drop == OnRemoval::kEmit};
+}
+
 Result<Timestamp> TimeAt(std::span<pg::Connection> sources) {
   if (sources.front().is_tidemark()) {
     TM_ASSIGN(const pg::Rows now, sources.front().Query("SELECT cluster_logical_timestamp()"));
@@ -144,7 +152,6 @@ Status ReadTable(pg::Connection& connection, const TableVersion& table, bool has
 }
 
 std::optional<std::string> FindUncompared(const TableVersion& table) {
-  if (table.key.empty()) return table.topic + " is not compared, since it has no key";
   const RulePlan* plan = table.plan.get();
   if (plan == nullptr || plan->conditions.empty() || plan->is_view) return std::nullopt;
   return table.topic + " is not compared, since a filter of its events gives no state of the table";

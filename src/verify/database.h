@@ -17,6 +17,10 @@ namespace tidemark::verify {
 // plans for its rules.
 Result<std::vector<TableVersion>> ListTables(pg::Connection& source, const JobSpec& spec);
 
+// `tables` are those of ListTables. The arguments must outlive the result.
+Original OriginalOf(pg::Connection& source, const JobSpec& spec,
+                    const std::vector<TableVersion>& tables);
+
 // Returns a timestamp that is later than that of every transaction which has committed by now.
 Result<Timestamp> TimeAt(std::span<pg::Connection> sources);
 

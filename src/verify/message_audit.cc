@@ -69,7 +69,9 @@ class MessageAudit final : public Audit {
           subject_.report.summary().uncompared.insert(table.topic + " is not compared");
           continue;
         }
-        if (const auto reason = FindUncompared(table)) {
+        if (const auto reason = table.key.empty()
+                                    ? table.topic + " is not compared, since it has no key"
+                                    : FindUncompared(table)) {
           subject_.report.summary().uncompared.insert(*reason);
           continue;
         }

@@ -42,6 +42,8 @@ class Report {
   // Reports a table that the feed leaves out.
   void Omission(std::string_view why) { Name("not in the feed", "", why); }
 
+  void Drift(std::string_view what) { Name("schema", "", what); }
+
   // Increments `count`, and shows the progress now and then.
   void Step(const char* doing, uint64_t& count) {
     if (++count % 4096 == 0) Show(doing, count);

@@ -20,7 +20,15 @@ from shards import Shards
 # A worker takes a file at a time. These start first, so that none of them runs alone at the end.
 LONGEST_FILES = [
     *["sink_faults", "catch_up", "exactly_once", "nemesis", "budgets", "shards", "schema_changes"],
-    *["no_waiting", "scans_under_load", "captures", "cursor"],
+    *[
+        "debezium",
+        "random_ddl",
+        "mirror_schema",
+        "no_waiting",
+        "scans_under_load",
+        "captures",
+        "cursor",
+    ],
     *["stock_kafka", "source_safety", "hard_sources", "webhook", "removals", "safe_defaults"],
     *["cluster_faults", "source_faults", "crashes", "stopping", "cluster", "scans", "failover"],
     *["migrations", "limits", "kafka", "store_crashes", "verify", "upgrade_feeds", "jobs"],
@@ -177,3 +185,10 @@ def serve(request, own_store):
 def proxy(db):
     with Proxy(db.server.port) as running:
         yield running
+
+
+@pytest.fixture
+def target18(shared_postgres):
+    """A database to move to."""
+    with Database(shared_postgres(18)) as database:
+        yield database

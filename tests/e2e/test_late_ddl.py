@@ -72,11 +72,11 @@ def test_a_column_that_takes_a_dropped_ones_name_keeps_its_index(db15, target, t
     assert target.value("SELECT to_regclass('i')")
 
 
-def test_a_renamed_type_stays_the_targets(db15, target, tidemark):
+def test_a_renamed_type_is_renamed_in_the_target(db15, target, tidemark):
     table = "CREATE TYPE e AS ENUM ('a'); CREATE TABLE t(k int PRIMARY KEY, v e)"
     statements = ["ALTER TYPE e RENAME TO f", "ALTER TABLE t ADD z int"]
     assert_mirrored(follow(db15, target, tidemark, table, "(1, 'a')", statements))
-    assert target.value("SELECT pg_typeof(v)::text FROM t") == "e"
+    assert target.value("SELECT pg_typeof(v)::text FROM t") == "f"
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,8 @@ def test_odd_names_and_missing_types(mirror):
         TYPES,
         'CREATE SCHEMA "East-Wing"; CREATE TABLE "East-Wing"."Or""der; --"('
         '"Id" int, "group" text, m mood, p prices, PRIMARY KEY ("group", "Id"))',
-        "CREATE TABLE excluded(k int PRIMARY KEY, n int); CREATE TABLE empty(k int PRIMARY KEY)",
+        "CREATE TABLE excluded(k int PRIMARY KEY, n int)",
+        "CREATE EXTENSION citext; CREATE TABLE empty(k int PRIMARY KEY, c citext)",
     )
     table = '"East-Wing"."Or""der; --"'
     mirror.start(f"{table}, excluded, empty").do(
@@ -70,7 +71,8 @@ def test_odd_names_and_missing_types(mirror):
         "UPDATE excluded SET n = 2",
     )
     assert_equal(mirror.source, mirror.target, table, "excluded", "empty")
-    assert "has no type public.mood" in mirror.feed.log
+    assert mirror.target.value(f"SELECT pg_typeof(m)::text FROM {table}") == "mood"
+    assert "has no type public.citext" in mirror.feed.log
 
 
 @pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])

@@ -310,15 +310,12 @@ def test_the_mirror_empties_a_partition_that_it_has_too(db, target, tidemark):
         assert_equal(db, target, "t")
 
 
-def test_the_mirror_stops_resumably_at_a_partition_that_it_lacks(db15, target, tidemark):
+def test_the_mirror_removes_the_rows_of_a_partition_that_it_lacks(db15, target, tidemark):
     db15.sql(PARTITIONED, "INSERT INTO t VALUES (1), (11)")
     mirror = Mirror(db15, target, tidemark).start("t").catch_up()
-    db15.sql("TRUNCATE t_a", "INSERT INTO t VALUES (2)")
-    assert mirror.feed.wait() == 1
-    assert "resume with on_truncate='ignore'" in mirror.feed.log
-    target.sql("DELETE FROM t WHERE k < 10")
-    mirror.start("t", "resolved='20ms', on_truncate='ignore'").catch_up()
+    mirror.do("TRUNCATE t_a", "INSERT INTO t VALUES (2)")
     assert_equal(db15, target, "t")
+    assert "starts over" not in mirror.feed.log
 
 
 def test_a_mirror_that_ignores_drops_keeps_rows_and_columns_for_a_successor(db15, target, tidemark):

@@ -14,8 +14,8 @@ constexpr size_t kCopyRowsMin = 256;  // Fewer rows are not worth leaving the pi
 constexpr size_t kCopyStepBytes = 32 * kKiB;
 constexpr int kBusyRowChanges = 100;
 constexpr int kUpsertOnlyRuns = 32;
-// Even with 1600 columns, a statement stays below 65535 parameters.
-constexpr size_t kGatheredRowsMax = 32;
+constexpr size_t kGatheredRowsMax = 128;
+constexpr size_t kGatheredCellsMax = 8192;
 constexpr size_t kPreparedMax = 4096;  // Each prepared statement takes the server's memory.
 constexpr size_t kNull = SIZE_MAX;
 
@@ -28,6 +28,14 @@ size_t HashOfKey(const Row& row) {
 }
 
 }  // namespace
+
+void AppendCopyLine(const Row& row, const std::vector<size_t>& positions, Bytes& text) {
+  for (const size_t position : positions) {
+    if (row.cells[position].is_null()) text.Append("\\N");
+    pg::AppendCopyText(row.cells[position].text, text);
+    text.Append(position == positions.back() ? '\n' : '\t');
+  }
+}
 
 Result<Applier::Target*> Applier::TargetFor(const TableVersion* version) {
   if (const auto found = targets_.find(version); found != targets_.end()) return &found->second;
@@ -96,12 +104,7 @@ Status Applier::Copy(Target& target, PackedRows rows) {
   TM_TRY(connection_.Execute("SAVEPOINT run; " + target.table.Copy() + "; RELEASE run"));
   Bytes text;
   for (const std::string_view packed : rows) {
-    const Row& row = reader_.Unpack(packed);
-    for (const size_t position : target.table.written()) {
-      if (row.cells[position].is_null()) text.Append("\\N");
-      pg::AppendCopyText(row.cells[position].text, text);
-      text.Append(position == target.table.written().back() ? '\n' : '\t');
-    }
+    AppendCopyLine(reader_.Unpack(packed), target.table.written(), text);
     if (text.size() < kCopyStepBytes) continue;
     TM_TRY(connection_.PutCopy(text.view()));
     text.Clear();
@@ -152,9 +155,10 @@ Status Applier::Add(const Row& row) {
   const bool is_alone = row.operation == Operation::kUpdate &&
                         (row.before_table != nullptr || HasUnavailable(row.cells));
   const size_t hash = HashOfKey(row);  // One statement cannot change a row twice.
+  if (!is_alone && Supersede(target, row, hash)) return {};
   has_busy_row_ |= ++changes_by_hash_[hash % changes_by_hash_.size()] > kBusyRowChanges;
   if (is_observed) TM_TRY(SendAllGathered());
-  if (is_alone || is_delete != (target.kind == Kind::kDelete) || target.rows == kGatheredRowsMax ||
+  if (is_alone || is_delete != (target.kind == Kind::kDelete) || target.is_full() ||
       target.key_hashes.contains(hash)) {
     TM_TRY(SendGathered(target));
   }
@@ -162,11 +166,33 @@ Status Applier::Add(const Row& row) {
   const Kind kind = KindOf(row, target.table);
   target.kind = target.rows == 0 || target.kind == kind ? kind : Kind::kUpsert;
   if (target.rows++ == 0) gathering_.push_back(&target);
-  target.key_hashes.insert(hash);
+  target.key_hashes.emplace(hash, target.rows - 1);
   for (const size_t position : is_delete ? row.table->key : target.table.written()) {
     target.AddParameter(row.cells[position]);
   }
   return is_observed ? SendAllGathered() : Status();
+}
+
+// An update takes the place of a gathered write to its row, where nothing could tell.
+bool Applier::Supersede(Target& target, const Row& row, size_t hash) {
+  if (row.operation != Operation::kUpdate || target.kind == Kind::kDelete ||
+      !target.table.may_overwrite())
+    return false;
+  const auto gathered = target.key_hashes.find(hash);
+  if (gathered == target.key_hashes.end()) return false;
+  const std::vector<size_t>& written = target.table.written();
+  const size_t first = gathered->second * written.size();
+  for (const size_t position : row.table->key) {
+    const size_t offset =
+        target.offsets[first + (std::ranges::find(written, position) - written.begin())];
+    if (row.cells[position].text != target.text.data() + offset) return false;
+  }
+  for (size_t index = 0; index < written.size(); ++index) {
+    target.AddParameter(row.cells[written[index]]);
+    target.offsets[first + index] = target.offsets.back();
+    target.offsets.pop_back();
+  }
+  return true;
 }
 
 // An update is a delete of one equal row, and an insert.
@@ -174,7 +200,7 @@ Status Applier::AddKeyless(Target& target, const Row& row) {
   const bool is_observed = target.table.is_observed();
   if (is_observed) TM_TRY(SendAllGathered());
   const bool deletes = row.operation >= Operation::kUpdate;
-  if (deletes || target.rows == kGatheredRowsMax) TM_TRY(SendGathered(target));
+  if (deletes || target.is_full()) TM_TRY(SendGathered(target));
   if (deletes) {
     const std::span<const Cell> old = row.before_table == nullptr ? row.cells : row.before;
     shape_ = "=";
@@ -236,6 +262,10 @@ Status Applier::SendAllGathered() {
   for (Target* target : gathering_) TM_TRY(SendGathered(*target));
   gathering_.clear();
   return {};
+}
+
+bool Applier::Target::is_full() const {
+  return rows == kGatheredRowsMax || offsets.size() >= kGatheredCellsMax;
 }
 
 void Applier::Target::AddParameter(const Cell& cell) {

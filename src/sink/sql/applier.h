@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <array>
 #include <map>
@@ -11,6 +11,9 @@
 #include "sink/sql/shared_columns.h"
 
 namespace tidemark::mirror {
+
+// Appends the cells at `positions` in COPY's text format.
+void AppendCopyLine(const Row& row, const std::vector<size_t>& positions, Bytes& text);
 
 // Applies rows to a mirror's tables, inside the connection's transaction. For one thread. The
 // constructor's arguments must outlive the applier.
@@ -62,8 +65,9 @@ class Applier {
     // kind.
     size_t rows = 0;
     Kind kind = Kind::kUpsert;
-    absl::flat_hash_set<size_t> key_hashes;
+    absl::flat_hash_map<size_t, size_t> key_hashes;  // With the number of each one's row.
 
+    bool is_full() const;
     void AddParameter(const Cell& cell);
   };
 
@@ -73,6 +77,7 @@ class Applier {
   Status Pipeline(PackedRows rows);
   Kind KindOf(const Row& row, const Table& table) const;
   Status Add(const Row& row);
+  static bool Supersede(Target& target, const Row& row, size_t hash);
   Status AddKeyless(Target& target, const Row& row);
   Status SendUpdate(Target& target, const Row& row);
   Status SendGathered(Target& target);

@@ -194,7 +194,9 @@ class LogSink final : public Sink {
 
 Result<std::unique_ptr<Sink>> OpenLogSink(const Uri& uri, const SinkContext& context,
                                           const std::stop_token& stop) {
-  if (uri.Find("existing_rows")) return Error{"existing_rows is for a mirror", "remove it"};
+  for (const std::string name : {"existing_rows", "schema"}) {
+    if (uri.Find(name)) return Error{name + " is for a mirror", "remove it"};
+  }
   TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
   if (context.options.is_sharded && connection.is_tidemark()) {
     return Error{"a Tidemark server cannot order the messages of several shards",

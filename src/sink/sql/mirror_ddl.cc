@@ -9,14 +9,19 @@
 #include "base/text.h"
 #include "row/matching_column.h"
 #include "sink/sql/mirror_table.h"
+#include "sink/sql/schema/follower.h"
 
 namespace tidemark::mirror {
 namespace {
 
 using pg::QuoteName;
 
-Result<std::string> TypeFor(pg::Connection& connection, const TableVersion& table,
-                            const Column& column) {
+Result<std::string> TypeFor(pg::Connection& connection, SchemaFollower* follower,
+                            const TableVersion& table, const Column& column) {
+  if (follower != nullptr) {
+    TM_ASSIGN(const auto live, follower->TypeOf(table, column));
+    if (live) return *live;
+  }
   const Type& type = column.type;
   if (type.name == type.built_in_name) return type.name;
   TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regtype($1)", {type.name}));
@@ -54,25 +59,32 @@ const Column* MatchingColumn(const Column& column, const TableVersion& own,
 
 class Alteration {
  public:
-  Alteration(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
-             bool keeps_columns)
+  Alteration(pg::Connection& connection, SchemaFollower* follower, const TableVersion& from,
+             const TableVersion& to, bool keeps_columns)
       : connection_(connection),
+        follower_(follower),
         from_(from),
         to_(to),
         table_(SqlNameOf(to)),
         keeps_columns_(keeps_columns) {}
 
   Status Run() {
+    if (follower_ != nullptr) TM_TRY(follower_->BeginAltering(from_, to_));
     TM_TRY(ReadTarget());
     const bool changes_key = !KeepsKey();
     if (changes_key) TM_TRY(DropKey());
     if (!keeps_columns_) TM_TRY(DropColumns());
     TM_TRY(RenameColumns());
+    if (follower_ != nullptr) follower_->NoteColumns(to_);
     for (const Column& column : to_.columns) {
-      TM_TRY(columns_.contains(column.name) ? Retype(column) : Add(column));
+      if (!columns_.contains(column.name)) {
+        TM_TRY(Add(column));
+      } else {
+        TM_TRY(MatchingColumn(column, to_, from_) == nullptr ? Fill(column) : Retype(column));
+      }
     }
-    if (!changes_key || to_.key.empty()) return {};
-    return Do(fmt::format("ADD PRIMARY KEY ({})", Join(KeyNames(to_), ", ")));
+    if (changes_key && !to_.key.empty()) TM_TRY(AddKey());
+    return follower_ == nullptr ? Status() : follower_->End();
   }
 
  private:
@@ -100,22 +112,39 @@ class Alteration {
 
   // Before a change of key, the source has had the target's table emptied.
   Status DropKey() {
-    TM_ASSIGN(const pg::Rows key,
-              connection_.Query("SELECT quote_ident(conname) FROM pg_constraint "
-                                "WHERE conrelid = $1::regclass AND contype = 'p'",
-                                {table_}));
-    if (key.size() > 0) TM_TRY(Do("DROP CONSTRAINT " + key.Text(0, 0)));
+    TM_ASSIGN(const pg::Rows keys, connection_.Query(R"(
+        SELECT coalesce('ALTER TABLE ' || $1::text || ' DROP CONSTRAINT ' || quote_ident(conname),
+                        'DROP INDEX ' || indexrelid::regclass)
+        FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+        LEFT JOIN pg_constraint ON conrelid = indrelid AND conindid = indexrelid AND contype = 'p'
+        WHERE indrelid = $1::text::regclass AND (indisprimary OR starts_with(relname, $2)))",
+                                                     {table_, Editor::kKeyPrefix}));
+    for (int row = 0; row < keys.size(); ++row) TM_TRY(Force(keys.Text(row, 0), keys.Text(row, 0)));
     for (const size_t position : from_.key) {
       const std::string& name = from_.columns[position].name;
-      if (columns_.contains(name)) TM_TRY(Do("ALTER " + QuoteName(name) + " DROP NOT NULL"));
+      if (!columns_.contains(name)) continue;
+      // A copy of the source's NOT NULL goes when the source's does.
+      TM_ASSIGN(const bool is_copy,
+                follower_ != nullptr ? follower_->HasCopiedNotNull(table_, name) : false);
+      if (!is_copy) TM_TRY(Do("ALTER " + QuoteName(name) + " DROP NOT NULL"));
     }
     return {};
+  }
+
+  Status AddKey() {
+    if (follower_ != nullptr) {
+      // The source may have had the index all along, or have given its name to another since.
+      TM_ASSIGN(const bool is_added, follower_->editor().Try(KeyStatement(follower_, to_)));
+      return is_added ? Status() : follower_->editor().EnsureKey(table_);
+    }
+    return Reshape(connection_, KeyStatement(follower_, to_));
   }
 
   Status DropColumns() {
     for (const Column& old : from_.columns) {
       if (MatchingColumn(old, from_, to_) != nullptr || columns_.erase(old.name) == 0) continue;
-      TM_TRY(Do("DROP " + QuoteName(old.name)));
+      const std::string drop = Statement("DROP " + QuoteName(old.name));
+      TM_TRY(Force(drop, drop));
     }
     return {};
   }
@@ -144,9 +173,32 @@ class Alteration {
     return Do(fmt::format("RENAME {} TO {}", QuoteName(old), QuoteName(name)));
   }
 
+  bool HasFill(const Column& column) const {
+    return column.traits.has_fill && from_.table_id == to_.table_id;
+  }
+
+  // A default that the column is added with stays in the older rows, with no rewrite.
   Status Add(const Column& column) {
-    TM_ASSIGN(const std::string type, TypeFor(connection_, to_, column));
-    return Do(fmt::format("ADD {} {}", QuoteName(column.name), type));
+    if (follower_ != nullptr) {
+      TM_ASSIGN(const bool is_added, follower_->AddGenerated(to_, column));
+      if (is_added) return {};
+    }
+    TM_ASSIGN(const std::string type, TypeFor(connection_, follower_, to_, column));
+    const std::string name = QuoteName(column.name);
+    if (!HasFill(column)) return Do(fmt::format("ADD {} {}", name, type));
+    TM_TRY(Do(fmt::format("ADD {} {} DEFAULT {}", name, type, pg::QuoteText(column.traits.fill))));
+    return Do(fmt::format("ALTER {} DROP DEFAULT", name));
+  }
+
+  // For a new column that the target's owner has added ahead.
+  Status Fill(const Column& column) {
+    const Present& present = columns_.at(column.name);
+    if (!HasFill(column) || present.is_generated) return {};
+    return connection_.Execute(fmt::format(
+        "UPDATE {0} SET {1} = {2} WHERE {1}::text IS DISTINCT FROM {2}::{3}::text"
+        " AND tableoid IN (SELECT {4}::regclass UNION SELECT relid FROM pg_partition_tree({4}))",
+        table_, QuoteName(column.name), pg::QuoteText(column.traits.fill), present.type,
+        pg::QuoteText(table_)));
   }
 
   // If some values do not fit the new type, the whole column becomes null. Those values cannot have
@@ -154,19 +206,27 @@ class Alteration {
   Status Retype(const Column& column) {
     const Column* old = MatchingColumn(column, to_, from_);
     const Present& present = columns_.at(column.name);
-    if (old == nullptr || old->type.name == column.type.name || present.is_generated) return {};
-    if (old->type_oid == column.type_oid && old->type_modifier == column.type_modifier) return {};
-    TM_ASSIGN(const bool is_ours, IsNamed(present.type, old->type));
-    if (!is_ours) return {};
-    TM_ASSIGN(const std::string type, TypeFor(connection_, to_, column));
+    if (present.is_generated ||
+        (old->type_oid == column.type_oid && old->type_modifier == column.type_modifier))
+      return {};
+    TM_ASSIGN(const bool is_copy,
+              follower_ != nullptr ? follower_->HasCopiedType(table_, column.name) : false);
+    TM_ASSIGN(const bool is_named, IsNamed(present.type, old->type));
+    if (!is_copy && (!is_named || old->type.name == column.type.name)) return {};
+    TM_ASSIGN(const std::string type, TypeFor(connection_, follower_, to_, column));
     const std::string name = QuoteName(column.name);
     const std::string clause = fmt::format("ALTER {} TYPE {}", name, type);
-    for (const std::string& how : {std::string(), fmt::format(" USING {}::text::{}", name, type)}) {
-      TM_ASSIGN(const bool done, TryInSavepoint(connection_, Statement(clause + how),
-                                                {"22", "23", "42804", "42846"}));
-      if (!done) continue;
-      LogInfo("in the target: {}", Statement(clause));
-      return {};
+    const std::string cast =
+        fmt::format(" USING {}::text::{}", name, type.substr(0, type.find(" COLLATE ")));
+    for (bool is_cleared = true; is_cleared;) {
+      for (const std::string& how : {std::string(), cast}) {
+        TM_ASSIGN(const bool done, TryInSavepoint(connection_, Statement(clause + how),
+                                                  {"0A000", "22", "23", "2BP01", "42"}));
+        if (!done) continue;
+        LogInfo("in the target: {}", Statement(clause));
+        return {};
+      }
+      TM_ASSIGN(is_cleared, ClearWay(Statement("DROP " + name)));
     }
     // A key column cannot become null, so empty the table first; but not with `keeps_columns_`,
     // where the table has rows that no backfill would bring again.
@@ -191,9 +251,28 @@ class Alteration {
     return fmt::format("ALTER TABLE {} {}", table_, clause);
   }
 
-  Status Do(const std::string& clause) { return Reshape(connection_, Statement(clause)); }
+  Status Do(const std::string& clause) { return Force(Statement(clause), ""); }
+
+  // Runs the statement, and first clears its way if need be. See SchemaFollower::ClearWay.
+  Status Force(const std::string& statement, const std::string& drop) {
+    for (bool is_cleared = true; is_cleared;) {
+      TM_ASSIGN(const bool done, TryInSavepoint(connection_, statement, {"0A000", "23", "2BP01"}));
+      if (done) {
+        LogInfo("in the target: {}", statement);
+        return {};
+      }
+      TM_ASSIGN(is_cleared, ClearWay(drop));
+    }
+    return Reshape(connection_, statement);
+  }
+
+  Result<bool> ClearWay(const std::string& drop) {
+    if (follower_ == nullptr) return false;
+    return follower_->ClearWay(table_, drop);
+  }
 
   pg::Connection& connection_;
+  SchemaFollower* const follower_;
   const TableVersion& from_;
   const TableVersion& to_;
   const std::string table_;
@@ -203,26 +282,34 @@ class Alteration {
 
 }  // namespace
 
-Status Create(pg::Connection& connection, const TableVersion& table) {
+Status Create(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table) {
   const std::string schema = QuoteName(table.path.schema);
   TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regnamespace($1)", {schema}));
   if (found.IsNull(0, 0)) TM_TRY(connection.Execute("CREATE SCHEMA " + schema));
-  std::vector<std::string> parts;
-  for (const Column& column : table.columns) {
-    TM_ASSIGN(const std::string type, TypeFor(connection, table, column));
-    parts.push_back(fmt::format("{} {}", QuoteName(column.name), type));
+  TM_ASSIGN(const bool is_made, follower != nullptr ? follower->Create(table) : false);
+  if (!is_made) {
+    std::vector<std::string> parts;
+    for (const Column& column : table.columns) {
+      TM_ASSIGN(const std::string type, TypeFor(connection, follower, table, column));
+      parts.push_back(fmt::format("{} {}", QuoteName(column.name), type));
+    }
+    TM_TRY(connection.Execute(
+        fmt::format("CREATE TABLE {} ({})", SqlNameOf(table), Join(parts, ", "))));
   }
-  if (!table.key.empty())
-    parts.push_back(fmt::format("PRIMARY KEY ({})", Join(KeyNames(table), ", ")));
-  TM_TRY(
-      connection.Execute(fmt::format("CREATE TABLE {} ({})", SqlNameOf(table), Join(parts, ", "))));
   LogInfo("created {} in the target", table.topic);
   return {};
 }
 
-Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
-             bool keeps_columns) {
-  return Alteration(connection, from, to, keeps_columns).Run();
+std::string KeyStatement(SchemaFollower* follower, const TableVersion& table) {
+  if (table.key.empty()) return "";
+  if (follower != nullptr && follower->is_full()) return follower->KeyStatement(SqlNameOf(table));
+  return fmt::format("ALTER TABLE {} ADD PRIMARY KEY ({})", SqlNameOf(table),
+                     Join(KeyNames(table), ", "));
+}
+
+Status Alter(pg::Connection& connection, SchemaFollower* follower, const TableVersion& from,
+             const TableVersion& to, bool keeps_columns) {
+  return Alteration(connection, follower, from, to, keeps_columns).Run();
 }
 
 Status Reshape(pg::Connection& connection, const std::string& statement) {

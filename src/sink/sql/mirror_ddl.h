@@ -10,13 +10,18 @@
 // catalog first, so a change that the target's owner has already made is left as it is.
 namespace tidemark::mirror {
 
-// Creates the table with its columns and its key, and its schema if that is missing.
-Status Create(pg::Connection& connection, const TableVersion& table);
+class SchemaFollower;
+
+// Creates the table with its columns, and its schema if that is missing. `follower` may be null,
+// here and below.
+Status Create(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table);
+// The statement that gives such a table its key. Empty if it has none.
+std::string KeyStatement(SchemaFollower* follower, const TableVersion& table);
 
 // Changes the target's table from the shape `from` to `to`, inside an open transaction. Columns
 // that only the target has stay, and so does a type that the target's owner has chosen.
-Status Alter(pg::Connection& connection, const TableVersion& from, const TableVersion& to,
-             bool keeps_columns = false);
+Status Alter(pg::Connection& connection, SchemaFollower* follower, const TableVersion& from,
+             const TableVersion& to, bool keeps_columns = false);
 
 Status Empty(pg::Connection& connection, const std::string& table);
 

@@ -11,11 +11,15 @@ namespace {
 
 class KeyLister final : public CopyReader {
  public:
-  KeyLister(Uri uri, Conditions conditions, std::string feed_id, std::optional<uint32_t> shard)
+  KeyLister(Uri uri, Conditions conditions, std::string feed_id, std::optional<uint32_t> shard,
+            HasPartitionsTest has_partitions)
       : uri_(std::move(uri)),
         conditions_(conditions),
         feed_id_(std::move(feed_id)),
-        shard_(shard) {}
+        shard_(shard),
+        has_partitions_(std::move(has_partitions)) {}
+
+  bool HasPartitions(const TablePath& table) const override { return has_partitions_(table); }
 
   Result<Page> ListKeys(const TableVersion& table, const std::string& condition,
                         const std::string& after, const std::stop_token& stop) override {
@@ -48,13 +52,16 @@ class KeyLister final : public CopyReader {
   const Conditions conditions_;
   const std::string feed_id_;
   const std::optional<uint32_t> shard_;
+  const HasPartitionsTest has_partitions_;
 };
 
 }  // namespace
 
 std::shared_ptr<CopyReader> MakeKeyLister(Uri uri, Conditions conditions, std::string feed_id,
-                                          std::optional<uint32_t> shard) {
-  return std::make_shared<KeyLister>(std::move(uri), conditions, std::move(feed_id), shard);
+                                          std::optional<uint32_t> shard,
+                                          HasPartitionsTest has_partitions) {
+  return std::make_shared<KeyLister>(std::move(uri), conditions, std::move(feed_id), shard,
+                                     std::move(has_partitions));
 }
 
 }  // namespace tidemark::mirror

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "sink/sql/mirror_table.h"
+#include "sink/sql/schema/handover.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/sql/target.h"
 
@@ -10,7 +11,8 @@ namespace {
 
 class MirrorReadback final : public TableReadback {
  public:
-  explicit MirrorReadback(pg::Connection connection) : connection_(std::move(connection)) {}
+  MirrorReadback(pg::Connection connection, bool is_full)
+      : connection_(std::move(connection)), is_full_(is_full) {}
 
   pg::Connection& connection() override { return connection_; }
 
@@ -30,15 +32,24 @@ class MirrorReadback final : public TableReadback {
                  "give the feed's own statement, or --wait 0 to compare tables that are at rest"};
   }
 
+  Result<std::vector<std::string>> FindDrift(const Original& original) override {
+    return mirror::FindDrift(connection_, original, is_full_);
+  }
+
+  Result<std::unique_ptr<Handover>> BeginHandover(const std::string& feed_id) override {
+    return mirror::BeginHandover(connection_, feed_id, is_full_).map_error(target::AtTarget);
+  }
+
  private:
   pg::Connection connection_;
+  const bool is_full_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<TableReadback>> ReadBackMirror(const Uri& uri, const std::stop_token& stop) {
   TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
-  return std::make_unique<MirrorReadback>(std::move(connection));
+  return std::make_unique<MirrorReadback>(std::move(connection), uri.Find("schema").has_value());
 }
 
 }  // namespace tidemark

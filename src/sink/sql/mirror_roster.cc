@@ -6,9 +6,12 @@
 
 #include "base/log.h"
 #include "base/stored_json.h"
+#include "pg/bounds_condition.h"
+#include "row/literal.h"
 #include "sink/sink.h"
 #include "sink/sql/key_owners.h"
 #include "sink/sql/mirror_ddl.h"
+#include "sink/sql/mirror_state.h"
 
 namespace tidemark::mirror {
 namespace {
@@ -50,9 +53,21 @@ Result<bool> Exists(pg::Connection& connection, const std::string& table) {
   return !found.IsNull(0, 0);
 }
 
+Result<bool> LacksAny(pg::Connection& connection, std::span<const TableVersion> tables) {
+  std::vector<std::string> names;
+  for (const TableVersion& table : tables) names.push_back(SqlNameOf(table));
+  TM_ASSIGN(const pg::Rows missing,
+            connection.Query(
+                "SELECT FROM unnest($1::text[]) name WHERE to_regclass(name) IS NULL LIMIT 1",
+                {ArrayLiteral(std::vector<std::string_view>(names.begin(), names.end()))}));
+  return missing.size() > 0;
+}
+
 }  // namespace
 
-Status Roster::Start(std::string_view stored, const SourceSchema& source) {
+Status Roster::Start(std::string_view stored, const SourceSchema& source, SchemaFollower* follower,
+                     Loader* loader) {
+  follower_ = follower;
   std::set<std::string> known;
   try {
     if (!stored.empty()) {
@@ -65,11 +80,16 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source) {
     return Error{"the column tables of tidemark_mirror is damaged",
                  "restore it; or set it to NULL, and add existing_rows=keep to the sink's URI"};
   }
+  if (follower_ != nullptr) {
+    for (const auto& [name, table] : dropped_) follower_->NoteWritten(name);
+    TM_ASSIGN(const bool are_new, LacksAny(connection_, source.tables));
+    TM_TRY(follower_->BeginAdmitting(source.tables, are_new));
+  }
   size_t admitted = 0;
   for (const TableVersion& table : source.tables) {
     const std::string name = SqlNameOf(table);
     if (!known.contains(name)) {
-      TM_TRY(Admit(table, !source.needs_no_scan.contains(table.table_id)));
+      TM_TRY(Admit(table, !source.needs_no_scan.contains(table.table_id), loader));
       if (++admitted % kNewTablesPerCommit != 0) continue;
       TM_TRY(connection_.Execute("COMMIT"));
       TM_TRY(connection_.Execute(kBeginCreating));
@@ -89,7 +109,7 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source) {
     live_.insert(name);
     if (shared_ != nullptr && !shared_->knows(name)) TM_TRY(shared_->Bind(table));
   }
-  return {};
+  return follower_ == nullptr ? Status() : follower_->End();
 }
 
 bool Roster::NeedsTransaction(const Row& notice) const {
@@ -101,8 +121,8 @@ bool Roster::NeedsTransaction(const Row& notice) const {
 Status Roster::Follow(const Row& notice) {
   const TableVersion& table = *notice.table;
   if (notice.operation == Operation::kDefine) {
-    if (notice.before_table == nullptr) return Admit(table, true);
-    if (shared_ == nullptr) return Alter(connection_, *notice.before_table, table);
+    if (notice.before_table == nullptr) return Join(table);
+    if (shared_ == nullptr) return Alter(connection_, follower_, *notice.before_table, table);
     is_changed_ = true;
     return shared_->Alter(*notice.before_table, table);
   }
@@ -110,17 +130,49 @@ Status Roster::Follow(const Row& notice) {
   if (!notice.cells.empty()) {
     return options_.on_drop == OnRemoval::kEmit ? RemoveRows(notice) : Status();
   }
-  LogInfo("{} stays in the target, with its rows", table.topic);
   live_.erase(SqlNameOf(table));
+  is_changed_ = true;
+  TM_ASSIGN(const bool is_gone, follower_ != nullptr ? follower_->Leave(table) : false);
+  if (is_gone) return {};
+  LogInfo("{} stays in the target, with its rows", table.topic);
   if (shared_ != nullptr) shared_->Forget(SqlNameOf(table));
   dropped_[SqlNameOf(table)] = FromJson(ToJson(table));
-  is_changed_ = true;
   return {};
 }
 
-Status Roster::Admit(const TableVersion& table, bool is_scanned) {
+Status Roster::Join(const TableVersion& table) {
+  if (follower_ == nullptr) return Admit(table, true);
+  TM_ASSIGN(const bool is_new, LacksAny(connection_, {&table, 1}));
+  TM_TRY(follower_->BeginAdmitting({&table, 1}, is_new || dropped_.contains(SqlNameOf(table))));
+  TM_TRY(Admit(table, true));
+  return follower_->End();
+}
+
+Status Roster::Make(const TableVersion& table, Loader* loader) {
+  const bool is_alone = !connection_.is_in_transaction();
+  if (is_alone) TM_TRY(connection_.Execute("BEGIN"));
+  TM_TRY(Create(connection_, follower_, table));
+  const std::string key = KeyStatement(follower_, table);
+  if (!key.empty() && loader != nullptr) {
+    TableVersion keyless = table;
+    keyless.key.clear();
+    TM_ASSIGN(const Table made, Table::Read(connection_, keyless, conditions_));
+    loader->Add(table, made.Copy(), made.written(), key);
+  } else if (!key.empty() && follower_ != nullptr) {
+    // The key's name may still be that of a table that is on its way out.
+    TM_ASSIGN(const bool is_added,
+              follower_->editor().Try([&] { return connection_.Execute(key); }));
+    if (!is_added) TM_TRY(follower_->editor().EnsureKey(SqlNameOf(table)));
+  } else if (!key.empty()) {
+    TM_TRY(connection_.Execute(key));
+  }
+  return is_alone ? connection_.Execute("COMMIT") : Status();
+}
+
+Status Roster::Admit(const TableVersion& table, bool is_scanned, Loader* loader) {
   const std::string name = SqlNameOf(table);
-  if (table.path.name == "tidemark_mirror" || table.path.name == KeyOwners::kTable) {
+  if (table.path.name == "tidemark_mirror" || table.path.name == KeyOwners::kTable ||
+      table.path.name == Ledger::kTable) {
     return Error{table.path.name + " holds a mirror's own state, so it cannot be mirrored",
                  "leave it out, with EXCLUDE TABLES or ALTER CHANGEFEED ... DROP"};
   }
@@ -131,15 +183,15 @@ Status Roster::Admit(const TableVersion& table, bool is_scanned) {
   if (shared_ != nullptr) {
     if (predecessor && options_.on_drop == OnRemoval::kEmit) return OfOneShard(name, "drop");
     if (exists && is_scanned && !predecessor) TM_TRY(PrepareForScan(table));
-    TM_TRY(exists ? Alter(connection_, table, table, true) : Create(connection_, table));
+    TM_TRY(exists ? Alter(connection_, nullptr, table, table, true) : Make(table, nullptr));
     TM_TRY(Table::Read(connection_, table, conditions_));
     return shared_->Bind(table);
   }
-  if (!exists) return Create(connection_, table);
+  if (!exists) return Make(table, is_scanned ? loader : nullptr);
   if (predecessor) {
     const bool keeps_rows = options_.on_drop != OnRemoval::kEmit;
     if (!keeps_rows) TM_TRY(Empty(connection_, name));
-    return Alter(connection_, predecessor.mapped(), table, keeps_rows);
+    return Alter(connection_, follower_, predecessor.mapped(), table, keeps_rows);
   }
   TM_TRY(Table::Read(connection_, table, conditions_));
   return is_scanned ? PrepareForScan(table) : Status();
@@ -188,12 +240,44 @@ Status Roster::RemoveRows(const Row& notice) {
     return {};
   }
   if (shared_ != nullptr) return OfOneShard(table, NoticeWord(notice));
-  if (notice.cells.empty()) return Empty(connection_, table);
+  return notice.cells.empty() ? Empty(connection_, table) : RemovePartition(notice);
+}
+
+// The target's partition of that name goes at once. Rows that are within the bounds may also be in
+// a default partition, or in a table that has no partitions.
+Status Roster::RemovePartition(const Row& notice) {
+  const std::string table = SqlNameOf(*notice.table);
   const std::string partition = pg::QuoteTable(notice.cells[0].text, notice.cells[1].text);
-  TM_ASSIGN(const pg::Rows found,
-            connection_.Query("SELECT FROM pg_partition_tree($1) WHERE relid = to_regclass($2)",
-                              {table, partition}));
-  if (found.size() > 0) return Empty(connection_, partition);
+  const std::string within =
+      pg::ConditionOfBounds(*notice.table, std::string(notice.cells[2].text));
+  const bool is_drop = notice.operation == Operation::kDrop;
+  const bool has_bounds = !notice.cells[2].is_null();
+  if (!has_bounds && !is_drop && follower_ != nullptr)
+    TM_TRY(follower_->AddMissingPartitions(table));
+  TM_ASSIGN(const pg::Rows found, connection_.Query(R"(
+      SELECT count(*) FILTER (WHERE relid = to_regclass($2)), count(*) FILTER (WHERE partdefid <> 0), count(*)
+      FROM pg_partition_tree($1) LEFT JOIN pg_partitioned_table ON partrelid = relid)",
+                                                    {table, partition}));
+  const bool is_partitioned = found.Int(0, 2) > 0;
+  bool has_it = found.Int(0, 0) > 0;
+  if (has_it && !within.empty()) {
+    // Two partitions may have traded names.
+    TM_ASSIGN(const pg::Rows stray,
+              connection_.Query(fmt::format("SELECT FROM (TABLE {} LIMIT 1) one WHERE NOT ({})",
+                                            partition, within)));
+    has_it = stray.size() == 0;
+  }
+  if (has_it) {
+    TM_ASSIGN(const bool is_dropped,
+              is_drop&& follower_ != nullptr ? follower_->DropPartition(table, partition) : false);
+    if (!is_dropped) TM_TRY(Empty(connection_, partition));
+  }
+  if (has_bounds) {
+    return connection_.Execute(fmt::format("DELETE FROM {}{} WHERE {}",
+                                           is_partitioned ? "" : "ONLY ", table,
+                                           within.empty() ? "true" : within));
+  }
+  if (has_it || (is_partitioned && found.Int(0, 1) == 0 && follower_ != nullptr)) return {};
   return Error{
       fmt::format("{} has no partition {}, so it cannot follow that one's {} at the source", table,
                   partition, NoticeWord(notice)),

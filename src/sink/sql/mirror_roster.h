@@ -6,22 +6,21 @@
 
 #include "pg/connection.h"
 #include "row/row.h"
+#include "sink/sql/loader.h"
 #include "sink/sql/mirror_table.h"
+#include "sink/sql/schema/follower.h"
 #include "sink/sql/shared_columns.h"
 #include "spec/sink_options.h"
 
 namespace tidemark::mirror {
-
-// Begins a transaction under a lock that makes feeds take turns at creating tables.
-inline constexpr const char* kBeginCreating =
-    "BEGIN; SELECT pg_advisory_xact_lock(hashtext('tidemark_mirror'))";
 
 // What a scan does about the rows that a table already has in the target.
 enum class ExistingRows : uint8_t { kRefuse, kReplace, kKeep };
 
 // Keeps the list of the tables that a feed has in its target, and creates, alters and empties them
 // as notices arrive. A table that the source drops stays in the target with its rows, until a
-// successor takes its name. For one thread. The constructor's arguments must outlive the roster.
+// successor takes its name; only schema=full drops it. For one thread. The constructor's arguments
+// must outlive the roster.
 class Roster {
  public:
   Roster(pg::Connection& connection, const SinkOptions& options, const Conditions& conditions,
@@ -35,8 +34,10 @@ class Roster {
 
   // Makes the target ready for the source's tables. `stored` is what TakeStored gave at the last
   // commit, or empty. The caller has run kBeginCreating. After many new tables, Start commits and
-  // begins again.
-  Status Start(std::string_view stored, const SourceSchema& source);
+  // begins again. `follower` may be null. Unless `loader` is, the new tables that have a scan
+  // ahead go to it, without their keys.
+  Status Start(std::string_view stored, const SourceSchema& source, SchemaFollower* follower,
+               Loader* loader);
 
   // Whether Follow has to run in the same transaction as the rows. A new table's first notice
   // usually need not, since following it twice does no harm.
@@ -49,9 +50,12 @@ class Roster {
   std::optional<std::string> TakeStored();
 
  private:
-  Status Admit(const TableVersion& table, bool is_scanned);
+  Status Join(const TableVersion& table);
+  Status Admit(const TableVersion& table, bool is_scanned, Loader* loader = nullptr);
+  Status Make(const TableVersion& table, Loader* loader);
   Status PrepareForScan(const TableVersion& table);
   Status RemoveRows(const Row& notice);
+  Status RemovePartition(const Row& notice);
 
   pg::Connection& connection_;
   const SinkOptions& options_;
@@ -59,6 +63,7 @@ class Roster {
   const ExistingRows existing_rows_;
   const std::string& feed_id_;
   SharedColumns* const shared_;  // Null without shards.
+  SchemaFollower* follower_ = nullptr;
   // Both are by SQL name.
   std::set<std::string> live_;
   std::map<std::string, TableVersion> dropped_;

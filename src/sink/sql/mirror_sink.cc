@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "pg/money.h"
 #include "sink/checkpoint_splitter.h"
@@ -11,6 +12,7 @@
 #include "sink/sql/key_owners.h"
 #include "sink/sql/mirror_keys.h"
 #include "sink/sql/mirror_roster.h"
+#include "sink/sql/mirror_state.h"
 #include "sink/sql/sql_sinks.h"
 #include "sink/sql/target.h"
 
@@ -36,10 +38,19 @@ Result<ExistingRows> ReadExistingRows(const Uri& uri) {
                "use replace or keep"};
 }
 
-constexpr const char* kCreateCheckpoints = R"(
-    CREATE TABLE tidemark_mirror (
-      feed_id text PRIMARY KEY, owner text NOT NULL, resolved numeric, tables text,
-      checkpoint text, checkpoint_rest text, alterations bigint NOT NULL DEFAULT 0))";
+Error HandedOver() {
+  return {"the feed has been cut over", "", Retry::kNever, ErrorKind::kHandedOver};
+}
+
+Status CheckFullSchema(const SinkOptions& options, const Conditions& conditions) {
+  if (options.is_sharded || options.is_scan_only) {
+    return Error{"schema=full is for a feed of one database that goes on after its scan",
+                 "remove it, and load pg_dump --schema-only into the target"};
+  }
+  if (conditions.triggers_are_off) return {};
+  return Error{"schema=full makes foreign keys and triggers, which have to be off for the mirror",
+               "GRANT SET ON PARAMETER session_replication_role to the sink's role"};
+}
 
 class MirrorSink final : public Sink, public CheckpointKeeper {
  public:
@@ -63,8 +74,15 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   std::string Destination() const override { return "a mirror"; }
   CheckpointKeeper* keeper() override { return this; }
   std::shared_ptr<CopyReader> MakeCopyReader() const override {
+    HasPartitionsTest has_partitions = [](const TablePath& /*table*/) { return true; };
+    if (follower_ && !follower_->is_full()) {
+      has_partitions = [names = follower_->partitioned()](const TablePath& table) {
+        return names.contains(pg::QuoteTable(table.schema, table.name));
+      };
+    }
     return MakeKeyLister(uri_, conditions_, feed_id_,
-                         owners_ ? std::optional(context_.options.shard) : std::nullopt);
+                         owners_ ? std::optional(context_.options.shard) : std::nullopt,
+                         has_partitions);
   }
 
   // The update waits for an earlier attempt's commit that is under way. The new owner then makes
@@ -75,11 +93,12 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     if (context_.options.is_leased)
       TM_TRY(target::TakeOver(connection_, "mirror " + feed_id).map_error(target::AtTarget));
     const auto rows = connection_.Query(
-        "UPDATE tidemark_mirror SET owner = $2 WHERE feed_id = $1 "
-        "RETURNING checkpoint || checkpoint_rest",
-        {feed_id, owner_});
+        "UPDATE tidemark_mirror SET owner = CASE owner WHEN $3 THEN owner ELSE $2 END "
+        "WHERE feed_id = $1 RETURNING checkpoint || checkpoint_rest, owner",
+        {feed_id, owner_, kCutOverOwner});
     if (!rows && connection_.sqlstate() != "42P01") return target::AtTarget(rows.error());
     if (!rows || rows->size() == 0 || rows->IsNull(0, 0)) return std::optional<std::string>();
+    if (rows->View(0, 1) == kCutOverOwner) return HandedOver();
     return std::optional(rows->Text(0, 0));
   }
 
@@ -104,6 +123,9 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     const auto refuse = [&](std::string_view packed, Error reason) -> Status {
       RowReader reader;
       const Row& row = reader.Unpack(packed);
+      const Status mended = Mend(packed, std::move(reason));
+      if (mended || mended.error().kind != ErrorKind::kUnfitRow) return mended;
+      reason = mended.error();
       reason.remedy = "make the target take it";
       const std::string what =
           fmt::format("cannot apply key {} of {}", KeyLabel(row), row.table->topic);
@@ -114,7 +136,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       old.Append({.operation = Operation::kDelete, .table = row.table, .cells = row.before});
       return apply(std::array{old.packed()});
     };
-    for (Applier::PackedRows rest = rows_; !rest.empty();) {
+    TM_ASSIGN(const size_t loaded, Load(stop).map_error(target::AtTarget));
+    for (auto rest = Applier::PackedRows(rows_).subspan(loaded); !rest.empty();) {
       if (IsNotice(PackedOperationOf(rest.front()))) {
         TM_TRY(Follow(RowReader().Unpack(rest.front())).map_error(target::AtTarget));
         rest = rest.subspan(1);
@@ -141,9 +164,18 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   Status Commit(const std::string& checkpoint, Timestamp resolved, bool is_interim,
                 const std::stop_token& stop) override {
     connection_.set_stop(stop);
+    if (loader_)
+      TM_TRY(
+          (resolved.is_zero() ? loader_->Commit(stop) : EndLoad(stop)).map_error(target::AtTarget));
     TM_TRY(Begin().map_error(target::AtTarget));
     const auto saved = Save(checkpoint, resolved);
     if (!saved) return target::AtTarget(saved.error());
+    if (saved->size() == 0) {
+      TM_ASSIGN(const pg::Rows ended,
+                connection_.Query("SELECT FROM tidemark_mirror WHERE feed_id = $1 AND owner = $2",
+                                  {feed_id_, kCutOverOwner}));
+      if (ended.size() > 0) return HandedOver();
+    }
     if (saved->size() == 0 && context_.options.is_leased) {  // The lease decides who goes on.
       return Error{"another worker has taken over this feed's row in tidemark_mirror", "",
                    Retry::kWithBackoff};
@@ -152,11 +184,14 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       return Error{"another process has taken over this feed's row in tidemark_mirror",
                    "run the feed in one place only"};
     }
+    if (follower_) TM_TRY(follower_->BeforeCommit(resolved, is_interim));
     savepoints_ = 0;
     applier_.ForgetChanges();
-    is_in_transaction_ = false;
-    return connection_.Execute(is_interim ? "SET LOCAL synchronous_commit = off; COMMIT" : "COMMIT")
-        .map_error(target::AtTarget);
+    is_in_transaction_ = has_writes_ = false;
+    TM_TRY(connection_.Execute(is_interim ? "SET LOCAL synchronous_commit = off; COMMIT" : "COMMIT")
+               .map_error(target::AtTarget));
+    if (follower_) follower_->AfterCommit(resolved);
+    return {};
   }
 
   bool is_full() const override {
@@ -182,8 +217,43 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     }
   }
 
+  // Gives the loader the first of `rows_` that it takes, and returns how many those are.
+  Result<size_t> Load(const std::stop_token& stop) {
+    if (rows_.empty() || !follower_) return 0;
+    has_writes_ = true;
+    TM_ASSIGN(const size_t loaded, loader_ ? loader_->Take(rows_, stop) : 0);
+    if (loaded == rows_.size()) return loaded;
+    if (loader_) TM_TRY(EndLoad(stop));
+    follower_->NoteChanges();
+    return loaded;
+  }
+
+  Status EndLoad(const std::stop_token& stop) {
+    TM_TRY(loader_->Finish(stop));
+    loader_.reset();
+    return {};
+  }
+
+  Status Mend(std::string_view packed, Error refusal) {
+    if (!follower_) return refusal;
+    const TableVersion* table = PackedTableOf(packed);
+    const auto reread = [&]() -> Status {
+      TM_TRY(applier_.Forget(table));
+      TM_TRY(applier_.CountRun(std::array{packed}));
+      return {};
+    };
+    Status mended = follower_->Mend(*table, std::move(refusal), [&]() -> Status {
+      TM_TRY(reread());
+      return applier_.Apply(std::array{packed}).map_error(target::AtTarget);
+    });
+    if (!mended && mended.error().kind == ErrorKind::kUnfitRow) TM_TRY(reread());
+    return mended;
+  }
+
   Status Begin() {
     if (std::exchange(is_in_transaction_, true)) return {};
+    if (follower_ && std::exchange(generation_, follower_->generation()) != follower_->generation())
+      TM_TRY(applier_.ForgetAll());
     if (shared_ == nullptr) return connection_.Execute("BEGIN");
     TM_ASSIGN(const bool is_altered, shared_->Begin());
     return is_altered ? applier_.ForgetAll() : Status();
@@ -193,6 +263,9 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   // one transaction could not lock them all.
   Status Follow(const Row& notice) {
     if (roster_.NeedsTransaction(notice)) TM_TRY(Begin());
+    // What gives way to one table's change may be of another.
+    if (follower_ && (notice.before_table != nullptr || !notice.cells.empty()))
+      TM_TRY(applier_.ForgetAll());
     if (notice.operation != Operation::kTruncate && notice.cells.empty()) {
       TM_TRY(applier_.Forget(notice.operation == Operation::kDrop ? notice.table
                                                                   : notice.before_table));
@@ -220,6 +293,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     set("checkpoint", start);
     if (rest) set("checkpoint_rest", *rest);
     if (const auto tables = roster_.TakeStored()) set("tables", *tables);
+    if (has_writes_) settings += ", writes = writes + 1";
     return connection_.Query(
         fmt::format("UPDATE tidemark_mirror SET resolved = nullif($3::numeric, 0){} "
                     "WHERE feed_id = $1 AND owner = $2 RETURNING 1",
@@ -242,17 +316,50 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     }
     TM_TRY(connection_.Execute(kBeginCreating));
     if (owners_) TM_TRY(owners_->CreateTable());
-    TM_ASSIGN(const pg::Rows found, connection_.Query("SELECT to_regclass('tidemark_mirror')"));
-    if (found.IsNull(0, 0)) TM_TRY(connection_.Execute(kCreateCheckpoints));
+    TM_TRY(CreateCheckpointTable(connection_));
+    TM_TRY(OpenFollower(run.source));
     TM_ASSIGN(const pg::Rows own,
               connection_.Query("INSERT INTO tidemark_mirror AS m (feed_id, owner) VALUES ($1, $2) "
                                 "ON CONFLICT (feed_id) DO UPDATE SET owner = m.owner "
                                 "RETURNING CASE WHEN checkpoint IS NOT NULL THEN tables END",
                                 {feed_id_, owner_}));
-    TM_TRY(roster_.Start(own.View(0, 0), run.source));
+    if (is_full_schema() && own.View(0, 0).empty() && !connection_.is_pooled()) {
+      loader_.emplace(
+          uri_,
+          fmt::format("SELECT FROM tidemark_mirror WHERE feed_id = {} AND owner = {} FOR SHARE",
+                      pg::QuoteText(feed_id_), pg::QuoteText(owner_)));
+    }
+    TM_TRY(roster_.Start(own.View(0, 0), run.source, follower_ ? &*follower_ : nullptr,
+                         loader_ ? &*loader_ : nullptr));
     TM_TRY(connection_.Execute("UPDATE tidemark_mirror SET tables = $2 WHERE feed_id = $1",
                                {feed_id_, roster_.TakeStored().value_or("")}));
     return connection_.Execute("COMMIT");
+  }
+
+  bool is_full_schema() const { return uri_.Find("schema").has_value(); }
+
+  Status OpenFollower(const SourceSchema& source) {
+    if (is_full_schema() && (source.catalog == nullptr || source.has_rules)) {
+      return Error{
+          "schema=full copies PostgreSQL's tables as they are, with no filter, list, mask or query",
+          "remove it"};
+    }
+    if (source.catalog == nullptr || shared_ != nullptr) return {};
+    TM_ASSIGN(const bool is_allowed, AddSchemaState(connection_));
+    if (!is_allowed) {
+      const Error error{"the source's constraints, types and sequences cannot be followed",
+                        "let the sink's role own tidemark_mirror, and create tables beside it"};
+      if (is_full_schema()) return error;
+      LogWarning(error);
+      return {};
+    }
+    follower_.emplace(connection_, uri_, feed_id_, source.catalog,
+                      Scope{{},
+                            source.would_watch,
+                            is_full_schema(),
+                            source.has_rules,
+                            context_.options.on_drop == OnRemoval::kEmit});
+    return {};
   }
 
   static size_t CellBytes(const Row& row) {
@@ -273,12 +380,16 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   Applier applier_;
   Roster roster_;
   std::optional<KeyOwners> owners_;
+  std::optional<SchemaFollower> follower_;  // For one PostgreSQL database.
+  std::optional<Loader> loader_;
   CheckpointSplitter splitter_;
   const std::string owner_ = RandomHex(16);
   std::vector<std::string_view> rows_;
 
   bool is_in_transaction_ = false;
+  bool has_writes_ = false;
   size_t savepoints_ = 0;
+  uint64_t generation_ = 0;
 };
 
 }  // namespace
@@ -287,6 +398,11 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
 Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& context,
                                              const std::stop_token& stop) {
   TM_ASSIGN(const mirror::ExistingRows existing_rows, mirror::ReadExistingRows(uri));
+  const auto schema = uri.Find("schema");
+  if (schema && schema != "full") {
+    return Error{fmt::format("schema cannot be '{}'", Abbreviate(*schema, 40)),
+                 "write schema=full, or leave it out; each table keeps the schema that it is in"};
+  }
   TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
   if (connection.is_tidemark()) {
     return Error{"a mirror's target is a PostgreSQL database, and this is a Tidemark server",
@@ -297,6 +413,7 @@ Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& 
   if (!as_replica && connection.sqlstate() != pg::kNoPrivilege)
     return target::AtTarget(as_replica.error());
   const mirror::Conditions conditions{as_replica.has_value(), context.options.keys_are_in_order};
+  if (schema) TM_TRY(mirror::CheckFullSchema(context.options, conditions));
   return std::make_unique<mirror::MirrorSink>(uri, std::move(connection), conditions, existing_rows,
                                               context);
 }

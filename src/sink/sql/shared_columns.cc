@@ -167,7 +167,7 @@ Status SharedColumns::Alter(const TableVersion& from, const TableVersion& to) {
       column.name = next.name;
     }
   }
-  TM_TRY(mirror::Alter(connection_, present, wanted, true));
+  TM_TRY(mirror::Alter(connection_, nullptr, present, wanted, true));
   TM_TRY(BindAs(to, wanted));
   TM_ASSIGN(state, ReadColumns(SqlNameOf(to)));
   for (auto& [name, use] : uses) {

@@ -29,7 +29,7 @@ Error Loop(const std::string& table) {
 }  // namespace
 
 std::string LibpqUri(const Uri& uri) {
-  constexpr std::array<std::string_view, 2> kOwn{"mode", "existing_rows"};
+  constexpr std::array<std::string_view, 3> kOwn{"mode", "existing_rows", "schema"};
   return "postgres" + uri.TextWithout(kOwn).substr(uri.scheme.size());
 }
 

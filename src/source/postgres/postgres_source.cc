@@ -124,6 +124,10 @@ class PostgresSource final : public Source {
     if (config_.options.marks_transactions)
       schema.transaction_topic = config_.options.topics.OfTransactions(described_.database);
     TM_ASSIGN(schema.money_sample, catalog_->MoneySample());
+    schema.catalog = config_.pool;
+    schema.has_rules =
+        config_.rules().any() ||
+        std::ranges::any_of(schema.tables, [](const auto& table) { return table.plan != nullptr; });
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
   }

@@ -16,7 +16,8 @@ namespace tidemark {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Type, kind, delimiter, members, field_names,
                                                 modifier, name, built_in_name, built_in_oid,
                                                 is_enum, extension)
-TM_JSON_LIST(ColumnTraits, it.is_required, it.default_kind, it.default_text, it.labels)
+TM_JSON_LIST(ColumnTraits, it.is_required, it.default_kind, it.default_text, it.labels,
+             it.is_generated, it.has_fill, it.fill)
 TM_JSON_LIST(TablePath, it.database, it.schema, it.name)
 
 }  // namespace tidemark

@@ -48,6 +48,7 @@ std::optional<Action> JobActionOf(Tokens tokens) {
   if (tokens[0].Is("pause")) return Action::kPause;
   if (tokens[0].Is("resume")) return Action::kResume;
   if (tokens[0].Is("cancel")) return Action::kCancel;
+  if (tokens[0].Is("cutover")) return Action::kCutOver;
   const bool alters = tokens.size() > 1 && tokens[0].Is("alter") && tokens[1].Is("changefeed");
   return alters ? std::optional(Action::kAlter) : std::nullopt;
 }
@@ -61,7 +62,7 @@ Result<ast::ControlJob> ParseJobControl(Action action, std::string_view text, To
   } else {
     const bool names_job = tokens.size() > 1 && tokens[1].Is("job");
     TM_ASSIGN(control.id, IdOf(names_job ? tokens.subspan(2) : Tokens(),
-                               "PAUSE, RESUME or CANCEL, then JOB id"));
+                               "PAUSE, RESUME, CANCEL or CUTOVER, then JOB id"));
   }
   return control;
 }

@@ -13,6 +13,19 @@ using namespace std::chrono_literals;
 constexpr Duration kCheapLook = 10ms;
 constexpr int kRestFactor = 20;
 
+// Only the partitions that are older than a column have its fill.
+void TakeFillsOfLeaves(Oid root, std::map<Oid, Definition>& definitions) {
+  for (Attribute& column : definitions[root].columns) {
+    std::set<std::pair<bool, std::string>> fills;
+    for (const auto& [relation, definition] : definitions) {
+      const auto own = std::ranges::find(definition.columns, column.name, &Attribute::name);
+      if (own != definition.columns.end() && own->has_missing_value)
+        fills.emplace(own->traits.has_fill, own->traits.fill);
+    }
+    if (fills.size() == 1) std::tie(column.traits.has_fill, column.traits.fill) = *fills.begin();
+  }
+}
+
 }  // namespace
 
 Result<CatalogReader::Reading> CatalogReader::Read(const FactsByTable& known) {
@@ -143,6 +156,7 @@ Status CatalogReader::ReadFacts(const std::vector<Oid>& roots, Reading& reading)
     };
     add(root);
     for (const RelationInfo& leaf : tree.leaves) add(leaf.oid);
+    if (tree.root.is_partitioned()) TakeFillsOfLeaves(root, facts.definitions);
     for (const Attribute& column : definitions[root].columns) {
       if (column.type_oid < kFirstUserOid) continue;
       TM_ASSIGN(const Type type, types_.Get(column.type_oid, column.type_modifier));

@@ -34,6 +34,13 @@ bool HasPartitioned(const FactsByTable& tables) {
       tables, [](const auto& entry) { return entry.second->tree.root.is_partitioned(); });
 }
 
+Result<bool> IsDetached(Connection& catalog, const RelationInfo& leaf) {
+  TM_ASSIGN(const Rows link,
+            catalog.Query("SELECT FROM pg_inherits WHERE inhrelid = $1 AND inhparent = $2",
+                          {std::to_string(leaf.oid), std::to_string(leaf.parent)}));
+  return link.size() == 0;
+}
+
 }  // namespace
 
 Status Surveyor::Load(const changelog::Notes& notes) {
@@ -206,12 +213,18 @@ Status Surveyor::Announce(std::string_view message, uint32_t xid, Timestamp cloc
   if (!snapshot_.Sees(xid)) {
     const auto holder = std::ranges::find_if(
         *latest_, [&](const auto& entry) { return entry.second->FindLeaf(relation.oid); });
-    if (holder == latest_->end()
-            ? HasPartitioned(*latest_)
-            : !IsAnnouncedAs(holder->second->DefinitionOf(relation.oid), relation)) {
+    const RelationInfo* leaf =
+        holder == latest_->end() ? nullptr : holder->second->FindLeaf(relation.oid);
+    bool is_news = leaf == nullptr
+                       ? HasPartitioned(*latest_)
+                       : !IsAnnouncedAs(holder->second->DefinitionOf(relation.oid), relation);
+    if (is_news || (leaf != nullptr && leaf->is_partition)) {
       parts_.writer.Flush();
       TM_TRY(AwaitVisible(parts_.catalog, {xid}));
-      TM_TRY(TakeLook(clock));
+      if (!is_news) {
+        TM_ASSIGN(is_news, IsDetached(parts_.catalog, *leaf));
+      }
+      if (is_news) TM_TRY(TakeLook(clock));
     }
   }
   TM_ASSIGN(Announcement announcement, Identify(relation));

@@ -78,27 +78,10 @@ std::string BoundsForNotice(const WatchedTable& table, const WatchedLeaf& leaf) 
 
 bool CanRemovePartition(const Config& config, const TableVersion& planned,
                         const std::string& bounds) {
+  const bool is_copied = config.copy_reader != nullptr && !HashesKey(planned) &&
+                         config.copy_reader->HasPartitions(planned.path);
   return config.routes_partitions ||
-         (!config.whole_topics.contains(planned.topic) &&
-          (!bounds.empty() || (config.options.needs.exact_copy && !HashesKey(planned))));
-}
-
-std::string ConditionOfBounds(const TableVersion& table, const std::string& bounds) {
-  std::vector<std::string> conditions;
-  const auto literal = [](const nlohmann::json& value) {
-    return Enclose(value.get<std::string>(), '\'');
-  };
-  for (const nlohmann::json& test : nlohmann::json::parse(bounds.empty() ? "[]" : bounds)) {
-    const std::string column = QuoteName(table.columns[table.key.at(test.at("key"))].name);
-    if (test.contains("from")) conditions.push_back(column + " >= " + literal(test["from"]));
-    if (test.contains("to")) conditions.push_back(column + " < " + literal(test["to"]));
-    if (!test.contains("in")) continue;
-    std::vector<std::string> values;
-    for (const nlohmann::json& value : test["in"]) values.push_back(literal(value));
-    conditions.push_back(values.empty() ? "false"
-                                        : fmt::format("{} IN ({})", column, Join(values, ", ")));
-  }
-  return Join(conditions, " AND ");
+         (!config.whole_topics.contains(planned.topic) && (!bounds.empty() || is_copied));
 }
 
 }  // namespace tidemark::pg

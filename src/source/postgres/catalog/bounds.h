@@ -33,7 +33,7 @@ void HideBounds(const TableVersion& planned, WatchedTable& table);
 std::string BoundsForNotice(const WatchedTable& table, const WatchedLeaf& leaf);
 
 // Whether consumers can remove one partition's rows, given what is known of its bounds. If not, the
-// whole table starts over. An exact copy needs no bounds, since it may have the same partitions.
+// whole table starts over. An exact copy that has the same partitions needs no bounds.
 bool CanRemovePartition(const Config& config, const TableVersion& planned,
                         const std::string& bounds);
 
@@ -42,8 +42,5 @@ inline PartitionCells CellsOfPartition(const WatchedLeaf& leaf, const std::strin
   return {Cell::Text(leaf.schema), Cell::Text(leaf.name),
           bounds.empty() ? Cell{} : Cell::Text(bounds)};
 }
-
-// A condition for the rows within a leaf's own bounds. Empty, and so true, if it has none.
-std::string ConditionOfBounds(const TableVersion& table, const std::string& bounds);
 
 }  // namespace tidemark::pg

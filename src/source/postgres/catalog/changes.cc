@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "pg/bounds_condition.h"
 #include "source/postgres/catalog/bounds.h"
 
 namespace tidemark::pg {
@@ -47,6 +48,32 @@ Result<bool> OnlyWidens(const Attribute& old, const Attribute& column, TypeCatal
   TM_ASSIGN(const Type from, types.Get(old.type_oid, old.type_modifier));
   TM_ASSIGN(const Type to, types.Get(column.type_oid, column.type_modifier));
   return from.kind == TypeKind::kInteger && to.kind == TypeKind::kInteger && from != to;
+}
+
+// With a rename or a new column too, the stream may have taken one column for another.
+bool OnlyDrops(const Definition& was, const Definition& is) {
+  return was.dropped != is.dropped && was.key == is.key && was.last_id == is.last_id &&
+         std::ranges::all_of(is.columns, [&](const Attribute& column) {
+           const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
+           return old != was.columns.end() && old->name == column.name;
+         });
+}
+
+const ColumnTraits* TraitsOf(const TableVersion& shape, uint32_t id) {
+  const auto column = std::ranges::find(shape.columns, id, &Column::id);
+  return column == shape.columns.end() ? nullptr : &column->traits;
+}
+
+// Whether the version that brings the new column has the value of its older rows.
+bool IsFilled(const TableVersion& known, const TableVersion& live, uint32_t id) {
+  const ColumnTraits* sent = TraitsOf(known, id);
+  return TraitsOf(live, id)->has_fill && (sent == nullptr || *sent == *TraitsOf(live, id));
+}
+
+// The copy has computed the column until now, whatever was written to it meanwhile.
+bool LostExpression(const TableVersion& known, const TableVersion& live, uint32_t id) {
+  const ColumnTraits* sent = TraitsOf(known, id);
+  return sent != nullptr && sent->is_generated && !TraitsOf(live, id)->is_generated;
 }
 
 bool HasDefaultPartition(const WatchedTable& table) {
@@ -96,7 +123,9 @@ class Applier {
     } else if (backfills) {
       LogInfo("a schema change has altered the rows of {}, so they are sent again", table.name);
     }
-    if (restarts || altered.change.alters_rows) table.lost_column = false;
+    if (restarts || altered.change.alters_rows ||
+        table.definition.dropped != live.definition.dropped)
+      table.lost_column = false;
     if (!restarts && !backfills && !table.shape.key.empty()) RescanDefaults(table, altered);
     std::vector<WatchedLeaf> leaves = live.leaves;
     for (WatchedLeaf& leaf : leaves) {
@@ -204,19 +233,24 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   altered.restarts |= ChangesKeyBytes(old_shape, shape, options);
   SchemaChange& change = altered.change;
   change.alters_rows = known.lost_column || was.dropped != is.dropped || was.key != is.key;
+  // An exact copy drops and fills columns itself.
+  const bool alters_itself =
+      options.needs.exact_copy && !options.needs.is_shard && planned.plan == nullptr;
+  if (alters_itself && OnlyDrops(was, is)) change.alters_rows = false;
   for (const Attribute& column : is.columns) {
     if (!planned.columns[&column - is.columns.data()].is_read) continue;
     const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
     if (old == was.columns.end()) {
       // An added column whose id is not new was a generated column, which the log left out.
-      change.alters_rows |=
-          is_rewritten || defaulted.contains(column.name) || column.id <= was.last_id;
+      const bool is_filled = alters_itself && IsFilled(known.shape, live.shape, column.id);
+      change.alters_rows |= is_rewritten || (defaulted.contains(column.name) && !is_filled) ||
+                            column.id <= was.last_id;
       change.alters_columns = true;
       continue;
     }
     TM_ASSIGN(bool differs, ReadsOtherwise(*old, column, is_rewritten, types));
     differs |= changed_types.contains(column.type_oid);
-    change.alters_rows |= differs;
+    change.alters_rows |= differs || LostExpression(known.shape, live.shape, column.id);
     // A backfill would not delete the rows that have stopped matching a filter.
     altered.restarts |=
         differs && planned.plan != nullptr && planned.plan->viewed.contains(column.id);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "pg/money.h"
+
 namespace tidemark::pg {
 namespace {
 
@@ -43,6 +45,19 @@ WatchedLeaf DescribeLeaf(const RelationInfo& leaf) {
           .bounds = leaf.bounds};
 }
 
+// An amount of money would need its currency, and the other shards may have other fills.
+ColumnTraits NeededTraits(const Attribute& attribute, const Type& type,
+                          const SourceOptions& options) {
+  const ColumnTraits& all = attribute.traits;
+  if (options.needs.column_traits)
+    return {all.is_required, all.default_kind, all.default_text, all.labels};
+  if (!options.needs.exact_copy || options.needs.is_shard) return {};
+  constexpr std::array<Oid, 2> kMoney{790, 791};
+  const bool has_fill =
+      all.has_fill && !HoldsMoney(type) && std::ranges::count(kMoney, attribute.type_oid) == 0;
+  return {.is_generated = all.is_generated, .has_fill = has_fill, .fill = has_fill ? all.fill : ""};
+}
+
 Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,
                                    const std::string& database, const SourceOptions& options,
                                    TypeCatalog& types) {
@@ -59,9 +74,10 @@ Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definiti
   table.definition.key_constraint = root.key_constraint;
   for (const Attribute& attribute : table.definition.columns) {
     Column& column = table.shape.columns.emplace_back(attribute.ToColumn());
-    if (options.needs.column_traits) column.traits = attribute.traits;
-    if (column.type_oid < kFirstUserOid) continue;
-    TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
+    if (column.type_oid >= kFirstUserOid) {
+      TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
+    }
+    column.traits = NeededTraits(attribute, column.type, options);
   }
   for (const uint32_t id : root.key_ids) {
     const auto column = std::ranges::find(table.shape.columns, id, &Column::id);

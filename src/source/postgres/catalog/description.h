@@ -13,6 +13,10 @@ namespace tidemark::pg {
 
 WatchedLeaf DescribeLeaf(const RelationInfo& leaf);
 
+// Those of the column's traits that the feed needs. `type` has to be set only if it is the user's.
+ColumnTraits NeededTraits(const Attribute& attribute, const Type& type,
+                          const SourceOptions& options);
+
 // Describes a table that owes no scan. `tree` must have a key, and `definitions` must include its
 // root.
 Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,

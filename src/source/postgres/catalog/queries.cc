@@ -251,7 +251,9 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection, const 
              CASE WHEN atthasdef AND attgenerated = '' AND typtype <> 'd' THEN
                (SELECT pg_get_expr(adbin, 0) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END,
              CASE WHEN atttypid >= 16384 THEN (SELECT string_agg(enumlabel, ',' ORDER BY enumsortorder)
-               FROM pg_enum WHERE enumtypid IN (atttypid, typelem, typbasetype)) END
+               FROM pg_enum WHERE enumtypid IN (atttypid, typelem, typbasetype)) END,
+             attgenerated <> '', CASE WHEN atthasmissing AND pg_column_size(attmissingval) < 1000
+               THEN array_to_string(attmissingval, '') END
       FROM pg_attribute a LEFT JOIN pg_type t ON t.oid = atttypid
       WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 ORDER BY attrelid, attnum)",
                              {OidArray(relations), with_stored_generated ? "t" : "f"}));
@@ -267,6 +269,9 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection, const 
       ColumnTraits traits = ParseDefault(rows.View(row, 11));
       traits.is_required = rows.Bool(row, 10);
       if (IsUtf8(rows.View(row, 12))) traits.labels = rows.View(row, 12);
+      traits.is_generated = rows.Bool(row, 13);
+      traits.has_fill = !rows.IsNull(row, 14) && IsUtf8(rows.View(row, 14));
+      if (traits.has_fill) traits.fill = rows.View(row, 14);
       definition.columns.push_back({rows.Id(row, 3), rows.Text(row, 4), rows.Id(row, 5),
                                     static_cast<int32_t>(rows.Int(row, 6)), rows.Id(row, 7),
                                     rows.Bool(row, 8), rows.Bool(row, 9), std::move(traits)});

@@ -175,6 +175,17 @@ Status RelationBinder::AdoptIfPartition(Oid relation) {
   return {};
 }
 
+// A partition that has been detached may have changes outside its old bounds, which would hit other
+// partitions' rows. An exact copy is about to remove all its rows, and so needs none of them.
+bool RelationBinder::HasLeftCopy(const WatchedTable& table, Oid relation) {
+  const SourceOptions& options = config_.options;
+  if (!options.needs.exact_copy || options.on_drop != OnRemoval::kEmit || relation == table.root())
+    return false;
+  const CatalogImage* image = catalog_.Current();
+  const TableFacts* facts = image == nullptr ? nullptr : image->Find(table.root());
+  return facts != nullptr && facts->FindLeaf(relation) == nullptr;
+}
+
 Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& announced,
                                      const Begin& open, const Notify& notify) {
   if (!announced.relation) {
@@ -182,6 +193,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
     TM_ASSIGN(announced.relation, DecodeRelation(announcement));
   }
   const Relation& relation = *announced.relation;
+  if (HasLeftCopy(table, relation.oid)) return Binding();
   auto places = PlacesOf(table.shape, relation);
   TM_ASSIGN(const TableVersion* latest, tables_.Latest(table.root()));
   ColumnProof::Verdict proof;
@@ -272,8 +284,8 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
     }
     const auto now = std::ranges::find(root.columns, column.id, &Attribute::id);
     if (alike == last.columns.end() && now != root.columns.end() &&
-        now->type_oid == sent.type_oid && config_.options.needs.column_traits) {
-      column.traits = now->traits;
+        now->type_oid == sent.type_oid) {
+      column.traits = NeededTraits(*now, column.type, config_.options);
     }
     shape.columns.push_back(std::move(column));
   }

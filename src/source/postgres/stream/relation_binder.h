@@ -57,6 +57,7 @@ class RelationBinder {
 
   Result<const Binding*> Cached(Oid relation, const Begin& open, const Notify& notify);
   Status AdoptIfPartition(Oid relation);
+  bool HasLeftCopy(const WatchedTable& table, Oid relation);
   Result<Binding> Bind(const WatchedTable& table, Announced& announced, const Begin& open,
                        const Notify& notify);
   Result<TableVersion> Identify(const WatchedTable& table, const Relation& relation,

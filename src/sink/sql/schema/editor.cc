@@ -1,0 +1,142 @@
+#include "sink/sql/schema/editor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "row/literal.h"
+
+namespace tidemark::mirror {
+namespace {
+
+// Whether the object can be made again from its definition alone.
+bool CanBeLifted(const Object& object) {
+  using enum Kind;
+  const Kind kind = object.kind;
+  return kind == kFunction || kind == kGenerated || kind == kDefault || kind == kNotNull ||
+         (kind >= kCheck && kind <= kAttached);
+}
+
+}  // namespace
+
+Result<bool> Editor::Try(const std::function<Status()>& work) {
+  const bool is_nested = target_.is_in_transaction();
+  TM_TRY(target_.Execute(is_nested ? "SAVEPOINT edit" : "BEGIN"));
+  const Status done = work();
+  if (done) {
+    TM_TRY(target_.Execute(is_nested ? "RELEASE edit" : "COMMIT"));
+    return true;
+  }
+  if (done.error().stopped()) return done.error();
+  TM_TRY(target_.Execute(is_nested ? "ROLLBACK TO edit; RELEASE edit" : "ROLLBACK"));
+  if (!done.error().is_permanent()) return done.error();
+  refusal_ = done.error();
+  return false;
+}
+
+Status Editor::Run(const std::string& statement) {
+  TM_TRY(target_.Execute(statement));
+  LogInfo("in the target: {}", Abbreviate(OneLine(statement), 300));
+  return {};
+}
+
+Result<Reading> Editor::ReadTarget(Reading::Depth depth) {
+  return Reading::Take(target_, scope_, Reading::Side::kTarget, depth);
+}
+
+Result<Comparison> Editor::Compare(const Reading& source, Reading::Depth depth) {
+  TM_ASSIGN(Reading target, ReadTarget(depth));
+  TM_ASSIGN(Ledger ledger, ReadLedger());
+  return Comparison(source, std::move(target), std::move(ledger), scope_);
+}
+
+Result<Comparison> Editor::Adopt(const Reading& source, Reading::Depth depth) {
+  TM_ASSIGN(Comparison found, Compare(source, depth));
+  if (found.news().empty()) return found;
+  TM_TRY(Ledger::Put(target_, feed_id_, found.news()));
+  TM_TRY(Ledger::Erase(target_, feed_id_, found.superseded()));
+  TM_ASSIGN(Ledger ledger, ReadLedger());
+  return Comparison(source, found.target(), std::move(ledger), scope_);
+}
+
+Status Editor::Note(const Object& object, const std::string& key, bool is_equivalent) {
+  return Ledger::Put(target_, feed_id_,
+                     {{object.id, {key, "", is_equivalent ? Ledger::DigestOf(object) : ""}}});
+}
+
+// An update of a key that is always generated is so rare that it is left to be refused first.
+bool Editor::Hinders(const Object& object) const {
+  return object.hinders &&
+         (object.kind != Kind::kAlways ||
+          std::ranges::count(scope_.tables.at(object.root).key, object.column) == 0);
+}
+
+Result<bool> Editor::Lift(const Object& copy, const Ledger& ledger) {
+  const std::string* origin = ledger.OriginOf(copy);
+  if (origin == nullptr || copy.drop.empty()) return false;
+  const bool keeps_values =
+      copy.kind == Kind::kGenerated &&
+      std::ranges::count(scope_.tables.at(copy.root).columns, copy.column) != 0;
+  return Try([&]() -> Status {
+    TM_TRY(Run(keeps_values
+                   ? fmt::format("ALTER TABLE {} ALTER {} DROP EXPRESSION", copy.root, copy.column)
+                   : copy.drop));
+    if (copy.is_unique && !copy.root.empty()) TM_TRY(EnsureKey(copy.root));
+    return Ledger::Put(target_, feed_id_,
+                       {{*origin, {copy.key, "", ledger.Find(*origin)->source}}});
+  });
+}
+
+// CASCADE is only tried and undone, so that nothing of the user's is ever dropped by it.
+Result<bool> Editor::ClearWay(const std::string& drop) {
+  TM_ASSIGN(const Reading before, ReadTarget(kWhole));
+  std::set<std::string> staying;
+  const auto trial = [&]() -> Status {
+    TM_TRY(target_.Execute(drop + " CASCADE"));
+    TM_ASSIGN(const Reading after, ReadTarget(kWhole));
+    for (const Object& object : after.objects()) staying.insert(object.place);
+    staying.emplace();
+    return Error{"it was only a trial"};
+  };
+  TM_TRY(Try(trial));
+  if (staying.empty()) return false;
+  std::vector<const Object*> left;
+  for (const Object& object : before.objects()) {
+    if (CanBeLifted(object) && !staying.contains(object.place) && object.drop != drop &&
+        !object.key.starts_with("primary key")) {
+      left.insert(left.begin(), &object);
+    }
+  }
+  TM_ASSIGN(const Ledger ledger, ReadLedger());
+  const size_t count = left.size();
+  for (size_t tried = 0; tried != left.size();) {
+    tried = left.size();
+    for (const Object* object : std::exchange(left, {})) {
+      TM_ASSIGN(const bool is_lifted, Lift(*object, ledger));
+      if (!is_lifted) left.push_back(object);
+    }
+  }
+  return left.size() < count;
+}
+
+Status Editor::EnsureKey(const std::string& table) {
+  const std::vector<std::string>& key = scope_.tables.at(table).key;
+  if (key.empty()) return {};
+  TM_ASSIGN(
+      const pg::Rows found,
+      target_.Query(R"(
+      WITH wanted AS (SELECT array_agg(attnum) AS numbers FROM pg_attribute
+        WHERE attrelid = $1::regclass AND '"' || replace(attname, '"', '""') || '"' = ANY ($2::text[]))
+      SELECT FROM wanted WHERE cardinality(numbers) = cardinality($2::text[]) AND NOT EXISTS (
+        SELECT FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indimmediate AND indisvalid
+          AND indpred IS NULL AND indnkeyatts = cardinality(numbers) AND indkey[:indnkeyatts - 1] @> numbers))",
+                    {table, ArrayLiteral(std::vector<std::string_view>(key.begin(), key.end()))}));
+  if (found.size() == 0) return {};
+  return Run(fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", kKeyPrefix, RandomHex(12), table,
+                         Join(key, ", ")));
+}
+
+}  // namespace tidemark::mirror

@@ -1,0 +1,402 @@
+#include "sink/sql/schema/follower.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "row/literal.h"
+#include "sink/sql/mirror_table.h"
+#include "sink/sql/schema/partitions.h"
+#include "sink/sql/schema/refusals.h"
+#include "sink/sql/target.h"
+
+namespace tidemark::mirror {
+namespace {
+
+using namespace std::chrono_literals;
+using pg::QuoteName;
+
+constexpr Duration kPatience = 10s;
+// One row may need a partition, and break a constraint on each of its columns.
+constexpr int kMendingsMax = 2000;
+
+bool HasOwnType(const Column& column) { return column.type.name != column.type.built_in_name; }
+
+const Column* FindById(const TableVersion& table, uint32_t id) {
+  const auto found = std::ranges::find(table.columns, id, &Column::id);
+  return id == 0 || found == table.columns.end() ? nullptr : &*found;
+}
+
+// The type is the one that the stream has come to. The source may have renamed it since.
+std::string TypeAsLive(const Column& column, const Object& live) {
+  if (live.type_oid != column.type_oid) return column.type.name;
+  return HasOwnType(column) ? live.definition
+                            : column.type.name + live.definition.substr(live.name.size());
+}
+
+}  // namespace
+
+SchemaFollower::SchemaFollower(pg::Connection& target, const Uri& uri, const std::string& feed_id,
+                               const std::shared_ptr<pg::Pool>& source, Scope scope)
+    : target_(target),
+      uri_(uri),
+      feed_id_(feed_id),
+      source_(source->Attach(pg::PoolUse::kQuery, {})),
+      scope_(std::move(scope)),
+      builder_(uri, source, feed_id) {}
+
+void SchemaFollower::Pause() {
+  if (!std::exchange(is_paused_, true)) builder_.Pause();
+}
+
+Status SchemaFollower::ReadSource(const Scope& scope, Reading::Depth depth, Duration patience) {
+  reading_.reset();
+  depth_ = depth;
+  source_.set_stop(target_.stop());
+  for (const Instant deadline = MonotonicNow() + patience;;) {
+    Result<Reading> reading = Reading::Take(source_, scope, Reading::Side::kSource, depth);
+    if (reading) {
+      reading_ = *std::move(reading);
+      return {};
+    }
+    if (reading.error().retry != Retry::kWithBackoff || MonotonicNow() > deadline)
+      return reading.error();
+    TM_TRY(Sleep(20ms, target_.stop()));
+  }
+}
+
+Status SchemaFollower::Prepare(Reconciler::Goal goal) {
+  return Reconciler(focused_, *reading_, goal).Run();
+}
+
+Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool are_new) {
+  Pause();
+  const bool is_start = !std::exchange(has_started_, true);
+  bool has_own_types = false;
+  for (const TableVersion& table : tables) {
+    scope_.tables[SqlNameOf(table)] = MirroredTable::Of(table);
+    NoteWritten(SqlNameOf(table));
+    has_own_types |= std::ranges::any_of(table.columns, HasOwnType);
+  }
+  focus_ = is_start ? scope_ : scope_.OfOne(SqlNameOf(tables.front()));
+  // The builder makes up later for a reading that a locked table keeps from being taken.
+  const bool needs_reading = are_new && (scope_.is_full || has_own_types);
+  const Duration patience = needs_reading ? kPatience : 1s;
+  const Status read = ReadSource(focus_, is_start ? kWhole : kLean, patience);
+  if (!read && (needs_reading || read.error().stopped())) return read;
+  if (!read) {
+    for (const auto& entry : focus_.tables) {
+      if (scope_.is_full) TM_TRY(focused_.Try([&] { return focused_.EnsureKey(entry.first); }));
+    }
+    return {};
+  }
+
+  TM_ASSIGN(const Comparison comparison, focused_.Adopt(*reading_, depth_));
+  for (const Comparison::Pair& pair : comparison.pairs()) {
+    if (pair.copy != nullptr && focused_.Hinders(*pair.copy))
+      TM_TRY(focused_.Lift(*pair.copy, comparison.ledger()));
+  }
+  for (const auto& entry : focus_.tables) {
+    const std::string& name = entry.first;
+    const Object* copy = comparison.target().Find("table " + name);
+    if (copy == nullptr) continue;
+    if (!copy->definition.empty()) partitioned_.insert(name);
+    if (copy->definition.empty() && !scope_.is_full) continue;
+    // A first scan that was cut short has left no key.
+    const std::string statement =
+        scope_.is_full && comparison.target().Of(name, Kind::kIndex).empty() ? KeyStatement(name)
+                                                                             : "";
+    TM_TRY(focused_.Try(
+        [&] { return statement.empty() ? focused_.EnsureKey(name) : focused_.Run(statement); }));
+  }
+  if (!are_new) reading_.reset();
+  return needs_reading ? Prepare(Reconciler::Goal::kTypes) : Status();
+}
+
+Status SchemaFollower::End() {
+  if (!reading_) return {};
+  TM_TRY(focused_.Adopt(*reading_, depth_));
+  reading_.reset();
+  return {};
+}
+
+const Object* SchemaFollower::FindColumn(const TableVersion& table, Kind kind, uint32_t id) const {
+  const std::string name = SqlNameOf(table);
+  if (!reading_ || scope_.has_rules || !reading_->Has(name, scope_.tables.at(name))) return nullptr;
+  for (const Object* column : reading_->Of(name, kind)) {
+    if (column->number == id) return column;
+  }
+  return nullptr;
+}
+
+Result<bool> SchemaFollower::Create(const TableVersion& table) {
+  const std::string name = SqlNameOf(table);
+  std::map<uint32_t, std::string> plain;
+  for (const Column& column : table.columns) {
+    const Object* live = FindColumn(table, Kind::kColumn, column.id);
+    if (live == nullptr) return false;
+    const bool is_required =
+        scope_.is_full && reading_->Find(fmt::format("NOT NULL of {} of {}", live->column, name));
+    plain[column.id] = fmt::format("{} {}{}", QuoteName(column.name), TypeAsLive(column, *live),
+                                   is_required ? " NOT NULL" : "");
+  }
+  std::map<uint32_t, std::string> whole = plain;
+  for (const Object* generated : reading_->Of(name, Kind::kGenerated)) {
+    if (scope_.is_full || !plain.contains(generated->number))
+      whole[generated->number] = generated->column + " " + generated->definition;
+  }
+  const std::string partitioning =
+      scope_.is_full ? reading_->Find("table " + name)->definition : "";
+  for (const auto* columns : {&whole, &plain}) {
+    std::vector<std::string> parts;
+    for (const auto& [id, part] : *columns) parts.push_back(part);
+    TM_ASSIGN(const bool is_made, focused_.Try([&] {
+      return target_.Execute(
+          fmt::format("CREATE TABLE {} ({}){}", name, Join(parts, ", "), partitioning));
+    }));
+    if (!is_made) continue;
+    for (const Object* partition : reading_->Of(name, Kind::kPartition)) {
+      if (!partitioning.empty()) TM_TRY(focused_.Try(partition->create));
+    }
+    return true;
+  }
+  return false;
+}
+
+// With schema=full, the target may have only the primary key that the source has.
+std::string SchemaFollower::KeyStatement(const std::string& name) {
+  const std::string key = Join(scope_.tables.at(name).key, ", ");
+  if (key.empty()) return "";
+  const Object* primary = reading_ ? reading_->Find("primary key of " + name) : nullptr;
+  if (primary != nullptr && !primary->hinders &&
+      primary->definition.starts_with("PRIMARY KEY (" + key + ")"))
+    return primary->create;
+  return fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", Editor::kKeyPrefix, RandomHex(12), name,
+                     key);
+}
+
+Status SchemaFollower::BeginAltering(const TableVersion& from, const TableVersion& to) {
+  Pause();
+  const std::string name = SqlNameOf(to);
+  // The key keeps its old names until the columns are renamed.
+  scope_.tables[name].columns = MirroredTable::Of(to).columns;
+  focus_ = scope_.OfOne(name);
+  TM_TRY(FollowExpressions(from, to));
+  bool needs_reading = scope_.is_full && MirroredTable::Of(to).key != MirroredTable::Of(from).key;
+  bool changes_fields = false;
+  for (const Column& column : to.columns) {
+    const Column* old = FindById(from, column.id);
+    if (old != nullptr && old->type == column.type && old->type_oid == column.type_oid) continue;
+    needs_reading |= scope_.is_full || HasOwnType(column);
+    changes_fields |= old != nullptr && old->type_oid == column.type_oid;
+  }
+  if (reading_ || !needs_reading) return {};
+  TM_TRY(ReadSource(focus_, kLean, kPatience));
+  return Prepare(changes_fields ? Reconciler::Goal::kTypesAndFields : Reconciler::Goal::kTypes);
+}
+
+// A generated column that the stream brings from here on has become a plain one, or has given its
+// name to one.
+Status SchemaFollower::FollowExpressions(const TableVersion& from, const TableVersion& to) {
+  const std::string name = SqlNameOf(to);
+  TM_ASSIGN(const pg::Rows found,
+            target_.Query("SELECT FROM pg_attribute WHERE attrelid = $1::regclass AND attgenerated "
+                          "<> '' AND NOT attisdropped",
+                          {name}));
+  if (found.size() == 0) return {};
+  TM_ASSIGN(const Reading target, focused_.ReadTarget(kLean));
+  TM_ASSIGN(const Ledger ledger, focused_.ReadLedger());
+  for (const Object* copy : target.Of(name, Kind::kGenerated)) {
+    const std::string* origin = ledger.OriginOf(*copy);
+    if (origin == nullptr) continue;
+    const uint32_t id =
+        origin->starts_with(IdOf(Kind::kGenerated, fmt::format("{}.", to.table_id)))
+            ? ParseNumber<uint32_t>(origin->substr(origin->find('.') + 1)).value_or(0)
+            : 0;
+    const Column* was = FindById(from, id);
+    const Column* is = FindById(to, id);
+    const std::string alter = "ALTER TABLE " + name;
+    if (is != nullptr && !is->traits.is_generated && (was == nullptr || was->traits.is_generated)) {
+      TM_TRY(focused_.Run(fmt::format("{} ALTER {} DROP EXPRESSION", alter, copy->column)));
+      if (was == nullptr && copy->column != QuoteName(is->name))
+        TM_TRY(focused_.Try(copy->rename + QuoteName(is->name)));
+    } else if (was == nullptr && is == nullptr &&
+               std::ranges::count(focus_.tables.at(name).columns, copy->column) != 0) {
+      TM_TRY(editor_.ClearWay(copy->drop));
+      TM_TRY(focused_.Run(copy->drop));
+    }
+  }
+  return {};
+}
+
+void SchemaFollower::NoteColumns(const TableVersion& table) {
+  const std::string name = SqlNameOf(table);
+  focus_.tables[name] = scope_.tables[name] = MirroredTable::Of(table);
+}
+
+Result<std::optional<std::string>> SchemaFollower::TypeOf(const TableVersion& table,
+                                                          const Column& column) {
+  const Object* live = FindColumn(table, Kind::kColumn, column.id);
+  if (live == nullptr || live->type_oid != column.type_oid) return std::nullopt;
+  const std::string type = TypeAsLive(column, *live);
+  TM_ASSIGN(const bool exists, focused_.Try([&] {
+    return target_.Execute(fmt::format("SELECT NULL::{} WHERE false", type));
+  }));
+  return exists ? std::optional(type) : std::nullopt;
+}
+
+Result<bool> SchemaFollower::AddGenerated(const TableVersion& table, const Column& column) {
+  if (!scope_.is_full || FindColumn(table, Kind::kColumn, column.id) == nullptr) return false;
+  for (const Object* generated : reading_->Of(SqlNameOf(table), Kind::kGenerated)) {
+    const bool is_it =
+        generated->number == column.id && generated->column == QuoteName(column.name);
+    if (!is_it && (generated->number >= column.id || FindById(table, generated->number))) continue;
+    TM_ASSIGN(const Ledger ledger, focused_.ReadLedger());
+    const Ledger::Entry* entry = ledger.Find(generated->id);
+    if (entry != nullptr && !entry->place.empty()) continue;
+    TM_ASSIGN(const bool is_added, focused_.Try([&]() -> Status {
+      TM_TRY(focused_.Run(generated->create));
+      return focused_.Note(*generated, generated->key, true);
+    }));
+    if (is_it) return is_added;
+  }
+  return false;
+}
+
+Result<bool> SchemaFollower::HasCopiedType(const std::string& table, const std::string& column) {
+  TM_ASSIGN(const pg::Rows found, target_.Query(fmt::format(R"(
+      SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+      JOIN {} ON feed_id = $3 AND place IN ($4::text || t.oid, $4::text || typelem)
+      WHERE attrelid = $1::regclass AND attname = $2)",
+                                                            Ledger::kTable),
+                                                {table, column, feed_id_, IdOf(Kind::kType, "")}));
+  return found.size() > 0;
+}
+
+Result<bool> SchemaFollower::HasCopiedNotNull(const std::string& table, const std::string& column) {
+  TM_ASSIGN(const pg::Rows found,
+            target_.Query(fmt::format(R"(
+      SELECT FROM pg_attribute JOIN {} ON feed_id = $3 AND place = $4::text || attrelid || '.' || attnum
+      WHERE attrelid = $1::regclass AND attname = $2)",
+                                      Ledger::kTable),
+                          {table, column, feed_id_, IdOf(Kind::kNotNull, "")}));
+  return found.size() > 0;
+}
+
+Result<bool> SchemaFollower::ClearWay(const std::string& table, const std::string& drop) {
+  const pg::Culprit culprit = target_.culprit();
+  if (culprit.sqlstate == "0A000") {
+    TM_ASSIGN(const bool has_freed, FreeRowType(table));
+    if (has_freed) return true;
+  }
+  if (culprit.type.empty()) return drop.empty() ? false : editor_.ClearWay(drop);
+  // A domain's constraint refuses the values that the column has until its backfill.
+  TM_ASSIGN(const Mended mended, mirror::Mend(focused_, {table, editor_.refusal(), culprit}));
+  return mended != Mended::kNothing;
+}
+
+// The source cannot have had a column of the table's row type when it altered the table. So such a
+// column of a mirrored table is on its way out, or was dropped with its table.
+Result<bool> SchemaFollower::FreeRowType(const std::string& table) {
+  TM_ASSIGN(const pg::Rows users, target_.Query(R"(
+      SELECT format('ALTER TABLE %s ALTER %I TYPE text', attrelid::regclass, attname)
+      FROM pg_type t JOIN pg_attribute ON atttypid IN (t.oid, typarray) AND attinhcount = 0
+      JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace,
+        format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""')) name
+      WHERE typrelid = $1::regclass AND name = ANY ($2::text[]))",
+                                                {table, ArrayLiteral(std::vector<std::string_view>(
+                                                            written_.begin(), written_.end()))}));
+  bool has_freed = false;
+  for (int row = 0; row < users.size(); ++row) {
+    TM_ASSIGN(const bool is_freed, editor_.Try(users.Text(row, 0)));
+    has_freed |= is_freed;
+  }
+  return has_freed;
+}
+
+Result<bool> SchemaFollower::Drop(const std::string& table) {
+  const std::string drop = "DROP TABLE " + table;
+  TM_ASSIGN(const bool is_dropped, editor_.Try(drop));
+  if (is_dropped) return true;
+  return editor_.Try([&]() -> Status {
+    TM_TRY(editor_.ClearWay(drop));
+    return editor_.Run(drop);
+  });
+}
+
+Result<bool> SchemaFollower::Leave(const TableVersion& table) {
+  Pause();
+  const std::string name = SqlNameOf(table);
+  scope_.tables.erase(name);
+  return scope_.is_full && scope_.follows_drops ? Drop(name) : false;
+}
+
+Result<bool> SchemaFollower::DropPartition(const std::string& table, const std::string& partition) {
+  Pause();
+  focus_ = scope_.OfOne(table);
+  TM_ASSIGN(const Reading target, focused_.ReadTarget(kLean));
+  TM_ASSIGN(const Ledger ledger, focused_.ReadLedger());
+  const Object* copy = target.Find("partition " + partition);
+  return copy != nullptr && ledger.OriginOf(*copy) != nullptr ? Drop(partition) : false;
+}
+
+Status SchemaFollower::AddMissingPartitions(const std::string& table) {
+  Pause();
+  focus_ = scope_.OfOne(table);
+  TM_TRY(ReadSource(focus_, kLean, kPatience));
+  const Reading source = *std::exchange(reading_, std::nullopt);
+  TM_ASSIGN(const Comparison comparison, focused_.Adopt(source, kLean));
+  if (!NeedsRepartition(comparison, focus_, table)) return {};
+  TM_TRY(focused_.Try([&] { return Repartition(focused_, comparison, table); }));
+  return {};
+}
+
+Status SchemaFollower::Mend(const TableVersion& table, Status refusal,
+                            const std::function<Status()>& retry) {
+  const std::string name = SqlNameOf(table);
+  focus_ = scope_.OfOne(name);
+  const auto read_source = [&]() -> Result<const Reading*> {
+    TM_TRY(ReadSource(focus_, kLean, kPatience));
+    return &*reading_;
+  };
+  const auto connect = [&] { return target::Connect(uri_, target_.stop()); };
+  for (int count = 0; count < kMendingsMax; ++count) {
+    if (refusal || refusal.error().kind != ErrorKind::kUnfitRow) break;
+    const pg::Culprit culprit = target_.culprit();
+    const std::string blame = name + culprit.sqlstate + culprit.constraint + culprit.column;
+    if (culprit.sqlstate == kRowIsMissing || hopeless_.contains(blame)) break;
+    Pause();
+    const Result<Mended> mended =
+        mirror::Mend(focused_, {name, refusal.error(), culprit, read_source, connect, retry});
+    reading_.reset();
+    if (!mended) return mended.error();
+    if (*mended == Mended::kWritten) return {};
+    if (*mended == Mended::kNothing) {
+      if (IsAlwaysAlike(culprit)) hopeless_.insert(blame);
+      break;
+    }
+    refusal = retry();
+  }
+  return refusal;
+}
+
+// The sequences are read after the rows were written at the source, so they are past those.
+Status SchemaFollower::BeforeCommit(Timestamp resolved, bool is_interim) {
+  if (std::exchange(generation_, builder_.generation()) != builder_.generation() || is_paused_)
+    sequences_.Forget();
+  if (is_interim && resolved <= resolved_) return {};
+  source_.set_stop(target_.stop());
+  return sequences_.Advance(source_, target_);
+}
+
+void SchemaFollower::AfterCommit(Timestamp resolved) {
+  resolved_ = resolved;
+  hopeless_.clear();
+  builder_.NoteResolved(resolved);
+  if (std::exchange(is_paused_, false)) builder_.Resume(scope_);
+}
+
+}  // namespace tidemark::mirror

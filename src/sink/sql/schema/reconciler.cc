@@ -1,0 +1,332 @@
+#include "sink/sql/schema/reconciler.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "sink/sql/schema/partitions.h"
+
+namespace tidemark::mirror {
+namespace {
+
+// No chain of views, functions and types that the kinds' order does not solve is this long.
+constexpr int kPassesMax = 50;
+
+std::string SpareName(const Object& copy) {
+  const std::string name = "tidemark_old_" + RandomHex(12);
+  return copy.kind == Kind::kLabel ? "'" + name + "'" : name;
+}
+
+}  // namespace
+
+std::string AddLabelStatement(const Object& label, const Comparison& comparison) {
+  std::string statement =
+      fmt::format("ALTER TYPE {} ADD VALUE IF NOT EXISTS {}",
+                  comparison.CopyOf(Kind::kType, label.parent)->relation, label.name);
+  for (const auto& [other, copy, is_lifted, differs] : comparison.pairs()) {
+    if (other->kind == Kind::kLabel && other->parent == label.parent &&
+        other->depth > label.depth && copy != nullptr) {
+      return statement + " BEFORE " + copy->name;
+    }
+  }
+  return statement;
+}
+
+bool Reconciler::IsDue(const Object& object) const {
+  if (!is_for_types())
+    return goal_ == Goal::kFinal || (object.kind != Kind::kAccess && !editor_.Hinders(object));
+  if (object.kind == Kind::kField) return goal_ == Goal::kTypesAndFields;
+  // A domain takes no constraint once a column has it within an array or a composite.
+  if (object.kind > Kind::kFunction && object.root.empty())
+    return new_types_.contains(IdOf(Kind::kType, object.parent));
+  return object.kind <= Kind::kFunction && object.kind != Kind::kLabel;
+}
+
+bool Reconciler::IsWanted(const Pair& pair, const Comparison& comparison) const {
+  const Object& object = *pair.source;
+  if (object.create.empty() || !object.is_needed || object.kind == Kind::kPartition) return false;
+  if (object.kind == Kind::kLabel || object.kind == Kind::kField)
+    return comparison.CopyOf(Kind::kType, object.parent) != nullptr;
+  if (object.kind == Kind::kIndex && !object.parent.empty()) {
+    const Pair* above = comparison.Find(IdOf(Kind::kIndex, object.parent));
+    return above != nullptr && above->copy == nullptr && IsWanted(*above, comparison) &&
+           comparison.target().Find("partition " + object.relation) != nullptr;
+  }
+  if (scope().has_rules)
+    return pair.is_lifted &&
+           comparison.ledger().Find(object.id)->source == Ledger::DigestOf(object);
+  if (object.kind == Kind::kGenerated) {
+    // The stream brings its values, and they are written, until the mirror writes no more.
+    if (std::ranges::count(scope().tables.at(object.root).columns, object.column) == 0) return true;
+    return goal_ == Goal::kFinal && (scope().is_full || pair.is_lifted);
+  }
+  return scope().is_full || pair.is_lifted ||
+         (is_for_types() && object.kind <= Kind::kType && object.kind != Kind::kExtension);
+}
+
+// Without schema=full, only what could refuse or alter a row goes with the source's.
+bool Reconciler::IsUnwanted(const Object& stale) const {
+  if (stale.drop.empty() || stale.kind == Kind::kPartition) return false;
+  if (is_for_types()) return stale.kind == Kind::kField && IsDue(stale);
+  return scope().is_full || !stale.root.empty() || !stale.parent.empty();
+}
+
+bool Reconciler::IsMisnamed(const Pair& pair) const {
+  const Kind kind = pair.source->kind;
+  return pair.copy != nullptr && (pair.is_misnamed() || pair.is_misplaced()) &&
+         (scope().is_full || kind <= Kind::kPartition);
+}
+
+Status Reconciler::Run() {
+  const auto depth = is_for_types() ? kLean : kWhole;
+  for (int pass = 0; pass < kPassesMax; ++pass) {
+    std::erase_if(failures_, [&](const auto& entry) { return !violated_.contains(entry.first); });
+    TM_ASSIGN(const Comparison comparison, editor_.Adopt(source_, depth));
+    TM_ASSIGN(const bool has_moved, Pass(comparison));
+    has_changed_ |= has_moved;
+    if (!has_moved) return is_for_types() ? Status() : Purge(comparison);
+  }
+  return {};
+}
+
+// Each stage that changes anything outdates the comparison.
+Result<bool> Reconciler::Pass(const Comparison& comparison) {
+  TM_ASSIGN(bool has_moved, RemoveStale(comparison));
+  if (has_moved) return true;
+  TM_ASSIGN(has_moved, Rename(comparison));
+  if (has_moved) return true;
+  for (const auto& entry : scope().tables) {
+    const std::string& root = entry.first;
+    if (is_for_types() || !source_.Has(root, entry.second) ||
+        !NeedsRepartition(comparison, scope(), root))
+      continue;
+    TM_ASSIGN(const bool is_done, Judge(*source_.Find("table " + root), editor_.Try([&] {
+                return Repartition(editor_, comparison, root);
+              })));
+    has_moved |= is_done;
+  }
+  if (has_moved) return true;
+  TM_ASSIGN(has_moved, Collate(comparison));
+  for (const Pair& pair : comparison.pairs()) {
+    const Object& object = *pair.source;
+    if (!IsDue(object) || violated_.contains(object.Label())) continue;
+    Result<bool> outcome = false;
+    if (pair.copy == nullptr && IsWanted(pair, comparison)) {
+      outcome = Judge(object, Create(object, comparison));
+    } else if (pair.differs && object.kind != Kind::kPartition &&
+               (!is_for_types() || object.kind == Kind::kField)) {
+      outcome = Judge(object, Replace(pair, comparison.ledger()));
+    }
+    TM_ASSIGN(const bool is_done, std::move(outcome));
+    has_moved |= is_done;
+  }
+  return has_moved;
+}
+
+Result<bool> Reconciler::RemoveStale(const Comparison& comparison) {
+  bool has_moved = false;
+  for (size_t place = comparison.stale().size(); place-- > 0;) {
+    const Object& copy = *comparison.stale()[place];
+    Result<bool> outcome = false;
+    if (IsUnwanted(copy)) outcome = Judge(copy, Remove(copy, comparison.ledger()));
+    // A type that columns still have steps aside for its successor.
+    const Object* successor = source_.Find(copy.key);
+    if (outcome == false && copy.kind == Kind::kType && successor != nullptr &&
+        successor->is_needed && !scope().has_rules) {
+      outcome = Judge(copy, editor_.Try(copy.rename + SpareName(copy)));
+    }
+    TM_ASSIGN(const bool is_done, std::move(outcome));
+    has_moved |= is_done;
+  }
+  return has_moved;
+}
+
+Result<bool> Reconciler::Rename(const Comparison& comparison) {
+  bool has_moved = false;
+  for (const Pair& pair : comparison.pairs()) {
+    if (!IsMisnamed(pair) || !IsDue(*pair.source)) continue;
+    const Object& object = *pair.source;
+    const Object& copy = *pair.copy;
+    const auto rename = [&]() -> Status {
+      if (!has_moved && pair.is_misnamed()) TM_TRY(FreeName(object, comparison));
+      TM_TRY(
+          editor_.Run(pair.is_misnamed() ? copy.rename + object.name : copy.move + object.schema));
+      return copy.id == copy.place ? Status() : editor_.Note(object, object.key, !pair.differs);
+    };
+    TM_ASSIGN(const bool is_done, Judge(object, editor_.Try(rename)));
+    has_moved |= is_done;
+  }
+  return has_moved;
+}
+
+// Two copies may have to trade names.
+Status Reconciler::FreeName(const Object& object, const Comparison& comparison) {
+  for (const Object& holder : comparison.target().objects()) {
+    const bool has_name = object.kind == Kind::kIndex
+                              ? holder.name == object.name && holder.schema == object.schema
+                              : holder.key == object.key && holder.name == object.name;
+    const std::string* origin = has_name ? comparison.ledger().OriginOf(holder) : nullptr;
+    if (origin == nullptr || holder.kind != object.kind || holder.rename.empty()) continue;
+    const std::string spare = SpareName(holder);
+    TM_TRY(editor_.Run(holder.rename + spare));
+    Ledger::Entry entry = *comparison.ledger().Find(*origin);
+    if (holder.id != holder.place)
+      entry.place = holder.place.substr(0, holder.place.find('.') + 1) + spare;
+    return Ledger::Put(editor_.target(), editor_.feed_id(), {{*origin, entry}});
+  }
+  return {};
+}
+
+// The stream says nothing of a column's collation.
+Result<bool> Reconciler::Collate(const Comparison& comparison) {
+  bool has_moved = false;
+  for (const Object& column : source_.objects()) {
+    if (column.kind != Kind::kColumn || !scope().is_full || is_for_types()) continue;
+    const Object* copy = comparison.target().Find(column.key);
+    if (copy == nullptr || copy->name != column.name || copy->definition == column.definition)
+      continue;
+    Result<bool> outcome = editor_.Try(column.alter);
+    if (outcome == false) {
+      outcome = editor_.ClearWay(fmt::format("ALTER TABLE {} DROP {}", column.root, column.column));
+      if (outcome == true) outcome = editor_.Try(column.alter);
+    }
+    TM_ASSIGN(const bool is_done, Judge(column, std::move(outcome)));
+    has_moved |= is_done;
+  }
+  return has_moved;
+}
+
+Result<bool> Reconciler::Create(const Object& object, const Comparison& comparison) {
+  // A partition's index is one of its own until its table's is made.
+  const bool is_part = object.kind == Kind::kIndex && object.key.starts_with("index of ");
+  const std::string key =
+      is_part ? fmt::format("index {}.{}", object.schema, object.name) : object.key;
+  if (may_block_ && !object.build.empty() && !may_block_()) return Build(object, key);
+  return editor_.Try([&]() -> Status {
+    if (object.kind == Kind::kGenerated &&
+        std::ranges::count(scope().tables.at(object.root).columns, object.column) != 0) {
+      TM_TRY(editor_.Run(object.drop));  // The plain column that has stood in for it.
+    }
+    TM_TRY(editor_.Run(object.kind == Kind::kLabel ? AddLabelStatement(object, comparison)
+                                                   : object.create));
+    if (object.kind == Kind::kType) new_types_.insert(object.id);
+    return editor_.Note(object, key, true);
+  });
+}
+
+// The first step leaves an object that can refuse rows, even if it fails, so the ledger comes
+// first.
+Result<bool> Reconciler::Build(const Object& object, const std::string& key) {
+  pg::Connection& target = editor_.target();
+  TM_TRY(editor_.Note(object, key, false));
+  for (const std::string& step : object.build) {
+    const bool blocks = step.starts_with("ALTER") && step.find(" VALIDATE ") == std::string::npos;
+    if (!blocks) TM_TRY(target.Execute("SET lock_timeout = 0"));
+    const Status done = editor_.Run(step);
+    if (!done && done.error().stopped()) return done.error();
+    if (!blocks) TM_TRY(target.Execute(std::string("SET ") + kBuilderPatience));
+    TM_TRY(done);
+  }
+  TM_TRY(editor_.Note(object, key, true));
+  return true;
+}
+
+// A copy that cannot be altered is lifted, and the next pass makes it anew.
+Result<bool> Reconciler::Replace(const Pair& pair, const Ledger& ledger) {
+  const Object& object = *pair.source;
+  const auto alter = [&](const char* more) {
+    return editor_.Try([&]() -> Status {
+      TM_TRY(editor_.Run(object.alter + more));
+      return editor_.Note(object, pair.copy->key, true);
+    });
+  };
+  if (!object.alter.empty() && !scope().has_rules) {
+    TM_ASSIGN(const bool is_altered, alter(""));
+    if (is_altered) return true;
+    if (object.kind == Kind::kSequence) return alter(" RESTART");
+  }
+  if (object.kind < Kind::kFunction || object.kind == Kind::kSequence) return false;
+  return Remove(*pair.copy, ledger);
+}
+
+Result<bool> Reconciler::Remove(const Object& copy, const Ledger& ledger) {
+  TM_ASSIGN(const bool is_lifted, editor_.Lift(copy, ledger));
+  if (is_lifted || editor_.target().culprit().sqlstate != "2BP01" || copy.kind < Kind::kFunction)
+    return is_lifted;
+  // The way stays as it is unless it can be cleared whole.
+  return editor_.Try([&]() -> Status {
+    TM_TRY(editor_.ClearWay(copy.drop));
+    TM_ASSIGN(const bool is_free, editor_.Lift(copy, ledger));
+    return is_free ? Status() : editor_.refusal();
+  });
+}
+
+Result<bool> Reconciler::Judge(const Object& object, Result<bool> outcome) {
+  if (outcome == true) return true;
+  pg::Connection& target = editor_.target();
+  if (!outcome &&
+      (outcome.error().stopped() || target.is_in_transaction() || !target.Execute("SELECT"))) {
+    return outcome;
+  }
+  failures_[object.Label()] = outcome ? editor_.refusal() : outcome.error();
+  if (!outcome || target.culprit().sqlstate.starts_with("23")) violated_.insert(object.Label());
+  return false;
+}
+
+// Without schema=full a dropped table stays, and its successor may need its entries.
+Status Reconciler::Purge(const Comparison& comparison) {
+  const auto is_there = [&](const auto& entry) { return source_.Has(entry.first, entry.second); };
+  if (!std::ranges::all_of(scope().tables, is_there)) return {};
+  std::set<std::string> stale;
+  for (const Object* copy : comparison.stale()) stale.insert(*comparison.ledger().OriginOf(*copy));
+  std::vector<std::string> spent;
+  for (const auto& [id, entry] : comparison.ledger().entries()) {
+    if (comparison.Find(id) == nullptr && !stale.contains(id) &&
+        (entry.place.empty() || scope().is_full))
+      spent.push_back(id);
+  }
+  return Ledger::Erase(editor_.target(), editor_.feed_id(), spent);
+}
+
+Result<std::vector<std::string>> Reconciler::FindDrift() {
+  TM_ASSIGN(const Comparison comparison, editor_.Compare(source_, kWhole));
+  std::vector<std::string> drift;
+  const auto note = [&](const Object& object, const char* what) {
+    const auto failure = failures_.find(object.Label());
+    drift.push_back(fmt::format("the {} {}{}", object.Label(), what,
+                                failure == failures_.end() ? "" : ": " + failure->second.cause));
+  };
+  for (const auto& [name, table] : scope().tables) {
+    const Object* own = source_.Find("table " + name);
+    const Object* copy = comparison.target().Find("table " + name);
+    if (own == nullptr) continue;
+    if (copy == nullptr) {
+      note(*own, "is missing");
+      continue;
+    }
+    if ((scope().is_full && own->definition != copy->definition) ||
+        NeedsRepartition(comparison, scope(), name)) {
+      note(*own, "has other partitions");
+    }
+    for (const Object* column : source_.Of(name, Kind::kColumn)) {
+      if (scope().has_rules || std::ranges::count(table.columns, column->column) == 0) continue;
+      const Object* other = comparison.target().Find(column->key);
+      if (other == nullptr) note(*column, "is missing");
+      if (other != nullptr && scope().is_full && other->definition != column->definition)
+        note(*column, "has another type");
+    }
+  }
+  for (const Pair& pair : comparison.pairs()) {
+    if (!IsDue(*pair.source)) continue;
+    if (pair.copy == nullptr && IsWanted(pair, comparison)) note(*pair.source, "is missing");
+    if (pair.differs || IsMisnamed(pair)) note(*pair.source, "differs");
+  }
+  for (const Object* copy : comparison.stale()) {
+    if (IsUnwanted(*copy)) note(*copy, "is gone at the source");
+  }
+  return drift;
+}
+
+}  // namespace tidemark::mirror

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "pg/connection.h"
+
+namespace tidemark::mirror {
+
+// Keeps the target's sequences at or ahead of the source's that have their names. For one thread.
+class Sequences {
+ public:
+  // Moves the target's forward, inside its open transaction. Those that the source does not show,
+  // as while a migration has them locked, are left for a later call.
+  Status Advance(pg::Connection& source, pg::Connection& target);
+  // Call this when the target's sequences may have changed.
+  void Forget() { listed_until_ = {}; }
+
+ private:
+  Instant listed_until_;
+  Instant source_due_;
+  std::map<std::string, std::string> values_;  // By name: the last value that was passed on.
+  bool has_warned_ = false;
+};
+
+// Gives the target's sequences exactly the source's states. Returns what stands in the way.
+Result<std::vector<std::string>> SetSequences(pg::Connection& source, pg::Connection& target);
+
+}  // namespace tidemark::mirror

@@ -1,4 +1,4 @@
-"""Applies one backlog to a second server, with a mirror and with CREATE SUBSCRIPTION in turn."""
+"""A mirror's first copy beside pg_dump | pg_restore, and its stream beside CREATE SUBSCRIPTION."""
 
 import argparse
 import statistics
@@ -14,8 +14,21 @@ from workloads import ROWS, ROWS_PER_TRANSACTION, TABLE
 from rig import PROGRAM, wait_until
 from rig.postgres import Postgres
 
-RATIO_MIN = 0.8
+RATIO_MIN = 1
 END = "CREATE TABLE done (id int PRIMARY KEY)"
+INDEXES = [
+    "CREATE INDEX ON wide (customer)",
+    "CREATE UNIQUE INDEX ON wide (token)",
+    "ALTER TABLE pgbench_accounts ADD FOREIGN KEY (bid) REFERENCES pgbench_branches",
+]
+BUILT = """SELECT count(*) FROM pg_class c WHERE relnamespace = 2200 AND relname !~ '^tidemark'
+    AND oid IN (SELECT indexrelid FROM pg_index WHERE indisvalid UNION ALL
+                SELECT conrelid FROM pg_constraint WHERE contype = 'f' AND convalidated)"""
+RELEASE = [
+    "SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots",
+    "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots",
+    """DO $$ BEGIN EXECUTE (SELECT 'DROP PUBLICATION ' || pubname FROM pg_publication); END $$""",
+]
 
 
 @dataclass
@@ -164,26 +177,87 @@ def compare(source: Postgres, target: Postgres, workload: Workload, rounds: int)
             execute(target, "DROP DATABASE copy WITH (FORCE)", database="postgres")
     execute(source, "SELECT pg_drop_replication_slot('origin')")
     peer, ours = (statistics.median(each) for each in rates.values())
-    print(
-        f"{workload.name:13} subscription {peer:4.0f}k changes/s, mirror {ours:4.0f}k: "
-        f"{ours / peer:.2f} times; the target of {RATIO_MIN} is "
-        f"{'met' if ours / peer >= RATIO_MIN else 'MISSED'}"
-    )
-    return ours / peer >= RATIO_MIN
+    figures = f"{workload.name:13} subscription {peer:4.0f}k changes/s, mirror {ours:4.0f}k"
+    return report(figures, ours / peer)
+
+
+def restore(source: Postgres, target: Postgres) -> None:
+    dump = [
+        str(source.binaries / "pg_dump"),
+        "--format=custom",
+        "--compress=0",
+        source.uri("bench"),
+    ]
+    with subprocess.Popen(dump, stdout=subprocess.PIPE) as dumping:
+        command = [str(target.binaries / "pg_restore"), f"--dbname={target.uri('copy')}"]
+        subprocess.run(command, stdin=dumping.stdout, check=True)
+
+
+def move(source: Postgres, target: Postgres) -> None:
+    """Returns once the target has every index and constraint."""
+    wanted = execute(source, BUILT)
+    statement = f"CREATE CHANGEFEED FOR DATABASE bench INTO '{target.uri('copy')}?schema=full'"
+    with tempfile.TemporaryDirectory(prefix="tidemark-bench-") as directory:
+        command = [str(PROGRAM), "run", source.uri("bench"), statement]
+        with (
+            subprocess.Popen(command, cwd=directory, stderr=subprocess.DEVNULL) as feed,
+            target.connect("copy") as connection,
+        ):
+            wait_until(
+                lambda: feed.poll() or connection.execute(BUILT).fetchall() == wanted,
+                "the last constraint",
+                3600,
+                0.05,
+            )
+            feed.kill()
+
+
+def compare_first_copy(source: Postgres, target: Postgres, rows: int, rounds: int) -> bool:
+    print("loading the first copy", file=sys.stderr)
+    execute(source, "DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench", database="postgres")
+    _, wide, bank = workloads(rows * 2)
+    wide.prepare(source)
+    bank.prepare(source)
+    execute(source, *INDEXES, "VACUUM", "CHECKPOINT")
+    whole = Workload("", wide.tables + bank.tables, wide.prepare, wide.run, 0)
+    seconds: dict[str, list[float]] = {"restore": [], "move": []}
+    for _ in range(rounds):
+        for copy in [restore, move]:
+            execute(target, "CREATE DATABASE copy", "CHECKPOINT", database="postgres")
+            start = time.monotonic()
+            copy(source, target)
+            seconds[copy.__name__].append(time.monotonic() - start)
+            if digest(target, "copy", whole) != digest(source, "bench", whole):
+                sys.exit(f"after {copy.__name__}, the target differs")
+            execute(target, "DROP DATABASE copy WITH (FORCE)", database="postgres")
+        execute(source, *RELEASE)
+    peer, ours = (statistics.median(each) for each in seconds.values())
+    return report(f"first copy    pg_restore {peer:.1f} s, mirror {ours:.1f} s", peer / ours)
+
+
+def report(figures: str, ratio: float) -> bool:
+    verdict = "met" if ratio >= RATIO_MIN else "MISSED"
+    print(f"{figures}: {ratio:.2f} times; the target of {RATIO_MIN} is {verdict}", flush=True)
+    return ratio >= RATIO_MIN
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench mirror", description=__doc__)
     parser.add_argument("--rows", type=int, default=500_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", default="", help="a part of a workload's name")
     arguments = parser.parse_args()
     with (
         Postgres(autovacuum="off") as source,
         Postgres(autovacuum="off", fsync="on", wal_level="replica") as target,
     ):
         met = [
-            compare(source, target, each, arguments.rounds) for each in workloads(arguments.rows)
+            compare(source, target, each, arguments.rounds)
+            for each in workloads(arguments.rows)
+            if arguments.only in each.name
         ]
+        if arguments.only in "first copy":
+            met.append(compare_first_copy(source, target, arguments.rows, arguments.rounds))
     return 0 if all(met) else 1
 
 

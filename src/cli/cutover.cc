@@ -148,12 +148,12 @@ ExitStatus Cutover(const Arguments& arguments, const std::stop_token& stop) {
   if (!outcome) return Report(outcome.error(), kExitFailed);
   for (const std::string& obstacle : outcome->obstacles)
     fmt::print("{}\n", Printable(OneLine(obstacle)));
-  for (const std::string& name : outcome->uncopied)
-    fmt::print("not copied: {}\n", Printable(OneLine(name)));
   if (!outcome->obstacles.empty()) {
     fmt::print("not cut over: the feed goes on\n");
     return kExitFailed;
   }
+  for (const std::string& name : outcome->uncopied)
+    fmt::print("not copied: {}\n", Printable(OneLine(name)));
   fmt::print("ok: {} rows are equal, and the feed has ended\n", outcome->rows);
   return kExitOk;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
@@ -47,22 +48,26 @@ class Cutover {
     TM_TRY(CheckAtRest(writes));
     if (outcome_.obstacles.empty()) {
       TM_ASSIGN(auto obstacles, handover_.Finish(original, [&]() -> Result<int64_t> {
+        TM_ASSIGN(outcome_.uncopied, handover_.ListUncopied(original));
         TM_TRY(CheckAtRest(writes));
         return outcome_.obstacles.empty() ? writes : -1;
       }));
       if (outcome_.obstacles.empty()) outcome_.obstacles = std::move(obstacles);
     }
     if (!outcome_.obstacles.empty()) return outcome_;
-    TM_ASSIGN(outcome_.uncopied, handover_.ListUncopied(original));
-    TM_TRY(AwaitEnd());
-    TM_TRY(handover_.Clear());
+    Status ended = AwaitEnd();
+    if (ended) ended = handover_.Clear();
+    if (!ended)
+      return ended.error().In("the copy has been cut over, but its feed has not ended cleanly");
     return outcome_;
   }
 
  private:
   // Waits until the copy has all that the source has committed, and returns its count of writes.
   Result<int64_t> AwaitPresent(Duration patience) {
-    TM_ASSIGN(const Timestamp now, source_.ServerTime());
+    TM_ASSIGN(const Handover::Progress first, handover_.ReadProgress());
+    TM_ASSIGN(Timestamp now, source_.ServerTime());
+    now = std::max(now, first.resolved.Next());  // The source's clock may have been set back.
     const Instant start = MonotonicNow();
     for (Instant healthy_at = start;;) {
       TM_ASSIGN(const Handover::Progress progress, handover_.ReadProgress());
@@ -124,7 +129,7 @@ class Cutover {
       TM_ASSIGN(const JobView job, view_());
       if (job.record->has_ended()) return {};
       if (job.record->state != JobState::kRunning)
-        return Error{"the copy has been cut over, but its feed has stopped before it knew",
+        return Error{job.record->error.empty() ? "it is paused" : job.record->error,
                      "resume it, and it ends"};
       TM_TRY(Sleep(20ms, stop_));
     }

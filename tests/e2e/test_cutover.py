@@ -46,7 +46,7 @@ SHOP = """
     ALTER TABLE customers ENABLE ROW LEVEL SECURITY;
     CREATE POLICY own ON customers FOR SELECT TO pg_monitor USING (mail = current_user::citext);
     GRANT SELECT, UPDATE (name) ON customers TO pg_monitor; GRANT USAGE ON SCHEMA "Sales" TO PUBLIC;
-    ALTER TABLE notes OWNER TO pg_read_all_stats;
+    ALTER TABLE customers OWNER TO pg_read_all_stats; GRANT CREATE ON SCHEMA public TO pg_monitor;
     COMMENT ON TABLE customers IS 'it''s'; COMMENT ON COLUMN customers.mail IS 'unique';
     INSERT INTO customers (mail, home) SELECT i || '@shop', ROW('Oslo', 2)::place
       FROM generate_series(1, 5000) i;
@@ -147,6 +147,13 @@ def test_some_tables_bring_what_they_need_and_the_rest_is_named(db15, target18, 
         assert f"not copied: {name}" in output
     assert target18.sql("SELECT FROM pg_indexes WHERE indexname = 'renamed'")
     assert not target18.sql("SELECT FROM pg_proc WHERE proname = 'note'")
+
+
+def test_a_sequence_of_the_targets_own_is_not_set_back(db15, target, tidemark):
+    db15.sql(TABLE, "CREATE SEQUENCE other; SELECT nextval('other')")
+    target.sql("CREATE SEQUENCE other; SELECT setval('other', 99)")
+    Mirror(db15, target, tidemark).start("t").cut_over()
+    assert target.value("SELECT nextval('other')") == 100
 
 
 def test_verify_reports_drift(db15, target, tidemark):

@@ -76,6 +76,20 @@ CASES = {
             "INSERT INTO t SELECT generate_series(21, 40)",
         ],
     ),
+    "renamed and truncated": (
+        "CREATE TABLE t (k int PRIMARY KEY) PARTITION BY HASH (k);"
+        f"{HASHED.format(2, 0)}; {HASHED.format(2, 1)}; INSERT INTO t VALUES (1), (3)",
+        ["ALTER TABLE h2_0 RENAME TO other", "INSERT INTO t VALUES (2)", "TRUNCATE other"],
+    ),
+    "two composites": (
+        "CREATE TYPE c AS (a int); CREATE TYPE d AS (a int);"
+        "CREATE TABLE t (k int PRIMARY KEY, v c); CREATE TABLE u (k int PRIMARY KEY, v d)",
+        [
+            "ALTER TYPE d ADD ATTRIBUTE b int; INSERT INTO u VALUES (1, ROW(1, 1))",
+            "INSERT INTO t VALUES (1, ROW(1))",
+            "ALTER TYPE c ADD ATTRIBUTE b int",
+        ],
+    ),
     "C5 generated": (
         PLAIN.format("g int GENERATED ALWAYS AS (10 / k) STORED, n int").replace("1, 1", "1"),
         [

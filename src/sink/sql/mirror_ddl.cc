@@ -221,7 +221,7 @@ class Alteration {
     for (bool is_cleared = true; is_cleared;) {
       for (const std::string& how : {std::string(), cast}) {
         TM_ASSIGN(const bool done, TryInSavepoint(connection_, Statement(clause + how),
-                                                  {"0A000", "22", "23", "2BP01", "42"}));
+                                                  {"0A000", "22", "23", "2BP01", "428"}));
         if (!done) continue;
         LogInfo("in the target: {}", Statement(clause));
         return {};
@@ -256,7 +256,8 @@ class Alteration {
   // Runs the statement, and first clears its way if need be. See SchemaFollower::ClearWay.
   Status Force(const std::string& statement, const std::string& drop) {
     for (bool is_cleared = true; is_cleared;) {
-      TM_ASSIGN(const bool done, TryInSavepoint(connection_, statement, {"0A000", "23", "2BP01"}));
+      TM_ASSIGN(const bool done,
+                TryInSavepoint(connection_, statement, {"0A000", "22", "23", "2BP01", "42", "54"}));
       if (done) {
         LogInfo("in the target: {}", statement);
         return {};

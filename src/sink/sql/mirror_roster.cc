@@ -83,7 +83,7 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source, Schema
   if (follower_ != nullptr) {
     for (const auto& [name, table] : dropped_) follower_->NoteWritten(name);
     TM_ASSIGN(const bool are_new, LacksAny(connection_, source.tables));
-    TM_TRY(follower_->BeginAdmitting(source.tables, are_new));
+    TM_TRY(follower_->BeginAdmitting(source.tables, are_new, known.empty()));
   }
   size_t admitted = 0;
   for (const TableVersion& table : source.tables) {
@@ -143,7 +143,8 @@ Status Roster::Follow(const Row& notice) {
 Status Roster::Join(const TableVersion& table) {
   if (follower_ == nullptr) return Admit(table, true);
   TM_ASSIGN(const bool is_new, LacksAny(connection_, {&table, 1}));
-  TM_TRY(follower_->BeginAdmitting({&table, 1}, is_new || dropped_.contains(SqlNameOf(table))));
+  TM_TRY(follower_->BeginAdmitting({&table, 1}, is_new || dropped_.contains(SqlNameOf(table)),
+                                   !is_new));
   TM_TRY(Admit(table, true));
   return follower_->End();
 }
@@ -247,18 +248,15 @@ Status Roster::RemoveRows(const Row& notice) {
 // a default partition, or in a table that has no partitions.
 Status Roster::RemovePartition(const Row& notice) {
   const std::string table = SqlNameOf(*notice.table);
-  const std::string partition = pg::QuoteTable(notice.cells[0].text, notice.cells[1].text);
+  std::string partition = pg::QuoteTable(notice.cells[0].text, notice.cells[1].text);
+  const bool has_bounds = !notice.cells[2].is_null();
   const std::string within =
       pg::ConditionOfBounds(*notice.table, std::string(notice.cells[2].text));
-  const bool is_drop = notice.operation == Operation::kDrop;
-  const bool has_bounds = !notice.cells[2].is_null();
-  if (!has_bounds && !is_drop && follower_ != nullptr)
-    TM_TRY(follower_->AddMissingPartitions(table));
-  TM_ASSIGN(const pg::Rows found, connection_.Query(R"(
-      SELECT count(*) FILTER (WHERE relid = to_regclass($2)), count(*) FILTER (WHERE partdefid <> 0), count(*)
-      FROM pg_partition_tree($1) LEFT JOIN pg_partitioned_table ON partrelid = relid)",
-                                                    {table, partition}));
-  const bool is_partitioned = found.Int(0, 2) > 0;
+  TM_ASSIGN(const pg::Rows found,
+            connection_.Query("SELECT count(*) FILTER (WHERE relid = to_regclass($2)), count(*) "
+                              "FROM pg_partition_tree($1)",
+                              {table, partition}));
+  const bool is_partitioned = found.Int(0, 1) > 0;
   bool has_it = found.Int(0, 0) > 0;
   if (has_it && !within.empty()) {
     // Two partitions may have traded names.
@@ -267,9 +265,15 @@ Status Roster::RemovePartition(const Row& notice) {
                                             partition, within)));
     has_it = stray.size() == 0;
   }
+  if (!has_it && !has_bounds && is_partitioned && follower_ != nullptr) {
+    TM_ASSIGN(const auto copy, follower_->FindCopy(table, partition));
+    if (copy && copy->empty()) return {};
+    has_it = copy.has_value();
+    partition = copy.value_or(partition);
+  }
   if (has_it) {
-    TM_ASSIGN(const bool is_dropped,
-              is_drop&& follower_ != nullptr ? follower_->DropPartition(table, partition) : false);
+    const bool drops = notice.operation == Operation::kDrop && follower_ != nullptr;
+    TM_ASSIGN(const bool is_dropped, drops ? follower_->DropPartition(table, partition) : false);
     if (!is_dropped) TM_TRY(Empty(connection_, partition));
   }
   if (has_bounds) {
@@ -277,7 +281,7 @@ Status Roster::RemovePartition(const Row& notice) {
                                            is_partitioned ? "" : "ONLY ", table,
                                            within.empty() ? "true" : within));
   }
-  if (has_it || (is_partitioned && found.Int(0, 1) == 0 && follower_ != nullptr)) return {};
+  if (has_it) return {};
   return Error{
       fmt::format("{} has no partition {}, so it cannot follow that one's {} at the source", table,
                   partition, NoticeWord(notice)),

@@ -174,6 +174,11 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       TM_ASSIGN(const pg::Rows ended,
                 connection_.Query("SELECT FROM tidemark_mirror WHERE feed_id = $1 AND owner = $2",
                                   {feed_id_, kCutOverOwner}));
+      if (ended.size() > 0 && has_writes_) {
+        return Error{
+            "the source has been written to after the cutover, and the copy lacks that",
+            "compare the two with tidemark verify --wait 0; then resume the feed, and it ends"};
+      }
       if (ended.size() > 0) return HandedOver();
     }
     if (saved->size() == 0 && context_.options.is_leased) {  // The lease decides who goes on.

@@ -81,6 +81,7 @@ Result<bool> Editor::Lift(const Object& copy, const Ledger& ledger) {
       copy.kind == Kind::kGenerated &&
       std::ranges::count(scope_.tables.at(copy.root).columns, copy.column) != 0;
   return Try([&]() -> Status {
+    if (copy.kind == Kind::kGenerated && !keeps_values) TM_TRY(ClearWay(copy.drop));
     TM_TRY(Run(keeps_values
                    ? fmt::format("ALTER TABLE {} ALTER {} DROP EXPRESSION", copy.root, copy.column)
                    : copy.drop));

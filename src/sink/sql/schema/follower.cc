@@ -72,7 +72,8 @@ Status SchemaFollower::Prepare(Reconciler::Goal goal) {
   return Reconciler(focused_, *reading_, goal).Run();
 }
 
-Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool are_new) {
+Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool are_new,
+                                      bool are_found) {
   Pause();
   const bool is_start = !std::exchange(has_started_, true);
   bool has_own_types = false;
@@ -82,11 +83,12 @@ Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool
     has_own_types |= std::ranges::any_of(table.columns, HasOwnType);
   }
   focus_ = is_start ? scope_ : scope_.OfOne(SqlNameOf(tables.front()));
-  // The builder makes up later for a reading that a locked table keeps from being taken.
+  // A locked table keeps the reading from being taken. A feed that resumes goes on without.
   const bool needs_reading = are_new && (scope_.is_full || has_own_types);
-  const Duration patience = needs_reading ? kPatience : 1s;
-  const Status read = ReadSource(focus_, is_start ? kWhole : kLean, patience);
-  if (!read && (needs_reading || read.error().stopped())) return read;
+  const bool waits = needs_reading || are_found;
+  const Status read = ReadSource(focus_, is_start ? kWhole : kLean, waits ? kPatience : 1s);
+  if (!read && (needs_reading || read.error().stopped() || (waits && !read.error().is_permanent())))
+    return read;
   if (!read) {
     for (const auto& entry : focus_.tables) {
       if (scope_.is_full) TM_TRY(focused_.Try([&] { return focused_.EnsureKey(entry.first); }));
@@ -302,7 +304,7 @@ Result<bool> SchemaFollower::ClearWay(const std::string& table, const std::strin
 // column of a mirrored table is on its way out, or was dropped with its table.
 Result<bool> SchemaFollower::FreeRowType(const std::string& table) {
   TM_ASSIGN(const pg::Rows users, target_.Query(R"(
-      SELECT format('ALTER TABLE %s ALTER %I TYPE text', attrelid::regclass, attname)
+      SELECT format('ALTER TABLE %s ALTER %I TYPE text', attrelid::regclass, attname), name, attname
       FROM pg_type t JOIN pg_attribute ON atttypid IN (t.oid, typarray) AND attinhcount = 0
       JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace,
         format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""')) name
@@ -311,6 +313,10 @@ Result<bool> SchemaFollower::FreeRowType(const std::string& table) {
                                                             written_.begin(), written_.end()))}));
   bool has_freed = false;
   for (int row = 0; row < users.size(); ++row) {
+    const auto live = scope_.tables.find(users.Text(row, 1));
+    if (live != scope_.tables.end() &&
+        std::ranges::count(live->second.columns, QuoteName(users.Text(row, 2))) == 0)
+      continue;
     TM_ASSIGN(const bool is_freed, editor_.Try(users.Text(row, 0)));
     has_freed |= is_freed;
   }
@@ -343,15 +349,28 @@ Result<bool> SchemaFollower::DropPartition(const std::string& table, const std::
   return copy != nullptr && ledger.OriginOf(*copy) != nullptr ? Drop(partition) : false;
 }
 
-Status SchemaFollower::AddMissingPartitions(const std::string& table) {
+Result<std::optional<std::string>> SchemaFollower::FindCopy(const std::string& table,
+                                                            const std::string& partition) {
   Pause();
   focus_ = scope_.OfOne(table);
   TM_TRY(ReadSource(focus_, kLean, kPatience));
   const Reading source = *std::exchange(reading_, std::nullopt);
-  TM_ASSIGN(const Comparison comparison, focused_.Adopt(source, kLean));
-  if (!NeedsRepartition(comparison, focus_, table)) return {};
-  TM_TRY(focused_.Try([&] { return Repartition(focused_, comparison, table); }));
-  return {};
+  const Object* original = source.Find("partition " + partition);
+  TM_ASSIGN(const Comparison before, focused_.Adopt(source, kLean));
+  const Comparison::Pair* pair = original == nullptr ? nullptr : before.Find(original->id);
+  if (pair != nullptr && pair->copy != nullptr) return std::optional(pair->copy->relation);
+  // Its rows may be in a default partition.
+  if (pair != nullptr) {
+    TM_ASSIGN(const bool is_made,
+              focused_.Try([&] { return Repartition(focused_, before, table, false); }));
+    if (is_made && !scope_.has_rules) return std::optional(partition);
+  }
+  for (const Object* copy : before.target().Of(table, Kind::kPartition)) {
+    const std::string* origin = before.ledger().OriginOf(*copy);
+    if (copy->is_default || origin == nullptr || before.Find(*origin) == nullptr)
+      return std::nullopt;
+  }
+  return std::optional(std::string());
 }
 
 Status SchemaFollower::Mend(const TableVersion& table, Status refusal,

@@ -31,8 +31,9 @@ class SchemaFollower {
   const std::set<std::string>& partitioned() const { return partitioned_; }
 
   // Call this before `tables` are created or checked: first for all, and later for one that joins.
-  // `are_new` says that some have no table in the target yet.
-  Status BeginAdmitting(std::span<const TableVersion> tables, bool are_new);
+  // `are_new` says that some have no table in the target yet, and `are_found` that some may have
+  // one which the feed has not seen.
+  Status BeginAdmitting(std::span<const TableVersion> tables, bool are_new, bool are_found);
   // Call this before a table's columns are changed.
   Status BeginAltering(const TableVersion& from, const TableVersion& to);
   // Ends either. What has been made counts as a copy from then on.
@@ -63,7 +64,10 @@ class SchemaFollower {
   Result<bool> Leave(const TableVersion& table);
   // Drops the target's partition if that is a copy, and returns whether it has.
   Result<bool> DropPartition(const std::string& table, const std::string& partition);
-  Status AddMissingPartitions(const std::string& table);
+  // The name in the target of the source's partition, which is made if need be. Empty if none of
+  // its rows can be there, and nothing if that cannot be told.
+  Result<std::optional<std::string>> FindCopy(const std::string& table,
+                                              const std::string& partition);
 
   // Makes the target take a row that it has refused with `refusal`, which is returned if it cannot.
   Status Mend(const TableVersion& table, Status refusal, const std::function<Status()>& retry);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include <utility>
 
 #include "sink/sql/mirror_state.h"
@@ -98,6 +99,13 @@ class MirrorHandover final : public Handover {
     TM_ASSIGN(obstacles, reconciler.FindDrift());
     if (!obstacles.empty()) return obstacles;
     TM_TRY(DropOwnKeys(editor));
+    TM_ASSIGN(const Comparison comparison, editor.Compare(survey.source, kWhole));
+    std::set<std::string> sequences;
+    for (const auto& [object, copy, is_lifted, differs] : comparison.pairs()) {
+      if (object->kind == Kind::kSequence && copy != nullptr) sequences.insert(copy->relation);
+    }
+    TM_ASSIGN(obstacles, SetSequences(original.connection, target_, sequences));
+    if (!obstacles.empty()) return obstacles;
     TM_ASSIGN(const int64_t writes, check());
     TM_ASSIGN(
         const pg::Rows ended,
@@ -105,7 +113,7 @@ class MirrorHandover final : public Handover {
             "UPDATE tidemark_mirror SET owner = $2 WHERE feed_id = $1 AND writes = $3 RETURNING 1",
             {feed_id_, kCutOverOwner, std::to_string(writes)}));
     if (ended.size() == 0) return std::vector<std::string>{"the source has just been written to"};
-    return SetSequences(original.connection, target_);
+    return obstacles;
   }
 
   // A materialized view may read another, which has to come first.

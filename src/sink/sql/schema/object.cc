@@ -227,6 +227,8 @@ Result<std::vector<std::string>> ListUncopied(pg::Connection& source, const Scop
       UNION ALL SELECT count(*) || ' large objects' FROM pg_largeobject_metadata HAVING count(*) > 0
       UNION ALL SELECT DISTINCT 'the settings of ALTER DATABASE ... SET' FROM pg_db_role_setting
         JOIN pg_database d ON d.oid = setdatabase WHERE datname = current_database()
+      UNION ALL SELECT 'the grants on the database' FROM pg_database
+        WHERE datname = current_database() AND datacl IS NOT NULL
       ORDER BY 1)",
                                               {pg::OidArray(tables)}));
   std::vector<std::string> names;

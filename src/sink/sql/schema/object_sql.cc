@@ -97,7 +97,7 @@ constexpr const char* kCommon = R"(
     UNION ALL SELECT 'pg_proc', oid, 'ROUTINE', name, '', proowner,
       CASE WHEN prosecdef THEN coalesce(proacl, acldefault('f', proowner)) ELSE proacl END, 'ROUTINE' FROM routine
     UNION ALL SELECT 'pg_namespace', oid, 'SCHEMA', name, '', nspowner, nspacl, 'SCHEMA'
-    FROM space JOIN pg_namespace USING (oid) WHERE oid >= 16384))";
+    FROM space JOIN pg_namespace USING (oid)))";
 
 // Each of these selects the catalog and the OID of what decides whether the object is needed, and
 // then the object's members.

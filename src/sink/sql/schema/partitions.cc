@@ -126,9 +126,13 @@ bool NeedsRepartition(const Comparison& comparison, const Scope& scope, const st
                                              !FindMissing(comparison, scope, root, {}).empty());
 }
 
-Status Repartition(Editor& editor, const Comparison& comparison, const std::string& root) {
+Status Repartition(Editor& editor, const Comparison& comparison, const std::string& root,
+                   bool drops) {
   const Scope& scope = editor.scope();
-  const std::vector<const Object*> unwanted = FindUnwanted(comparison, scope, root);
+  std::vector<const Object*> unwanted = FindUnwanted(comparison, scope, root);
+  if (!drops)
+    std::erase_if(unwanted,
+                  [&](const Object* copy) { return comparison.ledger().OriginOf(*copy); });
   TM_TRY(editor.target().Execute("LOCK ONLY " + root));
   Parking parking(editor.target(), comparison.target(), root);
   for (const Object* copy : unwanted) {

@@ -18,6 +18,7 @@ Result<bool> AddShelter(Editor& editor, const std::string& table);
 // Whether the table lacks a partition, or has one that has to go.
 bool NeedsRepartition(const Comparison& comparison, const Scope& scope, const std::string& root);
 // Makes and drops partitions, and moves the rows that are in their way. Call it inside Editor::Try.
-Status Repartition(Editor& editor, const Comparison& comparison, const std::string& root);
+Status Repartition(Editor& editor, const Comparison& comparison, const std::string& root,
+                   bool drops = true);
 
 }  // namespace tidemark::mirror

@@ -37,7 +37,7 @@ std::string AddLabelStatement(const Object& label, const Comparison& comparison)
 bool Reconciler::IsDue(const Object& object) const {
   if (!is_for_types())
     return goal_ == Goal::kFinal || (object.kind != Kind::kAccess && !editor_.Hinders(object));
-  if (object.kind == Kind::kField) return goal_ == Goal::kTypesAndFields;
+  if (object.kind == Kind::kField) return goal_ == Goal::kTypesAndFields && object.is_needed;
   // A domain takes no constraint once a column has it within an array or a composite.
   if (object.kind > Kind::kFunction && object.root.empty())
     return new_types_.contains(IdOf(Kind::kType, object.parent));
@@ -69,7 +69,12 @@ bool Reconciler::IsWanted(const Pair& pair, const Comparison& comparison) const 
 // Without schema=full, only what could refuse or alter a row goes with the source's.
 bool Reconciler::IsUnwanted(const Object& stale) const {
   if (stale.drop.empty() || stale.kind == Kind::kPartition) return false;
-  if (is_for_types()) return stale.kind == Kind::kField && IsDue(stale);
+  if (is_for_types()) {
+    // Other tables' rows may still have the field.
+    const Object* type = source_.Find("type " + stale.relation);
+    return stale.kind == Kind::kField && goal_ == Goal::kTypesAndFields && type != nullptr &&
+           type->is_needed;
+  }
   return scope().is_full || !stale.root.empty() || !stale.parent.empty();
 }
 
@@ -189,8 +194,10 @@ Result<bool> Reconciler::Collate(const Comparison& comparison) {
       continue;
     Result<bool> outcome = editor_.Try(column.alter);
     if (outcome == false) {
-      outcome = editor_.ClearWay(fmt::format("ALTER TABLE {} DROP {}", column.root, column.column));
-      if (outcome == true) outcome = editor_.Try(column.alter);
+      outcome = editor_.Try([&]() -> Status {
+        TM_TRY(editor_.ClearWay(fmt::format("ALTER TABLE {} DROP {}", column.root, column.column)));
+        return editor_.Run(column.alter);
+      });
     }
     TM_ASSIGN(const bool is_done, Judge(column, std::move(outcome)));
     has_moved |= is_done;

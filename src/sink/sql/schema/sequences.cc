@@ -74,22 +74,26 @@ Status Sequences::Advance(pg::Connection& source, pg::Connection& target) {
   return target.Execute(R"(
       SELECT setval(seqrelid, value) FROM unnest($1::text[], $2::int8[]) given(name, value)
       JOIN pg_sequence ON seqrelid = to_regclass(name)
-      WHERE value BETWEEN seqmin AND seqmax AND CASE WHEN seqrelid = to_regclass(name) THEN
+      WHERE value BETWEEN seqmin AND seqmax AND CASE WHEN seqrelid = to_regclass(name) AND seqrelid NOT IN (
+        SELECT relation FROM pg_locks WHERE locktype = 'relation' AND pid <> pg_backend_pid()
+          AND mode ~ '^(ShareRow|Access)?ExclusiveLock') THEN
         coalesce(sign(seqincrement) * sign(value::numeric - pg_sequence_last_value(seqrelid)) > 0, true) END)",
                         {ArrayLiteral(names), ArrayLiteral(values)});
 }
 
-Result<std::vector<std::string>> SetSequences(pg::Connection& source, pg::Connection& target) {
+Result<std::vector<std::string>> SetSequences(pg::Connection& source, pg::Connection& target,
+                                              const std::set<std::string>& copies) {
+  TM_TRY(Sequences().Advance(source, target));
   TM_ASSIGN(const pg::Rows own, source.Query(ListQuery("SELECT")));
   std::map<std::string, bool> readable;
   for (int row = 0; row < own.size(); ++row) readable[own.Text(row, 0)] = own.Bool(row, 1);
-  TM_ASSIGN(const pg::Rows copies, target.Query(ListQuery("UPDATE")));
+  TM_ASSIGN(const pg::Rows listed, target.Query(ListQuery("UPDATE")));
   std::vector<std::string> problems;
-  for (int row = 0; row < copies.size(); ++row) {
-    const auto sequence = readable.find(copies.Text(row, 0));
-    if (sequence == readable.end()) continue;
+  for (int row = 0; row < listed.size(); ++row) {
+    const auto sequence = readable.find(listed.Text(row, 0));
+    if (sequence == readable.end() || !copies.contains(sequence->first)) continue;
     const auto& [name, is_readable] = *sequence;
-    if (!is_readable || !copies.Bool(row, 1)) {
+    if (!is_readable || !listed.Bool(row, 1)) {
       problems.push_back(fmt::format(
           "the sequence {} cannot be set: grant {}", name,
           is_readable ? "UPDATE on it to the sink's role" : "SELECT on it to the source's role"));

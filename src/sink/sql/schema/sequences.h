@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,9 @@ class Sequences {
   bool has_warned_ = false;
 };
 
-// Gives the target's sequences exactly the source's states. Returns what stands in the way.
-Result<std::vector<std::string>> SetSequences(pg::Connection& source, pg::Connection& target);
+// Gives the target's sequences named in `copies` exactly the source's states, and advances the
+// others. Returns what stands in the way.
+Result<std::vector<std::string>> SetSequences(pg::Connection& source, pg::Connection& target,
+                                              const std::set<std::string>& copies);
 
 }  // namespace tidemark::mirror

@@ -75,7 +75,7 @@ Status Loader::Send(Lane& lane, const Table& table, Rows rows) {
 
 Status Loader::EndCopy(Lane& lane) {
   if (std::exchange(lane.copying, nullptr) == nullptr) return {};
-  const Status ended = lane.connection.EndCopy();
+  Status ended = lane.connection.EndCopy();
   if (ended || !target::IsRowError(lane.connection)) return ended;
   LogInfo("the scan goes on over one connection, since the target has refused a row");
   return Error{"the target has refused a row", "", Retry::kWithBackoff, ErrorKind::kRecycle};

@@ -123,7 +123,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     const auto refuse = [&](std::string_view packed, Error reason) -> Status {
       RowReader reader;
       const Row& row = reader.Unpack(packed);
-      const Status mended = Mend(packed, std::move(reason));
+      Status mended = Mend(packed, std::move(reason));
       if (mended || mended.error().kind != ErrorKind::kUnfitRow) return mended;
       reason = mended.error();
       reason.remedy = "make the target take it";

@@ -124,7 +124,7 @@ Status Builder::Apply(const Scope& scope, const std::stop_token& stop) {
   // With the first, a statement ends with its connection. Not every server or role has these.
   for (const char* setting :
        {"client_connection_check_interval = '100ms'", "session_replication_role = replica"}) {
-    const Status set = target.Set({setting});
+    Status set = target.Set({setting});
     if (!set && !set.error().is_permanent()) return set;
   }
   std::function<bool()> may_block;

@@ -86,7 +86,7 @@ Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool
   // A locked table keeps the reading from being taken. A feed that resumes goes on without.
   const bool needs_reading = are_new && (scope_.is_full || has_own_types);
   const bool waits = needs_reading || are_found;
-  const Status read = ReadSource(focus_, is_start ? kWhole : kLean, waits ? kPatience : 1s);
+  Status read = ReadSource(focus_, is_start ? kWhole : kLean, waits ? kPatience : 1s);
   if (!read && (needs_reading || read.error().stopped() || (waits && !read.error().is_permanent())))
     return read;
   if (!read) {

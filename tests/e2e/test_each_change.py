@@ -29,6 +29,7 @@ def test_a_row_that_comes_and_goes_in_one_transaction_is_sent(db, tidemark):
 def test_seq_orders_the_changes_and_a_truncate_of_one_transaction(db15, tidemark):
     db15.sql(TABLE)
     feed = tidemark.feed(db15, "t", "changes=each")
+    feed.catch_up(db15)
     db15.sql(
         "INSERT INTO t VALUES (1, 1); UPDATE t SET n = 2; TRUNCATE t; INSERT INTO t VALUES (1, 3)"
     )
@@ -142,6 +143,7 @@ def test_each_partition_has_its_topic_in_scans_changes_and_truncates(db15, tidem
         "INSERT INTO t VALUES (1)",
     )
     feed = tidemark.feed(db15, "t", "envelope=debezium, partition_topics, transaction_topic")
+    feed.catch_up(db15)
     db15.sql("INSERT INTO t VALUES (3)", "TRUNCATE t1", "TRUNCATE t")
     rows = [row.get("value", row) for row in feed.catch_up(db15)]
     story = [(row["op"], row["source"]["table"]) for row in rows if "op" in row]

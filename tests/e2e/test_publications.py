@@ -52,6 +52,7 @@ def test_scans_and_changes_have_only_what_is_published(db, tidemark, schema):
 def test_a_dropped_column_through_the_root_loses_no_change(db15, tidemark):
     db15.sql(PARTITIONED, "CREATE PUBLICATION p FOR ALL TABLES WITH (publish_via_partition_root)")
     feed = tidemark.feed(db15, "t", "publication=p, schema_change_policy=nobackfill")
+    feed.catch_up(db15)
     db15.sql("ALTER TABLE t DROP big, DROP pin; INSERT INTO t VALUES (1, 1)", "TRUNCATE t")
     assert [row.get("after") for row in feed.catch_up(db15)[:2]] == [{"k": 1, "n": 1}, None]
 

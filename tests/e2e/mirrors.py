@@ -97,8 +97,9 @@ def assert_same_database(source, target):
     for (table,) in source.sql(tables):
         rows = f"SELECT to_jsonb(whole)::text FROM {table} whole ORDER BY 1"
         assert target.sql(rows) == source.sql(rows), table
-    sequences = "SELECT schemaname, sequencename, last_value FROM pg_sequences ORDER BY 1, 2"
-    assert target.sql(sequences) == source.sql(sequences)
+    sequences = "SELECT schemaname, sequencename, last_value FROM pg_sequences"
+    unequal = set(target.sql(sequences)) ^ set(source.sql(sequences))
+    assert not unequal, unequal
     if source.server.binaries == target.server.binaries:
         dumps = [dump(source), dump(target)]
     else:

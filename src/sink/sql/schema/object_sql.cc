@@ -174,8 +174,11 @@ constexpr const char* kFunctions = R"(
   FROM routine, pg_get_functiondef(oid) text,
     concat('SET LOCAL check_function_bodies = off; ', text) statement)";
 
+// An identity makes its sequence, so that is known by its column.
 constexpr const char* kSequences = R"(
-  SELECT 'pg_class', oid, json_build_object('id', oid, 'key', 'sequence ' || name, 'relation', name,
+  SELECT 'pg_class', oid, json_build_object('id', oid, 'relation', name,
+    'key', coalesce((SELECT format('sequence of %I of %s', attname, attrelid::regclass) FROM pg_attribute
+      WHERE attrelid = refobjid AND attnum = refobjsubid AND deptype = 'i'), 'sequence ' || name),
     'name', quote_ident(relname), 'schema', schema, 'definition', whole,
     'create', CASE WHEN deptype IS DISTINCT FROM 'i' THEN format('CREATE SEQUENCE %s %s', name, whole) END,
     'alter', format('ALTER SEQUENCE %s %s', name, whole),

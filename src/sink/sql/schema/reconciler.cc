@@ -169,7 +169,7 @@ Result<bool> Reconciler::Rename(const Comparison& comparison) {
 // Two copies may have to trade names.
 Status Reconciler::FreeName(const Object& object, const Comparison& comparison) {
   for (const Object& holder : comparison.target().objects()) {
-    const bool has_name = object.kind == Kind::kIndex
+    const bool has_name = object.kind == Kind::kIndex || object.kind == Kind::kSequence
                               ? holder.name == object.name && holder.schema == object.schema
                               : holder.key == object.key && holder.name == object.name;
     const std::string* origin = has_name ? comparison.ledger().OriginOf(holder) : nullptr;

@@ -94,4 +94,8 @@ std::string ArrayLiteral(std::span<const std::string_view> elements) {
   return text + '}';
 }
 
+std::string ArrayLiteral(std::span<const std::string> elements) {
+  return ArrayLiteral(std::vector<std::string_view>(elements.begin(), elements.end()));
+}
+
 }  // namespace tidemark

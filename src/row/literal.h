@@ -37,5 +37,6 @@ bool SplitComposite(std::string_view literal, std::span<Cell> fields, Bytes& scr
 
 // The text form of an array of one dimension, with no null.
 std::string ArrayLiteral(std::span<const std::string_view> elements);
+std::string ArrayLiteral(std::span<const std::string> elements);
 
 }  // namespace tidemark

@@ -1,5 +1,6 @@
 """A mirror follows whatever in its source's schema would refuse or alter a row. Cases C1 to C8."""
 
+import re
 import signal
 
 import pytest
@@ -264,3 +265,26 @@ def test_an_index_build_does_not_hold_up_the_stream(db15, target, tidemark):
     mirror.cut_over()
     assert "retrying" not in mirror.feed.log
     assert_same_database(db15, target)
+
+
+def test_reading_the_schema_makes_no_deadlock_with_a_migration(db15, target, tidemark):
+    """The reading locks t for the first view, and then finds the second locked."""
+    db15.sql(PLAIN.format("n int"), "CREATE VIEW v AS TABLE t", "CREATE VIEW w AS TABLE t")
+    mirror = Mirror(db15, target, tidemark).start("t").catch_up()
+    log = db15.server.directory / "log"
+
+    def readings_given_up():
+        return len(re.findall(r"lock timeout\n.*STATEMENT: *\n\s*WITH RECURSIVE", log.read_text()))
+
+    with db15.connect() as migration:
+        migration.execute("SET deadlock_timeout = '200ms'")
+        migration.execute("BEGIN; DROP VIEW w; SAVEPOINT unlocked")
+        before = readings_given_up()
+        db15.sql("CREATE SEQUENCE news")
+
+        def is_given_up():
+            migration.execute("LOCK t; ROLLBACK TO unlocked")
+            return readings_given_up() > before
+
+        wait_until(is_given_up, "a reading to give up")
+    mirror.do("INSERT INTO t VALUES (2)")

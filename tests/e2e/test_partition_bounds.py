@@ -104,3 +104,40 @@ def test_dropping_a_partition_sends_none_of_the_default_ones_other_rows(db, tide
     feed.catch_up(db)
     db.sql("DROP TABLE empty")
     assert [row["drop"]["partition"] for row in feed.catch_up(db)] == ["empty"]
+
+
+@pytest.mark.parametrize("is_behind", [False, True], ids=["live", "behind"])
+@pytest.mark.parametrize(
+    ("leaf", "own", "leaving", "afterwards"),
+    [
+        ("t1", 15, "t1", "SELECT"),
+        ("t1", 15, "t1", "TRUNCATE t1; ALTER TABLE t ATTACH PARTITION t1 FOR VALUES FROM (10) TO (19)"),
+        ("deep", 25, "t2", "SELECT"),
+        ("rest", 99, "rest", "SELECT"),
+    ],
+    ids=["plain", "back again", "below", "default"],
+)
+def test_a_detached_partition_does_not_touch_the_others_rows(
+    db, tidemark, leaf, own, leaving, afterwards, is_behind
+):
+    db.sql("""CREATE TABLE t (k int PRIMARY KEY, n int) PARTITION BY RANGE (k);
+        CREATE TABLE t0 PARTITION OF t FOR VALUES FROM (0) TO (10);
+        CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (10) TO (20);
+        CREATE TABLE t2 PARTITION OF t FOR VALUES FROM (20) TO (30) PARTITION BY RANGE (k);
+        CREATE TABLE deep PARTITION OF t2 FOR VALUES FROM (MINVALUE) TO (MAXVALUE);
+        CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 0)""")
+    feed = tidemark.feed(db, "t")
+    feed.catch_up(db)
+    if is_behind:
+        feed.stop()
+    db.sql(
+        f"INSERT INTO t VALUES ({own}, 1)",
+        f"ALTER TABLE t DETACH PARTITION {leaving}",
+        f"INSERT INTO {leaf} VALUES (1, 5), (2, 5)",
+        f"DELETE FROM {leaf} WHERE k = 1",
+        f"UPDATE {leaf} SET k = 3 WHERE k = {own}",
+        afterwards,
+    )
+    rows = (tidemark.feed(db, "t") if is_behind else feed).catch_up(db)
+    assert [row["after"] for row in rows if "key" in row] == [{"k": own, "n": 1}]
+    assert [notice["partition"] for notice in notices(rows)][-1] == leaf

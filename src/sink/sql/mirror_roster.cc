@@ -59,7 +59,7 @@ Result<bool> LacksAny(pg::Connection& connection, std::span<const TableVersion> 
   TM_ASSIGN(const pg::Rows missing,
             connection.Query(
                 "SELECT FROM unnest($1::text[]) name WHERE to_regclass(name) IS NULL LIMIT 1",
-                {ArrayLiteral(std::vector<std::string_view>(names.begin(), names.end()))}));
+                {ArrayLiteral(names)}));
   return missing.size() > 0;
 }
 

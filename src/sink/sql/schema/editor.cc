@@ -134,7 +134,7 @@ Status Editor::EnsureKey(const std::string& table) {
       SELECT FROM wanted WHERE cardinality(numbers) = cardinality($2::text[]) AND NOT EXISTS (
         SELECT FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indimmediate AND indisvalid
           AND indpred IS NULL AND indnkeyatts = cardinality(numbers) AND indkey[:indnkeyatts - 1] @> numbers))",
-                    {table, ArrayLiteral(std::vector<std::string_view>(key.begin(), key.end()))}));
+                    {table, ArrayLiteral(key)}));
   if (found.size() == 0) return {};
   return Run(fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", kKeyPrefix, RandomHex(12), table,
                          Join(key, ", ")));

@@ -56,7 +56,8 @@ Status SchemaFollower::ReadSource(const Scope& scope, Reading::Depth depth, Dura
   reading_.reset();
   depth_ = depth;
   source_.set_stop(target_.stop());
-  for (const Instant deadline = MonotonicNow() + patience;;) {
+  const Instant deadline = MonotonicNow() + patience;
+  for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 500ms)) {
     Result<Reading> reading = Reading::Take(source_, scope, Reading::Side::kSource, depth);
     if (reading) {
       reading_ = *std::move(reading);
@@ -64,7 +65,7 @@ Status SchemaFollower::ReadSource(const Scope& scope, Reading::Depth depth, Dura
     }
     if (reading.error().retry != Retry::kWithBackoff || MonotonicNow() > deadline)
       return reading.error();
-    TM_TRY(Sleep(20ms, target_.stop()));
+    TM_TRY(Sleep(pause, target_.stop()));
   }
 }
 

@@ -67,7 +67,7 @@ Status Ledger::Erase(pg::Connection& target, const std::string& feed_id,
   if (ids.empty()) return {};
   return target.Execute(
       fmt::format("DELETE FROM {} WHERE feed_id = $1 AND id = ANY ($2::text[])", kTable),
-      {feed_id, ArrayLiteral(std::vector<std::string_view>(ids.begin(), ids.end()))});
+      {feed_id, ArrayLiteral(ids)});
 }
 
 std::string Ledger::DigestOf(const Object& object) {

@@ -18,12 +18,9 @@ constexpr const char* kReadingSettings = R"(
     SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on;
     SET LOCAL plan_cache_mode = auto; SET LOCAL work_mem = '32MB';)";
 
-// The wait ends before a migration that waits for us in turn would be taken for a deadlock.
-constexpr const char* kSourcePatience = "SET LOCAL lock_timeout = '300ms';";
-
-std::string ListOf(const std::vector<std::string>& texts) {
-  return ArrayLiteral(std::vector<std::string_view>(texts.begin(), texts.end()));
-}
+// A reading holds some tables while it locks the next. If it waited there, a migration that waits
+// for it in turn would be ended as a deadlock.
+constexpr const char* kSourcePatience = "SET LOCAL lock_timeout = '1ms';";
 
 Object ParseObject(const pg::Rows& rows, int row) {
   nlohmann::json json = nlohmann::json::parse(rows.Text(row, 3));
@@ -75,11 +72,28 @@ Result<std::vector<std::string>> FindWholeSchemas(pg::Connection& source, const 
   return whole;
 }
 
+// The query's locks end with it.
+Result<pg::Rows> QueryObjects(pg::Connection& connection, const char* patience,
+                              const std::vector<std::string>& parameters) {
+  const bool is_nested = connection.is_in_transaction();
+  TM_TRY(connection.Execute(fmt::format("{}; {}{}", is_nested ? "SAVEPOINT reading" : "BEGIN",
+                                        kReadingSettings, patience)));
+  Result<pg::Rows> rows = connection.Query(ObjectsQuery(), parameters);
+  // Definitions come from the catalog as it is now, so one that is dropped meanwhile gives an
+  // error.
+  if (!rows && (connection.sqlstate() == "XX000" || connection.sqlstate().starts_with("42P01")))
+    rows.error().retry = Retry::kWithBackoff;
+  const Status undone =
+      connection.Execute(is_nested ? "ROLLBACK TO reading; RELEASE reading" : "ROLLBACK");
+  if (rows) TM_TRY(undone);
+  return rows;
+}
+
 // PostgreSQL prints names and definitions as they are now, and not as the query's snapshot has
 // them. So DDL during one query can give a mixture of two schemas.
 Result<pg::Rows> QueryTwice(pg::Connection& source, const std::vector<std::string>& parameters) {
-  TM_ASSIGN(const pg::Rows first, source.Query(ObjectsQuery(), parameters));
-  TM_ASSIGN(pg::Rows second, source.Query(ObjectsQuery(), parameters));
+  TM_ASSIGN(const pg::Rows first, QueryObjects(source, kSourcePatience, parameters));
+  TM_ASSIGN(pg::Rows second, QueryObjects(source, kSourcePatience, parameters));
   const auto sum = [](const pg::Rows& rows) {
     size_t hash = 0;
     for (int row = 0; row < rows.size(); ++row)
@@ -128,23 +142,13 @@ Result<Reading> Reading::Take(pg::Connection& connection, const Scope& scope, Si
   if (is_source) {
     TM_ASSIGN(whole, FindWholeSchemas(connection, scope));
   }
-  const bool is_nested = connection.is_in_transaction();
-  TM_TRY(connection.Execute(fmt::format("{}; {}{}", is_nested ? "SAVEPOINT reading" : "BEGIN",
-                                        kReadingSettings, is_source ? kSourcePatience : "")));
   const auto flag = [](bool is_set) { return is_set ? "t" : "f"; };
-  const std::vector<std::string> parameters{ListOf(schemas),     ListOf(names),
-                                            ListOf(whole),       flag(depth == kWhole),
+  const std::vector<std::string> parameters{ArrayLiteral(schemas),     ArrayLiteral(names),
+                                            ArrayLiteral(whole),       flag(depth == kWhole),
                                             flag(scope.is_full), flag(is_source)};
-  Result<pg::Rows> rows =
-      is_source ? QueryTwice(connection, parameters) : connection.Query(ObjectsQuery(), parameters);
-  // Definitions come from the catalog as it is now, so one that is dropped meanwhile gives an
-  // error.
-  if (!rows && (connection.sqlstate() == "XX000" || connection.sqlstate().starts_with("42P01")))
-    rows.error().retry = Retry::kWithBackoff;
-  const Status undone =
-      connection.Execute(is_nested ? "ROLLBACK TO reading; RELEASE reading" : "ROLLBACK");
+  const Result<pg::Rows> rows =
+      is_source ? QueryTwice(connection, parameters) : QueryObjects(connection, "", parameters);
   if (!rows) return rows.error().In(is_source ? "cannot read the source's schema" : "its schema");
-  TM_TRY(undone);
 
   Reading reading;
   for (int row = 0; row < rows->size(); ++row) {

@@ -43,7 +43,7 @@ Status Conclude(Connection& connection, const Status& outcome) {
 // before the publication, as in a migration that the guard acts on, so the two cannot deadlock.
 // CREATE INDEX CONCURRENTLY may come to wait for a session that waits for it. So this does not
 // queue behind a user's lock, and looks again instead. Autovacuum, though, gives way only to a
-// wait.
+// wait. That is for one table at a time, so that it can be no part of a deadlock.
 Status BeginLocked(Connection& connection, const std::vector<std::string>& tables) {
   std::vector<std::string> literals;
   literals.reserve(tables.size());
@@ -54,19 +54,23 @@ Status BeginLocked(Connection& connection, const std::vector<std::string>& table
       AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE'))",
                                                               Join(literals, ", "))));
   std::vector<Oid> oids;
-  std::string lock;
+  std::string at_once = "BEGIN; SET LOCAL lock_timeout = '1ms'; ";
+  std::string in_turn;
   for (int row = 0; row < lockable.size(); ++row) {
     oids.push_back(lockable.Id(row, 0));
-    lock += fmt::format("LOCK ONLY {} IN SHARE UPDATE EXCLUSIVE MODE; ", lockable.View(row, 1));
+    const std::string lock =
+        fmt::format("LOCK ONLY {} IN SHARE UPDATE EXCLUSIVE MODE; ", lockable.View(row, 1));
+    at_once += lock;
+    in_turn += kBeginWithLockTimeout + lock + "COMMIT; ";
   }
+  at_once += "SET LOCAL lock_timeout = '3s'";
   const Instant deadline = MonotonicNow() + std::chrono::seconds(3);
-  for (const char* patience = "1ms";;) {
-    Status locked = connection.Execute(fmt::format(
-        "BEGIN; SET LOCAL lock_timeout = '{}'; {}SET LOCAL lock_timeout = '3s'", patience, lock));
+  for (bool waits = false;;) {
+    Status locked = connection.Execute(waits ? in_turn + at_once : at_once);
     if (locked || connection.sqlstate() != kLockTimeout || MonotonicNow() >= deadline)
       return locked;
     TM_TRY(connection.Execute("ROLLBACK"));
-    for (patience = "3s"; true; patience = "1ms") {
+    for (waits = true;; waits = false) {
       TM_ASSIGN(const auto blockers, FindBlockers(connection, oids, LockNeed::kPublish));
       if (blockers.empty() || MonotonicNow() >= deadline) break;
       TM_TRY(Sleep(std::chrono::milliseconds(50), connection.stop()));
@@ -90,7 +94,7 @@ Status AddInTransaction(Connection& connection, const std::string& name,
       SELECT array_agg(name) FROM unnest($2::text[]) name
       WHERE (to_regclass(name)::oid IN ({})) IS NOT TRUE)",
                             kPublished),
-                {name, ArrayLiteral(std::vector<std::string_view>(tables.begin(), tables.end()))}));
+                {name, ArrayLiteral(tables)}));
   if (missing.IsNull(0, 0)) return {};
   return AlterPublication(connection, name, "ADD", missing.List(0, 0));
 }
@@ -205,7 +209,7 @@ Status PublishInserts(Connection& connection, const std::string& name,
                 fmt::format("SELECT array_agg(name) FROM unnest($1::text[]) name "
                             "JOIN pg_class c ON c.oid = to_regclass(name) WHERE {}",
                             kLacksIdentity),
-                {ArrayLiteral(std::vector<std::string_view>(tables.begin(), tables.end()))}));
+                {ArrayLiteral(tables)}));
   const std::vector<std::string> lacking = found.List(0, 0);
   if (lacking.empty()) return {};
   std::erase_if(tables,

@@ -82,6 +82,13 @@ bool Fits(const Change& change, const Binding& binding, const TableVersion& shap
   });
 }
 
+bool IsStray(std::span<const Cell> tuple, const Binding& binding) {
+  return binding.departed->IsStray([&](size_t part) -> std::optional<std::string_view> {
+    const Cell& cell = tuple[binding.PlaceOf(binding.table->key[part])];
+    return cell.state == Cell::State::kText ? std::optional(cell.text) : std::nullopt;
+  });
+}
+
 }  // namespace
 
 Result<bool> RelationBinder::Announce(Oid relation, std::string_view note) {
@@ -99,10 +106,13 @@ Result<const Binding*> RelationBinder::BindingFor(const Change& change, const Be
   TM_ASSIGN(const Binding* binding, Cached(change.relation_oid, open, notify));
   if (binding->table == nullptr) return binding;
   for (const std::span<const Cell> tuple : {change.old_cells, change.new_cells}) {
-    if (tuple.empty() || tuple.size() == binding->table->columns.size()) continue;
-    return Error{fmt::format("the server sent a row of {} with {} columns, after announcing {}",
-                             binding->table->topic, tuple.size(), binding->table->columns.size()),
-                 "", Retry::kWithBackoff};
+    if (tuple.empty()) continue;
+    if (tuple.size() != binding->table->columns.size()) {
+      return Error{fmt::format("the server sent a row of {} with {} columns, after announcing {}",
+                               binding->table->topic, tuple.size(), binding->table->columns.size()),
+                   "", Retry::kWithBackoff};
+    }
+    if (binding->departed != nullptr && IsStray(tuple, *binding)) return &skipped_;
   }
   // The stream says nothing when a composite type gains or loses a field.
   if (Fits(change, *binding, *binding->table) ||
@@ -175,8 +185,8 @@ Status RelationBinder::AdoptIfPartition(Oid relation) {
   return {};
 }
 
-// A partition that has been detached may have changes outside its old bounds, which would hit other
-// partitions' rows. An exact copy is about to remove all its rows, and so needs none of them.
+// An exact copy is about to remove all the rows of a partition that has left, and so needs none of
+// its changes.
 bool RelationBinder::HasLeftCopy(const WatchedTable& table, Oid relation) {
   const SourceOptions& options = config_.options;
   if (!options.needs.exact_copy || options.on_drop != OnRemoval::kEmit || relation == table.root())
@@ -249,8 +259,12 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
     if (HoldsComposite(table.shape.columns[position].type)) binding.composites.push_back(position);
   }
   binding.logs_part_of_key = CountMarked(relation) < table.shape.key.size();
-  if (relation.oid != table.root())
+  if (relation.oid != table.root()) {
     binding.partition = tables_.PathOf(table, relation.schema, relation.name);
+    const CatalogImage* image = catalog_.Current();
+    binding.departed = DepartedLeaf::Of(table, relation.oid,
+                                        image == nullptr ? nullptr : image->Find(table.root()));
+  }
   binding.awaits_scan = tables_.AwaitsScan(table);
   return binding;
 }

@@ -11,6 +11,7 @@
 #include "source/postgres/catalog/view.h"
 #include "source/postgres/config.h"
 #include "source/postgres/stream/column_ids.h"
+#include "source/postgres/stream/departed_leaf.h"
 #include "source/postgres/stream/feed_log.h"
 #include "source/postgres/stream/pgoutput.h"
 
@@ -23,6 +24,7 @@ struct Binding {
   std::vector<size_t> places;
   std::vector<size_t> composites;  // The columns whose types contain a composite, at any depth.
   const TablePath* partition = nullptr;  // See LogPlace::partition.
+  std::shared_ptr<const DepartedLeaf> departed;
   bool logs_part_of_key = false;
   bool awaits_scan = false;
 
@@ -72,6 +74,7 @@ class RelationBinder {
   std::map<Oid, Announced> announced_;
   uint64_t generation_ = 0;
   absl::flat_hash_map<Oid, Binding> bindings_;
+  const Binding skipped_;
   uint32_t refreshed_xid_ = 0;
 };
 

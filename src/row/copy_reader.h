@@ -9,8 +9,8 @@
 
 namespace tidemark {
 
-// Lists the keys in a sink's copy of a table, so that a rescan can remove the rows that the source
-// lacks. The reader sees what the sink has committed. For any number of threads.
+// Tells a source what a sink's copy of its tables holds, as far as the sink has committed. For any
+// number of threads.
 class CopyReader {
  public:
   struct Page {
@@ -18,7 +18,17 @@ class CopyReader {
     std::string next;               // The `after` of the next page. Empty at the end.
   };
 
+  struct Renaming {
+    TablePath from;
+    TablePath to;
+    bool is_partitioned = false;
+    bool has_successor = false;    // Another of the feed's tables takes the old name.
+    bool has_predecessor = false;  // Another gives up the new one.
+  };
+
   virtual ~CopyReader() = default;
+  // Whether the copy can follow a rename, in place of a drop and a scan.
+  virtual Result<bool> CanRename(const Renaming& renaming, const std::stop_token& stop) = 0;
   // Whether the copy can do without the bounds of a partition whose rows are to go. It does no I/O.
   virtual bool HasPartitions(const TablePath& table) const = 0;
   // Returns some thousands of the keys whose rows meet `condition`, which sql::ParseCondition

@@ -79,10 +79,10 @@ struct RulePlan;
 struct TableVersion {
   uint32_t table_id = 0;
   uint32_t version = 1;
-  std::string topic;  // The same in every version of a table.
+  std::string topic;  // The same in every version of a table, until a copy is renamed.
   std::vector<Column> columns;
   std::vector<size_t> key;  // Positions in `columns`, in key order. Empty if the table has none.
-  TablePath path;           // The table's name when it joined the feed.
+  TablePath path;           // The table's name when it joined the feed, or a copy's name.
   // Set if this version has only one column family's columns. The topic ends with the family's
   // name.
   std::string family;
@@ -98,6 +98,17 @@ struct TableVersion {
       if (columns[position].name == name) return position;
     }
     return std::nullopt;
+  }
+  // No column is found by the id zero.
+  std::optional<size_t> FindId(uint32_t id) const {
+    for (size_t position = 0; position < columns.size() && id != 0; ++position) {
+      if (columns[position].id == id) return position;
+    }
+    return std::nullopt;
+  }
+  const Column* ColumnWithId(uint32_t id) const {
+    const std::optional<size_t> position = FindId(id);
+    return position ? &columns[*position] : nullptr;
   }
 };
 

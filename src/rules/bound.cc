@@ -11,12 +11,6 @@ using Kind = BoundRule::Kind;
 using Reach = BoundRule::Reach;
 using Via = BoundRules::Via;
 
-std::optional<size_t> PositionOfId(const TableVersion& table, uint32_t id) {
-  const auto found = std::ranges::find(table.columns, id, &Column::id);
-  if (id == 0 || found == table.columns.end()) return std::nullopt;
-  return found - table.columns.begin();
-}
-
 void CollectNames(const sql::ast::Expr& expr, std::set<std::string>& names) {
   if (expr.kind == sql::ast::Expr::Kind::kColumn) names.insert(expr.text);
   for (const sql::ast::Expr& arg : expr.args) CollectNames(arg, names);
@@ -83,14 +77,14 @@ bool BoundRule::Covers(const Column& column, const TableVersion& table) const {
   return MatchesPart(pattern, column.name) ||
          std::ranges::any_of(columns, [&](const BoundColumn& bound) {
            return (bound.id != 0 && bound.id == column.id) ||
-                  (bound.name == column.name && !PositionOfId(table, bound.id));
+                  (bound.name == column.name && !table.FindId(bound.id));
          });
 }
 
 // Once a column is gone, its name stands for the next one to have it. Unless the rule is a query,
 // that must be a new column: an older one was there when the rule held it back.
 std::optional<size_t> BoundRule::Find(const BoundColumn& column, const TableVersion& table) const {
-  if (const auto same = PositionOfId(table, column.id); same || column.is_ahead) return same;
+  if (const auto same = table.FindId(column.id); same || column.is_ahead) return same;
   const std::optional<size_t> heir = table.FindColumn(column.name);
   if (kind == Kind::kQuery) return heir ? heir : table.FindColumn(column.written);
   return heir && (column.id == 0 || table.columns[*heir].id > column.newest) ? heir : std::nullopt;

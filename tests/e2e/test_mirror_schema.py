@@ -12,6 +12,9 @@ PARTITIONED = """CREATE TABLE t (k int PRIMARY KEY, n int) PARTITION BY RANGE (k
     CREATE TABLE t0 PARTITION OF t FOR VALUES FROM (0) TO (10); INSERT INTO t VALUES (1)"""
 HASHED = "CREATE TABLE h{0}_{1} PARTITION OF t FOR VALUES WITH (MODULUS {0}, REMAINDER {1})"
 PLAIN = "CREATE TABLE t (k int PRIMARY KEY, {}); INSERT INTO t VALUES (1, 1)"
+LABELLED = """CREATE TYPE e AS ENUM ('a', 'b'); CREATE TABLE t (k int PRIMARY KEY, s e);
+    INSERT INTO t VALUES (1, 'a'), (2, 'b')"""
+RELABEL = "ALTER TYPE e RENAME VALUE"
 
 # A schema, and the transactions that follow once the mirror runs.
 CASES = {
@@ -26,6 +29,20 @@ CASES = {
             "ALTER TYPE stage ADD VALUE 'returned' BEFORE 'paid'",
             "INSERT INTO t VALUES (2, '{returned,new}')",
             "ALTER TYPE stage RENAME VALUE 'new' TO 'fresh'; INSERT INTO t VALUES (3, '{fresh}')",
+        ],
+    ),
+    "labels that trade names": (
+        LABELLED,
+        [
+            f"{RELABEL} 'a' TO 'x'; {RELABEL} 'b' TO 'a'; {RELABEL} 'x' TO 'b'",
+            "INSERT INTO t VALUES (3, 'a')",
+        ],
+    ),
+    "a label's name is used again": (
+        LABELLED,
+        [
+            f"{RELABEL} 'b' TO 'c'; {RELABEL} 'a' TO 'b'; ALTER TYPE e ADD VALUE 'a'",
+            "INSERT INTO t VALUES (3, 'c'), (4, 'a')",
         ],
     ),
     "replaced enum": (
@@ -65,6 +82,47 @@ CASES = {
         [
             "ALTER TABLE t DETACH PARTITION t1",
             "INSERT INTO t1 VALUES (1, 5), (2, 5)",
+        ],
+    ),
+    "a partition becomes a table": (
+        f"{PARTITIONED}; CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t VALUES (11)",
+        [
+            "ALTER TABLE t DETACH PARTITION rest; INSERT INTO rest VALUES (2);"
+            "ALTER TABLE t ALTER n TYPE text; TRUNCATE t0;"
+            "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n, k)"
+        ],
+    ),
+    "tables take the names of others": (
+        f"{PARTITIONED}; CREATE VIEW v AS TABLE t; CREATE SEQUENCE s OWNED BY t.n;"
+        "CREATE INDEX i ON t (n)",
+        [
+            "DROP VIEW v; DROP SEQUENCE s; DROP INDEX i; ALTER TABLE t0 RENAME TO other;"
+            + "".join(
+                f"CREATE TABLE {name} (k int PRIMARY KEY); INSERT INTO {name} VALUES (99);"
+                for name in ["v", "s", "i", "t0"]
+            )
+        ],
+    ),
+    "replaced table": (
+        PLAIN.format("n int") + "; CREATE TABLE next (k serial PRIMARY KEY, s text UNIQUE);"
+        "INSERT INTO next (s) VALUES ('x'); CREATE VIEW v AS TABLE t",
+        [
+            "DROP VIEW v; DROP TABLE t; ALTER TABLE next RENAME TO t; CREATE VIEW v AS TABLE t",
+            "INSERT INTO t (s) VALUES ('y')",
+        ],
+    ),
+    "tables that trade names": (
+        PLAIN.format("n int") + "; CREATE TABLE u (k int PRIMARY KEY REFERENCES t, s text)",
+        [
+            "ALTER TABLE t RENAME TO x; ALTER TABLE u RENAME TO t; ALTER TABLE x RENAME TO u",
+            "INSERT INTO t VALUES (1, 'x')",
+        ],
+    ),
+    "renamed and altered": (
+        PLAIN.format("n int") + "; ALTER TABLE t RENAME TO old",
+        [
+            "ALTER TABLE old RENAME TO t; CREATE TYPE e AS ENUM ('a'); ALTER TABLE t "
+            "ADD g int GENERATED ALWAYS AS (n + 1) STORED, ADD s e; UPDATE t SET s = 'a'"
         ],
     ),
     "split hash": (
@@ -234,6 +292,31 @@ def test_ddl_that_needs_no_rows_sends_none(db, target18, tidemark, schema):
     )
     assert target18.sql("TABLE t ORDER BY k") == db.sql("TABLE t ORDER BY k")
     assert target18.sql("SELECT xmin FROM t WHERE k = 1") == written
+
+
+@pytest.mark.parametrize("parameters", ["", "?schema=full"])
+@pytest.mark.parametrize("schema", [PLAIN.format("n int"), PARTITIONED], ids=["plain", "parts"])
+def test_a_renamed_table_keeps_its_rows(db, target18, tidemark, schema, parameters):
+    db.sql(schema)
+    mirror = Mirror(db, target18, tidemark, parameters).start("*.*").catch_up()
+    written = target18.sql("SELECT xmin FROM t")
+    mirror.do("ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (2)")
+    mirror.feed.kill()
+    db.sql("CREATE SCHEMA s; ALTER TABLE u SET SCHEMA s; ALTER TABLE s.u RENAME TO v")
+    mirror.start("*.*").do("INSERT INTO s.v VALUES (3)")
+    assert target18.sql("TABLE s.v ORDER BY k") == db.sql("TABLE s.v ORDER BY k")
+    assert target18.sql("SELECT xmin FROM s.v WHERE k = 1") == written
+    assert target18.sql("SELECT to_regclass('t'), to_regclass('u')") == [(None, None)]
+    mirror.cut_over()
+
+
+def test_the_users_view_stays_with_a_name_that_stays_in_use(db15, target, tidemark):
+    db15.sql(PLAIN.format("n int"), "CREATE TABLE next (k int PRIMARY KEY, n int)")
+    mirror = Mirror(db15, target, tidemark).start("*").catch_up()
+    target.sql("CREATE VIEW report AS SELECT k FROM t")
+    mirror.do("ALTER TABLE t RENAME TO old; ALTER TABLE next RENAME TO t; INSERT INTO t VALUES (7)")
+    assert target.sql("TABLE report") == [(7,)]
+    assert target.sql("TABLE old") == [(1, 1)]
 
 
 def test_no_definition_gives_away_what_rules_hold_back(db15, target, tidemark):

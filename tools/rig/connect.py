@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import subprocess
 import tempfile
 import urllib.request
 import uuid
@@ -11,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from rig import free_port, wait_until
-from rig.java import QUICK_START, fetched, wait_for_log
+from rig.java import fetched, serving
+
+WORKER = "org.apache.kafka.connect.cli.ConnectStandalone"
 
 
 class Connect:
@@ -23,8 +24,18 @@ class Connect:
         self._url = f"http://127.0.0.1:{free_port()}"
 
     def __enter__(self) -> "Connect":
-        self._directory = tempfile.TemporaryDirectory(prefix="tidemark-connect-")
-        home = Path(self._directory.name)
+        with contextlib.ExitStack() as stack:
+            home = Path(stack.enter_context(tempfile.TemporaryDirectory("", "tidemark-connect-")))
+            self.log = home / "log"
+            arguments = ["-cp", self._classes, WORKER, self._configure(home)]
+            stack.enter_context(serving(arguments, self.log, "Kafka Connect started"))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def _configure(self, home: Path) -> str:
         (home / "worker.properties").write_text(f"""
             bootstrap.servers={self._broker}
             listeners={self._url}
@@ -34,23 +45,7 @@ class Connect:
             offset.storage.file.filename={home / "offsets"}
             offset.flush.interval.ms=200
         """)
-        self.log = home / "log"
-        worker = ["org.apache.kafka.connect.cli.ConnectStandalone", f"{home}/worker.properties"]
-        with self.log.open("wb") as output:
-            self._process = subprocess.Popen(
-                [*QUICK_START, "-cp", self._classes, *worker], stdout=output, stderr=output
-            )
-        try:
-            wait_for_log(self._process, self.log, "Kafka Connect started")
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._directory.cleanup()
+        return str(home / "worker.properties")
 
     @contextlib.contextmanager
     def running(self, config: Mapping[str, str]) -> Iterator[str]:

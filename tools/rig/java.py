@@ -1,7 +1,9 @@
 """A server that runs on the Java virtual machine."""
 
+import contextlib
 import shutil
 import subprocess
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rig import CACHE, Unavailable, wait_until
@@ -23,3 +25,17 @@ def wait_for_log(process: subprocess.Popen[bytes], log: Path, text: str) -> None
         return text in log.read_text()
 
     wait_until(has_said, f"{log} to say {text}", 180)
+
+
+@contextlib.contextmanager
+def serving(arguments: Sequence[str | Path], log: Path, ready: str) -> Iterator[None]:
+    """Runs a server in its log's directory, and yields once it has logged `ready`."""
+    with log.open("wb") as output:
+        command = [*QUICK_START, *arguments]
+        process = subprocess.Popen(command, stdout=output, stderr=output, cwd=log.parent)
+    try:
+        wait_for_log(process, log, ready)
+        yield
+    finally:
+        process.kill()
+        process.wait()

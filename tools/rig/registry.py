@@ -1,14 +1,14 @@
 """Apicurio Registry, in memory, through its API in Confluent's style."""
 
+import contextlib
 import json
-import subprocess
 import tempfile
 import urllib.request
 from pathlib import Path
 from typing import Any
 
 from rig import free_port
-from rig.java import QUICK_START, fetched, wait_for_log
+from rig.java import fetched, serving
 
 
 class Registry:
@@ -21,28 +21,16 @@ class Registry:
         self.url = f"http://127.0.0.1:{self.port}{self.path}"
 
     def __enter__(self) -> "Registry":
-        self._directory = tempfile.TemporaryDirectory(prefix="tidemark-registry-")
-        log = Path(self._directory.name) / "log"
         settings = ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={self.port}"]
-        with log.open("wb") as output:
-            self._process = subprocess.Popen(
-                [*QUICK_START, *settings, "-jar", self._jar],
-                stdout=output,
-                stderr=output,
-                cwd=self._directory.name,
-            )
-        try:
-            wait_for_log(self._process, log, "Listening on")
+        with contextlib.ExitStack() as stack:
+            home = Path(stack.enter_context(tempfile.TemporaryDirectory("", "tidemark-registry-")))
+            stack.enter_context(serving([*settings, "-jar", self._jar], home / "log", "Listening on"))
             self.call("/config", {"compatibility": "BACKWARD"})
-        except BaseException:
-            self.__exit__()
-            raise
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._directory.cleanup()
+        self._stack.close()
 
     def call(self, route: str, to_put: object = None) -> Any:
         request = urllib.request.Request(self.url + route)

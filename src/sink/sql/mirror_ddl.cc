@@ -31,6 +31,12 @@ Result<std::string> TypeFor(pg::Connection& connection, SchemaFollower* follower
   return type.built_in_name;
 }
 
+Status EnsureSchema(pg::Connection& connection, const TablePath& table) {
+  const std::string schema = QuoteName(table.schema);
+  TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regnamespace($1)", {schema}));
+  return found.IsNull(0, 0) ? connection.Execute("CREATE SCHEMA " + schema) : Status();
+}
+
 std::vector<std::string> KeyNames(const TableVersion& table) {
   std::vector<std::string> key;
   key.reserve(table.key.size());
@@ -83,7 +89,7 @@ class Alteration {
         TM_TRY(MatchingColumn(column, to_, from_) == nullptr ? Fill(column) : Retype(column));
       }
     }
-    if (changes_key && !to_.key.empty()) TM_TRY(AddKey());
+    if (changes_key) TM_TRY(AddKey(connection_, follower_, to_));
     return follower_ == nullptr ? Status() : follower_->End();
   }
 
@@ -125,19 +131,10 @@ class Alteration {
       if (!columns_.contains(name)) continue;
       // A copy of the source's NOT NULL goes when the source's does.
       TM_ASSIGN(const bool is_copy,
-                follower_ != nullptr ? follower_->HasCopiedNotNull(table_, name) : false);
+                follower_ != nullptr ? follower_->HasCopied(Kind::kNotNull, table_, name) : false);
       if (!is_copy) TM_TRY(Do("ALTER " + QuoteName(name) + " DROP NOT NULL"));
     }
     return {};
-  }
-
-  Status AddKey() {
-    if (follower_ != nullptr) {
-      // The source may have had the index all along, or have given its name to another since.
-      TM_ASSIGN(const bool is_added, follower_->editor().Try(KeyStatement(follower_, to_)));
-      return is_added ? Status() : follower_->editor().EnsureKey(table_);
-    }
-    return Reshape(connection_, KeyStatement(follower_, to_));
   }
 
   Status DropColumns() {
@@ -209,8 +206,9 @@ class Alteration {
     if (present.is_generated ||
         (old->type_oid == column.type_oid && old->type_modifier == column.type_modifier))
       return {};
-    TM_ASSIGN(const bool is_copy,
-              follower_ != nullptr ? follower_->HasCopiedType(table_, column.name) : false);
+    TM_ASSIGN(const bool is_copy, follower_ != nullptr
+                                      ? follower_->HasCopied(Kind::kType, table_, column.name)
+                                      : false);
     TM_ASSIGN(const bool is_named, IsNamed(present.type, old->type));
     if (!is_copy && (!is_named || old->type.name == column.type.name)) return {};
     TM_ASSIGN(const std::string type, TypeFor(connection_, follower_, to_, column));
@@ -284,9 +282,7 @@ class Alteration {
 }  // namespace
 
 Status Create(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table) {
-  const std::string schema = QuoteName(table.path.schema);
-  TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regnamespace($1)", {schema}));
-  if (found.IsNull(0, 0)) TM_TRY(connection.Execute("CREATE SCHEMA " + schema));
+  TM_TRY(EnsureSchema(connection, table.path));
   TM_ASSIGN(const bool is_made, follower != nullptr ? follower->Create(table) : false);
   if (!is_made) {
     std::vector<std::string> parts;
@@ -306,6 +302,29 @@ std::string KeyStatement(SchemaFollower* follower, const TableVersion& table) {
   if (follower != nullptr && follower->is_full()) return follower->KeyStatement(SqlNameOf(table));
   return fmt::format("ALTER TABLE {} ADD PRIMARY KEY ({})", SqlNameOf(table),
                      Join(KeyNames(table), ", "));
+}
+
+Status AddKey(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table) {
+  if (table.key.empty()) return {};
+  const std::string statement = KeyStatement(follower, table);
+  return follower == nullptr ? Reshape(connection, statement)
+                             : follower->editor().EnsureKey(SqlNameOf(table), statement);
+}
+
+// On its way to another schema the table has a spare name, since each schema may have both others.
+Status Rename(pg::Connection& connection, const TablePath& from, const TablePath& to) {
+  TablePath now = from;
+  const auto alter = [&](const char* how, std::string& part, const std::string& name) {
+    const std::string table = SqlNameOf(now);
+    part = name;
+    return Reshape(connection, fmt::format("ALTER TABLE {} {} {}", table, how, QuoteName(name)));
+  };
+  if (from.schema != to.schema) {
+    TM_TRY(EnsureSchema(connection, to));
+    if (from.name != to.name) TM_TRY(alter("RENAME TO", now.name, SpareName({})));
+    TM_TRY(alter("SET SCHEMA", now.schema, to.schema));
+  }
+  return now.name == to.name ? Status() : alter("RENAME TO", now.name, to.name);
 }
 
 Status Alter(pg::Connection& connection, SchemaFollower* follower, const TableVersion& from,

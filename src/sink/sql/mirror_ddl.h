@@ -17,6 +17,9 @@ class SchemaFollower;
 Status Create(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table);
 // The statement that gives such a table its key. Empty if it has none.
 std::string KeyStatement(SchemaFollower* follower, const TableVersion& table);
+Status AddKey(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table);
+
+Status Rename(pg::Connection& connection, const TablePath& from, const TablePath& to);
 
 // Changes the target's table from the shape `from` to `to`, inside an open transaction. Columns
 // that only the target has stay, and so does a type that the target's owner has chosen.

@@ -122,6 +122,7 @@ Status Roster::Follow(const Row& notice) {
   const TableVersion& table = *notice.table;
   if (notice.operation == Operation::kDefine) {
     if (notice.before_table == nullptr) return Join(table);
+    if (notice.before_table->path != table.path) return Rename(*notice.before_table, table);
     if (shared_ == nullptr) return Alter(connection_, follower_, *notice.before_table, table);
     is_changed_ = true;
     return shared_->Alter(*notice.before_table, table);
@@ -142,11 +143,29 @@ Status Roster::Follow(const Row& notice) {
 
 Status Roster::Join(const TableVersion& table) {
   if (follower_ == nullptr) return Admit(table, true);
+  TM_TRY(follower_->FreeName(table.path));
   TM_ASSIGN(const bool is_new, LacksAny(connection_, {&table, 1}));
   TM_TRY(follower_->BeginAdmitting({&table, 1}, is_new || dropped_.contains(SqlNameOf(table)),
                                    !is_new));
   TM_TRY(Admit(table, true));
   return follower_->End();
+}
+
+Status Roster::Rename(const TableVersion& from, const TableVersion& to) {
+  if (follower_ != nullptr) {
+    TM_TRY(follower_->FreeName(to.path));
+    follower_->NoteRenamed(from, to);
+  }
+  TM_ASSIGN(const bool is_taken, Exists(connection_, SqlNameOf(to)));
+  if (dropped_.erase(SqlNameOf(to)) != 0 && is_taken) {
+    const TablePath spare{to.path.database, to.path.schema, SpareName({})};
+    LogWarning("the dropped table {} stays in the target as {}", to.topic, spare.name);
+    TM_TRY(mirror::Rename(connection_, to.path, spare));
+  }
+  live_.erase(SqlNameOf(from));
+  live_.insert(SqlNameOf(to));
+  is_changed_ = true;
+  return mirror::Rename(connection_, from.path, to.path);
 }
 
 Status Roster::Make(const TableVersion& table, Loader* loader) {
@@ -159,13 +178,8 @@ Status Roster::Make(const TableVersion& table, Loader* loader) {
     keyless.key.clear();
     TM_ASSIGN(const Table made, Table::Read(connection_, keyless, conditions_));
     loader->Add(table, made.Copy(), made.written(), key);
-  } else if (!key.empty() && follower_ != nullptr) {
-    // The key's name may still be that of a table that is on its way out.
-    TM_ASSIGN(const bool is_added,
-              follower_->editor().Try([&] { return connection_.Execute(key); }));
-    if (!is_added) TM_TRY(follower_->editor().EnsureKey(SqlNameOf(table)));
-  } else if (!key.empty()) {
-    TM_TRY(connection_.Execute(key));
+  } else {
+    TM_TRY(AddKey(connection_, follower_, table));
   }
   return is_alone ? connection_.Execute("COMMIT") : Status();
 }

@@ -51,6 +51,7 @@ class Roster {
 
  private:
   Status Join(const TableVersion& table);
+  Status Rename(const TableVersion& from, const TableVersion& to);
   Status Admit(const TableVersion& table, bool is_scanned, Loader* loader = nullptr);
   Status Make(const TableVersion& table, Loader* loader);
   Status PrepareForScan(const TableVersion& table);

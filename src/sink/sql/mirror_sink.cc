@@ -10,7 +10,7 @@
 #include "sink/checkpoint_splitter.h"
 #include "sink/sql/applier.h"
 #include "sink/sql/key_owners.h"
-#include "sink/sql/mirror_keys.h"
+#include "sink/sql/mirror_reader.h"
 #include "sink/sql/mirror_roster.h"
 #include "sink/sql/mirror_state.h"
 #include "sink/sql/sql_sinks.h"
@@ -74,15 +74,10 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   std::string Destination() const override { return "a mirror"; }
   CheckpointKeeper* keeper() override { return this; }
   std::shared_ptr<CopyReader> MakeCopyReader() const override {
-    HasPartitionsTest has_partitions = [](const TablePath& /*table*/) { return true; };
-    if (follower_ && !follower_->is_full()) {
-      has_partitions = [names = follower_->partitioned()](const TablePath& table) {
-        return names.contains(pg::QuoteTable(table.schema, table.name));
-      };
-    }
-    return MakeKeyLister(uri_, conditions_, feed_id_,
-                         owners_ ? std::optional(context_.options.shard) : std::nullopt,
-                         has_partitions);
+    CopyFacts facts{uri_, conditions_, feed_id_, std::nullopt, is_full_schema()};
+    if (owners_) facts.shard = context_.options.shard;
+    if (follower_ && !facts.is_full) facts.partitioned = follower_->partitioned();
+    return mirror::MakeCopyReader(std::move(facts));
   }
 
   // The update waits for an earlier attempt's commit that is under way. The new owner then makes

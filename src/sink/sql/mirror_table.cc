@@ -65,24 +65,25 @@ bool MayRound(const Type& from, const Type& to) {
 
 }  // namespace
 
-std::string SqlNameOf(const TableVersion& table) {
-  return pg::QuoteTable(table.path.schema, table.path.name);
-}
+std::string SqlNameOf(const TablePath& path) { return pg::QuoteTable(path.schema, path.name); }
 
 Result<Table> Table::Read(pg::Connection& connection, const TableVersion& version,
                           Conditions conditions) {
   Table table;
   table.key_ = version.key;
   table.name_ = SqlNameOf(version);
-  TM_TRY(table.ReadColumns(connection, version, conditions));
   TM_ASSIGN(const pg::Rows found, connection.Query(R"(
       WITH tree AS (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1))
       SELECT relkind = 'p',
         EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE tree) AND tgenabled = 'O'),
         EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE tree) AND tgenabled IN ('A', 'R')),
-        (SELECT count(*) > 1 FROM pg_index WHERE indrelid = $1 AND (indisunique OR indisexclusion))
+        (SELECT count(*) > 1 FROM pg_index WHERE indrelid = $1 AND (indisunique OR indisexclusion)),
+        relkind IN ('S', 'i', 'I', 'c', 'm')
       FROM pg_class WHERE oid = $1::regclass)",
                                                    {table.name_}));
+  if (found.Bool(0, 4))
+    return Error{table.name_ + " is not a table", "rename or drop it, and start the feed again"};
+  TM_TRY(table.ReadColumns(connection, version, conditions));
   table.only_ = found.Bool(0, 0) ? "" : "ONLY ";
   table.is_observed_ = found.Bool(0, 2);
   const auto written_in_key = std::ranges::count_if(

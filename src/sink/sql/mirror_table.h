@@ -20,7 +20,8 @@ struct Conditions {
 // through a negative LIMIT, an error that no value or constraint gives.
 inline constexpr std::string_view kRowIsMissing = "2201W";
 
-std::string SqlNameOf(const TableVersion& table);
+std::string SqlNameOf(const TablePath& path);
+inline std::string SqlNameOf(const TableVersion& table) { return SqlNameOf(table.path); }
 
 // Builds the statements that apply one table version's rows to the target's table of the same name.
 // It describes the table as Read found it, and holds no connection.

@@ -90,7 +90,7 @@ void from_json(const nlohmann::json& json, WatchedTable& table) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(AlteredTable, live, change, rewrites_key, restarts,
-                                                lost)
+                                                lost, is_renamed, changes_types)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CatalogChanges, marker, left, altered, joined, types)
 TM_JSON_LIST(ScanPlace, it.leaf, it.filenode, it.scan, it.block)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rescan, root, condition, is_owed, sweeps, swept, place)

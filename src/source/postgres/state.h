@@ -98,6 +98,8 @@ struct AlteredTable {
   // The known leaves that the check did not find. Leaves that are adopted after the check are
   // missing from `live` too, but are not lost.
   std::vector<Oid> lost;
+  bool is_renamed = false;     // The sink's copy takes the new name, and keeps its rows.
+  bool changes_types = false;  // A column's type has a renamed label, or other fields.
 };
 
 // What a catalog check has found. The changes take effect at the heartbeat whose content is

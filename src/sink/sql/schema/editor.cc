@@ -22,6 +22,11 @@ bool CanBeLifted(const Object& object) {
 
 }  // namespace
 
+std::string SpareName(const Object& copy) {
+  const std::string name = "tidemark_old_" + RandomHex(12);
+  return copy.kind == Kind::kLabel ? "'" + name + "'" : name;
+}
+
 Result<bool> Editor::Try(const std::function<Status()>& work) {
   const bool is_nested = target_.is_in_transaction();
   TM_TRY(target_.Execute(is_nested ? "SAVEPOINT edit" : "BEGIN"));
@@ -123,18 +128,29 @@ Result<bool> Editor::ClearWay(const std::string& drop) {
   return left.size() < count;
 }
 
-Status Editor::EnsureKey(const std::string& table) {
+Status Editor::SetAside(const Object& copy, const Ledger& ledger) {
+  const std::string spare = SpareName(copy);
+  TM_TRY(Run(copy.rename + spare));
+  const std::string& origin = *ledger.OriginOf(copy);
+  Ledger::Entry entry = *ledger.Find(origin);
+  entry.place =
+      copy.id == copy.place ? copy.place : copy.place.substr(0, copy.place.find('.') + 1) + spare;
+  return Ledger::Put(target_, feed_id_, {{origin, entry}});
+}
+
+// The source may have had the key's index all along, or have given its name to another since.
+Status Editor::EnsureKey(const std::string& table, const std::string& statement) {
+  TM_ASSIGN(const bool is_added, statement.empty() ? false : Try(statement));
+  if (is_added) return {};
   const std::vector<std::string>& key = scope_.tables.at(table).key;
   if (key.empty()) return {};
-  TM_ASSIGN(
-      const pg::Rows found,
-      target_.Query(R"(
+  TM_ASSIGN(const pg::Rows found, target_.Query(R"(
       WITH wanted AS (SELECT array_agg(attnum) AS numbers FROM pg_attribute
         WHERE attrelid = $1::regclass AND '"' || replace(attname, '"', '""') || '"' = ANY ($2::text[]))
       SELECT FROM wanted WHERE cardinality(numbers) = cardinality($2::text[]) AND NOT EXISTS (
         SELECT FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indimmediate AND indisvalid
           AND indpred IS NULL AND indnkeyatts = cardinality(numbers) AND indkey[:indnkeyatts - 1] @> numbers))",
-                    {table, ArrayLiteral(key)}));
+                                                {table, ArrayLiteral(key)}));
   if (found.size() == 0) return {};
   return Run(fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", kKeyPrefix, RandomHex(12), table,
                          Join(key, ", ")));

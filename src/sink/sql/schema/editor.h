@@ -47,8 +47,11 @@ class Editor {
   Result<bool> Lift(const Object& copy, const Ledger& ledger);
   // Lifts the copies that the statement `drop` would take along with CASCADE.
   Result<bool> ClearWay(const std::string& drop);
-  // Gives the table a unique index on its key, unless it has one that upserts can use.
-  Status EnsureKey(const std::string& table);
+  // Gives a copy a spare name, since its own is needed.
+  Status SetAside(const Object& copy, const Ledger& ledger);
+  // Gives the table a unique index on its key, unless it has one that upserts can use. `statement`
+  // is tried first, if there is one.
+  Status EnsureKey(const std::string& table, const std::string& statement = "");
 
  private:
   pg::Connection& target_;
@@ -56,5 +59,8 @@ class Editor {
   const Scope& scope_;
   Error refusal_;
 };
+
+// A name for `copy` to have for a while, quoted as its kind needs.
+std::string SpareName(const Object& copy);
 
 }  // namespace tidemark::mirror

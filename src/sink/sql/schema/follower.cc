@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "row/literal.h"
 #include "sink/sql/mirror_table.h"
+#include "sink/sql/schema/labels.h"
 #include "sink/sql/schema/partitions.h"
 #include "sink/sql/schema/refusals.h"
 #include "sink/sql/target.h"
@@ -25,11 +26,6 @@ constexpr int kMendingsMax = 2000;
 
 bool HasOwnType(const Column& column) { return column.type.name != column.type.built_in_name; }
 
-const Column* FindById(const TableVersion& table, uint32_t id) {
-  const auto found = std::ranges::find(table.columns, id, &Column::id);
-  return id == 0 || found == table.columns.end() ? nullptr : &*found;
-}
-
 // The type is the one that the stream has come to. The source may have renamed it since.
 std::string TypeAsLive(const Column& column, const Object& live) {
   if (live.type_oid != column.type_oid) return column.type.name;
@@ -42,7 +38,7 @@ std::string TypeAsLive(const Column& column, const Object& live) {
 SchemaFollower::SchemaFollower(pg::Connection& target, const Uri& uri, const std::string& feed_id,
                                const std::shared_ptr<pg::Pool>& source, Scope scope)
     : target_(target),
-      uri_(uri),
+      connect_([&] { return target::Connect(uri, target.stop()); }),
       feed_id_(feed_id),
       source_(source->Attach(pg::PoolUse::kQuery, {})),
       scope_(std::move(scope)),
@@ -70,6 +66,10 @@ Status SchemaFollower::ReadSource(const Scope& scope, Reading::Depth depth, Dura
 }
 
 Status SchemaFollower::Prepare(Reconciler::Goal goal) {
+  if (std::ranges::count(reading_->objects(), Kind::kLabel, &Object::kind) != 0) {
+    TM_ASSIGN(const Comparison comparison, focused_.Compare(*reading_, kLean));
+    TM_TRY(UntangleLabels(focused_, comparison, connect_));
+  }
   return Reconciler(focused_, *reading_, goal).Run();
 }
 
@@ -112,8 +112,7 @@ Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool
     const std::string statement =
         scope_.is_full && comparison.target().Of(name, Kind::kIndex).empty() ? KeyStatement(name)
                                                                              : "";
-    TM_TRY(focused_.Try(
-        [&] { return statement.empty() ? focused_.EnsureKey(name) : focused_.Run(statement); }));
+    TM_TRY(focused_.Try([&] { return focused_.EnsureKey(name, statement); }));
   }
   if (!are_new) reading_.reset();
   return needs_reading ? Prepare(Reconciler::Goal::kTypes) : Status();
@@ -127,9 +126,9 @@ Status SchemaFollower::End() {
 }
 
 const Object* SchemaFollower::FindColumn(const TableVersion& table, Kind kind, uint32_t id) const {
-  const std::string name = SqlNameOf(table);
-  if (!reading_ || scope_.has_rules || !reading_->Has(name, scope_.tables.at(name))) return nullptr;
-  for (const Object* column : reading_->Of(name, kind)) {
+  const Object* origin = reading_ ? reading_->FindTable(table.table_id) : nullptr;
+  if (origin == nullptr || scope_.has_rules) return nullptr;
+  for (const Object* column : reading_->Of(origin->root, kind)) {
     if (column->number == id) return column;
   }
   return nullptr;
@@ -137,22 +136,25 @@ const Object* SchemaFollower::FindColumn(const TableVersion& table, Kind kind, u
 
 Result<bool> SchemaFollower::Create(const TableVersion& table) {
   const std::string name = SqlNameOf(table);
+  const Object* origin = reading_ ? reading_->FindTable(table.table_id) : nullptr;
+  // The definitions of partitions have their table's present name.
+  if (origin == nullptr || (origin->root != name && !origin->definition.empty())) return false;
   std::map<uint32_t, std::string> plain;
   for (const Column& column : table.columns) {
     const Object* live = FindColumn(table, Kind::kColumn, column.id);
     if (live == nullptr) return false;
     const bool is_required =
-        scope_.is_full && reading_->Find(fmt::format("NOT NULL of {} of {}", live->column, name));
+        scope_.is_full &&
+        reading_->Find(fmt::format("NOT NULL of {} of {}", live->column, origin->root));
     plain[column.id] = fmt::format("{} {}{}", QuoteName(column.name), TypeAsLive(column, *live),
                                    is_required ? " NOT NULL" : "");
   }
   std::map<uint32_t, std::string> whole = plain;
-  for (const Object* generated : reading_->Of(name, Kind::kGenerated)) {
+  for (const Object* generated : reading_->Of(origin->root, Kind::kGenerated)) {
     if (scope_.is_full || !plain.contains(generated->number))
       whole[generated->number] = generated->column + " " + generated->definition;
   }
-  const std::string partitioning =
-      scope_.is_full ? reading_->Find("table " + name)->definition : "";
+  const std::string partitioning = scope_.is_full ? origin->definition : "";
   for (const auto* columns : {&whole, &plain}) {
     std::vector<std::string> parts;
     for (const auto& [id, part] : *columns) parts.push_back(part);
@@ -189,9 +191,12 @@ Status SchemaFollower::BeginAltering(const TableVersion& from, const TableVersio
   focus_ = scope_.OfOne(name);
   TM_TRY(FollowExpressions(from, to));
   bool needs_reading = scope_.is_full && MirroredTable::Of(to).key != MirroredTable::Of(from).key;
+  // A version with the same columns says that their types have changed within.
+  needs_reading |= std::ranges::equal(from.columns, to.columns, {}, &Column::name, &Column::name) &&
+                   std::ranges::any_of(to.columns, HasOwnType);
   bool changes_fields = false;
   for (const Column& column : to.columns) {
-    const Column* old = FindById(from, column.id);
+    const Column* old = from.ColumnWithId(column.id);
     if (old != nullptr && old->type == column.type && old->type_oid == column.type_oid) continue;
     needs_reading |= scope_.is_full || HasOwnType(column);
     changes_fields |= old != nullptr && old->type_oid == column.type_oid;
@@ -219,8 +224,8 @@ Status SchemaFollower::FollowExpressions(const TableVersion& from, const TableVe
         origin->starts_with(IdOf(Kind::kGenerated, fmt::format("{}.", to.table_id)))
             ? ParseNumber<uint32_t>(origin->substr(origin->find('.') + 1)).value_or(0)
             : 0;
-    const Column* was = FindById(from, id);
-    const Column* is = FindById(to, id);
+    const Column* was = from.ColumnWithId(id);
+    const Column* is = to.ColumnWithId(id);
     const std::string alter = "ALTER TABLE " + name;
     if (is != nullptr && !is->traits.is_generated && (was == nullptr || was->traits.is_generated)) {
       TM_TRY(focused_.Run(fmt::format("{} ALTER {} DROP EXPRESSION", alter, copy->column)));
@@ -252,16 +257,19 @@ Result<std::optional<std::string>> SchemaFollower::TypeOf(const TableVersion& ta
 }
 
 Result<bool> SchemaFollower::AddGenerated(const TableVersion& table, const Column& column) {
-  if (!scope_.is_full || FindColumn(table, Kind::kColumn, column.id) == nullptr) return false;
-  for (const Object* generated : reading_->Of(SqlNameOf(table), Kind::kGenerated)) {
+  const Object* live = FindColumn(table, Kind::kColumn, column.id);
+  if (!scope_.is_full || live == nullptr) return false;
+  TM_ASSIGN(const Ledger ledger, focused_.ReadLedger());
+  for (const Object* generated : reading_->Of(live->root, Kind::kGenerated)) {
     const bool is_it =
         generated->number == column.id && generated->column == QuoteName(column.name);
-    if (!is_it && (generated->number >= column.id || FindById(table, generated->number))) continue;
-    TM_ASSIGN(const Ledger ledger, focused_.ReadLedger());
+    if (!is_it && (generated->number >= column.id || table.ColumnWithId(generated->number)))
+      continue;
     const Ledger::Entry* entry = ledger.Find(generated->id);
     if (entry != nullptr && !entry->place.empty()) continue;
     TM_ASSIGN(const bool is_added, focused_.Try([&]() -> Status {
-      TM_TRY(focused_.Run(generated->create));
+      TM_TRY(focused_.Run(fmt::format("ALTER TABLE {} ADD {} {}", SqlNameOf(table),
+                                      generated->column, generated->definition)));
       return focused_.Note(*generated, generated->key, true);
     }));
     if (is_it) return is_added;
@@ -269,23 +277,15 @@ Result<bool> SchemaFollower::AddGenerated(const TableVersion& table, const Colum
   return false;
 }
 
-Result<bool> SchemaFollower::HasCopiedType(const std::string& table, const std::string& column) {
+Result<bool> SchemaFollower::HasCopied(Kind kind, const std::string& table,
+                                       const std::string& column) {
+  const char* const places = kind == Kind::kType ? "$4::text || t.oid, $4::text || typelem"
+                                                 : "$4::text || attrelid || '.' || attnum";
   TM_ASSIGN(const pg::Rows found, target_.Query(fmt::format(R"(
       SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-      JOIN {} ON feed_id = $3 AND place IN ($4::text || t.oid, $4::text || typelem)
-      WHERE attrelid = $1::regclass AND attname = $2)",
-                                                            Ledger::kTable),
-                                                {table, column, feed_id_, IdOf(Kind::kType, "")}));
-  return found.size() > 0;
-}
-
-Result<bool> SchemaFollower::HasCopiedNotNull(const std::string& table, const std::string& column) {
-  TM_ASSIGN(const pg::Rows found,
-            target_.Query(fmt::format(R"(
-      SELECT FROM pg_attribute JOIN {} ON feed_id = $3 AND place = $4::text || attrelid || '.' || attnum
-      WHERE attrelid = $1::regclass AND attname = $2)",
-                                      Ledger::kTable),
-                          {table, column, feed_id_, IdOf(Kind::kNotNull, "")}));
+      JOIN {} ON feed_id = $3 AND place IN ({}) WHERE attrelid = $1::regclass AND attname = $2)",
+                                                            Ledger::kTable, places),
+                                                {table, column, feed_id_, IdOf(kind, "")}));
   return found.size() > 0;
 }
 
@@ -332,6 +332,31 @@ Result<bool> SchemaFollower::Drop(const std::string& table) {
     TM_TRY(editor_.ClearWay(drop));
     return editor_.Run(drop);
   });
+}
+
+Status SchemaFollower::FreeName(const TablePath& path) {
+  TM_ASSIGN(const pg::Rows taken, target_.Query(R"(
+      SELECT FROM coalesce(to_regclass($1)::oid, to_regtype($1)::oid) holder WHERE holder IS NOT NULL
+        AND NOT EXISTS (SELECT FROM pg_class WHERE oid = holder AND relkind IN ('r', 'p') AND NOT relispartition))",
+                                                {SqlNameOf(path)}));
+  if (taken.size() == 0) return {};
+  Pause();
+  TM_ASSIGN(const Reading target, editor_.ReadTarget(kWhole));
+  TM_ASSIGN(const Ledger ledger, editor_.ReadLedger());
+  for (const Object& copy : target.objects()) {
+    if (copy.schema == QuoteName(path.schema) && copy.name == QuoteName(path.name) &&
+        copy.kind != Kind::kFunction && ledger.OriginOf(copy) != nullptr) {
+      TM_TRY(editor_.Try([&] { return editor_.SetAside(copy, ledger); }));
+    }
+  }
+  return {};
+}
+
+void SchemaFollower::NoteRenamed(const TableVersion& from, const TableVersion& to) {
+  Pause();
+  scope_.tables.erase(SqlNameOf(from));
+  scope_.tables[SqlNameOf(to)] = MirroredTable::Of(to);
+  NoteWritten(SqlNameOf(to));
 }
 
 Result<bool> SchemaFollower::Leave(const TableVersion& table) {
@@ -382,7 +407,6 @@ Status SchemaFollower::Mend(const TableVersion& table, Status refusal,
     TM_TRY(ReadSource(focus_, kLean, kPatience));
     return &*reading_;
   };
-  const auto connect = [&] { return target::Connect(uri_, target_.stop()); };
   for (int count = 0; count < kMendingsMax; ++count) {
     if (refusal || refusal.error().kind != ErrorKind::kUnfitRow) break;
     const pg::Culprit culprit = target_.culprit();
@@ -390,7 +414,7 @@ Status SchemaFollower::Mend(const TableVersion& table, Status refusal,
     if (culprit.sqlstate == kRowIsMissing || hopeless_.contains(blame)) break;
     Pause();
     const Result<Mended> mended =
-        mirror::Mend(focused_, {name, refusal.error(), culprit, read_source, connect, retry});
+        mirror::Mend(focused_, {name, refusal.error(), culprit, read_source, connect_, retry});
     reading_.reset();
     if (!mended) return mended.error();
     if (*mended == Mended::kWritten) return {};

@@ -10,6 +10,7 @@
 
 #include "row/row.h"
 #include "sink/sql/schema/builder.h"
+#include "sink/sql/schema/labels.h"
 #include "sink/sql/schema/reconciler.h"
 #include "sink/sql/schema/sequences.h"
 
@@ -52,12 +53,14 @@ class SchemaFollower {
   // whether it has added `column`.
   Result<bool> AddGenerated(const TableVersion& table, const Column& column);
   // Whether the target's column has the copy of one of the source's types, or of its NOT NULL.
-  Result<bool> HasCopiedType(const std::string& table, const std::string& column);
-  Result<bool> HasCopiedNotNull(const std::string& table, const std::string& column);
+  Result<bool> HasCopied(Kind kind, const std::string& table, const std::string& column);
   // Lifts what stands in the way of a statement that the target has refused. `drop` removes what
   // that statement changes, and may be empty.
   Result<bool> ClearWay(const std::string& table, const std::string& drop);
 
+  // Sets aside a copy of a partition, a view or the like that has the name which a table needs.
+  Status FreeName(const TablePath& path);
+  void NoteRenamed(const TableVersion& from, const TableVersion& to);
   // Notes a table that the feed has written, though it may have left since.
   void NoteWritten(const std::string& table) { written_.insert(table); }
   // Takes a table that leaves the feed. Returns whether it is gone from the target too.
@@ -87,7 +90,7 @@ class SchemaFollower {
   Result<bool> Drop(const std::string& table);
 
   pg::Connection& target_;
-  const Uri& uri_;
+  const Connect connect_;
   const std::string& feed_id_;
   pg::Connection source_;
   Scope scope_;

@@ -134,7 +134,9 @@ Result<Reading> Reading::Take(pg::Connection& connection, const Scope& scope, Si
   const bool is_source = side == Side::kSource;
   std::vector<std::string> schemas;
   std::vector<std::string> names;
+  std::vector<pg::Oid> ids;
   for (const auto& [name, table] : scope.tables) {
+    if (is_source && depth == kLean) ids.push_back(table.id);
     schemas.push_back(table.path.schema);
     names.push_back(table.path.name);
   }
@@ -143,9 +145,9 @@ Result<Reading> Reading::Take(pg::Connection& connection, const Scope& scope, Si
     TM_ASSIGN(whole, FindWholeSchemas(connection, scope));
   }
   const auto flag = [](bool is_set) { return is_set ? "t" : "f"; };
-  const std::vector<std::string> parameters{ArrayLiteral(schemas),     ArrayLiteral(names),
-                                            ArrayLiteral(whole),       flag(depth == kWhole),
-                                            flag(scope.is_full), flag(is_source)};
+  const std::vector<std::string> parameters{
+      ArrayLiteral(schemas), ArrayLiteral(names), ArrayLiteral(whole), flag(depth == kWhole),
+      flag(scope.is_full),   flag(is_source),     pg::OidArray(ids)};
   const Result<pg::Rows> rows =
       is_source ? QueryTwice(connection, parameters) : QueryObjects(connection, "", parameters);
   if (!rows) return rows.error().In(is_source ? "cannot read the source's schema" : "its schema");
@@ -154,6 +156,7 @@ Result<Reading> Reading::Take(pg::Connection& connection, const Scope& scope, Si
   for (int row = 0; row < rows->size(); ++row) {
     const Object& object = reading.objects_.emplace_back(ParseObject(*rows, row));
     reading.by_key_.emplace(object.key, row);
+    if (object.kind == Kind::kTable) reading.tables_.emplace(object.id, row);
     if (!object.root.empty()) reading.by_root_.emplace(object.root, row);
   }
   if (is_source) {
@@ -178,6 +181,11 @@ std::vector<const Object*> Reading::Of(const std::string& root, Kind kind) const
 bool Reading::Has(const std::string& name, const MirroredTable& table) const {
   const Object* found = Find("table " + name);
   return found != nullptr && found->id == IdOf(Kind::kTable, std::to_string(table.id));
+}
+
+const Object* Reading::FindTable(uint32_t id) const {
+  const auto found = tables_.find(IdOf(Kind::kTable, std::to_string(id)));
+  return found == tables_.end() ? nullptr : &objects_[found->second];
 }
 
 Result<std::string> ReadSchemaStamp(pg::Connection& connection) {

@@ -119,12 +119,15 @@ class Reading {
   std::vector<const Object*> Of(const std::string& root, Kind kind) const;
   // Whether the source's table of this name is still the one that the feed has under it.
   bool Has(const std::string& name, const MirroredTable& table) const;
+  // A lean reading of the source has the table even if that has been renamed since.
+  const Object* FindTable(uint32_t id) const;
   Timestamp taken() const { return taken_; }
 
  private:
   std::vector<Object> objects_;
   std::map<std::string, size_t> by_key_;
   std::multimap<std::string, size_t> by_root_;
+  std::map<std::string, size_t> tables_;  // By id.
   Timestamp taken_;
 };
 

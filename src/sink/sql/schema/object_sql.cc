@@ -21,6 +21,7 @@ constexpr const char* kCommon = R"(
       SELECT c.oid, c.oid, 0, 0::oid FROM unnest($1::name[], $2::name[]) given(space, name)
       JOIN pg_namespace n ON nspname = given.space
       JOIN pg_class c ON relnamespace = n.oid AND relname = given.name AND relkind IN ('r', 'p')
+    UNION SELECT oid, oid, 0, 0 FROM pg_class WHERE oid = ANY ($7::oid[]) AND NOT relispartition
     UNION ALL
       SELECT root, inhrelid, depth + 1, inhparent FROM tree JOIN pg_inherits ON inhparent = tree.oid
       JOIN pg_class c ON c.oid = inhrelid AND relispartition),

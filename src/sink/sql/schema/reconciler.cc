@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
+#include "sink/sql/schema/labels.h"
 #include "sink/sql/schema/partitions.h"
 
 namespace tidemark::mirror {
@@ -14,25 +14,7 @@ namespace {
 // No chain of views, functions and types that the kinds' order does not solve is this long.
 constexpr int kPassesMax = 50;
 
-std::string SpareName(const Object& copy) {
-  const std::string name = "tidemark_old_" + RandomHex(12);
-  return copy.kind == Kind::kLabel ? "'" + name + "'" : name;
-}
-
 }  // namespace
-
-std::string AddLabelStatement(const Object& label, const Comparison& comparison) {
-  std::string statement =
-      fmt::format("ALTER TYPE {} ADD VALUE IF NOT EXISTS {}",
-                  comparison.CopyOf(Kind::kType, label.parent)->relation, label.name);
-  for (const auto& [other, copy, is_lifted, differs] : comparison.pairs()) {
-    if (other->kind == Kind::kLabel && other->parent == label.parent &&
-        other->depth > label.depth && copy != nullptr) {
-      return statement + " BEFORE " + copy->name;
-    }
-  }
-  return statement;
-}
 
 bool Reconciler::IsDue(const Object& object) const {
   if (!is_for_types())
@@ -172,14 +154,10 @@ Status Reconciler::FreeName(const Object& object, const Comparison& comparison) 
     const bool has_name = object.kind == Kind::kIndex || object.kind == Kind::kSequence
                               ? holder.name == object.name && holder.schema == object.schema
                               : holder.key == object.key && holder.name == object.name;
-    const std::string* origin = has_name ? comparison.ledger().OriginOf(holder) : nullptr;
-    if (origin == nullptr || holder.kind != object.kind || holder.rename.empty()) continue;
-    const std::string spare = SpareName(holder);
-    TM_TRY(editor_.Run(holder.rename + spare));
-    Ledger::Entry entry = *comparison.ledger().Find(*origin);
-    if (holder.id != holder.place)
-      entry.place = holder.place.substr(0, holder.place.find('.') + 1) + spare;
-    return Ledger::Put(editor_.target(), editor_.feed_id(), {{*origin, entry}});
+    if (has_name && holder.kind == object.kind && !holder.rename.empty() &&
+        comparison.ledger().OriginOf(holder) != nullptr) {
+      return editor_.SetAside(holder, comparison.ledger());
+    }
   }
   return {};
 }

@@ -75,7 +75,4 @@ class Reconciler {
   bool has_changed_ = false;
 };
 
-// The statement that adds a missing label of an enum in its place.
-std::string AddLabelStatement(const Object& label, const Comparison& comparison);
-
 }  // namespace tidemark::mirror

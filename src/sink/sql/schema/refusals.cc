@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sink/sql/schema/labels.h"
 #include "sink/sql/schema/partitions.h"
 #include "sink/sql/schema/reconciler.h"
 
@@ -62,40 +63,15 @@ Result<bool> FindPartition(Editor& editor, const Refused& refused) {
   return editor.Try([&] { return Repartition(editor, comparison, refused.table); });
 }
 
-// A new label cannot be used in the transaction that adds it. A label is renamed only for a row
-// that has the new name, since earlier rows have the old one.
 Result<bool> FindLabel(Editor& editor, const Refused& refused) {
   TM_ASSIGN(const Reading* source, refused.read_source());
   TM_ASSIGN(const Comparison comparison, editor.Adopt(*source, kLean));
-  std::vector<std::string> additions;
-  const Comparison::Pair* renamed = nullptr;
-  for (const Comparison::Pair& pair : comparison.pairs()) {
-    const Object& label = *pair.source;
-    if (label.kind != Kind::kLabel) continue;
-    const Object* type = comparison.CopyOf(Kind::kType, label.parent);
-    if (type == nullptr) continue;
-    if (pair.copy == nullptr) {
-      if (comparison.target().Find("label " + label.name + " of " + type->relation) == nullptr)
-        additions.push_back(AddLabelStatement(label, comparison));
-    } else if (pair.is_misnamed() && refused.error.cause.find(label.column) != std::string::npos &&
-               (renamed == nullptr || label.column.size() > renamed->source->column.size())) {
-      renamed = &pair;
-    }
+  TM_ASSIGN(const bool is_supplied,
+            SupplyLabel(editor, comparison, refused.error.cause, refused.connect));
+  if (is_supplied) {
+    TM_TRY(editor.Adopt(*source, kLean));
+    return true;
   }
-  if (!additions.empty()) {
-    TM_ASSIGN(pg::Connection other, refused.connect());
-    Editor beside(other, editor.feed_id(), editor.scope());
-    bool has_added = false;
-    for (const std::string& addition : additions) {
-      TM_ASSIGN(const bool is_added, beside.Try(addition));
-      has_added |= is_added;
-    }
-    if (has_added) {
-      TM_TRY(editor.Adopt(*source, kLean));
-      return true;
-    }
-  }
-  if (renamed != nullptr) return editor.Try(renamed->copy->rename + renamed->source->name);
   Reconciler fields(editor, *source, Reconciler::Goal::kTypesAndFields);
   TM_TRY(fields.Run());
   return fields.has_changed();

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "sink/sql/schema/editor.h"
+#include "sink/sql/schema/labels.h"
 
 namespace tidemark::mirror {
 
@@ -14,8 +14,7 @@ struct Refused {
   const Error& error;
   pg::Culprit culprit;
   std::function<Result<const Reading*>()> read_source;
-  // Opens another connection to the target, for what has to commit before the row.
-  std::function<Result<pg::Connection>()> connect;
+  Connect connect;
   // Writes the row again. An error of the kind kUnfitRow leaves the transaction usable.
   std::function<Status()> retry;
 };

@@ -88,13 +88,11 @@ Status AddInTransaction(Connection& connection, const std::string& name,
                         const std::vector<std::string>& tables) {
   TM_TRY(BeginLocked(connection, tables));
   // Another feed may have published some of the tables before they were locked.
-  TM_ASSIGN(const Rows missing,
-            connection.Query(
-                fmt::format(R"(
+  TM_ASSIGN(const Rows missing, connection.Query(fmt::format(R"(
       SELECT array_agg(name) FROM unnest($2::text[]) name
       WHERE (to_regclass(name)::oid IN ({})) IS NOT TRUE)",
-                            kPublished),
-                {name, ArrayLiteral(tables)}));
+                                                             kPublished),
+                                                 {name, ArrayLiteral(tables)}));
   if (missing.IsNull(0, 0)) return {};
   return AlterPublication(connection, name, "ADD", missing.List(0, 0));
 }
@@ -205,11 +203,10 @@ Status CreatePublication(Connection& connection, const std::string& name, bool w
 Status PublishInserts(Connection& connection, const std::string& name,
                       std::vector<std::string>& tables) {
   TM_ASSIGN(const Rows found,
-            connection.Query(
-                fmt::format("SELECT array_agg(name) FROM unnest($1::text[]) name "
-                            "JOIN pg_class c ON c.oid = to_regclass(name) WHERE {}",
-                            kLacksIdentity),
-                {ArrayLiteral(tables)}));
+            connection.Query(fmt::format("SELECT array_agg(name) FROM unnest($1::text[]) name "
+                                         "JOIN pg_class c ON c.oid = to_regclass(name) WHERE {}",
+                                         kLacksIdentity),
+                             {ArrayLiteral(tables)}));
   const std::vector<std::string> lacking = found.List(0, 0);
   if (lacking.empty()) return {};
   std::erase_if(tables,

@@ -35,10 +35,13 @@ bool HasPartitioned(const FactsByTable& tables) {
 }
 
 Result<bool> IsDetached(Connection& catalog, const RelationInfo& leaf) {
-  TM_ASSIGN(const Rows link,
-            catalog.Query("SELECT FROM pg_inherits WHERE inhrelid = $1 AND inhparent = $2",
-                          {std::to_string(leaf.oid), std::to_string(leaf.parent)}));
-  return link.size() == 0;
+  TM_ASSIGN(const Rows links, catalog.Query(R"(
+      WITH RECURSIVE above(member, links) AS (
+          SELECT $1::oid, ''
+        UNION ALL SELECT inhparent, '/' || i.xmin || links FROM above JOIN pg_inherits i ON inhrelid = member)
+      SELECT FROM above WHERE links = translate($2, 'd', ''))",
+                                            {std::to_string(leaf.oid), leaf.attachment.text}));
+  return links.size() == 0;
 }
 
 }  // namespace

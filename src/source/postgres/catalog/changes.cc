@@ -59,21 +59,18 @@ bool OnlyDrops(const Definition& was, const Definition& is) {
          });
 }
 
-const ColumnTraits* TraitsOf(const TableVersion& shape, uint32_t id) {
-  const auto column = std::ranges::find(shape.columns, id, &Column::id);
-  return column == shape.columns.end() ? nullptr : &column->traits;
-}
-
 // Whether the version that brings the new column has the value of its older rows.
 bool IsFilled(const TableVersion& known, const TableVersion& live, uint32_t id) {
-  const ColumnTraits* sent = TraitsOf(known, id);
-  return TraitsOf(live, id)->has_fill && (sent == nullptr || *sent == *TraitsOf(live, id));
+  const Column* sent = known.ColumnWithId(id);
+  const ColumnTraits& traits = live.ColumnWithId(id)->traits;
+  return traits.has_fill && (sent == nullptr || sent->traits == traits);
 }
 
 // The copy has computed the column until now, whatever was written to it meanwhile.
 bool LostExpression(const TableVersion& known, const TableVersion& live, uint32_t id) {
-  const ColumnTraits* sent = TraitsOf(known, id);
-  return sent != nullptr && sent->is_generated && !TraitsOf(live, id)->is_generated;
+  const Column* sent = known.ColumnWithId(id);
+  return sent != nullptr && sent->traits.is_generated &&
+         !live.ColumnWithId(id)->traits.is_generated;
 }
 
 bool HasDefaultPartition(const WatchedTable& table) {
@@ -99,6 +96,29 @@ class Applier {
     return {};
   }
 
+  // Tables may trade names, so one whose old name is wanted first gets a spare one.
+  Status Rename(const std::vector<AlteredTable>& all) {
+    std::set<TablePath> wanted;
+    for (const AlteredTable& altered : all) {
+      if (altered.is_renamed) wanted.insert(altered.live.shape.path);
+    }
+    for (const AlteredTable& altered : all) {
+      if (!altered.is_renamed) continue;
+      const Oid root = altered.live.root();
+      LogInfo("the table {} is now {}", Table(root).name, altered.live.name);
+      TablePath spare = Table(root).shape.path;
+      if (!wanted.contains(spare)) continue;
+      spare.name = "tidemark_old_" + std::to_string(root);
+      TM_TRY(tables_.Redefine(root, spare, spare.name, notify_));
+    }
+    for (const AlteredTable& altered : all) {
+      const TableVersion& shape = altered.live.shape;
+      if (altered.is_renamed)
+        TM_TRY(tables_.Redefine(shape.table_id, shape.path, shape.topic, notify_));
+    }
+    return {};
+  }
+
   Status DropPartitions(const AlteredTable& altered) {
     const WatchedTable& table = Table(altered.live.root());
     if (Restarts(altered, options_)) return {};
@@ -110,7 +130,8 @@ class Applier {
     return {};
   }
 
-  Status Alter(const AlteredTable& altered) {
+  // `is_current` says that the stream has made no version of the table since the check.
+  Status Alter(const AlteredTable& altered, bool is_current) {
     const WatchedTable& live = altered.live;
     WatchedTable& table = tables_.Edit(live.root());
     const bool restarts = Restarts(altered, options_);
@@ -153,10 +174,11 @@ class Applier {
     tables_.SetLeaves(table.root(), std::move(leaves));
     table.name = live.name;
     table.definition = live.definition;
-    // If the stream has made a version since the check, that version may be newer than `live`. The
-    // next check decides.
-    if (!restarts && table.shape.version != live.shape.version) return {};
-    return notify_ ? tables_.AdoptShape(table.root(), live.shape, notify_) : Status();
+    // A version that the stream has made may be newer than `live`. The next check decides.
+    if (notify_ && (restarts || is_current))
+      TM_TRY(tables_.AdoptShape(table.root(), live.shape, notify_));
+    if (!altered.changes_types || !options_.needs.exact_copy) return {};
+    return tables_.Redefine(table.root(), table.shape.path, table.shape.topic, notify_);
   }
 
   Status Join(WatchedTable table) {
@@ -250,6 +272,7 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     }
     TM_ASSIGN(bool differs, ReadsOtherwise(*old, column, is_rewritten, types));
     differs |= changed_types.contains(column.type_oid);
+    altered.changes_types |= changed_types.contains(column.type_oid);
     change.alters_rows |= differs || LostExpression(known.shape, live.shape, column.id);
     // A backfill would not delete the rows that have stopped matching a filter.
     altered.restarts |=
@@ -298,8 +321,8 @@ bool IsQuiet(const CatalogChanges& changes, const FeedCatalog& catalog) {
     const WatchedTable& live = altered.live;
     const WatchedTable& known = catalog.tables.at(live.root());
     const auto is_known = [&](const WatchedLeaf& leaf) { return SameLeaf(known, leaf) != nullptr; };
-    return !altered.restarts && !altered.change.alters_rows && !altered.change.alters_columns &&
-           HasColumns(known.shape, live.definition.columns) &&
+    return !altered.restarts && !altered.is_renamed && !altered.change.alters_rows &&
+           !altered.change.alters_columns && HasColumns(known.shape, live.definition.columns) &&
            HasSameTraits(known.shape, live.shape) &&
            HasColumns(live.shape, known.definition.columns) &&
            known.leaves.size() == live.leaves.size() && std::ranges::all_of(live.leaves, is_known);
@@ -318,9 +341,16 @@ const WatchedTable* FindEvent(const CatalogChanges& changes, const SourceOptions
 Status Apply(const CatalogChanges& changes, const SourceOptions& options, TableSet& tables,
              const Notify& notify) {
   Applier applier(options, tables, notify);
+  std::set<Oid> current;
+  for (const AlteredTable& altered : changes.altered) {
+    if (tables.catalog().tables.at(altered.live.root()).shape.version == altered.live.shape.version)
+      current.insert(altered.live.root());
+  }
   for (const Oid root : changes.left) TM_TRY(applier.Leave(root));
+  TM_TRY(applier.Rename(changes.altered));
   for (const AlteredTable& altered : changes.altered) TM_TRY(applier.DropPartitions(altered));
-  for (const AlteredTable& altered : changes.altered) TM_TRY(applier.Alter(altered));
+  for (const AlteredTable& altered : changes.altered)
+    TM_TRY(applier.Alter(altered, current.contains(altered.live.root())));
   for (const WatchedTable& table : changes.joined) TM_TRY(applier.Join(table));
   if (changes.types != tables.catalog().types) tables.EditHeader().types = changes.types;
   return {};

@@ -156,6 +156,19 @@ Status TableSet::AdoptShape(Oid root, const TableVersion& shape, const Notify& n
   return notify(notice);
 }
 
+Status TableSet::Redefine(Oid root, const TablePath& path, const std::string& topic,
+                          const Notify& notify) {
+  Row notice{.operation = Operation::kDefine};
+  TM_ASSIGN(notice.before_table, Latest(root));
+  TableVersion& kept = Edit(root).shape;
+  kept.path = path;
+  kept.topic = topic;
+  ++kept.version;
+  latest_.erase(root);
+  TM_ASSIGN(notice.table, Latest(root));
+  return notify(notice);
+}
+
 void TableSet::FollowRules(const TableVersion& old, const TableVersion& next) {
   WatchedTable& table = Edit(next.table_id);
   if (const std::optional<Error> misfit = FindMisfit(next)) {

@@ -64,6 +64,9 @@ class TableSet {
   // Makes a new version, unless the latest has these columns and this key. If the rules
   // do not fit it, the table is suspended.
   Status AdoptShape(Oid root, const TableVersion& shape, const Notify& notify);
+  // Makes a version with the same columns. Under the same name, it tells an exact copy that their
+  // types have changed within.
+  Status Redefine(Oid root, const TablePath& path, const std::string& topic, const Notify& notify);
 
   // Changes made through EditHeader and Edit are saved with the next PutChanges. The head is all of
   // the catalog but its tables. To add or remove a table's leaves, use SetLeaves.

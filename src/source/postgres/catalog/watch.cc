@@ -127,6 +127,7 @@ bool CatalogWatch::NeedsCheck(Oid root, const Reading& reading) const {
 Status CatalogWatch::Judge(Reading& reading, Report& report) {
   CatalogChanges& changes = report.changes;
   changes.left = FindLeaving(reading);
+  TM_TRY(FindRenamed(reading, changes.left));
   for (const auto& [root, table] : tables_.catalog().tables) {
     if (std::ranges::binary_search(changes.left, root) || !reading.trees.contains(root)) continue;
     TM_TRY(JudgeStaying(table, reading, report));
@@ -190,6 +191,47 @@ std::vector<Oid> CatalogWatch::FindLeaving(const Reading& reading) const {
   return leaving;
 }
 
+// A copy needs no rows to follow a rename. Takes the tables for which it can out of `leaving`.
+Status CatalogWatch::FindRenamed(Reading& reading, std::vector<Oid>& leaving) {
+  const FeedCatalog& catalog = tables_.catalog();
+  const SourceOptions& options = config_.options;
+  if (leaving.empty() || config_.copy_reader == nullptr || options.needs.is_shard ||
+      options.on_drop != OnRemoval::kEmit || catalog.rules.Applies(config_.rules())) {
+    return {};
+  }
+  std::set<std::string> topics;
+  std::set<TablePath> vacated;
+  for (const auto& [root, table] : catalog.tables) {
+    if (std::ranges::binary_search(leaving, root)) {
+      vacated.insert(table.shape.path);
+    } else {
+      topics.insert(table.shape.topic);
+    }
+  }
+  std::set<TablePath> wanted;
+  for (const auto& [root, path] : reading.wanted) wanted.insert(path);
+  for (const Oid root : leaving) {
+    const WatchedTable& table = catalog.tables.at(root);
+    const auto path = reading.wanted.find(root);
+    const auto tree = reading.trees.find(root);
+    if (path == reading.wanted.end() || tree == reading.trees.end() ||
+        tree->second.root.is_partition || FindTrouble(table, reading) || table.has_gap()) {
+      continue;
+    }
+    TM_ASSIGN(const bool can_follow,
+              config_.copy_reader->CanRename({.from = table.shape.path,
+                                              .to = path->second,
+                                              .is_partitioned = table.partitioned,
+                                              .has_successor = wanted.contains(table.shape.path),
+                                              .has_predecessor = vacated.contains(path->second)},
+                                             connection_.stop()));
+    if (can_follow && topics.insert(options.topics.Of(path->second)).second)
+      reading.renamed.insert(root);
+  }
+  std::erase_if(leaving, [&](Oid root) { return reading.renamed.contains(root); });
+  return {};
+}
+
 Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, Report& report) {
   const TableTree& tree = reading.trees.at(table.root());
   // A failover may have undone the publishing of a new leaf. Nothing depends on that publishing
@@ -227,7 +269,8 @@ Status CatalogWatch::JudgeStaying(const WatchedTable& table, Reading& reading, R
                                 std::ranges::count(tree.leaves, 'f', &RelationInfo::identity) != 0;
   altered.restarts |= config_.options.on_truncate != OnRemoval::kIgnore &&
                       MayHideTruncate(table, tree, reading.members);
-  if (is_unchanged && !altered.restarts && !altered.change.alters_rows) {
+  altered.is_renamed = reading.renamed.contains(table.root());
+  if (is_unchanged && !altered.is_renamed && !altered.restarts && !altered.change.alters_rows) {
     verdicts_[table.root()] = {
         reading.image.tables->at(table.root()), table.shape.version, {}, SumMemberships(table)};
   } else {
@@ -317,17 +360,18 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
     return catalog.tables.contains(root) && !std::ranges::binary_search(report.changes.left, root);
   };
   std::set<TablePath> vacant = catalog.names;
-  std::set<std::string_view> topics;
+  std::set<std::string> topics;
   std::set<Oid> partitions;
   for (const auto& [root, table] : catalog.tables) {
     if (!stays(root)) continue;
-    vacant.erase(table.shape.path);
-    topics.insert(table.shape.topic);
+    const bool is_renamed = reading.renamed.contains(root);
+    const TablePath& path = is_renamed ? reading.wanted.at(root) : table.shape.path;
+    vacant.erase(path);
+    topics.insert(is_renamed ? config_.options.topics.Of(path) : table.shape.topic);
   }
   for (const auto& [root, tree] : reading.trees) {
     partitions.insert(tree.descendants.begin(), tree.descendants.end());
   }
-  std::set<std::string> new_topics;
   std::vector<Error> missing = std::move(reading.kept_out);
   for (const auto& [root, path] : reading.wanted) {
     if (stays(root)) continue;
@@ -352,7 +396,7 @@ Status CatalogWatch::JudgeJoining(Reading& reading, Report& report) {
     if (!problem) problem = FindOldRowsProblem(config_, tree->second, joining.planned);
     if (problem && !is_named) verdicts_[root] = {reading.image.tables->at(root), 0, problem};
     const std::string topic = config_.options.topics.Of(path);
-    if (!problem && (topics.contains(topic) || !new_topics.insert(topic).second)) {
+    if (!problem && !topics.insert(topic).second) {
       problem = {fmt::format("{} would have another table's topic", tree->second.root.sql_name),
                  "rename it"};
     }

@@ -50,6 +50,7 @@ class CatalogWatch {
     std::vector<Error> kept_out;      // For each that they would match, but for an earlier name.
     TypeFacts types;
     std::set<Oid> changed_types;
+    std::set<Oid> renamed;  // The tables that stay, under the names that `wanted` has.
     // The fields below cover only the tables that need a detailed check.
     std::map<Oid, TableTree> trees;
     std::map<Oid, Definition> definitions;
@@ -70,6 +71,7 @@ class CatalogWatch {
   Status Judge(Reading& reading, Report& report);
   std::optional<Error> CheckPublication(const std::optional<PublicationInfo>& live);
   std::vector<Oid> FindLeaving(const Reading& reading) const;
+  Status FindRenamed(Reading& reading, std::vector<Oid>& leaving);
   Status JudgeStaying(const WatchedTable& table, Reading& reading, Report& report);
   std::optional<Error> FindTrouble(const WatchedTable& table, Reading& reading);
   Status NoteTrouble(const WatchedTable& table, const Error& problem, Reading& reading,

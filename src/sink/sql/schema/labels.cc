@@ -1,0 +1,113 @@
+#include "sink/sql/schema/labels.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/text.h"
+
+namespace tidemark::mirror {
+namespace {
+
+using Pair = Comparison::Pair;
+
+// Those of the types that have a copy.
+std::vector<const Pair*> ListLabels(const Comparison& comparison) {
+  std::vector<const Pair*> labels;
+  for (const Pair& pair : comparison.pairs()) {
+    if (pair.source->kind == Kind::kLabel &&
+        comparison.CopyOf(Kind::kType, pair.source->parent) != nullptr)
+      labels.push_back(&pair);
+  }
+  return labels;
+}
+
+// Whether the copy of `holder` still has the name that `label` has at the source.
+bool HoldsNameOf(const Pair& holder, const Pair& label) {
+  return &holder != &label && holder.copy != nullptr &&
+         holder.source->parent == label.source->parent && holder.copy->name == label.source->name;
+}
+
+Result<bool> RunAll(Editor& editor, const std::vector<std::string>& statements) {
+  return editor.Try([&]() -> Status {
+    for (const std::string& statement : statements) TM_TRY(editor.Run(statement));
+    return {};
+  });
+}
+
+}  // namespace
+
+std::string AddLabelStatement(const Object& label, const Comparison& comparison) {
+  std::string statement =
+      fmt::format("ALTER TYPE {} ADD VALUE IF NOT EXISTS {}",
+                  comparison.CopyOf(Kind::kType, label.parent)->relation, label.name);
+  for (const auto& [other, copy, is_lifted, differs] : comparison.pairs()) {
+    if (other->kind == Kind::kLabel && other->parent == label.parent &&
+        other->depth > label.depth && copy != nullptr) {
+      return statement + " BEFORE " + copy->name;
+    }
+  }
+  return statement;
+}
+
+Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect) {
+  const std::vector<const Pair*> labels = ListLabels(comparison);
+  std::vector<std::string> statements;
+  std::vector<std::string> returns;
+  bool frees_name = false;
+  for (const Pair* label : labels) {
+    if (label->copy == nullptr || !label->is_misnamed()) continue;
+    bool is_entangled = false;
+    for (const Pair* other : labels) {
+      is_entangled |= HoldsNameOf(*label, *other) || HoldsNameOf(*other, *label);
+      frees_name |= other->copy == nullptr && HoldsNameOf(*label, *other);
+    }
+    if (!is_entangled) continue;
+    const std::string spare = SpareName(*label->copy);
+    statements.push_back(label->copy->rename + spare);
+    returns.push_back(fmt::format("ALTER TYPE {} RENAME VALUE {} TO {}", label->copy->relation,
+                                  spare, label->source->name));
+  }
+  if (statements.empty()) return false;
+  statements.insert(statements.end(), returns.begin(), returns.end());
+  if (!frees_name) return RunAll(editor, statements);
+
+  // A rename in the rows' transaction would keep the second connection from adding the new label.
+  TM_ASSIGN(pg::Connection other, connect());
+  Editor beside(other, editor.feed_id(), editor.scope());
+  return RunAll(beside, statements);
+}
+
+// A label is renamed only for a row that has the new name, since earlier rows have the old one.
+Result<bool> SupplyLabel(Editor& editor, const Comparison& comparison, const std::string& refusal,
+                         const Connect& connect) {
+  std::vector<std::string> additions;
+  const Pair* renamed = nullptr;
+  for (const Pair* pair : ListLabels(comparison)) {
+    const Object& label = *pair->source;
+    if (pair->copy == nullptr) {
+      const Object* type = comparison.CopyOf(Kind::kType, label.parent);
+      if (comparison.target().Find("label " + label.name + " of " + type->relation) == nullptr)
+        additions.push_back(AddLabelStatement(label, comparison));
+    } else if (pair->is_misnamed() && refusal.find(label.column) != std::string::npos &&
+               (renamed == nullptr || label.column.size() > renamed->source->column.size())) {
+      renamed = pair;
+    }
+  }
+  if (!additions.empty()) {
+    TM_ASSIGN(pg::Connection other, connect());
+    Editor beside(other, editor.feed_id(), editor.scope());
+    bool has_added = false;
+    for (const std::string& addition : additions) {
+      TM_ASSIGN(const bool is_added, beside.Try(addition));
+      has_added |= is_added;
+    }
+    if (has_added) return true;
+  }
+  if (renamed == nullptr) return false;
+  TM_ASSIGN(const bool is_untangled, UntangleLabels(editor, comparison, connect));
+  return is_untangled ? true : editor.Try(renamed->copy->rename + renamed->source->name);
+}
+
+}  // namespace tidemark::mirror

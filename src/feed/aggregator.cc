@@ -34,7 +34,7 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   RowBatch& rows = event.rows;
   const size_t source_bytes = rows.size_bytes();
   EncodedEvent encoded{.progress = std::move(event.progress),
-                       .is_full = source_bytes >= kFullBatchBytes,
+                       .has_more = source_bytes >= kFullBatchBytes,
                        .reservation = std::move(buffered.reservation)};
   MessageBatch& batch = encoded.batch;
   batch.is_background = encoded.progress.is_background;

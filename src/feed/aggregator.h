@@ -16,7 +16,7 @@ struct EncodedEvent {
   MessageBatch batch;
   std::optional<Timestamp> oldest;  // The lowest timestamp of its rows, if it has any.
   Progress progress;
-  bool is_full = false;  // The batch was full, so the source had more rows at hand.
+  bool has_more = false;  // More rows are at hand, as after a full batch.
   bool has_scanned_rows = false;
   size_t retired_versions = 0;  // How many table versions the event drops or replaces.
   Reservation reservation;

@@ -43,7 +43,8 @@ class CommitWithCheckpoint final : public CommitProtocol {
                                           (options_.commits_scan_whole && situation.is_scanning),
                     .wants_interim_commit = keeper_.is_full()};
     // While more rows are waiting, fewer commits catch up sooner.
-    if (event.oldest && !event.is_full) {
+    const bool has_more = event.has_more || (event.has_scanned_rows && situation.is_scanning);
+    if ((event.oldest && !has_more) || situation.has_scanned) {
       demands.checkpoint_by = situation.last_checkpoint + options_.commit_interval;
     }
     return demands;

@@ -27,6 +27,7 @@ class CommitProtocol {
     Instant now;
     Instant last_checkpoint;
     bool is_scanning = false;  // The initial scan is not done.
+    bool has_scanned = false;  // It is, and no checkpoint says so yet.
   };
 
   // What the sink needs after an event, beside the feed's regular checkpoints.

@@ -25,6 +25,8 @@ DDL = [
     "CREATE TABLE {new} (k bigserial PRIMARY KEY, n int REFERENCES a, m mood)",
     "DROP TABLE {extra} CASCADE",
     "ALTER TABLE {extra} RENAME TO {new}",
+    "ALTER TABLE {table} RENAME TO x; ALTER TABLE {extra} RENAME TO {table};"
+    "ALTER TABLE x RENAME TO {extra}",
     "TRUNCATE {table} CASCADE",
     "ALTER TABLE {table} ADD {new} {type}",
     "ALTER TABLE {table} ADD {new} {type} NOT NULL DEFAULT '{digit}'",
@@ -60,6 +62,8 @@ DDL = [
     "ALTER TABLE {partition} RENAME TO {new}",
     "ALTER TABLE p DETACH PARTITION {partition}",
     "ALTER TYPE mood ADD VALUE '{new}' BEFORE 'l0'",
+    "ALTER TYPE mood RENAME VALUE 'l0' TO 'x'; ALTER TYPE mood RENAME VALUE '{label}' TO 'l0';"
+    "ALTER TYPE mood RENAME VALUE 'x' TO '{label}'",
     "ALTER DOMAIN small ADD CONSTRAINT c{digit} CHECK (VALUE <> {digit})",
     "ALTER DOMAIN small DROP CONSTRAINT c{digit}",
     "CREATE SEQUENCE {new} START {digit}",
@@ -84,6 +88,7 @@ CHOICES = {
     "partition": RELATIONS + "relkind = 'r' AND relispartition",
     "index": RELATIONS + "relkind IN ('i', 'I') AND NOT relispartition",
     "sequence": RELATIONS + "relkind = 'S'",
+    "label": "SELECT enumlabel FROM pg_enum",
     "column": """SELECT attname FROM pg_attribute WHERE attrelid = '{table}'::regclass
         AND attnum > 1 AND NOT attisdropped""",
     "constraint": """SELECT conname FROM pg_constraint WHERE conrelid = '{table}'::regclass

@@ -73,6 +73,14 @@ size_t Applier::CountNew(PackedRows rows) {
          rows.begin();
 }
 
+bool Applier::IsCopied(PackedRows rows) const {
+  return upsert_only_runs_ == 0 && rows.size() >= kCopyRowsMin && CountNew(rows) == rows.size();
+}
+
+bool Applier::ContinuesCopy(PackedRows rows) const {
+  return PackedTableOf(rows.front()) == copying_ && CountNew(rows) == rows.size();
+}
+
 // CountRun also reads the definitions of the target's tables, which cannot be done later, inside a
 // pipeline.
 Result<size_t> Applier::CountRun(PackedRows rows) {
@@ -93,25 +101,35 @@ Status Applier::Apply(PackedRows rows) {
   };
   upsert_only_runs_ = std::max(upsert_only_runs_ - 1, 0);
   if (upsert_only_runs_ > 0) return pipeline();
-  const bool copies = rows.size() >= kCopyRowsMin && CountNew(rows) == rows.size();
-  Status applied = copies ? Copy(targets_.at(PackedTableOf(rows.front())), rows) : pipeline();
+  const bool copies = IsCopied(rows);
+  if (copies) TM_TRY(Copy(rows));
+  Status applied = copies ? EndCopy() : pipeline();
   if (applied || applied.error().kind != ErrorKind::kUnfitRow) return applied;
   upsert_only_runs_ = kUpsertOnlyRuns;
   return pipeline();
 }
 
-Status Applier::Copy(Target& target, PackedRows rows) {
-  TM_TRY(connection_.Execute("SAVEPOINT run; " + target.table.Copy() + "; RELEASE run"));
+Status Applier::Copy(PackedRows rows) {
+  const TableVersion* version = PackedTableOf(rows.front());
+  TM_ASSIGN(const Target* target, TargetFor(version));
+  if (std::exchange(copying_, version) == nullptr)
+    TM_TRY(connection_.Execute("SAVEPOINT run; " + target->table.Copy() + "; RELEASE run"));
   Bytes text;
   for (const std::string_view packed : rows) {
-    AppendCopyLine(reader_.Unpack(packed), target.table.written(), text);
+    AppendCopyLine(reader_.Unpack(packed), target->table.written(), text);
     if (text.size() < kCopyStepBytes) continue;
     TM_TRY(connection_.PutCopy(text.view()));
     text.Clear();
   }
-  TM_TRY(connection_.PutCopy(text.view()));
+  return connection_.PutCopy(text.view());
+}
+
+Status Applier::EndCopy() {
+  copying_ = nullptr;
   const Status copied = connection_.EndCopy();
-  return copied ? copied : RollBack(copied.error());
+  if (copied) return {};
+  upsert_only_runs_ = kUpsertOnlyRuns;
+  return RollBack(copied.error());
 }
 
 Status Applier::Pipeline(PackedRows rows) {

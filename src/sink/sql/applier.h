@@ -28,6 +28,14 @@ class Applier {
   Applier(pg::Connection& connection, const Conditions& conditions, SharedColumns* shared)
       : connection_(connection), conditions_(conditions), shared_(shared) {}
 
+  // Whether the rows are new ones of one table, and worth a COPY of their own.
+  bool IsCopied(PackedRows rows) const;
+  bool ContinuesCopy(PackedRows rows) const;
+  // Begins a COPY, or continues the open one. Until EndCopy the connection is of no other use.
+  Status Copy(PackedRows rows);
+  // Applies all the rows of the COPY or none, as Apply does.
+  Status EndCopy();
+
   // Returns how many of the first `rows` form a run, which Apply should get together. A notice ends
   // a run.
   Result<size_t> CountRun(PackedRows rows);
@@ -72,8 +80,7 @@ class Applier {
   };
 
   Result<Target*> TargetFor(const TableVersion* version);
-  size_t CountNew(PackedRows rows);
-  Status Copy(Target& target, PackedRows rows);
+  static size_t CountNew(PackedRows rows);
   Status Pipeline(PackedRows rows);
   Kind KindOf(const Row& row, const Table& table) const;
   Status Add(const Row& row);
@@ -92,6 +99,7 @@ class Applier {
   const Conditions& conditions_;
   SharedColumns* const shared_;  // Null without shards.
   std::map<const TableVersion*, Target> targets_;
+  const TableVersion* copying_ = nullptr;
   size_t prepared_count_ = 0;
   uint64_t last_name_ = 0;
   // For how many more runs every write is an upsert, because the target's rows have turned out to

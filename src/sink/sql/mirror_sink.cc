@@ -22,6 +22,8 @@ namespace {
 
 // Past 64 savepoints in one transaction, each snapshot of the server's other sessions costs more.
 constexpr size_t kSavepointsPerCommit = 50;
+// One COPY goes on over batches up to this size, since the target is idle between two.
+constexpr size_t kCopyBytes = 4 * kMiB;
 
 // A plan that is made while a table is small must still be good when it is large.
 Status FixPlans(pg::Connection& connection) {
@@ -111,44 +113,34 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     ListRows(batch, source_currency_ ? converted : batch.rows);
     Reservation memory(*context_.spill.memory);  // Covers the statements' bytes, here and in libpq.
     memory.Resize(2 * batch.rows.size_bytes());
-    const auto apply = [&](Applier::PackedRows run) -> Status {
-      ++savepoints_;
-      return applier_.Apply(run).map_error(target::AtTarget);
-    };
-    const auto refuse = [&](std::string_view packed, Error reason) -> Status {
-      RowReader reader;
-      const Row& row = reader.Unpack(packed);
-      Status mended = Mend(packed, std::move(reason));
-      if (mended || mended.error().kind != ErrorKind::kUnfitRow) return mended;
-      reason = mended.error();
-      reason.remedy = "make the target take it";
-      const std::string what =
-          fmt::format("cannot apply key {} of {}", KeyLabel(row), row.table->topic);
-      TM_TRY(context_.Refuse({packed, CellBytes(row), reason.In(what)}, stop));
-      if (row.operation != Operation::kUpdate || row.before_table == nullptr) return {};
-      // No later change would remove the row under its old key.
-      RowBatch old;
-      old.Append({.operation = Operation::kDelete, .table = row.table, .cells = row.before});
-      return apply(std::array{old.packed()});
-    };
     TM_ASSIGN(const size_t loaded, Load(stop).map_error(target::AtTarget));
-    for (auto rest = Applier::PackedRows(rows_).subspan(loaded); !rest.empty();) {
-      if (IsNotice(PackedOperationOf(rest.front()))) {
-        TM_TRY(Follow(RowReader().Unpack(rest.front())).map_error(target::AtTarget));
-        rest = rest.subspan(1);
-        continue;
-      }
+    const auto rest = Applier::PackedRows(rows_).subspan(loaded);
+    if (rest.empty()) return {};
+    if (!applier_.ContinuesCopy(rest)) {
+      TM_TRY(Flush(stop));
+      if (owners_ || !applier_.IsCopied(rest)) return Write(rest, stop);
       TM_TRY(Begin().map_error(target::AtTarget));
-      TM_ASSIGN(const size_t count, applier_.CountRun(rest).map_error(target::AtTarget));
-      if (owners_) TM_TRY(owners_->Take(rest.first(count)).map_error(target::AtTarget));
-      TM_TRY(target::WriteOrRefuse(rest.first(count), apply, refuse));
-      if (owners_) TM_TRY(owners_->Release().map_error(target::AtTarget));
-      rest = rest.subspan(count);
+      ++savepoints_;
     }
-    return {};
+    TM_TRY(applier_.Copy(rest).map_error(target::AtTarget));
+    for (const std::string_view packed : rest) copied_.AppendPacked(packed);
+    copied_memory_.Resize(copied_.size_bytes());
+    return copied_.size_bytes() < kCopyBytes ? Status() : Flush(stop);
   }
 
-  Status Flush(const std::stop_token& /*stop*/) override { return {}; }
+  // Ends the open COPY, whose rows go the slower way if the target refuses one.
+  Status Flush(const std::stop_token& stop) override {
+    if (copied_.empty()) return {};
+    connection_.set_stop(stop);
+    const RowBatch copied = std::exchange(copied_, {});
+    const Status ended = applier_.EndCopy().map_error(target::AtTarget);
+    copied_memory_.Resize(0);
+    if (ended || ended.error().kind != ErrorKind::kUnfitRow) return ended;
+    std::vector<std::string_view> rows;
+    for (size_t offset = 0; offset < copied.size_bytes(); offset += rows.back().size())
+      rows.push_back(copied.PackedAt(offset));
+    return Write(rows, stop);
+  }
 
   // Commit has already written the resolved timestamp to tidemark_mirror.
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& /*message_for*/,
@@ -215,6 +207,43 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       offset += packed.size();
       given += batch.rows.PackedAt(given).size();
     }
+  }
+
+  Status Write(Applier::PackedRows rows, const std::stop_token& stop) {
+    const auto apply = [&](Applier::PackedRows run) -> Status {
+      ++savepoints_;
+      return applier_.Apply(run).map_error(target::AtTarget);
+    };
+    const auto refuse = [&](std::string_view packed, Error reason) -> Status {
+      RowReader reader;
+      const Row& row = reader.Unpack(packed);
+      Status mended = Mend(packed, std::move(reason));
+      if (mended || mended.error().kind != ErrorKind::kUnfitRow) return mended;
+      reason = mended.error();
+      reason.remedy = "make the target take it";
+      const std::string what =
+          fmt::format("cannot apply key {} of {}", KeyLabel(row), row.table->topic);
+      TM_TRY(context_.Refuse({packed, CellBytes(row), reason.In(what)}, stop));
+      if (row.operation != Operation::kUpdate || row.before_table == nullptr) return {};
+      // No later change would remove the row under its old key.
+      RowBatch old;
+      old.Append({.operation = Operation::kDelete, .table = row.table, .cells = row.before});
+      return apply(std::array{old.packed()});
+    };
+    for (auto rest = rows; !rest.empty();) {
+      if (IsNotice(PackedOperationOf(rest.front()))) {
+        TM_TRY(Follow(RowReader().Unpack(rest.front())).map_error(target::AtTarget));
+        rest = rest.subspan(1);
+        continue;
+      }
+      TM_TRY(Begin().map_error(target::AtTarget));
+      TM_ASSIGN(const size_t count, applier_.CountRun(rest).map_error(target::AtTarget));
+      if (owners_) TM_TRY(owners_->Take(rest.first(count)).map_error(target::AtTarget));
+      TM_TRY(target::WriteOrRefuse(rest.first(count), apply, refuse));
+      if (owners_) TM_TRY(owners_->Release().map_error(target::AtTarget));
+      rest = rest.subspan(count);
+    }
+    return {};
   }
 
   // Gives the loader the first of `rows_` that it takes, and returns how many those are.
@@ -385,6 +414,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   CheckpointSplitter splitter_;
   const std::string owner_ = RandomHex(16);
   std::vector<std::string_view> rows_;
+  RowBatch copied_;  // The rows of the open COPY.
+  Reservation copied_memory_{*context_.spill.memory};
 
   bool is_in_transaction_ = false;
   bool has_writes_ = false;

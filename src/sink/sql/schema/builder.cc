@@ -19,6 +19,7 @@ constexpr int kRestFactor = 20;  // The source spends at most this part of its t
 constexpr Duration kRetryPauseMax = 5min;
 // A target that has had no change for this long has its indexes built the faster way.
 constexpr Duration kQuietTime = 5s;
+constexpr size_t kIndexLanes = 4;
 
 }  // namespace
 
@@ -41,8 +42,9 @@ void Builder::Pause() {
   const std::lock_guard ended(round_mutex_);
 }
 
-void Builder::Resume(const Scope& scope) {
+void Builder::Resume(const Scope& scope, std::optional<Reading> reading) {
   const std::lock_guard lock(mutex_);
+  given_ = std::move(reading);
   scope_ = std::make_shared<const Scope>(scope);
   if (thread_.joinable()) return;
   thread_ = std::jthread([this, context = LogContext()](const std::stop_token& stop) {
@@ -74,12 +76,12 @@ void Builder::Work(const std::stop_token& stop) {
     const std::shared_ptr<const Scope> scope = scope_;
     round_ = {};
     const ChildStop round(stop, round_.get_token());
-    lock.unlock();
     if (scope == nullptr) continue;
     if (std::exchange(read_for_, scope) != scope) {
       stamp_.clear();
-      pending_.reset();
+      pending_ = std::exchange(given_, std::nullopt);
     }
+    lock.unlock();
     const Status done = Contained([&]() -> Status {
       TM_ASSIGN(rest, Round(*scope, round.token()));
       return {};
@@ -118,22 +120,57 @@ Result<Duration> Builder::Round(const Scope& scope, const std::stop_token& stop)
   return kStep;
 }
 
-Status Builder::Apply(const Scope& scope, const std::stop_token& stop) {
+Result<pg::Connection> Builder::Connect(const std::stop_token& stop) const {
   TM_ASSIGN(pg::Connection target, target::Connect(target_, stop));
   TM_TRY(target.Set({kBuilderPatience}));
   // With the first, a statement ends with its connection. Not every server or role has these.
   for (const char* setting :
        {"client_connection_check_interval = '100ms'", "session_replication_role = replica"}) {
-    Status set = target.Set({setting});
-    if (!set && !set.error().is_permanent()) return set;
+    const Status set = target.Set({setting});
+    if (!set && !set.error().is_permanent()) return set.error();
   }
-  std::function<bool()> may_block;
+  return target;
+}
+
+// Makes several indexes at once. What fails here is left to the reconciler, which reports it.
+bool Builder::MakeIndexes(const Scope& scope, const std::vector<const Object*>& indexes,
+                          const std::stop_token& stop) const {
+  std::atomic<size_t> next = 0;
+  std::atomic<bool> has_made = false;
+  const auto work = [&]() -> Status {
+    TM_ASSIGN(pg::Connection target, Connect(stop));
+    Editor editor(target, feed_id_, scope);
+    for (size_t own = next++; own < indexes.size(); own = next++) {
+      const Object& index = *indexes[own];
+      TM_ASSIGN(const bool is_made, editor.Try([&]() -> Status {
+        TM_TRY(editor.Run(index.create));
+        return editor.Note(index, index.key, true);
+      }));
+      if (is_made) has_made = true;
+    }
+    return {};
+  };
+  std::vector<std::jthread> lanes(std::min(indexes.size(), kIndexLanes));
+  for (std::jthread& lane : lanes) {
+    lane = std::jthread([&, context = LogContext()] {
+      SetLogContext(context);
+      (void)Contained(work);
+    });
+  }
+  lanes.clear();
+  return has_made;
+}
+
+Status Builder::Apply(const Scope& scope, const std::stop_token& stop) {
+  TM_ASSIGN(pg::Connection target, Connect(stop));
+  Reconciler::Help help;
   if (!target.is_pooled()) {
     TM_TRY(LockSchema(target, feed_id_));
-    may_block = std::bind_front(&Builder::MayBlock, this);
+    help.may_block = std::bind_front(&Builder::MayBlock, this);
+    help.make_indexes = [&](const auto& indexes) { return MakeIndexes(scope, indexes, stop); };
   }
   Editor editor(target, feed_id_, scope);
-  Reconciler reconciler(editor, *pending_, Reconciler::Goal::kRunning, may_block);
+  Reconciler reconciler(editor, *pending_, Reconciler::Goal::kRunning, help);
   const Status done = reconciler.Run();
   if (!done || reconciler.has_changed()) ++generation_;
   TM_TRY(done);

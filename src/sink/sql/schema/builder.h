@@ -29,8 +29,9 @@ class Builder {
 
   // Ends the work in hand, and begins none until the next Resume. Call it before any DDL.
   void Pause();
-  // Call this after the first commit, and after each that follows a Pause.
-  void Resume(const Scope& scope);
+  // Call this after the first commit, and after each that follows a Pause. `reading`, if there
+  // is one, is a whole one for `scope`, and saves the wait for a newer one's time.
+  void Resume(const Scope& scope, std::optional<Reading> reading);
   // Call this before changes are written. A build that would keep them waiting gives way.
   void NoteChanges();
   void NoteResolved(Timestamp resolved) { resolved_nanos_ = resolved.wall_nanos; }
@@ -42,6 +43,9 @@ class Builder {
   // Returns how long to rest.
   Result<Duration> Round(const Scope& scope, const std::stop_token& stop);
   Status Apply(const Scope& scope, const std::stop_token& stop);
+  Result<pg::Connection> Connect(const std::stop_token& stop) const;
+  bool MakeIndexes(const Scope& scope, const std::vector<const Object*>& indexes,
+                   const std::stop_token& stop) const;
   bool MayBlock();
 
   const Uri target_;
@@ -50,6 +54,7 @@ class Builder {
 
   std::mutex mutex_;
   std::shared_ptr<const Scope> scope_;  // Null while it is paused.
+  std::optional<Reading> given_;
   std::stop_source round_;
   std::mutex round_mutex_;  // Held for each round.
 

@@ -45,6 +45,7 @@ SchemaFollower::SchemaFollower(pg::Connection& target, const Uri& uri, const std
       builder_(uri, source, feed_id) {}
 
 void SchemaFollower::Pause() {
+  first_reading_.reset();
   if (!std::exchange(is_paused_, true)) builder_.Pause();
 }
 
@@ -114,6 +115,7 @@ Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool
                                                                              : "";
     TM_TRY(focused_.Try([&] { return focused_.EnsureKey(name, statement); }));
   }
+  if (is_start && are_new) first_reading_ = reading_;
   if (!are_new) reading_.reset();
   return needs_reading ? Prepare(Reconciler::Goal::kTypes) : Status();
 }
@@ -440,7 +442,8 @@ void SchemaFollower::AfterCommit(Timestamp resolved) {
   resolved_ = resolved;
   hopeless_.clear();
   builder_.NoteResolved(resolved);
-  if (std::exchange(is_paused_, false)) builder_.Resume(scope_);
+  if (std::exchange(is_paused_, false))
+    builder_.Resume(scope_, std::exchange(first_reading_, std::nullopt));
 }
 
 }  // namespace tidemark::mirror

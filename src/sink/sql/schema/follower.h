@@ -97,7 +97,8 @@ class SchemaFollower {
   Scope focus_;  // The tables that are being admitted, altered or mended.
   Editor editor_{target_, feed_id_, scope_};
   Editor focused_{target_, feed_id_, focus_};
-  std::optional<Reading> reading_;  // Of the source, for `focus_`.
+  std::optional<Reading> reading_;        // Of the source, for `focus_`.
+  std::optional<Reading> first_reading_;  // For the builder, unless DDL comes first.
   Reading::Depth depth_ = kLean;
   std::set<std::string> partitioned_;
   std::set<std::string> written_;

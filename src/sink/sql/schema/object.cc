@@ -91,8 +91,14 @@ Result<pg::Rows> QueryObjects(pg::Connection& connection, const char* patience,
 
 // PostgreSQL prints names and definitions as they are now, and not as the query's snapshot has
 // them. So DDL during one query can give a mixture of two schemas.
-Result<pg::Rows> QueryTwice(pg::Connection& source, const std::vector<std::string>& parameters) {
-  TM_ASSIGN(const pg::Rows first, QueryObjects(source, kSourcePatience, parameters));
+Result<pg::Rows> QuerySource(pg::Connection& source, Reading::Depth depth,
+                             const std::vector<std::string>& parameters) {
+  TM_ASSIGN(const std::string before, depth == kWhole ? ReadSchemaStamp(source) : std::string());
+  TM_ASSIGN(pg::Rows first, QueryObjects(source, kSourcePatience, parameters));
+  if (depth == kWhole) {
+    TM_ASSIGN(const std::string after, ReadSchemaStamp(source));
+    if (before == after) return first;
+  }
   TM_ASSIGN(pg::Rows second, QueryObjects(source, kSourcePatience, parameters));
   const auto sum = [](const pg::Rows& rows) {
     size_t hash = 0;
@@ -148,8 +154,8 @@ Result<Reading> Reading::Take(pg::Connection& connection, const Scope& scope, Si
   const std::vector<std::string> parameters{
       ArrayLiteral(schemas), ArrayLiteral(names), ArrayLiteral(whole), flag(depth == kWhole),
       flag(scope.is_full),   flag(is_source),     pg::OidArray(ids)};
-  const Result<pg::Rows> rows =
-      is_source ? QueryTwice(connection, parameters) : QueryObjects(connection, "", parameters);
+  const Result<pg::Rows> rows = is_source ? QuerySource(connection, depth, parameters)
+                                          : QueryObjects(connection, "", parameters);
   if (!rows) return rows.error().In(is_source ? "cannot read the source's schema" : "its schema");
 
   Reading reading;

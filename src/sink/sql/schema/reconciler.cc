@@ -96,6 +96,7 @@ Result<bool> Reconciler::Pass(const Comparison& comparison) {
   }
   if (has_moved) return true;
   TM_ASSIGN(has_moved, Collate(comparison));
+  if (!has_moved && MakeIndexes(comparison)) return true;
   for (const Pair& pair : comparison.pairs()) {
     const Object& object = *pair.source;
     if (!IsDue(object) || violated_.contains(object.Label())) continue;
@@ -183,12 +184,26 @@ Result<bool> Reconciler::Collate(const Comparison& comparison) {
   return has_moved;
 }
 
+// Only plain indexes can be made side by side, since a constraint locks its table whole.
+bool Reconciler::MakeIndexes(const Comparison& comparison) {
+  if (!help_.make_indexes || std::exchange(has_tried_indexes_, true)) return false;
+  std::vector<const Object*> indexes;
+  for (const Pair& pair : comparison.pairs()) {
+    const Object& object = *pair.source;
+    if (object.kind == Kind::kIndex && object.build.size() == 1 && object.parent.empty() &&
+        pair.copy == nullptr && IsDue(object) && IsWanted(pair, comparison)) {
+      indexes.push_back(&object);
+    }
+  }
+  return indexes.size() > 1 && help_.may_block() && help_.make_indexes(indexes);
+}
+
 Result<bool> Reconciler::Create(const Object& object, const Comparison& comparison) {
   // A partition's index is one of its own until its table's is made.
   const bool is_part = object.kind == Kind::kIndex && object.key.starts_with("index of ");
   const std::string key =
       is_part ? fmt::format("index {}.{}", object.schema, object.name) : object.key;
-  if (may_block_ && !object.build.empty() && !may_block_()) return Build(object, key);
+  if (help_.may_block && !object.build.empty() && !help_.may_block()) return Build(object, key);
   return editor_.Try([&]() -> Status {
     if (object.kind == Kind::kGenerated &&
         std::ranges::count(scope().tables.at(object.root).columns, object.column) != 0) {

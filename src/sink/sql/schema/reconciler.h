@@ -27,10 +27,16 @@ class Reconciler {
     kFinal,  // All, since the mirror writes no more.
   };
 
-  // `may_block` is asked before a long statement that would keep writers waiting.
-  Reconciler(Editor& editor, const Reading& source, Goal goal,
-             std::function<bool()> may_block = nullptr)
-      : editor_(editor), source_(source), goal_(goal), may_block_(std::move(may_block)) {}
+  // For work beside the stream. Both or neither are set.
+  struct Help {
+    // Asked before a long statement that would keep writers waiting.
+    std::function<bool()> may_block;
+    // Returns whether it has made any.
+    std::function<bool(const std::vector<const Object*>&)> make_indexes;
+  };
+
+  Reconciler(Editor& editor, const Reading& source, Goal goal, Help help = {})
+      : editor_(editor), source_(source), goal_(goal), help_(std::move(help)) {}
 
   // An error means that the connection is of no more use.
   Status Run();
@@ -56,6 +62,7 @@ class Reconciler {
   Result<bool> RemoveStale(const Comparison& comparison);
   Result<bool> Rename(const Comparison& comparison);
   Result<bool> Collate(const Comparison& comparison);
+  bool MakeIndexes(const Comparison& comparison);
   Result<bool> Create(const Object& object, const Comparison& comparison);
   Result<bool> Build(const Object& object, const std::string& key);
   Result<bool> Replace(const Pair& pair, const Ledger& ledger);
@@ -68,11 +75,12 @@ class Reconciler {
   Editor& editor_;
   const Reading& source_;
   const Goal goal_;
-  const std::function<bool()> may_block_;
+  const Help help_;
   std::map<std::string, Error> failures_;
   std::set<std::string> violated_;   // The labels of the failures that no later pass can mend.
   std::set<std::string> new_types_;  // The ids of those that it has made.
   bool has_changed_ = false;
+  bool has_tried_indexes_ = false;
 };
 
 }  // namespace tidemark::mirror

@@ -50,6 +50,8 @@ Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, const S
   if (kind == JobKind::kForeground && options.job.on_error == OnError::kPause) {
     LogInfo("with tidemark run, a paused feed exits like a failed one; the command resumes both");
   }
+  if (!IsUtf8(sink.address().topic_prefix))
+    return Error{"topic_prefix is not valid UTF-8", "write a percent sign in it as %25"};
   if (std::string prefix = sink.address().topic_prefix;
       !prefix.empty() && options.encoder.is_debezium()) {
     // Debezium puts a dot after its prefix.

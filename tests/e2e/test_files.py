@@ -76,3 +76,8 @@ def test_a_tables_name_stays_inside_the_directory(db15, tidemark):
     }
     assert len(topics) == 3
     assert "p_.._u002f_.._u002f_up" in topics
+
+
+def test_a_prefix_that_is_no_text_is_refused(db15, tidemark):
+    statement = f"CREATE CHANGEFEED FOR t INTO 'nodelocal://1{tidemark.files}?topic_prefix=%e9'"
+    assert "not valid UTF-8" in tidemark.call("run", db15.uri, statement, status=2).log

@@ -319,6 +319,16 @@ def test_the_users_view_stays_with_a_name_that_stays_in_use(db15, target, tidema
     assert target.sql("TABLE old") == [(1, 1)]
 
 
+def test_a_row_that_is_refused_late_in_a_long_copy_loses_none(db15, target, tidemark):
+    db15.sql(PLAIN.format("n int CONSTRAINT c CHECK (n < 30000)"))
+    mirror = Mirror(db15, target, tidemark, "?schema=full").start("*").catch_up()
+    wait_until(lambda: target.sql("SELECT FROM pg_constraint WHERE conname = 'c'"), "the check")
+    mirror.do(
+        "ALTER TABLE t DROP CONSTRAINT c;INSERT INTO t SELECT i, i FROM generate_series(2, 30000) i"
+    )
+    assert target.value("SELECT count(*) FROM t") == 30000
+
+
 def test_no_definition_gives_away_what_rules_hold_back(db15, target, tidemark):
     db15.sql(PLAIN.format("n int, twin text GENERATED ALWAYS AS (n || 'SECRET') STORED"))
     mirror = Mirror(db15, target, tidemark, "?schema=full")
@@ -341,7 +351,7 @@ def test_an_index_build_does_not_hold_up_the_stream(db15, target, tidemark):
     building = "SELECT FROM pg_stat_progress_create_index WHERE datname = current_database()"
     with target.connect() as holder:
         holder.execute("SELECT pg_advisory_lock(7)")
-        db15.sql("CREATE INDEX i ON t (slow(n))")
+        db15.sql("CREATE INDEX i ON t (slow(n)); CREATE INDEX j ON t (k, slow(n))")
         for statement in ["INSERT INTO t VALUES (2, 2)", "ALTER TABLE t ADD m int DEFAULT 1"]:
             wait_until(lambda: target.sql(building), "the build")
             mirror.do(statement)

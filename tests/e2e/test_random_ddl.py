@@ -25,7 +25,7 @@ DDL = [
     "CREATE TABLE {new} (k bigserial PRIMARY KEY, n int REFERENCES a, m mood)",
     "DROP TABLE {extra} CASCADE",
     "ALTER TABLE {extra} RENAME TO {new}",
-    "ALTER TABLE {table} RENAME TO x; ALTER TABLE {extra} RENAME TO {table};"
+    "ALTER TABLE {table} RENAME TO x; ALTER TABLE {extra} RENAME TO {table}; "
     "ALTER TABLE x RENAME TO {extra}",
     "TRUNCATE {table} CASCADE",
     "ALTER TABLE {table} ADD {new} {type}",

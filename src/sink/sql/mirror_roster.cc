@@ -154,7 +154,7 @@ Status Roster::Join(const TableVersion& table) {
 Status Roster::Rename(const TableVersion& from, const TableVersion& to) {
   if (follower_ != nullptr) {
     TM_TRY(follower_->FreeName(to.path));
-    follower_->NoteRenamed(from, to);
+    TM_TRY(follower_->BeginRenaming(from, to));
   }
   TM_ASSIGN(const bool is_taken, Exists(connection_, SqlNameOf(to)));
   if (dropped_.erase(SqlNameOf(to)) != 0 && is_taken) {

@@ -122,7 +122,8 @@ Result<Duration> Builder::Round(const Scope& scope, const std::stop_token& stop)
 
 Result<pg::Connection> Builder::Connect(const std::stop_token& stop) const {
   TM_ASSIGN(pg::Connection target, target::Connect(target_, stop));
-  TM_TRY(target.Set({kBuilderPatience}));
+  // What a crash of the target undoes is found missing again.
+  TM_TRY(target.Set({kBuilderPatience, "synchronous_commit = off"}));
   // With the first, a statement ends with its connection. Not every server or role has these.
   for (const char* setting :
        {"client_connection_check_interval = '100ms'", "session_replication_role = replica"}) {

@@ -72,6 +72,20 @@ Status Editor::Note(const Object& object, const std::string& key, bool is_equiva
                      {{object.id, {key, "", is_equivalent ? Ledger::DigestOf(object) : ""}}});
 }
 
+Status Editor::Anchor() {
+  TM_ASSIGN(const Ledger ledger, ReadLedger());
+  const auto has_place = [](const auto& entry) { return !entry.second.place.empty(); };
+  if (std::ranges::all_of(ledger.entries(), has_place)) return {};
+  TM_ASSIGN(const Reading target, ReadTarget(kLean));
+  Ledger::Entries placed;
+  for (const Object& copy : target.objects()) {
+    const std::string* origin = ledger.OriginOf(copy);
+    if (origin == nullptr || !ledger.Find(*origin)->place.empty()) continue;
+    (placed[*origin] = *ledger.Find(*origin)).place = copy.place;
+  }
+  return Ledger::Put(target_, feed_id_, placed);
+}
+
 // An update of a key that is always generated is so rare that it is left to be refused first.
 bool Editor::Hinders(const Object& object) const {
   return object.hinders &&

@@ -40,6 +40,9 @@ class Editor {
   // Notes that the target's object with `key` is, or is about to be, the copy of `object`.
   Status Note(const Object& object, const std::string& key, bool is_equivalent);
 
+  // A copy that has just been made is known only by its key. Call this before keys change.
+  Status Anchor();
+
   // Whether the object has to be absent for as long as the mirror runs.
   bool Hinders(const Object& object) const;
   // Removes a copy, which is made again if the source still has it. Returns false for one of the

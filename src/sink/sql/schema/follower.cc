@@ -191,6 +191,7 @@ Status SchemaFollower::BeginAltering(const TableVersion& from, const TableVersio
   // The key keeps its old names until the columns are renamed.
   scope_.tables[name].columns = MirroredTable::Of(to).columns;
   focus_ = scope_.OfOne(name);
+  TM_TRY(focused_.Anchor());
   TM_TRY(FollowExpressions(from, to));
   bool needs_reading = scope_.is_full && MirroredTable::Of(to).key != MirroredTable::Of(from).key;
   // A version with the same columns says that their types have changed within.
@@ -354,11 +355,13 @@ Status SchemaFollower::FreeName(const TablePath& path) {
   return {};
 }
 
-void SchemaFollower::NoteRenamed(const TableVersion& from, const TableVersion& to) {
+Status SchemaFollower::BeginRenaming(const TableVersion& from, const TableVersion& to) {
   Pause();
+  focus_ = scope_.OfOne(SqlNameOf(from));
   scope_.tables.erase(SqlNameOf(from));
   scope_.tables[SqlNameOf(to)] = MirroredTable::Of(to);
   NoteWritten(SqlNameOf(to));
+  return focused_.Anchor();
 }
 
 Result<bool> SchemaFollower::Leave(const TableVersion& table) {

@@ -60,7 +60,8 @@ class SchemaFollower {
 
   // Sets aside a copy of a partition, a view or the like that has the name which a table needs.
   Status FreeName(const TablePath& path);
-  void NoteRenamed(const TableVersion& from, const TableVersion& to);
+  // Call this before a table is renamed.
+  Status BeginRenaming(const TableVersion& from, const TableVersion& to);
   // Notes a table that the feed has written, though it may have left since.
   void NoteWritten(const std::string& table) { written_.insert(table); }
   // Takes a table that leaves the feed. Returns whether it is gone from the target too.

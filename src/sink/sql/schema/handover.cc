@@ -96,9 +96,10 @@ class MirrorHandover final : public Handover {
     if (!obstacles.empty()) return obstacles;
     Reconciler reconciler(editor, survey.source, Reconciler::Goal::kFinal);
     TM_TRY(reconciler.Run());
+    TM_ASSIGN(const bool has_lifted, DropOwnKeys(editor));
+    if (has_lifted) TM_TRY(reconciler.Run());
     TM_ASSIGN(obstacles, reconciler.FindDrift());
     if (!obstacles.empty()) return obstacles;
-    TM_TRY(DropOwnKeys(editor));
     TM_ASSIGN(const Comparison comparison, editor.Compare(survey.source, kWhole));
     std::set<std::string> sequences;
     for (const auto& [object, copy, is_lifted, differs] : comparison.pairs()) {
@@ -141,15 +142,22 @@ class MirrorHandover final : public Handover {
     return obstacles;
   }
 
-  Status DropOwnKeys(Editor& editor) const {
-    if (!is_full_) return {};
+  // Returns whether it has lifted a foreign key that had come to rest on one.
+  Result<bool> DropOwnKeys(Editor& editor) const {
+    if (!is_full_) return false;
     TM_ASSIGN(const Reading target, editor.ReadTarget(kLean));
+    bool has_lifted = false;
     for (const Object& index : target.objects()) {
-      if (index.kind == Kind::kIndex && !index.drop.empty() &&
-          index.name.substr(1).starts_with(Editor::kKeyPrefix))
-        TM_TRY(editor.Try(index.drop));
+      if (index.kind != Kind::kIndex || index.drop.empty() ||
+          !index.name.substr(1).starts_with(Editor::kKeyPrefix))
+        continue;
+      TM_ASSIGN(const bool is_dropped, editor.Try(index.drop));
+      if (is_dropped) continue;
+      TM_TRY(editor.ClearWay(index.drop));
+      TM_TRY(editor.Try(index.drop));
+      has_lifted = true;
     }
-    return {};
+    return has_lifted;
   }
 
   pg::Connection& target_;

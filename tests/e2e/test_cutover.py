@@ -149,6 +149,16 @@ def test_some_tables_bring_what_they_need_and_the_rest_is_named(db15, target18, 
     assert not target18.sql("SELECT FROM pg_proc WHERE proname = 'note'")
 
 
+def test_a_sequence_that_was_set_back_is_set_exactly(db15, target, tidemark):
+    db15.sql("CREATE TABLE t (k serial PRIMARY KEY); SELECT setval('t_k_seq', 100)")
+    mirror = Mirror(db15, target, tidemark, "?schema=full").start("*").catch_up()
+    wait_until(
+        lambda: target.sql("SELECT last_value FROM pg_sequences") == [(100,)], "the sequence"
+    )
+    mirror.do("SELECT setval('t_k_seq', 5)").cut_over()
+    assert target.value("SELECT nextval('t_k_seq')") == 6
+
+
 def test_a_sequence_of_the_targets_own_is_not_set_back(db15, target, tidemark):
     db15.sql(TABLE, "CREATE SEQUENCE other; SELECT nextval('other')")
     target.sql("CREATE SEQUENCE other; SELECT setval('other', 99)")

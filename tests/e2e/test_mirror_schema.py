@@ -45,6 +45,13 @@ CASES = {
             "INSERT INTO t VALUES (3, 'c'), (4, 'a')",
         ],
     ),
+    "labels move on after a new column": (
+        LABELLED,
+        [
+            "ALTER TABLE t ADD other e; INSERT INTO t VALUES (3, 'a')",
+            f"{RELABEL} 'b' TO 'c'; {RELABEL} 'a' TO 'b'",
+        ],
+    ),
     "replaced enum": (
         "CREATE TYPE e AS ENUM ('a', 'b'); CREATE TABLE t (k int PRIMARY KEY, s e DEFAULT 'a');"
         "INSERT INTO t VALUES (1)",
@@ -308,6 +315,28 @@ def test_a_renamed_table_keeps_its_rows(db, target18, tidemark, schema, paramete
     assert target18.sql("SELECT xmin FROM s.v WHERE k = 1") == written
     assert target18.sql("SELECT to_regclass('t'), to_regclass('u')") == [(None, None)]
     mirror.cut_over()
+
+
+def test_tables_trade_schemas(db15, target, tidemark):
+    db15.sql(PLAIN.format("n int"), "CREATE SCHEMA s; CREATE TABLE s.t (k serial PRIMARY KEY)")
+    mirror = Mirror(db15, target, tidemark, "?schema=full").start("*.*").catch_up()
+    mirror.do(
+        "CREATE SCHEMA x; ALTER TABLE t SET SCHEMA x; ALTER TABLE s.t SET SCHEMA public;"
+        "ALTER TABLE x.t SET SCHEMA s; DROP SCHEMA x"
+    )
+    mirror.cut_over()
+    assert_same_database(db15, target)
+
+
+def test_indexes_are_built_with_their_functions_new_body(db15, target, tidemark):
+    function = "CREATE OR REPLACE FUNCTION f(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS "
+    db15.sql(PLAIN.format("n int"), function + "'BEGIN RETURN n; END'")
+    mirror = Mirror(db15, target, tidemark, "?schema=full").start("*").catch_up()
+    mirror.do(function + "'BEGIN RETURN -n; END'; CREATE INDEX ON t (f(n)); CREATE INDEX ON t (n)")
+    indexes = "SELECT count(*) FROM pg_index WHERE indrelid = 't'::regclass AND indisvalid"
+    wait_until(lambda: target.value(indexes) == 3, "the indexes")
+    mirror.cut_over()
+    assert target.sql("SET enable_seqscan = off", "SELECT k FROM t WHERE f(n) = -1") == [(1,)]
 
 
 def test_the_users_view_stays_with_a_name_that_stays_in_use(db15, target, tidemark):

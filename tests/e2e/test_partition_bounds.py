@@ -111,7 +111,12 @@ def test_dropping_a_partition_sends_none_of_the_default_ones_other_rows(db, tide
     ("leaf", "own", "leaving", "afterwards"),
     [
         ("t1", 15, "t1", "SELECT"),
-        ("t1", 15, "t1", "TRUNCATE t1; ALTER TABLE t ATTACH PARTITION t1 FOR VALUES FROM (10) TO (19)"),
+        (
+            "t1",
+            15,
+            "t1",
+            "TRUNCATE t1; ALTER TABLE t ATTACH PARTITION t1 FOR VALUES FROM (10) TO (19)",
+        ),
         ("deep", 25, "t2", "SELECT"),
         ("rest", 99, "rest", "SELECT"),
     ],

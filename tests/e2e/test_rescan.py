@@ -180,3 +180,14 @@ def test_each_shard_rescans_and_removes_only_its_own_rows(two_shards, own_store,
     target.sql("UPDATE t SET n = 0")
     server.sql(f"ALTER CHANGEFEED {job} RESCAN t")
     wait_until(lambda: target.sql("SELECT * FROM t ORDER BY k") == [(0, 1), (1, 1)], "the rescan")
+
+
+def test_a_mirrors_renamed_table_goes_by_its_new_name(db15, target, own_store):
+    db15.sql(TABLE)
+    server = own_store(db15.uri)
+    job = server.value(f"CREATE CHANGEFEED FOR * INTO '{target.uri}' WITH resolved='20ms'")
+    wait_until(lambda: target.value("SELECT to_regclass('t')"), "the table")
+    Mirror(db15, target, None).catch_up().do("ALTER TABLE t RENAME TO u").catch_up()
+    target.sql("DELETE FROM u")
+    server.sql(f"ALTER CHANGEFEED {job} RESCAN u")
+    wait_until(lambda: target.value("SELECT count(*) FROM u") == 9, "the rescan")

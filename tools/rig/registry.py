@@ -24,7 +24,9 @@ class Registry:
         settings = ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={self.port}"]
         with contextlib.ExitStack() as stack:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory("", "tidemark-registry-")))
-            stack.enter_context(serving([*settings, "-jar", self._jar], home / "log", "Listening on"))
+            stack.enter_context(
+                serving([*settings, "-jar", self._jar], home / "log", "Listening on")
+            )
             self.call("/config", {"compatibility": "BACKWARD"})
             self._stack = stack.pop_all()
         return self

@@ -22,11 +22,18 @@ class MirrorReader final : public CopyReader {
   Result<bool> CanRename(const Renaming& renaming, const std::stop_token& stop) override {
     if (!facts_.is_full && (renaming.has_successor || renaming.has_predecessor)) return false;
     TM_ASSIGN(pg::Connection connection, target::Connect(facts_.uri, stop));
+    // Indexes and sequences move with their table, and need their names in its new schema.
+    const std::vector parameters{SqlNameOf(renaming.from), SqlNameOf(renaming.to),
+                                 renaming.to.schema};
     TM_ASSIGN(const pg::Rows found, connection
                                         .Query(R"(
-        SELECT relkind = 'p', to_regclass($2) IS NULL AND to_regtype($2) IS NULL FROM pg_class
-        WHERE oid = to_regclass($1) AND pg_has_role(relowner, 'USAGE'))",
-                                               {SqlNameOf(renaming.from), SqlNameOf(renaming.to)})
+        SELECT relkind = 'p', to_regclass($2) IS NULL AND to_regtype($2) IS NULL FROM pg_class own
+        WHERE oid = to_regclass($1) AND pg_has_role(relowner, 'USAGE') AND NOT EXISTS (
+          SELECT FROM pg_class part JOIN pg_class other USING (relname)
+          JOIN pg_namespace n ON n.oid = other.relnamespace AND nspname = $3 AND n.oid <> own.relnamespace
+          WHERE part.oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = own.oid UNION ALL
+            SELECT objid FROM pg_depend WHERE refobjid = own.oid AND classid = own.tableoid)))",
+                                               parameters)
                                         .map_error(target::AtTarget));
     return found.size() > 0 && (found.Bool(0, 1) || renaming.has_predecessor) &&
            (!facts_.is_full || found.Bool(0, 0) == renaming.is_partitioned);

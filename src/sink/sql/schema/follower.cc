@@ -53,23 +53,14 @@ Status SchemaFollower::ReadSource(const Scope& scope, Reading::Depth depth, Dura
   reading_.reset();
   depth_ = depth;
   source_.set_stop(target_.stop());
-  const Instant deadline = MonotonicNow() + patience;
-  for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 500ms)) {
-    Result<Reading> reading = Reading::Take(source_, scope, Reading::Side::kSource, depth);
-    if (reading) {
-      reading_ = *std::move(reading);
-      return {};
-    }
-    if (reading.error().retry != Retry::kWithBackoff || MonotonicNow() > deadline)
-      return reading.error();
-    TM_TRY(Sleep(pause, target_.stop()));
-  }
+  TM_ASSIGN(reading_, Reading::Await(source_, scope, depth, patience));
+  return {};
 }
 
-Status SchemaFollower::Prepare(Reconciler::Goal goal) {
+Status SchemaFollower::Prepare(Reconciler::Goal goal, bool are_types_due) {
   if (std::ranges::count(reading_->objects(), Kind::kLabel, &Object::kind) != 0) {
     TM_ASSIGN(const Comparison comparison, focused_.Compare(*reading_, kLean));
-    TM_TRY(UntangleLabels(focused_, comparison, connect_));
+    TM_TRY(UntangleLabels(focused_, comparison, connect_, !are_types_due));
   }
   return Reconciler(focused_, *reading_, goal).Run();
 }
@@ -195,8 +186,11 @@ Status SchemaFollower::BeginAltering(const TableVersion& from, const TableVersio
   TM_TRY(FollowExpressions(from, to));
   bool needs_reading = scope_.is_full && MirroredTable::Of(to).key != MirroredTable::Of(from).key;
   // A version with the same columns says that their types have changed within.
-  needs_reading |= std::ranges::equal(from.columns, to.columns, {}, &Column::name, &Column::name) &&
-                   std::ranges::any_of(to.columns, HasOwnType);
+  const auto facts = [](const Column& column) {
+    return std::tie(column.name, column.type_oid, column.type_modifier, column.traits);
+  };
+  const bool are_types_due = std::ranges::equal(from.columns, to.columns, {}, facts, facts);
+  needs_reading |= are_types_due && std::ranges::any_of(to.columns, HasOwnType);
   bool changes_fields = false;
   for (const Column& column : to.columns) {
     const Column* old = from.ColumnWithId(column.id);
@@ -206,7 +200,8 @@ Status SchemaFollower::BeginAltering(const TableVersion& from, const TableVersio
   }
   if (reading_ || !needs_reading) return {};
   TM_TRY(ReadSource(focus_, kLean, kPatience));
-  return Prepare(changes_fields ? Reconciler::Goal::kTypesAndFields : Reconciler::Goal::kTypes);
+  return Prepare(changes_fields ? Reconciler::Goal::kTypesAndFields : Reconciler::Goal::kTypes,
+                 are_types_due);
 }
 
 // A generated column that the stream brings from here on has become a plain one, or has given its

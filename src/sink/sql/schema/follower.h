@@ -84,7 +84,8 @@ class SchemaFollower {
   void Pause();
   // Fills `reading_`, and waits up to `patience` for a migration's locks.
   Status ReadSource(const Scope& scope, Reading::Depth depth, Duration patience);
-  Status Prepare(Reconciler::Goal goal);
+  // `are_types_due` says that the stream has come to a change within the types.
+  Status Prepare(Reconciler::Goal goal, bool are_types_due = false);
   Status FollowExpressions(const TableVersion& from, const TableVersion& to);
   const Object* FindColumn(const TableVersion& table, Kind kind, uint32_t id) const;
   Result<bool> FreeRowType(const std::string& table);

@@ -25,8 +25,7 @@ Scope ScopeOf(const Original& original, bool is_full) {
 struct Survey {
   static Result<Survey> Take(const Original& original, bool is_full) {
     Scope scope = ScopeOf(original, is_full);
-    TM_ASSIGN(Reading source,
-              Reading::Take(original.connection, scope, Reading::Side::kSource, kWhole));
+    TM_ASSIGN(Reading source, Reading::Await(original.connection, scope, kWhole));
     return Survey{std::move(scope), std::move(source)};
   }
 

@@ -51,19 +51,23 @@ std::string AddLabelStatement(const Object& label, const Comparison& comparison)
   return statement;
 }
 
-Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect) {
+Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect,
+                            bool is_early) {
   const std::vector<const Pair*> labels = ListLabels(comparison);
   std::vector<std::string> statements;
   std::vector<std::string> returns;
   bool frees_name = false;
   for (const Pair* label : labels) {
     if (label->copy == nullptr || !label->is_misnamed()) continue;
-    bool is_entangled = false;
+    bool gives_name = false;
+    bool takes_name = false;
     for (const Pair* other : labels) {
-      is_entangled |= HoldsNameOf(*label, *other) || HoldsNameOf(*other, *label);
+      gives_name |= HoldsNameOf(*label, *other);
+      takes_name |= HoldsNameOf(*other, *label);
       frees_name |= other->copy == nullptr && HoldsNameOf(*label, *other);
     }
-    if (!is_entangled) continue;
+    if (!gives_name && !takes_name) continue;
+    if (is_early && !gives_name) return false;
     const std::string spare = SpareName(*label->copy);
     statements.push_back(label->copy->rename + spare);
     returns.push_back(fmt::format("ALTER TYPE {} RENAME VALUE {} TO {}", label->copy->relation,
@@ -106,7 +110,7 @@ Result<bool> SupplyLabel(Editor& editor, const Comparison& comparison, const std
     if (has_added) return true;
   }
   if (renamed == nullptr) return false;
-  TM_ASSIGN(const bool is_untangled, UntangleLabels(editor, comparison, connect));
+  TM_ASSIGN(const bool is_untangled, UntangleLabels(editor, comparison, connect, false));
   return is_untangled ? true : editor.Try(renamed->copy->rename + renamed->source->name);
 }
 

@@ -16,7 +16,10 @@ std::string AddLabelStatement(const Object& label, const Comparison& comparison)
 
 // Renames the labels whose old or new name is another's too. Rows are written by name, so this has
 // to come before the backfill that follows a rename, and not after it. Returns whether it has.
-Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect);
+// With `is_early`, rows from before the renames may yet come, so it does nothing if a name would
+// go.
+Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect,
+                            bool is_early);
 
 // Gives the target a label that `refusal` quotes. Returns whether it has changed anything.
 Result<bool> SupplyLabel(Editor& editor, const Comparison& comparison, const std::string& refusal,

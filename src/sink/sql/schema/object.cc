@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "base/wait.h"
 #include "row/literal.h"
 #include "sink/sql/schema/object_sql.h"
 
@@ -169,6 +170,18 @@ Result<Reading> Reading::Take(pg::Connection& connection, const Scope& scope, Si
     TM_ASSIGN(reading.taken_, connection.ServerTime());
   }
   return reading;
+}
+
+Result<Reading> Reading::Await(pg::Connection& source, const Scope& scope, Depth depth,
+                               Duration patience) {
+  using namespace std::chrono_literals;
+  const Instant deadline = MonotonicNow() + patience;
+  for (Duration pause = 20ms;; pause = std::min<Duration>(2 * pause, 500ms)) {
+    Result<Reading> reading = Take(source, scope, Side::kSource, depth);
+    if (reading || reading.error().retry != Retry::kWithBackoff || MonotonicNow() > deadline)
+      return reading;
+    TM_TRY(Sleep(pause, source.stop()));
+  }
 }
 
 const Object* Reading::Find(const std::string& key) const {

@@ -112,6 +112,9 @@ class Reading {
   // Fails with a lock timeout while a migration has one of the source's tables.
   static Result<Reading> Take(pg::Connection& connection, const Scope& scope, Side side,
                               Depth depth);
+  // Takes a reading of the source, and tries again for up to `patience`.
+  static Result<Reading> Await(pg::Connection& source, const Scope& scope, Depth depth,
+                               Duration patience = std::chrono::seconds(10));
 
   // By kind, and then in the order in which they can be made.
   const std::vector<Object>& objects() const { return objects_; }

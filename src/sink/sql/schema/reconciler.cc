@@ -96,9 +96,13 @@ Result<bool> Reconciler::Pass(const Comparison& comparison) {
   }
   if (has_moved) return true;
   TM_ASSIGN(has_moved, Collate(comparison));
-  if (!has_moved && MakeIndexes(comparison)) return true;
   for (const Pair& pair : comparison.pairs()) {
     const Object& object = *pair.source;
+    // An index may need any object of the kinds before it, in its present form.
+    if (object.kind == Kind::kIndex && help_.make_indexes && !has_tried_indexes_ &&
+        (has_moved || MakeIndexes(comparison))) {
+      return true;
+    }
     if (!IsDue(object) || violated_.contains(object.Label())) continue;
     Result<bool> outcome = false;
     if (pair.copy == nullptr && IsWanted(pair, comparison)) {
@@ -186,7 +190,7 @@ Result<bool> Reconciler::Collate(const Comparison& comparison) {
 
 // Only plain indexes can be made side by side, since a constraint locks its table whole.
 bool Reconciler::MakeIndexes(const Comparison& comparison) {
-  if (!help_.make_indexes || std::exchange(has_tried_indexes_, true)) return false;
+  has_tried_indexes_ = true;
   std::vector<const Object*> indexes;
   for (const Pair& pair : comparison.pairs()) {
     const Object& object = *pair.source;

@@ -106,6 +106,7 @@ class Applier {
       if (!altered.is_renamed) continue;
       const Oid root = altered.live.root();
       LogInfo("the table {} is now {}", Table(root).name, altered.live.name);
+      ++tables_.EditHeader().last_scan;  // This marks the roster as changed.
       TablePath spare = Table(root).shape.path;
       if (!wanted.contains(spare)) continue;
       spare.name = "tidemark_old_" + std::to_string(root);

@@ -33,8 +33,9 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
   TM_ASSIGN(Event event, std::move(buffered.event));
   RowBatch& rows = event.rows;
   const size_t source_bytes = rows.size_bytes();
+  const bool has_more = event.progress.has_more || source_bytes >= kFullBatchBytes;
   EncodedEvent encoded{.progress = std::move(event.progress),
-                       .has_more = source_bytes >= kFullBatchBytes,
+                       .has_more = has_more,
                        .reservation = std::move(buffered.reservation)};
   MessageBatch& batch = encoded.batch;
   batch.is_background = encoded.progress.is_background;

@@ -44,7 +44,7 @@ class CommitWithCheckpoint final : public CommitProtocol {
                     .wants_interim_commit = keeper_.is_full()};
     // While more rows are waiting, fewer commits catch up sooner.
     const bool has_more = event.has_more || (event.has_scanned_rows && situation.is_scanning);
-    if ((event.oldest && !has_more) || situation.has_scanned) {
+    if ((event.oldest || situation.is_commit_owed) && !has_more) {
       demands.checkpoint_by = situation.last_checkpoint + options_.commit_interval;
     }
     return demands;

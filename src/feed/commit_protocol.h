@@ -27,7 +27,8 @@ class CommitProtocol {
     Instant now;
     Instant last_checkpoint;
     bool is_scanning = false;  // The initial scan is not done.
-    bool has_scanned = false;  // It is, and no checkpoint says so yet.
+    // The scan's end, or rows that more were to follow, have had no checkpoint asked for them.
+    bool is_commit_owed = false;
   };
 
   // What the sink needs after an event, beside the feed's regular checkpoints.

@@ -45,8 +45,8 @@ class Feed {
   Status Deliver(Frontier& frontier, MeteredSink& sink) {
     const std::stop_token give_up = give_up_.token();
     const std::stop_token working = working_.token();
-    for (bool follows_full = false; !working.stop_requested();) {
-      auto item = encoded_.Take(frontier.due(), working);
+    while (!working.stop_requested()) {
+      const auto item = encoded_.Take(frontier.due(), working);
       if (!item) {
         TM_TRY(frontier.Tick(MonotonicNow(), give_up));
       } else if (const auto* end = std::get_if<End>(&*item)) {
@@ -55,10 +55,7 @@ class Feed {
         TM_TRY(frontier.Close(is_final, give_up));
         return end->status;
       } else {
-        auto& event = std::get<EncodedEvent>(*item);
-        // The rest of a large transaction is a small batch, even amid a backlog.
-        if (std::exchange(follows_full, event.has_more && !event.has_scanned_rows))
-          event.has_more |= encoded_.has_next();
+        const auto& event = std::get<EncodedEvent>(*item);
         sink.Count(event);
         const Status delivered = frontier.Deliver(event, MonotonicNow(), give_up);
         if (event.failure) meter_.Enter(Stage::kEncoder);

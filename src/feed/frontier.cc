@@ -48,9 +48,10 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
   if (progress.save_now) return Advance(false, stop);
   Schedule(progress, now);
   const bool is_scanning = spans_.Frontier().is_zero();
-  const CommitProtocol::Demands demands =
-      protocol_->AfterEvent({event, now, last_checkpoint_.value_or(now), is_scanning,
-                             !is_scanning && checkpoint_.frontier.is_zero()});
+  const bool is_commit_owed = std::exchange(expects_more_, progress.has_more) ||
+                              (!is_scanning && checkpoint_.frontier.is_zero());
+  const CommitProtocol::Demands demands = protocol_->AfterEvent(
+      {event, now, last_checkpoint_.value_or(now), is_scanning, is_commit_owed});
   flush_due_ = std::min(flush_due_, demands.flush_by);
   ScheduleBy(demands.checkpoint_by);
   is_checkpoint_forbidden_ = demands.forbids_checkpoint;

@@ -66,7 +66,8 @@ class Frontier {
   Instant flush_due_ = Instant::max();
   bool is_checkpoint_forbidden_ = false;  // The protocol forbids a checkpoint.
   bool is_partial_ = false;               // The last event's Progress::is_partial.
-  Timestamp newest_;                      // The highest of the events' oldest rows.
+  bool expects_more_ = false;
+  Timestamp newest_;  // The highest of the events' oldest rows.
   std::optional<Instant> last_checkpoint_;
   // No checkpoint is scheduled before this time. Unset from a checkpoint until NoteReturn.
   std::optional<Instant> rest_until_ = Instant::min();

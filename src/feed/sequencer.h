@@ -37,11 +37,6 @@ class Sequencer {
     return std::exchange(slot, std::nullopt);
   }
 
-  bool has_next() {
-    const std::lock_guard lock(mutex_);
-    return slots_[next_ % slots_.size()].has_value();
-  }
-
  private:
   std::mutex mutex_;
   std::condition_variable_any ready_;

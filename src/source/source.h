@@ -70,6 +70,9 @@ struct Progress {
   bool is_background = false;  // See MessageBatch::is_background.
   // The source loses nothing while it waits, so the event is not worth spilling to disk.
   bool can_wait = false;
+  // The batch is small only as the rest of a large one. Another event follows, at the latest when
+  // the source is idle.
+  bool has_more = false;
 };
 
 struct Event {

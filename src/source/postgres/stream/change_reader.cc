@@ -434,7 +434,7 @@ Status ChangeReader::OnCommit(const changelog::Mark& end) {
   }
   if (const auto number = heartbeat_.empty() ? std::nullopt : heartbeats_.NumberOf(heartbeat_))
     last_heartbeat_ = *number;
-  return std::exchange(is_split_, false) ? Flush() : Status();
+  return std::exchange(is_split_, false) ? Flush({.has_more = true}) : Status();
 }
 
 // A heartbeat's notices belong to no transaction of the application.
@@ -558,8 +558,11 @@ Status ChangeReader::Flush(Progress progress) {
     PutPosition(position_, progress.state);
     if (std::exchange(unseen_, pieces_.unseen()) != unseen_) PutUnseen(*unseen_, progress.state);
   }
-  if (rows.empty() && progress.state.empty() && progress.resolved.empty() && !progress.save_now)
+  const bool is_promised = std::exchange(has_promised_more_, progress.has_more);
+  if (rows.empty() && progress.state.empty() && progress.resolved.empty() && !progress.save_now &&
+      !is_promised) {
     return {};
+  }
   return Push({std::move(rows), std::move(progress)});
 }
 

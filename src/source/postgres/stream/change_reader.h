@@ -146,6 +146,7 @@ class ChangeReader {
   Position position_;
   bool position_moved_ = false;
   bool is_split_ = false;              // Some rows of the open transaction have been passed on.
+  bool has_promised_more_ = false;     // See Progress::has_more.
   bool is_partial_ = false;            // The last of `rows_` does not end its transaction.
   std::optional<UnseenRange> unseen_;  // As it was last passed on.
 };

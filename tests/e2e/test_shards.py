@@ -280,6 +280,28 @@ class Mirror:
         return self.target.value(f"SELECT pg_typeof({column})::text FROM t LIMIT 1")
 
 
+def test_a_mirror_gives_way_to_what_one_shard_holds(shards, target, own_store):
+    schema = """CREATE TYPE e AS ENUM ('a'); CREATE SEQUENCE ids;
+        CREATE TABLE t (k int PRIMARY KEY, s e, n int NOT NULL CONSTRAINT c CHECK (n > 0))
+          PARTITION BY RANGE (k);
+        CREATE TABLE t0 PARTITION OF t FOR VALUES FROM (0) TO (10)"""
+    shards.sql(schema, "INSERT INTO t VALUES ($shard, 'a', 1)")
+    target.sql(schema, "ALTER TABLE t ADD CONSTRAINT own CHECK (k < 99)")
+    mirror = Mirror(serve(own_store, shards), target)
+    mirror.settle()
+    shards[0].sql("ALTER TYPE e RENAME VALUE 'a' TO 'b'; SELECT setval('ids', 50)")
+    shards[1].sql(
+        "ALTER TABLE t DROP CONSTRAINT c, ALTER n DROP NOT NULL; ALTER TYPE e ADD VALUE 'c'",
+        "CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (10) TO (20); SELECT setval('ids', 7)",
+        "INSERT INTO t VALUES (11, 'c', -1), (12, 'a', NULL)",
+    )
+    mirror.settle()
+    assert_mirrors(shards, target, "t")
+    assert target.value("SELECT nextval('ids')") == 51
+    checks = "SELECT conname FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'c'"
+    assert target.sql(checks) == [("own",)]
+
+
 def test_a_mirror_keeps_the_values_of_shards_that_have_yet_to_retype(shards, target, own_store):
     shards.sql("CREATE TABLE t (k int PRIMARY KEY, s text, n numeric(10,4), d int)")
     shards.sql("INSERT INTO t VALUES ($shard, 'abc', 1.2345, 1)")

@@ -78,7 +78,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   std::shared_ptr<CopyReader> MakeCopyReader() const override {
     CopyFacts facts{uri_, conditions_, feed_id_, std::nullopt, is_full_schema()};
     if (owners_) facts.shard = context_.options.shard;
-    if (follower_ && !facts.is_full) facts.partitioned = follower_->partitioned();
+    if (follower_ && !facts.is_full && !owners_) facts.partitioned = follower_->partitioned();
     return mirror::MakeCopyReader(std::move(facts));
   }
 
@@ -266,6 +266,10 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   Status Mend(std::string_view packed, Error refusal) {
     if (!follower_) return refusal;
     const TableVersion* table = PackedTableOf(packed);
+    if (shared_ != nullptr) {
+      TM_ASSIGN(const TableVersion named, shared_->AsInTarget(*table));
+      follower_->NoteColumns(named);
+    }
     const auto reread = [&]() -> Status {
       TM_TRY(applier_.Forget(table));
       TM_TRY(applier_.CountRun(std::array{packed}));
@@ -373,7 +377,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
           "schema=full copies PostgreSQL's tables as they are, with no filter, list, mask or query",
           "remove it"};
     }
-    if (source.catalog == nullptr || shared_ != nullptr) return {};
+    if (source.catalog == nullptr) return {};
     TM_ASSIGN(const bool is_allowed, AddSchemaState(connection_));
     if (!is_allowed) {
       const Error error{"the source's constraints, types and sequences cannot be followed",
@@ -387,7 +391,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
                             source.would_watch,
                             is_full_schema(),
                             source.has_rules,
-                            context_.options.on_drop == OnRemoval::kEmit});
+                            context_.options.on_drop == OnRemoval::kEmit,
+                            shared_ != nullptr});
     return {};
   }
 
@@ -409,7 +414,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   Applier applier_;
   Roster roster_;
   std::optional<KeyOwners> owners_;
-  std::optional<SchemaFollower> follower_;  // For one PostgreSQL database.
+  std::optional<SchemaFollower> follower_;  // If the source is PostgreSQL.
   std::optional<Loader> loader_;
   CheckpointSplitter splitter_;
   const std::string owner_ = RandomHex(16);

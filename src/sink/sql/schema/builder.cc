@@ -164,13 +164,17 @@ bool Builder::MakeIndexes(const Scope& scope, const std::vector<const Object*>& 
 
 Status Builder::Apply(const Scope& scope, const std::stop_token& stop) {
   TM_ASSIGN(pg::Connection target, Connect(stop));
+  Editor editor(target, feed_id_, scope);
+  if (scope.is_shared) {
+    TM_TRY(editor.Adopt(*pending_, kWhole));
+    return {};
+  }
   Reconciler::Help help;
   if (!target.is_pooled()) {
     TM_TRY(LockSchema(target, feed_id_));
     help.may_block = std::bind_front(&Builder::MayBlock, this);
     help.make_indexes = [&](const auto& indexes) { return MakeIndexes(scope, indexes, stop); };
   }
-  Editor editor(target, feed_id_, scope);
   Reconciler reconciler(editor, *pending_, Reconciler::Goal::kRunning, help);
   const Status done = reconciler.Run();
   if (!done || reconciler.has_changed()) ++generation_;

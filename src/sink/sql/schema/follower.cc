@@ -68,6 +68,7 @@ Status SchemaFollower::Prepare(Reconciler::Goal goal, bool are_types_due) {
 Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool are_new,
                                       bool are_found) {
   Pause();
+  are_new &= !scope_.is_shared;  // Shards share their columns, which so have no types of one's own.
   const bool is_start = !std::exchange(has_started_, true);
   bool has_own_types = false;
   for (const TableVersion& table : tables) {
@@ -333,6 +334,7 @@ Result<bool> SchemaFollower::Drop(const std::string& table) {
 }
 
 Status SchemaFollower::FreeName(const TablePath& path) {
+  if (scope_.is_shared) return {};
   TM_ASSIGN(const pg::Rows taken, target_.Query(R"(
       SELECT FROM coalesce(to_regclass($1)::oid, to_regtype($1)::oid) holder WHERE holder IS NOT NULL
         AND NOT EXISTS (SELECT FROM pg_class WHERE oid = holder AND relkind IN ('r', 'p') AND NOT relispartition))",
@@ -433,7 +435,7 @@ Status SchemaFollower::BeforeCommit(Timestamp resolved, bool is_interim) {
     sequences_.Forget();
   if (is_interim && resolved <= resolved_) return {};
   source_.set_stop(target_.stop());
-  return sequences_.Advance(source_, target_);
+  return sequences_.Advance(source_, target_, scope_.is_shared);
 }
 
 void SchemaFollower::AfterCommit(Timestamp resolved) {

@@ -90,7 +90,7 @@ Result<bool> SupplyLabel(Editor& editor, const Comparison& comparison, const std
   const Pair* renamed = nullptr;
   for (const Pair* pair : ListLabels(comparison)) {
     const Object& label = *pair->source;
-    if (pair->copy == nullptr) {
+    if (pair->copy == nullptr || editor.scope().is_shared) {
       const Object* type = comparison.CopyOf(Kind::kType, label.parent);
       if (comparison.target().Find("label " + label.name + " of " + type->relation) == nullptr)
         additions.push_back(AddLabelStatement(label, comparison));

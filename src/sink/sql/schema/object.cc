@@ -133,7 +133,7 @@ MirroredTable MirroredTable::Of(const TableVersion& table) {
 }
 
 Scope Scope::OfOne(const std::string& table) const {
-  return {{{table, tables.at(table)}}, nullptr, is_full, has_rules, follows_drops};
+  return {{{table, tables.at(table)}}, nullptr, is_full, has_rules, follows_drops, is_shared};
 }
 
 Result<Reading> Reading::Take(pg::Connection& connection, const Scope& scope, Side side,

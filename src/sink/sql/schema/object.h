@@ -99,6 +99,9 @@ struct Scope {
   bool is_full = false;
   bool has_rules = false;  // Definitions could give away what the rules hold back.
   bool follows_drops = false;
+  // Other shards write to the same tables, and their schemas may differ. So copies are lifted, and
+  // labels and partitions added, but nothing is put back, renamed or removed.
+  bool is_shared = false;
 
   Scope OfOne(const std::string& table) const;
 };

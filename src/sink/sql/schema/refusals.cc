@@ -58,7 +58,9 @@ Result<bool> FindPartition(Editor& editor, const Refused& refused) {
   if (has_moved) return true;
   TM_ASSIGN(has_moved,
             AddShelter(editor, pg::QuoteTable(refused.culprit.schema, refused.culprit.table)));
-  if (has_moved || !NeedsRepartition(comparison, editor.scope(), refused.table)) return has_moved;
+  if (has_moved || editor.scope().is_shared ||
+      !NeedsRepartition(comparison, editor.scope(), refused.table))
+    return has_moved;
   // A table that is partitioned by hash can have no default partition.
   return editor.Try([&] { return Repartition(editor, comparison, refused.table); });
 }
@@ -72,6 +74,7 @@ Result<bool> FindLabel(Editor& editor, const Refused& refused) {
     TM_TRY(editor.Adopt(*source, kLean));
     return true;
   }
+  if (editor.scope().is_shared) return false;
   Reconciler fields(editor, *source, Reconciler::Goal::kTypesAndFields);
   TM_TRY(fields.Run());
   return fields.has_changed();

@@ -37,7 +37,7 @@ Result<pg::Rows> ReadValues(pg::Connection& source, const std::vector<std::strin
 
 }  // namespace
 
-Status Sequences::Advance(pg::Connection& source, pg::Connection& target) {
+Status Sequences::Advance(pg::Connection& source, pg::Connection& target, bool is_shared) {
   const Instant now = MonotonicNow();
   if (now >= listed_until_) {
     listed_until_ = now + 5s;
@@ -71,6 +71,8 @@ Status Sequences::Advance(pg::Connection& source, pg::Connection& target) {
     values.push_back(value);
   }
   if (names.empty()) return {};
+  if (is_shared)
+    TM_TRY(target.Execute("SELECT pg_advisory_xact_lock(hashtext('tidemark sequences'))"));
   return target.Execute(R"(
       SELECT setval(seqrelid, value) FROM unnest($1::text[], $2::int8[]) given(name, value)
       JOIN pg_sequence ON seqrelid = to_regclass(name)

@@ -56,7 +56,9 @@ def test_bank_through_kills_in_creation_scan_and_stream(db, proxy, output, tidem
             kill(feed)
         budget = 1000
         while not checkpoint(tidemark)["start"]["wall_nanos"]:
-            feed = start(budget := budget + dice.randint(300, 900))
+            # Once the slot has a backlog, that spends the budget first, and the bank makes it grow.
+            budget += dice.randint(300, 900) + max(budget - 60_000, 0) // 4
+            feed = start(budget)
             feed.wait_until(lambda: proxy.stalled, "a stall")
             kill(feed)
 

@@ -358,6 +358,14 @@ def test_a_row_that_is_refused_late_in_a_long_copy_loses_none(db15, target, tide
     assert target.value("SELECT count(*) FROM t") == 30000
 
 
+def test_a_row_may_break_an_index_and_then_a_constraint(db15, target, tidemark):
+    db15.sql(PLAIN.format("n int"), "CREATE INDEX i ON t ((1 / k)); CREATE UNIQUE INDEX j ON t (n)")
+    load_schema(db15, target)
+    mirror = Mirror(db15, target, tidemark).start("t").catch_up()
+    mirror.do("DROP INDEX i, j; INSERT INTO t VALUES (0, 1)")
+    assert target.sql("TABLE t ORDER BY k") == [(0, 1), (1, 1)]
+
+
 def test_no_definition_gives_away_what_rules_hold_back(db15, target, tidemark):
     db15.sql(PLAIN.format("n int, twin text GENERATED ALWAYS AS (n || 'SECRET') STORED"))
     mirror = Mirror(db15, target, tidemark, "?schema=full")

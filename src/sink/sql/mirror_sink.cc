@@ -133,7 +133,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     if (copied_.empty()) return {};
     connection_.set_stop(stop);
     const RowBatch copied = std::exchange(copied_, {});
-    const Status ended = applier_.EndCopy().map_error(target::AtTarget);
+    Status ended = applier_.EndCopy().map_error(target::AtTarget);
     copied_memory_.Resize(0);
     if (ended || ended.error().kind != ErrorKind::kUnfitRow) return ended;
     std::vector<std::string_view> rows;

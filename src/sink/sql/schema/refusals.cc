@@ -88,11 +88,16 @@ Result<Mended> LiftExpression(Editor& editor, const Refused& refused) {
     const bool computes = copy.kind == Kind::kGenerated || copy.kind == Kind::kCheck ||
                           (copy.kind == Kind::kIndex && !copy.key.starts_with("primary key"));
     if (!computes || ledger.OriginOf(copy) == nullptr) continue;
-    TM_ASSIGN(const bool is_written, editor.Try([&]() -> Status {
+    Status written;
+    TM_ASSIGN(const bool is_culprit, editor.Try([&]() -> Status {
       TM_ASSIGN(const bool is_lifted, editor.Lift(copy, ledger));
-      return is_lifted ? refused.retry() : refused.error;
+      written = is_lifted ? refused.retry() : refused.error;
+      // The row may go on to break something else.
+      const bool is_past = !written && written.error().kind == ErrorKind::kUnfitRow &&
+                           written.error().cause != refused.error.cause;
+      return is_past ? Status() : written;
     }));
-    if (is_written) return Mended::kWritten;
+    if (is_culprit) return written ? Mended::kWritten : Mended::kSomething;
   }
   return Mended::kNothing;
 }

@@ -366,6 +366,18 @@ def test_a_row_may_break_an_index_and_then_a_constraint(db15, target, tidemark):
     assert target.sql("TABLE t ORDER BY k") == [(0, 1), (1, 1)]
 
 
+def test_labels_move_on_before_their_types_first_use(db15, target, tidemark):
+    db15.sql(PLAIN.format("n int"), "CREATE TYPE e AS ENUM ('a', 'b')")
+    mirror = Mirror(db15, target, tidemark, "?schema=full").start("*").catch_up()
+    mirror.feed.stop()
+    db15.sql(
+        f"{RELABEL} 'b' TO 'c'; {RELABEL} 'a' TO 'b'",
+        "CREATE TABLE u (k int PRIMARY KEY, s e); INSERT INTO u VALUES (1, 'b')",
+    )
+    mirror.start("*").catch_up().cut_over()
+    assert_same_database(db15, target)
+
+
 def test_no_definition_gives_away_what_rules_hold_back(db15, target, tidemark):
     db15.sql(PLAIN.format("n int, twin text GENERATED ALWAYS AS (n || 'SECRET') STORED"))
     mirror = Mirror(db15, target, tidemark, "?schema=full")

@@ -29,6 +29,19 @@ bool HoldsNameOf(const Pair& holder, const Pair& label) {
          holder.source->parent == label.source->parent && holder.copy->name == label.source->name;
 }
 
+// Whether a table has a column of the type, at any depth.
+Result<bool> IsInUse(pg::Connection& target, const std::string& type) {
+  TM_ASSIGN(const pg::Rows columns, target.Query(R"(
+      WITH RECURSIVE holder(type) AS (
+          SELECT $1::regtype::oid
+        UNION SELECT next FROM holder, LATERAL (
+          SELECT objid FROM pg_depend WHERE classid = 'pg_type'::regclass AND refclassid = classid AND refobjid = type
+          UNION ALL SELECT reltype FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE atttypid = type) outer_type(next))
+      SELECT FROM holder JOIN pg_class ON reltype = type WHERE relkind IN ('r', 'p') LIMIT 1)",
+                                                 {type}));
+  return columns.size() > 0;
+}
+
 Result<bool> RunAll(Editor& editor, const std::vector<std::string>& statements) {
   return editor.Try([&]() -> Status {
     for (const std::string& statement : statements) TM_TRY(editor.Run(statement));
@@ -67,7 +80,10 @@ Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const 
       frees_name |= other->copy == nullptr && HoldsNameOf(*label, *other);
     }
     if (!gives_name && !takes_name) continue;
-    if (is_early && !gives_name) return false;
+    if (is_early && !gives_name) {
+      TM_ASSIGN(const bool is_in_use, IsInUse(editor.target(), label->copy->relation));
+      if (is_in_use) return false;
+    }
     const std::string spare = SpareName(*label->copy);
     statements.push_back(label->copy->rename + spare);
     returns.push_back(fmt::format("ALTER TYPE {} RENAME VALUE {} TO {}", label->copy->relation,

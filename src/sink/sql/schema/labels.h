@@ -16,8 +16,8 @@ std::string AddLabelStatement(const Object& label, const Comparison& comparison)
 
 // Renames the labels whose old or new name is another's too. Rows are written by name, so this has
 // to come before the backfill that follows a rename, and not after it. Returns whether it has.
-// With `is_early`, rows from before the renames may yet come, so it does nothing if a name would
-// go.
+// With `is_early`, rows from before the renames may yet come, so it does nothing if a type that is
+// in use would lose a name.
 Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect,
                             bool is_early);
 

@@ -237,6 +237,7 @@ def test_avro_keeps_resolved_messages_and_notices_out_of_a_tables_subject(
     output = AvroKafkaOutput(stock, registry, "t")
     options = f"{output.options}, confluent_schema_registry='{registry.url}'"
     feed = tidemark.start(*command(db15, "t", output.uri, options)).started()
+    feed.wait_for_log("scanned 1 rows")
     db15.sql("TRUNCATE t")
     subject = f"/subjects/{output.prefix}t"
     wait_until(lambda: f"{output.prefix}t-notice" in registry.call("/subjects"), "the notice")

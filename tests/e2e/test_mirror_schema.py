@@ -366,16 +366,36 @@ def test_a_row_may_break_an_index_and_then_a_constraint(db15, target, tidemark):
     assert target.sql("TABLE t ORDER BY k") == [(0, 1), (1, 1)]
 
 
-def test_labels_move_on_before_their_types_first_use(db15, target, tidemark):
+@pytest.mark.parametrize("is_stopped", [False, True], ids=["live", "stopped"])
+@pytest.mark.parametrize("other_user", ["none", "the_targets_own", "mirrored", "made_ahead"])
+def test_labels_move_on_before_a_new_table_uses_them(
+    db15, target, tidemark, other_user, is_stopped
+):
     db15.sql(PLAIN.format("n int"), "CREATE TYPE e AS ENUM ('a', 'b')")
+    if other_user == "mirrored":
+        db15.sql("CREATE TABLE v (k int PRIMARY KEY, s e); INSERT INTO v VALUES (1, 'a')")
     mirror = Mirror(db15, target, tidemark, "?schema=full").start("*").catch_up()
-    mirror.feed.stop()
+    creation = "CREATE TABLE u (k int PRIMARY KEY, s e)"
+    if other_user == "the_targets_own":
+        target.sql("CREATE TABLE v (k int PRIMARY KEY, s e); INSERT INTO v VALUES (1, 'a')")
+    if other_user == "made_ahead":
+        target.sql(creation)
+    if is_stopped:
+        mirror.feed.stop()
+    if other_user == "mirrored":
+        db15.sql("INSERT INTO v VALUES (2, 'b'), (3, 'a')")
     db15.sql(
-        f"{RELABEL} 'b' TO 'c'; {RELABEL} 'a' TO 'b'",
-        "CREATE TABLE u (k int PRIMARY KEY, s e); INSERT INTO u VALUES (1, 'b')",
+        f"{RELABEL} 'b' TO 'c'; {RELABEL} 'a' TO 'b'", creation, "INSERT INTO u VALUES (1, 'b')"
     )
-    mirror.start("*").catch_up().cut_over()
-    assert_same_database(db15, target)
+    if is_stopped:
+        mirror.start("*")
+    mirror.catch_up()
+    labels = "SELECT enum_range(NULL::e)::text"
+    wait_until(lambda: target.value(labels) == "{b,c}", "the labels")
+    mirror.catch_up()
+    assert target.sql("TABLE u") == [(1, "b")]
+    if other_user == "mirrored":
+        assert target.sql("TABLE v ORDER BY k") == [(1, "b"), (2, "c"), (3, "b")]
 
 
 def test_no_definition_gives_away_what_rules_hold_back(db15, target, tidemark):

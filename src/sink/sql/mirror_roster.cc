@@ -83,7 +83,7 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source, Schema
   if (follower_ != nullptr) {
     for (const auto& [name, table] : dropped_) follower_->NoteWritten(name);
     TM_ASSIGN(const bool are_new, LacksAny(connection_, source.tables));
-    TM_TRY(follower_->BeginAdmitting(source.tables, are_new, known.empty()));
+    TM_TRY(follower_->BeginAdmitting(source.tables, known, are_new, known.empty()));
   }
   size_t admitted = 0;
   for (const TableVersion& table : source.tables) {
@@ -145,8 +145,8 @@ Status Roster::Join(const TableVersion& table) {
   if (follower_ == nullptr) return Admit(table, true);
   TM_TRY(follower_->FreeName(table.path));
   TM_ASSIGN(const bool is_new, LacksAny(connection_, {&table, 1}));
-  TM_TRY(follower_->BeginAdmitting({&table, 1}, is_new || dropped_.contains(SqlNameOf(table)),
-                                   !is_new));
+  TM_TRY(follower_->BeginAdmitting({&table, 1}, live_,
+                                   is_new || dropped_.contains(SqlNameOf(table)), !is_new));
   TM_TRY(Admit(table, true));
   return follower_->End();
 }

@@ -57,28 +57,36 @@ Status SchemaFollower::ReadSource(const Scope& scope, Reading::Depth depth, Dura
   return {};
 }
 
-Status SchemaFollower::Prepare(Reconciler::Goal goal, bool are_types_due) {
-  if (std::ranges::count(reading_->objects(), Kind::kLabel, &Object::kind) != 0) {
-    TM_ASSIGN(const Comparison comparison, focused_.Compare(*reading_, kLean));
-    TM_TRY(UntangleLabels(focused_, comparison, connect_, !are_types_due));
+Status SchemaFollower::Untangle(const std::function<bool(const std::string&)>& is_behind) {
+  if (std::ranges::count(reading_->objects(), Kind::kLabel, &Object::kind) == 0) return {};
+  std::vector<std::string> behind;
+  for (const auto& [name, table] : scope_.tables) {
+    if (is_behind(name)) behind.push_back(name);
   }
-  return Reconciler(focused_, *reading_, goal).Run();
+  TM_ASSIGN(const Comparison comparison, focused_.Compare(*reading_, kLean));
+  TM_TRY(UntangleLabels(focused_, comparison, connect_, behind));
+  return {};
 }
 
-Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool are_new,
+Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables,
+                                      const std::set<std::string>& followed, bool are_new,
                                       bool are_found) {
   Pause();
   are_new &= !scope_.is_shared;  // Shards share their columns, which so have no types of one's own.
   const bool is_start = !std::exchange(has_started_, true);
   bool has_own_types = false;
+  bool brings_own_types = false;
   for (const TableVersion& table : tables) {
     scope_.tables[SqlNameOf(table)] = MirroredTable::Of(table);
     NoteWritten(SqlNameOf(table));
-    has_own_types |= std::ranges::any_of(table.columns, HasOwnType);
+    if (std::ranges::none_of(table.columns, HasOwnType)) continue;
+    has_own_types = true;
+    brings_own_types |= !scope_.is_shared && !followed.contains(SqlNameOf(table));
   }
   focus_ = is_start ? scope_ : scope_.OfOne(SqlNameOf(tables.front()));
   // A locked table keeps the reading from being taken. A feed that resumes goes on without.
-  const bool needs_reading = are_new && (scope_.is_full || has_own_types);
+  const bool needs_types = are_new && (scope_.is_full || has_own_types);
+  const bool needs_reading = needs_types || brings_own_types;
   const bool waits = needs_reading || are_found;
   Status read = ReadSource(focus_, is_start ? kWhole : kLean, waits ? kPatience : 1s);
   if (!read && (needs_reading || read.error().stopped() || (waits && !read.error().is_permanent())))
@@ -108,8 +116,9 @@ Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables, bool
     TM_TRY(focused_.Try([&] { return focused_.EnsureKey(name, statement); }));
   }
   if (is_start && are_new) first_reading_ = reading_;
+  if (needs_reading) TM_TRY(Untangle([&](const auto& name) { return followed.contains(name); }));
   if (!are_new) reading_.reset();
-  return needs_reading ? Prepare(Reconciler::Goal::kTypes) : Status();
+  return needs_types ? Reconciler(focused_, *reading_, Reconciler::Goal::kTypes).Run() : Status();
 }
 
 Status SchemaFollower::End() {
@@ -201,8 +210,9 @@ Status SchemaFollower::BeginAltering(const TableVersion& from, const TableVersio
   }
   if (reading_ || !needs_reading) return {};
   TM_TRY(ReadSource(focus_, kLean, kPatience));
-  return Prepare(changes_fields ? Reconciler::Goal::kTypesAndFields : Reconciler::Goal::kTypes,
-                 are_types_due);
+  TM_TRY(Untangle([&](const std::string&) { return !are_types_due; }));
+  using enum Reconciler::Goal;
+  return Reconciler(focused_, *reading_, changes_fields ? kTypesAndFields : kTypes).Run();
 }
 
 // A generated column that the stream brings from here on has become a plain one, or has given its

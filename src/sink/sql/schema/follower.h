@@ -33,8 +33,9 @@ class SchemaFollower {
 
   // Call this before `tables` are created or checked: first for all, and later for one that joins.
   // `are_new` says that some have no table in the target yet, and `are_found` that some may have
-  // one which the feed has not seen.
-  Status BeginAdmitting(std::span<const TableVersion> tables, bool are_new, bool are_found);
+  // one which the feed has not seen. `followed` names the tables that it has admitted before.
+  Status BeginAdmitting(std::span<const TableVersion> tables, const std::set<std::string>& followed,
+                        bool are_new, bool are_found);
   // Call this before a table's columns are changed.
   Status BeginAltering(const TableVersion& from, const TableVersion& to);
   // Ends either. What has been made counts as a copy from then on.
@@ -84,8 +85,8 @@ class SchemaFollower {
   void Pause();
   // Fills `reading_`, and waits up to `patience` for a migration's locks.
   Status ReadSource(const Scope& scope, Reading::Depth depth, Duration patience);
-  // `are_types_due` says that the stream has come to a change within the types.
-  Status Prepare(Reconciler::Goal goal, bool are_types_due = false);
+  // `is_behind` says whether a table may yet get rows from before its labels were renamed.
+  Status Untangle(const std::function<bool(const std::string&)>& is_behind);
   Status FollowExpressions(const TableVersion& from, const TableVersion& to);
   const Object* FindColumn(const TableVersion& table, Kind kind, uint32_t id) const;
   Result<bool> FreeRowType(const std::string& table);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "row/literal.h"
 
 namespace tidemark::mirror {
 namespace {
@@ -29,16 +30,18 @@ bool HoldsNameOf(const Pair& holder, const Pair& label) {
          holder.source->parent == label.source->parent && holder.copy->name == label.source->name;
 }
 
-// Whether a table has a column of the type, at any depth.
-Result<bool> IsInUse(pg::Connection& target, const std::string& type) {
+// Whether one of `tables` has a column of the type, at any depth.
+Result<bool> IsInUse(pg::Connection& target, const std::string& type,
+                     const std::vector<std::string>& tables) {
   TM_ASSIGN(const pg::Rows columns, target.Query(R"(
       WITH RECURSIVE holder(type) AS (
           SELECT $1::regtype::oid
         UNION SELECT next FROM holder, LATERAL (
           SELECT objid FROM pg_depend WHERE classid = 'pg_type'::regclass AND refclassid = classid AND refobjid = type
           UNION ALL SELECT reltype FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE atttypid = type) outer_type(next))
-      SELECT FROM holder JOIN pg_class ON reltype = type WHERE relkind IN ('r', 'p') LIMIT 1)",
-                                                 {type}));
+      SELECT FROM holder JOIN pg_class ON reltype = type
+      WHERE oid IN (SELECT to_regclass(name) FROM unnest($2::text[]) name) LIMIT 1)",
+                                                 {type, ArrayLiteral(tables)}));
   return columns.size() > 0;
 }
 
@@ -65,7 +68,7 @@ std::string AddLabelStatement(const Object& label, const Comparison& comparison)
 }
 
 Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect,
-                            bool is_early) {
+                            const std::vector<std::string>& behind) {
   const std::vector<const Pair*> labels = ListLabels(comparison);
   std::vector<std::string> statements;
   std::vector<std::string> returns;
@@ -80,8 +83,8 @@ Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const 
       frees_name |= other->copy == nullptr && HoldsNameOf(*label, *other);
     }
     if (!gives_name && !takes_name) continue;
-    if (is_early && !gives_name) {
-      TM_ASSIGN(const bool is_in_use, IsInUse(editor.target(), label->copy->relation));
+    if (!behind.empty() && !gives_name) {
+      TM_ASSIGN(const bool is_in_use, IsInUse(editor.target(), label->copy->relation, behind));
       if (is_in_use) return false;
     }
     const std::string spare = SpareName(*label->copy);
@@ -126,7 +129,7 @@ Result<bool> SupplyLabel(Editor& editor, const Comparison& comparison, const std
     if (has_added) return true;
   }
   if (renamed == nullptr) return false;
-  TM_ASSIGN(const bool is_untangled, UntangleLabels(editor, comparison, connect, false));
+  TM_ASSIGN(const bool is_untangled, UntangleLabels(editor, comparison, connect, {}));
   return is_untangled ? true : editor.Try(renamed->copy->rename + renamed->source->name);
 }
 

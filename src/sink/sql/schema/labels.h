@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "sink/sql/schema/editor.h"
 
@@ -16,10 +17,10 @@ std::string AddLabelStatement(const Object& label, const Comparison& comparison)
 
 // Renames the labels whose old or new name is another's too. Rows are written by name, so this has
 // to come before the backfill that follows a rename, and not after it. Returns whether it has.
-// With `is_early`, rows from before the renames may yet come, so it does nothing if a type that is
-// in use would lose a name.
+// The tables in `behind` may yet get rows from before the renames, so it does nothing if one of
+// their types would lose a name.
 Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect,
-                            bool is_early);
+                            const std::vector<std::string>& behind);
 
 // Gives the target a label that `refusal` quotes. Returns whether it has changed anything.
 Result<bool> SupplyLabel(Editor& editor, const Comparison& comparison, const std::string& refusal,

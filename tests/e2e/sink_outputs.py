@@ -82,6 +82,12 @@ class S3Output(FileOutput):
         self.keyless_uri = f"s3://{self.bucket}/{urllib.parse.quote(prefix)}?{query}"
         keys = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
         self.uri = f"{self.keyless_uri}&{urllib.parse.urlencode(keys)}"
+        self.foreign_uploads = self.open_uploads()
+
+    def open_uploads(self):
+        """MinIO lists those of every bucket, and other tests kill feeds in the middle of one."""
+        listed = self.client.list_multipart_uploads(Bucket=self.bucket)
+        return {upload["UploadId"] for upload in listed.get("Uploads", [])}
 
     def objects(self):
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket)

@@ -226,7 +226,7 @@ def test_an_avro_file_of_its_own_holds_one(db15, tidemark):
     db15.sql(TABLE)
     output = FileOutput(tidemark.files)
     statement = f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH format=avro, resolved='20ms'"
-    feed = tidemark.start("run", db15.uri, statement).started()
+    feed = tidemark.start("run", db15.uri, statement).wait_for_log("scanned 0 rows")
     db15.sql("INSERT INTO t VALUES (1)", "TRUNCATE t; INSERT INTO t VALUES (2)")
     catch_up(feed, db15, output)
     records = [record for path in output.data_files() for record in avro_file(path)]

@@ -38,7 +38,7 @@ def test_objects_are_named_like_files(db15, tidemark, bucket):
     assert DATA_FILE.fullmatch(path.name)["topic"] == "p_t"
     assert output.lines(path) == [b'{"after": {"k": 7, "s": "rope"}, "key": [7]}']
     assert {entry["StorageClass"] for entry in output.objects()} == {"REDUCED_REDUNDANCY"}
-    assert "Uploads" not in output.client.list_multipart_uploads(Bucket=output.bucket)
+    assert output.open_uploads() <= output.foreign_uploads
     assert "s3cret" not in feed.log + (tidemark.state / "feed").read_text()
 
 
@@ -59,7 +59,7 @@ def test_a_large_file_goes_in_parts(db15, tidemark, bucket, minio, memory):
     assert not failures
     assert {row["key"][0] for row in output.values()} == {7, *range(10, 20010)}
     assert any(entry["ETag"].endswith(('-2"', '-3"')) for entry in output.objects())
-    assert "Uploads" not in output.client.list_multipart_uploads(Bucket=output.bucket)
+    assert output.open_uploads() <= output.foreign_uploads
 
 
 def test_a_bucket_with_object_lock_gets_its_checksum(db15, tidemark, bucket, minio):

@@ -200,6 +200,7 @@ def test_statements_reach_every_shard(shards, own_store):
 def test_a_shard_that_fails_stops_the_feed_until_it_is_resumed(shards, own_store):
     shards.sql(TABLE, ROW)
     feed = Feed(serve(own_store, shards), options="on_truncate='fail'")
+    assert feed.keys() == [0, 1, 2]
     shards[2].sql("TRUNCATE t")
     feed.wait(status="failed", error="shard 2 (127.0.0.1:")
     feed.alter("SET on_truncate='ignore'")

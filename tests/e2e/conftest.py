@@ -9,7 +9,9 @@ from proxy import Proxy
 from rig import ROOT, Unavailable
 from rig.connect import Connect
 from rig.etcd import Etcd
+from rig.iceberg import Catalog, Engine
 from rig.kafka import Kafka
+from rig.lake import Readers
 from rig.minio import Minio
 from rig.postgres import Postgres
 from rig.registry import Registry
@@ -122,6 +124,40 @@ def connect(kafka):
 def minio():
     with available(Minio) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def catalog():
+    """An Iceberg REST catalog whose tables are in local files."""
+    with available(Catalog) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_catalog(minio):
+    with available(lambda: Catalog(minio)) as server:
+        yield server
+
+
+@pytest.fixture
+def own_catalog():
+    """Starts a catalog that the test may kill."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *where, **how: stack.enter_context(available(lambda: Catalog(*where, **how)))
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """Iceberg's Java library, as a reader and as another writer."""
+    with available(Engine) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def readers():
+    """pyiceberg, DuckDB and pyarrow."""
+    with available(Readers) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")

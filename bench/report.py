@@ -91,11 +91,15 @@ def readers_of(samples: Samples, part: str) -> Samples:
     return {name.removeprefix(f"{part}/"): samples[name] for name in found}
 
 
-def tables(samples: Samples) -> str:
-    blocks = table(
+def verdict_table(verdicts: list[Verdict]) -> list[str]:
+    return table(
         ["Measure", "Result", "Target", "Met"],
-        [[v.measure, v.result, v.target, "yes" if v.is_met else "**no**"] for v in judge(samples)],
+        [[v.measure, v.result, v.target, "yes" if v.is_met else "**no**"] for v in verdicts],
     )
+
+
+def tables(samples: Samples) -> str:
+    blocks = verdict_table(judge(samples))
     for part, title in TITLES.items():
         blocks += table(
             [title, "Thousand rows a second", "CPU for a row, µs", "Peak memory, MB"],

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 
 from rig import PROGRAM
 from rig.postgres import Postgres
@@ -29,12 +30,19 @@ STEPS = [
 ]
 
 
-def keep_shop(postgres: Postgres, feed: subprocess.Popen[bytes], seconds: float) -> None:
-    end = time.monotonic() + seconds
+def open_shop(postgres: Postgres) -> None:
+    with postgres.connect() as connection:
+        connection.execute(SCHEMA)
+    print(f"Join in from another terminal:  psql {postgres.uri()}", file=sys.stderr)
+
+
+def keep_shop(
+    postgres: Postgres, feed: subprocess.Popen[bytes], is_over: Callable[[], bool]
+) -> None:
     with postgres.connect() as connection:
         for step in itertools.cycle(STEPS):
             time.sleep(0.7)
-            if time.monotonic() > end or feed.poll() is not None:
+            if is_over() or feed.poll() is not None:
                 return
             item = random.choice(["anchor", "buoy", "compass", "net", "oar"])
             connection.execute(step, {"item": item, "price": random.randint(100, 9999) / 100})
@@ -48,17 +56,16 @@ def main() -> int:
         default=math.inf if sys.stdout.isatty() else 8,
         help="seconds to run (default: until Ctrl-C on a terminal, otherwise 8)",
     )
-    seconds = parser.parse_args().duration
+    seconds: float = parser.parse_args().duration
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Postgres() as postgres:
-        with postgres.connect() as connection:
-            connection.execute(SCHEMA)
+        open_shop(postgres)
         tail = ["tail", postgres.uri(), "orders", "--with", "initial_scan=yes,resolved=2s"]
-        print(f"Join in from another terminal:  psql {postgres.uri()}", file=sys.stderr)
         print(f"$ tidemark {' '.join(tail)}", file=sys.stderr)
+        end = time.monotonic() + seconds
         with subprocess.Popen([PROGRAM, *tail]) as feed:
             with contextlib.suppress(KeyboardInterrupt):
-                keep_shop(postgres, feed, seconds)
+                keep_shop(postgres, feed, lambda: time.monotonic() > end)
             feed.terminate()
     return feed.returncode
 

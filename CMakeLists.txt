@@ -11,6 +11,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
 include(cmake/dependencies.cmake)
+include(cmake/arrow.cmake)
 include(cmake/unity.cmake)
 # Another project that adds this one gets only the library.
 if(PROJECT_IS_TOP_LEVEL)

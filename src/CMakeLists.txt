@@ -29,6 +29,8 @@ tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads
                 absl::strings
                 PRIVATE hwy::hwy PkgConfig::libdeflate CURL::libcurl OpenSSL::Crypto simdjson::simdjson)
 tidemark_folder(row PUBLIC tidemark_base)
+tidemark_folder(columnar PUBLIC tidemark_row
+                PRIVATE absl::civil_time nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq PRIVATE nlohmann_json::nlohmann_json)
 tidemark_folder(sql PUBLIC tidemark_row
                 PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time
@@ -41,13 +43,15 @@ tidemark_folder(store PUBLIC tidemark_sql
 tidemark_folder(log PUBLIC tidemark_base absl::flat_hash_set PRIVATE PkgConfig::zstd)
 tidemark_folder(source PUBLIC tidemark_rules tidemark_store tidemark_pg tidemark_log absl::flat_hash_map
                 absl::hash
-                PRIVATE nlohmann_json::nlohmann_json)
-tidemark_folder(encode PUBLIC tidemark_spec
+                PRIVATE tidemark_columnar nlohmann_json::nlohmann_json)
+tidemark_folder(encode PUBLIC tidemark_spec tidemark_columnar
                 PRIVATE absl::flat_hash_map absl::civil_time OpenSSL::Crypto simdjson::simdjson
                         nlohmann_json::nlohmann_json)
 tidemark_folder(sink PUBLIC tidemark_encode tidemark_pg PkgConfig::rdkafka
                 PRIVATE PkgConfig::zstd ZLIB::ZLIB OpenSSL::Crypto pugixml::pugixml absl::flat_hash_set
-                        absl::flat_hash_map nlohmann_json::nlohmann_json)
+                        absl::flat_hash_map nlohmann_json::nlohmann_json PkgConfig::rocksdb
+                        roaring::roaring)
+tidemark_unity(tidemark_sink APART iceberg)  # One unit of both would take long, and much memory.
 tidemark_folder(feed PUBLIC tidemark_source tidemark_encode tidemark_sink
                 PRIVATE nlohmann_json::nlohmann_json)
 tidemark_folder(job PUBLIC tidemark_feed PRIVATE nlohmann_json::nlohmann_json)
@@ -65,6 +69,20 @@ set_target_properties(tidemark_api PROPERTIES EXPORT_NAME tidemark INTERFACE_INC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>;$<INSTALL_INTERFACE:include>")
 target_compile_features(tidemark_api PUBLIC cxx_std_20)
 add_library(tidemark::tidemark ALIAS tidemark_api)
+
+# The one user of Apache Arrow. A program finds it on its run path, at its first Parquet file.
+if(TARGET Parquet::parquet_shared)
+  file(GLOB module_sources CONFIGURE_DEPENDS parquet_module/*.cc)
+  add_library(tidemark_parquet MODULE ${module_sources})
+  tidemark_unity(tidemark_parquet)
+  target_include_directories(tidemark_parquet PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(tidemark_parquet PRIVATE Parquet::parquet_shared)
+  set_target_properties(tidemark_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                        CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN)
+  add_dependencies(tidemark_api tidemark_parquet)
+endif()
+target_link_options(tidemark_api INTERFACE
+  "LINKER:-rpath,$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>$<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${TIDEMARK_MODULE_DIR}>")
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
@@ -86,4 +104,6 @@ tidemark_unity(tidemark)
 target_link_libraries(tidemark PRIVATE tidemark_web tidemark_verify CLI11::CLI11)
 target_precompile_headers(tidemark REUSE_FROM tidemark_pch)
 target_compile_definitions(tidemark PRIVATE TIDEMARK_VERSION="${PROJECT_VERSION}")
-set_target_properties(tidemark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(tidemark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN/../${TIDEMARK_MODULE_DIR})
+add_dependencies(tidemark tidemark_api)

@@ -85,7 +85,10 @@ Result<bool> StagedFile::Publish(const std::string& path) {
     const std::string self = fmt::format("/proc/self/fd/{}", file_.get());
     is_new = linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
     if (!is_new && errno != EEXIST) return Cannot("create", path);
-  } else {
+  } else if (link(hidden_path_.c_str(), path.c_str()) == 0) {
+    is_new = true;
+    unlink(hidden_path_.c_str());
+  } else {  // The name is taken, or the file system has no links.
     is_new = access(path.c_str(), F_OK) != 0;
     if (is_new && rename(hidden_path_.c_str(), path.c_str()) != 0) return Cannot("create", path);
   }

@@ -46,6 +46,21 @@ SpillDirectory SpillDirectory::Temporary() {
   return {given != nullptr && *given != '\0' ? given : "/var/tmp", true};
 }
 
+std::string SpillDirectory::CacheOf(std::string_view feed_id) const {
+  return fmt::format("{}/tidemark-cache-{}", path_, feed_id);
+}
+
+void SpillDirectory::RemoveCaches(std::string_view feed_id) const {
+  if (feed_id.empty()) return;
+  const std::string start = std::filesystem::path(CacheOf(feed_id)).filename();
+  std::error_code ignored;
+  for (std::filesystem::directory_iterator entry(path_, ignored), end; entry != end;
+       entry.increment(ignored)) {
+    if (entry->path().filename().native().starts_with(start))
+      std::filesystem::remove_all(entry->path(), ignored);
+  }
+}
+
 bool SpillDirectory::HasSpareRoom(size_t bytes) const {
   struct statvfs info{};
   if (statvfs(path_.c_str(), &info) != 0) return true;  // The first write will report the problem.

@@ -11,7 +11,7 @@
 namespace tidemark {
 
 // The directory where a process keeps data that does not fit in memory. No file there is needed
-// after the attempt that wrote it.
+// after the attempt that wrote it, though a feed's cache spares the next attempt some work.
 class SpillDirectory {
  public:
   // Uses a directory inside `state`, which the caller has locked, and removes the spill files that
@@ -26,6 +26,12 @@ class SpillDirectory {
   bool HasSpareRoom(size_t bytes) const;
   // Creates a spill file, and sets `path` to its path. The caller unlinks the file.
   Result<FileDescriptor> CreateFile(std::string& path) const;
+
+  // Names a directory for what a feed keeps between its runs, and could make again. In a shared
+  // place it is only the start of a name, for mkdtemp.
+  std::string CacheOf(std::string_view feed_id) const;
+  // Removes the caches of a feed and of its shards.
+  void RemoveCaches(std::string_view feed_id) const;
 
  private:
   SpillDirectory(std::string path, bool is_shared)

@@ -26,6 +26,7 @@ Status DropSavedFeed(const Arguments& arguments, const std::stop_token& stop) {
   TM_TRY(CheckShardCount(*record, *database));
   TM_ASSIGN(const auto group, MakeLocalShards(state->record_path(), *database, budgets));
   TM_TRY(DropAtShards(*database, *record, group.get(), true, false, stop));
+  budgets.directory().RemoveCaches(record->feed_id);
   TM_TRY(group->Remove());
   TM_TRY(state->store().Remove());
   LogInfo("dropped feed {}", record->feed_id);

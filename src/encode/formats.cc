@@ -28,6 +28,7 @@ std::unique_ptr<Encoder> MakeEncoder(const EncoderOptions& options, const FeedId
                                      AvroParts parts) {
   if (!options.makes_messages) return std::make_unique<NoEncoder>();
   if (options.format == Format::kCsv) return MakeCsvEncoder();
+  if (options.format == Format::kParquet) return MakeParquetEncoder(options, shared.parquet);
   if (options.envelope == Envelope::kDebezium) return MakeEnvelopeEncoder(options, shared, stop);
   if (options.envelope == Envelope::kDebeziumFlat) return MakeFlatEncoder(options, shared, stop);
   if (options.envelope == Envelope::kOutbox) return MakeOutboxEncoder(options, shared, stop);
@@ -40,6 +41,7 @@ std::unique_ptr<Encoder> MakeEncoder(const EncoderOptions& options, const FeedId
 Status CheckTable(const TableVersion& table, const EncoderOptions& options) {
   if (!options.headers_column.empty()) TM_TRY(FindHeadersColumn(table, options.headers_column));
   if (!options.key_column.empty()) TM_TRY(WithKeyColumn(table, options.key_column));
+  if (options.format == Format::kParquet) return CheckParquetTable(table);
   if (options.envelope != Envelope::kOutbox) return {};
   return CheckOutboxTable(table, options.debezium.outbox);
 }

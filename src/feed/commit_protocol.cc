@@ -12,7 +12,7 @@ class CommitAtFlush final : public CommitProtocol {
  public:
   explicit CommitAtFlush(Sink& sink) : sink_(sink) {}
 
-  Demands AfterEvent(const Situation& situation) const override {
+  Demands AfterEvent(const Situation& situation) override {
     constexpr Duration kFlushInterval = std::chrono::milliseconds(100);
     return situation.event.oldest ? Demands{.flush_by = situation.now + kFlushInterval} : Demands();
   }
@@ -28,14 +28,14 @@ class CommitAtFlush final : public CommitProtocol {
 
 // The sink commits the rows, the resolved message and the checkpoint together. The job's own copy
 // of the checkpoint follows.
-class CommitWithCheckpoint final : public CommitProtocol {
+class CommitWithCheckpoint : public CommitProtocol {
  public:
   CommitWithCheckpoint(CheckpointKeeper& keeper, const FeedOptions& options)
       : keeper_(keeper), options_(options), sealer_(options.seal) {}
 
   bool takes_uncovered_rows() const override { return false; }
 
-  Demands AfterEvent(const Situation& situation) const override {
+  Demands AfterEvent(const Situation& situation) override {
     const EncodedEvent& event = situation.event;
     // A scan-only feed commits its scan whole: it may start over at a later time, when rows that it
     // had sent no longer exist.
@@ -73,6 +73,42 @@ class CommitWithCheckpoint final : public CommitProtocol {
   Sealer sealer_;
 };
 
+// Only a checkpoint whose frontier covers all rows shows them to the sink's readers, so checkpoints
+// wait for such a moment. While the frontier is held up, as by a scan, they go on without it.
+class CommitSnapshots final : public CommitWithCheckpoint {
+ public:
+  CommitSnapshots(CheckpointKeeper& keeper, const FeedOptions& options)
+      : CommitWithCheckpoint(keeper, options),
+        patience_(options.checkpoint_interval + kResolveWait) {}
+
+  Demands AfterEvent(const Situation& situation) override {
+    waits_until_ = std::min(waits_until_, situation.now + patience_);
+    const bool waits = situation.resolved.is_zero() && situation.now < waits_until_;
+    const bool has_caught_up = started_ && situation.resolved >= *started_;
+    if (has_caught_up) started_.reset();
+    const bool is_due =
+        situation.has_just_scanned || has_caught_up || situation.now >= waits_until_;
+    return {.checkpoint_by = is_due ? situation.now : Instant::max(),
+            .forbids_checkpoint =
+                waits || CommitWithCheckpoint::AfterEvent(situation).forbids_checkpoint};
+  }
+
+  Status AfterSave(const SendResolved& /*send_resolved*/,
+                   const std::stop_token& /*stop*/) override {
+    waits_until_ = Instant::max();
+    return {};
+  }
+
+ private:
+  // A source that is not held up resolves at least this often.
+  static constexpr Duration kResolveWait = std::chrono::seconds(3);
+
+  const Duration patience_;
+  // Readers get what a restart has held up without waiting for the interval.
+  std::optional<Timestamp> started_ = Timestamp::Now();
+  Instant waits_until_ = Instant::max();
+};
+
 Result<Checkpoint> ReadKept(const std::string& seal, const std::string& stored) {
   TM_ASSIGN(const std::string plain, Unseal(seal, stored));
   return ParseStored<Checkpoint>(plain);
@@ -81,8 +117,10 @@ Result<Checkpoint> ReadKept(const std::string& seal, const std::string& stored) 
 }  // namespace
 
 std::unique_ptr<CommitProtocol> CommitProtocol::For(Sink& sink, const FeedOptions& options) {
-  if (CheckpointKeeper* keeper = sink.keeper())
-    return std::make_unique<CommitWithCheckpoint>(*keeper, options);
+  CheckpointKeeper* keeper = sink.keeper();
+  if (keeper != nullptr && options.commits_snapshots)
+    return std::make_unique<CommitSnapshots>(*keeper, options);
+  if (keeper != nullptr) return std::make_unique<CommitWithCheckpoint>(*keeper, options);
   if (sink.commits_at_flush()) return std::make_unique<CommitAtFlush>(sink);
   return std::make_unique<CommitProtocol>();
 }

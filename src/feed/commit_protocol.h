@@ -13,8 +13,8 @@
 namespace tidemark {
 
 // The steps that a kind of sink adds to a checkpoint to make its rows durable. This base class is
-// for a sink whose flush is enough. One subclass is for a sink that commits at each flush, and one
-// for a CheckpointKeeper. Frontier::Advance puts the steps in order. For one thread.
+// for a sink whose flush is enough. One subclass is for a sink that commits at each flush, and two
+// are for a CheckpointKeeper. Frontier::Advance puts the steps in order. For one thread.
 class CommitProtocol {
  public:
   // Gives the sink the checkpoint's resolved message if one is due, and returns the last resolved
@@ -29,6 +29,8 @@ class CommitProtocol {
     bool is_scanning = false;  // The initial scan is not done.
     // The scan's end, or rows that more were to follow, have had no checkpoint asked for them.
     bool is_commit_owed = false;
+    Timestamp resolved;             // The frontier, if it covers every row that has been delivered.
+    bool has_just_scanned = false;  // The initial scan is done, and no checkpoint says so yet.
   };
 
   // What the sink needs after an event, beside the feed's regular checkpoints.
@@ -47,7 +49,7 @@ class CommitProtocol {
 
   // Whether rows may go to the sink although no progress will ever cover them.
   virtual bool takes_uncovered_rows() const { return true; }
-  virtual Demands AfterEvent(const Situation& /*situation*/) const { return {}; }
+  virtual Demands AfterEvent(const Situation& /*situation*/) { return {}; }
 
   // Called when the sink is flushed, and the job is about to save `checkpoint`.
   virtual Status BeforeSave(Checkpoint& /*checkpoint*/, const SendResolved& /*send_resolved*/,

@@ -48,10 +48,12 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
   if (progress.save_now) return Advance(false, stop);
   Schedule(progress, now);
   const bool is_scanning = spans_.Frontier().is_zero();
-  const bool is_commit_owed = std::exchange(expects_more_, progress.has_more) ||
-                              (!is_scanning && checkpoint_.frontier.is_zero());
-  const CommitProtocol::Demands demands = protocol_->AfterEvent(
-      {event, now, last_checkpoint_.value_or(now), is_scanning, is_commit_owed});
+  const bool has_just_scanned = !is_scanning && checkpoint_.frontier.is_zero();
+  const bool is_commit_owed = std::exchange(expects_more_, progress.has_more) || has_just_scanned;
+  const Timestamp covering = spans_.Frontier() >= newest_ ? spans_.Frontier() : Timestamp();
+  const CommitProtocol::Demands demands =
+      protocol_->AfterEvent({event, now, last_checkpoint_.value_or(now), is_scanning,
+                             is_commit_owed, covering, has_just_scanned});
   flush_due_ = std::min(flush_due_, demands.flush_by);
   ScheduleBy(demands.checkpoint_by);
   is_checkpoint_forbidden_ = demands.forbids_checkpoint;

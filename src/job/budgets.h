@@ -43,6 +43,7 @@ class Budgets {
             {&spilling_, &buffers_disk_, &directory_},
             {&fetches_, &disk_, &directory_}};
   }
+  const SpillDirectory& directory() const { return directory_; }
   const Meters& meters() const { return meters_; }
 
  private:
@@ -71,6 +72,7 @@ class JobBudgets {
   SpillSpace scans() { return {&scans_, &transaction_disk_, &directory_}; }
   SpillSpace sink() { return {&sink_, &buffer_disk_, &directory_}; }
 
+  const SpillDirectory& directory() const { return directory_; }
   Meters& meters() { return meters_; }
   size_t memory_bytes() const { return memory_.used_bytes(); }
   size_t disk_bytes() const { return buffer_disk_.used_bytes() + transaction_disk_.used_bytes(); }

@@ -246,6 +246,7 @@ Status Job::Release(const JobSpec& spec, const std::stop_token& stop) {
   TM_TRY(AwaitShards(stop));
   TM_TRY(DropAtShards(context_.database, *record(), group_.get(), spec.is_durable(),
                       spec.options.job.is_leased, stop));
+  context_.budgets.directory().RemoveCaches(record()->feed_id);
   if (record()->released) return {};
   const Timestamp frontier = View().frontier();
   if (record()->shards > 1) TM_TRY(group_->Remove());

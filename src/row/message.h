@@ -21,8 +21,8 @@ struct Message {
   size_t value_size = 0;
   size_t headers_size = 0;
   size_t row_offset = 0;  // Where the row is in MessageBatch::rows.
-  // The schema of an Avro value. Equal schemas have one address, which stays valid while rows are
-  // being emitted.
+  // The schema of an Avro value, or of a record for a Parquet file. Equal schemas have one address,
+  // which stays valid while rows are being emitted.
   const std::string* schema = nullptr;
   // Whether this message announces a truncate or a drop. Such a message has no key, and no row on
   // any partition may overtake it.

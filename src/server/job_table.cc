@@ -29,7 +29,8 @@ Value TableNames(const JobView& job) {
 Value FormatName(const JobView& job) {
   const Options& options = job.spec->options;
   if (job.spec->sink.takes_rows()) return {};
-  return Text(std::array{"json", "avro", "csv"}.at(static_cast<size_t>(options.encoder.format)));
+  return Text(
+      std::array{"json", "avro", "csv", "parquet"}.at(static_cast<size_t>(options.encoder.format)));
 }
 
 Value Topics(const JobView& job) {

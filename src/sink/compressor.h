@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
+#include "columnar/parquet_module.h"
 #include "spec/sink_options.h"
 
 namespace tidemark {
@@ -24,5 +25,10 @@ std::unique_ptr<Compressor> MakeCompressor(Compression compression,
                                            GzipHeader header = GzipHeader::kWritten);
 // Returns about how much memory one compressor takes.
 size_t CompressorBytes(Compression compression);
+
+// Parquet is always compressed, by default with zstd.
+inline columnar::Codec ParquetCodecOf(Compression compression) {
+  return compression == Compression::kGzip ? columnar::Codec::kGzip : columnar::Codec::kZstd;
+}
 
 }  // namespace tidemark

@@ -53,9 +53,10 @@ struct SinkKind {
   LocateSink* locate;
   ConfineSink* confine;
   GuardCredentials* guard_credentials;
-  // These two read the sink's output back, for verify.
+  // These three read the sink's output back, for verify.
   ReadBackMessages* read_messages;
   ReadBackTables* read_tables;
+  ReadBackSnapshots* read_snapshots;
 };
 
 }  // namespace tidemark

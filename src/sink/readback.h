@@ -109,4 +109,26 @@ class TableReadback {
 using ReadBackTables = Result<std::unique_ptr<TableReadback>>(const Uri& uri,
                                                               const std::stop_token& stop);
 
+// Reads the rows of a sink that takes snapshots. Its cells are no PostgreSQL text forms, but two
+// are equal only for equal values. For one thread.
+class SnapshotReadback {
+ public:
+  using Visit = std::function<Status(std::span<const Cell> cells)>;
+
+  virtual ~SnapshotReadback() = default;
+  // Returns a timestamp up to which the copy of `table` is complete, or zero.
+  virtual Result<Timestamp> ReadResolved(const TableVersion& table, uint32_t shards) = 0;
+  // Passes on the rows of the current snapshot, with a cell for each of the columns of `table`.
+  virtual Status ReadRows(const TableVersion& table, const Visit& visit) = 0;
+  // Passes on the source's `cells` as ReadRows would, and any beyond the columns as they are.
+  // `table` must outlive the readback.
+  virtual Status AsStored(const TableVersion& table, std::span<const Cell> cells,
+                          const Visit& visit) = 0;
+};
+
+// `space` must outlive the result.
+using ReadBackSnapshots = Result<std::unique_ptr<SnapshotReadback>>(const Uri& uri,
+                                                                    const SpillSpace& space,
+                                                                    const std::stop_token& stop);
+
 }  // namespace tidemark

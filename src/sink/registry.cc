@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "sink/callback_sink.h"
+#include "sink/iceberg/iceberg_sink.h"
 #include "sink/kafka/kafka_sink.h"
 #include "sink/kafka/transactions.h"
 #include "sink/null_sink.h"
@@ -38,9 +39,26 @@ constexpr SinkTraits kStorageTraits{.name = "files",
                                     .keys = Keys::kInValue,
                                     .carries_topics = true,
                                     .avro = Avro::kInContainers,
+                                    .takes_parquet = true,
                                     .enriched_label = "",
                                     .options = "compression",
                                     .checkpoint_interval = 10s,
+                                    .has_secret_address = false};
+
+constexpr SinkTraits kIcebergTraits{.name = "Iceberg",
+                                    .takes = Takes::kSnapshots,
+                                    .keeps_output = true,
+                                    .keeps_checkpoints = true,
+                                    .can_be_fenced = true,
+                                    .keeps_order = true,
+                                    .holds_until_flush = false,
+                                    .keys = Keys::kBesideValue,
+                                    .carries_topics = true,
+                                    .avro = Avro::kNever,
+                                    .takes_parquet = false,
+                                    .enriched_label = "",
+                                    .options = "compression",
+                                    .checkpoint_interval = 30s,
                                     .has_secret_address = false};
 
 constexpr SinkKind kStdout{.schemes = "",
@@ -55,6 +73,7 @@ constexpr SinkKind kStdout{.schemes = "",
                                       .keys = Keys::kEither,
                                       .carries_topics = false,
                                       .avro = Avro::kNever,
+                                      .takes_parquet = false,
                                       .enriched_label = "sinkless_buffer",
                                       .options = "",
                                       .checkpoint_interval = 1s,
@@ -64,7 +83,8 @@ constexpr SinkKind kStdout{.schemes = "",
                            .confine = nullptr,
                            .guard_credentials = nullptr,
                            .read_messages = nullptr,
-                           .read_tables = nullptr};
+                           .read_tables = nullptr,
+                           .read_snapshots = nullptr};
 
 // The sink of a feed that a SQL client or a C++ program reads. ChooseReader supplies the function
 // that opens it.
@@ -80,6 +100,7 @@ constexpr SinkKind kReader{.schemes = "",
                                       .keys = Keys::kBesideValue,
                                       .carries_topics = true,
                                       .avro = Avro::kWithRegistry,
+                                      .takes_parquet = false,
                                       .enriched_label = "sinkless_buffer",
                                       .options = "",
                                       .checkpoint_interval = 1s,
@@ -89,7 +110,8 @@ constexpr SinkKind kReader{.schemes = "",
                            .confine = nullptr,
                            .guard_credentials = nullptr,
                            .read_messages = nullptr,
-                           .read_tables = nullptr};
+                           .read_tables = nullptr,
+                           .read_snapshots = nullptr};
 
 }  // namespace
 
@@ -103,7 +125,18 @@ std::vector<SinkKind>& SinkRegistry() {
        .confine = ConfineFiles,
        .guard_credentials = nullptr,
        .read_messages = ReadBackStorage,
-       .read_tables = nullptr},
+       .read_tables = nullptr,
+       .read_snapshots = nullptr},
+      {.schemes = "iceberg-file iceberg-http iceberg-https iceberg-s3",
+       .mode = "",
+       .traits = kIcebergTraits,
+       .open = OpenIcebergSink,
+       .locate = IcebergAddressOf,
+       .confine = ConfineIceberg,
+       .guard_credentials = GuardIcebergCredentials,
+       .read_messages = nullptr,
+       .read_tables = nullptr,
+       .read_snapshots = ReadBackIceberg},
       {.schemes = "kafka",
        .mode = "",
        .traits = {.name = "Kafka",
@@ -116,6 +149,7 @@ std::vector<SinkKind>& SinkRegistry() {
                   .keys = Keys::kBesideValue,
                   .carries_topics = true,
                   .avro = Avro::kWithRegistry,
+                  .takes_parquet = false,
                   .enriched_label = "kafka",
                   .options = "delivery extra_headers headers_json_column_name kafka_sink_config "
                              "partition_alg",
@@ -126,7 +160,8 @@ std::vector<SinkKind>& SinkRegistry() {
        .confine = ConfineKafka,
        .guard_credentials = nullptr,
        .read_messages = ReadBackKafka,
-       .read_tables = nullptr},
+       .read_tables = nullptr,
+       .read_snapshots = nullptr},
       {.schemes = "null",
        .mode = "",
        .traits = {.name = "null://",
@@ -139,6 +174,7 @@ std::vector<SinkKind>& SinkRegistry() {
                   .keys = Keys::kBesideValue,
                   .carries_topics = true,
                   .avro = Avro::kEither,
+                  .takes_parquet = true,
                   .enriched_label = "null",
                   .options = "",
                   .checkpoint_interval = 1s,
@@ -148,7 +184,8 @@ std::vector<SinkKind>& SinkRegistry() {
        .confine = nullptr,
        .guard_credentials = nullptr,
        .read_messages = nullptr,
-       .read_tables = nullptr},
+       .read_tables = nullptr,
+       .read_snapshots = nullptr},
       {.schemes = "postgres",
        .mode = "mirror",
        .traits = {.name = "mirrors",
@@ -161,6 +198,7 @@ std::vector<SinkKind>& SinkRegistry() {
                   .keys = Keys::kBesideValue,
                   .carries_topics = true,
                   .avro = Avro::kNever,
+                  .takes_parquet = false,
                   .enriched_label = "",
                   .options = "",
                   .checkpoint_interval = 1s,
@@ -170,7 +208,8 @@ std::vector<SinkKind>& SinkRegistry() {
        .confine = ConfineSql,
        .guard_credentials = nullptr,
        .read_messages = nullptr,
-       .read_tables = ReadBackMirror},
+       .read_tables = ReadBackMirror,
+       .read_snapshots = nullptr},
       {.schemes = "postgres sql",
        .mode = "log",
        .traits = {.name = "SQL logs",
@@ -183,6 +222,7 @@ std::vector<SinkKind>& SinkRegistry() {
                   .keys = Keys::kBesideValue,
                   .carries_topics = true,
                   .avro = Avro::kWithRegistry,
+                  .takes_parquet = false,
                   .enriched_label = "sql",
                   .options = "",
                   .checkpoint_interval = 1s,
@@ -192,7 +232,8 @@ std::vector<SinkKind>& SinkRegistry() {
        .confine = ConfineSql,
        .guard_credentials = nullptr,
        .read_messages = nullptr,
-       .read_tables = nullptr},
+       .read_tables = nullptr,
+       .read_snapshots = nullptr},
       {.schemes = "s3",
        .mode = "",
        .traits = kStorageTraits,
@@ -201,7 +242,8 @@ std::vector<SinkKind>& SinkRegistry() {
        .confine = nullptr,
        .guard_credentials = CheckAwsCredentialsStay,
        .read_messages = ReadBackStorage,
-       .read_tables = nullptr},
+       .read_tables = nullptr,
+       .read_snapshots = nullptr},
       {.schemes = "webhook-http webhook-https",
        .mode = "",
        .traits = {.name = "webhooks",
@@ -214,6 +256,7 @@ std::vector<SinkKind>& SinkRegistry() {
                   .keys = Keys::kInValue,
                   .carries_topics = false,
                   .avro = Avro::kNever,
+                  .takes_parquet = false,
                   .enriched_label = "webhook",
                   .options = "compression extra_headers webhook_auth_header webhook_client_timeout "
                              "webhook_sink_config",
@@ -224,7 +267,8 @@ std::vector<SinkKind>& SinkRegistry() {
        .confine = nullptr,
        .guard_credentials = nullptr,
        .read_messages = nullptr,
-       .read_tables = nullptr},
+       .read_tables = nullptr,
+       .read_snapshots = nullptr},
   };
   return rows;
 }

@@ -17,7 +17,7 @@ struct SinkChoice {
   std::function<OpenSink> open;  // Calls `kind.open`, after any checks that Confine has added.
 
   const SinkTraits& traits() const { return kind.traits; }
-  bool takes_rows() const { return kind.traits.takes == SinkTraits::Takes::kRows; }
+  bool takes_rows() const { return kind.traits.takes_rows(); }
   SinkAddress address() const { return kind.locate != nullptr ? kind.locate(uri) : SinkAddress(); }
   // Applies the kind's GuardCredentials, if it has one.
   Status CheckCredentialsStay() const {

@@ -18,7 +18,7 @@ enum class Envelope : uint8_t {
   kDebeziumFlat,
   kOutbox
 };
-enum class Format : uint8_t { kJson, kAvro, kCsv };
+enum class Format : uint8_t { kJson, kAvro, kCsv, kParquet };
 
 // The part of a feed's options that says what its messages look like.
 struct EncoderOptions {

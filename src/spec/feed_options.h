@@ -21,6 +21,7 @@ struct FeedOptions {
   // If set, a sink that keeps checkpoints gets them sealed with this. See feed/seal.h.
   std::string seal;
   bool sink_takes_rows = false;
+  bool commits_snapshots = false;  // The sink shows only the rows of a resolved timestamp.
   // Batches keep their rows beside the messages, so that the sink can apply a row, set it aside, or
   // name it in an error.
   bool keeps_rows = false;

@@ -38,6 +38,14 @@ Status CheckAvro(const Options& options, const FeedEnds& ends, const OptionNames
   return Exclude(given, {"key_in_value", "topic_in_value"}, "format=avro");
 }
 
+Status CheckParquet(const FeedEnds& ends, const OptionNames& given) {
+  if (!ends.sink.takes_parquet) {
+    return Error{fmt::format("Parquet is a format of files, which {} cannot take", ends.sink.name),
+                 "use format=json, or send the feed to files or S3"};
+  }
+  return Exclude(given, {"envelope", "topic_in_value"}, "format=parquet");
+}
+
 Status CheckFormat(const Options& options, const FeedEnds& ends, const OptionNames& given) {
   if (options.encoder.format != Format::kAvro) {
     TM_TRY(Exclude(given, {"confluent_schema_registry", "avro_schema_prefix"},
@@ -45,6 +53,7 @@ Status CheckFormat(const Options& options, const FeedEnds& ends, const OptionNam
   }
   if (options.encoder.format == Format::kJson) return {};
   TM_TRY(Exclude(given, {"encode_json_value_null_as_object"}, "a format other than json"));
+  if (options.encoder.format == Format::kParquet) return CheckParquet(ends, given);
   return options.encoder.format == Format::kCsv ? CheckCsv(options, given)
                                                 : CheckAvro(options, ends, given);
 }
@@ -55,11 +64,13 @@ Status CheckDiffIsRead(const FeedEnds& ends, const OptionNames& given, std::stri
   return ends.query == QueryKind::kNone ? Exclude(given, {"diff"}, name) : Status();
 }
 
-Status CheckMirror(const Options& options, const FeedEnds& ends, const OptionNames& given) {
-  const char* mirror = "a mirror, which copies rows and sends no messages";
-  if (ends.query != QueryKind::kNone) return Conflict("AS SELECT", mirror);
+Status CheckCopy(const Options& options, const FeedEnds& ends, const OptionNames& given) {
+  const std::string copy =
+      fmt::format("{}, which copies rows and sends no messages", CopyNoun(ends.sink));
+  if (ends.query != QueryKind::kNone) return Conflict("AS SELECT", copy);
   if (options.source.schema_policy == SchemaPolicy::kNoBackfill) {
-    return Error{"without backfills, a mirror would come to differ from its source",
+    return Error{fmt::format("without backfills, {} would come to differ from its source",
+                             CopyNoun(ends.sink)),
                  "use schema_change_policy='backfill' or 'stop'"};
   }
   return Exclude(
@@ -67,7 +78,7 @@ Status CheckMirror(const Options& options, const FeedEnds& ends, const OptionNam
       {"format", "envelope", "updated", "mvcc_timestamp", "diff", "key_in_value", "topic_in_value",
        "shard_in_value", "full_table_name", "unchanged_values", "encode_json_value_null_as_object",
        "split_column_families", "changes", "key_column", "unordered"},
-      mirror);
+      copy);
 }
 
 Status CheckNeedsKeys(const FeedEnds& ends, const OptionNames& given, std::string_view name) {
@@ -133,6 +144,10 @@ Error Conflict(std::string_view option, std::string_view other) {
   return {fmt::format("{} cannot be used with {}", option, other), "remove one of them"};
 }
 
+std::string_view CopyNoun(const SinkTraits& sink) {
+  return sink.takes == SinkTraits::Takes::kSnapshots ? "an Iceberg sink" : "a mirror";
+}
+
 Status Exclude(const OptionNames& given, std::initializer_list<std::string_view> names,
                std::string_view other) {
   for (const std::string_view name : names) {
@@ -142,7 +157,7 @@ Status Exclude(const OptionNames& given, std::initializer_list<std::string_view>
 }
 
 Status CheckMessageOptions(const Options& options, const FeedEnds& ends, const OptionNames& given) {
-  if (ends.sink.takes == SinkTraits::Takes::kRows) TM_TRY(CheckMirror(options, ends, given));
+  if (ends.sink.takes_rows()) TM_TRY(CheckCopy(options, ends, given));
   if (ends.query != QueryKind::kNone) {
     TM_TRY(Exclude(given, {"split_column_families"}, "AS SELECT"));
   }
@@ -156,10 +171,9 @@ void ImplyMessageOptions(Options& options, const FeedEnds& ends, const OptionNam
   using Keys = SinkTraits::Keys;
   const SinkTraits& sink = ends.sink;
   const Envelope envelope = options.encoder.envelope;
-  if (sink.takes == SinkTraits::Takes::kRows)
-    options.source.unchanged_values = UnchangedValues::kOmit;
+  if (sink.takes_rows()) options.source.unchanged_values = UnchangedValues::kOmit;
   if (options.encoder.is_debezium()) ImplyDebeziumOptions(options, ends, given);
-  if (options.encoder.format == Format::kCsv || envelope == kRow || envelope == kKeyOnly) return;
+  if (options.encoder.format >= Format::kCsv || envelope == kRow || envelope == kKeyOnly) return;
   // Debezium's tombstones have no value, so keys stay beside the value if the sink allows that.
   if (sink.keys == Keys::kEither && options.encoder.is_debezium()) return;
   options.encoder.key_in_value |= sink.keys != Keys::kBesideValue;

@@ -15,6 +15,9 @@ Status CheckMessageOptions(const Options& options, const FeedEnds& ends, const O
 // Sets what the sink, the format and the envelope imply.
 void ImplyMessageOptions(Options& options, const FeedEnds& ends, const OptionNames& given);
 
+// What errors call a sink that takes rows.
+std::string_view CopyNoun(const SinkTraits& sink);
+
 Error Conflict(std::string_view option, std::string_view other);
 // Refuses any of `names` that is given, as in conflict with `other`.
 Status Exclude(const OptionNames& given, std::initializer_list<std::string_view> names,

@@ -194,13 +194,14 @@ constexpr std::array kOptions{
                .meaning = "The shape of a message's value. Default: wrapped, or bare for a query.",
                .apply = SetWord<&EncoderOptions::envelope>,
                .fixed = Show<&EncoderOptions::envelope>},
-    OptionSpec{
-        .name = "format",
-        .value = Value::kRequired,
-        .syntax = "json|avro|csv",
-        .meaning = "The encoding of keys and values. Default: json. CSV needs initial_scan='only'.",
-        .apply = SetWord<&EncoderOptions::format>,
-        .fixed = Show<&EncoderOptions::format>},
+    OptionSpec{.name = "format",
+               .value = Value::kRequired,
+               .syntax = "json|avro|csv|parquet",
+               .meaning =
+                   "The encoding of keys and values. Default: json. CSV needs initial_scan='only', "
+                   "and Parquet is for files and S3.",
+               .apply = SetWord<&EncoderOptions::format>,
+               .fixed = Show<&EncoderOptions::format>},
     OptionSpec{.name = "enriched_properties",
                .value = Value::kRequired,
                .syntax = "LIST",
@@ -471,8 +472,9 @@ constexpr std::array kOptions{
     OptionSpec{.name = "compression",
                .value = Value::kRequired,
                .syntax = "gzip|zstd",
-               .meaning = "Compresses data files, or a webhook's requests.",
-               .only_for = "file, S3 and webhook",
+               .meaning = "Compresses data files, or a webhook's requests. Default: zstd for "
+                          "Parquet and Iceberg, and otherwise none.",
+               .only_for = "file, S3, Iceberg and webhook",
                .apply = SetWord<&SinkOptions::compression, 1>},
     OptionSpec{.name = "delivery",
                .value = Value::kRequired,

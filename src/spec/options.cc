@@ -188,7 +188,7 @@ Status CheckFamilies(const Targets& targets, const SinkTraits& sink, const Sourc
     return Error{"FAMILY works on the embedded store only",
                  "write a column list, as in FOR t (id, name)"};
   }
-  return sink.takes == SinkTraits::Takes::kRows ? Conflict("FAMILY", "a mirror") : Status();
+  return sink.takes_rows() ? Conflict("FAMILY", CopyNoun(sink)) : Status();
 }
 
 Status CheckNeedsNoState(const Options& options) {

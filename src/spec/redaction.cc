@@ -17,10 +17,32 @@ bool IsWebhook(std::string_view uri) { return SchemeOf(uri).find("webhook") != s
 // Whether RedactUri shows the parameter's value. A webhook's parameters belong to its receiver, so
 // any of them may be a secret.
 bool IsShown(std::string_view parameter, std::string_view uri) {
-  constexpr auto kHarmless = std::to_array<std::string_view>(
-      {"existing_rows", "file_size", "partition_format", "sasl_enabled", "sasl_handshake",
-       "sasl_mechanism", "sasl_user", "tls_enabled", "topic_name", "topic_prefix", "mode", "schema",
-       "shared", "sslmode", "timeout", "AUTH", "AWS_PROFILE", "AWS_REGION", "S3_STORAGE_CLASS"});
+  constexpr auto kHarmless = std::to_array<std::string_view>({"existing_rows",
+                                                              "file_size",
+                                                              "partition_format",
+                                                              "sasl_enabled",
+                                                              "sasl_handshake",
+                                                              "sasl_mechanism",
+                                                              "sasl_user",
+                                                              "tls_enabled",
+                                                              "topic_name",
+                                                              "topic_prefix",
+                                                              "mode",
+                                                              "schema",
+                                                              "shared",
+                                                              "sslmode",
+                                                              "timeout",
+                                                              "AUTH",
+                                                              "AWS_PROFILE",
+                                                              "AWS_REGION",
+                                                              "S3_STORAGE_CLASS",
+                                                              "client_id",
+                                                              "expire_after",
+                                                              "format_version",
+                                                              "namespace_prefix",
+                                                              "scope",
+                                                              "sigv4_service",
+                                                              "warehouse"});
   return parameter == "insecure_tls_skip_verify" ||
          (!IsWebhook(uri) && std::ranges::count(kHarmless, parameter) != 0);
 }
@@ -84,7 +106,8 @@ bool HoldsSecret(std::string_view uri) {
   const auto is_secret = [&](std::string_view pair) {
     const std::string name =
         Lowercase(PercentDecode(pair.substr(0, pair.find('=')), "").value_or(""));
-    if (name == "ca_cert" || name == "client_cert" || IsShown(name, uri)) return false;
+    if (name == "ca_cert" || name == "client_cert" || name == "token_url" || IsShown(name, uri))
+      return false;
     const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
     return IsWebhook(uri) ||
            std::ranges::any_of(std::array{"password", "secret", "token", "key", "config"}, has);

@@ -33,9 +33,10 @@ Status CheckFilterMode(const CreateChangefeed& statement, const SinkTraits& sink
   if (is_stated && !has_condition) return Error{"filter needs a WHERE", "add one, or remove it"};
   if (is_stated && filters_events && mode == FilterMode::kView)
     return Conflict("filter=view", about_events);
-  if (sink.takes == SinkTraits::Takes::kRows && (filters_events || mode == FilterMode::kEvents)) {
+  if (sink.takes_rows() && (filters_events || mode == FilterMode::kEvents)) {
     return Error{
-        "a mirror has to delete the rows that stop matching, so its filter is a view",
+        fmt::format("{} has to delete the rows that stop matching, so its filter is a view",
+                    CopyNoun(sink)),
         filters_events ? "leave out event_op(), cdc_prev and the change's time" : "remove filter"};
   }
   return {};

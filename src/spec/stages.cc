@@ -5,7 +5,10 @@
 namespace tidemark {
 namespace {
 
-bool TakesRows(const FeedEnds& ends) { return ends.sink.takes == SinkTraits::Takes::kRows; }
+bool TakesRows(const FeedEnds& ends) { return ends.sink.takes_rows(); }
+bool TakesSnapshots(const FeedEnds& ends) {
+  return ends.sink.takes == SinkTraits::Takes::kSnapshots;
+}
 
 void TellJob(Options& options, const FeedEnds& ends) {
   JobOptions& job = options.job;
@@ -42,6 +45,7 @@ void TellSource(Options& options, const FeedEnds& ends) {
   options.source.topics.is_debezium = is_debezium;
   SourceNeeds& needs = options.source.needs;
   needs.exact_copy = TakesRows(ends);
+  needs.columnar_copy = TakesSnapshots(ends);
   needs.keyless_obstacle = FindKeylessObstacle(options, ends);
   needs.column_traits = is_debezium;
   needs.takes_partition_topics = is_debezium && options.source.changes == Changes::kEach;
@@ -70,12 +74,13 @@ void TellEncoder(Options& options, const FeedEnds& ends) {
   encoder.embeds_schemas = ends.sink.avro == SinkTraits::Avro::kInContainers;
   encoder.sink_label = ends.sink.enriched_label;
   // Rows with unavailable columns are common with `omit`. They can also occur with `fetch`, and a
-  // container file has room for only one schema.
+  // container file has room for only one schema. A Parquet file gains the column when it has to.
   const UnchangedValues unchanged = options.source.unchanged_values;
   encoder.always_names_unavailable =
       ends.source.omits_unchanged_values && !options.source.is_scan_only() &&
       (unchanged == UnchangedValues::kOmit ||
-       (unchanged == UnchangedValues::kFetch && encoder.embeds_schemas));
+       (unchanged == UnchangedValues::kFetch && encoder.embeds_schemas &&
+        encoder.format != Format::kParquet));
 }
 
 void TellSink(Options& options, const FeedEnds& ends) {
@@ -94,8 +99,9 @@ void TellFeed(Options& options, const FeedEnds& ends) {
   feed.has_dead_letters = !options.job.dead_letter.empty();
   feed.keeps_rows = feed.sink_takes_rows || feed.has_dead_letters ||
                     encoder.format != Format::kJson || encoder.wraps_payloads();
-  feed.has_text_messages =
-      !feed.sink_takes_rows && encoder.format != Format::kAvro && !encoder.debezium.outbox.is_raw;
+  feed.has_text_messages = !feed.sink_takes_rows && encoder.format != Format::kAvro &&
+                           encoder.format != Format::kParquet && !encoder.debezium.outbox.is_raw;
+  feed.commits_snapshots = TakesSnapshots(ends);
   feed.routes_all_rows = encoder.envelope == Envelope::kOutbox;
   feed.projection = {options.source.rules.hash_key, encoder.diff, encoder.shows_old_rows(),
                      feed.sink_takes_rows};
@@ -117,7 +123,8 @@ void TellStages(Options& options, const FeedEnds& ends) {
 void Options::SetShard(uint32_t shard) {
   source.needs.is_shard = encoder.is_sharded = sink.is_sharded = true;
   feed.is_sharded = job.is_sharded = true;
-  if (feed.sink_takes_rows) source.needs.keyless_obstacle = "a mirror of several shards";
+  if (feed.sink_takes_rows && !feed.commits_snapshots)
+    source.needs.keyless_obstacle = "a mirror of several shards";
   encoder.shard = sink.shard = job.shard = shard;
 }
 

@@ -10,7 +10,11 @@
 namespace tidemark {
 
 struct SinkTraits {
-  enum class Takes : uint8_t { kMessages, kRows };
+  enum class Takes : uint8_t {
+    kMessages,
+    kRows,       // Into a database, which alters and computes columns as the source does.
+    kSnapshots,  // Rows too, into columnar files. Readers see them only at a resolved timestamp.
+  };
   enum class Keys : uint8_t {
     kBesideValue,
     kInValue,  // The sink holds values alone.
@@ -30,6 +34,7 @@ struct SinkTraits {
   Keys keys;
   bool carries_topics;  // Consumers can tell a message's topic without its value.
   Avro avro;            // Every sink of messages takes JSON and CSV.
+  bool takes_parquet;
   // The value of changefeed_sink in the enriched envelope. Empty if the sink does not take that
   // envelope.
   std::string_view enriched_label;
@@ -38,6 +43,8 @@ struct SinkTraits {
   // The sink's Destination may grant access, so only its checksum is saved. RedactUri has to know
   // such a scheme too, since it also sees URIs that name no sink.
   bool has_secret_address;
+
+  bool takes_rows() const { return takes != Takes::kMessages; }
 };
 
 struct SourceTraits {

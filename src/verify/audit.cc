@@ -13,7 +13,8 @@ namespace {
 Status CheckMessages(const JobSpec& spec, Duration wait_max) {
   const Options& options = spec.options;
   if (spec.sink.kind.read_messages == nullptr) {
-    return Error{"verify reads files, S3, Kafka and mirrors", "give the statement of such a feed"};
+    return Error{"verify reads files, S3, Kafka, mirrors and Iceberg tables",
+                 "give the statement of such a feed"};
   }
   const EncoderOptions& encoder = options.encoder;
   if (encoder.envelope > Envelope::kDebezium || encoder.debezium.key_converter ||
@@ -41,7 +42,7 @@ Result<JobSpec> Specify(const Request& request, const pg::Connection& source) {
   TM_ASSIGN(JobSpec spec,
             JobSpec::Of(request.statement, std::move(sink),
                         source.is_tidemark() ? kStoreTraits : kPostgresTraits, JobKind::kServed));
-  if (spec.sink.kind.read_tables == nullptr) TM_TRY(CheckMessages(spec, request.wait_max));
+  if (!spec.sink.takes_rows()) TM_TRY(CheckMessages(spec, request.wait_max));
   return spec;
 }
 
@@ -59,8 +60,8 @@ Result<Summary> RunRounds(const Request& request, Listener listener, bool& start
   Report report(std::move(listener), request.wait_max != Duration::zero());
   const Subject subject{request, spec, sources, report, stop};
   const auto round = [&]() -> Status {
-    TM_ASSIGN(const auto audit, spec.sink.kind.read_tables != nullptr ? OpenCopyAudit(subject)
-                                                                      : OpenMessageAudit(subject));
+    TM_ASSIGN(const auto audit,
+              spec.sink.takes_rows() ? OpenCopyAudit(subject) : OpenMessageAudit(subject));
     started = true;
     return audit->Run();
   };

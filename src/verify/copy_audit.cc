@@ -7,16 +7,16 @@
 #include "base/json_string.h"
 #include "base/sorter.h"
 #include "base/wait.h"
-#include "pg/money.h"
 #include "verify/audit.h"
+#include "verify/copy.h"
 #include "verify/database.h"
 #include "verify/digest.h"
 
 namespace tidemark::verify {
 namespace {
 
-// The source is read before and after the mirror. A row that comes from the same write both times
-// has to be in the mirror.
+// The source is read before and after the copy. A row that comes from the same write both times
+// has to be in the copy.
 enum Side : uint8_t { kBefore, kCopy, kAfter };
 
 // One key's row on each Side. A row from the source has one more field, which identifies its write.
@@ -51,8 +51,7 @@ struct Bag {
 
 class CopyAudit final : public Audit {
  public:
-  CopyAudit(const Subject& subject, std::vector<TableVersion> tables,
-            std::unique_ptr<TableReadback> copy)
+  CopyAudit(const Subject& subject, std::vector<TableVersion> tables, std::unique_ptr<Copy> copy)
       : subject_(subject), tables_(std::move(tables)), copy_(std::move(copy)) {}
 
   Status Run() override {
@@ -75,6 +74,10 @@ class CopyAudit final : public Audit {
       }
       if (!record) return {};
       const auto side = in.Read<uint8_t>();
+      if (side == kCopy && sides[kCopy]) {
+        subject_.report.Difference(OutputOf(tables_[current.topic]).topic, current.key,
+                                   copy_->noun() + " has it twice");
+      }
       sides.at(side) = TakeDigest(in);
     }
   }
@@ -90,7 +93,7 @@ class CopyAudit final : public Audit {
     wanted = std::max(wanted, reached.Next());
     for (Instant deadline = MonotonicNow() + wait_max; reached < wanted;) {
       if (MonotonicNow() > deadline) return NotResolved(reached, wanted);
-      subject_.report.Show("waiting for the mirror", 0);
+      subject_.report.Show("waiting for " + copy_->noun(), 0);
       TM_TRY(Sleep(std::chrono::milliseconds(50), subject_.stop));
       const Timestamp before = reached;
       TM_ASSIGN(reached, ReadResolved());
@@ -100,54 +103,49 @@ class CopyAudit final : public Audit {
   }
 
   Status ReadSide(Side side) {
-    if (side == kCopy) return ReadTables(copy_->connection(), side);
-    for (pg::Connection& source : subject_.sources) TM_TRY(ReadTables(source, side));
+    for (uint32_t number = 0; number < tables_.size(); ++number) {
+      if (const auto reason = FindUncompared(tables_[number])) {
+        subject_.report.summary().uncompared.insert(*reason);
+        continue;
+      }
+      if (const Status read = ReadOne(number, side); !read) {
+        return read.error().In(fmt::format("cannot read {}{}", OutputOf(tables_[number]).topic,
+                                           side == kCopy ? " in " + copy_->noun() : ""));
+      }
+    }
     return {};
   }
 
-  Status ReadTables(pg::Connection& connection, Side side) {
-    Report& report = subject_.report;
-    uint64_t others = 0;
-    TM_ASSIGN(const auto currency, connection.MoneySample().map(pg::Currency::Of));
-    for (uint32_t number = 0; number < tables_.size(); ++number) {
-      const TableVersion& table = OutputOf(tables_[number]);
-      if (const auto reason = FindUncompared(tables_[number])) {
-        report.summary().uncompared.insert(*reason);
-        continue;
-      }
-      std::vector<std::string> amounts(table.columns.size());
-      std::vector<Cell> cells;
-      const auto add = [&](std::span<const Cell> printed, const Status& /*computed*/ = {}) {
-        cells.assign(printed.begin(), printed.end());
-        for (size_t place = 0; place < amounts.size(); ++place) {
-          const Type& type = table.columns[place].type;
-          if (cells[place].is_null() || !pg::HoldsMoney(type)) continue;
-          cells[place].text = amounts[place] =
-              pg::WithPlainAmounts(cells[place].text, type, currency, '.');
-        }
-        report.Step(side == kCopy ? "reading the mirror" : "reading the tables",
-                    side == kBefore ? report.summary().source_rows : others);
-        if (table.key.empty()) {
-          bags_[number].at(side).Add(std::span(cells).first(table.columns.size()));
-          return Status();
-        }
-        Digest digest;
-        for (const Cell& cell : cells) {
-          digest.push_back(Field::Of(static_cast<uint32_t>(digest.size()),
-                                     cell.is_null() ? std::nullopt : std::optional(cell.text)));
-        }
-        std::string record = StartRecord(number, KeyOf(table, cells)) + static_cast<char>(side);
-        AppendDigest(digest, record);
-        return sorter_.Add(record);
-      };
-      const Status read = side == kCopy
-                              ? ReadTable(connection, table, false, add)
-                              : ReadOutput(connection, subject_.spec, tables_[number], true, add);
-      if (!read)
-        return read.error().In(
-            fmt::format("cannot read {}{}", table.topic, side == kCopy ? " in the mirror" : ""));
+  Status ReadOne(uint32_t number, Side side) {
+    const TableVersion& table = OutputOf(tables_[number]);
+    const OnCells add = std::bind_front(&CopyAudit::Add, this, number, side);
+    if (side == kCopy) return copy_->ReadRows(table, add);
+    for (pg::Connection& source : subject_.sources) {
+      TM_ASSIGN(const OnCells convert, copy_->Converting(source, table, add));
+      TM_TRY(ReadOutput(
+          source, subject_.spec, tables_[number], true,
+          [&](std::span<const Cell> cells, const Status& /*computed*/) { return convert(cells); }));
     }
     return {};
+  }
+
+  Status Add(uint32_t number, Side side, std::span<const Cell> cells) {
+    const TableVersion& table = OutputOf(tables_[number]);
+    Report& report = subject_.report;
+    report.Step(side == kCopy ? reading_copy_.c_str() : "reading the tables",
+                side == kBefore ? report.summary().source_rows : other_rows_);
+    if (table.key.empty()) {
+      bags_[number].at(side).Add(cells.first(table.columns.size()));
+      return {};
+    }
+    Digest digest;
+    for (const Cell& cell : cells) {
+      digest.push_back(Field::Of(static_cast<uint32_t>(digest.size()),
+                                 cell.is_null() ? std::nullopt : std::optional(cell.text)));
+    }
+    std::string record = StartRecord(number, KeyOf(table, cells)) + static_cast<char>(side);
+    AppendDigest(digest, record);
+    return sorter_.Add(record);
   }
 
   void JudgeBags(const TableVersion& table, const std::array<Bag, 3>& bags) {
@@ -155,9 +153,9 @@ class CopyAudit final : public Audit {
     if (has_writes_ && before != after) {
       subject_.report.summary().busy_rows += before.rows;
     } else if (before != copy) {
-      subject_.report.Difference(
-          table.topic, "",
-          fmt::format("the mirror's {} rows are not the table's {}", copy.rows, before.rows));
+      subject_.report.Difference(table.topic, "",
+                                 fmt::format("{}'s {} rows are not the table's {}", copy_->noun(),
+                                             copy.rows, before.rows));
     }
   }
 
@@ -168,9 +166,10 @@ class CopyAudit final : public Audit {
     if (has_writes_ && before != after) {
       ++report.summary().busy_rows;
     } else if (!before) {
-      report.Difference(table.topic, start.key, "the mirror has it, and the table does not");
+      report.Difference(table.topic, start.key, copy_->noun() + " has it, and the table does not");
     } else if (!copy) {
-      report.Difference(table.topic, start.key, "the table has it, and the mirror does not");
+      report.Difference(table.topic, start.key,
+                        "the table has it, and " + copy_->noun() + " does not");
     } else if (const auto column = FindDifference(*before, *copy, {.other_shape = true})) {
       report.Difference(table.topic, start.key,
                         "it differs from the table in the column " + table.columns[*column].name);
@@ -179,9 +178,11 @@ class CopyAudit final : public Audit {
 
   const Subject& subject_;
   const std::vector<TableVersion> tables_;
-  const std::unique_ptr<TableReadback> copy_;
+  const std::unique_ptr<Copy> copy_;
   const bool has_writes_ = subject_.request.wait_max != Duration::zero();
   std::map<uint32_t, std::array<Bag, 3>> bags_;  // By the table's number, and by Side.
+  const std::string reading_copy_ = "reading " + copy_->noun();
+  uint64_t other_rows_ = 0;
   Sorter sorter_{subject_.request.space, subject_.stop};
 };
 
@@ -211,8 +212,7 @@ Status ReportDrift(const Subject& subject) {
 
 Result<std::unique_ptr<Audit>> OpenCopyAudit(const Subject& subject) {
   TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec));
-  const SinkChoice& sink = subject.spec.sink;
-  TM_ASSIGN(auto copy, sink.kind.read_tables(sink.uri, subject.stop));
+  TM_ASSIGN(auto copy, OpenCopy(subject));
   auto audit = std::make_unique<CopyAudit>(subject, std::move(tables), std::move(copy));
   if (subject.request.wait_max != Duration::zero()) TM_TRY(audit->ReadResolved());
   return audit;

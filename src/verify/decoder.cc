@@ -87,7 +87,7 @@ Result<Timestamp> TimestampOf(std::string_view string) {
 }  // namespace
 
 Decoder::Decoder(const EncoderOptions& options, Names& columns)
-    : envelope_(options.envelope),
+    : envelope_(options.format == Format::kParquet ? Envelope::kWrapped : options.envelope),
       is_avro_(options.format == Format::kAvro),
       has_schemas_(options.wraps_payloads()),
       names_shard_(options.shard_in_value),

@@ -34,8 +34,8 @@ struct Entry {
   Digest digest;
 };
 
-// Parses the messages of a feed that has the option `updated`. Avro has to be converted to JSON
-// first. For one thread. `columns` must outlive the decoder.
+// Parses the messages of a feed that has the option `updated`. Avro and Parquet have to be
+// converted to JSON first. For one thread. `columns` must outlive the decoder.
 class Decoder {
  public:
   Decoder(const EncoderOptions& options, Names& columns);

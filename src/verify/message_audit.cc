@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "columnar/feed_file.h"
 #include "encode/avro/reader.h"
 #include "encode/encoder.h"
 #include "job/outflow.h"
@@ -19,11 +20,43 @@ namespace {
 EncoderOptions ForSourceRows(EncoderOptions options, uint32_t shard) {
   options.shard = shard;
   if (options.envelope == Envelope::kBare) options.envelope = Envelope::kWrapped;
-  options.key_in_value = true;
+  options.key_in_value |= options.format != Format::kParquet;
   options.diff = options.debezium.has_schemas = false;
   options.schema_registry.clear();
   return options;
 }
+
+// Gives one table's encoded values as JSON, as a readback would.
+class JsonReading {
+ public:
+  explicit JsonReading(Format format) : format_(format) {}
+
+  // The result is valid until the next call.
+  Result<std::string_view> Read(std::string_view value, const std::string* schema) {
+    if (schema == nullptr) return value;
+    const bool is_new = std::exchange(schema_, schema) != schema;
+    json_.Clear();
+    if (format_ == Format::kParquet) {
+      if (is_new) {
+        TM_ASSIGN(parquet_, columnar::FeedFileSchema::Parse(*schema));
+      }
+      json_.Append(parquet_.AsMessage(value));
+      return json_.view();
+    }
+    if (is_new) {
+      TM_ASSIGN(avro_, AvroSchema::Parse(*schema));
+    }
+    TM_TRY(avro_.TakeAsJson(value, json_));
+    return json_.view();
+  }
+
+ private:
+  const Format format_;
+  const std::string* schema_ = nullptr;
+  AvroSchema avro_;
+  columnar::FeedFileSchema parquet_;
+  Bytes json_;
+};
 
 Result<std::unique_ptr<MessageReadback>> ReadBack(const Subject& subject, const SinkChoice& sink,
                                                   SinkContext context,
@@ -147,9 +180,8 @@ class MessageAudit final : public Audit {
     TM_ASSIGN(const EncoderFactory make_encoder, OpenEncoding(options, {}, {table}, subject_.stop));
     const auto encoder = make_encoder(subject_.stop);
     Decoder decoder(options, columns_);
-    std::optional<AvroSchema> schema;
+    JsonReading reading(options.format);
     MessageBatch batch;
-    Bytes json;
     const auto add = [&](std::span<const Cell> cells, const Status& computed) -> Status {
       subject_.report.Step("reading the tables", subject_.report.summary().source_rows);
       batch.bytes.Clear();
@@ -164,13 +196,8 @@ class MessageAudit final : public Audit {
       }
       TM_TRY(encoded);
       const Message& message = batch.messages.front();
-      std::string_view value = batch.Value(message);
-      if (message.schema != nullptr && !schema) {
-        TM_ASSIGN(schema, AvroSchema::Parse(*message.schema));
-      }
-      json.Clear();
-      if (schema) TM_TRY(schema->TakeAsJson(value, json));
-      TM_ASSIGN(const Entry entry, decoder.Decode("", schema ? json.view() : value));
+      TM_ASSIGN(const std::string_view json, reading.Read(batch.Value(message), message.schema));
+      TM_ASSIGN(const Entry entry, decoder.Decode("", json));
       return history_.AddSourceRow(table.topic, entry);
     };
     const Status read = ReadOutput(subject_.sources[shard], subject_.spec, whole, false, add);

@@ -4,6 +4,7 @@ import os
 import pytest
 
 from harness import Database, Tidemark
+from lakes import Bucket, Directory, Lake, Rest
 from manual import Manual
 from proxy import Proxy
 from rig import ROOT, Unavailable
@@ -22,6 +23,7 @@ from shards import Shards
 # A worker takes a file at a time. These start first, so that none of them runs alone at the end.
 LONGEST_FILES = [
     *["sink_faults", "catch_up", "exactly_once", "nemesis", "budgets", "shards", "schema_changes"],
+    *["iceberg_faults", "iceberg", "iceberg_schema", "iceberg_upkeep"],
     *[
         "debezium",
         "random_ddl",
@@ -158,6 +160,22 @@ def readers():
     """pyiceberg, DuckDB and pyarrow."""
     with available(Readers) as running:
         yield running
+
+
+@pytest.fixture
+def warehouse(request, tmp_path):
+    """Iceberg tables in a directory, unless the test asks for "s3", "rest" or "rest-s3"."""
+    kind, get = getattr(request, "param", "files"), request.getfixturevalue
+    if kind == "rest-s3":
+        return Rest(get("s3_catalog"), get("minio").url)
+    if kind == "rest":
+        return Rest(get("catalog"))
+    return Bucket(get("minio")) if kind == "s3" else Directory(tmp_path / "lake")
+
+
+@pytest.fixture
+def lake(db15, warehouse, tidemark, readers):
+    return Lake(db15, warehouse, tidemark, readers)
 
 
 @pytest.fixture(scope="module")

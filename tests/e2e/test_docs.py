@@ -20,7 +20,7 @@ EXAMPLES = [
     (manual, page)
     for manual, sinks in SINK_PAGES.items()
     for page in [*(f"sinks/{sink}" for sink in sinks), "avro", "debezium", "queries", "targets"]
-]
+] + [("current", "parquet")]
 
 
 @pytest.mark.parametrize(("manual", "page"), EXAMPLES, indirect=["manual"])
@@ -51,6 +51,8 @@ def test_the_example_delivers_a_row(manual, page, db15, target, tidemark, reques
         example = example.replace("postgres://localhost/copy", target.uri)
         example = example.replace("DATABASE shop", f"DATABASE {db15.name}")
         rows = {
+            "parquet": lambda: list(tidemark.files.glob("orders/*.parquet")),
+            "iceberg": lambda: list(tidemark.files.glob("public/orders/data/*.parquet")),
             "webhook": webhook.rows,
             "mirror": lambda: target.sql("TABLE orders"),
             "sqlsink": lambda: db15.sql("SELECT key FROM sqlsink WHERE key IS NOT NULL"),

@@ -109,8 +109,8 @@ Status TakeArray(const AvroSchema& element, std::string_view& bytes, Bytes& out)
   for (const size_t start = out.size();;) {
     TM_ASSIGN(int64_t count, TakeLong(bytes));
     if (count == 0) break;
-    if (count < 0) return Misfit();
-    for (; count > 0; --count) {
+    if (count < 0) TM_TRY(TakeLong(bytes));  // The block's size.
+    for (; count != 0; count += count < 0 ? 1 : -1) {
       if (out.size() > start) out.Append(',');
       const size_t left = bytes.size();
       TM_TRY(element.TakeAsJson(bytes, out));

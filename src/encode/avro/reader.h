@@ -15,7 +15,7 @@ namespace tidemark {
 std::optional<int64_t> TakeAvroLong(std::string_view& bytes);
 
 // A parsed Avro schema, for reading values back as JSON. It covers only the parts of Avro that
-// feeds write. Its errors have a cause and no remedy.
+// feeds write, and that a table's manifests have. Its errors have a cause and no remedy.
 struct AvroSchema {
   enum class Kind : uint8_t {
     kNull,

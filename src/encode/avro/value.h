@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/varint.h"
-#include "encode/text_forms.h"
 #include "row/row.h"
+#include "row/text_forms.h"
 
 namespace tidemark {
 

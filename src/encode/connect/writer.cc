@@ -9,7 +9,7 @@
 #include <limits>
 
 #include "base/text.h"
-#include "encode/text_forms.h"
+#include "row/text_forms.h"
 
 namespace tidemark {
 namespace {

@@ -11,6 +11,7 @@
 #include "encode/avro/registry.h"
 #include "encode/debezium/columns.h"
 #include "encode/debezium/event.h"
+#include "encode/parquet.h"
 #include "encode/routes.h"
 
 namespace tidemark {
@@ -19,6 +20,7 @@ namespace tidemark {
 struct SharedEncoding {
   std::shared_ptr<SchemaRegistry> registry;
   Routes routes;
+  ParquetSchemas parquet;
 };
 
 // What Debezium's three envelopes have in common: keys, converters, topics for partitions, and the

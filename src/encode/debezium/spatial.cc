@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/text.h"
-#include "encode/text_forms.h"
+#include "row/text_forms.h"
 
 namespace tidemark {
 namespace {

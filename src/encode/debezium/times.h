@@ -5,7 +5,7 @@
 
 #include "base/bytes.h"
 #include "encode/connect/writer.h"
-#include "encode/text_forms.h"
+#include "row/text_forms.h"
 #include "row/type.h"
 #include "spec/debezium_options.h"
 

@@ -6,8 +6,8 @@
 
 #include "encode/connect/writer.h"
 #include "encode/debezium/times.h"
-#include "encode/text_forms.h"
 #include "row/row.h"
+#include "row/text_forms.h"
 #include "spec/debezium_options.h"
 
 namespace tidemark {

@@ -5,7 +5,7 @@
 #include "base/json_string.h"
 #include "base/simd.h"
 #include "base/text.h"
-#include "encode/text_forms.h"
+#include "row/text_forms.h"
 
 namespace tidemark {
 namespace {

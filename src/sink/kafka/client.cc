@@ -118,7 +118,7 @@ Client::~Client() {
 
 Status Client::RenewToken(const std::stop_token& stop) {
   if (!needs_token_.exchange(false) || !oauth_) return {};
-  Result<Token> token = oauth_->FetchToken(stop);
+  Result<OAuthToken> token = oauth_->FetchToken(stop);
   if (token) {
     const int64_t expiry_ms = (Timestamp::Now().wall_nanos + token->lifetime.count()) / 1'000'000;
     std::array<char, 512> unused{};  // The reason is not shown, since it would quote the token.

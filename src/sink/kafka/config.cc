@@ -1,5 +1,6 @@
 #include "sink/kafka/config.h"
 
+#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,6 +13,35 @@
 
 namespace tidemark::kafka {
 namespace {
+
+constexpr std::array<std::string_view, 5> kOAuthParameters{
+    "sasl_client_id", "sasl_client_secret", "sasl_token_url", "sasl_scopes", "sasl_grant_type"};
+
+Result<OAuthClient> ReadOAuth(const Uri& uri) {
+  OAuthClient client{.id = uri.Find("sasl_client_id").value_or(""),
+                     .url = uri.Find("sasl_token_url").value_or(""),
+                     .url_name = "sasl_token_url",
+                     .remedy = "check sasl_client_id, sasl_client_secret and sasl_scopes"};
+  std::string secret;
+  if (client.id.empty() || !IsHttpUrl(client.url) ||
+      !absl::Base64Unescape(uri.Find("sasl_client_secret").value_or(""), &secret) ||
+      secret.empty()) {
+    return Error{"OAUTHBEARER needs sasl_client_id, sasl_client_secret and sasl_token_url",
+                 "give all three: the secret in base64, and the URL with https://"};
+  }
+  client.form =
+      "grant_type=" + PercentEncode(uri.Find("sasl_grant_type").value_or("client_credentials"));
+  if (auto scopes = uri.Find("sasl_scopes")) {
+    std::ranges::replace(*scopes, ',', ' ');
+    client.form += "&scope=" + PercentEncode(*scopes);
+  }
+  // OAuth requires the id and the secret to be escaped before they are joined for basic
+  // authentication.
+  client.http.user = PercentEncode(client.id);
+  client.http.password = PercentEncode(secret);
+  TM_ASSIGN(client.http.tls, TlsSettings::Read(uri));
+  return client;
+}
 
 // Refuses a parameter that would have no effect while `enabler` is off.
 Status CheckUnused(const Uri& uri, std::string_view enabler,
@@ -55,7 +85,7 @@ Status ReadSasl(const Uri& uri, Config& config) {
   if (mechanism == "OAUTHBEARER") {
     if (user || password)
       return Error{"OAUTHBEARER takes no sasl_user or sasl_password", "remove them"};
-    TM_ASSIGN(config.oauth, OAuthClient::Read(uri));
+    TM_ASSIGN(config.oauth, ReadOAuth(uri));
     return {};
   }
   if (!user || !password) {
@@ -75,8 +105,7 @@ Status ReadSecurity(const Uri& uri, Config& config) {
   TM_TRY(tls ? ReadTls(uri, properties)
              : CheckUnused(uri, "tls_enabled=true", TlsSettings::kParameters));
   TM_TRY(sasl ? ReadSasl(uri, config) : CheckUnused(uri, "sasl_enabled=true", kSaslParameters));
-  if (!config.oauth)
-    TM_TRY(CheckUnused(uri, "sasl_mechanism=OAUTHBEARER", OAuthClient::kParameters));
+  if (!config.oauth) TM_TRY(CheckUnused(uri, "sasl_mechanism=OAUTHBEARER", kOAuthParameters));
   properties["security.protocol"] = std::string(sasl ? "sasl_" : "") + (tls ? "ssl" : "plaintext");
   return {};
 }
@@ -168,7 +197,7 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
       "topic_prefix", "topic_name",    "tls_enabled",    "sasl_enabled",     "sasl_handshake",
       "sasl_user",    "sasl_password", "sasl_mechanism", "checkpoint_topic", "kafka."};
   known.insert(known.end(), TlsSettings::kParameters.begin(), TlsSettings::kParameters.end());
-  known.insert(known.end(), OAuthClient::kParameters.begin(), OAuthClient::kParameters.end());
+  known.insert(known.end(), kOAuthParameters.begin(), kOAuthParameters.end());
   TM_TRY(uri.CheckParameters(known));
   Config config = Config::NamedBy(uri, context.encoding);
   Properties& properties = config.properties;

@@ -6,7 +6,7 @@
 
 #include "base/uri.h"
 #include "sink/extra_headers.h"
-#include "sink/kafka/oauth.h"
+#include "sink/oauth.h"
 #include "sink/sink.h"
 
 namespace tidemark::kafka {

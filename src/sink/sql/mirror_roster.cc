@@ -232,16 +232,7 @@ Status Roster::PrepareForScan(const TableVersion& table) {
                                                                 name),
                                                     {name, FeedOf(feed_id_), feed_id_}));
   if (!found.Bool(0, 0)) return {};
-  if (!replaces && table.key.empty()) {
-    return Error{fmt::format("{} has rows already and no key, so a scan would double them", name),
-                 "empty it, or add existing_rows=replace to the sink's URI"};
-  }
-  if (!replaces) {
-    return Error{
-        fmt::format("{} has rows already, and those that the source lacks would stay for ever",
-                    name),
-        "add existing_rows=replace to the sink's URI to remove them, or existing_rows=keep"};
-  }
+  if (!replaces) return HasRowsAlready(name, !table.key.empty());
   LogInfo("emptying {} in the target", table.topic);
   return Empty(connection_, name);
 }

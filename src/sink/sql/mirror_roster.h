@@ -6,6 +6,7 @@
 
 #include "pg/connection.h"
 #include "row/row.h"
+#include "sink/existing_rows.h"
 #include "sink/sql/loader.h"
 #include "sink/sql/mirror_table.h"
 #include "sink/sql/schema/follower.h"
@@ -13,9 +14,6 @@
 #include "spec/sink_options.h"
 
 namespace tidemark::mirror {
-
-// What a scan does about the rows that a table already has in the target.
-enum class ExistingRows : uint8_t { kRefuse, kReplace, kKeep };
 
 // Keeps the list of the tables that a feed has in its target, and creates, alters and empties them
 // as notices arrive. A table that the source drops stays in the target with its rows, until a

@@ -31,15 +31,6 @@ Status FixPlans(pg::Connection& connection) {
                          "enable_hashjoin = off", "enable_mergejoin = off"});
 }
 
-Result<ExistingRows> ReadExistingRows(const Uri& uri) {
-  const auto word = uri.Find("existing_rows");
-  if (!word) return ExistingRows::kRefuse;
-  if (word == "replace") return ExistingRows::kReplace;
-  if (word == "keep") return ExistingRows::kKeep;
-  return Error{fmt::format("existing_rows cannot be '{}'", Abbreviate(*word, 40)),
-               "use replace or keep"};
-}
-
 Error HandedOver() {
   return {"the feed has been cut over", "", Retry::kNever, ErrorKind::kHandedOver};
 }
@@ -433,7 +424,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
 
 Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& context,
                                              const std::stop_token& stop) {
-  TM_ASSIGN(const mirror::ExistingRows existing_rows, mirror::ReadExistingRows(uri));
+  TM_ASSIGN(const ExistingRows existing_rows, ReadExistingRows(uri));
   const auto schema = uri.Find("schema");
   if (schema && schema != "full") {
     return Error{fmt::format("schema cannot be '{}'", Abbreviate(*schema, 40)),

@@ -13,13 +13,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kPageNames = 20'000;
+
 class DirectoryArchive final : public Archive {
  public:
   explicit DirectoryArchive(const std::string& root)
       : root_((fs::path(root) / "").lexically_normal()) {}
 
   Result<Sizes> List(const std::string& after, const std::stop_token& stop) override {
-    constexpr size_t kPageNames = 20'000;
     Sizes sizes;
     std::error_code problem;
     for (fs::recursive_directory_iterator entry(root_, problem), end; entry != end;
@@ -79,12 +80,52 @@ class BucketArchive final : public Archive {
   S3Client client_;
 };
 
-}  // namespace
+// Shows the files in the tables' directories as if they were all in the root.
+class MergedArchive final : public Archive {
+ public:
+  explicit MergedArchive(std::unique_ptr<Archive> archive) : archive_(std::move(archive)) {}
 
-Result<std::unique_ptr<Archive>> OpenArchive(const Uri& uri) {
+  Result<Sizes> List(const std::string& after, const std::stop_token& stop) override {
+    Sizes sizes;
+    paths_.clear();
+    for (std::string last;;) {
+      TM_ASSIGN(const Sizes page, archive_->List(last, stop));
+      if (page.empty()) return sizes;
+      last = page.rbegin()->first;
+      for (const auto& [path, size] : page) {
+        const std::string name = path.substr(path.rfind('/') + 1);
+        if (name <= after) continue;
+        sizes[name] = size;
+        paths_[name] = path;
+        if (sizes.size() <= kPageNames) continue;
+        sizes.erase(std::prev(sizes.end()));
+        paths_.erase(std::prev(paths_.end()));
+      }
+    }
+  }
+
+  Result<std::string> Read(const std::string& name, uint64_t offset, size_t size,
+                           const std::stop_token& stop) override {
+    return archive_->Read(paths_.at(name), offset, size, stop);
+  }
+
+ private:
+  const std::unique_ptr<Archive> archive_;
+  std::map<std::string, std::string> paths_;  // For the names of the last listing.
+};
+
+Result<std::unique_ptr<Archive>> OpenWhole(const Uri& uri) {
   if (!uri.scheme.ends_with("s3")) return std::make_unique<DirectoryArchive>(uri.path);
   TM_ASSIGN(S3Config config, S3Config::Read(uri));
   return std::make_unique<BucketArchive>(std::move(config));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Archive>> OpenArchive(const Uri& uri) {
+  TM_ASSIGN(auto archive, OpenWhole(uri));
+  if (uri.Find("partition_format") != "table") return archive;
+  return std::make_unique<MergedArchive>(std::move(archive));
 }
 
 }  // namespace tidemark

@@ -20,6 +20,7 @@ class Archive {
   // Returns a bounded page of the first files whose names sort after `after`. The page is empty
   // only at the end.
   virtual Result<Sizes> List(const std::string& after, const std::stop_token& stop) = 0;
+  // `name` is one that the last listing has returned.
   virtual Result<std::string> Read(const std::string& name, uint64_t offset, size_t size,
                                    const std::stop_token& stop) = 0;
 };

@@ -58,8 +58,10 @@ std::string TopicInFileName(const std::string& prefix, const TableVersion& table
 }
 
 std::string FileNamer::NextDataFile(Timestamp lower_bound, const TableVersion& table) {
-  return fmt::format("{}-{}-1-{:08x}-{}-{:x}{}", Stamped(lower_bound), run_, files_++,
-                     TopicInFileName(topic_prefix_, table), table.version, extension_);
+  const std::string topic = TopicInFileName(topic_prefix_, table);
+  return fmt::format("{}{}-{}-1-{:08x}-{}-{:x}{}",
+                     format_ == PartitionFormat::kTable ? topic + "/" : "", Stamped(lower_bound),
+                     run_, files_++, topic, table.version, extension_);
 }
 
 std::string FileNamer::ResolvedFile(Timestamp resolved) const {
@@ -68,7 +70,7 @@ std::string FileNamer::ResolvedFile(Timestamp resolved) const {
 
 std::string FileNamer::Stamped(Timestamp stamp) const {
   const char* directory = "";
-  if (format_ != PartitionFormat::kFlat) {
+  if (format_ < PartitionFormat::kFlat) {
     directory = format_ == PartitionFormat::kDaily ? "%F/" : "%F/%H/";
   }
   return stamp.FormatUtc(directory) + FileStamp(stamp);

@@ -11,7 +11,7 @@
 
 namespace tidemark {
 
-enum class PartitionFormat : uint8_t { kDaily, kHourly, kFlat };
+enum class PartitionFormat : uint8_t { kDaily, kHourly, kFlat, kTable };
 
 // These two give the stamp and the topic as a file's name has them.
 std::string FileStamp(Timestamp timestamp);
@@ -21,11 +21,11 @@ struct FileName {
   std::string stamp;
   std::string topic;  // Empty for a .RESOLVED file.
 };
-// Returns nothing for a name that no FileNamer gives.
+// Returns nothing for a name that no FileNamer gives. A table's directory is not part of the name.
 std::optional<FileName> ParseFileName(std::string_view name);
 
 // Names one attempt's files, relative to the sink's root, so that they sort in the order of
-// writing. For one thread.
+// writing, apart from a table's directory. For one thread.
 //   <stamp>-<run>-<node>-<sink>-<seq>-<topic>-<schema>.ndjson   and   <stamp>.RESOLVED
 // <run> starts with the epoch. If <run> were random, a resumed scan could sort before the scan that
 // it replaces, whose old rows would then overrule newer deletes.

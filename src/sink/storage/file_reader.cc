@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/units.h"
+#include "columnar/feed_file.h"
 #include "encode/avro/reader.h"
 
 namespace tidemark {
@@ -160,7 +161,8 @@ Result<std::map<std::string, std::string>> ReadAvroHeader(Input& input) {
   while (true) {
     TM_ASSIGN(int64_t count, input.TakeLong());
     if (count == 0) return header;
-    for (; count > 0; --count) {
+    if (count < 0) TM_TRY(input.TakeLong());  // The block's size.
+    for (; count != 0; count += count < 0 ? 1 : -1) {
       TM_ASSIGN(const std::string name, input.TakeSized());
       TM_ASSIGN(header[name], input.TakeSized());
     }
@@ -184,6 +186,8 @@ Status ReadAvro(const ReadChunk& read, const OnValue& on_value) {
     if (codec == "deflate" || codec == "zstandard") {
       TM_ASSIGN(block, Decompress(codec == "deflate" ? Codec::kDeflate : Codec::kZstd, block));
     }
+    if (codec == "snappy" || codec == "bzip2" || codec == "xz")
+      return Damaged("it is compressed with " + codec);
     std::string_view rest = block;
     if (count > std::ssize(block)) return Cut();
     for (; count > 0; --count) {
@@ -204,6 +208,20 @@ Status ReadRecords(std::string_view name, const ReadChunk& read, const OnValue& 
   if (!name.ends_with(".gz") && !name.ends_with(".zst")) return ReadLines(read, on_value);
   Decompressor decompressor(name.ends_with(".gz") ? Codec::kGzip : Codec::kZstd, read);
   return ReadLines([&] { return decompressor.Read(); }, on_value);
+}
+
+Status ReadParquetRecords(uint64_t size, columnar::ParquetReader::ReadRange read,
+                          const OnValue& on_value) {
+  using columnar::FeedFileSchema;
+  TM_ASSIGN(auto file, columnar::ParquetReader::Open(size, std::move(read)));
+  TM_ASSIGN(const auto schema,
+            FeedFileSchema::Parse(file.FindMetadata(FeedFileSchema::kMetadataName).value_or("")));
+  TM_TRY(file.Select(schema.fields));
+  for (int64_t row = 0; row < file.rows(); ++row) {
+    TM_ASSIGN(const std::string_view record, file.Read(row));
+    TM_TRY(on_value(schema.AsMessage(record)));
+  }
+  return {};
 }
 
 }  // namespace tidemark

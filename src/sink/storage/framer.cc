@@ -1,55 +1,97 @@
 #include "sink/storage/framer.h"
 
+#include <algorithm>
 #include <array>
 
-#include "base/text.h"
-#include "base/varint.h"
+#include "base/units.h"
+#include "columnar/feed_file.h"
+#include "columnar/parquet.h"
+#include "sink/avro_container.h"
 
 namespace tidemark {
+namespace {
 
-Framer::Framer(Compression compression, const std::string* avro_schema)
-    : compression_(compression),
-      avro_schema_(avro_schema),
-      compressor_(avro_schema == nullptr ? MakeCompressor(compression) : nullptr) {}
+class LineFramer final : public Framer {
+ public:
+  explicit LineFramer(Compression compression) : compressor_(MakeCompressor(compression)) {}
 
-std::string_view Framer::Frame(std::string_view records, size_t count, bool last, Bytes& scratch) {
-  if (avro_schema_ != nullptr) {
-    if (sync_marker_.empty()) WriteAvroHeader(scratch);
-    if (count > 0) WriteAvroBlock(records, count, scratch);
-  } else if (compressor_ != nullptr) {
+  Result<std::string_view> Frame(std::string_view records, size_t /*count*/, bool last,
+                                 Bytes& scratch) override {
+    if (compressor_ == nullptr) return records;
     compressor_->Compress(records, last, scratch);
-  } else {
-    return records;
+    return scratch.view();
   }
-  return scratch.view();
+
+ private:
+  const std::unique_ptr<Compressor> compressor_;
+};
+
+class AvroFramer final : public Framer {
+ public:
+  AvroFramer(Compression compression, const std::string& schema)
+      : container_(compression), schema_(&schema) {}
+
+  Result<std::string_view> Frame(std::string_view records, size_t count, bool /*last*/,
+                                 Bytes& scratch) override {
+    if (schema_ != nullptr) container_.WriteHeader(*std::exchange(schema_, nullptr), {}, scratch);
+    container_.WriteBlock(records, count, scratch);
+    return scratch.view();
+  }
+
+ private:
+  const AvroContainer container_;
+  const std::string* schema_;  // Null once the header is written.
+};
+
+class ParquetFramer final : public Framer {
+ public:
+  Status Open(const std::string& schema, columnar::ParquetWriter::Options options) {
+    TM_ASSIGN(const auto parsed, columnar::FeedFileSchema::Parse(schema));
+    options.metadata[columnar::FeedFileSchema::kMetadataName] = schema;
+    const auto write = [this](std::string_view bytes) {
+      output_.Append(bytes);
+      return Status();
+    };
+    TM_ASSIGN(writer_, columnar::ParquetWriter::Open(parsed.fields, options, write));
+    return {};
+  }
+
+  Result<std::string_view> Frame(std::string_view records, size_t count, bool last,
+                                 Bytes& scratch) override {
+    TM_TRY(writer_->Add(records, count));
+    if (last) TM_TRY(writer_->Finish());
+    scratch = std::exchange(output_, {});
+    return scratch.view();
+  }
+
+ private:
+  Bytes output_;
+  std::unique_ptr<columnar::ParquetWriter> writer_;
+};
+
+size_t RowGroupBytes(const FileFormat& file) {
+  return std::clamp(file.memory_limit_bytes / 8, kMiB, 64 * kMiB);
 }
 
-void Framer::WriteAvroHeader(Bytes& out) {
-  sync_marker_ = ParseHex(RandomHex(32)).value_or("");
-  out.Append("Obj\1");
-  AppendZigZag(2, out);
-  AppendSized("avro.codec", out);
-  AppendSized(std::array{"null", "deflate", "zstandard"}.at(static_cast<size_t>(compression_)),
-              out);
-  AppendSized("avro.schema", out);
-  AppendSized(*avro_schema_, out);
-  AppendZigZag(0, out);
-  out.Append(sync_marker_);
-}
+}  // namespace
 
-void Framer::WriteAvroBlock(std::string_view records, size_t count, Bytes& out) const {
-  Bytes compressed;
-  const auto compressor = MakeCompressor(compression_, GzipHeader::kOmitted);
-  if (compressor != nullptr) compressor->Compress(records, true, compressed);
-  AppendZigZag(static_cast<int64_t>(count), out);
-  AppendSized(compressor != nullptr ? compressed.view() : records, out);
-  out.Append(sync_marker_);
-}
-
-std::string FileExtension(Format format, Compression compression) {
+std::string FileFormat::Extension() const {
   if (format == Format::kAvro) return ".avro";
+  if (format == Format::kParquet) return ".parquet";
   return std::string(format == Format::kCsv ? ".csv" : ".ndjson") +
          std::array{"", ".gz", ".zst"}.at(static_cast<size_t>(compression));
+}
+
+size_t FileFormat::FramerBytes() const {
+  return format == Format::kParquet ? RowGroupBytes(*this) : CompressorBytes(compression);
+}
+
+Result<std::unique_ptr<Framer>> FileFormat::MakeFramer(const std::string* schema) const {
+  if (schema == nullptr) return std::make_unique<LineFramer>(compression);
+  if (format != Format::kParquet) return std::make_unique<AvroFramer>(compression, *schema);
+  auto framer = std::make_unique<ParquetFramer>();
+  TM_TRY(framer->Open(*schema, {ParquetCodecOf(compression), RowGroupBytes(*this)}));
+  return framer;
 }
 
 }  // namespace tidemark

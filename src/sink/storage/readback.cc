@@ -75,7 +75,13 @@ class StorageReadback final : public MessageReadback {
     }
     // The topic of a table that is gone stays as the file's name spells it.
     delivery.topic = topics_.emplace(parts->topic, parts->topic).first->second;
-    return ReadRecords(name, read, pass);
+    if (!name.ends_with(".parquet")) return ReadRecords(name, read, pass);
+    return ReadParquetRecords(
+        size,
+        [&](uint64_t from, size_t bytes) {
+          return stop.stop_requested() ? Stopped() : archive_->Read(name, from, bytes, stop);
+        },
+        pass);
   }
 
   const std::unique_ptr<Archive> archive_;

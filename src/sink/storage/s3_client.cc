@@ -161,8 +161,10 @@ Status S3Client::Reach(const std::stop_token& stop) {
 }
 
 Result<std::map<std::string, uint64_t>> S3Client::List(const std::string& after,
-                                                       const std::stop_token& stop) {
-  std::string parameters = "encoding-type=url&list-type=2&prefix=" + PercentEncode(config_.prefix);
+                                                       const std::stop_token& stop,
+                                                       const std::string& start) {
+  std::string parameters =
+      "encoding-type=url&list-type=2&prefix=" + PercentEncode(config_.prefix + start);
   if (!after.empty()) parameters += "&start-after=" + PercentEncode(config_.prefix + after);
   std::map<std::string, uint64_t> sizes;
   // A page may be empty although more follow, as in a bucket with many delete markers.
@@ -202,8 +204,20 @@ Result<std::string> S3Client::Get(const std::string& name, uint64_t offset, size
   return std::move(response.body);
 }
 
+Result<std::string> S3Client::GetAll(const std::string& name, const std::stop_token& stop) {
+  TM_ASSIGN(HttpResponse response,
+            Send({.method = "GET", .url = UrlOf(name), .answer_bytes_max = SIZE_MAX}, stop));
+  if (!response.is_ok()) return ReadingError(response);
+  return std::move(response.body);
+}
+
 Error S3Client::ReadingError(const HttpResponse& response) const {
   Error error = ErrorOf(response);
+  if (XmlText(response.body, "Code") == "NoSuchKey") {
+    error.cause += " " + Abbreviate(XmlText(response.body, "Key"), 300);
+    error.remedy = "if nobody has just replaced it, restore it";
+    error.retry = Retry::kWithBackoff;
+  }
   if (response.status == 403) error.remedy = "use credentials with s3:ListBucket and s3:GetObject";
   return error;
 }
@@ -229,6 +243,33 @@ Result<bool> S3Client::Put(const std::string& name, const Spool& contents, Monit
   Result<bool> is_new = UploadParts(url, upload, contents, part_bytes, stop);
   if (!is_new || !*is_new) AbortUpload(url, upload, stop);
   return is_new;
+}
+
+Result<bool> S3Client::PutExclusively(const std::string& name, std::string_view contents,
+                                      const std::stop_token& stop) {
+  const std::string url = UrlOf(name);
+  HttpRequest request{"PUT", url, ObjectHeaders(), contents};
+  request.headers.emplace_back("If-None-Match: *");
+  TM_ASSIGN(const HttpResponse response, Send(request, stop));
+  if (response.is_ok() || response.status == 412) return response.is_ok();
+  if (response.status != 501) return ErrorOf(response);
+  return Error{config_.name + " has no conditional writes, so two writers could undo each other",
+               "use a catalog"};
+}
+
+Status S3Client::Replace(const std::string& name, std::string_view contents,
+                         const std::stop_token& stop) {
+  TM_ASSIGN(const HttpResponse response,
+            Send({"PUT", UrlOf(name), ObjectHeaders(), contents}, stop));
+  return response.is_ok() ? Status() : ErrorOf(response);
+}
+
+Status S3Client::Remove(const std::string& name, const std::stop_token& stop) {
+  TM_ASSIGN(const HttpResponse response, Send({"DELETE", UrlOf(name)}, stop));
+  if (response.is_ok() || response.status == 404) return {};
+  Error error = ErrorOf(response);
+  if (response.status == 403) error.remedy = "use credentials with s3:DeleteObject";
+  return error;
 }
 
 Result<bool> S3Client::SendIfAbsent(const std::string& url, HttpRequest request,

@@ -22,11 +22,20 @@ class S3Client {
   // uploaded in parts, and the part being sent is charged to `memory`.
   Result<bool> Put(const std::string& name, const Spool& contents, Monitor& memory,
                    const std::stop_token& stop);
+  // As Put, for a small object. Fails if the server cannot tell two writers at once apart.
+  Result<bool> PutExclusively(const std::string& name, std::string_view contents,
+                              const std::stop_token& stop);
+  // Creates a small object, or replaces it.
+  Status Replace(const std::string& name, std::string_view contents, const std::stop_token& stop);
+  // A missing object is no error.
+  Status Remove(const std::string& name, const std::stop_token& stop);
 
-  // Returns the names and sizes of one page of the objects that follow `after`. The result is empty
-  // only at the end of the listing.
+  // Returns the names and sizes of one page of the objects that follow `after`, and start with
+  // `start`. The result is empty only at the end of the listing.
   Result<std::map<std::string, uint64_t>> List(const std::string& after,
-                                               const std::stop_token& stop);
+                                               const std::stop_token& stop,
+                                               const std::string& start = "");
+  Result<std::string> GetAll(const std::string& name, const std::stop_token& stop);
   // Reads `size` bytes of an object, from `offset`. `size` must not be zero.
   Result<std::string> Get(const std::string& name, uint64_t offset, size_t size,
                           const std::stop_token& stop);

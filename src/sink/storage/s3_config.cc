@@ -137,14 +137,7 @@ Status Locate(const std::string& bucket, const std::string& region, std::string 
 }  // namespace
 
 Result<S3Config> S3Config::Read(const Uri& uri) {
-  std::vector<std::string_view> known{"AUTH",
-                                      "AWS_ACCESS_KEY_ID",
-                                      "AWS_SECRET_ACCESS_KEY",
-                                      "AWS_SESSION_TOKEN",
-                                      "AWS_PROFILE",
-                                      "AWS_ENDPOINT",
-                                      "AWS_REGION",
-                                      "S3_STORAGE_CLASS"};
+  std::vector<std::string_view> known(kParameters.begin(), kParameters.end());
   known.insert(known.end(), TlsSettings::kParameters.begin(), TlsSettings::kParameters.end());
   TM_TRY(CheckStorageParameters(uri, known));
   TM_ASSIGN(Settings account, ReadAccount(uri));

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "base/wait.h"
+#include "columnar/parquet.h"
 #include "sink/storage/file_name.h"
 #include "sink/storage/framer.h"
 #include "sink/storage/record_spill.h"
@@ -21,6 +22,9 @@ constexpr size_t kWriteBytes = 256 * kKiB;
 constexpr size_t kReservationStepBytes = 64 * kKiB;
 constexpr size_t kOpenFilesMax = 32;  // Each open file has a descriptor, and perhaps a compressor.
 
+// In the order of PartitionFormat.
+constexpr std::array<std::string_view, 4> kPartitionFormats{"daily", "hourly", "flat", "table"};
+
 struct StorageConfig {
   size_t file_bytes = 16 * kMiB;
   PartitionFormat partition_format = PartitionFormat::kDaily;
@@ -31,7 +35,7 @@ struct StorageConfig {
 // the RecordSpill, until there are enough to write, so quiet tables need no descriptor.
 struct PendingFile {
   const TableVersion* table = nullptr;
-  const std::string* schema = nullptr;  // For Avro.
+  const std::string* schema = nullptr;  // For Avro and Parquet.
   // Spilled records, which are older than `records`. Empty once there is a draft.
   std::vector<RecordSpill::Place> spilled;
   Bytes records;
@@ -46,21 +50,19 @@ class StorageSink final : public Sink {
   StorageSink(StorageConfig config, const SinkContext& context, std::unique_ptr<Volume> volume)
       : config_(std::move(config)),
         volume_(std::move(volume)),
-        extension_(FileExtension(context.encoding.format, context.options.compression)),
-        compression_(context.options.compression),
+        format_{context.encoding.format, context.options.compression,
+                context.spill.memory->limit_bytes()},
         shard_(context.options.shard),
         takes_dead_letters_(context.options.role == SinkRole::kDeadLetters),
         waits_out_faults_(context.options.reads_one_snapshot && volume_->can_repeat_publish()),
         on_stall_(context.on_stall),
-        memory_limit_bytes_(context.spill.memory->limit_bytes()),
         memory_(*context.spill.memory),
         record_spill_(context.spill) {}
 
   std::string Destination() const override {
-    return fmt::format(
-        "{}?partition_format={}&topic_prefix={}", volume_->Name(),
-        std::array{"daily", "hourly", "flat"}.at(static_cast<size_t>(config_.partition_format)),
-        config_.topic_prefix);
+    return fmt::format("{}?partition_format={}&topic_prefix={}", volume_->Name(),
+                       kPartitionFormats.at(static_cast<size_t>(config_.partition_format)),
+                       config_.topic_prefix);
   }
 
   // Only one feed may write here, since its .RESOLVED files would seem to cover another feed's
@@ -70,8 +72,8 @@ class StorageSink final : public Sink {
   bool has_shown_rows() const override { return has_published_; }
 
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
-    namer_ = std::make_unique<FileNamer>(config_.partition_format, config_.topic_prefix, extension_,
-                                         run, shard_);
+    namer_ = std::make_unique<FileNamer>(config_.partition_format, config_.topic_prefix,
+                                         format_.Extension(), run, shard_);
     TM_TRY(volume_->Start(run.feed_id, stop));
     return takes_dead_letters_ ? Status() : volume_->Lock(run.feed_id);
   }
@@ -144,7 +146,7 @@ class StorageSink final : public Sink {
   bool Reserve() {
     // Reserve twice the size, since a buffer may have twice the room that it uses.
     const size_t bytes = 2 * (record_bytes_ + record_spill_.places() * sizeof(RecordSpill::Place)) +
-                         open_files_ * CompressorBytes(compression_);
+                         open_files_ * format_.FramerBytes();
     if (bytes <= memory_.bytes() || memory_.TryResize(bytes + kReservationStepBytes)) return true;
     // One open file with one write's worth of records may exceed the budget. Otherwise a small
     // budget would make every file small.
@@ -158,7 +160,7 @@ class StorageSink final : public Sink {
   bool CanWriteOut(const PendingFile& pending) const {
     if (pending.draft != nullptr || open_files_ == 0) return true;
     return open_files_ < kOpenFilesMax &&
-           (open_files_ + 1) * CompressorBytes(compression_) <= memory_limit_bytes_ / 2;
+           (open_files_ + 1) * format_.FramerBytes() <= format_.memory_limit_bytes / 2;
   }
 
   // Moves the records of the files that have no draft to the RecordSpill. Without this, many tables
@@ -200,7 +202,7 @@ class StorageSink final : public Sink {
 
   Status OpenDraft(PendingFile& pending) {
     TM_ASSIGN(pending.draft, volume_->NewDraft());
-    pending.framer = std::make_unique<Framer>(compression_, pending.schema);
+    TM_ASSIGN(pending.framer, format_.MakeFramer(pending.schema));
     ++open_files_;
     Bytes records;
     size_t count = 0;
@@ -218,7 +220,8 @@ class StorageSink final : public Sink {
   static Result<bool> Write(PendingFile& pending, std::string_view records, size_t count,
                             bool last) {
     Bytes scratch;
-    return pending.draft->Write(pending.framer->Frame(records, count, last, scratch));
+    TM_ASSIGN(const std::string_view bytes, pending.framer->Frame(records, count, last, scratch));
+    return pending.draft->Write(bytes);
   }
 
   // Makes the file durable before the topic's next file appears. Otherwise a crash could keep the
@@ -261,13 +264,11 @@ class StorageSink final : public Sink {
 
   const StorageConfig config_;
   const std::unique_ptr<Volume> volume_;
-  const std::string extension_;
-  const Compression compression_;
+  const FileFormat format_;
   const uint32_t shard_;
   const bool takes_dead_letters_;
   const bool waits_out_faults_;
   const OnTransientError on_stall_;
-  const size_t memory_limit_bytes_;
   Reservation memory_;
   RecordSpill record_spill_;
 
@@ -288,14 +289,12 @@ Result<StorageConfig> ReadStorageConfig(const Uri& uri) {
     config.file_bytes = *bytes;
   }
   const std::string format = uri.Find("partition_format").value_or("daily");
-  if (format == "hourly") {
-    config.partition_format = PartitionFormat::kHourly;
-  } else if (format == "flat") {
-    config.partition_format = PartitionFormat::kFlat;
-  } else if (format != "daily") {
+  const auto* found = std::ranges::find(kPartitionFormats, format);
+  if (found == kPartitionFormats.end()) {
     return Error{fmt::format("partition_format cannot be '{}'", Abbreviate(format, 40)),
-                 "use daily, hourly or flat"};
+                 "use daily, hourly, flat or table"};
   }
+  config.partition_format = static_cast<PartitionFormat>(found - kPartitionFormats.begin());
   return config;
 }
 
@@ -309,6 +308,7 @@ Status CheckStorageParameters(const Uri& uri, std::vector<std::string_view> of_v
 Result<std::unique_ptr<Sink>> MakeStorageSink(const Uri& uri, const SinkContext& context,
                                               std::unique_ptr<Volume> volume) {
   TM_ASSIGN(StorageConfig config, ReadStorageConfig(uri));
+  if (context.encoding.format == Format::kParquet) TM_TRY(columnar::LoadParquet());
   return std::make_unique<StorageSink>(std::move(config), context, std::move(volume));
 }
 

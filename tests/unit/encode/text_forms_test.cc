@@ -1,4 +1,4 @@
-#include "encode/text_forms.h"
+#include "row/text_forms.h"
 
 #include <fmt/format.h>
 

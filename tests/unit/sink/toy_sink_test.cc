@@ -67,6 +67,7 @@ constexpr SinkKind kToy{
                .keys = SinkTraits::Keys::kInValue,
                .carries_topics = false,
                .avro = SinkTraits::Avro::kNever,
+               .takes_parquet = false,
                .enriched_label = "",
                .options = "",
                .checkpoint_interval = std::chrono::milliseconds(10),
@@ -81,7 +82,8 @@ constexpr SinkKind kToy{
         },
     .guard_credentials = nullptr,
     .read_messages = nullptr,
-    .read_tables = nullptr};
+    .read_tables = nullptr,
+    .read_snapshots = nullptr};
 
 class Toy : public testing::Test {
  protected:

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "columnar/schema.h"
 #include "pg/bounds_condition.h"
 #include "source/postgres/catalog/bounds.h"
 
@@ -27,6 +28,15 @@ Result<bool> ReadsOtherwise(const Attribute& old, const Attribute& column, bool 
   TM_ASSIGN(const Type from, types.Get(old.type_oid, old.type_modifier));
   TM_ASSIGN(const Type to, types.Get(column.type_oid, column.type_modifier));
   return from.kind != to.kind;
+}
+
+// Whether a columnar copy needs a new field for the column, though its values may be the same.
+Result<bool> OutgrowsField(const Attribute& old, const Attribute& column, TypeCatalog& types) {
+  if (old.type_oid == column.type_oid && old.type_modifier == column.type_modifier) return false;
+  TM_ASSIGN(Type from, types.Get(old.type_oid, old.type_modifier));
+  TM_ASSIGN(Type to, types.Get(column.type_oid, column.type_modifier));
+  return !columnar::IsAsWide(columnar::FieldOf({.type = std::move(to)}),
+                             columnar::FieldOf({.type = std::move(from)}));
 }
 
 // Whether the table starts over, since no delete would ever come for the rows under their old keys.
@@ -257,8 +267,10 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   SchemaChange& change = altered.change;
   change.alters_rows = known.lost_column || was.dropped != is.dropped || was.key != is.key;
   // An exact copy drops and fills columns itself.
-  const bool alters_itself =
-      options.needs.exact_copy && !options.needs.is_shard && planned.plan == nullptr;
+  // A columnar one finds a row without a key by all of its values, so it cannot lose a column.
+  const bool alters_itself = options.needs.exact_copy && !options.needs.is_shard &&
+                             planned.plan == nullptr &&
+                             !(options.needs.columnar_copy && is.key.empty());
   if (alters_itself && OnlyDrops(was, is)) change.alters_rows = false;
   for (const Attribute& column : is.columns) {
     if (!planned.columns[&column - is.columns.data()].is_read) continue;
@@ -273,6 +285,10 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     }
     TM_ASSIGN(bool differs, ReadsOtherwise(*old, column, is_rewritten, types));
     differs |= changed_types.contains(column.type_oid);
+    if (options.needs.columnar_copy) {
+      TM_ASSIGN(const bool is_outgrown, OutgrowsField(*old, column, types));
+      differs |= is_outgrown;
+    }
     altered.changes_types |= changed_types.contains(column.type_oid);
     change.alters_rows |= differs || LostExpression(known.shape, live.shape, column.id);
     // A backfill would not delete the rows that have stopped matching a filter.
@@ -286,8 +302,10 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
     }
     // In an exact copy, rewritten values of a unique index could collide with the values that the
     // backfill has yet to replace.
-    altered.rewrites_key |= differs && (std::ranges::count(is.key, column.id) != 0 ||
-                                        (column.is_in_unique_index && options.needs.exact_copy));
+    altered.rewrites_key |=
+        differs &&
+        (std::ranges::count(is.key, column.id) != 0 ||
+         (column.is_in_unique_index && options.needs.exact_copy && !options.needs.columnar_copy));
   }
   // Rows without a key cannot be sent again, except after a truncate. See RescanDefaults too.
   const bool backfills =

@@ -51,7 +51,7 @@ ColumnTraits NeededTraits(const Attribute& attribute, const Type& type,
   const ColumnTraits& all = attribute.traits;
   if (options.needs.column_traits)
     return {all.is_required, all.default_kind, all.default_text, all.labels};
-  if (!options.needs.exact_copy || options.needs.is_shard) return {};
+  if (!options.needs.exact_copy || options.needs.columnar_copy || options.needs.is_shard) return {};
   constexpr std::array<Oid, 2> kMoney{790, 791};
   const bool has_fill =
       all.has_fill && !HoldsMoney(type) && std::ranges::count(kMoney, attribute.type_oid) == 0;

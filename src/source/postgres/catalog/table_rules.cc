@@ -36,7 +36,8 @@ void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findin
   };
   if (note(RootProblem(root))) return;
   const SourceNeeds& needs = config_.options.needs;
-  const bool computes_them = needs.exact_copy && !needs.is_shard && !config_.rules().any();
+  const bool computes_them =
+      needs.exact_copy && !needs.columnar_copy && !needs.is_shard && !config_.rules().any();
   if (const std::vector<std::string> left_out = LeftOut(root);
       !left_out.empty() && !computes_them) {
     findings.omissions.push_back(

@@ -345,15 +345,17 @@ constexpr std::array kOptions{
                .meaning = "Sends resolved timestamps, at least this far apart. With no value, one "
                           "at each checkpoint.",
                .apply = SetDuration<&FeedOptions::resolved>},
-    OptionSpec{.name = "min_checkpoint_frequency",
-               .value = Value::kRequired,
-               .syntax = "DURATION",
-               .meaning = "The least time between checkpoints, and so between resolved "
-                          "timestamps. Default: 1s, or 10s for files, or resolved if that is "
-                          "shorter; a mirror or an exactly-once feed that has rows takes one every "
-                          "100ms. Values below 10ms count as 10ms. After a slow checkpoint, rows "
-                          "get as much time as it took, up to 1s.",
-               .apply = SetDuration<&FeedOptions::checkpoint_interval>},
+    OptionSpec{
+        .name = "min_checkpoint_frequency",
+        .value = Value::kRequired,
+        .syntax = "DURATION",
+        .meaning =
+            "The least time between checkpoints, and so between resolved "
+            "timestamps. Default: 1s, or 10s for files, or 30s for Iceberg, or resolved if that is "
+            "shorter; a mirror or an exactly-once feed that has rows takes one every "
+            "100ms. Values below 10ms count as 10ms. After a slow checkpoint, rows "
+            "get as much time as it took, up to 1s.",
+        .apply = SetDuration<&FeedOptions::checkpoint_interval>},
     OptionSpec{.name = "initial_scan",
                .value = Value::kOptional,
                .syntax = "yes|no|only",

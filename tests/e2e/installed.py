@@ -38,6 +38,15 @@ def test_a_feed_runs_from_postgres_to_kafka(db15, kafka, tidemark):
     assert sorted(key for key, _ in output.records()) == [b"[1]", b"[2]"]
 
 
+def test_a_feed_writes_iceberg_with_the_packages_own_libraries(lake):
+    lake.source.sql("CREATE TABLE t (k int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    lake.start().catch_up().assert_equal()
+    maps = Path(f"/proc/{lake.feed.popen.pid}/maps").read_text()
+    assert all(
+        path.startswith("/usr/lib/") for path in re.findall(r"\S*(?:arrow|parquet)\S*", maps)
+    )
+
+
 def test_the_services_command_takes_all_from_its_environment(db15, tidemark, tmp_path):
     unit = configparser.ConfigParser()
     unit.read("/lib/systemd/system/tidemark.service")

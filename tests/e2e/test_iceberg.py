@@ -1,4 +1,4 @@
-"""Iceberg tables have the source's rows, as pyiceberg, DuckDB and Iceberg's Java library read them."""
+"""Iceberg tables have the source's rows, for pyiceberg, DuckDB and Iceberg's Java library."""
 
 import random
 
@@ -28,7 +28,9 @@ def test_every_reader_reads_every_type(lake, warehouse, format_version, engine):
     lake_types.insert(lake.source, 100)
     lake.do("UPDATE t SET id = id + 200 WHERE id IN (1, 102)", "DELETE FROM t WHERE id = 5")
     wanted, table = lake_types.expected(lake.source), warehouse.table("t")
-    assert lake.rows("t", "duckdb") == lake.rows("t", "pyiceberg") == wanted
+    assert lake.rows("t", "duckdb") == wanted
+    # pyiceberg makes an empty list of any null list of structs.
+    assert lake.rows("t", "pyiceberg") == [(*row[:-1], row[-1] or []) for row in wanted]
     assert comparable(engine.read(table)) == wanted
     kinds = [kind for _, kind in warehouse.fields("t").values()]
     kinds = [kind["type"] if isinstance(kind, dict) else kind for kind in kinds]
@@ -245,9 +247,8 @@ def test_a_server_adds_and_rescans_tables(db15, own_store, tidemark, readers, en
 
 @pytest.mark.parametrize("warehouse", ["files", "rest"], indirect=True)
 def test_names_stay_names(lake, warehouse):
-    lake.source.sql(
-        'CREATE TABLE "../a b" ("x.y" int PRIMARY KEY, "é \'" text); CREATE TABLE "é" (k int PRIMARY KEY)'
-    )
+    lake.source.sql('CREATE TABLE "../a b" ("x.y" int PRIMARY KEY, "é \'" text)')
+    lake.source.sql('CREATE TABLE "é" (k int PRIMARY KEY)')
     lake.start("SCHEMA public").do("INSERT INTO \"../a b\" VALUES (1, 'a'), (2, 'b')")
     lake.do('DELETE FROM "../a b" WHERE "x.y" = 1', 'INSERT INTO "é" VALUES (1)')
     escaped = "_u002e__u002e__u002f_a_u0020_b"

@@ -24,7 +24,7 @@ def as_json(value, status=200):
 
 
 class Front:
-    """Stands before a catalog. It has a prefix and no transactions, and asks `admits` of a request."""
+    """A catalog with a prefix and no transactions, for the requests that it `admits`."""
 
     def __init__(self, catalog, admits):
         self.forward, self.admits, self.warehouses = forward_to(catalog.port), admits, []

@@ -87,7 +87,7 @@ def test_a_bucket_without_a_catalog_that_loses_answers(db15, tidemark, readers, 
 
 @pytest.mark.parametrize("fate", ["lost", "late", "half", "kill"])
 def test_a_commit_whose_outcome_is_unknown(fate, db15, tidemark, readers, catalog):
-    """The answer is lost, the request arrives after its retry, one table has it, or the feed dies."""
+    """Its answer is lost, it arrives after its retry, one table has it, or the feed dies."""
     forward, armed, held = forward_to(catalog.port), threading.Event(), []
 
     def respond(request):
@@ -175,7 +175,8 @@ def test_a_second_copy_of_the_feed_fences_the_first(lake, warehouse):
     first.popen.send_signal(signal.SIGSTOP)
     shutil.copytree(lake.tidemark.state, lake.tidemark.directory / "copy")
     lake.source.sql(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND datname = current_database()"
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+        "WHERE pid <> pg_backend_pid() AND datname = current_database()"
     )
     lake.restart("--state=copy").do(STEP).do(STEP).stop()
     snapshots = warehouse.snapshots("t")

@@ -18,11 +18,13 @@ from capture_faults import CaptureFaults
 from conftest import available
 from disk import SmallDisk
 from harness import Database
+from lakes import Rest, assert_balanced
 from migrations import NAMES, Migrator, in_order, rows_of
 from outputs import FileOutput, KafkaOutput
 from proxy import Proxy
 from receiver import Receiver
 from rig import wait_until
+from rig.iceberg import Catalog
 from rig.postgres import Postgres
 from rig.store import Store
 from sink_outputs import AvroKafkaOutput, LogOutput, S3Output, WebhookOutput
@@ -145,7 +147,12 @@ class Nemesis(contextlib.ExitStack):
         self.mirror = statement(to_target.uri(self.target), "resolved='200ms'")
         self.audited = [text for out, text in self.feeds.items() if out not in (webhook, log)]
         self.files = files
-        self.jobs = [self.server.value(text) for text in [*self.feeds.values(), self.mirror]]
+        self.catalog = self.enter_context(available(lambda: Catalog(self.minio)))
+        to_catalog = f"http://127.0.0.1:{self.proxy(self.catalog.port).port}"
+        self.warehouse = Rest(self.catalog, s3_url, to_catalog)
+        self.lake = statement(self.warehouse.uri(), "min_checkpoint_frequency='500ms'")
+        texts = [*self.feeds.values(), self.mirror, self.lake]
+        self.jobs = [self.server.value(text) for text in texts]
 
     def linger(self, seconds):
         """How long a fault lasts, or how soon the next one comes."""
@@ -178,6 +185,10 @@ class Nemesis(contextlib.ExitStack):
     def restart_broker(self):
         self.kafka.kill()
         self.kafka.start()
+
+    def restart_catalog(self):
+        self.catalog.kill()
+        self.catalog.start()
 
     def cut(self):
         self.dice.choice(self.proxies).cut()
@@ -214,7 +225,7 @@ class Nemesis(contextlib.ExitStack):
         common = [self.kill, self.suspend, self.suspend_broker, self.cut, self.stall]
         common += [self.fill_disk, self.set_clock]
         common += [self.crash_postgres, self.kill_walsender] if self.is_postgres else []
-        slow = [self.restart_broker]  # These take seconds.
+        slow = [self.restart_broker, self.restart_catalog]  # These take seconds.
         if self.is_postgres:
             common += self.capture.quick_faults()
             slow += self.capture.slow_faults()
@@ -280,19 +291,31 @@ class Nemesis(contextlib.ExitStack):
             is_equal = rows_of(self.target, name) == rows_of(self.db, name)
             assert is_equal, name
 
+    def check_lake(self, readers):
+        self.catch_up(self.warehouse)
+        assert assert_balanced(self.warehouse, readers, 400_000, self.bank_tables, 1000) > 1
+        for name in [*self.bank_tables, *self.migrator.tables]:
+            columns, found = self.warehouse.fields(name), readers.read(self.warehouse.table(name))
+            rows = in_order(dict(zip(columns, row, strict=True)) for row in found)
+            is_equal = rows == rows_of(self.db, name)
+            assert is_equal, name
+
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(("seed", "count"), ROUNDS)
-def test_nothing_is_lost(seed, count, tmp_path, tidemark, kafka, registry, minio, shared_postgres):
+def test_nothing_is_lost(
+    seed, count, tmp_path, tidemark, kafka, registry, minio, shared_postgres, readers
+):
     with Nemesis(seed, tmp_path, kafka, registry, minio, shared_postgres(15)) as nemesis:
         nemesis.start_servers()
         nemesis.run(count)
         for output in nemesis.feeds:
             nemesis.check(output)
         nemesis.check_mirror()
+        nemesis.check_lake(readers)
         if nemesis.capture:
             nemesis.capture.check()
         files = f"--files-dir={nemesis.disk.inside}/state/files"
-        for statement in [*nemesis.audited, nemesis.mirror]:
+        for statement in [*nemesis.audited, nemesis.mirror, nemesis.lake]:
             audit = tidemark.start("verify", nemesis.db.uri, statement, files)
             assert audit.wait() == 0, audit.output

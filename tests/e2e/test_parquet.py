@@ -39,11 +39,11 @@ def test_every_type_is_read_as_it_was(db, tidemark, output, readers):
     wanted = lake_types.expected(db)
     files = [readers.parquet(path) for path in output.data_files()]
     assert comparable(row[:-2] for file in files for row in file["rows"]) == wanted
-    query = f"SELECT * EXCLUDE (__crdb__event_type, __crdb__updated) FROM '{output.directory}/*/*.parquet'"
-    assert comparable(readers.sql(query)) == wanted
+    rows = readers.sql(f"FROM '{output.directory}/*/*.parquet'")
+    assert comparable(row[:-2] for row in rows) == wanted
     assert files[0]["names"][-2:] == ["__crdb__event_type", "__crdb__updated"]
     assert {column["compression"] for column in files[0]["columns"].values()} == {"ZSTD"}
-    statistics = files[0]["columns"]["id"]["statistics"]
+    [statistics] = files[0]["columns"]["id"]["statistics"]
     assert (statistics["min"], statistics["max"]) == (0, lake_types.ROWS - 1)
     assert tidemark.call("verify", db.uri, statement(output, "updated")).output.startswith("ok")
 
@@ -118,7 +118,8 @@ def test_infinities_are_read_as_such_and_are_logged(db15, tidemark, output, read
 )
 def test_a_value_without_a_form_is_not_changed(kind, value, db15, tidemark, output, readers):
     db15.sql(
-        f"CREATE TABLE t (k int PRIMARY KEY, v {kind}); INSERT INTO t VALUES (1, '{value}'), (2, NULL)"
+        f"CREATE TABLE t (k int PRIMARY KEY, v {kind})",
+        f"INSERT INTO t VALUES (1, '{value}'), (2, NULL)",
     )
     feed = tidemark.start("run", db15.uri, statement(output))
     assert feed.wait() != 0

@@ -156,6 +156,11 @@ Status Applier::Relieve() {
   if (round_->changes->size_bytes() + round_->patches.size_bytes() >
       std::max(spill.disk->limit_bytes() / 8, limit / 16))
     return Settle();
+  return LimitMemory();
+}
+
+Status Applier::LimitMemory() {
+  const size_t limit = warehouse_.spill.memory->limit_bytes();
   std::vector<TableCopy*> copies;
   std::ranges::remove_copy(round_->copies, std::back_inserter(copies), nullptr);
   size_t bytes = 0;
@@ -194,26 +199,24 @@ Status Applier::ApplyChanges() {
   return {};
 }
 
+Status Applier::WritePatched(uint16_t table, std::string_view record) {
+  TableCopy& copy = *round_->copies[table];
+  TM_ASSIGN(Bytes* const records, copy.BeginRow());
+  records->Append(record);
+  TM_ASSIGN(const Location location, copy.EndRow());
+  TM_TRY(Note(table, copy.encoder().KeyOfRecord(record),
+              {KeyChange::Kind::kWritten, location.Packed()}));
+  patched_bytes_ += record.size();
+  if (patched_bytes_ < kMiB) return {};
+  patched_bytes_ = 0;
+  return LimitMemory();
+}
+
 Status Applier::Settle() {
   if (!round_) return {};
   TM_TRY(ApplyChanges());
   if (round_->patches.size_bytes() > 0) {
-    const auto copy_of = [&](uint16_t table) -> TableCopy& { return *round_->copies[table]; };
-    // The patches are in the order of their files, so one table's memory is freed before the next.
-    TableCopy* last = nullptr;
-    TM_TRY(round_->patches.Finish(copy_of, [&](uint16_t table, std::string_view record) -> Status {
-      TableCopy& copy = copy_of(table);
-      if (last != nullptr && last != &copy && last->memory_bytes() > kMiB)
-        TM_TRY(last->FreeMemory());
-      last = &copy;
-      TM_ASSIGN(Bytes* const records, copy.BeginRow());
-      records->Append(record);
-      TM_ASSIGN(const Location location, copy.EndRow());
-      if (copy.memory_bytes() > warehouse_.spill.memory->limit_bytes() / 2)
-        TM_TRY(copy.FreeMemory());
-      return Note(table, copy.encoder().KeyOfRecord(record),
-                  {KeyChange::Kind::kWritten, location.Packed()});
-    }));
+    TM_TRY(round_->patches.Finish(round_->copies, std::bind_front(&Applier::WritePatched, this)));
     TM_TRY(ApplyChanges());
   }
   round_.reset();

@@ -45,7 +45,9 @@ class Applier {
   Status Remove(uint16_t table, std::span<const Cell> cells);
   Status Write(uint16_t table, std::span<const Cell> cells);
   Status Patch(TableCopy& copy, const Row& row, std::string_view packed);
+  Status LimitMemory();
   Status ApplyChanges();
+  Status WritePatched(uint16_t table, std::string_view record);
   std::vector<bool>::reference TouchedBit(std::string_view key);
 
   Warehouse& warehouse_;
@@ -57,6 +59,7 @@ class Applier {
   // A bit for the hash of each key of the round. Empty until an update of a key has left out a
   // value, since only that needs to know.
   std::vector<bool> touched_;
+  size_t patched_bytes_ = 0;  // Since the memory was last limited.
   std::vector<Cell> cells_;
   Bytes scratch_;
 };

@@ -44,19 +44,19 @@ Result<std::optional<Journal::Record>> Journal::Recover() {
   TM_ASSIGN(auto loaded, table_.Load());
   if (!loaded || LastCommitOf(table_) == 0) return std::nullopt;
   std::optional<Record> record;
-  TM_TRY(table_.Alter(
-      *std::move(loaded), [&](const History& history) -> Result<std::optional<Change>> {
-        history_ = history;
-        if (!record || record->commit != LastCommitOf(table_)) {
-          TM_ASSIGN(record, ReadRecord());
-        }
-        if (table_.metadata().Property(kOwnerProperty) == owner_) return std::nullopt;
-        table_.warehouse().commit = record->commit + 1;
-        Change change(table_.name(), table_.metadata());
-        TM_TRY(WriteSnapshot(table_, {.summary = Summary(record->commit)}, change));
-        change.Update("set-properties", {{"updates", Properties{{kOwnerProperty, owner_}}}});
-        return change;
-      }));
+  const auto fence = [&](const History& history) -> Result<std::optional<Change>> {
+    history_ = history;
+    if (!record || record->commit != LastCommitOf(table_)) {
+      TM_ASSIGN(record, ReadRecord());
+    }
+    if (table_.metadata().Property(kOwnerProperty) == owner_) return std::nullopt;
+    table_.warehouse().commit = record->commit + 1;
+    Change change(table_.name(), table_.metadata());
+    TM_TRY(WriteSnapshot(table_, {.summary = Summary(record->commit)}, change));
+    change.Update("set-properties", {{"updates", Properties{{kOwnerProperty, owner_}}}});
+    return change;
+  };
+  TM_TRY(table_.Alter(*std::move(loaded), fence));
   has_record_ = true;
   return record;
 }
@@ -131,7 +131,7 @@ Status Journal::Save(const Record& record, bool is_shown) {
   TM_ASSIGN(const Entry file, WriteRecord(record));
   Properties properties{{kOwnerProperty, owner_}, {kCommitProperty, std::to_string(record.commit)}};
   if (is_shown) properties[kResolvedProperty] = record.resolved.ToString();
-  TM_TRY(table_.Alter(history_, [&](const History& history) -> Result<std::optional<Change>> {
+  const auto replace_record = [&](const History& history) -> Result<std::optional<Change>> {
     history_ = history;
     TM_TRY(CheckOwner());
     if (LastCommitOf(table_) == record.commit) return std::nullopt;
@@ -148,7 +148,8 @@ Status Journal::Save(const Record& record, bool is_shown) {
     for (const auto& [id, snapshot] : history.snapshots)
       change.Update("remove-snapshots", {{"snapshot-ids", Json::array({id})}});
     return change;
-  }));
+  };
+  TM_TRY(table_.Alter(history_, replace_record));
   has_record_ = true;
   if (std::exchange(has_saved_, true) && record.commit % kCommitsPerSweep != 0) return {};
   const Status swept = RemoveGarbage(table_, history_);

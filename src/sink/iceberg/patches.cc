@@ -29,7 +29,7 @@ Status Patches::Schedule(uint16_t table, const LiveRows::Unfinished& key) {
   return order_.Add(record);
 }
 
-Status Patches::Finish(const CopyOf& copy_of, const Write& write) {
+Status Patches::Finish(std::span<TableCopy* const> copies, const Write& write) {
   TM_TRY(order_.Finish());
   std::vector<uint64_t> patches;
   while (true) {
@@ -39,7 +39,7 @@ Status Patches::Finish(const CopyOf& copy_of, const Write& write) {
     const Location old_row = Location::Unpack(in.Read<uint64_t>());
     const auto table = in.Read<uint16_t>();
     for (patches.clear(); !in.rest().empty();) patches.push_back(in.Read<uint64_t>());
-    TM_ASSIGN(const bool is_whole, Merge(copy_of(table), old_row, patches));
+    TM_ASSIGN(const bool is_whole, Merge(*copies[table], old_row, patches));
     if (is_whole) TM_TRY(write(table, record_.view()));
   }
 }

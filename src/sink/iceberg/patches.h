@@ -11,7 +11,6 @@ namespace tidemark::iceberg {
 // Finish. For one thread. The constructor's arguments must outlive it.
 class Patches {
  public:
-  using CopyOf = std::function<TableCopy&(uint16_t table)>;
   // Stages a row, whose record has the values of the layout's fields.
   using Write = std::function<Status(uint16_t table, std::string_view record)>;
 
@@ -24,8 +23,8 @@ class Patches {
   // Returns the number for a KeyChange. `moved_from` is the old row of an update of the key.
   Result<uint64_t> Add(std::string_view packed_row, Location moved_from);
   Status Schedule(uint16_t table, const LiveRows::Unfinished& key);
-  // The files of the old rows must be finished.
-  Status Finish(const CopyOf& copy_of, const Write& write);
+  // The files of the old rows must be finished. `copies` are by their numbers.
+  Status Finish(std::span<TableCopy* const> copies, const Write& write);
 
   size_t size_bytes() const { return rows_.size(); }
 

@@ -124,6 +124,26 @@ TEST_F(FrontierTest, ASinkThatKeepsCheckpointsGetsNoneInsideATransaction) {
                                            "save 20", "release 20"));
 }
 
+TEST_F(FrontierTest, ASinkOfSnapshotsWaitsForAFrontierThatCoversItsRowsButNotForEver) {
+  FakeKeeper keeper(journal_);
+  sink_.its_keeper = &keeper;
+  options_.commits_snapshots = true;
+  options_.resolved.reset();
+  Start();
+  Must(Deliver(0s, ResolvedTo(20)));
+  journal_.Take();
+  Must(Deliver(9500ms, ResolvedTo(30)));
+  Must(Deliver(9700ms, {.state = {{"position", "1"}}}, Inserts(35, 1)));
+  Must(frontier_->Tick(Instant(11s), {}));
+  EXPECT_THAT(journal_.Take(), ElementsAre("emit [1]"));
+  Must(Deliver(11s, ResolvedTo(40)));
+  EXPECT_THAT(journal_.Take(), ElementsAre("flush", "commit 40", "save 40", "release 40"));
+  Must(Deliver(12s, {.state = {{"position", "2"}}}, Inserts(45, 1)));
+  Must(Deliver(26s, {.state = {{"position", "3"}}}));
+  EXPECT_THAT(journal_.Take(),
+              ElementsAre("emit [1]", "flush", "commit 40", "save 40", "release 40"));
+}
+
 TEST_F(FrontierTest, NothingIsResolvedOrReleasedByAnInterimCommit) {
   FakeKeeper keeper(journal_);
   sink_.its_keeper = &keeper;

@@ -19,9 +19,12 @@ constexpr auto kComesLater = [](const auto* left, const auto* right) {
 
 Status Sorter::Add(std::string_view record) {
   uint64_t prefix = 0;
-  for (size_t at = 0; at < sizeof prefix; ++at) {
-    prefix = prefix << 8 | (at < record.size() ? static_cast<uint8_t>(record[at]) : 0);
+  if (record.size() >= sizeof prefix) {
+    std::memcpy(&prefix, record.data(), sizeof prefix);
+  } else {
+    record.copy(reinterpret_cast<char*>(&prefix), sizeof prefix);
   }
+  prefix = be64toh(prefix);
   slots_.push_back(
       {prefix, static_cast<uint32_t>(records_.size()), static_cast<uint32_t>(record.size())});
   records_.Append(record);
@@ -55,7 +58,14 @@ Result<std::optional<std::string_view>> Sorter::Next() {
   using Record = std::optional<std::string_view>;
   if (stop_.stop_requested()) return Stopped();
   if (next_slot_ < slots_.size()) return Record(RecordOf(slots_[next_slot_++]));
-  if (current_ != nullptr) TM_TRY(Advance(*std::exchange(current_, nullptr)));
+  if (current_ != nullptr) {
+    TM_ASSIGN(const bool has_record, Advance(*current_));
+    // Runs of input that was nearly in order hardly overlap.
+    if (has_record && (heap_.empty() || current_->record <= heap_.front()->record))
+      return Record(current_->record);
+    if (has_record) Push(*current_);
+    current_ = nullptr;
+  }
   if (heap_.empty()) return Record();
   std::ranges::pop_heap(heap_, kComesLater);
   current_ = heap_.back();
@@ -82,31 +92,35 @@ Status Sorter::WriteRun() {
 }
 
 Status Sorter::Write(std::string_view record) {
-  std::string size;
-  AppendBigEndian(static_cast<uint32_t>(record.size()), size);
-  spool_.tail().Append(size);
+  const uint32_t size = htobe32(static_cast<uint32_t>(record.size()));
+  spool_.tail().Append({reinterpret_cast<const char*>(&size), sizeof size});
   return spool_.Append(record);
 }
 
 Status Sorter::OpenOldestRuns() {
   cursors_.clear();
   for (; !runs_.empty() && cursors_.size() < kRunsMergedMax; runs_.pop_front()) {
-    TM_TRY(Advance(cursors_.emplace_back(runs_.front(), Spool::Reader(spool_))));
+    Cursor& cursor = cursors_.emplace_back(runs_.front(), Spool::Reader(spool_));
+    TM_ASSIGN(const bool has_record, Advance(cursor));
+    if (has_record) Push(cursor);
   }
   memory_.Resize(cursors_.size() * Spool::kBlockBytes);
   return {};
 }
 
-Status Sorter::Advance(Cursor& cursor) {
+Result<bool> Sorter::Advance(Cursor& cursor) {
   Run& rest = cursor.rest;
-  if (rest.offset == rest.end) return {};
+  if (rest.offset == rest.end) return false;
   TM_ASSIGN(const std::string_view header, cursor.reader.Read(rest.offset, sizeof(uint32_t)));
   const auto size = WireReader(header).Read<uint32_t>();
   TM_ASSIGN(cursor.record, cursor.reader.Read(rest.offset + sizeof size, size));
   rest.offset += sizeof size + size;
+  return true;
+}
+
+void Sorter::Push(Cursor& cursor) {
   heap_.push_back(&cursor);
   std::ranges::push_heap(heap_, kComesLater);
-  return {};
 }
 
 }  // namespace tidemark

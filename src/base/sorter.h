@@ -36,7 +36,7 @@ class Sorter {
   struct Cursor {
     Run rest;
     Spool::Reader reader;
-    std::string record;
+    std::string_view record;  // It points into `reader`, or into the spool.
   };
 
   std::string_view RecordOf(const Slot& slot) const {
@@ -46,8 +46,9 @@ class Sorter {
   Status WriteRun();
   Status Write(std::string_view record);
   Status OpenOldestRuns();
-  // Reads the cursor's next record and puts the cursor on the heap, unless its run has ended.
-  Status Advance(Cursor& cursor);
+  // Reads the cursor's next record. Returns false at the end of its run.
+  Result<bool> Advance(Cursor& cursor);
+  void Push(Cursor& cursor);
 
   const std::stop_token stop_;
   Reservation memory_;

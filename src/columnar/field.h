@@ -34,7 +34,7 @@ struct Field {
   int scale = 0;
   std::vector<Field> children;  // A list's element, or a struct's fields.
   bool is_required = false;
-  std::string doc;
+  std::string extras;  // What else Iceberg says of the field, such as its doc, as a JSON object.
 
   bool is_nested() const { return kind >= Kind::kList; }
   bool operator==(const Field&) const = default;

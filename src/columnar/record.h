@@ -55,13 +55,14 @@ Number TakeNumber(const char*& at) {
 
 // `out` is a std::string or Bytes.
 template <typename Number, typename Out>
-void AppendPresent(Number number, Out& out) {
-  char value[1 + sizeof number] = {kPresent};  // NOLINT(modernize-avoid-c-arrays)
-  std::memcpy(value + 1, &number, sizeof number);
-  if constexpr (requires { out.append(value, 1); }) {
-    out.append(value, sizeof value);
+[[gnu::always_inline]] inline void AppendPresent(Number number, Out& out) {
+  if constexpr (requires { out.Room(1); }) {
+    char* to = out.Room(1 + sizeof number);
+    *to = kPresent;
+    std::memcpy(to + 1, &number, sizeof number);
+    out.Advance(1 + sizeof number);
   } else {
-    out.Append({value, sizeof value});
+    out.append(1, kPresent).append(reinterpret_cast<const char*>(&number), sizeof number);
   }
 }
 

@@ -116,7 +116,11 @@ void ReadType(const Json& type, int depth, Field& field) {
 
 Field ReadField(const Json& json, int depth) {
   Field field{.name = json.at("name"), .id = json.at("id"), .is_required = json.at("required")};
-  if (json.contains("doc") && json.at("doc").is_string()) field.doc = json.at("doc");
+  Json extras;
+  for (const char* name : {"doc", "initial-default", "write-default"}) {
+    if (json.contains(name) && !json.at(name).is_null()) extras[name] = json.at(name);
+  }
+  if (!extras.is_null()) field.extras = extras.dump();
   ReadType(json.at("type"), depth, field);
   return field;
 }
@@ -148,7 +152,7 @@ void to_json(Json& json, const Field& field) {
           {"name", field.name},
           {"required", field.is_required},
           {"type", TypeAsJson(field)}};
-  if (!field.doc.empty()) json["doc"] = field.doc;
+  if (!field.extras.empty()) json.update(Json::parse(field.extras));
 }
 
 void from_json(const Json& json, Field& field) { field = ReadField(json, 0); }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <limits>
 #include <mutex>
@@ -141,15 +142,18 @@ bool ValueWriter::AppendDecimal(std::string_view text, Bytes& out) const {
   if (!text_forms::IsFinite(text)) return false;
   const bool is_negative = ConsumePrefix(text, "-");
   while (text.starts_with('0')) text.remove_prefix(1);
-  const size_t point = std::min(text.find('.'), text.size());
+  const size_t point = std::ranges::find(text, '.') - text.begin();
   const size_t end = point + 1 + scale_;
   if (std::cmp_greater(point, precision_ - scale_) ||
-      text.find_first_not_of('0', end) != std::string_view::npos)
+      (end < text.size() && text.find_first_not_of('0', end) != std::string_view::npos))
     return false;
-  Int128 number = 0;
-  for (size_t at = 0; at < end; ++at) {
-    if (at != point) number = number * 10 + (at < text.size() ? text[at] - '0' : 0);
-  }
+  const auto unscaled = [&](auto number) {
+    for (size_t at = 0; at < point; ++at) number = number * 10 + (text[at] - '0');
+    for (size_t at = point + 1; at < end; ++at)
+      number = number * 10 + (at < text.size() ? text[at] - '0' : 0);
+    return number;
+  };
+  const Int128 number = precision_ <= 18 ? unscaled(int64_t{0}) : unscaled(Int128{0});
   AppendPresent(is_negative ? -number : number, out);
   return true;
 }

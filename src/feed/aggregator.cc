@@ -103,6 +103,9 @@ Status Aggregator::EncodeRow(const Row& row, size_t row_offset, MessageBatch& ba
 
 Status Aggregator::EncodeChange(const Row& row, MessageBatch& batch) {
   if (!options_.sink_takes_rows) TM_TRY(CheckUtf8(row));
+  // A copy only looks for an old row, so that may be any bytes.
+  if (options_.commits_snapshots && row.operation != Operation::kDelete)
+    TM_TRY(CheckUtf8({.table = row.table, .cells = row.cells}));
   return encoder_->Encode(row, batch);
 }
 

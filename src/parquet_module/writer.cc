@@ -42,6 +42,31 @@ class CallbackOutput final : public arrow::io::OutputStream {
   int64_t size_ = 0;
 };
 
+// Arrow's own pool on malloc copies a buffer each time it grows, to keep an alignment that the
+// writer does not need.
+class ReallocPool final : public arrow::ProxyMemoryPool {
+ public:
+  ReallocPool() : ProxyMemoryPool(arrow::system_memory_pool()) {}
+
+  arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t** bytes) override {
+    *bytes = nullptr;
+    return Reallocate(0, size, alignment, bytes);
+  }
+  arrow::Status Reallocate(int64_t /*old_size*/, int64_t size, int64_t /*alignment*/,
+                           uint8_t** bytes) override {
+    void* moved = std::realloc(*bytes, size + 1);
+    if (moved == nullptr) throw std::bad_alloc();
+    *bytes = static_cast<uint8_t*>(moved);
+    return arrow::Status::OK();
+  }
+  void Free(uint8_t* bytes, int64_t /*size*/, int64_t /*alignment*/) override { std::free(bytes); }
+};
+
+arrow::MemoryPool& WriterPool() {
+  static auto* const pool = new ReallocPool;  // A thread may still write while the process exits.
+  return *pool;
+}
+
 // The fewest bytes that hold every decimal of this precision.
 int DecimalBytes(int precision) {
   Int128 limit = 1;
@@ -120,12 +145,15 @@ struct Leaf {
   size_t count = 0;
   std::vector<const char*> values;  // Each points past a value's first byte.
 
+  void MakeRoom(size_t more) {
+    if (levels + more <= definitions.size()) return;
+    definitions.resize(2 * levels + more);
+    repetitions.resize(definitions.size());
+    values.resize(definitions.size());
+  }
+
   void AddLevel(int16_t definition, int16_t repetition) {
-    if (levels == definitions.size()) {
-      definitions.resize(2 * levels + 64);
-      repetitions.resize(definitions.size());
-      values.resize(definitions.size());
-    }
+    MakeRoom(1);
     definitions[levels] = definition;
     repetitions[levels++] = repetition;
   }
@@ -152,6 +180,21 @@ struct Shredder {
     const auto inside = static_cast<int16_t>(if_present + (kind == Kind::kList ? 1 : 0));
     for (const Field& child : field.children) children.emplace_back(child, inside, repetition, all);
     for (size_t place = first; place < all.size(); ++place) leaves.push_back(&all[place]);
+  }
+
+  // A shorter way, for the value at `row` of a top-level field. Its leaf must have room.
+  [[gnu::always_inline]] const char* ShredTop(const char* at, size_t row) const {
+    if (kind >= Kind::kList || *at == kNull) {
+      const char* rest = at;
+      Shred(rest, 0);
+      return rest;
+    }
+    Leaf& leaf = *leaves.front();
+    leaf.definitions[row] = if_present;
+    leaf.levels = row + 1;
+    leaf.values[leaf.count++] = ++at;
+    const size_t size = fixed_bytes != 0 ? fixed_bytes : TakeNumber<Size>(at);
+    return at + size;
   }
 
   void Shred(const char*& at, int16_t repeats) const {
@@ -184,7 +227,7 @@ struct Shredder {
 
 // A dictionary of values that seldom repeat costs much time, and is given up in the end.
 bool ValuesRepeat(const Leaf& leaf) {
-  constexpr size_t kSample = 1024;
+  constexpr size_t kSample = 512;
   std::vector<std::string_view> sample;
   const Physical::type type = leaf.type.physical;
   const size_t fixed = leaf.type.logical->is_decimal() || type == Physical::FIXED_LEN_BYTE_ARRAY
@@ -220,10 +263,13 @@ class ArrowWriter final : public ParquetModule::Writer {
 
   void Add(std::string_view records, size_t count) override {
     if (count == 0) return;
-    for (Leaf& leaf : leaves_) leaf.levels = leaf.count = 0;
+    for (Leaf& leaf : leaves_) {
+      leaf.levels = leaf.count = 0;
+      leaf.MakeRoom(count);
+    }
     const char* at = records.data();
     for (size_t row = 0; row < count; ++row) {
-      for (const Shredder& shredder : shredders_) shredder.Shred(at, 0);
+      for (const Shredder& shredder : shredders_) at = shredder.ShredTop(at, row);
     }
     if (file_ == nullptr) Open();
     if (group_ == nullptr) group_ = file_->AppendBufferedRowGroup();
@@ -255,7 +301,7 @@ class ArrowWriter final : public ParquetModule::Writer {
  private:
   void Open() {
     parquet::WriterProperties::Builder properties;
-    properties.memory_pool(arrow::system_memory_pool())
+    properties.memory_pool(&WriterPool())
         ->compression(codec_ == Codec::kGzip ? parquet::Compression::GZIP
                                              : parquet::Compression::ZSTD)
         ->data_pagesize(kPageBytes)
@@ -265,7 +311,10 @@ class ArrowWriter final : public ParquetModule::Writer {
     schema.Init(root_);
     for (int place = 0; const Leaf& leaf : leaves_) {
       if (!ValuesRepeat(leaf)) properties.disable_dictionary(schema.Column(place)->path());
-      ++place;
+      // Iceberg's Java library compares UUIDs as signed, and would skip rows by their bounds.
+      const parquet::ColumnDescriptor& column = *schema.Column(place++);
+      if (column.logical_type()->is_UUID() && column.schema_node()->field_id() > 0)
+        properties.disable_statistics(column.path());
     }
     file_ = parquet::ParquetFileWriter::Open(output_, root_, properties.build(), metadata_);
   }

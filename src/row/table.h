@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/timestamp.h"
 #include "row/type.h"
 
 namespace tidemark {
@@ -122,6 +123,8 @@ struct SourceSchema {
   std::set<uint32_t> needs_no_scan;  // The ids of the tables that need no scan.
   std::set<uint32_t>
       skipped_until_scan;  // The ids of the tables whose changes are skipped until their scan.
+  // A time that the feed resolves only after those scans. Zero if any later than its frontier is.
+  Timestamp scanned_by;
   std::vector<TablePath> excluded;  // The tables that EXCLUDE TABLES holds back, for a new feed.
   std::vector<std::string> partition_topics;  // Those of partitions that have their own.
   std::string transaction_topic;              // Empty if the feed has none.

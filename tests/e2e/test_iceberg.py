@@ -63,6 +63,13 @@ def test_bounds_let_readers_skip_no_file_that_has_the_row(lake):
     assert all(file["lower_bounds"] for file in lake.readers.files(lake.warehouse.table("t")))
 
 
+def test_a_uuid_has_no_bounds_since_java_would_compare_them_as_signed(lake, warehouse):
+    lake.source.sql("CREATE TABLE t (k uuid PRIMARY KEY); INSERT INTO t VALUES (md5('a')::uuid)")
+    [file] = lake.start().catch_up().readers.files(warehouse.table("t"))
+    assert not file["lower_bounds"]
+    assert lake.readers.parquet(file["path"].removeprefix("file://"))["columns"]["k"]["statistics"] == [None]
+
+
 def test_the_defaults_show_a_scan_at_once_and_leave_an_unchanged_table_alone(lake, warehouse):
     lake.source.sql(TABLE, THREE, "CREATE TABLE u (LIKE t INCLUDING ALL)")
     lake.statement = f"CREATE CHANGEFEED FOR t, u INTO '{warehouse.uri()}'"
@@ -217,11 +224,11 @@ def test_a_value_without_a_form_stops_the_feed_or_is_a_dead_letter(lake):
     assert [letter["key"] for letter in letters.values()] == [[2]]
 
 
-def test_a_server_adds_and_rescans_tables(db15, own_store, tidemark, readers, engine):
-    server = own_store(db15.uri)
+def test_a_server_adds_and_rescans_tables(serve, tidemark, readers, engine):
+    server = serve()
     warehouse = Directory(server.files / "lake")
-    lake = Lake(db15, warehouse, tidemark, readers).define()
-    db15.sql(TABLE, THREE, "CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u TABLE t")
+    lake = Lake(server.db, warehouse, tidemark, readers).define()
+    server.db.sql(TABLE, THREE, TABLE.replace(" t ", " u "), THREE.replace(" t ", " u "))
     job = server.value(lake.statement)
     lake.catch_up()
 
@@ -235,6 +242,7 @@ def test_a_server_adds_and_rescans_tables(db15, own_store, tidemark, readers, en
     alter("DROP u").source.sql("DELETE FROM u WHERE k = 1")
     assert len(lake.catch_up().rows("u")) == 3
     alter("ADD u").assert_equal("u")
+    assert [one["summary"]["total-records"] for one in warehouse.snapshots("u")] == ["3", "2"]
 
     engine.delete(warehouse.table("t"), k=2)
     engine.append(warehouse.table("t"), [(3, "twice")])

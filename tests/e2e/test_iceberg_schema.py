@@ -68,6 +68,22 @@ def test_a_change_that_iceberg_lacks_appears_whole(change, lake, warehouse):
     assert lake.verify().startswith("ok")
 
 
+@pytest.mark.parametrize("key", ["k", "at"])
+def test_a_type_that_is_changed_back_at_once_keeps_its_values(key, lake):
+    lake.source.sql(f"CREATE TABLE t (k int, at timestamp, n int, PRIMARY KEY ({key}))")
+    lake.source.sql("INSERT INTO t VALUES (1, '2026-01-01'), (2, '2026-01-02')")
+    step = "ALTER TABLE t ALTER at TYPE {}; UPDATE t SET n = 1 WHERE k = 1;"
+    lake.start().catch_up()
+    lake.do("SET timezone = 'UTC';" + step.format("timestamptz") + step.format("timestamp"))
+    lake.assert_equal()
+
+
+def test_a_new_feed_does_not_bring_a_dropped_column_back(lake):
+    lake.source.sql(TABLE)
+    lake.start().catch_up().do("ALTER TABLE t DROP s").end()
+    lake.start("t", "initial_scan='no'").catch_up().do("ALTER TABLE t ADD s text").assert_equal()
+
+
 def test_truncates_drops_and_successors(lake, warehouse):
     lake.source.sql(TABLE)
     lake.start("SCHEMA public").catch_up().do("TRUNCATE t; INSERT INTO t VALUES (9)").assert_equal()

@@ -88,13 +88,15 @@ def test_old_snapshots_go_with_only_the_feeds_own_files(lake, warehouse, engine)
 
     lake.source.sql(TABLE.format(10))
     lake.start().catch_up()
-    table, first = warehouse.table("t"), warehouse.snapshots("t")[0]
+    table = warehouse.table("t")
     directory = Path(warehouse.metadata("t")["location"].removeprefix("file:").removeprefix("//"))
     (directory / "data/mine.parquet").write_text("mine")
     engine.append(table, [(1, 9, "foreign")])
     is_tagged = hasattr(warehouse, "update")
-    if is_tagged:
-        tag = {"ref-name": "audit", "type": "tag", "snapshot-id": first["snapshot-id"]}
+    lake.do("UPDATE t SET n = 1")
+    tags = {f"audit{n}": one for n, one in enumerate(warehouse.snapshots("t")) if is_tagged}
+    for name, snapshot in tags.items():
+        tag = {"ref-name": name, "type": "tag", "snapshot-id": snapshot["snapshot-id"]}
         warehouse.update("t", {"action": "set-snapshot-ref", **tag})
     for number in range(8):
         lake.do(f"UPDATE t SET n = n + 1 WHERE k <= {number + 1}")
@@ -102,15 +104,15 @@ def test_old_snapshots_go_with_only_the_feeds_own_files(lake, warehouse, engine)
     assert len(warehouse.snapshots("t")) > 9
 
     lake.stop().start(expire_after="500ms")
-    lake.feed.wait_until(lambda: len(warehouse.snapshots("t")) == 1 + is_tagged, "the expiry")
+    lake.feed.wait_until(lambda: len(warehouse.snapshots("t")) == 1 + len(tags), "the expiry")
     lists = {Path(one["manifest-list"]).name for one in warehouse.snapshots("t")}
-    wanted = lists | used() | (used("audit") if is_tagged else set())
+    wanted = lists.union(used(), *map(used, tags))
     lake.feed.wait_until(lambda: stored() <= wanted, "the files to go")
     assert len(others) == 2
     assert all(path.exists() for path in others)
     lake.assert_equal().do("UPDATE t SET n = 0").assert_equal()
     if is_tagged:
-        assert lake.rows(at="audit") == [(k, 0, None) for k in range(1, 11)]
+        assert lake.rows(at="audit2") == [(k, 1, None) for k in range(1, 11)]
 
 
 def test_the_journal_does_not_grow(lake, warehouse):

@@ -25,6 +25,19 @@ bool IsOwn(const Table& table) {
   return table.metadata().Property(kFeedProperty) == table.warehouse().feed_id;
 }
 
+// A dropped field's values are still in the files, so its id must not come back. Only another shard
+// can have reserved an id that a newcomer should take.
+int32_t HighestUsedId(const Table& table) {
+  const Metadata& metadata = table.metadata();
+  if (!table.warehouse().shard) return metadata.last_field_id;
+  int32_t highest = HighestId(metadata.schema);
+  for (const auto& [name, value] : metadata.properties) {
+    if (name.starts_with(Claim::kPropertyPrefix))
+      highest = std::max(highest, Claim::Parse(value).highest_field);
+  }
+  return highest;
+}
+
 // The rows that stay are found by their keys' fields.
 Status CheckKeptRows(const Table& table, const TableVersion& version) {
   const std::string name = "the Iceberg table " + table.name().ToString();
@@ -115,7 +128,7 @@ Result<TableState> Admit(Table& table, const Newcomer& newcomer, std::optional<H
                    .uuid = metadata.uuid,
                    .former_feed = metadata.Property(kFeedProperty),
                    .published = claim.commit,
-                   .layout = {.reserved_above = HighestId(metadata.schema)}};
+                   .layout = {.reserved_above = HighestUsedId(table)}};
   state.stage = {
       .is_due = true,
       .starts_over = newcomer.is_scanned &&

@@ -46,6 +46,16 @@ void Applier::Forget(const TableCopy& copy) {
   if (const auto entry = round_->numbers.extract(&copy)) round_->copies[entry.mapped()] = nullptr;
 }
 
+Status Applier::SetAside(TableCopy& copy, const Row& row) {
+  const bool has_key = !row.table->key.empty();
+  const bool is_delete = row.operation == Operation::kDelete;
+  if (!is_delete && (row.operation != Operation::kUpdate || (has_key && !ChangesKey(row))))
+    return {};
+  TM_ASSIGN(const uint16_t table, Enter(copy, *row.table));
+  return Remove(table,
+                row.before_table == nullptr || (is_delete && has_key) ? row.cells : row.before);
+}
+
 Status Applier::Apply(TableCopy& copy, const Row& row, std::string_view packed) {
   TM_ASSIGN(const uint16_t table, Enter(copy, *row.table));
   if (row.operation == Operation::kScan) copy.state().stage.has_scan = true;
@@ -55,21 +65,19 @@ Status Applier::Apply(TableCopy& copy, const Row& row, std::string_view packed) 
 
   const bool leaves_old = row.operation == Operation::kUpdate && (!has_key || ChangesKey(row));
   std::span<const Cell> cells = row.cells;
-  if (HasUnavailable(cells) && !has_key) {
+  const bool lacks_values = row.operation != Operation::kScan && HasUnavailable(cells);
+  if (lacks_values && !has_key) {
     cells_.assign(cells.begin(), cells.end());
     for (size_t place = 0; place < cells_.size(); ++place) {
       if (cells_[place].is_unavailable()) cells_[place] = old[place];
     }
     cells = cells_;
   }
-  Status written = CheckUtf8({.table = row.table, .cells = cells});
-  if (written && has_key && HasUnavailable(cells)) {
-    written = Patch(copy, row, packed);
-    if (written || written.error().kind != ErrorKind::kUnfitRow) return written;
-  }
-  if (leaves_old) TM_TRY(Remove(table, old));
-  if (written) written = Write(table, cells);
+  const bool is_patch = lacks_values && has_key;
+  if (leaves_old && !is_patch) TM_TRY(Remove(table, old));
+  Status written = is_patch ? Patch(copy, row, packed) : Write(table, cells);
   if (written || written.error().kind != ErrorKind::kUnfitRow) return written;
+  if (is_patch) TM_TRY(SetAside(copy, row));
   const std::string what =
       fmt::format("cannot apply key {} of {}", KeyLabel(row), row.table->topic);
   return context_.Refuse({packed, packed.size(), written.error().In(what)}, warehouse_.stop);

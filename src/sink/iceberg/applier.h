@@ -16,6 +16,8 @@ class Applier {
 
   // `row` is no notice, and is `packed` unpacked. `copy` must last until Settle or Forget.
   Status Apply(TableCopy& copy, const Row& row, std::string_view packed);
+  // For a row that is a dead letter. No later change would remove the row under its old key.
+  Status SetAside(TableCopy& copy, const Row& row);
   // Gives the copy the layout for `version`.
   Status Bind(TableCopy& copy, const TableVersion& version);
   Status RemovePartition(TableCopy& copy, const Row& notice);

@@ -65,6 +65,14 @@ FileGroup ChooseFiles(const LiveRows::FilesByNumber& files, const Config& config
   return chosen;
 }
 
+// A rewrite would put nulls where an older file stands for the default.
+bool HasInitialDefault(const Fields& fields) {
+  return std::ranges::any_of(fields, [](const Field& field) {
+    return (!field.extras.empty() && Json::parse(field.extras).contains("initial-default")) ||
+           HasInitialDefault(field.children);
+  });
+}
+
 // The table's schema may have fields that the feed does not write, and their values stay.
 Result<std::vector<Entry>> Rewrite(Table& table, const FileGroup& files) {
   const Fields& schema = table.metadata().schema;
@@ -97,7 +105,7 @@ Status Compact(TableCopy& copy, double written) {
   Table& table = copy.table();
   LiveRows& rows = copy.rows();
   const TableState& state = copy.state();
-  if (!rows.is_open()) return {};
+  if (!rows.is_open() || HasInitialDefault(table.metadata().schema)) return {};
   TM_TRY(rows.Sync());
   const FileGroup files = ChooseFiles(rows.files(), table.warehouse().config, 1 + 2 * written);
   if (files.empty() || std::ranges::any_of(files, &File::has_odd_deletes)) return {};

@@ -79,18 +79,21 @@ Status Expire(Table& table) {
   return RemoveGarbage(table, latest);
 }
 
-// A snapshot has only its parent's files and new ones, so it is enough to read those that have no
-// parent. The same pass finds what a crash, a conflict or another engine's expiry has left.
+// A snapshot has only its parent's files and new ones, so those between the main branch's oldest
+// and its newest need not be read. The same pass finds what a crash, a conflict or another engine's
+// expiry has left.
 Status RemoveGarbage(Table& table, const History& history) {
   const uint64_t last_commit = LastCommitAtRoot(table, history);
   const std::optional<Snapshot>& current = table.metadata().current;
   if (!current) return {};
+  const std::vector<const Snapshot*> ancestry = history.Ancestry(current);
+  std::set<int64_t> between;
+  for (size_t age = 1; age + 1 < ancestry.size(); ++age) between.insert(ancestry[age]->id);
   absl::flat_hash_set<std::string> used;
   Contents contents;
   for (const auto& [id, snapshot] : history.snapshots) {
     used.emplace(FileNameOf(snapshot.manifest_list));
-    if (id != current->id && snapshot.parent && history.snapshots.contains(*snapshot.parent))
-      continue;
+    if (between.contains(id)) continue;
     TM_ASSIGN(contents, table.ReadContentsOf(snapshot, contents));
     for (const auto& manifest : contents) used.emplace(FileNameOf(manifest->path));
     ForEachFile(contents, [&](const Entry& file) { used.emplace(FileNameOf(file.path)); });

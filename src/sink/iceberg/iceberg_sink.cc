@@ -14,6 +14,7 @@ namespace {
 
 // Snapshots expire in batches, this many times within their retention.
 constexpr int64_t kExpiriesPerRetention = 24;
+constexpr size_t kPrefetchBytes = 1024;
 
 // Each commit goes first to the journal, and then, if the stages are a state of the source, to the
 // tables. A table records the last commit that it has, so none is applied twice.
@@ -47,6 +48,9 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
     roster_.emplace(*warehouse_, *index_, applier_, context_.options);
     if (const auto record = std::exchange(recovered_, std::nullopt)) {
       newest_ = record->newest;
+      // No notice says that a table which ALTER CHANGEFEED has added lacks its rows.
+      if (run.source.needs_no_scan.size() < run.source.tables.size())
+        newest_ = std::max({newest_, record->resolved.Next(), run.source.scanned_by});
       roster_->Restore(record->tables);
       warehouse_->commit = record->commit;
       if (record->publishes) {
@@ -65,9 +69,14 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
     TableCopy* copy = nullptr;
     for (size_t offset = 0, start = 0; offset < batch.rows.size_bytes(); start = offset) {
       const Row& row = *reader_.Next(batch.rows, offset);
+      // Another core has written the rows.
+      for (size_t ahead = start + kPrefetchBytes;
+           ahead < std::min(offset + kPrefetchBytes, batch.rows.size_bytes()); ahead += 64)
+        __builtin_prefetch(batch.rows.packed().data() + ahead);
       newest_ = std::max(newest_, row.timestamp);
       if (unfit != batch.unfit.end() && unfit->row_offset == start) {
-        ++unfit;  // The row is a dead letter already.
+        ++unfit;
+        TM_TRY(applier_.SetAside(roster_->CopyOf(*row.table), row));
       } else if (IsNotice(row.operation)) {
         version = nullptr;
         TM_TRY(roster_->Follow(row));
@@ -162,9 +171,15 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
   Status ExpireIfDue(Table& table) {
     const int64_t now = NowMillis();
     const int64_t retention = RetentionMillis(table);
-    int64_t& due = expiry_due_[table.name()];
-    if (now < due || table.metadata().oldest_millis >= now - retention) return {};
-    due = now + retention / kExpiriesPerRetention;
+    const int64_t pause = retention / kExpiriesPerRetention;
+    const Metadata& metadata = table.metadata();
+    const bool has_old = metadata.oldest_millis < now - retention;
+    auto& [due, sequence] =
+        expiries_.try_emplace(table.name(), has_old ? now : now + pause, 0).first->second;
+    // Another engine may expire the snapshots sooner, and leave the garbage.
+    if (now < due || (!has_old && sequence == metadata.last_sequence)) return {};
+    due = now + pause;
+    sequence = metadata.last_sequence;
     Status expired = Expire(table);
     if (expired || expired.error().stopped()) return expired;
     LogWarning(expired.error().In("cannot expire snapshots of " + table.name().ToString()));
@@ -182,7 +197,8 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
   std::optional<Roster> roster_;
   RowReader reader_;
   Timestamp newest_;
-  std::map<TableName, int64_t> expiry_due_;
+  // When each table's next expiry is due, and its last sequence number at the one before.
+  std::map<TableName, std::pair<int64_t, int64_t>> expiries_;
 };
 
 }  // namespace

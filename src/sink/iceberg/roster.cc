@@ -20,6 +20,12 @@ bool Roster::KeepsOwnRows(const TableVersion& version, bool was_dropped) const {
           (!was_dropped && warehouse_.config.existing_rows == ExistingRows::kKeep));
 }
 
+// A part of a scan is no state of the source, so a table that leaves during one stays as it was.
+// But a successor that keeps the rows needs the changes that came beside the scan.
+bool Roster::IsPartial(const Stage& stage) const {
+  return stage.has_scan && (stage.starts_over || options_.on_drop != OnRemoval::kIgnore);
+}
+
 Status Roster::Start(const SourceSchema& source) {
   struct Examined {
     std::unique_ptr<Table> table;
@@ -54,7 +60,7 @@ Status Roster::Start(const SourceSchema& source) {
   for (auto next = copies_.begin(); next != copies_.end();) {
     TableCopy& copy = *(next++)->second;
     if (names.contains(copy.state().name)) continue;
-    if (copy.state().stage.is_due && !copy.state().stage.has_scan) TM_TRY(copy.table().Reload());
+    if (copy.state().stage.is_due && !IsPartial(copy.state().stage)) TM_TRY(copy.table().Reload());
     TM_TRY(Leave(copy));
   }
   return {};
@@ -107,13 +113,12 @@ Status Roster::Join(const TableVersion& version) {
   return Add(std::move(table), newcomer, std::move(history));
 }
 
-// A part of a scan is no state of the source, so a table that leaves during one stays as it was.
 Status Roster::Leave(TableCopy& copy) {
   TableState& state = copy.state();
   if (!std::exchange(state.has_left, true))
     LogInfo("the Iceberg table {} stays, with its rows", state.name.ToString());
   absl::erase_if(by_id_, [&](const auto& entry) { return entry.second == &copy; });
-  return state.stage.has_scan || !state.stage.is_due ? Erase(copy) : Status();
+  return IsPartial(state.stage) || !state.stage.is_due ? Erase(copy) : Status();
 }
 
 Status Roster::Erase(TableCopy& copy) {

@@ -32,6 +32,7 @@ class Roster {
   bool KeepsOwnRows(const TableVersion& version, bool was_dropped) const;
   Status Add(std::unique_ptr<Table> table, const Newcomer& newcomer,
              std::optional<History> history);
+  bool IsPartial(const Stage& stage) const;
   Status Join(const TableVersion& version);
   Status Leave(TableCopy& copy);
   Status Erase(TableCopy& copy);

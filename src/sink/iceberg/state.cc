@@ -14,7 +14,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableName, space, name)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, column_ids, columns, fields, key, retired, shard_field,
                                    reserved_above)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stage, is_due, starts_over, has_scan, data, removals)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Claim, commit, snapshot_id, sequence, fields)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Claim, commit, snapshot_id, sequence, fields, highest_field)
 
 void to_json(Json& json, const TableState& it) {
   json = {{"name", it.name},

@@ -69,6 +69,7 @@ struct Claim {
   int64_t snapshot_id = 0;
   int64_t sequence = 0;
   std::map<int32_t, std::string> fields;  // Those that the shard writes, with its names for them.
+  int32_t highest_field = 0;              // Of all that it has ever written.
 };
 
 // These throw a std::exception for damage.

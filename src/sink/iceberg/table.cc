@@ -30,6 +30,10 @@ std::string Warehouse::FilePrefix() const {
   return fmt::format("tidemark-{:.16}-{}-", feed_id, shard.value_or(0));
 }
 
+std::string Warehouse::CommitPrefix() const {
+  return fmt::format("{}{:08}-", FilePrefix(), commit);
+}
+
 Table::Table(Warehouse& warehouse, TableName name)
     : warehouse_(warehouse),
       name_(std::move(name)),
@@ -155,8 +159,8 @@ Error Table::Unreadable(const std::string& path, Error error) {
 }
 
 std::string Table::NewLocation(std::string_view directory, std::string_view extension) const {
-  return fmt::format("{}/{}/{}{:08}-{}{}", metadata_.location, directory, warehouse_.FilePrefix(),
-                     warehouse_.commit, RandomHex(16), extension);
+  return fmt::format("{}/{}/{}{}{}", metadata_.location, directory, warehouse_.CommitPrefix(),
+                     RandomHex(16), extension);
 }
 
 // A refusal gets a second try, since a commit to another branch makes some catalogs refuse a

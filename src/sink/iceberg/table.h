@@ -24,6 +24,8 @@ struct Warehouse {
   std::string WriterName() const;
   // What the names of this writer's files start with.
   std::string FilePrefix() const;
+  // The same, with the number of `commit`.
+  std::string CommitPrefix() const;
 
   const Config config;
   const SpillSpace spill;

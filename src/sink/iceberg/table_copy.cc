@@ -206,7 +206,11 @@ Result<std::optional<Change>> TableCopy::Prepare(Timestamp resolved, bool is_tag
   for (const auto& [number, file] : rows_.files()) {
     if (file.live_rows() <= 0) continue;
     alive[file.entry.path] = &file;
-    if (file.is_staged) edit.added.push_back(file.entry);
+    if (!file.is_staged) continue;
+    edit.added.push_back(file.entry);
+    // Another engine may have taken a file that has waited long for an orphan.
+    if (!FileNameOf(file.entry.path).starts_with(warehouse_.CommitPrefix()))
+      TM_TRY(table_->files().Read(file.entry.path, 0, 1));
   }
   edit.added.insert(edit.added.end(), new_deletes_->begin(), new_deletes_->end());
   const bool takes_all =
@@ -235,6 +239,7 @@ void TableCopy::AddClaim(const Snapshot& snapshot, Change& change) const {
   const Metadata& metadata = table_->metadata();
   Claim next{warehouse_.commit, snapshot.id, snapshot.sequence};
   for (const Field& field : state_.layout.fields) next.fields[field.id] = field.name;
+  next.highest_field = std::max(claim().highest_field, HighestId(state_.layout.fields));
   const std::string name = Claim::PropertyOf(warehouse_.shard.value_or(0));
   change.Update(
       "set-properties",

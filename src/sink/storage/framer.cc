@@ -59,6 +59,7 @@ class ParquetFramer final : public Framer {
   Result<std::string_view> Frame(std::string_view records, size_t count, bool last,
                                  Bytes& scratch) override {
     TM_TRY(writer_->Add(records, count));
+    if (last) output_.Room(writer_->buffered_bytes());
     if (last) TM_TRY(writer_->Finish());
     scratch = std::exchange(output_, {});
     return scratch.view();

@@ -66,6 +66,7 @@ class StoreSource final : public Source {
         schema.needs_no_scan.insert(id);
       if (member.joins_late && member.scan_at > NeededBy(from_) && !has_pieces)
         schema.skipped_until_scan.insert(id);
+      if (member.joins_late) schema.scanned_by = std::max(schema.scanned_by, member.scan_at);
     }
     for (const store::DescriptorPtr& table : store_.catalog().Tables(store::kLatest)) {
       if (!roster.members.contains(table->id) && config_.targets.Excludes(PathOf(table->name)))

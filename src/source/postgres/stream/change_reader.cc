@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "columnar/schema.h"
 #include "row/matching_column.h"
 #include "source/postgres/capture/gap.h"
 #include "source/postgres/capture/records.h"
@@ -57,6 +58,20 @@ bool RetypesColumn(const Row& notice) {
   for (size_t position = 0; position < columns.size(); ++position) {
     const auto old = FindMatchingColumn(*notice.table, position, *notice.before_table);
     if (old && notice.before_table->columns[*old].type_oid != columns[position].type_oid)
+      return true;
+  }
+  return false;
+}
+
+// A columnar copy has no values in such a column's new field. A look at the catalog would not bring
+// a backfill if the type has been changed back by then.
+bool OutgrowsAnyField(const Row& notice) {
+  const std::vector<Column>& columns = notice.table->columns;
+  for (size_t position = 0; position < columns.size(); ++position) {
+    const auto old = FindMatchingColumn(*notice.table, position, *notice.before_table);
+    if (old && columns[position].is_read &&
+        !IsAsWide(columnar::FieldOf(columns[position]),
+                  columnar::FieldOf(notice.before_table->columns[*old])))
       return true;
   }
   return false;
@@ -365,6 +380,8 @@ Status ChangeReader::OnNewShape(const Row& notice) {
   const bool may_restart = options.needs.exact_copy && RetypesColumn(notice);
   if (ChangesKeyBytes(*notice.before_table, *notice.table, options)) {
     binder_.Suspend(notice.table->table_id, "has keys that are written otherwise");
+  } else if (options.needs.columnar_copy && OutgrowsAnyField(notice)) {
+    binder_.Suspend(notice.table->table_id, "has a column of another type");
   }
   if ((!may_stop && !may_restart) || view_.Current() == nullptr) return AddNotice(notice);
   TM_ASSIGN(const CatalogWatch::Report report, watch_.Check(view_.Best(), timestamp_));

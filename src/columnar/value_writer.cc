@@ -53,7 +53,8 @@ void WarnOfInfinity(const std::string& label) {
   static std::set<std::string> warned;
   const std::scoped_lock lock(mutex);
   if (!warned.insert(label).second) return;
-  LogWarning("{} has an infinity, which is written as its type's highest or lowest number", label);
+  LogWarning("{} has an infinity, which Parquet holds as its type's highest or lowest number",
+             label);
 }
 
 }  // namespace

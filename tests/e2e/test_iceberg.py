@@ -67,7 +67,9 @@ def test_a_uuid_has_no_bounds_since_java_would_compare_them_as_signed(lake, ware
     lake.source.sql("CREATE TABLE t (k uuid PRIMARY KEY); INSERT INTO t VALUES (md5('a')::uuid)")
     [file] = lake.start().catch_up().readers.files(warehouse.table("t"))
     assert not file["lower_bounds"]
-    assert lake.readers.parquet(file["path"].removeprefix("file://"))["columns"]["k"]["statistics"] == [None]
+    assert lake.readers.parquet(file["path"].removeprefix("file://"))["columns"]["k"][
+        "statistics"
+    ] == [None]
 
 
 def test_the_defaults_show_a_scan_at_once_and_leave_an_unchanged_table_alone(lake, warehouse):
@@ -189,6 +191,20 @@ def test_rules_hold_in_every_file(lake, warehouse):
     assert lake.verify().startswith("ok")
     for path in warehouse.root.rglob("*.parquet"):
         assert "secret" not in str(lake.readers.parquet(path)["rows"])
+
+
+def test_a_new_mask_replaces_every_file_in_one_snapshot(db15, own_store, tidemark, readers):
+    server = own_store(db15.uri)
+    lake = Lake(db15, Directory(server.files / "lake"), tidemark, readers).define()
+    db15.sql(TABLE, "INSERT INTO t VALUES (1, 'secret'), (2, 'secret')")
+    job = server.value(lake.statement)
+    lake.catch_up()
+    server.sql(f"PAUSE JOB {job}")
+    server.await_job(job, status="paused")
+    server.sql(f"ALTER CHANGEFEED {job} SET exclude_columns='t.s'", f"RESUME JOB {job}")
+    [file] = lake.catch_up().readers.files(lake.warehouse.table("t"))
+    assert readers.parquet(file["path"].removeprefix("file://"))["rows"] == [(1,), (2,)]
+    assert len(lake.warehouse.snapshots("t")) == 2
 
 
 def test_a_table_with_rows_is_refused_unless_the_uri_says_otherwise(lake, warehouse):

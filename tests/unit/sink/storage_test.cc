@@ -248,7 +248,8 @@ TEST_F(FileSink, RefusesBadUris) {
   EXPECT_THAT(Said(Open("fiel://" + dir_.path())), HasSubstr("did you mean file://?"));
   EXPECT_THAT(Said(Open(root + "?filesize=1MB")), HasSubstr("did you mean file_size?"));
   EXPECT_THAT(Said(Open(root + "?file_size=0")), HasSubstr("is not a size"));
-  EXPECT_THAT(Said(Open(root + "?partition_format=weekly")), HasSubstr("daily, hourly, flat or table"));
+  EXPECT_THAT(Said(Open(root + "?partition_format=weekly")),
+              HasSubstr("daily, hourly, flat or table"));
 }
 
 }  // namespace

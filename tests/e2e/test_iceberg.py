@@ -123,6 +123,9 @@ def test_an_unchanged_large_value_is_kept(lake):
     large = f"{LARGE.format('k')}, {LARGE.format('-k')}"
     lake.source.sql(f"INSERT INTO t SELECT k, 0, {large} FROM generate_series(1, 20) k")
     lake.start().catch_up()
+    moves = "UPDATE t SET k = 21 WHERE k = 1; UPDATE t SET k = 1 WHERE k = 2"
+    lake.do(f"UPDATE t SET a = {LARGE.format(0)}; {moves}; UPDATE t SET k = 2 WHERE k = 21")
+    lake.assert_equal()
     dice = random.Random(1)
     steps = [
         "UPDATE t SET n = n + 1 WHERE k % 4 = {a} % 4",

@@ -159,6 +159,7 @@ def test_a_scan_that_is_held_up_is_kept_and_not_shown(lake, warehouse):
     lake.feed.wait_for_log("public.v")
     shown = len(warehouse.snapshots("t"))
     lake.source.sql(STEP, "DELETE FROM u WHERE k = 2", "INSERT INTO u VALUES (2, 5)", STEP)
+    lake.feed.wait_until(lambda: list(warehouse.root.glob("public/u/data/*-removals.*")), "a stage")
     before = commits()
     lake.feed.wait_until(lambda: commits() > before + 1, "checkpoints")
     lake.feed.kill()

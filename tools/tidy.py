@@ -84,7 +84,7 @@ class Run:
         """The arguments for clang that precompile its heavy headers."""
         names = {re.sub(r".*/include/(c\+\+/\d+/)?", "", path) for path in self.included}
         return (
-            *(flag for flag in self.flags if flag.startswith(("-O", "-std", "-pthread"))),
+            *(flag for flag in self.flags if flag.startswith(("-O", "-std", "-pthread", "-fPIC"))),
             *(f"--include={header}" for header in HEAVY_HEADERS if header in names),
         )
 

@@ -1,5 +1,7 @@
 #include "spec/rule_checks.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "spec/feed_query.h"

@@ -45,8 +45,8 @@ Result<std::string> ReadLocation(const Uri& uri) {
   const std::string path = (std::filesystem::path(uri.path) / "").lexically_normal().parent_path();
   const std::string below = path == "/" ? "" : path;
   if (NamesCatalog(uri)) {
-    const std::string url = fmt::format("{}://{}{}", uri.scheme.substr(uri.scheme.rfind('-') + 1),
-                                        uri.authority, PercentEncode(below, "/:"));
+    std::string url = fmt::format("{}://{}{}", uri.scheme.substr(uri.scheme.rfind('-') + 1),
+                                  uri.authority, PercentEncode(below, "/:"));
     if (uri.authority.find('@') == std::string::npos && IsHttpUrl(url)) return url;
     return Error{"the catalog's address is not valid",
                  "write iceberg-https://host/path, with any token or client_id as a parameter"};

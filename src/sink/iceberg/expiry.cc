@@ -1,4 +1,5 @@
 #include <absl/container/flat_hash_set.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -106,7 +107,7 @@ Status RemoveGarbage(Table& table, const History& history) {
       const auto commit = ParseNumber<uint64_t>(std::string_view(name).substr(
           prefix.size(), name.find('-', prefix.size()) - prefix.size()));
       if (commit && *commit <= last_commit && !used.contains(name))
-        TM_TRY(table.files().Remove(directory + "/" + name));
+        TM_TRY(table.files().Remove(fmt::format("{}/{}", directory, name)));
     }
   }
   return {};

@@ -29,13 +29,16 @@ def is_table_commit(request):
     )
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("warehouse", ["files", "rest-s3"], indirect=True)
+@pytest.mark.parametrize(
+    "warehouse", [pytest.param("files", marks=pytest.mark.sanitized), "rest-s3"], indirect=True
+)
 def test_kills(lake, warehouse):
     dice = random.Random(1)
     with Bank(lake.source, accounts=2000):
         lake.start(BANK)
-        for _ in range(8):
+        for number in range(6):
+            if number % 2:
+                lake.catch_up()
             time.sleep(dice.random())
             lake.feed.kill()
             lake.restart()

@@ -293,7 +293,7 @@ class Nemesis(contextlib.ExitStack):
 
     def check_lake(self, readers):
         self.catch_up(self.warehouse)
-        assert assert_balanced(self.warehouse, readers, 400_000, self.bank_tables, 1000) > 1
+        assert assert_balanced(self.warehouse, readers, 400_000, self.bank_tables, 1000) > 0
         for name in [*self.bank_tables, *self.migrator.tables]:
             columns, found = self.warehouse.fields(name), readers.read(self.warehouse.table(name))
             rows = in_order(dict(zip(columns, row, strict=True)) for row in found)

@@ -7,7 +7,8 @@ from harness import Database, Tidemark
 from lakes import Bucket, Directory, Lake, Rest
 from manual import Manual
 from proxy import Proxy
-from rig import ROOT, Unavailable
+from rig import ROOT, Unavailable, environment
+from rig.aws import Aws
 from rig.connect import Connect
 from rig.etcd import Etcd
 from rig.iceberg import Catalog, Engine
@@ -128,6 +129,13 @@ def minio():
         yield server
 
 
+@pytest.fixture
+def aws():
+    """A mock of AWS's sources of credentials. A test may set its `lifetime`."""
+    with Aws() as mock:
+        yield mock
+
+
 @pytest.fixture(scope="session")
 def catalog():
     """An Iceberg REST catalog whose tables are in local files."""
@@ -212,7 +220,12 @@ def tidemark(tmp_path):
 def own_store(tmp_path):
     """Starts a `tidemark serve` with the flags that it is given."""
     with contextlib.ExitStack() as stack:
-        yield lambda *flags, **how: stack.enter_context(Store(tmp_path, *flags, **how))
+
+        def start(*flags, **how):
+            environment(how.get("env"))  # Raises if the server could reach a metadata service.
+            return stack.enter_context(Store(tmp_path, *flags, **how))
+
+        yield start
 
 
 @pytest.fixture

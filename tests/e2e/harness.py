@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import re
 import signal
 import subprocess
@@ -11,7 +10,7 @@ from decimal import Decimal
 
 from psycopg.pq import ExecStatus
 
-from rig import PROGRAM, wait_until
+from rig import PROGRAM, environment, wait_until
 
 
 def parse(text):
@@ -96,7 +95,7 @@ class Process:
                 stdout=stdout or out,
                 stderr=err,
                 cwd=directory,
-                env={**os.environ, **(env or {})},
+                env=environment(env),
             )
 
     @property

@@ -7,7 +7,8 @@ import random
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+import urllib.parse
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,34 @@ T = TypeVar("T")
 
 class Unavailable(Exception):
     """This machine lacks a server. The message says why."""
+
+
+def leave_aws() -> None:
+    """Hides this machine's AWS credentials from this process and from all that it starts."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    for name in ["AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "BOTO_CONFIG"]:
+        os.environ[name] = os.devnull
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+leave_aws()
+
+
+def environment(changes: Mapping[str, str] | None = None) -> dict[str, str]:
+    """A new process's variables. Refuses those that could lead it to a real metadata service."""
+    variables = {**os.environ, **(changes or {})}
+    if "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI" in variables:
+        raise ValueError("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI always names a real service")
+    endpoints = []
+    if variables.get("AWS_EC2_METADATA_DISABLED") != "true":
+        endpoints.append("AWS_EC2_METADATA_SERVICE_ENDPOINT")
+    if variables.get("AWS_CONTAINER_CREDENTIALS_FULL_URI"):
+        endpoints.append("AWS_CONTAINER_CREDENTIALS_FULL_URI")
+    for name in endpoints:
+        if urllib.parse.urlsplit(variables.get(name, "")).hostname != "127.0.0.1":
+            raise ValueError(f"{name} must be a URL at 127.0.0.1")
+    return variables
 
 
 def own_ports() -> list[int]:

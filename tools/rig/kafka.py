@@ -15,7 +15,8 @@ SASL_PASSWORD = "s3cret+&pass"
 class Kafka:
     """It has Kafka's own settings for one node, but for `settings`, shorter timers and less memory.
 
-    With `joins`, it is one more broker of that one's cluster.
+    With `joins`, it is one more broker of that one's cluster. With `iam`, which is an `Aws`'s
+    `msk_url`, OAUTHBEARER takes only MSK's IAM tokens, and a session ends with its token.
     """
 
     def __init__(
@@ -24,9 +25,10 @@ class Kafka:
         java: list[str] = QUICK_START,
         settings: dict[str, object] | None = None,
         joins: "Kafka | None" = None,
+        iam: str = "",
     ) -> None:
         self._settings, self._first = settings or {}, joins or self
-        self._launcher = java
+        self._launcher, self._iam = java, iam
         self._jars = fetched(jars)
         self.directory = Path(tempfile.mkdtemp(prefix="tidemark-kafka-"))
         self.ports = {name: free_port() for name in ["PLAINTEXT", "SSL", "SASL_SSL", "CONTROLLER"]}
@@ -36,6 +38,8 @@ class Kafka:
         self._configuration = self.directory / "server.properties"
 
     def __enter__(self) -> "Kafka":
+        if self._iam:
+            self._add_iam()
         self._configure()
         login = f"[name={SASL_USER},password={SASL_PASSWORD}]"
         scram = [f"--add-scram=SCRAM-SHA-{bits}={login}" for bits in [256, 512]]
@@ -76,7 +80,22 @@ class Kafka:
         subprocess.run([*self._launcher, *program, *arguments], check=True, capture_output=True)
 
     def _java(self, *arguments: str) -> list[str]:
-        return [*self._launcher, "-cp", f"{self._jars}/*", *arguments, str(self._configuration)]
+        classes = f"{self._jars}/*:{self.directory / 'classes'}"
+        return [*self._launcher, "-cp", classes, *arguments, str(self._configuration)]
+
+    def _add_iam(self) -> None:
+        compiler = ["javac", "-proc:none", "-cp", f"{self._jars}/*", "-d", "classes"]
+        source = ROOT / "tools/kafka/IamValidator.java"
+        subprocess.run([*compiler, source], check=True, cwd=self.directory)
+        prefix = "listener.name.sasl_ssl.oauthbearer"
+        module = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
+        options = f'unsecuredLoginStringClaim_sub="broker" url="{self._iam}" user="{SASL_USER}"'
+        self._settings = {
+            f"{prefix}.sasl.server.callback.handler.class": "IamValidator",
+            f"{prefix}.sasl.jaas.config": f"{module} required {options};",
+            "connections.max.reauth.ms": 3_600_000,  # Without a limit, no session ever ends.
+            **self._settings,
+        }
 
     def _configure(self) -> None:
         keystore = self.directory / "keystore.pem"

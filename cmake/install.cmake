@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tidemark)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
-foreach(folder base row columnar pg sql spec rules store log source encode sink feed job cluster server api)
+foreach(folder base row columnar aws pg sql spec rules store log source encode sink feed job cluster server api)
   install(TARGETS tidemark_${folder} EXPORT tidemark-targets ARCHIVE)
 endforeach()
 install(EXPORT tidemark-targets NAMESPACE tidemark:: DESTINATION ${package_dir})
@@ -12,6 +12,11 @@ install(DIRECTORY include/tidemark TYPE INCLUDE)
 write_basic_package_version_file(tidemark-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/tidemark-config.cmake cmake/dependencies.cmake
               ${PROJECT_BINARY_DIR}/tidemark-config-version.cmake DESTINATION ${package_dir})
+if(EXISTS "${TIDEMARK_RDKAFKA}/librdkafka.a")
+  install(DIRECTORY ${TIDEMARK_RDKAFKA}/ DESTINATION ${package_dir}/rdkafka)
+  install(FILES ${TIDEMARK_RDKAFKA}/LICENSES.txt RENAME copyright.librdkafka TYPE DOC
+          COMPONENT program)
+endif()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 set(generated ${PROJECT_BINARY_DIR}/generated)

@@ -69,33 +69,13 @@ spec:
         # Otherwise every mount opens the state's files to the group.
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
-      initContainers:
-        # The volume's top belongs to root, so the state gets a private directory below it.
-        # The server looks for its password there.
-        - name: prepare
-          image: tidemark:latest
-          imagePullPolicy: IfNotPresent
-          command:
-            - sh
-            - -ec
-            - |
-              mkdir -p -m 0700 /var/lib/tidemark/state
-              ln -sf /etc/tidemark/login/password /var/lib/tidemark/state/password
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          resources:
-            requests: {cpu: 10m, memory: 32Mi}
-            limits: {memory: 32Mi}
-          volumeMounts:
-            - {name: data, mountPath: /var/lib/tidemark}
       containers:
         - name: tidemark
           image: tidemark:latest
           imagePullPolicy: IfNotPresent
           args:
             - serve
+            # The top of the volume belongs to root, so the state has a private directory below it.
             - --state=/var/lib/tidemark/state
             - --listen=0.0.0.0:26257
             - --http=0.0.0.0:8080
@@ -108,6 +88,8 @@ spec:
             - --max-disk=10GB
             - --max-log=10GB
           env:
+            - name: TIDEMARK_PASSWORD
+              value: ${file:/etc/tidemark/login/password}
             - name: TIDEMARK_SOURCE
               value: postgres://tidemark:${file:/etc/tidemark/source/password}@db.example.com:5432/shop?sslmode=verify-full&sslrootcert=/etc/tidemark/source/ca.crt
           ports:

@@ -31,7 +31,10 @@ tidemark_folder(base PUBLIC fmt::fmt tl::expected Threads::Threads
 tidemark_folder(row PUBLIC tidemark_base)
 tidemark_folder(columnar PUBLIC tidemark_row
                 PRIVATE absl::civil_time nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-tidemark_folder(pg PUBLIC tidemark_row PkgConfig::libpq PRIVATE nlohmann_json::nlohmann_json)
+tidemark_folder(aws PUBLIC tidemark_base
+                PRIVATE OpenSSL::Crypto pugixml::pugixml nlohmann_json::nlohmann_json)
+tidemark_folder(pg PUBLIC tidemark_row tidemark_aws PkgConfig::libpq
+                PRIVATE nlohmann_json::nlohmann_json)
 tidemark_folder(sql PUBLIC tidemark_row
                 PRIVATE ${PG_QUERY_LIBRARY} PkgConfig::gmpxx OpenSSL::Crypto absl::civil_time
                         absl::inlined_vector nlohmann_json::nlohmann_json)
@@ -47,8 +50,9 @@ tidemark_folder(source PUBLIC tidemark_rules tidemark_store tidemark_pg tidemark
 tidemark_folder(encode PUBLIC tidemark_spec tidemark_columnar
                 PRIVATE absl::flat_hash_map absl::civil_time OpenSSL::Crypto simdjson::simdjson
                         nlohmann_json::nlohmann_json)
-tidemark_folder(sink PUBLIC tidemark_encode tidemark_pg PkgConfig::rdkafka
-                PRIVATE PkgConfig::zstd ZLIB::ZLIB OpenSSL::Crypto pugixml::pugixml absl::flat_hash_set
+tidemark_folder(sink PUBLIC tidemark_encode tidemark_pg tidemark::rdkafka
+                PRIVATE tidemark_store PkgConfig::zstd ZLIB::ZLIB OpenSSL::Crypto pugixml::pugixml
+                        absl::flat_hash_set
                         absl::flat_hash_map nlohmann_json::nlohmann_json PkgConfig::rocksdb
                         roaring::roaring)
 tidemark_unity(tidemark_sink APART iceberg)  # One unit of both would take long, and much memory.

@@ -81,7 +81,6 @@ struct Transfer {
       Set(CURLOPT_USERNAME, config.user.c_str());
       Set(CURLOPT_PASSWORD, config.password.c_str());
     }
-    if (!config.aws_scope.empty()) Set(CURLOPT_AWS_SIGV4, ("aws:amz:" + config.aws_scope).c_str());
   }
 
   void Describe(const HttpRequest& request, bool is_signed) {
@@ -97,8 +96,8 @@ struct Transfer {
       Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
     }
     for (const std::string& header : request.headers) AddHeader(header);
-    // An empty Expect turns off libcurl's own Expect header. A signed request goes without, since
-    // libcurl signs every header that it is given, even an empty one.
+    // An empty Expect turns off libcurl's own Expect header, which it adds above 1MB. A signed
+    // request keeps that, since S3 closes the connection rather than read a body that it refuses.
     if (!is_signed) AddHeader("Expect:");
     Set(CURLOPT_HTTPHEADER, headers.get());
   }
@@ -183,7 +182,7 @@ void HttpClient::Start(size_t id, const HttpRequest& request) {
   TM_CHECK(is_new && transfer.handle != nullptr);
 
   transfer.Configure(state_->config);
-  transfer.Describe(request, !state_->config.aws_scope.empty());
+  transfer.Describe(request, state_->config.sign != nullptr);
   TM_CHECK(curl_multi_add_handle(state_->multi.get(), transfer.handle.get()) == CURLM_OK);
 }
 
@@ -205,8 +204,14 @@ Status HttpClient::Connect(const std::string& url, const std::stop_token& stop) 
 }
 
 Result<HttpResponse> HttpClient::Send(const HttpRequest& request, const std::stop_token& stop) {
-  Start(0, request);
+  TM_TRY(StartSigned(request, stop));
   return Await(stop);
+}
+
+Status HttpClient::StartSigned(HttpRequest request, const std::stop_token& stop) {
+  if (state_->config.sign) TM_TRY(state_->config.sign(request, stop));
+  Start(0, request);
+  return {};
 }
 
 Result<HttpResponse> HttpClient::Await(const std::stop_token& stop) {
@@ -222,7 +227,8 @@ Result<HttpResponse> HttpClient::SendWithRetries(
     const HttpRequest& request, const std::stop_token& stop,
     const std::function<bool(const HttpResponse&)>& is_transient) {
   for (Duration pause = 100ms;; pause *= 3) {
-    auto response = Send(request, stop);
+    TM_TRY(StartSigned(request, stop));
+    auto response = Await(stop);
     const bool may_pass = response ? is_transient(*response) : !response.error().stopped();
     if (!may_pass || pause > 1s) return response;
     TM_TRY(Sleep(response ? std::max(pause, response->retry_after) : pause, stop));

@@ -14,14 +14,16 @@
 
 namespace tidemark {
 
+struct HttpRequest;
+
 // The settings that apply to every request of an HttpClient.
 struct HttpConfig {
   TlsSettings tls;
   Duration timeout{};  // For a whole request. Zero gives up only after a minute of silence.
-  // The user and the password serve for basic authentication, or to sign for AWS.
-  std::string user;
+  std::string user;    // For basic authentication.
   std::string password;
-  std::string aws_scope;   // "REGION:SERVICE", to sign requests.
+  // If set, the calls that block add a signature to each try with this function.
+  std::function<Status(HttpRequest& request, const std::stop_token& stop)> sign;
   bool uses_proxy = true;  // Whether to use the proxy that the environment names.
 };
 
@@ -79,6 +81,7 @@ class HttpClient {
  private:
   struct State;
 
+  Status StartSigned(HttpRequest request, const std::stop_token& stop);
   Result<HttpResponse> Await(const std::stop_token& stop);
 
   std::unique_ptr<State> state_;

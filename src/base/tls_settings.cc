@@ -9,9 +9,11 @@ namespace {
 Status ReadPem(const Uri& uri, std::string_view name, std::string& pem) {
   const auto encoded = uri.Find(name);
   if (!encoded) return {};
-  if (!absl::Base64Unescape(*encoded, &pem) || pem.find("-----BEGIN") == std::string::npos) {
+  if (!absl::Base64Unescape(*encoded, &pem)) pem = *encoded;
+  if (pem.find("-----BEGIN") == std::string::npos) {
     return Error{fmt::format("the parameter {} is not a PEM file in base64", name),
-                 "give it the output of: base64 -w0 FILE.pem"};
+                 "give it the output of base64 -w0 FILE.pem, or, where variables are read, "
+                 "${file:FILE.pem}"};
   }
   return {};
 }

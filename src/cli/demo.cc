@@ -74,8 +74,7 @@ Result<JobEnd> Show(const std::string& state, Duration duration, const std::stop
   TM_ASSIGN(const auto instance, server::Instance::Open({state}, stop.token()));
   TM_TRY(RunScript(*instance, kSchema, {}));
   server::ServerOptions options;
-  TM_ASSIGN(const std::string password, server::KeptPassword(state));
-  TM_ASSIGN(options.login.verifier, server::Verifier::Of(password));
+  TM_ASSIGN(options.login.password, server::WatchPassword(nullptr, state));
   TM_ASSIGN(const CreateChangefeed feed, ParseCreateChangefeed(kFeed));
   TM_ASSIGN(const SinkChoice sink, ChooseSink({}));
 

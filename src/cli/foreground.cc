@@ -8,7 +8,6 @@
 #include "cli/cutover.h"
 #include "cli/feed_state.h"
 #include "cli/progress_bar.h"
-#include "job/variables.h"
 #include "job/watchdog.h"
 #include "source/registry.h"
 #include "web/probes.h"
@@ -53,7 +52,8 @@ Result<std::unique_ptr<web::HttpServer>> ServeProbes(const std::string& address,
         .value_or(web::Refusal(404, {"tidemark run has only /metrics, /healthz and /readyz",
                                      "tidemark serve has the console and the API"}));
   };
-  return std::make_unique<web::HttpServer>(std::move(listener), std::nullopt, answer, stop);
+  return std::make_unique<web::HttpServer>(std::move(listener), Reloaded<server::TlsContext>(),
+                                           answer, stop);
 }
 
 Result<JobEnd> RunJob(const Arguments& arguments, const JobSpec& spec,
@@ -93,11 +93,15 @@ Result<JobEnd> RunJob(const Arguments& arguments, const JobSpec& spec,
 }  // namespace
 
 Result<JobSpec> SpecOf(const CreateChangefeed& feed, const SourceTraits& source, bool durable) {
-  TM_ASSIGN(CreateChangefeed expanded, ExpandVariables(feed));
-  TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
-  TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(expanded), std::move(sink), source,
+  const auto fill = [](const CreateChangefeed& written) { return FillIn(written); };
+  const auto specify = [source, durable](const CreateChangefeed& written) {
+    return SpecOf(written, source, durable);
+  };
+  TM_ASSIGN(FilledFeed filled, fill(feed));
+  TM_ASSIGN(SinkChoice sink, ChooseSink(filled.statement.sink_uri));
+  TM_ASSIGN(JobSpec spec, JobSpec::Of(filled.statement, std::move(sink), source,
                                       durable ? JobKind::kForeground : JobKind::kTransient));
-  spec.statement = feed;
+  spec.SetOrigin(feed, {std::move(filled), fill, specify});
   return spec;
 }
 

@@ -66,7 +66,7 @@ Result<server::InstanceOptions> InstanceOptionsOf(const Arguments& arguments) {
   return options;
 }
 
-// Fills in every option except the password's verifier.
+// Fills in every option except the password.
 Result<server::ServerOptions> ServerOptionsOf(const Arguments& arguments,
                                               const server::Listener& listener) {
   server::ServerOptions options{.connections_max = arguments.max_connections};
@@ -78,7 +78,7 @@ Result<server::ServerOptions> ServerOptionsOf(const Arguments& arguments,
     return Error{"--tls-cert and --tls-key go together", "give both"};
   }
   if (!arguments.tls_cert.empty()) {
-    TM_ASSIGN(options.login.tls, server::TlsContext::Load(arguments.tls_cert, arguments.tls_key));
+    TM_ASSIGN(options.login.tls, server::TlsContext::Watch(arguments.tls_cert, arguments.tls_key));
   } else if (options.login.requires_tls) {
     return Error{fmt::format("{} is not loopback, so rows would cross the network unencrypted",
                              listener.host()),
@@ -117,11 +117,8 @@ struct Web {
   std::optional<web::HttpServer> http;
 
   Status Start(server::Listener listener, const Arguments& arguments, server::Instance& instance,
-               const std::string& password, const std::stop_token& stop) {
-    std::optional<server::TlsContext> tls;
-    if (!arguments.tls_cert.empty()) {
-      TM_ASSIGN(tls, server::TlsContext::Load(arguments.tls_cert, arguments.tls_key));
-    }
+               const server::LoginRules& login, const std::stop_token& stop) {
+    const Reloaded<server::TlsContext>& tls = login.tls;
     const bool requires_tls = !listener.is_loopback() && !arguments.insecure;
     TM_TRY(listener.Listen());
     if (requires_tls && !tls) {
@@ -132,9 +129,8 @@ struct Web {
     } else {
       LogInfo("the console is at {}://{}/", tls ? "https" : "http", listener.address());
     }
-    site.emplace(instance, web::Access{password, requires_tls});
-    http.emplace(std::move(listener), std::move(tls), std::bind_front(&web::Site::Answer, &*site),
-                 stop);
+    site.emplace(instance, web::Access{login.password, requires_tls});
+    http.emplace(std::move(listener), tls, std::bind_front(&web::Site::Answer, &*site), stop);
     return {};
   }
 };
@@ -152,13 +148,11 @@ Status ServeUntil(const Arguments& arguments, const std::stop_token& stop) {
     return Error{"TIDEMARK_PASSWORD is empty", "give it a value, or unset it"};
 
   TM_ASSIGN(const auto instance, server::Instance::Open(instance_options, stop));
-  TM_ASSIGN(const std::string password,
-            given != nullptr ? given : server::KeptPassword(arguments.state));
-  TM_ASSIGN(options.login.verifier, server::Verifier::Of(password));
+  TM_ASSIGN(options.login.password, server::WatchPassword(given, arguments.state));
   TM_TRY(listener.Listen());
   Web pages;
   if (http_listener)
-    TM_TRY(pages.Start(*std::move(http_listener), arguments, *instance, password, stop));
+    TM_TRY(pages.Start(*std::move(http_listener), arguments, *instance, options.login, stop));
   LogInfo("ready; connect with: {}",
           server::PsqlCommand(listener, given != nullptr ? "" : arguments.state));
   server::Server(*instance, std::move(options)).Run(listener, stop);

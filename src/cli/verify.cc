@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "job/budgets.h"
-#include "job/variables.h"
+#include "job/references.h"
 #include "verify/audit.h"
 
 namespace tidemark::cli {
@@ -51,8 +51,8 @@ std::string Describe(const verify::Summary& summary) {
 }
 
 Result<verify::Outcome> Audit(const Arguments& arguments, const std::stop_token& stop) {
-  TM_ASSIGN(CreateChangefeed written, ParseCreateChangefeed(arguments.statement));
-  TM_ASSIGN(CreateChangefeed statement, ExpandVariables(std::move(written)));
+  TM_ASSIGN(const CreateChangefeed written, ParseCreateChangefeed(arguments.statement));
+  TM_ASSIGN(FilledFeed filled, FillIn(written));
   TM_ASSIGN(const Limits limits, Limits::Parse(arguments.max_memory, arguments.max_disk));
   const auto wait_max = ParseDuration(arguments.wait);
   if (!wait_max) return wait_max.error().In("--wait");
@@ -61,7 +61,7 @@ Result<verify::Outcome> Audit(const Arguments& arguments, const std::stop_token&
   Monitor disk(limits.disk_bytes);
   const SpillDirectory directory = SpillDirectory::Temporary();
   return verify::Verify({arguments.sources(),
-                         std::move(statement),
+                         std::move(filled.statement),
                          *wait_max,
                          arguments.files_dir,
                          {&memory, &disk, &directory}},

@@ -12,6 +12,7 @@
 #include "cluster/movable.h"
 #include "cluster/requests.h"
 #include "cluster/secrets.h"
+#include "cluster/shared_connections.h"
 #include "cluster/worker_session.h"
 
 namespace tidemark::cluster {
@@ -58,6 +59,8 @@ class ClusterJobs final : public Jobs {
               Specify specify, const std::stop_token& stop)
       : context_(config, std::move(address), database, budgets, std::move(specify)), stop_(stop) {}
   ~ClusterJobs() override { stop_.Stop(); }
+
+  ConnectionStore& connections() override { return connections_; }
 
   Status Load() override {
     TM_TRY(AgreeOnFormat(context_, stop_.token()));
@@ -222,6 +225,7 @@ class ClusterJobs final : public Jobs {
   }
 
   WorkerContext context_;
+  SharedConnections connections_{context_};
   ChildStop stop_;
   const GraceStop leaving_{stop_.token(), kLeaveGrace};
   std::unique_ptr<Lease> lease_;

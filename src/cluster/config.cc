@@ -6,6 +6,7 @@
 
 #include "base/http.h"
 #include "base/text.h"
+#include "base/variables.h"
 
 namespace tidemark::cluster {
 namespace {
@@ -17,12 +18,12 @@ Error Malformed(std::string cause) {
   return {std::move(cause), "write etcd://[USER:PASSWORD@]HOST:PORT[,HOST:PORT...]/NAME"};
 }
 
-Status ReadAuthority(std::string_view authority, Config& config) {
+Status ReadAuthority(std::string_view authority, Config& config, Secrets& secrets) {
   if (const size_t at = authority.rfind('@'); at != std::string_view::npos) {
     const size_t colon = authority.find(':');
     if (colon == 0 || colon > at) return Malformed("a user and a password go together");
-    config.user = authority.substr(0, colon);
-    config.password = authority.substr(colon + 1, at - colon - 1);
+    secrets.user = authority.substr(0, colon);
+    secrets.password = authority.substr(colon + 1, at - colon - 1);
     authority.remove_prefix(at + 1);
   }
   for (const std::string_view endpoint : Split(authority, ',')) {
@@ -37,11 +38,11 @@ Status ReadAuthority(std::string_view authority, Config& config) {
   return config.endpoints.empty() ? Malformed("it names no host") : Status();
 }
 
-Result<Config> Read(std::string_view text) {
+Result<Config> Read(std::string_view text, Secrets& secrets) {
   if (!Lowercase(text).starts_with("etcd://")) return Malformed("it is not an etcd:// URI");
   TM_ASSIGN(const Uri uri, Uri::Parse(text));
   Config config;
-  TM_TRY(ReadAuthority(uri.authority, config));
+  TM_TRY(ReadAuthority(uri.authority, config, secrets));
   config.name = uri.path.empty() ? "" : uri.path.substr(1);
   if (config.name.empty() || config.name.size() > kNameBytesMax ||
       PercentEncode(config.name) != config.name) {
@@ -60,20 +61,35 @@ Result<Config> Read(std::string_view text) {
     return Error{fmt::format("the parameter {} is for TLS", name),
                  "add tls_enabled=true, or remove it"};
   }
-  TM_ASSIGN(config.tls, TlsSettings::Read(uri));
+  TM_ASSIGN(secrets.tls, TlsSettings::Read(uri));
+  return config;
+}
+
+Result<Config> ReadWithFiles(std::string_view written) {
+  const auto fill = std::bind_front(ExpandFiles, std::string(written), Escaping::kUri);
+  const auto secrets_in = [](const std::string& text) -> Result<Secrets> {
+    Secrets secrets;
+    TM_TRY(Read(text, secrets));
+    return secrets;
+  };
+  TM_ASSIGN(const std::string text, fill());
+  Secrets unused;
+  TM_ASSIGN(Config config, Read(text, unused));
+  TM_ASSIGN(config.secrets, Reloaded<Secrets>::Load("a secret of --cluster", fill, secrets_in));
   return config;
 }
 
 }  // namespace
 
 Result<Config> Config::Parse(std::string_view uri, const std::optional<std::string>& key) {
-  if (key && key->size() < kKeyBytesMin) {
+  TM_ASSIGN(std::string filled_key, ExpandFiles(key.value_or(""), Escaping::kNone));
+  if (key && filled_key.size() < kKeyBytesMin) {
     return Error{fmt::format("TIDEMARK_CLUSTER_KEY has fewer than {} characters", kKeyBytesMin),
                  "give it the output of: openssl rand -hex 32"};
   }
-  Result<Config> config = Read(uri);
+  Result<Config> config = ReadWithFiles(uri);
   if (!config) return config.error().In("--cluster");
-  config->key = key.value_or("");
+  config->key = std::move(filled_key);
   return config;
 }
 

@@ -175,14 +175,15 @@ class Etcd::Gateway {
   // etcd.
   Result<Json> CallAsUser(size_t member, const HttpRequest& request, Code& code,
                           const std::stop_token& stop) {
-    if (const std::string known = token(); config_.user.empty() || !known.empty()) {
+    const auto secrets = config_.secrets.Get();
+    if (const std::string known = token(); secrets->user.empty() || !known.empty()) {
       Result<Json> answer = Exchange(member, request, known, code, stop);
       const bool may_be_stale =
           code == kUnauthenticated || code == kInvalidArgument || code == kUnknown;
-      if (config_.user.empty() || !may_be_stale) return answer;
+      if (secrets->user.empty() || !may_be_stale) return answer;
     }
     const std::string login =
-        DumpJson(Json{{"name", config_.user}, {"password", config_.password}});
+        DumpJson(Json{{"name", secrets->user}, {"password", secrets->password}});
     TM_ASSIGN(const Json granted,
               Exchange(member, {.url = "auth/authenticate", .body = login, .timeout = kCallTimeout},
                        "", code, stop));
@@ -206,7 +207,7 @@ class Etcd::Gateway {
       if (number.is_number_unsigned()) code = static_cast<Code>(number.get<uint8_t>());
       return Refusal(code, Abbreviate(message, 300), request.body.size());
     }
-    if (response.status == 400 && !config_.tls.certificate.empty()) {
+    if (response.status == 400 && !config_.secrets.Get()->tls.certificate.empty()) {
       return Error{Abbreviate(OneLine(response.body), 300),
                    "use a client certificate that has no CN"};
     }
@@ -224,16 +225,18 @@ class Etcd::Gateway {
     // With this header, a member that is cut off from the others fails the call and does not wait.
     request.headers = {"Grpc-Metadata-hasleader: true"};
     if (IsHttpHeader("Authorization", token)) request.headers.push_back("Authorization: " + token);
+    const auto secrets = config_.secrets.Get();
     std::unique_lock lock(mutex_);
+    if (std::exchange(secrets_, secrets) != secrets) idle_.clear();
     if (idle_.empty())
       idle_.push_back(
-          std::make_unique<HttpClient>(HttpConfig{.tls = config_.tls, .uses_proxy = false}));
+          std::make_unique<HttpClient>(HttpConfig{.tls = secrets->tls, .uses_proxy = false}));
     std::unique_ptr<HttpClient> client = std::move(idle_.back());
     idle_.pop_back();
     lock.unlock();
     auto response = client->Send(request, stop);
     lock.lock();
-    idle_.push_back(std::move(client));
+    if (secrets == secrets_) idle_.push_back(std::move(client));
     return response;
   }
 
@@ -241,6 +244,7 @@ class Etcd::Gateway {
   std::atomic<size_t> member_ = 0;  // The member to ask first.
   mutable std::mutex mutex_;
   std::string token_;
+  std::shared_ptr<const Secrets> secrets_;  // Those of the idle clients.
   std::vector<std::unique_ptr<HttpClient>> idle_;
 };
 

@@ -12,6 +12,7 @@ namespace tidemark::cluster::keys {
 inline constexpr const char* kFormat = "format";
 inline constexpr const char* kLastJob = "last_job";
 inline constexpr const char* kCompaction = "compaction";
+inline constexpr const char* kConnections = "connections";
 inline constexpr const char* kPing = "ping";
 inline constexpr const char* kWorkers = "workers/";
 inline constexpr const char* kReports = "reports/";

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/uri.h"
+#include "base/variables.h"
 #include "cluster/keys.h"
 #include "cluster/value_codec.h"
-#include "job/variables.h"
 #include "spec/redaction.h"
 #include "sql/sqlstate.h"
 
@@ -49,7 +49,8 @@ Status EncryptRecords(WorkerContext& context, const std::string& format,
                                {{key, value}}, stop);
   };
   for (const auto& [key, stored] : listing.entries) {
-    if (!key.starts_with(keys::kRecords) || ValueCodec::IsEncrypted(stored.value)) continue;
+    const bool is_kept = key.starts_with(keys::kRecords) || key == keys::kConnections;
+    if (!is_kept || ValueCodec::IsEncrypted(stored.value)) continue;
     if (const auto value = ValueCodec("").Decode(key, stored.value)) {
       TM_TRY(replace(key, context.codec.Encode(key, *value)));
     }

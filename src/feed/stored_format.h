@@ -19,8 +19,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Checkpoint, start, frontier, ahe
                                                 commits, resolved)
 
 // Version 2 has the same members as version 1. It marks a feed whose capture has a lasting log,
-// which a reader of version 1 would pass by, or drop from under other feeds; or one with rules,
-// which such a reader would not follow.
+// which a reader of version 1 would pass by, or drop from under other feeds; or one with rules or
+// an external connection, which such a reader would not follow.
 std::string FrameStored(nlohmann::json value, unsigned version = 1);
 std::string FrameStoredText(std::string_view body, unsigned version);
 // Returns the JSON. Refuses a damaged text, and one in a newer format.

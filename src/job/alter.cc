@@ -10,7 +10,7 @@
 #include "encode/encoder.h"
 #include "job/alter_targets.h"
 #include "job/outflow.h"
-#include "job/variables.h"
+#include "job/references.h"
 #include "sql/sqlstate.h"
 
 namespace tidemark {
@@ -150,11 +150,13 @@ Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>
                   "it watches " + Abbreviate(Join(watched, ", "), 500));
 }
 
-Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
+Result<JobSpec> ApplyAlteration(const AlterChangefeed& written, const JobSpec& current,
                                 const Specify& specify, JobContext& context, ShardGroup* group,
                                 const std::stop_token& stop) {
-  TM_TRY(CheckVariablesStay(alteration, current.statement));
-  TM_ASSIGN(CreateChangefeed statement, WithSettings(current.statement, alteration));
+  TM_TRY(CheckVariablesStay(written, current.statement));
+  TM_ASSIGN(CreateChangefeed statement, WithSettings(current.statement, written));
+  TM_ASSIGN(const AlterChangefeed alteration,
+            RestateFamilies(written, context.saved.record()->tables, statement.targets));
   TM_ASSIGN(const Restatement restated,
             RestateTargets(alteration, context.saved.record()->tables, statement));
   TM_ASSIGN(JobSpec spec, specify(std::move(statement)));

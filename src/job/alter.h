@@ -13,10 +13,10 @@ using Specify = std::function<Result<JobSpec>(CreateChangefeed statement)>;
 // that name, or else the one in the schema public.
 Result<uint32_t> FindWatched(const TableName& name, const std::vector<FeedTable>& tables);
 
-// Checks `alteration` against the sink and the source, and saves all of it or none. The feed must
+// Checks the alteration against the sink and the source, and saves all of it or none. The feed must
 // exist and must not be running. Returns the feed's new spec. `group` may be null if the feed has
 // no shards.
-Result<JobSpec> ApplyAlteration(const AlterChangefeed& alteration, const JobSpec& current,
+Result<JobSpec> ApplyAlteration(const AlterChangefeed& written, const JobSpec& current,
                                 const Specify& specify, JobContext& context, ShardGroup* group,
                                 const std::stop_token& stop);
 

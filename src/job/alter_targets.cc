@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "job/alter.h"
@@ -56,6 +57,12 @@ bool IsDropped(const TableName& name, const AlterChangefeed& alteration,
          });
 }
 
+Error NoSuchFamily(const Target& target) {
+  return SqlError(sqlstate::kUnknownTable,
+                  fmt::format("the feed has no target {}", target.ToString()),
+                  "name the family as the job's description does, or DROP the whole table");
+}
+
 }  // namespace
 
 Result<Restatement> RestateTargets(const AlterChangefeed& alteration,
@@ -81,6 +88,62 @@ Result<Restatement> RestateTargets(const AlterChangefeed& alteration,
     restated.targets.push_back({.is = given, .is_added = true});
   }
   return restated;
+}
+
+Result<AlterChangefeed> RestateFamilies(AlterChangefeed alteration,
+                                        const std::vector<FeedTable>& tables, Targets& targets) {
+  std::vector<Target>& items = targets.items;
+  const auto of_table = [&](const TableName& name) {
+    return [&tables, id = FindWatched(name, tables)](const Target& item) {
+      return id && !item.name.is_pattern() && FindWatched(item.name, tables) == *id;
+    };
+  };
+  // A table that is dropped and added again has only the families that ADD names.
+  for (const TableName& name : alteration.drop) {
+    const auto is_its = of_table(name);
+    const bool gets_families = std::ranges::any_of(alteration.added_families, is_its);
+    for (Target& item : items) {
+      if (is_its(item)) item.family.clear();
+    }
+    if (gets_families)
+      std::erase_if(items, [&](const Target& item) { return is_its(item) && !item.has_rules(); });
+  }
+  const auto drop = [&](const TableName& name) {
+    if (!IsDropped(name, alteration, tables)) alteration.drop.push_back(name);
+  };
+  for (const Target& given : alteration.dropped_families) {
+    const auto is_its = of_table(given.name);
+    const auto is_meant = [&](const Target& item) {
+      return is_its(item) && item.family == given.family;
+    };
+    if (std::erase_if(items, is_meant) == 0) return NoSuchFamily(given);
+    drop(given.name);
+  }
+  for (const Target& given : alteration.dropped_families) {
+    const auto is_its = of_table(given.name);
+    const auto is_added = [&](const AddedTable& table) { return is_its({table.name}); };
+    if (std::ranges::any_of(items, is_its) && std::ranges::none_of(alteration.add, is_added))
+      alteration.add.push_back({given.name});
+  }
+  for (const Target& given : alteration.added_families) {
+    const auto is_its = of_table(given.name);
+    const auto is_in_the_way = [&](const Target& item) {
+      return is_its(item) &&
+             (item.family.empty() || item.family == given.family || item.has_rules());
+    };
+    const bool is_watched = FindWatched(given.name, tables).has_value();
+    if (std::ranges::any_of(items, is_in_the_way) ||
+        (is_watched && !IsDropped(given.name, alteration, tables) &&
+         std::ranges::none_of(items, is_its))) {
+      return SqlError(
+          sqlstate::kBadParameterValue,
+          fmt::format("the feed has {} already, or rules for its table", given.ToString()),
+          "DROP the table in the same statement, and ADD each family that you want");
+    }
+    if (is_watched) drop(given.name);
+    items.push_back(given);
+  }
+  return alteration;
 }
 
 bool ExcludeAhead(const TableName& name, Targets& targets) {
@@ -109,6 +172,7 @@ void Reselect(Targets& targets, const std::vector<FeedTable>& before,
     return !stays(table.id) || change.drop.contains(table.id);
   });
   std::map<uint32_t, Target> joining;
+  std::set<uint32_t> by_family;
   for (Target& target : std::exchange(targets.items, {})) {
     const auto is_typed = [&](const Restatement::Item& item) {
       return item.is_added && item.is.name == target.name;
@@ -124,6 +188,10 @@ void Reselect(Targets& targets, const std::vector<FeedTable>& before,
       if (old) target.name = is[*old];
       if (std::ranges::count(targets.items, target) == 0)
         targets.items.push_back(std::move(target));
+    } else if (next && !target.family.empty()) {
+      target.name = is[*next];
+      by_family.insert(*next);
+      targets.items.push_back(std::move(target));
     } else if (next && !stays(*next) && target.has_rules()) {
       joining[*next] = std::move(target);
     } else if (old && is.contains(*old)) {
@@ -137,6 +205,7 @@ void Reselect(Targets& targets, const std::vector<FeedTable>& before,
   for (const auto& [id, name] : is) {
     if (stays(id)) continue;
     std::erase(targets.excluded, name);
+    if (by_family.contains(id)) continue;
     targets.items.push_back({name, "", joining[id].columns, joining[id].condition});
   }
 }

@@ -22,4 +22,9 @@ bool ExcludeAhead(const TableName& name, Targets& targets);
 void Reselect(Targets& targets, const std::vector<FeedTable>& before,
               const std::vector<FeedTable>& after, const Retargeting& change);
 
+// Applies the alteration's FAMILY clauses to `targets`, and returns it in terms of whole tables. A
+// table that only gains or loses a family is both dropped and added, and so stays.
+Result<AlterChangefeed> RestateFamilies(AlterChangefeed alteration,
+                                        const std::vector<FeedTable>& tables, Targets& targets);
+
 }  // namespace tidemark

@@ -16,6 +16,7 @@
 #include "feed/dead_letter.h"
 #include "feed/seal.h"
 #include "job/outflow.h"
+#include "job/renewal.h"
 
 namespace tidemark {
 namespace {
@@ -59,7 +60,8 @@ class Attempts {
   JobEnd Run() {
     if (HasBrokenScan()) return {BrokenScan({"its last run has ended early"}), true};
     while (true) {
-      Status status = Contained([this] { return Attempt(); });
+      Renew();
+      Status status = Contained([this] { return WatchedAttempt(); });
       if (!status && status.error().kind == ErrorKind::kHandedOver) return {{}, true};
       if (!status && status.error().kind == ErrorKind::kRecycle) {
         malloc_trim(0);
@@ -69,6 +71,8 @@ class Attempts {
       if (!status && !status.error().stopped() && HasBrokenScan()) {
         return {BrokenScan(status.error()), true};
       }
+      // A sink may have refused a secret whose file has the next one already.
+      if (!status && status.error().is_permanent() && MayRestart() && Renew()) continue;
       if (status || status.error().retry != Retry::kWithBackoff ||
           !(started_ || context_.retries_from_start)) {
         return {std::move(status), started_};
@@ -108,7 +112,31 @@ class Attempts {
         Retry::kNever};
   }
 
-  Status Attempt() {
+  // Whether the feed can stop and go on without a loss.
+  bool MayRestart() const {
+    return spec_.origin && spec_.is_durable() && !spec_.options.job.reads_one_snapshot;
+  }
+
+  bool Renew() {
+    std::optional<JobSpec> fresh = Renewed(spec_);
+    if (!fresh) return false;
+    LogInfo("a file or an external connection has changed, and the feed goes on with it");
+    spec_ = *std::move(fresh);
+    return true;
+  }
+
+  Status WatchedAttempt() {
+    ChildStop attempt(stop_);
+    const std::jthread watcher = MayRestart() ? WatchForRenewal(spec_, attempt) : std::jthread();
+    Status status = Attempt(attempt.token());
+    if (status || !status.error().stopped() || stop_.stop_requested() ||
+        !attempt.token().stop_requested()) {
+      return status;
+    }
+    return Error{"it has new secrets", "", Retry::kWithBackoff, ErrorKind::kRecycle};
+  }
+
+  Status Attempt(const std::stop_token& stop) {
     JobRecord seen = *context_.saved.record();
     seen.checkpoint.source_state.erase(kBlankEntry);
     const Checkpoint& from = seen.checkpoint;
@@ -117,16 +145,16 @@ class Attempts {
     EncoderFactory make_encoder;
     FeedMeter& meter = context_.meter;
     meter.Enter(Stage::kSource);
-    TM_ASSIGN(const auto source, context_.Connect(spec_, seen, !started_, stop_));
+    TM_ASSIGN(const auto source, context_.Connect(spec_, seen, !started_, stop));
     std::unique_ptr<Sink> sink;
     // A checkpoint that the sink keeps is the one to prepare from.
     if (spec_.options.job.keeps_checkpoints) {
       meter.Enter(Stage::kSink);
-      TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop_));
+      TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop));
       meter.Enter(Stage::kSource);
     }
-    TM_TRY(TakeUpRules(*source, seen));
-    TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop_));
+    TM_TRY(TakeUpRules(*source, seen, stop));
+    TM_ASSIGN(const std::vector<FeedTable> tables, source->Prepare(from, stop));
     SinkRun run{.feed_id = seen.feed_id, .epoch = seen.epoch + 1, .is_durable = spec_.is_durable()};
     TM_ASSIGN(run.source, source->Describe());
     run.topics = TopicsOf(tables, run.source, spec_.options.feed);
@@ -137,18 +165,17 @@ class Attempts {
     }
     run.source.tables = OutputsOf(run.source.tables);
     const FeedIdentity identity{JobIdOf(seen), seen.source, run.source.version};
-    TM_ASSIGN(make_encoder,
-              OpenEncoding(spec_.options.encoder, identity, run.source.tables, stop_));
+    TM_ASSIGN(make_encoder, OpenEncoding(spec_.options.encoder, identity, run.source.tables, stop));
     meter.Enter(Stage::kSink);
     if (sink == nullptr) {
-      TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop_));
+      TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop));
     }
     // The source gets only the output's checksum, since its other users may read the claim.
     if (const std::string output = sink->ExclusiveOutput(); !output.empty()) {
       TM_TRY(source->ClaimOutput(fmt::format("{:08x}", Crc32(output))));
     }
     run.make_encoder = make_encoder;
-    TM_TRY(sink->Start(run, stop_));
+    TM_TRY(sink->Start(run, stop));
     source->SetTopicsRemovedWhole(sink->TopicsRemovedWhole());
     source->SetCopyReader(sink->MakeCopyReader());
     run.source = {};  // The schema is large if there are many tables.
@@ -181,7 +208,7 @@ class Attempts {
     options.created = seen.created;
     options.seal = seen.seal;
     Status status = context_.run_feed(options, limits, from, *source, make_encoder, *sink,
-                                      std::bind_front(&Attempts::Save, this, source.get()), stop_);
+                                      std::bind_front(&Attempts::Save, this, source.get()), stop);
     context_.table_status.ForgetTroubles();
     if (!status && HasBrokenScan() && !sink->has_shown_rows()) {
       context_.saved.Force(
@@ -191,7 +218,7 @@ class Attempts {
   }
 
   // A hash_key from a variable, and under tidemark run a filter, can change with no ALTER.
-  Status TakeUpRules(Source& source, JobRecord& record) {
+  Status TakeUpRules(Source& source, JobRecord& record, const std::stop_token& stop) {
     const SourceOptions& options = spec_.options.source;
     if (spec_.options.job.keeps_checkpoints && record.seal.empty() &&
         StatedRules{spec_.statement.targets, options.rules}.any()) {
@@ -203,8 +230,7 @@ class Attempts {
                    "go back to that, or end the feed and create it again"};
     }
     LogInfo("the feed has another hash_key or filter than before");
-    TM_ASSIGN(record.checkpoint,
-              source.Retarget(record.checkpoint, {.changes_rules = true}, stop_));
+    TM_ASSIGN(record.checkpoint, source.Retarget(record.checkpoint, {.changes_rules = true}, stop));
     return {};
   }
 
@@ -247,7 +273,7 @@ class Attempts {
     return on_created_ ? on_created_() : Status();
   }
 
-  const JobSpec& spec_;
+  JobSpec spec_;
   JobContext& context_;
   const std::function<Status()>& on_created_;
   const std::stop_token stop_;

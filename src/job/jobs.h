@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "job/connections.h"
 #include "job/view.h"
 
 namespace tidemark {
@@ -36,6 +37,9 @@ class Jobs {
   static constexpr Duration kEndedJobsKept = std::chrono::days(14);
 
   virtual ~Jobs() = default;
+
+  // It is ready once Load has begun, and outlives the jobs.
+  virtual ConnectionStore& connections() = 0;
 
   // Reads the saved jobs.
   virtual Status Load() = 0;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "feed/stored_format.h"
+#include "spec/statement.h"
 
 namespace tidemark {
 
@@ -26,7 +27,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, feed_id, epoch, state
 
 std::string SerializeRecord(const JobRecord& record) {
   const SourceState& state = record.checkpoint.source_state;
-  return FrameStored(record, state.contains(kCaptureEntry) || Rulebook::IsIn(state) ? 2 : 1);
+  const bool needs_second = state.contains(kCaptureEntry) || Rulebook::IsIn(state) ||
+                            record.statement.starts_with(kStoredConnection);
+  return FrameStored(record, needs_second ? 2 : 1);
 }
 
 Result<JobRecord> ParseRecord(std::string_view stored) { return ParseStored<JobRecord>(stored); }

@@ -22,6 +22,8 @@ class Scheduler final : public Jobs {
             Specify specify, const std::stop_token& stop);
   ~Scheduler() override { stop_.Stop(); }
 
+  ConnectionStore& connections() override { return *connections_; }
+
   // A job that cannot be read is listed as failed, and its file is left as it is.
   Status Load() override;
   Status Start() override;
@@ -64,6 +66,8 @@ class Scheduler final : public Jobs {
   JobsById Unreleased();
 
   const std::string directory_;
+  const std::unique_ptr<ConnectionStore> connections_ =
+      MakeConnectionFile(directory_ + "/connections");
   const std::string address_;
   const Timestamp started_ = Timestamp::Now();
   SourceDatabase& database_;

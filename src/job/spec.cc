@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "base/variables.h"
 #include "encode/encoder.h"
-#include "job/variables.h"
 #include "spec/rule_checks.h"
 
 namespace tidemark {
@@ -70,6 +70,17 @@ Result<JobSpec> JobSpec::Of(CreateChangefeed statement, SinkChoice sink, const S
   return spec;
 }
 
+void JobSpec::SetOrigin(CreateChangefeed written, Origin from) {
+  statement = std::move(written);
+  statement.connections = from.filled.statement.connections;
+  if (!from.filled.status) {
+    sink.open = [error = from.filled.status.error()](auto&&...) -> Result<std::unique_ptr<Sink>> {
+      return error;
+    };
+  }
+  if (NamesWhatChanges(statement)) origin = std::move(from);
+}
+
 void JobSpec::CompleteMessages() {
   EncoderOptions& encoder = options.encoder;
   // Only timestamps tell a consumer which of two messages is the later.
@@ -118,8 +129,9 @@ Status JobSpec::ClaimSink(std::string& saved, const std::string& destination) co
   };
   if (saved == destination || saved == sum_of(destination)) saved.clear();
   if (saved.starts_with("the webhook ")) saved = sum_of(saved);
+  const std::string uri = statement.sink_uri.value_or("");
   const bool is_secret =
-      sink.traits().has_secret_address || HasVariables(statement.sink_uri.value_or(""));
+      sink.traits().has_secret_address || HasVariables(uri) || NamesConnection(uri);
   return tidemark::Claim("sink", saved, is_secret ? sum_of(destination) : destination);
 }
 

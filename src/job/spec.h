@@ -5,6 +5,7 @@
 #include <string>
 
 #include "job/record.h"
+#include "job/references.h"
 #include "job/state_machine.h"
 #include "sink/registry.h"
 #include "source/database.h"
@@ -15,7 +16,14 @@ namespace tidemark {
 // A feed's statement with its options resolved, checked as far as is possible without connecting to
 // the source or the sink.
 struct JobSpec {
-  // Keeps its ${NAME} variables. In the other members they are replaced.
+  // How the spec was made, so that it can be made again. See job/renewal.h.
+  struct Origin {
+    FilledFeed filled;
+    std::function<Result<FilledFeed>(const CreateChangefeed&)> fill;
+    std::function<Result<JobSpec>(const CreateChangefeed&)> specify;
+  };
+
+  // Keeps its variables and external connections. In the other members they are filled in.
   CreateChangefeed statement;
   SinkChoice sink;
   SourceTraits source{};
@@ -23,9 +31,13 @@ struct JobSpec {
   JobKind kind = JobKind::kForeground;
   std::optional<SinkChoice> dead_letters;
   std::map<std::string, std::string> fixed_options;  // As the statement has them.
+  std::optional<Origin> origin;
 
   static Result<JobSpec> Of(CreateChangefeed statement, SinkChoice sink, const SourceTraits& source,
                             JobKind kind);
+
+  // Takes the statement as it was written, from which `from` has made this spec.
+  void SetOrigin(CreateChangefeed written, Origin from);
 
   bool is_durable() const { return kind != JobKind::kTransient; }
   // Turns on the message fields that a consumer of this sink needs for these targets.

@@ -112,14 +112,19 @@ bool SkipHost(PGconn* handle, Keywords& keywords) {
 
 Result<Connection> Connection::Open(const std::string& source, Mode mode,
                                     const std::stop_token& stop) {
-  // `source` overrides the keywords before "dbname", and the keywords after "dbname" override
-  // `source`.
+  TM_ASSIGN(const Login login, Login::For(source, stop));
+  // The address overrides the keywords before "dbname", and those after "dbname" override it.
   Keywords keywords{{"fallback_application_name", "tidemark"},
                     {"keepalives_idle", "15"},
                     {"keepalives_interval", "5"},
                     {"tcp_user_timeout", "60000"},
-                    {"dbname", source},
+                    {"dbname", login.address},
                     {"client_encoding", "UTF8"}};
+  if (!login.token.empty()) {
+    // The token is sent as it is, so by default only to a server that has proved its name.
+    keywords.emplace(keywords.begin(), "sslmode", "verify-full");
+    keywords.emplace_back("password", login.token);
+  }
   // Send "replication" only where it is needed: PgBouncer refuses the keyword, whatever its value.
   if (mode == Mode::kReplication ||
       ParseConnectionString(source).value_or(ConnectionSettings()).contains("replication")) {
@@ -128,7 +133,13 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
   Connection connection(nullptr, stop);
   for (bool connected = false; !connected;) {
     connection.handle_.reset(StartConnecting(keywords));
-    TM_ASSIGN(connected, AwaitConnected(connection.get(), stop));
+    Result<bool> answered = AwaitConnected(connection.get(), stop);
+    if (!answered && !login.token.empty()) {
+      answered.error().remedy =
+          "give RDS's certificates as sslrootcert=FILE, grant rds_iam to the user, and allow "
+          "rds-db:connect in AWS";
+    }
+    TM_ASSIGN(connected, std::move(answered));
     if (!connected && !SkipHost(connection.get(), keywords)) {
       return CannotConnect("it did not answer in time");
     }
@@ -181,46 +192,6 @@ void Connection::ReadServerFacts() {
   const std::string hosts = OptionOf(get(), "host") + OptionOf(get(), "hostaddr");
   server_ = {PQserverVersion(get()), standby != nullptr && std::string_view(standby) == "on",
              hosts.find(',') != std::string::npos};
-}
-
-std::optional<ConnectionSettings> ParseConnectionString(const std::string& text) {
-  const ConnectionOptions options(PQconninfoParse(text.c_str(), nullptr), PQconninfoFree);
-  if (options == nullptr) return std::nullopt;
-  ConnectionSettings given;
-  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
-    if (option->val != nullptr) given[option->keyword] = option->val;
-  }
-  return given;
-}
-
-std::string LabelOfSource(const std::string& source) {
-  if (!CheckSourceSyntax(source)) return "";
-  auto parsed = ParseConnectionString(source);
-  if (!parsed) return source;  // A database's name.
-  ConnectionSettings& given = *parsed;
-  std::string label = given[given.contains("host") ? "host" : "hostaddr"];
-  if (given.contains("port")) label += ":" + given["port"];
-  if (given.contains("dbname")) label += (label.empty() ? "" : "/") + given["dbname"];
-  return label;
-}
-
-Status CheckSourceSyntax(const std::string& source) {
-  const size_t scheme_end = source.find("://");
-  const bool is_uri = scheme_end != std::string::npos && source.find('=') > scheme_end;
-  if (!is_uri && source.find_first_of("=@") == std::string::npos) return {};  // A database's name.
-  // If a password holds @ or /, libpq takes the rest of the password for a host or a database, and
-  // prints that in its errors.
-  const std::string_view rest = is_uri ? std::string_view(source).substr(scheme_end + 3) : "";
-  const size_t user_end = rest.find('@') < rest.find('/') ? rest.find('@') : 0;
-  const std::string_view location = rest.substr(0, rest.find('?', user_end));
-  const size_t at = location.rfind('@');
-  const bool misread = at != std::string_view::npos && location.find_first_of("@/") < at;
-  if (misread || !ParseConnectionString(source)) {
-    return Error{"SOURCE is not a valid PostgreSQL URI or connection string",
-                 "write postgres://user:password@host:5432/database or 'host=... dbname=...'; in "
-                 "a URI's password, write @ as %40, / as %2F and % as %25, or set PGPASSWORD"};
-  }
-  return {};
 }
 
 }  // namespace tidemark::pg

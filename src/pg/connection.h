@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -13,6 +12,7 @@
 #include "base/error.h"
 #include "base/timestamp.h"
 #include "base/units.h"
+#include "pg/address.h"
 
 struct pg_conn;
 struct pg_result;
@@ -79,7 +79,7 @@ class Connection {
   // Only kEither accepts a Tidemark server.
   enum class Mode : uint8_t { kSql, kReplication, kEither };
 
-  // `source` is a libpq URI or connection string. If it lists several hosts, the primary is chosen.
+  // `source` is an address, as in pg/address.h. If it lists several hosts, the primary is chosen.
   static Result<Connection> Open(const std::string& source, Mode mode, const std::stop_token& stop);
 
   void set_stop(std::stop_token stop) { stop_ = std::move(stop); }
@@ -185,17 +185,6 @@ class Connection {
   std::string local_settings_;
   std::string local_mark_;
 };
-
-// The settings that libpq reads in a URI or a connection string, by keyword, without libpq's
-// defaults.
-using ConnectionSettings = std::map<std::string, std::string>;
-std::optional<ConnectionSettings> ParseConnectionString(const std::string& text);
-
-// Refuses a SOURCE that libpq cannot read, or would misread, without quoting any of it.
-Status CheckSourceSyntax(const std::string& source);
-
-// The hosts, ports and database of `source`, without secrets.
-std::string LabelOfSource(const std::string& source);
 
 std::string QuoteName(std::string_view name);
 inline std::string QuoteTable(std::string_view schema, std::string_view table) {

@@ -85,7 +85,7 @@ struct Row {
   LogPlace place;
   std::span<const Cell> other_key;
   // Whether the row's table still awaits its scan, so that a consumer may lack the row that is
-  // changed.
+  // changed. In a drop notice, whether the table has left before the end of a scan.
   bool awaits_scan = false;
   bool is_followed = false;  // Its transaction has a later change of its key.
   bool is_in_sink = false;   // The sink's copy is known to have a row with this key.

@@ -90,9 +90,10 @@ struct TableVersion {
   Collation default_collation;  // For strings that come from no column.
   // What may leave of the rows. Null if they leave as they are. See rules/plan.h.
   std::shared_ptr<const RulePlan> plan;
-  bool needs_old_rows = false;      // For the plan's filter.
-  bool is_key_deferrable = false;   // Two rows may have the same key within a transaction.
-  bool marks_transactions = false;  // It is no table. See row/transaction_marks.h.
+  bool needs_old_rows = false;       // For the plan's filter.
+  bool is_key_deferrable = false;    // Two rows may have the same key within a transaction.
+  bool marks_transactions = false;   // It is no table. See row/transaction_marks.h.
+  std::vector<Column> null_columns;  // No row has these, and the plan adds them as nulls.
 
   std::optional<size_t> FindColumn(std::string_view name) const {
     for (size_t position = 0; position < columns.size(); ++position) {

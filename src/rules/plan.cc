@@ -34,6 +34,7 @@ class PlanCompiler {
       }
     }
     Mask();
+    AddNullColumns(bound);
     std::vector<std::optional<Narrowing>> narrowings;
     plan_.is_view = mode_ == FilterMode::kView;
     for (const BoundRule& rule : bound.rules) {
@@ -127,6 +128,19 @@ class PlanCompiler {
     }
     for (size_t& part : masked.key)
       part = std::ranges::find(plan_.positions, part) - plan_.positions.begin();
+  }
+
+  // A column list or a query says which columns leave, and neither can name one of these.
+  void AddNullColumns(const BoundRules& bound) {
+    for (const Column& column : std::exchange(plan_.masked.null_columns, {})) {
+      const auto holds_back = [&](const BoundRule& rule) {
+        return rule.kind == RuleKind::kList || rule.kind == RuleKind::kQuery ||
+               (rule.is_mask() && rule.kind != RuleKind::kHash && rule.Covers(column, table_));
+      };
+      // The stream may show a new column with its name before a check finds it gone.
+      if (std::ranges::none_of(bound.rules, holds_back) && !table_.FindColumn(column.name))
+        plan_.masked.columns.push_back(column);
+    }
   }
 
   // Gives each column in `expr` the name that it has now.
@@ -264,9 +278,10 @@ Status CheckReadsPlainColumns(const sql::ast::Expr& expr, const TableVersion& ta
 
 void AttachPlan(const BoundRules& rules, FilterMode mode, TableVersion& table) {
   table.plan = nullptr;
-  if (rules.rules.empty()) return;
+  if (rules.rules.empty() && table.null_columns.empty()) return;
   RulePlan plan = PlanCompiler(mode, table).Run(rules);
-  if (plan.misfit || !plan.masks.empty() || !std::ranges::all_of(rules.rules, &BoundRule::is_mask))
+  if (plan.misfit || !plan.masks.empty() || !table.null_columns.empty() ||
+      !std::ranges::all_of(rules.rules, &BoundRule::is_mask))
     table.plan = std::make_shared<const RulePlan>(std::move(plan));
 }
 

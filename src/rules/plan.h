@@ -28,9 +28,10 @@ struct RulePlan {
 
   std::vector<Exposure> exposures;  // By position.
   TableVersion masked;              // Without the held columns, and with the hashed ones as text.
-  std::vector<size_t> positions;    // For each column of `masked`, its position in the version.
-  std::optional<QueryPlan> query;   // On `masked`.
-  std::set<std::string> masks;      // The text of each mask that has found a column.
+  std::vector<size_t>
+      positions;  // In the version, for each column of `masked` but the null ones at its end.
+  std::optional<QueryPlan> query;  // On `masked`.
+  std::set<std::string> masks;     // The text of each mask that has found a column.
   bool hashes_key = false;
 
   Conditions conditions;

@@ -131,10 +131,11 @@ void Projector::ForgetBefore() {
 void Projector::Mask(const TableVersion*& table, std::span<const Cell>& cells,
                      Masked& masked) const {
   const RulePlan& plan = *table->plan;
-  const size_t count = plan.positions.size();
+  const size_t count = plan.masked.columns.size();
   if (masked.cells.size() < count)
     masked = {std::vector<Cell>(count), std::vector<Hasher::Digits>(count)};
-  for (size_t place = 0; place < count; ++place) {
+  for (size_t place = plan.positions.size(); place < count; ++place) masked.cells[place] = {};
+  for (size_t place = 0; place < plan.positions.size(); ++place) {
     const size_t position = plan.positions[place];
     Cell& cell = masked.cells[place] = cells[position];
     if (plan.exposures[position] == Exposure::kHashed && cell.state == Cell::State::kText)

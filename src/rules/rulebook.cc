@@ -197,7 +197,7 @@ void Rulebook::Succeed(const StatedRules& stated, const Subject& subject) {
 }
 
 TableVersion Rulebook::Learn(const StatedRules& stated, Subject subject) {
-  if (!Applies(stated)) return std::move(subject.table);
+  if (!Applies(stated)) return Planned({}, stated.options.filter, std::move(subject.table));
   BoundRules rules = Restated(stated, subject);
   rules.Bind(subject.table);
   AttachPlan(rules, stated.options.filter, subject.table);

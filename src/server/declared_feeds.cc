@@ -10,9 +10,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "job/variables.h"
 #include "spec/redaction.h"
 #include "sql/lexer.h"
+#include "sql/parse/cockroach.h"
 
 namespace tidemark::server {
 namespace {
@@ -27,17 +27,27 @@ std::string PlaceOf(const JobSpec& spec) {
   return RedactUri(spec.sink.uri.text) + spec.sink.uri.path;
 }
 
-Result<Declaration> ReadOne(size_t line, std::string_view text, const Specify& specify) {
+Result<Declaration> ReadOne(size_t line, std::string_view text,
+                            const ExternalConnections& connections, const Specify& specify) {
   TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(text));
   if (!statement.sink_uri) return Error{"this feed has no sink", "add INTO 'uri'"};
   statement.is_declared = true;
-  TM_TRY(ExpandVariables(statement));
+  TM_ASSIGN(const FilledFeed filled,
+            FillIn(statement, std::bind_front(&ExternalConnections::Find, &connections)));
+  TM_TRY(filled.status);
   TM_ASSIGN(JobSpec spec, specify(std::move(statement)));
   if (spec.options.source.is_bounded()) {
     return Error{"this feed ends by itself, so a later start would run it again",
                  "create it with psql"};
   }
   return Declaration{line, spec.statement, PlaceOf(spec)};
+}
+
+Status ReadConnection(std::span<const Token> tokens, ExternalConnections& connections) {
+  TM_ASSIGN(const sql::ast::ControlConnection control, sql::ParseConnectionControl(tokens));
+  if (control.action == sql::ast::ControlConnection::Action::kCreate)
+    return connections.Declare(control);
+  return Error{"this file only creates connections", "change or remove the one that it has"};
 }
 
 std::string TargetsOf(const CreateChangefeed& feed) {
@@ -195,7 +205,9 @@ class Declarer {
 
 }  // namespace
 
-Result<std::vector<Declaration>> ReadDeclarations(const std::string& path, const Specify& specify) {
+Result<std::vector<Declaration>> ReadDeclarations(const std::string& path,
+                                                  ExternalConnections& connections,
+                                                  const Specify& specify) {
   TM_ASSIGN(const auto contents, ReadFile(path));
   if (!contents) return Error{"there is no file " + path, "correct --feeds"};
   std::string_view text = *contents;
@@ -203,13 +215,20 @@ Result<std::vector<Declaration>> ReadDeclarations(const std::string& path, const
   const auto tokens = Tokenize(text);
   if (!tokens) return tokens.error().In(path);
   std::vector<Declaration> declarations;
-  std::optional<size_t> start;
+  const Token* first = nullptr;
   for (const Token& token : *tokens) {
     const bool ends = token.Is(";") || token.kind == Token::Kind::kEnd;
-    if (!start && !ends) start = token.start;
-    if (!start || !ends) continue;
-    const size_t line = std::ranges::count(text.substr(0, *start), '\n') + 1;
-    auto declaration = ReadOne(line, text.substr(*start, token.start - *start), specify);
+    if (first == nullptr && !ends) first = &token;
+    if (first == nullptr || !ends) continue;
+    const std::span<const Token> statement(std::exchange(first, nullptr), &token);
+    const size_t start = statement.front().start;
+    const size_t line = std::ranges::count(text.substr(0, start), '\n') + 1;
+    if (sql::IsConnectionControl(statement)) {
+      if (const Status read = ReadConnection(statement, connections); !read)
+        return read.error().In(LineOf(path, line));
+      continue;
+    }
+    auto declaration = ReadOne(line, text.substr(start, token.start - start), connections, specify);
     if (!declaration) return declaration.error().In(LineOf(path, line));
     TM_TRY(CheckJobCount(declarations.size()));
     for (const Declaration& earlier : declarations) {
@@ -220,7 +239,6 @@ Result<std::vector<Declaration>> ReadDeclarations(const std::string& path, const
                    "remove one of the two"};
     }
     declarations.push_back(*std::move(declaration));
-    start.reset();
   }
   return declarations;
 }

@@ -5,6 +5,7 @@
 
 #include "job/alter.h"
 #include "job/jobs.h"
+#include "server/external_connections.h"
 
 // The feeds of `serve --feeds`.
 namespace tidemark::server {
@@ -17,8 +18,10 @@ struct Declaration {
 };
 
 // Reads the file, and checks each statement as far as is possible without connecting to the source
-// or the sink.
-Result<std::vector<Declaration>> ReadDeclarations(const std::string& path, const Specify& specify);
+// or the sink. The file's external connections go to `connections`.
+Result<std::vector<Declaration>> ReadDeclarations(const std::string& path,
+                                                  ExternalConnections& connections,
+                                                  const Specify& specify);
 
 // Creates the feeds that have no job, and logs how the other feeds differ from their jobs. Retries
 // after transient errors. Returns how many feeds and declared jobs are not as the file says.

@@ -19,8 +19,12 @@ bool IsEndlessStream(const CreateChangefeed& feed);
 Status RunFeedStatement(Instance& instance, const CreateChangefeed& feed, bool as_text,
                         Client& client, const std::stop_token& stop);
 
-// Returns the command tag.
+// These two return the command tag. No `ids` means all jobs whose state the statement would change.
 Result<std::string> RunJobControl(Instance& instance, const sql::ast::ControlJob& control,
-                                  int64_t id, Client& client, const std::stop_token& stop);
+                                  const std::optional<std::vector<int64_t>>& ids, Client& client,
+                                  const std::stop_token& stop);
+Result<std::string> RunConnectionControl(Instance& instance,
+                                         const sql::ast::ControlConnection& control, Client& client,
+                                         const std::stop_token& stop);
 
 }  // namespace tidemark::server

@@ -6,11 +6,11 @@
 
 #include "base/contained.h"
 #include "base/log.h"
+#include "base/variables.h"
 #include "cluster/cluster.h"
 #include "cluster/movable.h"
 #include "job/check.h"
 #include "job/scheduler.h"
-#include "job/variables.h"
 #include "job/watchdog.h"
 #include "source/registry.h"
 
@@ -40,8 +40,9 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
   }
   std::vector<Declaration> declarations;
   if (!given.feeds.empty()) {
-    TM_ASSIGN(declarations, ReadDeclarations(given.feeds, std::bind_front(&Instance::SpecifyJob,
-                                                                          instance.get())));
+    TM_ASSIGN(declarations,
+              ReadDeclarations(given.feeds, instance->connections_,
+                               std::bind_front(&Instance::SpecifyJob, instance.get())));
   }
   TM_TRY(instance->OpenJobs(stop));
   TM_TRY(instance->ReachSource(stop));
@@ -82,6 +83,15 @@ Findings Instance::Check(const CreateChangefeed& feed, const std::stop_token& st
   return spec ? CheckFeed(*spec, *database_, budgets_, stop) : Findings{{spec.error()}};
 }
 
+Status Instance::ReachSink(const std::string& uri, const std::stop_token& stop) {
+  TM_ASSIGN(SinkChoice sink, ChooseSink(uri));
+  sink.Confine(options_.files_dir, false);
+  JobBudgets budgets(budgets_);
+  // In this role a sink takes the parameters that only some of a feed's options allow.
+  TM_TRY(sink.open(sink.uri, {{.role = SinkRole::kResolved}, {}, budgets.sink()}, stop));
+  return {};
+}
+
 Status Instance::OpenJobs(const std::stop_token& stop) {
   const std::string directory = options_.state + "/jobs";
   const tidemark::Specify specify = std::bind_front(&Instance::SpecifyJob, this);
@@ -98,6 +108,7 @@ Status Instance::OpenJobs(const std::stop_token& stop) {
     jobs_ =
         cluster::MakeJobs(*options_.cluster, options_.address, *database_, budgets_, specify, stop);
   }
+  connections_.Open(jobs_->connections());
   return jobs_->Load();
 }
 
@@ -167,7 +178,9 @@ Status Instance::KeepHistory(const std::stop_token& stop) {
 
 JobEnd Instance::Stream(const CreateChangefeed& feed, SinkChoice sink,
                         const std::function<Status()>& on_started, const std::stop_token& stop) {
-  auto spec = Specify(feed, std::move(sink), JobKind::kTransient);
+  const Result<FilledFeed> filled = Fill(feed);
+  if (!filled || !filled->status) return {filled ? filled->status : filled.error()};
+  auto spec = Specify(*filled, std::move(sink), JobKind::kTransient);
   if (!spec) return {spec.error()};
   const std::unique_ptr<StateStore> state = MakeMemoryState();
   auto group = MakeLocalShards("", *database_, budgets_);
@@ -177,37 +190,35 @@ JobEnd Instance::Stream(const CreateChangefeed& feed, SinkChoice sink,
   return RunAlone(*job, *database_, on_started, stop);
 }
 
+Result<FilledFeed> Instance::Fill(const CreateChangefeed& feed) const {
+  return FillIn(feed, std::bind_front(&ExternalConnections::Find, &connections_));
+}
+
 Result<JobSpec> Instance::SpecifyJob(CreateChangefeed feed) const {
-  const Result<CreateChangefeed> filled = feed.is_declared ? ExpandVariables(feed) : feed;
-  CreateChangefeed expanded = filled.value_or(feed);
-  TM_ASSIGN(SinkChoice sink, ChooseSink(expanded.sink_uri));
+  TM_ASSIGN(FilledFeed filled, Fill(feed));
+  TM_ASSIGN(SinkChoice sink, ChooseSink(filled.statement.sink_uri));
   if (options_.cluster) {
     cluster::StampRepeats(feed, sink.traits());
-    cluster::StampRepeats(expanded, sink.traits());
+    cluster::StampRepeats(filled.statement, sink.traits());
   }
-  TM_ASSIGN(JobSpec spec, Specify(std::move(expanded), std::move(sink), JobKind::kServed));
-  spec.statement = std::move(feed);
-  // A job whose variables cannot be replaced fails when it opens its sink, so that it can still be
-  // watched and canceled.
-  if (!filled) {
-    spec.sink.open = [error = filled.error()](auto&&...) -> Result<std::unique_ptr<Sink>> {
-      return error;
-    };
-  }
+  TM_ASSIGN(JobSpec spec, Specify(filled, std::move(sink), JobKind::kServed));
+  spec.SetOrigin(std::move(feed), {std::move(filled), std::bind_front(&Instance::Fill, this),
+                                   std::bind_front(&Instance::SpecifyJob, this)});
   if (options_.cluster) TM_TRY(cluster::MakeMovable(spec));
   return spec;
 }
 
-Result<JobSpec> Instance::Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const {
-  const bool is_declared = feed.is_declared;
-  TM_ASSIGN(JobSpec spec, JobSpec::Of(std::move(feed), std::move(sink), database_->traits(), kind));
-  if (!is_declared && HasVariables(spec.options.source.rules.hash_key)) {
+Result<JobSpec> Instance::Specify(const FilledFeed& filled, SinkChoice sink, JobKind kind) const {
+  TM_ASSIGN(JobSpec spec,
+            JobSpec::Of(filled.statement, std::move(sink), database_->traits(), kind));
+  if (!filled.statement.is_declared && HasVariables(spec.options.source.rules.hash_key)) {
     return Error{
         "only the file of --feeds may name a variable, so this hash_key would be no secret",
         "give the key itself, or declare the feed in that file"};
   }
-  spec.sink.Confine(options_.files_dir, is_declared);
-  if (spec.dead_letters) spec.dead_letters->Confine(options_.files_dir, is_declared);
+  spec.sink.Confine(options_.files_dir, filled.is_sink_declared);
+  if (spec.dead_letters)
+    spec.dead_letters->Confine(options_.files_dir, filled.is_dead_letter_declared);
   return spec;
 }
 

@@ -12,6 +12,7 @@
 #include "job/cutover.h"
 #include "job/jobs.h"
 #include "server/declared_feeds.h"
+#include "server/external_connections.h"
 #include "store/store.h"
 
 namespace tidemark::server {
@@ -43,6 +44,7 @@ class Instance {
   store::Store* store() { return store_.get(); }
   Monitor& sql_memory() { return store_ ? store_->sql_memory() : sql_memory_; }
   Jobs& jobs() { return *jobs_; }
+  const ExternalConnections& connections() const { return connections_; }
   const Budgets& budgets() const { return budgets_; }
 
   std::vector<CaptureView> captures() { return database_->ViewAllCaptures(); }
@@ -53,6 +55,8 @@ class Instance {
   size_t undeclared() const { return undeclared_; }
   Result<CutoverOutcome> CutOver(int64_t id, const std::stop_token& stop);
   Findings Check(const CreateChangefeed& feed, const std::stop_token& stop);
+  // Checks a client's sink apart from any feed.
+  Status ReachSink(const std::string& uri, const std::stop_token& stop);
 
   // Runs a feed that keeps no state, on this thread.
   JobEnd Stream(const CreateChangefeed& feed, SinkChoice sink,
@@ -62,7 +66,8 @@ class Instance {
   Instance(InstanceOptions options, FileDescriptor lock);
 
   Result<JobSpec> SpecifyJob(CreateChangefeed feed) const;
-  Result<JobSpec> Specify(CreateChangefeed feed, SinkChoice sink, JobKind kind) const;
+  Result<FilledFeed> Fill(const CreateChangefeed& feed) const;
+  Result<JobSpec> Specify(const FilledFeed& filled, SinkChoice sink, JobKind kind) const;
   Status OpenJobs(const std::stop_token& stop);
   Status ReachSource(const std::stop_token& stop);
   Status CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
@@ -76,6 +81,7 @@ class Instance {
   Monitor sql_memory_;
   std::unique_ptr<store::Store> store_;
   std::unique_ptr<SourceDatabase> database_;
+  ExternalConnections connections_;
   std::unique_ptr<Jobs> jobs_;  // The jobs use all the members above.
   std::atomic<size_t> undeclared_ = 0;
   std::jthread declarer_;

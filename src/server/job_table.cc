@@ -6,7 +6,9 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "base/wait.h"
 #include "server/instance.h"
+#include "spec/redaction.h"
 #include "sql/value/datetime.h"
 
 namespace tidemark::server {
@@ -141,6 +143,7 @@ constexpr std::array kFields{
         "held_log_bytes", kCount,
         [](Job job) { return job.activity.log_bytes ? Count(*job.activity.log_bytes) : Value(); }},
     Field{"log_oldest", kTime, [](Job job) { return Time(job.activity.log_oldest); }},
+    Field{"job_type", kText, [](Job) { return Text("CHANGEFEED"); }},
 };
 
 sql::Values RowOf(const JobView& job) {
@@ -159,14 +162,21 @@ store::ResultColumns JobListing::Columns() const {
   return columns;
 }
 
-Result<std::vector<sql::Values>> JobListing::Rows(std::optional<int64_t> id) const {
+Result<std::vector<sql::Values>> JobListing::Rows(const Request& request) const {
   std::vector<sql::Values> rows;
-  if (id) {
-    TM_ASSIGN(const JobView job, jobs_.View(*id));
-    rows.push_back(RowOf(job));
-  } else {
+  if (!request.ids) {
     TM_ASSIGN(const std::vector<JobView> jobs, jobs_.List());
     for (const JobView& job : jobs) rows.push_back(RowOf(job));
+    return rows;
+  }
+  for (const int64_t id : *request.ids) {
+    TM_ASSIGN(JobView job, jobs_.View(id));
+    while (request.listing.awaits_end && !job.record->has_ended() &&
+           job.record->state != JobState::kFailed) {
+      TM_TRY(Sleep(std::chrono::milliseconds(100), request.stop));
+      TM_ASSIGN(job, jobs_.View(id));
+    }
+    rows.push_back(RowOf(job));
   }
   return rows;
 }
@@ -179,7 +189,7 @@ store::ResultColumns WorkerListing::Columns() const {
           {"running", {Scalar::kText, true}}};
 }
 
-Result<std::vector<sql::Values>> WorkerListing::Rows(std::optional<int64_t> /*id*/) const {
+Result<std::vector<sql::Values>> WorkerListing::Rows(const Request& /*request*/) const {
   TM_ASSIGN(const std::vector<WorkerView> workers, jobs_.Workers());
   std::vector<sql::Values> rows;
   for (const WorkerView& worker : workers) {
@@ -209,7 +219,7 @@ store::ResultColumns CaptureListing::Columns() const {
           {"error", kText}};
 }
 
-Result<std::vector<sql::Values>> CaptureListing::Rows(std::optional<int64_t> /*id*/) const {
+Result<std::vector<sql::Values>> CaptureListing::Rows(const Request& /*request*/) const {
   std::vector<sql::Values> rows;
   for (const CaptureView& capture : instance_.captures()) {
     Value::Array jobs;
@@ -222,6 +232,32 @@ Result<std::vector<sql::Values>> CaptureListing::Rows(std::optional<int64_t> /*i
                     Time(capture.oldest), Time(capture.newest),
                     capture.lag_bytes ? Count(*capture.lag_bytes) : Value(),
                     Text(capture.trouble ? capture.trouble->ToString() : "")});
+  }
+  return rows;
+}
+
+store::ResultColumns ConnectionListing::Columns() const {
+  if (shows_statements_) return {{"connection_name", kText}, {"create_statement", kText}};
+  return {{"connection_name", kText},
+          {"connection_uri", kText},
+          {"connection_type", kText},
+          {"declared", {Scalar::kBool}}};
+}
+
+Result<std::vector<sql::Values>> ConnectionListing::Rows(const Request& request) const {
+  TM_ASSIGN(const auto connections, instance_.connections().List(request.stop));
+  const std::optional<std::string>& wanted = request.listing.name;
+  if (wanted && !connections.contains(*wanted)) return NoSuchConnection(*wanted);
+  std::vector<sql::Values> rows;
+  for (const auto& [name, connection] : connections) {
+    if (wanted && name != *wanted) continue;
+    const std::string uri = RedactUri(connection.uri);
+    if (shows_statements_) {
+      rows.push_back({Text(name), Text("CREATE EXTERNAL CONNECTION " + Enclose(name, '\'') +
+                                       " AS " + Enclose(uri, '\''))});
+    } else {
+      rows.push_back({Text(name), Text(uri), Text("STORAGE"), Value(connection.is_declared)});
+    }
   }
   return rows;
 }

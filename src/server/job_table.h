@@ -12,7 +12,7 @@ class JobListing final : public store::JobTable {
   explicit JobListing(Jobs& jobs) : jobs_(jobs) {}
 
   store::ResultColumns Columns() const override;
-  Result<std::vector<sql::Values>> Rows(std::optional<int64_t> id) const override;
+  Result<std::vector<sql::Values>> Rows(const Request& request) const override;
 
  private:
   Jobs& jobs_;
@@ -24,7 +24,7 @@ class WorkerListing final : public store::JobTable {
   explicit WorkerListing(Jobs& jobs) : jobs_(jobs) {}
 
   store::ResultColumns Columns() const override;
-  Result<std::vector<sql::Values>> Rows(std::optional<int64_t> id) const override;
+  Result<std::vector<sql::Values>> Rows(const Request& request) const override;
 
  private:
   Jobs& jobs_;
@@ -38,10 +38,25 @@ class CaptureListing final : public store::JobTable {
   explicit CaptureListing(Instance& instance) : instance_(instance) {}
 
   store::ResultColumns Columns() const override;
-  Result<std::vector<sql::Values>> Rows(std::optional<int64_t> id) const override;
+  Result<std::vector<sql::Values>> Rows(const Request& request) const override;
 
  private:
   Instance& instance_;
+};
+
+// Gives the rows of SHOW EXTERNAL CONNECTIONS, or with `shows_statements` those of SHOW CREATE ALL
+// EXTERNAL CONNECTIONS. Neither has a secret. `instance` must outlive the listing.
+class ConnectionListing final : public store::JobTable {
+ public:
+  ConnectionListing(Instance& instance, bool shows_statements)
+      : instance_(instance), shows_statements_(shows_statements) {}
+
+  store::ResultColumns Columns() const override;
+  Result<std::vector<sql::Values>> Rows(const Request& request) const override;
+
+ private:
+  Instance& instance_;
+  const bool shows_statements_;
 };
 
 }  // namespace tidemark::server

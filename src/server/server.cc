@@ -10,6 +10,7 @@
 #include "base/contained.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/variables.h"
 #include "server/connection_threads.h"
 #include "server/wire/connection.h"
 
@@ -47,13 +48,24 @@ std::string PsqlCommand(const Listener& listener, const std::string& state) {
   return fmt::format("PGPASSWORD=$(cat '{}/password') {}", quoted, psql);
 }
 
-Result<std::string> KeptPassword(const std::string& state) {
+Result<Reloaded<Password>> WatchPassword(const char* given, const std::string& state) {
   const std::string path = state + "/password";
-  TM_ASSIGN(auto kept, ReadFile(path));
-  if (!kept) TM_TRY(ReplaceFile(path, kept.emplace(RandomHex(32) + "\n")));
-  std::string password = kept->substr(0, kept->find_first_of("\r\n"));
-  if (!password.empty()) return password;
-  return Error{path + " is empty", "write a password in it, or remove it to get a new one"};
+  Reloaded<Password>::Read read = [path]() -> Result<std::string> {
+    TM_ASSIGN(const auto kept, ReadFile(path));
+    std::string password = kept ? kept->substr(0, kept->find_first_of("\r\n")) : "";
+    if (!password.empty()) return password;
+    return Error{path + " is empty", "write a password in it, or remove it to get a new one"};
+  };
+  if (given != nullptr) {
+    read = std::bind_front(ExpandFiles, std::string(given), Escaping::kNone);
+  } else if (ReadFile(path).value_or("") == std::nullopt) {
+    TM_TRY(ReplaceFile(path, RandomHex(32) + "\n"));
+  }
+  return Reloaded<Password>::Load("the server's password", std::move(read),
+                                  [](const std::string& text) -> Result<Password> {
+                                    TM_ASSIGN(Verifier verifier, Verifier::Of(text));
+                                    return Password{text, std::move(verifier)};
+                                  });
 }
 
 void Server::Run(Listener& listener, const std::stop_token& stop) {

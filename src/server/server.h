@@ -27,8 +27,9 @@ struct ServerOptions {
 // needs more than the 2MB that a thread gets under `ulimit -s unlimited`.
 void UseDeepStacks();
 
-// Returns the password kept in the state directory. Generates and stores one if there is none.
-Result<std::string> KeptPassword(const std::string& state);
+// The password is `given`, which may name a file. If that is null, it is kept in the state
+// directory, and generated at first.
+Result<Reloaded<Password>> WatchPassword(const char* given, const std::string& state);
 // Returns a shell command that connects psql to `listener`. Unless `state` is empty, the command
 // reads the password from that state directory.
 std::string PsqlCommand(const Listener& listener, const std::string& state);

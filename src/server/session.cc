@@ -49,8 +49,19 @@ store::Context Session::ContextIn(store::Transaction* transaction,
                                   const sql::Parameters& parameters, const std::stop_token& stop) {
   const auto setting = [this](std::string_view name) { return settings_.Get(name); };
   const Timestamp now = transaction != nullptr ? transaction->snapshot() : Timestamp::Now();
-  return {transaction, instance_.sql_memory(), {now, setting, parameters}, stop, &jobs_, &workers_,
-          &captures_};
+  return {transaction, instance_.sql_memory(), {now, setting, parameters}, stop, listings_};
+}
+
+// If Describe started the session's own transaction, the statement could not be retried.
+std::unique_ptr<store::Transaction> Session::Brief() {
+  store::Store* store = instance_.store();
+  if (store == nullptr || transaction_) return nullptr;
+  return std::make_unique<store::Transaction>(*store, store->timeline().HoldNow());
+}
+
+void Session::NoteLasts(Client& client) const {
+  if (state_ != State::kIdle)
+    Tell(client, {"this has taken effect, and a ROLLBACK does not undo it"});
 }
 
 void Session::Tell(Client& client, const std::vector<std::string>& notices) const {
@@ -71,8 +82,10 @@ Result<Columns> Session::Describe(const ast::Statement& statement, sql::Paramete
     return Columns({{show->name, {sql::Scalar::kText}}});
   }
   if (const auto* control = std::get_if<ast::ControlJob>(&statement)) {
-    store::Context context = ContextIn(nullptr, parameters, stop);
-    TM_TRY(BindJobId(control->id, context));
+    if (store::NeedsTables(control->ids)) TM_TRY(CheckHasTables());
+    const auto brief = Brief();
+    store::Context context = ContextIn(brief ? brief.get() : transaction_.get(), parameters, stop);
+    if (control->ids.query != nullptr) TM_TRY(PlanJobIds(control->ids, context));
     parameters = context.environment.parameters;
     return ColumnsOf(*control);
   }
@@ -81,13 +94,8 @@ Result<Columns> Session::Describe(const ast::Statement& statement, sql::Paramete
                                       : std::get_if<ast::TableStatement>(&statement);
   if (query == nullptr) return Columns();
   if (store::NeedsTables(*query)) TM_TRY(CheckHasTables());
-  // Use a temporary transaction: if Describe started the session's own, the statement could not be
-  // retried.
-  std::optional<store::Transaction> brief;
-  if (store::Store* store = instance_.store(); store != nullptr && !transaction_) {
-    brief.emplace(*store, store->timeline().HoldNow());
-  }
-  store::Context context = ContextIn(brief ? &*brief : transaction_.get(), parameters, stop);
+  const auto brief = Brief();
+  store::Context context = ContextIn(brief ? brief.get() : transaction_.get(), parameters, stop);
   TM_ASSIGN(const store::Plan plan, MakePlan(*query, context));
   parameters = context.environment.parameters;
   return copy != nullptr ? Columns() : plan.columns;
@@ -121,7 +129,12 @@ void Session::Fail() {
 Result<std::string> Session::Run(const ast::TableStatement& statement, const Request& request) {
   if (store::NeedsTables(statement)) TM_TRY(CheckHasTables());
   if (store::IsWrite(statement)) return Write(statement, request);
-  store::Context context = ContextIn(Current(), request.parameters, request.stop);
+  // A snapshot would hold back collection for as long as WHEN COMPLETE waits.
+  const auto* select = std::get_if<ast::Select>(&statement);
+  const bool only_waits = select != nullptr && select->jobs && select->jobs->awaits_end &&
+                          !store::NeedsTables(statement);
+  store::Context context =
+      ContextIn(only_waits ? nullptr : Current(), request.parameters, request.stop);
   TM_ASSIGN(const store::Plan plan, MakePlan(statement, context));
   TM_TRY(CheckAsDescribed(plan, request));
   TM_TRY(request.client.BeginRows(*plan.columns));
@@ -214,14 +227,33 @@ Result<std::string> Session::Run(const ast::FeedStatement& written, const Reques
 
 Result<std::string> Session::Run(const ast::ControlJob& control, const Request& request) {
   TM_TRY(CheckWritable());
+  std::optional<std::vector<int64_t>> ids;
+  if (control.ids.query != nullptr) {
+    const bool needs_tables = store::NeedsTables(control.ids);
+    if (needs_tables) TM_TRY(CheckHasTables());
+    store::Context context =
+        ContextIn(needs_tables ? Current() : nullptr, request.parameters, request.stop);
+    TM_ASSIGN(const store::ReadJobIds read, PlanJobIds(control.ids, context));
+    TM_ASSIGN(ids, read());
+  }
   TM_TRY(Sync(request.stop));
-  store::Context context = ContextIn(nullptr, request.parameters, request.stop);
-  TM_ASSIGN(const sql::Expr bound, BindJobId(control.id, context));
-  TM_ASSIGN(const int64_t id, store::JobIdOf(bound, request.stop));
-  TM_ASSIGN(std::string tag, RunJobControl(instance_, control, id, request.client, request.stop));
-  if (state_ != State::kIdle)
-    Tell(request.client, {"this has taken effect, and a ROLLBACK does not undo it"});
+  TM_ASSIGN(std::string tag, RunJobControl(instance_, control, ids, request.client, request.stop));
+  NoteLasts(request.client);
   return tag;
+}
+
+Result<std::string> Session::Run(const ast::ControlConnection& control, const Request& request) {
+  TM_TRY(CheckWritable());
+  TM_TRY(Sync(request.stop));
+  TM_ASSIGN(std::string tag,
+            RunConnectionControl(instance_, control, request.client, request.stop));
+  NoteLasts(request.client);
+  return tag;
+}
+
+Result<std::string> Session::Run(const ast::NoEffect& statement, const Request& request) {
+  if (!statement.notice.empty()) Tell(request.client, {statement.notice});
+  return statement.tag;
 }
 
 Result<std::string> Session::Run(const ast::Set& set, const Request& /*request*/) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -34,7 +35,9 @@ class Session {
       : instance_(instance),
         jobs_(instance.jobs()),
         workers_(instance.jobs()),
-        captures_(instance) {}
+        captures_(instance),
+        connections_(instance, false),
+        connection_statements_(instance, true) {}
 
   State state() const { return state_; }
   bool is_idle() const { return state_ == State::kIdle && transaction_ == nullptr; }
@@ -61,6 +64,9 @@ class Session {
   store::Transaction* Current();
   store::Context ContextIn(store::Transaction* transaction, const sql::Parameters& parameters,
                            const std::stop_token& stop);
+  // Returns a transaction for a statement that is only described, unless the session has one.
+  std::unique_ptr<store::Transaction> Brief();
+  void NoteLasts(Client& client) const;
   Status Commit(const std::stop_token& stop);
   void Tell(Client& client, const std::vector<std::string>& notices) const;
 
@@ -75,15 +81,17 @@ class Session {
   Result<std::string> Run(const sql::ast::Begin& begin, const Request& request);
   Result<std::string> Run(const sql::ast::End& end, const Request& request);
   Result<std::string> Run(const sql::ast::Deallocate& deallocate, const Request& request);
-  static Result<std::string> Run(const sql::ast::ReleaseNothing& release,
-                                 const Request& /*request*/) {
-    return release.tag;
-  }
+  Result<std::string> Run(const sql::ast::ControlConnection& control, const Request& request);
+  Result<std::string> Run(const sql::ast::NoEffect& statement, const Request& request);
 
   Instance& instance_;
   const JobListing jobs_;
   const WorkerListing workers_;
   const CaptureListing captures_;
+  const ConnectionListing connections_;
+  const ConnectionListing connection_statements_;
+  const std::array<const store::JobTable*, 5> listings_{&jobs_, &workers_, &captures_,
+                                                        &connections_, &connection_statements_};
   Settings settings_;
   State state_ = State::kIdle;
   std::unique_ptr<store::Transaction> transaction_;  // Null until a statement needs one.

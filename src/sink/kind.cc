@@ -13,4 +13,12 @@ Error UsesServer(std::string_view what, const char* remedy) {
                   remedy);
 }
 
+Error LendsAwsIdentity() {
+  return SqlError(
+      sqlstate::kNoPrivilege,
+      "the server's AWS credentials go only to the endpoint that it names itself",
+      "give AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the URI; or name this URI in "
+      "the server's --feeds, with CREATE EXTERNAL CONNECTION");
+}
+
 }  // namespace tidemark

@@ -40,6 +40,8 @@ using GuardCredentials = Status(const Uri& uri);
 
 // The error for a part of a URI that ConfineSink refuses.
 Error UsesServer(std::string_view what, const char* remedy);
+// The error for a URI whose host would get a token of the server's AWS credentials.
+Error LendsAwsIdentity();
 
 // One row of the registry: all that the rest of Tidemark may know about a kind of sink. A null
 // function means that the sink has nothing of that sort to do. A row has to state its nulls too.

@@ -53,6 +53,7 @@ struct ReadbackRequest {
   std::string files_dir;  // The --files-dir of the server that runs the feed.
   // A slower shard may still add output that sorts before another's.
   bool has_stragglers = false;
+  bool awaits_resolved = false;  // The reader goes on until a resolved message.
   OnUnreadable on_unreadable;
 };
 

@@ -68,6 +68,8 @@ Status CheckCopy(const Options& options, const FeedEnds& ends, const OptionNames
   const std::string copy =
       fmt::format("{}, which copies rows and sends no messages", CopyNoun(ends.sink));
   if (ends.query != QueryKind::kNone) return Conflict("AS SELECT", copy);
+  if (options.source.virtual_columns == VirtualColumns::kNull)
+    return Conflict("virtual_columns='null'", copy);
   if (options.source.schema_policy == SchemaPolicy::kNoBackfill) {
     return Error{fmt::format("without backfills, {} would come to differ from its source",
                              CopyNoun(ends.sink)),

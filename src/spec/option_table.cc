@@ -260,6 +260,14 @@ constexpr std::array kOptions{
                .only_from = kPostgresOnly,
                .apply = SetWord<&SourceOptions::keyless>,
                .fixed = Show<&SourceOptions::keyless>},
+    OptionSpec{.name = "virtual_columns",
+               .value = Value::kRequired,
+               .syntax = "omitted|null",
+               .meaning =
+                   "Whether PostgreSQL's virtual generated columns, which its log lacks, are "
+                   "left out or sent as null. Default: omitted.",
+               .apply = SetWord<&SourceOptions::virtual_columns>,
+               .fixed = Show<&SourceOptions::virtual_columns>},
     OptionSpec{.name = "key_column",
                .value = Value::kRequired,
                .syntax = "COLUMN",
@@ -556,7 +564,8 @@ constexpr std::array kOptions{
 // messages or the checkpoints go.
 constexpr auto kUnalterable = std::to_array<std::string_view>(
     {"cursor", "delivery", "end_time", "full_table_name", "initial_scan", "initial_scan_only",
-     "keyless", "no_initial_scan", "partition_alg", "partition_topics", "publication", "slot"});
+     "keyless", "no_initial_scan", "partition_alg", "partition_topics", "publication", "slot",
+     "virtual_columns"});
 
 constexpr auto kClusterOnly = std::to_array<std::string_view>(
     {"execution_locality", "lagging_ranges_threshold", "lagging_ranges_polling_interval",
@@ -565,7 +574,6 @@ constexpr auto kClusterOnly = std::to_array<std::string_view>(
 constexpr auto kUnbuilt = std::to_array<std::string_view>({
     "protect_data_from_gc_on_pause",
     "pubsub_sink_config",
-    "virtual_columns",
 });
 
 }  // namespace

@@ -20,6 +20,7 @@ enum class InitialScan : uint8_t { kYes, kNo, kOnly };
 enum class UnchangedValues : uint8_t { kFetch, kOmit, kFail };
 enum class Changes : uint8_t { kNet, kEach };
 enum class Keyless : uint8_t { kFull, kInserts };
+enum class VirtualColumns : uint8_t { kOmitted, kNull };
 enum class CatchUp : uint8_t { kAuto, kStream };
 enum class OnGap : uint8_t { kFail, kRescan };
 enum class OnRemoval : uint8_t { kEmit, kIgnore, kFail };
@@ -82,6 +83,7 @@ struct SourceOptions {
   std::optional<Timestamp> end_time;
   Changes changes = Changes::kNet;
   Keyless keyless = Keyless::kFull;
+  VirtualColumns virtual_columns = VirtualColumns::kOmitted;
   bool marks_transactions = false;
   // Whether each partition's rows go to a topic of its own. If not given, the source decides.
   std::optional<bool> partition_topics;

@@ -8,6 +8,7 @@
 #include "spec/feed_query.h"
 #include "sql/condition.h"
 #include "sql/lexer.h"
+#include "sql/parse/cockroach.h"
 
 namespace tidemark {
 namespace {
@@ -19,6 +20,7 @@ class Parser {
   Parser(std::string_view sql, std::vector<Token> tokens) : sql_(sql), tokens_(std::move(tokens)) {}
 
   Result<CreateChangefeed> Statement() {
+    TM_TRY(sql::RefuseWhatIsLacking(tokens_));
     if (!Take("EXPERIMENTAL")) TM_TRY(Expect("CREATE"));
     TM_TRY(Expect("CHANGEFEED"));
     CreateChangefeed statement;
@@ -103,8 +105,11 @@ class Parser {
     } else if (Is("AS")) {
       TM_ASSIGN(alteration.query, Query());
     } else if (Take("DROP")) {
-      TM_ASSIGN(const auto names, Names(false));
-      alteration.drop.insert(alteration.drop.end(), names.begin(), names.end());
+      do {
+        TM_ASSIGN(Target target, NameWithFamily());
+        if (target.family.empty()) alteration.drop.push_back(target.name);
+        if (!target.family.empty()) alteration.dropped_families.push_back(std::move(target));
+      } while (Take(","));
     } else if (const bool sets = Take("SET"); sets || Take("UNSET")) {
       do {
         TM_TRY(sets ? Set(alteration) : Unset(alteration));
@@ -117,15 +122,24 @@ class Parser {
     return {};
   }
 
+  Result<Target> NameWithFamily() {
+    Take("TABLE");
+    Target target;
+    TM_ASSIGN(target.name, Name(false));
+    TM_TRY(Family(target));
+    return target;
+  }
+
   Status Add(AlterChangefeed& alteration) {
     std::vector<TableName> names;
     do {
-      Take("TABLE");
-      Target target;
-      TM_ASSIGN(target.name, Name(false));
-      TM_TRY(RefuseFamily());
+      TM_ASSIGN(Target target, NameWithFamily());
       TM_TRY(Rules(target));
-      names.push_back(target.name);
+      if (!target.family.empty() && target.has_rules())
+        return Here("ADD takes no column list or WHERE after FAMILY", "create a new feed");
+      if (!target.family.empty()) alteration.added_families.push_back(target);
+      if (target.family.empty() || std::ranges::count(names, target.name) == 0)
+        names.push_back(target.name);
       if (target.has_rules()) alteration.restated.push_back(std::move(target));
     } while (Take(","));
     const bool is_stated = Take("WITH");
@@ -175,7 +189,7 @@ class Parser {
   }
 
   Result<std::string> SinkUri() {
-    if (Peek().kind != Kind::kString) return Unexpected("the sink's URI in single quotes");
+    if (!Peek().is_quoted()) return Unexpected("the sink's URI in single quotes");
     return Advance().text;
   }
 
@@ -250,7 +264,7 @@ class Parser {
   }
 
   Status RefuseFamily() const {
-    return Is("FAMILY") ? Here("only a new feed takes FAMILY", "name the whole table") : Status();
+    return Is("FAMILY") ? Here("FAMILY cannot stand here", "name the whole table") : Status();
   }
 
   // Reads a target's column list and its WHERE, if it has them.

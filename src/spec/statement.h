@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,9 @@
 
 namespace tidemark {
 
+// Starts the stored text of a statement that uses an external connection.
+inline constexpr std::string_view kStoredConnection = "USING ";
+
 struct CreateChangefeed {
   Targets targets;
   std::optional<std::string> sink_uri;  // May hold secrets.
@@ -18,6 +22,9 @@ struct CreateChangefeed {
   std::string query;  // What follows AS, as it was written. Its table is the one target.
   QueryKind query_kind = QueryKind::kNone;
   bool is_declared = false;  // The statement is from the file of --feeds, so it may use variables.
+  // The redacted URI of each external connection that it uses, as the server last knew it. With
+  // that, its job can be read even after the connection has been dropped.
+  std::map<std::string, std::string> connections;
 
   // Returns the text that ParseStoredChangefeed reads back as this statement, secrets included.
   std::string ToString() const;
@@ -37,6 +44,9 @@ struct AlterChangefeed {
 
   std::vector<AddedTable> add;
   std::vector<TableName> drop;
+  // What ADD and DROP name with FAMILY. The table of each added one is in `add` too.
+  std::vector<Target> added_families;
+  std::vector<Target> dropped_families;
   // The targets that SET TABLE or ADD gives a column list and a WHERE, in place of those they had.
   std::vector<Target> restated;
   std::string query;              // What follows AS. Empty if the query stays.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/http.h"
 #include "base/text.h"
 #include "base/uri.h"
 #include "spec/redaction.h"
@@ -37,7 +38,10 @@ std::string Opening(const CreateChangefeed& feed, bool always_quotes) {
 }  // namespace
 
 std::string CreateChangefeed::ToString() const {
-  std::string text = (is_declared ? kDeclared : "") + Opening(*this, true);
+  std::string text;
+  for (const auto& [name, uri] : connections)
+    text += fmt::format("{}{} {} ", kStoredConnection, name, PercentEncode(uri));
+  text += (is_declared ? kDeclared : "") + Opening(*this, true);
   if (sink_uri) text += " INTO " + Enclose(*sink_uri, '\'');
   for (const OptionSetting& option : options) {
     text += (&option == options.data() ? " WITH " : ", ") + Enclose(option.name, '"');
@@ -80,9 +84,20 @@ std::string CreateChangefeed::Description() const {
 }
 
 Result<CreateChangefeed> ParseStoredChangefeed(std::string_view text) {
+  const auto take_word = [&] {
+    const std::string_view word = text.substr(0, text.find(' '));
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+    return word;
+  };
+  std::map<std::string, std::string> connections;
+  while (ConsumePrefix(text, kStoredConnection)) {
+    std::string& uri = connections[std::string(take_word())];
+    TM_ASSIGN(uri, PercentDecode(take_word(), "a stored connection"));
+  }
   const bool is_declared = ConsumePrefix(text, kDeclared);
   TM_ASSIGN(CreateChangefeed statement, ParseCreateChangefeed(text));
   statement.is_declared = is_declared;
+  statement.connections = std::move(connections);
   return statement;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -63,12 +64,23 @@ struct Series {
   std::string column;
 };
 
-// SHOW CHANGEFEED JOBS, or JOB with an id; or SHOW WORKERS, or SHOW CAPTURES.
+struct Select;
+
+// The jobs that a statement is about.
+struct JobIds {
+  std::shared_ptr<const Select> query;  // Gives their ids. Null for all jobs.
+  bool is_one = false;                  // The statement has JOB and an id.
+};
+
+// A SHOW of jobs, or of something else that the server has.
 struct JobListing {
-  std::optional<Expr> id;
-  std::string alias;
-  enum class Of : uint8_t { kJobs, kWorkers, kCaptures };
+  enum class Of : uint8_t { kJobs, kWorkers, kCaptures, kConnections, kConnectionStatements };
+
   Of of = Of::kJobs;
+  JobIds ids;
+  bool awaits_end = false;          // WHEN COMPLETE
+  std::optional<std::string> name;  // Of one connection.
+  std::string alias;
 };
 
 struct Ordering {
@@ -207,8 +219,19 @@ struct ControlJob {
   enum class Action : uint8_t { kPause, kResume, kCancel, kCutOver, kAlter };
 
   Action action = Action::kPause;
-  Expr id;
+  JobIds ids;
   std::string alteration;  // The text of an ALTER CHANGEFEED. Its grammar is in spec/.
+  std::string reason;      // Of a PAUSE.
+};
+
+// CREATE, ALTER or DROP EXTERNAL CONNECTION.
+struct ControlConnection {
+  enum class Action : uint8_t { kCreate, kAlter, kDrop };
+
+  Action action = Action::kCreate;
+  bool is_optional = false;  // IF EXISTS, or IF NOT EXISTS.
+  std::string name;
+  std::string uri;
 };
 
 struct Set {
@@ -235,13 +258,15 @@ struct Deallocate {
   bool resets_session = false;
 };
 
-// CLOSE ALL or UNLISTEN, which do nothing: the store has neither cursors nor listeners. Connection
-// pools send these when they take a connection back.
-struct ReleaseNothing {
+// A statement with nothing to do here: SET CLUSTER SETTING; or CLOSE ALL or UNLISTEN, which
+// connection pools send when they take a connection back.
+struct NoEffect {
   std::string tag;
+  std::string notice;  // May be empty.
 };
 
-using Statement = std::variant<TableStatement, CopyFrom, CopyTo, FeedStatement, ControlJob, Set,
-                               ShowSetting, Begin, End, Deallocate, ReleaseNothing>;
+using Statement =
+    std::variant<TableStatement, CopyFrom, CopyTo, FeedStatement, ControlJob, ControlConnection,
+                 Set, ShowSetting, Begin, End, Deallocate, NoEffect>;
 
 }  // namespace tidemark::sql::ast

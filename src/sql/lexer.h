@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,11 +25,25 @@ struct Token {
   size_t end = 0;
 
   bool is_name() const { return kind == Kind::kWord || kind == Kind::kQuotedName; }
+  bool is_quoted() const { return kind == Kind::kString || kind == Kind::kQuotedName; }
   // `spelling` is a word in lower case, or a symbol.
   bool Is(std::string_view spelling) const {
     return (kind == Kind::kWord || kind == Kind::kSymbol) && text == spelling;
   }
 };
+
+inline bool StartsWith(std::span<const Token> tokens,
+                       std::initializer_list<std::string_view> words) {
+  return tokens.size() >= words.size() &&
+         std::ranges::equal(tokens.first(words.size()), words, &Token::Is);
+}
+
+// Removes `words` if `tokens` start with them.
+inline bool Consume(std::span<const Token>& tokens, std::initializer_list<std::string_view> words) {
+  if (!StartsWith(tokens, words)) return false;
+  tokens = tokens.subspan(words.size());
+  return true;
+}
 
 // Splits `sql` by PostgreSQL's rules and drops its comments. The last token is kEnd.
 Result<std::vector<Token>> Tokenize(std::string_view sql);

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "sql/lexer.h"
+#include "sql/parse/cockroach.h"
 #include "sql/parse/convert.h"
 #include "sql/parse/families.h"
 #include "sql/parse/job_statements.h"
@@ -20,11 +21,6 @@ namespace {
 
 using Tokens = std::span<const Token>;
 using Words = std::initializer_list<std::string_view>;
-
-bool StartsWith(Tokens tokens, Words words) {
-  return tokens.size() >= words.size() &&
-         std::ranges::equal(tokens.first(words.size()), words, &Token::Is);
-}
 
 // The index at which `words` first appear, or the size of `tokens`.
 size_t Find(Tokens tokens, Words words) {
@@ -65,9 +61,12 @@ class StatementParser {
                       fmt::format("the statement nests more than {} deep", kNestingMax),
                       "use fewer brackets and operators in one expression");
     }
+    TM_TRY(RefuseWhatIsLacking(tokens_));
+    if (IsConnectionControl(tokens_)) return ToStatement(ParseConnectionControl(tokens_));
+    if (IsClusterSetting(tokens_)) return ClusterSetting();
     if (IsJobListing(tokens_)) return ShowJobs();
     if (const auto action = JobActionOf(tokens_))
-      return ToStatement(ParseJobControl(*action, TextOf(tokens_), tokens_));
+      return ToStatement(ParseJobControl(*action, TextOf(tokens_), tokens_, QueryParser()));
     if (StartsWith(tokens_, {"copy", "("}) && IsChangefeed(tokens_.subspan(2))) return CopyFeed();
     if (StartsWith(tokens_, {"show", "tables"})) return Show(ast::ShowCatalog::Kind::kTables);
     if (StartsWith(tokens_, {"show", "columns"})) return Show(ast::ShowCatalog::Kind::kColumns);
@@ -89,24 +88,51 @@ class StatementParser {
     return ast::Statement(*std::move(parsed));
   }
 
+  Result<ast::Statement> ClusterSetting() {
+    if (!tokens_[0].Is("show")) return ToStatement(ParseClusterSetting(tokens_));
+    TM_ASSIGN(text_, QueryForClusterSetting(tokens_));
+    return ParseAsPostgres();
+  }
+
   Result<ast::Statement> ShowJobs() const {
     ast::Select select{.targets = {{"", {ast::Expr::Kind::kStar}}}};
-    TM_ASSIGN(select.jobs, ParseJobListing(tokens_));
+    TM_ASSIGN(select.jobs, ParseJobListing(tokens_, QueryParser()));
     return ast::TableStatement(std::move(select));
   }
 
-  // Parses [SHOW CHANGEFEED JOBS], and puts a table's name in its place for libpg_query.
+  ParseQuery QueryParser() const {
+    return [this](Tokens query) -> Result<ast::Select> {
+      while (query.size() > 2 && query[0].Is("(") &&
+             CountUntil(query.subspan(1), {}) == query.size() - 2) {
+        query = query.subspan(1, query.size() - 2);
+      }
+      TM_ASSIGN(ast::Statement statement, StatementParser(script_, query).Query());
+      auto* select = std::get_if<ast::Select>(std::get_if<ast::TableStatement>(&statement));
+      if (select != nullptr && !select->locks) return std::move(*select);
+      return SqlError(sqlstate::kSyntaxError, "expected a SELECT of jobs' ids",
+                      "write (SELECT job_id FROM [SHOW CHANGEFEED JOBS] WHERE ...)");
+    };
+  }
+
+  // Parses FROM [SHOW ...], or WITH name AS (SHOW ...), and leaves libpg_query a table's name in
+  // its place. The listing's alias is that name.
   Result<std::optional<ast::JobListing>> TakeJobListing() {
     std::optional<ast::JobListing> listing;
-    const size_t from = Find(tokens_, {"from", "["});
-    if (from == tokens_.size()) return listing;
-    const Tokens rest = tokens_.subspan(from + 2);
-    const Tokens inner = rest.first(Find(rest, {"]"}));
-    if (inner.size() == rest.size() || !IsJobListing(inner)) {
-      return Lacks("this statement in brackets", "write FROM [SHOW CHANGEFEED JOBS]");
-    }
-    TM_ASSIGN(listing, ParseJobListing(inner));
-    Replace(tokens_.subspan(from + 1, inner.size() + 2), " jobs");
+    const bool is_named = tokens_.size() > 5 && tokens_[0].Is("with") && tokens_[1].is_name() &&
+                          StartsWith(tokens_.subspan(2), {"as", "(", "show"});
+    const size_t start = is_named ? 4 : Find(tokens_, {"from", "["}) + 2;
+    if (start > tokens_.size()) return listing;
+    const Tokens rest = tokens_.subspan(start);
+    const Tokens inner = rest.first(is_named ? CountUntil(rest, {}) : Find(rest, {"]"}));
+    const Error lacking = Lacks("this statement as a table",
+                                "write FROM [SHOW CHANGEFEED JOBS], or one WITH x AS (SHOW "
+                                "CHANGEFEED JOBS) before a SELECT");
+    if (inner.size() == rest.size() || !IsJobListing(inner)) return lacking;
+    if (is_named && StartsWith(rest.subspan(inner.size() + 1), {","})) return lacking;
+    TM_ASSIGN(listing, ParseJobListing(inner, [&](Tokens /*query*/) { return lacking; }));
+    listing->alias = is_named ? CutToName(tokens_[1].text) : "jobs";
+    if (is_named) Replace(tokens_.first(start + inner.size() + 1));
+    if (!is_named) Replace(tokens_.subspan(start - 1, inner.size() + 2), " jobs");
     return listing;
   }
 
@@ -201,7 +227,7 @@ class StatementParser {
     auto* table = copy != nullptr ? std::get_if<ast::TableStatement>(&copy->query)
                                   : std::get_if<ast::TableStatement>(&statement);
     auto* insert = std::get_if<ast::Insert>(table);
-    if (upsert) {
+    if (upsert && insert != nullptr) {
       if (insert->on_conflict != ast::Insert::OnConflict::kFail) {
         return SqlError(sqlstate::kSyntaxError, "UPSERT takes no ON CONFLICT", "write INSERT");
       }
@@ -209,7 +235,7 @@ class StatementParser {
     }
     auto* select = insert != nullptr ? &insert->source : std::get_if<ast::Select>(table);
     if (jobs) {
-      if (select == nullptr || !select->table || select->table->name != TableName{{"jobs"}}) {
+      if (select == nullptr || !select->table || select->table->name != TableName{{jobs->alias}}) {
         return Lacks("a listing of jobs here", "put it after the FROM of a SELECT");
       }
       jobs->alias = std::exchange(select->table, std::nullopt)->alias;

@@ -44,6 +44,7 @@ inline constexpr std::string_view kSyntaxError = "42601";
 inline constexpr std::string_view kDuplicateColumn = "42701";
 inline constexpr std::string_view kUnknownColumn = "42703";
 inline constexpr std::string_view kUnknownObject = "42704";
+inline constexpr std::string_view kDuplicateObject = "42710";
 inline constexpr std::string_view kGroupingError = "42803";
 inline constexpr std::string_view kTypeMismatch = "42804";
 inline constexpr std::string_view kCannotCast = "42846";

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sql/sqlstate.h"
+#include "store/rocksdb_options.h"
 #include "store/time_hooks.h"
 
 namespace tidemark::store {
@@ -66,10 +67,7 @@ rocksdb::DBOptions DatabaseOptions(bool exists) {
   options.track_and_verify_wals_in_manifest = true;
   options.max_total_wal_size = 128 * kMiB;
   options.max_open_files = 500;
-  options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
-  options.info_log_level = rocksdb::InfoLogLevel::WARN_LEVEL;
-  options.keep_log_file_num = 3;
-  options.max_log_file_size = kMiB;
+  SetCommonOptions(options);
   return options;
 }
 

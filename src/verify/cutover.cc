@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/wait.h"
 #include "job/budgets.h"
+#include "job/renewal.h"
 #include "verify/audit.h"
 #include "verify/database.h"
 
@@ -160,9 +161,10 @@ Result<CutoverOutcome> CutOver(const std::string& source, const ViewJob& view,
   }
   TM_ASSIGN(pg::Connection connection,
             pg::Connection::Open(source, pg::Connection::Mode::kSql, stop));
-  TM_ASSIGN(const auto copy, job.spec->sink.kind.read_tables(job.spec->sink.uri, stop));
+  const auto spec = std::make_shared<const JobSpec>(Renewed(*job.spec).value_or(*job.spec));
+  TM_ASSIGN(const auto copy, spec->sink.kind.read_tables(spec->sink.uri, stop));
   TM_ASSIGN(const auto handover, copy->BeginHandover(job.record->feed_id));
-  return Cutover(source, view, job.spec, std::move(connection), *handover, stop).Run();
+  return Cutover(source, view, spec, std::move(connection), *handover, stop).Run();
 }
 
 }  // namespace tidemark::verify

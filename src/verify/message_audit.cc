@@ -61,14 +61,15 @@ class JsonReading {
 Result<std::unique_ptr<MessageReadback>> ReadBack(const Subject& subject, const SinkChoice& sink,
                                                   SinkContext context,
                                                   const std::vector<TableVersion>& tables,
-                                                  bool has_stragglers) {
+                                                  bool awaits_resolved) {
   const auto on_unreadable = [&report = subject.report](const std::string& place,
                                                         const std::string& cause) {
     report.Fault(place, "", cause);
   };
-  return sink.kind.read_messages({sink.uri, std::move(context), tables, subject.request.files_dir,
-                                  has_stragglers, on_unreadable},
-                                 subject.stop);
+  return sink.kind.read_messages(
+      {sink.uri, std::move(context), tables, subject.request.files_dir,
+       awaits_resolved && subject.sources.size() > 1, awaits_resolved, on_unreadable},
+      subject.stop);
 }
 
 class MessageAudit final : public Audit {
@@ -218,11 +219,9 @@ class MessageAudit final : public Audit {
 
 Result<std::unique_ptr<Audit>> OpenMessageAudit(const Subject& subject) {
   TM_ASSIGN(auto tables, ListTables(subject.sources.front(), subject.spec).map(OutputsOf));
-  const bool has_stragglers =
-      subject.sources.size() > 1 && subject.request.wait_max != Duration::zero();
   const JobSpec& spec = subject.spec;
   TM_ASSIGN(auto output, ReadBack(subject, spec.sink, {spec.options.sink, spec.options.encoder},
-                                  tables, has_stragglers));
+                                  tables, subject.request.wait_max != Duration::zero()));
   return std::make_unique<MessageAudit>(subject, std::move(tables), std::move(output));
 }
 

@@ -236,8 +236,8 @@ Response Refusal(int status, const Error& error) {
           "application/json"};
 }
 
-HttpServer::HttpServer(server::Listener listener, std::optional<server::TlsContext> tls,
-                       Handler handler, const std::stop_token& stop)
+HttpServer::HttpServer(server::Listener listener, Reloaded<server::TlsContext> tls, Handler handler,
+                       const std::stop_token& stop)
     : listener_(std::move(listener)), tls_(std::move(tls)), handler_(std::move(handler)) {
   const Status started = Contained([&] {
     acceptor_ = std::jthread([this, stop](const std::stop_token& destroyed) {
@@ -273,7 +273,7 @@ Status HttpServer::Serve(FileDescriptor fd, const std::stop_token& stop) const {
   if (!is_readable || recv(socket.fd(), &first, 1, MSG_PEEK) != 1) return {};
   if (first == kTlsHandshake) {
     if (!tls_) return {};
-    socket.StartTls(*tls_);
+    socket.StartTls(*tls_.Get());
   }
   HttpExchange(socket, stop).Run(handler_);
   socket.Linger(stop);

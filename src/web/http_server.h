@@ -47,7 +47,7 @@ class HttpServer {
   using Handler = std::function<Response(const Request&, const std::stop_token&)>;
 
   // `listener` must already be listening.
-  HttpServer(server::Listener listener, std::optional<server::TlsContext> tls, Handler handler,
+  HttpServer(server::Listener listener, Reloaded<server::TlsContext> tls, Handler handler,
              const std::stop_token& stop);
 
  private:
@@ -55,7 +55,7 @@ class HttpServer {
   Status Serve(FileDescriptor fd, const std::stop_token& stop) const;
 
   server::Listener listener_;
-  const std::optional<server::TlsContext> tls_;
+  const Reloaded<server::TlsContext> tls_;
   const Handler handler_;
   std::jthread acceptor_;  // Last: it ends only after every connection has.
 };

@@ -89,7 +89,7 @@ std::optional<Response> Site::Guard(const Request& request) const {
   }
   if (request.method != "GET" && IsFromAnotherSite(request))
     return Refusal(403, {"this request comes from another site", "use the server's own console"});
-  if (HasPassword(request, access_.password)) return std::nullopt;
+  if (HasPassword(request, access_.password.Get()->text)) return std::nullopt;
   return Refusal(401, {"the user or the password is wrong or missing",
                        "log in as tidemark, with the password of the server's SQL clients"});
 }

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "server/instance.h"
+#include "server/wire/login.h"
 #include "web/history.h"
 #include "web/probes.h"
 
 namespace tidemark::web {
 
 struct Access {
-  std::string password;
+  Reloaded<server::Password> password;
   bool requires_tls = false;  // Applies to every route that needs the password.
 };
 

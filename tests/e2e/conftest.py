@@ -7,7 +7,7 @@ from harness import Database, Tidemark
 from lakes import Bucket, Directory, Lake, Rest
 from manual import Manual
 from proxy import Proxy
-from rig import ROOT, Unavailable, environment
+from rig import ROOT, Unavailable
 from rig.aws import Aws
 from rig.connect import Connect
 from rig.etcd import Etcd
@@ -220,12 +220,7 @@ def tidemark(tmp_path):
 def own_store(tmp_path):
     """Starts a `tidemark serve` with the flags that it is given."""
     with contextlib.ExitStack() as stack:
-
-        def start(*flags, **how):
-            environment(how.get("env"))  # Raises if the server could reach a metadata service.
-            return stack.enter_context(Store(tmp_path, *flags, **how))
-
-        yield start
+        yield lambda *flags, **how: stack.enter_context(Store(tmp_path, *flags, **how))
 
 
 @pytest.fixture

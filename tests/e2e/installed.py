@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from outputs import KafkaOutput, catch_up
+from receiver import pem
 from rig import PROGRAM, ROOT, free_port, wait_until
+from test_kafka import LOGIN, secured
 from web import basic, fetch
 
 
@@ -27,11 +29,13 @@ def test_the_demo_runs(tidemark):
     assert demo.stop() == 0
 
 
-def test_a_feed_runs_from_postgres_to_kafka(db15, kafka, tidemark):
+def test_a_feed_runs_from_postgres_to_kafka_4_with_scram(db15, kafka, tidemark):
     db15.sql("CREATE TABLE t (k int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
     output = KafkaOutput(kafka, "t")
+    login = {**LOGIN, "sasl_mechanism": "SCRAM-SHA-512"}
+    uri = secured(kafka, output, "SASL_SSL", ca_cert=pem(kafka.certificate), **login)
     feed = tidemark.start(
-        "run", db15.uri, f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH resolved"
+        "run", db15.uri, f"CREATE CHANGEFEED FOR t INTO '{uri}' WITH resolved"
     ).started()
     db15.sql("INSERT INTO t VALUES (2)")
     catch_up(feed, db15, output)

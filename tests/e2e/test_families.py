@@ -110,3 +110,36 @@ def test_kafka_gets_a_topic_for_each_with_resolved_timestamps(server, kafka, reg
 )
 def test_refusals(server, statement, message):
     assert message in refusal(server, f"CREATE CHANGEFEED {statement}")
+
+
+def test_alter_adds_and_drops_families(server):
+    server.sql(TABLE.replace("TABLE t", "TABLE u").replace("INTO t", "INTO u"))
+    feed = Feed(server, "t FAMILY main")
+
+    def topics_after(clauses):
+        known = len(feed.story())
+        [(_, description)] = feed.do("PAUSE").alter(clauses)
+        server.crash_and_restart()
+        feed.do("RESUME")
+        server.sql(*(f"UPDATE {table} SET a = a + 1, b = b + 1" for table in "tu"))
+        topics = sorted(topic for topic, _ in feed.story()[known:])
+        assert description.count("FAMILY") == len({name for name in topics if "+" in name})
+        return topics
+
+    assert topics_after("ADD t FAMILY extra") == ["t+extra", "t+main"]
+    assert topics_after("DROP t FAMILY main") == ["t+extra"]
+    scanned = topics_after("ADD u FAMILY main, u FAMILY extra WITH initial_scan")
+    assert scanned == ["t+extra", *["u+extra"] * 2, *["u+main"] * 2]
+    assert topics_after("DROP t FAMILY extra, u FAMILY extra") == ["u+main"]
+    assert topics_after("DROP u ADD u") == ["u"]
+    assert topics_after("DROP u ADD u FAMILY extra") == ["u+extra"]
+
+    feed.do("PAUSE")
+    for clauses, message in [
+        ("ADD u FAMILY extra", "already"),
+        ("ADD u FAMILY typo", "its families are main, extra"),
+        ("ADD u", "already"),
+        ("DROP u FAMILY main", "no target u FAMILY main"),
+        ("DROP u FAMILY extra", "its last table"),
+    ]:
+        assert message in refusal(server, f"ALTER CHANGEFEED {feed.id} {clauses}")

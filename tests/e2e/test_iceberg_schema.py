@@ -97,6 +97,23 @@ def test_truncates_drops_and_successors(lake, warehouse):
     assert len(lake.rows()) == 1
 
 
+@pytest.mark.parametrize(
+    "ddl", ["ADD n int DEFAULT 4", "DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (s)"]
+)
+def test_a_table_that_is_dropped_soon_after_a_scan_keeps_its_last_rows(lake, ddl):
+    lake.source.sql("CREATE TABLE t (k int PRIMARY KEY, s text); INSERT INTO t VALUES (1, 'a')")
+    # A second table in trouble holds every snapshot back, and no checkpoint.
+    lake.source.sql("CREATE TABLE v (k int PRIMARY KEY)")
+    lake.start("t, v").catch_up().source.sql("ALTER TABLE v DROP CONSTRAINT v_pkey")
+    lake.feed.wait_for_log("public.v")
+    lake.source.sql(f"ALTER TABLE t {ddl}")
+    lake.feed.wait_until(lambda: "scanned 1 row" in lake.feed.log.split("public.v")[-1], "its scan")
+    lake.source.sql("INSERT INTO t VALUES (2, 'b')", "DROP TABLE t")
+    lake.feed.wait_for_log("has left the feed")
+    lake.do("ALTER TABLE v ADD PRIMARY KEY (k)")
+    assert [row[0] for row in lake.rows()] == [1, 2]
+
+
 def test_a_successor_may_keep_the_rows(lake):
     lake.source.sql(TABLE)
     lake.start("t", "on_drop='ignore'").catch_up()

@@ -1,10 +1,10 @@
 import urllib.parse
 
-import confluent_kafka
 import pytest
 from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
 from bank import Bank
+from jobs import refusal
 from outputs import KafkaOutput, catch_up
 from receiver import pem
 from rig import make_certificate
@@ -166,23 +166,31 @@ def test_tls_and_sasl(db15, kafka, tidemark, how):
     assert "s3cret" not in feed.log + (tidemark.state / "feed").read_text()
 
 
-def test_scram_works_or_says_which_library_it_needs(db15, kafka, tidemark):
+@pytest.mark.parametrize("bits", [256, 512])
+def test_scram_against_kafka_4(db15, kafka, tidemark, bits):
     db15.sql(ORDERS)
     output = KafkaOutput(kafka, "orders")
-    uri = secured(
-        kafka,
-        output,
-        "SASL_SSL",
-        ca_cert=pem(kafka.certificate),
-        sasl_mechanism="SCRAM-SHA-256",
-        **LOGIN,
-    )
-    feed = tidemark.start(*command(db15, "orders", uri, "initial_scan_only"))
-    if confluent_kafka.libversion()[1] >= 0x02060100:
-        assert (feed.wait(), len(output.records())) == (0, 1)
-    else:
-        assert feed.wait() == 2
-        assert "needs librdkafka 2.6.1" in feed.log
+    login = {**LOGIN, "sasl_mechanism": f"SCRAM-SHA-{bits}"}
+    uri = secured(kafka, output, "SASL_SSL", ca_cert=pem(kafka.certificate), **login)
+    tidemark.call(*command(db15, "orders", uri, "initial_scan_only"))
+    assert len(output.records()) == 1
+
+
+def test_confluent_cloud(db15, kafka, own_store):
+    db15.sql(ORDERS)
+    output, server = KafkaOutput(kafka, "orders"), own_store(db15.uri)
+
+    def create(**parameters):
+        uri = secured(kafka, output, "SASL_SSL", ca_cert=pem(kafka.certificate), **parameters)
+        uri = uri.replace("kafka://", "confluent-cloud://").replace("tls_enabled=true", "")
+        return f"CREATE CHANGEFEED FOR orders INTO '{uri}' WITH initial_scan_only"
+
+    login = {"api_key": LOGIN["sasl_user"], "api_secret": LOGIN["sasl_password"]}
+    assert "needs api_key and api_secret" in refusal(server, create(api_key="k"))
+    assert "sets sasl_enabled itself" in refusal(server, create(sasl_enabled="false", **login))
+    job = server.await_job(server.value(create(**login)), status="succeeded")
+    assert len(output.records()) == 1
+    assert "s3cret" not in str(job) + server.log
 
 
 def test_a_wrong_password_certificate_or_property_is_refused(db15, kafka, tidemark, tmp_path):

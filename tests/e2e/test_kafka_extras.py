@@ -108,8 +108,7 @@ def test_no_checkpoint_passes_a_dead_letter_that_is_not_delivered(db15, kafka, t
     assert [letter["key"] for body in taken for letter in body["payload"]] == [[1]]
 
 
-def test_scram(db15, tidemark):
-    """Debian's librdkafka cannot do SCRAM with Kafka 4."""
+def test_scram_against_kafka_3(db15, tidemark):
     db15.sql(ORDERS)
     with available(lambda: Kafka("kafka3")) as kafka:
         for mechanism, password, status in [

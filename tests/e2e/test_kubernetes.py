@@ -86,9 +86,7 @@ def test_the_pod_starts_and_passes_its_probes(db15, tidemark, aws, minio, tmp_pa
             "tidemark-source": {"password": "p@ss/word", "ca.crt": source.certificate.read_text()},
         }
         mount(pod, resources["ConfigMap"], secrets)
-        [prepare], [container] = pod["initContainers"], pod["containers"]
-        subprocess.run(prepare["command"], check=True)
-
+        [container] = pod["containers"]
         env = {variable["name"]: variable["value"] for variable in container["env"]}
         # EKS adds the variables of a web identity for the ServiceAccount's role.
         env |= aws.env("web_identity") | {"AWS_ENDPOINT_URL_S3": s3.url}

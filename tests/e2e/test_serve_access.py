@@ -19,7 +19,7 @@ from raw_client import (
     request,
     strings,
 )
-from rig import free_port, make_certificate, wait_until
+from rig import environment, free_port, make_certificate, wait_until
 from rig.store import PASSWORD
 
 TABLE = "CREATE TABLE t(k int PRIMARY KEY); INSERT INTO t VALUES (1)"
@@ -81,7 +81,7 @@ def test_a_made_password_is_private_and_kept(tidemark):
         server = tidemark.start("serve", f"--listen=127.0.0.1:{port}").wait_for_log(" ready; ")
         passwords.add(password := path.read_text().strip())
         command = server.log.split("connect with: ")[1].strip() + " -XAtc 'SELECT 1'"
-        env = {"PATH": "/usr/lib/postgresql/15/bin:/usr/bin:/bin"}
+        env = environment({"PATH": "/usr/lib/postgresql/15/bin:/usr/bin:/bin"})
         shown = subprocess.check_output(command, shell=True, cwd=tidemark.directory, env=env)
         assert shown == b"1\n"
         assert server.stop() == 0

@@ -1,6 +1,5 @@
 """A `tidemark serve` with a state directory of its own."""
 
-import os
 import signal
 import subprocess
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Any
 import psycopg
 from psycopg.rows import dict_row
 
-from rig import PROGRAM, free_port, wait_until
+from rig import PROGRAM, environment, free_port, wait_until
 
 PASSWORD = "loopback-only"
 
@@ -60,7 +59,7 @@ class Store:
         command += [f"--listen=127.0.0.1:{self.port}", *self.flags]
         with self._log.open("ab") as log:
             starts = self.log.count(" ready; ")
-            self.process = subprocess.Popen(command, stderr=log, env={**os.environ, **self.env})
+            self.process = subprocess.Popen(command, stderr=log, env=environment(self.env))
 
         def is_ready() -> bool:
             if self.process.poll() is not None:

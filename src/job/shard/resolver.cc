@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/contained.h"
+#include "job/renewal.h"
 
 namespace tidemark {
 
@@ -48,6 +49,13 @@ Status Resolver::Advance(std::span<const ShardView> shards, bool have_finished,
 
 Status Resolver::Send(Timestamp resolved, std::span<const ShardView> shards,
                       const std::stop_token& stop) {
+  if (std::optional<JobSpec> fresh = Renewed(spec_)) {
+    sink_.reset();
+    encoder_.reset();
+    make_encoder_ = {};
+    spec_ = *std::move(fresh);
+    spec_.options.sink.role = SinkRole::kResolved;
+  }
   std::set<std::string_view> topics;
   for (const ShardView& shard : shards) {
     for (const FeedTable& table : shard.record->tables) topics.insert(table.topic);

@@ -75,7 +75,10 @@ class Startup {
       return channel_.Malformed("more bytes behind its request for TLS");
     channel_.SendRaw(accepts ? "S" : "N");
     TM_TRY(channel_.Flush(stop_));
-    if (accepts) channel_.socket().StartTls(*rules_.tls);
+    if (!accepts) return {};
+    const auto tls = rules_.tls.Get();
+    channel_.socket().StartTls(*tls);
+    binding_ = tls->binding();
     return {};
   }
 
@@ -121,10 +124,10 @@ class Startup {
   }
 
   Status Authenticate(const std::string& user) {
-    const std::string binding = channel_.socket().has_tls() ? rules_.tls->binding() : "";
-    ScramExchange exchange(rules_.verifier, binding, RandomHex(32));
+    const auto password = rules_.password.Get();
+    ScramExchange exchange(password->verifier, binding_, RandomHex(32));
     std::string offer;
-    if (!binding.empty()) AppendString(ScramExchange::kBound, offer);
+    if (!binding_.empty()) AppendString(ScramExchange::kBound, offer);
     AppendString(ScramExchange::kPlain, offer);
 
     TM_ASSIGN(const std::string_view initial_response,
@@ -163,6 +166,7 @@ class Startup {
 
   Channel& channel_;
   const LoginRules& rules_;
+  std::string binding_;  // Of the certificate that this connection has seen.
   const std::stop_token& stop_;
   const Instant deadline_;
 };

@@ -10,10 +10,15 @@
 
 namespace tidemark::server {
 
+struct Password {
+  std::string text;
+  Verifier verifier;
+};
+
 // What a client has to do to log in.
 struct LoginRules {
-  Verifier verifier;
-  std::optional<TlsContext> tls;
+  Reloaded<Password> password;
+  Reloaded<TlsContext> tls;  // May have no value.
   bool requires_tls = false;
   Duration timeout = std::chrono::seconds(10);
 };

@@ -4,6 +4,8 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "base/file.h"
+
 namespace tidemark::server {
 namespace {
 
@@ -32,6 +34,17 @@ Error CannotLoad(std::string_view flag, std::string_view path) {
 }  // namespace
 
 TlsContext::TlsContext() : context_(SSL_CTX_new(TLS_server_method()), SSL_CTX_free) {}
+
+Result<Reloaded<TlsContext>> TlsContext::Watch(const std::string& certificate_path,
+                                               const std::string& key_path) {
+  // Load reports a file that cannot be read.
+  const auto text_of = [](const std::string& path) {
+    return ReadFile(path).value_or(std::nullopt).value_or("");
+  };
+  return Reloaded<TlsContext>::Load(
+      "the server's certificate", [=] { return text_of(certificate_path) + text_of(key_path); },
+      [=](const std::string& /*text*/) { return Load(certificate_path, key_path); });
+}
 
 Result<TlsContext> TlsContext::Load(const std::string& certificate_path,
                                     const std::string& key_path) {

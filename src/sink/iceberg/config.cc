@@ -31,7 +31,7 @@ Status CheckNames(Uri uri) {
     known.emplace_back("shared");
     TM_TRY(uri.Flag("shared", false));
   } else {
-    known.insert(known.end(), S3Config::kParameters.begin(), S3Config::kParameters.end());
+    std::ranges::copy(S3Config::Parameters(), std::back_inserter(known));
     known.insert(known.end(), TlsSettings::kParameters.begin(), TlsSettings::kParameters.end());
   }
   if (NamesCatalog(uri)) {
@@ -103,7 +103,7 @@ Uri Config::BucketUri(const std::string& bucket) const {
   const auto copy = [&](std::string_view name) {
     if (const auto value = uri.Find(name)) of_bucket.parameters.emplace(name, *value);
   };
-  std::ranges::for_each(S3Config::kParameters, copy);
+  std::ranges::for_each(S3Config::Parameters(), copy);
   // A catalog's own authority does not vouch for Amazon.
   const std::string endpoint = uri.Find("AWS_ENDPOINT").value_or("http:");
   if (!has_catalog || !endpoint.starts_with("http:"))

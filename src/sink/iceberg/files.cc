@@ -52,7 +52,8 @@ void AddVendedAccess(const Properties& access, Uri& uri) {
     const auto found = access.find(property);
     if (found != access.end()) uri.parameters.emplace(parameter, found->second);
   };
-  if (!uri.Find("AWS_ACCESS_KEY_ID") && !uri.Find("AWS_PROFILE") && !uri.Find("AUTH")) {
+  if (!uri.Find("AWS_ACCESS_KEY_ID") && !uri.Find("AWS_PROFILE") && !uri.Find("AUTH") &&
+      !uri.Find("ASSUME_ROLE")) {
     take("AWS_ACCESS_KEY_ID", "s3.access-key-id");
     take("AWS_SECRET_ACCESS_KEY", "s3.secret-access-key");
     take("AWS_SESSION_TOKEN", "s3.session-token");
@@ -87,7 +88,7 @@ class Files::BucketOutput final : public Output {
   Result<bool> Close() override {
     TM_ASSIGN(const Place place, files_.Locate(location_));
     Storage& storage = files_.storage_;
-    return place.bucket->Put(place.path, contents_, storage.memory_, storage.stop_);
+    return place.bucket->Put(place.path, contents_, storage.uploads_, storage.stop_);
   }
 
  private:

@@ -25,6 +25,7 @@ class Storage {
   Storage(const Config& config, const SpillSpace& spill, const std::stop_token& stop)
       : config_(config),
         memory_(*spill.memory, spill.memory->limit_bytes() / 8),
+        uploads_(*spill.memory, spill.memory->limit_bytes() / 4),
         space_{&memory_, spill.disk, spill.directory},
         stop_(stop) {}
 
@@ -34,7 +35,8 @@ class Storage {
   Result<std::shared_ptr<S3Client>> ClientFor(const std::string& bucket, const Properties& access);
 
   const Config& config_;
-  Monitor memory_;  // For files on their way to S3.
+  Monitor memory_;   // For files on their way to S3.
+  Monitor uploads_;  // For their parts that are being sent.
   const SpillSpace space_;
   const std::stop_token& stop_;
   std::map<std::string, std::shared_ptr<S3Client>> clients_;

@@ -11,6 +11,7 @@
 #include "base/varint.h"
 #include "base/wire.h"
 #include "encode/avro/reader.h"
+#include "store/rocksdb_options.h"
 
 namespace tidemark::iceberg {
 namespace {
@@ -42,9 +43,7 @@ rocksdb::Options IndexOptions() {
   options.max_manifest_file_size = 4 * kMiB;
   options.allow_fallocate = false;
   options.avoid_flush_during_shutdown = true;
-  options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
-  options.info_log_level = rocksdb::InfoLogLevel::WARN_LEVEL;
-  options.keep_log_file_num = 1;
+  store::SetCommonOptions(options);
   rocksdb::BlockBasedTableOptions table;
   table.block_size = 16 * kKiB;
   table.block_cache = rocksdb::NewLRUCache(8 * kMiB, 0);

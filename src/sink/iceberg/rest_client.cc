@@ -1,11 +1,11 @@
 #include "sink/iceberg/rest_client.h"
 
 #include <fmt/core.h>
-#include <openssl/hmac.h>
-#include <openssl/sha.h>
 
-#include <array>
 #include <nlohmann/json.hpp>
+
+#include "aws/signature.h"
+#include "base/text.h"
 
 namespace tidemark::iceberg {
 namespace {
@@ -13,70 +13,21 @@ namespace {
 constexpr size_t kAnswerBytesMax = 256 * kMiB;
 constexpr Duration kRequestTimeout = std::chrono::minutes(2);
 
-using Sha256 = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
-
-std::string HexOf(std::string_view bytes) {
-  std::string digits;
-  AppendHex(bytes, digits);
-  return digits;
-}
-
-std::string HashOf(std::string_view text) {
-  Sha256 digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  return HexOf({reinterpret_cast<const char*>(digest.data()), digest.size()});
-}
-
-std::string HmacOf(std::string_view key, std::string_view text) {
-  Sha256 digest{};
-  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
-       reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data(), nullptr);
-  return {digest.begin(), digest.end()};
-}
-
 }  // namespace
-
-// The URL has at most one parameter, so its query is in canonical order.
-void SignRequest(const S3Config& account, std::string_view service, Timestamp now,
-                 HttpRequest& request) {
-  std::string_view url = request.url;
-  url.remove_prefix(url.find("://") + 3);
-  const size_t path = url.find('/');
-  const size_t query = std::min(url.find('?'), url.size());
-  const std::string time = now.FormatUtc("%Y%m%dT%H%M%SZ");
-  std::map<std::string, std::string> headers{{"host", std::string(url.substr(0, path))},
-                                             {"x-amz-content-sha256", HashOf(request.body)},
-                                             {"x-amz-date", time}};
-  if (!account.session_token.empty()) headers["x-amz-security-token"] = account.session_token;
-  std::string lines;
-  std::vector<std::string> names;
-  for (const auto& [name, value] : headers) {
-    lines += fmt::format("{}:{}\n", name, value);
-    names.push_back(name);
-    request.headers.push_back(fmt::format("{}: {}", name, value));
-  }
-  const std::string canonical = fmt::format(
-      "{}\n{}\n{}\n{}\n{}\n{}", request.method, PercentEncode(url.substr(path, query - path), "/"),
-      url.substr(std::min(query + 1, url.size())), lines, Join(names, ";"), HashOf(request.body));
-  const std::string& region = account.http.aws_scope;
-  const std::string scope =
-      fmt::format("{:.8}/{}/{}/aws4_request", time, region.substr(0, region.find(':')), service);
-  std::string key = "AWS4" + account.http.password;
-  for (const std::string_view part : Split(scope, '/')) key = HmacOf(key, part);
-  request.headers.push_back(fmt::format(
-      "Authorization: AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
-      account.http.user, scope, Join(names, ";"),
-      HexOf(HmacOf(key,
-                   fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, scope, HashOf(canonical))))));
-}
 
 Result<std::unique_ptr<RestClient>> RestClient::Open(const Config& config,
                                                      const std::stop_token& stop) {
   const bool is_for_bucket = config.uri.Find("AWS_ENDPOINT").has_value();
   TM_ASSIGN(TlsSettings tls,
             TlsSettings::Read(config.uri, is_for_bucket ? "https:" : config.location));
-  auto client = std::make_unique<RestClient>(
-      config, HttpConfig{.tls = std::move(tls), .timeout = kRequestTimeout}, stop);
+  HttpConfig http{.tls = std::move(tls), .timeout = kRequestTimeout};
+  if (const auto service = config.uri.Find("sigv4_service")) {
+    if (service->empty() || PercentEncode(*service) != *service)
+      return Error{"sigv4_service is no service's name", "give glue, s3tables or execute-api"};
+    TM_ASSIGN(aws::Account account, aws::Account::Read(config.uri, config.uri.authority));
+    http.sign = aws::SignerFor(std::move(account), *service);
+  }
+  auto client = std::make_unique<RestClient>(config, std::move(http), stop);
   TM_TRY(client->ReadCredentials());
   return client;
 }
@@ -93,11 +44,6 @@ Status RestClient::ReadCredentials() {
   }
   if (uri.Find("token") && (token_.empty() || !IsHttpHeader("name", token_)))
     return Error{"token is empty, or holds a control character", "give the token alone"};
-  if (service) {
-    if (service->empty() || PercentEncode(*service) != *service)
-      return Error{"sigv4_service is no service's name", "give glue, s3tables or execute-api"};
-    TM_ASSIGN(signer_, S3Config::Read(config_.BucketUri("catalog")));
-  }
   if (!has_oauth) return {};
   const std::string id = uri.Find("client_id").value_or("");
   const std::string secret = uri.Find("client_secret").value_or("");
@@ -141,9 +87,6 @@ Result<HttpResponse> RestClient::SendOnce(HttpRequest request) {
     renew_at_ = MonotonicNow() + token.lifetime * 3 / 4;
   }
   if (!token_.empty()) request.headers.push_back("Authorization: Bearer " + token_);
-  if (signer_)
-    SignRequest(*signer_, config_.uri.Find("sigv4_service").value_or(""), Timestamp::Now(),
-                request);
   auto response = request.method == std::string_view("GET") ? http_.SendWithRetries(request, stop_)
                                                             : http_.Send(request, stop_);
   if (!response) return response.error().In("cannot reach the catalog at " + config_.location);

@@ -6,7 +6,6 @@
 #include "base/http.h"
 #include "sink/iceberg/config.h"
 #include "sink/oauth.h"
-#include "sink/storage/s3_config.h"
 
 namespace tidemark::iceberg {
 
@@ -35,12 +34,6 @@ class RestClient {
   std::string token_;
   std::optional<OAuthClient> oauth_;
   Instant renew_at_;
-  std::optional<S3Config> signer_;  // Has the credentials for SigV4.
 };
-
-// Adds the headers of AWS's Signature Version 4. libcurl signs a path as it is written, which is
-// right only for S3.
-void SignRequest(const S3Config& account, std::string_view service, Timestamp now,
-                 HttpRequest& request);
 
 }  // namespace tidemark::iceberg

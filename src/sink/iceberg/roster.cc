@@ -20,12 +20,6 @@ bool Roster::KeepsOwnRows(const TableVersion& version, bool was_dropped) const {
           (!was_dropped && warehouse_.config.existing_rows == ExistingRows::kKeep));
 }
 
-// A part of a scan is no state of the source, so a table that leaves during one stays as it was.
-// But a successor that keeps the rows needs the changes that came beside the scan.
-bool Roster::IsPartial(const Stage& stage) const {
-  return stage.has_scan && (stage.starts_over || options_.on_drop != OnRemoval::kIgnore);
-}
-
 Status Roster::Start(const SourceSchema& source) {
   struct Examined {
     std::unique_ptr<Table> table;
@@ -60,8 +54,9 @@ Status Roster::Start(const SourceSchema& source) {
   for (auto next = copies_.begin(); next != copies_.end();) {
     TableCopy& copy = *(next++)->second;
     if (names.contains(copy.state().name)) continue;
-    if (copy.state().stage.is_due && !IsPartial(copy.state().stage)) TM_TRY(copy.table().Reload());
-    TM_TRY(Leave(copy));
+    if (copy.state().stage.is_due) TM_TRY(copy.table().Reload());
+    // No notice tells how far the scan had come of a table that ALTER CHANGEFEED has dropped.
+    TM_TRY(Leave(copy, !copy.state().has_left));
   }
   return {};
 }
@@ -92,7 +87,7 @@ Status Roster::Follow(const Row& notice) {
     return copy.StartOver();
   }
   TM_TRY(applier_.Settle());
-  return Leave(copy);
+  return Leave(copy, notice.awaits_scan);
 }
 
 Status Roster::Join(const TableVersion& version) {
@@ -113,12 +108,14 @@ Status Roster::Join(const TableVersion& version) {
   return Add(std::move(table), newcomer, std::move(history));
 }
 
-Status Roster::Leave(TableCopy& copy) {
+// A part of a scan must not replace the table's rows, so then the table stays as it was.
+Status Roster::Leave(TableCopy& copy, bool awaits_scan) {
   TableState& state = copy.state();
   if (!std::exchange(state.has_left, true))
     LogInfo("the Iceberg table {} stays, with its rows", state.name.ToString());
   absl::erase_if(by_id_, [&](const auto& entry) { return entry.second == &copy; });
-  return IsPartial(state.stage) || !state.stage.is_due ? Erase(copy) : Status();
+  const bool is_partial = awaits_scan && state.stage.has_scan && state.stage.starts_over;
+  return is_partial || !state.stage.is_due ? Erase(copy) : Status();
 }
 
 Status Roster::Erase(TableCopy& copy) {

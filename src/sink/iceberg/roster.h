@@ -32,9 +32,8 @@ class Roster {
   bool KeepsOwnRows(const TableVersion& version, bool was_dropped) const;
   Status Add(std::unique_ptr<Table> table, const Newcomer& newcomer,
              std::optional<History> history);
-  bool IsPartial(const Stage& stage) const;
   Status Join(const TableVersion& version);
-  Status Leave(TableCopy& copy);
+  Status Leave(TableCopy& copy, bool awaits_scan);
   Status Erase(TableCopy& copy);
 
   Warehouse& warehouse_;

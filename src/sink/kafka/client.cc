@@ -92,8 +92,8 @@ Result<std::unique_ptr<Client>> Client::Create(const Config& config, OnDelivery 
                               [](rd_kafka_t*, const rd_kafka_message_t* message, void* self) {
                                 static_cast<Client*>(self)->on_delivery_(*message);
                               });
-  client->oauth_ = config.oauth;
-  if (config.oauth) {
+  client->tokens_ = config.tokens;
+  if (config.tokens) {
     rd_kafka_conf_set_oauthbearer_token_refresh_cb(
         conf.get(), [](rd_kafka_t*, const char*, void* self) {
           static_cast<Client*>(self)->needs_token_ = true;
@@ -117,13 +117,13 @@ Client::~Client() {
 }
 
 Status Client::RenewToken(const std::stop_token& stop) {
-  if (!needs_token_.exchange(false) || !oauth_) return {};
-  Result<OAuthToken> token = oauth_->FetchToken(stop);
+  if (!needs_token_.exchange(false) || !tokens_) return {};
+  Result<OAuthToken> token = tokens_->fetch(stop);
   if (token) {
     const int64_t expiry_ms = (Timestamp::Now().wall_nanos + token->lifetime.count()) / 1'000'000;
     std::array<char, 512> unused{};  // The reason is not shown, since it would quote the token.
     if (rd_kafka_oauthbearer_set_token(handle(), token->value.c_str(), expiry_ms,
-                                       oauth_->id.c_str(), nullptr, 0, unused.data(),
+                                       tokens_->principal.c_str(), nullptr, 0, unused.data(),
                                        unused.size()) == 0) {
       return {};
     }
@@ -189,8 +189,7 @@ Error Client::Unreachable() {
   if (problem_code_ == RD_KAFKA_RESP_ERR__SSL) {
     remedy = "check ca_cert, and that the broker's certificate names this host";
   } else if (problem_code_ == RD_KAFKA_RESP_ERR__AUTHENTICATION) {
-    remedy = oauth_ ? "check sasl_scopes, and that the broker trusts the token's issuer"
-                    : "check sasl_user, sasl_password and sasl_mechanism";
+    remedy = tokens_ ? tokens_->remedy : "check sasl_user, sasl_password and sasl_mechanism";
     if (uses_scram_ && rd_kafka_version() < kFirstWithSoundScram) {
       remedy += fmt::format("; SCRAM with Kafka 4 needs librdkafka 2.6.1 or later, and this is {}",
                             rd_kafka_version_str());

@@ -76,7 +76,7 @@ class Client {
   std::string brokers_;
   std::vector<int32_t> broker_ids_;
   bool uses_scram_ = false;
-  std::optional<OAuthClient> oauth_;
+  std::optional<TokenSource> tokens_;
   std::atomic<bool> needs_token_ = false;
   OnDelivery on_delivery_;
   std::mutex problem_mutex_;

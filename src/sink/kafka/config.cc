@@ -1,6 +1,5 @@
 #include "sink/kafka/config.h"
 
-#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,106 +8,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "row/names.h"
+#include "sink/kafka/security.h"
 #include "sink/kafka/sink_config.h"
 
 namespace tidemark::kafka {
 namespace {
-
-constexpr std::array<std::string_view, 5> kOAuthParameters{
-    "sasl_client_id", "sasl_client_secret", "sasl_token_url", "sasl_scopes", "sasl_grant_type"};
-
-Result<OAuthClient> ReadOAuth(const Uri& uri) {
-  OAuthClient client{.id = uri.Find("sasl_client_id").value_or(""),
-                     .url = uri.Find("sasl_token_url").value_or(""),
-                     .url_name = "sasl_token_url",
-                     .remedy = "check sasl_client_id, sasl_client_secret and sasl_scopes"};
-  std::string secret;
-  if (client.id.empty() || !IsHttpUrl(client.url) ||
-      !absl::Base64Unescape(uri.Find("sasl_client_secret").value_or(""), &secret) ||
-      secret.empty()) {
-    return Error{"OAUTHBEARER needs sasl_client_id, sasl_client_secret and sasl_token_url",
-                 "give all three: the secret in base64, and the URL with https://"};
-  }
-  client.form =
-      "grant_type=" + PercentEncode(uri.Find("sasl_grant_type").value_or("client_credentials"));
-  if (auto scopes = uri.Find("sasl_scopes")) {
-    std::ranges::replace(*scopes, ',', ' ');
-    client.form += "&scope=" + PercentEncode(*scopes);
-  }
-  // OAuth requires the id and the secret to be escaped before they are joined for basic
-  // authentication.
-  client.http.user = PercentEncode(client.id);
-  client.http.password = PercentEncode(secret);
-  TM_ASSIGN(client.http.tls, TlsSettings::Read(uri));
-  return client;
-}
-
-// Refuses a parameter that would have no effect while `enabler` is off.
-Status CheckUnused(const Uri& uri, std::string_view enabler,
-                   std::span<const std::string_view> dependents) {
-  for (const std::string_view name : dependents) {
-    if (uri.Find(name)) {
-      return Error{fmt::format("the sink parameter {} needs {}", name, enabler),
-                   "add that to the URI, or remove the parameter"};
-    }
-  }
-  return {};
-}
-
-Status ReadTls(const Uri& uri, Properties& properties) {
-  TM_ASSIGN(const TlsSettings tls, TlsSettings::Read(uri));
-  if (!tls.ca.empty()) properties["ssl.ca.pem"] = tls.ca;
-  if (!tls.certificate.empty()) {
-    properties["ssl.certificate.pem"] = tls.certificate;
-    properties["ssl.key.pem"] = tls.key;
-  }
-  properties["enable.ssl.certificate.verification"] = tls.skips_verification ? "false" : "true";
-  properties["ssl.endpoint.identification.algorithm"] = tls.skips_verification ? "none" : "https";
-  return {};
-}
-
-Status ReadSasl(const Uri& uri, Config& config) {
-  Properties& properties = config.properties;
-  const std::string mechanism = uri.Find("sasl_mechanism").value_or("PLAIN");
-  if (mechanism != "PLAIN" && mechanism != "SCRAM-SHA-256" && mechanism != "SCRAM-SHA-512" &&
-      mechanism != "OAUTHBEARER") {
-    return Error{fmt::format("sasl_mechanism cannot be '{}'", Abbreviate(mechanism, 40)),
-                 "use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"};
-  }
-  TM_ASSIGN(const bool handshake, uri.Flag("sasl_handshake", true));
-  if (!handshake) {
-    return Error{"the producer always makes a SASL handshake", "remove sasl_handshake=false"};
-  }
-  const auto user = uri.Find("sasl_user");
-  const auto password = uri.Find("sasl_password");
-  properties["sasl.mechanisms"] = mechanism;
-  if (mechanism == "OAUTHBEARER") {
-    if (user || password)
-      return Error{"OAUTHBEARER takes no sasl_user or sasl_password", "remove them"};
-    TM_ASSIGN(config.oauth, ReadOAuth(uri));
-    return {};
-  }
-  if (!user || !password) {
-    return Error{"sasl_enabled needs sasl_user and sasl_password", "add both to the URI"};
-  }
-  properties["sasl.username"] = *user;
-  properties["sasl.password"] = *password;
-  return {};
-}
-
-Status ReadSecurity(const Uri& uri, Config& config) {
-  constexpr std::array<std::string_view, 4> kSaslParameters{"sasl_user", "sasl_password",
-                                                            "sasl_mechanism", "sasl_handshake"};
-  Properties& properties = config.properties;
-  TM_ASSIGN(const bool tls, uri.Flag("tls_enabled", false));
-  TM_ASSIGN(const bool sasl, uri.Flag("sasl_enabled", false));
-  TM_TRY(tls ? ReadTls(uri, properties)
-             : CheckUnused(uri, "tls_enabled=true", TlsSettings::kParameters));
-  TM_TRY(sasl ? ReadSasl(uri, config) : CheckUnused(uri, "sasl_enabled=true", kSaslParameters));
-  if (!config.oauth) TM_TRY(CheckUnused(uri, "sasl_mechanism=OAUTHBEARER", kOAuthParameters));
-  properties["security.protocol"] = std::string(sasl ? "sasl_" : "") + (tls ? "ssl" : "plaintext");
-  return {};
-}
 
 // Returns one spelling for each property that Tidemark also sets, so that the user's value replaces
 // Tidemark's.
@@ -193,11 +97,8 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
     return Error{"a Kafka URI names brokers alone, with no user and no path",
                  "write kafka://host:9092, then parameters such as ?topic_name= or ?sasl_user="};
   }
-  std::vector<std::string_view> known{
-      "topic_prefix", "topic_name",    "tls_enabled",    "sasl_enabled",     "sasl_handshake",
-      "sasl_user",    "sasl_password", "sasl_mechanism", "checkpoint_topic", "kafka."};
-  known.insert(known.end(), TlsSettings::kParameters.begin(), TlsSettings::kParameters.end());
-  known.insert(known.end(), kOAuthParameters.begin(), kOAuthParameters.end());
+  std::vector<std::string_view> known = SecurityParameters(uri);
+  known.insert(known.end(), {"topic_prefix", "topic_name", "checkpoint_topic", "kafka."});
   TM_TRY(uri.CheckParameters(known));
   Config config = Config::NamedBy(uri, context.encoding);
   Properties& properties = config.properties;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,6 +16,13 @@ namespace tidemark::kafka {
 // librdkafka's properties. They may hold secrets.
 using Properties = std::map<std::string, std::string>;
 
+// Where the tokens for OAUTHBEARER come from.
+struct TokenSource {
+  std::string principal;
+  std::string remedy;  // For a token that a broker refuses.
+  std::function<Result<OAuthToken>(const std::stop_token& stop)> fetch;
+};
+
 struct Config {
   Properties properties;
   std::string topic_prefix;
@@ -21,7 +30,7 @@ struct Config {
   bool keeps_legal_names = false;  // As Debezium does, even where they look like escapes.
   std::string checkpoint_topic;    // Empty for a topic of the feed's own.
   Headers headers;
-  std::optional<OAuthClient> oauth;
+  std::optional<TokenSource> tokens;
 
   // Returns a Config in which only what names the topics is set.
   static Config NamedBy(const Uri& uri, const EncoderOptions& encoding);

@@ -2,6 +2,7 @@
 #include "sink/kafka/client.h"
 #include "sink/kafka/config.h"
 #include "sink/kafka/kafka_sink.h"
+#include "sink/kafka/security.h"
 
 namespace tidemark {
 namespace {
@@ -24,7 +25,8 @@ Status ConfineKafka(Uri& uri, const SinkContext& context, const std::string& /*f
   Uri security = uri;
   std::erase_if(security.parameters, [](const auto& parameter) {
     const std::string& name = parameter.first;
-    return !name.starts_with("kafka.") && !name.starts_with("sasl_") && name != "tls_enabled";
+    return !name.starts_with("kafka.") && !name.starts_with("sasl_") && !name.starts_with("api_") &&
+           !name.starts_with("AWS_") && name != "tls_enabled";
   });
   TM_ASSIGN(const kafka::Config config, kafka::ReadConfig(security, context));
   TM_ASSIGN(kafka::Properties properties, kafka::EffectiveProperties(config));
@@ -38,6 +40,10 @@ Status ConfineKafka(Uri& uri, const SinkContext& context, const std::string& /*f
                       "log in with sasl_enabled, sasl_user and sasl_password, or with client_cert");
   }
   return {};
+}
+
+Status GuardKafkaCredentials(const Uri& uri) {
+  return kafka::UsesOwnAwsIdentity(uri) ? LendsAwsIdentity() : Status();
 }
 
 }  // namespace tidemark

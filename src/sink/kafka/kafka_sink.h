@@ -9,6 +9,7 @@ OpenSink OpenKafkaSink;
 LocateSink KafkaAddressOf;
 // Refuses any property that names a file or a program.
 ConfineSink ConfineKafka;
+GuardCredentials GuardKafkaCredentials;
 ReadBackMessages ReadBackKafka;
 
 }  // namespace tidemark

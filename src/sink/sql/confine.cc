@@ -33,4 +33,8 @@ Status ConfineSql(Uri& uri, const SinkContext& /*context*/, const std::string& /
   return pg::ParseConnectionString(target::LibpqUri(uri)) == wanted ? Status() : unreadable;
 }
 
+Status GuardSqlCredentials(const Uri& uri) {
+  return pg::UsesOwnAwsIdentity(target::LibpqUri(uri)) ? LendsAwsIdentity() : Status();
+}
+
 }  // namespace tidemark

@@ -13,5 +13,6 @@ ReadBackTables ReadBackMirror;
 // For both SQL sinks. Keeps libpq from filling in the URI with the server's own settings and
 // passwords.
 ConfineSink ConfineSql;
+GuardCredentials GuardSqlCredentials;
 
 }  // namespace tidemark

@@ -1,5 +1,6 @@
 #include "sink/sql/target.h"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -30,7 +31,9 @@ Error Loop(const std::string& table) {
 
 std::string LibpqUri(const Uri& uri) {
   constexpr std::array<std::string_view, 3> kOwn{"mode", "existing_rows", "schema"};
-  return "postgres" + uri.TextWithout(kOwn).substr(uri.scheme.size());
+  // What looks like a variable here is a client's text, and must not name a file.
+  return absl::StrReplaceAll("postgres" + uri.TextWithout(kOwn).substr(uri.scheme.size()),
+                             {{"${", "%24{"}});
 }
 
 Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
@@ -48,7 +51,8 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
   auto connection = pg::Connection::Open(text, pg::Connection::Mode::kEither, stop);
   if (!connection) {
     Error error = AtTarget(connection.error());
-    if (!error.is_permanent()) error.remedy = "check the sink's URI, and the server's pg_hba.conf";
+    if (!error.is_permanent() && !uri.Find("aws_iam"))
+      error.remedy = "check the sink's URI, and the server's pg_hba.conf";
     return error;
   }
   if (connection->is_tidemark()) return connection;

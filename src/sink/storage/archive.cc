@@ -115,7 +115,7 @@ class MergedArchive final : public Archive {
 };
 
 Result<std::unique_ptr<Archive>> OpenWhole(const Uri& uri) {
-  if (!uri.scheme.ends_with("s3")) return std::make_unique<DirectoryArchive>(uri.path);
+  if (!NamesBucket(uri)) return std::make_unique<DirectoryArchive>(uri.path);
   TM_ASSIGN(S3Config config, S3Config::Read(uri));
   return std::make_unique<BucketArchive>(std::move(config));
 }

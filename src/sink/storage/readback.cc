@@ -5,6 +5,7 @@
 #include "sink/storage/archive.h"
 #include "sink/storage/file_name.h"
 #include "sink/storage/file_reader.h"
+#include "sink/storage/s3_config.h"
 #include "sink/storage/storage_sinks.h"
 
 namespace tidemark {
@@ -105,8 +106,11 @@ Result<std::unique_ptr<MessageReadback>> ReadBackStorage(const ReadbackRequest& 
   std::map<std::string, std::string> topics;
   for (const TableVersion& table : request.tables)
     topics[TopicInFileName(prefix, table)] = table.topic;
-  return std::make_unique<StorageReadback>(std::move(archive), std::move(topics),
-                                           request.has_stragglers, request.on_unreadable);
+  // Objects go up side by side, so one may appear before another whose name is lower.
+  const bool has_stragglers =
+      request.has_stragglers || (request.awaits_resolved && NamesBucket(uri));
+  return std::make_unique<StorageReadback>(std::move(archive), std::move(topics), has_stragglers,
+                                           request.on_unreadable);
 }
 
 }  // namespace tidemark

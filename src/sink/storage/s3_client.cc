@@ -10,6 +10,8 @@
 #include <sstream>
 #include <utility>
 
+#include "aws/signature.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 namespace tidemark {
@@ -18,6 +20,7 @@ namespace {
 constexpr size_t kPartBytes = 8 * kMiB;
 constexpr const char* kWriterHeader = "x-amz-meta-tidemark";
 constexpr size_t kPartsMax = 10'000;
+constexpr size_t kPartsAtOnce = 4;
 
 // Returns the text of the first element called `name`, at any depth, or an empty string.
 std::string XmlText(std::string_view xml, std::string_view name) {
@@ -75,18 +78,21 @@ bool IsTransientS3Failure(const HttpResponse& response) {
           std::ranges::count(kTransientCodes, XmlText(response.body, "Code")) != 0);
 }
 
-std::string Digest(const EVP_MD* kind, std::string_view data) {
+bool SaysExpired(const HttpResponse& response) {
+  const std::string code = response.is_ok() ? "" : XmlText(response.body, "Code");
+  return code == "ExpiredToken" || code == "TokenRefreshRequired";
+}
+
+std::string Md5Of(std::string_view data) {
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned size = 0;
-  EVP_Digest(data.data(), data.size(), digest.data(), &size, kind, nullptr);
+  EVP_Digest(data.data(), data.size(), digest.data(), &size, EVP_md5(), nullptr);
   return {reinterpret_cast<const char*>(digest.data()), size};
 }
 
 }  // namespace
 
-// This version of libcurl signs a URL exactly as it is written. So every URL in this file is in
-// S3's canonical form: escaped as S3 escapes, with its parameters sorted and each with an equals
-// sign.
+// Every URL in this file is in the canonical form that aws::Sign needs.
 std::string S3Client::UrlOf(const std::string& name) const {
   return config_.bucket_url + "/" + PercentEncode(config_.prefix + name, "/");
 }
@@ -98,26 +104,40 @@ std::vector<std::string> S3Client::ObjectHeaders() const {
   return headers;
 }
 
+std::unique_ptr<HttpClient> S3Client::TakeConnection() {
+  const std::lock_guard lock(mutex_);
+  if (!idle_.empty()) {
+    std::unique_ptr<HttpClient> connection = std::move(idle_.back());
+    idle_.pop_back();
+    return connection;
+  }
+  return std::make_unique<HttpClient>(
+      HttpConfig{.tls = config_.tls, .sign = aws::SignerFor(config_.account, "s3")});
+}
+
 Result<HttpResponse> S3Client::Send(HttpRequest request, const std::stop_token& stop) {
   const size_t given_headers = request.headers.size();
-  request.headers.push_back("x-amz-content-sha256: " +
-                            absl::BytesToHexString(Digest(EVP_sha256(), request.body)));
-  if (has_object_lock_ && request.method == std::string_view("PUT")) {
-    request.headers.push_back("Content-MD5: " +
-                              absl::Base64Escape(Digest(EVP_md5(), request.body)));
-  }
+  const bool sends_md5 = has_object_lock_;
+  if (sends_md5 && request.method == std::string_view("PUT"))
+    request.headers.push_back("Content-MD5: " + absl::Base64Escape(Md5Of(request.body)));
   if (request.method[0] == 'P')
     request.headers.emplace_back("Content-Type: application/octet-stream");
-  if (!config_.session_token.empty()) {
-    request.headers.push_back("x-amz-security-token: " + config_.session_token);
-  }
-  auto response = http_.SendWithRetries(request, stop, IsTransientS3Failure);
+  std::unique_ptr<HttpClient> connection = TakeConnection();
+  auto response = connection->SendWithRetries(request, stop, [this](const HttpResponse& answer) {
+    const bool has_expired = SaysExpired(answer);
+    if (has_expired) config_.account.RenewSoon();
+    return has_expired || IsTransientS3Failure(answer);
+  });
+  std::unique_lock lock(mutex_);
+  idle_.push_back(std::move(connection));
+  lock.unlock();
   if (!response) return response.error().In("cannot reach " + config_.name);
   // A bucket with Object Lock also requires Content-MD5. That checksum is sent only once the bucket
   // has asked for it, since it would slow down uploads to other buckets.
   const std::string code = response->status == 400 ? XmlText(response->body, "Code") : "";
   const bool wants_md5 = code == "InvalidRequest" || code == "MissingContentMD5";
-  if (wants_md5 && !std::exchange(has_object_lock_, true)) {
+  if (wants_md5 && !sends_md5) {
+    has_object_lock_ = true;
     request.headers.resize(given_headers);
     return Send(std::move(request), stop);
   }
@@ -136,9 +156,9 @@ Error S3Client::ErrorOf(const HttpResponse& response) const {
   }
   // A status of 200 is an error here too: S3 answers 200 when it fails to complete an upload.
   if (IsTransientS3Failure(response) || response.is_ok() || response.status == 409 ||
-      code == "NoSuchUpload" || code == "ExpiredToken") {
+      code == "NoSuchUpload" || SaysExpired(response)) {
     error.remedy =
-        code == "ExpiredToken" ? "renew the credentials" : "check the service; nothing is lost";
+        SaysExpired(response) ? "renew the credentials" : "check the service; nothing is lost";
     error.retry = Retry::kWithBackoff;
   } else if (code == "NoSuchBucket") {
     error.remedy = "create the bucket";
@@ -232,15 +252,15 @@ Result<bool> S3Client::Put(const std::string& name, const Spool& contents, Monit
                            const std::stop_token& stop) {
   const std::string url = UrlOf(name);
   const size_t part_bytes = std::max(kPartBytes, contents.size() / kPartsMax + 1);
-  Reservation part(memory);
-  part.Resize(std::min(part_bytes, contents.size()));
   if (contents.size() <= part_bytes) {
+    const auto room = memory.Reserve(contents.size(), stop);
+    if (!room) return Stopped();
     Spool::Reader reader(contents);
     TM_ASSIGN(const std::string_view whole, reader.Read(0, contents.size()));
     return SendIfAbsent(url, {"PUT", url, ObjectHeaders(), whole}, stop);
   }
   TM_ASSIGN(const std::string upload, BeginUpload(url, stop));
-  Result<bool> is_new = UploadParts(url, upload, contents, part_bytes, stop);
+  Result<bool> is_new = UploadParts(url, upload, contents, part_bytes, memory, stop);
   if (!is_new || !*is_new) AbortUpload(url, upload, stop);
   return is_new;
 }
@@ -274,9 +294,16 @@ Status S3Client::Remove(const std::string& name, const std::stop_token& stop) {
 
 Result<bool> S3Client::SendIfAbsent(const std::string& url, HttpRequest request,
                                     const std::stop_token& stop) {
-  if (has_conditions_) request.headers.emplace_back("If-None-Match: *");
+  const bool has_condition = has_conditions_;
+  if (has_condition) request.headers.emplace_back("If-None-Match: *");
+  // Looking first does not stop two writers at once, but does stop a feed with an older state.
+  if (config_.is_google && !url.ends_with(".RESOLVED")) {
+    TM_ASSIGN(HttpResponse existing, Send({"HEAD", url}, stop));
+    if (existing.is_ok() && existing.headers[kWriterHeader] != writer_) return false;
+  }
   TM_ASSIGN(const HttpResponse response, Send(request, stop));
-  if (response.status == 501 && std::exchange(has_conditions_, false)) {
+  if (response.status == 501 && has_condition) {
+    has_conditions_ = false;
     request.headers.pop_back();
     return SendIfAbsent(url, std::move(request), stop);
   }
@@ -309,20 +336,24 @@ Result<std::string> S3Client::BeginUpload(const std::string& url, const std::sto
 }
 
 Result<bool> S3Client::UploadParts(const std::string& url, const std::string& upload,
-                                   const Spool& contents, size_t part_bytes,
+                                   const Spool& contents, size_t part_bytes, Monitor& memory,
                                    const std::stop_token& stop) {
-  Spool::Reader reader(contents);
-  std::vector<std::string> etags;
-  for (uint64_t offset = 0; offset < contents.size(); offset += part_bytes) {
-    const uint64_t number = offset / part_bytes + 1;
-    TM_ASSIGN(const std::string_view part,
-              reader.Read(offset, std::min(part_bytes, contents.size() - offset)));
+  std::vector<std::string> etags((contents.size() + part_bytes - 1) / part_bytes);
+  const auto send_part = [&](size_t index) -> Status {
+    const uint64_t offset = index * part_bytes;
+    const size_t size = std::min(part_bytes, contents.size() - offset);
+    const auto room = memory.Reserve(size, stop);
+    if (!room) return Stopped();
+    Spool::Reader reader(contents);
+    TM_ASSIGN(const std::string_view part, reader.Read(offset, size));
     TM_ASSIGN(
         const HttpResponse response,
-        Send({"PUT", fmt::format("{}?partNumber={}&{}", url, number, upload), {}, part}, stop));
+        Send({"PUT", fmt::format("{}?partNumber={}&{}", url, index + 1, upload), {}, part}, stop));
     if (!response.is_ok() || !response.headers.contains("etag")) return ErrorOf(response);
-    etags.push_back(response.headers.at("etag"));
-  }
+    etags[index] = response.headers.at("etag");
+    return {};
+  };
+  TM_TRY(RunInParallel(etags.size(), kPartsAtOnce, send_part));
   const std::string completion = CompletionXml(etags);
   return SendIfAbsent(url, {"POST", url + "?" + upload, {}, completion}, stop);
 }

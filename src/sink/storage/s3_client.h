@@ -1,5 +1,9 @@
 #pragma once
 
+#include <atomic>
+#include <mutex>
+
+#include "base/http.h"
 #include "base/spool.h"
 #include "base/text.h"
 #include "sink/storage/s3_config.h"
@@ -7,10 +11,10 @@
 namespace tidemark {
 
 // Writes and reads the S3 objects below one prefix. Retries a request a few times if its failure
-// may be transient. Used by one thread at a time.
+// may be transient. For any number of threads.
 class S3Client {
  public:
-  explicit S3Client(S3Config config) : config_(std::move(config)), http_(config_.http) {}
+  explicit S3Client(S3Config config) : config_(std::move(config)) {}
 
   const S3Config& config() const { return config_; }
 
@@ -19,7 +23,7 @@ class S3Client {
   // Checks the right to write, and leaves no object.
   Status TryWriting(const std::string& name, const std::stop_token& stop);
   // Creates an object. Returns false if another object already has that name. A large object is
-  // uploaded in parts, and the part being sent is charged to `memory`.
+  // uploaded in parts, several at once. Each part waits for room in `memory`.
   Result<bool> Put(const std::string& name, const Spool& contents, Monitor& memory,
                    const std::stop_token& stop);
   // As Put, for a small object. Fails if the server cannot tell two writers at once apart.
@@ -44,6 +48,7 @@ class S3Client {
   std::string UrlOf(const std::string& name) const;
   // The headers of a request that creates an object.
   std::vector<std::string> ObjectHeaders() const;
+  std::unique_ptr<HttpClient> TakeConnection();
   Result<HttpResponse> Send(HttpRequest request, const std::stop_token& stop);
   Result<bool> SendIfAbsent(const std::string& url, HttpRequest request,
                             const std::stop_token& stop);
@@ -51,16 +56,18 @@ class S3Client {
   // Starts a multipart upload, and returns the query parameter that names it: uploadId=ID.
   Result<std::string> BeginUpload(const std::string& url, const std::stop_token& stop);
   Result<bool> UploadParts(const std::string& url, const std::string& upload, const Spool& contents,
-                           size_t part_bytes, const std::stop_token& stop);
+                           size_t part_bytes, Monitor& memory, const std::stop_token& stop);
   void AbortUpload(const std::string& url, const std::string& upload, const std::stop_token& stop);
   Error ErrorOf(const HttpResponse& response) const;
   Error ReadingError(const HttpResponse& response) const;
 
   const S3Config config_;
-  HttpClient http_;
   const std::string writer_ = RandomHex(16);  // Marks the objects that this client writes.
-  bool has_conditions_ = true;                // Some servers lack If-None-Match.
-  bool has_object_lock_ = false;
+  // Some servers lack If-None-Match, and Google's takes it only for reads.
+  std::atomic<bool> has_conditions_ = !config_.is_google;
+  std::atomic<bool> has_object_lock_ = false;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<HttpClient>> idle_;
 };
 
 }  // namespace tidemark

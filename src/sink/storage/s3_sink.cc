@@ -10,19 +10,19 @@ namespace {
 // and a file is named only at its end.
 class ObjectDraft final : public Draft {
  public:
-  ObjectDraft(S3Client& client, const SpillSpace& space)
-      : client_(client), memory_(*space.memory), contents_(space) {}
+  ObjectDraft(S3Client& client, const SpillSpace& space, Monitor& uploads)
+      : client_(client), uploads_(uploads), contents_(space) {}
 
   // A spool that is out of room has taken the bytes all the same.
   Result<bool> Write(std::string_view data) override { return contents_.Append(data).has_value(); }
 
   Result<bool> Publish(const std::string& name, const std::stop_token& stop) override {
-    return client_.Put(name, contents_, memory_, stop);
+    return client_.Put(name, contents_, uploads_, stop);
   }
 
  private:
   S3Client& client_;
-  Monitor& memory_;
+  Monitor& uploads_;
   Spool contents_;
 };
 
@@ -31,10 +31,13 @@ class Bucket final : public Volume {
   Bucket(S3Config config, const SpillSpace& spill)
       : client_(std::move(config)),
         memory_(*spill.memory, spill.memory->limit_bytes() / 2),
+        uploads_(*spill.memory, spill.memory->limit_bytes() / 2),
         space_{&memory_, spill.disk, spill.directory} {}
 
   S3Client& client() { return client_; }
   bool can_repeat_publish() const override { return true; }
+  size_t files_at_once() const override { return 128; }
+  size_t publishers() const override { return 32; }
 
   std::string Name() const override { return client_.config().name; }
 
@@ -43,7 +46,7 @@ class Bucket final : public Volume {
   }
 
   Result<std::unique_ptr<Draft>> NewDraft() override {
-    return std::make_unique<ObjectDraft>(client_, space_);
+    return std::make_unique<ObjectDraft>(client_, space_, uploads_);
   }
 
  private:
@@ -51,6 +54,7 @@ class Bucket final : public Volume {
   // Limits the drafts to half of the memory, which leaves the rest for records that are not yet in
   // a draft.
   Monitor memory_;
+  Monitor uploads_;  // The parts that are being sent.
   const SpillSpace space_;
 };
 

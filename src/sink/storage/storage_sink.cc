@@ -8,6 +8,7 @@
 #include <map>
 #include <utility>
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "columnar/parquet.h"
@@ -104,17 +105,14 @@ class StorageSink final : public Sink {
 
   Status Flush(const std::stop_token& stop) override {
     std::vector<PendingFile*> finished;
-    const auto name_finished = [&]() -> Status {
-      for (PendingFile* pending : std::exchange(finished, {})) TM_TRY(Name(*pending, stop));
-      return {};
-    };
     for (auto& [topic, pending] : pending_) {
       if (pending.total_bytes == 0) continue;
-      TM_TRY(Finish(pending));
+      TM_ASSIGN(const bool has_room, Finish(pending));
       finished.push_back(&pending);
-      if (finished.size() == volume_->files_at_once()) TM_TRY(name_finished());
+      if (!has_room || finished.size() == volume_->files_at_once())
+        TM_TRY(Name(std::exchange(finished, {}), stop));
     }
-    TM_TRY(name_finished());
+    TM_TRY(Name(finished, stop));
     TM_TRY(volume_->Sync());
     record_spill_.Clear();
     pending_by_version_.clear();
@@ -229,37 +227,47 @@ class StorageSink final : public Sink {
   Status Publish(PendingFile& pending, const std::stop_token& stop) {
     if (pending.total_bytes == 0) return {};
     TM_TRY(Finish(pending));
-    TM_TRY(Name(pending, stop));
+    TM_TRY(Name({&pending}, stop));
     return volume_->Sync();
   }
 
-  Status Finish(PendingFile& pending) {
-    TM_TRY(WriteOut(pending, true));
+  // Returns whether the volume has room for more drafts.
+  Result<bool> Finish(PendingFile& pending) {
+    TM_ASSIGN(const bool has_room, WriteOut(pending, true));
     pending.framer.reset();
     pending.draft->Finish();
-    return {};
+    return has_room;
   }
 
   // A file gets its name as it is published, so names only grow.
-  Status Name(PendingFile& pending, const std::stop_token& stop) {
-    const std::string name = namer_->NextDataFile(lower_bound_, *pending.table);
-    has_published_ = true;
-    Result<bool> is_new = pending.draft->Publish(name, stop);
+  Status Name(const std::vector<PendingFile*>& files, const std::stop_token& stop) {
+    std::vector<std::string> names;
+    names.reserve(files.size());
+    for (const PendingFile* file : files)
+      names.push_back(namer_->NextDataFile(lower_bound_, *file->table));
+    has_published_ |= !files.empty();
+    TM_TRY(RunInParallel(files.size(), volume_->publishers(), [&](size_t index) {
+      return PublishAs(names[index], *files[index]->draft, stop);
+    }));
+    for (PendingFile* file : files) {
+      file->draft.reset();
+      file->total_bytes = 0;
+    }
+    open_files_ -= files.size();
+    return {};
+  }
+
+  Status PublishAs(const std::string& name, Draft& draft, const std::stop_token& stop) const {
+    Result<bool> is_new = draft.Publish(name, stop);
     while (!is_new && waits_out_faults_ && !is_new.error().is_permanent()) {
       if (on_stall_ && !is_new.error().stopped()) on_stall_(is_new.error());
       TM_TRY(Sleep(std::chrono::seconds(2), stop));
-      is_new = pending.draft->Publish(name, stop);
+      is_new = draft.Publish(name, stop);
     }
     if (!is_new) return is_new.error();
-    if (!*is_new) {
-      return Error{
-          fmt::format("the sink already has {}, so the feed's state is an older copy", name),
-          "move the files away that were written after that copy was made"};
-    }
-    pending.draft.reset();
-    pending.total_bytes = 0;
-    --open_files_;
-    return {};
+    if (*is_new) return {};
+    return Error{fmt::format("the sink already has {}, so the feed's state is an older copy", name),
+                 "move the files away that were written after that copy was made"};
   }
 
   const StorageConfig config_;

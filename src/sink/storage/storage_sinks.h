@@ -10,7 +10,7 @@ LocateSink FileAddressOf;
 // Puts a nodelocal path below `files_dir`, and refuses any path outside `files_dir`.
 ConfineSink ConfineFiles;
 
-// s3://bucket/path
+// s3://bucket/path, or gs://bucket/path
 OpenSink OpenS3Sink;
 LocateSink S3AddressOf;
 

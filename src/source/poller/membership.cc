@@ -41,10 +41,8 @@ Result<store::DescriptorPtr> FindNamed(const store::Catalog& catalog, const Targ
     }
     return missing;
   }
-  if (target.family.empty() || std::ranges::count(table->families, target.family) != 0)
-    return table;
-  return Error{fmt::format("the table \"{}\" has no family \"{}\"", name, target.family),
-               "its families are " + Join(table->families, ", ")};
+  TM_TRY(CheckHasFamily(*table, target.family));
+  return table;
 }
 
 Status CheckStorePattern(TableName pattern) {
@@ -56,6 +54,12 @@ Status CheckStorePattern(TableName pattern) {
 }
 
 }  // namespace
+
+Status CheckHasFamily(const store::Descriptor& table, const std::string& family) {
+  if (family.empty() || std::ranges::count(table.families, family) != 0) return {};
+  return Error{fmt::format("the table \"{}\" has no family \"{}\"", table.name, family),
+               "its families are " + Join(table.families, ", ")};
+}
 
 Timestamp PositionOf(const Checkpoint& checkpoint) {
   std::string covered;

@@ -77,6 +77,9 @@ struct RuleBinder {
   const SourceOptions& options;
 };
 
+// An empty `family` means whole rows.
+Status CheckHasFamily(const store::Descriptor& table, const std::string& family);
+
 // The time through which all keys are read. It is later than the frontier while a scan is owed, and
 // zero during the first scan.
 Timestamp PositionOf(const Checkpoint& checkpoint);

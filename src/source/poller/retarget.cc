@@ -128,6 +128,9 @@ Result<Checkpoint> Retarget(store::Store& store, const RuleBinder& binder, Check
     const store::DescriptorPtr table = catalog.Named(name, now);
     if (table == nullptr) return store::NoSuchTable(name, catalog.Tables(now));
     if (members.contains(table->id)) return AlreadyWatched(name);
+    for (const Target& item : binder.targets.items) {
+      if (item.name.parts.back() == name) TM_TRY(CheckHasFamily(*table, item.family));
+    }
     const Timestamp since =
         ExistsSince(catalog, *table, reached, options.on_truncate == OnRemoval::kFail);
     Member& member = members[table->id] = {name, roster.last_version};

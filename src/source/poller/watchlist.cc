@@ -198,12 +198,14 @@ Event Watchlist::AnnounceNewRules(Timestamp at) {
   return event;
 }
 
+bool Watchlist::OwesScan(uint32_t table_id, Timestamp position) const {
+  const auto member = roster_.members.find(table_id);
+  return member != roster_.members.end() &&
+         (member->second.scan_from || member->second.scan_at > position);
+}
+
 SourceState Watchlist::ForgetFormerFilters(Timestamp position) {
-  const auto owes_scan = [&](uint32_t id) {
-    const auto member = roster_.members.find(id);
-    return member != roster_.members.end() &&
-           (member->second.scan_from || member->second.scan_at > position);
-  };
+  const auto owes_scan = [&](uint32_t id) { return OwesScan(id, position); };
   SourceState state;
   if (roster_.rules.ForgetFormer(owes_scan)) roster_.rules.PutChanges(state);
   return state;
@@ -236,7 +238,8 @@ bool Watchlist::LosesExcludedName(const store::Descriptor& table) const {
 Status Watchlist::Notify(Operation operation, const Lease& lease, Timestamp step,
                          RowBatch& notices) const {
   for (const View& view : lease.views) {
-    const Row notice{operation, step, &view.table};
+    Row notice{operation, step, &view.table};
+    notice.awaits_scan = operation == Operation::kDrop && OwesScan(lease.descriptor->id, step);
     TM_ASSIGN(const bool passes, ShouldPassOn(notice, options_));
     if (passes) notices.Append(notice);
   }

@@ -66,6 +66,7 @@ class Watchlist {
 
  private:
   bool IsNamed(const std::string& table) const { return named_.contains(table); }
+  bool OwesScan(uint32_t table_id, Timestamp position) const;
   bool Wants(const std::string& table) const;
   bool MayJoin(const store::Descriptor& table) const;
   bool LosesExcludedName(const store::Descriptor& table) const;

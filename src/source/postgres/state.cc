@@ -31,11 +31,13 @@ void from_json(const nlohmann::json& json, Column& column) {
 void to_json(nlohmann::json& json, const TableVersion& table) {
   json = std::tie(table.table_id, table.version, table.topic, table.columns, table.key, table.path);
   if (table.is_key_deferrable) json.push_back(true);
+  if (!table.null_columns.empty()) json.push_back(table.null_columns);
 }
 
 void from_json(const nlohmann::json& json, TableVersion& table) {
   table = {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4), json.at(5)};
-  table.is_key_deferrable = json.size() > 6;
+  table.is_key_deferrable = json.size() > 6 && json.at(6).is_boolean();
+  if (json.size() > 6 && json.back().is_array()) json.back().get_to(table.null_columns);
 }
 
 namespace pg {

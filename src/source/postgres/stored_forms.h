@@ -27,7 +27,14 @@ namespace tidemark::pg {
 inline void to_json(nlohmann::json& json, const Lsn& lsn) { json = lsn.value; }
 inline void from_json(const nlohmann::json& json, Lsn& lsn) { json.get_to(lsn.value); }
 TM_JSON_LIST(Attribute, it.id, it.name, it.type_oid, it.type_modifier, it.xmin)
-TM_JSON_LIST(Definition, it.columns, it.key, it.last_id, it.dropped, it.key_constraint)
+inline void to_json(nlohmann::json& json, const Definition& it) {
+  json = std::tie(it.columns, it.key, it.last_id, it.dropped, it.key_constraint);
+  if (!it.virtual_columns.empty()) json.push_back(it.virtual_columns);
+}
+inline void from_json(const nlohmann::json& json, Definition& it) {
+  it = {json.at(0), json.at(1), json.at(2), json.at(3), json.at(4)};
+  if (json.size() > 5) json.at(5).get_to(it.virtual_columns);
+}
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationEdition, xmin, owner)
 
 }  // namespace tidemark::pg

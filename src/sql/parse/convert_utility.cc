@@ -154,9 +154,9 @@ Result<std::optional<ast::Statement>> ConvertUtility(const Node& node, ExprConve
              node.discard_stmt->target == PG_QUERY__DISCARD_MODE__DISCARD_ALL) {
     statement = ast::Deallocate{.resets_session = true};
   } else if (TM_IS(node, CLOSE_PORTAL_STMT) && *node.close_portal_stmt->portalname == '\0') {
-    statement = ast::ReleaseNothing{"CLOSE CURSOR ALL"};
+    statement = ast::NoEffect{"CLOSE CURSOR ALL"};
   } else if (TM_IS(node, UNLISTEN_STMT)) {
-    statement = ast::ReleaseNothing{"UNLISTEN"};
+    statement = ast::NoEffect{"UNLISTEN"};
   }
   return statement;
 }

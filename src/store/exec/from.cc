@@ -199,22 +199,21 @@ class FromJobs final : public FromComputed {
   using FromComputed::FromComputed;
 
   Status Open(const sql::ast::JobListing& listing, Context& context) {
-    table_ = std::array{context.jobs, context.workers, context.captures}.at(
-        static_cast<size_t>(listing.of));
+    table_ = context.listings[static_cast<size_t>(listing.of)];
+    request_.emplace(JobTable::Request{listing, {}, context.stop});
     for (const auto& [name, type] : table_->Columns()) AddColumn({listing.alias, name, type});
-    if (!listing.id) return {};
-    TM_ASSIGN(id_, BindJobId(*listing.id, context));
+    if (listing.ids.query == nullptr) return {};
+    TM_ASSIGN(read_ids_, PlanJobIds(listing.ids, context));
     return {};
   }
 
  private:
   Result<bool> Next(sql::Values& slots) override {
     if (next_ == 0) {
-      std::optional<int64_t> id;
-      if (id_) {
-        TM_ASSIGN(id, JobIdOf(*id_, {}));
+      if (read_ids_) {
+        TM_ASSIGN(request_->ids, read_ids_());
       }
-      TM_ASSIGN(rows_, table_->Rows(id));
+      TM_ASSIGN(rows_, table_->Rows(*request_));
     }
     if (next_ == rows_.size()) return false;
     std::ranges::move(rows_[next_++], slots.begin());
@@ -222,7 +221,8 @@ class FromJobs final : public FromComputed {
   }
 
   const JobTable* table_ = nullptr;
-  std::optional<Expr> id_;
+  std::optional<JobTable::Request> request_;
+  ReadJobIds read_ids_;
   std::vector<sql::Values> rows_;
   size_t next_ = 0;
 };

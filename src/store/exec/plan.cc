@@ -1,11 +1,17 @@
 #include "store/exec/plan.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "sql/sqlstate.h"
 
 namespace tidemark::store {
 namespace {
 
 namespace ast = sql::ast;
+
+constexpr size_t kJobIdsMax = 1'000'000;
 
 struct Planner {
   Result<Plan> operator()(const ast::Select& select) const { return PlanSelect(select, context); }
@@ -30,17 +36,35 @@ Result<Plan> MakePlan(const ast::TableStatement& statement, Context& context) {
 
 bool NeedsTables(const ast::TableStatement& statement) {
   const auto* select = std::get_if<ast::Select>(&statement);
-  return select == nullptr || select->table;
+  return select == nullptr || select->table || (select->jobs && NeedsTables(select->jobs->ids));
 }
 
-Result<sql::Expr> BindJobId(const ast::Expr& id, Context& context) {
-  return sql::Binder(context.environment).BindAs(id, {sql::Scalar::kInt8}, "a job's id");
-}
+bool NeedsTables(const ast::JobIds& ids) { return ids.query != nullptr && ids.query->table; }
 
-Result<int64_t> JobIdOf(const sql::Expr& id, const std::stop_token& stop) {
-  TM_ASSIGN(const sql::Value value, Evaluate(id, {{}, stop}));
-  if (value.is_null()) return SqlError(sqlstate::kBadParameterValue, "the job's id is null");
-  return value.integer();
+Result<ReadJobIds> PlanJobIds(const ast::JobIds& ids, Context& context) {
+  context.environment.stop = context.stop;
+  TM_ASSIGN(Plan plan, PlanSelect(*ids.query, context));
+  const auto has_type = [&](sql::Scalar scalar) { return plan.columns->front().type.Is(scalar); };
+  if (plan.columns->size() != 1 ||
+      !(has_type(sql::Scalar::kInt8) || has_type(sql::Scalar::kInt4))) {
+    return SqlError(sqlstate::kTypeMismatch, "the query has to give one column, of jobs' ids",
+                    "write SELECT job_id FROM ...");
+  }
+  return ReadJobIds([run = std::move(plan.run), &ids]() -> Result<std::vector<int64_t>> {
+    std::vector<int64_t> found;
+    const RowSink take = [&](std::span<const sql::Value> row) -> Status {
+      if (row[0].is_null() && ids.is_one)
+        return SqlError(sqlstate::kBadParameterValue, "the job's id is null");
+      if (!row[0].is_null()) found.push_back(row[0].integer());
+      if (found.size() <= kJobIdsMax) return {};
+      return SqlError(sqlstate::kLimitExceeded,
+                      fmt::format("the query gives more than {} ids", kJobIdsMax));
+    };
+    TM_TRY(run(take));
+    std::ranges::sort(found);
+    found.erase(std::ranges::unique(found).begin(), found.end());
+    return found;
+  });
 }
 
 bool IsWrite(const ast::TableStatement& statement) {

@@ -23,13 +23,18 @@ struct ResultColumn {
 using ResultColumns = std::vector<ResultColumn>;
 using RowSink = std::function<Status(std::span<const sql::Value> row)>;
 
-// The server's jobs, workers or captures, which a SELECT can read like a table.
+// Something that the server has, such as its jobs, which a SELECT can read like a table.
 class JobTable {
  public:
+  struct Request {
+    const sql::ast::JobListing& listing;
+    std::optional<std::vector<int64_t>> ids;  // What the listing's query has given, if it has one.
+    std::stop_token stop;
+  };
+
   virtual ~JobTable() = default;
   virtual ResultColumns Columns() const = 0;
-  // The row of the job `id`, or all rows if there is no id.
-  virtual Result<std::vector<sql::Values>> Rows(std::optional<int64_t> id) const = 0;
+  virtual Result<std::vector<sql::Values>> Rows(const Request& request) const = 0;
 };
 
 // What one statement needs in order to run. The context must outlive the statement's plan.
@@ -38,9 +43,7 @@ struct Context {
   Monitor& memory;
   sql::Environment environment;
   std::stop_token stop;
-  const JobTable* jobs = nullptr;
-  const JobTable* workers = nullptr;
-  const JobTable* captures = nullptr;
+  std::span<const JobTable* const> listings;  // By JobListing::Of.
   std::vector<std::string> notices;
 };
 
@@ -56,8 +59,10 @@ Result<Plan> MakePlan(const sql::ast::TableStatement& statement, Context& contex
 bool IsWrite(const sql::ast::TableStatement& statement);
 bool NeedsTables(const sql::ast::TableStatement& statement);
 
-Result<sql::Expr> BindJobId(const sql::ast::Expr& id, Context& context);
-Result<int64_t> JobIdOf(const sql::Expr& id, const std::stop_token& stop);
+// Binds the query of `ids`, which must have one and outlive the result. The result runs it.
+using ReadJobIds = std::function<Result<std::vector<int64_t>>()>;
+Result<ReadJobIds> PlanJobIds(const sql::ast::JobIds& ids, Context& context);
+bool NeedsTables(const sql::ast::JobIds& ids);
 
 // An output of unknown type gets the type at its position in `hints`, or else text.
 Result<Plan> PlanSelect(const sql::ast::Select& select, Context& context,

@@ -129,7 +129,8 @@ TEST(ClusterConfig, ReadsAUri) {
   const Config config =
       Must(Config::Parse("etcd://me:p%40:ss@a:1,[::1]:2/shop?tls_enabled=true", {}));
   EXPECT_THAT(config.endpoints, ElementsAre("a:1", "[::1]:2"));
-  EXPECT_EQ(config.user + " " + config.password + " " + config.name, "me p@:ss shop");
+  EXPECT_EQ(config.secrets.Get()->user + " " + config.secrets.Get()->password + " " + config.name,
+            "me p@:ss shop");
   EXPECT_TRUE(config.uses_tls);
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <future>
 #include <thread>
 
@@ -172,6 +173,23 @@ TEST(TransactionMemory, OneTakesAtMostHalfOfTheBudgetAndGivesItBack) {
   EXPECT_THAT(store.Sql("SELECT count(*) FROM t"), ElementsAre("0"));
   EXPECT_TRUE(insert(350));
   EXPECT_EQ(store->sql_memory().used_bytes(), 0);
+}
+
+// RocksDB would resume by itself, write to the same file again, and abort.
+TEST(Engine, TakesNoWriteAfterItsDiskWasFull) {
+  const TempDir directory;
+  const auto engine = Must(Engine::Open(directory / "store"));
+  {
+    SyncGate gate;
+    gate.Open(ENOSPC);
+    EXPECT_FALSE(engine->WriteMeta("key", "value", true));
+  }
+  for (int tries = 0; tries < 20'000; ++tries) {
+    ASSERT_FALSE(engine->WriteMeta("key", "value", false));
+    std::this_thread::yield();
+  }
+  // A line in this file would abort too.
+  EXPECT_FALSE(std::filesystem::exists(directory / "store/LOG"));
 }
 
 }  // namespace

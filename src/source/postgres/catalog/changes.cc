@@ -95,8 +95,11 @@ class Applier {
       : options_(options), tables_(tables), notify_(notify) {}
 
   Status Leave(Oid root) {
-    TM_TRY(Announce(Operation::kDrop, root));
+    TM_ASSIGN(const TableVersion* version, tables_.Latest(root));
     const WatchedTable& table = Table(root);
+    TM_TRY(notify_({.operation = Operation::kDrop,
+                    .table = version,
+                    .awaits_scan = tables_.AwaitsScan(table)}));
     LogInfo("the table {} has left the feed", table.name);
     FeedCatalog& header = tables_.EditHeader();
     header.last_version = std::max(header.last_version, table.shape.version);

@@ -79,6 +79,10 @@ Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definiti
     }
     column.traits = NeededTraits(attribute, column.type, options);
   }
+  for (const Attribute& attribute : table.definition.virtual_columns) {
+    if (options.virtual_columns == VirtualColumns::kNull)
+      table.shape.null_columns.push_back(attribute.ToColumn());
+  }
   for (const uint32_t id : root.key_ids) {
     const auto column = std::ranges::find(table.shape.columns, id, &Column::id);
     if (column == table.shape.columns.end()) {

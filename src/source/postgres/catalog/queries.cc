@@ -253,7 +253,7 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection, const 
              CASE WHEN atttypid >= 16384 THEN (SELECT string_agg(enumlabel, ',' ORDER BY enumsortorder)
                FROM pg_enum WHERE enumtypid IN (atttypid, typelem, typbasetype)) END,
              attgenerated <> '', CASE WHEN atthasmissing AND pg_column_size(attmissingval) < 1000
-               THEN array_to_string(attmissingval, '') END
+               THEN array_to_string(attmissingval, '') END, attgenerated = 'v'
       FROM pg_attribute a LEFT JOIN pg_type t ON t.oid = atttypid
       WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 ORDER BY attrelid, attnum)",
                              {OidArray(relations), with_stored_generated ? "t" : "f"}));
@@ -265,6 +265,9 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection, const 
     const auto list = lists.find(rows.Id(row, 0));
     if (rows.Bool(row, 1)) {
       ++definition.dropped;
+    } else if (rows.Bool(row, 15)) {
+      definition.virtual_columns.push_back({rows.Id(row, 3), rows.Text(row, 4), rows.Id(row, 5),
+                                            static_cast<int32_t>(rows.Int(row, 6))});
     } else if (list == lists.end() ? rows.Bool(row, 2) : list->second.contains(rows.Text(row, 4))) {
       ColumnTraits traits = ParseDefault(rows.View(row, 11));
       traits.is_required = rows.Bool(row, 10);

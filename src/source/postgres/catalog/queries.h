@@ -131,6 +131,7 @@ struct Definition {
   uint32_t last_id = 0;
   uint32_t dropped = 0;    // How many columns have been dropped.
   Oid key_constraint = 0;  // ReadDefinitions leaves it zero.
+  std::vector<Attribute> virtual_columns;
 
   bool operator==(const Definition&) const = default;
 };

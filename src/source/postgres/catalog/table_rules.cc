@@ -38,8 +38,10 @@ void TableRules::Inspect(const TableTree& tree, bool will_scan, Findings& findin
   const SourceNeeds& needs = config_.options.needs;
   const bool computes_them =
       needs.exact_copy && !needs.columnar_copy && !needs.is_shard && !config_.rules().any();
-  if (const std::vector<std::string> left_out = LeftOut(root);
-      !left_out.empty() && !computes_them) {
+  std::vector<std::string> left_out = LeftOut(root);
+  if (config_.options.virtual_columns == VirtualColumns::kNull)
+    left_out.erase(left_out.begin(), left_out.begin() + std::ssize(root.virtual_columns));
+  if (!left_out.empty() && !computes_them) {
     findings.omissions.push_back(
         {fmt::format("generated columns of {} are left out, as the log does not have them: {}",
                      root.sql_name, Join(left_out, ", "))});

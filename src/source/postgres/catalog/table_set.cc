@@ -26,15 +26,19 @@ bool IsSameShape(const TableVersion& a, const TableVersion& b) {
 }  // namespace
 
 Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types) {
-  for (Column& column : shape.columns) {
-    if (column.type_oid >= kFirstUserOid) continue;
-    TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
+  for (std::vector<Column>* columns : {&shape.columns, &shape.null_columns}) {
+    for (Column& column : *columns) {
+      if (column.type_oid >= kFirstUserOid) continue;
+      TM_ASSIGN(column.type, types.Get(column.type_oid, column.type_modifier));
+    }
   }
   return shape;
 }
 
 bool HasSameTraits(const TableVersion& left, const TableVersion& right) {
+  const auto identity = [](const Column& column) { return IdentityOf(column); };
   return left.is_key_deferrable == right.is_key_deferrable &&
+         std::ranges::equal(left.null_columns, right.null_columns, {}, identity, identity) &&
          std::ranges::all_of(left.columns, [&](const Column& column) {
            const auto other = std::ranges::find(right.columns, column.id, &Column::id);
            return other == right.columns.end() || (other->traits == column.traits &&
@@ -147,6 +151,7 @@ Status TableSet::AdoptShape(Oid root, const TableVersion& shape, const Notify& n
   TM_ASSIGN(notice.before_table, Latest(root));
   TableVersion& kept = Edit(root).shape;
   kept.columns = shape.columns;
+  kept.null_columns = shape.null_columns;
   kept.key = shape.key;
   kept.is_key_deferrable = shape.is_key_deferrable;
   ++kept.version;

@@ -281,7 +281,8 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
   const ColumnIds ids =
       proven ? *proven : GuessColumnIds(relation, table, root, facts->DefinitionOf(relation.oid));
 
-  TableVersion shape{.is_key_deferrable = last.is_key_deferrable};
+  TableVersion shape{.is_key_deferrable = last.is_key_deferrable,
+                     .null_columns = last.null_columns};
   tables_.types().Forget();
   tables_.types().Learn(facts->types);
   for (const Relation::Attribute& sent : relation.attributes) {

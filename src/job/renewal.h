@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <thread>
+
+#include "base/wait.h"
+#include "job/spec.h"
+
+// Has a feed follow the files and the external connections that its statement names.
+namespace tidemark {
+
+// Returns the spec as it would be made now, if that differs. What cannot be read stays as it was.
+std::optional<JobSpec> Renewed(const JobSpec& spec);
+
+// Stops `attempt` once Renewed has a new spec, for as long as the result lives. Both arguments must
+// outlive it.
+std::jthread WatchForRenewal(const JobSpec& spec, ChildStop& attempt);
+
+}  // namespace tidemark

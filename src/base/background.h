@@ -20,7 +20,7 @@ class Background {
  public:
   using Work = std::function<Result<Value>(const std::stop_token& stop)>;
 
-  // True from Start until Take has returned the result.
+  // True from Start until Take or Await has returned the result.
   bool is_busy() const { return thread_.joinable(); }
 
   // `on_done` is called on the work's thread, once Take would return the result.
@@ -41,6 +41,17 @@ class Background {
     thread_.join();
     is_done_ = false;
     return std::exchange(result_, std::nullopt);
+  }
+
+  // Waits for the work, which `stop` stops.
+  Result<Value> Await(const std::stop_token& stop) {
+    {
+      const std::stop_callback pass_on(
+          stop, [source = thread_.get_stop_source()]() mutable { source.request_stop(); });
+      thread_.join();
+    }
+    is_done_ = false;
+    return *std::exchange(result_, std::nullopt);
   }
 
  private:

@@ -7,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/background.h"
 #include "base/backoff.h"
 #include "base/checksum.h"
 #include "base/contained.h"
@@ -39,6 +40,11 @@ constexpr const char* kBlankEntry = "blank";
 std::string_view RosterOf(const Checkpoint& checkpoint) {
   const auto found = checkpoint.source_state.find(kRosterEntry);
   return found == checkpoint.source_state.end() ? std::string_view() : found->second;
+}
+
+Status TakeUp(Sink& sink, const JobSpec& spec, JobRecord& record, const std::stop_token& stop) {
+  TM_TRY(spec.ClaimSink(record.destination, sink.Destination()));
+  return RecoverCheckpoint(sink, record.feed_id, record.seal, record.checkpoint, stop);
 }
 
 class Attempts {
@@ -145,12 +151,17 @@ class Attempts {
     EncoderFactory make_encoder;
     FeedMeter& meter = context_.meter;
     meter.Enter(Stage::kSource);
+    // A checkpoint that the sink keeps is the one to prepare from, so both are reached at once.
+    Background<std::unique_ptr<Sink>> reaching;
+    if (spec_.options.job.keeps_checkpoints)
+      reaching.Start(
+          [this](const std::stop_token& token) { return context_.ReachSink(spec_, token); });
     TM_ASSIGN(const auto source, context_.Connect(spec_, seen, !started_, stop));
     std::unique_ptr<Sink> sink;
-    // A checkpoint that the sink keeps is the one to prepare from.
-    if (spec_.options.job.keeps_checkpoints) {
+    if (reaching.is_busy()) {
       meter.Enter(Stage::kSink);
-      TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop));
+      TM_ASSIGN(sink, reaching.Await(stop));
+      TM_TRY(TakeUp(*sink, spec_, seen, stop));
       meter.Enter(Stage::kSource);
     }
     TM_TRY(TakeUpRules(*source, seen, stop));
@@ -166,6 +177,7 @@ class Attempts {
     run.source.tables = OutputsOf(run.source.tables);
     const FeedIdentity identity{JobIdOf(seen), seen.source, run.source.version};
     TM_ASSIGN(make_encoder, OpenEncoding(spec_.options.encoder, identity, run.source.tables, stop));
+    source->WarmUp();
     meter.Enter(Stage::kSink);
     if (sink == nullptr) {
       TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop));
@@ -337,8 +349,7 @@ Result<std::unique_ptr<Sink>> JobContext::ReachSink(const JobSpec& spec,
 Result<std::unique_ptr<Sink>> JobContext::OpenSink(const JobSpec& spec, JobRecord& record,
                                                    const std::stop_token& stop) {
   TM_ASSIGN(auto sink, ReachSink(spec, stop));
-  TM_TRY(spec.ClaimSink(record.destination, sink->Destination()));
-  TM_TRY(RecoverCheckpoint(*sink, record.feed_id, record.seal, record.checkpoint, stop));
+  TM_TRY(TakeUp(*sink, spec, record, stop));
   return sink;
 }
 

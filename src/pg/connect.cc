@@ -191,7 +191,7 @@ void Connection::ReadServerFacts() {
   const char* standby = PQparameterStatus(get(), "in_hot_standby");
   const std::string hosts = OptionOf(get(), "host") + OptionOf(get(), "hostaddr");
   server_ = {PQserverVersion(get()), standby != nullptr && std::string_view(standby) == "on",
-             hosts.find(',') != std::string::npos};
+             hosts.find(',') != std::string::npos, server_.round_trip};
 }
 
 }  // namespace tidemark::pg

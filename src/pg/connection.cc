@@ -12,6 +12,7 @@
 #include "base/utf8.h"
 #include "base/wait.h"
 #include "pg/pool.h"
+#include "pg/query_batch.h"
 #include "row/literal.h"
 
 namespace tidemark::pg {
@@ -111,6 +112,7 @@ Status Connection::Set(const std::vector<std::string>& settings) {
 
 // A session that has broken is kept, so that no later statement runs outside its transaction.
 Result<Rows> Connection::Query(const std::string& sql, const std::vector<std::string>& parameters) {
+  if (batch_ != nullptr) return batch_->Ask({sql, parameters});
   if (pool_ == nullptr) return QueryInSession(sql, parameters);
   sqlstate_.clear();
   if (get() == nullptr) TM_TRY(pool_->Lend(*this, Instant::max()));
@@ -145,10 +147,15 @@ Result<Rows> Connection::QueryInSession(const std::string& sql,
 Result<Rows> Connection::Exchange(const std::string& sql,
                                   const std::vector<std::string>& parameters) {
   sqlstate_.clear();
+  const Instant start = MonotonicNow();
   TM_TRY(Queued(parameters.empty() ? PQsendQuery(get(), sql.c_str())
                                    : SendWithParameters(get(), sql, parameters)));
   TM_TRY(FlushOutput());
-  return Finish();
+  Result<Rows> rows = Finish();
+  const Duration took = MonotonicNow() - start;
+  if (server_.round_trip == 0s || took < server_.round_trip) server_.round_trip = took;
+  travel_time_ += server_.round_trip;
+  return rows;
 }
 
 Status Connection::Execute(const std::string& sql, const std::vector<std::string>& parameters) {
@@ -206,12 +213,23 @@ Result<Rows> Connection::Finish() {
   }
 }
 
+Result<Rows> Connection::Next() {
+  TM_ASSIGN(Rows result, NextResult());
+  if (result.get() == nullptr) return Lost();
+  if (PQresultStatus(result.get()) != PGRES_FATAL_ERROR) return result;
+  const Error error = ErrorOf(result);
+  const Result<Rows> rest = Finish();
+  return !rest && rest.error().stopped() ? rest.error() : error;
+}
+
+bool Connection::is_busy() const { return PQtransactionStatus(get()) == PQTRANS_ACTIVE; }
+
 Status Connection::Pipeline(const std::vector<Statement>& statements, const std::string& prelude,
                             const std::function<bool(const Rows&)>& take) {
   TM_TRY(BeginPipeline());
   for (const Statement& statement : statements) {
     if (!prelude.empty()) TM_TRY(Queue(prelude.c_str()));
-    TM_TRY(Queued(SendWithParameters(get(), statement.sql, statement.parameters)));
+    TM_TRY(Queue(statement));
   }
   size_t count = 0;
   bool wants_more = true;
@@ -245,6 +263,10 @@ Status Connection::BeginPipeline() {
 
 Status Connection::Queue(const char* sql) { return Queued(SendWithParameters(get(), sql, {})); }
 
+Status Connection::Queue(const Statement& statement) {
+  return Queued(SendWithParameters(get(), statement.sql, statement.parameters));
+}
+
 Status Connection::QueuePrepare(const std::string& name, const std::string& sql) {
   return Queued(PQsendPrepare(get(), name.c_str(), sql.c_str(), 0, nullptr));
 }
@@ -257,18 +279,27 @@ Status Connection::QueuePrepared(const char* name, const std::vector<const char*
 Status Connection::EndPipeline(const std::function<void(const Rows&)>& on_rows) {
   TM_TRY(Queued(PQpipelineSync(get())));
   TM_TRY(FlushOutput());
-  Status outcome;
-  while (true) {
-    TM_ASSIGN(const Rows result, NextResult());
-    if (PQstatus(get()) == CONNECTION_BAD) return Lost();
-    if (result.get() == nullptr) continue;  // Between two statements.
-    const ExecStatusType status = PQresultStatus(result.get());
-    if (status == PGRES_PIPELINE_SYNC) break;
-    if (status == PGRES_FATAL_ERROR && outcome) outcome = ErrorOf(result);
-    if (status == PGRES_TUPLES_OK && on_rows) on_rows(result);
-  }
+  Status outcome = ReadToSync(on_rows);
+  if (!outcome && sqlstate_.empty()) return outcome;
   TM_TRY(Queued(PQexitPipelineMode(get())));
   return outcome;
+}
+
+// If the sync is not reached, the error has no SQLSTATE.
+Status Connection::ReadToSync(const std::function<void(const Rows&)>& on_rows) {
+  Status outcome;
+  while (true) {
+    const Result<Rows> result = NextResult();
+    if (!result || PQstatus(get()) == CONNECTION_BAD) {
+      sqlstate_.clear();
+      return result ? Lost() : result.error();
+    }
+    if (result->get() == nullptr) continue;  // Between two statements.
+    const ExecStatusType status = PQresultStatus(result->get());
+    if (status == PGRES_PIPELINE_SYNC) return outcome;
+    if (status == PGRES_FATAL_ERROR && outcome) outcome = ErrorOf(*result);
+    if (status == PGRES_TUPLES_OK && on_rows) on_rows(*result);
+  }
 }
 
 Result<Timestamp> Connection::ServerTime() {

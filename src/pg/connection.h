@@ -22,6 +22,7 @@ namespace tidemark::pg {
 using Oid = uint32_t;
 
 class Pool;
+class QueryBatch;
 enum class PoolUse : uint8_t;
 
 // The only SQLSTATE that a Connection puts in Error::sqlstate, since its remedy depends on the
@@ -31,7 +32,7 @@ inline constexpr std::string_view kNoPrivilege = "42501";
 // The SQLSTATE of a wait for a lock that has timed out.
 inline constexpr std::string_view kLockTimeout = "55P03";
 
-// Owns the result of one statement. A null reads as an empty text, zero or false.
+// The result of one statement, which copies share. A null reads as an empty text, zero or false.
 class Rows {
  public:
   explicit Rows(pg_result* result = nullptr);
@@ -49,7 +50,7 @@ class Rows {
   pg_result* get() const { return result_.get(); }
 
  private:
-  std::unique_ptr<pg_result, void (*)(pg_result*)> result_;
+  std::shared_ptr<pg_result> result_;
 };
 
 // What the server's last error was about. Each name is empty unless the error has given it.
@@ -65,6 +66,8 @@ struct Culprit {
 struct Statement {
   std::string sql;
   std::vector<std::string> parameters;
+
+  auto operator<=>(const Statement&) const = default;
 };
 
 // A connection to PostgreSQL, for the source and the SQL sinks. Every wait ends when the stop token
@@ -106,6 +109,10 @@ class Connection {
   Status Send(const std::string& sql);
   Result<bool> HasResultWithin(Duration timeout);
   Result<Rows> Finish();
+  // Returns the result of the next of the statements that Send has sent. An error ends them all.
+  Result<Rows> Next();
+  // Whether Send's statements have results left, or Finish has yet to find that they have none.
+  bool is_busy() const;
 
   // Runs `statements` in one round trip, inside a transaction, and each after `prelude` if there is
   // one. Gives each result to `take`, until that returns false or a statement fails.
@@ -133,6 +140,10 @@ class Connection {
   // Ends the database's other sessions that hold `name`, with their locks and snapshots.
   Status TerminateMarked(const std::string& name);
 
+  // A clock that stands still while statements are on the network. So it tells how long they have
+  // kept the server busy.
+  Instant WorkClock() const { return MonotonicNow() - travel_time_; }
+
   Result<Timestamp> ServerTime();
   // These read SourceSchema::instance and SourceSchema::money_sample.
   Result<std::string> Instance();
@@ -149,12 +160,14 @@ class Connection {
 
  private:
   friend class Pool;
+  friend class QueryBatch;
 
   // These outlast the session.
   struct ServerFacts {
     int version = 0;
     bool is_standby = false;
     bool has_other_hosts = false;
+    Duration round_trip{};  // The shortest so far.
   };
 
   Connection(pg_conn* handle, std::stop_token stop);
@@ -166,7 +179,9 @@ class Connection {
   bool needs_settings() const { return !local_settings_.empty() && !is_in_transaction(); }
   Result<Rows> Exchange(const std::string& sql, const std::vector<std::string>& parameters);
   Status Queued(int code) const { return code == 0 ? Lost() : Status(); }
+  Status Queue(const Statement& statement);
   Status FlushOutput();
+  Status ReadToSync(const std::function<void(const Rows&)>& on_rows);
   Result<Rows> NextResult();
   Error ErrorOf(const Rows& result);
 
@@ -184,6 +199,8 @@ class Connection {
   // The SQL that starts each transaction of a pooled connection.
   std::string local_settings_;
   std::string local_mark_;
+  QueryBatch* batch_ = nullptr;  // While it calls its readers.
+  Duration travel_time_{};
 };
 
 std::string QuoteName(std::string_view name);

@@ -3,6 +3,7 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
+#include <numeric>
 #include <utility>
 
 #include "base/wait.h"
@@ -127,6 +128,18 @@ Pool::Pin Pool::PinFor(const Connection& session) {
   Pin pin = pin_.lock();
   if (pin == nullptr) pin_ = pin = std::make_shared<const std::string>(address);
   return *pin == address ? pin : nullptr;
+}
+
+Status Pool::OpenSecond(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  if (std::accumulate(lent_.begin(), lent_.end(), idle_.size()) != 1) return {};
+  lock.unlock();
+  TM_ASSIGN(Connection session, Open(false, stop));
+  Pin pin = PinFor(session);
+  lock.lock();
+  if (pin) idle_.push_back({std::move(session), MonotonicNow(), std::move(pin)});
+  changed_.notify_all();
+  return {};
 }
 
 void Pool::CloseIdle() {

@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "pg/query_batch.h"
+
 namespace tidemark::pg {
 namespace {
 
@@ -44,6 +46,13 @@ Result<Type> TypeCatalog::Get(Oid oid, int32_t modifier, int depth) {
   if (const auto found = known_.find({oid, modifier}); found != known_.end()) return found->second;
   TM_ASSIGN(Type type, Read(oid, modifier, depth));
   return known_[{oid, modifier}] = std::move(type);
+}
+
+Status TypeCatalog::Load(const std::set<TypeKey>& keys) {
+  QueryBatch batch(connection_);
+  Type unused;
+  for (const TypeKey& key : keys) batch.Add(unused, [&] { return Get(key.first, key.second); });
+  return batch.Run();
 }
 
 void TypeCatalog::Forget() {

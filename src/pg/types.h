@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "pg/connection.h"
 #include "row/type.h"
@@ -9,8 +10,8 @@ namespace tidemark::pg {
 
 inline constexpr Oid kFirstUserOid = 16384;
 
-// Types by their OID and modifier.
-using Types = std::map<std::pair<Oid, int32_t>, Type>;
+using TypeKey = std::pair<Oid, int32_t>;  // A type's OID and modifier.
+using Types = std::map<TypeKey, Type>;
 
 // Looks up types in PostgreSQL's catalog, to tell how their text is to be read, and caches them. A
 // type that has been dropped, or is nested more than 32 deep, is read as text. The connection must
@@ -20,6 +21,8 @@ class TypeCatalog {
   explicit TypeCatalog(Connection& connection) : connection_(connection) {}
 
   Result<Type> Get(Oid oid, int32_t modifier, int depth = 0);
+  // Reads types into the cache together, where Get would take a round trip for each.
+  Status Load(const std::set<TypeKey>& keys);
 
   // Drops every user-defined type from the cache, since users can alter those.
   void Forget();

@@ -176,7 +176,7 @@ class ScratchServer {
 bool Protocol(std::string_view input) {
   const bool is_logged_in = TakeChoice(input, 2) == 1;
   if (Lowercase(input).find("changefeed") != std::string::npos) return false;
-  static const server::LoginRules kRules{server::Verifier::Of("password").value()};
+  static const server::LoginRules kRules{server::WatchPassword("password", "").value()};
   static ScratchServer scratch;
   std::array<int, 2> ends{};
   TM_CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "pg/copy_text.h"
+#include "pg/query_batch.h"
 #include "sink/sql/target.h"
 
 namespace tidemark::mirror {
@@ -37,12 +38,23 @@ void AppendCopyLine(const Row& row, const std::vector<size_t>& positions, Bytes&
   }
 }
 
-Result<Applier::Target*> Applier::TargetFor(const TableVersion* version) {
-  if (const auto found = targets_.find(version); found != targets_.end()) return &found->second;
-  TM_ASSIGN(const TableVersion named,
-            shared_ != nullptr ? shared_->AsInTarget(*version) : *version);
-  TM_ASSIGN(Table table, Table::Read(connection_, named, conditions_));
-  return &targets_.emplace(version, Target{std::move(table)}).first->second;
+Result<Applier::Target*> Applier::TargetFor(PackedRows rows) {
+  const TableVersion* first = PackedTableOf(rows.front());
+  if (const auto found = targets_.find(first); found != targets_.end()) return &found->second;
+  std::map<const TableVersion*, Table> tables;
+  pg::QueryBatch batch(connection_);
+  for (const std::string_view packed : rows) {
+    if (IsNotice(PackedOperationOf(packed))) break;
+    const TableVersion* version = PackedTableOf(packed);
+    if (targets_.contains(version) || tables.contains(version)) continue;
+    TM_ASSIGN(TableVersion named, shared_ != nullptr ? shared_->AsInTarget(*version) : *version);
+    batch.Add(tables[version], [this, named = std::move(named)] {
+      return Table::Read(connection_, named, conditions_);
+    });
+  }
+  TM_TRY(batch.Run());
+  for (auto& [version, table] : tables) targets_.emplace(version, Target{std::move(table)});
+  return &targets_.at(first);
 }
 
 Status Applier::Forget(const TableVersion* version) {
@@ -86,7 +98,7 @@ bool Applier::ContinuesCopy(PackedRows rows) const {
 Result<size_t> Applier::CountRun(PackedRows rows) {
   size_t count = 0;
   while (count < rows.size() && !IsNotice(PackedOperationOf(rows[count]))) {
-    TM_TRY(TargetFor(PackedTableOf(rows[count])));
+    TM_TRY(TargetFor(rows.subspan(count)));
     const size_t new_rows = CountNew(rows.subspan(count));
     if (new_rows >= kCopyRowsMin) return count == 0 ? new_rows : count;
     count += std::max<size_t>(new_rows, 1);
@@ -111,7 +123,7 @@ Status Applier::Apply(PackedRows rows) {
 
 Status Applier::Copy(PackedRows rows) {
   const TableVersion* version = PackedTableOf(rows.front());
-  TM_ASSIGN(const Target* target, TargetFor(version));
+  TM_ASSIGN(const Target* target, TargetFor(rows));
   if (std::exchange(copying_, version) == nullptr)
     TM_TRY(connection_.Execute("SAVEPOINT run; " + target->table.Copy() + "; RELEASE run"));
   Bytes text;

@@ -79,7 +79,8 @@ class Applier {
     void AddParameter(const Cell& cell);
   };
 
-  Result<Target*> TargetFor(const TableVersion* version);
+  // The first row's target. If that has to be read, so are those of the rows up to the next notice.
+  Result<Target*> TargetFor(PackedRows rows);
   static size_t CountNew(PackedRows rows);
   Status Pipeline(PackedRows rows);
   Kind KindOf(const Row& row, const Table& table) const;

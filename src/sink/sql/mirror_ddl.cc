@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+#include <set>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -35,6 +37,27 @@ Status EnsureSchema(pg::Connection& connection, const TablePath& table) {
   const std::string schema = QuoteName(table.schema);
   TM_ASSIGN(const pg::Rows found, connection.Query("SELECT to_regnamespace($1)", {schema}));
   return found.IsNull(0, 0) ? connection.Execute("CREATE SCHEMA " + schema) : Status();
+}
+
+Result<bool> CreateAsInSource(SchemaFollower& follower, const TableVersion& table) {
+  Editor& editor = follower.editor();
+  for (const std::string& definition : follower.Definitions(table)) {
+    TM_ASSIGN(const bool is_made, editor.Try([&] { return editor.target().Execute(definition); }));
+    if (!is_made) continue;
+    for (const std::string& partition : follower.Partitions(table)) TM_TRY(editor.Try(partition));
+    return true;
+  }
+  return false;
+}
+
+Result<std::string> PlainDefinition(pg::Connection& connection, SchemaFollower* follower,
+                                    const TableVersion& table) {
+  std::vector<std::string> parts;
+  for (const Column& column : table.columns) {
+    TM_ASSIGN(const std::string type, TypeFor(connection, follower, table, column));
+    parts.push_back(fmt::format("{} {}", QuoteName(column.name), type));
+  }
+  return fmt::format("CREATE TABLE {} ({})", SqlNameOf(table), Join(parts, ", "));
 }
 
 std::vector<std::string> KeyNames(const TableVersion& table) {
@@ -283,18 +306,36 @@ class Alteration {
 
 Status Create(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table) {
   TM_TRY(EnsureSchema(connection, table.path));
-  TM_ASSIGN(const bool is_made, follower != nullptr ? follower->Create(table) : false);
+  TM_ASSIGN(const bool is_made, follower != nullptr ? CreateAsInSource(*follower, table) : false);
   if (!is_made) {
-    std::vector<std::string> parts;
-    for (const Column& column : table.columns) {
-      TM_ASSIGN(const std::string type, TypeFor(connection, follower, table, column));
-      parts.push_back(fmt::format("{} {}", QuoteName(column.name), type));
-    }
-    TM_TRY(connection.Execute(
-        fmt::format("CREATE TABLE {} ({})", SqlNameOf(table), Join(parts, ", "))));
+    TM_ASSIGN(const std::string definition, PlainDefinition(connection, follower, table));
+    TM_TRY(connection.Execute(definition));
   }
   LogInfo("created {} in the target", table.topic);
   return {};
+}
+
+Result<bool> CreateAll(pg::Connection& connection, SchemaFollower* follower,
+                       std::span<const NewTable> tables) {
+  std::set<std::string> schemas;
+  std::vector<std::string> statements;
+  for (const auto& [table, has_key] : tables) {
+    if (schemas.insert(table->path.schema).second) TM_TRY(EnsureSchema(connection, table->path));
+    const auto definitions =
+        follower != nullptr ? follower->Definitions(*table) : std::vector<std::string>();
+    if (definitions.empty()) {
+      TM_ASSIGN(statements.emplace_back(), PlainDefinition(connection, follower, *table));
+    } else {
+      statements.push_back(definitions.front());
+      std::ranges::move(follower->Partitions(*table), std::back_inserter(statements));
+    }
+    if (has_key) statements.push_back(KeyStatement(follower, *table));
+  }
+  TM_ASSIGN(const bool are_made, TryInSavepoint(connection, Join(statements, ";\n"), {""}));
+  for (const NewTable& made : tables) {
+    if (are_made) LogInfo("created {} in the target", made.table->topic);
+  }
+  return are_made;
 }
 
 std::string KeyStatement(SchemaFollower* follower, const TableVersion& table) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,14 @@ class SchemaFollower;
 // Creates the table with its columns, and its schema if that is missing. `follower` may be null,
 // here and below.
 Status Create(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table);
+struct NewTable {
+  const TableVersion* table = nullptr;
+  bool has_key = true;  // Whether it gets its key now.
+};
+// Does what Create and AddKey do, for many tables in one round trip, inside an open transaction.
+// If the target refuses any part, it creates no table, and returns false.
+Result<bool> CreateAll(pg::Connection& connection, SchemaFollower* follower,
+                       std::span<const NewTable> tables);
 // The statement that gives such a table its key. Empty if it has none.
 std::string KeyStatement(SchemaFollower* follower, const TableVersion& table);
 Status AddKey(pg::Connection& connection, SchemaFollower* follower, const TableVersion& table);

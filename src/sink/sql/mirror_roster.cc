@@ -1,5 +1,7 @@
 #include "sink/sql/mirror_roster.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -7,10 +9,10 @@
 #include "base/log.h"
 #include "base/stored_json.h"
 #include "pg/bounds_condition.h"
+#include "pg/query_batch.h"
 #include "row/literal.h"
 #include "sink/sink.h"
 #include "sink/sql/key_owners.h"
-#include "sink/sql/mirror_ddl.h"
 #include "sink/sql/mirror_state.h"
 
 namespace tidemark::mirror {
@@ -53,14 +55,17 @@ Result<bool> Exists(pg::Connection& connection, const std::string& table) {
   return !found.IsNull(0, 0);
 }
 
-Result<bool> LacksAny(pg::Connection& connection, std::span<const TableVersion> tables) {
+Result<std::set<std::string>> FindMissing(pg::Connection& connection,
+                                          std::span<const TableVersion> tables) {
   std::vector<std::string> names;
   for (const TableVersion& table : tables) names.push_back(SqlNameOf(table));
-  TM_ASSIGN(const pg::Rows missing,
-            connection.Query(
-                "SELECT FROM unnest($1::text[]) name WHERE to_regclass(name) IS NULL LIMIT 1",
-                {ArrayLiteral(names)}));
-  return missing.size() > 0;
+  TM_ASSIGN(
+      const pg::Rows rows,
+      connection.Query("SELECT name FROM unnest($1::text[]) name WHERE to_regclass(name) IS NULL",
+                       {ArrayLiteral(names)}));
+  std::set<std::string> missing;
+  for (int row = 0; row < rows.size(); ++row) missing.insert(rows.Text(row, 0));
+  return missing;
 }
 
 }  // namespace
@@ -80,23 +85,20 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source, Schema
     return Error{"the column tables of tidemark_mirror is damaged",
                  "restore it; or set it to NULL, and add existing_rows=keep to the sink's URI"};
   }
+  TM_ASSIGN(const std::set<std::string> missing, FindMissing(connection_, source.tables));
   if (follower_ != nullptr) {
     for (const auto& [name, table] : dropped_) follower_->NoteWritten(name);
-    TM_ASSIGN(const bool are_new, LacksAny(connection_, source.tables));
-    TM_TRY(follower_->BeginAdmitting(source.tables, known, are_new, known.empty()));
+    TM_TRY(follower_->BeginAdmitting(source.tables, known, !missing.empty(), known.empty()));
   }
-  size_t admitted = 0;
+  std::vector<Entrant> entrants;
   for (const TableVersion& table : source.tables) {
     const std::string name = SqlNameOf(table);
     if (!known.contains(name)) {
-      TM_TRY(Admit(table, !source.needs_no_scan.contains(table.table_id), loader));
-      if (++admitted % kNewTablesPerCommit != 0) continue;
-      TM_TRY(connection_.Execute("COMMIT"));
-      TM_TRY(connection_.Execute(kBeginCreating));
+      entrants.push_back(
+          {&table, !source.needs_no_scan.contains(table.table_id), !missing.contains(name)});
       continue;
     }
-    TM_ASSIGN(const bool exists, Exists(connection_, name));
-    if (!exists) {
+    if (missing.contains(name)) {
       return Error{fmt::format("{} is gone, with the rows that the feed had written", name),
                    "restore it; or end the feed, and create it again"};
     }
@@ -108,6 +110,18 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source, Schema
     }
     live_.insert(name);
     if (shared_ != nullptr && !shared_->knows(name)) TM_TRY(shared_->Bind(table));
+  }
+  for (std::span rest(entrants); !rest.empty();) {
+    const size_t count = std::min(rest.size(), kNewTablesPerCommit);
+    TM_TRY(Admit(rest.first(count), loader));
+    rest = rest.subspan(count);
+    if (rest.empty()) break;
+    TM_TRY(connection_.Execute("COMMIT"));
+    TM_TRY(connection_.Execute(kBeginCreating));
+    // Another feed may have had its turn.
+    TM_ASSIGN(const auto still_missing, FindMissing(connection_, source.tables));
+    for (Entrant& entrant : rest)
+      entrant.exists = !still_missing.contains(SqlNameOf(*entrant.table));
   }
   return follower_ == nullptr ? Status() : follower_->End();
 }
@@ -142,12 +156,13 @@ Status Roster::Follow(const Row& notice) {
 }
 
 Status Roster::Join(const TableVersion& table) {
-  if (follower_ == nullptr) return Admit(table, true);
-  TM_TRY(follower_->FreeName(table.path));
-  TM_ASSIGN(const bool is_new, LacksAny(connection_, {&table, 1}));
+  if (follower_ != nullptr) TM_TRY(follower_->FreeName(table.path));
+  TM_ASSIGN(const bool exists, Exists(connection_, SqlNameOf(table)));
+  const Entrant entrant{&table, true, exists};
+  if (follower_ == nullptr) return Admit({&entrant, 1}, nullptr);
   TM_TRY(follower_->BeginAdmitting({&table, 1}, live_,
-                                   is_new || dropped_.contains(SqlNameOf(table)), !is_new));
-  TM_TRY(Admit(table, true));
+                                   !exists || dropped_.contains(SqlNameOf(table)), exists));
+  TM_TRY(Admit({&entrant, 1}, nullptr));
   return follower_->End();
 }
 
@@ -168,73 +183,115 @@ Status Roster::Rename(const TableVersion& from, const TableVersion& to) {
   return mirror::Rename(connection_, from.path, to.path);
 }
 
-Status Roster::Make(const TableVersion& table, Loader* loader) {
+Status Roster::Admit(std::span<const Entrant> entrants, Loader* loader) {
+  std::vector<NewTable> made;
+  std::vector<Entrant> found;
+  for (const Entrant& entrant : entrants) {
+    const TableVersion& table = *entrant.table;
+    const std::string name = SqlNameOf(table);
+    if (table.path.name == "tidemark_mirror" || table.path.name == KeyOwners::kTable ||
+        table.path.name == Ledger::kTable) {
+      return Error{table.path.name + " holds a mirror's own state, so it cannot be mirrored",
+                   "leave it out, with EXCLUDE TABLES or ALTER CHANGEFEED ... DROP"};
+    }
+    const auto predecessor = dropped_.extract(name);
+    live_.insert(name);
+    is_changed_ = true;
+    if (shared_ != nullptr && predecessor && options_.on_drop == OnRemoval::kEmit)
+      return OfOneShard(name, "drop");
+    if (!entrant.exists) {
+      const bool is_loaded =
+          loader != nullptr && shared_ == nullptr && entrant.is_scanned && !table.key.empty();
+      made.push_back({&table, !is_loaded});
+    } else if (shared_ != nullptr) {
+      if (entrant.is_scanned && !predecessor) TM_TRY(PrepareForScans({&entrant, 1}));
+      TM_TRY(Alter(connection_, nullptr, table, table, true));
+    } else if (predecessor) {
+      const bool keeps_rows = options_.on_drop != OnRemoval::kEmit;
+      if (!keeps_rows) TM_TRY(Empty(connection_, name));
+      TM_TRY(Alter(connection_, follower_, predecessor.mapped(), table, keeps_rows));
+    } else {
+      found.push_back(entrant);
+    }
+  }
+  TM_TRY(CheckFit(found));
+  TM_TRY(PrepareForScans(found));
+  if (!made.empty()) TM_TRY(Make(made, loader));
+  if (shared_ == nullptr) return {};
+  TM_TRY(CheckFit(entrants));
+  for (const Entrant& entrant : entrants) TM_TRY(shared_->Bind(*entrant.table));
+  return {};
+}
+
+Status Roster::Make(std::span<const NewTable> tables, Loader* loader) {
   const bool is_alone = !connection_.is_in_transaction();
   if (is_alone) TM_TRY(connection_.Execute("BEGIN"));
-  TM_TRY(Create(connection_, follower_, table));
-  const std::string key = KeyStatement(follower_, table);
-  if (!key.empty() && loader != nullptr) {
-    TableVersion keyless = table;
-    keyless.key.clear();
-    TM_ASSIGN(const Table made, Table::Read(connection_, keyless, conditions_));
-    loader->Add(table, made.Copy(), made.written(), key);
-  } else {
-    TM_TRY(AddKey(connection_, follower_, table));
+  TM_ASSIGN(const bool are_made, CreateAll(connection_, follower_, tables));
+  std::vector<Table> loaded(tables.size());
+  pg::QueryBatch batch(connection_);
+  for (size_t index = 0; index < tables.size(); ++index) {
+    const TableVersion& table = *tables[index].table;
+    if (!are_made) TM_TRY(Create(connection_, follower_, table));
+    if (!are_made && tables[index].has_key) TM_TRY(AddKey(connection_, follower_, table));
+    if (tables[index].has_key) continue;
+    batch.Add(loaded[index], [&] {
+      TableVersion keyless = table;
+      keyless.key.clear();
+      return Table::Read(connection_, keyless, conditions_);
+    });
+  }
+  TM_TRY(batch.Run());
+  for (size_t index = 0; index < tables.size(); ++index) {
+    const auto& [table, has_key] = tables[index];
+    if (!has_key)
+      loader->Add(*table, loaded[index].Copy(), loaded[index].written(),
+                  KeyStatement(follower_, *table));
   }
   return is_alone ? connection_.Execute("COMMIT") : Status();
 }
 
-Status Roster::Admit(const TableVersion& table, bool is_scanned, Loader* loader) {
-  const std::string name = SqlNameOf(table);
-  if (table.path.name == "tidemark_mirror" || table.path.name == KeyOwners::kTable ||
-      table.path.name == Ledger::kTable) {
-    return Error{table.path.name + " holds a mirror's own state, so it cannot be mirrored",
-                 "leave it out, with EXCLUDE TABLES or ALTER CHANGEFEED ... DROP"};
-  }
-  TM_ASSIGN(const bool exists, Exists(connection_, name));
-  const auto predecessor = dropped_.extract(name);
-  live_.insert(name);
-  is_changed_ = true;
-  if (shared_ != nullptr) {
-    if (predecessor && options_.on_drop == OnRemoval::kEmit) return OfOneShard(name, "drop");
-    if (exists && is_scanned && !predecessor) TM_TRY(PrepareForScan(table));
-    TM_TRY(exists ? Alter(connection_, nullptr, table, table, true) : Make(table, nullptr));
-    TM_TRY(Table::Read(connection_, table, conditions_));
-    return shared_->Bind(table);
-  }
-  if (!exists) return Make(table, is_scanned ? loader : nullptr);
-  if (predecessor) {
-    const bool keeps_rows = options_.on_drop != OnRemoval::kEmit;
-    if (!keeps_rows) TM_TRY(Empty(connection_, name));
-    return Alter(connection_, follower_, predecessor.mapped(), table, keeps_rows);
-  }
-  TM_TRY(Table::Read(connection_, table, conditions_));
-  return is_scanned ? PrepareForScan(table) : Status();
+Status Roster::CheckFit(std::span<const Entrant> entrants) {
+  Table unused;
+  pg::QueryBatch batch(connection_);
+  for (const Entrant& entrant : entrants)
+    batch.Add(unused, [&] { return Table::Read(connection_, *entrant.table, conditions_); });
+  return batch.Run();
 }
 
-// Deals with the rows that the target's table has before its scan, since no change would ever
+// Deals with the rows that the target's tables have before their scans, since no change would ever
 // remove a row that the source lacks.
-Status Roster::PrepareForScan(const TableVersion& table) {
-  if (existing_rows_ == ExistingRows::kKeep && !table.key.empty()) return {};
-  const std::string name = SqlNameOf(table);
+Status Roster::PrepareForScans(std::span<const Entrant> entrants) {
   const bool replaces = existing_rows_ == ExistingRows::kReplace;
-  // The shard that empties the table keeps the others waiting, until it has committed a roster that
-  // lists the table.
-  if (shared_ != nullptr && replaces) {
-    TM_TRY(connection_.Execute("SELECT pg_advisory_xact_lock(hashtext($1))",
-                               {FeedOf(feed_id_) + name}));
-  }
-  TM_ASSIGN(const pg::Rows found, connection_.Query(fmt::format(R"(
-      SELECT EXISTS (SELECT FROM {} WHERE tableoid IN (SELECT $1::text::regclass
+  std::vector<pg::Rows> has_rows(entrants.size());
+  pg::QueryBatch batch(connection_);
+  for (size_t index = 0; index < entrants.size(); ++index) {
+    const TableVersion& table = *entrants[index].table;
+    if (!entrants[index].is_scanned ||
+        (existing_rows_ == ExistingRows::kKeep && !table.key.empty()))
+      continue;
+    const std::string name = SqlNameOf(table);
+    // The shard that empties the table keeps the others waiting, until it has committed a roster
+    // that lists the table.
+    if (shared_ != nullptr && replaces)
+      batch.Execute("SELECT pg_advisory_xact_lock(hashtext($1))", {FeedOf(feed_id_) + name});
+    batch.Query(has_rows[index],
+                fmt::format(R"(
+      SELECT WHERE EXISTS (SELECT FROM {} WHERE tableoid IN (SELECT $1::text::regclass
                                           UNION SELECT relid FROM pg_partition_tree($1::text::regclass)))
          AND NOT EXISTS (SELECT FROM tidemark_mirror WHERE starts_with(feed_id, $2) AND feed_id <> $3
                            AND nullif(tables, '')::jsonb -> 'live' ? $1))",
-                                                                name),
-                                                    {name, FeedOf(feed_id_), feed_id_}));
-  if (!found.Bool(0, 0)) return {};
-  if (!replaces) return HasRowsAlready(name, !table.key.empty());
-  LogInfo("emptying {} in the target", table.topic);
-  return Empty(connection_, name);
+                            name),
+                {name, FeedOf(feed_id_), feed_id_});
+  }
+  TM_TRY(batch.Run());
+  for (size_t index = 0; index < entrants.size(); ++index) {
+    if (has_rows[index].size() == 0) continue;
+    const TableVersion& table = *entrants[index].table;
+    if (!replaces) return HasRowsAlready(SqlNameOf(table), !table.key.empty());
+    LogInfo("emptying {} in the target", table.topic);
+    TM_TRY(Empty(connection_, SqlNameOf(table)));
+  }
+  return {};
 }
 
 Status Roster::RemoveRows(const Row& notice) {

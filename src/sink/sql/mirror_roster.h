@@ -2,12 +2,14 @@
 
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 
 #include "pg/connection.h"
 #include "row/row.h"
 #include "sink/existing_rows.h"
 #include "sink/sql/loader.h"
+#include "sink/sql/mirror_ddl.h"
 #include "sink/sql/mirror_table.h"
 #include "sink/sql/schema/follower.h"
 #include "sink/sql/shared_columns.h"
@@ -48,11 +50,19 @@ class Roster {
   std::optional<std::string> TakeStored();
 
  private:
+  // A table that is new to the feed.
+  struct Entrant {
+    const TableVersion* table = nullptr;
+    bool is_scanned = false;
+    bool exists = false;  // In the target.
+  };
+
   Status Join(const TableVersion& table);
   Status Rename(const TableVersion& from, const TableVersion& to);
-  Status Admit(const TableVersion& table, bool is_scanned, Loader* loader = nullptr);
-  Status Make(const TableVersion& table, Loader* loader);
-  Status PrepareForScan(const TableVersion& table);
+  Status Admit(std::span<const Entrant> entrants, Loader* loader);
+  Status Make(std::span<const NewTable> tables, Loader* loader);
+  Status CheckFit(std::span<const Entrant> entrants);
+  Status PrepareForScans(std::span<const Entrant> entrants);
   Status RemoveRows(const Row& notice);
   Status RemovePartition(const Row& notice);
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/money.h"
+#include "pg/query_batch.h"
 #include "sink/checkpoint_splitter.h"
 #include "sink/sql/applier.h"
 #include "sink/sql/key_owners.h"
@@ -24,12 +25,6 @@ namespace {
 constexpr size_t kSavepointsPerCommit = 50;
 // One COPY goes on over batches up to this size, since the target is idle between two.
 constexpr size_t kCopyBytes = 4 * kMiB;
-
-// A plan that is made while a table is small must still be good when it is large.
-Status FixPlans(pg::Connection& connection) {
-  return connection.Set({"plan_cache_mode = force_generic_plan", "enable_seqscan = off",
-                         "enable_hashjoin = off", "enable_mergejoin = off"});
-}
 
 Error HandedOver() {
   return {"the feed has been cut over", "", Retry::kNever, ErrorKind::kHandedOver};
@@ -330,17 +325,19 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   Status Prepare(const SinkRun& run) {
     std::vector<std::string> names{"tidemark_mirror"};
     for (const TableVersion& table : run.source.tables) names.push_back(SqlNameOf(table));
-    TM_TRY(target::CheckNotWatched(connection_, run.source, names));
-    TM_TRY(target::CheckNotSource(connection_, run.source));
-    TM_ASSIGN(const std::string money_sample, connection_.MoneySample());
+    std::string money_sample;
+    pg::QueryBatch batch(connection_);
+    batch.Add([&] { return target::CheckNotWatched(connection_, run.source, names); });
+    batch.Add([&] { return target::CheckNotSource(connection_, run.source); });
+    batch.Add(money_sample, [&] { return connection_.MoneySample(); });
+    TM_TRY(batch.Run());
     if (!run.source.money_sample.empty() && run.source.money_sample != money_sample) {
       currency_ = pg::Currency::Of(money_sample);
       source_currency_ = pg::Currency::Of(run.source.money_sample);
       conditions_.rounds_money = source_currency_->decimals > currency_.decimals;
     }
-    TM_TRY(connection_.Execute(kBeginCreating));
+    TM_TRY(BeginWithCheckpointTable(connection_));
     if (owners_) TM_TRY(owners_->CreateTable());
-    TM_TRY(CreateCheckpointTable(connection_));
     TM_TRY(OpenFollower(run.source));
     TM_ASSIGN(const pg::Rows own,
               connection_.Query("INSERT INTO tidemark_mirror AS m (feed_id, owner) VALUES ($1, $2) "
@@ -355,9 +352,11 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     }
     TM_TRY(roster_.Start(own.View(0, 0), run.source, follower_ ? &*follower_ : nullptr,
                          loader_ ? &*loader_ : nullptr));
-    TM_TRY(connection_.Execute("UPDATE tidemark_mirror SET tables = $2 WHERE feed_id = $1",
-                               {feed_id_, roster_.TakeStored().value_or("")}));
-    return connection_.Execute("COMMIT");
+    pg::QueryBatch ending(connection_);
+    ending.Execute("UPDATE tidemark_mirror SET tables = $2 WHERE feed_id = $1",
+                   {feed_id_, roster_.TakeStored().value_or("")});
+    ending.Execute("COMMIT");
+    return ending.Run();
   }
 
   bool is_full_schema() const { return uri_.Find("schema").has_value(); }
@@ -430,12 +429,15 @@ Result<std::unique_ptr<Sink>> OpenMirrorSink(const Uri& uri, const SinkContext& 
     return Error{fmt::format("schema cannot be '{}'", Abbreviate(*schema, 40)),
                  "write schema=full, or leave it out; each table keeps the schema that it is in"};
   }
-  TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop));
+  // A plan that is made while a table is small must still be good when it is large.
+  const std::vector<std::string> fixed_plans{"plan_cache_mode = force_generic_plan",
+                                             "enable_seqscan = off", "enable_hashjoin = off",
+                                             "enable_mergejoin = off"};
+  TM_ASSIGN(pg::Connection connection, target::Connect(uri, stop, fixed_plans));
   if (connection.is_tidemark()) {
     return Error{"a mirror's target is a PostgreSQL database, and this is a Tidemark server",
                  "add mode=log to the URI"};
   }
-  TM_TRY(mirror::FixPlans(connection).map_error(target::AtTarget));
   const Status as_replica = connection.Set({"session_replication_role = replica"});
   if (!as_replica && connection.sqlstate() != pg::kNoPrivilege)
     return target::AtTarget(as_replica.error());

@@ -6,8 +6,9 @@
 
 namespace tidemark::mirror {
 
-Status CreateCheckpointTable(pg::Connection& target) {
-  TM_ASSIGN(const pg::Rows found, target.Query("SELECT to_regclass('tidemark_mirror')"));
+Status BeginWithCheckpointTable(pg::Connection& target) {
+  TM_ASSIGN(const pg::Rows found,
+            target.Query(fmt::format("{}; SELECT to_regclass('tidemark_mirror')", kBeginCreating)));
   if (!found.IsNull(0, 0)) return {};
   return target.Execute(R"(
       CREATE TABLE tidemark_mirror (
@@ -22,13 +23,13 @@ Result<bool> AddSchemaState(pg::Connection& target) {
         EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'tidemark_mirror'::regclass AND attname = 'writes'))",
                                                {Ledger::kTable}));
   if (found.Bool(0, 0) && found.Bool(0, 1)) return true;
-  TM_TRY(target.Execute("SAVEPOINT state"));
-  Status added = found.Bool(0, 0) ? Status() : Ledger::CreateTable(target);
-  if (added && !found.Bool(0, 1))
-    added = target.Execute("ALTER TABLE tidemark_mirror ADD writes bigint NOT NULL DEFAULT 0");
-  if (!added && target.sqlstate() != pg::kNoPrivilege) return added.error();
-  TM_TRY(target.Execute(added ? "RELEASE state" : "ROLLBACK TO state; RELEASE state"));
-  return added.has_value();
+  const Status added = target.Execute(fmt::format(
+      "SAVEPOINT state; {}; {}; RELEASE state", found.Bool(0, 0) ? "" : Ledger::TableDefinition(),
+      found.Bool(0, 1) ? "" : "ALTER TABLE tidemark_mirror ADD writes bigint NOT NULL DEFAULT 0"));
+  if (added) return true;
+  if (target.sqlstate() != pg::kNoPrivilege) return added.error();
+  TM_TRY(target.Execute("ROLLBACK TO state; RELEASE state"));
+  return false;
 }
 
 Status RemoveState(pg::Connection& target, const std::string& feed_id) {

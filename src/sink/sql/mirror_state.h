@@ -14,7 +14,8 @@ inline constexpr const char* kBeginCreating =
 // A feed's row in tidemark_mirror has this owner once the feed has been cut over.
 inline constexpr const char* kCutOverOwner = "cutover";
 
-Status CreateCheckpointTable(pg::Connection& target);
+// Runs kBeginCreating, and creates tidemark_mirror if that is missing.
+Status BeginWithCheckpointTable(pg::Connection& target);
 // Adds what following the source's schema needs, which release 0.1.0 did not make. Returns false if
 // the role may not. Call it inside a transaction.
 Result<bool> AddSchemaState(pg::Connection& target);

@@ -27,7 +27,7 @@ inline std::string SqlNameOf(const TableVersion& table) { return SqlNameOf(table
 // It describes the table as Read found it, and holds no connection.
 class Table {
  public:
-  // Refuses a target that cannot take the rows.
+  // Refuses a target that cannot take the rows. It is a reader, as for pg::QueryBatch.
   static Result<Table> Read(pg::Connection& connection, const TableVersion& version,
                             Conditions conditions);
 
@@ -69,7 +69,7 @@ class Table {
   std::string Conflict() const;
   // Matches `rows` keys, which are the first parameters.
   std::string Where(size_t rows) const;
-  Status ReadColumns(pg::Connection& connection, const TableVersion& version,
+  Status TakeColumns(pg::Connection& connection, const pg::Rows& found, const TableVersion& version,
                      Conditions conditions);
   bool IsInKey(size_t position) const;
 

@@ -7,19 +7,22 @@
 #include <array>
 
 #include "base/text.h"
+#include "row/literal.h"
 
 namespace tidemark::target {
 namespace {
 
 // With lock_timeout, a long wait for a lock becomes an error that the log shows. With the
 // keepalives, the server soon notices a feed that has vanished with its transaction open.
-Status Configure(pg::Connection& connection) {
+Status Configure(pg::Connection& connection, std::vector<std::string> settings) {
   TM_ASSIGN(const pg::Rows own, connection.Query("SELECT reset_val = 'off' FROM pg_settings "
                                                  "WHERE name = 'synchronous_commit'"));
-  return connection.Set(
+  settings.insert(
+      settings.begin(),
       {"search_path TO DEFAULT", "lock_timeout = '10s'", "array_nulls = on", "xmloption = content",
        "tcp_keepalives_idle = 15", "tcp_keepalives_interval = 5", "tcp_keepalives_count = 3",
        own.Bool(0, 0) ? "synchronous_commit = local" : "synchronous_commit TO DEFAULT"});
+  return connection.Set(settings);
 }
 
 Error Loop(const std::string& table) {
@@ -36,7 +39,8 @@ std::string LibpqUri(const Uri& uri) {
                              {{"${", "%24{"}});
 }
 
-Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
+Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop,
+                               const std::vector<std::string>& settings) {
   const std::string text = LibpqUri(uri);
   // libpq reads a password up to its @, while the rest of Tidemark starts the parameters at the
   // first question mark. Refuse a URI that the two would read differently.
@@ -56,7 +60,7 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop) {
     return error;
   }
   if (connection->is_tidemark()) return connection;
-  if (const Status set = Configure(*connection); !set) return AtTarget(set.error());
+  if (const Status set = Configure(*connection, settings); !set) return AtTarget(set.error());
   return connection;
 }
 
@@ -87,15 +91,13 @@ Status CheckNotWatched(pg::Connection& connection, const SourceSchema& source,
       return Loop(table.path.name);
     }
   }
-  for (size_t index = 0; index < tables.size() && !connection.is_tidemark(); ++index) {
-    TM_ASSIGN(const pg::Rows found, connection.Query(R"(
-        SELECT FROM to_regclass($1) t, unnest($2::oid[]) watched
-        WHERE watched IN (SELECT t UNION SELECT pg_partition_ancestors(t)
-                          UNION SELECT relid FROM pg_partition_tree(t)))",
-                                                     {tables[index], pg::OidArray(watched)}));
-    if (found.size() > 0) return Loop(tables[index]);
-  }
-  return {};
+  if (connection.is_tidemark()) return {};
+  TM_ASSIGN(const pg::Rows found, connection.Query(R"(
+      SELECT name FROM unnest($1::text[]) name, to_regclass(name) t
+      WHERE ARRAY(SELECT t UNION SELECT pg_partition_ancestors(t)
+                  UNION SELECT relid FROM pg_partition_tree(t))::oid[] && $2::oid[] LIMIT 1)",
+                                                   {ArrayLiteral(tables), pg::OidArray(watched)}));
+  return found.size() > 0 ? Loop(found.Text(0, 0)) : Status();
 }
 
 Status CheckNotSource(pg::Connection& connection, const SourceSchema& source) {

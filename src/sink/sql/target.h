@@ -13,8 +13,9 @@ namespace tidemark::target {
 std::string LibpqUri(const Uri& uri);
 
 // Connects to the target. The session has the role's own search_path, and commits at least as
-// durably as the server's setting asks.
-Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop);
+// durably as the server's setting asks. `settings` are further ones, as for Connection::Set.
+Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop,
+                               const std::vector<std::string>& settings = {});
 
 // Ends the sessions of the pipeline's last worker, which may be frozen with locks held.
 Status TakeOver(pg::Connection& connection, const std::string& feed_id);

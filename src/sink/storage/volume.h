@@ -42,7 +42,7 @@ class Volume {
   // Whether a draft's Publish may be called again after a passing fault.
   virtual bool can_repeat_publish() const { return false; }
   // How many finished drafts may wait to be published together.
-  virtual size_t files_at_once() const = 0;
+  virtual size_t files_at_once() const { return 1; }
   // How many threads may publish those at once, in any order.
   virtual size_t publishers() const { return 1; }
   // Makes durable what was published.

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/background.h"
 #include "base/log.h"
+#include "pg/query_batch.h"
 #include "source/postgres/admin/retarget.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/capture/gap.h"
@@ -103,10 +105,14 @@ class PostgresSource final : public Source {
 
   Result<SourceSchema> Describe() override {
     SourceSchema schema{.excluded = excluded_};
-    TM_ASSIGN(schema.instance, catalog_->Instance());
+    TypeCatalog types(*catalog_);
+    QueryBatch batch(*catalog_);
+    batch.Add(schema.instance, [&] { return catalog_->Instance(); });
+    batch.Add(schema.money_sample, [&] { return catalog_->MoneySample(); });
+    batch.Add([&] { return types.Load(BuiltInTypesOf(described_)); });
+    TM_TRY(batch.Run());
     schema.version = fmt::format("{}.{}", catalog_->server_version() / 10000,
                                  catalog_->server_version() % 10000);
-    TypeCatalog types(*catalog_);
     for (const auto& [root, table] : described_.tables) {
       TM_ASSIGN(auto subject, SubjectOf(*catalog_, config_, described_, types, table.shape));
       schema.tables.push_back(described_.rules.Preview(config_.rules(), std::move(subject)));
@@ -123,7 +129,6 @@ class PostgresSource final : public Source {
     }
     if (config_.options.marks_transactions)
       schema.transaction_topic = config_.options.topics.OfTransactions(described_.database);
-    TM_ASSIGN(schema.money_sample, catalog_->MoneySample());
     schema.catalog = config_.pool;
     schema.has_rules =
         config_.rules().any() ||
@@ -161,6 +166,19 @@ class PostgresSource final : public Source {
 
   void SetCopyReader(const std::shared_ptr<CopyReader>& reader) override {
     config_.copy_reader = reader;
+  }
+
+  // A new feed's first scan keeps one session to itself.
+  void WarmUp() override {
+    if (resumes() || !config_.streams() || config_.options.cursor || config_.joins_capture) return;
+    replication_.Start(
+        [access = Access(config_)](const std::stop_token& stop) -> Result<Connection> {
+          TM_ASSIGN(Connection catalog, access.pool->Connect(PoolUse::kQuery, stop));
+          return OpenReplication(access, catalog);
+        });
+    second_session_.Start([pool = config_.pool](const std::stop_token& stop) {
+      return pool->OpenSecond(stop).map([] { return true; });
+    });
   }
 
   Span Watched() const override { return NodeSpan(); }
@@ -398,7 +416,7 @@ class PostgresSource final : public Source {
   }
 
   // Publishes a new feed's tables. A new publication is created before its slot, which cannot read
-  // changes from before the publication existed. Returns the connection for a temporary slot.
+  // changes from before the publication existed. Returns the connection for a new slot.
   Result<std::optional<Connection>> Publish() {
     seat_.Claim(described_, InterestOf(config_, described_));
     seat_.member->Edit([&](Member::State& state) {
@@ -406,8 +424,16 @@ class PostgresSource final : public Source {
       state.streams_only_own = described_.streams_only_own;
     });
     std::optional<Connection> replication;
-    if (!seat_.capture->has_begun()) {
-      TM_ASSIGN(replication, OpenReplication(config_, *catalog_));
+    if (replication_.is_busy()) {
+      if (auto opened = replication_.Await(catalog_->stop())) replication = *std::move(opened);
+    }
+    if (seat_.capture->has_begun()) {
+      replication.reset();
+    } else {
+      if (!replication) {
+        TM_ASSIGN(replication, OpenReplication(config_, *catalog_));
+      }
+      replication->set_stop(catalog_->stop());
       if (config_.temporary && config_.owns_publication)
         TM_TRY(HoldTailPublication(*replication, config_.publication));
       // An attempt that died before its first checkpoint may have left a slot or a publication. It
@@ -421,7 +447,6 @@ class PostgresSource final : public Source {
     for (auto& [root, table] : described_.tables) tables.push_back(&table);
     TM_TRY(PublishTables(*catalog_, config_, tables));
     TM_ASSIGN(described_.described_at, ReadInsertPosition(*catalog_));
-    if (!config_.temporary) replication.reset();
     return replication;
   }
 
@@ -436,6 +461,10 @@ class PostgresSource final : public Source {
   Checkpoint from_;
   FeedCatalog described_;  // Run moves this into `tables_`.
   std::vector<TablePath> excluded_;
+
+  // Started by WarmUp.
+  Background<Connection> replication_;
+  Background<bool> second_session_;
 
   Seat seat_;                         // Outlasts Run, so that the last checkpoint is confirmed.
   std::unique_ptr<TableSet> tables_;  // Outlasts Run, since rows point to its versions.

@@ -106,24 +106,24 @@ Result<Duration> Builder::Round(const Scope& scope, const std::stop_token& stop)
   }
   const Instant start = MonotonicNow();
   pg::Connection source = source_->Attach(pg::PoolUse::kQuery, stop);
+  const auto rest = [&] { return (source.WorkClock() - start) * kRestFactor; };
   TM_ASSIGN(std::string stamp, ReadSchemaStamp(source));
   const bool is_new = std::exchange(stamp_, stamp) != stamp;
-  if (!is_new && start < retry_at_)
-    return std::max(kLookInterval, (MonotonicNow() - start) * kRestFactor);
+  if (!is_new && start < retry_at_) return std::max(kLookInterval, rest());
   if (start < read_due_) {
     stamp_.clear();
     return read_due_ - start;
   }
   if (is_new) retry_pause_ = {};
   TM_ASSIGN(pending_, Reading::Take(source, scope, Reading::Side::kSource, kWhole));
-  read_due_ = MonotonicNow() + (MonotonicNow() - start) * kRestFactor;
+  read_due_ = MonotonicNow() + rest();
   return kStep;
 }
 
 Result<pg::Connection> Builder::Connect(const std::stop_token& stop) const {
-  TM_ASSIGN(pg::Connection target, target::Connect(target_, stop));
   // What a crash of the target undoes is found missing again.
-  TM_TRY(target.Set({kBuilderPatience, "synchronous_commit = off"}));
+  TM_ASSIGN(pg::Connection target,
+            target::Connect(target_, stop, {kBuilderPatience, "synchronous_commit = off"}));
   // With the first, a statement ends with its connection. Not every server or role has these.
   for (const char* setting :
        {"client_connection_check_interval = '100ms'", "session_replication_role = replica"}) {

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "pg/query_batch.h"
 #include "row/literal.h"
 
 namespace tidemark::mirror {
@@ -53,17 +54,24 @@ Result<Reading> Editor::ReadTarget(Reading::Depth depth) {
 }
 
 Result<Comparison> Editor::Compare(const Reading& source, Reading::Depth depth) {
-  TM_ASSIGN(Reading target, ReadTarget(depth));
-  TM_ASSIGN(Ledger ledger, ReadLedger());
+  Reading target;
+  Ledger ledger;
+  pg::QueryBatch batch(target_);
+  batch.Add(target, [&] { return ReadTarget(depth); });
+  batch.Add(ledger, [&] { return ReadLedger(); });
+  TM_TRY(batch.Run());
   return Comparison(source, std::move(target), std::move(ledger), scope_);
 }
 
 Result<Comparison> Editor::Adopt(const Reading& source, Reading::Depth depth) {
   TM_ASSIGN(Comparison found, Compare(source, depth));
   if (found.news().empty()) return found;
-  TM_TRY(Ledger::Put(target_, feed_id_, found.news()));
-  TM_TRY(Ledger::Erase(target_, feed_id_, found.superseded()));
-  TM_ASSIGN(Ledger ledger, ReadLedger());
+  Ledger ledger;
+  pg::QueryBatch batch(target_);
+  batch.Add([&] { return Ledger::Put(target_, feed_id_, found.news()); });
+  batch.Add([&] { return Ledger::Erase(target_, feed_id_, found.superseded()); });
+  batch.Add(ledger, [&] { return ReadLedger(); });
+  TM_TRY(batch.Run());
   return Comparison(source, found.target(), std::move(ledger), scope_);
 }
 
@@ -156,8 +164,15 @@ Status Editor::SetAside(const Object& copy, const Ledger& ledger) {
 Status Editor::EnsureKey(const std::string& table, const std::string& statement) {
   TM_ASSIGN(const bool is_added, statement.empty() ? false : Try(statement));
   if (is_added) return {};
+  TM_ASSIGN(const bool lacks_key, LacksKey(table));
+  if (!lacks_key) return {};
+  return Run(fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", kKeyPrefix, RandomHex(12), table,
+                         Join(scope_.tables.at(table).key, ", ")));
+}
+
+Result<bool> Editor::LacksKey(const std::string& table) {
   const std::vector<std::string>& key = scope_.tables.at(table).key;
-  if (key.empty()) return {};
+  if (key.empty()) return false;
   TM_ASSIGN(const pg::Rows found, target_.Query(R"(
       WITH wanted AS (SELECT array_agg(attnum) AS numbers FROM pg_attribute
         WHERE attrelid = $1::regclass AND '"' || replace(attname, '"', '""') || '"' = ANY ($2::text[]))
@@ -165,9 +180,7 @@ Status Editor::EnsureKey(const std::string& table, const std::string& statement)
         SELECT FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indimmediate AND indisvalid
           AND indpred IS NULL AND indnkeyatts = cardinality(numbers) AND indkey[:indnkeyatts - 1] @> numbers))",
                                                 {table, ArrayLiteral(key)}));
-  if (found.size() == 0) return {};
-  return Run(fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", kKeyPrefix, RandomHex(12), table,
-                         Join(key, ", ")));
+  return found.size() > 0;
 }
 
 }  // namespace tidemark::mirror

@@ -55,6 +55,8 @@ class Editor {
   // Gives the table a unique index on its key, unless it has one that upserts can use. `statement`
   // is tried first, if there is one.
   Status EnsureKey(const std::string& table, const std::string& statement = "");
+  // Whether EnsureKey has anything to do.
+  Result<bool> LacksKey(const std::string& table);
 
  private:
   pg::Connection& target_;

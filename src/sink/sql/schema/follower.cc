@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "pg/query_batch.h"
 #include "row/literal.h"
 #include "sink/sql/mirror_table.h"
 #include "sink/sql/schema/labels.h"
@@ -103,12 +104,20 @@ Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables,
     if (pair.copy != nullptr && focused_.Hinders(*pair.copy))
       TM_TRY(focused_.Lift(*pair.copy, comparison.ledger()));
   }
+  std::map<std::string, bool> lacks_key;
+  pg::QueryBatch batch(target_);
   for (const auto& entry : focus_.tables) {
     const std::string& name = entry.first;
     const Object* copy = comparison.target().Find("table " + name);
     if (copy == nullptr) continue;
     if (!copy->definition.empty()) partitioned_.insert(name);
     if (copy->definition.empty() && !scope_.is_full) continue;
+    batch.Add(lacks_key[name], [&] { return focused_.LacksKey(name); });
+  }
+  TM_TRY(batch.Run());
+  for (const auto& entry : lacks_key) {
+    if (!entry.second) continue;
+    const std::string& name = entry.first;
     // A first scan that was cut short has left no key.
     const std::string statement =
         scope_.is_full && comparison.target().Of(name, Kind::kIndex).empty() ? KeyStatement(name)
@@ -137,15 +146,15 @@ const Object* SchemaFollower::FindColumn(const TableVersion& table, Kind kind, u
   return nullptr;
 }
 
-Result<bool> SchemaFollower::Create(const TableVersion& table) {
+std::vector<std::string> SchemaFollower::Definitions(const TableVersion& table) const {
   const std::string name = SqlNameOf(table);
   const Object* origin = reading_ ? reading_->FindTable(table.table_id) : nullptr;
   // The definitions of partitions have their table's present name.
-  if (origin == nullptr || (origin->root != name && !origin->definition.empty())) return false;
+  if (origin == nullptr || (origin->root != name && !origin->definition.empty())) return {};
   std::map<uint32_t, std::string> plain;
   for (const Column& column : table.columns) {
     const Object* live = FindColumn(table, Kind::kColumn, column.id);
-    if (live == nullptr) return false;
+    if (live == nullptr) return {};
     const bool is_required =
         scope_.is_full &&
         reading_->Find(fmt::format("NOT NULL of {} of {}", live->column, origin->root));
@@ -158,20 +167,22 @@ Result<bool> SchemaFollower::Create(const TableVersion& table) {
       whole[generated->number] = generated->column + " " + generated->definition;
   }
   const std::string partitioning = scope_.is_full ? origin->definition : "";
+  std::vector<std::string> definitions;
   for (const auto* columns : {&whole, &plain}) {
     std::vector<std::string> parts;
     for (const auto& [id, part] : *columns) parts.push_back(part);
-    TM_ASSIGN(const bool is_made, focused_.Try([&] {
-      return target_.Execute(
-          fmt::format("CREATE TABLE {} ({}){}", name, Join(parts, ", "), partitioning));
-    }));
-    if (!is_made) continue;
-    for (const Object* partition : reading_->Of(name, Kind::kPartition)) {
-      if (!partitioning.empty()) TM_TRY(focused_.Try(partition->create));
-    }
-    return true;
+    definitions.push_back(
+        fmt::format("CREATE TABLE {} ({}){}", name, Join(parts, ", "), partitioning));
   }
-  return false;
+  return definitions;
+}
+
+std::vector<std::string> SchemaFollower::Partitions(const TableVersion& table) const {
+  std::vector<std::string> statements;
+  if (!scope_.is_full) return statements;
+  for (const Object* partition : reading_->Of(SqlNameOf(table), Kind::kPartition))
+    statements.push_back(partition->create);
+  return statements;
 }
 
 // With schema=full, the target may have only the primary key that the source has.

@@ -41,8 +41,11 @@ class SchemaFollower {
   // Ends either. What has been made counts as a copy from then on.
   Status End();
 
-  // Creates the table as the source has it, without its key. Returns false if it cannot.
-  Result<bool> Create(const TableVersion& table);
+  // The statements that would create the table as the source has it, without its key. The best
+  // comes first, and there may be none.
+  std::vector<std::string> Definitions(const TableVersion& table) const;
+  // The statements that give it its partitions, after one of those.
+  std::vector<std::string> Partitions(const TableVersion& table) const;
   // With schema=full, the statement that gives the table its key. Empty if it has no key.
   std::string KeyStatement(const std::string& name);
 

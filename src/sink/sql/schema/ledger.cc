@@ -15,12 +15,12 @@ constexpr int64_t kLedgerFormat = 1;
 }  // namespace
 
 // A restore gives every object another OID, and so another place. `home` tells such rows.
-Status Ledger::CreateTable(pg::Connection& target) {
-  return target.Execute(fmt::format(
+std::string Ledger::TableDefinition() {
+  return fmt::format(
       "CREATE TABLE {} (feed_id text, id text, format int NOT NULL, home oid NOT NULL, "
       "key text NOT NULL, place text NOT NULL, source text NOT NULL, target text NOT NULL, "
       "PRIMARY KEY (feed_id, id))",
-      kTable));
+      kTable);
 }
 
 Result<Ledger> Ledger::Load(pg::Connection& target, const std::string& feed_id) {

@@ -26,7 +26,7 @@ class Ledger {
   };
   using Entries = std::map<std::string, Entry>;  // By the id of the source's object.
 
-  static Status CreateTable(pg::Connection& target);
+  static std::string TableDefinition();
   static Result<Ledger> Load(pg::Connection& target, const std::string& feed_id);
   static Status Put(pg::Connection& target, const std::string& feed_id, const Entries& entries);
   static Status Erase(pg::Connection& target, const std::string& feed_id,

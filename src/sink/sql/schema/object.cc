@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "base/wait.h"
+#include "pg/query_batch.h"
 #include "row/literal.h"
 #include "sink/sql/schema/object_sql.h"
 
@@ -14,14 +16,14 @@ namespace tidemark::mirror {
 namespace {
 
 // Both sides have to print the same texts, whatever their versions and the role's settings.
-constexpr const char* kReadingSettings = R"(
-    SET LOCAL search_path = pg_catalog; SET LOCAL quote_all_identifiers = on; SET LOCAL jit = off;
-    SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on;
-    SET LOCAL plan_cache_mode = auto; SET LOCAL work_mem = '32MB';)";
+constexpr std::array kReadingSettings{
+    "search_path = pg_catalog", "quote_all_identifiers = on", "jit = off",
+    "enable_seqscan = on",      "enable_hashjoin = on",       "enable_mergejoin = on",
+    "plan_cache_mode = auto",   "work_mem = '32MB'"};
 
 // A reading holds some tables while it locks the next. If it waited there, a migration that waits
 // for it in turn would be ended as a deadlock.
-constexpr const char* kSourcePatience = "SET LOCAL lock_timeout = '1ms';";
+constexpr const char* kSourcePatience = "SET LOCAL lock_timeout = '1ms'";
 
 Object ParseObject(const pg::Rows& rows, int row) {
   nlohmann::json json = nlohmann::json::parse(rows.Text(row, 3));
@@ -74,33 +76,49 @@ Result<std::vector<std::string>> FindWholeSchemas(pg::Connection& source, const 
 }
 
 // The query's locks end with it.
-Result<pg::Rows> QueryObjects(pg::Connection& connection, const char* patience,
+Result<pg::Rows> QueryObjects(pg::Connection& connection, Reading::Side side, bool is_nested,
                               const std::vector<std::string>& parameters) {
-  const bool is_nested = connection.is_in_transaction();
-  TM_TRY(connection.Execute(fmt::format("{}; {}{}", is_nested ? "SAVEPOINT reading" : "BEGIN",
-                                        kReadingSettings, patience)));
-  Result<pg::Rows> rows = connection.Query(ObjectsQuery(), parameters);
+  pg::Rows rows;
+  pg::QueryBatch batch(connection);
+  batch.Execute(is_nested ? "SAVEPOINT reading" : "BEGIN");
+  for (const char* setting : kReadingSettings) batch.Execute(fmt::format("SET LOCAL {}", setting));
+  if (side == Reading::Side::kSource) batch.Execute(kSourcePatience);
+  batch.Query(rows, ObjectsQuery(), parameters);
+  batch.Execute(is_nested ? "ROLLBACK TO reading" : "ROLLBACK");
+  if (is_nested) batch.Execute("RELEASE reading");
+  Status done = batch.Run();
+  if (done) return rows;
   // Definitions come from the catalog as it is now, so one that is dropped meanwhile gives an
   // error.
-  if (!rows && (connection.sqlstate() == "XX000" || connection.sqlstate().starts_with("42P01")))
-    rows.error().retry = Retry::kWithBackoff;
-  const Status undone =
-      connection.Execute(is_nested ? "ROLLBACK TO reading; RELEASE reading" : "ROLLBACK");
-  if (rows) TM_TRY(undone);
-  return rows;
+  if (connection.sqlstate() == "XX000" || connection.sqlstate() == "42P01")
+    done.error().retry = Retry::kWithBackoff;
+  return done.error();
 }
 
 // PostgreSQL prints names and definitions as they are now, and not as the query's snapshot has
 // them. So DDL during one query can give a mixture of two schemas.
 Result<pg::Rows> QuerySource(pg::Connection& source, Reading::Depth depth,
-                             const std::vector<std::string>& parameters) {
-  TM_ASSIGN(const std::string before, depth == kWhole ? ReadSchemaStamp(source) : std::string());
-  TM_ASSIGN(pg::Rows first, QueryObjects(source, kSourcePatience, parameters));
+                             const std::vector<std::string>& parameters, Timestamp& taken) {
+  std::string before;
+  std::string after;
+  pg::Rows first;
+  pg::Rows second;
+  const auto query = [&, is_nested = source.is_in_transaction()] {
+    return QueryObjects(source, Reading::Side::kSource, is_nested, parameters);
+  };
+  const auto stamp = [&] { return ReadSchemaStamp(source); };
+  const auto time = [&] { return source.ServerTime(); };
+  pg::QueryBatch batch(source);
+  if (depth == kWhole) batch.Add(before, stamp);
+  batch.Add(first, query);
+  depth == kWhole ? batch.Add(after, stamp) : batch.Add(second, query);
+  batch.Add(taken, time);
+  TM_TRY(batch.Run());
   if (depth == kWhole) {
-    TM_ASSIGN(const std::string after, ReadSchemaStamp(source));
     if (before == after) return first;
+    TM_ASSIGN(second, query());
+    TM_ASSIGN(taken, time());
   }
-  TM_ASSIGN(pg::Rows second, QueryObjects(source, kSourcePatience, parameters));
   const auto sum = [](const pg::Rows& rows) {
     size_t hash = 0;
     for (int row = 0; row < rows.size(); ++row)
@@ -155,19 +173,17 @@ Result<Reading> Reading::Take(pg::Connection& connection, const Scope& scope, Si
   const std::vector<std::string> parameters{
       ArrayLiteral(schemas), ArrayLiteral(names), ArrayLiteral(whole), flag(depth == kWhole),
       flag(scope.is_full),   flag(is_source),     pg::OidArray(ids)};
-  const Result<pg::Rows> rows = is_source ? QuerySource(connection, depth, parameters)
-                                          : QueryObjects(connection, "", parameters);
+  Reading reading;
+  const Result<pg::Rows> rows =
+      is_source ? QuerySource(connection, depth, parameters, reading.taken_)
+                : QueryObjects(connection, side, connection.is_in_transaction(), parameters);
   if (!rows) return rows.error().In(is_source ? "cannot read the source's schema" : "its schema");
 
-  Reading reading;
   for (int row = 0; row < rows->size(); ++row) {
     const Object& object = reading.objects_.emplace_back(ParseObject(*rows, row));
     reading.by_key_.emplace(object.key, row);
     if (object.kind == Kind::kTable) reading.tables_.emplace(object.id, row);
     if (!object.root.empty()) reading.by_root_.emplace(object.root, row);
-  }
-  if (is_source) {
-    TM_ASSIGN(reading.taken_, connection.ServerTime());
   }
   return reading;
 }

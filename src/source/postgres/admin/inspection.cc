@@ -7,6 +7,7 @@
 #include <iterator>
 #include <set>
 
+#include "pg/query_batch.h"
 #include "source/postgres/admin/rights.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
@@ -26,7 +27,11 @@ TablePath PathOf(const TableTree& tree, const Inspection& inspection) {
 }
 
 Status InspectServer(Connection& connection, const Config& config, Inspection& inspection) {
-  TM_ASSIGN(const Rows server, connection.Query(R"(
+  Rows server;
+  Standbys standbys;
+  std::vector<Error> settings;
+  QueryBatch batch(connection);
+  batch.Query(server, R"(
       SELECT current_setting('wal_level'), pg_is_in_recovery(),
              current_setting('max_replication_slots')::int
                - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> $1),
@@ -35,7 +40,10 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
                WHERE managed.rolname = 'rds_replication' AND pg_has_role(managed.oid, 'USAGE')),
              has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database())
       FROM pg_roles WHERE rolname = current_user)",
-                                                {config.slot}));
+              {config.slot});
+  batch.Add(standbys, [&] { return ReadStandbys(connection, config.slot); });
+  batch.Add(settings, [&] { return InspectSettings(connection); });
+  TM_TRY(batch.Run());
   auto& [problems, warnings, omissions, hints, outflow] = inspection.findings;
   if (server.View(0, 0) != "logical") {
     problems.push_back({fmt::format("wal_level is {}, and a feed needs logical", server.View(0, 0)),
@@ -63,9 +71,7 @@ Status InspectServer(Connection& connection, const Config& config, Inspection& i
              "GRANT CREATE ON DATABASE {} TO {}; or name a ready-made one with publication=",
              server.View(0, 6), inspection.role)});
   }
-  TM_ASSIGN(const Standbys standbys, ReadStandbys(connection, config.slot));
   if (standbys.conflict) problems.push_back(*standbys.conflict);
-  TM_ASSIGN(const auto settings, InspectSettings(connection));
   warnings.insert(warnings.end(), settings.begin(), settings.end());
   return {};
 }
@@ -106,14 +112,20 @@ Result<std::vector<Oid>> MatchPatterns(Connection& connection, const Targets& ta
 
 Status FindTargets(Connection& connection, const Config& config, Inspection& inspection) {
   std::vector<Error>& problems = inspection.findings.problems;
-  std::vector<Oid> roots;
+  std::vector<TableName> names;
   for (const Target& item : config.targets.items) {
+    if (!item.name.is_pattern()) names.push_back(item.name);
+  }
+  TM_ASSIGN(const std::vector<Oid> named, FindTables(connection, names));
+  std::vector<Oid> roots;
+  for (auto next = named.begin(); const Target& item : config.targets.items) {
     const TableName& target = item.name;
     if (target.is_pattern()) {
       TM_TRY(CheckPattern(connection, target, inspection));
       continue;
     }
-    const auto oid = FindTable(connection, target);
+    const Oid known = *next++;
+    const Result<Oid> oid = known != 0 ? known : FindTable(connection, target);
     if (!oid && oid.error().retry != Retry::kAfterRemedy) return oid.error();
     oid ? roots.push_back(*oid) : problems.push_back(oid.error());
   }
@@ -320,9 +332,14 @@ Result<Inspection> InspectTables(Connection& connection, const Config& config) {
 }
 
 Result<Inspection> InspectNewFeed(Connection& connection, const Config& config) {
-  TM_ASSIGN(Inspection inspection, BeginInspection(connection));
-  TM_ASSIGN(inspection.findings.problems,
-            FindMissingRights(connection, inspection.role, config.streams()));
+  Inspection inspection;
+  std::vector<Error> missing;
+  QueryBatch batch(connection);
+  batch.Add(inspection, [&] { return BeginInspection(connection); });
+  batch.Add(missing,
+            [&] { return FindMissingRights(connection, inspection.role, config.streams()); });
+  TM_TRY(batch.Run());
+  inspection.findings.problems = std::move(missing);
   inspection.lacks_rights = !inspection.findings.problems.empty();
   if (inspection.lacks_rights) return inspection;
   if (config.streams()) TM_TRY(InspectServer(connection, config, inspection));

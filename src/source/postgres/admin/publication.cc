@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "pg/query_batch.h"
 #include "row/literal.h"
 #include "source/postgres/catalog/sessions.h"
 
@@ -84,27 +85,37 @@ Status AlterPublication(Connection& connection, const std::string& name, std::st
                                         verb, Join(tables, ", ONLY ")));
 }
 
-Status AddInTransaction(Connection& connection, const std::string& name,
-                        const std::vector<std::string>& tables) {
+// Another feed may have published some of the tables before they were locked.
+Result<std::vector<std::string>> LockUnpublished(Connection& connection, const std::string& name,
+                                                 const std::vector<std::string>& tables) {
   TM_TRY(BeginLocked(connection, tables));
-  // Another feed may have published some of the tables before they were locked.
   TM_ASSIGN(const Rows missing, connection.Query(fmt::format(R"(
       SELECT array_agg(name) FROM unnest($2::text[]) name
       WHERE (to_regclass(name)::oid IN ({})) IS NOT TRUE)",
                                                              kPublished),
                                                  {name, ArrayLiteral(tables)}));
-  if (missing.IsNull(0, 0)) return {};
-  return AlterPublication(connection, name, "ADD", missing.List(0, 0));
+  return missing.List(0, 0);
+}
+
+Status AddInTransaction(Connection& connection, const std::string& name,
+                        const std::vector<std::string>& tables) {
+  TM_ASSIGN(const auto missing, LockUnpublished(connection, name, tables));
+  return missing.empty() ? Status() : AlterPublication(connection, name, "ADD", missing);
 }
 
 Status PublishInTransaction(Connection& connection, const std::string& name,
                             const std::vector<std::string>& tables) {
-  TM_TRY(AddInTransaction(connection, name, tables));
+  TM_ASSIGN(const auto missing, LockUnpublished(connection, name, tables));
+  if (missing.empty()) return {};
+  std::vector<std::string> unsafe;
+  QueryBatch batch(connection);
+  batch.Add([&] { return AlterPublication(connection, name, "ADD", missing); });
   // Adding a table has locked it against any change of identity, so the answer holds until the
   // commit.
-  TM_ASSIGN(
-      const auto unsafe,
-      FindUnsafe(connection, name, " AND pg_publication_rel.xmin = pg_current_xact_id()::xid"));
+  batch.Add(unsafe, [&] {
+    return FindUnsafe(connection, name, " AND pg_publication_rel.xmin = pg_current_xact_id()::xid");
+  });
+  TM_TRY(batch.Run());
   if (unsafe.empty()) return {};
   return Error{fmt::format("{} has just lost its replica identity", unsafe.front()),
                "give it a primary key", Retry::kWithBackoff};

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "pg/query_batch.h"
+
 namespace tidemark::pg {
 namespace {
 
@@ -36,9 +38,11 @@ constexpr int64_t kScanConnections = 2;
 
 Result<std::vector<Error>> FindMissingRights(Connection& connection, const std::string& role,
                                              bool streams) {
-  TM_ASSIGN(
-      const Rows missing,
-      connection.Query(R"(
+  const int64_t needed = streams ? kStreamConnections : kScanConnections;
+  Rows missing;
+  Result<Rows> limits = Rows();
+  QueryBatch batch(connection);
+  batch.Query(missing, R"(
       SELECT 'call ' || proname, 'EXECUTE ON FUNCTION ' || string_agg(oid::regprocedure::text, ', ')
       FROM pg_proc WHERE proname = ANY ($1::name[]) AND pronamespace = 'pg_catalog'::regnamespace
         AND NOT has_function_privilege(oid, 'EXECUTE')
@@ -47,8 +51,19 @@ Result<std::vector<Error>> FindMissingRights(Connection& connection, const std::
       UNION ALL SELECT 'read ' || relname, 'SELECT ON ' || relname
       FROM pg_class WHERE relname = ANY ($2::name[]) AND relnamespace = 'pg_catalog'::regnamespace
         AND NOT has_table_privilege(oid, 'SELECT'))",
-                       {fmt::format("{{{}{}}}", kScanFunctions, streams ? kStreamFunctions : ""),
-                        fmt::format("{{{}{}}}", kScanCatalogs, streams ? kStreamCatalogs : "")}));
+              {fmt::format("{{{}{}}}", kScanFunctions, streams ? kStreamFunctions : ""),
+               fmt::format("{{{}{}}}", kScanCatalogs, streams ? kStreamCatalogs : "")});
+  batch.Add([&] {
+    limits = connection.Query(R"(
+      SELECT what, connections FROM pg_roles, pg_database, LATERAL (
+        VALUES (format('ROLE %I', rolname), rolconnlimit),
+               (format('DATABASE %I', datname), datconnlimit)) limits(what, connections)
+      WHERE rolname = session_user AND NOT rolsuper AND datname = current_database()
+        AND connections BETWEEN 0 AND $1::int - 1)",
+                              {std::to_string(needed)});
+    return limits || !limits.error().stopped() ? Status() : limits.error();
+  });
+  TM_TRY(batch.Run());
   std::vector<Error> problems;
   problems.reserve(missing.size());
   for (int row = 0; row < missing.size(); ++row) {
@@ -57,18 +72,12 @@ Result<std::vector<Error>> FindMissingRights(Connection& connection, const std::
   }
   if (!problems.empty()) return problems;
 
-  const int64_t needed = streams ? kStreamConnections : kScanConnections;
-  TM_ASSIGN(const Rows limits, connection.Query(R"(
-      SELECT what, connections FROM pg_roles, pg_database, LATERAL (
-        VALUES (format('ROLE %I', rolname), rolconnlimit),
-               (format('DATABASE %I', datname), datconnlimit)) limits(what, connections)
-      WHERE rolname = session_user AND NOT rolsuper AND datname = current_database()
-        AND connections BETWEEN 0 AND $1::int - 1)",
-                                                {std::to_string(needed)}));
-  for (int row = 0; row < limits.size(); ++row) {
+  // The limits cannot be read without some of those rights.
+  if (!limits) return limits.error();
+  for (int row = 0; row < limits->size(); ++row) {
     problems.push_back({fmt::format("{} has a limit of {} connections, and the feed needs {}",
-                                    limits.View(row, 0), limits.View(row, 1), needed),
-                        fmt::format("ALTER {} CONNECTION LIMIT 20;", limits.View(row, 0))});
+                                    limits->View(row, 0), limits->View(row, 1), needed),
+                        fmt::format("ALTER {} CONNECTION LIMIT 20;", limits->View(row, 0))});
   }
   return problems;
 }

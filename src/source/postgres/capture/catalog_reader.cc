@@ -1,8 +1,10 @@
 #include "source/postgres/capture/catalog_reader.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
+#include "pg/query_batch.h"
 #include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
@@ -12,6 +14,15 @@ using namespace std::chrono_literals;
 
 constexpr Duration kCheapLook = 10ms;
 constexpr int kRestFactor = 20;
+
+// The feeds' interests, and whether some feed has yet to state its own.
+std::pair<std::vector<std::shared_ptr<const Interest>>, bool> ReadInterests(
+    const Members& members) {
+  std::vector<std::shared_ptr<const Interest>> interests;
+  for (const Member::State& member : members.States()) interests.push_back(member.interest);
+  const bool has_unknown = std::erase(interests, nullptr) > 0;
+  return {std::move(interests), has_unknown};
+}
 
 // Only the partitions that are older than a column have its fill.
 void TakeFillsOfLeaves(Oid root, std::map<Oid, Definition>& definitions) {
@@ -28,33 +39,61 @@ void TakeFillsOfLeaves(Oid root, std::map<Oid, Definition>& definitions) {
 
 }  // namespace
 
+// Interests may change all the time, so only one attempt does without a round trip of its own for
+// the position.
 Result<CatalogReader::Reading> CatalogReader::Read(const FactsByTable& known) {
-  if (role_.empty()) {
-    TM_ASSIGN(const Rows session,
-              connection_.Query("SELECT quote_ident(current_user), current_database()"));
-    role_ = session.Text(0, 0);
-    database_ = session.Text(0, 1);
+  TM_ASSIGN(std::optional<Reading> reading, TryToRead(known, std::nullopt));
+  if (!reading) {
+    TM_ASSIGN(const Lsn began, ReadInsertPosition(connection_));
+    TM_ASSIGN(reading, TryToRead(known, began));
   }
-  Reading reading{.look = {.role = role_}};
-  // A feed relies on a look that began after some position to have its interest of that time.
-  TM_ASSIGN(reading.look.began, ReadInsertPosition(connection_));
-  bool has_unknown_feed = false;
-  for (const Member::State& member : members_.States()) {
-    has_unknown_feed |= member.interest == nullptr;
-    if (member.interest != nullptr) reading.interests.push_back(member.interest);
-  }
-  TM_ASSIGN(reading.snapshot, ReadSnapshot(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ;"));
+  TM_CHECK(reading.has_value());
+  return *std::move(reading);
+}
 
-  const Instant start = MonotonicNow();
-  TM_ASSIGN(const std::set<Oid> wanted, FindWanted(reading));
-  std::set<Oid> roots = wanted;
+Result<std::optional<CatalogReader::Reading>> CatalogReader::TryToRead(const FactsByTable& known,
+                                                                       std::optional<Lsn> began) {
+  Reading reading;
+  bool has_unknown_feed = false;
+  std::tie(reading.interests, has_unknown_feed) = ReadInterests(members_);
+  std::set<Oid> roots;
   for (const auto& [root, facts] : known) roots.insert(root);
-  TM_ASSIGN(auto stamps, ReadStamps(connection_, {roots.begin(), roots.end()}));
-  TM_ASSIGN(reading.look.publication, ReadPublication(connection_, access_.publication));
-  TM_ASSIGN(std::set<Oid> suspects, FindRetyped(known));
+  for (const auto& interest : reading.interests)
+    roots.insert(interest->roots.begin(), interest->roots.end());
+  std::set<Oid> wanted;
+  std::set<Oid> suspects;
+  std::map<Oid, int64_t> stamps;
+  const Instant start = connection_.WorkClock();
+  QueryBatch look(connection_);
+  Rows session;
+  if (role_.empty()) look.Query(session, "SELECT quote_ident(current_user), current_database()");
+  look.Add(reading.look.began, [&] { return began ? *began : ReadInsertPosition(connection_); });
+  look.Execute("BEGIN ISOLATION LEVEL REPEATABLE READ");
+  look.Add(reading.snapshot, [&] { return ReadSnapshot(connection_); });
+  look.Add(wanted, [&] { return FindWanted(reading); });
+  look.Add(stamps, [&] { return ReadStamps(connection_, {roots.begin(), roots.end()}); });
+  look.Add(reading.look.publication,
+           [&] { return ReadPublication(connection_, access_.publication); });
+  look.Add(suspects, [&] { return FindRetyped(known); });
+  TM_TRY(look.Run());
+  // A feed relies on a look that began after some position to have its interest of that time.
+  if (!began && ReadInterests(members_) != std::pair(reading.interests, has_unknown_feed)) {
+    TM_TRY(connection_.Execute("ROLLBACK"));
+    return std::nullopt;
+  }
+  if (role_.empty()) std::tie(role_, database_) = std::pair(session.Text(0, 0), session.Text(0, 1));
+  reading.look.role = role_;
+  std::vector<Oid> others;
+  std::ranges::set_difference(wanted, roots, std::back_inserter(others));
+  if (!others.empty()) {
+    TM_ASSIGN(auto more, ReadStamps(connection_, others));
+    stamps.merge(more);
+    roots.insert(others.begin(), others.end());
+  }
+  const Instant stamped = connection_.WorkClock();
+  if (stamped - start >= kCheapLook)
+    reading.rest = std::min<Duration>((stamped - start) * kRestFactor, 10s);
   const Instant now = MonotonicNow();
-  if (now - start >= kCheapLook)
-    reading.rest = std::min<Duration>((now - start) * kRestFactor, 10s);
 
   const PublicationInfo publication = reading.look.publication.value_or(PublicationInfo());
   const std::pair edition(publication.edition.xmin, publication.schemas);
@@ -78,8 +117,12 @@ Result<CatalogReader::Reading> CatalogReader::Read(const FactsByTable& known) {
   }
   if (!changed.empty()) TM_TRY(ReadFacts(changed, reading));
   if (checks_doubts && !changed.empty())
-    doubts_due_ = now + std::clamp<Duration>((MonotonicNow() - now) * kRestFactor, 500ms, 10s);
-  TM_ASSIGN(reading.look.ended, ReadInsertPosition(connection_, "COMMIT;"));
+    doubts_due_ =
+        now + std::clamp<Duration>((connection_.WorkClock() - stamped) * kRestFactor, 500ms, 10s);
+  QueryBatch after(connection_);
+  after.Execute("COMMIT");
+  after.Add(reading.look.ended, [&] { return ReadInsertPosition(connection_); });
+  TM_TRY(after.Run());
   stamps_ = std::move(stamps);
   return reading;
 }
@@ -134,10 +177,16 @@ Status CatalogReader::ReadFacts(const std::vector<Oid>& roots, Reading& reading)
   const std::vector relations(distinct.begin(), distinct.end());
   const bool with_stored_generated =
       reading.look.publication && reading.look.publication->with_stored_generated;
-  TM_ASSIGN(auto members, ReadMemberships(connection_, access_, relations));
-  TM_ASSIGN(auto definitions,
-            ReadDefinitions(connection_, access_, relations, with_stored_generated));
-  TM_ASSIGN(const auto inheritors, ReadInheritors(connection_, roots));
+  std::map<Oid, Membership> members;
+  std::map<Oid, Definition> definitions;
+  std::vector<Inheritor> inheritors;
+  QueryBatch batch(connection_);
+  batch.Add(members, [&] { return ReadMemberships(connection_, access_, relations); });
+  batch.Add(definitions, [&] {
+    return ReadDefinitions(connection_, access_, relations, with_stored_generated);
+  });
+  batch.Add(inheritors, [&] { return ReadInheritors(connection_, roots); });
+  TM_TRY(batch.Run());
   std::set<Oid> user_types;
   for (const Oid root : roots) {
     for (const Attribute& column : definitions[root].columns) {
@@ -146,6 +195,7 @@ Status CatalogReader::ReadFacts(const std::vector<Oid>& roots, Reading& reading)
   }
   TM_ASSIGN(TypeFacts type_facts, ReadTypeFacts(connection_, user_types));
   types_.Forget();
+  TM_TRY(types_.Load(UserTypesOf(definitions)));
 
   for (auto& [root, tree] : trees) {
     TableFacts& facts = reading.facts.emplace_back();

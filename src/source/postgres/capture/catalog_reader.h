@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -35,6 +36,8 @@ class CatalogReader {
   Result<Reading> Read(const FactsByTable& known);
 
  private:
+  // Without `began`, it returns nothing if a feed's interest changes meanwhile.
+  Result<std::optional<Reading>> TryToRead(const FactsByTable& known, std::optional<Lsn> began);
   Result<std::set<Oid>> FindWanted(const Reading& reading);
   Result<std::set<Oid>> FindRetyped(const FactsByTable& known);
   Status ReadFacts(const std::vector<Oid>& roots, Reading& reading);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pg/query_batch.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/capture/replication.h"
@@ -87,7 +88,12 @@ Result<Connection> OpenReplication(const Access& access, Connection& catalog) {
 
 Result<std::optional<std::string>> FindGapInSlot(Connection& catalog, const std::string& slot,
                                                  Lsn checkpoint) {
-  TM_ASSIGN(const auto found, ReadSlot(catalog, slot));
+  std::optional<SlotInfo> found;
+  Rows log;
+  QueryBatch batch(catalog);
+  batch.Add(found, [&] { return ReadSlot(catalog, slot); });
+  batch.Query(log, "SELECT pg_current_wal_insert_lsn() < $1", {checkpoint.ToString()});
+  TM_TRY(batch.Run());
   if (!found) return fmt::format("the slot {} no longer exists", slot);
   if (found->lost) {
     return fmt::format(
@@ -97,8 +103,6 @@ Result<std::optional<std::string>> FindGapInSlot(Connection& catalog, const std:
     return fmt::format("the slot {} is at {}, ahead of the checkpoint at {}", slot,
                        found->confirmed.ToString(), checkpoint.ToString());
   }
-  TM_ASSIGN(const Rows log,
-            catalog.Query("SELECT pg_current_wal_insert_lsn() < $1", {checkpoint.ToString()}));
   if (!log.Bool(0, 0)) return std::nullopt;
   return fmt::format("the server's log ends before the checkpoint at {}, as after a restore",
                      checkpoint.ToString());
@@ -113,9 +117,13 @@ std::string OtherHistoryAt(Lsn checkpoint) {
 
 Result<std::optional<std::string>> FindGap(Connection& catalog, const Access& access,
                                            const Position& checkpoint) {
-  TM_ASSIGN(auto gap, FindGapInSlot(catalog, access.slot, checkpoint.lsn));
+  std::optional<std::string> gap;
+  bool is_settled = false;
+  QueryBatch batch(catalog);
+  batch.Add(gap, [&] { return FindGapInSlot(catalog, access.slot, checkpoint.lsn); });
+  batch.Add(is_settled, [&] { return IsConfirmedToCheckpoint(catalog, access, checkpoint); });
+  TM_TRY(batch.Run());
   if (gap) return gap;
-  TM_ASSIGN(const bool is_settled, IsConfirmedToCheckpoint(catalog, access, checkpoint));
   if (is_settled && checkpoint.sent.count == 0) return std::nullopt;
   TM_ASSIGN(const bool has_commits, HasCommits(catalog, access, checkpoint));
   TM_TRY(AwaitSlotFree(catalog, access.slot));

@@ -8,6 +8,7 @@
 #include "base/contained.h"
 #include "base/log.h"
 #include "log/reader.h"
+#include "pg/query_batch.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/capture/capture.h"
 #include "source/postgres/capture/fetcher.h"
@@ -30,16 +31,22 @@ class Unpublisher {
   Unpublisher(const Capture::Options& options, Heartbeat& heartbeat)
       : options_(options), heartbeat_(heartbeat) {}
 
-  Status Advance(Connection& connection) {
+  // Whether a table's updates have begun to fail.
+  Result<bool> Look(Connection& connection) const {
+    if (!options_.access.owns_publication) return false;
+    return HasUnsafe(connection, options_.access.publication);
+  }
+
+  // `has_unsafe` is from Look.
+  void Advance(bool has_unsafe) {
     if (const auto done = background_.Take()) {
       const std::string error = *done ? "" : done->error().cause;
       if (std::exchange(error_, error) != error && !*done) LogWarning(done->error());
     }
     const Access& access = options_.access;
-    if (!access.owns_publication || background_.is_busy()) return {};
-    TM_ASSIGN(const bool has_unsafe, HasUnsafe(connection, access.publication));
+    if (!access.owns_publication || background_.is_busy()) return;
     const bool tidies = options_.publication->is_untidy() && MonotonicNow() >= tidy_due_;
-    if (!has_unsafe && !tidies) return {};
+    if (!has_unsafe && !tidies) return;
     if (!has_unsafe) tidy_due_ = MonotonicNow() + kTidyRetryInterval;
     background_.Start([this, &access, has_unsafe](const std::stop_token& stop) -> Result<bool> {
       Connection own = access.pool->Attach(PoolUse::kCapture, stop);
@@ -48,7 +55,6 @@ class Unpublisher {
       if (has_found) heartbeat_.Hasten();
       return has_found;
     });
-    return {};
   }
 
  private:
@@ -64,7 +70,12 @@ class Unpublisher {
 Status Capture::Stream(Request& request, ChildStop& running) {
   const std::stop_token stop = running.token();
   TM_ASSIGN(Connection catalog, access().pool->Connect(PoolUse::kCapture, stop));
-  TM_ASSIGN(const std::string identity, ReadIdentity(catalog));
+  std::string identity;
+  Standbys standbys;
+  QueryBatch server(catalog);
+  server.Add(identity, [&] { return ReadIdentity(catalog); });
+  server.Add(standbys, [&] { return ReadStandbys(catalog, access().slot); });
+  TM_TRY(server.Run());
   if (identity != options_.identity) {
     return Error{fmt::format("the slot {} belongs to {}, and SOURCE is {}", access().slot,
                              options_.identity, identity),
@@ -74,7 +85,6 @@ Status Capture::Stream(Request& request, ChildStop& running) {
   TM_ASSIGN(Connection replication, request.replication ? *std::exchange(request.replication, {})
                                                         : OpenReplication(access(), catalog));
   replication.set_stop(stop);
-  TM_ASSIGN(const Standbys standbys, ReadStandbys(catalog, access().slot));
   if (standbys.conflict) return *standbys.conflict;
   TM_ASSIGN(const Timeline timeline, ReadTimeline(replication));
   board_.Post([&](Board::Facts& facts) {
@@ -91,13 +101,19 @@ Status Capture::Stream(Request& request, ChildStop& running) {
   std::unique_lock pause = keeper_.Pause();
   TM_ASSIGN(const Position start,
             request.replaces_slot ? MakeSlot(catalog, replication) : ChooseStart(catalog, request));
-  TM_ASSIGN(const auto slot, ReadSlot(catalog, access().slot));
+  // The stream could not start on the connection if the server had restarted since this.
+  std::optional<SlotInfo> slot;
+  std::string instance;
+  QueryBatch present(catalog);
+  present.Add(slot, [&] { return ReadSlot(catalog, access().slot); });
+  present.Add(instance, [&] { return catalog.Instance(); });
+  TM_TRY(present.Run());
   confirmation_.Reset(slot.value_or(SlotInfo()).confirmed);
   TM_TRY(stream.Start(std::move(replication), start.lsn));
   fetcher_ = {};
   instance_.clear();
   TM_ASSIGN(const changelog::Notes notes, BeginLogAt(start));
-  TM_ASSIGN(instance_, catalog.Instance());
+  instance_ = std::move(instance);
   pause.unlock();
 
   changelog::Writer writer(changes_, stop);
@@ -151,11 +167,15 @@ Result<Position> Capture::ChooseStart(Connection& catalog, Request& request) {
     TM_ASSIGN(request.refusal, FindGap(catalog, access(), *request.rereads));
     if (!request.refusal) return *request.rereads;
   }
-  TM_ASSIGN(const auto slot, ReadSlot(catalog, access().slot));
+  std::optional<SlotInfo> slot;
+  std::string instance;
+  QueryBatch batch(catalog);
+  batch.Add(slot, [&] { return ReadSlot(catalog, access().slot); });
+  batch.Add(instance, [&] { return catalog.Instance(); });
+  TM_TRY(batch.Run());
   const Lsn confirmed = slot.value_or(SlotInfo()).confirmed;
   std::vector<Position> candidates;
   if (const std::optional<changelog::Place> end = changes_.end()) {
-    TM_ASSIGN(const std::string instance, catalog.Instance());
     if (instance == instance_ && !request.rereads) return PositionOf(end->mark);
     candidates.push_back(PositionOf(end->mark));
     const auto reader = changelog::Reader::OpenAt(changes_, confirmed.value);
@@ -213,10 +233,16 @@ Status Capture::Beat(const std::stop_token& stop) {
   Connection connection = access().pool->Attach(PoolUse::kCapture, stop);
   Unpublisher unpublisher(options_, heartbeat_);
   const auto inspect = [&]() -> Status {
-    TM_ASSIGN(const Standbys standbys, ReadStandbys(connection, access().slot));
+    Standbys standbys;
+    bool has_unsafe = false;
+    QueryBatch batch(connection);
+    batch.Add(standbys, [&] { return ReadStandbys(connection, access().slot); });
+    batch.Add(has_unsafe, [&] { return unpublisher.Look(connection); });
+    TM_TRY(batch.Run());
     if (standbys.conflict) return *standbys.conflict;
     board_.Post([&](Board::Facts& facts) { facts.standbys = standbys; });
-    return unpublisher.Advance(connection);
+    unpublisher.Advance(has_unsafe);
+    return {};
   };
   return heartbeat_.Run(connection, inspect, [this] { return HeartbeatInterval(); });
 }

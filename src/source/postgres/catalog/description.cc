@@ -109,6 +109,7 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
                       .names = inspection.names,
                       .streams_only_own = config.owns_publication && config.owns_slot};
   TypeCatalog types(connection);
+  TM_TRY(types.Load(UserTypesOf(definitions)));
   std::set<Oid> user_types;
   std::set<std::string> topics;
   for (const TableTree& tree : inspection.trees) {

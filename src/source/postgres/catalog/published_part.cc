@@ -54,6 +54,18 @@ Result<std::string> ReadRowFilter(Connection& connection, const Access& access, 
   return rows.size() == 0 || rows.IsNull(0, 1) ? "true" : "(" + rows.Text(0, 1) + ")";
 }
 
+Result<std::set<Oid>> FindFiltered(Connection& connection, const Access& access,
+                                   const std::vector<Oid>& relations) {
+  std::set<Oid> filtered;
+  if (!MayBePartial(connection, access)) return filtered;
+  TM_ASSIGN(const Rows rows,
+            SelectFromEntries(connection, access, "prqual IS NOT NULL", relations));
+  for (int row = 0; row < rows.size(); ++row) {
+    if (rows.Bool(row, 1)) filtered.insert(rows.Id(row, 0));
+  }
+  return filtered;
+}
+
 Result<std::string> ReadRowFilters(Connection& connection, const Access& access,
                                    const std::vector<Oid>& leaves) {
   std::string condition = "true";

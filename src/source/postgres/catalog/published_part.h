@@ -18,6 +18,9 @@ Result<std::map<Oid, std::set<std::string>>> ReadColumnLists(Connection& connect
 
 // Returns a condition in SQL, which is "true" for all rows. It may wait for the relation's lock.
 Result<std::string> ReadRowFilter(Connection& connection, const Access& access, Oid relation);
+// Those of `relations` that have such a filter. Unlike ReadRowFilter, it waits for no lock.
+Result<std::set<Oid>> FindFiltered(Connection& connection, const Access& access,
+                                   const std::vector<Oid>& relations);
 // The same for the table above `leaves`.
 Result<std::string> ReadRowFilters(Connection& connection, const Access& access,
                                    const std::vector<Oid>& leaves);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "base/wait.h"
+#include "pg/query_batch.h"
 #include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/defaults.h"
 #include "source/postgres/catalog/partitions_key.h"
@@ -126,6 +127,12 @@ RelationInfo ReadRelation(const Rows& rows, int row) {
           .partition_column = rows.Text(row, 24)};
 }
 
+Result<Rows> LookUp(Connection& connection, const TableName& name) {
+  std::vector<std::string> quoted;
+  for (const std::string& part : name.parts) quoted.push_back(QuoteName(part));
+  return connection.Query("SELECT pg_catalog.to_regclass($1)::pg_catalog.oid", {Join(quoted, ".")});
+}
+
 Result<std::string> SuggestTable(Connection& connection, const TableName& wanted) {
   TM_ASSIGN(const Rows rows,
             connection.Query(fmt::format(
@@ -142,12 +149,27 @@ Result<std::string> SuggestTable(Connection& connection, const TableName& wanted
 
 }  // namespace
 
+Result<std::vector<Oid>> FindTables(Connection& connection, const std::vector<TableName>& names) {
+  std::vector<Oid> oids(names.size());
+  if (names.empty()) return oids;
+  QueryBatch batch(connection);
+  batch.Execute("BEGIN");
+  batch.Execute("SET LOCAL search_path TO DEFAULT");
+  for (size_t index = 0; index < names.size(); ++index) {
+    batch.Add(oids[index], [&, index]() -> Result<Oid> {
+      const Result<Rows> found = LookUp(connection, names[index]);
+      if (found) return found->Id(0, 0);
+      return found.error().is_permanent() ? Result<Oid>(0) : found.error();
+    });
+  }
+  batch.Execute("ROLLBACK");
+  TM_TRY(batch.Run());
+  return oids;
+}
+
 Result<Oid> FindTable(Connection& connection, const TableName& name) {
-  std::vector<std::string> quoted;
-  for (const std::string& part : name.parts) quoted.push_back(QuoteName(part));
   TM_TRY(connection.Execute("BEGIN; SET LOCAL search_path TO DEFAULT"));
-  const auto found =
-      connection.Query("SELECT pg_catalog.to_regclass($1)::pg_catalog.oid", {Join(quoted, ".")});
+  const auto found = LookUp(connection, name);
   const bool other_database = connection.sqlstate() == "0A000";
   TM_TRY(connection.Execute("ROLLBACK"));
   if (other_database) {
@@ -295,6 +317,16 @@ Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& typ
   return facts;
 }
 
+std::set<TypeKey> UserTypesOf(const std::map<Oid, Definition>& definitions) {
+  std::set<TypeKey> types;
+  for (const auto& [relation, definition] : definitions) {
+    for (const Attribute& column : definition.columns) {
+      if (column.type_oid >= kFirstUserOid) types.emplace(column.type_oid, column.type_modifier);
+    }
+  }
+  return types;
+}
+
 Status ReadCollations(Connection& connection, TableVersion& table) {
   // The database's default collation comes as column zero. pg_collation and pg_database are read as
   // JSON, since their columns differ from version to version.
@@ -327,8 +359,8 @@ Status ReadCollations(Connection& connection, TableVersion& table) {
   return {};
 }
 
-Result<Lsn> ReadInsertPosition(Connection& connection, const std::string& before) {
-  TM_ASSIGN(const Rows end, connection.Query(before + "SELECT pg_current_wal_insert_lsn()"));
+Result<Lsn> ReadInsertPosition(Connection& connection) {
+  TM_ASSIGN(const Rows end, connection.Query("SELECT pg_current_wal_insert_lsn()"));
   return Lsn::Parse(end.View(0, 0)).value_or(Lsn{});
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pg/connection.h"
+#include "pg/types.h"
 #include "row/table.h"
 #include "source/postgres/access.h"
 #include "source/postgres/lsn.h"
@@ -78,6 +79,8 @@ struct TableTree {
 
 // Uses the role's own search_path. The error for a missing table suggests the nearest one.
 Result<Oid> FindTable(Connection& connection, const TableName& name);
+// The same for many names at once. Where it gives zero, FindTable has to be asked.
+Result<std::vector<Oid>> FindTables(Connection& connection, const std::vector<TableName>& names);
 // A table that inherits from another, and is not its partition.
 struct Inheritor {
   Oid oid = 0;
@@ -146,13 +149,13 @@ Result<std::map<Oid, Definition>> ReadDefinitions(Connection& connection, const 
 using TypeFacts = std::map<Oid, std::set<std::string>>;
 
 Result<TypeFacts> ReadTypeFacts(Connection& connection, const std::set<Oid>& types);
+std::set<TypeKey> UserTypesOf(const std::map<Oid, Definition>& definitions);
 
 // Sets the collations of `table` and its columns, as they are now.
 Status ReadCollations(Connection& connection, TableVersion& table);
 
-// The position after all that has been written to the log, flushed or not. `before` is empty, or
-// statements that end with a semicolon.
-Result<Lsn> ReadInsertPosition(Connection& connection, const std::string& before = "");
+// The position after all that has been written to the log, flushed or not.
+Result<Lsn> ReadInsertPosition(Connection& connection);
 
 // Waits until queries see these committed transactions. The stream can show a transaction before
 // queries do.

@@ -35,6 +35,16 @@ Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types) {
   return shape;
 }
 
+std::set<TypeKey> BuiltInTypesOf(const FeedCatalog& catalog) {
+  std::set<TypeKey> types;
+  for (const auto& [root, table] : catalog.tables) {
+    for (const Column& column : table.shape.columns) {
+      if (column.type_oid < kFirstUserOid) types.emplace(column.type_oid, column.type_modifier);
+    }
+  }
+  return types;
+}
+
 bool HasSameTraits(const TableVersion& left, const TableVersion& right) {
   const auto identity = [](const Column& column) { return IdentityOf(column); };
   return left.is_key_deferrable == right.is_key_deferrable &&
@@ -109,9 +119,16 @@ const WatchedTable* TableSet::FindFollowed(Oid relation) const {
   return leaf != table->leaves.end() && leaf->is_skipped() ? nullptr : table;
 }
 
+Status TableSet::LoadTypes() {
+  if (!has_types_) TM_TRY(types_.Load(BuiltInTypesOf(catalog_)));
+  has_types_ = true;
+  return {};
+}
+
 Result<const TableVersion*> TableSet::Latest(Oid root) {
   const TableVersion*& latest = latest_[root];
   if (latest == nullptr) {
+    TM_TRY(LoadTypes());
     TM_ASSIGN(auto subject,
               SubjectOf(connection_, config_, catalog_, types_, catalog_.tables.at(root).shape));
     latest = &versions_.emplace_back(catalog_.rules.Learn(config_.rules(), std::move(subject)));

@@ -31,6 +31,8 @@ class TableSet {
   const FeedCatalog& catalog() const { return catalog_; }
   const Config& config() const { return config_; }
   Connection& connection() { return connection_; }
+  // Reads the tables' built-in types into types(), once.
+  Status LoadTypes();
   TypeCatalog& types() { return types_; }
 
   // Grows with each change to a table.
@@ -104,6 +106,7 @@ class TableSet {
   uint64_t generation_ = 0;
   absl::flat_hash_map<Oid, Oid> roots_;  // By leaf.
   TypeCatalog types_;
+  bool has_types_ = false;
   std::deque<TableVersion> versions_;
   std::map<Oid, const TableVersion*> latest_;
   std::set<TablePath> partitions_;
@@ -112,6 +115,7 @@ class TableSet {
 
 // Returns `shape` with the built-in types of its columns filled in.
 Result<TableVersion> WithTypes(TableVersion shape, TypeCatalog& types);
+std::set<TypeKey> BuiltInTypesOf(const FeedCatalog& catalog);
 
 // Whether the two say the same of the columns that both have, beyond their names and types' ids.
 bool HasSameTraits(const TableVersion& left, const TableVersion& right);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <libpq-fe.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 #include <vector>
@@ -25,28 +26,44 @@ std::string ColumnList(const TableVersion& table, bool skips_unread) {
   return Join(names, ", ");
 }
 
+std::string StartOf(Piece piece) { return fmt::format(">= '({},0)'", piece.first); }
+
 }  // namespace
 
 // Names and files are looked up as they are now, whatever the snapshot. A table that has been
-// rewritten since would scan as empty, and a name may have passed to another column.
+// rewritten since would scan as empty, and a name may have passed to another column. A negative
+// LIMIT is an error, which keeps the server from sending another file's rows after it.
+std::string LockSql(const PlannerPath& path, const TableVersion& table, const RelationInfo& leaf) {
+  return path.WithPrelude(fmt::format(
+      "SELECT {} FROM ONLY {} LIMIT 0; SELECT LIMIT CASE WHEN "
+      "pg_catalog.pg_relation_filenode({}::pg_catalog.regclass) = {}::pg_catalog.oid THEN 0 ELSE "
+      "-1 END",
+      ColumnList(table, false), leaf.sql_name, QuoteText(leaf.sql_name), leaf.filenode));
+}
+
+Result<bool> ReadLock(Connection& connection, const PlannerPath& path, const TableVersion& table,
+                      const RelationInfo& leaf, const std::vector<Attribute>& columns) {
+  if (!path.prelude().empty()) TM_TRY(connection.Next());
+  const Result<Rows> shape = connection.Next();
+  const Result<Rows> file = shape ? connection.Next() : shape;
+  if (!file) {
+    const std::string& code = connection.sqlstate();
+    if (code == "42P01" || code == "42703" || code == "2201W") return false;
+    return file.error();
+  }
+  return std::ranges::all_of(columns, [&](const Attribute& column) {
+    const auto field = static_cast<int>(table.FindColumn(column.name).value_or(0));
+    return PQftable(shape->get(), field) == leaf.oid &&
+           std::cmp_equal(PQftablecol(shape->get(), field), column.id);
+  });
+}
+
 Result<bool> LockLeaf(Connection& connection, const PlannerPath& path, const TableVersion& table,
                       const RelationInfo& leaf, const std::vector<Attribute>& columns) {
-  const auto shape = connection.Query(path.WithPrelude(
-      fmt::format("SELECT {} FROM ONLY {} LIMIT 0", ColumnList(table, false), leaf.sql_name)));
-  if (connection.sqlstate() == "42P01" || connection.sqlstate() == "42703") return false;
-  if (!shape) return shape.error();
-
-  for (const Attribute& column : columns) {
-    const auto field = static_cast<int>(table.FindColumn(column.name).value_or(0));
-    if (PQftable(shape->get(), field) != leaf.oid ||
-        std::cmp_not_equal(PQftablecol(shape->get(), field), column.id)) {
-      return false;
-    }
-  }
-  TM_ASSIGN(const Rows file,
-            connection.Query("SELECT pg_catalog.pg_relation_filenode($1::pg_catalog.oid)",
-                             {std::to_string(leaf.oid)}));
-  return file.Id(0, 0) == leaf.filenode;
+  TM_TRY(connection.Send(LockSql(path, table, leaf)));
+  TM_ASSIGN(const bool is_same, ReadLock(connection, path, table, leaf, columns));
+  TM_TRY(connection.Finish());
+  return is_same;
 }
 
 PieceReader::PieceReader(Connection& connection, const PlannerPath& path, std::string table,
@@ -58,22 +75,51 @@ PieceReader::PieceReader(Connection& connection, const PlannerPath& path, std::s
       lock_(std::move(lock)),
       out_(out) {}
 
-// Rows come in ctid order, so the number of rows that arrived identifies the row that failed.
 Result<uint64_t> PieceReader::Read(Piece piece, const std::string& filter) {
-  for (std::string start = fmt::format(">= '({},0)'", piece.first);;) {
-    const std::string condition = fmt::format("ctid {} AND ctid < '({},0)' AND {} AND {}", start,
-                                              piece.past, filter, NarrowingSql(*row_.table));
-    const uint64_t before = count_;
-    const Status copied = Copy(condition);
-    if (copied) return count_;
+  TM_TRY(connection_.Send(Sql(piece, filter)));
+  TM_ASSIGN(const uint64_t rows, ReadSent(piece, filter));
+  TM_TRY(connection_.Finish());
+  return rows;
+}
+
+std::string PieceReader::Sql(Piece piece, const std::string& filter) const {
+  return CopySql(Condition(StartOf(piece), piece, filter));
+}
+
+// Rows come in ctid order, so the number of rows that arrived identifies the row that failed.
+Result<uint64_t> PieceReader::ReadSent(Piece piece, const std::string& filter) {
+  std::string condition = Condition(StartOf(piece), piece, filter);
+  uint64_t before = 0;
+  for (Status copied = ReceiveRows(); !copied;) {
     TM_TRY(RecoverFromBadValue(copied.error()));
     TM_ASSIGN(const Rows failed,
               connection_.Query(fmt::format("{} ORDER BY ctid OFFSET {} LIMIT 1",
                                             Select("ctid", condition), count_ - before)));
     if (failed.size() == 0) return copied.error();
     TM_TRY(ReadByCells(failed.Text(0, 0)));
-    start = fmt::format("> '{}'", failed.View(0, 0));
+    condition = Condition(fmt::format("> '{}'", failed.View(0, 0)), piece, filter);
+    before = count_;
+    TM_TRY(connection_.Send(CopySql(condition)));
+    copied = ReceiveRows();
+    if (copied) TM_TRY(connection_.Finish());
   }
+  return count_;
+}
+
+Status PieceReader::SkipSent() {
+  const Status skipped = ReceiveCopy([](std::string_view /*line*/) { return Status(); });
+  return skipped || skipped.error().is_permanent() ? Status() : skipped;
+}
+
+std::string PieceReader::Condition(const std::string& start, Piece piece,
+                                   const std::string& filter) const {
+  return fmt::format("ctid {} AND ctid < '({},0)' AND {} AND {}", start, piece.past, filter,
+                     NarrowingSql(*row_.table));
+}
+
+std::string PieceReader::CopySql(const std::string& condition) const {
+  return path_.WithPrelude(
+      fmt::format("COPY ({}) TO STDOUT", Select(ColumnList(*row_.table, true), condition)));
 }
 
 std::string PieceReader::Select(const std::string& columns, const std::string& condition) const {
@@ -82,13 +128,12 @@ std::string PieceReader::Select(const std::string& columns, const std::string& c
 }
 
 // PQgetlineAsync, unlike PQgetCopyData, does not allocate.
-Status PieceReader::Copy(const std::string& condition) {
+template <typename Take>
+Status PieceReader::ReceiveCopy(const Take& take) {
   constexpr int kReadBytes = 64 * 1024;
-  TM_TRY(connection_.Execute(path_.WithPrelude(
-      fmt::format("COPY ({}) TO STDOUT", Select(ColumnList(*row_.table, true), condition)))));
-  std::vector<Cell> cells(row_.table->columns.size());
-  row_.cells = cells;
-  for (Bytes line, scratch;;) {
+  if (!path_.prelude().empty()) TM_TRY(connection_.Next());
+  TM_TRY(connection_.Next());
+  for (Bytes line;;) {
     const int size = PQgetlineAsync(connection_.get(), line.Room(kReadBytes), kReadBytes);
     if (size < 0) break;
     if (size == 0) {
@@ -97,17 +142,26 @@ Status PieceReader::Copy(const std::string& condition) {
     }
     line.Advance(size);
     if (line.view().back() != '\n') continue;
-    if (!SplitCopyLine(line.view(), cells, scratch)) {
+    TM_TRY(take(line.view()));
+    line.Clear();
+  }
+  TM_TRY(connection_.Next());
+  return {};
+}
+
+Status PieceReader::ReceiveRows() {
+  std::vector<Cell> cells(row_.table->columns.size());
+  row_.cells = cells;
+  Bytes scratch;
+  return ReceiveCopy([&](std::string_view line) -> Status {
+    if (!SplitCopyLine(line, cells, scratch)) {
       return Error{
           fmt::format("the server sent a row of {} in another shape than its table's", table_), "",
           Retry::kWithBackoff};
     }
-    TM_TRY(out_.Append(row_));
-    line.Clear();
     ++count_;
-  }
-  TM_TRY(connection_.Finish());
-  return {};
+    return out_.Append(row_);
+  });
 }
 
 Status PieceReader::RecoverFromBadValue(const Error& error) {

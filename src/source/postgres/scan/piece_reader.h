@@ -29,9 +29,20 @@ class PieceReader {
   // plan needs. `filter` is SQL that narrows them.
   Result<uint64_t> Read(Piece piece, const std::string& filter = "true");
 
+  // The two halves of Read, for a caller that sends the statements of several pieces together. If
+  // the connection is no longer busy afterwards, the statements after these have not run.
+  std::string Sql(Piece piece, const std::string& filter) const;
+  Result<uint64_t> ReadSent(Piece piece, const std::string& filter);
+  // Takes the place of ReadSent, and throws the rows away.
+  Status SkipSent();
+
  private:
   std::string Select(const std::string& columns, const std::string& condition) const;
-  Status Copy(const std::string& condition);
+  std::string Condition(const std::string& start, Piece piece, const std::string& filter) const;
+  std::string CopySql(const std::string& condition) const;
+  template <typename Take>
+  Status ReceiveCopy(const Take& take);
+  Status ReceiveRows();
   // Recovers from the last statement's error if a value has caused it. Returns any other error.
   Status RecoverFromBadValue(const Error& error);
   Status ReadByCells(const std::string& place);
@@ -48,6 +59,10 @@ class PieceReader {
 // Locks `leaf` for reading, and returns whether it is still what the transaction's snapshot has.
 // `columns` are the leaf's in that snapshot. After false, roll back to a savepoint.
 Result<bool> LockLeaf(Connection& connection, const PlannerPath& path, const TableVersion& table,
+                      const RelationInfo& leaf, const std::vector<Attribute>& columns);
+// The two halves of LockLeaf, as with PieceReader::Sql.
+std::string LockSql(const PlannerPath& path, const TableVersion& table, const RelationInfo& leaf);
+Result<bool> ReadLock(Connection& connection, const PlannerPath& path, const TableVersion& table,
                       const RelationInfo& leaf, const std::vector<Attribute>& columns);
 
 }  // namespace tidemark::pg

@@ -11,9 +11,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "pg/copy_text.h"
+#include "pg/query_batch.h"
 #include "source/postgres/catalog/published_part.h"
 #include "source/postgres/catalog/sessions.h"
-#include "source/postgres/scan/piece_reader.h"
 #include "source/scan_pace.h"
 
 namespace tidemark::pg {
@@ -44,16 +44,14 @@ Result<std::unique_ptr<SnapshotScan>> SnapshotScan::Open(const Config& config, T
     scan->connections_.clear();
     return scan;
   }
-  TM_ASSIGN(scan->snapshot_, ReadSnapshot(scan->connections_.front()));
-  TM_ASSIGN(const Rows exported, scan->connections_.front().Query("SELECT pg_export_snapshot()"));
   // Use one connection if the feed needs partial commits, which are possible only when no piece is
   // half sent, or behind a pooler, which may have no more connections.
   const size_t workers =
       config.options.needs.partial_commits || scan->connections_.front().is_pooled()
           ? 1
           : std::clamp(std::thread::hardware_concurrency(), 2U, 4U);
-  while (scan->connections_.size() < std::min(workers, scan->tasks_.size())) {
-    const Result<bool> added = scan->AddConnection(exported.Text(0, 0), 0s);
+  while (scan->connections_.size() < std::min(workers, scan->groups_.size())) {
+    const Result<bool> added = scan->AddConnection(scan->exported_, 0s);
     if (added == true) continue;
     if (!added && added.error().stopped()) return added.error();
     LogInfo("scanning with {} connections: {}", scan->connections_.size(),
@@ -67,18 +65,18 @@ Result<bool> SnapshotScan::AddConnection(const std::string& snapshot, Duration p
   TM_ASSIGN(auto lent, config_.pool->TryConnect(PoolUse::kSnapshot, patience, stop_.token()));
   if (!lent) return false;
   Connection& connection = *lent;
-  auto begun = connection.Execute(
-      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
-      (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)) +
-      (config_.options.ends_soon() ? "" : "; SET LOCAL lock_timeout = '500ms'"));
+  const Result<Rows> begun =
+      connection.Query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" +
+                       (snapshot.empty() ? "" : "SET TRANSACTION SNAPSHOT " + QuoteText(snapshot)) +
+                       (config_.options.ends_soon() ? "" : "; SET LOCAL lock_timeout = '500ms'") +
+                       "; SELECT pg_backend_pid()");
   if (!begun) {
     // The snapshot has ended with its exporter's session, for which each version of PostgreSQL has
     // its own error code.
     if (!begun.error().is_permanent() || snapshot.empty()) return begun.error();
     return Error{begun.error().cause, "create the feed again", Retry::kWithBackoff};
   }
-  TM_ASSIGN(const Rows backend, connection.Query("SELECT pg_backend_pid()"));
-  backends_.push_back(backend.Id(0, 0));
+  backends_.push_back(begun->Id(0, 0));
   connections_.push_back(std::move(connection));
   return true;
 }
@@ -89,20 +87,35 @@ Status SnapshotScan::Plan() {
   // A leaf without a key has to be sent whole or not at all, which the scanner sees to.
   std::erase_if(oids,
                 [&](Oid oid) { return config_.streams() && tables_.Find(oid)->shape.key.empty(); });
-  TM_ASSIGN(const Rows sizes, connection.Query("SELECT leaf, pg_relation_size(leaf) / block, block "
-                                               "FROM unnest($1::oid[]) leaf, "
-                                               "CAST(current_setting('block_size') AS int) block",
-                                               {OidArray(oids)}));
-  TM_ASSIGN(path_, PlannerPath::Read(connection));
   std::set<Oid> roots;
   for (const Oid oid : oids) roots.insert(tables_.Find(oid)->root());
   for (const auto& [root, table] : tables_.catalog().tables) {
     if (!config_.streams()) roots.insert(root);
   }
-  TM_ASSIGN(auto trees, ReadTrees(connection, {roots.begin(), roots.end()}));
-  oids.insert(oids.end(), roots.begin(), roots.end());
-  TM_ASSIGN(definitions_,
-            ReadDefinitions(connection, config_, oids, tables_.catalog().with_stored_generated));
+  std::vector<Oid> relations = oids;
+  relations.insert(relations.end(), roots.begin(), roots.end());
+  Snapshot snapshot;
+  Rows exported;
+  Rows sizes;
+  std::map<Oid, TableTree> trees;
+  std::set<Oid> filtered;
+  QueryBatch batch(connection);
+  batch.Add(snapshot, [&] { return ReadSnapshot(connection); });
+  batch.Query(exported, "SELECT pg_export_snapshot()");
+  batch.Query(sizes,
+              "SELECT leaf, pg_relation_size(leaf) / block, block FROM unnest($1::oid[]) leaf, "
+              "CAST(current_setting('block_size') AS int) block",
+              {OidArray(oids)});
+  batch.Add(path_, [&] { return PlannerPath::Read(connection); });
+  batch.Add(trees, [&] { return ReadTrees(connection, {roots.begin(), roots.end()}); });
+  batch.Add(definitions_, [&] {
+    return ReadDefinitions(connection, config_, relations, tables_.catalog().with_stored_generated);
+  });
+  batch.Add(filtered, [&] { return FindFiltered(connection, config_, oids); });
+  TM_TRY(batch.Run());
+  snapshot_ = std::move(snapshot);
+  exported_ = exported.Text(0, 0);
+
   // With no stream to follow, a partition that is newer than the feed's list would never join.
   for (const auto& [root, tree] : trees) {
     if (tree.leaves.size() != tables_.Find(root)->leaves.size())
@@ -123,9 +136,31 @@ Status SnapshotScan::Plan() {
     const Heap heap{oid, relation->filenode, sizes.Id(row, 1), known.scan};
     const std::vector<Piece> pieces = PlanPieces(heap);
     for (const Piece piece : pieces) tasks_.push_back({leaves_.size(), piece});
-    leaves_.emplace_back(*relation, table.root(), heap).pieces_left = pieces.size();
+    Leaf& leaf = leaves_.emplace_back(*relation, table.root(), heap);
+    leaf.is_filtered = filtered.contains(oid);
+    leaf.pieces_left = pieces.size();
   }
+  GroupTasks();
   return {};
+}
+
+// A filter can be read only once its table is locked.
+void SnapshotScan::GroupTasks() {
+  constexpr size_t kTasksMax = 250;
+  uint64_t bytes = 0;
+  for (Task& task : tasks_) {
+    bytes += BytesOf(task);
+    const bool joins = !groups_.empty() && groups_.back().size() < kTasksMax && bytes <= 2 * kMiB &&
+                       !leaves_[task.leaf].is_filtered &&
+                       !leaves_[groups_.back().front().leaf].is_filtered &&
+                       groups_.back().back().leaf != task.leaf;
+    if (joins) {
+      groups_.back() = {groups_.back().data(), groups_.back().size() + 1};
+    } else {
+      groups_.emplace_back(&task, 1);
+      bytes = BytesOf(task);
+    }
+  }
 }
 
 // DDL that overtakes a scan is an error only for a scan-only feed. A feed with a stream finds the
@@ -198,42 +233,95 @@ Status SnapshotScan::Work(Connection& connection, Position at, EventWriter& out,
                           ScanProgress& progress) {
   BatchWriter writer(out, stop_.token());
   TM_TRY(connection.Execute("SAVEPOINT unlocked"));
-  for (size_t next = next_task_++; next < tasks_.size() && !is_overdue({}); next = next_task_++) {
-    Task& task = tasks_[next];
-    Leaf& leaf = leaves_[task.leaf];
-    if (leaf.is_overtaken) continue;
-    TM_ASSIGN(const bool is_unchanged, Lock(connection, leaf));
-    if (!is_unchanged) {
-      leaf.is_overtaken = true;
-      TM_TRY(Overtaken(leaf.relation.sql_name));
-      TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
-      continue;
+  for (size_t next = next_group_++; next < groups_.size() && !is_overdue({});
+       next = next_group_++) {
+    std::vector<Task*> done;
+    Progress resolved;
+    uint64_t rows = 0;
+    for (auto rest = groups_[next]; !rest.empty(); rest = rest.subspan(1)) {
+      Task& task = rest.front();
+      Leaf& leaf = leaves_[task.leaf];
+      if (!connection.is_busy() && (leaf.is_overtaken || is_overdue({}))) continue;
+      TM_ASSIGN(const auto count, ReadFirst(connection, rest, at, writer));
+      if (!count) {
+        leaf.is_overtaken = true;
+        TM_TRY(Overtaken(leaf.relation.sql_name));
+        continue;
+      }
+      rows += *count;
+      done.push_back(&task);
+      resolved.resolved.push_back({SpanOf(leaf.heap, task.piece), at.clock});
     }
-    const auto lock_again = [&]() -> Status {
-      TM_ASSIGN(const bool is_same, Lock(connection, leaf));
-      return is_same ? Status() : Altered(leaf.relation.sql_name);
-    };
-    Row row{.operation = Operation::kScan, .timestamp = at.clock, .table = leaf.table};
-    if (config_.options.needs.log_positions) row.place.lsn = at.lsn.value;
-    row.place.partition = leaf.partition;
-    TM_ASSIGN(const std::string filter, ReadRowFilter(connection, config_, leaf.heap.oid));
-    TM_ASSIGN(const uint64_t rows,
-              PieceReader(connection, path_, leaf.relation.sql_name, row, lock_again, writer)
-                  .Read(task.piece, filter));
-    TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
-    TM_TRY(writer.Flush({.resolved = {{SpanOf(leaf.heap, task.piece), at.clock}}}));
-    task.is_done = true;
-    --leaf.pieces_left;
+    if (!done.empty()) TM_TRY(writer.Flush(std::move(resolved)));
     progress.rows += rows;
-    progress.bytes_done += BytesOf(task);
+    for (Task* task : done) {
+      task->is_done = true;
+      --leaves_[task->leaf].pieces_left;
+      progress.bytes_done += BytesOf(*task);
+    }
   }
-  return {};
+  return connection.Execute("ROLLBACK");  // The pool gets its session back.
+}
+
+Result<std::optional<uint64_t>> SnapshotScan::ReadFirst(Connection& connection,
+                                                        std::span<const Task> tasks, Position at,
+                                                        BatchWriter& writer) {
+  const Leaf& leaf = leaves_[tasks.front().leaf];
+  const auto unless_locked = [&](const Result<bool>& is_same) {
+    return !is_same && connection.sqlstate() == kLockTimeout ? false : is_same;
+  };
+  std::string filter = "true";
+  bool is_same = true;
+  if (leaf.is_filtered) {
+    TM_ASSIGN(is_same, unless_locked(Lock(connection, leaf)));
+    TM_ASSIGN(filter, is_same ? ReadRowFilter(connection, config_, leaf.heap.oid) : filter);
+  }
+  if (is_same && !connection.is_busy()) {
+    std::string sql;
+    for (const Task& task : tasks) {
+      const Leaf& each = leaves_[task.leaf];
+      sql +=
+          fmt::format("{}; {}; ROLLBACK TO unlocked;", LockSql(path_, *each.table, each.relation),
+                      ReaderFor(connection, each, at, writer).Sql(task.piece, filter));
+    }
+    TM_TRY(connection.Send(sql));
+  }
+  if (is_same) {
+    TM_ASSIGN(is_same, unless_locked(ReadLock(connection, path_, *leaf.table, leaf.relation,
+                                              definitions_.at(leaf.heap.oid).columns)));
+  }
+
+  std::optional<uint64_t> rows;
+  PieceReader reader = ReaderFor(connection, leaf, at, writer);
+  if (is_same && !leaf.is_overtaken) {
+    TM_ASSIGN(rows, reader.ReadSent(tasks.front().piece, filter));
+  } else if (connection.is_busy()) {
+    TM_TRY(reader.SkipSent());
+  }
+  if (!connection.is_busy()) {
+    TM_TRY(connection.Execute("ROLLBACK TO unlocked"));
+  } else {
+    TM_TRY(tasks.size() > 1 ? connection.Next() : connection.Finish());
+  }
+  return rows;
+}
+
+PieceReader SnapshotScan::ReaderFor(Connection& connection, const Leaf& leaf, Position at,
+                                    BatchWriter& writer) const {
+  Row row{.operation = Operation::kScan, .timestamp = at.clock, .table = leaf.table};
+  if (config_.options.needs.log_positions) row.place.lsn = at.lsn.value;
+  row.place.partition = leaf.partition;
+  const auto lock_again = [this, &connection, &leaf]() -> Status {
+    const Result<bool> is_same = Lock(connection, leaf);
+    if (!is_same && connection.sqlstate() != kLockTimeout) return is_same.error();
+    return is_same == true ? Status() : Altered(leaf.relation.sql_name);
+  };
+  return {connection, path_, leaf.relation.sql_name, row, lock_again, writer};
 }
 
 Result<bool> SnapshotScan::Lock(Connection& connection, const Leaf& leaf) const {
-  auto is_same = LockLeaf(connection, path_, *leaf.table, leaf.relation,
-                          definitions_.at(leaf.heap.oid).columns);
-  return !is_same && connection.sqlstate() == kLockTimeout ? false : is_same;
+  return LockLeaf(connection, path_, *leaf.table, leaf.relation,
+                  definitions_.at(leaf.heap.oid).columns);
 }
 
 // Ends the scan once it has blocked another session for seconds, or has kept its snapshot too long.

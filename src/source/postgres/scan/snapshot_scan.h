@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/wait.h"
@@ -12,13 +13,14 @@
 #include "source/postgres/catalog/queries.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/config.h"
+#include "source/postgres/scan/piece_reader.h"
 #include "source/postgres/scan/plan.h"
 
 namespace tidemark::pg {
 
 // A feed's first scan: reads the leaves that owe one, in one snapshot, with COPY over several
-// connections. It locks a table only for one piece at a time. One thread opens the scan and calls
-// Run, once. Run joins its worker threads before it returns.
+// connections. It locks a table only for one piece at a time, and small tables share a round trip.
+// One thread opens the scan and calls Run, once. Run joins its worker threads before it returns.
 //
 // A feed with a stream can leave the rest to the Scanner. So its scan passes by a table that is
 // locked or altered, and ends when its snapshot has grown old or it blocks another session.
@@ -44,6 +46,7 @@ class SnapshotScan {
     Heap heap;
     const TableVersion* table = nullptr;
     const TablePath* partition = nullptr;
+    bool is_filtered = false;  // By the publication.
     std::atomic<bool> is_overtaken = false;
     std::atomic<size_t> pieces_left = 0;
   };
@@ -58,7 +61,14 @@ class SnapshotScan {
   // Returns false if no connection is free within `patience`.
   Result<bool> AddConnection(const std::string& snapshot, Duration patience);
   Status Plan();
+  void GroupTasks();
   Status Work(Connection& connection, Position at, EventWriter& out, ScanProgress& progress);
+  // Reads the first of `tasks`, and returns its rows' number, or nothing if DDL has overtaken it.
+  // Unless the connection is still busy with them, it first sends the statements of all `tasks`.
+  Result<std::optional<uint64_t>> ReadFirst(Connection& connection, std::span<const Task> tasks,
+                                            Position at, BatchWriter& writer);
+  PieceReader ReaderFor(Connection& connection, const Leaf& leaf, Position at,
+                        BatchWriter& writer) const;
   Status Overtaken(std::string_view table) const;
   // Locks the leaf, and returns whether it is still the table that the snapshot has.
   Result<bool> Lock(Connection& connection, const Leaf& leaf) const;
@@ -73,6 +83,7 @@ class SnapshotScan {
   ChildStop stop_;
   Instant deadline_ = Instant::max();  // No piece is begun after this time.
   std::optional<Snapshot> snapshot_;
+  std::string exported_;  // The snapshot's name, for other connections.
   std::vector<Connection> connections_;
   std::vector<Oid> backends_;  // The server's process id for each connection.
   std::deque<Leaf> leaves_;
@@ -80,7 +91,8 @@ class SnapshotScan {
   PlannerPath path_;
   uint64_t block_bytes_ = 0;
   std::vector<Task> tasks_;
-  std::atomic<size_t> next_task_ = 0;
+  std::vector<std::span<Task>> groups_;  // Each is asked for at once, and resolved at once.
+  std::atomic<size_t> next_group_ = 0;
 };
 
 }  // namespace tidemark::pg

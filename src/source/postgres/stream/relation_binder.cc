@@ -295,6 +295,7 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
       column.type = alike->type;
       column.traits = alike->traits;
     } else if (sent.type_oid >= kFirstUserOid) {
+      TM_TRY(tables_.LoadTypes());
       TM_ASSIGN(column.type, tables_.types().Get(sent.type_oid, sent.type_modifier));
     }
     const auto now = std::ranges::find(root.columns, column.id, &Attribute::id);

@@ -36,4 +36,17 @@ Status RunInParallel(size_t count, size_t threads,
   return outcome;
 }
 
+Status Turns::Run(size_t count, size_t threads, const std::function<Status(size_t index)>& work) {
+  if (is_running_ || std::min(count, threads) <= 1) {
+    for (size_t index = 0; index < count; ++index) TM_TRY(work(index));
+    return {};
+  }
+  is_running_ = is_shared_ = true;
+  const absl::Cleanup end = [this] { is_running_ = is_shared_ = false; };
+  return RunInParallel(count, threads, [&](size_t index) {
+    const std::lock_guard turn(mutex_);
+    return work(index);
+  });
+}
+
 }  // namespace tidemark

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <absl/cleanup/cleanup.h>
+
 #include <cstddef>
 #include <functional>
+#include <mutex>
+#include <utility>
 
 #include "base/error.h"
 
@@ -11,5 +15,34 @@ namespace tidemark {
 // one. It is for work that waits for a network. No call begins after one has failed, and the first
 // failure is returned once the running calls have ended.
 Status RunInParallel(size_t count, size_t threads, const std::function<Status(size_t index)>& work);
+
+// Lets code that is written for one thread wait for a network many times at once. Its threads take
+// turns: one runs until it calls Await. So what they share needs no lock, but may change during
+// Await. Outside Run, it is for one thread.
+class Turns {
+ public:
+  // Like RunInParallel. Within its own work, it makes the calls one after another.
+  Status Run(size_t count, size_t threads, const std::function<Status(size_t index)>& work);
+
+  // Lets the others run while `wait` does, which so must use nothing that they share without a
+  // lock.
+  template <typename Wait>
+  auto Await(const Wait& wait) {
+    if (!is_shared_) return wait();
+    mutex_.unlock();
+    const absl::Cleanup resume = [this] { mutex_.lock(); };
+    return wait();
+  }
+
+  // No other thread runs until the result is destroyed, even during Await.
+  auto Keep() {
+    return absl::Cleanup([this, was = std::exchange(is_shared_, false)] { is_shared_ = was; });
+  }
+
+ private:
+  std::mutex mutex_;
+  bool is_running_ = false;
+  bool is_shared_ = false;
+};
 
 }  // namespace tidemark

@@ -49,6 +49,7 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
   Schedule(progress, now);
   const bool is_scanning = spans_.Frontier().is_zero();
   const bool has_just_scanned = !is_scanning && checkpoint_.frontier.is_zero();
+  if (has_just_scanned) rest_until_ = now;  // Readers wait for the first resolved timestamp.
   const bool is_commit_owed = std::exchange(expects_more_, progress.has_more) || has_just_scanned;
   const Timestamp covering = spans_.Frontier() >= newest_ ? spans_.Frontier() : Timestamp();
   const CommitProtocol::Demands demands =

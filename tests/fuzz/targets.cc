@@ -20,6 +20,7 @@
 #include "log/reader.h"
 #include "pg/copy_text.h"
 #include "row/literal.h"
+#include "server/server.h"
 #include "server/wire/connection.h"
 #include "server/wire/login.h"
 #include "sink/registry.h"

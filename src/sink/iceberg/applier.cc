@@ -185,9 +185,10 @@ Status Applier::LimitMemory() {
 }
 
 Status Applier::ApplyChanges() {
-  for (TableCopy* copy : round_->copies) {
-    if (copy != nullptr) TM_TRY(copy->CloseFiles());
-  }
+  TM_TRY(warehouse_.storage.ForEach(round_->copies.size(), [&](size_t index) {
+    TableCopy* copy = round_->copies[index];
+    return copy == nullptr ? Status() : copy->CloseFiles();
+  }));
   memory_.Resize(0);
   LiveRows::Unfinished unfinished;
   TM_ASSIGN(const KeyChanges::Group* group, round_->changes->Next());

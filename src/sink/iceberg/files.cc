@@ -17,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kClientsMax = 8;
+constexpr size_t kTablesAtOnce = 32;
 
 class LocalOutput final : public Files::Output {
  public:
@@ -77,6 +78,10 @@ Result<std::shared_ptr<S3Client>> Storage::ClientFor(const std::string& bucket,
   return clients_[key] = std::make_shared<S3Client>(std::move(config));
 }
 
+Status Storage::ForEach(size_t count, const std::function<Status(size_t index)>& work) {
+  return turns_.Run(count, clients_.empty() ? 1 : kTablesAtOnce, work);
+}
+
 // It takes its credentials only at the end, since they may expire meanwhile.
 class Files::BucketOutput final : public Output {
  public:
@@ -88,7 +93,8 @@ class Files::BucketOutput final : public Output {
   Result<bool> Close() override {
     TM_ASSIGN(const Place place, files_.Locate(location_));
     Storage& storage = files_.storage_;
-    return place.bucket->Put(place.path, contents_, storage.uploads_, storage.stop_);
+    return storage.turns_.Await(
+        [&] { return place.bucket->Put(place.path, contents_, storage.uploads_, storage.stop_); });
   }
 
  private:
@@ -133,7 +139,8 @@ Result<std::unique_ptr<Files::Output>> Files::Create(const std::string& location
 Result<bool> Files::WriteIfAbsent(const std::string& location, std::string_view bytes) {
   TM_ASSIGN(const Place place, Locate(location));
   if (place.bucket != nullptr)
-    return place.bucket->PutExclusively(place.path, bytes, storage_.stop_);
+    return storage_.turns_.Await(
+        [&] { return place.bucket->PutExclusively(place.path, bytes, storage_.stop_); });
   TM_ASSIGN(const auto output, Create(location));
   TM_TRY(output->Write(bytes));
   return output->Close();
@@ -141,7 +148,9 @@ Result<bool> Files::WriteIfAbsent(const std::string& location, std::string_view 
 
 Status Files::Write(const std::string& location, std::string_view bytes) {
   TM_ASSIGN(const Place place, Locate(location));
-  if (place.bucket != nullptr) return place.bucket->Replace(place.path, bytes, storage_.stop_);
+  if (place.bucket != nullptr)
+    return storage_.turns_.Await(
+        [&] { return place.bucket->Replace(place.path, bytes, storage_.stop_); });
   TM_TRY(WriteIfAbsent(location, bytes));
   return {};
 }
@@ -161,7 +170,9 @@ Status Files::Replace(const std::string& location, std::string_view bytes) {
 
 Result<std::string> Files::Read(const std::string& location, uint64_t offset, size_t size) {
   TM_ASSIGN(const Place place, Locate(location));
-  if (place.bucket != nullptr) return place.bucket->Get(place.path, offset, size, storage_.stop_);
+  if (place.bucket != nullptr)
+    return storage_.turns_.Await(
+        [&] { return place.bucket->Get(place.path, offset, size, storage_.stop_); });
   std::string bytes(size, '\0');
   const FileDescriptor file(open(place.path.c_str(), O_RDONLY | O_CLOEXEC));
   const ssize_t got =
@@ -173,7 +184,8 @@ Result<std::string> Files::Read(const std::string& location, uint64_t offset, si
 
 Result<std::string> Files::ReadAll(const std::string& location) {
   TM_ASSIGN(const Place place, Locate(location));
-  if (place.bucket != nullptr) return place.bucket->GetAll(place.path, storage_.stop_);
+  if (place.bucket != nullptr)
+    return storage_.turns_.Await([&] { return place.bucket->GetAll(place.path, storage_.stop_); });
   TM_ASSIGN(auto bytes, ReadFile(place.path));
   if (!bytes) return CannotRead(place.path, ENOENT);
   return *std::move(bytes);
@@ -183,11 +195,12 @@ Result<std::vector<std::string>> Files::List(const std::string& directory,
                                              const std::string& prefix) {
   TM_ASSIGN(const Place place, Locate(directory));
   std::vector<std::string> names;
-  for (std::string last; place.bucket != nullptr;) {
-    TM_ASSIGN(const auto page, place.bucket->List(last, storage_.stop_, place.path + "/" + prefix));
-    for (const auto& [path, size] : page) names.push_back(path.substr(place.path.size() + 1));
-    if (page.empty()) return names;
-    last = page.rbegin()->first;
+  if (place.bucket != nullptr) {
+    TM_ASSIGN(const auto sizes, storage_.turns_.Await([&] {
+      return place.bucket->List("", storage_.stop_, place.path + "/" + prefix, true);
+    }));
+    for (const auto& [path, size] : sizes) names.push_back(path.substr(place.path.size() + 1));
+    return names;
   }
   std::error_code problem;
   for (fs::directory_iterator entry(place.path, problem), end; entry != end;
@@ -201,7 +214,8 @@ Result<std::vector<std::string>> Files::List(const std::string& directory,
 
 Status Files::Remove(const std::string& location) {
   TM_ASSIGN(const Place place, Locate(location));
-  if (place.bucket != nullptr) return place.bucket->Remove(place.path, storage_.stop_);
+  if (place.bucket != nullptr)
+    return storage_.turns_.Await([&] { return place.bucket->Remove(place.path, storage_.stop_); });
   if (unlink(place.path.c_str()) == 0 || errno == ENOENT) return {};
   const int cause = errno;
   return SystemError("cannot remove " + place.path, cause);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/parallel.h"
 #include "base/spool.h"
 #include "sink/iceberg/config.h"
 
@@ -29,6 +30,12 @@ class Storage {
         space_{&memory_, spill.disk, spill.directory},
         stop_(stop) {}
 
+  // Calls `work` for each index below `count`. The calls take turns, so that their waits for S3
+  // overlap. Each has to keep to a table of its own.
+  Status ForEach(size_t count, const std::function<Status(size_t index)>& work);
+  // For a part of such work that uses what the tables share while it waits.
+  auto KeepTurn() { return turns_.Keep(); }
+
  private:
   friend class Files;
 
@@ -40,6 +47,7 @@ class Storage {
   const SpillSpace space_;
   const std::stop_token& stop_;
   std::map<std::string, std::shared_ptr<S3Client>> clients_;
+  Turns turns_;
 };
 
 // Reads and writes files by their locations, such as file:///dir/name and s3://bucket/name. A file

@@ -54,7 +54,7 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
       roster_->Restore(record->tables);
       warehouse_->commit = record->commit;
       if (record->publishes) {
-        for (TableCopy* copy : DueCopies()) TM_TRY(copy->table().Reload());
+        TM_TRY(ForEach(DueCopies(), Reload));
         TM_TRY(Publish(record->resolved));
       }
       ++warehouse_->commit;
@@ -133,11 +133,23 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
     return due;
   }
 
+  Status ForEach(const std::vector<TableCopy*>& copies,
+                 const std::function<Status(TableCopy&)>& work) {
+    return warehouse_->storage.ForEach(copies.size(),
+                                       [&](size_t index) { return work(*copies[index]); });
+  }
+
+  static Status Reload(TableCopy& copy) {
+    TM_TRY(copy.table().Reload());
+    return {};
+  }
+
   Status Publish(Timestamp resolved) {
     if (warehouse_->catalog->has_transactions()) {
       TM_TRY(PublishTogether(DueCopies(), resolved));
     } else {
-      for (TableCopy* copy : DueCopies()) TM_TRY(PublishTogether({copy}, resolved));
+      TM_TRY(ForEach(DueCopies(),
+                     [&](TableCopy& copy) { return PublishTogether({&copy}, resolved); }));
     }
     TM_TRY(journal_->MarkShown(resolved));
     return roster_->Prune();
@@ -149,19 +161,21 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
     bool is_stale = warehouse_->shard.has_value();  // The other shards commit too.
     Status outcome;
     for (CommitTries tries;; is_stale = true) {
+      if (is_stale) TM_TRY(ForEach(copies, Reload));
       std::vector<TableCopy*> left;
       for (TableCopy* copy : copies) {
-        if (is_stale) TM_TRY(copy->table().Reload());
         TM_ASSIGN(const bool is_done, copy->Confirm(resolved));
         if (!is_done) left.push_back(copy);
       }
       if (left.empty()) return {};
       copies = std::move(left);
       std::vector<Change> changes;
-      for (TableCopy* copy : copies) {
-        TM_ASSIGN(auto change, copy->Prepare(resolved, !catalog.has_transactions()));
+      const auto prepare = [&](TableCopy& copy) -> Status {
+        TM_ASSIGN(auto change, copy.Prepare(resolved, !catalog.has_transactions()));
         if (change) changes.push_back(*std::move(change));
-      }
+        return {};
+      };
+      TM_TRY(ForEach(copies, prepare));
       if (!changes.empty()) outcome = catalog.Commit(changes);
       TM_TRY(tries.Again(outcome, warehouse_->stop));
     }

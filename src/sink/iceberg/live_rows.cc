@@ -111,6 +111,7 @@ Status LiveRows::Reset() {
 Result<bool> LiveRows::Sync(bool is_expected) {
   TM_ASSIGN(const Listing listing, List());
   if (is_open() && Matches(listing)) return false;
+  const auto turn = table_.warehouse().storage.KeepTurn();  // For the index, and to sort.
   std::map<uint32_t, uint64_t> known_dead;
   if (!is_open()) TM_TRY(Open(known_dead));
   absl::erase_if(files_, [&](const auto& numbered) {

@@ -27,6 +27,7 @@ Status Roster::Start(const SourceSchema& source) {
     std::optional<History> history;
   };
   std::vector<Examined> newcomers;
+  std::vector<TableCopy*> resumed;
   std::set<TableName> names;
   for (const TableVersion& version : source.tables) {
     const TableName& name = *names.insert(warehouse_.config.NameOf(version.path)).first;
@@ -38,19 +39,31 @@ Status Roster::Start(const SourceSchema& source) {
         !newcomer.keeps_own_rows) {
       TM_TRY(Erase(*known->second));
     } else if (known != copies_.end()) {
-      TableCopy& copy = *(by_id_[version.table_id] = known->second.get());
-      TM_ASSIGN(History history, copy.table().Reload());
-      TM_TRY(Conform(copy.table(), std::move(history), copy.state().layout));
-      copy.state().has_left = false;
+      resumed.push_back(by_id_[version.table_id] = known->second.get());
       continue;
     }
-    auto table = std::make_unique<Table>(warehouse_, name);
-    TM_ASSIGN(auto history, Examine(*table, newcomer));
-    if (history) history->snapshots.clear();
-    newcomers.push_back({std::move(table), newcomer, std::move(history)});
+    newcomers.push_back({std::make_unique<Table>(warehouse_, name), newcomer});
   }
-  for (auto& [table, newcomer, history] : newcomers)
-    TM_TRY(Add(std::move(table), newcomer, std::move(history)));
+  const auto resume = [&](size_t index) -> Status {
+    TableCopy& copy = *resumed[index];
+    TM_ASSIGN(History history, copy.table().Reload());
+    TM_TRY(Conform(copy.table(), std::move(history), copy.state().layout));
+    copy.state().has_left = false;
+    return {};
+  };
+  const auto examine = [&](size_t index) -> Status {
+    auto& [table, newcomer, history] = newcomers[index];
+    TM_ASSIGN(history, Examine(*table, newcomer));
+    if (history) history->snapshots.clear();
+    return {};
+  };
+  const auto add = [&](size_t index) {
+    auto& [table, newcomer, history] = newcomers[index];
+    return Add(std::move(table), newcomer, std::move(history));
+  };
+  TM_TRY(warehouse_.storage.ForEach(resumed.size(), resume));
+  TM_TRY(warehouse_.storage.ForEach(newcomers.size(), examine));
+  TM_TRY(warehouse_.storage.ForEach(newcomers.size(), add));
   for (auto next = copies_.begin(); next != copies_.end();) {
     TableCopy& copy = *(next++)->second;
     if (names.contains(copy.state().name)) continue;

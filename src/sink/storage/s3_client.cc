@@ -182,13 +182,13 @@ Status S3Client::Reach(const std::stop_token& stop) {
 
 Result<std::map<std::string, uint64_t>> S3Client::List(const std::string& after,
                                                        const std::stop_token& stop,
-                                                       const std::string& start) {
+                                                       const std::string& start, bool is_whole) {
   std::string parameters =
       "encoding-type=url&list-type=2&prefix=" + PercentEncode(config_.prefix + start);
   if (!after.empty()) parameters += "&start-after=" + PercentEncode(config_.prefix + after);
   std::map<std::string, uint64_t> sizes;
   // A page may be empty although more follow, as in a bucket with many delete markers.
-  for (std::string token; sizes.empty();) {
+  for (std::string token; is_whole || sizes.empty();) {
     TM_ASSIGN(const HttpResponse response,
               Send({.method = "GET",
                     .url = fmt::format("{}/?{}{}", config_.bucket_url, token, parameters),

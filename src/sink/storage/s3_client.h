@@ -35,10 +35,11 @@ class S3Client {
   Status Remove(const std::string& name, const std::stop_token& stop);
 
   // Returns the names and sizes of one page of the objects that follow `after`, and start with
-  // `start`. The result is empty only at the end of the listing.
+  // `start`. The result is empty only at the end of the listing. With `is_whole`, it has all pages.
   Result<std::map<std::string, uint64_t>> List(const std::string& after,
                                                const std::stop_token& stop,
-                                               const std::string& start = "");
+                                               const std::string& start = "",
+                                               bool is_whole = false);
   Result<std::string> GetAll(const std::string& name, const std::stop_token& stop);
   // Reads `size` bytes of an object, from `offset`. `size` must not be zero.
   Result<std::string> Get(const std::string& name, uint64_t offset, size_t size,

@@ -21,6 +21,10 @@ bool CanBeLifted(const Object& object) {
          (kind >= kCheck && kind <= kAttached);
 }
 
+void LogStatement(const std::string& statement) {
+  LogInfo("in the target: {}", Abbreviate(OneLine(statement), 300));
+}
+
 }  // namespace
 
 std::string SpareName(const Object& copy) {
@@ -45,8 +49,20 @@ Result<bool> Editor::Try(const std::function<Status()>& work) {
 
 Status Editor::Run(const std::string& statement) {
   TM_TRY(target_.Execute(statement));
-  LogInfo("in the target: {}", Abbreviate(OneLine(statement), 300));
+  LogStatement(statement);
   return {};
+}
+
+Status Editor::MakeAll(std::span<const Object* const> objects) {
+  std::string sql;
+  Ledger::Entries entries;
+  for (const Object* object : objects) {
+    sql += object->create + ";\n";
+    entries[object->id] = {object->key, "", Ledger::DigestOf(*object)};
+  }
+  TM_TRY(target_.Execute(sql));
+  for (const Object* object : objects) LogStatement(object->create);
+  return Ledger::Put(target_, feed_id_, entries);
 }
 
 Result<Reading> Editor::ReadTarget(Reading::Depth depth) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 
 #include "sink/sql/schema/comparison.h"
@@ -31,6 +32,8 @@ class Editor {
   const Error& refusal() const { return refusal_; }
   // Runs a statement, and logs it.
   Status Run(const std::string& statement);
+  // Creates the objects in one round trip, and notes them as copies.
+  Status MakeAll(std::span<const Object* const> objects);
 
   Result<Reading> ReadTarget(Reading::Depth depth);
   Result<Ledger> ReadLedger() { return Ledger::Load(target_, feed_id_); }

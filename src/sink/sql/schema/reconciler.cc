@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "sink/sql/schema/labels.h"
@@ -13,6 +14,11 @@ namespace {
 
 // No chain of views, functions and types that the kinds' order does not solve is this long.
 constexpr int kPassesMax = 50;
+
+bool IsCheap(const Object& object) {
+  return object.kind == Kind::kSequence || object.kind == Kind::kDefault ||
+         (object.kind == Kind::kSetting && object.create.starts_with("ALTER SEQUENCE"));
+}
 
 }  // namespace
 
@@ -98,6 +104,11 @@ Result<bool> Reconciler::Pass(const Comparison& comparison) {
   TM_ASSIGN(has_moved, Collate(comparison));
   for (const Pair& pair : comparison.pairs()) {
     const Object& object = *pair.source;
+    // A default may need a type or a function.
+    if (object.kind >= Kind::kSequence && !is_for_types() && !has_tried_together_) {
+      TM_ASSIGN(has_moved, has_moved ? true : MakeTogether(comparison));
+      if (has_moved) return true;
+    }
     // An index may need any object of the kinds before it, in its present form.
     if (object.kind == Kind::kIndex && help_.make_indexes && !has_tried_indexes_ &&
         (has_moved || MakeIndexes(comparison))) {
@@ -184,6 +195,29 @@ Result<bool> Reconciler::Collate(const Comparison& comparison) {
     }
     TM_ASSIGN(const bool is_done, Judge(column, std::move(outcome)));
     has_moved |= is_done;
+  }
+  return has_moved;
+}
+
+// Most tables have a sequence and some defaults, which cost the target less than a round trip each.
+// Whatever is refused here is left to be made alone, in its turn.
+Result<bool> Reconciler::MakeTogether(const Comparison& comparison) {
+  constexpr size_t kObjectsAtOnce = 100;
+  has_tried_together_ = true;
+  std::vector<const Object*> objects;
+  for (const Pair& pair : comparison.pairs()) {
+    const Object& object = *pair.source;
+    if (IsCheap(object) && pair.copy == nullptr && IsDue(object) && IsWanted(pair, comparison))
+      objects.push_back(&object);
+  }
+  bool has_moved = false;
+  for (std::span rest(objects); rest.size() > 1;) {
+    const auto some = rest.first(std::min(rest.size(), kObjectsAtOnce));
+    rest = rest.subspan(some.size());
+    const Result<bool> are_made = editor_.Try([&] { return editor_.MakeAll(some); });
+    if (!are_made && (are_made.error().stopped() || editor_.target().is_in_transaction()))
+      return are_made;
+    has_moved |= are_made == true;
   }
   return has_moved;
 }

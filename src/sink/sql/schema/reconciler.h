@@ -62,6 +62,7 @@ class Reconciler {
   Result<bool> RemoveStale(const Comparison& comparison);
   Result<bool> Rename(const Comparison& comparison);
   Result<bool> Collate(const Comparison& comparison);
+  Result<bool> MakeTogether(const Comparison& comparison);
   bool MakeIndexes(const Comparison& comparison);
   Result<bool> Create(const Object& object, const Comparison& comparison);
   Result<bool> Build(const Object& object, const std::string& key);
@@ -80,6 +81,7 @@ class Reconciler {
   std::set<std::string> violated_;   // The labels of the failures that no later pass can mend.
   std::set<std::string> new_types_;  // The ids of those that it has made.
   bool has_changed_ = false;
+  bool has_tried_together_ = false;
   bool has_tried_indexes_ = false;
 };
 

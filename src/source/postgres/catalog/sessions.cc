@@ -50,6 +50,7 @@ Result<int64_t> FindSession(Connection& connection, uint32_t xid) {
 // Autovacuum has no user.
 Result<std::map<Oid, int64_t>> FindBlockers(Connection& connection,
                                             const std::vector<Oid>& relations, LockNeed need) {
+  if (relations.empty()) return std::map<Oid, int64_t>();
   TM_ASSIGN(const Rows rows,
             connection.Query(R"(
     SELECT DISTINCT ON (relation) relation,

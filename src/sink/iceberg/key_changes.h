@@ -33,7 +33,7 @@ struct KeyChange {
   uint64_t value = 0;
 };
 
-// Gathers changes, and returns them by key. The index is many times faster for sorted keys than for
+// Gathers changes, and returns them by key. The index is faster for sorted keys than for
 // one key at a time. Call Add for each change, then Next until the end. For one thread.
 class KeyChanges {
  public:

@@ -174,7 +174,7 @@ KeyIndex::Pass::Pass(KeyIndex& index, uint32_t space)
 
 KeyIndex::Pass::~Pass() = default;
 
-// A step costs a tenth of a seek, so steps go first for as long as they arrive.
+// A step costs less than a seek, so steps go first for as long as they arrive.
 Status KeyIndex::Pass::Seek() {
   const auto is_behind = [&] { return iterator_->Valid() && iterator_->key().compare(key_) < 0; };
   if (std::exchange(has_sought_, true)) {

@@ -50,7 +50,7 @@ class KeyIndex {
     bool has_sought_ = false;
     int steps_ = 0;  // How many entries to step over before a seek.
     bool was_found_ = false;
-    // A few entries go through the log. Many go into a file, which costs a tenth as much for each.
+    // A few entries go through the log. Many go into a file, which costs less for each.
     const std::unique_ptr<rocksdb::WriteBatch> batch_;
     std::unique_ptr<rocksdb::SstFileWriter> file_;
     Bytes value_;

@@ -44,9 +44,9 @@ bool NeedsTables(const ast::JobIds& ids) { return ids.query != nullptr && ids.qu
 Result<ReadJobIds> PlanJobIds(const ast::JobIds& ids, Context& context) {
   context.environment.stop = context.stop;
   TM_ASSIGN(Plan plan, PlanSelect(*ids.query, context));
-  const auto has_type = [&](sql::Scalar scalar) { return plan.columns->front().type.Is(scalar); };
-  if (plan.columns->size() != 1 ||
-      !(has_type(sql::Scalar::kInt8) || has_type(sql::Scalar::kInt4))) {
+  const auto columns = plan.columns.value_or(std::vector<ResultColumn>());
+  const auto has_type = [&](sql::Scalar scalar) { return columns.front().type.Is(scalar); };
+  if (columns.size() != 1 || !(has_type(sql::Scalar::kInt8) || has_type(sql::Scalar::kInt4))) {
     return SqlError(sqlstate::kTypeMismatch, "the query has to give one column, of jobs' ids",
                     "write SELECT job_id FROM ...");
   }

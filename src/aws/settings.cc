@@ -1,6 +1,7 @@
 #include "aws/settings.h"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -10,6 +11,8 @@ namespace {
 
 // Adds the settings under `[section]` that `profile` lacks. Returns whether there is that section.
 Result<bool> ReadSection(const std::string& path, const std::string& section, Profile& profile) {
+  // A service's HOME is often no directory that it may enter.
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return false;
   TM_ASSIGN(const auto contents, ReadFile(path));
   std::string_view text = contents ? *contents : std::string_view();
   ConsumePrefix(text, "\xEF\xBB\xBF");

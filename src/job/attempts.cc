@@ -42,11 +42,6 @@ std::string_view RosterOf(const Checkpoint& checkpoint) {
   return found == checkpoint.source_state.end() ? std::string_view() : found->second;
 }
 
-Status TakeUp(Sink& sink, const JobSpec& spec, JobRecord& record, const std::stop_token& stop) {
-  TM_TRY(spec.ClaimSink(record.destination, sink.Destination()));
-  return RecoverCheckpoint(sink, record.feed_id, record.seal, record.checkpoint, stop);
-}
-
 class Attempts {
  public:
   Attempts(const JobSpec& spec, JobContext& context, const std::function<Status()>& on_created,
@@ -78,7 +73,9 @@ class Attempts {
         return {BrokenScan(status.error()), true};
       }
       // A sink may have refused a secret whose file has the next one already.
-      if (!status && status.error().is_permanent() && MayRestart() && Renew()) continue;
+      if (!status && status.error().is_permanent() && MayRestart() &&
+          (Renew() || GoBack(status.error())))
+        continue;
       if (status || status.error().retry != Retry::kWithBackoff ||
           !(started_ || context_.retries_from_start)) {
         return {std::move(status), started_};
@@ -127,8 +124,22 @@ class Attempts {
     std::optional<JobSpec> fresh = Renewed(spec_);
     if (!fresh) return false;
     LogInfo("a file or an external connection has changed, and the feed goes on with it");
+    if (!former_spec_) former_spec_ = spec_;
     spec_ = *std::move(fresh);
     return true;
+  }
+
+  // Only a sink that is being opened can tell that a new certificate, say, is unusable.
+  bool GoBack(const Error& error) {
+    if (!former_spec_ || !former_spec_->origin->filled.status) return false;
+    spec_ = KeepFormer(*std::exchange(former_spec_, std::nullopt), spec_.origin->filled, error);
+    return true;
+  }
+
+  Status TakeUp(Sink& sink, JobRecord& record, const std::stop_token& stop) {
+    former_spec_.reset();
+    TM_TRY(spec_.ClaimSink(record.destination, sink.Destination()));
+    return RecoverCheckpoint(sink, record.feed_id, record.seal, record.checkpoint, stop);
   }
 
   Status WatchedAttempt() {
@@ -161,7 +172,7 @@ class Attempts {
     if (reaching.is_busy()) {
       meter.Enter(Stage::kSink);
       TM_ASSIGN(sink, reaching.Await(stop));
-      TM_TRY(TakeUp(*sink, spec_, seen, stop));
+      TM_TRY(TakeUp(*sink, seen, stop));
       meter.Enter(Stage::kSource);
     }
     TM_TRY(TakeUpRules(*source, seen, stop));
@@ -180,7 +191,8 @@ class Attempts {
     source->WarmUp();
     meter.Enter(Stage::kSink);
     if (sink == nullptr) {
-      TM_ASSIGN(sink, context_.OpenSink(spec_, seen, stop));
+      TM_ASSIGN(sink, context_.ReachSink(spec_, stop));
+      TM_TRY(TakeUp(*sink, seen, stop));
     }
     // The source gets only the output's checksum, since its other users may read the claim.
     if (const std::string output = sink->ExclusiveOutput(); !output.empty()) {
@@ -286,6 +298,7 @@ class Attempts {
   }
 
   JobSpec spec_;
+  std::optional<JobSpec> former_spec_;  // Until a renewed one has reached its sink.
   JobContext& context_;
   const std::function<Status()>& on_created_;
   const std::stop_token stop_;
@@ -349,7 +362,8 @@ Result<std::unique_ptr<Sink>> JobContext::ReachSink(const JobSpec& spec,
 Result<std::unique_ptr<Sink>> JobContext::OpenSink(const JobSpec& spec, JobRecord& record,
                                                    const std::stop_token& stop) {
   TM_ASSIGN(auto sink, ReachSink(spec, stop));
-  TM_TRY(TakeUp(*sink, spec, record, stop));
+  TM_TRY(spec.ClaimSink(record.destination, sink->Destination()));
+  TM_TRY(RecoverCheckpoint(*sink, record.feed_id, record.seal, record.checkpoint, stop));
   return sink;
 }
 

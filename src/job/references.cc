@@ -80,7 +80,7 @@ class Filler {
     if (!found && is_new) return found.error();
     if (!found && filled_.status) filled_.status = found.error();
     ExternalConnection connection = found ? *found : ExternalConnection{former->second};
-    filled_.statement.connections[name] = RedactUri(MaskFiles(connection.uri));
+    filled_.statement.connections[name] = RedactUri(connection.uri);
     if (connection.is_declared) FillVariables(connection.uri, Escaping::kUri);
     TM_ASSIGN(uri, WithPath(std::move(connection.uri), external));
     return connection.is_declared;

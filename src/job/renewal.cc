@@ -23,10 +23,13 @@ std::optional<JobSpec> Renewed(const JobSpec& spec) {
   if (!changed) return std::nullopt;
   Result<JobSpec> fresh = spec.origin->specify(spec.statement);
   if (fresh) return spec.options.job.is_sharded ? fresh->OnShard(spec.options.job.shard) : *fresh;
-  LogWarning(fresh.error().In("the feed keeps its former URIs and secrets"));
-  JobSpec kept = spec;
-  kept.origin->filled = *std::move(changed);
-  return kept;
+  return KeepFormer(spec, *std::move(changed), fresh.error());
+}
+
+JobSpec KeepFormer(JobSpec spec, FilledFeed refused, const Error& reason) {
+  LogWarning(reason.In("the feed keeps its former URIs and secrets"));
+  spec.origin->filled = std::move(refused);
+  return spec;
 }
 
 // A change counts once it has stood for an interval, since a certificate and its key may be written

@@ -127,11 +127,16 @@ Status JobSpec::ClaimSink(std::string& saved, const std::string& destination) co
   const auto sum_of = [](const std::string& text) {
     return fmt::format("the one with the checksum {:08x}", Crc32(text));
   };
-  if (saved == destination || saved == sum_of(destination)) saved.clear();
+  // A token in a webhook's path may rotate, if a file or an external connection has it.
+  const std::string host = destination.substr(0, destination.find('/', destination.find("//") + 2));
+  const bool has_token = sink.traits().has_secret_address;
+  if (saved == destination || saved == sum_of(destination) || (has_token && saved == sum_of(host)))
+    saved.clear();
   if (saved.starts_with("the webhook ")) saved = sum_of(saved);
   const std::string uri = statement.sink_uri.value_or("");
-  const bool is_secret =
-      sink.traits().has_secret_address || HasVariables(uri) || NamesConnection(uri);
+  if (has_token && (NamesFile(uri) || NamesConnection(uri)))
+    return tidemark::Claim("sink", saved, sum_of(host));
+  const bool is_secret = has_token || HasVariables(uri) || NamesConnection(uri);
   return tidemark::Claim("sink", saved, is_secret ? sum_of(destination) : destination);
 }
 

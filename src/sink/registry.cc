@@ -276,14 +276,25 @@ std::vector<SinkKind>& SinkRegistry() {
 #pragma GCC diagnostic pop
 
 void SinkChoice::Confine(std::string files_dir, bool is_declared) {
-  open = [unconfined = *this, files_dir = std::move(files_dir), is_declared](
-             Uri confined, const SinkContext& context,
-             const std::stop_token& stop) -> Result<std::unique_ptr<Sink>> {
+  confine = [unconfined = *this, files_dir = std::move(files_dir), is_declared](
+                Uri& confined, const SinkContext& context) -> Status {
     if (unconfined.kind.confine != nullptr)
       TM_TRY(unconfined.kind.confine(confined, context, files_dir));
-    if (!is_declared) TM_TRY(unconfined.CheckCredentialsStay());
-    return unconfined.open(confined, context, stop);
+    return is_declared ? Status() : unconfined.CheckCredentialsStay();
   };
+  open = [unconfined = open, step = confine](
+             Uri confined, const SinkContext& context,
+             const std::stop_token& stop) -> Result<std::unique_ptr<Sink>> {
+    TM_TRY(step(confined, context));
+    return unconfined(confined, context, stop);
+  };
+}
+
+std::invoke_result_t<ReadBackTables, Uri, std::stop_token> SinkChoice::ReadTables(
+    const std::stop_token& stop) const {
+  Uri confined = uri;
+  if (confine) TM_TRY(confine(confined, {}));
+  return kind.read_tables(confined, stop);
 }
 
 bool HasAbandonedSinkThreads() { return kafka::HasAbandonedProducer(); }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "sink/kind.h"
@@ -14,11 +15,16 @@ namespace tidemark {
 struct SinkChoice {
   Uri uri;
   SinkKind kind{};
-  std::function<OpenSink> open;  // Calls `kind.open`, after any checks that Confine has added.
+  std::function<OpenSink> open;  // Calls `kind.open`, after `confine`.
+  // Set by Confine. Whatever reaches the sink has to call it on the URI first.
+  std::function<Status(Uri& uri, const SinkContext& context)> confine;
 
   const SinkTraits& traits() const { return kind.traits; }
   bool takes_rows() const { return kind.traits.takes_rows(); }
   SinkAddress address() const { return kind.locate != nullptr ? kind.locate(uri) : SinkAddress(); }
+  // Calls `kind.read_tables`, after `confine`.
+  std::invoke_result_t<ReadBackTables, Uri, std::stop_token> ReadTables(
+      const std::stop_token& stop) const;
   // Applies the kind's GuardCredentials, if it has one.
   Status CheckCredentialsStay() const {
     return kind.guard_credentials != nullptr ? kind.guard_credentials(uri) : Status();

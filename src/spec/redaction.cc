@@ -74,6 +74,16 @@ std::string RedactLocation(std::string location) {
   return location;
 }
 
+// The path in ${file:PATH} would pass for the URI's own. What is no such path stays as it is.
+std::string WithoutPathsOfFiles(std::string uri) {
+  constexpr std::string_view kOpening = "${file:";
+  for (size_t start = 0; (start = uri.find(kOpening, start)) != std::string::npos; ++start) {
+    const size_t end = uri.find_first_of("}@?&", start);
+    if (end != std::string::npos && uri[end] == '}') uri.replace(start, end - start, "${file");
+  }
+  return uri;
+}
+
 // Whether a webhook's path may hold a token. A path of short words in lower case is taken for a
 // plain address.
 bool MayBeToken(const std::string& path) {
@@ -83,7 +93,9 @@ bool MayBeToken(const std::string& path) {
 
 }  // namespace
 
-std::string RedactUri(std::string_view uri) {
+std::string RedactUri(std::string_view written) {
+  const std::string shortened = WithoutPathsOfFiles(std::string(written));
+  const std::string_view uri = shortened;
   const size_t query = std::min(uri.find('?'), uri.size());
   std::string redacted = RedactLocation(std::string(uri.substr(0, query)));
   char separator = '?';

@@ -73,7 +73,7 @@ class SnapshotCopy final : public Copy {
 Result<std::unique_ptr<Copy>> OpenCopy(const Subject& subject) {
   const SinkChoice& sink = subject.spec.sink;
   if (sink.kind.read_tables != nullptr) {
-    TM_ASSIGN(auto copy, sink.kind.read_tables(sink.uri, subject.stop));
+    TM_ASSIGN(auto copy, sink.ReadTables(subject.stop));
     return std::make_unique<DatabaseCopy>(std::move(copy));
   }
   TM_ASSIGN(auto copy, sink.kind.read_snapshots(sink.uri, subject.request.space, subject.stop));

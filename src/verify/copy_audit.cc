@@ -192,7 +192,7 @@ class CopyAudit final : public Audit {
 Status ReportDrift(const Subject& subject) {
   pg::Connection& source = subject.sources.front();
   const SinkChoice& sink = subject.spec.sink;
-  TM_ASSIGN(const auto copy, sink.kind.read_tables(sink.uri, subject.stop));
+  TM_ASSIGN(const auto copy, sink.ReadTables(subject.stop));
   const Instant deadline =
       MonotonicNow() + std::min<Duration>(subject.request.wait_max, std::chrono::seconds(15));
   while (true) {

@@ -162,7 +162,7 @@ Result<CutoverOutcome> CutOver(const std::string& source, const ViewJob& view,
   TM_ASSIGN(pg::Connection connection,
             pg::Connection::Open(source, pg::Connection::Mode::kSql, stop));
   const auto spec = std::make_shared<const JobSpec>(Renewed(*job.spec).value_or(*job.spec));
-  TM_ASSIGN(const auto copy, spec->sink.kind.read_tables(spec->sink.uri, stop));
+  TM_ASSIGN(const auto copy, spec->sink.ReadTables(stop));
   TM_ASSIGN(const auto handover, copy->BeginHandover(job.record->feed_id));
   return Cutover(source, view, spec, std::move(connection), *handover, stop).Run();
 }

@@ -167,6 +167,14 @@ def test_without_credentials_a_feed_says_where_it_has_looked(db15, tidemark, buc
     assert db15.is_untouched()
 
 
+def test_a_home_that_is_no_directory(db15, tidemark, aws, bucket):
+    output = bucket()
+    env = aws.env("web_identity") | {"HOME": "/dev/null"}
+    env |= {"AWS_CONFIG_FILE": "", "AWS_SHARED_CREDENTIALS_FILE": ""}
+    tidemark.call(*command(db15, "t", output.keyless_uri, "initial_scan_only"), env=env)
+    assert len(output.values()) == 1
+
+
 def test_iceberg_outlives_its_credentials(db15, tidemark, aws, minio, s3, readers):
     db15.sql(TABLE)
     aws.lifetime = 3
@@ -269,11 +277,13 @@ def test_a_server_lends_its_identity_only_where_it_says(db15, own_store, aws, bu
     server = own_store(db15.uri, f"--feeds={feeds}", env=aws.env("web_identity"))
     msk = "tls_enabled=true&sasl_enabled=true&sasl_mechanism=AWS_MSK_IAM"
     with Receiver(lambda request: seen.append(request) or Answer(400)) as other:
+        port = other.address.split(":")[1]
         for uri in [
             f"s3://b?AWS_ENDPOINT={other.url}",
             f"s3://b?AWS_ENDPOINT={other.url}&ASSUME_ROLE={ROLES}/any",
             f"iceberg-s3://b?AWS_ENDPOINT={other.url}&ASSUME_ROLE={ROLES}/any",
             f"iceberg-{other.url}?sigv4_service=glue",
+            f"iceberg-https://glue.localhost:{port}%2Fa-b-c.amazonaws.com?sigv4_service=glue",
             f"gs://b?AWS_ENDPOINT={other.url}",
             f"kafka://{other.address}?{msk}",
             f"kafka://{other.address}?{msk}&sasl_aws_iam_role_arn={ROLES}/any",

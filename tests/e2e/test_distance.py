@@ -110,12 +110,14 @@ def test_ddl_that_overtakes_one_of_several_small_tables(db15, tidemark, change):
 
 def test_a_locked_table_among_them_comes_later(db15, tidemark):
     create(db15, "abc")
-    with db15.connect() as holder:
-        with Hooked(db15, b"COPY (", lambda: holder.execute("BEGIN; LOCK b")) as proxy:
-            feed = tidemark.feed(behind(proxy, db15), "a, b, c")
-            feed.wait_for_rows(2)
-            holder.execute("COMMIT")
-            assert [row["after"]["s"] for row in feed.catch_up(db15)] == ["a", "c", "b"]
+    with (
+        db15.connect() as holder,
+        Hooked(db15, b"COPY (", lambda: holder.execute("BEGIN; LOCK b")) as proxy,
+    ):
+        feed = tidemark.feed(behind(proxy, db15), "a, b, c")
+        feed.wait_for_rows(2)
+        holder.execute("COMMIT")
+        assert [row["after"]["s"] for row in feed.catch_up(db15)] == ["a", "c", "b"]
 
 
 def test_a_value_that_cannot_be_sent_keeps_no_later_table_back(shared_postgres, tidemark):
@@ -153,3 +155,23 @@ def test_iceberg_tables_are_committed_side_by_side(db15, minio, tidemark, reader
             lake.feed.kill()
             lake.restart()
     lake.assert_equal(*names)
+
+
+def test_a_definition_that_the_target_cannot_parse(shared_postgres, target, tidemark):
+    with Database(shared_postgres(18)) as db:
+        create(db, "ab", "k int PRIMARY KEY, s text, v int GENERATED ALWAYS AS (k) VIRTUAL")
+        Mirror(db, target, tidemark).start("a, b").catch_up()
+    assert target.sql("SELECT * FROM b") == [(1, "b")]
+
+
+def test_a_connection_that_was_opened_ahead_may_end(db15, target, tidemark):
+    create(db15, "a")
+    senders = f"""SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity
+        WHERE backend_type = 'walsender' AND datname = '{db15.name}' AND query ~ 'postmaster'"""
+    with target.connect() as holder:
+        holder.execute("SELECT pg_advisory_lock(hashtext('tidemark_mirror'))")
+        mirror = Mirror(db15, target, tidemark)
+        mirror.feed = tidemark.start(*mirror.command("a"))
+        mirror.feed.wait_until(lambda: db15.sql(senders), "its replication connection")
+    mirror.feed.started()
+    assert_equal(db15, mirror.catch_up().target, "a")

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from jobs import refusal
+from proxy import Proxy
 from receiver import Answer, Receiver
 from rig import free_port, wait_until
 from rig.minio import KEY_ID, SECRET_KEY
@@ -50,6 +51,18 @@ def test_no_spelling_of_a_sinks_uri_gets_the_servers_password(own_store):
         refusal(store, f"CREATE CHANGEFEED FOR t INTO '{uri.format(host.address)}'")
     refusal(store, f"CREATE CHANGEFEED FOR t INTO 'postgres://bob:own@{host.address}/x'")
     wait_until(lambda: b"own" in b"".join(host.heard), "the sink's own password")
+    assert b"hunter2" not in b"".join(host.heard)
+
+
+def test_nor_does_a_cutover_send_it(own_store, db15, target):
+    server = own_store(db15.uri, env={"PGPASSWORD": "hunter2"})
+    db15.sql(TABLE)
+    host = PasswordTaker()
+    with Proxy(target.server.port) as proxy:
+        job = server.value(f"CREATE CHANGEFEED FOR t INTO '{proxy.uri(target)}'")
+        proxy.target_port = host.listener.getsockname()[1]
+        refusal(server, f"CUTOVER JOB {job}")
+    assert host.heard
     assert b"hunter2" not in b"".join(host.heard)
 
 

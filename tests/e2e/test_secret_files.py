@@ -241,3 +241,29 @@ def test_etcds_password_rotates(db15, own_store, tmp_path):
             "--user=root:first", "user", "passwd", "root", "--interactive=false", given=b"second"
         )
         assert len(server.sql("SHOW WORKERS")) == 1
+
+
+def test_a_token_in_a_webhooks_path_rotates(db15, own_store, tmp_path):
+    db15.sql(TABLE)
+    mount, paths, feeds = Mount(tmp_path, token="first"), set(), tmp_path / "feeds.sql"
+    with Receiver(lambda request: paths.add(request.path) or Answer(200)) as receiver:
+        uri = f"webhook-http://feed:{mount['token']}@{receiver.address}/hooks/{mount['token']}"
+        feeds.write_text(f"CREATE CHANGEFEED FOR t INTO '{uri}' WITH resolved='50ms'")
+        server = own_store(db15.uri, f"--feeds={feeds}")
+        wait_until(lambda: "/hooks/first" in paths, "the first token")
+        mount.rotate(token="second")
+        wait_until(lambda: "/hooks/second" in paths, "the second token")
+        assert server.job(1)["sink_uri"] == f"webhook-http://redacted@{receiver.address}/redacted"
+
+
+def test_a_feed_outlasts_a_certificate_that_is_unusable(db15, tidemark, tmp_path):
+    db15.sql(TABLE)
+    paths, files = new_certificate(tmp_path, "a")
+    mount, hook = Mount(tmp_path, **files), Hook("x")
+    with Receiver(hook, paths) as receiver:
+        uri = f"webhook-{receiver.url}/?ca_cert={mount['cert']}"
+        feed = tidemark.start(*command(db15, "t", uri, "webhook_auth_header='Bearer x'")).started()
+        mount.rotate(cert="junk!")
+        feed.wait_for_log("keeps its former")
+        db15.sql("INSERT INTO t VALUES (2)")
+        feed.wait_until(lambda: hook.keys == {1, 2}, "the next row")

@@ -47,7 +47,7 @@ Result<std::string> ReadLocation(const Uri& uri) {
   if (NamesCatalog(uri)) {
     std::string url = fmt::format("{}://{}{}", uri.scheme.substr(uri.scheme.rfind('-') + 1),
                                   uri.authority, PercentEncode(below, "/:"));
-    if (uri.authority.find('@') == std::string::npos && IsHttpUrl(url)) return url;
+    if (uri.authority.find_first_of("@/?#%\\") == std::string::npos && IsHttpUrl(url)) return url;
     return Error{"the catalog's address is not valid",
                  "write iceberg-https://host/path, with any token or client_id as a parameter"};
   }
@@ -135,6 +135,8 @@ Status GuardIcebergCredentials(const Uri& uri) {
   const std::vector<std::string_view> labels = Split(uri.authority, '.');
   if (uri.scheme.ends_with("https") && labels.size() == 4 && labels[2] == "amazonaws" &&
       labels[3] == "com" && (labels[0] == "glue" || labels[0] == "s3tables") &&
+      labels[1].find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") ==
+          std::string_view::npos &&
       !labels[1].starts_with("s3") && std::ranges::count(labels[1], '-') >= 2)
     return {};
   return SqlError(sqlstate::kNoPrivilege,

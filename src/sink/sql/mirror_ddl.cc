@@ -71,7 +71,9 @@ std::vector<std::string> KeyNames(const TableVersion& table) {
 // false and leaves the transaction usable.
 Result<bool> TryInSavepoint(pg::Connection& connection, const std::string& sql,
                             std::initializer_list<std::string_view> excused) {
-  const Status done = connection.Execute("SAVEPOINT attempt; " + sql + "; RELEASE attempt");
+  // A syntax error would keep a savepoint in the same text from being made.
+  TM_TRY(connection.Execute("SAVEPOINT attempt"));
+  const Status done = connection.Execute(sql + "; RELEASE attempt");
   if (done) return true;
   const auto is_it = [&](std::string_view code) { return connection.sqlstate().starts_with(code); };
   if (done.error().stopped() || std::ranges::none_of(excused, is_it)) return done.error();

@@ -171,6 +171,8 @@ class PostgresSource final : public Source {
   // A new feed's first scan keeps one session to itself.
   void WarmUp() override {
     if (resumes() || !config_.streams() || config_.options.cursor || config_.joins_capture) return;
+    warm_up_turn_ = captures_.TakeWarmUpTurn();
+    if (warm_up_turn_ == nullptr) return;
     replication_.Start(
         [access = Access(config_)](const std::stop_token& stop) -> Result<Connection> {
           TM_ASSIGN(Connection catalog, access.pool->Connect(PoolUse::kQuery, stop));
@@ -447,6 +449,7 @@ class PostgresSource final : public Source {
     for (auto& [root, table] : described_.tables) tables.push_back(&table);
     TM_TRY(PublishTables(*catalog_, config_, tables));
     TM_ASSIGN(described_.described_at, ReadInsertPosition(*catalog_));
+    if (std::exchange(warm_up_turn_, nullptr) == nullptr && !config_.temporary) replication.reset();
     return replication;
   }
 
@@ -463,6 +466,7 @@ class PostgresSource final : public Source {
   std::vector<TablePath> excluded_;
 
   // Started by WarmUp.
+  std::shared_ptr<void> warm_up_turn_;
   Background<Connection> replication_;
   Background<bool> second_session_;
 

@@ -133,7 +133,7 @@ TEST(Options, RefusesConflictsAndBadValues) {
       {"envelope", "needs a value"},
       {"resolved='soon'", "not a duration"},
       {"end_time='tomorrow'", "not a timestamp"},
-      {"virtual_columns", "does not have the option virtual_columns"}};
+      {"pubsub_sink_config", "does not have the option pubsub_sink_config"}};
   for (const auto& [with, said] : cases) EXPECT_THAT(Said(Resolve(with)), HasSubstr(said)) << with;
   EXPECT_THAT(Said(Resolve("envelope=row", kStorage)), HasSubstr("would lose keys"));
   EXPECT_THAT(Said(Resolve("kafka_sink_config='{}'", kStdout)), HasSubstr("Kafka sinks only"));

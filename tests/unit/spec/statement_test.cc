@@ -261,7 +261,7 @@ TEST(StatementSecrets, AreHiddenWhenTheErrorIsElsewhere) {
 
 TEST(StatementSecrets, AreHiddenInAnUnquotedOrUnterminatedUri) {
   ExpectRefusedWithoutSecret({"INTO kafka://u:hunter2@h", "INTO kafka://h?p=hunter2'",
-                              "INTO kafka://h?p=1hunter2 WITH diff", "INTO \"kafka://h?p=hunter2\"",
+                              "INTO kafka://h?p=1hunter2 WITH diff", "INTO \"kafka://h?p=hunter2",
                               "INTO 'kafka://h?p=hunter2", "INTO 'kafka://h?p=hunter2 WITH diff",
                               "INTO 'kafka://h?p=hunter2 WITH resolved='10s'",
                               R"(INTO E'kafka://h?p=hunter2\u12')",

@@ -54,7 +54,7 @@ Status Editor::Run(const std::string& statement) {
 }
 
 Status Editor::MakeAll(std::span<const Object* const> objects) {
-  std::string sql;
+  std::string sql = "SET LOCAL lock_timeout = '1ms';";  // It holds many tables meanwhile.
   Ledger::Entries entries;
   for (const Object* object : objects) {
     sql += object->create + ";\n";

@@ -204,6 +204,7 @@ Result<bool> Reconciler::Collate(const Comparison& comparison) {
 Result<bool> Reconciler::MakeTogether(const Comparison& comparison) {
   constexpr size_t kObjectsAtOnce = 100;
   has_tried_together_ = true;
+  if (editor_.target().is_in_transaction()) return false;
   std::vector<const Object*> objects;
   for (const Pair& pair : comparison.pairs()) {
     const Object& object = *pair.source;

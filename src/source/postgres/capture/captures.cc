@@ -508,4 +508,12 @@ Status Captures::Move(const std::string& slot, const Members::List& holders,
   return {};
 }
 
+std::shared_ptr<void> Captures::TakeWarmUpTurn() {
+  const std::lock_guard lock(warm_up_mutex_);
+  if (!warm_up_turn_.expired()) return nullptr;
+  auto turn = std::make_shared<bool>();
+  warm_up_turn_ = turn;
+  return turn;
+}
+
 }  // namespace tidemark::pg

@@ -56,6 +56,9 @@ class Captures {
   void Name(Config& config, bool is_new) const;
   // The pool of the feeds that need no fencing. It closes when nothing uses it.
   std::shared_ptr<Pool> SharedPool();
+  // Null while another feed has the turn. The server has few replication connections, so only one
+  // new feed at a time opens its own ahead.
+  std::shared_ptr<void> TakeWarmUpTurn();
 
   // Returns the feed's seat, and gives it one if it has none. A seat in a capture that is not
   // lasting is the caller's alone.
@@ -116,6 +119,8 @@ class Captures {
   std::vector<std::weak_ptr<Capture>> passing_;            // The captures that are not lasting.
   std::optional<Status> loaded_;
   bool is_dirty_ = false;
+  std::mutex warm_up_mutex_;
+  std::weak_ptr<void> warm_up_turn_;
 };
 
 }  // namespace tidemark::pg

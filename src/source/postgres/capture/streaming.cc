@@ -82,11 +82,17 @@ Status Capture::Stream(Request& request, ChildStop& running) {
                  "give the SOURCE that the feeds were created with"};
   }
   TM_TRY(RefuseStandby(catalog));
-  TM_ASSIGN(Connection replication, request.replication ? *std::exchange(request.replication, {})
-                                                        : OpenReplication(access(), catalog));
-  replication.set_stop(stop);
   if (standbys.conflict) return *standbys.conflict;
-  TM_ASSIGN(const Timeline timeline, ReadTimeline(replication));
+  // A feed's connection may have waited long. Only a temporary slot needs that very one.
+  std::optional<Connection> given = std::exchange(request.replication, {});
+  if (given) given->set_stop(stop);
+  Result<Timeline> known = given ? ReadTimeline(*given) : Error();
+  if (!known && (!given || !access().temporary)) {
+    TM_ASSIGN(given, OpenReplication(access(), catalog));
+    known = ReadTimeline(*given);
+  }
+  TM_ASSIGN(const Timeline timeline, std::move(known));
+  Connection replication = *std::move(given);
   board_.Post([&](Board::Facts& facts) {
     facts.standbys = standbys;
     facts.timeline = timeline;

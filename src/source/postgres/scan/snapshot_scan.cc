@@ -200,6 +200,10 @@ Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, EventWriter& ou
     }
   }
   progress.bytes_total = 0;
+  // The pool gets the sessions back, and so need not open others.
+  for (size_t worker = 0; worker < connections_.size(); ++worker) {
+    if (outcomes[worker]) (void)connections_[worker].Execute("ROLLBACK");
+  }
   connections_.clear();
   // A piece that is half sent is sent again, which a sink with partial commits must not see.
   const Status watched = outcomes.back();
@@ -260,7 +264,7 @@ Status SnapshotScan::Work(Connection& connection, Position at, EventWriter& out,
       progress.bytes_done += BytesOf(*task);
     }
   }
-  return connection.Execute("ROLLBACK");  // The pool gets its session back.
+  return {};
 }
 
 Result<std::optional<uint64_t>> SnapshotScan::ReadFirst(Connection& connection,

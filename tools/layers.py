@@ -67,7 +67,8 @@ def faults_in(folder: str, text: str, order: list[str]) -> Iterator[str]:
         if not may_include(folder, header, order):
             yield f"must not include {header}"
     rules = {
-        "a kind of sink": (folder not in ("sink", "spec"), SINK_KIND),
+        # In aws, the word is the name of one of its services.
+        "a kind of sink": (folder not in ("aws", "sink", "spec"), SINK_KIND),
         "a sink's scheme": (order.index(folder) > order.index("sink"), SINK_SCHEME),
         "an envelope or a format": (folder == "source", ENVELOPE_OR_FORMAT),
         "what only a source knows": (folder == "job", REPLICATION_SLOT),

@@ -62,8 +62,8 @@ class Filler {
  private:
   void FillVariables(std::string& text, Escaping escaping) {
     Result<std::string> expanded = Expand(text, escaping);
-    if (expanded) text = *std::move(expanded);
     if (!expanded && filled_.status) filled_.status = expanded.error();
+    if (expanded) text = *std::move(expanded);
   }
 
   // Returns whether the place is declared.

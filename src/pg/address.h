@@ -17,7 +17,7 @@ using ConnectionSettings = std::map<std::string, std::string>;
 std::optional<ConnectionSettings> ParseConnectionString(const std::string& text);
 
 // Refuses a SOURCE that libpq cannot read, or would misread, without quoting any of it.
-Status CheckSourceSyntax(const std::string& source);
+Status CheckSourceSyntax(const std::string& written);
 
 // The hosts, ports and database of `source`, without secrets.
 std::string LabelOfSource(const std::string& source);

@@ -129,7 +129,7 @@ class StatementParser {
                                 "CHANGEFEED JOBS) before a SELECT");
     if (inner.size() == rest.size() || !IsJobListing(inner)) return lacking;
     if (is_named && StartsWith(rest.subspan(inner.size() + 1), {","})) return lacking;
-    TM_ASSIGN(listing, ParseJobListing(inner, [&](Tokens /*query*/) { return lacking; }));
+    TM_ASSIGN(listing, ParseJobListing(inner, [&](Tokens /*query*/) { return Error(lacking); }));
     listing->alias = is_named ? CutToName(tokens_[1].text) : "jobs";
     if (is_named) Replace(tokens_.first(start + inner.size() + 1));
     if (!is_named) Replace(tokens_.subspan(start - 1, inner.size() + 2), " jobs");

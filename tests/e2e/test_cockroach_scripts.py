@@ -103,6 +103,7 @@ def test_what_is_lacking_is_named(store, tidemark, db15):
         (schedule, "schedules"),
         ("SHOW SCHEDULES FOR CHANGEFEED", "schedules"),
         ("SHOW CREATE SCHEDULE 1", "schedules"),
+        ("SHOW PAUSED SCHEDULES FOR CHANGEFEED", "schedules"),
         ("PAUSE JOBS FOR SCHEDULE 1", "schedules"),
         ("DROP SCHEDULES SELECT 1", "schedules"),
         ("GRANT SYSTEM EXTERNALCONNECTION TO u", "users or privileges"),

@@ -6,6 +6,7 @@ import pytest
 
 from lakes import Lake, resolved_at
 from migrations import Migrator, in_order, rows_of
+from rig import wait_until
 from rig.lake import comparable
 
 TABLE = """CREATE TABLE t (k int PRIMARY KEY, n int, d numeric(5,2), s text);
@@ -112,6 +113,23 @@ def test_a_table_that_is_dropped_soon_after_a_scan_keeps_its_last_rows(lake, ddl
     lake.feed.wait_for_log("has left the feed")
     lake.do("ALTER TABLE v ADD PRIMARY KEY (k)")
     assert [row[0] for row in lake.rows()] == [1, 2]
+
+
+@pytest.mark.parametrize("warehouse", ["s3", "rest-s3"], indirect=True)
+def test_a_table_that_never_had_a_snapshot_leaves_no_column_behind(store, warehouse, readers):
+    statement = f"CREATE CHANGEFEED FOR SCHEMA public INTO '{warehouse.uri()}'"
+    job = store.value(f"{statement} WITH min_checkpoint_frequency='2s'")
+    store.sql(
+        f"PAUSE JOB {job}",
+        "CREATE TABLE t (k int PRIMARY KEY, gone int, v int); INSERT INTO t VALUES (1, 1, 1)",
+        "BEGIN; DROP TABLE t; CREATE TABLE t (k int PRIMARY KEY, v text); COMMIT",
+        "INSERT INTO t VALUES (2, 'b')",
+        f"RESUME JOB {job}",
+    )
+    now = store.now()
+    wait_until(lambda: warehouse.resolved() >= now, "the snapshot")
+    assert list(warehouse.fields("t")) == ["k", "v"]
+    assert readers.read(warehouse.table("t")) == [(2, "b")]
 
 
 def test_a_successor_may_keep_the_rows(lake):

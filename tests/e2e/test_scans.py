@@ -137,11 +137,13 @@ def test_the_scan_is_parallel_and_shows_a_bar_on_a_terminal(db, proxy, tmp_path)
 
 @pytest.mark.usefixtures("table")
 def test_a_stalled_scan_gives_way_to_ddl(db, tidemark):
+    # The lock lasts only while the server has more of a piece than the sockets hold.
+    db.sql(f"ALTER TABLE t ADD wide text DEFAULT '{'x' * 6000}'")
     statement = "CREATE CHANGEFEED FOR t WITH resolved='20ms'"
     limits = ["--max-memory", "8MB", "--max-disk", "0"]
     feed = tidemark.start("run", db.uri, statement, *limits, stdout=subprocess.PIPE)
     holding = (
-        "SELECT FROM pg_stat_activity WHERE query LIKE 'COPY%' AND datname = current_database()"
+        "SELECT FROM pg_stat_activity WHERE query ~ 'COPY [(]' AND datname = current_database()"
     )
     feed.wait_until(lambda: db.sql(holding), "a piece")
     db.sql("SET lock_timeout = '30s'; ALTER TABLE t ADD extra int")

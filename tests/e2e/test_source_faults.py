@@ -141,7 +141,8 @@ def test_a_scan_whose_snapshot_ends_before_it_begins_is_done_without_it(db, tide
     db.sql("INSERT INTO u TABLE t")
     feed = tidemark.start("run", slow, "CREATE CHANGEFEED FOR t, u WITH resolved='20ms'")
     exporter = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-        WHERE datname = '{db.name}' AND query = 'SELECT pg_export_snapshot()'"""
+        WHERE datname = '{db.name}' AND state = 'idle in transaction'
+          AND query ~ 'attisdropped' AND state_change < now() - interval '200ms'"""
     wait_until(lambda: db.sql(exporter), "a snapshot")
     assert len(feed.catch_up(db)) == 2000
     assert "retrying" in feed.log

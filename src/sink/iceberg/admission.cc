@@ -135,11 +135,14 @@ Result<TableState> Admit(Table& table, const Newcomer& newcomer, std::optional<H
                      (is_own ? !newcomer.keeps_own_rows || version.key.empty() : replaces),
       .has_scan = newcomer.is_scanned};
   const Fields former = metadata.schema;
+  // The table may have been made for a predecessor that has left before its first snapshot.
+  const bool is_unused =
+      !metadata.current && metadata.Property(kCreatorProperty) == warehouse.WriterName();
   const History known = history.value_or(History());
   TM_ASSIGN(state.layout, Evolve(table, state.layout, version, &known));
   for (const Field& field : former) {
     const bool was_written = is_own ? claim.fields.contains(field.id) : true;
-    if (state.stage.starts_over && was_written && field.name != kShardColumn &&
+    if ((is_unused || (state.stage.starts_over && was_written)) && field.name != kShardColumn &&
         FindField(state.layout.fields, field.id) == nullptr)
       state.layout.retired.insert(field.id);
   }

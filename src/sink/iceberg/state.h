@@ -46,7 +46,8 @@ struct TableState {
   Stage stage;
 };
 
-// The property that names a table's feed, and those of a snapshot's summary.
+// The properties that name a table's creator and its feed, and those of a snapshot's summary.
+inline constexpr const char* kCreatorProperty = "tidemark.creator";
 inline constexpr const char* kFeedProperty = "tidemark.feed";
 inline constexpr const char* kResolvedProperty = "tidemark.resolved";
 inline constexpr const char* kWriterProperty = "tidemark.writer";

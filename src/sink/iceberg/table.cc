@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/wait.h"
+#include "sink/iceberg/state.h"
 
 namespace tidemark::iceberg {
 
@@ -59,7 +60,8 @@ Result<History> Table::Create(Fields schema, int format_version) {
   }
   TM_TRY(warehouse_.catalog->Create(name_, schema, format_version,
                                     {{"write.metadata.delete-after-commit.enabled", "true"},
-                                     {"write.metadata.previous-versions-max", "25"}}));
+                                     {"write.metadata.previous-versions-max", "25"},
+                                     {kCreatorProperty, warehouse_.WriterName()}}));
   return Reload();
 }
 

@@ -55,8 +55,8 @@ Result<bool> Exists(pg::Connection& connection, const std::string& table) {
   return !found.IsNull(0, 0);
 }
 
-Result<std::set<std::string>> FindMissing(pg::Connection& connection,
-                                          std::span<const TableVersion> tables) {
+Result<std::set<std::string>> FindAbsentTables(pg::Connection& connection,
+                                               std::span<const TableVersion> tables) {
   std::vector<std::string> names;
   for (const TableVersion& table : tables) names.push_back(SqlNameOf(table));
   TM_ASSIGN(
@@ -85,7 +85,7 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source, Schema
     return Error{"the column tables of tidemark_mirror is damaged",
                  "restore it; or set it to NULL, and add existing_rows=keep to the sink's URI"};
   }
-  TM_ASSIGN(const std::set<std::string> missing, FindMissing(connection_, source.tables));
+  TM_ASSIGN(const std::set<std::string> missing, FindAbsentTables(connection_, source.tables));
   if (follower_ != nullptr) {
     for (const auto& [name, table] : dropped_) follower_->NoteWritten(name);
     TM_TRY(follower_->BeginAdmitting(source.tables, known, !missing.empty(), known.empty()));
@@ -119,7 +119,7 @@ Status Roster::Start(std::string_view stored, const SourceSchema& source, Schema
     TM_TRY(connection_.Execute("COMMIT"));
     TM_TRY(connection_.Execute(kBeginCreating));
     // Another feed may have had its turn.
-    TM_ASSIGN(const auto still_missing, FindMissing(connection_, source.tables));
+    TM_ASSIGN(const auto still_missing, FindAbsentTables(connection_, source.tables));
     for (Entrant& entrant : rest)
       entrant.exists = !still_missing.contains(SqlNameOf(*entrant.table));
   }

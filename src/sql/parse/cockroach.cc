@@ -102,7 +102,8 @@ Status RefuseWhatIsLacking(std::span<const Token> tokens) {
     return has_at(place, {"schedule", "schedules"});
   };
   if (has_at(0, {"create", "alter", "drop", "show", "pause", "resume", "cancel"}) &&
-      (names_schedule(1) || (has_at(1, {"create", "backup", "all"}) && names_schedule(2)) ||
+      (names_schedule(1) ||
+       (has_at(1, {"create", "backup", "all", "running", "paused"}) && names_schedule(2)) ||
        (has_at(1, {"create"}) && has_at(2, {"all"}) && names_schedule(3)) ||
        (has_at(1, {"jobs"}) && has_at(2, {"for"}) && names_schedule(3)))) {
     return Lacking("schedules", "have cron run a feed with initial_scan='only'");

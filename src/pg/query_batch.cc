@@ -1,9 +1,9 @@
 #include "pg/query_batch.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <libpq-fe.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "pg/pool.h"
 
@@ -26,8 +26,7 @@ Status QueryBatch::Run() {
   while (true) {
     Status advanced;
     {
-      const auto leave = [](Connection* connection) { connection->batch_ = nullptr; };
-      const std::unique_ptr<Connection, decltype(leave)> entered(&connection_);
+      const absl::Cleanup leave = [this] { connection_.batch_ = nullptr; };
       connection_.batch_ = this;
       advanced = Advance();
     }

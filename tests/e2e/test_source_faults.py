@@ -144,7 +144,8 @@ def test_a_scan_whose_snapshot_ends_before_it_begins_is_done_without_it(db, tide
         WHERE datname = '{db.name}' AND state = 'idle in transaction'
           AND query ~ 'attisdropped' AND state_change < now() - interval '200ms'"""
     wait_until(lambda: db.sql(exporter), "a snapshot")
-    assert len(feed.catch_up(db)) == 2000
+    # Another worker may have the snapshot by then. What it has sent is sent again.
+    assert len({(row["topic"], *row["key"]) for row in feed.catch_up(db)}) == 2000
     assert "retrying" in feed.log
 
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <span>
 #include <unordered_map>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "encode/removal.h"
 #include "sink/kafka/checkpoint_topic.h"
 #include "sink/kafka/compacted.h"
+#include "sink/kafka/partitions.h"
 #include "sink/kafka/record.h"
 #include "sink/kafka/topic_limits.h"
 #include "sink/kafka/topics.h"
@@ -23,7 +25,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kPartitionRefresh = 10s;
+constexpr Duration kPartitionRefresh = 10s;  // For resolved messages, which go to every partition.
+constexpr Duration kPartitionRefreshForRows = 5min;
 constexpr size_t kFramingBytesMax = 100;  // The overhead of a batch that holds one message.
 constexpr size_t kQueueEntryBytes = 256;  // What librdkafka keeps beside a key and a value.
 // librdkafka has five requests of 1MB under way to a broker, so a longer queue is no faster.
@@ -87,27 +90,19 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
     TM_TRY(Follow(batch.topic_changes, stop));
-    if (std::ranges::any_of(batch.messages, &Message::is_notice)) RefreshPartitions(stop);
+    moment_.now = MonotonicNow();
+    if (moment_.now >= refreshed_ + kPartitionRefreshForRows) RefreshPartitions(stop);
     auto removal = batch.removals.begin();
-    for (const Message& message : batch.messages) {
-      Topic*& topic = topic_by_table_[message.table];
-      if (topic == nullptr) topic = &topics_.at(config_.TopicFor(message.table->topic));
-      const Record record = RecordOf(batch, message);
-      if (message.is_notice) {
-        TM_TRY(topic->info.is_compacted()
-                   ? DeleteKeys(*topic, *message.table, *removal, stop)
-                   : ProduceEverywhere(*topic, {.value = record.value}, stop));
-        ++removal;
-        continue;
-      }
-      const bool is_keyless = record.key.empty() && message.table->key.empty();
-      if (is_keyless && topic->info.is_compacted()) return NeedsKeys(*message.table, *topic);
-      // Rows without a key keep their order in one partition.
-      const int partition = is_keyless ? 0 : RD_KAFKA_PARTITION_UA;
-      const bool fits =
-          record.bytes() + extra_header_bytes_ + kFramingBytesMax <= topic->info.batch_bytes_max;
-      TM_TRY(fits ? Produce(*topic, partition, record, stop)
-                  : ProduceOversized(*topic, partition, record, stop));
+    for (auto first = batch.messages.begin();; ++removal) {
+      const auto notice = std::ranges::find_if(first, batch.messages.end(), &Message::is_notice);
+      TM_TRY(EmitRows(batch, {first, notice}, stop));
+      if (notice == batch.messages.end()) break;
+      if (removal == batch.removals.begin()) RefreshPartitions(stop);
+      Topic& topic = TopicOf(*notice->table);
+      TM_TRY(topic.info.is_compacted()
+                 ? DeleteKeys(topic, *notice->table, *removal, stop)
+                 : ProduceEverywhere(topic, {.value = batch.Value(*notice)}, stop));
+      first = std::next(notice);
     }
     client_->Poll(0);
     TM_TRY(client_->RenewToken(stop));
@@ -116,19 +111,14 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   }
 
   Status Flush(const std::stop_token& stop) override {
-    Instant warning_due = MonotonicNow() + kStallWarning;
-    client_->Poll(0);
-    TM_TRY(client_->RenewToken(stop));
-    while (rd_kafka_flush(client_->handle(), 100) != 0) TM_TRY(KeepWaiting(warning_due, stop));
-    client_->TakeProblem();
-    memory_.Resize(queued_bytes_);
-    TM_TRY(CheckDeliveries());  // A flush also succeeds when deliveries have failed.
+    TM_TRY(Drain(stop));
     return transactions_ && !checkpoints_ ? transactions_->Commit(stop) : Status();
   }
 
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override {
-    if (MonotonicNow() >= refresh_due_) RefreshPartitions(stop);
+    moment_.now = MonotonicNow();
+    if (moment_.now >= refreshed_ + kPartitionRefresh) RefreshPartitions(stop);
     for (auto& [name, topic] : topics_) {
       if (topic.tables.empty()) continue;
       TM_ASSIGN(const std::string message, message_for(topic.plain_name));
@@ -176,7 +166,65 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     TopicHandle handle;
     std::set<std::string> tables;  // The feed's topics that now go to this Kafka topic.
     size_t unflushed_bytes = 0;    // Counted only if a full batch is too large for the topic.
+    FirstWrites first_writes;
   };
+
+  struct Route {
+    const Message* message;
+    Topic* topic;
+    int partition;
+  };
+
+  Topic& TopicOf(const TableVersion& table) {
+    Topic*& topic = topic_by_table_[&table];
+    if (topic == nullptr) topic = &topics_.at(config_.TopicFor(table.topic));
+    return *topic;
+  }
+
+  // Each partition's first write goes ahead of the other rows, so that one wait serves them all.
+  Status EmitRows(const MessageBatch& batch, std::span<const Message> rows,
+                  const std::stop_token& stop) {
+    routes_.clear();
+    // After a new connection, a first write would overtake the rows that wait in `routes_`.
+    const uint64_t connections = connections_;
+    for (const Message& message : rows) {
+      Topic& topic = TopicOf(*message.table);
+      const bool is_keyless = message.key_size == 0 && message.table->key.empty();
+      if (is_keyless && topic.info.is_compacted()) return NeedsKeys(*message.table, topic);
+      // Rows without a key keep their order in one partition.
+      const Route route{
+          &message, &topic,
+          is_keyless ? 0 : partitioner_.For(batch.Key(message), topic.info.partitions)};
+      if (topic.first_writes.IsNext(route.partition, moment_) && connections_ == connections) {
+        TM_TRY(EmitRow(batch, route, stop));
+      } else {
+        routes_.push_back(route);
+      }
+    }
+    for (const Route& route : routes_) TM_TRY(EmitRow(batch, route, stop));
+    return {};
+  }
+
+  Status EmitRow(const MessageBatch& batch, const Route& route, const std::stop_token& stop) {
+    const Record record = RecordOf(batch, *route.message);
+    Topic& topic = *route.topic;
+    const bool fits =
+        record.bytes() + extra_header_bytes_ + kFramingBytesMax <= topic.info.batch_bytes_max;
+    return fits ? Produce(topic, route.partition, record, stop)
+                : ProduceOversized(topic, route.partition, record, stop);
+  }
+
+  // Waits until every message has arrived.
+  Status Drain(const std::stop_token& stop) {
+    Instant warning_due = MonotonicNow() + kStallWarning;
+    client_->Poll(0);
+    TM_TRY(client_->RenewToken(stop));
+    while (rd_kafka_flush(client_->handle(), 100) != 0) TM_TRY(KeepWaiting(warning_due, stop));
+    client_->TakeProblem();
+    memory_.Resize(queued_bytes_);
+    ++moment_.drains;
+    return CheckDeliveries();  // A flush also succeeds when deliveries have failed.
+  }
 
   Status Fence(const std::string& feed_id, const std::stop_token& stop) {
     config_.properties["transactional.id"] = "tidemark-" + feed_id;
@@ -316,18 +364,26 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   // Replaces the producer with a new one. The old producer must hold no messages.
   Status Connect(const std::stop_token& stop) {
-    for (auto& [name, topic] : topics_) topic.handle.reset();
+    ++connections_;
+    for (auto& [name, topic] : topics_) {
+      topic.handle.reset();
+      topic.first_writes = {};
+    }
     config_.properties["batch.size"] = std::to_string(batch_bytes_);
     TM_ASSIGN(client_, Client::Create(config_, [this](const rd_kafka_message_t& message) {
                 queued_bytes_ -= reinterpret_cast<uintptr_t>(message._private);
-                if (message.err != 0) NoteFailure(message);
+                if (message.err != 0) {
+                  NoteFailure(message);
+                } else if (message.offset == RD_KAFKA_OFFSET_INVALID) {
+                  NoteUnconfirmed(message);
+                }
               }));
     for (auto& [name, topic] : topics_) {
       TM_ASSIGN(topic.handle, client_->OpenTopic(name));
     }
     // The request makes the producer connect now, and not at its next timer.
     TM_TRY(client_->FetchTopics(kAnswerTimeout, stop));
-    refresh_due_ = MonotonicNow() + kPartitionRefresh;
+    refreshed_ = MonotonicNow();
     failure_.reset();
     return {};
   }
@@ -368,6 +424,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
         topic.unflushed_bytes = bytes;
       }
     }
+    if (topic.first_writes.IsUnderWay(partition, moment_)) TM_TRY(Drain(stop));
+    topic.first_writes.NoteWrite(partition, moment_);
     if (transactions_) TM_TRY(transactions_->Begin());
     if (queued_bytes_ + bytes > memory_.bytes()) TM_TRY(Reserve(bytes, stop));
     std::optional<Instant> warning_due;
@@ -439,6 +497,15 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     }
   }
 
+  // librdkafka takes a batch for delivered once a later one is, and then has no offset for it.
+  void NoteUnconfirmed(const rd_kafka_message_t& message) {
+    if (failure_ || rd_kafka_message_status(&message) != RD_KAFKA_MSG_STATUS_PERSISTED) return;
+    failure_ =
+        Error{fmt::format("Kafka did not confirm a message on topic {}, but took a later one",
+                          rd_kafka_topic_name(message.rkt)),
+              "the next attempt sends both again", Retry::kWithBackoff};
+  }
+
   Status CheckDeliveries() const {
     if (transactions_) TM_TRY(transactions_->Check());
     if (failure_ && failure_->is_permanent()) return *failure_;
@@ -454,7 +521,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   // Partitions can be added while the feed runs. If no broker answers, the known counts stay.
   void RefreshPartitions(const std::stop_token& stop) {
-    refresh_due_ = MonotonicNow() + kPartitionRefresh;
+    refreshed_ = MonotonicNow();
     auto statuses = client_->FetchTopics(0s, stop);
     if (!statuses) return;
     for (auto& [name, topic] : topics_) {
@@ -476,7 +543,11 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   std::shared_ptr<Client> client_;  // Outlives the topics' handles.
   std::map<std::string, Topic> topics_;
   std::unordered_map<const TableVersion*, Topic*> topic_by_table_;
-  Instant refresh_due_;
+  Instant refreshed_;  // When the partitions were last counted.
+  Partitioner partitioner_{config_.properties.at("partitioner")};
+  FirstWrites::Moment moment_{MonotonicNow()};
+  uint64_t connections_ = 0;
+  std::vector<Route> routes_;
 
   TopicLimits learned_{*context_.learned};
   bool is_sending_oversized_ =

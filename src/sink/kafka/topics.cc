@@ -193,23 +193,6 @@ Status ReadSettings(const Client& client, int32_t broker, Topics& topics,
   return {};
 }
 
-// A broker lists a new partition before it takes writes. It may then refuse a producer's first
-// batch and take the second, and the producer would count the first as delivered too.
-Status CheckLeadersServe(const Client& client, const Topics& topics) {
-  const Owned<rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy> list(
-      rd_kafka_topic_partition_list_new(0));
-  for (const auto& [name, topic] : topics) {
-    for (int32_t number = 0; number < topic.partitions; ++number)
-      rd_kafka_topic_partition_list_add(list.get(), name.c_str(), number)->offset =
-          RD_KAFKA_OFFSET_END;
-  }
-  constexpr int kTimeoutMillis = 2000;
-  rd_kafka_resp_err_t code =
-      rd_kafka_offsets_for_times(client.handle(), list.get(), kTimeoutMillis);
-  for (int index = 0; code == 0 && index < list->cnt; ++index) code = list->elems[index].err;
-  return code == 0 ? Status() : CannotUse(topics.begin()->first, code);
-}
-
 }  // namespace
 
 Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
@@ -237,8 +220,7 @@ Result<Topics> EnsureTopics(Client& client, const std::set<std::string>& names,
     }
     if (topics.size() == names.size()) {
       // A failed read is retried, since a broker may not yet have heard of a new topic.
-      Status read = ReadSettings(client, statuses[*names.begin()].leader, topics, stop);
-      if (read && !first) read = CheckLeadersServe(client, topics);
+      const Status read = ReadSettings(client, statuses[*names.begin()].leader, topics, stop);
       if (read) return topics;
       if (MonotonicNow() >= deadline) return read.error();
     }

@@ -121,10 +121,13 @@ class KafkaFaults : public testing::Test {
     ASSERT_NE(host_, nullptr);
     cluster_ = rd_kafka_handle_mock_cluster(host_.get());
     ASSERT_EQ(rd_kafka_mock_topic_create(cluster_, "orders", 1, 1), 0);
+    Open("");
+  }
 
+  void Open(const std::string& parameters) {
     // The mock never answers a request for a topic's settings; the timeout cuts that wait short.
     const std::string uri = std::string("kafka://") + rd_kafka_mock_cluster_bootstraps(cluster_) +
-                            "?kafka.socket.timeout.ms=300&kafka.retry.backoff.ms=1";
+                            "?kafka.socket.timeout.ms=300&kafka.retry.backoff.ms=1" + parameters;
     sink_ = Must(OpenKafkaSink(Must(Uri::Parse(uri)), {.spill = {&memory_}}, {}));
     Must(sink_->Start({"feed", 1, {"orders"}}, {}));
   }
@@ -160,6 +163,28 @@ TEST_F(KafkaFaults, PassingErrorsStillDeliver) {
                        RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS});
   Must(EmitAndFlush({"[1]", "[2]", "[3]"}));
   EXPECT_GE(MessagesInTopic(), 3);
+}
+
+TEST_F(KafkaFaults, ARefusedFirstBatchIsNotOvertaken) {
+  Open("&kafka.batch.num.messages=1");
+  ASSERT_EQ(rd_kafka_mock_broker_set_rtt(cluster_, 1, 20), 0);
+  FailProduceRequests({RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION});
+  Must(EmitAndFlush({"[1]", "[2]", "[3]"}));
+  EXPECT_EQ(MessagesInTopic(), 3);
+}
+
+// The mock checks no sequence numbers, and so acts as a broker that has forgotten the producer.
+TEST_F(KafkaFaults, ARefusedBatchThatIsOvertakenIsNotTakenForDelivered) {
+  Open("&kafka.batch.num.messages=1");
+  Must(EmitAndFlush({"[1]"}));
+  ASSERT_EQ(rd_kafka_mock_broker_set_rtt(cluster_, 1, 20), 0);
+  FailProduceRequests({RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION});
+  const Status flushed = EmitAndFlush({"[2]", "[3]", "[4]"});
+  if (flushed) {
+    EXPECT_EQ(MessagesInTopic(), 4);  // The refusal came before the next batch was sent.
+  } else {
+    EXPECT_FALSE(flushed.error().is_permanent());
+  }
 }
 
 TEST_F(KafkaFaults, ALastingErrorFailsEveryLaterFlushAndNamesTheRow) {

@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 
 // Longer than the usual heartbeat interval, so that the looks which follow heartbeats are enough.
 constexpr Duration kLookInterval = 1500ms;
+// Rest between looks can be saved up, so that one slow look delays no resolved timestamp.
+constexpr Duration kSavedRestMax = 10s;
 
 Error OutOfOrder(std::string_view what) {
   return {fmt::format("the server sent {}", what), "", Retry::kWithBackoff};
@@ -130,7 +132,7 @@ Status Recorder::TakeLook() {
   TM_TRY(surveyor_.TakeLook(clock_.now()));
   parts_.writer.Flush();
   const Instant now = MonotonicNow();
-  rested_ = now + surveyor_.rest();
+  rested_ = std::max(rested_, now - kSavedRestMax) + surveyor_.rest();
   look_due_ =
       std::max(rested_, now + std::clamp<Duration>(interval_() * 3 / 2, 50ms, kLookInterval));
   return {};

@@ -65,6 +65,21 @@ class Unpublisher {
   Background<bool> background_;
 };
 
+struct SlotPlace {
+  Lsn confirmed;
+  std::string instance;  // Of the server that has the slot.
+};
+
+Result<SlotPlace> ReadSlotPlace(Connection& catalog, const std::string& name) {
+  std::optional<SlotInfo> slot;
+  std::string instance;
+  QueryBatch batch(catalog);
+  batch.Add(slot, [&] { return ReadSlot(catalog, name); });
+  batch.Add(instance, [&] { return catalog.Instance(); });
+  TM_TRY(batch.Run());
+  return SlotPlace{slot.value_or(SlotInfo()).confirmed, std::move(instance)};
+}
+
 }  // namespace
 
 Status Capture::Stream(Request& request, ChildStop& running) {
@@ -108,18 +123,13 @@ Status Capture::Stream(Request& request, ChildStop& running) {
   TM_ASSIGN(const Position start,
             request.replaces_slot ? MakeSlot(catalog, replication) : ChooseStart(catalog, request));
   // The stream could not start on the connection if the server had restarted since this.
-  std::optional<SlotInfo> slot;
-  std::string instance;
-  QueryBatch present(catalog);
-  present.Add(slot, [&] { return ReadSlot(catalog, access().slot); });
-  present.Add(instance, [&] { return catalog.Instance(); });
-  TM_TRY(present.Run());
-  confirmation_.Reset(slot.value_or(SlotInfo()).confirmed);
+  TM_ASSIGN(SlotPlace place, ReadSlotPlace(catalog, access().slot));
+  confirmation_.Reset(place.confirmed);
   TM_TRY(stream.Start(std::move(replication), start.lsn));
   fetcher_ = {};
   instance_.clear();
   TM_ASSIGN(const changelog::Notes notes, BeginLogAt(start));
-  instance_ = std::move(instance);
+  instance_ = std::move(place.instance);
   pause.unlock();
 
   changelog::Writer writer(changes_, stop);
@@ -173,13 +183,8 @@ Result<Position> Capture::ChooseStart(Connection& catalog, Request& request) {
     TM_ASSIGN(request.refusal, FindGap(catalog, access(), *request.rereads));
     if (!request.refusal) return *request.rereads;
   }
-  std::optional<SlotInfo> slot;
-  std::string instance;
-  QueryBatch batch(catalog);
-  batch.Add(slot, [&] { return ReadSlot(catalog, access().slot); });
-  batch.Add(instance, [&] { return catalog.Instance(); });
-  TM_TRY(batch.Run());
-  const Lsn confirmed = slot.value_or(SlotInfo()).confirmed;
+  TM_ASSIGN(const SlotPlace place, ReadSlotPlace(catalog, access().slot));
+  const auto& [confirmed, instance] = place;
   std::vector<Position> candidates;
   if (const std::optional<changelog::Place> end = changes_.end()) {
     if (instance == instance_ && !request.rereads) return PositionOf(end->mark);

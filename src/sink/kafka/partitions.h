@@ -18,6 +18,7 @@ class Partitioner {
 
  private:
   decltype(&rd_kafka_msg_partitioner_fnv1a) hash_ = nullptr;  // Null spreads the keys evenly.
+  bool spreads_keyless_;
   uint64_t turn_ = 0;
 };
 

@@ -3,6 +3,7 @@
 
 #include "sink/kafka/config.h"
 #include "sink/kafka/kafka_sink.h"
+#include "sink/kafka/partitions.h"
 #include "support/results.h"
 #include "support/rows.h"
 #include "support/space.h"
@@ -106,6 +107,20 @@ TEST(KafkaSinkConfig, RefusesOtherJson) {
       {R"({"Flush": {"Frequncy": "1s"}})", "did you mean Flush.Frequency?"},
       {R"({"RequiredAcks": 1})", "one of"}};
   for (const auto& [json, said] : cases) EXPECT_THAT(Said(Read("", json)), HasSubstr(said));
+}
+
+TEST(KafkaPartitioner, OnlyTheRandomOnesSpreadRowsThatHaveNoKey) {
+  const auto spreads = [](const std::string& name, std::string_view key) {
+    Partitioner partitioner(name);
+    const int first = partitioner.For(key, 7);
+    return partitioner.For(key, 7) != first;
+  };
+  for (const std::string name : {"fnv1a", "murmur2", "consistent"}) {
+    EXPECT_FALSE(spreads(name, "")) << name;
+    EXPECT_FALSE(spreads(name + "_random", "[1]")) << name;
+    EXPECT_TRUE(spreads(name + "_random", "")) << name;
+  }
+  EXPECT_TRUE(spreads("random", "[1]"));
 }
 
 // librdkafka's mock broker, for the faults that a real one cannot be made to show.

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,8 +17,8 @@ from typing import Any
 import boto3  # type: ignore
 import psycopg
 import report
+from feed_process import FeedProcess
 
-from rig import PROGRAM, wait_until
 from rig.delay import Delay
 from rig.minio import KEY_ID, SECRET_KEY, Minio
 from rig.postgres import Postgres
@@ -92,34 +91,16 @@ class Bench:
     @contextmanager
     def running(self, sink: str, options: str = "") -> Iterator[None]:
         statement = f"CREATE CHANGEFEED FOR DATABASE postgres INTO '{sink}' {options}"
-        command = [str(PROGRAM), "run", self._source_uri, statement]
-        self._start = time.monotonic()
-        with (
-            (self.directory / "log").open("ab") as log,
-            subprocess.Popen(command, cwd=self.directory, stderr=log) as self._process,
-        ):
-            try:
-                yield
-            finally:
-                self._process.terminate()
-        if self._process.returncode != 0:
-            self._fail()
+        with FeedProcess(self._source_uri, statement, self.directory) as self._process:
+            yield
 
     def wait(self, condition: Callable[[], object], what: str, pause: float = 0.02) -> float:
         """Returns the seconds since the feed's start."""
-        feed = self._process
-        wait_until(lambda: feed.poll() is not None or condition(), what, PATIENCE_SECONDS, pause)
-        if feed.returncode is not None:
-            self._fail()
-        return time.monotonic() - self._start
+        return self._process.wait(condition, what, PATIENCE_SECONDS, pause)
 
     def check(self, rows: int) -> None:
         if rows != self.rows:
             sys.exit(f"the sink has {rows} of {self.rows} rows")
-
-    def _fail(self) -> None:
-        log = (self.directory / "log").read_text()[-3000:]
-        sys.exit(f"the feed has ended with status {self._process.returncode}:\n{log}")
 
 
 def files(bench: Bench) -> list[float]:

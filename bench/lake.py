@@ -21,11 +21,12 @@ from typing import Any, get_args
 import readers
 import report
 import workloads
+from feed_process import FeedProcess
 from readers import Run
 from report import Verdict
 from workloads import ROWS_PER_TRANSACTION, Backlog, execute
 
-from rig import PROGRAM, wait_until
+from rig import PROGRAM
 from rig.lake import Reader, Readers, Table
 from rig.postgres import Postgres
 
@@ -75,19 +76,9 @@ class Feed:
         statement = f"CREATE CHANGEFEED FOR wide INTO 'iceberg-file://{self._directory}/lake'"
         if frequency:
             statement += f" WITH min_checkpoint_frequency='{frequency}'"
-        command = [str(PROGRAM), "run", self._postgres.uri(), statement]
         os.sync()  # Or it would pay for the writes of the run before it.
-        self._start = time.monotonic()
-        with (
-            (self._directory / "log").open("wb") as log,
-            subprocess.Popen(command, cwd=self._directory, stderr=log) as self._process,
-        ):
-            try:
-                yield
-            finally:
-                self._process.terminate()
-        if self._process.returncode != 0:
-            self._fail()
+        with FeedProcess(self._postgres.uri(), statement, self._directory) as self._process:
+            yield
 
     def drop(self) -> None:
         command = [str(PROGRAM), "drop", self._postgres.uri()]
@@ -106,10 +97,9 @@ class Feed:
             self._version, self._snapshots = version, metadata.get("snapshots", [])
         return [each for each in self._snapshots if each["summary"]["operation"] != "replace"]
 
-    def wait(self, condition: Callable[[], object], what: str) -> None:
-        wait_until(lambda: self._process.poll() is not None or condition(), what, 900, 0.005)
-        if self._process.returncode is not None:
-            self._fail()
+    def wait(self, condition: Callable[[], object], what: str) -> float:
+        """Returns the seconds since the feed's start."""
+        return self._process.wait(condition, what, 900, 0.005)
 
     def wait_for_version_after(self, version: str) -> None:
         self.wait(lambda: self.version() != version, "a commit")
@@ -121,8 +111,7 @@ class Feed:
             times = (each["summary"]["tidemark.resolved"] for each in self.commits())
             return any(int(resolved.partition(".")[0]) >= nanos for resolved in times)
 
-        self.wait(is_shown, "the snapshot")
-        seconds = time.monotonic() - self._start
+        seconds = self.wait(is_shown, "the snapshot")
         process = Path(f"/proc/{self._process.pid}")
         ticks = sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:13]))
         return Run(rows, seconds, ticks / os.sysconf("SC_CLK_TCK"), self.megabytes())
@@ -131,10 +120,6 @@ class Feed:
         """The peak since the feed's start."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
-
-    def _fail(self) -> None:
-        log = (self._directory / "log").read_text()[-3000:]
-        sys.exit(f"the feed has ended with status {self._process.returncode}:\n{log}")
 
 
 class Bench:

@@ -45,7 +45,7 @@ class ValueWriter {
   Bytes scratch_;
 };
 
-// The error of the kind kUnfitRow for a cell that ValueWriter has refused.
+// The error of the kind kUnfitRow for a cell that `format` cannot represent.
 Error NoFormFor(const Column& column, const Cell& cell, std::string_view format,
                 std::string remedy);
 

@@ -4,6 +4,7 @@
 
 #include "base/json_string.h"
 #include "base/text.h"
+#include "columnar/value_writer.h"
 #include "encode/avro/registry.h"
 #include "encode/avro/schema.h"
 #include "encode/debezium/encoder.h"
@@ -112,9 +113,8 @@ std::string ResolvedObject(Timestamp resolved) {
 }
 
 Error UnfitValue(const Column& column, std::string_view text, std::string_view format) {
-  return {fmt::format("{} has no form for '{}' in the column {}, of type {}", format,
-                      Abbreviate(text, 60), column.name, column.type.name),
-          "use plain JSON, which takes every value", Retry::kAfterRemedy, ErrorKind::kUnfitRow};
+  return columnar::NoFormFor(column, Cell::Text(text), format,
+                             "use plain JSON, which takes every value");
 }
 
 }  // namespace tidemark

@@ -42,6 +42,12 @@ std::string_view RosterOf(const Checkpoint& checkpoint) {
   return found == checkpoint.source_state.end() ? std::string_view() : found->second;
 }
 
+Status ClaimAndRecover(const JobSpec& spec, Sink& sink, JobRecord& record,
+                       const std::stop_token& stop) {
+  TM_TRY(spec.ClaimSink(record.destination, sink.Destination()));
+  return RecoverCheckpoint(sink, record.feed_id, record.seal, record.checkpoint, stop);
+}
+
 class Attempts {
  public:
   Attempts(const JobSpec& spec, JobContext& context, const std::function<Status()>& on_created,
@@ -138,8 +144,7 @@ class Attempts {
 
   Status TakeUp(Sink& sink, JobRecord& record, const std::stop_token& stop) {
     former_spec_.reset();
-    TM_TRY(spec_.ClaimSink(record.destination, sink.Destination()));
-    return RecoverCheckpoint(sink, record.feed_id, record.seal, record.checkpoint, stop);
+    return ClaimAndRecover(spec_, sink, record, stop);
   }
 
   Status WatchedAttempt() {
@@ -362,8 +367,7 @@ Result<std::unique_ptr<Sink>> JobContext::ReachSink(const JobSpec& spec,
 Result<std::unique_ptr<Sink>> JobContext::OpenSink(const JobSpec& spec, JobRecord& record,
                                                    const std::stop_token& stop) {
   TM_ASSIGN(auto sink, ReachSink(spec, stop));
-  TM_TRY(spec.ClaimSink(record.destination, sink->Destination()));
-  TM_TRY(RecoverCheckpoint(*sink, record.feed_id, record.seal, record.checkpoint, stop));
+  TM_TRY(ClaimAndRecover(spec, *sink, record, stop));
   return sink;
 }
 

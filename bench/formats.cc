@@ -29,7 +29,8 @@ namespace tidemark {
 namespace {
 
 constexpr int kRows = 20'000;
-constexpr double kRapidJsonRatioMin = 3;
+constexpr double kJsonRatioMin = 3;  // These two are beside RapidJSON.
+constexpr double kDebeziumRatioMin = 4;
 constexpr double kAllocationsPerRowMax = 0.01;  // A batch takes a few.
 
 // As in workloads.py.
@@ -71,7 +72,12 @@ std::vector<RowBatch> MakeRows(const TableVersion& table) {
     std::ranges::transform(texts, cells.begin(), Cell::Text);
     if (batches.back().size_bytes() >= kBatchBytes) batches.emplace_back();
     batches.back().Append(
-        {.timestamp = {1'780'000'000'000'000'000 + id / 1000}, .table = &table, .cells = cells});
+        {.operation = Operation::kInsert,
+         .timestamp = {1'780'000'000'000'000'000 + id / 1000},
+         .table = &table,
+         .cells = cells,
+         .place = {
+             .lsn = 300U * id, .last_commit_lsn = 300'000U * (id / 1000), .xid = id / 1000U}});
   }
   return batches;
 }
@@ -187,7 +193,8 @@ bool Compare() {
   // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
   Collector all;
   benchmark::RunSpecifiedBenchmarks(&all);
-  bool is_met = all.Median("json") >= kRapidJsonRatioMin * all.Median("rapidjson");
+  bool is_met = all.Median("json") >= kJsonRatioMin * all.Median("rapidjson") &&
+                all.Median("debezium") >= kDebeziumRatioMin * all.Median("rapidjson");
   for (const auto& [name, runs] : all.results) {
     fmt::print(
         "{:9} {:5.2f}M rows/s ({:.2f} to {:.2f})  {:4.2f} times RapidJSON  {:3.0f} bytes and "
@@ -197,8 +204,10 @@ bool Compare() {
         all.Median(name, "allocations"));
     is_met &= all.Median(name, "allocations") <= kAllocationsPerRowMax;
   }
-  fmt::print("the target, JSON at {} times RapidJSON and no allocation for a row, is {}\n",
-             kRapidJsonRatioMin, is_met ? "met" : "MISSED");
+  fmt::print(
+      "the target, JSON at {} times RapidJSON, Debezium's envelope at {} times, and no allocation "
+      "for a row, is {}\n",
+      kJsonRatioMin, kDebeziumRatioMin, is_met ? "met" : "MISSED");
   return is_met;
 }
 

@@ -60,7 +60,7 @@ Result<EncodedEvent> Aggregator::Encode(BufferedEvent buffered) {
 }
 
 // If the sink gets `rows` and the rules change any, they are replaced by what may leave of them.
-Status Aggregator::EncodeAll(RowBatch& rows, EncodedEvent& encoded) {
+[[gnu::flatten]] Status Aggregator::EncodeAll(RowBatch& rows, EncodedEvent& encoded) {
   std::optional<RowBatch> projected;
   Status done;
   for (size_t next = 0, start = 0; done; start = next) {
@@ -109,7 +109,7 @@ Status Aggregator::EncodeChange(const Row& row, MessageBatch& batch) {
   return encoder_->Encode(row, batch);
 }
 
-Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
+[[gnu::noinline]] Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
   if (options_.routes_all_rows) return {};
   if (notice.operation == Operation::kDefine) {
     if (notice.before_table == nullptr) batch.topic_changes.push_back({notice.table, true});
@@ -129,8 +129,8 @@ Status Aggregator::EncodeNotice(const Row& notice, MessageBatch& batch) {
   return {};
 }
 
-Status Aggregator::SetAside(const Row& row, size_t row_offset, const Error& error,
-                            MessageBatch& batch) const {
+[[gnu::noinline]] Status Aggregator::SetAside(const Row& row, size_t row_offset, const Error& error,
+                                              MessageBatch& batch) const {
   if (error.kind != ErrorKind::kUnfitRow) return error;
   const Error reason =
       error.In(fmt::format("cannot encode key {} of {}", KeyLabel(row), row.table->topic));

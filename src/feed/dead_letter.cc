@@ -58,14 +58,14 @@ class DeadLetterSink final : public Sink {
     return sink_->Start(run, stop);
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     if (!batch.topic_changes.empty()) {
       TM_TRY(letters_->Emit({.topic_changes = batch.topic_changes}, stop).map_error(AtDeadLetters));
     }
     for (const UnfitRow& row : batch.unfit) {
       TM_TRY(SetAside({batch.rows.PackedAt(row.row_offset), 0, row.reason}, stop));
     }
-    return sink_->Emit(batch, stop);
+    return sink_->Emit(std::move(batch), stop);
   }
 
   Status Flush(const std::stop_token& stop) override {
@@ -114,7 +114,7 @@ class DeadLetterSink final : public Sink {
     letter.topic_changes.push_back({row.table, true});
     ++count_;
     last_cause_ = refusal.reason.cause;
-    return letters_->Emit(letter, stop).map_error(AtDeadLetters);
+    return letters_->Emit(std::move(letter), stop).map_error(AtDeadLetters);
   }
 
   FeedMeter& meter_;

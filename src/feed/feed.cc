@@ -46,7 +46,7 @@ class Feed {
     const std::stop_token give_up = give_up_.token();
     const std::stop_token working = working_.token();
     while (!working.stop_requested()) {
-      const auto item = encoded_.Take(frontier.due(), working);
+      auto item = encoded_.Take(frontier.due(), working);
       if (!item) {
         TM_TRY(frontier.Tick(MonotonicNow(), give_up));
       } else if (const auto* end = std::get_if<End>(&*item)) {
@@ -55,12 +55,14 @@ class Feed {
         TM_TRY(frontier.Close(is_final, give_up));
         return end->status;
       } else {
-        const auto& event = std::get<EncodedEvent>(*item);
+        auto& event = std::get<EncodedEvent>(*item);
         sink.Count(event);
-        const Status delivered = frontier.Deliver(event, MonotonicNow(), give_up);
-        if (event.failure) meter_.Enter(Stage::kEncoder);
+        const bool has_failed = event.failure.has_value();
+        const bool wants_recycling = WantsRecycling(event);
+        const Status delivered = frontier.Deliver(std::move(event), MonotonicNow(), give_up);
+        if (has_failed) meter_.Enter(Stage::kEncoder);
         TM_TRY(delivered);
-        if (WantsRecycling(event) && frontier.is_settled()) {
+        if (wants_recycling && frontier.is_settled()) {
           TM_TRY(frontier.Close(false, give_up));
           return Error{"the feed has memory to free", "", Retry::kWithBackoff, ErrorKind::kRecycle};
         }

@@ -26,7 +26,7 @@ Frontier::Frontier(const FeedOptions& options, Checkpoint from, Source& source,
   SetSinkLowerBound();
 }
 
-Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop) {
+Status Frontier::Deliver(EncodedEvent event, Instant now, const std::stop_token& stop) {
   is_partial_ = event.progress.is_partial;
   newest_ = std::max(newest_, event.oldest.value_or(newest_));
   // The rows before a failure have no progress.
@@ -35,7 +35,7 @@ Status Frontier::Deliver(const EncodedEvent& event, Instant now, const std::stop
     // message or a file's name has made.
     TM_CHECK(!checkpoint_.start.is_zero() && *event.oldest >= checkpoint_.start);
     TM_CHECK(*event.oldest > checkpoint_.frontier);
-    TM_TRY(sink_.Emit(event.batch, stop));
+    TM_TRY(sink_.Emit(std::move(event.batch), stop));
   }
   if (event.failure) {
     TM_TRY(Close(false, stop));

@@ -25,7 +25,7 @@ class Frontier {
            std::unique_ptr<Encoder> encoder, Sink& sink, SaveCheckpoint save);
 
   // Events come in the order that the source pushed them.
-  Status Deliver(const EncodedEvent& event, Instant now, const std::stop_token& stop);
+  Status Deliver(EncodedEvent event, Instant now, const std::stop_token& stop);
 
   // When Tick next has work, if no event comes first.
   Instant due() const {

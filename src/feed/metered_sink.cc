@@ -59,8 +59,8 @@ Status MeteredSink::Await(Call call) {
   return {};
 }
 
-Status MeteredSink::Emit(const MessageBatch& batch, const std::stop_token& stop) {
-  return Await([&] { return sink_.Emit(batch, stop); });
+Status MeteredSink::Emit(MessageBatch batch, const std::stop_token& stop) {
+  return Await([&] { return sink_.Emit(std::move(batch), stop); });
 }
 
 Status MeteredSink::Flush(const std::stop_token& stop) {

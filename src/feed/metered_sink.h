@@ -24,7 +24,7 @@ class MeteredSink final : public Sink, private CheckpointKeeper {
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     return sink_.Start(run, stop);
   }
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override;
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override;
   Status Flush(const std::stop_token& stop) override;
   Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override;

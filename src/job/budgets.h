@@ -40,7 +40,7 @@ class Budgets {
     return {std::move(state),
             retention,
             &log_,
-            {&spilling_, &buffers_disk_, &directory_},
+            {&backlogs_, &buffers_disk_, &directory_},
             {&fetches_, &disk_, &directory_}};
   }
   const SpillDirectory& directory() const { return directory_; }
@@ -54,7 +54,7 @@ class Budgets {
   // Buffers get only half of the disk, so that no number of dead sinks can keep a transaction from
   // being merged.
   Monitor buffers_disk_{disk_, disk_.limit_bytes() / 2};
-  Monitor spilling_{memory_, 0};  // Holds only the bytes on their way to the disk.
+  Monitor backlogs_{memory_, std::min(memory_.limit_bytes() / 8, 16 * kMiB)};
   Monitor fetches_{memory_, std::min(memory_.limit_bytes() / 8, 16 * kMiB), kMiB};
   changelog::Space log_;
   const SpillDirectory directory_;

@@ -22,7 +22,8 @@ bool IsAlive(const Connection& connection) {
   return socket.fd >= 0 && poll(&socket, 1, 0) == 0;
 }
 
-// How many more sessions ordinary roles could open. Nothing if this role may not ask.
+}  // namespace
+
 Result<std::optional<int64_t>> CountSpareSessions(Connection& connection) {
   const auto spare = connection.Query(R"(
       SELECT current_setting('max_connections')::int
@@ -34,8 +35,6 @@ Result<std::optional<int64_t>> CountSpareSessions(Connection& connection) {
   if (connection.sqlstate() == kNoPrivilege) return std::optional<int64_t>();
   return spare.error();
 }
-
-}  // namespace
 
 Connection Pool::Attach(PoolUse use, const std::stop_token& stop) {
   Connection connection(nullptr, stop);

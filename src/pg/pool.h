@@ -79,4 +79,7 @@ class Pool final : public std::enable_shared_from_this<Pool> {
   std::weak_ptr<const std::string> pin_;
 };
 
+// How many more sessions ordinary roles could open. Nothing if this role may not ask.
+Result<std::optional<int64_t>> CountSpareSessions(Connection& connection);
+
 }  // namespace tidemark::pg

@@ -31,7 +31,9 @@ std::string PartitionLabel(const Row& notice) {
   return (schema == "public" ? "" : schema + ".") + std::string(notice.cells[1].text);
 }
 
-Status CheckUtf8(const Row& row) {
+namespace {
+
+[[gnu::noinline]] Status CheckEachCell(const Row& row) {
   const auto is_invalid = [](const Cell& cell) {
     return !IsAscii(cell.text) && !IsUtf8(cell.text);
   };
@@ -45,6 +47,16 @@ Status CheckUtf8(const Row& row) {
     if (cell != cells.end()) return unfit(table->columns[cell - cells.begin()].name);
   }
   return std::ranges::any_of(row.other_key, is_invalid) ? unfit("other key") : Status();
+}
+
+}  // namespace
+
+[[gnu::flatten]] Status CheckUtf8(const Row& row) {
+  bool is_ascii = true;
+  for (const std::span<const Cell> cells : {row.cells, row.before, row.other_key}) {
+    for (const Cell& cell : cells) is_ascii &= IsAscii(cell.text);
+  }
+  return is_ascii ? Status() : CheckEachCell(row);
 }
 
 }  // namespace tidemark

@@ -16,7 +16,7 @@ class Callbacks final : public Sink {
     return {};
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
+  Status Emit(MessageBatch batch, const std::stop_token& /*stop*/) override {
     const std::lock_guard lock(*mutex_);
     for (const Message& message : batch.messages) {
       TM_TRY(reader_.take(message.table->topic, batch.Key(message), batch.Value(message)));

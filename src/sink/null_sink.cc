@@ -13,7 +13,7 @@ class NullSink final : public Sink {
 
   std::string Destination() const override { return "null://"; }
   Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override { return {}; }
-  Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
+  Status Emit(MessageBatch batch, const std::stop_token& /*stop*/) override {
     count_ += batch.messages.size();
     return {};
   }

@@ -123,8 +123,8 @@ class Sink {
   // Returns false if the sink is sure that no consumer can have seen a row of this attempt.
   virtual bool has_shown_rows() const { return true; }
 
-  // Accepts `batch`, waiting for room. The batch is not yet durable.
-  virtual Status Emit(const MessageBatch& batch, const std::stop_token& stop) = 0;
+  // Accepts `batch`, waiting for room. The batch is not yet durable. A sink may keep its bytes.
+  virtual Status Emit(MessageBatch batch, const std::stop_token& stop) = 0;
 
   // On success, everything accepted so far is durable.
   virtual Status Flush(const std::stop_token& stop) = 0;

@@ -54,7 +54,7 @@ class StdoutSink final : public Sink {
     return has_last && last != '\n' ? Write("\n", stop) : Status();
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     Bytes lines;
     lines.Room(batch.bytes.size());
     for (const Message& message : batch.messages) {

@@ -27,8 +27,8 @@ constinit const SourceTraits kStoreTraits{
 constinit const SourceTraits kPostgresTraits{
     .name = "PostgreSQL",
     .options =
-        "catch_up keyless max_retained_wal on_gap partition_topics publication shard_in_value slot "
-        "transaction_topic unchanged_values",
+        "catch_up catch_up_workers keyless max_retained_wal on_gap partition_topics publication "
+        "shard_in_value slot transaction_topic unchanged_values",
     .hold_noun = "slot",
     .objects_noun = "slot and publication",
     .can_repeat_snapshot = false,

@@ -69,6 +69,13 @@ Status SetWalLimit(const OptionSpec& /*spec*/, std::string_view value, Options& 
   return {};
 }
 
+Status SetCatchUpWorkers(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
+  const size_t count = ParseNumber<size_t>(Trim(value)).value_or(0);
+  if (count < 1 || count > 16) return Error{"it is not a number from 1 to 16", "give one"};
+  options.source.catch_up_workers = count;
+  return {};
+}
+
 Status SetMetricsLabel(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
   if (value.empty() || value.size() > 128 || !IsUtf8(value))
     return Error{"it is not 1 to 128 bytes of text", "give a short name"};
@@ -405,6 +412,13 @@ constexpr std::array kOptions{
                           "copy of its slot. Default: auto. PostgreSQL only.",
                .only_from = kPostgresOnly,
                .apply = SetWord<&SourceOptions::catch_up>},
+    OptionSpec{.name = "catch_up_workers",
+               .value = Value::kRequired,
+               .syntax = "N",
+               .meaning = "How many of the server's processes may decode a backlog at once, from 1 "
+                          "to 16. Each takes a free slot. Default: 2. PostgreSQL only.",
+               .only_from = kPostgresOnly,
+               .apply = SetCatchUpWorkers},
     OptionSpec{.name = "on_gap",
                .value = Value::kRequired,
                .syntax = "fail|rescan",

@@ -84,9 +84,12 @@ Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
     return Error{"on_gap='rescan' replaces the feed's slot, and Tidemark drops only its own",
                  "remove on_gap; after a gap, create the feed again without slot"};
   }
+  if (options.source.catch_up == CatchUp::kStream)
+    TM_TRY(Exclude(given, {"catch_up_workers"}, "catch_up='stream'"));
   if (!options.source.is_scan_only()) return {};
-  for (const char* name : {"end_time", "slot", "publication", "max_retained_wal", "on_truncate",
-                           "on_drop", "on_gap", "schema_change_events", "schema_change_policy"}) {
+  for (const char* name :
+       {"catch_up_workers", "end_time", "slot", "publication", "max_retained_wal", "on_truncate",
+        "on_drop", "on_gap", "schema_change_events", "schema_change_policy"}) {
     if (given.contains(name)) return Conflict(name, "initial_scan='only'");
   }
   return {};

@@ -22,6 +22,7 @@ enum class Changes : uint8_t { kNet, kEach };
 enum class Keyless : uint8_t { kFull, kInserts };
 enum class VirtualColumns : uint8_t { kOmitted, kNull };
 enum class CatchUp : uint8_t { kAuto, kStream };
+inline constexpr size_t kCatchUpWorkers = 2;
 enum class OnGap : uint8_t { kFail, kRescan };
 enum class OnRemoval : uint8_t { kEmit, kIgnore, kFail };
 enum class SchemaEvents : uint8_t { kDefault, kColumnChanges };
@@ -89,6 +90,7 @@ struct SourceOptions {
   std::optional<bool> partition_topics;
   UnchangedValues unchanged_values = UnchangedValues::kFetch;
   CatchUp catch_up = CatchUp::kAuto;
+  size_t catch_up_workers = kCatchUpWorkers;
   OnGap on_gap = OnGap::kFail;
   std::string slot;         // Empty if the feed makes its own.
   std::string publication;  // Empty if the feed makes its own.

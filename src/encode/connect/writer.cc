@@ -46,13 +46,19 @@ void AppendJavaReal(std::string_view text, Bytes& out) {
 
 }  // namespace
 
+char* WriteQuotedBase64(std::string_view bytes, char* to) {
+  *to++ = '"';
+  to += EVP_EncodeBlock(reinterpret_cast<unsigned char*>(to),
+                        reinterpret_cast<const unsigned char*>(bytes.data()),
+                        static_cast<int>(bytes.size()));
+  *to = '"';
+  return to + 1;
+}
+
 void ConnectWriter::Binary(std::string_view bytes) {
   if (is_avro_) return AppendSized(bytes, out_);
-  out_.Append('"');
-  auto* to = reinterpret_cast<unsigned char*>(out_.Room(bytes.size() / 3 * 4 + 5));
-  out_.Advance(EVP_EncodeBlock(to, reinterpret_cast<const unsigned char*>(bytes.data()),
-                               static_cast<int>(bytes.size())));
-  out_.Append('"');
+  char* const to = out_.Room(bytes.size() / 3 * 4 + 6);
+  out_.Advance(WriteQuotedBase64(bytes, to) - to);
 }
 
 void ConnectWriter::Real(std::string_view text, bool is_double) {
@@ -61,7 +67,7 @@ void ConnectWriter::Real(std::string_view text, bool is_double) {
     if (!text_forms::IsFinite(text)) return AppendJsonString(text, out_);
     if (is_in_key_) return AppendJavaReal(text, out_);
     out_.Append(text);
-    if (text.find_first_of(".e") == std::string_view::npos) out_.Append(".0");
+    if (IsWholeNumber(text)) out_.Append(".0");
     return;
   }
   const absl::string_view number(text.data(), text.size());

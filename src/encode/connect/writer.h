@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #include "base/bytes.h"
@@ -9,6 +10,14 @@
 #include "encode/json/plan.h"
 
 namespace tidemark {
+
+// `to` must have room for a third more than `bytes`, and for six more. Returns the end.
+char* WriteQuotedBase64(std::string_view bytes, char* to);
+
+// Whether a finite number has neither a point nor an exponent.
+inline bool IsWholeNumber(std::string_view number) {
+  return std::ranges::none_of(number, [](char c) { return c == '.' || c == 'e'; });
+}
 
 // Appends values as Kafka Connect's JSON converter or its Avro converter does. The caller follows
 // the schema. `out` must outlive the writer.

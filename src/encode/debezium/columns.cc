@@ -1,6 +1,7 @@
 #include "encode/debezium/columns.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "encode/formats.h"
@@ -19,7 +20,7 @@ DebeziumColumns::DebeziumColumns(const TableVersion& table, const EncoderOptions
     if (!column.is_hidden) shown_.push_back(position);
     if (traits.is_required) required_.push_back(position);
     names_.push_back(DebeziumFieldName(column.name, options));
-    labels_.push_back(JsonString(names_.back()) + ":");
+    labels_.push_back("," + JsonString(names_.back()) + ":");
     writers_.emplace_back(column.type, traits, options.debezium);
   }
 }
@@ -41,10 +42,28 @@ ConnectSchema DebeziumColumns::SchemaOf(std::string name, std::span<const size_t
   return schema;
 }
 
-Status DebeziumColumns::WriteFields(std::span<const size_t> positions, std::span<const Cell> cells,
-                                    ConnectWriter& out) {
-  for (const size_t position : positions)
-    TM_TRY(WriteCell(position, cells[position], out.Field(labels_[position])));
+[[gnu::flatten]] Status DebeziumColumns::WriteFields(std::span<const size_t> positions,
+                                                     std::span<const Cell> cells,
+                                                     ConnectWriter& out) {
+  if (out.is_avro()) {
+    for (const size_t position : positions) TM_TRY(WriteCell(position, cells[position], out));
+    return {};
+  }
+  Bytes& bytes = out.out();
+  size_t skipped = bytes.view().back() == '{' ? 1 : 0;  // The first member has no comma.
+  for (const size_t position : positions) {
+    const Cell& cell = cells[position];
+    std::string_view label = labels_[position];
+    label.remove_prefix(std::exchange(skipped, 0));
+    char* const start =
+        bytes.Room(label.size() + cell.text.size() + DebeziumValueWriter::kPlainBytesMax);
+    char* end = CopyBytes(label, start);
+    end = cell.state == Cell::State::kText && !table_.columns[position].is_encoded
+              ? writers_[position].WritePlain(cell.text, is_in_key_[position] != 0, end)
+              : nullptr;
+    bytes.Advance(end != nullptr ? end - start : label.size());
+    if (end == nullptr) TM_TRY(WriteCell(position, cell, out));
+  }
   return {};
 }
 
@@ -56,7 +75,8 @@ Status DebeziumColumns::WriteStruct(std::span<const size_t> positions, std::span
   return {};
 }
 
-Status DebeziumColumns::WriteCell(size_t position, const Cell& cell, ConnectWriter& out) {
+[[gnu::noinline]] Status DebeziumColumns::WriteCell(size_t position, const Cell& cell,
+                                                    ConnectWriter& out) {
   const Column& column = table_.columns[position];
   out.set_in_key(is_in_key_[position] != 0);
   if (column.is_encoded && !cell.is_null()) {

@@ -41,7 +41,7 @@ class DebeziumColumns {
   std::vector<size_t> required_;
   std::vector<char> is_in_key_;
   std::vector<std::string> names_;
-  std::vector<std::string> labels_;
+  std::vector<std::string> labels_;  // `,"name":`
   std::vector<DebeziumValueWriter> writers_;
 };
 

@@ -77,7 +77,12 @@ DebeziumEncoder::Plan& DebeziumEncoder::PlanFor(const Row& row, MessageBatch& ba
   const TableVersion& version = *row.table;
   const TablePath* partition =
       options_.envelope == Envelope::kOutbox ? nullptr : row.place.partition;
-  std::unique_ptr<Plan>& plan = plans_[{&version, partition}];
+  const PlanKey key{&version, partition};
+  if (last_plan_ == nullptr || key != last_key_) {
+    last_plan_ = &plans_[key];
+    last_key_ = key;
+  }
+  std::unique_ptr<Plan>& plan = *last_plan_;
   if (plan == nullptr && partition == nullptr)
     plan = std::make_unique<Plan>(version, version, options_, std::span<const size_t>());
   if (plan == nullptr) {
@@ -87,6 +92,7 @@ DebeziumEncoder::Plan& DebeziumEncoder::PlanFor(const Row& row, MessageBatch& ba
     plan = std::make_unique<Plan>(version, Route(version, topic, *partition, batch), options_,
                                   std::span<const size_t>());
   }
+  if (batch.messages.empty()) event_.ReadClock();
   event_.Begin(row, plan->table);
   if (row.operation > Operation::kDelete) return *plan;
   missing_.clear();
@@ -119,16 +125,19 @@ const TableVersion& DebeziumEncoder::Route(const TableVersion& table, const std:
   return routed;
 }
 
+[[gnu::noinline]] Status DebeziumEncoder::FrameKey(const TableVersion& table, Plan& plan) {
+  const ConnectSchema schema =
+      table.marks_transactions
+          ? MarkSchema(true)
+          : plan.columns.SchemaOf(DebeziumSchemaName(plan.topic, "Key", options_), table.key);
+  TM_ASSIGN(plan.key, Frame(options_.key_converter(), schema, plan.topic + "-key"));
+  return {};
+}
+
 Result<size_t> DebeziumEncoder::WriteKey(const Row& row, Plan& plan, Bytes& out) {
   const std::vector<size_t>& key = row.table->key;
   if (key.empty()) return 0;
-  if (!plan.key) {
-    const ConnectSchema schema =
-        row.table->marks_transactions
-            ? MarkSchema(true)
-            : plan.columns.SchemaOf(DebeziumSchemaName(plan.topic, "Key", options_), key);
-    TM_ASSIGN(plan.key, Frame(options_.key_converter(), schema, plan.topic + "-key"));
-  }
+  if (!plan.key) TM_TRY(FrameKey(*row.table, plan));
   const size_t offset = out.size();
   ConnectWriter writer = plan.key->Open(out);
   TM_TRY(plan.columns.WriteStruct(key, row.cells, writer));

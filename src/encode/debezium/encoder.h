@@ -11,6 +11,7 @@
 #include "encode/avro/registry.h"
 #include "encode/debezium/columns.h"
 #include "encode/debezium/event.h"
+#include "encode/debezium/stencil.h"
 #include "encode/parquet.h"
 #include "encode/routes.h"
 
@@ -61,6 +62,7 @@ class DebeziumEncoder : public Encoder {
     DebeziumColumns columns;
     std::optional<Framing> key;  // This and the next are made for the first message.
     std::optional<Framing> value;
+    EventStencil stencil;
     std::map<std::vector<size_t>, std::unique_ptr<Plan>> loosened;
   };
 
@@ -90,14 +92,18 @@ class DebeziumEncoder : public Encoder {
   DebeziumEvent& event() { return event_; }
 
  private:
+  using PlanKey = std::pair<const TableVersion*, const TablePath*>;
+
+  Status FrameKey(const TableVersion& table, Plan& plan);
   Status EncodeMark(const Row& mark, Plan& plan, MessageBatch& batch);
 
   const EncoderOptions options_;
   SharedEncoding& shared_;
   const std::stop_token stop_;
   DebeziumEvent event_{options_};
-  absl::flat_hash_map<std::pair<const TableVersion*, const TablePath*>, std::unique_ptr<Plan>>
-      plans_;
+  absl::flat_hash_map<PlanKey, std::unique_ptr<Plan>> plans_;
+  PlanKey last_key_;
+  std::unique_ptr<Plan>* last_plan_ = nullptr;
   std::vector<size_t> missing_;
   std::vector<Cell> cells_;
   Bytes header_;

@@ -38,7 +38,7 @@ class EnvelopeEncoder final : public DebeziumEncoder {
   }
 
  private:
-  Status EncodeRow(const Row& row, Plan& plan, MessageBatch& batch) override {
+  [[gnu::flatten]] Status EncodeRow(const Row& row, Plan& plan, MessageBatch& batch) override {
     const size_t offset = batch.bytes.size();
     TM_ASSIGN(const size_t key_size, WriteKey(row, plan, batch.bytes));
     TM_TRY(WriteValue(row, plan, batch.bytes));
@@ -70,11 +70,14 @@ class EnvelopeEncoder final : public DebeziumEncoder {
     return schema;
   }
 
+  [[gnu::noinline]] Status FrameValue(Plan& plan) {
+    TM_ASSIGN(plan.value,
+              Frame(options().value_converter(), SchemaOf(plan), plan.topic + "-value"));
+    return {};
+  }
+
   Status WriteValue(const Row& row, Plan& plan, Bytes& bytes) {
-    if (!plan.value) {
-      TM_ASSIGN(plan.value,
-                Frame(options().value_converter(), SchemaOf(plan), plan.topic + "-value"));
-    }
+    if (!plan.value) TM_TRY(FrameValue(plan));
     const bool is_notice = IsNotice(row.operation);
     const std::span<const Cell> none;
     const std::vector<size_t>& shown = plan.columns.shown();
@@ -83,9 +86,7 @@ class EnvelopeEncoder final : public DebeziumEncoder {
     TM_TRY(WriteRow(plan, shown, is_notice ? none : OldCellsOf(row), out.Field(R"("before":)")));
     TM_TRY(WriteRow(plan, shown, row.operation >= Operation::kDelete ? none : row.cells,
                     out.Field(R"("after":)")));
-    event().WriteSource(out);
-    event().WriteTransaction(out);
-    for (const EventField field : kEnvelopeFields) event().WriteMember(field, out);
+    WriteEvent(row, plan.stencil, out);
     const bool is_plain = options().value_converter() == Converter::kJson;
     if (is_plain && row.operation == Operation::kDrop) out.Field(R"("dropped":)").Boolean(true);
     if (options().key_in_value && !(is_plain && is_notice)) {
@@ -100,6 +101,21 @@ class EnvelopeEncoder final : public DebeziumEncoder {
     out.CloseStruct();
     bytes.Append(plan.value->end);
     return {};
+  }
+
+  void WriteEvent(const Row& row, EventStencil& stencil, ConnectWriter& out) {
+    const bool has_stencil = !out.is_avro() && !event().has_extras();
+    if (has_stencil && stencil.Write(row, event().now_nanos(), out.out())) return;
+    WriteWholeEvent(row, has_stencil ? &stencil : nullptr, out);
+  }
+
+  [[gnu::noinline]] void WriteWholeEvent(const Row& row, EventStencil* stencil,
+                                         ConnectWriter& out) {
+    const size_t start = out.out().size();
+    event().WriteSource(out);
+    event().WriteTransaction(out);
+    for (const EventField field : kEnvelopeFields) event().WriteMember(field, out);
+    if (stencil != nullptr) stencil->Cut(out.out().view().substr(start), row, event().now_nanos());
   }
 
   static Status WriteRow(Plan& plan, std::span<const size_t> positions, std::span<const Cell> cells,

@@ -59,12 +59,6 @@ ConnectSchema DebeziumEvent::TransactionSchema() {
   return StructOf("event.block", kTransactionFields).Optional().As("transaction");
 }
 
-void DebeziumEvent::Begin(const Row& row, const TableVersion& table) {
-  row_ = &row;
-  table_ = &table;
-  now_nanos_ = Timestamp::Now().wall_nanos;
-}
-
 DebeziumEvent::Value DebeziumEvent::ValueOf(EventField field) {
   const LogPlace& place = row_->place;
   const TablePath& path = table_->path;
@@ -114,7 +108,7 @@ DebeziumEvent::Value DebeziumEvent::ValueOf(EventField field) {
     case EventField::kTableOrder:
       return unless_zero(place.table_order);
     case EventField::kOperation:
-      return text(std::string_view("rcudtt").substr(static_cast<size_t>(row_->operation), 1));
+      return text(DebeziumOperation(row_->operation));
     case EventField::kMillis:
       return number(now_nanos_ / 1'000'000);
     case EventField::kMicros:

@@ -11,6 +11,10 @@
 
 namespace tidemark {
 
+inline std::string_view DebeziumOperation(Operation operation) {
+  return std::string_view("rcudtt").substr(static_cast<size_t>(operation), 1);
+}
+
 // What Debezium says about a change beside its rows: its source, its transaction, its operation and
 // its times. For one thread.
 class DebeziumEvent {
@@ -24,7 +28,15 @@ class DebeziumEvent {
   static ConnectSchema TransactionSchema();
 
   // The fields are those of `row` from now on. `table` has its name and its topic.
-  void Begin(const Row& row, const TableVersion& table);
+  void Begin(const Row& row, const TableVersion& table) {
+    row_ = &row;
+    table_ = &table;
+  }
+  // Sets the time of processing, for the rows that follow.
+  void ReadClock() { now_nanos_ = Timestamp::Now().wall_nanos; }
+  int64_t now_nanos() const { return now_nanos_; }
+  // Whether the source has members that Debezium lacks.
+  bool has_extras() const { return source_.back() != EventField::kXmin; }
 
   // Writes the field as a member of a struct, as the envelope has it.
   void WriteMember(EventField field, ConnectWriter& out);

@@ -121,6 +121,18 @@ bool DebeziumTimeWriter::Write(std::string_view text, ConnectWriter& out) {
   return true;
 }
 
+char* DebeziumTimeWriter::WriteUsualZoned(std::string_view text, char* to) const {
+  constexpr size_t kDateBytes = 10;
+  constexpr size_t kWholeBytes = 19;
+  if (text.size() < kWholeBytes + 3 || text[kDateBytes] != ' ' || !text.ends_with("+00"))
+    return nullptr;
+  *to++ = '"';
+  CopyBytes(".000000", to + kWholeBytes);
+  CopyBytes(text.substr(0, text.size() - 3), to);
+  to[kDateBytes] = 'T';
+  return CopyBytes("Z\"", to + kWholeBytes + (digits_ == 0 ? 0 : 1 + digits_));
+}
+
 bool DebeziumTimeWriter::WriteCount(__int128_t micros, ConnectWriter& out) const {
   const __int128_t count = unit_ == Unit::kNanos ? micros * 1000 : micros;
   if (count < INT64_MIN || count > INT64_MAX) return false;

@@ -27,6 +27,9 @@ class DebeziumTimeWriter {
   std::string_view zero() const;
   // Returns false if Debezium has no form for the value.
   bool Write(std::string_view text, ConnectWriter& out);
+  // Writes the JSON of a timestamptz whose year has four digits and is not BC. Returns the end of
+  // what it wrote, or null for any other.
+  char* WriteUsualZoned(std::string_view text, char* to) const;
 
  private:
   enum class Unit : uint8_t { kMillis, kMicros, kNanos, kText };

@@ -50,6 +50,8 @@ DebeziumValueWriter::DebeziumValueWriter(const Type& type, const ColumnTraits& t
                           options, true);
   }
   schema_ = SchemaOfType(traits).Optional(!traits.is_required);
+  plain_ = PlainForm();
+  if (plain_ == Plain::kDecimal) scale_ = std::max(type.decimal_limits()->scale, 0);
   default_ = DefaultOf(traits);
   Bytes json;
   ConnectWriter out(false, json);
@@ -57,6 +59,25 @@ DebeziumValueWriter::DebeziumValueWriter(const Type& type, const ColumnTraits& t
     schema_.default_json = json.view();
   } else {
     default_.reset();
+  }
+}
+
+DebeziumValueWriter::Plain DebeziumValueWriter::PlainForm() const {
+  switch (type_.kind) {
+    case TypeKind::kBool:
+      return Plain::kBool;
+    case TypeKind::kInteger:
+      return Plain::kInteger;
+    case TypeKind::kFloat:
+      return Plain::kFloat;
+    case TypeKind::kNumeric:
+      return is_precise_ && type_.decimal_limits() ? Plain::kDecimal : Plain::kNever;
+    case TypeKind::kTimestampTz:
+      return Plain::kZoned;
+    case TypeKind::kText:
+      return IsSpatial(type_) ? Plain::kNever : Plain::kText;
+    default:
+      return Plain::kNever;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/simd.h"
 #include "encode/connect/writer.h"
 #include "encode/debezium/times.h"
 #include "row/row.h"
@@ -31,12 +32,19 @@ class DebeziumValueWriter {
   // Returns false if Debezium has no form for the value. An unavailable cell becomes Debezium's
   // placeholder, and a null in a required field the default, or a zero.
   bool Write(const Cell& cell, ConnectWriter& out);
+  // A quicker way for JSON, for the common values. `to` has room for the text and kPlainBytesMax
+  // more. Returns the end of what it wrote, or null for any other value.
+  static constexpr size_t kPlainBytesMax = 16;
+  char* WritePlain(std::string_view text, bool is_in_key, char* to);
   // The text forms that stand in for a value that is not known. The second is null if the type has
   // none.
   Cell zero() const;
   Cell placeholder() const;
 
  private:
+  enum class Plain : uint8_t { kNever, kBool, kInteger, kFloat, kDecimal, kZoned, kText };
+
+  Plain PlainForm() const;
   ConnectSchema SchemaOfType(const ColumnTraits& traits) const;
   ConnectSchema SchemaOfDecimal() const;
   ConnectSchema SchemaOfText(const ColumnTraits& traits) const;
@@ -53,6 +61,8 @@ class DebeziumValueWriter {
   DecimalHandling decimals_;
   bool is_precise_;
   bool has_schemas_;
+  Plain plain_ = Plain::kNever;
+  int scale_ = 0;  // Of a plain decimal.
   std::optional<DebeziumTimeWriter> times_;
   std::vector<DebeziumValueWriter> element_;
   ConnectSchema schema_;
@@ -61,5 +71,29 @@ class DebeziumValueWriter {
   Bytes scratch_;
   Bytes word_;
 };
+
+inline char* DebeziumValueWriter::WritePlain(std::string_view text, bool is_in_key, char* to) {
+  switch (plain_) {
+    case Plain::kInteger:
+      return CopyBytes(text, to);
+    case Plain::kBool:
+      return CopyBytes(text.starts_with('t') ? "true" : std::string_view("false"), to);
+    case Plain::kFloat:
+      if (is_in_key || !text_forms::IsFinite(text)) return nullptr;
+      to = CopyBytes(text, to);
+      return IsWholeNumber(text) ? CopyBytes(".0", to) : to;
+    case Plain::kDecimal:
+      // A longer number, or one that lacks the digits of its scale, may need more room.
+      if (!text_forms::IsFinite(text) || std::ssize(text) <= scale_ || text.size() > 18) break;
+      return WriteQuotedBase64(unscaled_.Write(text, scale_), to);
+    case Plain::kZoned:
+      return times_->WriteUsualZoned(text, to);
+    case Plain::kText:
+      return FindJsonEscape(text) == text.size() ? WriteQuoted(text, to) : nullptr;
+    case Plain::kNever:
+      break;
+  }
+  return nullptr;
+}
 
 }  // namespace tidemark

@@ -28,13 +28,6 @@ void WriteTimestamp(std::string_view text, Bytes& out) {
   out.Append('"');
 }
 
-char* WriteQuoted(std::string_view text, char* to) {
-  *to = '"';
-  to = CopyBytes(text, to + 1);
-  *to = '"';
-  return to + 1;
-}
-
 // A faster WriteTimestamp for a year of four digits that is not BC. Returns the end of what it
 // wrote, or null for any other timestamp.
 char* WriteUsualTimestamp(std::string_view text, char* to) {

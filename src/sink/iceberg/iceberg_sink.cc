@@ -62,7 +62,7 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
     return roster_->Start(run.source);
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     warehouse_->stop = stop;
     auto unfit = batch.unfit.begin();
     const TableVersion* version = nullptr;

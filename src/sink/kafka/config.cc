@@ -1,6 +1,7 @@
 #include "sink/kafka/config.h"
 
 #include <fmt/format.h>
+#include <librdkafka/rdkafka.h>
 
 #include <algorithm>
 #include <array>
@@ -119,6 +120,9 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
       // The sink's monitor bounds the queue.
       {"queue.buffering.max.kbytes", std::to_string(INT32_MAX)},
   };
+  // A client that offers its metrics to the broker often takes a second to end.
+  constexpr int kFirstWithMetricsPush = 0x02050000;
+  if (rd_kafka_version() >= kFirstWithMetricsPush) properties["enable.metrics.push"] = "false";
   TM_TRY(ReadSecurity(uri, config));
   TM_TRY(ReadTransactions(uri, context.options, config));
   TM_ASSIGN(config.headers, ReadExtraHeaders(context.options.extra_headers));
@@ -132,6 +136,16 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
   if (properties.contains("transactional.id")) {
     return Error{"a feed chooses its own transactional.id",
                  "remove kafka.transactional.id; delivery='exactly_once' turns transactions on"};
+  }
+  if (properties.contains("sticky.partitioning.linger.ms")) {
+    return Error{
+        "kafka.sticky.partitioning.linger.ms has no effect: a feed chooses partitions itself",
+        "remove it"};
+  }
+  // Each report frees a message's memory, and one without an offset reveals a loss.
+  if (properties.contains("delivery.report.only.error")) {
+    return Error{"a feed needs a report for each message",
+                 "remove kafka.delivery.report.only.error"};
   }
   if (!context.options.is_transactional() && !CommitsAtFlush(context.options)) {
     KeepOrder(properties);

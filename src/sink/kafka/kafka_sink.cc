@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <functional>
 #include <set>
 #include <span>
 #include <unordered_map>
@@ -14,10 +14,9 @@
 #include "sink/kafka/checkpoint_topic.h"
 #include "sink/kafka/compacted.h"
 #include "sink/kafka/partitions.h"
-#include "sink/kafka/record.h"
+#include "sink/kafka/producer.h"
 #include "sink/kafka/topic_limits.h"
 #include "sink/kafka/topics.h"
-#include "sink/kafka/transactions.h"
 
 namespace tidemark {
 namespace kafka {
@@ -28,10 +27,6 @@ using namespace std::chrono_literals;
 constexpr Duration kPartitionRefresh = 10s;  // For resolved messages, which go to every partition.
 constexpr Duration kPartitionRefreshForRows = 5min;
 constexpr size_t kFramingBytesMax = 100;  // The overhead of a batch that holds one message.
-constexpr size_t kQueueEntryBytes = 256;  // What librdkafka keeps beside a key and a value.
-// librdkafka has five requests of 1MB under way to a broker, so a longer queue is no faster.
-constexpr size_t kQueueBytesPerBroker = 8 * kMiB;
-constexpr size_t kQueueStepBytes = 64 * kKiB;
 // By default a broker hangs up on a larger request, which librdkafka would then send for ever.
 constexpr size_t kRequestBytesMax = 99 * kMiB;
 constexpr size_t kProtocolBytesMax = 1'000'000'000;
@@ -45,19 +40,16 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
       : config_(std::move(config)),
         cluster_id_(std::move(cluster_id)),
         context_(context),
-        memory_(*context.spill.memory),
-        client_(std::move(client)) {
-    for (const auto& [name, value] : config_.headers) {
-      extra_header_bytes_ += name.size() + value.size() + 2 * sizeof(size_t);
-    }
+        producer_(config_, context_, std::move(client),
+                  std::bind_front(&KafkaSink::ExplainFailure, this)) {
     config_.properties.emplace("message.max.bytes", std::to_string(kProtocolBytesMax));
     batch_bytes_ = ParseNumber<size_t>(config_.properties["batch.size"])
                        .value_or(BatchBytesFor(kDefaultBatchBytesMax));
     config_.properties["batch.size"] = std::to_string(batch_bytes_);
   }
-  // The abort of an open transaction reports deliveries, so it has to run while the other members
-  // still exist.
-  ~KafkaSink() override { transactions_.reset(); }
+  // The abort of an open transaction reports deliveries, so it has to run while the topics still
+  // exist.
+  ~KafkaSink() override { producer_.Abort(); }
 
   std::string Destination() const override {
     return fmt::format("Kafka cluster {} with topic_prefix='{}' and topic_name='{}'", cluster_id_,
@@ -88,7 +80,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return tables;
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
+    const Producer::Loan loan(producer_, batch.bytes);
     TM_TRY(Follow(batch.topic_changes, stop));
     moment_.now = MonotonicNow();
     if (moment_.now >= refreshed_ + kPartitionRefreshForRows) RefreshPartitions(stop);
@@ -104,15 +97,12 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
                  : ProduceEverywhere(topic, {.value = batch.Value(*notice)}, stop));
       first = std::next(notice);
     }
-    client_->Poll(0);
-    TM_TRY(client_->RenewToken(stop));
-    memory_.Resize(queued_bytes_);
-    return CheckDeliveries();
+    return producer_.Serve(stop);
   }
 
   Status Flush(const std::stop_token& stop) override {
     TM_TRY(Drain(stop));
-    return transactions_ && !checkpoints_ ? transactions_->Commit(stop) : Status();
+    return producer_.has_transactions() && !checkpoints_ ? producer_.Commit(stop) : Status();
   }
 
   Status EmitResolved(Timestamp /*resolved*/, const ResolvedMessage& message_for,
@@ -147,12 +137,12 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
 
   Status Commit(const std::string& checkpoint, Timestamp /*resolved*/, bool /*is_interim*/,
                 const std::stop_token& stop) override {
-    TM_CHECK(checkpoints_ && transactions_);
+    TM_CHECK(checkpoints_ && producer_.has_transactions());
     for (const auto& [key, value] : checkpoints_->RecordsFor(checkpoint)) {
       TM_TRY(Produce(checkpoint_topic_, 0, {key, value}, stop));
     }
     TM_TRY(Flush(stop));
-    return transactions_->Commit(stop);
+    return producer_.Commit(stop);
   }
 
   bool is_full() const override { return false; }
@@ -201,35 +191,35 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
         routes_.push_back(route);
       }
     }
+    // librdkafka takes a run of messages for one partition much faster than each by itself.
+    std::ranges::stable_sort(
+        routes_, {}, [](const Route& route) { return std::pair(route.topic, route.partition); });
     for (const Route& route : routes_) TM_TRY(EmitRow(batch, route, stop));
     return {};
   }
 
   Status EmitRow(const MessageBatch& batch, const Route& route, const std::stop_token& stop) {
     const Record record = RecordOf(batch, *route.message);
-    Topic& topic = *route.topic;
-    const bool fits =
-        record.bytes() + extra_header_bytes_ + kFramingBytesMax <= topic.info.batch_bytes_max;
-    return fits ? Produce(topic, route.partition, record, stop)
-                : ProduceOversized(topic, route.partition, record, stop);
+    const auto [message, topic, partition] = route;
+    if (FramedBytes(record) > topic->info.batch_bytes_max)
+      return ProduceOversized(*topic, partition, record, stop);
+    // librdkafka may not know the topic yet, and only Send allows for that.
+    if (topic->first_writes.IsNext(partition, moment_))
+      return Produce(*topic, partition, record, stop);
+    TM_TRY(PrepareFor(*topic, partition, record, stop));
+    return producer_.Queue(topic->handle.get(), partition, record, stop);
   }
 
-  // Waits until every message has arrived.
   Status Drain(const std::stop_token& stop) {
-    Instant warning_due = MonotonicNow() + kStallWarning;
-    client_->Poll(0);
-    TM_TRY(client_->RenewToken(stop));
-    while (rd_kafka_flush(client_->handle(), 100) != 0) TM_TRY(KeepWaiting(warning_due, stop));
-    client_->TakeProblem();
-    memory_.Resize(queued_bytes_);
+    TM_TRY(producer_.Drain(stop));
     ++moment_.drains;
-    return CheckDeliveries();  // A flush also succeeds when deliveries have failed.
+    return {};
   }
 
   Status Fence(const std::string& feed_id, const std::stop_token& stop) {
     config_.properties["transactional.id"] = "tidemark-" + feed_id;
     TM_TRY(Connect(stop));
-    return transactions_.emplace(client_, config_, context_).Fence(stop);
+    return producer_.Fence(stop);
   }
 
   Status StartCheckpoints(const std::stop_token& stop) {
@@ -237,8 +227,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     if (topics_.contains(name)) {
       return Error{"checkpoint_topic is also a table's topic", "choose another"};
     }
-    TM_ASSIGN(checkpoint_topic_.info, EnsureCheckpointTopic(*client_, name, stop));
-    TM_ASSIGN(checkpoint_topic_.handle, client_->OpenTopic(name));
+    TM_ASSIGN(checkpoint_topic_.info, EnsureCheckpointTopic(producer_.client(), name, stop));
+    TM_ASSIGN(checkpoint_topic_.handle, producer_.client().OpenTopic(name));
     return {};
   }
 
@@ -246,7 +236,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     std::set<std::string> names;
     for (const std::string& table : tables) names.insert(config_.TopicFor(table));
     if (names.empty()) return {};
-    TM_ASSIGN(const auto found, EnsureTopics(*client_, names, stop));
+    TM_ASSIGN(const auto found, EnsureTopics(producer_.client(), names, stop));
     Properties& properties = config_.properties;
     const size_t producer_bytes_max = std::min(
         ParseNumber<size_t>(properties["message.max.bytes"]).value_or(SIZE_MAX),
@@ -260,7 +250,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
       info.batch_bytes_max = std::min(info.batch_bytes_max, producer_bytes_max);
       Topic& topic =
           topics_.emplace(name, Topic{name, config_.PlainTopicFor(table), info}).first->second;
-      TM_ASSIGN(topic.handle, client_->OpenTopic(name));
+      TM_ASSIGN(topic.handle, producer_.client().OpenTopic(name));
       TM_TRY(Attach(table, topic));
     }
     return compacted.empty() ? Status() : CheckCompacted(compacted, stop);
@@ -370,21 +360,13 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
       topic.first_writes = {};
     }
     config_.properties["batch.size"] = std::to_string(batch_bytes_);
-    TM_ASSIGN(client_, Client::Create(config_, [this](const rd_kafka_message_t& message) {
-                queued_bytes_ -= reinterpret_cast<uintptr_t>(message._private);
-                if (message.err != 0) {
-                  NoteFailure(message);
-                } else if (message.offset == RD_KAFKA_OFFSET_INVALID) {
-                  NoteUnconfirmed(message);
-                }
-              }));
+    TM_TRY(producer_.Connect());
     for (auto& [name, topic] : topics_) {
-      TM_ASSIGN(topic.handle, client_->OpenTopic(name));
+      TM_ASSIGN(topic.handle, producer_.client().OpenTopic(name));
     }
     // The request makes the producer connect now, and not at its next timer.
-    TM_TRY(client_->FetchTopics(kAnswerTimeout, stop));
+    TM_TRY(producer_.client().FetchTopics(kAnswerTimeout, stop));
     refreshed_ = MonotonicNow();
-    failure_.reset();
     return {};
   }
 
@@ -394,7 +376,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   Status ProduceOversized(Topic& topic, int partition, const Record& record,
                           const std::stop_token& stop) {
     TM_TRY(Flush(stop));
-    const bool may_shrink = config_.properties.at("compression.codec") != "none" && !transactions_;
+    const bool may_shrink =
+        config_.properties.at("compression.codec") != "none" && !producer_.has_transactions();
     if ((may_shrink || !topic.info.is_limit_exact) && record.bytes() < kRequestBytesMax &&
         !learned_.HasRefused(topic.name, record.bytes())) {
       is_sending_oversized_ = true;
@@ -402,7 +385,7 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
       if (sent) sent = Flush(stop);
       is_sending_oversized_ = false;
       if (sent || sent.error().kind != ErrorKind::kUnfitRow) return sent;
-      if (transactions_) {
+      if (producer_.has_transactions()) {
         learned_.NoteRefused(topic.name, record.bytes());
         return Error{sent.error().cause, "the next attempt allows for that", Retry::kWithBackoff};
       }
@@ -414,10 +397,16 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   }
 
   Status Produce(Topic& topic, int partition, const Record& record, const std::stop_token& stop) {
-    const size_t bytes = kQueueEntryBytes + record.bytes() + extra_header_bytes_;
+    TM_TRY(PrepareFor(topic, partition, record, stop));
+    return producer_.Send(topic.handle.get(), partition, record, stop);
+  }
+
+  Status PrepareFor(Topic& topic, int partition, const Record& record,
+                    const std::stop_token& stop) {
     // Flush before a batch can outgrow this topic. librdkafka never splits a batch that a broker
     // finds too large, and a producer's batch size cannot be changed.
     if (const size_t room = BatchBytesFor(topic.info.batch_bytes_max); room < batch_bytes_) {
+      const size_t bytes = FramedBytes(record);
       topic.unflushed_bytes += bytes;
       if (topic.unflushed_bytes > room) {
         TM_TRY(Flush(stop));
@@ -426,103 +415,27 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     }
     if (topic.first_writes.IsUnderWay(partition, moment_)) TM_TRY(Drain(stop));
     topic.first_writes.NoteWrite(partition, moment_);
-    if (transactions_) TM_TRY(transactions_->Begin());
-    if (queued_bytes_ + bytes > memory_.bytes()) TM_TRY(Reserve(bytes, stop));
-    std::optional<Instant> warning_due;
-    while (rd_kafka_resp_err_t code =
-               Enqueue(*client_, config_, topic.handle, partition, record, bytes)) {
-      if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && rd_kafka_outq_len(client_->handle()) == 0) {
-        code = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;  // The message exceeds the whole queue.
-      }
-      client_->Poll(100);
-      if (code != RD_KAFKA_RESP_ERR__QUEUE_FULL) {
-        TM_TRY(CheckDeliveries());
-        return DeliveryError(code, topic.name, KeyLabel(record.key, record.packed_row),
-                             record.bytes());
-      }
-      if (!warning_due) warning_due = MonotonicNow() + kStallWarning;
-      TM_TRY(KeepWaiting(*warning_due, stop));
-    }
-    queued_bytes_ += bytes;
     return {};
   }
 
-  // Waits for deliveries to make room. A message of any size passes alone.
-  Status Reserve(size_t bytes, const std::stop_token& stop) {
-    Instant warning_due = MonotonicNow() + kStallWarning;
-    while (queued_bytes_ > 0) {
-      const size_t wanted = queued_bytes_ + bytes + kQueueStepBytes;
-      if (wanted <= queue_bytes_max_ && memory_.TryResize(wanted)) return {};
-      // A linger that the user has set must not hold up a full queue.
-      const bool is_stuck = rd_kafka_poll(client_->handle(), 10) == 0;
-      if (is_stuck) rd_kafka_flush(client_->handle(), 10);
-      TM_TRY(KeepWaiting(warning_due, stop));
-    }
-    memory_.Resize(bytes);
-    return {};
+  size_t FramedBytes(const Record& record) const {
+    return record.bytes() + HeaderBytesOf(config_) + kFramingBytesMax;
   }
 
-  Status KeepWaiting(Instant& warning_due, const std::stop_token& stop) {
-    TM_TRY(CheckDeliveries());
-    TM_TRY(client_->RenewToken(stop));
-    if (stop.stop_requested()) return Stopped();
-    if (MonotonicNow() >= warning_due) {
-      warning_due = MonotonicNow() + kStallWarning;
-      const std::string problem = client_->TakeProblem();
-      if (!context_.on_stall) return {};
-      context_.on_stall(
-          {fmt::format("still waiting for Kafka to take {} messages{}{}",
-                       rd_kafka_outq_len(client_->handle()), problem.empty() ? "" : ": ", problem),
-           "check the brokers; nothing is lost"});
-    }
-    return {};
-  }
-
-  // Records a failed delivery. A permanent failure is never replaced, and no failure is replaced by
-  // the purge that it has caused.
-  void NoteFailure(const rd_kafka_message_t& message) {
-    if (failure_ && failure_->retry != Retry::kWithBackoff) return;
-    if (failure_ && (message.err == RD_KAFKA_RESP_ERR__PURGE_QUEUE ||
-                     message.err == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT)) {
-      return;
-    }
-    std::string key(static_cast<const char*>(message.key), message.key_len);
-    if (key.starts_with('\0')) AppendHex(std::exchange(key, "0x"), key);  // Avro
+  Error ExplainFailure(const rd_kafka_message_t& message, Error error) {
     const std::string name = rd_kafka_topic_name(message.rkt);
-    failure_ = DeliveryError(message.err, name, key, message.key_len + message.len);
     const auto topic = topics_.find(name);
-    if (topic != topics_.end() && !is_sending_oversized_ &&
-        learned_.Learn(name, topic->second.info, message)) {
-      failure_ = Error{failure_->cause, "the next attempt allows for that", Retry::kWithBackoff};
+    if (topic == topics_.end() || is_sending_oversized_ ||
+        !learned_.Learn(name, topic->second.info, message)) {
+      return error;
     }
-  }
-
-  // librdkafka takes a batch for delivered once a later one is, and then has no offset for it.
-  void NoteUnconfirmed(const rd_kafka_message_t& message) {
-    if (failure_ || rd_kafka_message_status(&message) != RD_KAFKA_MSG_STATUS_PERSISTED) return;
-    failure_ =
-        Error{fmt::format("Kafka did not confirm a message on topic {}, but took a later one",
-                          rd_kafka_topic_name(message.rkt)),
-              "the next attempt sends both again", Retry::kWithBackoff};
-  }
-
-  Status CheckDeliveries() const {
-    if (transactions_) TM_TRY(transactions_->Check());
-    if (failure_ && failure_->is_permanent()) return *failure_;
-    std::array<char, 512> reason{};
-    if (const auto fatal = rd_kafka_fatal_error(client_->handle(), reason.data(), reason.size());
-        fatal == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED) {
-      return Error{fmt::format("Kafka refuses this producer: {}", reason.data()),
-                   "let this user write to the topics"};
-    }
-    if (failure_) return *failure_;
-    return {};
+    return {error.cause, "the next attempt allows for that", Retry::kWithBackoff};
   }
 
   // Partitions can be added while the feed runs. If no broker answers, the known counts stay.
   void RefreshPartitions(const std::stop_token& stop) {
     refreshed_ = MonotonicNow();
-    auto statuses = client_->FetchTopics(0s, stop);
+    auto statuses = producer_.client().FetchTopics(0s, stop);
     if (!statuses) return;
     for (auto& [name, topic] : topics_) {
       topic.info.partitions = std::max(topic.info.partitions, (*statuses)[name].partitions);
@@ -532,15 +445,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   Config config_;
   const std::string cluster_id_;
   const SinkContext context_;
-  Reservation memory_;
-  size_t queued_bytes_ = 0;
-  const size_t queue_bytes_max_ =
-      kQueueBytesPerBroker *
-      (std::ranges::count(config_.properties.at("bootstrap.servers"), ',') + 1);
-  size_t extra_header_bytes_ = 0;
   size_t batch_bytes_ = 0;  // The producer's batch.size.
-  std::optional<Error> failure_;
-  std::shared_ptr<Client> client_;  // Outlives the topics' handles.
+  Producer producer_;
   std::map<std::string, Topic> topics_;
   std::unordered_map<const TableVersion*, Topic*> topic_by_table_;
   Instant refreshed_;  // When the partitions were last counted.
@@ -550,11 +456,10 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
   std::vector<Route> routes_;
 
   TopicLimits learned_{*context_.learned};
-  bool is_sending_oversized_ =
-      false;  // One message is on its way alone, since it may be too large.
+  // One message is on its way alone, since it may be too large.
+  bool is_sending_oversized_ = false;
   std::optional<RemovalEncoder> removals_;
 
-  std::optional<Transactions> transactions_;
   // These two are used only with delivery='exactly_once'. Recover sets the first.
   std::optional<CheckpointTopic> checkpoints_;
   Topic checkpoint_topic_;

@@ -7,21 +7,23 @@
 
 namespace tidemark::kafka {
 
-rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const TopicHandle& topic,
-                            int partition, const Record& record, size_t held_bytes) {
+rd_kafka_message_t MessageOf(rd_kafka_topic_t* topic, int partition, const Record& record,
+                             void* opaque) {
   const auto data = [](std::string_view bytes, bool is_empty) {
     return const_cast<char*>(is_empty ? "" : bytes.empty() ? nullptr : bytes.data());
   };
-  char* const key = data(record.key, record.has_empty_key);
-  char* const payload = data(record.value, record.has_empty_value);
-  void* opaque = reinterpret_cast<void*>(held_bytes);  // NOLINT(performance-no-int-to-ptr)
-  if (record.headers.empty() && config.headers.empty() && record.table.empty() &&
-      record.time_millis == 0) {
-    return rd_kafka_produce(topic.get(), partition, RD_KAFKA_MSG_F_COPY, payload,
-                            record.value.size(), key, record.key.size(), opaque) == 0
-               ? RD_KAFKA_RESP_ERR_NO_ERROR
-               : rd_kafka_last_error();
-  }
+  return {.rkt = topic,
+          .partition = partition,
+          .payload = data(record.value, record.has_empty_value),
+          .len = record.value.size(),
+          .key = data(record.key, record.has_empty_key),
+          .key_len = record.key.size(),
+          ._private = opaque};
+}
+
+rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, rd_kafka_topic_t* topic,
+                            int partition, const Record& record, void* opaque) {
+  const rd_kafka_message_t plain = MessageOf(topic, partition, record, opaque);
   rd_kafka_headers_t* headers = rd_kafka_headers_new(config.headers.size() + 1);
   const auto add = [&](std::string_view name, std::string_view value) {
     rd_kafka_header_add(headers, name.data(), std::ssize(name), value.data(), std::ssize(value));
@@ -33,9 +35,9 @@ rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const To
     add(name, TakeHeaderPart(rest));
   }
   const rd_kafka_resp_err_t code =
-      rd_kafka_producev(client.handle(), RD_KAFKA_VTYPE_RKT, topic.get(), RD_KAFKA_VTYPE_PARTITION,
+      rd_kafka_producev(client.handle(), RD_KAFKA_VTYPE_RKT, topic, RD_KAFKA_VTYPE_PARTITION,
                         partition, RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_KEY,
-                        key, record.key.size(), RD_KAFKA_VTYPE_VALUE, payload, record.value.size(),
+                        plain.key, plain.key_len, RD_KAFKA_VTYPE_VALUE, plain.payload, plain.len,
                         RD_KAFKA_VTYPE_HEADERS, headers, RD_KAFKA_VTYPE_TIMESTAMP,
                         record.time_millis, RD_KAFKA_VTYPE_OPAQUE, opaque, RD_KAFKA_VTYPE_END);
   if (code != 0) rd_kafka_headers_destroy(headers);  // On success, the message owns the headers.

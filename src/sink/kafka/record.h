@@ -25,10 +25,25 @@ struct Record {
   }
 };
 
-// Copies `record` into the producer's queue, with the headers of `config`. `held_bytes` comes back
-// in the delivery report.
-rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, const TopicHandle& topic,
-                            int partition, const Record& record, size_t held_bytes);
+// What the headers of `config` add to each record.
+inline size_t HeaderBytesOf(const Config& config) {
+  size_t bytes = 0;
+  for (const auto& [name, value] : config.headers)
+    bytes += name.size() + value.size() + 2 * sizeof(size_t);
+  return bytes;
+}
+
+// Whether the record is no more than a key and a value.
+inline bool IsPlain(const Record& record, const Config& config) {
+  return record.headers.empty() && config.headers.empty() && record.table.empty() &&
+         record.time_millis == 0;
+}
+// Points to a plain record's bytes. `opaque` comes back in the delivery report.
+rd_kafka_message_t MessageOf(rd_kafka_topic_t* topic, int partition, const Record& record,
+                             void* opaque);
+// Copies `record` into the producer's queue, with the headers of `config`.
+rd_kafka_resp_err_t Enqueue(const Client& client, const Config& config, rd_kafka_topic_t* topic,
+                            int partition, const Record& record, void* opaque);
 
 Error TooLarge(std::string_view topic, std::string_view key, size_t bytes);
 Error DeliveryError(rd_kafka_resp_err_t code, std::string_view topic, std::string_view key,

@@ -44,7 +44,7 @@ class LogSink final : public Sink {
     return Prepare(run).map_error(target::AtTarget);
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     connection_.set_stop(stop);
     const auto write = [&](std::span<const Message> messages) -> Status {
       std::set<std::string> topics;
@@ -79,7 +79,7 @@ class LogSink final : public Sink {
       }
     }
     if (batch.messages.empty()) return {};
-    return target::WriteOrRefuse(std::span(batch.messages), write, refuse);
+    return target::WriteOrRefuse(std::span<const Message>(batch.messages), write, refuse);
   }
 
   Status Flush(const std::stop_token& /*stop*/) override { return {}; }

@@ -91,7 +91,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
     return Prepare(run).map_error(target::AtTarget);
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     connection_.set_stop(stop);
     const RowBatch converted =
         source_currency_ ? pg::WithPlainAmounts(batch.rows, *source_currency_, currency_.point)

@@ -24,10 +24,17 @@ class FileDraft final : public Draft {
 
   Result<bool> Write(std::string_view data) override {
     TM_TRY(file_.Write(data));
+    // The disk works while the file is still being written, so that its sync has little to wait
+    // for.
+    unstarted_bytes_ += data.size();
+    if (unstarted_bytes_ >= 2 * kMiB) Finish();
     return true;
   }
 
-  void Finish() override { file_.StartSync(); }
+  void Finish() override {
+    file_.StartSync();
+    unstarted_bytes_ = 0;
+  }
 
   Result<bool> Publish(const std::string& name, const std::stop_token& /*stop*/) override {
     const std::filesystem::path path = root_ + "/" + name;
@@ -41,6 +48,7 @@ class FileDraft final : public Draft {
   StagedFile file_;
   const std::string& root_;
   Unsynced& unsynced_;
+  size_t unstarted_bytes_ = 0;
 };
 
 class Directory final : public Volume {

@@ -79,7 +79,7 @@ class StorageSink final : public Sink {
     return takes_dead_letters_ ? Status() : volume_->Lock(run.feed_id);
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     for (const Message& message : batch.messages) {
       PendingFile& pending = PendingFor(message.table);
       if (pending.table != message.table || pending.schema != message.schema) {

@@ -64,7 +64,7 @@ class WebhookSink final : public Sink {
     return {};
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     std::unique_lock lock(mutex_);
     if (batch.is_background) TM_TRY(Await(lock, stop, [this] { return HasShortQueue(); }));
     // A batch of any size passes alone.

@@ -32,10 +32,10 @@ class MoodySink final : public Sink {
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     return sink_->Start(run, stop);
   }
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     memory_.Resize(batch.bytes.size());
     TM_TRY(Misbehave(stop));
-    return sink_->Emit(batch, stop);
+    return sink_->Emit(std::move(batch), stop);
   }
   Status Flush(const std::stop_token& stop) override {
     TM_TRY(Misbehave(stop));

@@ -52,9 +52,10 @@ class Pipeline final : public EventWriter {
     world_.now += std::chrono::milliseconds(world_.Draw(6));
     const size_t stage = world_.Draw(kAggregators + 1);
     if (stage < kAggregators) return Aggregate(workers_[stage]);
-    const auto event = encoded_.Take(Instant(), {});
+    auto event = encoded_.Take(Instant(), {});
     if (event) ++taken_;
-    delivered_ = event ? frontier_.Deliver(*event, world_.now, {}) : frontier_.Tick(world_.now, {});
+    delivered_ = event ? frontier_.Deliver(*std::move(event), world_.now, {})
+                       : frontier_.Tick(world_.now, {});
     frontier_.NoteReturn(world_.now);
   }
 

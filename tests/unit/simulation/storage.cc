@@ -49,7 +49,7 @@ class PartitionSink final : public Sink, public CheckpointKeeper {
     return world_.Step("start");
   }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
+  Status Emit(MessageBatch batch, const std::stop_token& /*stop*/) override {
     for (const Message& message : batch.messages) {
       TM_TRY(world_.Step("emit"));
       pending_[batch.Key(message)[1] % pending_.size()].emplace_back(batch.Value(message));
@@ -155,9 +155,9 @@ class LateSink final : public Sink {
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     return sink_->Start(run, stop);
   }
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     TM_TRY(Settle(stop));
-    return sink_->Emit(batch, stop);
+    return sink_->Emit(std::move(batch), stop);
   }
   Status Flush(const std::stop_token& stop) override {
     TM_TRY(Settle(stop));

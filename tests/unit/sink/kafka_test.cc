@@ -155,7 +155,8 @@ class KafkaFaults : public testing::Test {
   Status EmitAndFlush(const Texts& keys, const std::stop_token& stop = {}) {
     MessageBatch batch;
     for (const std::string& key : keys) AddMessage(batch, orders_, key, "{}");
-    (void)sink_->Emit(batch, stop);  // It may see a failure already. Flush must, either way.
+    (void)sink_->Emit(std::move(batch),
+                      stop);  // It may see a failure already. Flush must, either way.
     return sink_->Flush(stop);
   }
 
@@ -216,10 +217,12 @@ TEST_F(KafkaFaults, TheProducersQueueIsChargedAndBounded) {
   EXPECT_EQ(memory_.used_bytes(), 0);
 
   ASSERT_EQ(rd_kafka_mock_broker_set_down(cluster_, 1), 0);
-  MessageBatch batch;
-  AddMessage(batch, orders_, "[1]", std::string(10 * kKiB, 'x'));
   int accepted = 0;
-  while (accepted < 100 && sink_->Emit(batch, NoWaiting())) ++accepted;
+  for (; accepted < 100; ++accepted) {
+    MessageBatch batch;
+    AddMessage(batch, orders_, "[1]", std::string(10 * kKiB, 'x'));
+    if (!sink_->Emit(std::move(batch), NoWaiting())) break;
+  }
   EXPECT_GE(accepted, 15);
   EXPECT_LE(accepted, 25);
   EXPECT_GE(memory_.used_bytes(), accepted * 10 * kKiB);

@@ -119,7 +119,7 @@ class FileSink : public testing::Test {
   void Emit(const TableVersion& table, const Texts& values) {
     MessageBatch batch;
     for (const std::string& value : values) AddMessage(batch, table, "[1]", value);
-    Must(sink_->Emit(batch, {}));
+    Must(sink_->Emit(std::move(batch), {}));
   }
 
   Texts ContentsInNameOrder() const {

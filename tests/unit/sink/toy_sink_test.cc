@@ -29,7 +29,7 @@ class ToySink final : public Sink {
   std::string Destination() const override { return place_; }
   Status Start(const SinkRun& /*run*/, const std::stop_token& /*stop*/) override { return {}; }
 
-  Status Emit(const MessageBatch& batch, const std::stop_token& /*stop*/) override {
+  Status Emit(MessageBatch batch, const std::stop_token& /*stop*/) override {
     for (const Message& message : batch.messages) held_.emplace_back(batch.Value(message));
     return {};
   }

@@ -70,7 +70,7 @@ class FakeSink final : public Sink {
   Status Start(const SinkRun& run, const std::stop_token& stop) override {
     return journal_.Note("start epoch " + std::to_string(run.epoch), stop);
   }
-  Status Emit(const MessageBatch& batch, const std::stop_token& stop) override {
+  Status Emit(MessageBatch batch, const std::stop_token& stop) override {
     for (const Message& message : batch.messages) {
       TM_TRY(journal_.Note("emit " + std::string(batch.Key(message)), stop));
     }

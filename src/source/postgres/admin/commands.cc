@@ -6,8 +6,8 @@
 #include "source/postgres/admin/guard.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
-#include "source/postgres/capture/bulk_reader.h"
 #include "source/postgres/capture/gap.h"
+#include "source/postgres/capture/slot_copy.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/table_rules.h"
@@ -59,7 +59,7 @@ Result<Findings> Check(const Config& config, const std::stop_token& stop) {
     }
   }
   if (config.streams() && config.options.catch_up == CatchUp::kAuto) {
-    TM_ASSIGN(const auto obstacle, BulkReader::FindObstacle(connection));
+    TM_ASSIGN(const auto obstacle, SlotCopy::FindObstacle(connection));
     if (obstacle) warnings.push_back(*obstacle);
   }
   if (config.owns_publication) {

@@ -1,68 +1,27 @@
 #include "source/postgres/capture/bulk_reader.h"
 
-#include <fmt/core.h>
-#include <libpq-fe.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/contained.h"
-#include "base/text.h"
-#include "base/wire.h"
-#include "source/postgres/admin/publication.h"
-#include "source/postgres/capture/replication.h"
+#include "base/log.h"
+#include "base/wait.h"
 
 namespace tidemark::pg {
 namespace {
 
 using namespace std::chrono_literals;
 
-// These sizes are in bytes of log. The server keeps one chunk's messages in a temporary file. For
-// each chunk it also rereads the log from the slot's restart point, so chunks grow with that
-// distance.
-constexpr uint64_t kBacklogMin = 32 * kMiB;
-// No row comes until its chunk is decoded, so the first chunks are smaller.
-constexpr uint64_t kFirstChunk = 8 * kMiB;
-constexpr uint64_t kChunkMin = 64 * kMiB;
-constexpr uint64_t kChunkMax = 256 * kMiB;
-constexpr uint64_t kPassedAgainMax = 2048 * kMiB;
-// The slot keeps more log while the bulk reader runs, and must not reach max_slot_wal_keep_size.
-constexpr uint64_t kSafeLogMin = 2048 * kMiB;
-constexpr uint64_t kLogPerMessageMax = 4 * kKiB;
+// A worker hands on small parts in memory, and waits while its queue is full. The server keeps a
+// snapshot open meanwhile, so after some time the rest of the chunk goes to disk, in large parts.
+constexpr uint64_t kPartBytes = 192 * kKiB;
+constexpr uint64_t kQueueBytes = 1 * kMiB;
+constexpr Duration kChunkPatience = 5s;
+constexpr uint64_t kSpilledPartBytes = 16 * kMiB;
 
-// Limits temporary files to 1 GB. A lower limit is kept, and the statement then needs no privilege.
-constexpr const char* kBoundTemporaryFiles =
-    "SELECT set_config(name, '1GB', false) FROM pg_settings "
-    "WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 1024 * 1024";
-
-constexpr uint64_t kPartBytes = 16 * kMiB;
-
-constexpr size_t kCopyHeaderBytes = 19;
-constexpr size_t kRowHeaderBytes = 18;  // The count of fields, the LSN, and two lengths.
-
-bool IsCommit(std::string_view row) {
-  return row.size() > kRowHeaderBytes && row[kRowHeaderBytes] == 'C';
-}
-
-Lsn LsnAt(const Rows& rows, int column) { return Lsn::Parse(rows.View(0, column)).value_or(Lsn{}); }
+constexpr Duration kTailPause = 20ms;
 
 }  // namespace
-
-bool BulkReader::IsDense(uint64_t messages, uint64_t log_bytes) {
-  return log_bytes <= messages * kLogPerMessageMax;
-}
-
-Result<std::optional<Error>> BulkReader::FindObstacle(Connection& connection) {
-  if (connection.is_pooled()) return std::optional<Error>();
-  const Status bounded = connection.Execute(std::string("BEGIN; ") + kBoundTemporaryFiles);
-  if (!bounded && connection.sqlstate() != kNoPrivilege) return bounded.error();
-  TM_TRY(connection.Execute("ROLLBACK"));
-  if (bounded) return std::optional<Error>();
-  TM_ASSIGN(const Rows role, connection.Query("SELECT quote_ident(session_user)"));
-  return std::optional(
-      Error{"a backlog will be read more slowly, since this role cannot set temp_file_limit",
-            fmt::format("ALTER ROLE {} SET temp_file_limit = '1GB';", role.View(0, 0))});
-}
 
 // A copy of a failover slot would not wait for the standbys that the slot itself waits for.
 Result<bool> BulkReader::IsWorthStarting(Connection& connection, const std::string& slot,
@@ -77,138 +36,216 @@ Result<bool> BulkReader::IsWorthStarting(Connection& connection, const std::stri
          AND coalesce(current_setting('synchronized_standby_slots', true), '') = ''
       FROM pg_replication_slots, (SELECT pg_current_wal_flush_lsn() - $2::pg_lsn) log(backlog)
       WHERE slot_name = $1)",
-                             {slot, from.ToString(), std::to_string(kBacklogMin),
-                              std::to_string(kPassedAgainMax), std::to_string(kSafeLogMin)}));
+                             {slot, from.ToString(), std::to_string(BulkPlan::kBacklogMin),
+                              std::to_string(SlotCopy::kPassedAgainMax),
+                              std::to_string(SlotCopy::kSafeLogMin)}));
   if (rows.size() != 1 || !rows.Bool(0, 0)) return false;
-  TM_ASSIGN(const auto obstacle, FindObstacle(connection));
+  TM_ASSIGN(const auto obstacle, SlotCopy::FindObstacle(connection));
   return !obstacle;
 }
 
-BulkReader::BulkReader(const Access& access, const SpillSpace& space, Lsn from)
+BulkReader::BulkReader(const Access& access, const SpillSpace& space, Lsn from, const Pace& stream,
+                       size_t workers)
     : access_(access),
       space_(space),
-      slot_(fmt::format("{}_bulk_{}", access.owns_slot ? access.slot : "tidemark", RandomHex(8))),
-      thread_([this, from](const std::stop_token& stop) {
-        Status status = Contained([&] { return Run(from, stop); });
-        const std::lock_guard lock(mutex_);
-        outcome_ = std::move(status);
-        changed_.notify_all();
-      }) {}
-
-Result<std::optional<BulkReader::Message>> BulkReader::Next() {
-  while (current_ == nullptr || current_->offset + kRowHeaderBytes > current_->rows.size()) {
-    current_.reset();
-    const std::lock_guard lock(mutex_);
-    if (ready_.empty()) return std::optional<Message>();
-    current_ = std::move(ready_.front());
-    ready_.pop_front();
-    changed_.notify_all();
+      from_(from),
+      stream_(stream),
+      workers_max_(workers),
+      plan_(from, stream) {
+  for (size_t number = 0; number < workers; ++number) {
+    threads_.emplace_back([this, number, context = LogContext()](const std::stop_token& stop) {
+      SetLogContext(context);
+      Work(number, stop);
+    });
   }
-  Part& part = *current_;
-  TM_ASSIGN(const std::string_view header, part.reader.Read(part.offset, kRowHeaderBytes));
-  WireReader in(header.substr(sizeof(uint16_t) + sizeof(uint32_t)));
-  const Lsn lsn{in.Read<uint64_t>()};
-  const auto size = in.Read<uint32_t>();
-  TM_ASSIGN(const std::string_view bytes, part.reader.Read(part.offset + kRowHeaderBytes, size));
-  part.offset += kRowHeaderBytes + size;
-  return std::optional(Message{lsn, bytes});
+}
+
+BulkReader::~BulkReader() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+}
+
+Result<std::optional<BulkPart::Message>> BulkReader::Next() {
+  while (current_ == nullptr || !current_->has_next()) {
+    if (!TakePart()) return std::optional<BulkPart::Message>();
+  }
+  TM_ASSIGN(const BulkPart::Message message, current_->Next());
+  return std::optional(message);
+}
+
+bool BulkReader::TakePart() {
+  current_.reset();
+  const std::lock_guard lock(mutex_);
+  for (; !queues_.empty(); queues_.pop_front(), has_room_.notify_all()) {
+    Queue& queue = *queues_.front();
+    if (queue.parts.empty() && queue.is_whole) continue;
+    is_at_tail_ = queue.is_tail;
+    if (queue.parts.empty()) return false;
+    current_ = std::move(queue.parts.front());
+    queue.parts.pop_front();
+    queue.bytes -= current_->size();
+    if (queue.bytes <= kQueueBytes / 2) has_room_.notify_all();
+    return true;
+  }
+  return false;
 }
 
 Status BulkReader::Await(Duration timeout, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, stop, timeout, [&] { return !ready_.empty() || outcome_; });
+  has_part_.wait_for(lock, stop, timeout, [&] {
+    if (queues_.empty()) return false;
+    const Queue& queue = *queues_.front();
+    return !queue.parts.empty() || queue.is_whole || queue.last || queue.is_tail != is_at_tail_;
+  });
   return stop.stop_requested() ? Stopped() : Status();
 }
 
-std::optional<Status> BulkReader::outcome() const {
+std::optional<BulkReader::Outcome> BulkReader::outcome() const {
   const std::lock_guard lock(mutex_);
-  return current_ == nullptr && ready_.empty() ? outcome_ : std::nullopt;
+  if (current_ != nullptr || queues_.empty() || !queues_.front()->parts.empty()) return {};
+  return queues_.front()->last;
 }
 
-Status BulkReader::Run(Lsn from, const std::stop_token& stop) {
-  TM_ASSIGN(Connection connection, access_.Open(Connection::Mode::kSql, stop));
-  // Have the server notice a dead client. Otherwise it would decode a whole chunk, and keep the
-  // slot's copy, for a process that has died.
-  TM_TRY(connection.Execute("SET client_connection_check_interval = '200ms'"));
-  TM_TRY(connection.Execute(kBoundTemporaryFiles));
-  TM_TRY(connection.Execute("SELECT pg_copy_logical_replication_slot($1, $2, true)",
-                            {access_.slot, slot_}));
-  TM_TRY(
-      connection.Execute("SELECT pg_replication_slot_advance($1, $2)", {slot_, from.ToString()}));
-  uint64_t size_max = kChunkMax;
-  uint64_t size_min = kFirstChunk;
-  for (bool is_first = true;; is_first = false, size_min = std::min(size_min * 2, kChunkMin)) {
-    TM_ASSIGN(const Rows slot,
-              connection.Query(
-                  "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn(), "
-                  "(SELECT safe_wal_size < $3 FROM pg_replication_slots WHERE slot_name = $2) "
-                  "FROM pg_replication_slots WHERE slot_name = $1",
-                  {slot_, access_.slot, std::to_string(kSafeLogMin / 2)}));
-    const Lsn start = LsnAt(slot, 1);
-    if (is_first && start != from) return Error{"the slot's copy starts at another position"};
-    const uint64_t passed_again = start.value - LsnAt(slot, 0).value;
-    const uint64_t left = std::max(LsnAt(slot, 2), start).value - start.value;
-    if (left < kBacklogMin / 2 || slot.Bool(0, 3)) return {};
-    if (passed_again > kPassedAgainMax) return Error{"a long transaction would slow it down"};
-    uint64_t size = std::clamp(passed_again, size_min, kChunkMax);
-    size = std::min(left < size + kBacklogMin ? left : size, size_max);
-    if (!space_.directory->HasSpareRoom(size)) {
-      return Error{"the disk that holds the spill files is nearly full"};
-    }
-    TM_ASSIGN(const Chunk chunk, Fetch(connection, {start.value + size}));
-    if (!IsDense(chunk.messages, size)) return {};
-    // Values that the log has compressed come out many times as large.
-    size_max = std::max(kChunkMax / std::max<uint64_t>(chunk.bytes / size, 1), kMiB);
+void BulkReader::Work(size_t number, const std::stop_token& stop) {
+  Result<SlotCopy> copy = Contained([&] { return Join(number, stop); });
+  if (!copy && number > 0) return;
+  std::shared_ptr<Queue> queue;  // Of the range that this worker has yet to finish.
+  const Result<std::optional<Outcome>> outcome =
+      copy ? Contained([&] { return ReadRanges(*copy, queue, stop); }) : copy.error();
+  if (outcome && !*outcome) return;
+  const std::lock_guard lock(mutex_);
+  if (queue == nullptr) queue = queues_.emplace_back(std::make_shared<Queue>());
+  queue->last = outcome ? **outcome : Outcome{outcome.error()};
+  is_closed_ = true;
+  has_part_.notify_all();
+}
+
+// The copies are made in turn, so that each sees how many slots the others have left. All exist
+// before the first message, after which the slot itself may move on.
+Result<SlotCopy> BulkReader::Join(size_t number, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  if (!has_room_.wait(lock, stop, [&] { return joined_ >= number; }) || joined_ > number)
+    return Stopped();
+  lock.unlock();
+  Result<SlotCopy> copy =
+      Contained([&] { return SlotCopy::Make(access_, from_, number == 0, stop); });
+  lock.lock();
+  joined_ = copy ? number + 1 : workers_max_;
+  has_room_.notify_all();
+  if (!copy) return copy;
+  ++workers_;
+  if (!has_room_.wait(lock, stop, [&] { return joined_ == workers_max_; })) return Stopped();
+  if (number == 0) {
+    LogInfo("catching up in bulk from {}, with {} worker{}", from_.ToString(), workers_,
+            workers_ == 1 ? "" : "s");
+  }
+  return copy;
+}
+
+// Returns nothing if this worker is done, and another goes on.
+Result<std::optional<BulkReader::Outcome>> BulkReader::ReadRanges(SlotCopy& copy,
+                                                                  std::shared_ptr<Queue>& queue,
+                                                                  const std::stop_token& stop) {
+  for (BulkPlan::Range last{{}, {from_}};;) {
+    TM_ASSIGN(const SlotCopy::Place place, copy.ReadPlace());
+    if (last.start.value > place.restart.value + SlotCopy::kPassedAgainMax)
+      return Error{"a long transaction would slow it down"};
     std::unique_lock lock(mutex_);
-    if (!changed_.wait(lock, stop, [&] { return ready_.size() < chunk.parts; })) return Stopped();
-  }
-}
-
-Result<BulkReader::Chunk> BulkReader::Fetch(Connection& connection, Lsn past) {
-  constexpr int kReadBytes = 16 * 1024;
-  TM_ASSIGN(const std::string publications, ListPublications(connection, access_));
-  const SkipWatch skips(connection);
-  TM_TRY(connection.Execute(
-      fmt::format("COPY (SELECT lsn, data FROM pg_logical_slot_get_binary_changes({}, '{}', NULL, "
-                  "'proto_version', '1', 'messages', 'true', 'publication_names', {})) TO STDOUT "
-                  "(FORMAT binary)",
-                  QuoteText(slot_), past.ToString(), QuoteText(publications))));
-  Chunk chunk;
-  auto part = std::make_unique<Part>(space_);
-  part->offset = kCopyHeaderBytes;
-  for (bool starts_row = false;;) {
-    Bytes& tail = part->rows.tail();
-    char* const room = tail.Room(kReadBytes);
-    const int size = PQgetlineAsync(connection.get(), room, kReadBytes);
-    if (size < 0) break;
-    if (size == 0) {
-      TM_TRY(connection.Receive(100ms));
-      continue;
+    if (is_closed_) return std::nullopt;
+    if (!place.is_safe) return Outcome();
+    const BulkPlan::Range range = plan_.Next(place.flushed, workers_);
+    if (range.ends.empty() && last.ends.back() != plan_.end()) {
+      --workers_;
+      return std::nullopt;
     }
-    tail.Advance(size);
-    const bool is_row = std::exchange(starts_row, size < kReadBytes);
-    const bool ends_part =
-        is_row && part->rows.size() >= kPartBytes && IsCommit({room, static_cast<size_t>(size)});
-    TM_TRY(part->rows.Settle());
-    if (!ends_part) continue;
-    TM_TRY(skips.Check());  // The server has decoded the whole chunk before it sends a row.
-    HandOn(std::exchange(part, std::make_unique<Part>(space_)), chunk);
+    queue = queues_.emplace_back(std::make_shared<Queue>());
+    if (range.ends.empty()) {
+      is_closed_ = queue->is_tail = true;
+      has_part_.notify_all();
+      lock.unlock();
+      if (place.confirmed < range.start) TM_TRY(copy.Advance(range.start));
+      TM_TRY(ReadTail(copy, *queue, stop));
+      return Outcome();
+    }
+    lock.unlock();
+    // A copy is past the start only by a record that began before it.
+    TM_ASSIGN(const std::optional<Outcome> verdict,
+              ReadRange(copy, range, place.confirmed < range.start, queue, stop));
+    if (verdict) return verdict;
+    last = range;
   }
-  TM_ASSIGN(const Rows done, connection.Finish());
-  TM_TRY(skips.Check());
-  const auto count = ParseNumber<uint64_t>(PQcmdTuples(done.get()));
-  if (!count) return connection.Lost();
-  chunk.messages = *count;
-  HandOn(std::move(part), chunk);
-  return chunk;
 }
 
-void BulkReader::HandOn(std::unique_ptr<Part> part, Chunk& chunk) {
-  chunk.bytes += part->rows.size();
-  ++chunk.parts;
-  const std::lock_guard lock(mutex_);
-  ready_.push_back(std::move(part));
-  changed_.notify_all();
+// Returns an outcome if the stream should take over. `queue` is reset once the range is whole.
+Result<std::optional<BulkReader::Outcome>> BulkReader::ReadRange(SlotCopy& copy,
+                                                                 const BulkPlan::Range& range,
+                                                                 bool advances,
+                                                                 std::shared_ptr<Queue>& queue,
+                                                                 const std::stop_token& stop) {
+  if (!space_.directory->HasSpareRoom(range.ends.back().value - range.start.value))
+    return Error{"the disk that holds the spill files is nearly full"};
+  std::optional<Outcome> verdict;
+  Lsn start = range.start;
+  for (const Lsn end : range.ends) {
+    if (verdict) return verdict;
+    const Chunk chunk{std::exchange(start, end), end, std::exchange(advances, false)};
+    TM_ASSIGN(const Pace pace, ReadChunk(copy, chunk, *queue, stop));
+    const std::lock_guard lock(mutex_);
+    plan_.Note(pace);
+    const bool is_slower = pace.IsSlowerThan(stream_, workers_);
+    if (is_slower || !pace.is_dense()) verdict = Outcome{{}, is_slower};
+  }
+
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Queue> done = std::exchange(queue, nullptr);
+  done->is_whole = true;
+  has_part_.notify_all();
+  // A worker is never more than one range ahead of the reader.
+  const auto is_reached = [&] { return done->parts.empty() || queues_.front() == done; };
+  if (!verdict && !has_room_.wait(lock, stop, is_reached)) return Stopped();
+  return verdict;
+}
+
+Status BulkReader::ReadTail(SlotCopy& copy, Queue& queue, const std::stop_token& stop) {
+  while (true) {
+    TM_ASSIGN(const SlotCopy::Place place, copy.ReadPlace());
+    if (!place.is_safe) return {};
+    std::unique_lock lock(mutex_);
+    if (!has_room_.wait(lock, stop, [&] { return queue.parts.empty(); })) return Stopped();
+    const BulkPlan::Range range = plan_.NextOfTail(place.flushed);
+    lock.unlock();
+    for (const Lsn end : range.ends) TM_TRY(ReadChunk(copy, {range.start, end}, queue, stop));
+    TM_TRY(Sleep(kTailPause, stop));
+  }
+}
+
+// The pace leaves out the time that the worker has waited for the reader.
+Result<Pace> BulkReader::ReadChunk(SlotCopy& copy, const Chunk& chunk, Queue& queue,
+                                   const std::stop_token& stop) {
+  const Instant start = MonotonicNow();
+  Pace pace{.log_bytes = chunk.end.value - chunk.start.value};
+  Duration waited{};
+  SlotCopy::Output output{space_, kPartBytes};
+  output.take = [&](std::unique_ptr<BulkPart> part) -> Status {
+    const Instant now = MonotonicNow();
+    std::unique_lock lock(mutex_);
+    if (output.part_bytes == kPartBytes &&
+        !has_room_.wait_for(lock, stop, kChunkPatience - waited,
+                            [&] { return queue.bytes < kQueueBytes; })) {
+      output.part_bytes = kSpilledPartBytes;
+    }
+    waited += MonotonicNow() - now;
+    pace.message_bytes += part->size();
+    queue.bytes += part->size();
+    queue.parts.push_back(std::move(part));
+    lock.unlock();
+    has_part_.notify_all();
+    return stop.stop_requested() ? Stopped() : Status();
+  };
+  if (chunk.advances) TM_TRY(copy.Advance(chunk.start));
+  TM_ASSIGN(pace.messages, copy.Read(chunk.end, output));
+  pace.message_bytes -= pace.messages * BulkPart::kRowHeaderBytes;
+  pace.time = MonotonicNow() - start - waited;
+  return pace;
 }
 
 }  // namespace tidemark::pg

@@ -43,7 +43,9 @@ Interest InterestOf(const Config& config, const FeedCatalog& catalog) {
   Interest interest{.targets = config.targets,
                     .names = catalog.names,
                     .fetches_all = config.options.unchanged_values == UnchangedValues::kFetch,
-                    .forbids_bulk = config.options.catch_up == CatchUp::kStream};
+                    .bulk_workers = config.options.catch_up == CatchUp::kStream
+                                        ? 0
+                                        : config.options.catch_up_workers};
   const bool fetches_for_scans = config.options.unchanged_values == UnchangedValues::kOmit;
   for (const auto& [root, table] : catalog.tables) {
     interest.roots.insert(root);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "source/postgres/state.h"
+#include "spec/source_options.h"
 #include "spec/targets.h"
 
 namespace tidemark::pg {
@@ -25,7 +26,7 @@ struct Interest {
   std::set<Oid> remembered;  // The tables that its rules have to find again.
   bool fetches_all = false;  // The feed wants the unchanged large values of all its tables.
   std::set<Oid> fetched;     // Or of these.
-  bool forbids_bulk = false;
+  size_t bulk_workers = kCatchUpWorkers;  // Zero keeps the capture on the stream.
 
   bool Matches(const ListedTable& table) const {
     return names.contains(table.path) ||

@@ -124,6 +124,17 @@ Status ReplicationStream::Await(Duration timeout) {
   return {};
 }
 
+Result<bool> ReplicationStream::HasReached(Lsn start) {
+  if (next_packet_ == packets_.size()) TM_TRY(Refill());
+  for (; next_packet_ < packets_.size(); ++next_packet_) {
+    const std::string_view packet(packets_[next_packet_].bytes.get(), packets_[next_packet_].size);
+    if (packet.starts_with('w')) return true;
+    TM_TRY(AnswerKeepalive(packet.substr(1)));
+  }
+  const std::lock_guard lock(mutex_);
+  return received_ >= start;
+}
+
 void ReplicationStream::NoteCommitTime(int64_t commit_nanos) {
   is_behind_ = Duration(sent_nanos_ - commit_nanos) > 100ms;
   SetBatching(is_behind_);

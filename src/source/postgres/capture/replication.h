@@ -68,9 +68,13 @@ class ReplicationStream {
   // Waits until Next may have something.
   Status Await(Duration timeout);
 
+  // Whether the server has come to `start`, where the stream began. It rereads the log before that.
+  Result<bool> HasReached(Lsn start);
+
   // Notes a transaction's commit time. Reads are batched while the transactions that arrive are
   // old.
   void NoteCommitTime(int64_t commit_nanos);
+  int64_t sent_nanos() const { return sent_nanos_; }
   bool is_behind() const { return is_behind_; }
 
  private:

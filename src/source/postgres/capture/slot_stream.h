@@ -12,18 +12,22 @@ namespace tidemark::pg {
 
 // Yields the slot's pgoutput messages: from its replication stream, or from a bulk reader while the
 // stream is far behind. It switches between the two only after a commit. For one thread. If the
-// bulk reader fails, the stream takes over.
+// bulk reader fails, or proves slower, the stream takes over.
+//
+// A restarted stream is silent while the server rereads its log, which can take many seconds. The
+// bulk reader's tail bridges that time, and the stream then skips what the tail has yielded.
 class SlotStream {
  public:
-  // Only Start and Next run queries on `catalog`. `space` is for reading in bulk, which is done
-  // only while `allows_bulk` says so. The references must outlive this object.
+  // Only Start and Next run queries on `catalog`. `space` is for reading in bulk, with
+  // as many workers as `bulk_workers` says, which may be none. The references must outlive this
+  // object.
   SlotStream(const Access& access, Connection& catalog, Confirmation& confirmation,
-             const SpillSpace& space, std::function<bool()> allows_bulk)
+             const SpillSpace& space, std::function<size_t()> bulk_workers)
       : access_(access),
         catalog_(catalog),
         confirmation_(confirmation),
         space_(space),
-        allows_bulk_(std::move(allows_bulk)) {}
+        bulk_workers_(std::move(bulk_workers)) {}
 
   Status Start(Connection replication, Lsn from);
 
@@ -40,24 +44,32 @@ class SlotStream {
   }
 
  private:
+  Result<std::optional<std::string_view>> NextOfStream();
+  bool IsRepeat(std::string_view message);
+  Status Bridge();
+  std::optional<Pace> TakeSample();
   Status ChoosePath();
-  Status HandBack(const Status& outcome);
+  Status HandBack(const BulkReader::Outcome& outcome);
   Status Restart();
 
   const Access& access_;
   Connection& catalog_;
   Confirmation& confirmation_;
   const SpillSpace space_;
-  const std::function<bool()> allows_bulk_;
+  const std::function<size_t()> bulk_workers_;
   // Stays open, unread, while the bulk reader runs, to hold the slot and to confirm checkpoints.
   std::unique_ptr<ReplicationStream> stream_;
   std::unique_ptr<BulkReader> bulk_;
   Lsn message_lsn_;
   Lsn position_;
   bool is_after_commit_ = false;
-  Lsn stream_position_;  // Where the stream stood when it was last read.
-  Lsn sample_start_;
-  uint64_t sample_messages_ = 0;
+  bool is_bridging_ = false;
+  bool may_repeat_ = false;  // The stream has yet to pass `position_`.
+  Lsn stream_position_;      // Where the stream stood when it was last read.
+  // The stream's pace, by the server's clock, since the first commit after the last sample.
+  Pace sample_;
+  std::optional<Lsn> sample_start_;
+  int64_t sample_start_nanos_ = 0;
   Instant next_try_;
   HugeValues huge_values_;
 };

@@ -113,12 +113,17 @@ Status Capture::Stream(Request& request, ChildStop& running) {
     facts.timeline = timeline;
   });
 
-  const auto allows_bulk = [this] {
-    return std::ranges::none_of(members_.States(), [](const Member::State& member) {
-      return member.interest != nullptr && member.interest->forbids_bulk;
-    });
+  // The feeds share the stream, so one that wants no bulk reading rules it out.
+  const auto bulk_workers = [this] {
+    size_t most = 0;
+    for (const Member::State& member : members_.States()) {
+      if (member.interest == nullptr) continue;
+      if (member.interest->bulk_workers == 0) return size_t{0};
+      most = std::max(most, member.interest->bulk_workers);
+    }
+    return most == 0 ? kCatchUpWorkers : most;
   };
-  SlotStream stream(access(), catalog, confirmation_, options_.space.backlog, allows_bulk);
+  SlotStream stream(access(), catalog, confirmation_, options_.space.backlog, bulk_workers);
   std::unique_lock pause = keeper_.Pause();
   TM_ASSIGN(const Position start,
             request.replaces_slot ? MakeSlot(catalog, replication) : ChooseStart(catalog, request));

@@ -98,6 +98,33 @@ def many_feeds(rows: int) -> list[bool]:
     ]
 
 
+def backlog_seconds(feeds: int, rows: int) -> float:
+    """The median of three backlogs, each from the server's start until all feeds are resolved."""
+    times = []
+    with servers() as (postgres, store):
+        for _ in range(feeds):
+            create(store, "wide", "updated, resolved='100ms'")
+        for _ in range(3):
+            execute(postgres, "TRUNCATE wide", "CHECKPOINT")
+            await_frontier(store, now(postgres))
+            store.stop()
+            insert(postgres, ROWS, rows, ROWS_PER_TRANSACTION)
+            execute(postgres, "CHECKPOINT")
+            os.sync()
+            end, began = now(postgres), time.monotonic()
+            store.start()
+            await_frontier(store, end)
+            times.append(time.monotonic() - began)
+    return sorted(times)[1]
+
+
+def ten_feeds(rows: int) -> bool:
+    one, ten = backlog_seconds(1, rows), backlog_seconds(10, rows)
+    figures = f"{10 * rows / ten:,.0f} rows a second against {rows / one:,.0f}, "
+    figures += f"{10 * one / ten:.2f} times"
+    return report("ten feeds of one backlog, beside one", figures, 10 * one / ten >= 4)
+
+
 def dead_sink(gigabytes: float) -> bool:
     lag = "SELECT pg_current_wal_lsn() - confirmed_flush_lsn FROM pg_replication_slots"
     with servers() as (postgres, store):
@@ -171,7 +198,7 @@ def main() -> int:
     parser.add_argument("--gigabytes", type=float, default=2)
     parser.add_argument("--idle-seconds", type=float, default=20)
     arguments = parser.parse_args()
-    results = [*many_feeds(arguments.rows), replay(arguments.rows)]
+    results = [*many_feeds(arguments.rows), ten_feeds(arguments.rows), replay(arguments.rows)]
     results += [idle_feeds(arguments.idle_seconds), dead_sink(arguments.gigabytes)]
     return 0 if all(results) else 1
 

@@ -89,14 +89,23 @@ def copy_out(backlog: Backlog) -> Run:
     return timed(command, number_in(r"COPY (\d+)"))
 
 
-def recvlogical(backlog: Backlog, options: list[str], change: bytes) -> Run:
+def receiver(backlog: Backlog, file: str) -> list[str]:
     postgres = backlog.postgres
     command = [str(postgres.binaries / "pg_recvlogical"), f"--dbname={postgres.uri()}"]
-    command += ["--slot=copy", "--start", f"--endpos={backlog.end_lsn}", "--file=changes"]
+    return [*command, "--slot=copy", "--start", f"--endpos={backlog.end_lsn}", f"--file={file}"]
+
+
+def recvlogical(backlog: Backlog, options: list[str], change: bytes) -> Run:
     return timed(
-        command + options,
+        receiver(backlog, "changes") + options,
         lambda directory, _: len(re.findall(change, (directory / "changes").read_bytes())),
     )
+
+
+def pgoutput_to_null(backlog: Backlog) -> Run:
+    """Its rows cannot be counted, but it exits only at the backlog's end."""
+    with backlog.copy():
+        return timed([*receiver(backlog, "/dev/null"), "-F0", *PGOUTPUT], lambda *_: backlog.rows)
 
 
 def pgoutput(backlog: Backlog) -> Run:

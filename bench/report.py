@@ -14,41 +14,48 @@ CHART = ROOT / "docs/performance.svg"
 SAVED = ROOT / "build/speed.json"
 TITLES = {
     "wide": "Backlog of wide rows",
+    "short": "Short backlog",
     "small": "Backlog of pgbench",
     "documents": "Backlog of documents",
     "scan": "Initial scan",
 }
 
-FILES, PGOUTPUT = "wide/Tidemark to files", "wide/pg_recvlogical, pgoutput"
+FILES, PGOUTPUT = "Tidemark to files", "pg_recvlogical, pgoutput"
 KAFKA, DEBEZIUM = "Tidemark to Kafka", "Debezium to Kafka"
-# A measure, its figure, ours, the peer's, and the target for their ratio or their difference.
-TARGETS = [
-    ("Backlog into files, beside `pg_recvlogical`", "rate", FILES, PGOUTPUT, ">=", 2),
-    ("Backlog into Kafka, beside Debezium", "rate", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", ">=", 4),
-    ("The same in Avro", "rate", f"wide/{KAFKA}, Avro", f"wide/{DEBEZIUM}, Avro", ">=", 4),
-    ("CPU for a row, beside Debezium", "cpu", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", "<=", 0.1),
-    ("Peak memory, beside Debezium", "memory", f"wide/{KAFKA}", f"wide/{DEBEZIUM}", "<=", 0.1),
-    ("Scan, beside `COPY`", "rate", "scan/Tidemark to null://", "scan/COPY TO STDOUT", ">=", 0.8),
-    ("Scan into Kafka, beside Debezium", "rate", f"scan/{KAFKA}", f"scan/{DEBEZIUM}", ">=", 4),
-    (
-        "Latency to stdout at p99, beside `pg_recvlogical`",
-        "p99",
-        "latency/Tidemark to stdout",
-        "latency/pg_recvlogical",
-        "+",
-        1,
-    ),
-    (
-        "Latency to Kafka at p99, beside Debezium",
-        "p99",
-        f"latency/{KAFKA}",
-        f"latency/{DEBEZIUM}",
-        "<=",
-        1 / 3,
-    ),
-    ("Time for ten times the rows", "seconds", "growth/ten times", "growth/once", "<=", 11),
-    ("Memory for ten times the rows", "memory", "growth/ten times", "growth/once", "<=", 1.2),
-]
+NO_FEED = "steady/No feed"
+TO_NULL = "pg_recvlogical to /dev/null"
+STDOUT, FAST = "Tidemark to stdout", ", at 10,000"
+# For each part: a measure, its figure, ours, the peer's, and the target for their ratio or their
+# difference.
+TARGETS: dict[str, list[tuple[str, str, str, str, str, float]]] = {
+    "wide": [
+        ("Backlog into files, beside `pg_recvlogical`", "rate", FILES, PGOUTPUT, ">=", 3.5),
+        ("Backlog into Kafka, beside Debezium", "rate", KAFKA, DEBEZIUM, ">=", 6),
+        ("The same in Avro", "rate", f"{KAFKA}, Avro", f"{DEBEZIUM}, Avro", ">=", 6),
+        ("CPU for a row, beside Debezium", "cpu", KAFKA, DEBEZIUM, "<=", 0.067),
+        ("Peak memory, beside Debezium", "memory", KAFKA, DEBEZIUM, "<=", 0.1),
+    ],
+    "short": [
+        ("Short backlog, beside `pg_recvlogical`", "rate", FILES, TO_NULL, ">=", 2.5),
+    ],
+    "documents": [
+        ("Documents, beside `pg_recvlogical`", "rate", FILES, PGOUTPUT, ">=", 1.3),
+        ("Documents, beside `catch_up='stream'`", "rate", FILES, f"{FILES}, stream only", ">=", 1),
+    ],
+    "scan": [
+        ("Scan, beside `COPY`", "rate", "Tidemark to null://", "COPY TO STDOUT", ">=", 1.5),
+        ("Scan into Kafka, beside Debezium", "rate", KAFKA, DEBEZIUM, ">=", 7),
+    ],
+    "latency": [
+        ("p99 to stdout, beside `pg_recvlogical`", "p99", STDOUT, "pg_recvlogical", "+", 0.5),
+        ("The same at 10,000 a second", "p99", STDOUT + FAST, "pg_recvlogical" + FAST, "+", 0.5),
+        ("p99 to Kafka, beside a bare producer", "p99", KAFKA, "A bare producer to Kafka", "+", 1),
+    ],
+    "growth": [
+        ("Time for ten times the rows", "seconds", "ten times", "once", "<=", 11),
+        ("Memory for ten times the rows", "memory", "ten times", "once", "<=", 1.2),
+    ],
+}
 
 
 @dataclass
@@ -61,10 +68,11 @@ class Verdict:
 
 def judge(samples: Samples) -> list[Verdict]:
     verdicts = []
-    for measure, figure, ours, peer, relation, bound in TARGETS:
-        if ours not in samples or peer not in samples:
+    targets = [(readers_of(samples, part), row) for part, rows in TARGETS.items() for row in rows]
+    for readers, (measure, figure, ours, peer, relation, bound) in targets:
+        if ours not in readers or peer not in readers:
             continue
-        own, other = median(samples[ours][figure]), median(samples[peer][figure])
+        own, other = median(readers[ours][figure]), median(readers[peer][figure])
         if relation == "+":
             texts, is_met = (f"{own - other:+.2f} ms", f"At most +{bound} ms"), own - other <= bound
         else:
@@ -98,6 +106,20 @@ def verdict_table(verdicts: list[Verdict]) -> list[str]:
     )
 
 
+def steady_table(samples: Samples) -> list[str]:
+    if NO_FEED not in samples:
+        return []
+    alone = median(samples[NO_FEED]["tps"])
+    rows = []
+    for name, figures in readers_of(samples, "steady").items():
+        rows.append([name, spread(figures["tps"]), "", "", ""])
+        if "p99" in figures:
+            cost = f"{1 - median(figures['tps']) / alone:.0%}"
+            rows[-1][2:] = cost, spread(figures["p50"], 1), spread(figures["p99"], 1)
+    header = ["pgbench at full speed", "Transactions a second", "Cost", "Median lag, ms", "p99, ms"]
+    return table(header, rows)
+
+
 def tables(samples: Samples) -> str:
     blocks = verdict_table(judge(samples))
     for part, title in TITLES.items():
@@ -115,7 +137,7 @@ def tables(samples: Samples) -> str:
             for name, figures in readers_of(samples, "latency").items()
         ],
     )
-    return "\n\n".join(blocks)
+    return "\n\n".join(blocks + steady_table(samples))
 
 
 def draw(samples: Samples) -> None:
@@ -123,7 +145,7 @@ def draw(samples: Samples) -> None:
 
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tidemark", "font.size": 9})
     parts = {part: readers_of(samples, part) for part in TITLES if readers_of(samples, part)}
-    chart = figure.Figure(figsize=(8, 7.5), layout="constrained")
+    chart = figure.Figure(figsize=(8, 8), layout="constrained")
     heights = [len(readers) for readers in parts.values()]
     for (axes,), (part, readers) in zip(
         chart.subplots(len(parts), squeeze=False, height_ratios=heights), parts.items(), strict=True
@@ -142,7 +164,7 @@ def rewrite_docs(measured: Samples) -> None:
     """A part that was not measured keeps the runs that the last call saved."""
     samples: Samples = (json.loads(SAVED.read_text()) if SAVED.exists() else {}) | measured
     SAVED.write_text(json.dumps(samples))
-    if len(judge(samples)) < len(TARGETS):
+    if len(judge(samples)) < sum(map(len, TARGETS.values())) or NO_FEED not in samples:
         print("the page stays as it is until every part has been measured")
         return
     marked = re.compile(r"(?<=<!-- speed -->\n).*(?=<!-- /speed -->)", re.DOTALL)

@@ -4,15 +4,16 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import cached_property, partial
 
 import latency
 import readers
 import report
+import steady
 import workloads
 from broker import Broker
-from peer import Peer
+from peer import FOR_THROUGHPUT, Peer
 from readers import Run
 from report import Samples
 from workloads import Backlog
@@ -21,7 +22,7 @@ from rig.kafka import Kafka
 from rig.postgres import Postgres
 from rig.registry import Registry
 
-PARTS = ["wide", "small", "documents", "scan", "growth", "latency"]
+PARTS = ["wide", "short", "small", "documents", "scan", "growth", "latency", "steady"]
 Contenders = dict[str, Callable[[Backlog], Run]]
 
 
@@ -76,18 +77,26 @@ class Session(ExitStack):
         with server() as postgres, Peer(self.broker) as peer, Peer(self.broker) as avro_peer:
             contenders: Contenders = {
                 "pg_recvlogical, pgoutput": readers.pgoutput,
-                "pg_recvlogical, wal2json": readers.wal2json,
                 "Tidemark to files": readers.to_files,
                 "Tidemark to files, stream only": partial(readers.to_files, catch_up="stream"),
                 "Debezium to Kafka": peer.drain,
                 "Tidemark to Kafka": partial(readers.to_kafka, broker=self.broker),
             }
             if part == "wide":
+                contenders = {"pg_recvlogical, wal2json": readers.wal2json} | contenders
                 contenders["Debezium to Kafka, Avro"] = partial(avro_peer.drain, is_avro=True)
                 contenders["Tidemark to Kafka, Avro"] = partial(
                     readers.to_kafka, broker=self.broker, is_avro=True
                 )
             self.in_turn(part, load(postgres), contenders)
+
+    def short(self, rows: int) -> None:
+        with server() as postgres:
+            contenders: Contenders = {
+                "pg_recvlogical to /dev/null": readers.pgoutput_to_null,
+                "Tidemark to files": readers.to_files,
+            }
+            self.in_turn("short", workloads.wide(postgres, rows), contenders)
 
     def scan(self, rows: int) -> None:
         with server() as postgres, Peer(self.broker) as peer:
@@ -111,26 +120,49 @@ class Session(ExitStack):
                     self.in_turn("growth", backlog, {name: readers.to_files})
             self.rounds = rounds
 
-    def latency(self, rows: int) -> None:
-        with server() as postgres, Peer(self.broker) as peer:
-            ticks = latency.prepare(postgres, rows)
-            contenders: dict[str, Callable[[], list[float]]] = {
-                "pg_recvlogical": partial(latency.recvlogical, ticks),
-                "Tidemark to stdout": partial(latency.to_stdout, ticks),
-                "Debezium to Kafka": partial(latency.debezium, ticks, self.broker, peer),
-                "Tidemark to Kafka": partial(latency.to_kafka, ticks, self.broker),
-            }
-            os.sync()
-            for _ in range(4 if "Kafka" in self.only or not self.only else 0):
-                latency.to_kafka(ticks, self.broker)  # Until the broker has compiled this path.
-            for turn in range(self.rounds + 1):
-                for name, observe in contenders.items():
-                    if self.only not in name or (turn == 0 and "Kafka" not in name):
-                        continue
-                    delays = observe()
+    def take_turns(self, part: str, contenders: dict[str, Callable[[], dict[str, float]]]) -> None:
+        """As in_turn, for those that make their own load."""
+        for turn in range(self.rounds + 1):
+            for name, measure in contenders.items():
+                if self.only in name and (turn > 0 or "Kafka" in name):
+                    os.sync()
+                    figures = measure()
                     if turn > 0:
-                        p50, p99 = delays[len(delays) // 2], delays[len(delays) * 99 // 100]
-                        self.note(f"latency/{name}", p50=p50, p99=p99)
+                        self.note(f"{part}/{name}", **figures)
+
+    def latency(self, seconds: int) -> None:
+        with server() as postgres, Peer(self.broker) as peer:
+            backlog = latency.prepare(postgres)
+            slow, fast = (latency.Ticks(backlog, rate, seconds) for rate in [1000, 10_000])
+            contenders: dict[str, Callable[[], list[float]]] = {
+                "pg_recvlogical": partial(latency.recvlogical, slow),
+                "Tidemark to stdout": partial(latency.to_stdout, slow),
+                "pg_recvlogical, at 10,000": partial(latency.recvlogical, fast),
+                "Tidemark to stdout, at 10,000": partial(latency.to_stdout, fast),
+                "A bare producer to Kafka": partial(latency.bare_producer, slow, self.broker),
+                "Debezium to Kafka": partial(latency.debezium, slow, self.broker, peer),
+                "Tidemark to Kafka": partial(latency.to_kafka, slow, self.broker),
+            }
+            for _ in range(3 if "Kafka" in self.only or not self.only else 0):
+                latency.to_kafka(fast, self.broker)  # Until the broker has compiled this path.
+
+            def measure(name: str) -> dict[str, float]:
+                return latency.percentiles(contenders[name]())
+
+            self.take_turns("latency", {name: partial(measure, name) for name in contenders})
+
+    def steady(self, seconds: int) -> None:
+        with server() as postgres, Peer(self.broker) as peer:
+            ticks = steady.prepare(postgres, seconds)
+            ends = ticks.backlog, self.broker
+            contenders: dict[str, Callable[[], dict[str, float]]] = {
+                "No feed": lambda: steady.run(ticks, nullcontext()),
+                "Debezium to Kafka": lambda: steady.run(
+                    ticks, latency.debezium_into_kafka(*ends, peer, FOR_THROUGHPUT)
+                ),
+                "Tidemark to Kafka": lambda: steady.run(ticks, latency.tidemark_into_kafka(*ends)),
+            }
+            self.take_turns("steady", contenders)
 
 
 def main() -> int:
@@ -145,13 +177,15 @@ def main() -> int:
     with Session(arguments.rounds, arguments.only) as session:
         parts: dict[str, Callable[[], None]] = {
             "wide": lambda: session.backlog("wide", partial(workloads.wide, rows=rows)),
+            "short": lambda: session.short(rows * 3 // 5),
             "small": lambda: session.backlog("small", partial(workloads.small, rows=rows * 2 // 5)),
             "documents": lambda: session.backlog(
                 "documents", partial(workloads.documents, rows=rows // 50)
             ),
             "scan": lambda: session.scan(rows),
             "growth": lambda: session.growth(rows // 2),
-            "latency": lambda: session.latency(rows // 125),
+            "latency": lambda: session.latency(max(rows // 125_000, 1)),
+            "steady": lambda: session.steady(max(rows // 100_000, 1)),
         }
         for part in arguments.parts:
             parts[part]()

@@ -85,10 +85,14 @@ def wide(postgres: Postgres, rows: int) -> Backlog:
     )
 
 
-def small(postgres: Postgres, rows: int) -> Backlog:
+def pgbench_tables(postgres: Postgres) -> list[str]:
     pgbench(postgres, "--initialize", "--scale=10")
     execute(postgres, "ALTER TABLE pgbench_history ADD id bigserial PRIMARY KEY")
-    tables = [f"pgbench_{name}" for name in ["accounts", "branches", "tellers", "history"]]
+    return [f"pgbench_{name}" for name in ["accounts", "branches", "tellers", "history"]]
+
+
+def small(postgres: Postgres, rows: int) -> Backlog:
+    tables = pgbench_tables(postgres)
     flags = ["--no-vacuum", "--protocol=prepared", f"--transactions={rows // 4}"]
     return record(postgres, tables, rows // 4 * 4, lambda: pgbench(postgres, *flags))
 

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
@@ -353,6 +354,9 @@ class CommandLine {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): CLI11 throws for a flag that we declared wrongly.
 int main(int argc, char** argv) {
+  // Batches are freed as fast as they are made. By default glibc gives their pages back each time.
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);  // NOLINT(concurrency-mt-unsafe)
   const int status = tidemark::cli::CommandLine().Execute(argc, argv);
   if (!tidemark::HasAbandonedSinkThreads()) return status;
   // Skip the libraries' exit handlers, which would free what the abandoned threads are using.

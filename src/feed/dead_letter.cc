@@ -68,6 +68,11 @@ class DeadLetterSink final : public Sink {
     return sink_->Emit(std::move(batch), stop);
   }
 
+  bool Hasten() override {
+    const bool wants_more = sink_->Hasten();
+    return letters_->Hasten() || wants_more;
+  }
+
   Status Flush(const std::stop_token& stop) override {
     TM_TRY(sink_->Flush(stop));  // First, since this flush may set more rows aside.
     TM_TRY(letters_->Flush(stop).map_error(AtDeadLetters));

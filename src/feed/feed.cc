@@ -45,9 +45,10 @@ class Feed {
   Status Deliver(Frontier& frontier, MeteredSink& sink) {
     const std::stop_token give_up = give_up_.token();
     const std::stop_token working = working_.token();
-    while (!working.stop_requested()) {
-      auto item = encoded_.Take(frontier.due(), working);
+    for (bool hastens = false; !working.stop_requested();) {
+      auto item = encoded_.Take(hastens ? Instant() : frontier.due(), working);
       if (!item) {
+        hastens = hastens && sink.Hasten();
         TM_TRY(frontier.Tick(MonotonicNow(), give_up));
       } else if (const auto* end = std::get_if<End>(&*item)) {
         const bool is_final = end->status || (end->status.error().is_permanent() &&
@@ -57,6 +58,7 @@ class Feed {
       } else {
         auto& event = std::get<EncodedEvent>(*item);
         sink.Count(event);
+        hastens = !event.has_more;
         const bool has_failed = event.failure.has_value();
         const bool wants_recycling = WantsRecycling(event);
         const Status delivered = frontier.Deliver(std::move(event), MonotonicNow(), give_up);

@@ -25,6 +25,7 @@ class MeteredSink final : public Sink, private CheckpointKeeper {
     return sink_.Start(run, stop);
   }
   Status Emit(MessageBatch batch, const std::stop_token& stop) override;
+  bool Hasten() override { return sink_.Hasten(); }
   Status Flush(const std::stop_token& stop) override;
   Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override;

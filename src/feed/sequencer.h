@@ -30,7 +30,8 @@ class Sequencer {
   std::optional<Item> Take(Instant deadline, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     std::optional<Item>& slot = slots_[next_ % slots_.size()];
-    ready_.wait_until(lock, stop, deadline, [&] { return slot.has_value(); });
+    if (deadline != Instant())
+      ready_.wait_until(lock, stop, deadline, [&] { return slot.has_value(); });
     if (!slot || stop.stop_requested()) return std::nullopt;
     ++next_;
     taken_.notify_all();

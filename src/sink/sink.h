@@ -126,6 +126,10 @@ class Sink {
   // Accepts `batch`, waiting for room. The batch is not yet durable. A sink may keep its bytes.
   virtual Status Emit(MessageBatch batch, const std::stop_token& stop) = 0;
 
+  // For a sink that gathers messages: no further batch is at hand, so it should send what it has.
+  // It may wait for a millisecond, and returns whether it wants to be called again.
+  virtual bool Hasten() { return false; }
+
   // On success, everything accepted so far is durable.
   virtual Status Flush(const std::stop_token& stop) = 0;
 

@@ -111,7 +111,6 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
       // A topic that the broker created on a metadata request would lack Tidemark's settings.
       {"allow.auto.create.topics", "false"},
       {"compression.codec", "none"},
-      {"linger.ms", "1"},
       {"socket.nagle.disable", "true"},
       {"socket.keepalive.enable", "true"},
       {"reconnect.backoff.max.ms", "2000"},
@@ -133,6 +132,9 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
     std::string_view name = parameter;
     if (ConsumePrefix(name, "kafka.")) properties[CanonicalName(name)] = value;
   }
+  // librdkafka has one batch of a partition under way, and spins while the next one's linger is
+  // over. So the linger is long, and the sink ends it whenever the feed has no more rows at hand.
+  config.has_own_linger = !properties.emplace("linger.ms", "50").second;
   if (properties.contains("transactional.id")) {
     return Error{"a feed chooses its own transactional.id",
                  "remove kafka.transactional.id; delivery='exactly_once' turns transactions on"};

@@ -29,6 +29,7 @@ struct Config {
   std::string topic_name;          // If set, every table goes to this topic.
   bool keeps_legal_names = false;  // As Debezium does, even where they look like escapes.
   std::string checkpoint_topic;    // Empty for a topic of the feed's own.
+  bool has_own_linger = false;     // The user has said how long to gather messages.
   Headers headers;
   std::optional<TokenSource> tokens;
 

@@ -100,6 +100,8 @@ class KafkaSink final : public Sink, public CheckpointKeeper {
     return producer_.Serve(stop);
   }
 
+  bool Hasten() override { return !config_.has_own_linger && producer_.Hasten(); }
+
   Status Flush(const std::stop_token& stop) override {
     TM_TRY(Drain(stop));
     return producer_.has_transactions() && !checkpoints_ ? producer_.Commit(stop) : Status();

@@ -109,8 +109,8 @@ Status Producer::Admit(const Record& record, size_t& bytes, const std::stop_toke
     const size_t wanted = queued_bytes_ + bytes + kQueueStepBytes;
     if (wanted <= queue_bytes_max_ && memory_.TryResize(wanted)) return {};
     TM_TRY(HandOver(stop));
-    // A linger that the user has set must not hold up a full queue.
-    const bool is_stuck = rd_kafka_poll(client_->handle(), 10) == 0;
+    // The linger must not hold up a full queue.
+    const bool is_stuck = rd_kafka_poll(client_->handle(), 5) == 0;
     if (is_stuck) rd_kafka_flush(client_->handle(), 10);
     TM_TRY(KeepWaiting(warning_due, stop));
   }

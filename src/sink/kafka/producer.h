@@ -55,6 +55,9 @@ class Producer {
                const std::stop_token& stop);
   // Takes the reports that have come, without waiting for more.
   Status Serve(const std::stop_token& stop);
+  // Ends the linger of all records for a millisecond, or until they have arrived. Returns whether
+  // any has not.
+  bool Hasten() { return queued_bytes_ > 0 && rd_kafka_flush(client_->handle(), 1) != 0; }
   // Waits until every record has arrived.
   Status Drain(const std::stop_token& stop);
 

@@ -35,8 +35,27 @@ def assert_counts_up(feed, db, count):
     assert all(row["k"] == place for place, row in enumerate(rows))
 
 
-@pytest.mark.parametrize("envelope", ["wrapped", "debezium"])
-def test_both_paths_send_the_same(db, tidemark, envelope):
+def before_each_chunk(db, statement):
+    """Has the server run PL/pgSQL, which may read `upto`, before it decodes for a slot's copy."""
+    arguments = "name, pg_lsn, int, VARIADIC text[]"
+    db.sql(f"""
+        ALTER FUNCTION pg_logical_slot_get_binary_changes({arguments}) RENAME TO real_changes;
+        CREATE FUNCTION pg_catalog.pg_logical_slot_get_binary_changes(
+            slot name, upto pg_lsn, most int, VARIADIC options text[])
+        RETURNS TABLE (lsn pg_lsn, xid xid, data bytea) LANGUAGE plpgsql AS $$ BEGIN
+            {statement};
+            RETURN QUERY SELECT * FROM real_changes(slot, upto, most, VARIADIC options);
+        END $$""")
+
+
+def behind_by(db, tidemark, megabytes):
+    db.sql(TABLE)
+    tidemark.feed(db, "t", "no_initial_scan").stop()
+    fall_behind(db, megabytes)
+
+
+@pytest.mark.parametrize(("envelope", "workers"), [("wrapped", 5), ("debezium", 2)])
+def test_both_paths_send_the_same(db, tidemark, envelope, workers):
     db.sql(TABLE, "CREATE PUBLICATION own FOR TABLE t")
     slots = {path: f"{db.name}_{path}" for path in ["auto", "stream"]}
     db.sql(
@@ -59,6 +78,7 @@ def test_both_paths_send_the_same(db, tidemark, envelope):
     sent = {}
     for path, slot in slots.items():
         statement = f"CREATE CHANGEFEED FOR t WITH {options}, slot={slot}, catch_up={path}"
+        statement += f", catch_up_workers={workers}" if path == "auto" else ""
         feed = tidemark.call(
             "run", db.uri, f"{statement}, schema_change_policy=nobackfill", f"--state={path}"
         )
@@ -94,18 +114,90 @@ def test_it_starts_in_mid_run_and_leaves_no_slot(db15, tidemark):
         ({"max_replication_slots": 2}, [], None),
         ({"max_slot_wal_keep_size": "1GB"}, [], None),
         ({"temp_file_limit": "1MB", "work_mem": "64kB"}, [], "temp_file_limit"),
-        ({}, ["--max-disk=0"], "--max-disk"),
+        ({}, ["--max-disk=0", "--max-memory=8MB"], "--max-disk"),
     ],
 )
 def test_without_room_it_stays_on_the_stream(own_db, tidemark, settings, flags, said):
     db = own_db(**settings)
-    db.sql(TABLE)
-    tidemark.feed(db, "t", "no_initial_scan").stop()
-    fall_behind(db, 50)
+    behind_by(db, tidemark, 50)
     feed = tidemark.feed(db, "t", "no_initial_scan", *flags)
     assert_counts_up(feed, db, 50_000)
     assert feed.log.count(BULK) == feed.log.count(BACK) == bool(said)
     assert (said or "") in feed.log
+    assert "retrying" not in feed.log
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"max_replication_slots": 3}, "with 1 worker"),
+        ({"max_replication_slots": 5}, "with 3 workers"),
+        ({"max_replication_slots": 20}, "with 6 workers"),
+        ({"max_connections": 11}, "with 1 worker"),
+    ],
+)
+def test_workers_leave_the_server_a_slot_and_connections(own_db, tidemark, settings, said):
+    db = own_db(**settings)
+    behind_by(db, tidemark, 70)
+    feed = tidemark.feed(db, "t", "no_initial_scan, catch_up_workers=6")
+    assert_counts_up(feed, db, 70_000)
+    assert said in feed.log
+    assert "failed" not in feed.log
+    wait_until(lambda: len(db.slots()) == 1, "the copies to go")
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("catch_up_workers=0", "from 1 to 16"),
+        ("catch_up_workers=17", "from 1 to 16"),
+        ("catch_up_workers=2, catch_up='stream'", "catch_up='stream'"),
+    ],
+)
+def test_a_count_of_workers_that_cannot_hold_is_refused(db, tidemark, options, said):
+    db.sql(TABLE)
+    process = tidemark.start("run", db.uri, f"CREATE CHANGEFEED FOR t WITH {options}")
+    assert process.popen.wait() != 0
+    assert said in process.log
+
+
+def test_it_returns_to_a_stream_that_is_faster(db15, tidemark):
+    behind_by(db15, tidemark, 60)
+    before_each_chunk(db15, "PERFORM pg_sleep(4)")
+    feed = tidemark.feed(db15, "t", "no_initial_scan, catch_up_workers=1")
+    assert_counts_up(feed, db15, 60_000)
+    assert "which is faster here" in feed.log
+
+
+@pytest.mark.sanitized
+def test_a_range_that_fails_leaves_no_hole_before_those_that_are_done(db15, tidemark):
+    behind_by(db15, tidemark, 90)
+    # Only the first range starts with a small chunk.
+    start = "(SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = slot)"
+    fault = "PERFORM pg_sleep(2); RAISE 'no room'"
+    before_each_chunk(db15, f"IF upto - {start} < 9e6 THEN {fault}; END IF")
+    feed = tidemark.feed(db15, "t", "no_initial_scan, catch_up_workers=3")
+    assert_counts_up(feed, db15, 90_000)
+    assert "bulk reading has failed" in feed.log
+    assert "retrying" not in feed.log
+
+
+@pytest.mark.sanitized
+def test_no_row_comes_twice_while_the_stream_takes_over_under_writes(db, tidemark):
+    db.sql(TABLE)
+    tidemark.feed(db, "t", "no_initial_scan").stop()
+    with db.connect() as old:
+        # The stream has to reread the log from this transaction's start, which takes a while.
+        old.execute("BEGIN; INSERT INTO ballast VALUES ('')")
+        fall_behind(db, 40)
+        db.sql("INSERT INTO ballast SELECT '' FROM generate_series(1, 300000)")
+        fall_behind(db, 20, 40_000)
+        feed = tidemark.feed(db, "t", "no_initial_scan")
+        count = 60_000
+        while BACK not in feed.log:
+            db.sql(f"INSERT INTO t VALUES ({count})")
+            count += 1
+    assert_counts_up(feed, db, count)
     assert "retrying" not in feed.log
 
 

@@ -103,6 +103,9 @@ def test_a_backlog_never_fills_a_temporary_file_past_its_bound(tidemark):
         statement = "CREATE CHANGEFEED FOR t INTO 'null://' WITH resolved='50ms', no_initial_scan"
         assert tidemark.start("run", db.uri, statement).started().stop() == 0
         rows = "INSERT INTO t SELECT k, repeat('x', 100000) FROM generate_series({}, {} + 999) k"
+        # The first rows are small, so that the feed does not foresee how large the rest come out.
+        small = "INSERT INTO t SELECT -k, '' FROM generate_series({}, {} + 999) k"
+        db.sql(*(small.format(at, at) for at in range(1, 7000, 1000)))
         db.sql(*(rows.format(at, at) for at in range(0, 25000, 1000)))
         end = db.now() + 10**9
         feed = tidemark.start("run", db.uri, statement).wait_for_log("catching up in bulk")
@@ -111,8 +114,8 @@ def test_a_backlog_never_fills_a_temporary_file_past_its_bound(tidemark):
         )
         sizes = re.findall(r"temporary file: .* size (\d+)", (server.directory / "log").read_text())
         assert sizes
-        assert sum(size == str(2**30) for size in sizes) <= 1
-        assert sum(map(int, sizes)) < 2 * 2**30
+        assert max(map(int, sizes)) <= 2**30
+        assert sum(size == str(2**30) for size in sizes) <= 2  # Once for each worker.
 
 
 def test_a_feed_of_more_tables_than_the_lock_table_holds_can_be_dropped(tidemark):

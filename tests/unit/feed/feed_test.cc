@@ -47,6 +47,7 @@ class Feed : public testing::Test {
   Status Run(FakeSource::Script script) {
     FakeSource source(journal_, std::move(script));
     FakeSink sink(journal_);
+    sink.on_hasten = on_hasten_;
     return RunFeed(
         options_, limits_, {.start = {10}}, source,
         make_encoder_ ? make_encoder_ : Must(OpenEncoding(encoding_, {}, {}, {})), sink,
@@ -65,9 +66,21 @@ class Feed : public testing::Test {
   Monitor memory_{64 * kKiB};
   FeedLimits limits_{.buffer = {&memory_, spill_, 0s}, .aggregators = 4, .stop_grace = 1h};
   EncoderFactory make_encoder_;
+  std::function<bool()> on_hasten_;
   Journal journal_;
   std::stop_source stop_;
 };
+
+TEST_F(Feed, HastensAnIdleSinkUntilThatHasSentAll) {
+  std::atomic<int> calls = 0;
+  on_hasten_ = [&] { return ++calls < 3; };
+  Must(Run([&](EventWriter& out, const std::stop_token& stop) -> Status {
+    TM_TRY(out.Push({Inserts(20, 0)}, stop));
+    while (calls < 3) std::this_thread::yield();
+    return {};
+  }));
+  EXPECT_EQ(calls, 3);
+}
 
 TEST_F(Feed, SeveralAggregatorsKeepTheSourcesOrder) {
   int keys = 0;

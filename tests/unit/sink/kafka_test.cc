@@ -69,6 +69,8 @@ TEST(KafkaConfig, RefusesBadParametersWithoutQuotingSecrets) {
       {"ca_cert=hunter2", "needs tls_enabled"},
       {"tls_enabled=true&client_key=hunter2", "go together"},
       {"tls_enabled=true&client_cert=LS0tLS1CRUdJTiBY&client_key=hunter2", "not a PEM file"},
+      {"kafka.sticky.partitioning.linger.ms=5", "has no effect"},
+      {"kafka.delivery.report.only.error=true", "a report for each message"},
       {"kafka.transactional.id=x", "chooses its own transactional.id"}};
   for (const auto& [query, said] : cases) {
     EXPECT_THAT(Said(Read(query)), testing::AllOf(HasSubstr(said), Not(HasSubstr("hunter2"))));
@@ -226,6 +228,29 @@ TEST_F(KafkaFaults, TheProducersQueueIsChargedAndBounded) {
   EXPECT_GE(accepted, 15);
   EXPECT_LE(accepted, 25);
   EXPECT_GE(memory_.used_bytes(), accepted * 10 * kKiB);
+}
+
+TEST_F(KafkaFaults, AFullQueueOfLibrdkafkaTakesTheRestOfABatchLater) {
+  Open("&kafka.queue.buffering.max.messages=7");
+  Must(EmitAndFlush(Texts(100, "[1]")));
+  EXPECT_EQ(MessagesInTopic(), 100);
+  EXPECT_EQ(memory_.used_bytes(), 0);
+}
+
+TEST_F(KafkaFaults, HastensUntilAllHasArrivedUnlessTheUserHasSetALinger) {
+  const auto emit = [&] {
+    MessageBatch batch;
+    AddMessage(batch, orders_, "[1]", "{}");
+    Must(sink_->Emit(std::move(batch), {}));
+  };
+  ASSERT_EQ(rd_kafka_mock_broker_set_rtt(cluster_, 1, 20), 0);
+  emit();
+  while (sink_->Hasten()) continue;
+  EXPECT_EQ(MessagesInTopic(), 1);
+  Open("&kafka.linger.ms=900000");
+  emit();
+  EXPECT_FALSE(sink_->Hasten());
+  EXPECT_EQ(MessagesInTopic(), 1);
 }
 
 TEST_F(KafkaFaults, AMessageLargerThanTheBudgetPassesAlone) {

@@ -76,6 +76,7 @@ class FakeSink final : public Sink {
     }
     return {};
   }
+  bool Hasten() override { return on_hasten && on_hasten(); }
   Status Flush(const std::stop_token& stop) override { return journal_.Note("flush", stop); }
   Status EmitResolved(Timestamp resolved, const ResolvedMessage& message_for,
                       const std::stop_token& stop) override {
@@ -87,6 +88,7 @@ class FakeSink final : public Sink {
   bool commits_at_flush() const override { return is_fenced; }
   CheckpointKeeper* keeper() override { return its_keeper; }
 
+  std::function<bool()> on_hasten;
   CheckpointKeeper* its_keeper = nullptr;
   bool is_fenced = false;
   Timestamp lower_bound;

@@ -94,8 +94,11 @@ std::optional<Pace> SlotStream::TakeSample() {
   if (sample_start_ && sample_.messages < kSampleMessages && sample_.message_bytes < kSampleBytes)
     return std::nullopt;
   Pace sample = std::exchange(sample_, {});
-  sample.time =
-      Duration(stream_->sent_nanos() - std::exchange(sample_start_nanos_, stream_->sent_nanos()));
+  // Messages that have waited in the socket's buffers seem fast from one end, but not from both.
+  const Instant now = MonotonicNow();
+  const int64_t sent = stream_->sent_nanos();
+  sample.time = std::max<Duration>(now - std::exchange(sample_began_, now),
+                                   Duration(sent - std::exchange(sample_sent_nanos_, sent)));
   const std::optional<Lsn> start = std::exchange(sample_start_, position_);
   if (!start) return std::nullopt;
   sample.log_bytes = position_.value - start->value;
@@ -128,7 +131,9 @@ Status SlotStream::HandBack(const BulkReader::Outcome& outcome) {
   bulk_.reset();
   sample_start_.reset();
   const Status& status = outcome.status;
-  next_try_ = MonotonicNow() + (!status ? 60s : outcome.is_slower ? 30s : 1s);
+  next_try_ = MonotonicNow() + (!status ? 60s : outcome.is_slower ? pause_after_slower_ : 1s);
+  pause_after_slower_ =
+      outcome.is_slower ? std::min<Duration>(2 * pause_after_slower_, 5min) : kFirstPause;
   LogInfo("back on the stream at {}{}", position_.ToString(),
           !status             ? ", since bulk reading has failed: " + status.error().cause
           : outcome.is_slower ? ", which is faster here"

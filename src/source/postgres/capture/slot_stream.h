@@ -44,6 +44,8 @@ class SlotStream {
   }
 
  private:
+  static constexpr Duration kFirstPause = std::chrono::seconds(5);
+
   Result<std::optional<std::string_view>> NextOfStream();
   bool IsRepeat(std::string_view message);
   Status Bridge();
@@ -66,10 +68,12 @@ class SlotStream {
   bool is_bridging_ = false;
   bool may_repeat_ = false;  // The stream has yet to pass `position_`.
   Lsn stream_position_;      // Where the stream stood when it was last read.
-  // The stream's pace, by the server's clock, since the first commit after the last sample.
+  // The stream's pace since the last sample, or since its first commit.
   Pace sample_;
   std::optional<Lsn> sample_start_;
-  int64_t sample_start_nanos_ = 0;
+  Instant sample_began_;
+  int64_t sample_sent_nanos_ = 0;  // The same by the server's clock.
+  Duration pause_after_slower_ = kFirstPause;
   Instant next_try_;
   HugeValues huge_values_;
 };

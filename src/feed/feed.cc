@@ -1,5 +1,6 @@
 #include "feed/feed.h"
 
+#include <algorithm>
 #include <functional>
 #include <mutex>
 #include <thread>
@@ -13,6 +14,9 @@
 
 namespace tidemark {
 namespace {
+
+// After a full batch, the sink is left to gather the next one for this long.
+constexpr Duration kPatienceForMore = std::chrono::milliseconds(15);
 
 // The last item of a feed: how its source ended, or why an event could not be encoded.
 struct End {
@@ -45,11 +49,13 @@ class Feed {
   Status Deliver(Frontier& frontier, MeteredSink& sink) {
     const std::stop_token give_up = give_up_.token();
     const std::stop_token working = working_.token();
-    for (bool hastens = false; !working.stop_requested();) {
-      auto item = encoded_.Take(hastens ? Instant() : frontier.due(), working);
+    for (Instant hasten_at = Instant::max(); !working.stop_requested();) {
+      auto item = encoded_.Take(std::min(hasten_at, frontier.due()), working);
       if (!item) {
-        hastens = hastens && sink.Hasten();
-        TM_TRY(frontier.Tick(MonotonicNow(), give_up));
+        const Instant now = MonotonicNow();
+        if (now >= frontier.due()) hasten_at = Instant();  // For a resolved message.
+        TM_TRY(frontier.Tick(now, give_up));
+        if (now >= hasten_at && !sink.Hasten()) hasten_at = Instant::max();
       } else if (const auto* end = std::get_if<End>(&*item)) {
         const bool is_final = end->status || (end->status.error().is_permanent() &&
                                               end->status.error().retry == Retry::kNever);
@@ -58,7 +64,7 @@ class Feed {
       } else {
         auto& event = std::get<EncodedEvent>(*item);
         sink.Count(event);
-        hastens = !event.has_more;
+        hasten_at = event.has_more ? MonotonicNow() + kPatienceForMore : Instant();
         const bool has_failed = event.failure.has_value();
         const bool wants_recycling = WantsRecycling(event);
         const Status delivered = frontier.Deliver(std::move(event), MonotonicNow(), give_up);

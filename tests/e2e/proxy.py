@@ -1,10 +1,13 @@
 """A loopback TCP proxy that holds a server's answers back after a number of bytes."""
 
 import contextlib
+import itertools
 import math
 import socket
 import threading
 import time
+
+COPY_BOTH = b"W\0\0\0\7\0\0\0"
 
 
 class Proxy:
@@ -17,6 +20,9 @@ class Proxy:
         self._sockets = []
         self.stalled = False
         self.pause = 0  # Seconds, before each piece of an answer.
+        # Gets the number of a replication stream, from 0, before each piece of its messages.
+        self.before_streaming = lambda number: None
+        self._streams = itertools.count()
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -68,8 +74,13 @@ class Proxy:
             self._sockets = [end for end in self._sockets if end not in (client, server)]
 
     def _pump(self, source, sink, limited):
+        stream = None
         with contextlib.suppress(OSError):
             while data := source.recv(65536):
+                if stream is not None:
+                    self.before_streaming(stream)
+                elif limited and COPY_BOTH in data:
+                    stream = next(self._streams)
                 if limited:
                     self._spend(len(data), source)
                     time.sleep(self.pause)

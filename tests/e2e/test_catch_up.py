@@ -3,6 +3,8 @@
 import random
 import signal
 import subprocess
+import threading
+import time
 
 import pytest
 
@@ -48,6 +50,11 @@ def before_each_chunk(db, statement):
         END $$""")
 
 
+def slow_down(stream):
+    """For a proxy. The first stream is slow, so that no feed prefers it."""
+    time.sleep(0.05 if stream == 0 else 0)
+
+
 def behind_by(db, tidemark, megabytes):
     db.sql(TABLE)
     tidemark.feed(db, "t", "no_initial_scan").stop()
@@ -55,7 +62,7 @@ def behind_by(db, tidemark, megabytes):
 
 
 @pytest.mark.parametrize(("envelope", "workers"), [("wrapped", 5), ("debezium", 2)])
-def test_both_paths_send_the_same(db, tidemark, envelope, workers):
+def test_both_paths_send_the_same(db, proxy, tidemark, envelope, workers):
     db.sql(TABLE, "CREATE PUBLICATION own FOR TABLE t")
     slots = {path: f"{db.name}_{path}" for path in ["auto", "stream"]}
     db.sql(
@@ -76,11 +83,13 @@ def test_both_paths_send_the_same(db, tidemark, envelope, workers):
     options = f"updated, envelope={envelope}, publication=own, end_time='{int(db.now())}'"
     db.sql("ALTER TABLE t DROP z")
     sent = {}
+    proxy.before_streaming = slow_down
     for path, slot in slots.items():
         statement = f"CREATE CHANGEFEED FOR t WITH {options}, slot={slot}, catch_up={path}"
         statement += f", catch_up_workers={workers}" if path == "auto" else ""
+        uri = proxy.uri(db) if path == "auto" else db.uri
         feed = tidemark.call(
-            "run", db.uri, f"{statement}, schema_change_policy=nobackfill", f"--state={path}"
+            "run", uri, f"{statement}, schema_change_policy=nobackfill", f"--state={path}"
         )
         assert (BULK in feed.log, "failed" in feed.log) == (path == "auto", False)
         sent[path] = feed.rows()
@@ -183,22 +192,35 @@ def test_a_range_that_fails_leaves_no_hole_before_those_that_are_done(db15, tide
 
 
 @pytest.mark.sanitized
-def test_no_row_comes_twice_while_the_stream_takes_over_under_writes(db, tidemark):
+def test_rows_flow_until_the_stream_takes_over_and_none_comes_twice(db, proxy, tidemark):
     db.sql(TABLE)
-    tidemark.feed(db, "t", "no_initial_scan").stop()
-    with db.connect() as old:
-        # The stream has to reread the log from this transaction's start, which takes a while.
-        old.execute("BEGIN; INSERT INTO ballast VALUES ('')")
-        fall_behind(db, 40)
-        db.sql("INSERT INTO ballast SELECT '' FROM generate_series(1, 300000)")
-        fall_behind(db, 20, 40_000)
-        feed = tidemark.feed(db, "t", "no_initial_scan")
-        count = 60_000
-        while BACK not in feed.log:
-            db.sql(f"INSERT INTO t VALUES ({count})")
-            count += 1
-    assert_counts_up(feed, db, count)
-    assert "retrying" not in feed.log
+    statement = "CREATE CHANGEFEED FOR t WITH no_initial_scan, resolved='50ms'"
+    tidemark.start("run", proxy.uri(db), statement).started().stop()
+    fall_behind(db, 50)
+    is_silent, may_go_on = threading.Event(), threading.Event()
+
+    def hold_up(stream):
+        slow_down(stream - 1)
+        if stream == 2:
+            is_silent.set()
+            may_go_on.wait()
+
+    proxy.before_streaming = hold_up
+    feed = tidemark.start("run", proxy.uri(db), statement)
+    try:
+        wait_until(is_silent.is_set, "the next stream")
+        db.sql("INSERT INTO t VALUES (50000)", "ALTER TABLE t ADD z int")
+        db.sql("INSERT INTO t (k, z) VALUES (50001, 1)")
+        assert_counts_up(feed, db, 50_002)
+        assert BACK not in feed.log
+    finally:
+        may_go_on.set()
+    feed.wait_for_log(BACK)
+    db.sql("INSERT INTO t (k, z) VALUES (50002, 2)")
+    assert_counts_up(feed, db, 50_003)
+    assert afters(feed.rows())[-1]["z"] == 2
+    assert "warning" not in feed.log
+    wait_until(lambda: len(db.slots()) == 1, "the copies to go")
 
 
 def test_a_stream_that_stutters_is_still_behind(db, proxy, tidemark):

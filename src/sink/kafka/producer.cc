@@ -26,7 +26,13 @@ Producer::Loan::Loan(Producer& producer, Bytes& bytes) : producer_(producer), by
 Producer::Loan::~Loan() {
   Lot& lot = *std::exchange(producer_.lent_, nullptr);
   lot.bytes = std::move(bytes_);
-  if (lot.waiting == 0) producer_.lots_.erase(lot.place);
+  if (lot.waiting == 0) {
+    producer_.lots_.erase(lot.place);
+  } else if (lot.charged_bytes < lot.bytes.size()) {  // It keeps records that have arrived too.
+    producer_.queued_bytes_ +=
+        lot.bytes.size() - std::exchange(lot.charged_bytes, lot.bytes.size());
+    producer_.memory_.Resize(producer_.queued_bytes_);
+  }
 }
 
 Producer::Producer(const Config& config, const SinkContext& context, std::unique_ptr<Client> client,
@@ -88,7 +94,9 @@ Status Producer::Send(rd_kafka_topic_t* topic, int partition, const Record& reco
 
 Status Producer::Queue(rd_kafka_topic_t* topic, int partition, const Record& record,
                        const std::stop_token& stop) {
-  if (!IsPlain(record, config_)) return Send(topic, partition, record, stop);
+  // For a topic that it has forgotten, rd_kafka_produce_batch would add no real partition to the
+  // transaction.
+  if (!IsPlain(record, config_) || transactions_) return Send(topic, partition, record, stop);
   size_t bytes = 0;
   TM_TRY(Admit(record, bytes, stop));
   if (!kept_back_.empty() && kept_back_.back().rkt != topic) TM_TRY(HandOver(stop));

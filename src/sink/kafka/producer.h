@@ -47,8 +47,8 @@ class Producer {
   Status Commit(const std::stop_token& stop) { return transactions_->Commit(stop); }
   void Abort() { transactions_.reset(); }
 
-  // Both wait for room, and keep the order within a partition. Send copies the record. Queue does
-  // not, and may keep it back until the next call of Send, Serve or Drain.
+  // Both wait for room, and keep the order within a partition. Send copies the record. Queue
+  // need not, and may keep it back until the next call of Send, Serve or Drain.
   Status Send(rd_kafka_topic_t* topic, int partition, const Record& record,
               const std::stop_token& stop);
   Status Queue(rd_kafka_topic_t* topic, int partition, const Record& record,

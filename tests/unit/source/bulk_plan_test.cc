@@ -46,6 +46,11 @@ TEST(BulkPlan, WorkersShareABacklogEvenlyAndTheFirstRowsComeSoon) {
   EXPECT_THAT(plan.Next(flushed, 3).ends, testing::IsEmpty());
 }
 
+TEST(BulkPlan, NoRangeEndsPastTheLog) {
+  const Lsn flushed{256 * kMiB + 200};
+  EXPECT_THAT(BulkPlan({8}, kPlainPace).NextOfTail(flushed).ends, testing::ElementsAre(flushed));
+}
+
 TEST(Pace, IsSlowerOnlyIfItIsSoByBothMeasures) {
   const Pace half{kMiB, 4096, kMiB, 20ms};
   EXPECT_TRUE(half.IsSlowerThan(kPlainPace, 1));

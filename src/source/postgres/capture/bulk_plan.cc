@@ -54,8 +54,10 @@ BulkPlan::Range BulkPlan::NextOfTail(Lsn flushed) {
   return range;
 }
 
+// Past `flushed`, a chunk would end early, and the next range would skip what commits in between.
 Lsn BulkPlan::Take(uint64_t size, Lsn flushed) {
-  return next_ = next_.value + size >= flushed.value ? flushed : ClearOfHeaders(next_.value + size);
+  const uint64_t end = next_.value + size;
+  return next_ = end >= flushed.value ? flushed : std::min(ClearOfHeaders(end), flushed);
 }
 
 // Values that the log has compressed come out many times as large.

@@ -19,7 +19,7 @@ constexpr uint64_t kQueueBytes = 1 * kMiB;
 constexpr Duration kChunkPatience = 5s;
 constexpr uint64_t kSpilledPartBytes = 16 * kMiB;
 
-constexpr Duration kTailPause = 20ms;
+constexpr Duration kTailPauseMin = 20ms;
 
 }  // namespace
 
@@ -205,16 +205,22 @@ Result<std::optional<BulkReader::Outcome>> BulkReader::ReadRange(SlotCopy& copy,
   return verdict;
 }
 
+// Each poll starts a session of the plugin, which describes its tables again. So the next poll
+// waits for the reader, and then about as long as the last one took.
 Status BulkReader::ReadTail(SlotCopy& copy, Queue& queue, const std::stop_token& stop) {
   while (true) {
+    const Instant start = MonotonicNow();
     TM_ASSIGN(const SlotCopy::Place place, copy.ReadPlace());
     if (!place.is_safe) return {};
     std::unique_lock lock(mutex_);
-    if (!has_room_.wait(lock, stop, [&] { return queue.parts.empty(); })) return Stopped();
     const BulkPlan::Range range = plan_.NextOfTail(place.flushed);
     lock.unlock();
     for (const Lsn end : range.ends) TM_TRY(ReadChunk(copy, {range.start, end}, queue, stop));
-    TM_TRY(Sleep(kTailPause, stop));
+    const Duration pause = std::clamp<Duration>(MonotonicNow() - start, kTailPauseMin, 250ms);
+    lock.lock();
+    if (!has_room_.wait(lock, stop, [&] { return queue.parts.empty(); })) return Stopped();
+    lock.unlock();
+    TM_TRY(Sleep(pause, stop));
   }
 }
 

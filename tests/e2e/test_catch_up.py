@@ -50,9 +50,9 @@ def before_each_chunk(db, statement):
         END $$""")
 
 
-def slow_down(stream):
-    """For a proxy. The first stream is slow, so that no feed prefers it."""
-    time.sleep(0.05 if stream == 0 else 0)
+def slow_down(_stream):
+    """For a proxy, so that no feed prefers the stream."""
+    time.sleep(0.05)
 
 
 def behind_by(db, tidemark, megabytes):
@@ -195,13 +195,15 @@ def test_a_range_that_fails_leaves_no_hole_before_those_that_are_done(db15, tide
 def test_rows_flow_until_the_stream_takes_over_and_none_comes_twice(db, proxy, tidemark):
     db.sql(TABLE)
     statement = "CREATE CHANGEFEED FOR t WITH no_initial_scan, resolved='50ms'"
-    tidemark.start("run", proxy.uri(db), statement).started().stop()
+    tidemark.start("run", db.uri, statement).started().stop()
     fall_behind(db, 50)
-    is_silent, may_go_on = threading.Event(), threading.Event()
+    is_silent, may_go_on, earlier = threading.Event(), threading.Event(), set()
 
     def hold_up(stream):
-        slow_down(stream - 1)
-        if stream == 2:
+        slow_down(stream)
+        if BULK not in feed.log:
+            earlier.add(stream)
+        elif stream not in earlier:
             is_silent.set()
             may_go_on.wait()
 

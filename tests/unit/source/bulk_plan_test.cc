@@ -1,5 +1,7 @@
 #include "source/postgres/capture/bulk_plan.h"
 
+#include <gmock/gmock.h>
+
 #include "support/property.h"
 
 namespace tidemark::pg {

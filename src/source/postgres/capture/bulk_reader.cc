@@ -168,7 +168,7 @@ Result<std::optional<BulkReader::Outcome>> BulkReader::ReadRanges(SlotCopy& copy
     }
     lock.unlock();
     // A copy is past the start only by a record that began before it.
-    TM_ASSIGN(const std::optional<Outcome> verdict,
+    TM_ASSIGN(std::optional<Outcome> verdict,
               ReadRange(copy, range, place.confirmed < range.start, queue, stop));
     if (verdict) return verdict;
     last = range;

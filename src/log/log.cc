@@ -46,6 +46,7 @@ Status Log::Rewind(const Place& place, Notes notes) {
   block.is_sealed = true;
   end_ = place;
   published_ = place.offset;
+  sheds_ = false;
   ++epoch_;
   Wake(TableFilter::All());
   return {};
@@ -68,6 +69,7 @@ void Log::Reset(const Place& place, Notes notes) {
   unwritten_ = {place.offset, place, std::move(notes)};
   end_ = place;
   published_ = place.offset;
+  sheds_ = false;
   ++epoch_;
   Wake(TableFilter::All());
 }

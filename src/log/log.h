@@ -44,8 +44,9 @@ class Log {
   // left out.
   Status Load();
 
-  // These two may be called only while there is no Writer. They end the present readers.
-  // Rewind removes all after `place`, where `notes` stand.
+  // These two may be called only while there is no Writer. They end the present readers, and
+  // shedding, since the next ones have yet to open. Rewind removes all after `place`, where `notes`
+  // stand.
   Status Rewind(const Place& place, Notes notes);
   // Goes on from `mark`, after a hole that no reader can cross.
   Status StartAt(const Mark& mark);

@@ -114,8 +114,9 @@ def test_a_backlog_never_fills_a_temporary_file_past_its_bound(tidemark):
         )
         sizes = re.findall(r"temporary file: .* size (\d+)", (server.directory / "log").read_text())
         assert sizes
-        assert max(map(int, sizes)) <= 2**30
-        assert sum(size == str(2**30) for size in sizes) <= 2  # Once for each worker.
+        assert max(map(int, sizes)) <= 2**29
+        assert sum(size == str(2**29) for size in sizes) <= 2  # Once for each worker.
+        assert sum(map(int, sizes)) < 2 * 2**30
 
 
 def test_a_feed_of_more_tables_than_the_lock_table_holds_can_be_dropped(tidemark):

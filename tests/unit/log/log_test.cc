@@ -306,6 +306,20 @@ TEST_F(ChangeLogTest, WithNoRoomAtAllItShedsOnlyWhatItsReadersHavePassed) {
   }
 }
 
+TEST_F(ChangeLogTest, ALogThatStartsAgainKeepsItsStartForTheNextReader) {
+  Reopen(kMiB);
+  log_->SetShedding(true);
+  Must(log_->StartAt(MarkAt(0)));
+  std::atomic<bool> is_written = false;
+  const std::jthread writer([&] {
+    Write(1, 20, false);
+    is_written = true;
+  });
+  while (!is_written && !log_->writer_wait()) std::this_thread::yield();
+  EXPECT_EQ(log_->oldest().value_or(Place()).mark, MarkAt(0));
+  log_->SetShedding(true);
+}
+
 TEST_F(ChangeLogTest, ALinkedLogGoesItsOwnWay) {
   Write(1, 4);
   const TempDir other;

@@ -50,7 +50,13 @@ TEST(BulkPlan, WorkersShareABacklogEvenlyAndTheFirstRowsComeSoon) {
 
 TEST(BulkPlan, NoRangeEndsPastTheLog) {
   const Lsn flushed{256 * kMiB + 200};
-  EXPECT_THAT(BulkPlan({8}, kPlainPace).NextOfTail(flushed).ends, testing::ElementsAre(flushed));
+  EXPECT_THAT(BulkPlan({8}, {kMiB}).NextOfTail(flushed).ends, testing::ElementsAre(flushed));
+}
+
+TEST(BulkPlan, AChunkFillsAtMostHalfOfAWorkersTemporaryFile) {
+  const Pace nearly_doubled{10 * kMiB, 65'536, 18 * kMiB};
+  const Lsn end = BulkPlan({512}, nearly_doubled).NextOfTail({1024 * kMiB}).ends.at(0);
+  EXPECT_EQ(end.value, 512 + 128 * kMiB);
 }
 
 TEST(Pace, IsSlowerOnlyIfItIsSoByBothMeasures) {

@@ -6,9 +6,10 @@
 namespace tidemark::pg {
 namespace {
 
-// These sizes are in bytes of log. For each chunk the server rereads the log from the slot's
-// restart point, so chunks are large. It keeps a chunk's messages in a temporary file.
+// For each chunk the server rereads the log from the slot's restart point, so chunks are large. It
+// keeps a chunk's messages in a temporary file, and this is half of what that file may hold.
 constexpr uint64_t kChunkMax = 256 * kMiB;
+constexpr uint64_t kFileBytesPerMessage = 32;  // Beside the message's own.
 // No row comes until its chunk is decoded, so the first range starts with small ones.
 constexpr uint64_t kFirstChunk = 8 * kMiB;
 constexpr uint64_t kLogPerMessageMax = 4 * kKiB;
@@ -19,6 +20,14 @@ constexpr uint64_t kLogPerMessageMax = 4 * kKiB;
 Lsn ClearOfHeaders(uint64_t position) { return {position / (64 * kKiB) * (64 * kKiB) + 512}; }
 
 }  // namespace
+
+Pace& Pace::operator+=(const Pace& other) {
+  log_bytes += other.log_bytes;
+  messages += other.messages;
+  message_bytes += other.message_bytes;
+  time += other.time;
+  return *this;
+}
 
 bool Pace::is_dense() const {
   return log_bytes <= std::max(messages * kLogPerMessageMax, message_bytes);
@@ -62,8 +71,10 @@ Lsn BulkPlan::Take(uint64_t size, Lsn flushed) {
 
 // Values that the log has compressed come out many times as large.
 void BulkPlan::Note(const Pace& chunk) {
-  const uint64_t expansion = chunk.message_bytes / std::max<uint64_t>(chunk.log_bytes, 1);
-  size_max_ = std::max(kChunkMax / std::max<uint64_t>(expansion, 1), kMiB);
+  const auto file_bytes =
+      static_cast<double>(chunk.message_bytes + chunk.messages * kFileBytesPerMessage);
+  const double expansion = file_bytes / static_cast<double>(std::max<uint64_t>(chunk.log_bytes, 1));
+  size_max_ = std::max(static_cast<uint64_t>(kChunkMax / std::max(expansion, 1.0)), kMiB);
 }
 
 }  // namespace tidemark::pg

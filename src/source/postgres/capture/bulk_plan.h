@@ -16,6 +16,7 @@ struct Pace {
   uint64_t message_bytes = 0;
   Duration time{};
 
+  Pace& operator+=(const Pace& other);
   // Whether so much output from so much log may come faster in bulk, which reads the log again.
   bool is_dense() const;
   // Whether `count` readers of this pace are slower than one of `other`. The two have read

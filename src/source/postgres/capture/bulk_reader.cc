@@ -19,6 +19,8 @@ constexpr uint64_t kQueueBytes = 1 * kMiB;
 constexpr Duration kChunkPatience = 5s;
 constexpr uint64_t kSpilledPartBytes = 16 * kMiB;
 
+// A short chunk's pace is mostly chance, and a return to the stream discards what is read ahead.
+constexpr Duration kJudgedTimeMin = 1s;
 constexpr Duration kTailPauseMin = 20ms;
 
 }  // namespace
@@ -191,7 +193,9 @@ Result<std::optional<BulkReader::Outcome>> BulkReader::ReadRange(SlotCopy& copy,
     TM_ASSIGN(const Pace pace, ReadChunk(copy, chunk, *queue, stop));
     const std::lock_guard lock(mutex_);
     plan_.Note(pace);
-    const bool is_slower = pace.IsSlowerThan(stream_, workers_);
+    unjudged_ += pace;
+    const bool is_slower = unjudged_.time >= kJudgedTimeMin &&
+                           std::exchange(unjudged_, {}).IsSlowerThan(stream_, workers_);
     if (is_slower || !pace.is_dense()) verdict = Outcome{{}, is_slower};
   }
 

@@ -84,6 +84,7 @@ class BulkReader {
   std::condition_variable_any has_part_;
   std::condition_variable_any has_room_;
   BulkPlan plan_;
+  Pace unjudged_;  // Of the chunks since the last comparison with the stream.
   std::deque<std::shared_ptr<Queue>> queues_;  // In the order of the log.
   size_t joined_ = 0;                          // The workers that have tried to make a copy.
   size_t workers_ = 0;                         // Those that have one.

@@ -15,10 +15,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Limits temporary files to 1 GB. A lower limit is kept, and the statement then needs no privilege.
+// The two default workers together get 1GB of temporary files. A lower limit is kept, and the
+// statement then needs no privilege.
 constexpr const char* kBoundTemporaryFiles =
-    "SELECT set_config(name, '1GB', false) FROM pg_settings "
-    "WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 1024 * 1024";
+    "SELECT set_config(name, '512MB', false) FROM pg_settings "
+    "WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 512 * 1024";
 constexpr std::string_view kFreeSlots =
     "(SELECT current_setting('max_replication_slots')::int - count(*) FROM pg_replication_slots)";
 
@@ -47,7 +48,7 @@ Result<std::optional<Error>> SlotCopy::FindObstacle(Connection& connection) {
   TM_ASSIGN(const Rows role, connection.Query("SELECT quote_ident(session_user)"));
   return std::optional(
       Error{"a backlog will be read more slowly, since this role cannot set temp_file_limit",
-            fmt::format("ALTER ROLE {} SET temp_file_limit = '1GB';", role.View(0, 0))});
+            fmt::format("ALTER ROLE {} SET temp_file_limit = '512MB';", role.View(0, 0))});
 }
 
 SlotCopy::SlotCopy(const Access& access, Connection connection)

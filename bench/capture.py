@@ -74,16 +74,18 @@ def backlog_cost(feeds: int, rows: int) -> tuple[float, int, int]:
         end, before = now(postgres), server_cpu_seconds(postgres)
         store.start()
         await_frontier(store, end)
+        time.sleep(3)  # The walsender rereads the log, perhaps after the feeds have caught up.
         seconds = server_cpu_seconds(postgres) - before
-        time.sleep(3)
         ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'tidemark'"
         slots = number(postgres, "SELECT count(*) FROM pg_replication_slots")
         return seconds, slots, number(postgres, ours)
 
 
 def many_feeds(rows: int) -> list[bool]:
-    one, _, _ = backlog_cost(1, rows)
-    many, slots, connections = backlog_cost(FEEDS, rows)
+    rounds = [(backlog_cost(1, rows), backlog_cost(FEEDS, rows)) for _ in range(3)]
+    (one, _, _), (many, slots, connections) = (
+        sorted(runs)[1] for runs in zip(*rounds, strict=True)
+    )
     return [
         report(
             f"{FEEDS} feeds at rest",

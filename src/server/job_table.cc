@@ -154,6 +154,12 @@ sql::Values RowOf(const JobView& job) {
   return row;
 }
 
+// A canceled job is complete only once it has freed its source.
+bool IsComplete(const JobView& job) {
+  const JobState state = job.record->state;
+  return state == JobState::kFailed || state == JobState::kSucceeded || job.record->released;
+}
+
 }  // namespace
 
 store::ResultColumns JobListing::Columns() const {
@@ -171,8 +177,7 @@ Result<std::vector<sql::Values>> JobListing::Rows(const Request& request) const 
   }
   for (const int64_t id : *request.ids) {
     TM_ASSIGN(JobView job, jobs_.View(id));
-    while (request.listing.awaits_end && !job.record->has_ended() &&
-           job.record->state != JobState::kFailed) {
+    while (request.listing.awaits_end && !IsComplete(job)) {
       TM_TRY(Sleep(std::chrono::milliseconds(100), request.stop));
       TM_ASSIGN(job, jobs_.View(id));
     }

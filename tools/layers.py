@@ -19,7 +19,14 @@ STAGES = {
     "sink": ["sink/sink.h"],
 }
 # All that the folders above sink/ may see of it.
-SINK_INTERFACE = ["sink.h", "registry.h", "kind.h", "readback.h", "checkpoint_splitter.h"]
+SINK_INTERFACE = [
+    "sink.h",
+    "registry.h",
+    "kind.h",
+    "forms.h",
+    "readback.h",
+    "checkpoint_splitter.h",
+]
 # Each stage sees its own part of the options, and never the whole.
 SPEC_HEADERS = {
     "rules": ["rule_options.h", "targets.h", "feed_query.h"],

@@ -54,7 +54,7 @@ Result<Uri> Uri::Parse(std::string_view text) {
   if (scheme.empty() || scheme.size() == text.size() ||
       scheme.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.") != std::string::npos) {
     return Error{"a sink must be a URI",
-                 "write it like 'kafka://host:9092' or 'file:///var/lib/feed'"};
+                 "write it like 'kafka://host:9092', or for files 'nodelocal://1/PATH'"};
   }
   Uri uri{.scheme = scheme, .text = std::string(text)};
   text.remove_prefix(scheme.size() + 3);

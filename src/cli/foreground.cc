@@ -152,6 +152,8 @@ ExitStatus RunInForeground(const Arguments& arguments, const CreateChangefeed& f
   if (!spec) return Report(spec.error(), kExitRefused);
   if (spec->options.job.metrics_label != JobOptions().metrics_label && arguments.http.empty())
     LogWarning("metrics_label has no effect without tidemark run --http");
+  if (!spec->options.job.name.empty() && arguments.http.empty())
+    LogWarning("name has no effect without tidemark run --http");
   const Result<JobEnd> end = RunJob(arguments, *spec, stop);
   return end ? Conclude(*end, spec->options, durable) : Report(end.error(), kExitRefused);
 }

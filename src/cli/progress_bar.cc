@@ -8,10 +8,10 @@ namespace {
 
 std::string Draw(const Activity::Scan& scan) {
   constexpr uint64_t kWidth = 24;
-  const auto [done, total, rows] = scan;
+  const auto [done, total] = ScanExtent(scan);
   if (total == 0) return "";
   return fmt::format("scan [{:<{}}] {:3}% of {}, {} rows", std::string(done * kWidth / total, '='),
-                     kWidth, done * 100 / total, FormatBytes(total), rows);
+                     kWidth, done * 100 / total, FormatBytes(total), scan.rows);
 }
 
 }  // namespace

@@ -96,6 +96,7 @@ class ClusterJobs final : public Jobs {
                             const std::stop_token& stop) override {
     TM_ASSIGN(const JobView job, View(id));
     if (job.spec != nullptr) TM_TRY(CheckKeepsStamps(alteration, *job.spec));
+    TM_TRY(CheckNameIsFree(alteration.NewName(), id));
     if (!context_.codec.encrypts()) {
       std::vector<OptionSetting> options;
       for (const auto& setting : alteration.settings) options.push_back(setting.option);

@@ -46,13 +46,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trouble, error, at, is_current, since)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TableTrouble, table, error, blocking_pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FeedCounters, messages, bytes, dead_letters, retries,
                                    waited_nanos)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeterReading, flow, stalled_at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(MeterReading, flow, stalled_at, is_sending,
+                                                delivered_at, dead_letter_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::Scan, bytes_done, bytes_total, rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activity::End, resumes, failure, started)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Activity, is_delivering, trouble, retention_warning,
-                                                missing_tables, tables_in_trouble, scan, wal_bytes,
-                                                memory_bytes, disk_bytes, pace, end, owner_trouble,
-                                                log_bytes, log_oldest)
+                                                start_wait, table_warnings, tables_in_trouble, scan,
+                                                wal_bytes, memory_bytes, disk_bytes, pace, end,
+                                                owner_trouble, log_bytes, log_oldest)
 
 namespace cluster {
 

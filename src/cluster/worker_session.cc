@@ -31,24 +31,30 @@ Status CheckRoomFor(const JobSpec& spec, const ClusterState& cluster) {
     if (!job.slot.empty() && job.slot == spec.options.source.slot)
       return HoldIsTaken(id, spec.source, job.slot);
   }
-  // A claimed job that is not yet saved may want the same slot, or may be this same declared feed.
-  // Stopped makes the sender ask again.
+  // A claimed job that is not yet saved may want the same slot or name, or may be this same
+  // declared feed. Stopped makes the sender ask again.
   const auto is_unsaved = [&](const auto& claim) {
     return !cluster.jobs.contains(claim.first.job);
   };
-  const bool may_collide = !spec.options.source.slot.empty() || spec.statement.is_declared;
+  const bool may_collide = !spec.options.source.slot.empty() || !spec.options.job.name.empty() ||
+                           spec.statement.is_declared;
   if (may_collide && std::ranges::any_of(cluster.claims, is_unsaved)) return Stopped();
   return CheckJobCount(count);
 }
 
-// Refuses a declared feed that already has a job. Workers that start together each find the same
-// feed missing.
+// Refuses a name that is taken, and a declared feed that already has a job. Workers that start
+// together each find the same feed missing.
 Status CheckIsFirst(const JobSpec& spec, const ClusterState& cluster, ClusterCache& cache) {
+  const std::string& name = spec.options.job.name;
+  if (name.empty() && !spec.statement.is_declared) return {};
   const std::string text = spec.statement.ToString();
   for (const auto& [id, job] : cluster.jobs) {
     const auto record = job.released ? nullptr : cache.RecordOf({id, 0}).value_or(nullptr);
-    if (record != nullptr && !record->has_ended() && record->statement == text)
+    if (record == nullptr || record->has_ended()) continue;
+    if (spec.statement.is_declared && record->statement == text)
       return Error{"another worker has just created it", "", Retry::kWithBackoff};
+    const auto other = name.empty() ? nullptr : cache.SpecOf(id, *record).value_or(nullptr);
+    if (other != nullptr && other->options.job.name == name) return NameIsTaken(id, name);
   }
   return {};
 }
@@ -248,7 +254,7 @@ Result<int64_t> WorkerSession::CreateJob(const std::string& statement) {
   // This state has every job up to `last`, and the claim fails if another has been created since.
   const auto cluster = context_.cache.state();
   TM_TRY(CheckRoomFor(spec, *cluster));
-  if (spec.statement.is_declared) TM_TRY(CheckIsFirst(spec, *cluster, context_.cache));
+  TM_TRY(CheckIsFirst(spec, *cluster, context_.cache));
   const int64_t highest = cluster->jobs.empty() ? 0 : cluster->jobs.rbegin()->first;
   const int64_t id = std::max(ParseNumber<int64_t>(last.value).value_or(0), highest) + 1;
   std::vector<Change> changes = ExpiredJobDeletions(*cluster);

@@ -34,7 +34,8 @@ class DeadLetterSink final : public Sink {
     plain.encoding = {};
     plain.set_aside = [](const Refusal& refusal, const auto& /*stop*/) { return refusal.reason; };
     TM_ASSIGN(letters_, dead_letters.open(dead_letters.uri, plain, stop).map_error(AtDeadLetters));
-    context.set_aside = std::bind_front(&DeadLetterSink::SetAside, this);
+    takes_rows_ = sink.takes_rows();
+    context.set_aside = std::bind_front(&DeadLetterSink::SetAside, this, true);
     TM_ASSIGN(sink_, sink.open(sink.uri, context, stop));
     if (sink_->Destination() != letters_->Destination()) return {};
     return Error{"dead_letter is the feed's own sink", "give it another directory, topic or URL"};
@@ -63,7 +64,7 @@ class DeadLetterSink final : public Sink {
       TM_TRY(letters_->Emit({.topic_changes = batch.topic_changes}, stop).map_error(AtDeadLetters));
     }
     for (const UnfitRow& row : batch.unfit) {
-      TM_TRY(SetAside({batch.rows.PackedAt(row.row_offset), 0, row.reason}, stop));
+      TM_TRY(SetAside(takes_rows_, {batch.rows.PackedAt(row.row_offset), 0, row.reason}, stop));
     }
     return sink_->Emit(std::move(batch), stop);
   }
@@ -77,7 +78,6 @@ class DeadLetterSink final : public Sink {
     TM_TRY(sink_->Flush(stop));  // First, since this flush may set more rows aside.
     TM_TRY(letters_->Flush(stop).map_error(AtDeadLetters));
     if (count_ > 0) {
-      meter_.CountDeadLetters(count_);
       LogWarning("{} {} gone to the dead letters; the last because {}", count_,
                  count_ == 1 ? "row has" : "rows have", last_cause_);
     }
@@ -97,8 +97,8 @@ class DeadLetterSink final : public Sink {
 
  private:
   // Sends a refused row to the dead letters. If the row has no message, the letter gives the size
-  // of its JSON.
-  Status SetAside(const Refusal& refusal, const std::stop_token& stop) {
+  // of its JSON. `is_counted` says that the meter has counted the row as sent.
+  Status SetAside(bool is_counted, const Refusal& refusal, const std::stop_token& stop) {
     const Row& row = reader_.Unpack(refusal.packed_row);
     MessageBatch json;
     TM_TRY(encoder_->Encode(row, json));
@@ -117,6 +117,9 @@ class DeadLetterSink final : public Sink {
     letter.messages.push_back({row.table, 0, key.size(), out.size() - key.size()});
     // The feed's own messages may all go to other topics, as an outbox's do.
     letter.topic_changes.push_back({row.table, true});
+    meter_.SetAside({Timestamp::Now(), row.table->topic, AsUtf8(Abbreviate(key, 256)),
+                     AsUtf8(Abbreviate(refusal.reason.cause, kKiB))},
+                    is_counted ? std::optional(row.table->table_id) : std::nullopt, refusal.bytes);
     ++count_;
     last_cause_ = refusal.reason.cause;
     return letters_->Emit(std::move(letter), stop).map_error(AtDeadLetters);
@@ -125,6 +128,7 @@ class DeadLetterSink final : public Sink {
   FeedMeter& meter_;
   std::unique_ptr<Encoder> encoder_;
   RowReader reader_;
+  bool takes_rows_ = false;
   size_t count_ = 0;  // Since the last flush.
   std::string last_cause_;
   std::unique_ptr<Sink> letters_;

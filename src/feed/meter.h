@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <map>
@@ -12,6 +13,8 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "feed/meter_reading.h"
+#include "feed/table_rates.h"
+#include "source/scan_progress.h"
 
 namespace tidemark {
 
@@ -19,6 +22,13 @@ namespace tidemark {
 inline constexpr Duration kStallTime = std::chrono::seconds(15);
 // A source may be silent for longer, as while a large transaction arrives.
 inline constexpr Duration kSilenceTime = std::chrono::seconds(60);
+
+// The time over which a rate is taken. Messages are counted at each flush, so a shorter time would
+// show bursts that are not there.
+inline Duration RateWindow(Duration checkpoint_interval) {
+  return std::clamp<Duration>(4 * checkpoint_interval, std::chrono::seconds(4),
+                              std::chrono::minutes(1));
+}
 
 // In seconds. The last bucket has no bound.
 inline constexpr std::array kLatencyBounds{0.005, 0.01,  0.025, 0.05,  0.1,   0.25,
@@ -43,6 +53,25 @@ struct SampledMessage {
   std::string value;
 };
 
+struct DeadLetter {
+  Timestamp at;
+  std::string topic;
+  std::string key;
+  std::string reason;
+};
+
+// What only the process that runs a job's pipelines knows of them. The lists have the newest first.
+struct FeedDetail {
+  std::vector<SampledMessage> sample;
+  std::vector<DeadLetter> dead_letters;
+
+  struct Table {
+    TableFlow flow;
+    std::optional<ScanExtent> scan;
+  };
+  std::map<uint32_t, std::map<uint32_t, Table>> tables;  // By shard, and then by the table's id.
+};
+
 class FeedMeter;
 
 // Adds up the FeedMeters of a process, for metrics and the console. Must outlive those meters. For
@@ -52,14 +81,13 @@ class Meters {
   void CountFailure(const std::string& label);
   // Returns the totals by metrics_label. No counter in them ever falls.
   std::map<std::string, LabelTotals> Totals() const;
-  // Returns sampled messages from the job's pipelines that run in this process, newest first.
-  std::vector<SampledMessage> SampleOf(int64_t job) const;
+  FeedDetail DetailOf(int64_t job) const;
 
  private:
   friend class FeedMeter;
 
   mutable std::mutex mutex_;  // Locked before any FeedMeter's mutex.
-  std::set<const FeedMeter*> running_;
+  std::set<const FeedMeter*> begun_;
   std::map<std::string, LabelTotals> ended_;
 };
 
@@ -71,9 +99,12 @@ class FeedMeter {
     uint32_t shard = 0;
     std::string label;
     Duration checkpoint_interval{};
+    bool sends_resolved = false;
+    const ScanProgress* scans = nullptr;  // May be null. It must live until End.
   };
 
   explicit FeedMeter(Meters& meters) : meters_(meters) {}
+  ~FeedMeter();
 
   // The pipeline counts as running from Begin to End.
   void Begin(Subject subject, Instant now = MonotonicNow());
@@ -87,14 +118,22 @@ class FeedMeter {
   // Counts messages that go to the sink. `committed` is the oldest row's timestamp, and nothing for
   // a scan.
   void Accept(uint64_t messages, uint64_t bytes, std::optional<Timestamp> committed);
-  // Says that all accepted messages are flushed.
-  void Confirm(Timestamp now = Timestamp::Now());
-  void CountDeadLetters(uint64_t count);
+  // Notes that the sink is given something that does not count as a message, such as a resolved
+  // timestamp.
+  void AcceptOther();
+  // Says that all that was accepted is flushed. `tables` has each table's part of the messages.
+  void Confirm(const MessagesByTable& tables = {}, Timestamp now = Timestamp::Now());
+  // Notes a row that goes to the dead letters. With `accepted_as`, the id of the row's table, it
+  // takes the row's message and its `bytes` back out of the counts.
+  void SetAside(DeadLetter letter, std::optional<uint32_t> accepted_as, uint64_t bytes);
   void AddSample(SampledMessage message);
 
   // An attempt has failed in the current stage, and another is to follow.
   void NoteRetry(Instant now = MonotonicNow());
-  void NoteProgress();
+  // Notes a checkpoint that is further than the last, and returns whether that ends any failure. A
+  // feed with no rows takes checkpoints without its sink, so after the sink has failed to take a
+  // resolved message, only a delivery does.
+  bool NoteProgress();
 
   MeterReading Read(Instant now = MonotonicNow()) const;
 
@@ -119,7 +158,8 @@ class FeedMeter {
 
   Meters& meters_;
   mutable std::mutex mutex_;
-  std::optional<Subject> subject_;
+  Subject subject_;
+  bool is_running_ = false;
   FeedCounters earlier_;  // The counts from before the last Begin.
   LabelTotals totals_;
 
@@ -130,9 +170,19 @@ class FeedMeter {
   Instant encoding_since_;
   std::optional<Failing> failing_;
 
-  FeedCounters accepted_;
-  std::vector<Unflushed> unflushed_;
+  // What has gone to the sink since its last flush.
+  struct {
+    FeedCounters flow;
+    bool has_other = false;
+    std::vector<Unflushed> commits;
+    MessagesByTable set_aside;
+  } accepted_;
+  bool has_delivered_ = false;  // Since the last retry.
+  Timestamp delivered_at_;
+  Timestamp dead_letter_at_;
+  TableRates tables_;
   std::deque<SampledMessage> sample_;
+  std::deque<DeadLetter> dead_letters_;
 };
 
 }  // namespace tidemark

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/timestamp.h"
+
 namespace tidemark {
 
 // At any moment, a running feed's delivery waits for just one of these.
@@ -35,6 +37,9 @@ struct FeedCounters {
 struct MeterReading {
   FeedCounters flow;  // Counted since this process took up the pipeline.
   std::optional<Stage> stalled_at;
+  bool is_sending = false;   // The sink has messages that it has yet to confirm.
+  Timestamp delivered_at;    // When the sink last confirmed a row's message.
+  Timestamp dead_letter_at;  // When a row last went to the dead letters.
 };
 
 }  // namespace tidemark

@@ -45,6 +45,8 @@ class MeteredSink final : public Sink, private CheckpointKeeper {
 
   template <typename Call>
   Status Await(Call call);
+  // Adds the batch to `unflushed_`, and returns the number of its messages or rows.
+  uint64_t CountByTable(const MessageBatch& batch);
   void Sample(const MessageBatch& batch);
 
   Sink& sink_;
@@ -52,6 +54,7 @@ class MeteredSink final : public Sink, private CheckpointKeeper {
   const bool takes_rows_;
   const bool is_text_;
   Instant sample_due_;
+  MessagesByTable unflushed_;
 };
 
 }  // namespace tidemark

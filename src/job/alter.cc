@@ -74,7 +74,10 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, JobSpec& sp
   for (const TableName& name : alteration.drop) {
     const auto id = FindWatched(name, record.tables);
     if (id) change.drop.insert(*id);
-    if (!id && !ExcludeAhead(name, spec.statement.targets)) return id.error();
+    if (id) continue;
+    const bool is_vacant = DropVacant(name, record.tables, spec.statement.targets);
+    if (is_vacant) change.vacant.push_back(name);
+    if (!ExcludeAhead(name, spec.statement.targets) && !is_vacant) return id.error();
   }
   const auto is_dropped = [&](const FeedTable& table) { return change.drop.contains(table.id); };
   if (changes_tables && change.add.empty() && !spec.statement.targets.has_pattern() &&

@@ -146,6 +146,16 @@ Result<AlterChangefeed> RestateFamilies(AlterChangefeed alteration,
   return alteration;
 }
 
+bool DropVacant(const TableName& name, const std::vector<FeedTable>& tables, Targets& targets) {
+  const auto is_meant = [&](const Target& target) {
+    const std::vector<std::string>& parts = target.name.parts;
+    const auto common = static_cast<ptrdiff_t>(std::min(parts.size(), name.parts.size()));
+    return std::equal(parts.rbegin(), parts.rbegin() + common, name.parts.rbegin()) &&
+           !target.name.is_pattern() && !FindWatched(target.name, tables);
+  };
+  return std::erase_if(targets.items, is_meant) > 0;
+}
+
 bool ExcludeAhead(const TableName& name, Targets& targets) {
   const std::vector<std::string>& parts = name.parts;
   TablePath path{"", parts.size() > 1 ? parts[parts.size() - 2] : "public", parts.back()};

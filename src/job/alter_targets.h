@@ -13,6 +13,9 @@ Result<Restatement> RestateTargets(const AlterChangefeed& alteration,
                                    const std::vector<FeedTable>& tables,
                                    CreateChangefeed& statement);
 
+// Removes the targets of this name whose table is gone, and returns whether there were any.
+bool DropVacant(const TableName& name, const std::vector<FeedTable>& tables, Targets& targets);
+
 // Excludes a table that a pattern matches, but that the feed does not have yet. Returns false if no
 // pattern matches the name.
 bool ExcludeAhead(const TableName& name, Targets& targets);

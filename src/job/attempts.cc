@@ -60,7 +60,9 @@ class Attempts {
     const Options& options = spec.options;
     context.learned = std::make_shared<LearnedLimits>();
     context.meter.Begin({context.job_id, options.job.shard, options.job.metrics_label,
-                         options.feed.checkpoint_interval});
+                         options.feed.checkpoint_interval,
+                         options.feed.resolved && !options.feed.is_sharded,
+                         &context.scan_progress});
   }
   ~Attempts() { context_.meter.End(); }
 
@@ -93,7 +95,7 @@ class Attempts {
             "or a job with INTO, can";
         return {error, true};
       }
-      context_.health.Note(error);
+      context_.trouble.Note(error);
       context_.meter.NoteRetry();
       const Duration pause = backoff_.Next();
       LogWarning(
@@ -232,7 +234,7 @@ class Attempts {
                       .stop_grace = kLastCheckpointGrace,
                       .meter = &meter};
     if (spec_.is_durable()) limits.recycler.emplace(tables.size());
-    limits.buffer.on_full = JobContext::Reporter(context_.health);
+    limits.buffer.on_full = JobContext::Reporter(context_.trouble);
     FeedOptions options = spec_.options.feed;
     options.created = seen.created;
     options.seal = seen.seal;
@@ -293,13 +295,17 @@ class Attempts {
         checkpoint.ahead != before->checkpoint.ahead ||
         (before->exists_at_source() && context_.database.ReadThrough(checkpoint) >
                                            context_.database.ReadThrough(before->checkpoint))) {
-      backoff_.Reset();
-      context_.meter.NoteProgress();
-      if (context_.health.Recover()) LogInfo("the feed is moving again");
+      NoteProgress();
     }
     if (std::exchange(started_, true)) return {};
     LogInfo("started {} at {}", Subject(), checkpoint.start.ToReadable());
     return on_created_ ? on_created_() : Status();
+  }
+
+  void NoteProgress() {
+    if (!context_.meter.NoteProgress()) return;
+    backoff_.Reset();
+    context_.trouble.Recover();
   }
 
   JobSpec spec_;
@@ -323,24 +329,22 @@ Result<std::unique_ptr<Source>> ConnectTo(SourceDatabase& database, const Source
 }  // namespace
 
 Activity JobContext::activity() const {
-  Activity activity{.trouble = health.last(),
-                    .missing_tables = table_status.SummarizeWarnings(),
+  Activity activity{.trouble = trouble.last(),
+                    .start_wait = table_status.start_wait(),
+                    .table_warnings = table_status.warnings(),
                     .tables_in_trouble = table_status.troubles(),
                     .memory_bytes = budgets.memory_bytes(),
                     .disk_bytes = budgets.disk_bytes(),
                     .pace = meter.Read()};
-  if (const uint64_t total = scan_progress.bytes_total; total != 0) {
-    activity.scan = {std::min<uint64_t>(scan_progress.bytes_done, total), total,
-                     scan_progress.rows};
-  }
+  if (const auto extent = scan_progress.extent()) activity.scan = {*extent, scan_progress.rows};
   return activity;
 }
 
-OnTransientError JobContext::Reporter(Health& health) {
-  return [&health, context = LogContext()](const Error& error) {
+OnTransientError JobContext::Reporter(LastTrouble& trouble) {
+  return [&trouble, context = LogContext()](const Error& error) {
     SetLogContext(context);
     LogWarning(error);
-    health.Note(error);
+    trouble.Note(error);
   };
 }
 
@@ -358,7 +362,7 @@ Result<std::unique_ptr<Source>> JobContext::Connect(const JobSpec& spec, JobReco
 Result<std::unique_ptr<Sink>> JobContext::ReachSink(const JobSpec& spec,
                                                     const std::stop_token& stop) {
   const SinkContext context{
-      spec.options.sink, spec.options.encoder, budgets.sink(), Reporter(health), nullptr, learned};
+      spec.options.sink, spec.options.encoder, budgets.sink(), Reporter(trouble), nullptr, learned};
   return spec.dead_letters
              ? OpenWithDeadLetters(spec.sink, *spec.dead_letters, context, meter, stop)
              : spec.sink.open(spec.sink.uri, context, stop);

@@ -7,8 +7,8 @@
 #include "base/wait.h"
 #include "feed/feed.h"
 #include "job/budgets.h"
-#include "job/health.h"
 #include "job/saved_record.h"
+#include "job/trouble.h"
 #include "job/view.h"
 #include "source/database.h"
 
@@ -20,7 +20,7 @@ struct JobContext {
   SourceDatabase& database;
   SavedRecord saved;
   JobBudgets budgets;
-  Health health;
+  LastTrouble trouble;
   FeedMeter meter{budgets.meters()};
   ScanProgress scan_progress;
   TableStatus table_status;
@@ -28,7 +28,7 @@ struct JobContext {
   ListRescans rescans = [this] { return saved.record()->rescans; };
   std::shared_ptr<LearnedLimits> learned = std::make_shared<LearnedLimits>();
   std::atomic<int64_t> job_id = 0;  // Zero outside a server.
-  Health owner_health;              // Trouble of a sharded feed as a whole, and not of one shard.
+  LastTrouble owner_trouble;        // Trouble of a sharded feed as a whole, and not of one shard.
   bool retries_from_start = false;  // Retry even if the feed has never started.
   // Attempts start threads and sleep only through these two, which a simulation replaces.
   std::function<decltype(RunFeed)> run_feed = RunFeed;
@@ -36,8 +36,8 @@ struct JobContext {
 
   Activity activity() const;
   // Returns a callback that logs a fault that a sink or a buffer is waiting out, and notes it in
-  // `health`.
-  static OnTransientError Reporter(Health& health);
+  // `trouble`.
+  static OnTransientError Reporter(LastTrouble& trouble);
 
   // Opens the sink, without claiming it for a record or changing anything.
   Result<std::unique_ptr<Sink>> ReachSink(const JobSpec& spec, const std::stop_token& stop);

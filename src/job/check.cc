@@ -1,8 +1,8 @@
 #include "job/check.h"
 
-#include "base/text.h"
 #include "job/outflow.h"
 #include "job/shard/admission.h"
+#include "job/trial.h"
 
 namespace tidemark {
 
@@ -32,23 +32,16 @@ Result<Findings> CheckSource(SourceDatabase& database, const Targets& targets,
 
 void CheckMessages(const JobSpec& spec, SourceDatabase& database, Budgets& budgets,
                    Findings& findings, const std::stop_token& stop) {
-  const auto state = MakeMemoryState();
-  JobRecord record{.feed_id = RandomHex(16), .created = Timestamp::Now()};
-  JobContext context{database, {*state, record}, JobBudgets(budgets)};
+  Trial trial(spec, database, budgets);
   const auto check_shapes = [&]() -> Status {
-    TM_ASSIGN(const auto source, context.Connect(spec, record, false, stop));
-    TM_TRY(source->Prepare({}, stop));
-    TM_ASSIGN(const SourceSchema schema, source->Describe());
-    TM_TRY(CheckRulesFit(spec.options.source.rules, schema.tables));
-    TM_TRY(CheckExclusions(spec.statement.targets, schema));
+    TM_ASSIGN(const SourceSchema schema, trial.Prepare(stop));
     findings.tables = DescribeOutflow(schema);
     TM_TRY(OpenEncoding(spec.options.encoder, {}, OutputsOf(schema.tables), stop));
     return {};
   };
   if (const Status fit = findings.problems.empty() ? check_shapes() : Status(); !fit)
     findings.problems.push_back(fit.error());
-  if (const auto sink = context.ReachSink(spec, stop); !sink)
-    findings.problems.push_back(sink.error());
+  if (const Status sink = trial.ReachSink(stop); !sink) findings.problems.push_back(sink.error());
 }
 
 Findings CheckFeed(const JobSpec& spec, SourceDatabase& database, Budgets& budgets,

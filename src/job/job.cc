@@ -133,12 +133,13 @@ Job::Outcome Job::RunTasks(const std::function<Status()>& on_created, const std:
         lock.lock();
         changed_.notify_all();
         circumstances_.has_tried_release = true;
+        if (outcome.released) context_.trouble.Recover();
         if (!outcome.released && !outcome.released.error().stopped() &&
             ChooseTask(stop) == JobTask::kRelease) {
           const Error error =
               outcome.released.error().In("cannot yet free what the job holds at its source");
           LogWarning(error);
-          context_.health.Note(error);
+          context_.trouble.Note(error);
           changed_.wait_for(lock, stop, backoff.Next(), [] { return false; });
         }
         break;
@@ -204,7 +205,7 @@ void Job::Conclude(const Status& status) {
     return;
   }
   if (!error.stopped())
-    (record()->shards == 1 ? context_.health : context_.owner_health).Note(error);
+    (record()->shards == 1 ? context_.trouble : context_.owner_trouble).Note(error);
   if (!has_changed) return;
   if (!pauses) context_.budgets.meters().CountFailure(spec_->options.job.metrics_label);
   LogWarning(error.In(pauses ? "paused by an error" : "failed"));
@@ -295,8 +296,8 @@ Status Job::Resume() {
   const std::lock_guard lock(mutex_);
   TM_ASSIGN(const bool has_changed, ApplyStatement(JobEvent::kResume));
   if (!has_changed) return {};
-  context_.health.Recover();
-  context_.owner_health.Recover();
+  context_.trouble.Recover();
+  context_.owner_trouble.Recover();
   changed_.notify_all();
   return {};
 }
@@ -305,6 +306,7 @@ Result<bool> Job::Cancel(const std::stop_token& stop) {
   Lock lock(mutex_);
   TM_ASSIGN(const bool has_changed, ApplyStatement(JobEvent::kCancel));
   if (has_changed) {
+    context_.trouble.Recover();
     Interrupt();
     LogInfo("canceled");
   } else {
@@ -394,15 +396,16 @@ std::optional<Error> Job::EnforceOnShard(uint32_t shard,
   if (!verdict.gives_up) return warning;
   context_.budgets.meters().CountFailure(spec_->options.job.metrics_label);
   ForceEvent(JobEvent::kGivenUp, &warning);
+  context_.trouble.Note(warning);
   return warning;
 }
 
 Activity Job::OwnActivity() const {
   Activity activity = context_.activity();
   activity.is_delivering = is_delivering_;
-  if (!activity.scan && HasWaitingRescan(*record())) activity.scan = {.bytes_total = 1};
+  if (!activity.scan && HasWaitingRescan(*record())) activity.scan.emplace();
   activity.retention_warning = retention_warning_;
-  activity.owner_trouble = context_.owner_health.last();
+  activity.owner_trouble = context_.owner_trouble.last();
   if (record()->released) return activity;
   activity.wal_bytes = wal_bytes_;
   activity.log_bytes = log_bytes_;

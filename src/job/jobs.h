@@ -62,9 +62,17 @@ class Jobs {
   virtual Result<std::vector<JobView>> ListCached() { return List(); }
   virtual Result<JobView> View(int64_t id) = 0;
   virtual Result<std::vector<WorkerView>> Workers() = 0;
+
+  // As Alter, but pauses a running job for the change, and resumes it whatever comes of that.
+  Status AlterRunning(int64_t id, const AlterChangefeed& alteration, const std::stop_token& stop);
+  // Returns the job that has this name, or else the last that had it until its end.
+  Result<int64_t> FindNamed(std::string_view name);
+  // Refuses a name that a job other than `id` has. Create and Alter check that by themselves.
+  Status CheckNameIsFree(std::string_view name, int64_t id = 0);
 };
 
 Error NoSuchJob(int64_t id);
+Error NameIsTaken(int64_t id, std::string_view name);
 Error HoldIsTaken(int64_t id, const SourceTraits& source, const std::string& hold);
 // Refuses a new job if `unreleased` jobs already fill the limit.
 Status CheckJobCount(size_t unreleased);

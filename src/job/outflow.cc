@@ -83,6 +83,36 @@ Status CheckExclusions(const Targets& targets, const SourceSchema& schema) {
   return {};
 }
 
+Status CheckSendsNoMore(const std::vector<TableVersion>& tables, const Rulebook& earlier,
+                        FilterMode mode) {
+  for (const TableVersion& table : tables) {
+    const Rulebook::Entry rules = earlier.Find(table.table_id);
+    TableVersion before = table;
+    AttachPlan(*rules, mode, before);
+    const Outflow was = OutflowOf(before);
+    const Outflow is = OutflowOf(table);
+    const auto is_in = [](const std::vector<std::string>& names) {
+      return [&names](const std::string& name) { return std::ranges::count(names, name) != 0; };
+    };
+    const auto has_renamed = [](const BoundRule& rule) {
+      return !rule.is_mask() && std::ranges::any_of(rule.columns, [](const BoundColumn& column) {
+        return column.name != column.written;
+      });
+    };
+    if (!rules->is_excluded && (was.filter.empty() || was.filter == is.filter) &&
+        std::ranges::all_of(is.sent, is_in(was.sent)) &&
+        std::ranges::none_of(is.hashed, is_in(was.held)) &&
+        std::ranges::none_of(rules->rules, has_renamed)) {
+      continue;
+    }
+    return Error{fmt::format("the job's rules have followed a rename in {}, so its statement "
+                             "would now let out what they hold back",
+                             is.table),
+                 "alter the job's rules to the names of today first"};
+  }
+  return {};
+}
+
 std::vector<TableVersion> OutputsOf(const std::vector<TableVersion>& tables) {
   std::vector<TableVersion> outputs;
   for (const TableVersion& table : tables) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "row/table.h"
+#include "rules/rulebook.h"
 #include "spec/rule_options.h"
 #include "spec/targets.h"
 
@@ -18,6 +19,10 @@ Status CheckRulesFit(const RuleOptions& rules, const std::vector<TableVersion>& 
 // Refuses a new feed if a name in EXCLUDE TABLES is no table's, and nearly that of one that is
 // sent.
 Status CheckExclusions(const Targets& targets, const SourceSchema& schema);
+// Refuses a new feed's `tables` if they would send a row or a column that the rules of an earlier
+// feed with the same statement hold back.
+Status CheckSendsNoMore(const std::vector<TableVersion>& tables, const Rulebook& earlier,
+                        FilterMode mode);
 
 // The shapes in which the tables' rows leave. A table that the query does not fit has none.
 std::vector<TableVersion> OutputsOf(const std::vector<TableVersion>& tables);

@@ -159,6 +159,11 @@ Status Scheduler::CheckRoomFor(const Job& job) const {
   for (const auto& [id, entry] : entries_) {
     if (!entry->job || (*entry->job)->record()->released) continue;
     ++count;
+    const std::string& name = spec->options.job.name;
+    if (!name.empty() && !(*entry->job)->record()->has_ended() &&
+        ((*entry->job)->spec()->options.job.name == name || entry->next_name == name)) {
+      return NameIsTaken(id, name);
+    }
     if (!(*entry->job)->record()->has_ended() && spec->SharesOutputWith(*(*entry->job)->spec())) {
       return Error{fmt::format("job {} writes to the same directory", id),
                    fmt::format("give this one a directory of its own, or run CANCEL JOB {}", id)};
@@ -244,10 +249,23 @@ Result<bool> Scheduler::Cancel(int64_t id, const std::stop_token& stop) {
 
 Result<std::string> Scheduler::Alter(int64_t id, const AlterChangefeed& alteration,
                                      const std::stop_token& stop) {
-  return Control(id, [&](Job& job) -> Result<std::string> {
+  const auto alter = [&](Job& job) -> Result<std::string> {
     TM_TRY(job.Alter(alteration, specify_, stop));
     return job.View().spec->statement.Description();
-  });
+  };
+  const std::string name = alteration.NewName();
+  if (name.empty()) return Control(id, alter);
+  TM_ASSIGN(const EntryPtr entry, Find(id));
+  const auto reserve = [&](std::string next_name) {
+    const std::lock_guard lock(mutex_);
+    entry->next_name = std::move(next_name);
+  };
+  const std::lock_guard one_at_a_time(renaming_mutex_);
+  reserve(name);
+  const Status is_free = CheckNameIsFree(name, id);
+  Result<std::string> description = is_free ? Control(id, alter) : is_free.error();
+  reserve("");
+  return description;
 }
 
 JobView Scheduler::ViewOf(int64_t id, const Entry& entry) {

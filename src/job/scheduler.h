@@ -44,7 +44,8 @@ class Scheduler final : public Jobs {
     std::unique_ptr<StateStore> state;
     Result<std::shared_ptr<Job>> job;
     std::atomic<bool> is_serving = false;
-    std::jthread thread;  // Last, since the thread uses the other members.
+    std::string next_name;  // Keeps new jobs from the name that an ALTER is giving this one.
+    std::jthread thread;    // Last, since the thread uses the other members.
   };
   using EntryPtr = std::shared_ptr<Entry>;
 
@@ -74,6 +75,7 @@ class Scheduler final : public Jobs {
   Budgets& budgets_;
   const Specify specify_;
   ChildStop stop_;
+  std::mutex renaming_mutex_;  // Locked before `mutex_`.
   std::mutex mutex_;
   int64_t last_id_ = 0;
   std::map<int64_t, EntryPtr> entries_;

@@ -8,22 +8,16 @@
 #include <vector>
 
 #include "feed/meter_reading.h"
-#include "job/health.h"
 #include "job/spec.h"
+#include "job/trouble.h"
 #include "source/table_status.h"
 
 namespace tidemark {
 
 // What a pipeline is doing now. Only the process that runs the pipeline knows this.
 struct Activity {
-  struct Scan {
-    uint64_t bytes_done = 0;
-    uint64_t bytes_total = 0;
+  struct Scan : ScanExtent {
     uint64_t rows = 0;
-
-    double share() const {
-      return static_cast<double>(bytes_done) / static_cast<double>(bytes_total);
-    }
   };
   // How a shard's attempts have ended, unless they were stopped.
   struct End {
@@ -35,7 +29,8 @@ struct Activity {
   bool is_delivering = false;
   std::optional<Trouble> trouble;
   std::optional<Error> retention_warning;
-  std::optional<std::string> missing_tables;
+  std::optional<Error> start_wait;  // What a feed that is being created waits for.
+  std::vector<Error> table_warnings;
   std::vector<TableTrouble> tables_in_trouble;
   std::optional<Scan> scan;
   // The log that is retained on the shard with the most. Nothing while no shard can be asked.
@@ -79,14 +74,16 @@ struct JobView {
   // The age of reached(). Nothing before the job has started, or after it has ended.
   std::optional<Duration> lag() const;
   const ShardView* slowest_shard() const;
-  // If the job should move and does not, what it waits for: a stage's name, or "worker".
-  std::optional<std::string_view> stalled_at() const;
+  // The option `name`. Empty if the job has none, or cannot be read.
+  std::string name() const { return spec == nullptr ? "" : spec->options.job.name; }
   std::vector<std::string> TableNames() const;
 
   // The job's status, in CockroachDB's words.
   std::string_view Status() const;
-  // Says what the job is doing, or what it holds and how to free that. Empty once it is released.
-  std::string RunningStatus() const;
+  // Whether a full disk holds the job up, for which it counts as paused.
+  bool waits_for_disk() const;
+  // Names what the job keeps its source from discarding.
+  std::string DescribeHold() const;
 };
 
 }  // namespace tidemark

@@ -4,6 +4,7 @@
 
 #include "base/contained.h"
 #include "base/log.h"
+#include "job/health_log.h"
 
 namespace tidemark {
 
@@ -114,6 +115,8 @@ JobEnd RunAlone(const std::shared_ptr<Job>& job, SourceDatabase& database,
       return always || (trouble && trouble->is_current) ? JobsById{{0, job}} : JobsById();
     });
   }
+  const std::jthread health_log =
+      spec->is_durable() ? LogHealth([job] { return std::vector{job->View()}; }) : std::jthread();
   return job->RunToEnd(on_created, stop);
 }
 

@@ -61,13 +61,27 @@ PGconn* StartConnecting(const Keywords& keywords) {
   PGconn* handle = PQconnectStartParams(names.data(), values.data(), 1);
   if (handle == nullptr) throw std::bad_alloc();
   PQsetNoticeReceiver(handle, [](void*, const PGresult*) {}, nullptr);
+  PQsetErrorVerbosity(handle, PQERRORS_VERBOSE);
   return handle;
 }
 
-// libpq gives no SQLSTATE here, so a wrong password cannot be told from a server that restarts.
-Error CannotConnect(std::string_view reason) {
-  return {fmt::format("cannot connect to PostgreSQL: {}", OneLine(reason)),
-          "check SOURCE, the password, and the server's pg_hba.conf", Retry::kWithBackoff};
+// Before a login, libpq gives the server's SQLSTATE only inside a verbose message, which also has
+// lines that name the server's source code. Every such error is retried: a password may be about to
+// rotate.
+Error CannotConnect(std::string_view message) {
+  Error error{"", "check SOURCE, the password, and the server's pg_hba.conf", Retry::kWithBackoff};
+  for (const std::string_view line : Split(message, '\n')) {
+    if (line.starts_with("LOCATION:")) continue;
+    const size_t code = std::min(line.find(":  "), line.size()) + 3;
+    const bool has_code = code + 7 <= line.size() && line.substr(code + 5, 2) == ": ";
+    error.cause += has_code ? fmt::format("{}{} ", line.substr(0, code), line.substr(code + 7))
+                            : fmt::format("{} ", line);
+    if (!has_code || line.substr(code, 5) != kTooManyConnections) continue;
+    error.remedy = "close some connections, or raise max_connections or the CONNECTION LIMIT";
+    error.sqlstate = kTooManyConnections;
+  }
+  error.cause = "cannot connect to PostgreSQL: " + OneLine(error.cause);
+  return error;
 }
 
 // Returns false if a host has kept silent for connect_timeout. libpq does not enforce that timeout
@@ -134,7 +148,7 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
   for (bool connected = false; !connected;) {
     connection.handle_.reset(StartConnecting(keywords));
     Result<bool> answered = AwaitConnected(connection.get(), stop);
-    if (!answered && !login.token.empty()) {
+    if (!answered && !login.token.empty() && answered.error().sqlstate.empty()) {
       answered.error().remedy =
           "give RDS's certificates as sslrootcert=FILE, grant rds_iam to the user, and allow "
           "rds-db:connect in AWS";
@@ -155,6 +169,7 @@ Result<Connection> Connection::Open(const std::string& source, Mode mode,
                              PQparameterStatus(connection.get(), "server_version")),
                  "upgrade the server"};
   }
+  PQsetErrorVerbosity(connection.get(), PQERRORS_DEFAULT);
   PQsetnonblocking(connection.get(), 1);
   if (connection.is_tidemark()) {
     if (mode == Mode::kEither) return connection;

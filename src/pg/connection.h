@@ -25,9 +25,9 @@ class Pool;
 class QueryBatch;
 enum class PoolUse : uint8_t;
 
-// The only SQLSTATE that a Connection puts in Error::sqlstate, since its remedy depends on the
-// caller.
+// The only SQLSTATEs that a Connection puts in Error::sqlstate, for callers that reword remedies.
 inline constexpr std::string_view kNoPrivilege = "42501";
+inline constexpr std::string_view kTooManyConnections = "53300";
 
 // The SQLSTATE of a wait for a lock that has timed out.
 inline constexpr std::string_view kLockTimeout = "55P03";

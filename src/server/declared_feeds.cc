@@ -40,7 +40,7 @@ Result<Declaration> ReadOne(size_t line, std::string_view text,
     return Error{"this feed ends by itself, so a later start would run it again",
                  "create it with psql"};
   }
-  return Declaration{line, spec.statement, PlaceOf(spec)};
+  return Declaration{line, spec.statement, PlaceOf(spec), spec.options.job.name};
 }
 
 Status ReadConnection(std::span<const Token> tokens, ExternalConnections& connections) {
@@ -54,6 +54,7 @@ std::string TargetsOf(const CreateChangefeed& feed) {
   return feed.query.empty() ? feed.targets.ToSortedString() : OneLine(feed.query);
 }
 
+// `one` is a declaration, and `other` may be a job's statement.
 std::vector<std::string> Differences(const CreateChangefeed& one, const CreateChangefeed& other) {
   std::vector<std::string> parts;
   if (TargetsOf(one) != TargetsOf(other))
@@ -62,15 +63,18 @@ std::vector<std::string> Differences(const CreateChangefeed& one, const CreateCh
   std::map<std::string, std::array<std::optional<std::string>, 2>> values;
   for (const auto& [name, value] : one.options) values[name][0] = value.value_or("");
   for (const auto& [name, value] : other.options) values[name][1] = value.value_or("");
+  // A replay gives a job a cursor in place of its scan.
+  const bool is_replayed = values["cursor"][1].has_value();
   for (const auto& [name, pair] : values) {
-    if (pair[0] != pair[1]) parts.push_back(name);
+    if (pair[0] != pair[1] && !(is_replayed && ChoosesStart(name))) parts.push_back(name);
   }
   return parts;
 }
 
-// Statements have no names, so each is matched with the job that is most like it. These are the
-// degrees of likeness, closest first.
+// Each statement is matched with the job that is most like it. These are the degrees of likeness,
+// closest first.
 enum class Likeness : uint8_t {
+  kName,
   kEqual,
   kTablesAndSink,
   kDeclaredTables,
@@ -84,7 +88,12 @@ bool IsAlike(Likeness likeness, const Declaration& wanted, const JobSpec& job) {
   const auto is_own = [&](const Target& target) {
     return std::ranges::count(own, target.name, &Target::name) != 0;
   };
+  // Under another name, only a job with the same tables and sink is taken for the same feed.
+  const std::string& name = job.options.job.name;
+  if (likeness > Likeness::kTablesAndSink && !wanted.name.empty() && !name.empty()) return false;
   switch (likeness) {
+    case Likeness::kName:
+      return !name.empty() && name == wanted.name;
     case Likeness::kEqual:
       return wanted.statement.sink_uri == job.statement.sink_uri &&
              Differences(wanted.statement, job.statement).empty();
@@ -107,7 +116,7 @@ std::vector<std::optional<JobView>> Match(const std::vector<Declaration>& declar
   using enum Likeness;
   std::vector<std::optional<JobView>> matches(declarations.size());
   for (const Likeness likeness :
-       {kEqual, kTablesAndSink, kDeclaredTables, kSomeTableAndSink, kDeclaredSink}) {
+       {kName, kEqual, kTablesAndSink, kDeclaredTables, kSomeTableAndSink, kDeclaredSink}) {
     for (size_t index = 0; index < matches.size(); ++index) {
       if (matches[index]) continue;
       const auto found = std::ranges::find_if(jobs, [&](const JobView& job) {
@@ -232,8 +241,13 @@ Result<std::vector<Declaration>> ReadDeclarations(const std::string& path,
     if (!declaration) return declaration.error().In(LineOf(path, line));
     TM_TRY(CheckJobCount(declarations.size()));
     for (const Declaration& earlier : declarations) {
+      if (!earlier.name.empty() && earlier.name == declaration->name) {
+        return Error{fmt::format("{}: line {} has the same name", LineOf(path, line), earlier.line),
+                     "give each feed its own"};
+      }
       if (declaration->place != earlier.place ||
-          !Differences(declaration->statement, earlier.statement).empty())
+          !Differences(declaration->statement, earlier.statement).empty() ||
+          !Differences(earlier.statement, declaration->statement).empty())
         continue;
       return Error{fmt::format("{}: it repeats line {}", LineOf(path, line), earlier.line),
                    "remove one of the two"};

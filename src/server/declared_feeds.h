@@ -15,6 +15,7 @@ struct Declaration {
   CreateChangefeed statement;  // The statement as its job would keep it.
   // Identifies the sink: its URI with the variables replaced, and without passwords.
   std::string place;
+  std::string name;  // May be empty.
 };
 
 // Reads the file, and checks each statement as far as is possible without connecting to the source

@@ -10,6 +10,7 @@
 #include "cluster/cluster.h"
 #include "cluster/movable.h"
 #include "job/check.h"
+#include "job/health_log.h"
 #include "job/scheduler.h"
 #include "job/watchdog.h"
 #include "source/registry.h"
@@ -48,6 +49,7 @@ Result<std::unique_ptr<Instance>> Instance::Open(InstanceOptions options,
   TM_TRY(instance->ReachSource(stop));
   TM_TRY(instance->KeepHistory(stop));
   TM_TRY(instance->jobs_->Start());
+  instance->health_log_ = LogHealth(std::bind_front(&Instance::OwnJobs, instance.get()));
   if (!given.feeds.empty()) instance->StartDeclaring(std::move(declarations));
   return instance;
 }
@@ -80,7 +82,22 @@ Result<CutoverOutcome> Instance::CutOver(int64_t id, const std::stop_token& stop
 
 Findings Instance::Check(const CreateChangefeed& feed, const std::stop_token& stop) {
   const auto spec = SpecifyJob(feed);
-  return spec ? CheckFeed(*spec, *database_, budgets_, stop) : Findings{{spec.error()}};
+  if (!spec) return {{spec.error()}};
+  Findings findings = CheckFeed(*spec, *database_, budgets_, stop);
+  if (const Status is_free = jobs_->CheckNameIsFree(spec->options.job.name); !is_free)
+    findings.problems.push_back(is_free.error());
+  return findings;
+}
+
+Result<Preview> Instance::PreviewOf(const CreateChangefeed& feed, const std::stop_token& stop) {
+  TM_ASSIGN(const JobSpec spec, SpecifyJob(feed));
+  return PreviewFeed(database_->shards() == 1 ? spec : spec.OnShard(0), *database_, budgets_, stop);
+}
+
+Result<int64_t> Instance::Replay(const ReplayRequest& request, const std::stop_token& stop) {
+  const std::lock_guard lock(replay_mutex_);
+  return tidemark::Replay(request, *jobs_, std::bind_front(&Instance::SpecifyJob, this), *database_,
+                          budgets_, stop);
 }
 
 Status Instance::ReachSink(const std::string& uri, const std::stop_token& stop) {

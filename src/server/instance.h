@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -11,6 +12,8 @@
 #include "job/budgets.h"
 #include "job/cutover.h"
 #include "job/jobs.h"
+#include "job/preview.h"
+#include "job/replay.h"
 #include "server/declared_feeds.h"
 #include "server/external_connections.h"
 #include "store/store.h"
@@ -47,6 +50,10 @@ class Instance {
   const ExternalConnections& connections() const { return connections_; }
   const Budgets& budgets() const { return budgets_; }
 
+  SourceDatabase& database() { return *database_; }
+  // How much history the change logs or the store keep.
+  Duration retention() const { return options_.retention; }
+
   std::vector<CaptureView> captures() { return database_->ViewAllCaptures(); }
   // Lists the jobs, leaving out those that another worker of the cluster owns.
   Result<std::vector<JobView>> OwnJobs();
@@ -55,6 +62,8 @@ class Instance {
   size_t undeclared() const { return undeclared_; }
   Result<CutoverOutcome> CutOver(int64_t id, const std::stop_token& stop);
   Findings Check(const CreateChangefeed& feed, const std::stop_token& stop);
+  Result<Preview> PreviewOf(const CreateChangefeed& feed, const std::stop_token& stop);
+  Result<int64_t> Replay(const ReplayRequest& request, const std::stop_token& stop);
   // Checks a client's sink apart from any feed.
   Status ReachSink(const std::string& uri, const std::stop_token& stop);
 
@@ -84,7 +93,9 @@ class Instance {
   ExternalConnections connections_;
   std::unique_ptr<Jobs> jobs_;  // The jobs use all the members above.
   std::atomic<size_t> undeclared_ = 0;
+  std::mutex replay_mutex_;  // Two replays of one job would both take its place.
   std::jthread declarer_;
+  std::jthread health_log_;
 };
 
 }  // namespace tidemark::server

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "base/wait.h"
+#include "job/health.h"
 #include "server/instance.h"
 #include "spec/redaction.h"
 #include "sql/value/datetime.h"
@@ -17,25 +18,30 @@ namespace {
 using sql::Scalar;
 using sql::Value;
 
+// All of a row's columns show the job's health at one moment.
+struct JudgedJob : JobView {
+  Health health;
+};
+
 Value Text(std::string_view text) { return text.empty() ? Value() : Value(AsUtf8(text)); }
 
 Value Time(Timestamp at) { return at.is_zero() ? Value() : Value(sql::ToMicros(at)); }
 Value Count(uint64_t count) { return Value(static_cast<int64_t>(count)); }
 
-Value TableNames(const JobView& job) {
+Value TableNames(const JudgedJob& job) {
   Value::Array names;
   for (std::string& name : job.TableNames()) names.emplace_back(std::move(name));
   return Value(std::move(names));
 }
 
-Value FormatName(const JobView& job) {
+Value FormatName(const JudgedJob& job) {
   const Options& options = job.spec->options;
   if (job.spec->sink.takes_rows()) return {};
   return Text(
       std::array{"json", "avro", "csv", "parquet"}.at(static_cast<size_t>(options.encoder.format)));
 }
 
-Value Topics(const JobView& job) {
+Value Topics(const JudgedJob& job) {
   const auto topic_for = job.spec->sink.address().topic_for;
   if (topic_for == nullptr) return {};
   std::set<std::string> topics;
@@ -45,27 +51,27 @@ Value Topics(const JobView& job) {
   return Text(Join({topics.begin(), topics.end()}, ","));
 }
 
-Value Lag(const JobView& job) {
+Value Lag(const JudgedJob& job) {
   const auto lag = job.lag();
   return lag ? Value(sql::Interval{.micros = *lag / std::chrono::milliseconds(1) * 1000}) : Value();
 }
 
-Value HighWater(const JobView& job) {
+Value HighWater(const JudgedJob& job) {
   const Timestamp frontier = job.frontier();
   return frontier.is_zero() ? Value() : Value(frontier.ToString());
 }
 
 // Without an error the column is empty and not null, as in CockroachDB.
-Value ErrorText(const JobView& job) {
+Value ErrorText(const JudgedJob& job) {
   return job.record->error.empty() ? Value(std::string()) : Text(job.record->error);
 }
 
 // The last error survives a restart only if it has stopped the job.
-Value LastError(const JobView& job) {
+Value LastError(const JudgedJob& job) {
   return Text(job.activity.trouble ? job.activity.trouble->error.ToString() : job.record->error);
 }
 
-Value LastErrorTime(const JobView& job) {
+Value LastErrorTime(const JudgedJob& job) {
   if (job.activity.trouble) return Time(job.activity.trouble->at);
   return job.record->error.empty() ? Value() : Time(job.record->modified);
 }
@@ -75,7 +81,7 @@ const TableTrouble& FirstTrouble(const JobView& job) {
   return job.activity.tables_in_trouble.empty() ? none : job.activity.tables_in_trouble.front();
 }
 
-Value BlockingPid(const JobView& job) {
+Value BlockingPid(const JudgedJob& job) {
   const int64_t pid = FirstTrouble(job).blocking_pid;
   return pid == 0 ? Value() : Value(pid);
 }
@@ -83,7 +89,7 @@ Value BlockingPid(const JobView& job) {
 struct Field {
   std::string_view name;
   sql::DataType type;
-  Value (*read)(const JobView& job);
+  Value (*read)(const JudgedJob& job);
   bool needs_spec = false;
 };
 
@@ -91,7 +97,7 @@ constexpr sql::DataType kText{Scalar::kText};
 constexpr sql::DataType kTime{Scalar::kTimestampTz};
 constexpr sql::DataType kCount{Scalar::kInt8};
 
-using Job = const JobView&;
+using Job = const JudgedJob&;
 
 constexpr std::array kFields{
     Field{"job_id", kCount, [](Job job) { return Value(job.id); }},
@@ -99,7 +105,7 @@ constexpr std::array kFields{
           true},
     Field{"user_name", kText, [](Job) { return Text("tidemark"); }},
     Field{"status", kText, [](Job job) { return Value(job.Status()); }},
-    Field{"running_status", kText, [](Job job) { return Text(job.RunningStatus()); }},
+    Field{"running_status", kText, [](Job job) { return Text(RunningStatus(job, job.health)); }},
     Field{"created", kTime, [](Job job) { return Time(job.record->created); }},
     Field{"started", kTime, [](Job job) { return Time(job.record->started); }},
     Field{"finished", kTime, [](Job job) { return Time(job.record->finished); }},
@@ -144,9 +150,13 @@ constexpr std::array kFields{
         [](Job job) { return job.activity.log_bytes ? Count(*job.activity.log_bytes) : Value(); }},
     Field{"log_oldest", kTime, [](Job job) { return Time(job.activity.log_oldest); }},
     Field{"job_type", kText, [](Job) { return Text("CHANGEFEED"); }},
+    Field{"name", kText, [](Job job) { return Text(job.name()); }},
+    Field{"health", kText, [](Job job) { return Text(job.health.name()); }},
+    Field{"health_reason", kText, [](Job job) { return Text(job.health.Reason()); }},
 };
 
-sql::Values RowOf(const JobView& job) {
+sql::Values RowOf(const JobView& view) {
+  const JudgedJob job{view, HealthOf(view)};
   sql::Values row;
   for (const Field& field : kFields) {
     row.push_back(field.needs_spec && job.spec == nullptr ? Value() : field.read(job));

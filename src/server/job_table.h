@@ -13,6 +13,7 @@ class JobListing final : public store::JobTable {
 
   store::ResultColumns Columns() const override;
   Result<std::vector<sql::Values>> Rows(const Request& request) const override;
+  Result<int64_t> IdOf(const std::string& name) const override { return jobs_.FindNamed(name); }
 
  private:
   Jobs& jobs_;

@@ -23,9 +23,8 @@ constexpr size_t kPendingLoginsMax = 128;
 
 constexpr Duration kDisconnectCheckInterval = std::chrono::milliseconds(500);
 
-Error Busy(std::string_view cause) {
-  return SqlError(sqlstate::kTooManyConnections, std::string(cause),
-                  "close some connections, or raise the server's --max-connections");
+Error Busy(const char* cause, const char* remedy) {
+  return SqlError(sqlstate::kTooManyConnections, cause, remedy);
 }
 
 Error ShuttingDown() { return SqlError(sqlstate::kShutdown, "the server is shutting down"); }
@@ -124,11 +123,12 @@ void Server::Serve(FileDescriptor fd, PendingLogin pending, const std::stop_toke
   std::unique_lock lock(mutex_);
   // An evicted client is refused even if it has just given the right password.
   if (evicted.stop_requested() && !(login && login->cancel_key)) {
-    login =
-        stop.stop_requested() ? ShuttingDown() : Busy("too many connections have not logged in");
+    login = stop.stop_requested() ? ShuttingDown()
+                                  : Busy("too many connections have not logged in", "try again");
   }
   if (login && !login->cancel_key && admitted_.size() >= options_.connections_max) {
-    login = Busy("sorry, too many clients already");
+    login = Busy("sorry, too many clients already",
+                 "close some connections, or raise the server's --max-connections");
   }
   if (!login) {
     lock.unlock();

@@ -85,7 +85,7 @@ Result<Columns> Session::Describe(const ast::Statement& statement, sql::Paramete
     if (store::NeedsTables(control->ids)) TM_TRY(CheckHasTables());
     const auto brief = Brief();
     store::Context context = ContextIn(brief ? brief.get() : transaction_.get(), parameters, stop);
-    if (control->ids.query != nullptr) TM_TRY(PlanJobIds(control->ids, context));
+    if (!control->ids.is_all()) TM_TRY(PlanJobIds(control->ids, context));
     parameters = context.environment.parameters;
     return ColumnsOf(*control);
   }
@@ -228,7 +228,7 @@ Result<std::string> Session::Run(const ast::FeedStatement& written, const Reques
 Result<std::string> Session::Run(const ast::ControlJob& control, const Request& request) {
   TM_TRY(CheckWritable());
   std::optional<std::vector<int64_t>> ids;
-  if (control.ids.query != nullptr) {
+  if (!control.ids.is_all()) {
     const bool needs_tables = store::NeedsTables(control.ids);
     if (needs_tables) TM_TRY(CheckHasTables());
     store::Context context =

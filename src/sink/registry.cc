@@ -113,6 +113,17 @@ constexpr SinkKind kReader{.schemes = "",
                            .read_tables = nullptr,
                            .read_snapshots = nullptr};
 
+std::string SuggestSchemes(std::string_view wanted, const std::vector<std::string_view>& names) {
+  std::vector<std::string> meant;
+  for (const std::string_view name : names) {
+    if (name.starts_with(fmt::format("{}-", wanted)) || name == fmt::format("webhook-{}", wanted))
+      meant.emplace_back(name);
+  }
+  if (const auto near = NearMiss(wanted, names); near && meant.empty()) meant.emplace_back(*near);
+  if (!meant.empty()) return fmt::format("did you mean {}://?", Join(meant, ":// or "));
+  return fmt::format("use {}://", Join({names.begin(), names.end()}, "://, "));
+}
+
 }  // namespace
 
 std::vector<SinkKind>& SinkRegistry() {
@@ -325,12 +336,8 @@ Result<SinkChoice> ChooseSink(const std::optional<std::string>& uri) {
                              Abbreviate(mode.value_or(""), 40)),
                  "write postgres://... with mode=mirror or mode=log"};
   }
-  const std::string as_webhook = fmt::format("webhook-{}", wanted);
-  const auto meant = NearMiss(wanted.starts_with("http") ? as_webhook : wanted, names);
   return Error{fmt::format("there is no {}:// sink", Abbreviate(parsed.scheme, 40)),
-               meant ? fmt::format("did you mean {}://?", *meant)
-                     : fmt::format("use {}://, or leave out INTO for stdout",
-                                   Join({names.begin(), names.end()}, "://, "))};
+               SuggestSchemes(wanted, names)};
 }
 
 }  // namespace tidemark

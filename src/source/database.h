@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "source/capture_view.h"
+#include "source/inventory.h"
 #include "source/source.h"
 #include "source/table_status.h"
 #include "source/transaction.h"
@@ -103,6 +104,8 @@ class SourceDatabase {
                                    const std::stop_token& /*stop*/) {
     return Findings();
   }
+  // Lists all the tables that a feed could name. It waits for no table's lock.
+  virtual Result<Inventory> TakeInventory(const std::stop_token& /*stop*/) { return Inventory(); }
   // Checks that a rescan of `table`, as the feed has it at `checkpoint`, can evaluate `condition`.
   // Does not disturb the running feed.
   virtual Status CheckRescan(const Checkpoint& /*checkpoint*/, const FeedTable& /*table*/,
@@ -132,11 +135,10 @@ class SourceDatabase {
     const std::string address = Address();
     return "shard " + std::to_string(shard_) + (address.empty() ? "" : " (" + address + ")");
   }
-
- private:
   // Where the database is, without secrets. May be empty.
   virtual std::string Address() const { return ""; }
 
+ private:
   const SourceTraits traits_;
   uint32_t shard_ = 0;
   std::vector<std::unique_ptr<SourceDatabase>> others_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -17,6 +16,7 @@
 #include "row/batch.h"
 #include "row/copy_reader.h"
 #include "rules/rulebook.h"
+#include "source/scan_progress.h"
 #include "spec/source_options.h"
 #include "spec/targets.h"
 
@@ -104,9 +104,13 @@ struct FeedTable {
 struct Retargeting {
   std::set<uint32_t> drop;
   std::vector<AddedTable> add;
+  std::vector<TableName> vacant;  // The targets to drop whose tables are gone.
   bool changes_rules = false;
   Restatement restated;
 };
+
+// Source::Sample reads at most this many rows, of which the feed's filter may let fewer through.
+inline constexpr size_t kSampledRowsMax = 20;
 
 // A user's request to send a table's rows again.
 struct RescanRequest {
@@ -143,13 +147,6 @@ struct RetainedLog {
   std::optional<Error> warning;
 };
 
-// How far the running scan has come. Another thread reads it for display.
-struct ScanProgress {
-  std::atomic<uint64_t> bytes_total = 0;  // Zero while there is no scan.
-  std::atomic<uint64_t> bytes_done = 0;
-  std::atomic<uint64_t> rows = 0;
-};
-
 // Reads one feed's changes from a database. It yields each key's changes in timestamp order, one
 // for each timestamp unless the feed needs each change, and says when spans are resolved.
 //
@@ -172,6 +169,13 @@ class Source {
 
   // The prepared tables, as they are at the checkpoint.
   virtual Result<SourceSchema> Describe() = 0;
+
+  // For a feed that is prepared and does not exist yet: returns a few present rows of one of its
+  // tables, as a scan would yield them. It changes nothing, and gives up on a table that is slow.
+  // After this, the source serves only for more samples.
+  virtual Result<RowBatch> Sample(uint32_t /*table_id*/, const std::stop_token& /*stop*/) {
+    return RowBatch();
+  }
 
   // For a feed that exists: checks the change, and the tables against the options, and returns the
   // checkpoint to resume from in place of `from`, which stays valid too. Needs only Connect.

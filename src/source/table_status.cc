@@ -3,27 +3,32 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/log.h"
 
 namespace tidemark {
+namespace {
 
-std::string TableTrouble::ToString() const {
+constexpr size_t kListedMax = 100;
+
+}  // namespace
+
+Error TableTrouble::ToError() const {
   const std::string blocker =
       blocking_pid == 0 ? "" : fmt::format(" (blocked by session {})", blocking_pid);
-  return Error{fmt::format("waiting for the table {}: {}{}", table, error.cause, blocker),
-               error.remedy}
-      .ToString();
+  return {fmt::format("waiting for the table {}: {}{}", table, error.cause, blocker), error.remedy};
 }
 
 void TableStatus::SetWarnings(const std::vector<Error>& warnings) {
-  std::set<std::string> causes;
+  std::map<std::string, Error> by_cause;
   const std::lock_guard lock(mutex_);
   for (const Error& warning : warnings) {
-    if (causes.insert(warning.cause).second && !warnings_.contains(warning.cause))
+    if (by_cause.emplace(warning.cause, warning).second && !warnings_.contains(warning.cause) &&
+        !is_muted_)
       LogWarning(warning);
   }
-  warnings_ = std::move(causes);
+  warnings_ = std::move(by_cause);
 }
 
 void TableStatus::NoteFailedRescan(const std::string& table, const Error& reason) {
@@ -31,7 +36,7 @@ void TableStatus::NoteFailedRescan(const std::string& table, const Error& reason
                     "mend that, and run RESCAN again"};
   LogWarning(error);
   const std::lock_guard lock(mutex_);
-  failed_rescan_ = error.cause;
+  failed_rescan_ = error;
 }
 
 void TableStatus::ForgetFailedRescan() {
@@ -39,12 +44,23 @@ void TableStatus::ForgetFailedRescan() {
   failed_rescan_.reset();
 }
 
-std::optional<std::string> TableStatus::SummarizeWarnings() const {
+std::vector<Error> TableStatus::warnings() const {
   const std::lock_guard lock(mutex_);
-  const size_t count = warnings_.size() + (failed_rescan_ ? 1 : 0);
-  if (count == 0) return std::nullopt;
-  const std::string& first = failed_rescan_ ? *failed_rescan_ : *warnings_.begin();
-  return count == 1 ? first : fmt::format("{}, and {} more in the log", first, count - 1);
+  std::vector<Error> listed;
+  if (failed_rescan_) listed.push_back(*failed_rescan_);
+  for (auto next = warnings_.begin(); next != warnings_.end() && listed.size() < kListedMax; ++next)
+    listed.push_back(next->second);
+  return listed;
+}
+
+void TableStatus::SetStartWait(std::optional<Error> wait) {
+  const std::lock_guard lock(mutex_);
+  start_wait_ = std::move(wait);
+}
+
+std::optional<Error> TableStatus::start_wait() const {
+  const std::lock_guard lock(mutex_);
+  return start_wait_;
 }
 
 void TableStatus::SetTroubles(std::vector<TableTrouble> troubles) {
@@ -57,8 +73,7 @@ void TableStatus::SetTroubles(std::vector<TableTrouble> troubles) {
   }
   for (const TableTrouble& trouble : troubles) {
     mended.erase(trouble.table);
-    if (told.insert(trouble.table + trouble.error.cause).second)
-      LogWarning("{}", trouble.ToString());
+    if (told.insert(trouble.table + trouble.error.cause).second) LogWarning(trouble.ToError());
   }
   for (const std::string& table : mended) LogInfo("no longer waiting for the table {}", table);
   troubles_ = std::move(troubles);
@@ -71,11 +86,13 @@ void TableStatus::ForgetTroubles() {
 
 std::vector<TableTrouble> TableStatus::troubles() const {
   const std::lock_guard lock(mutex_);
-  return {troubles_.begin(), troubles_.begin() + std::min<ptrdiff_t>(std::ssize(troubles_), 100)};
+  return {troubles_.begin(),
+          troubles_.begin() + std::min<ptrdiff_t>(std::ssize(troubles_), kListedMax)};
 }
 
 Error TableIsGone(std::string_view name) {
-  return {fmt::format("the table {} is gone", name), "a new one of that name will join the feed"};
+  return {fmt::format("the table {} is gone", name),
+          "a new one of that name will join the feed; if none is to come, DROP it from the feed"};
 }
 
 }  // namespace tidemark

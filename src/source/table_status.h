@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,20 +18,28 @@ struct TableTrouble {
   Error error;
   int64_t blocking_pid = 0;  // The database's session that is in the way. Zero if none is known.
 
-  std::string ToString() const;
+  // The error, with the table and the session in its cause.
+  Error ToError() const;
 };
 
 // Tells the user about a running feed's tables. For any number of threads.
 class TableStatus {
  public:
+  // Keeps warnings out of the log, for a feed that is only being tried. Call it before all else.
+  void Mute() { is_muted_ = true; }
+
   // Replaces the warnings, such as of a name with no table or of a table that a pattern skips, and
   // logs those that are new.
   void SetWarnings(const std::vector<Error>& warnings);
   // Logs why a rescan has ended early, and keeps that as a warning until the next rescan begins.
   void NoteFailedRescan(const std::string& table, const Error& reason);
   void ForgetFailedRescan();
-  // One line for a job's status, or nothing if there is no warning.
-  std::optional<std::string> SummarizeWarnings() const;
+  // Returns the first hundred.
+  std::vector<Error> warnings() const;
+
+  // Says what a new feed is waiting for, or with nothing that the wait is over.
+  void SetStartWait(std::optional<Error> wait);
+  std::optional<Error> start_wait() const;
 
   // Replaces the troubles, and logs those that begin or end.
   void SetTroubles(std::vector<TableTrouble> troubles);
@@ -41,9 +49,11 @@ class TableStatus {
   std::vector<TableTrouble> troubles() const;
 
  private:
+  bool is_muted_ = false;
   mutable std::mutex mutex_;
-  std::set<std::string> warnings_;
-  std::optional<std::string> failed_rescan_;
+  std::map<std::string, Error> warnings_;  // By cause.
+  std::optional<Error> failed_rescan_;
+  std::optional<Error> start_wait_;
   std::vector<TableTrouble> troubles_;
 };
 

@@ -83,6 +83,20 @@ Status SetMetricsLabel(const OptionSpec& /*spec*/, std::string_view value, Optio
   return {};
 }
 
+// A name stands where an id could, and as one step of a URL's path.
+Status SetName(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
+  const auto is_odd = [](unsigned char c) { return c < ' ' || c == '/' || c == 0x7f; };
+  if (value.size() > 128 || !IsUtf8(value) || std::ranges::any_of(value, is_odd) ||
+      value != Trim(value)) {
+    return Error{"it is not one line of up to 128 bytes, with no slash and no space at its ends",
+                 "give a short name"};
+  }
+  if (value.find_first_not_of("0123456789.-") == std::string_view::npos)
+    return Error{"it could be taken for a job's id", "put a letter in it"};
+  options.job.name = value;
+  return {};
+}
+
 template <auto kMember, auto kParse>
 Status SetTime(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
   TM_ASSIGN(FieldOf(options, kMember), kParse(value));
@@ -195,6 +209,12 @@ constexpr OptionSpec Parsed(std::string_view name, std::string_view syntax,
 }
 
 constexpr std::array kOptions{
+    OptionSpec{.name = "name",
+               .value = Value::kRequired,
+               .syntax = "TEXT",
+               .meaning = "Stands for the job's id in statements, the API, metrics and a file of "
+                          "feeds. No two jobs of a server that have not ended share one.",
+               .apply = SetName},
     OptionSpec{.name = "envelope",
                .value = Value::kRequired,
                .syntax = "wrapped|bare|row|key_only|enriched|debezium|debezium_flat|outbox",
@@ -593,6 +613,10 @@ constexpr auto kUnbuilt = std::to_array<std::string_view>({
 }  // namespace
 
 bool IsAlterable(std::string_view option) { return std::ranges::count(kUnalterable, option) == 0; }
+
+bool ChoosesStart(std::string_view option) {
+  return option == "cursor" || option == "initial_scan" || option == "no_initial_scan";
+}
 
 std::span<const OptionSpec> OptionTable() { return kOptions; }
 std::span<const std::string_view> ClusterOnlyOptions() { return kClusterOnly; }

@@ -199,6 +199,8 @@ Status CheckNeedsNoState(const Options& options) {
     return Error{"this feed keeps no state, so it would use up the slot's changes",
                  "take a slot over with tidemark run, or with a job that has INTO"};
   }
+  if (!options.job.name.empty())
+    return Error{"this feed keeps no state, so it is no job that a name could find", "remove name"};
   if (options.job.on_error == OnError::kPause) {
     return Error{"this feed keeps no state, so it cannot pause", "remove on_error"};
   }

@@ -22,6 +22,7 @@ enum class QueryKind : uint8_t { kNone, kPlain, kWithPrevious };
 
 // The part of a feed's options that its job acts on.
 struct JobOptions {
+  std::string name;  // Empty if the job has none.
   std::string dead_letter;
   std::string metrics_label = "default";
   OnError on_error = OnError::kFail;
@@ -93,6 +94,8 @@ std::map<std::string, std::string> FixedOptions(const Options& options);
 Result<SourceOptions> SourceOptionsToDrop(const std::map<std::string, std::string>& fixed);
 // Whether ALTER CHANGEFEED may set or unset the option.
 bool IsAlterable(std::string_view option);
+// Whether the option says where a feed starts, or whether it scans there.
+bool ChoosesStart(std::string_view option);
 
 std::string OptionsHelp();
 // Returns the reference page's table of options, for the test that writes that page.

@@ -431,6 +431,14 @@ class Parser {
 
 }  // namespace
 
+std::string AlterChangefeed::NewName() const {
+  std::string name;
+  for (const Setting& setting : settings) {
+    if (setting.option.name == "name") name = setting.option.value.value_or("");
+  }
+  return name;
+}
+
 Result<AlterChangefeed> ParseAlterChangefeed(std::string_view sql) {
   TM_ASSIGN(auto tokens, Tokenize(sql));
   TM_ASSIGN(AlterChangefeed alteration, Parser(sql, std::move(tokens)).Alteration());

@@ -56,6 +56,9 @@ struct AlterChangefeed {
   std::vector<TableName> rescan;
   std::string condition;
   std::string text;  // The whole statement, secrets included.
+
+  // The name that it gives the job. Empty if it sets none.
+  std::string NewName() const;
 };
 
 // An error points at the place in `sql`.

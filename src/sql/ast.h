@@ -68,8 +68,11 @@ struct Select;
 
 // The jobs that a statement is about.
 struct JobIds {
-  std::shared_ptr<const Select> query;  // Gives their ids. Null for all jobs.
-  bool is_one = false;                  // The statement has JOB and an id.
+  std::shared_ptr<const Select> query;  // Gives their ids. May be null.
+  bool is_one = false;                  // The statement has JOB, and an id or a name.
+  std::string name;
+
+  bool is_all() const { return query == nullptr && !is_one; }
 };
 
 // A SHOW of jobs, or of something else that the server has.

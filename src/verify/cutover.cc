@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/wait.h"
 #include "job/budgets.h"
+#include "job/health.h"
 #include "job/renewal.h"
 #include "verify/audit.h"
 #include "verify/database.h"
@@ -80,7 +81,7 @@ class Cutover {
       if (job.record->state != JobState::kRunning || MonotonicNow() > healthy_at + kStallMax ||
           MonotonicNow() - start > patience) {
         return Error{fmt::format("the copy is not complete, and its feed is {}: {}", job.Status(),
-                                 job.RunningStatus()),
+                                 RunningStatus(job, HealthOf(job))),
                      "get it moving, stop the writes, and try again"};
       }
       TM_TRY(Sleep(20ms, stop_));

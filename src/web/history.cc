@@ -4,6 +4,7 @@
 
 #include "base/contained.h"
 #include "base/wait.h"
+#include "feed/meter.h"
 
 namespace tidemark::web {
 namespace {
@@ -54,9 +55,7 @@ void History::Extend(Track& track, const JobView& job) {
       point.waited_seconds[stage] = std::max(0.0F, Seconds(Duration(nanos)).count());
     }
   }
-  // Messages are counted at each flush, so a shorter window would show bursts that are not there.
-  const Duration window =
-      std::clamp<Duration>(4 * job.spec->options.feed.checkpoint_interval, 4s, 1min);
+  const Duration window = RateWindow(job.spec->options.feed.checkpoint_interval);
   readings.push_back(now);
   if (std::ssize(readings) > window / kInterval) readings.pop_front();
   if (track.points.size() == kPointsMax) track.points.pop_front();

@@ -17,6 +17,7 @@
 #include "base/contained.h"
 #include "base/json_string.h"
 #include "base/log.h"
+#include "base/timestamp.h"
 #include "base/uri.h"
 #include "base/utf8.h"
 #include "server/connection_threads.h"
@@ -200,6 +201,7 @@ class HttpExchange {
   void Respond(const Response& response) {
     ResponseMessage message(static_cast<http::status>(response.status), kHttp11);
     message.set(http::field::cache_control, "no-store");
+    message.set(http::field::date, Timestamp::Now().FormatUtc("%a, %d %b %Y %T GMT"));
     message.set("X-Content-Type-Options", "nosniff");
     message.set("Content-Security-Policy",
                 "default-src 'self'; base-uri 'none'; frame-ancestors 'none'");

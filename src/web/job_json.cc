@@ -1,41 +1,20 @@
 #include "web/job_json.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <utility>
 
-#include "base/dump_json.h"
 #include "base/text.h"
+#include "job/health.h"
+#include "job/replay.h"
 
 namespace tidemark::web {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr size_t kListedPoints = 30;
 constexpr size_t kPointsForStages = 5;
 constexpr size_t kNamesMax = 100;  // The most tables, or spans of one shard, that an answer lists.
-
-std::string Text(const Json& json) { return DumpJson(json) + "\n"; }
-
-template <typename Value>
-Json OrNull(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-double RoundedSeconds(int64_t nanos) { return std::round(static_cast<double>(nanos) / 1e6) / 1000; }
-double Rounded(float value) { return std::round(static_cast<double>(value) * 1000) / 1000; }
-Json Time(Timestamp at) { return at.is_zero() ? Json() : Json(at.FormatUtc("%FT%TZ")); }
-
-Json ParseShallow(const std::string& text) {
-  const auto is_shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-    return depth <= 1;
-  };
-  return Json::parse(text, is_shallow, false);
-}
-
-Json ErrorJson(const Error& error) { return {{"cause", error.cause}, {"remedy", error.remedy}}; }
 
 // Only an error that has stopped the job is saved and outlasts a restart. A saved error has its
 // remedy inside its text.
@@ -46,8 +25,8 @@ Json LastError(const JobView& job) {
   if (!is_saved && !trouble) return {};
   Json error = ErrorJson(is_saved ? Error{saved} : trouble->error);
   error["time"] = Time(is_saved ? job.record->modified : trouble->at);
-  error["is_current"] =
-      !saved.empty() || (trouble->is_current && job.record->state == JobState::kRunning);
+  const bool rests = job.record->state != JobState::kRunning && !job.record->has_ended();
+  error["is_current"] = !saved.empty() || (trouble->is_current && !rests && !job.record->released);
   return error;
 }
 
@@ -60,16 +39,32 @@ Json WaitingTables(const JobView& job) {
   return tables;
 }
 
+Json ConcernsJson(const Health& health) {
+  Json concerns = Json::array();
+  for (const auto& [summary, error, table, pid] : health.concerns) {
+    concerns.push_back(ErrorJson(error));
+    concerns.back().update({{"summary", summary},
+                            {"table", OrNull(table)},
+                            {"blocking_pid", pid == 0 ? Json() : Json(pid)}});
+  }
+  return concerns;
+}
+
 Json Summary(const JobView& job, const std::vector<HistoryPoint>& points) {
   const JobRecord& record = *job.record;
   const Activity& activity = job.activity;
   const HistoryPoint now = points.empty() ? HistoryPoint() : points.back();
   const std::vector<std::string> tables = job.TableNames();
+  const Health health = HealthOf(job);
   Json json{
       {"job_id", job.id},
+      {"name", OrNull(job.name())},
       {"status", job.Status()},
-      {"running_status", job.RunningStatus()},
-      {"stalled_at", OrNull(job.stalled_at())},
+      {"health", health.name()},
+      {"health_reason", OrNull(health.Reason())},
+      {"concerns", ConcernsJson(health)},
+      {"running_status", RunningStatus(job, health)},
+      {"stalled_at", OrNull(health.stalled_at)},
       {"description", job.spec ? Json(job.spec->statement.Description()) : Json()},
       {"sink_uri", job.spec ? OrNull(job.spec->statement.Redacted().sink_uri) : Json()},
       {"tables", std::span(tables).first(std::min(tables.size(), kNamesMax))},
@@ -142,60 +137,114 @@ void AddSpans(const JobView& job, const ShardView& shard, Json& spans) {
   }
 }
 
-}  // namespace
-
-std::string ListJson(const std::vector<JobView>& jobs, const History& history) {
-  Json list = Json::array();
-  for (const JobView& job : jobs) list.push_back(Summary(job, history.Last(job.id, kListedPoints)));
-  return Text({{"jobs", std::move(list)}});
+// Gives what the console needs in order to edit, replay or copy the job. It has no secret.
+void AddStatement(const JobView& job, Json& json) {
+  const auto obstacle = [&](bool has_own_sink) {
+    const std::optional<Error> error = FindReplayObstacle(job, has_own_sink);
+    return error ? ErrorJson(*error) : Json();
+  };
+  json["replay_obstacles"] = {{"same_sink", obstacle(false)}, {"other_sink", obstacle(true)}};
+  json["statement"] = nullptr;
+  Json& options = json["options"] = Json::object();
+  Json& targets = json["targets"] = Json::array();
+  if (job.spec == nullptr) return;
+  const CreateChangefeed shown = job.spec->statement.Redacted();
+  json["statement"] = shown.ToReadable();
+  for (const auto& [name, value] : shown.options) options[name] = OrNull(value);
+  for (const Target& target : shown.targets.items) targets.push_back(target.name.ToString());
 }
 
-std::string JobJson(const JobView& job, const History& history, const Meters& meters) {
+using TablesByName = std::map<std::string, FeedDetail::Table>;
+
+std::string TargetOf(const FeedTable& table) {
+  return web::TargetOf(table.name.parts.at(1), table.name.parts.at(2));
+}
+
+// Adds up the shards' figures. Each shard has its own ids for the tables.
+TablesByName SumByName(const JobView& job, FeedDetail detail) {
+  TablesByName sums;
+  for (uint32_t shard = 0; shard < std::max<size_t>(job.shards.size(), 1); ++shard) {
+    const auto record = shard == 0 ? job.record : job.shards[shard].record;
+    if (record == nullptr) continue;
+    for (const FeedTable& table : record->tables) {
+      FeedDetail::Table& sum = sums[TargetOf(table)];
+      // A table with several topics is listed once for each.
+      const FeedDetail::Table own = std::exchange(detail.tables[shard][table.id], {});
+      sum.flow.messages += own.flow.messages;
+      sum.flow.messages_per_second += own.flow.messages_per_second;
+      if (own.scan) sum.scan = sum.scan.value_or(ScanExtent()) += *own.scan;
+    }
+  }
+  return sums;
+}
+
+// A source names a table in trouble as its own SQL would.
+std::string TargetOf(const TableTrouble& trouble) {
+  const Result<Targets> named = ParseTargets(trouble.table);
+  const std::vector<std::string> parts =
+      named && named->items.size() == 1 ? named->items[0].name.parts : std::vector{trouble.table};
+  return web::TargetOf(parts.size() > 1 ? parts.end()[-2] : "public", parts.back());
+}
+
+}  // namespace
+
+std::string TargetOf(const std::string& schema, const std::string& table) {
+  // At a target's start, these words are not names.
+  constexpr std::array kKeywords{"for", "into", "table", "with"};
+  return SpellName(schema, std::ranges::count(kKeywords, schema) != 0) + "." +
+         SpellName(table, false);
+}
+
+Json ListJson(const std::vector<JobView>& jobs, const History& history) {
+  Json list = Json::array();
+  for (const JobView& job : jobs) list.push_back(Summary(job, history.Last(job.id, kListedPoints)));
+  return {{"jobs", std::move(list)}};
+}
+
+Json JobJson(const JobView& job, const History& history, const Meters& meters) {
   const std::vector<HistoryPoint> points = history.Last(job.id);
   Json json = Summary(job, points);
+  AddStatement(job, json);
   json["stages"] = Stages(points);
   Json& spans = json["spans"] = Json::array();
   for (const ShardView& shard : job.shards) AddSpans(job, shard, spans);
   if (job.shards.empty() && job.lag()) AddSpans(job, {job.record, {}, job.worker}, spans);
+  const FeedDetail detail = meters.DetailOf(job.id);
   Json& sample = json["sample"] = Json::array();
-  for (const auto& [at, topic, key, value] : meters.SampleOf(job.id))
+  for (const auto& [at, topic, key, value] : detail.sample)
     sample.push_back({{"time", Time(at)}, {"topic", topic}, {"key", key}, {"value", value}});
-  return Text(json);
+  Json& letters = json["last_dead_letters"] = Json::array();
+  for (const auto& [at, topic, key, reason] : detail.dead_letters)
+    letters.push_back({{"time", Time(at)}, {"topic", topic}, {"key", key}, {"reason", reason}});
+  return json;
 }
 
-std::string FindingsJson(const Findings& findings) {
-  Json json{{"problems", Json::array()}, {"warnings", Json::array()}};
-  for (const Error& problem : findings.problems) json["problems"].push_back(ErrorJson(problem));
-  for (const Error& omission : findings.omissions) json["warnings"].push_back(ErrorJson(omission));
-  for (const Error& warning : findings.warnings) json["warnings"].push_back(ErrorJson(warning));
-  Json& tables = json["tables"] = Json::array();
-  for (const auto& [table, filter, sent, hashed, held] : findings.tables) {
-    tables.push_back({{"table", table},
-                      {"where", filter},
-                      {"sent", sent},
-                      {"hashed", hashed},
-                      {"held_back", held}});
+Json JobTablesJson(const JobView& job, const Meters& meters) {
+  const FeedDetail detail = meters.DetailOf(job.id);
+  // Another worker may have the figures.
+  const bool is_measured = !detail.tables.empty();
+  const Health health = HealthOf(job);
+  std::map<std::string, Error> troubles;
+  for (const TableTrouble& trouble : job.activity.tables_in_trouble)
+    troubles.emplace(TargetOf(trouble), trouble.error);
+  Json tables = Json::array();
+  for (const auto& [name, table] : SumByName(job, detail)) {
+    const auto trouble = troubles.find(name);
+    Json state = table.flow.messages_per_second > 0 ? "moving" : "idle";
+    if (!is_measured) state = nullptr;
+    if (table.scan) state = "scanning";
+    if (trouble != troubles.end()) state = "waiting";
+    if (health.stalled_at) state = "stalled";
+    if (job.record->state != JobState::kRunning) state = "stopped";
+    tables.push_back({{"table", name},
+                      {"state", state},
+                      {"trouble", trouble == troubles.end() ? Json() : ErrorJson(trouble->second)},
+                      {"messages", is_measured ? Json(table.flow.messages) : Json()},
+                      {"messages_per_second",
+                       is_measured ? Json(Rounded(table.flow.messages_per_second)) : Json()},
+                      {"scan_progress", table.scan ? Json(Rounded(table.scan->share())) : Json()}});
   }
-  return Text(json);
-}
-
-Result<RescanBody> RescanIn(const std::string& body) {
-  const Json json = ParseShallow(body);
-  if (json.is_object() && json.contains("table") && json.size() == 1 + json.count("where") &&
-      std::ranges::all_of(json, &Json::is_string)) {
-    return RescanBody{json["table"], json.value("where", "")};
-  }
-  return Error{"the body is not an object with a table, and perhaps a condition",
-               R"(send {"table": "orders", "where": "id > 7"})"};
-}
-
-Result<std::string> StatementIn(const std::string& body) {
-  const Json json = ParseShallow(body);
-  if (json.is_object() && json.size() == 1 && json.contains("statement") &&
-      json["statement"].is_string())
-    return json["statement"].get<std::string>();
-  return Error{"the body is not an object with only a statement",
-               R"(send {"statement": "CREATE CHANGEFEED ..."})"};
+  return {{"tables", std::move(tables)}};
 }
 
 }  // namespace tidemark::web

@@ -1,28 +1,21 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "feed/meter.h"
 #include "web/history.h"
+#include "web/json.h"
 
-// The bodies of the API's answers.
+// The API's answers about jobs.
 namespace tidemark::web {
 
-std::string ListJson(const std::vector<JobView>& jobs, const History& history);
-// Describes one job, with its history, its spans and its sample of messages.
-std::string JobJson(const JobView& job, const History& history, const Meters& meters);
-std::string FindingsJson(const Findings& findings);
+Json ListJson(const std::vector<JobView>& jobs, const History& history);
+// Describes one job, with its history, its spans, its dead letters and its sample of messages.
+Json JobJson(const JobView& job, const History& history, const Meters& meters);
+// Gives the state, the rate and the scan of each of the job's tables.
+Json JobTablesJson(const JobView& job, const Meters& meters);
 
-// Returns the member "statement" of a request's body.
-Result<std::string> StatementIn(const std::string& body);
-
-struct RescanBody {
-  std::string table;
-  std::string condition;  // Empty for all rows.
-};
-
-// Reads a request's body, {"table": "...", "where": "..."}.
-Result<RescanBody> RescanIn(const std::string& body);
+// The name by which a statement can mean the table.
+std::string TargetOf(const std::string& schema, const std::string& table);
 
 }  // namespace tidemark::web

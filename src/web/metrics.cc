@@ -7,6 +7,8 @@
 #include <limits>
 #include <map>
 
+#include "job/health.h"
+
 namespace tidemark::web {
 namespace {
 
@@ -55,6 +57,13 @@ Labels LabelsOf(const std::string& scope) {
   return scope.empty() ? Labels() : Labels{{"scope", scope}};
 }
 
+Labels LabelsOf(const JobView& job) {
+  Labels labels{{"job_id", std::to_string(job.id)}};
+  if (job.spec != nullptr) labels.push_back({"scope", job.spec->options.job.metrics_label});
+  if (!job.name().empty()) labels.push_back({"name", job.name()});
+  return labels;
+}
+
 // Builds the page of metrics. Each series belongs to the family that was begun last.
 class Page {
  public:
@@ -85,10 +94,7 @@ class Page {
   void ByJob(const std::vector<JobView>& jobs, Read read) {
     for (const JobView& job : jobs) {
       if (job.spec == nullptr || job.record->released) continue;
-      if (const std::optional<double> value = read(job)) {
-        Add(*value,
-            {{"job_id", std::to_string(job.id)}, {"scope", job.spec->options.job.metrics_label}});
-      }
+      if (const std::optional<double> value = read(job)) Add(*value, LabelsOf(job));
     }
   }
 
@@ -159,8 +165,18 @@ void AddJobMetrics(Page& page, const std::vector<JobView>& jobs) {
     page.Add(std::ranges::count(jobs, status, &JobView::Status), {{"status", status}});
   }
   page.Gauge("tidemark_job_stalled", "1 if the job has stalled").ByJob(jobs, [](Each job) {
-    return job.stalled_at() ? 1 : 0;
+    return HealthOf(job).state == Health::State::kStalled;
   });
+  page.Gauge("tidemark_job_health", "1 for the state that the job is in, and 0 for the others");
+  for (const JobView& job : jobs) {
+    const Health health = HealthOf(job);
+    if (job.record->released && health.concerns.empty()) continue;
+    for (const std::string_view state : Health::kStateNames) {
+      Labels labels = LabelsOf(job);
+      labels.push_back({"state", std::string(state)});
+      page.Add(state == health.name(), std::move(labels));
+    }
+  }
   page.Gauge("tidemark_job_lag_seconds", "The age of its checkpoint, or of its scan")
       .ByJob(jobs, [](Each job) {
         return job.lag() ? Value(std::chrono::duration<double>(*job.lag()).count()) : Value();

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "job/health.h"
 #include "web/metrics.h"
 
 namespace tidemark::web {
@@ -10,14 +11,15 @@ namespace {
 // /readyz needs no password, so the answer names no table and quotes no error of a feed.
 Response Readiness(const Result<std::vector<JobView>>& jobs) {
   if (!jobs) return {503, jobs.error().cause + "\n"};
-  std::string lines;
+  std::string stalled;
+  std::string others;
   for (const JobView& job : *jobs) {
-    if (const auto stage = job.stalled_at()) {
-      lines += fmt::format("{} has stalled at its {}\n",
-                           job.id == 0 ? "the feed" : fmt::format("job {}", job.id), *stage);
-    }
+    const Health health = HealthOf(job);
+    if (health.concerns.empty()) continue;
+    (health.stalled_at ? stalled : others) += fmt::format(
+        "{} {}\n", job.id == 0 ? "the feed" : fmt::format("job {}", job.id), health.Summary());
   }
-  return lines.empty() ? Response{200, "ok\n"} : Response{503, lines};
+  return stalled.empty() ? Response{200, "ok\n" + others} : Response{503, stalled};
 }
 
 }  // namespace

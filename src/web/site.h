@@ -2,7 +2,7 @@
 
 #include "server/instance.h"
 #include "server/wire/login.h"
-#include "web/history.h"
+#include "web/api.h"
 #include "web/probes.h"
 
 namespace tidemark::web {
@@ -22,14 +22,10 @@ class Site {
 
  private:
   std::optional<Response> Guard(const Request& request) const;
-  Result<Response> AnswerApi(const Request& request, const std::stop_token& stop);
-  Result<Response> AnswerJob(const Request& request, int64_t id, std::string_view verb,
-                             const std::stop_token& stop);
 
-  server::Instance& instance_;
   const Access access_;
   const Observed observed_;
-  const History history_;
+  Api api_;
 };
 
 }  // namespace tidemark::web

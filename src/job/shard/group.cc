@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <thread>
 #include <vector>
 
@@ -50,18 +51,22 @@ void AddActivity(const ShardView& shard, Activity& sum) {
   sum.disk_bytes += own.disk_bytes;
   sum.pace.flow += own.pace.flow;
   if (own.pace.stalled_at) sum.pace.stalled_at = own.pace.stalled_at;
+  sum.pace.is_sending |= own.pace.is_sending;
+  sum.pace.delivered_at = std::max(sum.pace.delivered_at, own.pace.delivered_at);
+  sum.pace.dead_letter_at = std::max(sum.pace.dead_letter_at, own.pace.dead_letter_at);
+  if (own.start_wait) sum.start_wait = own.start_wait->In(shard.label);
   if (own.trouble)
     sum.NoteTrouble(
         Trouble{own.trouble->error.In(shard.label), own.trouble->at, own.trouble->is_current});
-  if (own.missing_tables && !sum.missing_tables)
-    sum.missing_tables = shard.label + ": " + *own.missing_tables;
+  for (const Error& warning : own.table_warnings)
+    sum.table_warnings.push_back(warning.In(shard.label));
   for (const TableTrouble& trouble : own.tables_in_trouble)
     sum.tables_in_trouble.push_back(
         {trouble.table, trouble.error.In(shard.label), trouble.blocking_pid});
   if (!own.scan) return;
-  const Activity::Scan before = sum.scan.value_or(Activity::Scan());
-  sum.scan = {before.bytes_done + own.scan->bytes_done, before.bytes_total + own.scan->bytes_total,
-              before.rows + own.scan->rows};
+  if (!sum.scan) sum.scan.emplace();
+  *sum.scan += *own.scan;
+  sum.scan->rows += own.scan->rows;
 }
 
 }  // namespace

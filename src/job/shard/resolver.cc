@@ -75,7 +75,7 @@ Status Resolver::Open(std::vector<std::string> topics, const std::stop_token& st
   const SinkContext sink_context{spec_.options.sink,
                                  spec_.options.encoder,
                                  context_.budgets.sink(),
-                                 JobContext::Reporter(context_.owner_health),
+                                 JobContext::Reporter(context_.owner_trouble),
                                  nullptr,
                                  learned_};
   TM_ASSIGN(sink_, spec_.sink.open(spec_.sink.uri, sink_context, stop));

@@ -101,7 +101,7 @@ void Shard::Run(const ShardAssignment& assignment, const std::stop_token& stop) 
   end_.reset();
   is_delivering_ = true;
   lock.unlock();
-  context_.health.Recover();
+  context_.trouble.Recover();
   context_.rescans = assignment.rescans;
   const Status adopted = Adopt(*assignment.head);
   std::optional<Activity::End> end;

@@ -54,12 +54,12 @@ class Supervisor {
   bool WaitsOut(const Error& error) {
     if (error.retry != Retry::kWithBackoff || error.stopped() || !spec_.is_durable()) return false;
     LogWarning(error.In("retrying"));
-    context_.owner_health.Note(error);
+    context_.owner_trouble.Note(error);
     return true;
   }
 
   void Start() {
-    context_.owner_health.Recover();
+    context_.owner_trouble.Recover();
     const ShardAssignment assignment{std::make_shared<JobSpec>(spec_), head(), context_.job_id,
                                      [this] { return is_created_.load(); }, context_.rescans};
     resumes_ = assignment.head->resumes;
@@ -100,7 +100,7 @@ class Supervisor {
         if (done && have_finished) return {};
         if (!done && !WaitsOut(done.error())) return done;
         if (!done) retry_at = MonotonicNow() + backoff_.Next();
-        if (done && context_.owner_health.Recover()) backoff_.Reset();
+        if (done && context_.owner_trouble.Recover()) backoff_.Reset();
       }
       TM_TRY(Sleep(rest, stop));
       TM_ASSIGN(shards, ViewShards());

@@ -55,7 +55,7 @@ Result<pg::Connection> Connect(const Uri& uri, const std::stop_token& stop,
   auto connection = pg::Connection::Open(text, pg::Connection::Mode::kEither, stop);
   if (!connection) {
     Error error = AtTarget(connection.error());
-    if (!error.is_permanent() && !uri.Find("aws_iam"))
+    if (!error.is_permanent() && !uri.Find("aws_iam") && connection.error().sqlstate.empty())
       error.remedy = "check the sink's URI, and the server's pg_hba.conf";
     return error;
   }

@@ -51,14 +51,17 @@ Poller::Poller(store::Store& store, Watchlist& list, const Checkpoint& from, Pol
 Status Poller::Scan(Timestamp at, const std::stop_token& stop) {
   const Tables& tables = list_.current();
   const std::vector<Task> tasks = TasksUpTo(tables, at, false);
-  uint64_t total = 1;
-  uint64_t left = 0;
+  uint64_t finished_bytes = 0;
   for (const auto& [storage_id, lease] : tables)
-    total += store_.engine().ApproximateBytes(lease->descriptor->span());
-  for (const Task& task : tasks) left += store_.engine().ApproximateBytes(task.span);
+    finished_bytes += store_.engine().ApproximateBytes(lease->descriptor->span());
+  ScanProgress::Tables left;
+  for (const Task& task : tasks) {
+    const uint64_t bytes = store_.engine().ApproximateBytes(task.span);
+    left[task.lease->descriptor->id].bytes_total += bytes;
+    finished_bytes -= std::min(finished_bytes, bytes);
+  }
   progress_.rows = 0;
-  progress_.bytes_done = total - std::min(left + 1, total);
-  progress_.bytes_total = total;
+  progress_.Set(std::move(left), finished_bytes);
   const Instant deadline = MonotonicNow() + limits_.first_scan_time;
   std::mutex mutex;
   std::map<uint32_t, std::string> unread;  // Each table's first key that is not read.
@@ -71,7 +74,7 @@ Status Poller::Scan(Timestamp at, const std::stop_token& stop) {
     return {};
   };
   const Status status = RunSideBySide(tasks, scan, stop);
-  progress_.bytes_total = 0;
+  progress_.End();
   TM_TRY(status);
   SourceState state;
   for (const auto& [id, key] : unread) list_.SetScanFrom(id, key, state);
@@ -213,7 +216,7 @@ Result<std::optional<std::string>> Poller::ScanSpan(const Task& task, Timestamp 
       piece = {piece.end, found ? cursor.row() : task.span.end};
       TM_TRY(out.Flush(Resolved({task.span.start, piece.end}, at)));
       progress_.rows += std::exchange(rows, 0);
-      progress_.bytes_done += store_.engine().ApproximateBytes(piece);
+      progress_.Advance(task.lease->descriptor->id, store_.engine().ApproximateBytes(piece));
       if (!found) return std::nullopt;
       if (MonotonicNow() >= deadline) return std::optional(piece.end);
       bytes = 0;

@@ -33,6 +33,20 @@ class StoreDatabase final : public SourceDatabase {
                  .rescans = request.rescans});
   }
 
+  Result<Inventory> TakeInventory(const std::stop_token& /*stop*/) override {
+    Inventory inventory;
+    for (const store::DescriptorPtr& table : store_.catalog().Tables(store::kLatest)) {
+      Inventory::Table& listed = inventory.tables.emplace_back(
+          PathOf(table->name), store_.engine().ApproximateBytes(table->span()));
+      for (size_t position = 0; position < table->columns.size(); ++position) {
+        const store::ColumnDescriptor& column = table->columns[position];
+        listed.columns.push_back(
+            {column.name, column.type.ToString(), std::ranges::count(table->key, position) != 0});
+      }
+    }
+    return inventory;
+  }
+
   Status CheckRescan(const Checkpoint& checkpoint, const FeedTable& table,
                      const std::string& condition, const std::stop_token& /*stop*/) override {
     const auto hold = store_.timeline().HoldNow();

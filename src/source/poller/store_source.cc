@@ -7,12 +7,23 @@
 #include "base/log.h"
 #include "source/policies.h"
 #include "source/poller/membership.h"
+#include "source/poller/piece.h"
 #include "source/poller/retarget.h"
 #include "source/poller/table_scans.h"
 #include "source/scan_pace.h"
 
 namespace tidemark::poller {
 namespace {
+
+// Keeps the rows of the first event that it is given.
+struct FirstBatch final : EventWriter {
+  Status Push(Event event, const std::stop_token& /*stop*/) override {
+    if (rows.empty()) rows = std::move(event.rows);
+    return {};
+  }
+
+  RowBatch rows;
+};
 
 class StoreSource final : public Source {
  public:
@@ -74,6 +85,17 @@ class StoreSource final : public Source {
     }
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
+  }
+
+  Result<RowBatch> Sample(uint32_t table_id, const std::stop_token& stop) override {
+    const Lease* lease = list_->LeaseOf(table_id);
+    if (lease == nullptr) return RowBatch();
+    FirstBatch first;
+    BatchWriter out(first, stop);
+    PieceBudget budget{.bytes = kBatchBytes, .rows = kSampledRowsMax};
+    TM_TRY(WritePiece(store_.engine(), *list_, {*lease, from_.start}, "", budget, out, stop));
+    TM_TRY(out.Flush({}));
+    return std::move(first.rows);
   }
 
   Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,

@@ -144,30 +144,29 @@ Status TableScans::ShowProgress(const std::stop_token& stop) {
   ScanProgress& progress = parts_.progress;
   if (!is_active()) {
     progress_due_ = {};
-    if (progress.bytes_total.exchange(0) == 0) return {};
+    if (!progress.End()) return {};
     LogInfo("scanned {} rows", progress.rows.load());
     return parts_.out.Push({.progress = {.save_now = true}}, stop);
   }
   if (MonotonicNow() < progress_due_) return {};
   progress_due_ = MonotonicNow() + std::chrono::milliseconds(100);
-  uint64_t total = 1;
-  uint64_t done = 0;
+  ScanProgress::Tables tables;
   const auto add = [&](uint32_t table_id, const std::string& from) {
     const Lease* lease = parts_.list.LeaseOf(table_id);
     if (lease == nullptr) return;
     const Span all = lease->descriptor->span();
-    total += parts_.store.engine().ApproximateBytes(all);
+    ScanExtent& extent = tables[table_id];
+    extent.bytes_total += parts_.store.engine().ApproximateBytes(all);
     if (from.starts_with(all.start))
-      done += parts_.store.engine().ApproximateBytes({all.start, from});
+      extent.bytes_done += parts_.store.engine().ApproximateBytes({all.start, from});
   };
   const Roster& roster = parts_.list.roster();
   for (const uint32_t id : parts_.list.scanning())
     add(id, roster.members.at(id).scan_from.value_or(""));
   for (const auto& [number, rescan] : roster.rescans)
     add(rescan.table_id, rescan.sweeps ? "" : rescan.from);
-  if (progress.bytes_total == 0) progress.rows = 0;
-  progress.bytes_done = done;
-  progress.bytes_total = total;
+  if (!progress.extent()) progress.rows = 0;
+  progress.Set(std::move(tables));
   return {};
 }
 

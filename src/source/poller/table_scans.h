@@ -34,7 +34,7 @@ class TableScans {
 
   explicit TableScans(Parts parts) : parts_(std::move(parts)) {}
   TableScans(const TableScans&) = delete;
-  ~TableScans() { parts_.progress.bytes_total = 0; }
+  ~TableScans() { parts_.progress.End(); }
 
   bool is_active() const {
     return !parts_.list.scanning().empty() || !parts_.list.roster().rescans.empty();

@@ -1,9 +1,11 @@
 #include "source/postgres/opening.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/log.h"
+#include "base/wait.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/capture/records.h"
 
@@ -12,13 +14,27 @@ namespace tidemark::pg {
 Status Opening::Create(std::optional<Connection> replication) {
   const Config& config = parts_.config;
   if (!config.owns_slot) return TakeOver();
-  TM_TRY(capture_.Mend(IsAlone(), stop_, std::move(replication)));
-  TM_TRY(AwaitCoverage(capture_, parts_.tables.catalog(), stop_));
+  const Status awaited = AwaitCapture(std::move(replication));
+  config.table_status->SetStartWait(std::nullopt);
+  TM_TRY(awaited);
   TM_ASSIGN(LogReader reader, OpenAtPresent(capture_, config.not_before, stop_));
   Settle(std::move(reader));
   start_ = position_.clock;
   if (!parts_.tables.LeavesToScan().empty()) TM_TRY(OpenScan());
   return SaveCreated();
+}
+
+// Waits until the capture logs the feed's tables, and shows the user what that waits for.
+Status Opening::AwaitCapture(std::optional<Connection> replication) {
+  TableStatus& status = *parts_.config.table_status;
+  std::jthread observer([&](const std::stop_token& done) {
+    while (Sleep(std::chrono::seconds(1), done) && !capture_.has_begun())
+      status.SetStartWait(FindSlotBlockers(parts_.catalog));
+  });
+  TM_TRY(capture_.Mend(IsAlone(), stop_, std::move(replication)));
+  observer = {};
+  status.SetStartWait(std::nullopt);
+  return AwaitCoverage(capture_, parts_.tables.catalog(), status, stop_);
 }
 
 Status Opening::TakeOver() {

@@ -42,6 +42,7 @@ class Opening {
   const std::optional<SeenByScan>& seen() const { return seen_; }
 
  private:
+  Status AwaitCapture(std::optional<Connection> replication);
   Status TakeOver();
   Status OpenScan();
   Status StartOver(const std::string& gap);

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "source/postgres/admin/commands.h"
+#include "source/postgres/admin/inventory.h"
 #include "source/postgres/admin/publication.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
@@ -124,6 +125,11 @@ class PostgresDatabase final : public SourceDatabase {
     return Check(NamedConfigOf(request, true), stop);
   }
 
+  Result<Inventory> TakeInventory(const std::stop_token& stop) override {
+    TM_ASSIGN(Connection connection, Connection::Open(source_, Connection::Mode::kSql, stop));
+    return pg::TakeInventory(connection, NamedConfigOf({}, true));
+  }
+
   Status CheckRescan(const Checkpoint& checkpoint, const FeedTable& table,
                      const std::string& condition, const std::stop_token& stop) override {
     TM_ASSIGN(const FeedCatalog catalog, GetCatalog(checkpoint.source_state));
@@ -156,9 +162,9 @@ class PostgresDatabase final : public SourceDatabase {
     return first;
   }
 
- private:
   std::string Address() const override { return LabelOfSource(source_); }
 
+ private:
   Config ConfigOf(const SourceRequest& request) const {
     constexpr Duration kHeartbeatIntervalMax = std::chrono::seconds(10);
     const SourceNeeds& needs = request.options.needs;

@@ -16,6 +16,7 @@
 #include "source/postgres/catalog/sessions.h"
 #include "source/postgres/cursor.h"
 #include "source/postgres/opening.h"
+#include "source/postgres/scan/sample.h"
 #include "source/postgres/scan/snapshot_scan.h"
 #include "source/postgres/stream/follower.h"
 
@@ -135,6 +136,12 @@ class PostgresSource final : public Source {
         std::ranges::any_of(schema.tables, [](const auto& table) { return table.plan != nullptr; });
     schema.would_watch = std::bind_front(&Targets::MatchesPattern, config_.targets);
     return schema;
+  }
+
+  Result<RowBatch> Sample(uint32_t table_id, const std::stop_token& stop) override {
+    catalog_->set_stop(stop);
+    if (tables_ == nullptr) TakeTables();
+    return SampleTable(*catalog_, config_, *tables_, table_id);
   }
 
   Result<Checkpoint> Retarget(const Checkpoint& from, const Retargeting& change,

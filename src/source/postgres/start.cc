@@ -67,7 +67,8 @@ Result<LogReader> OpenAtPresent(Capture& capture, Timestamp floor, const std::st
   }
 }
 
-Status AwaitCoverage(Capture& capture, const FeedCatalog& catalog, const std::stop_token& stop) {
+Status AwaitCoverage(Capture& capture, const FeedCatalog& catalog, TableStatus& status,
+                     const std::stop_token& stop) {
   const std::vector<Oid> relations = RelationsOf(catalog);
   Instant report_due = MonotonicNow() + 2s;
   for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 500ms)) {
@@ -75,13 +76,16 @@ Status AwaitCoverage(Capture& capture, const FeedCatalog& catalog, const std::st
     const auto awaited =
         std::ranges::find_if(relations, [&](Oid leaf) { return survey->awaited.contains(leaf); });
     if (awaited == relations.end()) return {};
+    const int64_t pid = survey->awaited.at(*awaited);
+    const Error wait{
+        "the new feed waits for a transaction that wrote to one of its tables before that was "
+        "published: " +
+            (pid == 0 ? "a prepared transaction" : fmt::format("pid {}", pid)),
+        "wait, or end that transaction"};
     if (MonotonicNow() >= report_due) {
       report_due = MonotonicNow() + 30s;
-      const int64_t pid = survey->awaited.at(*awaited);
-      LogInfo(
-          "the new feed waits for a transaction that wrote to one of its tables before that "
-          "was published: {}",
-          pid == 0 ? "a prepared transaction" : fmt::format("pid {}", pid));
+      LogInfo("{}", wait.cause);
+      status.SetStartWait(wait);
     }
     TM_TRY(Sleep(pause, stop));
   }

@@ -27,7 +27,8 @@ Status RecoverLog(Capture& capture, const Position& position, uint64_t offset,
 Result<LogReader> OpenAtPresent(Capture& capture, Timestamp floor, const std::stop_token& stop);
 
 // Waits until the log will have every change of the feed's tables, which are published.
-Status AwaitCoverage(Capture& capture, const FeedCatalog& catalog, const std::stop_token& stop);
+Status AwaitCoverage(Capture& capture, const FeedCatalog& catalog, TableStatus& status,
+                     const std::stop_token& stop);
 
 // Waits until queries see all the transactions that the log has of the feed's tables.
 Status AwaitLogVisible(Capture& capture, Connection& connection, const FeedCatalog& catalog);

@@ -17,16 +17,22 @@ Result<ast::Expr> IdOf(Tokens rest, std::string_view form) {
     if (rest[0].kind == Token::Kind::kSymbol) ConsumePrefix(digits, "$");
     if (ParseNumber<int64_t>(digits)) return ParseExpression(rest[0].text + "::int8");
   }
-  return SqlError(sqlstate::kSyntaxError, "expected one job's id",
-                  "write " + std::string(form) + "; SHOW CHANGEFEED JOBS lists the ids");
+  return SqlError(
+      sqlstate::kSyntaxError, "expected one job's id or name",
+      "write " + std::string(form) +
+          "; SHOW CHANGEFEED JOBS lists the jobs, and a name with odd characters needs quotes");
 }
 
-// Reads what follows JOB or JOBS: an id, or a query for ids.
+// Reads what follows JOB or JOBS: an id or a name, or a query for ids.
 Result<ast::JobIds> IdsOf(Tokens rest, bool is_query, std::string_view form,
                           const ParseQuery& parse_query) {
   if (is_query) {
     TM_ASSIGN(ast::Select query, parse_query(rest));
     return ast::JobIds{std::make_shared<const ast::Select>(std::move(query))};
+  }
+  if (rest.size() == 1 && (rest[0].is_name() || rest[0].is_quoted()) &&
+      !ParseNumber<int64_t>(rest[0].text)) {
+    return ast::JobIds{.is_one = true, .name = rest[0].text};
   }
   TM_ASSIGN(ast::Expr id, IdOf(rest, form));
   const ast::Select query{.targets = {{"", std::move(id)}}};

@@ -202,7 +202,7 @@ class FromJobs final : public FromComputed {
     table_ = context.listings[static_cast<size_t>(listing.of)];
     request_.emplace(JobTable::Request{listing, {}, context.stop});
     for (const auto& [name, type] : table_->Columns()) AddColumn({listing.alias, name, type});
-    if (listing.ids.query == nullptr) return {};
+    if (listing.ids.is_all()) return {};
     TM_ASSIGN(read_ids_, PlanJobIds(listing.ids, context));
     return {};
   }

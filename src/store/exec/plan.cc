@@ -42,6 +42,13 @@ bool NeedsTables(const ast::TableStatement& statement) {
 bool NeedsTables(const ast::JobIds& ids) { return ids.query != nullptr && ids.query->table; }
 
 Result<ReadJobIds> PlanJobIds(const ast::JobIds& ids, Context& context) {
+  if (ids.query == nullptr) {
+    const JobTable* jobs = context.listings[static_cast<size_t>(ast::JobListing::Of::kJobs)];
+    return ReadJobIds([jobs, &ids]() -> Result<std::vector<int64_t>> {
+      TM_ASSIGN(const int64_t id, jobs->IdOf(ids.name));
+      return std::vector{id};
+    });
+  }
   context.environment.stop = context.stop;
   TM_ASSIGN(Plan plan, PlanSelect(*ids.query, context));
   const auto columns = plan.columns.value_or(std::vector<ResultColumn>());

@@ -35,6 +35,8 @@ class JobTable {
   virtual ~JobTable() = default;
   virtual ResultColumns Columns() const = 0;
   virtual Result<std::vector<sql::Values>> Rows(const Request& request) const = 0;
+  // Only the table of jobs is asked this.
+  virtual Result<int64_t> IdOf(const std::string& /*name*/) const { return 0; }
 };
 
 // What one statement needs in order to run. The context must outlive the statement's plan.

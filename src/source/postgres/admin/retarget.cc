@@ -123,6 +123,12 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
     catalog.last_leaver = std::max(catalog.last_leaver, root);
     catalog.tables.erase(table);
   }
+  for (const TableName& name : change.vacant) {
+    std::erase_if(catalog.names, [&](const TablePath& path) {
+      const auto has_it = [&](const auto& entry) { return entry.second.shape.path == path; };
+      return name.Matches(path, path.schema) && std::ranges::none_of(catalog.tables, has_it);
+    });
+  }
   if (config.options.needs.old_rows == OldRows::kWhole)
     TM_TRY(CheckKept(connection, config, catalog, inspection.role));
   std::vector<WatchedTable*> joining;

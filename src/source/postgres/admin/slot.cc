@@ -10,22 +10,20 @@
 #include "source/postgres/stream/pgoutput.h"
 
 namespace tidemark::pg {
-namespace {
 
 using namespace std::chrono_literals;
 
-void LogBlockers(Connection& observer) {
+std::optional<Error> FindSlotBlockers(Connection& observer) {
   const auto rows = observer.Query(R"(
       SELECT string_agg(blocker, ', ') FROM (
         SELECT format('pid %s in database %I', pid, datname) FROM pg_stat_activity
         WHERE backend_xid IS NOT NULL
         UNION ALL SELECT format('prepared transaction %L', gid) FROM pg_prepared_xacts
         LIMIT 5) open(blocker))");
-  if (!rows || rows->IsNull(0, 0)) return;
-  LogInfo("a new slot waits for the open writing transactions to end: {}", rows->View(0, 0));
+  if (!rows || rows->IsNull(0, 0)) return std::nullopt;
+  return Error{"a new slot waits for the open writing transactions to end: " + rows->Text(0, 0),
+               "wait, or end them"};
 }
-
-}  // namespace
 
 Result<std::optional<SlotInfo>> ReadSlot(Connection& connection, const std::string& name) {
   TM_ASSIGN(const Rows rows, connection.Query(R"(
@@ -72,7 +70,7 @@ Result<Lsn> CreateSlot(Connection& replication, Connection& observer, const std:
   for (Duration timeout = 2s;; timeout = 30s) {
     TM_ASSIGN(const bool done, replication.HasResultWithin(timeout));
     if (done) break;
-    LogBlockers(observer);
+    if (const auto blockers = FindSlotBlockers(observer)) LogInfo("{}", blockers->cause);
   }
   const auto created = replication.Finish();
   if (!created) return created.error().In("cannot create a slot");

@@ -37,6 +37,8 @@ Status AwaitSlotFree(Connection& connection, const std::string& name);
 // is a failover slot, which standbys may keep a copy of.
 Result<Lsn> CreateSlot(Connection& replication, Connection& observer, const std::string& name,
                        bool temporary);
+// Names the transactions that CreateSlot has to wait for, if there are any.
+std::optional<Error> FindSlotBlockers(Connection& observer);
 
 // Fails unless the server has a slot and a sender to spare.
 Status CheckRoomForSlot(Connection& connection);

@@ -81,7 +81,7 @@ class LeafScan final : public Scan {
     return false;
   }
 
-  Extent extent() const override {
+  ScanExtent extent() const override {
     const uint64_t blocks = cursor_.blocks().value_or(0);
     return {(blocks - cursor_.CountLeft()) * block_bytes_, blocks * block_bytes_};
   }
@@ -159,7 +159,7 @@ class TableRescan final : public Scan {
   bool is_owed() const override { return is_owed_; }
 
   // Every leaf counts as large as the present one.
-  Extent extent() const override {
+  ScanExtent extent() const override {
     const uint64_t blocks = cursor_ ? cursor_->blocks().value_or(0) : 0;
     const uint64_t done = blocks == 0 ? 0 : leaf_bytes_ / blocks * (blocks - cursor_->CountLeft());
     return {leaves_before_ * leaf_bytes_ + done, std::max<uint64_t>(leaves_, 1) * leaf_bytes_};

@@ -16,11 +16,6 @@ namespace tidemark::pg {
 // thread. The references that it was made with must outlive it.
 class Scan {
  public:
-  struct Extent {
-    uint64_t bytes_done = 0;
-    uint64_t bytes_total = 0;
-  };
-
   virtual ~Scan() = default;
 
   // False once the scan has nothing left to send, or another has taken its place.
@@ -39,7 +34,7 @@ class Scan {
 
   // Whether resolved timestamps wait for the scan.
   virtual bool is_owed() const { return true; }
-  virtual Extent extent() const { return {}; }
+  virtual ScanExtent extent() const { return {}; }
 };
 
 // The scan that a leaf owes. It goes on at `place` if that is still valid, and passes by the sorted

@@ -139,7 +139,7 @@ void Scanner::RemoveUnwanted() {
     if (task.scan->is_wanted()) return false;
     ClosePieces(id);
     roots.insert(task.root);
-    finished_bytes_ += task.scan->extent().bytes_total;
+    finished_bytes_[task.root] += task.scan->extent().bytes_total;
     if (id.kind == ScanId::Kind::kLeaf) places_.try_emplace(id.number);
     // A heartbeat brings the resolved timestamp that has waited for the scan.
     if (task.scan->is_owed()) parts_.heartbeat.Hasten();
@@ -398,21 +398,25 @@ Status Scanner::ShowProgress() {
   if (MonotonicNow() < progress_due_) return {};
   progress_due_ = MonotonicNow() + 100ms;
   ScanProgress& progress = *parts_.config.scan_progress;
-  Scan::Extent sum{finished_bytes_, finished_bytes_ + 1};
-  bool is_scanning = false;
+  ScanProgress::Tables tables;
   for (const auto& [id, task] : tasks_) {
-    const auto [done, total] = task.scan->extent();
-    sum = {sum.bytes_done + done, sum.bytes_total + total};
-    is_scanning |= id.kind != ScanId::Kind::kKeys;
+    if (id.kind != ScanId::Kind::kKeys) tables[task.root] += task.scan->extent();
   }
   if (tasks_.empty()) due_ = Instant::max();
-  if (is_scanning) {
-    progress.bytes_done = sum.bytes_done;
-    progress.bytes_total = sum.bytes_total;
+  if (!tables.empty()) {
+    uint64_t of_others = 0;
+    for (const auto& [root, bytes] : finished_bytes_) {
+      if (tables.contains(root)) {
+        tables[root] += {bytes, bytes};
+      } else {
+        of_others += bytes;
+      }
+    }
+    progress.Set(std::move(tables), of_others);
     return {};
   }
-  finished_bytes_ = 0;
-  if (progress.bytes_total.exchange(0) == 0) return {};
+  finished_bytes_.clear();
+  if (!progress.End()) return {};
   LogInfo("scanned {} rows", progress.rows.load());
   return parts_.reader.Announce({.save_now = true});
 }

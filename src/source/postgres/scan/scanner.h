@@ -41,7 +41,7 @@ class Scanner {
   // sent.
   Scanner(const Parts& parts, std::map<Oid, ScanPlace> places, std::vector<ResolvedSpan> finished);
   Scanner(const Scanner&) = delete;
-  ~Scanner() { parts_.config.scan_progress->bytes_total = 0; }
+  ~Scanner() { parts_.config.scan_progress->End(); }
 
   // Does what needs no waiting. May be called only between transactions.
   Status Advance();
@@ -123,7 +123,8 @@ class Scanner {
   RowReader row_reader_;
   std::string key_;
 
-  uint64_t finished_bytes_ = 0;  // Of the scans that have ended since there were none.
+  // By table, the size of the scans that have ended since there were none.
+  std::map<Oid, uint64_t> finished_bytes_;
   Instant progress_due_;
 
   PiecePool pool_;  // Last, since its threads use the others.

@@ -172,17 +172,18 @@ Status SnapshotScan::Overtaken(std::string_view table) const {
 Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, EventWriter& out,
                                                     ScanProgress& progress) {
   uint64_t bytes = 0;
+  ScanProgress::Tables sizes;
   for (Leaf& leaf : leaves_) {
     TM_ASSIGN(leaf.table, tables_.Latest(leaf.root));
     leaf.partition = tables_.PathOf(leaf.heap.oid);
     leaf.is_overtaken = !HasColumns(*leaf.table, definitions_[leaf.root].columns);
     if (leaf.is_overtaken) TM_TRY(Overtaken(leaf.relation.sql_name));
     bytes += leaf.heap.blocks * block_bytes_;
+    sizes[leaf.root].bytes_total += leaf.heap.blocks * block_bytes_;
   }
   LogInfo("scanning {}", FormatBytes(bytes));
   progress.rows = 0;
-  progress.bytes_done = 0;
-  progress.bytes_total = bytes;
+  progress.Set(std::move(sizes));
 
   std::vector<Status> outcomes(connections_.size() + 1);
   {
@@ -199,7 +200,7 @@ Result<std::vector<ResolvedSpan>> SnapshotScan::Run(Position at, EventWriter& ou
       });
     }
   }
-  progress.bytes_total = 0;
+  progress.End();
   // The pool gets the sessions back, and so need not open others.
   for (size_t worker = 0; worker < connections_.size(); ++worker) {
     if (outcomes[worker]) (void)connections_[worker].Execute("ROLLBACK");
@@ -261,7 +262,7 @@ Status SnapshotScan::Work(Connection& connection, Position at, EventWriter& out,
     for (Task* task : done) {
       task->is_done = true;
       --leaves_[task->leaf].pieces_left;
-      progress.bytes_done += BytesOf(*task);
+      progress.Advance(leaves_[task->leaf].root, BytesOf(*task));
     }
   }
   return {};

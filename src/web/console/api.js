@@ -1,30 +1,53 @@
+import { clock, setServerTime } from "./format.js";
+
+const POLL_MS = 2000;
+const PATIENCE_MS = 4000;
+
 // Throws {cause, remedy}. The path is relative, for a proxy that adds a prefix.
-export async function call(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
+export async function call(path, body, signal) {
+  const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   let response, answer;
   try {
-    const url = new URL(`api/${path}`, location.origin + location.pathname);
-    response = await fetch(url, body && { ...post, body: JSON.stringify(body) });
+    response = await fetch(new URL(`api/${path}`, location.origin + location.pathname), { ...post, signal });
     answer = await response.json();
   } catch {
     throw { cause: "the server does not answer", remedy: "see that it runs" };
   }
+  setServerTime(response.headers.get("Date"));
   if (!response.ok) throw answer.error;
   return answer;
 }
 
-// Shows the answer every two seconds, until `signal` aborts.
-export async function follow(path, signal, show) {
-  const offline = document.getElementById("offline");
-  offline.hidden = true;
-  while (!signal.aborted) {
-    if (!document.hidden) {
-      const [answer, error] = await call(path).then((value) => [value], (reason) => [null, reason]);
-      if (signal.aborted) return;
-      offline.hidden = !error;
-      if (error) offline.textContent = `This page is not current: ${error.cause}; ${error.remedy}.`;
-      else show(answer);
+// A page that is not current says so, and loses its colours, so that nothing on it looks healthy.
+export function setStale(text) {
+  const banner = document.getElementById("offline");
+  banner.hidden = !text;
+  banner.textContent = text;
+  document.body.classList.toggle("stale", Boolean(text));
+}
+
+// Shows the answers to `paths` every two seconds, until `signal` aborts. Returns a function that
+// asks again at once.
+export function follow(paths, signal, show) {
+  let timer, shownAt, latest;
+  async function poll() {
+    clearTimeout(timer);
+    if (signal.aborted || document.hidden) return;
+    const patience = (latest = AbortSignal.timeout(PATIENCE_MS));
+    const asked = Promise.all(paths.map((path) => call(path, null, patience)));
+    const [answers, error] = await asked.then((values) => [values], (reason) => [null, reason]);
+    if (signal.aborted || patience !== latest) return;
+    timer = setTimeout(poll, POLL_MS);
+    if (error) {
+      const lead = shownAt ? `This page is as of ${clock(shownAt)}` : "This page cannot be shown";
+      setStale(`${lead}: ${error.cause}; ${error.remedy}.`);
+      return;
     }
-    await new Promise((resolve) => setTimeout(resolve, 2000));
+    shownAt = Date.now();
+    setStale("");
+    show(...answers);
   }
+  document.addEventListener("visibilitychange", poll, { signal });
+  poll();
+  return poll;
 }

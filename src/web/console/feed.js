@@ -1,137 +1,110 @@
 import { call, follow } from "./api.js";
 import { Chart } from "./chart.js";
-import { bar, card, element, fill, notice, table } from "./dom.js";
-import { bytes, clock, count, duration, percent, stateOf, tablesOf } from "./format.js";
+import { askToCancel, askToEdit, askToReplay, askToRescan } from "./dialogs.js";
+import { badge, bar, button, card, element, fill, hint, notice } from "./dom.js";
+import { TableList, deadLetters, details, pipeline, sample, spans } from "./feed_cards.js";
+import { copyIntoForm } from "./form.js";
+import { bytes, count, duration, percent, plural, stateOf, titleOf } from "./format.js";
+import { remedyButtons } from "./remedies.js";
 
-const STAGES = ["source", "encoder", "sink", "checkpoint"];
-const ACTIONS = {
+const CONCERNS_SHOWN_MAX = 5;
+const LIVE = ["running", "paused", "failed"];
+
+// The statuses in which each step can be taken. Each has its own button, which never moves.
+const STEPS = {
   Pause: ["running"],
   Resume: ["paused", "failed"],
-  Cancel: ["pending", "running", "pause-requested", "paused", "failed"],
+  Edit: LIVE,
+  Rescan: LIVE,
+  Replay: LIVE,
+  Cancel: [...LIVE, "pending", "pause-requested"],
 };
 
-const capital = (word) => word[0].toUpperCase() + word.slice(1);
-
-// A feed that keeps up waits for its source, and nothing holds it back.
-function holderOf(job) {
-  if (job.stalled_at || job.status !== "running") return job.stalled_at;
-  const most = STAGES.reduce((one, other) => (job.stages[other] > job.stages[one] ? other : one));
-  const isBehind = job.scan || job.lag_seconds > 15;
-  return job.stages[most] > 0 && (most !== "source" || isBehind) ? most : null;
-}
-
-function pipeline(job) {
-  const holder = holderOf(job);
-  const tone = job.stalled_at ? "bad" : "warn";
-  const stage = (name) =>
-    element(
-      name === holder ? `li.holder.${tone}` : "li",
-      element("b", capital(name)),
-      element("small", `${percent(job.stages[name])} of the waiting`),
-      bar(job.stages[name]),
+class FeedPage {
+  constructor(main, id, signal) {
+    Object.assign(this, { id, signal });
+    [this.title, this.refusal, this.top, this.bottom] = [1, 2, 3, 4].map(() => element(".stack"));
+    this.charts = [
+      new Chart("Messages a second", 2, count, signal),
+      new Chart("Lag", 1, duration, signal),
+      new Chart("Retained WAL", 3, bytes, signal),
+    ];
+    this.tableList = new TableList((table) => this.take("Rescan", table));
+    this.buttons = Object.keys(STEPS).map((step) =>
+      button(step, () => this.take(step), { kind: step === "Cancel" && "danger", disabled: true }),
     );
-  const buffer = element(
-    "li",
-    element("b", "Buffer"),
-    element("small", `${bytes(job.memory_bytes)} in memory`),
-    element("small", `${bytes(job.disk_bytes)} on disk`),
-  );
-  let verdict = job.status === "running" ? "It keeps up, and waits for changes." : "It is at rest.";
-  if (holder) verdict = job.stalled_at ? `Stalled at its ${holder}.` : `The ${holder} sets the pace.`;
-  const [source, ...others] = STAGES.map(stage);
-  return card("Pipeline", element("b.reading", verdict), element("ol.pipeline", source, buffer, others));
-}
-
-function spans(job) {
-  const furthest = Math.max(...job.spans.map((span) => span.ahead_seconds), 1);
-  const whole = job.spans.some((span) => span.range) ? "All other keys" : "All keys";
-  const row = ({ shard, worker, range, ahead_seconds: ahead }) => {
-    let distance = ahead ? `${duration(ahead)} ahead` : "at the frontier";
-    if (ahead == null) distance = "not yet scanned";
-    else if (range && !job.high_water_timestamp) distance = "scanned";
-    const name = [shard, range ? range.join(" to ") : !shard && whole].filter(Boolean).join(": ");
-    return element(
-      "li",
-      element("span", name, worker && element("small", `on ${worker}`)),
-      bar(ahead / furthest),
-      element("span.number", distance),
+    main.append(
+      element(".head", this.title, element(".actions.steps", this.buttons)),
+      this.refusal,
+      this.top,
+      element(".charts", this.charts.map((chart) => chart.node)),
+      this.tableList.node,
+      this.bottom,
     );
-  };
-  return card("Spans", element("ul.spans", job.spans.map(row)));
-}
+    this.refresh = follow([`jobs/${id}`, `jobs/${id}/tables`], signal, (job, { tables }) => {
+      Object.assign(this, { job, tables });
+      this.show();
+    });
+  }
 
-function details(job) {
-  const facts = {
-    "Resolved up to": job.high_water_timestamp,
-    Slot: job.slot_name,
-    Worker: job.worker,
-    Created: job.created && new Date(job.created).toLocaleString("en-GB"),
-    "Since this start": `${count(job.messages)} messages, ${count(job.retries)} retries, ${count(job.dead_letters)} dead letters`,
-  };
-  const pairs = Object.entries(facts).filter(([, value]) => value);
-  const list = pairs.flatMap(([name, value]) => [element("dt", name), element("dd", value)]);
-  return card("Details", element("dl", list), job.description && element("pre", job.description));
-}
+  can(step) {
+    return STEPS[step].includes(this.job.status);
+  }
 
-function sample(job) {
-  const row = ({ time, topic, key, value }) =>
-    element("tr", [clock(time), topic, key, value || "null"].map((text) => element("td", text)));
-  const why = job.worker ? `, or they pass on ${job.worker}, whose console has them` : "";
-  const body = job.sample.length
-    ? element(".sample", table(["Time", "Topic", "Key", "Value"], job.sample.map(row)))
-    : element("p.hint", `No messages have passed since this start${why}.`);
-  return job.status === "running" && card("Live sample", body);
-}
+  // Throws the server's refusal.
+  async post(step, body = {}) {
+    const job = await call(`jobs/${this.id}/${step}`, body);
+    await this.refresh();
+    return job;
+  }
 
-function notices(job) {
-  const error = job.last_error;
-  const title = error && `${error.is_current ? "Error" : "Last error, since passed"}, at ${clock(error.time)}`;
-  const isTold = /^(running: resolved=[\d.]*|scanning[: \d%]*|)$/.test(job.running_status) ||
-    (error?.is_current && job.running_status.endsWith(error.remedy || error.cause));
-  const scan = job.scan && `${percent(job.scan.progress)}, ${count(job.scan.rows)} rows`;
-  return [
-    error && notice(error.is_current ? "bad" : "quiet", title, error),
-    !isTold && notice(job.stalled_at ? "bad" : "warn", capital(job.running_status), {}),
-    scan && card("Scan", element("b.reading", scan), bar(job.scan.progress)),
-  ];
+  // `preset` fills in the step's dialog.
+  async take(step, preset) {
+    const ask = { Edit: askToEdit, Rescan: askToRescan, Replay: askToReplay, Cancel: askToCancel }[step];
+    this.isBusy = true;
+    this.show();
+    fill(this.refusal);
+    try {
+      await (ask ? ask(this, preset) : this.post(step.toLowerCase()));
+    } catch (error) {
+      fill(this.refusal, notice("bad", `${step} has failed`, error));
+    }
+    this.isBusy = false;
+    this.show();
+  }
+
+  notices() {
+    const { concerns, scan, status, stalled_at: stalledAt, running_status: doing } = this.job;
+    const tone = stateOf(this.job)[1];
+    const title = (concern, at) => (stalledAt && at === 0 ? `it has stalled at its ${stalledAt}` : concern.summary);
+    const more = concerns.length - CONCERNS_SHOWN_MAX;
+    const holds = { cause: "PostgreSQL or the store keeps its changes until you resume it or cancel it." };
+    return [
+      concerns.slice(0, CONCERNS_SHOWN_MAX).map((one, at) => notice(tone, title(one, at), one, remedyButtons(one, this))),
+      more > 0 && hint(`The server's log has the other ${plural(more, "reason")}.`),
+      !concerns.length && status === "paused" && notice("quiet", "It is paused", holds),
+      !concerns.length && !LIVE.includes(status) && doing && notice("quiet", doing),
+      scan && card("Scan", element("b.reading", `${percent(scan.progress)}, ${plural(scan.rows, "row")}`), bar(scan.progress)),
+    ];
+  }
+
+  show() {
+    if (this.signal.aborted) return;
+    const { job } = this;
+    const isRunning = job.status === "running";
+    document.title = `${titleOf(job)} · Tidemark`;
+    const about = [`Job ${this.id}`, !isRunning && job.status, job.sink_uri].filter(Boolean).join(" · ");
+    fill(this.title, element("div", element("h1", element("span", titleOf(job)), badge(stateOf(job))), hint(about)));
+    for (const one of this.buttons) one.disabled = this.isBusy || !this.can(one.textContent);
+    fill(this.top, this.notices(), isRunning && pipeline(job));
+    for (const chart of this.charts) chart.show(job.history);
+    this.tableList.show(this.tables, this.can("Rescan"));
+    const copy = button("Copy into a new feed", () => copyIntoForm(job.statement));
+    fill(this.bottom, deadLetters(job), isRunning && [spans(job), sample(job)], details(job, [copy]));
+  }
 }
 
 export function showFeed(main, id, signal) {
   document.title = `Job ${id} · Tidemark`;
-  const [title, refusal, top, bottom] = [1, 2, 3, 4].map(() => element(".stack"));
-  const charts = [
-    new Chart("Messages a second", 2, count, signal),
-    new Chart("Lag", 1, duration, signal),
-    new Chart("Retained WAL", 3, bytes, signal),
-  ];
-  const buttons = Object.keys(ACTIONS).map((label) =>
-    element(label === "Cancel" ? "button.danger" : "button", { hidden: true, onclick: () => act(label) }, label),
-  );
-  const head = element(".head", title, element(".actions", buttons));
-  main.append(head, refusal, top, element(".charts", charts.map((chart) => chart.node)), bottom);
-
-  async function act(label) {
-    const question = `Cancel job ${id}? It cannot be resumed, and a new feed has to scan again.`;
-    if (label === "Cancel" && !confirm(question)) return;
-    buttons.forEach((button) => (button.disabled = true));
-    fill(refusal);
-    await call(`jobs/${id}/${label.toLowerCase()}`, {}).then(show, (error) =>
-      fill(refusal, notice("bad", `${label} has failed`, error)),
-    );
-    buttons.forEach((button) => (button.disabled = false));
-  }
-
-  function show(job) {
-    if (signal.aborted) return;
-    const [state, tone] = stateOf(job);
-    const heading = element("h1", element("span", tablesOf(job)), element(`span.badge.${tone}`, state));
-    fill(title, element("div", heading, element("p.hint", `Job ${id}`, job.sink_uri && ` into ${job.sink_uri}`)));
-    buttons.forEach((button) => (button.hidden = !ACTIONS[button.textContent].includes(job.status)));
-    const isLive = job.lag_seconds != null;
-    fill(top, notices(job), isLive && pipeline(job));
-    charts.forEach((chart) => chart.show(job.history));
-    fill(bottom, isLive && spans(job), sample(job), details(job));
-  }
-
-  follow(`jobs/${id}`, signal, show);
+  new FeedPage(main, id, signal);
 }

@@ -1,7 +1,6 @@
 #include "aws/account.h"
 
 #include <absl/strings/ascii.h>
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -20,7 +19,7 @@
 namespace tidemark::aws {
 namespace {
 
-// Credentials are not asked for more often. Those with no expiry are read again this often, since
+// The least time between two renewals. Credentials with no expiry are read again this often, since
 // their file may change.
 constexpr Duration kRenewalPause = std::chrono::seconds(1);
 constexpr Duration kUnusedKept = std::chrono::hours(1);

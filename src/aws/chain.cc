@@ -67,7 +67,7 @@ class Chain {
       }
       return sts_.AssumeRole(role, caller, stop_);
     }
-    // Going on would sign in as somebody else than the profile means.
+    // Skipping these settings would sign in with another identity than the profile's.
     for (const char* setting : {"credential_process", "sso_session", "sso_start_url"}) {
       if (profile[setting].empty() || !KeysIn(profile).key_id.empty()) continue;
       return Unusable(profile, fmt::format("has {}, which Tidemark does not run", setting),

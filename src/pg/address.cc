@@ -1,16 +1,13 @@
 #include "pg/address.h"
 
-#include <fmt/core.h>
 #include <libpq-fe.h>
 
-#include <algorithm>
 #include <memory>
 #include <vector>
 
 #include "aws/account.h"
 #include "aws/settings.h"
 #include "aws/signature.h"
-#include "base/text.h"
 #include "base/variables.h"
 
 namespace tidemark::pg {

@@ -6,9 +6,7 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <new>
-#include <optional>
 
 #include "base/text.h"
 #include "base/wait.h"

@@ -34,7 +34,8 @@ bool IsTransient(std::string_view sqlstate) {
 std::string RemedyFor(std::string_view sqlstate) {
   if (sqlstate == kNoPrivilege)
     return "grant that right to the feed's role; tidemark check lists all";
-  if (sqlstate == "55P03") return "end the transaction that holds the lock, or try again later";
+  if (sqlstate == kLockTimeout)
+    return "end the transaction that holds the lock, or try again later";
   return IsTransient(sqlstate) ? "" : "see the server's log";
 }
 
@@ -110,14 +111,22 @@ Status Connection::Set(const std::vector<std::string>& settings) {
   return {};
 }
 
+Status Connection::BorrowSession() {
+  if (pool_ != nullptr && get() == nullptr) TM_TRY(pool_->Lend(*this, Instant::max()));
+  return {};
+}
+
 // A session that has broken is kept, so that no later statement runs outside its transaction.
+void Connection::ReturnIdleSession() {
+  if (pool_ != nullptr && !is_in_transaction()) pool_->TakeBack(*this);
+}
+
 Result<Rows> Connection::Query(const std::string& sql, const std::vector<std::string>& parameters) {
   if (batch_ != nullptr) return batch_->Ask({sql, parameters});
-  if (pool_ == nullptr) return QueryInSession(sql, parameters);
   sqlstate_.clear();
-  if (get() == nullptr) TM_TRY(pool_->Lend(*this, Instant::max()));
+  TM_TRY(BorrowSession());
   Result<Rows> rows = QueryInSession(sql, parameters);
-  if (!is_in_transaction()) pool_->TakeBack(*this);
+  ReturnIdleSession();
   return rows;
 }
 

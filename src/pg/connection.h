@@ -75,7 +75,7 @@ struct Statement {
 // pg_catalog. For one thread at a time. An error's Retry comes from its SQLSTATE.
 //
 // Behind a pooler, each transaction may run in another session, which other clients use next.
-// There, the effects of Set and Hold are renewed in each transaction, and callers must leave
+// There, the effects of Set and MarkSession are renewed in each transaction, and callers must leave
 // nothing else in the session.
 class Connection {
  public:
@@ -123,9 +123,8 @@ class Connection {
   Status PutCopy(std::string_view data);
   Status EndCopy();
 
-  // These run a pipeline of statements, inside a transaction. The first
-  // statement that fails ends the pipeline, and EndPipeline returns its error. A null parameter is
-  // NULL.
+  // These run a pipeline of statements, inside a transaction. The first statement that fails ends
+  // the pipeline, and EndPipeline returns its error. A null parameter is NULL.
   Status BeginPipeline();
   Status Queue(const char* sql);
   Status QueuePrepare(const std::string& name, const std::string& sql);
@@ -140,7 +139,7 @@ class Connection {
   // Ends the database's other sessions that hold `name`, with their locks and snapshots.
   Status TerminateMarked(const std::string& name);
 
-  // A clock that stands still while statements are on the network. So it tells how long they have
+  // A clock that stands still while statements are on the network, and so tells how long they have
   // kept the server busy.
   Instant WorkClock() const { return MonotonicNow() - travel_time_; }
 
@@ -174,6 +173,9 @@ class Connection {
 
   void ReadServerFacts();
   void TakeSession(Connection& other);
+  // These two do nothing unless the connection is from a Pool.
+  Status BorrowSession();
+  void ReturnIdleSession();
   Result<Rows> QueryInSession(const std::string& sql, const std::vector<std::string>& parameters);
   Status Configure(Mode mode);
   bool needs_settings() const { return !local_settings_.empty() && !is_in_transaction(); }

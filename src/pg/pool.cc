@@ -113,7 +113,7 @@ std::optional<Pool::Idle> Pool::TakeIdle() {
   while (!idle_.empty()) {
     Idle idle = std::move(idle_.back());
     idle_.pop_back();
-    // The source may lead to a primary again.
+    // A standby's session is not kept long, since the address may lead to a primary again.
     const bool is_stale =
         idle.connection.server_.is_standby && idle.since + kIdleTimeMax < MonotonicNow();
     if (!is_stale && IsAlive(idle.connection)) return idle;

@@ -40,17 +40,16 @@ class Pool final : public std::enable_shared_from_this<Pool> {
   // Fails if the server cannot be reached.
   Result<Connection> Connect(PoolUse use, const std::stop_token& stop);
   // Returns a connection that has its session already, or nothing if none is free within
-  // `patience`. A caller with no patience can do without, and so leaves the last two to others.
+  // `patience`. With zero patience, the last two sessions of the use's share are left to others.
   Result<std::optional<Connection>> TryConnect(PoolUse use, Duration patience,
                                                const std::stop_token& stop);
-  // Opens a second session ahead of its use, if the pool has but one and the server has more.
+  // Opens a second session ahead of its use, if the pool has only one and the server has more.
   Status OpenSecond(const std::stop_token& stop);
-  // For after a failure, when the source may lead to another server than it did.
+  // Call this after a failure, since the source's address may now lead to another server.
   void CloseIdle();
 
  private:
   friend class Connection;
-  friend class QueryBatch;
 
   // The host and port that all the sessions have. It lasts as long as one of them does.
   using Pin = std::shared_ptr<const std::string>;

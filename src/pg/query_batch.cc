@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "pg/pool.h"
-
 namespace tidemark::pg {
 
 void QueryBatch::Query(Rows& rows, std::string sql, std::vector<std::string> parameters) {
@@ -36,7 +34,7 @@ Status QueryBatch::Run() {
   }
 }
 
-// The readers of an inner batch keep their answers with the reader that runs it.
+// An inner batch's answers are kept with the outer reader that runs that batch.
 Status QueryBatch::Advance() {
   Status outcome;
   for (Reader& reader : readers_) {
@@ -62,8 +60,7 @@ Result<Rows> QueryBatch::Ask(Statement statement) {
 // Behind a pooler, each new transaction needs its settings first.
 Status QueryBatch::SendAsked() {
   Connection& connection = connection_;
-  if (connection.pool_ != nullptr && connection.get() == nullptr)
-    TM_TRY(connection.pool_->Lend(connection, Instant::max()));
+  TM_TRY(connection.BorrowSession());
   for (std::span rest(asked_); !rest.empty();) {
     const auto ends_transaction = [](const Answers::iterator& entry) {
       return entry->first.sql == "COMMIT" || entry->first.sql == "ROLLBACK";
@@ -81,8 +78,7 @@ Status QueryBatch::SendAsked() {
     answer = {std::move(rows), connection.sqlstate()};
     rest = rest.subspan(1);
   }
-  if (connection.pool_ != nullptr && !connection.is_in_transaction())
-    connection.pool_->TakeBack(connection);
+  connection.ReturnIdleSession();
   return {};
 }
 

@@ -39,7 +39,7 @@ class QueryBatch {
   void Execute(std::string sql, std::vector<std::string> parameters = {});
 
   // Returns the first error of a reader. The statements that were sent after one that fails still
-  // run, so a ROLLBACK among them undoes it.
+  // run, so a ROLLBACK among them ends the failed transaction.
   Status Run();
 
  private:

@@ -1,7 +1,5 @@
 #include "pg/types.h"
 
-#include <optional>
-
 #include "pg/query_batch.h"
 
 namespace tidemark::pg {

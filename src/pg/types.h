@@ -26,7 +26,7 @@ class TypeCatalog {
 
   // Drops every user-defined type from the cache, since users can alter those.
   void Forget();
-  // Has Get return what was read at some other time.
+  // Puts types that were read at another time in the cache, for Get to return.
   void Learn(const Types& types) {
     for (const auto& [key, type] : types) known_[key] = type;
   }

@@ -14,7 +14,6 @@ struct OAuthToken {
 
 // An OAuth 2 client, which fetches tokens with its own credentials.
 struct OAuthClient {
-  std::string id;
   std::string url;
   std::string form;
   HttpConfig http{.timeout = std::chrono::seconds(10)};

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "columnar/schema.h"
 #include "sink/iceberg/layout.h"
 
@@ -121,7 +120,7 @@ Result<TableState> Admit(Table& table, const Newcomer& newcomer, std::optional<H
               table.Create(ColumnsOf(version), warehouse.config.format_version.value_or(2)));
   }
   const Metadata& metadata = table.metadata();
-  const Claim claim = Claim::Of(metadata, warehouse.feed_id, warehouse.shard.value_or(0));
+  const Claim claim = table.claim();
   const bool is_own = IsOwn(table);
   const bool replaces = warehouse.config.existing_rows == ExistingRows::kReplace;
   TableState state{.name = table.name(),

@@ -11,8 +11,8 @@ namespace {
 // A file is rewritten once this part of its rows is dead, unless those are few.
 constexpr double kDeadShareMax = 0.05;
 constexpr uint64_t kDeadRowsMin = 1000;
-// So many files of a like size are merged. A row is thus rewritten once for each such factor of
-// growth.
+// This many files of a similar size are merged, so a row is rewritten each time that its file grows
+// by this factor.
 constexpr size_t kMergedFiles = 5;
 constexpr int kTierMax = 4;
 
@@ -121,7 +121,7 @@ Status Compact(TableCopy& copy, double written) {
   // The rewrite is given up once this writer's files have changed, which its own commit does too.
   return table.Alter({}, [&](const History& /*history*/) -> Result<std::optional<Change>> {
     TM_ASSIGN(const bool has_changed, rows.Sync(true));
-    if (has_changed || copy.claim().commit != state.published) return std::nullopt;
+    if (has_changed || table.claim().commit != state.published) return std::nullopt;
     Change change(table.name(), table.metadata());
     TM_TRY(WriteSnapshot(table, edit, change));
     return change;

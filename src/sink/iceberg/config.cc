@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include "base/http.h"
@@ -104,7 +103,8 @@ Uri Config::BucketUri(const std::string& bucket) const {
     if (const auto value = uri.Find(name)) of_bucket.parameters.emplace(name, *value);
   };
   std::ranges::for_each(S3Config::Parameters(), copy);
-  // A catalog's own authority does not vouch for Amazon.
+  // With a catalog, the TLS settings also serve the bucket only if the URI names its endpoint: the
+  // catalog's certificate authority would not vouch for Amazon.
   const std::string endpoint = uri.Find("AWS_ENDPOINT").value_or("http:");
   if (!has_catalog || !endpoint.starts_with("http:"))
     std::ranges::for_each(TlsSettings::kParameters, copy);

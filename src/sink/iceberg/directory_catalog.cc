@@ -8,7 +8,7 @@
 namespace tidemark::iceberg {
 namespace {
 
-// A reader has this many commits' time between the hint and the file that it names.
+// Old versions stay for this many commits, so that a reader of the hint still finds its file.
 constexpr size_t kVersionsKept = 25;
 constexpr std::string_view kVersionSuffix = ".metadata.json";
 
@@ -113,7 +113,8 @@ class DirectoryCatalog final : public Catalog {
     }
   }
 
-  // Of two writers the slower may hint at the older version, so each looks again.
+  // The slower of two writers may put an older version in the hint, so each lists the versions
+  // again after writing.
   Status WriteHint(const TableName& table, uint64_t version) {
     for (uint64_t written = 0; written < version;) {
       written = version;

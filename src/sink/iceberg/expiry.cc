@@ -55,8 +55,7 @@ uint64_t LastCommitAtRoot(const Table& table, const History& history) {
         const auto writer = snapshot->summary.find(kWriterProperty);
         return writer != snapshot->summary.end() && writer->second == warehouse.WriterName();
       });
-  if (oldest == ancestry.rend())
-    return Claim::Of(table.metadata(), warehouse.feed_id, warehouse.shard.value_or(0)).commit;
+  if (oldest == ancestry.rend()) return table.claim().commit;
   return NumberIn<uint64_t>((*oldest)->summary,
                             oldest == ancestry.rbegin() ? kCommitProperty : kPreviousCommitProperty,
                             0);

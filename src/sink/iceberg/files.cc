@@ -1,7 +1,6 @@
 #include "sink/iceberg/files.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,10 +22,7 @@ class LocalOutput final : public Files::Output {
  public:
   LocalOutput(StagedFile file, std::string path) : file_(std::move(file)), path_(std::move(path)) {}
 
-  Status Write(std::string_view bytes) override {
-    TM_TRY(file_.Write(bytes));
-    return {};
-  }
+  Status Write(std::string_view bytes) override { return file_.Write(bytes); }
 
   Result<bool> Close() override {
     TM_ASSIGN(const bool is_new, file_.Publish(path_));
@@ -82,7 +78,7 @@ Status Storage::ForEach(size_t count, const std::function<Status(size_t index)>&
   return turns_.Run(count, clients_.empty() ? 1 : kTablesAtOnce, work);
 }
 
-// It takes its credentials only at the end, since they may expire meanwhile.
+// Spools a file, and gets the credentials only in Close, since they may expire meanwhile.
 class Files::BucketOutput final : public Output {
  public:
   BucketOutput(Files& files, std::string location)
@@ -161,7 +157,7 @@ Status Files::Replace(const std::string& location, std::string_view bytes) {
   const fs::path path = place.path;
   const fs::path next = path.parent_path() / (".tidemark-" + RandomHex(16) + ".tmp");
   TM_TRY(Write(next, bytes));
-  // Hadoop would hold the new contents against its checksum of the old.
+  // Hadoop would check the new contents against its checksum of the old ones.
   unlink((path.parent_path() / ("." + path.filename().native() + ".crc")).c_str());
   if (rename(next.c_str(), path.c_str()) == 0) return {};
   const int cause = errno;

@@ -69,7 +69,7 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
     TableCopy* copy = nullptr;
     for (size_t offset = 0, start = 0; offset < batch.rows.size_bytes(); start = offset) {
       const Row& row = *reader_.Next(batch.rows, offset);
-      // Another core has written the rows.
+      // Prefetch the next rows, which are still in the cache of the core that wrote them.
       for (size_t ahead = start + kPrefetchBytes;
            ahead < std::min(offset + kPrefetchBytes, batch.rows.size_bytes()); ahead += 64)
         __builtin_prefetch(batch.rows.packed().data() + ahead);
@@ -181,7 +181,7 @@ class IcebergSink final : public Sink, public CheckpointKeeper {
     }
   }
 
-  // The feed goes on if this fails.
+  // A failed expiry is only logged, and the feed goes on.
   Status ExpireIfDue(Table& table) {
     const int64_t now = NowMillis();
     const int64_t retention = RetentionMillis(table);

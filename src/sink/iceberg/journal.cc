@@ -39,7 +39,7 @@ Properties Journal::Summary(uint64_t commit) const {
           {kCommitProperty, std::to_string(commit)}};
 }
 
-// A new snapshot makes every commit fail that was prepared before it.
+// Fences earlier attempts with a new snapshot, which fails every commit prepared before it.
 Result<std::optional<Journal::Record>> Journal::Recover() {
   TM_ASSIGN(auto loaded, table_.Load());
   if (!loaded || LastCommitOf(table_) == 0) return std::nullopt;

@@ -7,7 +7,6 @@
 
 #include <filesystem>
 
-#include "base/log.h"
 #include "base/varint.h"
 #include "base/wire.h"
 #include "encode/avro/reader.h"
@@ -27,8 +26,8 @@ std::string SpacePrefix(uint32_t space) {
   return prefix;
 }
 
-// The space zero has the records, and under this name the next free number. An index of another
-// format would use another name, so this one is not found, and the index starts afresh.
+// Space zero holds the tables' records, and the next free number under kNumberRecord. An index of
+// another format lacks that name, and so is built again.
 std::string RecordKey(std::string_view name) { return SpacePrefix(0).append(name); }
 constexpr std::string_view kNumberRecord = "format 1";
 
@@ -174,7 +173,8 @@ KeyIndex::Pass::Pass(KeyIndex& index, uint32_t space)
 
 KeyIndex::Pass::~Pass() = default;
 
-// A step costs less than a seek, so steps go first for as long as they arrive.
+// A step costs less than a seek, so some steps are tried first. Their number grows while they reach
+// the key, and shrinks while they do not.
 Status KeyIndex::Pass::Seek() {
   const auto is_behind = [&] { return iterator_->Valid() && iterator_->key().compare(key_) < 0; };
   if (std::exchange(has_sought_, true)) {

@@ -20,8 +20,9 @@ class WriteBatch;
 namespace tidemark::iceberg {
 
 // Maps the keys of a feed's tables to the locations of their rows, in a RocksDB that is opened at
-// its first use. It is a cache: a crash may lose its last writes, but never an earlier write and
-// not a later one. Damage removes it, and is an error that a retry mends. For one thread.
+// its first use. It is a cache: a crash may lose its last writes, but never keeps a later write
+// without the earlier ones. Damage removes the index, and is an error that a retry mends. For one
+// thread.
 class KeyIndex {
  public:
   // Reads and replaces the entries of one space, in the order of their keys.

@@ -132,7 +132,7 @@ Result<Layout> Evolve(Table& table, const Layout& before, const TableVersion& ve
 
 Fields MergedSchema(const Table& table, const Layout& layout) {
   const Warehouse& warehouse = table.warehouse();
-  const Claim claim = Claim::Of(table.metadata(), warehouse.feed_id, warehouse.shard.value_or(0));
+  const Claim claim = table.claim();
   const std::set<int32_t> of_others = FieldsOfOtherShards(table);
   Fields schema;
   std::map<std::string, int32_t> given;  // The names that this writer gives now, with their fields.

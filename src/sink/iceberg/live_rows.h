@@ -47,12 +47,12 @@ class LiveRows {
   // `is_expected`, the log says if files have to be indexed.
   Result<bool> Sync(bool is_expected = false);
   bool is_open() const { return space_ != 0; }
-  // Forgets all, and removes the table's keys from the index.
+  // Forgets all files, and removes the table's keys from the index.
   Status Reset();
 
   // Adds a file to the stage, before its rows are known. Returns its number.
   Result<uint32_t> AddStaged(const Entry& file);
-  // Takes the stage for published.
+  // Call this once the stage has been published.
   Status NotePublished();
 
   KeyIndex& index() const { return index_; }
@@ -83,7 +83,7 @@ class LiveRows {
   uint32_t space_ = 0;
   FilesByNumber files_;
   std::set<std::string> loose_deletes_;  // The delete files that are not for one data file.
-  uint64_t removed_keys_ = 0;            // About how many keys the index has in vain.
+  uint64_t removed_keys_ = 0;            // About how many keys in the index have no row.
   std::vector<Location> found_;
   std::vector<Location> alive_;
   std::vector<Location> kept_;

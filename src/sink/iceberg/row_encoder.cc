@@ -2,9 +2,7 @@
 
 #include <endian.h>
 
-#include <array>
 #include <bit>
-#include <numeric>
 
 namespace tidemark::iceberg {
 
@@ -41,7 +39,7 @@ std::string_view KeyEncoder::EncodeRecord(std::string_view record) {
   return Encode(values_);
 }
 
-// The number of bytes that matter, and then those. Short keys sort fastest.
+// Appends the count of significant bytes, and then those bytes, since short keys sort fastest.
 void KeyEncoder::AppendInteger(int64_t number) {
   const auto size = (std::bit_width(static_cast<uint64_t>(number ^ (number >> 63))) + 7) / 8;
   const uint64_t bytes = size == 0 ? 0 : htobe64(static_cast<uint64_t>(number) << (64 - 8 * size));

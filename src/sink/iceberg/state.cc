@@ -48,11 +48,6 @@ Fields Layout::KeyFields() const {
   return key.empty() ? fields : of_key;
 }
 
-Claim Claim::Of(const Metadata& table, const std::string& feed_id, int32_t shard) {
-  return table.Property(kFeedProperty) == feed_id ? Parse(table.Property(PropertyOf(shard)))
-                                                  : Claim();
-}
-
 Claim Claim::Parse(std::string_view text) {
   try {
     return text.empty() ? Claim() : Json::parse(text).get<Claim>();

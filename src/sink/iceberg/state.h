@@ -40,7 +40,7 @@ struct TableState {
   std::string uuid;
   std::string former_feed;  // The feed that had the table when this one admitted it.
   uint64_t published = 0;   // The number of the last commit that the table has of this writer.
-  Timestamp resolved;       // That commit's.
+  Timestamp resolved;       // That commit's resolved timestamp.
   bool has_left = false;    // The table is no longer the feed's, once its stage is published.
   Layout layout;
   Stage stage;
@@ -60,8 +60,6 @@ inline constexpr std::string_view kTagPrefix = "tidemark-";
 struct Claim {
   static constexpr std::string_view kPropertyPrefix = "tidemark.shard.";
 
-  // Returns a claim with the commit zero if the table has none of this feed and shard.
-  static Claim Of(const Metadata& table, const std::string& feed_id, int32_t shard);
   static Claim Parse(std::string_view text);
   static std::string PropertyOf(int32_t shard);
   std::string ToString() const;

@@ -6,7 +6,6 @@
 #include <random>
 
 #include "base/wait.h"
-#include "sink/iceberg/state.h"
 
 namespace tidemark::iceberg {
 
@@ -73,15 +72,19 @@ Result<History> Table::Reload() {
 }
 
 Status Table::Alter(History history, const MakeChange& make) {
-  std::optional<Status> outcome;
   for (CommitTries tries;;) {
     TM_ASSIGN(const std::optional<Change> change, make(history));
     if (!change) return {};
-    outcome = warehouse_.catalog->Commit({&*change, 1});
-    // A lost answer costs a pause, though the load may then show the change.
-    TM_TRY(tries.Again(*outcome, warehouse_.stop));
+    const Status outcome = warehouse_.catalog->Commit({&*change, 1});
+    // If the answer was lost, this pauses although the commit may have succeeded.
+    TM_TRY(tries.Again(outcome, warehouse_.stop));
     TM_ASSIGN(history, Reload());
   }
+}
+
+Claim Table::claim() const {
+  if (metadata_.Property(kFeedProperty) != warehouse_.feed_id) return {};
+  return Claim::Parse(metadata_.Property(Claim::PropertyOf(warehouse_.shard.value_or(0))));
 }
 
 // Credentials that a catalog vends are renewed at half of their life, or else every few minutes.

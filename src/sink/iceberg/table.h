@@ -5,6 +5,7 @@
 #include "columnar/parquet.h"
 #include "sink/iceberg/catalog.h"
 #include "sink/iceberg/manifest.h"
+#include "sink/iceberg/state.h"
 
 namespace tidemark::iceberg {
 
@@ -81,6 +82,9 @@ class Table {
   bool Owns(const Entry& file) const {
     return file.shard.value_or(0) == warehouse_.shard.value_or(0);
   }
+
+  // What the table says of this writer's last commit. The commit is zero if there is none.
+  Claim claim() const;
 
   Warehouse& warehouse() const { return warehouse_; }
   const TableName& name() const { return name_; }

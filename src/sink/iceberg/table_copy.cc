@@ -38,10 +38,6 @@ TableCopy::TableCopy(std::unique_ptr<Table> table, TableState state, KeyIndex& i
   for (const Entry& file : state_.stage.data) staged_rows_ += file.rows;
 }
 
-Claim TableCopy::claim() const {
-  return Claim::Of(table_->metadata(), warehouse_.feed_id, warehouse_.shard.value_or(0));
-}
-
 Status TableCopy::Check(const History& history) const {
   const Metadata& metadata = table_->metadata();
   const auto fault = [&](std::string_view what, std::string remedy) {
@@ -56,7 +52,7 @@ Status TableCopy::Check(const History& history) const {
                               : "has been taken over by the feed " + feed,
                  "give each feed a namespace_prefix of its own; or " + std::string(again));
   }
-  const Claim own = claim();
+  const Claim own = table_->claim();
   if (own.commit < state_.published) return fault("has lost commits, as after a restore", again);
   if (state_.stage.starts_over || !IsRolledBack(own, metadata, history)) return {};
   return fault("has been rolled back",
@@ -161,7 +157,7 @@ Result<std::optional<int>> TableCopy::ProvideSchema() {
   TM_ASSIGN(History loaded, table_->Reload());
   TM_TRY(table_->Alter(std::move(loaded), [&](const History& history) -> std::optional<Change> {
     const Fields schema = MergedSchema(*table_, state_.layout);
-    if (schema == table_->metadata().schema || claim().commit >= warehouse_.commit)
+    if (schema == table_->metadata().schema || table_->claim().commit >= warehouse_.commit)
       return std::nullopt;
     for (const auto& [known_id, known] : history.schemas) {
       if (known == schema) id = known_id;
@@ -198,7 +194,7 @@ Properties TableCopy::SummaryOf(uint64_t commit, Timestamp resolved) const {
 Result<std::optional<Change>> TableCopy::Prepare(Timestamp resolved, bool is_tagged) {
   Edit edit{.summary = SummaryOf(warehouse_.commit, resolved)};
   TM_ASSIGN(edit.schema_id, ProvideSchema());
-  if (claim().commit >= warehouse_.commit) return std::nullopt;
+  if (table_->claim().commit >= warehouse_.commit) return std::nullopt;
   TM_ASSIGN(const bool is_rebased, rows_.Sync());
   if (is_rebased || !new_deletes_) TM_TRY(WriteNewDeletes());
 
@@ -208,7 +204,8 @@ Result<std::optional<Change>> TableCopy::Prepare(Timestamp resolved, bool is_tag
     alive[file.entry.path] = &file;
     if (!file.is_staged) continue;
     edit.added.push_back(file.entry);
-    // Another engine may have taken a file that has waited long for an orphan.
+    // Check that a file of an earlier commit still exists: another engine may have removed it as an
+    // orphan.
     if (!FileNameOf(file.entry.path).starts_with(warehouse_.CommitPrefix()))
       TM_TRY(table_->files().Read(file.entry.path, 0, 1));
   }
@@ -239,7 +236,7 @@ void TableCopy::AddClaim(const Snapshot& snapshot, Change& change) const {
   const Metadata& metadata = table_->metadata();
   Claim next{warehouse_.commit, snapshot.id, snapshot.sequence};
   for (const Field& field : state_.layout.fields) next.fields[field.id] = field.name;
-  next.highest_field = std::max(claim().highest_field, HighestId(state_.layout.fields));
+  next.highest_field = std::max(table_->claim().highest_field, HighestId(state_.layout.fields));
   const std::string name = Claim::PropertyOf(warehouse_.shard.value_or(0));
   change.Update(
       "set-properties",
@@ -254,7 +251,7 @@ void TableCopy::AddClaim(const Snapshot& snapshot, Change& change) const {
 }
 
 Result<bool> TableCopy::Confirm(Timestamp resolved) {
-  const Claim own = claim();
+  const Claim own = table_->claim();
   if (own.commit < warehouse_.commit) return false;
   state_.published = warehouse_.commit;
   state_.resolved = resolved;

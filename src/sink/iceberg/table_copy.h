@@ -50,7 +50,6 @@ class TableCopy {
   Table& table() { return *table_; }
   TableState& state() { return state_; }
   LiveRows& rows() { return rows_; }
-  Claim claim() const;
 
  private:
   Status Check(const History& history) const;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <librdkafka/rdkafka.h>
 
-#include <algorithm>
 #include <array>
 
 #include "base/log.h"
@@ -132,8 +131,9 @@ Result<Config> ReadConfig(const Uri& uri, const SinkContext& context) {
     std::string_view name = parameter;
     if (ConsumePrefix(name, "kafka.")) properties[CanonicalName(name)] = value;
   }
-  // librdkafka has one batch of a partition under way, and spins while the next one's linger is
-  // over. So the linger is long, and the sink ends it whenever the feed has no more rows at hand.
+  // librdkafka sends one batch of a partition at a time, and spins if the next batch's linger ends
+  // meanwhile. So the linger is long, and the sink ends it whenever the feed has no more rows at
+  // hand.
   config.has_own_linger = !properties.emplace("linger.ms", "50").second;
   if (properties.contains("transactional.id")) {
     return Error{"a feed chooses its own transactional.id",

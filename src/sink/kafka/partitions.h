@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/wait.h"
+#include "base/units.h"
 #include "sink/kafka/client.h"
 
 namespace tidemark::kafka {

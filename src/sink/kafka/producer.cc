@@ -127,7 +127,7 @@ Status Producer::Admit(const Record& record, size_t& bytes, const std::stop_toke
 }
 
 // With one partition for the call, librdkafka would let go of the topic's lock, and could strand
-// messages while it learns of the topic again. So each message names its own.
+// messages while it learns of the topic again. So each message names its own partition.
 Status Producer::HandOver(const std::stop_token& stop) {
   std::optional<Instant> warning_due;
   Status status;

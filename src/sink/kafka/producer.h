@@ -4,7 +4,6 @@
 #include <list>
 #include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "sink/kafka/record.h"

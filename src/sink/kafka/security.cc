@@ -21,12 +21,12 @@ constexpr std::array<std::string_view, 3> kMskParameters{"sasl_aws_region", "sas
 constexpr std::string_view kMsk = "AWS_MSK_IAM";
 
 Result<TokenSource> ReadOAuth(const Uri& uri) {
-  OAuthClient client{.id = uri.Find("sasl_client_id").value_or(""),
-                     .url = uri.Find("sasl_token_url").value_or(""),
+  const std::string id = uri.Find("sasl_client_id").value_or("");
+  OAuthClient client{.url = uri.Find("sasl_token_url").value_or(""),
                      .url_name = "sasl_token_url",
                      .remedy = "check sasl_client_id, sasl_client_secret and sasl_scopes"};
   std::string secret;
-  if (client.id.empty() || !IsHttpUrl(client.url) ||
+  if (id.empty() || !IsHttpUrl(client.url) ||
       !absl::Base64Unescape(uri.Find("sasl_client_secret").value_or(""), &secret) ||
       secret.empty()) {
     return Error{"OAUTHBEARER needs sasl_client_id, sasl_client_secret and sasl_token_url",
@@ -40,10 +40,10 @@ Result<TokenSource> ReadOAuth(const Uri& uri) {
   }
   // OAuth requires the id and the secret to be escaped before they are joined for basic
   // authentication.
-  client.http.user = PercentEncode(client.id);
+  client.http.user = PercentEncode(id);
   client.http.password = PercentEncode(secret);
   TM_ASSIGN(client.http.tls, TlsSettings::Read(uri));
-  return TokenSource{client.id, "check sasl_scopes, and that the broker trusts the token's issuer",
+  return TokenSource{id, "check sasl_scopes, and that the broker trusts the token's issuer",
                      std::bind_front(&OAuthClient::FetchToken, client)};
 }
 

@@ -20,9 +20,8 @@ struct TopicInfo {
 };
 
 // Creates the missing topics, with `settings` over the broker's defaults, and waits until each can
-// take messages. With three brokers or more, a new topic gets at least three replicas.
-// `optional_settings` are optional settings. If a broker refuses the wishes or the replicas, the
-// topic is created without them.
+// take messages. With three brokers or more, a new topic gets at least three replicas. If a broker
+// refuses `optional_settings` or those replicas, the topic is created without them.
 Result<std::map<std::string, TopicInfo>> EnsureTopics(Client& client,
                                                       const std::set<std::string>& names,
                                                       const std::stop_token& stop,

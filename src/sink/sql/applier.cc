@@ -203,7 +203,8 @@ Status Applier::Add(const Row& row) {
   return is_observed ? SendAllGathered() : Status();
 }
 
-// An update takes the place of a gathered write to its row, where nothing could tell.
+// Lets an update replace a gathered write to the same row, if no trigger or unique index could see
+// the difference. Returns whether it has done so.
 bool Applier::Supersede(Target& target, const Row& row, size_t hash) {
   if (row.operation != Operation::kUpdate || target.kind == Kind::kDelete ||
       !target.table.may_overwrite())

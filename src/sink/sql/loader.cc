@@ -1,6 +1,5 @@
 #include "sink/sql/loader.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
@@ -81,7 +80,7 @@ Status Loader::EndCopy(Lane& lane) {
   return Error{"the target has refused a row", "", Retry::kWithBackoff, ErrorKind::kRecycle};
 }
 
-// The commit of the checkpoint comes later, and makes these durable too.
+// The lanes' commits are not synced. The checkpoint's commit follows, and makes them durable too.
 Status Loader::Commit(const std::stop_token& stop) {
   for (Lane& lane : lanes_) {
     lane.connection.set_stop(stop);

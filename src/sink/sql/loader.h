@@ -12,9 +12,9 @@
 namespace tidemark::mirror {
 
 // Loads a first scan into new tables over several connections, and builds their keys afterwards.
-// Only the rows of the feed's first snapshot are sure to come once each. They may be committed
-// before their checkpoint: a later attempt builds the keys first, and overwrites them. For one
-// thread.
+// Only the rows of the feed's first snapshot are sure to come once each. Those rows may be
+// committed before their checkpoint: a later attempt builds the keys first, and overwrites the
+// rows. For one thread.
 class Loader {
  public:
   using Rows = std::span<const std::string_view>;
@@ -25,10 +25,10 @@ class Loader {
   // Takes a new table. `key` is the statement that builds its key.
   void Add(const TableVersion& table, std::string copy, std::vector<size_t> written,
            std::string key);
-  bool is_loading() const { return !tables_.empty(); }
 
   // Sends the first of `rows` that are of the snapshot, and returns how many those are. An error of
-  // the kind kRecycle means that only the usual way can write some row.
+  // the kind kRecycle means that the target has refused a row, which the next attempt gives to the
+  // Applier.
   Result<size_t> Take(Rows rows, const std::stop_token& stop);
   // Commits all the rows so far.
   Status Commit(const std::stop_token& stop);

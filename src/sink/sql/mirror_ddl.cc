@@ -354,7 +354,8 @@ Status AddKey(pg::Connection& connection, SchemaFollower* follower, const TableV
                              : follower->editor().EnsureKey(SqlNameOf(table), statement);
 }
 
-// On its way to another schema the table has a spare name, since each schema may have both others.
+// A table that changes both schema and name moves under a spare name, since its new name may be
+// taken in the old schema, and its old name in the new one.
 Status Rename(pg::Connection& connection, const TablePath& from, const TablePath& to) {
   TablePath now = from;
   const auto alter = [&](const char* how, std::string& part, const std::string& name) {

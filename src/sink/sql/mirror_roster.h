@@ -34,8 +34,8 @@ class Roster {
 
   // Makes the target ready for the source's tables. `stored` is what TakeStored gave at the last
   // commit, or empty. The caller has run kBeginCreating. After many new tables, Start commits and
-  // begins again. `follower` may be null. Unless `loader` is, the new tables that have a scan
-  // ahead go to it, without their keys.
+  // begins again. `follower` and `loader` may be null. The loader gets the new tables that have a
+  // scan ahead, without their keys.
   Status Start(std::string_view stored, const SourceSchema& source, SchemaFollower* follower,
                Loader* loader);
 

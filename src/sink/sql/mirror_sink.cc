@@ -153,12 +153,10 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
             "compare the two with tidemark verify --wait 0; then resume the feed, and it ends"};
       }
       if (ended.size() > 0) return HandedOver();
-    }
-    if (saved->size() == 0 && context_.options.is_leased) {  // The lease decides who goes on.
-      return Error{"another worker has taken over this feed's row in tidemark_mirror", "",
-                   Retry::kWithBackoff};
-    }
-    if (saved->size() == 0) {
+      if (context_.options.is_leased) {  // The lease decides who goes on.
+        return Error{"another worker has taken over this feed's row in tidemark_mirror", "",
+                     Retry::kWithBackoff};
+      }
       return Error{"another process has taken over this feed's row in tidemark_mirror",
                    "run the feed in one place only"};
     }
@@ -282,7 +280,7 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   // one transaction could not lock them all.
   Status Follow(const Row& notice) {
     if (roster_.NeedsTransaction(notice)) TM_TRY(Begin());
-    // What gives way to one table's change may be of another.
+    // A change to one table may lift objects of other tables, so all are read again.
     if (follower_ && (notice.before_table != nullptr || !notice.cells.empty()))
       TM_TRY(applier_.ForgetAll());
     if (notice.operation != Operation::kTruncate && notice.cells.empty()) {

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
 #include "row/literal.h"
 
 namespace tidemark::target {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/text.h"
 #include "base/wait.h"
 #include "sink/storage/archive.h"
 #include "sink/storage/file_name.h"

@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "base/contained.h"
-#include "base/text.h"
 #include "sink/partition.h"
 #include "sink/webhook/lane.h"
 #include "sink/webhook/refusal_judge.h"

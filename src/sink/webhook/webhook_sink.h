@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sink/registry.h"
+#include "sink/kind.h"
 
 namespace tidemark {
 

@@ -23,7 +23,8 @@ constexpr size_t kIndexLanes = 4;
 
 }  // namespace
 
-// A statement that waited would hold up the concurrent build that it waits for.
+// This polls, since a statement that waited for the lock would hold up the holder's concurrent
+// index build.
 Status LockSchema(pg::Connection& target, const std::string& feed_id) {
   while (true) {
     TM_ASSIGN(const pg::Rows taken,
@@ -121,10 +122,11 @@ Result<Duration> Builder::Round(const Scope& scope, const std::stop_token& stop)
 }
 
 Result<pg::Connection> Builder::Connect(const std::stop_token& stop) const {
-  // What a crash of the target undoes is found missing again.
+  // Commits need no sync: a later round makes again what a crash of the target has undone.
   TM_ASSIGN(pg::Connection target,
             target::Connect(target_, stop, {kBuilderPatience, "synchronous_commit = off"}));
-  // With the first, a statement ends with its connection. Not every server or role has these.
+  // The first setting ends a statement once its connection closes. A server or a role may refuse
+  // either setting.
   for (const char* setting :
        {"client_connection_check_interval = '100ms'", "session_replication_role = replica"}) {
     const Status set = target.Set({setting});

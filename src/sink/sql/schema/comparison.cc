@@ -51,7 +51,8 @@ Comparison::Comparison(const Reading& source, Reading target, Ledger ledger, con
   }
 }
 
-// What is owed for a lifted copy is also owed for an object that has taken its origin's name.
+// If `object` has the key of a source object that is gone, and whose copy was lifted, it takes over
+// the ledger's entry. So the copy is made again.
 void Comparison::Inherit(const Object& object) {
   const std::string* origin = ledger_.OriginOf({.key = object.key});
   if (origin == nullptr || by_id_.contains(*origin)) return;

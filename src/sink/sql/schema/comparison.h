@@ -15,7 +15,7 @@ class Comparison {
   struct Pair {
     const Object* source = nullptr;
     const Object* copy = nullptr;  // Null if the target has none.
-    bool is_lifted = false;        // The mirror has removed the copy, and owes it.
+    bool is_lifted = false;        // The mirror has removed the copy, and has to make it again.
     bool differs = false;
 
     bool is_misnamed() const {

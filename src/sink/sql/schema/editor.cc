@@ -110,7 +110,7 @@ Status Editor::Anchor() {
   return Ledger::Put(target_, feed_id_, placed);
 }
 
-// An update of a key that is always generated is so rare that it is left to be refused first.
+// A key column's GENERATED ALWAYS stays until it refuses a row, since keys are seldom updated.
 bool Editor::Hinders(const Object& object) const {
   return object.hinders &&
          (object.kind != Kind::kAlways ||
@@ -182,8 +182,12 @@ Status Editor::EnsureKey(const std::string& table, const std::string& statement)
   if (is_added) return {};
   TM_ASSIGN(const bool lacks_key, LacksKey(table));
   if (!lacks_key) return {};
-  return Run(fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", kKeyPrefix, RandomHex(12), table,
-                         Join(scope_.tables.at(table).key, ", ")));
+  return Run(OwnKeyStatement(table));
+}
+
+std::string Editor::OwnKeyStatement(const std::string& table) const {
+  return fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", kKeyPrefix, RandomHex(12), table,
+                     Join(scope_.tables.at(table).key, ", "));
 }
 
 Result<bool> Editor::LacksKey(const std::string& table) {

@@ -12,7 +12,7 @@ namespace tidemark::mirror {
 // constructor's arguments must outlive it.
 class Editor {
  public:
-  // The unique indexes that the mirror makes for its own use start so.
+  // Starts the name of each unique index that the mirror makes for its own use.
   static constexpr const char* kKeyPrefix = "tidemark_key_";
 
   Editor(pg::Connection& target, const std::string& feed_id, const Scope& scope)
@@ -58,6 +58,8 @@ class Editor {
   // Gives the table a unique index on its key, unless it has one that upserts can use. `statement`
   // is tried first, if there is one.
   Status EnsureKey(const std::string& table, const std::string& statement = "");
+  // The statement that makes the mirror's own unique index on the table's key.
+  std::string OwnKeyStatement(const std::string& table) const;
   // Whether EnsureKey has anything to do.
   Result<bool> LacksKey(const std::string& table);
 

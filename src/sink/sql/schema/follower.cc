@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "pg/query_batch.h"
 #include "row/literal.h"
@@ -73,7 +72,8 @@ Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables,
                                       const std::set<std::string>& followed, bool are_new,
                                       bool are_found) {
   Pause();
-  are_new &= !scope_.is_shared;  // Shards share their columns, which so have no types of one's own.
+  // Shards share their columns, so the source's user-defined types are not made for them.
+  are_new &= !scope_.is_shared;
   const bool is_start = !std::exchange(has_started_, true);
   bool has_own_types = false;
   bool brings_own_types = false;
@@ -85,7 +85,7 @@ Status SchemaFollower::BeginAdmitting(std::span<const TableVersion> tables,
     brings_own_types |= !scope_.is_shared && !followed.contains(SqlNameOf(table));
   }
   focus_ = is_start ? scope_ : scope_.OfOne(SqlNameOf(tables.front()));
-  // A locked table keeps the reading from being taken. A feed that resumes goes on without.
+  // A locked table keeps the reading from being taken. A feed that resumes can do without it.
   const bool needs_types = are_new && (scope_.is_full || has_own_types);
   const bool needs_reading = needs_types || brings_own_types;
   const bool waits = needs_reading || are_found;
@@ -193,8 +193,7 @@ std::string SchemaFollower::KeyStatement(const std::string& name) {
   if (primary != nullptr && !primary->hinders &&
       primary->definition.starts_with("PRIMARY KEY (" + key + ")"))
     return primary->create;
-  return fmt::format("CREATE UNIQUE INDEX {}{} ON {} ({})", Editor::kKeyPrefix, RandomHex(12), name,
-                     key);
+  return editor_.OwnKeyStatement(name);
 }
 
 Status SchemaFollower::BeginAltering(const TableVersion& from, const TableVersion& to) {
@@ -450,7 +449,7 @@ Status SchemaFollower::Mend(const TableVersion& table, Status refusal,
   return refusal;
 }
 
-// The sequences are read after the rows were written at the source, so they are past those.
+// The source's sequences are read after it wrote the rows, so they are past the rows' values.
 Status SchemaFollower::BeforeCommit(Timestamp resolved, bool is_interim) {
   if (std::exchange(generation_, builder_.generation()) != builder_.generation() || is_paused_)
     sequences_.Forget();

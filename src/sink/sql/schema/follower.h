@@ -26,7 +26,7 @@ class SchemaFollower {
 
   bool is_full() const { return scope_.is_full; }
   Editor& editor() { return editor_; }
-  // Changes when the target's tables may have.
+  // Rises when the target's tables may have changed.
   uint64_t generation() const { return builder_.generation(); }
   // The tables that the target had partitioned at the start.
   const std::set<std::string>& partitioned() const { return partitioned_; }
@@ -38,13 +38,13 @@ class SchemaFollower {
                         bool are_new, bool are_found);
   // Call this before a table's columns are changed.
   Status BeginAltering(const TableVersion& from, const TableVersion& to);
-  // Ends either. What has been made counts as a copy from then on.
+  // Ends BeginAdmitting or BeginAltering. What has been made counts as a copy from then on.
   Status End();
 
   // The statements that would create the table as the source has it, without its key. The best
   // comes first, and there may be none.
   std::vector<std::string> Definitions(const TableVersion& table) const;
-  // The statements that give it its partitions, after one of those.
+  // The statements that make the table's partitions, after one of its Definitions.
   std::vector<std::string> Partitions(const TableVersion& table) const;
   // With schema=full, the statement that gives the table its key. Empty if it has no key.
   std::string KeyStatement(const std::string& name);
@@ -53,8 +53,8 @@ class SchemaFollower {
   void NoteColumns(const TableVersion& table);
   // The column's type and collation, if the source still has it so and the target has that type.
   Result<std::optional<std::string>> TypeOf(const TableVersion& table, const Column& column);
-  // Adds the generated columns that come before `column`, and then that, if it is one. Returns
-  // whether it has added `column`.
+  // Adds the generated columns that come before `column`, and then `column` if it is generated.
+  // Returns whether it has added `column`.
   Result<bool> AddGenerated(const TableVersion& table, const Column& column);
   // Whether the target's column has the copy of one of the source's types, or of its NOT NULL.
   Result<bool> HasCopied(Kind kind, const std::string& table, const std::string& column);

@@ -141,7 +141,7 @@ class MirrorHandover final : public Handover {
     return obstacles;
   }
 
-  // Returns whether it has lifted a foreign key that had come to rest on one.
+  // Drops the mirror's own unique indexes. Returns whether it had to lift a foreign key for that.
   Result<bool> DropOwnKeys(Editor& editor) const {
     if (!is_full_) return false;
     TM_ASSIGN(const Reading target, editor.ReadTarget(kLean));

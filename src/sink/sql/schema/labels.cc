@@ -2,10 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <vector>
 
-#include "base/text.h"
 #include "row/literal.h"
 
 namespace tidemark::mirror {
@@ -13,7 +11,7 @@ namespace {
 
 using Pair = Comparison::Pair;
 
-// Those of the types that have a copy.
+// Returns the labels of the enums that have a copy.
 std::vector<const Pair*> ListLabels(const Comparison& comparison) {
   std::vector<const Pair*> labels;
   for (const Pair& pair : comparison.pairs()) {

@@ -16,9 +16,9 @@ using Connect = std::function<Result<pg::Connection>()>;
 std::string AddLabelStatement(const Object& label, const Comparison& comparison);
 
 // Renames the labels whose old or new name is another's too. Rows are written by name, so this has
-// to come before the backfill that follows a rename, and not after it. Returns whether it has.
-// The tables in `behind` may yet get rows from before the renames, so it does nothing if one of
-// their types would lose a name.
+// to come before the backfill that follows a rename, and not after it. Returns whether it has
+// renamed any. The tables in `behind` may yet get rows from before the renames, so it does nothing
+// if one of their types would lose a name.
 Result<bool> UntangleLabels(Editor& editor, const Comparison& comparison, const Connect& connect,
                             const std::vector<std::string>& behind);
 

@@ -14,7 +14,8 @@ constexpr int64_t kLedgerFormat = 1;
 
 }  // namespace
 
-// A restore gives every object another OID, and so another place. `home` tells such rows.
+// A restore gives every object another OID, and so another place. `home` is this table's OID when
+// the row was written, and so reveals a restore.
 std::string Ledger::TableDefinition() {
   return fmt::format(
       "CREATE TABLE {} (feed_id text, id text, format int NOT NULL, home oid NOT NULL, "

@@ -26,13 +26,11 @@ constexpr std::array kReadingSettings{
 constexpr const char* kSourcePatience = "SET LOCAL lock_timeout = '1ms'";
 
 Object ParseObject(const pg::Rows& rows, int row) {
-  nlohmann::json json = nlohmann::json::parse(rows.Text(row, 3));
+  nlohmann::json json = nlohmann::json::parse(rows.Text(row, 2));
   const auto take = [&](const char* name, auto& member) {
     if (!json[name].is_null()) json[name].get_to(member);
   };
-  Object object{.kind = static_cast<Kind>(rows.Int(row, 0)),
-                .is_needed = rows.Bool(row, 1),
-                .is_outside = rows.Bool(row, 2)};
+  Object object{.kind = static_cast<Kind>(rows.Int(row, 0)), .is_needed = rows.Bool(row, 1)};
   take("id", object.id);
   object.place = object.id;
   take("place", object.place);
@@ -122,7 +120,7 @@ Result<pg::Rows> QuerySource(pg::Connection& source, Reading::Depth depth,
   const auto sum = [](const pg::Rows& rows) {
     size_t hash = 0;
     for (int row = 0; row < rows.size(); ++row)
-      hash += std::hash<std::string_view>()(rows.View(row, 3));
+      hash += std::hash<std::string_view>()(rows.View(row, 2));
     return hash;
   };
   if (sum(first) == sum(second)) return second;

@@ -66,14 +66,13 @@ struct Object {
   std::string drop;
   std::string rename;  // The new name follows.
   std::string move;    // The new schema follows.
-  std::string
-      condition;  // For a partition's rows. Not empty for a materialized view that has rows.
+  // The condition that a partition's rows meet. Also set for a materialized view that has rows.
+  std::string condition;
 
   int depth = 0;        // Of its relation, among the partitions.
   uint32_t number = 0;  // A column's attnum.
   uint32_t type_oid = 0;
   bool is_needed = false;   // The feed's tables or schemas use it, or it uses them.
-  bool is_outside = false;  // It needs a table that the feed lacks.
   bool hinders = false;     // It would refuse or alter the mirror's writes.
   bool is_default = false;  // A default partition.
   bool is_unique = false;

@@ -472,10 +472,9 @@ std::string ObjectsQuery() {
                        all.empty() ? "" : " UNION ALL ", static_cast<int>(kind), sql);
   }
   return fmt::format(R"({}
-      SELECT kind, needed.objid IS NOT NULL, outside.oid IS NOT NULL, members
+      SELECT kind, needed.objid IS NOT NULL, members
       FROM ({}) object(kind, catalog, oid, members)
       LEFT JOIN needed ON classid = catalog::regclass AND objid = object.oid
-      LEFT JOIN outside ON catalog = 'pg_class' AND outside.oid = object.oid
       ORDER BY kind, (members ->> 'depth')::int, object.oid, (members ->> 'number')::int8)",
                      kCommon, all);
 }

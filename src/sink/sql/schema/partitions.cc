@@ -17,7 +17,7 @@ bool IsPartitioned(const Comparison& comparison, const std::string& root) {
   return table != nullptr && !table->definition.empty();
 }
 
-// The target's partitions that have to go, with all that are below them. Those come first.
+// Returns the target's partitions that have to go, each after all the partitions below it.
 std::vector<const Object*> FindUnwanted(const Comparison& comparison, const Scope& scope,
                                         const std::string& root) {
   std::vector<const Object*> unwanted;
@@ -35,8 +35,8 @@ std::vector<const Object*> FindUnwanted(const Comparison& comparison, const Scop
   return unwanted;
 }
 
-// The source's partitions that have no copy but among `unwanted`. Bounds could give away values
-// that rules hash or filter.
+// Returns the source's partitions whose copy is missing or in `unwanted`. Returns none under rules,
+// since bounds could give away values that the rules hash or filter.
 std::vector<const Object*> FindMissing(const Comparison& comparison, const Scope& scope,
                                        const std::string& root,
                                        const std::vector<const Object*>& unwanted) {

@@ -12,7 +12,7 @@
 namespace tidemark::mirror {
 namespace {
 
-// No chain of views, functions and types that the kinds' order does not solve is this long.
+// A dependency against the order of the kinds costs a pass. No real chain of those is this long.
 constexpr int kPassesMax = 50;
 
 bool IsCheap(const Object& object) {
@@ -54,7 +54,7 @@ bool Reconciler::IsWanted(const Pair& pair, const Comparison& comparison) const 
          (is_for_types() && object.kind <= Kind::kType && object.kind != Kind::kExtension);
 }
 
-// Without schema=full, only what could refuse or alter a row goes with the source's.
+// Without schema=full, a stale copy is removed only if it could refuse or alter a row.
 bool Reconciler::IsUnwanted(const Object& stale) const {
   if (stale.drop.empty() || stale.kind == Kind::kPartition) return false;
   if (is_for_types()) {
@@ -294,7 +294,7 @@ Result<bool> Reconciler::Remove(const Object& copy, const Ledger& ledger) {
   TM_ASSIGN(const bool is_lifted, editor_.Lift(copy, ledger));
   if (is_lifted || editor_.target().culprit().sqlstate != "2BP01" || copy.kind < Kind::kFunction)
     return is_lifted;
-  // The way stays as it is unless it can be cleared whole.
+  // The dependent copies are lifted only if that frees this one.
   return editor_.Try([&]() -> Status {
     TM_TRY(editor_.ClearWay(copy.drop));
     TM_ASSIGN(const bool is_free, editor_.Lift(copy, ledger));

@@ -1,7 +1,5 @@
 #include "sink/sql/schema/refusals.h"
 
-#include <algorithm>
-
 #include "sink/sql/schema/labels.h"
 #include "sink/sql/schema/partitions.h"
 #include "sink/sql/schema/reconciler.h"
@@ -80,7 +78,8 @@ Result<bool> FindLabel(Editor& editor, const Refused& refused) {
   return fields.has_changed();
 }
 
-// An error within an expression does not say whose it is, so each is tried without.
+// An error within an expression does not name its object, so the row is tried without each copy in
+// turn.
 Result<Mended> LiftExpression(Editor& editor, const Refused& refused) {
   TM_ASSIGN(const Reading target, editor.ReadTarget(kLean));
   TM_ASSIGN(const Ledger ledger, editor.ReadLedger());

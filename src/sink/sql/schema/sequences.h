@@ -12,9 +12,9 @@ namespace tidemark::mirror {
 // Keeps the target's sequences at or ahead of the source's that have their names. For one thread.
 class Sequences {
  public:
-  // Moves the target's forward, inside its open transaction. Those that the source does not show,
-  // as while a migration has them locked, are left for a later call. With `is_shared`, other shards
-  // move them too, and wait until that transaction ends.
+  // Advances the target's sequences, inside its open transaction. Those that the source does not
+  // show, as while a migration has them locked, are left for a later call. With `is_shared`, other
+  // shards move them too, and wait until that transaction ends.
   Status Advance(pg::Connection& source, pg::Connection& target, bool is_shared = false);
   // Call this when the target's sequences may have changed.
   void Forget() { listed_until_ = {}; }

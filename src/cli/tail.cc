@@ -19,10 +19,12 @@ Result<CreateChangefeed> FeedToTail(const Arguments& arguments) {
     TM_TRY(CheckOption(option));
     names_scan |= option.name.find("initial_scan") != std::string::npos;
     const std::string word = Lowercase(option.value.value_or(""));
-    // Do not imply `updated` for key_only and csv, which have no place for it, or for enriched and
-    // debezium, which have times of their own.
-    implies_updated &= option.name != "updated" && word != "key_only" && word != "csv" &&
-                       word != "enriched" && word != "debezium";
+    // Do not imply `updated` for key_only, outbox and csv, which have no place for it, or for
+    // enriched and debezium, which have times of their own.
+    const bool takes_no_updated = (option.name == "envelope" || option.name == "format") &&
+                                  (word == "key_only" || word == "outbox" || word == "csv" ||
+                                   word == "enriched" || word == "debezium");
+    implies_updated &= option.name != "updated" && !takes_no_updated;
   }
   if (!names_scan) feed.options.push_back({"initial_scan", "no"});
   if (implies_updated) feed.options.push_back({"updated"});

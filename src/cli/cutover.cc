@@ -122,14 +122,11 @@ void CutoverDesk::Serve(const std::stop_token& stop) const {
           if (!IsHeld(request)) wanted.Stop();
         }
       });
-      const Status run = Contained([&] {
-        outcome = verify::CutOver(source_, [this] { return job_.View(); }, wanted.token());
-        return Status();
-      });
-      if (!run) outcome = run.error();
+      const ViewJob view = [this] { return job_.View(); };
+      outcome = Contained([&] { return verify::CutOver(source_, view, wanted.token()); });
     }
     if (!outcome && outcome.error().stopped()) continue;
-    // The request goes first, so that it is answered once.
+    // Remove the request before writing the answer, so that the request is answered only once.
     Status answered = RemoveFile(request);
     if (answered) answered = ReplaceFile(AnswerOf(state_), Encode(outcome));
     if (!answered) LogWarning(answered.error());

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
-#include "pg/connection.h"
+#include "pg/address.h"
 
 namespace tidemark::cli {
 namespace {

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/connector/translation.h"
 #include "sink/registry.h"
@@ -17,7 +16,7 @@ Result<ConnectorSettings> ReadConnector(const std::string& path) {
   return ConnectorSettings::Parse(*text);
 }
 
-// Some settings have an equal each, and none together.
+// Settings that each have an equal option may still conflict in one statement.
 Status CheckImported(const CreateChangefeed& feed) {
   TM_ASSIGN(const SinkChoice sink, ChooseSink(fmt::format("{}://brokers", kConnectorScheme)));
   TM_TRY(ResolveOptions(feed.options, sink.traits(), kPostgresTraits));

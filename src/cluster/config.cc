@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/http.h"
 #include "base/text.h"
 #include "base/variables.h"

@@ -244,7 +244,7 @@ class Etcd::Gateway {
   std::atomic<size_t> member_ = 0;  // The member to ask first.
   mutable std::mutex mutex_;
   std::string token_;
-  std::shared_ptr<const Secrets> secrets_;  // Those of the idle clients.
+  std::shared_ptr<const Secrets> secrets_;  // The secrets that `idle_` was made with.
   std::vector<std::unique_ptr<HttpClient>> idle_;
 };
 

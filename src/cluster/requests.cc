@@ -1,7 +1,5 @@
 #include "cluster/requests.h"
 
-#include <fmt/core.h>
-
 #include "base/contained.h"
 #include "base/grace_stop.h"
 #include "base/text.h"
@@ -119,7 +117,7 @@ Status ApplyToJob(WorkerContext& context, const Request& request, const AlterCha
     }
     case kAlter:
       TM_TRY(job.Alter(alteration, context.specify, stop));
-      answer.description = job.View().spec->statement.Description();
+      answer.description = job.spec()->statement.Description();
       return {};
   }
   return SqlError(sqlstate::kUnsupported, "the job's worker does not know this statement",

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
-#include "base/uri.h"
 #include "base/variables.h"
 #include "cluster/keys.h"
 #include "cluster/value_codec.h"

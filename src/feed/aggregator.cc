@@ -103,7 +103,7 @@ Status Aggregator::EncodeRow(const Row& row, size_t row_offset, MessageBatch& ba
 
 Status Aggregator::EncodeChange(const Row& row, MessageBatch& batch) {
   if (!options_.sink_takes_rows) TM_TRY(CheckUtf8(row));
-  // A copy only looks for an old row, so that may be any bytes.
+  // A copy only searches for an old row and does not store it, so only the new row must be UTF-8.
   if (options_.commits_snapshots && row.operation != Operation::kDelete)
     TM_TRY(CheckUtf8({.table = row.table, .cells = row.cells}));
   return encoder_->Encode(row, batch);

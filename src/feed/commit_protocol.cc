@@ -104,7 +104,8 @@ class CommitSnapshots final : public CommitWithCheckpoint {
   static constexpr Duration kResolveWait = std::chrono::seconds(3);
 
   const Duration patience_;
-  // Readers get what a restart has held up without waiting for the interval.
+  // When the attempt began. A checkpoint follows as soon as the frontier passes this time, so that
+  // readers do not wait a whole interval for the rows that a restart has held up.
   std::optional<Timestamp> started_ = Timestamp::Now();
   Instant waits_until_ = Instant::max();
 };

@@ -27,7 +27,7 @@ class Sealer {
 };
 
 std::string MakeSealKey();
-// Returns a checkpoint that is not sealed as it is.
+// Decrypts a sealed checkpoint. One that is not sealed is returned unchanged.
 Result<std::string> Unseal(const std::string& key, std::string stored);
 
 }  // namespace tidemark

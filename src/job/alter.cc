@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "encode/encoder.h"
 #include "job/alter_targets.h"
@@ -73,8 +71,10 @@ Result<Retargeting> RetargetingOf(const AlterChangefeed& alteration, JobSpec& sp
   }
   for (const TableName& name : alteration.drop) {
     const auto id = FindWatched(name, record.tables);
-    if (id) change.drop.insert(*id);
-    if (id) continue;
+    if (id) {
+      change.drop.insert(*id);
+      continue;
+    }
     const bool is_vacant = DropVacant(name, record.tables, spec.statement.targets);
     if (is_vacant) change.vacant.push_back(name);
     if (!ExcludeAhead(name, spec.statement.targets) && !is_vacant) return id.error();

@@ -27,7 +27,7 @@ Status RestateQuery(const std::string& query, const std::vector<FeedTable>& tabl
                   fmt::format("select from {}, or create a new feed", was.ToString()));
 }
 
-// For one of the feed's tables or patterns.
+// Gives one of the feed's tables or patterns the column list and the WHERE of `given`.
 Result<Restatement::Item> SetRules(Target given, const std::vector<FeedTable>& tables,
                                    Targets& targets) {
   const Result<uint32_t> id = given.name.is_pattern() ? Error() : FindWatched(given.name, tables);

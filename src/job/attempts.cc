@@ -80,7 +80,7 @@ class Attempts {
       if (!status && !status.error().stopped() && HasBrokenScan()) {
         return {BrokenScan(status.error()), true};
       }
-      // A sink may have refused a secret whose file has the next one already.
+      // The sink may have refused an old secret, whose file already has the new one.
       if (!status && status.error().is_permanent() && MayRestart() &&
           (Renew() || GoBack(status.error())))
         continue;
@@ -137,7 +137,8 @@ class Attempts {
     return true;
   }
 
-  // Only a sink that is being opened can tell that a new certificate, say, is unusable.
+  // Returns to the spec from before a renewal. That a new secret, such as a certificate, is
+  // unusable shows only when the sink is opened.
   bool GoBack(const Error& error) {
     if (!former_spec_ || !former_spec_->origin->filled.status) return false;
     spec_ = KeepFormer(*std::exchange(former_spec_, std::nullopt), spec_.origin->filled, error);
@@ -309,7 +310,7 @@ class Attempts {
   }
 
   JobSpec spec_;
-  std::optional<JobSpec> former_spec_;  // Until a renewed one has reached its sink.
+  std::optional<JobSpec> former_spec_;  // Kept until a renewed spec has reached its sink.
   JobContext& context_;
   const std::function<Status()>& on_created_;
   const std::stop_token stop_;

@@ -12,10 +12,10 @@ namespace tidemark {
 
 // How an attempt to end a migration has gone.
 struct CutoverOutcome {
-  // If there are any, the feed goes on.
+  // What stands in the cutover's way. If there is any obstacle, the feed goes on.
   std::vector<std::string> obstacles;
   std::vector<std::string> uncopied;  // What the source has, and the copy does not.
-  uint64_t rows = 0;                  // How many were compared.
+  uint64_t rows = 0;                  // How many rows were compared.
 };
 
 using ViewJob = std::function<Result<JobView>()>;

@@ -322,10 +322,8 @@ Status Job::Alter(const AlterChangefeed& alteration, const Specify& specify,
     return RequestRescan(alteration, *spec(), context_, group_.get(), stop);
   }
   Lock lock(mutex_);
-  const auto is_at_rest = [this] {
-    return record()->state == JobState::kPaused || record()->state == JobState::kFailed;
-  };
-  if (!changed_.wait(lock, stop, [&] { return !turn_ || !is_at_rest(); })) return Stopped();
+  if (!changed_.wait(lock, stop, [this] { return !turn_ || !record()->is_at_rest(); }))
+    return Stopped();
   TM_TRY(NextState(*record(), spec_->kind, JobEvent::kAlter));
   const std::shared_ptr<const JobSpec> current = spec_;
   const RetainedHistory history{AgeOf(context_.database, *record(), Timestamp::Now()),

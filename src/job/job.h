@@ -85,9 +85,9 @@ class Job {
   void Interrupt();
   void Conclude(const Status& status);
   JobTask ChooseTask(const std::stop_token& stop) const;
-  // Both apply an event, and return whether the state has changed. Obey is for a user's statement,
-  // which takes effect only if it is saved. Undergo is for any other event, which takes effect even
-  // on a full disk, and interrupts the current turn.
+  // Both apply an event, and return whether the state has changed. ApplyStatement is for a user's
+  // statement, which takes effect only if it is saved. ForceEvent is for any other event, which
+  // takes effect even on a full disk, and interrupts the current turn.
   Result<bool> ApplyStatement(JobEvent event);
   bool ForceEvent(JobEvent event, const Error* reason);
   bool AwaitRelease(Lock& lock, const std::stop_token& stop);

@@ -38,7 +38,7 @@ class Jobs {
 
   virtual ~Jobs() = default;
 
-  // It is ready once Load has begun, and outlives the jobs.
+  // The store of external connections is ready once Load has begun, and outlives the jobs.
   virtual ConnectionStore& connections() = 0;
 
   // Reads the saved jobs.
@@ -63,9 +63,9 @@ class Jobs {
   virtual Result<JobView> View(int64_t id) = 0;
   virtual Result<std::vector<WorkerView>> Workers() = 0;
 
-  // As Alter, but pauses a running job for the change, and resumes it whatever comes of that.
+  // Like Alter, but pauses a running job for the change, and resumes it even if the change fails.
   Status AlterRunning(int64_t id, const AlterChangefeed& alteration, const std::stop_token& stop);
-  // Returns the job that has this name, or else the last that had it until its end.
+  // Returns the id of the job with this name. If all such jobs have ended, returns the newest.
   Result<int64_t> FindNamed(std::string_view name);
   // Refuses a name that a job other than `id` has. Create and Alter check that by themselves.
   Status CheckNameIsFree(std::string_view name, int64_t id = 0);

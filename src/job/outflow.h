@@ -16,8 +16,8 @@ Status CheckMasksMatch(const RuleOptions& rules, const RuleOptions& earlier,
                        const std::vector<TableVersion>& tables);
 // Refuses a new feed whose rules do not fit its tables.
 Status CheckRulesFit(const RuleOptions& rules, const std::vector<TableVersion>& tables);
-// Refuses a new feed if a name in EXCLUDE TABLES is no table's, and nearly that of one that is
-// sent.
+// Refuses a new feed if a name in EXCLUDE TABLES matches no table, and looks like a mistyping of a
+// table that would be sent.
 Status CheckExclusions(const Targets& targets, const SourceSchema& schema);
 // Refuses a new feed's `tables` if they would send a row or a column that the rules of an earlier
 // feed with the same statement hold back.

@@ -68,6 +68,7 @@ struct JobRecord {
   // Whether the feed exists at the source of every shard that it began with.
   bool is_created() const { return exists_at_source() && (shards == 1 || formed > 0); }
   bool has_ended() const { return state == JobState::kCanceled || state == JobState::kSucceeded; }
+  bool is_at_rest() const { return state == JobState::kPaused || state == JobState::kFailed; }
   // Whether users may pause, resume and alter the job.
   bool is_controllable() const { return is_created() && !has_ended(); }
   // Whether the job's creation was refused or given up, and nothing is left of it.

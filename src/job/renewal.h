@@ -6,7 +6,7 @@
 #include "base/wait.h"
 #include "job/spec.h"
 
-// Has a feed follow the files and the external connections that its statement names.
+// Keeps a feed up to date with the files and the external connections that its statement names.
 namespace tidemark {
 
 // Returns the spec as it would be made now, if that differs. What cannot be read stays as it was.

@@ -155,21 +155,22 @@ Result<int64_t> Scheduler::Create(CreateChangefeed statement, const std::stop_to
 Status Scheduler::CheckRoomFor(const Job& job) const {
   const std::string hold = job.hold();
   const auto spec = job.spec();
+  const std::string& name = spec->options.job.name;
   size_t count = 0;
   for (const auto& [id, entry] : entries_) {
     if (!entry->job || (*entry->job)->record()->released) continue;
     ++count;
-    const std::string& name = spec->options.job.name;
-    if (!name.empty() && !(*entry->job)->record()->has_ended() &&
-        ((*entry->job)->spec()->options.job.name == name || entry->next_name == name)) {
+    const Job& other = **entry->job;
+    const bool is_live = !other.record()->has_ended();
+    if (is_live && !name.empty() &&
+        (other.spec()->options.job.name == name || entry->next_name == name)) {
       return NameIsTaken(id, name);
     }
-    if (!(*entry->job)->record()->has_ended() && spec->SharesOutputWith(*(*entry->job)->spec())) {
+    if (is_live && spec->SharesOutputWith(*other.spec())) {
       return Error{fmt::format("job {} writes to the same directory", id),
                    fmt::format("give this one a directory of its own, or run CANCEL JOB {}", id)};
     }
-    if (hold.empty() || (*entry->job)->hold() != hold) continue;
-    return HoldIsTaken(id, spec->source, hold);
+    if (!hold.empty() && other.hold() == hold) return HoldIsTaken(id, spec->source, hold);
   }
   return CheckJobCount(count);
 }
@@ -251,7 +252,7 @@ Result<std::string> Scheduler::Alter(int64_t id, const AlterChangefeed& alterati
                                      const std::stop_token& stop) {
   const auto alter = [&](Job& job) -> Result<std::string> {
     TM_TRY(job.Alter(alteration, specify_, stop));
-    return job.View().spec->statement.Description();
+    return job.spec()->statement.Description();
   };
   const std::string name = alteration.NewName();
   if (name.empty()) return Control(id, alter);

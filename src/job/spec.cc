@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <tuple>
-
 #include "base/checksum.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -15,10 +12,6 @@
 
 namespace tidemark {
 namespace {
-
-std::string Describe(const CreateChangefeed& statement) {
-  return statement.query.empty() ? statement.targets.ToSortedString() : OneLine(statement.query);
-}
 
 std::string Describe(const std::map<std::string, std::string>& options) {
   std::vector<std::string> settings;
@@ -115,7 +108,7 @@ Status JobSpec::Claim(JobRecord& record) const {
   }
   if (!IsUtf8(record.statement)) return Error{"the statement is not valid UTF-8", "correct it"};
   TM_TRY(tidemark::Claim(statement.query.empty() ? "list of tables" : "query", record.targets,
-                         Describe(statement)));
+                         statement.Selection()));
   std::string saved = Describe(record.fixed_options);
   return tidemark::Claim("list of fixed options", saved, Describe(fixed_options));
 }

@@ -12,7 +12,7 @@ class Trial {
  public:
   Trial(const JobSpec& spec, SourceDatabase& database, Budgets& budgets);
 
-  // Checks the feed's rules against its tables, and returns those.
+  // Checks the feed's rules against its tables, and returns the tables.
   Result<SourceSchema> Prepare(const std::stop_token& stop);
   // May be called once Prepare has succeeded.
   Source& source() { return *source_; }

@@ -66,10 +66,9 @@ class WatchLoop {
   Status KeepTablesWritable(const std::function<JobsById()>& jobs, uint32_t shard) {
     std::vector<SourceRequest> resting;
     for (const auto& [id, job] : jobs()) {
-      const JobView view = job->View();
-      const JobState state = view.record->state;
-      if (state != JobState::kPaused && state != JobState::kFailed) continue;
-      resting.push_back(view.spec->RequestFor(ShardId(view.record->feed_id, shard)));
+      const auto record = job->record();
+      if (!record->is_at_rest()) continue;
+      resting.push_back(job->spec()->RequestFor(ShardId(record->feed_id, shard)));
     }
     return resting.empty() ? Status() : database_.Shard(shard).KeepTablesWritable(resting, stop_);
   }

@@ -50,14 +50,10 @@ Status ReadConnection(std::span<const Token> tokens, ExternalConnections& connec
   return Error{"this file only creates connections", "change or remove the one that it has"};
 }
 
-std::string TargetsOf(const CreateChangefeed& feed) {
-  return feed.query.empty() ? feed.targets.ToSortedString() : OneLine(feed.query);
-}
-
 // `one` is a declaration, and `other` may be a job's statement.
 std::vector<std::string> Differences(const CreateChangefeed& one, const CreateChangefeed& other) {
   std::vector<std::string> parts;
-  if (TargetsOf(one) != TargetsOf(other))
+  if (one.Selection() != other.Selection())
     parts.emplace_back(one.query.empty() ? "tables" : "query");
   if (one.sink_uri != other.sink_uri) parts.emplace_back("sink");
   std::map<std::string, std::array<std::optional<std::string>, 2>> values;
@@ -83,7 +79,7 @@ enum class Likeness : uint8_t {
 };
 
 bool IsAlike(Likeness likeness, const Declaration& wanted, const JobSpec& job) {
-  const auto has_tables = [&] { return TargetsOf(wanted.statement) == TargetsOf(job.statement); };
+  const auto has_tables = [&] { return wanted.statement.Selection() == job.statement.Selection(); };
   const auto& own = wanted.statement.targets.items;
   const auto is_own = [&](const Target& target) {
     return std::ranges::count(own, target.name, &Target::name) != 0;
@@ -172,8 +168,10 @@ class Declarer {
       if (!matches_[index]) continue;
       const auto parts =
           Differences(declarations_[index].statement, matches_[index]->spec->statement);
-      if (parts.empty()) ++same;
-      if (parts.empty()) continue;
+      if (parts.empty()) {
+        ++same;
+        continue;
+      }
       LogWarning(Error{fmt::format("{}: job {} differs in {}, and is left as it is",
                                    LineOf(path_, declarations_[index].line), matches_[index]->id,
                                    Join(parts, ", ")),

@@ -29,7 +29,7 @@ struct InstanceOptions {
   std::vector<std::string> shards;  // The connection strings of the shards after `source`.
   std::optional<cluster::Config> cluster;
   std::string address;   // Where clients reach this server.
-  Duration retention{};  // Of the change logs.
+  Duration retention{};  // How much history is kept.
   std::string feeds;     // The file of declared feeds, if any.
   CutOverJob cut_over;   // For CUTOVER JOB. May be empty.
 };
@@ -93,7 +93,7 @@ class Instance {
   ExternalConnections connections_;
   std::unique_ptr<Jobs> jobs_;  // The jobs use all the members above.
   std::atomic<size_t> undeclared_ = 0;
-  std::mutex replay_mutex_;  // Two replays of one job would both take its place.
+  std::mutex replay_mutex_;  // Without it, two replays of one job could both take its place.
   std::jthread declarer_;
   std::jthread health_log_;
 };

@@ -39,9 +39,7 @@ Status Session::CheckHasTables() const {
 }
 
 store::Transaction* Session::Current() {
-  if (store::Store* store = instance_.store(); store != nullptr && !transaction_) {
-    transaction_ = std::make_unique<store::Transaction>(*store, store->timeline().HoldNow());
-  }
+  if (!transaction_) transaction_ = BeginIfNone();
   return transaction_.get();
 }
 
@@ -52,8 +50,7 @@ store::Context Session::ContextIn(store::Transaction* transaction,
   return {transaction, instance_.sql_memory(), {now, setting, parameters}, stop, listings_};
 }
 
-// If Describe started the session's own transaction, the statement could not be retried.
-std::unique_ptr<store::Transaction> Session::Brief() {
+std::unique_ptr<store::Transaction> Session::BeginIfNone() {
   store::Store* store = instance_.store();
   if (store == nullptr || transaction_) return nullptr;
   return std::make_unique<store::Transaction>(*store, store->timeline().HoldNow());
@@ -83,7 +80,7 @@ Result<Columns> Session::Describe(const ast::Statement& statement, sql::Paramete
   }
   if (const auto* control = std::get_if<ast::ControlJob>(&statement)) {
     if (store::NeedsTables(control->ids)) TM_TRY(CheckHasTables());
-    const auto brief = Brief();
+    const auto brief = BeginIfNone();
     store::Context context = ContextIn(brief ? brief.get() : transaction_.get(), parameters, stop);
     if (!control->ids.is_all()) TM_TRY(PlanJobIds(control->ids, context));
     parameters = context.environment.parameters;
@@ -94,7 +91,7 @@ Result<Columns> Session::Describe(const ast::Statement& statement, sql::Paramete
                                       : std::get_if<ast::TableStatement>(&statement);
   if (query == nullptr) return Columns();
   if (store::NeedsTables(*query)) TM_TRY(CheckHasTables());
-  const auto brief = Brief();
+  const auto brief = BeginIfNone();
   store::Context context = ContextIn(brief ? brief.get() : transaction_.get(), parameters, stop);
   TM_ASSIGN(const store::Plan plan, MakePlan(*query, context));
   parameters = context.environment.parameters;

@@ -64,8 +64,9 @@ class Session {
   store::Transaction* Current();
   store::Context ContextIn(store::Transaction* transaction, const sql::Parameters& parameters,
                            const std::stop_token& stop);
-  // Returns a transaction for a statement that is only described, unless the session has one.
-  std::unique_ptr<store::Transaction> Brief();
+  // Returns a new transaction, or null if the session has one or has no store. Describe does not
+  // make that transaction the session's own, since the statement could then not be retried.
+  std::unique_ptr<store::Transaction> BeginIfNone();
   void NoteLasts(Client& client) const;
   Status Commit(const std::stop_token& stop);
   void Tell(Client& client, const std::vector<std::string>& notices) const;

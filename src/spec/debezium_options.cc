@@ -31,7 +31,7 @@ constexpr auto kOutboxFlags = std::to_array<std::pair<std::string_view, bool Out
     {"raw", &OutboxConfig::is_raw},
 });
 
-// A name alone means the envelope's own field, or else the first one that ends so.
+// A name without a dot means the envelope's own field, or else the first nested field of that name.
 Result<EventField> FindEventField(std::string_view path) {
   const auto paths = std::span(kEventFieldPaths).first(static_cast<size_t>(EventField::kUpdated));
   auto found = std::ranges::find(paths, path);

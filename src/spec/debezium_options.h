@@ -133,7 +133,7 @@ struct OutboxConfig {
 
 struct DebeziumOptions {
   bool has_schemas = false;
-  std::optional<Converter> key_converter;  // Unless it is that of the values.
+  std::optional<Converter> key_converter;  // Unset if keys are written as values are.
   DecimalHandling decimal_handling = DecimalHandling::kPrecise;
   TimePrecision time_precision = TimePrecision::kAdaptive;
   bool omits_tombstones = false;
@@ -141,8 +141,8 @@ struct DebeziumOptions {
   AddedFields flat_fields;
   AddedFields flat_headers;
   OutboxConfig outbox;
-  // The sink's topic_prefix, which stands for topic.prefix. If it is empty, the database's name
-  // does.
+  // The sink's topic_prefix, which stands for Debezium's topic.prefix. If it is empty, the
+  // database's name is used.
   std::string name;
 };
 

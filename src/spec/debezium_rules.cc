@@ -109,7 +109,7 @@ void ImplyDebeziumOptions(Options& options, const FeedEnds& ends, const OptionNa
       options.encoder.debezium.flat_deletes = FlatDeletes::kRewrite;
     return;
   }
-  // Either would send old events again.
+  // A backfill or a fetch would send old events again.
   if (!given.contains("schema_change_policy")) source.schema_policy = SchemaPolicy::kNoBackfill;
   if (!given.contains("unchanged_values")) source.unchanged_values = UnchangedValues::kOmit;
 }

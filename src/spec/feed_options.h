@@ -17,7 +17,7 @@ struct FeedOptions {
   // The rest follows from the sink, the source and the other options.
   Duration commit_interval{};  // How long rows wait for a checkpoint that makes them visible.
   ProjectionOptions projection;
-  Timestamp created;  // When the job was.
+  Timestamp created;  // When the job was created.
   // If set, a sink that keeps checkpoints gets them sealed with this. See feed/seal.h.
   std::string seal;
   bool sink_takes_rows = false;

@@ -83,7 +83,7 @@ Status SetMetricsLabel(const OptionSpec& /*spec*/, std::string_view value, Optio
   return {};
 }
 
-// A name stands where an id could, and as one step of a URL's path.
+// A job's name must differ from any id, and must fit in one segment of a URL's path.
 Status SetName(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
   const auto is_odd = [](unsigned char c) { return c < ' ' || c == '/' || c == 0x7f; };
   if (value.size() > 128 || !IsUtf8(value) || std::ranges::any_of(value, is_odd) ||

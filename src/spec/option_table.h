@@ -36,7 +36,7 @@ std::span<const OptionSpec> OptionTable();
 
 // Options that steer a CockroachDB cluster, and so mean nothing here.
 std::span<const std::string_view> ClusterOnlyOptions();
-// CockroachDB's options, and our own, that this version lacks.
+// CockroachDB's options that this version lacks.
 std::span<const std::string_view> UnbuiltOptions();
 
 }  // namespace tidemark

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -87,12 +86,11 @@ Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
   if (options.source.catch_up == CatchUp::kStream)
     TM_TRY(Exclude(given, {"catch_up_workers"}, "catch_up='stream'"));
   if (!options.source.is_scan_only()) return {};
-  for (const char* name :
-       {"catch_up_workers", "end_time", "slot", "publication", "max_retained_wal", "on_truncate",
-        "on_drop", "on_gap", "schema_change_events", "schema_change_policy"}) {
-    if (given.contains(name)) return Conflict(name, "initial_scan='only'");
-  }
-  return {};
+  return Exclude(given,
+                 {"catch_up_workers", "end_time", "slot", "publication", "max_retained_wal",
+                  "on_truncate", "on_drop", "on_gap", "schema_change_events",
+                  "schema_change_policy"},
+                 "initial_scan='only'");
 }
 
 Status CheckLimits(const Options& options) {
@@ -179,14 +177,13 @@ Result<Options> ResolveOptions(const std::vector<OptionSetting>& settings, const
   FillDefaults(options, ends, given);
   ImplyMessageOptions(options, ends, given);
   TellStages(options, ends);
-  for (const auto check : {CheckDelivery, CheckLimits}) {
-    if (const Status checked = check(options); !checked) return checked.error();
-  }
+  TM_TRY(CheckDelivery(options));
+  TM_TRY(CheckLimits(options));
   return options;
 }
 
 Status CheckFamilies(const Targets& targets, const SinkTraits& sink, const SourceTraits& source) {
-  if (std::ranges::all_of(targets.items, &std::string::empty, &Target::family)) return {};
+  if (!targets.has_family()) return {};
   if (!source.has_families) {
     return Error{"FAMILY works on the embedded store only",
                  "write a column list, as in FOR t (id, name)"};

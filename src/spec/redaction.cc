@@ -74,7 +74,8 @@ std::string RedactLocation(std::string location) {
   return location;
 }
 
-// The path in ${file:PATH} would pass for the URI's own. What is no such path stays as it is.
+// Shortens each ${file:PATH} to ${file}, since PATH would pass for the URI's own path. Leaves a
+// reference alone if it is not closed, since it may then be part of a password.
 std::string WithoutPathsOfFiles(std::string uri) {
   constexpr std::string_view kOpening = "${file:";
   for (size_t start = 0; (start = uri.find(kOpening, start)) != std::string::npos; ++start) {

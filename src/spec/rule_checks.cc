@@ -50,8 +50,7 @@ Status ResolveRules(const CreateChangefeed& statement, const SinkTraits& sink, O
   RuleOptions& rules = options.source.rules;
   rules.query = statement.query;
   const std::vector<Target>& targets = statement.targets.items;
-  const bool has_families = options.source.splits_families ||
-                            !std::ranges::all_of(targets, &std::string::empty, &Target::family);
+  const bool has_families = options.source.splits_families || statement.targets.has_family();
   if (has_families && std::ranges::any_of(targets, &Target::has_rules))
     return Conflict("a column list or a WHERE", "FAMILY or split_column_families");
   // The counts are made before a filter leaves rows out.

@@ -13,7 +13,7 @@ enum class FilterMode : uint8_t { kView, kEvents };
 
 // One entry of exclude_columns or hash_columns. Each part may have wildcards.
 struct ColumnName {
-  TableName table;  // With no schema, it is in any.
+  TableName table;  // A name without a schema matches in every schema.
   std::string column;
 
   std::string ToString() const { return table.ToString() + "." + TableName{{column}}.ToString(); }

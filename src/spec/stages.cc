@@ -5,7 +5,6 @@
 namespace tidemark {
 namespace {
 
-bool TakesRows(const FeedEnds& ends) { return ends.sink.takes_rows(); }
 bool TakesSnapshots(const FeedEnds& ends) {
   return ends.sink.takes == SinkTraits::Takes::kSnapshots;
 }
@@ -22,13 +21,12 @@ void TellJob(Options& options, const FeedEnds& ends) {
 // A change without a key makes sense only with the row before it.
 std::string_view FindKeylessObstacle(const Options& options, const FeedEnds& ends) {
   const EncoderOptions& encoder = options.encoder;
-  if (TakesRows(ends)) return "";
+  if (ends.sink.takes_rows()) return "";
   if (encoder.envelope == Envelope::kKeyOnly) return "envelope=key_only";
   if (options.source.is_scan_only()) return "";
-  // Its scan would miss an event that is inserted and deleted again.
-  if (encoder.envelope == Envelope::kOutbox) return "envelope=outbox";
-  if (encoder.has_room_for_before()) return "";
   switch (encoder.envelope) {
+    case Envelope::kOutbox:  // A scan would miss an event that is inserted and deleted again.
+      return "envelope=outbox";
     case Envelope::kBare:
       return "envelope=bare";
     case Envelope::kRow:
@@ -44,7 +42,7 @@ void TellSource(Options& options, const FeedEnds& ends) {
   const bool is_debezium = options.encoder.is_debezium();
   options.source.topics.is_debezium = is_debezium;
   SourceNeeds& needs = options.source.needs;
-  needs.exact_copy = TakesRows(ends);
+  needs.exact_copy = ends.sink.takes_rows();
   needs.columnar_copy = TakesSnapshots(ends);
   needs.keyless_obstacle = FindKeylessObstacle(options, ends);
   needs.column_traits = is_debezium;
@@ -65,7 +63,7 @@ void TellSource(Options& options, const FeedEnds& ends) {
 
 void TellEncoder(Options& options, const FeedEnds& ends) {
   EncoderOptions& encoder = options.encoder;
-  encoder.makes_messages = !TakesRows(ends);
+  encoder.makes_messages = !ends.sink.takes_rows();
   encoder.has_tombstones =
       ends.sink.keys != SinkTraits::Keys::kInValue && !encoder.debezium.omits_tombstones;
   encoder.has_each_change = options.source.changes == Changes::kEach;
@@ -95,7 +93,7 @@ void TellSink(Options& options, const FeedEnds& ends) {
 void TellFeed(Options& options, const FeedEnds& ends) {
   FeedOptions& feed = options.feed;
   const EncoderOptions& encoder = options.encoder;
-  feed.sink_takes_rows = TakesRows(ends);
+  feed.sink_takes_rows = ends.sink.takes_rows();
   feed.has_dead_letters = !options.job.dead_letter.empty();
   feed.keeps_rows = feed.sink_takes_rows || feed.has_dead_letters ||
                     encoder.format != Format::kJson || encoder.wraps_payloads();

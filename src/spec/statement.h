@@ -33,6 +33,8 @@ struct CreateChangefeed {
   std::string ToReadable() const;
   // Returns the statement as CockroachDB lists a job, with no secret.
   std::string Description() const;
+  // Returns the targets, or else the query, in a form that can be compared. Job records keep it.
+  std::string Selection() const;
 };
 
 // The clauses of an ALTER CHANGEFEED.
@@ -57,7 +59,7 @@ struct AlterChangefeed {
   std::string condition;
   std::string text;  // The whole statement, secrets included.
 
-  // The name that it gives the job. Empty if it sets none.
+  // The name that the alteration gives the job. Empty if it sets none.
   std::string NewName() const;
 };
 

@@ -83,6 +83,10 @@ std::string CreateChangefeed::Description() const {
   return query.empty() ? text : text + " AS " + query;
 }
 
+std::string CreateChangefeed::Selection() const {
+  return query.empty() ? targets.ToSortedString() : OneLine(query);
+}
+
 Result<CreateChangefeed> ParseStoredChangefeed(std::string_view text) {
   const auto take_word = [&] {
     const std::string_view word = text.substr(0, text.find(' '));

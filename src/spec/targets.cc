@@ -46,6 +46,10 @@ bool Targets::has_pattern() const {
   return std::ranges::any_of(items, &TableName::is_pattern, &Target::name);
 }
 
+bool Targets::has_family() const {
+  return !std::ranges::all_of(items, &std::string::empty, &Target::family);
+}
+
 bool Targets::MatchesPattern(const TablePath& table) const {
   return std::ranges::any_of(items, [&](const Target& target) {
     if (!target.name.is_pattern() || !target.name.Matches(table)) return false;

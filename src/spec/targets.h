@@ -37,6 +37,7 @@ struct Targets {
   std::vector<TableName> excluded;
 
   bool has_pattern() const;
+  bool has_family() const;
   bool MatchesPattern(const TablePath& table) const;
   // Whether EXCLUDE TABLES has the name, even if no pattern does.
   bool Excludes(const TablePath& table) const;

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "source/postgres/admin/commands.h"
 #include "source/registry.h"
 
@@ -23,12 +21,11 @@ Status CheckMessages(const JobSpec& spec, Duration wait_max) {
         "verify needs each table's rows and deletes on its own topic, under their own keys",
         "give a feed without debezium_flat, outbox, key_column, key_format and partition_topics"};
   }
-  if (!options.encoder.updated || options.encoder.envelope == Envelope::kRow) {
+  if (!encoder.updated || encoder.envelope == Envelope::kRow) {
     return Error{"the feed's messages do not all have timestamps, so their order cannot be checked",
                  "verify needs the option updated, and an envelope other than row or key_only"};
   }
-  if (options.source.splits_families ||
-      !std::ranges::all_of(spec.statement.targets.items, &std::string::empty, &Target::family)) {
+  if (options.source.splits_families || spec.statement.targets.has_family()) {
     return Error{"verify cannot put column families back together", "give a feed of whole rows"};
   }
   if (options.feed.resolved || wait_max == Duration::zero()) return {};

@@ -22,7 +22,7 @@ struct Request {
   Duration wait_max{};
   std::string files_dir;  // The --files-dir of the server that runs the feed.
   SpillSpace space;
-  const JobSpec* spec = nullptr;  // If set, it stands for `statement`.
+  const JobSpec* spec = nullptr;  // If set, it is used in place of `statement`.
 };
 
 // What both kinds of audit work with. It must outlive the audit.

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "job/outflow.h"
 #include "pg/copy_text.h"
@@ -67,7 +66,7 @@ Result<std::vector<TableVersion>> ListInStore(pg::Connection& source, const JobS
   return tables;
 }
 
-// Without ONLY, PostgreSQL would add the rows of tables that inherit from it.
+// Without ONLY, PostgreSQL would add the rows of the tables that inherit from `table`.
 Result<std::string> FromClause(pg::Connection& connection, const TableVersion& table) {
   if (connection.is_tidemark()) return pg::QuoteName(table.path.name);
   const std::string name = pg::QuoteTable(table.path.schema, table.path.name);

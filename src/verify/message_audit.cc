@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/log.h"
 #include "columnar/feed_file.h"
 #include "encode/avro/reader.h"
 #include "encode/encoder.h"

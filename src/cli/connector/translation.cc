@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/http.h"
-#include "base/text.h"
 #include "spec/debezium_options.h"
 
 namespace tidemark::cli {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "cli/connector/settings.h"
@@ -13,7 +12,7 @@ namespace tidemark::cli {
 // connector.
 Result<CreateChangefeed> TranslateConnector(ConnectorSettings& settings);
 
-// The parts of that.
+// The steps of TranslateConnector.
 void TranslateTables(ConnectorSettings& settings, const std::string& database,
                      CreateChangefeed& feed);
 void TranslateTransforms(ConnectorSettings& settings, CreateChangefeed& feed);

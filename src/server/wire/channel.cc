@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "base/wait.h"
 #include "server/client.h"
 #include "sql/sqlstate.h"

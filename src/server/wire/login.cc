@@ -166,7 +166,7 @@ class Startup {
 
   Channel& channel_;
   const LoginRules& rules_;
-  std::string binding_;  // Of the certificate that this connection has seen.
+  std::string binding_;  // The channel binding of the certificate that this connection has seen.
   const std::stop_token& stop_;
   const Instant deadline_;
 };

@@ -20,7 +20,7 @@ enum class ErrorKind : uint8_t {
   kReaderGone,  // The program reading our output has closed it.
   kDiskFull,
   kExhausted,   // The process is out of memory or threads.
-  kRecycle,     // The attempt has ended, and nothing is wrong. The next follows at once.
+  kRecycle,     // The attempt has ended without a fault, and the next one starts at once.
   kUnfitRow,    // One row can never be encoded or delivered. Others can.
   kLogLost,     // A change log lacks what comes next, or has it damaged.
   kGap,         // The source no longer has the changes that come next.
@@ -58,8 +58,8 @@ struct Outflow {
 struct Findings {
   std::vector<Error> problems;  // Each keeps the feed from starting.
   std::vector<Error> warnings;
-  std::vector<Error> omissions;  // What the feed would go on without: tables and columns.
-  std::vector<Error> hints;      // What is worth doing, though nothing is wrong.
+  std::vector<Error> omissions;  // The tables and columns that the feed would leave out.
+  std::vector<Error> hints;      // Advice, where nothing is wrong.
   std::vector<Outflow> tables;
 };
 

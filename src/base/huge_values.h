@@ -8,8 +8,8 @@
 
 namespace tidemark {
 
-// libpq never shrinks a connection's buffer. This says when to reconnect in order to free one that
-// has grown for a huge value. For one thread.
+// libpq never shrinks a connection's buffer. This class says when to reconnect in order to free a
+// buffer that has grown for a huge value. For one thread.
 class HugeValues {
  public:
   void Count(size_t bytes) {

@@ -11,7 +11,7 @@ namespace tidemark {
 void AppendJsonString(std::string_view text, Bytes& out);
 std::string JsonString(std::string_view text);
 
-// The same for a text that needs no escape. Returns the end of what it wrote.
+// Writes a text that needs no escape as a JSON string. Returns the end of what it wrote.
 inline char* WriteQuoted(std::string_view text, char* to) {
   *to = '"';
   to = CopyBytes(text, to + 1);

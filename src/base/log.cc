@@ -7,7 +7,6 @@
 #include <mutex>
 
 #include "base/json_string.h"
-#include "base/text.h"
 #include "base/timestamp.h"
 #include "base/utf8.h"
 

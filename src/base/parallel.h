@@ -16,16 +16,16 @@ namespace tidemark {
 // failure is returned once the running calls have ended.
 Status RunInParallel(size_t count, size_t threads, const std::function<Status(size_t index)>& work);
 
-// Lets code that is written for one thread wait for a network many times at once. Its threads take
+// Lets code that is written for one thread wait for a network many times at once. The threads take
 // turns: one runs until it calls Await. So what they share needs no lock, but may change during
-// Await. Outside Run, it is for one thread.
+// Await. Outside Run, the object is for one thread.
 class Turns {
  public:
-  // Like RunInParallel. Within its own work, it makes the calls one after another.
+  // As RunInParallel. If `work` calls Run again, the inner calls are made one after another.
   Status Run(size_t count, size_t threads, const std::function<Status(size_t index)>& work);
 
-  // Lets the others run while `wait` does, which so must use nothing that they share without a
-  // lock.
+  // Calls `wait`, and lets the other threads run meanwhile. `wait` therefore needs a lock of its
+  // own for anything that it shares with them.
   template <typename Wait>
   auto Await(const Wait& wait) {
     if (!is_shared_) return wait();

@@ -11,8 +11,8 @@
 
 namespace tidemark {
 
-// A value that is made from files, and made again once they have changed. While they cannot be
-// used, the last value stays. Copies share the value. For any number of threads.
+// A value that is made from files, and made again once they have changed. While the files
+// cannot be used, the last value stays. Copies share the value. For any number of threads.
 template <typename Value>
 class Reloaded {
  public:
@@ -34,7 +34,7 @@ class Reloaded {
 
   explicit operator bool() const { return state_ != nullptr; }
 
-  // Reads the files.
+  // Reads the files on every call, and makes the value again if they have changed.
   std::shared_ptr<const Value> Get() const {
     State& state = *state_;
     const std::lock_guard lock(state.mutex);

@@ -27,8 +27,8 @@ class SpillDirectory {
   // Creates a spill file, and sets `path` to its path. The caller unlinks the file.
   Result<FileDescriptor> CreateFile(std::string& path) const;
 
-  // Names a directory for what a feed keeps between its runs, and could make again. In a shared
-  // place it is only the start of a name, for mkdtemp.
+  // The path of a feed's cache: what the feed keeps between its runs, and could make again. If
+  // is_shared(), the result is only the start of a path, for mkdtemp.
   std::string CacheOf(std::string_view feed_id) const;
   // Removes the caches of a feed and of its shards.
   void RemoveCaches(std::string_view feed_id) const;

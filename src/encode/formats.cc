@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "base/json_string.h"
-#include "base/text.h"
 #include "columnar/value_writer.h"
 #include "encode/avro/registry.h"
 #include "encode/avro/schema.h"

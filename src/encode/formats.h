@@ -2,7 +2,6 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <algorithm>
 #include <memory>
 
 #include "encode/encoder.h"
@@ -12,7 +11,7 @@ namespace tidemark {
 
 class SchemaRegistry;
 
-// Which schemas an Avro encoder registers. The rest of its messages is not to be used.
+// The parts of a message whose schemas an Avro encoder registers. Any other part must not be used.
 enum class AvroParts : uint8_t { kBoth, kKeys, kValues };
 
 std::unique_ptr<Encoder> MakeEnrichedEncoder(const EncoderOptions& options,

@@ -52,8 +52,8 @@ class KeyColumnEncoder final : public Encoder {
 
  private:
   const std::string column_;
-  std::map<const TableVersion*, TableVersion>
-      tables_;  // Before `keys_`, whose plans refer to them.
+  // Declared before `keys_`, whose plans refer to these versions.
+  std::map<const TableVersion*, TableVersion> tables_;
   const std::unique_ptr<Encoder> values_;
   const std::unique_ptr<Encoder> keys_;
   std::vector<Cell> cells_;

@@ -34,8 +34,8 @@ class CellWriter {
   Status Write(const TableVersion& table, std::span<const Cell> cells, Bytes& out) {
     for (auto& [position, writer] : parts_) {
       if (writer.Append(position ? cells[*position] : Cell(), out)) continue;
-      return columnar::NoFormFor(table.columns[position.value_or(0)], cells[position.value_or(0)],
-                                 "Parquet", "use plain JSON, which takes every value");
+      const size_t unfit = position.value_or(0);
+      return UnfitValue(table.columns[unfit], cells[unfit].text, "Parquet");
     }
     return {};
   }
@@ -54,7 +54,8 @@ bool HoldsOldRows(const TableVersion& table, const TableVersion& old) {
   return true;
 }
 
-// For the rows of the version `table`, whose old rows have the version `old`.
+// The fields and the writers for rows of the version `table`, whose old rows have the version
+// `old`.
 struct ParquetPlan {
   ParquetPlan(const TableVersion& table, const TableVersion& old, const EncoderOptions& options)
       : has_before(HasBefore(table, options)), has_seq(HasSeq(table, options)) {
@@ -121,8 +122,8 @@ class ParquetEncoder final : public Encoder {
       TM_TRY(plan->key.Write(*row.table, row.cells, out));
     }
     WritePlace(row, *plan, out);
-    // Once a table has needed the column, its files keep it. Otherwise each change of schema would
-    // end a file.
+    // Once a table has needed the column that names unavailable values, its files keep that column.
+    // A change of schema ends a file, so switching back and forth would make many small files.
     std::atomic<bool>& names_unavailable = plan->shared->names_unavailable;
     if (HasUnavailable(row.cells)) names_unavailable = true;
     const bool is_wide = names_unavailable;

@@ -1,8 +1,8 @@
 #include "encode/removal.h"
 
+#include <absl/strings/str_replace.h>
 #include <simdjson.h>
 
-#include <absl/strings/str_replace.h>
 #include <optional>
 #include <utility>
 #include <vector>

@@ -12,4 +12,15 @@ std::optional<size_t> FindMatchingColumn(const TableVersion& own, size_t positio
   return (column.id == 0 || id == 0) && !own.FindId(id) ? same_name : std::nullopt;
 }
 
+std::span<const Cell> AlignBefore(const Row& row, std::vector<Cell>& aligned) {
+  if (row.before_table == nullptr || row.before_table == row.table) return row.before;
+  aligned.clear();
+  for (const Column& column : row.table->columns) {
+    const auto old = FindMatchingColumn(*row.table, aligned.size(), *row.before_table);
+    const bool is_same = old && row.before_table->columns[*old].type.kind == column.type.kind;
+    aligned.push_back(is_same ? row.before[*old] : Cell{});
+  }
+  return aligned;
+}
+
 }  // namespace tidemark

@@ -17,7 +17,8 @@ namespace tidemark {
 struct Message {
   const TableVersion* table = nullptr;
   size_t offset = 0;
-  size_t key_size = 0;  // Zero is a null, here and in the next.
+  // A key or a value of size zero is a null, unless has_empty_key or has_empty_value is set.
+  size_t key_size = 0;
   size_t value_size = 0;
   size_t headers_size = 0;
   size_t row_offset = 0;  // Where the row is in MessageBatch::rows.
@@ -27,7 +28,7 @@ struct Message {
   // Whether this message announces a truncate or a drop. Such a message has no key, and no row on
   // any partition may overtake it.
   bool is_notice = false;
-  // An outbox's key or value is an empty text, and no null.
+  // Whether the key or the value is an empty text rather than a null. Only an outbox has these.
   bool has_empty_key = false;
   bool has_empty_value = false;
   int64_t time_millis = 0;  // The Kafka record's timestamp, unless it is zero.

@@ -58,11 +58,12 @@ struct LogPlace {
   uint32_t xid = 0;
   // Numbers the changes of one transaction, or the scanned rows of a table without a key.
   uint32_t seq = 0;
-  // From 1, among the transaction's rows and among those of its table. Zero unless the feed marks
-  // transactions.
+  // The row's number among the transaction's rows, and among those of its table, counted from 1.
+  // Both are zero unless the feed marks transactions.
   uint32_t order = 0;
   uint32_t table_order = 0;
-  // Set if the row's partition has a topic of its own. It lasts as long as the table's versions.
+  // Set if the row's partition has a topic of its own. The path lasts as long as the table's
+  // versions.
   const TablePath* partition = nullptr;
 
   bool operator==(const LogPlace&) const = default;
@@ -80,14 +81,14 @@ struct Row {
   std::span<const Cell> before;
   // When a scanned version was written, if the source knows. A change was written at `timestamp`.
   Timestamp written;
-  // Only Debezium's envelopes use `other_key`. An update of a key becomes a delete
-  // and an insert, and each of those has the other's key in `other_key`, in key order.
   LogPlace place;
+  // Only Debezium's envelopes use `other_key`. An update of a key becomes a delete and an insert,
+  // and each of those has the other's key in `other_key`, in key order.
   std::span<const Cell> other_key;
   // Whether the row's table still awaits its scan, so that a consumer may lack the row that is
   // changed. In a drop notice, whether the table has left before the end of a scan.
   bool awaits_scan = false;
-  bool is_followed = false;  // Its transaction has a later change of its key.
+  bool is_followed = false;  // The row's transaction has a later change of the same key.
   bool is_in_sink = false;   // The sink's copy is known to have a row with this key.
 
   Timestamp written_at() const { return written.is_zero() ? timestamp : written; }

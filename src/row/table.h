@@ -41,7 +41,7 @@ struct ColumnTraits {
   bool is_required = false;
   Default default_kind = Default::kNone;
   std::string default_text;  // The text form of a literal.
-  std::string labels;        // Those of an enum, with commas between them.
+  std::string labels;        // An enum's labels, with commas between them.
 
   // These are for an exact copy.
   bool is_generated = false;
@@ -90,10 +90,10 @@ struct TableVersion {
   Collation default_collation;  // For strings that come from no column.
   // What may leave of the rows. Null if they leave as they are. See rules/plan.h.
   std::shared_ptr<const RulePlan> plan;
-  bool needs_old_rows = false;       // For the plan's filter.
+  bool needs_old_rows = false;       // The plan's filter reads old rows.
   bool is_key_deferrable = false;    // Two rows may have the same key within a transaction.
-  bool marks_transactions = false;   // It is no table. See row/transaction_marks.h.
-  std::vector<Column> null_columns;  // No row has these, and the plan adds them as nulls.
+  bool marks_transactions = false;   // This is no real table. See row/transaction_marks.h.
+  std::vector<Column> null_columns;  // Columns that no row has. The plan adds them as nulls.
 
   std::optional<size_t> FindColumn(std::string_view name) const {
     for (size_t position = 0; position < columns.size(); ++position) {
@@ -122,12 +122,13 @@ struct SourceSchema {
   std::string version;
   std::vector<TableVersion> tables;
   std::set<uint32_t> needs_no_scan;  // The ids of the tables that need no scan.
-  std::set<uint32_t>
-      skipped_until_scan;  // The ids of the tables whose changes are skipped until their scan.
-  // A time that the feed resolves only after those scans. Zero if any later than its frontier is.
+  // The ids of the tables whose changes are skipped until their scan.
+  std::set<uint32_t> skipped_until_scan;
+  // A time that the feed resolves only after the scans that it owes. Zero if that is true of every
+  // time after the feed's frontier.
   Timestamp scanned_by;
   std::vector<TablePath> excluded;  // The tables that EXCLUDE TABLES holds back, for a new feed.
-  std::vector<std::string> partition_topics;  // Those of partitions that have their own.
+  std::vector<std::string> partition_topics;  // The topics of partitions that have their own.
   std::string transaction_topic;              // Empty if the feed has none.
   std::string money_sample;  // How the database prints 1.25 as money, if it has that type.
   // Whether the feed would watch a table of this name, if one were created.

@@ -10,8 +10,8 @@ namespace tidemark {
 
 enum TransactionMarkColumn : uint8_t {
   kMarkId,
-  kMarkCount,   // This and the next are null in a beginning.
-  kMarkTables,  // Each table's name and its count, every one with a zero byte after it.
+  kMarkCount,   // The number of the transaction's rows. Null in a beginning.
+  kMarkTables,  // Each table's name and count, each followed by a zero byte. Null in a beginning.
 };
 
 inline TableVersion TransactionMarkTable(std::string topic, std::string database) {

@@ -39,7 +39,7 @@ BoundRule ConditionOf(Kind kind, const std::string& text) {
   return rule;
 }
 
-// Null if no target names the table. One with its schema goes before one without.
+// Returns the target that names the table, or null. A name with a schema wins over one without.
 const Target* FindNamed(const Targets& targets, const TablePath& path) {
   const Target* named = nullptr;
   for (const Target& target : targets.items) {
@@ -72,7 +72,7 @@ bool StatedRules::any() const {
          std::ranges::any_of(targets.items, &Target::has_rules);
 }
 
-// A column that takes the name of a covered one which is gone is covered too.
+// If a covered column is gone, a column that takes its name is covered too.
 bool BoundRule::Covers(const Column& column, const TableVersion& table) const {
   return MatchesPart(pattern, column.name) ||
          std::ranges::any_of(columns, [&](const BoundColumn& bound) {
@@ -81,8 +81,9 @@ bool BoundRule::Covers(const Column& column, const TableVersion& table) const {
          });
 }
 
-// Once a column is gone, its name stands for the next one to have it. Unless the rule is a query,
-// that must be a new column: an older one was there when the rule held it back.
+// Once a bound column is gone, the rule means the next column to have its name. Unless the rule is
+// a query, that column must be new: the rule did not mean any column that existed beside the old
+// one.
 std::optional<size_t> BoundRule::Find(const BoundColumn& column, const TableVersion& table) const {
   if (const auto same = table.FindId(column.id); same || column.is_ahead) return same;
   const std::optional<size_t> heir = table.FindColumn(column.name);

@@ -28,8 +28,8 @@ struct BoundColumn {
   std::string written;  // Its name in a column list, a filter or a query.
   std::string name;     // Its name when it was last seen.
   uint32_t id = 0;      // Zero until a column has had that name.
-  uint32_t newest = 0;  // The table's highest column id by then.
-  // It is bound to the table of today, and the feed has not come to a version that has it.
+  uint32_t newest = 0;  // The table's highest column id when this column was last seen.
+  // The column is in the live table, and the feed has not yet reached a version that has it.
   bool is_ahead = false;
 
   bool operator==(const BoundColumn&) const = default;
@@ -38,11 +38,11 @@ struct BoundColumn {
 struct BoundRule {
   // The first two are masks. The order is part of the stored format, and so is that of Reach.
   enum class Kind : uint8_t { kExclude, kHash, kList, kFilter, kQuery };
-  // What a mask names without a wildcard.
+  // How far a mask reaches. kOneColumn is for a mask with no wildcard at all.
   enum class Reach : uint8_t { kEveryTable, kSomeTables, kOneColumn };
 
   Kind kind = Kind::kExclude;
-  std::string text;  // As the statement has it. With `kind`, it tells the rule from any other.
+  std::string text;  // As the statement has it. The kind and the text identify a rule.
   std::vector<BoundColumn> columns;
   std::string pattern;  // A mask's ColumnName::column.
   Reach reach = Reach::kEveryTable;
@@ -59,7 +59,7 @@ struct BoundRule {
   std::optional<size_t> Find(const BoundColumn& column, const TableVersion& table) const;
   // For a filter or a query.
   Result<sql::FeedQuery> Parse() const;
-  // Notes the ids and the names that its columns have in `table`.
+  // Notes the ids and the names that the rule's columns have in `table`.
   void Bind(const TableVersion& table);
 };
 
@@ -74,7 +74,7 @@ struct BoundRules {
   std::map<TablePath, Via> names;
   bool is_excluded = false;
   bool is_partition = false;
-  bool has_inherited = false;  // Some of `names` are those of a table above it.
+  bool has_inherited = false;  // Some of `names` are those of a table that it was a partition of.
   std::vector<BoundRule> rules;
   // The sets of conditions that ALTER has replaced. Until the table's scan is done, a row that
   // meets all of one set may be downstream.
@@ -86,11 +86,11 @@ struct BoundRules {
 
   // The rules that the statement has for `names`, with no column bound.
   std::vector<BoundRule> StatedFor(const StatedRules& stated) const;
-  // Takes up those rules. One that the table has already keeps its columns. A list or a filter
-  // stays even if its target has gone from the statement.
+  // Replaces `rules` with those of StatedFor. A rule that the table has already keeps its bound
+  // columns. A list or a filter stays even if its target has gone from the statement.
   void Restate(const StatedRules& stated);
   void Bind(const TableVersion& table);
-  // Whether nothing is lost if this is made anew from the statement.
+  // Whether these rules need not be stored, since the statement alone would give them again.
   bool is_blank() const;
 };
 

@@ -49,17 +49,6 @@ Error Failed(std::string_view part, const Error& error) {
 
 }  // namespace
 
-std::span<const Cell> AlignBefore(const Row& row, std::vector<Cell>& aligned) {
-  if (row.before_table == nullptr || row.before_table == row.table) return row.before;
-  aligned.clear();
-  for (const Column& column : row.table->columns) {
-    const auto old = FindMatchingColumn(*row.table, aligned.size(), *row.before_table);
-    const bool is_same = old && row.before_table->columns[*old].type.kind == column.type.kind;
-    aligned.push_back(is_same ? row.before[*old] : Cell{});
-  }
-  return aligned;
-}
-
 void Evaluation::Begin(const QueryPlan& plan, const Row& row) {
   plan_ = &plan;
   row_ = &row;

@@ -15,7 +15,7 @@ namespace tidemark {
 // last until the next Begin. For one thread.
 class Evaluation {
  public:
-  // With `diff`, event_op() tells an insert from an update. `created` is when the feed was.
+  // With `diff`, event_op() tells an insert from an update. `created` is the feed's creation time.
   Evaluation(bool diff, Timestamp created, std::stop_token stop)
       : diff_(diff), created_(created), stop_(std::move(stop)) {}
 
@@ -51,9 +51,5 @@ class Evaluation {
   std::vector<Cell> cells_;
   std::vector<std::string> texts_;  // The text of each output that was computed.
 };
-
-// The row's old cells in its present columns, since they may predate a schema change. The result
-// may be `aligned`.
-std::span<const Cell> AlignBefore(const Row& row, std::vector<Cell>& aligned);
 
 }  // namespace tidemark

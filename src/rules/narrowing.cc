@@ -13,7 +13,7 @@ namespace {
 
 using Node = sql::ast::Expr;
 
-// The type in which the column is compared, if it is a column that a narrowing can have.
+// The type in which `node` is compared, if it is a column that a narrowing can test.
 std::optional<sql::DataType> ComparedTypeOf(const Node& node, const TableVersion& table) {
   using enum sql::Scalar;
   const bool is_column = node.kind == Node::Kind::kColumn && node.table != sql::kPreviousRow;
@@ -26,7 +26,7 @@ std::optional<sql::DataType> ComparedTypeOf(const Node& node, const TableVersion
   return std::nullopt;
 }
 
-// A server whose encoding lacks a character would refuse it, so a text has to be ASCII.
+// A literal has to be ASCII, since a server refuses any character that its encoding lacks.
 std::optional<Node> LiteralOf(const Node& node, sql::DataType type) {
   if (node.kind == Node::Kind::kCast && node.type == type && node.args.front().type.is_unknown())
     return LiteralOf(node.args.front(), type);

@@ -8,14 +8,14 @@
 
 namespace tidemark {
 
-// The part of a filter that a scan can leave to its database: one that cannot fail, and that means
-// the same there. It holds for every row that the filter lets through. Where one is optional,
-// nothing stands for all rows.
+// The part of a filter that a scan can leave to its database, because that part cannot fail and
+// means the same there. A narrowing holds for every row that the filter lets through. An absent
+// narrowing stands for all rows.
 struct Narrowing {
-  // It has AND and OR over these and their NOT: `IS NULL` of a column, and a column that is
-  // compared with, or IN, literals of its own type.
+  // AND and OR over tests, which may be negated. A test is a column with IS NULL, or with a
+  // comparison or IN against literals of the column's own type.
   sql::ast::Expr condition;
-  bool is_exact = true;  // It holds for no other row.
+  bool is_exact = true;  // The condition holds for no row that the filter holds back.
 
   static std::optional<Narrowing> Of(const sql::ast::Expr& filter, const TableVersion& table);
   static std::optional<Narrowing> AllOf(const std::vector<std::optional<Narrowing>>& terms);

@@ -17,6 +17,18 @@ namespace {
 
 using RuleKind = BoundRule::Kind;
 
+// The text column that takes a hashed column's place. It has no default, which would show a value.
+Column HashedColumnOf(const Column& column) {
+  const sql::DataType text{sql::Scalar::kText};
+  return {.name = column.name,
+          .type_oid = text.oid(),
+          .type = text.ToRowType(),
+          .id = column.id,
+          .is_hidden = column.is_hidden,
+          .collation = Collation(),
+          .traits = {.is_required = column.traits.is_required}};
+}
+
 class PlanCompiler {
  public:
   PlanCompiler(FilterMode mode, TableVersion& table) : mode_(mode), table_(table) {
@@ -107,37 +119,27 @@ class PlanCompiler {
   void Mask() {
     TableVersion& masked = plan_.masked = table_;
     masked.columns.clear();
-    const sql::DataType text{sql::Scalar::kText};
     for (size_t position = 0; position < table_.columns.size(); ++position) {
       const Column& column = table_.columns[position];
       if (plan_.exposures[position] == Exposure::kHeld) continue;
       const bool is_hashed = plan_.exposures[position] == Exposure::kHashed;
       plan_.hashes_key |= is_hashed && IsKey(position);
       plan_.positions.push_back(position);
-      masked.columns.push_back(is_hashed ? Column{column.name,
-                                                  text.oid(),
-                                                  -1,
-                                                  text.ToRowType(),
-                                                  column.id,
-                                                  column.is_hidden,
-                                                  false,
-                                                  Collation(),
-                                                  true,
-                                                  {column.traits.is_required}}
-                                         : column);
+      masked.columns.push_back(is_hashed ? HashedColumnOf(column) : column);
     }
     for (size_t& part : masked.key)
       part = std::ranges::find(plan_.positions, part) - plan_.positions.begin();
   }
 
-  // A column list or a query says which columns leave, and neither can name one of these.
+  // Appends the table's null columns to the masked version. A column list or a query holds them all
+  // back, since it names the columns that leave and cannot name a null column.
   void AddNullColumns(const BoundRules& bound) {
     for (const Column& column : std::exchange(plan_.masked.null_columns, {})) {
       const auto holds_back = [&](const BoundRule& rule) {
         return rule.kind == RuleKind::kList || rule.kind == RuleKind::kQuery ||
-               (rule.is_mask() && rule.kind != RuleKind::kHash && rule.Covers(column, table_));
+               (rule.kind == RuleKind::kExclude && rule.Covers(column, table_));
       };
-      // The stream may show a new column with its name before a check finds it gone.
+      // The stream may show a new column of the same name before a catalog check notices it.
       if (std::ranges::none_of(bound.rules, holds_back) && !table_.FindColumn(column.name))
         plan_.masked.columns.push_back(column);
     }
@@ -245,7 +247,8 @@ class PlanCompiler {
   }
 
   void Reject(const BoundRule& rule, const Error& reason) {
-    // A rule that holds the table back goes before a query, which would stop the feed.
+    // The first misfit is kept, so a rule that only holds the table back goes before the query,
+    // which would stop the feed.
     if (plan_.misfit) return;
     constexpr std::array kNames{"exclude_columns ", "hash_columns ", "the column list ", "WHERE "};
     plan_.stops_feed = rule.kind == RuleKind::kQuery;

@@ -12,7 +12,7 @@
 
 namespace tidemark {
 
-// The order is that of strictness.
+// How a column leaves, from the least strict to the most.
 enum class Exposure : uint8_t { kSent, kHashed, kHeld };
 
 // A table's rules, compiled for one of its versions. Conditions see a row as it is, and a query's
@@ -22,14 +22,15 @@ struct RulePlan {
 
   // Why the rules do not fit the version. No row of it may leave then.
   std::optional<Error> misfit;
-  // The misfit stops a feed, or refuses a new one. Any other only holds its table back.
+  // Whether the misfit stops a running feed, and whether it refuses a new one. With neither, the
+  // misfit only holds its table back.
   bool stops_feed = false;
   bool refuses_feed = false;
 
   std::vector<Exposure> exposures;  // By position.
   TableVersion masked;              // Without the held columns, and with the hashed ones as text.
-  std::vector<size_t>
-      positions;  // In the version, for each column of `masked` but the null ones at its end.
+  // The position in the version of each column of `masked`, except the null columns at its end.
+  std::vector<size_t> positions;
   std::optional<QueryPlan> query;  // On `masked`.
   std::set<std::string> masks;     // The text of each mask that has found a column.
   bool hashes_key = false;
@@ -44,12 +45,13 @@ struct RulePlan {
 
   // The places in the key of the columns that are hashed, or that a condition reads.
   std::set<size_t> guarded_key_parts;
-  // The ids of the columns that a rule would let through, or hold back, in another's place.
+  // The ids of the columns that a rule names or covers. If a source mistook another column for one
+  // of these, the wrong values would leave.
   std::set<uint32_t> singled_out;
 };
 
-// Gives `table` its plan, or none if `rules` leave its rows as they are, and marks what the plan
-// reads of it. A condition or a query needs the table's types and collations.
+// Gives `table` its plan, or none if `rules` leave its rows as they are, and marks the columns
+// that the plan reads. A condition or a query needs the table's types and collations.
 void AttachPlan(const BoundRules& rules, FilterMode mode, TableVersion& table);
 
 Exposure ExposureOf(const TableVersion& table, size_t position);
@@ -67,7 +69,7 @@ inline std::optional<Error> FindMisfit(const TableVersion& table) {
   return table.plan == nullptr || table.plan->stops_feed ? std::nullopt : table.plan->misfit;
 }
 
-// What it takes for consumers' rows to be right again.
+// What a feed has to do to bring its consumers' rows in line with a new plan.
 enum class Catchup : uint8_t { kNothing, kScan, kRestart };
 
 // For a table whose plan has changed with its version, or with the rules for its columns.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "row/matching_column.h"
+
 namespace tidemark {
 namespace {
 
@@ -83,8 +85,8 @@ bool Projector::MetFormer(const RulePlan& plan, const Row& row) {
 
 bool Projector::EnterView(const Row& row, bool is_shown) {
   const RulePlan& plan = *row.table->plan;
-  // Conditions on the key alone need no old row. With others, only a row that its own transaction
-  // has made lacks one.
+  // Conditions on the key alone need no old row. With other conditions, a change lacks its old row
+  // only if its own transaction has inserted the row.
   const bool has_old = row.before_table != nullptr ||
                        (!row.table->needs_old_rows && row.operation >= Operation::kUpdate);
   Row old{Operation::kInsert, row.timestamp, row.table,
@@ -98,7 +100,7 @@ bool Projector::EnterView(const Row& row, bool is_shown) {
       !(is_shown && is_downstream && options_.shows_old_keys && !row.table->key.empty()))
     ForgetBefore();
   if (is_shown) {
-    // A copy takes a row that lacks values only as an update.
+    // A row with unavailable values stays an update, since a sink's copy could not insert it.
     if (!is_downstream && row.operation == Operation::kUpdate && !HasUnavailable(row.cells))
       out_.operation = Operation::kInsert;
     return true;

@@ -23,7 +23,7 @@ class Projector {
     Status status;
   };
 
-  // `created` is when the feed was.
+  // `created` is the feed's creation time.
   Projector(const ProjectionOptions& options, Timestamp created, const std::stop_token& stop);
 
   Projection Project(const Row& row) {
@@ -42,7 +42,8 @@ class Projector {
   Projection Notice(const Row& notice);
   Result<std::optional<bool>> Meets(const RulePlan::Conditions& conditions, const Row& row);
   bool MetFormer(const RulePlan& plan, const Row& row);
-  // Makes `out_` the change that `row` is to a view. Returns false if it is none.
+  // Turns `out_` into the change that `row` makes to the filtered table. Returns false if the row
+  // changes nothing there.
   bool EnterView(const Row& row, bool is_shown);
   void MakeDelete(std::span<const Cell> keyed);
   void Mask(const TableVersion*& table, std::span<const Cell>& cells, Masked& masked) const;

@@ -6,12 +6,13 @@
 
 namespace tidemark {
 
-// What an ALTER CHANGEFEED states anew, so that its names mean the columns of today.
+// The targets and the query that an ALTER CHANGEFEED states again. Their rules are bound anew, to
+// the columns that have those names now.
 struct Restatement {
   struct Item {
     Target is;
     Target was;
-    bool is_added = false;  // The name is as ADD has it, and means only a table that joins.
+    bool is_added = false;  // The target comes from ADD, and applies only to a table that joins.
   };
 
   std::vector<Item> targets;

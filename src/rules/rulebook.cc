@@ -18,6 +18,10 @@ using NameVia = BoundRules::Via;
 constexpr const char* kEditionEntry = "rules";
 constexpr std::string_view kBoundEntry = "rules/";  // The table's id follows.
 
+NameVia ViaOf(const Rulebook::Subject& subject) {
+  return subject.is_named ? NameVia::kName : NameVia::kPattern;
+}
+
 std::string FingerprintOf(const RuleOptions& options) {
   Hasher::Digits digits{};
   return std::string(Hasher(options.hash_key).Hash("tidemark's hash_key", digits).substr(0, 16));
@@ -32,14 +36,14 @@ TableVersion Planned(const BoundRules& rules, FilterMode mode, TableVersion tabl
   return table;
 }
 
-// A rule that is new gets the columns that have its names in `live`.
+// Binds the masks, and the rules that are not bound yet, to the columns of `live`. Marks the
+// columns that the earlier version `past` lacks.
 void BindAhead(BoundRules& rules, const TableVersion& past, const TableVersion& live) {
   for (BoundRule& rule : rules.rules) {
     if (!rule.is_mask() && std::ranges::any_of(rule.columns, &BoundColumn::id)) continue;
     rule.Bind(live);
     for (BoundColumn& column : rule.columns) {
-      column.is_ahead =
-          column.id != 0 && std::ranges::count(past.columns, column.id, &Column::id) == 0;
+      column.is_ahead = column.id != 0 && !past.FindId(column.id);
     }
   }
 }
@@ -137,13 +141,13 @@ void Rulebook::Conclude(const StatedRules& stated) {
 
 BoundRules Rulebook::Restated(const StatedRules& stated, const Subject& subject) const {
   BoundRules rules = *Find(subject.table.table_id);
-  rules.names[subject.table.path] = subject.is_named ? NameVia::kName : NameVia::kPattern;
+  rules.names[subject.table.path] = ViaOf(subject);
   rules.is_partition = false;
   rules.Restate(stated);
   return rules;
 }
 
-// Ids grow, so the last table of a name has the highest.
+// Table ids grow, so of the tables that have had this name, the latest has the highest id.
 BoundRules Rulebook::Succeeded(const StatedRules& stated, const Subject& subject) const {
   BoundRules rules = Restated(stated, subject);
   const auto last = std::ranges::find_if(std::views::reverse(entries_), [&](const auto& entry) {
@@ -216,7 +220,7 @@ void Rulebook::LearnAhead(const StatedRules& stated, const Subject& past,
                           const TableVersion& live) {
   BoundRules rules = *Find(live.table_id);
   rules.names.try_emplace(live.path, NameVia::kPattern);
-  rules.names[past.table.path] = past.is_named ? NameVia::kName : NameVia::kPattern;
+  rules.names[past.table.path] = ViaOf(past);
   if (past.is_named) rules.names[live.path] = NameVia::kName;
   rules.Restate(stated);
   BindAhead(rules, past.table, live);
@@ -261,8 +265,9 @@ bool Rulebook::PassOn(const TableVersion& parent, const TableVersion& own) {
   for (BoundRule rule : above->rules) {
     rule.Bind(parent);
     for (BoundColumn& column : rule.columns) {
-      const bool exists = std::ranges::count(parent.columns, column.id, &Column::id) != 0;
-      column = exists || column.id == 0 || rule.is_mask()
+      // The partition has column ids of its own. A column that the parent has lost gets an id that
+      // no column has, so that none of the partition's columns takes its place.
+      column = parent.FindId(column.id) || column.id == 0 || rule.is_mask()
                    ? BoundColumn{column.written, column.name}
                    : BoundColumn{column.written, column.name, UINT32_MAX, UINT32_MAX};
     }
@@ -281,7 +286,7 @@ Result<Catchup> Rulebook::Revise(const StatedRules& stated, const Restatement& a
   BoundRules old = *Find(table.table_id);
   FilterMode old_mode = edition_.starts_with("view") ? FilterMode::kView : FilterMode::kEvents;
   if (!is_begun() && !stated.options.query.empty()) {
-    // Release 0.1.0 has run this query, unless it is being replaced.
+    // Release 0.1.0 stored no bound rules. It ran this same query, unless the ALTER replaces it.
     old.Restate({{}, {.query = stated.options.query}});
     old.Bind(table);
     old_mode = mode;
@@ -289,7 +294,7 @@ Result<Catchup> Rulebook::Revise(const StatedRules& stated, const Restatement& a
   }
 
   BoundRules next = old;
-  next.names[table.path] = subject.is_named ? NameVia::kName : NameVia::kPattern;
+  next.names[table.path] = ViaOf(subject);
   anew.Unbind(stated, &table.path, false, next);
   next.Restate(stated);
   if (live != nullptr) BindAhead(next, table, *live);

@@ -2,21 +2,20 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
 #include <string>
-#include <vector>
 
-#include <functional>
 #include "rules/plan.h"
 #include "rules/restatement.h"
 
 namespace tidemark {
 
-// What a feed's rules have come to stand for, by table id. It has the tables that have rules, and
-// those that a rule must find again under another name: excluded tables, tables that have left the
-// feed, and partitions. The feed's checkpoint keeps it. For one thread.
+// Holds a feed's bound rules, by table id. The book has the tables that have rules, and those that
+// a rule must find again under another name: excluded tables, tables that have left the feed, and
+// partitions. The feed's checkpoint keeps the book. For one thread.
 class Rulebook {
  public:
   using State = std::map<std::string, std::string>;  // A checkpoint's entries.
@@ -37,7 +36,7 @@ class Rulebook {
   void PutChanges(State& state, bool all = false);
 
   const std::map<uint32_t, Entry>& entries() const { return entries_; }
-  // Has no rules for a table that the book lacks.
+  // Returns an entry without rules for a table that the book lacks.
   Entry Find(uint32_t id) const;
   bool IsExcluded(uint32_t id) const { return Find(id)->is_excluded; }
   // Whether the rules were bound before. Release 0.1.0 did not bind a query.
@@ -47,27 +46,28 @@ class Rulebook {
   bool Applies(const StatedRules& stated) const { return stated.any() || !entries_.empty(); }
   bool HasCondition(const StatedRules& stated, const Subject& subject) const;
 
-  // Returns the table with its plan, and notes what the rules stand for in it. Each table's
+  // Binds the rules to the table's columns, and returns the table with its plan. Each table's
   // versions must come in their order.
   TableVersion Learn(const StatedRules& stated, Subject subject);
-  // As Learn, and notes nothing. With `joins`, as after Succeed.
+  // As Learn, but leaves the book unchanged. With `joins`, the result is as if Succeed had run.
   TableVersion Preview(const StatedRules& stated, Subject subject, bool joins = false) const;
   // For a feed that starts in the past: binds the rules to the table as it is now, so that they
   // hold for the same columns in the earlier version `past`, which goes to Learn next.
   void LearnAhead(const StatedRules& stated, const Subject& past, const TableVersion& live);
-  // Call this before Learn for a table that joins. It takes over the column names that the rules
-  // had come to for the last table of its name.
+  // Call this before Learn for a table that joins. The table's rules take over the column names
+  // that they had reached, through renames, in the last table of the same name.
   void Succeed(const StatedRules& stated, const Subject& subject);
   // Call this before Learn for a table that ALTER adds.
   void Rebind(const StatedRules& stated, const Restatement& anew, const TableVersion& table);
-  // Takes the rules that ALTER replaces from the tables that are not in the feed.
+  // Removes the rules that ALTER replaces from the tables that are not in the feed.
   void Release(const StatedRules& stated, const Restatement& anew,
                const std::function<bool(uint32_t)>& is_member);
 
-  // These return whether they have changed anything.
-  // Binds the rules to a table that cannot join yet, so that they follow what is renamed till then.
+  // The next four return whether they have changed the book.
+  //
+  // Binds the rules to a table that cannot join yet, so that they follow renames meanwhile.
   bool NoteSkipped(const StatedRules& stated, const Subject& subject);
-  // Binds the masks to a table of the feed whose versions do not come to Learn for a while.
+  // Binds only the masks, for a table of the feed whose versions will not reach Learn for a while.
   bool NoteMasked(const StatedRules& stated, const Subject& subject);
   bool SetExcluded(const StatedRules& stated, uint32_t id, bool is_excluded,
                    bool is_partition = false);
@@ -75,8 +75,8 @@ class Rulebook {
   bool PassOn(const TableVersion& parent, const TableVersion& own);
   void Forget(uint32_t id);
 
-  // Takes a table from the book's rules to `stated`. `live` is the table as it is now, or null if
-  // it is gone. Fails if a rule that is new does not fit that. Call Conclude after the last table.
+  // Replaces a table's rules with those of `stated`. `live` is the table as it is now, or null if
+  // it is gone. Fails if a new rule does not fit `live`. Call Conclude after the last table.
   Result<Catchup> Revise(const StatedRules& stated, const Restatement& anew, const Subject& subject,
                          const TableVersion* live, bool starts_over);
   void Conclude(const StatedRules& stated);

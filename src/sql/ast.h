@@ -47,6 +47,9 @@ struct Expr {
 // The function that stands for COLLATE "C". Only a feed's query may have it.
 inline constexpr const char* kCollateC = "collate c";
 
+// An operator's name is made of these characters.
+inline constexpr std::string_view kOperatorCharacters = "+-*/<>=~!@#%^&|?";
+
 // An output column, or an assignment.
 struct Named {
   std::string name;
@@ -68,7 +71,7 @@ struct Select;
 
 // The jobs that a statement is about.
 struct JobIds {
-  std::shared_ptr<const Select> query;  // Gives their ids. May be null.
+  std::shared_ptr<const Select> query;  // Gives the jobs' ids. May be null.
   bool is_one = false;                  // The statement has JOB, and an id or a name.
   std::string name;
 

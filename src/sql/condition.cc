@@ -23,9 +23,9 @@ constexpr std::string_view kConditionFunctions =
 
 bool IsAllowedCall(std::string_view name) {
   // A quoted function's name may be any text, so one that would start a comment is no operator.
-  const bool is_operator = name.find_first_not_of("+-*/<>=~!@#%^&|?") == std::string_view::npos &&
-                           name.find("--") == std::string_view::npos &&
-                           name.find("/*") == std::string_view::npos;
+  const bool is_operator =
+      name.find_first_not_of(ast::kOperatorCharacters) == std::string_view::npos &&
+      name.find("--") == std::string_view::npos && name.find("/*") == std::string_view::npos;
   return is_operator || std::ranges::count(kSyntaxCalls, name) != 0 ||
          std::ranges::count(Split(kConditionFunctions, ' '), name) != 0;
 }

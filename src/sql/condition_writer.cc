@@ -71,7 +71,7 @@ class ConditionWriter {
     return fmt::format("OPERATOR({}.{})", schema, name);
   }
 
-  // The list goes as one array, which an index serves however long it is.
+  // Sends the list as one array parameter, which an index can serve however long the list is.
   Result<std::string> InList(const ast::Expr& expr) {
     TM_ASSIGN(const std::string left, Write(expr.args.front()));
     std::vector<std::string_view> elements;
@@ -81,8 +81,8 @@ class ConditionWriter {
                        Parameter(ArrayLiteral(elements), {scalar, true}));
   }
 
-  // IN, CASE x WHEN, NULLIF and IS DISTINCT FROM would look their = up in the search_path, so they
-  // are written out with this.
+  // IN, CASE x WHEN, NULLIF and IS DISTINCT FROM would look their = up in the search_path, so each
+  // is written out with this explicit operator.
   std::string Equals(const ast::Expr& expr, const std::vector<std::string>& args,
                      size_t other) const {
     return fmt::format("({} {} {})", args[0], Operator("=", Args(expr.args).first(1)), args[other]);
@@ -135,7 +135,7 @@ class ConditionWriter {
     if (name.starts_with("current_") || name == "localtimestamp") return name;
     if (name == "coalesce" || name == "greatest" || name == "least")
       return fmt::format("{}({})", name, Join(args, ", "));
-    if (name.find_first_of("+-*/<>=~!@#%^&|?") == 0 && (count == 1 || count == 2))
+    if (name.find_first_of(ast::kOperatorCharacters) == 0 && (count == 1 || count == 2))
       return fmt::format("{} {} {}", count == 2 ? args[0] : "", Operator(name, call.args),
                          args.back());
     return fmt::format("pg_catalog.{}({})", Enclose(name, '"'), Join(args, ", "));

@@ -9,8 +9,8 @@
 
 namespace tidemark::sql {
 
-// A condition as SQL for PostgreSQL. No character of the user's text is in `sql`, but for operators
-// and for the names of the table's own columns.
+// A condition as SQL for PostgreSQL. No character of the user's text is in `sql`, except for
+// operators and the names of the table's own columns.
 struct BoundCondition {
   std::string sql = "true";
   std::vector<std::string> parameters;  // The values of $1, $2 and so on.

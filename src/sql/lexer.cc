@@ -137,7 +137,7 @@ Result<std::vector<Token>> Convert(const PgQuery__ScanResult& scanned, std::stri
         index + 1 < scanned.n_tokens ? scanned.tokens[index + 1]->start : sql.size();
     token.end = sql.find_last_not_of(" \t\r\n\f", next - 1) + 1;
     const std::string_view spelling = sql.substr(token.start, token.end - token.start);
-    if (token.kind == Token::Kind::kString || token.kind == Token::Kind::kQuotedName) {
+    if (token.is_quoted()) {
       auto value = Unquote(spelling);
       if (!value) {
         return PointAt({"a quoted text has a bad escape", "correct the escape"}, sql, token.start,
@@ -169,7 +169,7 @@ void HideSecretOptions(std::string& before, std::string& marked) {
       const std::string rest = before.substr(at) + marked;
       const size_t value = rest.find_first_not_of("= \t\r\n");
       if (value == std::string::npos || (rest[value] != '\'' && rest.find('=') > value)) continue;
-      // A quote in a secret looks like its end, so only a quote before a comma counts as that.
+      // A quote in a secret looks like its end, so only a quote before a comma counts as the end.
       const size_t end =
           rest[value] == '\'' ? before.find("',", at + value + 1) : std::string::npos;
       before.replace(at, end == std::string::npos ? end : end + 1 - at, "='...'");

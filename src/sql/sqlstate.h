@@ -85,6 +85,8 @@ inline Error Lacks(std::string_view feature, std::string remedy = "") {
                   std::move(remedy));
 }
 
+inline Error NoDimensions() { return Lacks("arrays of more than one dimension", "use jsonb"); }
+
 inline Error NoCatalogs() {
   return Lacks("PostgreSQL's system catalogs", "use SHOW TABLES and SHOW COLUMNS FROM t");
 }

@@ -5,9 +5,8 @@
 #include <rocksdb/db.h>
 #include <rocksdb/table.h>
 
-#include <array>
-
 #include <filesystem>
+
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"

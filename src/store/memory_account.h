@@ -10,7 +10,7 @@ namespace tidemark::store {
 inline constexpr size_t kNodeBytes = 128;
 
 // Accounts for the memory that one transaction, sort or connection takes from the budget for SQL.
-// An allowance fails rather than waits, since the sessions that hold memory may be waiting for
+// An account fails rather than waits, since the sessions that hold memory may be waiting for
 // their clients. The budget must outlive it. For one thread.
 class MemoryAccount {
  public:

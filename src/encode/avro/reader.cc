@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-#include <map>
 #include "base/json_string.h"
 #include "base/text.h"
 

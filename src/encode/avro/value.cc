@@ -119,7 +119,6 @@ bool AvroValueWriter::WriteText(std::string_view text, Bytes& out) {
     case TypeKind::kBool:
       out.Append(text == "t" ? '\1' : '\0');
       break;
-
     case TypeKind::kFloat:
       return WriteDouble(text, out);
     case TypeKind::kNumeric:

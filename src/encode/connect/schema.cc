@@ -9,7 +9,6 @@
 
 #include "base/json_string.h"
 #include "base/text.h"
-#include "base/utf8.h"
 
 namespace tidemark {
 namespace {

@@ -43,8 +43,7 @@ struct ConnectSchema {
     return std::move(*this);
   }
 
-  // These two are byte for byte what the converters write, since a key's bytes choose its
-  // partition.
+  // The schema byte for byte as each converter writes it, since a key's bytes choose its partition.
   std::string ToJson() const;
   std::string ToAvro() const;
 };

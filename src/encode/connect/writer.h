@@ -11,7 +11,8 @@
 
 namespace tidemark {
 
-// `to` must have room for a third more than `bytes`, and for six more. Returns the end.
+// Writes `bytes` in base64, between quotes. `to` must have room for a third more than `bytes`, plus
+// six bytes. Returns the end of what it wrote.
 char* WriteQuotedBase64(std::string_view bytes, char* to);
 
 // Whether a finite number has neither a point nor an exponent.
@@ -30,7 +31,8 @@ class ConnectWriter {
   // A key's bytes choose its partition, so its numbers have to be written just as Java does.
   void set_in_key(bool is_in_key) { is_in_key_ = is_in_key; }
 
-  // Each value starts with one of these two. In Avro's union, a default goes before null.
+  // Each value starts with Null or Present. In Avro's union, null is the second branch if the
+  // schema has a default, and otherwise the first.
   void Null(const ConnectSchema& schema) {
     is_avro_ ? out_.Append(schema.default_json.empty() ? '\0' : '\2') : out_.Append("null");
   }

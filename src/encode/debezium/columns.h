@@ -12,8 +12,8 @@ namespace tidemark {
 // The columns of one table version, as the fields of Debezium's structs. For one thread.
 class DebeziumColumns {
  public:
-  // `table` must outlive the columns. Those at the positions `loosened` are optional, whatever the
-  // version says.
+  // `table` must outlive the columns. The columns at the positions in `loosened` are optional, even
+  // if the version requires them.
   DebeziumColumns(const TableVersion& table, const EncoderOptions& options,
                   std::span<const size_t> loosened = {});
 
@@ -21,14 +21,14 @@ class DebeziumColumns {
   const std::vector<size_t>& shown() const { return shown_; }
   DebeziumValueWriter& writer(size_t position) { return writers_[position]; }
 
-  // Adds to the sorted `positions` the required columns that leave as nulls. The log does not say
-  // when a column loses its NOT NULL. Unless `is_whole`, a null stands for a value that is not
-  // known.
+  // Adds to the sorted `positions` the required columns that leave as nulls. Such columns occur
+  // since the log does not say when a column loses its NOT NULL. Unless `is_whole`, a null cell
+  // stands for a value that is not known, and does not count.
   void FindMissing(std::span<const Cell> cells, bool is_whole,
                    std::vector<size_t>& positions) const;
 
   ConnectSchema SchemaOf(std::string name, std::span<const size_t> positions) const;
-  // Writes no braces.
+  // As WriteStruct, without the braces.
   Status WriteFields(std::span<const size_t> positions, std::span<const Cell> cells,
                      ConnectWriter& out);
   Status WriteStruct(std::span<const size_t> positions, std::span<const Cell> cells,
@@ -45,9 +45,9 @@ class DebeziumColumns {
   std::vector<DebeziumValueWriter> writers_;
 };
 
-// Avro takes only some names, so with it Debezium has to adjust them all.
+// A field's name, adjusted as Debezium does if the format is Avro.
 std::string DebeziumFieldName(std::string_view name, const EncoderOptions& options);
-// The name of the schema `last` of a topic, which has its prefix.
+// A schema's name: the topic, with its prefix, and then `last`, such as "Key" or "Value".
 std::string DebeziumSchemaName(std::string_view topic, std::string_view last,
                                const EncoderOptions& options);
 // The topic of `table`, with the prefix that the sink adds.

@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "encode/avro/schema.h"
 #include "row/matching_column.h"
 #include "row/names.h"
 #include "row/transaction_marks.h"
@@ -152,14 +151,7 @@ std::span<const Cell> DebeziumEncoder::OldCellsOf(const Row& row) {
                          !row.cells[table.key.front()].is_null();
     return has_key ? row.cells : std::span<const Cell>();
   }
-  if (row.before_table == &table) return row.before;
-  cells_.clear();
-  for (const Column& column : table.columns) {
-    const auto old = FindMatchingColumn(table, cells_.size(), *row.before_table);
-    const bool is_same = old && row.before_table->columns[*old].type.kind == column.type.kind;
-    cells_.push_back(is_same ? row.before[*old] : Cell{});
-  }
-  return cells_;
+  return AlignBefore(row, cells_);
 }
 
 Status DebeziumEncoder::AddMessage(const Row& row, Plan& plan, size_t offset, size_t key_size,

@@ -17,7 +17,7 @@
 
 namespace tidemark {
 
-// What the encoders of one feed share. It must outlive them.
+// What the encoders of one feed share. The shared state must outlive the encoders.
 struct SharedEncoding {
   std::shared_ptr<SchemaRegistry> registry;
   Routes routes;
@@ -57,35 +57,36 @@ class DebeziumEncoder : public Encoder {
           topic(WholeTopicOf(routed, options)),
           columns(version, options, optional) {}
 
-    const TableVersion& table;  // The one that its messages name.
+    const TableVersion& table;  // The version that the plan's messages name.
     std::string topic;
     DebeziumColumns columns;
-    std::optional<Framing> key;  // This and the next are made for the first message.
+    std::optional<Framing> key;  // `key` and `value` are made for the first message.
     std::optional<Framing> value;
     EventStencil stencil;
+    // The plans for rows with nulls in required columns, by the positions of those columns.
     std::map<std::vector<size_t>, std::unique_ptr<Plan>> loosened;
   };
 
   virtual Status EncodeRow(const Row& row, Plan& plan, MessageBatch& batch) = 0;
 
-  // Also begins the row's event.
+  // Returns the row's plan, and calls DebeziumEvent::Begin for the row.
   Plan& PlanFor(const Row& row, MessageBatch& batch);
-  // `subject` is the schema's in a registry.
+  // For Avro, this registers the schema under `subject`.
   Result<Framing> Frame(Converter converter, const ConnectSchema& schema,
                         const std::string& subject);
-  // The copy of `table` for `topic`, which the batch announces to the sink.
+  // Returns the copy of `table` for `topic`, and announces the topic to the sink in `batch`.
   const TableVersion& Route(const TableVersion& table, const std::string& topic,
                             const TablePath& path, MessageBatch& batch);
 
   // Appends the row's key, and returns its size.
   Result<size_t> WriteKey(const Row& row, Plan& plan, Bytes& out);
-  // The row's old cells in its present columns. A delete without them has its key. Empty if they
-  // are not known.
+  // The row's old cells in its present columns. If the old cells are not known, the result is the
+  // key for a delete, and otherwise empty.
   std::span<const Cell> OldCellsOf(const Row& row);
   // Adds the message that ends the batch's bytes, with the headers of a key's update.
   Status AddMessage(const Row& row, Plan& plan, size_t offset, size_t key_size,
                     MessageBatch& batch);
-  // Adds a message with the key of the last one, and no value.
+  // Adds a message with the last message's key, and no value.
   Status AddTombstone(const Row& row, Plan& plan, MessageBatch& batch);
 
   const EncoderOptions& options() const { return options_; }

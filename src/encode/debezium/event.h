@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,7 +18,7 @@ inline std::string_view DebeziumOperation(Operation operation) {
 // its times. For one thread.
 class DebeziumEvent {
  public:
-  // `options` must outlive the writer.
+  // `options` must outlive the event.
   explicit DebeziumEvent(const EncoderOptions& options);
 
   // The field as the envelope has it.
@@ -27,7 +26,7 @@ class DebeziumEvent {
   ConnectSchema SourceSchema() const;
   static ConnectSchema TransactionSchema();
 
-  // The fields are those of `row` from now on. `table` has its name and its topic.
+  // From now on the fields describe `row`. `table` gives the table's name and the topic.
   void Begin(const Row& row, const TableVersion& table) {
     row_ = &row;
     table_ = &table;

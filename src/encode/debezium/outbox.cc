@@ -51,13 +51,13 @@ struct OutboxColumns {
   std::vector<size_t> placed;
 };
 
-// simdjson would refuse an integer beyond 64 bits.
+// This uses nlohmann, since simdjson would refuse an integer beyond 64 bits.
 bool IsJsonContainer(std::string_view text) {
   text = Trim(text);
   return (text.starts_with('{') || text.starts_with('[')) && nlohmann::json::accept(text);
 }
 
-// Copies valid JSON without its spaces, and without the members that are null unless it keeps them.
+// Copies valid JSON without its spaces. Members that are null are left out, unless `keeps_nulls`.
 // Numbers keep all their digits.
 void AppendCompactJson(std::string_view json, bool keeps_nulls, Bytes& out) {
   size_t name = 0;  // Where the last string starts in `out`.
@@ -186,7 +186,7 @@ class OutboxEncoder final : public DebeziumEncoder {
     if (converter == Converter::kString) return WriteText(row, plan, position, bytes);
     if (cell.is_null() && converter == Converter::kAvro) return {};
     ConnectWriter out = framing.Open(bytes);
-    // Confluent's converter gives a schema that is just bytes no length.
+    // If the schema is plain bytes, Confluent's converter writes them without a length.
     if (converter == Converter::kAvro && !plan.columns.writer(position).schema().is_optional &&
         row.table->columns[position].type.kind == TypeKind::kBytes) {
       return WriteText(row, plan, position, bytes);
@@ -224,7 +224,7 @@ class OutboxEncoder final : public DebeziumEncoder {
     return {};
   }
 
-  // A text or a bytea as it is, and any other value as its JSON, less the quotes.
+  // Writes a text or a bytea as it is, and any other value as its JSON without the quotes.
   Status WriteText(const Row& row, Plan& plan, size_t position, Bytes& bytes) {
     const Cell& cell = row.cells[position];
     const TypeKind kind = row.table->columns[position].type.kind;

@@ -1,7 +1,6 @@
 #include "encode/debezium/spatial.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "base/text.h"
 #include "row/text_forms.h"

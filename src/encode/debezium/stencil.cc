@@ -22,7 +22,7 @@ void EventStencil::Cut(std::string_view json, const Row& row, int64_t now_nanos)
   size_t at = 0;
   const auto pass = [&](std::string_view label) { at = json.find(label, at) + label.size(); };
   const auto cut_after = [&](std::string_view label, Number number) {
-    if (values_.at(number) == 0) return;  // It is a null.
+    if (values_.at(number) == 0) return;  // A zero is written as null.
     pass(label);
     at = json.find_first_of("0123456789", at);
     const size_t end = std::min(json.find_first_not_of("0123456789", at), json.size());

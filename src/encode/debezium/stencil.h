@@ -11,9 +11,10 @@
 
 namespace tidemark {
 
-// The JSON that follows the rows in Debezium's envelope, from `source` to `ts_ns`. It is larger
-// than most rows, and differs between a table's changes only in a few numbers. So a stencil keeps
-// the last one, and overwrites those. It knows no member that Debezium lacks. For one thread.
+// The JSON that follows the rows in Debezium's envelope, from `source` to `ts_ns`. That text is
+// larger than most rows, and differs between a table's changes only in a few numbers. So a stencil
+// keeps the last text, and overwrites the numbers. A stencil cannot be used for a text with members
+// that Debezium lacks. For one thread.
 class EventStencil {
  public:
   // `json` is what was written for `row` at the time `now_nanos`.
@@ -36,7 +37,7 @@ class EventStencil {
   Operation operation_{};
   size_t operation_offset_ = 0;
   Values values_{};
-  std::array<std::vector<Hole>, kNumbers> holes_;  // The last of each has all digits.
+  std::array<std::vector<Hole>, kNumbers> holes_;  // A number's last hole has all its digits.
 };
 
 }  // namespace tidemark

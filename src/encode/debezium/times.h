@@ -23,7 +23,7 @@ class DebeziumTimeWriter {
   ConnectSchema Schema() const;
   // How many fractional digits a second has, where the schema does not say.
   int digits() const { return kind_ == TypeKind::kTimestampTz ? digits_ : 0; }
-  // The text form of the start of 1970, or of no time at all.
+  // The text form of the type's zero: the start of 1970, midnight, or an empty interval.
   std::string_view zero() const;
   // Returns false if Debezium has no form for the value.
   bool Write(std::string_view text, ConnectWriter& out);

@@ -157,7 +157,7 @@ ConnectSchema DebeziumValueWriter::SchemaOfText(const ColumnTraits& traits) cons
   return type_.built_in_oid == kTsvectorOid ? named("Tsvector") : ConnectSchema{FieldKind::kString};
 }
 
-// Debezium gives a function's result as a zero, and knows no default for some types.
+// As in Debezium, a default that calls a function becomes a zero, and some types have no default.
 std::optional<std::string> DebeziumValueWriter::DefaultOf(const ColumnTraits& traits) const {
   using Default = ColumnTraits::Default;
   using enum TypeKind;

@@ -32,12 +32,12 @@ class DebeziumValueWriter {
   // Returns false if Debezium has no form for the value. An unavailable cell becomes Debezium's
   // placeholder, and a null in a required field the default, or a zero.
   bool Write(const Cell& cell, ConnectWriter& out);
-  // A quicker way for JSON, for the common values. `to` has room for the text and kPlainBytesMax
-  // more. Returns the end of what it wrote, or null for any other value.
+  // A quicker Write for the common values in JSON. `to` must have room for the text and
+  // kPlainBytesMax more. Returns the end of what it wrote, or null for any other value.
   static constexpr size_t kPlainBytesMax = 16;
   char* WritePlain(std::string_view text, bool is_in_key, char* to);
-  // The text forms that stand in for a value that is not known. The second is null if the type has
-  // none.
+  // The text forms that stand in for a value that is not known. The placeholder is null if the type
+  // has none.
   Cell zero() const;
   Cell placeholder() const;
 

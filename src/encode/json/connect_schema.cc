@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+
 #include "base/json_string.h"
 #include "base/text.h"
 #include "encode/enriched.h"

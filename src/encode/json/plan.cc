@@ -10,7 +10,8 @@
 namespace tidemark {
 namespace {
 
-// Kafka Connect's schemas have no type for a value of any shape, so that is written as text.
+// Kafka Connect's schemas have no type for a value of any shape, so such a value is written as
+// text.
 const Type& ConnectTypeOf(const Type& type) {
   static const Type text;
   static const Type texts{TypeKind::kArray, ',', {text}};

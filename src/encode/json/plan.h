@@ -1,8 +1,8 @@
 #pragma once
 
 #include <span>
-
 #include <utility>
+
 #include "encode/json/value.h"
 #include "spec/encoder_options.h"
 

@@ -18,8 +18,6 @@ using Parsed = ast::Expr::Kind;
 constexpr DataType kBoolType{Scalar::kBool};
 constexpr size_t kAggregatesMax = 2000;
 
-Error NoDimensions() { return Lacks("arrays of more than one dimension", "use jsonb"); }
-
 template <CastContext kContext>
 Result<Value> CastCall(const Call& in) {
   return Cast(in[0], in.expr.args[0].type, in.expr.type, kContext);

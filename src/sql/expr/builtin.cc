@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "sql/ast.h"
 #include "sql/sqlstate.h"
 #include "sql/value/cast.h"
 
@@ -27,7 +28,7 @@ const Catalog& AllBuiltins() {
   return catalog;
 }
 
-bool IsOperator(std::string_view name) { return name.find_first_of("+-*/<>=~!@#%^&|?") == 0; }
+bool IsOperator(std::string_view name) { return name.find_first_of(ast::kOperatorCharacters) == 0; }
 
 // How well a builtin fits a call's arguments. Higher is better: exact matches count first, then the
 // preferred types, then the least widening.

@@ -37,12 +37,6 @@ Result<Value> BuildJsonbObject(const Call& in);
 Result<const Builtin*> FindBuiltin(std::string_view name, std::span<const Expr> args);
 Error NoSuchFunction(std::string_view name, std::span<const Expr> args);
 
-template <typename T>
-Result<Value> ToValue(Result<T> result) {
-  if (!result) return std::move(result).error();
-  return Value(*std::move(result));
-}
-
 }  // namespace tidemark::sql
 
 // The body of a builtin, which sees its arguments as `in`.

@@ -181,7 +181,8 @@ Result<Value> Md5(const Call& in) {
   return Value(std::move(digits));
 }
 
-// Of a bytea it gives a bytea, as in PostgreSQL, and of a text its digits, as in CockroachDB.
+// The hash of a bytea is a bytea, as in PostgreSQL. The hash of a text is hexadecimal digits, as in
+// CockroachDB.
 Result<Value> Sha256(const Call& in) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
   SHA256(reinterpret_cast<const uint8_t*>(in[0].text().data()), in[0].text().size(),

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -87,7 +86,7 @@ Result<DataType> ConvertType(const PgQuery__TypeName& name) {
   for (const Node* modifier : TM_NODES(name, typmods)) {
     modifiers.push_back(ParseNumber<int>(ConstantText(modifier).value_or("")).value_or(-1));
   }
-  if (name.n_array_bounds > 1) return Lacks("arrays of more than one dimension", "use jsonb");
+  if (name.n_array_bounds > 1) return NoDimensions();
   if (name.setof != 0) return Lacks("SETOF");
   if (!modifiers.empty() && LastName(TM_NODES(name, names)) == "interval") {
     return Lacks("fields or a precision for an interval",

@@ -74,7 +74,7 @@ Result<Value> ReadArray(WireReader& in, DataType element_type) {
   const auto dimensions = in.Read<uint32_t>();
   in.Read<uint32_t>();  // The flag for whether the array has nulls.
   if (DataType::FromOid(in.Read<uint32_t>()) != element_type.unmodified()) in.Fail();
-  if (dimensions > 1) return Lacks("arrays of more than one dimension", "use jsonb");
+  if (dimensions > 1) return NoDimensions();
   const uint32_t count = dimensions == 0 ? 0 : in.Read<uint32_t>();
   if (dimensions != 0 && in.Read<int32_t>() != 1 && count != 0) in.Fail();
   Value::Array elements;

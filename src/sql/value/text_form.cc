@@ -26,12 +26,6 @@ Error NotA(DataType type, std::string_view text, std::string remedy) {
                   std::move(remedy));
 }
 
-template <typename T>
-Result<Value> WrapInValue(Result<T> result) {
-  if (!result) return std::move(result).error();
-  return Value(*std::move(result));
-}
-
 Result<Value> ParseBool(std::string_view text) {
   const std::string word = Lowercase(Trim(text));
   const auto begins = [&](std::string_view whole) {
@@ -135,7 +129,7 @@ Result<Value> ParseArray(std::string_view text, DataType type) {
   std::string_view rest = Trim(text);
   if (!rest.ends_with('}') || !ConsumePrefix(rest, "{")) return malformed();
   rest = Trim(rest.substr(0, rest.size() - 1));
-  if (rest.starts_with('{')) return Lacks("arrays of more than one dimension", "use jsonb");
+  if (rest.starts_with('{')) return NoDimensions();
   Value::Array elements;
   size_t bytes = 0;
   for (bool more = !rest.empty(); more; more = ConsumePrefix(rest, ",")) {
@@ -188,13 +182,13 @@ Result<Value> ParseValue(std::string_view text, DataType type) {
       return CheckInteger(number, type.scalar);
     }
     case kNumeric:
-      return WrapInValue(numeric::Parse(text));
+      return ToValue(numeric::Parse(text));
     case kFloat4: {
       TM_ASSIGN(const float number, ParseWhole<float>(text, kFloat4));
       return Value(double{number});
     }
     case kFloat8:
-      return WrapInValue(ParseWhole<double>(text, kFloat8));
+      return ToValue(ParseWhole<double>(text, kFloat8));
     case kChar:
       return Value(text.substr(0, text.find_last_not_of(' ') + 1));
     case kBytea:
@@ -206,11 +200,11 @@ Result<Value> ParseValue(std::string_view text, DataType type) {
     case kTimestamp:
     case kTimestampTz:
     case kTime:
-      return WrapInValue(ParseMoment(text, type.scalar));
+      return ToValue(ParseMoment(text, type.scalar));
     case kInterval:
-      return WrapInValue(ParseInterval(text));
+      return ToValue(ParseInterval(text));
     case kJsonb:
-      return WrapInValue(jsonb::Parse(text));
+      return ToValue(jsonb::Parse(text));
     default:
       return Value(text);
   }

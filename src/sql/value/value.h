@@ -71,6 +71,12 @@ class Value {
 
 using Values = std::vector<Value>;
 
+template <typename T>
+Result<Value> ToValue(Result<T> result) {
+  if (!result) return std::move(result).error();
+  return Value(*std::move(result));
+}
+
 // Returns a negative number, zero or a positive number. Null sorts last, and strings sort by their
 // bytes.
 int Compare(const Value& left, const Value& right, DataType type);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -35,7 +34,7 @@ class JobTable {
   virtual ~JobTable() = default;
   virtual ResultColumns Columns() const = 0;
   virtual Result<std::vector<sql::Values>> Rows(const Request& request) const = 0;
-  // Only the table of jobs is asked this.
+  // The id of the job that has this name. Only the table of jobs implements this.
   virtual Result<int64_t> IdOf(const std::string& /*name*/) const { return 0; }
 };
 
@@ -61,7 +60,8 @@ Result<Plan> MakePlan(const sql::ast::TableStatement& statement, Context& contex
 bool IsWrite(const sql::ast::TableStatement& statement);
 bool NeedsTables(const sql::ast::TableStatement& statement);
 
-// Binds the query of `ids`, which must have one and outlive the result. The result runs it.
+// PlanJobIds binds the query or the name in `ids`, and returns a function that reads the ids. `ids`
+// must not be is_all(), and must outlive that function.
 using ReadJobIds = std::function<Result<std::vector<int64_t>>()>;
 Result<ReadJobIds> PlanJobIds(const sql::ast::JobIds& ids, Context& context);
 bool NeedsTables(const sql::ast::JobIds& ids);

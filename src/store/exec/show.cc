@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "base/text.h"
 #include "store/exec/plan.h"

@@ -88,7 +88,8 @@ Status Files::Load() {
       segment.last = next->base;
     } else {
       TM_TRY(FindEnd(segment));
-      // Records that were cut off may reach past a later segment, and leave no telling where.
+      // The file reaches past the next segment's start, so it has records that were cut off.
+      // Nothing says where those begin, so the whole segment counts as empty.
       if (next != nullptr && segment.end >= next->start) {
         segment.end = segment.head.start;
         segment.last = segment.head.base;

@@ -60,7 +60,7 @@ class Files {
   // Removes all after `place`. The next block starts a segment.
   Status Cut(Place place);
   void RemoveOldest();
-  // Gives the segments that are needed from `position` on further names, in another directory.
+  // Makes hard links in `directory` to the segments that a reader needs from `position` on.
   Status LinkInto(const std::string& directory, uint64_t position);
 
   std::vector<Segment> List() const;

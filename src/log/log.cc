@@ -44,11 +44,7 @@ Status Log::Rewind(const Place& place, Notes notes) {
   block.head.size = place.offset - block.head.offset;
   block.head.last = place;
   block.is_sealed = true;
-  end_ = place;
-  published_ = place.offset;
-  sheds_ = false;
-  ++epoch_;
-  Wake(TableFilter::All());
+  BeginEpoch(place);
   return {};
 }
 
@@ -67,6 +63,11 @@ void Log::Reset(const Place& place, Notes notes) {
   blocks_.clear();
   memory_bytes_ = 0;
   unwritten_ = {place.offset, place, std::move(notes)};
+  BeginEpoch(place);
+}
+
+// Makes `place` the log's end, and ends the present readers.
+void Log::BeginEpoch(const Place& place) {
   end_ = place;
   published_ = place.offset;
   sheds_ = false;

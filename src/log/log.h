@@ -44,13 +44,13 @@ class Log {
   // left out.
   Status Load();
 
-  // These two may be called only while there is no Writer. They end the present readers, and
-  // shedding, since the next ones have yet to open. Rewind removes all after `place`, where `notes`
-  // stand.
+  // These two may be called only while there is no Writer. They end the present readers. They also
+  // end shedding, since the next readers have yet to open. Rewind removes all after `place`, where
+  // `notes` stand.
   Status Rewind(const Place& place, Notes notes);
   // Goes on from `mark`, after a hole that no reader can cross.
   Status StartAt(const Mark& mark);
-  // Has readers fail with `error` once they are at the end, or takes that back.
+  // Makes readers fail with `error` once they are at the end. An empty `error` ends the failure.
   void SetFailure(std::optional<Error> error);
 
   // Writes the full blocks to files, and with `is_thorough` every whole transaction. `share` is as
@@ -101,6 +101,7 @@ class Log {
   // The caller of these holds `mutex_`, and for the first two `files_mutex_` as well.
   void Reset(const Place& place, Notes notes);
   void Pass(const BlockHead& head, std::string_view records);
+  void BeginEpoch(const Place& place);
   void Evict(size_t wanted_bytes);
   bool CanShed() const;
   const Block* BlockAt(uint64_t offset) const;

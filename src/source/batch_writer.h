@@ -28,9 +28,6 @@ class BatchWriter {
     return out_.Push({std::exchange(rows_, {}), std::move(progress)}, stop_);
   }
 
-  // Returns the gathered rows, for a caller that pushes them itself.
-  RowBatch TakeRows() { return std::exchange(rows_, {}); }
-
  private:
   EventWriter& out_;
   std::stop_token stop_;

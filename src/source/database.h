@@ -39,8 +39,8 @@ struct SourceRequest {
 // The history that feeds keep their database from discarding, at one moment.
 struct Retention {
   Timestamp now;  // By the database's clock.
-  std::map<std::string, RetainedLog>
-      logs;  // By the hold's name, or for a part of one by the feed's id.
+  // By the hold's name. A feed's share of a hold is also listed, by the feed's id.
+  std::map<std::string, RetainedLog> logs;
 };
 
 // Measures a database's retention again and again, and may keep a connection for that. For one

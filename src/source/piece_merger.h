@@ -44,7 +44,7 @@ class PieceMerger {
   void NoteTransaction(uint32_t xid) {
     if (xid != xid_) BeginTransaction(xid);
   }
-  // Notes a change of that transaction, as the stream has it.
+  // Notes a change of the last noted transaction, as the stream has it.
   void NoteChange(const Row& change) {
     if (!tables_.empty()) NoteKeys(change);
   }

@@ -194,7 +194,8 @@ class Source {
   // Gives the source the means to find, in a rescan, the rows that only the sink's copy has.
   virtual void SetCopyReader(const std::shared_ptr<CopyReader>& /*reader*/) {}
 
-  // Says that Run is to follow, so that it may connect meanwhile. Changes nothing.
+  // Says that Run is to follow, so that the source may open its connections meanwhile. Changes
+  // nothing.
   virtual void WarmUp() {}
 
   // The span of all that the feed watches. The frontier is the lowest timestamp over this span.

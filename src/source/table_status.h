@@ -37,7 +37,7 @@ class TableStatus {
   // Returns the first hundred.
   std::vector<Error> warnings() const;
 
-  // Says what a new feed is waiting for, or with nothing that the wait is over.
+  // Says what a new feed is waiting for. An empty `wait` says that the wait is over.
   void SetStartWait(std::optional<Error> wait);
   std::optional<Error> start_wait() const;
 

@@ -1,11 +1,13 @@
 #include "source/transaction.h"
 
 #include <algorithm>
-
+#include <cstring>
 #include <utility>
+
 #include "base/sorter.h"
 #include "base/wire.h"
 #include "row/matching_column.h"
+#include "source/spooled_row.h"
 
 namespace tidemark {
 namespace {
@@ -26,9 +28,7 @@ class LogReader {
 
   // The result is valid until the next call.
   Result<std::string_view> PackedAt(uint64_t offset) {
-    offset += sizeof(uint32_t);
-    TM_ASSIGN(const std::string_view start, reader_.Read(offset, kPackedSizeBytes));
-    return reader_.Read(offset, PackedSizeOf(start));
+    return ReadSpooledRow(reader_, offset + sizeof(uint32_t));
   }
   Result<const Row*> RowAt(uint64_t offset) {
     TM_ASSIGN(const std::string_view packed, PackedAt(offset));
@@ -294,7 +294,6 @@ Status TransactionMerger::AddUpdate(const Row& change) {
 }
 
 Status TransactionMerger::AddKeyUpdate(const Row& update) {
-  has_key_update_ = true;
   const auto key_of = [&](std::span<const Cell> cells) -> std::span<const Cell> {
     other_key_.clear();
     if (update.place.lsn == 0) return {};
@@ -352,7 +351,7 @@ void TransactionMerger::Clear() {
   log_.cancelled.clear();
   count_ = 0;
   has_only_inserts_ = true;
-  has_unavailable_ = has_key_update_ = false;
+  has_unavailable_ = false;
 }
 
 }  // namespace tidemark

@@ -60,7 +60,6 @@ class TransactionMerger {
   // Whether an update has lacked a cell. May be true although other changes have filled in every
   // cell.
   bool has_unavailable() const { return has_unavailable_; }
-  bool has_key_update() const { return has_key_update_; }
 
   void Clear();
 
@@ -81,7 +80,6 @@ class TransactionMerger {
   uint64_t count_ = 0;
   bool has_only_inserts_ = true;  // If so, no key can recur.
   bool has_unavailable_ = false;
-  bool has_key_update_ = false;
   std::vector<Cell> updated_cells_;
   std::vector<Cell> deleted_cells_;
   std::vector<Cell> other_key_;

@@ -49,8 +49,8 @@ struct PieceScope {
 
 // What is left of a piece's room.
 struct PieceBudget {
-  size_t bytes = 0;        // Of the rows that are read.
-  size_t rows = SIZE_MAX;  // That are sent.
+  size_t bytes = 0;        // The bytes of rows that may still be read.
+  size_t rows = SIZE_MAX;  // The rows that may still be sent.
 };
 
 // Writes the rows from the key `from` on, as they are at `scope.at`, until `budget` is spent.

@@ -85,7 +85,7 @@ Status ReviseRules(const store::Catalog& catalog, const RuleBinder& binder,
     if (catchup == Catchup::kScan) continue;
     const TableVersion planned = roster.rules.Preview(binder.stated(), subject);
     // A copy could refuse the rows from before its truncate, and would lose them there anyway.
-    member.is_held |= binder.options.needs.exact_copy || std::exchange(member.joins_late, false) ||
+    member.is_held |= binder.options.needs.exact_copy || member.joins_late ||
                       (planned.plan != nullptr && planned.plan->misfit);
     member.restarts = true;
     member.scan_at = now;

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "source/poller/poller.h"
 #include "source/table_status.h"

@@ -1,6 +1,5 @@
 #include "source/poller/table_scans.h"
 
-#include <algorithm>
 #include <set>
 #include <utility>
 

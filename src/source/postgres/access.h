@@ -39,4 +39,10 @@ struct Access {
   }
 };
 
+// Checks the syntax of `source`, and opens an unmarked session outside any pool.
+inline Result<Connection> ConnectToSource(const std::string& source, const std::stop_token& stop) {
+  TM_TRY(CheckSourceSyntax(source));
+  return Connection::Open(source, Connection::Mode::kSql, stop);
+}
+
 }  // namespace tidemark::pg

@@ -146,8 +146,8 @@ Status Opening::StartOver(const std::string& gap) {
   return Save(std::move(progress));
 }
 
-// With nobody else to read it, a backlog is not worth decoding for a feed that starts at the
-// present.
+// A feed that starts at the present gets a new slot if it is the capture's only member, since
+// nobody would read the old slot's backlog.
 bool Opening::IsAlone() const {
   return capture_.members().list() == Members::List{parts_.seat.member};
 }

@@ -113,8 +113,7 @@ class PostgresDatabase final : public SourceDatabase {
 
   Result<SourceSchema> DescribeTables(const SourceRequest& request,
                                       const std::stop_token& stop) override {
-    TM_TRY(CheckSourceSyntax(source_));
-    TM_ASSIGN(Connection connection, Connection::Open(source_, Connection::Mode::kSql, stop));
+    TM_ASSIGN(Connection connection, ConnectToSource(source_, stop));
     SourceSchema schema;
     TM_ASSIGN(schema.instance, connection.Instance());
     TM_ASSIGN(schema.tables, pg::DescribeTables(connection, ConfigOf(request)));

@@ -62,7 +62,7 @@ class PostgresSource final : public Source {
     // scan's snapshot and locks.
     if (!config_.mark.empty()) TM_TRY(catalog_->TerminateMarked(config_.mark));
     TM_ASSIGN(identity_, ReadIdentity(*catalog_));
-    // The capture need not wait for the sink.
+    // Start the capture now, so that it need not wait until the feed's sink is open.
     captures_.StartFor(config_.feed_id, identity_);
     return identity_;
   }
@@ -117,11 +117,10 @@ class PostgresSource final : public Source {
     for (const auto& [root, table] : described_.tables) {
       TM_ASSIGN(auto subject, SubjectOf(*catalog_, config_, described_, types, table.shape));
       schema.tables.push_back(described_.rules.Preview(config_.rules(), std::move(subject)));
-      const bool owes_scan = resumes() ? std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan)
-                                       : config_.options.initial_scan != InitialScan::kNo;
+      const bool owes_scan =
+          resumes() ? table.has_leaf_to_scan() : config_.options.initial_scan != InitialScan::kNo;
       if (!owes_scan) schema.needs_no_scan.insert(root);
-      if (owes_scan && std::ranges::all_of(table.leaves, &WatchedLeaf::is_skipped))
-        schema.skipped_until_scan.insert(root);
+      if (owes_scan && table.skips_all_leaves()) schema.skipped_until_scan.insert(root);
       for (const WatchedLeaf& leaf : table.leaves) {
         if (described_.routes_partitions && table.partitioned)
           schema.partition_topics.push_back(
@@ -396,7 +395,8 @@ class PostgresSource final : public Source {
 
   Status Rejoin() {
     seat_.Claim(described_, InterestOf(config_, described_));
-    // Other feeds' tables are no reason to wait.
+    // Tidying may wait for locks. A feed that shares its publication does not wait for other feeds'
+    // tables, and leaves the tidying to the background.
     if (seat_.capture->options().publication->feed_count() == 1) Tidy();
     TM_ASSIGN(const Position checkpoint, GetPosition(from_.source_state));
     seat_.member->Edit([&](Member::State& state) {

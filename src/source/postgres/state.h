@@ -57,6 +57,7 @@ struct WatchedLeaf {
   bool is_skipped() const { return SkipsChanges(life); }
   bool is_adopted() const { return IsAdopted(life); }
   bool is_gone() const { return life == TableLife::kGone; }
+  bool is_unpublished() const { return membership == 0 && !is_gone(); }
   bool operator==(const WatchedLeaf&) const = default;
 };
 
@@ -80,6 +81,8 @@ struct WatchedTable {
   Oid root() const { return shape.table_id; }
   void Apply(TableEvent event) { life = Transition(life, event); }
   bool has_gap() const { return HasGap(life); }
+  bool has_leaf_to_scan() const { return std::ranges::any_of(leaves, &WatchedLeaf::owes_scan); }
+  bool skips_all_leaves() const { return std::ranges::all_of(leaves, &WatchedLeaf::is_skipped); }
   // Null if the table lacks the leaf. `leaves` is sorted by OID.
   const WatchedLeaf* FindLeaf(Oid oid) const {
     const auto found = std::ranges::lower_bound(leaves, oid, {}, &WatchedLeaf::oid);
@@ -150,7 +153,7 @@ struct FeedCatalog {
   Lsn judged_at;  // Look::ended of the last look that has changed anything here.
   TypeFacts types;
   uint32_t last_version = 0;  // The highest version of any table that has left.
-  Oid last_leaver = 0;        // And the highest OID.
+  Oid last_leaver = 0;        // The highest OID of any table that has left.
   uint32_t last_scan = 0;
   // The change to the publication that the feed could not follow. The feed stays ended even if the
   // change is undone.
@@ -185,7 +188,7 @@ Result<std::map<Oid, ScanPlace>> GetScanPlaces(const SourceState& state);
 using UnseenRange = std::optional<std::pair<uint32_t, uint32_t>>;
 inline constexpr UnseenRange kAllXids = std::pair(1U, UINT32_MAX);
 void PutUnseen(const UnseenRange& range, SourceState& state);
-// Whether the checkpoint says so of `xid`, or says nothing.
+// Whether `xid` is in the checkpoint's range. True if the checkpoint has no such entry.
 bool MayBeUnseen(const SourceState& state, uint32_t xid);
 // False for a checkpoint of release 0.1.0, which owed no keys either.
 bool TracksUnseen(const SourceState& state);

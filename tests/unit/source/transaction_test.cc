@@ -107,7 +107,6 @@ TEST(TransactionMerger, AKeyUpdateIsADeleteAndAnInsert) {
   TransactionMerger merger({space, space}, true);
   Must(Add(merger, kUpdate, {"1", "a", "x"}, {"2", "a", "?"}));
   EXPECT_THAT(Merged(merger), ElementsAre("delete 1,NULL,NULL was 1,a,x", "insert 2,a,x"));
-  EXPECT_TRUE(merger.has_key_update());
   EXPECT_FALSE(merger.has_unavailable());
 }
 
@@ -116,7 +115,6 @@ TEST(TransactionMerger, AnUnchangedLargeKeyComesFromTheOldRow) {
   TransactionMerger merger({space, space}, false);
   Must(Add(merger, kUpdate, {"1", "?", "?"}, {"?", "a", "x"}));
   EXPECT_THAT(Merged(merger), ElementsAre("update 1,a,x"));
-  EXPECT_FALSE(merger.has_key_update());
 }
 
 TEST(TransactionMerger, TellsKeysApartByTableAndByColumn) {

@@ -11,15 +11,9 @@
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/feed_rules.h"
 #include "source/postgres/catalog/table_rules.h"
-#include "source/postgres/catalog/table_set.h"
 
 namespace tidemark::pg {
 namespace {
-
-Result<Connection> Connect(const std::string& source, const std::stop_token& stop) {
-  TM_TRY(CheckSourceSyntax(source));
-  return Connection::Open(source, Connection::Mode::kSql, stop);
-}
 
 Status NoteIdleSlots(Connection& connection, std::vector<Error>& warnings) {
   TM_ASSIGN(const Rows slots, connection.Query(R"(
@@ -47,7 +41,7 @@ Status NoteIdleSlots(Connection& connection, std::vector<Error>& warnings) {
 }  // namespace
 
 Result<Findings> Check(const Config& config, const std::stop_token& stop) {
-  TM_ASSIGN(Connection connection, Connect(config.source, stop));
+  TM_ASSIGN(Connection connection, ConnectToSource(config.source, stop));
   TM_ASSIGN(Inspection inspection, InspectNewFeed(connection, config));
   auto& [problems, warnings, omissions, hints, outflow] = inspection.findings;
   if (inspection.lacks_rights) return inspection.findings;
@@ -110,7 +104,7 @@ Status DropBySlotName(const std::string& source, const std::string& slot,
         fmt::format("Tidemark drops only its own slots, whose names start with {}", kOwnPrefix),
         fmt::format("if you are sure, run SELECT pg_drop_replication_slot({});", QuoteText(slot))};
   }
-  TM_ASSIGN(Connection connection, Connect(source, stop));
+  TM_ASSIGN(Connection connection, ConnectToSource(source, stop));
   TM_ASSIGN(const auto found, ReadSlot(connection, slot));
   if (found && !found->is_pgoutput_here) {
     return Error{fmt::format("the slot {} belongs to another database", slot),
@@ -129,7 +123,7 @@ Status DropBySlotName(const std::string& source, const std::string& slot,
 
 Result<std::vector<std::string>> DropOrphans(const std::string& source,
                                              const std::stop_token& stop) {
-  TM_ASSIGN(Connection connection, Connect(source, stop));
+  TM_ASSIGN(Connection connection, ConnectToSource(source, stop));
   return DropOrphanPublications(connection);
 }
 

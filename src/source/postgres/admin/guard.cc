@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "source/postgres/access.h"
 #include "source/postgres/admin/publication.h"
-#include "source/postgres/config.h"
 
 namespace tidemark::pg {
 namespace {
@@ -55,11 +55,6 @@ constexpr const char* kPublishedAndLocked = R"(
         WHERE pid = pg_backend_pid() AND locktype = 'relation'
           AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock')))";
 
-Result<Connection> ConnectAsAdmin(const std::string& source, const std::stop_token& stop) {
-  TM_TRY(CheckSourceSyntax(source));
-  return Connection::Open(source, Connection::Mode::kSql, stop);
-}
-
 Status AsSuperuser(Connection& connection, const std::string& sql) {
   Status done = connection.Execute("BEGIN;" + sql + "COMMIT");
   if (!done && connection.sqlstate() == kNoPrivilege)
@@ -70,7 +65,7 @@ Status AsSuperuser(Connection& connection, const std::string& sql) {
 }  // namespace
 
 Status InstallGuard(const std::string& source, const std::stop_token& stop) {
-  TM_ASSIGN(Connection connection, ConnectAsAdmin(source, stop));
+  TM_ASSIGN(Connection connection, ConnectToSource(source, stop));
   const std::string create =
       fmt::format(kCreateGuard, kOwnPrefix, UnsafeAmong(kPublishedAndLocked));
   return AsSuperuser(connection, kDropGuard + create).map_error([](const Error& error) {
@@ -79,7 +74,7 @@ Status InstallGuard(const std::string& source, const std::stop_token& stop) {
 }
 
 Result<bool> RemoveGuard(const std::string& source, const std::stop_token& stop) {
-  TM_ASSIGN(Connection connection, ConnectAsAdmin(source, stop));
+  TM_ASSIGN(Connection connection, ConnectToSource(source, stop));
   TM_ASSIGN(const Rows found,
             connection.Query("SELECT FROM pg_namespace WHERE nspname = 'tidemark_guard'"));
   if (found.size() == 0) return false;

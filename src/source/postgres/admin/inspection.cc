@@ -188,11 +188,7 @@ Result<Inspection> BeginInspection(Connection& connection) {
 
 // A pattern skips a table that the feed's column lists, filters or masks do not fit.
 Status InspectRules(Connection& connection, const Config& config, Inspection& inspection) {
-  std::vector<Oid> roots;
-  roots.reserve(inspection.trees.size());
-  for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
-  TM_ASSIGN(auto definitions,
-            ReadDefinitions(connection, config, roots, inspection.with_stored_generated));
+  TM_ASSIGN(auto definitions, ReadDefinitionsOf(connection, config, inspection));
   const FeedCatalog catalog{.names = inspection.names};
   TypeCatalog types(connection);
   for (TableTree& tree : std::exchange(inspection.trees, {})) {
@@ -323,6 +319,14 @@ std::vector<Error> FindUnwatched(const std::vector<Inheritor>& inheritors, const
                          "name it too, if you want them"});
   }
   return unwatched;
+}
+
+Result<std::map<Oid, Definition>> ReadDefinitionsOf(Connection& connection, const Config& config,
+                                                    const Inspection& inspection) {
+  std::vector<Oid> roots;
+  roots.reserve(inspection.trees.size());
+  for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
+  return ReadDefinitions(connection, config, roots, inspection.with_stored_generated);
 }
 
 Result<Inspection> InspectTables(Connection& connection, const Config& config) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -37,6 +38,10 @@ Result<Inspection> InspectNewFeed(Connection& connection, const Config& config);
 
 // Inspects only the targets, and their place in a publication that is taken over.
 Result<Inspection> InspectTables(Connection& connection, const Config& config);
+
+// The definitions of the inspected tables, without those of their partitions.
+Result<std::map<Oid, Definition>> ReadDefinitionsOf(Connection& connection, const Config& config,
+                                                    const Inspection& inspection);
 
 // Returns the warnings about the server's settings and version, which apply to existing feeds too.
 Result<std::vector<Error>> InspectSettings(Connection& connection);

@@ -44,7 +44,8 @@ Status Conclude(Connection& connection, const Status& outcome) {
 // before the publication, as in a migration that the guard acts on, so the two cannot deadlock.
 // CREATE INDEX CONCURRENTLY may come to wait for a session that waits for it. So this does not
 // queue behind a user's lock, and looks again instead. Autovacuum, though, gives way only to a
-// wait. That is for one table at a time, so that it can be no part of a deadlock.
+// session that waits. So if no user is in the way, this waits for one table at a time, which can be
+// no part of a deadlock.
 Status BeginLocked(Connection& connection, const std::vector<std::string>& tables) {
   std::vector<std::string> literals;
   literals.reserve(tables.size());
@@ -83,6 +84,12 @@ Status AlterPublication(Connection& connection, const std::string& name, std::st
                         const std::vector<std::string>& tables) {
   return connection.Execute(fmt::format("ALTER PUBLICATION {} {} TABLE ONLY {}", QuoteName(name),
                                         verb, Join(tables, ", ONLY ")));
+}
+
+Status Unpublish(Connection& connection, const std::string& name,
+                 const std::vector<std::string>& tables) {
+  const Status locked = BeginLocked(connection, tables);
+  return Conclude(connection, locked ? AlterPublication(connection, name, "DROP", tables) : locked);
 }
 
 // Another feed may have published some of the tables before they were locked.
@@ -294,12 +301,6 @@ Result<std::vector<PublishedTable>> FindOtherTables(Connection& connection, cons
       tables[row].line.push_back(ParseNumber<Oid>(oid).value_or(0));
   }
   return tables;
-}
-
-Status Unpublish(Connection& connection, const std::string& name,
-                 const std::vector<std::string>& tables) {
-  const Status locked = BeginLocked(connection, tables);
-  return Conclude(connection, locked ? AlterPublication(connection, name, "DROP", tables) : locked);
 }
 
 Status UnpublishTable(Connection& connection, const PublishedTable& table) {

@@ -88,7 +88,7 @@ Result<bool> UnpublishUnsafe(Connection& connection, const std::string& name);
 
 // A table that our publication lists.
 struct PublishedTable {
-  std::string publication;  // That or its second one.
+  std::string publication;  // Our publication, or its second one for inserts.
   std::string sql_name;
   std::vector<Oid> line;  // Its own OID, and then those of the partitioned tables above it.
 };
@@ -96,8 +96,6 @@ struct PublishedTable {
 // The tables of our publication that are neither among `kept` nor partitions of those.
 Result<std::vector<PublishedTable>> FindOtherTables(Connection& connection, const std::string& name,
                                                     const std::vector<Oid>& kept);
-Status Unpublish(Connection& connection, const std::string& name,
-                 const std::vector<std::string>& tables);
 // Fails if the name has come to stand for another table.
 Status UnpublishTable(Connection& connection, const PublishedTable& table);
 

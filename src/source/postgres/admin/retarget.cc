@@ -1,9 +1,6 @@
 #include "source/postgres/admin/retarget.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <set>
 
 #include "base/log.h"
 #include "source/postgres/catalog/bounds.h"
@@ -17,9 +14,7 @@ namespace {
 // The tables that stay may not suit the feed's new options.
 Status CheckKept(Connection& connection, const Config& config, const FeedCatalog& catalog,
                  const std::string& role) {
-  std::vector<Oid> roots;
-  for (const auto& [root, table] : catalog.tables) roots.push_back(root);
-  TM_ASSIGN(const auto trees, ReadTrees(connection, roots));
+  TM_ASSIGN(const auto trees, ReadTrees(connection, RootsOf(catalog)));
   const TableRules rules(config, role, catalog.with_stored_generated);
   for (const auto& [oid, tree] : trees) {
     for (const RelationInfo& leaf : tree.leaves) {
@@ -156,7 +151,7 @@ Result<Checkpoint> Retarget(Connection& connection, const Config& config, Checkp
   TM_ASSIGN(catalog.described_at, ReadInsertPosition(connection));
   TM_ASSIGN(const Timestamp now, connection.ServerTime());
   for (WatchedTable* table : joining) {
-    if (std::ranges::any_of(table->leaves, &WatchedLeaf::owes_scan)) continue;
+    if (table->has_leaf_to_scan()) continue;
     table->added_at = catalog.described_at;
     table->added_nanos = now.wall_nanos;
   }

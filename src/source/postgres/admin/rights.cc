@@ -17,15 +17,13 @@ constexpr const char* kScanFunctions =
     "pg_current_wal_lsn,pg_advisory_lock_shared,pg_advisory_unlock_shared";
 constexpr const char* kStreamFunctions =
     ",pg_advisory_lock,pg_try_advisory_xact_lock,pg_current_wal_flush_lsn,"
-    "pg_current_snapshot,pg_current_xact_id,pg_current_wal_insert_lsn,pg_drop_replication_slot,pg_"
-    "logical_emit_message,"
-    "pg_logical_slot_peek_binary_changes,pg_show_all_settings,pg_stat_get_activity,"
-    "pg_stat_get_wal_senders,pg_terminate_backend";
+    "pg_current_snapshot,pg_current_xact_id,pg_current_wal_insert_lsn,pg_drop_replication_slot,"
+    "pg_logical_emit_message,pg_logical_slot_peek_binary_changes,pg_show_all_settings,"
+    "pg_stat_get_activity,pg_stat_get_wal_senders,pg_terminate_backend";
 constexpr const char* kScanCatalogs =
     "pg_attribute,pg_class,pg_collation,pg_constraint,pg_database,pg_depend,pg_enum,pg_extension,"
-    "pg_index,pg_inherits,pg_language,pg_locks,pg_namespace,pg_opclass,pg_partitioned_table,pg_"
-    "proc,pg_range,"
-    "pg_replication_slots,pg_roles,pg_type";
+    "pg_index,pg_inherits,pg_language,pg_locks,pg_namespace,pg_opclass,pg_partitioned_table,"
+    "pg_proc,pg_range,pg_replication_slots,pg_roles,pg_type";
 constexpr const char* kStreamCatalogs =
     ",pg_amop,pg_description,pg_operator,pg_publication,pg_publication_namespace,"
     "pg_publication_rel,pg_settings,pg_stat_replication";

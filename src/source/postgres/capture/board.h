@@ -78,7 +78,8 @@ class Board {
     return unseen_;
   }
 
-  // Has a look begin after the next transaction, however long looks take. Returns a ticket.
+  // Asks for a look after the next transaction, even if slow looks have made a rest due. Returns a
+  // ticket.
   uint64_t WantLook() { return ++looks_wanted_; }
   uint64_t looks_wanted() const { return looks_wanted_; }
 

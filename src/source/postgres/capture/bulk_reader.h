@@ -22,7 +22,7 @@ class BulkReader {
  public:
   struct Outcome {
     Status status;
-    bool is_slower = false;  // Than the stream.
+    bool is_slower = false;  // Reading in bulk has proved slower than the stream.
   };
 
   // Whether the log after `from` is long enough, and the server has a slot to spare.

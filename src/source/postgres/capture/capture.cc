@@ -242,15 +242,15 @@ std::optional<Error> Capture::failure() const {
 CaptureView Capture::View() const {
   CaptureView view{.hold = access().slot,
                    .publication = access().publication,
-                   .log_bytes = changes_.files().BytesFrom(0) + values_.files().BytesFrom(0)};
+                   .log_bytes = keeper_.BytesFrom(Lsn())};
   std::unique_lock lock(mutex_);
   view.is_reading = is_streaming_;
   view.trouble = failure_;
   lock.unlock();
   if (!view.trouble) view.trouble = keeper_.blockage();
   if (const auto oldest = changes_.oldest()) view.oldest = oldest->mark.time;
-  if (const auto end = changes_.end()) view.newest = end->mark.time;
-  if (const Standbys server = board_.facts().standbys; view.is_reading && server.confirmed)
+  view.newest = changes_.newest().time;
+  if (const Standbys server = board_.standbys(); view.is_reading && server.confirmed)
     view.lag_bytes = std::max(server.flushed, *server.confirmed).value - server.confirmed->value;
 
   for (const Member::State& member : members_.States()) {

@@ -49,8 +49,7 @@ Interest InterestOf(const Config& config, const FeedCatalog& catalog) {
   const bool fetches_for_scans = config.options.unchanged_values == UnchangedValues::kOmit;
   for (const auto& [root, table] : catalog.tables) {
     interest.roots.insert(root);
-    if (fetches_for_scans && std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan))
-      interest.fetched.insert(root);
+    if (fetches_for_scans && table.has_leaf_to_scan()) interest.fetched.insert(root);
   }
   for (const auto& [number, rescan] : catalog.rescans) {
     if (fetches_for_scans) interest.fetched.insert(rescan.root);
@@ -87,7 +86,8 @@ Status Captures::Load() {
 Status Captures::LoadOnce() {
   TM_ASSIGN(std::vector<CaptureRecord> records, ReadRoll(path_));
   const bool is_lost = records.empty();
-  // A feed that has not run since its move names its old capture in its checkpoint.
+  // If the roll is lost, read the spare records of the captures that moves have made. A feed that
+  // has not run since its move still names its old capture in its checkpoint.
   std::error_code problem;
   for (std::filesystem::directory_iterator log(DirectoryOf(""), problem), end;
        is_lost && log != end; log.increment(problem)) {
@@ -133,9 +133,11 @@ Status Captures::OpenLogs(Entry& entry) {
     if (other->record.publication == record.publication)
       publication = other->capture->options().publication;
   }
-  if (publication != nullptr) publication->NoteCreated();
-  if (publication == nullptr)
+  if (publication != nullptr) {
+    publication->NoteCreated();
+  } else {
     publication = std::make_shared<SharedPublication>(record.publication, record.departures);
+  }
   const auto share = [this, is_moved = record.is_moved] {
     return has_moved_ && !is_moved ? 1 : Keeper::kShareBeforeMove;
   };

@@ -65,7 +65,7 @@ class Captures {
   Result<Seat> Enter(const Config& config, const std::string& identity);
   // The capture that a new feed would join, or null.
   std::shared_ptr<Capture> FindOpen(const Config& config) const;
-  // Has new feeds start another capture, and takes the new feed `feed_id` out of this one.
+  // Closes `capture` to new feeds, and takes the new feed `feed_id` out of it.
   void Close(const Capture& capture, const std::string& feed_id);
   // Takes out a feed that is not durable. That needs no connection.
   void Withdraw(const std::string& feed_id);

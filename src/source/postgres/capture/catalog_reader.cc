@@ -39,8 +39,9 @@ void TakeFillsOfLeaves(Oid root, std::map<Oid, Definition>& definitions) {
 
 }  // namespace
 
-// Interests may change all the time, so only one attempt does without a round trip of its own for
-// the position.
+// The first try reads the log's position along with its other queries, and fails if an interest
+// changes meanwhile. Interests may change all the time, so the second try reads the position first,
+// and cannot fail that way.
 Result<CatalogReader::Reading> CatalogReader::Read(const FactsByTable& known) {
   TM_ASSIGN(std::optional<Reading> reading, TryToRead(known, std::nullopt));
   if (!reading) {

@@ -1,6 +1,5 @@
 #include "source/postgres/capture/coverage.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace tidemark::pg {

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "base/wait.h"
 #include "source/postgres/catalog/sessions.h"
+#include "source/spooled_row.h"
 
 namespace tidemark::pg {
 namespace {
@@ -110,8 +111,7 @@ Result<std::optional<FetchRound::Fetched>> FetchRound::Find(const Row& change) {
                   {{}, entry.xmin, entry.leaf},
                   table->second.snapshot.Sees(static_cast<uint32_t>(change.place.xid))};
   if (entry.state != Entry::State::kFound) return fetched;
-  TM_ASSIGN(const std::string_view start, row_reader_->Read(entry.offset, kPackedSizeBytes));
-  TM_ASSIGN(const std::string_view packed, row_reader_->Read(entry.offset, PackedSizeOf(start)));
+  TM_ASSIGN(const std::string_view packed, ReadSpooledRow(*row_reader_, entry.offset));
   fetched.row.cells = unpacker_.Unpack(packed).cells;
   return fetched;
 }

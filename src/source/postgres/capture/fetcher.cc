@@ -80,8 +80,8 @@ class Fetcher {
       if (!record) {
         TM_TRY(prover_.Release(true));
         if (record.error().kind == ErrorKind::kLogLost) return record.error();
-        TM_TRY(
-            Sleep(100ms, stop_));  // The capture has failed, and stops this thread if it goes on.
+        // The capture has failed. If it streams again, it first stops this thread.
+        TM_TRY(Sleep(100ms, stop_));
       } else if (*record != nullptr) {
         TM_TRY(Take(**record));
       } else {

@@ -77,7 +77,8 @@ Instant Keeper::Round(const std::stop_token& stop) {
   const Holds holds = ReadHolds();
   const Instant now = MonotonicNow();
   const bool is_thorough = parts_.is_lasting && now >= write_due_;
-  // What is dropped of the changes must still be in the slot. Values can be done without.
+  // What is dropped of the changes must still be in the slot. Dropped values lose nothing, since a
+  // feed then reads their rows again.
   const bool is_in_slot = !holds.lowest || *holds.lowest >= parts_.confirmation.lsn();
   const Status changes = Store(parts_.changes, holds, holds.are_reading && is_in_slot, is_thorough);
   // The slot cannot give a value again, so those that history needs are written at once.
@@ -158,14 +159,15 @@ void Keeper::Confirm(const Holds& holds, bool is_starved) {
   if (wants_sync_ && MonotonicNow() >= sync_due_) {
     (void)parts_.changes.Persist(true, parts_.share());
     const Status done = parts_.changes.Sync();
-    if (std::exchange(has_failed_sync_, !done) != !done && !done) LogWarning(done.error());
+    if (!done && !has_failed_sync_) LogWarning(done.error());
+    has_failed_sync_ = !done;
     sync_due_ = MonotonicNow() + kSyncInterval;
     wants_sync_ = false;
   }
   parts_.confirmation.Raise(has_failed_sync_ ? lowest : std::min(goal, synced()));
 }
 
-// The members that keep the others from going on. Empty if there are no others.
+// The members that keep the healthy ones from going on. Empty if no member is healthy.
 Members::List Keeper::FindHolders() const {
   const uint64_t newest = parts_.changes.newest().position;
   const uint64_t lowest = std::min(ReadHolds().lowest.value_or(Lsn{}).value, newest);

@@ -16,16 +16,15 @@ namespace tidemark::pg {
 // does no I/O. For one thread.
 class LaterWrites {
  public:
-  // Has the columns that `row` lacks watched from the next transaction on.
+  // Watches the columns that `row` lacks, from the next transaction on.
   void Watch(const Row& row);
-  bool empty() const { return columns_.empty(); }
   // Takes a change as the stream has it, before its transaction is merged.
   void Note(const Row& change) {
     if (!columns_.empty() && change.timestamp > since_) NoteWrites(change);
   }
   // Whether a transaction after the row's may have written the column, or replaced the whole row.
   bool Has(const Row& row, size_t position);
-  // Has all that is not later than `time` count as overwritten.
+  // From now on, every row that is not later than `time` counts as overwritten.
   void Forget(Timestamp time) { forgotten_ = time.Next(); }
   // Call this when no row is waiting any more.
   void Clear();

@@ -25,7 +25,7 @@ struct Interest {
   std::set<Oid> doubted;
   std::set<Oid> remembered;  // The tables that its rules have to find again.
   bool fetches_all = false;  // The feed wants the unchanged large values of all its tables.
-  std::set<Oid> fetched;     // Or of these.
+  std::set<Oid> fetched;     // Otherwise, the tables whose unchanged large values it wants.
   size_t bulk_workers = kCatchUpWorkers;  // Zero keeps the capture on the stream.
 
   bool Matches(const ListedTable& table) const {

@@ -1,6 +1,5 @@
 #include "source/postgres/capture/roll.h"
 
-#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"

@@ -15,8 +15,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The two default workers together get 1GB of temporary files. A lower limit is kept, and the
-// statement then needs no privilege.
+// The two default workers together get 1GB of temporary files. If the session already has a lower
+// limit, the statement keeps that, and needs no privilege.
 constexpr const char* kBoundTemporaryFiles =
     "SELECT set_config(name, '512MB', false) FROM pg_settings "
     "WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 512 * 1024";

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/text.h"
@@ -58,13 +59,14 @@ Result<Error> StandbyConflict(Connection& connection, const std::string& setting
   return error;
 }
 
-}  // namespace
-
+// Whether `setting`, a value of synchronous_standby_names, takes in a client of this name.
 bool NamesStandby(std::string_view setting, std::string_view application_name) {
   return std::ranges::any_of(StandbyNames(setting), [&](const std::string& name) {
     return name == "*" || name == Lowercase(application_name);
   });
 }
+
+}  // namespace
 
 Result<Standbys> ReadStandbys(Connection& connection, const std::string& slot) {
   TM_ASSIGN(const Rows rows, connection.Query(R"(

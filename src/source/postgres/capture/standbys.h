@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "base/error.h"
 #include "pg/connection.h"
@@ -21,8 +20,5 @@ struct Standbys {
 };
 
 Result<Standbys> ReadStandbys(Connection& connection, const std::string& slot);
-
-// Whether `setting`, a value of synchronous_standby_names, takes in a client of this name.
-bool NamesStandby(std::string_view setting, std::string_view application_name);
 
 }  // namespace tidemark::pg

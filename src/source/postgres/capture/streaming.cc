@@ -31,13 +31,16 @@ class Unpublisher {
   Unpublisher(const Capture::Options& options, Heartbeat& heartbeat)
       : options_(options), heartbeat_(heartbeat) {}
 
-  // Whether a table's updates have begun to fail.
+  // Whether a table's updates have begun to fail. This waits for no lock, so it may run while the
+  // other thread works.
   Result<bool> Look(Connection& connection) const {
     if (!options_.access.owns_publication) return false;
     return HasUnsafe(connection, options_.access.publication);
   }
 
-  // `has_unsafe` is from Look.
+  // `has_unsafe` is from Look, and may be out of date. That is harmless: UnpublishUnsafe looks
+  // again, and a finding that is ignored while the other thread works is made again by the next
+  // Look.
   void Advance(bool has_unsafe) {
     if (const auto done = background_.Take()) {
       const std::string error = *done ? "" : done->error().cause;
@@ -98,7 +101,8 @@ Status Capture::Stream(Request& request, ChildStop& running) {
   }
   TM_TRY(RefuseStandby(catalog));
   if (standbys.conflict) return *standbys.conflict;
-  // A feed's connection may have waited long. Only a temporary slot needs that very one.
+  // The connection that a feed has opened may have closed while it waited. Another then takes its
+  // place, unless the slot is temporary and so needs that very connection.
   std::optional<Connection> given = std::exchange(request.replication, {});
   if (given) given->set_stop(stop);
   Result<Timeline> known = given ? ReadTimeline(*given) : Error();
@@ -127,7 +131,8 @@ Status Capture::Stream(Request& request, ChildStop& running) {
   std::unique_lock pause = keeper_.Pause();
   TM_ASSIGN(const Position start,
             request.replaces_slot ? MakeSlot(catalog, replication) : ChooseStart(catalog, request));
-  // The stream could not start on the connection if the server had restarted since this.
+  // If the server restarts after this read, the stream cannot start on its connection. So `place`
+  // is from the server that streams.
   TM_ASSIGN(SlotPlace place, ReadSlotPlace(catalog, access().slot));
   confirmation_.Reset(place.confirmed);
   TM_TRY(stream.Start(std::move(replication), start.lsn));

@@ -162,7 +162,7 @@ Result<bool> Surveyor::LogFindings(CatalogReader::Reading& reading, uint64_t mar
   return true;
 }
 
-// Finds those of the leaves that have left the image whose changes end at the marker.
+// Notes which of the leaves that have left the image were dropped. Their changes end at the marker.
 Status Surveyor::NoteLeavers(const FactsByTable& before, uint64_t marker) {
   std::vector<Oid> left;
   std::ranges::set_difference(LeavesOf(before), LeavesOf(*latest_), std::back_inserter(left));

@@ -1,6 +1,5 @@
 #include "source/postgres/capture/value_prover.h"
 
-#include <algorithm>
 #include <tuple>
 
 #include "base/units.h"

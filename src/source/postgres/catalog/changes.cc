@@ -1,7 +1,6 @@
 #include "source/postgres/catalog/changes.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -269,8 +268,8 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
   altered.restarts |= ChangesKeyBytes(old_shape, shape, options);
   SchemaChange& change = altered.change;
   change.alters_rows = known.lost_column || was.dropped != is.dropped || was.key != is.key;
-  // An exact copy drops and fills columns itself.
-  // A columnar one finds a row without a key by all of its values, so it cannot lose a column.
+  // An exact copy drops and fills columns itself. A columnar copy finds a row without a key by all
+  // of its values, so it cannot lose a column.
   const bool alters_itself = options.needs.exact_copy && !options.needs.is_shard &&
                              planned.plan == nullptr &&
                              !(options.needs.columnar_copy && is.key.empty());

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "pg/money.h"
 
@@ -100,11 +101,7 @@ Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definiti
 
 Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
                                     const Inspection& inspection) {
-  std::vector<Oid> roots;
-  roots.reserve(inspection.trees.size());
-  for (const TableTree& tree : inspection.trees) roots.push_back(tree.root.oid);
-  TM_ASSIGN(auto definitions,
-            ReadDefinitions(connection, config, roots, inspection.with_stored_generated));
+  TM_ASSIGN(auto definitions, ReadDefinitionsOf(connection, config, inspection));
   FeedCatalog catalog{.with_stored_generated = inspection.with_stored_generated,
                       .names = inspection.names,
                       .streams_only_own = config.owns_publication && config.owns_slot};
@@ -121,17 +118,20 @@ Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config
     for (WatchedLeaf& leaf : table.leaves) {
       if (config.options.initial_scan != InitialScan::kNo) leaf.Apply(TableEvent::kScanOwed);
     }
-    AddUserTypes(table, user_types);
+    for (const Attribute& column : table.definition.columns) {
+      if (column.type_oid >= kFirstUserOid) user_types.insert(column.type_oid);
+    }
     catalog.tables.emplace(tree.root.oid, std::move(table));
   }
   TM_ASSIGN(catalog.types, ReadTypeFacts(connection, user_types));
   return catalog;
 }
 
-void AddUserTypes(const WatchedTable& table, std::set<Oid>& types) {
-  for (const Attribute& column : table.definition.columns) {
-    if (column.type_oid >= kFirstUserOid) types.insert(column.type_oid);
-  }
+std::vector<Oid> RootsOf(const FeedCatalog& catalog) {
+  std::vector<Oid> roots;
+  roots.reserve(catalog.tables.size());
+  for (const auto& [root, table] : catalog.tables) roots.push_back(root);
+  return roots;
 }
 
 std::vector<Oid> PartitionedOf(const FeedCatalog& catalog) {
@@ -181,7 +181,7 @@ Status PublishTables(Connection& connection, const Config& config,
   for (WatchedTable* table : tables) {
     if (table->partitioned) roots.push_back(table->root());
     for (WatchedLeaf& leaf : table->leaves) {
-      if (leaf.membership == 0 && !leaf.is_gone()) leaves.push_back(&leaf);
+      if (leaf.is_unpublished()) leaves.push_back(&leaf);
     }
   }
   for (std::span rest(leaves); !rest.empty();) {

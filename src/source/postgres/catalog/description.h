@@ -13,12 +13,12 @@ namespace tidemark::pg {
 
 WatchedLeaf DescribeLeaf(const RelationInfo& leaf);
 
-// Those of the column's traits that the feed needs. `type` has to be set only if it is the user's.
+// Those of the column's traits that the feed needs. `type` has to be set only for a user-defined
+// type.
 ColumnTraits NeededTraits(const Attribute& attribute, const Type& type,
                           const SourceOptions& options);
 
-// Describes a table that owes no scan. `tree` must have a key, and `definitions` must include its
-// root.
+// Describes a table that owes no scan. `definitions` must include the root of `tree`.
 Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definition>& definitions,
                                    const std::string& database, const SourceOptions& options,
                                    TypeCatalog& types);
@@ -28,9 +28,7 @@ Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definiti
 Result<FeedCatalog> DescribeNewFeed(Connection& connection, const Config& config,
                                     const Inspection& inspection);
 
-// Adds the user-defined types of the table's columns to `types`.
-void AddUserTypes(const WatchedTable& table, std::set<Oid>& types);
-
+std::vector<Oid> RootsOf(const FeedCatalog& catalog);
 std::vector<Oid> PartitionedOf(const FeedCatalog& catalog);
 // The partitioned tables and all the leaves.
 std::vector<Oid> RelationsOf(const FeedCatalog& catalog);

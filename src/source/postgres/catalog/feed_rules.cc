@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "source/postgres/catalog/bounds.h"
+#include "source/postgres/catalog/description.h"
 #include "source/postgres/catalog/table_set.h"
 
 namespace tidemark::pg {
@@ -13,13 +14,6 @@ namespace {
 bool PassesRulesOn(const Config& config, const FeedCatalog& catalog, const RelationInfo& root) {
   return root.is_partitioned() && config.options.rules.query.empty() &&
          !catalog.rules.Find(root.oid)->rules.empty();
-}
-
-std::vector<Oid> RootsOf(const FeedCatalog& catalog) {
-  std::vector<Oid> roots;
-  roots.reserve(catalog.tables.size());
-  for (const auto& [root, table] : catalog.tables) roots.push_back(root);
-  return roots;
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ Result<std::string> ReadRowFilter(Connection& connection, const Access& access, 
 // Those of `relations` that have such a filter. Unlike ReadRowFilter, it waits for no lock.
 Result<std::set<Oid>> FindFiltered(Connection& connection, const Access& access,
                                    const std::vector<Oid>& relations);
-// The same for the table above `leaves`.
+// Like ReadRowFilter, for a query on the table above `leaves`.
 Result<std::string> ReadRowFilters(Connection& connection, const Access& access,
                                    const std::vector<Oid>& leaves);
 

@@ -14,8 +14,6 @@ constexpr Duration kRepublishInterval = std::chrono::milliseconds(500);
 // The pause after a failure that no scan waits for.
 constexpr Duration kTidyInterval = std::chrono::seconds(30);
 
-bool IsUnpublished(const WatchedLeaf& leaf) { return leaf.membership == 0 && !leaf.is_gone(); }
-
 }  // namespace
 
 void Publisher::Advance(const std::map<Oid, TableTrouble>& troubled) {
@@ -27,7 +25,7 @@ void Publisher::Advance(const std::map<Oid, TableTrouble>& troubled) {
   work_ = {.tidies = !is_exact_ && is_due};
   for (const auto& [root, table] : catalog.tables) {
     if (!table.has_gap() && !troubled.contains(root) &&
-        std::ranges::any_of(table.leaves, IsUnpublished))
+        std::ranges::any_of(table.leaves, &WatchedLeaf::is_unpublished))
       work_.unpublished.push_back(table);
   }
   if (work_.unpublished.empty()) troubles_.clear();
@@ -43,7 +41,7 @@ Status Publisher::Publish(Work& work, const std::stop_token& stop) const {
   for (const WatchedTable& table : work.unpublished) {
     owners[table.root()] = &table;
     for (const WatchedLeaf& leaf : table.leaves) {
-      if (IsUnpublished(leaf)) owners[leaf.oid] = &table;
+      if (leaf.is_unpublished()) owners[leaf.oid] = &table;
     }
   }
   std::vector<Oid> relations;
@@ -76,7 +74,7 @@ void Publisher::TakeUp(const Status& outcome) {
       if (leaf.membership == 0 && published != nullptr && published->scan == leaf.scan)
         leaf.membership = published->membership;
     }
-    if (!outcome && std::ranges::any_of(copy.leaves, IsUnpublished))
+    if (!outcome && std::ranges::any_of(copy.leaves, &WatchedLeaf::is_unpublished))
       troubles_.try_emplace(copy.root(), TableTrouble{copy.name, outcome.error()});
   }
   if (!is_work_current_ || (!work_.tidies && troubles_.empty())) return;

@@ -173,7 +173,7 @@ std::optional<Error> TableRules::OldRowsProblem(const RelationInfo& leaf) const 
   return Error{fmt::format("{} needs whole old rows, which {} does not log",
                            config_.options.needs.old_rows_option, name),
                leaf.virtual_columns.empty()
-                   ? fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL;", name)
+                   ? LogWholeRows(leaf)
                    : "leave out diff: with a virtual column, REPLICA IDENTITY FULL breaks updates"};
 }
 

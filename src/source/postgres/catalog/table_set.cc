@@ -89,7 +89,7 @@ std::vector<Oid> TableSet::LeavesToScan() const {
 }
 
 bool TableSet::AwaitsScan(const WatchedTable& table) const {
-  return std::ranges::any_of(table.leaves, &WatchedLeaf::owes_scan) ||
+  return table.has_leaf_to_scan() ||
          std::ranges::any_of(catalog_.rescans,
                              [&](const auto& entry) { return entry.second.root == table.root(); });
 }
@@ -98,8 +98,7 @@ bool TableSet::OwesScan() const {
   if (std::ranges::any_of(catalog_.rescans, [](const auto& entry) { return entry.second.is_owed; }))
     return true;
   return std::ranges::any_of(catalog_.tables, [](const auto& entry) {
-    return entry.second.has_gap() ||
-           std::ranges::any_of(entry.second.leaves, &WatchedLeaf::owes_scan);
+    return entry.second.has_gap() || entry.second.has_leaf_to_scan();
   });
 }
 
@@ -114,7 +113,7 @@ const WatchedTable* TableSet::FindFollowed(Oid relation) const {
   if (table == nullptr || SkipsChanges(table->life)) return nullptr;
   // A publication may send the changes of partitions under their table's name.
   if (relation == table->root() && !table->leaves.empty())
-    return std::ranges::all_of(table->leaves, &WatchedLeaf::is_skipped) ? nullptr : table;
+    return table->skips_all_leaves() ? nullptr : table;
   const auto leaf = std::ranges::find(table->leaves, relation, &WatchedLeaf::oid);
   return leaf != table->leaves.end() && leaf->is_skipped() ? nullptr : table;
 }
@@ -198,8 +197,7 @@ void TableSet::FollowRules(const TableVersion& old, const TableVersion& next) {
     return table.Apply(TableEvent::kGapReached);
   }
   const Catchup catchup = CatchupBetween(old, next);
-  if (catchup == Catchup::kNothing || std::ranges::all_of(table.leaves, &WatchedLeaf::is_skipped))
-    return;
+  if (catchup == Catchup::kNothing || table.skips_all_leaves()) return;
   LogInfo("the rules hold for other columns of {} now, so its rows are sent again", table.name);
   catchup == Catchup::kScan ? OweScan(table.root()) : table.Apply(TableEvent::kGapReached);
 }
@@ -210,7 +208,7 @@ void TableSet::NoteRelatives(const TableFacts& facts) {
 }
 
 FeedCatalog& TableSet::EditHeader() {
-  is_head_changed_ = true;
+  is_header_changed_ = true;
   return catalog_;
 }
 
@@ -290,7 +288,7 @@ void TableSet::RemoveRescan(uint32_t number) {
 }
 
 void TableSet::PutChanges(SourceState& state, bool all) {
-  if (std::exchange(is_head_changed_, false) || all) PutHeader(catalog_, state);
+  if (std::exchange(is_header_changed_, false) || all) PutHeader(catalog_, state);
   if (all) {
     for (const auto& [root, table] : catalog_.tables) changed_.insert(root);
   }

@@ -70,8 +70,8 @@ class TableSet {
   // types have changed within.
   Status Redefine(Oid root, const TablePath& path, const std::string& topic, const Notify& notify);
 
-  // Changes made through EditHeader and Edit are saved with the next PutChanges. The head is all of
-  // the catalog but its tables. To add or remove a table's leaves, use SetLeaves.
+  // Changes made through EditHeader and Edit are saved with the next PutChanges. The header is all
+  // of the catalog but its tables. To add or remove a table's leaves, use SetLeaves.
   FeedCatalog& EditHeader();
   WatchedTable& Edit(Oid root);
 
@@ -100,7 +100,7 @@ class TableSet {
   Connection& connection_;
   const Config& config_;
   FeedCatalog catalog_;
-  bool is_head_changed_ = false;
+  bool is_header_changed_ = false;
   std::set<Oid> changed_;
   std::set<uint32_t> changed_rescans_;
   uint64_t generation_ = 0;

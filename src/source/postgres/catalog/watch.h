@@ -24,8 +24,8 @@ class CatalogWatch {
  public:
   struct Report {
     CatalogChanges changes;
-    std::optional<Error>
-        obstacle;  // Why the feed must stop, once it has delivered what came before.
+    // Why the feed must stop, once it has delivered what came before.
+    std::optional<Error> obstacle;
     // The tables that cannot be followed as they are. `changes` says nothing of them.
     std::map<Oid, TableTrouble> troubles;
   };

@@ -48,7 +48,7 @@ struct PieceRead {
   Status status;
   // The table is not as the feed knows it. The next check of the catalog will find out how.
   bool is_overtaken = false;
-  bool has_unsendable_value = false;  // That is why the read has failed.
+  bool has_unsendable_value = false;  // The read has failed on a value that cannot be sent.
   int64_t blocking_pid = 0;
 
   Snapshot snapshot;

@@ -17,8 +17,8 @@
 namespace tidemark::pg {
 namespace {
 
-// Keeps the rows of a piece. The spool keeps in memory what it cannot write, which is let pass only
-// for a piece that can be no smaller.
+// Keeps the rows of a piece. The spool keeps in memory what it cannot write. That is an error,
+// unless the piece can be no smaller.
 class PieceSpooler final : public EventWriter {
  public:
   PieceSpooler(Spool& spool, bool is_smallest) : spool_(spool), is_smallest_(is_smallest) {}

@@ -29,9 +29,8 @@ std::string SampleSql(const TableVersion& table, const WatchedLeaf& leaf, const 
     conditions.push_back(fmt::format("coalesce(pg_catalog.pg_column_size({}), 0) < {}",
                                      columns.back(), kSampledValueBytesMax));
   }
-  return fmt::format("SELECT {} FROM ONLY {}.{} WHERE {} LIMIT {}", fmt::join(columns, ", "),
-                     QuoteName(leaf.schema), QuoteName(leaf.name), fmt::join(conditions, " AND "),
-                     limit);
+  return fmt::format("SELECT {} FROM ONLY {} WHERE {} LIMIT {}", fmt::join(columns, ", "),
+                     QuoteTable(leaf.schema, leaf.name), fmt::join(conditions, " AND "), limit);
 }
 
 Status ReadSample(Connection& connection, const Config& config, TableSet& tables, Oid root,

@@ -38,7 +38,10 @@ class KeylessScan final : public Scan {
     tables_.Apply({heap_.oid}, TableEvent::kScanned);
   }
   void Rewind() override { is_open_ = false; }
-  bool Recover(const PieceRead& /*failed*/) override { return is_open_ = false; }
+  bool Recover(const PieceRead& /*failed*/) override {
+    Rewind();
+    return false;
+  }
 
  private:
   TableSet& tables_;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "source/postgres/catalog/sessions.h"
+#include "source/spooled_row.h"
 
 namespace tidemark::pg {
 namespace {
@@ -108,13 +109,13 @@ void Scanner::AddLeafTask(Oid leaf) {
   parts_.merger.Void(table.root());
 }
 
-// Forgets the owed keys of a table that has left or starts over, and has a table with too many
-// scanned instead.
+// Forgets the owed keys of a table that has left or starts over, and replaces those of a table that
+// has too many with a scan.
 Status Scanner::TurnKeysIntoScans() {
   const auto is_replaced = [this](Oid root) {
     const auto table = parts_.tables.catalog().tables.find(root);
     return table == parts_.tables.catalog().tables.end() || table->second.has_gap() ||
-           std::ranges::all_of(table->second.leaves, &WatchedLeaf::is_skipped);
+           table->second.skips_all_leaves();
   };
   const auto ends = [&](Oid root) { return is_replaced(root) || parts_.owed.HasTooMany(root); };
   if (std::ranges::none_of(parts_.owed.Tables(), ends)) return {};
@@ -335,8 +336,7 @@ Result<bool> Scanner::SendSlice(OpenPiece& piece) {
   size_t count = 0;
   while (piece.offset < read.rows.size() && count < kSliceRows &&
          event.rows.size_bytes() < kFullBatchBytes) {
-    TM_ASSIGN(const std::string_view start, reader.Read(piece.offset, kPackedSizeBytes));
-    TM_ASSIGN(const std::string_view packed, reader.Read(piece.offset, PackedSizeOf(start)));
+    TM_ASSIGN(const std::string_view packed, ReadSpooledRow(reader, piece.offset));
     piece.offset += packed.size();
     Row row = row_reader_.Unpack(packed);
     row.place.partition =
@@ -383,8 +383,7 @@ Status Scanner::SendHeld(const OpenPiece& piece) {
   Spool::Reader reader(held);
   Event event;
   for (uint64_t offset = 0; offset < held.size();) {
-    TM_ASSIGN(const std::string_view start, reader.Read(offset, kPackedSizeBytes));
-    TM_ASSIGN(const std::string_view packed, reader.Read(offset, PackedSizeOf(start)));
+    TM_ASSIGN(const std::string_view packed, ReadSpooledRow(reader, offset));
     offset += packed.size();
     if (!piece.read->snapshot.Sees(row_reader_.Unpack(packed).place.xid))
       event.rows.AppendPacked(packed);

@@ -5,9 +5,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
-#include <set>
 #include "source/piece_merger.h"
 #include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/scan/piece_pool.h"

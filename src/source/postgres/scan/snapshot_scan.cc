@@ -9,8 +9,6 @@
 
 #include "base/contained.h"
 #include "base/log.h"
-#include "base/text.h"
-#include "pg/copy_text.h"
 #include "pg/query_batch.h"
 #include "source/postgres/catalog/published_part.h"
 #include "source/postgres/catalog/sessions.h"

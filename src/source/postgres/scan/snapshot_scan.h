@@ -46,7 +46,7 @@ class SnapshotScan {
     Heap heap;
     const TableVersion* table = nullptr;
     const TablePath* partition = nullptr;
-    bool is_filtered = false;  // By the publication.
+    bool is_filtered = false;  // The publication has a row filter for the leaf.
     std::atomic<bool> is_overtaken = false;
     std::atomic<size_t> pieces_left = 0;
   };

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <utility>
@@ -263,7 +262,8 @@ Status ChangeReader::OnChange(const Change& change) {
   row.awaits_scan |= table->plan != nullptr && table->plan->is_view && !change.old_cells.empty() &&
                      !change.old_is_full;
   if (table->key.empty()) return KeepKeyless(row, change.relation_oid);
-  // Such changes may cancel out, and a scan then has to send the row.
+  // Changes to a deferrable key may cancel out, and a scan then has to send the row. So `pieces_`
+  // hears of them only once they are settled.
   if (table->is_key_deferrable) return deferred_.Add(row, change.relation_oid);
   pieces_.NoteChange(row);
   needs_fill_ |= filler_.Prepare(row, change, message_lsn_);

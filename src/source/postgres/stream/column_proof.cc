@@ -16,7 +16,8 @@ bool IsAsLastKnown(const Relation& relation, const WatchedTable& table, const Ta
 
 }  // namespace
 
-// The nearer a definition is to the change, the more it proves, but the log's costs most to find.
+// The nearer a definition is to the change, the more it proves, but finding one in the log costs
+// most, so that comes last.
 Result<ColumnProof::Verdict> ColumnProof::Prove(const WatchedTable& table, const Relation& relation,
                                                 const std::set<uint32_t>& needed,
                                                 const Begin& open) {

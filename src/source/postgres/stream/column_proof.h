@@ -27,7 +27,7 @@ class ColumnProof {
                         const std::set<uint32_t>& needed, const Begin& open);
 
  private:
-  // Lacks the relation's definition unless that holds rows of the table now.
+  // The result has the relation's definition only if the relation still belongs to the table.
   Result<std::map<Oid, Definition>> ReadLive(Oid root, Oid relation, uint32_t xid);
 
   TableSet& tables_;

@@ -19,8 +19,8 @@ class Filler {
   Filler(const Config& config, const TableSet& tables, FeedLog& log, OwedKeys& owed)
       : config_(config), tables_(tables), log_(log), owed_(owed) {}
 
-  // Takes each change before its transaction is merged. Returns whether it may need a fill, and
-  // then gives it its position `lsn`, by which Complete finds that.
+  // Takes each change before its transaction is merged. Returns whether the change may need a fill.
+  // If so, `row` gets the position `lsn`, by which Complete finds the fill.
   bool Prepare(Row& row, const Change& change, uint64_t lsn) const;
   // Takes each merged row of the transaction that commits at `commit`, after `position`, if some
   // change may need a fill or some key is owed. The row's cells are valid until the next call.

@@ -128,8 +128,7 @@ Status Follower::ForgetFormerFilters() {
   TableSet& tables = parts_.tables;
   const auto owes_scan = [&](Oid root) {
     const auto table = tables.catalog().tables.find(root);
-    return table != tables.catalog().tables.end() &&
-           std::ranges::any_of(table->second.leaves, &WatchedLeaf::owes_scan);
+    return table != tables.catalog().tables.end() && table->second.has_leaf_to_scan();
   };
   if (!tables.EditRules().ForgetFormer(owes_scan)) return {};
   TM_TRY(reader_.Announce({.save_now = true}));

@@ -6,7 +6,6 @@
 #include <optional>
 #include <vector>
 
-#include "base/bytes.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/catalog/view.h"
 #include "source/postgres/config.h"

@@ -20,6 +20,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Job {{ $labels.job_id }} is not moving"
+      - alert: ChangefeedNeedsAttention
+        expr: tidemark_job_health{state="needs_attention"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job_id }} misses rows, is in danger, or was stopped by an error"
       - alert: ChangefeedFailed
         expr: >
           increase(changefeed_failures{scope=""}[10m]) > 0

@@ -339,7 +339,7 @@ class CommandLine {
     const auto meant = NearMiss(word, names_);
     return {"the first argument is not a command",
             meant ? "did you mean " + std::string(*meant) + "?"
-                  : "use tail, run, drop, check, guard, serve, verify or demo"};
+                  : "use tail, run, drop, check, guard, serve, verify, cutover, import or demo"};
   }
 
   CLI::App app_{"Changefeeds for PostgreSQL, and for an embedded store", "tidemark"};

@@ -205,6 +205,8 @@ void WorkerSession::TakeRequests() {
   for (PendingRequest& pending : pending_) {
     if (!cluster_->requests.contains(pending.key)) pending.stop.request_stop();
   }
+  std::erase_if(seen_requests_,
+                [&](const std::string& key) { return !cluster_->requests.contains(key); });
   const std::string prefix = keys::RequestsTo(id_);
   for (const auto& [key, stored] : cluster_->requests) {
     if (!key.starts_with(prefix) || !seen_requests_.insert(key).second) continue;

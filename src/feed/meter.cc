@@ -77,7 +77,9 @@ void FeedMeter::Begin(Subject subject, Instant now) {
   stage_ = Stage::kSource;
   entered_ = charged_ = now;
   tables_.Restart(RateWindow(subject_.checkpoint_interval) / 2, now);
-  sample_.clear();  // An ALTER may have masked what the old messages show.
+  // An ALTER may have masked what the old messages show.
+  sample_.clear();
+  dead_letters_.clear();
 }
 
 void FeedMeter::End() {

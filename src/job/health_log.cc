@@ -19,9 +19,11 @@ struct Told {
 };
 
 Told Tell(const JobView& job, const Told& told) {
+  Told now{.error_at = job.activity.trouble ? job.activity.trouble->at : Timestamp()};
+  // A job logs by itself why it has stopped.
+  if (job.record->state != JobState::kRunning || !job.record->is_created()) return now;
   const Health health = HealthOf(job);
-  const Told now{health.concerns.empty() ? "" : health.Summary(),
-                 job.activity.trouble ? job.activity.trouble->at : Timestamp()};
+  if (!health.concerns.empty()) now.trouble = health.Summary();
   SetLogContext(JobName(job.id));
   if (!now.trouble.empty()) {
     if (now.trouble != told.trouble) LogWarning("the feed {}", now.trouble);
@@ -39,10 +41,7 @@ std::jthread LogHealth(std::function<Result<std::vector<JobView>>()> jobs) {
     const auto look = [&]() -> Status {
       TM_ASSIGN(const std::vector<JobView> views, jobs());
       std::map<int64_t, Told> before = std::exchange(told, {});
-      for (const JobView& job : views) {
-        if (job.record->state == JobState::kRunning && job.record->is_created())
-          told[job.id] = Tell(job, before[job.id]);
-      }
+      for (const JobView& job : views) told[job.id] = Tell(job, before[job.id]);
       return {};
     };
     // A worker that cannot list its jobs logs why by itself.

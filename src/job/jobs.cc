@@ -16,6 +16,11 @@ Status Jobs::AlterRunning(int64_t id, const AlterChangefeed& alteration,
                           const std::stop_token& stop) {
   TM_ASSIGN(const JobView job, View(id));
   const bool pauses = job.record->state == JobState::kRunning && alteration.rescan.empty();
+  if (pauses && !job.can_resume()) {
+    return SqlError(sqlstate::kWrongState,
+                    "the job reads one snapshot, and could not go on after a pause",
+                    "let it finish, or cancel it");
+  }
   if (pauses) TM_TRY(Pause(id, stop));
   const Result<std::string> altered = Alter(id, alteration, stop);
   if (pauses) TM_TRY(Resume(id, stop));

@@ -26,8 +26,10 @@ EncoderOptions AsText(const Options& options) {
   return encoder;
 }
 
-Status AddMessages(const JobSpec& spec, Aggregator& aggregator, RowBatch rows, Preview& preview) {
-  TM_ASSIGN(const EncodedEvent encoded, aggregator.Encode({.event = Event{std::move(rows)}}));
+Status AddMessages(const JobSpec& spec, Aggregator& aggregator, RowBatch rows, Monitor& memory,
+                   Preview& preview) {
+  TM_ASSIGN(const EncodedEvent encoded, aggregator.Encode({.event = Event{std::move(rows)},
+                                                           .reservation = Reservation(memory)}));
   const MessageBatch& batch = encoded.batch;
   const auto topic_for = spec.sink.address().topic_for;
   const size_t count = std::min(batch.messages.size(), kPreviewedMessagesMax);
@@ -37,6 +39,7 @@ Status AddMessages(const JobSpec& spec, Aggregator& aggregator, RowBatch rows, P
                                 Abbreviate(batch.Key(message), kPreviewedBytesMax),
                                 Abbreviate(batch.Value(message), kPreviewedBytesMax)});
   }
+  if (!batch.unfit.empty()) return batch.unfit.front().reason;
   return encoded.failure ? *encoded.failure : Status();
 }
 
@@ -59,7 +62,8 @@ Result<Preview> PreviewFeed(const JobSpec& spec, SourceDatabase& database, Budge
     if (!sampled.insert(table.table_id).second) continue;
     Result<RowBatch> rows = trial.source().Sample(table.table_id, stop);
     const Status added =
-        rows ? AddMessages(spec, aggregator, *std::move(rows), preview) : rows.error();
+        rows ? AddMessages(spec, aggregator, *std::move(rows), trial.memory(), preview)
+             : rows.error();
     if (!added) preview.problems.push_back(added.error().In("cannot preview " + table.path.name));
   }
   return preview;

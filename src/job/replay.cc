@@ -43,7 +43,7 @@ Result<CreateChangefeed> ReplayingStatement(const JobView& job, const ReplayRequ
 Status CheckRulesHold(const JobView& job, const JobSpec& spec, SourceDatabase& database,
                       Budgets& budgets, const std::stop_token& stop) {
   for (uint32_t shard = 0; shard < job.record->shards; ++shard) {
-    const auto record = shard == 0 ? job.record : job.shards.at(shard).record;
+    const auto record = job.RecordOf(shard);
     if (record == nullptr) return Error{"a shard of the job has not begun", "try again later"};
     TM_ASSIGN(const Rulebook earlier, Rulebook::Read(record->checkpoint.source_state));
     const JobSpec own = job.shards.empty() ? spec : spec.OnShard(shard);
@@ -92,6 +92,8 @@ std::optional<Error> FindReplayObstacle(const JobView& job, bool has_own_sink) {
     return obstacle("the job sends a copy of its tables, and no history",
                     "to send rows again, rescan them");
   }
+  if (job.spec->options.job.is_leased || !job.spec->options.source.slot.empty())
+    return obstacle("the job's change log keeps no history", "to send rows again, rescan them");
   if (has_own_sink) return std::nullopt;
   if (job.spec->sink.traits().holds_until_flush)
     return obstacle("the files before a marker are final", "replay into another directory");
@@ -113,8 +115,11 @@ Result<int64_t> Replay(const ReplayRequest& request, Jobs& jobs, const Specify& 
   const bool was_running = job.record->state == JobState::kRunning;
   if (was_running) TM_TRY(jobs.Pause(job.id, stop));
   Result<int64_t> id = CreateSuccessor(request, std::move(feed), jobs, stop);
-  if (id) TM_TRY(jobs.Cancel(job.id, stop));
-  if (!id && was_running) TM_TRY(jobs.Resume(job.id, stop));
+  if (!id) {
+    if (was_running) TM_TRY(jobs.Resume(job.id, stop));
+  } else if (const auto canceled = jobs.Cancel(job.id, stop); !canceled) {
+    LogWarning(canceled.error().In(fmt::format("job {} is replaced, but only paused", job.id)));
+  }
   return id;
 }
 

@@ -16,6 +16,8 @@ class Trial {
   Result<SourceSchema> Prepare(const std::stop_token& stop);
   // May be called once Prepare has succeeded.
   Source& source() { return *source_; }
+  // For rows that are read from the source.
+  Monitor& memory() { return *context_.budgets.sink().memory; }
   Status ReachSink(const std::stop_token& stop);
 
  private:

@@ -77,6 +77,13 @@ struct JobView {
   // The option `name`. Empty if the job has none, or cannot be read.
   std::string name() const { return spec == nullptr ? "" : spec->options.job.name; }
   std::vector<std::string> TableNames() const;
+  // Null if the shard has saved no record.
+  std::shared_ptr<const JobRecord> RecordOf(uint32_t shard) const {
+    if (shard == 0) return record;
+    return shard < shards.size() ? shards[shard].record : nullptr;
+  }
+  // Whether the job could go on after a pause. A scan with no stream behind it cannot.
+  bool can_resume() const { return spec == nullptr || !spec->options.job.can_leave_partial_scan; }
 
   // The job's status, in CockroachDB's words.
   std::string_view Status() const;

@@ -1,6 +1,15 @@
 #include "row/matching_column.h"
 
+#include <algorithm>
+
 namespace tidemark {
+namespace {
+
+bool HasSameKinds(const Type& one, const Type& other) {
+  return one.kind == other.kind && std::ranges::equal(one.members, other.members, HasSameKinds);
+}
+
+}  // namespace
 
 std::optional<size_t> FindMatchingColumn(const TableVersion& own, size_t position,
                                          const TableVersion& other) {
@@ -17,7 +26,7 @@ std::span<const Cell> AlignBefore(const Row& row, std::vector<Cell>& aligned) {
   aligned.clear();
   for (const Column& column : row.table->columns) {
     const auto old = FindMatchingColumn(*row.table, aligned.size(), *row.before_table);
-    const bool is_same = old && row.before_table->columns[*old].type.kind == column.type.kind;
+    const bool is_same = old && HasSameKinds(row.before_table->columns[*old].type, column.type);
     aligned.push_back(is_same ? row.before[*old] : Cell{});
   }
   return aligned;

@@ -40,10 +40,10 @@ Projector::Projection Projector::ByPlan(const Row& row) {
   // nor disclosed.
   const bool is_known = meets && meets->has_value();
   if (is_known && (plan.is_view ? !EnterView(row, **meets) : !**meets)) return {};
-  if (!is_known) KeepOnlyKey();
 
   const bool shows_move = options_.shows_old_keys && out_.operation == Operation::kUpdate &&
                           out_.before_table == row.table && MovesKey(row, row.before);
+  if (!is_known) KeepOnlyKey(shows_move);
   if (!ShowsOldRows(row) && !shows_move && !(plan.query && options_.diff)) ForgetBefore();
   const RulePlan* old_plan = out_.before_table == nullptr ? nullptr : out_.before_table->plan.get();
   // The other half of a key's update may be a row that the filter holds back.
@@ -118,11 +118,19 @@ void Projector::MakeDelete(std::span<const Cell> keyed) {
   out_.cells = key_cells_;
 }
 
-void Projector::KeepOnlyKey() {
-  key_cells_.assign(out_.cells.size(), Cell::Unavailable());
-  for (const size_t position : out_.table->key) key_cells_[position] = out_.cells[position];
-  out_.cells = key_cells_;
-  ForgetBefore();
+// A copy needs the old key of a row that has moved, in order to remove the row there.
+void Projector::KeepOnlyKey(bool keeps_old_key) {
+  const auto key_of = [&](std::span<const Cell> cells, std::vector<Cell>& kept) {
+    kept.assign(cells.size(), Cell::Unavailable());
+    for (const size_t position : out_.table->key) kept[position] = cells[position];
+    return std::span<const Cell>(kept);
+  };
+  out_.cells = key_of(out_.cells, key_cells_);
+  if (keeps_old_key) {
+    out_.before = key_of(out_.before, old_key_cells_);
+  } else {
+    ForgetBefore();
+  }
 }
 
 void Projector::ForgetBefore() {

@@ -49,7 +49,7 @@ class Projector {
   void Mask(const TableVersion*& table, std::span<const Cell>& cells, Masked& masked) const;
   void MaskOtherKey();
   Status RunQuery(const QueryPlan& query, const RulePlan* old_plan, bool is_known);
-  void KeepOnlyKey();
+  void KeepOnlyKey(bool keeps_old_key);
   void ForgetBefore();
   bool ShowsOldRows(const Row& row) const {
     return options_.shows_old_rows || row.table->key.empty();
@@ -63,6 +63,7 @@ class Projector {
   Row out_;
   std::vector<Cell> old_cells_;
   std::vector<Cell> key_cells_;
+  std::vector<Cell> old_key_cells_;
   Masked masked_after_;
   Masked masked_before_;
   Masked masked_key_;

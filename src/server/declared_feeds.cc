@@ -60,7 +60,7 @@ std::vector<std::string> Differences(const CreateChangefeed& one, const CreateCh
   for (const auto& [name, value] : one.options) values[name][0] = value.value_or("");
   for (const auto& [name, value] : other.options) values[name][1] = value.value_or("");
   // A replay gives a job a cursor in place of its scan.
-  const bool is_replayed = values["cursor"][1].has_value();
+  const bool is_replayed = values["cursor"][1] && !values["cursor"][0];
   for (const auto& [name, pair] : values) {
     if (pair[0] != pair[1] && !(is_replayed && ChoosesStart(name))) parts.push_back(name);
   }

@@ -157,8 +157,7 @@ Status Instance::ReachSource(const std::stop_token& stop) {
 Status Instance::CheckIdentity(const std::vector<JobView>& jobs, uint32_t shard,
                                const std::string& identity) const {
   for (const JobView& job : jobs) {
-    const auto record =
-        shard == 0 ? job.record : (shard < job.shards.size() ? job.shards[shard].record : nullptr);
+    const auto record = job.RecordOf(shard);
     if (record == nullptr || record->source.empty() || record->source == identity) continue;
     const std::string cause =
         fmt::format("job {} in {} reads {}, not {}", job.id,

@@ -86,11 +86,11 @@ Status CheckStartAndEnd(const Options& options, const OptionNames& given) {
   if (options.source.catch_up == CatchUp::kStream)
     TM_TRY(Exclude(given, {"catch_up_workers"}, "catch_up='stream'"));
   if (!options.source.is_scan_only()) return {};
-  return Exclude(given,
-                 {"catch_up_workers", "end_time", "slot", "publication", "max_retained_wal",
-                  "on_truncate", "on_drop", "on_gap", "schema_change_events",
-                  "schema_change_policy"},
-                 "initial_scan='only'");
+  return Exclude(
+      given,
+      {"catch_up_workers", "end_time", "slot", "publication", "max_retained_wal", "on_truncate",
+       "on_drop", "on_gap", "schema_change_events", "schema_change_policy"},
+      "initial_scan='only'");
 }
 
 Status CheckLimits(const Options& options) {

@@ -144,6 +144,7 @@ void AddStatement(const JobView& job, Json& json) {
     return error ? ErrorJson(*error) : Json();
   };
   json["replay_obstacles"] = {{"same_sink", obstacle(false)}, {"other_sink", obstacle(true)}};
+  json["can_resume"] = job.can_resume();
   json["statement"] = nullptr;
   Json& options = json["options"] = Json::object();
   Json& targets = json["targets"] = Json::array();
@@ -164,7 +165,7 @@ std::string TargetOf(const FeedTable& table) {
 TablesByName SumByName(const JobView& job, FeedDetail detail) {
   TablesByName sums;
   for (uint32_t shard = 0; shard < std::max<size_t>(job.shards.size(), 1); ++shard) {
-    const auto record = shard == 0 ? job.record : job.shards[shard].record;
+    const auto record = job.RecordOf(shard);
     if (record == nullptr) continue;
     for (const FeedTable& table : record->tables) {
       FeedDetail::Table& sum = sums[TargetOf(table)];

@@ -8,7 +8,7 @@ namespace tidemark::web {
 namespace {
 
 Json PositionJson(const JobView& job, uint32_t shard, SourceDatabase& database) {
-  const auto record = shard == 0 ? job.record : job.shards.at(shard).record;
+  const auto record = job.RecordOf(shard);
   return {{"job_id", job.id},
           {"position", record ? Time(database.ReadThrough(record->checkpoint)) : Json()}};
 }

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from browser import open_console
 from harness import Database, Tidemark
 from lakes import Bucket, Directory, Lake, Rest
 from manual import Manual
@@ -37,7 +38,7 @@ LONGEST_FILES = [
     *["stock_kafka", "source_safety", "hard_sources", "webhook", "removals", "safe_defaults"],
     *["cluster_faults", "source_faults", "crashes", "stopping", "cluster", "scans", "failover"],
     *["migrations", "limits", "kafka", "store_crashes", "verify", "upgrade_feeds", "jobs"],
-    *["upgrade_servers", "targets", "queries", "refusals", "values"],
+    *["upgrade_servers", "targets", "queries", "refusals", "values", "console"],
 ]
 
 
@@ -214,6 +215,12 @@ def target(shared_postgres):
 def tidemark(tmp_path):
     with Tidemark(tmp_path) as program:
         yield program
+
+
+@pytest.fixture
+def console(tmp_path):
+    with open_console(tmp_path) as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -198,3 +198,15 @@ def test_a_cut_line_on_stdout_is_ended_before_the_next(db15, tidemark):
             "run", db15.uri, "CREATE CHANGEFEED FOR t WITH initial_scan_only", stdout=file
         )
     assert path.read_text() == '{"after": {"k"\n{"after": {"k": 1}, "key": [1], "topic": "t"}\n'
+
+
+def test_tail_shows_an_outbox(db15, tidemark):
+    db15.sql(
+        """CREATE TABLE outbox (id int PRIMARY KEY, aggregatetype text, aggregateid text,
+            payload text)""",
+        "INSERT INTO outbox VALUES (1, 'order', '7', 'rope')",
+    )
+    shown = tidemark.call("tail", db15.uri, "outbox", "--with=envelope=outbox,initial_scan=only")
+    assert [(row["topic"], row["value"]) for row in shown.rows()] == [
+        ("outbox.event.order", "rope")
+    ]

@@ -1,108 +1,207 @@
-"""The console in headless Chromium. Screenshots are left in build/screenshots."""
+"""The console's list, a feed's page and the source's page, in a browser."""
 
-import shutil
 import signal
 
-import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
+from selenium.webdriver import ActionChains
 
+from browser import MARKUP
+from jobs import Feed
 from outputs import KafkaOutput
 from receiver import Answer, Receiver
-from rig import ROOT, wait_until
-from rig.store import PASSWORD
+from rig import wait_until
 from web import fetch, metric
 
-MARKUP = "<img src=x onerror=alert(1)><b id=planted>"
+TABLE = "CREATE TABLE t (k int PRIMARY KEY, s text)"
 
 
-class Console:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def open(self, server, page=""):
-        self.driver.get(f"http://tidemark:{PASSWORD}@127.0.0.1:{server.http}/#/{page}")
-
-    def text(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(n => n.innerText).join()"
-        return self.driver.execute_script(script, selector)
-
-    def shows(self, selector, text):
-        wait_until(lambda: text in self.text(selector), f"{text!r} in {selector}")
-
-    def press(self, label):
-        self.driver.find_element(By.XPATH, f"//*[self::a or self::button][.='{label}']").click()
-
-    def enter(self, **fields):
-        for name, text in fields.items():
-            self.driver.find_element(By.NAME, name).clear()
-            self.driver.find_element(By.NAME, name).send_keys(text)
-
-    def check(self, name):
-        """No name or value has become an element, and nothing was refused or has thrown."""
-        (ROOT / "build/screenshots").mkdir(exist_ok=True)
-        self.driver.save_screenshot(str(ROOT / f"build/screenshots/{name}.png"))
-        assert not self.driver.find_elements(By.CSS_SELECTOR, "#planted, main img")
-        assert self.driver.get_log("browser") == []
+def serve_over(db, own_store):
+    server = own_store(db.uri)
+    server.db = db
+    return server
 
 
-@pytest.fixture
-def console(tmp_path):
-    options = webdriver.ChromeOptions()
-    options.add_argument("--headless=new")
-    options.add_argument("--no-sandbox")  # It has none under root.
-    options.add_argument("--window-size=1280,1300")
-    options.add_argument("--disable-dev-shm-usage")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.add_argument(f"--user-data-dir={tmp_path}/browser")
-    with webdriver.Chrome(options=options, service=Service(shutil.which("chromedriver"))) as driver:
-        yield Console(driver)
+def test_the_list_puts_trouble_first_and_can_be_searched_on_a_phone(console, store):
+    store.sql(TABLE, "CREATE TABLE u (k int PRIMARY KEY)")
+    for targets, options in [
+        ("t", "name=calm"),
+        ("t", "name=rested"),
+        ("u", f"name='{MARKUP}', on_truncate=fail, on_error=pause"),
+        ("t", "name=abandoned, gc_protect_expires_after='1s'"),
+    ]:
+        store.sql(f"CREATE CHANGEFEED FOR {targets} INTO 'null://' WITH {options}")
+    store.sql("PAUSE JOB rested", "PAUSE JOB abandoned", "TRUNCATE u")
+    console.open(store)
+    console.shows(".feeds .badge", "needs attention,needs attention,idle,stopped")
+    assert console.text(".feeds a") == f"{MARKUP},abandoned,calm,rested"
+    assert console.text(".tile b") == "0,2,0,1,1"
+    assert "was truncated" in console.text(".reason")
+    console.check("list")
+
+    console.press("Needs attention")
+    assert console.text(".feeds a") == f"{MARKUP},abandoned"
+    console.enter("search", "ABAN")
+    assert console.text(".feeds a") == "abandoned"
+    console.enter("search", "calm")
+    console.shows("main", "No feed matches")
+    console.press("Needs attention")
+    assert console.text(".feeds a") == "calm"
+
+    console.enter("search", " ")
+    console.emulate(390, "dark")
+    is_in_view = "n.checkVisibility() && n.getBoundingClientRect().right <= 390"
+    assert console.each(".feeds .badge", is_in_view) == [True] * 4
+    assert console.each("body", "getComputedStyle(n).backgroundColor") == ["rgb(15, 21, 27)"]
+    console.check("phone-list")
+    for page, title in [("jobs/3", MARKUP), ("source", "Source"), ("new", "New feed")]:
+        console.open(store, page)
+        console.shows("h1", title)
+        console.shows("main", "t")
+        console.check(f"phone-{page.partition('/')[0]}")
 
 
-def test_a_feed_is_created_watched_and_ended_with_names_that_look_like_html(
-    console, db15, own_store
-):
-    table = f'"{MARKUP}"'
-    db15.sql(f"CREATE TABLE {table} (k text)", f"INSERT INTO {table} VALUES ('</td>{MARKUP}')")
+def test_a_page_loses_its_colour_while_the_server_hangs(console, store):
+    def colour():
+        return console.each(".badge", "getComputedStyle(n).color")
+
+    store.sql(TABLE, "CREATE CHANGEFEED FOR t INTO 'null://'")
+    console.open(store)
+    console.shows(".badge", "idle")
+    healthy = colour()
+    store.process.send_signal(signal.SIGSTOP)
+    try:
+        console.shows("#offline", "the server does not answer")
+        assert colour() != healthy
+        console.check("stale")
+    finally:
+        store.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: colour() == healthy, "the colour")
+    assert console.text("#offline") == ""
+
+
+def test_a_double_click_pauses_and_a_cancel_is_confirmed(console, db15, own_store):
+    db15.sql(TABLE)
     server = own_store(db15.uri)
-    console.open(server)
-    console.shows("main", "no feeds yet")
-    console.press("New feed")
-    console.shows("h1", "New feed")
-    console.enter(tables=table, sink="nodelocal://1/it's")
-    console.press("Create")
-    console.shows(".notice.bad", MARKUP)
-    console.shows(".notice.bad .remedy", "ADD PRIMARY KEY")
-    console.check("form")
-    db15.sql(f"ALTER TABLE {table} ADD PRIMARY KEY (k)")
-    console.press("Check")
-    console.shows(".notice.good", "Nothing stands")
-    assert db15.is_untouched()
-    console.press("Create")
-
-    console.shows("h1", MARKUP)
-    console.shows(".sample", f"</td>{MARKUP}")
-    console.shows(".spans", "at the frontier")
-    console.shows(".charts", "Retained WAL")
-    console.shows(".dygraph-axis-label-y", "0")
-    console.check("feed")
-    for label, status in [("Pause", "paused"), ("Resume", "running")]:
-        console.press(label)
-        console.shows("h1 .badge", status)
-        assert server.job(1)["status"] == status
+    server.sql("CREATE CHANGEFEED FOR t INTO 'null://'")
+    console.open(server, "jobs/1")
+    pause = console.button("Pause")
+    ActionChains(console.driver).click(pause).pause(0.3).click().double_click().perform()
+    console.shows("h1 .badge", "stopped")
+    console.button("Resume")
+    assert server.job(1)["status"] == "paused"
+    console.press("Resume")
+    console.shows("h1 .badge", "idle")
     console.press("Cancel")
-    console.driver.switch_to.alert.dismiss()
+    console.press("Close")
     assert server.job(1)["status"] == "running"
     console.press("Cancel")
-    console.driver.switch_to.alert.accept()
-    console.shows("h1 .badge", "canceled")
+    console.press("Cancel the feed")
+    console.shows("dl", "canceled")
     assert db15.is_untouched()
-    console.press("Feeds")
-    console.shows(".feeds", MARKUP)
-    console.check("list")
-    assert server.stop() == 0
-    console.shows("#offline", "does not answer")
+    console.check("canceled")
+
+
+def test_a_cancel_that_cannot_reach_the_source_says_so(console, own_store, shared_postgres, db15):
+    db15.sql(TABLE)
+    server = own_store(db15.uri)
+    server.sql("CREATE CHANGEFEED FOR t INTO 'null://'")
+    console.open(server, "jobs/1")
+    with shared_postgres(15).connect() as admin:
+        admin.execute(f"ALTER DATABASE {db15.name} ALLOW_CONNECTIONS false")
+        end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s"
+        admin.execute(end, [db15.name])
+        console.press("Cancel")
+        console.press("Cancel the feed")
+        console.shows(".notice.bad", "It cannot free its source")
+        assert "earlier error" not in console.text("main")
+        console.check("cannot-cancel")
+        admin.execute(f"ALTER DATABASE {db15.name} ALLOW_CONNECTIONS true")
+    console.shows("h1 .badge", "stopped")
+    assert db15.is_untouched()
+
+
+def test_a_remedy_is_carried_out_and_a_feed_is_edited_rescanned_and_replayed(
+    console, db15, own_store, tmp_path
+):
+    db15.sql(TABLE, "CREATE TABLE u (k int PRIMARY KEY)", "INSERT INTO u VALUES (1), (2)")
+    server = serve_over(db15, own_store)
+    feed = Feed(server, options="name=orders, on_truncate=fail")
+    db15.sql("TRUNCATE t")
+    console.open(server, "jobs/1")
+    console.shows(".notice.bad", "was truncated")
+    console.check("failed")
+    console.press("Set on_truncate='emit'")
+    assert console.statement == "SET on_truncate='emit'"
+    console.press("Apply")
+    feed.wait(status="running")
+    assert feed.story() == [("t", "truncate")]
+
+    console.press("Edit")
+    console.enter("add", "nowhere")
+    console.press("Apply")
+    console.shows("dialog .notice.bad", "nowhere")
+    console.check("edit", refusals=1)
+    console.enter("add", "u")
+    console.enter("option.name", "sales")
+    console.press("Apply")
+    console.shows("h1", "sales")
+    console.shows(".tables b", "u")
+    assert feed.keys("u") == [1, 2]
+
+    console.press("Rescan")
+    console.choose("table", "u")
+    console.enter("where", "k = 2")
+    console.press("Start the rescan")
+    wait_until(lambda: feed.story().count(("u", {"k": 2})) == 2, "the rescan")
+    assert feed.story().count(("u", {"k": 1})) == 1
+
+    console.press("Replay")
+    console.shows("dialog", "the files before a marker are final")
+    console.enter("sink", "nodelocal://1/again")
+    console.check("replay")
+    console.press("Close")
+    console.press("Source")
+    console.shows(".capture h3", db15.slots()[0])
+    console.shows(".positions", "sales")
+    console.check("source")
+
+
+def test_a_replay_into_kafka_takes_the_feeds_place(console, db15, kafka, own_store):
+    db15.sql(TABLE)
+    server, output = own_store(db15.uri), KafkaOutput(kafka, "t")
+    server.sql(f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH name=orders, resolved='100ms'")
+    # The dialog offers whole seconds.
+    start = db15.now() + 2_100_000_000
+    wait_until(lambda: db15.now() > start, "two seconds of history")
+    db15.sql(f"INSERT INTO t VALUES (1, '{MARKUP}')")
+    console.open(server, "jobs/1")
+    console.shows(".sample", MARKUP)
+    console.press("Replay")
+    console.press("Start the replay")
+    console.shows(".hint", "Job 2")
+    wait_until(lambda: len(output.records()) == 2, "the repeat")
+    assert output.records()[0] == output.records()[1]
+    assert (server.job(1)["status"], server.job(2)["name"]) == ("canceled", "orders")
+    console.check("replayed")
+
+
+def test_a_mirrors_dead_letters_and_a_waiting_table_are_shown(console, db15, target, own_store):
+    db15.sql("CREATE TABLE t (k text PRIMARY KEY, s text)", "CREATE TABLE u (k int PRIMARY KEY)")
+    target.sql("CREATE TABLE t (k text PRIMARY KEY, s text CHECK (s = 'fit'))")
+    server = own_store(db15.uri)
+    into = f"INTO '{target.uri}' WITH dead_letter='nodelocal://1/dead'"
+    server.sql(f"CREATE CHANGEFEED FOR t, u {into}")
+    db15.sql(f"INSERT INTO t VALUES ('{MARKUP}', 'unfit')")
+    console.open(server, "jobs/1")
+    console.shows(".letters", MARKUP)
+    console.shows("h1 .badge", "needs attention")
+    assert "keeps up" not in console.text("main")
+    console.button("Rescan a table")
+    console.press("Replay")
+    console.shows(".notice.bad", "no history")
+    db15.sql("ALTER TABLE u DROP CONSTRAINT u_pkey")
+    console.shows(".tables .badge", "waiting")
+    assert "keyless" not in console.text(".actions"), "ALTER would refuse that option"
+    console.check("dead-letters")
 
 
 def test_a_stalled_sink_shows_in_the_console_in_readyz_and_in_the_metrics(
@@ -113,11 +212,11 @@ def test_a_stalled_sink_shows_in_the_console_in_readyz_and_in_the_metrics(
     server.sql("CREATE CHANGEFEED FOR t INTO 'null://'")
     server.sql(f"CREATE CHANGEFEED FOR t INTO '{KafkaOutput(kafka, 't').uri}'")
     console.open(server)
-    console.shows(".badge", "running,running")
+    console.shows(".badge", "idle,idle")
     kafka.process.send_signal(signal.SIGSTOP)
     try:
         db15.sql("INSERT INTO t VALUES (1)")
-        console.shows(".badge", "stalled,running")
+        console.shows(".badge", "stalled,idle")
         reply = fetch(server.http, "/readyz")
         assert (reply.status, reply.text) == (503, "job 2 has stalled at its sink\n")
         assert fetch(server.http, "/healthz").status == 200
@@ -128,17 +227,19 @@ def test_a_stalled_sink_shows_in_the_console_in_readyz_and_in_the_metrics(
         console.open(server, "jobs/2")
         console.shows(".holder.bad", "Sink")
         console.shows(".notice.bad .remedy", "check the brokers")
+        console.shows(".charts", "Retained WAL")
+        console.shows(".dygraph-axis-label-y", "0")
         console.check("stalled")
     finally:
         kafka.process.send_signal(signal.SIGCONT)
-    console.shows("h1 .badge", "running")
+    console.shows("h1 .badge", "moving")
     assert fetch(server.http, "/readyz").status == 200
 
 
 def test_another_site_cannot_use_the_password_that_the_browser_keeps(console, store):
     store.sql("CREATE TABLE t (k int PRIMARY KEY)", "CREATE CHANGEFEED FOR t INTO 'null://'")
     console.open(store)
-    console.shows(".badge", "running")
+    console.shows(".badge", "idle")
     with Receiver(lambda request: Answer(body=b"hello")) as other:
         console.driver.get(other.url)
         send = """const [url, done] = arguments;

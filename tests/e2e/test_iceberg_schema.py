@@ -243,3 +243,12 @@ def test_a_shard_joins_a_table_that_has_rows(two_shards, warehouse, tidemark, re
     lake.do("UPDATE t SET n = 0 WHERE k % 2 = 0")
     for reader in "duckdb", "pyiceberg":
         assert [row[:2] for row in lake.rows("t", reader)] == comparable(two_shards.sql("TABLE t"))
+
+
+def test_a_shards_rows_are_not_doubled_when_its_float_key_widens(
+    two_shards, warehouse, tidemark, readers
+):
+    two_shards.sql("CREATE TABLE t (k real PRIMARY KEY)", "INSERT INTO t VALUES (0.5 + $shard)")
+    lake = Lake(two_shards, warehouse, tidemark, readers).start("t", "on_truncate=ignore")
+    lake.catch_up().do("ALTER TABLE t ALTER k TYPE double precision")
+    assert readers.sql("SELECT count(*) FROM t", t=warehouse.table("t")) == [(2,)]

@@ -156,7 +156,7 @@ def test_the_inserts_of_any_table_are_followed_and_its_updates_still_work(db, ow
         "CREATE TABLE bag (n int, s text); CREATE TABLE t (k int PRIMARY KEY); "
         "INSERT INTO bag VALUES (1, 'a')"
     )
-    assert "add keyless='inserts'" in tidemark.call("tail", db.uri, "bag", status=2).log
+    assert "keyless='inserts'" in tidemark.call("tail", db.uri, "bag", status=2).log
     server = own_store(db.uri)
     server.wait_until = wait_until
     other = server.value("CREATE CHANGEFEED FOR t INTO 'null://'")

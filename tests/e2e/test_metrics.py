@@ -125,8 +125,10 @@ def test_rules_and_dashboard_are_valid_and_name_metrics_that_exist(store, tmp_pa
     offered = set(re.findall(r"# TYPE (\w+)", page))
     used = set(re.findall(names, ALERTS.read_text() + " ".join(queries)))
     assert used - offered == {"changefeed_commit_latency_bucket"}
-    assert offered == set(re.findall(names, (ROOT / "docs/monitoring.md").read_text()))
-    sections = re.findall(r"^## (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    assert offered == set(re.findall(names, (ROOT / "docs/reference/monitoring.md").read_text()))
+    sections = re.findall(
+        r"^## (\w+)$", (ROOT / "docs/reference/runbook.md").read_text(), re.MULTILINE
+    )
     assert set(sections) == set(re.findall(r"alert: (\w+)", ALERTS.read_text()))
 
 
@@ -135,6 +137,7 @@ def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
         "TidemarkDown": ("up", "1x19 0x20"),
         "TidemarkWithoutEtcd": ('tidemark_ready{instance="b"}', "1x19 0x20"),
         "ChangefeedStalled": ('tidemark_job_stalled{job_id="1"}', "0x19 1x20"),
+        "ChangefeedNeedsAttention": ('tidemark_job_health{state="needs_attention"}', "0x19 1x20"),
         "ChangefeedFailed": ('tidemark_jobs{status="failed"}', "0x19 1x20"),
         "ChangefeedBehind": ('changefeed_max_behind_nanos{scope="a"}', "1e9x19 700e9x20"),
         "ChangefeedRetrying": ('changefeed_error_retries{scope="a"}', "0+1x19 20+6x20"),

@@ -579,3 +579,13 @@ def test_run_starts_its_hashed_tables_over_under_a_new_key(db15, tidemark):
     assert story[5:] == ["truncate", [hashed(1, "k" * 100)], [hashed(2, "k" * 100)]]
     other = statement.replace("staff.id", "staff.email")
     assert "another feed" in tidemark.call("run", db15.uri, other, status=2, env={"KEY": "one"}).log
+
+
+def test_a_row_that_moves_and_fails_the_filter_leaves_no_old_row_in_a_mirror(
+    db15, target, tidemark
+):
+    db15.sql("CREATE TABLE t (k int PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
+    options = f"resolved='20ms', dead_letter='file://{tidemark.files}'"
+    mirror = Mirror(db15, target, tidemark).start("t WHERE (10 / k > 0)", options).catch_up()
+    mirror.do("UPDATE t SET k = 0 WHERE k = 1")
+    assert target.sql("TABLE t") == [(2,)]

@@ -38,8 +38,9 @@ def fetch(port, path, method="GET", body=None, headers=None, tls=None):
         connection.close()
 
 
-def api(server, path, statement=None, method=None, status=200):
-    body = statement and json.dumps({"statement": statement})
+def api(server, path, sent=None, method=None, status=200):
+    """`sent` is the body's members, or a statement."""
+    body = sent and json.dumps(sent if isinstance(sent, dict) else {"statement": sent})
     headers = basic() | ({"Content-Type": "application/json"} if body else {})
     reply = fetch(server.http, f"/api/{path}", method or ("POST" if body else "GET"), body, headers)
     assert reply.status == status, reply.text
@@ -51,7 +52,7 @@ def samples(port):
     return [sample for family in families for sample in family.samples]
 
 
-def metric(port, name, **labels):
+def metric(port, name, /, **labels):
     """The series with just these labels. The parser ends every counter's name in _total."""
     names = name, f"{name}_total"
     return next((s.value for s in samples(port) if s.name in names and s.labels == labels), None)

@@ -43,14 +43,14 @@
 #include "verify/decoder.h"
 
 namespace tidemark {
-namespace {
 
-// The first byte chooses among a target's ways, as a digit or a letter.
 size_t TakeChoice(std::string_view& input, size_t ways) {
   const size_t choice = input.empty() ? 0 : static_cast<uint8_t>(input.front() - '0') % ways;
   input.remove_prefix(std::min<size_t>(input.size(), 1));
   return choice;
 }
+
+namespace {
 
 bool Pgoutput(std::string_view input) {
   pg::PgoutputDecoder decoder;
@@ -300,10 +300,11 @@ bool Segment(std::string_view input) {
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
   static const std::map<std::string, FuzzTarget> kTargets{
-      {"change_log", Segment}, {"copy_text", CopyText},    {"files", Files},
-      {"literals", Literals},  {"pgoutput", Pgoutput},     {"protocol", Protocol},
-      {"state", State},        {"statements", Statements}, {"uris", Uris},
-      {"values", Values}};
+      {"change_log", Segment},  {"copy_text", CopyText},      {"files", Files},
+      {"literals", Literals},   {"pgoutput", Pgoutput},       {"protocol", Protocol},
+      {"state", State},         {"statements", Statements},   {"uris", Uris},
+      {"values", Values},       {"connector", FuzzConnector}, {"iceberg", FuzzIceberg},
+      {"records", FuzzRecords}, {"settings", FuzzSettings}};
   return kTargets;
 }
 

@@ -8,16 +8,16 @@
 namespace tidemark::server {
 
 // Counts the memory of one connection's statements and portals against the SQL budget. They share
-// one allowance, because the first step of each allowance is free and many small objects would
+// one MemoryAccount, because the first step of each is free and many small objects would
 // escape the budget. An account must outlive its charges. Used by one thread.
 class Account {
  public:
-  explicit Account(Monitor& budget) : allowance_(budget) {}
+  explicit Account(Monitor& budget) : memory_(budget) {}
 
  private:
   friend class Charge;
 
-  store::MemoryAccount allowance_;
+  store::MemoryAccount memory_;
   size_t bytes_ = 0;
 };
 
@@ -27,10 +27,10 @@ class Charge {
   explicit Charge(Account& account) : account_(account) {}
   Charge(Charge&& other) noexcept
       : account_(other.account_), bytes_(std::exchange(other.bytes_, 0)) {}
-  ~Charge() { (void)account_.allowance_.Set(account_.bytes_ -= bytes_); }
+  ~Charge() { (void)account_.memory_.Set(account_.bytes_ -= bytes_); }
 
   Status Add(size_t bytes) {
-    TM_TRY(account_.allowance_.Set(account_.bytes_ + bytes));
+    TM_TRY(account_.memory_.Set(account_.bytes_ + bytes));
     account_.bytes_ += bytes;
     bytes_ += bytes;
     return {};

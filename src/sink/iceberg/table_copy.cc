@@ -11,14 +11,16 @@
 namespace tidemark::iceberg {
 namespace {
 
-bool HasSameIds(const Fields& left, const Fields& right) {
-  return std::ranges::equal(left, right, {}, &Field::id, &Field::id);
+// A promotion keeps an integer's key, but not a float's.
+bool HasSameKeys(const Field& left, const Field& right) {
+  return left.id == right.id && (left.kind != columnar::Kind::kFloat || right.kind == left.kind);
 }
 
 // Whether the rows that were written under `before` can still be found under `after`.
 bool KeepsKeys(const Layout& before, const Layout& after) {
   if (before.key.empty() != after.key.empty()) return false;
-  if (!before.key.empty()) return HasSameIds(before.KeyFields(), after.KeyFields());
+  if (!before.key.empty())
+    return std::ranges::equal(before.KeyFields(), after.KeyFields(), HasSameKeys);
   return before.retired == after.retired;
 }
 

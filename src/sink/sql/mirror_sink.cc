@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <utility>
 
 #include "base/log.h"
@@ -20,6 +21,15 @@
 namespace tidemark {
 namespace mirror {
 namespace {
+
+// For an update that is set aside, since no later change would remove the row under its old key.
+// Empty for any other row.
+RowBatch DeleteOfOldKey(const Row& row) {
+  RowBatch old;
+  if (row.operation == Operation::kUpdate && row.before_table != nullptr)
+    old.Append({.operation = Operation::kDelete, .table = row.table, .cells = row.before});
+  return old;
+}
 
 // Past 64 savepoints in one transaction, each snapshot of the server's other sessions costs more.
 constexpr size_t kSavepointsPerCommit = 50;
@@ -180,11 +190,14 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   // money. Unfit rows are left out, since they are dead letters already.
   void ListRows(const MessageBatch& batch, const RowBatch& rows) {
     rows_.clear();
+    old_keys_.clear();
     auto unfit = batch.unfit.begin();
     for (size_t given = 0, offset = 0; offset < rows.size_bytes();) {
       const std::string_view packed = rows.PackedAt(offset);
       if (unfit != batch.unfit.end() && unfit->row_offset == given) {
         ++unfit;
+        if (RowBatch old = DeleteOfOldKey(RowReader().Unpack(packed)); !old.empty())
+          rows_.push_back(old_keys_.emplace_back(std::move(old)).packed());
       } else {
         rows_.push_back(packed);
       }
@@ -208,11 +221,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
       const std::string what =
           fmt::format("cannot apply key {} of {}", KeyLabel(row), row.table->topic);
       TM_TRY(context_.Refuse({packed, CellBytes(row), reason.In(what)}, stop));
-      if (row.operation != Operation::kUpdate || row.before_table == nullptr) return {};
-      // No later change would remove the row under its old key.
-      RowBatch old;
-      old.Append({.operation = Operation::kDelete, .table = row.table, .cells = row.before});
-      return apply(std::array{old.packed()});
+      const RowBatch old = DeleteOfOldKey(row);
+      return old.empty() ? Status() : apply(std::array{old.packed()});
     };
     for (auto rest = rows; !rest.empty();) {
       if (IsNotice(PackedOperationOf(rest.front()))) {
@@ -407,7 +417,8 @@ class MirrorSink final : public Sink, public CheckpointKeeper {
   CheckpointSplitter splitter_;
   const std::string owner_ = RandomHex(16);
   std::vector<std::string_view> rows_;
-  RowBatch copied_;  // The rows of the open COPY.
+  std::deque<RowBatch> old_keys_;  // Those of `rows_` that ListRows has made.
+  RowBatch copied_;                // The rows of the open COPY.
   Reservation copied_memory_{*context_.spill.memory};
 
   bool is_in_transaction_ = false;

@@ -9,7 +9,7 @@ function ask(page, { title, verb, isDangerous, changed, submit }, ...content) {
   const refusal = element(".stack", { role: "status" });
   const go = element(isDangerous ? "button.primary.danger" : "button.primary", verb);
   const actions = element(".actions", button("Close", () => dialog.close()), go);
-  const form = element("form.stack", { oninput: changed }, element("h3", title), content, refusal, actions);
+  const form = element("form.stack", { oninput: changed, onchange: changed }, element("h3", title), content, refusal, actions);
   const dialog = element("dialog", { ariaLabel: title }, form);
   form.onsubmit = async (event) => {
     event.preventDefault();
@@ -24,7 +24,6 @@ function ask(page, { title, verb, isDangerous, changed, submit }, ...content) {
     }
     go.disabled = false;
   };
-  if (page.signal.aborted) return null;
   document.querySelector("main").append(dialog);
   dialog.showModal();
   changed?.();
@@ -86,15 +85,14 @@ export function askToReplay(page) {
 }
 
 // `preset` has options to begin with, such as one that a remedy names.
-export async function askToEdit(page, preset = {}) {
-  const { job } = page;
-  const alterable = (await call("options")).options.filter((option) => option.is_alterable);
+export function askToEdit(page, preset = {}) {
+  const { job, alterable } = page;
   const isOffered = ([name]) => alterable.some((option) => option.name === name);
   const box = new StatementBox(`ALTER CHANGEFEED ${job.job_id}`, 3);
   const rows = new OptionRows(alterable, changed);
   for (const [name, value] of Object.entries(job.options).filter(isOffered)) rows.set(name, value);
   const before = new Map(rows.settings);
-  for (const [name, value] of Object.entries(preset).filter(isOffered)) rows.set(name, value);
+  for (const [name, value] of Object.entries(preset)) rows.set(name, value);
 
   const add = input("add", { placeholder: "orders, sales.items" });
   const scan = input("scan", { type: "checkbox", checked: true });

@@ -84,27 +84,31 @@ export function facts(pairs) {
   return element("dl", known.map(([name, value]) => [element("dt", name), element("dd", value)]));
 }
 
-// The clipboard's API needs https or loopback. Elsewhere the text is selected instead.
-export function snippet(text) {
-  const copy = async (pressed) => {
-    getSelection().selectAllChildren(pressed.previousSibling);
-    await navigator.clipboard?.writeText(text).catch(() => {});
-  };
-  return element(".snippet", element("pre", text), button("Copy", copy));
+// The clipboard's API needs https or loopback. Elsewhere the text is only selected.
+function copy(node) {
+  getSelection().selectAllChildren(node);
+  navigator.clipboard?.writeText(node.textContent).catch(() => {});
 }
 
-// A remedy may be SQL for the source, which the server's role is not meant to run.
-const SOURCE_SQL = /\b(?:(?:ALTER|CREATE) (?:TABLE|SYSTEM|ROLE|PUBLICATION|UNIQUE)|GRANT|SELECT pg_)(?:"[^"]*"|'[^']*'|[^;"'])*;/g;
+export function snippet(text) {
+  return element(".snippet", element("pre", text), button("Copy", (pressed) => copy(pressed.previousSibling)));
+}
+
+// A remedy may have SQL for the source, which the server's role is not meant to run.
+const SOURCE_SQL = /\b((?:(?:ALTER|CREATE) (?:TABLE|SYSTEM|ROLE|PUBLICATION|UNIQUE)|GRANT|SELECT pg_)(?:"[^"]*"|'[^']*'|[^;"'])*;)/;
+
+export function remedyOf(text) {
+  const sql = (statement) => button(statement, copy, { kind: "sql", title: "Copy" });
+  return element("p.remedy", element("b", "Remedy: "), text.split(SOURCE_SQL).map((part, at) => (at % 2 ? sql(part) : part)));
+}
 
 // `tone` is good, warn, bad or quiet.
 export function notice(tone, title, { cause, remedy } = {}, actions = []) {
-  const sql = remedy?.match(SOURCE_SQL)?.join("\n");
   return element(
     `.notice.${tone}`,
     element("strong", capital(title)),
     cause && element(cause.includes("\n") ? "pre" : "p", withReadableTimes(cause)),
-    remedy && element("p.remedy", element("b", "Remedy: "), sql?.replaceAll("\n", " ") === remedy ? "run this" : remedy),
-    sql && snippet(sql),
+    remedy && remedyOf(remedy),
     actions.length > 0 && element(".actions", actions),
   );
 }

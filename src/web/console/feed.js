@@ -41,13 +41,14 @@ class FeedPage {
       this.tableList.node,
       this.bottom,
     );
-    this.refresh = follow([`jobs/${id}`, `jobs/${id}/tables`], signal, (job, { tables }) => {
-      Object.assign(this, { job, tables });
+    this.refresh = follow([`jobs/${id}`, `jobs/${id}/tables`, "options"], signal, (job, { tables }, { options }) => {
+      Object.assign(this, { job, tables, alterable: options.filter((option) => option.is_alterable) });
       this.show();
     });
   }
 
   can(step) {
+    if (!this.job.can_resume && this.job.status === "running" && step !== "Cancel") return false;
     return STEPS[step].includes(this.job.status);
   }
 
@@ -97,7 +98,8 @@ class FeedPage {
     fill(this.title, element("div", element("h1", element("span", titleOf(job)), badge(stateOf(job))), hint(about)));
     for (const one of this.buttons) one.disabled = this.isBusy || !this.can(one.textContent);
     fill(this.top, this.notices(), isRunning && pipeline(job));
-    for (const chart of this.charts) chart.show(job.history);
+    for (const chart of this.charts) chart.reveal(job.history);
+    for (const chart of this.charts) chart.draw(job.history);
     this.tableList.show(this.tables, this.can("Rescan"));
     const copy = button("Copy into a new feed", () => copyIntoForm(job.statement));
     fill(this.bottom, deadLetters(job), isRunning && [spans(job), sample(job)], details(job, [copy]));

@@ -68,7 +68,7 @@ export class TableList {
     return [
       element("b", shortName(name)),
       [state ? badge([state, TABLE_TONES[state]]) : NONE, trouble && element("small.reason", { title: trouble.cause }, trouble.cause)],
-      scan == null ? NONE : [percent(scan), bar(scan)],
+      scan != null && [percent(scan), bar(scan)],
       count(flow.messages_per_second),
       count(flow.messages),
       this.canRescan && button("Rescan", () => this.rescan(name), { kind: "link", ariaLabel: `Rescan ${name}` }),
@@ -128,7 +128,7 @@ export function details(job, actions) {
       Status: job.status,
       "Delivered up to": resolved && element("span", { title: resolved }, momentAndAge(millisOf(resolved))),
       Created: job.created && momentAndAge(job.created),
-      Ended: job.finished && momentAndAge(job.finished),
+      Stopped: job.finished && momentAndAge(job.finished),
       Slot: job.slot_name && element("a", { href: "#/source" }, job.slot_name),
       Worker: job.worker,
       "Since this start": totals,

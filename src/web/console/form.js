@@ -43,7 +43,7 @@ class Draft {
     );
     const run = element("section.card.stack", this.box.node, element(".actions", this.check, this.create));
     const side = element(".stack.side", run, this.progress, this.results, this.preview.node);
-    this.node = element("form.pair", { oninput: changed, onsubmit: (event) => event.preventDefault() }, steps, side);
+    this.node = element("form.pair", { oninput: changed, onchange: changed, onsubmit: (event) => event.preventDefault() }, steps, side);
     this.update();
   }
 

@@ -22,7 +22,7 @@ function sparkline(history) {
 function reasonOf(job) {
   const [concern] = job.concerns;
   if (concern) {
-    const lead = ["running", "pending"].includes(job.status) ? "" : `${capital(concern.summary)}: `;
+    const lead = ["running", "pending"].includes(job.status) ? "" : `${concern.summary}: `;
     return element("small.reason", { title: concern.cause }, lead + withReadableTimes(concern.cause));
   }
   if (job.health === "stopped") return element("small", job.status);

@@ -8,7 +8,7 @@ const CHOICES = [["", "Send"], ["hash_columns", "Hash"], ["exclude_columns", "Le
 export class Masks {
   constructor(changed) {
     this.masks = new Map(); // From table.column to its table and the option that lists it.
-    this.table = select("masked_table", [], { ariaLabel: "Table", oninput: () => this.showColumns() });
+    this.table = select("masked_table", [], { ariaLabel: "Table", onchange: () => this.showColumns() });
     this.columns = element("ul.picker.columns");
     this.key = input("hash_key", { type: "password", autocomplete: "new-password" });
     const generate = () => {
@@ -28,7 +28,7 @@ export class Masks {
       const path = `${table}.${name}`;
       const choice = select(`mask.${name}`, isKey ? CHOICES.slice(0, 2) : CHOICES, { ariaLabel: name });
       choice.value = this.masks.get(path)?.option ?? "";
-      choice.oninput = () => this.masks.set(path, { table, option: choice.value });
+      choice.onchange = () => this.masks.set(path, { table, option: choice.value });
       return element("li", element("span", name), element("small", isKey ? `${type}, key` : type), choice);
     };
     this.columns.replaceChildren(...columns.map(row));

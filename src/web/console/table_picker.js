@@ -1,6 +1,6 @@
 import { call } from "./api.js";
-import { button, element, field, fill, hint, input, notice } from "./dom.js";
-import { bytes, count, plural, shortName } from "./format.js";
+import { button, element, field, fill, hint, input, notice, remedyOf } from "./dom.js";
+import { bytes, plural, shortName } from "./format.js";
 
 const SHOWN_MAX = 200;
 
@@ -43,11 +43,11 @@ export class TablePicker {
     const box = input("table", { type: "checkbox", value: table, disabled: this.all.checked });
     box.checked = this.all.checked || this.picked.has(table);
     box.oninput = () => (box.checked ? this.picked.add(table) : this.picked.delete(table));
-    const extent = [rows != null && `${count(rows)} ${rows === 1 ? "row" : "rows"}`, bytes(size)].filter(Boolean).join(" · ");
+    const extent = [rows != null && plural(rows, "row"), bytes(size)].filter(Boolean).join(" · ");
     return element(
       "li",
       element("label.choice", box, element("span", shortName(table)), element("small.number", extent)),
-      problems.map((problem) => notice("warn", "Not yet possible", problem)),
+      problems.map(({ cause, remedy }) => element("details", element("summary", cause), remedyOf(remedy))),
     );
   }
 

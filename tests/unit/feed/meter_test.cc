@@ -53,6 +53,26 @@ TEST_F(MeterTest, StaysStalledThroughRetriesUntilItMoves) {
   EXPECT_EQ(StallAt(17s), std::nullopt);
 }
 
+TEST_F(MeterTest, ACheckpointThatNeedsNoSinkEndsNoFailureOfTheSink) {
+  meter.End();
+  meter.Begin({.job = 1, .checkpoint_interval = 1s, .sends_resolved = true}, start);
+  meter.Enter(kSink, start);
+  meter.NoteRetry(start);
+  meter.Confirm();
+  EXPECT_FALSE(meter.NoteProgress());
+  meter.AcceptOther();
+  meter.Confirm();
+  EXPECT_TRUE(meter.NoteProgress());
+}
+
+TEST_F(MeterTest, ForgetsTheKeysOfDeadLettersThatAnAlterMayHaveMasked) {
+  meter.SetAside({.key = "[\"ann@a\"]"}, std::nullopt, 0);
+  EXPECT_EQ(meters.DetailOf(1).dead_letters.size(), 1);
+  meter.End();
+  meter.Begin({.job = 1}, start);
+  EXPECT_TRUE(meters.DetailOf(1).dead_letters.empty());
+}
+
 TEST_F(MeterTest, CountsOnlyWhatIsFlushed) {
   meter.Accept(100, 1000, Timestamp{1});
   meter.NoteRetry(start);
@@ -60,7 +80,7 @@ TEST_F(MeterTest, CountsOnlyWhatIsFlushed) {
   meter.Accept(3, 30, Timestamp{2'999'000'000});
   meter.Accept(4, 40, std::nullopt);
   EXPECT_EQ(meter.Read().flow.messages, 0);
-  meter.Confirm(Timestamp{3'000'000'000});
+  meter.Confirm({}, Timestamp{3'000'000'000});
   const LabelTotals totals = meters.Totals().at("a");
   EXPECT_EQ(totals.flow.messages, 9);
   EXPECT_EQ(totals.flow.bytes, 90);

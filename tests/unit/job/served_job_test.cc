@@ -1,6 +1,7 @@
 #include <atomic>
 #include <thread>
 
+#include "job/health.h"
 #include "support/job_fixture.h"
 
 namespace tidemark {
@@ -28,6 +29,11 @@ class ServedJob : public JobFixture {
     database_.Play(std::move(scripts));
     job_ = Must(Open());
     thread_ = std::jthread([this](const std::stop_token& stop) { job_->Serve(1, stop); });
+  }
+
+  std::string Doing() const {
+    const JobView view = job_->View();
+    return RunningStatus(view, HealthOf(view));
   }
 
   static void Await(const std::function<bool()>& condition) {
@@ -76,7 +82,7 @@ TEST_F(ServedJob, ALastingErrorObeysOnErrorAndKeepsTheSlot) {
     Serve({Reach(20, Fault(Retry::kAfterRemedy)), Reach(30, std::nullopt)});
     AwaitStatus(status);
     EXPECT_THAT(Saved().error, HasSubstr("connection lost"));
-    EXPECT_THAT(job_->View().RunningStatus(), HasSubstr("still holds the slot"));
+    EXPECT_THAT(Doing(), HasSubstr("still holds the slot"));
     EXPECT_THAT(journal_.Take({"run", "drop"}), ElementsAre("run"));
     Must(job_->Resume());
     AwaitFrontier(30);
@@ -90,10 +96,10 @@ TEST_F(ServedJob, APassingErrorIsRetriedAndShownUntilTheFeedMoves) {
   thread_ = {};
   source_is_down_ = true;
   Serve({Reach(30, std::nullopt)});
-  Await([&] { return job_->View().RunningStatus().starts_with("retrying: connection lost"); });
+  Await([&] { return Doing().starts_with("retrying: connection lost"); });
   EXPECT_EQ(job_->View().Status(), "running");
   source_is_down_ = false;
-  Await([&] { return job_->View().RunningStatus().starts_with("running"); });
+  Await([&] { return Doing().starts_with("running"); });
   EXPECT_THAT(job_->View().activity.trouble.value().error.cause, HasSubstr("connection lost"));
 }
 
@@ -103,7 +109,7 @@ TEST_F(ServedJob, AFullDiskPausesItUntilThereIsRoom) {
   disk_is_full_ = true;
   Serve({Reach(30, std::nullopt)});
   AwaitStatus("paused");
-  EXPECT_THAT(job_->View().RunningStatus(), HasSubstr("the disk is full"));
+  EXPECT_THAT(Doing(), HasSubstr("the disk is full"));
   disk_is_full_ = false;
   AwaitStatus("running");
   EXPECT_EQ(Saved().checkpoint.frontier, Timestamp{30});
@@ -172,7 +178,7 @@ TEST_F(ServedJob, APausedJobIsWarnedAndThenGivenUp) {
   StartAt20();
   Must(job_->Pause({}));
   job_->EnforceLimits({Retention{{20}, {{"slot", {600, 600}}, {"another", {5000, 5000}}}}});
-  EXPECT_THAT(job_->View().RunningStatus(), HasSubstr("max_retained_wal is 1000"));
+  EXPECT_THAT(Doing(), HasSubstr("max_retained_wal is 1000"));
   EXPECT_EQ(job_->View().Status(), "paused");
   job_->EnforceLimits({Retention{{20}, {{"slot", {1000, 1000}}}}});
   AwaitStatus("canceled");

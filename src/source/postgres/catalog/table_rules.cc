@@ -118,9 +118,10 @@ std::optional<Error> TableRules::KeylessProblem(const RelationInfo& leaf) const 
     return Error{fmt::format("the partition {} has another key than the others", leaf.sql_name),
                  "give them all the same key; or, to do without one, " + LogWholeRows(leaf)};
   }
-  return LacksKey(leaf, "so its changes have no key",
-                  fmt::format(" or {} or, to follow only its inserts, add keyless='inserts'",
-                              LogWholeRows(leaf)));
+  return LacksKey(
+      leaf, "so its changes have no key",
+      fmt::format(" or {} or give a new feed keyless='inserts', to follow only its inserts",
+                  LogWholeRows(leaf)));
 }
 
 std::optional<Error> TableRules::KeyProblem(const RelationInfo& root,

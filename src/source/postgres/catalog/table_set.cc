@@ -89,9 +89,9 @@ std::vector<Oid> TableSet::LeavesToScan() const {
 }
 
 bool TableSet::AwaitsScan(const WatchedTable& table) const {
-  return table.has_leaf_to_scan() ||
-         std::ranges::any_of(catalog_.rescans,
-                             [&](const auto& entry) { return entry.second.root == table.root(); });
+  return table.has_leaf_to_scan() || std::ranges::any_of(catalog_.rescans, [&](const auto& entry) {
+           return entry.second.root == table.root();
+         });
 }
 
 bool TableSet::OwesScan() const {

@@ -1,0 +1,111 @@
+"""The routes behind the console's form, its dialogs and its page for the source."""
+
+import threading
+
+import pytest
+
+from jobs import Feed
+from outputs import FileOutput
+from receiver import Answer, Receiver
+from rig import wait_until
+from rules import EXCLUDED, HASH_KEY, hashed, open_shop, text_of
+from sink_outputs import WebhookOutput
+from web import api
+
+
+def preview(server, targets, options=""):
+    statement = f"CREATE CHANGEFEED FOR {targets} INTO 'kafka://127.0.0.1:1' {options}"
+    return api(server, "preview", statement)
+
+
+@pytest.mark.sanitized
+def test_a_preview_has_real_messages_and_obeys_the_rules(serve):
+    server = open_shop(serve)
+    rules = f"WITH {EXCLUDED}, hash_columns='staff.email', {HASH_KEY}"
+    answer = preview(server, "staff, orders WHERE (store = 1)", rules)
+    assert (answer["is_exact"], answer["problems"]) == (True, [])
+    assert "SECRET" not in str(answer)
+    assert {
+        "topic": "staff",
+        "key": "[1]",
+        "value": f'{{"after": {{"email": "{hashed("ann@a")}", "id": 1, "name": "ann"}}}}',
+    } in answer["messages"]
+    assert "nowhere" in preview(server, "nowhere")["problems"][0]["cause"]
+    unfit = preview(
+        server, "orders WHERE (1 / (store - 1) = 0)", "WITH dead_letter='nodelocal://1/d'"
+    )
+    assert "division by zero" in unfit["problems"][0]["cause"]
+    assert api(server, "jobs")["jobs"] == []
+    assert not server.has_slots or server.db.is_untouched()
+
+
+def test_the_tables_are_listed_while_one_is_locked(db15, own_store):
+    db15.sql(
+        "CREATE TABLE keyless (n int); CREATE TABLE locked (k int PRIMARY KEY)",
+        "CREATE TABLE parts (k int PRIMARY KEY) PARTITION BY RANGE (k)",
+        "CREATE TABLE part PARTITION OF parts DEFAULT",
+        "INSERT INTO parts SELECT generate_series(1, 1000); ANALYZE",
+    )
+    server = own_store(db15.uri)
+    with db15.connect() as holder, holder.transaction():
+        holder.execute("LOCK locked")
+        keyless, locked, parts = api(server, "tables")["tables"]
+    assert "PRIMARY KEY" in keyless["problems"][0]["remedy"]
+    assert (locked["table"], locked["problems"]) == ("public.locked", [])
+    assert (parts["rows"], parts["bytes"]) == (1000, db15.value("SELECT pg_table_size('part')"))
+    assert parts["columns"] == [{"name": "k", "type": "integer", "is_key": True}]
+
+
+@pytest.mark.sanitized
+def test_a_replay_into_another_sink_has_the_same_messages_and_ends(serve):
+    server = open_shop(serve)
+    feed = Feed(server, "staff", f"{EXCLUDED}, name=people")
+    start = feed.settle().resolved()
+    server.db.sql("UPDATE staff SET name = 'cy' WHERE id = 1", "DELETE FROM staff WHERE id = 2")
+    changes = feed.catch_up()[2:]
+    again = FileOutput(server.files / "again")
+    job = api(server, "jobs/people/replay", {"from": str(start), "sink": again.uri}, status=201)
+    server.await_job(job["job_id"], status="succeeded")
+    assert [event for event in again.partitions()[0] if hasattr(event, "key")] == changes
+    assert "SECRET" not in text_of(again)
+    assert feed.row()["status"] == "running"
+    (staff,) = api(server, "jobs/people/tables")["tables"]
+    assert (staff["table"], staff["messages"]) == ("public.staff", 4)
+    source = api(server, "source")
+    (position,) = source["store_feeds"] or source["captures"][0]["feeds"]
+    assert position["job_id"] == feed.id
+
+
+def test_a_replay_is_refused_if_its_statement_would_now_send_more(serve):
+    server = open_shop(serve)
+    feed = Feed(server, "staff", "exclude_columns='staff.pass*'")
+    server.db.sql(
+        "ALTER TABLE staff RENAME password TO phrase", "ALTER TABLE staff ADD passport int"
+    )
+    start = str(feed.settle().resolved())
+    body = {"from": start, "sink": "nodelocal://1/again"}
+    assert "staff" in api(server, f"jobs/{feed.id}/replay", body, status=400)["error"]["cause"]
+    assert len(api(server, "jobs")["jobs"]) == 1
+
+
+def test_a_replay_that_is_refused_leaves_the_job_as_it_was(serve):
+    server = open_shop(serve)
+    with Receiver(WebhookOutput()) as receiver:
+        server.sql(f"CREATE CHANGEFEED FOR staff INTO 'webhook-{receiver.url}' WITH name=people")
+        wait_until(lambda: server.job(1)["high_water_timestamp"], "the scan")
+        api(server, "jobs/people/replay", {"from": "2020-01-01"}, status=400)
+    assert server.sql("SELECT job_id, name, status FROM [SHOW JOBS]") == [(1, "people", "running")]
+
+
+def test_an_edit_does_not_break_off_a_scan_that_could_not_go_on(db15, own_store):
+    db15.sql("CREATE TABLE t (k int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    server, may_answer = own_store(db15.uri), threading.Event()
+    with Receiver(lambda request: Answer(200 if may_answer.wait(60) else 503)) as receiver:
+        options = "initial_scan=only, webhook_client_timeout='1m'"
+        server.sql(f"CREATE CHANGEFEED FOR t INTO 'webhook-{receiver.url}' WITH {options}")
+        try:
+            refused = api(server, "jobs/1/alter", {"clauses": "SET name=a"}, status=409)
+        finally:
+            may_answer.set()
+        assert "one snapshot" in refused["error"]["cause"]
+        server.await_job(1, status="succeeded")

@@ -9,8 +9,8 @@ from rig import ROOT
 
 Samples = dict[str, dict[str, list[float]]]  # By "part/reader", and then by figure.
 
-PAGE = ROOT / "docs/performance.md"
-CHART = ROOT / "docs/performance.svg"
+PAGE = ROOT / "docs/internals/performance.md"
+CHART = ROOT / "docs/internals/performance.svg"
 SAVED = ROOT / "build/speed.json"
 TITLES = {
     "wide": "Backlog of wide rows",

@@ -1,4 +1,4 @@
-# Prometheus rules for Tidemark. Each alert has a section in docs/runbook.md.
+# Prometheus rules for Tidemark. Each alert has a section in docs/reference/runbook.md.
 groups:
   - name: tidemark
     rules:

@@ -1,4 +1,4 @@
-"""Checks that each folder of src/ knows only what docs/contributing.md allows it to."""
+"""Checks that each folder of src/ knows only what docs/internals/contributing.md allows it to."""
 
 import re
 import sys
@@ -87,7 +87,9 @@ def faults_in(folder: str, text: str, order: list[str]) -> Iterator[str]:
 
 
 def folder_order() -> list[str]:
-    table = (ROOT / "docs/contributing.md").read_text().partition("| Folder in `src/` |")[2]
+    table = (
+        (ROOT / "docs/internals/contributing.md").read_text().partition("| Folder in `src/` |")[2]
+    )
     return re.findall(r"^\| `(\w+)` \|", table.partition("\n\n")[0], re.MULTILINE)
 
 
@@ -101,7 +103,7 @@ def main() -> int:
     order = folder_order()
     folders = sorted(path.name for path in (ROOT / "src").iterdir() if path.is_dir())
     if sorted(order) != folders:
-        print(f"docs/contributing.md lists {sorted(order)}, and src/ has {folders}")
+        print(f"docs/internals/contributing.md lists {sorted(order)}, and src/ has {folders}")
         return 1
     faults = [
         f"{path.relative_to(ROOT)} {fault}"

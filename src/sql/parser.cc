@@ -299,7 +299,7 @@ class StatementParser {
     }
     const bool two_words = tokens_.size() > 1 && tokens_[1].is_keyword;
     return Lacks(OneLine(TextOf(tokens_.first(two_words ? 2 : 1))),
-                 "it keeps tables for feeds; docs/sql.md lists its statements");
+                 "it keeps tables for feeds; docs/reference/sql.md lists its statements");
   }
 
   Error SyntaxError(const PgQueryError& problem) const {

@@ -201,7 +201,9 @@ def released():
 
 @pytest.fixture(params=["current", "released"])
 def manual(request):
-    return Manual(ROOT if request.param == "current" else available(last_release))
+    if request.param == "current":
+        return Manual(ROOT, "docs/reference")
+    return Manual(available(last_release), "docs")
 
 
 @pytest.fixture

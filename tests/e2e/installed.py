@@ -12,6 +12,7 @@ import pytest
 from outputs import KafkaOutput, catch_up
 from receiver import pem
 from rig import PROGRAM, ROOT, free_port, wait_until
+from test_guides import test_the_guide_runs  # noqa: F401
 from test_kafka import LOGIN, secured
 from web import basic, fetch
 

@@ -6,11 +6,13 @@ import subprocess
 
 
 class Manual:
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, pages):
+        self.root, self.pages = root, root / pages
 
     def text(self, page):
-        return (self.root / ("README.md" if page == "README" else f"docs/{page}.md")).read_text()
+        return (
+            self.root / "README.md" if page == "README" else self.pages / f"{page}.md"
+        ).read_text()
 
     def blocks(self, page, language):
         found = re.findall(r"^```(\w*)\n(.*?)^```", self.text(page), re.DOTALL | re.MULTILINE)

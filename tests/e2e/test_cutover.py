@@ -1,7 +1,5 @@
 """schema=full, and the cutover that ends a migration."""
 
-import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -11,7 +9,7 @@ import pytest
 
 from jobs import refusal
 from mirrors import Mirror, assert_same_database
-from rig import ROOT, wait_until
+from rig import wait_until
 
 SHOP = """
     CREATE SCHEMA "Sales"; CREATE EXTENSION citext; CREATE EXTENSION btree_gist;
@@ -206,24 +204,6 @@ def test_a_cutover_needs_a_running_mirror(db15, target, tidemark):
     move(db15, target, tidemark).feed.stop(signal.SIGKILL)
     assert "no mirror is running" in tidemark.call("cutover", db15.uri, status=2).log
     assert "source" in tidemark.call("cutover", target.uri, status=2).log
-
-
-def test_the_manuals_migration(db15, target18, tidemark):
-    db15.sql(SHOP)
-    text = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/migrate.md").read_text(), re.S))
-    text = text.replace("postgres://old/shop", db15.uri).replace(
-        "postgres://new/shop", target18.uri
-    )
-    text = text.replace("DATABASE shop", f"DATABASE {db15.name}")
-    check, run, verify, cutover = (
-        shlex.split(command) for command in re.split(r"^tidemark ", text, flags=re.M)[1:]
-    )
-    tidemark.call(*check)
-    feed = tidemark.start(*run).started()
-    tidemark.call(*verify)
-    tidemark.call(*cutover)
-    assert feed.popen.wait(60) == 0
-    assert_same_database(db15, target18)
 
 
 APPLICATIONS = ["admin", "auth", "contenttypes", "flatpages", "redirects", "sessions", "sites"]

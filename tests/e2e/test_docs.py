@@ -13,7 +13,7 @@ from sink_outputs import S3Output, WebhookOutput
 
 DOCS = ROOT / "docs"
 SINK_PAGES = {
-    "current": [path.stem for path in sorted(DOCS.glob("sinks/*.md"))],
+    "current": [path.stem for path in sorted(DOCS.glob("reference/sinks/*.md"))],
     "released": ["files", "kafka", "mirror", "s3", "sqlsink", "webhook"],
 }
 EXAMPLES = [
@@ -66,7 +66,9 @@ def test_the_example_delivers_a_row(manual, page, db15, target, tidemark, reques
 
 
 @pytest.mark.parametrize(
-    "page", sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")]), ids=lambda p: p.stem
+    "page",
+    sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")]),
+    ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):

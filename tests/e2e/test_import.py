@@ -5,8 +5,6 @@ import re
 
 import pytest
 
-from rig import ROOT
-
 BASE = {
     "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
     "plugin.name": "pgoutput",
@@ -171,10 +169,3 @@ def test_a_setting_that_could_be_misread_is_named(imported, settings):
 )
 def test_a_file_that_is_no_such_connector_is_refused(imported, text, cause):
     assert cause in imported(text, status=2).log
-
-
-def test_the_manuals_example(imported):
-    given, printed = re.findall(
-        r"```(?:json|sql)\n(.*?)```", (ROOT / "docs/debezium.md").read_text(), re.S
-    )[:2]
-    assert imported(given).output == printed

@@ -1,15 +1,18 @@
-"""The walks in this manual and the last release's, as written, with our servers for localhost."""
+"""The last release's walks, and both manuals' consumer, with our servers for localhost."""
 
 import json
 import shlex
 import subprocess
 import sys
 
+import pytest
+
 from manual import arguments, psql
 from outputs import FileOutput, KafkaOutput
 from rig import wait_until
 
 
+@pytest.mark.parametrize("manual", ["released"], indirect=True)
 def test_the_quick_start(manual, own_db, tidemark):
     db = own_db(wal_level="replica")
     table, settings = manual.blocks("quick-start", "sql")
@@ -37,6 +40,7 @@ def test_the_quick_start(manual, own_db, tidemark):
     assert server.wait_for_log("the console is at").wait_for_log(" ready; ").stop() == 0
 
 
+@pytest.mark.parametrize("manual", ["released"], indirect=True)
 def test_the_least_privileges_suffice(manual, own_db, tidemark):
     db = own_db()
     psql(

@@ -514,9 +514,9 @@ def test_verify_compares_what_the_rules_let_out(shop, tidemark, head, tail, form
 
 def test_the_manuals_example(db15, tidemark):
     db15.sql("CREATE TABLE orders (id int PRIMARY KEY, item text)")
-    command, printed = re.findall(r"```\w*\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.S)[
-        :2
-    ]
+    command, printed = re.findall(
+        r"```\w*\n(.*?)```", (ROOT / "docs/reference/rules.md").read_text(), re.S
+    )[:2]
     command = command.replace("\\\n", "").replace("postgres://localhost/shop", db15.uri)
     assert tidemark.call(*shlex.split(command)[1:]).output.startswith(printed)
 

@@ -21,7 +21,7 @@ class Connect:
     def __init__(self, broker: str) -> None:
         self._broker = broker
         self._classes = ":".join(f"{fetched(name)}/*" for name in ["debezium", "jdbc", "converter"])
-        self._url = f"http://127.0.0.1:{free_port()}"
+        self.url = f"http://127.0.0.1:{free_port()}"
 
     def __enter__(self) -> "Connect":
         with contextlib.ExitStack() as stack:
@@ -38,7 +38,7 @@ class Connect:
     def _configure(self, home: Path) -> str:
         (home / "worker.properties").write_text(f"""
             bootstrap.servers={self._broker}
-            listeners={self._url}
+            listeners={self.url}
             plugin.discovery=service_load
             key.converter=org.apache.kafka.connect.json.JsonConverter
             value.converter=org.apache.kafka.connect.json.JsonConverter
@@ -47,13 +47,16 @@ class Connect:
         """)
         return str(home / "worker.properties")
 
+    def start(self, name: str, config: Mapping[str, str]) -> None:
+        self._call("POST", "", {"name": name, "config": config})
+        wait_until(lambda: self.is_running(name), "the connector to start")
+
     @contextlib.contextmanager
     def running(self, config: Mapping[str, str]) -> Iterator[str]:
         """Yields the connector's name."""
         name = uuid.uuid4().hex
-        self._call("POST", "", {"name": name, "config": config})
         try:
-            wait_until(lambda: self.is_running(name), "the connector to start")
+            self.start(name, config)
             yield name
         finally:
             self._call("DELETE", name)
@@ -68,7 +71,7 @@ class Connect:
 
     def _call(self, method: str, route: str, body: object = None) -> Any:
         request = urllib.request.Request(
-            f"{self._url}/connectors/{route}",
+            f"{self.url}/connectors/{route}",
             None if body is None else json.dumps(body).encode(),
             {"Content-Type": "application/json"},
             method=method,

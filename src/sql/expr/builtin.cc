@@ -89,7 +89,7 @@ Error NoSuchFunction(std::string_view name, std::span<const Expr> args) {
       fmt::format("the store has no {} {}({})", IsOperator(name) ? "operator" : "function",
                   Abbreviate(name, 60), Abbreviate(Join(types, ", "), 200)),
       meant && meant != name ? fmt::format("did you mean {}?", *meant)
-                             : "cast the arguments, or see docs/sql.md for what it has");
+                             : "cast the arguments, or see docs/reference/sql.md for what it has");
 }
 
 }  // namespace tidemark::sql

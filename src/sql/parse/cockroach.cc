@@ -27,7 +27,8 @@ std::string TakeSettingName(std::span<const Token>& tokens) {
 }
 
 Error NoSuchClusterSetting(const std::string& name) {
-  const char* remedy = "flags and a feed's options take their place; see docs/reference.md";
+  const char* remedy =
+      "flags and a feed's options take their place; see docs/reference/statement.md";
   if (name == "changefeed.protect_timestamp.max_age")
     remedy = "give each feed gc_protect_expires_after";
   if (name.starts_with("changefeed.memory.")) remedy = "start the server with --max-memory";

@@ -183,7 +183,7 @@ Result<Expr> ExprConverter::ByKind(const Node& node) {
     case PG_QUERY__NODE__NODE_GROUPING_SET:
       return Lacks("ROLLUP, CUBE or GROUPING SETS", "run one query for each grouping");
     default:
-      return Lacks("this kind of expression", "docs/sql.md lists those that it has");
+      return Lacks("this kind of expression", "docs/reference/sql.md lists those that it has");
   }
 }
 

@@ -205,7 +205,7 @@ TEST(FixedOptions, HasOneFormForEachSpelling) {
 }
 
 TEST(Options, TheReferencePageListsThem) {
-  const std::string path = TIDEMARK_ROOT "/docs/reference.md";
+  const std::string path = TIDEMARK_ROOT "/docs/reference/statement.md";
   const std::string opening = "<!-- options -->\n";
   std::string page = Contents(path);
   ASSERT_NE(page.find(opening), std::string::npos) << path << " lacks " << opening;

@@ -92,7 +92,7 @@ std::optional<Error> FindReplayObstacle(const JobView& job, bool has_own_sink) {
     return obstacle("the job sends a copy of its tables, and no history",
                     "to send rows again, rescan them");
   }
-  if (job.spec->options.job.is_leased || !job.spec->options.source.slot.empty())
+  if (job.spec->options.job.is_leased || job.spec->options.source.takes_over())
     return obstacle("the job's change log keeps no history", "to send rows again, rescan them");
   if (has_own_sink) return std::nullopt;
   if (job.spec->sink.traits().holds_until_flush)

@@ -104,6 +104,8 @@ struct SourceOptions {
   SourceNeeds needs;
 
   bool is_scan_only() const { return initial_scan == InitialScan::kOnly; }
+  // Whether the feed reads on from where another client has stopped.
+  bool takes_over() const { return !slot.empty(); }
   // Whether the feed ends by itself.
   bool is_bounded() const { return is_scan_only() || end_time.has_value(); }
   // Whether the feed ends within a day, so that a scan beside the stream might not finish.

@@ -62,11 +62,19 @@ Status SetName(Jobs& jobs, int64_t id, const std::string& name, const std::stop_
   return {};
 }
 
+bool OwesRescan(const JobView& job, SourceDatabase& database) {
+  for (uint32_t shard = 0; shard < job.record->shards; ++shard) {
+    const auto record = job.RecordOf(shard);
+    if (record != nullptr && database.IsRescanning(record->checkpoint)) return true;
+  }
+  return HasWaitingRescan(*job.record);
+}
+
 // The old job must be at rest.
 Result<int64_t> CreateSuccessor(const ReplayRequest& request, CreateChangefeed feed, Jobs& jobs,
-                                const std::stop_token& stop) {
+                                SourceDatabase& database, const std::stop_token& stop) {
   TM_ASSIGN(const JobView old, jobs.View(request.job));
-  if (old.frontier() < request.from || HasWaitingRescan(*old.record)) {
+  if (old.frontier() < request.from || OwesRescan(old, database)) {
     return SqlError(sqlstate::kWrongState, "the job still owes rows that this replay would skip",
                     old.frontier() < request.from && !old.frontier().is_zero()
                         ? "choose a time up to " + old.frontier().ToReadable()
@@ -114,7 +122,7 @@ Result<int64_t> Replay(const ReplayRequest& request, Jobs& jobs, const Specify& 
   }
   const bool was_running = job.record->state == JobState::kRunning;
   if (was_running) TM_TRY(jobs.Pause(job.id, stop));
-  Result<int64_t> id = CreateSuccessor(request, std::move(feed), jobs, stop);
+  Result<int64_t> id = CreateSuccessor(request, std::move(feed), jobs, database, stop);
   if (!id) {
     if (was_running) TM_TRY(jobs.Resume(job.id, stop));
   } else if (const auto canceled = jobs.Cancel(job.id, stop); !canceled) {

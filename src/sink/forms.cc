@@ -63,10 +63,7 @@ const std::vector<SinkForm>& SinkForms() {
         kAwsEndpoint,
         kAwsKeyId,
         kAwsSecret}},
-      {"SQL log",
-       "Messages in one table",
-       "postgres://{database}?mode=log",
-       {kDatabase, kPassword}},
+      {"SQL log", "Messages in one table", "experimental-sql://{database}", {kDatabase, kPassword}},
       {"Nowhere", "Discards all, for a trial", "null://", {}},
   };
   return forms;

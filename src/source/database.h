@@ -117,6 +117,8 @@ class SourceDatabase {
   virtual Timestamp ReadThrough(const Checkpoint& checkpoint) const {
     return std::max(checkpoint.start, checkpoint.frontier);
   }
+  // Whether a feed at `checkpoint` has begun a rescan, and not finished it.
+  virtual bool IsRescanning(const Checkpoint& /*checkpoint*/) const { return false; }
   // Does for paused and failed feeds what a running one does to keep its tables writable.
   virtual Status KeepTablesWritable(const std::vector<SourceRequest>& /*feeds*/,
                                     const std::stop_token& /*stop*/) {

@@ -14,7 +14,7 @@ Status CheckHashKey(const RuleOptions& rules) {
   if (rules.hashed.empty() == rules.hash_key.empty()) return {};
   if (rules.hashed.empty()) return Error{"hash_key needs hash_columns", "add that, or remove it"};
   return Error{"hash_columns needs hash_key, since anyone could hash a guess without a secret",
-               "add hash_key='${KEY}', with a key such as openssl rand -hex 32 gives"};
+               "add hash_key, with a key such as openssl rand -hex 32 gives"};
 }
 
 Status CheckFilterMode(const CreateChangefeed& statement, const SinkTraits& sink, FilterMode mode) {

@@ -83,6 +83,7 @@ Json OptionsJson() {
     options.push_back({{"name", option.name},
                        {"syntax", option.syntax},
                        {"needs_value", option.value == OptionSpec::Value::kRequired},
+                       {"is_secret", option.secret == OptionSpec::Secret::kWhole},
                        {"meaning", option.meaning},
                        {"is_alterable", IsAlterable(option.name)}});
   }

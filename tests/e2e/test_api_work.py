@@ -109,3 +109,18 @@ def test_an_edit_does_not_break_off_a_scan_that_could_not_go_on(db15, own_store)
             may_answer.set()
         assert "one snapshot" in refused["error"]["cause"]
         server.await_job(1, status="succeeded")
+
+
+def test_a_replay_does_not_abandon_a_rescan(db15, own_store):
+    db15.sql("CREATE TABLE t (k int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    server = own_store(db15.uri)
+    server.sql("CREATE CHANGEFEED FOR t INTO 'null://' WITH resolved='20ms'")
+    wait_until(lambda: server.job(1)["high_water_timestamp"], "the scan")
+    server.sql("PAUSE JOB 1", "ALTER CHANGEFEED 1 RESCAN t")
+    with db15.connect() as holder, holder.transaction():
+        holder.execute("LOCK t")
+        server.sql("RESUME JOB 1")
+        server.await_job(1, health_reason="public.t")
+        server.sql("PAUSE JOB 1")
+    body = {"from": str(server.job(1)["high_water_timestamp"])}
+    assert "owes rows" in api(server, "jobs/1/replay", body, status=409)["error"]["cause"]

@@ -182,6 +182,9 @@ def test_a_replay_into_kafka_takes_the_feeds_place(console, db15, kafka, own_sto
     assert output.records()[0] == output.records()[1]
     assert (server.job(1)["status"], server.job(2)["name"]) == ("canceled", "orders")
     console.check("replayed")
+    console.press("Copy into a new feed")
+    assert "resolved" in console.statement
+    assert "cursor" not in console.statement, "the copy would not scan"
 
 
 def test_a_mirrors_dead_letters_and_a_waiting_table_are_shown(console, db15, target, own_store):
@@ -196,8 +199,7 @@ def test_a_mirrors_dead_letters_and_a_waiting_table_are_shown(console, db15, tar
     console.shows("h1 .badge", "needs attention")
     assert "keeps up" not in console.text("main")
     console.button("Rescan a table")
-    console.press("Replay")
-    console.shows(".notice.bad", "no history")
+    assert "no history" in console.each(".steps button:disabled", "n.title")[-1]
     db15.sql("ALTER TABLE u DROP CONSTRAINT u_pkey")
     console.shows(".tables .badge", "waiting")
     assert "keyless" not in console.text(".actions"), "ALTER would refuse that option"

@@ -9,6 +9,7 @@ from lakes import Directory
 from outputs import KafkaOutput
 from rig import wait_until
 from rules import SHOP, hashed
+from web import api
 
 
 def test_a_masked_feed_to_kafka_is_made_of_names_that_look_like_html(
@@ -62,7 +63,10 @@ def test_a_masked_feed_to_kafka_is_made_of_names_that_look_like_html(
 
     console.press("Copy into a new feed")
     console.press("Create")
-    console.shows(".results .bad", "redacted in place of a secret")
+    console.shows(".results .bad", "‹redacted› in place of a secret")
+    console.enter("statement", console.statement.replace("‹redacted›", "k"))
+    console.press("Check")
+    console.shows(".results .warn", "today's names")
 
 
 def test_a_mirror_and_iceberg_tables_are_made(console, db15, target, own_store, readers):
@@ -108,6 +112,9 @@ def test_what_was_typed_is_never_lost(console, store):
     console.driver.back()
     assert console.statement == edited
     assert console.field("sink.brokers").get_property("value") == "elsewhere:9092"
+    console.choose("mask.item", "Leave out")
+    console.press("Create")
+    console.shows(".results .bad", "does not mask public.orders.item")
     console.press("Rebuild it from the fields")
     assert "kafka://elsewhere:9092" in console.statement
     assert "diff" not in console.statement
@@ -128,3 +135,24 @@ def test_a_creation_that_waits_says_for_what_and_takes_nothing_away(console, db1
     console.shows(".progress .good", "Job 1 has been created")
     assert console.text("h1") == "New feed"
     assert console.field("name").get_property("value") == "typed since"
+
+
+def test_the_server_takes_each_format_and_shape_that_the_form_offers(console, store):
+    store.sql("CREATE TABLE t (k int PRIMARY KEY, s text)")
+    console.open(store, "new")
+    console.tick("public.t")
+    statements = console.driver.execute_script("""
+        const field = (name) => document.querySelector(`[name=${name}]`);
+        const choices = (name) => [...Array(field(name).length || 1).keys()].map((at) => () => {
+            field(name).selectedIndex = at;
+            field(name).dispatchEvent(new Event("change", { bubbles: true }));
+        });
+        return [...document.querySelectorAll("[name=sink]")].flatMap((sink) => {
+            sink.click();
+            return choices("format").flatMap((format) => (format(), choices("envelope")
+                .map((envelope) => (envelope(), field("statement").value))));
+        })""")
+    assert len(set(statements)) > 40
+    for statement in statements:
+        problems = api(store, "preview", statement)["problems"]
+        assert not problems, statement

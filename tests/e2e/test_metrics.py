@@ -70,7 +70,7 @@ def test_run_has_the_probes_and_counts_retries_and_dead_letters(db15, tidemark, 
         "run", db15.uri, f"CREATE CHANGEFEED FOR t {into}", f"--http=127.0.0.1:{port}"
     )
     feed.started().wait_until(lambda: metric(port, "tidemark_dead_letters") == 1, "a dead letter")
-    wait_until(lambda: metric(port, "changefeed_emitted_messages") == 2, "its rows")
+    wait_until(lambda: metric(port, "changefeed_emitted_messages") == 1, "its other row")
     job = {"job_id": "0", "scope": "default"}
     wait_until(lambda: metric(port, "tidemark_job_retained_wal_bytes", **job), "its slot")
     db15.sql(f"""SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots

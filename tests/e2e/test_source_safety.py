@@ -108,9 +108,10 @@ def test_a_backlog_never_fills_a_temporary_file_past_its_bound(tidemark):
         db.sql(*(small.format(at, at) for at in range(1, 7000, 1000)))
         db.sql(*(rows.format(at, at) for at in range(0, 25000, 1000)))
         end = db.now() + 10**9
-        feed = tidemark.start("run", db.uri, statement).wait_for_log("catching up in bulk")
-        feed.wait_until(
-            lambda: tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] > end, "the end"
+        tidemark.start("run", db.uri, statement).wait_for_log("catching up in bulk")
+        # The rows have 2.5GB of text, which takes a busy machine a minute.
+        wait_until(
+            lambda: tidemark.record()["checkpoint"]["frontier"]["wall_nanos"] > end, "the end", 240
         )
         sizes = re.findall(r"temporary file: .* size (\d+)", (server.directory / "log").read_text())
         assert sizes

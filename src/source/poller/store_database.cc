@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "source/poller/membership.h"
 #include "source/poller/piece.h"
 #include "source/poller/store_source.h"
 
@@ -61,6 +62,11 @@ class StoreDatabase final : public SourceDatabase {
 
   Timestamp ReadThrough(const Checkpoint& checkpoint) const override {
     return NeededBy(checkpoint);
+  }
+
+  bool IsRescanning(const Checkpoint& checkpoint) const override {
+    const auto roster = Roster::Read(checkpoint.source_state);
+    return roster && !roster->rescans.empty();
   }
 
   std::unique_ptr<RetentionGauge> MakeGauge(const std::stop_token& /*stop*/) override {

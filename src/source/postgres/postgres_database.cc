@@ -142,6 +142,11 @@ class PostgresDatabase final : public SourceDatabase {
         {checkpoint.start, checkpoint.frontier, position ? position->clock : Timestamp()});
   }
 
+  bool IsRescanning(const Checkpoint& checkpoint) const override {
+    const auto catalog = GetCatalog(checkpoint.source_state);
+    return catalog && !catalog->rescans.empty();
+  }
+
   Status KeepTablesWritable(const std::vector<SourceRequest>& feeds,
                             const std::stop_token& stop) override {
     std::set<std::string> publications;

@@ -1,6 +1,6 @@
 import { call } from "./api.js";
 import { button, element, field, fill, hint, input, notice, select, suggestions } from "./dom.js";
-import { literal, momentAndAge, now, shortName, titleOf } from "./format.js";
+import { literal, millisOf, momentAndAge, now, shortName, titleOf } from "./format.js";
 import { OptionRows, spell } from "./option_rows.js";
 import { StatementBox } from "./statement.js";
 
@@ -11,6 +11,8 @@ function ask(page, { title, verb, isDangerous, changed, submit }, ...content) {
   const actions = element(".actions", button("Close", () => dialog.close()), go);
   const form = element("form.stack", { oninput: changed, onchange: changed }, element("h3", title), content, refusal, actions);
   const dialog = element("dialog", { ariaLabel: title }, form);
+  // Escape closes only a dialog in which nothing has been typed.
+  form.addEventListener("input", () => (dialog.oncancel = (event) => event.preventDefault()));
   form.onsubmit = async (event) => {
     event.preventDefault();
     go.disabled = true;
@@ -58,10 +60,10 @@ function localText(time) {
 }
 
 export function askToReplay(page) {
-  const { replay_obstacles: obstacles, log_oldest: oldest } = page.job;
-  if (obstacles.other_sink) throw obstacles.other_sink;
+  const { replay_obstacles: obstacles, log_oldest: oldest, high_water_timestamp: reached } = page.job;
+  const latest = reached ? millisOf(reached) : now();
   const earliest = oldest ? Date.parse(oldest) + 1000 : 0;
-  const from = input("from", { type: "datetime-local", step: 1, required: true, value: localText(Math.max(earliest, now() - 600000)) });
+  const from = input("from", { type: "datetime-local", step: 1, required: true, value: localText(Math.max(earliest, latest - 600000)) });
   const [same, other] = ["same", "other"].map((value) => input("into", { type: "radio", value }));
   same.disabled = Boolean(obstacles.same_sink);
   (same.disabled ? other : same).checked = true;
@@ -107,7 +109,7 @@ export function askToEdit(page, preset = {}) {
 
   function changed() {
     const after = new Map(rows.settings);
-    const set = [...after].filter(([name, value]) => before.get(name) !== value);
+    const set = [...after].filter(([name, value]) => before.get(name) !== value).map((setting) => rows.conceal(setting));
     if (sink.value.trim()) set.push(["sink", sink.value.trim()]);
     const unset = [...before.keys()].filter((name) => !after.has(name));
     const clauses = [
@@ -116,11 +118,13 @@ export function askToEdit(page, preset = {}) {
       set.length > 0 && `SET ${set.map(spell).join(", ")}`,
       unset.length > 0 && `UNSET ${unset.join(", ")}`,
     ];
-    box.propose(clauses.filter(Boolean).join("\n"));
+    box.propose(clauses.filter(Boolean).join("\n"), rows.secrets);
   }
 
   async function submit() {
     if (!box.text.trim()) throw { cause: "nothing has been changed", remedy: "change a field, or close this" };
+    if (/[=:/?&]redacted[&@'?]/.test(box.text))
+      throw { cause: "a URI has the word redacted in place of a secret", remedy: "write the secret there" };
     const altered = await page.post("alter", { clauses: box.text });
     if (resume.checked && altered.status !== "running") await page.post("resume");
   }

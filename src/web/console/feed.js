@@ -4,7 +4,7 @@ import { askToCancel, askToEdit, askToReplay, askToRescan } from "./dialogs.js";
 import { badge, bar, button, card, element, fill, hint, notice } from "./dom.js";
 import { TableList, deadLetters, details, pipeline, sample, spans } from "./feed_cards.js";
 import { copyIntoForm } from "./form.js";
-import { bytes, count, duration, percent, plural, stateOf, titleOf } from "./format.js";
+import { bytes, capital, count, duration, percent, plural, stateOf, titleOf } from "./format.js";
 import { remedyButtons } from "./remedies.js";
 
 const CONCERNS_SHOWN_MAX = 5;
@@ -48,8 +48,16 @@ class FeedPage {
   }
 
   can(step) {
-    if (!this.job.can_resume && this.job.status === "running" && step !== "Cancel") return false;
-    return STEPS[step].includes(this.job.status);
+    return STEPS[step].includes(this.job.status) && !this.obstacleTo(step);
+  }
+
+  // Says why this kind of feed cannot take the step, if it cannot.
+  obstacleTo(step) {
+    const { can_resume: canResume, status, options, replay_obstacles: obstacles } = this.job;
+    const onlyScans = options.initial_scan === "only" || "initial_scan_only" in options;
+    if (step === "Replay") return obstacles.other_sink?.cause;
+    if (step === "Rescan" && onlyScans) return "the job only scans once";
+    return ["Pause", "Edit"].includes(step) && !canResume && status === "running" && "the job's scan could not go on after a pause";
   }
 
   // Throws the server's refusal.
@@ -96,7 +104,10 @@ class FeedPage {
     document.title = `${titleOf(job)} · Tidemark`;
     const about = [`Job ${this.id}`, !isRunning && job.status, job.sink_uri].filter(Boolean).join(" · ");
     fill(this.title, element("div", element("h1", element("span", titleOf(job)), badge(stateOf(job))), hint(about)));
-    for (const one of this.buttons) one.disabled = this.isBusy || !this.can(one.textContent);
+    for (const one of this.buttons) {
+      one.disabled = this.isBusy || !this.can(one.textContent);
+      one.title = capital(this.obstacleTo(one.textContent) || "");
+    }
     fill(this.top, this.notices(), isRunning && pipeline(job));
     for (const chart of this.charts) chart.reveal(job.history);
     for (const chart of this.charts) chart.draw(job.history);

@@ -16,7 +16,7 @@ function verdictOf(job, holder) {
   if (job.stalled_at) return `Stalled at its ${holder}.`;
   if (job.concerns.length) return `${capital(job.concerns[0].summary)}.`;
   if (holder) return `The ${holder} sets the pace.`;
-  return job.health === "moving" ? "It keeps up." : "It has sent everything, and waits for changes.";
+  return job.health === "moving" ? "It keeps up." : "It has nothing to send, and waits for changes.";
 }
 
 export function pipeline(job) {

@@ -11,6 +11,10 @@ import { TablePicker } from "./table_picker.js";
 // These options have fields of their own.
 const OWN_FIELDS = ["name", "format", "envelope", "exclude_columns", "hash_columns", "hash_key"];
 const WAIT_POLL_MS = 1000;
+const COPIED_RULES = {
+  cause: "a copy's rules go by today's names, so a column or a table that was renamed is no longer held back",
+  remedy: "read below what it would send",
+};
 
 // The form outlasts a visit to another page. It may hold secrets, so it is kept only in memory.
 let draft = null;
@@ -19,6 +23,11 @@ let copied = null;
 addEventListener("beforeunload", (event) => draft?.isTouched && event.preventDefault());
 
 const step = (title, ...content) => element("section.card.stack.step", element("h3", title), content);
+
+function outflowOf({ table, where, sent, hashed, held_back: heldBack }) {
+  const parts = Object.entries({ sends: sent, hashes: hashed, "leaves out": heldBack }).filter(([, columns]) => columns.length);
+  return `${table}${where ? ` WHERE ${where}` : ""}: ${parts.map(([verb, columns]) => `${verb} ${columns.join(", ")}`).join("; ")}`;
+}
 
 class Draft {
   constructor(sinks, options) {
@@ -58,12 +67,12 @@ class Draft {
       ...(name ? [["name", name]] : []),
       ...this.sink.update(),
       ...this.masks.update(this.tables.chosen),
-      ...this.options.settings,
+      ...this.options.settings.map((setting) => this.options.conceal(setting)),
     ]);
     const { uri, secrets } = this.sink.address;
     const lines = [`CREATE CHANGEFEED FOR ${this.tables.targets || "…"}`, `INTO ${literal(uri)}`];
     if (settings.size) lines.push(`WITH ${[...settings].map(spell).join(", ")}`);
-    this.box.propose(lines.join("\n"), { ...secrets, ...this.masks.secrets });
+    this.box.propose(lines.join("\n"), { ...this.options.secrets, ...secrets, ...this.masks.secrets });
     const { statement } = this;
     this.preview.show(statement);
     if (statement === this.checked) return;
@@ -81,8 +90,13 @@ class Draft {
     }
   }
 
-  // Throws if a field that the statement needs is empty.
+  // Throws if a field that the statement needs is empty, or if the statement lacks a mask.
   checkFields() {
+    const unmasked = this.masks.findMissing(this.box.text);
+    if (unmasked) {
+      const remedy = "write the mask into it, rebuild it from the fields, or set that column to Send";
+      throw { cause: `the statement that you have edited does not mask ${unmasked}`, remedy };
+    }
     if (this.box.isEdited) return;
     if (!this.tables.targets) throw { cause: "no table is chosen", remedy: "choose at least one" };
     const [missing] = this.sink.address.missing;
@@ -107,8 +121,9 @@ class Draft {
   // Returns whether there is nothing to read first.
   async inspect(statement) {
     fill(this.results, notice("quiet", "Checking the source and the sink…"));
-    const { problems, warnings } = await call("check", { statement });
+    const { problems, warnings, tables } = await call("check", { statement });
     if (statement !== this.statement) return false;
+    if (this.isCopy && /exclude|hash_columns|\(|SELECT/i.test(statement)) warnings.push(COPIED_RULES);
     this.checked = statement;
     this.isWarned = !problems.length && warnings.length > 0;
     this.create.textContent = this.isWarned ? "Create anyway" : "Create";
@@ -116,7 +131,7 @@ class Draft {
       this.results,
       problems.map((problem) => notice("bad", "Problem", problem)),
       warnings.map((warning) => notice("warn", "Warning", warning)),
-      !problems.length && notice("good", "Nothing stands in this feed's way."),
+      !problems.length && notice("good", "Nothing stands in this feed's way.", { cause: tables.map(outflowOf).join("\n") }),
     );
     return !problems.length && !warnings.length;
   }
@@ -156,7 +171,8 @@ class Draft {
 
 export function copyIntoForm(statement) {
   if (draft?.box.isEdited && !confirm("Replace the statement that you have begun under New feed?")) return;
-  copied = statement;
+  // A job that was replayed has a cursor, with which its copy would start with no scan.
+  copied = statement.replace(/,\n *cursor='[^']*'|cursor='[^']*',\n *|\n *WITH cursor='[^']*'$/, "");
   location.hash = "#/new";
 }
 
@@ -175,6 +191,7 @@ export async function showForm(main) {
   place.append(draft.node);
   if (copied) {
     draft.box.adopt(copied);
+    draft.isCopy = true;
     draft.changed();
     copied = null;
   }

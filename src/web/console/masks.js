@@ -46,12 +46,22 @@ export class Masks {
     const names = new Set(tables.map(({ table }) => table));
     const listed = (wanted) => [...this.masks].filter(([, { table, option }]) => option === wanted && names.has(table)).map(([path]) => path);
     const options = ["exclude_columns", "hash_columns"].map((name) => [name, listed(name).join(", ")]).filter(([, list]) => list);
+    this.listed = listed;
     const hashes = listed("hash_columns").length > 0;
     this.empty.hidden = tables.length > 0;
     this.table.hidden = tables.length < 2;
     this.columns.hidden = !tables.length;
     this.keyField.hidden = !hashes;
     return hashes && this.key.value ? [...options, ["hash_key", secretMark("hash_key")]] : options;
+  }
+
+  // Returns a column that is masked here, and not in the statement.
+  findMissing(statement) {
+    const lacking = (option) => {
+      const list = statement.match(new RegExp(`${option}\\s*=\\s*'((?:[^']|'')*)'`))?.[1].replaceAll("''", "'") ?? "";
+      return this.listed(option).filter((path) => !`${list},`.includes(`${path},`));
+    };
+    return ["exclude_columns", "hash_columns"].flatMap(lacking)[0];
   }
 
   get secrets() {

@@ -1,5 +1,6 @@
 import { button, element, input, select } from "./dom.js";
 import { literal } from "./format.js";
+import { secretMark } from "./statement.js";
 
 export const spell = ([name, value]) => (value == null ? name : `${name}=${literal(value)}`);
 
@@ -26,12 +27,12 @@ export class OptionRows {
     return control;
   }
 
-  add({ name, syntax, meaning, needs_value: needsValue }) {
+  add({ name, syntax, meaning, needs_value: needsValue, is_secret: isSecret }) {
     const words = [...(needsValue ? [] : [""]), ...syntax.split("|")];
     const properties = { ariaLabel: name, hidden: !syntax };
     const control = syntax.includes("|")
       ? select(`option.${name}`, words, properties)
-      : input(`option.${name}`, { placeholder: syntax, ...properties });
+      : input(`option.${name}`, { placeholder: syntax, type: isSecret ? "password" : "text", ...properties });
     const remove = () => {
       row.remove();
       this.rows.delete(name);
@@ -43,12 +44,21 @@ export class OptionRows {
       element("div", control),
       button("Remove", remove, { kind: "link", ariaLabel: `Remove ${name}` }),
     );
-    this.rows.set(name, { control, needsValue });
+    this.rows.set(name, { control, needsValue, isSecret });
     this.list.append(row);
   }
 
   // Pairs of a name and a value, which is null for an option that stands alone.
   get settings() {
     return [...this.rows].map(([name, { control, needsValue }]) => [name, control.value || (needsValue ? "" : null)]);
+  }
+
+  // Returns a setting with a mark in place of its secret.
+  conceal([name, value]) {
+    return [name, this.rows.get(name)?.isSecret ? secretMark(name) : value];
+  }
+
+  get secrets() {
+    return Object.fromEntries(this.settings.map(([name, value]) => [name, value?.replaceAll("'", "''")]));
   }
 }

@@ -8,7 +8,7 @@ export function remedyButtons({ cause, remedy, table }, page) {
   const offer = (label, step, preset) => page.can(step) && button(label, () => page.take(step, preset));
   const isAlterable = (name) => page.alterable.some((option) => option.name === name);
   const settings = [...text.matchAll(/\b([a-z_]+)='([^']*)'/g)].filter(([, name]) => isAlterable(name));
-  const option = text.match(/\b(dead_letter|avro_schema_prefix|webhook_client_timeout|max_retained_wal|gc_protect_expires_after)\b/);
+  const option = `${remedy} ${cause}`.match(/\b(dead_letter|avro_schema_prefix|webhook_client_timeout|max_retained_wal|gc_protect_expires_after)\b/);
   const isEnded = !page.can("Cancel");
   return [
     ...settings.map(([setting, name, value]) => offer(`Set ${setting}`, "Edit", { [name]: value })),

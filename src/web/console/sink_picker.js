@@ -65,14 +65,16 @@ export class SinkPicker {
     offer(this.envelope, envelopes.map((word) => [word, ENVELOPES[word] ?? word]));
     const asksRegistry = needs?.name === "confluent_schema_registry";
     this.need.placeholder = needs?.example ?? "";
-    [formats.length > 1, envelopes.length > 1, asksRegistry, takesResolved].forEach((isShown, at) => (this.messageFields[at].hidden = !isShown));
-    const sendsResolved = takesResolved && this.resolved.checked && !/debezium|outbox/.test(this.envelope.value);
-    this.messageFields[3].hidden ||= /debezium|outbox/.test(this.envelope.value);
+    // Debezium's consumers do not expect resolved messages.
+    const offersResolved = takesResolved && !/debezium|outbox/.test(this.envelope.value);
+    [formats.length > 1, envelopes.length > 1, asksRegistry, offersResolved].forEach((isShown, at) => (this.messageFields[at].hidden = !isShown));
+    const sendsResolved = offersResolved && this.resolved.checked;
     return [
       this.format.selectedIndex > 0 && ["format", name],
       this.envelope.selectedIndex > 0 && ["envelope", this.envelope.value],
       needs && [needs.name, asksRegistry ? this.need.value.trim() || needs.example : needs.example],
       sendsResolved && this.envelope.value !== "key_only" && ["updated", null],
+      sendsResolved && this.envelope.value === "enriched" && ["enriched_properties", "source"],
       sendsResolved && ["resolved", null],
     ].filter(Boolean);
   }
@@ -86,9 +88,10 @@ export class SinkPicker {
       const value = kind === "switch" ? control.checked && "true" : kind === "secret" ? control.value : control.value.trim();
       if (uri.includes(`{${name}}`)) {
         if (!value) missing.push(label);
-        const scheme = uri.slice(0, uri.indexOf("{"));
         // People paste whole URIs.
-        uri = uri.replace(`{${name}}`, () => (value.startsWith(scheme) ? value.slice(scheme.length) : value) || example);
+        const lead = uri.slice(0, uri.indexOf("{"));
+        const part = value.startsWith(lead) ? value.slice(lead.length) : value.replace(/^postgres(ql)?:\/\//, "");
+        uri = uri.replace(`{${name}}`, () => part || example);
       } else if (value) {
         if (kind === "secret") secrets[name] = encodeURIComponent(value).replaceAll("'", "%27");
         parameters.push(...(implies ? [implies] : []), `${name}=${kind === "secret" ? secretMark(name) : encodeURIComponent(value)}`);

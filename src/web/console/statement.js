@@ -3,6 +3,8 @@ import { button, element } from "./dom.js";
 // Stands for a secret in the statement on the screen.
 export const secretMark = (name) => `‹${name}›`;
 
+const MISSING = secretMark("redacted");
+
 // The text that will run. It follows a form's fields until the user edits it, and is then theirs.
 export class StatementBox {
   constructor(label, rows, changed = () => {}) {
@@ -30,15 +32,16 @@ export class StatementBox {
     if (!this.isEdited) this.area.value = text;
   }
 
+  // Takes a job's statement, which has the word redacted in place of each secret.
   adopt(text) {
-    this.area.value = text;
+    this.area.value = text.replace(/(?<=[=:/?&])redacted(?=[&@'?])|(?<=\w=')redacted(?=')/g, MISSING);
     this.setEdited(true);
   }
 
-  // Throws if the text was copied from a job, and still lacks one of the job's secrets.
+  // Throws if the text still lacks one of a job's secrets.
   get text() {
-    if (/[=:/'"]redacted(?=[&@'"])/.test(this.area.value))
-      throw { cause: "the statement has the word redacted in place of a secret", remedy: "write the secret there" };
+    if (this.area.value.includes(MISSING))
+      throw { cause: `the statement has ${MISSING} in place of a secret of the other feed`, remedy: "write the secret there" };
     return this.area.value.replace(/‹(\w+)›/g, (mark, name) => this.secrets[name] ?? mark);
   }
 }

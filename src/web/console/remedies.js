@@ -18,6 +18,6 @@ export function remedyButtons({ cause, remedy, table }, page) {
     offer("Resume the feed", "Resume"),
     /\bCANCEL\b|\bcancel (it|the)/.test(text) && offer("Cancel the feed", "Cancel"),
     page.job.statement && (isEnded || /create (it|the feed) (again|anew)|a new feed/.test(text)) &&
-      button("Create it again", () => copyIntoForm(page.job.statement)),
+      button(isEnded ? "Create it again" : "Copy into a new feed", () => copyIntoForm(page.job.statement)),
   ].filter(Boolean);
 }

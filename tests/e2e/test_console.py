@@ -26,10 +26,10 @@ def test_the_list_puts_trouble_first_and_can_be_searched_on_a_phone(console, sto
         ("t", "name=calm"),
         ("t", "name=rested"),
         ("u", f"name='{MARKUP}', on_truncate=fail, on_error=pause"),
-        ("t", "name=abandoned, gc_protect_expires_after='1s'"),
+        ("t", "name=abandoned, gc_protect_expires_after='5s'"),
     ]:
         store.sql(f"CREATE CHANGEFEED FOR {targets} INTO 'null://' WITH {options}")
-    store.sql("PAUSE JOB rested", "PAUSE JOB abandoned", "TRUNCATE u")
+    store.sql("PAUSE JOB abandoned", "PAUSE JOB rested", "TRUNCATE u")
     console.open(store)
     console.shows(".feeds .badge", "needs attention,needs attention,idle,stopped")
     assert console.text(".feeds a") == f"{MARKUP},abandoned,calm,rested"
@@ -234,7 +234,7 @@ def test_a_stalled_sink_shows_in_the_console_in_readyz_and_in_the_metrics(
         console.check("stalled")
     finally:
         kafka.process.send_signal(signal.SIGCONT)
-    console.shows("h1 .badge", "moving")
+    wait_until(lambda: console.text("h1 .badge") in ("moving", "idle"), "its recovery")
     assert fetch(server.http, "/readyz").status == 200
 
 

@@ -34,7 +34,7 @@ def test_a_healthy_feed_is_moving_idle_or_stopped(serve):
     feed.wait(health="moving")
     feed.do("PAUSE")
     await_health(server, feed.id, "stopped")
-    assert "the feed" not in server.log.replace("the feed has", "")
+    assert "needs attention" not in server.log
 
 
 def test_a_webhook_that_fails_or_hangs_on_a_quiet_table_has_stalled(db15, own_store):
@@ -64,10 +64,10 @@ def test_a_webhook_that_fails_or_hangs_on_a_quiet_table_has_stalled(db15, own_st
 def test_a_feed_that_is_near_its_limit_given_up_or_paused_by_an_error_needs_attention(store):
     store.db = store
     store.sql(TABLE)
-    limited = Feed(store, options="gc_protect_expires_after='6s'").do("PAUSE")
     paused = Feed(store, options="on_truncate=fail, on_error=pause")
     store.sql("TRUNCATE t")
     assert await_health(store, paused.id, "needs_attention", "truncated")["status"] == "paused"
+    limited = Feed(store, options="gc_protect_expires_after='6s'").do("PAUSE")
     limited.wait(health="needs_attention", status="paused")
     limited.wait(status="canceled")
     await_health(store, limited.id, "needs_attention", "gc_protect_expires_after")

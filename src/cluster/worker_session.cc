@@ -36,7 +36,7 @@ Status CheckRoomFor(const JobSpec& spec, const ClusterState& cluster) {
   const auto is_unsaved = [&](const auto& claim) {
     return !cluster.jobs.contains(claim.first.job);
   };
-  const bool may_collide = !spec.options.source.slot.empty() || !spec.options.job.name.empty() ||
+  const bool may_collide = spec.options.source.takes_over() || !spec.options.job.name.empty() ||
                            spec.statement.is_declared;
   if (may_collide && std::ranges::any_of(cluster.claims, is_unsaved)) return Stopped();
   return CheckJobCount(count);

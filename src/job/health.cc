@@ -16,11 +16,6 @@ constexpr Duration kGivenUpAlarm = 24h;
 
 Duration AgeAt(Timestamp now, Timestamp then) { return Duration(now.wall_nanos - then.wall_nanos); }
 
-const Error* CurrentError(const JobView& job) {
-  const std::optional<Trouble>& trouble = job.activity.trouble;
-  return trouble && trouble->is_current ? &trouble->error : nullptr;
-}
-
 // Names the part of the job that no worker runs, if there is one.
 std::optional<std::string> FindUnrun(const JobView& job) {
   if (!job.spec->options.job.is_leased) return std::nullopt;
@@ -50,11 +45,11 @@ std::optional<Concern> FindHoldUp(const JobView& job, std::optional<std::string_
                     "see SHOW WORKERS, and start one that has all of the job's shards"}};
   }
   if (job.waits_for_disk()) {
-    return Concern{
-        "a disk is full",
-        CurrentError(job)->In("the disk is full; it goes on by itself once there is room")};
+    return Concern{"a disk is full",
+                   job.activity.current_error()->In(
+                       "the disk is full; it goes on by itself once there is room")};
   }
-  if (const Error* error = CurrentError(job)) {
+  if (const Error* error = job.activity.current_error()) {
     if (error->retry == Retry::kWithBackoff)
       return Concern{"it is retrying", error->In("retrying")};
     return Concern{"it is held up", *error};
@@ -118,7 +113,7 @@ void AddRestingConcerns(const JobView& job, Timestamp now, std::vector<Concern>&
   if (!record.has_ended()) {
     if (const auto& warning = job.activity.retention_warning)
       concerns.push_back({"it holds back too much", *warning});
-  } else if (const Error* error = CurrentError(job);
+  } else if (const Error* error = job.activity.current_error();
              error != nullptr && error->ToString() != record.error) {
     concerns.push_back({"it cannot free its source", *error});
   }

@@ -83,8 +83,8 @@ std::string_view JobView::Status() const {
 }
 
 bool JobView::waits_for_disk() const {
-  const std::optional<Trouble>& trouble = activity.trouble;
-  return trouble && trouble->is_current && trouble->error.kind == ErrorKind::kDiskFull;
+  const Error* error = activity.current_error();
+  return error != nullptr && error->kind == ErrorKind::kDiskFull;
 }
 
 std::string JobView::DescribeHold() const {

@@ -35,7 +35,7 @@ struct Activity {
   std::optional<Scan> scan;
   // The log that is retained on the shard with the most. Nothing while no shard can be asked.
   std::optional<uint64_t> wal_bytes;
-  // What the job holds of its captures' change logs, and how far back those reach.
+  // What the job holds of its captures' change logs, and how far back those have its tables.
   std::optional<uint64_t> log_bytes;
   Timestamp log_oldest;
   size_t memory_bytes = 0;
@@ -45,6 +45,10 @@ struct Activity {
   // Trouble of a sharded feed as a whole, and not of one shard.
   std::optional<Trouble> owner_trouble;
 
+  // The error that holds the pipeline up now, or null.
+  const Error* current_error() const {
+    return trouble && trouble->is_current ? &trouble->error : nullptr;
+  }
   // Sets `trouble` to whichever of it and `other` is still current, or else to the later.
   void NoteTrouble(const std::optional<Trouble>& other);
 };

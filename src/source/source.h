@@ -143,7 +143,7 @@ struct RetainedLog {
   uint64_t unread_bytes = 0;
   // These three are about the change log of the feed's capture.
   std::optional<uint64_t> held_log_bytes;
-  Timestamp oldest;
+  Timestamp oldest;  // How far back it has all of the feed's tables. Zero if that is not known.
   std::optional<Error> warning;
 };
 

@@ -7,7 +7,7 @@
 #include "base/sorter.h"
 #include "base/wire.h"
 #include "row/matching_column.h"
-#include "source/spooled_row.h"
+#include "row/spooled_row.h"
 
 namespace tidemark {
 namespace {

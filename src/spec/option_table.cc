@@ -1,18 +1,15 @@
 #include "spec/option_table.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
-#include <tuple>
 
-#include "base/text.h"
-#include "base/utf8.h"
-#include "spec/statement.h"
+#include "spec/option_values.h"
 #include "sql/time_literal.h"
 
 namespace tidemark {
 namespace {
+
+namespace values = option_values;
 
 using Value = OptionSpec::Value;
 using Secret = OptionSpec::Secret;
@@ -22,169 +19,12 @@ constexpr std::string_view kWebhook = "webhook";
 constexpr std::string_view kPostgresOnly = "is for a PostgreSQL source only";
 constexpr std::string_view kStoreOnly = "works on the embedded store only";
 
-// Returns `member` of whichever part of `options` has it.
-template <typename Part, typename Member>
-auto& FieldOf(auto& options, Member Part::* member) {
-  auto parts =
-      std::tie(options.source, options.source.topics, options.source.rules, options.encoder,
-               options.encoder.debezium, options.sink, options.feed, options.job);
-  using Found = std::conditional_t<std::is_const_v<std::remove_reference_t<decltype(options)>>,
-                                   const Part&, Part&>;
-  return std::get<Found>(parts).*member;
-}
-
-size_t PositionOfWord(const OptionSpec& spec, std::string_view word) {
-  const auto words = Split(spec.syntax, '|');
-  return word.empty() ? 0 : std::ranges::find(words, word) - words.begin();
-}
-
-template <auto kMember, auto kValue = true>
-Status Set(const OptionSpec& /*spec*/, std::string_view /*value*/, Options& options) {
-  FieldOf(options, kMember) = kValue;
-  return {};
-}
-
-// `kFirst` is the enum's value for the first word.
-template <auto kMember, size_t kFirst = 0>
-Status SetWord(const OptionSpec& spec, std::string_view value, Options& options) {
-  using Enum = std::remove_reference_t<decltype(FieldOf(options, kMember))>;
-  FieldOf(options, kMember) = static_cast<Enum>(kFirst + PositionOfWord(spec, value));
-  return {};
-}
-
-template <auto kMember>
-Status SetText(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  FieldOf(options, kMember) = value;
-  return {};
-}
-
-template <auto kMember>
-Status SetDuration(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  TM_ASSIGN(FieldOf(options, kMember), ParseDuration(value.empty() ? "0" : value));
-  return {};
-}
-
-Status SetWalLimit(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  TM_ASSIGN(options.job.retained_wal_max, ParseBytesOrZero(value));
-  return {};
-}
-
-Status SetCatchUpWorkers(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  const size_t count = ParseNumber<size_t>(Trim(value)).value_or(0);
-  if (count < 1 || count > 16) return Error{"it is not a number from 1 to 16", "give one"};
-  options.source.catch_up_workers = count;
-  return {};
-}
-
-Status SetMetricsLabel(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  if (value.empty() || value.size() > 128 || !IsUtf8(value))
-    return Error{"it is not 1 to 128 bytes of text", "give a short name"};
-  options.job.metrics_label = value;
-  return {};
-}
-
-// A job's name must differ from any id, and must fit in one segment of a URL's path.
-Status SetName(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  const auto is_odd = [](unsigned char c) { return c < ' ' || c == '/' || c == 0x7f; };
-  if (value.size() > 128 || !IsUtf8(value) || std::ranges::any_of(value, is_odd) ||
-      value != Trim(value)) {
-    return Error{"it is not one line of up to 128 bytes, with no slash and no space at its ends",
-                 "give a short name"};
-  }
-  if (value.find_first_not_of("0123456789.-") == std::string_view::npos)
-    return Error{"it could be taken for a job's id", "put a letter in it"};
-  options.job.name = value;
-  return {};
-}
-
-template <auto kMember, auto kParse>
-Status SetTime(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  TM_ASSIGN(FieldOf(options, kMember), kParse(value));
-  return {};
-}
-
-template <auto kMember>
-Status SetColumns(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  TM_ASSIGN(FieldOf(options, kMember), ParseColumnNames(value));
-  return {};
-}
-
-template <auto kMember>
-std::string ShowColumns(const OptionSpec& /*spec*/, const Options& options) {
-  std::vector<std::string> names;
-  for (const ColumnName& name : FieldOf(options, kMember)) names.push_back(name.ToString());
-  std::ranges::sort(names);
-  return Join(names, ", ");
-}
-
-// For a value that keeps the text that it was parsed from.
-template <auto kMember>
-Status SetParsed(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  auto& field = FieldOf(options, kMember);
-  TM_ASSIGN(field, std::remove_reference_t<decltype(field)>::Parse(value));
-  return {};
-}
-
-template <auto kMember>
-std::string ShowParsed(const OptionSpec& /*spec*/, const Options& options) {
-  return FieldOf(options, kMember).text;
-}
-
-// For an option whose absence means something else than any of its words.
-template <auto kMember>
-Status SetChoice(const OptionSpec& spec, std::string_view value, Options& options) {
-  auto& field = FieldOf(options, kMember);
-  using Choice = std::remove_reference_t<decltype(field)>::value_type;
-  const size_t position = PositionOfWord(spec, value);
-  field = std::is_same_v<Choice, bool> ? static_cast<Choice>(position == 0)
-                                       : static_cast<Choice>(position);
-  return {};
-}
-
-template <auto kMember>
-std::string ShowChoice(const OptionSpec& spec, const Options& options) {
-  const auto& field = FieldOf(options, kMember);
-  if (!field) return "";
-  const auto value = static_cast<size_t>(*field);
-  const bool is_flag = std::is_same_v<std::remove_cvref_t<decltype(*field)>, bool>;
-  return std::string(Split(spec.syntax, '|')[is_flag ? 1 - value : value]);
-}
-
-Status SetEnriched(const OptionSpec& /*spec*/, std::string_view value, Options& options) {
-  for (const std::string_view part : Split(value, ',')) {
-    const std::string word = Lowercase(Trim(part));
-    if (word != "source" && word != "schema") {
-      return Error{fmt::format("there is no property '{}'", Abbreviate(word, 40)),
-                   "write 'source', 'schema' or 'source,schema'"};
-    }
-    (word == "source" ? options.encoder.enriched_source : options.encoder.enriched_schema) = true;
-  }
-  return {};
-}
-
-std::string ShowEnriched(const OptionSpec& /*spec*/, const Options& options) {
-  if (!options.encoder.enriched_schema) return options.encoder.enriched_source ? "source" : "";
-  return options.encoder.enriched_source ? "source,schema" : "schema";
-}
-
-template <auto kMember>
-std::string Show(const OptionSpec& spec, const Options& options) {
-  const auto& value = FieldOf(options, kMember);
-  using Member = std::remove_cvref_t<decltype(value)>;
-  if constexpr (std::is_same_v<Member, bool>) {
-    return value ? "on" : "off";
-  } else if constexpr (std::is_enum_v<Member>) {
-    return std::string(Split(spec.syntax, '|')[static_cast<size_t>(value)]);
-  } else if constexpr (std::is_same_v<Member, std::string>) {
-    return value;
-  } else {
-    return value ? value->ToString() : "";
-  }
-}
-
 template <auto kMember>
 constexpr OptionSpec Flag(std::string_view name, std::string_view meaning) {
-  return {.name = name, .meaning = meaning, .apply = Set<kMember>, .fixed = Show<kMember>};
+  return {.name = name,
+          .meaning = meaning,
+          .apply = values::Set<kMember>,
+          .fixed = values::Show<kMember>};
 }
 
 template <auto kMember>
@@ -193,8 +33,8 @@ constexpr OptionSpec Word(std::string_view name, std::string_view words, std::st
           .value = Value::kRequired,
           .syntax = words,
           .meaning = meaning,
-          .apply = SetWord<kMember>,
-          .fixed = Show<kMember>};
+          .apply = values::SetWord<kMember>,
+          .fixed = values::Show<kMember>};
 }
 
 template <auto kMember>
@@ -204,8 +44,8 @@ constexpr OptionSpec Parsed(std::string_view name, std::string_view syntax,
           .value = Value::kRequired,
           .syntax = syntax,
           .meaning = meaning,
-          .apply = SetParsed<kMember>,
-          .fixed = ShowParsed<kMember>};
+          .apply = values::SetParsed<kMember>,
+          .fixed = values::ShowParsed<kMember>};
 }
 
 constexpr std::array kOptions{
@@ -214,39 +54,39 @@ constexpr std::array kOptions{
                .syntax = "TEXT",
                .meaning = "Stands for the job's id in statements, the API, metrics and a file of "
                           "feeds. No two jobs of a server that have not ended share one.",
-               .apply = SetName},
+               .apply = values::SetName},
     OptionSpec{.name = "envelope",
                .value = Value::kRequired,
                .syntax = "wrapped|bare|row|key_only|enriched|debezium|debezium_flat|outbox",
                .meaning = "The shape of a message's value. Default: wrapped, or bare for a query.",
-               .apply = SetWord<&EncoderOptions::envelope>,
-               .fixed = Show<&EncoderOptions::envelope>},
+               .apply = values::SetWord<&EncoderOptions::envelope>,
+               .fixed = values::Show<&EncoderOptions::envelope>},
     OptionSpec{.name = "format",
                .value = Value::kRequired,
                .syntax = "json|avro|csv|parquet",
                .meaning =
                    "The encoding of keys and values. Default: json. CSV needs initial_scan='only', "
                    "and Parquet is for files and S3.",
-               .apply = SetWord<&EncoderOptions::format>,
-               .fixed = Show<&EncoderOptions::format>},
+               .apply = values::SetWord<&EncoderOptions::format>,
+               .fixed = values::Show<&EncoderOptions::format>},
     OptionSpec{.name = "enriched_properties",
                .value = Value::kRequired,
                .syntax = "LIST",
                .meaning = "Adds source, schema, or both with a comma, to the enriched envelope.",
-               .apply = SetEnriched,
-               .fixed = ShowEnriched},
+               .apply = values::SetEnriched,
+               .fixed = values::ShowEnriched},
     OptionSpec{.name = "confluent_schema_registry",
                .value = Value::kRequired,
                .syntax = "URL",
                .meaning = "Where Avro messages register their schemas. Files need none.",
-               .apply = SetText<&EncoderOptions::schema_registry>,
+               .apply = values::SetText<&EncoderOptions::schema_registry>,
                .secret = Secret::kInUri},
     OptionSpec{.name = "avro_schema_prefix",
                .value = Value::kRequired,
                .syntax = "TEXT",
                .meaning = "Starts the names of Avro subjects and records, and is their namespace.",
-               .apply = SetText<&EncoderOptions::avro_schema_prefix>,
-               .fixed = Show<&EncoderOptions::avro_schema_prefix>},
+               .apply = values::SetText<&EncoderOptions::avro_schema_prefix>,
+               .fixed = values::Show<&EncoderOptions::avro_schema_prefix>},
     Flag<&EncoderOptions::json_null_as_object>(
         "encode_json_value_null_as_object",
         "Writes a JSON null in a json or jsonb column as an object, to tell it from NULL."),
@@ -255,8 +95,8 @@ constexpr std::array kOptions{
                .meaning = "Adds the time when the row's version was written, which for a scanned "
                           "row is before updated. Not with key_only. Store only.",
                .only_from = kStoreOnly,
-               .apply = Set<&EncoderOptions::mvcc_timestamp>,
-               .fixed = Show<&EncoderOptions::mvcc_timestamp>},
+               .apply = values::Set<&EncoderOptions::mvcc_timestamp>,
+               .fixed = values::Show<&EncoderOptions::mvcc_timestamp>},
     Flag<&EncoderOptions::diff>(
         "diff",
         "Adds the row as it was before. With bare, row or key_only, only for a "
@@ -269,15 +109,15 @@ constexpr std::array kOptions{
     OptionSpec{.name = "shard_in_value",
                .meaning = "Adds the number of the row's shard to its value. SOURCE is 0.",
                .only_from = kPostgresOnly,
-               .apply = Set<&EncoderOptions::shard_in_value>,
-               .fixed = Show<&EncoderOptions::shard_in_value>},
+               .apply = values::Set<&EncoderOptions::shard_in_value>,
+               .fixed = values::Show<&EncoderOptions::shard_in_value>},
     Flag<&TopicNaming::is_full>("full_table_name", "Names topics database.schema.table."),
     OptionSpec{.name = "changes",
                .value = Value::kRequired,
                .syntax = "net|each",
                .meaning = "One message for each key and transaction, or one for each change. "
                           "Default: net, or on PostgreSQL each for Debezium's envelopes.",
-               .apply = SetWord<&SourceOptions::changes>},
+               .apply = values::SetWord<&SourceOptions::changes>},
     OptionSpec{.name = "keyless",
                .value = Value::kRequired,
                .syntax = "full|inserts",
@@ -285,23 +125,23 @@ constexpr std::array kOptions{
                    "Which tables without a key are followed: those with REPLICA IDENTITY FULL, or "
                    "also the inserts of the others. Default: full. PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetWord<&SourceOptions::keyless>,
-               .fixed = Show<&SourceOptions::keyless>},
+               .apply = values::SetWord<&SourceOptions::keyless>,
+               .fixed = values::Show<&SourceOptions::keyless>},
     OptionSpec{.name = "virtual_columns",
                .value = Value::kRequired,
                .syntax = "omitted|null",
                .meaning =
                    "Whether PostgreSQL's virtual generated columns, which its log lacks, are "
                    "left out or sent as null. Default: omitted.",
-               .apply = SetWord<&SourceOptions::virtual_columns>,
-               .fixed = Show<&SourceOptions::virtual_columns>},
+               .apply = values::SetWord<&SourceOptions::virtual_columns>,
+               .fixed = values::Show<&SourceOptions::virtual_columns>},
     OptionSpec{.name = "key_column",
                .value = Value::kRequired,
                .syntax = "COLUMN",
                .meaning = "Makes this column the message's key. Needs unordered, and on PostgreSQL "
                           "REPLICA IDENTITY FULL.",
-               .apply = SetText<&EncoderOptions::key_column>,
-               .fixed = Show<&EncoderOptions::key_column>},
+               .apply = values::SetText<&EncoderOptions::key_column>,
+               .fixed = values::Show<&EncoderOptions::key_column>},
     Flag<&FeedOptions::is_unordered>(
         "unordered", "Gives up the order of a row's changes, for key_column. Not with resolved."),
     Flag<&DebeziumOptions::has_schemas>(
@@ -312,8 +152,8 @@ constexpr std::array kOptions{
                .syntax = "json|json_schemas|string",
                .meaning = "The keys of Debezium's envelopes, where they are not written as the "
                           "values are. Only an outbox has strings.",
-               .apply = SetChoice<&DebeziumOptions::key_converter>,
-               .fixed = ShowChoice<&DebeziumOptions::key_converter>},
+               .apply = values::SetChoice<&DebeziumOptions::key_converter>,
+               .fixed = values::ShowChoice<&DebeziumOptions::key_converter>},
     Word<&DebeziumOptions::decimal_handling>("decimal_handling", "precise|double|string",
                                              "Debezium's decimal.handling.mode. Default: precise."),
     Word<&DebeziumOptions::time_precision>(
@@ -328,15 +168,15 @@ constexpr std::array kOptions{
                .meaning = "Gives each partition a topic, in Debezium's envelopes. Default: no; but "
                           "with slot, as the publication has it. PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetChoice<&SourceOptions::partition_topics>,
-               .fixed = ShowChoice<&SourceOptions::partition_topics>},
+               .apply = values::SetChoice<&SourceOptions::partition_topics>,
+               .fixed = values::ShowChoice<&SourceOptions::partition_topics>},
     OptionSpec{
         .name = "transaction_topic",
         .meaning =
             "Adds Debezium's BEGIN and END messages, and its transaction block. PostgreSQL only.",
         .only_from = kPostgresOnly,
-        .apply = Set<&SourceOptions::marks_transactions>,
-        .fixed = Show<&SourceOptions::marks_transactions>},
+        .apply = values::Set<&SourceOptions::marks_transactions>,
+        .fixed = values::Show<&SourceOptions::marks_transactions>},
     Word<&DebeziumOptions::flat_deletes>("flat_deletes",
                                          "tombstone|drop|rewrite|rewrite_with_tombstone",
                                          "What a delete is in debezium_flat. Default: tombstone, "
@@ -352,20 +192,20 @@ constexpr std::array kOptions{
                .value = Value::kRequired,
                .syntax = "LIST",
                .meaning = "Columns that never leave, as in 'staff.password, *.ssn'.",
-               .apply = SetColumns<&RuleOptions::excluded>,
-               .fixed = ShowColumns<&RuleOptions::excluded>},
+               .apply = values::SetColumns<&RuleOptions::excluded>,
+               .fixed = values::ShowColumns<&RuleOptions::excluded>},
     OptionSpec{
         .name = "hash_columns",
         .value = Value::kRequired,
         .syntax = "LIST",
         .meaning = "Columns that leave only as an HMAC-SHA-256, in keys too. Needs hash_key.",
-        .apply = SetColumns<&RuleOptions::hashed>,
-        .fixed = ShowColumns<&RuleOptions::hashed>},
+        .apply = values::SetColumns<&RuleOptions::hashed>,
+        .fixed = values::ShowColumns<&RuleOptions::hashed>},
     OptionSpec{.name = "hash_key",
                .value = Value::kRequired,
                .syntax = "TEXT",
                .meaning = "The secret of those hashes. With a new one, their tables start over.",
-               .apply = SetText<&RuleOptions::hash_key>,
+               .apply = values::SetText<&RuleOptions::hash_key>,
                .secret = Secret::kWhole},
     OptionSpec{.name = "filter",
                .value = Value::kRequired,
@@ -373,13 +213,13 @@ constexpr std::array kOptions{
                .meaning =
                    "Whether a row that stops matching a WHERE is sent as a delete, or changes "
                    "that do not match are only dropped. Default: view.",
-               .apply = SetWord<&RuleOptions::filter>},
+               .apply = values::SetWord<&RuleOptions::filter>},
     OptionSpec{.name = "resolved",
                .value = Value::kOptional,
                .syntax = "DURATION",
                .meaning = "Sends resolved timestamps, at least this far apart. With no value, one "
                           "at each checkpoint.",
-               .apply = SetDuration<&FeedOptions::resolved>},
+               .apply = values::SetDuration<&FeedOptions::resolved>},
     OptionSpec{
         .name = "min_checkpoint_frequency",
         .value = Value::kRequired,
@@ -390,55 +230,55 @@ constexpr std::array kOptions{
             "shorter; a mirror or an exactly-once feed that has rows takes one every "
             "100ms. Values below 10ms count as 10ms. After a slow checkpoint, rows "
             "get as much time as it took, up to 1s.",
-        .apply = SetDuration<&FeedOptions::checkpoint_interval>},
+        .apply = values::SetDuration<&FeedOptions::checkpoint_interval>},
     OptionSpec{.name = "initial_scan",
                .value = Value::kOptional,
                .syntax = "yes|no|only",
                .meaning = "Whether to send the rows that exist at the start. With only, the feed "
                           "then ends, and needs no slot. Default: yes; no for tail, or with cursor "
                           "or slot.",
-               .apply = SetWord<&SourceOptions::initial_scan>,
-               .fixed = Show<&SourceOptions::initial_scan>},
+               .apply = values::SetWord<&SourceOptions::initial_scan>,
+               .fixed = values::Show<&SourceOptions::initial_scan>},
     OptionSpec{.name = "no_initial_scan",
                .meaning = "The old spelling of initial_scan='no'.",
-               .apply = Set<&SourceOptions::initial_scan, InitialScan::kNo>},
+               .apply = values::Set<&SourceOptions::initial_scan, InitialScan::kNo>},
     OptionSpec{.name = "initial_scan_only",
                .meaning = "The old spelling of initial_scan='only'.",
-               .apply = Set<&SourceOptions::initial_scan, InitialScan::kOnly>},
+               .apply = values::Set<&SourceOptions::initial_scan, InitialScan::kOnly>},
     OptionSpec{.name = "cursor",
                .value = Value::kRequired,
                .syntax = "TIMESTAMP",
                .meaning =
                    "Starts after this time, which may also be like '-10s'. On PostgreSQL, it "
                    "reaches as far back as a server's change log has the tables.",
-               .apply = SetTime<&SourceOptions::cursor, ParsePastTime>},
+               .apply = values::SetTime<&SourceOptions::cursor, ParsePastTime>},
     OptionSpec{.name = "end_time",
                .value = Value::kRequired,
                .syntax = "TIMESTAMP",
                .meaning = "Ends the feed once it has sent every change before this time.",
-               .apply = SetTime<&SourceOptions::end_time, ParseTime>,
-               .fixed = Show<&SourceOptions::end_time>},
+               .apply = values::SetTime<&SourceOptions::end_time, ParseTime>,
+               .fixed = values::Show<&SourceOptions::end_time>},
     OptionSpec{.name = "unchanged_values",
                .value = Value::kRequired,
                .syntax = "fetch|omit|fail",
                .meaning = "For a large value that an update leaves out of the log: read it from "
                           "the table, leave it out, or stop. Default: fetch. PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetWord<&SourceOptions::unchanged_values>},
+               .apply = values::SetWord<&SourceOptions::unchanged_values>},
     OptionSpec{.name = "catch_up",
                .value = Value::kRequired,
                .syntax = "auto|stream",
                .meaning = "Whether a feed that is far behind may read in bulk, from a temporary "
                           "copy of its slot. Default: auto. PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetWord<&SourceOptions::catch_up>},
+               .apply = values::SetWord<&SourceOptions::catch_up>},
     OptionSpec{.name = "catch_up_workers",
                .value = Value::kRequired,
                .syntax = "N",
                .meaning = "How many of the server's processes may decode a backlog at once, from 1 "
                           "to 16. Each takes a free slot. Default: 2. PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetCatchUpWorkers},
+               .apply = values::SetCatchUpWorkers},
     OptionSpec{.name = "on_gap",
                .value = Value::kRequired,
                .syntax = "fail|rescan",
@@ -447,109 +287,109 @@ constexpr std::array kOptions{
                    "or start each table over with a truncate and a scan. Default: fail. "
                    "PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetWord<&SourceOptions::on_gap>},
+               .apply = values::SetWord<&SourceOptions::on_gap>},
     OptionSpec{.name = "publication",
                .value = Value::kRequired,
                .syntax = "NAME",
                .meaning = "Reads through this existing publication, and never changes it. "
                           "PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetText<&SourceOptions::publication>,
-               .fixed = Show<&SourceOptions::publication>},
+               .apply = values::SetText<&SourceOptions::publication>,
+               .fixed = values::Show<&SourceOptions::publication>},
     OptionSpec{.name = "slot",
                .value = Value::kRequired,
                .syntax = "NAME",
                .meaning = "Takes over this existing pgoutput slot, from where it stands. Needs "
                           "publication. PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetText<&SourceOptions::slot>,
-               .fixed = Show<&SourceOptions::slot>},
+               .apply = values::SetText<&SourceOptions::slot>,
+               .fixed = values::Show<&SourceOptions::slot>},
     OptionSpec{
         .name = "on_truncate",
         .value = Value::kRequired,
         .syntax = "emit|ignore|fail",
         .meaning = "Whether a truncate is sent, is passed by, or stops the feed. Default: emit.",
-        .apply = SetWord<&SourceOptions::on_truncate>},
+        .apply = values::SetWord<&SourceOptions::on_truncate>},
     OptionSpec{
         .name = "on_drop",
         .value = Value::kRequired,
         .syntax = "emit|ignore|fail",
         .meaning = "The same, for a table or a partition that is dropped or leaves the targets.",
-        .apply = SetWord<&SourceOptions::on_drop>},
+        .apply = values::SetWord<&SourceOptions::on_drop>},
     OptionSpec{.name = "schema_change_events",
                .value = Value::kRequired,
                .syntax = "default|column_changes",
                .meaning = "What schema_change_policy acts on: the schema changes that alter "
                           "existing rows, or also every added or renamed column.",
-               .apply = SetWord<&SourceOptions::schema_events>},
+               .apply = values::SetWord<&SourceOptions::schema_events>},
     OptionSpec{.name = "schema_change_policy",
                .value = Value::kRequired,
                .syntax = "backfill|nobackfill|stop",
                .meaning = "At such a change: send the table's rows again, just go on, or stop. "
                           "Default: backfill.",
-               .apply = SetWord<&SourceOptions::schema_policy>},
+               .apply = values::SetWord<&SourceOptions::schema_policy>},
     OptionSpec{.name = "split_column_families",
                .meaning = "Sends each column family that a change writes by itself, on the topic "
                           "table.family. Store only.",
                .only_from = kStoreOnly,
-               .apply = Set<&SourceOptions::splits_families>,
-               .fixed = Show<&SourceOptions::splits_families>},
+               .apply = values::Set<&SourceOptions::splits_families>,
+               .fixed = values::Show<&SourceOptions::splits_families>},
     OptionSpec{.name = "on_error",
                .value = Value::kRequired,
                .syntax = "fail|pause",
                .meaning = "The state that a job takes at an error that no retry can mend. Both "
                           "keep its slot, and can be resumed. Default: fail.",
-               .apply = SetWord<&JobOptions::on_error>},
+               .apply = values::SetWord<&JobOptions::on_error>},
     OptionSpec{.name = "gc_protect_expires_after",
                .value = Value::kRequired,
                .syntax = "DURATION",
                .meaning = "Gives the feed up, and frees its source, once its checkpoint is this "
                           "old. At least 1s. Default: 0, which is never.",
-               .apply = SetDuration<&JobOptions::history_age_max>},
+               .apply = values::SetDuration<&JobOptions::history_age_max>},
     OptionSpec{.name = "max_retained_wal",
                .value = Value::kRequired,
                .syntax = "SIZE",
                .meaning = "Gives the feed up, and drops its slot, once that keeps this much log. "
                           "Default: 0, which is never. PostgreSQL only.",
                .only_from = kPostgresOnly,
-               .apply = SetWalLimit},
+               .apply = values::SetWalLimit},
     OptionSpec{.name = "compression",
                .value = Value::kRequired,
                .syntax = "gzip|zstd",
                .meaning = "Compresses data files, or a webhook's requests. Default: zstd for "
                           "Parquet and Iceberg, and otherwise none.",
                .only_for = "file, S3, Iceberg and webhook",
-               .apply = SetWord<&SinkOptions::compression, 1>},
+               .apply = values::SetWord<&SinkOptions::compression, 1>},
     OptionSpec{.name = "delivery",
                .value = Value::kRequired,
                .syntax = "at_least_once|exactly_once",
                .meaning = "With exactly_once, rows and their checkpoint commit in one Kafka "
                           "transaction, and a read_committed consumer sees no repeat.",
                .only_for = kKafka,
-               .apply = SetWord<&SinkOptions::delivery>,
-               .fixed = Show<&SinkOptions::delivery>},
+               .apply = values::SetWord<&SinkOptions::delivery>,
+               .fixed = values::Show<&SinkOptions::delivery>},
     OptionSpec{.name = "kafka_sink_config",
                .value = Value::kRequired,
                .syntax = "JSON",
                .meaning = "Sets the Kafka producer's batching, acks and compression.",
                .only_for = kKafka,
-               .apply = SetText<&SinkOptions::kafka_sink_config>},
+               .apply = values::SetText<&SinkOptions::kafka_sink_config>},
     OptionSpec{.name = "partition_alg",
                .value = Value::kRequired,
                .syntax = "fnv-1a|murmur2",
                .meaning = "The hash that picks a key's Kafka partition. Default: fnv-1a, or "
                           "murmur2 with Debezium's envelopes.",
                .only_for = kKafka,
-               .apply = SetWord<&SinkOptions::partitioning>,
-               .fixed = Show<&SinkOptions::partitioning>},
+               .apply = values::SetWord<&SinkOptions::partitioning>,
+               .fixed = values::Show<&SinkOptions::partitioning>},
     OptionSpec{
         .name = "headers_json_column_name",
         .value = Value::kRequired,
         .syntax = "COLUMN",
         .meaning = "Moves the members of this jsonb column from the value into Kafka headers.",
         .only_for = kKafka,
-        .apply = SetText<&EncoderOptions::headers_column>,
-        .fixed = Show<&EncoderOptions::headers_column>},
+        .apply = values::SetText<&EncoderOptions::headers_column>,
+        .fixed = values::Show<&EncoderOptions::headers_column>},
     OptionSpec{
         .name = "extra_headers",
         .value = Value::kRequired,
@@ -557,20 +397,20 @@ constexpr std::array kOptions{
         .meaning =
             "An object of strings, sent as headers with every Kafka message or webhook request.",
         .only_for = "Kafka and webhook",
-        .apply = SetText<&SinkOptions::extra_headers>,
+        .apply = values::SetText<&SinkOptions::extra_headers>,
         .secret = Secret::kWhole},
     OptionSpec{.name = "webhook_sink_config",
                .value = Value::kRequired,
                .syntax = "JSON",
                .meaning = "Sets a webhook's batching and retries.",
                .only_for = kWebhook,
-               .apply = SetText<&SinkOptions::webhook_sink_config>},
+               .apply = values::SetText<&SinkOptions::webhook_sink_config>},
     OptionSpec{.name = "webhook_auth_header",
                .value = Value::kRequired,
                .syntax = "TEXT",
                .meaning = "The whole value of a webhook's Authorization header.",
                .only_for = kWebhook,
-               .apply = SetText<&SinkOptions::webhook_auth_header>,
+               .apply = values::SetText<&SinkOptions::webhook_auth_header>,
                .secret = Secret::kWhole},
     OptionSpec{.name = "webhook_client_timeout",
                .value = Value::kRequired,
@@ -578,20 +418,20 @@ constexpr std::array kOptions{
                .meaning = "The longest that one webhook request may take. Default: 3s. With 0, "
                           "only a silent minute ends it.",
                .only_for = kWebhook,
-               .apply = SetDuration<&SinkOptions::webhook_timeout>},
+               .apply = values::SetDuration<&SinkOptions::webhook_timeout>},
     OptionSpec{.name = "dead_letter",
                .value = Value::kRequired,
                .syntax = "URI",
                .meaning = "A second sink, for rows that the sink or the format can never take. "
                           "Without it, such a row stops the feed.",
-               .apply = SetText<&JobOptions::dead_letter>,
+               .apply = values::SetText<&JobOptions::dead_letter>,
                .secret = Secret::kInUri},
     OptionSpec{
         .name = "metrics_label",
         .value = Value::kRequired,
         .syntax = "TEXT",
         .meaning = "The scope under which its metrics count, of up to 128 bytes. Default: default.",
-        .apply = SetMetricsLabel},
+        .apply = values::SetMetricsLabel},
 };
 
 // ALTER cannot change these options, which say where the feed starts or ends, or where a key's

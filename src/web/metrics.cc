@@ -164,12 +164,14 @@ void AddJobMetrics(Page& page, const std::vector<JobView>& jobs) {
        {"pending", "running", "pause-requested", "paused", "failed", "cancel-requested"}) {
     page.Add(std::ranges::count(jobs, status, &JobView::Status), {{"status", status}});
   }
-  page.Gauge("tidemark_job_stalled", "1 if the job has stalled").ByJob(jobs, [](Each job) {
-    return HealthOf(job).state == Health::State::kStalled;
+  std::map<int64_t, Health> healths;
+  for (const JobView& job : jobs) healths[job.id] = HealthOf(job);
+  page.Gauge("tidemark_job_stalled", "1 if the job has stalled").ByJob(jobs, [&](Each job) {
+    return healths[job.id].state == Health::State::kStalled;
   });
   page.Gauge("tidemark_job_health", "1 for the state that the job is in, and 0 for the others");
   for (const JobView& job : jobs) {
-    const Health health = HealthOf(job);
+    const Health& health = healths[job.id];
     if (job.record->released && health.concerns.empty()) continue;
     for (const std::string_view state : Health::kStateNames) {
       Labels labels = LabelsOf(job);

@@ -1,6 +1,7 @@
 """The routes behind the console's form, its dialogs and its page for the source."""
 
 import threading
+from datetime import timedelta
 
 import pytest
 
@@ -39,6 +40,50 @@ def test_a_preview_has_real_messages_and_obeys_the_rules(serve):
     assert not server.has_slots or server.db.is_untouched()
 
 
+def test_a_preview_has_two_short_messages_from_each_of_five_tables(serve):
+    server, tables = serve(), [f"t{number}" for number in range(6)]
+    for table in tables:
+        rows = ", ".join(f"({k}, '{'é' * 20_000}')" for k in range(3))
+        server.db.sql(
+            f"CREATE TABLE {table} (k int PRIMARY KEY, s text)",
+            f"INSERT INTO {table} VALUES {rows}",
+        )
+    messages = preview(server, ", ".join(tables))["messages"]
+    assert [message["topic"] for message in messages] == sorted(2 * tables[:5])
+    assert all(16_000 < len(message["value"].encode()) < 17_000 for message in messages)
+
+
+def test_each_table_has_its_own_state_rate_and_scan(db15, own_store):
+    db15.sql(
+        "CREATE TABLE busy (k serial PRIMARY KEY); CREATE TABLE quiet (k int PRIMARY KEY)",
+        "CREATE TABLE large AS SELECT generate_series(1, 300000) k, repeat('x', 200) s",
+        "ALTER TABLE large ADD PRIMARY KEY (k); ANALYZE",
+    )
+    server, may_answer = own_store(db15.uri, "--max-memory=16MB"), threading.Event()
+
+    def tables(job):
+        return {table["table"]: table for table in api(server, f"jobs/{job}/tables")["tables"]}
+
+    def with_a_rate():
+        db15.sql("INSERT INTO busy DEFAULT VALUES")
+        now = tables(1)
+        return now["public.busy"]["messages_per_second"] and now
+
+    server.sql("CREATE CHANGEFEED FOR busy, quiet INTO 'null://' WITH no_initial_scan")
+    busy, quiet = wait_until(with_a_rate, "a rate").values()
+    assert (busy["state"], busy["scan_progress"]) == ("moving", None)
+    assert (quiet["state"], quiet["messages"], quiet["messages_per_second"]) == ("idle", 0, 0)
+    with Receiver(lambda request: Answer(200 if may_answer.wait(60) else 503)) as receiver:
+        server.sql(f"CREATE CHANGEFEED FOR large INTO 'webhook-{receiver.url}'")
+        try:
+            share = wait_until(lambda: tables(2)["public.large"]["scan_progress"], "the scan")
+            assert 0 < share < 1
+            assert tables(2)["public.large"]["state"] in ("scanning", "stalled")
+        finally:
+            may_answer.set()
+        server.sql("CANCEL JOB 2")
+
+
 def test_the_tables_are_listed_while_one_is_locked(db15, own_store):
     db15.sql(
         "CREATE TABLE keyless (n int); CREATE TABLE locked (k int PRIMARY KEY)",
@@ -74,6 +119,37 @@ def test_a_replay_into_another_sink_has_the_same_messages_and_ends(serve):
     source = api(server, "source")
     (position,) = source["store_feeds"] or source["captures"][0]["feeds"]
     assert position["job_id"] == feed.id
+
+
+def test_a_replay_reaches_as_far_back_as_the_job_says(db15, own_store):
+    db15.sql("CREATE TABLE t (k int PRIMARY KEY)", "CREATE TABLE u (k int PRIMARY KEY)")
+    server, reaches = own_store(db15.uri), []
+    for table in "tu":
+        job = server.value(f"CREATE CHANGEFEED FOR {table} INTO 'null://'")
+        reaches.append(wait_until(lambda j=job: server.job(j)["log_oldest"], "the log"))
+    assert server.job(1)["log_oldest"] == reaches[0] < reaches[1]
+
+    def replay(offset, status):
+        start = (reaches[1] + timedelta(milliseconds=offset)).isoformat()
+        body = {"from": start, "sink": "nodelocal://1/again"}
+        return api(server, "jobs/2/replay", body, status=status)
+
+    assert "what the change log has of u" in replay(-1, 400)["error"]["cause"]
+    server.await_job(replay(1, 201)["job_id"], status="succeeded")
+
+
+def test_a_job_that_took_over_a_slot_has_no_history_to_replay(db15, own_store):
+    db15.sql(
+        "CREATE TABLE t (k int PRIMARY KEY); CREATE PUBLICATION theirs FOR TABLE t",
+        f"SELECT pg_create_logical_replication_slot('{db15.name}', 'pgoutput')",
+    )
+    server = own_store(db15.uri)
+    options = f"slot={db15.name}, publication=theirs"
+    server.sql(f"CREATE CHANGEFEED FOR t INTO 'null://' WITH {options}")
+    refused = api(server, "jobs/1/replay", {"from": str(db15.now())}, status=409)["error"]
+    assert "keeps no history" in refused["cause"]
+    assert api(server, "jobs/1")["replay_obstacles"]["other_sink"]["cause"] == refused["cause"]
+    assert server.sql("SELECT job_id, status FROM [SHOW JOBS]") == [(1, "running")]
 
 
 def test_a_replay_is_refused_if_its_statement_would_now_send_more(serve):

@@ -18,6 +18,7 @@ from rig import free_port, wait_until
 from rig.etcd import Etcd
 from rig.store import Store
 from shards import Shards
+from web import api
 from workers import SharedFeed, running
 
 TABLE = "CREATE TABLE t (k int PRIMARY KEY)"
@@ -41,6 +42,24 @@ def worker(etcd, db15, own_store, tmp_path):
 
 def loads(server):
     return sorted(len(units) for units in running(server).values())
+
+
+def test_a_name_holds_for_all_workers_and_a_replay_is_refused(worker, db15):
+    def create(name):
+        return f"CREATE CHANGEFEED FOR t INTO 'null://' WITH name={name}"
+
+    owner = worker()
+    owner.sql(create("a"))
+    other = worker()
+    assert "job 1 has the name" in refusal(other, create("a"))
+    second = other.value(create("b"))
+    owner.sql("PAUSE JOB b")
+    assert other.job(second)["status"] == "paused"
+    assert "job 1 has the name" in refusal(owner, "ALTER CHANGEFEED b SET name=a")
+    refused = api(other, "jobs/a/replay", {"from": str(db15.now())}, status=409)
+    assert "keeps no history" in refused["error"]["cause"]
+    other.sql("CANCEL JOB a", "ALTER CHANGEFEED b SET name=a")
+    assert owner.value("SELECT job_id FROM [SHOW CHANGEFEED JOB a]") == second
 
 
 @pytest.mark.sanitized

@@ -170,8 +170,8 @@ def test_a_replay_into_kafka_takes_the_feeds_place(console, db15, kafka, own_sto
     server, output = own_store(db15.uri), KafkaOutput(kafka, "t")
     server.sql(f"CREATE CHANGEFEED FOR t INTO '{output.uri}' WITH name=orders, resolved='100ms'")
     # The dialog offers whole seconds.
-    start = db15.now() + 2_100_000_000
-    wait_until(lambda: db15.now() > start, "two seconds of history")
+    start = wait_until(lambda: server.job(1)["log_oldest"], "the log").timestamp() + 1.01
+    wait_until(lambda: db15.now() > start * 10**9, "a second of history")
     db15.sql(f"INSERT INTO t VALUES (1, '{MARKUP}')")
     console.open(server, "jobs/1")
     console.shows(".sample", MARKUP)

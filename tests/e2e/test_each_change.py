@@ -164,6 +164,19 @@ def test_the_store_has_old_rows_and_no_log_positions(store, tidemark):
 
 
 @pytest.mark.sanitized
+def test_before_has_a_null_for_an_array_whose_elements_were_of_another_type(db15, tidemark):
+    db15.sql(
+        "CREATE TABLE t (k int PRIMARY KEY, n int, a text[]); ALTER TABLE t REPLICA IDENTITY FULL",
+        "INSERT INTO t VALUES (1, 0, '{x}')",
+    )
+    options = "envelope=debezium, changes=net, no_initial_scan, schema_change_policy=nobackfill"
+    feed = tidemark.feed(db15, "t", options)
+    db15.sql("UPDATE t SET n = 1; ALTER TABLE t ALTER a TYPE int[] USING '{7}'; UPDATE t SET n = 2")
+    last = values(feed, db15)[-1]
+    assert last["before"] == {"k": 1, "n": 0, "a": None}
+    assert last["after"] == {"k": 1, "n": 2, "a": [7]}
+
+
 def test_flat_records_in_files_mark_a_delete(serve):
     server = serve()
     server.db.sql("CREATE TABLE t (k int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 2)")

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/wire.h"
+#include "row/spooled_row.h"
 
 namespace tidemark::iceberg {
 
@@ -61,9 +62,7 @@ Result<bool> Patches::Merge(TableCopy& copy, Location old_row, std::span<const u
   std::vector<Bytes> values(fields.size());  // Empty while no update has set the column.
   std::string newest;
   for (const uint64_t patch : patches | std::views::reverse) {
-    const uint64_t offset = patch + sizeof(uint64_t);
-    TM_ASSIGN(const std::string_view start, reader_.Read(offset, kPackedSizeBytes));
-    TM_ASSIGN(const std::string_view packed, reader_.Read(offset, PackedSizeOf(start)));
+    TM_ASSIGN(const std::string_view packed, ReadSpooledRow(reader_, patch + sizeof(uint64_t)));
     if (newest.empty()) newest = packed;
     const Row& row = unpacker_.Unpack(packed);
     for (size_t place = 0; place < fields.size(); ++place) {

@@ -173,6 +173,20 @@ Result<FeedCatalog> DescribeAt(Connection& connection, const Config& config, con
 
 }  // namespace
 
+Timestamp OldestCursor(Capture& capture, const Interest& interest) {
+  const std::optional<changelog::Place> start = capture.changes().oldest();
+  const auto reach = capture.board().facts().reach;
+  if (!start || reach == nullptr) return {};
+  Timestamp oldest = start->mark.time;
+  for (const Oid root : interest.roots) {
+    const auto table = reach->find(root);
+    if (table == reach->end() || table->second.since.is_zero()) return {};
+    if (!table->second.was_awaited || !interest.targets.has_pattern())
+      oldest = std::max(oldest, table->second.since);
+  }
+  return oldest;
+}
+
 Result<CursorStart> StartAtCursor(Capture* capture, Connection& connection, const Config& config) {
   const Timestamp cursor = *config.options.cursor;
   if (config.options.initial_scan != InitialScan::kNo) {

@@ -14,4 +14,7 @@ struct CursorStart {
 // would do. `capture` is null if the process has none that the feed could join.
 Result<CursorStart> StartAtCursor(Capture* capture, Connection& connection, const Config& config);
 
+// How far back the log has all the tables of a feed with this interest. Zero while it lacks one.
+Timestamp OldestCursor(Capture& capture, const Interest& interest);
+
 }  // namespace tidemark::pg

@@ -1,4 +1,5 @@
 #include "source/postgres/postgres_database.h"
+#include "source/postgres/cursor.h"
 
 #include <algorithm>
 #include <optional>
@@ -49,7 +50,6 @@ class SlotGauge final : public RetentionGauge {
  private:
   // A feed is not to blame for the log before its own checkpoint that another feed keeps.
   static void AddMembers(Capture& capture, const SlotRetention& slot, Retention& retention) {
-    const Timestamp oldest = capture.changes().oldest().value_or(changelog::Place()).mark.time;
     for (const auto& member : capture.members().list()) {
       const std::optional<Position> checkpoint = member->state().checkpoint;
       if (!checkpoint) continue;
@@ -59,7 +59,8 @@ class SlotGauge final : public RetentionGauge {
                    std::max(slot.server_end, checkpoint->lsn).value - checkpoint->lsn.value);
       own.bytes -= std::min(own.bytes, slot.log.unread_bytes - own.unread_bytes);
       own.held_log_bytes = capture.keeper().BytesFrom(checkpoint->lsn);
-      own.oldest = oldest;
+      if (const auto interest = member->state().interest)
+        own.oldest = OldestCursor(capture, *interest);
       own.warning = capture.keeper().blockage();
       if (!own.warning) own.warning = capture.keeper().WarningFor(*own.held_log_bytes);
     }
@@ -125,7 +126,7 @@ class PostgresDatabase final : public SourceDatabase {
   }
 
   Result<Inventory> TakeInventory(const std::stop_token& stop) override {
-    TM_ASSIGN(Connection connection, Connection::Open(source_, Connection::Mode::kSql, stop));
+    TM_ASSIGN(Connection connection, ConnectToSource(source_, stop));
     return pg::TakeInventory(connection, NamedConfigOf({}, true));
   }
 

@@ -76,14 +76,14 @@ Status AwaitCoverage(Capture& capture, const FeedCatalog& catalog, TableStatus& 
     const auto awaited =
         std::ranges::find_if(relations, [&](Oid leaf) { return survey->awaited.contains(leaf); });
     if (awaited == relations.end()) return {};
-    const int64_t pid = survey->awaited.at(*awaited);
-    const Error wait{
-        "the new feed waits for a transaction that wrote to one of its tables before that was "
-        "published: " +
-            (pid == 0 ? "a prepared transaction" : fmt::format("pid {}", pid)),
-        "wait, or end that transaction"};
     if (MonotonicNow() >= report_due) {
       report_due = MonotonicNow() + 30s;
+      const int64_t pid = survey->awaited.at(*awaited);
+      const Error wait{
+          "the new feed waits for a transaction that wrote to one of its tables before that was "
+          "published: " +
+              (pid == 0 ? "a prepared transaction" : fmt::format("pid {}", pid)),
+          "wait, or end that transaction"};
       LogInfo("{}", wait.cause);
       status.SetStartWait(wait);
     }

@@ -26,15 +26,16 @@ export function setStale(text) {
   document.body.classList.toggle("stale", Boolean(text));
 }
 
-// Shows the answers to `paths` every two seconds, until `signal` aborts. Returns a function that
-// asks again at once.
-export function follow(paths, signal, show) {
-  let timer, shownAt, latest;
+// Shows the answers to `paths` every two seconds, until `signal` aborts. After them come those to
+// `constants`, which are asked for only once. Returns a function that asks again at once.
+export function follow(paths, signal, show, constants = []) {
+  let timer, shownAt, latest, known;
   async function poll() {
     clearTimeout(timer);
     if (signal.aborted || document.hidden) return;
     const patience = (latest = AbortSignal.timeout(PATIENCE_MS));
-    const asked = Promise.all(paths.map((path) => call(path, null, patience)));
+    const ask = (path) => call(path, null, patience);
+    const asked = Promise.all([...paths.map(ask), ...(known ?? constants.map(ask))]);
     const [answers, error] = await asked.then((values) => [values], (reason) => [null, reason]);
     if (signal.aborted || patience !== latest) return;
     timer = setTimeout(poll, POLL_MS);
@@ -44,6 +45,7 @@ export function follow(paths, signal, show) {
       return;
     }
     shownAt = Date.now();
+    known = answers.slice(paths.length);
     setStale("");
     show(...answers);
   }

@@ -79,7 +79,7 @@ export function askToReplay(page) {
   return ask(
     page,
     { title: "Replay from a time", verb: "Start the replay", submit, changed: () => (sink.hidden = sink.disabled = !other.checked) },
-    field("Send the changes since", from, oldest && `The change log reaches back to ${momentAndAge(oldest)}.`),
+    field("Send the changes since", from, oldest && `The change log has this feed's tables since ${momentAndAge(oldest)}.`),
     field("Into this feed's sink", same, sameHint),
     field("Into another sink", other, "A second job sends the changes up to now, and ends. This one goes on."),
     sink,

@@ -41,10 +41,10 @@ class FeedPage {
       this.tableList.node,
       this.bottom,
     );
-    this.refresh = follow([`jobs/${id}`, `jobs/${id}/tables`, "options"], signal, (job, { tables }, { options }) => {
+    this.refresh = follow([`jobs/${id}`, `jobs/${id}/tables`], signal, (job, { tables }, { options }) => {
       Object.assign(this, { job, tables, alterable: options.filter((option) => option.is_alterable) });
       this.show();
-    });
+    }, ["options"]);
   }
 
   can(step) {

@@ -24,12 +24,20 @@ struct Survey {
   std::map<Oid, int64_t> awaited;
 };
 
+// How far back the log has all of a table's changes. The fields are those of its Coverage.
+struct Reach {
+  Timestamp since;
+  bool was_awaited = false;
+};
+using ReachByTable = std::map<Oid, Reach>;
+
 // What a capture's threads know of the present, for each other and for its feeds. For any number of
 // threads.
 class Board {
  public:
   struct Facts {
-    std::shared_ptr<const Survey> survey;  // Null until the first look.
+    std::shared_ptr<const Survey> survey;       // Null until the first look.
+    std::shared_ptr<const ReachByTable> reach;  // Null until the first heartbeat.
     uint64_t looked = 0;  // The last ticket of WantLook from before that look began.
     uint64_t passed = 0;  // The last own heartbeat that the log has.
     // Unless zero, an earlier process may have logged transactions with older ids than this.

@@ -10,6 +10,11 @@ Status CoverageWatch::Load(Oid root, std::string_view note) {
   return {};
 }
 
+Status CoverageWatch::Save(Oid root) {
+  has_new_reach_ = true;
+  return log_.Note(kCoverageNote, root, Encode(tables_.at(root)));
+}
+
 Status CoverageWatch::NoteFacts(const TableFacts& facts, bool was_awaited) {
   const Oid root = facts.listed.oid;
   const auto [entry, is_new] = tables_.try_emplace(root, Coverage{.was_awaited = was_awaited});
@@ -35,6 +40,7 @@ Status CoverageWatch::NoteLeft(Oid root, bool is_dropped, Timestamp now) {
     return Save(root);
   }
   tables_.erase(found);
+  has_new_reach_ = true;
   return log_.Note(kCoverageNote, root, "");
 }
 
@@ -117,6 +123,14 @@ std::map<Oid, int64_t> CoverageWatch::Awaited() const {
     }
   }
   return awaited;
+}
+
+std::shared_ptr<const ReachByTable> CoverageWatch::TakeReach() {
+  if (!std::exchange(has_new_reach_, false)) return nullptr;
+  auto reach = std::make_shared<ReachByTable>();
+  for (const auto& [root, coverage] : tables_)
+    reach->emplace_hint(reach->end(), root, Reach{coverage.since, coverage.was_awaited});
+  return reach;
 }
 
 }  // namespace tidemark::pg

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <set>
 #include <vector>
 
 #include "log/writer.h"
+#include "source/postgres/capture/board.h"
 #include "source/postgres/capture/heartbeat.h"
 #include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/sessions.h"
@@ -37,6 +39,8 @@ class CoverageWatch {
                      Timestamp clock);
   // See Survey::awaited.
   std::map<Oid, int64_t> Awaited() const;
+  // Returns each table's Reach, or null if that is as at the last call.
+  std::shared_ptr<const ReachByTable> TakeReach();
 
  private:
   // A published leaf that is not complete. For a table with no such leaf, its root.
@@ -46,13 +50,14 @@ class CoverageWatch {
     uint64_t marker = UINT64_MAX;  // Set once no writer is left.
   };
 
-  Status Save(Oid root) { return log_.Note(kCoverageNote, root, Encode(tables_.at(root))); }
+  Status Save(Oid root);
 
   Connection& connection_;
   changelog::Writer& log_;
   std::map<Oid, Coverage> tables_;
   std::set<Oid> changed_;                     // The tables with new facts.
   std::map<Oid, std::map<Oid, Wait>> waits_;  // By table and leaf.
+  bool has_new_reach_ = true;
 };
 
 }  // namespace tidemark::pg

@@ -4,8 +4,8 @@
 
 #include "base/units.h"
 #include "base/wait.h"
+#include "row/spooled_row.h"
 #include "source/postgres/catalog/sessions.h"
-#include "source/spooled_row.h"
 
 namespace tidemark::pg {
 namespace {

@@ -208,7 +208,10 @@ Status Surveyor::AtHeartbeat(uint64_t number, Timestamp clock) {
     if (marker <= number) TM_TRY(parts_.writer.Note(kRelationNote, relation, ""));
   }
   std::erase_if(dropped_relations_, [&](const auto& entry) { return entry.second <= number; });
-  return coverage_.AtHeartbeat(*latest_, settled_, number, clock);
+  TM_TRY(coverage_.AtHeartbeat(*latest_, settled_, number, clock));
+  if (auto reach = coverage_.TakeReach())
+    parts_.board.Post([&](Board::Facts& facts) { facts.reach = std::move(reach); });
+  return {};
 }
 
 Status Surveyor::Announce(std::string_view message, uint32_t xid, Timestamp clock) {

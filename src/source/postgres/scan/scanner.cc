@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "row/spooled_row.h"
 #include "source/postgres/catalog/sessions.h"
-#include "source/spooled_row.h"
 
 namespace tidemark::pg {
 namespace {

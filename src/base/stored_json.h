@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <string_view>
 #include <tuple>
 #include <vector>
@@ -18,18 +20,28 @@
 
 namespace tidemark {
 
-// Parses stored state, and returns null if the text holds a number that is not whole. Stored state
-// has only whole numbers, and nlohmann would cast any other to an integer without a check. Reading
-// the null as a record throws, as all other damage does.
-inline nlohmann::json ParseStoredJson(std::string_view text) {
-  nlohmann::json parsed = nlohmann::json::parse(text);
-  for (std::vector<const nlohmann::json*> unvisited{&parsed}; !unvisited.empty();) {
+// Whether `json` holds a number that is not whole, outside the members named in `except`. nlohmann
+// would cast such a number to an integer without a check.
+inline bool HasFloat(const nlohmann::json& json, std::span<const std::string_view> except = {}) {
+  for (std::vector<const nlohmann::json*> unvisited{&json}; !unvisited.empty();) {
     const nlohmann::json& value = *unvisited.back();
     unvisited.pop_back();
-    if (value.is_number_float()) return nullptr;
+    if (value.is_number_float()) return true;
     if (!value.is_structured()) continue;
-    for (const nlohmann::json& member : value) unvisited.push_back(&member);
+    for (auto member = value.begin(); member != value.end(); ++member) {
+      if (value.is_array() || std::ranges::count(except, member.key()) == 0)
+        unvisited.push_back(&*member);
+    }
   }
+  return false;
+}
+
+// Parses stored state, whose numbers are whole outside the members named in `except`. Returns null
+// if one is not. Reading the null as a record throws, as all other damage does.
+inline nlohmann::json ParseStoredJson(std::string_view text,
+                                      std::span<const std::string_view> except = {}) {
+  nlohmann::json parsed = nlohmann::json::parse(text);
+  if (HasFloat(parsed, except)) return nullptr;
   return parsed;
 }
 

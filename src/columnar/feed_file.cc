@@ -7,6 +7,7 @@
 
 #include "base/dump_json.h"
 #include "base/json_string.h"
+#include "base/stored_json.h"
 #include "base/text.h"
 #include "columnar/record.h"
 #include "columnar/schema.h"
@@ -22,7 +23,7 @@ Result<FeedFileSchema> FeedFileSchema::Parse(std::string_view text) {
   const Error foreign{"its schema is not one that a feed writes", "", Retry::kNever,
                       ErrorKind::kUnfitRow};
   try {
-    const auto json = nlohmann::json::parse(text);
+    const auto json = ParseStoredJson(text, kDefaultMembers);
     FeedFileSchema schema{json.at("fields"), json.at("key")};
     const auto is_field = [&](size_t place) { return place < schema.fields.size(); };
     if (!std::ranges::all_of(schema.key, is_field)) return foreign;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <nlohmann/json_fwd.hpp>
+#include <string_view>
 
 #include "columnar/field.h"
 #include "row/table.h"
@@ -15,6 +17,10 @@ Field FieldOf(const Column& column);
 bool HasSameType(const Field& left, const Field& right);
 // Whether `wide` has the same type as `narrow`, or one that Iceberg can promote that type to.
 bool IsAsWide(const Field& wide, const Field& narrow);
+
+// The members of a field's JSON that hold a value of its type, and so may hold a float.
+inline constexpr std::array<std::string_view, 2> kDefaultMembers{"initial-default",
+                                                                 "write-default"};
 
 // Iceberg's JSON form of a field. from_json throws a std::exception for a type that Kind lacks.
 void to_json(nlohmann::json& json, const Field& field);    // NOLINT(readability-identifier-naming)

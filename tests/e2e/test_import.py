@@ -158,6 +158,9 @@ def test_a_setting_that_could_be_misread_is_named(imported, settings):
     [
         ('{"a": "SECRET",\n}', "not valid JSON in line 2"),
         (json.dumps(BASE).encode("utf-16"), "save it as UTF-8"),
+        ('{"table.include.list": "public.café"}'.encode("latin-1"), "save it as UTF-8"),
+        ("table.include.list=public.café".encode("latin-1"), "save it as UTF-8"),
+        ("transforms.t.café=SECRET".encode("latin-1"), "save it as UTF-8"),
         ("apiVersion: kafka.strimzi.io/v1beta2", "Kubernetes"),
         (
             {"connector.class": "io.debezium.connector.mysql.MySqlConnector"},
@@ -165,7 +168,16 @@ def test_a_setting_that_could_be_misread_is_named(imported, settings):
         ),
         ("", "not Debezium's PostgresConnector"),
     ],
-    ids=["comma", "utf16", "yaml", "mysql", "empty"],
+    ids=["comma", "utf16", "latin1-json", "latin1-value", "latin1-name", "yaml", "mysql", "empty"],
 )
 def test_a_file_that_is_no_such_connector_is_refused(imported, text, cause):
     assert cause in imported(text, status=2).log
+
+
+def test_properties_as_java_saves_them_give_the_same_statement(imported):
+    settings = BASE | {"table.include.list": "public.café😀"}
+    lines = "".join(f"{name}={value}\n" for name, value in settings.items())
+    saved = "# Café\n" + lines.replace("é😀", r"\u00E9\uD83D\uDE00")
+    statement = imported(saved.encode("latin-1")).output
+    assert "café😀" in statement
+    assert statement == imported(settings).output

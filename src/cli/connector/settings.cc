@@ -6,13 +6,17 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace tidemark::cli {
 namespace {
 
 using SettingMap = std::map<std::string, std::string>;
 
+Error NotUtf8() { return {"it is not UTF-8 text", "save it as UTF-8"}; }
+
 Result<SettingMap> ParseJsonSettings(std::string_view text) {
+  if (!IsUtf8(text)) return NotUtf8();
   nlohmann::json json;
   try {
     json = nlohmann::json::parse(text, nullptr, true, true);
@@ -37,6 +41,18 @@ Result<SettingMap> ParseJsonSettings(std::string_view text) {
   return settings;
 }
 
+// Removes the digits of a \u escape from `text`. Java writes a character above U+FFFF as two.
+uint32_t TakeEscapedCharacter(std::string_view& text) {
+  const auto unit_at = [&](size_t at) -> uint32_t {
+    return ParseNumber<uint16_t>(text.substr(at, 4), 16).value_or('?');
+  };
+  const uint32_t first = unit_at(0);
+  const uint32_t second = text.size() >= 10 && text.substr(4, 2) == "\\u" ? unit_at(6) : 0;
+  const bool is_pair = (first & 0xFC00) == 0xD800 && (second & 0xFC00) == 0xDC00;
+  text.remove_prefix(is_pair ? 10 : 4);
+  return is_pair ? 0x10000 + ((first & 0x3FF) << 10) + (second & 0x3FF) : first;
+}
+
 // Removes from `text` a name or a value of a properties file, which ends before one of `ends`.
 std::string TakeEscaped(std::string_view& text, std::string_view ends) {
   std::string taken;
@@ -45,8 +61,7 @@ std::string TakeEscaped(std::string_view& text, std::string_view ends) {
     if (is_escaped && (ConsumePrefix(text, "\r\n") || ConsumePrefix(text, "\n") || text.empty())) {
       text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
     } else if (is_escaped && text.size() >= 5 && ConsumePrefix(text, "u")) {
-      AppendCodePoint(ParseNumber<uint16_t>(text.substr(0, 4), 16).value_or('?'), taken);
-      text.remove_prefix(4);
+      AppendCodePoint(TakeEscapedCharacter(text), taken);
     } else {
       const size_t control =
           is_escaped ? std::string_view("tnrf").find(text.front()) : std::string_view::npos;
@@ -57,7 +72,8 @@ std::string TakeEscaped(std::string_view& text, std::string_view ends) {
   return taken;
 }
 
-SettingMap ParseProperties(std::string_view text) {
+// A comment may be in any encoding.
+Result<SettingMap> ParseProperties(std::string_view text) {
   SettingMap settings;
   const auto skip = [&](size_t count) { text.remove_prefix(std::min(count, text.size())); };
   for (skip(text.find_first_not_of(" \t\r\n")); !text.empty();
@@ -70,6 +86,7 @@ SettingMap ParseProperties(std::string_view text) {
     skip(text.find_first_not_of(" \t"));
     if (text.starts_with('=') || text.starts_with(':')) skip(1);
     settings[name] = TakeEscaped(text, "\r\n");
+    if (!IsUtf8(name) || !IsUtf8(settings[name])) return NotUtf8();
   }
   return settings;
 }
@@ -77,15 +94,14 @@ SettingMap ParseProperties(std::string_view text) {
 }  // namespace
 
 Result<ConnectorSettings> ConnectorSettings::Parse(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos)
-    return Error{"it is not UTF-8 text", "save it as UTF-8"};
+  if (text.find('\0') != std::string_view::npos) return NotUtf8();
   ConsumePrefix(text, "\xEF\xBB\xBF");
   text = Trim(text);
   ConnectorSettings settings;
   if (text.starts_with('{') || text.starts_with('[') || text.starts_with('/')) {
     TM_ASSIGN(settings.left_, ParseJsonSettings(text));
   } else {
-    settings.left_ = ParseProperties(text);
+    TM_ASSIGN(settings.left_, ParseProperties(text));
   }
   if (settings.left_.contains("apiVersion")) {
     return Error{"it is a Kubernetes resource in YAML",

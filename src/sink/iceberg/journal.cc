@@ -4,6 +4,8 @@
 
 #include "base/dump_json.h"
 #include "base/log.h"
+#include "base/stored_json.h"
+#include "columnar/schema.h"
 #include "columnar/value_writer.h"
 #include "sink/iceberg/data_writer.h"
 #include "sink/iceberg/maintenance.h"
@@ -79,7 +81,7 @@ Result<Journal::Record> Journal::ReadRecord() {
   columnar::TakeRecord(fields, at, values);
   if (columnar::IsNull(values[0]) || columnar::IsNull(values[1])) return damaged;
   try {
-    const Json state = Json::parse(columnar::BytesOf(values[0]));
+    const Json state = ParseStoredJson(columnar::BytesOf(values[0]), columnar::kDefaultMembers);
     if (state.at("format") > kJournalFormat) {
       return Error{fmt::format("{} has format {}, and this version reads up to {}", name,
                                state.at("format").dump(), kJournalFormat),

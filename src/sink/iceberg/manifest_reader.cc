@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/stored_json.h"
 #include "sink/iceberg/manifest.h"
 #include "sink/storage/file_reader.h"
 
@@ -10,7 +12,7 @@ namespace {
 template <typename Value>
 std::optional<Value> OptionalOf(const Json& record, const char* name) {
   const auto found = record.find(name);
-  if (found == record.end() || found->is_null()) return std::nullopt;
+  if (found == record.end() || found->is_null() || found->is_number_float()) return std::nullopt;
   return found->get<Value>();
 }
 
@@ -20,7 +22,9 @@ Status ReadAvroRecords(std::string_view file, Take take) {
     return ReadRecords(
         ".avro", [&] { return std::exchange(file, {}); },
         [&](std::string_view json) {
-          take(Json::parse(json));
+          // Only the value of a partition can be a float.
+          constexpr std::array<std::string_view, 1> kPartition{"partition"};
+          take(ParseStoredJson(json, kPartition));
           return Status();
         });
   } catch (const std::exception&) {

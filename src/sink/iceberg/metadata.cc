@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/stored_json.h"
 #include "columnar/schema.h"
 
 namespace tidemark::iceberg {
@@ -89,6 +90,8 @@ std::vector<const Snapshot*> History::Ancestry(const std::optional<Snapshot>& cu
 }
 
 Result<LoadedTable> ParseMetadata(const Json& json) {
+  if (HasFloat(json, columnar::kDefaultMembers))
+    return Error{"its metadata is damaged: a number is not whole", "restore it"};
   try {
     LoadedTable table;
     Metadata& metadata = table.metadata;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/dump_json.h"
+#include "base/stored_json.h"
 #include "columnar/schema.h"
 
 namespace tidemark::iceberg {
@@ -50,7 +51,7 @@ Fields Layout::KeyFields() const {
 
 Claim Claim::Parse(std::string_view text) {
   try {
-    return text.empty() ? Claim() : Json::parse(text).get<Claim>();
+    return text.empty() ? Claim() : ParseStoredJson(text).get<Claim>();
   } catch (const Json::exception&) {
     return {};
   }

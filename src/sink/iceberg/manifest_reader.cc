@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
 #include "base/stored_json.h"
 #include "sink/iceberg/manifest.h"
@@ -97,8 +98,10 @@ Status ReadEntries(std::string_view file, Manifest& manifest) {
   std::optional<int64_t> next_row_id = manifest.first_row_id;
   return ReadAvroRecords(file, [&](const Json& record) {
     Entry& entry = manifest.entries.emplace_back(ParseEntry(record, manifest));
-    if (next_row_id && entry.is_live() && !entry.first_row_id)
-      entry.first_row_id = std::exchange(*next_row_id, *next_row_id + entry.rows);
+    if (!next_row_id || !entry.is_live() || entry.first_row_id) return;
+    entry.first_row_id = *next_row_id;
+    if (__builtin_add_overflow(*entry.first_row_id, entry.rows, &*next_row_id))
+      throw std::overflow_error("too many rows");
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace tidemark::aws {
 namespace {
@@ -15,7 +16,7 @@ Result<bool> ReadSection(const std::string& path, const std::string& section, Pr
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return false;
   TM_ASSIGN(const auto contents, ReadFile(path));
   std::string_view text = contents ? *contents : std::string_view();
-  ConsumePrefix(text, "\xEF\xBB\xBF");
+  ConsumePrefix(text, kByteOrderMark);
   bool exists = false;
   bool is_inside = false;
   for (const std::string_view line : Split(text, '\n')) {

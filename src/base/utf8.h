@@ -7,6 +7,9 @@
 
 namespace tidemark {
 
+// Some editors start a file with this.
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 bool IsUtf8(std::string_view text);
 
 // A quick inline check, which spares most cells a call of IsUtf8.

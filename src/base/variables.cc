@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/http.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace tidemark {
 namespace {
@@ -90,7 +91,7 @@ std::string MaskFiles(std::string_view text) {
 Result<std::string> ReadSecretFile(const std::string& path) {
   TM_ASSIGN(const auto contents, ReadFile(path));
   std::string_view text = contents ? *contents : std::string_view();
-  ConsumePrefix(text, "\xEF\xBB\xBF");
+  ConsumePrefix(text, kByteOrderMark);
   while (text.ends_with('\n') || text.ends_with('\r')) text.remove_suffix(1);
   if (text.find('\0') != std::string_view::npos)
     return Error{fmt::format("the file {} has a zero byte", path), "save it as text, in UTF-8"};

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "base/wait.h"
 #include "spec/redaction.h"
 #include "sql/lexer.h"
@@ -218,7 +219,7 @@ Result<std::vector<Declaration>> ReadDeclarations(const std::string& path,
   TM_ASSIGN(const auto contents, ReadFile(path));
   if (!contents) return Error{"there is no file " + path, "correct --feeds"};
   std::string_view text = *contents;
-  ConsumePrefix(text, "\xEF\xBB\xBF");
+  ConsumePrefix(text, kByteOrderMark);
   const auto tokens = Tokenize(text);
   if (!tokens) return tokens.error().In(path);
   std::vector<Declaration> declarations;

@@ -95,7 +95,7 @@ Result<SettingMap> ParseProperties(std::string_view text) {
 
 Result<ConnectorSettings> ConnectorSettings::Parse(std::string_view text) {
   if (text.find('\0') != std::string_view::npos) return NotUtf8();
-  ConsumePrefix(text, "\xEF\xBB\xBF");
+  ConsumePrefix(text, kByteOrderMark);
   text = Trim(text);
   ConnectorSettings settings;
   if (text.starts_with('{') || text.starts_with('[') || text.starts_with('/')) {

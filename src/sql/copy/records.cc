@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "sql/sqlstate.h"
 #include "sql/value/text_form.h"
 
@@ -12,7 +13,6 @@ namespace tidemark::sql {
 namespace {
 
 constexpr size_t kFieldsMax = 100'000;
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 constexpr std::string_view kControlLetters = "btnvfr";  // The escapes of '\b' to '\r', in order.
 
 Error BadData(std::string cause, std::string remedy) {
@@ -81,12 +81,13 @@ RecordReader::RecordReader(ast::CopyFormat format, Visit visit)
 Status RecordReader::Read(std::string_view bytes) {
   if (head_) {
     *head_ += bytes;
-    if (head_->size() < kUtf8Mark.size()) return {};
+    if (head_->size() < kByteOrderMark.size()) return {};
     const std::string head = *std::exchange(head_, std::nullopt);
     if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) {
       return SqlError(sqlstate::kBadEncoding, "the data is in UTF-16", "save it as UTF-8");
     }
-    return Read(std::string_view(head).substr(head.starts_with(kUtf8Mark) ? kUtf8Mark.size() : 0));
+    return Read(std::string_view(head).substr(
+        head.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
   }
   while (!bytes.empty()) {
     const bool in_run = state_ == State::kPlain || state_ == State::kQuoted;

@@ -99,7 +99,7 @@ Status ReadEntries(std::string_view file, Manifest& manifest) {
   return ReadAvroRecords(file, [&](const Json& record) {
     Entry& entry = manifest.entries.emplace_back(ParseEntry(record, manifest));
     if (!next_row_id || !entry.is_live() || entry.first_row_id) return;
-    entry.first_row_id = *next_row_id;
+    entry.first_row_id = next_row_id;
     if (__builtin_add_overflow(*entry.first_row_id, entry.rows, &*next_row_id))
       throw std::overflow_error("too many rows");
   });

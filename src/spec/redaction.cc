@@ -12,6 +12,12 @@ namespace {
 
 std::string SchemeOf(std::string_view uri) { return Lowercase(uri.substr(0, uri.find("://"))); }
 
+// A URI whose :// is mistyped or missing may have its user anywhere.
+size_t StartOfAuthority(std::string_view uri) {
+  const size_t separator = uri.find("://");
+  return separator == std::string_view::npos ? 0 : separator + 3;
+}
+
 bool IsWebhook(std::string_view uri) { return SchemeOf(uri).find("webhook") != std::string::npos; }
 
 // Whether RedactUri shows the parameter's value. A webhook's parameters belong to its receiver, so
@@ -54,7 +60,7 @@ bool IsShown(std::string_view parameter, std::string_view uri) {
 // Redacts `location`, which is a URI without its parameters. Over HTTP the user's name is often a
 // token, and so is a webhook's path.
 std::string RedactLocation(std::string location) {
-  const size_t start = std::min(location.find("://"), location.size()) + 3;
+  const size_t start = StartOfAuthority(location);
   const size_t slash = location.find('/', start);
   const size_t colon = location.find(':', start);
   const size_t at = location.rfind('@');
@@ -116,7 +122,7 @@ std::string RedactUri(std::string_view written) {
 bool HoldsSecret(std::string_view uri) {
   const size_t query = std::min(uri.find('?'), uri.size());
   std::string location(uri.substr(0, query));
-  const size_t slash = location.find('/', std::min(location.find("://"), location.size()) + 3);
+  const size_t slash = location.find('/', StartOfAuthority(location));
   if (IsWebhook(uri) && slash != std::string::npos && !MayBeToken(location.substr(slash))) {
     location.resize(slash);
   }

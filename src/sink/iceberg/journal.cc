@@ -81,7 +81,7 @@ Result<Journal::Record> Journal::ReadRecord() {
   columnar::TakeRecord(fields, at, values);
   if (columnar::IsNull(values[0]) || columnar::IsNull(values[1])) return damaged;
   try {
-    const Json state = ParseStoredJson(columnar::BytesOf(values[0]), columnar::kDefaultMembers);
+    const Json state = Json::parse(columnar::BytesOf(values[0]));
     if (state.at("format") > kJournalFormat) {
       return Error{fmt::format("{} has format {}, and this version reads up to {}", name,
                                state.at("format").dump(), kJournalFormat),
@@ -90,7 +90,8 @@ Result<Journal::Record> Journal::ReadRecord() {
     const auto timestamp = [&](const char* member) {
       return Timestamp::Parse(state.at(member).get<std::string>()).value_or(Timestamp());
     };
-    if (state.at("commit") != LastCommitOf(table_)) return damaged;
+    if (HasFloat(state, columnar::kDefaultMembers) || state.at("commit") != LastCommitOf(table_))
+      return damaged;
     return Record{state.at("commit"),    std::string(columnar::BytesOf(values[1])),
                   timestamp("resolved"), timestamp("newest"),
                   state.at("publishes"), state.at("tables")};

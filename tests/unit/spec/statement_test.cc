@@ -53,6 +53,9 @@ TEST(Statement, IsDescribedAsCockroachDbDoesAndWithNoSecret) {
   EXPECT_EQ(Must(ParseCreateChangefeed(description)).Description(), description);
   EXPECT_EQ(RedactUri("x://u:a@b/c@h:1/d"), "x://u:redacted@h:1/d");
   EXPECT_EQ(RedactUri("file:///a:b@c"), "file:///a:b@c");
+  EXPECT_EQ(RedactUri("u:secret@h"), "u:redacted@h");
+  EXPECT_EQ(RedactUri("postgres:/u:secret@h"), "postgres:redacted@h");
+  EXPECT_EQ(RedactUri("webhook-https//u:secret@h"), "webhook-https/redacted");
 }
 
 TEST(Statement, ReadsTheClausesOfAnAlteration) {

@@ -76,7 +76,7 @@ class Cutover {
       if (progress.resolved >= now) return progress.writes;
       TM_ASSIGN(const JobView job, view_());
       const Activity& activity = job.activity;
-      if (!(activity.trouble && activity.trouble->is_current) && activity.tables_in_trouble.empty())
+      if (activity.current_error() == nullptr && activity.tables_in_trouble.empty())
         healthy_at = MonotonicNow();
       if (job.record->state != JobState::kRunning || MonotonicNow() > healthy_at + kStallMax ||
           MonotonicNow() - start > patience) {

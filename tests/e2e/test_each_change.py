@@ -163,7 +163,6 @@ def test_the_store_has_old_rows_and_no_log_positions(store, tidemark):
     assert tombstone == {"key": {"id": 7}, "topic": "tidemark.public.t", "value": None}
 
 
-@pytest.mark.sanitized
 def test_before_has_a_null_for_an_array_whose_elements_were_of_another_type(db15, tidemark):
     db15.sql(
         "CREATE TABLE t (k int PRIMARY KEY, n int, a text[]); ALTER TABLE t REPLICA IDENTITY FULL",
@@ -177,6 +176,7 @@ def test_before_has_a_null_for_an_array_whose_elements_were_of_another_type(db15
     assert last["after"] == {"k": 1, "n": 2, "a": [7]}
 
 
+@pytest.mark.sanitized
 def test_flat_records_in_files_mark_a_delete(serve):
     server = serve()
     server.db.sql("CREATE TABLE t (k int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 2)")

@@ -1,5 +1,4 @@
 #include "source/postgres/postgres_database.h"
-#include "source/postgres/cursor.h"
 
 #include <algorithm>
 #include <optional>
@@ -11,6 +10,7 @@
 #include "source/postgres/admin/publication.h"
 #include "source/postgres/admin/slot.h"
 #include "source/postgres/admin/slot_owners.h"
+#include "source/postgres/cursor.h"
 #include "source/postgres/postgres_source.h"
 #include "source/postgres/scan/condition.h"
 #include "source/postgres/state.h"

@@ -93,6 +93,12 @@ void FeedMeter::End() {
   tables_.Restart({}, MonotonicNow());
 }
 
+void FeedMeter::Recall(Timestamp delivered_at, Timestamp dead_letter_at) {
+  const std::lock_guard lock(mutex_);
+  delivered_at_ = std::max(delivered_at_, delivered_at);
+  dead_letter_at_ = std::max(dead_letter_at_, dead_letter_at);
+}
+
 Stage FeedMeter::WaitedFor() const {
   return stage_ == Stage::kSource && encoding_ > 0 ? Stage::kEncoder : stage_;
 }

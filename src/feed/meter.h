@@ -109,6 +109,8 @@ class FeedMeter {
   // The pipeline counts as running from Begin to End.
   void Begin(Subject subject, Instant now = MonotonicNow());
   void End();
+  // Takes up the times that an earlier process has read from its own meter.
+  void Recall(Timestamp delivered_at, Timestamp dead_letter_at);
 
   // Says which stage delivery waits for from now on. A wait for the source counts as a wait for the
   // encoder while any batch is being encoded.

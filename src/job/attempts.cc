@@ -63,6 +63,8 @@ class Attempts {
                          options.feed.checkpoint_interval,
                          options.feed.resolved && !options.feed.is_sharded,
                          &context.scan_progress});
+    const auto record = context.saved.record();
+    context.meter.Recall(record->delivered_at, record->dead_letter_at);
   }
   ~Attempts() { context_.meter.End(); }
 
@@ -285,7 +287,12 @@ class Attempts {
     if (before->exists_at_source() && RosterOf(checkpoint) != RosterOf(before->checkpoint)) {
       TM_ASSIGN(tables, source->TablesAt(checkpoint));
     }
+    const MeterReading pace = context_.meter.Read();
     TM_TRY(context_.saved.Update([&](JobRecord& record) {
+      if (!pace.dead_letter_at.is_zero()) {
+        record.dead_letter_at = pace.dead_letter_at;
+        record.delivered_at = pace.delivered_at;
+      }
       if (tables) record.tables = *std::move(tables);
       record.checkpoint = checkpoint;
       if (record.scanned.is_zero()) record.scanned = checkpoint.frontier;

@@ -58,18 +58,25 @@ std::optional<Concern> FindHoldUp(const JobView& job, std::optional<std::string_
   return Concern{"it is held up", {fmt::format("it waits for its {}", *stalled_at)}};
 }
 
+// The counts begin anew with each process, whereas the times are saved.
+std::string DescribeDeadLetters(const MeterReading& pace) {
+  const uint64_t count = pace.flow.dead_letters;
+  if (count == 0)
+    return "a row last went to the dead letters at " + pace.dead_letter_at.ToReadable();
+  return fmt::format("{} {} gone to the dead letters{}", count,
+                     count == 1 ? "row has" : "rows have",
+                     pace.flow.messages == 0 ? ", and none to the sink" : "");
+}
+
 // A feed whose last rows were dead letters needs attention however long ago that was.
 std::optional<Concern> FindDeadLetters(const MeterReading& pace, Timestamp now) {
   if (pace.dead_letter_at.is_zero() || (pace.delivered_at > pace.dead_letter_at &&
                                         AgeAt(now, pace.dead_letter_at) >= kDeadLetterAlarm)) {
     return std::nullopt;
   }
-  const uint64_t count = pace.flow.dead_letters;
   return Concern{
       "rows go to the dead letters",
-      {fmt::format("{} {} gone to the dead letters{}", count, count == 1 ? "row has" : "rows have",
-                   pace.flow.messages == 0 ? ", and none to the sink" : ""),
-       "mend what their reasons name, and RESCAN those rows"}};
+      {DescribeDeadLetters(pace), "mend what their reasons name, and RESCAN those rows"}};
 }
 
 void AddRunningConcerns(const JobView& job, Timestamp now, Health& health) {

@@ -23,7 +23,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, feed_id, epoch, state
                                                 created, started, finished, modified, statement,
                                                 source, destination, targets, fixed_options, tables,
                                                 checkpoint, shards, formed, resumes, not_before,
-                                                scanned, alterations, staged, rescans, seal)
+                                                scanned, alterations, staged, rescans, seal,
+                                                dead_letter_at, delivered_at)
 
 std::string SerializeRecord(const JobRecord& record) {
   const SourceState& state = record.checkpoint.source_state;

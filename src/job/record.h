@@ -55,6 +55,10 @@ struct JobRecord {
   // An added shard starts after this time, so later than all that has been resolved.
   Timestamp not_before;
   Timestamp scanned;  // The first frontier, at which the initial scan was done.
+  // The meter's readings at the last checkpoint, so that a restart does not make a feed with dead
+  // letters look well. Both are zero until a row has gone there.
+  Timestamp dead_letter_at;
+  Timestamp delivered_at;
   // How often the feed was altered. A shard whose own count is lower takes its entry of `staged`,
   // which starts with shard 1. So an alteration of all shards is one write.
   uint32_t alterations = 0;

@@ -138,6 +138,20 @@ def test_a_replay_reaches_as_far_back_as_the_job_says(db15, own_store):
     server.await_job(replay(1, 201)["job_id"], status="succeeded")
 
 
+def test_a_table_that_joins_a_pattern_does_not_shorten_a_replay(db15, own_store):
+    db15.sql("CREATE TABLE t1 (k int PRIMARY KEY)")
+    server = own_store(db15.uri)
+    server.sql("CREATE CHANGEFEED FOR t* INTO 'null://'")
+    oldest = wait_until(lambda: server.job(1)["log_oldest"], "the log")
+    db15.sql("CREATE TABLE t2 (k int PRIMARY KEY)")
+    wait_until(lambda: len(server.job(1)["full_table_names"]) == 2, "the new table")
+    server.sql("CREATE CHANGEFEED FOR t2 INTO 'null://'")
+    by_name = wait_until(lambda: server.job(2)["log_oldest"], "a new look at the log")
+    assert server.job(1)["log_oldest"] == oldest < by_name
+    start = (oldest + timedelta(milliseconds=1)).isoformat()
+    api(server, "jobs/1/replay", {"from": start}, status=201)
+
+
 def test_a_job_that_took_over_a_slot_has_no_history_to_replay(db15, own_store):
     db15.sql(
         "CREATE TABLE t (k int PRIMARY KEY); CREATE PUBLICATION theirs FOR TABLE t",

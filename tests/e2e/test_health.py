@@ -93,6 +93,19 @@ def test_a_feed_that_delivers_none_of_its_rows_needs_attention(serve):
         wait_until(lambda f=feed: f.row()["health"] in ("idle", "moving"), "its recovery")
 
 
+def test_dead_letters_need_attention_after_a_restart_too(serve):
+    server = serve()
+    server.db.sql(TABLE, "INSERT INTO t VALUES (1, 0)")
+    query = "WITH dead_letter='nodelocal://1/dead' AS SELECT 1 / n AS share FROM t"
+    job = server.value(f"CREATE CHANGEFEED INTO 'null://' {query}")
+    wait_until(lambda: server.job(job)["high_water_timestamp"], "the scan's checkpoint")
+    for _ in range(2):
+        server.crash_and_restart()
+        saved = server.job(job)["high_water_timestamp"]
+        await_health(server, job, "needs_attention", "last went to the dead letters at")
+        wait_until(lambda s=saved: server.job(job)["high_water_timestamp"] != s, "a checkpoint")
+
+
 @pytest.mark.parametrize(
     ("tail", "remedy", "mended"),
     [

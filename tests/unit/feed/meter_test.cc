@@ -73,6 +73,17 @@ TEST_F(MeterTest, ForgetsTheKeysOfDeadLettersThatAnAlterMayHaveMasked) {
   EXPECT_TRUE(meters.DetailOf(1).dead_letters.empty());
 }
 
+TEST_F(MeterTest, RecallsOnlyTimesThatAreLaterThanItsOwn) {
+  meter.Accept(1, 10, std::nullopt);
+  meter.Confirm({}, Timestamp{5});
+  meter.Recall(Timestamp{4}, Timestamp{3});
+  EXPECT_EQ(meter.Read().delivered_at, Timestamp{5});
+  EXPECT_EQ(meter.Read().dead_letter_at, Timestamp{3});
+  meter.Recall(Timestamp{6}, Timestamp{2});
+  EXPECT_EQ(meter.Read().delivered_at, Timestamp{6});
+  EXPECT_EQ(meter.Read().dead_letter_at, Timestamp{3});
+}
+
 TEST_F(MeterTest, CountsOnlyWhatIsFlushed) {
   meter.Accept(100, 1000, Timestamp{1});
   meter.NoteRetry(start);

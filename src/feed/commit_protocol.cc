@@ -37,11 +37,11 @@ class CommitWithCheckpoint : public CommitProtocol {
 
   Demands AfterEvent(const Situation& situation) override {
     const EncodedEvent& event = situation.event;
+    Demands demands{.wants_interim_commit = keeper_.is_full()};
     // A scan-only feed commits its scan whole: it may start over at a later time, when rows that it
     // had sent no longer exist.
-    Demands demands{.forbids_checkpoint = event.progress.is_partial ||
-                                          (options_.commits_scan_whole && situation.is_scanning),
-                    .wants_interim_commit = keeper_.is_full()};
+    if (event.progress.is_partial || (options_.commits_scan_whole && situation.is_scanning))
+      demands.no_checkpoint_before = Instant::max();
     // While more rows are waiting, fewer commits catch up sooner.
     const bool has_more = event.has_more || (event.has_scanned_rows && situation.is_scanning);
     if ((event.oldest || situation.is_commit_owed) && !has_more) {
@@ -88,9 +88,12 @@ class CommitSnapshots final : public CommitWithCheckpoint {
     if (has_caught_up) started_.reset();
     const bool is_due =
         situation.has_just_scanned || has_caught_up || situation.now >= waits_until_;
-    return {.checkpoint_by = is_due ? situation.now : Instant::max(),
-            .forbids_checkpoint =
-                waits || CommitWithCheckpoint::AfterEvent(situation).forbids_checkpoint};
+    Demands demands{
+        .checkpoint_by = is_due ? situation.now : Instant::max(),
+        .no_checkpoint_before = CommitWithCheckpoint::AfterEvent(situation).no_checkpoint_before};
+    // The wait ends even if no event comes: a full change log goes on only after a checkpoint.
+    if (waits && !demands.no_checkpoint_before) demands.no_checkpoint_before = waits_until_;
+    return demands;
   }
 
   Status AfterSave(const SendResolved& /*send_resolved*/,

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -37,9 +38,9 @@ class CommitProtocol {
   struct Demands {
     Instant flush_by = Instant::max();
     Instant checkpoint_by = Instant::max();
-    // No checkpoint may come before the next event, since it would commit half of a transaction or
-    // of a scan.
-    bool forbids_checkpoint = false;
+    // No checkpoint may come before this time or the next event, whichever is first. The time is
+    // Instant::max() if a checkpoint would commit half of a transaction or of a scan.
+    std::optional<Instant> no_checkpoint_before;
     bool wants_interim_commit = false;  // See CommitInterim.
   };
 

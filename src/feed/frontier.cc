@@ -57,8 +57,8 @@ Status Frontier::Deliver(EncodedEvent event, Instant now, const std::stop_token&
                              is_commit_owed, covering, has_just_scanned});
   flush_due_ = std::min(flush_due_, demands.flush_by);
   ScheduleBy(demands.checkpoint_by);
-  is_checkpoint_forbidden_ = demands.forbids_checkpoint;
-  if (demands.wants_interim_commit && !is_checkpoint_forbidden_ && now < due_)
+  no_checkpoint_before_ = demands.no_checkpoint_before;
+  if (demands.wants_interim_commit && !no_checkpoint_before_ && now < due_)
     return CommitInterim(stop);
   return Tick(now, stop);
 }
@@ -99,7 +99,7 @@ bool Frontier::is_settled() const {
 
 Status Frontier::Close(bool is_final, const std::stop_token& stop) {
   // Do not flush a scan that cannot resume: the rows that it has not yet shown are better unseen.
-  if (is_checkpoint_forbidden_ || (options_.discards_broken_scan && spans_.Frontier().is_zero()))
+  if (no_checkpoint_before_ || (options_.discards_broken_scan && spans_.Frontier().is_zero()))
     return {};
   is_final &= !checkpoint_.start.is_zero();
   const SourceState at_rest =
@@ -125,7 +125,7 @@ Status Frontier::Advance(bool is_final, const std::stop_token& stop) {
   TM_TRY(protocol_->BeforeSave(checkpoint_, send_resolved, stop));
   TM_TRY(save_(checkpoint_));
   due_ = flush_due_ = Instant::max();
-  is_checkpoint_forbidden_ = false;
+  no_checkpoint_before_.reset();
   SetSinkLowerBound();
   TM_TRY(protocol_->AfterSave(send_resolved, stop));
   source_.Release(checkpoint_);

@@ -29,7 +29,7 @@ class Frontier {
 
   // When Tick next has work, if no event comes first.
   Instant due() const {
-    return is_checkpoint_forbidden_ ? Instant::max() : std::min(due_, flush_due_);
+    return std::max(std::min(due_, flush_due_), no_checkpoint_before_.value_or(Instant::min()));
   }
   Status Tick(Instant now, const std::stop_token& stop);
 
@@ -64,8 +64,8 @@ class Frontier {
   Instant due_ = Instant::max();
   // When to flush rows that consumers cannot see before a flush.
   Instant flush_due_ = Instant::max();
-  bool is_checkpoint_forbidden_ = false;  // The protocol forbids a checkpoint.
-  bool is_partial_ = false;               // The last event's Progress::is_partial.
+  std::optional<Instant> no_checkpoint_before_;  // See CommitProtocol::Demands.
+  bool is_partial_ = false;                      // The last event's Progress::is_partial.
   bool expects_more_ = false;
   Timestamp newest_;  // The highest of the events' oldest rows.
   std::optional<Instant> last_checkpoint_;

@@ -81,11 +81,12 @@ void Log::SetFailure(std::optional<Error> error) {
   Wake(TableFilter::All());
 }
 
-Result<char*> Log::AddBlock(size_t capacity, const BlockHead& head, const std::stop_token& stop) {
+Result<char*> Log::AddBlock(size_t capacity, const BlockHead& head, bool may_wait,
+                            const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (true) {
     Evict(capacity);
-    if (blocks_.empty() || memory_bytes_ + capacity <= options_.memory_bytes) break;
+    if (!may_wait || blocks_.empty() || memory_bytes_ + capacity <= options_.memory_bytes) break;
     if (CanShed()) {
       lock.unlock();
       Shed();
@@ -110,6 +111,11 @@ Result<char*> Log::AddBlock(size_t capacity, const BlockHead& head, const std::s
   blocks_.push_back({head, std::shared_ptr<char>(records, std::free), capacity});
   memory_bytes_ += capacity;
   return records;
+}
+
+bool Log::is_over_limit() const {
+  const std::lock_guard lock(mutex_);
+  return memory_bytes_ > options_.memory_bytes;
 }
 
 void Log::Publish(const BlockHead& head, const TableFilter& fresh, bool seals) {

@@ -93,8 +93,11 @@ class Log {
     Notes notes;
   };
 
-  // For the Writer. Publish shows readers the open block as `head` has it.
-  Result<char*> AddBlock(size_t capacity, const BlockHead& head, const std::stop_token& stop);
+  // For the Writer. Without `may_wait`, a block is added even beyond the limit of memory. Publish
+  // shows readers the open block as `head` has it.
+  Result<char*> AddBlock(size_t capacity, const BlockHead& head, bool may_wait,
+                         const std::stop_token& stop);
+  bool is_over_limit() const;
   void Publish(const BlockHead& head, const TableFilter& fresh, bool seals);
 
   void Shed();

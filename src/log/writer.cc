@@ -52,6 +52,14 @@ Status Writer::Note(char subject, uint32_t id, std::string_view value) {
   return {};
 }
 
+Status Writer::WithoutWaiting(const std::function<Status()>& write) {
+  may_wait_ = false;
+  Status written = write();
+  may_wait_ = true;
+  if (log_.is_over_limit()) Publish(true);  // No transaction may use the rest of the block.
+  return written;
+}
+
 Status Writer::Add(Kind kind, uint32_t table, std::string_view first, std::string_view second) {
   const size_t size = first.size() + second.size();
   if (records_ == nullptr || head_.size + kRecordHeadBytes + size > capacity_)
@@ -66,7 +74,7 @@ Status Writer::NextBlock(size_t bytes) {
   Publish(true);
   head_ = {.offset = head_.end(), .last = head_.last};
   capacity_ = std::max(kBlockBytes, kRecordHeadBytes + begin_.size() + bytes);
-  TM_ASSIGN(records_, log_.AddBlock(capacity_, head_, stop_));
+  TM_ASSIGN(records_, log_.AddBlock(capacity_, head_, may_wait_, stop_));
   return begin_.empty() ? Status() : Add(Kind::kBegin, kEveryTable, begin_, {});
 }
 

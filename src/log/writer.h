@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -28,6 +29,9 @@ class Writer {
   Status Note(char subject, uint32_t id, std::string_view value);
 
   void Flush() { Publish(false); }
+  // Runs `write`, whose calls do not wait, though the log may then be over its limit of memory. If
+  // it writes no End, a Rewind to the log's end takes the excess back.
+  Status WithoutWaiting(const std::function<Status()>& write);
 
  private:
   Status Add(Kind kind, uint32_t table, std::string_view first, std::string_view second);
@@ -41,6 +45,7 @@ class Writer {
   size_t capacity_ = 0;
   TableFilter fresh_;  // The tables of the records that are not published.
   bool has_fresh_ = false;
+  bool may_wait_ = true;
   std::string begin_;  // Empty between transactions.
 };
 

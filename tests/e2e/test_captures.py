@@ -243,6 +243,62 @@ def test_with_no_slot_to_spare_a_full_log_waits_and_loses_nothing(own_db, serve_
     wait_until(lambda: captures(server)[0]["status"] == "running", "room")
 
 
+def await_full(server):
+    wait_until(lambda: captures(server)[0]["status"] == "full", "a full log")
+
+
+def test_a_capture_that_reconnects_with_a_full_log_lets_its_feeds_make_room(own_db, serve_on):
+    db = own_db(max_replication_slots=1)
+    server = serve_on(db, "--max-log=1MB")
+    paused, running = Feed(server, "t"), Feed(server, "t")
+    paused.settle()
+    paused.do("PAUSE")
+    rows = insert_noise(db, "t", 16)
+    await_full(server)
+    db.server.stop("immediate")
+    wait_until(lambda: captures(server)[0]["status"] == "retrying", "the capture to notice")
+    db.server.start()
+    wait_until(lambda: db.sql("SELECT FROM pg_replication_slots WHERE active"), "the capture")
+    assert paused.do("RESUME").keys() == running.keys() == rows
+
+
+def test_a_feed_that_is_ahead_of_a_full_log_has_its_holder_moved(db15, serve_on):
+    server = serve_on(db15, "--max-log=64MB")
+    paused, running = Feed(server, "t"), Feed(server, "t")
+    paused.settle()
+    paused.do("PAUSE")
+    rows = insert_noise(db15, "t", 16)
+    running.settle()
+    with stopped(server):
+        for path in segments(server.state)[1:]:
+            path.unlink()
+        server.flags[-1] = "--max-log=1MB"
+    assert running.keys() == rows
+    assert paused.row()["slot_name"] != running.row()["slot_name"]
+    assert paused.do("RESUME").keys() == rows
+
+
+@contextlib.contextmanager
+def paused_lake(server, lake):
+    """Afterwards the job is resumed, and has to deliver the whole table."""
+    job = server.value(lake.define(options="min_checkpoint_frequency='1s'").statement)
+    lake.catch_up()
+    server.sql(f"PAUSE JOB {job}")
+    yield
+    server.sql(f"RESUME JOB {job}")
+    lake.catch_up().assert_equal(readers=["duckdb"])
+
+
+def test_a_lake_that_has_read_all_of_a_full_log_frees_it(db15, serve_on, lake, tmp_path):
+    server = serve_on(db15, "--max-log=4MB", f"--files-dir={tmp_path}")
+    with paused_lake(server, lake):
+        insert_noise(db15, "t", 1)
+        write_wal(db15, 65)
+        await_slot_past_now(db15)
+        insert_noise(db15, "t", 24, 1001)
+        await_full(server)
+
+
 @pytest.mark.parametrize("limit", ["0", "1MB"])
 def test_a_transaction_may_be_larger_than_the_log(db15, serve_on, limit):
     server = serve_on(db15, f"--max-log={limit}")
@@ -314,6 +370,16 @@ def test_damage_is_read_again_from_a_slot_that_still_has_it(db15, serve_on, dama
     rows += insert_noise(db15, "t", 1, len(rows) + 1)
     assert paused.do("RESUME").keys() == rows
     assert paused.catch_up() == running.catch_up()
+
+
+@pytest.mark.parametrize("damage", ["flipped", "missing"])
+def test_a_lake_gets_past_damage_between_two_snapshots(db15, serve_on, lake, tmp_path, damage):
+    server = serve_on(db15, "--max-log=16MB", f"--files-dir={tmp_path}")
+    with paused_lake(server, lake):
+        insert_noise(db15, "t", 4)
+        wait_until(lambda: len(segments(server.state)) > 6, "the log")
+        with stopped(server):
+            DAMAGE[damage](segments(server.state))
 
 
 @pytest.mark.parametrize("damage", ["flipped", "missing", "all gone"])

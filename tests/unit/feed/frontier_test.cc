@@ -144,6 +144,22 @@ TEST_F(FrontierTest, ASinkOfSnapshotsWaitsForAFrontierThatCoversItsRowsButNotFor
               ElementsAre("emit [1]", "flush", "commit 40", "save 40", "release 40"));
 }
 
+TEST_F(FrontierTest, ASinkOfSnapshotsGetsItsCheckpointThoughNoEventFollowsItsRows) {
+  FakeKeeper keeper(journal_);
+  sink_.its_keeper = &keeper;
+  options_.commits_snapshots = true;
+  options_.resolved.reset();
+  Start();
+  Must(Deliver(0s, ResolvedTo(20)));
+  journal_.Take();
+  Must(Deliver(1s, {.is_partial = true}, Inserts(35, 1)));
+  EXPECT_EQ(frontier_->due(), Instant::max());
+  Must(Deliver(2s, {.state = {{"position", "1"}}}));
+  Must(frontier_->Tick(Instant(30s), {}));
+  EXPECT_THAT(journal_.Take(),
+              ElementsAre("emit [1]", "flush", "commit 20", "save 20", "release 20"));
+}
+
 TEST_F(FrontierTest, NothingIsResolvedOrReleasedByAnInterimCommit) {
   FakeKeeper keeper(journal_);
   sink_.its_keeper = &keeper;

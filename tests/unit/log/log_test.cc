@@ -320,6 +320,22 @@ TEST_F(ChangeLogTest, ALogThatStartsAgainKeepsItsStartForTheNextReader) {
   log_->SetShedding(true);
 }
 
+TEST_F(ChangeLogTest, NotesThatDoNotWaitLeaveNoRoomForTransactionsAndAreRewound) {
+  Reopen(kMiB);
+  Must(log_->StartAt(MarkAt(0)));
+  Write(1, 4, false);
+  std::stop_source stopped;
+  stopped.request_stop();
+  const Place end = log_->end().value_or(Place());
+  for (int start = 0; start < 3; ++start) {
+    Must(log_->Rewind(end, {}));
+    Writer writer(*log_, stopped.get_token());
+    Must(writer.WithoutWaiting([&] { return writer.Note('n', 1, "look"); }));
+    EXPECT_TRUE(ErrorOf(writer.End(MarkAt(5))).stopped());
+  }
+  EXPECT_EQ(Must(ReadFrom(0)), 4U);
+}
+
 TEST_F(ChangeLogTest, ALinkedLogGoesItsOwnWay) {
   Write(1, 4);
   const TempDir other;

@@ -179,8 +179,10 @@ Members::List Keeper::FindHolders() const {
     const Member::State state = member->state();
     const Lsn position = state.checkpoint.value_or(Position()).lsn;
     const bool is_new = state.interest != nullptr && !state.checkpoint;
-    const bool keeps_up = state.is_reading && member->was_idle_lately() &&
-                          (position >= parts_.confirmation.lsn() || position > middle);
+    const bool is_ahead = state.is_attached && position.value > newest;
+    const bool keeps_up =
+        is_ahead || (state.is_reading && member->was_idle_lately() &&
+                     (position >= parts_.confirmation.lsn() || position > middle));
     has_healthy |= member->is_durable() && (is_new ? state.is_attached : keeps_up);
     if (is_new || keeps_up) continue;
     all.push_back(member);

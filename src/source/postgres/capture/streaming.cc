@@ -146,8 +146,9 @@ Status Capture::Stream(Request& request, ChildStop& running) {
   Recorder recorder(
       {access(), catalog, members_, *options_.publication, heartbeat_, board_, changes_, writer},
       stream, start, [this] { return HeartbeatInterval(); });
-  // The fetcher relies on the first look.
-  TM_TRY(recorder.Begin(notes));
+  // The fetcher relies on the first look. That look must not wait for room, since the feeds that
+  // would make some wait for the capture to start.
+  TM_TRY(writer.WithoutWaiting([&] { return recorder.Begin(notes); }));
   board_.Post([&](Board::Facts& facts) {
     if (facts.passed == 0)
       facts.known_from = request.replaces_slot ? 0 : facts.survey->snapshot.past;

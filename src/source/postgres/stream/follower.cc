@@ -63,7 +63,8 @@ Status Follower::Run() {
 
 Status Follower::Conclude(const Error& error) {
   if (!error.is_permanent() && error.kind != ErrorKind::kLogLost) return error;
-  TM_TRY(reader_.Drain());
+  // The log begins again behind its hole, so the next attempt has to start from here.
+  TM_TRY(reader_.Drain({.save_now = error.kind == ErrorKind::kLogLost}));
   if (error.kind == ErrorKind::kGap) return NoteGap(error.cause);
   if (error.kind == ErrorKind::kLogLost) {
     LogWarning("{}; looking for it in the slot", error.cause);

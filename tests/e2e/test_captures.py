@@ -23,7 +23,7 @@ from captures import (
 from disk import SmallDisk
 from jobs import Feed
 from rig import wait_until
-from validator import Notice
+from validator import Notice, replay
 from web import fetch
 
 SESSIONS = """SELECT count(*) FROM pg_stat_activity
@@ -308,6 +308,16 @@ def test_a_transaction_may_be_larger_than_the_log(db15, serve_on, limit):
     assert len(db15.slots()) == 1
 
 
+def test_a_transaction_and_its_fetched_values_may_both_be_larger_than_the_log(db15, serve_on):
+    server = serve_on(db15, "--max-log=1MB")
+    db15.sql("ALTER TABLE t ADD body text, ALTER body SET STORAGE EXTERNAL")
+    insert_noise(db15, "t", 16)
+    db15.sql("UPDATE t SET body = repeat(v, 2)")
+    feed = Feed(server, "t", "initial_scan=no")
+    db15.sql("UPDATE t SET v = reverse(v)")
+    assert replay(feed.settle().partitions()[0])["t"] == db15.table("t", "k")
+
+
 def test_the_log_leaves_a_tenth_of_its_disk_free(db15, serve_on, tmp_path):
     with SmallDisk(tmp_path / "disk", "8m") as disk:
         flags = {"wrapper": disk.wrapper, "state": disk.directory / "state"}
@@ -401,6 +411,23 @@ def test_damage_that_the_slot_has_passed_is_a_gap_for_those_who_need_it(db15, se
     assert sum(isinstance(event, Notice) for event in rescanning.catch_up()) == 1
     if damage != "all gone":  # The slot may be past any feed's last checkpoint.
         assert [row.key[0] for row in running.catch_up()] == rows
+
+
+def test_feeds_that_start_over_let_go_of_a_full_log(db15, serve_on):
+    server = serve_on(db15, "--max-log=4MB")
+    feeds = [Feed(server, "t", "on_gap='rescan'") for _ in range(2)]
+    for feed in feeds:
+        feed.settle()
+        feed.do("PAUSE")
+    rows = insert_noise(db15, "t", 1)
+    write_wal(db15, 65)
+    await_slot_past_now(db15)
+    rows += insert_noise(db15, "t", 24, len(rows) + 1)
+    await_full(server)
+    flip_byte(segments(server.state)[1], 5000)
+    for feed in feeds:
+        feed.do("RESUME")
+    assert [feed.keys() for feed in feeds] == [rows, rows]
 
 
 @pytest.mark.sanitized

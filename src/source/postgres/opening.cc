@@ -126,6 +126,9 @@ Status Opening::StartOver(const std::string& gap) {
   if (config.options.on_gap == OnGap::kFail) return GapError(gap, config);
   LogWarning("{}, so each table starts over", gap);
   TM_TRY(capture_.Mend(IsAlone(), stop_));
+  // A full log comes to the present only if the feed lets go of its past.
+  parts_.seat.member->Edit([](Member::State& state) { state.checkpoint.reset(); });
+  capture_.NoteProgress();
   Result<LogReader> reader = OpenAtPresent(capture_, position_.clock, stop_);
   if (!reader && reader.error().kind == ErrorKind::kGap) {
     TM_TRY(capture_.Mend(false, stop_));

@@ -6,6 +6,11 @@
 #include "source/postgres/capture/records.h"
 
 namespace tidemark::pg {
+namespace {
+
+bool HasNoRoom(const changelog::Log& log) { return log.writer_wait() >= std::chrono::seconds(1); }
+
+}  // namespace
 
 FeedLog::FeedLog(Seat seat, std::unique_ptr<changelog::Reader> changes, std::stop_token stop)
     : seat_(std::move(seat)), stop_(std::move(stop)), changes_(std::move(changes)) {
@@ -30,8 +35,16 @@ void FeedLog::OpenValues(Lsn position) {
 }
 
 Status FeedLog::Await(Duration timeout, Lsn position) {
+  // If the fills of the open transaction have filled the log, its end can come only once they may
+  // be dropped. Their rows are then read again.
+  if (HasNoRoom(seat_.capture->changes()) && HasNoRoom(seat_.capture->values())) {
+    values_.reset();
+    has_fill_ = false;
+    filled_ = 0;
+    let_go_at_ = position;
+  }
   // Passing the fills lets the capture free them. An error matters only once a fill is needed.
-  (void)Seek({position.value}, position);
+  if (position != let_go_at_) (void)Seek({position.value}, position);
   seat_.member->NoteWaiting(true);
   Status status = changes_->Await(std::min<Duration>(timeout, std::chrono::seconds(2)), stop_);
   seat_.member->NoteWaiting(false);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <vector>
 
@@ -44,10 +45,11 @@ class FeedLog {
   const Seat seat_;
   const std::stop_token stop_;
   const std::unique_ptr<changelog::Reader> changes_;
-  std::unique_ptr<changelog::Reader> values_;  // Null after an error.
+  std::unique_ptr<changelog::Reader> values_;  // Null after an error, and while it is let go.
   Fill fill_;
   bool has_fill_ = false;
-  uint64_t filled_ = 0;  // No more fills come for the transactions up to this position.
+  uint64_t filled_ = 0;           // No more fills come for the transactions up to this position.
+  std::optional<Lsn> let_go_at_;  // While the feed is at this position, it keeps no fill.
 };
 
 }  // namespace tidemark::pg

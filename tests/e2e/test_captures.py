@@ -230,13 +230,18 @@ def test_history_goes_first_and_a_full_log_moves_the_job_that_holds_it(db, serve
     assert db.is_untouched()
 
 
-def test_with_no_slot_to_spare_a_full_log_waits_and_loses_nothing(own_db, serve_on):
-    db = own_db(max_replication_slots=1)
-    server = serve_on(db, "--max-log=1MB")
+def write_past_a_paused_feed(server, megabytes):
+    """Returns a paused feed of t, a running one, and the keys that were then inserted."""
     paused, running = Feed(server, "t"), Feed(server, "t")
     paused.settle()
     paused.do("PAUSE")
-    rows = insert_noise(db, "t", 16)
+    return paused, running, insert_noise(server.db, "t", megabytes)
+
+
+def test_with_no_slot_to_spare_a_full_log_waits_and_loses_nothing(own_db, serve_on):
+    db = own_db(max_replication_slots=1)
+    server = serve_on(db, "--max-log=1MB")
+    paused, running, rows = write_past_a_paused_feed(server, 16)
     running.wait(running_status="max_replication_slots leaves no room")
     assert captures(server)[0]["status"] == "full"
     assert paused.do("RESUME").keys() == running.keys() == rows
@@ -250,10 +255,7 @@ def await_full(server):
 def test_a_capture_that_reconnects_with_a_full_log_lets_its_feeds_make_room(own_db, serve_on):
     db = own_db(max_replication_slots=1)
     server = serve_on(db, "--max-log=1MB")
-    paused, running = Feed(server, "t"), Feed(server, "t")
-    paused.settle()
-    paused.do("PAUSE")
-    rows = insert_noise(db, "t", 16)
+    paused, running, rows = write_past_a_paused_feed(server, 16)
     await_full(server)
     db.server.stop("immediate")
     wait_until(lambda: captures(server)[0]["status"] == "retrying", "the capture to notice")
@@ -264,10 +266,7 @@ def test_a_capture_that_reconnects_with_a_full_log_lets_its_feeds_make_room(own_
 
 def test_a_feed_that_is_ahead_of_a_full_log_has_its_holder_moved(db15, serve_on):
     server = serve_on(db15, "--max-log=64MB")
-    paused, running = Feed(server, "t"), Feed(server, "t")
-    paused.settle()
-    paused.do("PAUSE")
-    rows = insert_noise(db15, "t", 16)
+    paused, running, rows = write_past_a_paused_feed(server, 16)
     running.settle()
     with stopped(server):
         for path in segments(server.state)[1:]:
@@ -370,10 +369,7 @@ def test_a_table_of_a_feed_that_a_crash_cut_short_is_taken_for_no_partition(db15
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_is_read_again_from_a_slot_that_still_has_it(db15, serve_on, damage):
     server = serve_on(db15, "--max-log=16MB")
-    paused, running = Feed(server, "t"), Feed(server, "t")
-    paused.settle()
-    paused.do("PAUSE")
-    rows = insert_noise(db15, "t", 4)
+    paused, running, rows = write_past_a_paused_feed(server, 4)
     running.settle()
     with stopped(server):
         DAMAGE[damage](segments(server.state))

@@ -85,8 +85,8 @@ struct Row {
   // Only Debezium's envelopes use `other_key`. An update of a key becomes a delete and an insert,
   // and each of those has the other's key in `other_key`, in key order.
   std::span<const Cell> other_key;
-  // Whether the row's table still awaits its scan, so that a consumer may lack the row that is
-  // changed. In a drop notice, whether the table has left before the end of a scan.
+  // Whether a consumer may lack the row that is changed, as while the row's table awaits its scan.
+  // In a drop notice, whether the table has left before the end of a scan.
   bool awaits_scan = false;
   bool is_followed = false;  // The row's transaction has a later change of the same key.
   bool is_in_sink = false;   // The sink's copy is known to have a row with this key.

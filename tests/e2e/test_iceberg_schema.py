@@ -47,6 +47,7 @@ def test_columns_change_by_field_id(lake, warehouse, engine):
         "ALTER d TYPE numeric",  # PostgreSQL rewrites nothing for this one.
         "ALTER n TYPE text",
         "ALTER n TYPE int USING n * 2",
+        "ALTER k TYPE int USING k + 10",
         "ALTER k TYPE text USING 'k' || k",
         "DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (s)",
     ],

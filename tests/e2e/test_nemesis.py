@@ -161,6 +161,7 @@ class Nemesis(contextlib.ExitStack):
     def migrate(self):
         """A feed's locks, or a writer's conflict, may make it try again."""
         statements = self.migrator.step() or "SELECT 1"
+        print(statements)
         passing = (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure)
 
         def commit():

@@ -45,7 +45,8 @@ Interest InterestOf(const Config& config, const FeedCatalog& catalog) {
                     .fetches_all = config.options.unchanged_values == UnchangedValues::kFetch,
                     .bulk_workers = config.options.catch_up == CatchUp::kStream
                                         ? 0
-                                        : config.options.catch_up_workers};
+                                        : config.options.catch_up_workers,
+                    .is_exact_copy = config.options.needs.exact_copy};
   const bool fetches_for_scans = config.options.unchanged_values == UnchangedValues::kOmit;
   for (const auto& [root, table] : catalog.tables) {
     interest.roots.insert(root);

@@ -27,6 +27,7 @@ struct Interest {
   bool fetches_all = false;  // The feed wants the unchanged large values of all its tables.
   std::set<Oid> fetched;     // Otherwise, the tables whose unchanged large values it wants.
   size_t bulk_workers = kCatchUpWorkers;  // Zero keeps the capture on the stream.
+  bool is_exact_copy = false;  // The feed has to learn of a rewrite before the rows that follow it.
 
   bool Matches(const ListedTable& table) const {
     return names.contains(table.path) ||

@@ -6,10 +6,15 @@
 #include <utility>
 
 #include "base/log.h"
+#include "pg/query_batch.h"
 #include "source/postgres/capture/new_partition.h"
+#include "source/postgres/catalog/sessions.h"
 
 namespace tidemark::pg {
 namespace {
+
+// A look costs more than the probe of one relation, but it spares the probes of a whole backlog.
+constexpr Duration kProbeTimeMax = std::chrono::milliseconds(200);
 
 size_t HashOf(std::string_view note) { return std::hash<std::string_view>()(note); }
 
@@ -42,6 +47,35 @@ Result<bool> IsDetached(Connection& catalog, const RelationInfo& leaf) {
       SELECT FROM above WHERE links = translate($2, 'd', ''))",
                                             {std::to_string(leaf.oid), leaf.attachment.text}));
   return links.size() == 0;
+}
+
+// Whether one of the columns has been altered or dropped, by `xid` or before it. ALTER COLUMN TYPE
+// can rewrite a column's values and keep its type, which no Relation message shows.
+Result<bool> HasAlteredColumn(Connection& catalog, Oid relation, const Definition& definition,
+                              uint32_t xid) {
+  std::vector<uint32_t> ids;
+  std::vector<uint32_t> xmins;
+  for (const Attribute& column : definition.columns) {
+    ids.push_back(column.id);
+    xmins.push_back(column.xmin);
+  }
+  const auto probe = [&]() -> Result<bool> {
+    TM_ASSIGN(const Rows same,
+              catalog.Query(R"(
+        SELECT count(*) FROM pg_attribute JOIN unnest($2::int2[], $3::xid[]) known(id, xid)
+          ON attnum = id AND xmin = xid WHERE attrelid = $1::oid)",
+                            {std::to_string(relation), OidArray(ids), OidArray(xmins)}));
+    return std::cmp_not_equal(same.Int(0, 0), ids.size());
+  };
+  Snapshot snapshot;
+  bool is_altered = false;
+  QueryBatch batch(catalog);
+  batch.Add(snapshot, [&] { return ReadSnapshot(catalog); });
+  batch.Add(is_altered, probe);
+  TM_TRY(batch.Run());
+  if (snapshot.Sees(xid)) return is_altered;
+  TM_TRY(AwaitVisible(catalog, {xid}));
+  return probe();
 }
 
 }  // namespace
@@ -88,6 +122,7 @@ Status Surveyor::TakeLook(Timestamp clock) {
   TM_ASSIGN(const bool needs_marker, LogFindings(reading, look.marker, clock));
   snapshot_ = reading.snapshot;
   rest_ = reading.rest;
+  probe_time_ = {};
   interests_ = std::move(reading.interests);
 
   TM_TRY(CheckExactness());
@@ -214,25 +249,45 @@ Status Surveyor::AtHeartbeat(uint64_t number, Timestamp clock) {
   return {};
 }
 
+// Whether the catalog has DDL that the changes of `xid` depend on, and that no look has seen. If
+// so, the transaction is visible by now.
+Result<bool> Surveyor::NeedsLook(const Relation& relation, uint32_t xid) {
+  if (snapshot_.Sees(xid)) return false;
+  const auto holder = std::ranges::find_if(
+      *latest_, [&](const auto& entry) { return entry.second->FindLeaf(relation.oid); });
+  const bool is_listed = holder != latest_->end();
+  if (!is_listed && !HasPartitioned(*latest_)) return false;
+  const TableFacts* facts = is_listed ? holder->second.get() : nullptr;
+  const bool is_news = !is_listed || !IsAnnouncedAs(facts->DefinitionOf(relation.oid), relation);
+  const auto copies = [&](const auto& interest) {
+    return interest->is_exact_copy &&
+           (interest->roots.contains(holder->first) || interest->Matches(facts->listed));
+  };
+  const bool is_copied = is_listed && std::ranges::any_of(interests_, copies);
+  if (is_news || (is_copied && probe_time_ >= kProbeTimeMax)) {
+    parts_.writer.Flush();
+    TM_TRY(AwaitVisible(parts_.catalog, {xid}));
+    return true;
+  }
+  if (const RelationInfo* leaf = facts->FindLeaf(relation.oid); leaf->is_partition) {
+    parts_.writer.Flush();
+    TM_TRY(AwaitVisible(parts_.catalog, {xid}));
+    TM_ASSIGN(const bool is_detached, IsDetached(parts_.catalog, *leaf));
+    if (is_detached) return true;
+  }
+  if (!is_copied) return false;
+  parts_.writer.Flush();
+  const Instant start = MonotonicNow();
+  Result<bool> is_altered =
+      HasAlteredColumn(parts_.catalog, relation.oid, facts->DefinitionOf(relation.oid), xid);
+  probe_time_ += MonotonicNow() - start;
+  return is_altered;
+}
+
 Status Surveyor::Announce(std::string_view message, uint32_t xid, Timestamp clock) {
   TM_ASSIGN(const Relation relation, DecodeRelation({.message = message}));
-  if (!snapshot_.Sees(xid)) {
-    const auto holder = std::ranges::find_if(
-        *latest_, [&](const auto& entry) { return entry.second->FindLeaf(relation.oid); });
-    const RelationInfo* leaf =
-        holder == latest_->end() ? nullptr : holder->second->FindLeaf(relation.oid);
-    bool is_news = leaf == nullptr
-                       ? HasPartitioned(*latest_)
-                       : !IsAnnouncedAs(holder->second->DefinitionOf(relation.oid), relation);
-    if (is_news || (leaf != nullptr && leaf->is_partition)) {
-      parts_.writer.Flush();
-      TM_TRY(AwaitVisible(parts_.catalog, {xid}));
-      if (!is_news) {
-        TM_ASSIGN(is_news, IsDetached(parts_.catalog, *leaf));
-      }
-      if (is_news) TM_TRY(TakeLook(clock));
-    }
-  }
+  TM_ASSIGN(const bool needs_look, NeedsLook(relation, xid));
+  if (needs_look) TM_TRY(TakeLook(clock));
   TM_ASSIGN(Announcement announcement, Identify(relation));
   announcement.message = message;
   return parts_.writer.Note(kRelationNote, relation.oid, Encode(announcement));

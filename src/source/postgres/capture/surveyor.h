@@ -42,8 +42,8 @@ class Surveyor {
   // Looks at the catalog, and logs what has changed, and then the look. `clock` is the timestamp of
   // the last transaction.
   Status TakeLook(Timestamp clock);
-  // Logs a Relation message of the transaction `xid`, after a look if the message shows DDL that no
-  // look has seen.
+  // Logs a Relation message of the transaction `xid`, after a look if DDL that no look has seen
+  // bears on the relation's next changes.
   Status Announce(std::string_view message, uint32_t xid, Timestamp clock);
   // Call this within the transaction of each own heartbeat.
   Status AtHeartbeat(uint64_t number, Timestamp clock);
@@ -71,6 +71,7 @@ class Surveyor {
   Result<bool> LogFindings(CatalogReader::Reading& reading, uint64_t marker, Timestamp clock);
   Status NoteLeavers(const FactsByTable& before, uint64_t marker);
   void Settle(Oid root, const std::shared_ptr<const TableFacts>& facts);
+  Result<bool> NeedsLook(const Relation& relation, uint32_t xid);
   Result<Announcement> Identify(const Relation& relation);
   Result<Announcement> IdentifyUnlisted(const Relation& relation);
   bool IsKnown(Oid relation) const;
@@ -89,6 +90,7 @@ class Surveyor {
   std::vector<std::shared_ptr<const Interest>> interests_;  // As of the last look.
   Snapshot snapshot_;
   Duration rest_{};
+  Duration probe_time_{};  // Spent on probes for altered columns since the last look.
   uint64_t passed_ = 0;
   uint64_t ticket_ = 0;  // See Board::WantLook.
 

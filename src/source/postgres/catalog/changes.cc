@@ -330,6 +330,20 @@ bool RestartsAtDrop(const WatchedTable& known, const TableVersion& planned,
          });
 }
 
+bool HasRewrittenColumn(const WatchedTable& known, const TableFacts& live) {
+  const Definition& was = known.definition;
+  const auto is_altered = [&](const Attribute& column) {
+    const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
+    return old != was.columns.end() && old->xmin != column.xmin;
+  };
+  const auto has_new_file = [&](const WatchedLeaf& old) {
+    const RelationInfo* leaf = live.FindLeaf(old.oid);
+    return leaf != nullptr && leaf->filenode != old.filenode;
+  };
+  return std::ranges::any_of(live.DefinitionOf(known.root()).columns, is_altered) &&
+         std::ranges::any_of(known.leaves, has_new_file);
+}
+
 bool HoldsRowsBack(const AlteredTable& altered, const SourceOptions& options) {
   // With shards, the truncate for a rewritten key stops the feed, which may then be resumed without
   // the truncate. So the rows are not held back for a rewritten key.

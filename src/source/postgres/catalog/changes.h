@@ -1,5 +1,6 @@
 #pragma once
 
+#include "source/postgres/catalog/image.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/config.h"
 #include "spec/source_options.h"
@@ -16,6 +17,9 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
 // Whether the table has to start over, since consumers cannot remove the rows of a lost partition.
 bool RestartsAtDrop(const WatchedTable& known, const TableVersion& planned,
                     const AlteredTable& altered, const Config& config);
+
+// Whether the values of a column may have been rewritten since the table was known.
+bool HasRewrittenColumn(const WatchedTable& known, const TableFacts& live);
 
 // Whether the table's changes are to be skipped from now on, because it is about to start over and
 // the feed needs an exact copy. The copy could refuse those rows, and would lose them at the

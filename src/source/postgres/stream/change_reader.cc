@@ -105,7 +105,7 @@ ChangeReader::ChangeReader(const Parts& parts, Position from, std::optional<Seen
       stop_(tables_.connection().stop()),
       seen_(std::move(seen)),
       filler_(config_, tables_, log_, owed_),
-      binder_(config_, tables_, view_, log_),
+      binder_(config_, tables_, view_, watch_, log_, timestamp_),
       on_new_shape_(std::bind_front(&ChangeReader::OnNewShape, this)),
       merger_(config_.transaction_space, config_.options.needs.old_rows != OldRows::kNone,
               MergingOf(config_.options)),
@@ -376,23 +376,20 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
 // keys that the copy does not have yet. Only the catalog tells which shapes those are.
 Status ChangeReader::OnNewShape(const Row& notice) {
   const SourceOptions& options = config_.options;
-  const bool may_stop = options.schema_policy == SchemaPolicy::kStop;
-  const bool may_restart = options.needs.exact_copy && RetypesColumn(notice);
+  const Oid root = notice.table->table_id;
   if (ChangesKeyBytes(*notice.before_table, *notice.table, options)) {
-    binder_.Suspend(notice.table->table_id, "has keys that are written otherwise");
+    binder_.Suspend(root, "has keys that are written otherwise");
   } else if (options.needs.columnar_copy && OutgrowsAnyField(notice)) {
-    binder_.Suspend(notice.table->table_id, "has a column of another type");
+    binder_.Suspend(root, "has a column of another type");
   }
-  if ((!may_stop && !may_restart) || view_.Current() == nullptr) return AddNotice(notice);
-  TM_ASSIGN(const CatalogWatch::Report report, watch_.Check(view_.Best(), timestamp_));
-  for (const AlteredTable& altered : report.changes.altered) {
-    const Oid root = altered.live.root();
-    if (root != notice.table->table_id) continue;
-    if (may_stop && altered.change.is_event(options))
-      return StopAtSchemaChange(notice.table->topic);
-    if (may_restart && HoldsRowsBack(altered, options))
-      binder_.Suspend(root, "has a rewritten key");
+  if (options.schema_policy == SchemaPolicy::kStop && view_.Current() != nullptr) {
+    TM_ASSIGN(const CatalogWatch::Report report, watch_.Check(view_.Best(), timestamp_));
+    for (const AlteredTable& altered : report.changes.altered) {
+      if (altered.live.root() == root && altered.change.is_event(options))
+        return StopAtSchemaChange(notice.table->topic);
+    }
   }
+  if (options.needs.exact_copy && RetypesColumn(notice)) TM_TRY(binder_.HoldBackIfRestarting(root));
   return AddNotice(notice);
 }
 

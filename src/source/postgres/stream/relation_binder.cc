@@ -11,6 +11,7 @@
 #include "source/postgres/capture/gap.h"
 #include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/bounds.h"
+#include "source/postgres/catalog/changes.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/stream/column_proof.h"
 
@@ -130,6 +131,17 @@ void RelationBinder::Suspend(Oid root, std::string_view cause) {
   table.Apply(TableEvent::kGapReached);
 }
 
+Status RelationBinder::HoldBackIfRestarting(Oid root) {
+  const CatalogImage* image = catalog_.Current();
+  if (image == nullptr || image->Find(root) == nullptr) return {};
+  TM_ASSIGN(const CatalogWatch::Report report, watch_.Check(*image, clock_));
+  for (const AlteredTable& altered : report.changes.altered) {
+    if (altered.live.root() == root && HoldsRowsBack(altered, config_.options))
+      Suspend(root, "has rewritten rows");
+  }
+  return {};
+}
+
 Result<const Binding*> RelationBinder::Cached(Oid relation, const Begin& open,
                                               const Notify& notify) {
   if (generation_ == tables_.generation()) {
@@ -197,6 +209,15 @@ bool RelationBinder::HasLeftCopy(const WatchedTable& table, Oid relation) {
   return facts != nullptr && facts->FindLeaf(relation) == nullptr;
 }
 
+// Whether a rewrite may have given the table rows that an exact copy lacks. The stream does not
+// show a rewrite that keeps a column's type, and after a drop the catalog does not either.
+bool RelationBinder::MayHaveOtherRows(const WatchedTable& table) {
+  const CatalogImage* image = config_.options.needs.exact_copy ? catalog_.Current() : nullptr;
+  if (image == nullptr) return false;
+  const TableFacts* facts = image->Find(table.root());
+  return facts == nullptr || HasRewrittenColumn(table, *facts);
+}
+
 Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& announced,
                                      const Begin& open, const Notify& notify) {
   if (!announced.relation) {
@@ -205,6 +226,9 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   }
   const Relation& relation = *announced.relation;
   if (HasLeftCopy(table, relation.oid)) return Binding();
+  const bool may_have_other_rows = MayHaveOtherRows(table);
+  if (may_have_other_rows) TM_TRY(HoldBackIfRestarting(table.root()));
+  if (SkipsChanges(table.life)) return Binding();
   auto places = PlacesOf(table.shape, relation);
   TM_ASSIGN(const TableVersion* latest, tables_.Latest(table.root()));
   ColumnProof::Verdict proof;
@@ -266,7 +290,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
     binding.departed = DepartedLeaf::Of(table, relation.oid,
                                         image == nullptr ? nullptr : image->Find(table.root()));
   }
-  binding.awaits_scan = tables_.AwaitsScan(table);
+  binding.awaits_scan = may_have_other_rows || tables_.AwaitsScan(table);
   return binding;
 }
 

@@ -8,6 +8,7 @@
 
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/catalog/view.h"
+#include "source/postgres/catalog/watch.h"
 #include "source/postgres/config.h"
 #include "source/postgres/stream/column_ids.h"
 #include "source/postgres/stream/departed_leaf.h"
@@ -34,8 +35,14 @@ struct Binding {
 // shows a new shape. For one thread. The constructor's arguments must outlive the binder.
 class RelationBinder {
  public:
-  RelationBinder(const Config& config, TableSet& tables, CatalogView& catalog, const FeedLog& log)
-      : config_(config), tables_(tables), catalog_(catalog), log_(log) {}
+  RelationBinder(const Config& config, TableSet& tables, CatalogView& catalog, CatalogWatch& watch,
+                 const FeedLog& log, const Timestamp& clock)
+      : config_(config),
+        tables_(tables),
+        catalog_(catalog),
+        watch_(watch),
+        log_(log),
+        clock_(clock) {}
 
   // Takes the note that has the shape of the relation's next changes. Returns whether the relation
   // may be a partition of one of the feed's tables.
@@ -45,6 +52,8 @@ class RelationBinder {
 
   // Skips the table's changes, which cannot be read from here on, until the table starts over.
   void Suspend(Oid root, std::string_view cause);
+  // Suspends the table if the latest look shows that an exact copy of it is about to start over.
+  Status HoldBackIfRestarting(Oid root);
 
  private:
   struct Announced {
@@ -59,6 +68,7 @@ class RelationBinder {
   Result<const Binding*> Cached(Oid relation, const Begin& open, const Notify& notify);
   Status AdoptIfPartition(Oid relation);
   bool HasLeftCopy(const WatchedTable& table, Oid relation);
+  bool MayHaveOtherRows(const WatchedTable& table);
   Result<Binding> Bind(const WatchedTable& table, Announced& announced, const Begin& open,
                        const Notify& notify);
   Result<TableVersion> Identify(const WatchedTable& table, const Relation& relation,
@@ -69,7 +79,9 @@ class RelationBinder {
   const Config& config_;
   TableSet& tables_;
   CatalogView& catalog_;
+  CatalogWatch& watch_;
   const FeedLog& log_;
+  const Timestamp& clock_;  // The open transaction's timestamp.
   std::map<Oid, Announced> announced_;
   uint64_t generation_ = 0;
   absl::flat_hash_map<Oid, Binding> bindings_;

@@ -7,6 +7,7 @@ import pytest
 from harness import Database
 from lakes import Bucket, Lake
 from mirrors import Mirror, assert_equal, assert_same_database, load_schema
+from rig import wait_until
 from rig.delay import Delay
 
 TABLES = [f"t{number}" for number in range(300)]
@@ -175,3 +176,15 @@ def test_a_connection_that_was_opened_ahead_may_end(db15, target, tidemark):
         mirror.feed.wait_until(lambda: db15.sql(senders), "its replication connection")
     mirror.feed.started()
     assert_equal(db15, mirror.catch_up().target, "a")
+
+
+def test_a_mirror_does_not_ask_the_catalog_of_each_table_that_changes(db15, target, tidemark):
+    create(db15, TABLES)
+    with delayed(db15) as proxy:
+        mirror = Mirror(behind(proxy, db15), target, tidemark)
+        mirror.start("*", "resolved='1s'").catch_up()
+        before = proxy.turns
+        db15.sql("; ".join(f"UPDATE {name} SET s = 'new'" for name in TABLES))
+        wait_until(lambda: target.value(f"SELECT s FROM {TABLES[-1]}") == "new", "the update")
+        assert proxy.turns - before < len(TABLES) / 2
+    assert_equal(db15, target, *TABLES)

@@ -20,6 +20,7 @@ struct Header {
   bool has_written : 1;
   bool has_place : 1;
   bool awaits_scan : 1;
+  bool only_replaces : 1;
   bool is_followed : 1;
   bool is_in_sink : 1;
   bool has_cells : 1;
@@ -67,6 +68,7 @@ void AppendPacked(const Row& row, Bytes& out) {
                       written_size != 0,
                       place_size != 0,
                       row.awaits_scan,
+                      row.only_replaces,
                       row.is_followed,
                       row.is_in_sink,
                       !row.cells.empty()};
@@ -126,6 +128,7 @@ const Row& RowReader::Unpack(std::string_view packed) {
           .before = cells.subspan(width, before_width),
           .other_key = cells.subspan(width + before_width),
           .awaits_scan = header.awaits_scan,
+          .only_replaces = header.only_replaces,
           .is_followed = header.is_followed,
           .is_in_sink = header.is_in_sink};
   if (header.has_written) std::memcpy(&row_.written, in, sizeof row_.written);

@@ -88,6 +88,9 @@ struct Row {
   // Whether a consumer may lack the row that is changed, as while the row's table awaits its scan.
   // In a drop notice, whether the table has left before the end of a scan.
   bool awaits_scan = false;
+  // Whether the row's table is about to leave, and may have been rewritten. If an exact copy lacks
+  // the row then, it has it under an older key, so an update must not add it.
+  bool only_replaces = false;
   bool is_followed = false;  // The row's transaction has a later change of the same key.
   bool is_in_sink = false;   // The sink's copy is known to have a row with this key.
 

@@ -66,7 +66,8 @@ Status DeferredKeys::AddImage(const Row& change, std::span<const Cell> cells, Op
                 .table = change.table,
                 .cells = cells,
                 .place = change.place,
-                .awaits_scan = change.awaits_scan},
+                .awaits_scan = change.awaits_scan,
+                .only_replaces = change.only_replaces},
                packed_);
   record_.clear();
   AppendBigEndian(static_cast<uint32_t>(key.size()), record_);

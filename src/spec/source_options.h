@@ -63,6 +63,7 @@ struct SourceNeeds {
   bool atomic_delivery = false;
   // The consumer is a copy of each table, with its unique constraints and without its history.
   bool exact_copy = false;
+  bool whole_copy = false;  // That copy starts with a scan, and no row is set aside.
   // That copy is in columnar files, so it can neither fill, compute nor convert a column.
   bool columnar_copy = false;
   bool is_shard = false;  // Other sources write the same tables to the same sink.

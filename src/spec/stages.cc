@@ -43,6 +43,8 @@ void TellSource(Options& options, const FeedEnds& ends) {
   options.source.topics.is_debezium = is_debezium;
   SourceNeeds& needs = options.source.needs;
   needs.exact_copy = ends.sink.takes_rows();
+  needs.whole_copy = needs.exact_copy && options.source.initial_scan == InitialScan::kYes &&
+                     options.job.dead_letter.empty();
   needs.columnar_copy = TakesSnapshots(ends);
   needs.keyless_obstacle = FindKeylessObstacle(options, ends);
   needs.column_traits = is_debezium;

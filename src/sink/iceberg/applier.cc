@@ -1,5 +1,6 @@
 #include "sink/iceberg/applier.h"
 
+#include <absl/hash/hash.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 namespace tidemark::iceberg {
 namespace {
 
-constexpr size_t kTouchedBits = 1 << 22;
+constexpr size_t kTouchedKeysMax = 50'000;
 
 bool ChangesKey(const Row& row) {
   return row.before_table != nullptr && std::ranges::any_of(row.table->key, [&](size_t place) {
@@ -57,11 +58,18 @@ Status Applier::SetAside(TableCopy& copy, const Row& row) {
 }
 
 Status Applier::Apply(TableCopy& copy, const Row& row, std::string_view packed) {
+  const bool has_key = !row.table->key.empty();
+  const bool is_delete = row.operation == Operation::kDelete;
+  const std::span<const Cell> old =
+      row.before_table == nullptr || (is_delete && has_key) ? row.cells : row.before;
+  if (row.only_replaces && (is_delete || row.operation == Operation::kUpdate)) {
+    TM_TRY(Enter(copy, *row.table));
+    TM_ASSIGN(const bool is_lacking, Lacks(copy, old));
+    if (is_lacking) return {};
+  }
   TM_ASSIGN(const uint16_t table, Enter(copy, *row.table));
   if (row.operation == Operation::kScan) copy.state().stage.has_scan = true;
-  const bool has_key = !row.table->key.empty();
-  const std::span<const Cell> old = row.before_table == nullptr ? row.cells : row.before;
-  if (row.operation == Operation::kDelete) return Remove(table, has_key ? row.cells : old);
+  if (is_delete) return Remove(table, old);
 
   const bool leaves_old = row.operation == Operation::kUpdate && (!has_key || ChangesKey(row));
   std::span<const Cell> cells = row.cells;
@@ -83,12 +91,28 @@ Status Applier::Apply(TableCopy& copy, const Row& row, std::string_view packed) 
   return context_.Refuse({packed, packed.size(), written.error().In(what)}, warehouse_.stop);
 }
 
-std::vector<bool>::reference Applier::TouchedBit(std::string_view key) {
-  return touched_[std::hash<std::string_view>()(key) % kTouchedBits];
+// Whether the round has changed the key, so that the index is out of date for it. May settle.
+Result<bool> Applier::IsTouched(const TableCopy& copy, std::string_view key) {
+  if (touched_) return touched_->contains(absl::HashOf(&copy, key));
+  TM_TRY(Settle());
+  touched_.emplace();
+  return false;
+}
+
+// May settle. A key that the round has changed counts as present, so that a busy row costs nothing.
+Result<bool> Applier::Lacks(TableCopy& copy, std::span<const Cell> cells) {
+  const auto encoded = copy.encoder().KeyOf(cells);
+  if (!encoded) return false;
+  const std::string key(*encoded);
+  TM_ASSIGN(const bool is_touched, IsTouched(copy, key));
+  if (is_touched) return false;
+  TM_ASSIGN(const Location location, copy.rows().Find(key));
+  return location.file == 0;
 }
 
 Status Applier::Note(uint16_t table, std::string_view key, KeyChange change) {
-  if (!touched_.empty()) TouchedBit(key) = true;
+  if (touched_ && touched_->size() == kTouchedKeysMax) touched_.reset();
+  if (touched_) touched_->insert(absl::HashOf(round_->copies[table], key));
   return round_->changes->Add(table, key, round_->order++, change);
 }
 
@@ -117,8 +141,8 @@ Status Applier::Patch(TableCopy& copy, const Row& row, std::string_view packed) 
   Location moved_from;
   if (const std::string old_key(is_moved ? copy.encoder().KeyOf(row.before).value_or("") : "");
       !old_key.empty()) {
-    if (touched_.empty() || TouchedBit(old_key)) TM_TRY(Settle());
-    touched_.resize(kTouchedBits);
+    TM_ASSIGN(const bool is_touched, IsTouched(copy, old_key));
+    if (is_touched) TM_TRY(Settle());
     TM_ASSIGN(moved_from, copy.rows().Find(old_key));
   }
   TM_ASSIGN(const uint16_t table, Enter(copy, *row.table));
@@ -230,7 +254,7 @@ Status Applier::Settle() {
   }
   round_.reset();
   last_copy_ = nullptr;
-  touched_.assign(touched_.size(), false);
+  if (touched_) touched_->clear();
   return {};
 }
 

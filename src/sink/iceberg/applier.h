@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "sink/iceberg/patches.h"
 
@@ -50,7 +51,8 @@ class Applier {
   Status LimitMemory();
   Status ApplyChanges();
   Status WritePatched(uint16_t table, std::string_view record);
-  std::vector<bool>::reference TouchedBit(std::string_view key);
+  Result<bool> IsTouched(const TableCopy& copy, std::string_view key);
+  Result<bool> Lacks(TableCopy& copy, std::span<const Cell> cells);
 
   Warehouse& warehouse_;
   const SinkContext& context_;
@@ -58,9 +60,9 @@ class Applier {
   std::optional<Round> round_;
   const TableCopy* last_copy_ = nullptr;
   uint16_t last_number_ = 0;
-  // A bit for the hash of each key of the round. Empty until an update of a key has left out a
-  // value, since only that needs to know.
-  std::vector<bool> touched_;
+  // The hashes of the round's keys. They are noted from the first lookup of a key, until they are
+  // too many.
+  std::optional<absl::flat_hash_set<size_t>> touched_;
   size_t patched_bytes_ = 0;  // Since the memory was last limited.
   std::vector<Cell> cells_;
   Bytes scratch_;

@@ -5,6 +5,18 @@
 #include "base/log.h"
 
 namespace tidemark::iceberg {
+namespace {
+
+// Whether the stage gives a field's name to a new field, in which the older rows have no values.
+bool ReplacesField(TableCopy& copy) {
+  return std::ranges::any_of(copy.table().metadata().schema, [&](const Field& published) {
+    const Layout& layout = copy.state().layout;
+    return layout.retired.contains(published.id) &&
+           std::ranges::count(layout.fields, published.name, &Field::name) != 0;
+  });
+}
+
+}  // namespace
 
 void Roster::Restore(std::vector<TableState> tables) {
   for (TableState& state : tables) {
@@ -121,13 +133,14 @@ Status Roster::Join(const TableVersion& version) {
   return Add(std::move(table), newcomer, std::move(history));
 }
 
-// A part of a scan must not replace the table's rows, so then the table stays as it was.
+// A part of a scan must not replace the table's rows or values, so then the table stays as it was.
 Status Roster::Leave(TableCopy& copy, bool awaits_scan) {
   TableState& state = copy.state();
   if (!std::exchange(state.has_left, true))
     LogInfo("the Iceberg table {} stays, with its rows", state.name.ToString());
   absl::erase_if(by_id_, [&](const auto& entry) { return entry.second == &copy; });
-  const bool is_partial = awaits_scan && state.stage.has_scan && state.stage.starts_over;
+  const bool is_partial =
+      awaits_scan && state.stage.has_scan && (state.stage.starts_over || ReplacesField(copy));
   return is_partial || !state.stage.is_due ? Erase(copy) : Status();
 }
 

@@ -182,8 +182,9 @@ Status Applier::Add(const Row& row) {
   if (row.table->key.empty()) return AddKeyless(target, row);
   const bool is_delete = row.operation == Operation::kDelete;
   const bool is_observed = target.table.is_observed();
-  const bool is_alone = row.operation == Operation::kUpdate &&
-                        (row.before_table != nullptr || HasUnavailable(row.cells));
+  const bool is_alone =
+      row.operation == Operation::kUpdate &&
+      (row.before_table != nullptr || row.only_replaces || HasUnavailable(row.cells));
   const size_t hash = HashOfKey(row);  // One statement cannot change a row twice.
   if (!is_alone && Supersede(target, row, hash)) return {};
   has_busy_row_ |= ++changes_by_hash_[hash % changes_by_hash_.size()] > kBusyRowChanges;
@@ -239,8 +240,16 @@ Status Applier::AddKeyless(Target& target, const Row& row) {
       target.AddParameter(old[position]);
       shape_ += old[position].is_null() ? '-' : '+';
     }
-    TM_TRY(Send(target, target.offsets, [&] { return target.table.DeleteEqual(old); }));
+    const bool replaces = row.only_replaces && row.operation == Operation::kUpdate;
+    if (replaces) {
+      shape_ += '>';
+      for (const size_t position : target.table.written()) target.AddParameter(row.cells[position]);
+    }
+    TM_TRY(Send(target, target.offsets, [&] {
+      return replaces ? target.table.ReplaceEqual(old) : target.table.DeleteEqual(old);
+    }));
     TM_TRY(SendGathered(target));
+    if (replaces) return {};
   }
   if (row.operation == Operation::kDelete) return {};
   target.kind = Kind::kInsert;
@@ -252,19 +261,19 @@ Status Applier::AddKeyless(Target& target, const Row& row) {
 Status Applier::SendUpdate(Target& target, const Row& row) {
   const std::vector<size_t> set = target.table.SetBy(row);
   if (set.empty()) return {};
-  const bool is_whole = !HasUnavailable(row.cells);
+  const bool may_insert = !row.only_replaces && !HasUnavailable(row.cells);
   for (const size_t position : row.table->key) {
     target.AddParameter((row.before_table == nullptr ? row.cells : row.before)[position]);
   }
   for (const size_t position : set) target.AddParameter(row.cells[position]);
   for (const size_t position : target.table.written()) {
-    if (is_whole) target.AddParameter(row.cells[position]);
+    if (may_insert) target.AddParameter(row.cells[position]);
   }
-  shape_.assign(row.cells.size(), is_whole ? '+' : '-');
-  for (const size_t position : set) shape_[position] = is_whole ? 'S' : 's';
+  shape_.assign(row.cells.size(), may_insert ? '+' : '-');
+  for (const size_t position : set) shape_[position] = may_insert ? 'S' : 's';
   if (row.awaits_scan) shape_ += '?';
   TM_TRY(Send(target, target.offsets,
-              [&] { return target.table.Update(set, is_whole, row.awaits_scan); }));
+              [&] { return target.table.Update(set, may_insert, row.awaits_scan); }));
   return SendGathered(target);  // No rows are gathered, so this only clears the parameters.
 }
 

@@ -287,6 +287,10 @@ std::string Table::DeleteEqual(std::span<const Cell> cells) const {
       only_, name_, narrowing, Names(written_), Join(values, ", "));
 }
 
+std::string Table::ReplaceEqual(std::span<const Cell> cells) const {
+  return InsertAfter(DeleteEqual(cells), written_.size() + 1, "EXISTS");
+}
+
 std::string Table::SelectKeys(const std::string& condition, size_t first_parameter,
                               int count) const {
   std::vector<std::string> columns;
@@ -313,15 +317,20 @@ std::vector<size_t> Table::SetBy(const Row& row) const {
   return set;
 }
 
-std::string Table::Update(const std::vector<size_t>& set, bool is_whole, bool awaits_scan) const {
+std::string Table::Update(const std::vector<size_t>& set, bool may_insert, bool awaits_scan) const {
   std::string update = fmt::format("UPDATE {}{} SET ({}) = ROW{} {}", only_, name_, Names(set),
                                    Tuples(1, set.size(), key_.size() + 1), Where(1));
-  if (!is_whole) return awaits_scan ? update : Counted(update, 1);
-  const std::string values = Tuples(1, written_.size(), key_.size() + set.size() + 1);
+  if (!may_insert) return awaits_scan ? update : Counted(update, 1);
+  return InsertAfter(update, key_.size() + set.size() + 1, "NOT EXISTS") + " " + Conflict();
+}
+
+std::string Table::InsertAfter(const std::string& change, size_t first_parameter,
+                               std::string_view test) const {
+  const std::string values = Tuples(1, written_.size(), first_parameter);
   return fmt::format(
-      "WITH moved AS ({} RETURNING 1) INSERT INTO {} AS target ({}) OVERRIDING SYSTEM VALUE "
-      "SELECT {} WHERE NOT EXISTS (SELECT FROM moved) {}",
-      update, name_, Names(written_), values.substr(1, values.size() - 2), Conflict());
+      "WITH changed AS ({} RETURNING 1) INSERT INTO {} AS target ({}) OVERRIDING SYSTEM VALUE "
+      "SELECT {} WHERE {} (SELECT FROM changed)",
+      change, name_, Names(written_), values.substr(1, values.size() - 2), test);
 }
 
 }  // namespace tidemark::mirror

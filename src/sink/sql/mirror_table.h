@@ -52,21 +52,27 @@ class Table {
   // For a table without a key: deletes one row that has the written cells in the parameters. The
   // statement serves the rows that have their nulls where `cells` has.
   std::string DeleteEqual(std::span<const Cell> cells) const;
+  // Like DeleteEqual, and if there was such a row, inserts the written cells that follow in the
+  // parameters.
+  std::string ReplaceEqual(std::span<const Cell> cells) const;
   // Selects, in their order, up to `count` keys of rows that meet `condition`. Unless
   // `first_parameter` is zero, the keys come after the one in the parameters from that number on.
   std::string SelectKeys(const std::string& condition, size_t first_parameter, int count) const;
   // "FROM ... WHERE ...", for the key in the parameters.
   std::string FromKey() const;
-  // The statement for a row whose key has changed, or that lacks cells. Its parameters are the old
-  // key, the cells in `set`, and with `is_whole` the written cells. If the target lacks the row, a
-  // whole row is inserted, and any other is an error unless `awaits_scan`.
-  std::string Update(const std::vector<size_t>& set, bool is_whole, bool awaits_scan) const;
+  // The statement for an update that is no plain upsert. Its parameters are the old key, the cells
+  // in `set`, and with `may_insert` the written cells. If the target lacks the row and may not
+  // insert it, that is an error unless `awaits_scan`.
+  std::string Update(const std::vector<size_t>& set, bool may_insert, bool awaits_scan) const;
   // Returns the positions of the cells that Update sets for `row`.
   std::vector<size_t> SetBy(const Row& row) const;
 
  private:
   std::string Names(std::span<const size_t> positions) const;
   std::string Conflict() const;
+  // Runs `change`, and inserts a row if the rows that it has changed pass `test`.
+  std::string InsertAfter(const std::string& change, size_t first_parameter,
+                          std::string_view test) const;
   // Matches `rows` keys, which are the first parameters.
   std::string Where(size_t rows) const;
   Status TakeColumns(pg::Connection& connection, const pg::Rows& found, const TableVersion& version,

@@ -96,9 +96,10 @@ class Applier {
   Status Leave(Oid root) {
     TM_ASSIGN(const TableVersion* version, tables_.Latest(root));
     const WatchedTable& table = Table(root);
+    const bool was_to_restart = table.has_gap() || (table.lost_column && table.shape.key.empty());
     TM_TRY(notify_({.operation = Operation::kDrop,
                     .table = version,
-                    .awaits_scan = tables_.AwaitsScan(table)}));
+                    .awaits_scan = was_to_restart || tables_.AwaitsScan(table)}));
     LogInfo("the table {} has left the feed", table.name);
     FeedCatalog& header = tables_.EditHeader();
     header.last_version = std::max(header.last_version, table.shape.version);
@@ -330,11 +331,13 @@ bool RestartsAtDrop(const WatchedTable& known, const TableVersion& planned,
          });
 }
 
-bool HasRewrittenColumn(const WatchedTable& known, const TableFacts& live) {
+bool HasRewrittenColumn(const WatchedTable& known, const TableFacts& live,
+                        std::span<const uint32_t> ids) {
   const Definition& was = known.definition;
   const auto is_altered = [&](const Attribute& column) {
     const auto old = std::ranges::find(was.columns, column.id, &Attribute::id);
-    return old != was.columns.end() && old->xmin != column.xmin;
+    return old != was.columns.end() && old->xmin != column.xmin &&
+           (ids.empty() || std::ranges::count(ids, column.id) != 0);
   };
   const auto has_new_file = [&](const WatchedLeaf& old) {
     const RelationInfo* leaf = live.FindLeaf(old.oid);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "source/postgres/catalog/image.h"
 #include "source/postgres/catalog/table_set.h"
 #include "source/postgres/config.h"
@@ -18,8 +20,10 @@ Result<AlteredTable> Compare(const WatchedTable& known, WatchedTable live,
 bool RestartsAtDrop(const WatchedTable& known, const TableVersion& planned,
                     const AlteredTable& altered, const Config& config);
 
-// Whether the values of a column may have been rewritten since the table was known.
-bool HasRewrittenColumn(const WatchedTable& known, const TableFacts& live);
+// Whether the values of a column may have been rewritten since the table was known. Only the
+// columns with these `ids` count, unless there are none.
+bool HasRewrittenColumn(const WatchedTable& known, const TableFacts& live,
+                        std::span<const uint32_t> ids = {});
 
 // Whether the table's changes are to be skipped from now on, because it is about to start over and
 // the feed needs an exact copy. The copy could refuse those rows, and would lose them at the

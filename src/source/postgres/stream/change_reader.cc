@@ -11,12 +11,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "columnar/schema.h"
-#include "row/matching_column.h"
 #include "source/postgres/capture/gap.h"
 #include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/changes.h"
+#include "source/postgres/stream/new_shape.h"
 #include "source/transaction_marker.h"
 
 namespace tidemark::pg {
@@ -50,30 +49,6 @@ std::span<const Cell> WithoutUnread(std::span<const Cell> cells, const TableVers
     if (!table.columns[position].is_read) arranged[position] = {};
   }
   return arranged;
-}
-
-bool RetypesColumn(const Row& notice) {
-  const std::vector<Column>& columns = notice.table->columns;
-  for (size_t position = 0; position < columns.size(); ++position) {
-    const auto old = FindMatchingColumn(*notice.table, position, *notice.before_table);
-    if (old && notice.before_table->columns[*old].type_oid != columns[position].type_oid)
-      return true;
-  }
-  return false;
-}
-
-// A columnar copy has no values in such a column's new field. A look at the catalog would not bring
-// a backfill if the type has been changed back by then.
-bool OutgrowsAnyField(const Row& notice) {
-  const std::vector<Column>& columns = notice.table->columns;
-  for (size_t position = 0; position < columns.size(); ++position) {
-    const auto old = FindMatchingColumn(*notice.table, position, *notice.before_table);
-    if (old && columns[position].is_read &&
-        !IsAsWide(columnar::FieldOf(columns[position]),
-                  columnar::FieldOf(notice.before_table->columns[*old])))
-      return true;
-  }
-  return false;
 }
 
 Merging MergingOf(const SourceOptions& options) {
@@ -257,7 +232,9 @@ Status ChangeReader::OnChange(const Change& change) {
                     ? Arrange(change.old_cells, *binding, old_cells_)
                     : KeyAlone(change.old_cells, *binding, old_cells_),
       .place = place,
-      .awaits_scan = binding->awaits_scan};
+      .awaits_scan = binding->awaits_scan,
+      // The consumer may lack a row whose key is owed.
+      .only_replaces = binding->only_replaces && !owed_.HasTable(table->table_id)};
   // With another key the row may enter a filter, and the consumer then lacks its other values.
   row.awaits_scan |= table->plan != nullptr && table->plan->is_view && !change.old_cells.empty() &&
                      !change.old_is_full;
@@ -377,9 +354,11 @@ Status ChangeReader::OnHeartbeat(std::string_view content) {
 Status ChangeReader::OnNewShape(const Row& notice) {
   const SourceOptions& options = config_.options;
   const Oid root = notice.table->table_id;
-  if (ChangesKeyBytes(*notice.before_table, *notice.table, options)) {
+  const TableVersion& last = *notice.before_table;
+  if (ChangesKeyBytes(last, *notice.table, options)) {
     binder_.Suspend(root, "has keys that are written otherwise");
-  } else if (options.needs.columnar_copy && OutgrowsAnyField(notice)) {
+  } else if (options.needs.columnar_copy && OutgrowsAnyField(last, *notice.table)) {
+    // A look at the catalog would bring no backfill if the type has been changed back by then.
     binder_.Suspend(root, "has a column of another type");
   }
   if (options.schema_policy == SchemaPolicy::kStop && view_.Current() != nullptr) {
@@ -389,7 +368,8 @@ Status ChangeReader::OnNewShape(const Row& notice) {
         return StopAtSchemaChange(notice.table->topic);
     }
   }
-  if (options.needs.exact_copy && RetypesColumn(notice)) TM_TRY(binder_.HoldBackIfRestarting(root));
+  if (options.needs.exact_copy && RetypesColumn(last, *notice.table))
+    TM_TRY(binder_.HoldBackIfRestarting(root));
   return AddNotice(notice);
 }
 

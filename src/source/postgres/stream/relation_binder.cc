@@ -7,13 +7,13 @@
 #include "base/bytes.h"
 #include "base/log.h"
 #include "row/literal.h"
-#include "row/matching_column.h"
 #include "source/postgres/capture/gap.h"
 #include "source/postgres/capture/records.h"
 #include "source/postgres/catalog/bounds.h"
 #include "source/postgres/catalog/changes.h"
 #include "source/postgres/catalog/description.h"
 #include "source/postgres/stream/column_proof.h"
+#include "source/postgres/stream/new_shape.h"
 
 namespace tidemark::pg {
 namespace {
@@ -36,13 +36,6 @@ bool HasKeyOf(const WatchedTable& table, const TableVersion& shape, const Relati
   return matched > 0 &&
          (matched == shape.key.size() || (has_own_key && !relation.identity_is_full)) &&
          (relation.identity_is_full || CountMarked(relation) == matched);
-}
-
-bool LacksColumnOf(const TableVersion& last, const TableVersion& shape) {
-  for (size_t position = 0; position < last.columns.size(); ++position) {
-    if (!FindMatchingColumn(last, position, shape)) return true;
-  }
-  return false;
 }
 
 // Whether `leaf` has been detached from a table that has lost no column since the last check. If
@@ -131,15 +124,29 @@ void RelationBinder::Suspend(Oid root, std::string_view cause) {
   table.Apply(TableEvent::kGapReached);
 }
 
-Status RelationBinder::HoldBackIfRestarting(Oid root) {
+void RelationBinder::EndCopy(Oid root) {
+  WatchedTable& table = tables_.Edit(root);
+  LogWarning("{} leaves before the scan that its schema change needs, so its copy stays as it was",
+             table.name);
+  table.Apply(TableEvent::kGapReached);
+}
+
+Result<bool> RelationBinder::HoldBackIfRestarting(Oid root) {
   const CatalogImage* image = catalog_.Current();
-  if (image == nullptr || image->Find(root) == nullptr) return {};
+  if (image == nullptr) return false;
+  if (image->Find(root) == nullptr) return true;
   TM_ASSIGN(const CatalogWatch::Report report, watch_.Check(*image, clock_));
   for (const AlteredTable& altered : report.changes.altered) {
     if (altered.live.root() == root && HoldsRowsBack(altered, config_.options))
       Suspend(root, "has rewritten rows");
   }
-  return {};
+  if (!std::ranges::binary_search(report.changes.left, root)) return false;
+  // The scan under the new name brings every change, so the old name's copy can stay as it is.
+  const WatchedTable& table = *tables_.Find(root);
+  if (std::ranges::count(report.changes.joined, root, &WatchedTable::root) != 0 &&
+      HasRewrittenColumn(table, *image->Find(root), table.definition.key))
+    EndCopy(root);
+  return true;
 }
 
 Result<const Binding*> RelationBinder::Cached(Oid relation, const Begin& open,
@@ -218,6 +225,12 @@ bool RelationBinder::MayHaveOtherRows(const WatchedTable& table) {
   return facts == nullptr || HasRewrittenColumn(table, *facts);
 }
 
+// Whether the sink's copy has every row that the table had before any rewrite.
+bool RelationBinder::HasSentAllRows(const WatchedTable& table, const TableVersion& latest) const {
+  return config_.options.needs.whole_copy && table.added_at == Lsn() &&
+         !tables_.AwaitsScan(table) && (latest.plan == nullptr || latest.plan->former.empty());
+}
+
 Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& announced,
                                      const Begin& open, const Notify& notify) {
   if (!announced.relation) {
@@ -227,7 +240,10 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   const Relation& relation = *announced.relation;
   if (HasLeftCopy(table, relation.oid)) return Binding();
   const bool may_have_other_rows = MayHaveOtherRows(table);
-  if (may_have_other_rows) TM_TRY(HoldBackIfRestarting(table.root()));
+  bool is_leaving = false;
+  if (may_have_other_rows) {
+    TM_ASSIGN(is_leaving, HoldBackIfRestarting(table.root()));
+  }
   if (SkipsChanges(table.life)) return Binding();
   auto places = PlacesOf(table.shape, relation);
   TM_ASSIGN(const TableVersion* latest, tables_.Latest(table.root()));
@@ -260,7 +276,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
     announced.is_identified = true;
     const TableFacts* facts = catalog_.Best().Find(table.root());
     TM_ASSIGN(shape, Identify(table, relation, facts, proof.ids));
-    if (LacksColumnOf(table.shape, shape)) {
+    if (LosesColumn(table.shape, shape)) {
       const bool is_stray = IsDetachedAndAltered(table, relation.oid, facts);
       announced.is_identified = !is_stray;
       if (is_stray) return Binding();
@@ -270,6 +286,13 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
   if (!HasKeyOf(table, is_sure ? table.shape : shape, relation)) {
     Suspend(table.root(), "has changed its key or replica identity");
     return Binding();
+  }
+  if (!is_sure && is_leaving) {
+    TM_ASSIGN(const TableVersion next, WithTypes(shape, tables_.types()));
+    if (EmptiesCopy(*latest, next, config_.options.needs)) {
+      EndCopy(table.root());
+      return Binding();
+    }
   }
   if (!is_sure) {
     TM_TRY(tables_.AdoptShape(table.root(), shape, notify));
@@ -291,6 +314,7 @@ Result<Binding> RelationBinder::Bind(const WatchedTable& table, Announced& annou
                                         image == nullptr ? nullptr : image->Find(table.root()));
   }
   binding.awaits_scan = may_have_other_rows || tables_.AwaitsScan(table);
+  binding.only_replaces = is_leaving && HasSentAllRows(table, *binding.table);
   return binding;
 }
 

@@ -27,6 +27,7 @@ struct Binding {
   std::shared_ptr<const DepartedLeaf> departed;
   bool logs_part_of_key = false;
   bool awaits_scan = false;
+  bool only_replaces = false;
 
   size_t PlaceOf(size_t position) const { return places.empty() ? position : places[position]; }
 };
@@ -52,8 +53,9 @@ class RelationBinder {
 
   // Skips the table's changes, which cannot be read from here on, until the table starts over.
   void Suspend(Oid root, std::string_view cause);
-  // Suspends the table if the latest look shows that an exact copy of it is about to start over.
-  Status HoldBackIfRestarting(Oid root);
+  // Suspends the table if the latest look shows that an exact copy of it is about to start over,
+  // under its own name or a new one. Returns whether the table is about to leave the feed.
+  Result<bool> HoldBackIfRestarting(Oid root);
 
  private:
   struct Announced {
@@ -69,6 +71,9 @@ class RelationBinder {
   Status AdoptIfPartition(Oid relation);
   bool HasLeftCopy(const WatchedTable& table, Oid relation);
   bool MayHaveOtherRows(const WatchedTable& table);
+  // Skips the last changes of a table that is about to leave.
+  void EndCopy(Oid root);
+  bool HasSentAllRows(const WatchedTable& table, const TableVersion& latest) const;
   Result<Binding> Bind(const WatchedTable& table, Announced& announced, const Begin& open,
                        const Notify& notify);
   Result<TableVersion> Identify(const WatchedTable& table, const Relation& relation,

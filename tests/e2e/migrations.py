@@ -1,6 +1,7 @@
 """Seeded random DDL and writes, for either source."""
 
 import itertools
+import re
 from dataclasses import dataclass, field
 
 import psycopg
@@ -165,8 +166,24 @@ class Migrator:
 def rows_of(db, name):
     """With the names of their columns, in an order that depends on nothing else."""
     with db.connect() as connection:
-        cursor = connection.cursor(row_factory=psycopg.rows.dict_row)
-        return in_order(cursor.execute(f"SELECT * FROM {name}").fetchall())
+        return rows_seen_by(connection, name)
+
+
+def rows_seen_by(connection, name):
+    cursor = connection.cursor(row_factory=psycopg.rows.dict_row)
+    return in_order(cursor.execute(f"SELECT * FROM {name}").fetchall())
+
+
+def run_step(db, step):
+    """Returns the rows that each name had last, of those that the step drops or renames."""
+    last = {}
+    with db.connect() as connection, connection.transaction():
+        for statement in filter(None, step.split("; ")):
+            if vacates := re.match(r"DROP TABLE (\w+)|ALTER TABLE (\w+) RENAME TO", statement):
+                name = vacates[vacates.lastindex]
+                last[name] = rows_seen_by(connection, name)
+            connection.execute(statement)
+    return last
 
 
 def in_order(rows):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from lakes import Lake, resolved_at
-from migrations import Migrator, in_order, rows_of
+from migrations import Migrator, in_order, rows_of, run_step
 from rig import wait_until
 from rig.lake import comparable
 
@@ -183,7 +183,9 @@ def test_random_ddl_and_crashes(seed, db, warehouse, tidemark, readers):
     lake.start("SCHEMA public")
     for _ in range(60):
         began = db.now()
-        db.sql(f"BEGIN; {migrator.step() or 'SELECT 1'}; COMMIT")
+        for name, rows in run_step(db, migrator.step()).items():
+            if name not in migrator.tables:
+                states.setdefault(name, []).append((began, rows))
         note(began)
         if dice.random() < 0.3:
             lake.catch_up()

@@ -28,6 +28,8 @@ const Type& ConnectTypeOf(const Type& type) {
 JsonPlan::JsonPlan(const TableVersion& version, const EncoderOptions& options)
     : table(version), topic(JsonString(table.topic)) {
   std::vector<std::string> names;
+  writers.reserve(table.columns.size());
+  columns.reserve(table.columns.size());
   for (const Column& column : table.columns) {
     names.push_back(column.name);
     const Type& type = WrittenTypeOf(column);

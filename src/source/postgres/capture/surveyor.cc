@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <iterator>
 #include <utility>
 
 #include "base/log.h"
@@ -18,12 +17,12 @@ constexpr Duration kProbeTimeMax = std::chrono::milliseconds(200);
 
 size_t HashOf(std::string_view note) { return std::hash<std::string_view>()(note); }
 
-std::set<Oid> LeavesOf(const FactsByTable& tables) {
-  std::set<Oid> leaves;
+std::map<Oid, std::vector<Oid>> RootsByLeaf(const FactsByTable& tables) {
+  std::map<Oid, std::vector<Oid>> roots;
   for (const auto& [root, facts] : tables) {
-    for (const RelationInfo& leaf : facts->tree.leaves) leaves.insert(leaf.oid);
+    for (const RelationInfo& leaf : facts->tree.leaves) roots[leaf.oid].push_back(root);
   }
-  return leaves;
+  return roots;
 }
 
 bool IsAnnouncedAs(const Definition& definition, const Relation& relation) {
@@ -109,6 +108,7 @@ Status Surveyor::Load(const changelog::Notes& notes) {
   for (const auto& [root, found] : unsettled_) latest[root] = found.facts;
   std::erase_if(latest, [](const auto& entry) { return entry.second == nullptr; });
   latest_ = std::make_shared<FactsByTable>(std::move(latest));
+  roots_ = RootsByLeaf(*latest_);
   return {};
 }
 
@@ -191,16 +191,18 @@ Result<bool> Surveyor::LogFindings(CatalogReader::Reading& reading, uint64_t mar
     }
   }
   if (!latest) return false;
-  const auto before = std::exchange(latest_, std::make_shared<FactsByTable>(*std::move(latest)));
-  TM_TRY(NoteLeavers(*before, marker));
+  latest_ = std::make_shared<FactsByTable>(*std::move(latest));
+  TM_TRY(NoteLeavers(std::exchange(roots_, RootsByLeaf(*latest_)), marker));
   if (const auto oldest = parts_.log.oldest()) TM_TRY(coverage_.ForgetDropped(oldest->mark.time));
   return true;
 }
 
 // Notes which of the leaves that have left the image were dropped. Their changes end at the marker.
-Status Surveyor::NoteLeavers(const FactsByTable& before, uint64_t marker) {
+Status Surveyor::NoteLeavers(const Roots& before, uint64_t marker) {
   std::vector<Oid> left;
-  std::ranges::set_difference(LeavesOf(before), LeavesOf(*latest_), std::back_inserter(left));
+  for (const auto& [leaf, roots] : before) {
+    if (!roots_.contains(leaf)) left.push_back(leaf);
+  }
   if (left.empty()) return {};
   TM_ASSIGN(const auto remaining, ReadStamps(parts_.catalog, left));
   for (const Oid leaf : left) {
@@ -253,15 +255,14 @@ Status Surveyor::AtHeartbeat(uint64_t number, Timestamp clock) {
 // so, the transaction is visible by now.
 Result<bool> Surveyor::NeedsLook(const Relation& relation, uint32_t xid) {
   if (snapshot_.Sees(xid)) return false;
-  const auto holder = std::ranges::find_if(
-      *latest_, [&](const auto& entry) { return entry.second->FindLeaf(relation.oid); });
-  const bool is_listed = holder != latest_->end();
+  const auto roots = roots_.find(relation.oid);
+  const bool is_listed = roots != roots_.end();
   if (!is_listed && !HasPartitioned(*latest_)) return false;
-  const TableFacts* facts = is_listed ? holder->second.get() : nullptr;
+  const TableFacts* facts = is_listed ? latest_->at(roots->second.front()).get() : nullptr;
   const bool is_news = !is_listed || !IsAnnouncedAs(facts->DefinitionOf(relation.oid), relation);
   const auto copies = [&](const auto& interest) {
     return interest->is_exact_copy &&
-           (interest->roots.contains(holder->first) || interest->Matches(facts->listed));
+           (interest->roots.contains(facts->listed.oid) || interest->Matches(facts->listed));
   };
   const bool is_copied = is_listed && std::ranges::any_of(interests_, copies);
   if (is_news || (is_copied && probe_time_ >= kProbeTimeMax)) {
@@ -294,19 +295,19 @@ Status Surveyor::Announce(std::string_view message, uint32_t xid, Timestamp cloc
 }
 
 Result<Announcement> Surveyor::Identify(const Relation& relation) {
-  if (!HasPartitioned(*latest_) && !HasPartitioned(settled_)) return Announcement();
+  const auto roots = roots_.find(relation.oid);
+  if (roots == roots_.end()) return IdentifyUnlisted(relation);
   Announcement known;
   bool is_settled = true;
-  for (const auto& [root, facts] : *latest_) {
-    const RelationInfo* leaf = facts->FindLeaf(relation.oid);
-    if (leaf == nullptr || root == relation.oid) continue;
+  for (const Oid root : roots->second) {
+    if (root == relation.oid) continue;
+    const RelationInfo* leaf = latest_->at(root)->FindLeaf(relation.oid);
     const auto settled = settled_.find(root);
     const RelationInfo* was =
         settled == settled_.end() ? nullptr : settled->second->FindLeaf(relation.oid);
     is_settled &= was != nullptr && was->attachment == leaf->attachment;
     known.owners.push_back(root);
   }
-  if (known.owners.empty()) return IdentifyUnlisted(relation);
   if (is_settled) return known;
   return FindSureOwners(parts_.catalog, parts_.access, relation.oid, known.owners,
                         IsStranger(relation.oid));
@@ -314,6 +315,7 @@ Result<Announcement> Surveyor::Identify(const Relation& relation) {
 
 Result<Announcement> Surveyor::IdentifyUnlisted(const Relation& relation) {
   using enum Announcement::Finding;
+  if (!HasPartitioned(*latest_) && !HasPartitioned(settled_)) return Announcement();
   if (IsKnown(relation.oid)) return Announcement();
   std::vector<Oid> tables = FindFormerTables(relation, *latest_, settled_);
   if (streams_only_known_) {

@@ -53,6 +53,9 @@ class Surveyor {
   Duration rest() const { return rest_; }
 
  private:
+  // By leaf, the tables that have it: itself, or those above it, in the order of their OIDs.
+  using Roots = std::map<Oid, std::vector<Oid>>;
+
   // Facts that wait for their marker.
   struct Unsettled {
     uint64_t marker = 0;
@@ -69,7 +72,7 @@ class Surveyor {
   void LoseExactness();
   // Returns whether anything has changed.
   Result<bool> LogFindings(CatalogReader::Reading& reading, uint64_t marker, Timestamp clock);
-  Status NoteLeavers(const FactsByTable& before, uint64_t marker);
+  Status NoteLeavers(const Roots& before, uint64_t marker);
   void Settle(Oid root, const std::shared_ptr<const TableFacts>& facts);
   Result<bool> NeedsLook(const Relation& relation, uint32_t xid);
   Result<Announcement> Identify(const Relation& relation);
@@ -84,6 +87,7 @@ class Surveyor {
 
   std::shared_ptr<const FactsByTable> latest_ = std::make_shared<FactsByTable>();
   std::map<Oid, size_t> hashes_;  // Of the encoded facts in `latest_`.
+  Roots roots_;                   // Of the leaves in `latest_`.
   FactsByTable settled_;
   std::map<Oid, Unsettled> unsettled_;
   std::map<Oid, uint64_t> dropped_relations_;  // With the marker after which no change can come.

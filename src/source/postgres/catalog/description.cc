@@ -73,6 +73,7 @@ Result<WatchedTable> DescribeTable(const TableTree& tree, std::map<Oid, Definiti
                      .definition = definitions[root.oid]};
   table.definition.key = root.key_ids;
   table.definition.key_constraint = root.key_constraint;
+  table.shape.columns.reserve(table.definition.columns.size());
   for (const Attribute& attribute : table.definition.columns) {
     Column& column = table.shape.columns.emplace_back(attribute.ToColumn());
     if (column.type_oid >= kFirstUserOid) {

@@ -334,6 +334,7 @@ Result<TableVersion> RelationBinder::Identify(const WatchedTable& table, const R
                      .null_columns = last.null_columns};
   tables_.types().Forget();
   tables_.types().Learn(facts->types);
+  shape.columns.reserve(relation.attributes.size());
   for (const Relation::Attribute& sent : relation.attributes) {
     Column column{sent.name, sent.type_oid, sent.type_modifier, {}, ids[shape.columns.size()]};
     const auto alike = std::ranges::find_if(last.columns, [&](const Column& old) {
